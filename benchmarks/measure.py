@@ -1,0 +1,43 @@
+import os
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.tools import ENVIRONMENT
+
+
+def start(command: str, folder: Path) -> subprocess.Popen:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("LONGHOLD_", "RESTIC_", "BORG_"))
+    }
+    shell = ["bash", "-e", "-o", "pipefail", "-c", command]
+    return subprocess.Popen(shell, cwd=folder, env=inherited | ENVIRONMENT, stdout=subprocess.DEVNULL)
+
+
+def run(command: str, folder: Path) -> None:
+    if code := start(command, folder).wait():
+        raise SystemExit(f"`{command}` ended with code {code}")
+
+
+def seconds(command: str, folder: Path) -> float:
+    began = time.perf_counter()
+    run(command, folder)
+    return time.perf_counter() - began
+
+
+def peak_memory(command: str, folder: Path) -> int:
+    """The highest PSS, summed over the process tree, among samples taken twenty times a second."""
+    process, peak = start(command, folder), 0
+    top = psutil.Process(process.pid)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(one.memory_full_info().pss for one in (top, *top.children(recursive=True))))
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"`{command}` ended with code {process.returncode}")
+    return peak

@@ -1,0 +1,20 @@
+"""An archive for the only copy of your data. Start at `Archive`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from longhold.archive import Archive
+    from longhold.errors import LongholdError
+    from longhold.model import Entry, Finding, Holding, Job, Version
+
+__all__ = ["Archive", "Entry", "Finding", "Holding", "Job", "LongholdError", "Version"]
+
+_MODULES = {"Archive": "archive", "LongholdError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the command can answer Ctrl-C while it starts.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"longhold.{_MODULES.get(name, 'model')}"), name)

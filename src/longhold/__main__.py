@@ -1,0 +1,23 @@
+"""The `longhold` command."""
+
+import gc
+import signal
+import sys
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # What imports make lives for good, so looking for garbage in it only costs time.
+        gc.disable()
+        from longhold.cli import cli
+
+        gc.freeze()
+        gc.enable()
+        cli(prog_name="longhold")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+if __name__ == "__main__":
+    main()

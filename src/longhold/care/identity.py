@@ -1,0 +1,94 @@
+"""Make sure that catalog and store belong together before anything is written or swept."""
+
+from contextlib import suppress
+
+import msgspec
+
+from longhold.care.vault import Vault
+from longhold.catalog import journal
+from longhold.errors import CatalogMismatch, Damaged, ObjectExists, ObjectMissing, StoreUnavailable
+from longhold.pack import FORMAT_VERSION
+from longhold.pack.layout import IDENTITY_KEY, README_KEY, RECORDS, new_id, record_key, record_number_of
+from longhold.pack.readme import readme
+from longhold.pack.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
+from longhold.stores.base import Store
+
+_REBUILD = "Run `longhold rebuild`."
+
+
+def prepare(vault: Vault, store: Store) -> None:
+    """Make a store ready to be written to, and set it up if it is new."""
+    check(vault, store)
+    with vault.catalog.reading() as tx:
+        if journal.stored_up_to(tx, store.name) is not None:
+            return
+    with vault.catalog.writing() as tx:
+        archive_id = journal.archive_id(tx) or new_id()
+        journal.set_archive_id(tx, archive_id)
+    store.create()
+    introduce(store, archive_id)
+    check(vault, store)
+    with vault.catalog.writing() as tx:
+        journal.set_stored_up_to(tx, store.name, 0)
+
+
+def introduce(store: Store, archive_id: str) -> None:
+    identity = msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n"
+    for key, content in ((README_KEY, readme()), (IDENTITY_KEY, identity)):
+        with suppress(ObjectExists):
+            store.write(key, [content], len(content))
+
+
+def check(vault: Vault, store: Store) -> None:
+    """Raise if the store is down, is another archive's, or knows more than the catalog."""
+    with vault.catalog.reading() as tx:
+        is_new = journal.stored_up_to(tx, store.name) is None
+        last = journal.last_number(tx)
+    if not (health := store.health()).up:
+        if is_new:
+            return
+        raise StoreUnavailable(health.reason, "Is its volume mounted?")
+    theirs, later = archive_id_of(store), _record_after(store, last)
+    # Read after the store: another process may have committed and stored meanwhile.
+    with vault.catalog.reading() as tx:
+        ours, last = journal.archive_id(tx), journal.last_number(tx)
+    if theirs and ours and theirs != ours:
+        raise CatalogMismatch(
+            f"the store '{store.name}' belongs to archive {theirs}, and the catalog to archive {ours}",
+            "Check the store's path in the settings. If it is right, run `longhold rebuild`.",
+        )
+    if (theirs or later) and not ours:
+        raise CatalogMismatch(
+            f"the store '{store.name}' holds an archive, but its catalog is missing", _REBUILD
+        )
+    if later > last:
+        raise CatalogMismatch(
+            f"the catalog is behind the store '{store.name}': it knows nothing of record {later}", _REBUILD
+        )
+    if not theirs and not is_new:
+        raise StoreUnavailable(
+            f"the store '{store.name}' has no {IDENTITY_KEY} and no records",
+            "Is the right volume mounted?",
+        )
+
+
+def archive_id_of(store: Store) -> str | None:
+    """From `archive.json` or, should that be lost, from the first record that can be read."""
+    with suppress(ObjectMissing, msgspec.DecodeError, UnicodeDecodeError):
+        identity = msgspec.json.decode(store.read_all(IDENTITY_KEY, 0, 4096), type=Identity)
+        check_format(identity.format)
+        return identity.archive
+    return archive_id_in_records(store)
+
+
+def archive_id_in_records(store: Store) -> str | None:
+    for found in store.list(RECORDS):
+        if record_number_of(found.key):
+            with suppress(Damaged):
+                return decode_record(store.read_all(found.key, 0, MAX_RECORD_SIZE)).archive
+    return None
+
+
+def _record_after(store: Store, number: int) -> int:
+    numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(number)))
+    return next(filter(None, numbers), 0)

@@ -1,0 +1,77 @@
+"""Read one copy of a pack from end to end, and say what state it is in."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from longhold.care.reading import CopyReader, read_index
+from longhold.care.vault import Vault
+from longhold.catalog import entries, packs
+from longhold.catalog.columns import now
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.errors import Damaged, ObjectMissing, StoreError
+from longhold.model import Entry, Pack
+from longhold.pack.check import check_pack
+from longhold.pack.layout import pack_key
+from longhold.stores.base import Store
+
+Advance = Callable[[int], None]
+
+
+def verify_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance) -> Copy:
+    """Inspect a copy, and save the result."""
+    try:
+        store.stat(pack_key(stored.pack.id))
+    except ObjectMissing:
+        copy = Copy(store.name, "missing")
+    else:
+        copy = inspect_copy(store, stored.pack, files_of(vault, stored, store), advance)
+    with vault.catalog.writing() as tx:
+        packs.set_copy(tx, stored.number, copy, verified=now())
+    return copy
+
+
+def files_of(vault: Vault, stored: StoredPack, store: Store) -> list[Entry]:
+    """The files whose content is in the pack: from its index or, failing that, from the catalog."""
+    with suppress(Damaged):
+        return [entry for entry in read_index([store], stored.pack) if entry.kind == "file"]
+    everything = entries.beneath(vault.catalog.reading, stored.holding_id, None, b"/")
+    return list(
+        {e.offset: e for e in everything if e.has_content and e.location[0] == stored.number}.values()
+    )
+
+
+def inspect_copy(store: Store, pack: Pack, files: Sequence[Entry], advance: Advance) -> Copy:
+    parts = with_index(pack, files)
+    try:
+        check = check_pack(counted(store.read(pack_key(pack.id)), advance), parts)
+    except ObjectMissing:
+        return Copy(store.name, "missing")
+    except StoreError:
+        # The medium cannot be read straight through. Find out which files it still gives.
+        reader = CopyReader(store, pack)
+        reader.read(parts[:-1], lambda _, chunks: drain(chunks, advance))
+        return Copy(store.name, "broken", frozenset(file.offset for file in reader.failed))
+    if check.is_whole(pack):
+        return Copy(store.name, "good")
+    lost = frozenset(check.damaged_offsets)
+    only_files = lost and pack.index_offset not in lost and check.size == pack.size
+    return Copy(store.name, "damaged" if only_files else "broken", lost - {pack.index_offset})
+
+
+def with_index(pack: Pack, files: Sequence[Entry]) -> list[Entry]:
+    """All parts of a pack that have a SHA-256 of their own, in order."""
+    index = Entry(
+        b"", "file", pack.index_size, sha256=bytes.fromhex(pack.index_sha256), offset=pack.index_offset
+    )
+    return [*sorted(files, key=lambda file: file.offset), index]
+
+
+def counted(chunks: Iterable[bytes], advance: Advance) -> Iterator[bytes]:
+    for chunk in chunks:
+        advance(len(chunk))
+        yield chunk
+
+
+def drain(chunks: Iterable[bytes | memoryview], advance: Advance) -> None:
+    for chunk in chunks:
+        advance(len(chunk))

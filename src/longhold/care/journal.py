@@ -1,0 +1,58 @@
+"""Commit records to the catalog, and bring them to the stores."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, journal
+from longhold.catalog.apply import apply
+from longhold.catalog.columns import now
+from longhold.errors import CatalogMismatch, Damaged, ObjectExists, TryAgain
+from longhold.model import Entry
+from longhold.pack import FORMAT_VERSION
+from longhold.pack.layout import record_key
+from longhold.pack.records import MAX_RECORD_SIZE, Change, Record, decode_record, encode_record
+from longhold.stores.base import Store
+
+
+def commit(tx: Transaction, change: Change, listed: Sequence[Entry] = ()) -> int:
+    """Give the change the next number and apply it. The stores are owed its record from then on."""
+    archive_id = journal.archive_id(tx)
+    assert archive_id, "no store was prepared"
+    record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, now(), change)
+    journal.add(tx, record.number, encode_record(record))
+    apply(tx, record, listed)
+    return record.number
+
+
+def store_owed(vault: Vault, store: Store) -> None:
+    """Any process may do this at any time. Records go in order, so a store never has a gap."""
+    while True:
+        with vault.catalog.reading() as tx:
+            stored = journal.stored_up_to(tx, store.name)
+            owed = () if stored is None else journal.page(tx, stored)
+        if not owed:
+            return
+        for number, body in owed:
+            if body:
+                _store_record(store, number, body)
+        with vault.catalog.writing() as tx:
+            journal.set_stored_up_to(tx, store.name, owed[-1][0])
+
+
+def _store_record(store: Store, number: int, body: bytes) -> None:
+    key = record_key(number)
+    try:
+        store.write(key, [body], len(body))
+    except ObjectExists:
+        if (theirs := store.read_all(key, 0, MAX_RECORD_SIZE)) != body:
+            with suppress(Damaged):  # A rotten record is for `verify` to report.
+                decode_record(theirs)
+                raise CatalogMismatch(
+                    f"the store '{store.name}' has another record {number} than the catalog",
+                    "Two catalogs write to it. Stop one, then run `longhold rebuild`.",
+                ) from None
+        return
+    if store.read_all(key) != body:
+        store.delete(key)
+        raise TryAgain(f"record {number} did not read back from the store '{store.name}' as it was written")

@@ -1,0 +1,88 @@
+"""The order of a write: reserve the key, write the pack, commit. And the sweep of what never got that far."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from longhold.care import identity, journal
+from longhold.care.inspection import inspect_copy
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, packs, reservations
+from longhold.catalog.columns import now
+from longhold.catalog.packs import Copy
+from longhold.errors import LongholdError, TryAgain
+from longhold.jobs.lease import Lease, LeaseLost
+from longhold.pack.layout import new_id, pack_key
+from longhold.pack.records import HoldingHead, PackAdded, VersionHead
+from longhold.pack.writer import PackWriter
+
+log = logging.getLogger(__name__)
+
+
+class NewPack:
+    """A pack on its way to the primary store, under a reserved key."""
+
+    def __init__(self, vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> None:
+        pack_id = new_id()
+        self.key = pack_key(pack_id)
+        self.store = vault.primary
+        self._lease = lease
+        self._heads = holding, version
+        self._verified = False
+        info = {
+            "Longhold-Holding": holding.uid,
+            "Longhold-Label": holding.label,
+            "Longhold-Version": str(version.number),
+        }
+        self.writer = PackWriter(pack_id, info)
+
+    def write(self, chunks: Iterable[bytes], max_size: int) -> None:
+        self.store.write(self.key, chunks, max_size)
+
+    def read_back(self) -> None:
+        """Check the stored bytes against the digests that were taken from the source."""
+        files = [entry for entry in self.writer.entries if entry.kind == "file"]
+        if inspect_copy(self.store, self.writer.pack, files, lambda _: self._lease.advance()).state != "good":
+            raise TryAgain(f"a pack did not read back from the store '{self.store.name}' as it was written")
+        self._verified = True
+
+    def commit(self, tx: Transaction) -> None:
+        """The commit point. `tx` must be one that checks the lease."""
+        number = journal.commit(tx, PackAdded(*self._heads, self.writer.pack), self.writer.entries)
+        packs.set_copy(tx, number, Copy(self.store.name, "good"), now() if self._verified else None)
+        reservations.remove(tx, self.store.name, self.key)
+
+
+@contextmanager
+def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> Iterator[NewPack]:
+    pack = NewPack(vault, lease, holding, version)
+    with lease.transaction() as tx:
+        reservations.add(tx, pack.store.name, pack.key, lease.task.token)
+    try:
+        yield pack
+    except LeaseLost:
+        # The sweep may have passed before the write ended. On any other fault the commit may have
+        # gone through after all, so the sweep, which asks the catalog, decides.
+        with vault.catalog.reading() as tx:
+            committed = packs.is_known(tx, pack.writer.id)
+        if not committed:
+            with suppress(LongholdError):
+                pack.store.delete(pack.key)
+        raise
+
+
+def sweep(vault: Vault) -> None:
+    """Remove the objects of abandoned tasks. What cannot be removed now stays reserved for the next sweep."""
+    with vault.catalog.reading() as tx:
+        abandoned = reservations.abandoned(tx)
+    for name, key in abandoned:
+        if store := vault.stores.get(name):
+            try:
+                # A catalog from a backup may hold the reservation of a pack that was committed since.
+                identity.check(vault, store)
+                store.delete(key)
+            except LongholdError as error:
+                log.debug("cannot sweep %s: %s", key, error)
+                continue
+            with vault.catalog.writing() as tx:
+                reservations.remove(tx, name, key)

@@ -1,0 +1,88 @@
+"""Apply one pack's index to a version, by the rules in docs/format.md."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+
+from sqlalchemy import Connection, bindparam, delete, update
+
+from longhold.catalog import folders
+from longhold.catalog.entries import beneath, lookup_names
+from longhold.catalog.entry_rows import insert_rows, to_row
+from longhold.catalog.schema import entries
+from longhold.iterate import batched
+from longhold.model import Entry, Tally
+from longhold.names import split
+
+_ROW = (
+    (entries.c.folder_id == bindparam("in_folder"))
+    & (entries.c.name == bindparam("of_name"))
+    & (entries.c.since == bindparam("from_version"))
+)
+
+
+def apply_entries(
+    tx: Connection, holding_id: int, version: int, pack: int, listed: Sequence[Entry]
+) -> tuple[Tally, Tally]:
+    """Return what the version gained and what it lost."""
+    by_folder: dict[bytes, dict[bytes, Entry]] = defaultdict(dict)
+    for entry in listed:
+        folder, name = split(entry.path)
+        by_folder[folder][name] = entry
+    filled = [folder for folder, items in by_folder.items() if any(e.kind != "gone" for e in items.values())]
+    needed = folders.with_ancestors(filled)
+    known = folders.ids(tx, holding_id, needed | by_folder.keys())
+
+    lost = Tally()
+    for displaced in (
+        lookup_names(tx, version, known, by_folder),
+        _files_where_folders_go(tx, version, known, needed),
+        _under_what_is_no_directory(tx, holding_id, version, [by_folder[f] for f in by_folder if f in known]),
+    ):
+        _end(tx, holding_id, version, displaced, lost)
+
+    ids = known | folders.add(tx, holding_id, needed - known.keys())
+    gained, rows = Tally(), []
+    for folder in sorted(filled):
+        folder_id = ids[folder]
+        for name, entry in by_folder[folder].items():
+            if entry.kind != "gone":
+                gained.count(entry)
+                rows.append(to_row(folder_id, name, version, pack, entry))
+    insert_rows(tx, rows)
+    return gained, lost
+
+
+def _files_where_folders_go(
+    tx: Connection, version: int, known: dict[bytes, int], needed: set[bytes]
+) -> Iterator[Entry]:
+    names: dict[bytes, set[bytes]] = defaultdict(set)
+    for folder, name in (split(path[:-1]) for path in needed - {b"/"}):
+        names[folder].add(name)
+    return (entry for entry in lookup_names(tx, version, known, names) if entry.kind != "directory")
+
+
+def _under_what_is_no_directory(
+    tx: Connection, holding_id: int, version: int, groups: list[dict[bytes, Entry]]
+) -> Iterator[Entry]:
+    paths = [entry.path + b"/" for group in groups for entry in group.values() if entry.kind != "directory"]
+    for folder in folders.ids(tx, holding_id, paths):
+        yield from beneath(lambda: nullcontext(tx), holding_id, version, folder)
+
+
+def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry], lost: Tally) -> None:
+    for some in batched(ending, 2000):
+        ids = folders.ids(tx, holding_id, {split(entry.path)[0] for entry in some})
+        earlier, own = [], []
+        for entry in some:
+            lost.count(entry)
+            folder, name = split(entry.path)
+            row = {"in_folder": ids[folder], "of_name": name, "from_version": entry.since}
+            if entry.since == version:
+                own.append(row)  # A resumed put replaces what its first run stored.
+            else:
+                earlier.append(row)
+        if earlier:
+            tx.execute(update(entries).where(_ROW).values(until=version), earlier)
+        if own:
+            tx.execute(delete(entries).where(_ROW), own)

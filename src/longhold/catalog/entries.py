@@ -1,0 +1,106 @@
+"""Read entries. Lists are paged by key, each page in a transaction of its own."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select, true, tuple_
+
+from longhold.catalog import folders as folder_table
+from longhold.catalog.entry_rows import from_row
+from longhold.catalog.schema import entries, folders
+from longhold.iterate import batched
+from longhold.model import Entry
+from longhold.names import as_folder, split
+
+Reading = Callable[[], AbstractContextManager[Connection]]
+
+PAGE = 2000
+# A lookup tries each of its names in each of its folders, so it takes only a few folders.
+_FOLDERS_PER_LOOKUP = 8
+_NAMES_PER_LOOKUP = 1000
+
+_WITH_FOLDER = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).join_from(
+    folders, entries, entries.c.folder_id == folders.c.id
+)
+
+
+def _shown_in(version: int | None) -> ColumnElement[bool]:
+    if version is None:
+        return true()
+    return (entries.c.since <= version) & or_(entries.c.until.is_(None), entries.c.until > version)
+
+
+def lookup(tx: Connection, holding_id: int, version: int, paths: Iterable[bytes]) -> dict[bytes, Entry]:
+    """The entries that the version shows at these paths."""
+    names: dict[bytes, set[bytes]] = defaultdict(set)
+    for folder, name in map(split, paths):
+        names[folder].add(name)
+    found = lookup_names(tx, version, folder_table.ids(tx, holding_id, names), names)
+    return {entry.path: entry for entry in found}
+
+
+def lookup_names(
+    tx: Connection, version: int, folder_ids: Mapping[bytes, int], names: Mapping[bytes, Collection[bytes]]
+) -> Iterator[Entry]:
+    query = select(entries).where(
+        entries.c.folder_id.in_(bindparam("folders", expanding=True)),
+        entries.c.name.in_(bindparam("names", expanding=True)),
+        _shown_in(version),
+    )
+    for group in batched((folder for folder in names if folder in folder_ids), _FOLDERS_PER_LOOKUP):
+        paths = {folder_ids[folder]: folder for folder in group}
+        for some in batched({name for folder in group for name in names[folder]}, _NAMES_PER_LOOKUP):
+            for row in tx.execute(query, {"folders": list(paths), "names": some}).all():
+                if row[1] in names[paths[row[0]]]:
+                    yield from_row(paths[row[0]], row)
+
+
+def beneath(
+    reading: Reading, holding_id: int, version: int | None, directory: bytes, page: int = PAGE
+) -> Iterator[Entry]:
+    """All entries under a directory, folder by folder. A version of None means every version."""
+    top = as_folder(directory)
+    shown = _WITH_FOLDER.where(folders.c.holding_id == holding_id, _shown_in(version)).limit(page)
+    order = (entries.c.name, entries.c.since)
+    across = shown.where(folder_table.beneath(top)).order_by(folders.c.sort_key, *order)
+    query, last_key = across, None
+    while True:
+        with reading() as tx:
+            rows = tx.execute(query).all()
+        yield from [from_row(row[18], row) for row in rows if row[18].startswith(top)]
+        if len(rows) == page:
+            last = rows[-1]
+            last_key = last.sort_key
+            rest_of_folder = (folders.c.sort_key == last_key) & (tuple_(*order) > (last.name, last.since))
+            query = shown.where(rest_of_folder).order_by(*order)
+        elif last_key:
+            query = shown.where(folder_table.beneath(top, after=last_key)).order_by(
+                folders.c.sort_key, *order
+            )
+            last_key = None
+        else:
+            return
+
+
+def named(reading: Reading, name: bytes) -> Iterator[tuple[int, Entry]]:
+    """Holding id and entry, for all entries of that name in every version."""
+    order = (entries.c.folder_id, entries.c.since)
+    query = _WITH_FOLDER.where(entries.c.name == name).order_by(*order).limit(PAGE)
+    after: ColumnElement[bool] = true()
+    while True:
+        with reading() as tx:
+            rows: list[Row[Any]] = list(tx.execute(query.where(after)))
+        yield from [(row.holding_id, from_row(row.path, row)) for row in rows]
+        if len(rows) < PAGE:
+            return
+        after = tuple_(*order) > (rows[-1].folder_id, rows[-1].since)
+
+
+def exists(reading: Reading, holding_id: int, version: int, path: bytes) -> bool:
+    """Whether the version shows anything at the path or under it."""
+    with reading() as tx:
+        if lookup(tx, holding_id, version, [path]):
+            return True
+    return next(beneath(reading, holding_id, version, path, page=1), None) is not None

@@ -1,0 +1,51 @@
+"""Folders: each directory's path, kept once for all the entries in it. Paths here end in a slash."""
+
+import hashlib
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, insert, select
+
+from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
+from longhold.iterate import batched
+from longhold.names import lineage
+
+_KEPT = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
+
+
+def sort_key(folder: bytes) -> bytes:
+    """Unique and short enough for an index. Only very long paths lose their order among themselves."""
+    return folder if len(folder) < FOLDER_KEY_LENGTH else folder[:_KEPT] + hashlib.sha256(folder).digest()
+
+
+def beneath(folder: bytes, after: bytes | None = None) -> ColumnElement[bool]:
+    """The folder and those under it. For a very long path it may match more: test the paths too."""
+    key, prefix = folders.c.sort_key, folder[:_KEPT]
+    return (key > after if after else key >= prefix) & (key <= prefix + b"\xff" * FOLDER_KEY_LENGTH)
+
+
+def ids(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
+    query = select(folders.c.path, folders.c.id).where(folders.c.holding_id == holding_id)
+    return {
+        path: folder_id
+        for keys in batched(map(sort_key, paths), 1000)
+        for path, folder_id in tx.execute(query.where(folders.c.sort_key.in_(keys)))
+    }
+
+
+def with_ancestors(paths: Collection[bytes]) -> set[bytes]:
+    found = {b"/"}
+    for path in paths:
+        for directory in lineage(path[:-1] or b"/"):
+            if directory + b"/" in found:
+                break
+            found.add(directory + b"/")
+    return found
+
+
+def add(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
+    if paths:
+        rows = [
+            {"holding_id": holding_id, "sort_key": sort_key(path), "path": path} for path in sorted(paths)
+        ]
+        tx.execute(insert(folders), rows)
+    return ids(tx, holding_id, paths)

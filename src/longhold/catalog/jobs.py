@@ -1,0 +1,146 @@
+"""Jobs, with their history, findings and long lists."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
+
+from longhold.catalog.columns import now
+from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
+from longhold.errors import LongholdError
+from longhold.model import ACTIVE_STATES, Finding, Job, JobState, Step, Tally
+
+PAGE = 1000
+
+_SUMMARY = select(*(column for column in jobs.c if column.name not in ("request", "context")))
+
+
+class Runner(NamedTuple):
+    job_id: int
+    name: str
+    seen: datetime
+
+
+def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
+    row = {"kind": kind, "owner": owner, "label": label, "request": request, "fingerprint": fingerprint}
+    statement = insert(jobs).values(**row, state="queued", tally=b"{}", seen=now(), created=now())
+    key = tx.execute(statement).inserted_primary_key
+    assert key
+    return int(key[0])
+
+
+def change(tx: Connection, job_id: int, **values: Any) -> None:
+    tx.execute(update(jobs).where(jobs.c.id == job_id).values({"seen": now(), **values}))
+
+
+def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
+    """Also revokes the leases of all its tasks, so nothing more is committed for it."""
+    tx.execute(delete(tasks).where(tasks.c.job_id == job_id))
+    message, code = (str(error), error.code) if error else (None, None)
+    change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
+    add_step(tx, job_id, state, message or "")
+    if state == "done":  # No retry will need them.
+        tx.execute(delete(job_pages).where(job_pages.c.job_id == job_id))
+
+
+def get(tx: Connection, job_id: int) -> Job | None:
+    row = tx.execute(_SUMMARY.where(jobs.c.id == job_id)).first()
+    return _job(tx, row) if row else None
+
+
+def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
+    """Newest first."""
+    query = _SUMMARY if before is None else _SUMMARY.where(jobs.c.id < before)
+    return [_job(tx, row) for row in tx.execute(query.order_by(jobs.c.id.desc()).limit(limit)).all()]
+
+
+def _job(tx: Connection, row: Row[Any]) -> Job:
+    tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
+    if row.state in ACTIVE_STATES:
+        files, size, plans, waiting_for = tx.execute(
+            select(
+                func.sum(tasks.c.files_done),
+                func.sum(tasks.c.size_done),
+                func.count(func.nullif(tasks.c.step != "plan", True)),
+                select(tasks.c.waiting_for)
+                .where(tasks.c.job_id == row.id, tasks.c.waiting_for.is_not(None))
+                .limit(1)
+                .correlate(None)
+                .scalar_subquery(),
+            ).where(tasks.c.job_id == row.id)
+        ).one()
+        tally += Tally(files=int(files or 0), size=int(size or 0))
+        planning = bool(plans)
+    stored = {name: getattr(row, name) for name in Job.__struct_fields__ if name in jobs.c}
+    return Job(**{**stored, "tally": tally}, planning=planning, waiting_for=waiting_for)
+
+
+def request_of(tx: Connection, job_id: int) -> bytes:
+    return bytes(tx.execute(select(jobs.c.request).where(jobs.c.id == job_id)).scalar_one())
+
+
+def context_of(tx: Connection, job_id: int) -> bytes | None:
+    context: bytes | None = tx.scalar(select(jobs.c.context).where(jobs.c.id == job_id))
+    return context
+
+
+def newest_like(tx: Connection, fingerprint: str) -> Job | None:
+    job_id = tx.scalar(select(func.max(jobs.c.id)).where(jobs.c.fingerprint == fingerprint))
+    return get(tx, job_id) if job_id else None
+
+
+def runners(tx: Connection) -> list[Runner]:
+    """Those of the jobs that have not ended."""
+    query = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(jobs.c.state.in_(ACTIVE_STATES))
+    return [Runner(*row) for row in tx.execute(query)]
+
+
+def lock_holder(tx: Connection, name: str) -> int | None:
+    job_id: int | None = tx.scalar(select(jobs.c.id).where(jobs.c.lock_name == name))
+    return job_id
+
+
+def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
+    if found:
+        tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(one)} for one in found])
+    so_far = tx.execute(select(jobs.c.tally).where(jobs.c.id == job_id)).scalar_one()
+    total = msgspec.json.decode(so_far, type=Tally) + tally
+    for finding in found:
+        total.count_finding(finding)
+    change(tx, job_id, tally=msgspec.json.encode(total))
+
+
+def clear_results(tx: Connection, job_id: int) -> None:
+    tx.execute(delete(findings).where(findings.c.job_id == job_id))
+    change(tx, job_id, tally=b"{}", version=None, context=None, ended=None, error=None, error_code=None)
+
+
+def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Finding]]:
+    query = select(findings).where(findings.c.job_id == job_id, findings.c.id > after)
+    rows = tx.execute(query.order_by(findings.c.id).limit(PAGE))
+    return [(row.id, Finding(row.severity, row.code, row.path, row.reason)) for row in rows]
+
+
+def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:
+    tx.execute(insert(steps), {"job_id": job_id, "time": now(), "name": name, "detail": detail})
+
+
+def steps_of(tx: Connection, job_id: int) -> list[Step]:
+    query = select(steps.c.time, steps.c.name, steps.c.detail).where(steps.c.job_id == job_id)
+    return [Step(*row) for row in tx.execute(query.order_by(steps.c.id))]
+
+
+def add_pages(tx: Connection, job_id: int, bodies: Iterable[bytes]) -> None:
+    for body in bodies:
+        tx.execute(insert(job_pages), {"job_id": job_id, "body": body})
+
+
+def next_page(tx: Connection, job_id: int, last: int | None, backwards: bool) -> tuple[int, bytes] | None:
+    number = job_pages.c.id
+    query = select(number, job_pages.c.body).where(job_pages.c.job_id == job_id)
+    if last is not None:
+        query = query.where(number < last if backwards else number > last)
+    row = tx.execute(query.order_by(number.desc() if backwards else number).limit(1)).first()
+    return (row.id, row.body) if row else None

@@ -1,0 +1,52 @@
+"""The archive's id, the bodies of its records, and how far each store has them."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from longhold.catalog.schema import archive, records, stores
+
+
+def archive_id(tx: Connection) -> str | None:
+    found: str | None = tx.scalar(select(archive.c.id))
+    return found
+
+
+def set_archive_id(tx: Connection, value: str) -> None:
+    tx.execute(update(archive).values(id=value))
+
+
+def last_number(tx: Connection) -> int:
+    return tx.scalar(select(func.max(records.c.number))) or 0
+
+
+def add(tx: Connection, number: int, body: bytes) -> None:
+    tx.execute(insert(records), {"number": number, "body": body})
+
+
+def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
+    """Numbers and bodies. A record that a rebuild found damaged has an empty body."""
+    query = select(records).where(records.c.number > after).order_by(records.c.number).limit(200)
+    return [(number, body) for number, body in tx.execute(query)]
+
+
+def stored_up_to(tx: Connection, store: str) -> int | None:
+    """The store has every record up to this number. None if it was never written to."""
+    number: int | None = tx.scalar(select(stores.c.last_record).where(stores.c.name == store))
+    return number
+
+
+def set_stored_up_to(tx: Connection, store: str, number: int) -> None:
+    known = stored_up_to(tx, store)
+    if known is None:
+        tx.execute(insert(stores).values(name=store, last_record=number))
+    elif number > known:
+        tx.execute(update(stores).where(stores.c.name == store).values(last_record=number))
+
+
+def forget_stores(tx: Connection, except_for: Collection[str] = ()) -> None:
+    tx.execute(delete(stores).where(stores.c.name.not_in(except_for)))
+
+
+def bodies(tx: Connection, numbers: Collection[int]) -> dict[int, bytes]:
+    return {row.number: row.body for row in tx.execute(select(records).where(records.c.number.in_(numbers)))}

@@ -1,0 +1,31 @@
+"""Keys that a task is about to write. Only these are ever swept from a store."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, exists, insert, select
+
+from longhold.catalog.schema import reservations, tasks
+
+
+def add(tx: Connection, store: str, key: str, token: str) -> None:
+    tx.execute(insert(reservations), {"store": store, "object_key": key, "token": token})
+
+
+def remove(tx: Connection, store: str, key: str) -> None:
+    tx.execute(delete(reservations).where(reservations.c.store == store, reservations.c.object_key == key))
+
+
+def clear(tx: Connection) -> None:
+    tx.execute(delete(reservations))
+
+
+def is_reserved(tx: Connection, store: str, key: str) -> bool:
+    this = (reservations.c.store == store) & (reservations.c.object_key == key)
+    return bool(tx.scalar(select(exists().where(this))))
+
+
+def abandoned(tx: Connection) -> Sequence[tuple[str, str]]:
+    """Store and key of each reservation whose lease is gone, so that it can never be committed."""
+    held = exists().where(tasks.c.token == reservations.c.token)
+    query = select(reservations.c.store, reservations.c.object_key).where(~held)
+    return [(store, key) for store, key in tx.execute(query)]

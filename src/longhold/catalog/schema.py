@@ -1,0 +1,228 @@
+"""The tables. Every change here needs a migration, and a new `REVISION`."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table
+
+from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
+
+REVISION = "0001"
+VERSION_TABLE = "longhold_alembic_version"
+FOLDER_KEY_LENGTH = 700
+
+metadata = MetaData()
+
+
+def _table(name: str, *parts: Any, **options: Any) -> Table:
+    return Table(f"longhold_{name}", metadata, *parts, **options)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _serial() -> Column[int]:
+    return Column("id", Id, primary_key=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _job() -> Column[int]:
+    return Column("job_id", Id, ForeignKey("longhold_jobs.id", ondelete="CASCADE"), nullable=False)
+
+
+# One row.
+archive = _table("archive", _key("slot", Integer), Column("id", text(32)))
+
+stores = _table("stores", _key("name", text(64)), _required("last_record", BigInteger))
+
+records = _table("records", _key("number", Id), _required("body", Blob))
+
+# The tables from here to `entries` follow from the records. A holding's id and a pack's number are the
+# number of the record that brought it, so a rebuild gives the same ones.
+
+holdings = _table(
+    "holdings",
+    _key("id", Id),
+    _required("uid", text(32)),
+    _required("label", text(255)),
+    _required("owner", text(255)),
+    _required("group_name", text(255)),
+    _required("created", Time),
+    _required("newest_version", Integer),
+    Index("longhold_holdings_uid", "uid", unique=True),
+    Index("longhold_holdings_label", "label", "owner", unique=True),
+)
+
+tags = _table(
+    "tags",
+    _key("holding_id", Id),
+    _key("name", text(255)),
+    _required("value", text(255)),
+    Index("longhold_tags_value", "name", "value"),
+)
+
+versions = _table(
+    "versions",
+    _key("holding_id", Id),
+    _key("number", Integer),
+    _required("created", Time),
+    _required("source", Blob),
+    _required("base", Blob),
+    _required("finished", Boolean),
+    _required("files", BigInteger),
+    _required("links", BigInteger),
+    _required("directories", BigInteger),
+    _required("size", BigInteger),
+    _required("unreadable_packs", Integer),
+)
+
+packs = _table(
+    "packs",
+    _key("number", Id),
+    _required("holding_id", Id),
+    _required("version", Integer),
+    _required("id", text(32)),
+    _required("size", BigInteger),
+    _required("adler32", BigInteger),
+    _required("index_offset", BigInteger),
+    _required("index_size", BigInteger),
+    _required("index_sha256", text(64)),
+    Index("longhold_packs_id", "id", unique=True),
+    Index("longhold_packs_holding", "holding_id", "number"),
+)
+
+folders = _table(
+    "folders",
+    _serial(),
+    _required("holding_id", Id),
+    _required("sort_key", short_bytes(FOLDER_KEY_LENGTH)),
+    _required("path", Blob),
+    Index("longhold_folders_in_holding", "holding_id", "sort_key", unique=True),
+)
+
+entries = _table(
+    "entries",
+    _key("folder_id", Id),
+    _key("name", short_bytes(1024)),
+    _key("since", Integer),
+    Column("until", Integer),
+    _required("pack", Id),
+    _required("kind", text(9)),
+    _required("size", BigInteger),
+    _required("mode", Integer),
+    _required("uid", BigInteger),
+    _required("gid", BigInteger),
+    _required("mtime", BigInteger),
+    _required("mtime_nsec", Integer),
+    _required("ctime_ns", BigInteger),
+    _required("inode", BigInteger),
+    Column("sha256", short_bytes(32)),
+    _required("position", BigInteger),
+    _required("flags", Integer),
+    # Link target, content pack and extended attributes: few entries have any.
+    Column("extras", Blob),
+    Index("longhold_entries_name", "name"),
+    sqlite_with_rowid=False,
+)
+
+copies = _table(
+    "copies",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("state", text(16)),
+    Column("verified", Time),
+)
+
+damage = _table("damage", _key("pack", Id), _key("store", text(64)), _key("position", BigInteger))
+
+jobs = _table(
+    "jobs",
+    _serial(),
+    _required("kind", text(32)),
+    _required("state", text(16)),
+    _required("owner", text(255)),
+    Column("label", text(255)),
+    Column("version", Integer),
+    _required("request", Blob),
+    _required("fingerprint", text(64)),
+    # What the job's first task settled for the others.
+    Column("context", Blob),
+    # At most one job holds a lock of a given name.
+    Column("lock_name", text(64)),
+    # The process that runs the job, and when the job last showed life.
+    Column("runner", text(255)),
+    _required("seen", Time),
+    _required("tally", Blob),
+    _required("created", Time),
+    Column("ended", Time),
+    Column("error", Prose),
+    Column("error_code", text(32)),
+    Index("longhold_jobs_state", "state"),
+    Index("longhold_jobs_fingerprint", "fingerprint"),
+    Index("longhold_jobs_lock", "lock_name", unique=True),
+)
+
+steps = _table(
+    "steps",
+    _serial(),
+    _job(),
+    _required("time", Time),
+    _required("name", text(32)),
+    _required("detail", Prose),
+    Index("longhold_steps_job", "job_id", "id"),
+)
+
+findings = _table(
+    "findings",
+    _serial(),
+    _job(),
+    _required("severity", text(16)),
+    _required("code", text(32)),
+    Column("path", Blob),
+    _required("reason", Prose),
+    Index("longhold_findings_job", "job_id", "id"),
+)
+
+# Lists too long for memory, in pages: the paths given to a put, the directories that a get made.
+job_pages = _table(
+    "job_pages",
+    _serial(),
+    _job(),
+    _required("body", Blob),
+    Index("longhold_job_pages_job", "job_id", "id"),
+)
+
+# A task has a row only until it is done.
+tasks = _table(
+    "tasks",
+    _serial(),
+    _job(),
+    _required("step", text(16)),
+    # While a worker holds the task, `due` is the end of its lease.
+    _required("due", Time),
+    Column("token", text(32)),
+    Column("worker", text(255)),
+    _required("failures", Integer),
+    Column("waiting_for", Prose),
+    _required("files_done", BigInteger),
+    _required("size_done", BigInteger),
+    Index("longhold_tasks_job", "job_id", "id"),
+    Index("longhold_tasks_token", "token", unique=True),
+)
+
+# Apart from the task's row, which is rewritten at each renewal of its lease.
+payloads = _table(
+    "payloads",
+    Column("task_id", Id, ForeignKey(tasks.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _required("body", Blob),
+)
+
+reservations = _table(
+    "reservations",
+    _key("store", text(64)),
+    _key("object_key", text(255)),
+    _required("token", text(32)),
+)

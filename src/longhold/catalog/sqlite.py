@@ -1,0 +1,124 @@
+"""What is particular to SQLite."""
+
+import fcntl
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
+from sqlalchemy.exc import OperationalError
+
+from longhold.config.volumes import disk_full, is_full
+from longhold.errors import CatalogDamaged, CatalogError, LongholdError
+from longhold.names import show
+
+_PATIENCE_SECONDS = 3600
+_NEARLY_FULL = 2**20
+_REBUILD = "Run `longhold rebuild` to make a new one from the store."
+
+
+def files_of(file: Path) -> list[Path]:
+    return [file.with_name(file.name + ending) for ending in ("", "-wal", "-shm")]
+
+
+def exists(file: Path) -> bool:
+    try:
+        file.stat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise CatalogError(f"cannot open the catalog {show(str(file))}: {error.strerror}") from error
+    return True
+
+
+def open_engine(file: Path) -> Engine:
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        if is_full(error):
+            raise disk_full(file, "the catalog") from error
+        raise CatalogError(f"cannot make the folder {show(str(file.parent))}: {error.strerror}") from error
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"isolation_level": None, "timeout": 60},  # Transactions are begun by hand.
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            with _alone_in(file.parent):  # SQLite does not wait for this switch.
+                connection.execute("PRAGMA journal_mode = WAL")
+        for pragma in ("synchronous = FULL", "foreign_keys = ON", "journal_size_limit = 16777216"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def in_memory() -> Iterator[Connection]:
+    with create_engine("sqlite://", poolclass=NullPool).connect() as connection:
+        yield connection
+
+
+def begin_writing(connection: Connection) -> None:
+    """Wait for the write lock in short turns, since Ctrl-C is not heard while SQLite waits."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    connection.exec_driver_sql("PRAGMA busy_timeout = 50")
+    while True:
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            break
+        except OperationalError as error:
+            if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+    connection.exec_driver_sql("PRAGMA busy_timeout = 60000")
+
+
+def check(connection: Connection, file: Path) -> None:
+    if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
+        raise CatalogDamaged(f"the catalog {show(str(file))} is damaged", _REBUILD)
+
+
+def set_aside(file: Path) -> Path:
+    number = 1
+    while (kept := file.with_name(f"{file.name}.replaced-{number}")).exists():
+        number += 1
+    # The log goes first: left behind, it would be taken for the next catalog's.
+    for old, new in reversed(list(zip(files_of(file), files_of(kept), strict=True))):
+        if old.exists():
+            old.rename(new)
+    return kept
+
+
+def explain(error: BaseException | None, file: Path) -> LongholdError:
+    code, title = _code(error), f"the catalog {show(str(file))}"
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return CatalogDamaged(f"{title} is damaged: {error}", _REBUILD)
+    cannot_grow = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and _is_nearly_full(file.parent)
+    if code == sqlite3.SQLITE_FULL or cannot_grow:
+        return disk_full(file, title)
+    return CatalogError(f"{title} cannot be used: {error}")
+
+
+def _is_nearly_full(folder: Path) -> bool:
+    return folder.exists() and shutil.disk_usage(folder).free < _NEARLY_FULL
+
+
+def _code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

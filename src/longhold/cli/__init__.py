@@ -1,0 +1,54 @@
+"""The command line: parse, call, print."""
+
+from pathlib import Path
+
+import click
+
+from longhold.cli import care, demo, diff, get, jobs, listing, meta, put
+from longhold.cli.base import Invocation, Longhold
+
+
+@click.group(cls=Longhold, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option(
+    "--home",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="The archive's folder. Default: $LONGHOLD_HOME, else ~/.local/share/longhold.",
+)
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The settings. Default: $LONGHOLD_CONFIG, else longhold.toml in the home.",
+)
+@click.version_option(package_name="longhold")
+@click.pass_context
+def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
+    """Keep the only copy of your data safe, and get any of it back.
+
+    \b
+      longhold put photos                archive a folder
+      longhold diff photos photos        may I delete it from disk?
+      longhold get photos --target out   bring it back
+
+    Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
+    """
+    context.obj = Invocation(context, home, config)
+
+
+for command in (
+    put.put,
+    get.get,
+    listing.ls,
+    listing.find,
+    diff.diff,
+    meta.meta,
+    jobs.status,
+    jobs.retry,
+    jobs.cancel,
+    care.verify,
+    care.migrate,
+    care.rebuild,
+    demo.demo,
+):
+    cli.add_command(command)

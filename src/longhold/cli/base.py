@@ -1,0 +1,107 @@
+"""What all commands share: the archive, --json, and turning errors into messages and exit codes."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from longhold.archive import Archive
+from longhold.cli.output import Output
+from longhold.errors import Interrupted, LongholdError
+from longhold.names import show
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EXIT_FAILED = 1
+EXIT_PARTIAL = 3
+EXIT_INTERRUPTED = 128 + signal.SIGINT
+
+
+class Invocation(Output):
+    def __init__(self, context: click.Context, home: Path | None, config: Path | None) -> None:
+        super().__init__()
+        self._context = context
+        self._home = home
+        self._config = config
+
+    @cached_property
+    def archive(self) -> Archive:
+        return self._context.with_resource(Archive(self._home, self._config))
+
+
+class Longhold(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if os.environ.get("LONGHOLD_DEBUG"):
+            logging.basicConfig()
+            logging.getLogger("longhold").setLevel(logging.DEBUG)
+        try:
+            exit_code = super().invoke(ctx)
+            sys.stdout.flush()
+        except LongholdError as error:
+            ctx.obj.error(error.code, str(error))
+            exit_code = error.exit_code
+        except KeyboardInterrupt as interrupt:
+            message = "stopped"
+            if isinstance(interrupt, Interrupted):
+                message += f". To go on, run the same command again, or `longhold retry {interrupt.job_id}`."
+            ctx.obj.error("interrupted", message)
+            exit_code = EXIT_INTERRUPTED
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except OSError as error:
+            place = (
+                f"{show(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
+            )
+            ctx.obj.error("system", f"{place}{error.strerror or error}")
+            exit_code = EXIT_FAILED
+        ctx.exit(exit_code or 0)
+
+
+def command(function: Callable[..., int | None]) -> click.Command:
+    """A command that takes --json, gets the `Invocation` first, and returns its exit code."""
+
+    def set_json(context: click.Context, _: click.Parameter, value: bool) -> None:
+        context.obj.as_json = value
+
+    made = click.command(click.pass_obj(function))
+    help_text = "Print the result as one JSON object."
+    made.params.append(
+        click.Option(["--json"], is_flag=True, expose_value=False, callback=set_json, help=help_text)
+    )
+    return made
+
+
+def tag_option(help_text: str) -> Callable[[F], F]:
+    def parse(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+        tags: dict[str, str] = {}
+        for tag in given:
+            name, colon, value = (part.strip() for part in tag.partition(":"))
+            if not colon:
+                raise click.BadParameter(f"'{show(tag)}' is not NAME:VALUE")
+            if tags.setdefault(name, value) != value:
+                raise click.BadParameter(f"'{show(name)}' is given two values")
+        return tags
+
+    return click.option(
+        "--tag", "-t", "tags", multiple=True, metavar="NAME:VALUE", callback=parse, help=help_text
+    )
+
+
+version_option = click.option(
+    "--version", type=click.IntRange(min=1), metavar="N", help="Use this version and not the newest."
+)
+exclude_option = click.option(
+    "--exclude", multiple=True, metavar="GLOB", help="Leave out what matches, such as '*.tmp' or 'cache/'."
+)

@@ -1,0 +1,76 @@
+import filecmp
+import json
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import click
+
+from longhold.cli.base import Invocation, command
+from longhold.errors import LongholdError
+from longhold.names import count
+
+_LEFT_OUT = ("__pycache__", "site-packages", "test", "config-*")
+
+
+@command
+def demo(run: Invocation) -> None:
+    """Show longhold at work, in a scratch home.
+
+    Archives Python's standard library, lists it, restores it, and compares the result with the original.
+    Your own archive is not touched, and nothing is left behind.
+    """
+    tree = Path(sysconfig.get_path("stdlib")).resolve()
+    excludes = [f"--exclude={pattern}" for pattern in _LEFT_OUT]
+    with tempfile.TemporaryDirectory(prefix="longhold-demo-") as scratch:
+        steps = [
+            _step(run, scratch, remark, *arguments)
+            for remark, *arguments in (
+                ("Archive a real tree.", "put", str(tree), "--label=python", "--tag=kind:demo", *excludes),
+                ("Put it again: only changes are stored.", "put", str(tree), "--label=python", *excludes),
+                ("See what the archive holds.", "ls"),
+                ("Look inside.", "ls", "python", f"{tree.name}/json"),
+                ("Is all of it safe in the archive?", "diff", "python", str(tree), *excludes),
+                ("Bring it all back.", "get", "python", "--target=restored"),
+                ("Check the store for damage.", "verify"),
+            )
+        ]
+        compared = _compare(tree, Path(scratch, "restored", tree.name))
+    if run.as_json:
+        run.json(steps=steps, identical_files=compared)
+    else:
+        run.line(f"All {count(compared, 'restored file')} equal their originals, byte for byte.")
+        run.line("Now try it on your own data: longhold put PATH")
+
+
+def _step(run: Invocation, scratch: str, remark: str, *arguments: str) -> object:
+    typed = shlex.join(("longhold", *arguments))
+    if not run.as_json:
+        click.secho(f"# {remark}", dim=True)
+        click.secho(f"$ {typed}", bold=True)
+    # The user's own settings must not lead the demo to a real catalog or store.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("LONGHOLD_")}
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "longhold", "--home=home", *arguments, *["--json"] * run.as_json],
+        cwd=scratch,
+        env=environment,
+        stdout=subprocess.PIPE if run.as_json else None,
+    )
+    if done.returncode:
+        raise LongholdError(f"the demo stopped: `{typed}` ended with code {done.returncode}")
+    if run.as_json:
+        return {"command": typed, "result": json.loads(done.stdout)}
+    click.echo()
+    return None
+
+
+def _compare(original: Path, restored: Path) -> int:
+    files = [path for path in restored.rglob("*") if path.is_file() and not path.is_symlink()]
+    for path in files:
+        if not filecmp.cmp(path, original / path.relative_to(restored), shallow=False):
+            raise LongholdError(f"the restored {path.name} differs from its original")
+    return len(files)

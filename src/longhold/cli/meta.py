@@ -1,0 +1,44 @@
+import click
+
+from longhold.cli import as_json
+from longhold.cli.base import Invocation, command, tag_option
+from longhold.cli.output import contents, when
+from longhold.model import Tally
+from longhold.names import show
+
+
+@command
+@click.argument("label")
+@click.option("--label", "-l", "new_label", metavar="NEW", help="Give the holding this label.")
+@tag_option("Set a tag. May be repeated.")
+@click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")
+def meta(
+    run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
+) -> None:
+    """Show a holding, or change its label and tags.
+
+    \b
+      longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
+    """
+    if new_label is not None or tags or untag:
+        holding = run.archive.update(label, new_label=new_label, tags=tags, untag=untag)
+    else:
+        holding = run.archive.holding(label)
+    if run.as_json:
+        run.json(**as_json.holding(holding))
+        return
+    newest = holding.newest
+    totals = Tally(files=newest.files, size=newest.size, links=newest.links, directories=newest.directories)
+    for name, value in (
+        ("Label", holding.label),
+        ("Owner", f"{holding.owner} (group {holding.group})"),
+        ("Created", when(holding.created)),
+        (
+            "Version",
+            f"{newest.number}, put {when(newest.created)}{'' if newest.finished else ', unfinished'}",
+        ),
+        ("From", show(newest.source)),
+        ("Holds", contents(totals)),
+        *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
+    ):
+        run.line(f"{name:8} {value}")

@@ -1,0 +1,82 @@
+"""Results go to standard output, as text or JSON; messages go to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich.cells import cell_len
+from rich.filesize import decimal
+
+from longhold.iterate import batched
+from longhold.model import Finding, Tally
+from longhold.names import count, show
+
+
+class Output:
+    def __init__(self) -> None:
+        self.as_json = False
+        self._began_json = False
+
+    def line(self, text: str = "") -> None:
+        sys.stdout.write(text + "\n")
+
+    def say(self, text: str) -> None:
+        sys.stdout.flush()
+        print(text, file=sys.stderr, flush=True)
+
+    def error(self, code: str, message: str) -> None:
+        if self.as_json and not self._began_json:
+            self.json(error={"code": code, "message": message})
+        self.say(f"longhold: {message}")
+
+    def json(self, **fields: Any) -> None:
+        """One object. An iterator is streamed as a list, and a function is called when its turn comes."""
+        self._began_json = True
+        write = sys.stdout.write
+        for place, (name, value) in enumerate(fields.items()):
+            write(f'{", " if place else "{"}"{name}": ')
+            if isinstance(value, Iterator):
+                write("[")
+                for number, item in enumerate(value):
+                    write((",\n" if number else "\n") + json.dumps(item))
+                write("]")
+            else:
+                write(json.dumps(value() if callable(value) else value))
+        write("}\n")
+
+    def table(self, heads: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()) -> bool:
+        """False if there were no rows. The columns named in `right` are aligned that way."""
+        widths = [0] * len(heads)
+        number = -1
+        for number, page in enumerate(batched(rows, 1000)):
+            lines = page if number else [heads, *page]
+            widths = [max(width, *(cell_len(row[i]) for row in lines)) for i, width in enumerate(widths)]
+            for row in lines:
+                pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+                cells = (p + c if h in right else c + p for h, c, p in zip(heads, row, pads, strict=True))
+                self.line("  ".join(cells).rstrip())
+        return number >= 0
+
+
+def size(number: int) -> str:
+    return decimal(number)
+
+
+def when(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}"
+
+
+def contents(tally: Tally) -> str:
+    parts = [f"{count(tally.files, 'file')} ({size(tally.size)})"]
+    if tally.links:
+        parts.append(count(tally.links, "link"))
+    if tally.directories:
+        parts.append(count(tally.directories, "directory", "directories"))
+    return ", ".join(parts)
+
+
+def finding_line(finding: Finding) -> str:
+    place = "" if finding.path is None else f"{show(finding.path)}: "
+    return f"{finding.severity}: {place}{finding.reason}"

@@ -1,0 +1,88 @@
+from collections.abc import Iterator
+from io import BufferedIOBase
+from itertools import chain
+
+import click
+
+from longhold.cli import as_json
+from longhold.cli.base import EXIT_PARTIAL, Invocation, command, exclude_option, tag_option
+from longhold.cli.output import contents, finding_line
+from longhold.cli.report import run_job, sentence
+from longhold.disk.path_lists import read_path_list
+from longhold.model import Finding
+from longhold.names import show
+from longhold.nearline.previews import PutPreview
+
+
+@command
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@click.option("--label", "-l", help="The holding to put into. Default: the name of what is put.")
+@tag_option("Tag the holding. May be repeated.")
+@click.option(
+    "--from",
+    "path_list",
+    type=click.File("rb"),
+    metavar="LIST",
+    help="Also put the paths in this file, one a line or NUL-ended. - is standard input.",
+)
+@exclude_option
+@click.option("--snapshot", is_flag=True, help="Leave out of the new version what is gone from these paths.")
+@click.option("--verify", is_flag=True, help="Read the store back before saying done.")
+@click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, and store nothing.")
+def put(
+    run: Invocation,
+    paths: tuple[str, ...],
+    label: str | None,
+    tags: dict[str, str],
+    path_list: BufferedIOBase | None,
+    exclude: tuple[str, ...],
+    snapshot: bool,
+    verify: bool,
+    dry_run: bool,
+) -> int:
+    """Archive files and trees.
+
+    Putting to a label again stores only what is new or changed, as a new version. A put that was
+    stopped goes on where it was when you run it again. Links are kept as links; write LINK/ to put the
+    directory that one leads to.
+
+    \b
+      longhold put photos --tag year:2024 --verify
+      find runs -name '*.nc' -print0 | longhold put --from - --label runs
+    """
+    everything: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
+    if dry_run:
+        return _preview(run, run.archive.preview_put(everything, label, exclude=exclude, snapshot=snapshot))
+    return run_job(
+        run,
+        lambda progress: run.archive.put(
+            everything, label, tags=tags, exclude=exclude, snapshot=snapshot, verify=verify, progress=progress
+        ),
+    )
+
+
+def _preview(run: Invocation, preview: PutPreview) -> int:
+    if run.as_json:
+        run.json(
+            dry_run=True,
+            label=preview.label,
+            items=_items(preview),
+            tally=lambda: as_json.plain(preview.tally),
+        )
+    else:
+        for item in preview:
+            if isinstance(item, Finding):
+                run.say(finding_line(item))
+            else:
+                run.line(f"{'end' if item.kind == 'gone' else 'store':5}  {show(item.path)}")
+        text = f"would store {contents(preview.tally)} in '{preview.label}'"
+        run.line(sentence(text, preview.tally, "unchanged", opening="Dry run"))
+    return EXIT_PARTIAL if preview.tally.is_partial else 0
+
+
+def _items(preview: PutPreview) -> Iterator[as_json.Json]:
+    for item in preview:
+        if isinstance(item, Finding):
+            yield as_json.finding(item)
+        else:
+            yield {**as_json.name("path", item.path), "kind": item.kind, "size": item.size}

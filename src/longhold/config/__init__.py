@@ -1,0 +1,1 @@
+"""Settings: one typed model, and the sources that fill it."""

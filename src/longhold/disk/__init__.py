@@ -1,0 +1,1 @@
+"""Users' files: walking, reading and writing them. Nothing here touches catalog or stores."""

@@ -1,0 +1,190 @@
+"""Write files so that each appears under its name only when whole, with its owner, mode and time."""
+
+import ctypes
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+from longhold.disk.reading import CHUNK_SIZE, reason
+from longhold.model import Entry, Finding
+from longhold.names import show
+
+Chunks = Iterable[bytes | memoryview]
+
+_HOLE = bytes(4096)
+_ZEROS = bytes(CHUNK_SIZE)
+_NO_UNNAMED_FILES = {errno.ENOTSUP, errno.EISDIR}
+_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
+_PRIVILEGED_XATTRS = (b"trusted.", b"security.")
+
+
+class Writer:
+    """Makes entries in open directories. Metadata that the target cannot take goes to `findings`."""
+
+    def __init__(self, run: str) -> None:
+        """`run` marks temporary names: the same run, repeated after a crash, clears what it left."""
+        self.findings: list[Finding] = []
+        self._run = run.encode()
+        self._uid = os.geteuid()
+        self._groups = {os.getegid(), *os.getgroups()}
+        self._unnamed_files = os.path.isdir("/proc/self/fd")
+
+    def file(self, folder: int, name: bytes, entry: Entry, chunks: Chunks, replace: bool) -> None:
+        if self._unnamed_files:
+            # A file with no name leaves no litter, however the process ends.
+            try:
+                descriptor = os.open(b".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder)
+            except OSError as error:
+                if error.errno not in _NO_UNNAMED_FILES:
+                    raise
+                self._unnamed_files = False
+            else:
+                try:
+                    self._fill(descriptor, entry, chunks)
+                    self._link(b"/proc/self/fd/%d" % descriptor, None, folder, name, replace)
+                finally:
+                    os.close(descriptor)
+                return
+        temporary = self._temporary(folder, name)
+        try:
+            descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600, dir_fd=folder)
+            try:
+                self._fill(descriptor, entry, chunks)
+            finally:
+                os.close(descriptor)  # Network file systems report failed writes here.
+            _rename(temporary, folder, name, replace)
+        finally:
+            _remove(folder, temporary)
+
+    def hardlink(self, source_folder: int, source: bytes, folder: int, name: bytes, replace: bool) -> None:
+        self._link(source, source_folder, folder, name, replace)
+
+    def symlink(self, folder: int, name: bytes, entry: Entry, replace: bool) -> None:
+        assert entry.target is not None
+        temporary = self._temporary(folder, name)
+        try:
+            os.symlink(entry.target, temporary, dir_fd=folder)
+            try:
+                if self._uid == 0:
+                    os.chown(temporary, entry.uid, entry.gid, dir_fd=folder, follow_symlinks=False)
+                os.utime(temporary, ns=(entry.mtime_ns,) * 2, dir_fd=folder, follow_symlinks=False)
+            except OSError as error:
+                self._not_restored(entry, "owner or time", error)
+            _rename(temporary, folder, name, replace)
+        finally:
+            _remove(folder, temporary)
+
+    def apply_metadata(self, descriptor: int, entry: Entry) -> None:
+        mode = self._apply_owner(descriptor, entry)
+        if entry.xattrs:
+            self._apply_xattrs(descriptor, entry, entry.xattrs)
+        try:
+            os.utime(descriptor, ns=(entry.mtime_ns,) * 2)
+            os.fchmod(descriptor, mode)
+        except OSError as error:
+            self._not_restored(entry, "mode or time", error)
+
+    def _apply_owner(self, descriptor: int, entry: Entry) -> int:
+        """Return the mode to set: a file is never setuid or setgid for someone other than it was."""
+        as_root = self._uid == 0
+        has_user, has_group = as_root or entry.uid == self._uid, as_root or entry.gid in self._groups
+        try:
+            if has_group:
+                os.fchown(descriptor, entry.uid if as_root else -1, entry.gid)
+        except OSError as error:
+            has_user, has_group = entry.uid == self._uid, False
+            if as_root:
+                self._not_restored(entry, "owner", error)
+        if entry.kind == "directory":
+            return entry.mode
+        return entry.mode & ~(0 if has_user else stat.S_ISUID) & ~(0 if has_group else stat.S_ISGID)
+
+    def _apply_xattrs(self, descriptor: int, entry: Entry, xattrs: dict[bytes, bytes]) -> None:
+        # An access control list may take away the right to set the others, so "user." goes first.
+        for key in sorted(xattrs, reverse=True):
+            if self._uid == 0 or not key.startswith(_PRIVILEGED_XATTRS):
+                try:
+                    os.setxattr(descriptor, key, xattrs[key])
+                except OSError as error:
+                    self._not_restored(entry, f"attribute {show(key)}", error)
+
+    def _not_restored(self, entry: Entry, what: str, error: OSError) -> None:
+        text = f"it was restored, but not its {what}: {reason(error)}"
+        self.findings.append(Finding("skipped", "metadata", entry.path, text))
+
+    def _fill(self, descriptor: int, entry: Entry, chunks: Chunks) -> None:
+        position = 0
+        for chunk in chunks:
+            (_write_sparse if entry.sparse else _write)(descriptor, chunk, position)
+            position += len(chunk)
+        if entry.sparse:
+            os.ftruncate(descriptor, position)
+        self.apply_metadata(descriptor, entry)
+
+    def _link(
+        self, source: bytes, source_folder: int | None, folder: int, name: bytes, replace: bool
+    ) -> None:
+        first = self._temporary(folder, name) if replace else name
+        follow = source_folder is None
+        os.link(source, first, src_dir_fd=source_folder, dst_dir_fd=folder, follow_symlinks=follow)
+        if replace:
+            try:
+                _rename(first, folder, name, replace)
+            finally:
+                _remove(folder, first)
+
+    def _temporary(self, folder: int, name: bytes) -> bytes:
+        temporary = b".longhold-%s.part" % hashlib.sha256(self._run + b"/" + name).hexdigest()[:24].encode()
+        _remove(folder, temporary)
+        return temporary
+
+
+def _write(descriptor: int, data: bytes | memoryview, position: int) -> None:
+    while (written := os.pwrite(descriptor, data, position)) < len(data):
+        data, position = memoryview(data)[written:], position + written
+
+
+def _write_sparse(descriptor: int, chunk: bytes | memoryview, position: int) -> None:
+    data = bytes(chunk)
+    if _ZEROS.startswith(data):
+        return
+    start = 0
+    for block in range(-position % len(_HOLE), len(data), len(_HOLE)):
+        if _HOLE.startswith(data[block : block + len(_HOLE)]):
+            if start < block:
+                _write(descriptor, data[start:block], position + start)
+            start = block + len(_HOLE)
+    _write(descriptor, data[start:], position + start)
+
+
+def _rename(temporary: bytes, folder: int, name: bytes, replace: bool) -> None:
+    if not replace:
+        try:
+            os.link(temporary, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+            return
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS or exists(folder, name):
+                raise
+    os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _remove(folder: int, name: bytes) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)
+
+
+def exists(folder: int, name: bytes) -> bool:
+    return os.access(name, os.F_OK, dir_fd=folder, effective_ids=True, follow_symlinks=False)
+
+
+def sync_volume(path: bytes) -> None:
+    """One flush for all the files under `path`; a sync for each would take many times as long."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,130 @@
+"""Errors meant for people. Each has a stable code, names the thing and the cause, and may say what to do."""
+
+from importlib.util import find_spec
+
+
+class LongholdError(Exception):
+    """Something could not be done."""
+
+    code = "failed"
+    exit_code = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message}. {hint}" if hint else message)
+
+
+class UsageError(LongholdError):
+    """The request itself is wrong."""
+
+    code = "usage"
+    exit_code = 2
+
+
+class SettingsError(UsageError):
+    """A setting is unknown or has a wrong value."""
+
+    code = "settings"
+
+
+class MissingExtra(LongholdError):
+    """The settings ask for a package that is not installed."""
+
+    code = "missing-extra"
+
+
+class NotFound(LongholdError):
+    """No such holding, version, path or job."""
+
+    code = "not-found"
+
+
+class Conflict(LongholdError):
+    """The request clashes with what is there: a label is taken, or a job has ended."""
+
+    code = "conflict"
+
+
+class DiskFull(LongholdError):
+    """A volume has no room left."""
+
+    code = "disk-full"
+
+
+class Damaged(LongholdError):
+    """Stored bytes are not what was written."""
+
+    code = "damaged"
+
+
+class TryAgain(LongholdError):
+    """A fault that may pass. A task that meets one runs again after a delay."""
+
+    code = "try-again"
+
+
+class CatalogError(LongholdError):
+    """The catalog cannot be opened or used."""
+
+    code = "catalog"
+
+
+class CatalogDamaged(CatalogError):
+    """The catalog's file is corrupt."""
+
+    code = "catalog-damaged"
+
+
+class CatalogMismatch(CatalogError):
+    """The catalog is behind its store, or belongs to another archive."""
+
+    code = "catalog-mismatch"
+
+
+class JobFailed(LongholdError):
+    """A job failed or was cancelled. `Archive.job` and `Archive.findings` tell more."""
+
+    code = "job-failed"
+
+    def __init__(self, job_id: int, message: str) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a job, which can be resumed."""
+
+    def __init__(self, job_id: int) -> None:
+        super().__init__(job_id)
+        self.job_id = job_id
+
+
+class StoreError(LongholdError):
+    """A store refused a call, and would refuse it again."""
+
+    code = "store"
+
+
+class ObjectMissing(StoreError):
+    """The store is up and does not have the object."""
+
+    code = "object-missing"
+
+
+class ObjectExists(StoreError):
+    """The key is taken, and objects are written once."""
+
+    code = "object-exists"
+
+
+class StoreUnavailable(TryAgain):
+    """The store is down or not mounted."""
+
+    code = "store-unavailable"
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise MissingExtra(
+            f"{extra} support needs the package {module}, which is not installed",
+            f"In longhold's folder, run: pip install '.[{extra}]'",
+        )

@@ -1,0 +1,93 @@
+"""Run a job to its end in this process, with helper processes when it is large."""
+
+import logging
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from longhold.catalog import tasks
+from longhold.errors import LongholdError
+from longhold.jobs.queue import JobQueue
+from longhold.jobs.worker import Worker
+from longhold.model import ACTIVE_STATES, Job
+
+Progress = Callable[[Job], None]
+
+_WATCH_SECONDS = 0.1
+_IDLE_SECONDS = 0.02
+# Below this, the work is done before a helper has started.
+_FILES_WORTH_HELP = 4000
+_SIZE_WORTH_HELP = 64 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+def work_until_ended(queue: JobQueue, worker: Worker, job_id: int) -> Job:
+    while True:
+        if not worker.run_next(job_id):
+            if (job := queue.get(job_id)).state not in ACTIVE_STATES:
+                return job
+            time.sleep(_WATCH_SECONDS if job.waiting_for else _IDLE_SECONDS)
+
+
+class Crew:
+    """While the block runs, reports the job's progress and starts helpers as its tasks pile up.
+
+    A helper reads `briefing` as one line of standard input, and must exit when that input closes.
+    """
+
+    def __init__(
+        self, queue: JobQueue, job_id: int, command: Sequence[str], briefing: bytes, progress: Progress | None
+    ) -> None:
+        self._queue = queue
+        self._job_id = job_id
+        self._command = command
+        self._briefing = briefing
+        self._progress = progress
+        self._helpers: list[subprocess.Popen[bytes]] = []
+        self._stop = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="longhold-crew", daemon=True)
+
+    def __enter__(self) -> None:
+        self._watcher.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._watcher.join()
+        for helper in self._helpers:
+            helper.kill()
+        for helper in self._helpers:
+            helper.communicate()
+
+    def _watch(self) -> None:
+        # Helpers inherit this, so Ctrl-C is handled once, by the process that the user started.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        while not self._stop.wait(_WATCH_SECONDS):
+            if not self._progress and len(self._helpers) + 1 == self._queue.settings.workers:
+                return
+            try:
+                job = self._queue.get(self._job_id)
+                if self._progress:
+                    self._progress(job)
+                self._hire(job)
+            except (LongholdError, OSError) as error:
+                log.debug("cannot watch job %s: %s", self._job_id, error)
+
+    def _hire(self, job: Job) -> None:
+        wanted, tally = self._queue.settings.workers - 1, job.tally
+        is_large = (
+            tally.planned_files - tally.files >= _FILES_WORTH_HELP
+            or tally.planned_size - tally.size >= _SIZE_WORTH_HELP
+        )
+        if is_large and len(self._helpers) < wanted:
+            with self._queue.catalog.reading() as tx:
+                wanted = min(wanted, tasks.count(tx, self._job_id) - 1)
+            while len(self._helpers) < wanted:
+                helper = subprocess.Popen(self._command, stdin=subprocess.PIPE, bufsize=0)
+                self._helpers.append(helper)
+                assert helper.stdin
+                with suppress(BrokenPipeError):
+                    helper.stdin.write(self._briefing + b"\n")

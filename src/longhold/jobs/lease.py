@@ -1,0 +1,153 @@
+"""A worker's hold on one task: all that a task's code sees of the job system."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import msgspec
+
+from longhold.catalog import Catalog, Transaction, jobs, tasks
+from longhold.catalog.columns import now
+from longhold.errors import LongholdError
+from longhold.model import Finding, Tally
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.3
+
+log = logging.getLogger(__name__)
+
+
+class LeaseLost(Exception):
+    """The job was cancelled or has failed, or another worker has taken the task over."""
+
+
+class Wait(Exception):
+    """Raised by a task to give its worker back and run again later. It does not count as a failure."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+def lock_name(*parts: str) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()
+
+
+class Lease:
+    def __init__(self, catalog: Catalog, task: tasks.Task, payload: bytes, seconds: float) -> None:
+        self.task = task
+        self.job_id = task.job_id
+        self.completed = False
+        self._catalog = catalog
+        self._payload = payload
+        self._seconds = seconds
+        self._files = self._size = 0
+        self._lost = False
+
+    def payload(self, kind: type[T]) -> T:
+        return msgspec.msgpack.decode(self._payload, type=kind)
+
+    def request(self, kind: type[T]) -> T:
+        with self._catalog.reading() as tx:
+            return msgspec.msgpack.decode(jobs.request_of(tx, self.job_id), type=kind)
+
+    def context(self, kind: type[T]) -> T:
+        with self._catalog.reading() as tx:
+            body = jobs.context_of(tx, self.job_id)
+        if body is None:
+            raise LeaseLost  # The job was started afresh.
+        return msgspec.msgpack.decode(body, type=kind)
+
+    def pages(self, kind: type[T], backwards: bool = False) -> Iterator[T]:
+        last = None
+        while True:
+            with self._catalog.reading() as tx:
+                page = jobs.next_page(tx, self.job_id, last, backwards)
+            if page is None:
+                return
+            last = page[0]
+            yield msgspec.msgpack.decode(page[1], type=kind)
+
+    def advance(self, files: int = 0, size: int = 0) -> None:
+        """Report progress. Long work calls this often: it is where a cancelled task stops."""
+        if self._lost:
+            raise LeaseLost
+        self._files += files
+        self._size += size
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """A write that happens only if the lease still holds."""
+        with self._catalog.writing() as tx:
+            if not tasks.is_held(tx, self.task):
+                raise LeaseLost
+            yield tx
+
+    def report(self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()) -> None:
+        """Add to the job's results and queue `work` tasks, while this task goes on."""
+        with self.transaction() as tx:
+            self._report(tx, tally, findings, work)
+
+    @contextmanager
+    def completing(
+        self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()
+    ) -> Iterator[Transaction]:
+        """The task's last write: its results and its end are committed together, or neither is."""
+        with self.transaction() as tx:
+            yield tx
+            self._report(tx, tally, findings, work)
+            tasks.remove(tx, self.task)
+            if self.task.step == "finish":
+                job = jobs.get(tx, self.job_id)
+                assert job
+                jobs.end(tx, job.id, "partial" if job.tally.is_partial else "done")
+            elif not tasks.any_left(tx, self.job_id):
+                tasks.add(tx, self.job_id, "finish")
+        self.completed = True
+
+    def complete(self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()) -> None:
+        with self.completing(tally, findings, work):
+            pass
+
+    def _report(
+        self, tx: Transaction, tally: Tally, findings: Sequence[Finding], work: Iterable[object]
+    ) -> None:
+        jobs.report(tx, self.job_id, tally, findings)
+        for payload in work:
+            tasks.add(tx, self.job_id, "work", msgspec.msgpack.encode(payload))
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Renew the lease, and publish progress, until the block ends."""
+        stop = threading.Event()
+        keeper = threading.Thread(target=self._keep, args=(stop,), name="longhold-lease", daemon=True)
+        keeper.start()
+        try:
+            yield
+        finally:
+            stop.set()
+        keeper.join()
+
+    def _keep(self, stop: threading.Event) -> None:
+        published, renewed = (0, 0), time.monotonic()
+        while not self._lost and not stop.wait(min(_TICK_SECONDS, self._seconds / 4)):
+            progress = self._files, self._size
+            try:
+                if progress == published and time.monotonic() < renewed + self._seconds / 4:
+                    with self._catalog.reading() as tx:
+                        self._lost = not tasks.is_held(tx, self.task)
+                    continue
+                with self._catalog.writing() as tx:
+                    until = now() + timedelta(seconds=self._seconds)
+                    self._lost = not tasks.renew(tx, self.task, until, *progress)
+                    jobs.change(tx, self.job_id)
+                published, renewed = progress, time.monotonic()
+            except LongholdError as error:
+                # The task meets the same fault when it commits, and reports it.
+                log.debug("cannot renew the lease of task %s: %s", self.task.id, error)

@@ -1,0 +1,126 @@
+"""The life of a job: submit, look, cancel, run again, and notice that its process has gone."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+import msgspec
+
+from longhold.catalog import Catalog, Transaction, jobs, tasks
+from longhold.catalog.columns import now
+from longhold.config.settings import JobSettings
+from longhold.errors import Conflict, NotFound
+from longhold.jobs.lease import Lease, Wait
+from longhold.jobs.presence import Presence
+from longhold.model import ACTIVE_STATES, Finding, Job, Step
+
+_RESUMABLE = ("interrupted", "failed", "cancelled")
+_PAGE = 100
+_LOCK_POLL_SECONDS = 0.3
+
+
+class JobQueue:
+    def __init__(self, catalog: Catalog, presence: Presence, settings: JobSettings) -> None:
+        self.catalog = catalog
+        self.presence = presence
+        self.settings = settings
+
+    def submit(
+        self, kind: str, owner: str, label: str | None, request: object, pages: Iterable[bytes] = ()
+    ) -> int:
+        """Queue a job for this process. The same request as a job that was cut short resumes that job."""
+        body = msgspec.msgpack.encode(request)
+        fingerprint = hashlib.sha256(msgspec.msgpack.encode((kind, owner, body))).hexdigest()
+        with self.catalog.writing() as tx:
+            earlier = jobs.newest_like(tx, fingerprint)
+            if earlier and earlier.state in _RESUMABLE:
+                return self._queue(tx, earlier.id, "resumed")
+            job_id = jobs.add(tx, kind, owner, label, body, fingerprint)
+            jobs.add_pages(tx, job_id, pages)
+            return self._queue(tx, job_id, "queued")
+
+    def requeue(self, job_id: int) -> None:
+        with self.catalog.writing() as tx:
+            job = _require(tx, job_id)
+            if job.state in ACTIVE_STATES:
+                raise Conflict(f"job {job_id} is still running")
+            if job.state == "done":
+                raise Conflict(f"job {job_id} is done, so there is nothing to retry")
+            self._queue(tx, job_id, "resumed")
+
+    def _queue(self, tx: Transaction, job_id: int, step: str) -> int:
+        jobs.clear_results(tx, job_id)
+        jobs.change(tx, job_id, state="queued", runner=self.presence.name)
+        jobs.add_step(tx, job_id, step)
+        tasks.add(tx, job_id, "plan")
+        return job_id
+
+    def cancel(self, job_id: int) -> None:
+        self.get(job_id)
+        with self.catalog.writing() as tx:
+            job = _require(tx, job_id)
+            if job.state not in (*ACTIVE_STATES, "interrupted"):
+                raise Conflict(f"job {job_id} has already ended ({job.state})")
+            jobs.end(tx, job_id, "cancelled")
+
+    def interrupt(self, job_id: int) -> None:
+        with self.catalog.writing() as tx:
+            if _require(tx, job_id).state in ACTIVE_STATES:
+                jobs.end(tx, job_id, "interrupted")
+
+    def take_lock(self, lease: Lease, name: str, activity: str) -> None:
+        """Hold the lock until the lease's job ends. While another job has it, the task waits."""
+        self.notice_interrupted()
+        with lease.transaction() as tx:
+            if (holder := jobs.lock_holder(tx, name)) not in (None, lease.job_id):
+                raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
+            jobs.change(tx, lease.job_id, lock_name=name)
+
+    def notice_interrupted(self) -> None:
+        """End the jobs whose process has gone, which frees their locks and reserved keys."""
+        with self.catalog.reading() as tx:
+            if not any(map(self._has_gone, jobs.runners(tx))):
+                return
+        with self.catalog.writing() as tx:
+            for runner in filter(self._has_gone, jobs.runners(tx)):
+                jobs.end(tx, runner.job_id, "interrupted")
+
+    def _has_gone(self, runner: jobs.Runner) -> bool:
+        alive = self.presence.is_alive(runner.name)
+        if alive is None:
+            return now() > runner.seen + timedelta(seconds=self.settings.lease_seconds)
+        return not alive
+
+    def get(self, job_id: int) -> Job:
+        with self.catalog.reading() as tx:
+            return _require(tx, job_id)
+
+    def newest_first(self) -> Iterator[Job]:
+        before = None
+        while True:
+            with self.catalog.reading() as tx:
+                page = jobs.page(tx, before, _PAGE)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            before = page[-1].id
+
+    def steps(self, job_id: int) -> list[Step]:
+        with self.catalog.reading() as tx:
+            return jobs.steps_of(tx, _require(tx, job_id).id)
+
+    def findings(self, job_id: int) -> Iterator[Finding]:
+        after = 0
+        while True:
+            with self.catalog.reading() as tx:
+                page = jobs.findings_page(tx, job_id, after)
+            yield from (finding for _, finding in page)
+            if len(page) < jobs.PAGE:
+                return
+            after = page[-1][0]
+
+
+def _require(tx: Transaction, job_id: int) -> Job:
+    if 0 < job_id < 2**63 and (job := jobs.get(tx, job_id)):
+        return job
+    raise NotFound(f"there is no job {job_id}", "`longhold status` lists the jobs.")

@@ -1,0 +1,167 @@
+"""The things that an archive holds and does, as plain values."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
+
+# "hardlink" is a further name of a file. "gone" occurs only in pack indexes, where it ends an entry.
+Kind = Literal["file", "hardlink", "symlink", "directory", "gone"]
+JobState = Literal["queued", "running", "done", "partial", "failed", "cancelled", "interrupted"]
+# "damaged" has lost known files. "broken" is cut, or has lost its index or tar headers.
+CopyState = Literal["good", "damaged", "broken", "missing"]
+# Whatever failed or was skipped makes a job partial. A note does not.
+Severity = Literal["failed", "skipped", "note"]
+
+ACTIVE_STATES = ("queued", "running")
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """A file, link or directory, and where its content lies."""
+
+    path: bytes
+    kind: Kind
+    size: int = 0
+    mode: int = 0
+    uid: int = 0
+    gid: int = 0
+    mtime: int = 0  # Whole seconds: file systems hold dates whose nanoseconds overflow 64 bits.
+    mtime_nsec: int = 0
+    ctime_ns: int = 0
+    inode: int = 0
+    sha256: bytes | None = None
+    offset: int = 0
+    sparse: bool = False
+    shared: bool = False  # The file had several names.
+    target: bytes | None = None
+    content_pack: int | None = None  # Set when an earlier pack holds the content of a hard link.
+    xattrs: dict[bytes, bytes] | None = None
+    pack: int = 0  # The pack whose index lists this entry.
+    since: int = 0
+    until: int | None = None  # The first version that no longer shows it.
+
+    @property
+    def mtime_ns(self) -> int:
+        return self.mtime * 1_000_000_000 + self.mtime_nsec
+
+    @property
+    def has_content(self) -> bool:
+        return self.sha256 is not None
+
+    @property
+    def location(self) -> tuple[int, int]:
+        """Pack and offset of the content. Names of one file share a location."""
+        return self.content_pack or self.pack, self.offset
+
+
+class Version(Struct, frozen=True):
+    """What a holding showed after one put. The totals count all that it shows, not only what it added."""
+
+    number: int
+    created: datetime
+    source: bytes  # The deepest path that holds all that this put was given.
+    base: bytes  # `get` lays files out relative to this directory.
+    finished: bool
+    files: int
+    links: int
+    directories: int
+    size: int
+    unreadable_packs: int  # Packs whose entries a rebuild could not learn.
+
+
+class Holding(Struct, frozen=True):
+    id: int
+    uid: str
+    label: str
+    owner: str
+    group: str
+    created: datetime
+    tags: dict[str, str]
+    newest: Version
+
+
+class Pack(Struct, frozen=True):
+    """What is needed to find a pack in a store and to check it."""
+
+    id: str
+    size: int
+    adler32: int
+    index_offset: int
+    index_size: int
+    index_sha256: str
+
+
+class Finding(Struct, frozen=True):
+    """Something that a person should know about one path, or about a job as a whole."""
+
+    severity: Severity
+    code: str
+    path: bytes | None
+    reason: str
+
+
+class Tally(Struct):
+    """What a job has set out to do and has done. Tasks report their parts, which add up."""
+
+    planned_files: int = 0
+    planned_size: int = 0
+    files: int = 0
+    size: int = 0
+    links: int = 0
+    directories: int = 0
+    packs: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    notes: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def count(self, entry: Entry) -> None:
+        if entry.kind == "file":
+            self.files += 1
+            self.size += entry.size
+        elif entry.kind == "hardlink":
+            self.files += 1
+        elif entry.kind == "symlink":
+            self.links += 1
+        elif entry.kind == "directory":
+            self.directories += 1
+        else:
+            self.removed += 1
+
+    def count_finding(self, finding: Finding) -> None:
+        self.failed += finding.severity == "failed"
+        self.skipped += finding.severity == "skipped"
+        self.notes += finding.severity == "note"
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.failed or self.skipped)
+
+
+class Job(Struct, frozen=True):
+    id: int
+    kind: str
+    state: JobState
+    owner: str
+    label: str | None
+    version: int | None
+    created: datetime
+    ended: datetime | None
+    error: str | None
+    error_code: str | None
+    tally: Tally = field(default_factory=Tally)
+    planning: bool = False  # The planned figures are still growing.
+    waiting_for: str | None = None
+
+
+class Step(Struct, frozen=True):
+    """One line of a job's history."""
+
+    time: datetime
+    name: str
+    detail: str

@@ -1,0 +1,86 @@
+"""File names are bytes; labels and tags are text. This module checks them and shows them safely."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from longhold.errors import UsageError
+
+MAX_TEXT_LENGTH = 255
+
+_SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_UNESCAPED = {escape.encode(): char.encode() for char, escape in _SHORT_ESCAPES.items()}
+_ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[\\nrt])")
+
+
+def as_text(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+def as_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def show(name: bytes | str) -> str:
+    """One printable line, with the escapes of the shell's $'...'."""
+    text = as_text(name) if isinstance(name, bytes) else name
+    if text.isprintable() and "\\" not in text:
+        return text
+    return "".join(map(_show_character, text))
+
+
+def _show_character(char: str) -> str:
+    if char in _SHORT_ESCAPES:
+        return _SHORT_ESCAPES[char]
+    return char if char.isprintable() else "".join(f"\\x{byte:02x}" for byte in as_bytes(char))
+
+
+def unshow(shown: bytes) -> bytes:
+    """The name that `show` would print as `shown`."""
+    return _ESCAPE.sub(lambda found: _UNESCAPED.get(found[0]) or bytes([int(found[0][2:], 16)]), shown)
+
+
+def is_control(char: str) -> bool:
+    """True for control characters, line breaks and bytes that were not UTF-8."""
+    return unicodedata.category(char) in {"Cc", "Cs", "Zl", "Zp"}
+
+
+def check_text(what: str, text: str) -> None:
+    """Refuse a label or tag that could not be typed and told apart later."""
+    if not text.strip():
+        raise UsageError(f"the {what} is empty")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise UsageError(f"the {what} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH}")
+    if any(map(is_control, text)):
+        raise UsageError(f"the {what} '{show(text)}' holds a control character or is not UTF-8")
+    if text != text.strip():
+        raise UsageError(f"the {what} '{show(text)}' begins or ends with a blank")
+
+
+def split(path: bytes) -> tuple[bytes, bytes]:
+    """The folder, with its closing slash, and the name."""
+    cut = path.rfind(b"/") + 1
+    return path[:cut], path[cut:]
+
+
+def as_folder(path: bytes) -> bytes:
+    return path if path.endswith(b"/") else path + b"/"
+
+
+def parent(path: bytes) -> bytes:
+    return path[: path.rfind(b"/")] or b"/"
+
+
+def lineage(path: bytes) -> Iterator[bytes]:
+    """The absolute path and each directory above it, short of the root."""
+    while path != b"/":
+        yield path
+        path = parent(path)
+
+
+def is_within(path: bytes, top: bytes) -> bool:
+    return path == top or path.startswith(as_folder(top))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""The near-line door: put and get trees of files by path."""

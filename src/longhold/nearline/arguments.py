@@ -1,0 +1,63 @@
+"""Paths and patterns as callers give them: one or many, as text, bytes or path objects."""
+
+import grp
+import hashlib
+import os
+import pwd
+from collections.abc import Iterable, Iterator
+
+from longhold.disk.cursor import resolve
+from longhold.errors import UsageError
+from longhold.names import show
+from longhold.nearline.roots import Roots, common_path
+from longhold.nearline.walk import Excludes
+
+AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Paths = AnyPath | Iterable[AnyPath]
+
+
+def encoded(paths: Paths) -> Iterator[bytes]:
+    for path in map(os.fsencode, [paths] if isinstance(paths, str | bytes | os.PathLike) else paths):
+        # An unset shell variable must not come to mean the working directory.
+        if not path or 0 in path:
+            raise UsageError(f"'{show(path)}' is not a path")
+        yield path
+
+
+def resolved(paths: Paths) -> Iterator[bytes]:
+    for path in encoded(paths):
+        try:
+            yield resolve(path)
+        except FileNotFoundError as error:
+            raise UsageError(f"{show(path)} is relative, and the working directory is gone") from error
+
+
+def exclude_patterns(patterns: Paths) -> list[bytes]:
+    anchored = [Excludes.anchored(pattern) for pattern in encoded(patterns)]
+    Excludes(anchored)  # Refuse a bad pattern before there is a job.
+    return anchored
+
+
+def summarise(roots: Roots) -> tuple[bytes, bytes]:
+    """The deepest path that holds all the roots, and a digest of them."""
+    source, digest = None, hashlib.sha256()
+    for root in roots:
+        source = common_path(source, root)
+        digest.update(root + b"\0")
+    if source is None:
+        raise UsageError("no path was given")
+    return source, digest.digest()
+
+
+def current_user() -> str:
+    try:
+        return show(pwd.getpwuid(os.geteuid()).pw_name)
+    except KeyError:
+        return str(os.geteuid())
+
+
+def current_group() -> str:
+    try:
+        return show(grp.getgrgid(os.getegid()).gr_name)
+    except KeyError:
+        return str(os.getegid())

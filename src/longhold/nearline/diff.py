@@ -1,0 +1,205 @@
+"""Answer "may I delete this from disk?" by comparing content."""
+
+import os
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from longhold.care.inspection import drain
+from longhold.care.reading import read_from_copy
+from longhold.care.reliance import Reliance
+from longhold.care.vault import Vault
+from longhold.catalog import entries
+from longhold.disk.cursor import Cursor
+from longhold.disk.reading import OpenFile, kind_of, reason, special
+from longhold.errors import NotFound, StoreUnavailable
+from longhold.iterate import batched
+from longhold.model import Entry, Finding, Holding, Tally, Version
+from longhold.names import as_folder, show, split
+from longhold.nearline.walk import Excludes, Found, OwnPlaces, Walk, is_gone
+
+# Every state but "only-archived" stands in the way of deleting.
+State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
+
+
+class Difference(NamedTuple):
+    state: State
+    path: bytes
+    reason: str
+
+
+class Comparison:
+    """Iterate once for the differences. `safe` is the answer; asking for it finishes the comparison."""
+
+    def __init__(
+        self,
+        vault: Vault,
+        holding: Holding,
+        version: Version,
+        path: bytes,
+        excludes: Excludes,
+        own: OwnPlaces,
+        read_back: bool,
+        progress: Callable[[Tally], None] | None,
+    ) -> None:
+        self.holding = holding
+        self.version = version
+        self.path = path
+        self.matched = Tally()
+        self.counts: Counter[State] = Counter()
+        self._vault = vault
+        self._reliance = Reliance(vault)
+        self._excludes = excludes
+        self._own = own
+        self._read_back = read_back
+        self._progress = progress
+        self._read = Tally()
+        self._complete = False
+        self.archived_path = self._counterpart()
+        self._differences = self._compare()
+
+    def __iter__(self) -> Iterator[Difference]:
+        for difference in self._differences:
+            self.counts[difference.state] += 1
+            yield difference
+
+    @property
+    def safe(self) -> bool:
+        for _ in self:
+            pass
+        return self._complete and self.counts.keys() <= {"only-archived"}
+
+    def _counterpart(self) -> bytes:
+        """The path itself or, for a tree that was moved or restored elsewhere, its place in the holding."""
+        with Cursor() as cursor:
+            try:
+                is_directory = stat.S_ISDIR(cursor.lstat(self.path).st_mode)
+            except OSError as error:
+                raise NotFound(f"cannot look at {show(self.path)}: {reason(error)}") from error
+            base, source = self.version.base, self.version.source
+            for candidate in (self.path, as_folder(base) + split(self.path)[1]):
+                if entries.exists(
+                    self._vault.catalog.reading, self.holding.id, self.version.number, candidate
+                ):
+                    return candidate
+            if not is_directory or self.path.startswith(as_folder(source)):
+                return self.path
+            for top in (base, b"/"):
+                if not is_gone(cursor, as_folder(self.path) + source[len(as_folder(top)) :]):
+                    return top
+            return source
+
+    def _compare(self) -> Iterator[Difference]:
+        findings: list[Finding] = []
+        with Cursor() as cursor:
+            for found in batched(Walk([self.path], self._excludes, self._own, findings.append), entries.PAGE):
+                yield from self._compare_page(cursor, found)
+                yield from _unreadable(findings)
+            yield from _unreadable(findings)
+            reading, top = self._vault.catalog.reading, self.archived_path
+            for entry in entries.beneath(reading, self.holding.id, self.version.number, top):
+                if is_gone(cursor, path := _moved(entry.path, top, self.path)):
+                    yield Difference("only-archived", path, "it is in the archive, and not on disk")
+        self._complete = True
+
+    def _compare_page(self, cursor: Cursor, found: list[Found]) -> Iterator[Difference]:
+        names = [_moved(path, self.path, self.archived_path) for path, _ in found]
+        with self._vault.catalog.reading() as tx:
+            known = entries.lookup(tx, self.holding.id, self.version.number, names)
+        same: dict[bytes, Entry] = {}
+        for (path, status), name in zip(found, names, strict=True):
+            if entry := known.get(name):
+                if difference := self._compare_content(cursor, path, status, entry) or self._check(
+                    path, entry
+                ):
+                    yield difference
+                else:
+                    same[path] = entry
+            elif kind_of(status) is None:
+                yield Difference("new", path, special(path, status).reason)
+            elif not (stat.S_ISDIR(status.st_mode) and self._leads_to_entries(name)):
+                yield Difference("new", path, "it is not in the archive")
+        lost = self._lost(list(same.values())) if self._read_back else {}
+        for path, entry in same.items():
+            if entry.has_content and entry.location in lost:
+                yield Difference("unsafe", path, lost[entry.location])
+            else:
+                self.matched.count(entry)
+
+    def _leads_to_entries(self, directory: bytes) -> bool:
+        """Files that were put one by one have no entry for their directory."""
+        return entries.exists(self._vault.catalog.reading, self.holding.id, self.version.number, directory)
+
+    def _compare_content(
+        self, cursor: Cursor, path: bytes, status: os.stat_result, entry: Entry
+    ) -> Difference | None:
+        kind, archived_kind = kind_of(status), "file" if entry.has_content else entry.kind
+        if kind != archived_kind:
+            return Difference("changed", path, f"the archive has a {archived_kind} here")
+        try:
+            folder, name = cursor.locate(path)
+            if kind == "symlink" and os.readlink(name, dir_fd=folder) != entry.target:
+                return Difference("changed", path, "the link has another target")
+            if kind == "file":
+                with OpenFile(folder, name) as file:
+                    if file.status.st_size != entry.size or file.sha256(self._advance) != entry.sha256:
+                        return Difference("changed", path, "its content differs")
+                self._read.files += 1
+        except OSError as error:
+            return Difference("unreadable", path, reason(error))
+        return None
+
+    def _check(self, path: bytes, entry: Entry) -> Difference | None:
+        newest = self.holding.newest
+        if entry.since == newest.number and not newest.finished:
+            # A resumed put may still replace it, and leave no version that shows this content.
+            return Difference("unsafe", path, f"the put of version {newest.number} has not finished")
+        having = self._reliance.stores_holding(entry)
+        for store in self._vault.policy.copies:
+            if store in self._reliance.stores_down:
+                return Difference("unsafe", path, f"the store '{store}' is down")
+            if store not in having:
+                advice = "`longhold migrate` makes missing copies" if having else "put it again"
+                return Difference("unsafe", path, f"the store '{store}' has no good copy; {advice}")
+            if not all(self._reliance.has_record(store, pack) for pack in {entry.pack, entry.location[0]}):
+                return Difference("unsafe", path, f"the store '{store}' lacks the record of its pack")
+        return None
+
+    def _lost(self, same: list[Entry]) -> dict[tuple[int, int], str]:
+        """Read each copy that the policy asks for, since this may be the last chance to find it rotten."""
+        by_pack: dict[int, dict[int, Entry]] = defaultdict(dict)
+        for entry in same:
+            if entry.has_content:
+                by_pack[entry.location[0]][entry.offset] = entry
+        lost: dict[tuple[int, int], str] = {}
+        for number, by_offset in by_pack.items():
+            files, stored = [by_offset[offset] for offset in sorted(by_offset)], self._vault.locate(number)[0]
+            assert stored
+            for store in self._vault.policy.copies:
+                try:
+                    failed, why = read_from_copy(
+                        self._vault, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
+                    )
+                except StoreUnavailable as error:
+                    failed, why = files, str(error)
+                lost |= {file.location: why for file in failed}
+        return lost
+
+    def _advance(self, size: int) -> None:
+        self._read.size += size
+        if self._progress:
+            self._progress(self._read)
+
+
+def _moved(path: bytes, old_top: bytes, new_top: bytes) -> bytes:
+    return new_top if path == old_top else as_folder(new_top) + path[len(as_folder(old_top)) :]
+
+
+def _unreadable(findings: list[Finding]) -> Iterator[Difference]:
+    for finding in findings:
+        if finding.code == "own-home":
+            yield Difference("unsafe", finding.path or b"", "the archive itself lies here")
+        else:
+            yield Difference("unreadable", finding.path or b"", finding.reason)
+    findings.clear()

@@ -1,0 +1,107 @@
+"""The get job."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import msgspec
+from msgspec import Struct
+
+from longhold.care.vault import Vault
+from longhold.catalog import entries, jobs
+from longhold.catalog.spill import Spill
+from longhold.disk.writing import sync_volume
+from longhold.errors import LongholdError
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.model import Entry, Tally
+from longhold.nearline.get_delivery import Delivery
+from longhold.nearline.get_directories import DirectoryMaker, finish_directories
+from longhold.nearline.get_target import Placement
+from longhold.nearline.selection import Selection, selected
+
+_BATCH_ENTRIES = 4000
+_BATCH_SIZE = 128 * 2**20
+
+
+class GetRequest(Struct):
+    selection: Selection
+    placement: Placement
+
+
+class Get:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def plan(self, lease: Lease) -> None:
+        request, catalog = lease.request(GetRequest), self._vault.catalog
+        selection = request.selection
+        with lease.transaction() as tx:
+            context = msgspec.msgpack.encode(request.placement)
+            jobs.change(tx, lease.job_id, version=selection.version, context=context)
+        lease.report(Tally(), selection.findings)
+        with request.placement.open(create=True) as target, Spill() as shared:
+            maker = DirectoryMaker(catalog, lease, target, selection)
+            for page in batched(selected(catalog, selection), 2 * entries.PAGE):
+                made, findings = maker.make_for(page)
+                shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
+                batches = list(_batches([entry] for entry in page if not entry.shared))
+                lease.report(made + _planned(batches), findings, batches)
+            for batch in _batches(_names_together(shared), in_order=True):
+                lease.report(_planned([batch]), work=[batch])
+
+    def work(self, lease: Lease) -> None:
+        with lease.context(Placement).open() as target:
+            delivery = Delivery(self._vault, target, lease)
+            delivery.deliver(lease.payload(list[Entry]))
+        lease.complete(delivery.tally, delivery.findings)
+
+    def finish(self, lease: Lease) -> None:
+        placement = lease.context(Placement)
+        with placement.open() as target:
+            finish_directories(lease, target)
+        try:
+            sync_volume(placement.directory)
+        except OSError as error:
+            raise placement.unusable(error) from error
+        with self._vault.catalog.reading() as tx:
+            job = jobs.get(tx, lease.job_id)
+        if job and job.tally.failed and not (job.tally.files or job.tally.links or job.tally.unchanged):
+            raise LongholdError("no file was restored")
+
+
+def _location_key(entry: Entry) -> bytes:
+    return b"".join(number.to_bytes(8) for number in entry.location) + entry.path
+
+
+def _names_together(shared: Spill) -> Iterator[list[Entry]]:
+    for _, group in groupby(shared.items(), key=lambda pair: pair[0][:16]):
+        yield [msgspec.msgpack.decode(value, type=Entry) for _, value in group]
+
+
+def _batches(files: Iterable[list[Entry]], in_order: bool = False) -> Iterator[list[Entry]]:
+    """Each batch is of links, or of files from one pack. The names of one file stay together.
+
+    If `files` come `in_order` of their packs, only one batch is held at a time.
+    """
+    filling: dict[int, list[Entry]] = defaultdict(list)
+    sizes: dict[int, int] = defaultdict(int)
+    for names in files:
+        first = names[0]
+        if first.kind == "directory":
+            continue
+        pack = (first.content_pack or first.pack) if first.has_content else 0
+        if in_order and filling and pack not in filling:
+            yield filling.popitem()[1]
+        filling[pack] += names
+        sizes[pack] += first.size
+        if len(filling[pack]) >= _BATCH_ENTRIES or sizes[pack] >= _BATCH_SIZE:
+            sizes[pack] = 0
+            yield filling.pop(pack)
+    yield from filling.values()
+
+
+def _planned(batches: list[list[Entry]]) -> Tally:
+    of_files = [batch for batch in batches if batch[0].has_content]
+    sizes = (sum({entry.offset: entry.size for entry in batch}.values()) for batch in of_files)
+    return Tally(planned_files=sum(map(len, of_files)), planned_size=sum(sizes))

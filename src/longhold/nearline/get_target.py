@@ -1,0 +1,117 @@
+"""The directory that a get writes into: where each entry goes, and what is there already."""
+
+import errno
+import os
+from typing import Literal
+
+from msgspec import Struct
+
+from longhold.config.volumes import disk_full, is_full
+from longhold.disk.cursor import Cursor
+from longhold.disk.reading import Changed, OpenFile, kind_of, reason
+from longhold.disk.writing import exists
+from longhold.errors import LongholdError
+from longhold.model import Entry, Finding
+from longhold.names import as_folder, show
+
+# What a get does about an entry. "conflict" and "blocked" fail it.
+Action = Literal["restore", "replace", "present", "conflict", "blocked"]
+
+_REASONS = {
+    "conflict": "something else is there already; --overwrite replaces it",
+    "blocked": "a directory is there already, and directories are never replaced",
+}
+
+
+class Placement(Struct):
+    """Entries go into `directory`, by their paths from `base` on."""
+
+    directory: bytes
+    base: bytes
+    overwrite: bool
+
+    def destination(self, path: bytes) -> bytes:
+        return as_folder(self.directory) + path[len(as_folder(self.base)) :]
+
+    def open(self, create: bool = False) -> "Target":
+        try:
+            if create and not os.path.lexists(self.directory):
+                os.makedirs(self.directory, exist_ok=True)
+            return Target(self)
+        except OSError as error:
+            raise self.unusable(error) from error
+
+    def unusable(self, error: OSError) -> LongholdError:
+        title = f"the target {show(self.directory)}"
+        if is_full(error):
+            return disk_full(self.directory, title)
+        return LongholdError(f"cannot use {title}: {reason(error)}")
+
+
+class Target(Cursor):
+    """Takes the paths of entries. No link under the target is followed, whoever made it."""
+
+    def __init__(self, placement: Placement) -> None:
+        super().__init__(placement.directory)
+        self.overwrite = placement.overwrite
+        self.destination = placement.destination
+        self._placement = placement
+        self._cut = len(as_folder(placement.base))
+
+    def locate(self, path: bytes) -> tuple[int, bytes]:
+        return super().locate(path[self._cut :])
+
+    def contains(self, path: bytes) -> bool:
+        """Whether this directory, on the way to an entry, lies below the target."""
+        return len(path) > self._cut
+
+    def action_for(self, entry: Entry) -> Action:
+        folder, name = self.locate(entry.path)
+        if not exists(folder, name):
+            return "restore"
+        status = os.lstat(name, dir_fd=folder)
+        if kind_of(status) == "directory":
+            return "present" if entry.kind == "directory" else "blocked"
+        if self.overwrite and not has_same_metadata(entry, status):
+            return "replace"
+        if _has_same_content(entry, folder, name, status):
+            return "present"
+        return "replace" if self.overwrite else "conflict"
+
+    def refusal(self, path: bytes, action: Action) -> Finding:
+        return Finding("failed", "exists", self.destination(path), _REASONS[action])
+
+    def loss(self, path: bytes, why: str) -> Finding:
+        return Finding("failed", "damaged", self.destination(path), f"not restored: {why}")
+
+    def not_linked(self, path: bytes) -> Finding:
+        why = "it could not be made a hard link here, so it is written as a file of its own"
+        return Finding("skipped", "metadata", self.destination(path), why)
+
+    def failure(self, path: bytes, error: OSError) -> Finding:
+        """Raises if the fault is not this path's alone."""
+        if is_full(error):
+            raise self._placement.unusable(error) from error
+        if error.errno == errno.EEXIST:
+            return self.refusal(path, "conflict")
+        why = reason(error)
+        if error.errno in (errno.ENOTDIR, errno.ELOOP):
+            why = "a file or link stands where one of its directories should be"
+        return Finding("failed", "unwritable", self.destination(path), why)
+
+
+def has_same_metadata(entry: Entry, status: os.stat_result) -> bool:
+    has_owner = os.geteuid() != 0 or (status.st_uid, status.st_gid) == (entry.uid, entry.gid)
+    return has_owner and (status.st_mode & 0o7777, status.st_mtime_ns) == (entry.mode, entry.mtime_ns)
+
+
+def _has_same_content(entry: Entry, folder: int, name: bytes, status: os.stat_result) -> bool:
+    if kind_of(status) == "symlink":
+        return os.readlink(name, dir_fd=folder) == entry.target
+    if kind_of(status) != "file" or not entry.has_content or status.st_size != entry.size:
+        return False
+    try:
+        with OpenFile(folder, name) as file:
+            return file.sha256() == entry.sha256
+    except (Changed, PermissionError):
+        return False

@@ -1,0 +1,108 @@
+"""Find holdings by label, and change their labels and tags."""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping
+
+from longhold.care import journal
+from longhold.catalog import Catalog, Transaction, entries, holdings, jobs
+from longhold.errors import Conflict, NotFound, UsageError
+from longhold.jobs.lease import lock_name
+from longhold.model import Holding, Version
+from longhold.names import MAX_TEXT_LENGTH, as_text, check_text, is_control, show, split
+from longhold.pack.records import HoldingChanged
+
+MAX_TAGS = 1000
+
+
+def label_lock(owner: str, label: str) -> str:
+    return lock_name("label", owner, label)
+
+
+def find_holding(tx: Transaction, user: str, label: str) -> Holding:
+    """The user's own, or else the only one: whoever can open the home can read all of it."""
+    check_text("label", label)
+    found = holdings.by_label(tx, label)
+    if own := [holding for holding in found if holding.owner == user or len(found) == 1]:
+        return own[0]
+    if found:
+        owners = ", ".join(holding.owner for holding in found)
+        raise Conflict(
+            f"several owners have a holding '{label}': {owners}", "Set LONGHOLD_USER to one of them."
+        )
+    known = holdings.labels_around(tx, label)
+    folded = {other.casefold(): other for other in known}
+    near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
+    near = near or [other for key, other in folded.items() if label.casefold() in key][:3]
+    if near:
+        hint = "Did you mean " + " or ".join(f"'{other}'" for other in near) + "?"
+    else:
+        hint = "`longhold ls` lists the holdings." if known else "The archive is empty."
+    raise NotFound(f"there is no holding '{label}'", hint)
+
+
+def find_version(tx: Transaction, holding: Holding, number: int | None) -> Version:
+    newest = holding.newest.number
+    if number is None:
+        return holding.newest
+    if 0 < number <= newest and (version := holdings.version(tx, holding.id, number)):
+        return version
+    raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest is version {newest}.")
+
+
+def all_versions(catalog: Catalog, holding: Holding) -> Iterator[Version]:
+    after = 0
+    while True:
+        with catalog.reading() as tx:
+            page = holdings.versions_page(tx, holding.id, after)
+        if not page:
+            return
+        yield from page
+        after = page[-1].number
+
+
+def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
+    """The name of what is put, unless a holding from another place already has it."""
+    name = as_text(split(source)[1])
+    label = "".join("_" if is_control(char) else char for char in name)[:MAX_TEXT_LENGTH].strip() or "root"
+    with catalog.reading() as tx:
+        holding = holdings.owned(tx, owner, label)
+    if holding and not entries.exists(catalog.reading, holding.id, holding.newest.number, source):
+        raise Conflict(
+            f"the holding '{label}' was put from {show(holding.newest.source)}, not from {show(source)}",
+            "Give --label: another for a new holding, or this one to add to it.",
+        )
+    return label
+
+
+def check_tags(tags: Mapping[str, str]) -> None:
+    if len(tags) > MAX_TAGS:
+        raise UsageError(f"that makes {len(tags):,} tags; the limit for a holding is {MAX_TAGS:,}")
+    for name, value in tags.items():
+        check_text("tag's name", name)
+        check_text(f"value of the tag '{name}'", value)
+        if ":" in name:
+            raise UsageError(f"the tag's name '{name}' holds a colon")
+
+
+def edit_holding(
+    tx: Transaction, holding: Holding, label: str | None, tags: Mapping[str, str], untag: Collection[str]
+) -> None:
+    """All of it, or nothing."""
+    for name in untag:
+        if name not in holding.tags:
+            raise NotFound(f"'{holding.label}' has no tag '{show(name)}', so nothing was changed")
+    if label is not None and label != holding.label:
+        check_text("label", label)
+        if holdings.owned(tx, holding.owner, label):
+            raise Conflict(f"there is already a holding '{label}'")
+        for one in (holding.label, label):
+            if job_id := jobs.lock_holder(tx, label_lock(holding.owner, one)):
+                raise Conflict(f"job {job_id} is writing to '{one}'", "Try again when it has ended.")
+    kept = {name: value for name, value in holding.tags.items() if name not in untag}
+    change_holding(tx, holding, label or holding.label, {**kept, **tags})
+
+
+def change_holding(tx: Transaction, holding: Holding, label: str, tags: dict[str, str]) -> None:
+    check_tags(tags)
+    if (label, tags) != (holding.label, holding.tags):
+        journal.commit(tx, HoldingChanged(holding.uid, label, tags))

@@ -1,0 +1,88 @@
+"""Dry runs: what a put or a get would do."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from longhold.catalog import Catalog
+from longhold.model import Entry, Finding, Kind, Tally
+from longhold.nearline.get_target import Action, Placement
+from longhold.nearline.put_plan import Item, Planner
+from longhold.nearline.roots import Roots
+from longhold.nearline.selection import Selection, selected
+
+
+class Addition(NamedTuple):
+    path: bytes
+    kind: Kind
+    size: int
+
+
+class Restoration(NamedTuple):
+    entry: Entry
+    destination: bytes
+    action: Action
+
+
+class PutPreview:
+    """Iterate once. After that, `tally` has the totals."""
+
+    def __init__(self, label: str, planner: Planner, items: Iterator[list[Item]], roots: Roots) -> None:
+        self.label = label
+        self.tally = Tally()
+        self._planner = planner
+        self._items = items
+        self._roots = roots
+
+    def __iter__(self) -> Iterator[Addition | Finding]:
+        with self._roots:
+            for items in self._items:
+                yield from self._findings()
+                for item in items:
+                    first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size)
+                    for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
+                        self.tally.count(Entry(*addition))
+                        yield addition
+        yield from self._findings()
+        self.tally.unchanged = self._planner.unchanged
+
+    def _findings(self) -> Iterator[Finding]:
+        for finding in self._planner.findings:
+            self.tally.count_finding(finding)
+            yield finding
+        self._planner.findings.clear()
+
+
+class GetPreview:
+    """Iterate once. After that, `tally` has the totals."""
+
+    def __init__(self, catalog: Catalog, selection: Selection, placement: Placement) -> None:
+        self.findings = selection.findings
+        self.tally = Tally()
+        for finding in self.findings:
+            self.tally.count_finding(finding)
+        self._entries = selected(catalog, selection)
+        self._placement = placement
+
+    def __iter__(self) -> Iterator[Restoration]:
+        for entry, action in self._actions():
+            if action in ("restore", "replace"):
+                self.tally.count(entry)
+            elif action != "present":
+                self.tally.failed += 1
+            elif entry.kind != "directory":
+                self.tally.unchanged += 1
+            yield Restoration(entry, self._placement.destination(entry.path), action)
+
+    def _actions(self) -> Iterator[tuple[Entry, Action]]:
+        if not os.path.lexists(self._placement.directory):
+            yield from ((entry, "restore") for entry in self._entries)
+            return
+        with self._placement.open() as target:
+            for entry in self._entries:
+                try:
+                    action = target.action_for(entry)
+                except OSError as error:
+                    is_in_the_way = isinstance(error, NotADirectoryError) and not target.overwrite
+                    action = "conflict" if is_in_the_way else "restore"
+                yield entry, action

@@ -1,0 +1,143 @@
+"""Read a batch of items from disk into one pack."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from longhold.disk.cursor import Cursor
+from longhold.disk.reading import (
+    CHUNK_SIZE,
+    Changed,
+    OpenFile,
+    describe,
+    is_unchanged,
+    kind_of,
+    read_xattrs,
+    special,
+    unreadable,
+)
+from longhold.model import Entry, Finding
+from longhold.nearline.put_plan import Item
+from longhold.pack.writer import PackWriter, max_overhead
+
+MAX_TRIES = 3
+# How much the files of one pack may have grown since they were planned.
+_GROWTH = 64 * 2**20
+
+
+class Packer:
+    def __init__(self, writer: PackWriter, items: list[Item], advance: Callable[[int, int], None]) -> None:
+        self.findings: list[Finding] = []
+        self.left_over: list[Item] = []  # For another pack: a name may occur only once in a tar.
+        self.max_size = sum(item.size for item in items) + _GROWTH + max_overhead(len(items))
+        self._writer = writer
+        self._items = items
+        self._advance = advance
+        self._room = _GROWTH
+
+    def chunks(self) -> Iterator[bytes]:
+        writer = self._writer
+        with Cursor() as cursor:
+            for item in self._items:
+                if writer.index_is_full:
+                    self.left_over.append(item)
+                    continue
+                try:
+                    is_plain = item.kind == "file" and not item.stored and not item.tries
+                    if not is_plain and self._add_without_content(cursor, item):
+                        continue
+                    with OpenFile(*cursor.locate(item.path)) as file:
+                        entry = self._describe(item, file)
+                        if entry.size <= CHUNK_SIZE:
+                            writer.add(entry, file.read())
+                            self._advance(1, entry.size)
+                        else:
+                            yield from writer.stream(entry, self._counted(file))
+                    if item.other_names:
+                        self._add_names(cursor, entry, item.other_names)
+                except OSError as error:
+                    self._give_up_or_retry(item, error)
+                if writer.has_chunk:
+                    yield from writer.flush()
+        yield from writer.close()
+
+    def _describe(self, item: Item, file: OpenFile) -> Entry:
+        entry = describe(item.path, "file", file.status)
+        if entry.size != item.size:
+            growth, item.size = entry.size - item.size, entry.size
+            if growth > self._room:
+                raise Changed
+            self._room -= growth
+        entry.xattrs = read_xattrs(file.descriptor)
+        return entry
+
+    def _counted(self, file: OpenFile) -> Iterator[bytes]:
+        for chunk in file.chunks():
+            self._advance(0, len(chunk))
+            yield chunk
+        self._advance(1, 0)
+
+    def _add_without_content(self, cursor: Cursor, item: Item) -> bool:
+        """False if it is a file that has to be read."""
+        self._advance(0, 0)
+        if item.kind == "gone":
+            self._writer.note(Entry(item.path, "gone"))
+            return True
+        status = cursor.lstat(item.path)
+        kind = kind_of(status)
+        if kind == "file":
+            if not item.stored or not is_unchanged(item.stored, status):
+                return False
+            stored = replace(item.stored, content_pack=item.stored.location[0])
+            self._add_names(cursor, stored, (item.path, *item.other_names))
+            return True
+        self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
+        if kind is None:
+            self.findings.append(special(item.path, status))
+            return True
+        entry = describe(item.path, kind, status)
+        if kind == "symlink":
+            folder, name = cursor.locate(item.path)
+            entry.target = os.readlink(name, dir_fd=folder)
+        else:
+            entry.xattrs = _directory_xattrs(cursor, item.path)
+        self._writer.note(entry)
+        return True
+
+    def _add_names(self, cursor: Cursor, file: Entry, paths: tuple[bytes, ...]) -> None:
+        for path in paths:
+            try:
+                status = cursor.lstat(path)
+            except OSError as error:
+                self.findings.append(unreadable(path, error))
+                continue
+            if is_unchanged(file, status):
+                self._writer.note(replace(file, path=path, kind="hardlink"))
+                self._advance(1, 0)
+            else:
+                self.left_over.append(Item(path, "file", status.st_size, tries=1))
+
+    def _give_up_or_retry(self, item: Item, error: OSError) -> None:
+        # ELOOP: a link has taken the file's place. EINVAL: the other way round.
+        has_changed = isinstance(error, Changed) or error.errno in (errno.ELOOP, errno.EINVAL)
+        if has_changed and item.tries + 1 < MAX_TRIES:
+            self.left_over.append(replace(item, tries=item.tries + 1))
+            return
+        self.findings.append(unreadable(item.path, error))
+        if has_changed:
+            self.findings += [unreadable(path, error) for path in item.other_names]
+        elif item.other_names:
+            self.left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
+
+
+def _directory_xattrs(cursor: Cursor, path: bytes) -> dict[bytes, bytes] | None:
+    try:
+        descriptor = cursor.open_directory(path)
+    except PermissionError:
+        return None  # The walk has reported it.
+    try:
+        return read_xattrs(descriptor)
+    finally:
+        os.close(descriptor)

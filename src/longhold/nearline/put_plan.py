@@ -1,0 +1,139 @@
+"""Decide what a put has to store."""
+
+import os
+import posixpath
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+
+import msgspec
+from msgspec import Struct
+
+from longhold.care.reliance import Reliance
+from longhold.catalog import Catalog, entries
+from longhold.catalog.spill import Spill
+from longhold.config.settings import PackSettings
+from longhold.disk.cursor import Cursor, resolve
+from longhold.disk.reading import is_unchanged, kind_of, special
+from longhold.iterate import batched
+from longhold.model import Entry, Finding, Holding, Kind
+from longhold.names import parent, show
+from longhold.nearline.roots import Roots
+from longhold.nearline.walk import Excludes, Found, OwnPlaces, Walk, is_gone
+
+_INODE = struct.Struct(">QQ")
+_MAX_PATH_BYTES = 4 * 2**20
+
+
+class Item(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Something to store. It is looked at afresh when it is packed."""
+
+    path: bytes
+    kind: Kind
+    size: int = 0
+    other_names: tuple[bytes, ...] = ()
+    stored: Entry | None = None  # The holding has this file already, under another name.
+    tries: int = 0
+
+
+class Planner:
+    """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
+
+    def __init__(self, catalog: Catalog, reliance: Reliance, holding: Holding | None, roots: Roots) -> None:
+        self.findings: list[Finding] = []
+        self.unchanged = 0
+        self._catalog = catalog
+        self._reliance = reliance
+        self._holding = holding
+        self._roots = roots
+
+    def items(self, excludes: Excludes, own: OwnPlaces, snapshot: bool) -> Iterator[list[Item]]:
+        with Cursor() as cursor, Spill() as shared:
+            for found in batched(Walk(self._roots, excludes, own, self.findings.append), entries.PAGE):
+                yield list(self._compare(cursor, found, shared))
+            yield from batched(self._shared_files(shared), entries.PAGE)
+            if snapshot and self._holding:
+                for known in batched(self._known(cursor, self._holding), entries.PAGE):
+                    yield [Item(entry.path, "gone") for entry in known if is_gone(cursor, entry.path)]
+
+    def _compare(self, cursor: Cursor, found: list[Found], shared: Spill) -> Iterator[Item]:
+        known = self._lookup(path for path, _ in found)
+        for path, status in found:
+            if (kind := kind_of(status)) is None:
+                self.findings.append(special(path, status))
+                continue
+            stored = known.get(path)
+            if stored and is_unchanged(stored, status) and self._reliance.stores_holding(stored):
+                self.unchanged += 1
+            else:
+                stored = None
+            if kind == "file" and status.st_nlink > 1:
+                # Its other names may come at any point of the walk.
+                key = _INODE.pack(status.st_dev, status.st_ino) + path
+                shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, stored=stored)))
+            elif not stored:
+                if kind == "symlink":
+                    self._note_outside_target(cursor, path)
+                yield Item(path, kind, status.st_size if kind == "file" else 0)
+
+    def _lookup(self, paths: Iterable[bytes]) -> dict[bytes, Entry]:
+        if not self._holding:
+            return {}
+        with self._catalog.reading() as tx:
+            return entries.lookup(tx, self._holding.id, self._holding.newest.number, paths)
+
+    def _shared_files(self, shared: Spill) -> Iterator[Item]:
+        for _, group in groupby(shared.items(), key=lambda pair: pair[0][: _INODE.size]):
+            names = [msgspec.msgpack.decode(value, type=Item) for _, value in group]
+            stored = next((name.stored for name in names if name.stored), None)
+            if new := [name.path for name in names if not name.stored]:
+                yield Item(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
+
+    def _note_outside_target(self, cursor: Cursor, path: bytes) -> None:
+        with suppress(OSError):  # Packing reports it.
+            folder, name = cursor.locate(path)
+            target = os.readlink(name, dir_fd=folder)
+            leads_to = posixpath.join(parent(path), target)
+            if not self._roots.cover(posixpath.normpath(leads_to)) and not self._roots.cover(
+                resolve(leads_to)
+            ):
+                reason = f"kept as a link; its target {show(target)} is not part of this put"
+                self.findings.append(Finding("note", "link-outside", path, reason))
+
+    def _known(self, cursor: Cursor, holding: Holding) -> Iterator[Entry]:
+        """A root that is missing has failed. It ends nothing, as its volume may only be unmounted."""
+        for root in self._roots:
+            with suppress(OSError):
+                if kind_of(cursor.lstat(root)) == "directory":
+                    yield from entries.beneath(self._catalog.reading, holding.id, holding.newest.number, root)
+
+
+class Batcher:
+    """Gathers items into packs."""
+
+    def __init__(self, settings: PackSettings) -> None:
+        self._settings = settings
+        self._batch: list[Item] = []
+        self._size = self._names = self._path_bytes = 0
+
+    def add(self, items: Iterable[Item]) -> list[list[Item]]:
+        """Returns the batches that became full."""
+        full = []
+        max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
+        for item in items:
+            # A directory or link is not worth a pack of its own, whatever follows it.
+            if self._size and item.size and self._size + item.size > max_bytes:
+                full += self.rest()
+            self._batch.append(item)
+            self._size += item.size
+            self._names += 1 + len(item.other_names)
+            self._path_bytes += len(item.path)
+            if self._size >= max_bytes or self._names >= max_entries or self._path_bytes >= _MAX_PATH_BYTES:
+                full += self.rest()
+        return full
+
+    def rest(self) -> list[list[Item]]:
+        batch, self._batch = self._batch, []
+        self._size = self._names = self._path_bytes = 0
+        return [batch] if batch else []

@@ -1,0 +1,107 @@
+"""The index of a pack: one JSON object a line, with all that tar and BagIt cannot say."""
+
+import hashlib
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from longhold.errors import Damaged
+from longhold.model import Entry, Kind, Pack
+from longhold.pack.quoting import quote, unquote
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Signed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class Line(Struct, omit_defaults=True, gc=False):
+    path: str
+    kind: Kind
+    size: Count = 0
+    mode: Annotated[int, Meta(ge=0, le=0o7777)] = 0
+    uid: Count = 0
+    gid: Count = 0
+    mtime: Signed = 0
+    mtime_nsec: Annotated[int, Meta(ge=0, lt=10**9)] = 0
+    ctime_ns: Signed = 0
+    inode: Count = 0
+    sha256: str | None = None
+    offset: Count = 0
+    sparse: bool = False
+    shared: bool = False
+    target: str | None = None
+    content_pack: Count | None = None
+    xattrs: dict[str, bytes] | None = None
+    packed_as: str | None = None
+    void: bool = False
+
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(Line)
+
+
+def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) -> bytes:
+    line = Line(
+        quote(entry.path),
+        entry.kind,
+        entry.size,
+        entry.mode,
+        entry.uid,
+        entry.gid,
+        entry.mtime,
+        entry.mtime_nsec,
+        entry.ctime_ns,
+        entry.inode,
+        None if entry.sha256 is None else entry.sha256.hex(),
+        entry.offset,
+        entry.sparse,
+        entry.shared,
+        None if entry.target is None else quote(entry.target),
+        entry.content_pack,
+        {quote(name): value for name, value in entry.xattrs.items()} if entry.xattrs else None,
+        packed_as,
+        void,
+    )
+    return _encoder.encode(line) + b"\n"
+
+
+def decode_index(pack: Pack, content: bytes) -> list[Entry]:
+    """The entries that a pack adds or ends, checked against the digest in its record."""
+    if hashlib.sha256(content).hexdigest() != pack.index_sha256:
+        raise Damaged(f"the index of pack {pack.id} does not match its checksum")
+    try:
+        return [_entry(line) for line in _decoder.decode_lines(content) if not line.void]
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"the index of pack {pack.id} cannot be read: {error}") from error
+
+
+def _entry(line: Line) -> Entry:
+    path = unquote(line.path)
+    # Whoever wrote the index, no path in it may lead out of a target directory.
+    closed = path + b"/"
+    if not path.startswith(b"/") or b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path:
+        raise ValueError(f"{line.path!r} is not a plain absolute path")
+    sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
+    if (line.kind in ("file", "hardlink")) != (sha256 is not None and len(sha256) == 32):
+        raise ValueError(f"{line.path!r} has a wrong digest for a {line.kind}")
+    if (line.kind == "symlink") != bool(line.target):
+        raise ValueError(f"{line.path!r} has a wrong target for a {line.kind}")
+    return Entry(
+        path,
+        line.kind,
+        line.size,
+        line.mode,
+        line.uid,
+        line.gid,
+        line.mtime,
+        line.mtime_nsec,
+        line.ctime_ns,
+        line.inode,
+        sha256,
+        line.offset,
+        line.sparse,
+        line.shared,
+        None if line.target is None else unquote(line.target),
+        line.content_pack,
+        {unquote(name): value for name, value in line.xattrs.items()} if line.xattrs else None,
+    )

@@ -1,0 +1,33 @@
+"""Where objects lie in a store. Keys are generated; none holds users' text."""
+
+import re
+import secrets
+
+IDENTITY_KEY = "archive.json"
+README_KEY = "README.txt"
+PACKS = "packs"
+RECORDS = "records"
+
+_RECORD_KEY = re.compile(rf"{RECORDS}/[0-9]{{9}}/([0-9]{{12}})\.json")
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def pack_key(pack_id: str) -> str:
+    return f"{PACKS}/{pack_id[:2]}/{pack_id}.tar"
+
+
+def pack_id_of(key: str) -> str | None:
+    pack_id = key.rpartition("/")[2].removesuffix(".tar")
+    return pack_id if pack_id.isascii() and key == pack_key(pack_id) else None
+
+
+def record_key(number: int) -> str:
+    return f"{RECORDS}/{number // 1000:09}/{number:012}.json"
+
+
+def record_number_of(key: str) -> int | None:
+    found = _RECORD_KEY.fullmatch(key)
+    return int(found[1]) if found and key == record_key(int(found[1])) else None

@@ -1,0 +1,99 @@
+"""Records: small JSON objects that say what happened. Replaying them by number rebuilds the catalog."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from longhold.errors import Damaged, LongholdError
+from longhold.model import Pack
+from longhold.pack import FORMAT_VERSION
+
+MAX_RECORD_SIZE = 16 * 2**20
+
+
+class HoldingHead(Struct, frozen=True):
+    uid: str
+    label: str
+    owner: str
+    group: str
+
+
+class VersionHead(Struct, frozen=True):
+    number: Annotated[int, Meta(gt=0, lt=2**31)]
+    source: str  # Both paths are quoted as in an index.
+    base: str
+
+
+class PackAdded(Struct, frozen=True, tag="pack-added"):
+    """Repeats the heads of its holding and version, so that the loss of another record does not cost it."""
+
+    holding: HoldingHead
+    version: VersionHead
+    pack: Pack
+
+
+class VersionFinished(Struct, frozen=True, tag="version-finished"):
+    holding: str
+    version: int
+
+
+class HoldingChanged(Struct, frozen=True, tag="holding-changed"):
+    """The label and all the tags, as they are from now on."""
+
+    holding: str
+    label: str
+    tags: dict[str, str]
+
+
+Change = PackAdded | VersionFinished | HoldingChanged
+
+
+class Record(Struct, frozen=True):
+    format: int
+    archive: str
+    number: Annotated[int, Meta(gt=0, lt=10**12)]
+    time: Annotated[datetime, Meta(tz=True)]
+    change: Change
+
+
+class _Envelope(Struct):
+    sha256: str
+    record: Raw
+
+
+class _Format(Struct):
+    format: int
+
+
+class Identity(Struct, frozen=True):
+    """The content of `archive.json`."""
+
+    format: int
+    archive: str
+
+
+def encode_record(record: Record) -> bytes:
+    body = msgspec.json.encode(record)
+    return msgspec.json.encode(_Envelope(hashlib.sha256(body).hexdigest(), Raw(body))) + b"\n"
+
+
+def decode_record(content: bytes) -> Record:
+    try:
+        envelope = msgspec.json.decode(content, type=_Envelope)
+        if hashlib.sha256(memoryview(envelope.record)).hexdigest() != envelope.sha256:
+            raise Damaged("it does not match its checksum")
+        check_format(msgspec.json.decode(envelope.record, type=_Format).format)
+        return msgspec.json.decode(envelope.record, type=Record)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"it cannot be read: {error}") from error
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise LongholdError(
+            f"the store is in format {version}, and this longhold knows only up to {FORMAT_VERSION}",
+            "Upgrade longhold.",
+        )

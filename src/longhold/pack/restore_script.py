@@ -1,0 +1,136 @@
+#!/usr/bin/env python3
+"""Restore the newest version of each holding. Usage: restore.py STORE OUT"""
+
+import base64
+import hashlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, Dict  # noqa: UP035
+from urllib.parse import unquote_to_bytes
+
+Table = Dict[Any, Any]  # noqa: UP006
+problems: "list[object]" = []
+
+
+def attempt(what: object, action: Any, *arguments: Any) -> None:
+    try:
+        action(*arguments)
+    except (OSError, ValueError, KeyError) as error:
+        problems.append(what)
+        print(f"{what!r}: {error}", file=sys.stderr)
+
+
+def check(digest: Any, expected: str) -> None:
+    if digest.hexdigest() != expected:
+        raise ValueError("damaged")
+
+
+def replay(file: Path, holdings: Table, packs: Table) -> None:
+    text = file.read_bytes()
+    check(hashlib.sha256(text[86:-2]), json.loads(text)["sha256"])
+    record = json.loads(text)["record"]
+    change = record["change"]
+    if change["type"] == "holding-changed":
+        holdings[change["holding"]]["label"] = change["label"]
+    elif change["type"] == "pack-added":
+        pack, head = change["pack"], change["holding"]
+        packs[record["number"]] = file.parents[2] / "packs" / pack["id"][:2] / (pack["id"] + ".tar")
+        with open(packs[record["number"]], "rb") as tar:
+            tar.seek(pack["index_offset"])
+            index = tar.read(pack["index_size"])
+        check(hashlib.sha256(index), pack["index_sha256"])
+        tree = holdings.setdefault(head["uid"], dict(head, tree={}))["tree"]
+        for entry in map(json.loads, index.splitlines()):
+            if not entry.get("void"):
+                add(tree, dict({"content_pack": record["number"]}, **entry))
+
+
+def add(tree: Table, entry: Table) -> None:
+    """A tree maps each name to [entry, children]; only a directory has children."""
+    *folders, name = unquote_to_bytes(entry["path"]).split(b"/")[1:]
+    for folder in folders:
+        if folder not in tree or tree[folder][1] is None:
+            if entry["kind"] == "gone":
+                return
+            tree[folder] = [None, {}]
+        tree = tree[folder][1]
+    before = tree.pop(name, [None, None])
+    if entry["kind"] == "directory":
+        tree[name] = [entry, before[1] or {}]
+    elif entry["kind"] != "gone":
+        tree[name] = [entry, None]
+
+
+def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
+    place = entry["content_pack"], entry.get("offset", 0)
+    if entry["kind"] == "symlink":
+        os.symlink(unquote_to_bytes(entry["target"]), name)
+    elif place in written:
+        os.link(written[place], name)
+    else:
+        digest, left = hashlib.sha256(), entry.get("size", 0)
+        with open(packs[place[0]], "rb") as tar, open(name, "xb") as file:
+            tar.seek(place[1])
+            for start in range(0, left, 4096):
+                block = tar.read(min(4096, left - start))
+                digest.update(block)
+                file.seek(start)
+                file.write(block.rstrip(b"\0") if entry.get("sparse") else block)
+            file.truncate(left)
+        if digest.hexdigest() != entry["sha256"]:
+            os.unlink(name)
+        check(digest, entry["sha256"])
+        if entry.get("shared"):
+            written[place] = os.path.abspath(name)
+    describe(name, entry)
+
+
+def describe(name: bytes, entry: Table) -> None:
+    if os.geteuid() == 0:
+        os.lchown(name, entry.get("uid", 0), entry.get("gid", 0))
+    if entry["kind"] != "symlink":
+        for key, value in entry.get("xattrs", {}).items():
+            attempt((name, key), os.setxattr, name, unquote_to_bytes(key), base64.b64decode(value))
+        os.chmod(name, entry.get("mode", 0))
+    mtime = entry.get("mtime", 0) * 10**9 + entry.get("mtime_nsec", 0)
+    os.utime(name, ns=(mtime, mtime), follow_symlinks=False)
+
+
+def restore(tree: Table, packs: Table, written: Table) -> None:
+    for name, (entry, children) in tree.items():
+        if children is None:
+            attempt(entry["path"], write, name, entry, packs, written)
+        elif entry or children:
+            os.mkdir(name)
+            os.chdir(name)
+            restore(children, packs, written)
+            os.chdir("..")
+            if entry:
+                attempt(entry["path"], describe, name, entry)
+
+
+def main(store: Path, out: Path) -> None:
+    holdings: Table = {}
+    packs: Table = {}
+    records = sorted(store.glob("records/*/*.json"))
+    if not records or int(records[-1].stem) != len(records):
+        problems.append("records")
+        print("Some records are missing.", file=sys.stderr)
+    for file in records:
+        attempt(str(file), replay, file, holdings, packs)
+    for holding in holdings.values():
+        owner, label = (holding[key].replace("/", "_").lstrip(".")[:60] or "_" for key in ("owner", "label"))
+        folder = out / owner / label
+        if folder.exists():
+            folder = out / owner / f"{label[:50]}-{holding['uid']}"
+        folder.mkdir(parents=True)
+        os.chdir(folder)
+        restore(holding["tree"], packs, {})
+    sys.exit(1 if problems else 0)
+
+
+if __name__ == "__main__":
+    sys.setrecursionlimit(20_000)
+    main(*(Path(argument).resolve() for argument in sys.argv[1:3]))

@@ -1,0 +1,162 @@
+"""Write a pack in one pass: payload first, tag files last."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+
+from longhold.model import Entry, Pack
+from longhold.pack import FORMAT_VERSION
+from longhold.pack.header import BLOCK, file_header, padding
+from longhold.pack.index import encode_line
+from longhold.pack.naming import payload_name
+
+_CHUNK = 2**20
+# Long paths and extended attributes can swell an index. Past this size the pack should close.
+_MAX_INDEX = 16 * 2**20
+_DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+# Neither BagIt nor `sha256sum -c` takes an empty manifest.
+_PLACEHOLDER = b"This pack holds no file content. Its entries are in index.jsonl.\n"
+
+
+def max_overhead(entries: int) -> int:
+    """A bound on all that a pack holds besides content: headers, manifest and index."""
+    return entries * 8192 + 4 * _MAX_INDEX
+
+
+class PackWriter:
+    """Turns entries into the chunks of a pack. Send on all that `flush`, `stream` and `close` yield."""
+
+    def __init__(self, pack_id: str, info: Mapping[str, str]) -> None:
+        self.entries: list[Entry] = []
+        self.id = pack_id
+        self._bag = pack_id.encode() + b"/"
+        self._info = info
+        self._pending: list[bytes] = []
+        self._size = 0
+        self._sent = 0
+        self._adler32 = 1
+        self._index = bytearray()
+        self._manifest = bytearray()
+        self._payload_files = 0
+        self._payload_size = 0
+        self._pack: Pack | None = None
+
+    @property
+    def has_chunk(self) -> bool:
+        return self._size - self._sent >= _CHUNK
+
+    @property
+    def index_is_full(self) -> bool:
+        return len(self._index) >= _MAX_INDEX
+
+    @property
+    def pack(self) -> Pack:
+        assert self._pack, "the pack is not closed"
+        return self._pack
+
+    def note(self, entry: Entry) -> None:
+        """Add an entry that has no content of its own in this pack."""
+        self._index += encode_line(entry)
+        self.entries.append(entry)
+
+    def add(self, entry: Entry, content: bytes) -> None:
+        """Add a file that is in memory, and fill in the entry's digest and offset."""
+        name = self._begin(entry)
+        self._pending.append(content)
+        self._end(entry, name, hashlib.sha256(content).digest())
+
+    def stream(self, entry: Entry, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Add a file of `entry.size` bytes. If `chunks` raises, so does this, and the pack stays valid."""
+        name = self._begin(entry)
+        yield from self.flush()
+        digest = hashlib.sha256()
+        left = entry.size
+        try:
+            for chunk in chunks:
+                digest.update(chunk)
+                left -= len(chunk)
+                yield self._send(chunk)
+            if left:
+                raise ValueError(f"the content differs by {abs(left)} bytes from the entry's size")
+        except OSError:
+            while left:
+                zeros = bytes(min(left, _CHUNK))
+                digest.update(zeros)
+                left -= len(zeros)
+                yield self._send(zeros)
+            self._end(entry, name, digest.digest(), void=True)
+            raise
+        self._end(entry, name, digest.digest())
+
+    def flush(self) -> Iterator[bytes]:
+        chunk = b"".join(self._pending)
+        self._pending.clear()
+        yield self._send(chunk)
+
+    def close(self) -> Iterator[bytes]:
+        if not self._payload_files:
+            self._add_member(b"data/no-files.txt", _PLACEHOLDER)
+            self._list_payload(b"data/no-files.txt", hashlib.sha256(_PLACEHOLDER).digest(), len(_PLACEHOLDER))
+        info = {
+            "Bagging-Date": time.strftime("%Y-%m-%d", time.gmtime()),
+            "Payload-Oxum": f"{self._payload_size}.{self._payload_files}",
+            "Longhold-Format": str(FORMAT_VERSION),
+            **self._info,
+        }
+        tag_files = {
+            b"bagit.txt": _DECLARATION,
+            b"bag-info.txt": "".join(f"{key}: {value}\n" for key, value in info.items()).encode(),
+            b"manifest-sha256.txt": bytes(self._manifest),
+            b"index.jsonl": bytes(self._index),
+        }
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in tag_files.items()}
+        offsets = {name: self._add_member(name, content) for name, content in tag_files.items()}
+        tag_manifest = b"".join(b"%s  %s\n" % (digest.encode(), name) for name, digest in digests.items())
+        self._add_member(b"tagmanifest-sha256.txt", tag_manifest)
+        self._append(bytes(2 * BLOCK))
+        yield from self.flush()
+        self._pack = Pack(
+            id=self.id,
+            size=self._sent,
+            adler32=self._adler32,
+            index_offset=offsets[b"index.jsonl"],
+            index_size=len(self._index),
+            index_sha256=digests[b"index.jsonl"],
+        )
+
+    def _begin(self, entry: Entry) -> bytes:
+        name = payload_name(entry.path)
+        self._append(file_header(self._bag + name, entry.size, entry.mode, entry.uid, entry.gid, entry.mtime))
+        entry.offset = self._size
+        return name
+
+    def _end(self, entry: Entry, name: bytes, sha256: bytes, void: bool = False) -> None:
+        self._size += entry.size
+        self._append(padding(entry.size))
+        self._list_payload(name, sha256, entry.size)
+        entry.sha256 = sha256
+        self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)
+        if not void:
+            self.entries.append(entry)
+
+    def _list_payload(self, name: bytes, sha256: bytes, size: int) -> None:
+        self._manifest += b"%s  %s\n" % (sha256.hex().encode(), name)
+        self._payload_files += 1
+        self._payload_size += size
+
+    def _add_member(self, name: bytes, content: bytes) -> int:
+        self._append(file_header(self._bag + name, len(content), 0o644, 0, 0, int(time.time())))
+        offset = self._size
+        self._append(content)
+        self._append(padding(len(content)))
+        return offset
+
+    def _append(self, data: bytes) -> None:
+        self._pending.append(data)
+        self._size += len(data)
+
+    def _send(self, chunk: bytes) -> bytes:
+        self._adler32 = zlib.adler32(chunk, self._adler32)
+        self._sent += len(chunk)
+        return chunk

@@ -1,0 +1,84 @@
+"""The store interface.
+
+Errors are of three kinds: `ObjectMissing`, `StoreUnavailable` (try again), and permanent ones
+(`StoreError`, `DiskFull`). A store that is down is never taken for an empty one.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from longhold.errors import StoreError
+
+CHUNK_SIZE = 2**20
+
+_KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*(/[A-Za-z0-9][A-Za-z0-9._-]*)*")
+
+
+class StoredObject(NamedTuple):
+    key: str
+    size: int
+
+
+class Health(NamedTuple):
+    up: bool
+    reason: str = ""
+
+
+class Store(ABC):
+    name: str
+
+    @abstractmethod
+    def create(self) -> None:
+        """Prepare a new store for its first object. May be repeated. No other call creates a store."""
+
+    @abstractmethod
+    def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """Add an object, durably and whole or not at all. Raises `ObjectExists` if the key is taken."""
+
+    @abstractmethod
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        """Yield a range of an object; less than `size` bytes only if the object ends first."""
+
+    @abstractmethod
+    def stat(self, key: str) -> StoredObject: ...
+
+    @abstractmethod
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        """Yield the objects under `folder` whose keys sort after `after`, in key order."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove an object and any unfinished write of it. A missing object is no error."""
+
+    @abstractmethod
+    def health(self) -> Health: ...
+
+    # Stores with offline media override the four calls below.
+
+    def recall(self, keys: Sequence[str]) -> None:
+        """Start to bring objects online, and return at once."""
+        for key in keys:
+            self.stat(key)
+
+    def is_ready(self, key: str) -> bool:
+        """Whether the object can be read now."""
+        self.stat(key)
+        return True
+
+    def is_on_tape(self, key: str) -> bool:
+        self.stat(key)
+        return False
+
+    def release(self, keys: Sequence[str]) -> None:  # noqa: B027
+        """Let recalled objects go offline again."""
+
+    def read_all(self, key: str, offset: int = 0, size: int | None = None) -> bytes:
+        return b"".join(self.read(key, offset, size))
+
+
+def check_key(key: str) -> str:
+    if not _KEY.fullmatch(key):
+        raise StoreError(f"{key!r} is not a store key")
+    return key

@@ -1,0 +1,177 @@
+"""A store in a folder of a local or mounted file system."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from longhold.config.volumes import disk_full, is_full
+from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
+from longhold.names import show
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, check_key
+
+_INCOMING = ".incoming"
+_ZEROS = bytes(CHUNK_SIZE)
+_PASSING = {errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE}
+_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
+
+
+class DirectoryStore(Store):
+    def __init__(self, name: str, root: str | Path) -> None:
+        self.name = name
+        self.root = Path(root)
+        self._title = f"the store '{name}' ({show(str(root))})"
+
+    def create(self) -> None:
+        try:
+            _make_folders(self.root, mode=0o700)
+            _make_folders(self.root / _INCOMING)
+        except OSError as error:
+            raise self._failure(error, "create its folder") from error
+
+    def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        path = self._path(key)
+        self._require_up()
+        temporary = self.root / _INCOMING / (_temporary_prefix(key) + secrets.token_hex(8))
+        try:
+            with self._errors("write", key):
+                _make_folders(temporary.parent)
+                self._fill(temporary, key, chunks, max_size)
+                _make_folders(path.parent)
+                published = _publish(temporary, path)
+                # Also when another writer won: the caller may rely on an object that exists.
+                _sync_folder(path.parent)
+                self._clear_unfinished(key)
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+        if not published:
+            raise ObjectExists(f"{self._title} already has {key}")
+
+    def _fill(self, temporary: Path, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        size = 0
+        with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o444)) as file:
+            for chunk in chunks:
+                size += len(chunk)
+                if size > max_size:
+                    raise StoreError(f"{key} is longer than the {max_size:,} bytes that were announced")
+                if chunk == _ZEROS:
+                    file.seek(size)
+                else:
+                    file.write(chunk)
+            if os.fstat(file.fileno()).st_size < size:
+                file.truncate(size)
+            file.flush()
+            os.fsync(file.fileno())
+            # So that reading back tests the medium and not the page cache.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        with self._errors("read", key), self._path(key).open("rb", buffering=0) as file:
+            end = os.fstat(file.fileno()).st_size if size is None else offset + size
+            while offset < end and (chunk := os.pread(file.fileno(), min(CHUNK_SIZE, end - offset), offset)):
+                offset += len(chunk)
+                yield chunk
+
+    def stat(self, key: str) -> StoredObject:
+        with self._errors("look at", key):
+            return StoredObject(key, self._path(key).stat().st_size)
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        self._require_up()
+        with self._errors("list", folder):
+            if self._path(folder).exists():
+                yield from self._walk(folder, after)
+
+    def _walk(self, folder: str, after: str) -> Iterator[StoredObject]:
+        with os.scandir(self.root / folder) as listing:
+            found = {f"{folder}/{item.name}{'/' if item.is_dir() else ''}": item for item in listing}
+        for key in sorted(found):
+            if key.endswith("/"):
+                if key > after or after.startswith(key):
+                    yield from self._walk(key[:-1], after)
+            elif key > after:
+                with suppress(FileNotFoundError):
+                    yield StoredObject(key, found[key].stat().st_size)
+
+    def delete(self, key: str) -> None:
+        path = self._path(key)
+        self._require_up()
+        with self._errors("delete", key):
+            self._clear_unfinished(key)
+            with suppress(FileNotFoundError):
+                path.unlink()
+                _sync_folder(path.parent)
+
+    def health(self) -> Health:
+        try:
+            with os.scandir(self.root) as listing:
+                # An empty folder is what a missing mount looks like.
+                if any(item.name != "lost+found" for item in listing):
+                    return Health(True)
+        except OSError as error:
+            return Health(False, f"{self._title} cannot be opened: {error.strerror}")
+        return Health(False, f"{self._title} is an empty folder")
+
+    def _require_up(self) -> None:
+        if not (health := self.health()).up:
+            raise StoreUnavailable(health.reason, "Is its volume mounted?")
+
+    def _path(self, key: str) -> Path:
+        return self.root / check_key(key)
+
+    def _clear_unfinished(self, key: str) -> None:
+        for leftover in (self.root / _INCOMING).glob(_temporary_prefix(key) + "*"):
+            leftover.unlink(missing_ok=True)
+
+    @contextmanager
+    def _errors(self, verb: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            self._require_up()
+            if verb == "write":
+                raise StoreUnavailable(f"{self._title} lost {key} while it was written") from error
+            raise ObjectMissing(f"{self._title} does not have {key}") from error
+        except OSError as error:
+            raise self._failure(error, f"{verb} {key}") from error
+
+    def _failure(self, error: OSError, action: str) -> LongholdError:
+        if is_full(error):
+            return disk_full(self.root, self._title)
+        kind = StoreUnavailable if error.errno in _PASSING else StoreError
+        return kind(f"{self._title} cannot {action}: {error.strerror}")
+
+
+def _temporary_prefix(key: str) -> str:
+    return key.replace("/", "+") + "@"
+
+
+def _publish(temporary: Path, path: Path) -> bool:
+    """Give the file its final name, unless that is taken."""
+    try:
+        os.link(temporary, path)
+    except OSError as error:
+        if path.exists():
+            return False
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        temporary.rename(path)
+    return True
+
+
+def _make_folders(folder: Path, mode: int = 0o777) -> None:
+    if not folder.is_dir():
+        _make_folders(folder.parent)
+        folder.mkdir(mode, exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,55 @@
+"""Ride out a store's hiccups. A stream cannot be written twice, so a failed write is retried by its task."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from longhold.errors import StoreUnavailable
+from longhold.stores.base import Store, StoredObject
+from longhold.stores.wrapper import StoreWrapper, T
+
+
+class RetryingStore(StoreWrapper):
+    def __init__(self, inner: Store, delays: Sequence[float] = (0.05, 0.25)) -> None:
+        super().__init__(inner)
+        self._delays = delays
+
+    def call(self, operation: Callable[[], T]) -> T:
+        for delay in self._delays:
+            try:
+                return operation()
+            except StoreUnavailable:
+                time.sleep(delay)
+        return operation()
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        done = 0
+
+        def rest() -> Iterator[bytes]:
+            return self.inner.read(key, offset + done, None if size is None else size - done)
+
+        for chunk in self._resuming(rest):
+            done += len(chunk)
+            yield chunk
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        def rest() -> Iterator[StoredObject]:
+            return self.inner.list(folder, after)
+
+        for found in self._resuming(rest):
+            after = found.key
+            yield found
+
+    def _resuming(self, rest: Callable[[], Iterator[T]]) -> Iterator[T]:
+        """Give up only after several failures in a row with no progress between them."""
+        failures = 0
+        while True:
+            try:
+                for item in rest():
+                    failures = 0
+                    yield item
+                return
+            except StoreUnavailable:
+                if failures == len(self._delays):
+                    raise
+                time.sleep(self._delays[failures])
+                failures += 1

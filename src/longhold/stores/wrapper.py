@@ -1,0 +1,52 @@
+"""The base for stores that add behaviour to another store."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from longhold.stores.base import Health, Store, StoredObject
+
+T = TypeVar("T")
+
+
+class StoreWrapper(Store):
+    """Passes every call on. Those that may be repeated as they are go through `call`."""
+
+    def __init__(self, inner: Store) -> None:
+        self.inner = inner
+        self.name = inner.name
+
+    def call(self, operation: Callable[[], T]) -> T:
+        return operation()
+
+    def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        self.inner.write(key, chunks, max_size)
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        return self.inner.read(key, offset, size)
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        return self.inner.list(folder, after)
+
+    def health(self) -> Health:
+        return self.inner.health()
+
+    def create(self) -> None:
+        self.call(self.inner.create)
+
+    def stat(self, key: str) -> StoredObject:
+        return self.call(lambda: self.inner.stat(key))
+
+    def delete(self, key: str) -> None:
+        self.call(lambda: self.inner.delete(key))
+
+    def recall(self, keys: Sequence[str]) -> None:
+        self.call(lambda: self.inner.recall(keys))
+
+    def is_ready(self, key: str) -> bool:
+        return self.call(lambda: self.inner.is_ready(key))
+
+    def is_on_tape(self, key: str) -> bool:
+        return self.call(lambda: self.inner.is_on_tape(key))
+
+    def release(self, keys: Sequence[str]) -> None:
+        self.call(lambda: self.inner.release(keys))

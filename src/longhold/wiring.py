@@ -1,0 +1,137 @@
+"""Build the parts of an archive from its settings, and run jobs on them."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from longhold.care import identity
+from longhold.care.journal import store_owed
+from longhold.care.migrate import Migrate
+from longhold.care.storing import sweep
+from longhold.care.vault import Vault
+from longhold.care.verify import Verify
+from longhold.catalog import Catalog, journal
+from longhold.config.settings import Settings
+from longhold.errors import CatalogMismatch, Interrupted, JobFailed, LongholdError, NotFound, StoreUnavailable
+from longhold.jobs.crew import Crew, Progress, work_until_ended
+from longhold.jobs.presence import Presence
+from longhold.jobs.queue import JobQueue
+from longhold.jobs.worker import Handler, Worker
+from longhold.model import Finding, Job
+from longhold.names import show
+from longhold.nearline.get import Get
+from longhold.nearline.put import Put
+from longhold.nearline.walk import OwnPlaces
+from longhold.stores import open_store
+from longhold.stores.base import Store
+
+# -P keeps the working directory, which is the user's data, off the import path.
+_HELPER = (sys.executable, "-P", "-m", "longhold.helper")
+
+
+class Briefing(msgspec.Struct):
+    """What a helper process is told. It travels by pipe, since settings may hold secrets."""
+
+    home: str
+    settings: Settings
+    job_id: int
+
+    # The standard json module, unlike msgspec, carries paths that are not UTF-8.
+    def encode(self) -> bytes:
+        return json.dumps(msgspec.to_builtins(self)).encode()
+
+    @classmethod
+    def decode(cls, line: bytes) -> "Briefing":
+        return msgspec.convert(json.loads(line), cls)
+
+
+class Parts:
+    def __init__(
+        self, home: Path, settings: Settings, wrap_store: Callable[[Store], Store] | None = None
+    ) -> None:
+        self.home = home
+        self.settings = settings
+        self.catalog = Catalog(settings.catalog.url, home)
+        stores = {name: open_store(name, store) for name, store in settings.stores.items()}
+        if wrap_store:
+            stores = {name: wrap_store(store) for name, store in stores.items()}
+        self.vault = Vault(self.catalog, stores, settings.policy)
+        self.own = OwnPlaces(
+            home, [Path(store.path) for store in settings.stores.values()], self.catalog.files
+        )
+        self.queue = JobQueue(self.catalog, Presence(home), settings.jobs)
+        self.put = Put(self.vault, self.queue, settings.packs, self.own)
+        handlers: dict[str, Handler] = {
+            "put": self.put,
+            "get": Get(self.vault),
+            "verify": Verify(self.vault),
+            "migrate": Migrate(self.vault, self.queue),
+        }
+        self.worker = Worker(self.queue, handlers, lambda: sweep(self.vault))
+
+    def check_readable(self) -> None:
+        """A lost catalog must not pass for an empty archive."""
+        with self.catalog.reading() as tx:
+            if journal.archive_id(tx):
+                return
+        for store in self.vault.stores.values():
+            identity.check(self.vault, store)
+
+    def check_current(self) -> None:
+        """Raise unless some store is up, and the catalog knows all that those which are up know."""
+        outages = []
+        for store in self.vault.stores.values():
+            try:
+                identity.check(self.vault, store)
+            except StoreUnavailable as outage:
+                outages.append(outage)
+        if len(outages) == len(self.vault.stores):
+            raise outages[0]
+
+    def check_has_content(self) -> None:
+        """With a mistyped home, "nothing is wrong" would be the wrong answer."""
+        self.check_current()
+        with self.catalog.reading() as tx:
+            if journal.archive_id(tx) is None:
+                raise NotFound(f"there is no archive in {show(str(self.home))}")
+
+    def warnings_for_readers(self) -> list[Finding]:
+        """A catalog that is behind still gives its files, but they may not be the newest."""
+        try:
+            self.check_current()
+        except CatalogMismatch as mismatch:
+            return [Finding("skipped", mismatch.code, None, str(mismatch))]
+        return []
+
+    def recover(self) -> None:
+        """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
+        self.queue.notice_interrupted()
+        sweep(self.vault)
+        with suppress(LongholdError):
+            identity.check(self.vault, self.vault.primary)
+            store_owed(self.vault, self.vault.primary)
+
+    def run(self, job_id: int, progress: Progress | None) -> Job:
+        briefing = Briefing(str(self.home), self.settings, job_id).encode()
+        try:
+            with Crew(self.queue, job_id, _HELPER, briefing, progress):
+                job = work_until_ended(self.queue, self.worker, job_id)
+        except BaseException as error:
+            with suppress(LongholdError):
+                self.queue.interrupt(job_id)
+                sweep(self.vault)
+            if isinstance(error, KeyboardInterrupt):
+                raise Interrupted(job_id) from None
+            raise
+        if job.state in ("done", "partial"):
+            return job
+        sweep(self.vault)
+        raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
+
+    def close(self) -> None:
+        self.catalog.close()
+        self.queue.presence.close()
