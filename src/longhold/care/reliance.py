@@ -3,10 +3,11 @@
 from functools import lru_cache
 
 from longhold.care.inspection import Advance, verify_copy
+from longhold.care.reading import read_index
 from longhold.care.vault import Vault
 from longhold.catalog import journal, packs
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import ObjectMissing, StoreUnavailable
+from longhold.errors import Damaged, ObjectMissing, StoreUnavailable
 from longhold.model import CopyState, Entry
 from longhold.pack.layout import pack_key, record_key
 
@@ -14,11 +15,12 @@ from longhold.pack.layout import pack_key, record_key
 class Reliance:
     """Asks the stores about each pack once, as the catalog alone would not notice a lost one."""
 
-    def __init__(self, vault: Vault, read_back: Advance | None = None) -> None:
-        """With `read_back`, each pack is read in full and not only looked at."""
+    def __init__(self, vault: Vault, read_back: Advance | None = None, indexes: bool = False) -> None:
+        """With `read_back`, each pack is read in full and not only looked at; with `indexes`, its index."""
         self.stores_down: set[str] = set()
         self._vault = vault
         self._read_back = read_back
+        self._indexes = indexes
         self._copies = lru_cache(maxsize=10_000)(self._look)
         self.has_record = lru_cache(maxsize=10_000)(self._has_record)
 
@@ -53,7 +55,11 @@ class Reliance:
             if self._read_back:
                 return verify_copy(self._vault, stored, store, self._read_back)
             if store.stat(pack_key(stored.pack.id)).size == stored.pack.size:
+                if self._indexes:
+                    read_index([store], stored.pack)
                 return copy
+            state = "broken"
+        except Damaged:
             state = "broken"
         except ObjectMissing:
             state = "missing"

@@ -49,7 +49,7 @@ class Comparison:
         self.matched = Tally()
         self.counts: Counter[State] = Counter()
         self._vault = vault
-        self._reliance = Reliance(vault)
+        self._reliance = Reliance(vault, indexes=read_back)
         self._excludes = excludes
         self._own = own
         self._read_back = read_back
