@@ -1,12 +1,11 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from longhold import names
 from longhold.errors import UsageError
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.binary())
 def test_any_name_shows_as_one_printable_line_that_leads_back_to_it(name):
     shown = names.show(name)

@@ -1,0 +1,108 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from longhold import Archive  # noqa: E402
+from tests.support import trees  # noqa: E402
+from tests.support.commands import Commands  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"may not be skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path):
+    """No test sees the settings, or the default home, of whoever runs it."""
+    for name in [name for name in os.environ if name.startswith("LONGHOLD_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+    monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return trees.build(tmp_path / "tree", trees.SAMPLE)
+
+
+@pytest.fixture
+def open_archive(home):
+    """Opens the home; with `settings`, after saving those as its longhold.toml."""
+    opened = []
+
+    def open_archive(settings=None, wrap_store=None, home=home):
+        if settings is not None:
+            home.mkdir(exist_ok=True)
+            (home / "longhold.toml").write_text(settings)
+        opened.append(Archive(home, wrap_store=wrap_store))
+        return opened[-1]
+
+    yield open_archive
+    for archive in opened:
+        archive.close()
+
+
+@pytest.fixture
+def archive(open_archive):
+    return open_archive()
+
+
+@pytest.fixture
+def longhold(home):
+    commands = Commands(home)
+    yield commands
+    commands.stop_all()
+
+
+@pytest.fixture
+def as_root():
+    if os.geteuid():
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+def volume(tmp_path):
+    """Mounts a small RAM disk under the test's folder."""
+    mounted = []
+
+    def mount(name, size):
+        path = tmp_path / name
+        path.mkdir(exist_ok=True)
+        options = f"size={size}" + (",remount" if path in mounted else "")
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", path]).returncode:
+            pytest.skip("needs the right to mount a RAM disk")
+        if path not in mounted:
+            mounted.append(path)
+        return path
+
+    yield mount
+    for path in mounted:
+        subprocess.run(["umount", "--lazy", path], check=True)

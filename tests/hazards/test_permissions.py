@@ -1,0 +1,42 @@
+"""What an ordinary user meets."""
+
+import os
+
+from tests.support import trees
+
+
+def test_unreadable_paths_fail_alone_and_a_retry_stores_them(longhold, tree, out):
+    for name in ("notes.txt", "raw/deep"):
+        (tree / name).chmod(0)
+    result = longhold.as_user("put", tree, code=3)
+    assert f"failed: {tree}/notes.txt: permission denied" in result.err
+    assert f"failed: {tree}/raw/deep: permission denied" in result.err
+    assert result.out.startswith("Done in part: stored 4 files")
+    assert "No, do not delete" in longhold.as_user("diff", "tree", tree, code=1).out
+    for name in ("notes.txt", "raw/deep"):
+        (tree / name).chmod(0o700)
+    longhold.as_user("retry", 1)
+    longhold.as_user("get", "tree", "--target", out)
+    assert trees.describe(out / "tree") == trees.describe(tree)
+
+
+def test_read_only_files_and_directories_come_back(longhold, tree, out):
+    os.setxattr(tree / "raw/a.dat", "user.note", b"kept")
+    for name, mode in (("raw/a.dat", 0o400), ("raw/deep", 0o500), ("raw", 0o555)):
+        (tree / name).chmod(mode)
+    longhold.as_user("put", tree)
+    longhold.as_user("get", "tree", "--target", out)
+    assert trees.describe(out / "tree") == trees.describe(tree)
+
+
+def test_a_file_never_becomes_setuid_for_another_user(longhold, tree, out, as_root):
+    os.chown(tree / "notes.txt", 4321, 4321)
+    (tree / "notes.txt").chmod(0o6755)
+    longhold("put", tree / "notes.txt")
+    longhold.as_user("get", "notes.txt", "--target", out)
+    assert (out / "notes.txt").stat().st_mode & 0o7777 == 0o755
+
+
+def test_a_new_home_is_private(archive, home, tree):
+    archive.put(tree)
+    assert home.stat().st_mode & 0o077 == 0

@@ -1,0 +1,176 @@
+"""What every store must do. A new kind of store adds a factory to `STORES`."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from longhold.errors import ObjectExists, ObjectMissing, StoreError, StoreUnavailable
+from longhold.stores.base import CHUNK_SIZE
+from longhold.stores.directory import DirectoryStore
+from longhold.stores.retrying import RetryingStore
+from tests.support.trees import noise
+
+
+def directory(folder):
+    """The store, and a function that takes it down."""
+    return DirectoryStore("disk", folder / "store"), lambda: (folder / "store").rename(folder / "away")
+
+
+def retrying(folder):
+    store, take_down = directory(folder)
+    return RetryingStore(store, delays=[0]), take_down
+
+
+STORES = [directory, retrying]
+CONTENT = noise(2 * CHUNK_SIZE + 17)
+
+
+@pytest.fixture(params=STORES)
+def store_and_outage(request, tmp_path):
+    store, take_down = request.param(tmp_path)
+    store.create()
+    return store, take_down
+
+
+@pytest.fixture
+def store(store_and_outage):
+    return store_and_outage[0]
+
+
+def put(store, key, content):
+    store.write(
+        key, [content[at : at + CHUNK_SIZE] for at in range(0, len(content), CHUNK_SIZE)], len(content)
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"x", CONTENT, bytes(2 * CHUNK_SIZE), bytes(CHUNK_SIZE) + b"end"],
+    ids=["empty", "one byte", "several chunks", "zeros", "zeros first"],
+)
+def test_an_object_reads_back_as_written(store, content):
+    put(store, "a/b", content)
+    assert store.read_all("a/b") == content
+    assert store.stat("a/b") == ("a/b", len(content))
+
+
+@pytest.mark.parametrize(
+    ("offset", "size"),
+    [(0, 0), (0, 1), (5, None), (CHUNK_SIZE - 1, 2), (7, CHUNK_SIZE + 9), (len(CONTENT) - 3, 99), (2**30, 5)],
+)
+def test_a_range_gives_those_bytes_and_stops_at_the_end(store, offset, size):
+    put(store, "a", CONTENT)
+    assert store.read_all("a", offset, size) == CONTENT[offset:][:size]
+
+
+def test_a_stream_may_be_shorter_than_its_bound_but_not_longer(store):
+    store.write("short", [b"abc"], 1000)
+    with pytest.raises(StoreError, match="longer"):
+        store.write("in/long", [b"abc", b"def"], 5)
+    assert store.read_all("short") == b"abc"
+    assert list(store.list("in")) == []
+
+
+def test_an_object_is_written_once(store):
+    put(store, "a", b"first")
+    with pytest.raises(ObjectExists):
+        put(store, "a", b"second")
+    assert store.read_all("a") == b"first"
+
+
+def test_of_two_writers_of_one_key_one_wins_whole(store):
+    both_writing = threading.Barrier(2)
+
+    def write(letter):
+        def chunks():
+            yield letter
+            both_writing.wait()
+            yield letter
+
+        try:
+            store.write("a", chunks(), 2)
+        except (ObjectExists, StoreUnavailable):
+            return None
+        return letter * 2
+
+    with ThreadPoolExecutor() as pool:
+        assert [won for won in pool.map(write, [b"x", b"y"]) if won] == [store.read_all("a")]
+
+
+def test_an_object_is_not_seen_before_it_is_whole_and_a_broken_write_leaves_nothing(store):
+    def chunks():
+        yield CONTENT[:CHUNK_SIZE]
+        assert list(store.list("in")) == []
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        store.write("in/a", chunks(), len(CONTENT))
+    assert list(store.list("in")) == []
+    put(store, "in/a", b"again")
+    assert store.read_all("in/a") == b"again"
+
+
+def test_a_missing_object_has_its_own_error(store):
+    for call in (
+        store.stat,
+        store.read_all,
+        store.is_ready,
+        store.is_on_tape,
+        lambda key: store.recall([key]),
+    ):
+        with pytest.raises(ObjectMissing):
+            call("no/such")
+
+
+def test_a_listing_is_in_key_order_and_goes_on_after_any_key(store):
+    keys = sorted(["p/a", "p/a.b/c", "p/a-b", "p/b/1", "p/b/10", "p/b/2", "p/b0", "p/c/d/e"])
+    for key in (*reversed(keys), "pq/other"):
+        put(store, key, key.encode())
+    assert list(store.list("p")) == [(key, len(key)) for key in keys]
+    for place, key in enumerate(keys):
+        assert [found.key for found in store.list("p", after=key)] == keys[place + 1 :]
+    assert list(store.list("nothing")) == []
+
+
+def test_delete_removes_one_object_and_may_be_repeated(store):
+    put(store, "p/a", b"1")
+    put(store, "p/ab", b"2")
+    store.delete("p/a")
+    store.delete("p/a")
+    assert [found.key for found in store.list("p")] == ["p/ab"]
+
+
+def test_creating_a_store_again_keeps_its_objects(store):
+    put(store, "a", b"kept")
+    store.create()
+    assert store.read_all("a") == b"kept"
+
+
+def test_a_recalled_object_can_be_read_and_released(store):
+    put(store, "a", b"kept")
+    store.recall(["a"])
+    assert store.is_ready("a")
+    assert store.read_all("a") == b"kept"
+    store.release(["a"])
+    assert store.stat("a").size == 4
+
+
+@pytest.mark.parametrize("key", ["", "/a", "../a", "a/../../b", "a//b", ".hidden", "a b", "a\n"])
+def test_only_generated_keys_are_taken(store, key):
+    with pytest.raises(StoreError, match="not a store key"):
+        put(store, key, b"x")
+
+
+def test_a_store_that_is_down_is_never_taken_for_an_empty_one(store_and_outage):
+    store, take_down = store_and_outage
+    put(store, "p/a", b"x")
+    assert store.health().up
+    take_down()
+    for call in (store.stat, store.read_all, store.delete, lambda key: put(store, key + "b", b"x")):
+        with pytest.raises(StoreUnavailable):
+            call("p/a")
+    with pytest.raises(StoreUnavailable):
+        list(store.list("p"))
+    assert not store.health().up
+    assert store.name in store.health().reason

@@ -1,0 +1,1 @@
+"""What tests share: trees, commands, faults, and the checks of the promises."""

@@ -1,0 +1,96 @@
+"""Checks of what the archive promises, made from outside it wherever that can be done."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import bagit
+
+from longhold import Archive
+from tests.support import trees
+from tests.support.faults import packs_in, records_in
+
+
+def check_with_outside_tools(store):
+    """GNU tar unpacks every pack without a word, and `sha256sum -c` and bagit accept it."""
+    packs = packs_in(store)
+    assert packs
+    for pack in packs:
+        with tempfile.TemporaryDirectory() as scratch:
+            tar = ["tar", "--warning=no-timestamp", "-xf", pack, "-C", scratch]
+            done = subprocess.run(tar, capture_output=True)
+            assert (done.returncode, done.stderr) == (0, b"")
+            (bag,) = Path(scratch).iterdir()
+            sums = ["sha256sum", "--quiet", "--strict", "-c", "manifest-sha256.txt", "tagmanifest-sha256.txt"]
+            subprocess.run(sums, cwd=bag, check=True)
+            bagit.Bag(str(bag)).validate()
+
+
+def restore_without_longhold(store, out):
+    """As the store's README says."""
+    readme = (Path(store) / "README.txt").read_text()
+    commands = [line.strip() for line in readme.partition("#!/usr")[0].splitlines() if "restore.py" in line]
+    assert len(commands) == 2
+    out.mkdir()
+    script = " && ".join(commands).replace("python3", '"$PYTHON" -I -S')
+    environment = {"STORE": str(store), "PYTHON": sys.executable, "PATH": "/usr/bin:/bin"}
+    return subprocess.run(script, shell=True, cwd=out, env=environment, capture_output=True, text=True)
+
+
+def contents(archive):
+    """All that the stores must be able to tell."""
+    return [
+        (holding, version, list(archive.entries(holding.label, version=version.number)))
+        for holding in archive.holdings()
+        for version in archive.versions(holding.label)
+    ]
+
+
+def check_store_is_enough(archive):
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(archive.home / "store", Path(scratch, "store"))
+        with Archive(scratch) as rebuilt:
+            assert rebuilt.rebuild().findings == []
+            assert contents(rebuilt) == contents(archive)
+
+
+def check_no_litter(store):
+    """The store holds its records, the packs that those name, and its own two files."""
+    records = records_in(store)
+    assert [int(record.stem) for record in records] == list(range(1, len(records) + 1))
+    changes = (json.loads(record.read_bytes())["record"]["change"] for record in records)
+    named = {f"{change['pack']['id']}.tar" for change in changes if "pack" in change}
+    present = {path.name for path in Path(store).rglob("*") if path.is_file()}
+    assert present == named | {record.name for record in records} | {"README.txt", "archive.json"}
+
+
+def objects_in(store):
+    """A digest of each finished object."""
+    found = (path for path in Path(store).rglob("*") if path.is_file() and path.parent.name != ".incoming")
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in found}
+
+
+def check_round_trip(archive, label, tree, version=None):
+    """`tree` is a path, or what `trees.describe` said of one."""
+    expected = tree if isinstance(tree, dict) else trees.describe(tree)
+    with tempfile.TemporaryDirectory() as scratch:
+        assert archive.get(label, target=scratch, version=version).state == "done"
+        (restored,) = Path(scratch).iterdir()
+        assert trees.describe(restored) == expected
+
+
+def check_sound(archive):
+    job = archive.verify()
+    assert (job.state, list(archive.findings(job.id))) == ("done", [])
+    check_no_litter(archive.home / "store")
+    check_store_is_enough(archive)
+
+
+def findings(archive, job):
+    """Code and last name of each."""
+    found = archive.findings(job.id)
+    return sorted((one.code, (one.path or b"").rpartition(b"/")[2].decode("latin-1")) for one in found)

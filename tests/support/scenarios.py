@@ -1,0 +1,98 @@
+"""The jobs that the crash harness cuts short."""
+
+import shutil
+
+from tests.support import promises, trees
+from tests.support.crashes import Scenario
+from tests.support.faults import SMALL_PACKS, TWO_STORES, lose_catalog
+
+
+class FirstPut(Scenario):
+    def prepare(self, archive, folder):
+        trees.build(folder / "tree", trees.SAMPLE)
+
+    def run(self, archive, folder):
+        archive.put(folder / "tree", "data", tags={"year": "2024"}, snapshot=True)
+
+    def check_crashed(self, archive, folder):
+        if any(job.state == "done" for job in archive.jobs()):
+            promises.check_store_is_enough(archive)
+            promises.check_round_trip(archive, "data", folder / "tree")
+
+    def check(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+        assert [(version.number, version.finished) for version in archive.versions("data")] == [(1, True)]
+        assert archive.holding("data").tags == {"year": "2024"}
+
+
+class SecondPut(FirstPut):
+    def prepare(self, archive, folder):
+        tree = trees.build(folder / "tree", trees.SAMPLE)
+        archive.put(tree, "data")
+        self.first = trees.describe(tree)
+        (tree / "notes.txt").write_bytes(b"other words")
+        shutil.rmtree(tree / "raw" / "deep")
+        trees.build(tree / "raw", {"deep": b"now a file", "new": b"new"})
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", self.first, version=1)
+
+    def check(self, archive, folder):
+        promises.check_round_trip(archive, "data", self.first, version=1)
+        promises.check_round_trip(archive, "data", folder / "tree")
+        assert [version.finished for version in archive.versions("data")] == [True, True]
+
+
+class Stored(Scenario):
+    def prepare(self, archive, folder):
+        archive.put(trees.build(folder / "tree", trees.SAMPLE), "data")
+
+
+class Get(Stored):
+    def reset(self, folder):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+
+    def run(self, archive, folder):
+        archive.get("data", target=folder / "out")
+
+    def check_crashed(self, archive, folder):
+        assert trees.files_in(folder / "out" / "tree").items() <= trees.files_in(folder / "tree").items()
+
+    def check(self, archive, folder):
+        assert trees.describe(folder / "out" / "tree") == trees.describe(folder / "tree")
+
+
+class Relabel(Stored):
+    def run(self, archive, folder):
+        archive.update(next(archive.holdings()).label, new_label="final", tags={"a": "b"})
+
+    def check_crashed(self, archive, folder):
+        assert [(h.label, h.tags) for h in archive.holdings()] in ([("data", {})], [("final", {"a": "b"})])
+
+    def check(self, archive, folder):
+        promises.check_round_trip(archive, "final", folder / "tree")
+
+
+class Migrate(Stored):
+    settings = TWO_STORES + SMALL_PACKS.replace("3", "6")
+
+    def run(self, archive, folder):
+        archive.migrate()
+
+    def check(self, archive, folder):
+        assert archive.diff("data", folder / "tree").safe
+        promises.check_no_litter(archive.home / "second")
+
+
+class Rebuild(Stored):
+    def prepare(self, archive, folder):
+        super().prepare(archive, folder)
+        self.contents = promises.contents(archive)
+        archive.close()
+        lose_catalog(archive.home)
+
+    def run(self, archive, folder):
+        archive.rebuild()
+
+    def check(self, archive, folder):
+        assert promises.contents(archive) == self.contents
