@@ -6,7 +6,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from longhold.catalog import Catalog, schema, sqlite
+from longhold.catalog import Catalog, jobs, schema, sqlite
 from longhold.catalog.upgrade import is_current, migrate
 from longhold.errors import CatalogError, MissingExtra, SettingsError
 
@@ -53,3 +53,12 @@ def test_a_wrong_url_is_refused_without_its_password(home, url):
     with pytest.raises(SettingsError) as raised:
         Catalog(url, home)
     assert "secret" not in str(raised.value)
+
+
+def test_a_commit_that_fails_gives_up_the_write_lock(home):
+    with closing(Catalog(None, home)) as catalog:
+        with pytest.raises(CatalogError, match="FOREIGN KEY"), catalog.writing() as tx:  # noqa: PT012
+            tx.exec_driver_sql("PRAGMA defer_foreign_keys = ON")
+            jobs.add_step(tx, 99, "of no job")
+        with closing(sqlite3.connect(home / "catalog.db", timeout=0)) as other:
+            other.execute("BEGIN IMMEDIATE")

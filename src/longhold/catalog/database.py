@@ -72,7 +72,11 @@ class Catalog:
             else:
                 connection.execute(select(schema.archive).with_for_update())
             yield connection
-            connection.commit()
+            try:
+                connection.commit()
+            except BaseException:
+                connection.invalidate()  # It would go back to the pool with the write lock held.
+                raise
 
     def check(self) -> None:
         """Raise `CatalogDamaged` if any page of the file is corrupt."""
