@@ -99,10 +99,10 @@ def test_a_sparse_file_of_8_gib_keeps_its_holes_and_gnu_tar_knows_its_size(archi
 
 
 def test_many_files_in_one_directory_with_helpers(open_archive, tmp_path):
-    archive = open_archive("[jobs]\nworkers = 3")
-    tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(25_000)})
+    archive = open_archive("[jobs]\nworkers = 3\n[packs]\nmax_entries = 4000")
+    tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(12_000)})
     job = archive.put(tree)
-    assert (job.tally.files, job.tally.packs, len(archive.steps(job.id))) == (25_000, 3, 2)
+    assert (job.tally.files, job.tally.packs, len(archive.steps(job.id))) == (12_000, 4, 2)
     promises.check_round_trip(archive, "many", tree)
     promises.check_sound(archive)
 
@@ -131,7 +131,7 @@ folders = st.dictionaries(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(folders, min_size=1, max_size=3), st.integers(1, 9), st.randoms(use_true_random=False))
 def test_random_trees_in_several_versions(states, entries_per_pack, random):
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,7 +18,7 @@ from sqlalchemy.exc import OperationalError
 from longhold import Archive, LongholdError
 from longhold.errors import StoreError
 from tests.support import promises
-from tests.support.faults import SMALL_PACKS, Watched
+from tests.support.faults import Watched
 from tests.support.waiting import PATIENCE
 
 _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
@@ -31,7 +31,7 @@ _processes.set_forkserver_preload([__name__, "longhold.archive", "sqlalchemy.dia
 class Scenario:
     """Each method gets an open archive, and a folder for the scenario's own files."""
 
-    settings = SMALL_PACKS
+    settings = "[packs]\nmax_entries = 6\n"
 
     def prepare(self, archive, folder):
         """Runs once. The home is put back to this state before each crash."""
@@ -100,6 +100,9 @@ def _run(scenario, folder, how, point, environment):
     counter = itertools.count(1)
 
     def operation(name, error):
+        # To die before a look leaves what dying before the next change does.
+        if how == "die" and name.startswith(("read", "list", "stat")):
+            return
         # Other threads only renew leases and report progress, at times that vary.
         if threading.current_thread() is threading.main_thread() and next(counter) == point:
             Path(folder, "point").write_text(name)

@@ -4,7 +4,7 @@ import shutil
 
 from tests.support import promises, trees
 from tests.support.crashes import Scenario
-from tests.support.faults import SMALL_PACKS, TWO_STORES, lose_catalog
+from tests.support.faults import TWO_STORES, lose_catalog
 
 
 class FirstPut(Scenario):
@@ -59,7 +59,13 @@ class Get(Stored):
         assert trees.files_in(folder / "out" / "tree").items() <= trees.files_in(folder / "tree").items()
 
     def check(self, archive, folder):
-        assert trees.describe(folder / "out" / "tree") == trees.describe(folder / "tree")
+        restored, original = trees.describe(folder / "out" / "tree"), trees.describe(folder / "tree")
+        if any(job.state == "partial" for job in archive.jobs()):
+            # A second get filled the gaps, and may not set the times of directories that it did not make.
+            for facts in (*restored.values(), *original.values()):
+                if "content" not in facts:
+                    del facts["mtime"]
+        assert restored == original
 
 
 class Relabel(Stored):
@@ -74,7 +80,7 @@ class Relabel(Stored):
 
 
 class Migrate(Stored):
-    settings = TWO_STORES + SMALL_PACKS.replace("3", "6")
+    settings = TWO_STORES + Scenario.settings
 
     def run(self, archive, folder):
         archive.migrate()

@@ -1,0 +1,96 @@
+"""Real processes and real signals. The sparse file keeps a put busy for as long as a test needs."""
+
+import os
+import pty
+import re
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support import trees
+from tests.support.faults import on
+from tests.support.promises import check_round_trip, check_sound
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def endless(tmp_path, monkeypatch):
+    monkeypatch.setenv("LONGHOLD_JOBS_WORKERS", "2")
+    top = trees.build(tmp_path / "endless", {"a": b"small", "y": b"", "z": b""})
+    for name in "yz":
+        os.truncate(top / name, 2**42)
+    return top
+
+
+def wait_until_busy(process, home):
+    """Returns the helper, once it and the command are each writing a large file."""
+    wait_for(
+        lambda: len(list(home.glob("store/.incoming/packs*"))) == 2 and list(home.glob("store/records/*/*"))
+    )
+    (helper,) = psutil.Process(process.pid).children()
+    return helper
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_a_stopped_put_goes_on_from_its_finished_packs(archive, longhold, home, endless, stop):
+    process = longhold.start("put", endless)
+    helper = wait_until_busy(process, home)
+    process.send_signal(stop)
+    if stop == signal.SIGKILL:
+        longhold.finish(process, -stop)
+    else:
+        assert "run the same command again, or `longhold retry 1`" in longhold.finish(process, 130).err
+        assert list(home.glob("store/.incoming/*")) == []
+    wait_for(lambda: has_ended(helper))
+    assert archive.job(1).state == "interrupted"
+    for name in "yz":
+        os.truncate(endless / name, 10)
+    job = archive.put(endless)
+    assert (job.id, job.version, job.tally.files, job.tally.unchanged) == (1, 1, 2, 2)
+    check_round_trip(archive, "endless", endless)
+    check_sound(archive)
+
+
+def test_the_task_of_a_killed_helper_is_taken_over(open_archive, home, endless):
+    def kill_the_helper():
+        """Runs while the command writes its first pack, so the helper has the second."""
+        if (endless / "y").stat().st_size > 10:
+            wait_for(lambda: list(home.glob("store/.incoming/packs*")))
+            (helper,) = [one for one in psutil.Process().children() if "longhold.helper" in one.cmdline()]
+            helper.kill()
+            wait_for(lambda: has_ended(helper))
+            for name in "yz":
+                os.truncate(endless / name, 10)
+
+    archive = open_archive(wrap_store=on("write", kill_the_helper))
+    job = archive.put(endless)
+    assert [step.name for step in archive.steps(job.id)] == ["queued", "retrying", "done"]
+    check_round_trip(archive, "endless", endless)
+    check_sound(archive)
+
+
+def test_a_terminal_shows_files_bytes_rate_and_time_left(longhold, endless):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "NO_COLOR": "1"}
+    longhold.start("put", endless, stderr=theirs, env=environment)
+    os.close(theirs)
+    os.set_blocking(ours, False)
+    screen = bytearray()
+
+    def bar():
+        with suppress(BlockingIOError):
+            screen.extend(os.read(ours, 65536))
+        return re.search(rb"1/3 files.*/8\.8 TB.*\d [kMG]B/s.*\d:\d\d:\d\d", screen)
+
+    try:
+        assert wait_for(bar)
+    finally:
+        os.close(ours)
