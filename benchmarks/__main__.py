@@ -8,7 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import peak_memory, run, seconds
+from benchmarks.deposit import deposit
+from benchmarks.measure import forget_cached, peak_memory, run, seconds
 from benchmarks.tools import LONGHOLD, TOOLS, Tool
 from benchmarks.workloads import GIB, MIB, large_files, small_files, sparse_file
 
@@ -21,6 +22,7 @@ def compare(title: str, folder: Path, tools: list[Tool], rounds: int) -> None:
         for tool in tools:
             run(f"{FRESH}; {tool.prepare}; sync -f .", folder)
             times["put", tool.name].append(seconds(f"({tool.put}); sync -f .", folder))
+            forget_cached(folder / "repo")
             times["get", tool.name].append(seconds(f"({tool.get}); sync -f .", folder))
             if number == 0:
                 run("diff -r data out/data", folder)
@@ -73,7 +75,7 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
         print(f"| {title} | {' | '.join(f'{peak / 1e6:.0f} MB' for peak in peaks)} |", flush=True)
 
 
-PARTS = {"speed": speed, "startup": startup, "memory": memory}
+PARTS = {"speed": speed, "startup": startup, "memory": memory, "deposit": deposit}
 
 
 def main() -> None:

@@ -41,3 +41,11 @@ def peak_memory(command: str, folder: Path) -> int:
     if process.returncode:
         raise SystemExit(f"`{command}` ended with code {process.returncode}")
     return peak
+
+
+def forget_cached(tree: Path) -> None:
+    """So that every tool reads its store from the medium. longhold does this to its own packs anyway."""
+    for path in tree.rglob("*"):
+        if path.is_file():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

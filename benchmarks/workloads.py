@@ -1,3 +1,4 @@
+import hashlib
 import os
 from pathlib import Path
 
@@ -26,3 +27,29 @@ def sparse_file(tree: Path, size: int) -> None:
         file.write(os.urandom(MIB))
         file.seek(size - MIB)
         file.write(os.urandom(MIB))
+
+
+def write_mets(sip: Path) -> None:
+    """With a section, a SHA-1 and a pointer for each file, as koala's producers write it."""
+    files = sorted(path for path in sip.rglob("*") if path.is_file())
+    section = '<techMD ID="{}"><mdWrap MDTYPE="OTHER"><xmlData>{}</xmlData></mdWrap></techMD>\n'.format
+    with (sip / "mets.xml").open("w") as mets:
+        mets.write(
+            '<mets xmlns="http://www.loc.gov/METS/" xmlns:xlink="http://www.w3.org/1999/xlink"'
+            ' xmlns:o="http://www.ddb.de/LMERobject" xmlns:f="http://www.ddb.de/LMERfile"><amdSec>'
+        )
+        identifier = "<o:persistentIdentifier>urn:example:benchmark</o:persistentIdentifier>"
+        mets.write(section("O", f"{identifier}<o:numberOfFiles>{len(files)}</o:numberOfFiles>"))
+        mets.writelines(section(f"T{n}", "<f:format>urn:example:data</f:format>") for n in range(len(files)))
+        mets.write('</amdSec><fileSec><fileGrp ID="ASSET" ADMID="O">\n')
+        for number, path in enumerate(files):
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha1").hexdigest()
+            mets.write(
+                f'<file ID="F{number}" ADMID="T{number}" MIMETYPE="application/octet-stream"'
+                f' SIZE="{path.stat().st_size}" CHECKSUMTYPE="SHA-1" CHECKSUM="{digest}">'
+                f'<FLocat LOCTYPE="URL" xlink:href="file://{path.relative_to(sip)}"/></file>\n'
+            )
+        mets.write("</fileGrp></fileSec><structMap><div>\n")
+        mets.writelines(f'<fptr FILEID="F{number}"/>\n' for number in range(len(files)))
+        mets.write("</div></structMap></mets>\n")

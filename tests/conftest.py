@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from longhold import Archive  # noqa: E402
 from tests.support import trees  # noqa: E402
+from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 
 settings.register_profile(
@@ -35,6 +37,10 @@ def _own_settings(monkeypatch, tmp_path):
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
     monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0")
+    monkeypatch.setenv("LONGHOLD_DEPOSIT_QUIET_SECONDS", "0")
+    monkeypatch.setenv("LONGHOLD_DEPOSIT_INTERVAL_SECONDS", "0.05")
+    monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "0.05")
+    monkeypatch.setenv("LONGHOLD_DEPOSIT_IDENTIFY", "false")  # It is slow to start, and has tests of its own.
     monkeypatch.chdir(tmp_path)
 
 
@@ -106,3 +112,19 @@ def volume(tmp_path):
     yield mount
     for path in mounted:
         subprocess.run(["umount", "--lazy", path], check=True)
+
+
+@pytest.fixture
+def corpora():
+    """Public packages, samples and schemas. They are not ours to ship, so they lie beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "corpora"
+    if not folder.is_dir():
+        pytest.skip(f"needs the public corpora in {folder}")
+    return folder
+
+
+@pytest.fixture
+def clamd(tmp_path):
+    server = ClamdServer(tmp_path / "clamd")
+    yield server
+    server.stop()

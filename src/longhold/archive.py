@@ -1,36 +1,46 @@
 """The Python API. The command line is a thin layer over it."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Self
 
 import msgspec
 
-from longhold.care import identity
+from longhold.care import identity, labels
 from longhold.care.journal import store_owed
 from longhold.care.rebuild import Rebuilt, rebuild
+from longhold.care.storing import sweep
 from longhold.care.verify import VerifyRequest
 from longhold.catalog import entries, holdings
+from longhold.catalog.tickets import Notes
 from longhold.config.load import find_home, load_settings
-from longhold.errors import CatalogDamaged, UsageError
+from longhold.deposit import assets
+from longhold.deposit.registries import FileTypes, XmlSchemas
+from longhold.deposit.retrieve import dip_path, request_for
+from longhold.deposit.search import Result, search
+from longhold.deposit.settling import settle_ended
+from longhold.deposit.tickets import DepositRequest, add_ticket, find_tickets, get_ticket
+from longhold.errors import CatalogDamaged, Conflict, UsageError
 from longhold.iterate import batched
 from longhold.jobs.crew import Progress
-from longhold.model import Finding, Holding, Job, Step, Tally, Version
-from longhold.names import check_text, show
-from longhold.nearline import arguments, labels
+from longhold.model import TICKET_KINDS, Finding, Holding, Job, Package, Step, Tally, Ticket, Version
+from longhold.names import check_text, show, split
+from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.diff import Comparison
 from longhold.nearline.find import Match, all_holdings, find
 from longhold.nearline.get import GetRequest
 from longhold.nearline.get_target import Placement
-from longhold.nearline.globs import Glob
 from longhold.nearline.previews import GetPreview, PutPreview
 from longhold.nearline.put import PutRequest
-from longhold.nearline.roots import Roots
 from longhold.nearline.selection import Listing, select
-from longhold.nearline.walk import Excludes
+from longhold.roles import Roles
 from longhold.stores.base import Store
+from longhold.trees.globs import Glob
+from longhold.trees.roots import Roots
+from longhold.trees.walk import Excludes
 from longhold.wiring import Parts
 
 Tags = Mapping[str, str]
@@ -60,6 +70,8 @@ class Archive:
         self._catalog = self._parts.catalog
         self._vault = self._parts.vault
         self._queue = self._parts.queue
+        self.file_types = FileTypes(self._catalog)
+        self.schemas = XmlSchemas(self._catalog)
 
     def close(self) -> None:
         self._parts.close()
@@ -152,6 +164,88 @@ class Archive:
             self._vault, holding, shown, on_disk, excludes, self._parts.own, read_back, progress
         )
 
+    def deposit(
+        self,
+        package: AnyPath,
+        identifier: str | None = None,
+        *,
+        check: bool = False,
+        progress: Progress | None = None,
+    ) -> Ticket:
+        """Check a package and store it; with `check`, only check it. The original is left alone."""
+        if identifier is not None:
+            check_text("identifier", identifier)
+        path = os.path.realpath(next(arguments.resolved(package)))
+        request = DepositRequest(split(path)[1][:1024], self.user, arguments.current_group(), identifier)
+        self._parts.check_readable()
+        self._parts.recover()
+        with self._catalog.writing() as tx:
+            job_id = add_ticket(tx, self._queue, "check" if check else "deposit", request, Notes(path))
+        return self.ticket(self._parts.run(job_id, progress).id)
+
+    def retrieve(
+        self,
+        identifier: str,
+        *,
+        target: AnyPath,
+        aip: int | None = None,
+        version: int | None = None,
+        metadata_only: bool = False,
+        overwrite: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Build a DIP. With `queue`, return at once: a retriever builds it, at `dip_path`."""
+        if aip is not None and version is not None:
+            raise UsageError("give an AIP or a version, not both")
+        self._parts.check_readable()
+        with self._catalog.reading() as tx:
+            asset = labels.find_asset(tx, identifier)
+            package = assets.package_of(tx, asset, aip, version)
+        path = next(arguments.encoded(target) if queue else arguments.resolved(target))
+        if queue and b"/" in path:
+            raise UsageError(
+                "a queued DIP is built in the download area, so its target is only a file's name"
+            )
+        self._refuse_target_in_store(path)
+        request = request_for(asset.id, package, metadata_only, path, overwrite)
+        self._parts.recover()
+        with self._catalog.writing() as tx:
+            job_id = self._queue.add(tx, "retrieve", self.user, identifier, request, for_roles=queue)
+        return self.job(job_id) if queue else self._parts.run(job_id, progress)
+
+    def dip_path(self, job_id: int) -> bytes:
+        """Where a retrieve job builds its DIP."""
+        if self.job(job_id).kind != "retrieve":
+            raise UsageError(f"job {job_id} is no retrieval")
+        return dip_path(self._parts.door, job_id)
+
+    def packages(self, identifier: str) -> Iterator[Package]:
+        """The AIPs and metadata updates of an asset, oldest first."""
+        self._parts.check_readable()
+        with self._catalog.reading() as tx:
+            return assets.all_packages(self._catalog, labels.find_asset(tx, identifier))
+
+    def search(self, query: str) -> Iterator[Result]:
+        """The AIPs that have all the words, by identifier."""
+        self._parts.check_readable()
+        return search(self._catalog, query)
+
+    def ticket(self, job_id: int) -> Ticket:
+        self._queue.notice_interrupted()
+        return get_ticket(self._catalog, job_id)
+
+    def tickets(self, name: str) -> Iterator[Ticket]:
+        """Those with this file name or persistent identifier, newest first."""
+        self._queue.notice_interrupted()
+        return find_tickets(self._catalog, name)
+
+    def run(self, roles: Iterable[str], *, once: bool = False, stop: threading.Event | None = None) -> None:
+        """Work in these roles until `stop` is set or, with `once`, until nothing is due."""
+        crew = Roles(self._parts, roles, self.user, arguments.current_group(), stop or threading.Event())
+        self._parts.check_readable()
+        crew.run_once() if once else crew.run()
+
     def holdings(self, tags: Tags | None = None) -> Iterator[Holding]:
         """All holdings that have these tags, by label."""
         labels.check_tags(tags or {})
@@ -222,6 +316,7 @@ class Archive:
         """Make the catalog anew from the stores; with `force`, even if it knows more than they do."""
         with suppress(CatalogDamaged):
             self._queue.notice_interrupted()
+            sweep(self._vault)
         return rebuild(self._vault, force, progress)
 
     def jobs(self) -> Iterator[Job]:
@@ -241,7 +336,8 @@ class Archive:
 
     def retry(self, job_id: int, *, progress: Progress | None = None) -> Job:
         """Run a job again that did not end as "done". What it had finished is not done twice."""
-        self.job(job_id)
+        if self.job(job_id).kind in TICKET_KINDS and (following := self.ticket(job_id).next):
+            raise Conflict(f"ticket {job_id} went on as ticket {following}")
         self._parts.check_current()
         self._parts.recover()
         self._queue.requeue(job_id)
@@ -251,11 +347,16 @@ class Archive:
         """Stop a job, in whichever process it runs. What it has stored or restored stays."""
         self._queue.cancel(job_id)
         self._parts.recover()
+        settle_ended(self._parts.door, job_id)
         return self._queue.get(job_id)
 
     def _prepare_to_write(self) -> None:
         identity.prepare(self._vault, self._vault.primary)
         self._parts.recover()
+
+    def _refuse_target_in_store(self, target: bytes) -> None:
+        if self._parts.own.is_in_store(target):
+            raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
 
     def _holding_at(self, label: str, version: int | None) -> tuple[Holding, Version]:
         self._parts.check_readable()
@@ -287,8 +388,7 @@ class Archive:
     ) -> GetRequest:
         holding, shown = self._holding_at(label, version)
         directory = os.path.realpath(next(arguments.resolved(target)))
-        if self._parts.own.is_in_store(directory):
-            raise UsageError(f"the target {show(directory)} lies in one of the archive's stores")
+        self._refuse_target_in_store(directory)
         selection = select(self._catalog, holding, shown, arguments.encoded(paths))
         selection.findings += self._parts.warnings_for_readers()
         return GetRequest(selection, Placement(directory, b"/" if full_paths else shown.base, overwrite))

@@ -44,6 +44,12 @@ class Conflict(LongholdError):
     code = "conflict"
 
 
+class Refused(LongholdError):
+    """A package is not acceptable. The findings of its ticket say why."""
+
+    code = "refused"
+
+
 class DiskFull(LongholdError):
     """A volume has no room left."""
 

@@ -8,13 +8,21 @@ from msgspec.structs import astuple
 
 # "hardlink" is a further name of a file. "gone" occurs only in pack indexes, where it ends an entry.
 Kind = Literal["file", "hardlink", "symlink", "directory", "gone"]
-JobState = Literal["queued", "running", "done", "partial", "failed", "cancelled", "interrupted"]
+# A ticket that fails ends in "error", or in "fatal" if its loader died.
+JobState = Literal[
+    "queued", "running", "done", "partial", "failed", "cancelled", "interrupted", "error", "fatal"
+]
+Door = Literal["nearline", "deposit"]
+Scan = Literal["clean", "infected", "not-scanned"]
 # "damaged" has lost known files. "broken" is cut, or has lost its index or tar headers.
 CopyState = Literal["good", "damaged", "broken", "missing"]
 # Whatever failed or was skipped makes a job partial. A note does not.
 Severity = Literal["failed", "skipped", "note"]
 
 ACTIVE_STATES = ("queued", "running")
+RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
+# A package is taken whole or not at all, so these jobs are never partial.
+TICKET_KINDS = ("deposit", "check")
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -40,6 +48,8 @@ class Entry(Struct, array_like=True, gc=False):
     pack: int = 0  # The pack whose index lists this entry.
     since: int = 0
     until: int | None = None  # The first version that no longer shows it.
+    format: str | None = None  # The PRONOM id of a deposited file.
+    checksums: tuple[str, ...] = ()  # As its producer gave them, each as "algorithm:digest".
 
     @property
     def mtime_ns(self) -> int:
@@ -77,6 +87,7 @@ class Holding(Struct, frozen=True):
     owner: str
     group: str
     created: datetime
+    door: Door
     tags: dict[str, str]
     newest: Version
 
@@ -99,6 +110,8 @@ class Finding(Struct, frozen=True):
     code: str
     path: bytes | None
     reason: str
+    expected: str | None = None
+    found: str | None = None
 
 
 class Tally(Struct):
@@ -157,6 +170,7 @@ class Job(Struct, frozen=True):
     tally: Tally = field(default_factory=Tally)
     planning: bool = False  # The planned figures are still growing.
     waiting_for: str | None = None
+    step: str | None = None  # The last line of its history, while it runs.
 
 
 class Step(Struct, frozen=True):
@@ -165,3 +179,42 @@ class Step(Struct, frozen=True):
     time: datetime
     name: str
     detail: str
+
+
+class Event(Struct, frozen=True):
+    """A PREMIS event: one step that a package went through."""
+
+    type: str
+    time: datetime
+    outcome: str
+    detail: str
+
+
+class Package(Struct, frozen=True):
+    """What one accepted package added to an asset: a new AIP, or new metadata for one."""
+
+    version: int
+    aip: int  # An AIP has the number of the version that brought it.
+    profile: str
+    file_name: str  # Quoted as in an index, like the wrapper.
+    wrapper: str  # The folders around the package in its container, or nothing.
+    sha256: str | None  # Of the container. A folder has none.
+    scan: Scan
+    description: dict[str, list[str]]  # What search finds, by field.
+    events: list[Event]
+
+
+class Ticket(Struct, frozen=True):
+    """A job that takes in or checks one package, with what is known of that so far."""
+
+    job: Job
+    file_name: bytes
+    identifier: str | None
+    previous: int | None  # The ticket whose loader died.
+    next: int | None  # The ticket that took over from this one.
+    profile: str | None
+    sha256: str | None
+    scan: Scan
+    schemas: list[str]
+    outcome: Literal["stored", "updated", "duplicate"] | None
+    aip: int | None

@@ -2,8 +2,10 @@
 
 import json
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -16,18 +18,22 @@ from longhold.care.vault import Vault
 from longhold.care.verify import Verify
 from longhold.catalog import Catalog, journal
 from longhold.config.settings import Settings
+from longhold.deposit.door import Door
+from longhold.deposit.retrieve import Retrieve
+from longhold.deposit.settling import settle_ended
+from longhold.deposit.workarea import WorkArea
 from longhold.errors import CatalogMismatch, Interrupted, JobFailed, LongholdError, NotFound, StoreUnavailable
 from longhold.jobs.crew import Crew, Progress, work_until_ended
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Handler, Worker
-from longhold.model import Finding, Job
+from longhold.model import TICKET_KINDS, Finding, Job
 from longhold.names import show
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
-from longhold.nearline.walk import OwnPlaces
 from longhold.stores import open_store
 from longhold.stores.base import Store
+from longhold.trees.walk import OwnPlaces
 
 # -P keeps the working directory, which is the user's data, off the import path.
 _HELPER = (sys.executable, "-P", "-m", "longhold.helper")
@@ -60,18 +66,36 @@ class Parts:
         if wrap_store:
             stores = {name: wrap_store(store) for name, store in stores.items()}
         self.vault = Vault(self.catalog, stores, settings.policy)
+        work = WorkArea(settings.deposit.work or str(home / "work"))
         self.own = OwnPlaces(
-            home, [Path(store.path) for store in settings.stores.values()], self.catalog.files
+            home, [Path(store.path) for store in settings.stores.values()], [*self.catalog.files, work.root]
         )
         self.queue = JobQueue(self.catalog, Presence(home), settings.jobs)
         self.put = Put(self.vault, self.queue, settings.packs, self.own)
+        self.door = Door(self.vault, self.queue, settings, self.own, work)
+        self.worker = self.new_worker(threading.Event())
+        self._closer = ExitStack()
+
+    def new_worker(self, stop: threading.Event) -> Worker:
+        return Worker(self.queue, self._handler, lambda: sweep(self.vault), stop)
+
+    def _handler(self, kind: str) -> Handler:
+        if kind in TICKET_KINDS:
+            return self._ingest
         handlers: dict[str, Handler] = {
             "put": self.put,
             "get": Get(self.vault),
             "verify": Verify(self.vault),
             "migrate": Migrate(self.vault, self.queue),
+            "retrieve": Retrieve(self.door),
         }
-        self.worker = Worker(self.queue, handlers, lambda: sweep(self.vault))
+        return handlers[kind]
+
+    @cached_property
+    def _ingest(self) -> Handler:
+        from longhold.deposit.ingest import Ingest  # Slow to load, and most commands have no use for it.
+
+        return self._closer.enter_context(closing(Ingest(self.door)))
 
     def check_readable(self) -> None:
         """A lost catalog must not pass for an empty archive."""
@@ -111,6 +135,7 @@ class Parts:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
         self.queue.notice_interrupted()
         sweep(self.vault)
+        self.door.work.sweep()
         with suppress(LongholdError):
             identity.check(self.vault, self.vault.primary)
             store_owed(self.vault, self.vault.primary)
@@ -127,11 +152,15 @@ class Parts:
             if isinstance(error, KeyboardInterrupt):
                 raise Interrupted(job_id) from None
             raise
+        if job.kind in TICKET_KINDS:
+            settle_ended(self.door, job.id)
         if job.state in ("done", "partial"):
             return job
         sweep(self.vault)
         raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
 
     def close(self) -> None:
+        self._closer.close()
+        vars(self).pop("_ingest", None)
         self.catalog.close()
         self.queue.presence.close()

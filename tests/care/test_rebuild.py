@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, NotFound
+from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, NotFound, StoreUnavailable
 from tests.support.faults import (
     SMALL_PACKS,
     TWO_STORES,
@@ -101,3 +101,38 @@ def test_there_is_nothing_to_rebuild_in_a_mistyped_home(open_archive, tmp_path):
     with pytest.raises(NotFound):
         open_archive(home=tmp_path / "typo").rebuild()
     assert not (tmp_path / "typo").exists()
+
+
+@pytest.fixture
+def first_store_unmounted(open_archive, home, tree):
+    """The catalog is lost, and the second store lags behind the first."""
+    archive = open_archive(TWO_STORES)
+    archive.put(tree, "one")
+    archive.migrate()
+    archive.put(tree, "two")
+    archive.close()
+    lose_catalog(home)
+    (home / "store").rename(home / "unmounted")
+    return archive
+
+
+def test_no_new_store_is_started_where_a_rebuild_could_not_look(first_store_unmounted, tree):
+    archive = first_store_unmounted
+    assert [finding.code for finding in archive.rebuild().findings] == ["store-down"]
+    with pytest.raises(StoreUnavailable):
+        archive.put(tree, "three")
+    archive.rebuild(force=True)
+    archive.migrate()
+    assert archive.diff("one", tree).safe
+
+
+def test_stores_whose_records_have_forked_are_named(first_store_unmounted, home, tree):
+    archive = first_store_unmounted
+    archive.rebuild(force=True)
+    archive.put(tree, "three")
+    archive.migrate()
+    shutil.rmtree(home / "store")
+    (home / "unmounted").rename(home / "store")
+    with pytest.raises(Conflict, match="another record 3"):
+        archive.rebuild()
+    assert "forked" in [finding.code for finding in archive.rebuild(force=True).findings]

@@ -97,7 +97,7 @@ def test_damage_shows_in_the_exit_codes(longhold, home, tree):
         (["get", "tree", "--target=tree/notes.txt"], 1, "not a directory"),
         (["ls", "--versions"], 2, "need a LABEL"),
         (["diff", "tree", "typo"], 1, "cannot look at"),
-        (["status", 10**30], 1, "there is no job"),
+        (["status", 10**30], 1, "there is no job or ticket"),
         (["retry", 1], 1, "nothing to retry"),
     ],
 )
@@ -114,9 +114,10 @@ def test_verify_in_a_mistyped_home_does_not_say_that_all_is_well(longhold):
 
 @pytest.mark.parametrize("name", cli.commands)
 def test_every_command_and_option_has_help(longhold, name):
-    assert "--json" in longhold(name, "--help").out
-    assert cli.commands[name].help
-    assert all(one.help for one in cli.commands[name].params if one.param_type_name == "option")
+    for inner, command in getattr(cli.commands[name], "commands", {"": cli.commands[name]}).items():
+        assert "--json" in longhold(name, *inner.split(), "--help").out
+        assert command.help
+        assert all(one.help for one in command.params if one.param_type_name == "option")
 
 
 def test_a_closed_pipe_ends_a_listing_quietly(longhold, tmp_path):
@@ -130,5 +131,8 @@ def test_a_closed_pipe_ends_a_listing_quietly(longhold, tmp_path):
 
 def test_the_demo_restores_a_real_tree_and_leaves_the_home_alone(longhold, home):
     result = longhold.finish(longhold.start("demo", "--json")).json
-    assert result["identical_files"] == result["steps"][0]["result"]["tally"]["files"] > 500
+    results = {step["command"].split()[1]: step["result"] for step in reversed(result["steps"])}
+    put, deposited = results["put"]["tally"]["files"], results["deposit"]["tickets"][0]["tally"]["files"]
+    assert result["identical_files"] == put + deposited > 500
+    assert len(results["search"]["results"]) == 1
     assert not home.exists()

@@ -54,6 +54,8 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("user = 'é'".encode("utf-16"), "not UTF-8"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("#" * (2**20 + 1), "larger than 1 MiB"),
+        ("[uploads.a]\npath = '.'\nreceipts = '../r'", "lies in uploads.a.path"),
+        ("[scan]\nclamd = 'localhost'", "scan.clamd: it must be a socket's absolute path, or HOST:PORT"),
         ("[policy]\ncopies = ['tape']", "'tape', which is not defined"),
         ("[policy]\ncopies = ['disk', 'disk']", "twice"),
         ("[policy]\ncache = ['disk']", "at least one store"),

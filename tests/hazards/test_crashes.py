@@ -11,6 +11,8 @@ SCENARIOS = {
     scenarios.Relabel: 6,
     scenarios.Migrate: 40,
     scenarios.Rebuild: 6,
+    scenarios.Upload: 60,
+    scenarios.Retrieve: 12,
 }
 
 

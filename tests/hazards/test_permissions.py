@@ -37,6 +37,8 @@ def test_a_file_never_becomes_setuid_for_another_user(longhold, tree, out, as_ro
     assert (out / "notes.txt").stat().st_mode & 0o7777 == 0o755
 
 
-def test_a_new_home_is_private(archive, home, tree):
+def test_what_is_archived_is_private_even_in_folders_that_are_not(archive, home, tree):
+    (home / "store").mkdir(0o755, parents=True)
     archive.put(tree)
-    assert home.stat().st_mode & 0o077 == 0
+    for name in ("catalog.db", "catalog.db-wal", "store/packs", "store/records", "store/.incoming"):
+        assert (home / name).stat().st_mode & 0o077 == 0

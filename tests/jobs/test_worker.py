@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -27,7 +28,7 @@ def worker_for(queue, work, payloads=(1,)):
     handler = SimpleNamespace(
         plan=lambda lease: lease.complete(Tally(), work=payloads), work=work, finish=lambda lease: None
     )
-    return Worker(queue, {"test": handler}, sweep=lambda: None)
+    return Worker(queue, lambda kind: handler, sweep=lambda: None, stop=threading.Event())
 
 
 def run(queue, work, payloads=(1,)):

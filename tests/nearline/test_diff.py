@@ -79,3 +79,16 @@ def test_no_for_a_put_that_has_not_finished(open_archive, tree):
     with pytest.raises(JobFailed):
         archive.put(tree)
     assert differences(archive, tree / "empty") == (False, [("unsafe", "empty")])
+
+
+def test_no_for_a_tree_that_holds_the_archive_whatever_is_excluded(open_archive, tree):
+    archive = open_archive(home=tree / ".local/archive")
+    archive.put(tree, exclude=".*")
+    assert differences(archive, tree, exclude=".*") == (False, [("unsafe", "archive")])
+
+
+def test_no_for_extended_attributes_that_are_not_archived(archive, tree):
+    archive.put(tree)
+    for name in ("empty", "raw"):
+        os.setxattr(tree / name, "user.note", b"added")
+    assert differences(archive, tree) == (False, [("changed", "empty"), ("changed", "raw")])

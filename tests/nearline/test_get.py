@@ -4,7 +4,7 @@ import pytest
 
 from longhold.errors import JobFailed, NotFound, UsageError
 from tests.support import trees
-from tests.support.faults import Watched, on
+from tests.support.faults import Watched, failing, on
 from tests.support.promises import findings
 from tests.support.trees import Link, files_in
 
@@ -156,3 +156,10 @@ def test_a_dry_run_says_what_would_happen_and_writes_nothing(archive, out):
     }
     assert (actions[b"notes.txt"], actions[b"empty"], actions[b"c.nc"]) == ("present", "conflict", "restore")
     assert trees.describe(out) == before
+
+
+def test_another_get_finishes_the_directories_of_one_that_was_cut_short(archive, open_archive, tree, out):
+    with pytest.raises(KeyboardInterrupt):
+        open_archive(wrap_store=on("read", failing(KeyboardInterrupt(), 1))).get("tree", target=out)
+    archive.get("tree", target=out, overwrite=True)
+    assert trees.describe(out / "tree") == trees.describe(tree)

@@ -4,9 +4,10 @@ import socket
 
 import pytest
 
-from longhold.errors import Conflict, JobFailed, UsageError
+from longhold.errors import Conflict, JobFailed, StoreError, UsageError
+from longhold.trees.walk import Excludes, OwnPlaces, Walk
 from tests.support import trees
-from tests.support.faults import SMALL_PACKS, pack_with, packs_in, rot
+from tests.support.faults import SMALL_PACKS, failing, on, pack_with, packs_in, records_in, rot
 from tests.support.promises import check_round_trip, check_sound, findings, objects_in
 
 
@@ -79,7 +80,9 @@ def test_files_and_directories_may_take_each_others_places(archive, tree):
     check_round_trip(archive, "tree", first, version=1)
 
 
-@pytest.mark.parametrize("loss", ["rot that verify found", "the pack is gone", "the pack is cut"])
+@pytest.mark.parametrize(
+    "loss", ["rot that verify found", "the pack is gone", "the pack is cut", "the record is gone"]
+)
 def test_a_put_never_leans_on_what_was_lost(open_archive, home, tree, loss):
     archive = open_archive(SMALL_PACKS)
     archive.put(tree)
@@ -87,6 +90,8 @@ def test_a_put_never_leans_on_what_was_lost(open_archive, home, tree, loss):
     if loss == "rot that verify found":
         rot(home / "store", b"first words")
         archive.verify()
+    elif loss == "the record is gone":
+        records_in(home / "store")[0].unlink()
     else:
         pack.unlink()
         if loss == "the pack is cut":
@@ -180,3 +185,35 @@ def test_a_dry_run_tells_what_a_put_then_does_and_writes_nothing(archive, home, 
     assert not home.exists()
     tally = archive.put(tree).tally
     assert (preview.tally.files, preview.tally.size) == (tally.files, tally.size)
+
+
+def test_a_resumed_put_never_changes_what_another_put_called_done(open_archive, tree, out):
+    with pytest.raises(JobFailed):
+        open_archive(SMALL_PACKS, on("write", failing(StoreError("broken"), 1, after=2))).put(tree)
+    archive = open_archive()
+    version = archive.put(tree / "notes.txt", "tree").version
+    (tree / "notes.txt").write_bytes(b"junk")
+    assert archive.put(tree).id == 1
+    assert archive.get("tree", "notes.txt", target=out, version=version).state == "done"
+    assert trees.files_in(out) == {"tree/notes.txt": b"first words"}
+
+
+def test_a_path_that_appears_in_mid_put_is_never_restored_under_a_wrong_name(open_archive, tree, tmp_path):
+    archive = open_archive()
+    archive.put(tree / "raw/deep", "some")
+    late = tmp_path / "z-late"
+    paths = [tree / "raw/deep", *(tree / f"raw/none{number}" for number in range(2000)), late]
+    job = open_archive(wrap_store=on("stat", late.touch)).put(paths, "some")
+    assert ("changing", "z-late") in findings(archive, job)
+
+
+def test_a_link_in_place_of_an_archived_directory_is_noted(archive, tree):
+    archive.put(tree)
+    shutil.rmtree(tree / "raw")
+    (tree / "raw").symlink_to("empty")
+    assert findings(archive, archive.put(tree)) == [("displaced", "raw")]
+
+
+def test_findings_come_in_pages_however_many_paths_fail(tmp_path):
+    walk = Walk((b"/none/%d" % number for number in range(5000)), Excludes([]), OwnPlaces(tmp_path, [], []))
+    assert [len(findings) for _, findings in walk.pages()] == [2000, 2000, 1000]

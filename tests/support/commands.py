@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from typing import NamedTuple
@@ -59,6 +60,12 @@ class Commands:
     def _words(self, arguments):
         given = (str(one) if isinstance(one, int) else os.fsdecode(one) for one in arguments)
         return ["--home", str(self.home), *given]
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}")
 
 
 def _checked(result, code):

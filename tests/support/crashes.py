@@ -25,7 +25,9 @@ _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 
 # Children fork from a server that has the imports done and no threads.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "longhold.archive", "sqlalchemy.dialects.sqlite", "pytest"])
+_processes.set_forkserver_preload(
+    [__name__, "longhold.archive", "longhold.deposit.ingest", "sqlalchemy.dialects.sqlite", "pytest"]
+)
 
 
 class Scenario:
@@ -65,19 +67,31 @@ def crash_everywhere(scenario, folder, how):
         shutil.copytree(start, home)
         scenario.reset(folder)
         before = promises.objects_in(home / "store")
-        child = _processes.Process(target=_run, args=(scenario, folder, how, point, dict(os.environ)))
-        child.start()
-        child.join(PATIENCE)
-        child.kill()
-        if child.exitcode == _NEVER_REACHED:
+        ending = in_child(_run, scenario, folder, how, point)
+        if ending == _NEVER_REACHED:
             break
         try:
-            assert child.exitcode == (_DIED if how == "die" else _SURVIVED)
+            assert ending == (_DIED if how == "die" else _SURVIVED)
             _recover_and_check(scenario, folder, before)
         except BaseException as error:
             error.add_note(f"after operation {point}: {(folder / 'point').read_text()}")
             raise
     return point - 1
+
+
+def in_child(function, *arguments):
+    """Returns the exit code."""
+    child = _processes.Process(target=_with_environment, args=(dict(os.environ), function, arguments))
+    child.start()
+    child.join(PATIENCE)
+    child.kill()
+    return child.exitcode
+
+
+def _with_environment(environment, function, arguments):
+    os.environ.clear()
+    os.environ.update(environment)
+    function(*arguments)
 
 
 def _recover_and_check(scenario, folder, before):
@@ -94,9 +108,7 @@ def _recover_and_check(scenario, folder, before):
     assert all(after.get(path, digest) == digest for path, digest in left.items())
 
 
-def _run(scenario, folder, how, point, environment):
-    os.environ.clear()
-    os.environ.update(environment)
+def _run(scenario, folder, how, point):
     counter = itertools.count(1)
 
     def operation(name, error):

@@ -44,10 +44,21 @@ def restore_without_longhold(store, out):
 def contents(archive):
     """All that the stores must be able to tell."""
     return [
-        (holding, version, list(archive.entries(holding.label, version=version.number)))
+        (
+            holding,
+            version,
+            list(archive.entries(holding.label, version=version.number)),
+            _of_asset(archive, holding),
+        )
         for holding in archive.holdings()
         for version in archive.versions(holding.label)
     ]
+
+
+def _of_asset(archive, holding):
+    if holding.door == "deposit":
+        return list(archive.packages(holding.label)), list(archive.search(f"id:{holding.label}"))
+    return None
 
 
 def check_store_is_enough(archive):

@@ -1,10 +1,12 @@
 """The jobs that the crash harness cuts short."""
 
+import json
 import shutil
 
-from tests.support import promises, trees
+from tests.support import packages, promises, trees
 from tests.support.crashes import Scenario
 from tests.support.faults import TWO_STORES, lose_catalog
+from tests.support.waiting import wait_for
 
 
 class FirstPut(Scenario):
@@ -102,3 +104,54 @@ class Rebuild(Stored):
 
     def check(self, archive, folder):
         assert promises.contents(archive) == self.contents
+
+
+class Upload(Scenario):
+    """From the upload folder to the receipt."""
+
+    settings = "[packs]\nmax_entries = 3\n"
+
+    def prepare(self, archive, folder):
+        packages.write(archive.home / "upload/sip.zip", packages.uof())
+
+    def run(self, archive, folder):
+        packages.ingest_uploads(archive)
+
+    def check_crashed(self, archive, folder):
+        is_done = any(job.state == "done" for job in archive.jobs())
+        assert is_done or len(list(archive.home.rglob("*sip.zip"))) == 1
+        assert len(list(archive.search("strassen"))) == len(list(archive.holdings()))
+
+    def recover(self, archive, folder):
+        def has_ended():
+            archive.run(["purger", "scheduler", "loader"], once=True)
+            return next(archive.jobs()).ended
+
+        wait_for(has_ended)
+        if (job := next(archive.jobs())).state == "error":
+            archive.retry(job.id)
+
+    def check(self, archive, folder):
+        home = archive.home
+        assert [job.state for job in archive.jobs()] in (["done"], ["done", "fatal"])
+        assert packages.retrieved(archive, target=folder / "dip.tar") == packages.uof()
+        assert archive.holding(packages.ID).newest.number == 1
+        assert [json.loads(path.read_text())["state"] for path in home.glob("receipts/*")] == ["done"]
+        assert [*home.glob("upload/*/*"), *home.glob("error/*"), *home.glob("work/ticket-*")] == []
+
+
+class Retrieve(Scenario):
+    def prepare(self, archive, folder):
+        archive.deposit(packages.write(folder / "sip.zip", packages.uof()))
+
+    def reset(self, folder):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+
+    def run(self, archive, folder):
+        archive.retrieve(packages.ID, target=folder / "out/dip.zip", overwrite=True)
+
+    def check_crashed(self, archive, folder):
+        assert all(packages.read(path) == packages.uof() for path in folder.glob("out/*"))
+
+    def check(self, archive, folder):
+        assert [packages.read(path) for path in folder.glob("out/*")] == [packages.uof()]

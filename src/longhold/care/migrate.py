@@ -35,7 +35,8 @@ class Migrate:
         stored, copies = self._vault.locate(number)
         assert stored
         for copy in copies:
-            if self._copy(lease, stored, self._vault.stores[copy.store], self._vault.stores[name]):
+            source = self._vault.stores[copy.store]
+            if copy.store != name and self._copy(lease, stored, source, self._vault.stores[name]):
                 return
         reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; `longhold verify` tells more"
         lease.complete(Tally(), [Finding("failed", "no-copy", None, reason)])
@@ -60,7 +61,8 @@ class Migrate:
             if is_ours:
                 target.delete(key)
                 raise TryAgain(reason)
-            findings.append(Finding("failed", "bad-copy", None, reason))
+            advice = "remove that file and migrate again to replace it"
+            findings.append(Finding("failed", "bad-copy", None, f"{reason}; {advice}"))
         with lease.completing(Tally(packs=1, size=pack.size), findings) as tx:
             packs.set_copy(tx, stored.number, copy, verified=now())
         return True

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import groupby, islice, product
 
 from msgspec import Struct
 
@@ -50,13 +50,20 @@ def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | Non
         result.replaced_catalog = str(kept)
     # One transaction: others see the old catalog or the new one, and a crash changes nothing.
     with vault.catalog.writing() as tx:
-        if running := jobs.runners(tx):
-            job = running[0].job_id
+        if job := jobs.any_at_work(tx):
             raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
         known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
+        forks = list(islice(_forks(tx, stores), 1)) if known else []
         _Replay(vault, tx, archive_id, stores, result, progress).run(keep_marks=known > 0)
         if known and not force:
-            _refuse_to_forget(result, known - journal.last_number(tx))
+            _refuse_to_forget(result, forks, known - journal.last_number(tx))
+        for name in vault.stores.keys() - {store.name for store in stores}:
+            if force:
+                journal.forget_store(tx, name)
+                packs.forget_copies(tx, except_in=[store.name for store in stores])
+            else:
+                # It may only be unmounted, and a new store in its place would reuse its record numbers.
+                journal.set_stored_up_to(tx, name, 0)
         result.holdings = holdings.count(tx)
     for store in stores:
         with suppress(StoreError):  # A store may be read-only.
@@ -78,7 +85,8 @@ def _sources(vault: Vault, result: Rebuilt) -> tuple[str, list[Store]]:
         raise CatalogMismatch(
             f"the stores {', '.join(ids)} belong to different archives", "Check their paths."
         )
-    result.findings += [Finding("skipped", "store-down", None, f"not read: {reason}") for reason in down]
+    advice = "if it is new or lost for good, `longhold rebuild --force` lets it start empty"
+    result.findings += [Finding("skipped", "store-down", None, f"not read: {why}; {advice}") for why in down]
     return next(iter(ids.values())), [vault.stores[name] for name in ids]
 
 
@@ -97,8 +105,20 @@ def _keep_catalog(vault: Vault, archive_id: str, stores: list[Store]) -> bool:
     return True
 
 
-def _refuse_to_forget(result: Rebuilt, records_short: int) -> None:
-    losses = [finding.reason for finding in result.findings if finding.severity == "failed"]
+def _forks(tx: Transaction, stores: list[Store]) -> Iterator[str]:
+    """The records that a store has in another form than the catalog, and not through damage."""
+    after = 0
+    while page := journal.page(tx, after):
+        after = page[-1][0]
+        for (number, body), store in product(page, stores):
+            with suppress(Damaged, StoreError):
+                theirs = store.read_all(record_key(number), 0, MAX_RECORD_SIZE)
+                if body and theirs != body and decode_record(theirs).number == number:
+                    yield f"the store '{store.name}' has another record {number} than the catalog"
+
+
+def _refuse_to_forget(result: Rebuilt, forks: list[str], records_short: int) -> None:
+    losses = forks + [finding.reason for finding in result.findings if finding.severity == "failed"]
     if records_short > 0:
         losses.append(f"the stores lack the last {count(records_short, 'record')}")
     if losses:
@@ -185,14 +205,19 @@ class _Replay:
 
     def _read_record(self, number: int, having: list[Store]) -> tuple[Record | None, bytes]:
         reason = "it belongs to another archive or has the wrong name"
+        sound: dict[bytes, Record] = {}
         for store in having:
             try:
                 body = store.read_all(record_key(number), 0, MAX_RECORD_SIZE)
                 record = decode_record(body)
                 if (record.archive, record.number) == (self._archive_id, number):
-                    return record, body
+                    sound[body] = record
             except (Damaged, StoreError) as error:
                 reason = str(error)
+        if len(sound) > 1:
+            self._lost("forked", f"the stores differ on record {number}; the first store's was taken")
+        for body, record in sound.items():
+            return record, body
         self._lost("bad-record", f"record {number} is damaged: {reason}")
         return None, b""
 

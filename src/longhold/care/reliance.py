@@ -22,7 +22,7 @@ class Reliance:
         self._read_back = read_back
         self._indexes = indexes
         self._copies = lru_cache(maxsize=10_000)(self._look)
-        self.has_record = lru_cache(maxsize=10_000)(self._has_record)
+        self._recorded = lru_cache(maxsize=10_000)(self._has_record)
 
     def stores_holding(self, entry: Entry) -> list[str]:
         listing = self._copies(entry.pack)
@@ -32,6 +32,16 @@ class Reliance:
             return [copy.store for copy in listing if copy.holds(entry.offset)]
         content = {copy.store for copy in self._copies(entry.content_pack) if copy.holds(entry.offset)}
         return [copy.store for copy in listing if copy.has_index and copy.store in content]
+
+    def can_lean_on(self, entry: Entry) -> bool:
+        """Whether some store alone could give the entry back."""
+        return any(
+            store in self.stores_down or self.has_records(store, entry)
+            for store in self.stores_holding(entry)
+        )
+
+    def has_records(self, store: str, entry: Entry) -> bool:
+        return self._recorded(store, entry.pack) and self._recorded(store, entry.location[0])
 
     def _has_record(self, store: str, number: int) -> bool:
         """Without its record, a pack is not found again when the catalog is lost."""

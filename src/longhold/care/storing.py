@@ -1,7 +1,7 @@
 """The order of a write: reserve the key, write the pack, commit. And the sweep of what never got that far."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from longhold.care import identity, journal
@@ -12,6 +12,7 @@ from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy
 from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost
+from longhold.model import Entry
 from longhold.pack.layout import new_id, pack_key
 from longhold.pack.records import HoldingHead, PackAdded, VersionHead
 from longhold.pack.writer import PackWriter
@@ -48,9 +49,15 @@ class NewPack:
 
     def commit(self, tx: Transaction) -> None:
         """The commit point. `tx` must be one that checks the lease."""
-        number = journal.commit(tx, PackAdded(*self._heads, self.writer.pack), self.writer.entries)
-        packs.set_copy(tx, number, Copy(self.store.name, "good"), now() if self._verified else None)
-        reservations.remove(tx, self.store.name, self.key)
+        added = PackAdded(*self._heads, self.writer.pack)
+        commit_pack(tx, self.store.name, added, self.writer.entries, self._verified)
+
+
+def commit_pack(
+    tx: Transaction, store: str, added: PackAdded, listed: Sequence[Entry], verified: bool
+) -> None:
+    packs.set_copy(tx, journal.commit(tx, added, listed), Copy(store, "good"), now() if verified else None)
+    reservations.remove(tx, store, pack_key(added.pack.id))
 
 
 @contextmanager

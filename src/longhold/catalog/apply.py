@@ -5,12 +5,19 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import schema
-from longhold.catalog.apply_entries import apply_entries
+from longhold.catalog import packages, schema, words
+from longhold.catalog.apply_entries import apply_entries, end_all
 from longhold.catalog.schema import holdings, packs, tags, versions
 from longhold.model import Entry, Tally
 from longhold.pack.quoting import unquote
-from longhold.pack.records import HoldingChanged, HoldingHead, PackAdded, Record, VersionFinished
+from longhold.pack.records import (
+    HoldingChanged,
+    HoldingHead,
+    PackAdded,
+    PackageAdded,
+    Record,
+    VersionFinished,
+)
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 
@@ -23,16 +30,34 @@ def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = ()) -
     elif (holding_id := _holding_id(tx, change.holding)) is None:
         return  # The records of all its packs are lost, which the rebuild reports.
     elif isinstance(change, VersionFinished):
-        this = (versions.c.holding_id == holding_id) & (versions.c.number == change.version)
-        tx.execute(update(versions).where(this).values(finished=True))
+        _finish_version(tx, holding_id, change.version)
+    elif isinstance(change, PackageAdded):
+        _finish_version(tx, holding_id, change.package.version)
+        words.describe(tx, holding_id, change.package, packages.newest(tx, holding_id, change.package.aip))
+        packages.add(tx, holding_id, change.package)
     else:
         _change_holding(tx, holding_id, change)
 
 
 def forget_records(tx: Connection) -> None:
     """Empty all that a replay of the records fills."""
-    for table in (schema.entries, schema.folders, packs, versions, tags, holdings, schema.records):
+    of_assets = (schema.words, schema.fields, schema.packages)
+    for table in (
+        *of_assets,
+        schema.entries,
+        schema.folders,
+        packs,
+        versions,
+        tags,
+        holdings,
+        schema.records,
+    ):
         tx.execute(delete(table))
+
+
+def _finish_version(tx: Connection, holding_id: int, number: int) -> None:
+    this = (versions.c.holding_id == holding_id) & (versions.c.number == number)
+    tx.execute(update(versions).where(this).values(finished=True))
 
 
 def _holding_id(tx: Connection, uid: str) -> int | None:
@@ -47,6 +72,8 @@ def _add_pack(tx: Connection, record: Record, change: PackAdded, listed: Sequenc
     row = {"number": record.number, "holding_id": holding_id, "version": number, **asdict(change.pack)}
     tx.execute(insert(packs), row)
     gained, lost = apply_entries(tx, holding_id, number, record.number, listed) if listed else (Tally(),) * 2
+    if listed and change.version.fresh:
+        words.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
     growth["unreadable_packs"] = int(listed is None)
     tx.execute(
@@ -65,6 +92,7 @@ def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
             label=head.label,
             owner=head.owner,
             group_name=head.group,
+            door=head.door,
             created=record.time,
             newest_version=0,
         )
@@ -78,6 +106,9 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
     newest = tx.execute(query.order_by(versions.c.number.desc()).limit(1)).mappings().first()
     if newest and newest["number"] >= head.number:
         return
+    if newest and head.fresh:
+        end_all(tx, holding_id, head.number)
+        newest = None
     tx.execute(
         insert(versions).values(
             holding_id=holding_id,

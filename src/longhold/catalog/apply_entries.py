@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
-from sqlalchemy import Connection, bindparam, delete, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
-from longhold.catalog import folders
+from longhold.catalog import folders, schema
+from longhold.catalog.bulk import insert_rows
 from longhold.catalog.entries import beneath, lookup_names
-from longhold.catalog.entry_rows import insert_rows, to_row
+from longhold.catalog.entry_rows import to_row
 from longhold.catalog.schema import entries
 from longhold.iterate import batched
 from longhold.model import Entry, Tally
@@ -49,8 +50,14 @@ def apply_entries(
             if entry.kind != "gone":
                 gained.count(entry)
                 rows.append(to_row(folder_id, name, version, pack, entry))
-    insert_rows(tx, rows)
+    insert_rows(tx, entries, rows)
     return gained, lost
+
+
+def end_all(tx: Connection, holding_id: int, version: int) -> None:
+    own = select(schema.folders.c.id).where(schema.folders.c.holding_id == holding_id)
+    shown = entries.c.folder_id.in_(own) & entries.c.until.is_(None)
+    tx.execute(update(entries).where(shown).values(until=version))
 
 
 def _files_where_folders_go(

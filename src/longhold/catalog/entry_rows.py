@@ -1,22 +1,23 @@
 """Entries as table rows and back. Both ways run once for every file, so they are kept lean."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, insert
 
-from longhold.catalog.schema import entries
 from longhold.model import Entry
 
 _SPARSE, _SHARED = 1, 2
 
 _encode_extras = msgspec.msgpack.Encoder().encode
-_decode_extras = msgspec.msgpack.Decoder().decode
+_decode_extras = msgspec.msgpack.Decoder(tuple[Any, Any, Any, Any, tuple[str, ...]]).decode
+_extras = attrgetter("target", "content_pack", "xattrs", "format", "checksums")
+_NO_EXTRAS = _extras(Entry(b"", "file"))
 
 
 def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -> tuple[Any, ...]:
-    has_extras = entry.target or entry.content_pack or entry.xattrs
+    has_extras = entry.target or entry.content_pack or entry.xattrs or entry.format or entry.checksums
     return (
         folder_id,
         name,
@@ -35,26 +36,27 @@ def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -
         entry.sha256,
         entry.offset,
         entry.sparse * _SPARSE + entry.shared * _SHARED,
-        _encode_extras((entry.target, entry.content_pack, entry.xattrs)) if has_extras else None,
+        _encode_extras(_extras(entry)) if has_extras else None,
     )
 
 
 def from_row(folder: bytes, row: Sequence[Any]) -> Entry:
     """`row` begins with all the columns of `entries`."""
     flags, extras = row[16:18]
-    target, content_pack, xattrs = _decode_extras(extras) if extras else (None, None, None)
+    target, content_pack, xattrs, format_id, checksums = _decode_extras(extras) if extras else _NO_EXTRAS
     since, until, pack = row[2:5]
     sparse, shared = flags & _SPARSE != 0, flags & _SHARED != 0
     return Entry(  # type: ignore[call-arg]
-        folder + row[1], *row[5:16], sparse, shared, target, content_pack, xattrs, pack, since, until
+        folder + row[1],
+        *row[5:16],
+        sparse,
+        shared,
+        target,
+        content_pack,
+        xattrs,
+        pack,
+        since,
+        until,
+        format_id,
+        checksums,
     )
-
-
-def insert_rows(tx: Connection, rows: list[tuple[Any, ...]]) -> None:
-    if not rows:
-        return
-    if tx.dialect.positional:
-        # Tuples go to the driver as they are, in half the time that dictionaries take.
-        tx.exec_driver_sql(str(insert(entries).compile(tx)), rows)
-    else:
-        tx.execute(insert(entries), [dict(zip(entries.c.keys(), row, strict=True)) for row in rows])

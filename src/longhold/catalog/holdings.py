@@ -12,7 +12,7 @@ from longhold.model import Holding, Version
 PAGE = 500
 
 _VERSION = [versions.c[name] for name in Version.__struct_fields__]
-_HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created")]
+_HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created", "door")]
 
 
 def by_label(tx: Connection, label: str) -> list[Holding]:
@@ -22,6 +22,10 @@ def by_label(tx: Connection, label: str) -> list[Holding]:
 
 def owned(tx: Connection, owner: str, label: str) -> Holding | None:
     return next(iter(_select(tx, holdings.c.label == label, holdings.c.owner == owner)), None)
+
+
+def asset(tx: Connection, identifier: str) -> Holding | None:
+    return next(iter(_select(tx, holdings.c.label == identifier, holdings.c.door == "deposit")), None)
 
 
 def by_uid(tx: Connection, uid: str) -> Holding | None:
@@ -72,6 +76,6 @@ def _select(tx: Connection, *conditions: ColumnElement[bool]) -> list[Holding]:
         for holding_id, name, value in tx.execute(found):
             tags_of[holding_id][name] = value
     return [
-        Holding(row[0], row[1], row[2], row[3], row[4], row[5], tags_of[row.id], Version(*row[6:]))
+        Holding(row[0], row[1], row[2], row[3], row[4], row[5], row[6], tags_of[row.id], Version(*row[7:]))
         for row in rows
     ]

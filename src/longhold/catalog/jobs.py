@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, delete, func, insert, select, update
 from longhold.catalog.columns import now
 from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
 from longhold.errors import LongholdError
-from longhold.model import ACTIVE_STATES, Finding, Job, JobState, Step, Tally
+from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
 
 PAGE = 1000
 
@@ -58,7 +58,9 @@ def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
 
 def _job(tx: Connection, row: Row[Any]) -> Job:
     tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
+    step = None
     if row.state in ACTIVE_STATES:
+        step = last_step(tx, row.id)
         files, size, plans, waiting_for = tx.execute(
             select(
                 func.sum(tasks.c.files_done),
@@ -74,7 +76,7 @@ def _job(tx: Connection, row: Row[Any]) -> Job:
         tally += Tally(files=int(files or 0), size=int(size or 0))
         planning = bool(plans)
     stored = {name: getattr(row, name) for name in Job.__struct_fields__ if name in jobs.c}
-    return Job(**{**stored, "tally": tally}, planning=planning, waiting_for=waiting_for)
+    return Job(**{**stored, "tally": tally}, planning=planning, waiting_for=waiting_for, step=step)
 
 
 def request_of(tx: Connection, job_id: int) -> bytes:
@@ -92,9 +94,15 @@ def newest_like(tx: Connection, fingerprint: str) -> Job | None:
 
 
 def runners(tx: Connection) -> list[Runner]:
-    """Those of the jobs that have not ended."""
+    """The commands whose jobs have not ended."""
     query = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(jobs.c.state.in_(ACTIVE_STATES))
-    return [Runner(*row) for row in tx.execute(query)]
+    return [Runner(*row) for row in tx.execute(query.where(jobs.c.runner.is_not(None)))]
+
+
+def any_at_work(tx: Connection) -> int | None:
+    """A job that a command or a worker has in hand. One that only stands in the queue does not count."""
+    claimed: int | None = tx.scalar(select(tasks.c.job_id).where(tasks.c.token.is_not(None)).limit(1))
+    return next((runner.job_id for runner in runners(tx)), claimed)
 
 
 def lock_holder(tx: Connection, name: str) -> int | None:
@@ -114,17 +122,26 @@ def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) 
 
 def clear_results(tx: Connection, job_id: int) -> None:
     tx.execute(delete(findings).where(findings.c.job_id == job_id))
-    change(tx, job_id, tally=b"{}", version=None, context=None, ended=None, error=None, error_code=None)
+    change(tx, job_id, tally=b"{}", context=None, ended=None, error=None, error_code=None)
 
 
 def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Finding]]:
     query = select(findings).where(findings.c.job_id == job_id, findings.c.id > after)
     rows = tx.execute(query.order_by(findings.c.id).limit(PAGE))
-    return [(row.id, Finding(row.severity, row.code, row.path, row.reason)) for row in rows]
+    return [
+        (row.id, Finding(row.severity, row.code, row.path, row.reason, row.expected, row.found))
+        for row in rows
+    ]
 
 
 def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:
     tx.execute(insert(steps), {"job_id": job_id, "time": now(), "name": name, "detail": detail})
+
+
+def last_step(tx: Connection, job_id: int) -> str | None:
+    query = select(steps.c.name).where(steps.c.job_id == job_id).order_by(steps.c.id.desc())
+    name: str | None = tx.scalar(query.limit(1))
+    return name
 
 
 def steps_of(tx: Connection, job_id: int) -> list[Step]:
@@ -135,6 +152,18 @@ def steps_of(tx: Connection, job_id: int) -> list[Step]:
 def add_pages(tx: Connection, job_id: int, bodies: Iterable[bytes]) -> None:
     for body in bodies:
         tx.execute(insert(job_pages), {"job_id": job_id, "body": body})
+
+
+def cut_short(tx: Connection, kind: str) -> list[tuple[int, bytes]]:
+    """Id and request of each job that was stopped or failed, and has pages."""
+    query = select(jobs.c.id, jobs.c.request).where(jobs.c.kind == kind, jobs.c.state.in_(RESUMABLE_STATES))
+    return [
+        (row.id, row.request) for row in tx.execute(query.where(jobs.c.id.in_(select(job_pages.c.job_id))))
+    ]
+
+
+def move_pages(tx: Connection, old_job: int, new_job: int) -> None:
+    tx.execute(update(job_pages).where(job_pages.c.job_id == old_job).values(job_id=new_job))
 
 
 def next_page(tx: Connection, job_id: int, last: int | None, backwards: bool) -> tuple[int, bytes] | None:

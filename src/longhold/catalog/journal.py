@@ -48,5 +48,9 @@ def forget_stores(tx: Connection, except_for: Collection[str] = ()) -> None:
     tx.execute(delete(stores).where(stores.c.name.not_in(except_for)))
 
 
+def forget_store(tx: Connection, store: str) -> None:
+    tx.execute(delete(stores).where(stores.c.name == store))
+
+
 def bodies(tx: Connection, numbers: Collection[int]) -> dict[int, bytes]:
     return {row.number: row.body for row in tx.execute(select(records).where(records.c.number.in_(numbers)))}

@@ -50,7 +50,8 @@ def page(
     if holding_id is not None:
         conditions.append(packs.c.holding_id == holding_id)
     if not_in_store is not None:
-        conditions.append(~exists().where(copies.c.pack == packs.c.number, copies.c.store == not_in_store))
+        there = (copies.c.pack == packs.c.number) & (copies.c.store == not_in_store)
+        conditions.append(~exists().where(there, copies.c.state == "good"))
     return _select(tx, *conditions)
 
 

@@ -24,6 +24,10 @@ def is_reserved(tx: Connection, store: str, key: str) -> bool:
     return bool(tx.scalar(select(exists().where(this))))
 
 
+def any_left(tx: Connection, token: str) -> bool:
+    return bool(tx.scalar(select(exists().where(reservations.c.token == token))))
+
+
 def abandoned(tx: Connection) -> Sequence[tuple[str, str]]:
     """Store and key of each reservation whose lease is gone, so that it can never be committed."""
     held = exists().where(tasks.c.token == reservations.c.token)

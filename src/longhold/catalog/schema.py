@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table
 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
+from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
 REVISION = "0001"
 VERSION_TABLE = "longhold_alembic_version"
@@ -40,7 +41,7 @@ stores = _table("stores", _key("name", text(64)), _required("last_record", BigIn
 
 records = _table("records", _key("number", Id), _required("body", Blob))
 
-# The tables from here to `entries` follow from the records. A holding's id and a pack's number are the
+# The tables from here to `fields` follow from the records. A holding's id and a pack's number are the
 # number of the record that brought it, so a rebuild gives the same ones.
 
 holdings = _table(
@@ -51,6 +52,7 @@ holdings = _table(
     _required("owner", text(255)),
     _required("group_name", text(255)),
     _required("created", Time),
+    _required("door", text(16)),
     _required("newest_version", Integer),
     Index("longhold_holdings_uid", "uid", unique=True),
     Index("longhold_holdings_label", "label", "owner", unique=True),
@@ -122,11 +124,32 @@ entries = _table(
     Column("sha256", short_bytes(32)),
     _required("position", BigInteger),
     _required("flags", Integer),
-    # Link target, content pack and extended attributes: few entries have any.
+    # Link target, content pack, extended attributes, format and the producer's checksums.
     Column("extras", Blob),
     Index("longhold_entries_name", "name"),
     sqlite_with_rowid=False,
 )
+
+packages = _table(
+    "packages",
+    _key("holding_id", Id),
+    _key("version", Integer),
+    _required("aip", Integer),
+    _required("body", Blob),
+)
+
+words = _table(
+    "words",
+    _key("word", short_bytes(MAX_WORD_BYTES)),
+    _key("field", text(MAX_FIELD_LENGTH)),
+    _key("holding_id", Id),
+    _key("aip", Integer),
+    # The pack whose index has the word, or 0 for a word of the description.
+    _key("pack", Id),
+    sqlite_with_rowid=False,
+)
+
+fields = _table("fields", _key("name", text(MAX_FIELD_LENGTH)))
 
 copies = _table(
     "copies",
@@ -152,7 +175,7 @@ jobs = _table(
     Column("context", Blob),
     # At most one job holds a lock of a given name.
     Column("lock_name", text(64)),
-    # The process that runs the job, and when the job last showed life.
+    # The command that runs the job, if it is not left to the roles, and when the job last showed life.
     Column("runner", text(255)),
     _required("seen", Time),
     _required("tally", Blob),
@@ -183,6 +206,8 @@ findings = _table(
     _required("code", text(32)),
     Column("path", Blob),
     _required("reason", Prose),
+    Column("expected", Prose),
+    Column("found", Prose),
     Index("longhold_findings_job", "job_id", "id"),
 )
 
@@ -225,4 +250,31 @@ reservations = _table(
     _key("store", text(64)),
     _key("object_key", text(255)),
     _required("token", text(32)),
+)
+
+tickets = _table(
+    "tickets",
+    Column("job_id", Id, ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _required("file_name", short_bytes(1024)),
+    Column("identifier", text(255)),
+    # Names the folder in which an upload waits. Linked tickets share it.
+    Column("token", text(32)),
+    Column("previous", Id),
+    Column("next", Id),
+    # The ticket has ended, its receipt is written, and its upload is removed or in the error area.
+    _required("settled", Boolean),
+    _required("notes", Blob),
+    Index("longhold_tickets_file_name", "file_name"),
+    Index("longhold_tickets_identifier", "identifier"),
+    Index("longhold_tickets_token", "token"),
+    Index("longhold_tickets_settled", "settled"),
+)
+
+# Who holds a role that only one process may have, and until when.
+leaders = _table("leaders", _key("role", text(32)), _required("worker", text(255)), _required("until", Time))
+
+file_types = _table("file_types", _key("id", text(255)), _required("description", text(255)))
+
+xml_schemas = _table(
+    "xml_schemas", _key("name", text(255)), _required("namespace", Prose), _required("body", Blob)
 )

@@ -29,6 +29,9 @@ class Spill:
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         return self._db.execute("SELECT key, value FROM map ORDER BY key")
 
+    def get(self, key: bytes) -> bytes | None:
+        return self._key("SELECT max(value) FROM map WHERE key = ?", key)
+
     def pop_first(self) -> bytes | None:
         key = self._key("SELECT min(key) FROM map")
         self._db.execute("DELETE FROM map WHERE key = ?", (key,))

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import OperationalError
 
-from longhold.config.volumes import disk_full, is_full
+from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import CatalogDamaged, CatalogError, LongholdError
 from longhold.names import show
 
@@ -38,10 +38,12 @@ def exists(file: Path) -> bool:
 def open_engine(file: Path) -> Engine:
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not file.exists():  # Not opened otherwise: closing it would drop this process's locks on it.
+            file.touch(private_mode(file.parent) & 0o666)
     except OSError as error:
         if is_full(error):
             raise disk_full(file, "the catalog") from error
-        raise CatalogError(f"cannot make the folder {show(str(file.parent))}: {error.strerror}") from error
+        raise CatalogError(f"cannot make the catalog {show(str(file))}: {error.strerror}") from error
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"isolation_level": None, "timeout": 60},  # Transactions are begun by hand.

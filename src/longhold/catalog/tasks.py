@@ -4,7 +4,7 @@ import secrets
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from longhold.catalog.columns import now
 from longhold.catalog.schema import jobs, payloads, tasks
@@ -23,6 +23,16 @@ class Task(NamedTuple):
     failures: int
 
 
+class Queued(NamedTuple):
+    """The tasks that a role takes: some steps of the jobs of one kind that no command runs itself."""
+
+    kind: str
+    steps: tuple[str, ...]
+
+
+# One job, by its id, or the tasks of a role.
+Scope = int | Queued
+
 _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in Task._fields)).join_from(
     tasks, jobs
 )
@@ -35,9 +45,15 @@ def add(tx: Connection, job_id: int, step: str, payload: bytes = b"") -> None:
     tx.execute(insert(payloads), {"task_id": key[0], "body": payload})
 
 
-def next_due(tx: Connection, job_id: int) -> Task | None:
-    query = _TASKS.where(tasks.c.job_id == job_id, tasks.c.token.is_(None), tasks.c.due <= now())
-    row = tx.execute(query.order_by(tasks.c.id).limit(1)).first()
+def _within(scope: Scope) -> ColumnElement[bool]:
+    if isinstance(scope, int):
+        return tasks.c.job_id == scope
+    return (jobs.c.kind == scope.kind) & jobs.c.runner.is_(None) & tasks.c.step.in_(scope.steps)
+
+
+def next_due(tx: Connection, scope: Scope) -> Task | None:
+    query = _TASKS.where(_within(scope), tasks.c.token.is_(None), tasks.c.due <= now())
+    row = tx.execute(query.order_by(tasks.c.job_id, tasks.c.id).limit(1)).first()
     return Task(*row) if row else None
 
 
@@ -51,10 +67,8 @@ def payload_of(tx: Connection, task: Task) -> bytes:
     return bytes(tx.execute(select(payloads.c.body).where(payloads.c.task_id == task.id)).scalar_one())
 
 
-def claimed(tx: Connection, job_id: int) -> list[Task]:
-    return [
-        Task(*row) for row in tx.execute(_TASKS.where(tasks.c.job_id == job_id, tasks.c.token.is_not(None)))
-    ]
+def claimed(tx: Connection, scope: Scope) -> list[Task]:
+    return [Task(*row) for row in tx.execute(_TASKS.where(_within(scope), tasks.c.token.is_not(None)))]
 
 
 def renew(tx: Connection, task: Task, until: datetime, files_done: int, size_done: int) -> bool:

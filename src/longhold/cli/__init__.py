@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from longhold.cli import care, demo, diff, get, jobs, listing, meta, put
+from longhold.cli import assets, care, demo, deposit, diff, get, jobs, listing, meta, put, registries, run
 from longhold.cli.base import Invocation, Longhold
 
 
@@ -30,6 +30,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
       longhold put photos                archive a folder
       longhold diff photos photos        may I delete it from disk?
       longhold get photos --target out   bring it back
+      longhold deposit thesis.zip        check a package and archive it
 
     Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
     """
@@ -43,6 +44,13 @@ for command in (
     listing.find,
     diff.diff,
     meta.meta,
+    deposit.deposit,
+    deposit.retrieve,
+    assets.search,
+    assets.asset,
+    registries.types,
+    registries.schemas,
+    run.run,
     jobs.status,
     jobs.retry,
     jobs.cancel,

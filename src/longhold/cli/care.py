@@ -2,7 +2,7 @@
 
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command
 from longhold.cli.output import finding_line
 from longhold.cli.progress import Bar

@@ -1,7 +1,9 @@
 import filecmp
+import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -15,6 +17,7 @@ from longhold.errors import LongholdError
 from longhold.names import count
 
 _LEFT_OUT = ("__pycache__", "site-packages", "test", "config-*")
+_IDENTIFIER = "urn:example:python-json"
 
 
 @command
@@ -22,11 +25,12 @@ def demo(run: Invocation) -> None:
     """Show longhold at work, in a scratch home.
 
     Archives Python's standard library, lists it, restores it, and compares the result with the original.
-    Your own archive is not touched, and nothing is left behind.
+    Then deposits and retrieves a package. Your own archive is not touched, and nothing is left behind.
     """
     tree = Path(sysconfig.get_path("stdlib")).resolve()
     excludes = [f"--exclude={pattern}" for pattern in _LEFT_OUT]
     with tempfile.TemporaryDirectory(prefix="longhold-demo-") as scratch:
+        _make_bag(tree / "json", Path(scratch, "bag"))
         steps = [
             _step(run, scratch, remark, *arguments)
             for remark, *arguments in (
@@ -36,15 +40,31 @@ def demo(run: Invocation) -> None:
                 ("Look inside.", "ls", "python", f"{tree.name}/json"),
                 ("Is all of it safe in the archive?", "diff", "python", str(tree), *excludes),
                 ("Bring it all back.", "get", "python", "--target=restored"),
+                ("Deposit a BagIt package: it is checked, then stored.", "deposit", "bag"),
+                ("Find it by its metadata.", "search", "encod*"),
+                ("Retrieve it as it came.", "retrieve", _IDENTIFIER, "--target=dip.zip"),
                 ("Check the store for damage.", "verify"),
             )
         ]
         compared = _compare(tree, Path(scratch, "restored", tree.name))
+        shutil.unpack_archive(Path(scratch, "dip.zip"), Path(scratch, "dip"))
+        compared += _compare(Path(scratch, "bag"), Path(scratch, "dip"))
     if run.as_json:
         run.json(steps=steps, identical_files=compared)
     else:
         run.line(f"All {count(compared, 'restored file')} equal their originals, byte for byte.")
         run.line("Now try it on your own data: longhold put PATH")
+
+
+def _make_bag(source: Path, bag: Path) -> None:
+    shutil.copytree(source, bag / "data", ignore=shutil.ignore_patterns("__pycache__"))
+    files = sorted((bag / "data").iterdir())
+    lines = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  data/{file.name}\n" for file in files)
+    (bag / "manifest-sha256.txt").write_text("".join(lines))
+    (bag / "bagit.txt").write_text("BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n")
+    (bag / "bag-info.txt").write_text(
+        f"External-Identifier: {_IDENTIFIER}\nExternal-Description: Python's JSON encoder and decoder\n"
+    )
 
 
 def _step(run: Invocation, scratch: str, remark: str, *arguments: str) -> object:

@@ -1,6 +1,6 @@
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, Invocation, command, exclude_option, version_option
 from longhold.cli.output import contents
 from longhold.cli.progress import Bar

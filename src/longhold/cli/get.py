@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command, version_option
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import run_job, sentence

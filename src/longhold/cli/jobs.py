@@ -1,27 +1,42 @@
 """`status`, `retry` and `cancel`."""
 
-from itertools import islice
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
 
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import Invocation, command
 from longhold.cli.output import finding_line, size, when
-from longhold.cli.report import run_job, summary
-from longhold.model import ACTIVE_STATES, Job
+from longhold.cli.report import job_json, noun, run_job, summary
+from longhold.errors import NotFound
+from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
+from longhold.names import show
 
 _RECENT = 20
 
 
 @command
-@click.argument("job_id", type=int, required=False, metavar="[JOB]")
-@click.option("--all", "show_all", is_flag=True, help=f"List every job, not only the last {_RECENT}.")
-def status(run: Invocation, job_id: int | None, show_all: bool) -> None:
-    """List jobs, or show one with its history and findings."""
-    if job_id is not None:
-        _show(run, run.archive.job(job_id))
+@click.argument("wanted", required=False, metavar="[JOB]")
+@click.option(
+    "--all",
+    "show_all",
+    is_flag=True,
+    help=f"List every job, not only the last {_RECENT}; or every ticket of JOB.",
+)
+def status(run: Invocation, wanted: str | None, show_all: bool) -> None:
+    """List jobs, or show one with its history and findings.
+
+    JOB is a number, or a package's file name or persistent identifier, which shows its newest ticket.
+    """
+    if wanted is not None and not show_all:
+        _show(run, next(_jobs_named(run, wanted)))
         return
-    jobs = islice(run.archive.jobs(), None if show_all else _RECENT)
+    jobs = islice(
+        run.archive.jobs() if wanted is None else _jobs_named(run, wanted), None if show_all else _RECENT
+    )
     if run.as_json:
         run.json(jobs=map(as_json.job, jobs))
         return
@@ -29,7 +44,7 @@ def status(run: Invocation, job_id: int | None, show_all: bool) -> None:
         (
             str(j.id),
             j.kind,
-            j.label or "",
+            j.label or _file_name(run, j),
             _state(j),
             f"{j.tally.files:,}",
             size(j.tally.size),
@@ -42,6 +57,20 @@ def status(run: Invocation, job_id: int | None, show_all: bool) -> None:
         run.say("No jobs yet.")
 
 
+def _jobs_named(run: Invocation, wanted: str) -> Iterator[Job]:
+    if re.fullmatch("[0-9]{1,18}", wanted):
+        with suppress(NotFound):
+            return iter([run.archive.job(int(wanted))])
+    jobs = (ticket.job for ticket in run.archive.tickets(wanted))
+    if first := next(jobs, None):
+        return chain([first], jobs)
+    raise NotFound(f"there is no job or ticket '{show(wanted)}'", "`longhold status` lists them.")
+
+
+def _file_name(run: Invocation, job: Job) -> str:
+    return show(run.archive.ticket(job.id).file_name) if job.kind in TICKET_KINDS else ""
+
+
 def _state(job: Job) -> str:
     return "waiting" if job.waiting_for else job.state
 
@@ -49,19 +78,22 @@ def _state(job: Job) -> str:
 def _show(run: Invocation, job: Job) -> None:
     steps, findings = run.archive.steps(job.id), run.archive.findings(job.id)
     if run.as_json:
-        run.json(**as_json.job(job), steps=map(as_json.plain, steps), findings=map(as_json.finding, findings))
+        run.json(**job_json(run, job), steps=map(as_json.plain, steps))
         return
     subject = f" '{job.label}'" if job.label else ""
-    run.line(f"Job {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
+    if job.kind in TICKET_KINDS:
+        previous = run.archive.ticket(job.id).previous
+        subject += f" from {_file_name(run, job)}" + (f", after ticket {previous}" if previous else "")
+    run.line(f"{noun(job).title()} {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
     for step in steps:
         run.line(f"  {step.time.astimezone():%Y-%m-%d %H:%M:%S}  {step.name}  {step.detail}".rstrip())
     for finding in findings:
         run.line(finding_line(finding))
     if job.state in ("done", "partial"):
-        run.line(summary(job))
+        run.line(summary(run, job))
     elif job.waiting_for:
         run.line(f"Waiting for {job.waiting_for}")
-    else:
+    elif job.kind not in TICKET_KINDS:
         total = size(job.tally.planned_size) + (" or more" if job.planning else "")
         advice = "" if job.state in ACTIVE_STATES else f" `longhold retry {job.id}` goes on from there."
         run.line(f"{size(job.tally.size)} of {total} so far.{advice}")

@@ -5,7 +5,7 @@ import time
 
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command, tag_option, version_option
 from longhold.cli.output import finding_line, size, when
 from longhold.model import Entry, Version

@@ -1,6 +1,6 @@
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import Invocation, command, tag_option
 from longhold.cli.output import contents, when
 from longhold.model import Tally

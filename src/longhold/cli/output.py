@@ -1,14 +1,14 @@
 """Results go to standard output, as text or JSON; messages go to standard error."""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from rich.cells import cell_len
 from rich.filesize import decimal
 
+from longhold import as_json
 from longhold.iterate import batched
 from longhold.model import Finding, Tally
 from longhold.names import count, show
@@ -32,19 +32,10 @@ class Output:
         self.say(f"longhold: {message}")
 
     def json(self, **fields: Any) -> None:
-        """One object. An iterator is streamed as a list, and a function is called when its turn comes."""
+        """One object. It may hold iterators and functions, as `as_json.streamed` describes."""
         self._began_json = True
-        write = sys.stdout.write
-        for place, (name, value) in enumerate(fields.items()):
-            write(f'{", " if place else "{"}"{name}": ')
-            if isinstance(value, Iterator):
-                write("[")
-                for number, item in enumerate(value):
-                    write((",\n" if number else "\n") + json.dumps(item))
-                write("]")
-            else:
-                write(json.dumps(value() if callable(value) else value))
-        write("}\n")
+        sys.stdout.writelines(as_json.streamed(fields))
+        self.line()
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()) -> bool:
         """False if there were no rows. The columns named in `right` are aligned that way."""
@@ -79,4 +70,5 @@ def contents(tally: Tally) -> str:
 
 def finding_line(finding: Finding) -> str:
     place = "" if finding.path is None else f"{show(finding.path)}: "
-    return f"{finding.severity}: {place}{finding.reason}"
+    values = "" if finding.expected is None else f" (expected {finding.expected}, found {finding.found})"
+    return f"{finding.severity}: {place}{finding.reason}{values}"

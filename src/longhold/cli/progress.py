@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from longhold.cli.output import Output
-from longhold.model import Job
+from longhold.model import TICKET_KINDS, Job
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -40,7 +40,9 @@ class Bar:
             self.clear()
             self._output.say(f"Waiting for {job.waiting_for}")
         tally = job.tally
-        if job.kind in ("put", "get"):
+        if job.kind in TICKET_KINDS:
+            text = f"{job.step or ''}: {tally.files:,} files"
+        elif job.kind in ("put", "get", "retrieve"):
             text = f"{tally.files:,}/{tally.planned_files:,}{'+' if job.planning else ''} files"
         else:
             text = f"{tally.packs:,} packs"

@@ -4,7 +4,7 @@ from itertools import chain
 
 import click
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command, exclude_option, tag_option
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import run_job, sentence

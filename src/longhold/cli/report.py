@@ -3,36 +3,62 @@
 from collections import Counter
 from collections.abc import Callable
 
-from longhold.cli import as_json
+from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation
 from longhold.cli.output import contents, finding_line, size
 from longhold.cli.progress import Bar
 from longhold.errors import JobFailed
 from longhold.jobs.crew import Progress
-from longhold.model import Job, Tally
-from longhold.names import count
+from longhold.model import TICKET_KINDS, Job, Tally, Ticket
+from longhold.names import count, show
 
 _SHOWN = {"failed": 20, "skipped": 20, "note": 5}
 
 
 def run_job(run: Invocation, start: Callable[[Progress], Job]) -> int:
+    job = run_under_bar(run, start)
+    if run.as_json:
+        run.json(**job_json(run, job))
+    print_result(run, job)
+    return exit_code(job)
+
+
+def run_under_bar(run: Invocation, start: Callable[[Progress], Job]) -> Job:
     try:
         with Bar(run) as bar:
-            job = start(bar.follow)
+            return start(bar.follow)
     except JobFailed as failure:
-        job = run.archive.job(failure.job_id)
-    if run.as_json:
-        run.json(**as_json.job(job), findings=map(as_json.finding, run.archive.findings(job.id)))
-    else:
+        return run.archive.job(failure.job_id)
+
+
+def job_json(run: Invocation, job: Job) -> as_json.Json:
+    facts = as_json.ticket(run.archive.ticket(job.id)) if job.kind in TICKET_KINDS else as_json.job(job)
+    if job.kind == "retrieve":
+        facts |= as_json.name("path", run.archive.dip_path(job.id))
+    return facts | {"findings": map(as_json.finding, run.archive.findings(job.id))}
+
+
+def print_result(run: Invocation, job: Job) -> None:
+    """With --json, only a failure is also told in words."""
+    name = f"{noun(job)} {job.id}"
+    if not run.as_json:
         _print_findings(run, job)
     if job.state not in ("done", "partial"):
-        run.say(f"longhold: job {job.id} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
+        if job.kind in TICKET_KINDS:
+            name += f" for {show(run.archive.ticket(job.id).file_name)}"
+        run.say(f"longhold: {name} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
+    elif not run.as_json:
+        run.line(f"{summary(run, job)} ({name})")
+
+
+def noun(job: Job) -> str:
+    return "ticket" if job.kind in TICKET_KINDS else "job"
+
+
+def exit_code(job: Job) -> int:
+    if job.state not in ("done", "partial") or (job.kind == "verify" and job.tally.is_partial):
         return EXIT_FAILED
-    if not run.as_json:
-        run.line(f"{summary(job)} (job {job.id})")
-    if job.state == "done":
-        return 0
-    return EXIT_FAILED if job.kind == "verify" else EXIT_PARTIAL
+    return EXIT_PARTIAL if job.tally.is_partial else 0
 
 
 def _print_findings(run: Invocation, job: Job) -> None:
@@ -51,13 +77,17 @@ def _print_findings(run: Invocation, job: Job) -> None:
         run.say(f"... and {seen['hidden']:,} more: `longhold status {job.id}` lists all.")
 
 
-def summary(job: Job) -> str:
+def summary(run: Invocation, job: Job) -> str:
+    if job.kind in TICKET_KINDS:
+        return _ticket_summary(run.archive.ticket(job.id))
     tally, place = job.tally, f"version {job.version} of '{job.label}'"
     copies = f"{count(tally.packs, 'pack')} ({size(tally.size)})"
     if job.kind == "verify":
         return f"Verified {copies}: {count(tally.failed, 'fault') if tally.failed else 'no damage'} found."
     if job.kind == "migrate":
         text = f"copied {copies}" if tally.packs or tally.failed else "no copy was missing"
+    elif job.kind == "retrieve":
+        text = f"wrote {contents(tally)} from {place} to {show(run.archive.dip_path(job.id))}"
     elif job.kind == "get":
         text = f"restored {contents(tally)} from {place}"
     else:
@@ -76,3 +106,23 @@ def sentence(text: str, tally: Tally, unchanged: str, opening: str | None = None
     if tally.notes:
         parts.append(count(tally.notes, "note"))
     return f"{opening or ('Done in part' if tally.is_partial else 'Done')}: {'; '.join(parts)}."
+
+
+def _ticket_summary(ticket: Ticket) -> str:
+    job, name = ticket.job, show(ticket.file_name)
+    aip, files = (
+        f"AIP {ticket.aip} of '{ticket.identifier}'",
+        f"{count(job.tally.files, 'file')} ({size(job.tally.size)})",
+    )
+    text = {
+        None: f"Valid: {name} would be taken as '{ticket.identifier}', with {files}; nothing was stored",
+        "stored": f"Done: stored {name}, {files}, as {aip}",
+        "updated": f"Done: {name} is the new metadata of {aip}",
+        "duplicate": f"Done: {name} is already stored, undamaged, as {aip}",
+    }[ticket.outcome]
+    scan = (
+        "no virus found"
+        if ticket.scan == "clean"
+        else "NOT scanned for viruses" + " in full" * job.tally.is_partial
+    )
+    return f"{text}; profile {ticket.profile}; {scan}; schemas used: {', '.join(ticket.schemas) or 'none'}."

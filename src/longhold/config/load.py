@@ -10,15 +10,23 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.inspect import ListType, StructType, type_info
+from msgspec.inspect import DictType, ListType, StructType, type_info
 from msgspec.structs import replace
 
-from longhold.config.settings import DEFAULT_STORE, DirectorySettings, PolicySettings, Settings
+from longhold.config.settings import (
+    DEFAULT_STORE,
+    DirectorySettings,
+    PolicySettings,
+    Settings,
+    UploadSettings,
+)
 from longhold.errors import SettingsError
 from longhold.names import show
 
 FILE_NAME = "longhold.toml"
 MAX_FILE_SIZE = 2**20
+
+_CLAMD = re.compile(r"/[^\0]+|[^/\0]+:[0-9]{1,5}")
 
 Key = tuple[str, ...]
 
@@ -45,7 +53,10 @@ def load_settings(
             section = section.setdefault(name, {})
         section[key[-1]] = value
         settings = _convert(values, variable)
+    if settings.scan.clamd and not _CLAMD.fullmatch(settings.scan.clamd):
+        raise SettingsError(f"{source}: scan.clamd: it must be a socket's absolute path, or HOST:PORT")
     settings = _with_stores(settings, home, file.parent, source)
+    settings = _with_areas(settings, home, file.parent, source)
     return replace(settings, policy=_policy(settings, source))
 
 
@@ -72,7 +83,7 @@ def _keys() -> Iterator[tuple[Key, bool]]:
         if isinstance(top.type, StructType):
             for inner in top.type.fields:
                 yield (top.name, inner.name), isinstance(inner.type, ListType)
-        elif top.name != "stores":
+        elif not isinstance(top.type, DictType):
             yield (top.name,), False
 
 
@@ -97,7 +108,8 @@ def _convert(values: dict[str, Any], source: str) -> Settings:
 
 def _unknown_key(key: str, source: str) -> SettingsError:
     known = {".".join(parts[:length]) for parts, _ in _keys() for length in (1, 2)}
-    known |= {"stores", "stores.NAME.kind", "stores.NAME.path"}
+    known |= {"stores", "stores.NAME.kind", "stores.NAME.path", "uploads"}
+    known |= {f"uploads.NAME.{name}" for name in UploadSettings.__struct_fields__}
     near = difflib.get_close_matches(key.lower().replace("name.", "NAME."), sorted(known), n=1)
     return SettingsError(f"{source}: unknown setting {show(key)}", f"Did you mean {near[0]}?" if near else "")
 
@@ -115,6 +127,36 @@ def _with_stores(settings: Settings, home: Path, folder: Path, source: str) -> S
                 f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies"
             )
     return replace(settings, stores=stores)
+
+
+def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
+    """Give each folder of the deposit door an absolute path."""
+
+    def place(given: str | None, default: str = "") -> str:
+        return os.path.realpath(folder / os.path.expanduser(given) if given else home / default)
+
+    uploads = {
+        name: replace(upload, path=place(upload.path), receipts=place(upload.receipts))
+        for name, upload in settings.uploads.items()
+    } or {"default": UploadSettings(place(None, "upload"), place(None, "receipts"))}
+    work, error = place(settings.deposit.work, "work"), place(settings.deposit.error, "error")
+    download = place(settings.download.path, "download")
+
+    # Whatever lies in an upload folder is taken in and then removed, and the purger empties the others.
+    emptied = {f"uploads.{name}.path": upload.path for name, upload in uploads.items()}
+    emptied |= {"deposit.work": work, "download.path": download}
+    others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
+    others |= {f"stores.{name}": store.path for name, store in settings.stores.items()}
+    for key, path in emptied.items():
+        for other, inner in (emptied | others | {"deposit.error": error, "the home": str(home)}).items():
+            if other != key and os.path.commonpath((path, inner)) == path:
+                raise SettingsError(f"{source}: {other} lies in {key}, which must be a folder of its own")
+    return replace(
+        settings,
+        uploads=uploads,
+        deposit=replace(settings.deposit, work=work, error=error),
+        download=replace(settings.download, path=download),
+    )
 
 
 def _policy(settings: Settings, source: str) -> PolicySettings:

@@ -10,6 +10,8 @@ DEFAULT_STORE = "disk"
 Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(ge=0, le=31_536_000)]
 StoreName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Place = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+Verdict = Literal["accept", "refuse"]
 
 
 class Section(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
@@ -22,7 +24,7 @@ class CatalogSettings(Section, frozen=True):
 
 class DirectorySettings(Section, frozen=True):
     kind: Literal["directory"]
-    path: Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+    path: Place
 
 
 class PolicySettings(Section, frozen=True):
@@ -50,6 +52,40 @@ class PackSettings(Section, frozen=True):
     max_entries: Annotated[int, Meta(gt=0, le=100_000)] = 10_000
 
 
+class UploadSettings(Section, frozen=True):
+    path: Place
+    receipts: Place
+    owner: str | None = None
+    group: str | None = None
+
+
+class DepositSettings(Section, frozen=True):
+    work: Place | None = None
+    error: Place | None = None
+    max_bytes: Positive = 2**40
+    max_members: Positive = 1_000_000
+    max_xml_bytes: Positive = 2**31
+    identify: bool = True
+    unknown_types: Verdict = "accept"
+    quiet_seconds: Seconds = 3
+    interval_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 1
+    hold_seconds: Seconds = 10
+
+
+class ScanSettings(Section, frozen=True):
+    clamd: str | None = None
+    # The lowest of clamd's own limits as Debian sets them.
+    max_bytes: Annotated[int, Meta(gt=0, lt=2**31)] = 25 * 2**20
+    timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300
+    not_scanned: Verdict = "accept"
+
+
+class DownloadSettings(Section, frozen=True):
+    path: Place | None = None
+    max_bytes: Positive | None = None
+    watermark: Annotated[float, Meta(gt=0, le=1)] = 0.7
+
+
 class Settings(Section, frozen=True):
     user: str | None = None
     catalog: CatalogSettings = field(default_factory=CatalogSettings)
@@ -57,3 +93,7 @@ class Settings(Section, frozen=True):
     policy: PolicySettings = field(default_factory=PolicySettings)
     jobs: JobSettings = field(default_factory=JobSettings)
     packs: PackSettings = field(default_factory=PackSettings)
+    uploads: dict[StoreName, UploadSettings] = {}
+    deposit: DepositSettings = field(default_factory=DepositSettings)
+    scan: ScanSettings = field(default_factory=ScanSettings)
+    download: DownloadSettings = field(default_factory=DownloadSettings)

@@ -1,7 +1,9 @@
-"""Name the volume behind a configured place when it is full."""
+"""The places in the settings: the volume behind one that is full, and who may look into them."""
 
 import errno
 import os
+import stat
+from pathlib import Path
 
 from longhold.errors import DiskFull
 from longhold.names import show
@@ -19,3 +21,8 @@ def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
         f"no room left on the volume {show(mount)}, which holds {what}",
         "Free some space there, then run the command again.",
     )
+
+
+def private_mode(folder: Path) -> int:
+    """For what longhold makes in a folder: open to its group only if the folder is setgid."""
+    return 0o770 if folder.stat().st_mode & stat.S_ISGID else 0o700

@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 
+from longhold.disk.cursor import Cursor
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
@@ -159,3 +160,14 @@ def read_xattrs(descriptor: int) -> dict[bytes, bytes] | None:
         if error.errno == errno.ENODATA:
             raise Changed from error
         raise
+
+
+def directory_xattrs(cursor: Cursor, path: bytes) -> dict[bytes, bytes] | None:
+    try:
+        descriptor = cursor.open_directory(path)
+    except PermissionError:
+        return None  # The walk has reported it.
+    try:
+        return read_xattrs(descriptor)
+    finally:
+        os.close(descriptor)

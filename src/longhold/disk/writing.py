@@ -2,15 +2,17 @@
 
 import ctypes
 import errno
+import fcntl
 import hashlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import BinaryIO
 
 from longhold.disk.reading import CHUNK_SIZE, reason
 from longhold.model import Entry, Finding
-from longhold.names import show
+from longhold.names import as_folder, show, split
 
 Chunks = Iterable[bytes | memoryview]
 
@@ -33,26 +35,32 @@ class Writer:
         self._unnamed_files = os.path.isdir("/proc/self/fd")
 
     def file(self, folder: int, name: bytes, entry: Entry, chunks: Chunks, replace: bool) -> None:
+        self.publish(folder, name, lambda descriptor: self._fill(descriptor, entry, chunks, replace), replace)
+
+    def publish(
+        self, folder: int, name: bytes, fill: Callable[[int], None], replace: bool, mode: int = 0o600
+    ) -> None:
+        """`fill` writes to a descriptor. The file gets its name only if that returns."""
         if self._unnamed_files:
             # A file with no name leaves no litter, however the process ends.
             try:
-                descriptor = os.open(b".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder)
+                descriptor = os.open(b".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder)
             except OSError as error:
                 if error.errno not in _NO_UNNAMED_FILES:
                     raise
                 self._unnamed_files = False
             else:
                 try:
-                    self._fill(descriptor, entry, chunks)
+                    fill(descriptor)
                     self._link(b"/proc/self/fd/%d" % descriptor, None, folder, name, replace)
                 finally:
                     os.close(descriptor)
                 return
         temporary = self._temporary(folder, name)
         try:
-            descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600, dir_fd=folder)
+            descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder)
             try:
-                self._fill(descriptor, entry, chunks)
+                fill(descriptor)
             finally:
                 os.close(descriptor)  # Network file systems report failed writes here.
             _rename(temporary, folder, name, replace)
@@ -115,7 +123,7 @@ class Writer:
         text = f"it was restored, but not its {what}: {reason(error)}"
         self.findings.append(Finding("skipped", "metadata", entry.path, text))
 
-    def _fill(self, descriptor: int, entry: Entry, chunks: Chunks) -> None:
+    def _fill(self, descriptor: int, entry: Entry, chunks: Chunks, replace: bool) -> None:
         position = 0
         for chunk in chunks:
             (_write_sparse if entry.sparse else _write)(descriptor, chunk, position)
@@ -123,6 +131,8 @@ class Writer:
         if entry.sparse:
             os.ftruncate(descriptor, position)
         self.apply_metadata(descriptor, entry)
+        if replace:
+            os.fsync(descriptor)  # Or a power cut could leave neither the old file nor the new.
 
     def _link(
         self, source: bytes, source_folder: int | None, folder: int, name: bytes, replace: bool
@@ -180,8 +190,29 @@ def exists(folder: int, name: bytes) -> bool:
     return os.access(name, os.F_OK, dir_fd=folder, effective_ids=True, follow_symlinks=False)
 
 
+def write_file(path: bytes, fill: Callable[[BinaryIO], None], run: str, replace: bool) -> None:
+    """A file of longhold's own making, whole and synced under its name, or not there at all."""
+
+    def fill_and_sync(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)  # Tells a named, unfinished file from litter.
+        with open(descriptor, "wb", closefd=False) as file:
+            fill(file)
+        os.fsync(descriptor)
+
+    directory, name = split(path)
+    folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        Writer(run).publish(folder, name, fill_and_sync, replace, mode=0o666)
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def sync_volume(path: bytes) -> None:
     """One flush for all the files under `path`; a sync for each would take many times as long."""
+    with suppress(FileNotFoundError), open("/proc/self/mounts", "rb") as mounts:
+        if b" " + as_folder(path).replace(b" ", rb"\040") in mounts.read():
+            os.sync()  # Other volumes are mounted under it.
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):

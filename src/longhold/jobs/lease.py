@@ -14,7 +14,7 @@ import msgspec
 from longhold.catalog import Catalog, Transaction, jobs, tasks
 from longhold.catalog.columns import now
 from longhold.errors import LongholdError
-from longhold.model import Finding, Tally
+from longhold.model import TICKET_KINDS, Finding, Tally
 
 T = TypeVar("T")
 
@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 
 class LeaseLost(Exception):
     """The job was cancelled or has failed, or another worker has taken the task over."""
+
+
+class Stopping(BaseException):
+    """The worker's process is shutting down, so the task goes back to the queue."""
 
 
 class Wait(Exception):
@@ -40,7 +44,9 @@ def lock_name(*parts: str) -> str:
 
 
 class Lease:
-    def __init__(self, catalog: Catalog, task: tasks.Task, payload: bytes, seconds: float) -> None:
+    def __init__(
+        self, catalog: Catalog, task: tasks.Task, payload: bytes, seconds: float, stop: threading.Event
+    ) -> None:
         self.task = task
         self.job_id = task.job_id
         self.completed = False
@@ -49,6 +55,7 @@ class Lease:
         self._seconds = seconds
         self._files = self._size = 0
         self._lost = False
+        self._stop = stop
 
     def payload(self, kind: type[T]) -> T:
         return msgspec.msgpack.decode(self._payload, type=kind)
@@ -78,8 +85,16 @@ class Lease:
         """Report progress. Long work calls this often: it is where a cancelled task stops."""
         if self._lost:
             raise LeaseLost
+        if self._stop.is_set():
+            raise Stopping
         self._files += files
         self._size += size
+
+    def begin_step(self, name: str, detail: str = "") -> None:
+        """Add a line to the job's history. Progress starts from nothing again."""
+        self._files = self._size = 0
+        with self.transaction() as tx:
+            jobs.add_step(tx, self.job_id, name, detail)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -106,7 +121,8 @@ class Lease:
             if self.task.step == "finish":
                 job = jobs.get(tx, self.job_id)
                 assert job
-                jobs.end(tx, job.id, "partial" if job.tally.is_partial else "done")
+                is_partial = job.tally.is_partial and job.kind not in TICKET_KINDS
+                jobs.end(tx, job.id, "partial" if is_partial else "done")
             elif not tasks.any_left(tx, self.job_id):
                 tasks.add(tx, self.job_id, "finish")
         self.completed = True

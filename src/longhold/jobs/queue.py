@@ -12,9 +12,8 @@ from longhold.config.settings import JobSettings
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.presence import Presence
-from longhold.model import ACTIVE_STATES, Finding, Job, Step
+from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, Step
 
-_RESUMABLE = ("interrupted", "failed", "cancelled")
 _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
 
@@ -29,15 +28,23 @@ class JobQueue:
         self, kind: str, owner: str, label: str | None, request: object, pages: Iterable[bytes] = ()
     ) -> int:
         """Queue a job for this process. The same request as a job that was cut short resumes that job."""
-        body = msgspec.msgpack.encode(request)
-        fingerprint = hashlib.sha256(msgspec.msgpack.encode((kind, owner, body))).hexdigest()
+        body, fingerprint = _encode(kind, owner, request)
         with self.catalog.writing() as tx:
             earlier = jobs.newest_like(tx, fingerprint)
-            if earlier and earlier.state in _RESUMABLE:
+            if earlier and earlier.state in RESUMABLE_STATES:
                 return self._queue(tx, earlier.id, "resumed")
             job_id = jobs.add(tx, kind, owner, label, body, fingerprint)
             jobs.add_pages(tx, job_id, pages)
             return self._queue(tx, job_id, "queued")
+
+    def add(
+        self, tx: Transaction, kind: str, owner: str, label: str | None, request: object, for_roles: bool
+    ) -> int:
+        """Queue a new job, for this process or for whichever worker has its role."""
+        job_id = self._queue(tx, jobs.add(tx, kind, owner, label, *_encode(kind, owner, request)), "queued")
+        if for_roles:
+            jobs.change(tx, job_id, runner=None)
+        return job_id
 
     def requeue(self, job_id: int) -> None:
         with self.catalog.writing() as tx:
@@ -85,6 +92,13 @@ class JobQueue:
             for runner in filter(self._has_gone, jobs.runners(tx)):
                 jobs.end(tx, runner.job_id, "interrupted")
 
+    def abandoned(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
+        """The tasks whose worker has died or stopped answering."""
+        is_alive = self.presence.is_alive
+        return [
+            task for task in tasks.claimed(tx, scope) if task.due < now() or is_alive(task.worker) is False
+        ]
+
     def _has_gone(self, runner: jobs.Runner) -> bool:
         alive = self.presence.is_alive(runner.name)
         if alive is None:
@@ -118,6 +132,11 @@ class JobQueue:
             if len(page) < jobs.PAGE:
                 return
             after = page[-1][0]
+
+
+def _encode(kind: str, owner: str, request: object) -> tuple[bytes, str]:
+    body = msgspec.msgpack.encode(request)
+    return body, hashlib.sha256(msgspec.msgpack.encode((kind, owner, body))).hexdigest()
 
 
 def _require(tx: Transaction, job_id: int) -> Job:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from longhold.disk.cursor import resolve
 from longhold.errors import UsageError
 from longhold.names import show
-from longhold.nearline.roots import Roots, common_path
-from longhold.nearline.walk import Excludes
+from longhold.trees.roots import Roots, common_path
+from longhold.trees.walk import Excludes
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths = AnyPath | Iterable[AnyPath]

@@ -12,15 +12,16 @@ from longhold.care.reliance import Reliance
 from longhold.care.vault import Vault
 from longhold.catalog import entries
 from longhold.disk.cursor import Cursor
-from longhold.disk.reading import OpenFile, kind_of, reason, special
+from longhold.disk.reading import OpenFile, directory_xattrs, kind_of, read_xattrs, reason, special
 from longhold.errors import NotFound, StoreUnavailable
-from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Tally, Version
 from longhold.names import as_folder, show, split
-from longhold.nearline.walk import Excludes, Found, OwnPlaces, Walk, is_gone
+from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk, is_gone
 
 # Every state but "only-archived" stands in the way of deleting.
 State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
+
+_OWN = "the archive itself lies here"
 
 
 class Difference(NamedTuple):
@@ -91,12 +92,12 @@ class Comparison:
             return source
 
     def _compare(self) -> Iterator[Difference]:
-        findings: list[Finding] = []
+        own = self._own.under(self.path)  # Whatever is excluded.
+        yield from (Difference("unsafe", place, _OWN) for place in own)
         with Cursor() as cursor:
-            for found in batched(Walk([self.path], self._excludes, self._own, findings.append), entries.PAGE):
+            for found, findings in Walk([self.path], self._excludes, self._own).pages():
                 yield from self._compare_page(cursor, found)
-                yield from _unreadable(findings)
-            yield from _unreadable(findings)
+                yield from (_not_compared(finding) for finding in findings if finding.path not in own)
             reading, top = self._vault.catalog.reading, self.archived_path
             for entry in entries.beneath(reading, self.holding.id, self.version.number, top):
                 if is_gone(cursor, path := _moved(entry.path, top, self.path)):
@@ -145,7 +146,12 @@ class Comparison:
                 with OpenFile(folder, name) as file:
                     if file.status.st_size != entry.size or file.sha256(self._advance) != entry.sha256:
                         return Difference("changed", path, "its content differs")
+                    attributes = read_xattrs(file.descriptor)
                 self._read.files += 1
+            else:
+                attributes = directory_xattrs(cursor, path) if kind == "directory" else None
+            if _has_more_attributes(attributes, entry):
+                return Difference("changed", path, "it has extended attributes that the archive lacks")
         except OSError as error:
             return Difference("unreadable", path, reason(error))
         return None
@@ -162,7 +168,7 @@ class Comparison:
             if store not in having:
                 advice = "`longhold migrate` makes missing copies" if having else "put it again"
                 return Difference("unsafe", path, f"the store '{store}' has no good copy; {advice}")
-            if not all(self._reliance.has_record(store, pack) for pack in {entry.pack, entry.location[0]}):
+            if not self._reliance.has_records(store, entry):
                 return Difference("unsafe", path, f"the store '{store}' lacks the record of its pack")
         return None
 
@@ -196,10 +202,15 @@ def _moved(path: bytes, old_top: bytes, new_top: bytes) -> bytes:
     return new_top if path == old_top else as_folder(new_top) + path[len(as_folder(old_top)) :]
 
 
-def _unreadable(findings: list[Finding]) -> Iterator[Difference]:
-    for finding in findings:
-        if finding.code == "own-home":
-            yield Difference("unsafe", finding.path or b"", "the archive itself lies here")
-        else:
-            yield Difference("unreadable", finding.path or b"", finding.reason)
-    findings.clear()
+def _not_compared(finding: Finding) -> Difference:
+    if finding.code == "own-home":
+        return Difference("unsafe", finding.path or b"", _OWN)
+    return Difference("unreadable", finding.path or b"", finding.reason)
+
+
+def _has_more_attributes(on_disk: dict[bytes, bytes] | None, entry: Entry) -> bool:
+    """Only users' own count: the others say who may do what, like modes and owners."""
+    archived = entry.xattrs or {}
+    return any(
+        key.startswith(b"user.") and archived.get(key) != value for key, value in (on_disk or {}).items()
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from longhold.catalog import Catalog, entries, holdings
 from longhold.model import Entry, Holding
-from longhold.nearline.globs import Glob
+from longhold.trees.globs import Glob
 
 
 class Match(NamedTuple):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care.vault import Vault
-from longhold.catalog import entries, jobs
+from longhold.catalog import Transaction, entries, jobs
 from longhold.catalog.spill import Spill
 from longhold.disk.writing import sync_volume
 from longhold.errors import LongholdError
@@ -39,6 +39,7 @@ class Get:
         with lease.transaction() as tx:
             context = msgspec.msgpack.encode(request.placement)
             jobs.change(tx, lease.job_id, version=selection.version, context=context)
+            _adopt_directories(tx, lease.job_id, request.placement)
         lease.report(Tally(), selection.findings)
         with request.placement.open(create=True) as target, Spill() as shared:
             maker = DirectoryMaker(catalog, lease, target, selection)
@@ -68,6 +69,14 @@ class Get:
             job = jobs.get(tx, lease.job_id)
         if job and job.tally.failed and not (job.tally.files or job.tally.links or job.tally.unchanged):
             raise LongholdError("no file was restored")
+
+
+def _adopt_directories(tx: Transaction, job_id: int, placement: Placement) -> None:
+    """Those that an unfinished get made in the same place, and never gave their modes."""
+    for other, body in jobs.cut_short(tx, "get"):
+        theirs = msgspec.msgpack.decode(body, type=GetRequest).placement
+        if (theirs.directory, theirs.base) == (placement.directory, placement.base):
+            jobs.move_pages(tx, other, job_id)
 
 
 def _location_key(entry: Entry) -> bytes:

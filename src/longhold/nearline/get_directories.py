@@ -12,8 +12,8 @@ from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
 from longhold.names import lineage, parent
 from longhold.nearline.get_target import Target
-from longhold.nearline.roots import tree_key
 from longhold.nearline.selection import Selection
+from longhold.trees.roots import tree_key
 
 # Until it is finished a directory is private, whatever mode it will have.
 _UNFINISHED = 0o700

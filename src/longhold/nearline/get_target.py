@@ -56,9 +56,12 @@ class Target(Cursor):
         self.overwrite = placement.overwrite
         self.destination = placement.destination
         self._placement = placement
-        self._cut = len(as_folder(placement.base))
+        self._base = as_folder(placement.base)
+        self._cut = len(self._base)
 
     def locate(self, path: bytes) -> tuple[int, bytes]:
+        if not path.startswith(self._base):
+            raise OSError(errno.EINVAL, "it lies outside its version's base; --full-paths restores it")
         return super().locate(path[self._cut :])
 
     def contains(self, path: bytes) -> bool:

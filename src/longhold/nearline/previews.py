@@ -8,8 +8,8 @@ from longhold.catalog import Catalog
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.nearline.get_target import Action, Placement
 from longhold.nearline.put_plan import Item, Planner
-from longhold.nearline.roots import Roots
 from longhold.nearline.selection import Selection, selected
+from longhold.trees.roots import Roots
 
 
 class Addition(NamedTuple):

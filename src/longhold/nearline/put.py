@@ -7,26 +7,27 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care import identity, journal
+from longhold.care.labels import change_holding, label_lock
 from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs
 from longhold.config.settings import PackSettings
 from longhold.disk.cursor import Cursor
-from longhold.errors import LongholdError
+from longhold.errors import Conflict, LongholdError
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
 from longhold.model import Holding, Tally
 from longhold.names import parent
-from longhold.nearline.labels import change_holding, label_lock
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_packer import Packer
-from longhold.nearline.put_plan import Batcher, Item, Planner
-from longhold.nearline.roots import Roots, common_path
-from longhold.nearline.walk import Excludes, OwnPlaces
+from longhold.nearline.put_plan import Item, Planner
+from longhold.pack.batching import Batcher
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
 from longhold.pack.records import HoldingHead, VersionFinished, VersionHead
+from longhold.trees.roots import Roots, common_path
+from longhold.trees.walk import Excludes, OwnPlaces
 
 
 class PutRequest(Struct):
@@ -56,17 +57,17 @@ class Put:
 
     def plan(self, lease: Lease) -> None:
         request = lease.request(PutRequest)
-        self._queue.take_lock(lease, label_lock(request.owner, request.label), "is writing to this holding")
+        self._queue.take_lock(lease, label_lock(request.label), "is writing to this holding")
         identity.prepare(self._vault, self._vault.primary)
         sweep(self._vault)
         with Roots(chain.from_iterable(lease.pages(list[bytes]))) as roots:
             holding = self._holding(request)
-            destination = _destination(request, holding, roots)
+            destination = _destination(request, holding, roots, self._queue.get(lease.job_id).version)
             with lease.transaction() as tx:
                 jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination))
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            planner = Planner(self._vault.catalog, reliance, holding, roots)
-            batcher = Batcher(self._settings)
+            planner = Planner(self._vault.catalog, reliance, holding, roots, destination.version)
+            batcher = Batcher[Item](self._settings)
             for items in planner.items(Excludes(request.excludes), self._own, request.snapshot):
                 lease.advance()
                 if (batches := batcher.add(items)) or len(planner.findings) > 1000:
@@ -76,7 +77,9 @@ class Put:
         lease.complete(_planned(batches) + Tally(unchanged=planner.unchanged), planner.findings, batches)
 
     def preview(self, request: PutRequest, roots: Roots) -> PutPreview:
-        planner = Planner(self._vault.catalog, Reliance(self._vault), self._holding(request), roots)
+        holding = self._holding(request)
+        version = _destination(request, holding, roots, None).version
+        planner = Planner(self._vault.catalog, Reliance(self._vault), holding, roots, version)
         items = planner.items(Excludes(request.excludes), self._own, request.snapshot)
         return PutPreview(request.label, planner, items, roots)
 
@@ -91,7 +94,7 @@ class Put:
             tally = Tally(packs=1 if listed else 0)
             for entry in listed:
                 tally.count(entry)
-            batcher = Batcher(self._settings)
+            batcher = Batcher[Item](self._settings)
             again = batcher.add(packer.left_over) + batcher.rest()
             with lease.completing(tally, packer.findings, again) as tx:
                 if listed:
@@ -117,10 +120,16 @@ class Put:
 
     def _holding(self, request: PutRequest) -> Holding | None:
         with self._vault.catalog.reading() as tx:
-            return holdings.owned(tx, request.owner, request.label)
+            holding = holdings.owned(tx, request.owner, request.label)
+        if holding and holding.door != "nearline":
+            raise Conflict(f"'{holding.label}' is a deposited asset", "Give another --label.")
+        return holding
 
 
-def _destination(request: PutRequest, holding: Holding | None, roots: Roots) -> _Destination:
+def _destination(
+    request: PutRequest, holding: Holding | None, roots: Roots, begun: int | None
+) -> _Destination:
+    """`begun` is the version that an earlier run of this job added to. No other job may change that."""
     source, base = None, holding.newest.base if holding else None
     with Cursor() as cursor:
         for root in roots:
@@ -131,7 +140,7 @@ def _destination(request: PutRequest, holding: Holding | None, roots: Roots) -> 
         head, number = HoldingHead(new_id(), request.label, request.owner, request.group), 1
     else:
         head, newest = HoldingHead(holding.uid, holding.label, holding.owner, holding.group), holding.newest
-        resumes = not newest.finished and (newest.source, newest.base) == (source, base)
+        resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
         number = newest.number if resumes else newest.number + 1
     return _Destination(head, VersionHead(number, quote(source or b"/"), quote(base or b"/")))
 

@@ -12,6 +12,7 @@ from longhold.disk.reading import (
     Changed,
     OpenFile,
     describe,
+    directory_xattrs,
     is_unchanged,
     kind_of,
     read_xattrs,
@@ -102,7 +103,7 @@ class Packer:
             folder, name = cursor.locate(item.path)
             entry.target = os.readlink(name, dir_fd=folder)
         else:
-            entry.xattrs = _directory_xattrs(cursor, item.path)
+            entry.xattrs = directory_xattrs(cursor, item.path)
         self._writer.note(entry)
         return True
 
@@ -130,14 +131,3 @@ class Packer:
             self.findings += [unreadable(path, error) for path in item.other_names]
         elif item.other_names:
             self.left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
-
-
-def _directory_xattrs(cursor: Cursor, path: bytes) -> dict[bytes, bytes] | None:
-    try:
-        descriptor = cursor.open_directory(path)
-    except PermissionError:
-        return None  # The walk has reported it.
-    try:
-        return read_xattrs(descriptor)
-    finally:
-        os.close(descriptor)

@@ -13,17 +13,17 @@ from msgspec import Struct
 from longhold.care.reliance import Reliance
 from longhold.catalog import Catalog, entries
 from longhold.catalog.spill import Spill
-from longhold.config.settings import PackSettings
 from longhold.disk.cursor import Cursor, resolve
 from longhold.disk.reading import is_unchanged, kind_of, special
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Kind
-from longhold.names import parent, show
-from longhold.nearline.roots import Roots
-from longhold.nearline.walk import Excludes, Found, OwnPlaces, Walk, is_gone
+from longhold.names import as_folder, parent, show
+from longhold.pack.quoting import unquote
+from longhold.pack.records import VersionHead
+from longhold.trees.roots import Roots
+from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk, is_gone
 
 _INODE = struct.Struct(">QQ")
-_MAX_PATH_BYTES = 4 * 2**20
 
 
 class Item(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -36,21 +36,38 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
     stored: Entry | None = None  # The holding has this file already, under another name.
     tries: int = 0
 
+    @property
+    def name_count(self) -> int:
+        return 1 + len(self.other_names)
+
 
 class Planner:
     """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
 
-    def __init__(self, catalog: Catalog, reliance: Reliance, holding: Holding | None, roots: Roots) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        reliance: Reliance,
+        holding: Holding | None,
+        roots: Roots,
+        version: VersionHead,
+    ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
         self._catalog = catalog
         self._reliance = reliance
         self._holding = holding
         self._roots = roots
+        self._base = as_folder(unquote(version.base))
+        # Another job's unfinished version may still change, so this put needs one of its own.
+        self._needs_version = bool(
+            holding and not holding.newest.finished and holding.newest.number != version.number
+        )
 
     def items(self, excludes: Excludes, own: OwnPlaces, snapshot: bool) -> Iterator[list[Item]]:
         with Cursor() as cursor, Spill() as shared:
-            for found in batched(Walk(self._roots, excludes, own, self.findings.append), entries.PAGE):
+            for found, findings in Walk(self._roots, excludes, own).pages():
+                self.findings += findings
                 yield list(self._compare(cursor, found, shared))
             yield from batched(self._shared_files(shared), entries.PAGE)
             if snapshot and self._holding:
@@ -63,11 +80,18 @@ class Planner:
             if (kind := kind_of(status)) is None:
                 self.findings.append(special(path, status))
                 continue
+            if not path.startswith(self._base):
+                self.findings.append(
+                    Finding("failed", "changing", path, "it appeared after the put had begun")
+                )
+                continue
             stored = known.get(path)
-            if stored and is_unchanged(stored, status) and self._reliance.stores_holding(stored):
+            if stored and stored.kind == "directory" != kind:
+                self._note_displaced(path)
+            if stored and not self._needs_version and self._is_kept(stored, status):
                 self.unchanged += 1
             else:
-                stored = None
+                stored, self._needs_version = None, False
             if kind == "file" and status.st_nlink > 1:
                 # Its other names may come at any point of the walk.
                 key = _INODE.pack(status.st_dev, status.st_ino) + path
@@ -76,6 +100,14 @@ class Planner:
                 if kind == "symlink":
                     self._note_outside_target(cursor, path)
                 yield Item(path, kind, status.st_size if kind == "file" else 0)
+
+    def _is_kept(self, stored: Entry, status: os.stat_result) -> bool:
+        return is_unchanged(stored, status) and self._reliance.can_lean_on(stored)
+
+    def _note_displaced(self, path: bytes) -> None:
+        assert self._holding
+        reason = f"it takes the place of a directory, which version {self._holding.newest.number} still has"
+        self.findings.append(Finding("note", "displaced", path, reason))
 
     def _lookup(self, paths: Iterable[bytes]) -> dict[bytes, Entry]:
         if not self._holding:
@@ -107,33 +139,3 @@ class Planner:
             with suppress(OSError):
                 if kind_of(cursor.lstat(root)) == "directory":
                     yield from entries.beneath(self._catalog.reading, holding.id, holding.newest.number, root)
-
-
-class Batcher:
-    """Gathers items into packs."""
-
-    def __init__(self, settings: PackSettings) -> None:
-        self._settings = settings
-        self._batch: list[Item] = []
-        self._size = self._names = self._path_bytes = 0
-
-    def add(self, items: Iterable[Item]) -> list[list[Item]]:
-        """Returns the batches that became full."""
-        full = []
-        max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
-        for item in items:
-            # A directory or link is not worth a pack of its own, whatever follows it.
-            if self._size and item.size and self._size + item.size > max_bytes:
-                full += self.rest()
-            self._batch.append(item)
-            self._size += item.size
-            self._names += 1 + len(item.other_names)
-            self._path_bytes += len(item.path)
-            if self._size >= max_bytes or self._names >= max_entries or self._path_bytes >= _MAX_PATH_BYTES:
-                full += self.rest()
-        return full
-
-    def rest(self) -> list[list[Item]]:
-        batch, self._batch = self._batch, []
-        self._size = self._names = self._path_bytes = 0
-        return [batch] if batch else []

@@ -12,8 +12,8 @@ from longhold.errors import NotFound
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Version
 from longhold.names import as_bytes, as_folder, as_text, count, lineage, show, unshow
-from longhold.nearline.globs import MAX_PATTERN_LENGTH, Glob
-from longhold.nearline.roots import Roots
+from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob
+from longhold.trees.roots import Roots
 
 
 class Selection(Struct):

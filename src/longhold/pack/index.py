@@ -32,6 +32,8 @@ class Line(Struct, omit_defaults=True, gc=False):
     target: str | None = None
     content_pack: Count | None = None
     xattrs: dict[str, bytes] | None = None
+    format: str | None = None
+    checksums: tuple[str, ...] = ()
     packed_as: str | None = None
     void: bool = False
 
@@ -59,6 +61,8 @@ def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) 
         None if entry.target is None else quote(entry.target),
         entry.content_pack,
         {quote(name): value for name, value in entry.xattrs.items()} if entry.xattrs else None,
+        entry.format,
+        entry.checksums,
         packed_as,
         void,
     )
@@ -104,4 +108,6 @@ def _entry(line: Line) -> Entry:
         None if line.target is None else unquote(line.target),
         line.content_pack,
         {unquote(name): value for name, value in line.xattrs.items()} if line.xattrs else None,
+        format=line.format,
+        checksums=line.checksums,
     )

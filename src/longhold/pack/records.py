@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from longhold.errors import Damaged, LongholdError
-from longhold.model import Pack
+from longhold.model import Door, Pack, Package
 from longhold.pack import FORMAT_VERSION
 
 MAX_RECORD_SIZE = 16 * 2**20
@@ -19,12 +19,14 @@ class HoldingHead(Struct, frozen=True):
     label: str
     owner: str
     group: str
+    door: Door = "nearline"
 
 
 class VersionHead(Struct, frozen=True):
     number: Annotated[int, Meta(gt=0, lt=2**31)]
     source: str  # Both paths are quoted as in an index.
     base: str
+    fresh: bool = False  # It starts out empty, and not with what the version before it showed.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):
@@ -48,7 +50,14 @@ class HoldingChanged(Struct, frozen=True, tag="holding-changed"):
     tags: dict[str, str]
 
 
-Change = PackAdded | VersionFinished | HoldingChanged
+class PackageAdded(Struct, frozen=True, tag="package-added"):
+    """Finishes a version of an asset."""
+
+    holding: str
+    package: Package
+
+
+Change = PackAdded | VersionFinished | HoldingChanged | PackageAdded
 
 
 class Record(Struct, frozen=True):

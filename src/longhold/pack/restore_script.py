@@ -41,7 +41,10 @@ def replay(file: Path, holdings: Table, packs: Table) -> None:
             tar.seek(pack["index_offset"])
             index = tar.read(pack["index_size"])
         check(hashlib.sha256(index), pack["index_sha256"])
-        tree = holdings.setdefault(head["uid"], dict(head, tree={}))["tree"]
+        holding, version = holdings.setdefault(head["uid"], dict(head, tree={})), change["version"]
+        if version["fresh"] and holding.get("version") != version:
+            holding.update(version=version, tree={})
+        tree = holding["tree"]
         for entry in map(json.loads, index.splitlines()):
             if not entry.get("void"):
                 add(tree, dict({"content_pack": record["number"]}, **entry))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from longhold.config.volumes import disk_full, is_full
+from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, check_key
@@ -27,7 +27,7 @@ class DirectoryStore(Store):
     def create(self) -> None:
         try:
             _make_folders(self.root, mode=0o700)
-            _make_folders(self.root / _INCOMING)
+            _make_folders(self.root / _INCOMING, private_mode(self.root))
         except OSError as error:
             raise self._failure(error, "create its folder") from error
 
@@ -37,9 +37,9 @@ class DirectoryStore(Store):
         temporary = self.root / _INCOMING / (_temporary_prefix(key) + secrets.token_hex(8))
         try:
             with self._errors("write", key):
-                _make_folders(temporary.parent)
+                _make_folders(temporary.parent, private_mode(self.root))
                 self._fill(temporary, key, chunks, max_size)
-                _make_folders(path.parent)
+                _make_folders(path.parent, private_mode(self.root))
                 published = _publish(temporary, path)
                 # Also when another writer won: the caller may rely on an object that exists.
                 _sync_folder(path.parent)
@@ -162,9 +162,9 @@ def _publish(temporary: Path, path: Path) -> bool:
     return True
 
 
-def _make_folders(folder: Path, mode: int = 0o777) -> None:
+def _make_folders(folder: Path, mode: int) -> None:
     if not folder.is_dir():
-        _make_folders(folder.parent)
+        _make_folders(folder.parent, mode)
         folder.mkdir(mode, exist_ok=True)
         _sync_folder(folder.parent)
 

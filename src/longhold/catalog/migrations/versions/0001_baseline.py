@@ -41,6 +41,7 @@ def upgrade() -> None:
     _archive()
     _holdings()
     _jobs()
+    _deposits()
 
 
 def _archive() -> None:
@@ -61,7 +62,7 @@ def _holdings() -> None:
         "holdings",
         _keys(id=Id)
         + _columns(uid=text(32), label=text(255), owner=text(255), group_name=text(255))
-        + _columns(created=Time, newest_version=Integer),
+        + _columns(created=Time, door=text(16), newest_version=Integer),
     )
     _index("holdings", "uid", "uid", unique=True)
     _index("holdings", "label", "label", "owner", unique=True)
@@ -112,7 +113,8 @@ def _jobs() -> None:
     _table_of_jobs("steps", _columns(time=Time, name=text(32), detail=Prose))
     _table_of_jobs(
         "findings",
-        _columns(severity=text(16), code=text(32), reason=Prose) + _columns(nullable=True, path=Blob),
+        _columns(severity=text(16), code=text(32), reason=Prose)
+        + _columns(nullable=True, path=Blob, expected=Prose, found=Prose),
     )
     _table_of_jobs("job_pages", _columns(body=Blob))
     _table_of_jobs(
@@ -125,3 +127,27 @@ def _jobs() -> None:
     _table(
         "payloads", [Column("task_id", Id, task, primary_key=True, autoincrement=False), *_columns(body=Blob)]
     )
+
+
+def _deposits() -> None:
+    _table("packages", _keys(holding_id=Id, version=Integer) + _columns(aip=Integer, body=Blob))
+    _table(
+        "words",
+        _keys(word=short_bytes(128), field=text(64), holding_id=Id, aip=Integer, pack=Id),
+        sqlite_with_rowid=False,
+    )
+    _table("fields", _keys(name=text(64)))
+    job = ForeignKey("longhold_jobs.id", ondelete="CASCADE")
+    _table(
+        "tickets",
+        [
+            Column("job_id", Id, job, primary_key=True, autoincrement=False),
+            *_columns(file_name=short_bytes(1024), settled=Boolean, notes=Blob),
+            *_columns(nullable=True, identifier=text(255), token=text(32), previous=Id, next=Id),
+        ],
+    )
+    for column in ("file_name", "identifier", "token", "settled"):
+        _index("tickets", column, column)
+    _table("leaders", _keys(role=text(32)) + _columns(worker=text(255), until=Time))
+    _table("file_types", _keys(id=text(255)) + _columns(description=text(255)))
+    _table("xml_schemas", _keys(name=text(255)) + _columns(namespace=Prose, body=Blob))

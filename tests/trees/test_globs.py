@@ -1,7 +1,7 @@
 import pytest
 
 from longhold.errors import UsageError
-from longhold.nearline.globs import Glob
+from longhold.trees.globs import Glob
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from longhold.pack.records import HoldingChanged
 MAX_TAGS = 1000
 
 
-def label_lock(owner: str, label: str) -> str:
-    return lock_name("label", owner, label)
+def label_lock(label: str) -> str:
+    """For all owners, since a label may be a persistent identifier."""
+    return lock_name("label", label)
 
 
 def find_holding(tx: Transaction, user: str, label: str) -> Holding:
@@ -29,15 +30,26 @@ def find_holding(tx: Transaction, user: str, label: str) -> Holding:
         raise Conflict(
             f"several owners have a holding '{label}': {owners}", "Set LONGHOLD_USER to one of them."
         )
+    raise NotFound(f"there is no holding '{label}'", _suggestion(tx, label))
+
+
+def find_asset(tx: Transaction, identifier: str) -> Holding:
+    check_text("identifier", identifier)
+    if asset := holdings.asset(tx, identifier):
+        return asset
+    if holdings.by_label(tx, identifier):
+        raise NotFound(f"'{identifier}' was put, not deposited", "`longhold get` brings it back.")
+    raise NotFound(f"there is no asset '{identifier}'", _suggestion(tx, identifier))
+
+
+def _suggestion(tx: Transaction, label: str) -> str:
     known = holdings.labels_around(tx, label)
     folded = {other.casefold(): other for other in known}
     near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
     near = near or [other for key, other in folded.items() if label.casefold() in key][:3]
     if near:
-        hint = "Did you mean " + " or ".join(f"'{other}'" for other in near) + "?"
-    else:
-        hint = "`longhold ls` lists the holdings." if known else "The archive is empty."
-    raise NotFound(f"there is no holding '{label}'", hint)
+        return "Did you mean " + " or ".join(f"'{other}'" for other in near) + "?"
+    return "`longhold ls` lists the holdings." if known else "The archive is empty."
 
 
 def find_version(tx: Transaction, holding: Holding, number: int | None) -> Version:
@@ -93,10 +105,12 @@ def edit_holding(
             raise NotFound(f"'{holding.label}' has no tag '{show(name)}', so nothing was changed")
     if label is not None and label != holding.label:
         check_text("label", label)
+        if holding.door == "deposit":
+            raise Conflict(f"'{holding.label}' is the persistent identifier of an asset, and cannot change")
         if holdings.owned(tx, holding.owner, label):
             raise Conflict(f"there is already a holding '{label}'")
         for one in (holding.label, label):
-            if job_id := jobs.lock_holder(tx, label_lock(holding.owner, one)):
+            if job_id := jobs.lock_holder(tx, label_lock(one)):
                 raise Conflict(f"job {job_id} is writing to '{one}'", "Try again when it has ended.")
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})

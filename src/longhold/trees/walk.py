@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,13 @@ from longhold.disk.reading import unreadable
 from longhold.iterate import batched
 from longhold.model import Finding
 from longhold.names import as_folder, is_within
-from longhold.nearline.globs import Glob
-from longhold.nearline.roots import from_tree_key, tree_key
+from longhold.trees.globs import Glob
+from longhold.trees.roots import Roots, from_tree_key, tree_key
 
 Found = tuple[bytes, os.stat_result]
 
 _SORTED_AT_ONCE = 10_000
+_PAGE = 2000
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class OwnPlaces:
                 status = place.stat()
                 found.add((status.st_ino, status.st_dev))
         return found
+
+    def under(self, path: bytes) -> list[bytes]:
+        places = (bytes(place) for place in (self.home, *self.stores, *self.files) if place.exists())
+        with Roots(place for place in places if is_within(place, path)) as outermost:
+            return list(outermost)
 
     def is_in_store(self, path: bytes) -> bool:
         return any(is_within(path, bytes(store)) for store in self.stores)
@@ -68,73 +74,74 @@ class Excludes:
 
 
 class Walk:
-    """Yields each root and all under it. What cannot be read, or is left out, goes to `report`."""
+    """Each root and all under it, with a finding for what cannot be read or is left out."""
 
-    def __init__(
-        self, roots: Iterable[bytes], excludes: Excludes, own: OwnPlaces, report: Callable[[Finding], None]
-    ) -> None:
+    def __init__(self, roots: Iterable[bytes], excludes: Excludes, own: OwnPlaces) -> None:
         self._roots = roots
         self._excludes = excludes
         self._own = own
         self._own_identities = own.identities()
-        self._report = report
 
-    def __iter__(self) -> Iterator[Found]:
+    def pages(self) -> Iterator[tuple[list[Found], list[Finding]]]:
+        for page in batched(self, _PAGE):
+            yield (
+                [one for one in page if isinstance(one, tuple)],
+                [one for one in page if isinstance(one, Finding)],
+            )
+
+    def __iter__(self) -> Iterator[Found | Finding]:
         with Cursor() as cursor, Spill() as pending:
             for root in self._roots:
                 try:
                     status = cursor.lstat(root)
                 except OSError as error:
-                    self._report(unreadable(root, error))
+                    yield unreadable(root, error)
                     continue
                 if (status.st_ino, status.st_dev) in self._own_identities or self._own.is_in_store(root):
-                    self._report(Finding("failed", "own-home", root, "it is part of the archive itself"))
-                elif self._admit(root, status):
+                    yield Finding("failed", "own-home", root, "it is part of the archive itself")
+                elif not self._excludes.match(root, stat.S_ISDIR(status.st_mode)):
                     if root != b"/":
                         yield root, status
                     if stat.S_ISDIR(status.st_mode):
                         yield from self._tree(cursor, pending, root)
 
-    def _tree(self, cursor: Cursor, pending: Spill, top: bytes) -> Iterator[Found]:
+    def _tree(self, cursor: Cursor, pending: Spill, top: bytes) -> Iterator[Found | Finding]:
         pending.add(tree_key(top))
         while key := pending.pop_first():
             directory = from_tree_key(key)
             try:
-                for found in self._listing(cursor, directory):
+                for found, findings in self._listing(cursor, directory):
                     pending.update(
                         (tree_key(path), b"") for path, status in found if stat.S_ISDIR(status.st_mode)
                     )
                     yield from found
+                    yield from findings
             except OSError as error:
-                self._report(unreadable(directory, error))
+                yield unreadable(directory, error)
 
-    def _listing(self, cursor: Cursor, directory: bytes) -> Iterator[list[Found]]:
+    def _listing(self, cursor: Cursor, directory: bytes) -> Iterator[tuple[list[Found], list[Finding]]]:
         folder, descriptor = as_folder(directory), cursor.open_directory(directory)
         try:
             with os.scandir(descriptor) as listing:
                 for names in batched((item.name for item in listing), _SORTED_AT_ONCE):
-                    found = []
+                    found, findings = [], []
                     for name in sorted(map(os.fsencode, names)):
+                        path = folder + name
                         try:
                             status = os.lstat(name, dir_fd=descriptor)
                         except OSError as error:
-                            self._report(unreadable(folder + name, error))
+                            findings.append(unreadable(path, error))
                             continue
-                        if self._admit(path := folder + name, status):
+                        if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
+                            continue
+                        if (status.st_ino, status.st_dev) in self._own_identities:
+                            reason = "left out, as it is the archive's own home or store"
+                            findings.append(Finding("note", "own-home", path, reason))
+                        else:
                             found.append((path, status))
-                    yield found
+                    yield found, findings
         finally:
             os.close(descriptor)
-
-    def _admit(self, path: bytes, status: os.stat_result) -> bool:
-        if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
-            return False
-        if (status.st_ino, status.st_dev) in self._own_identities:
-            self._report(
-                Finding("note", "own-home", path, "left out, as it is the archive's own home or store")
-            )
-            return False
-        return True
 
 
 def is_gone(cursor: Cursor, path: bytes) -> bool:

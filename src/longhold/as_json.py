@@ -1,12 +1,15 @@
 """The JSON form of results. docs/commands.md describes it."""
 
 import base64
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from longhold.model import Entry, Finding, Holding, Job, Version
+from longhold.model import Entry, Finding, Holding, Job, Package, Ticket, Version
 from longhold.names import show
+from longhold.pack.quoting import unquote
 
 Json = dict[str, Any]
 
@@ -32,6 +35,8 @@ def entry(value: Entry) -> Json:
         **name("target", value.target),
         "since": value.since,
         "until": value.until,
+        "format": value.format,
+        "checksums": value.checksums,
     }
 
 
@@ -51,6 +56,36 @@ def job(value: Job) -> Json:
     return plain(value)
 
 
+def ticket(value: Ticket) -> Json:
+    own = {key: fact for key, fact in plain(value).items() if key != "job"}
+    return {**job(value.job), **own, **name("file_name", value.file_name)}
+
+
+def package(value: Package) -> Json:
+    return {
+        **plain(value),
+        **name("file_name", unquote(value.file_name)),
+        **name("wrapper", unquote(value.wrapper)),
+    }
+
+
 def plain(value: msgspec.Struct) -> Json:
     fields: Json = msgspec.to_builtins(value)
     return fields
+
+
+def streamed(fields: Json, between: str = ", ") -> Iterator[str]:
+    """The text of an object. An iterator in it becomes a list, and a function is called in its turn."""
+    for place, (key, value) in enumerate(fields.items()):
+        yield f'{between if place else "{"}"{key}": '
+        if isinstance(value, Iterator):
+            yield "["
+            for number, item in enumerate(value):
+                yield ",\n" if number else "\n"
+                yield from (
+                    streamed(item) if isinstance(item.get("findings"), Iterator) else (json.dumps(item),)
+                )
+            yield "]"
+        else:
+            yield json.dumps(value() if callable(value) else value)
+    yield "}"

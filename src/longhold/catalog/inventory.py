@@ -1,0 +1,175 @@
+"""The members of one package and what its manifests say of them. They may be a million, so in a file."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+# Where a member's bytes are: in the container itself, in the work area, or only in the stored AIP.
+Source = Literal["container", "spool", "aip"]
+
+_FLUSH_AT = 5000
+_TABLES = """
+PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
+CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
+CREATE TABLE claims (path BLOB, manifest BLOB, algorithm, digest, format, media_type);
+"""
+_INDEX_MEMBERS = "CREATE INDEX members_path ON members (path)"
+_UNDER = "path > CAST({0} || '/' AS BLOB) AND path < CAST({0} || '0' AS BLOB)"
+
+CannotWrite = sqlite3.OperationalError
+
+
+class Member(NamedTuple):
+    path: bytes  # From the package's root, with no slash at either end.
+    is_directory: bool
+    size: int
+    mode: int
+    mtime: int
+    source: Source = "spool"
+    position: int = 0
+    checksums: str = ""  # Of a stored file: "algorithm:digest", separated by blanks.
+    format: str | None = None
+
+
+class Claim(NamedTuple):
+    """What one line of a manifest, or one reference in a METS file, says of a member."""
+
+    path: bytes
+    manifest: bytes
+    algorithm: str  # Empty if it gives no checksum that can be used.
+    digest: str
+    format: str | None = None
+    media_type: str | None = None
+
+
+class Inventory:
+    """Add members, call `index`, then look and add claims. Any call raises `CannotWrite` on a full disk."""
+
+    def __init__(self, file: Path) -> None:
+        self._db = sqlite3.connect(file)
+        self._members: list[Member] = []
+        self._claims: list[Claim] = []
+        try:
+            self._db.executescript(_TABLES)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, member: Member) -> None:
+        self._members.append(member)
+        if len(self._members) >= _FLUSH_AT:
+            self._flush()
+
+    def claim(self, claim: Claim) -> None:
+        self._claims.append(claim)
+        if len(self._claims) >= _FLUSH_AT:
+            self._flush()
+
+    def index(self) -> None:
+        self._query(_INDEX_MEMBERS)
+        first = "SELECT min(rowid) FROM members WHERE is_directory GROUP BY path"
+        self._query(f"DELETE FROM members WHERE is_directory AND rowid NOT IN ({first})")
+
+    def clashes(self) -> Iterator[bytes]:
+        """Paths that occur twice, or both as a file and as a folder."""
+        inside = f"SELECT 1 FROM members WHERE {_UNDER.format('file.path')}"
+        query = f"""SELECT path FROM members GROUP BY path HAVING count(*) > 1
+            UNION SELECT path FROM members AS file WHERE NOT is_directory AND EXISTS ({inside})"""
+        return map(itemgetter(0), self._query(query))
+
+    def get(self, path: bytes) -> Member | None:
+        if self._members:
+            self._flush()
+        row = self._db.execute("SELECT * FROM members WHERE path = ?", (path,)).fetchone()
+        return Member._make(row) if row else None
+
+    def children(self, folder: bytes) -> Iterator[bytes]:
+        """The names in `folder`, which is empty or ends in a slash. Those of folders end in one too."""
+        query = "SELECT path, is_directory FROM members WHERE path >= ? ORDER BY path LIMIT 1"
+        start = folder
+        while (row := self._query(query, start).fetchone()) and row[0].startswith(folder):
+            name, slash, _ = row[0][len(folder) :].partition(b"/")
+            if not slash or not self.get(folder + name):
+                yield name + (b"/" if slash or row[1] else b"")
+            start = folder + name + (b"0" if slash else b"\0")
+
+    def remove(self, path: bytes) -> int:
+        """Drop a member and all under it. Returns how many files that were."""
+        where = f"FROM members WHERE path = ?1 OR {_UNDER.format('?1')}"
+        files: int = self._query(f"SELECT count(nullif(is_directory, 1)) {where}", path).fetchone()[0]
+        self._query(f"DELETE {where}", path)
+        return files
+
+    def move_root(self, folder: bytes) -> None:
+        """Drop all outside `folder`, which ends in a slash, and start the other paths there."""
+        self._query("DROP INDEX members_path")
+        self._query("DELETE FROM members WHERE substr(path, 1, ?) != ?", len(folder), folder)
+        self._query("UPDATE members SET path = substr(path, ?)", len(folder) + 1)
+        self._query(_INDEX_MEMBERS)
+
+    def set_format(self, path: bytes, format_id: str) -> None:
+        self._query("UPDATE members SET format = ? WHERE path = ?", format_id, path)
+
+    def totals(self, folder: bytes = b"") -> tuple[int, int]:
+        """Number and size of the files that the package has, in all or under `folder`."""
+        query = (
+            "SELECT count(*), coalesce(sum(size), 0) FROM members WHERE NOT is_directory AND source != 'aip'"
+        )
+        rows = self._query(f"{query} AND {_UNDER.format('?1')}", folder) if folder else self._query(query)
+        files, size = rows.fetchone()
+        return files, size
+
+    def files(self) -> Iterator[Member]:
+        """Those that the package has, in the order of their bytes."""
+        query = "SELECT * FROM members WHERE NOT is_directory AND source != 'aip' ORDER BY rowid"
+        return map(Member._make, self._query(query))
+
+    def empty_folders(self) -> Iterator[bytes]:
+        inside = f"SELECT 1 FROM members WHERE {_UNDER.format('folder.path')}"
+        query = f"SELECT path FROM members AS folder WHERE is_directory AND NOT EXISTS ({inside})"
+        return map(itemgetter(0), self._query(query))
+
+    def with_claims(self) -> Iterator[tuple[Member, list[Claim]]]:
+        """All members, in the order of their bytes."""
+        cut = len(Member._fields)
+        rows = self._of_claims(
+            "SELECT m.*, c.* FROM members m LEFT JOIN claims c USING (path) ORDER BY m.rowid"
+        )
+        for _, group in groupby(rows, itemgetter(0)):
+            same = list(group)
+            yield Member._make(same[0][:cut]), [Claim._make(row[cut:]) for row in same if row[cut]]
+
+    def unclaimed(self, manifest: bytes | None = None) -> Iterator[Member]:
+        """The files that this manifest, or every manifest, leaves out."""
+        claims = "SELECT 1 FROM claims c WHERE c.path = m.path AND manifest = coalesce(?, manifest)"
+        query = f"SELECT * FROM members m WHERE NOT is_directory AND NOT EXISTS ({claims}) ORDER BY rowid"
+        return map(Member._make, self._of_claims(query, manifest))
+
+    def repeated_claims(self) -> Iterator[tuple[bytes, bytes, bool]]:
+        """Path, manifest and whether the digests agree, for each file that one manifest has twice."""
+        return self._of_claims(
+            "SELECT path, manifest, min(digest) = max(digest) FROM claims GROUP BY 1, 2 HAVING count(*) > 1"
+        )
+
+    def _of_claims(self, query: str, *parameters: Any) -> sqlite3.Cursor:
+        self._query("CREATE INDEX IF NOT EXISTS claims_path ON claims (path, manifest)")
+        return self._query(query, *parameters)
+
+    def _query(self, query: str, *parameters: Any) -> sqlite3.Cursor:
+        self._flush()
+        return self._db.execute(query, parameters)
+
+    def _flush(self) -> None:
+        pending: list[Any]
+        for table, pending in (("members", self._members), ("claims", self._claims)):
+            if pending:
+                self._db.executemany(
+                    f"INSERT INTO {table} VALUES ({','.join('?' * len(pending[0]))})", pending
+                )
+                pending.clear()

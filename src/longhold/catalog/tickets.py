@@ -1,0 +1,81 @@
+"""What a deposit job has besides the job itself."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+
+from longhold.catalog import jobs, schema
+from longhold.catalog.schema import tickets
+from longhold.model import ACTIVE_STATES, Scan, Ticket
+
+PAGE = 100
+
+
+class Notes(Struct):
+    """What the loader has learnt, and what a later loader or the purger needs."""
+
+    place: bytes  # Where the package lies.
+    requeues: int = 0
+    error_place: bytes | None = None  # Chosen before the package is moved there.
+    room_needed: int = 0  # In the work area, at least.
+    source_state: bytes | None = None  # Of the package as it was read.
+    profile: str | None = None
+    sha256: str | None = None
+    scan: Scan = "not-scanned"
+    schemas: list[str] = []
+    outcome: Literal["stored", "updated", "duplicate"] | None = None
+    aip: int | None = None
+
+
+def add(tx: Connection, job_id: int, file_name: bytes, notes: Notes, **values: Any) -> None:
+    row = {"job_id": job_id, "file_name": file_name, "settled": False, "notes": msgspec.msgpack.encode(notes)}
+    tx.execute(insert(tickets), row | values)
+
+
+def change(tx: Connection, job_id: int, notes: Notes | None = None, **values: Any) -> None:
+    if notes:
+        values["notes"] = msgspec.msgpack.encode(notes)
+    tx.execute(update(tickets).where(tickets.c.job_id == job_id).values(values))
+
+
+def notes_of(tx: Connection, job_id: int) -> Notes:
+    body = tx.execute(select(tickets.c.notes).where(tickets.c.job_id == job_id)).scalar_one()
+    return msgspec.msgpack.decode(body, type=Notes)
+
+
+def get(tx: Connection, job_id: int) -> Ticket | None:
+    return next(iter(_select(tx, tickets.c.job_id == job_id)), None)
+
+
+def page(tx: Connection, before: int | None, file_name: bytes, identifier: str | None) -> list[Ticket]:
+    """Those with that file name or that identifier, newest first."""
+    named = tickets.c.file_name == file_name
+    if identifier is not None:
+        named |= tickets.c.identifier == identifier
+    return _select(tx, named if before is None else named & (tickets.c.job_id < before))
+
+
+def has_token(tx: Connection, token: str) -> bool:
+    return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
+
+
+def unsettled(tx: Connection, only: int | None = None) -> list[int]:
+    """The tickets that have ended and still await their receipt or the removal of their upload."""
+    query = select(tickets.c.job_id).join(schema.jobs).where(tickets.c.settled.is_(False))
+    if only is not None:
+        query = query.where(tickets.c.job_id == only)
+    return list(tx.scalars(query.where(schema.jobs.c.state.not_in(ACTIVE_STATES)).order_by(tickets.c.job_id)))
+
+
+def _select(tx: Connection, condition: ColumnElement[bool]) -> list[Ticket]:
+    found = []
+    for row in tx.execute(
+        select(tickets).where(condition).order_by(tickets.c.job_id.desc()).limit(PAGE)
+    ).all():
+        job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=Notes)
+        assert job
+        learnt = {name: getattr(notes, name) for name in Ticket.__struct_fields__ if hasattr(notes, name)}
+        found.append(Ticket(job, row.file_name, row.identifier, row.previous, row.next, **learnt))
+    return found

@@ -1,0 +1,70 @@
+"""The search index: one row for each word of each field of an AIP."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, tuple_
+
+from longhold.catalog.bulk import insert_rows
+from longhold.catalog.schema import fields, holdings, packages, words
+from longhold.model import Entry, Package
+from longhold.words import MAX_WORD_BYTES, words_of
+
+PAGE = 200
+_BUILT_IN_FIELDS = ("id", "checksum")
+
+
+class Term(NamedTuple):
+    word: bytes
+    field: str | None
+    is_prefix: bool
+
+
+class Hit(NamedTuple):
+    identifier: str
+    aip: int
+    holding_id: int
+
+
+def describe(tx: Connection, holding_id: int, package: Package, replaced: Package | None) -> None:
+    """Make the words of the package's description the AIP's, in place of those of the `replaced` one."""
+    if replaced and (old := _described(replaced)):
+        row = (words.c.word == bindparam("old_word")) & (words.c.field == bindparam("old_field"))
+        own = (words.c.holding_id == holding_id) & (words.c.aip == package.aip) & (words.c.pack == 0)
+        tx.execute(delete(words).where(row, own), [{"old_word": w, "old_field": f} for w, f in old])
+    insert_rows(tx, words, [(word, field, holding_id, package.aip, 0) for word, field in _described(package)])
+    if new := package.description.keys() - set(tx.scalars(select(fields.c.name))):
+        tx.execute(insert(fields), [{"name": name} for name in new])
+
+
+def _described(package: Package) -> list[tuple[bytes, str]]:
+    described = package.description.items()
+    return sorted({(word, field) for field, texts in described for text in texts for word in words_of(text)})
+
+
+def add_checksums(tx: Connection, holding_id: int, aip: int, pack: int, listed: Sequence[Entry]) -> None:
+    digests = {one.partition(":")[2].encode()[:MAX_WORD_BYTES] for entry in listed for one in entry.checksums}
+    insert_rows(tx, words, [(digest, "checksum", holding_id, aip, pack) for digest in sorted(digests)])
+
+
+def is_field(tx: Connection, name: str) -> bool:
+    return name in _BUILT_IN_FIELDS or tx.scalar(select(fields).where(fields.c.name == name)) is not None
+
+
+def matching(tx: Connection, terms: Sequence[Term], after: Hit | None) -> list[Hit]:
+    """The AIPs that have all the terms, by identifier."""
+    aip, order = tuple_(packages.c.holding_id, packages.c.version), (holdings.c.label, packages.c.aip)
+    query = (
+        select(*order, holdings.c.id)
+        .join_from(packages, holdings, holdings.c.id == packages.c.holding_id)
+        .where(*(aip.in_(select(words.c.holding_id, words.c.aip).where(_has(term))) for term in terms))
+    )
+    if after:
+        query = query.where(tuple_(*order) > (after.identifier, after.aip))
+    return [Hit(*row) for row in tx.execute(query.order_by(*order).limit(PAGE))]
+
+
+def _has(term: Term) -> ColumnElement[bool]:
+    word = words.c.word
+    found = (word >= term.word) & (word < term.word + b"\xff") if term.is_prefix else word == term.word
+    return found & (words.c.field == term.field) if term.field else found

@@ -1,0 +1,80 @@
+"""`deposit` and `retrieve`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import click
+
+from longhold.cli.base import EXIT_PARTIAL, Invocation, command
+from longhold.cli.report import exit_code, job_json, print_result, run_job, run_under_bar
+from longhold.jobs.crew import Progress
+from longhold.model import Job
+from longhold.names import show
+
+
+@command
+@click.argument("packages", nargs=-1, required=True, metavar="PACKAGE...")
+@click.option("--id", "identifier", help="The persistent identifier. Plain files need one.")
+@click.option("--check", is_flag=True, help="Run every check, and store nothing.")
+def deposit(run: Invocation, packages: tuple[str, ...], identifier: str | None, check: bool) -> int:
+    """Check packages and archive them.
+
+    A package is a tar, zip or 7z file, or a folder, that holds a koala SIP (UOF), a BagIt bag, an E-ARK SIP
+    or plain files. It is taken whole or refused with all its faults. The original is left alone.
+
+    \b
+      longhold deposit thesis.zip
+      longhold deposit scans/ --id urn:nbn:de:example-7
+    """
+    if identifier is not None and len(packages) > 1:
+        raise click.UsageError("--id names one package, so give only one")
+    codes = set()
+
+    def start(path: str, progress: Progress) -> Job:
+        return run.archive.deposit(path, identifier, check=check, progress=progress).job
+
+    def jobs() -> Iterator[Job]:
+        for path in packages:
+            job = run_under_bar(run, partial(start, path))
+            codes.add(exit_code(job))
+            yield job
+
+    if run.as_json:
+        ended = list(jobs())
+        run.json(tickets=(job_json(run, job) for job in ended))
+    for job in ended if run.as_json else jobs():
+        print_result(run, job)
+    return codes.pop() if len(codes) == 1 else EXIT_PARTIAL
+
+
+@command
+@click.argument("identifier", metavar="ID")
+@click.option("--target", required=True, metavar="FILE", help="The DIP to make. It ends in .zip or .tar.")
+@click.option(
+    "--aip", type=click.IntRange(min=1), metavar="N", help="This AIP of the asset, and not the newest."
+)
+@click.option(
+    "--version", type=click.IntRange(min=1), metavar="N", help="This version, with the metadata that it had."
+)
+@click.option("--metadata-only", is_flag=True, help="Leave the content out.")
+@click.option("--overwrite", is_flag=True, help="Replace the target if it is there.")
+@click.option("--queue", is_flag=True, help="Leave it to a retriever, which builds it in the download area.")
+def retrieve(run: Invocation, identifier: str, queue: bool, **options: Any) -> int:
+    """Get a package back as it was deposited.
+
+    It has its newest metadata, and every file is checked against its SHA-256. `longhold asset ID` lists the
+    AIPs and versions.
+
+    \b
+      longhold retrieve urn:nbn:de:example-7 --target scans.zip
+    """
+    if not queue:
+        return run_job(run, lambda progress: run.archive.retrieve(identifier, progress=progress, **options))
+    job = run.archive.retrieve(identifier, queue=True, **options)
+    if run.as_json:
+        run.json(**job_json(run, job))
+    else:
+        path = show(run.archive.dip_path(job.id))
+        run.line(f"Queued: a retriever will build {path}. (job {job.id})")
+    return 0

@@ -1,0 +1,98 @@
+"""`types` and `schemas`."""
+
+import click
+
+from longhold.cli.base import Invocation, command
+from longhold.names import show
+
+
+@click.group()
+def types() -> None:
+    """Manage the known file types.
+
+    With deposit.unknown_types = "refuse", a package with any other type is refused.
+    """
+
+
+@command
+def types_ls(run: Invocation) -> None:
+    """List the known file types."""
+    known = run.archive.file_types.all()
+    if run.as_json:
+        run.json(types=[one._asdict() for one in known])
+    elif not run.table(("ID", "DESCRIPTION"), known):
+        run.say("No file type is known.")
+
+
+@command
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.option("--description", "-d", default="", help="What the type is, for people.")
+@click.pass_context
+def types_add(context: click.Context, run: Invocation, ids: tuple[str, ...], description: str) -> None:
+    """Add PRONOM ids, media types, or the format ids of mets.xml.
+
+    \b
+      longhold types add fmt/95 -d PDF/A-1a
+    """
+    for type_id in ids:
+        run.archive.file_types.add(type_id, description)
+    context.invoke(types_ls)
+
+
+@command
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.pass_context
+def types_rm(context: click.Context, run: Invocation, ids: tuple[str, ...]) -> None:
+    """Remove file types. What is archived stays."""
+    for type_id in ids:
+        run.archive.file_types.remove(type_id)
+    context.invoke(types_ls)
+
+
+@click.group()
+def schemas() -> None:
+    """Manage the XML schemas.
+
+    A package's XML is validated if a schema for its namespace is registered. None is ever fetched.
+    """
+
+
+@command
+def schemas_ls(run: Invocation) -> None:
+    """List the registered schemas."""
+    registered = run.archive.schemas.all()
+    if run.as_json:
+        run.json(schemas=[{"name": one.name, "namespace": one.namespace} for one in registered])
+    elif not run.table(("NAME", "NAMESPACE"), ((one.name, show(one.namespace)) for one in registered)):
+        run.say("No schema is registered.")
+
+
+@command
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.pass_context
+def schemas_add(context: click.Context, run: Invocation, files: tuple[str, ...]) -> None:
+    """Register schemas, together with those that they import.
+
+    \b
+      longhold schemas add mets.xsd xlink.xsd
+    """
+    run.archive.schemas.add(*files)
+    context.invoke(schemas_ls)
+
+
+@command
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.pass_context
+def schemas_rm(context: click.Context, run: Invocation, names: tuple[str, ...]) -> None:
+    """Remove schemas."""
+    run.archive.schemas.remove(*names)
+    context.invoke(schemas_ls)
+
+
+for name, of_types, of_schemas in (
+    ("ls", types_ls, schemas_ls),
+    ("add", types_add, schemas_add),
+    ("rm", types_rm, schemas_rm),
+):
+    types.add_command(of_types, name)
+    schemas.add_command(of_schemas, name)

@@ -1,0 +1,1 @@
+"""The deposit door: a SIP comes in and is checked, an AIP is kept, a DIP goes out."""

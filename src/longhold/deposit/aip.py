@@ -1,0 +1,130 @@
+"""Store a package that has passed its checks: all its packs first, then one commit for all of them."""
+
+import time
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import msgspec
+
+from longhold.care import journal
+from longhold.care.reliance import Reliance
+from longhold.care.storing import commit_pack, new_pack
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, entries
+from longhold.catalog.inventory import Member
+from longhold.config.settings import PackSettings
+from longhold.deposit.assets import PACKAGE, members, premis_path
+from longhold.deposit.fixity import digests_of
+from longhold.deposit.sip import Sip
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.model import Entry, Holding, Kind, Package, Tally
+from longhold.pack.batching import Batcher
+from longhold.pack.records import HoldingHead, PackAdded, PackageAdded, VersionHead
+from longhold.pack.writer import PackWriter, max_overhead
+
+
+class _Item(NamedTuple):
+    path: bytes
+    size: int
+    member: Member
+    checksums: tuple[str, ...]
+    name_count: int = 1
+
+
+def is_stored_already(vault: Vault, sip: Sip, asset: Holding) -> bool:
+    """Whether the asset's newest version has just these files, and reads back undamaged."""
+    number, files = asset.newest.number, 0
+    for path, entry in members(vault.catalog, asset.id, number):
+        if entry.has_content:
+            if not (file := sip.file(path)) or file.size != entry.size:
+                return False
+            files += file.source != "aip"
+    if files != sip.inventory.totals()[0] or not _has_folders(vault, sip, asset):
+        return False
+    reliance = Reliance(vault, read_back=lambda _: sip.advance(0, 0))
+    for path, entry in members(vault.catalog, asset.id, number):
+        if entry.sha256 and (file := sip.file(path)) and file.source != "aip":
+            is_same = digests_of(sip, file, {"sha256"})["sha256"] == entry.sha256.hex()
+            if not is_same or not reliance.can_lean_on(entry):
+                return False
+    return True
+
+
+def _has_folders(vault: Vault, sip: Sip, asset: Holding) -> bool:
+    """Only empty folders count, as some tools make no members of the others."""
+    reading, number = vault.catalog.reading, asset.newest.number
+    return all(
+        entries.exists(reading, asset.id, number, PACKAGE + b"/" + path)
+        for path in sip.inventory.empty_folders()
+    )
+
+
+class AipWriter:
+    def __init__(
+        self, vault: Vault, lease: Lease, sip: Sip, holding: HoldingHead, version: VersionHead
+    ) -> None:
+        self.tally = Tally()
+        self._vault = vault
+        self._lease = lease
+        self._sip = sip
+        self._heads = holding, version
+
+    def write(self, settings: PackSettings, premis: bytes) -> None:
+        """Each pack is read back, since the depositor's own copy is about to go."""
+        for batch, following in pairwise(chain(self._batches(settings), [[]])):
+            self._write_pack(batch, None if following else premis)
+
+    def commit(self, tx: Transaction, package: Package) -> None:
+        """The commit point."""
+        for number in range(self.tally.packs):
+            saved = (self._sip.folder / f"pack-{number}").read_bytes()
+            added, listed = msgspec.msgpack.decode(saved, type=tuple[PackAdded, list[Entry]])
+            commit_pack(tx, self._vault.primary.name, added, listed, verified=True)
+        journal.commit(tx, PackageAdded(self._heads[0].uid, package))
+
+    def _batches(self, settings: PackSettings) -> Iterator[list[_Item]]:
+        batcher = Batcher[_Item](settings)
+        for items in batched(self._items(), 1000):
+            yield from batcher.add(items)
+        yield from batcher.rest()
+
+    def _items(self) -> Iterator[_Item]:
+        for member, claims in self._sip.inventory.with_claims():
+            if member.source != "aip":
+                checksums = tuple({f"{claim.algorithm}:{claim.digest}": 0 for claim in claims})
+                yield _Item(PACKAGE + b"/" + member.path, member.size, member, checksums)
+
+    def _write_pack(self, batch: list[_Item], premis: bytes | None) -> None:
+        max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)
+        with new_pack(self._vault, self._lease, *self._heads) as pack:
+            pack.write(self._chunks(pack.writer, batch, premis), max_size)
+            pack.read_back()
+        # Kept in the work area until the commit, as the entries of all packs may not fit in memory.
+        saved = msgspec.msgpack.encode((PackAdded(*self._heads, pack.writer.pack), pack.writer.entries))
+        (self._sip.folder / f"pack-{self.tally.packs}").write_bytes(saved)
+        self.tally.packs += 1
+
+    def _chunks(self, writer: PackWriter, batch: list[_Item], premis: bytes | None) -> Iterator[bytes]:
+        sip = self._sip
+        for path, size, member, checksums, _ in batch:
+            kind: Kind = "directory" if member.is_directory else "file"
+            entry = Entry(
+                path, kind, size, member.mode, mtime=member.mtime, format=member.format, checksums=checksums
+            )
+            self.tally.count(entry)
+            if member.is_directory:
+                writer.note(entry)
+            elif size <= CHUNK_SIZE:
+                writer.add(entry, sip.read(member, 0, size))
+                sip.advance(1, size)
+            else:
+                yield from writer.stream(entry, sip.chunks(member))
+            if writer.has_chunk:
+                yield from writer.flush()
+        if premis:
+            path = premis_path(self._heads[1].number)
+            writer.add(Entry(path, "file", len(premis), 0o644, mtime=int(time.time())), premis)
+        yield from writer.close()

@@ -1,0 +1,58 @@
+"""An asset as the catalog has it. Each version shows the package under /package, and its events beside it."""
+
+from collections.abc import Iterator
+
+from longhold.catalog import Catalog, Transaction, entries, holdings, packages
+from longhold.errors import Conflict, Damaged, NotFound
+from longhold.model import Entry, Holding, Package
+
+PACKAGE = b"/package"
+
+
+def premis_path(version: int) -> bytes:
+    return b"/preservation/premis-%d.xml" % version
+
+
+def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[bytes, Entry]]:
+    """Each entry of the package, with its path in that."""
+    for entry in entries.beneath(catalog.reading, holding_id, version, PACKAGE):
+        yield entry.path[len(PACKAGE) + 1 :], entry
+
+
+def writable(tx: Transaction, identifier: str, owner: str, group: str) -> Holding | None:
+    """The asset that a package with this identifier adds to, if there is one."""
+    asset = holdings.asset(tx, identifier)
+    if asset and owner != asset.owner and group != asset.group:
+        raise Conflict(f"the identifier '{identifier}' belongs to an asset of another owner and group")
+    if not asset and holdings.owned(tx, owner, identifier):
+        raise Conflict(
+            f"'{identifier}' is the label of a holding that was put", "`longhold meta` relabels that."
+        )
+    return asset
+
+
+def package_of(
+    tx: Transaction, asset: Holding, aip: int | None = None, version: int | None = None
+) -> Package:
+    """That of the version, or the AIP's newest metadata, or the asset's newest."""
+    name, newest = asset.label, asset.newest.number
+    if aip is not None:
+        if 0 < aip <= newest and (package := packages.newest(tx, asset.id, aip)):
+            return package
+        raise NotFound(f"'{name}' has no AIP {aip}", "`longhold asset` lists its AIPs.")
+    number = newest if version is None else version
+    if not 0 < number <= newest:
+        raise NotFound(f"'{name}' has no version {number}", f"Its newest is version {newest}.")
+    if package := packages.of_version(tx, asset.id, number):
+        return package
+    raise Damaged(
+        f"a record of version {number} of '{name}' is lost", "`longhold get` gives what is known of it."
+    )
+
+
+def all_packages(catalog: Catalog, asset: Holding) -> Iterator[Package]:
+    for number in range(1, asset.newest.number + 1):
+        with catalog.reading() as tx:
+            package = packages.of_version(tx, asset.id, number)
+        if package:
+            yield package

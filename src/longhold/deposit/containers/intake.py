@@ -1,0 +1,161 @@
+"""Take members in from any container, and hold them to the rules and limits."""
+
+import io
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from longhold.catalog.inventory import CannotWrite, Member, Source
+from longhold.config.settings import DepositSettings
+from longhold.config.volumes import is_full
+from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.sip import Sip
+from longhold.deposit.workarea import NoRoom
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.errors import LongholdError
+from longhold.jobs.lease import LeaseLost
+
+MAX_PATH_BYTES = 4096
+MAX_NAME_BYTES = 1020  # 255 characters, as Windows allows.
+
+_ABSOLUTE = re.compile(rb"/|\\|[A-Za-z]:[/\\]")
+_CLIMBS = re.compile(rb"(?:^|[/\\])\.\.(?:[/\\]|$)")
+_LATEST = 2**40
+
+
+class Intake:
+    def __init__(self, sip: Sip, limits: DepositSettings) -> None:
+        self.findings = sip.findings
+        self.limits = limits
+        self._sip = sip
+        self._members = self._size = self._spooled = 0
+
+    def expect(self, members: int, size: int) -> None:
+        """For a container that lists its members ahead of them: refuse or wait before any is unpacked."""
+        self._check_limits(members, size)
+        self._reserve(size)
+
+    def directory(self, name: bytes, mode: int, mtime: int) -> None:
+        self._add(name, True, 0, mode, mtime, "spool", 0)
+
+    def in_place(self, name: bytes, size: int, mode: int, mtime: int, position: int) -> None:
+        """A file whose bytes stand in the container as they are, and need no copy."""
+        self._add(name, False, size, mode, mtime, "container", position)
+        self._sip.advance(1, size)
+
+    def file(self, name: bytes, size: int, mode: int, mtime: int, chunks: Iterable[bytes]) -> None:
+        end = self.begin_file(name, size, mode, mtime)
+        for chunk in chunks:
+            self.write(chunk)
+            if self._spooled > end:
+                break
+        if self._spooled != end:
+            found = "more" if self._spooled > end else size - end + self._spooled
+            raise Fault("bad-container", name, "it has another size than its container says", size, found)
+
+    def begin_file(self, name: bytes, size: int, mode: int, mtime: int) -> int:
+        """The next `size` bytes that are written are this file's. Returns where they end."""
+        self._add(name, False, size, mode, mtime, "spool", self._spooled)
+        if size > CHUNK_SIZE:
+            self._reserve(size)
+        self._sip.advance(1, 0)
+        return self._spooled + size
+
+    def write(self, chunk: bytes | bytearray) -> int:
+        self._sip.advance(0, len(chunk))
+        self._spooled += len(chunk)
+        return self._sip.spool.write(chunk)
+
+    def refuse(self, name: bytes, kind: str) -> None:
+        self._count(0)
+        code = "link" if "link" in kind else "special"
+        self.findings.fail(code, name, "a package may hold only files and folders", "a file or folder", kind)
+
+    def finish(self) -> None:
+        self._sip.spool.flush()
+        self._sip.inventory.index()
+        for path in self._sip.inventory.clashes():
+            self.findings.fail("duplicate", path, "the name occurs twice", "one member", "several")
+
+    def path_of(self, name: bytes, is_directory: bool) -> bytes | None:
+        """The plain form of a member's name. None for one that is refused, and for the root."""
+        names = [part for part in name.split(b"/") if part not in (b"", b".")]
+        path = b"/".join(names)
+        if _ABSOLUTE.match(name):
+            self.findings.fail("absolute", name, "the name is absolute", "a relative name", name)
+        elif b".." in name and _CLIMBS.search(name):
+            self.findings.fail("climbs-out", name, "the name climbs out of the package", "no ..", name)
+        elif len(path) > MAX_NAME_BYTES and (
+            len(path) > MAX_PATH_BYTES or max(map(len, names)) > MAX_NAME_BYTES
+        ):
+            limit = f"at most {MAX_PATH_BYTES:,} bytes, and {MAX_NAME_BYTES:,} for each folder or file"
+            self.findings.fail("limit", name[:MAX_NAME_BYTES], "the name is too long", limit, len(path))
+        elif 0 in path or not (path or is_directory):
+            self.findings.fail(
+                "bad-name", name, "the name is empty or holds a NUL", "a file's name", quoted(name)
+            )
+        else:
+            return path or None
+        return None
+
+    def _add(
+        self, name: bytes, is_directory: bool, size: int, mode: int, mtime: int, source: Source, position: int
+    ) -> None:
+        self._count(size)
+        if path := self.path_of(name, is_directory):
+            mode = mode & 0o777 | (0o700 if is_directory else 0o400)
+            mtime = max(-_LATEST, min(mtime, _LATEST))
+            self._sip.inventory.add(Member(path, is_directory, size, mode, mtime, source, position))
+
+    def _count(self, size: int) -> None:
+        self._sip.advance(0, 0)
+        self._members += 1
+        self._size += size
+        self._check_limits(self._members, self._size)
+
+    def _check_limits(self, members: int, size: int) -> None:
+        if members > self.limits.max_members:
+            limit = f"at most {self.limits.max_members:,} (deposit.max_members)"
+            raise Fault("limit", None, "it has too many members", limit, f"{members:,} or more")
+        if size > self.limits.max_bytes:
+            limit = f"at most {self.limits.max_bytes:,} bytes (deposit.max_bytes)"
+            raise Fault("limit", None, "it is too large when unpacked", limit, f"{size:,} or more")
+
+    def _reserve(self, size: int) -> None:
+        if size > shutil.disk_usage(self._sip.folder).free:
+            raise NoRoom(self._spooled + size)
+
+
+def damaged(kind: str, why: object) -> Fault:
+    return Fault("bad-container", None, f"the {kind} is cut or damaged", f"a whole {kind}", why)
+
+
+def encrypted(name: bytes | None) -> Fault:
+    return Fault("encrypted", name, "the container is encrypted", "no password", "a password")
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Libraries meet a malformed container with any exception at all."""
+    try:
+        yield
+    except (Fault, NoRoom, LeaseLost, LongholdError, CannotWrite):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and is_full(error):
+            raise
+        raise damaged(kind, str(error) or type(error).__name__) from error
+
+
+class Bounded(io.BufferedReader):
+    """Libraries read a header into memory whole, at whatever size it claims. This sets a limit."""
+
+    def __init__(self, stream: io.RawIOBase, limit: int) -> None:
+        super().__init__(stream, 2**16)
+        self._limit = limit
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is not None and size > self._limit:
+            raise Fault("limit", None, "a header is too large", f"at most {self._limit:,} bytes", f"{size:,}")
+        return super().read(size)

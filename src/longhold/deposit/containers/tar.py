@@ -1,0 +1,71 @@
+"""Tar files: plain, or compressed with gzip, bzip2 or xz."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from longhold.deposit.containers.intake import Bounded, Intake, damaged, reading
+from longhold.deposit.findings import Fault
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.names import as_bytes
+
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
+    b"\x1f\x8b": ("tar.gz", gzip.open),
+    b"BZh": ("tar.bz2", bz2.open),
+    b"\xfd7zXZ\0": ("tar.xz", lzma.open),
+}
+_MAX_HEADER = 16 * 2**20
+_MAX_PADDING = 64 * 2**20
+
+
+def unpack(intake: Intake, descriptor: int, start: bytes) -> str:
+    kind, decompress = next(
+        (how for magic, how in _COMPRESSIONS.items() if start.startswith(magic)), ("tar", None)
+    )
+    with reading(kind), io.FileIO(descriptor, closefd=False) as file:
+        stream = Bounded(decompress(file) if decompress else file, _MAX_HEADER)
+        try:
+            tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
+        except tarfile.ReadError as error:
+            raise Fault(
+                "bad-container", None, "it is no container", "a tar, zip or 7z file", error
+            ) from error
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps them all.
+            _take(intake, tar, member, is_plain=not decompress)
+        _check_end(kind, tar, stream)
+    return kind
+
+
+def _take(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, is_plain: bool) -> None:
+    name, facts = as_bytes(member.name), (member.mode, int(member.mtime))
+    if member.size < 0:
+        raise ValueError("a negative size")
+    if member.isdir():
+        intake.directory(name, *facts)
+    elif not member.isreg():
+        intake.refuse(
+            name,
+            "a symbolic link" if member.issym() else "a hard link" if member.islnk() else "a device or FIFO",
+        )
+    elif is_plain and not member.issparse():
+        intake.in_place(name, member.size, *facts, member.offset_data)
+    else:
+        content = tar.extractfile(member)
+        assert content
+        intake.file(name, member.size, *facts, iter(partial(content.read, min(member.size, CHUNK_SIZE)), b""))
+
+
+def _check_end(kind: str, tar: tarfile.TarFile, stream: io.BufferedReader) -> None:
+    """`tarfile` takes a cut or damaged header for the end, and would lose the members after it."""
+    if stream.tell() != tar.offset + tarfile.BLOCKSIZE:
+        raise damaged(kind, "no end-of-archive mark")
+    stream.seek(tar.offset)
+    while chunk := stream.read(CHUNK_SIZE):
+        if chunk.count(0) != len(chunk) or stream.tell() > tar.offset + _MAX_PADDING:
+            raise damaged(kind, f"a bad header, or more data, after byte {tar.offset:,}")

@@ -1,0 +1,87 @@
+"""Write a DIP as a zip or a tar. A file that turns out damaged midway is taken back, for another copy's."""
+
+import stat
+import tarfile
+import time
+import zipfile
+from typing import BinaryIO, Protocol
+
+from longhold.disk.writing import Chunks
+from longhold.errors import UsageError
+from longhold.model import Entry
+from longhold.names import as_text, show
+from longhold.pack.header import BLOCK, padding
+
+_ZIP_TIMES = (1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58)
+
+
+class DipWriter(Protocol):
+    def __init__(self, file: BinaryIO) -> None: ...
+
+    def add(self, name: bytes, entry: Entry, chunks: Chunks) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _Tar:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def add(self, name: bytes, entry: Entry, chunks: Chunks) -> None:
+        member, start = tarfile.TarInfo(as_text(name)), self._file.tell()
+        member.type = tarfile.REGTYPE if entry.has_content else tarfile.DIRTYPE
+        member.size, member.mode, member.mtime = entry.size, entry.mode, entry.mtime
+        try:
+            # GNU's format, since GNU tar warns of the pax header that a name which is not UTF-8 needs.
+            self._file.write(member.tobuf(tarfile.GNU_FORMAT, "utf-8"))
+            self._file.writelines(chunks)
+            self._file.write(padding(entry.size))
+        except Exception:
+            _cut(self._file, start)
+            raise
+
+    def close(self) -> None:
+        self._file.write(bytes(2 * BLOCK))
+
+
+class _Zip:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._zip = zipfile.ZipFile(file, "w")
+
+    def add(self, name: bytes, entry: Entry, chunks: Chunks) -> None:
+        try:
+            text = name.decode()
+        except UnicodeDecodeError:
+            raise UsageError(
+                f"a zip cannot hold the name {show(name)}, which is not UTF-8", "Retrieve a .tar."
+            ) from None
+        moment = min(max(time.localtime(entry.mtime)[:6], _ZIP_TIMES[0]), _ZIP_TIMES[1])
+        member = zipfile.ZipInfo(text if entry.has_content else f"{text}/", moment)
+        member.external_attr = ((stat.S_IFREG if entry.has_content else stat.S_IFDIR) | entry.mode) << 16
+        member.file_size = entry.size
+        try:
+            with self._zip.open(member, "w") as content:
+                for chunk in chunks:
+                    content.write(chunk)
+        except Exception:
+            if self._zip.NameToInfo.pop(member.filename, None):
+                self._zip.start_dir = self._zip.filelist.pop().header_offset
+                _cut(self._file, self._zip.start_dir)
+            raise
+
+    def close(self) -> None:
+        self._zip.close()
+
+
+def _cut(file: BinaryIO, size: int) -> None:
+    file.seek(size)
+    file.truncate()
+
+
+def writer_for(target: bytes) -> type[DipWriter]:
+    if target.lower().endswith(b".zip"):
+        return _Zip
+    if target.lower().endswith(b".tar"):
+        return _Tar
+    raise UsageError(f"the target {show(target)} must end in .zip or .tar")

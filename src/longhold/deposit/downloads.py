@@ -1,0 +1,52 @@
+"""The download area: DIPs wait there until it is fuller than its watermark."""
+
+import fcntl
+import logging
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from longhold.config.settings import DownloadSettings
+from longhold.disk.openers import is_open_elsewhere
+from longhold.names import show
+
+log = logging.getLogger(__name__)
+
+_DIP = re.compile(r"[0-9]+-.*\.(zip|tar)", re.IGNORECASE | re.DOTALL)
+# Only where the file system has no unnamed files.
+_UNFINISHED = re.compile(r"\.longhold-[0-9a-f]+\.part")
+
+
+def purge(settings: DownloadSettings) -> None:
+    assert settings.path
+    folder, dips = Path(settings.path), []
+    if not folder.is_dir():
+        return
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if _DIP.fullmatch(path.name) and path.is_file():
+                status = path.lstat()
+                dips.append((status.st_mtime_ns, path, status.st_size))
+            elif _UNFINISHED.fullmatch(path.name):
+                _remove_unless_in_use(path)
+    if settings.max_bytes:
+        used, capacity = sum(size for _, _, size in dips), settings.max_bytes
+    else:
+        usage = shutil.disk_usage(folder)
+        used, capacity = usage.used, usage.used + usage.free
+    for _, path, size in sorted(dips):
+        if used > settings.watermark * capacity and _remove_unless_in_use(path):
+            log.info("removed %s, as the download area is above its watermark", show(path.name))
+            used -= size
+
+
+def _remove_unless_in_use(path: Path) -> bool:
+    """A reader is known by its open file, or on a network file system by its shared lock."""
+    with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not is_open_elsewhere(file.fileno()):
+            os.unlink(path)
+            return True
+    return False

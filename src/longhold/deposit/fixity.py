@@ -1,0 +1,95 @@
+"""Compute the checksums that a package's manifests give, and compare them."""
+
+import hashlib
+import zlib
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Protocol
+
+from longhold.catalog.inventory import Claim, Member
+from longhold.deposit.sip import Sip
+from longhold.names import show
+
+IN_METS = "MD5, SHA-1, SHA-256, SHA-384, SHA-512, CRC32 or Adler-32"
+
+
+class _Digest(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+
+    def hexdigest(self) -> str: ...
+
+
+class _Running:
+    def __init__(self, function: Callable[[bytes, int], int], start: int) -> None:
+        self._function = function
+        self._value = start
+
+    def update(self, data: bytes) -> None:
+        self._value = self._function(data, self._value)
+
+    def hexdigest(self) -> str:
+        return f"{self._value:08x}"
+
+
+_HASHES = (
+    "md5",
+    "sha1",
+    "sha224",
+    "sha256",
+    "sha384",
+    "sha512",
+    "sha3_256",
+    "sha3_512",
+    "blake2b",
+    "blake2s",
+)
+ALGORITHMS: dict[str, Callable[[], _Digest]] = {
+    **{name.replace("_", ""): partial(getattr(hashlib, name), usedforsecurity=False) for name in _HASHES},
+    "crc32": partial(_Running, zlib.crc32, 0),
+    "adler32": partial(_Running, zlib.adler32, 1),
+}
+
+
+@lru_cache(maxsize=64)
+def algorithm_named(name: str) -> str | None:
+    """The key in `ALGORITHMS` for a spelling such as SHA-1."""
+    key = "".join(filter(str.isalnum, name)).lower()
+    return key if key in ALGORITHMS else None
+
+
+def check_fixity(sip: Sip) -> tuple[int, list[str]]:
+    """Returns how many files had a checksum, and of which algorithms."""
+    checked, used = 0, set()
+    for member, claims in sip.inventory.with_claims():
+        if wanted := {claim.algorithm for claim in claims if claim.algorithm}:
+            checked += 1
+            used |= wanted
+            found = _archived(member) if member.source == "aip" else digests_of(sip, member, wanted)
+            for claim in claims:
+                if claim.algorithm and found.get(claim.algorithm) != claim.digest:
+                    _differs(sip, member, claim, found.get(claim.algorithm))
+    return checked, sorted(used)
+
+
+def digests_of(sip: Sip, member: Member, algorithms: set[str]) -> dict[str, str]:
+    digests = {name: ALGORITHMS[name]() for name in algorithms}
+    for chunk in sip.chunks(member):
+        for digest in digests.values():
+            digest.update(chunk)
+    return {name: digest.hexdigest() for name, digest in digests.items()}
+
+
+def _archived(member: Member) -> dict[str, str]:
+    return dict(checksum.split(":") for checksum in member.checksums.split())
+
+
+def _differs(sip: Sip, member: Member, claim: Claim, found: str | None) -> None:
+    what, manifest = f"its {claim.algorithm.upper()}", show(claim.manifest)
+    if found is None:
+        why = f"{manifest} gives another type of checksum than the archived AIP has"
+        sip.findings.fail("checksum", member.path, why, " or ".join(_archived(member)), claim.algorithm)
+    else:
+        where = " in the archived AIP" if member.source == "aip" else ""
+        sip.findings.fail(
+            "checksum", member.path, f"{what}{where} is not that in {manifest}", claim.digest, found
+        )

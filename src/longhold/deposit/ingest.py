@@ -1,0 +1,78 @@
+"""The job behind a ticket."""
+
+from contextlib import ExitStack, suppress
+
+from longhold.care import identity, journal
+from longhold.catalog import inventory, tickets
+from longhold.catalog.tickets import Notes
+from longhold.config.volumes import is_full
+from longhold.deposit import recovery
+from longhold.deposit.clamd import ScannerDown
+from longhold.deposit.door import Door
+from longhold.deposit.formats import Identifier
+from longhold.deposit.loading import Loading
+from longhold.deposit.scan import scanner_of
+from longhold.deposit.workarea import NoRoom
+from longhold.disk.reading import reason
+from longhold.errors import LongholdError
+from longhold.jobs.lease import Lease, Wait
+from longhold.model import Tally
+from longhold.names import show
+
+
+class Ingest:
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._catalog = door.vault.catalog
+        self._identifier = Identifier()
+
+    def close(self) -> None:
+        self._identifier.close()
+
+    def plan(self, lease: Lease) -> None:
+        """All the steps up to the commit. One task, since they share a work folder."""
+        door = self._door
+        with self._catalog.reading() as tx:
+            notes = tickets.notes_of(tx, lease.job_id)
+        try:
+            if notes.room_needed > door.work.free_space():
+                raise NoRoom(notes.room_needed)
+            if scanner := scanner_of(door.settings.scan):
+                scanner.version()
+            with door.work_folder(lease) as folder, ExitStack() as closer:
+                Loading(door, lease, folder, closer, self._identifier).run()
+        except ScannerDown as outage:
+            raise self._hold(f"the virus scanner: {outage}") from outage
+        except NoRoom as shortage:
+            raise self._hold_for_room(lease, shortage.needed) from shortage
+        except (OSError, inventory.CannotWrite) as error:
+            if isinstance(error, OSError) and not is_full(error):
+                place = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+                raise LongholdError(f"{place}{reason(error)}") from error
+            # All that is free again, now that this ticket's folder is gone, was not enough.
+            raise self._hold_for_room(lease, door.work.free_space() + 1) from error
+
+    def finish(self, lease: Lease) -> None:
+        """Past the commit point the ticket can only end in done, however long that takes."""
+        if lease.task.kind == "deposit":
+            vault = self._door.vault
+            try:
+                identity.check(vault, vault.primary)
+                journal.store_owed(vault, vault.primary)
+                lease.complete(Tally())
+            except LongholdError as error:
+                raise self._hold(f"the store to take the records: {error}") from error
+
+    def recover(self, lease: Lease) -> None:
+        recovery.roll_back(self._door, lease)
+
+    def _hold_for_room(self, lease: Lease, needed: int) -> Wait:
+        with suppress(LongholdError), lease.transaction() as tx:
+            notes: Notes = tickets.notes_of(tx, lease.job_id)
+            notes.room_needed = needed
+            tickets.change(tx, lease.job_id, notes)
+        work = show(str(self._door.work.root))
+        return self._hold(f"room in the work area {work}: it needs {needed:,} bytes or more")
+
+    def _hold(self, what: str) -> Wait:
+        return Wait(what, self._door.settings.deposit.hold_seconds)

@@ -1,0 +1,45 @@
+"""Find a package's root inside any wrapper folders, and its profile, by what it holds."""
+
+from itertools import islice
+
+from longhold.deposit.profiles import PLAIN, RECOGNISED, Profile
+from longhold.deposit.sip import Sip
+
+_FINDER_FOLDER = b"__MACOSX"
+_MAX_WRAPPERS = 32
+# More names than this at one level, and it is no wrapper.
+_MAX_BESIDE = 20
+
+
+def find_root(sip: Sip) -> Profile:
+    sip.leave_out(_FINDER_FOLDER)
+    root = plain_root = b""
+    litter: list[bytes] = []
+    plain_litter: list[bytes] = []
+    beside: list[bytes] = []
+    for depth in range(_MAX_WRAPPERS):
+        if profile := next((one for one in RECOGNISED if one.recognises(sip, root)), None):
+            for path in beside:
+                reason = f"it lies outside the {profile.title} beside it"
+                sip.findings.fail("unlisted", path, reason, "nothing beside the package", "this file")
+            _move_root(sip, root, litter)
+            return profile
+        names = list(islice(sip.inventory.children(root), _MAX_BESIDE))
+        folders = [name for name in names if name.endswith(b"/")]
+        if len(folders) != 1 or len(names) == _MAX_BESIDE or beside:
+            break
+        for file in filter(None, (sip.file(root + name) for name in names if name not in folders)):
+            (litter if sip.is_litter(file) else beside).append(file.path)
+        root += folders[0]
+        if depth == 0 and not beside:
+            plain_root, plain_litter = root, list(litter)
+    _move_root(sip, plain_root, plain_litter)
+    return PLAIN
+
+
+def _move_root(sip: Sip, root: bytes, litter: list[bytes]) -> None:
+    for path in litter:
+        sip.leave_out(path)
+    if root:
+        sip.inventory.move_root(root)
+        sip.wrapper = root[:-1]

@@ -1,0 +1,271 @@
+"""A loader's steps for one package, from unpacking to the commit."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from longhold.care import identity
+from longhold.care.labels import label_lock
+from longhold.catalog import Transaction, jobs, packages, registry, tickets
+from longhold.catalog.columns import now
+from longhold.catalog.inventory import Member
+from longhold.catalog.tickets import Notes
+from longhold.deposit import assets, containers, uploads
+from longhold.deposit.aip import AipWriter, is_stored_already
+from longhold.deposit.door import Door, pause
+from longhold.deposit.findings import Fault, Findings, quoted
+from longhold.deposit.fixity import check_fixity
+from longhold.deposit.formats import Identifier, refuse_unknown_types
+from longhold.deposit.layout import find_root
+from longhold.deposit.premis import premis_xml
+from longhold.deposit.profiles import PLAIN
+from longhold.deposit.profiles.base import Inspection
+from longhold.deposit.scan import scan
+from longhold.deposit.schemas import Schemas
+from longhold.deposit.sip import Sip, changed
+from longhold.deposit.tickets import DepositRequest
+from longhold.deposit.xml import XmlReader
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.errors import Conflict, UsageError
+from longhold.jobs.lease import Lease, Wait
+from longhold.model import Event, Holding, Package, Tally
+from longhold.names import as_text, check_text, count
+from longhold.pack.layout import new_id
+from longhold.pack.quoting import quote
+from longhold.pack.records import HoldingHead, VersionHead
+
+_PREMIS_TYPES = {
+    "unpack": "unpacking",
+    "virus_scan": "virus check",
+    "validate": "validation",
+    "checksum": "fixity check",
+    "identify": "format identification",
+    "store_aip": "ingestion",
+    "update_data_management": "accession",
+}
+
+
+class Loading:
+    def __init__(
+        self, door: Door, lease: Lease, folder: Path, closer: ExitStack, identifier: Identifier
+    ) -> None:
+        self._door = door
+        self._lease = lease
+        self._catalog = door.vault.catalog
+        self._settings = door.settings.deposit
+        self._request = lease.request(DepositRequest)
+        self._identifier = identifier
+        self._findings = Findings(lambda found: lease.report(Tally(), found))
+        self._sip = Sip(folder, self._findings, lease.advance, closer)
+        self._events: list[Event] = []
+        self._profile = PLAIN
+        self._name: str | None = None  # The persistent identifier.
+        self._asset: Holding | None = None
+        self._updated: Package | None = None  # Whose metadata this package replaces.
+        self._container_digest: Future[str] | None = None
+        with lease.transaction() as tx:
+            old = tickets.notes_of(tx, lease.job_id)
+            moved = old.error_place if old.error_place and not uploads.is_there(old.place) else None
+            self._notes = Notes(moved or old.place, old.requeues, old.error_place)
+            tickets.change(tx, lease.job_id, self._notes, settled=False)
+            self._schemas = registry.all_schemas(tx)
+            self._known_types = {known.id for known in registry.all_file_types(tx)}
+
+    def run(self) -> None:
+        self._unpack()
+        self._findings.refuse_if_failed()
+        self._scan()
+        description = self._validate()
+        self._checksum()
+        self._identify()
+        self._notes.sha256 = self._container_digest.result() if self._container_digest else None
+        self._save_notes()
+        self._findings.refuse_if_failed()
+        if self._lease.task.kind == "check":
+            self._lease.complete(self._totals())
+        else:
+            self._store(description)
+
+    def _unpack(self) -> None:
+        sip, path, name = self._sip, self._notes.place, self._request.file_name
+        self._lease.begin_step("unpack")
+        self._notes.source_state = uploads.state_of(path, self._door.own)
+        with self._findings.going_on():
+            file = containers.open_container(sip, path)
+            if file:
+                self._digest_meanwhile(file.descriptor)
+            as_file = self._request.identifier is not None
+            kind = containers.unpack(sip, path, name, file, self._settings, self._door.own, as_file)
+            self._findings.refuse_if_failed()
+            self._profile = find_root(sip)
+            self._notes.profile = self._profile.name
+            totals = self._totals()
+            self._lease.report(Tally(planned_files=totals.files, planned_size=totals.size))
+            self._event(
+                "unpack", f"{kind} {quoted(name)}: {count(totals.files, 'file')}, {totals.size:,} bytes"
+            )
+
+    def _digest_meanwhile(self, descriptor: int) -> None:
+        def digest() -> str:
+            sha256, position = hashlib.sha256(), 0
+            while not stop.is_set() and (chunk := os.pread(descriptor, CHUNK_SIZE, position)):
+                sha256.update(chunk)
+                position += len(chunk)
+            return sha256.hexdigest()
+
+        stop = threading.Event()
+        self._container_digest = self._sip.closer.enter_context(ThreadPoolExecutor(1)).submit(digest)
+        self._sip.closer.callback(stop.set)
+
+    def _scan(self) -> None:
+        self._lease.begin_step("virus_scan")
+        self._notes.scan, detail = scan(self._sip, self._door.settings.scan)
+        self._event("virus_scan", detail, self._notes.scan.replace("-", " "))
+
+    def _validate(self) -> dict[str, list[str]]:
+        self._lease.begin_step("validate")
+        xml = XmlReader(self._sip, Schemas(self._schemas), self._settings.max_xml_bytes)
+        inspection = Inspection(self._sip, xml, self._adopt_content, self._settings.unknown_types == "refuse")
+        with self._findings.going_on():
+            self._profile.inspect(inspection)
+            self._take_name(self._choose_name(inspection))
+        self._notes.schemas = sorted(xml.schemas_used)
+        self._event(
+            "validate", f"{self._profile.title}; XML schemas used: {', '.join(self._notes.schemas) or 'none'}"
+        )
+        inspection.describe("id", inspection.identifier if inspection.identifier != self._name else None)
+        return inspection.description | {"id": [self._name or "", *inspection.description.get("id", ())]}
+
+    def _choose_name(self, inspection: Inspection) -> str:
+        given, own = self._request.identifier, inspection.identifier
+        if given and own and given != own and self._profile.has_own_identifier:
+            raise Fault("identifier", None, "--id is not the package's own identifier", given, own)
+        if name := given or own:
+            return name
+        if self._profile is PLAIN:
+            why = "it is no UOF package, bag or E-ARK SIP; `longhold deposit --id` takes it as plain files"
+            raise Fault("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
+        file_name = self._request.file_name
+        name = as_text(file_name[: len(file_name) - len(uploads.container_ending(file_name) or b"")]).strip()
+        self._findings.note(
+            "identifier", None, f"it gives no identifier, so its name is taken: {quoted(name)}"
+        )
+        return name
+
+    def _take_name(self, name: str) -> None:
+        """From here on no other job writes to the asset."""
+        try:
+            check_text("identifier", name)
+        except UsageError as error:
+            raise Fault("identifier", None, str(error)) from error
+        self._name = name
+        self._save_notes()
+        while self._lease.task.kind == "deposit":
+            try:
+                self._door.queue.take_lock(self._lease, label_lock(name), "is writing to this asset")
+                break
+            except Wait:  # Giving the task back would waste the work so far, and the other job is at work.
+                pause(self._lease)
+        try:
+            with self._catalog.reading() as tx:
+                self._asset = assets.writable(tx, name, self._request.owner, self._request.group)
+        except Conflict as conflict:
+            raise Fault("identifier", None, str(conflict)) from conflict
+
+    def _adopt_content(self, name: str) -> None:
+        self._take_name(name)
+        asset = self._asset
+        with self._catalog.reading() as tx:
+            self._updated = packages.of_version(tx, asset.id, asset.newest.number) if asset else None
+        if not asset or not self._updated or self._updated.profile != self._profile.name:
+            why = f"with no content it is a metadata update, but there is no {self._profile.title} to update"
+            raise Fault(
+                "no-asset",
+                None,
+                why,
+                f"the asset '{name}'",
+                self._updated.profile if self._updated else "none",
+            )
+        for path, entry in assets.members(self._catalog, asset.id, asset.newest.number):
+            if entry.sha256 and self._profile.is_content(path):
+                checksums = " ".join((*entry.checksums, f"sha256:{entry.sha256.hex()}"))
+                self._sip.inventory.add(Member(path, False, entry.size, 0, 0, "aip", 0, checksums))
+
+    def _checksum(self) -> None:
+        self._lease.begin_step("checksum")
+        files, algorithms = check_fixity(self._sip)
+        against = "the archived AIP" if self._updated else "their bytes"
+        detail = f"the {', '.join(algorithms).upper()} of {count(files, 'file')} compared with {against}"
+        self._event(
+            "checksum",
+            detail if files else "the package gives no checksums",
+            "success" if files else "not checked",
+        )
+
+    def _identify(self) -> None:
+        if self._settings.identify:
+            self._lease.begin_step("identify")
+            self._event("identify", self._identifier.identify(self._sip))
+        if self._settings.unknown_types == "refuse":
+            refuse_unknown_types(self._sip, self._profile.is_content, self._known_types)
+
+    def _store(self, description: dict[str, list[str]]) -> None:
+        vault, lease, notes, asset = self._door.vault, self._lease, self._notes, self._asset
+        assert self._name
+        lease.begin_step("store_aip")
+        identity.prepare(vault, vault.primary)
+        with self._catalog.reading() as tx:
+            newest = asset and packages.of_version(tx, asset.id, asset.newest.number)
+        if asset and newest and is_stored_already(vault, self._sip, asset):
+            notes.outcome, notes.aip = "duplicate", newest.aip
+            with self._committing(self._totals(), newest.version):
+                return
+        number = asset.newest.number + 1 if asset else 1
+        notes.outcome, notes.aip = ("updated", self._updated.aip) if self._updated else ("stored", number)
+        self._event("store_aip", f"written to the store '{vault.primary.name}' and read back")
+        self._event(
+            "update_data_management",
+            f"version {number}: {'new metadata for ' if self._updated else ''}AIP {notes.aip}",
+        )
+        names = quote(self._request.file_name), quote(self._sip.wrapper)
+        package = Package(
+            number, notes.aip, self._profile.name, *names, notes.sha256, notes.scan, description, self._events
+        )
+        uid, owner, group = (
+            (asset.uid, asset.owner, asset.group)
+            if asset
+            else (new_id(), self._request.owner, self._request.group)
+        )
+        version = VersionHead(number, quote(assets.PACKAGE), "/", fresh=not self._updated)
+        writer = AipWriter(
+            vault, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
+        )
+        writer.write(self._door.settings.packs, premis_xml(self._name, uid, package))
+        with self._committing(writer.tally, number) as tx:
+            writer.commit(tx, package)
+
+    @contextmanager
+    def _committing(self, tally: Tally, version: int) -> Iterator[Transaction]:
+        if uploads.state_of(self._notes.place, self._door.own) != self._notes.source_state:
+            raise changed()
+        self._lease.begin_step("update_data_management")
+        with self._lease.completing(tally) as tx:
+            yield tx
+            tickets.change(tx, self._lease.job_id, self._notes)
+            jobs.change(tx, self._lease.job_id, version=version, lock_name=None)
+
+    def _save_notes(self) -> None:
+        with self._lease.transaction() as tx:
+            tickets.change(tx, self._lease.job_id, self._notes, identifier=self._name)
+            jobs.change(tx, self._lease.job_id, label=self._name)
+
+    def _totals(self) -> Tally:
+        files, size = self._sip.inventory.totals()
+        return Tally(files=files, size=size)
+
+    def _event(self, step: str, detail: str, outcome: str = "success") -> None:
+        self._events.append(Event(_PREMIS_TYPES[step], now(), outcome, detail))

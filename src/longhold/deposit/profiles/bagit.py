@@ -1,0 +1,246 @@
+"""BagIt 0.93 to 1.0 (RFC 8493). Nothing is fetched."""
+
+import codecs
+import io
+import posixpath
+import re
+from collections.abc import Iterator
+
+from longhold.catalog.inventory import Claim, Member
+from longhold.deposit import fixity
+from longhold.deposit.findings import Fault
+from longhold.deposit.profiles.base import Inspection, has_folder, is_number
+from longhold.deposit.sip import Sip
+from longhold.names import as_bytes, show
+
+_VERSIONS = ("0.93", "0.94", "0.95", "0.96", "0.97", "1.0")
+_DECLARATION = b"bagit.txt"
+_INFO_FILES = (b"bag-info.txt", b"package-info.txt")
+_MANIFEST = re.compile(rb"(tag)?manifest-(.+)\.txt")
+_LINE = re.compile(r"[ \t]*(\S+)[ \t]+(\*?)(.+)")
+_ESCAPE = re.compile(rb"%(0[AaDd]|25)")
+_MAX_LINE = 2**16
+
+
+class Bag:
+    name = "bagit"
+    title = "bag"
+    keeps_wrapper = True
+    has_own_identifier = False
+
+    def recognises(self, sip: Sip, root: bytes) -> bool:
+        names = [_DECLARATION, b"BagIt.txt", b"Bagit.txt", b"BAGIT.TXT", b"bagit.txt.txt"]
+        names += [b"tagmanifest-%s.txt" % name.encode() for name in fixity.ALGORITHMS]
+        if has_folder(sip, root + b"data"):
+            names += [*_INFO_FILES, *(b"manifest-%s.txt" % name.encode() for name in fixity.ALGORITHMS)]
+        return any(sip.file(root + name) for name in names)
+
+    def is_content(self, path: bytes) -> bool:
+        return path == b"data" or path.startswith(b"data/")
+
+    def inspect(self, inspection: Inspection) -> None:
+        _Reading(inspection).run()
+
+
+class _Reading:
+    def __init__(self, inspection: Inspection) -> None:
+        self._inspection = inspection
+        self._sip = inspection.sip
+        self._findings = inspection.sip.findings
+        self._is_strict = False  # Version 1.0.
+        self._encoding = "utf-8-sig"
+
+    def run(self) -> None:
+        sip = self._sip
+        with self._findings.going_on():
+            self._declaration()
+        if not has_folder(sip, b"data"):
+            self._findings.fail("missing", b"data", "every bag needs this folder", "a folder", "none")
+        manifests = self._manifests()
+        for path, manifest, agree in sip.inventory.repeated_claims():
+            why = f"{show(manifest)} lists it twice"
+            if not agree:
+                self._findings.fail(
+                    "listed-twice", path, f"{why}, with different checksums", "one line", "several"
+                )
+            elif self._is_strict:
+                self._findings.fail("listed-twice", path, why, "one line", "several")
+            else:
+                self._findings.note("listed-twice", path, why)
+        self._check_complete(manifests)
+        for info in filter(None, map(sip.file, _INFO_FILES)):
+            with self._findings.going_on():
+                self._info(info)
+
+    def _declaration(self) -> None:
+        file = self._sip.file(_DECLARATION)
+        if file is None:
+            raise Fault("missing", _DECLARATION, "every bag needs it", "a file", "none")
+        text = self._sip.read(file, 0, 4096)
+        if text.startswith(codecs.BOM_UTF8):
+            self._findings.fail(
+                "bad-declaration", file.path, "it begins with a byte order mark", "none", "a BOM"
+            )
+        lines = [line.partition(":") for line in text.decode("utf-8-sig", "replace").splitlines()]
+        values = {label.strip(): value.strip() for label, _, value in lines}
+        version = values.get("BagIt-Version")
+        self._is_strict = version == "1.0"
+        if version not in _VERSIONS:
+            self._findings.fail(
+                "bad-declaration",
+                file.path,
+                "its BagIt-Version is unknown",
+                "0.93 to 0.97, or 1.0",
+                version or "none",
+            )
+        for label, _, _ in lines:
+            self._check_label(file, label)
+        encoding = values.get("Tag-File-Character-Encoding", "")
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except (LookupError, ValueError):
+            why = "its Tag-File-Character-Encoding is missing or unknown"
+            raise Fault(
+                "bad-declaration", file.path, why, "an encoding such as UTF-8", encoding or "none"
+            ) from None
+        if codecs.lookup(encoding).name != "utf-8":
+            self._encoding = encoding
+
+    def _check_label(self, file: Member, label: str) -> None:
+        if self._is_strict and label.strip() and label != label.rstrip():
+            why = "in BagIt 1.0 no blank may stand before a colon"
+            self._findings.fail("bad-tag-file", file.path, why, f"{label.rstrip()}:", f"{label}:")
+
+    def _lines(self, file: Member) -> Iterator[tuple[int, str]]:
+        text, number = io.TextIOWrapper(self._sip.open(file), self._encoding, "surrogateescape"), 0
+        try:
+            while line := text.readline(_MAX_LINE):
+                number += 1
+                if len(line) == _MAX_LINE:
+                    raise Fault(
+                        "limit",
+                        file.path,
+                        f"line {number} is too long",
+                        f"under {_MAX_LINE:,} characters",
+                        "more",
+                    )
+                if "\0" in line:
+                    raise UnicodeError("NUL characters, as in UTF-16")
+                if line.strip():
+                    yield number, line.rstrip("\n")
+        except UnicodeError as error:
+            encoding = self._encoding.removesuffix("-sig")
+            raise Fault(
+                "bad-tag-file", file.path, "it is not in the encoding that bagit.txt names", encoding, error
+            ) from error
+
+    def _manifests(self) -> list[bytes]:
+        """Read them all, and return the names of those of the payload."""
+        found = []
+        for named in list(filter(None, map(_MANIFEST.fullmatch, self._sip.inventory.children(b"")))):
+            file, algorithm = self._sip.file(named[0]), fixity.algorithm_named(named[2].decode("latin-1"))
+            if file and algorithm:
+                found += [] if named[1] else [file.path]
+                with self._findings.going_on():
+                    self._manifest(file, algorithm, of_tags=bool(named[1]))
+            else:
+                self._findings.note(
+                    "no-checksum", named[0], "its algorithm is unknown, so it was not checked"
+                )
+        if not found:
+            why = "every bag needs a manifest of its payload, with an algorithm that can be checked"
+            self._findings.fail("missing", b"manifest-*.txt", why, "such as manifest-sha512.txt", "none")
+        return found
+
+    def _manifest(self, manifest: Member, algorithm: str, of_tags: bool) -> None:
+        habits, name = set(), show(manifest.path)
+        for number, line in self._lines(manifest):
+            if not (parts := _LINE.fullmatch(line)):
+                self._findings.fail(
+                    "bad-tag-file",
+                    manifest.path,
+                    f"line {number} cannot be read",
+                    "a checksum and a path",
+                    line,
+                )
+                continue
+            written = as_bytes(parts[3])
+            if parts[2]:
+                habits.add("it has md5sum's * before paths")
+            if written.startswith(b"./"):
+                habits.add("it has ./ before paths")
+            paths = self._spellings(written)
+            if paths[0].startswith((b"/", b"../")) or paths[0].startswith(b"data/") == of_tags:
+                place = "a tag file" if of_tags else "a path under data/"
+                self._findings.fail(
+                    "bad-tag-file",
+                    manifest.path,
+                    f"line {number} has a path that does not belong there",
+                    place,
+                    written,
+                )
+            elif file := self._sip.find(*paths):
+                self._sip.inventory.claim(Claim(file.path, manifest.path, algorithm, parts[1].lower()))
+                if self._sip.is_litter(file):
+                    self._findings.note(
+                        "litter", file.path, f"Finder or Explorer added it; it is kept, as {name} lists it"
+                    )
+            else:
+                fetch = "; nothing in fetch.txt is fetched" if self._sip.file(b"fetch.txt") else ""
+                self._findings.fail(
+                    "missing", paths[0], f"{name} lists it, but the bag lacks it{fetch}", "a file", "none"
+                )
+        for habit in sorted(habits):
+            self._findings.note("manifest-style", manifest.path, habit)
+
+    def _spellings(self, written: bytes) -> list[bytes]:
+        """Many tools leave % as it is, though BagIt 1.0 has them write %25."""
+        forms = [written]
+        if b"%" in written:
+            forms.insert(
+                0 if self._is_strict else 1, _ESCAPE.sub(lambda found: bytes([int(found[1], 16)]), written)
+            )
+        if written.startswith(b"data\\"):
+            forms.insert(0, written.replace(b"\\", b"/"))
+        return [posixpath.normpath(form) for form in forms]
+
+    def _check_complete(self, manifests: list[bytes]) -> None:
+        """From 1.0 on each manifest must list each file; before, any one of them had to."""
+        for manifest in manifests if self._is_strict else [None] * bool(manifests):
+            for file in self._inspection.unlisted(manifest):
+                if file.path.startswith(b"data/"):
+                    why = f"{show(manifest)} does not list it" if manifest else "no manifest lists it"
+                    self._findings.fail("unlisted", file.path, why, "a line in the manifest", "none")
+
+    def _info(self, file: Member) -> None:
+        label = ""
+        for number, line in self._lines(file):
+            if line[0] in " \t" and label:
+                self._inspection.describe(label, line)
+                continue
+            label, colon, value = line.partition(":")
+            if not colon:
+                self._findings.fail(
+                    "bad-tag-file", file.path, f"line {number} cannot be read", "Label: value", line
+                )
+                continue
+            self._check_label(file, label)
+            label, value = label.strip().lower(), value.strip()
+            if label == "payload-oxum":
+                self._check_oxum(file, value)
+                continue
+            if label == "external-identifier":
+                self._inspection.identifier = self._inspection.identifier or value or None
+            self._inspection.describe(label, value)
+
+    def _check_oxum(self, file: Member, declared: str) -> None:
+        files, size = self._sip.inventory.totals(b"data")
+        octets, _, streams = declared.partition(".")
+        if not (is_number(octets, size) and is_number(streams, files)):
+            self._findings.fail(
+                "oxum",
+                file.path,
+                "Payload-Oxum is not the size and number of the files",
+                declared,
+                f"{size}.{files}",
+            )

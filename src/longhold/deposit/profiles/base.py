@@ -1,0 +1,89 @@
+"""The interface of a profile, and what all profiles share."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from longhold.catalog.inventory import Member
+from longhold.catalog.spill import Spill
+from longhold.deposit.sip import Sip
+from longhold.deposit.xml import Element, XmlReader
+from longhold.names import show
+from longhold.words import field_name
+
+# All of it goes into one record, and into every page of search results.
+MAX_DESCRIPTION = 2**20
+_COST_OF_A_VALUE = 16
+
+
+@dataclass
+class Inspection:
+    """A profile's tools, and what it has learnt. Its claims and findings go to the package."""
+
+    sip: Sip
+    xml: XmlReader
+    # Adds the content of an asset's newest AIP to the inventory, which makes the package a metadata update.
+    adopt_content: Callable[[str], None]
+    needs_formats: bool
+    identifier: str | None = None
+    is_update: bool = False
+    description: dict[str, list[str]] = field(default_factory=dict)
+    _room: int = MAX_DESCRIPTION
+
+    def describe(self, name: str, text: str | None) -> None:
+        if text and (text := " ".join(text.split())) and self._room > 0:
+            kept = text[: self._room]
+            self.description.setdefault(field_name(name) or "text", []).append(
+                kept if kept.isprintable() else show(kept)
+            )
+            self._room -= len(text) + _COST_OF_A_VALUE
+            if self._room <= 0:
+                self.sip.findings.note(
+                    "not-indexed", None, "search finds only the first 1 MiB of its description"
+                )
+
+    def describe_tree(self, top: Element) -> None:
+        """Each element's text, under the element's name."""
+        for element in top.iter("{*}*"):
+            texts = (element.text, *(child.tail for child in element))
+            self.describe(str(element.tag).rpartition("}")[2], " ".join(filter(None, texts)))
+
+    def unlisted(self, manifest: bytes | None = None) -> Iterator[Member]:
+        """The files that the manifest, or every manifest, leaves out. Litter that none lists is dropped."""
+        sip = self.sip
+        with Spill() as litter:
+            litter.update((file.path, b"") for file in sip.inventory.unclaimed() if _is_own_litter(sip, file))
+            for path, _ in litter.items():
+                sip.leave_out(path)
+        return sip.inventory.unclaimed(manifest)
+
+
+def _is_own_litter(sip: Sip, file: Member) -> bool:
+    return file.source != "aip" and sip.is_litter(file)
+
+
+class Profile(Protocol):
+    name: str
+    title: str
+    keeps_wrapper: bool  # Whether a DIP has the wrapper folder that the SIP had.
+    # Whether the package names itself for certain, so that another --id is a mistake and not a choice.
+    has_own_identifier: bool
+
+    def recognises(self, sip: Sip, root: bytes) -> bool:
+        """Whether the folder `root` looks like such a package, whole or broken."""
+
+    def inspect(self, inspection: Inspection) -> None:
+        """Check structure, presence and sizes, and claim checksums. May raise `Fault`."""
+
+    def is_content(self, path: bytes) -> bool:
+        """False for metadata."""
+
+
+def has_folder(sip: Sip, path: bytes) -> bool:
+    member = sip.inventory.get(path)
+    return member.is_directory if member else next(sip.inventory.children(path + b"/"), None) is not None
+
+
+def is_number(text: str | None, number: int) -> bool:
+    return re.fullmatch(rf"\s*\+?0*{number}\s*", text or "") is not None

@@ -1,0 +1,115 @@
+"""E-ARK SIP: a METS.xml at the root, and one in each representation. Every reference must hold."""
+
+import posixpath
+from collections import deque
+from contextlib import suppress
+
+from longhold.catalog.inventory import Member
+from longhold.deposit import xml
+from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.profiles import mets
+from longhold.deposit.profiles.base import Inspection, has_folder
+from longhold.deposit.sip import Sip
+from longhold.deposit.xml import Element
+from longhold.names import show, split
+
+_MARKS = ("e-ark", "eark", "dilcis.eu")
+_METADATA = (b"METS.xml", b"metadata", b"schemas")
+
+
+class Eark:
+    name = "eark"
+    title = "E-ARK SIP"
+    keeps_wrapper = True
+    has_own_identifier = False
+
+    def recognises(self, sip: Sip, root: bytes) -> bool:
+        folders = [has_folder(sip, root + name) for name in (b"representations", b"metadata")]
+        document = mets.file_in(sip, root)
+        if document is None:
+            return all(folders)
+        with suppress(Fault):
+            top = xml.root_of(sip, document)
+            said = " ".join((top.get("PROFILE", ""), *top.nsmap.values())).lower()
+            if any(mark in said for mark in _MARKS):
+                return True
+        return any(folders) and not has_folder(sip, root + b"content")
+
+    def is_content(self, path: bytes) -> bool:
+        names = path.split(b"/")
+        return names[2 if names[0] == b"representations" and len(names) > 2 else 0] not in _METADATA
+
+    def inspect(self, inspection: Inspection) -> None:
+        sip = inspection.sip
+        first = mets.file_in(sip, b"")
+        if first is None:
+            raise Fault("missing", b"METS.xml", "an E-ARK SIP needs it", "a file", "none")
+        reading = _Reading(inspection, first)
+        top = reading.read(first)
+        inspection.identifier = top.get("OBJID", "").strip() or None
+        inspection.describe("label", top.get("LABEL"))
+        while reading.waiting:
+            with inspection.sip.findings.going_on():
+                reading.read(reading.waiting.popleft())
+        for file in inspection.unlisted():
+            if file.path not in reading.documents:
+                sip.findings.note(
+                    "unlisted", file.path, "no METS file lists it, so its fixity was not checked"
+                )
+
+
+class _Reading:
+    def __init__(self, inspection: Inspection, first: Member) -> None:
+        self.waiting: deque[Member] = deque()
+        self.documents = {first.path}
+        self._inspection = inspection
+        self._findings = inspection.sip.findings
+
+    def read(self, document: Member) -> Element:
+        top = mets.open_document(self._inspection, document)
+        for part in mets.parts(self._inspection.sip, document):
+            if part.tag == mets.FILE:
+                for href in mets.hrefs_of(self._inspection, document, part):
+                    file = mets.claim(self._inspection, document, part, _paths(document, href))
+                    if file and not Eark().is_content(file.path) and file.path.endswith(b"/METS.xml"):
+                        self._queue(file)
+            elif part.tag == f"{mets.NS}mptr":
+                self._pointer(document, _paths(document, part.get(mets.HREF, "")))
+            else:
+                mets.describe(self._inspection, part)
+                for reference in part.iterchildren(f"{mets.NS}mdRef"):
+                    self._metadata(document, reference, is_descriptive=part.tag == mets.DESCRIPTION)
+        return top
+
+    def _pointer(self, document: Member, paths: list[bytes]) -> None:
+        if file := self._inspection.sip.find(*paths):
+            self._queue(file)
+        else:
+            why = f"{show(document.path)} points to it, but the package lacks it"
+            self._findings.fail("missing", paths[0], why, "a file", "none")
+
+    def _queue(self, document: Member) -> None:
+        if document.path not in self.documents:
+            self.documents.add(document.path)
+            self.waiting.append(document)
+
+    def _metadata(self, document: Member, reference: Element, is_descriptive: bool) -> None:
+        inspection, href = self._inspection, reference.get(mets.HREF, "")
+        if mets.is_remote(href):
+            self._findings.note("remote", document.path, f"the metadata at {quoted(href)} was not fetched")
+            return
+        file = mets.claim(inspection, document, reference, _paths(document, href))
+        if file and posixpath.splitext(file.path)[1].lower() == b".xml":
+            with inspection.sip.findings.going_on():
+                inspection.xml.open(file)
+                tree = inspection.xml.tree(file)
+                if is_descriptive and tree is not None:
+                    inspection.describe_tree(tree)
+                elif is_descriptive:
+                    self._findings.note(
+                        "not-indexed", file.path, "it has over 8 MiB, so search does not find it"
+                    )
+
+
+def _paths(document: Member, href: str) -> list[bytes]:
+    return mets.spellings(href.strip(), (split(document.path)[0],), literal_first=False)

@@ -1,0 +1,119 @@
+"""What the profiles that are built on METS share."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote_to_bytes
+
+from longhold.catalog.inventory import Claim, Member
+from longhold.deposit import fixity, xml
+from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.profiles.base import Inspection, is_number
+from longhold.deposit.sip import Sip
+from longhold.deposit.xml import Element
+from longhold.names import show
+
+NS = "{http://www.loc.gov/METS/}"
+HREF = "{http://www.w3.org/1999/xlink}href"
+FILE, FILE_GROUP, DESCRIPTION = f"{NS}file", f"{NS}fileGrp", f"{NS}dmdSec"
+ADMINISTRATIVE = tuple(f"{NS}{name}MD" for name in ("tech", "rights", "source", "digiprov"))
+
+_LOCATION = f"{NS}FLocat"
+# All that can occur once for each file, and must not pile up.
+_PARTS = (
+    FILE,
+    FILE_GROUP,
+    DESCRIPTION,
+    *ADMINISTRATIVE,
+    *(f"{NS}{name}" for name in ("amdSec", "div", "fptr", "mptr", "smLink", "altRecordID")),
+)
+_NAMES = (b"mets.xml", b"METS.xml", b"Mets.xml", b"METS.XML", b"mets.XML")
+_FILE_SCHEME = re.compile(r"file:/*", re.IGNORECASE)
+_REMOTE = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://|urn:|doi:", re.IGNORECASE)
+
+
+def file_in(sip: Sip, root: bytes) -> Member | None:
+    return next(filter(None, (sip.file(root + name) for name in _NAMES)), None)
+
+
+def open_document(inspection: Inspection, member: Member) -> Element:
+    root = inspection.xml.open(member)
+    if root.tag != f"{NS}mets":
+        raise Fault("bad-mets", member.path, "it is not a METS document", f"{NS}mets", root.tag)
+    return root
+
+
+def parts(sip: Sip, member: Member) -> Iterator[Element]:
+    """Sections, files and pointers, each whole, and gone when the next is asked for."""
+    for _, element in xml.parse(sip, member, tag=_PARTS):
+        yield element
+        xml.forget(element, among=_PARTS)
+
+
+def describe(inspection: Inspection, part: Element) -> None:
+    if part.tag == DESCRIPTION:
+        for data in part.iter(f"{NS}xmlData"):
+            inspection.describe_tree(data)
+    elif part.tag == f"{NS}altRecordID":
+        inspection.describe("id", part.text)
+
+
+def is_remote(href: str) -> bool:
+    return _REMOTE.match(href) is not None
+
+
+def hrefs_of(inspection: Inspection, document: Member, file: Element) -> list[str]:
+    hrefs = [href.strip() for location in file.iterchildren(_LOCATION) if (href := location.get(HREF))]
+    if not hrefs:
+        why = f"the file {quoted(file.get('ID', ''))} in line {file.sourceline} has no location"
+        inspection.sip.findings.fail("bad-mets", document.path, why, "FLocat with xlink:href", "none")
+    return hrefs
+
+
+def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> list[bytes]:
+    """The paths that a reference may mean. Producers disagree on whether, and how, it is percent-encoded."""
+    scheme = _FILE_SCHEME.match(href)
+    literal = href[scheme.end() if scheme else 0 :].encode()
+    forms = [literal]
+    if b"%" in literal or b"+" in literal or b"\\" in literal:
+        decoded = [unquote_to_bytes(literal), unquote_to_bytes(literal.replace(b"+", b" "))]
+        forms = [
+            *([literal, *decoded] if literal_first else [*decoded, literal]),
+            literal.replace(b"\\", b"/"),
+        ]
+    return [posixpath.normpath(folder + form) for folder in folders for form in forms]
+
+
+def claim(
+    inspection: Inspection,
+    document: Member,
+    reference: Element,
+    paths: list[bytes],
+    format_id: str | None = None,
+) -> Member | None:
+    """Hold a `file` or `mdRef` against the package. Returns the file that it means."""
+    sip, source = inspection.sip, document.path
+    member = sip.find(*paths)
+    if member is None:
+        where = "the archived AIP" if inspection.is_update else "the package"
+        sip.findings.fail(
+            "missing", paths[0], f"{show(source)} lists it, but {where} lacks it", "a file", "none"
+        )
+        return None
+    size, kind, digest = reference.get("SIZE"), reference.get("CHECKSUMTYPE"), reference.get("CHECKSUM")
+    if size != str(member.size) and not is_number(size, member.size):
+        sip.findings.fail(
+            "size", member.path, f"its size is not that in {show(source)}", size or "a SIZE", member.size
+        )
+    algorithm = fixity.algorithm_named(kind or "")
+    if not algorithm or not digest:
+        why = f"{show(source)} gives no checksum for it that can be checked"
+        found = kind if kind and digest else "none"
+        sip.findings.fail(
+            "no-checksum", member.path, why, f"CHECKSUM and a CHECKSUMTYPE of {fixity.IN_METS}", found
+        )
+        algorithm, digest = "", ""
+    sip.inventory.claim(
+        Claim(member.path, source, algorithm, digest.strip().lower(), format_id, reference.get("MIMETYPE"))
+    )
+    return member

@@ -1,0 +1,186 @@
+"""koala's SIP, the Universal Object Format: mets.xml with LMER metadata, and the files under content/."""
+
+import re
+from itertools import islice
+
+from longhold.catalog.inventory import Member
+from longhold.catalog.spill import Spill
+from longhold.deposit import fixity
+from longhold.deposit.findings import Fault
+from longhold.deposit.profiles import mets
+from longhold.deposit.profiles.base import Inspection, has_folder, is_number
+from longhold.deposit.sip import Sip
+from longhold.deposit.xml import Element
+
+_OBJECT = "{http://www.ddb.de/LMERobject}"
+_FORMAT = "{http://www.ddb.de/LMERfile}format"
+_FOLDERS = (b"", b"content/")
+_HEX = re.compile("[0-9a-fA-F]{1,128}")
+_SEARCHED = {"objectIdentifier": "id", "groupIdentifier": "id", "name": "name"}
+_MAX_OBJECTS = 1000
+
+# The LMER values of one object's section, by element.
+_Facts = dict[str, str]
+
+
+class Uof:
+    name = "uof"
+    title = "UOF package"
+    keeps_wrapper = False
+    has_own_identifier = True
+
+    def recognises(self, sip: Sip, root: bytes) -> bool:
+        if mets.file_in(sip, root):
+            return True
+        # One that lacks its mets.xml, or has it under a wrong name.
+        if not has_folder(sip, root + b"content"):
+            return False
+        others = (
+            sip.inventory.get(root + name.rstrip(b"/"))
+            for name in islice(sip.inventory.children(root), 10)
+            if name != b"content/"
+        )
+        return all(
+            one and not one.is_directory and (sip.is_litter(one) or b"mets" in one.path.lower())
+            for one in others
+        )
+
+    def is_content(self, path: bytes) -> bool:
+        return path.lower() != b"mets.xml"
+
+    def inspect(self, inspection: Inspection) -> None:
+        sip = inspection.sip
+        document = mets.file_in(sip, b"")
+        if document is None:
+            raise Fault("missing", b"mets.xml", "a package with content/ needs it", "a file", "none")
+        inspection.describe("label", mets.open_document(inspection, document).get("LABEL"))
+        if not any(self.is_content(file.path) and not sip.is_litter(file) for file in sip.inventory.files()):
+            objects = _Objects()
+            for part in mets.parts(sip, document):
+                objects.read(part)
+            inspection.adopt_content(objects.own(inspection, document)["persistentIdentifier"])
+            inspection.is_update = True
+        with Spill() as formats:
+            _Reading(inspection, document, formats).run()
+
+
+class _Objects:
+    """The sections that describe an object. The file group points to the package's own."""
+
+    def __init__(self) -> None:
+        self._sections: dict[str, _Facts] = {}
+        self._pointed_to: set[str] = set()
+
+    def read(self, part: Element) -> None:
+        if part.tag == mets.FILE_GROUP:
+            self._pointed_to.update(self._sections.keys() & part.get("ADMID", "").split())
+        elif part.tag == mets.ADMINISTRATIVE[0] and len(self._sections) < _MAX_OBJECTS:
+            for element in part.iter(f"{_OBJECT}*"):
+                facts, name = (
+                    self._sections.setdefault(part.get("ID", ""), {}),
+                    str(element.tag)[len(_OBJECT) :],
+                )
+                facts.setdefault(name, (element.text or "").strip())
+                if name == "transferChecksum":
+                    facts.setdefault("checksumType", element.get("CHECKSUMTYPE", ""))
+
+    def own(self, inspection: Inspection, document: Member) -> _Facts:
+        named = {key: facts for key, facts in self._sections.items() if facts.get("persistentIdentifier")}
+        found = [facts for key, facts in named.items() if key in self._pointed_to] or list(named.values())
+        identifiers = sorted({facts["persistentIdentifier"] for facts in found})
+        if len(identifiers) != 1:
+            why = "it must give one persistent identifier, in the techMD that its fileGrp points to"
+            raise Fault(
+                "identifier",
+                document.path,
+                why,
+                "one lmerObject:persistentIdentifier",
+                ", ".join(identifiers) or "none",
+            )
+        inspection.identifier = identifiers[0]
+        return found[0]
+
+
+class _Reading:
+    def __init__(self, inspection: Inspection, document: Member, formats: Spill) -> None:
+        self._inspection = inspection
+        self._findings = inspection.sip.findings
+        self._document = document
+        self._formats = formats
+        self._files = self._xor = 0
+        self._checksum_types: set[str | None] = set()
+
+    def run(self) -> None:
+        inspection, objects = self._inspection, _Objects()
+        for part in mets.parts(inspection.sip, self._document):
+            if part.tag == mets.FILE:
+                self._file(part)
+                continue
+            objects.read(part)
+            mets.describe(inspection, part)
+            if inspection.needs_formats and (declared := next(part.iter(_FORMAT), None)) is not None:
+                self._formats.add(part.get("ID", "").encode(), (declared.text or "").strip().encode())
+        self._check_list()
+        facts = objects.own(inspection, self._document)
+        for name, field in _SEARCHED.items():
+            inspection.describe(field, facts.get(name))
+        self._check_count(facts.get("numberOfFiles"))
+        if "xor" in (kind := facts.get("checksumType", "").lower()):
+            self._check_xor(facts["transferChecksum"], kind)
+
+    def _file(self, file: Element) -> None:
+        self._files += 1
+        digest = file.get("CHECKSUM", "").strip()
+        self._xor ^= int(digest, 16) if _HEX.fullmatch(digest) else 0
+        self._checksum_types.add(fixity.algorithm_named(file.get("CHECKSUMTYPE", "")))
+        format_id = None
+        if self._inspection.needs_formats:
+            declared = (self._formats.get(section.encode()) for section in file.get("ADMID", "").split())
+            format_id = next((one.decode() for one in declared if one), None)
+        for href in mets.hrefs_of(self._inspection, self._document, file)[:1]:
+            paths = mets.spellings(href, _FOLDERS, literal_first=True)
+            mets.claim(self._inspection, self._document, file, paths, format_id)
+
+    def _check_list(self) -> None:
+        for file in self._inspection.unlisted():
+            if file.path != self._document.path:
+                where = "the archived AIP" if file.source == "aip" else "the package"
+                self._findings.fail(
+                    "unlisted",
+                    file.path,
+                    f"{where} has it, but mets.xml does not list it",
+                    "a file element",
+                    "none",
+                )
+        for path, _, _ in self._inspection.sip.inventory.repeated_claims():
+            self._findings.fail(
+                "listed-twice", path, "mets.xml lists it twice", "one file element", "several"
+            )
+
+    def _check_count(self, declared: str | None) -> None:
+        path = self._document.path
+        if declared is None:
+            self._findings.note(
+                "file-count", path, "it has no lmerObject:numberOfFiles, so that was not checked"
+            )
+        elif not is_number(declared, self._files):
+            self._findings.fail(
+                "file-count",
+                path,
+                "numberOfFiles is not the number of files that it lists",
+                declared,
+                self._files,
+            )
+
+    def _check_xor(self, declared: str, kind: str) -> None:
+        path = self._document.path
+        named = next(filter(None, map(fixity.algorithm_named, kind.split())), None)
+        if len(self._checksum_types | ({named} - {None})) > 1:
+            self._findings.note(
+                "xor", path, "its XOR checksum was not checked, as the checksums are of several types"
+            )
+        elif not _HEX.fullmatch(declared) or int(declared, 16) != self._xor:
+            found = f"{self._xor:0{min(len(declared), 128)}x}"
+            self._findings.fail(
+                "xor", path, "transferChecksum is not the XOR of its files' checksums", declared, found
+            )

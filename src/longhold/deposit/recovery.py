@@ -1,0 +1,70 @@
+"""Clean up after a loader that died."""
+
+import logging
+
+import msgspec
+from msgspec import Struct
+
+from longhold.care.storing import sweep
+from longhold.catalog import jobs, reservations, tasks, tickets
+from longhold.catalog.columns import now
+from longhold.catalog.tickets import Notes
+from longhold.deposit.door import Door
+from longhold.deposit.tickets import DepositRequest, add_ticket
+from longhold.errors import LongholdError
+from longhold.jobs.lease import Lease, Wait
+from longhold.names import count
+
+log = logging.getLogger(__name__)
+
+_ALL_STEPS = tasks.Queued("deposit", ("plan", "finish", "recover"))
+# The purger also ends the tickets that are past their commit point.
+PURGERS_TASKS = tasks.Queued("deposit", ("finish", "recover"))
+
+
+class _Death(Struct):
+    token: str  # Of the lease under which its packs are reserved.
+    step: str
+
+
+def notice_dead_loaders(door: Door) -> None:
+    """Revoke their leases, so that nothing more is committed, and queue what has to be done."""
+    with door.vault.catalog.reading() as tx:
+        if not door.queue.abandoned(tx, _ALL_STEPS):
+            return
+    with door.vault.catalog.writing() as tx:
+        for task in door.queue.abandoned(tx, _ALL_STEPS):
+            if task.step == "plan":
+                death = _Death(task.token, jobs.last_step(tx, task.job_id) or "")
+                tasks.remove(tx, task)
+                tasks.add(tx, task.job_id, "recover", msgspec.msgpack.encode(death))
+                jobs.change(tx, task.job_id, lock_name=None)
+                jobs.add_step(tx, task.job_id, "rollback", f"its loader died in {death.step}")
+            else:
+                tasks.postpone(tx, task, now(), "the purger, as its worker died", task.failures)
+
+
+def roll_back(door: Door, lease: Lease) -> None:
+    """Of store and work area. Catalog and search index change only at the commit point."""
+    death, request = lease.payload(_Death), lease.request(DepositRequest)
+    # A loader that only hangs still holds the lock. Its folder is swept once it lets go.
+    with door.work.locked(lease.job_id):
+        sweep(door.vault)
+        with lease.transaction() as tx:
+            if reservations.any_left(tx, death.token):
+                if death.step == "update_data_management":
+                    owed = "the store, to delete the AIP that a dead loader left there"
+                    raise Wait(owed, door.settings.deposit.interval_seconds)
+                warning = "the store is down, so what the loader began there is swept later"
+                log.warning("ticket %s: %s", lease.job_id, warning)
+                jobs.add_step(tx, lease.job_id, "warning", warning)
+            notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.jobs.max_retries
+            if notes.requeues < tries:
+                again = Notes(notes.place, notes.requeues + 1, notes.error_place)
+                following = add_ticket(tx, door.queue, "deposit", request, again, previous=lease.job_id)
+                tickets.change(tx, lease.job_id, next=following, settled=True)
+                outlook = f"the package is queued again as ticket {following}"
+            else:
+                outlook = f"that makes {count(tries + 1, 'loader')}, so the package is not queued again"
+            jobs.end(tx, lease.job_id, "fatal", LongholdError(f"its loader died in {death.step}; {outlook}"))
+        lease.completed = True

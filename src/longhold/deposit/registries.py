@@ -1,0 +1,82 @@
+"""Manage the known file types and XML schemas."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from longhold.catalog import Catalog, Transaction, registry
+from longhold.catalog.registry import FileType, XmlSchema
+from longhold.errors import NotFound, UsageError
+from longhold.names import check_text, show
+
+MAX_SCHEMA_BYTES = 16 * 2**20
+
+
+class FileTypes:
+    """An id is a PRONOM id, a media type, or a format id that producers write into mets.xml."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def all(self) -> list[FileType]:
+        with self._catalog.reading() as tx:
+            return registry.all_file_types(tx)
+
+    def add(self, type_id: str, description: str = "") -> None:
+        check_text("file type's id", type_id)
+        if description:
+            check_text("description", description)
+        with self._catalog.writing() as tx:
+            registry.set_file_type(tx, FileType(type_id, description))
+
+    def remove(self, type_id: str) -> None:
+        check_text("file type's id", type_id)
+        with self._catalog.writing() as tx:
+            if not registry.remove_file_type(tx, type_id):
+                raise NotFound(f"'{type_id}' is not a known file type")
+
+
+class XmlSchemas:
+    """A change is refused unless all the schemas then compile with nothing else."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def all(self) -> list[XmlSchema]:
+        with self._catalog.reading() as tx:
+            return registry.all_schemas(tx)
+
+    def add(self, *files: str | os.PathLike[str]) -> None:
+        """Each under its file's name, in place of any that has it."""
+        from longhold.deposit.schemas import read_schema
+
+        new = {path.name: read_schema(path.name, _read(path)) for path in map(Path, files)}
+        with self._catalog.writing() as tx:
+            _save(tx, ({old.name: old for old in registry.all_schemas(tx)} | new).values())
+
+    def remove(self, *names: str) -> None:
+        with self._catalog.writing() as tx:
+            kept = {schema.name: schema for schema in registry.all_schemas(tx)}
+            for name in names:
+                if not kept.pop(name, None):
+                    raise NotFound(f"there is no schema '{show(name)}'")
+            _save(tx, kept.values())
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            body = file.read(MAX_SCHEMA_BYTES + 1)
+    except OSError as error:
+        raise NotFound(f"cannot read {show(str(path))}: {error.strerror}") from error
+    check_text("schema's name", path.name)
+    if len(body) > MAX_SCHEMA_BYTES:
+        raise UsageError(f"{path.name} is larger than 16 MiB, the limit for a schema")
+    return body
+
+
+def _save(tx: Transaction, schemas: Iterable[XmlSchema]) -> None:
+    from longhold.deposit.schemas import Schemas
+
+    Schemas(wanted := list(schemas)).validator()
+    registry.set_schemas(tx, wanted)

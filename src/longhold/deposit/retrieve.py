@@ -1,0 +1,143 @@
+"""The retrieve job: build a DIP, with every file checked on its way in."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from operator import attrgetter
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from longhold.care.reading import read_files
+from longhold.catalog import entries, jobs
+from longhold.config.volumes import disk_full, is_full
+from longhold.deposit import assets, uploads
+from longhold.deposit.dip import DipWriter, writer_for
+from longhold.deposit.door import Door
+from longhold.disk.reading import reason
+from longhold.disk.writing import Chunks, write_file
+from longhold.errors import Conflict, Damaged, LongholdError, NotFound
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.model import Entry, Finding, Package, Tally
+from longhold.names import count, parent, show
+from longhold.pack.quoting import unquote
+
+
+class RetrieveRequest(Struct):
+    holding_id: int
+    version: int
+    profile: str
+    wrapper: bytes
+    metadata_only: bool
+    target: bytes  # An absolute path, or a name for the download area.
+    overwrite: bool
+
+
+def request_for(
+    holding_id: int, package: Package, metadata_only: bool, target: bytes, overwrite: bool
+) -> RetrieveRequest:
+    writer_for(target)
+    if metadata_only and package.profile == "plain":
+        raise NotFound("plain files have no metadata of their own", "`longhold asset` shows their events.")
+    if target.startswith(b"/") and not overwrite and os.path.lexists(target):
+        raise _exists(target)
+    wrapper = unquote(package.wrapper)
+    return RetrieveRequest(
+        holding_id, package.version, package.profile, wrapper, metadata_only, target, overwrite
+    )
+
+
+def dip_path(door: Door, job_id: int) -> bytes:
+    with door.vault.catalog.reading() as tx:
+        request = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=RetrieveRequest)
+    assert door.settings.download.path
+    if request.target.startswith(b"/"):
+        return request.target
+    return os.fsencode(door.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
+
+
+def _exists(target: bytes) -> Conflict:
+    return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
+
+
+class Retrieve:
+    def __init__(self, door: Door) -> None:
+        self._door = door
+
+    def plan(self, lease: Lease) -> None:
+        request = lease.request(RetrieveRequest)
+        path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
+        planned = Tally()
+        for _, entry in build.members():
+            planned.count(entry)
+        with lease.transaction() as tx:
+            jobs.change(tx, lease.job_id, version=request.version)
+        lease.report(Tally(planned_files=planned.files, planned_size=planned.size))
+        try:
+            os.makedirs(parent(path), exist_ok=True)
+            write_file(
+                path, build.fill, str(lease.job_id), replace=request.overwrite or path != request.target
+            )
+        except OSError as error:
+            if is_full(error):
+                raise disk_full(path, show(path)) from error
+            if isinstance(error, FileExistsError) and os.path.lexists(path):
+                raise _exists(path) from error
+            raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
+        lease.complete(planned)
+
+    def finish(self, lease: Lease) -> None:
+        pass
+
+
+class _Build:
+    def __init__(self, door: Door, lease: Lease, request: RetrieveRequest) -> None:
+        from longhold.deposit.profiles import BY_NAME  # They load lxml, which a listing has no use for.
+
+        self._vault = door.vault
+        self._lease = lease
+        self._request = request
+        self._profile = BY_NAME[request.profile]
+        self._top = request.wrapper + b"/" if request.wrapper and self._profile.keeps_wrapper else b""
+
+    def members(self) -> Iterator[tuple[bytes, Entry]]:
+        request = self._request
+        for path, entry in assets.members(self._vault.catalog, request.holding_id, request.version):
+            if not request.metadata_only or (entry.has_content and not self._profile.is_content(path)):
+                yield self._top + path, entry
+
+    def fill(self, file: BinaryIO) -> None:
+        with closing(writer_for(self._request.target)(file)) as writer:
+            lost = sum(self._add(writer, page) for page in batched(self.members(), entries.PAGE))
+        if lost:
+            raise Damaged(f"no DIP was made, as no good copy is left of {count(lost, 'file')}")
+
+    def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:
+        """Returns how many files are lost."""
+        names, by_pack = {entry.path: name for name, entry in page}, defaultdict(list)
+        for name, entry in page:
+            if entry.has_content:
+                by_pack[entry.pack].append(entry)
+            else:
+                writer.add(name, entry, ())
+
+        def add(entry: Entry, chunks: Chunks) -> None:
+            writer.add(names[entry.path], entry, self._counted(chunks))
+
+        lost = [
+            Finding("failed", "damaged", names[entry.path], why)
+            for number, files in by_pack.items()
+            for entry, why in read_files(self._vault, number, sorted(files, key=attrgetter("offset")), add)
+        ]
+        if lost:
+            self._lease.report(Tally(), lost)
+        return len(lost)
+
+    def _counted(self, chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            self._lease.advance(size=len(chunk))
+            yield chunk
+        self._lease.advance(files=1)

@@ -1,0 +1,73 @@
+"""Scan a package's files for viruses. What was not scanned in full is never called clean."""
+
+import zipfile
+from collections import Counter
+
+from longhold.catalog.inventory import Member
+from longhold.config.settings import ScanSettings
+from longhold.deposit.clamd import Clamd
+from longhold.deposit.sip import Sip
+from longhold.model import Finding, Scan
+from longhold.names import count
+
+
+def scanner_of(settings: ScanSettings) -> Clamd | None:
+    return Clamd(settings.clamd, settings.timeout_seconds) if settings.clamd else None
+
+
+def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
+    """The outcome for the package, and how it came about. Raises `ScannerDown`."""
+    scanner = scanner_of(settings)
+    if scanner is None:
+        _not_scanned(sip, settings, None, "no virus scanner is set up (scan.clamd)")
+        return "not-scanned", "no virus scanner is set up"
+    version, outcomes = scanner.version(), Counter[Scan]()
+    for file in sip.inventory.files():
+        outcome, why = _scan_file(sip, scanner, file, settings.max_bytes)
+        outcomes[outcome] += 1
+        if outcome == "infected":
+            sip.findings.fail(
+                "infected", file.path, "the virus scanner has found something in it", "clean", why
+            )
+        elif outcome == "not-scanned":
+            _not_scanned(sip, settings, file.path, why)
+    if outcomes["clean"] and not scanner.admits_limits():
+        why = "clamd calls clean whatever exceeds its limits; set AlertExceedsMax yes in its configuration"
+        _not_scanned(sip, settings, None, why)
+        outcomes["not-scanned"] += outcomes.pop("clean")
+    worst: Scan = (
+        "infected" if outcomes["infected"] else "not-scanned" if outcomes["not-scanned"] else "clean"
+    )
+    parts = (f"{count(number, 'file')} {outcome.replace('-', ' ')}" for outcome, number in outcomes.items())
+    return worst, f"{version}: {', '.join(parts)}"
+
+
+def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan, str]:
+    over = f"over {limit:,} bytes (scan.max_bytes)"
+    if file.size > limit:
+        return "not-scanned", f"it has {over}"
+    outcome, why = scanner.scan(sip.chunks(file))
+    if outcome == "clean" and _largest_zip_member(sip, file) > limit:
+        return "not-scanned", f"it is a zip with a member of {over}"
+    return outcome, why
+
+
+def _largest_zip_member(sip: Sip, file: Member) -> int:
+    """clamd cuts such a member short at its MaxFileSize and says OK, whatever AlertExceedsMax says."""
+    if sip.read(file, 0, 4) != b"PK\x03\x04":
+        return 0
+    try:
+        with zipfile.ZipFile(sip.open(file)) as archive:
+            return max((member.file_size for member in archive.infolist()), default=0)
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return 0
+
+
+def _not_scanned(sip: Sip, settings: ScanSettings, path: bytes | None, why: str) -> None:
+    if settings.not_scanned == "refuse":
+        sip.findings.fail("not-scanned", path, f"not scanned, and scan.not_scanned refuses that: {why}")
+    else:
+        # With no scanner nobody expects a scan, so the exit code stays 0.
+        sip.findings.add(
+            Finding("skipped" if settings.clamd else "note", "not-scanned", path, f"not scanned: {why}")
+        )

@@ -1,0 +1,172 @@
+"""Watch the upload folders, and make one ticket for each package that is complete."""
+
+import logging
+import os
+import re
+import secrets
+import stat
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from longhold.catalog import leaders, tickets
+from longhold.catalog.columns import now
+from longhold.catalog.tickets import Notes
+from longhold.config.settings import UploadSettings
+from longhold.deposit import uploads
+from longhold.deposit.door import Door
+from longhold.deposit.tickets import DepositRequest, Upload, add_ticket
+from longhold.deposit.uploads import QUEUED
+from longhold.disk.cursor import Cursor
+from longhold.disk.openers import is_open_elsewhere
+from longhold.disk.reading import reason
+from longhold.names import show
+
+log = logging.getLogger(__name__)
+
+_ROLE = "scheduler"
+# What SFTP clients, rsync and browsers call a file until it is whole.
+_UNFINISHED = re.compile(
+    rb"\..*|lost\+found|.*\.(tmp|filepart|part|partial|crdownload)", re.IGNORECASE | re.DOTALL
+)
+_TOKEN = re.compile("[0-9a-f]{32}")
+
+
+class Scheduler:
+    def __init__(self, door: Door, user: str, group: str) -> None:
+        """`user` and `group` own what comes from a folder whose settings name nobody."""
+        self._door = door
+        self._catalog = door.vault.catalog
+        self._user = user
+        self._group = group
+        self._is_leader: bool | None = None
+        self._adopted: set[str] = set()  # The folders in which every moved package is known to have a ticket.
+        self._seen: dict[
+            bytes, tuple[bytes, float]
+        ] = {}  # Each upload's state, and since when it has had it.
+
+    def tick(self) -> bool:
+        """True while some upload has yet to prove that it is complete."""
+        if not self._lead():
+            return False
+        before, self._seen = self._seen, {}
+        for area in self._door.settings.uploads.values():
+            try:
+                self._watch(area, before)
+            except OSError as error:
+                log.warning("cannot watch %s: %s", show(area.path), reason(error))
+        return bool(self._seen)
+
+    def _lead(self) -> bool:
+        presence, term = self._door.queue.presence, timedelta(seconds=self._door.settings.jobs.lease_seconds)
+        with self._catalog.reading() as tx:
+            leader = leaders.get(tx, _ROLE)
+        is_leader = leader is not None and leader[0] == presence.name
+        if (
+            leader is None
+            or leader[1] < now() + term / 2 * is_leader
+            or presence.is_alive(leader[0]) is False
+        ):
+            with self._catalog.writing() as tx:
+                if is_leader := leaders.get(tx, _ROLE) == leader:
+                    leaders.appoint(tx, _ROLE, presence.name, now() + term)
+        if is_leader != self._is_leader:
+            folders = ", ".join(show(area.path) for area in self._door.settings.uploads.values())
+            log.info(
+                "%s", f"watching {folders}" if is_leader else "standing by, as another scheduler is at work"
+            )
+            self._is_leader, self._adopted = is_leader, set()
+        return is_leader
+
+    def _watch(self, area: UploadSettings, before: dict[bytes, tuple[bytes, float]]) -> None:
+        folder = os.fsencode(area.path)
+        os.makedirs(folder, exist_ok=True)
+        if area.path not in self._adopted:
+            self._adopt(area)
+            self._adopted.add(area.path)
+        for name in _oldest_first(folder):
+            path = folder + b"/" + name
+            state = uploads.state_of(path, self._door.own)
+            since = before[path][1] if before.get(path, (None,))[0] == state else time.monotonic()
+            is_quiet = (
+                path in before and time.monotonic() - since >= self._door.settings.deposit.quiet_seconds
+            )
+            if is_quiet and before[path][0] == state and not self._is_being_written(path):
+                self._claim(area, name)
+            else:
+                self._seen[path] = state, since
+
+    def _is_being_written(self, path: bytes) -> bool:
+        with Cursor() as cursor:
+            for found, status in uploads.walk(path, self._door.own):
+                if stat.S_ISREG(status.st_mode):
+                    with suppress(OSError):
+                        folder, name = cursor.locate(found)
+                        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+                        try:
+                            if is_open_elsewhere(descriptor, for_writing=True):
+                                return True
+                        finally:
+                            os.close(descriptor)
+        return False
+
+    def _claim(self, area: UploadSettings, name: bytes) -> None:
+        """The move comes first: only one scheduler can make it, and a crash cannot undo it."""
+        token, folder = secrets.token_hex(16), os.fsencode(area.path)
+        waiting = b"/".join((folder, QUEUED, token.encode()))
+        self._adopted.discard(area.path)
+        try:
+            for path in (folder + b"/" + QUEUED, waiting):
+                with suppress(FileExistsError), uploads.folder_of(path) as (above, own):
+                    os.mkdir(own, 0o700, dir_fd=above)
+            with uploads.folder_of(waiting + b"/" + name) as (inside, _):
+                os.rename(folder + b"/" + name, name, dst_dir_fd=inside)
+                os.fsync(inside)
+        except OSError as error:
+            uploads.remove_if_empty(waiting)
+            log.warning("cannot take %s in: %s", show(folder + b"/" + name), reason(error))
+            return
+        self._make_ticket(area, token, name)
+        self._adopted.add(area.path)
+
+    def _adopt(self, area: UploadSettings) -> None:
+        """Packages that were moved and never got their ticket, or whose ticket went with a lost catalog."""
+        queued = os.fsencode(area.path) + b"/" + QUEUED
+        for token in filter(_TOKEN.fullmatch, _names_in(queued)):
+            waiting = queued + b"/" + token.encode()
+            for name in [name for name in map(os.fsencode, _names_in(waiting)) if not name.startswith(b".")][
+                :1
+            ]:
+                self._make_ticket(area, token, name)
+            uploads.remove_if_empty(waiting)
+
+    def _make_ticket(self, area: UploadSettings, token: str, name: bytes) -> None:
+        upload = Upload(os.fsencode(area.path), os.fsencode(area.receipts), token)
+        request = DepositRequest(
+            name, area.owner or self._user, area.group or area.owner or self._group, upload=upload
+        )
+        place = b"/".join((upload.folder, QUEUED, token.encode(), name))
+        with self._catalog.writing() as tx:
+            if not tickets.has_token(tx, token):
+                log.info(
+                    "ticket %s: %s",
+                    add_ticket(tx, self._door.queue, "deposit", request, Notes(place)),
+                    show(name),
+                )
+
+
+def _oldest_first(folder: bytes) -> list[bytes]:
+    """So that a metadata update follows the package that it updates."""
+    found = []
+    with os.scandir(folder) as listing:
+        for item in listing:
+            if not _UNFINISHED.fullmatch(item.name):
+                with suppress(FileNotFoundError):
+                    found.append((item.stat(follow_symlinks=False).st_ctime_ns, item.name))
+    return [name for _, name in sorted(found)]
+
+
+def _names_in(path: bytes) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError), uploads.folder_of(path + b"/.") as (folder, _):
+        return os.listdir(folder)
+    return []

@@ -1,0 +1,59 @@
+"""Find AIPs by words, prefixes and fields."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from longhold.catalog import Catalog, Transaction, packages, words
+from longhold.catalog.words import Term
+from longhold.errors import UsageError
+from longhold.model import Package
+from longhold.words import field_name, words_of
+
+MAX_QUERY_LENGTH = 4096
+MAX_TERMS = 64
+
+_PART = re.compile(r'(?:([\w-]+):)?("[^"]*"|\S+)')
+
+
+class Result(NamedTuple):
+    identifier: str
+    package: Package  # The one with the AIP's newest metadata.
+
+
+def search(catalog: Catalog, query: str) -> Iterator[Result]:
+    if len(query) > MAX_QUERY_LENGTH:
+        raise UsageError(f"the query has {len(query):,} characters; the limit is {MAX_QUERY_LENGTH:,}")
+    with catalog.reading() as tx:
+        terms = list(dict.fromkeys(_terms(tx, query)))
+    if not terms:
+        raise UsageError("the query has no word to search for")
+    if len(terms) > MAX_TERMS:
+        raise UsageError(f"the query has {len(terms)} words; the limit is {MAX_TERMS}")
+    return _results(catalog, terms)
+
+
+def _terms(tx: Transaction, query: str) -> Iterator[Term]:
+    for part in _PART.finditer(query):
+        field, text = field_name(part[1] or ""), part[2]
+        if not field or not words.is_field(tx, field):
+            field, text = "", part[0]  # Identifiers have colons too.
+        for piece in text.strip('"').split():
+            found = words_of(piece)
+            for place, word in enumerate(found, 1):
+                yield Term(word, field or None, is_prefix=piece.endswith("*") and place == len(found))
+
+
+def _results(catalog: Catalog, terms: list[Term]) -> Iterator[Result]:
+    after = None
+    while True:
+        with catalog.reading() as tx:
+            page = words.matching(tx, terms, after)
+        for hit in page:
+            with catalog.reading() as tx:
+                package = packages.newest(tx, hit.holding_id, hit.aip)
+            if package:
+                yield Result(hit.identifier, package)
+        if len(page) < words.PAGE:
+            return
+        after = page[-1]

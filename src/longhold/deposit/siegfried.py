@@ -1,0 +1,25 @@
+"""Identify formats, in a process of its own: pygfried holds the interpreter's lock, which would stall leases.
+
+A line of input is a JSON list of paths. A line of output has the signature's version and their PRONOM ids.
+"""
+
+import json
+import os
+import signal
+import sys
+
+import pygfried
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for line in sys.stdin:
+        paths = json.loads(line)
+        result = pygfried.identify_many(paths, workers=min(len(os.sched_getaffinity(0)), 8))
+        found = {file["filename"]: file["matches"][0]["id"] for file in result["files"] if file["matches"]}
+        version = f"siegfried {result['siegfried']}, {result['identifiers'][0]['details']}"
+        print(json.dumps([version, [found.get(path, "UNKNOWN") for path in paths]]), flush=True)
+
+
+if __name__ == "__main__":
+    main()

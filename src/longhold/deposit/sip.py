@@ -1,0 +1,113 @@
+"""A package under examination. Its members share one spool file, so no name of theirs reaches the disk."""
+
+import io
+import os
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from longhold.catalog.inventory import Inventory, Member
+from longhold.deposit.findings import Findings
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.errors import LongholdError
+from longhold.names import as_bytes, as_text
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+Advance = Callable[[int, int], None]
+
+_LITTER = {b".DS_Store", b"Thumbs.db", b"desktop.ini"}
+_APPLE_DOUBLE = b"\x00\x05\x16\x07"
+
+
+class Sip:
+    def __init__(self, folder: Path, findings: Findings, advance: Advance, closer: ExitStack) -> None:
+        """`closer` gets all that must be closed when the work on the package ends."""
+        self.folder = folder
+        self.findings = findings
+        self.advance = advance
+        self.closer = closer
+        self.inventory = closer.enter_context(closing(Inventory(folder / "inventory")))
+        self.spool = closer.enter_context((folder / "spool").open("w+b", CHUNK_SIZE))
+        self.descriptors = {"spool": self.spool.fileno()}
+        self.wrapper = b""  # The folders around its root.
+
+    def file(self, path: bytes) -> Member | None:
+        member = self.inventory.get(path)
+        return None if member is None or member.is_directory else member
+
+    def find(self, *spellings: bytes) -> Member | None:
+        """The file of the first spelling that fits, or else the only one in another normal form."""
+        for path in spellings:
+            if member := self.file(path):
+                return member
+        forms = {
+            as_bytes(unicodedata.normalize(form, as_text(path)))
+            for path in spellings
+            for form in ("NFC", "NFD")
+        }
+        found = list(filter(None, map(self.file, forms.difference(spellings))))
+        if len(found) != 1:
+            return None
+        self.findings.note("normalised", found[0].path, "it is listed in another Unicode normal form")
+        return found[0]
+
+    def read(self, member: Member, start: int, size: int) -> bytes:
+        size = max(0, min(size, member.size - start))
+        data = os.pread(self.descriptors[member.source], size, member.position + start)
+        if len(data) != size:
+            raise changed()
+        return data
+
+    def chunks(self, member: Member) -> Iterator[bytes]:
+        for start in range(0, member.size, CHUNK_SIZE):
+            chunk = self.read(member, start, CHUNK_SIZE)
+            self.advance(0, len(chunk))
+            yield chunk
+        self.advance(1, 0)
+
+    def open(self, member: Member, start: int = 0) -> io.BufferedReader:
+        return io.BufferedReader(_MemberFile(self, member, start), 2**16)
+
+    def is_litter(self, member: Member) -> bool:
+        """What Finder and Explorer add to folders unasked."""
+        name = member.path.rpartition(b"/")[2]
+        return name in _LITTER or (name.startswith(b"._") and self.read(member, 0, 4) == _APPLE_DOUBLE)
+
+    def leave_out(self, path: bytes) -> None:
+        if self.inventory.remove(path):
+            self.findings.note(
+                "litter", path, "left out, as Finder or Explorer added it and nothing lists it"
+            )
+
+
+def changed() -> LongholdError:
+    return LongholdError("the package changed while it was read", "Deposit it when it is complete.")
+
+
+class _MemberFile(io.RawIOBase):
+    def __init__(self, sip: Sip, member: Member, start: int) -> None:
+        self._sip = sip
+        self._member = member
+        self._position = start
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._member.size)[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        self._sip.advance(0, 0)
+        view = memoryview(buffer)
+        data = self._sip.read(self._member, self._position, len(view))
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,62 @@
+"""Make and find tickets."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from longhold.catalog import Catalog, Transaction, tickets
+from longhold.catalog.tickets import Notes
+from longhold.errors import NotFound
+from longhold.jobs.queue import JobQueue
+from longhold.model import Ticket
+from longhold.names import as_bytes, is_control
+
+
+class Upload(Struct):
+    """Where a package came from, if the scheduler found it."""
+
+    folder: bytes
+    receipts: bytes
+    token: str
+
+
+class DepositRequest(Struct):
+    file_name: bytes
+    owner: str
+    group: str
+    identifier: str | None = None
+    upload: Upload | None = None
+
+
+def add_ticket(
+    tx: Transaction,
+    queue: JobQueue,
+    kind: str,
+    request: DepositRequest,
+    notes: Notes,
+    previous: int | None = None,
+) -> int:
+    """An upload is left to the loaders. Any other package is for this process, with its user's rights."""
+    upload, identifier = request.upload, request.identifier
+    job_id = queue.add(tx, kind, request.owner, identifier, request, for_roles=upload is not None)
+    token = upload.token if upload else None
+    tickets.add(tx, job_id, request.file_name, notes, identifier=identifier, token=token, previous=previous)
+    return job_id
+
+
+def get_ticket(catalog: Catalog, job_id: int) -> Ticket:
+    with catalog.reading() as tx:
+        if 0 < job_id < 2**63 and (ticket := tickets.get(tx, job_id)):
+            return ticket
+    raise NotFound(f"there is no ticket {job_id}")
+
+
+def find_tickets(catalog: Catalog, name: str) -> Iterator[Ticket]:
+    before = None
+    while True:
+        with catalog.reading() as tx:
+            page = tickets.page(tx, before, as_bytes(name), None if any(map(is_control, name)) else name)
+        yield from page
+        if len(page) < tickets.PAGE:
+            return
+        before = page[-1].job.id

@@ -1,0 +1,119 @@
+"""Packages in upload folders. Depositors can write there, so no link in one is ever followed."""
+
+import errno
+import hashlib
+import os
+import shutil
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from longhold.disk.cursor import Cursor
+from longhold.disk.writing import exists, sync_volume
+from longhold.model import Finding
+from longhold.names import parent, split
+from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk
+
+ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip", ".7z")
+# A package that has a ticket waits in QUEUED/TOKEN/, where a second upload of its name cannot replace it.
+QUEUED = b".queued"
+
+_STATE = struct.Struct("<QQqq")
+_SIGNED = 2**63 - 1
+_MAX_NAME = 255
+
+
+def container_ending(name: bytes) -> bytes | None:
+    return next((ending for ending in map(str.encode, ENDINGS) if name.lower().endswith(ending)), None)
+
+
+def fitting(start: bytes, name: bytes, end: bytes = b"") -> bytes:
+    """A file name of these parts. A `name` that is too long for that loses its beginning."""
+    return start + name[-(_MAX_NAME - len(start) - len(end)) :] + end
+
+
+def walk(path: bytes, own: OwnPlaces) -> Iterator[Found]:
+    return (found for found in Walk([path], Excludes([]), own) if not isinstance(found, Finding))
+
+
+def state_of(path: bytes, own: OwnPlaces) -> bytes:
+    """A digest that changes whenever the file, or anything in the folder, does."""
+    digest = hashlib.sha256()
+    for name, status in walk(path, own):
+        times = status.st_mtime_ns & _SIGNED, status.st_ctime_ns & _SIGNED
+        # A folder's own times also move when the archive's home lies in it.
+        facts = b"" if stat.S_ISDIR(status.st_mode) else _STATE.pack(status.st_ino, status.st_size, *times)
+        digest.update(name + b"\0" + facts)
+    return digest.digest()
+
+
+@contextmanager
+def folder_of(path: bytes) -> Iterator[tuple[int, bytes]]:
+    """A descriptor of the path's folder, and its name there."""
+    with Cursor() as cursor:
+        folder = cursor.open_directory(parent(path))
+    try:
+        yield folder, split(path)[1]
+    finally:
+        os.close(folder)
+
+
+def is_there(path: bytes) -> bool:
+    with suppress(FileNotFoundError, NotADirectoryError), folder_of(path) as (folder, name):
+        return exists(folder, name)
+    return False
+
+
+def move(source: bytes, target: bytes) -> None:
+    """To a name that is this package's alone. After a crash it may be repeated."""
+    if is_there(source) and not is_there(target):
+        with folder_of(source) as (old_folder, old), folder_of(target) as (new_folder, new):
+            try:
+                os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                _copy(b"/proc/self/fd/%d/%s" % (old_folder, old), target)
+            os.fsync(new_folder)
+    remove(source)
+
+
+def _copy(source: bytes, target: bytes) -> None:
+    unfinished = _beside(target, b"part")
+    remove(unfinished)
+    if stat.S_ISDIR(os.lstat(source).st_mode):
+        shutil.copytree(os.fsdecode(source), os.fsdecode(unfinished), symlinks=True, copy_function=_copy_file)
+    else:
+        _copy_file(os.fsdecode(source), os.fsdecode(unfinished))
+    sync_volume(parent(target))
+    os.rename(unfinished, target)
+
+
+def _copy_file(source: str, target: str) -> None:
+    mode = os.lstat(source).st_mode
+    if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+        shutil.copyfile(source, target, follow_symlinks=False)
+
+
+def remove(path: bytes) -> None:
+    """A folder first loses its name, so that a crash leaves no half of a package under it."""
+    with suppress(FileNotFoundError, NotADirectoryError), folder_of(path) as (folder, name):
+        doomed = split(_beside(path, b"gone"))[1]
+        if exists(folder, doomed):
+            shutil.rmtree(os.fsdecode(doomed), dir_fd=folder)
+        try:
+            os.unlink(name, dir_fd=folder)
+        except IsADirectoryError:
+            os.rename(name, doomed, src_dir_fd=folder, dst_dir_fd=folder)
+            shutil.rmtree(os.fsdecode(doomed), dir_fd=folder)
+
+
+def remove_if_empty(path: bytes) -> None:
+    with suppress(OSError), folder_of(path) as (folder, name):
+        os.rmdir(name, dir_fd=folder)
+
+
+def _beside(path: bytes, purpose: bytes) -> bytes:
+    folder, name = split(path)
+    return b"%s.%s.%s" % (folder, hashlib.sha256(name).hexdigest()[:24].encode(), purpose)

@@ -1,0 +1,50 @@
+"""Gather what is to be stored into packs."""
+
+from collections.abc import Iterable
+from typing import Generic, Protocol, TypeVar
+
+from longhold.config.settings import PackSettings
+
+_MAX_PATH_BYTES = 4 * 2**20
+
+
+class Packable(Protocol):
+    @property
+    def path(self) -> bytes: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def name_count(self) -> int: ...
+
+
+T = TypeVar("T", bound=Packable)
+
+
+class Batcher(Generic[T]):
+    def __init__(self, settings: PackSettings) -> None:
+        self._settings = settings
+        self._batch: list[T] = []
+        self._size = self._names = self._path_bytes = 0
+
+    def add(self, items: Iterable[T]) -> list[list[T]]:
+        """Returns the batches that became full."""
+        full = []
+        max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
+        for item in items:
+            # A directory or link is not worth a pack of its own, whatever follows it.
+            if self._size and item.size and self._size + item.size > max_bytes:
+                full += self.rest()
+            self._batch.append(item)
+            self._size += item.size
+            self._names += item.name_count
+            self._path_bytes += len(item.path)
+            if self._size >= max_bytes or self._names >= max_entries or self._path_bytes >= _MAX_PATH_BYTES:
+                full += self.rest()
+        return full
+
+    def rest(self) -> list[list[T]]:
+        batch, self._batch = self._batch, []
+        self._size = self._names = self._path_bytes = 0
+        return [batch] if batch else []

@@ -1,0 +1,1 @@
+"""Walking trees on disk and matching their paths, for either door."""

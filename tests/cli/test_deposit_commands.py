@@ -1,0 +1,81 @@
+import pytest
+
+from tests.support.packages import ID, mets_xml, read, uof, write
+
+
+def test_a_librarians_afternoon(longhold, home):
+    write("atlas.zip", uof())
+    assert longhold("deposit", "atlas.zip", "--check").out.startswith(
+        f"Valid: atlas.zip would be taken as '{ID}'"
+    )
+    done = longhold("deposit", "atlas.zip").out
+    assert done.startswith(f"Done: stored atlas.zip, 4 files (5.8 kB), as AIP 1 of '{ID}'")
+    assert done.endswith("NOT scanned for viruses; schemas used: none. (ticket 2)\n")
+    assert "already stored" in longhold("deposit", "atlas.zip").out
+    assert (
+        "new metadata of AIP 1"
+        in longhold("deposit", write("new.zip", {"mets.xml": mets_xml(title="Neue Wege")})).out
+    )
+    assert longhold("search", "title:neue wege").out.splitlines()[1].split() == [
+        ID,
+        "1",
+        "uof",
+        "Neue",
+        "Wege",
+    ]
+    assert "Version 2: new metadata for AIP 1 (uof, from new.zip)" in longhold("asset", ID).out
+    assert longhold("status", "atlas.zip").out.startswith(f"Ticket 3: deposit '{ID}' from atlas.zip")
+    assert len(longhold("status", ID, "--all").out.splitlines()) == 5
+    assert "package/content/atlas.pdf" in longhold("ls", ID).out
+    assert "dip.zip" in longhold("retrieve", ID, "--target", "dip.zip").out
+    assert read("dip.zip") == uof(title="Neue Wege")
+    assert not (home / "error").exists()
+
+
+def test_some_good_and_some_bad_packages_are_done_in_part(longhold):
+    write("good.zip", uof())
+    write("bad.zip", uof() | {"content/empty": b"x"})
+    result = longhold("deposit", "bad.zip", "good.zip", code=3)
+    assert "failed: content/empty: its size is not that in mets.xml (expected 0, found 1)" in result.err
+    assert "ticket 1 for bad.zip failed" in result.err
+    longhold("deposit", "bad.zip", "--check", code=1)
+    tickets = longhold("deposit", "bad.zip", "good.zip", "--json", code=3).json["tickets"]
+    assert [(one["file_name"], one["state"], len(one["findings"])) for one in tickets] == [
+        ("bad.zip", "error", 3),
+        ("good.zip", "done", 1),
+    ]
+
+
+def test_the_other_commands_answer_in_json(longhold, corpora):
+    def json(*arguments):
+        return longhold(*arguments, "--json").json
+
+    assert len(json("schemas", "add", *corpora.glob("schemas/*"))["schemas"]) == 2
+    assert json("types", "add", "fmt/95", "-d", "PDF/A")["types"] == [
+        {"id": "fmt/95", "description": "PDF/A"}
+    ]
+    assert json("types", "rm", "fmt/95")["types"] == []
+    json("deposit", write("atlas.zip", uof()))
+    assert json("status", ID)["schemas"] == ["mets.xsd", "xlink.xsd"]
+    assert json("search", "karto*")["results"][0]["identifier"] == ID
+    assert len(json("asset", ID)["packages"][0]["events"]) == 6
+    assert json("retrieve", ID, "--target=dip.tar")["path"].endswith("/dip.tar")
+    assert json("run", "purger", "--once") == {"roles": ["purger"]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["deposit", "a.zip", "b.zip", "--id=x"], 2, "only one"),
+        (["deposit", "typo.zip"], 1, "no such file"),
+        (["retrieve", ID[:-1], "--target=a.zip"], 1, f"Did you mean '{ID}'?"),
+        (["retrieve", ID, "--target=a.rar"], 2, "must end in .zip or .tar"),
+        (["retrieve", ID, "--target=a.zip", "--aip=2"], 1, "has no AIP 2"),
+        (["retrieve", ID, "--target=../a.zip", "--queue"], 2, "only a file's name"),
+        (["run", "lodaer"], 2, "The roles are"),
+        (["status", "typo.zip"], 1, "no job or ticket"),
+    ],
+)
+def test_mistakes_get_a_cause_and_an_exit_code(longhold, arguments, code, message):
+    longhold("deposit", write("atlas.zip", uof()))
+    assert message in longhold(*arguments, code=code).err

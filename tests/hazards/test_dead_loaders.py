@@ -1,0 +1,124 @@
+"""A loader's process is killed in each step, with the store up and with it down."""
+
+import os
+import signal
+
+import pytest
+
+from longhold import Archive
+from longhold.errors import Conflict
+from longhold.jobs.lease import Lease
+from tests.support import promises, trees
+from tests.support.crashes import in_child
+from tests.support.faults import SMALL_PACKS, Gate, on, packs_in
+from tests.support.packages import ID, read, retrieved, running, uof, write
+from tests.support.waiting import wait_for
+
+STEPS = ["unpack", "virus_scan", "validate", "checksum", "identify", "store_aip", "update_data_management"]
+
+
+def load_until(home, moment):
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def begin_step(lease, name, real=Lease.begin_step):
+        real(lease, name)
+        if name == moment != "store_aip":
+            die()
+
+    Lease.begin_step = begin_step
+    os.environ["LONGHOLD_DEPOSIT_IDENTIFY"] = str(moment == "identify").lower()
+    wrap = {"store_aip": on("written", die), "past the commit": on("write", die, "records/")}.get(moment)
+    Archive(home, wrap_store=wrap).run(["loader"], once=True)
+
+
+def kill_a_loader(home, moment):
+    assert in_child(load_until, home, moment) == -signal.SIGKILL
+
+
+@pytest.fixture
+def archive(open_archive, home, tree):
+    """Ticket 2 is queued."""
+    archive = open_archive(SMALL_PACKS + "[jobs]\nmax_retries = 1")
+    archive.put(tree / "notes.txt")
+    write(home / "upload/sip.zip", uof())
+    archive.run(["scheduler"], once=True)
+    return archive
+
+
+def check_taken_in(archive, home):
+    assert retrieved(archive) == uof()
+    assert [(identifier, package.version) for identifier, package in archive.search("strassen")] == [(ID, 1)]
+    assert trees.files_in(home / "upload") == {}
+    assert os.listdir(home / "work") == ["presence"]
+    promises.check_sound(archive)
+
+
+@pytest.mark.parametrize("store", ["up", "down"])
+@pytest.mark.parametrize("step", STEPS)
+def test_the_purger_rolls_back_and_queues_the_package_again(archive, home, step, store):
+    kill_a_loader(home, step)
+    assert len(packs_in(home / "store")) == {"store_aip": 2, "update_data_management": 3}.get(step, 1)
+    archive.run(["loader"], once=True)
+    assert (archive.job(2).state, (home / "work/ticket-2").exists()) == ("running", True)
+    if store == "down":
+        (home / "store").rename(home / "unmounted")
+        with running(archive, "purger"):
+            if step == "update_data_management":
+                assert "to delete the AIP" in wait_for(lambda: archive.job(2).waiting_for)
+            else:
+                wait_for(lambda: archive.job(2).state == "fatal")
+                assert ("warning" in [one.name for one in archive.steps(2)]) == (step == "store_aip")
+        (home / "unmounted").rename(home / "store")
+    with running(archive, "purger"):
+        wait_for(lambda: archive.job(2).state == "fatal" and len(packs_in(home / "store")) == 1)
+    assert f"died in {step}" in archive.job(2).error
+    assert (archive.ticket(2).next, archive.ticket(3).previous, archive.job(3).state) == (3, 2, "queued")
+    assert (list(archive.search("strassen")), os.listdir(home / "work")) == ([], ["presence"])
+    with pytest.raises(Conflict, match="went on as ticket 3"):
+        archive.retry(2)
+    archive.run(["loader"], once=True)
+    assert archive.job(3).state == "done"
+    check_taken_in(archive, home)
+
+
+@pytest.mark.parametrize("store", ["up", "down"])
+def test_past_the_commit_point_the_purger_finishes_the_ingest(archive, home, store):
+    kill_a_loader(home, "past the commit")
+    if store == "down":
+        (home / "store").rename(home / "unmounted")
+        with running(archive, "purger"):
+            wait_for(lambda: "take the records" in (archive.job(2).waiting_for or ""))
+        assert len(trees.files_in(home / "upload")) == 1
+        (home / "unmounted").rename(home / "store")
+    with running(archive, "purger"):
+        wait_for(lambda: (home / "receipts/sip.zip.2.json").exists())
+    assert [(job.id, job.state) for job in archive.jobs()] == [(2, "done"), (1, "done")]
+    check_taken_in(archive, home)
+
+
+def test_a_package_that_keeps_killing_loaders_ends_in_the_error_area(archive, home):
+    for _ in range(2):
+        kill_a_loader(home, "validate")
+        archive.run(["purger"], once=True)
+    assert [job.state for job in archive.jobs()] == ["fatal", "fatal", "done"]
+    assert read(home / "error/3-sip.zip") == uof()
+    assert "not queued again" in (home / "error/3-sip.zip.report.txt").read_text()
+    assert archive.retry(3).state == "done"
+    check_taken_in(archive, home)
+
+
+def test_a_live_loader_is_left_alone_and_one_that_is_shut_down_hands_its_ticket_back(
+    archive, open_archive, home
+):
+    gate = Gate()
+    with running(open_archive(wrap_store=on("written", gate)), "loader") as stop:
+        gate.wait()
+        archive.run(["purger"], once=True)
+        assert (archive.job(2).state, len(packs_in(home / "store"))) == ("running", 2)
+        stop.set()
+        gate.open()
+    assert len(packs_in(home / "store")) == 1
+    archive.run(["loader"], once=True)
+    assert archive.job(2).state == "done"
+    check_taken_in(archive, home)
