@@ -10,6 +10,8 @@ MAX_FIELD_LENGTH = 64
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
+# Accents, soft hyphens and joiners.
+_UNSEEN = ("Mn", "Mc", "Me", "Cf")
 # Chinese and Japanese have no blanks, so each of their characters is a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
@@ -18,7 +20,7 @@ _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 def words_of(text: str) -> list[bytes]:
     if not text.isascii():
         apart = unicodedata.normalize("NFKD", text).casefold()
-        text = "".join(char for char in apart if unicodedata.category(char)[0] != "M" and char != "\xad")
+        text = "".join(char for char in apart if unicodedata.category(char) not in _UNSEEN)
     return [word.encode()[:MAX_WORD_BYTES] for word in _WORD.findall(text.lower().translate(_PLAIN_LETTERS))]
 
 

@@ -137,6 +137,12 @@ def test_search(archive, query, is_found):
     assert found(archive, query) == [(ID, 1)] * is_found
 
 
+def test_invisible_characters_stay_in_the_description_and_do_not_hide_a_word(archive):
+    title = "Land\u00adkarte \U0001f469\u200d\U0001f52c"
+    archive.deposit(update(title=title))
+    assert [package.description["title"] for _, package in archive.search("landkarte")] == [[title]]
+
+
 def test_search_in_bags_and_other_scripts(archive):
     info = "External-Identifier: bag-1\nSource-Organization: Łódź\n  Ørsted 東京大学\n"
     archive.deposit(write("bag.zip", bag({"a": b"1"}, info=info)))

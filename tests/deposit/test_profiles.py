@@ -154,6 +154,8 @@ def test_every_version_of_bagit(archive, version):
         ("Icon\r", "Icon%0D"),
         ("a\nb", "a%0Ab"),
         ("100%", "100%25"),
+        ("a", "a  "),
+        ("a ", "a "),
         ("file%0A1", "file%0A1"),
         ("Th\udce9se", "Th\udce9se"),
     ],

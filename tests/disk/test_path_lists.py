@@ -11,7 +11,8 @@ def read(content):
 
 
 @pytest.mark.parametrize(
-    "content", [b"a b\nc\n", b"a b\r\nc", b"a b\rc\r", b"\xef\xbb\xbfa b\n\n  \nc\n\n", b"a b\0c\0"]
+    "content",
+    [b"a b\nc\n", b"a b\r\nc", b"a b\rc\r", b"\xef\xbb\xbfa b\n\n  \nc\n\n", b"a b\0c\0", b" a b \nc\t\n"],
 )
 def test_lists_read_the_same_however_they_were_saved(content):
     assert read(content) == [b"a b", b"c"]
@@ -34,3 +35,8 @@ def test_a_list_of_many_chunks_loses_no_path():
 def test_what_is_no_list_of_paths_is_refused(content, cause):
     with pytest.raises(UsageError, match=cause):
         read(content)
+
+
+def test_blanks_at_the_end_of_a_line_stay_if_the_file_has_them(tmp_path):
+    (tmp_path / "a ").touch()
+    assert read(b"a \n") == [b"a "]

@@ -12,7 +12,8 @@ Source = Literal["container", "spool", "aip"]
 
 _FLUSH_AT = 5000
 _TABLES = """
-PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
+PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF;
+PRAGMA cache_size = -32000;
 CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
 CREATE TABLE claims (path BLOB, manifest BLOB, algorithm, digest, format, media_type);
 """

@@ -56,7 +56,12 @@ def open_engine(file: Path) -> Engine:
         if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             with _alone_in(file.parent):  # SQLite does not wait for this switch.
                 connection.execute("PRAGMA journal_mode = WAL")
-        for pragma in ("synchronous = FULL", "foreign_keys = ON", "journal_size_limit = 16777216"):
+        for pragma in (
+            "synchronous = FULL",
+            "foreign_keys = ON",
+            "journal_size_limit = 16777216",
+            "cache_size = -16000",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

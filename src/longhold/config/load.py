@@ -102,8 +102,11 @@ def _convert(values: dict[str, Any], source: str) -> Settings:
         place = place.removeprefix("key in ").removeprefix("$").removeprefix(".").replace("[...]", ".NAME")
         if unknown := re.fullmatch("Object contains unknown field (.*)", problem, re.DOTALL):
             raise _unknown_key(f"{place}.{unknown[1]}".lstrip("."), source) from error
-        problem = problem.removeprefix("Object ")
-        raise SettingsError(f"{source}: {place}: {problem[0].lower()}{show(problem[1:])}") from error
+        problem = problem.removeprefix("Object ").replace("Invalid enum value", "Unknown value")
+        raise SettingsError(
+            f"{source}: {place}: {problem[0].lower()}{show(problem[1:])}",
+            "docs/settings.md lists what each key takes.",
+        ) from error
 
 
 def _unknown_key(key: str, source: str) -> SettingsError:

@@ -63,11 +63,11 @@ class Sip:
         return data
 
     def chunks(self, member: Member) -> Iterator[bytes]:
+        self.advance(1, 0)
         for start in range(0, member.size, CHUNK_SIZE):
             chunk = self.read(member, start, CHUNK_SIZE)
             self.advance(0, len(chunk))
             yield chunk
-        self.advance(1, 0)
 
     def open(self, member: Member, start: int = 0) -> io.BufferedReader:
         return io.BufferedReader(_MemberFile(self, member, start), 2**16)

@@ -1,6 +1,7 @@
 """Read a list of paths: one a line as editors save it, or ended by NULs as `find -print0` writes it."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from io import BufferedIOBase
 
@@ -20,5 +21,10 @@ def read_path_list(stream: BufferedIOBase) -> Iterator[bytes]:
         whole, rest = rest[:cut], rest[cut:]
         if len(rest) >= MAX_PATH_LENGTH:
             raise UsageError("the list of paths has a line of over 1 MiB", "Is it the right file?")
-        yield from filter(bytes.strip, whole.split(b"\0") if b"\0" in ends else whole.splitlines())
+        yield from filter(None, whole.split(b"\0") if b"\0" in ends else map(_as_meant, whole.splitlines()))
         rest += more
+
+
+def _as_meant(line: bytes) -> bytes:
+    """Blanks around a line are part of the path only if there is such a file."""
+    return line if line != line.strip() and os.path.lexists(line) else line.strip()

@@ -4,7 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import tarfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +21,13 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"BZh": ("tar.bz2", bz2.open),
     b"\xfd7zXZ\0": ("tar.xz", lzma.open),
 }
+_BLOCK = tarfile.BLOCKSIZE
+# Type 0, octal numbers, and no prefix to the name.
+_ORDINARY = re.compile(
+    rb"(?P<name>.{100})(?P<mode>[0-7]{7})\0.{16}(?P<size>[0-7]{11})\0(?P<mtime>[0-7]{11})\0"
+    rb"(?P<sum>[0-7]{6})\0 0.{188}\0.{166}",
+    re.DOTALL,
+)
 _MAX_HEADER = 16 * 2**20
 _MAX_PADDING = 64 * 2**20
 
@@ -38,8 +47,36 @@ def unpack(intake: Intake, descriptor: int, start: bytes) -> str:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps them all.
             _take(intake, tar, member, is_plain=not decompress)
+            if not tar.pax_headers:
+                tar.offset = _take_ordinary(intake, stream, tar.offset, is_plain=not decompress)
         _check_end(kind, tar, stream)
     return kind
+
+
+def _take_ordinary(intake: Intake, stream: io.BufferedReader, offset: int, is_plain: bool) -> int:
+    """Take regular files with one plain header each, faster than `tarfile`. Returns where they end."""
+    while True:
+        stream.seek(offset)
+        header = stream.peek(_BLOCK)[:_BLOCK]
+        if not (fields := _ORDINARY.fullmatch(header)):
+            return offset
+        name = fields["name"].partition(b"\0")[0]
+        # Started at 0, the low half of ADLER32 is the sum of the bytes; ASCII keeps it below the modulus.
+        total = zlib.adler32(header[:148] + b" " * 8 + header[156:], 0) & 0xFFFF
+        if not header.isascii() or total != int(fields["sum"], 8) or name.endswith(b"/"):
+            return offset
+        size, facts = int(fields["size"], 8), (int(fields["mode"], 8), int(fields["mtime"], 8))
+        if is_plain:
+            intake.in_place(name, size, *facts, offset + _BLOCK)
+        else:
+            stream.seek(offset + _BLOCK)
+            intake.file(
+                name,
+                size,
+                *facts,
+                (stream.read(min(CHUNK_SIZE, size - at)) for at in range(0, size, CHUNK_SIZE)),
+            )
+        offset += _BLOCK + size + -size % _BLOCK
 
 
 def _take(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, is_plain: bool) -> None:
@@ -63,7 +100,7 @@ def _take(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, is_plai
 
 def _check_end(kind: str, tar: tarfile.TarFile, stream: io.BufferedReader) -> None:
     """`tarfile` takes a cut or damaged header for the end, and would lose the members after it."""
-    if stream.tell() != tar.offset + tarfile.BLOCKSIZE:
+    if stream.tell() != tar.offset + _BLOCK:
         raise damaged(kind, "no end-of-archive mark")
     stream.seek(tar.offset)
     while chunk := stream.read(CHUNK_SIZE):

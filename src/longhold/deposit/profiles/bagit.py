@@ -202,6 +202,8 @@ class _Reading:
             )
         if written.startswith(b"data\\"):
             forms.insert(0, written.replace(b"\\", b"/"))
+        if written.endswith((b" ", b"\t")):
+            forms.append(written.rstrip())
         return [posixpath.normpath(form) for form in forms]
 
     def _check_complete(self, manifests: list[bytes]) -> None:

@@ -9,7 +9,7 @@ from longhold.catalog.inventory import Member
 from longhold.catalog.spill import Spill
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element, XmlReader
-from longhold.names import show
+from longhold.names import is_control
 from longhold.words import field_name
 
 # All of it goes into one record, and into every page of search results.
@@ -34,9 +34,9 @@ class Inspection:
     def describe(self, name: str, text: str | None) -> None:
         if text and (text := " ".join(text.split())) and self._room > 0:
             kept = text[: self._room]
-            self.description.setdefault(field_name(name) or "text", []).append(
-                kept if kept.isprintable() else show(kept)
-            )
+            if not kept.isprintable():
+                kept = "".join("\ufffd" if is_control(char) else char for char in kept)
+            self.description.setdefault(field_name(name) or "text", []).append(kept)
             self._room -= len(text) + _COST_OF_A_VALUE
             if self._room <= 0:
                 self.sip.findings.note(

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 
 from longhold.catalog.inventory import Member
@@ -74,7 +75,7 @@ class _Reading:
                     if file and not Eark().is_content(file.path) and file.path.endswith(b"/METS.xml"):
                         self._queue(file)
             elif part.tag == f"{mets.NS}mptr":
-                self._pointer(document, _paths(document, part.get(mets.HREF, "")))
+                self._pointer(document, list(_paths(document, part.get(mets.HREF, ""))))
             else:
                 mets.describe(self._inspection, part)
                 for reference in part.iterchildren(f"{mets.NS}mdRef"):
@@ -111,5 +112,5 @@ class _Reading:
                     )
 
 
-def _paths(document: Member, href: str) -> list[bytes]:
+def _paths(document: Member, href: str) -> Iterator[bytes]:
     return mets.spellings(href.strip(), (split(document.path)[0],), literal_first=False)

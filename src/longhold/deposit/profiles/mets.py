@@ -70,7 +70,7 @@ def hrefs_of(inspection: Inspection, document: Member, file: Element) -> list[st
     return hrefs
 
 
-def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> list[bytes]:
+def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> Iterator[bytes]:
     """The paths that a reference may mean. Producers disagree on whether, and how, it is percent-encoded."""
     scheme = _FILE_SCHEME.match(href)
     literal = href[scheme.end() if scheme else 0 :].encode()
@@ -81,23 +81,24 @@ def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> lis
             *([literal, *decoded] if literal_first else [*decoded, literal]),
             literal.replace(b"\\", b"/"),
         ]
-    return [posixpath.normpath(folder + form) for folder in folders for form in forms]
+    return (posixpath.normpath(folder + form) for folder in folders for form in forms)
 
 
 def claim(
     inspection: Inspection,
     document: Member,
     reference: Element,
-    paths: list[bytes],
+    paths: Iterator[bytes],
     format_id: str | None = None,
 ) -> Member | None:
     """Hold a `file` or `mdRef` against the package. Returns the file that it means."""
     sip, source = inspection.sip, document.path
-    member = sip.find(*paths)
+    likeliest = next(paths)
+    member = sip.file(likeliest) or sip.find(likeliest, *paths)
     if member is None:
         where = "the archived AIP" if inspection.is_update else "the package"
         sip.findings.fail(
-            "missing", paths[0], f"{show(source)} lists it, but {where} lacks it", "a file", "none"
+            "missing", likeliest, f"{show(source)} lists it, but {where} lacks it", "a file", "none"
         )
         return None
     size, kind, digest = reference.get("SIZE"), reference.get("CHECKSUMTYPE"), reference.get("CHECKSUM")
