@@ -2,16 +2,18 @@
 
 import os
 import signal
+from contextlib import ExitStack
 
 import pytest
 
 from longhold import Archive
+from longhold.deposit.workarea import WorkArea
 from longhold.errors import Conflict
 from longhold.jobs.lease import Lease
 from tests.support import promises, trees
 from tests.support.crashes import in_child
 from tests.support.faults import SMALL_PACKS, Gate, on, packs_in
-from tests.support.packages import ID, read, retrieved, running, uof, write
+from tests.support.packages import ID, mets_xml, read, retrieved, running, uof, write
 from tests.support.waiting import wait_for
 
 STEPS = ["unpack", "virus_scan", "validate", "checksum", "identify", "store_aip", "update_data_management"]
@@ -122,3 +124,27 @@ def test_a_live_loader_is_left_alone_and_one_that_is_shut_down_hands_its_ticket_
     archive.run(["loader"], once=True)
     assert archive.job(2).state == "done"
     check_taken_in(archive, home)
+
+
+def test_a_loader_does_not_stand_waiting_for_an_asset_that_a_dead_one_holds(archive, home, monkeypatch):
+    kill_a_loader(home, "checksum")
+    write(home / "upload/again.zip", uof())
+    archive.run(["scheduler"], once=True)
+    monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "600")
+    with Archive(home) as other:
+        other.run(["loader"], once=True)
+    assert archive.job(3).waiting_for == "job 2, which is writing to this asset"
+
+
+def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open_archive, home):
+    write(home / "upload/update.zip", {"mets.xml": mets_xml(title="Atlas of rivers")})
+    archive.run(["scheduler"], once=True)
+    held = ExitStack()
+    held.enter_context(WorkArea(str(home / "work")).locked(2))
+    with held, running(open_archive(), "loader"):
+        wait_for(lambda: archive.job(2).state == "running")
+        with running(archive, "loader"):
+            assert "ticket 2, which came first" in wait_for(lambda: archive.job(3).waiting_for)
+            held.close()
+            wait_for(lambda: archive.job(3).ended)
+    assert [archive.ticket(number).outcome for number in (2, 3)] == ["stored", "updated"]

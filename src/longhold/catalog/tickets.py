@@ -61,6 +61,16 @@ def has_token(tx: Connection, token: str) -> bool:
     return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
 
 
+def earlier_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
+    """An older ticket from an upload folder that has not ended, and has this identifier or none yet."""
+    query = select(tickets.c.job_id).join(schema.jobs).where(schema.jobs.c.state.in_(ACTIVE_STATES))
+    may_match = tickets.c.identifier.is_(None) | (tickets.c.identifier == identifier)
+    found: int | None = tx.scalar(
+        query.where(tickets.c.job_id < job_id, tickets.c.token.is_not(None), may_match).limit(1)
+    )
+    return found
+
+
 def unsettled(tx: Connection, only: int | None = None) -> list[int]:
     """The tickets that have ended and still await their receipt or the removal of their upload."""
     query = select(tickets.c.job_id).join(schema.jobs).where(tickets.c.settled.is_(False))

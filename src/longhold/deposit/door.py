@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from longhold.care.labels import label_lock
 from longhold.care.vault import Vault
+from longhold.catalog import tickets
 from longhold.config.settings import Settings
 from longhold.deposit.workarea import WorkArea
-from longhold.jobs.lease import Lease
+from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.queue import JobQueue
 from longhold.trees.walk import OwnPlaces
 
@@ -32,9 +34,28 @@ class Door:
                 if folder:
                     yield folder
                     return
-            pause(lease)
+            _pause(lease)
+
+    def take_turn(self, lease: Lease, identifier: str) -> None:
+        """Giving the task back wastes the work so far, so it stays while the job before it is at work."""
+        lock = label_lock(identifier)
+        while True:
+            try:
+                return self.queue.take_lock(lease, lock, "is writing to this asset")
+            except Wait as wait:
+                if self.queue.is_lock_idle(lock):
+                    raise Wait(str(wait), self.settings.deposit.hold_seconds) from None
+            _pause(lease)
+
+    def let_earlier_uploads_pass(self, lease: Lease, identifier: str) -> None:
+        """A metadata update must not overtake the package that it updates."""
+        with self.vault.catalog.reading() as tx:
+            earlier = tickets.earlier_upload(tx, lease.job_id, identifier)
+        if earlier:
+            reason = f"ticket {earlier}, which came first and may be for the same asset"
+            raise Wait(reason, self.settings.deposit.hold_seconds)
 
 
-def pause(lease: Lease) -> None:
+def _pause(lease: Lease) -> None:
     lease.advance()
     time.sleep(_POLL_SECONDS)

@@ -9,14 +9,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from longhold.care import identity
-from longhold.care.labels import label_lock
 from longhold.catalog import Transaction, jobs, packages, registry, tickets
 from longhold.catalog.columns import now
 from longhold.catalog.inventory import Member
 from longhold.catalog.tickets import Notes
 from longhold.deposit import assets, containers, uploads
 from longhold.deposit.aip import AipWriter, is_stored_already
-from longhold.deposit.door import Door, pause
+from longhold.deposit.door import Door
 from longhold.deposit.findings import Fault, Findings, quoted
 from longhold.deposit.fixity import check_fixity
 from longhold.deposit.formats import Identifier, refuse_unknown_types
@@ -31,7 +30,7 @@ from longhold.deposit.tickets import DepositRequest
 from longhold.deposit.xml import XmlReader
 from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import Conflict, UsageError
-from longhold.jobs.lease import Lease, Wait
+from longhold.jobs.lease import Lease
 from longhold.model import Event, Holding, Package, Tally
 from longhold.names import as_text, check_text, count
 from longhold.pack.layout import new_id
@@ -164,12 +163,8 @@ class Loading:
             raise Fault("identifier", None, str(error)) from error
         self._name = name
         self._save_notes()
-        while self._lease.task.kind == "deposit":
-            try:
-                self._door.queue.take_lock(self._lease, label_lock(name), "is writing to this asset")
-                break
-            except Wait:  # Giving the task back would waste the work so far, and the other job is at work.
-                pause(self._lease)
+        if self._lease.task.kind == "deposit":
+            self._door.take_turn(self._lease, name)
         try:
             with self._catalog.reading() as tx:
                 self._asset = assets.writable(tx, name, self._request.owner, self._request.group)
@@ -177,6 +172,8 @@ class Loading:
             raise Fault("identifier", None, str(conflict)) from conflict
 
     def _adopt_content(self, name: str) -> None:
+        if self._request.upload:
+            self._door.let_earlier_uploads_pass(self._lease, name)
         self._take_name(name)
         asset = self._asset
         with self._catalog.reading() as tx:

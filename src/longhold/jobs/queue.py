@@ -83,6 +83,12 @@ class JobQueue:
                 raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
             jobs.change(tx, lease.job_id, lock_name=name)
 
+    def is_lock_idle(self, name: str) -> bool:
+        """Whether a job holds the lock that no living worker has in hand."""
+        with self.catalog.reading() as tx:
+            holder = jobs.lock_holder(tx, name)
+            return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.abandoned(tx, holder))
+
     def notice_interrupted(self) -> None:
         """End the jobs whose process has gone, which frees their locks and reserved keys."""
         with self.catalog.reading() as tx:
