@@ -8,9 +8,13 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from longhold import Archive  # noqa: E402
+from longhold.config.variables import KOALA  # noqa: E402
 from tests.support import trees  # noqa: E402
+from tests.support.backends import ThroughWorkers, is_cluster  # noqa: E402
 from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
+
+pytest_plugins = ["tests.support.backends"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -33,7 +37,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path):
     """No test sees the settings, or the default home, of whoever runs it."""
-    for name in [name for name in os.environ if name.startswith("LONGHOLD_")]:
+    for name in [name for name in os.environ if name.startswith("LONGHOLD_") or name in KOALA]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
     monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0")
@@ -68,7 +72,7 @@ def open_archive(home):
         if settings is not None:
             home.mkdir(exist_ok=True)
             (home / "longhold.toml").write_text(settings)
-        opened.append(Archive(home, wrap_store=wrap_store))
+        opened.append((ThroughWorkers if is_cluster() else Archive)(home, wrap_store=wrap_store))
         return opened[-1]
 
     yield open_archive

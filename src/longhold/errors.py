@@ -74,6 +74,36 @@ class CatalogError(LongholdError):
     code = "catalog"
 
 
+class CatalogUnavailable(CatalogError, TryAgain):
+    """The database server is down, or has dropped the connection."""
+
+    code = "catalog-unavailable"
+
+
+class BrokerError(LongholdError):
+    """RabbitMQ does not fit the settings, and trying again would not help."""
+
+    code = "broker"
+
+
+class SharedWithNlds(BrokerError):
+    """NLDS uses the same queues."""
+
+    code = "shared-with-nlds"
+
+
+class BrokerUnavailable(TryAgain):
+    """RabbitMQ is down, or has dropped the connection."""
+
+    code = "broker-unavailable"
+
+
+class RedisUnavailable(TryAgain):
+    """Redis is down, or refuses the sign-in."""
+
+    code = "redis-unavailable"
+
+
 class CatalogDamaged(CatalogError):
     """The catalog's file is corrupt."""
 

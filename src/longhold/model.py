@@ -1,9 +1,9 @@
 """The things that an archive holds and does, as plain values."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import astuple
 
 # "hardlink" is a further name of a file. "gone" occurs only in pack indexes, where it ends an entry.
@@ -23,6 +23,13 @@ ACTIVE_STATES = ("queued", "running")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
 # A package is taken whole or not at all, so these jobs are never partial.
 TICKET_KINDS = ("deposit", "check")
+_ROLES = {"deposit": "loader", "retrieve": "retriever", "put": "transfer-put", "get": "transfer-get"}
+_ROLES_OF_STEPS = {("deposit", "recover"): "purger", ("put", "plan"): "index"}
+
+
+def role_of(kind: str, step: str) -> str | None:
+    """None for the jobs that only a command runs."""
+    return _ROLES_OF_STEPS.get((kind, step), _ROLES.get(kind))
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -218,3 +225,45 @@ class Ticket(Struct, frozen=True):
     schemas: list[str]
     outcome: Literal["stored", "updated", "duplicate"] | None
     aip: int | None
+
+
+class Pause(Struct, frozen=True):
+    what: str  # "ingest" or "retrieval"
+    reason: str
+    since: datetime
+
+
+class Heartbeat(Struct, frozen=True):
+    """One role of one running process."""
+
+    role: str
+    host: str
+    pid: int
+    started: datetime
+    job_id: int | None  # What it has in hand.
+    step: str | None
+
+
+class Workload(Struct, frozen=True):
+    """The tasks of one role."""
+
+    waiting: int
+    done: int  # Since the board was last emptied.
+
+
+class LogLine(Struct, frozen=True, kw_only=True):
+    """A log record as it travels. The names are those that a log format uses."""
+
+    msg: str
+    role: str
+    host: str
+    exc_text: str
+    name: str
+    levelno: int
+    created: Annotated[float, Meta(ge=0, le=2**34)]
+    process: int
+    threadName: str
+    module: str
+    filename: str
+    funcName: str
+    lineno: int

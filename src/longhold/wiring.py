@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,12 +18,24 @@ from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.care.verify import Verify
 from longhold.catalog import Catalog, journal
+from longhold.catalog.tasks import Due
 from longhold.config.settings import Settings
+from longhold.control.board import Board, TableBoard
+from longhold.control.pauses import Pauses
+from longhold.control.workers import Workers
 from longhold.deposit.door import Door
 from longhold.deposit.retrieve import Retrieve
 from longhold.deposit.settling import settle_ended
 from longhold.deposit.workarea import WorkArea
-from longhold.errors import CatalogMismatch, Interrupted, JobFailed, LongholdError, NotFound, StoreUnavailable
+from longhold.errors import (
+    CatalogMismatch,
+    Interrupted,
+    JobFailed,
+    LongholdError,
+    NotFound,
+    StoreUnavailable,
+    require_extra,
+)
 from longhold.jobs.crew import Crew, Progress, work_until_ended
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
@@ -34,6 +47,9 @@ from longhold.nearline.put import Put
 from longhold.stores import open_store
 from longhold.stores.base import Store
 from longhold.trees.walk import OwnPlaces
+
+if TYPE_CHECKING:
+    from longhold.jobs.dispatch import Dispatch
 
 # -P keeps the working directory, which is the user's data, off the import path.
 _HELPER = (sys.executable, "-P", "-m", "longhold.helper")
@@ -61,7 +77,8 @@ class Parts:
     ) -> None:
         self.home = home
         self.settings = settings
-        self.catalog = Catalog(settings.catalog.url, home)
+        self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
+        self.catalog.announce = self._announce
         stores = {name: open_store(name, store) for name, store in settings.stores.items()}
         if wrap_store:
             stores = {name: wrap_store(store) for name, store in stores.items()}
@@ -70,26 +87,55 @@ class Parts:
         self.own = OwnPlaces(
             home, [Path(store.path) for store in settings.stores.values()], [*self.catalog.files, work.root]
         )
-        self.queue = JobQueue(self.catalog, Presence(home), settings.jobs)
-        self.put = Put(self.vault, self.queue, settings.packs, self.own)
+        self.queue = JobQueue(self.catalog, Presence(home), settings)
+        self.put = Put(self.vault, self.queue, settings, self.own)
         self.door = Door(self.vault, self.queue, settings, self.own, work)
         self.worker = self.new_worker(threading.Event())
+        self.handlers: dict[str, Handler] = {
+            "put": self.put,
+            "get": Get(self.vault, settings.get),
+            "verify": Verify(self.vault),
+            "migrate": Migrate(self.vault, self.queue),
+            "retrieve": Retrieve(self.door),
+        }
         self._closer = ExitStack()
+
+    @cached_property
+    def board(self) -> Board:
+        if not self.settings.redis.url:
+            return TableBoard(self.catalog)
+        require_extra("redis", "redis")
+        from longhold.control.redis_board import RedisBoard
+
+        return self._closer.enter_context(closing(RedisBoard(self.settings.redis.url)))
+
+    @cached_property
+    def dispatch(self) -> "Dispatch | None":
+        if not self.settings.broker.url:
+            return None
+        from longhold.jobs.dispatch import Dispatch
+
+        dispatch = Dispatch(self.settings)
+        self._closer.callback(dispatch.publisher.close)
+        return dispatch
+
+    @property
+    def pauses(self) -> Pauses:
+        return Pauses(self.catalog, self.board)
+
+    @property
+    def workers(self) -> Workers:
+        return Workers(self.catalog, self.board)
 
     def new_worker(self, stop: threading.Event) -> Worker:
         return Worker(self.queue, self._handler, lambda: sweep(self.vault), stop)
 
     def _handler(self, kind: str) -> Handler:
-        if kind in TICKET_KINDS:
-            return self._ingest
-        handlers: dict[str, Handler] = {
-            "put": self.put,
-            "get": Get(self.vault),
-            "verify": Verify(self.vault),
-            "migrate": Migrate(self.vault, self.queue),
-            "retrieve": Retrieve(self.door),
-        }
-        return handlers[kind]
+        return self._ingest if kind in TICKET_KINDS else self.handlers[kind]
+
+    def _announce(self, due: list[Due]) -> None:
+        if self.dispatch:
+            self.dispatch.announce(due)
 
     @cached_property
     def _ingest(self) -> Handler:
@@ -154,13 +200,19 @@ class Parts:
             raise
         if job.kind in TICKET_KINDS:
             settle_ended(self.door, job.id)
-        if job.state in ("done", "partial"):
-            return job
-        sweep(self.vault)
-        raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
+        if job.state not in ("done", "partial"):
+            sweep(self.vault)
+        return succeeded(job)
 
     def close(self) -> None:
         self._closer.close()
-        vars(self).pop("_ingest", None)
+        for name in ("_ingest", "board", "dispatch"):
+            vars(self).pop(name, None)
         self.catalog.close()
         self.queue.presence.close()
+
+
+def succeeded(job: Job) -> Job:
+    if job.state not in ("done", "partial"):
+        raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
+    return job

@@ -1,13 +1,14 @@
 """The catalog against a plain model of the rules in docs/format.md."""
 
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longhold.catalog import entries, sqlite
+from longhold.catalog import Catalog, entries
 from longhold.catalog.apply_entries import apply_entries
-from longhold.catalog.upgrade import upgrade
+from longhold.config.settings import CatalogSettings
 from longhold.model import Entry
 from longhold.names import is_within
 
@@ -28,11 +29,16 @@ def apply_to_model(shown, path, kind, pack):
         shown[path] = kind, pack
 
 
+@pytest.fixture
+def catalog(backend, home):
+    with closing(Catalog(CatalogSettings(url=backend and backend.url), home)) as catalog:
+        yield catalog
+
+
 @given(st.lists(changes, max_size=14), st.integers(1, 3))
-def test_every_version_shows_what_the_rules_say_at_any_page_size(history, page):
+def test_every_version_shows_what_the_rules_say_at_any_page_size(catalog, history, page):
     versions = {1: {}}
-    with sqlite.in_memory() as tx:
-        upgrade(tx)
+    with catalog.writing() as tx:
         for pack, (path, kind, starts_version) in enumerate(history):
             if starts_version:
                 versions[len(versions) + 1] = dict(versions[len(versions)])
@@ -45,3 +51,4 @@ def test_every_version_shows_what_the_rules_say_at_any_page_size(history, page):
                     (path, *rest) for path, rest in shown.items() if is_within(path, top) and path != top
                 ]
                 assert sorted((entry.path, entry.kind, entry.pack) for entry in found) == sorted(expected)
+        tx.rollback()

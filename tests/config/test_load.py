@@ -1,6 +1,6 @@
 import pytest
 
-from longhold.config.load import find_home, load_settings
+from longhold.config.load import find_home, load_configuration
 from longhold.errors import SettingsError
 from tests.support.faults import TWO_STORES
 
@@ -9,13 +9,13 @@ from tests.support.faults import TWO_STORES
 def load(tmp_path):
     def load(content, **variables):
         (tmp_path / "longhold.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_settings(tmp_path, None, variables)
+        return load_configuration(tmp_path, None, variables).settings
 
     return load
 
 
 def test_with_no_file_there_is_one_store_in_the_home(tmp_path):
-    settings = load_settings(tmp_path, None, {})
+    settings = load_configuration(tmp_path, None, {}).settings
     assert {name: store.path for name, store in settings.stores.items()} == {"disk": str(tmp_path / "store")}
     assert settings.policy.copies == ["disk"]
 
@@ -75,4 +75,4 @@ def test_a_wrong_variable_is_named(load):
 
 def test_a_file_that_was_asked_for_must_exist(tmp_path):
     with pytest.raises(SettingsError, match="No such file"):
-        load_settings(tmp_path, "typo.toml", {})
+        load_configuration(tmp_path, "typo.toml", {})

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from longhold.catalog import Catalog, tasks
+from longhold.catalog import Catalog, schema, tasks
 from longhold.catalog.columns import now
-from longhold.config.settings import JobSettings
+from longhold.config.settings import CatalogSettings, JobSettings, Settings
 from longhold.errors import Conflict, LongholdError, TryAgain
 from longhold.jobs.crew import work_until_ended
 from longhold.jobs.lease import Wait
@@ -14,14 +14,19 @@ from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Worker
 from longhold.model import Finding, Tally
+from tests.support.backends import on_every_backend
 from tests.support.faults import failing
 from tests.support.waiting import wait_for
 
+pytestmark = on_every_backend
+
 
 @pytest.fixture
-def queue(home):
-    with closing(Catalog(None, home)) as catalog, closing(Presence(home)) as presence:
-        yield JobQueue(catalog, presence, JobSettings(max_retries=2, retry_delays=[0], lease_seconds=2))
+def queue(home, backend):
+    settings = Settings(jobs=JobSettings(max_retries=2, retry_delays=[0], lease_seconds=8))
+    catalog = Catalog(CatalogSettings(url=backend and backend.url), home)
+    with closing(catalog), closing(Presence(home)) as presence:
+        yield JobQueue(catalog, presence, settings)
 
 
 def worker_for(queue, work, payloads=(1,)):
@@ -95,7 +100,7 @@ def test_a_task_whose_lease_ran_out_is_taken_over_and_the_first_worker_cannot_co
     def stall(lease):
         def is_taken_over():
             with queue.catalog.writing() as tx:
-                tasks.renew(tx, lease.task, now(), 0, 0)
+                tx.execute(schema.tasks.update().values(due=now()))
             return worker_for(queue, lambda second: second.complete(Tally(files=1))).run_next(lease.job_id)
 
         wait_for(is_taken_over)

@@ -1,8 +1,12 @@
 """Small stores that misbehave, and damage done to a store from outside."""
 
+import os
 import threading
+from contextlib import closing
 from pathlib import Path
 
+from longhold.catalog import Catalog, schema
+from longhold.config.settings import CatalogSettings
 from longhold.stores.wrapper import StoreWrapper
 from tests.support.waiting import PATIENCE
 
@@ -141,3 +145,7 @@ def rot(store, content):
 def lose_catalog(home):
     for file in Path(home).glob("catalog.db*"):
         file.unlink()
+    if url := os.environ.get("LONGHOLD_CATALOG_URL"):
+        with closing(Catalog(CatalogSettings(url=url), home)) as catalog, catalog.writing() as tx:
+            for table in reversed(schema.metadata.sorted_tables):
+                tx.execute(table.update().values(id=None) if table is schema.archive else table.delete())

@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import bagit
 
 from longhold import Archive
 from tests.support import trees
+from tests.support.backends import URLS
 from tests.support.faults import packs_in, records_in
 
 
@@ -64,7 +67,9 @@ def _of_asset(archive, holding):
 def check_store_is_enough(archive):
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(archive.home / "store", Path(scratch, "store"))
-        with Archive(scratch) as rebuilt:
+        with mock.patch.dict(os.environ, dict.fromkeys(URLS, "")):
+            rebuilt = Archive(scratch)
+        with rebuilt:
             assert rebuilt.rebuild().findings == []
             assert contents(rebuilt) == contents(archive)
 

@@ -38,7 +38,8 @@ class Migrate:
             source = self._vault.stores[copy.store]
             if copy.store != name and self._copy(lease, stored, source, self._vault.stores[name]):
                 return
-        reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; `longhold verify` tells more"
+        advice = "`longhold verify` names the files; a put to a new label stores afresh those still on disk"
+        reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; {advice}"
         lease.complete(Tally(), [Finding("failed", "no-copy", None, reason)])
 
     def _copy(self, lease: Lease, stored: StoredPack, source: Store, target: Store) -> bool:
@@ -63,7 +64,7 @@ class Migrate:
                 raise TryAgain(reason)
             advice = "remove that file and migrate again to replace it"
             findings.append(Finding("failed", "bad-copy", None, f"{reason}; {advice}"))
-        with lease.completing(Tally(packs=1, size=pack.size), findings) as tx:
+        with lease.completing(Tally() if findings else Tally(packs=1, size=pack.size), findings) as tx:
             packs.set_copy(tx, stored.number, copy, verified=now())
         return True
 

@@ -46,10 +46,14 @@ class Rebuilt(Struct):
 def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None) -> Rebuilt:
     result = Rebuilt()
     archive_id, stores = _sources(vault, result)
-    if not _keep_catalog(vault, archive_id, stores) and (kept := vault.catalog.set_aside()):
-        result.replaced_catalog = str(kept)
+    if not _keep_catalog(vault, archive_id, stores):
+        if kept := vault.catalog.set_aside():
+            result.replaced_catalog = str(kept)
+        elif not force:
+            hint = "Check the settings. `longhold rebuild --force` replaces it, and keeps no copy."
+            raise Conflict(f"{vault.catalog.title} is another archive's, so nothing was changed", hint)
     # One transaction: others see the old catalog or the new one, and a crash changes nothing.
-    with vault.catalog.writing() as tx:
+    with vault.catalog.writing(patient=True) as tx:
         if job := jobs.any_at_work(tx):
             raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
         known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0

@@ -67,6 +67,8 @@ def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionH
         reservations.add(tx, pack.store.name, pack.key, lease.task.token)
     try:
         yield pack
+        if not lease.completed:
+            lease.confirm()
     except LeaseLost:
         # The sweep may have passed before the write ended. On any other fault the commit may have
         # gone through after all, so the sweep, which asks the catalog, decides.

@@ -7,6 +7,7 @@ from sqlalchemy import VARBINARY, BigInteger, Dialect, Integer, LargeBinary, Str
 from sqlalchemy.types import TypeEngine
 
 _MYSQL = ("mysql", "mariadb")
+_COLLATIONS = {"postgresql": "C", "mysql": "utf8mb4_0900_bin", "mariadb": "utf8mb4_nopad_bin"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -15,12 +16,22 @@ Id = BigInteger().with_variant(Integer(), "sqlite")
 Blob = LargeBinary().with_variant(LargeBinary(2**32 - 1), *_MYSQL)
 
 
+class _Text(TypeDecorator[str]):
+    impl = String
+    cache_ok = True
+
+    def __init__(self, length: int) -> None:
+        super().__init__(length)
+        self.length = length
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[str]:
+        # With utf8mb4_bin, MySQL and MariaDB would take "a " for "a".
+        name = "mariadb" if getattr(dialect, "is_mariadb", False) else dialect.name
+        return String(self.length, collation=_COLLATIONS.get(name))
+
+
 def text(length: int) -> TypeEngine[str]:
-    return (
-        String(length)
-        .with_variant(String(length, collation="utf8mb4_bin"), *_MYSQL)
-        .with_variant(String(length, collation="C"), "postgresql")
-    )
+    return _Text(length)
 
 
 def short_bytes(length: int) -> TypeEngine[bytes]:

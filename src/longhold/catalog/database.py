@@ -2,47 +2,60 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, create_engine, make_url, select
+from sqlalchemy import Connection, Engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from longhold.catalog import schema, sqlite
-from longhold.catalog.upgrade import is_current, upgrade
-from longhold.errors import CatalogError, LongholdError, SettingsError, require_extra
+from longhold.catalog import schema, sqlite, tasks
+from longhold.catalog.mysql import MySQL
+from longhold.catalog.postgresql import PostgreSQL
+from longhold.catalog.server import Server
+from longhold.catalog.upgrade import check_revision, revision_of, upgrade
+from longhold.config.settings import CatalogSettings
+from longhold.errors import CatalogUnavailable, LongholdError, SettingsError, require_extra
+from longhold.names import show
 
-_DRIVERS = {
-    "postgresql": ("psycopg", "postgresql"),
-    "mysql": ("pymysql", "mysql"),
-    "mariadb": ("pymysql", "mysql"),
+_SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
+    "postgresql": PostgreSQL,
+    "postgres": PostgreSQL,
+    "mysql": MySQL,
+    "mariadb": MySQL,
 }
+_MAX_CLOCK_GAP = 5
 
+log = logging.getLogger(__name__)
 # The pool logs a traceback when Ctrl-C lands inside it. Real faults reach the caller as exceptions.
 logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
 
 
 class Catalog:
-    """Opens on first use. Reading a catalog that does not exist finds an empty one and makes nothing."""
+    """Opens on first use. Reading a SQLite file that does not exist finds it empty, and makes nothing."""
 
-    def __init__(self, url: str | None, home: Path) -> None:
+    def __init__(self, settings: CatalogSettings, home: Path, lease_seconds: float = 60) -> None:
         try:
-            self._url = make_url(url or "sqlite://")
+            url = make_url(settings.url or "sqlite://")
         except (ArgumentError, ValueError):
             raise SettingsError("catalog.url is not a database URL") from None  # It may hold a password.
         self.file: Path | None = None
-        backend = self._url.get_backend_name()
-        if backend == "sqlite":
-            self.file = home / (self._url.database or "catalog.db")
-        elif backend in _DRIVERS:
-            driver, extra = _DRIVERS[backend]
-            require_extra(driver, extra)
-            self._url = self._url.set(drivername=f"{backend}+{driver}")
+        self._server: Server | None = None
+        if url.get_backend_name() == "sqlite":
+            self.file = home / (url.database or "catalog.db")
+            self.title = f"the catalog {show(str(self.file))}"
         else:
-            raise SettingsError(
-                "catalog.url must begin with sqlite://, postgresql://, mysql:// or mariadb://"
-            )
+            self._server = _SERVERS[url.get_backend_name()](url, settings, lease_seconds)
+            self.title = self._server.title
+            require_extra(self._server.driver, self._server.extra)
+        # Called after each commit that has made tasks due for the roles.
+        self.announce: Callable[[list[tasks.Due]], None] = lambda _: None
+        # An outage is sat out once the server has been seen up, or from the start by a worker.
+        self.sits_out_outages = False
+        self.stop = threading.Event()  # Ends that wait.
+        self._settings = settings
         self._engine: Engine | None = None
         self._opening = threading.Lock()
 
@@ -52,37 +65,61 @@ class Catalog:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """Keep it short: long lists are read page by page."""
+        """A snapshot. Keep it short: long lists are read page by page."""
         if self._engine is None and self.file and not sqlite.exists(self.file):
             with sqlite.in_memory() as connection:
                 upgrade(connection)
                 yield connection
             return
-        with self._errors(), self._open().connect() as connection:
-            if self.file:
-                connection.exec_driver_sql("BEGIN")
+        with self._errors(), self._begin((self._server or sqlite).begin_reading) as connection:
             yield connection
+            if self._server:
+                connection.commit()  # After a rollback, psycopg would prepare its statements afresh.
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """Writers take turns, so what one reads stays true until it commits. A commit is durable."""
-        with self._errors(), self._open().connect() as connection:
-            if self.file:
-                sqlite.begin_writing(connection)
-            else:
-                connection.execute(select(schema.archive).with_for_update())
+    def writing(self, patient: bool = False) -> Iterator[Connection]:
+        """Writers take turns, so what one reads stays true until it commits. A commit is durable.
+
+        A server cuts off a writer that is silent for a whole lease, unless that is `patient`.
+        """
+        with self._errors(), self._begin(partial(self._lock, patient=patient)) as connection:
+            due = tasks.collect_due(connection)
             yield connection
             try:
                 connection.commit()
             except BaseException:
                 connection.invalidate()  # It would go back to the pool with the write lock held.
                 raise
+        if due:
+            self.announce(due)
+
+    def upgrade(self) -> str | None:
+        """Returns the revision that it had."""
+        engine = self._new_engine()
+        try:
+            with self._errors(), engine.connect() as connection:
+                return self._upgrade(connection)
+        finally:
+            engine.dispose()
 
     def check(self) -> None:
         """Raise `CatalogDamaged` if any page of the file is corrupt."""
         if self.file:
             with self.reading() as connection:
                 sqlite.check(connection, self.file)
+
+    def faults(self) -> list[tuple[str, str]]:
+        """What is wrong with the server's set-up, and how to mend it."""
+        if not self._server:
+            return []
+        with self.reading() as connection:
+            found = list(self._server.faults(connection))
+            gap = abs(self._server.clock(connection) - time.time())
+        if gap > _MAX_CLOCK_GAP:
+            found.append(
+                (f"its clock is {gap:.0f} s off this machine's", "Leases need NTP on every machine.")
+            )
+        return found
 
     def set_aside(self) -> Path | None:
         """Keep the file under another name, so that the next write starts a new catalog."""
@@ -94,29 +131,71 @@ class Catalog:
             self._engine.dispose()
             self._engine = None
 
+    def _lock(self, connection: Connection, patient: bool) -> None:
+        if self._server:
+            revision: str | None = self._server.begin_writing(connection, patient)
+        else:
+            sqlite.begin_writing(connection)
+            revision = connection.exec_driver_sql(f"SELECT version_num FROM {schema.VERSION_TABLE}").scalar()
+        check_revision(revision)  # A later longhold may have migrated it under this process.
+
+    def _begin(self, begin: Callable[[Connection], None]) -> Connection:
+        # The first try again is free: a connection from the pool may simply have gone stale.
+        tries, delays = -1, self._settings.retry_delays
+        while True:
+            try:
+                with self._errors():
+                    return self._connect(begin)
+            except CatalogUnavailable as outage:
+                if not self.sits_out_outages or tries >= self._settings.max_retries:
+                    raise
+                if tries == 0:
+                    log.warning("%s; trying again", outage)
+                if tries >= 0 and self.stop.wait(delays[min(tries, len(delays) - 1)]):
+                    raise
+                tries += 1
+
+    def _connect(self, begin: Callable[[Connection], None]) -> Connection:
+        connection = self._open().connect()
+        try:
+            begin(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
     def _open(self) -> Engine:
         with self._opening:
             if self._engine is None:
-                engine = (
-                    sqlite.open_engine(self.file)
-                    if self.file
-                    else create_engine(self._url, hide_parameters=True, isolation_level="READ COMMITTED")
-                )
+                engine = self._new_engine()
                 try:
-                    self._bring_up_to_date(engine)
+                    self._prepare(engine)
                 except BaseException:
                     engine.dispose()
                     raise
-                self._engine = engine
+                self._engine, self.sits_out_outages = engine, True
             return self._engine
 
-    def _bring_up_to_date(self, engine: Engine) -> None:
+    def _new_engine(self) -> Engine:
+        engine = self._server.open_engine() if self._server else sqlite.open_engine(self.files[0])
+        if self._settings.echo:
+            event.listen(engine, "before_cursor_execute", _echo)
+        return engine
+
+    def _prepare(self, engine: Engine) -> None:
+        """Others may be at work on a server, so only `longhold catalog upgrade` migrates one."""
         with engine.connect() as connection:
-            if not is_current(connection):
-                if self.file:
-                    sqlite.begin_writing(connection)
-                upgrade(connection)
-                connection.commit()
+            revision = revision_of(connection)
+            if revision is None or (self.file and revision < schema.REVISION):
+                self._upgrade(connection)
+            else:
+                check_revision(revision)
+
+    def _upgrade(self, connection: Connection) -> str | None:
+        with (self._server or sqlite).changing_schema(connection):
+            revision = upgrade(connection)
+            connection.commit()
+        return revision
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -126,7 +205,8 @@ class Catalog:
             raise self._explain(error) from error
 
     def _explain(self, error: DBAPIError) -> LongholdError:
-        if self.file:
-            return sqlite.explain(error.orig, self.file)
-        place = self._url.set(query={}).render_as_string(hide_password=True)
-        return CatalogError(f"the catalog at {place} failed: {str(error.orig).splitlines()[0]}")
+        return self._server.explain(error) if self._server else sqlite.explain(error.orig, self.files[0])
+
+
+def _echo(_: Connection, __: object, statement: str, *___: object) -> None:
+    log.info("%s", " ".join(statement.split()))

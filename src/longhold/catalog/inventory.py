@@ -23,6 +23,14 @@ _UNDER = "path > CAST({0} || '/' AS BLOB) AND path < CAST({0} || '0' AS BLOB)"
 CannotWrite = sqlite3.OperationalError
 
 
+def is_full(error: CannotWrite) -> bool:
+    return error.sqlite_errorcode & 0xFF in (
+        sqlite3.SQLITE_FULL,
+        sqlite3.SQLITE_IOERR,
+        sqlite3.SQLITE_CANTOPEN,
+    )
+
+
 class Member(NamedTuple):
     path: bytes  # From the package's root, with no slash at either end.
     is_directory: bool

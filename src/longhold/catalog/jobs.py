@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
 from longhold.catalog.columns import now
 from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
@@ -15,6 +15,8 @@ from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobSta
 PAGE = 1000
 
 _SUMMARY = select(*(column for column in jobs.c if column.name not in ("request", "context")))
+_CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
+_TALLY = select(jobs.c.tally).where(jobs.c.id == bindparam("job"))
 
 
 class Runner(NamedTuple):
@@ -32,7 +34,7 @@ def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes
 
 
 def change(tx: Connection, job_id: int, **values: Any) -> None:
-    tx.execute(update(jobs).where(jobs.c.id == job_id).values({"seen": now(), **values}))
+    tx.execute(_CHANGE, {"job": job_id, "seen": now(), **values})
 
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
@@ -113,7 +115,7 @@ def lock_holder(tx: Connection, name: str) -> int | None:
 def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
     if found:
         tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(one)} for one in found])
-    so_far = tx.execute(select(jobs.c.tally).where(jobs.c.id == job_id)).scalar_one()
+    so_far = tx.execute(_TALLY, {"job": job_id}).scalar_one()
     total = msgspec.json.decode(so_far, type=Tally) + tally
     for finding in found:
         total.count_finding(finding)

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -234,6 +234,10 @@ tasks = _table(
     Column("waiting_for", Prose),
     _required("files_done", BigInteger),
     _required("size_done", BigInteger),
+    # The role that is to run it, unless a command runs the job, and its place in that role's order.
+    Column("role", text(32)),
+    Column("turn", BigInteger, nullable=False, server_default="0"),
+    Index("longhold_tasks_turn", "role", "turn", "job_id"),
     Index("longhold_tasks_job", "job_id", "id"),
     Index("longhold_tasks_token", "token", unique=True),
 )
@@ -272,6 +276,16 @@ tickets = _table(
 
 # Who holds a role that only one process may have, and until when.
 leaders = _table("leaders", _key("role", text(32)), _required("worker", text(255)), _required("until", Time))
+
+pauses = _table(
+    "pauses",
+    _key("role", text(32)),
+    _required("what", text(32)),
+    _required("reason", text(64)),
+    _required("since", Time),
+)
+
+board = _table("board", _key("name", text(255)), _required("value", Blob), Column("expires", Time))
 
 file_types = _table("file_types", _key("id", text(255)), _required("description", text(255)))
 

@@ -83,6 +83,16 @@ def in_memory() -> Iterator[Connection]:
         yield connection
 
 
+def begin_reading(connection: Connection) -> None:
+    connection.exec_driver_sql("BEGIN")
+
+
+@contextmanager
+def changing_schema(connection: Connection) -> Iterator[None]:
+    begin_writing(connection)
+    yield
+
+
 def begin_writing(connection: Connection) -> None:
     """Wait for the write lock in short turns, since Ctrl-C is not heard while SQLite waits."""
     deadline = time.monotonic() + _PATIENCE_SECONDS

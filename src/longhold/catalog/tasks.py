@@ -1,14 +1,23 @@
-"""Tasks and their leases. A lease is a random token in the task's row; clearing it revokes the lease."""
+"""Tasks and their leases. A lease is a random token in the task's row; clearing it revokes the lease.
+
+Tasks are taken in the order of their `turn`. Those that close a job come first, then those that open one.
+The work tasks of a job take one turn each, starting at the turn that their role has reached, so jobs
+share the workers evenly, however large they are.
+"""
 
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, insert, select, update
 
 from longhold.catalog.columns import now
 from longhold.catalog.schema import jobs, payloads, tasks
+from longhold.model import role_of
 
+_CLOSING, _OPENING, _FIRST_WORK = range(3)
 _UNCLAIMED = {"token": None, "worker": None, "files_done": 0, "size_done": 0}
 
 
@@ -17,81 +26,140 @@ class Task(NamedTuple):
     job_id: int
     kind: str
     step: str
+    role: str | None  # None if a command runs the job itself.
     token: str
     worker: str
     due: datetime
     failures: int
+    waiting_for: str | None
+
+
+class Due(NamedTuple):
+    task_id: int
+    job_id: int
+    role: str
+    step: str
 
 
 class Queued(NamedTuple):
-    """The tasks that a role takes: some steps of the jobs of one kind that no command runs itself."""
+    """The tasks that are left to a role."""
 
-    kind: str
-    steps: tuple[str, ...]
+    role: str
+    closing_only: bool = False
 
 
 # One job, by its id, or the tasks of a role.
 Scope = int | Queued
 
+# These run for every task, so they are built once.
 _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in Task._fields)).join_from(
     tasks, jobs
 )
+_IS_DUE = tasks.c.token.is_(None) & (tasks.c.due <= bindparam("now"))
+_HELD = tasks.c.token == bindparam("held")
+_CLAIM = update(tasks).where(tasks.c.id == bindparam("task"))
+_CHANGE_HELD = update(tasks).where(_HELD)
+_FIND_HELD = select(tasks.c.id).where(_HELD)
+_REMOVE_HELD = delete(tasks).where(_HELD)
+_PAYLOAD = select(payloads.c.body).where(payloads.c.task_id == bindparam("task"))
+_NEWEST = (
+    select(tasks.c.id, tasks.c.turn).where(tasks.c.job_id == bindparam("job")).order_by(tasks.c.id.desc())
+)
+_LAST = _NEWEST.limit(1)
 
 
-def add(tx: Connection, job_id: int, step: str, payload: bytes = b"") -> None:
-    row = {"job_id": job_id, "step": step, "due": now(), "failures": 0, **_UNCLAIMED}
-    key = tx.execute(insert(tasks), row).inserted_primary_key
-    assert key
-    tx.execute(insert(payloads), {"task_id": key[0], "body": payload})
+def collect_due(tx: Connection) -> list[Due]:
+    """A list that gets the tasks which this transaction makes due for a role."""
+    due: list[Due] = []
+    tx.info["due"] = due
+    return due
+
+
+def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)) -> None:
+    if not bodies:
+        return
+    kind, runner = tx.execute(select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == job_id)).one()
+    role = None if runner else role_of(kind, step)
+    first = {"plan": _OPENING, "work": None}.get(step, _CLOSING)
+    first = _next_turn(tx, job_id, role) if first is None else first
+    row = {"job_id": job_id, "step": step, "role": role, "due": now(), "failures": 0, **_UNCLAIMED}
+    tx.execute(insert(tasks), [{**row, "turn": first + place} for place in range(len(bodies))])
+    ids = sorted(tx.scalars(_NEWEST.limit(len(bodies)), {"job": job_id}))
+    tx.execute(
+        insert(payloads), [{"task_id": one, "body": body} for one, body in zip(ids, bodies, strict=True)]
+    )
+    if role:
+        tx.info["due"] += [Due(task_id, job_id, role, step) for task_id in ids]
+
+
+def _next_turn(tx: Connection, job_id: int, role: str | None) -> int:
+    last = tx.execute(_LAST, {"job": job_id}).first()
+    waiting = select(tasks.c.turn).where(tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_DUE)
+    reached = tx.scalar(waiting.order_by(tasks.c.turn).limit(1), {"now": now()}) if role else None
+    return max(_FIRST_WORK, reached or 0, last.turn + 1 if last else 0)
 
 
 def _within(scope: Scope) -> ColumnElement[bool]:
     if isinstance(scope, int):
         return tasks.c.job_id == scope
-    return (jobs.c.kind == scope.kind) & jobs.c.runner.is_(None) & tasks.c.step.in_(scope.steps)
+    own = tasks.c.role == scope.role
+    return own & (tasks.c.turn == _CLOSING) if scope.closing_only else own
 
 
-def next_due(tx: Connection, scope: Scope) -> Task | None:
-    query = _TASKS.where(_within(scope), tasks.c.token.is_(None), tasks.c.due <= now())
-    row = tx.execute(query.order_by(tasks.c.job_id, tasks.c.id).limit(1)).first()
-    return Task(*row) if row else None
+@cache
+def _due_for(scope: Queued, limit: int) -> Select[Any]:
+    return _TASKS.where(_within(scope), _IS_DUE).order_by(tasks.c.turn, tasks.c.job_id).limit(limit)
+
+
+def due(tx: Connection, scope: Scope, limit: int = 1) -> list[Task]:
+    """In the order in which they are to be taken."""
+    if isinstance(scope, int):
+        query = _TASKS.where(_within(scope), _IS_DUE).order_by(tasks.c.id).limit(limit)
+    else:
+        query = _due_for(scope, limit)
+    return [Task(*row) for row in tx.execute(query, {"now": now()})]
 
 
 def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task:
     lease: dict[str, Any] = {"token": secrets.token_hex(16), "worker": worker, "due": until}
-    tx.execute(update(tasks).where(tasks.c.id == task.id).values(**lease, waiting_for=None))
-    return task._replace(**lease)
+    tx.execute(_CLAIM, {"task": task.id, "waiting_for": None, **lease})
+    return task._replace(waiting_for=None, **lease)
 
 
 def payload_of(tx: Connection, task: Task) -> bytes:
-    return bytes(tx.execute(select(payloads.c.body).where(payloads.c.task_id == task.id)).scalar_one())
+    return bytes(tx.execute(_PAYLOAD, {"task": task.id}).scalar_one())
 
 
 def claimed(tx: Connection, scope: Scope) -> list[Task]:
-    return [Task(*row) for row in tx.execute(_TASKS.where(_within(scope), tasks.c.token.is_not(None)))]
+    return [Task(*row) for row in tx.execute(_TASKS.where(_within(scope), tasks.c.token > ""))]
 
 
-def renew(tx: Connection, task: Task, until: datetime, files_done: int, size_done: int) -> bool:
+def renew(tx: Connection, task: Task, until: datetime, **values: Any) -> bool:
     """False if the lease was lost."""
-    values = {"due": until, "files_done": files_done, "size_done": size_done}
-    return tx.execute(update(tasks).where(tasks.c.token == task.token).values(values)).rowcount == 1
+    return (
+        tx.execute(_CHANGE_HELD, {"held": task.token, "due": until, "waiting_for": None, **values}).rowcount
+        == 1
+    )
 
 
 def is_held(tx: Connection, task: Task) -> bool:
-    return tx.scalar(select(tasks.c.id).where(tasks.c.token == task.token)) is not None
+    return tx.scalar(_FIND_HELD, {"held": task.token}) is not None
 
 
-def postpone(tx: Connection, task: Task, due: datetime, waiting_for: str, failures: int) -> None:
-    values = {**_UNCLAIMED, "due": due, "waiting_for": waiting_for, "failures": failures}
-    tx.execute(update(tasks).where(tasks.c.token == task.token).values(values))
+def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | None, failures: int) -> bool:
+    """False if the lease was lost."""
+    was_held = renew(tx, task, until, waiting_for=waiting_for, failures=failures, **_UNCLAIMED)
+    if was_held and task.role and until <= now():
+        tx.info["due"].append(Due(task.id, task.job_id, task.role, task.step))
+    return was_held
 
 
 def remove(tx: Connection, task: Task) -> None:
-    tx.execute(delete(tasks).where(tasks.c.token == task.token))
+    tx.execute(_REMOVE_HELD, {"held": task.token})
 
 
-def remove_others(tx: Connection, task: Task) -> None:
-    tx.execute(delete(tasks).where(tasks.c.job_id == task.job_id, tasks.c.id != task.id))
+def remove_all(tx: Connection, job_id: int, but: int = 0) -> None:
+    tx.execute(delete(tasks).where(tasks.c.job_id == job_id, tasks.c.id != but))
 
 
 def count(tx: Connection, job_id: int) -> int:
@@ -99,4 +167,15 @@ def count(tx: Connection, job_id: int) -> int:
 
 
 def any_left(tx: Connection, job_id: int) -> bool:
-    return tx.scalar(select(tasks.c.id).where(tasks.c.job_id == job_id).limit(1)) is not None
+    return tx.scalar(_LAST, {"job": job_id}) is not None
+
+
+def is_closing(tx: Connection, job_id: int) -> bool:
+    return tx.scalar(select(tasks.c.id).where(tasks.c.job_id == job_id, tasks.c.step == "finish")) is not None
+
+
+def unclaimed_by_role(tx: Connection, job_id: int | None = None) -> dict[str, int]:
+    query = select(tasks.c.role, func.count()).where(tasks.c.role.is_not(None), tasks.c.token.is_(None))
+    if job_id is not None:
+        query = query.where(tasks.c.job_id == job_id)
+    return dict(tx.execute(query.group_by(tasks.c.role)).all())

@@ -1,16 +1,21 @@
 """What a deposit job has besides the job itself."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
 from longhold.catalog import jobs, schema
 from longhold.catalog.schema import tickets
 from longhold.model import ACTIVE_STATES, Scan, Ticket
 
 PAGE = 100
+
+_linked = tickets.alias()
+# An upload keeps its place in the order when a dead loader has cost it a ticket.
+_FIRST_TICKET = select(func.min(_linked.c.job_id)).where(_linked.c.token == tickets.c.token).scalar_subquery()
 
 
 class Notes(Struct):
@@ -20,6 +25,7 @@ class Notes(Struct):
     requeues: int = 0
     error_place: bytes | None = None  # Chosen before the package is moved there.
     room_needed: int = 0  # In the work area, at least.
+    room_until: datetime | None = None  # Then it is tried all the same: others may have filled the area.
     source_state: bytes | None = None  # Of the package as it was read.
     profile: str | None = None
     sha256: str | None = None
@@ -61,13 +67,27 @@ def has_token(tx: Connection, token: str) -> bool:
     return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
 
 
-def earlier_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
-    """An older ticket from an upload folder that has not ended, and has this identifier or none yet."""
-    query = select(tickets.c.job_id).join(schema.jobs).where(schema.jobs.c.state.in_(ACTIVE_STATES))
-    may_match = tickets.c.identifier.is_(None) | (tickets.c.identifier == identifier)
-    found: int | None = tx.scalar(
-        query.where(tickets.c.job_id < job_id, tickets.c.token.is_not(None), may_match).limit(1)
-    )
+def earlier_upload(tx: Connection, job_id: int, identifier: str, or_unknown: bool) -> int | None:
+    """A ticket that has not ended, whose upload came first and has this identifier, or none yet."""
+    may_match = tickets.c.identifier == identifier
+    if or_unknown:
+        may_match |= tickets.c.identifier.is_(None)
+    is_active = schema.jobs.c.state.in_(ACTIVE_STATES)
+    return _any(tx, may_match, is_active, _first_ticket_of(tx, job_id) > _FIRST_TICKET)
+
+
+def later_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
+    """A ticket whose upload came after this one's, and has been stored under this identifier."""
+    is_stored = (tickets.c.identifier == identifier) & schema.jobs.c.version.is_not(None)
+    return _any(tx, is_stored, _first_ticket_of(tx, job_id) < _FIRST_TICKET)
+
+
+def _first_ticket_of(tx: Connection, job_id: int) -> int:
+    return tx.scalar(select(_FIRST_TICKET).select_from(tickets).where(tickets.c.job_id == job_id)) or job_id
+
+
+def _any(tx: Connection, *conditions: ColumnElement[bool]) -> int | None:
+    found: int | None = tx.scalar(select(tickets.c.job_id).join(schema.jobs).where(*conditions).limit(1))
     return found
 
 

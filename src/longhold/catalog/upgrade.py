@@ -10,31 +10,49 @@ from longhold.errors import CatalogError
 _revisions = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
-def _revision(connection: Connection) -> str | None:
+def revision_of(connection: Connection) -> str | None:
     if not inspect(connection).has_table(schema.VERSION_TABLE):
         return None
     return connection.scalar(select(_revisions))
 
 
-def is_current(connection: Connection) -> bool:
-    return _revision(connection) == schema.REVISION
-
-
-def upgrade(connection: Connection) -> None:
-    revision = _revision(connection)
-    if revision is None:
-        # Straight from the schema, as Alembic is slow to load. A test holds the two ways equal.
-        schema.metadata.create_all(connection)
-        _revisions.create(connection, checkfirst=True)
-        connection.execute(schema.archive.insert().values(slot=1))
-        connection.execute(_revisions.insert().values(version_num=schema.REVISION))
-    elif revision > schema.REVISION:
+def check_revision(revision: str | None) -> None:
+    if revision is None or revision < schema.REVISION:
+        raise CatalogError(
+            f"the catalog has schema {revision}, and this longhold needs {schema.REVISION}",
+            "Stop the workers, back the database up, and run `longhold catalog upgrade`.",
+        )
+    if revision > schema.REVISION:
         raise CatalogError(
             f"the catalog has schema {revision}, and this longhold knows only up to {schema.REVISION}",
             "Upgrade longhold.",
         )
+
+
+def upgrade(connection: Connection) -> str | None:
+    """Returns the revision that it had."""
+    revision = revision_of(connection)
+    if revision is None:
+        _create(connection)
     elif revision < schema.REVISION:
+        connection.execute(select(_revisions).with_for_update())  # The lock that writers take.
         migrate(connection)
+    else:
+        check_revision(revision)
+    return revision
+
+
+def _create(connection: Connection) -> None:
+    """Straight from the schema, as Alembic is slow to load. A test holds the two ways equal."""
+    for table in schema.metadata.sorted_tables:
+        if not inspect(connection).has_table(table.name):
+            table.create(connection)
+        else:  # MySQL cannot roll back a first try that was cut short.
+            for index in table.indexes:
+                index.create(connection, checkfirst=True)
+    _revisions.create(connection, checkfirst=True)
+    connection.execute(schema.archive.insert().values(slot=1))
+    connection.execute(_revisions.insert().values(version_num=schema.REVISION))
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:

@@ -4,7 +4,21 @@ from pathlib import Path
 
 import click
 
-from longhold.cli import assets, care, demo, deposit, diff, get, jobs, listing, meta, put, registries, run
+from longhold.cli import (
+    assets,
+    care,
+    demo,
+    deposit,
+    diff,
+    get,
+    jobs,
+    listing,
+    meta,
+    put,
+    registries,
+    run,
+    setup,
+)
 from longhold.cli.base import Invocation, Longhold
 
 
@@ -19,7 +33,7 @@ from longhold.cli.base import Invocation, Longhold
     "--config",
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
-    help="The settings. Default: $LONGHOLD_CONFIG, else longhold.toml in the home.",
+    help="The settings, or an NLDS server_config. Default: $LONGHOLD_CONFIG, else longhold.toml in the home.",
 )
 @click.version_option(package_name="longhold")
 @click.pass_context
@@ -50,13 +64,19 @@ for command in (
     assets.asset,
     registries.types,
     registries.schemas,
-    run.run,
     jobs.status,
     jobs.retry,
     jobs.cancel,
     care.verify,
     care.migrate,
     care.rebuild,
+    run.run,
+    run.workers,
+    run.pause,
+    run.resume,
+    setup.config,
+    setup.doctor,
+    setup.catalog,
     demo.demo,
 ):
     cli.add_command(command)

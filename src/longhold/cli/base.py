@@ -28,12 +28,12 @@ class Invocation(Output):
     def __init__(self, context: click.Context, home: Path | None, config: Path | None) -> None:
         super().__init__()
         self._context = context
-        self._home = home
-        self._config = config
+        self.home = home
+        self.config = config
 
     @cached_property
     def archive(self) -> Archive:
-        return self._context.with_resource(Archive(self._home, self._config))
+        return self._context.with_resource(Archive(self.home, self.config))
 
 
 class Longhold(click.Group):
@@ -96,6 +96,15 @@ def tag_option(help_text: str) -> Callable[[F], F]:
 
     return click.option(
         "--tag", "-t", "tags", multiple=True, metavar="NAME:VALUE", callback=parse, help=help_text
+    )
+
+
+def queue_options(function: F) -> F:
+    follow = click.option(
+        "--follow", is_flag=True, help="Leave it to the workers, and wait until it has ended."
+    )
+    return click.option("--queue", is_flag=True, help="Leave it to the workers, and return.")(
+        follow(function)
     )
 
 

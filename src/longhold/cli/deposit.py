@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command
-from longhold.cli.report import exit_code, job_json, print_result, run_job, run_under_bar
+from longhold.cli.base import EXIT_PARTIAL, Invocation, command, queue_options
+from longhold.cli.report import exit_code, hand_over, job_json, print_result, run_job, run_under_bar
 from longhold.jobs.crew import Progress
 from longhold.model import Job
-from longhold.names import show
 
 
 @command
@@ -59,22 +58,16 @@ def deposit(run: Invocation, packages: tuple[str, ...], identifier: str | None, 
 )
 @click.option("--metadata-only", is_flag=True, help="Leave the content out.")
 @click.option("--overwrite", is_flag=True, help="Replace the target if it is there.")
-@click.option("--queue", is_flag=True, help="Leave it to a retriever, which builds it in the download area.")
-def retrieve(run: Invocation, identifier: str, queue: bool, **options: Any) -> int:
+@queue_options
+def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **options: Any) -> int:
     """Get a package back as it was deposited.
 
     It has its newest metadata, and every file is checked against its SHA-256. `longhold asset ID` lists the
-    AIPs and versions.
+    AIPs and versions. A retriever builds a queued DIP in the download area.
 
     \b
       longhold retrieve urn:nbn:de:example-7 --target scans.zip
     """
-    if not queue:
-        return run_job(run, lambda progress: run.archive.retrieve(identifier, progress=progress, **options))
-    job = run.archive.retrieve(identifier, queue=True, **options)
-    if run.as_json:
-        run.json(**job_json(run, job))
-    else:
-        path = show(run.archive.dip_path(job.id))
-        run.line(f"Queued: a retriever will build {path}. (job {job.id})")
-    return 0
+    if queue or follow:
+        return hand_over(run, run.archive.retrieve(identifier, queue=True, **options), follow)
+    return run_job(run, lambda progress: run.archive.retrieve(identifier, progress=progress, **options))

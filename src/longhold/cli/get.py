@@ -3,9 +3,9 @@ from typing import Any
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, version_option
+from longhold.cli.base import EXIT_PARTIAL, Invocation, command, queue_options, version_option
 from longhold.cli.output import contents, finding_line
-from longhold.cli.report import run_job, sentence
+from longhold.cli.report import hand_over, run_job, sentence
 from longhold.names import show
 from longhold.nearline.previews import GetPreview
 
@@ -20,7 +20,16 @@ from longhold.nearline.previews import GetPreview
 @click.option("--full-paths", is_flag=True, help="Lay files out by their whole original paths.")
 @click.option("--overwrite", is_flag=True, help="Replace files and links that differ from the archived ones.")
 @click.option("--dry-run", "-n", is_flag=True, help="List what would be done, and write nothing.")
-def get(run: Invocation, label: str, paths: tuple[str, ...], dry_run: bool, **options: Any) -> int:
+@queue_options
+def get(
+    run: Invocation,
+    label: str,
+    paths: tuple[str, ...],
+    dry_run: bool,
+    queue: bool,
+    follow: bool,
+    **options: Any,
+) -> int:
     """Bring files back.
 
     Files are laid out as `cp -r` would: after `put /a/b/photos`, `--target out` gives out/photos.
@@ -33,6 +42,8 @@ def get(run: Invocation, label: str, paths: tuple[str, ...], dry_run: bool, **op
     """
     if dry_run:
         return _preview(run, run.archive.preview_get(label, paths, **options))
+    if queue or follow:
+        return hand_over(run, run.archive.get(label, paths, queue=True, **options), follow)
     return run_job(run, lambda progress: run.archive.get(label, paths, progress=progress, **options))
 
 

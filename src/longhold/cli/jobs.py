@@ -8,9 +8,9 @@ from itertools import chain, islice
 import click
 
 from longhold import as_json
-from longhold.cli.base import Invocation, command
+from longhold.cli.base import Invocation, command, queue_options
 from longhold.cli.output import finding_line, size, when
-from longhold.cli.report import job_json, noun, run_job, summary
+from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles, run_job, summary
 from longhold.errors import NotFound
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
 from longhold.names import show
@@ -26,14 +26,24 @@ _RECENT = 20
     is_flag=True,
     help=f"List every job, not only the last {_RECENT}; or every ticket of JOB.",
 )
-def status(run: Invocation, wanted: str | None, show_all: bool) -> None:
+@click.option("--follow", is_flag=True, help="Wait until JOB has ended, and exit as it did.")
+def status(run: Invocation, wanted: str | None, show_all: bool, follow: bool) -> int:
     """List jobs, or show one with its history and findings.
 
     JOB is a number, or a package's file name or persistent identifier, which shows its newest ticket.
     """
+    if follow:
+        if wanted is None or show_all:
+            raise click.UsageError("--follow takes one JOB")
+        return follow_job(run, next(_jobs_named(run, wanted)).id)
     if wanted is not None and not show_all:
         _show(run, next(_jobs_named(run, wanted)))
-        return
+    else:
+        _list(run, wanted, show_all)
+    return 0
+
+
+def _list(run: Invocation, wanted: str | None, show_all: bool) -> None:
     jobs = islice(
         run.archive.jobs() if wanted is None else _jobs_named(run, wanted), None if show_all else _RECENT
     )
@@ -97,15 +107,20 @@ def _show(run: Invocation, job: Job) -> None:
         total = size(job.tally.planned_size) + (" or more" if job.planning else "")
         advice = "" if job.state in ACTIVE_STATES else f" `longhold retry {job.id}` goes on from there."
         run.line(f"{size(job.tally.size)} of {total} so far.{advice}")
+    for obstacle in obstacles(run, job):
+        run.line(obstacle)
 
 
 @command
 @click.argument("job_id", type=int, metavar="JOB")
-def retry(run: Invocation, job_id: int) -> int:
+@queue_options
+def retry(run: Invocation, job_id: int, queue: bool, follow: bool) -> int:
     """Run a job again that failed, was stopped or was done in part.
 
     What it had finished is not done twice.
     """
+    if queue or follow:
+        return hand_over(run, run.archive.retry(job_id, queue=True), follow)
     return run_job(run, lambda progress: run.archive.retry(job_id, progress=progress))
 
 

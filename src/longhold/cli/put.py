@@ -1,13 +1,14 @@
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedIOBase
 from itertools import chain
 
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, exclude_option, tag_option
+from longhold.cli.base import EXIT_PARTIAL, Invocation, command, exclude_option, queue_options, tag_option
 from longhold.cli.output import contents, finding_line
-from longhold.cli.report import run_job, sentence
+from longhold.cli.report import hand_over, run_job, sentence
 from longhold.disk.path_lists import read_path_list
 from longhold.model import Finding
 from longhold.names import show
@@ -29,6 +30,7 @@ from longhold.nearline.previews import PutPreview
 @click.option("--snapshot", is_flag=True, help="Leave out of the new version what is gone from these paths.")
 @click.option("--verify", is_flag=True, help="Read the store back before saying done.")
 @click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, and store nothing.")
+@queue_options
 def put(
     run: Invocation,
     paths: tuple[str, ...],
@@ -39,6 +41,8 @@ def put(
     snapshot: bool,
     verify: bool,
     dry_run: bool,
+    queue: bool,
+    follow: bool,
 ) -> int:
     """Archive files and trees.
 
@@ -53,12 +57,12 @@ def put(
     everything: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
     if dry_run:
         return _preview(run, run.archive.preview_put(everything, label, exclude=exclude, snapshot=snapshot))
-    return run_job(
-        run,
-        lambda progress: run.archive.put(
-            everything, label, tags=tags, exclude=exclude, snapshot=snapshot, verify=verify, progress=progress
-        ),
+    start = partial(
+        run.archive.put, everything, label, tags=tags, exclude=exclude, snapshot=snapshot, verify=verify
     )
+    if queue or follow:
+        return hand_over(run, start(queue=True), follow)
+    return run_job(run, lambda progress: start(progress=progress))
 
 
 def _preview(run: Invocation, preview: PutPreview) -> int:

@@ -1,10 +1,11 @@
 """Run a job under a progress bar, and say how it ended."""
 
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from longhold import as_json
-from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation
+from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
 from longhold.cli.output import contents, finding_line, size
 from longhold.cli.progress import Bar
 from longhold.errors import JobFailed
@@ -13,6 +14,7 @@ from longhold.model import TICKET_KINDS, Job, Tally, Ticket
 from longhold.names import count, show
 
 _SHOWN = {"failed": 20, "skipped": 20, "note": 5}
+_OBSTACLE_SECONDS = 2
 
 
 def run_job(run: Invocation, start: Callable[[Progress], Job]) -> int:
@@ -21,6 +23,52 @@ def run_job(run: Invocation, start: Callable[[Progress], Job]) -> int:
         run.json(**job_json(run, job))
     print_result(run, job)
     return exit_code(job)
+
+
+def hand_over(run: Invocation, job: Job, follow: bool) -> int:
+    """Report on a job that was left to the workers."""
+    if follow:
+        return follow_job(run, job.id)
+    if run.as_json:
+        run.json(**job_json(run, job))
+    elif job.kind == "retrieve":
+        run.line(f"Queued: a retriever will build {show(run.archive.dip_path(job.id))}. (job {job.id})")
+    else:
+        run.line(f"Queued as {noun(job)} {job.id}. `longhold status {job.id} --follow` waits for it.")
+    for advice in obstacles(run, job):
+        run.say(advice)
+    return 0
+
+
+def follow_job(run: Invocation, job_id: int) -> int:
+    said: set[str] = set()
+    next_look = time.monotonic() + _OBSTACLE_SECONDS
+
+    def follow(progress: Progress) -> Job:
+        def watch(job: Job) -> None:
+            nonlocal next_look
+            progress(job)
+            if time.monotonic() > next_look:
+                next_look = time.monotonic() + _OBSTACLE_SECONDS
+                for advice in set(obstacles(run, job)) - said:
+                    said.add(advice)
+                    run.say(advice)
+
+        return run.archive.follow(job_id, progress=watch)
+
+    try:
+        return run_job(run, follow)
+    except KeyboardInterrupt:
+        run.error("interrupted", f"stopped following. The job goes on; `longhold cancel {job_id}` stops it.")
+        return EXIT_INTERRUPTED
+
+
+def obstacles(run: Invocation, job: Job) -> Iterator[str]:
+    for role in run.archive.missing_roles(job.id):
+        yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
+    what = {"deposit": "ingest", "retrieve": "retrieval"}.get(job.kind)
+    if job.state == "queued" and any(pause.what == what for pause in run.archive.pauses()):
+        yield f"It waits while {what} is paused: `longhold resume {what}` releases that."
 
 
 def run_under_bar(run: Invocation, start: Callable[[Progress], Job]) -> Job:

@@ -1,56 +1,85 @@
-import logging
-import time
+"""`run`, `workers`, `pause` and `resume`."""
+
 from contextlib import suppress
 
 import click
 
+from longhold import as_json
 from longhold.cli.base import Invocation, command
+from longhold.cli.output import when
 
-_REPEAT_SECONDS = 600
+_what = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
 
 
 @command
 @click.argument("roles", nargs=-1, required=True, metavar="ROLE...")
 @click.option("--once", is_flag=True, help="Do all that is due, then exit.")
 def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
-    """Run roles of the deposit door, until Ctrl-C or SIGTERM.
+    """Work in one or more roles, until Ctrl-C or SIGTERM.
+
+    Run as many processes of each role as you like. One that is stopped hands its work back.
 
     \b
-      scheduler  makes a ticket for each package in upload/
-      loader     checks and stores packages; run as many as you like
-      retriever  builds the DIPs that were queued, in download/
-      purger     cleans up after dead loaders, and removes old DIPs
+      scheduler     makes a ticket for each package in upload/
+      loader        checks and stores packages
+      retriever     builds the DIPs that were queued, in download/
+      purger        cleans up after dead loaders, and removes old DIPs
+      index         walks the trees of queued puts
+      transfer-put  packs and stores their files
+      transfer-get  restores the files of queued gets
+      logger        gathers every worker's log from the broker
 
     \b
       longhold run scheduler loader retriever purger
     """
-    handler, logger = logging.StreamHandler(), logging.getLogger("longhold")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    handler.addFilter(_NotAgain())
-    if not logger.isEnabledFor(logging.DEBUG):
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
-    try:
-        with suppress(KeyboardInterrupt):
-            run.archive.run(roles, once=once)
-    finally:
-        logger.removeHandler(handler)
+    with suppress(KeyboardInterrupt):
+        run.archive.run(roles, once=once)
     if run.as_json:
         run.json(roles=roles)
 
 
-class _NotAgain(logging.Filter):
-    """A role meets a lasting fault in every turn. The log says so now and then."""
+@command
+def workers(run: Invocation) -> None:
+    """Show who is at work, what waits, and what is paused."""
+    alive, workload, pauses = run.archive.workers(), run.archive.workload(), run.archive.pauses()
+    if run.as_json:
+        by_role = {role: as_json.plain(load) for role, load in workload.items()}
+        run.json(workers=map(as_json.plain, alive), tasks=by_role, pauses=map(as_json.plain, pauses))
+        return
+    rows = (
+        (one.role, one.host, str(one.pid), when(one.started), f"job {one.job_id}" if one.job_id else "idle")
+        for one in alive
+    )
+    if not run.table(("ROLE", "HOST", "PID", "STARTED", "DOING"), rows, right=("PID",)):
+        run.line("No worker is running. `longhold run ROLE` starts one.")
+    if workload:
+        run.line()
+        loads = ((role, f"{load.waiting:,}", f"{load.done:,}") for role, load in workload.items())
+        run.table(("TASKS OF", "WAITING", "DONE"), loads, right=("WAITING", "DONE"))
+    for pause in pauses:
+        run.line(f"{pause.what.title()} is paused since {when(pause.since)} ({pause.reason}).")
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-        self._since = time.monotonic()
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        if time.monotonic() > self._since + _REPEAT_SECONDS:
-            self._said, self._since = set(), time.monotonic()
-        is_new = (message := record.getMessage()) not in self._said
-        if record.levelno > logging.INFO or " waits for " in message:
-            self._said.add(message)
-        return is_new
+@command
+@_what
+def pause(run: Invocation, what: str) -> None:
+    """Hold ingest, or retrieval.
+
+    Loaders, or retrievers, finish what they have in hand and begin nothing new. Tickets stay queued.
+    """
+    held = run.archive.pause(what)
+    if run.as_json:
+        run.json(**as_json.plain(held))
+    else:
+        run.line(f"{what.title()} is paused since {when(held.since)}. `longhold resume {what}` releases it.")
+
+
+@command
+@_what
+def resume(run: Invocation, what: str) -> None:
+    """Release ingest, or retrieval."""
+    ended = run.archive.resume(what)
+    if run.as_json:
+        run.json(what=what, was_paused=ended is not None)
+    else:
+        run.line(f"{what.title()} {'goes on' if ended else 'was not paused'}.")

@@ -4,6 +4,9 @@ import os
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import asdict, replace
+
+from longhold.config.routing import QUEUES
 
 DEFAULT_STORE = "disk"
 
@@ -12,6 +15,17 @@ Seconds = Annotated[float, Meta(ge=0, le=31_536_000)]
 StoreName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Place = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
 Verdict = Literal["accept", "refuse"]
+Count = Annotated[int, Meta(ge=0)]
+Delays = Annotated[list[Seconds], Meta(min_length=1)]
+AmqpName = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$")]
+ExchangeType = Literal["topic", "direct", "fanout"]
+Heartbeat = Annotated[int, Meta(ge=0, le=65_535)]
+Level = Literal["none", "debug", "info", "warning", "error", "critical"]
+Console = Literal["stderr", "stdout"]
+RoleName = Literal[
+    "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get", "logger"
+]
+LogName = Literal[RoleName, "catalog", "broker", "jobs"]
 
 
 class Section(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
@@ -19,6 +33,24 @@ class Section(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
 
 
 class CatalogSettings(Section, frozen=True):
+    url: str | None = None
+    query_seconds: Seconds = 0
+    echo: bool = False
+    max_retries: Count = 15
+    retry_delays: Delays = field(default_factory=lambda: [0.1, 0.5, 1, 2, 5])
+
+
+class BrokerSettings(Section, frozen=True):
+    url: str | None = None
+    exchange: AmqpName = "longhold"
+    exchange_type: ExchangeType = "topic"
+    delayed: bool = False
+    routing_root: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")] = "longhold"
+    heartbeat_seconds: Heartbeat = 60
+    sweep_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 2
+
+
+class RedisSettings(Section, frozen=True):
     url: str | None = None
 
 
@@ -43,13 +75,54 @@ class JobSettings(Section, frozen=True):
         default_factory=lambda: min(len(os.sched_getaffinity(0)), 8)
     )
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 60
-    max_retries: Annotated[int, Meta(ge=0)] = 3
-    retry_delays: Annotated[list[Seconds], Meta(min_length=1)] = field(default_factory=lambda: [1, 5, 20])
+    max_retries: Count = 3
+    retry_delays: Delays = field(default_factory=lambda: [1, 5, 20])
+
+
+class RoleSettings(Section, frozen=True):
+    queue: AmqpName | None = None
+    bindings: list[Annotated[str, Meta(max_length=255)]] = []
+    max_retries: Count | None = None
+    retry_delays: Delays | None = None
+
+
+class LogSettings(Section, frozen=True):
+    level: Level = "info"
+    format: str = "%(asctime)s %(levelname)s %(host)s:%(process)d %(role)s: %(message)s"
+    console: Console = "stderr"
+    console_level: Level | None = None
+    files: list[Place] | None = None
+    to_files: bool = True
+    max_bytes: Count = 16 * 2**20
+    backup_count: Count = 5
+    tracebacks: bool = False
+
+
+class LogOverrides(Section, frozen=True):
+    level: Level | None = None
+    format: str | None = None
+    console: Console | None = None
+    console_level: Level | None = None
+    files: list[Place] | None = None
+    to_files: bool | None = None
+    max_bytes: Count | None = None
+    backup_count: Count | None = None
+    tracebacks: bool | None = None
 
 
 class PackSettings(Section, frozen=True):
     max_bytes: Positive = 256 * 2**20
     max_entries: Annotated[int, Meta(gt=0, le=100_000)] = 10_000
+    max_files: Positive | None = None
+
+
+class PutSettings(Section, frozen=True):
+    max_file_bytes: Positive | None = None
+
+
+class GetSettings(Section, frozen=True):
+    task_files: Positive = 4000
+    task_bytes: Positive = 128 * 2**20
 
 
 class UploadSettings(Section, frozen=True):
@@ -89,11 +162,34 @@ class DownloadSettings(Section, frozen=True):
 class Settings(Section, frozen=True):
     user: str | None = None
     catalog: CatalogSettings = field(default_factory=CatalogSettings)
+    broker: BrokerSettings = field(default_factory=BrokerSettings)
+    redis: RedisSettings = field(default_factory=RedisSettings)
     stores: dict[StoreName, DirectorySettings] = {}
     policy: PolicySettings = field(default_factory=PolicySettings)
     jobs: JobSettings = field(default_factory=JobSettings)
+    roles: dict[RoleName, RoleSettings] = {}
     packs: PackSettings = field(default_factory=PackSettings)
+    put: PutSettings = field(default_factory=PutSettings)
+    get: GetSettings = field(default_factory=GetSettings)
     uploads: dict[StoreName, UploadSettings] = {}
     deposit: DepositSettings = field(default_factory=DepositSettings)
     scan: ScanSettings = field(default_factory=ScanSettings)
     download: DownloadSettings = field(default_factory=DownloadSettings)
+    logging: LogSettings = field(default_factory=LogSettings)
+    logs: dict[LogName, LogOverrides] = {}
+
+    def role(self, name: str | None) -> RoleSettings:
+        return next((own for role, own in self.roles.items() if role == name), RoleSettings())
+
+    def queue_of(self, role: str) -> str:
+        return self.role(role).queue or QUEUES[role]
+
+    def retries_of(self, role: str | None) -> tuple[int, list[float]]:
+        own = self.role(role)
+        tries = self.jobs.max_retries if own.max_retries is None else own.max_retries
+        return tries, own.retry_delays or self.jobs.retry_delays
+
+    def logging_of(self, *names: str) -> LogSettings:
+        """The general settings, with the overrides of these roles or parts. The last one wins."""
+        overrides = (asdict(own) for wanted in names for name, own in self.logs.items() if name == wanted)
+        return replace(self.logging, **{k: v for own in overrides for k, v in own.items() if v is not None})

@@ -31,6 +31,7 @@ class _Item(NamedTuple):
     size: int
     member: Member
     checksums: tuple[str, ...]
+    kind: Kind
     name_count: int = 1
 
 
@@ -71,9 +72,11 @@ class AipWriter:
         self._lease = lease
         self._sip = sip
         self._heads = holding, version
+        self._replaced: list[bytes] = []
 
-    def write(self, settings: PackSettings, premis: bytes) -> None:
+    def write(self, settings: PackSettings, premis: bytes, replaced: list[bytes]) -> None:
         """Each pack is read back, since the depositor's own copy is about to go."""
+        self._replaced = replaced
         for batch, following in pairwise(chain(self._batches(settings), [[]])):
             self._write_pack(batch, None if following else premis)
 
@@ -95,7 +98,8 @@ class AipWriter:
         for member, claims in self._sip.inventory.with_claims():
             if member.source != "aip":
                 checksums = tuple({f"{claim.algorithm}:{claim.digest}": 0 for claim in claims})
-                yield _Item(PACKAGE + b"/" + member.path, member.size, member, checksums)
+                kind: Kind = "directory" if member.is_directory else "file"
+                yield _Item(PACKAGE + b"/" + member.path, member.size, member, checksums, kind)
 
     def _write_pack(self, batch: list[_Item], premis: bytes | None) -> None:
         max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)
@@ -109,8 +113,7 @@ class AipWriter:
 
     def _chunks(self, writer: PackWriter, batch: list[_Item], premis: bytes | None) -> Iterator[bytes]:
         sip = self._sip
-        for path, size, member, checksums, _ in batch:
-            kind: Kind = "directory" if member.is_directory else "file"
+        for path, size, member, checksums, kind, _ in batch:
             entry = Entry(
                 path, kind, size, member.mode, mtime=member.mtime, format=member.format, checksums=checksums
             )
@@ -125,6 +128,8 @@ class AipWriter:
             if writer.has_chunk:
                 yield from writer.flush()
         if premis:
+            for path in self._replaced:
+                writer.note(Entry(path, "gone"))
             path = premis_path(self._heads[1].number)
             writer.add(Entry(path, "file", len(premis), 0o644, mtime=int(time.time())), premis)
         yield from writer.close()

@@ -1,7 +1,9 @@
 """The few commands of ClamAV's daemon that a scan needs."""
 
 import gzip
+import io
 import socket
+import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -10,6 +12,7 @@ from longhold.model import Scan
 from longhold.names import show
 
 _LIMITS = "Heuristics.Limits.Exceeded"
+_ENCRYPTED = "Heuristics.Encrypted"
 _MAX_REPLY = 4096
 # clamd's MaxRecursion stays below this.
 _DEEPER_THAN_ANY_LIMIT = 260
@@ -36,13 +39,17 @@ class Clamd:
         reply = self._ask(b"zINSTREAM\0", _framed(chunks)).removeprefix("stream: ")
         if reply == "OK":
             return "clean", ""
-        if reply.endswith(" FOUND") and not reply.startswith(_LIMITS):
+        if reply.endswith(" FOUND") and not reply.startswith((_LIMITS, _ENCRYPTED)):
             return "infected", reply.removesuffix(" FOUND")
         return "not-scanned", reply.removesuffix(" FOUND").removesuffix(" ERROR").rstrip(".")
 
     def admits_limits(self) -> bool:
         """Without AlertExceedsMax, clamd says OK of whatever it gave up on."""
         return self.scan([_too_deep()])[1].startswith(_LIMITS)
+
+    def admits_encryption(self) -> bool:
+        """Without AlertEncrypted, clamd says OK of what it cannot decrypt."""
+        return self.scan([_encrypted_zip()])[1].startswith(_ENCRYPTED)
 
     def _ask(self, command: bytes, body: Iterable[bytes]) -> str:
         try:
@@ -88,3 +95,14 @@ def _too_deep() -> bytes:
     for _ in range(_DEEPER_THAN_ANY_LIMIT):
         nested = gzip.compress(nested, compresslevel=0, mtime=0)
     return nested
+
+
+@cache
+def _encrypted_zip() -> bytes:
+    """Its member only claims to be encrypted, which is all that clamd can see."""
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("probe", b"Does this scanner say when it cannot look inside?")
+    content = bytearray(stream.getvalue())
+    for flags in (6, content.index(b"PK\x01\x02") + 8):
+        content[flags] |= 1
+    return bytes(content)

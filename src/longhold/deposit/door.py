@@ -47,10 +47,10 @@ class Door:
                     raise Wait(str(wait), self.settings.deposit.hold_seconds) from None
             _pause(lease)
 
-    def let_earlier_uploads_pass(self, lease: Lease, identifier: str) -> None:
-        """A metadata update must not overtake the package that it updates."""
+    def let_earlier_uploads_pass(self, lease: Lease, identifier: str, is_update: bool) -> None:
+        """A metadata update also waits for the uploads whose identifier is not known yet."""
         with self.vault.catalog.reading() as tx:
-            earlier = tickets.earlier_upload(tx, lease.job_id, identifier)
+            earlier = tickets.earlier_upload(tx, lease.job_id, identifier, or_unknown=is_update)
         if earlier:
             reason = f"ticket {earlier}, which came first and may be for the same asset"
             raise Wait(reason, self.settings.deposit.hold_seconds)

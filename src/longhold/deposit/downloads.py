@@ -8,6 +8,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from longhold.catalog import Catalog, jobs
 from longhold.config.settings import DownloadSettings
 from longhold.disk.openers import is_open_elsewhere
 from longhold.names import show
@@ -19,11 +20,12 @@ _DIP = re.compile(r"[0-9]+-.*\.(zip|tar)", re.IGNORECASE | re.DOTALL)
 _UNFINISHED = re.compile(r"\.longhold-[0-9a-f]+\.part")
 
 
-def purge(settings: DownloadSettings) -> None:
+def purge(settings: DownloadSettings) -> list[str]:
+    """Returns the names of the DIPs that were removed."""
     assert settings.path
     folder, dips = Path(settings.path), []
     if not folder.is_dir():
-        return
+        return []
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             if _DIP.fullmatch(path.name) and path.is_file():
@@ -36,17 +38,31 @@ def purge(settings: DownloadSettings) -> None:
     else:
         usage = shutil.disk_usage(folder)
         used, capacity = usage.used, usage.used + usage.free
+    removed = []
     for _, path, size in sorted(dips):
         if used > settings.watermark * capacity and _remove_unless_in_use(path):
             log.info("removed %s, as the download area is above its watermark", show(path.name))
             used -= size
+            removed.append(path.name)
+    return removed
+
+
+def note_removed(catalog: Catalog, names: list[str]) -> None:
+    """So that whoever comes for a DIP learns where it went."""
+    for name in names:
+        with catalog.writing() as tx:
+            if (job := jobs.get(tx, int(name.partition("-")[0][:18]))) and job.kind == "retrieve":
+                jobs.add_step(tx, job.id, "purged", "the download area was above its watermark")
 
 
 def _remove_unless_in_use(path: Path) -> bool:
     """A reader is known by its open file, or on a network file system by its shared lock."""
-    with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if not is_open_elsewhere(file.fileno()):
-            os.unlink(path)
-            return True
+    try:
+        with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not is_open_elsewhere(file.fileno()):
+                os.unlink(path)
+                return True
+    except OSError as error:
+        log.warning("cannot remove %s: %s", show(str(path)), error.strerror)
     return False

@@ -5,7 +5,9 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
+from multiprocessing.connection import wait
 
 from longhold.catalog.inventory import Member
 from longhold.deposit.sip import Sip
@@ -15,6 +17,7 @@ from longhold.names import count
 _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
 _BATCH_FILES = 500
 _BATCH_SIZE = 64 * 2**20
+_PATIENCE_SECONDS = 3600
 _ENDING = re.compile(rb"\.[A-Za-z0-9_+-]{1,20}\Z")
 
 
@@ -34,7 +37,7 @@ class Identifier:
             for file, copy in zip(batch, copies, strict=True):
                 with copy.open("wb") as stream:
                     stream.writelines(sip.chunks(file))
-            version, ids = self._ask([str(copy) for copy in copies])
+            version, ids = self._ask(sip, [str(copy) for copy in copies])
             for file, copy, format_id in zip(batch, copies, ids, strict=True):
                 copy.unlink()
                 if format_id == "UNKNOWN":
@@ -44,7 +47,7 @@ class Identifier:
                     sip.inventory.set_format(file.path, format_id)
         return f"{version}: {count(known, 'file')} identified, {unknown:,} not"
 
-    def _ask(self, paths: list[str]) -> tuple[str, list[str]]:
+    def _ask(self, sip: Sip, paths: list[str]) -> tuple[str, list[str]]:
         with self._turn:
             try:
                 if self._process is None or self._process.poll() is not None:
@@ -55,6 +58,11 @@ class Identifier:
                 assert self._process.stdin
                 assert self._process.stdout
                 print(json.dumps(paths), file=self._process.stdin, flush=True)
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+                while not wait([self._process.stdout.fileno()], 0.2):
+                    sip.advance(0, 0)
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
                 version, ids = json.loads(self._process.stdout.readline())
             except BaseException as error:
                 self.close()  # Its next answer would be to this question.

@@ -1,9 +1,11 @@
 """The job behind a ticket."""
 
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 
 from longhold.care import identity, journal
 from longhold.catalog import inventory, tickets
+from longhold.catalog.columns import now
 from longhold.catalog.tickets import Notes
 from longhold.config.volumes import is_full
 from longhold.deposit import recovery
@@ -14,10 +16,12 @@ from longhold.deposit.loading import Loading
 from longhold.deposit.scan import scanner_of
 from longhold.deposit.workarea import NoRoom
 from longhold.disk.reading import reason
-from longhold.errors import LongholdError
+from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, Wait
 from longhold.model import Tally
 from longhold.names import show
+
+_HOLDS_FOR_ROOM = 60
 
 
 class Ingest:
@@ -35,8 +39,8 @@ class Ingest:
         with self._catalog.reading() as tx:
             notes = tickets.notes_of(tx, lease.job_id)
         try:
-            if notes.room_needed > door.work.free_space():
-                raise NoRoom(notes.room_needed)
+            if notes.room_until and notes.room_until > now() and notes.room_needed > door.work.free_space():
+                raise self._waiting_for_room(notes.room_needed)
             if scanner := scanner_of(door.settings.scan):
                 scanner.version()
             with door.work_folder(lease) as folder, ExitStack() as closer:
@@ -49,6 +53,8 @@ class Ingest:
             if isinstance(error, OSError) and not is_full(error):
                 place = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
                 raise LongholdError(f"{place}{reason(error)}") from error
+            if isinstance(error, inventory.CannotWrite) and not inventory.is_full(error):
+                raise TryAgain(f"the work area cannot be used: {error}") from error
             # All that is free again, now that this ticket's folder is gone, was not enough.
             raise self._hold_for_room(lease, door.work.free_space() + 1) from error
 
@@ -69,8 +75,12 @@ class Ingest:
     def _hold_for_room(self, lease: Lease, needed: int) -> Wait:
         with suppress(LongholdError), lease.transaction() as tx:
             notes: Notes = tickets.notes_of(tx, lease.job_id)
-            notes.room_needed = needed
+            patience = timedelta(seconds=_HOLDS_FOR_ROOM * self._door.settings.deposit.hold_seconds)
+            notes.room_needed, notes.room_until = needed, now() + patience
             tickets.change(tx, lease.job_id, notes)
+        return self._waiting_for_room(needed)
+
+    def _waiting_for_room(self, needed: int) -> Wait:
         work = show(str(self._door.work.root))
         return self._hold(f"room in the work area {work}: it needs {needed:,} bytes or more")
 

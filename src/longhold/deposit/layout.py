@@ -11,7 +11,8 @@ _MAX_WRAPPERS = 32
 _MAX_BESIDE = 20
 
 
-def find_root(sip: Sip) -> Profile:
+def find_root(sip: Sip, name: bytes) -> Profile:
+    """Around plain files, only a folder that has the container's `name` is a wrapper. Any other is data."""
     sip.leave_out(_FINDER_FOLDER)
     root = plain_root = b""
     litter: list[bytes] = []
@@ -26,12 +27,18 @@ def find_root(sip: Sip) -> Profile:
             return profile
         names = list(islice(sip.inventory.children(root), _MAX_BESIDE))
         folders = [name for name in names if name.endswith(b"/")]
+        for folder in folders if len(folders) > 1 else ():
+            if sip.file(root + folder + b"bagit.txt"):
+                reason = (
+                    "it is a bag beside other folders; deposit each bag on its own, so that it is checked"
+                )
+                sip.findings.fail("several-packages", (root + folder)[:-1], reason, "one package", "several")
         if len(folders) != 1 or len(names) == _MAX_BESIDE or beside:
             break
         for file in filter(None, (sip.file(root + name) for name in names if name not in folders)):
             (litter if sip.is_litter(file) else beside).append(file.path)
         root += folders[0]
-        if depth == 0 and not beside:
+        if depth == 0 and not beside and root == name + b"/":
             plain_root, plain_litter = root, list(litter)
     _move_root(sip, plain_root, plain_litter)
     return PLAIN

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from longhold.care import identity
+from longhold.care import identity, journal
 from longhold.catalog import Transaction, jobs, packages, registry, tickets
 from longhold.catalog.columns import now
 from longhold.catalog.inventory import Member
@@ -31,7 +31,7 @@ from longhold.deposit.xml import XmlReader
 from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import Conflict, UsageError
 from longhold.jobs.lease import Lease
-from longhold.model import Event, Holding, Package, Tally
+from longhold.model import Event, Finding, Holding, Package, Tally
 from longhold.names import as_text, check_text, count
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
@@ -63,8 +63,10 @@ class Loading:
         self._events: list[Event] = []
         self._profile = PLAIN
         self._name: str | None = None  # The persistent identifier.
+        self._is_named_by_chance = False
         self._asset: Holding | None = None
         self._updated: Package | None = None  # Whose metadata this package replaces.
+        self._replaced: list[bytes] = []  # Its metadata files that this package spells another way.
         self._container_digest: Future[str] | None = None
         with lease.transaction() as tx:
             old = tickets.notes_of(tx, lease.job_id)
@@ -100,7 +102,7 @@ class Loading:
             as_file = self._request.identifier is not None
             kind = containers.unpack(sip, path, name, file, self._settings, self._door.own, as_file)
             self._findings.refuse_if_failed()
-            self._profile = find_root(sip)
+            self._profile = find_root(sip, uploads.stem_of(name))
             self._notes.profile = self._profile.name
             totals = self._totals()
             self._lease.report(Tally(planned_files=totals.files, planned_size=totals.size))
@@ -148,21 +150,23 @@ class Loading:
         if self._profile is PLAIN:
             why = "it is no UOF package, bag or E-ARK SIP; `longhold deposit --id` takes it as plain files"
             raise Fault("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
-        file_name = self._request.file_name
-        name = as_text(file_name[: len(file_name) - len(uploads.container_ending(file_name) or b"")]).strip()
+        name = as_text(uploads.stem_of(self._request.file_name)).strip()
         self._findings.note(
-            "identifier", None, f"it gives no identifier, so its name is taken: {quoted(name)}"
+            "identifier", None, f"it gives no identifier, so its name serves as one: {quoted(name)}"
         )
+        self._is_named_by_chance = True
         return name
 
-    def _take_name(self, name: str) -> None:
+    def _take_name(self, name: str, is_update: bool = False) -> None:
         """From here on no other job writes to the asset."""
         try:
             check_text("identifier", name)
         except UsageError as error:
             raise Fault("identifier", None, str(error)) from error
-        self._name = name
+        is_new, self._name = self._name is None, name
         self._save_notes()
+        if self._request.upload and is_new:
+            self._door.let_earlier_uploads_pass(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
             self._door.take_turn(self._lease, name)
         try:
@@ -172,9 +176,7 @@ class Loading:
             raise Fault("identifier", None, str(conflict)) from conflict
 
     def _adopt_content(self, name: str) -> None:
-        if self._request.upload:
-            self._door.let_earlier_uploads_pass(self._lease, name)
-        self._take_name(name)
+        self._take_name(name, is_update=True)
         asset = self._asset
         with self._catalog.reading() as tx:
             self._updated = packages.of_version(tx, asset.id, asset.newest.number) if asset else None
@@ -191,6 +193,8 @@ class Loading:
             if entry.sha256 and self._profile.is_content(path):
                 checksums = " ".join((*entry.checksums, f"sha256:{entry.sha256.hex()}"))
                 self._sip.inventory.add(Member(path, False, entry.size, 0, 0, "aip", 0, checksums))
+            elif entry.sha256 and not self._sip.file(path):
+                self._replaced.append(entry.path)
 
     def _checksum(self) -> None:
         self._lease.begin_step("checksum")
@@ -215,12 +219,20 @@ class Loading:
         assert self._name
         lease.begin_step("store_aip")
         identity.prepare(vault, vault.primary)
+        journal.store_owed(vault, vault.primary)  # An AIP counts as stored only with its records.
         with self._catalog.reading() as tx:
             newest = asset and packages.of_version(tx, asset.id, asset.newest.number)
-        if asset and newest and is_stored_already(vault, self._sip, asset):
+            later = self._request.upload and tickets.later_upload(tx, lease.job_id, self._name)
+        if asset and newest and self._has_top_of(newest) and is_stored_already(vault, self._sip, asset):
             notes.outcome, notes.aip = "duplicate", newest.aip
             with self._committing(self._totals(), newest.version):
                 return
+        if asset and self._is_named_by_chance:
+            why = f"an earlier package has the same name, so this one is added to its asset {quoted(self._name)}"
+            lease.report(Tally(), [Finding("note", "same-name", None, why)])
+        if later:
+            why = f"ticket {later} was uploaded after it and stored before it, so this one is now the newest"
+            lease.report(Tally(), [Finding("note", "overtaken", None, why)])
         number = asset.newest.number + 1 if asset else 1
         notes.outcome, notes.aip = ("updated", self._updated.aip) if self._updated else ("stored", number)
         self._event("store_aip", f"written to the store '{vault.primary.name}' and read back")
@@ -241,9 +253,13 @@ class Loading:
         writer = AipWriter(
             vault, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
         )
-        writer.write(self._door.settings.packs, premis_xml(self._name, uid, package))
+        writer.write(self._door.settings.packs, premis_xml(self._name, uid, package), self._replaced)
         with self._committing(writer.tally, number) as tx:
             writer.commit(tx, package)
+
+    def _has_top_of(self, stored: Package) -> bool:
+        """The name of the folder around plain files may be all that tells two packages apart."""
+        return self._profile is not PLAIN or len({stored.wrapper, quote(self._sip.wrapper)} - {""}) < 2
 
     @contextmanager
     def _committing(self, tally: Tally, version: int) -> Iterator[Transaction]:

@@ -17,9 +17,9 @@ from longhold.names import count
 
 log = logging.getLogger(__name__)
 
-_ALL_STEPS = tasks.Queued("deposit", ("plan", "finish", "recover"))
+_WATCHED = tasks.Queued("loader"), tasks.Queued("purger")
 # The purger also ends the tickets that are past their commit point.
-PURGERS_TASKS = tasks.Queued("deposit", ("finish", "recover"))
+PURGERS_TASKS = tasks.Queued("purger"), tasks.Queued("loader", closing_only=True)
 
 
 class _Death(Struct):
@@ -30,14 +30,14 @@ class _Death(Struct):
 def notice_dead_loaders(door: Door) -> None:
     """Revoke their leases, so that nothing more is committed, and queue what has to be done."""
     with door.vault.catalog.reading() as tx:
-        if not door.queue.abandoned(tx, _ALL_STEPS):
+        if not any(door.queue.overdue(tx, scope) for scope in _WATCHED):
             return
     with door.vault.catalog.writing() as tx:
-        for task in door.queue.abandoned(tx, _ALL_STEPS):
+        for task in [task for scope in _WATCHED for task in door.queue.abandoned(tx, scope)]:
             if task.step == "plan":
                 death = _Death(task.token, jobs.last_step(tx, task.job_id) or "")
                 tasks.remove(tx, task)
-                tasks.add(tx, task.job_id, "recover", msgspec.msgpack.encode(death))
+                tasks.add(tx, task.job_id, "recover", [msgspec.msgpack.encode(death)])
                 jobs.change(tx, task.job_id, lock_name=None)
                 jobs.add_step(tx, task.job_id, "rollback", f"its loader died in {death.step}")
             else:
@@ -58,10 +58,12 @@ def roll_back(door: Door, lease: Lease) -> None:
                 warning = "the store is down, so what the loader began there is swept later"
                 log.warning("ticket %s: %s", lease.job_id, warning)
                 jobs.add_step(tx, lease.job_id, "warning", warning)
-            notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.jobs.max_retries
+            notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.retries_of("loader")[0]
             if notes.requeues < tries:
                 again = Notes(notes.place, notes.requeues + 1, notes.error_place)
                 following = add_ticket(tx, door.queue, "deposit", request, again, previous=lease.job_id)
+                if ticket := tickets.get(tx, lease.job_id):
+                    tickets.change(tx, following, identifier=ticket.identifier)
                 tickets.change(tx, lease.job_id, next=following, settled=True)
                 outlook = f"the package is queued again as ticket {following}"
             else:

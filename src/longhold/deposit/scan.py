@@ -10,6 +10,8 @@ from longhold.deposit.sip import Sip
 from longhold.model import Finding, Scan
 from longhold.names import count
 
+_MAY_BE_ENCRYPTED = (b"7z\xbc\xaf", b"Rar!")
+
 
 def scanner_of(settings: ScanSettings) -> Clamd | None:
     return Clamd(settings.clamd, settings.timeout_seconds) if settings.clamd else None
@@ -47,20 +49,29 @@ def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan
     if file.size > limit:
         return "not-scanned", f"it has {over}"
     outcome, why = scanner.scan(sip.chunks(file))
-    if outcome == "clean" and _largest_zip_member(sip, file) > limit:
-        return "not-scanned", f"it is a zip with a member of {over}"
+    if outcome != "clean":
+        return outcome, why
+    start = sip.read(file, 0, 4)
+    if start in _MAY_BE_ENCRYPTED and not scanner.admits_encryption():
+        return (
+            "not-scanned",
+            "clamd would not say if it is encrypted; set AlertEncrypted yes in its configuration",
+        )
+    for member in _zip_members(sip, file) if start == b"PK\x03\x04" else ():
+        # clamd cuts such a member short at its MaxFileSize and says OK, whatever AlertExceedsMax says.
+        if member.file_size > limit:
+            return "not-scanned", f"it is a zip with a member of {over}"
+        if member.flag_bits & 1:
+            return "not-scanned", "it is a zip with an encrypted member"
     return outcome, why
 
 
-def _largest_zip_member(sip: Sip, file: Member) -> int:
-    """clamd cuts such a member short at its MaxFileSize and says OK, whatever AlertExceedsMax says."""
-    if sip.read(file, 0, 4) != b"PK\x03\x04":
-        return 0
+def _zip_members(sip: Sip, file: Member) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(sip.open(file)) as archive:
-            return max((member.file_size for member in archive.infolist()), default=0)
+            return archive.infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return 0
+        return []
 
 
 def _not_scanned(sip: Sip, settings: ScanSettings, path: bytes | None, why: str) -> None:

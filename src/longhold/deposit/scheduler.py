@@ -29,6 +29,8 @@ _ROLE = "scheduler"
 _UNFINISHED = re.compile(
     rb"\..*|lost\+found|.*\.(tmp|filepart|part|partial|crdownload)", re.IGNORECASE | re.DOTALL
 )
+# Inside a package, only these endings cannot be a real file's.
+_STALLED = (b".filepart", b".crdownload")
 _TOKEN = re.compile("[0-9a-f]{32}")
 
 
@@ -99,6 +101,11 @@ class Scheduler:
     def _is_being_written(self, path: bytes) -> bool:
         with Cursor() as cursor:
             for found, status in uploads.walk(path, self._door.own):
+                if found.lower().endswith(_STALLED):
+                    log.warning(
+                        "%s is not taken in while it holds %s", show(path), show(found[len(path) + 1 :])
+                    )
+                    return True
                 if stat.S_ISREG(status.st_mode):
                     with suppress(OSError):
                         folder, name = cursor.locate(found)
@@ -112,7 +119,8 @@ class Scheduler:
 
     def _claim(self, area: UploadSettings, name: bytes) -> None:
         """The move comes first: only one scheduler can make it, and a crash cannot undo it."""
-        token, folder = secrets.token_hex(16), os.fsencode(area.path)
+        # Tokens sort by time, so the order of the uploads outlives the catalog.
+        token, folder = f"{time.time_ns():016x}{secrets.token_hex(8)}", os.fsencode(area.path)
         waiting = b"/".join((folder, QUEUED, token.encode()))
         self._adopted.discard(area.path)
         try:
@@ -132,7 +140,7 @@ class Scheduler:
     def _adopt(self, area: UploadSettings) -> None:
         """Packages that were moved and never got their ticket, or whose ticket went with a lost catalog."""
         queued = os.fsencode(area.path) + b"/" + QUEUED
-        for token in filter(_TOKEN.fullmatch, _names_in(queued)):
+        for token in sorted(filter(_TOKEN.fullmatch, _names_in(queued))):
             waiting = queued + b"/" + token.encode()
             for name in [name for name in map(os.fsencode, _names_in(waiting)) if not name.startswith(b".")][
                 :1

@@ -28,6 +28,10 @@ def container_ending(name: bytes) -> bytes | None:
     return next((ending for ending in map(str.encode, ENDINGS) if name.lower().endswith(ending)), None)
 
 
+def stem_of(name: bytes) -> bytes:
+    return name[: len(name) - len(container_ending(name) or b"")]
+
+
 def fitting(start: bytes, name: bytes, end: bytes = b"") -> bytes:
     """A file name of these parts. A `name` that is too long for that loses its beginning."""
     return start + name[-(_MAX_NAME - len(start) - len(end)) :] + end

@@ -19,15 +19,20 @@ MAX_DEPTH = 256  # libxml2's own limit.
 # A tree takes about ten times its file's size.
 MAX_TREE_BYTES = 8 * 2**20
 
+# Read as a stream, libxml2 takes these marks for those of UTF-16.
+_UTF_32 = {codecs.BOM_UTF32_LE: "UTF-32LE", codecs.BOM_UTF32_BE: "UTF-32BE"}
 _BLANKS_BEFORE_DECLARATION = re.compile(b"(?:%s)?[ \t\r\n]+(?=<\\?xml )" % codecs.BOM_UTF8)
 
 
 def parse(sip: Sip, member: Member, entities: bool = True, **options: Any) -> Iterator[tuple[str, Any]]:
     # Strict parsers refuse a blank line before the declaration, and koala's own tutorial writes one.
-    blanks = _BLANKS_BEFORE_DECLARATION.match(sip.read(member, 0, 4096))
+    blanks = _BLANKS_BEFORE_DECLARATION.match(start := sip.read(member, 0, 4096))
+    skipped = blanks.end() if blanks else 0
+    if encoding := _UTF_32.get(start[:4]):
+        skipped, options["encoding"] = 4, encoding
     with _errors(member):
         yield from etree.iterparse(
-            sip.open(member, blanks.end() if blanks else 0),
+            sip.open(member, skipped),
             resolve_entities="internal" if entities else False,  # type: ignore[arg-type]
             no_network=True,
             load_dtd=False,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from longhold.catalog import tasks
-from longhold.errors import LongholdError
+from longhold.errors import CatalogUnavailable, LongholdError
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Worker
 from longhold.model import ACTIVE_STATES, Job
@@ -26,11 +26,28 @@ log = logging.getLogger(__name__)
 
 
 def work_until_ended(queue: JobQueue, worker: Worker, job_id: int) -> Job:
-    while True:
-        if not worker.run_next(job_id):
-            if (job := queue.get(job_id)).state not in ACTIVE_STATES:
-                return job
+    def turn() -> Job | None:
+        if worker.run_next(job_id):
+            return None
+        if (job := queue.get(job_id)).state in ACTIVE_STATES:
             time.sleep(_WATCH_SECONDS if job.waiting_for else _IDLE_SECONDS)
+        return job
+
+    return until_ended(turn)
+
+
+def until_ended(turn: Callable[[], Job | None]) -> Job:
+    """A connection that breaks in one turn is no reason to stop: the next turn sits the outage out."""
+    has_failed = False
+    while True:
+        try:
+            job, has_failed = turn(), False
+        except CatalogUnavailable:
+            if has_failed:
+                raise
+            job, has_failed = None, True
+        if job and job.state not in ACTIVE_STATES:
+            return job
 
 
 class Crew:
@@ -66,7 +83,7 @@ class Crew:
         # Helpers inherit this, so Ctrl-C is handled once, by the process that the user started.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         while not self._stop.wait(_WATCH_SECONDS):
-            if not self._progress and len(self._helpers) + 1 == self._queue.settings.workers:
+            if not self._progress and len(self._helpers) + 1 == self._queue.settings.jobs.workers:
                 return
             try:
                 job = self._queue.get(self._job_id)
@@ -77,7 +94,7 @@ class Crew:
                 log.debug("cannot watch job %s: %s", self._job_id, error)
 
     def _hire(self, job: Job) -> None:
-        wanted, tally = self._queue.settings.workers - 1, job.tally
+        wanted, tally = self._queue.settings.jobs.workers - 1, job.tally
         is_large = (
             tally.planned_files - tally.files >= _FILES_WORTH_HELP
             or tally.planned_size - tally.size >= _SIZE_WORTH_HELP

@@ -18,7 +18,8 @@ from longhold.model import TICKET_KINDS, Finding, Tally
 
 T = TypeVar("T")
 
-_TICK_SECONDS = 0.3
+# How often progress is published: for a command's own bar, and by the many workers of a cluster.
+_TICK_SECONDS, _ROLES_TICK_SECONDS = 0.3, 1
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Lease:
         self.task = task
         self.job_id = task.job_id
         self.completed = False
+        self.fault: Exception | None = None
         self._catalog = catalog
         self._payload = payload
         self._seconds = seconds
@@ -96,6 +98,12 @@ class Lease:
         with self.transaction() as tx:
             jobs.add_step(tx, self.job_id, name, detail)
 
+    def confirm(self) -> None:
+        """Raise `LeaseLost` unless the lease holds now."""
+        with self._catalog.reading() as tx:
+            if not tasks.is_held(tx, self.task):
+                raise LeaseLost
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """A write that happens only if the lease still holds."""
@@ -135,8 +143,7 @@ class Lease:
         self, tx: Transaction, tally: Tally, findings: Sequence[Finding], work: Iterable[object]
     ) -> None:
         jobs.report(tx, self.job_id, tally, findings)
-        for payload in work:
-            tasks.add(tx, self.job_id, "work", msgspec.msgpack.encode(payload))
+        tasks.add(tx, self.job_id, "work", list(map(msgspec.msgpack.encode, work)))
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -152,7 +159,8 @@ class Lease:
 
     def _keep(self, stop: threading.Event) -> None:
         published, renewed = (0, 0), time.monotonic()
-        while not self._lost and not stop.wait(min(_TICK_SECONDS, self._seconds / 4)):
+        tick = min(_ROLES_TICK_SECONDS if self.task.role else _TICK_SECONDS, self._seconds / 8)
+        while not self._lost and not stop.wait(tick):
             progress = self._files, self._size
             try:
                 if progress == published and time.monotonic() < renewed + self._seconds / 4:
@@ -161,7 +169,9 @@ class Lease:
                     continue
                 with self._catalog.writing() as tx:
                     until = now() + timedelta(seconds=self._seconds)
-                    self._lost = not tasks.renew(tx, self.task, until, *progress)
+                    self._lost = not tasks.renew(
+                        tx, self.task, until, files_done=progress[0], size_done=progress[1]
+                    )
                     jobs.change(tx, self.job_id)
                 published, renewed = progress, time.monotonic()
             except LongholdError as error:

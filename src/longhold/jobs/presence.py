@@ -32,10 +32,11 @@ class Presence:
         return f"{socket.gethostname()}:{os.getpid()}:{self._identity}:{self._slot}"
 
     def is_alive(self, name: str) -> bool | None:
-        """None if there is no telling, as for a process with another home."""
+        """None if there is no telling, as for a process on another machine or home."""
         descriptor = self._open()
-        identity, slot = name.split(":")[-2:]
-        if identity != self._identity:
+        host, _, identity, slot = name.rsplit(":", 3)
+        # Locks on a shared home may not reach from one machine to another.
+        if (host, identity) != (socket.gethostname(), self._identity):
             return None
         if int(slot) == self._slot:
             return True
@@ -62,6 +63,11 @@ class Presence:
                 status = os.fstat(descriptor)
                 self._descriptor, self._identity = descriptor, f"{status.st_ino:x}-{status.st_mtime_ns:x}"
             return self._descriptor
+
+
+def process_of(name: str) -> str:
+    """Host and process id."""
+    return name.rsplit(":", 2)[0]
 
 
 def _lock_on(slot: int) -> bytes:

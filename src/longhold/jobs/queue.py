@@ -6,61 +6,78 @@ from datetime import timedelta
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, jobs, tasks
+from longhold.catalog import Catalog, Transaction, jobs, pauses, tasks
 from longhold.catalog.columns import now
-from longhold.config.settings import JobSettings
+from longhold.config.settings import Settings
+from longhold.control.pauses import ROLES as PAUSABLE
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.presence import Presence
-from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, Step
+from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, TICKET_KINDS, Finding, Job, Step
 
 _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
+_LAST_CALL = "word from a worker whose lease has run out"
 
 
 class JobQueue:
-    def __init__(self, catalog: Catalog, presence: Presence, settings: JobSettings) -> None:
+    def __init__(self, catalog: Catalog, presence: Presence, settings: Settings) -> None:
         self.catalog = catalog
         self.presence = presence
         self.settings = settings
 
     def submit(
-        self, kind: str, owner: str, label: str | None, request: object, pages: Iterable[bytes] = ()
+        self,
+        kind: str,
+        owner: str,
+        label: str | None,
+        request: object,
+        pages: Iterable[bytes] = (),
+        for_roles: bool = False,
     ) -> int:
-        """Queue a job for this process. The same request as a job that was cut short resumes that job."""
+        """The same request as a job that was cut short resumes that job."""
         body, fingerprint = _encode(kind, owner, request)
         with self.catalog.writing() as tx:
             earlier = jobs.newest_like(tx, fingerprint)
             if earlier and earlier.state in RESUMABLE_STATES:
-                return self._queue(tx, earlier.id, "resumed")
+                return self._queue(tx, earlier.id, "resumed", for_roles)
             job_id = jobs.add(tx, kind, owner, label, body, fingerprint)
             jobs.add_pages(tx, job_id, pages)
-            return self._queue(tx, job_id, "queued")
+            return self._queue(tx, job_id, "queued", for_roles)
 
     def add(
         self, tx: Transaction, kind: str, owner: str, label: str | None, request: object, for_roles: bool
     ) -> int:
-        """Queue a new job, for this process or for whichever worker has its role."""
-        job_id = self._queue(tx, jobs.add(tx, kind, owner, label, *_encode(kind, owner, request)), "queued")
-        if for_roles:
-            jobs.change(tx, job_id, runner=None)
-        return job_id
+        return self._queue(
+            tx, jobs.add(tx, kind, owner, label, *_encode(kind, owner, request)), "queued", for_roles
+        )
 
-    def requeue(self, job_id: int) -> None:
+    def requeue(self, job_id: int, for_roles: bool) -> None:
         with self.catalog.writing() as tx:
             job = _require(tx, job_id)
             if job.state in ACTIVE_STATES:
                 raise Conflict(f"job {job_id} is still running")
             if job.state == "done":
                 raise Conflict(f"job {job_id} is done, so there is nothing to retry")
-            self._queue(tx, job_id, "resumed")
+            self._queue(tx, job_id, "resumed", for_roles)
 
-    def _queue(self, tx: Transaction, job_id: int, step: str) -> int:
+    def _queue(self, tx: Transaction, job_id: int, step: str, for_roles: bool) -> int:
+        """For this process, or for whichever workers have the roles."""
         jobs.clear_results(tx, job_id)
-        jobs.change(tx, job_id, state="queued", runner=self.presence.name)
+        jobs.change(tx, job_id, state="queued", runner=None if for_roles else self.presence.name)
         jobs.add_step(tx, job_id, step)
         tasks.add(tx, job_id, "plan")
         return job_id
+
+    def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
+        """A role that is paused only closes the jobs that it has begun."""
+        if (
+            isinstance(scope, tasks.Queued)
+            and scope.role in PAUSABLE.values()
+            and scope.role in pauses.by_role(tx)
+        ):
+            scope = scope._replace(closing_only=True)
+        return tasks.due(tx, scope, limit)
 
     def cancel(self, job_id: int) -> None:
         self.get(job_id)
@@ -68,6 +85,8 @@ class JobQueue:
             job = _require(tx, job_id)
             if job.state not in (*ACTIVE_STATES, "interrupted"):
                 raise Conflict(f"job {job_id} has already ended ({job.state})")
+            if job.kind in TICKET_KINDS and tasks.is_closing(tx, job_id):
+                raise Conflict(f"ticket {job_id} is past its commit point, and can only end as done")
             jobs.end(tx, job_id, "cancelled")
 
     def interrupt(self, job_id: int) -> None:
@@ -87,7 +106,7 @@ class JobQueue:
         """Whether a job holds the lock that no living worker has in hand."""
         with self.catalog.reading() as tx:
             holder = jobs.lock_holder(tx, name)
-            return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.abandoned(tx, holder))
+            return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.overdue(tx, holder))
 
     def notice_interrupted(self) -> None:
         """End the jobs whose process has gone, which frees their locks and reserved keys."""
@@ -98,17 +117,31 @@ class JobQueue:
             for runner in filter(self._has_gone, jobs.runners(tx)):
                 jobs.end(tx, runner.job_id, "interrupted")
 
-    def abandoned(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
-        """The tasks whose worker has died or stopped answering."""
+    def overdue(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
+        """The tasks whose worker has died, or whose lease has run out."""
         is_alive = self.presence.is_alive
         return [
             task for task in tasks.claimed(tx, scope) if task.due < now() or is_alive(task.worker) is False
         ]
 
+    def abandoned(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
+        """Those of them to take over. `tx` must write.
+
+        No lease can be renewed during an outage or another's long commit, so a worker gets a last call.
+        """
+        found = []
+        for task in self.overdue(tx, scope):
+            if task.waiting_for == _LAST_CALL or self.presence.is_alive(task.worker) is False:
+                found.append(task)
+            else:
+                grace = timedelta(seconds=self.settings.jobs.lease_seconds / 2)
+                tasks.renew(tx, task, now() + grace, waiting_for=_LAST_CALL)
+        return found
+
     def _has_gone(self, runner: jobs.Runner) -> bool:
         alive = self.presence.is_alive(runner.name)
         if alive is None:
-            return now() > runner.seen + timedelta(seconds=self.settings.lease_seconds)
+            return now() > runner.seen + timedelta(seconds=self.settings.jobs.lease_seconds)
         return not alive
 
     def get(self, job_id: int) -> Job:

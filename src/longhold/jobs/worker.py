@@ -10,8 +10,9 @@ from longhold.catalog import Transaction, jobs, tasks
 from longhold.catalog.columns import now
 from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
+from longhold.jobs.presence import process_of
 from longhold.jobs.queue import JobQueue
-from longhold.model import TICKET_KINDS, JobState, Tally
+from longhold.model import TICKET_KINDS, JobState, Tally, role_of
 from longhold.names import count
 
 log = logging.getLogger(__name__)
@@ -34,18 +35,46 @@ class Worker:
         stop: threading.Event,
     ) -> None:
         """`sweep` removes from the stores what abandoned tasks left there. `stop` makes a task go back."""
+        self.in_hand: tasks.Task | None = None
         self._stop = stop
         self._queue = queue
         self._catalog = queue.catalog
-        self._settings = queue.settings
         self._handler_of = handler_of
         self._sweep = sweep
 
-    def run_next(self, scope: tasks.Scope, take_over: bool = True) -> int | None:
-        """Run one task, and return its job's id. With `take_over`, those of dead workers are tried again."""
-        if lease := self._claim(scope, take_over):
-            self._run(lease)
-        return lease.job_id if lease else None
+    def run_next(self, scope: tasks.Scope, take_over: bool = True) -> Lease | None:
+        """Look for a task and run it. With `take_over`, those of dead workers are tried again."""
+        if take_over:
+            self.take_over(scope)
+        with self._catalog.reading() as tx:
+            if not self._queue.due(tx, scope):
+                return None
+        return self.run_due(scope)
+
+    def run_due(self, scope: tasks.Scope) -> Lease | None:
+        """Run the task whose turn it is. This takes the write lock, so call it when one is expected."""
+        if lease := self._claim(scope):
+            self.in_hand = lease.task
+            try:
+                self._run(lease)
+            finally:
+                self.in_hand = None
+        return lease
+
+    def take_over(self, scope: tasks.Scope) -> None:
+        with self._catalog.reading() as tx:
+            if not self._queue.overdue(tx, scope):
+                return
+        with self._catalog.writing() as tx:
+            for lost in (abandoned := self._queue.abandoned(tx, scope)):
+                death = (
+                    f"a worker ({process_of(lost.worker)}) died or stopped answering in a {lost.step} task"
+                )
+                self._fail(tx, lost, TryAgain(death), at_once=True)
+                if lost.role:
+                    log.warning("job %s: %s", lost.job_id, death)
+        if abandoned:
+            self._sweep()
 
     def _run(self, lease: Lease) -> None:
         task = lease.task
@@ -65,40 +94,35 @@ class Worker:
                 self._postpone(tx, task, str(wait), wait.seconds, task.failures)
         except Exception as error:
             log.debug("task %s failed", task.id, exc_info=True)
+            lease.fault = error
             with self._catalog.writing() as tx:
-                self._fail(tx, task, _for_people(error))
+                self._fail(tx, task, for_people(error))
         self._sweep()
 
-    def _claim(self, scope: tasks.Scope, take_over: bool) -> Lease | None:
-        with self._catalog.reading() as tx:
-            if not tasks.next_due(tx, scope) and not (take_over and self._queue.abandoned(tx, scope)):
-                return None
+    def _claim(self, scope: tasks.Scope) -> Lease | None:
         with self._catalog.writing() as tx:
-            for lost in self._queue.abandoned(tx, scope) if take_over else ():
-                self._fail(tx, lost, TryAgain("a worker died or stopped answering"), at_once=True)
-            task = tasks.next_due(tx, scope)
-            if task is None:
-                return None
-            if task.step == "plan":
-                # A plan that runs again starts from nothing.
-                tasks.remove_others(tx, task)
-                jobs.clear_results(tx, task.job_id)
-            jobs.change(tx, task.job_id, state="running")
-            seconds = self._settings.lease_seconds
-            task = tasks.claim(tx, task, self._queue.presence.name, now() + timedelta(seconds=seconds))
-            return Lease(self._catalog, task, tasks.payload_of(tx, task), seconds, self._stop)
+            for task in self._queue.due(tx, scope):
+                if task.step == "plan":
+                    # A plan that runs again starts from nothing.
+                    tasks.remove_all(tx, task.job_id, but=task.id)
+                    jobs.clear_results(tx, task.job_id)
+                jobs.change(tx, task.job_id, state="running")
+                seconds = self._queue.settings.jobs.lease_seconds
+                task = tasks.claim(tx, task, self._queue.presence.name, now() + timedelta(seconds=seconds))
+                return Lease(self._catalog, task, tasks.payload_of(tx, task), seconds, self._stop)
+        return None
 
     def _fail(self, tx: Transaction, task: tasks.Task, error: LongholdError, at_once: bool = False) -> None:
         if not tasks.is_held(tx, task):
             return
         failed: JobState = "error" if task.kind in TICKET_KINDS else "failed"
+        max_retries, delays = self._queue.settings.retries_of(role_of(task.kind, task.step))
         if not isinstance(error, TryAgain):
             jobs.end(tx, task.job_id, failed, error)
-        elif task.failures >= self._settings.max_retries:
+        elif task.failures >= max_retries:
             tries = count(task.failures + 1, "try", "tries")
             jobs.end(tx, task.job_id, failed, type(error)(f"gave up after {tries}: {error}"))
         else:
-            delays = self._settings.retry_delays
             delay = 0 if at_once else delays[min(task.failures, len(delays) - 1)]
             jobs.add_step(tx, task.job_id, "retrying", str(error))
             self._postpone(tx, task, f"another try, as {error}", delay, task.failures + 1)
@@ -107,11 +131,11 @@ class Worker:
         self, tx: Transaction, task: tasks.Task, reason: str, seconds: float, failures: int
     ) -> None:
         due = now() + timedelta(seconds=seconds)
-        tasks.postpone(tx, task, due, reason, failures)
-        jobs.change(tx, task.job_id, seen=due)
+        if tasks.postpone(tx, task, due, reason, failures):
+            jobs.change(tx, task.job_id, seen=due)
 
 
-def _for_people(error: Exception) -> LongholdError:
+def for_people(error: Exception) -> LongholdError:
     if isinstance(error, LongholdError):
         return error
     return LongholdError(f"unexpected fault: {error!r}", "Set LONGHOLD_DEBUG=1 to see where it happened.")

@@ -10,6 +10,7 @@ from msgspec import Struct
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, entries, jobs
 from longhold.catalog.spill import Spill
+from longhold.config.settings import GetSettings
 from longhold.disk.writing import sync_volume
 from longhold.errors import LongholdError
 from longhold.iterate import batched
@@ -18,22 +19,23 @@ from longhold.model import Entry, Tally
 from longhold.nearline.get_delivery import Delivery
 from longhold.nearline.get_directories import DirectoryMaker, finish_directories
 from longhold.nearline.get_target import Placement
+from longhold.nearline.rights import check_requester
 from longhold.nearline.selection import Selection, selected
-
-_BATCH_ENTRIES = 4000
-_BATCH_SIZE = 128 * 2**20
 
 
 class GetRequest(Struct):
     selection: Selection
     placement: Placement
+    uid: int
 
 
 class Get:
-    def __init__(self, vault: Vault) -> None:
+    def __init__(self, vault: Vault, settings: GetSettings) -> None:
         self._vault = vault
+        self._settings = settings
 
     def plan(self, lease: Lease) -> None:
+        check_requester(lease)
         request, catalog = lease.request(GetRequest), self._vault.catalog
         selection = request.selection
         with lease.transaction() as tx:
@@ -46,18 +48,20 @@ class Get:
             for page in batched(selected(catalog, selection), 2 * entries.PAGE):
                 made, findings = maker.make_for(page)
                 shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
-                batches = list(_batches([entry] for entry in page if not entry.shared))
+                batches = list(_batches(([e] for e in page if not e.shared), self._settings))
                 lease.report(made + _planned(batches), findings, batches)
-            for batch in _batches(_names_together(shared), in_order=True):
+            for batch in _batches(_names_together(shared), self._settings, in_order=True):
                 lease.report(_planned([batch]), work=[batch])
 
     def work(self, lease: Lease) -> None:
+        check_requester(lease)
         with lease.context(Placement).open() as target:
             delivery = Delivery(self._vault, target, lease)
             delivery.deliver(lease.payload(list[Entry]))
         lease.complete(delivery.tally, delivery.findings)
 
     def finish(self, lease: Lease) -> None:
+        check_requester(lease)
         placement = lease.context(Placement)
         with placement.open() as target:
             finish_directories(lease, target)
@@ -88,7 +92,9 @@ def _names_together(shared: Spill) -> Iterator[list[Entry]]:
         yield [msgspec.msgpack.decode(value, type=Entry) for _, value in group]
 
 
-def _batches(files: Iterable[list[Entry]], in_order: bool = False) -> Iterator[list[Entry]]:
+def _batches(
+    files: Iterable[list[Entry]], limits: GetSettings, in_order: bool = False
+) -> Iterator[list[Entry]]:
     """Each batch is of links, or of files from one pack. The names of one file stay together.
 
     If `files` come `in_order` of their packs, only one batch is held at a time.
@@ -104,7 +110,7 @@ def _batches(files: Iterable[list[Entry]], in_order: bool = False) -> Iterator[l
             yield filling.popitem()[1]
         filling[pack] += names
         sizes[pack] += first.size
-        if len(filling[pack]) >= _BATCH_ENTRIES or sizes[pack] >= _BATCH_SIZE:
+        if len(filling[pack]) >= limits.task_files or sizes[pack] >= limits.task_bytes:
             sizes[pack] = 0
             yield filling.pop(pack)
     yield from filling.values()

@@ -12,7 +12,7 @@ from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs
-from longhold.config.settings import PackSettings
+from longhold.config.settings import Settings
 from longhold.disk.cursor import Cursor
 from longhold.errors import Conflict, LongholdError
 from longhold.jobs.lease import Lease
@@ -22,6 +22,7 @@ from longhold.names import parent
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_packer import Packer
 from longhold.nearline.put_plan import Item, Planner
+from longhold.nearline.rights import check_requester
 from longhold.pack.batching import Batcher
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
@@ -41,6 +42,7 @@ class PutRequest(Struct):
     excludes: list[bytes]
     snapshot: bool
     verify: bool
+    uid: int
 
 
 class _Destination(Struct):
@@ -49,13 +51,15 @@ class _Destination(Struct):
 
 
 class Put:
-    def __init__(self, vault: Vault, queue: JobQueue, settings: PackSettings, own: OwnPlaces) -> None:
+    def __init__(self, vault: Vault, queue: JobQueue, settings: Settings, own: OwnPlaces) -> None:
         self._vault = vault
         self._queue = queue
-        self._settings = settings
+        self._packs = settings.packs
+        self._max_file_bytes = settings.put.max_file_bytes
         self._own = own
 
     def plan(self, lease: Lease) -> None:
+        check_requester(lease)
         request = lease.request(PutRequest)
         self._queue.take_lock(lease, label_lock(request.label), "is writing to this holding")
         identity.prepare(self._vault, self._vault.primary)
@@ -66,8 +70,10 @@ class Put:
             with lease.transaction() as tx:
                 jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination))
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            planner = Planner(self._vault.catalog, reliance, holding, roots, destination.version)
-            batcher = Batcher[Item](self._settings)
+            planner = Planner(
+                self._vault.catalog, reliance, holding, roots, destination.version, self._max_file_bytes
+            )
+            batcher = Batcher[Item](self._packs)
             for items in planner.items(Excludes(request.excludes), self._own, request.snapshot):
                 lease.advance()
                 if (batches := batcher.add(items)) or len(planner.findings) > 1000:
@@ -79,11 +85,14 @@ class Put:
     def preview(self, request: PutRequest, roots: Roots) -> PutPreview:
         holding = self._holding(request)
         version = _destination(request, holding, roots, None).version
-        planner = Planner(self._vault.catalog, Reliance(self._vault), holding, roots, version)
+        planner = Planner(
+            self._vault.catalog, Reliance(self._vault), holding, roots, version, self._max_file_bytes
+        )
         items = planner.items(Excludes(request.excludes), self._own, request.snapshot)
         return PutPreview(request.label, planner, items, roots)
 
     def work(self, lease: Lease) -> None:
+        check_requester(lease)
         destination = lease.context(_Destination)
         with new_pack(self._vault, lease, destination.holding, destination.version) as pack:
             packer = Packer(pack.writer, lease.payload(list[Item]), lease.advance)
@@ -94,7 +103,7 @@ class Put:
             tally = Tally(packs=1 if listed else 0)
             for entry in listed:
                 tally.count(entry)
-            batcher = Batcher[Item](self._settings)
+            batcher = Batcher[Item](self._packs)
             again = batcher.add(packer.left_over) + batcher.rest()
             with lease.completing(tally, packer.findings, again) as tx:
                 if listed:

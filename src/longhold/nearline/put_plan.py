@@ -41,6 +41,13 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
         return 1 + len(self.other_names)
 
 
+def _too_large(path: bytes, size: int, limit: int | None) -> Finding | None:
+    if limit is None or size <= limit:
+        return None
+    reason = "it is larger than the archive takes (put.max_file_bytes)"
+    return Finding("failed", "too-large", path, reason, f"{limit:,} bytes at most", f"{size:,}")
+
+
 class Planner:
     """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
 
@@ -51,6 +58,7 @@ class Planner:
         holding: Holding | None,
         roots: Roots,
         version: VersionHead,
+        max_file_bytes: int | None,
     ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
@@ -58,6 +66,7 @@ class Planner:
         self._reliance = reliance
         self._holding = holding
         self._roots = roots
+        self._max_file_bytes = max_file_bytes
         self._base = as_folder(unquote(version.base))
         # Another job's unfinished version may still change, so this put needs one of its own.
         self._needs_version = bool(
@@ -90,6 +99,9 @@ class Planner:
                 self._note_displaced(path)
             if stored and not self._needs_version and self._is_kept(stored, status):
                 self.unchanged += 1
+            elif kind == "file" and (refusal := _too_large(path, status.st_size, self._max_file_bytes)):
+                self.findings.append(refusal)
+                continue
             else:
                 stored, self._needs_version = None, False
             if kind == "file" and status.st_nlink > 1:

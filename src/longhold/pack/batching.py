@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
 from longhold.config.settings import PackSettings
+from longhold.model import Kind
 
 _MAX_PATH_BYTES = 4 * 2**20
 
@@ -18,6 +19,9 @@ class Packable(Protocol):
     @property
     def name_count(self) -> int: ...
 
+    @property
+    def kind(self) -> Kind: ...
+
 
 T = TypeVar("T", bound=Packable)
 
@@ -26,7 +30,7 @@ class Batcher(Generic[T]):
     def __init__(self, settings: PackSettings) -> None:
         self._settings = settings
         self._batch: list[T] = []
-        self._size = self._names = self._path_bytes = 0
+        self._size = self._names = self._files = self._path_bytes = 0
 
     def add(self, items: Iterable[T]) -> list[list[T]]:
         """Returns the batches that became full."""
@@ -34,8 +38,11 @@ class Batcher(Generic[T]):
         max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
         for item in items:
             # A directory or link is not worth a pack of its own, whatever follows it.
-            if self._size and item.size and self._size + item.size > max_bytes:
+            is_file = item.kind == "file"
+            is_too_large = self._size and item.size and self._size + item.size > max_bytes
+            if is_too_large or (is_file and self._files == self._settings.max_files):
                 full += self.rest()
+            self._files += is_file
             self._batch.append(item)
             self._size += item.size
             self._names += item.name_count
@@ -46,5 +53,5 @@ class Batcher(Generic[T]):
 
     def rest(self) -> list[list[T]]:
         batch, self._batch = self._batch, []
-        self._size = self._names = self._path_bytes = 0
+        self._size = self._names = self._files = self._path_bytes = 0
         return [batch] if batch else []

@@ -94,7 +94,7 @@ class _Objects:
                 "identifier",
                 document.path,
                 why,
-                "one lmerObject:persistentIdentifier",
+                f"one persistentIdentifier in the namespace {_OBJECT[1:-1]}",
                 ", ".join(identifiers) or "none",
             )
         inspection.identifier = identifiers[0]

@@ -1,0 +1,78 @@
+"""What all the calls of the API share."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from longhold.care import identity, labels
+from longhold.config.load import find_home, load_configuration
+from longhold.deposit.registries import FileTypes, XmlSchemas
+from longhold.errors import UsageError
+from longhold.jobs.crew import Progress
+from longhold.model import Holding, Job, Version
+from longhold.names import check_text, show
+from longhold.nearline import arguments
+from longhold.pack.layout import IDENTITY_KEY, RECORDS
+from longhold.stores.base import Store
+from longhold.wiring import Parts
+
+Tags = Mapping[str, str]
+
+
+class Base:
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        wrap_store: Callable[[Store], Store] | None = None,
+    ) -> None:
+        """`wrap_store` adds behaviour to each store, in this process only and not in its helpers."""
+        self.home = find_home(home)
+        self.configuration = load_configuration(self.home, config)
+        self.settings = self.configuration.settings
+        if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
+            self._refuse_store_as_home()
+        self.user = self.settings.user or arguments.current_user()
+        check_text("user's name", self.user)
+        self._parts = Parts(self.home, self.settings, wrap_store)
+        self._catalog = self._parts.catalog
+        self._vault = self._parts.vault
+        self._queue = self._parts.queue
+        self.file_types = FileTypes(self._catalog)
+        self.schemas = XmlSchemas(self._catalog)
+
+    def close(self) -> None:
+        self._parts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _refuse_store_as_home(self) -> None:
+        if all(store.path != str(self.home) for store in self.settings.stores.values()):
+            hint = "Give the folder that has it as store/, or one whose settings name it under [stores]."
+            raise UsageError(f"{show(str(self.home))} is a store, not a home", hint)
+
+    def _start(self, job_id: int, queue: bool, progress: Progress | None) -> Job:
+        return self._queue.get(job_id) if queue else self._parts.run(job_id, progress)
+
+    def _check_broker(self, is_needed: bool) -> None:
+        if is_needed and self._parts.dispatch:
+            self._parts.dispatch.check()
+
+    def _prepare_to_write(self) -> None:
+        identity.prepare(self._vault, self._vault.primary)
+        self._parts.recover()
+
+    def _refuse_target_in_store(self, target: bytes) -> None:
+        if self._parts.own.is_in_store(target):
+            raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
+
+    def _holding_at(self, label: str, version: int | None) -> tuple[Holding, Version]:
+        self._parts.check_readable()
+        with self._catalog.reading() as tx:
+            holding = labels.find_holding(tx, self.user, label)
+            return holding, labels.find_version(tx, holding, version)

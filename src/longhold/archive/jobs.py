@@ -1,0 +1,85 @@
+"""Look at jobs, and steer them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, repeat
+
+import msgspec
+
+from longhold.archive.base import Base
+from longhold.catalog import jobs, tasks
+from longhold.deposit.settling import settle_ended
+from longhold.deposit.tickets import get_ticket
+from longhold.errors import Conflict, RedisUnavailable, UsageError
+from longhold.jobs.crew import Progress, until_ended
+from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Step
+from longhold.wiring import succeeded
+
+_FOLLOW_SECONDS = 0.2
+
+
+class JobCalls(Base):
+    def jobs(self) -> Iterator[Job]:
+        """Newest first."""
+        self._queue.notice_interrupted()
+        return self._queue.newest_first()
+
+    def job(self, job_id: int) -> Job:
+        self._queue.notice_interrupted()
+        return self._queue.get(job_id)
+
+    def steps(self, job_id: int) -> list[Step]:
+        return self._queue.steps(job_id)
+
+    def findings(self, job_id: int) -> Iterator[Finding]:
+        return self._queue.findings(job_id)
+
+    def follow(self, job_id: int, *, progress: Progress | None = None) -> Job:
+        """Wait for a job that others run. Ctrl-C ends the wait, and not the job."""
+        rests = chain([0.02] * 10, repeat(_FOLLOW_SECONDS))
+
+        def look() -> Job:
+            if (job := self.job(job_id)).state in ACTIVE_STATES:
+                if progress:
+                    progress(job)
+                time.sleep(next(rests))
+            return job
+
+        return succeeded(until_ended(look))
+
+    def missing_roles(self, job_id: int) -> list[str]:
+        """The roles that the job waits for, and that no living worker has."""
+        with self._catalog.reading() as tx:
+            needed = tasks.unclaimed_by_role(tx, job_id).keys()
+        with suppress(RedisUnavailable):
+            return sorted(needed and needed - {beat.role for beat in self._parts.workers.alive()})
+        return []
+
+    def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
+        """Run a job again that did not end as "done". What it had finished is not done twice."""
+        kind = self.job(job_id).kind
+        if kind in TICKET_KINDS and (following := get_ticket(self._catalog, job_id).next):
+            raise Conflict(f"ticket {job_id} went on as ticket {following}")
+        if queue and not self._may_be_queued(job_id, kind):
+            raise UsageError(f"job {job_id} is not one that workers run", "Retry it without --queue.")
+        self._parts.check_current()
+        self._parts.recover()
+        self._check_broker(queue)
+        self._queue.requeue(job_id, queue)
+        return self._start(job_id, queue, progress)
+
+    def cancel(self, job_id: int) -> Job:
+        """Stop a job, in whichever process it runs. What it has stored or restored stays."""
+        self._queue.cancel(job_id)
+        self._parts.recover()
+        settle_ended(self._parts.door, job_id)
+        return self._queue.get(job_id)
+
+    def _may_be_queued(self, job_id: int, kind: str) -> bool:
+        """A package or DIP at a path of the user's choice needs the user's own rights."""
+        with self._catalog.reading() as tx:
+            request = msgspec.msgpack.decode(jobs.request_of(tx, job_id))
+        if kind == "retrieve":
+            return not request["target"].startswith(b"/")
+        return kind in ("put", "get") or (kind == "deposit" and request["upload"] is not None)

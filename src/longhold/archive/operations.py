@@ -1,0 +1,86 @@
+"""Run roles, and look after the services."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from longhold.archive.base import Base
+from longhold.care.moving import copy_catalog
+from longhold.catalog import Catalog, schema
+from longhold.config import urls
+from longhold.errors import UsageError
+from longhold.model import (
+    Heartbeat,
+    Pause,
+    Workload,
+)
+from longhold.nearline import arguments
+
+if TYPE_CHECKING:
+    from longhold.doctor import Check
+
+log = logging.getLogger(__name__)
+
+
+class OperationCalls(Base):
+    def run(self, roles: Iterable[str], *, once: bool = False, stop: threading.Event | None = None) -> None:
+        """Work in these roles until `stop` is set or, with `once`, until nothing is due."""
+        from longhold.doctor import settings_warnings
+        from longhold.logs.routing import logging_for
+        from longhold.roles import Roles
+
+        roles, stop, catalog = list(roles), stop or threading.Event(), self._catalog
+        crew = Roles(self._parts, roles, self.user, arguments.current_group(), stop)
+        with logging_for(roles, self.settings, self.home), ExitStack() as closer:
+            for warning in settings_warnings(self._parts, self.configuration):
+                log.warning("%s", warning)
+            closer.callback(setattr, catalog, "stop", catalog.stop)
+            catalog.stop, catalog.sits_out_outages = stop, True
+            self._parts.check_readable()
+            self._check_broker(True)
+            crew.run_once() if once else crew.run()
+
+    def pause(self, what: str = "ingest") -> Pause:
+        """Hold "ingest" or "retrieval": the roles finish what they have in hand, and begin nothing new."""
+        self._parts.check_readable()
+        return self._parts.pauses.pause(what)
+
+    def resume(self, what: str = "ingest") -> Pause | None:
+        """Returns the pause that has ended, if there was one."""
+        self._parts.check_readable()
+        return self._parts.pauses.resume(what)
+
+    def pauses(self) -> list[Pause]:
+        return self._parts.pauses.all()
+
+    def workers(self) -> list[Heartbeat]:
+        """One for each role of each running process."""
+        return self._parts.workers.alive()
+
+    def workload(self) -> dict[str, Workload]:
+        """By role. The figures may be a few seconds old."""
+        waiting, done = self._parts.workers.waiting(), self._parts.workers.done()
+        return {role: Workload(waiting.get(role, 0), done.get(role, 0)) for role in sorted({*waiting, *done})}
+
+    def doctor(self) -> Iterator["Check"]:
+        """Try every service, store and folder."""
+        from longhold.doctor import examine
+
+        return examine(self._parts, self.configuration)
+
+    def upgrade_catalog(self) -> tuple[str | None, str]:
+        """Returns the schema's revision before and after. A catalog that was missing had none."""
+        return self._catalog.upgrade(), schema.REVISION
+
+    def copy_catalog(self, url: str, *, progress: Callable[[int], None] | None = None) -> int:
+        """Copy the whole catalog into an empty database, and read it back. Returns the number of rows."""
+        if problem := urls.fault_of(url, "catalog"):
+            raise UsageError(f"the URL is wrong: {problem}")
+        self._parts.check_has_content()
+        self._parts.recover()
+        with closing(Catalog(replace(self.settings.catalog, url=url), self.home)) as target:
+            return copy_catalog(self._catalog, target, progress)

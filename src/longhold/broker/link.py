@@ -1,0 +1,123 @@
+"""One connection to RabbitMQ, which is made again, with back-off, whenever it is lost."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import pika
+from pika.adapters.thread_safe_connection import Channel
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
+from pika.exceptions import AMQPError
+
+from longhold.broker.topology import declare
+from longhold.config.settings import Settings
+from longhold.config.urls import masked
+from longhold.errors import BrokerError, BrokerUnavailable, LongholdError, SettingsError
+from longhold.names import show
+
+PATIENCE_SECONDS = 10
+_FIRST_DELAY, _LONGEST_DELAY = 0.2, 15
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    """For one thread at a time. The connection sends its heartbeats from a thread of its own."""
+
+    def __init__(self, settings: Settings, on_open: Callable[[Channel], None] = lambda _: None) -> None:
+        assert settings.broker.url
+        self.title = f"the broker at {masked(urlsplit(settings.broker.url)._replace(query='').geturl())}"
+        try:
+            self._parameters = pika.URLParameters(settings.broker.url)
+        except (ValueError, TypeError, KeyError, SyntaxError, OSError):
+            raise SettingsError("broker.url has an option that is unknown or wrong") from None
+        self._parameters.heartbeat = settings.broker.heartbeat_seconds
+        self._parameters.blocked_connection_timeout = PATIENCE_SECONDS
+        self._parameters.client_properties = {"connection_name": "longhold"}
+        self._settings = settings
+        self._on_open = on_open
+        self._closer = ExitStack()
+        self._channel: Channel | None = None
+        self._fault: LongholdError | None = None
+        self._delay = _FIRST_DELAY
+        self._not_before = 0.0
+
+    @property
+    def seconds_to_next_try(self) -> float:
+        return max(0, self._not_before - time.monotonic())
+
+    @contextmanager
+    def channel(self) -> Iterator[Channel]:
+        if self._fault and self.seconds_to_next_try:
+            raise self._fault.with_traceback(None)
+        try:
+            if not (self._channel and self._channel.is_open):
+                self._channel = self._open()
+            yield self._channel
+        except (AMQPError, AMQPConnectorException, OSError, BrokerError) as error:
+            self.close()
+            # Spread out, so that workers do not all come back at once.
+            self._not_before = time.monotonic() + self._delay * random.uniform(0.5, 1)
+            self._delay = min(2 * self._delay, _LONGEST_DELAY)
+            self._fault = self._explain(error)
+            raise self._fault from None
+
+    def close(self) -> None:
+        self._closer.close()
+        self._channel = None
+
+    def _open(self) -> Channel:
+        if self._channel:
+            log.warning("%s has dropped the connection", self.title)
+        self.close()
+        channel = declare(self._closer.enter_context(connected(self._parameters)), self._settings)
+        self._on_open(channel)
+        if self._fault:
+            log.info("%s is back", self.title)
+        self._fault, self._delay = None, _FIRST_DELAY
+        return channel
+
+    def _explain(self, error: Exception) -> LongholdError:
+        if isinstance(error, BrokerError):
+            return error
+        cause = repr(error)
+        if "ACCESS_REFUSED" in cause:
+            hint = "Check the password, and that the user may configure, write and read in that vhost."
+            return BrokerError(f"{self.title} refuses the user", hint)
+        if "NOT_ALLOWED" in cause:
+            hint = "Make it with `rabbitmqctl add_vhost`, and let the user in with `set_permissions`."
+            vhost = show(self._parameters.virtual_host)
+            return BrokerError(f"{self.title} has no vhost '{vhost}' for this user", hint)
+        return BrokerUnavailable(f"{self.title} does not answer: {_in_short(error)}")
+
+
+@contextmanager
+def connected(parameters: pika.URLParameters) -> Iterator[pika.Connection]:
+    """pika leaves the descriptors of its event loop open, which would add up during a long outage."""
+    loops = []
+
+    def note_loop(ended: Any, _: BaseException) -> None:
+        loops.append(ended.ioloop)
+
+    try:
+        connection = pika.Connection(parameters, note_loop, note_loop, timeout=PATIENCE_SECONDS)
+        try:
+            yield connection
+        finally:
+            connection.abort(timeout=2)
+    finally:
+        for loop in loops:
+            with suppress(AssertionError):  # It is still running.
+                loop.close()
+
+
+def _in_short(error: Any) -> str:
+    """pika wraps the cause in up to three errors of its own."""
+    for inner in (*getattr(error, "exceptions", ())[-1:], getattr(error, "exception", None), *error.args[:1]):
+        if isinstance(inner, BaseException):
+            return _in_short(inner)
+    return show(getattr(error, "strerror", None) or getattr(error, "reply_text", None) or repr(error))

@@ -1,0 +1,46 @@
+"""What travels through the broker: JSON, marked by the key "longhold"."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from longhold.model import LogLine
+
+
+class _Ours(Struct, tag_field="longhold"):
+    pass
+
+
+class TaskDue(_Ours, tag="task"):
+    task: int
+    job: int
+
+
+class Logged(_Ours, tag="log"):
+    line: LogLine
+
+
+class _Theirs(Struct):
+    details: dict[str, Any]
+
+
+Message = TaskDue | Logged
+
+encode = msgspec.json.encode
+_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+def decode(body: bytes) -> Message | None:
+    with suppress(*_UNREADABLE):
+        message: Message = msgspec.json.decode(body, type=Message)
+        return message
+    return None
+
+
+def is_from_nlds(body: bytes) -> bool:
+    with suppress(*_UNREADABLE):
+        msgspec.json.decode(body, type=_Theirs)
+        return True
+    return False

@@ -1,0 +1,96 @@
+"""What is particular to MySQL and MariaDB."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
+
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from longhold.catalog.schema import VERSION_TABLE
+from longhold.catalog.server import Server
+
+_LOCK_TIMEOUT = 1205
+# Too many clients, a shutdown, deadlocks, a replica after a failover, and lost connections.
+_PASSING = {1040, 1053, _LOCK_TIMEOUT, 1213, 1290, 1927, 2002, 2003, 2006, 2013, 4031}
+_TOO_SLOW = {1969, 3024}
+_A_DAY = 86_400
+_SCHEMA_LOCK = "CONCAT('longhold-', SHA1(DATABASE()))"
+# The driver spells bytes in hex, and the longest row is a schema of 16 MiB.
+_MIN_PACKET = 64 * 2**20
+
+
+class MySQL(Server):
+    driver = "pymysql"
+    extra = "mysql"
+
+    def driver_url(self) -> URL:
+        return self.url.set(drivername="mysql+pymysql", query={**self.url.query, "charset": "utf8mb4"})
+
+    def session_settings(self) -> str:
+        return (
+            "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',"
+            f" default_storage_engine = InnoDB, innodb_lock_wait_timeout = {ceil(self.lease_seconds / 2)}"
+        )
+
+    def begin_reading(self, connection: Connection) -> None:
+        _limit(connection, self.query_seconds, ceil(self.lease_seconds))
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def begin_writing(self, connection: Connection, patient: bool) -> str:
+        _limit(connection, 0, _A_DAY if patient else ceil(self.lease_seconds))
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        while True:
+            try:
+                return str(
+                    connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE").scalar()
+                )
+            except OperationalError as error:
+                if _code(error) != _LOCK_TIMEOUT:
+                    raise
+
+    @contextmanager
+    def changing_schema(self, connection: Connection) -> Iterator[None]:
+        _limit(connection, 0, _A_DAY)
+        connection.exec_driver_sql(f"SELECT GET_LOCK({_SCHEMA_LOCK}, {_A_DAY})")
+        connection.commit()  # What was read before the wait is out of date.
+        try:
+            yield
+        finally:
+            connection.invalidate()  # The lock goes with the connection.
+
+    def may_pass(self, error: DBAPIError) -> bool:
+        return error.connection_invalidated or _code(error) in _PASSING
+
+    def is_too_slow(self, error: DBAPIError) -> bool:
+        return _code(error) in _TOO_SLOW
+
+    def clock(self, connection: Connection) -> float:
+        return float(connection.exec_driver_sql("SELECT UNIX_TIMESTAMP()").scalar_one())
+
+    def faults(self, connection: Connection) -> Iterator[tuple[str, str]]:
+        query = "SELECT @@innodb_flush_log_at_trx_commit, @@max_allowed_packet"
+        flushing, packet = connection.exec_driver_sql(query).one()
+        if flushing in (0, 2):
+            yield "a power cut can undo its commits", "Set innodb_flush_log_at_trx_commit = 1 on the server."
+        if packet < _MIN_PACKET:
+            yield (
+                "a large schema or list of long paths would be refused",
+                "Set max_allowed_packet = 64M or more.",
+            )
+
+
+def _limit(connection: Connection, query_seconds: float, stall_seconds: int) -> None:
+    """The limits are the connection's, so they are sent only when they change."""
+    if connection.info.get("limits") != (query_seconds, stall_seconds):
+        if getattr(connection.dialect, "is_mariadb", False):
+            own = f"max_statement_time = {query_seconds:f}, idle_transaction_timeout = {stall_seconds}"
+        else:
+            own = f"max_execution_time = {query_seconds * 1000:.0f}, wait_timeout = {stall_seconds}"
+        network = f"net_read_timeout = {stall_seconds}, net_write_timeout = {stall_seconds}"
+        connection.exec_driver_sql(f"SET SESSION {own}, {network}")
+        connection.info["limits"] = query_seconds, stall_seconds
+
+
+def _code(error: DBAPIError) -> object:
+    return error.orig.args[0] if error.orig and error.orig.args else None

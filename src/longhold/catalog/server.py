@@ -1,0 +1,77 @@
+"""What the database servers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.exc import DBAPIError
+
+from longhold.config.settings import CatalogSettings
+from longhold.errors import CatalogError, CatalogUnavailable, LongholdError
+from longhold.names import show
+
+
+class Server(ABC):
+    """Writers queue for a lock on one row. One that stalls with it for a whole lease is cut off."""
+
+    driver: str
+    extra: str
+
+    def __init__(self, url: URL, settings: CatalogSettings, lease_seconds: float) -> None:
+        self.title = f"the catalog at {url.set(query={}).render_as_string(hide_password=True)}"
+        self.url = url
+        self.query_seconds = settings.query_seconds
+        self.lease_seconds = lease_seconds
+
+    def open_engine(self) -> Engine:
+        engine = create_engine(self.driver_url(), hide_parameters=True, max_overflow=-1, pool_use_lifo=True)
+
+        @event.listens_for(engine, "connect", insert=True)
+        def configure(connection: Any, _: object) -> None:
+            with connection.cursor() as cursor:
+                cursor.execute(self.session_settings())
+            connection.commit()
+
+        return engine
+
+    def explain(self, error: DBAPIError) -> LongholdError:
+        cause = show(" ".join(str(error.orig).split("\n")[0].split()))
+        if self.is_too_slow(error):
+            limit = f"{self.query_seconds:g} s (catalog.query_seconds)"
+            return CatalogError(f"{self.title} took longer over a query than its limit of {limit}")
+        if self.may_pass(error):
+            return CatalogUnavailable(f"{self.title} does not answer: {cause}")
+        return CatalogError(f"{self.title} cannot be used: {cause}")
+
+    @abstractmethod
+    def driver_url(self) -> URL: ...
+
+    @abstractmethod
+    def session_settings(self) -> str: ...
+
+    @abstractmethod
+    def begin_reading(self, connection: Connection) -> None:
+        """A snapshot, as on SQLite."""
+
+    @abstractmethod
+    def begin_writing(self, connection: Connection, patient: bool) -> str:
+        """Wait for the write lock. Returns the schema's revision."""
+
+    @abstractmethod
+    def changing_schema(self, connection: Connection) -> AbstractContextManager[None]:
+        """One process at a time, even while there is no row to lock."""
+
+    @abstractmethod
+    def may_pass(self, error: DBAPIError) -> bool: ...
+
+    @abstractmethod
+    def is_too_slow(self, error: DBAPIError) -> bool: ...
+
+    @abstractmethod
+    def clock(self, connection: Connection) -> float: ...
+
+    @abstractmethod
+    def faults(self, connection: Connection) -> Iterator[tuple[str, str]]:
+        """What is wrong with the server's own settings, and how to mend it."""

@@ -1,0 +1,133 @@
+"""Check what a settings file holds against a model, and name the path of the key at fault."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from longhold.errors import SettingsError
+from longhold.names import show
+
+# List positions are numbers.
+Key = tuple[str | int, ...]
+
+_TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
+_SECRET = re.compile("pass|secret")
+
+
+class Given(NamedTuple):
+    """One value for one of longhold's settings."""
+
+    key: Key
+    value: Any
+    source: str
+
+
+class Unused(NamedTuple):
+    """A key or variable that was given and has no effect."""
+
+    key: str
+    reason: str
+
+
+def dotted(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{show(part)}" for part in key)[1:]
+
+
+def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """A list of plain values is one leaf."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from leaves(inner, (*key, name))
+    elif isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
+        for place, inner in enumerate(value):
+            yield from leaves(inner, (*key, place))
+    else:
+        yield key, value
+
+
+class Checker:
+    def __init__(self, source: str, manual: str, forgives: bool = False) -> None:
+        """One that `forgives` lists in `unknown` the keys that do not look like a misspelling."""
+        self.unknown: list[Key] = []
+        self._source = source
+        self._manual = manual
+        self._forgives = forgives
+
+    def check(self, value: Any, kind: Any, key: Key = ()) -> Any:
+        """Returns plain values of the right types, for the keys that were given."""
+        self._refuse_template(value, key)
+        kind = _without_none(kind)
+        origin, arguments = get_origin(kind), get_args(kind)
+        if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
+            value = self._section(value, kind, key)
+            self._convert(value, kind, key)
+            return value
+        if isinstance(value, dict) and origin is dict:
+            names = {name: self._name(name, arguments[0], key) for name in value}
+            return {names[name]: self.check(one, arguments[1], (*key, name)) for name, one in value.items()}
+        if isinstance(value, list) and origin is list:
+            return [self.check(one, arguments[0], (*key, place)) for place, one in enumerate(value)]
+        if isinstance(value, str) and origin is Literal:
+            value = next((one for one in arguments if one.casefold() == value.casefold()), value)
+            if value not in arguments:
+                raise self.fault(key, f"'{show(value)}' is not one of {', '.join(arguments)}")
+        return self._convert(value, kind, key)
+
+    def fault(self, key: Key, problem: str, hint: str | None = None) -> SettingsError:
+        place = ": ".join(filter(None, (self._source, dotted(key))))
+        hint = f"{self._manual} lists what each key takes." if hint is None else hint
+        return SettingsError(f"{place}: {problem}", hint)
+
+    def _section(self, values: dict[str, Any], kind: type[Struct], key: Key) -> dict[str, Any]:
+        kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        for name in values:
+            if name not in kinds:
+                self._unknown(name, list(kinds), key)
+        return {
+            name: self.check(value, kinds[name], (*key, name))
+            for name, value in values.items()
+            if name in kinds and value is not None
+        }
+
+    def _name(self, name: str, kind: Any, key: Key) -> Any:
+        if get_origin(kind) is Literal and name not in get_args(kind):
+            self._unknown(name, list(get_args(kind)), key)
+        return self._convert(name, kind, (*key, name))
+
+    def _unknown(self, name: str, known: list[str], key: Key) -> None:
+        folded = {one.casefold(): one for one in known}
+        near = difflib.get_close_matches(name[:100].casefold(), folded, 1, 0.85 if self._forgives else 0.6)
+        if self._forgives and not near:
+            self.unknown.append((*key, name))
+            return
+        hint = f"Did you mean {dotted((*key, folded[near[0]]))}?" if near else f"See {self._manual}."
+        raise SettingsError(f"{self._source}: unknown setting {dotted((*key, name))}", hint)
+
+    def _refuse_template(self, value: Any, key: Key) -> None:
+        if isinstance(value, list):
+            for place, inner in enumerate(value):
+                if isinstance(inner, str):
+                    self._refuse_template(inner, (*key, place))
+        elif isinstance(value, str):
+            # A password may hold any characters.
+            find = _TEMPLATE.fullmatch if _SECRET.search(dotted(key[-1:])) else _TEMPLATE.search
+            if find(value):
+                raise self.fault(key, "it holds a {{ template }} that was not filled in", "")
+
+    def _convert(self, value: Any, kind: Any, key: Key) -> Any:
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            problem = str(error).replace("`", "").partition(" - at ")[0].removeprefix("Object ")
+            raise self.fault(key, problem[0].lower() + show(problem[1:])) from None
+
+
+def _without_none(kind: Any) -> Any:
+    if get_origin(kind) in (Union, UnionType):
+        (kind,) = (one for one in get_args(kind) if one is not NoneType)
+    return kind

@@ -1,0 +1,196 @@
+"""Turn an NLDS `server_config` into longhold's settings. docs/nlds-and-koala.md has the table."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
+from longhold.config.nlds_model import ServerConfig
+from longhold.config.nlds_unused import reason_for
+from longhold.config.routing import QUEUES, matches, routing_keys
+
+_ROOT = "nlds-api"
+_ROLES = {"index_q": "index", "transfer_put_q": "transfer-put", "transfer_get_q": "transfer-get"}
+# These consumers are calls to the database here. Where two of them set one thing, the first wins.
+_DIRECT = {
+    "catalog_q": "catalog",
+    "catalog_q_user": "catalog",
+    "monitor_q": "jobs",
+    "monitor_q_user": "jobs",
+    "nlds_q": "broker",
+}
+_LOGGING = {
+    "enable": "to_files",
+    "log_level": "level",
+    "log_format": "format",
+    "stdout_log_level": "console_level",
+    "max_bytes": "max_bytes",
+    "backup_count": "backup_count",
+}
+_DEFAULTS: dict[Key, Any] = {
+    ("packs", "max_files"): 1000,
+    ("put", "max_file_bytes"): 500 * 10**9,
+    ("catalog", "query_seconds"): 30,
+}
+
+
+class Translation:
+    def __init__(self, values: Any, source: str) -> None:
+        self._source = source
+        self._checker = Checker(source, "docs/nlds-and-koala.md", forgives=True)
+        self._values = self._checker.check(_with_exchange_list(values), ServerConfig)
+        self._left = dict(leaves(self._values))
+        self._given: dict[Key, Given] = {}
+        self._overruled: list[Unused] = []
+        self._broker()
+        self._database()
+        self._retries()
+        self._file_lists()
+        self._all_logging()
+
+    @property
+    def given(self) -> list[Given]:
+        defaults = (Given(key, value, "NLDS's default") for key, value in _DEFAULTS.items())
+        return list(({one.key: one for one in defaults} | self._given).values())
+
+    @property
+    def unused(self) -> list[Unused]:
+        # One line for a whole queue, exchange or policy, and not one for each key in it.
+        left = {key[:3] if key[0] == "rabbitMQ" else key[:2]: reason_for(key) for key in self._left}
+        return [
+            *(Unused(dotted(key), reason) for key, reason in left.items()),
+            *self._overruled,
+            *(
+                Unused(dotted(key), "neither NLDS's manual nor longhold knows it")
+                for key in self._checker.unknown
+            ),
+        ]
+
+    def _give(self, ours: Key, value: Any, theirs: Key) -> None:
+        if (earlier := self._given.get(ours)) is None:
+            self._given[ours] = Given(ours, value, f"{self._source}: {dotted(theirs)}")
+        elif earlier.value != value:
+            winner = earlier.source.removeprefix(f"{self._source}: ")
+            self._overruled.append(Unused(dotted(theirs), f"{winner} sets {dotted(ours)}"))
+
+    def _carry(self, theirs: Key, ours: Key, convert: Callable[[Any], Any] = lambda value: value) -> None:
+        if self._left.get(theirs, []) != []:
+            self._give(ours, convert(self._left.pop(theirs)), theirs)
+
+    def _take_all(self, top: Key) -> None:
+        self._left = {key: value for key, value in self._left.items() if key[: len(top)] != top}
+
+    def _broker(self) -> None:
+        if "rabbitMQ" not in self._values:
+            return
+        user, password, server, port, vhost = (
+            self._left.pop(("rabbitMQ", name), None)
+            for name in ("user", "password", "server", "port", "vhost")
+        )
+        user, password, vhost = (quote(text, safe="") for text in (user, password, vhost or "/"))
+        place = f"{server}:{port}" if port else server
+        self._give(("broker", "url"), f"amqp://{user}:{password}@{place}/{vhost}", ("rabbitMQ",))
+        self._give(("broker", "routing_root"), _ROOT, ("rabbitMQ",))
+        self._carry(("rabbitMQ", "heartbeat"), ("broker", "heartbeat_seconds"))
+        for theirs, ours in (("name", "exchange"), ("type", "exchange_type"), ("delayed", "delayed")):
+            self._carry(("rabbitMQ", "exchange", 0, theirs), ("broker", ours))
+        queues = list(enumerate(self._values["rabbitMQ"].get("queues", ())))
+        for role, default in QUEUES.items():
+            named = [(place, queue) for place, queue in queues if queue["name"] == default]
+            if found := named or [(place, queue) for place, queue in queues if _roles_of(queue) == [role]]:
+                self._queue(role, *found[0])
+
+    def _queue(self, role: str, place: int, queue: dict[str, Any]) -> None:
+        key, bindings = ("rabbitMQ", "queues", place), []
+        exchanges = [one["name"] for one in self._values["rabbitMQ"].get("exchange", ())]
+        for number, binding in enumerate(queue.get("bindings", ())):
+            if binding["exchange"] not in exchanges:
+                problem = "it is not an exchange that rabbitMQ.exchange names"
+                raise self._checker.fault((*key, "bindings", number, "exchange"), problem, "")
+            if binding["exchange"] == exchanges[0]:
+                bindings.append(binding["routing_key"])
+            else:
+                self._overruled.append(Unused(dotted((*key, "bindings", number)), reason_for(("exchange",))))
+        self._give(("roles", role, "queue"), queue["name"], (*key, "name"))
+        self._give(("roles", role, "bindings"), bindings, (*key, "bindings"))
+        self._take_all(key)
+
+    def _database(self) -> None:
+        self._carry(("rpc_publisher", "time_limit"), ("catalog", "query_seconds"))
+        for name in ("catalog_q", "catalog_q_user"):
+            section = self._values.get(name, {})
+            engine = section.get("db_engine", "sqlite")
+            if "db_options" in section:
+                self._give(("catalog", "url"), _url(engine, section["db_options"]), (name, "db_options"))
+                self._carry((name, "db_options", "echo"), ("catalog", "echo"))
+                self._take_all((name, "db_options"))
+            elif not engine.startswith("sqlite"):
+                raise self._checker.fault((name, "db_options"), "it is missing, and db_engine needs it")
+            self._take_all((name, "db_engine"))
+
+    def _retries(self) -> None:
+        for name in ("retry_delays", "max_retries"):
+            self._carry(("general", name), ("jobs", name))
+            for section, role in _ROLES.items():
+                self._carry((section, name), ("roles", role, name))
+            for section in _DIRECT:
+                self._carry((section, name), ("catalog", name))
+
+    def _file_lists(self) -> None:
+        """A put's lists are split twice in NLDS and once here, so the lowest limit counts."""
+        for ours, names in (
+            ("max_files", ["filelist_max_length"]),
+            ("max_bytes", ["message_threshold", "filelist_max_size"]),
+        ):
+            keys = [(section, name) for section in ("index_q", "transfer_put_q") for name in names]
+            for key in sorted(keys, key=lambda key: self._left.get(key, 0)):
+                self._carry(key, ("packs", ours))
+        self._carry(("transfer_get_q", "filelist_max_length"), ("get", "task_files"))
+        self._carry(("transfer_get_q", "filelist_max_size"), ("get", "task_bytes"))
+        if self._left.pop(("index_q", "check_filesize_fl"), True):
+            self._carry(("index_q", "max_filesize"), ("put", "max_file_bytes"))
+        else:
+            self._give(("put", "max_file_bytes"), None, ("index_q", "check_filesize_fl"))
+
+    def _all_logging(self) -> None:
+        self._logging(("logging",), ("logging",))
+        for section, part in (_ROLES | _DIRECT | {"logging_q": "logger"}).items():
+            self._logging((section, "logging"), ("logs", part))
+            self._carry((section, "print_tracebacks_fl"), ("logs", part, "tracebacks"))
+        self._logging(("logging_q",), ("logs", "logger"))
+
+    def _logging(self, theirs: Key, ours: Key) -> None:
+        for name, own in _LOGGING.items():
+            self._carry((*theirs, name), (*ours, own))
+        self._carry((*theirs, "add_stdout_fl"), (*ours, "console"), lambda on: "stdout" if on else "stderr")
+        if (files := self._left.pop((*theirs, "log_files"), None)) is not None:
+            self._give((*ours, "files"), list(map(os.path.abspath, files)), (*theirs, "log_files"))
+
+
+def _with_exchange_list(values: Any) -> Any:
+    """`exchange` is one section, or a list of them."""
+    match values:
+        case {"rabbitMQ": {"exchange": dict(exchange)} as rabbit}:
+            return {**values, "rabbitMQ": {**rabbit, "exchange": [exchange]}}
+    return values
+
+
+def _roles_of(queue: dict[str, Any]) -> list[str]:
+    patterns = [binding["routing_key"] for binding in queue.get("bindings", ())]
+    return [
+        role
+        for role in QUEUES
+        if any(matches(pattern, key) for pattern in patterns for key in routing_keys(_ROOT, role))
+    ]
+
+
+def _url(engine: str, options: dict[str, str]) -> str:
+    name = options["db_name"]
+    if engine.startswith("sqlite"):
+        # As in NLDS, /x.db is in the working directory and //x.db is absolute.
+        return f"sqlite:///{os.path.abspath(name.removeprefix('/'))}"
+    # NLDS pastes these into a URL, so a password may be percent-encoded already.
+    login = options.get("db_user"), options.get("db_passwd") or options.get("db_password")
+    credentials = ":".join(quote(part, safe="%") for part in login if part) if login[0] else ""
+    return f"{engine}://{credentials}{'@' if credentials else ''}{name}"

@@ -1,0 +1,171 @@
+"""What an NLDS `server_config` may hold: its published keys, and those that real files add."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from longhold.config.settings import AmqpName, Count, ExchangeType, Heartbeat, Level, Place, Positive, Seconds
+
+
+class _Section(Struct, kw_only=True):
+    pass
+
+
+class _Jasmin(_Section):
+    user_profile_url: str | None = None
+    user_services_url: str | None = None
+    user_grants_url: str | None = None
+    oauth_token_introspect_url: str | None = None
+
+
+class _Authentication(_Section):
+    authenticator_backend: str | None = None
+    jasmin_authenticator: _Jasmin | None = None
+
+
+class _Exchange(_Section):
+    name: AmqpName
+    type: ExchangeType = "topic"
+    delayed: bool = False
+
+
+class _Binding(_Section):
+    exchange: AmqpName
+    routing_key: Annotated[str, Meta(max_length=255)]
+
+
+class _Queue(_Section):
+    name: AmqpName
+    bindings: list[_Binding] | None = None
+
+
+class _Rabbit(_Section):
+    user: str
+    password: str
+    server: Place
+    vhost: str = "/"
+    port: Positive | None = None
+    heartbeat: Heartbeat | None = None
+    exchange: list[_Exchange] | None = None
+    queues: list[_Queue] | None = None
+    admin_port: Count | None = None
+    timeout: Seconds | None = None
+    compress: bool | None = None
+
+
+class _Logging(_Section):
+    enable: bool | None = None
+    log_level: Level | None = None
+    log_format: str | None = None
+    add_stdout_fl: bool | None = None
+    stdout_log_level: Level | None = None
+    log_files: list[Place] | None = None
+    max_bytes: Count | None = None
+    backup_count: Count | None = None
+    rollover: str | None = None
+
+
+class _General(_Section):
+    retry_delays: list[Seconds] | None = None
+    max_retries: Count | None = None
+
+
+class _Consumer(_General):
+    logging: _Logging | None = None
+    print_tracebacks_fl: bool | None = None
+
+
+class _Logger(_Logging):
+    logging: _Logging | None = None
+    print_tracebacks_fl: bool | None = None
+    retry_delays: list[Seconds] | None = None
+    max_retries: Count | None = None
+
+
+class _FileLists(_Consumer):
+    filelist_max_length: Annotated[int, Meta(gt=0, le=100_000)] | None = None
+    filelist_max_size: Positive | None = None
+    check_permissions_fl: bool | None = None
+    check_filesize_fl: bool | None = None
+
+
+class _Index(_FileLists):
+    message_threshold: Positive | None = None
+    max_filesize: Positive | None = None
+
+
+class _Transfer(_FileLists):
+    tenancy: str | None = None
+    require_secure_fl: bool | None = None
+    chunk_size: Positive | None = None
+    num_parallel_uploads: Positive | None = None
+    http_timeout: Seconds | None = None
+
+
+class _TransferGet(_Transfer):
+    chown_fl: bool | None = None
+    chown_cmd: str | None = None
+    chown_user: str | None = None
+
+
+class _Archive(_Transfer):
+    tape_url: str | None = None
+    tape_pool: str | None = None
+    query_checksum_fl: bool | None = None
+    prepare_requeue: Count | None = None
+
+
+class _DatabaseOptions(_Section):
+    db_name: str
+    db_user: str | None = None
+    db_passwd: str | None = None
+    db_password: str | None = None
+    echo: bool | None = None
+
+
+class _Database(_Consumer):
+    db_engine: str | None = None
+    db_options: _DatabaseOptions | None = None
+    default_tenancy: str | None = None
+    default_tape_url: str | None = None
+
+
+class _Rpc(_Section):
+    time_limit: Seconds | None = None
+    queue_exclusivity_fl: bool | None = None
+
+
+class _Cronjob(_Section):
+    access_key: str | None = None
+    secret_key: str | None = None
+    tenancy: str | None = None
+    tape_url: str | None = None
+
+
+class _AccessPolicy(_Section):
+    nlds_user: dict[str, Any] | None = None
+    group: dict[str, Any] | None = None
+
+
+class ServerConfig(_Section):
+    """No section is required: deployments give each process a file with only those that it needs."""
+
+    authentication: _Authentication | None = None
+    rabbitMQ: _Rabbit | None = None
+    logging: _Logging | None = None
+    general: _General | None = None
+    nlds_q: _Consumer | None = None
+    index_q: _Index | None = None
+    catalog_q: _Database | None = None
+    catalog_q_user: _Database | None = None
+    monitor_q: _Database | None = None
+    monitor_q_user: _Database | None = None
+    transfer_put_q: _Transfer | None = None
+    transfer_get_q: _TransferGet | None = None
+    transfer_del_q: _Transfer | None = None
+    logging_q: _Logger | None = None
+    archive_put_q: _Archive | None = None
+    archive_get_q: _Archive | None = None
+    rpc_publisher: _Rpc | None = None
+    cronjob_publisher: _Cronjob | None = None
+    object_store_access_policy: _AccessPolicy | None = None

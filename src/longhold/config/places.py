@@ -1,0 +1,93 @@
+"""Give every place in the settings an absolute path, and check that they fit together."""
+
+import os
+from itertools import combinations
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longhold.config.settings import (
+    DEFAULT_STORE,
+    DirectorySettings,
+    PolicySettings,
+    Settings,
+    UploadSettings,
+)
+from longhold.errors import SettingsError
+from longhold.names import show
+
+
+def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
+    """Relative paths start at `folder`, that of the settings file."""
+    settings = _with_areas(_with_stores(settings, home, folder, source), home, folder, source)
+    return replace(_with_log_files(settings, folder), policy=_policy(settings, source))
+
+
+def _with_log_files(settings: Settings, folder: Path) -> Settings:
+    def places(files: list[str] | None) -> list[str] | None:
+        return files and [os.path.abspath(folder / os.path.expanduser(file)) for file in files]
+
+    return replace(
+        settings,
+        logging=replace(settings.logging, files=places(settings.logging.files)),
+        logs={name: replace(own, files=places(own.files)) for name, own in settings.logs.items()},
+    )
+
+
+def _with_stores(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
+    stores = {
+        name: replace(store, path=os.path.realpath(folder / os.path.expanduser(store.path)))
+        for name, store in settings.stores.items()
+    } or {DEFAULT_STORE: DirectorySettings("directory", os.path.realpath(home / "store"))}
+    for first, second in combinations(stores, 2):
+        paths = stores[first].path, stores[second].path
+        if os.path.commonpath(paths) in paths:
+            raise SettingsError(
+                f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies"
+            )
+    return replace(settings, stores=stores)
+
+
+def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
+    def place(given: str | None, default: str = "") -> str:
+        return os.path.realpath(folder / os.path.expanduser(given) if given else home / default)
+
+    uploads = {
+        name: replace(upload, path=place(upload.path), receipts=place(upload.receipts))
+        for name, upload in settings.uploads.items()
+    } or {"default": UploadSettings(place(None, "upload"), place(None, "receipts"))}
+    work, error = place(settings.deposit.work, "work"), place(settings.deposit.error, "error")
+    download = place(settings.download.path, "download")
+
+    # Whatever lies in an upload folder is taken in and then removed, and the purger empties the others.
+    emptied = {f"uploads.{name}.path": upload.path for name, upload in uploads.items()}
+    emptied |= {"deposit.work": work, "download.path": download}
+    others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
+    others |= {f"stores.{name}": store.path for name, store in settings.stores.items()}
+    for key, path in emptied.items():
+        for other, inner in (emptied | others | {"deposit.error": error, "the home": str(home)}).items():
+            if other != key and os.path.commonpath((path, inner)) == path:
+                raise SettingsError(f"{source}: {other} lies in {key}, which must be a folder of its own")
+    return replace(
+        settings,
+        uploads=uploads,
+        deposit=replace(settings.deposit, work=work, error=error),
+        download=replace(settings.download, path=download),
+    )
+
+
+def _policy(settings: Settings, source: str) -> PolicySettings:
+    policy = settings.policy
+    if not policy.copies:
+        policy = replace(policy, copies=[name for name in settings.stores if name not in policy.cache])
+    for name in policy.stores:
+        if name not in settings.stores:
+            raise SettingsError(
+                f"{source}: the policy names the store '{show(name)}', which is not defined",
+                f"The stores are: {', '.join(settings.stores)}.",
+            )
+        if policy.stores.count(name) > 1:
+            raise SettingsError(f"{source}: the policy names the store '{name}' twice")
+    if not policy.copies:
+        raise SettingsError(f"{source}: policy.copies needs at least one store that is not a cache")
+    return policy

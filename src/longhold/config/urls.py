@@ -1,0 +1,33 @@
+"""The URLs of services, which may hold passwords."""
+
+import re
+from urllib.parse import urlsplit
+
+SCHEMES = {
+    "catalog": ("sqlite", "postgresql", "postgres", "mysql", "mariadb"),
+    "broker": ("amqp", "amqps"),
+    "redis": ("redis", "rediss", "unix"),
+}
+
+_PASSWORD = re.compile(r"(?<=://)([^:/]*:).*(?=@)", re.DOTALL)
+_PASSWORD_IN_QUERY = re.compile(r"([?&][^=&]*(?:pass|secret|ssl_options)[^=&]*=)[^&]*", re.IGNORECASE)
+
+
+def masked(url: str) -> str:
+    return _PASSWORD_IN_QUERY.sub(r"\1***", _PASSWORD.sub(r"\1***", url))
+
+
+def fault_of(url: str, service: str) -> str | None:
+    """Never quotes the URL: in one that cannot be split, any part may be the password."""
+    scheme, slashes, _ = url.partition("://")
+    if not slashes or scheme.partition("+")[0] not in SCHEMES[service]:
+        return f"it must begin with {' or '.join(f'{one}://' for one in SCHEMES[service])}"
+    if scheme.startswith("sqlite"):
+        return None
+    try:
+        parts = urlsplit(url)
+        if url.count("@") == parts.netloc.count("@") <= 1 and parts.port != 0:
+            return None
+    except ValueError:
+        pass
+    return "it has a wrong port, or a user or password in which @ / ? # [ ] are not percent-encoded"

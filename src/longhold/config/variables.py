@@ -1,0 +1,56 @@
+"""Settings in the environment: longhold's own variables, and koala's."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, get_origin
+
+import msgspec
+from msgspec import Struct
+from msgspec.inspect import ListType, type_info
+
+from longhold.config.checking import Checker, Given, Key, Unused
+from longhold.config.settings import Positive, Settings
+
+_NO_BREAKER = "this release has no circuit breaker"
+_NO_RESUME = "this release does not pause or resume by itself"
+
+KOALA: dict[str, tuple[Any, str]] = {
+    "LTP_IMPLEMENTATION": (
+        Literal["NFSHSMClient", "TSMClient"],
+        "this release has directory stores only: [stores] says where the data goes",
+    ),
+    "LOADER_CIRCUIT_BREAKER_ENABLED": (bool, _NO_BREAKER),
+    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_MAX_FAILED_COUNT": (Positive, _NO_BREAKER),
+    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_EXPIRATION_IN_SEC": (Positive, _NO_BREAKER),
+    "LOADER_LTP_DOWN_FAILFAST_ENABLED": (bool, _NO_RESUME),
+    "STATS_AUTORECOVERY_ENABLED": (bool, _NO_RESUME),
+    "STATS_AUTORECOVERY_MIN_HEALTHY_CHECKS": (Positive, _NO_RESUME),
+    "STATS_HEALTH_CHECK_INTERVAL": (Positive, _NO_RESUME),
+}
+_NO_SETTINGS = ("LONGHOLD_HOME", "LONGHOLD_CONFIG", "LONGHOLD_DEBUG", "LONGHOLD_COPY_URL")
+
+
+def koala_variables(environ: Mapping[str, str]) -> Iterator[Unused]:
+    for name, (kind, reason) in KOALA.items():
+        if value := environ.get(name, "").strip():
+            Checker(name, "docs/nlds-and-koala.md").check(value, kind)
+            yield Unused(name, reason)
+
+
+def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:
+    keys = {"_".join(map(str, ("longhold", *key))).upper(): (key, kind) for key, kind in _keys(Settings)}
+    for name in sorted(environ):
+        if name in keys and (value := environ[name]):
+            key, kind = keys[name]
+            is_list = isinstance(type_info(kind), ListType)
+            given = [part.strip() for part in value.split(",")] if is_list else value
+            yield Given(key, Checker(name, "docs/settings.md").check(given, kind, key), name)
+        elif name.startswith("LONGHOLD_") and name not in keys and name not in _NO_SETTINGS:
+            yield Unused(name, "no setting has this variable")
+
+
+def _keys(section: type[Struct], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for field in msgspec.structs.fields(section):
+        if isinstance(field.type, type) and issubclass(field.type, Struct):
+            yield from _keys(field.type, (*above, field.name))
+        elif get_origin(field.type) is not dict:
+            yield (*above, field.name), field.type

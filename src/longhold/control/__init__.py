@@ -1,0 +1,1 @@
+"""What steers and shows the roles: pauses, heartbeats, and the board on which those are posted."""

@@ -1,0 +1,56 @@
+"""A board for values that may be lost at any time: heartbeats, counters and cached statistics."""
+
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from longhold.catalog import Catalog, board
+from longhold.catalog.columns import now
+
+
+class Board(Protocol):
+    def put(self, name: str, value: bytes, seconds: float | None = None) -> None:
+        """With `seconds`, the value expires."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def starting_with(self, prefix: str) -> dict[str, bytes]: ...
+
+    def increment(self, name: str, amount: int = 1, seconds: float | None = None) -> int:
+        """Returns the new count. A counter expires `seconds` after it was made."""
+
+    def remove(self, name: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class TableBoard:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def put(self, name: str, value: bytes, seconds: float | None = None) -> None:
+        with self._catalog.writing() as tx:
+            board.put(tx, name, value, _end(seconds))
+
+    def get(self, name: str) -> bytes | None:
+        return self.starting_with(name).get(name)
+
+    def starting_with(self, prefix: str) -> dict[str, bytes]:
+        with self._catalog.reading() as tx:
+            return {name: value for name, (value, _) in board.starting_with(tx, prefix).items()}
+
+    def increment(self, name: str, amount: int = 1, seconds: float | None = None) -> int:
+        with self._catalog.writing() as tx:
+            value, expires = board.starting_with(tx, name).get(name, (b"0", _end(seconds)))
+            board.put(tx, name, b"%d" % (total := int(value) + amount), expires)
+        return total
+
+    def remove(self, name: str) -> None:
+        with self._catalog.writing() as tx:
+            board.remove(tx, name)
+
+    def close(self) -> None:
+        pass
+
+
+def _end(seconds: float | None) -> datetime | None:
+    return None if seconds is None else now() + timedelta(seconds=seconds)

@@ -1,0 +1,168 @@
+"""Try every service, store and folder, and say what to fix."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal, NamedTuple
+
+from longhold.care import identity
+from longhold.catalog import journal, tasks
+from longhold.config.load import Configuration
+from longhold.deposit.clamd import Clamd, ScannerDown
+from longhold.errors import LongholdError, StoreError
+from longhold.logs.sinks import gathered_files
+from longhold.names import count, show
+from longhold.stores.base import Store
+from longhold.wiring import Parts
+
+State = Literal["ok", "warning", "failed"]
+
+
+class Check(NamedTuple):
+    subject: str
+    state: State
+    detail: str
+
+
+_Outcomes = Iterator[tuple[State, str]]
+
+_ADVICE = {
+    "catalog-unavailable": "Start the server, or correct catalog.url.",
+    "broker-unavailable": "Start RabbitMQ, or correct broker.url.",
+    "redis-unavailable": "Start Redis, or correct redis.url.",
+}
+
+
+def examine(parts: Parts, configuration: Configuration) -> Iterator[Check]:
+    parts.catalog.sits_out_outages = False
+    failed: set[str] = set()
+    probes: list[tuple[str, Callable[[], _Outcomes]]] = [
+        ("settings", partial(_settings, parts, configuration)),
+        ("catalog", partial(_catalog, parts)),
+        *((f"store {name}", partial(_store, parts, one, failed)) for name, one in parts.vault.stores.items()),
+        ("broker", partial(_broker, parts)),
+        ("redis", partial(_redis, parts)),
+        ("scanner", partial(_scanner, parts)),
+        ("folders", partial(_folders, parts)),
+        ("workers", partial(_workers, parts, failed)),
+    ]
+    for subject, probe in probes:
+        try:
+            yield from (Check(subject, *outcome) for outcome in probe())
+        except LongholdError as error:
+            failed.add(subject)
+            yield Check(subject, "failed", ". ".join(filter(None, (str(error), _ADVICE.get(error.code)))))
+
+
+def _settings(parts: Parts, configuration: Configuration) -> _Outcomes:
+    warnings = list(settings_warnings(parts, configuration))
+    yield from (("warning", warning) for warning in warnings)
+    if not warnings:
+        yield "ok", "every key has an effect"
+
+
+def settings_warnings(parts: Parts, configuration: Configuration) -> Iterator[str]:
+    if unused := configuration.unused:
+        yield f"no effect: {count(len(unused), 'key')}, such as {unused[0].key}. `longhold config` says why."
+    if parts.settings.broker.url and parts.catalog.file:
+        yield f"there is a broker, but {parts.catalog.title} serves only this machine. Set catalog.url."
+
+
+def _catalog(parts: Parts) -> _Outcomes:
+    catalog = parts.catalog
+    catalog.check()
+    with catalog.reading() as tx:
+        records = journal.last_number(tx)
+    faults = catalog.faults()
+    yield from (("failed", f"{catalog.title}: {fault}. {advice}") for fault, advice in faults)
+    if catalog.file:
+        _require_writable(str(catalog.file))
+    if not faults:
+        yield "ok", f"{catalog.title} has {count(records, 'record')}"
+
+
+def _store(parts: Parts, store: Store, failed: set[str]) -> _Outcomes:
+    path, is_up = parts.settings.stores[store.name].path, store.health().up
+    if "catalog" not in failed:
+        identity.check(parts.vault, store)
+    _require_writable(path)
+    if "catalog" in failed:
+        yield "warning", f"{show(path)} cannot be compared with the catalog"
+    else:
+        yield "ok", show(path) + ("" if is_up else " is made by the first write")
+
+
+def _broker(parts: Parts) -> _Outcomes:
+    if parts.dispatch:
+        parts.dispatch.publisher.publish(())
+    yield (
+        "ok",
+        f"{parts.dispatch.publisher.title} has the exchange and queues" if parts.dispatch else "none is set",
+    )
+
+
+def _redis(parts: Parts) -> _Outcomes:
+    if parts.settings.redis.url:
+        parts.board.put("longhold:doctor", b"", seconds=1)
+    yield "ok", "it takes values" if parts.settings.redis.url else "none is set"
+
+
+def _scanner(parts: Parts) -> _Outcomes:
+    if not (address := parts.settings.scan.clamd):
+        yield "ok", "none is set, so deposits are not scanned"
+        return
+    scanner = Clamd(address, timeout=10)
+    try:
+        if not scanner.admits_limits():
+            yield "failed", "clamd calls clean whatever exceeds its limits. Set AlertExceedsMax yes."
+        elif not scanner.admits_encryption():
+            yield "warning", "clamd calls clean what it cannot decrypt. Set AlertEncrypted yes."
+        else:
+            yield "ok", scanner.version()
+    except ScannerDown as outage:
+        yield "failed", f"{outage}. Start clamd, or correct scan.clamd."
+
+
+def _folders(parts: Parts) -> _Outcomes:
+    settings = parts.settings
+    paths = [str(parts.home), settings.deposit.work, settings.deposit.error, settings.download.path]
+    paths += [path for upload in settings.uploads.values() for path in (upload.path, upload.receipts)]
+    paths += [path for name in ("", *settings.logs) for path in settings.logging_of(name).files or ()]
+    paths += gathered_files(settings, parts.home)
+    faults = {fault: None for path in paths if path and (fault := _why_unwritable(path))}
+    yield from (("failed", fault) for fault in faults)
+    if not faults:
+        yield "ok", "the home, the deposit door's areas and the logs can be written"
+
+
+def _workers(parts: Parts, failed: set[str]) -> _Outcomes:
+    if failed & {"catalog", "redis"}:
+        return
+    with parts.catalog.reading() as tx:
+        waiting = tasks.unclaimed_by_role(tx)
+    roles = sorted({beat.role for beat in parts.workers.alive()})
+    for role in sorted(waiting.keys() - set(roles)):
+        yield (
+            "warning",
+            f"no {role} is at work on its {count(waiting[role], 'task')}. Run `longhold run {role}`.",
+        )
+    for pause in parts.pauses.all():
+        yield "warning", f"{pause.what} is paused. `longhold resume {pause.what}` releases it."
+    yield "ok", f"at work: {', '.join(roles) or 'none'}"
+
+
+def _require_writable(path: str) -> None:
+    if fault := _why_unwritable(path):
+        raise StoreError(fault)
+
+
+def _why_unwritable(path: str) -> str | None:
+    """What is missing is made on the first write, so the nearest folder above it counts."""
+    nearest = path
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if nearest != path and not os.path.isdir(nearest):
+        return f"{show(nearest)} is in the way of {show(path)}. Move it, or choose another place."
+    if not os.access(nearest, os.W_OK, effective_ids=True):
+        return f"{show(nearest)} cannot be written. Give this user the right, or choose another place."
+    return None

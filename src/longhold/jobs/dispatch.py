@@ -1,0 +1,34 @@
+"""Tell the workers, through the broker, that tasks are due."""
+
+import logging
+from collections.abc import Iterable
+
+from longhold.broker.messages import TaskDue
+from longhold.broker.publisher import Publisher
+from longhold.catalog.tasks import Due
+from longhold.config.routing import task_key
+from longhold.config.settings import Settings
+from longhold.errors import BrokerError, BrokerUnavailable
+
+log = logging.getLogger(__name__)
+
+
+class Dispatch:
+    def __init__(self, settings: Settings) -> None:
+        self.publisher = Publisher(settings)
+        self._root = settings.broker.routing_root
+
+    def check(self) -> None:
+        """Raise if the settings are wrong. A broker that is only down holds nothing up for good."""
+        try:
+            self.publisher.publish(())
+        except BrokerUnavailable as outage:
+            log.warning("%s; tasks wait in the catalog until it is back", outage)
+
+    def announce(self, due: Iterable[Due]) -> None:
+        try:
+            self.publisher.publish(
+                (task_key(self._root, one.role, one.step), TaskDue(one.task_id, one.job_id)) for one in due
+            )
+        except (BrokerUnavailable, BrokerError) as error:
+            log.info("%s; a sweep announces the tasks later", error)

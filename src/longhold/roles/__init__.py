@@ -1,0 +1,92 @@
+"""The long-running roles. Each does what is due, turn by turn, in a thread of its own."""
+
+import logging
+import threading
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import get_args
+
+from longhold.config.settings import RoleName
+from longhold.errors import LongholdError, SharedWithNlds, TryAgain, UsageError
+from longhold.jobs.worker import for_people
+from longhold.logs import routing
+from longhold.names import show
+from longhold.roles.base import Role
+from longhold.roles.deposit import Purging, Scheduling
+from longhold.roles.pulse import Pulse
+from longhold.roles.working import Working
+from longhold.wiring import Parts
+
+log = logging.getLogger(__name__)
+
+ROLES: tuple[str, ...] = get_args(RoleName)
+
+
+class Roles:
+    def __init__(
+        self, parts: Parts, names: Iterable[str], user: str, group: str, stop: threading.Event
+    ) -> None:
+        self._names = list(names)
+        if unknown := next((name for name in self._names if name not in ROLES), None):
+            raise UsageError(f"there is no role '{show(unknown)}'", f"The roles are: {', '.join(ROLES)}.")
+        if "logger" in self._names and not parts.settings.broker.url:
+            hint = "Set broker.url; or, on one machine, logging.files."
+            raise UsageError("the logger gathers logs from a broker, and none is set", hint)
+        self._parts = parts
+        self._owners = user, group
+        self._stop = stop
+        self._fatal: LongholdError | None = None
+
+    def run(self) -> None:
+        """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""
+        with ExitStack() as closer:
+            roles = [closer.enter_context(closing(self._make(name))) for name in self._names]
+            pulse = closer.enter_context(closing(Pulse(self._parts, roles)))
+            threads = [
+                threading.Thread(target=self._keep_up, args=(one,), name=one.name) for one in (pulse, *roles)
+            ]
+            try:
+                for thread in threads:
+                    thread.start()
+                log.info("started: %s", ", ".join(self._names))
+                self._stop.wait()
+            finally:
+                self._stop.set()
+                for thread in filter(threading.Thread.is_alive, threads):
+                    thread.join()
+        if self._fatal:
+            raise self._fatal
+
+    def run_once(self) -> None:
+        """Do all that is due, and return. The purger goes first and last."""
+        for name in ("purger", *(one for one in ROLES if one != "purger"), "purger"):
+            if name in self._names:
+                with closing(self._make(name)) as role, routing.in_role(name):
+                    role.catch_up()
+
+    def _make(self, name: str) -> Role:
+        if name == "scheduler":
+            return Scheduling(self._parts, self._stop, *self._owners)
+        if name == "purger":
+            return Purging(self._parts, self._stop)
+        if name == "logger":
+            from longhold.roles.logger import Gathering
+
+            return Gathering(self._parts, self._stop)
+        return Working(name, self._parts, self._stop)
+
+    def _keep_up(self, role: Role) -> None:
+        rest, deposit = 0.0, self._parts.settings.deposit
+        with routing.in_role(role.name):
+            while not self._stop.wait(rest):
+                try:
+                    rest = role.turn()
+                except SharedWithNlds as error:
+                    self._fatal = error
+                    self._stop.set()
+                except TryAgain as error:
+                    log.warning("%s", error, exc_info=True)
+                    rest = deposit.interval_seconds
+                except Exception as error:
+                    log.error("%s", error if isinstance(error, OSError) else for_people(error), exc_info=True)
+                    rest = max(deposit.interval_seconds, deposit.hold_seconds)

@@ -1,0 +1,30 @@
+"""What every role has."""
+
+import threading
+from abc import ABC, abstractmethod
+
+from longhold.catalog.tasks import Task
+from longhold.wiring import Parts
+
+
+class Role(ABC):
+    def __init__(self, name: str, parts: Parts, stop: threading.Event) -> None:
+        self.name = name
+        self.parts = parts
+        self.stop = stop
+        self.tasks_done = 0
+
+    @property
+    def in_hand(self) -> Task | None:
+        return None
+
+    @abstractmethod
+    def turn(self) -> float:
+        """Do a little of what is due. Returns how long to rest."""
+
+    def catch_up(self) -> None:
+        """Do all that is due."""
+        self.turn()
+
+    def close(self) -> None:  # noqa: B027
+        pass

@@ -1,0 +1,57 @@
+"""The logger role: gather every worker's log from the broker into rotating files."""
+
+import logging
+import threading
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longhold.broker.consumer import Consumer
+from longhold.broker.messages import Logged, Message
+from longhold.config.routing import QUEUES
+from longhold.errors import BrokerUnavailable
+from longhold.logs.sinks import Files, Sink, gathered_files
+from longhold.roles.base import Role
+from longhold.wiring import Parts
+
+_IDLE_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class Gathering(Role):
+    """A file that is named after a role or its queue gets that role's lines. The others get the rest."""
+
+    def __init__(self, parts: Parts, stop: threading.Event) -> None:
+        super().__init__("logger", parts, stop)
+        settings, self._files = parts.settings, Files()
+        by_stem = {stem: role for role in QUEUES for stem in (role, settings.queue_of(role))}
+        by_stem |= {"scheduler": "scheduler", "purger": "purger"}
+        paths: dict[str, list[str]] = {}
+        for path in (all_paths := gathered_files(settings, parts.home)):
+            paths.setdefault(by_stem.get(Path(path).stem, ""), []).append(path)
+        paths.setdefault("", all_paths[:1])
+        own = settings.logging_of("logger")
+        self._sinks = {
+            role: Sink(replace(own, files=some), self._files, None) for role, some in paths.items()
+        }
+        self._consumer = Consumer(settings, "logger")
+
+    def turn(self) -> float:
+        try:
+            self._consumer.take(_IDLE_SECONDS, self._write)
+        except BrokerUnavailable as outage:
+            log.warning("%s; trying again", outage)
+        return self._consumer.link.seconds_to_next_try
+
+    def catch_up(self) -> None:
+        while not self.stop.is_set() and self._consumer.take(0, self._write):
+            pass
+
+    def close(self) -> None:
+        self._consumer.link.close()
+        self._files.close()
+
+    def _write(self, message: Message) -> None:
+        if isinstance(message, Logged):
+            self._sinks.get(message.line.role, self._sinks[""]).write(message.line)

@@ -1,0 +1,105 @@
+"""The roles that run tasks: woken by the broker or, where there is none, looking at the task table."""
+
+import logging
+import threading
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from longhold.catalog.tasks import Due, Queued, Task
+from longhold.deposit.settling import settle_ended
+from longhold.errors import BrokerUnavailable
+from longhold.jobs.lease import Lease
+from longhold.jobs.worker import for_people
+from longhold.model import TICKET_KINDS
+from longhold.roles.base import Role
+from longhold.wiring import Parts
+
+if TYPE_CHECKING:
+    from longhold.broker.consumer import Consumer
+
+_IDLE_SECONDS = 0.2
+_MOST_IN_A_SWEEP = 1000
+
+log = logging.getLogger(__name__)
+job_log = logging.getLogger("longhold.jobs")
+
+
+class Working(Role):
+    def __init__(self, name: str, parts: Parts, stop: threading.Event) -> None:
+        super().__init__(name, parts, stop)
+        self.worker = parts.new_worker(stop)
+        self._scope = Queued(name)
+        self._takes_over = name != "loader"  # A dead loader is the purger's to clear up after.
+        self._next_sweep = 0.0
+
+    @property
+    def in_hand(self) -> Task | None:
+        return self.worker.in_hand
+
+    def turn(self) -> float:
+        if self.parts.dispatch:
+            return self._listen()
+        if self.report(self.worker.run_next(self._scope, self._takes_over)):
+            return 0
+        return min(_IDLE_SECONDS, self.parts.settings.deposit.interval_seconds)
+
+    def catch_up(self) -> None:
+        while not self.stop.is_set() and self.report(self.worker.run_next(self._scope, self._takes_over)):
+            pass
+
+    def close(self) -> None:
+        if "_consumer" in vars(self):
+            self._consumer.link.close()
+
+    def report(self, lease: Lease | None) -> bool:
+        """Settle and log what a task has led to. False if there was no task."""
+        if lease is None:
+            return False
+        task = lease.task
+        self.tasks_done += lease.completed
+        if lease.completed and task.step == "work":
+            log.debug("job %s: task %s is done", task.job_id, task.id)
+            return True
+        if task.kind in TICKET_KINDS:
+            settle_ended(self.parts.door, task.job_id)
+        job = self.parts.queue.get(task.job_id)
+        name = f"{'ticket' if job.kind in TICKET_KINDS else job.kind} {job.id}"
+        if lease.fault:
+            level = logging.ERROR if job.state == "failed" else logging.WARNING
+            log.log(level, "%s: %s: %s", name, job.state, for_people(lease.fault), exc_info=lease.fault)
+        elif job.ended:
+            job_log.info("%s: %s", name, ": ".join(filter(None, (job.state, job.error or job.label))))
+        elif job.waiting_for:
+            job_log.info("%s: waits for %s", name, job.waiting_for)
+        return True
+
+    @cached_property
+    def _consumer(self) -> "Consumer":
+        from longhold.broker.consumer import Consumer
+
+        return Consumer(self.parts.settings, self.name)
+
+    def _listen(self) -> float:
+        """A message is worth one task: the one whose turn it is, which need not be the one that it names."""
+        try:
+            is_woken = self._consumer.take(_IDLE_SECONDS)
+        except BrokerUnavailable as outage:
+            logging.getLogger("longhold.broker").warning("%s; trying again", outage)
+            return self._consumer.link.seconds_to_next_try
+        if is_woken:
+            self.report(self.worker.run_due(self._scope))
+        if time.monotonic() >= self._next_sweep and not self.stop.is_set():
+            self._next_sweep = time.monotonic() + self.parts.settings.broker.sweep_seconds
+            self._sweep(is_idle=not is_woken)
+        return 0
+
+    def _sweep(self, is_idle: bool) -> None:
+        """What is due while the queue is empty has lost its message, or has waited and never had one."""
+        if self._takes_over:
+            self.worker.take_over(self._scope)
+        if is_idle:
+            with self.parts.catalog.reading() as tx:
+                due = self.parts.queue.due(tx, self._scope, _MOST_IN_A_SWEEP)
+            if due:
+                self.parts.catalog.announce([Due(one.id, one.job_id, self.name, one.step) for one in due])

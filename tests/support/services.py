@@ -1,0 +1,275 @@
+"""Real servers, each on a free loopback port and in a temporary folder of its own."""
+
+import glob
+import itertools
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pika
+import psycopg
+import pymysql
+import redis
+
+from longhold.broker.link import connected
+from tests.support.waiting import PATIENCE, wait_for
+
+PASSWORD = "s3cret-word"
+
+
+class NotInstalled(Exception):
+    pass
+
+
+def free_port():
+    """Below the range of outgoing connections, so that it is still free when its server starts again."""
+    while True:
+        port = random.SystemRandom().randrange(15_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def _program(name, *folders):
+    if found := shutil.which(name, path=":".join((*folders, os.environ["PATH"], "/usr/sbin"))):
+        return found
+    raise NotInstalled(f"needs {name}, which scripts/install-services installs")
+
+
+class _Server:
+    """`with` sets it up and starts it. In between, it may be stopped and started again."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, durable=False):
+        """One that is not `durable` is quicker, and outlives its own crash but not the machine's."""
+        self.durable = durable
+        self.port = free_port()
+        self._process = None
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="longhold-service-"))
+        self._as_user = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        try:
+            self._set_up()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        def answers():
+            assert self._process.poll() is None, (self.folder / "output").read_text()
+            with suppress(*self.not_yet), self.client():
+                return True
+
+        self._process = self._spawn(self._command)
+        wait_for(answers)
+
+    def stop(self):
+        if self._process and self._process.poll() is None:
+            self._process.send_signal(self.stop_signal)
+            try:
+                self._process.wait(PATIENCE)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def _spawn(self, command):
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        with (self.folder / "output").open("ab") as output:
+            return subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.folder,
+                env=environment | getattr(self, "_environment", {}),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **self._as_user,
+            )
+
+    def _run(self, *command):
+        assert self._spawn(command).wait(PATIENCE) == 0, (self.folder / "output").read_text()
+
+    def _write(self, name, text):
+        (self.folder / name).write_text(text)
+        (self.folder / name).chmod(0o644)
+        return self.folder / name
+
+
+class _Database(_Server):
+    _numbers = itertools.count()
+
+    def execute(self, statement, url=None):
+        with self.client(url and url.rpartition("/")[2]) as connection, connection.cursor() as cursor:
+            cursor.execute(statement)
+            return list(cursor.fetchall()) if cursor.description else None
+
+    @contextmanager
+    def database(self):
+        """The URL of a new, empty one."""
+        name = f"archive_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        try:
+            yield f"{self.scheme}://longhold:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+        finally:
+            self._drop(name)
+
+
+class PostgreSQL(_Database):
+    scheme = "postgresql"
+    stop_signal = signal.SIGQUIT  # With no checkpoint, as in a crash.
+    not_yet = (psycopg.OperationalError,)
+
+    def _set_up(self):
+        folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
+        password = self._write("password", PASSWORD)
+        # A language's collation, as sites have it, so that the tests see whether longhold leans on it.
+        locale = ("--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en")
+        login = ("--username=longhold", "--auth=scram-sha-256", f"--pwfile={password}")
+        self._run(_program("initdb", *folders), "--no-sync", *login, *locale, "data")
+        with (self.folder / "data/postgresql.conf").open("a") as settings:
+            settings.write(
+                f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n"
+            )
+            settings.write("" if self.durable else "fsync = off\n")
+        self._command = [_program("postgres", *folders), "-D", "data"]
+
+    def client(self, name=None):
+        login = {"user": "longhold", "password": PASSWORD, "dbname": name or "postgres"}
+        return psycopg.connect(host="127.0.0.1", port=self.port, autocommit=True, **login)
+
+    def _drop(self, name):
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class MariaDB(_Database):
+    scheme = "mysql"
+    not_yet = (pymysql.OperationalError,)
+
+    def _set_up(self):
+        own = ("--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M")
+        self._run(_program("mariadb-install-db"), *own, "--skip-test-db", "--skip-name-resolve")
+        user = "longhold@'127.0.0.1'"
+        grants = (
+            f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {user};\n"
+        )
+        self._command = [
+            _program("mariadbd"),
+            *own,
+            "--bind-address=127.0.0.1",
+            f"--port={self.port}",
+            f"--socket={self.folder}/socket",
+            "--skip-name-resolve",
+            f"--init-file={self._write('grants.sql', grants)}",
+            *(
+                ()
+                if self.durable
+                else ("--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=0", "--debug-no-sync")
+            ),
+        ]
+
+    def client(self, name=None):
+        login = {"user": "longhold", "password": PASSWORD, "database": name}
+        return pymysql.connect(host="127.0.0.1", port=self.port, autocommit=True, ssl_disabled=True, **login)
+
+    def _drop(self, name):
+        for (session,) in self.execute(f"SELECT id FROM information_schema.processlist WHERE db = '{name}'"):
+            with suppress(pymysql.MySQLError):
+                self.execute(f"KILL {session}")
+        self.execute(f"DROP DATABASE {name}")
+
+
+class Redis(_Server):
+    not_yet = (redis.ConnectionError,)
+
+    def _set_up(self):
+        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
+        settings = f'bind 127.0.0.1\nport {self.port}\nsave ""\nrequirepass {PASSWORD}\n'
+        self._command = [_program("redis-server"), self._write("redis.conf", settings)]
+
+    @contextmanager
+    def client(self):
+        with redis.Redis.from_url(self.url, retry=None) as client:
+            client.ping()
+            yield client
+
+
+class RabbitMQ(_Server):
+    stop_signal = signal.SIGTERM
+    not_yet = (
+        pika.exceptions.AMQPError,
+        OSError,
+        pika.adapters.utils.connection_workflow.AMQPConnectorException,
+    )
+    # Far below the usual half hour, so that any test would notice a message that is held through work.
+    CONSUMER_TIMEOUT = 2
+    _epmd = None
+
+    def _set_up(self):
+        self.url = f"amqp://longhold:{PASSWORD}@127.0.0.1:{self.port}/archive"
+        self._command = [_program("rabbitmq-server", "/usr/lib/rabbitmq/bin")]
+        settings = {
+            "listeners.tcp.1": f"127.0.0.1:{self.port}",
+            "distribution.listener.interface": "127.0.0.1",
+            "default_user": "longhold",
+            "default_pass": PASSWORD,
+            "default_vhost": "archive",
+            "consumer_timeout": self.CONSUMER_TIMEOUT * 1000,
+        }
+        variables = {
+            "NODENAME": "test@localhost",
+            "CONFIG_FILE": self._write("rabbitmq.conf", "".join(f"{k} = {v}\n" for k, v in settings.items())),
+            "ADVANCED_CONFIG_FILE": self._write(
+                "advanced.config", "[{rabbit,[{channel_tick_interval,100}]}]."
+            ),
+            "CONF_ENV_FILE": self._write("env.conf", ""),
+            "ENABLED_PLUGINS_FILE": self._write("plugins", "[]."),
+            "MNESIA_BASE": self.folder / "data",
+            "LOG_BASE": self.folder / "log",
+            "DIST_PORT": free_port(),
+            "SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false",
+        }
+        self._environment = {f"RABBITMQ_{name}": str(value) for name, value in variables.items()}
+        self._environment |= {"ERL_EPMD_PORT": str(free_port()), "ERL_EPMD_ADDRESS": "127.0.0.1"}
+        self._epmd = self._spawn([_program("epmd")])
+
+    def __exit__(self, *_):
+        self.stop()
+        if self._epmd:
+            self._epmd.kill()
+            self._epmd.wait()
+        super().__exit__()
+
+    @contextmanager
+    def client(self):
+        with connected(pika.URLParameters(self.url)) as connection:
+            yield connection.channel()
+
+    def count(self, queue):
+        with self.client() as channel:
+            return channel.queue_declare(queue, passive=True).method.message_count
