@@ -1,5 +1,6 @@
 import os
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support import trees  # noqa: E402
 from tests.support.backends import ThroughWorkers, is_cluster  # noqa: E402
 from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
+from tests.support.workers import Workers  # noqa: E402
 
 pytest_plugins = ["tests.support.backends"]
 
@@ -132,3 +134,10 @@ def clamd(tmp_path):
     server = ClamdServer(tmp_path / "clamd")
     yield server
     server.stop()
+
+
+@pytest.fixture
+def workers(tmp_path, home):
+    """They read the home's longhold.toml, which must name the `SHARED_PLACES`."""
+    with closing(Workers(tmp_path / "workers", home / "longhold.toml")) as workers:
+        yield workers

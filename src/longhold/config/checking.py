@@ -61,7 +61,7 @@ class Checker:
     def check(self, value: Any, kind: Any, key: Key = ()) -> Any:
         """Returns plain values of the right types, for the keys that were given."""
         self._refuse_template(value, key)
-        kind = _without_none(kind)
+        kind = _choice_for(value, kind)
         origin, arguments = get_origin(kind), get_args(kind)
         if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
             value = self._section(value, kind, key)
@@ -127,7 +127,9 @@ class Checker:
             raise self.fault(key, problem[0].lower() + show(problem[1:])) from None
 
 
-def _without_none(kind: Any) -> Any:
-    if get_origin(kind) in (Union, UnionType):
-        (kind,) = (one for one in get_args(kind) if one is not NoneType)
-    return kind
+def _choice_for(value: Any, kind: Any) -> Any:
+    """A key may be optional, and may take a list in place of one value."""
+    if get_origin(kind) not in (Union, UnionType):
+        return kind
+    choices = [one for one in get_args(kind) if one is not NoneType]
+    return next((one for one in choices if (get_origin(one) is list) == isinstance(value, list)), choices[0])

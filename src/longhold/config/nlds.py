@@ -39,7 +39,7 @@ class Translation:
     def __init__(self, values: Any, source: str) -> None:
         self._source = source
         self._checker = Checker(source, "docs/nlds-and-koala.md", forgives=True)
-        self._values = self._checker.check(_with_exchange_list(values), ServerConfig)
+        self._values = self._checker.check(values, ServerConfig)
         self._left = dict(leaves(self._values))
         self._given: dict[Key, Given] = {}
         self._overruled: list[Unused] = []
@@ -93,17 +93,18 @@ class Translation:
         self._give(("broker", "url"), f"amqp://{user}:{password}@{place}/{vhost}", ("rabbitMQ",))
         self._give(("broker", "routing_root"), _ROOT, ("rabbitMQ",))
         self._carry(("rabbitMQ", "heartbeat"), ("broker", "heartbeat_seconds"))
+        exchanges = self._values["rabbitMQ"].get("exchange", [])
+        first, exchanges = ((0,), exchanges) if isinstance(exchanges, list) else ((), [exchanges])
         for theirs, ours in (("name", "exchange"), ("type", "exchange_type"), ("delayed", "delayed")):
-            self._carry(("rabbitMQ", "exchange", 0, theirs), ("broker", ours))
+            self._carry(("rabbitMQ", "exchange", *first, theirs), ("broker", ours))
         queues = list(enumerate(self._values["rabbitMQ"].get("queues", ())))
         for role, default in QUEUES.items():
             named = [(place, queue) for place, queue in queues if queue["name"] == default]
             if found := named or [(place, queue) for place, queue in queues if _roles_of(queue) == [role]]:
-                self._queue(role, *found[0])
+                self._queue(role, *found[0], [exchange["name"] for exchange in exchanges])
 
-    def _queue(self, role: str, place: int, queue: dict[str, Any]) -> None:
+    def _queue(self, role: str, place: int, queue: dict[str, Any], exchanges: list[str]) -> None:
         key, bindings = ("rabbitMQ", "queues", place), []
-        exchanges = [one["name"] for one in self._values["rabbitMQ"].get("exchange", ())]
         for number, binding in enumerate(queue.get("bindings", ())):
             if binding["exchange"] not in exchanges:
                 problem = "it is not an exchange that rabbitMQ.exchange names"
@@ -166,14 +167,6 @@ class Translation:
         self._carry((*theirs, "add_stdout_fl"), (*ours, "console"), lambda on: "stdout" if on else "stderr")
         if (files := self._left.pop((*theirs, "log_files"), None)) is not None:
             self._give((*ours, "files"), list(map(os.path.abspath, files)), (*theirs, "log_files"))
-
-
-def _with_exchange_list(values: Any) -> Any:
-    """`exchange` is one section, or a list of them."""
-    match values:
-        case {"rabbitMQ": {"exchange": dict(exchange)} as rabbit}:
-            return {**values, "rabbitMQ": {**rabbit, "exchange": [exchange]}}
-    return values
 
 
 def _roles_of(queue: dict[str, Any]) -> list[str]:

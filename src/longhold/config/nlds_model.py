@@ -46,7 +46,7 @@ class _Rabbit(_Section):
     vhost: str = "/"
     port: Positive | None = None
     heartbeat: Heartbeat | None = None
-    exchange: list[_Exchange] | None = None
+    exchange: _Exchange | list[_Exchange] | None = None
     queues: list[_Queue] | None = None
     admin_port: Count | None = None
     timeout: Seconds | None = None

@@ -228,7 +228,7 @@ class Loading:
             with self._committing(self._totals(), newest.version):
                 return
         if asset and self._is_named_by_chance:
-            why = f"an earlier package has the same name, so this one is added to its asset {quoted(self._name)}"
+            why = f"an earlier package has the same name, so this one joins its asset {quoted(self._name)}"
             lease.report(Tally(), [Finding("note", "same-name", None, why)])
         if later:
             why = f"ticket {later} was uploaded after it and stored before it, so this one is now the newest"
