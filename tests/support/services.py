@@ -5,6 +5,7 @@ import itertools
 import os
 import pwd
 import random
+import select
 import shutil
 import signal
 import socket
@@ -269,6 +270,18 @@ class RabbitMQ(_Server):
     def client(self):
         with connected(pika.URLParameters(self.url)) as connection:
             yield connection.channel()
+
+    @contextmanager
+    def silent_client(self, heartbeat):
+        """It agrees on heartbeats and sends none. Yields a test of whether it has been dropped."""
+        connection = pika.BlockingConnection(pika.URLParameters(f"{self.url}?heartbeat={heartbeat}"))
+        hang_up = select.poll()
+        hang_up.register(connection._impl._transport._sock, select.POLLRDHUP)
+        try:
+            yield lambda: hang_up.poll(0)
+        finally:
+            with suppress(pika.exceptions.AMQPError):
+                connection.close()
 
     def count(self, queue):
         with self.client() as channel:
