@@ -121,8 +121,7 @@ def test_heartbeats_go_on_through_long_work(rabbit, open_archive, tree, caplog):
         job = archive.put(tree, queue=True)
         gate.wait()
         # The broker has had time to drop the worker once it has dropped a client that is truly silent.
-        with rabbit.silent_client(heartbeat=2) as is_dropped:
-            wait_for(is_dropped)
+        rabbit.stay_silent_until_dropped(heartbeat=3)
         gate.open()
         assert archive.follow(job.id).state == "done"
     assert "the broker" not in caplog.text

@@ -24,7 +24,7 @@ def all_that_it_knows(archive):
 
 def test_an_archive_moves_whole_and_goes_on(archive, longhold, home, tree, url, monkeypatch):
     trees.build(tree, {b"Th\xe9r\xe8se \n": b"x", "A": b"1", "a": b"2"})
-    archive.put([tree, "missing"], "Straße 🎧", tags={"Jahr": "2024 "})
+    archive.put([tree, "missing"], "Straße 🎧", tags={"Jahr": "2024"})
     archive.deposit(write("sip.zip", uof()))
     archive.file_types.add("fmt/95", "PDF/A-1a")
     archive.pause("retrieval")

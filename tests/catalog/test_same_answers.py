@@ -52,6 +52,5 @@ def test_identifiers_and_search(archive):
         "100": ["urn:A"],
         "kartografie": sorted(titles),
     }
-    assert {query: sorted(name for name, _ in archive.search(query)) for query in answers} == answers
-    assert [name for name, _ in archive.search("kartografie")] == list(titles)
+    assert {query: [name for name, _ in archive.search(query)] for query in answers} == answers
     assert [[ticket.job.label for ticket in archive.tickets(name)] for name in titles] == [[n] for n in titles]

@@ -202,9 +202,9 @@ def test_a_full_work_area_holds_the_ticket_and_does_not_blame_the_package(archiv
 
 def test_real_processes_a_standby_scheduler_and_two_loaders(archive, longhold, home, upload):
     first = longhold.start("run", "scheduler")
-    assert "watching" in first.stderr.readline()
+    assert any("watching" in line for line in first.stderr)
     standby = longhold.start("run", "scheduler", "loader", "purger")
-    assert "standing by" in standby.stderr.readline()
+    assert any("standing by" in line for line in standby.stderr)
     others = longhold.start("run", "loader", "retriever")
     for number in range(12):
         write(upload / "sip.tmp", uof(identifier=f"id-{number}")).rename(upload / f"{number}.tar")

@@ -20,7 +20,7 @@ def test_a_tree_goes_there_and_back(cluster, longhold, tree, out, tmp_path, monk
     longhold(*config, "get", "tree", "--target", out, "--follow")
     assert trees.describe(out / "tree") == trees.describe(tree)
     assert cluster.database.execute("SELECT count(*) FROM longhold_holdings", cluster.url) == [(1,)]
-    wait_for(lambda: "put 1: done" in (tmp_path / "logs/index_q.log").read_text())
+    wait_for(lambda: "put 1: done" in (tmp_path / "logs/nlds_q.log").read_text())
     said = ""
     for worker in (mover, indexer):
         worker.terminate()

@@ -57,7 +57,7 @@ def site(cluster, open_archive, workers, home, tmp_path):
         stored = b"".join(pack.read_bytes() for pack in packs_in(home / "store"))
         for label, source in sources.items():
             assert [stored.count(data) for data in contents[label].values()] == [1] * 14
-            assert len(archive.versions(label)) == 1
+            assert len(list(archive.versions(label))) == 1
             promises.check_round_trip(archive, label, source)
         for identifier, package in PACKAGES.items():
             assert stored.count(package["mets.xml"]) == len(list(archive.packages(identifier))) == 1

@@ -83,13 +83,13 @@ def test_the_logger_gathers_the_lines_of_other_processes(postgresql_cluster, ope
     def text_of(name):
         return (home / name).read_text()
 
-    archive = open_archive(SHARED_PLACES + "[logs.logger]\nfiles = ['rest.log', 'index_q.log']")
+    archive = open_archive(SHARED_PLACES + "[logs.logger]\nfiles = ['rest.log', 'transfer_put_q.log']")
     first, second = workers.start("index"), workers.start("transfer-put")
     archive.follow(archive.put(tree, queue=True).id)
     workers.stop()
     with running(archive, "logger"):
         wait_for(lambda: not postgresql_cluster.rabbit.count("logging_q"))
-        wait_for(lambda: (home / "index_q.log").exists() and "put 1: done" in text_of("index_q.log"))
-        wait_for(lambda: f":{second.pid} main: started: transfer-put" in text_of("rest.log"))
-    assert f":{first.pid} index: put 1: done: tree" in text_of("index_q.log")
+        wait_for(lambda: (home / "transfer_put_q.log").exists() and "put 1: done" in text_of("transfer_put_q.log"))
+        wait_for(lambda: f":{first.pid} main: started: index" in text_of("rest.log"))
+    assert f":{second.pid} transfer-put: put 1: done: tree" in text_of("transfer_put_q.log")
     assert "put 1: done" not in text_of("rest.log")

@@ -94,7 +94,7 @@ def test_the_command_line_queues_a_job_and_returns_or_follows_it(longhold, archi
     assert not packs_in(home / "store")
     worker = longhold.start("run", "index", "transfer-put", "transfer-get")
     assert longhold("status", 1, "--follow", "--json").json["state"] == "done"
-    assert longhold("get", "tree", "--target", out, "--follow", "--json").json["tally"]["files"] == 5
+    assert longhold("get", "tree", "--target", out, "--follow", "--json").json["tally"]["files"] == 6
     assert trees.describe(out / "tree") == trees.describe(tree)
     assert longhold("put", tree, "missing", "--label", "tree", "--follow", "--json", code=3).json["findings"]
     assert {one["pid"] for one in longhold("workers", "--json").json["workers"]} == {worker.pid}

@@ -5,7 +5,6 @@ import itertools
 import os
 import pwd
 import random
-import select
 import shutil
 import signal
 import socket
@@ -271,17 +270,22 @@ class RabbitMQ(_Server):
         with connected(pika.URLParameters(self.url)) as connection:
             yield connection.channel()
 
-    @contextmanager
-    def silent_client(self, heartbeat):
-        """It agrees on heartbeats and sends none. Yields a test of whether it has been dropped."""
-        connection = pika.BlockingConnection(pika.URLParameters(f"{self.url}?heartbeat={heartbeat}"))
-        hang_up = select.poll()
-        hang_up.register(connection._impl._transport._sock, select.POLLRDHUP)
-        try:
-            yield lambda: hang_up.poll(0)
-        finally:
-            with suppress(pika.exceptions.AMQPError):
-                connection.close()
+    def stay_silent_until_dropped(self, heartbeat):
+        """As a client that agrees on heartbeats and sends none."""
+        steps = pika.spec.Connection
+        greeting = (
+            steps.StartOk({}, "PLAIN", f"\0longhold\0{PASSWORD}"),
+            steps.TuneOk(channel_max=1, frame_max=8192, heartbeat=heartbeat),
+            steps.Open("archive"),
+        )
+        with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as client:
+            for frame in (pika.frame.ProtocolHeader(), *(pika.frame.Method(0, one) for one in greeting)):
+                client.sendall(frame.marshal())
+                if not isinstance(getattr(frame, "method", None), steps.TuneOk):
+                    assert client.recv(8192)
+            with suppress(ConnectionResetError):
+                while client.recv(8192):
+                    pass
 
     def count(self, queue):
         with self.client() as channel:
