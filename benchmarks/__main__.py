@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from benchmarks.cluster import cluster
 from benchmarks.deposit import deposit
 from benchmarks.measure import forget_cached, peak_memory, run, seconds
 from benchmarks.tools import LONGHOLD, TOOLS, Tool
@@ -75,7 +76,7 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
         print(f"| {title} | {' | '.join(f'{peak / 1e6:.0f} MB' for peak in peaks)} |", flush=True)
 
 
-PARTS = {"speed": speed, "startup": startup, "memory": memory, "deposit": deposit}
+PARTS = {"speed": speed, "startup": startup, "memory": memory, "deposit": deposit, "cluster": cluster}
 
 
 def main() -> None:

@@ -34,12 +34,14 @@ def deposit(folder: Path, options: argparse.Namespace) -> None:
 
     print("\n| SIP | By hand | deposit | Ratio | Peak memory | With a scan | With identification |")
     print("|---" * 7 + "|")
+    medians = []
     for title, make in WORKLOADS.items():
         make(folder / "sip/content")
         write_mets(folder / "sip")
         run("tar cf sip.tar -C sip mets.xml content; rm -r sip", folder)
         pairs = [(timed(BY_HAND), timed(BARE)) for _ in range(options.rounds)]
         by_hand, own = map(median, zip(*pairs, strict=True))
+        medians.append(own)
         run(FRESH, folder)
         cells = [title, f"{by_hand:.2f} s", f"{own:.2f} s", f"{median(b / a for a, b in pairs):.2f}x"]
         cells.append(f"{peak_memory(BARE, folder) / 1e6:.0f} MB")
@@ -47,6 +49,7 @@ def deposit(folder: Path, options: argparse.Namespace) -> None:
             cells.append(f"{timed(f'{settings} {BARE}') / own:.1f}x" if settings else "no clamd")
         cells.append(f"{timed(DEPOSIT) / own:.1f}x")
         print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\nTen times the files take {medians[-1] / medians[-2]:.1f}x the time.")
 
 
 @contextmanager

@@ -53,4 +53,6 @@ def test_identifiers_and_search(archive):
         "kartografie": sorted(titles),
     }
     assert {query: [name for name, _ in archive.search(query)] for query in answers} == answers
-    assert [[ticket.job.label for ticket in archive.tickets(name)] for name in titles] == [[n] for n in titles]
+    assert [[ticket.job.label for ticket in archive.tickets(name)] for name in titles] == [
+        [n] for n in titles
+    ]

@@ -3,8 +3,11 @@ import re
 from pathlib import Path
 
 import msgspec
+from msgspec.inspect import type_info
 
+from longhold.config.nlds_model import ServerConfig
 from longhold.config.settings import Settings
+from longhold.config.variables import KOALA
 from longhold.pack.index import Line
 from tests.support.faults import records_in
 from tests.support.packages import uof, write
@@ -40,3 +43,31 @@ def test_the_settings_page_names_every_key():
     keys = [f"`{name}.{key}`" for name, section in sections if isinstance(section, dict) for key in section]
     assert len(keys) > 5
     assert [key for key in keys if key not in (DOCS / "settings.md").read_text()] == []
+
+
+def test_the_table_of_nlds_and_koala_has_every_key():
+    def keys_in(kind):
+        for field in getattr(kind, "fields", ()):
+            yield field.name
+            yield from keys_in(field.type)
+        for inner in getattr(kind, "types", [kind.item_type] if hasattr(kind, "item_type") else []):
+            yield from keys_in(inner)
+
+    keys = {*keys_in(type_info(ServerConfig)), *KOALA}
+    assert {"routing_key", "db_passwd", "LTP_IMPLEMENTATION"} <= keys
+    assert [key for key in keys if f"`{key}`" not in (DOCS / "nlds-and-koala.md").read_text()] == []
+
+
+def test_the_smallest_mets_file_passes(archive):
+    mets = re.search(r"```xml\n(.*?)```", (DOCS / "packages.md").read_text(), re.DOTALL)[1]
+    assert archive.deposit(write("sip", {"mets.xml": mets.encode(), "content/a.txt": b"abc"})).aip == 1
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            headings = re.findall(
+                "^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE
+            )
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in ("", *anchors), (page.name, name)

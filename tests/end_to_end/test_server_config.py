@@ -1,7 +1,14 @@
 """A cluster whose only settings are an NLDS `server_config`."""
 
 from tests.support import trees
-from tests.support.server_config import SECRETS, database_section, queue, rabbit_section, save, with_every_section
+from tests.support.server_config import (
+    SECRETS,
+    database_section,
+    queue,
+    rabbit_section,
+    save,
+    with_every_section,
+)
 from tests.support.waiting import wait_for
 
 
@@ -9,7 +16,9 @@ def test_a_tree_goes_there_and_back(cluster, longhold, tree, out, tmp_path, monk
     for name in ("CATALOG", "BROKER", "REDIS"):
         monkeypatch.delenv(f"LONGHOLD_{name}_URL")
     queues = [queue("index_q", "#.index.init", "#.index.start"), queue("sending", "*.transfer-put.*")]
-    content = with_every_section() | dict.fromkeys(("catalog_q", "catalog_q_user"), database_section(cluster.url))
+    content = with_every_section() | dict.fromkeys(
+        ("catalog_q", "catalog_q_user"), database_section(cluster.url)
+    )
     content["rabbitMQ"] = rabbit_section(cluster.rabbit.port, queues=queues)
     config = "--config", save(content)
     indexer = longhold.start(*config, "run", "index", "logger")

@@ -79,7 +79,9 @@ def test_tracebacks_are_logged_where_they_are_asked_for(open_archive, tree, caps
     assert ("Traceback" in logged) == (tracebacks == "true")
 
 
-def test_the_logger_gathers_the_lines_of_other_processes(postgresql_cluster, open_archive, workers, home, tree):
+def test_the_logger_gathers_the_lines_of_other_processes(
+    postgresql_cluster, open_archive, workers, home, tree
+):
     def text_of(name):
         return (home / name).read_text()
 
@@ -89,7 +91,9 @@ def test_the_logger_gathers_the_lines_of_other_processes(postgresql_cluster, ope
     workers.stop()
     with running(archive, "logger"):
         wait_for(lambda: not postgresql_cluster.rabbit.count("logging_q"))
-        wait_for(lambda: (home / "transfer_put_q.log").exists() and "put 1: done" in text_of("transfer_put_q.log"))
+        wait_for(
+            lambda: (home / "transfer_put_q.log").exists() and "put 1: done" in text_of("transfer_put_q.log")
+        )
         wait_for(lambda: f":{first.pid} main: started: index" in text_of("rest.log"))
     assert f":{second.pid} transfer-put: put 1: done: tree" in text_of("transfer_put_q.log")
     assert "put 1: done" not in text_of("rest.log")

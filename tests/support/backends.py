@@ -12,9 +12,9 @@ import pytest
 from longhold import Archive
 from longhold.config.routing import QUEUES
 from tests.support import services
+from tests.support.promises import URLS
 
 SERVERS = {"postgresql": services.PostgreSQL, "mariadb": services.MariaDB}
-URLS = ("LONGHOLD_CATALOG_URL", "LONGHOLD_BROKER_URL", "LONGHOLD_REDIS_URL")
 
 on_every_backend = pytest.mark.usefixtures("backend")
 

@@ -26,7 +26,7 @@ _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 # Children fork from a server that has the imports done and no threads.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    [__name__, "longhold.archive", "longhold.deposit.ingest", "sqlalchemy.dialects.sqlite", "pytest"]
+    ["longhold.archive", "longhold.deposit.ingest", "sqlalchemy.dialects.sqlite", "pytest", "bagit"]
 )
 
 

@@ -14,8 +14,9 @@ import bagit
 
 from longhold import Archive
 from tests.support import trees
-from tests.support.backends import URLS
 from tests.support.faults import packs_in, records_in
+
+URLS = ("LONGHOLD_CATALOG_URL", "LONGHOLD_BROKER_URL", "LONGHOLD_REDIS_URL")
 
 
 def check_with_outside_tools(store):
