@@ -136,3 +136,9 @@ def test_the_demo_restores_a_real_tree_and_leaves_the_home_alone(longhold, home)
     assert result["identical_files"] == put + deposited > 500
     assert len(results["search"]["results"]) == 1
     assert not home.exists()
+
+
+def test_a_store_is_not_taken_for_a_home(longhold, home, tree):
+    longhold("put", tree)
+    longhold.home = home / "store"
+    assert "is a store, not a home" in longhold("ls", code=2).err

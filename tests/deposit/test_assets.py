@@ -9,7 +9,7 @@ from lxml import etree
 from longhold.errors import Conflict, JobFailed, NotFound, StoreError, UsageError
 from tests.support import promises, trees
 from tests.support.commands import need
-from tests.support.faults import SMALL_PACKS, TWO_STORES, Corrupting, failing, on, packs_in, rot
+from tests.support.faults import SMALL_PACKS, TWO_STORES, Corrupting, Gate, failing, on, packs_in, rot
 from tests.support.packages import CONTENT, ID, bag, mets_xml, read, retrieved, uof, verdict, wrapped, write
 
 OTHER = {"content/second.pdf": b"second edition"}
@@ -239,3 +239,23 @@ def test_a_name_that_a_zip_cannot_hold_asks_for_a_tar(archive):
     with pytest.raises(JobFailed, match=r"Retrieve a \.tar"):
         archive.retrieve("old", target="dip.zip")
     assert retrieved(archive, "old") == {"caf\udce9": b"1"}
+
+
+def test_an_update_ends_a_mets_file_that_was_spelt_otherwise(archive):
+    newer = mets_xml(title="Second thoughts")
+    assert archive.deposit(write("update.zip", {"Mets.xml": newer})).outcome == "updated"
+    assert retrieved(archive) == {"Mets.xml": newer, **CONTENT}
+
+
+def test_a_ticket_past_its_commit_point_cannot_be_cancelled(archive, open_archive):
+    gate = Gate()
+    depositor = open_archive(wrap_store=on("write", gate, prefix="records/"))
+    with ThreadPoolExecutor() as pool:
+        deposit = pool.submit(depositor.deposit, write("sip.zip", uof(OTHER)))
+        gate.wait()
+        try:
+            with pytest.raises(Conflict, match="past its commit point"):
+                archive.cancel(2)
+        finally:
+            gate.open()
+    assert deposit.result().job.state == "done"

@@ -53,3 +53,11 @@ def test_a_dip_that_is_being_built_stays(open_archive, home):
         gate.open()
         wait_for(lambda: archive.job(job.id).state == "done")
     assert read(home / "download/2-dip.tar") == uof()
+
+
+def test_a_job_says_that_its_dip_was_removed(open_archive):
+    archive = open_archive("[download]\nmax_bytes = 1")
+    archive.deposit(write("sip.zip", uof()))
+    job = archive.retrieve(ID, target="dip.tar", queue=True)
+    archive.run(["retriever", "purger"], once=True)
+    assert [step.name for step in archive.steps(job.id)][-2:] == ["done", "purged"]

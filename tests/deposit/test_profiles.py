@@ -18,6 +18,7 @@ def with_mets(text):
 SAME = {
     "a byte order mark": METS.encode("utf-8-sig"),
     "utf-16": METS.replace("UTF-8", "UTF-16").encode("utf-16"),
+    "utf-32": METS.replace("UTF-8", "UTF-32").encode("utf-32"),
     "latin-1": METS.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
     "windows-1252": METS.replace("UTF-8", "windows-1252").encode("cp1252"),
     "no declaration": METS.partition("\n")[2],
@@ -203,3 +204,26 @@ def test_plain_files_need_an_id_and_keep_everything(archive):
     archive.deposit("plain.zip", ID)
     assert retrieved(archive) == files
     assert verdict(archive, write("nothing.zip", {}), ID) == [("empty", "")]
+
+
+def test_a_folder_around_plain_files_is_data_unless_it_has_the_containers_name(archive):
+    files = {"scan.tif": b"x"}
+    archive.deposit(write("box.zip", wrapped(files, "1901")), "box")
+    assert archive.deposit(write("box.zip", wrapped(files, "1902")), "box").outcome == "stored"
+    assert retrieved(archive, "box") == wrapped(files, "1902")
+    archive.deposit(write("1903.zip", wrapped(files, "1903")), "years")
+    assert archive.deposit(write("1904.zip", wrapped(files, "1904")), "years").outcome == "stored"
+
+
+def test_bags_side_by_side_are_not_taken_unchecked(archive):
+    bags = wrapped(bag({"a": b"1"}), "first") | wrapped(bag({"b": b"2"}), "second")
+    assert verdict(archive, write("two.zip", bags), "both") == [
+        ("several-packages", "first"),
+        ("several-packages", "second"),
+    ]
+
+
+def test_a_package_that_joins_an_asset_by_its_name_alone_is_told_so(archive):
+    for content, notes in ((b"1", ["identifier"]), (b"2", ["identifier", "same-name"])):
+        package = write("bag.zip", bag({"a": content}, info=""))
+        assert [code for code, _ in verdict(archive, package, severity="note", check=False)] == notes

@@ -21,6 +21,13 @@ def zipped(data, depth=1):
     return data
 
 
+def marked_as_encrypted(data):
+    content = bytearray(data)
+    for flags in (6, content.rindex(b"PK\x01\x02") + 8):
+        content[flags] |= 1
+    return bytes(content)
+
+
 def scan_of(archive):
     return next(event.outcome for event in next(archive.packages(ID)).events if event.type == "virus check")
 
@@ -48,6 +55,9 @@ UNSCANNED = {
         f"max_bytes = {MIB}",
         zipped(bytes(2 * MIB) + MARKER),
     ),
+    "an encrypted zip": ({}, "", marked_as_encrypted(zipped(b"text"))),
+    "one that clamd reports": ({"AlertEncrypted": "yes"}, "", zipped(marked_as_encrypted(zipped(b"text")))),
+    "a 7z, which clamd might not report": ({}, "", b"7z\xbc\xaf\x27\x1c" + noise(100)),
     "a clamd that hides its limits": (
         {"MaxFileSize": "1M", "AlertExceedsMax": "no"},
         "",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from longhold.errors import JobFailed
+from longhold.errors import JobFailed, StoreError
 from tests.support import promises, trees
-from tests.support.faults import lose_catalog, on
+from tests.support.faults import failing, lose_catalog, on
 from tests.support.packages import CONTENT, ID, ingest_uploads, read, retrieved, running, uof, write
 from tests.support.waiting import wait_for
 
@@ -221,3 +221,21 @@ def test_real_processes_a_standby_scheduler_and_two_loaders(archive, longhold, h
         process.send_signal(signal.SIGTERM)
         longhold.finish(process)
     promises.check_sound(archive)
+
+
+def test_a_folder_waits_while_it_holds_a_stalled_transfer(archive, upload):
+    write(upload / "sip", uof() | {"content/more.pdf.filepart": b"half"})
+    ingest_uploads(archive)
+    assert states(archive) == []
+    (upload / "sip/content/more.pdf.filepart").unlink()
+    ingest_uploads(archive)
+    assert states(archive) == ["done"]
+
+
+def test_an_upload_that_is_stored_after_a_later_one_is_told_so(open_archive, archive, upload):
+    write(upload / "old.zip", uof({"content/a": b"old"}))
+    ingest_uploads(open_archive(wrap_store=on("write", failing(StoreError("it is broken"), 1))))
+    write(upload / "new.zip", uof({"content/a": b"new"}))
+    ingest_uploads(archive)
+    archive.retry(1)
+    assert "overtaken" in [finding.code for finding in archive.findings(1)]
