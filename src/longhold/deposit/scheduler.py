@@ -43,9 +43,8 @@ class Scheduler:
         self._group = group
         self._is_leader: bool | None = None
         self._adopted: set[str] = set()  # The folders in which every moved package is known to have a ticket.
-        self._seen: dict[
-            bytes, tuple[bytes, float]
-        ] = {}  # Each upload's state, and since when it has had it.
+        # Each upload's state, and since when it has had it.
+        self._seen: dict[bytes, tuple[bytes, float]] = {}
 
     def tick(self) -> bool:
         """True while some upload has yet to prove that it is complete."""
@@ -58,6 +57,13 @@ class Scheduler:
             except OSError as error:
                 log.warning("cannot watch %s: %s", show(area.path), reason(error))
         return bool(self._seen)
+
+    def step_down(self) -> None:
+        """So that one who stands by need not wait for the end of the term."""
+        if self._is_leader:
+            with self._catalog.writing() as tx:
+                if (leader := leaders.get(tx, _ROLE)) and leader[0] == self._door.queue.presence.name:
+                    leaders.appoint(tx, _ROLE, leader[0], now() - timedelta(days=1))
 
     def _lead(self) -> bool:
         presence, term = self._door.queue.presence, timedelta(seconds=self._door.settings.jobs.lease_seconds)

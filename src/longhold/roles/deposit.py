@@ -1,10 +1,12 @@
 """The two roles of the deposit door that go by the clock, and have no queue."""
 
 import threading
+from contextlib import suppress
 
 from longhold.deposit import downloads, recovery
 from longhold.deposit.scheduler import Scheduler
 from longhold.deposit.settling import settle_ended
+from longhold.errors import LongholdError
 from longhold.roles.base import Role
 from longhold.roles.working import Working
 from longhold.wiring import Parts
@@ -24,6 +26,10 @@ class Scheduling(Role):
         if self._scheduler.tick():
             self.stop.wait(self.parts.settings.deposit.quiet_seconds)
             self._scheduler.tick()
+
+    def close(self) -> None:
+        with suppress(LongholdError):
+            self._scheduler.step_down()
 
 
 class Purging(Working):
