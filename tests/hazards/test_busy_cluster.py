@@ -21,6 +21,9 @@ ROLES = ("scheduler", "loader", "purger", "index", "transfer-put")
 SETTINGS = SHARED_PLACES + SMALL_PACKS + "[jobs]\nlease_seconds = 3\nmax_retries = 20\n"
 PACKAGES = {f"urn:test:{number}": uof(identifier=f"urn:test:{number}") for number in range(7)}
 
+# For trouble that has nothing to do with the database.
+on_one_database = pytest.mark.parametrize("cluster", ["postgresql"], indirect=True)
+
 
 @pytest.fixture
 def site(cluster, open_archive, workers, home, tmp_path):
@@ -88,6 +91,7 @@ def test_a_worker_is_frozen_past_its_lease_and_then_woken(site, workers):
     assert f":{workers.processes[0].pid}) died or stopped answering" in workers.log
 
 
+@on_one_database
 def test_rabbitmq_is_restarted(site, workers, cluster):
     site.get_busy()
     with cluster.rabbit.stopped():
@@ -97,6 +101,7 @@ def test_rabbitmq_is_restarted(site, workers, cluster):
     assert "is back" in workers.log
 
 
+@on_one_database
 def test_the_queues_are_purged(site, workers, cluster):
     site.get_busy()
     wait_for(lambda: cluster.rabbit.count("transfer_put_q") and cluster.rabbit.count("loader_q"))
@@ -107,6 +112,7 @@ def test_the_queues_are_purged(site, workers, cluster):
     site.check()
 
 
+@on_one_database
 def test_the_queues_are_deleted(site, workers, cluster):
     site.get_busy()
     with cluster.rabbit.client() as channel:
@@ -170,6 +176,7 @@ def test_the_database_is_restarted_amid_the_commits(site, workers, cluster, home
     site.check()
 
 
+@on_one_database
 def test_redis_is_flushed_and_then_stopped(site, workers, cluster):
     site.get_busy()
     with cluster.redis.client() as client:
@@ -181,6 +188,7 @@ def test_redis_is_flushed_and_then_stopped(site, workers, cluster):
     site.check()
 
 
+@on_one_database
 def test_tasks_outlast_the_consumer_timeout(site, workers, cluster):
     site.get_busy()
     with cluster.rabbit.client() as channel:

@@ -93,6 +93,18 @@ class Catalog:
         if due:
             self.announce(due)
 
+    @property
+    def has_lone_statements(self) -> bool:
+        return bool(self._server and self._server.autocommits)
+
+    @contextmanager
+    def lone_statements(self) -> Iterator[Connection]:
+        """Each is a transaction of its own, and does not wait for the writer whose turn it is."""
+        assert self.has_lone_statements
+        with self._errors(), self._begin(lambda _: None) as connection:
+            yield connection
+            connection.commit()
+
     def upgrade(self) -> str | None:
         """Returns the revision that it had."""
         engine = self._new_engine()

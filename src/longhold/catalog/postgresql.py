@@ -20,6 +20,8 @@ _REFUSED = re.compile(
 )
 _CONNECTING = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "longhold"}
 
+# One round trip: BEGIN takes in the statements before it.
+_LOCK = f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE; BEGIN"
 # The server's own time-out misses a client that stalls in the middle of sending a statement.
 _CUT_OFF_STALLED_WRITER = f"""
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -31,6 +33,7 @@ AND state = 'active' AND wait_event_type = 'Client' AND state_change < now() - m
 class PostgreSQL(Server):
     driver = "psycopg"
     extra = "postgresql"
+    autocommits = True
 
     def driver_url(self) -> URL:
         query = {**_CONNECTING, **self.url.query, "client_encoding": "utf8"}
@@ -50,14 +53,14 @@ class PostgreSQL(Server):
 
     def begin_reading(self, connection: Connection) -> None:
         connection.exec_driver_sql(
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+            "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
             f"SET LOCAL statement_timeout = {min(self.query_seconds * 1000, 2**31 - 1):.0f}"
         )
 
     def begin_writing(self, connection: Connection, patient: bool) -> str:
         while True:
             try:
-                locking = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE")
+                locking = connection.exec_driver_sql(_LOCK)
                 break
             except OperationalError as error:
                 if _state(error) != _LOCK_TIMEOUT:
@@ -70,6 +73,7 @@ class PostgreSQL(Server):
 
     @contextmanager
     def changing_schema(self, connection: Connection) -> Iterator[None]:
+        connection.exec_driver_sql("BEGIN")
         _lift_time_limits(connection)
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
         yield

@@ -18,6 +18,8 @@ class Server(ABC):
 
     driver: str
     extra: str
+    # Whether a statement outside `begin_reading` and `begin_writing` is a transaction of its own.
+    autocommits = False
 
     def __init__(self, url: URL, settings: CatalogSettings, lease_seconds: float) -> None:
         self.title = f"the catalog at {url.set(query={}).render_as_string(hide_password=True)}"
@@ -26,7 +28,13 @@ class Server(ABC):
         self.lease_seconds = lease_seconds
 
     def open_engine(self) -> Engine:
-        engine = create_engine(self.driver_url(), hide_parameters=True, max_overflow=-1, pool_use_lifo=True)
+        engine = create_engine(
+            self.driver_url(),
+            isolation_level="AUTOCOMMIT" if self.autocommits else None,
+            hide_parameters=True,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
 
         @event.listens_for(engine, "connect", insert=True)
         def configure(connection: Any, _: object) -> None:

@@ -8,7 +8,7 @@ share the workers evenly, however large they are.
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, insert, select, update
@@ -57,11 +57,13 @@ _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in T
 )
 _IS_DUE = tasks.c.token.is_(None) & (tasks.c.due <= bindparam("now"))
 _HELD = tasks.c.token == bindparam("held")
-_CLAIM = update(tasks).where(tasks.c.id == bindparam("task"))
+_CLAIM = update(tasks).where(
+    tasks.c.id == bindparam("task"), tasks.c.token.is_(None), tasks.c.due == bindparam("was_due")
+)
 _CHANGE_HELD = update(tasks).where(_HELD)
 _FIND_HELD = select(tasks.c.id).where(_HELD)
 _REMOVE_HELD = delete(tasks).where(_HELD)
-_PAYLOAD = select(payloads.c.body).where(payloads.c.task_id == bindparam("task"))
+_PAYLOAD = select(payloads.c.body).where(payloads.c.task_id == tasks.c.id).scalar_subquery()
 _NEWEST = (
     select(tasks.c.id, tasks.c.turn).where(tasks.c.job_id == bindparam("job")).order_by(tasks.c.id.desc())
 )
@@ -106,28 +108,34 @@ def _within(scope: Scope) -> ColumnElement[bool]:
     return own & (tasks.c.turn == _CLOSING) if scope.closing_only else own
 
 
-@cache
-def _due_for(scope: Queued, limit: int) -> Select[Any]:
-    return _TASKS.where(_within(scope), _IS_DUE).order_by(tasks.c.turn, tasks.c.job_id).limit(limit)
+@lru_cache
+def _due_query(scope: Scope, limit: int, with_payload: bool = False) -> Select[*tuple[Any, ...]]:
+    order = (tasks.c.id,) if isinstance(scope, int) else (tasks.c.turn, tasks.c.job_id)
+    query = _TASKS.where(_within(scope), _IS_DUE).order_by(*order).limit(limit)
+    return query.add_columns(_PAYLOAD) if with_payload else query
 
 
 def due(tx: Connection, scope: Scope, limit: int = 1) -> list[Task]:
     """In the order in which they are to be taken."""
-    if isinstance(scope, int):
-        query = _TASKS.where(_within(scope), _IS_DUE).order_by(tasks.c.id).limit(limit)
-    else:
-        query = _due_for(scope, limit)
-    return [Task(*row) for row in tx.execute(query, {"now": now()})]
+    return [Task(*row) for row in tx.execute(_due_query(scope, limit), {"now": now()})]
 
 
-def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task:
-    lease: dict[str, Any] = {"token": secrets.token_hex(16), "worker": worker, "due": until}
-    tx.execute(_CLAIM, {"task": task.id, "waiting_for": None, **lease})
-    return task._replace(waiting_for=None, **lease)
+def first_due(tx: Connection, scope: Scope) -> tuple[Task, bytes] | None:
+    """With its payload."""
+    row = tx.execute(_due_query(scope, 1, True), {"now": now()}).first()
+    return (Task(*row[:-1]), bytes(row[-1])) if row else None
 
 
-def payload_of(tx: Connection, task: Task) -> bytes:
-    return bytes(tx.execute(_PAYLOAD, {"task": task.id}).scalar_one())
+def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task | None:
+    """None if another worker was quicker."""
+    lease: dict[str, Any] = {
+        "token": secrets.token_hex(16),
+        "worker": worker,
+        "due": until,
+        "waiting_for": None,
+    }
+    is_ours = tx.execute(_CLAIM, {"task": task.id, "was_due": task.due, **lease}).rowcount == 1
+    return task._replace(**lease) if is_ours else None
 
 
 def claimed(tx: Connection, scope: Scope) -> list[Task]:
@@ -154,8 +162,9 @@ def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | Non
     return was_held
 
 
-def remove(tx: Connection, task: Task) -> None:
-    tx.execute(_REMOVE_HELD, {"held": task.token})
+def remove(tx: Connection, task: Task) -> bool:
+    """False if the lease was lost."""
+    return tx.execute(_REMOVE_HELD, {"held": task.token}).rowcount == 1
 
 
 def remove_all(tx: Connection, job_id: int, but: int = 0) -> None:

@@ -56,6 +56,7 @@ class Lease:
         self._payload = payload
         self._seconds = seconds
         self._files = self._size = 0
+        self._published, self._renew_at = (0, 0), time.monotonic() + seconds / 4
         self._lost = False
         self._stop = stop
 
@@ -122,10 +123,11 @@ class Lease:
         self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()
     ) -> Iterator[Transaction]:
         """The task's last write: its results and its end are committed together, or neither is."""
-        with self.transaction() as tx:
+        with self._catalog.writing() as tx:
+            if not tasks.remove(tx, self.task):
+                raise LeaseLost
             yield tx
             self._report(tx, tally, findings, work)
-            tasks.remove(tx, self.task)
             if self.task.step == "finish":
                 job = jobs.get(tx, self.job_id)
                 assert job
@@ -142,38 +144,29 @@ class Lease:
     def _report(
         self, tx: Transaction, tally: Tally, findings: Sequence[Finding], work: Iterable[object]
     ) -> None:
-        jobs.report(tx, self.job_id, tally, findings)
+        if findings or tally != Tally() or not self.task.role:  # A command's report is also its sign of life.
+            jobs.report(tx, self.job_id, tally, findings)
         tasks.add(tx, self.job_id, "work", list(map(msgspec.msgpack.encode, work)))
 
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        """Renew the lease, and publish progress, until the block ends."""
-        stop = threading.Event()
-        keeper = threading.Thread(target=self._keep, args=(stop,), name="longhold-lease", daemon=True)
-        keeper.start()
-        try:
-            yield
-        finally:
-            stop.set()
-        keeper.join()
+    @property
+    def tick_seconds(self) -> float:
+        return min(_ROLES_TICK_SECONDS if self.task.role else _TICK_SECONDS, self._seconds / 8)
 
-    def _keep(self, stop: threading.Event) -> None:
-        published, renewed = (0, 0), time.monotonic()
-        tick = min(_ROLES_TICK_SECONDS if self.task.role else _TICK_SECONDS, self._seconds / 8)
-        while not self._lost and not stop.wait(tick):
-            progress = self._files, self._size
-            try:
-                if progress == published and time.monotonic() < renewed + self._seconds / 4:
-                    with self._catalog.reading() as tx:
-                        self._lost = not tasks.is_held(tx, self.task)
-                    continue
-                with self._catalog.writing() as tx:
-                    until = now() + timedelta(seconds=self._seconds)
-                    self._lost = not tasks.renew(
-                        tx, self.task, until, files_done=progress[0], size_done=progress[1]
-                    )
-                    jobs.change(tx, self.job_id)
-                published, renewed = progress, time.monotonic()
-            except LongholdError as error:
-                # The task meets the same fault when it commits, and reports it.
-                log.debug("cannot renew the lease of task %s: %s", self.task.id, error)
+    def tick(self) -> None:
+        """From the keeper's thread: renew the lease and publish progress, or only look whether it holds."""
+        progress = self._files, self._size
+        try:
+            if self._lost or (progress == self._published and time.monotonic() < self._renew_at):
+                with self._catalog.reading() as tx:
+                    self._lost = not tasks.is_held(tx, self.task)
+                return
+            with self._catalog.writing() as tx:
+                until = now() + timedelta(seconds=self._seconds)
+                self._lost = not tasks.renew(
+                    tx, self.task, until, files_done=progress[0], size_done=progress[1]
+                )
+                jobs.change(tx, self.job_id)
+            self._published, self._renew_at = progress, time.monotonic() + self._seconds / 4
+        except LongholdError as error:
+            # The task meets the same fault when it commits, and reports it.
+            log.debug("cannot renew the lease of task %s: %s", self.task.id, error)

@@ -69,15 +69,14 @@ class JobQueue:
         tasks.add(tx, job_id, "plan")
         return job_id
 
-    def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
+    def unpaused(self, tx: Transaction, scope: tasks.Scope) -> tasks.Scope:
         """A role that is paused only closes the jobs that it has begun."""
-        if (
-            isinstance(scope, tasks.Queued)
-            and scope.role in PAUSABLE.values()
-            and scope.role in pauses.by_role(tx)
-        ):
-            scope = scope._replace(closing_only=True)
-        return tasks.due(tx, scope, limit)
+        if isinstance(scope, int) or scope.role not in PAUSABLE.values():
+            return scope
+        return scope._replace(closing_only=True) if scope.role in pauses.by_role(tx) else scope
+
+    def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
+        return tasks.due(tx, self.unpaused(tx, scope), limit)
 
     def cancel(self, job_id: int) -> None:
         self.get(job_id)

@@ -3,17 +3,21 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
 from longhold.catalog import Transaction, jobs, tasks
 from longhold.catalog.columns import now
-from longhold.errors import LongholdError, TryAgain
+from longhold.errors import CatalogUnavailable, LongholdError, TryAgain
+from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
 from longhold.jobs.presence import process_of
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, role_of
 from longhold.names import count
+
+_RACES = 3
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +41,7 @@ class Worker:
         """`sweep` removes from the stores what abandoned tasks left there. `stop` makes a task go back."""
         self.in_hand: tasks.Task | None = None
         self._stop = stop
+        self._keeper = Keeper()
         self._queue = queue
         self._catalog = queue.catalog
         self._handler_of = handler_of
@@ -52,7 +57,7 @@ class Worker:
         return self.run_due(scope)
 
     def run_due(self, scope: tasks.Scope) -> Lease | None:
-        """Run the task whose turn it is. This takes the write lock, so call it when one is expected."""
+        """Run the task whose turn it is. This may take the write lock, so call it when one is expected."""
         if lease := self._claim(scope):
             self.in_hand = lease.task
             try:
@@ -79,7 +84,7 @@ class Worker:
     def _run(self, lease: Lease) -> None:
         task = lease.task
         try:
-            with lease.kept():
+            with self._keeper.keeping(lease):
                 getattr(self._handler_of(task.kind), task.step)(lease)
                 if not lease.completed:
                     lease.complete(Tally())
@@ -100,17 +105,31 @@ class Worker:
         self._sweep()
 
     def _claim(self, scope: tasks.Scope) -> Lease | None:
+        if self._catalog.has_lone_statements:
+            # The claim of a work task changes its row alone, so it need not queue with the writers.
+            with suppress(CatalogUnavailable), self._catalog.lone_statements() as tx:
+                for _ in range(_RACES):
+                    if not (found := tasks.first_due(tx, self._queue.unpaused(tx, scope))):
+                        return None
+                    if found[0].step != "work":
+                        break
+                    if lease := self._lease_on(tx, *found):
+                        return lease
         with self._catalog.writing() as tx:
-            for task in self._queue.due(tx, scope):
-                if task.step == "plan":
-                    # A plan that runs again starts from nothing.
-                    tasks.remove_all(tx, task.job_id, but=task.id)
-                    jobs.clear_results(tx, task.job_id)
-                jobs.change(tx, task.job_id, state="running")
-                seconds = self._queue.settings.jobs.lease_seconds
-                task = tasks.claim(tx, task, self._queue.presence.name, now() + timedelta(seconds=seconds))
-                return Lease(self._catalog, task, tasks.payload_of(tx, task), seconds, self._stop)
+            while found := tasks.first_due(tx, self._queue.unpaused(tx, scope)):
+                if lease := self._lease_on(tx, *found):
+                    if lease.task.step == "plan":
+                        # A plan that runs again starts from nothing.
+                        tasks.remove_all(tx, lease.job_id, but=lease.task.id)
+                        jobs.clear_results(tx, lease.job_id)
+                    jobs.change(tx, lease.job_id, state="running")
+                    return lease
         return None
+
+    def _lease_on(self, tx: Transaction, task: tasks.Task, payload: bytes) -> Lease | None:
+        seconds = self._queue.settings.jobs.lease_seconds
+        claimed = tasks.claim(tx, task, self._queue.presence.name, now() + timedelta(seconds=seconds))
+        return Lease(self._catalog, claimed, payload, seconds, self._stop) if claimed else None
 
     def _fail(self, tx: Transaction, task: tasks.Task, error: LongholdError, at_once: bool = False) -> None:
         if not tasks.is_held(tx, task):
