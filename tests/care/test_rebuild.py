@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, NotFound, StoreUnavailable
+from tests.support.backends import on_every_backend
 from tests.support.faults import (
     SMALL_PACKS,
     TWO_STORES,
@@ -25,6 +26,7 @@ def archive(open_archive, tree):
     return archive
 
 
+@on_every_backend
 def test_a_lost_catalog_is_never_taken_for_an_empty_archive_and_comes_back_whole(archive, home, tree):
     before, stored = contents(archive), objects_in(home / "store")
     archive.close()
@@ -69,6 +71,7 @@ def test_another_archives_store_is_not_written_to(archive, open_archive, home, t
     assert objects_in(home / "store") == before
 
 
+@on_every_backend
 @pytest.mark.parametrize("code", ["missing-record", "bad-record", "bad-index"])
 def test_a_loss_is_reported_and_costs_only_its_own_pack(archive, home, code):
     if code == "missing-record":

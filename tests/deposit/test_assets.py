@@ -8,6 +8,7 @@ from lxml import etree
 
 from longhold.errors import Conflict, JobFailed, NotFound, StoreError, UsageError
 from tests.support import promises, trees
+from tests.support.backends import on_every_backend
 from tests.support.commands import need
 from tests.support.faults import SMALL_PACKS, TWO_STORES, Corrupting, Gate, failing, on, packs_in, rot
 from tests.support.packages import CONTENT, ID, bag, mets_xml, read, retrieved, uof, verdict, wrapped, write
@@ -31,6 +32,7 @@ def archive(open_archive):
     return archive
 
 
+@on_every_backend
 def test_each_step_leaves_a_row_and_a_premis_event_that_is_stored_with_the_aip(archive, home, out):
     steps = archive.steps(1)
     assert [step.name for step in steps] == ["queued", *STEPS, "done"]
@@ -58,6 +60,7 @@ def test_a_check_stores_nothing(archive, home):
     assert promises.objects_in(home / "store") == before
 
 
+@on_every_backend
 def test_the_same_package_again_points_at_its_aip_whatever_it_comes_in(archive, home):
     before = promises.objects_in(home / "store")
     ticket = archive.deposit(write("again.tar.gz", wrapped(uof(), "folder")))
@@ -78,6 +81,7 @@ def test_plain_files_of_the_same_sizes_are_no_duplicate(archive):
     assert archive.deposit("plain", "plain").aip == 3
 
 
+@on_every_backend
 def test_other_content_is_a_new_aip_and_both_come_back(archive, home, out):
     ticket = archive.deposit(write("second.zip", uof(OTHER, title="Zweite Auflage")))
     assert (ticket.outcome, ticket.aip) == ("stored", 2)
@@ -89,6 +93,7 @@ def test_other_content_is_a_new_aip_and_both_come_back(archive, home, out):
     promises.check_sound(archive)
 
 
+@on_every_backend
 def test_a_metadata_update_replaces_the_metadata_and_keeps_the_earlier(archive):
     ticket = archive.deposit(update(title="Wege und Seen"))
     assert (ticket.outcome, ticket.aip, ticket.job.version, ticket.job.tally.files) == ("updated", 1, 2, 1)
@@ -152,6 +157,7 @@ def test_search_in_bags_and_other_scripts(archive):
             archive.search(query)
 
 
+@on_every_backend
 def test_a_failed_step_leaves_store_catalog_and_index_as_they_were(archive, open_archive, home):
     before = promises.objects_in(home / "store"), promises.contents(archive)
     broken = open_archive(wrap_store=on("write", failing(StoreError("broken"), 1, after=1)))
@@ -185,6 +191,7 @@ def test_a_package_that_changes_after_its_checks_is_not_stored(open_archive):
     assert list(archive.holdings()) == []
 
 
+@on_every_backend
 def test_loaders_with_the_same_identifier_take_turns(open_archive):
     sips = [write(f"{n}.zip", uof({"content/a": bytes(n)})) for n in range(4)]
     archives = [open_archive() for _ in sips]

@@ -9,6 +9,7 @@ import pytest
 
 from longhold.errors import JobFailed, StoreError
 from tests.support import promises, trees
+from tests.support.backends import on_every_backend
 from tests.support.faults import failing, lose_catalog, on
 from tests.support.packages import CONTENT, ID, ingest_uploads, read, retrieved, running, uof, write
 from tests.support.waiting import wait_for
@@ -30,6 +31,7 @@ def receipt(folder, name):
     return json.loads((folder / name).read_text())
 
 
+@on_every_backend
 @pytest.mark.parametrize("name", ["sip.zip", "sip"])
 def test_an_upload_is_removed_only_after_done_and_leaves_a_receipt(archive, home, upload, name):
     write(upload / name, uof())
@@ -104,6 +106,7 @@ def test_a_refused_package_moves_to_the_error_area_beside_its_report(
     assert json.loads(told.read_text())["state"] == "error"
 
 
+@on_every_backend
 def test_retry_takes_a_package_from_the_error_area_and_clears_that(open_archive, home, upload):
     write(upload / "sip.zip", uof())
     refusing = open_archive('[deposit]\nunknown_types = "refuse"')
@@ -200,6 +203,7 @@ def test_a_full_work_area_holds_the_ticket_and_does_not_blame_the_package(archiv
     assert not (home / "error").exists()
 
 
+@on_every_backend
 def test_real_processes_a_standby_scheduler_and_two_loaders(archive, longhold, home, upload):
     first = longhold.start("run", "scheduler")
     assert any("watching" in line for line in first.stderr)
@@ -232,6 +236,7 @@ def test_a_folder_waits_while_it_holds_a_stalled_transfer(archive, upload):
     assert states(archive) == ["done"]
 
 
+@on_every_backend
 def test_an_upload_that_is_stored_after_a_later_one_is_told_so(open_archive, archive, upload):
     write(upload / "old.zip", uof({"content/a": b"old"}))
     ingest_uploads(open_archive(wrap_store=on("write", failing(StoreError("it is broken"), 1))))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from longhold import Archive
 from tests.support import promises, trees
+from tests.support.backends import on_every_backend
 from tests.support.faults import packs_in
 from tests.support.trees import Link, SameAs
 
@@ -57,11 +58,13 @@ def check_all_ways_back(archive, tree, out):
     assert trees.describe(out / "OUT" / archive.user / "it" / tree.relative_to("/")) == trees.describe(tree)
 
 
+@on_every_backend
 @pytest.mark.parametrize("kind", KINDS)
 def test_awkward_trees(archive, tmp_path, out, kind):
     check_all_ways_back(archive, trees.build(tmp_path / "tree", KINDS[kind]), out)
 
 
+@on_every_backend
 def test_modes_times_and_attributes(archive, tree, out):
     for name, mode in (("notes.txt", 0o4751), ("empty", 0o400), ("raw", 0o3775), ("nothing-here", 0o700)):
         (tree / name).chmod(mode)
@@ -76,6 +79,7 @@ def test_modes_times_and_attributes(archive, tree, out):
     check_all_ways_back(archive, tree, out)
 
 
+@on_every_backend
 def test_owners(archive, tree, out, as_root):
     for number, name in enumerate(("notes.txt", "raw", "latest")):
         os.chown(tree / name, 2**21 + number, 2**32 - 2, follow_symlinks=False)
@@ -98,6 +102,7 @@ def test_a_sparse_file_of_8_gib_keeps_its_holes_and_gnu_tar_knows_its_size(archi
     assert f" {2**33} " in subprocess.check_output(["tar", "-tvf", *packs_in(home / "store")], text=True)
 
 
+@on_every_backend
 def test_many_files_in_one_directory_with_helpers(open_archive, tmp_path):
     archive = open_archive("[jobs]\nworkers = 3\n[packs]\nmax_entries = 4000")
     tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(12_000)})
