@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 from contextlib import closing
@@ -10,7 +11,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from longhold import Archive  # noqa: E402
 from longhold.config.variables import KOALA  # noqa: E402
-from tests.support import trees  # noqa: E402
+from tests.support import shared_cache, trees  # noqa: E402, F401
 from tests.support.backends import ThroughWorkers, is_cluster  # noqa: E402
 from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
@@ -26,6 +27,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is loaded by now stays, so the collector need not look at it again and again.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -140,12 +140,16 @@ def _workers(parts: Parts, failed: set[str]) -> _Outcomes:
         return
     with parts.catalog.reading() as tx:
         waiting = tasks.unclaimed_by_role(tx)
+        orphans = parts.queue.overdue(tx, tasks.Queued("loader"))
     roles = sorted({beat.role for beat in parts.workers.alive()})
     for role in sorted(waiting.keys() - set(roles)):
         yield (
             "warning",
             f"no {role} is at work on its {count(waiting[role], 'task')}. Run `longhold run {role}`.",
         )
+    if orphans and "purger" not in roles:
+        yield "warning", f"the loader of ticket {orphans[0].job_id} has died. Run `longhold run purger`."
+    yield from (("warning", difference) for difference in parts.workers.differences())
     for pause in parts.pauses.all():
         yield "warning", f"{pause.what} is paused. `longhold resume {pause.what}` releases it."
     yield "ok", f"at work: {', '.join(roles) or 'none'}"

@@ -125,7 +125,7 @@ class Parts:
 
     @property
     def workers(self) -> Workers:
-        return Workers(self.catalog, self.board)
+        return Workers(self.catalog, self.board, self.settings)
 
     def new_worker(self, stop: threading.Event) -> Worker:
         return Worker(self.queue, self._handler, lambda: sweep(self.vault), stop)
@@ -181,7 +181,7 @@ class Parts:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
         self.queue.notice_interrupted()
         sweep(self.vault)
-        self.door.work.sweep()
+        self.door.work.sweep(self.queue.is_in_hand)
         with suppress(LongholdError):
             identity.check(self.vault, self.vault.primary)
             store_owed(self.vault, self.vault.primary)

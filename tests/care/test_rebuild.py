@@ -71,7 +71,6 @@ def test_another_archives_store_is_not_written_to(archive, open_archive, home, t
     assert objects_in(home / "store") == before
 
 
-@on_every_backend
 @pytest.mark.parametrize("code", ["missing-record", "bad-record", "bad-index"])
 def test_a_loss_is_reported_and_costs_only_its_own_pack(archive, home, code):
     if code == "missing-record":

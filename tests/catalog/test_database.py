@@ -187,7 +187,7 @@ def test_an_outage_is_sat_out_by_those_who_have_seen_the_server_up(cluster, open
 
 
 def test_a_wrong_password_or_database_is_no_outage(cluster, open_catalog):
-    for url in (cluster.url.replace(PASSWORD, "wrong-word"), cluster.url + "_typo"):
+    for url in (cluster.url.replace(PASSWORD, "wrong-€-word"), cluster.url + "_typo"):
         with (
             pytest.raises(CatalogError, match="cannot be used") as raised,
             open_catalog(cluster, url=url).reading(),
@@ -244,3 +244,22 @@ def test_a_commit_that_fails_gives_up_the_write_lock(open_catalog, home):
         jobs.add_step(tx, 99, "of no job")
     with closing(sqlite3.connect(home / "catalog.db", timeout=0)) as other:
         other.execute("BEGIN IMMEDIATE")
+
+
+def test_a_worker_sits_out_any_outage_and_never_sleeps_past_its_lease(
+    postgresql_cluster, open_catalog, caplog
+):
+    def read():
+        with catalog.reading() as tx:
+            return count_jobs(tx)
+
+    catalog = open_catalog(postgresql_cluster, lease_seconds=1, max_retries=0, retry_delays=[86_400])
+    catalog.stop, catalog.sits_out_outages = threading.Event(), True
+    with ThreadPoolExecutor(1) as pool:
+        with postgresql_cluster.database.stopped():
+            later = pool.submit(read)
+            wait_for(lambda: "trying again" in caplog.text)
+        try:
+            assert later.result(PATIENCE) == 0
+        finally:
+            catalog.stop.set()

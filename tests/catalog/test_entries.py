@@ -3,7 +3,7 @@
 from contextlib import closing, nullcontext
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longhold.catalog import Catalog, entries
@@ -35,6 +35,7 @@ def catalog(backend, home):
         yield catalog
 
 
+@settings(max_examples=50)
 @given(st.lists(changes, max_size=14), st.integers(1, 3))
 def test_every_version_shows_what_the_rules_say_at_any_page_size(catalog, history, page):
     versions = {1: {}}

@@ -76,3 +76,9 @@ def test_a_wrong_variable_is_named(load):
 def test_a_file_that_was_asked_for_must_exist(tmp_path):
     with pytest.raises(SettingsError, match="No such file"):
         load_configuration(tmp_path, "typo.toml", {})
+
+
+def test_a_redis_password_in_the_place_of_the_user_is_refused_and_not_shown(tmp_path):
+    with pytest.raises(SettingsError, match="needs a colon") as raised:
+        load_configuration(tmp_path, None, {"LONGHOLD_REDIS_URL": "redis://hunter2@redis/0"})
+    assert "hunter2" not in str(raised.value)

@@ -51,3 +51,13 @@ def test_pause_and_resume_work_while_redis_is_down(postgresql_cluster, archive):
         archive.pause()
         assert [pause.what for pause in archive.pauses()] == ["ingest"]
         assert archive.resume().reason == "manual"
+
+
+def test_what_waits_and_is_paused_is_shown_while_redis_is_down(postgresql_cluster, longhold, tree):
+    longhold("pause")
+    longhold("put", tree, "--queue")
+    with postgresql_cluster.redis.stopped():
+        shown = longhold("workers").out
+    assert [
+        words for words in ("until Redis is back", "index", "Ingest is paused") if words not in shown
+    ] == []

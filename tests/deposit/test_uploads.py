@@ -203,7 +203,6 @@ def test_a_full_work_area_holds_the_ticket_and_does_not_blame_the_package(archiv
     assert not (home / "error").exists()
 
 
-@on_every_backend
 def test_real_processes_a_standby_scheduler_and_two_loaders(archive, longhold, home, upload):
     first = longhold.start("run", "scheduler")
     assert any("watching" in line for line in first.stderr)

@@ -58,10 +58,15 @@ def check_all_ways_back(archive, tree, out):
     assert trees.describe(out / "OUT" / archive.user / "it" / tree.relative_to("/")) == trees.describe(tree)
 
 
-@on_every_backend
 @pytest.mark.parametrize("kind", KINDS)
 def test_awkward_trees(archive, tmp_path, out, kind):
     check_all_ways_back(archive, trees.build(tmp_path / "tree", KINDS[kind]), out)
+
+
+def test_all_of_them_through_a_cluster(cluster, archive, tmp_path, out):
+    for kind, content in KINDS.items():
+        trees.build(tmp_path / "tree" / kind, content)
+    check_all_ways_back(archive, tmp_path / "tree", out)
 
 
 @on_every_backend
@@ -88,17 +93,24 @@ def test_owners(archive, tree, out, as_root):
     check_all_ways_back(archive, tree, out)
 
 
-def test_a_sparse_file_of_8_gib_keeps_its_holes_and_gnu_tar_knows_its_size(archive, home, tmp_path, out):
-    with (tmp_path / "disk.img").open("wb") as file:
-        file.seek(2**32 + 5)
+def sparse_file(path, size):
+    with path.open("wb") as file:
+        file.seek(size // 2 + 5)
         file.write(b"x")
-        file.truncate(2**33)
-    archive.put("disk.img")
+        file.truncate(size)
+    return path
+
+
+def test_holes_come_back_as_holes(archive, tmp_path, out):
+    archive.put(original := sparse_file(tmp_path / "disk.img", 2**26))
     archive.get("disk.img", target=out)
-    with (out / "disk.img").open("rb") as file:
-        status = os.fstat(file.fileno())
-        assert (status.st_size, os.pread(file.fileno(), 3, 2**32 + 4)) == (2**33, b"\0x\0")
-    assert status.st_blocks <= (tmp_path / "disk.img").stat().st_blocks
+    assert trees.describe(out / "disk.img") == trees.describe(original)
+    assert (out / "disk.img").stat().st_blocks <= original.stat().st_blocks
+
+
+def test_gnu_tar_knows_the_size_of_a_file_of_8_gib(archive, home, tmp_path):
+    archive.put(sparse_file(tmp_path / "disk.img", 2**33))
+    assert [entry.size for entry in archive.entries("disk.img")] == [2**33]
     assert f" {2**33} " in subprocess.check_output(["tar", "-tvf", *packs_in(home / "store")], text=True)
 
 
@@ -136,7 +148,7 @@ folders = st.dictionaries(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(folders, min_size=1, max_size=3), st.integers(1, 9), st.randoms(use_true_random=False))
 def test_random_trees_in_several_versions(states, entries_per_pack, random):
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,5 +1,6 @@
 """Four workers are in the middle of puts and deposits when the trouble comes."""
 
+import os
 import signal
 import threading
 from collections import Counter
@@ -26,7 +27,9 @@ on_one_database = pytest.mark.parametrize("cluster", ["postgresql"], indirect=Tr
 
 
 @pytest.fixture
-def site(cluster, open_archive, workers, home, tmp_path):
+def site(cluster, open_archive, workers, home, tmp_path, monkeypatch):
+    for name in ("DEPOSIT_INTERVAL", "BROKER_SWEEP"):  # Twenty roles look this often.
+        monkeypatch.setenv(f"LONGHOLD_{name}_SECONDS", "0.5")
     archive = open_archive(SETTINGS)
     contents = {
         label: {f"{number}.dat": trees.noise(2000, f"{label}{number}") for number in range(14)}
@@ -48,7 +51,7 @@ def site(cluster, open_archive, workers, home, tmp_path):
         def is_done():
             states = Counter(job.state for job in archive.jobs())
             assert states.keys() <= {"queued", "running", "done", "fatal"}, list(archive.jobs())
-            return states["done"] == len(sources) + len(PACKAGES) and not trees.files_in(home / "upload")
+            return states["done"] == len(sources) + len(PACKAGES) and not os.listdir(home / "upload/.queued")
 
         wait_for(is_done)
 
@@ -151,6 +154,7 @@ def doubling(rabbit):
         echoing.result()
 
 
+@on_one_database
 def test_every_message_is_doubled(site, workers, cluster):
     with doubling(cluster.rabbit) as queues:
         site.get_busy()

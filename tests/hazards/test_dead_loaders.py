@@ -133,7 +133,7 @@ def test_a_loader_does_not_stand_waiting_for_an_asset_that_a_dead_one_holds(arch
     monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "600")
     with Archive(home) as other:
         other.run(["loader"], once=True)
-    assert archive.job(3).waiting_for == "job 2, which is writing to this asset"
+    assert archive.job(3).waiting_for.startswith("ticket 2, which came first")
 
 
 def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open_archive, home):

@@ -7,6 +7,7 @@ import pytest
 from longhold.errors import Conflict, JobFailed, StoreError, UsageError
 from longhold.trees.walk import Excludes, OwnPlaces, Walk
 from tests.support import trees
+from tests.support.backends import on_every_backend
 from tests.support.faults import SMALL_PACKS, failing, on, pack_with, packs_in, records_in, rot
 from tests.support.promises import check_round_trip, check_sound, findings, objects_in
 
@@ -30,6 +31,7 @@ def test_putting_again_with_nothing_changed_writes_nothing(archive, home, tree):
     assert objects_in(home / "store") == before
 
 
+@on_every_backend
 def test_putting_again_stores_only_changes_and_keeps_the_old_version(archive, tree):
     archive.put(tree)
     first = trees.describe(tree)
@@ -50,6 +52,7 @@ def test_a_change_that_keeps_size_and_mtime_is_seen(archive, tree):
     check_round_trip(archive, "tree", tree)
 
 
+@on_every_backend
 def test_what_was_deleted_from_disk_stays_until_a_snapshot(archive, tree):
     archive.put(tree)
     shutil.rmtree(tree / "raw/deep")
@@ -69,6 +72,7 @@ def test_a_snapshot_ends_nothing_that_was_excluded_or_lies_under_a_missing_root(
     assert shown(archive, "both") == before
 
 
+@on_every_backend
 def test_files_and_directories_may_take_each_others_places(archive, tree):
     archive.put(tree)
     first = trees.describe(tree)

@@ -1,4 +1,5 @@
 import os
+import socket
 import threading
 from datetime import timedelta
 
@@ -83,7 +84,7 @@ def test_a_role_has_its_own_retries_and_the_last_delay_repeats(open_archive, tre
             delays += [round((row.due - now()) / timedelta(seconds=1000)) * 1000 for row in rows]
             tx.execute(tasks.tasks.update().values(due=now()))
     assert delays == [1000, 5000, 5000]
-    assert archive.job(job.id).error.startswith("gave up after 4 tries")
+    assert archive.job(job.id).error.startswith(f"gave up after 4 tries, the last on {socket.gethostname()}:")
 
 
 @on_every_backend

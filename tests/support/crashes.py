@@ -10,7 +10,9 @@ import shutil
 import sqlite3
 import threading
 from contextlib import suppress
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 from sqlalchemy import Engine, event
 from sqlalchemy.exc import OperationalError
@@ -25,9 +27,7 @@ _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 
 # Children fork from a server that has the imports done and no threads.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(
-    ["longhold.archive", "longhold.deposit.ingest", "sqlalchemy.dialects.sqlite", "pytest", "bagit"]
-)
+_processes.set_forkserver_preload(["tests.support.warm_up"])
 
 
 class Scenario:
@@ -81,6 +81,8 @@ def crash_everywhere(scenario, folder, how):
 
 def in_child(function, *arguments):
     """Returns the exit code."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[2])):
+        forkserver.ensure_running()
     child = _processes.Process(target=_with_environment, args=(dict(os.environ), function, arguments))
     child.start()
     child.join(PATIENCE)

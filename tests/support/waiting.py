@@ -5,8 +5,8 @@ PATIENCE = 120
 
 def wait_for(condition):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, rest = time.monotonic() + PATIENCE, 0.01
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(rest := min(rest * 1.2, 0.2))
     return value

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from longhold.archive.base import Base
 from longhold.care.moving import copy_catalog
 from longhold.catalog import Catalog, schema
 from longhold.config import urls
-from longhold.errors import UsageError
+from longhold.errors import RedisUnavailable, UsageError
 from longhold.model import (
     Heartbeat,
     Pause,
@@ -39,9 +39,13 @@ class OperationCalls(Base):
             for warning in settings_warnings(self._parts, self.configuration):
                 log.warning("%s", warning)
             closer.callback(setattr, catalog, "stop", catalog.stop)
-            catalog.stop, catalog.sits_out_outages = stop, True
+            catalog.stop, catalog.sits_out_outages = None if once else stop, True
             self._parts.check_readable()
+            if not once:
+                crew.check_stores()
             self._check_broker(True)
+            for difference in self.differences():
+                log.warning("%s", difference)
             crew.run_once() if once else crew.run()
 
     def pause(self, what: str = "ingest") -> Pause:
@@ -61,9 +65,17 @@ class OperationCalls(Base):
         """One for each role of each running process."""
         return self._parts.workers.alive()
 
+    def differences(self) -> list[str]:
+        """Where running workers have other stores or areas than these settings."""
+        with suppress(RedisUnavailable):
+            return self._parts.workers.differences()
+        return []
+
     def workload(self) -> dict[str, Workload]:
         """By role. The figures may be a few seconds old."""
-        waiting, done = self._parts.workers.waiting(), self._parts.workers.done()
+        waiting, done = self._parts.workers.waiting(), {}
+        with suppress(RedisUnavailable):
+            done = self._parts.workers.done()
         return {role: Workload(waiting.get(role, 0), done.get(role, 0)) for role in sorted({*waiting, *done})}
 
     def doctor(self) -> Iterator["Check"]:

@@ -13,8 +13,6 @@ from longhold.pack.readme import readme
 from longhold.pack.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
 from longhold.stores.base import Store
 
-_REBUILD = "Run `longhold rebuild`."
-
 
 def prepare(vault: Vault, store: Store) -> None:
     """Make a store ready to be written to, and set it up if it is new."""
@@ -40,31 +38,41 @@ def introduce(store: Store, archive_id: str) -> None:
 
 
 def check(vault: Vault, store: Store) -> None:
-    """Raise if the store is down, is another archive's, or knows more than the catalog."""
+    """Raise if the store is down, is another archive's, or has a record that the catalog lacks."""
     with vault.catalog.reading() as tx:
-        is_new = journal.stored_up_to(tx, store.name) is None
-        last = journal.last_number(tx)
-    if not (health := store.health()).up:
-        if is_new:
-            return
-        raise StoreUnavailable(health.reason, "Is its volume mounted?")
-    theirs, later = archive_id_of(store), _record_after(store, last)
+        stored = journal.stored_up_to(tx, store.name)
+        known = journal.store_names(tx) if (is_new := stored is None) else []
+    if not (health := store.health()).up and not is_new:
+        raise StoreUnavailable(health.reason, "Is its volume mounted, and is that its path in the settings?")
+    theirs, newest = (archive_id_of(store), _newest_record(store, stored or 0)) if health.up else (None, 0)
+    if known and not theirs and not vault.stores.keys() & known:
+        raise CatalogMismatch(
+            f"the settings name none of this archive's stores: {', '.join(known)}",
+            "Name them under [stores] and [policy], as on the other machines.",
+        )
     # Read after the store: another process may have committed and stored meanwhile.
     with vault.catalog.reading() as tx:
         ours, last = journal.archive_id(tx), journal.last_number(tx)
+        body = journal.bodies(tx, [newest]).get(newest) if newest else None
+    rebuild = f"If {vault.catalog.title} is the wrong one, correct catalog.url. Else run `longhold rebuild`."
     if theirs and ours and theirs != ours:
         raise CatalogMismatch(
             f"the store '{store.name}' belongs to archive {theirs}, and the catalog to archive {ours}",
             "Check the store's path in the settings. If it is right, run `longhold rebuild`.",
         )
-    if (theirs or later) and not ours:
+    if (theirs or newest) and not ours:
         raise CatalogMismatch(
-            f"the store '{store.name}' holds an archive, but its catalog is missing", _REBUILD
+            f"the store '{store.name}' holds an archive, but its catalog is missing",
+            rebuild,
         )
-    if later > last:
+    if newest > last:
         raise CatalogMismatch(
-            f"the catalog is behind the store '{store.name}': it knows nothing of record {later}", _REBUILD
+            f"the catalog is behind the store '{store.name}': it knows nothing of record {newest}",
+            rebuild,
         )
+    if body:
+        with suppress(ObjectMissing):  # One that did not read back is removed and written again.
+            refuse_fork(store, newest, body)
     if not theirs and not is_new:
         raise StoreUnavailable(
             f"the store '{store.name}' has no {IDENTITY_KEY} and no records",
@@ -89,6 +97,16 @@ def archive_id_in_records(store: Store) -> str | None:
     return None
 
 
-def _record_after(store: Store, number: int) -> int:
-    numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(number)))
-    return next(filter(None, numbers), 0)
+def refuse_fork(store: Store, number: int, body: bytes) -> None:
+    if (theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE)) != body:
+        with suppress(Damaged):  # A rotten record is for `verify` to report.
+            decode_record(theirs)
+            raise CatalogMismatch(
+                f"the store '{store.name}' has another record {number} than the catalog",
+                "If two catalogs write to it, stop one. Then run `longhold rebuild`.",
+            )
+
+
+def _newest_record(store: Store, after: int) -> int:
+    numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
+    return max(filter(None, numbers), default=0)

@@ -1,17 +1,17 @@
 """Commit records to the catalog, and bring them to the stores."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
+from longhold.care import identity
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal
 from longhold.catalog.apply import apply
 from longhold.catalog.columns import now
-from longhold.errors import CatalogMismatch, Damaged, ObjectExists, TryAgain
+from longhold.errors import ObjectExists, TryAgain
 from longhold.model import Entry
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.layout import record_key
-from longhold.pack.records import MAX_RECORD_SIZE, Change, Record, decode_record, encode_record
+from longhold.pack.records import Change, Record, encode_record
 from longhold.stores.base import Store
 
 
@@ -33,6 +33,7 @@ def store_owed(vault: Vault, store: Store) -> None:
             owed = () if stored is None else journal.page(tx, stored)
         if not owed:
             return
+        identity.check(vault, store)
         for number, body in owed:
             if body:
                 _store_record(store, number, body)
@@ -45,13 +46,7 @@ def _store_record(store: Store, number: int, body: bytes) -> None:
     try:
         store.write(key, [body], len(body))
     except ObjectExists:
-        if (theirs := store.read_all(key, 0, MAX_RECORD_SIZE)) != body:
-            with suppress(Damaged):  # A rotten record is for `verify` to report.
-                decode_record(theirs)
-                raise CatalogMismatch(
-                    f"the store '{store.name}' has another record {number} than the catalog",
-                    "Two catalogs write to it. Stop one, then run `longhold rebuild`.",
-                ) from None
+        identity.refuse_fork(store, number, body)
         return
     if store.read_all(key) != body:
         store.delete(key)

@@ -62,6 +62,7 @@ def commit_pack(
 
 @contextmanager
 def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> Iterator[NewPack]:
+    identity.check(vault, vault.primary)  # This worker may not be the one that planned the job.
     pack = NewPack(vault, lease, holding, version)
     with lease.transaction() as tx:
         reservations.add(tx, pack.store.name, pack.key, lease.task.token)

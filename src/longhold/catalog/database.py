@@ -41,11 +41,13 @@ class Catalog:
             url = make_url(settings.url or "sqlite://")
         except (ArgumentError, ValueError):
             raise SettingsError("catalog.url is not a database URL") from None  # It may hold a password.
+        self.name = url.database or ""  # The same on every machine, however the host is spelt.
         self.file: Path | None = None
         self._server: Server | None = None
         if url.get_backend_name() == "sqlite":
             self.file = home / (url.database or "catalog.db")
-            self.title = f"the catalog {show(str(self.file))}"
+            self.name = str(self.file)
+            self.title = f"the catalog {show(self.name)}"
         else:
             self._server = _SERVERS[url.get_backend_name()](url, settings, lease_seconds)
             self.title = self._server.title
@@ -54,7 +56,9 @@ class Catalog:
         self.announce: Callable[[list[tasks.Due]], None] = lambda _: None
         # An outage is sat out once the server has been seen up, or from the start by a worker.
         self.sits_out_outages = False
-        self.stop = threading.Event()  # Ends that wait.
+        # A worker that runs until it is stopped never gives up.
+        self.stop: threading.Event | None = None
+        self._lease_seconds = lease_seconds
         self._settings = settings
         self._engine: Engine | None = None
         self._opening = threading.Lock()
@@ -67,8 +71,7 @@ class Catalog:
     def reading(self) -> Iterator[Connection]:
         """A snapshot. Keep it short: long lists are read page by page."""
         if self._engine is None and self.file and not sqlite.exists(self.file):
-            with sqlite.in_memory() as connection:
-                upgrade(connection)
+            with sqlite.empty_in_memory() as connection:
                 yield connection
             return
         with self._errors(), self._begin((self._server or sqlite).begin_reading) as connection:
@@ -157,15 +160,21 @@ class Catalog:
         while True:
             try:
                 with self._errors():
-                    return self._connect(begin)
+                    connection = self._connect(begin)
             except CatalogUnavailable as outage:
-                if not self.sits_out_outages or tries >= self._settings.max_retries:
+                if not self.sits_out_outages or (tries >= self._settings.max_retries and not self.stop):
                     raise
                 if tries == 0:
                     log.warning("%s; trying again", outage)
-                if tries >= 0 and self.stop.wait(delays[min(tries, len(delays) - 1)]):
+                # Leases must be renewed soon after the server is back.
+                delay = min(delays[min(tries, len(delays) - 1)], self._lease_seconds / 8)
+                if tries >= 0 and (self.stop or threading.Event()).wait(delay):
                     raise
                 tries += 1
+            else:
+                if tries > 0:
+                    log.info("%s is back", self.title)
+                return connection
 
     def _connect(self, begin: Callable[[Connection], None]) -> Connection:
         connection = self._open().connect()

@@ -36,6 +36,10 @@ def stored_up_to(tx: Connection, store: str) -> int | None:
     return number
 
 
+def store_names(tx: Connection) -> list[str]:
+    return sorted(tx.scalars(select(stores.c.name)))
+
+
 def set_stored_up_to(tx: Connection, store: str, number: int) -> None:
     known = stored_up_to(tx, store)
     if known is None:

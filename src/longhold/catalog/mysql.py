@@ -1,10 +1,13 @@
 """What is particular to MySQL and MariaDB."""
 
+import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import ceil
+from typing import Any
 
-from sqlalchemy import URL, Connection
+from sqlalchemy import URL, Connection, Engine, event
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from longhold.catalog.schema import VERSION_TABLE
@@ -26,6 +29,21 @@ class MySQL(Server):
 
     def driver_url(self) -> URL:
         return self.url.set(drivername="mysql+pymysql", query={**self.url.query, "charset": "utf8mb4"})
+
+    def open_engine(self) -> Engine:
+        engine = super().open_engine()
+
+        @event.listens_for(engine, "do_connect")
+        def connect(dialect: Any, _: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+            options["password"] = os.fsencode(options.get("password", ""))  # The driver would take Latin-1.
+            connection = dialect.connect(*arguments, **options)
+            # Else a server that vanishes is waited for for hours.
+            if connection._sock.family != socket.AF_UNIX:
+                connection._sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
+                connection._sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
+            return connection
+
+        return engine
 
     def session_settings(self) -> str:
         return (

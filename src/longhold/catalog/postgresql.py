@@ -18,7 +18,13 @@ _PASSING = ("08", "40", "57P", "53300", "25006", _LOCK_TIMEOUT)
 _REFUSED = re.compile(
     "authentication failed|does not exist|pg_hba.conf|no password supplied|permission denied"
 )
-_CONNECTING = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "longhold"}
+_CONNECTING = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "120000",
+    "application_name": "longhold",
+}
 
 # One round trip: BEGIN takes in the statements before it.
 _LOCK = f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE; BEGIN"

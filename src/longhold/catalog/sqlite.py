@@ -7,11 +7,13 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import OperationalError
 
+from longhold.catalog.upgrade import upgrade
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import CatalogDamaged, CatalogError, LongholdError
 from longhold.names import show
@@ -78,9 +80,19 @@ def _alone_in(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def in_memory() -> Iterator[Connection]:
-    with create_engine("sqlite://", poolclass=NullPool).connect() as connection:
+def empty_in_memory() -> Iterator[Connection]:
+    engine, script = _empty_catalog()
+    with engine.connect() as connection:
+        connection.connection.executescript(script)
         yield connection
+
+
+@cache
+def _empty_catalog() -> tuple[Engine, str]:
+    engine = create_engine("sqlite://", poolclass=NullPool)
+    with engine.connect() as connection:
+        upgrade(connection)
+        return engine, "\n".join(connection.connection.iterdump())
 
 
 def begin_reading(connection: Connection) -> None:

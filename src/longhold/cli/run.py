@@ -7,6 +7,7 @@ import click
 from longhold import as_json
 from longhold.cli.base import Invocation, command
 from longhold.cli.output import when
+from longhold.errors import RedisUnavailable
 
 _what = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
 
@@ -41,7 +42,12 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
 @command
 def workers(run: Invocation) -> None:
     """Show who is at work, what waits, and what is paused."""
-    alive, workload, pauses = run.archive.workers(), run.archive.workload(), run.archive.pauses()
+    workload, pauses = run.archive.workload(), run.archive.pauses()
+    try:
+        alive, nobody = run.archive.workers(), "No worker is running. `longhold run ROLE` starts one."
+    except RedisUnavailable as outage:
+        run.say(str(outage))
+        alive, nobody = [], "Who is at work is not known until Redis is back."
     if run.as_json:
         by_role = {role: as_json.plain(load) for role, load in workload.items()}
         run.json(workers=map(as_json.plain, alive), tasks=by_role, pauses=map(as_json.plain, pauses))
@@ -51,7 +57,7 @@ def workers(run: Invocation) -> None:
         for one in alive
     )
     if not run.table(("ROLE", "HOST", "PID", "STARTED", "DOING"), rows, right=("PID",)):
-        run.line("No worker is running. `longhold run ROLE` starts one.")
+        run.line(nobody)
     if workload:
         run.line()
         loads = ((role, f"{load.waiting:,}", f"{load.done:,}") for role, load in workload.items())

@@ -124,6 +124,9 @@ class Checker:
             return msgspec.convert(value, kind, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             problem = str(error).replace("`", "").partition(" - at ")[0].removeprefix("Object ")
+            meanings = (note.description for note in getattr(kind, "__metadata__", ()) if note.description)
+            if meaning := next(meanings, None):
+                problem = f"expected {meaning}"
             raise self.fault(key, problem[0].lower() + show(problem[1:])) from None
 
 

@@ -81,6 +81,10 @@ class Translation:
     def _take_all(self, top: Key) -> None:
         self._left = {key: value for key, value in self._left.items() if key[: len(top)] != top}
 
+    def _refuse_url(self, value: str, key: Key, form: str) -> None:
+        if "://" in value:
+            raise self._checker.fault(key, f"it takes {form}, and not a whole URL", "")
+
     def _broker(self) -> None:
         if "rabbitMQ" not in self._values:
             return
@@ -88,6 +92,7 @@ class Translation:
             self._left.pop(("rabbitMQ", name), None)
             for name in ("user", "password", "server", "port", "vhost")
         )
+        self._refuse_url(server, ("rabbitMQ", "server"), "HOST or HOST:PORT")
         user, password, vhost = (quote(text, safe="") for text in (user, password, vhost or "/"))
         place = f"{server}:{port}" if port else server
         self._give(("broker", "url"), f"amqp://{user}:{password}@{place}/{vhost}", ("rabbitMQ",))
@@ -123,6 +128,8 @@ class Translation:
             section = self._values.get(name, {})
             engine = section.get("db_engine", "sqlite")
             if "db_options" in section:
+                key = (name, "db_options", "db_name")
+                self._refuse_url(section["db_options"]["db_name"], key, "HOST[:PORT]/DATABASE")
                 self._give(("catalog", "url"), _url(engine, section["db_options"]), (name, "db_options"))
                 self._carry((name, "db_options", "echo"), ("catalog", "echo"))
                 self._take_all((name, "db_options"))

@@ -23,6 +23,22 @@ def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Se
     return replace(_with_log_files(settings, folder), policy=_policy(settings, source))
 
 
+def shared_places(settings: Settings, roles: list[str] | None) -> dict[str, str]:
+    """By key, the paths that these roles, or any, must have in common with every other process."""
+    stores = {f"stores.{name}.path": store.path for name, store in settings.stores.items()}
+    uploads = {f"uploads.{name}.path": upload.path for name, upload in settings.uploads.items()}
+    areas = {"deposit.work": settings.deposit.work or "", "deposit.error": settings.deposit.error or ""}
+    download = {"download.path": settings.download.path or ""}
+    by_role = {
+        "scheduler": uploads,
+        "loader": stores | areas,
+        "retriever": stores | download,
+        "purger": stores | areas | download,
+        "logger": {},
+    }
+    return {key: path for role in roles or by_role for key, path in by_role.get(role, stores).items()}
+
+
 def _with_log_files(settings: Settings, folder: Path) -> Settings:
     def places(files: list[str] | None) -> list[str] | None:
         return files and [os.path.abspath(folder / os.path.expanduser(file)) for file in files]

@@ -11,13 +11,13 @@ from longhold.config.routing import QUEUES
 DEFAULT_STORE = "disk"
 
 Positive = Annotated[int, Meta(gt=0)]
-Seconds = Annotated[float, Meta(ge=0, le=31_536_000)]
-StoreName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Place = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+Seconds = Annotated[float, Meta(ge=0, le=31_536_000, description="seconds, from 0 to a year")]
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="1 to 64 of A-Z, a-z, 0-9, _ and -")]
+Place = Annotated[str, Meta(pattern=r"^[^\x00]+$", description="text that is not empty")]
 Verdict = Literal["accept", "refuse"]
 Count = Annotated[int, Meta(ge=0)]
 Delays = Annotated[list[Seconds], Meta(min_length=1)]
-AmqpName = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$")]
+AmqpName = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$", description="a name of 1 to 200 ASCII characters")]
 ExchangeType = Literal["topic", "direct", "fanout"]
 Heartbeat = Annotated[int, Meta(ge=0, le=65_535)]
 Level = Literal["none", "debug", "info", "warning", "error", "critical"]
@@ -45,7 +45,7 @@ class BrokerSettings(Section, frozen=True):
     exchange: AmqpName = "longhold"
     exchange_type: ExchangeType = "topic"
     delayed: bool = False
-    routing_root: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")] = "longhold"
+    routing_root: Word = "longhold"
     heartbeat_seconds: Heartbeat = 60
     sweep_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 2
 
@@ -164,14 +164,14 @@ class Settings(Section, frozen=True):
     catalog: CatalogSettings = field(default_factory=CatalogSettings)
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     redis: RedisSettings = field(default_factory=RedisSettings)
-    stores: dict[StoreName, DirectorySettings] = {}
+    stores: dict[Word, DirectorySettings] = {}
     policy: PolicySettings = field(default_factory=PolicySettings)
     jobs: JobSettings = field(default_factory=JobSettings)
     roles: dict[RoleName, RoleSettings] = {}
     packs: PackSettings = field(default_factory=PackSettings)
     put: PutSettings = field(default_factory=PutSettings)
     get: GetSettings = field(default_factory=GetSettings)
-    uploads: dict[StoreName, UploadSettings] = {}
+    uploads: dict[Word, UploadSettings] = {}
     deposit: DepositSettings = field(default_factory=DepositSettings)
     scan: ScanSettings = field(default_factory=ScanSettings)
     download: DownloadSettings = field(default_factory=DownloadSettings)

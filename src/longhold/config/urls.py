@@ -26,6 +26,8 @@ def fault_of(url: str, service: str) -> str | None:
         return None
     try:
         parts = urlsplit(url)
+        if service == "redis" and parts.username and parts.password is None:
+            return "a password needs a colon before it: redis://:PASSWORD@HOST"
         if url.count("@") == parts.netloc.count("@") <= 1 and parts.port != 0:
             return None
     except ValueError:

@@ -1,46 +1,80 @@
 """Which workers are alive, and how much each role has waiting and has done."""
 
+import hashlib
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
+from msgspec import Struct
 
 from longhold.catalog import Catalog, tasks
+from longhold.config.places import shared_places
+from longhold.config.settings import Settings
 from longhold.control.board import Board
+from longhold.errors import RedisUnavailable
 from longhold.model import Heartbeat
+from longhold.names import show
 
-_HEARTBEATS = "longhold:heartbeats:"
-_DONE = "longhold:tasks-done:"
-_WAITING = "longhold:statistics:tasks-waiting"
+
+class _Process(Struct):
+    roles: list[Heartbeat]
+    places: dict[str, str]
 
 
 class Workers:
-    def __init__(self, catalog: Catalog, board: Board) -> None:
+    def __init__(self, catalog: Catalog, board: Board, settings: Settings) -> None:
         self._catalog = catalog
         self._board = board
+        self._settings = settings
+        # Processes on another catalog may use the same Redis.
+        own = hashlib.sha256(os.fsencode(catalog.name)).hexdigest()[:8] if settings.redis.url else "table"
+        self._heartbeats = f"longhold:{own}:heartbeats:"
+        self._done = f"longhold:{own}:tasks-done:"
+        self._waiting = f"longhold:{own}:statistics:tasks-waiting"
 
     def beat(self, process: str, roles: list[Heartbeat], seconds: float) -> None:
-        self._board.put(_HEARTBEATS + process, msgspec.json.encode(roles), seconds)
+        body = msgspec.json.encode(_Process(roles, self._places([one.role for one in roles])))
+        self._board.put(self._heartbeats + process, body, seconds)
 
     def leave(self, process: str) -> None:
-        self._board.remove(_HEARTBEATS + process)
+        self._board.remove(self._heartbeats + process)
 
     def alive(self) -> list[Heartbeat]:
-        bodies = self._board.starting_with(_HEARTBEATS).values()
-        beats = (beat for body in bodies for beat in msgspec.json.decode(body, type=list[Heartbeat]))
+        beats = (beat for process in self._processes() for beat in process.roles)
         return sorted(beats, key=lambda beat: (beat.role, beat.host, beat.pid))
 
+    def differences(self) -> list[str]:
+        ours, found = self._places(None), {}
+        for process in self._processes():
+            for key, path in process.places.items():
+                if ours.get(key) != path:
+                    worker = f"{process.roles[0].host}:{process.roles[0].pid}"
+                    here = f"{ours[key]} here" if key in ours else "not set here"
+                    found[key, path] = f"{key} is {path} for the worker {worker}, and {here}. Set it alike."
+        return sorted(found.values())
+
     def count_done(self, role: str, number: int) -> None:
-        self._board.increment(_DONE + role, number)
+        self._board.increment(self._done + role, number)
 
     def done(self) -> dict[str, int]:
-        return {name.removeprefix(_DONE): int(n) for name, n in self._board.starting_with(_DONE).items()}
+        counts = self._board.starting_with(self._done)
+        return {name.removeprefix(self._done): int(number) for name, number in counts.items()}
 
     def waiting(self, cache_seconds: float | None = None) -> Mapping[str, int]:
         """Counting costs as much as there are tasks, so the workers keep the answer on the board."""
-        if cached := self._board.get(_WAITING):
-            return msgspec.json.decode(cached, type=dict[str, int])
+        with suppress(RedisUnavailable):
+            if cached := self._board.get(self._waiting):
+                return msgspec.json.decode(cached, type=dict[str, int])
         with self._catalog.reading() as tx:
             counts = tasks.unclaimed_by_role(tx)
         if cache_seconds:
-            self._board.put(_WAITING, msgspec.json.encode(counts), cache_seconds)
+            self._board.put(self._waiting, msgspec.json.encode(counts), cache_seconds)
         return counts
+
+    def _processes(self) -> list[_Process]:
+        bodies = self._board.starting_with(self._heartbeats).values()
+        return [msgspec.json.decode(body, type=_Process) for body in bodies]
+
+    def _places(self, roles: list[str] | None) -> dict[str, str]:
+        return {key: show(path) for key, path in shared_places(self._settings, roles).items()}

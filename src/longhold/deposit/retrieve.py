@@ -78,9 +78,8 @@ class Retrieve:
         lease.report(Tally(planned_files=planned.files, planned_size=planned.size))
         try:
             os.makedirs(parent(path), exist_ok=True)
-            write_file(
-                path, build.fill, str(lease.job_id), replace=request.overwrite or path != request.target
-            )
+            replace = request.overwrite or path != request.target
+            write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures)
         except OSError as error:
             if is_full(error):
                 raise disk_full(path, show(path)) from error

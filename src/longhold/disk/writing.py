@@ -26,10 +26,11 @@ _PRIVILEGED_XATTRS = (b"trusted.", b"security.")
 class Writer:
     """Makes entries in open directories. Metadata that the target cannot take goes to `findings`."""
 
-    def __init__(self, run: str) -> None:
-        """`run` marks temporary names: the same run, repeated after a crash, clears what it left."""
+    def __init__(self, run: str, attempt: int = 0) -> None:
+        """Both mark temporary names. A run that is repeated clears what its earlier attempts left."""
         self.findings: list[Finding] = []
         self._run = run.encode()
+        self._attempt = attempt
         self._uid = os.geteuid()
         self._groups = {os.getegid(), *os.getgroups()}
         self._unnamed_files = os.path.isdir("/proc/self/fd")
@@ -57,15 +58,20 @@ class Writer:
                     os.close(descriptor)
                 return
         temporary = self._temporary(folder, name)
+        descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder)
+        # A worker that was given up for dead may be at work on the same file.
+        made = os.fstat(descriptor)
         try:
-            descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder)
             try:
                 fill(descriptor)
             finally:
                 os.close(descriptor)  # Network file systems report failed writes here.
+            if not _leads_to(folder, temporary, made):
+                raise OSError(errno.EBUSY, "another process is writing it")
             _rename(temporary, folder, name, replace)
         finally:
-            _remove(folder, temporary)
+            if _leads_to(folder, temporary, made):
+                _remove(folder, temporary)
 
     def hardlink(self, source_folder: int, source: bytes, folder: int, name: bytes, replace: bool) -> None:
         self._link(source, source_folder, folder, name, replace)
@@ -147,9 +153,16 @@ class Writer:
                 _remove(folder, first)
 
     def _temporary(self, folder: int, name: bytes) -> bytes:
-        temporary = b".longhold-%s.part" % hashlib.sha256(self._run + b"/" + name).hexdigest()[:24].encode()
-        _remove(folder, temporary)
+        for attempt in range(self._attempt + 1):
+            mark = hashlib.sha256(b"%s/%d/%s" % (self._run, attempt, name)).hexdigest()[:24]
+            _remove(folder, temporary := b".longhold-%s.part" % mark.encode())
         return temporary
+
+
+def _leads_to(folder: int, name: bytes, file: os.stat_result) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.lstat(name, dir_fd=folder), file)
+    return False
 
 
 def _write(descriptor: int, data: bytes | memoryview, position: int) -> None:
@@ -190,7 +203,9 @@ def exists(folder: int, name: bytes) -> bool:
     return os.access(name, os.F_OK, dir_fd=folder, effective_ids=True, follow_symlinks=False)
 
 
-def write_file(path: bytes, fill: Callable[[BinaryIO], None], run: str, replace: bool) -> None:
+def write_file(
+    path: bytes, fill: Callable[[BinaryIO], None], run: str, replace: bool, attempt: int = 0
+) -> None:
     """A file of longhold's own making, whole and synced under its name, or not there at all."""
 
     def fill_and_sync(descriptor: int) -> None:
@@ -202,7 +217,7 @@ def write_file(path: bytes, fill: Callable[[BinaryIO], None], run: str, replace:
     directory, name = split(path)
     folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        Writer(run).publish(folder, name, fill_and_sync, replace, mode=0o666)
+        Writer(run, attempt).publish(folder, name, fill_and_sync, replace, mode=0o666)
         os.fsync(folder)
     finally:
         os.close(folder)

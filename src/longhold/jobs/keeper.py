@@ -26,8 +26,9 @@ class Keeper:
         try:
             yield
         finally:
-            with self._changing:
-                self._lease = None
+            self._lease = None
+        with self._changing:  # A tick may be under way. Ctrl-C does not wait for it.
+            pass
 
     def _keep(self, lease: Lease | None) -> None:
         while lease:

@@ -107,6 +107,10 @@ class JobQueue:
             holder = jobs.lock_holder(tx, name)
             return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.overdue(tx, holder))
 
+    def is_in_hand(self, job_id: int) -> bool:
+        with self.catalog.reading() as tx:
+            return bool(tasks.claimed(tx, job_id))
+
     def notice_interrupted(self) -> None:
         """End the jobs whose process has gone, which frees their locks and reserved keys."""
         with self.catalog.reading() as tx:
@@ -114,7 +118,10 @@ class JobQueue:
                 return
         with self.catalog.writing() as tx:
             for runner in filter(self._has_gone, jobs.runners(tx)):
-                jobs.end(tx, runner.job_id, "interrupted")
+                # A command on another machine gets the same last call as a worker.
+                is_dead = self.presence.is_alive(runner.name) is False
+                if is_dead or len(self.abandoned(tx, runner.job_id)) == len(tasks.claimed(tx, runner.job_id)):
+                    jobs.end(tx, runner.job_id, "interrupted")
 
     def overdue(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
         """The tasks whose worker has died, or whose lease has run out."""

@@ -15,7 +15,7 @@ from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
 from longhold.jobs.presence import process_of
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, role_of
-from longhold.names import count
+from longhold.names import count, show
 
 _RACES = 3
 
@@ -140,7 +140,8 @@ class Worker:
             jobs.end(tx, task.job_id, failed, error)
         elif task.failures >= max_retries:
             tries = count(task.failures + 1, "try", "tries")
-            jobs.end(tx, task.job_id, failed, type(error)(f"gave up after {tries}: {error}"))
+            place = f", the last on {process_of(task.worker)}" if task.role and not at_once else ""
+            jobs.end(tx, task.job_id, failed, type(error)(f"gave up after {tries}{place}: {error}"))
         else:
             delay = 0 if at_once else delays[min(task.failures, len(delays) - 1)]
             jobs.add_step(tx, task.job_id, "retrying", str(error))
@@ -157,4 +158,7 @@ class Worker:
 def for_people(error: Exception) -> LongholdError:
     if isinstance(error, LongholdError):
         return error
-    return LongholdError(f"unexpected fault: {error!r}", "Set LONGHOLD_DEBUG=1 to see where it happened.")
+    return LongholdError(
+        f"unexpected fault: {type(error).__name__}: {show(str(error))}",
+        "Set LONGHOLD_DEBUG=1 to see where it happened.",
+    )

@@ -22,7 +22,7 @@ class Delivery:
         self._vault = vault
         self._target = target
         self._lease = lease
-        self._writer = Writer(str(lease.job_id))
+        self._writer = Writer(str(lease.job_id), lease.task.failures)
         self.findings = self._writer.findings
         self._replacing: set[bytes] = set()
         self._other_names: dict[bytes, list[Entry]] = {}

@@ -20,6 +20,7 @@ from longhold.wiring import Parts
 log = logging.getLogger(__name__)
 
 ROLES: tuple[str, ...] = get_args(RoleName)
+_WITHOUT_STORES = {"scheduler", "purger", "logger"}
 
 
 class Roles:
@@ -36,6 +37,11 @@ class Roles:
         self._owners = user, group
         self._stop = stop
         self._fatal: LongholdError | None = None
+
+    def check_stores(self) -> None:
+        """A worker that cannot reach the archive would fail the jobs that others could do."""
+        if not set(self._names) <= _WITHOUT_STORES:
+            self._parts.check_current()
 
     def run(self) -> None:
         """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""

@@ -12,6 +12,7 @@ from longhold.errors import BrokerUnavailable
 from longhold.jobs.lease import Lease
 from longhold.jobs.worker import for_people
 from longhold.model import TICKET_KINDS
+from longhold.names import count
 from longhold.roles.base import Role
 from longhold.wiring import Parts
 
@@ -67,11 +68,20 @@ class Working(Role):
         name = f"{'ticket' if job.kind in TICKET_KINDS else job.kind} {job.id}"
         if lease.fault:
             level = logging.ERROR if job.state == "failed" else logging.WARNING
-            log.log(level, "%s: %s: %s", name, job.state, for_people(lease.fault), exc_info=lease.fault)
+            log.log(
+                level,
+                "%s: %s: %s",
+                name,
+                job.state if job.ended else "to be tried again",
+                for_people(lease.fault),
+                exc_info=lease.fault,
+            )
         elif job.ended:
             job_log.info("%s: %s", name, ": ".join(filter(None, (job.state, job.error or job.label))))
         elif job.waiting_for:
             job_log.info("%s: waits for %s", name, job.waiting_for)
+        elif lease.completed and task.kind in ("put", "get"):
+            log.info("%s: planned %s", name, count(job.tally.planned_files, "file"))
         return True
 
     @cached_property

@@ -1,0 +1,22 @@
+"""Importing this lets all SQLite catalogs share their compiled statements, as the tests open thousands."""
+
+from sqlalchemy import Engine, event
+
+
+class _ForAnyEngine(dict):
+    """Each key begins with its engine's own dialect object."""
+
+    def get(self, key, default=None):
+        return super().get(key[1:], default)
+
+    def __setitem__(self, key, value):
+        super().__setitem__(key[1:], value)
+
+
+_COMPILED = _ForAnyEngine()
+
+
+@event.listens_for(Engine, "engine_connect")
+def _share(connection):
+    if connection.dialect.name == "sqlite":
+        connection.execution_options(compiled_cache=_COMPILED)

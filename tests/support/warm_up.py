@@ -1,0 +1,28 @@
+"""Run by the server from which the crash harness forks, so that no child loads or compiles anything."""
+
+import gc
+import os
+import tempfile
+import threading
+from pathlib import Path
+from unittest import mock
+
+import pytest  # noqa: F401
+
+from longhold import Archive
+from tests.support import packages, scenarios, shared_cache, trees  # noqa: F401
+
+_VARIABLES = {"LONGHOLD_DEPOSIT_IDENTIFY": "false", "LONGHOLD_DEPOSIT_QUIET_SECONDS": "0"}
+
+with (
+    tempfile.TemporaryDirectory() as scratch,
+    mock.patch.dict(os.environ, _VARIABLES, clear=True),
+    Archive(Path(scratch, "home")) as archive,
+):
+    archive.put(trees.build(Path(scratch, "tree"), trees.SAMPLE))
+    archive.get("tree", target=Path(scratch, "out"))
+    packages.write(archive.home / "upload/sip.zip", packages.uof())
+    packages.ingest_uploads(archive)
+for thread in set(threading.enumerate()) - {threading.main_thread()}:
+    thread.join()
+gc.freeze()
