@@ -27,6 +27,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+    parser.addoption("--every-crash", action="store_true", help="cut each job short at every operation")
 
 
 def pytest_collection_finish():

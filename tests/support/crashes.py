@@ -54,15 +54,15 @@ class Scenario:
         """What must hold in the end, besides the promises that the harness checks."""
 
 
-def crash_everywhere(scenario, folder, how):
-    """`how` is "die" or "fail". Returns the number of operations."""
+def crash_everywhere(scenario, folder, how, stride=1):
+    """`how` is "die" or "fail". Returns the number of operations, rounded up to the stride."""
     home, start = folder / "home", folder / "start"
     home.mkdir()
     (home / "longhold.toml").write_text(scenario.settings)
     with Archive(home) as archive:
         scenario.prepare(archive, folder)
     shutil.copytree(home, start)
-    for point in itertools.count(1):
+    for point in itertools.count(1, stride):
         shutil.rmtree(home)
         shutil.copytree(start, home)
         scenario.reset(folder)
