@@ -2,9 +2,10 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -98,20 +99,23 @@ class Link:
 @contextmanager
 def connected(parameters: pika.URLParameters) -> Iterator[pika.Connection]:
     """pika leaves the descriptors of its event loop open, which would add up during a long outage."""
-    loops = []
+    loops, has_ended = [], threading.Event()
 
     def note_loop(ended: Any, _: BaseException) -> None:
-        loops.append(ended.ioloop)
+        loops.append((ended.ioloop, threading.current_thread()))
+        has_ended.set()
 
     try:
         connection = pika.Connection(parameters, note_loop, note_loop, timeout=PATIENCE_SECONDS)
         try:
             yield connection
         finally:
-            connection.abort(timeout=2)
+            connection.abort(timeout=2)  # Returns at once if the broker has closed it.
+            has_ended.wait(2)
     finally:
-        for loop in loops:
-            with suppress(AssertionError):  # It is still running.
+        for loop, thread in loops:
+            thread.join(PATIENCE_SECONDS)
+            if not thread.is_alive():
                 loop.close()
 
 
