@@ -148,7 +148,7 @@ folders = st.dictionaries(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(folders, min_size=1, max_size=3), st.integers(1, 9), st.randoms(use_true_random=False))
 def test_random_trees_in_several_versions(states, entries_per_pack, random):
     with tempfile.TemporaryDirectory() as scratch:

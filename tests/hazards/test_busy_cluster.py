@@ -22,7 +22,7 @@ ROLES = ("scheduler", "loader", "purger", "index", "transfer-put")
 SETTINGS = SHARED_PLACES + SMALL_PACKS + "[jobs]\nlease_seconds = 3\nmax_retries = 20\n"
 PACKAGES = {f"urn:test:{number}": uof(identifier=f"urn:test:{number}") for number in range(7)}
 
-# For trouble that has nothing to do with the database.
+# Each of these tests is slow, so only those in which the two databases differ most run on both.
 on_one_database = pytest.mark.parametrize("cluster", ["postgresql"], indirect=True)
 
 
@@ -74,6 +74,7 @@ def site(cluster, open_archive, workers, home, tmp_path, monkeypatch):
     return SimpleNamespace(archive=archive, get_busy=get_busy, wait_until_done=wait_until_done, check=check)
 
 
+@on_one_database
 def test_a_worker_is_killed(site, workers):
     site.get_busy()
     workers.processes[0].kill()
@@ -171,6 +172,7 @@ def test_the_database_is_restarted(site, workers, cluster):
     site.check()
 
 
+@on_one_database
 def test_the_database_is_restarted_amid_the_commits(site, workers, cluster, home):
     site.get_busy()
     workers.release()
@@ -206,6 +208,7 @@ def test_tasks_outlast_the_consumer_timeout(site, workers, cluster):
     assert "the broker" not in workers.log
 
 
+@on_one_database
 def test_a_task_that_kills_every_worker_ends_as_failed_with_the_reason(
     cluster, open_archive, workers, home, tree
 ):

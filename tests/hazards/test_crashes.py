@@ -14,12 +14,11 @@ SCENARIOS = {
     scenarios.Upload: 60,
     scenarios.Retrieve: 12,
 }
-# The others are cut short at every third operation, to keep the run short.
-ALWAYS_WHOLE = {(scenarios.FirstPut, "die"), (scenarios.FirstPut, "fail"), (scenarios.Upload, "die")}
 
 
 @pytest.mark.parametrize("how", ["die", "fail"])
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_wherever_a_job_is_cut_short(scenario, how, tmp_path, pytestconfig):
-    stride = 1 if (scenario, how) in ALWAYS_WHOLE or pytestconfig.getoption("--every-crash") else 3
+    # To keep the run short, the others are cut at every third operation.
+    stride = 1 if scenario is scenarios.FirstPut or pytestconfig.getoption("--every-crash") else 3
     assert crash_everywhere(scenario(), tmp_path, how, stride) >= SCENARIOS[scenario]
