@@ -183,7 +183,6 @@ class Parts:
         sweep(self.vault)
         self.door.work.sweep(self.queue.is_in_hand)
         with suppress(LongholdError):
-            identity.check(self.vault, self.vault.primary)
             store_owed(self.vault, self.vault.primary)
 
     def run(self, job_id: int, progress: Progress | None) -> Job:

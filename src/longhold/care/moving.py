@@ -20,8 +20,7 @@ def copy_catalog(source: Catalog, target: Catalog, progress: Callable[[int], Non
         is_empty = copying.is_empty(tx)
     if is_empty:
         with source.writing(patient=True) as old, target.writing(patient=True) as new:
-            if job := jobs.any_at_work(old):
-                raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
+            jobs.require_none_at_work(old)
             if copying.is_empty(new):
                 if table := copying.copy_all(old, new, advance):
                     raise CatalogError(

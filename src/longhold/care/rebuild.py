@@ -54,8 +54,7 @@ def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | Non
             raise Conflict(f"{vault.catalog.title} is another archive's, so nothing was changed", hint)
     # One transaction: others see the old catalog or the new one, and a crash changes nothing.
     with vault.catalog.writing(patient=True) as tx:
-        if job := jobs.any_at_work(tx):
-            raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
+        jobs.require_none_at_work(tx)
         known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
         forks = list(islice(_forks(tx, stores), 1)) if known else []
         _Replay(vault, tx, archive_id, stores, result, progress).run(keep_marks=known > 0)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select,
 
 from longhold.catalog.columns import now
 from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
-from longhold.errors import LongholdError
+from longhold.errors import Conflict, LongholdError
 from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
 
 PAGE = 1000
@@ -105,6 +105,11 @@ def any_at_work(tx: Connection) -> int | None:
     """A job that a command or a worker has in hand. One that only stands in the queue does not count."""
     claimed: int | None = tx.scalar(select(tasks.c.job_id).where(tasks.c.token.is_not(None)).limit(1))
     return next((runner.job_id for runner in runners(tx)), claimed)
+
+
+def require_none_at_work(tx: Connection) -> None:
+    if job := any_at_work(tx):
+        raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
 
 
 def lock_holder(tx: Connection, name: str) -> int | None:
