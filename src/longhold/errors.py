@@ -38,6 +38,40 @@ class NotFound(LongholdError):
     code = "not-found"
 
 
+class Unauthorized(LongholdError):
+    """Nobody is signed in: the password or token is missing or wrong."""
+
+    code = "unauthorized"
+
+
+class Throttled(LongholdError):
+    """Too many sign-ins have failed."""
+
+    code = "throttled"
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__("too many sign-ins have failed", f"Try again in {seconds} s.")
+        self.seconds = seconds
+
+
+class Forbidden(LongholdError):
+    """Whoever asks has no right to this."""
+
+    code = "forbidden"
+
+
+class TooLarge(UsageError):
+    """A request is past a stated limit."""
+
+    code = "too-large"
+
+
+class Gone(NotFound):
+    """A DIP has been removed from the download area."""
+
+    code = "gone"
+
+
 class Conflict(LongholdError):
     """The request clashes with what is there: a label is taken, or a job has ended."""
 
@@ -104,6 +138,12 @@ class RedisUnavailable(TryAgain):
     code = "redis-unavailable"
 
 
+class SignInUnavailable(TryAgain):
+    """The directory or provider that knows a user does not answer."""
+
+    code = "sign-in-unavailable"
+
+
 class CatalogDamaged(CatalogError):
     """The catalog's file is corrupt."""
 
@@ -156,6 +196,15 @@ class StoreUnavailable(TryAgain):
     """The store is down or not mounted."""
 
     code = "store-unavailable"
+
+
+def for_people(error: Exception) -> LongholdError:
+    if isinstance(error, LongholdError):
+        return error
+    return LongholdError(
+        f"unexpected fault: {type(error).__name__}: {ascii(str(error))[1:-1]}",
+        "Set LONGHOLD_DEBUG=1 to see where it happened.",
+    )
 
 
 def require_extra(module: str, extra: str) -> None:

@@ -18,17 +18,27 @@ Scan = Literal["clean", "infected", "not-scanned"]
 CopyState = Literal["good", "damaged", "broken", "missing"]
 # Whatever failed or was skipped makes a job partial. A note does not.
 Severity = Literal["failed", "skipped", "note"]
+Permission = Literal["admin", "monitor", "api", "api_restricted"]
+SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
 ACTIVE_STATES = ("queued", "running")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
 # A package is taken whole or not at all, so these jobs are never partial.
 TICKET_KINDS = ("deposit", "check")
-_ROLES = {"deposit": "loader", "retrieve": "retriever", "put": "transfer-put", "get": "transfer-get"}
-_ROLES_OF_STEPS = {("deposit", "recover"): "purger", ("put", "plan"): "index"}
+_ROLES = {
+    "deposit": "loader",
+    "check": "loader",
+    "diff": "index",
+    "verify": "transfer-get",
+    "migrate": "transfer-put",
+    "retrieve": "retriever",
+    "put": "transfer-put",
+    "get": "transfer-get",
+}
+_ROLES_OF_STEPS = {("deposit", "recover"): "purger", ("check", "recover"): "purger", ("put", "plan"): "index"}
 
 
 def role_of(kind: str, step: str) -> str | None:
-    """None for the jobs that only a command runs."""
     return _ROLES_OF_STEPS.get((kind, step), _ROLES.get(kind))
 
 
@@ -85,6 +95,7 @@ class Version(Struct, frozen=True):
     directories: int
     size: int
     unreadable_packs: int  # Packs whose entries a rebuild could not learn.
+    reference: str | None = None  # What its client called the put.
 
 
 class Holding(Struct, frozen=True):
@@ -178,6 +189,11 @@ class Job(Struct, frozen=True):
     planning: bool = False  # The planned figures are still growing.
     waiting_for: str | None = None
     step: str | None = None  # The last line of its history, while it runs.
+    group: str | None = None  # Whose members may see it.
+    name: str | None = None  # Free text, from whoever asked for it.
+    reference: str | None = None  # A client's key. An owner has one job for each.
+    origin: str | None = None  # How it came to the server.
+    holding: str | None = None  # The uid of its holding.
 
 
 class Step(Struct, frozen=True):
@@ -249,6 +265,38 @@ class Workload(Struct, frozen=True):
 
     waiting: int
     done: int  # Since the board was last emptied.
+
+
+class Account(Struct, frozen=True):
+    name: str
+    permissions: list[Permission]
+    groups: list[str]
+    manages: list[str]  # Some of its groups.
+    sign_in: SignIn
+    system_user: str  # With whose rights its jobs touch files.
+    disabled: bool = False
+
+
+class Token(Struct, frozen=True):
+    """What is known of a token. Its secret is not."""
+
+    id: int
+    account: str
+    kind: Literal["api", "access", "refresh"]
+    name: str
+    created: datetime
+    expires: datetime | None
+    used: datetime | None  # To the hour.
+
+
+class AuditLine(Struct, frozen=True):
+    id: int
+    time: datetime
+    actor: str
+    address: str | None  # None for a command.
+    event: str
+    subject: str
+    detail: str
 
 
 class LogLine(Struct, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ from longhold.care.vault import Vault
 from longhold.care.verify import Verify
 from longhold.catalog import Catalog, journal
 from longhold.catalog.tasks import Due
+from longhold.config.places import own_places
 from longhold.config.settings import Settings
 from longhold.control.board import Board, TableBoard
 from longhold.control.pauses import Pauses
@@ -44,6 +45,7 @@ from longhold.model import TICKET_KINDS, Finding, Job
 from longhold.names import show
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
+from longhold.privilege.access import Rights
 from longhold.stores import open_store
 from longhold.stores.base import Store
 from longhold.trees.walk import OwnPlaces
@@ -88,12 +90,15 @@ class Parts:
             home, [Path(store.path) for store in settings.stores.values()], [*self.catalog.files, work.root]
         )
         self.queue = JobQueue(self.catalog, Presence(home), settings)
-        self.put = Put(self.vault, self.queue, settings, self.own)
+        closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
+        all_own = OwnPlaces(home, closed, [])
+        self.rights = Rights(settings.files, self.own, all_own, self.catalog)
+        self.put = Put(self.vault, self.queue, settings, self.rights)
         self.door = Door(self.vault, self.queue, settings, self.own, work)
         self.worker = self.new_worker(threading.Event())
         self.handlers: dict[str, Handler] = {
             "put": self.put,
-            "get": Get(self.vault, settings.get),
+            "get": Get(self.vault, settings.get, self.rights),
             "verify": Verify(self.vault),
             "migrate": Migrate(self.vault, self.queue),
             "retrieve": Retrieve(self.door),

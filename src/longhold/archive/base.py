@@ -25,11 +25,12 @@ class Base:
         home: str | os.PathLike[str] | None = None,
         config: str | os.PathLike[str] | None = None,
         *,
+        settings: Mapping[str, object] | None = None,
         wrap_store: Callable[[Store], Store] | None = None,
     ) -> None:
-        """`wrap_store` adds behaviour to each store, in this process only and not in its helpers."""
+        """`settings`, by dotted key, win over all others. `wrap_store` wraps this process's stores only."""
         self.home = find_home(home)
-        self.configuration = load_configuration(self.home, config)
+        self.configuration = load_configuration(self.home, config, flags=settings)
         self.settings = self.configuration.settings
         if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
             self._refuse_store_as_home()

@@ -19,9 +19,9 @@ from longhold.nearline.get import GetRequest
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview, PutPreview
 from longhold.nearline.put import PutRequest
-from longhold.nearline.selection import select
+from longhold.nearline.selection import Selection, select
+from longhold.privilege.access import Access, Requester
 from longhold.trees.roots import Roots
-from longhold.trees.walk import Excludes
 
 
 class NearlineCalls(Base):
@@ -72,7 +72,8 @@ class NearlineCalls(Base):
         progress: Progress | None = None,
     ) -> Job:
         """Restore a holding, or the `paths` and patterns in it, into the directory `target`."""
-        request = self._get_request(label, paths, target, version, full_paths, overwrite)
+        selection, placement = self._what_and_where(label, paths, target, version, full_paths, overwrite)
+        request = GetRequest(selection, placement, Requester(os.geteuid()))
         self._parts.recover()
         self._check_broker(queue)
         return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
@@ -88,8 +89,9 @@ class NearlineCalls(Base):
         overwrite: bool = False,
     ) -> GetPreview:
         """What `get` would do about each entry."""
-        request = self._get_request(label, paths, target, version, full_paths, overwrite)
-        return GetPreview(self._catalog, request.selection, request.placement)
+        return GetPreview(
+            self._catalog, *self._what_and_where(label, paths, target, version, full_paths, overwrite)
+        )
 
     def diff(
         self,
@@ -105,10 +107,18 @@ class NearlineCalls(Base):
         holding, shown = self._holding_at(label, version)
         self._parts.check_current()
         self._parts.recover()
-        excludes = Excludes(arguments.exclude_patterns(exclude))
+        excludes = arguments.exclude_patterns(exclude)
         on_disk = next(arguments.resolved(path))
         return Comparison(
-            self._vault, holding, shown, on_disk, excludes, self._parts.own, read_back, progress
+            self._vault,
+            holding,
+            shown,
+            on_disk,
+            excludes,
+            Access(self._parts.own),
+            self._parts.own,
+            read_back,
+            progress,
         )
 
     def _put_request(
@@ -123,10 +133,10 @@ class NearlineCalls(Base):
         patterns = arguments.exclude_patterns(exclude)
         group = arguments.current_group()
         return PutRequest(
-            label, self.user, group, digest, dict(tags), patterns, snapshot, verify, os.geteuid()
+            label, self.user, group, digest, dict(tags), patterns, snapshot, verify, Requester(os.geteuid())
         )
 
-    def _get_request(
+    def _what_and_where(
         self,
         label: str,
         paths: Paths,
@@ -134,12 +144,10 @@ class NearlineCalls(Base):
         version: int | None,
         full_paths: bool,
         overwrite: bool,
-    ) -> GetRequest:
+    ) -> tuple[Selection, Placement]:
         holding, shown = self._holding_at(label, version)
         directory = os.path.realpath(next(arguments.resolved(target)))
         self._refuse_target_in_store(directory)
         selection = select(self._catalog, holding, shown, arguments.encoded(paths))
         selection.findings += self._parts.warnings_for_readers()
-        return GetRequest(
-            selection, Placement(directory, b"/" if full_paths else shown.base, overwrite), os.geteuid()
-        )
+        return selection, Placement(directory, b"/" if full_paths else shown.base, overwrite)

@@ -14,9 +14,13 @@ from longhold.pack.records import HoldingChanged
 MAX_TAGS = 1000
 
 
-def label_lock(label: str) -> str:
-    """For all owners, since a label may be a persistent identifier."""
-    return lock_name("label", label)
+def label_lock(owner: str, label: str) -> str:
+    return lock_name("label", owner, label)
+
+
+def asset_lock(identifier: str) -> str:
+    """For all owners, as an identifier is unique in the archive."""
+    return lock_name("asset", identifier)
 
 
 def find_holding(tx: Transaction, user: str, label: str) -> Holding:
@@ -110,7 +114,8 @@ def edit_holding(
         if holdings.owned(tx, holding.owner, label):
             raise Conflict(f"there is already a holding '{label}'")
         for one in (holding.label, label):
-            if job_id := jobs.lock_holder(tx, label_lock(one)):
+            putting = jobs.lock_holder(tx, label_lock(holding.owner, one))
+            if job_id := putting or jobs.lock_holder(tx, asset_lock(one), holding.owner):
                 raise Conflict(f"job {job_id} is writing to '{one}'", "Try again when it has ended.")
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})

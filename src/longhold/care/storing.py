@@ -12,10 +12,9 @@ from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy
 from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost
-from longhold.model import Entry
+from longhold.model import Entry, Pack
 from longhold.pack.layout import new_id, pack_key
 from longhold.pack.records import HoldingHead, PackAdded, VersionHead
-from longhold.pack.writer import PackWriter
 
 log = logging.getLogger(__name__)
 
@@ -24,33 +23,31 @@ class NewPack:
     """A pack on its way to the primary store, under a reserved key."""
 
     def __init__(self, vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> None:
-        pack_id = new_id()
-        self.key = pack_key(pack_id)
+        self.id = new_id()
+        self.key = pack_key(self.id)
         self.store = vault.primary
-        self._lease = lease
-        self._heads = holding, version
-        self._verified = False
-        info = {
+        self.info = {
             "Longhold-Holding": holding.uid,
             "Longhold-Label": holding.label,
             "Longhold-Version": str(version.number),
         }
-        self.writer = PackWriter(pack_id, info)
+        self._lease = lease
+        self._heads = holding, version
+        self._verified = False
 
     def write(self, chunks: Iterable[bytes], max_size: int) -> None:
         self.store.write(self.key, chunks, max_size)
 
-    def read_back(self) -> None:
+    def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
         """Check the stored bytes against the digests that were taken from the source."""
-        files = [entry for entry in self.writer.entries if entry.kind == "file"]
-        if inspect_copy(self.store, self.writer.pack, files, lambda _: self._lease.advance()).state != "good":
+        files = [entry for entry in listed if entry.kind == "file"]
+        if inspect_copy(self.store, pack, files, lambda _: self._lease.advance()).state != "good":
             raise TryAgain(f"a pack did not read back from the store '{self.store.name}' as it was written")
         self._verified = True
 
-    def commit(self, tx: Transaction) -> None:
+    def commit(self, tx: Transaction, pack: Pack, listed: Sequence[Entry]) -> None:
         """The commit point. `tx` must be one that checks the lease."""
-        added = PackAdded(*self._heads, self.writer.pack)
-        commit_pack(tx, self.store.name, added, self.writer.entries, self._verified)
+        commit_pack(tx, self.store.name, PackAdded(*self._heads, pack), listed, self._verified)
 
 
 def commit_pack(
@@ -74,7 +71,7 @@ def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionH
         # The sweep may have passed before the write ended. On any other fault the commit may have
         # gone through after all, so the sweep, which asks the catalog, decides.
         with vault.catalog.reading() as tx:
-            committed = packs.is_known(tx, pack.writer.id)
+            committed = packs.is_known(tx, pack.id)
         if not committed:
             with suppress(LongholdError):
                 pack.store.delete(pack.key)

@@ -117,6 +117,7 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
             source=unquote(head.source),
             base=unquote(head.base),
             finished=False,
+            reference=head.reference,
             **{name: newest[name] if newest else 0 for name in _TOTALS},
         )
     )

@@ -15,8 +15,10 @@ from longhold.model import Entry
 from longhold.names import as_folder, split
 
 Reading = Callable[[], AbstractContextManager[Connection]]
+Place = tuple[bytes, bytes, int]  # Of an entry, in the order of `beneath`.
 
 PAGE = 2000
+NEWEST = 2**31 - 1  # As a version's number.
 # A lookup tries each of its names in each of its folders, so it takes only a few folders.
 _FOLDERS_PER_LOOKUP = 8
 _NAMES_PER_LOOKUP = 1000
@@ -57,29 +59,52 @@ def lookup_names(
                     yield from_row(paths[row[0]], row)
 
 
+def holdings_near(tx: Connection, holding_ids: Collection[int], paths: Collection[bytes]) -> list[int]:
+    """At least those of the holdings that have anything at or under one of the paths."""
+    among = select(folders.c.holding_id).where(folders.c.holding_id.in_(holding_ids)).distinct()
+    above, names = map(set, zip(*map(split, paths), strict=True))
+    named = among.join(entries, entries.c.folder_id == folders.c.id).where(entries.c.name.in_(names))
+    return sorted(
+        {
+            *tx.scalars(named.where(folders.c.sort_key.in_(list(map(folder_table.sort_key, above))))),
+            *tx.scalars(
+                among.where(folders.c.sort_key.in_([folder_table.sort_key(as_folder(p)) for p in paths]))
+            ),
+        }
+    )
+
+
+def place_of(entry: Entry) -> Place:
+    folder, name = split(entry.path)
+    return folder_table.sort_key(folder), name, entry.since
+
+
 def beneath(
-    reading: Reading, holding_id: int, version: int | None, directory: bytes, page: int = PAGE
+    reading: Reading,
+    holding_id: int,
+    version: int | None,
+    directory: bytes,
+    page: int = PAGE,
+    after: Place | None = None,
 ) -> Iterator[Entry]:
     """All entries under a directory, folder by folder. A version of None means every version."""
     top = as_folder(directory)
     shown = _WITH_FOLDER.where(folders.c.holding_id == holding_id, _shown_in(version)).limit(page)
     order = (entries.c.name, entries.c.since)
-    across = shown.where(folder_table.beneath(top)).order_by(folders.c.sort_key, *order)
-    query, last_key = across, None
+    last_key = None  # Of the folder that has been read to its end.
     while True:
+        if after:
+            rest_of_folder = (folders.c.sort_key == after[0]) & (tuple_(*order) > after[1:])
+            query = shown.where(rest_of_folder).order_by(*order)
+        else:
+            query = shown.where(folder_table.beneath(top, last_key)).order_by(folders.c.sort_key, *order)
         with reading() as tx:
             rows = tx.execute(query).all()
         yield from [from_row(row[18], row) for row in rows if row[18].startswith(top)]
         if len(rows) == page:
-            last = rows[-1]
-            last_key = last.sort_key
-            rest_of_folder = (folders.c.sort_key == last_key) & (tuple_(*order) > (last.name, last.since))
-            query = shown.where(rest_of_folder).order_by(*order)
-        elif last_key:
-            query = shown.where(folder_table.beneath(top, after=last_key)).order_by(
-                folders.c.sort_key, *order
-            )
-            last_key = None
+            after = rows[-1].sort_key, rows[-1].name, rows[-1].since
+        elif after:
+            last_key, after = after[0], None
         else:
             return
 

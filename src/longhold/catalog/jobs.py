@@ -78,7 +78,12 @@ def _job(tx: Connection, row: Row[Any]) -> Job:
         tally += Tally(files=int(files or 0), size=int(size or 0))
         planning = bool(plans)
     stored = {name: getattr(row, name) for name in Job.__struct_fields__ if name in jobs.c}
-    return Job(**{**stored, "tally": tally}, planning=planning, waiting_for=waiting_for, step=step)
+    return Job(
+        **{**stored, "tally": tally, "group": row.group_name},
+        planning=planning,
+        waiting_for=waiting_for,
+        step=step,
+    )
 
 
 def request_of(tx: Connection, job_id: int) -> bytes:
@@ -112,9 +117,13 @@ def require_none_at_work(tx: Connection) -> None:
         raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
 
 
-def lock_holder(tx: Connection, name: str) -> int | None:
-    job_id: int | None = tx.scalar(select(jobs.c.id).where(jobs.c.lock_name == name))
-    return job_id
+def lock_holder(tx: Connection, name: str, owner: str | None = None) -> int | None:
+    holder = tx.execute(select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == name)).first()
+    return holder.id if holder and owner in (None, holder.owner) else None
+
+
+def owner_of(tx: Connection, job_id: int) -> str:
+    return str(tx.execute(select(jobs.c.owner).where(jobs.c.id == job_id)).scalar_one())
 
 
 def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
@@ -161,12 +170,11 @@ def add_pages(tx: Connection, job_id: int, bodies: Iterable[bytes]) -> None:
         tx.execute(insert(job_pages), {"job_id": job_id, "body": body})
 
 
-def cut_short(tx: Connection, kind: str) -> list[tuple[int, bytes]]:
+def cut_short(tx: Connection, kind: str, owner: str) -> list[tuple[int, bytes]]:
     """Id and request of each job that was stopped or failed, and has pages."""
     query = select(jobs.c.id, jobs.c.request).where(jobs.c.kind == kind, jobs.c.state.in_(RESUMABLE_STATES))
-    return [
-        (row.id, row.request) for row in tx.execute(query.where(jobs.c.id.in_(select(job_pages.c.job_id))))
-    ]
+    query = query.where(jobs.c.owner == owner, jobs.c.id.in_(select(job_pages.c.job_id)))
+    return [(row.id, row.request) for row in tx.execute(query)]
 
 
 def move_pages(tx: Connection, old_job: int, new_job: int) -> None:

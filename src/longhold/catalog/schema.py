@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -54,6 +54,8 @@ holdings = _table(
     _required("created", Time),
     _required("door", text(16)),
     _required("newest_version", Integer),
+    Index("longhold_holdings_owner", "owner", "id"),
+    Index("longhold_holdings_group", "group_name", "id"),
     Index("longhold_holdings_uid", "uid", unique=True),
     Index("longhold_holdings_label", "label", "owner", unique=True),
 )
@@ -79,6 +81,8 @@ versions = _table(
     _required("directories", BigInteger),
     _required("size", BigInteger),
     _required("unreadable_packs", Integer),
+    Column("reference", text(255)),
+    Index("longhold_versions_reference", "reference"),
 )
 
 packs = _table(
@@ -183,6 +187,14 @@ jobs = _table(
     Column("ended", Time),
     Column("error", Prose),
     Column("error_code", text(32)),
+    Column("group_name", text(255)),
+    Column("name", text(255)),
+    Column("reference", text(255)),
+    Column("origin", text(32)),
+    Column("holding", text(32)),
+    Index("longhold_jobs_owner", "owner", "id"),
+    Index("longhold_jobs_group", "group_name", "id"),
+    Index("longhold_jobs_reference", "reference", "owner", unique=True),
     Index("longhold_jobs_state", "state"),
     Index("longhold_jobs_fingerprint", "fingerprint"),
     Index("longhold_jobs_lock", "lock_name", unique=True),
@@ -292,3 +304,52 @@ file_types = _table("file_types", _key("id", text(255)), _required("description"
 xml_schemas = _table(
     "xml_schemas", _key("name", text(255)), _required("namespace", Prose), _required("body", Blob)
 )
+
+accounts = _table(
+    "accounts",
+    _key("name", text(255)),
+    _required("permissions", text(64)),
+    _required("sign_in", text(16)),
+    _required("system_name", text(255)),
+    _required("disabled", Boolean),
+    # The hash of a local account's password, or the id that an OpenID provider knows the account by.
+    Column("proof", text(255)),
+)
+
+memberships = _table(
+    "memberships",
+    _key("account", text(255)),
+    _key("group_name", text(255)),
+    _required("manages", Boolean),
+)
+
+tokens = _table(
+    "tokens",
+    _serial(),
+    _required("digest", text(64)),
+    _required("account", text(255)),
+    _required("kind", text(16)),
+    _required("name", text(255)),
+    _required("created", Time),
+    Column("expires", Time),
+    Column("used", Time),
+    # The refresh token that an access token came from.
+    Column("parent", Id),
+    Index("longhold_tokens_digest", "digest", unique=True),
+    Index("longhold_tokens_account", "account", "id"),
+)
+
+audit = _table(
+    "audit",
+    _serial(),
+    _required("time", Time),
+    _required("actor", text(255)),
+    _required("event", text(32)),
+    _required("subject", Prose),
+    _required("detail", Prose),
+    Column("address", text(255)),
+    Index("longhold_audit_actor", "actor", "id"),
+    Index("longhold_audit_event", "event", "id"),
+)
+
+lent = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))

@@ -1,4 +1,4 @@
-"""Read the settings. Later sources win: defaults, longhold.toml, NLDS's file, LONGHOLD_* variables."""
+"""Read the settings. Later sources win: defaults, longhold.toml, NLDS's file, LONGHOLD_* variables, flags."""
 
 import logging
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from longhold.config import files, urls
 from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
@@ -39,6 +40,7 @@ class Configuration(NamedTuple):
         for key, value in leaves(msgspec.to_builtins(self.settings)):
             if value is not None or key in self.sources or key[0] not in ("roles", "logs"):
                 shown = urls.masked(value) if key[-1] == "url" and value else value
+                shown = "***" if value and str(key[-1]).endswith(("password", "secret")) else shown
                 yield InForce(dotted(key), shown, self.sources.get(key, "default"))
 
 
@@ -51,15 +53,22 @@ def find_home(given: str | os.PathLike[str] | None) -> Path:
 
 
 def load_configuration(
-    home: Path, config: str | os.PathLike[str] | None = None, environ: Mapping[str, str] = os.environ
+    home: Path,
+    config: str | os.PathLike[str] | None = None,
+    environ: Mapping[str, str] = os.environ,
+    flags: Mapping[str, Any] | None = None,
 ) -> Configuration:
-    toml, found = _from_files(home, config or environ.get("LONGHOLD_CONFIG"))
-    found += [*koala_variables(environ), *own_variables(environ)]
+    """`flags` are settings by their dotted keys."""
+    toml, found = _from_files(home, config := config or environ.get("LONGHOLD_CONFIG"))
+    found += [*koala_variables(environ), *own_variables(environ), *_from_flags(flags or {})]
     given = {one.key: one for one in found if isinstance(one, Given)}
     settings = msgspec.convert(_nested(given), Settings)
     for one in given.values():
         if problem := _fault_of(one, settings):
             raise SettingsError(f"{one.source}: {dotted(one.key)}: {problem}")
+    if config:  # It may hold passwords.
+        closed = [*settings.files.closed, os.path.abspath(config)]
+        settings = replace(settings, files=replace(settings.files, closed=closed))
     return Configuration(
         with_places(settings, home, toml.parent, show(str(toml))),
         {key: one.source for key, one in given.items()},
@@ -85,6 +94,12 @@ def _from_toml(text: str, file: Path) -> list[Given | Unused]:
     return [Given(key, value, source) for key, value in leaves(values)]
 
 
+def _from_flags(flags: Mapping[str, Any]) -> list[Given]:
+    given = [Given(tuple(key.split(".")), value, "a flag") for key, value in flags.items()]
+    Checker("a flag", "docs/settings.md").check(_nested({one.key: one for one in given}), Settings)
+    return given
+
+
 def _from_nlds(text: str, file: Path) -> list[Given | Unused]:
     from longhold.config.nlds import Translation  # Most commands have no use for it.
 
@@ -106,8 +121,12 @@ def _nested(given: Mapping[Key, Given]) -> dict[Any, Any]:
 def _fault_of(given: Given, settings: Settings) -> str | None:
     """What a type cannot say."""
     match given.key:
-        case (str(service), "url"):
+        case (str(service), "url") if service in urls.SCHEMES:
             return urls.fault_of(given.value, service)
+        case ("ldap", "url") if bool(settings.ldap.user_dn) == bool(settings.ldap.base):
+            return "it needs either ldap.user_dn or ldap.base"
+        case ("jasmin", _) if not all(astuple(settings.jasmin)):
+            return "all three URLs are needed"
         case ("scan", "clamd") if not _CLAMD.fullmatch(given.value):
             return "it must be a socket's absolute path, or HOST:PORT"
         case ("roles", _, "queue") if [settings.queue_of(role) for role in QUEUES].count(given.value) > 1:

@@ -1,7 +1,7 @@
 """Give every place in the settings an absolute path, and check that they fit together."""
 
 import os
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,7 +20,22 @@ from longhold.names import show
 def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
     """Relative paths start at `folder`, that of the settings file."""
     settings = _with_areas(_with_stores(settings, home, folder, source), home, folder, source)
-    return replace(_with_log_files(settings, folder), policy=_policy(settings, source))
+    settings = _with_roots(_with_log_files(settings, folder), home, folder)
+    if ca_file := settings.sign_in.ca_file:
+        settings = replace(settings, sign_in=replace(settings.sign_in, ca_file=_real(folder, ca_file)))
+    return replace(settings, policy=_policy(settings, source))
+
+
+def own_places(settings: Settings, home: Path) -> dict[str, str]:
+    """By key, the folders and files that no account may reach."""
+    logs = (path for name in ("", *settings.logs) for path in settings.logging_of(name).files or ())
+    return {
+        "the home": str(home),
+        **shared_places(settings, None),
+        **{f"uploads.{name}.receipts": upload.receipts for name, upload in settings.uploads.items()},
+        **{f"the log {path}": os.path.realpath(path) for path in logs},
+        **{f"files.closed[{place}]": path for place, path in enumerate(settings.files.closed)},
+    }
 
 
 def shared_places(settings: Settings, roles: list[str] | None) -> dict[str, str]:
@@ -35,8 +50,24 @@ def shared_places(settings: Settings, roles: list[str] | None) -> dict[str, str]
         "retriever": stores | download,
         "purger": stores | areas | download,
         "logger": {},
+        "web": stores | download | {"deposit.work": areas["deposit.work"]},
     }
     return {key: path for role in roles or by_role for key, path in by_role.get(role, stores).items()}
+
+
+def _real(folder: Path, given: str) -> str:
+    return os.path.realpath(folder / os.path.expanduser(given))
+
+
+def _with_roots(settings: Settings, home: Path, folder: Path) -> Settings:
+    roots, closed = (
+        [_real(folder, one) for one in some] for some in (settings.files.roots, settings.files.closed)
+    )
+    settings = replace(settings, files=replace(settings.files, roots=roots, closed=closed))
+    for root, (key, place) in product(roots, own_places(settings, home).items()):
+        if os.path.commonpath((root, place)) == place:
+            raise SettingsError(f"the root {show(root)} lies in {key}, which is closed to accounts")
+    return settings
 
 
 def _with_log_files(settings: Settings, folder: Path) -> Settings:
@@ -52,8 +83,7 @@ def _with_log_files(settings: Settings, folder: Path) -> Settings:
 
 def _with_stores(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
     stores = {
-        name: replace(store, path=os.path.realpath(folder / os.path.expanduser(store.path)))
-        for name, store in settings.stores.items()
+        name: replace(store, path=_real(folder, store.path)) for name, store in settings.stores.items()
     } or {DEFAULT_STORE: DirectorySettings("directory", os.path.realpath(home / "store"))}
     for first, second in combinations(stores, 2):
         paths = stores[first].path, stores[second].path
@@ -66,7 +96,7 @@ def _with_stores(settings: Settings, home: Path, folder: Path, source: str) -> S
 
 def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
     def place(given: str | None, default: str = "") -> str:
-        return os.path.realpath(folder / os.path.expanduser(given) if given else home / default)
+        return _real(folder, given) if given else _real(home, default)
 
     uploads = {
         name: replace(upload, path=place(upload.path), receipts=place(upload.receipts))

@@ -14,6 +14,11 @@ Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(ge=0, le=31_536_000, description="seconds, from 0 to a year")]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="1 to 64 of A-Z, a-z, 0-9, _ and -")]
 Place = Annotated[str, Meta(pattern=r"^[^\x00]+$", description="text that is not empty")]
+HttpUrl = Annotated[
+    str,
+    Meta(pattern=r"^https?://[^/@\s]+(/[!-~]*)?$", description="an http:// or https:// URL with no password"),
+]
+WithName = Annotated[str, Meta(pattern=r"\{name\}", description="text that holds {name}")]
 Verdict = Literal["accept", "refuse"]
 Count = Annotated[int, Meta(ge=0)]
 Delays = Annotated[list[Seconds], Meta(min_length=1)]
@@ -159,6 +164,59 @@ class DownloadSettings(Section, frozen=True):
     watermark: Annotated[float, Meta(gt=0, le=1)] = 0.7
 
 
+class FileSettings(Section, frozen=True):
+    roots: list[Place] = []
+    closed: list[Place] = []
+    allow_root: bool = False
+    check_permissions: bool = True
+    chown: bool = False
+    chown_command: Place = "chown"
+
+
+class WebSettings(Section, frozen=True):
+    host: Place = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 8000
+    url: HttpUrl | None = None
+    proxies: list[Place] = field(default_factory=lambda: ["127.0.0.1", "::1"])
+
+
+class SignInSettings(Section, frozen=True):
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 10
+    cache_seconds: Annotated[float, Meta(ge=0, le=3600)] = 60
+    ca_file: Place | None = None
+    access_seconds: Annotated[int, Meta(gt=0, le=31_536_000)] = 36_000
+    refresh_days: Annotated[int, Meta(gt=0, le=36_500)] = 180
+
+
+class LdapSettings(Section, frozen=True):
+    url: (
+        Annotated[str, Meta(pattern=r"^ldaps?://[^/@]+/?$", description="ldap://HOST or ldaps://HOST")] | None
+    ) = None
+    start_tls: bool = False
+    user_dn: WithName | None = None
+    base: Place | None = None
+    filter: WithName = "(uid={name})"
+    bind_dn: Place | None = None
+    bind_password: Place | None = None
+
+
+class OidcSettings(Section, frozen=True):
+    issuer: HttpUrl | None = None
+    client_id: Place = "longhold"
+    client_secret: Place | None = None
+    name_claim: Place = "preferred_username"
+
+
+class JasminSettings(Section, frozen=True):
+    introspect_url: HttpUrl | None = None
+    profile_url: HttpUrl | None = None
+    services_url: HttpUrl | None = None
+
+
+class NldsSettings(Section, frozen=True):
+    tenancies: list[Place] = []
+
+
 class Settings(Section, frozen=True):
     user: str | None = None
     catalog: CatalogSettings = field(default_factory=CatalogSettings)
@@ -175,6 +233,13 @@ class Settings(Section, frozen=True):
     deposit: DepositSettings = field(default_factory=DepositSettings)
     scan: ScanSettings = field(default_factory=ScanSettings)
     download: DownloadSettings = field(default_factory=DownloadSettings)
+    files: FileSettings = field(default_factory=FileSettings)
+    web: WebSettings = field(default_factory=WebSettings)
+    sign_in: SignInSettings = field(default_factory=SignInSettings)
+    ldap: LdapSettings = field(default_factory=LdapSettings)
+    oidc: OidcSettings = field(default_factory=OidcSettings)
+    jasmin: JasminSettings = field(default_factory=JasminSettings)
+    nlds: NldsSettings = field(default_factory=NldsSettings)
     logging: LogSettings = field(default_factory=LogSettings)
     logs: dict[LogName, LogOverrides] = {}
 

@@ -104,10 +104,11 @@ class AipWriter:
     def _write_pack(self, batch: list[_Item], premis: bytes | None) -> None:
         max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)
         with new_pack(self._vault, self._lease, *self._heads) as pack:
-            pack.write(self._chunks(pack.writer, batch, premis), max_size)
-            pack.read_back()
+            writer = PackWriter(pack.id, pack.info)
+            pack.write(self._chunks(writer, batch, premis), max_size)
+            pack.read_back(writer.pack, writer.entries)
         # Kept in the work area until the commit, as the entries of all packs may not fit in memory.
-        saved = msgspec.msgpack.encode((PackAdded(*self._heads, pack.writer.pack), pack.writer.entries))
+        saved = msgspec.msgpack.encode((PackAdded(*self._heads, writer.pack), writer.entries))
         (self._sip.folder / f"pack-{self.tally.packs}").write_bytes(saved)
         self.tally.packs += 1
 

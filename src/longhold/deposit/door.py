@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from longhold.care.labels import label_lock
+from longhold.care.labels import asset_lock, label_lock
 from longhold.care.vault import Vault
 from longhold.catalog import tickets
 from longhold.config.settings import Settings
@@ -36,14 +36,14 @@ class Door:
                     return
             _pause(lease)
 
-    def take_turn(self, lease: Lease, identifier: str) -> None:
+    def take_turn(self, lease: Lease, owner: str, identifier: str) -> None:
         """Giving the task back wastes the work so far, so it stays while the job before it is at work."""
-        lock = label_lock(identifier)
+        lock, rival = asset_lock(identifier), label_lock(owner, identifier)
         while True:
             try:
-                return self.queue.take_lock(lease, lock, "is writing to this asset")
+                return self.queue.take_lock(lease, lock, "is writing to this asset", rival)
             except Wait as wait:
-                if self.queue.is_lock_idle(lock):
+                if self.queue.is_lock_idle(lock) or self.queue.is_lock_idle(rival):
                     raise Wait(str(wait), self.settings.deposit.hold_seconds) from None
             _pause(lease)
 

@@ -168,7 +168,7 @@ class Loading:
         if self._request.upload and is_new:
             self._door.let_earlier_uploads_pass(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
-            self._door.take_turn(self._lease, name)
+            self._door.take_turn(self._lease, self._request.owner, name)
         try:
             with self._catalog.reading() as tx:
                 self._asset = assets.writable(tx, name, self._request.owner, self._request.group)

@@ -124,7 +124,8 @@ class _Build:
                 writer.add(name, entry, ())
 
         def add(entry: Entry, chunks: Chunks) -> None:
-            writer.add(names[entry.path], entry, self._counted(chunks))
+            writer.add(names[entry.path], entry, self._lease.counted(chunks))
+            self._lease.advance(files=1)
 
         lost = [
             Finding("failed", "damaged", names[entry.path], why)
@@ -134,9 +135,3 @@ class _Build:
         if lost:
             self._lease.report(Tally(), lost)
         return len(lost)
-
-    def _counted(self, chunks: Chunks) -> Chunks:
-        for chunk in chunks:
-            self._lease.advance(size=len(chunk))
-            yield chunk
-        self._lease.advance(files=1)

@@ -38,7 +38,7 @@ def fitting(start: bytes, name: bytes, end: bytes = b"") -> bytes:
 
 
 def walk(path: bytes, own: OwnPlaces) -> Iterator[Found]:
-    return (found for found in Walk([path], Excludes([]), own) if not isinstance(found, Finding))
+    return (found for found in Walk([path], Excludes([]), own.marks()) if not isinstance(found, Finding))
 
 
 def state_of(path: bytes, own: OwnPlaces) -> bytes:

@@ -1,8 +1,10 @@
 """Reach directories one component at a time: no link is followed, and PATH_MAX does not apply."""
 
 import os
+from collections.abc import Callable
 from typing import Self
 
+from longhold.disk.guard import TRUSTING, Guard
 from longhold.names import split
 
 _FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -13,8 +15,9 @@ _MAX_OPEN = 64
 class Cursor:
     """Keeps the way to the last directory open, since the next path usually lies near it."""
 
-    def __init__(self, root: bytes = b"/") -> None:
-        self._root = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    def __init__(self, root: bytes = b"/", guard: Guard = TRUSTING) -> None:
+        self.guard = guard
+        self._root = _opened(root, os.O_PATH | os.O_DIRECTORY, None, guard.enter)
         self._names: list[bytes] = []
         self._open: list[int] = []  # Descriptors for the last few of the names.
         self._folder: bytes | None = None
@@ -35,7 +38,9 @@ class Cursor:
 
     def open_directory(self, path: bytes) -> int:
         folder, name = self.locate(path)
-        return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+        return _opened(
+            name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, folder, self.guard.enter, self.guard.read
+        )
 
     def _enter(self, names: list[bytes]) -> int:
         while self._open and self._names != names[: len(self._names)]:
@@ -44,7 +49,9 @@ class Cursor:
         if not self._open:
             self._names.clear()
         for name in names[len(self._names) :]:
-            self._open.append(os.open(name, _FLAGS, dir_fd=self._open[-1] if self._open else self._root))
+            self._open.append(
+                _opened(name, _FLAGS, self._open[-1] if self._open else self._root, self.guard.enter)
+            )
             self._names.append(name)
             if len(self._open) > _MAX_OPEN:
                 os.close(self._open.pop(0))
@@ -54,14 +61,19 @@ class Cursor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for descriptor in (*self._open, self._root):
             os.close(descriptor)
 
 
-def resolve(given: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> bytes:
-    """The absolute path, with every link resolved but the last. `link/` resolves that one too."""
-    path = os.fsencode(given)
-    folder, name = split(path)
-    if name in (b"", b".", b".."):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(folder or b"."), name)
+def _opened(name: bytes, flags: int, folder: int | None, *checks: Callable[[int], None]) -> int:
+    descriptor = os.open(name, flags, dir_fd=folder)
+    try:
+        for check in checks:
+            check(descriptor)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor

@@ -7,7 +7,10 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 
+from msgspec import Struct
+
 from longhold.disk.cursor import Cursor
+from longhold.disk.guard import TRUSTING, Guard
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
@@ -22,6 +25,18 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat
 _SPECIAL = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
 
 
+class Status(Struct, array_like=True, gc=False):
+    """The part of an `os.stat_result` that a plan needs, in a form that can pass between processes."""
+
+    st_mode: int
+    st_ino: int
+    st_dev: int
+    st_nlink: int
+    st_size: int
+    st_mtime_ns: int
+    st_ctime_ns: int
+
+
 class Changed(OSError):
     """The file changed while it was read."""
 
@@ -29,12 +44,12 @@ class Changed(OSError):
         super().__init__(0, "it keeps changing while it is read")
 
 
-def kind_of(status: os.stat_result) -> Kind | None:
+def kind_of(status: os.stat_result | Status) -> Kind | None:
     """None for sockets, FIFOs and devices."""
     return _KINDS.get(status.st_mode & 0o170000)
 
 
-def special(path: bytes, status: os.stat_result) -> Finding:
+def special(path: bytes, status: os.stat_result | Status) -> Finding:
     what = _SPECIAL.get(stat.S_IFMT(status.st_mode), "a device")
     return Finding("skipped", "special", path, f"it is {what}, which holds no data to archive")
 
@@ -69,7 +84,7 @@ def describe(path: bytes, kind: Kind, status: os.stat_result) -> Entry:
     )
 
 
-def is_unchanged(entry: Entry, status: os.stat_result) -> bool:
+def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
     """By kind, size, mtime, ctime and inode."""
     return (
         entry.ctime_ns == status.st_ctime_ns & _SIGNED
@@ -88,9 +103,10 @@ class OpenFile:
 
     __slots__ = ("descriptor", "status")
 
-    def __init__(self, folder: int, name: bytes) -> None:
+    def __init__(self, folder: int, name: bytes, guard: Guard = TRUSTING) -> None:
         self.descriptor = os.open(name, _FLAGS, dir_fd=folder)
         try:
+            guard.read(self.descriptor)
             self.status = os.fstat(self.descriptor)
             if not stat.S_ISREG(self.status.st_mode):
                 raise Changed

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import BinaryIO
 
+from longhold.disk.guard import TRUSTING, Guard
 from longhold.disk.reading import CHUNK_SIZE, reason
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, show, split
@@ -26,14 +27,16 @@ _PRIVILEGED_XATTRS = (b"trusted.", b"security.")
 class Writer:
     """Makes entries in open directories. Metadata that the target cannot take goes to `findings`."""
 
-    def __init__(self, run: str, attempt: int = 0) -> None:
-        """Both mark temporary names. A run that is repeated clears what its earlier attempts left."""
+    def __init__(self, run: str, attempt: int = 0, guard: Guard = TRUSTING) -> None:
+        """The first two mark temporary names. A repeated run clears what its earlier attempts left."""
         self.findings: list[Finding] = []
         self._run = run.encode()
         self._attempt = attempt
         self._uid = os.geteuid()
         self._groups = {os.getegid(), *os.getgroups()}
-        self._unnamed_files = os.path.isdir("/proc/self/fd")
+        self._guard = guard
+        # Only its owner can give an unnamed file a name.
+        self._unnamed_files = os.path.isdir("/proc/self/fd") and not guard.hands_over
 
     def file(self, folder: int, name: bytes, entry: Entry, chunks: Chunks, replace: bool) -> None:
         self.publish(folder, name, lambda descriptor: self._fill(descriptor, entry, chunks, replace), replace)
@@ -100,6 +103,13 @@ class Writer:
             os.fchmod(descriptor, mode)
         except OSError as error:
             self._not_restored(entry, "mode or time", error)
+        self.hand_over(descriptor, entry)
+
+    def hand_over(self, descriptor: int, entry: Entry) -> None:
+        try:
+            self._guard.hand_over(descriptor, entry)
+        except OSError as error:
+            self._not_restored(entry, "owner", error)
 
     def _apply_owner(self, descriptor: int, entry: Entry) -> int:
         """Return the mode to set: a file is never setuid or setgid for someone other than it was."""
@@ -204,7 +214,12 @@ def exists(folder: int, name: bytes) -> bool:
 
 
 def write_file(
-    path: bytes, fill: Callable[[BinaryIO], None], run: str, replace: bool, attempt: int = 0
+    path: bytes,
+    fill: Callable[[BinaryIO], None],
+    run: str,
+    replace: bool,
+    attempt: int = 0,
+    mode: int = 0o666,
 ) -> None:
     """A file of longhold's own making, whole and synced under its name, or not there at all."""
 
@@ -217,7 +232,7 @@ def write_file(
     directory, name = split(path)
     folder = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        Writer(run, attempt).publish(folder, name, fill_and_sync, replace, mode=0o666)
+        Writer(run, attempt).publish(folder, name, fill_and_sync, replace, mode)
         os.fsync(folder)
     finally:
         os.close(folder)

@@ -93,6 +93,11 @@ class Lease:
         self._files += files
         self._size += size
 
+    def counted(self, chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+        for chunk in chunks:
+            self.advance(size=len(chunk))
+            yield chunk
+
     def begin_step(self, name: str, detail: str = "") -> None:
         """Add a line to the job's history. Progress starts from nothing again."""
         self._files = self._size = 0

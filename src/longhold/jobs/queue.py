@@ -93,11 +93,14 @@ class JobQueue:
             if _require(tx, job_id).state in ACTIVE_STATES:
                 jobs.end(tx, job_id, "interrupted")
 
-    def take_lock(self, lease: Lease, name: str, activity: str) -> None:
-        """Hold the lock until the lease's job ends. While another job has it, the task waits."""
+    def take_lock(self, lease: Lease, name: str, activity: str, rival: str | None = None) -> None:
+        """Hold the lock until the job ends. Waits while another has it, or one of its owner has `rival`."""
         self.notice_interrupted()
         with lease.transaction() as tx:
-            if (holder := jobs.lock_holder(tx, name)) not in (None, lease.job_id):
+            holder = jobs.lock_holder(tx, name)
+            if not holder and rival:
+                holder = jobs.lock_holder(tx, rival, jobs.owner_of(tx, lease.job_id))
+            if holder not in (None, lease.job_id):
                 raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
             jobs.change(tx, lease.job_id, lock_name=name)
 

@@ -9,13 +9,13 @@ from typing import Protocol
 
 from longhold.catalog import Transaction, jobs, tasks
 from longhold.catalog.columns import now
-from longhold.errors import CatalogUnavailable, LongholdError, TryAgain
+from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
 from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
 from longhold.jobs.presence import process_of
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, role_of
-from longhold.names import count, show
+from longhold.names import count
 
 _RACES = 3
 
@@ -153,12 +153,3 @@ class Worker:
         due = now() + timedelta(seconds=seconds)
         if tasks.postpone(tx, task, due, reason, failures):
             jobs.change(tx, task.job_id, seen=due)
-
-
-def for_people(error: Exception) -> LongholdError:
-    if isinstance(error, LongholdError):
-        return error
-    return LongholdError(
-        f"unexpected fault: {type(error).__name__}: {show(str(error))}",
-        "Set LONGHOLD_DEBUG=1 to see where it happened.",
-    )

@@ -6,7 +6,7 @@ import os
 import pwd
 from collections.abc import Iterable, Iterator
 
-from longhold.disk.cursor import resolve
+from longhold.disk.paths import resolve
 from longhold.errors import UsageError
 from longhold.names import show
 from longhold.trees.roots import Roots, common_path

@@ -1,33 +1,25 @@
 """Answer "may I delete this from disk?" by comparing content."""
 
-import os
-import stat
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from functools import partial
+from itertools import compress
 
 from longhold.care.inspection import drain
 from longhold.care.reading import read_from_copy
 from longhold.care.reliance import Reliance
 from longhold.care.vault import Vault
 from longhold.catalog import entries
-from longhold.disk.cursor import Cursor
-from longhold.disk.reading import OpenFile, directory_xattrs, kind_of, read_xattrs, reason, special
+from longhold.disk.reading import kind_of, special
 from longhold.errors import NotFound, StoreUnavailable
+from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Tally, Version
 from longhold.names import as_folder, show, split
-from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk, is_gone
-
-# Every state but "only-archived" stands in the way of deleting.
-State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
+from longhold.nearline.survey import Difference, Seen, State, Survey, walk
+from longhold.privilege.access import Access
+from longhold.trees.walk import OwnPlaces
 
 _OWN = "the archive itself lies here"
-
-
-class Difference(NamedTuple):
-    state: State
-    path: bytes
-    reason: str
 
 
 class Comparison:
@@ -39,7 +31,8 @@ class Comparison:
         holding: Holding,
         version: Version,
         path: bytes,
-        excludes: Excludes,
+        excludes: list[bytes],
+        access: Access,
         own: OwnPlaces,
         read_back: bool,
         progress: Callable[[Tally], None] | None,
@@ -52,6 +45,7 @@ class Comparison:
         self._vault = vault
         self._reliance = Reliance(vault, indexes=read_back)
         self._excludes = excludes
+        self._access = access
         self._own = own
         self._read_back = read_back
         self._progress = progress
@@ -73,53 +67,51 @@ class Comparison:
 
     def _counterpart(self) -> bytes:
         """The path itself or, for a tree that was moved or restored elsewhere, its place in the holding."""
-        with Cursor() as cursor:
-            try:
-                is_directory = stat.S_ISDIR(cursor.lstat(self.path).st_mode)
-            except OSError as error:
-                raise NotFound(f"cannot look at {show(self.path)}: {reason(error)}") from error
+        with self._access.hands(Survey, self._advance) as survey:
+            (look,) = survey.look([self.path])
+            if look.fault:
+                raise NotFound(f"cannot look at {show(self.path)}: {look.fault}")
             base, source = self.version.base, self.version.source
             for candidate in (self.path, as_folder(base) + split(self.path)[1]):
                 if entries.exists(
                     self._vault.catalog.reading, self.holding.id, self.version.number, candidate
                 ):
                     return candidate
-            if not is_directory or self.path.startswith(as_folder(source)):
+            if look.kind != "directory" or self.path.startswith(as_folder(source)):
                 return self.path
             for top in (base, b"/"):
-                if not is_gone(cursor, as_folder(self.path) + source[len(as_folder(top)) :]):
+                if not any(survey.are_gone([as_folder(self.path) + source[len(as_folder(top)) :]])):
                     return top
             return source
 
     def _compare(self) -> Iterator[Difference]:
         own = self._own.under(self.path)  # Whatever is excluded.
         yield from (Difference("unsafe", place, _OWN) for place in own)
-        with Cursor() as cursor:
-            for found, findings in Walk([self.path], self._excludes, self._own).pages():
-                yield from self._compare_page(cursor, found)
+        with self._access.hands(Survey, self._advance) as survey:
+            for found, findings in walk(survey, [self.path], self._excludes, self._access.marks):
+                yield from self._compare_page(survey, found)
                 yield from (_not_compared(finding) for finding in findings if finding.path not in own)
             reading, top = self._vault.catalog.reading, self.archived_path
-            for entry in entries.beneath(reading, self.holding.id, self.version.number, top):
-                if is_gone(cursor, path := _moved(entry.path, top, self.path)):
+            archived = entries.beneath(reading, self.holding.id, self.version.number, top)
+            for paths in batched((_moved(entry.path, top, self.path) for entry in archived), entries.PAGE):
+                for path in compress(paths, survey.are_gone(paths)):
                     yield Difference("only-archived", path, "it is in the archive, and not on disk")
         self._complete = True
 
-    def _compare_page(self, cursor: Cursor, found: list[Found]) -> Iterator[Difference]:
+    def _compare_page(self, survey: Survey, found: list[Seen]) -> Iterator[Difference]:
         names = [_moved(path, self.path, self.archived_path) for path, _ in found]
         with self._vault.catalog.reading() as tx:
             known = entries.lookup(tx, self.holding.id, self.version.number, names)
         same: dict[bytes, Entry] = {}
         for (path, status), name in zip(found, names, strict=True):
             if entry := known.get(name):
-                if difference := self._compare_content(cursor, path, status, entry) or self._check(
-                    path, entry
-                ):
+                if difference := survey.compare(path, kind_of(status), entry) or self._check(path, entry):
                     yield difference
                 else:
                     same[path] = entry
             elif kind_of(status) is None:
                 yield Difference("new", path, special(path, status).reason)
-            elif not (stat.S_ISDIR(status.st_mode) and self._leads_to_entries(name)):
+            elif not (kind_of(status) == "directory" and self._leads_to_entries(name)):
                 yield Difference("new", path, "it is not in the archive")
         lost = self._lost(list(same.values())) if self._read_back else {}
         for path, entry in same.items():
@@ -131,30 +123,6 @@ class Comparison:
     def _leads_to_entries(self, directory: bytes) -> bool:
         """Files that were put one by one have no entry for their directory."""
         return entries.exists(self._vault.catalog.reading, self.holding.id, self.version.number, directory)
-
-    def _compare_content(
-        self, cursor: Cursor, path: bytes, status: os.stat_result, entry: Entry
-    ) -> Difference | None:
-        kind, archived_kind = kind_of(status), "file" if entry.has_content else entry.kind
-        if kind != archived_kind:
-            return Difference("changed", path, f"the archive has a {archived_kind} here")
-        try:
-            folder, name = cursor.locate(path)
-            if kind == "symlink" and os.readlink(name, dir_fd=folder) != entry.target:
-                return Difference("changed", path, "the link has another target")
-            if kind == "file":
-                with OpenFile(folder, name) as file:
-                    if file.status.st_size != entry.size or file.sha256(self._advance) != entry.sha256:
-                        return Difference("changed", path, "its content differs")
-                    attributes = read_xattrs(file.descriptor)
-                self._read.files += 1
-            else:
-                attributes = directory_xattrs(cursor, path) if kind == "directory" else None
-            if _has_more_attributes(attributes, entry):
-                return Difference("changed", path, "it has extended attributes that the archive lacks")
-        except OSError as error:
-            return Difference("unreadable", path, reason(error))
-        return None
 
     def _check(self, path: bytes, entry: Entry) -> Difference | None:
         newest = self.holding.newest
@@ -185,14 +153,20 @@ class Comparison:
             for store in self._vault.policy.copies:
                 try:
                     failed, why = read_from_copy(
-                        self._vault, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
+                        self._vault,
+                        number,
+                        stored.pack,
+                        store,
+                        files,
+                        lambda _, c: drain(c, partial(self._advance, 0)),
                     )
                 except StoreUnavailable as error:
                     failed, why = files, str(error)
                 lost |= {file.location: why for file in failed}
         return lost
 
-    def _advance(self, size: int) -> None:
+    def _advance(self, files: int, size: int) -> None:
+        self._read.files += files
         self._read.size += size
         if self._progress:
             self._progress(self._read)
@@ -206,11 +180,3 @@ def _not_compared(finding: Finding) -> Difference:
     if finding.code == "own-home":
         return Difference("unsafe", finding.path or b"", _OWN)
     return Difference("unreadable", finding.path or b"", finding.reason)
-
-
-def _has_more_attributes(on_disk: dict[bytes, bytes] | None, entry: Entry) -> bool:
-    """Only users' own count: the others say who may do what, like modes and owners."""
-    archived = entry.xattrs or {}
-    return any(
-        key.startswith(b"user.") and archived.get(key) != value for key, value in (on_disk or {}).items()
-    )

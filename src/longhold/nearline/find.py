@@ -1,12 +1,18 @@
 """Search for entries by name or path across holdings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
-from longhold.catalog import Catalog, entries, holdings
+from longhold.catalog import Catalog, entries, folders, holdings
+from longhold.iterate import batched
 from longhold.model import Entry, Holding
+from longhold.names import as_folder
 from longhold.trees.globs import Glob
+from longhold.trees.regexes import Regex
+
+_AT_ONCE = 500
 
 
 class Match(NamedTuple):
@@ -44,6 +50,28 @@ def find(
             and tags.items() <= holding.tags.items()
         ):
             yield Match(holding, entry)
+
+
+def at_paths(
+    catalog: Catalog, holding_ids: Sequence[int], paths: Iterable[bytes]
+) -> Iterator[tuple[int, bytes, Entry]]:
+    """Holding, path and entry, for all that the newest versions show at and under these paths."""
+    for some, ids in product(batched(set(paths), _AT_ONCE), batched(holding_ids, _AT_ONCE)):
+        with catalog.reading() as tx:
+            candidates = entries.holdings_near(tx, ids, some)
+        for holding_id in candidates:
+            with catalog.reading() as tx:
+                found = entries.lookup(tx, holding_id, entries.NEWEST, some)
+                filled = folders.ids(tx, holding_id, list(map(as_folder, some)))
+            yield from ((holding_id, path, entry) for path, entry in found.items())
+            for path in (path for path in some if as_folder(path) in filled):
+                for entry in entries.beneath(catalog.reading, holding_id, entries.NEWEST, path):
+                    yield holding_id, path, entry
+
+
+def by_regex(catalog: Catalog, holding_id: int, regex: Regex) -> Iterator[Entry]:
+    everything = entries.beneath(catalog.reading, holding_id, entries.NEWEST, b"/")
+    return (entry for entry in everything if regex.matches(entry.path))
 
 
 def _named(catalog: Catalog, name: bytes) -> Iterator[Match]:

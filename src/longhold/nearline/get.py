@@ -1,85 +1,167 @@
 """The get job."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import groupby
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from longhold.care.labels import find_version
+from longhold.care.reading import read_files
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, entries, jobs
+from longhold.catalog import Transaction, entries, holdings, jobs
 from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
-from longhold.disk.writing import sync_volume
-from longhold.errors import LongholdError
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.disk.writing import Chunks, sync_volume
+from longhold.errors import Forbidden, LongholdError
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
-from longhold.model import Entry, Tally
+from longhold.model import Entry, Finding, Tally
+from longhold.names import is_within, show
 from longhold.nearline.get_delivery import Delivery
-from longhold.nearline.get_directories import DirectoryMaker, finish_directories
+from longhold.nearline.get_directories import Directories, DirectoryMaker
 from longhold.nearline.get_target import Placement
-from longhold.nearline.rights import check_requester
-from longhold.nearline.selection import Selection, selected
+from longhold.nearline.selection import Selection, select
+from longhold.nearline.sources import ForAccount, Gathered, Search, Selected, Source
+from longhold.nearline.survey import Survey
+from longhold.privilege.access import Access, AccountAccess, Requester, Rights
+
+_KEPT = "the files belong to the service account, as files.chown is not set"
+
+
+class Choice(Struct, tag=True):
+    """Paths and patterns in one version, which the job looks up."""
+
+    holding_id: int
+    version: int
+    paths: list[bytes]
 
 
 class GetRequest(Struct):
-    selection: Selection
+    wanted: Selection | Choice | Search
     placement: Placement
-    uid: int
+    requester: Requester
+    warnings: list[Finding] = []
+
+
+class _Context(Struct):
+    placement: Placement  # For an account it is the whole file system, and entries have their destinations.
+    requester: Requester
+    volumes: list[bytes]  # Folders whose file systems are written to.
+
+
+class _Outline(Struct):
+    """A `GetRequest` without its paths, which may be many."""
+
+    placement: Placement
+    requester: Requester
 
 
 class Get:
-    def __init__(self, vault: Vault, settings: GetSettings) -> None:
+    def __init__(self, vault: Vault, settings: GetSettings, rights: Rights) -> None:
         self._vault = vault
         self._settings = settings
+        self._rights = rights
 
     def plan(self, lease: Lease) -> None:
-        check_requester(lease)
-        request, catalog = lease.request(GetRequest), self._vault.catalog
-        selection = request.selection
-        with lease.transaction() as tx:
-            context = msgspec.msgpack.encode(request.placement)
-            jobs.change(tx, lease.job_id, version=selection.version, context=context)
-            _adopt_directories(tx, lease.job_id, request.placement)
-        lease.report(Tally(), selection.findings)
-        with request.placement.open(create=True) as target, Spill() as shared:
-            maker = DirectoryMaker(catalog, lease, target, selection)
-            for page in batched(selected(catalog, selection), 2 * entries.PAGE):
+        request = lease.request(GetRequest)
+        access = self._rights.of(request.requester, bool(lease.task.role))
+        with ExitStack() as closer:
+            source, context = self._prepare(lease, request, access, closer)
+            with lease.transaction() as tx:
+                jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(context))
+                if not isinstance(request.wanted, Search):
+                    jobs.change(tx, lease.job_id, version=request.wanted.version)
+                _adopt_directories(tx, lease.job_id, request)
+            source.findings += request.warnings
+            directories = closer.enter_context(
+                access.hands(Directories, lease.advance, context.placement, True)
+            )
+            maker, shared = DirectoryMaker(lease, directories, source), closer.enter_context(Spill())
+            for page in batched(source, 2 * entries.PAGE):
                 made, findings = maker.make_for(page)
                 shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
                 batches = list(_batches(([e] for e in page if not e.shared), self._settings))
-                lease.report(made + _planned(batches), findings, batches)
+                lease.report(made + _planned(batches), source.findings + findings, batches)
+                source.findings.clear()
             for batch in _batches(_names_together(shared), self._settings, in_order=True):
                 lease.report(_planned([batch]), work=[batch])
+        lease.complete(Tally(), source.findings)
 
     def work(self, lease: Lease) -> None:
-        check_requester(lease)
-        with lease.context(Placement).open() as target:
-            delivery = Delivery(self._vault, target, lease)
-            delivery.deliver(lease.payload(list[Entry]))
-        lease.complete(delivery.tally, delivery.findings)
+        context, batch = lease.context(_Context), lease.payload(list[Entry])
+        access = self._rights.of(context.requester, bool(lease.task.role))
+        run, attempt = str(lease.job_id), lease.task.failures
+
+        def write(file: Entry, chunks: Chunks) -> None:
+            is_large = file.size > CHUNK_SIZE
+            delivery.write(file, lease.counted(chunks) if is_large else chunks)
+            lease.advance(1, 0 if is_large else file.size)
+
+        with access.hands(Delivery, lease.advance, context.placement, run, attempt) as delivery:
+            delivery.begin(batch)
+            while files := delivery.next_round():
+                for file, reason in read_files(self._vault, batch[0].location[0], files, write):
+                    delivery.lose(file, reason)
+            lease.complete(*delivery.outcome())
 
     def finish(self, lease: Lease) -> None:
-        check_requester(lease)
-        placement = lease.context(Placement)
-        with placement.open() as target:
-            finish_directories(lease, target)
-        try:
-            sync_volume(placement.directory)
-        except OSError as error:
-            raise placement.unusable(error) from error
+        context = lease.context(_Context)
+        access = self._rights.of(context.requester, bool(lease.task.role))
+        with access.hands(Directories, lease.advance, context.placement, False) as directories:
+            for page in lease.pages(list[Entry], backwards=True):
+                if findings := directories.finish(page):
+                    lease.report(Tally(), findings)
+        for folder in context.volumes:
+            try:
+                sync_volume(folder)
+            except (PermissionError, FileNotFoundError):
+                os.sync()
+            except OSError as error:
+                raise replace(context.placement, directory=folder).unusable(error) from error
         with self._vault.catalog.reading() as tx:
             job = jobs.get(tx, lease.job_id)
         if job and job.tally.failed and not (job.tally.files or job.tally.links or job.tally.unchanged):
             raise LongholdError("no file was restored")
 
+    def _prepare(
+        self, lease: Lease, request: GetRequest, access: Access, closer: ExitStack
+    ) -> tuple[Source, _Context]:
+        catalog, wanted, placement = self._vault.catalog, request.wanted, request.placement
+        survey = closer.enter_context(access.hands(Survey, lease.advance))
+        if isinstance(wanted, Choice):
+            with catalog.reading() as tx:
+                holding = holdings.by_id(tx, wanted.holding_id)
+                version = find_version(tx, holding, wanted.version)
+            wanted = select(catalog, holding, version, wanted.paths, on_this_machine=False)
+        source: Source
+        if isinstance(wanted, Selection):
+            source = Selected(catalog, wanted)
+        else:
+            source = Gathered(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)
+        if not isinstance(access, AccountAccess):
+            return source, _Context(placement, request.requester, [placement.directory])
+        (target,) = survey.resolve([placement.directory + b"/"])
+        if target != b"/" and (why := access.refusal(target)):
+            raise Forbidden(f"cannot use the target {show(placement.directory)}: {why}")
+        if access.keeps_files:
+            source.findings.append(Finding("note", "owner", None, _KEPT))
+        roots = [root for root in access.roots if is_within(target, root) or target == b"/"]
+        context = _Context(Placement(b"/", b"/", placement.overwrite), request.requester, roots)
+        return ForAccount(source, replace(placement, directory=target), access), context
 
-def _adopt_directories(tx: Transaction, job_id: int, placement: Placement) -> None:
+
+def _adopt_directories(tx: Transaction, job_id: int, request: GetRequest) -> None:
     """Those that an unfinished get made in the same place, and never gave their modes."""
-    for other, body in jobs.cut_short(tx, "get"):
-        theirs = msgspec.msgpack.decode(body, type=GetRequest).placement
-        if (theirs.directory, theirs.base) == (placement.directory, placement.base):
+    ours = request.placement.directory, request.placement.base, request.requester
+    for other, body in jobs.cut_short(tx, "get", jobs.owner_of(tx, job_id)):
+        theirs = msgspec.msgpack.decode(body, type=_Outline)
+        if (theirs.placement.directory, theirs.placement.base, theirs.requester) == ours:
             jobs.move_pages(tx, other, job_id)
 
 

@@ -1,46 +1,38 @@
 """Bring one batch of links, or of files from one pack, into the target."""
 
 import os
-from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from longhold.care.reading import read_files
-from longhold.care.vault import Vault
-from longhold.disk.reading import CHUNK_SIZE
+from longhold.disk.guard import Guard
 from longhold.disk.writing import Chunks, Writer
-from longhold.jobs.lease import Lease
-from longhold.model import Entry, Tally
-from longhold.nearline.get_target import Target, has_same_metadata
+from longhold.model import Entry, Finding, Tally
+from longhold.nearline.get_target import Placement, has_same_metadata
+from longhold.privilege.access import Advance
 
 _OFFSET = attrgetter("offset")
 
 
 class Delivery:
-    def __init__(self, vault: Vault, target: Target, lease: Lease) -> None:
-        self.tally = Tally()
-        self._vault = vault
-        self._target = target
-        self._lease = lease
-        self._writer = Writer(str(lease.job_id), lease.task.failures)
-        self.findings = self._writer.findings
+    """After `begin`, each file of each `next_round` is either given to `write`, or reported to `lose`."""
+
+    def __init__(self, guard: Guard, advance: Advance, placement: Placement, run: str, attempt: int) -> None:
+        self._tally = Tally()
+        self._target = placement.open(guard)
+        self._advance = advance
+        self._writer = Writer(run, attempt, guard)
+        self._findings = self._writer.findings
         self._replacing: set[bytes] = set()
         self._other_names: dict[bytes, list[Entry]] = {}
         self._next_round: list[Entry] = []
 
-    def deliver(self, batch: list[Entry]) -> None:
-        if batch[0].has_content:
-            self._deliver_files(batch)
-            return
-        for link in batch:
-            if self._is_needed(link):
-                try:
-                    self._writer.symlink(*self._target.locate(link.path), link, link.path in self._replacing)
-                    self.tally.links += 1
-                except OSError as error:
-                    self.findings.append(self._target.failure(link.path, error))
+    def close(self) -> None:
+        self._target.close()
 
-    def _deliver_files(self, batch: list[Entry]) -> None:
+    def begin(self, batch: list[Entry]) -> None:
+        if not batch[0].has_content:
+            self._deliver_links(batch)
+            return
         for _, group in groupby(sorted(batch, key=_OFFSET), key=_OFFSET):
             names = list(group)
             needed = [name for name in names if self._is_needed(name)]
@@ -48,12 +40,43 @@ class Delivery:
                 self._link(twin, needed)
             elif needed:
                 self._queue(needed)
-        while files := self._next_round:
-            self._next_round = []
-            for file, reason in read_files(self._vault, batch[0].location[0], files, self._write):
-                for name in (file, *self._other_names.get(file.path, ())):
-                    self.findings.append(self._target.loss(name.path, reason))
-            self._next_round.sort(key=_OFFSET)
+
+    def next_round(self) -> list[Entry]:
+        """The files whose content is wanted, in order of offset."""
+        files, self._next_round = self._next_round, []
+        return sorted(files, key=_OFFSET)
+
+    def write(self, file: Entry, chunks: Chunks) -> None:
+        others = self._other_names.get(file.path)
+        try:
+            self._writer.file(
+                *self._target.locate_to_change(file.path), file, chunks, file.path in self._replacing
+            )
+        except OSError as error:
+            self._fail(file, error)
+            if others:
+                self._queue(others)
+            return
+        self._tally.files += 1
+        self._tally.size += file.size
+        if others:
+            self._link(file, others)
+
+    def lose(self, file: Entry, reason: str) -> None:
+        for name in (file, *self._other_names.get(file.path, ())):
+            self._findings.append(self._target.loss(name.path, reason))
+
+    def outcome(self) -> tuple[Tally, list[Finding]]:
+        return self._tally, self._findings
+
+    def _deliver_links(self, links: list[Entry]) -> None:
+        for link in filter(self._is_needed, links):
+            try:
+                folder, name = self._target.locate_to_change(link.path)
+                self._writer.symlink(folder, name, link, link.path in self._replacing)
+                self._tally.links += 1
+            except OSError as error:
+                self._findings.append(self._target.failure(link.path, error))
 
     def _queue(self, names: list[Entry]) -> None:
         self._next_round.append(names[0])
@@ -61,11 +84,11 @@ class Delivery:
             self._other_names[names[0].path] = names[1:]
 
     def _is_needed(self, entry: Entry) -> bool:
-        self._lease.advance()
+        self._advance(0, 0)
         try:
             action = self._target.action_for(entry)
         except OSError as error:
-            self.findings.append(self._target.failure(entry.path, error))
+            self._findings.append(self._target.failure(entry.path, error))
             return False
         if action == "restore":
             return True
@@ -75,14 +98,14 @@ class Delivery:
         if action == "present":
             self._count_present(entry)
         else:
-            self.findings.append(self._target.refusal(entry.path, action))
+            self._findings.append(self._target.refusal(entry.path, action))
         return False
 
     def _count_present(self, entry: Entry) -> None:
-        self.tally.unchanged += 1
+        self._tally.unchanged += 1
         if entry.has_content:
-            self.tally.planned_files -= 1
-            self.tally.planned_size -= entry.size if entry.kind == "file" else 0
+            self._tally.planned_files -= 1
+            self._tally.planned_size -= entry.size if entry.kind == "file" else 0
 
     def _delivered_earlier(self, names: list[Entry], needed: list[Entry]) -> Entry | None:
         """A name of this file that is in place, down to its mode and time."""
@@ -99,35 +122,12 @@ class Delivery:
                 continue
         return None
 
-    def _write(self, file: Entry, chunks: Chunks) -> None:
-        others = self._other_names.get(file.path)
-        try:
-            folder, name = self._target.locate(file.path)
-            if file.size > CHUNK_SIZE:
-                chunks = self._counted(chunks)
-            self._writer.file(folder, name, file, chunks, file.path in self._replacing)
-        except OSError as error:
-            self._fail(file, error)
-            if others:
-                self._queue(others)
-            return
-        self.tally.files += 1
-        self.tally.size += file.size
-        self._lease.advance(1, 0 if file.size > CHUNK_SIZE else file.size)
-        if others:
-            self._link(file, others)
-
     def _fail(self, entry: Entry, error: OSError) -> None:
         # Another get of the same file may have come first.
         if isinstance(error, FileExistsError) and self._target.action_for(entry) == "present":
             self._count_present(entry)
         else:
-            self.findings.append(self._target.failure(entry.path, error))
-
-    def _counted(self, chunks: Chunks) -> Iterator[bytes | memoryview]:
-        for chunk in chunks:
-            self._lease.advance(size=len(chunk))
-            yield chunk
+            self._findings.append(self._target.failure(entry.path, error))
 
     def _link(self, file: Entry, names: list[Entry]) -> None:
         folder, source = self._target.locate(file.path)
@@ -135,17 +135,17 @@ class Delivery:
         try:
             for place, entry in enumerate(names):
                 try:
-                    folder, name = self._target.locate(entry.path)
+                    folder, name = self._target.locate_to_change(entry.path)
                     self._writer.hardlink(source_folder, source, folder, name, entry.path in self._replacing)
                 except FileExistsError as error:
                     self._fail(entry, error)
                 except OSError:
                     # The target has no hard links, or no more for this file: write the content again.
-                    self.findings.append(self._target.not_linked(entry.path))
+                    self._findings.append(self._target.not_linked(entry.path))
                     self._queue(names[place:])
                     return
                 else:
-                    self.tally.files += 1
-                    self._lease.advance(files=1)
+                    self._tally.files += 1
+                    self._advance(1, 0)
         finally:
             os.close(source_folder)

@@ -6,13 +6,15 @@ from contextlib import suppress
 
 import msgspec
 
-from longhold.catalog import Catalog, entries, jobs
+from longhold.catalog import jobs
+from longhold.disk.guard import Guard
 from longhold.disk.writing import Writer
 from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
 from longhold.names import lineage, parent
-from longhold.nearline.get_target import Target
-from longhold.nearline.selection import Selection
+from longhold.nearline.get_target import Placement
+from longhold.nearline.sources import Source
+from longhold.privilege.access import Advance
 from longhold.trees.roots import tree_key
 
 # Until it is finished a directory is private, whatever mode it will have.
@@ -20,43 +22,46 @@ _UNFINISHED = 0o700
 _REMEMBERED = 20_000
 
 
-class DirectoryMaker:
-    def __init__(self, catalog: Catalog, lease: Lease, target: Target, selection: Selection) -> None:
-        self._catalog = catalog
-        self._lease = lease
-        self._target = target
-        self._selection = selection
-        self._seen: set[bytes] = set()
+class Directories:
+    """An entry that is in no pack stands for a directory that is only on the way."""
 
-    def make_for(self, page: list[Entry]) -> tuple[Tally, list[Finding]]:
-        missing = [path for path in self._on_the_way(page) if not self._is_directory(path)]
-        if not missing:
-            return Tally(), []
-        with self._lease.transaction() as tx:
-            known = entries.lookup(tx, self._selection.holding_id, self._selection.version, missing)
-            # Noted before they are made, so that after a crash they still count as this job's.
-            ours = [known[path] for path in missing if path in known]
-            jobs.add_pages(tx, self._lease.job_id, [msgspec.msgpack.encode(ours)])
+    def __init__(self, guard: Guard, advance: Advance, placement: Placement, create: bool) -> None:
+        self._target = placement.open(guard, create)
+        self._guard = guard
+        self._advance = advance
+
+    def close(self) -> None:
+        self._target.close()
+
+    def missing(self, paths: list[bytes]) -> list[bytes]:
+        return [path for path in paths if self._target.contains(path) and not self._is_directory(path)]
+
+    def make(self, wanted: list[Entry]) -> tuple[Tally, list[Finding]]:
         tally, findings = Tally(), []
-        for path in missing:
+        for entry in wanted:
             try:
-                self._make(path, _UNFINISHED if path in known else 0o777)
+                self._make(entry.path, _UNFINISHED if entry.pack else 0o777)
                 tally.directories += 1
             except OSError as error:
-                findings.append(self._target.failure(path, error))
+                findings.append(self._target.failure(entry.path, error))
         return tally, findings
 
-    def _on_the_way(self, page: list[Entry]) -> list[bytes]:
-        if len(self._seen) > _REMEMBERED:
-            self._seen.clear()
-        found = []
-        for deepest in {entry.path if entry.kind == "directory" else parent(entry.path) for entry in page}:
-            for path in lineage(deepest):
-                if path in self._seen or not self._target.contains(path):
-                    break
-                self._seen.add(path)
-                found.append(path)
-        return sorted(found, key=tree_key)
+    def finish(self, made: list[Entry]) -> list[Finding]:
+        """Deepest first, since a parent's mode may shut the way to its children."""
+        writer = Writer("", guard=self._guard)
+        for entry in reversed(made):
+            self._advance(0, 0)
+            try:
+                descriptor = self._target.open_directory(entry.path)
+            except OSError:
+                continue  # It was never made, which is reported, or an earlier try has finished it.
+            try:
+                if self._guard.has_made(descriptor):
+                    is_unfinished = entry.pack and os.fstat(descriptor).st_mode & 0o777 == _UNFINISHED
+                    (writer.apply_metadata if is_unfinished else writer.hand_over)(descriptor, entry)
+            finally:
+                os.close(descriptor)
+        return writer.findings
 
     def _is_directory(self, path: bytes) -> bool:
         try:
@@ -65,7 +70,7 @@ class DirectoryMaker:
             return False
 
     def _make(self, path: bytes, mode: int) -> None:
-        folder, name = self._target.locate(path)
+        folder, name = self._target.locate_to_change(path)
         if self._target.overwrite:
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(name, dir_fd=folder)
@@ -74,22 +79,34 @@ class DirectoryMaker:
         except FileExistsError:
             if not self._is_directory(path):  # Another get may have made it just now.
                 raise
+        else:
+            self._guard.made(folder, name)
 
 
-def finish_directories(lease: Lease, target: Target) -> None:
-    """Deepest first, since a parent's mode may shut the way to its children."""
-    for page in lease.pages(list[Entry], backwards=True):
-        writer = Writer(str(lease.job_id))
-        for entry in reversed(page):
-            lease.advance()
-            try:
-                descriptor = target.open_directory(entry.path)
-            except OSError:
-                continue  # It was never made, which is reported, or an earlier try has finished it.
-            try:
-                if os.fstat(descriptor).st_mode & 0o777 == _UNFINISHED:
-                    writer.apply_metadata(descriptor, entry)
-            finally:
-                os.close(descriptor)
-        if writer.findings:
-            lease.report(Tally(), writer.findings)
+class DirectoryMaker:
+    def __init__(self, lease: Lease, directories: Directories, source: Source) -> None:
+        self._lease = lease
+        self._directories = directories
+        self._source = source
+        self._seen: set[bytes] = set()
+
+    def make_for(self, page: list[Entry]) -> tuple[Tally, list[Finding]]:
+        wanted = self._source.directories(self._directories.missing(self._on_the_way(page)))
+        if not wanted:
+            return Tally(), []
+        with self._lease.transaction() as tx:
+            # Noted before they are made, so that after a crash they still count as this job's.
+            jobs.add_pages(tx, self._lease.job_id, [msgspec.msgpack.encode(wanted)])
+        return self._directories.make(wanted)
+
+    def _on_the_way(self, page: list[Entry]) -> list[bytes]:
+        if len(self._seen) > _REMEMBERED:
+            self._seen.clear()
+        found = []
+        for deepest in {entry.path if entry.kind == "directory" else parent(entry.path) for entry in page}:
+            for path in lineage(deepest):
+                if path in self._seen:
+                    break
+                self._seen.add(path)
+                found.append(path)
+        return sorted(found, key=tree_key)

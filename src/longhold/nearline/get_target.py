@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from longhold.config.volumes import disk_full, is_full
 from longhold.disk.cursor import Cursor
+from longhold.disk.guard import TRUSTING, Guard
 from longhold.disk.reading import Changed, OpenFile, kind_of, reason
 from longhold.disk.writing import exists
 from longhold.errors import LongholdError
@@ -33,11 +34,11 @@ class Placement(Struct):
     def destination(self, path: bytes) -> bytes:
         return as_folder(self.directory) + path[len(as_folder(self.base)) :]
 
-    def open(self, create: bool = False) -> "Target":
+    def open(self, guard: Guard = TRUSTING, create: bool = False) -> "Target":
         try:
             if create and not os.path.lexists(self.directory):
                 os.makedirs(self.directory, exist_ok=True)
-            return Target(self)
+            return Target(self, guard)
         except OSError as error:
             raise self.unusable(error) from error
 
@@ -51,8 +52,8 @@ class Placement(Struct):
 class Target(Cursor):
     """Takes the paths of entries. No link under the target is followed, whoever made it."""
 
-    def __init__(self, placement: Placement) -> None:
-        super().__init__(placement.directory)
+    def __init__(self, placement: Placement, guard: Guard) -> None:
+        super().__init__(placement.directory, guard)
         self.overwrite = placement.overwrite
         self.destination = placement.destination
         self._placement = placement
@@ -63,6 +64,11 @@ class Target(Cursor):
         if not path.startswith(self._base):
             raise OSError(errno.EINVAL, "it lies outside its version's base; --full-paths restores it")
         return super().locate(path[self._cut :])
+
+    def locate_to_change(self, path: bytes) -> tuple[int, bytes]:
+        folder, name = self.locate(path)
+        self.guard.change(folder, name)
+        return folder, name
 
     def contains(self, path: bytes) -> bool:
         """Whether this directory, on the way to an entry, lies below the target."""
@@ -77,7 +83,7 @@ class Target(Cursor):
             return "present" if entry.kind == "directory" else "blocked"
         if self.overwrite and not has_same_metadata(entry, status):
             return "replace"
-        if _has_same_content(entry, folder, name, status):
+        if _has_same_content(entry, folder, name, status, self.guard):
             return "present"
         return "replace" if self.overwrite else "conflict"
 
@@ -108,13 +114,13 @@ def has_same_metadata(entry: Entry, status: os.stat_result) -> bool:
     return has_owner and (status.st_mode & 0o7777, status.st_mtime_ns) == (entry.mode, entry.mtime_ns)
 
 
-def _has_same_content(entry: Entry, folder: int, name: bytes, status: os.stat_result) -> bool:
+def _has_same_content(entry: Entry, folder: int, name: bytes, status: os.stat_result, guard: Guard) -> bool:
     if kind_of(status) == "symlink":
         return os.readlink(name, dir_fd=folder) == entry.target
     if kind_of(status) != "file" or not entry.has_content or status.st_size != entry.size:
         return False
     try:
-        with OpenFile(folder, name) as file:
+        with OpenFile(folder, name, guard) as file:
             return file.sha256() == entry.sha256
     except (Changed, PermissionError):
         return False

@@ -9,7 +9,6 @@ from longhold.model import Entry, Finding, Kind, Tally
 from longhold.nearline.get_target import Action, Placement
 from longhold.nearline.put_plan import Item, Planner
 from longhold.nearline.selection import Selection, selected
-from longhold.trees.roots import Roots
 
 
 class Addition(NamedTuple):
@@ -27,30 +26,23 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Iterate once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, planner: Planner, items: Iterator[list[Item]], roots: Roots) -> None:
+    def __init__(self, label: str, planned: Iterator[tuple[Planner, list[Item]]]) -> None:
         self.label = label
         self.tally = Tally()
-        self._planner = planner
-        self._items = items
-        self._roots = roots
+        self._planned = planned
 
     def __iter__(self) -> Iterator[Addition | Finding]:
-        with self._roots:
-            for items in self._items:
-                yield from self._findings()
-                for item in items:
-                    first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size)
-                    for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
-                        self.tally.count(Entry(*addition))
-                        yield addition
-        yield from self._findings()
-        self.tally.unchanged = self._planner.unchanged
-
-    def _findings(self) -> Iterator[Finding]:
-        for finding in self._planner.findings:
-            self.tally.count_finding(finding)
-            yield finding
-        self._planner.findings.clear()
+        for planner, items in self._planned:
+            for finding in planner.findings:
+                self.tally.count_finding(finding)
+                yield finding
+            planner.findings.clear()
+            for item in items:
+                first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size)
+                for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
+                    self.tally.count(Entry(*addition))
+                    yield addition
+            self.tally.unchanged = planner.unchanged
 
 
 class GetPreview:

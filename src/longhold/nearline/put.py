@@ -1,5 +1,6 @@
 """The put job."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -7,28 +8,27 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care import identity, journal
-from longhold.care.labels import change_holding, label_lock
+from longhold.care.labels import asset_lock, change_holding, label_lock
 from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs
 from longhold.config.settings import Settings
-from longhold.disk.cursor import Cursor
 from longhold.errors import Conflict, LongholdError
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
-from longhold.model import Holding, Tally
+from longhold.model import Finding, Holding, Tally
 from longhold.names import parent
 from longhold.nearline.previews import PutPreview
-from longhold.nearline.put_packer import Packer
+from longhold.nearline.put_packer import Packer, max_pack_size
 from longhold.nearline.put_plan import Item, Planner
-from longhold.nearline.rights import check_requester
+from longhold.nearline.survey import Survey, looks
 from longhold.pack.batching import Batcher
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
 from longhold.pack.records import HoldingHead, VersionFinished, VersionHead
+from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.trees.roots import Roots, common_path
-from longhold.trees.walk import Excludes, OwnPlaces
 
 
 class PutRequest(Struct):
@@ -42,7 +42,9 @@ class PutRequest(Struct):
     excludes: list[bytes]
     snapshot: bool
     verify: bool
-    uid: int
+    requester: Requester
+    holding: str | None = None  # Its uid, if the put is for a holding that was there.
+    reference: str | None = None
 
 
 class _Destination(Struct):
@@ -51,30 +53,28 @@ class _Destination(Struct):
 
 
 class Put:
-    def __init__(self, vault: Vault, queue: JobQueue, settings: Settings, own: OwnPlaces) -> None:
+    def __init__(self, vault: Vault, queue: JobQueue, settings: Settings, rights: Rights) -> None:
         self._vault = vault
         self._queue = queue
         self._packs = settings.packs
         self._max_file_bytes = settings.put.max_file_bytes
-        self._own = own
+        self._rights = rights
 
     def plan(self, lease: Lease) -> None:
-        check_requester(lease)
         request = lease.request(PutRequest)
-        self._queue.take_lock(lease, label_lock(request.label), "is writing to this holding")
+        access = self._rights.of(request.requester, bool(lease.task.role))
+        holding = self._take_turn(lease, request)
         identity.prepare(self._vault, self._vault.primary)
         sweep(self._vault)
-        with Roots(chain.from_iterable(lease.pages(list[bytes]))) as roots:
-            holding = self._holding(request)
-            destination = _destination(request, holding, roots, self._queue.get(lease.job_id).version)
+        with access.hands(Survey, lease.advance) as survey, Roots(_given(lease, access, survey)) as roots:
+            destination = _destination(request, holding, survey, roots, self._queue.get(lease.job_id).version)
             with lease.transaction() as tx:
-                jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination))
+                context = msgspec.msgpack.encode(destination)
+                jobs.change(tx, lease.job_id, context=context, holding=destination.holding.uid)
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            planner = Planner(
-                self._vault.catalog, reliance, holding, roots, destination.version, self._max_file_bytes
-            )
+            planner = self._planner(reliance, survey, holding, roots, destination.version)
             batcher = Batcher[Item](self._packs)
-            for items in planner.items(Excludes(request.excludes), self._own, request.snapshot):
+            for items in planner.items(request.excludes, access.marks, request.snapshot):
                 lease.advance()
                 if (batches := batcher.add(items)) or len(planner.findings) > 1000:
                     lease.report(_planned(batches), planner.findings, batches)
@@ -83,31 +83,35 @@ class Put:
         lease.complete(_planned(batches) + Tally(unchanged=planner.unchanged), planner.findings, batches)
 
     def preview(self, request: PutRequest, roots: Roots) -> PutPreview:
-        holding = self._holding(request)
-        version = _destination(request, holding, roots, None).version
-        planner = Planner(
-            self._vault.catalog, Reliance(self._vault), holding, roots, version, self._max_file_bytes
-        )
-        items = planner.items(Excludes(request.excludes), self._own, request.snapshot)
-        return PutPreview(request.label, planner, items, roots)
+        holding, access = self._holding(request), self._rights.of(request.requester)
+
+        def planned() -> Iterator[tuple[Planner, list[Item]]]:
+            with roots, access.hands(Survey, lambda *_: None) as survey:
+                version = _destination(request, holding, survey, roots, None).version
+                planner = self._planner(Reliance(self._vault), survey, holding, roots, version)
+                for items in chain(planner.items(request.excludes, access.marks, request.snapshot), [[]]):
+                    yield planner, items
+
+        return PutPreview(request.label, planned())
 
     def work(self, lease: Lease) -> None:
-        check_requester(lease)
-        destination = lease.context(_Destination)
+        request, destination = lease.request(PutRequest), lease.context(_Destination)
+        access, items = self._rights.of(request.requester, bool(lease.task.role)), lease.payload(list[Item])
         with new_pack(self._vault, lease, destination.holding, destination.version) as pack:
-            packer = Packer(pack.writer, lease.payload(list[Item]), lease.advance)
-            pack.write(packer.chunks(), packer.max_size)
-            listed = pack.writer.entries
-            if listed and lease.request(PutRequest).verify:
-                pack.read_back()
+            with access.hands(Packer, lease.advance, pack.id, pack.info, items) as packer:
+                pack.write(packer.chunks(), max_pack_size(items))
+                packed = packer.outcome()
+            listed = packed.entries
+            if listed and request.verify:
+                pack.read_back(packed.pack, listed)
             tally = Tally(packs=1 if listed else 0)
             for entry in listed:
                 tally.count(entry)
             batcher = Batcher[Item](self._packs)
-            again = batcher.add(packer.left_over) + batcher.rest()
-            with lease.completing(tally, packer.findings, again) as tx:
+            again = batcher.add(packed.left_over) + batcher.rest()
+            with lease.completing(tally, packed.findings, again) as tx:
                 if listed:
-                    pack.commit(tx)
+                    pack.commit(tx, packed.pack, listed)
                     jobs.change(tx, lease.job_id, version=destination.version.number)
         if not listed:
             sweep(self._vault)
@@ -127,31 +131,70 @@ class Put:
         journal.store_owed(self._vault, self._vault.primary)
         sweep(self._vault)
 
+    def _planner(
+        self, reliance: Reliance, survey: Survey, holding: Holding | None, roots: Roots, version: VersionHead
+    ) -> Planner:
+        return Planner(self._vault.catalog, reliance, survey, holding, roots, version, self._max_file_bytes)
+
+    def _take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
+        """From here on no other job writes to the holding, and it keeps its label."""
+        label, holding = None, self._holding(request)
+        while label != (label := holding.label if holding else request.label):
+            lock = label_lock(request.owner, label)
+            self._queue.take_lock(lease, lock, "is writing to this holding", asset_lock(label))
+            holding = self._holding(request)
+        return holding
+
     def _holding(self, request: PutRequest) -> Holding | None:
         with self._vault.catalog.reading() as tx:
+            if request.holding:
+                return holdings.by_uid(tx, request.holding)
             holding = holdings.owned(tx, request.owner, request.label)
-        if holding and holding.door != "nearline":
-            raise Conflict(f"'{holding.label}' is a deposited asset", "Give another --label.")
+        if holding:
+            check_takes_put(holding, request.group if request.requester.system_user else None)
         return holding
 
 
+def check_takes_put(holding: Holding, group: str | None) -> None:
+    if holding.door != "nearline":
+        raise Conflict(f"'{holding.label}' is a deposited asset", "Give another label.")
+    if group not in (None, holding.group):
+        hint = "Give that group, or another label."
+        raise Conflict(f"your holding '{holding.label}' belongs to the group '{holding.group}'", hint)
+
+
+def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
+    """An account's paths are resolved here, as only its own rights may tell where they lead."""
+    for paths in lease.pages(list[bytes]):
+        if not isinstance(access, AccountAccess):
+            yield from paths
+            continue
+        refused = []
+        for given, path in zip(paths, survey.resolve(paths), strict=True):
+            if why := access.refusal(path):
+                refused.append(Finding("failed", "out-of-bounds", given, why))
+            else:
+                yield path
+        if refused:
+            lease.report(Tally(), refused)
+
+
 def _destination(
-    request: PutRequest, holding: Holding | None, roots: Roots, begun: int | None
+    request: PutRequest, holding: Holding | None, survey: Survey, roots: Roots, begun: int | None
 ) -> _Destination:
     """`begun` is the version that an earlier run of this job added to. No other job may change that."""
     source, base = None, holding.newest.base if holding else None
-    with Cursor() as cursor:
-        for root in roots:
-            with suppress(OSError):  # A path that fails must not move the layout of the others.
-                cursor.lstat(root)
-                source, base = common_path(source, root), common_path(base, parent(root))
+    for root, look in looks(survey, roots):
+        if not look.fault:  # A path that fails must not move the layout of the others.
+            source, base = common_path(source, root), common_path(base, parent(root))
     if holding is None:
         head, number = HoldingHead(new_id(), request.label, request.owner, request.group), 1
     else:
         head, newest = HoldingHead(holding.uid, holding.label, holding.owner, holding.group), holding.newest
         resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
         number = newest.number if resumes else newest.number + 1
-    return _Destination(head, VersionHead(number, quote(source or b"/"), quote(base or b"/")))
+    paths = quote(source or b"/"), quote(base or b"/")
+    return _Destination(head, VersionHead(number, *paths, reference=request.reference))
 
 
 def _finish_version(tx: Transaction, holding: Holding, number: int) -> None:

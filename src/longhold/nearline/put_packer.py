@@ -2,11 +2,13 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from longhold.disk.cursor import Cursor
+from longhold.disk.guard import Guard
 from longhold.disk.reading import (
     CHUNK_SIZE,
     Changed,
@@ -19,37 +21,57 @@ from longhold.disk.reading import (
     special,
     unreadable,
 )
-from longhold.model import Entry, Finding
+from longhold.model import Entry, Finding, Pack
 from longhold.nearline.put_plan import Item
 from longhold.pack.writer import PackWriter, max_overhead
+from longhold.privilege.access import Advance
 
 MAX_TRIES = 3
 # How much the files of one pack may have grown since they were planned.
 _GROWTH = 64 * 2**20
 
 
+class Packed(Struct):
+    pack: Pack
+    entries: list[Entry]
+    findings: list[Finding]
+    left_over: list[Item]  # For another pack: a name may occur only once in a tar.
+
+
+def max_pack_size(items: list[Item]) -> int:
+    return sum(item.size for item in items) + _GROWTH + max_overhead(len(items))
+
+
 class Packer:
-    def __init__(self, writer: PackWriter, items: list[Item], advance: Callable[[int, int], None]) -> None:
-        self.findings: list[Finding] = []
-        self.left_over: list[Item] = []  # For another pack: a name may occur only once in a tar.
-        self.max_size = sum(item.size for item in items) + _GROWTH + max_overhead(len(items))
-        self._writer = writer
+    def __init__(
+        self, guard: Guard, advance: Advance, pack_id: str, info: dict[str, str], items: list[Item]
+    ) -> None:
+        self._findings: list[Finding] = []
+        self._left_over: list[Item] = []
+        self._writer = PackWriter(pack_id, info)
+        self._guard = guard
         self._items = items
         self._advance = advance
         self._room = _GROWTH
 
+    def close(self) -> None:
+        pass
+
+    def outcome(self) -> Packed:
+        return Packed(self._writer.pack, self._writer.entries, self._findings, self._left_over)
+
     def chunks(self) -> Iterator[bytes]:
         writer = self._writer
-        with Cursor() as cursor:
+        with Cursor(guard=self._guard) as cursor:
             for item in self._items:
                 if writer.index_is_full:
-                    self.left_over.append(item)
+                    self._left_over.append(item)
                     continue
                 try:
                     is_plain = item.kind == "file" and not item.stored and not item.tries
                     if not is_plain and self._add_without_content(cursor, item):
                         continue
-                    with OpenFile(*cursor.locate(item.path)) as file:
+                    with OpenFile(*cursor.locate(item.path), self._guard) as file:
                         entry = self._describe(item, file)
                         if entry.size <= CHUNK_SIZE:
                             writer.add(entry, file.read())
@@ -94,9 +116,9 @@ class Packer:
             stored = replace(item.stored, content_pack=item.stored.location[0])
             self._add_names(cursor, stored, (item.path, *item.other_names))
             return True
-        self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
+        self._left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
         if kind is None:
-            self.findings.append(special(item.path, status))
+            self._findings.append(special(item.path, status))
             return True
         entry = describe(item.path, kind, status)
         if kind == "symlink":
@@ -112,22 +134,22 @@ class Packer:
             try:
                 status = cursor.lstat(path)
             except OSError as error:
-                self.findings.append(unreadable(path, error))
+                self._findings.append(unreadable(path, error))
                 continue
             if is_unchanged(file, status):
                 self._writer.note(replace(file, path=path, kind="hardlink"))
                 self._advance(1, 0)
             else:
-                self.left_over.append(Item(path, "file", status.st_size, tries=1))
+                self._left_over.append(Item(path, "file", status.st_size, tries=1))
 
     def _give_up_or_retry(self, item: Item, error: OSError) -> None:
         # ELOOP: a link has taken the file's place. EINVAL: the other way round.
         has_changed = isinstance(error, Changed) or error.errno in (errno.ELOOP, errno.EINVAL)
         if has_changed and item.tries + 1 < MAX_TRIES:
-            self.left_over.append(replace(item, tries=item.tries + 1))
+            self._left_over.append(replace(item, tries=item.tries + 1))
             return
-        self.findings.append(unreadable(item.path, error))
+        self._findings.append(unreadable(item.path, error))
         if has_changed:
-            self.findings += [unreadable(path, error) for path in item.other_names]
+            self._findings += [unreadable(path, error) for path in item.other_names]
         elif item.other_names:
-            self.left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
+            self._left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))

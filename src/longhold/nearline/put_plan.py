@@ -1,11 +1,8 @@
 """Decide what a put has to store."""
 
-import os
-import posixpath
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import groupby
+from itertools import compress, groupby
 
 import msgspec
 from msgspec import Struct
@@ -13,15 +10,15 @@ from msgspec import Struct
 from longhold.care.reliance import Reliance
 from longhold.catalog import Catalog, entries
 from longhold.catalog.spill import Spill
-from longhold.disk.cursor import Cursor, resolve
-from longhold.disk.reading import is_unchanged, kind_of, special
+from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Kind
-from longhold.names import as_folder, parent, show
+from longhold.names import as_folder, show
+from longhold.nearline.survey import Seen, Survey, looks, walk
 from longhold.pack.quoting import unquote
 from longhold.pack.records import VersionHead
 from longhold.trees.roots import Roots
-from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk, is_gone
+from longhold.trees.walk import Marks
 
 _INODE = struct.Struct(">QQ")
 
@@ -55,6 +52,7 @@ class Planner:
         self,
         catalog: Catalog,
         reliance: Reliance,
+        survey: Survey,
         holding: Holding | None,
         roots: Roots,
         version: VersionHead,
@@ -64,6 +62,7 @@ class Planner:
         self.unchanged = 0
         self._catalog = catalog
         self._reliance = reliance
+        self._survey = survey
         self._holding = holding
         self._roots = roots
         self._max_file_bytes = max_file_bytes
@@ -73,17 +72,18 @@ class Planner:
             holding and not holding.newest.finished and holding.newest.number != version.number
         )
 
-    def items(self, excludes: Excludes, own: OwnPlaces, snapshot: bool) -> Iterator[list[Item]]:
-        with Cursor() as cursor, Spill() as shared:
-            for found, findings in Walk(self._roots, excludes, own).pages():
-                self.findings += findings
-                yield list(self._compare(cursor, found, shared))
+    def items(self, excludes: list[bytes], own: Marks, snapshot: bool) -> Iterator[list[Item]]:
+        with Spill() as shared:
+            for roots in batched(self._roots, entries.PAGE):
+                for found, findings in walk(self._survey, roots, excludes, own):
+                    self.findings += findings
+                    yield list(self._compare(found, shared))
             yield from batched(self._shared_files(shared), entries.PAGE)
-            if snapshot and self._holding:
-                for known in batched(self._known(cursor, self._holding), entries.PAGE):
-                    yield [Item(entry.path, "gone") for entry in known if is_gone(cursor, entry.path)]
+        if snapshot and self._holding:
+            for paths in batched((entry.path for entry in self._known(self._holding)), entries.PAGE):
+                yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
-    def _compare(self, cursor: Cursor, found: list[Found], shared: Spill) -> Iterator[Item]:
+    def _compare(self, found: list[Seen], shared: Spill) -> Iterator[Item]:
         known = self._lookup(path for path, _ in found)
         for path, status in found:
             if (kind := kind_of(status)) is None:
@@ -110,10 +110,10 @@ class Planner:
                 shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, stored=stored)))
             elif not stored:
                 if kind == "symlink":
-                    self._note_outside_target(cursor, path)
+                    self._note_outside_target(path)
                 yield Item(path, kind, status.st_size if kind == "file" else 0)
 
-    def _is_kept(self, stored: Entry, status: os.stat_result) -> bool:
+    def _is_kept(self, stored: Entry, status: Status) -> bool:
         return is_unchanged(stored, status) and self._reliance.can_lean_on(stored)
 
     def _note_displaced(self, path: bytes) -> None:
@@ -134,20 +134,13 @@ class Planner:
             if new := [name.path for name in names if not name.stored]:
                 yield Item(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
 
-    def _note_outside_target(self, cursor: Cursor, path: bytes) -> None:
-        with suppress(OSError):  # Packing reports it.
-            folder, name = cursor.locate(path)
-            target = os.readlink(name, dir_fd=folder)
-            leads_to = posixpath.join(parent(path), target)
-            if not self._roots.cover(posixpath.normpath(leads_to)) and not self._roots.cover(
-                resolve(leads_to)
-            ):
-                reason = f"kept as a link; its target {show(target)} is not part of this put"
-                self.findings.append(Finding("note", "link-outside", path, reason))
+    def _note_outside_target(self, path: bytes) -> None:
+        if (ways := self._survey.follow(path)) and not any(map(self._roots.cover, ways[1:])):
+            reason = f"kept as a link; its target {show(ways[0])} is not part of this put"
+            self.findings.append(Finding("note", "link-outside", path, reason))
 
-    def _known(self, cursor: Cursor, holding: Holding) -> Iterator[Entry]:
+    def _known(self, holding: Holding) -> Iterator[Entry]:
         """A root that is missing has failed. It ends nothing, as its volume may only be unmounted."""
-        for root in self._roots:
-            with suppress(OSError):
-                if kind_of(cursor.lstat(root)) == "directory":
-                    yield from entries.beneath(self._catalog.reading, holding.id, holding.newest.number, root)
+        for root, look in looks(self._survey, self._roots):
+            if look.kind == "directory":
+                yield from entries.beneath(self._catalog.reading, holding.id, holding.newest.number, root)

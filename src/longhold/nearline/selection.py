@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from longhold.catalog import Catalog, entries
-from longhold.disk.cursor import resolve
+from longhold.disk.paths import resolve
 from longhold.errors import NotFound
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Version
@@ -16,7 +16,7 @@ from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob
 from longhold.trees.roots import Roots
 
 
-class Selection(Struct):
+class Selection(Struct, tag=True):
     """Each path or match stands for itself and all under it."""
 
     holding_id: int
@@ -41,11 +41,17 @@ class Listing:
         return selected(self._catalog, self._selection)
 
 
-def select(catalog: Catalog, holding: Holding, version: Version, wanted: Iterable[bytes]) -> Selection:
+def select(
+    catalog: Catalog,
+    holding: Holding,
+    version: Version,
+    wanted: Iterable[bytes],
+    on_this_machine: bool = True,
+) -> Selection:
     """Raises `NotFound` if none of `wanted` matches. With nothing wanted, all is selected."""
     selection = Selection(holding.id, version.number, version.base)
     for pattern in wanted:
-        _add(catalog, selection, pattern)
+        _add(catalog, selection, pattern, on_this_machine)
     if not selection.paths and not selection.globs:
         if selection.findings:
             path, reason = selection.findings[0].path or b"", selection.findings[0].reason
@@ -54,11 +60,11 @@ def select(catalog: Catalog, holding: Holding, version: Version, wanted: Iterabl
                 f"Paths are absolute or start from {show(version.base)}, as `longhold ls` shows them.",
             )
         selection.paths.append(b"/")
-    selection.findings += _shortfalls(version)
+    selection.findings += shortfalls(version)
     return selection
 
 
-def _shortfalls(version: Version) -> Iterator[Finding]:
+def shortfalls(version: Version) -> Iterator[Finding]:
     """Why a version may show less than was put."""
     if not version.finished:
         why = f"the put of version {version.number} has not finished, so files may be missing or older"
@@ -69,8 +75,8 @@ def _shortfalls(version: Version) -> Iterator[Finding]:
         yield Finding("skipped", "bad-index", None, why)
 
 
-def _add(catalog: Catalog, selection: Selection, pattern: bytes) -> None:
-    for path in _readings(selection.base, pattern):
+def _add(catalog: Catalog, selection: Selection, pattern: bytes, on_this_machine: bool) -> None:
+    for path in _readings(selection.base, pattern, on_this_machine):
         if entries.exists(catalog.reading, selection.holding_id, selection.version, path):
             selection.paths.append(path)
             return
@@ -94,13 +100,13 @@ def _absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
-def _readings(base: bytes, pattern: bytes) -> Iterator[bytes]:
+def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
     """As it stands, as a listing would show it, and as a path from the working directory."""
     if pattern and 0 not in pattern:
         yield _absolute(base, pattern)
         if b"\\" in pattern:
             yield _absolute(base, unshow(pattern))
-        if (on_disk := resolve(pattern.rstrip(b"/") or b"/")) != _absolute(base, pattern):
+        if on_this_machine and (on_disk := resolve(pattern.rstrip(b"/") or b"/")) != _absolute(base, pattern):
             yield on_disk
 
 

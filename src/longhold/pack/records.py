@@ -27,6 +27,7 @@ class VersionHead(Struct, frozen=True):
     source: str  # Both paths are quoted as in an index.
     base: str
     fresh: bool = False  # It starts out empty, and not with what the version before it showed.
+    reference: Annotated[str, Meta(max_length=255)] | None = None  # What its client called the put.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):

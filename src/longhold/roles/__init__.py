@@ -7,8 +7,7 @@ from contextlib import ExitStack, closing
 from typing import get_args
 
 from longhold.config.settings import RoleName
-from longhold.errors import LongholdError, SharedWithNlds, TryAgain, UsageError
-from longhold.jobs.worker import for_people
+from longhold.errors import LongholdError, SharedWithNlds, TryAgain, UsageError, for_people
 from longhold.logs import routing
 from longhold.names import show
 from longhold.roles.base import Role

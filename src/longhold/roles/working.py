@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from longhold.catalog.tasks import Due, Queued, Task
 from longhold.deposit.settling import settle_ended
-from longhold.errors import BrokerUnavailable
+from longhold.errors import BrokerUnavailable, for_people
 from longhold.jobs.lease import Lease
-from longhold.jobs.worker import for_people
 from longhold.model import TICKET_KINDS
 from longhold.names import count
 from longhold.roles.base import Role

@@ -8,8 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
+
 from longhold.catalog.spill import Spill
-from longhold.disk.cursor import Cursor, resolve
+from longhold.disk.cursor import Cursor
+from longhold.disk.guard import TRUSTING, Guard, Identities
+from longhold.disk.paths import resolve
 from longhold.disk.reading import unreadable
 from longhold.iterate import batched
 from longhold.model import Finding
@@ -23,6 +27,16 @@ _SORTED_AT_ONCE = 10_000
 _PAGE = 2000
 
 
+class Marks(Struct, frozen=True):
+    """How the archive's own places are known: by inode too, for bind mounts and other spellings."""
+
+    identities: Identities
+    closed: list[bytes]  # Nothing in these may be put.
+
+    def covers(self, path: bytes) -> bool:
+        return any(is_within(path, place) for place in self.closed)
+
+
 @dataclass(frozen=True)
 class OwnPlaces:
     """The archive's own folders and files, which are never put into it."""
@@ -31,14 +45,13 @@ class OwnPlaces:
     stores: Sequence[Path]
     files: Sequence[Path]
 
-    def identities(self) -> set[tuple[int, int]]:
-        """By inode, so that a bind mount or another spelling of the path is known too."""
-        found = set()
+    def marks(self) -> Marks:
+        identities = set()
         for place in (self.home, *self.stores, *self.files):
             with suppress(OSError):
                 status = place.stat()
-                found.add((status.st_ino, status.st_dev))
-        return found
+                identities.add((status.st_ino, status.st_dev))
+        return Marks(frozenset(identities), list(map(bytes, self.stores)))
 
     def under(self, path: bytes) -> list[bytes]:
         places = (bytes(place) for place in (self.home, *self.stores, *self.files) if place.exists())
@@ -76,11 +89,13 @@ class Excludes:
 class Walk:
     """Each root and all under it, with a finding for what cannot be read or is left out."""
 
-    def __init__(self, roots: Iterable[bytes], excludes: Excludes, own: OwnPlaces) -> None:
+    def __init__(
+        self, roots: Iterable[bytes], excludes: Excludes, own: Marks, guard: Guard = TRUSTING
+    ) -> None:
         self._roots = roots
         self._excludes = excludes
         self._own = own
-        self._own_identities = own.identities()
+        self._guard = guard
 
     def pages(self) -> Iterator[tuple[list[Found], list[Finding]]]:
         for page in batched(self, _PAGE):
@@ -90,14 +105,14 @@ class Walk:
             )
 
     def __iter__(self) -> Iterator[Found | Finding]:
-        with Cursor() as cursor, Spill() as pending:
+        with Cursor(guard=self._guard) as cursor, Spill() as pending:
             for root in self._roots:
                 try:
                     status = cursor.lstat(root)
                 except OSError as error:
                     yield unreadable(root, error)
                     continue
-                if (status.st_ino, status.st_dev) in self._own_identities or self._own.is_in_store(root):
+                if (status.st_ino, status.st_dev) in self._own.identities or self._own.covers(root):
                     yield Finding("failed", "own-home", root, "it is part of the archive itself")
                 elif not self._excludes.match(root, stat.S_ISDIR(status.st_mode)):
                     if root != b"/":
@@ -134,7 +149,7 @@ class Walk:
                             continue
                         if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
                             continue
-                        if (status.st_ino, status.st_dev) in self._own_identities:
+                        if (status.st_ino, status.st_dev) in self._own.identities:
                             reason = "left out, as it is the archive's own home or store"
                             findings.append(Finding("note", "own-home", path, reason))
                         else:

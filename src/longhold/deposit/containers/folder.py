@@ -14,7 +14,7 @@ from longhold.trees.walk import Excludes, OwnPlaces, Walk
 def unpack(intake: Intake, top: bytes, own: OwnPlaces) -> str:
     cut = len(as_folder(top))
     with Cursor() as cursor:
-        for found in Walk([top], Excludes([]), own):
+        for found in Walk([top], Excludes([]), own.marks()):
             if isinstance(found, Finding):
                 report = intake.findings.note if found.severity == "note" else intake.findings.fail
                 report(found.code, (found.path or b"")[cut:] or top, found.reason)

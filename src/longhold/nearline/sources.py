@@ -1,0 +1,144 @@
+"""Where the entries of a get come from: one version, or the newest among many holdings."""
+
+import posixpath
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from longhold.catalog import Catalog, entries, holdings
+from longhold.catalog.spill import Spill
+from longhold.iterate import batched
+from longhold.model import Entry, Finding
+from longhold.names import as_folder, as_text, is_within
+from longhold.nearline.find import at_paths, by_regex
+from longhold.nearline.get_target import Placement
+from longhold.nearline.selection import Selection, selected, shortfalls
+from longhold.nearline.survey import Survey
+from longhold.privilege.access import AccountAccess
+from longhold.trees.regexes import Regex
+from longhold.trees.roots import tree_key
+
+
+class Source(Protocol):
+    findings: list[Finding]  # The caller empties it between entries.
+
+    def __iter__(self) -> Iterator[Entry]: ...
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        """Those that may be made, in order. One that is not archived has an entry with no pack."""
+
+
+class Selected:
+    def __init__(self, catalog: Catalog, selection: Selection) -> None:
+        self.findings = selection.findings
+        self._catalog = catalog
+        self._selection = selection
+
+    def __iter__(self) -> Iterator[Entry]:
+        return selected(self._catalog, self._selection)
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        with self._catalog.reading() as tx:
+            known = entries.lookup(tx, self._selection.holding_id, self._selection.version, paths)
+        return [known.get(path) or Entry(path, "directory") for path in paths]
+
+
+class Search(Struct, tag=True):
+    """Of each path, the entry that was put last into any of these holdings."""
+
+    holding_ids: list[int]
+    paths: list[bytes]  # Each stands for all under it.
+    are_regexes: bool = False
+
+
+class Gathered:
+    def __init__(
+        self, catalog: Catalog, search: Search, survey: Survey, newest: Spill, advance: Callable[[], None]
+    ) -> None:
+        self.findings: list[Finding] = []
+        self._catalog = catalog
+        self._search = search
+        self._newest = newest
+        self._advance = advance
+        self._used: set[int] = set()
+        for paths in batched(search.paths, 1 if search.are_regexes else entries.PAGE):
+            missing = self._gather_matches(paths[0]) if search.are_regexes else self._gather(paths, survey)
+            self.findings += [Finding("failed", "no-match", one, "no holding has it") for one in missing]
+        for holding_id in self._used:
+            with catalog.reading() as tx:
+                self.findings += shortfalls(holdings.by_id(tx, holding_id).newest)
+
+    def __iter__(self) -> Iterator[Entry]:
+        for _, body in self._newest.items():
+            yield msgspec.msgpack.decode(body, type=Entry)
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        known: dict[bytes, Entry] = {}
+        for holding_id in sorted(self._used) if paths else ():
+            with self._catalog.reading() as tx:
+                found = entries.lookup(tx, holding_id, entries.NEWEST, paths)
+            known |= {path: entry for path, entry in found.items() if entry.kind == "directory"}
+        return [known.get(path) or Entry(path, "directory") for path in paths]
+
+    def _gather(self, given: list[bytes], survey: Survey) -> list[bytes]:
+        """Returns those that are missing. A put stores resolved paths, so that form is tried too."""
+        missing = self._gather_at({path: b"/" + posixpath.normpath(path).lstrip(b"/") for path in given})
+        absolute = [path for path in missing if path.startswith(b"/")]
+        still = self._gather_at(dict(zip(absolute, survey.resolve(absolute), strict=True)))
+        return sorted({*missing} - {*absolute} | {*still})
+
+    def _gather_at(self, readings: dict[bytes, bytes]) -> list[bytes]:
+        found = set()
+        for holding_id, path, entry in at_paths(self._catalog, self._search.holding_ids, readings.values()):
+            found.add(path)
+            self._keep(holding_id, entry)
+        return [given for given, path in readings.items() if path not in found]
+
+    def _gather_matches(self, pattern: bytes) -> list[bytes]:
+        regex, missing = Regex(as_text(pattern)), [pattern]
+        for holding_id in self._search.holding_ids:
+            for entry in by_regex(self._catalog, holding_id, regex):
+                missing = []
+                self._keep(holding_id, entry)
+        return missing
+
+    def _keep(self, holding_id: int, entry: Entry) -> None:
+        self._advance()
+        key = tree_key(entry.path)
+        kept = self._newest.get(key)
+        if not kept or msgspec.msgpack.decode(kept, type=Entry).pack < entry.pack:
+            self._used.add(holding_id)
+            self._newest.add(key, msgspec.msgpack.encode(entry))
+
+
+class ForAccount:
+    """Gives entries as they are to lie on disk, under their destinations, and only those within bounds."""
+
+    def __init__(self, source: Source, placement: Placement, access: AccountAccess) -> None:
+        self.findings = source.findings
+        self._source = source
+        self._placement = placement
+        self._access = access
+
+    def __iter__(self) -> Iterator[Entry]:
+        for entry in self._source:
+            path = self._placement.destination(entry.path)
+            if why := self._access.refusal(path):
+                self.findings.append(Finding("failed", "out-of-bounds", path, why))
+            else:
+                yield self._access.as_own(entry, path)
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        # A root that is missing may only be unmounted.
+        allowed = [
+            path for path in paths if not self._access.refusal(path) and path not in self._access.roots
+        ]
+        top, base = self._placement.directory, as_folder(self._placement.base)
+        inside = [path for path in allowed if path != top and is_within(path, top)]
+        archived = self._source.directories([base + path[len(as_folder(top)) :] for path in inside])
+        known = dict(zip(inside, archived, strict=True))
+        return [
+            self._access.as_own(known.get(path, Entry(path, "directory", gid=-1)), path) for path in allowed
+        ]
