@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .venv/peers/.ready
 
 .PHONY: demo test lint bench
 
 demo: $(READY)
 	$(BIN)/longhold demo
 
-test: $(READY)
+test: $(READY) $(PEERS)
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: $(READY)
@@ -16,11 +17,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: $(READY) $(PEERS)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("longhold needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	touch $@
+
+$(PEERS): requirements-peers.txt | $(READY)
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --disable-pip-version-check -r requirements-peers.txt
 	touch $@

@@ -11,6 +11,7 @@ from statistics import median
 from benchmarks.cluster import cluster
 from benchmarks.deposit import deposit
 from benchmarks.measure import forget_cached, peak_memory, run, seconds
+from benchmarks.server import server
 from benchmarks.tools import LONGHOLD, TOOLS, Tool
 from benchmarks.workloads import GIB, MIB, large_files, small_files, sparse_file
 
@@ -76,7 +77,14 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
         print(f"| {title} | {' | '.join(f'{peak / 1e6:.0f} MB' for peak in peaks)} |", flush=True)
 
 
-PARTS = {"speed": speed, "startup": startup, "memory": memory, "deposit": deposit, "cluster": cluster}
+PARTS = {
+    "speed": speed,
+    "startup": startup,
+    "memory": memory,
+    "deposit": deposit,
+    "cluster": cluster,
+    "server": server,
+}
 
 
 def main() -> None:

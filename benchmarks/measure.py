@@ -30,13 +30,18 @@ def seconds(command: str, folder: Path) -> float:
     return time.perf_counter() - began
 
 
+def memory_of(top: psutil.Process) -> int:
+    """PSS, summed over the process tree."""
+    return sum(one.memory_full_info().pss for one in (top, *top.children(recursive=True)))
+
+
 def peak_memory(command: str, folder: Path) -> int:
-    """The highest PSS, summed over the process tree, among samples taken twenty times a second."""
+    """The highest among samples taken twenty times a second."""
     process, peak = start(command, folder), 0
     top = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(one.memory_full_info().pss for one in (top, *top.children(recursive=True))))
+            peak = max(peak, memory_of(top))
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"`{command}` ended with code {process.returncode}")

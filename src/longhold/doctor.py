@@ -1,15 +1,21 @@
 """Try every service, store and folder, and say what to fix."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
+from longhold.accounts.authenticators import configured
+from longhold.accounts.authenticators.base import Authenticator
+from longhold.accounts.users import Users
 from longhold.care import identity
 from longhold.catalog import journal, tasks
+from longhold.catalog.audit import Actor
 from longhold.config.load import Configuration
 from longhold.deposit.clamd import Clamd, ScannerDown
-from longhold.errors import LongholdError, StoreError
+from longhold.errors import LongholdError, MissingExtra, StoreError
 from longhold.logs.sinks import gathered_files
 from longhold.names import count, show
 from longhold.stores.base import Store
@@ -44,8 +50,13 @@ def examine(parts: Parts, configuration: Configuration) -> Iterator[Check]:
         ("redis", partial(_redis, parts)),
         ("scanner", partial(_scanner, parts)),
         ("folders", partial(_folders, parts)),
+        ("files", partial(_files, parts)),
+        ("accounts", partial(_accounts, parts, failed)),
         ("workers", partial(_workers, parts, failed)),
     ]
+    with suppress(MissingExtra):  # The accounts' check reports it.
+        services = (one for one in configured(parts.settings) if one.kind != "local")
+        probes[-1:-1] = [(f"sign-in {one.kind}", partial(_sign_in, one)) for one in services]
     for subject, probe in probes:
         try:
             yield from (Check(subject, *outcome) for outcome in probe())
@@ -64,8 +75,54 @@ def _settings(parts: Parts, configuration: Configuration) -> _Outcomes:
 def settings_warnings(parts: Parts, configuration: Configuration) -> Iterator[str]:
     if unused := configuration.unused:
         yield f"no effect: {count(len(unused), 'key')}, such as {unused[0].key}. `longhold config` says why."
+    settings = parts.settings
+    if settings.files.roots and not settings.files.check_permissions and os.geteuid() != 0:
+        yield "files.check_permissions is off, so every account may read and write all under the roots."
+    if (settings.ldap.url or "").startswith("ldap:") and not settings.ldap.start_tls:
+        yield "passwords go to the directory in the clear. Use ldaps://, or set ldap.start_tls."
+    if settings.web.host not in ("127.0.0.1", "::1", "localhost") and not (settings.web.url or "").startswith(
+        "https:"
+    ):
+        yield "other machines can reach the server, which has no TLS. Use a proxy, and set web.url."
     if parts.settings.broker.url and parts.catalog.file:
         yield f"there is a broker, but {parts.catalog.title} serves only this machine. Set catalog.url."
+
+
+def _files(parts: Parts) -> _Outcomes:
+    files = parts.settings.files
+    if not files.roots:
+        yield "ok", "no root is set, so accounts cannot put and get"
+        return
+    yield from (
+        ("failed", f"the root {show(one)} is no folder") for one in files.roots if not os.path.isdir(one)
+    )
+    if os.geteuid() == 0:
+        yield "ok", f"each job runs as its account's system user, under {', '.join(map(show, files.roots))}"
+    elif not files.chown:
+        yield (
+            "warning",
+            "what other users get belongs to this service account. Set files.chown, or run as root.",
+        )
+    elif not shutil.which(files.chown_command):
+        yield "failed", f"there is no program {show(files.chown_command)}. Correct files.chown_command."
+    else:
+        yield "ok", f"this service account works for the users, under {', '.join(map(show, files.roots))}"
+
+
+def _accounts(parts: Parts, failed: set[str]) -> _Outcomes:
+    ways = {one.kind for one in configured(parts.settings)}
+    if "catalog" in failed:
+        return
+    number = 0
+    for account in Users(parts.catalog, Actor("")).all():
+        number += 1
+        if account.sign_in not in ways:
+            yield "warning", f"{account.name} signs in through {account.sign_in}, which is not set."
+    yield "ok", count(number, "account")
+
+
+def _sign_in(authenticator: Authenticator) -> _Outcomes:
+    yield "ok", authenticator.check()
 
 
 def _catalog(parts: Parts) -> _Outcomes:

@@ -78,6 +78,24 @@ class Conflict(LongholdError):
     code = "conflict"
 
 
+class KeyReused(Conflict):
+    """An idempotency key has made a job for another request."""
+
+    code = "key-reused"
+
+
+class NothingDone(LongholdError):
+    """Each path of a job has failed, for a reason of its own."""
+
+    code = "nothing-done"
+
+
+class Halt(LongholdError):
+    """A role cannot go on, so its process ends."""
+
+    code = "halt"
+
+
 class Refused(LongholdError):
     """A package is not acceptable. The findings of its ticket say why."""
 
@@ -120,7 +138,7 @@ class BrokerError(LongholdError):
     code = "broker"
 
 
-class SharedWithNlds(BrokerError):
+class SharedWithNlds(BrokerError, Halt):
     """NLDS uses the same queues."""
 
     code = "shared-with-nlds"

@@ -182,6 +182,7 @@ class Job(Struct, frozen=True):
     label: str | None
     version: int | None
     created: datetime
+    updated: datetime  # When it last showed life.
     ended: datetime | None
     error: str | None
     error_code: str | None

@@ -57,6 +57,11 @@ def check_text(what: str, text: str) -> None:
         raise UsageError(f"the {what} '{show(text)}' begins or ends with a blank")
 
 
+def is_text(text: str) -> bool:
+    """Whether it could be a label or a name."""
+    return 0 < len(text) <= MAX_TEXT_LENGTH and text == text.strip() and not any(map(is_control, text))
+
+
 def split(path: bytes) -> tuple[bytes, bytes]:
     """The folder, with its closing slash, and the name."""
     cut = path.rfind(b"/") + 1

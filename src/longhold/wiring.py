@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import msgspec
 
@@ -20,7 +20,7 @@ from longhold.care.verify import Verify
 from longhold.catalog import Catalog, journal
 from longhold.catalog.tasks import Due
 from longhold.config.places import own_places
-from longhold.config.settings import Settings
+from longhold.config.settings import RoleName, Settings
 from longhold.control.board import Board, TableBoard
 from longhold.control.pauses import Pauses
 from longhold.control.workers import Workers
@@ -43,6 +43,7 @@ from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Handler, Worker
 from longhold.model import TICKET_KINDS, Finding, Job
 from longhold.names import show
+from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
 from longhold.privilege.access import Rights
@@ -80,6 +81,8 @@ class Parts:
         self.home = home
         self.settings = settings
         self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
+        # Wakes a role of this process, which with no broker would otherwise wait for its next look.
+        self.bells = {role: threading.Event() for role in get_args(RoleName)}
         self.catalog.announce = self._announce
         stores = {name: open_store(name, store) for name, store in settings.stores.items()}
         if wrap_store:
@@ -99,6 +102,7 @@ class Parts:
         self.handlers: dict[str, Handler] = {
             "put": self.put,
             "get": Get(self.vault, settings.get, self.rights),
+            "diff": Diff(self.vault, self.rights, all_own),
             "verify": Verify(self.vault),
             "migrate": Migrate(self.vault, self.queue),
             "retrieve": Retrieve(self.door),
@@ -141,6 +145,8 @@ class Parts:
     def _announce(self, due: list[Due]) -> None:
         if self.dispatch:
             self.dispatch.announce(due)
+        for role in {one.role for one in due}:
+            self.bells[role].set()
 
     @cached_property
     def _ingest(self) -> Handler:

@@ -1,5 +1,6 @@
 """Real servers, each on a free loopback port and in a temporary folder of its own."""
 
+import base64
 import glob
 import itertools
 import os
@@ -17,11 +18,13 @@ import pika
 import psycopg
 import pymysql
 import redis
+import requests
 
 from longhold.broker.link import connected
 from tests.support.waiting import PATIENCE, wait_for
 
 PASSWORD = "s3cret-word"
+PEERS = Path(__file__).parents[2] / ".venv/peers/bin"
 
 
 class NotInstalled(Exception):
@@ -290,3 +293,76 @@ class RabbitMQ(_Server):
     def count(self, queue):
         with self.client() as channel:
             return channel.queue_declare(queue, passive=True).method.message_count
+
+
+def certify(folder):
+    """Makes cert.pem and key.pem for 127.0.0.1."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "key.pem"]
+    names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1", "-out", folder / "cert.pem"]
+    subprocess.run([_program("openssl"), "req", "-x509", *key, *names], check=True, capture_output=True)
+    (folder / "key.pem").chmod(0o644)
+    return folder / "cert.pem"
+
+
+class Slapd(_Server):
+    BASE = "dc=example,dc=org"
+    USERS_PASSWORD = "an öpen secret"
+    not_yet = (OSError,)
+
+    def _set_up(self):
+        self.tls_port, self.certificate = free_port(), certify(self.folder)
+        schemas = "".join(
+            f"include /etc/ldap/schema/{name}.schema\n" for name in ("core", "cosine", "inetorgperson")
+        )
+        settings = self._write(
+            "slapd.conf",
+            f"{schemas}modulepath /usr/lib/ldap\nmoduleload back_mdb\nallow bind_anon_dn\n"
+            f"TLSCertificateFile {self.certificate}\nTLSCertificateKeyFile {self.folder}/key.pem\n"
+            f"database mdb\nsuffix {self.BASE}\nrootdn cn=admin,{self.BASE}\nrootpw {PASSWORD}\n"
+            f"directory {self.folder}\naccess to * by anonymous auth\n",
+        )
+        entries = [f"dn: {self.BASE}\nobjectClass: domain\ndc: example\n"]
+        for name in ("ada", "lovelace, a", "local", "no-account"):
+            rdn, password = name.replace(",", r"\,"), base64.b64encode(self.USERS_PASSWORD.encode()).decode()
+            facts = f"uid: {name}\ncn: {name}\nsn: {name}\nuserPassword:: {password}"
+            entries.append(f"dn: uid={rdn},{self.BASE}\nobjectClass: inetOrgPerson\n{facts}\n")
+        self._run(_program("slapadd"), "-f", settings, "-l", self._write("people.ldif", "\n".join(entries)))
+        urls = f"ldap://127.0.0.1:{self.port} ldaps://127.0.0.1:{self.tls_port}"
+        self._command = [_program("slapd"), "-d", "0", "-f", settings, "-h", urls]
+
+    def client(self):
+        return socket.create_connection(("127.0.0.1", self.tls_port))
+
+
+class OpenIdProvider(_Server):
+    not_yet = (OSError,)
+
+    def _set_up(self):
+        self.url, self._as_user = f"http://127.0.0.1:{self.port}", {}
+        self._command = [
+            _program("oidc-provider-mock", str(PEERS)),
+            "--host",
+            "127.0.0.1",
+            "--port",
+            self.port,
+        ]
+
+    def client(self):
+        return socket.create_connection(("127.0.0.1", self.port))
+
+    def id_token(self, subject, client):
+        """As that client would get it."""
+        flow = {"client_id": client, "redirect_uri": "http://127.0.0.1/back"}
+        query = flow | {"response_type": "code", "scope": "openid profile"}
+        with requests.Session() as session:
+            session.trust_env = False
+            back = session.post(
+                f"{self.url}/oauth2/authorize", {"sub": subject}, params=query, allow_redirects=False
+            )
+            form = flow | {
+                "grant_type": "authorization_code",
+                "code": back.headers["Location"].partition("code=")[2],
+            }
+            return session.post(f"{self.url}/oauth2/token", form | {"client_secret": "any"}).json()[
+                "id_token"
+            ]

@@ -4,7 +4,10 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Self
 
+from longhold.accounts.tokens import Tokens
+from longhold.accounts.users import Users
 from longhold.care import identity, labels
+from longhold.catalog.audit import Actor
 from longhold.config.load import find_home, load_configuration
 from longhold.deposit.registries import FileTypes, XmlSchemas
 from longhold.errors import UsageError
@@ -40,8 +43,11 @@ class Base:
         self._catalog = self._parts.catalog
         self._vault = self._parts.vault
         self._queue = self._parts.queue
-        self.file_types = FileTypes(self._catalog)
-        self.schemas = XmlSchemas(self._catalog)
+        self._actor = Actor(self.user)
+        self.file_types = FileTypes(self._catalog, self._actor)
+        self.schemas = XmlSchemas(self._catalog, self._actor)
+        self.users = Users(self._catalog, self._actor)
+        self.tokens = Tokens(self._catalog, self.settings.sign_in, self._actor)
 
     def close(self) -> None:
         self._parts.close()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from longhold.archive.base import Base
 from longhold.care import labels
+from longhold.catalog import audit
 from longhold.catalog.tickets import Notes
 from longhold.deposit import assets
 from longhold.deposit.retrieve import dip_path, request_for
@@ -13,7 +14,7 @@ from longhold.deposit.tickets import DepositRequest, add_ticket, find_tickets, g
 from longhold.errors import UsageError
 from longhold.jobs.crew import Progress
 from longhold.model import Job, Package, Ticket
-from longhold.names import check_text, split
+from longhold.names import check_text, show, split
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
 
@@ -36,6 +37,8 @@ class DepositCalls(Base):
         self._parts.recover()
         with self._catalog.writing() as tx:
             job_id = add_ticket(tx, self._queue, "check" if check else "deposit", request, Notes(path))
+            if not check:
+                audit.add(tx, self._actor, "deposit", show(request.file_name), f"job {job_id}")
         return self.ticket(self._parts.run(job_id, progress).id)
 
     def retrieve(

@@ -67,7 +67,7 @@ class HoldingCalls(Base):
         self._prepare_to_write()
         with self._catalog.writing() as tx:
             holding = labels.find_holding(tx, self.user, label)
-            labels.edit_holding(tx, holding, new_label, tags or {}, untag)
+            labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, untag)
             holding = holdings.by_id(tx, holding.id)
         store_owed(self._vault, self._vault.primary)
         return holding

@@ -10,8 +10,8 @@ import msgspec
 from longhold.archive.base import Base
 from longhold.catalog import jobs, tasks
 from longhold.deposit.settling import settle_ended
-from longhold.deposit.tickets import get_ticket
-from longhold.errors import Conflict, RedisUnavailable, UsageError
+from longhold.deposit.tickets import check_is_last
+from longhold.errors import RedisUnavailable, UsageError
 from longhold.jobs.crew import Progress, until_ended
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Step
 from longhold.wiring import succeeded
@@ -59,27 +59,29 @@ class JobCalls(Base):
     def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
         """Run a job again that did not end as "done". What it had finished is not done twice."""
         kind = self.job(job_id).kind
-        if kind in TICKET_KINDS and (following := get_ticket(self._catalog, job_id).next):
-            raise Conflict(f"ticket {job_id} went on as ticket {following}")
+        if kind in TICKET_KINDS:
+            check_is_last(self._catalog, job_id)
         if queue and not self._may_be_queued(job_id, kind):
             raise UsageError(f"job {job_id} is not one that workers run", "Retry it without --queue.")
         self._parts.check_current()
         self._parts.recover()
         self._check_broker(queue)
-        self._queue.requeue(job_id, queue)
+        self._queue.requeue(job_id, queue, self._actor)
         return self._start(job_id, queue, progress)
 
     def cancel(self, job_id: int) -> Job:
         """Stop a job, in whichever process it runs. What it has stored or restored stays."""
-        self._queue.cancel(job_id)
+        self._queue.cancel(job_id, self._actor)
         self._parts.recover()
         settle_ended(self._parts.door, job_id)
         return self._queue.get(job_id)
 
     def _may_be_queued(self, job_id: int, kind: str) -> bool:
         """A package or DIP at a path of the user's choice needs the user's own rights."""
+        if kind in ("put", "get") or self._queue.get(job_id).origin:
+            return True
         with self._catalog.reading() as tx:
             request = msgspec.msgpack.decode(jobs.request_of(tx, job_id))
         if kind == "retrieve":
             return not request["target"].startswith(b"/")
-        return kind in ("put", "get") or (kind == "deposit" and request["upload"] is not None)
+        return kind == "deposit" and request["upload"] is not None

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import replace
 
@@ -12,13 +12,17 @@ from longhold.archive.base import Base
 from longhold.care.moving import copy_catalog
 from longhold.catalog import Catalog, schema
 from longhold.config import urls
+from longhold.config.settings import RoleName
+from longhold.control.audit import audit_lines
 from longhold.errors import RedisUnavailable, UsageError
 from longhold.model import (
+    AuditLine,
     Heartbeat,
     Pause,
     Workload,
 )
 from longhold.nearline import arguments
+from longhold.nearline.arguments import AnyPath
 
 if TYPE_CHECKING:
     from longhold.doctor import Check
@@ -48,15 +52,48 @@ class OperationCalls(Base):
                 log.warning("%s", difference)
             crew.run_once() if once else crew.run()
 
+    def serve(self, *, stop: threading.Event | None = None) -> None:
+        """Run the web application and every other role, until `stop` is set."""
+        roles = [role for role in get_args(RoleName) if role != "logger" or self.settings.broker.url]
+        self.run(roles, stop=stop)
+
+    def nlds_config(
+        self,
+        user: str,
+        folder: AnyPath,
+        *,
+        group: str | None = None,
+        url: str | None = None,
+        overwrite: bool = False,
+    ) -> list[bytes]:
+        """Write a config and a token for NLDS's client. Returns their paths."""
+        from longhold.web.nlds import client_config
+
+        account, web = self.users.get(user), self.settings.web
+        if group is None and len(account.groups) == 1:
+            group = account.groups[0]
+        if group not in account.groups:
+            raise UsageError(f"give one of the groups of {user}: {', '.join(account.groups)}")
+        assert group
+        url = url or web.url or f"http://{f'[{web.host}]' if ':' in web.host else web.host}:{web.port}"
+        return client_config.write(
+            next(arguments.resolved(folder)),
+            url,
+            user,
+            group,
+            lambda: self.tokens.grant(user, "nlds-config")._asdict(),
+            overwrite,
+        )
+
     def pause(self, what: str = "ingest") -> Pause:
         """Hold "ingest" or "retrieval": the roles finish what they have in hand, and begin nothing new."""
         self._parts.check_readable()
-        return self._parts.pauses.pause(what)
+        return self._parts.pauses.pause(what, self._actor)
 
     def resume(self, what: str = "ingest") -> Pause | None:
         """Returns the pause that has ended, if there was one."""
         self._parts.check_readable()
-        return self._parts.pauses.resume(what)
+        return self._parts.pauses.resume(what, self._actor)
 
     def pauses(self) -> list[Pause]:
         return self._parts.pauses.all()
@@ -73,10 +110,11 @@ class OperationCalls(Base):
 
     def workload(self) -> dict[str, Workload]:
         """By role. The figures may be a few seconds old."""
-        waiting, done = self._parts.workers.waiting(), {}
-        with suppress(RedisUnavailable):
-            done = self._parts.workers.done()
-        return {role: Workload(waiting.get(role, 0), done.get(role, 0)) for role in sorted({*waiting, *done})}
+        return self._parts.workers.workload()
+
+    def audit(self, *, actor: str | None = None, event: str | None = None) -> Iterator[AuditLine]:
+        """Newest first."""
+        return audit_lines(self._catalog, actor, event)
 
     def doctor(self) -> Iterator["Check"]:
         """Try every service, store and folder."""

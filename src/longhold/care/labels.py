@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Collection, Iterator, Mapping
 
 from longhold.care import journal
-from longhold.catalog import Catalog, Transaction, entries, holdings, jobs
+from longhold.catalog import Catalog, Transaction, audit, entries, holdings, jobs
+from longhold.catalog.audit import Actor
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.jobs.lease import lock_name
 from longhold.model import Holding, Version
@@ -65,8 +66,7 @@ def find_version(tx: Transaction, holding: Holding, number: int | None) -> Versi
     raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest is version {newest}.")
 
 
-def all_versions(catalog: Catalog, holding: Holding) -> Iterator[Version]:
-    after = 0
+def all_versions(catalog: Catalog, holding: Holding, after: int = 0) -> Iterator[Version]:
     while True:
         with catalog.reading() as tx:
             page = holdings.versions_page(tx, holding.id, after)
@@ -101,7 +101,12 @@ def check_tags(tags: Mapping[str, str]) -> None:
 
 
 def edit_holding(
-    tx: Transaction, holding: Holding, label: str | None, tags: Mapping[str, str], untag: Collection[str]
+    tx: Transaction,
+    actor: Actor,
+    holding: Holding,
+    label: str | None,
+    tags: Mapping[str, str],
+    untag: Collection[str],
 ) -> None:
     """All of it, or nothing."""
     for name in untag:
@@ -119,6 +124,9 @@ def edit_holding(
                 raise Conflict(f"job {job_id} is writing to '{one}'", "Try again when it has ended.")
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})
+    changes = [f"label: {label}"] if label not in (None, holding.label) else []
+    changes += [f"tag {name}:{value}" for name, value in tags.items()] + [f"untag {name}" for name in untag]
+    audit.add(tx, actor, "holding_changed", f"{holding.label} (holding {holding.id})", "; ".join(changes))
 
 
 def change_holding(tx: Transaction, holding: Holding, label: str, tags: dict[str, str]) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,8 @@ _SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
     "mariadb": MySQL,
 }
 _MAX_CLOCK_GAP = 5
+# Set where somebody waits for an answer, and would rather hear of an outage than sit it out.
+impatient: ContextVar[bool] = ContextVar("impatient", default=False)
 
 log = logging.getLogger(__name__)
 # The pool logs a traceback when Ctrl-C lands inside it. Real faults reach the caller as exceptions.
@@ -162,7 +165,8 @@ class Catalog:
                 with self._errors():
                     connection = self._connect(begin)
             except CatalogUnavailable as outage:
-                if not self.sits_out_outages or (tries >= self._settings.max_retries and not self.stop):
+                is_in_vain = tries >= self._settings.max_retries and not self.stop
+                if not self.sits_out_outages or is_in_vain or (tries >= 0 and impatient.get()):
                     raise
                 if tries == 0:
                     log.warning("%s; trying again", outage)

@@ -1,18 +1,26 @@
 """Read holdings and their versions."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, select, tuple_
 
 from longhold.catalog.schema import holdings, tags, versions
-from longhold.model import Holding, Version
+from longhold.catalog.scope import Scope
+from longhold.model import Door, Holding, Version
 
 PAGE = 500
 
 _VERSION = [versions.c[name] for name in Version.__struct_fields__]
+_BY_LABEL = holdings.c.label, holdings.c.owner
 _HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created", "door")]
+
+
+class Wanted(NamedTuple):
+    door: Door | None = None
+    label: str | None = None
+    tags: Mapping[str, str] = {}
 
 
 def by_label(tx: Connection, label: str) -> list[Holding]:
@@ -37,13 +45,42 @@ def by_id(tx: Connection, holding_id: int) -> Holding:
 
 
 def page(tx: Connection, after: Holding | None, with_tags: Mapping[str, str]) -> list[Holding]:
-    conditions: list[ColumnElement[bool]] = [
-        exists().where(tags.c.holding_id == holdings.c.id, tags.c.name == name, tags.c.value == value)
-        for name, value in with_tags.items()
-    ]
+    conditions = _having(with_tags)
     if after:
         conditions.append(tuple_(holdings.c.label, holdings.c.owner) > (after.label, after.owner))
     return _select(tx, *conditions)
+
+
+def within(
+    tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool = False
+) -> list[Holding]:
+    """In the order in which they were made."""
+    conditions = [*scope.conditions(holdings), *_having(wanted.tags)]
+    for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
+        conditions += [] if value is None else [column == value]
+    if after is not None:
+        conditions.append(holdings.c.id < after if backwards else holdings.c.id > after)
+    return _select(tx, *conditions, order=[holdings.c.id.desc() if backwards else holdings.c.id], limit=limit)
+
+
+def with_reference(tx: Connection, reference: str) -> list[Holding]:
+    return _select(
+        tx,
+        holdings.c.id.in_(
+            select(versions.c.holding_id).where(versions.c.reference == reference).correlate(None)
+        ),
+    )
+
+
+def find(tx: Connection, holding_id: int) -> Holding | None:
+    return next(iter(_select(tx, holdings.c.id == holding_id)), None) if 0 < holding_id < 2**63 else None
+
+
+def _having(with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
+    if not with_tags:
+        return []
+    pairs = select(tags.c.holding_id).where(tuple_(tags.c.name, tags.c.value).in_(list(with_tags.items())))
+    return [holdings.c.id.in_(pairs.group_by(tags.c.holding_id).having(func.count() == len(with_tags)))]
 
 
 def count(tx: Connection) -> int:
@@ -66,10 +103,12 @@ def versions_page(tx: Connection, holding_id: int, after: int, limit: int = PAGE
     return [Version(*row) for row in tx.execute(query.order_by(versions.c.number).limit(limit))]
 
 
-def _select(tx: Connection, *conditions: ColumnElement[bool]) -> list[Holding]:
+def _select(
+    tx: Connection, *conditions: ColumnElement[bool], order: Sequence[Any] = _BY_LABEL, limit: int = PAGE
+) -> list[Holding]:
     newest = (versions.c.holding_id == holdings.c.id) & (versions.c.number == holdings.c.newest_version)
     query = select(*_HEAD, *_VERSION).join_from(holdings, versions, newest).where(*conditions)
-    rows: list[Any] = list(tx.execute(query.order_by(holdings.c.label, holdings.c.owner).limit(PAGE)))
+    rows: list[Any] = list(tx.execute(query.order_by(*order).limit(limit)))
     tags_of: dict[int, dict[str, str]] = defaultdict(dict)
     if rows:
         found = select(tags).where(tags.c.holding_id.in_([row.id for row in rows])).order_by(tags.c.name)

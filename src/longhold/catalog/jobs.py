@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select,
 
 from longhold.catalog.columns import now
 from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
+from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, LongholdError
 from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
 
@@ -23,6 +24,16 @@ class Runner(NamedTuple):
     job_id: int
     name: str
     seen: datetime
+
+
+class Wanted(NamedTuple):
+    """Each that is given narrows a list."""
+
+    kind: Sequence[str] = ()
+    state: str | None = None
+    label: str | None = None
+    name: str | None = None
+    reference: str | None = None
 
 
 def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
@@ -58,6 +69,26 @@ def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
     return [_job(tx, row) for row in tx.execute(query.order_by(jobs.c.id.desc()).limit(limit)).all()]
 
 
+def within(
+    tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool
+) -> list[Job]:
+    query = _SUMMARY.where(*scope.conditions(jobs))
+    for name, value in wanted._asdict().items():
+        if value:
+            query = query.where(jobs.c[name].in_([value] if isinstance(value, str) else value))
+    if after is not None:
+        query = query.where(jobs.c.id < after if backwards else jobs.c.id > after)
+    rows = tx.execute(query.order_by(jobs.c.id.desc() if backwards else jobs.c.id).limit(limit)).all()
+    return [_job(tx, row) for row in rows]
+
+
+def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str] | None:
+    """Its id and fingerprint."""
+    query = select(jobs.c.id, jobs.c.fingerprint).where(jobs.c.reference == reference, jobs.c.owner == owner)
+    row = tx.execute(query).first()
+    return (row.id, row.fingerprint) if row else None
+
+
 def _job(tx: Connection, row: Row[Any]) -> Job:
     tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
     step = None
@@ -79,7 +110,7 @@ def _job(tx: Connection, row: Row[Any]) -> Job:
         planning = bool(plans)
     stored = {name: getattr(row, name) for name in Job.__struct_fields__ if name in jobs.c}
     return Job(
-        **{**stored, "tally": tally, "group": row.group_name},
+        **{**stored, "tally": tally, "group": row.group_name, "updated": min(row.seen, now())},
         planning=planning,
         waiting_for=waiting_for,
         step=step,

@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, true, update
 
 from longhold.catalog import jobs, schema
 from longhold.catalog.schema import tickets
+from longhold.catalog.scope import Scope
 from longhold.model import ACTIVE_STATES, Scan, Ticket
 
 PAGE = 100
@@ -63,6 +64,16 @@ def page(tx: Connection, before: int | None, file_name: bytes, identifier: str |
     return _select(tx, named if before is None else named & (tickets.c.job_id < before))
 
 
+def within(tx: Connection, scope: Scope, name: str | None, before: int | None, limit: int) -> list[Ticket]:
+    """Newest first. `name` is a file name or an identifier."""
+    conditions = scope.conditions(schema.jobs)
+    if name is not None:
+        conditions.append((tickets.c.file_name == name.encode()) | (tickets.c.identifier == name))
+    if before is not None:
+        conditions.append(tickets.c.job_id < before)
+    return _select(tx, and_(true(), *conditions), limit)
+
+
 def has_token(tx: Connection, token: str) -> bool:
     return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
 
@@ -99,10 +110,10 @@ def unsettled(tx: Connection, only: int | None = None) -> list[int]:
     return list(tx.scalars(query.where(schema.jobs.c.state.not_in(ACTIVE_STATES)).order_by(tickets.c.job_id)))
 
 
-def _select(tx: Connection, condition: ColumnElement[bool]) -> list[Ticket]:
+def _select(tx: Connection, condition: ColumnElement[bool], limit: int = PAGE) -> list[Ticket]:
     found = []
     for row in tx.execute(
-        select(tickets).where(condition).order_by(tickets.c.job_id.desc()).limit(PAGE)
+        select(tickets).join(schema.jobs).where(condition).order_by(tickets.c.job_id.desc()).limit(limit)
     ).all():
         job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=Notes)
         assert job

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, sel
 
 from longhold.catalog.bulk import insert_rows
 from longhold.catalog.schema import fields, holdings, packages, words
+from longhold.catalog.scope import Scope
 from longhold.model import Entry, Package
 from longhold.words import MAX_WORD_BYTES, words_of
 
@@ -51,13 +52,14 @@ def is_field(tx: Connection, name: str) -> bool:
     return name in _BUILT_IN_FIELDS or tx.scalar(select(fields).where(fields.c.name == name)) is not None
 
 
-def matching(tx: Connection, terms: Sequence[Term], after: Hit | None) -> list[Hit]:
+def matching(tx: Connection, terms: Sequence[Term], after: Hit | None, scope: Scope) -> list[Hit]:
     """The AIPs that have all the terms, by identifier."""
     aip, order = tuple_(packages.c.holding_id, packages.c.version), (holdings.c.label, packages.c.aip)
     query = (
         select(*order, holdings.c.id)
         .join_from(packages, holdings, holdings.c.id == packages.c.holding_id)
         .where(*(aip.in_(select(words.c.holding_id, words.c.aip).where(_has(term))) for term in terms))
+        .where(*scope.conditions(holdings))
     )
     if after:
         query = query.where(tuple_(*order) > (after.identifier, after.aip))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from longhold.cli import (
+    accounts,
     assets,
     care,
     demo,
@@ -45,6 +46,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
       longhold diff photos photos        may I delete it from disk?
       longhold get photos --target out   bring it back
       longhold deposit thesis.zip        check a package and archive it
+      longhold serve                     do all that for others, over HTTP
 
     Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
     """
@@ -70,6 +72,11 @@ for command in (
     care.verify,
     care.migrate,
     care.rebuild,
+    run.serve,
+    accounts.user,
+    accounts.token,
+    accounts.audit,
+    accounts.nlds_config,
     run.run,
     run.workers,
     run.pause,

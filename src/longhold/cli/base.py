@@ -30,10 +30,11 @@ class Invocation(Output):
         self._context = context
         self.home = home
         self.config = config
+        self.flags: dict[str, object] = {}  # Settings, by their dotted keys.
 
     @cached_property
     def archive(self) -> Archive:
-        return self._context.with_resource(Archive(self.home, self.config))
+        return self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
 
 
 class Longhold(click.Group):

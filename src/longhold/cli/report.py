@@ -134,6 +134,8 @@ def summary(run: Invocation, job: Job) -> str:
     copies = f"{count(tally.packs, 'pack')} ({size(tally.size)})"
     if job.kind == "verify":
         return f"Verified {copies}: {count(tally.failed, 'fault') if tally.failed else 'no damage'} found."
+    if job.kind == "diff":
+        return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":
         text = f"copied {copies}" if tally.packs or tally.failed else "no copy was missing"
     elif job.kind == "retrieve":

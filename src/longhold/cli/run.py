@@ -29,6 +29,7 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       transfer-put  packs and stores their files
       transfer-get  restores the files of queued gets
       logger        gathers every worker's log from the broker
+      web           serves the HTTP API and NLDS's client
 
     \b
       longhold run scheduler loader retriever purger
@@ -37,6 +38,34 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
         run.archive.run(roles, once=once)
     if run.as_json:
         run.json(roles=roles)
+
+
+@command
+@click.option("--port", type=click.IntRange(0, 65_535), metavar="N", help="Default: 8000.")
+@click.option("--host", metavar="ADDRESS", help="Default: 127.0.0.1, for this machine alone.")
+@click.option(
+    "--root",
+    "roots",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, readable=False, resolve_path=True),
+    metavar="DIR",
+    help="Accounts may put and get files under this folder. May be repeated. Default: none.",
+)
+def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str, ...]) -> None:
+    """Run the web server and every role, until Ctrl-C or SIGTERM.
+
+    It serves the HTTP API and NLDS's client, and takes in what is dropped into upload/.
+
+    \b
+      longhold user add ada --permission admin
+      longhold serve --root /data
+    """
+    flags = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
+    run.flags = {key: value for key, value in flags.items() if value is not None}
+    with suppress(KeyboardInterrupt):
+        run.archive.serve()
+    if run.as_json:
+        run.json(stopped=True)
 
 
 @command

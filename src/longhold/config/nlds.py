@@ -28,6 +28,11 @@ _LOGGING = {
     "max_bytes": "max_bytes",
     "backup_count": "backup_count",
 }
+_JASMIN = {
+    "oauth_token_introspect_url": "introspect_url",
+    "user_profile_url": "profile_url",
+    "user_services_url": "services_url",
+}
 _DEFAULTS: dict[Key, Any] = {
     ("packs", "max_files"): 1000,
     ("put", "max_file_bytes"): 500 * 10**9,
@@ -48,6 +53,8 @@ class Translation:
         self._retries()
         self._file_lists()
         self._all_logging()
+        self._authentication()
+        self._users_files()
 
     @property
     def given(self) -> list[Given]:
@@ -57,7 +64,10 @@ class Translation:
     @property
     def unused(self) -> list[Unused]:
         # One line for a whole queue, exchange or policy, and not one for each key in it.
-        left = {key[:3] if key[0] == "rabbitMQ" else key[:2]: reason_for(key) for key in self._left}
+        left = {
+            key[:3] if key[0] in ("rabbitMQ", "authentication") else key[:2]: reason_for(key)
+            for key in self._left
+        }
         return [
             *(Unused(dotted(key), reason) for key, reason in left.items()),
             *self._overruled,
@@ -160,6 +170,26 @@ class Translation:
             self._carry(("index_q", "max_filesize"), ("put", "max_file_bytes"))
         else:
             self._give(("put", "max_file_bytes"), None, ("index_q", "check_filesize_fl"))
+
+    def _authentication(self) -> None:
+        if "authentication" not in self._values:
+            return
+        self._take_all(("authentication", "authenticator_backend"))
+        for theirs, ours in _JASMIN.items():
+            key = ("authentication", "jasmin_authenticator", theirs)
+            if key not in self._left:
+                raise self._checker.fault(key, "it is missing, and the authenticator needs it")
+            self._carry(key, ("jasmin", ours))
+
+    def _users_files(self) -> None:
+        """Permissions are checked unless every section that speaks of it says no."""
+        checks = [(section, "check_permissions_fl") for section in _ROLES]
+        for key in sorted(checks, key=lambda key: not self._left.get(key)):
+            self._carry(key, ("files", "check_permissions"))
+        self._carry(("transfer_get_q", "chown_fl"), ("files", "chown"))
+        self._carry(("transfer_get_q", "chown_cmd"), ("files", "chown_command"))
+        if named := [key for key in self._left if key[-1] in ("tenancy", "default_tenancy")]:
+            self._give(("nlds", "tenancies"), sorted({self._left.pop(key) for key in named} - {""}), named[0])
 
     def _all_logging(self) -> None:
         self._logging(("logging",), ("logging",))

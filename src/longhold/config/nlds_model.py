@@ -1,10 +1,20 @@
 """What an NLDS `server_config` may hold: its published keys, and those that real files add."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from longhold.config.settings import AmqpName, Count, ExchangeType, Heartbeat, Level, Place, Positive, Seconds
+from longhold.config.settings import (
+    AmqpName,
+    Count,
+    ExchangeType,
+    Heartbeat,
+    HttpUrl,
+    Level,
+    Place,
+    Positive,
+    Seconds,
+)
 
 
 class _Section(Struct, kw_only=True):
@@ -12,14 +22,14 @@ class _Section(Struct, kw_only=True):
 
 
 class _Jasmin(_Section):
-    user_profile_url: str | None = None
-    user_services_url: str | None = None
+    user_profile_url: HttpUrl | None = None
+    user_services_url: HttpUrl | None = None
     user_grants_url: str | None = None
-    oauth_token_introspect_url: str | None = None
+    oauth_token_introspect_url: HttpUrl | None = None
 
 
 class _Authentication(_Section):
-    authenticator_backend: str | None = None
+    authenticator_backend: Literal["jasmin_authenticator"] | None = None
     jasmin_authenticator: _Jasmin | None = None
 
 
@@ -104,7 +114,7 @@ class _Transfer(_FileLists):
 
 class _TransferGet(_Transfer):
     chown_fl: bool | None = None
-    chown_cmd: str | None = None
+    chown_cmd: Place | None = None
     chown_user: str | None = None
 
 

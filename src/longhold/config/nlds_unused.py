@@ -4,10 +4,9 @@ from longhold.config.checking import Key
 
 _NO_S3 = "this release has no S3 store: [stores] says where the data goes"
 _NO_TAPE = "this release has no tape store"
-_NO_SERVER = "this release has no HTTP server, so workers act only for their own user and for root"
 
 _BY_SECTION = {
-    "authentication": "this release has no HTTP server",
+    "authentication": "managers are named in their accounts",
     "object_store_access_policy": "users get no direct access to a store",
     "cronjob_publisher": _NO_TAPE,
     "archive_put_q": _NO_TAPE,
@@ -25,9 +24,8 @@ _BY_NAME = {
     "max_filesize": "check_filesize_fl is false",
     "queue_exclusivity_fl": "queries go straight to the database, with no queue",
     **dict.fromkeys(("db_engine", "db_options"), "catalog_q names the one database"),
-    **dict.fromkeys(("check_permissions_fl", "chown_fl", "chown_cmd", "chown_user"), _NO_SERVER),
-    **dict.fromkeys(("tenancy", "default_tenancy", "require_secure_fl"), _NO_S3),
-    **dict.fromkeys(("chunk_size", "num_parallel_uploads", "http_timeout"), _NO_S3),
+    "chown_user": "only what a get has made is handed over, whoever owns the rest",
+    **dict.fromkeys(("require_secure_fl", "chunk_size", "num_parallel_uploads", "http_timeout"), _NO_S3),
     "default_tape_url": _NO_TAPE,
 }
 

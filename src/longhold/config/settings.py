@@ -28,7 +28,7 @@ Heartbeat = Annotated[int, Meta(ge=0, le=65_535)]
 Level = Literal["none", "debug", "info", "warning", "error", "critical"]
 Console = Literal["stderr", "stdout"]
 RoleName = Literal[
-    "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get", "logger"
+    "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get", "logger", "web"
 ]
 LogName = Literal[RoleName, "catalog", "broker", "jobs"]
 

@@ -2,7 +2,8 @@
 
 import logging
 
-from longhold.catalog import Catalog, pauses
+from longhold.catalog import Catalog, audit, pauses
+from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.control.board import Board
 from longhold.errors import RedisUnavailable, UsageError
@@ -24,19 +25,22 @@ class Pauses:
         with self._catalog.reading() as tx:
             return sorted(pauses.by_role(tx).values(), key=lambda pause: pause.what)
 
-    def pause(self, what: str) -> Pause:
+    def pause(self, what: str, actor: Actor) -> Pause:
         """One that is in force keeps its start time."""
         with self._catalog.writing() as tx:
             pause = pauses.by_role(tx).get(_role(what)) or Pause(what, "manual", now())
             pauses.add(tx, _role(what), pause)
+            audit.add(tx, actor, "paused", what)
         self._mirror_if_possible()
         return pause
 
-    def resume(self, what: str) -> Pause | None:
+    def resume(self, what: str, actor: Actor) -> Pause | None:
         """Returns the pause that has ended."""
         with self._catalog.writing() as tx:
             pause = pauses.by_role(tx).get(_role(what))
             pauses.remove(tx, _role(what))
+            if pause:
+                audit.add(tx, actor, "resumed", what)
         self._mirror_if_possible()
         return pause
 

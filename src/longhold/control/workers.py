@@ -13,7 +13,7 @@ from longhold.config.places import shared_places
 from longhold.config.settings import Settings
 from longhold.control.board import Board
 from longhold.errors import RedisUnavailable
-from longhold.model import Heartbeat
+from longhold.model import Heartbeat, Workload
 from longhold.names import show
 
 
@@ -71,6 +71,12 @@ class Workers:
         if cache_seconds:
             self._board.put(self._waiting, msgspec.json.encode(counts), cache_seconds)
         return counts
+
+    def workload(self) -> dict[str, Workload]:
+        waiting, done = self.waiting(), {}
+        with suppress(RedisUnavailable):
+            done = self.done()
+        return {role: Workload(waiting.get(role, 0), done.get(role, 0)) for role in sorted({*waiting, *done})}
 
     def _processes(self) -> list[_Process]:
         bodies = self._board.starting_with(self._heartbeats).values()

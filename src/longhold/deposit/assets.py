@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from longhold.catalog import Catalog, Transaction, entries, holdings, packages
+from longhold.deposit.tickets import DepositRequest
 from longhold.errors import Conflict, Damaged, NotFound
 from longhold.model import Entry, Holding, Package
 
@@ -19,12 +20,12 @@ def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[b
         yield entry.path[len(PACKAGE) + 1 :], entry
 
 
-def writable(tx: Transaction, identifier: str, owner: str, group: str) -> Holding | None:
+def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holding | None:
     """The asset that a package with this identifier adds to, if there is one."""
     asset = holdings.asset(tx, identifier)
-    if asset and owner != asset.owner and group != asset.group:
-        raise Conflict(f"the identifier '{identifier}' belongs to an asset of another owner and group")
-    if not asset and holdings.owned(tx, owner, identifier):
+    if asset and not request.may_add_to(asset):
+        raise Conflict(f"the identifier '{identifier}' belongs to another owner's asset")
+    if not asset and holdings.owned(tx, request.owner, identifier):
         raise Conflict(
             f"'{identifier}' is the label of a holding that was put", "`longhold meta` relabels that."
         )
@@ -50,8 +51,8 @@ def package_of(
     )
 
 
-def all_packages(catalog: Catalog, asset: Holding) -> Iterator[Package]:
-    for number in range(1, asset.newest.number + 1):
+def all_packages(catalog: Catalog, asset: Holding, after: int = 0) -> Iterator[Package]:
+    for number in range(after + 1, asset.newest.number + 1):
         with catalog.reading() as tx:
             package = packages.of_version(tx, asset.id, number)
         if package:

@@ -164,14 +164,19 @@ class Loading:
         except UsageError as error:
             raise Fault("identifier", None, str(error)) from error
         is_new, self._name = self._name is None, name
+        with self._catalog.reading() as tx:  # A stranger to the asset must not hold up those who own it.
+            self._writable_asset(tx, name)
         self._save_notes()
         if self._request.upload and is_new:
             self._door.let_earlier_uploads_pass(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
             self._door.take_turn(self._lease, self._request.owner, name)
+        with self._catalog.reading() as tx:
+            self._asset = self._writable_asset(tx, name)
+
+    def _writable_asset(self, tx: Transaction, name: str) -> Holding | None:
         try:
-            with self._catalog.reading() as tx:
-                self._asset = assets.writable(tx, name, self._request.owner, self._request.group)
+            return assets.writable(tx, name, self._request)
         except Conflict as conflict:
             raise Fault("identifier", None, str(conflict)) from conflict
 
@@ -256,6 +261,7 @@ class Loading:
         writer.write(self._door.settings.packs, premis_xml(self._name, uid, package), self._replaced)
         with self._committing(writer.tally, number) as tx:
             writer.commit(tx, package)
+            jobs.change(tx, lease.job_id, holding=uid)
 
     def _has_top_of(self, stored: Package) -> bool:
         """The name of the folder around plain files may be all that tells two packages apart."""

@@ -61,7 +61,7 @@ def roll_back(door: Door, lease: Lease) -> None:
             notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.retries_of("loader")[0]
             if notes.requeues < tries:
                 again = Notes(notes.place, notes.requeues + 1, notes.error_place)
-                following = add_ticket(tx, door.queue, "deposit", request, again, previous=lease.job_id)
+                following = add_ticket(tx, door.queue, lease.task.kind, request, again, previous=lease.job_id)
                 if ticket := tickets.get(tx, lease.job_id):
                     tickets.change(tx, following, identifier=ticket.identifier)
                 tickets.change(tx, lease.job_id, next=following, settled=True)

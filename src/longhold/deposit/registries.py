@@ -1,12 +1,13 @@
 """Manage the known file types and XML schemas."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from longhold.catalog import Catalog, Transaction, registry
+from longhold.catalog import Catalog, Transaction, audit, registry
+from longhold.catalog.audit import Actor
 from longhold.catalog.registry import FileType, XmlSchema
-from longhold.errors import NotFound, UsageError
+from longhold.errors import NotFound, TooLarge
 from longhold.names import check_text, show
 
 MAX_SCHEMA_BYTES = 16 * 2**20
@@ -15,8 +16,9 @@ MAX_SCHEMA_BYTES = 16 * 2**20
 class FileTypes:
     """An id is a PRONOM id, a media type, or a format id that producers write into mets.xml."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, actor: Actor) -> None:
         self._catalog = catalog
+        self._actor = actor
 
     def all(self) -> list[FileType]:
         with self._catalog.reading() as tx:
@@ -28,19 +30,22 @@ class FileTypes:
             check_text("description", description)
         with self._catalog.writing() as tx:
             registry.set_file_type(tx, FileType(type_id, description))
+            audit.add(tx, self._actor, "file_type_added", type_id, description)
 
     def remove(self, type_id: str) -> None:
         check_text("file type's id", type_id)
         with self._catalog.writing() as tx:
             if not registry.remove_file_type(tx, type_id):
                 raise NotFound(f"'{type_id}' is not a known file type")
+            audit.add(tx, self._actor, "file_type_removed", type_id)
 
 
 class XmlSchemas:
     """A change is refused unless all the schemas then compile with nothing else."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, actor: Actor) -> None:
         self._catalog = catalog
+        self._actor = actor
 
     def all(self) -> list[XmlSchema]:
         with self._catalog.reading() as tx:
@@ -48,11 +53,19 @@ class XmlSchemas:
 
     def add(self, *files: str | os.PathLike[str]) -> None:
         """Each under its file's name, in place of any that has it."""
+        self.add_bodies({path.name: _read(path) for path in map(Path, files)})
+
+    def add_bodies(self, bodies: Mapping[str, bytes]) -> None:
         from longhold.deposit.schemas import read_schema
 
-        new = {path.name: read_schema(path.name, _read(path)) for path in map(Path, files)}
+        for name, body in bodies.items():
+            check_text("schema's name", name)
+            if len(body) > MAX_SCHEMA_BYTES:
+                raise TooLarge(f"{name} is larger than 16 MiB, the limit for a schema")
+        new = {name: read_schema(name, body) for name, body in bodies.items()}
         with self._catalog.writing() as tx:
             _save(tx, ({old.name: old for old in registry.all_schemas(tx)} | new).values())
+            audit.add(tx, self._actor, "schema_added", ", ".join(new))
 
     def remove(self, *names: str) -> None:
         with self._catalog.writing() as tx:
@@ -61,18 +74,15 @@ class XmlSchemas:
                 if not kept.pop(name, None):
                     raise NotFound(f"there is no schema '{show(name)}'")
             _save(tx, kept.values())
+            audit.add(tx, self._actor, "schema_removed", ", ".join(names))
 
 
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            body = file.read(MAX_SCHEMA_BYTES + 1)
+            return file.read(MAX_SCHEMA_BYTES + 1)
     except OSError as error:
         raise NotFound(f"cannot read {show(str(path))}: {error.strerror}") from error
-    check_text("schema's name", path.name)
-    if len(body) > MAX_SCHEMA_BYTES:
-        raise UsageError(f"{path.name} is larger than 16 MiB, the limit for a schema")
-    return body
 
 
 def _save(tx: Transaction, schemas: Iterable[XmlSchema]) -> None:

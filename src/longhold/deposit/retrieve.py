@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from operator import attrgetter
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -12,7 +13,7 @@ from msgspec import Struct
 
 from longhold.care.reading import read_files
 from longhold.catalog import entries, jobs
-from longhold.config.volumes import disk_full, is_full
+from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.deposit import assets, uploads
 from longhold.deposit.dip import DipWriter, writer_for
 from longhold.deposit.door import Door
@@ -34,6 +35,7 @@ class RetrieveRequest(Struct):
     metadata_only: bool
     target: bytes  # An absolute path, or a name for the download area.
     overwrite: bool
+    is_private: bool = False  # Only the server hands it out.
 
 
 def request_for(
@@ -79,7 +81,8 @@ class Retrieve:
         try:
             os.makedirs(parent(path), exist_ok=True)
             replace = request.overwrite or path != request.target
-            write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures)
+            mode = 0o666 & private_mode(Path(os.fsdecode(parent(path)))) if request.is_private else 0o666
+            write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures, mode)
         except OSError as error:
             if is_full(error):
                 raise disk_full(path, show(path)) from error

@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
-from longhold.catalog import leaders, tickets
+from longhold.catalog import audit, leaders, tickets
+from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.catalog.tickets import Notes
 from longhold.config.settings import UploadSettings
@@ -162,11 +163,9 @@ class Scheduler:
         place = b"/".join((upload.folder, QUEUED, token.encode(), name))
         with self._catalog.writing() as tx:
             if not tickets.has_token(tx, token):
-                log.info(
-                    "ticket %s: %s",
-                    add_ticket(tx, self._door.queue, "deposit", request, Notes(place)),
-                    show(name),
-                )
+                ticket = add_ticket(tx, self._door.queue, "deposit", request, Notes(place))
+                audit.add(tx, Actor(request.owner), "deposit", show(name), f"job {ticket}")
+                log.info("ticket %s: %s", ticket, show(name))
 
 
 def _oldest_first(folder: bytes) -> list[bytes]:

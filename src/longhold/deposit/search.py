@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from longhold.catalog import Catalog, Transaction, packages, words
-from longhold.catalog.words import Term
+from longhold.catalog.scope import Scope
+from longhold.catalog.words import Hit, Term
 from longhold.errors import UsageError
 from longhold.model import Package
 from longhold.words import field_name, words_of
@@ -22,6 +23,10 @@ class Result(NamedTuple):
 
 
 def search(catalog: Catalog, query: str) -> Iterator[Result]:
+    return (Result(hit.identifier, package) for hit, package in hits(catalog, query, Scope(), None))
+
+
+def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Iterator[tuple[Hit, Package]]:
     if len(query) > MAX_QUERY_LENGTH:
         raise UsageError(f"the query has {len(query):,} characters; the limit is {MAX_QUERY_LENGTH:,}")
     with catalog.reading() as tx:
@@ -30,7 +35,7 @@ def search(catalog: Catalog, query: str) -> Iterator[Result]:
         raise UsageError("the query has no word to search for")
     if len(terms) > MAX_TERMS:
         raise UsageError(f"the query has {len(terms)} words; the limit is {MAX_TERMS}")
-    return _results(catalog, terms)
+    return _results(catalog, terms, scope, after)
 
 
 def _terms(tx: Transaction, query: str) -> Iterator[Term]:
@@ -44,16 +49,17 @@ def _terms(tx: Transaction, query: str) -> Iterator[Term]:
                 yield Term(word, field or None, is_prefix=piece.endswith("*") and place == len(found))
 
 
-def _results(catalog: Catalog, terms: list[Term]) -> Iterator[Result]:
-    after = None
+def _results(
+    catalog: Catalog, terms: list[Term], scope: Scope, after: Hit | None
+) -> Iterator[tuple[Hit, Package]]:
     while True:
         with catalog.reading() as tx:
-            page = words.matching(tx, terms, after)
+            page = words.matching(tx, terms, after, scope)
         for hit in page:
             with catalog.reading() as tx:
                 package = packages.newest(tx, hit.holding_id, hit.aip)
             if package:
-                yield Result(hit.identifier, package)
+                yield hit, package
         if len(page) < words.PAGE:
             return
         after = page[-1]

@@ -49,10 +49,13 @@ def _settle(door: Door, job_id: int) -> None:
     if upload:
         if ticket.job.state == "done":
             _remove(door, ticket, notes, upload)
+        elif ticket.job.kind == "check":
+            uploads.remove(notes.place)
         else:
             _put_aside(door, ticket, notes)
         uploads.remove_if_empty(b"/".join((upload.folder, uploads.QUEUED, upload.token.encode())))
-        receipts.write_receipt(door, ticket, upload.receipts)
+        if upload.receipts:
+            receipts.write_receipt(door, ticket, upload.receipts)
     with catalog.writing() as tx:
         tickets.change(tx, job_id, settled=True)
 

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from longhold.catalog import Catalog, Transaction, tickets
+from longhold.catalog import Catalog, Transaction, jobs, tickets
 from longhold.catalog.tickets import Notes
-from longhold.errors import NotFound
+from longhold.errors import Conflict, NotFound
 from longhold.jobs.queue import JobQueue
-from longhold.model import Ticket
+from longhold.model import Holding, Ticket
 from longhold.names import as_bytes, is_control
 
 
 class Upload(Struct):
-    """Where a package came from, if the scheduler found it."""
+    """Where a package came from, if the scheduler found it or the server received it."""
 
     folder: bytes
-    receipts: bytes
+    receipts: bytes | None  # A client of the server asks for its ticket instead.
     token: str
 
 
@@ -26,6 +26,13 @@ class DepositRequest(Struct):
     group: str
     identifier: str | None = None
     upload: Upload | None = None
+    # The groups whose other assets it may add to: for an account, those that it manages.
+    manages: list[str] | None = None
+    is_admins: bool = False
+
+    def may_add_to(self, asset: Holding) -> bool:
+        groups = [self.group] if self.manages is None else self.manages
+        return self.is_admins or asset.owner == self.owner or asset.group in groups
 
 
 def add_ticket(
@@ -39,6 +46,7 @@ def add_ticket(
     """An upload is left to the loaders. Any other package is for this process, with its user's rights."""
     upload, identifier = request.upload, request.identifier
     job_id = queue.add(tx, kind, request.owner, identifier, request, for_roles=upload is not None)
+    jobs.change(tx, job_id, group_name=request.group)
     token = upload.token if upload else None
     tickets.add(tx, job_id, request.file_name, notes, identifier=identifier, token=token, previous=previous)
     return job_id
@@ -49,6 +57,11 @@ def get_ticket(catalog: Catalog, job_id: int) -> Ticket:
         if 0 < job_id < 2**63 and (ticket := tickets.get(tx, job_id)):
             return ticket
     raise NotFound(f"there is no ticket {job_id}")
+
+
+def check_is_last(catalog: Catalog, job_id: int) -> None:
+    if following := get_ticket(catalog, job_id).next:
+        raise Conflict(f"ticket {job_id} went on as ticket {following}")
 
 
 def find_tickets(catalog: Catalog, name: str) -> Iterator[Ticket]:

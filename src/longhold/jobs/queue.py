@@ -6,7 +6,8 @@ from datetime import timedelta
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, jobs, pauses, tasks
+from longhold.catalog import Catalog, Transaction, audit, jobs, pauses, tasks
+from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.settings import Settings
 from longhold.control.pauses import ROLES as PAUSABLE
@@ -42,6 +43,8 @@ class JobQueue:
             if earlier and earlier.state in RESUMABLE_STATES:
                 return self._queue(tx, earlier.id, "resumed", for_roles)
             job_id = jobs.add(tx, kind, owner, label, body, fingerprint)
+            if kind == "put":
+                audit.add(tx, Actor(owner), kind, label or "", f"job {job_id}")
             jobs.add_pages(tx, job_id, pages)
             return self._queue(tx, job_id, "queued", for_roles)
 
@@ -52,14 +55,17 @@ class JobQueue:
             tx, jobs.add(tx, kind, owner, label, *_encode(kind, owner, request)), "queued", for_roles
         )
 
-    def requeue(self, job_id: int, for_roles: bool) -> None:
+    def requeue(self, job_id: int, for_roles: bool, actor: Actor) -> None:
         with self.catalog.writing() as tx:
             job = _require(tx, job_id)
             if job.state in ACTIVE_STATES:
                 raise Conflict(f"job {job_id} is still running")
             if job.state == "done":
                 raise Conflict(f"job {job_id} is done, so there is nothing to retry")
+            if not jobs.request_of(tx, job_id):
+                raise Conflict(f"job {job_id} was refused when it was asked for", "Ask for it again.")
             self._queue(tx, job_id, "resumed", for_roles)
+            audit.add(tx, actor, "job_retried", f"job {job_id}")
 
     def _queue(self, tx: Transaction, job_id: int, step: str, for_roles: bool) -> int:
         """For this process, or for whichever workers have the roles."""
@@ -78,7 +84,7 @@ class JobQueue:
     def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
         return tasks.due(tx, self.unpaused(tx, scope), limit)
 
-    def cancel(self, job_id: int) -> None:
+    def cancel(self, job_id: int, actor: Actor) -> None:
         self.get(job_id)
         with self.catalog.writing() as tx:
             job = _require(tx, job_id)
@@ -87,6 +93,7 @@ class JobQueue:
             if job.kind in TICKET_KINDS and tasks.is_closing(tx, job_id):
                 raise Conflict(f"ticket {job_id} is past its commit point, and can only end as done")
             jobs.end(tx, job_id, "cancelled")
+            audit.add(tx, actor, "job_cancelled", f"job {job_id}")
 
     def interrupt(self, job_id: int) -> None:
         with self.catalog.writing() as tx:
@@ -172,11 +179,13 @@ class JobQueue:
             return jobs.steps_of(tx, _require(tx, job_id).id)
 
     def findings(self, job_id: int) -> Iterator[Finding]:
-        after = 0
+        return (finding for _, finding in self.numbered_findings(job_id))
+
+    def numbered_findings(self, job_id: int, after: int = 0) -> Iterator[tuple[int, Finding]]:
         while True:
             with self.catalog.reading() as tx:
                 page = jobs.findings_page(tx, job_id, after)
-            yield from (finding for _, finding in page)
+            yield from page
             if len(page) < jobs.PAGE:
                 return
             after = page[-1][0]

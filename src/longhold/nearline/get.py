@@ -18,7 +18,7 @@ from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
 from longhold.disk.reading import CHUNK_SIZE
 from longhold.disk.writing import Chunks, sync_volume
-from longhold.errors import Forbidden, LongholdError
+from longhold.errors import Forbidden, NothingDone
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
@@ -127,7 +127,7 @@ class Get:
         with self._vault.catalog.reading() as tx:
             job = jobs.get(tx, lease.job_id)
         if job and job.tally.failed and not (job.tally.files or job.tally.links or job.tally.unchanged):
-            raise LongholdError("no file was restored")
+            raise NothingDone("no file was restored")
 
     def _prepare(
         self, lease: Lease, request: GetRequest, access: Access, closer: ExitStack

@@ -18,6 +18,7 @@ from longhold.names import as_folder, show
 # What a get does about an entry. "conflict" and "blocked" fail it.
 Action = Literal["restore", "replace", "present", "conflict", "blocked"]
 
+OUTSIDE_BASE = "it lies outside its version's base; --full-paths restores it"
 _REASONS = {
     "conflict": "something else is there already; --overwrite replaces it",
     "blocked": "a directory is there already, and directories are never replaced",
@@ -62,7 +63,7 @@ class Target(Cursor):
 
     def locate(self, path: bytes) -> tuple[int, bytes]:
         if not path.startswith(self._base):
-            raise OSError(errno.EINVAL, "it lies outside its version's base; --full-paths restores it")
+            raise OSError(errno.EINVAL, OUTSIDE_BASE)
         return super().locate(path[self._cut :])
 
     def locate_to_change(self, path: bytes) -> tuple[int, bytes]:

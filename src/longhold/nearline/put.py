@@ -14,7 +14,7 @@ from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs
 from longhold.config.settings import Settings
-from longhold.errors import Conflict, LongholdError
+from longhold.errors import Conflict, LongholdError, NothingDone
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Holding, Tally
@@ -45,6 +45,7 @@ class PutRequest(Struct):
     requester: Requester
     holding: str | None = None  # Its uid, if the put is for a holding that was there.
     reference: str | None = None
+    warnings: list[Finding] = []
 
 
 class _Destination(Struct):
@@ -73,6 +74,7 @@ class Put:
                 jobs.change(tx, lease.job_id, context=context, holding=destination.holding.uid)
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
             planner = self._planner(reliance, survey, holding, roots, destination.version)
+            planner.findings += request.warnings
             batcher = Batcher[Item](self._packs)
             for items in planner.items(request.excludes, access.marks, request.snapshot):
                 lease.advance()
@@ -124,7 +126,7 @@ class Put:
             job, holding = jobs.get(tx, lease.job_id), holdings.by_uid(tx, destination.holding.uid)
             assert job
             if holding is None or not (job.tally.packs or job.tally.unchanged):
-                raise LongholdError("nothing was stored")
+                raise NothingDone("nothing was stored")
             _finish_version(tx, holding, destination.version.number)
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
@@ -138,12 +140,14 @@ class Put:
 
     def _take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
         """From here on no other job writes to the holding, and it keeps its label."""
-        label, holding = None, self._holding(request)
-        while label != (label := holding.label if holding else request.label):
-            lock = label_lock(request.owner, label)
-            self._queue.take_lock(lease, lock, "is writing to this holding", asset_lock(label))
+        locked = None
+        while True:
             holding = self._holding(request)
-        return holding
+            label = holding.label if holding else request.label
+            if label == locked:
+                return holding
+            lock = label_lock(request.owner, locked := label)
+            self._queue.take_lock(lease, lock, "is writing to this holding", asset_lock(label))
 
     def _holding(self, request: PutRequest) -> Holding | None:
         with self._vault.catalog.reading() as tx:
@@ -160,7 +164,7 @@ def check_takes_put(holding: Holding, group: str | None) -> None:
         raise Conflict(f"'{holding.label}' is a deposited asset", "Give another label.")
     if group not in (None, holding.group):
         hint = "Give that group, or another label."
-        raise Conflict(f"your holding '{holding.label}' belongs to the group '{holding.group}'", hint)
+        raise Conflict(f"the holding '{holding.label}' belongs to the group '{holding.group}'", hint)
 
 
 def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:

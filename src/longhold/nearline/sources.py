@@ -13,7 +13,7 @@ from longhold.iterate import batched
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, as_text, is_within
 from longhold.nearline.find import at_paths, by_regex
-from longhold.nearline.get_target import Placement
+from longhold.nearline.get_target import OUTSIDE_BASE, Placement
 from longhold.nearline.selection import Selection, selected, shortfalls
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess
@@ -125,7 +125,9 @@ class ForAccount:
     def __iter__(self) -> Iterator[Entry]:
         for entry in self._source:
             path = self._placement.destination(entry.path)
-            if why := self._access.refusal(path):
+            if not entry.path.startswith(as_folder(self._placement.base)):
+                self.findings.append(Finding("failed", "unwritable", entry.path, OUTSIDE_BASE))
+            elif why := self._access.refusal(path):
                 self.findings.append(Finding("failed", "out-of-bounds", path, why))
             else:
                 yield self._access.as_own(entry, path)

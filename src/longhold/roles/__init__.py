@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from typing import get_args
 
 from longhold.config.settings import RoleName
-from longhold.errors import LongholdError, SharedWithNlds, TryAgain, UsageError, for_people
+from longhold.errors import Halt, LongholdError, TryAgain, UsageError, for_people
 from longhold.logs import routing
 from longhold.names import show
 from longhold.roles.base import Role
@@ -64,7 +64,7 @@ class Roles:
 
     def run_once(self) -> None:
         """Do all that is due, and return. The purger goes first and last."""
-        for name in ("purger", *(one for one in ROLES if one != "purger"), "purger"):
+        for name in ("purger", *(one for one in ROLES if one not in ("purger", "web")), "purger"):
             if name in self._names:
                 with closing(self._make(name)) as role, routing.in_role(name):
                     role.catch_up()
@@ -78,6 +78,10 @@ class Roles:
             from longhold.roles.logger import Gathering
 
             return Gathering(self._parts, self._stop)
+        if name == "web":
+            from longhold.roles.web import Serving
+
+            return Serving(self._parts, self._stop)
         return Working(name, self._parts, self._stop)
 
     def _keep_up(self, role: Role) -> None:
@@ -86,7 +90,7 @@ class Roles:
             while not self._stop.wait(rest):
                 try:
                     rest = role.turn()
-                except SharedWithNlds as error:
+                except Halt as error:
                     self._fatal = error
                     self._stop.set()
                 except TryAgain as error:

@@ -3,7 +3,7 @@
 import threading
 from contextlib import suppress
 
-from longhold.deposit import downloads, recovery
+from longhold.deposit import downloads, intake, recovery
 from longhold.deposit.scheduler import Scheduler
 from longhold.deposit.settling import settle_ended
 from longhold.errors import LongholdError
@@ -44,6 +44,7 @@ class Purging(Working):
                 pass
         parts.recover()
         settle_ended(parts.door)
+        intake.sweep(parts.door)
         downloads.note_removed(parts.catalog, downloads.purge(parts.settings.download))
         return parts.settings.deposit.interval_seconds
 

@@ -32,6 +32,8 @@ class Working(Role):
         self._scope = Queued(name)
         self._takes_over = name != "loader"  # A dead loader is the purger's to clear up after.
         self._next_sweep = 0.0
+        if name in ("index", "transfer-put", "transfer-get"):
+            parts.rights.get_ready()
 
     @property
     def in_hand(self) -> Task | None:
@@ -40,9 +42,11 @@ class Working(Role):
     def turn(self) -> float:
         if self.parts.dispatch:
             return self._listen()
-        if self.report(self.worker.run_next(self._scope, self._takes_over)):
-            return 0
-        return min(_IDLE_SECONDS, self.parts.settings.deposit.interval_seconds)
+        bell = self.parts.bells[self.name]
+        bell.clear()
+        if not self.report(self.worker.run_next(self._scope, self._takes_over)):
+            bell.wait(min(_IDLE_SECONDS, self.parts.settings.deposit.interval_seconds))
+        return 0
 
     def catch_up(self) -> None:
         while not self.stop.is_set() and self.report(self.worker.run_next(self._scope, self._takes_over)):

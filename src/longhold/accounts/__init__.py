@@ -1,0 +1,1 @@
+"""Who may use the server: accounts, groups, tokens, and the ways of signing in."""

@@ -1,0 +1,131 @@
+"""OpenID Connect: the code flow with PKCE, and signed tokens that were made for this client."""
+
+import base64
+import hashlib
+import json
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote_plus, urlencode
+
+from joserfc import jws, jwt
+from joserfc.errors import InvalidKeyIdError, JoseError
+from joserfc.jwk import KeySet
+from msgspec import Struct
+
+from longhold.accounts.authenticators.base import Authenticator, Identity
+from longhold.accounts.authenticators.service import Service
+from longhold.config.settings import OidcSettings, SignInSettings
+
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+_LEEWAY_SECONDS = 30
+# How old the provider's keys may grow, and how old they must be before an unknown one is looked for.
+_KEYS_SECONDS, _NEW_KEY_SECONDS = 3600, 10
+
+
+class _Provider(Struct):
+    issuer: str
+    authorization_endpoint: str
+    token_endpoint: str
+    jwks_uri: str
+
+
+class _Tokens(Struct):
+    id_token: str
+
+
+class Oidc(Authenticator):
+    kind = "oidc"
+
+    def __init__(self, settings: OidcSettings, general: SignInSettings) -> None:
+        self._settings = settings
+        self._issuer = str(settings.issuer).rstrip("/")
+        self._service = Service("the OpenID provider", general)
+        self._known: tuple[float, _Provider, KeySet] | None = None
+
+    def sign_in_url(self, secret: str, callback: str) -> str:
+        """`secret` is random, and stays with the browser. State, nonce and verifier all follow from it."""
+        query = {
+            "response_type": "code",
+            "client_id": self._settings.client_id,
+            "redirect_uri": callback,
+            "scope": "openid profile email",
+            "state": _hashed("state" + secret),
+            "nonce": _hashed("nonce" + secret),
+            "code_challenge": _hashed(secret),
+            "code_challenge_method": "S256",
+        }
+        endpoint = self._provider(_KEYS_SECONDS)[0].authorization_endpoint
+        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+
+    def by_code(self, code: str, state: str, secret: str, callback: str) -> Identity | None:
+        if state != _hashed("state" + secret):
+            return None
+        settings, headers = self._settings, {}
+        form = {
+            "grant_type": "authorization_code",
+            "code": code,
+            "redirect_uri": callback,
+            "code_verifier": secret,
+        }
+        if settings.client_secret:
+            login = f"{quote_plus(settings.client_id)}:{quote_plus(settings.client_secret)}"
+            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        else:
+            form["client_id"] = settings.client_id
+        tokens = self._service.ask(self._provider(_KEYS_SECONDS)[0].token_endpoint, _Tokens, form, **headers)
+        return self._identity(tokens.id_token, nonce=_hashed("nonce" + secret)) if tokens else None
+
+    def takes(self, token: str) -> bool:
+        with suppress(JoseError, ValueError, KeyError, TypeError, RecursionError):
+            return (
+                str(json.loads(jws.extract_compact(token.encode()).payload)["iss"]).rstrip("/")
+                == self._issuer
+            )
+        return False
+
+    def by_token(self, token: str) -> Identity | None:
+        return self._identity(token)
+
+    def check(self) -> str:
+        return f"{self._provider(0)[0].issuer} answers"
+
+    def _identity(self, token: str, **required: str) -> Identity | None:
+        try:
+            try:
+                provider, keys = self._provider(_KEYS_SECONDS)
+                claims = jwt.decode(token, keys, _ALGORITHMS).claims
+            except InvalidKeyIdError:
+                provider, keys = self._provider(_NEW_KEY_SECONDS)
+                claims = jwt.decode(token, keys, _ALGORITHMS).claims
+            required |= {"iss": provider.issuer, "aud": self._settings.client_id}
+            rules: dict[str, Any] = {
+                name: {"essential": True, "value": one} for name, one in required.items()
+            }
+            rules |= {name: {"essential": True} for name in ("sub", "exp")}
+            jwt.JWTClaimsRegistry(leeway=_LEEWAY_SECONDS, **rules).validate(claims)
+        except (JoseError, ValueError, TypeError):
+            return None
+        name = claims.get(self._settings.name_claim)
+        is_unproven = self._settings.name_claim == "email" and claims.get("email_verified") is False
+        if not isinstance(name, str) or is_unproven:
+            return None
+        return Identity(name, subject=_hashed(str(claims["sub"])), seconds=claims["exp"] - time.time())
+
+    def _provider(self, max_age: float) -> tuple[_Provider, KeySet]:
+        if not self._known or time.monotonic() - self._known[0] >= max_age:
+            provider = self._service.ask(f"{self._issuer}/.well-known/openid-configuration", _Provider)
+            if not provider or provider.issuer.rstrip("/") != self._issuer:
+                raise self._service.unavailable(f"{self._issuer} does not describe itself as that issuer")
+            keys: Any = self._service.ask(provider.jwks_uri, dict)
+            try:
+                self._known = time.monotonic(), provider, KeySet.import_key_set(keys)
+            except (JoseError, ValueError, KeyError, TypeError):
+                raise self._service.unavailable(f"{provider.jwks_uri} has no keys that can be read") from None
+        return self._known[1:]
+
+
+def _hashed(text: str) -> str:
+    return (
+        base64.urlsafe_b64encode(hashlib.sha256(text.encode(errors="replace")).digest()).decode().rstrip("=")
+    )

@@ -1,0 +1,45 @@
+"""Ask another service over HTTP."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import urllib3
+
+from longhold.config.settings import SignInSettings
+from longhold.errors import SignInUnavailable
+
+T = TypeVar("T")
+
+_MAX_BYTES = 2**20
+_REFUSALS = (400, 401, 403)
+
+
+class Service:
+    def __init__(self, title: str, settings: SignInSettings) -> None:
+        self._title = title
+        # No redirect is followed, as it would take a user's token to another place.
+        self._pool = urllib3.PoolManager(
+            ca_certs=settings.ca_file, retries=False, timeout=settings.timeout_seconds
+        )
+
+    def ask(self, url: str, kind: type[T], form: dict[str, str] | None = None, **headers: str) -> T | None:
+        """None if it refuses. With a `form`, the request is a POST."""
+        options: dict[str, Any] = {"fields": form, "encode_multipart": False} if form else {}
+        headers |= {"Cache-Control": "no-cache", "Connection": "close"}
+        try:
+            method = "POST" if form else "GET"
+            with self._pool.request(method, url, headers=headers, preload_content=False, **options) as answer:
+                body = answer.read(_MAX_BYTES)
+        except urllib3.exceptions.HTTPError as error:
+            raise self.unavailable(f"{url} does not answer ({type(error).__name__})") from None
+        if answer.status in _REFUSALS:
+            return None
+        if answer.status != 200:
+            raise self.unavailable(f"{url} answers with status {answer.status}")
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except (ValueError, RecursionError):
+            raise self.unavailable(f"{url} does not answer with the JSON that is expected") from None
+
+    def unavailable(self, why: str) -> SignInUnavailable:
+        return SignInUnavailable(f"{self._title} cannot be used: {why}")

@@ -1,0 +1,58 @@
+"""Whoever has signed in, and what they may do."""
+
+from typing import Literal, NamedTuple
+
+from longhold.catalog.audit import Actor
+from longhold.catalog.scope import Scope
+from longhold.errors import Forbidden
+from longhold.model import Account, Holding, Job, Permission
+
+Need = Literal["account", "monitor", "use", "delete", "admin"]
+
+_MEETS: dict[Need, tuple[Permission, ...]] = {
+    "account": ("admin", "monitor", "api", "api_restricted"),
+    "monitor": ("admin", "monitor"),
+    "use": ("admin", "api", "api_restricted"),
+    "delete": ("admin", "api"),
+    "admin": ("admin",),
+}
+
+
+def permissions_for(need: Need) -> tuple[Permission, ...]:
+    return _MEETS[need]
+
+
+class Principal(NamedTuple):
+    account: Account
+    address: str
+    token: str | None = None  # Its kind, if they came with one of longhold's own.
+
+    @property
+    def name(self) -> str:
+        return self.account.name
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.name, self.address)
+
+    @property
+    def is_admin(self) -> bool:
+        return "admin" in self.account.permissions
+
+    @property
+    def scope(self) -> Scope:
+        """The holdings and jobs that they may read."""
+        return Scope() if self.is_admin else Scope(self.name, tuple(self.account.groups))
+
+    def require(self, need: Need) -> None:
+        if not set(_MEETS[need]) & set(self.account.permissions):
+            raise Forbidden(f"this needs the permission {' or '.join(_MEETS[need])}")
+
+    def is_in(self, group: str | None) -> bool:
+        return self.is_admin or group in self.account.groups
+
+    def may_read(self, thing: Holding | Job) -> bool:
+        return thing.owner == self.name or self.is_in(thing.group)
+
+    def may_change(self, thing: Holding | Job) -> bool:
+        return thing.owner == self.name or self.is_admin or thing.group in self.account.manages

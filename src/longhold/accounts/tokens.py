@@ -1,0 +1,133 @@
+"""Issue, check and revoke tokens. A secret is random, so a plain digest of it is enough to keep."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from longhold.accounts.passwords import TOKEN_PREFIX
+from longhold.accounts.users import require
+from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
+from longhold.catalog.audit import Actor
+from longhold.catalog.columns import now
+from longhold.config.settings import SignInSettings
+from longhold.errors import NotFound, Unauthorized, UsageError
+from longhold.model import Token
+from longhold.names import check_text
+
+MAX_DAYS = 36_500
+
+_PAGE = 1000
+_USE_NOTED = timedelta(hours=1)
+
+
+class Issued(NamedTuple):
+    token: Token
+    secret: str
+
+
+class Grant(NamedTuple):
+    """As OAuth 2 words it."""
+
+    access_token: str
+    refresh_token: str
+    expires_in: int
+    token_type: str = "Bearer"
+
+
+class Tokens:
+    def __init__(self, catalog: Catalog, settings: SignInSettings, actor: Actor) -> None:
+        self._catalog = catalog
+        self._settings = settings
+        self._actor = actor
+
+    def all(self, account: str | None = None, after: int = 0) -> Iterator[Token]:
+        while True:
+            with self._catalog.reading() as tx:
+                page = tokens.page(tx, account and require(tx, account).name, after, _PAGE)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1].id
+
+    def add(self, account: str, name: str, days: int | None = None) -> Issued:
+        """An API token. Its secret cannot be shown again."""
+        check_text("token's name", name)
+        if days is not None and not 0 < days <= MAX_DAYS:
+            raise UsageError(f"a token lasts 1 to {MAX_DAYS:,} days")
+        with self._catalog.writing() as tx:
+            issued = _issue(tx, require(tx, account).name, "api", name, timedelta(days) if days else None)
+            audit.add(tx, self._actor, "token_added", account, f"{issued.token.id}: {name}")
+        return issued
+
+    def remove(self, token_id: int, account: str | None = None) -> Token:
+        with self._catalog.writing() as tx:
+            token = tokens.by_id(tx, token_id) if 0 < token_id < 2**63 else None
+            if not token or account not in (None, token.account):
+                raise NotFound(f"there is no token {token_id}")
+            tokens.remove(tx, token)
+            audit.add(tx, self._actor, "token_revoked", token.account, f"{token.id}: {token.name}")
+        return token
+
+    def grant(self, account: str, name: str) -> Grant:
+        with self._catalog.writing() as tx:
+            refresh = _issue(tx, require(tx, account).name, "refresh", name, self._refresh_life)
+            audit.add(tx, self._actor, "token_added", account, f"{refresh.token.id}: {name}")
+            return self._access(tx, refresh)
+
+    def refresh(self, secret: str) -> Grant:
+        """The refresh token stays, and lasts longer: several commands may share one token file."""
+        with self._catalog.reading() as tx:
+            _refresh_token(tx, secret)  # Strangers must not queue with the writers.
+        with self._catalog.writing() as tx:
+            token = _refresh_token(tx, secret)
+            tokens.change(tx, token.id, used=now(), expires=now() + self._refresh_life)
+            audit.add(
+                tx, self._actor._replace(name=token.account), "signed_in", token.account, f"token {token.id}"
+            )
+            return self._access(tx, Issued(token, secret))
+
+    @property
+    def _refresh_life(self) -> timedelta:
+        return timedelta(self._settings.refresh_days)
+
+    def _access(self, tx: Transaction, refresh: Issued) -> Grant:
+        token, seconds = refresh.token, self._settings.access_seconds
+        access = _issue(tx, token.account, "access", token.name, timedelta(seconds=seconds), token.id)
+        return Grant(access.secret, refresh.secret, seconds)
+
+
+def valid(tx: Transaction, secret: str) -> Token | None:
+    return tokens.by_digest(tx, _digest(secret))
+
+
+def note_use(catalog: Catalog, token: Token, address: str) -> None:
+    if token.kind == "api" and (not token.used or token.used + _USE_NOTED < now()):
+        with catalog.writing() as tx:
+            tokens.change(tx, token.id, used=now())
+            audit.add(tx, Actor(token.account, address), "signed_in", token.account, f"token {token.id}")
+
+
+def _refresh_token(tx: Transaction, secret: str) -> Token:
+    token = valid(tx, secret)
+    account = accounts.get(tx, token.account) if token and token.kind == "refresh" else None
+    if not token or not account or account.disabled:
+        raise Unauthorized("the refresh token is unknown, revoked or too old")
+    return token
+
+
+def _issue(
+    tx: Transaction, account: str, kind: str, name: str, life: timedelta | None, parent: int | None = None
+) -> Issued:
+    secret, expires = TOKEN_PREFIX + secrets.token_urlsafe(32), now() + life if life else None
+    tokens.add(
+        tx, digest=_digest(secret), account=account, kind=kind, name=name, expires=expires, parent=parent
+    )
+    token = valid(tx, secret)
+    assert token
+    return Issued(token, secret)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

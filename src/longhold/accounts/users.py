@@ -1,0 +1,127 @@
+"""Add, change and remove accounts."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
+
+from msgspec.structs import asdict, replace
+
+from longhold.accounts import passwords
+from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
+from longhold.catalog.audit import Actor
+from longhold.errors import Conflict, NotFound, UsageError
+from longhold.model import Account, Permission, SignIn
+from longhold.names import check_text, show
+
+MAX_GROUPS = 1000
+_PAGE = 1000
+
+
+class Users:
+    def __init__(self, catalog: Catalog, actor: Actor) -> None:
+        self._catalog = catalog
+        self._actor = actor
+
+    def all(self, after: str = "") -> Iterator[Account]:
+        while True:
+            with self._catalog.reading() as tx:
+                page = accounts.page(tx, after, _PAGE)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1].name
+
+    def get(self, name: str) -> Account:
+        with self._catalog.reading() as tx:
+            return require(tx, name)
+
+    def add(
+        self,
+        name: str,
+        permissions: Iterable[Permission],
+        *,
+        password: str | None = None,
+        groups: Iterable[str] = (),
+        manages: Iterable[str] = (),
+        sign_in: SignIn = "local",
+        system_user: str | None = None,
+    ) -> Account:
+        """With no group it gets one of its own name. A local account with no password has only tokens."""
+        managed = list(manages)
+        account = Account(
+            name, list(permissions), [*groups, *managed] or [name], managed, sign_in, system_user or name
+        )
+        account = _checked(account)
+        proof = _proof(account, password)
+        with self._catalog.writing() as tx:
+            if accounts.get(tx, name):
+                raise Conflict(f"there is already an account '{name}'")
+            accounts.save(tx, account)
+            accounts.set_proof(tx, name, proof)
+            audit.add(tx, self._actor, "user_added", name, _told(asdict(account)))
+        return account
+
+    def change(self, name: str, *, password: str | None = None, **fields: Any) -> Account:
+        """`fields` are those of an `Account`. A new password ends the sign-ins that the old one made."""
+        proof = _proof(replace(self.get(name), **fields), password)
+        with self._catalog.writing() as tx:
+            old = require(tx, name)
+            new = replace(old, **fields)
+            if "manages" in fields:
+                new = replace(new, groups=[*new.groups, *new.manages])
+            new = _checked(new)
+            accounts.save(tx, new)
+            if proof or new.sign_in != old.sign_in:
+                accounts.set_proof(tx, name, proof)
+                tokens.remove_all(tx, name, but_kind="api")
+            changes = {key: value for key, value in asdict(new).items() if value != getattr(old, key)}
+            audit.add(
+                tx, self._actor, "user_changed", name, _told(changes | ({"password": "new"} if proof else {}))
+            )
+        return new
+
+    def remove(self, name: str) -> None:
+        """Its holdings stay, and belong to whoever gets the name next."""
+        with self._catalog.writing() as tx:
+            require(tx, name)
+            accounts.remove(tx, name)
+            tokens.remove_all(tx, name)
+            audit.add(tx, self._actor, "user_removed", name)
+
+
+def require(tx: Transaction, name: str) -> Account:
+    check_text("account's name", name)
+    if account := accounts.get(tx, name):
+        return account
+    raise NotFound(f"there is no account '{name}'", "`longhold user add` makes one.")
+
+
+def _checked(account: Account) -> Account:
+    check_text("account's name", account.name)
+    if ":" in account.name or "/" in account.name:
+        raise UsageError(f"the account's name '{account.name}' holds a colon or a slash")
+    if account.name == "system":
+        raise UsageError("the name 'system' stands for longhold itself in the audit log")
+    check_text("system user", account.system_user)
+    groups = sorted(set(account.groups))
+    if not 0 < len(groups) <= MAX_GROUPS:
+        raise UsageError(f"an account needs 1 to {MAX_GROUPS:,} groups")
+    for group in groups:
+        check_text("group", group)
+    if not account.permissions:
+        raise UsageError("an account needs a permission")
+    for given, kind in ((account.permissions, Permission), ([account.sign_in], SignIn)):
+        if wrong := sorted(set(given) - set(get_args(kind))):
+            raise UsageError(f"'{show(wrong[0])}' is not one of {', '.join(get_args(kind))}")
+    manages = [group for group in groups if group in account.manages]
+    return replace(account, permissions=sorted(set(account.permissions)), groups=groups, manages=manages)
+
+
+def _proof(account: Account, password: str | None) -> str | None:
+    if password is not None and account.sign_in != "local":
+        raise UsageError(f"an account that signs in through {account.sign_in} has no password here")
+    return None if password is None else passwords.hashed(password)
+
+
+def _told(fields: dict[str, Any]) -> str:
+    told = ((key, ", ".join(value) if isinstance(value, list) else value) for key, value in fields.items())
+    return "; ".join(f"{key}: {value or 'no'}" for key, value in told if key != "name")

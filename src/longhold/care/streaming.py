@@ -1,0 +1,77 @@
+"""Read one file, or a range of it, for a reader who takes each chunk as it comes."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from longhold.care.reading import read_files
+from longhold.care.vault import Vault
+from longhold.catalog import packs
+from longhold.errors import Conflict, Damaged, LongholdError, ObjectMissing, StoreError, StoreUnavailable
+from longhold.model import CopyState, Entry
+from longhold.pack.layout import pack_key
+
+# Up to this size a file is checked before its first byte leaves.
+CHECKED_FIRST = 4 * 2**20
+
+
+def is_checked(file: Entry, wanted: range) -> bool:
+    return file.size <= CHECKED_FIRST or len(wanted) == file.size
+
+
+def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
+    """Raises at once if no copy can be read. A large file that is damaged raises before its last chunk."""
+    if file.size <= CHECKED_FIRST:
+        return iter([_whole(vault, file)[wanted.start : wanted.stop]])
+    stored, copies = vault.locate(file.location[0])
+    if (
+        wanted.start > 0
+        and wanted.stop == file.size
+        and any(file.offset in one.damaged_offsets for one in copies)
+    ):
+        # Clients resume by themselves, and would join good bytes to the bad ones that they have.
+        hint = "Discard what you have of it, and download it from its start."
+        raise Conflict("a copy of this file is damaged, so a download of it cannot be resumed", hint)
+    fault: LongholdError = Damaged("no good copy of the file is left")
+    for copy in copies:
+        if stored and file.offset not in copy.damaged_offsets:
+            store = vault.stores[copy.store]
+            read = store.read(pack_key(stored.pack.id), file.offset + wanted.start, len(wanted))
+            chunks = _checked(vault, copy.store, file, wanted, read)
+            try:
+                return chain([next(chunks)], chunks)
+            except ObjectMissing:
+                _mark(vault, copy.store, file, "missing")
+            except (Damaged, StoreError, StoreUnavailable) as error:
+                fault = error
+    raise fault
+
+
+def _whole(vault: Vault, file: Entry) -> bytes:
+    found = []
+    for _, why in read_files(
+        vault, file.location[0], [file], lambda _, chunks: found.append(b"".join(chunks))
+    ):
+        raise Damaged(f"no good copy of the file is left: {why}")
+    return found[0]
+
+
+def _checked(
+    vault: Vault, store: str, file: Entry, wanted: range, chunks: Iterable[bytes]
+) -> Iterator[bytes]:
+    digest, size, held = hashlib.sha256() if len(wanted) == file.size else None, 0, b""
+    for chunk in chunks:
+        if held:
+            yield held
+        held, size = chunk, size + len(chunk)
+        if digest:
+            digest.update(chunk)
+    if size != len(wanted) or (digest and digest.digest() != file.sha256):
+        _mark(vault, store, file, "damaged")
+        raise Damaged(f"the file's copy in the store '{store}' is damaged")
+    yield held
+
+
+def _mark(vault: Vault, store: str, file: Entry, state: CopyState) -> None:
+    with vault.catalog.writing() as tx:
+        packs.add_damage(tx, file.location[0], store, state, [file.offset] if state == "damaged" else ())

@@ -1,0 +1,72 @@
+"""Accounts and their groups."""
+
+from collections import defaultdict
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+
+from longhold.catalog.schema import accounts, memberships
+from longhold.model import Account
+
+
+def get(tx: Connection, name: str) -> Account | None:
+    return next(iter(_select(tx, accounts.c.name == name, 1)), None)
+
+
+def page(tx: Connection, after: str, limit: int) -> list[Account]:
+    return _select(tx, accounts.c.name > after, limit)
+
+
+def any_admin(tx: Connection) -> bool:
+    is_admin = accounts.c.permissions.contains("admin") & accounts.c.disabled.is_(False)
+    return tx.scalar(select(accounts.c.name).where(is_admin).limit(1)) is not None
+
+
+def save(tx: Connection, account: Account) -> None:
+    """Its proof stays as it is."""
+    row = {
+        "permissions": ",".join(account.permissions),
+        "sign_in": account.sign_in,
+        "system_name": account.system_user,
+        "disabled": account.disabled,
+    }
+    if not tx.execute(update(accounts).where(accounts.c.name == account.name).values(row)).rowcount:
+        tx.execute(insert(accounts), {"name": account.name, **row})
+    tx.execute(delete(memberships).where(memberships.c.account == account.name))
+    for group in account.groups:
+        member = {"account": account.name, "group_name": group, "manages": group in account.manages}
+        tx.execute(insert(memberships), member)
+
+
+def remove(tx: Connection, name: str) -> None:
+    tx.execute(delete(memberships).where(memberships.c.account == name))
+    tx.execute(delete(accounts).where(accounts.c.name == name))
+
+
+def proof_of(tx: Connection, name: str) -> str | None:
+    proof: str | None = tx.scalar(select(accounts.c.proof).where(accounts.c.name == name))
+    return proof
+
+
+def set_proof(tx: Connection, name: str, proof: str | None) -> None:
+    tx.execute(update(accounts).where(accounts.c.name == name).values(proof=proof))
+
+
+def _select(tx: Connection, condition: ColumnElement[bool], limit: int) -> list[Account]:
+    rows = tx.execute(select(accounts).where(condition).order_by(accounts.c.name).limit(limit)).all()
+    groups: dict[str, dict[str, bool]] = defaultdict(dict)
+    if rows:
+        theirs = select(memberships).where(memberships.c.account.between(rows[0].name, rows[-1].name))
+        for account, group, manages in tx.execute(theirs.order_by(memberships.c.group_name)):
+            groups[account][group] = manages
+    return [
+        Account(
+            row.name,
+            row.permissions.split(","),
+            list(groups[row.name]),
+            [group for group, manages in groups[row.name].items() if manages],
+            row.sign_in,
+            row.system_name,
+            row.disabled,
+        )
+        for row in rows
+    ]

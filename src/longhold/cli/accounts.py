@@ -1,0 +1,245 @@
+"""`user`, `token`, `audit` and `nlds-config`."""
+
+import sys
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, get_args
+
+import click
+
+from longhold import as_json
+from longhold.cli.base import F, Invocation, command
+from longhold.cli.output import when
+from longhold.errors import UsageError
+from longhold.model import Account, Permission, SignIn
+from longhold.names import show
+
+_RECENT = 50
+
+
+@click.group()
+def user() -> None:
+    """Manage the server's accounts."""
+
+
+@click.group()
+def token() -> None:
+    """Manage API tokens."""
+
+
+def _account_options(is_new: bool) -> Callable[[F], F]:
+    options = [
+        click.option(
+            "--permission",
+            "-p",
+            "permissions",
+            type=click.Choice(get_args(Permission)),
+            multiple=True,
+            required=is_new,
+            help="May be repeated. api_restricted may not delete; monitor sees only the workers.",
+        ),
+        click.option(
+            "--group", "-g", "groups", multiple=True, help="It reads this group's holdings. May be repeated."
+        ),
+        click.option(
+            "--manages", multiple=True, metavar="GROUP", help="It also changes this group's holdings."
+        ),
+        click.option("--sign-in", type=click.Choice(get_args(SignIn)), help="Who knows it. Default: local."),
+        click.option(
+            "--system-user", metavar="USER", help="Whose rights its puts and gets have. Default: NAME."
+        ),
+        click.option("--password-stdin", is_flag=True, help="Read the password from standard input."),
+    ]
+
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+@command
+@click.argument("name")
+@_account_options(is_new=True)
+@click.option("--no-password", is_flag=True, help="It signs in with tokens only.")
+def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **fields: Any) -> None:
+    """Add an account. It asks for the password.
+
+    With no --group, the account gets a group of its own name.
+
+    \b
+      longhold user add ada --permission admin
+      longhold user add grace --permission api --group climate --sign-in ldap
+    """
+    fields["sign_in"] = fields["sign_in"] or "local"
+    needs_password = password_stdin or (fields["sign_in"] == "local" and not no_password)
+    password = _password(password_stdin) if needs_password else None
+    _show(run, run.archive.users.add(name, password=password, **fields))
+
+
+@command
+@click.argument("name")
+@_account_options(is_new=False)
+@click.option("--manages-none", is_flag=True, help="It manages no group.")
+@click.option("--password", "asks", is_flag=True, help="Ask for a new password.")
+@click.option("--disable/--enable", "disabled", default=None, help="A disabled account cannot sign in.")
+def change(
+    run: Invocation, name: str, password_stdin: bool, asks: bool, manages_none: bool, **fields: Any
+) -> None:
+    """Change an account.
+
+    Permissions or groups that are given replace all that it had. What is left out stays.
+    """
+    given = {
+        key: list(one) if isinstance(one, tuple) else one
+        for key, one in fields.items()
+        if one not in (None, ())
+    }
+    given |= {"manages": []} if manages_none else {}
+    if not (given or password_stdin or asks):
+        raise click.UsageError("say what to change")
+    run.archive.users.get(name)
+    password = _password(password_stdin) if password_stdin or asks else None
+    _show(run, run.archive.users.change(name, password=password, **given))
+
+
+@command
+def list_users(run: Invocation) -> None:
+    """List the accounts and their groups."""
+    accounts = run.archive.users.all()
+    if run.as_json:
+        run.json(users=map(as_json.plain, accounts))
+    elif not _table(run, accounts):
+        run.say("There is no account. `longhold user add NAME --permission admin` makes the first.")
+
+
+@command
+@click.argument("name")
+def remove(run: Invocation, name: str) -> None:
+    """Remove an account and its tokens.
+
+    Its holdings stay, and belong to whoever gets the name next. `user set NAME --disable` keeps it taken.
+    """
+    run.archive.users.remove(name)
+    run.json(name=name) if run.as_json else run.line(f"Removed the account {name}. Its holdings stay.")
+
+
+@command
+@click.argument("account", metavar="USER")
+@click.option("--name", default="API token", help="What it is for.")
+@click.option("--days", type=int, metavar="N", help="How long it lasts. Default: until it is revoked.")
+def add_token(run: Invocation, account: str, name: str, days: int | None) -> None:
+    """Make a token with all the account's rights, and print it."""
+    made, secret = run.archive.tokens.add(account, name, days)
+    if run.as_json:
+        run.json(**as_json.plain(made), secret=secret)
+    else:
+        run.say(f"It is not shown again. `longhold token rm {made.id}` revokes it.")
+        run.line(secret)
+
+
+@command
+@click.argument("account", required=False, metavar="[USER]")
+def list_tokens(run: Invocation, account: str | None) -> None:
+    """List the tokens that are in force."""
+    tokens = run.archive.tokens.all(account)
+    if run.as_json:
+        run.json(tokens=map(as_json.plain, tokens))
+        return
+    rows = (
+        (str(t.id), t.account, t.kind, t.name, *(when(at) if at else "never" for at in (t.used, t.expires)))
+        for t in tokens
+    )
+    if not run.table(("ID", "USER", "KIND", "NAME", "LAST USED", "EXPIRES"), rows, right=("ID",)):
+        run.say("There is no token.")
+
+
+@command
+@click.argument("token_id", type=int, metavar="ID")
+def revoke(run: Invocation, token_id: int) -> None:
+    """Revoke a token."""
+    gone = run.archive.tokens.remove(token_id)
+    run.json(**as_json.plain(gone)) if run.as_json else run.line(
+        f"Revoked token {gone.id} of {gone.account}."
+    )
+
+
+@command
+@click.option("--user", "actor", help="Only what this user did.")
+@click.option("--event", help="Only this kind, such as sign_in_failed.")
+@click.option("--all", "show_all", is_flag=True, help=f"Not only the last {_RECENT}.")
+def audit(run: Invocation, actor: str | None, event: str | None, show_all: bool) -> None:
+    """Show sign-ins, changes and deletions, newest first."""
+    lines = islice(run.archive.audit(actor=actor, event=event), None if show_all else _RECENT)
+    if run.as_json:
+        run.json(lines=map(as_json.plain, lines))
+        return
+    rows = (
+        (
+            f"{one.time.astimezone():%Y-%m-%d %H:%M:%S}",
+            one.actor,
+            one.address or "command",
+            one.event,
+            one.subject,
+            one.detail,
+        )
+        for one in lines
+    )
+    if not run.table(("TIME", "USER", "FROM", "EVENT", "SUBJECT", "DETAIL"), rows):
+        run.say("Nothing is logged.")
+
+
+@command
+@click.argument("account", metavar="USER")
+@click.option("--group", "-g", help="The client's default group. Needed if the account has several.")
+@click.option(
+    "--url", help="The server, as the client reaches it. Default: web.url, else web.host and web.port."
+)
+@click.option(
+    "--dir", "folder", required=True, metavar="DIR", help="The user's home, or a folder to hand over."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the files if they are there.")
+def nlds_config(run: Invocation, account: str, folder: str, **options: Any) -> None:
+    """Write a ready .nlds-config and token for NLDS's client.
+
+    \b
+      longhold nlds-config grace --group climate --url https://archive.example.org --dir ~grace
+    """
+    paths = list(map(show, run.archive.nlds_config(account, folder, **options)))
+    if run.as_json:
+        run.json(config=paths[0], token=paths[1])
+    else:
+        run.line(f"Wrote {' and '.join(paths)}. The client looks for both in $HOME.")
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.buffer.readline(2**13).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+    if not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask for the password", "Give --password-stdin.")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+
+
+def _show(run: Invocation, account: Account) -> None:
+    run.json(**as_json.plain(account)) if run.as_json else _table(run, [account])
+
+
+def _table(run: Invocation, accounts: Iterable[Account]) -> bool:
+    rows = (
+        (
+            one.name,
+            ", ".join(one.permissions),
+            ", ".join(f"{group} (manager)" if group in one.manages else group for group in one.groups),
+            "disabled" if one.disabled else one.sign_in,
+            one.system_user,
+        )
+        for one in accounts
+    )
+    return run.table(("NAME", "PERMISSIONS", "GROUPS", "SIGN-IN", "SYSTEM USER"), rows)
+
+
+for _name, _command in (("add", add), ("set", change), ("ls", list_users), ("rm", remove)):
+    user.add_command(_command, _name)
+for _name, _command in (("add", add_token), ("ls", list_tokens), ("rm", revoke)):
+    token.add_command(_command, _name)

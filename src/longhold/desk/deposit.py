@@ -1,0 +1,134 @@
+"""Packages in and out."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from longhold.catalog import Transaction, audit, tickets
+from longhold.catalog.jobs import add_step
+from longhold.catalog.tickets import Notes
+from longhold.deposit import assets, intake
+from longhold.deposit.retrieve import dip_path, request_for
+from longhold.deposit.tickets import DepositRequest, add_ticket, get_ticket
+from longhold.desk import holdings, jobs
+from longhold.desk.visit import Submission, Visit
+from longhold.errors import Conflict, Gone, NotFound, UsageError
+from longhold.model import TICKET_KINDS, Entry, Holding, Job, Package, Ticket
+from longhold.names import check_text, is_text, show
+
+_PAGE = 100
+
+
+def deposit(
+    visit: Visit,
+    how: Submission,
+    name: bytes,
+    chunks: Iterable[bytes],
+    *,
+    length: int | None,
+    sha256: str | None,
+    identifier: str | None,
+    group: str | None,
+    check: bool,
+) -> Ticket:
+    parts, account, group = visit.parts, visit.who.account, visit.group_for(group)
+    for what, text in (("identifier", identifier), ("idempotency key", how.reference)):
+        if text is not None:
+            check_text(what, text)
+    with intake.receiving(parts.door, name, chunks, length) as received:
+        if sha256 and sha256.lower() != received.sha256:
+            raise UsageError(f"the package has arrived with the SHA-256 {received.sha256}", "Send it again.")
+        how = how._replace(digest=hashlib.sha256((how.digest + received.sha256).encode()).hexdigest())
+        request = DepositRequest(
+            name, account.name, group, identifier, received.upload, account.manages, visit.who.is_admin
+        )
+
+        def add(tx: Transaction) -> int:
+            return add_ticket(
+                tx, parts.queue, "check" if check else "deposit", request, Notes(received.place)
+            )
+
+        job = visit.submit(how, add, show(name), group)
+    return get_ticket(visit.catalog, job.id)
+
+
+def ticket(visit: Visit, job_id: int) -> Ticket:
+    if jobs.get(visit, job_id).kind not in TICKET_KINDS:
+        raise NotFound(f"there is no ticket {job_id}")
+    return get_ticket(visit.catalog, job_id)
+
+
+def all_tickets(visit: Visit, name: str | None, before: int | None) -> Iterator[Ticket]:
+    """Newest first. `name` is a file name or an identifier."""
+    while name is None or is_text(name):
+        with visit.catalog.reading() as tx:
+            page = tickets.within(tx, visit.who.scope, name, before, _PAGE)
+        yield from page
+        if len(page) < _PAGE:
+            return
+        before = page[-1].job.id
+
+
+def package(visit: Visit, asset: Holding, aip: int | None, version: int | None) -> Package:
+    if aip is not None and version is not None:
+        raise UsageError("give an AIP or a version, not both")
+    with visit.catalog.reading() as tx:
+        return assets.package_of(tx, asset, aip, version)
+
+
+def metadata_files(visit: Visit, asset: Holding, package: Package) -> Iterator[Entry]:
+    """The package's own, and the events of its version."""
+    from longhold.deposit.profiles import BY_NAME
+
+    for path, entry in assets.members(visit.catalog, asset.id, package.version):
+        if entry.has_content and not BY_NAME[package.profile].is_content(path):
+            yield entry
+    yield holdings.entry(visit, asset, package.version, assets.premis_path(package.version))
+
+
+def request_dip(
+    visit: Visit, how: Submission, asset: Holding, package: Package, container: str, metadata_only: bool
+) -> Job:
+    # Its name tells nothing to whoever can list the download area.
+    request = request_for(asset.id, package, metadata_only, f"dip.{container}".encode(), True)
+    return visit.queue(how, "retrieve", replace(request, is_private=True), asset)
+
+
+def open_dip(visit: Visit, job_id: int) -> tuple[BinaryIO, str]:
+    """And a name for it. The purger leaves it alone while it is open."""
+    job, path = _dip(visit, job_id)
+    try:
+        file = open(path, "rb")  # noqa: SIM115
+    except FileNotFoundError:
+        raise _gone(job_id) from None
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file, f"{job.label}.{path[-3:].decode()}"
+
+
+def remove_dip(visit: Visit, job_id: int) -> None:
+    job, path = _dip(visit, job_id)
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        raise _gone(job_id) from None
+    with visit.catalog.writing() as tx:
+        add_step(tx, job.id, "purged", f"{visit.who.name} has removed it")
+        audit.add(tx, visit.who.actor, "dip_removed", job.label or "", f"job {job.id}")
+
+
+def _dip(visit: Visit, job_id: int) -> tuple[Job, bytes]:
+    job = jobs.get(visit, job_id)
+    # One that a command asked for may lie anywhere.
+    if job.kind != "retrieve" or not job.origin or not holdings.by_uid(visit, job.holding):
+        raise NotFound(f"there is no DIP {job_id}")
+    if job.state != "done":
+        raise Conflict(f"DIP {job_id} is not ready: its job is {job.state}")
+    return job, dip_path(visit.parts.door, job_id)
+
+
+def _gone(job_id: int) -> Gone:
+    return Gone(f"DIP {job_id} has been removed from the download area", "Request a new one.")

@@ -1,0 +1,119 @@
+"""Look at holdings and their entries, and change their labels and tags."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from longhold.care import identity, labels
+from longhold.care.journal import store_owed
+from longhold.catalog import Transaction, entries, holdings
+from longhold.catalog.holdings import Wanted
+from longhold.desk.visit import Visit
+from longhold.errors import Forbidden, NotFound
+from longhold.model import Door, Entry, Holding, Version
+from longhold.names import is_text, show
+
+_PAGE = 200
+
+
+class Edit(NamedTuple):
+    holding_id: int
+    label: str | None
+    tags: Mapping[str, str]
+    untag: Collection[str]
+
+
+def listed(
+    visit: Visit,
+    wanted: Wanted,
+    *,
+    owner: str | None = None,
+    group: str | None = None,
+    after: int | None = None,
+    backwards: bool = False,
+) -> Iterator[Holding]:
+    """In the order in which they were made."""
+    labels.check_tags(wanted.tags)
+    visit.parts.check_readable()
+    scope = visit.who.scope._replace(owner=owner, group=group)
+    while all(text is None or is_text(text) for text in (wanted.label, owner, group)):
+        with visit.catalog.reading() as tx:
+            page = holdings.within(tx, scope, wanted, after, _PAGE, backwards)
+        yield from page
+        if len(page) < _PAGE:
+            return
+        after = page[-1].id
+
+
+def get(visit: Visit, holding_id: int, door: Door | None = None) -> Holding:
+    visit.parts.check_readable()
+    with visit.catalog.reading() as tx:
+        return _readable(visit, tx, holding_id, door)
+
+
+def by_uid(visit: Visit, uid: str | None) -> Holding | None:
+    with visit.catalog.reading() as tx:
+        holding = holdings.by_uid(tx, uid) if uid else None
+    return holding if holding and visit.who.may_read(holding) else None
+
+
+def with_reference(visit: Visit, reference: str) -> list[Holding]:
+    with visit.catalog.reading() as tx:
+        return list(filter(visit.who.may_read, holdings.with_reference(tx, reference)))
+
+
+def require_change(visit: Visit, holding: Holding) -> None:
+    if not visit.who.may_change(holding):
+        who = f"its owner, {holding.owner}, and the managers of the group '{holding.group}'"
+        raise Forbidden(f"only {who} may change '{holding.label}'")
+
+
+def version(visit: Visit, holding: Holding, number: int | None) -> Version:
+    with visit.catalog.reading() as tx:
+        return labels.find_version(tx, holding, number)
+
+
+def versions(visit: Visit, holding: Holding, after: int = 0) -> Iterator[Version]:
+    return labels.all_versions(visit.catalog, holding, after)
+
+
+def beneath(
+    visit: Visit, holding: Holding, number: int | None, directory: bytes, after: entries.Place | None = None
+) -> Iterator[Entry]:
+    """A `number` of None stands for every version."""
+    return entries.beneath(visit.catalog.reading, holding.id, number, directory, after=after)
+
+
+def near(visit: Visit, holding_ids: list[int], path: bytes) -> list[int]:
+    """At least those that have anything at or under the path."""
+    with visit.catalog.reading() as tx:
+        return entries.holdings_near(tx, holding_ids, [path])
+
+
+def entry(visit: Visit, holding: Holding, number: int | None, path: bytes) -> Entry:
+    with visit.catalog.reading() as tx:
+        shown = labels.find_version(tx, holding, number).number
+        if found := entries.lookup(tx, holding.id, shown, [path]).get(path):
+            return found
+    raise NotFound(f"version {shown} of '{holding.label}' has nothing at {show(path)}")
+
+
+def edit(visit: Visit, edits: list[Edit]) -> list[tuple[Holding, Holding]]:
+    """All of them, or none. Returns each holding as it was and as it is."""
+    vault, changed = visit.parts.vault, []
+    for one in edits:
+        require_change(visit, get(visit, one.holding_id))
+    identity.prepare(vault, vault.primary)
+    with visit.catalog.writing() as tx:
+        for one in edits:
+            before = _readable(visit, tx, one.holding_id, None)
+            labels.edit_holding(tx, visit.who.actor, before, one.label, one.tags, one.untag)
+            changed.append((before, holdings.by_id(tx, before.id)))
+    store_owed(vault, vault.primary)
+    return changed
+
+
+def _readable(visit: Visit, tx: Transaction, holding_id: int, door: Door | None) -> Holding:
+    holding = holdings.find(tx, holding_id)
+    if holding and visit.who.may_read(holding) and door in (None, holding.door):
+        return holding
+    raise NotFound(f"there is no {'asset' if door == 'deposit' else 'holding'} {holding_id}")

@@ -1,0 +1,194 @@
+"""Queue puts, gets and comparisons. Only the workers look at the paths, with the account's rights."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import msgspec
+
+from longhold.care import labels
+from longhold.catalog import Transaction, entries, holdings, jobs
+from longhold.desk.holdings import require_change, version
+from longhold.desk.visit import Submission, Visit
+from longhold.errors import LongholdError, TooLarge, UsageError
+from longhold.iterate import batched
+from longhold.model import Finding, Holding, Job, Tally
+from longhold.names import as_text, check_text, is_text, show
+from longhold.nearline.diff_job import DiffRequest
+from longhold.nearline.get import Choice, GetRequest
+from longhold.nearline.get_target import Placement
+from longhold.nearline.put import PutRequest, check_takes_put
+from longhold.nearline.sources import Search
+from longhold.trees.regexes import Regex
+from longhold.trees.roots import common_path
+from longhold.trees.walk import Excludes
+
+MAX_PATHS = 500_000
+MAX_PATH_LENGTH = 2**16
+MAX_PATTERNS = 1000
+
+
+def own_holding(visit: Visit, label: str) -> Holding | None:
+    check_text("label", label)
+    visit.parts.check_readable()
+    with visit.catalog.reading() as tx:
+        return holdings.owned(tx, visit.who.name, label)
+
+
+def default_label(visit: Visit, paths: Sequence[bytes]) -> str:
+    check_paths(paths)
+    source = reduce(common_path, (path.rstrip(b"/") or b"/" for path in paths))
+    return labels.default_label(visit.catalog, visit.who.name, source)
+
+
+def put(
+    visit: Visit,
+    how: Submission,
+    paths: Sequence[bytes],
+    into: Holding | str,
+    group: str | None,
+    *,
+    tags: Mapping[str, str],
+    exclude: Sequence[bytes] = (),
+    snapshot: bool = False,
+    verify: bool = False,
+    warnings: Sequence[Finding] = (),
+) -> Job:
+    """`into` is a holding, or the label of one of the account's own, which may be new."""
+    check_paths(paths)
+    holding = own_holding(visit, into) if isinstance(into, str) else into
+    if holding:
+        require_change(visit, holding)
+        check_takes_put(holding, group)
+    label, group = (holding.label, holding.group) if holding else (str(into), visit.group_for(group))
+    labels.check_tags({**(holding.tags if holding else {}), **tags})
+    request = PutRequest(
+        label,
+        holding.owner if holding else visit.who.name,
+        group,
+        b"",
+        dict(tags),
+        _excludes(exclude),
+        snapshot,
+        verify,
+        visit.requester,
+        holding.uid if holding else None,
+        how.reference,
+        list(warnings),
+    )
+
+    def add(tx: Transaction) -> int:
+        job_id = visit.parts.queue.add(tx, "put", visit.who.name, label, request, True)
+        jobs.add_pages(tx, job_id, map(msgspec.msgpack.encode, batched(paths, entries.PAGE)))
+        return job_id
+
+    return visit.submit(how, add, label, group, holding)
+
+
+def get(
+    visit: Visit,
+    how: Submission,
+    holding: Holding,
+    paths: Sequence[bytes],
+    target: bytes,
+    *,
+    number: int | None,
+    full_paths: bool,
+    overwrite: bool,
+) -> Job:
+    check_paths([target])
+    if paths:
+        check_paths(paths, are_absolute=False)
+    shown = version(visit, holding, number)
+    placement = Placement(target, b"/" if full_paths else shown.base, overwrite)
+    wanted, warnings = Choice(holding.id, shown.number, list(paths)), visit.parts.warnings_for_readers()
+    return visit.queue(how, "get", GetRequest(wanted, placement, visit.requester, warnings), holding)
+
+
+def get_newest(
+    visit: Visit,
+    how: Submission,
+    among: Sequence[Holding],
+    paths: Sequence[bytes],
+    target: bytes,
+    *,
+    group: str,
+    are_regexes: bool,
+) -> Job:
+    """Of each path the newest entry, under its whole path. Nothing is overwritten."""
+    check_paths([target])
+    check_paths(paths, are_absolute=False)
+    if are_regexes:
+        _check_count(paths, MAX_PATTERNS, "patterns")
+        for pattern in paths:
+            Regex(as_text(pattern))
+    wanted = Search([holding.id for holding in among], list(paths), are_regexes)
+    request = GetRequest(
+        wanted, Placement(target, b"/", False), visit.requester, visit.parts.warnings_for_readers()
+    )
+    only = among[0] if len(among) == 1 else None
+
+    def add(tx: Transaction) -> int:
+        return visit.parts.queue.add(tx, "get", visit.who.name, only.label if only else None, request, True)
+
+    return visit.submit(how, add, "", group, only)
+
+
+def diff(
+    visit: Visit,
+    how: Submission,
+    holding: Holding,
+    path: bytes,
+    *,
+    number: int | None,
+    exclude: Sequence[bytes],
+    read_back: bool,
+) -> Job:
+    check_paths([path])
+    shown = version(visit, holding, number).number
+    request = DiffRequest(holding.id, shown, path, _excludes(exclude), read_back, visit.requester)
+    return visit.queue(how, "diff", request, holding)
+
+
+def note_refusal(
+    visit: Visit,
+    how: Submission,
+    kind: str,
+    label: str | None,
+    group: str,
+    paths: Sequence[bytes],
+    error: LongholdError,
+) -> Job:
+    """A job that failed before it began, for a client that looks for every outcome among its jobs."""
+
+    def add(tx: Transaction) -> int:
+        job_id = jobs.add(tx, kind, visit.who.name, label if is_text(label or "") else None, b"", "")
+        for some in batched(paths, entries.PAGE):
+            jobs.report(
+                tx, job_id, Tally(), [Finding("failed", error.code, path, str(error)) for path in some]
+            )
+        jobs.end(tx, job_id, "failed", error)
+        return job_id
+
+    return visit.submit(how, add, show(label or ""), group)
+
+
+def check_paths(paths: Sequence[bytes], are_absolute: bool = True) -> None:
+    if not paths:
+        raise UsageError("no path was given")
+    _check_count(paths, MAX_PATHS, "paths")
+    for path in paths:
+        if len(path) > MAX_PATH_LENGTH:
+            raise TooLarge(f"a path has {len(path):,} bytes; the limit is {MAX_PATH_LENGTH:,}")
+        if not path or 0 in path or (are_absolute and not path.startswith(b"/")):
+            raise UsageError(f"'{show(path[:300])}' is not {'an absolute' if are_absolute else 'a'} path")
+
+
+def _excludes(patterns: Sequence[bytes]) -> list[bytes]:
+    _check_count(patterns, MAX_PATTERNS, "patterns")
+    Excludes(patterns)
+    return list(patterns)
+
+
+def _check_count(given: Sequence[bytes], limit: int, what: str) -> None:
+    if len(given) > limit:
+        raise TooLarge(f"there are {len(given):,} {what}; the limit for one request is {limit:,}")

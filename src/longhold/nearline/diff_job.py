@@ -1,0 +1,65 @@
+"""A comparison as a job, for an account. It ends as done if the path may be deleted, and else in part."""
+
+from msgspec import Struct
+
+from longhold.care import identity
+from longhold.care.labels import find_version
+from longhold.care.vault import Vault
+from longhold.catalog import holdings
+from longhold.errors import Forbidden
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.model import Finding, Tally
+from longhold.names import show
+from longhold.nearline.diff import Comparison
+from longhold.nearline.survey import Survey
+from longhold.privilege.access import AccountAccess, Requester, Rights
+from longhold.trees.walk import OwnPlaces
+
+
+class DiffRequest(Struct):
+    holding_id: int
+    version: int
+    path: bytes
+    excludes: list[bytes]
+    read_back: bool
+    requester: Requester
+
+
+class Diff:
+    def __init__(self, vault: Vault, rights: Rights, own: OwnPlaces) -> None:
+        self._vault = vault
+        self._rights = rights
+        self._own = own
+
+    def plan(self, lease: Lease) -> None:
+        request = lease.request(DiffRequest)
+        access = self._rights.of(request.requester)
+        assert isinstance(access, AccountAccess)
+        with access.hands(Survey, lease.advance) as survey:
+            (path,) = survey.resolve([request.path])
+        if why := access.refusal(path):
+            raise Forbidden(f"cannot look at {show(request.path)}: {why}")
+        for store in self._vault.policy.copies:
+            identity.check(self._vault, self._vault.stores[store])
+        with self._vault.catalog.reading() as tx:
+            holding = holdings.by_id(tx, request.holding_id)
+            version = find_version(tx, holding, request.version)
+        comparison = Comparison(
+            self._vault,
+            holding,
+            version,
+            path,
+            request.excludes,
+            access,
+            self._own,
+            request.read_back,
+            lambda _: lease.advance(),
+        )
+        for page in batched(comparison, 1000):
+            findings = [Finding("note" if one.state == "only-archived" else "failed", *one) for one in page]
+            lease.report(Tally(), findings)
+        lease.complete(comparison.matched)
+
+    def finish(self, lease: Lease) -> None:
+        pass

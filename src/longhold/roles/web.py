@@ -1,0 +1,45 @@
+"""The web role."""
+
+import logging
+import threading
+
+from longhold.catalog import accounts
+from longhold.errors import Halt
+from longhold.names import show
+from longhold.roles.base import Role
+from longhold.web.routes import API
+from longhold.web.server import Server
+from longhold.wiring import Parts
+
+_FIRST_ADMIN = "longhold user add NAME --permission admin"
+
+log = logging.getLogger("longhold.web")
+
+
+class Serving(Role):
+    def __init__(self, parts: Parts, stop: threading.Event) -> None:
+        super().__init__("web", parts, stop)
+        self._server = Server(parts)
+        self._has_started = False
+
+    def turn(self) -> float:
+        if not self._has_started:
+            self._server.start()
+            self._has_started = True
+            self._greet()
+        elif not self._server.is_running:
+            raise Halt("the web server has stopped", "Set LONGHOLD_DEBUG=1 to see why.")
+        return 1
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _greet(self) -> None:
+        log.info("listening on %s; the API's pages are at %s%s/docs", self._server.url, self._server.url, API)
+        if roots := self.parts.settings.files.roots:
+            log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
+        else:
+            log.info("no root is set here, so accounts may deposit and download, but not put and get")
+        with self.parts.catalog.reading() as tx:
+            if not accounts.any_admin(tx):
+                log.warning("there is no admin, and no default password. Make one: %s", _FIRST_ADMIN)

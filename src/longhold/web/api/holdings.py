@@ -1,0 +1,166 @@
+"""Holdings, their versions and entries, and the content of one file."""
+
+import base64
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Annotated, Any
+from urllib.parse import unquote_to_bytes
+
+from fastapi import Path, Query, Request, Response
+from pydantic import Field
+
+from longhold import as_json
+from longhold.care import streaming
+from longhold.catalog.entries import NEWEST, Place, place_of
+from longhold.catalog.holdings import Wanted
+from longhold.desk import holdings
+from longhold.desk.visit import Visit
+from longhold.errors import NotFound
+from longhold.model import Door, Entry, Holding
+from longhold.names import show, split
+from longhold.trees.globs import Glob
+from longhold.web import downloads
+from longhold.web.api import shapes
+from longhold.web.api.asking import Body, Id, Number, Tagged, Tags
+from longhold.web.api.paging import Ordinal, Page, Paged, Serial, cursor
+from longhold.web.routes import API, Visiting, base_url, path_of, router
+
+users = router("use", "Holdings")
+ROUTERS = [users]
+
+PlaceKey = tuple[bytes, bytes, Ordinal]
+_FILE = "/holdings/{id}/files/{path:any}"
+# One request looks at so many entries. Its page may then be short, or empty, and still have a `next`.
+_MAX_LOOKED_AT = 100_000
+_COST_OF_A_HOLDING = 100
+
+
+class Change(Body):
+    label: str | None = None
+    tags: Tags = Field({}, description="To set.")
+    untag: list[str] = Field([], description="The names of those to remove.")
+
+
+def entry_json(base: str, holding: Holding, entry: Entry) -> as_json.Json:
+    return {
+        **as_json.entry(entry),
+        "url": downloads.file_url(base, holding, entry) if entry.has_content else None,
+    }
+
+
+@users.get("/holdings", response_model=Page[shapes.Holding])
+def list_holdings(
+    visit: Visiting,
+    pager: Paged,
+    tags: Tagged,
+    label: str | None = None,
+    owner: str | None = None,
+    group: str | None = None,
+    door: Door | None = None,
+) -> Any:
+    """Your own and your groups', oldest first."""
+    found = holdings.listed(
+        visit, Wanted(door, label, tags), owner=owner, group=group, after=pager.after(Serial)
+    )
+    return pager.page(found, lambda holding: holding.id, as_json.holding)
+
+
+@users.get("/holdings/{id}", response_model=shapes.Holding)
+def get_holding(visit: Visiting, id: Id) -> Any:
+    return as_json.holding(holdings.get(visit, id))
+
+
+@users.patch("/holdings/{id}", response_model=shapes.Holding)
+def change_holding(visit: Visiting, id: Id, change: Change) -> Any:
+    """Its label and tags: all of it, or nothing. For its owner and its group's managers."""
+    ((_, changed),) = holdings.edit(visit, [holdings.Edit(id, change.label, change.tags, change.untag)])
+    return as_json.holding(changed)
+
+
+@users.get("/holdings/{id}/versions", response_model=Page[shapes.Version])
+def list_versions(visit: Visiting, id: Id, pager: Paged) -> Any:
+    found = holdings.versions(visit, holdings.get(visit, id), pager.after(Ordinal, 0))
+    return pager.page(found, lambda version: version.number, as_json.version)
+
+
+@users.get("/holdings/{id}/entries", response_model=Page[shapes.Entry])
+def list_entries(
+    request: Request,
+    visit: Visiting,
+    id: Id,
+    pager: Paged,
+    version: Number = None,
+    under: Annotated[str, Query(pattern="^/", description="The whole path of a directory.")] = "/",
+) -> Any:
+    """The files, links and directories of a version, folder by folder."""
+    holding = holdings.get(visit, id)
+    number = holdings.version(visit, holding, version).number
+    found = holdings.beneath(visit, holding, number, path_of(under), pager.after(PlaceKey))
+    return pager.page(found, place_of, partial(entry_json, base_url(request), holding))
+
+
+@users.get("/entries", response_model=Page[shapes.Match])
+def find_entries(
+    request: Request,
+    visit: Visiting,
+    pager: Paged,
+    tags: Tagged,
+    pattern: Annotated[
+        str, Query(description="A shell pattern for the last names of a path, or for all of it.")
+    ],
+    label: str | None = None,
+    all_versions: bool = False,
+) -> Any:
+    """In all the holdings that you may read. A page may be short or empty and still have a `next`."""
+    glob, items, base = Glob(path_of(pattern)), [], base_url(request)
+    start, effort = pager.after(tuple[Serial, PlaceKey | None], (0, None)), 0
+    for holding, entry in _looked_at(visit, Wanted(None, label, tags), glob, all_versions, *start):
+        effort += 1 if entry else _COST_OF_A_HOLDING
+        if entry and glob.matches(entry.path):
+            whose = {"holding": holding.id, "label": holding.label, "owner": holding.owner}
+            items.append(entry_json(base, holding, entry) | whose)
+        if len(items) == pager.limit or effort >= _MAX_LOOKED_AT:
+            return {"items": items, "next": cursor((holding.id, entry and place_of(entry)))}
+    return {"items": items, "next": None}
+
+
+@users.head(_FILE, include_in_schema=False)
+@users.get(_FILE, response_class=Response, responses=downloads.RESPONSES)
+def read_file(
+    request: Request,
+    visit: Visiting,
+    id: Id,
+    path: Annotated[str, Path(description="The file's whole path, without its first slash.")],
+    version: Number = None,
+) -> Response:
+    """With `Range`, `If-Range` and `If-None-Match`. The ETag is the file's SHA-256.
+
+    `Longhold-Checked: no` marks a part of a file above 4 MiB, which cannot be checked. If a whole one
+    turns out damaged, the connection is cut before its end.
+    """
+    # `path` has lost the bytes that are not UTF-8.
+    exact = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
+    file = holdings.entry(visit, holdings.get(visit, id), version, exact)
+    if file.sha256 is None:
+        raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
+    digest = f"sha-256=:{base64.b64encode(file.sha256).decode()}:"
+
+    def facts(wanted: range) -> dict[str, str]:
+        return {
+            "Repr-Digest": digest,
+            "Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no",
+        }
+
+    name, read = split(exact)[1].decode(errors="replace"), partial(streaming.stream, visit.parts.vault, file)
+    return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
+
+
+def _looked_at(
+    visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, first: int, place: Place | None
+) -> Iterator[tuple[Holding, Entry | None]]:
+    """From behind that place in the `first` holding. None marks the end of each."""
+    for holding in holdings.listed(visit, wanted, after=first - 1 if place else first):
+        after = place if holding.id == first else None
+        found = holdings.beneath(visit, holding, None if all_versions else NEWEST, glob.directory, after)
+        yield from ((holding, entry) for entry in chain(found, [None]))

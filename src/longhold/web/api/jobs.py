@@ -1,0 +1,179 @@
+"""Make jobs, look at them, and steer them."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+from pydantic import ConfigDict, Field
+
+from longhold import as_json
+from longhold.catalog.jobs import Wanted
+from longhold.desk import holdings, jobs, nearline
+from longhold.errors import UsageError
+from longhold.model import JobState
+from longhold.web.api import shapes
+from longhold.web.api.asking import Body, Id, Submitted, Tags, VersionField, Wait, accepted, when_ended
+from longhold.web.api.paging import Ordinal, Page, Paged, Serial
+from longhold.web.routes import MAX_LIST_BODY, Visiting, path_of, router
+
+senders = router("use", "Put and get", max_body=MAX_LIST_BODY)
+users = router("use", "Jobs")
+admins = router("admin", "Jobs")
+ROUTERS = [senders, users, admins]
+
+_Kind = Literal["put", "get", "diff", "deposit", "check", "retrieve", "verify", "migrate"]
+_Excludes = Annotated[list[str], Field(description="Shell patterns for what to leave out.")]
+_HoldingId = Annotated[int, Field(ge=1, description="The holding's id.")]
+
+
+class Put(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"paths": ["/data/photos"], "label": "photos"}]}
+    )
+
+    paths: list[str] = Field(description="Absolute, on the server's file system.")
+    label: str | None = Field(
+        None, description="Of one of your own holdings, or a new one. By default, the path's name."
+    )
+    holding: _HoldingId | None = None
+    group: str | None = Field(None, description="Of a new holding. Needed if you have several.")
+    tags: Tags = Field({})
+    exclude: _Excludes = Field([])
+    snapshot: bool = Field(False, description="Leave out of the new version what is gone from these paths.")
+    verify: bool = Field(False, description="Read the store back before saying done.")
+
+
+class Get(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"holding": 1, "target": "/data/restored"}]})
+
+    holding: _HoldingId
+    target: str = Field(description="A directory on the server's file system. It is made if it is missing.")
+    paths: list[str] = Field([], description="Paths and shell patterns. By default, all.")
+    version: VersionField = None
+    full_paths: bool = Field(False, description="Lay files out by their whole original paths.")
+    overwrite: bool = False
+
+
+class Diff(Body):
+    holding: _HoldingId
+    path: str
+    version: VersionField = None
+    exclude: _Excludes = Field([])
+    read_back: bool = Field(True, description="Also read the archive's copies.")
+
+
+class Verify(Body):
+    holding: _HoldingId | None = Field(None, description="Only an admin may leave it out, to check all.")
+
+
+@senders.post("/puts", status_code=202, response_model=shapes.Job)
+def put(request: Request, response: Response, visit: Visiting, how: Submitted, put: Put) -> Any:
+    """Archive files and trees. They are read with your system user's rights, and must lie under a root."""
+    if not (job := visit.earlier(how)):
+        if put.holding and put.label is not None:
+            raise UsageError("give a label or a holding, not both")
+        paths, exclude = list(map(path_of, put.paths)), list(map(path_of, put.exclude))
+        into = holdings.get(visit, put.holding) if put.holding else put.label
+        job = nearline.put(
+            visit,
+            how,
+            paths,
+            nearline.default_label(visit, paths) if into is None else into,
+            put.group,
+            tags=put.tags,
+            exclude=exclude,
+            snapshot=put.snapshot,
+            verify=put.verify,
+        )
+    return accepted(request, response, job)
+
+
+@senders.post("/gets", status_code=202, response_model=shapes.Job)
+def get(request: Request, response: Response, visit: Visiting, how: Submitted, get: Get) -> Any:
+    """Restore files, as `cp -r` would lay them out. They belong to your system user."""
+    job = visit.earlier(how) or nearline.get(
+        visit,
+        how,
+        holdings.get(visit, get.holding),
+        list(map(path_of, get.paths)),
+        path_of(get.target),
+        number=get.version,
+        full_paths=get.full_paths,
+        overwrite=get.overwrite,
+    )
+    return accepted(request, response, job)
+
+
+@senders.post("/diffs", status_code=202, response_model=shapes.Job)
+def diff(request: Request, response: Response, visit: Visiting, how: Submitted, diff: Diff) -> Any:
+    """May this path be deleted? Only if the job ends as `done`. Its findings are the differences."""
+    job = visit.earlier(how) or nearline.diff(
+        visit,
+        how,
+        holdings.get(visit, diff.holding),
+        path_of(diff.path),
+        number=diff.version,
+        exclude=list(map(path_of, diff.exclude)),
+        read_back=diff.read_back,
+    )
+    return accepted(request, response, job)
+
+
+@users.post("/verifications", status_code=202, response_model=shapes.Job)
+def verify(request: Request, response: Response, visit: Visiting, how: Submitted, verify: Verify) -> Any:
+    """Read the copies back. The job ends as `partial` if any is damaged."""
+    holding = holdings.get(visit, verify.holding) if verify.holding else None
+    return accepted(request, response, visit.earlier(how) or jobs.verify(visit, how, holding))
+
+
+@admins.post("/migrations", status_code=202, response_model=shapes.Job)
+def migrate(request: Request, response: Response, visit: Visiting, how: Submitted) -> Any:
+    """Make the copies that the policy asks for."""
+    return accepted(request, response, visit.earlier(how) or jobs.migrate(visit, how))
+
+
+@users.get("/jobs", response_model=Page[shapes.Job])
+def list_jobs(
+    visit: Visiting,
+    pager: Paged,
+    kind: Annotated[list[_Kind] | None, Query()] = None,
+    state: JobState | None = None,
+    label: str | None = None,
+    owner: str | None = None,
+    reference: str | None = None,
+) -> Any:
+    """Your own, and your groups' puts and tickets. Newest first."""
+    wanted = Wanted(kind or (), state, label, reference=reference)
+    return pager.page(
+        jobs.listed(visit, wanted, owner=owner, after=pager.after(Serial)), lambda j: j.id, as_json.job
+    )
+
+
+@users.get("/jobs/{id}", response_model=shapes.Job)
+async def get_job(visit: Visiting, id: Id, wait: Wait = 0) -> Any:
+    return as_json.job(await when_ended(lambda: jobs.get(visit, id), lambda job: job, wait))
+
+
+@users.get("/jobs/{id}/steps", response_model=Page[shapes.Step])
+def list_steps(visit: Visiting, id: Id, pager: Paged) -> Any:
+    """The history of a job or ticket."""
+    steps = list(enumerate(visit.parts.queue.steps(jobs.get(visit, id).id), 1))[pager.after(Ordinal, 0) :]
+    return pager.page(steps, lambda pair: pair[0], lambda pair: as_json.plain(pair[1]))
+
+
+@users.get("/jobs/{id}/findings", response_model=Page[shapes.Finding])
+def list_findings(visit: Visiting, id: Id, pager: Paged) -> Any:
+    """What failed, was skipped or is worth a note, in a job or ticket."""
+    found = visit.parts.queue.numbered_findings(jobs.get(visit, id).id, pager.after(Serial, 0))
+    return pager.page(found, lambda pair: pair[0], lambda pair: as_json.finding(pair[1]))
+
+
+@users.post("/jobs/{id}/cancel", response_model=shapes.Job)
+def cancel_job(visit: Visiting, id: Id) -> Any:
+    """What it has stored or restored stays."""
+    return as_json.job(jobs.cancel(visit, id))
+
+
+@users.post("/jobs/{id}/retry", status_code=202, response_model=shapes.Job)
+def retry_job(request: Request, response: Response, visit: Visiting, id: Id) -> Any:
+    """One of your own that did not end as `done`. What it had finished is not done twice."""
+    return accepted(request, response, jobs.retry(visit, id))

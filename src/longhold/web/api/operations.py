@@ -1,0 +1,122 @@
+"""Workers and pauses, file types and schemas, and the audit log."""
+
+import hashlib
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Request, Response
+from pydantic import Base64Bytes, Field
+
+from longhold import as_json
+from longhold.control.audit import audit_lines
+from longhold.deposit.registries import MAX_SCHEMA_BYTES, FileTypes, XmlSchemas
+from longhold.desk.visit import Visit
+from longhold.errors import NotFound
+from longhold.names import show
+from longhold.web import downloads
+from longhold.web.api import shapes
+from longhold.web.api.asking import Body
+from longhold.web.api.paging import Name, Page, Paged, Serial
+from longhold.web.routes import Visiting, router
+
+watchers = router("monitor", "Operations")
+admins = router("admin", "Operations")
+readers = router("use", "File types and schemas")
+keepers = router("admin", "File types and schemas", max_body=4 * MAX_SCHEMA_BYTES)
+ROUTERS = [watchers, admins, readers, keepers]
+
+_What = Literal["ingest", "retrieval"]
+_TypeId = Annotated[str, Path(description="A PRONOM id, a media type, or a format id of mets.xml.")]
+
+
+class FileType(Body):
+    description: str = ""
+
+
+class Schemas(Body):
+    files: dict[str, Base64Bytes] = Field(
+        description="By file name, in base64. Send those that one imports with it."
+    )
+
+
+@watchers.get("/workers", response_model=shapes.Workers)
+def list_workers(visit: Visiting) -> Any:
+    """Who is at work, what waits, and what is paused."""
+    workers = visit.parts.workers
+    return {
+        "workers": list(map(as_json.plain, workers.alive())),
+        "tasks": {role: as_json.plain(load) for role, load in workers.workload().items()},
+        "pauses": list(map(as_json.plain, visit.parts.pauses.all())),
+    }
+
+
+@admins.put("/pauses/{what}", response_model=shapes.Pause)
+def pause(visit: Visiting, what: _What) -> Any:
+    """Loaders, or retrievers, finish what they have in hand and begin nothing new."""
+    return as_json.plain(visit.parts.pauses.pause(what, visit.who.actor))
+
+
+@admins.delete("/pauses/{what}", status_code=204)
+def resume(visit: Visiting, what: _What) -> None:
+    visit.parts.pauses.resume(what, visit.who.actor)
+
+
+@admins.get("/audit", response_model=Page[shapes.AuditLine])
+def read_audit_log(visit: Visiting, pager: Paged, actor: str | None = None, event: str | None = None) -> Any:
+    """Sign-ins, changes and deletions, newest first."""
+    found = audit_lines(visit.catalog, actor, event, pager.after(Serial))
+    return pager.page(found, lambda line: line.id, as_json.plain)
+
+
+@readers.get("/file-types", response_model=Page[shapes.FileType])
+def list_file_types(visit: Visiting, pager: Paged) -> Any:
+    after = pager.after(Name, "")
+    found = (one for one in _file_types(visit).all() if one.id > after)
+    return pager.page(found, lambda one: one.id, lambda one: one._asdict())
+
+
+@keepers.put("/file-types/{id:any}", response_model=shapes.FileType)
+def set_file_type(visit: Visiting, id: _TypeId, given: FileType | None = None) -> Any:
+    _file_types(visit).add(id, description := given.description if given else "")
+    return {"id": id, "description": description}
+
+
+@keepers.delete("/file-types/{id:any}", status_code=204)
+def remove_file_type(visit: Visiting, id: _TypeId) -> None:
+    """What is archived stays."""
+    _file_types(visit).remove(id)
+
+
+@readers.get("/schemas", response_model=Page[shapes.Schema])
+def list_schemas(visit: Visiting, pager: Paged) -> Any:
+    after = pager.after(Name, "")
+    found = (one for one in _schemas(visit).all() if one.name > after)
+    return pager.page(found, lambda one: one.name, lambda one: one._asdict())
+
+
+@readers.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
+def read_schema(request: Request, visit: Visiting, name: str) -> Response:
+    if (body := next((one.body for one in _schemas(visit).all() if one.name == name), None)) is None:
+        raise NotFound(f"there is no schema '{show(name)}'")
+    etag = hashlib.sha256(body).hexdigest()
+    return downloads.download(
+        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]])
+    )
+
+
+@keepers.post("/schemas", status_code=204)
+def add_schemas(visit: Visiting, given: Schemas) -> None:
+    """Each in place of any that has its name. It is refused unless all then compile with nothing fetched."""
+    _schemas(visit).add_bodies(given.files)
+
+
+@keepers.delete("/schemas/{name}", status_code=204)
+def remove_schema(visit: Visiting, name: str) -> None:
+    _schemas(visit).remove(name)
+
+
+def _file_types(visit: Visit) -> FileTypes:
+    return FileTypes(visit.catalog, visit.who.actor)
+
+
+def _schemas(visit: Visit) -> XmlSchemas:
+    return XmlSchemas(visit.catalog, visit.who.actor)

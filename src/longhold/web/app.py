@@ -1,0 +1,52 @@
+"""The web application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from longhold.accounts.gate import Gate
+from longhold.web import docs, problems, sign_in
+from longhold.web.api import accounts, assets, holdings, jobs, operations, tickets
+from longhold.web.edge import Edge
+from longhold.web.nlds import catalog, files, setup, status
+from longhold.web.routes import Site
+from longhold.wiring import Parts
+
+_ABOUT = """
+Put and get trees of files, and deposit and retrieve packages.
+
+Sign in with Basic (name and password) or Bearer (a token). A list gives `items`, and `next` until it ends:
+send that as `after`. Work is done by jobs: `GET /api/v1/jobs/{id}?wait=30` answers when one has ended.
+Errors are RFC 9457 problem documents, each with a stable `code`.
+"""
+
+
+def make_app(parts: Parts) -> FastAPI:
+    app = FastAPI(
+        title="longhold",
+        description=_ABOUT,
+        version=version("longhold"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.site = Site(parts, Gate(parts.catalog, parts.settings))
+    for module in (
+        holdings,
+        jobs,
+        tickets,
+        assets,
+        operations,
+        accounts,
+        sign_in,
+        docs,
+        files,
+        catalog,
+        status,
+        setup,
+    ):
+        for router in module.ROUTERS:
+            app.include_router(router)
+    problems.install(app)
+    app.add_middleware(Edge)
+    return app

@@ -1,0 +1,77 @@
+"""The OpenAPI description, and its pages. Nothing is loaded from another site."""
+
+from importlib.resources import files
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.routing import iter_route_contexts
+
+from longhold.accounts.principal import permissions_for
+from longhold.web.problems import MEDIA_TYPE, Problem
+from longhold.web.routes import API, router
+
+anybody = router(None, prefix="")
+ROUTERS = [anybody]
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>longhold API</title>
+<link rel="icon" href="data:,">
+<link rel="stylesheet" href="docs/swagger-ui.css">
+<div id="api"></div>
+<script src="docs/swagger-ui-bundle.js"></script>
+<script src="docs/start.js"></script>
+</html>
+"""
+_START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", validatorUrl: null, deepLinking: true});'
+_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+
+
+@anybody.get("/")
+async def front_page() -> Response:
+    return RedirectResponse(f".{API}/docs")
+
+
+@anybody.get(f"{API}/docs")
+async def api_pages() -> Response:
+    return HTMLResponse(_PAGE, headers={"Content-Security-Policy": _POLICY})
+
+
+@anybody.get(f"{API}/docs/{{name}}")
+def api_page_part(name: Literal["swagger-ui.css", "swagger-ui-bundle.js", "start.js"]) -> Response:
+    content = _START if name == "start.js" else (files("fastapi_swagger.resources") / name).read_bytes()
+    media_type = "text/css" if name.endswith(".css") else "text/javascript"
+    return Response(content, headers={"Cache-Control": "max-age=3600"}, media_type=media_type)
+
+
+@anybody.get(f"{API}/openapi.json")
+def openapi(request: Request) -> Response:
+    return JSONResponse(_description(request.app))
+
+
+def _description(app: FastAPI) -> dict[str, Any]:
+    """FastAPI knows neither of the sign-in, which comes before it, nor of our form of errors."""
+    description = app.openapi()
+    schemas = description["components"]["schemas"]
+    schemas.pop("HTTPValidationError", None)
+    schemas.pop("ValidationError", None)
+    schemas["Problem"] = Problem.model_json_schema(mode="serialization")
+    schemes = {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")}
+    description["components"]["securitySchemes"] = schemes
+    problem = {
+        "description": "A problem",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for route in iter_route_contexts(app.routes):
+        for method in route.methods or () if route.include_in_schema else ():
+            operation = description["paths"][route.path_format][method.lower()]
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {"4XX": problem, "5XX": problem}
+            if (need := route.original_route.needs) and "security" not in operation:  # type: ignore[attr-defined]
+                operation["security"] = [{name: []} for name in schemes]
+                needs = f"Needs {' or '.join(f'`{one}`' for one in permissions_for(need))}."
+                operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
+    return description

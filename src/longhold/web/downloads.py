@@ -1,0 +1,74 @@
+"""Send archived bytes, with `Range` and `ETag`, as a download that no browser runs as a page of ours."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+
+from longhold.model import Entry, Holding
+from longhold.web.routes import API
+
+OCTETS = "application/octet-stream"
+_BINARY = {"content": {OCTETS: {"schema": {"type": "string", "format": "binary"}}}}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "All of it", **_BINARY},
+    206: {"description": "The range", **_BINARY},
+    304: {"description": "It has the ETag of If-None-Match"},
+}
+
+_RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
+
+
+def file_url(base: str, holding: Holding, entry: Entry) -> str:
+    """It names the version that brought the file, so it gives the same bytes for good."""
+    return f"{base}{API}/holdings/{holding.id}/files{quote(entry.path)}?version={entry.since}"
+
+
+def download(
+    request: Request,
+    name: str,
+    size: int,
+    etag: str,
+    read: Callable[[range], Iterator[bytes]],
+    more_headers: Callable[[range], dict[str, str]] = lambda _: {},
+) -> Response:
+    etag = f'"{etag}"'
+    headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
+    if _names(request.headers.get("if-none-match", ""), etag):
+        return Response(status_code=304, headers=headers)
+    if not _names(request.headers.get("if-match", "*"), etag):
+        raise HTTPException(412, "it has another ETag than If-Match gives")
+    part = _range(request, size) if request.headers.get("if-range", etag) == etag else None
+    wanted = part or range(size)
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    headers |= more_headers(wanted) | {
+        "Content-Length": str(len(wanted)),
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
+    }
+    if part:
+        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
+    chunks = iter(()) if request.method == "HEAD" else read(wanted)
+    return StreamingResponse(chunks, 206 if part else 200, headers, OCTETS)
+
+
+def _names(header: str, etag: str) -> bool:
+    return any(one.strip().removeprefix("W/") in (etag, "*") for one in header.split(","))
+
+
+def _range(request: Request, size: int) -> range | None:
+    """One that is malformed, or has several parts, is ignored, as RFC 9110 allows."""
+    found = _RANGE.fullmatch(request.headers.get("range", ""))
+    first, last = found.groups() if found else ("", "")
+    if not size or not (first or last) or (first and last and int(first) > int(last)):
+        return None
+    wanted = (
+        range(int(first), min(int(last or size) + 1, size))
+        if first
+        else range(max(size - int(last), 0), size)
+    )
+    if not wanted:
+        raise HTTPException(416, f"it has {size:,} bytes", {"Content-Range": f"bytes */{size}"})
+    return wanted

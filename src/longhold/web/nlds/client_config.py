@@ -1,0 +1,56 @@
+"""The files that NLDS's client keeps in its user's home."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from longhold.disk.writing import Writer, exists
+from longhold.errors import Conflict, UsageError
+from longhold.names import show
+
+CONFIG, TOKEN = ".nlds-config", ".nlds-token"
+
+
+def authentication(url: str) -> dict[str, str]:
+    """The client insists on an id, a secret and a scope. The server does not look at them."""
+    names = dict.fromkeys(("oauth_client_id", "oauth_client_secret", "oauth_scopes"), "nlds")
+    return {**names, "oauth_token_url": f"{url}/auth/token"}
+
+
+def write(
+    folder: bytes, url: str, user: str, group: str, token: Callable[[], Mapping[str, Any]], overwrite: bool
+) -> list[bytes]:
+    """Only the folder's owner can read them."""
+    if not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url := url.rstrip("/")):
+        raise UsageError(
+            f"'{show(url)}' is not a server's URL", "Give one such as https://archive.example.org."
+        )
+    config = {
+        "server": {"url": f"{url}/", "api": "api/1.0.0"},
+        "user": {"default_user": user, "default_group": group},
+        "authentication": {**authentication(url), "oauth_token_file_location": f"~/{TOKEN}"},
+        "object_storage": {"tenancy": None, "access_key": "unused", "secret_key": "unused"},
+        "options": {"verify_certificates": True},
+    }
+    os.makedirs(folder, 0o700, exist_ok=True)
+    with ExitStack() as closer:
+        closer.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        paths = {name: os.path.join(folder, name) for name in (CONFIG.encode(), TOKEN.encode())}
+        if not overwrite and (taken := next((name for name in paths if exists(descriptor, name)), None)):
+            raise Conflict(f"{show(paths[taken])} is there already", "--overwrite replaces it.")
+        for name, content in zip(paths, (config, token()), strict=True):
+            Writer("config").publish(
+                descriptor, name, partial(_fill, content, os.fstat(descriptor)), overwrite
+            )
+    return list(paths.values())
+
+
+def _fill(content: Mapping[str, Any], folder: os.stat_result, descriptor: int) -> None:
+    with open(descriptor, "w", closefd=False) as file:
+        print(json.dumps(content, indent=4), file=file)
+    if os.geteuid() == 0:
+        os.fchown(descriptor, folder.st_uid, folder.st_gid)

@@ -1,0 +1,100 @@
+"""Errors, as RFC 9457 problem documents or in the form that NLDS's client reads."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from longhold import errors
+from longhold.errors import LongholdError, Throttled, Unauthorized, for_people
+from longhold.names import show
+from longhold.web.nlds import wire
+
+MEDIA_TYPE = "application/problem+json"
+
+# The first that fits counts.
+_STATUSES = {
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
+    errors.Gone: 410,
+    errors.NotFound: 404,
+    errors.KeyReused: 422,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Throttled: 429,
+    errors.SettingsError: 503,
+    errors.UsageError: 400,
+    errors.DiskFull: 507,
+    errors.TryAgain: 503,
+    errors.CatalogError: 503,
+    errors.StoreError: 503,
+}
+_MAX_FAULTS = 5
+
+log = logging.getLogger("longhold.web")
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The thing, the cause, and what to do.")
+    code: str = Field(description="Stable, for programs.", examples=["not-found"])
+
+
+def install(app: FastAPI) -> None:
+    """`Edge` answers for all other exceptions."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        return answer(request, error)
+
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, handle)
+
+
+def answer(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        # The values are left out, as one may be a password.
+        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:_MAX_FAULTS])
+        hint = (
+            ""
+            if "json" in request.headers.get("content-type", "json")
+            else "; a body must be application/json"
+        )
+        return _document(request, 422, "usage", show("; ".join(faults)[:2000]) + hint, {})
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
+        headers = {"Allow": _methods(request)} if error.status_code == 405 else error.headers or {}
+        return _document(request, error.status_code, code, error.detail, headers)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    fault, headers = for_people(error), {}
+    detail = str(fault)
+    if status >= 500:
+        log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", fault, exc_info=error)
+        if not isinstance(error, LongholdError) or not hasattr(request.state, "visit"):
+            detail = "the server cannot do this at present. Its log says why."
+    if isinstance(error, Unauthorized):
+        headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'
+    if isinstance(error, Throttled) or status == 503:
+        headers["Retry-After"] = str(error.seconds if isinstance(error, Throttled) else 10)
+    return _document(request, status, fault.code, detail, headers)
+
+
+def _document(request: Request, status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
+    detail = detail.encode(errors="backslashreplace").decode()
+    if request.scope["path"].startswith(wire.PREFIX):
+        return wire.error(status, detail, headers)
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def _methods(request: Request) -> str:
+    routes = (
+        one for one in iter_route_contexts(request.app.routes) if one.path_regex.match(request.scope["path"])
+    )
+    return ", ".join(sorted({method for route in routes for method in route.methods or ()}))

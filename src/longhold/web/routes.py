@@ -1,0 +1,163 @@
+"""Routers whose routes check the account, its permission and the size of the body, before they read that."""
+
+import base64
+import hashlib
+from collections.abc import AsyncIterator, Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import anyio
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import Message
+
+from longhold.accounts.gate import Gate
+from longhold.accounts.passwords import TOKEN_PREFIX
+from longhold.accounts.principal import Need, Principal
+from longhold.desk.visit import Visit
+from longhold.errors import Forbidden, TooLarge, Unauthorized, UsageError
+from longhold.names import as_bytes, show
+from longhold.wiring import Parts
+
+API = "/api/v1"
+MAX_BODY = 2**20
+MAX_LIST_BODY = 128 * 2**20  # For a list of paths.
+SILENCE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Site:
+    parts: Parts
+    gate: Gate
+    # Each has threads of its own, so that neither a flood of sign-ins nor slow uploads hold up the rest.
+    sign_ins: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(16))
+    uploads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(64))
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def address_of(request: Request) -> str:
+    return show(request.client.host[:60]) if request.client else "unknown"
+
+
+def base_url(request: Request) -> str:
+    return (site_of(request).parts.settings.web.url or str(request.base_url)).rstrip("/")
+
+
+def path_of(text: str) -> bytes:
+    """In JSON, a byte that is not UTF-8 is written as \\udcXX."""
+    try:
+        return as_bytes(text)
+    except UnicodeEncodeError:
+        raise UsageError(f"{text[:300]!a} is not a path") from None
+
+
+async def digest_of(request: Request, with_body: bool = True) -> str:
+    """Tells a request that is repeated from another with the same key."""
+    head = request.scope["raw_path"] + b"?" + request.scope["query_string"] + b"\n"
+    return hashlib.sha256(head + (await request.body() if with_body else b"")).hexdigest()
+
+
+async def _visit(request: Request) -> Visit:
+    visit: Visit = request.state.visit
+    return visit
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
+
+
+def router(
+    need: Need | None,
+    tag: str | None = None,
+    *,
+    prefix: str = API,
+    max_body: int | None = MAX_BODY,
+    takes_basic: bool = True,
+) -> APIRouter:
+    """With no `need` anybody may call. With no `tag` OpenAPI leaves it out. With no `max_body` it streams."""
+
+    class Guarded(APIRoute):
+        needs = need
+
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def guarded(request: Request) -> Response:
+                _refuse_other_sites(request)
+                if need:
+                    site, principal = site_of(request), await _sign_in(request, takes_basic)
+                    request.state.visit = Visit(site.parts, principal)
+                    principal.require(need)
+                return await handle(request if max_body is None else await _with_body(request, max_body))
+
+            return guarded
+
+    return APIRouter(
+        prefix=prefix, route_class=Guarded, tags=[tag] if tag else [], include_in_schema=bool(tag)
+    )
+
+
+async def body_chunks(request: Request) -> AsyncIterator[bytes]:
+    chunks = request.stream()
+    while True:
+        try:
+            with anyio.fail_after(SILENCE_SECONDS):
+                chunk = await anext(chunks, b"")
+        except TimeoutError:
+            raise HTTPException(408, f"nothing has arrived for {SILENCE_SECONDS} s") from None
+        if not chunk:
+            return
+        yield chunk
+
+
+def length_of(request: Request) -> int | None:
+    return int(length) if (length := request.headers.get("content-length")) else None
+
+
+async def _with_body(request: Request, limit: int) -> Request:
+    body, too_large = (
+        bytearray(),
+        TooLarge(f"the request's body is larger than {limit:,} bytes, the limit here"),
+    )
+    if (length_of(request) or 0) > limit:
+        raise too_large
+    async for chunk in body_chunks(request):
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    return Request(request.scope, receive)
+
+
+def _refuse_other_sites(request: Request) -> None:
+    """A browser sends the Basic password that it remembers with any page's request."""
+    if request.method not in ("GET", "HEAD"):
+        site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+        is_ours = origin is None or origin.partition("://")[2] == urlsplit(base_url(request)).netloc
+        if site not in ("same-origin", "none") and (site or not is_ours):
+            raise Forbidden("another site's page may not change anything here")
+
+
+async def _sign_in(request: Request, takes_basic: bool) -> Principal:
+    site, address = site_of(request), address_of(request)
+    scheme, _, given = request.headers.get("authorization", "").strip().partition(" ")
+    if scheme.lower() == "bearer":
+        limiter = None if given.strip().startswith(TOKEN_PREFIX) else site.sign_ins
+        return await anyio.to_thread.run_sync(site.gate.by_token, given.strip(), address, limiter=limiter)
+    if scheme.lower() != "basic" or not takes_basic:
+        raise Unauthorized(f"sign in with a Bearer token{', or with Basic' if takes_basic else ''}")
+    try:
+        name, _, password = base64.b64decode(given).decode().partition(":")
+    except ValueError:
+        raise Unauthorized("the name and password must be UTF-8, in base64") from None
+    return await anyio.to_thread.run_sync(
+        site.gate.by_password, name, password, address, limiter=site.sign_ins
+    )

@@ -1,0 +1,234 @@
+"""Fixtures for a real server on loopback, its accounts, and NLDS's real client."""
+
+import json
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import requests
+
+from longhold import Archive
+from tests.support.commands import Result
+from tests.support.services import PEERS, Slapd, free_port
+from tests.support.waiting import PATIENCE, wait_for
+
+PASSWORD = Slapd.USERS_PASSWORD
+# Every Debian system has these. Each has only a group of its own.
+SYSTEM_USERS = ("daemon", "bin")
+ROLES = ("web", "index", "transfer-put", "transfer-get", "loader", "retriever")
+
+
+def peer(program):
+    if not (PEERS / program).exists():
+        pytest.skip(f"needs {program} in {PEERS}, which `make test` installs")
+    return PEERS / program
+
+
+def give(path, user, mode=None):
+    """A file or a whole tree."""
+    found = pwd.getpwnam(user)
+    for one in (path, *path.rglob("*")):
+        os.chown(one, found.pw_uid, found.pw_gid, follow_symlinks=False)
+    if mode:
+        path.chmod(mode)
+    return path
+
+
+class Client:
+    """Paths start at /api/v1. Each call fails unless the answer has the status, by default any success."""
+
+    def __init__(self, url, name=None, token=None, **session):
+        self.name, self.token, self.url = name, token, url
+        self._options = session
+
+    def __call__(self, method, path, status=None, headers=None, **options):
+        url = path if "://" in path else f"{self.url}/api/v1{path}"
+        headers = ({"Authorization": f"Bearer {self.token}"} if self.token else {}) | (headers or {})
+        with requests.Session() as session:
+            session.trust_env = False
+            answer = session.request(
+                method, url, headers=headers, timeout=PATIENCE, **self._options | options
+            )
+        assert status == "any" or (answer.status_code == status if status else answer.ok), answer.text
+        return answer
+
+    def get(self, path, /, status=None, **query):
+        return self("GET", path, status, params=query).json()
+
+    def post(self, path, /, status=None, **body):
+        return self("POST", path, status, data=json.dumps(body, default=os.fsdecode), headers=_JSON).json()
+
+    @contextmanager
+    def announcing(self, path, length):
+        """A socket on which the head of a POST has been sent, and none of its body."""
+        headers = f"Host: x\r\nAuthorization: Bearer {self.token}\r\nContent-Length: {length}\r\n"
+        with socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2])), PATIENCE) as client:
+            client.sendall(f"POST /api/v1{path} HTTP/1.1\r\n{headers}\r\n".encode())
+            yield client
+
+    def all(self, path, **query):
+        page = self.get(path, **query)
+        return page["items"] + (self.all(path, **query | {"after": page["next"]}) if page["next"] else [])
+
+    def ended(self, job, kind="jobs"):
+        return wait_for(lambda: (seen := self.get(f"/{kind}/{job['id']}", wait=5))["ended"] and seen)
+
+    def run(self, path, /, state="done", **body):
+        """The job as it has ended, with the reasons of its findings by path."""
+        job = self.ended(self.post(path, 202, **body))
+        findings = self.all(f"/jobs/{job['id']}/findings")
+        assert job["state"] == state, (job["error"], findings)
+        return job | {"findings": {one["path"]: one["reason"] for one in findings}}
+
+    def put(self, *paths, state="done", **body):
+        """With the id of its holding."""
+        job = self.run("/puts", state, paths=paths, **body)
+        ids = [one["id"] for one in self.all("/holdings") if one["uid"] == job["holding"]]
+        return job | {"holding": ids[0] if ids else None}
+
+    def deposit(self, package, state="done", **query):
+        sent = self(
+            "POST", "/tickets", 202, data=package.read_bytes(), params={"name": package.name, **query}
+        )
+        ticket = self.ended(sent.json(), "tickets")
+        assert ticket["state"] == state, ticket["error"]
+        return ticket
+
+
+_JSON = {"Content-Type": "application/json"}
+
+
+class Site:
+    """An archive with a root that system users can reach."""
+
+    def __init__(self, home, root, closer):
+        self.home, self.root, self.port = home, root, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.anybody = Client(self.url)
+        self._closer = closer
+
+    def start(self, roles=ROLES, config=None, wrap_store=None, **settings):
+        """In threads of this process. Keys have __ for their dots."""
+        given = {"web.port": self.port, "files.roots": [str(self.root)], "files.allow_root": True}
+        given |= {key.replace("__", "."): value for key, value in settings.items()}
+        self.archive = self._closer.enter_context(
+            Archive(self.home, config, settings=given, wrap_store=wrap_store)
+        )
+        stop, pool = threading.Event(), self._closer.enter_context(ThreadPoolExecutor(1))
+        running = pool.submit(self.archive.run, roles, stop=stop)
+        self._closer.callback(running.result)
+        self._closer.callback(stop.set)
+        wait_for(lambda: (running.done() and running.result()) or self.answers())
+        return self
+
+    def open(self):
+        """For a server in another process."""
+        self.archive = self._closer.enter_context(Archive(self.home))
+        return self
+
+    def answers(self):
+        with suppress(requests.ConnectionError):
+            return self.anybody("GET", f"{self.url}/probe/healthz").ok
+
+    def account(self, name, permission="api", groups=("climate",), system_user=None, **more):
+        """By default it acts as whoever runs the tests."""
+        system_user = system_user or pwd.getpwuid(os.geteuid()).pw_name
+        self.archive.users.add(name, [permission], groups=groups, system_user=system_user, **more)
+        return Client(self.url, name, self.archive.tokens.add(name, "test").secret)
+
+
+class Nlds:
+    """NLDS's client for one account, in a scratch home whose config names a server on loopback."""
+
+    def __init__(self, driver, home):
+        self.home = home
+        self._driver = driver
+
+    def __call__(self, *arguments, code=0, typed=None, folder=None):
+        words = [str(one) if isinstance(one, int) else os.fsdecode(one) for one in arguments]
+        assert words[0] != "renew"
+        assert words[0] != "init" or words[words.index("-U") + 1].startswith("http://127.0.0.1:")
+        print(
+            json.dumps([str(self.home), str(folder or self.home), words, typed]),
+            file=self._driver.stdin,
+            flush=True,
+        )
+        result = Result(*json.loads(self._driver.stdout.readline()))
+        assert "Traceback" not in result.err, result.err
+        assert result.code == code, f"{result.out}\n{result.err}"
+        return result
+
+    def run(self, *arguments, state="COMPLETE", **options):
+        """Waits for the transaction to end. Returns its record, with its failures by path."""
+        asked = self(*arguments, "-j", **options).json
+        stat = ("stat", "-n", asked["transaction_id"], "-g", asked["group"])
+
+        def ended():
+            (record,) = self(*stat, "-j").json["data"]["records"]
+            states = {one["state"] for one in record["sub_records"]}
+            return states and states <= {"COMPLETE", "FAILED"} and record
+
+        record = wait_for(ended)
+        assert f"state           : {state}\n" in self(*stat).out, record
+        failed = {
+            one["filepath"]: one["reason"] for sub in record["sub_records"] for one in sub["failed_files"]
+        }
+        return record | {"failed": failed, "reply": asked}
+
+    def holdings(self, *arguments):
+        return self("list", "-j", *arguments).json["data"]["holdings"]
+
+    def labels(self, *arguments):
+        return [one["label"] for one in self.holdings(*arguments)]
+
+    def found(self, *arguments):
+        return self("find", "-1", *arguments).out.splitlines()
+
+    def configure(self, section, **values):
+        config = json.loads((self.home / ".nlds-config").read_text())
+        config[section] |= values
+        (self.home / ".nlds-config").write_text(json.dumps(config))
+
+
+@pytest.fixture
+def reachable():
+    """A temporary folder that other users can enter, which pytest's own is not."""
+    folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="longhold-test-")))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def site(home, reachable):
+    """Not started."""
+    (reachable / "data").mkdir(0o755)
+    with ExitStack() as closer:
+        yield Site(home, reachable / "data", closer)
+
+
+@pytest.fixture(scope="session")
+def nlds_driver():
+    command = [peer("nlds").with_name("python"), "-P", Path(__file__).with_name("nlds_driver.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    # With no terminal, it reads a password from what the test types.
+    with subprocess.Popen(command, env={"LANG": "C.UTF-8"}, start_new_session=True, **pipes) as driver:
+        yield driver
+
+
+@pytest.fixture
+def nlds_for(site, nlds_driver, tmp_path):
+    def nlds_for(account, group=None):
+        home = tmp_path / f"home-of-{account.name}"
+        site.archive.nlds_config(account.name, home, group=group, url=site.url)
+        return Nlds(nlds_driver, home)
+
+    return nlds_for
