@@ -53,10 +53,11 @@ def server(folder: Path, options: argparse.Namespace) -> None:
         try:
             wait_for(lambda: _answers(client))
             puts(folder, options.rounds)
-            print(
-                f"\nIdle after those, `serve` and its children hold {memory_of(psutil.Process(process.pid)) / 1e6:.0f} MB."
-            )
-            transfers(folder, client, psutil.Process(process.pid))
+            tree = psutil.Process(process.pid)
+            after_puts = memory_of(tree) / 1e6
+            transfers(folder, client, tree)
+            after_all = memory_of(tree) / 1e6
+            print(f"\nIdle, it holds {after_puts:.0f} MB after the puts, and {after_all:.0f} MB after all.")
         finally:
             process.terminate()
 
@@ -83,9 +84,7 @@ def puts(folder: Path, rounds: int) -> None:
 
 
 def transfers(folder: Path, client: Client, process: psutil.Process) -> None:
-    print(
-        "\n| Over HTTP | Upload and ingest | Download | Peak memory in the one | In the other |\n|---|---|---|---|---|"
-    )
+    print("\n| File | Upload and ingest | Download | Peak memory, up | Down |\n|---|---|---|---|---|")
     for size in (128 * MIB, 2 * GIB):
         large_files(folder / "data", 1, size)
         (file,) = (folder / "data").iterdir()

@@ -1,19 +1,27 @@
 """Accounts and their groups."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from longhold.catalog.schema import accounts, memberships
 from longhold.model import Account
 
+# These run for every request, so they are built once.
+_BY_NAME = select(accounts).where(accounts.c.name == bindparam("name"))
+_THEIRS = memberships.c.account.between(bindparam("first"), bindparam("last"))
+_GROUPS = select(memberships).where(_THEIRS).order_by(memberships.c.group_name)
+
 
 def get(tx: Connection, name: str) -> Account | None:
-    return next(iter(_select(tx, accounts.c.name == name, 1)), None)
+    return next(iter(_with_groups(tx, tx.execute(_BY_NAME, {"name": name}).all())), None)
 
 
 def page(tx: Connection, after: str, limit: int) -> list[Account]:
-    return _select(tx, accounts.c.name > after, limit)
+    query = select(accounts).where(accounts.c.name > after).order_by(accounts.c.name).limit(limit)
+    return _with_groups(tx, tx.execute(query).all())
 
 
 def any_admin(tx: Connection) -> bool:
@@ -51,12 +59,10 @@ def set_proof(tx: Connection, name: str, proof: str | None) -> None:
     tx.execute(update(accounts).where(accounts.c.name == name).values(proof=proof))
 
 
-def _select(tx: Connection, condition: ColumnElement[bool], limit: int) -> list[Account]:
-    rows = tx.execute(select(accounts).where(condition).order_by(accounts.c.name).limit(limit)).all()
+def _with_groups(tx: Connection, rows: Sequence[Any]) -> list[Account]:
     groups: dict[str, dict[str, bool]] = defaultdict(dict)
     if rows:
-        theirs = select(memberships).where(memberships.c.account.between(rows[0].name, rows[-1].name))
-        for account, group, manages in tx.execute(theirs.order_by(memberships.c.group_name)):
+        for account, group, manages in tx.execute(_GROUPS, {"first": rows[0].name, "last": rows[-1].name}):
             groups[account][group] = manages
     return [
         Account(

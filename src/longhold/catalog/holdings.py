@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
 
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import Scope
@@ -15,6 +15,11 @@ PAGE = 500
 _VERSION = [versions.c[name] for name in Version.__struct_fields__]
 _BY_LABEL = holdings.c.label, holdings.c.owner
 _HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created", "door")]
+_NEWEST = (versions.c.holding_id == holdings.c.id) & (versions.c.number == holdings.c.newest_version)
+_WITH_NEWEST = select(*_HEAD, *_VERSION).join_from(holdings, versions, _NEWEST)
+_BY_UID = _WITH_NEWEST.where(holdings.c.uid == bindparam("uid"))
+_OWNED = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.owner == bindparam("owner"))
+_TAGS = select(tags).where(tags.c.holding_id.in_(bindparam("ids", expanding=True))).order_by(tags.c.name)
 
 
 class Wanted(NamedTuple):
@@ -29,7 +34,7 @@ def by_label(tx: Connection, label: str) -> list[Holding]:
 
 
 def owned(tx: Connection, owner: str, label: str) -> Holding | None:
-    return next(iter(_select(tx, holdings.c.label == label, holdings.c.owner == owner)), None)
+    return next(iter(_holdings(tx, tx.execute(_OWNED, {"label": label, "owner": owner}).all())), None)
 
 
 def asset(tx: Connection, identifier: str) -> Holding | None:
@@ -37,7 +42,7 @@ def asset(tx: Connection, identifier: str) -> Holding | None:
 
 
 def by_uid(tx: Connection, uid: str) -> Holding | None:
-    return next(iter(_select(tx, holdings.c.uid == uid)), None)
+    return next(iter(_holdings(tx, tx.execute(_BY_UID, {"uid": uid}).all())), None)
 
 
 def by_id(tx: Connection, holding_id: int) -> Holding:
@@ -106,14 +111,13 @@ def versions_page(tx: Connection, holding_id: int, after: int, limit: int = PAGE
 def _select(
     tx: Connection, *conditions: ColumnElement[bool], order: Sequence[Any] = _BY_LABEL, limit: int = PAGE
 ) -> list[Holding]:
-    newest = (versions.c.holding_id == holdings.c.id) & (versions.c.number == holdings.c.newest_version)
-    query = select(*_HEAD, *_VERSION).join_from(holdings, versions, newest).where(*conditions)
-    rows: list[Any] = list(tx.execute(query.order_by(*order).limit(limit)))
+    return _holdings(tx, tx.execute(_WITH_NEWEST.where(*conditions).order_by(*order).limit(limit)).all())
+
+
+def _holdings(tx: Connection, rows: Sequence[Any]) -> list[Holding]:
     tags_of: dict[int, dict[str, str]] = defaultdict(dict)
-    if rows:
-        found = select(tags).where(tags.c.holding_id.in_([row.id for row in rows])).order_by(tags.c.name)
-        for holding_id, name, value in tx.execute(found):
-            tags_of[holding_id][name] = value
+    for holding_id, name, value in tx.execute(_TAGS, {"ids": [row.id for row in rows]}) if rows else ():
+        tags_of[holding_id][name] = value
     return [
         Holding(row[0], row[1], row[2], row[3], row[4], row[5], row[6], tags_of[row.id], Version(*row[7:]))
         for row in rows

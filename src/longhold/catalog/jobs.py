@@ -17,7 +17,22 @@ PAGE = 1000
 
 _SUMMARY = select(*(column for column in jobs.c if column.name not in ("request", "context")))
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
-_TALLY = select(jobs.c.tally).where(jobs.c.id == bindparam("job"))
+_STORED = [name for name in Job.__struct_fields__ if name in jobs.c]
+# Clients ask for a job's state again and again, so these are built once.
+_THIS = jobs.c.id == bindparam("job")
+_GET, _TALLY = _SUMMARY.where(_THIS), select(jobs.c.tally).where(_THIS)
+_REQUEST, _CONTEXT = select(jobs.c.request).where(_THIS), select(jobs.c.context).where(_THIS)
+_ITS_TASKS = tasks.c.job_id == bindparam("job")
+_WAITING = select(tasks.c.waiting_for).where(_ITS_TASKS, tasks.c.waiting_for.is_not(None))
+_PROGRESS = select(
+    func.sum(tasks.c.files_done),
+    func.sum(tasks.c.size_done),
+    func.count(func.nullif(tasks.c.step != "plan", True)),
+    _WAITING.limit(1).correlate(None).scalar_subquery(),
+).where(_ITS_TASKS)
+_LAST_STEP = (
+    select(steps.c.name).where(steps.c.job_id == bindparam("job")).order_by(steps.c.id.desc()).limit(1)
+)
 
 
 class Runner(NamedTuple):
@@ -59,7 +74,7 @@ def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | Non
 
 
 def get(tx: Connection, job_id: int) -> Job | None:
-    row = tx.execute(_SUMMARY.where(jobs.c.id == job_id)).first()
+    row = tx.execute(_GET, {"job": job_id}).first()
     return _job(tx, row) if row else None
 
 
@@ -94,21 +109,10 @@ def _job(tx: Connection, row: Row[Any]) -> Job:
     step = None
     if row.state in ACTIVE_STATES:
         step = last_step(tx, row.id)
-        files, size, plans, waiting_for = tx.execute(
-            select(
-                func.sum(tasks.c.files_done),
-                func.sum(tasks.c.size_done),
-                func.count(func.nullif(tasks.c.step != "plan", True)),
-                select(tasks.c.waiting_for)
-                .where(tasks.c.job_id == row.id, tasks.c.waiting_for.is_not(None))
-                .limit(1)
-                .correlate(None)
-                .scalar_subquery(),
-            ).where(tasks.c.job_id == row.id)
-        ).one()
+        files, size, plans, waiting_for = tx.execute(_PROGRESS, {"job": row.id}).one()
         tally += Tally(files=int(files or 0), size=int(size or 0))
         planning = bool(plans)
-    stored = {name: getattr(row, name) for name in Job.__struct_fields__ if name in jobs.c}
+    stored = {name: row._mapping[name] for name in _STORED}
     return Job(
         **{**stored, "tally": tally, "group": row.group_name, "updated": min(row.seen, now())},
         planning=planning,
@@ -118,11 +122,11 @@ def _job(tx: Connection, row: Row[Any]) -> Job:
 
 
 def request_of(tx: Connection, job_id: int) -> bytes:
-    return bytes(tx.execute(select(jobs.c.request).where(jobs.c.id == job_id)).scalar_one())
+    return bytes(tx.execute(_REQUEST, {"job": job_id}).scalar_one())
 
 
 def context_of(tx: Connection, job_id: int) -> bytes | None:
-    context: bytes | None = tx.scalar(select(jobs.c.context).where(jobs.c.id == job_id))
+    context: bytes | None = tx.scalar(_CONTEXT, {"job": job_id})
     return context
 
 
@@ -186,8 +190,7 @@ def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:
 
 
 def last_step(tx: Connection, job_id: int) -> str | None:
-    query = select(steps.c.name).where(steps.c.job_id == job_id).order_by(steps.c.id.desc())
-    name: str | None = tx.scalar(query.limit(1))
+    name: str | None = tx.scalar(_LAST_STEP, {"job": job_id})
     return name
 
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from longhold.catalog.schema import archive, records, stores
 
+# Each write asks these several times, so they are built once.
+_ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))
+_STORED_UP_TO = select(stores.c.last_record).where(stores.c.name == bindparam("store"))
+_PAGE = select(records).where(records.c.number > bindparam("after")).order_by(records.c.number).limit(200)
+
 
 def archive_id(tx: Connection) -> str | None:
-    found: str | None = tx.scalar(select(archive.c.id))
+    found: str | None = tx.scalar(_ARCHIVE_ID)
     return found
 
 
@@ -17,7 +22,7 @@ def set_archive_id(tx: Connection, value: str) -> None:
 
 
 def last_number(tx: Connection) -> int:
-    return tx.scalar(select(func.max(records.c.number))) or 0
+    return tx.scalar(_LAST_NUMBER) or 0
 
 
 def add(tx: Connection, number: int, body: bytes) -> None:
@@ -26,13 +31,12 @@ def add(tx: Connection, number: int, body: bytes) -> None:
 
 def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
     """Numbers and bodies. A record that a rebuild found damaged has an empty body."""
-    query = select(records).where(records.c.number > after).order_by(records.c.number).limit(200)
-    return [(number, body) for number, body in tx.execute(query)]
+    return [(number, body) for number, body in tx.execute(_PAGE, {"after": after})]
 
 
 def stored_up_to(tx: Connection, store: str) -> int | None:
     """The store has every record up to this number. None if it was never written to."""
-    number: int | None = tx.scalar(select(stores.c.last_record).where(stores.c.name == store))
+    number: int | None = tx.scalar(_STORED_UP_TO, {"store": store})
     return number
 
 

@@ -18,15 +18,17 @@ _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
 _BATCH_FILES = 500
 _BATCH_SIZE = 64 * 2**20
 _PATIENCE_SECONDS = 3600
+_KEPT_SECONDS = 60  # It holds 100 MB.
 _ENDING = re.compile(rb"\.[A-Za-z0-9_+-]{1,20}\Z")
 
 
 class Identifier:
-    """Keeps siegfried's process from one package to the next, as it is slow to start."""
+    """Keeps siegfried's process from one package to the next, as it is slow to start; but not for long."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[str] | None = None
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
+        self._farewell: threading.Timer | None = None
 
     def identify(self, sip: Sip) -> str:
         """Put each file's id into the inventory, and say what was used."""
@@ -49,6 +51,8 @@ class Identifier:
 
     def _ask(self, sip: Sip, paths: list[str]) -> tuple[str, list[str]]:
         with self._turn:
+            if self._farewell:
+                self._farewell.cancel()
             try:
                 if self._process is None or self._process.poll() is not None:
                     self.close()
@@ -71,13 +75,19 @@ class Identifier:
                         "format identification broke off; deposit.identify = false turns it off"
                     ) from error
                 raise
+            self._farewell = threading.Timer(_KEPT_SECONDS, self.close)
+            self._farewell.daemon = True
+            self._farewell.start()
             return version, ids
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.communicate()
-            self._process = None
+        with self._turn:
+            if self._farewell:
+                self._farewell.cancel()
+            if self._process:
+                self._process.kill()
+                self._process.communicate()
+                self._process = None
 
 
 def _ending(file: Member) -> str:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import inspect
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
+from longhold.privilege.channel import signature_of
 from longhold.privilege.child import serve
 
 # -P keeps the working directory off the import path.
@@ -63,6 +65,9 @@ NURSERY = _Nursery()
 
 def raise_children(kinds: Mapping[str, type]) -> None:
     """Fork one for each socket that arrives on standard input."""
+    for kind in kinds.values():  # Once, and not in each child.
+        for _, method in inspect.getmembers(kind, inspect.isfunction):
+            signature_of(method)
     gc.freeze()
     signal.signal(signal.SIGCHLD, _reap)
     with socket.socket(fileno=0) as requests:
