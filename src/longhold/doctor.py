@@ -91,7 +91,7 @@ def settings_warnings(parts: Parts, configuration: Configuration) -> Iterator[st
 def _files(parts: Parts) -> _Outcomes:
     files = parts.settings.files
     if not files.roots:
-        yield "ok", "no root is set, so accounts cannot put and get"
+        yield "ok", "files.roots is not set, so accounts put and get only under what `serve --root` names"
         return
     yield from (
         ("failed", f"the root {show(one)} is no folder") for one in files.roots if not os.path.isdir(one)

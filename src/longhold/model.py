@@ -28,8 +28,8 @@ TICKET_KINDS = ("deposit", "check")
 _ROLES = {
     "deposit": "loader",
     "check": "loader",
-    "diff": "index",
-    "verify": "transfer-get",
+    "diff": "auditor",
+    "verify": "auditor",
     "migrate": "transfer-put",
     "retrieve": "retriever",
     "put": "transfer-put",
@@ -194,7 +194,7 @@ class Job(Struct, frozen=True):
     name: str | None = None  # Free text, from whoever asked for it.
     reference: str | None = None  # A client's key. An owner has one job for each.
     origin: str | None = None  # How it came to the server.
-    holding: str | None = None  # The uid of its holding.
+    holding: int | None = None  # Its id, once it is there.
 
 
 class Step(Struct, frozen=True):

@@ -194,6 +194,7 @@ def test_accounts_tokens_and_grants_over_http(site, quick_hashes):
     first = grant(200, grant_type="password", username="ada", password=PASSWORD)
     second = grant(200, grant_type="refresh_token", refresh_token=first["refresh_token"])
     assert Client(site.url, "ada", second["access_token"]).get("/me")["manages"] == ["maps"]
+    Client(site.url, "ada", second["access_token"]).post("/tokens", 403, name="heir")
     assert grant(400, grant_type="client_credentials")["error"] == "unsupported_grant_type"
     ada("DELETE", f"/tokens/{made['id']}", 204)
     assert "Bearer" in script("GET", "/me", 401).headers["WWW-Authenticate"]

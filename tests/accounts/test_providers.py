@@ -93,7 +93,8 @@ def test_openid_connect(site, service):
         assert answer.status_code == status, answer.text
         return answer.json()
 
-    assert Client(site.url, token=sign_in("1", "ada", 200)["access_token"]).get("/me")["name"] == "ada"
+    ada = Client(site.url, token=sign_in("1", "ada", 200)["access_token"])
+    assert ada.post("/tokens", name="script")["account"] == "ada"
     for subject, name in (("2", "stranger"), ("3", "local"), ("4", "ada")):
         assert f"'{name}' has no account here" in sign_in(subject, name, 401)["detail"]
     sign_in("1", "ada", 401, lambda url: url.replace("state=", "state=x"))

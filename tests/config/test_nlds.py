@@ -86,12 +86,17 @@ def test_each_key_of_a_whole_file_has_an_effect_or_a_reason(load):
     silent = [dotted(key) for key, _ in leaves(content) if not dotted(key).startswith(named)]
     # These go into a URL, or repeat what another key has said.
     assert silent == [
+        "authentication.authenticator_backend",
         *(f"rabbitMQ.{name}" for name in ("user", "password", "server", "vhost")),
         "index_q.check_filesize_fl",
         "catalog_q.db_engine",
         "catalog_q_user.db_engine",
         *(f"catalog_q_user.db_options.{name}" for name in ("db_name", "db_user", "db_passwd", "echo")),
+        "transfer_put_q.tenancy",
         "transfer_put_q.filelist_max_length",
+        "transfer_get_q.tenancy",
+        "transfer_get_q.check_permissions_fl",
+        *(f"{section}_q.tenancy" for section in ("archive_put", "archive_get")),
     ]
     reasons = dict(configuration.unused)
     assert reasons["monitor_q.db_options"] == "catalog_q names the one database"

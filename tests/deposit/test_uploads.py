@@ -164,7 +164,7 @@ def test_each_folder_has_its_owner_and_group_and_no_other_group_adds_to_their_as
         ingest_uploads(archive)
     assert (archive.holding(ID).owner, archive.holding(ID).group) == ("maps", "geo")
     assert states(archive) == ["done", "done", "error"]
-    assert "another owner and group" in receipt(home / "music/out", "sip.zip.3.json")["error"]
+    assert "another owner's asset" in receipt(home / "music/out", "sip.zip.3.json")["error"]
 
 
 def test_a_cancelled_ticket_keeps_its_package(archive, home, upload):

@@ -57,7 +57,7 @@ def test_requests_pass_through_nginx_with_tls(site, nlds_for, reachable):
     (folder / "nginx.conf").write_text(
         f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {temporary}\n{server} }}"
     )
-    ada = site.start().account("ada")
+    ada = site.start(web__proxies=["127.0.0.1"]).account("ada")
     url = f"https://127.0.0.1:{port}"
     secure = Client(url, "ada", ada.token, verify=str(folder / "cert.pem"))
     content = {"content/large": trees.noise(5 * 2**20), "content/ü %2F.txt": b"named"}

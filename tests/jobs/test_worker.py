@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from longhold.catalog import Catalog, schema, tasks
+from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.settings import CatalogSettings, JobSettings, Settings
 from longhold.errors import Conflict, LongholdError, TryAgain
@@ -112,13 +113,13 @@ def test_a_task_whose_lease_ran_out_is_taken_over_and_the_first_worker_cannot_co
 
 def test_a_cancelled_task_stops_at_its_next_report(queue):
     def work(lease):
-        queue.cancel(lease.job_id)
+        queue.cancel(lease.job_id, Actor("me"))
         wait_for(lease.advance)
 
     job = run(queue, work)
     assert job.state == "cancelled"
     with pytest.raises(Conflict, match="already ended"):
-        queue.cancel(job.id)
+        queue.cancel(job.id, Actor("me"))
 
 
 def test_a_job_whose_process_has_gone_is_noticed_at_once_and_resumes_under_its_number(queue, home):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -19,7 +20,7 @@ from tests.support.web import SYSTEM_USERS, give
 
 pytestmark = pytest.mark.usefixtures("as_root")
 
-WORKERS = ("index", "transfer-put", "transfer-get")
+WORKERS = ("index", "transfer-put", "transfer-get", "auditor")
 ANN, BOB = SYSTEM_USERS
 SERVICE = pwd.getpwnam("nobody")
 _CAPABILITIES = "+dac_override,+chown"
@@ -41,6 +42,7 @@ def restrict(path, *entries):
 class Users:
     def __init__(self, site, longhold, way, monkeypatch):
         self.site, self.way, self._longhold = site, way, longhold
+        self.prefix = AS_SERVICE if way == "service" else ()
         need("setpriv")
         monkeypatch.setenv("LONGHOLD_FILES_ROOTS", str(site.root))
         monkeypatch.setenv("LONGHOLD_FILES_CHOWN", "true")
@@ -52,7 +54,7 @@ class Users:
         self.bobs = give(trees.build(site.root / "bob", {"own": {"secret": b"bob's own"}}), BOB, 0o700)
 
     def work(self, *roles, once=False):
-        prefix = AS_SERVICE if self.way == "service" else ()
+        prefix = self.prefix
         log = {} if once else {"stderr": subprocess.DEVNULL}
         if once and not prefix:
             return self.site.archive.run(roles, once=True)
@@ -237,6 +239,13 @@ def test_a_service_account_without_checks_or_chown_says_so(site, longhold, monke
     job = users.bob.run("/gets", holding=holding, target=users.bobs)
     assert "belong to the service account" in job["findings"][None]
     assert (users.bobs / "open/inner").stat().st_uid == SERVICE.pw_uid
+    (users.bobs / "own/secret").chmod(0o600)
+    private = {"holding": users.bob.put(users.bobs / "own")["holding"], "target": users.bobs / "back"}
+    assert (
+        "you cannot read it"
+        in users.bob.run("/gets", "partial", **private)["findings"][f"{users.bobs}/back/own/secret"]
+    )
+    assert users.bob.run("/gets", **private)["tally"]["unchanged"] == 1
     advice = longhold.finish(longhold.start("doctor", prefix=AS_SERVICE), code=0).out
     assert "every account may read and write all" in advice
 
@@ -313,3 +322,53 @@ def test_neither_learns_of_the_others_holdings_jobs_tickets_or_dips(site, nlds_f
         "No holding" in nlds.run("get", "-A", "-i", holding, tree / "secret", state="FAILED")["warnings"][0]
     )
     assert [path.stat().st_mode & 0o077 for path in site.home.glob("download/*")] == [0]
+
+
+def test_a_closed_file_is_closed_under_any_name(site):
+    (config := site.root / "settings.toml").write_text("ldap.bind_password = 'a-server-secret'")
+    ada = site.start(config=config).account("ada")
+    os.link(config, site.root / "twin")
+    assert (
+        "part of the archive" in ada.put(site.root / "twin", state="failed")["findings"][f"{site.root}/twin"]
+    )
+    holding = ada.put(trees.build(site.root / "s", {"twin": b"other"}) / "twin", label="h")["holding"]
+    ada.run("/gets", "failed", holding=holding, target=site.root, overwrite=True)
+    assert (site.root / "twin").samefile(config)
+
+
+def test_a_link_that_is_swapped_in_during_a_get_gains_nothing(users):
+    bob, bobs = users.bob, users.bobs
+    users.site.archive.put(bobs / "own")
+    users.site.archive.users.change("bob", groups=["root"])
+    (holding,) = bob.all("/holdings")
+    job = bob.post("/gets", holding=holding["id"], target=bobs / "out", overwrite=True)
+    archive = users.site.archive
+    plan = "import sys; from longhold import Archive; from longhold.catalog.tasks import Queued\n"
+    plan += "with Archive(sys.argv[1]) as archive: archive._parts.worker.run_next(Queued('transfer-get'))"
+    subprocess.run([*users.prefix, sys.executable, "-c", plan, archive.home], check=True)
+    (bobs / "out/own").rmdir()
+    (bobs / "out/own").symlink_to(users.anns)
+    users.work("transfer-get", once=True)
+    assert bob.ended(job)["state"] == "failed"
+    assert (users.anns / "secret").read_bytes() == b"ann's secret"
+    assert users.anns.stat().st_uid == uid(ANN)
+
+
+def test_a_service_account_lends_nothing_and_finishes_what_earlier_gets_left(site, longhold, monkeypatch):
+    users = Users(site, longhold, "service", monkeypatch)
+    users.work()
+    bob, bobs = users.bob, users.bobs
+    itself = site.account("service", system_user=SERVICE.pw_name)
+    assert set(itself.put(bobs / "own", state="failed")["findings"].values()) == {DENIED}
+
+    holding = bob.put(bobs / "own")["holding"]
+    # As a worker leaves it that dies just after making it.
+    give(trees.build(bobs / "cut/own", {}), SERVICE.pw_name, 0o700)
+    os.chown(bobs / "cut", uid(BOB), -1)
+    bob.run("/gets", holding=holding, target=bobs / "cut/")
+    assert {path.stat().st_uid for path in (bobs / "cut").rglob("*")} == {uid(BOB)}
+
+    (sticky := site.root / "sticky").mkdir()
+    sticky.chmod(0o1777)
+    bob.run("/gets", holding=bob.put(bobs / "own/secret")["holding"], target=sticky)
+    assert [(path.name, path.stat().st_uid) for path in sticky.iterdir()] == [("secret", uid(BOB))]

@@ -23,7 +23,7 @@ from tests.support.waiting import PATIENCE, wait_for
 PASSWORD = Slapd.USERS_PASSWORD
 # Every Debian system has these. Each has only a group of its own.
 SYSTEM_USERS = ("daemon", "bin")
-ROLES = ("web", "index", "transfer-put", "transfer-get", "loader", "retriever")
+ROLES = ("web", "index", "transfer-put", "transfer-get", "auditor", "loader", "retriever")
 
 
 def peer(program):
@@ -89,10 +89,7 @@ class Client:
         return job | {"findings": {one["path"]: one["reason"] for one in findings}}
 
     def put(self, *paths, state="done", **body):
-        """With the id of its holding."""
-        job = self.run("/puts", state, paths=paths, **body)
-        ids = [one["id"] for one in self.all("/holdings") if one["uid"] == job["holding"]]
-        return job | {"holding": ids[0] if ids else None}
+        return self.run("/puts", state, paths=paths, **body)
 
     def deposit(self, package, state="done", **query):
         sent = self(

@@ -50,8 +50,8 @@ class Gate:
 
     def by_password(self, name: str, password: str, address: str) -> Principal:
         """One of our tokens may stand in for the password, for clients that know only Basic."""
-        if password.startswith(passwords.TOKEN_PREFIX) and (found := self._by_own_token(password, address)):
-            if found.name == name:
+        if password.startswith(passwords.TOKEN_PREFIX):
+            if (found := self._by_own_token(password, address)) and found.name == name:
                 return found
             raise Unauthorized(_WRONG_PASSWORD)
         with self._catalog.reading() as tx:
@@ -60,9 +60,7 @@ class Gate:
         local = self.authenticators["local"]
         way = self.authenticators.get(account.sign_in, local) if account else local
         proof = proof if account and account.sign_in == "local" else None
-        is_possible = len(password) <= passwords.MAX_LENGTH and not password.startswith(
-            passwords.TOKEN_PREFIX
-        )
+        is_possible = len(password) <= passwords.MAX_LENGTH
 
         def prove() -> Identity | None:
             return way.by_password(name, password, proof) if is_possible else None

@@ -124,4 +124,6 @@ def _proof(account: Account, password: str | None) -> str | None:
 
 def _told(fields: dict[str, Any]) -> str:
     told = ((key, ", ".join(value) if isinstance(value, list) else value) for key, value in fields.items())
-    return "; ".join(f"{key}: {value or 'no'}" for key, value in told if key != "name")
+    return "; ".join(
+        f"{key}: {'yes' if value is True else value or 'no'}" for key, value in told if key != "name"
+    )

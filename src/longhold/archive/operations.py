@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import replace
 
+from longhold.accounts.principal import Principal
 from longhold.archive.base import Base
 from longhold.care.moving import copy_catalog
 from longhold.catalog import Catalog, schema
@@ -70,6 +71,7 @@ class OperationCalls(Base):
         from longhold.web.nlds import client_config
 
         account, web = self.users.get(user), self.settings.web
+        Principal(account, "").require("use")
         if group is None and len(account.groups) == 1:
             group = account.groups[0]
         if group not in account.groups:

@@ -85,7 +85,7 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
     if holding and not entries.exists(catalog.reading, holding.id, holding.newest.number, source):
         raise Conflict(
             f"the holding '{label}' was put from {show(holding.newest.source)}, not from {show(source)}",
-            "Give --label: another for a new holding, or this one to add to it.",
+            "Give a label: another for a new holding, or this one to add to it.",
         )
     return label
 

@@ -8,14 +8,16 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
 from longhold.catalog.columns import now
-from longhold.catalog.schema import findings, job_pages, jobs, steps, tasks
+from longhold.catalog.schema import findings, holdings, job_pages, jobs, steps, tasks
 from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, LongholdError
 from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
 
 PAGE = 1000
 
-_SUMMARY = select(*(column for column in jobs.c if column.name not in ("request", "context")))
+# A put knows only the uid of a holding that it has yet to make.
+_HOLDING = select(holdings.c.id).where(holdings.c.uid == jobs.c.holding).scalar_subquery().label("holding")
+_SUMMARY = select(*(one for one in jobs.c if one.name not in ("request", "context", "holding")), _HOLDING)
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 _STORED = [name for name in Job.__struct_fields__ if name in jobs.c]
 # Clients ask for a job's state again and again, so these are built once.
@@ -104,7 +106,7 @@ def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str
     return (row.id, row.fingerprint) if row else None
 
 
-def _job(tx: Connection, row: Row[Any]) -> Job:
+def _job(tx: Connection, row: Row[*tuple[Any, ...]]) -> Job:
     tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
     step = None
     if row.state in ACTIVE_STATES:
@@ -208,7 +210,7 @@ def cut_short(tx: Connection, kind: str, owner: str) -> list[tuple[int, bytes]]:
     """Id and request of each job that was stopped or failed, and has pages."""
     query = select(jobs.c.id, jobs.c.request).where(jobs.c.kind == kind, jobs.c.state.in_(RESUMABLE_STATES))
     query = query.where(jobs.c.owner == owner, jobs.c.id.in_(select(job_pages.c.job_id)))
-    return [(row.id, row.request) for row in tx.execute(query)]
+    return [(row.id, row.request) for row in tx.execute(query) if row.request]
 
 
 def move_pages(tx: Connection, old_job: int, new_job: int) -> None:

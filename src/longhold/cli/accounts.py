@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 
 from longhold import as_json
+from longhold.accounts.authenticators import configured
 from longhold.cli.base import F, Invocation, command
 from longhold.cli.output import when
 from longhold.errors import UsageError
@@ -223,6 +224,8 @@ def _password(from_stdin: bool) -> str:
 
 def _show(run: Invocation, account: Account) -> None:
     run.json(**as_json.plain(account)) if run.as_json else _table(run, [account])
+    if account.sign_in not in {one.kind for one in configured(run.archive.settings)}:
+        run.say(f"[{account.sign_in}] is not set here, so nobody can sign in that way.")
 
 
 def _table(run: Invocation, accounts: Iterable[Account]) -> bool:

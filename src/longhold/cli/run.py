@@ -28,6 +28,7 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       index         walks the trees of queued puts
       transfer-put  packs and stores their files
       transfer-get  restores the files of queued gets
+      auditor       compares and verifies for the server's accounts
       logger        gathers every worker's log from the broker
       web           serves the HTTP API and NLDS's client
 

@@ -28,7 +28,12 @@ def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Se
 
 def own_places(settings: Settings, home: Path) -> dict[str, str]:
     """By key, the folders and files that no account may reach."""
-    logs = (path for name in ("", *settings.logs) for path in settings.logging_of(name).files or ())
+    logs = (
+        path + ending
+        for own in map(settings.logging_of, ("", *settings.logs))
+        for path in own.files or ()
+        for ending in ("", *(f".{number}" for number in range(1, min(own.backup_count, 1000) + 1)))
+    )
     return {
         "the home": str(home),
         **shared_places(settings, None),

@@ -8,6 +8,7 @@ QUEUES = {
     "index": "index_q",
     "transfer-put": "transfer_put_q",
     "transfer-get": "transfer_get_q",
+    "auditor": "auditor_q",
     "logger": "logging_q",
 }
 

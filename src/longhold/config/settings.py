@@ -28,7 +28,16 @@ Heartbeat = Annotated[int, Meta(ge=0, le=65_535)]
 Level = Literal["none", "debug", "info", "warning", "error", "critical"]
 Console = Literal["stderr", "stdout"]
 RoleName = Literal[
-    "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get", "logger", "web"
+    "scheduler",
+    "loader",
+    "retriever",
+    "purger",
+    "index",
+    "transfer-put",
+    "transfer-get",
+    "auditor",
+    "logger",
+    "web",
 ]
 LogName = Literal[RoleName, "catalog", "broker", "jobs"]
 
@@ -177,7 +186,7 @@ class WebSettings(Section, frozen=True):
     host: Place = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8000
     url: HttpUrl | None = None
-    proxies: list[Place] = field(default_factory=lambda: ["127.0.0.1", "::1"])
+    proxies: list[Place] = []
 
 
 class SignInSettings(Section, frozen=True):

@@ -144,11 +144,11 @@ class Loading:
     def _choose_name(self, inspection: Inspection) -> str:
         given, own = self._request.identifier, inspection.identifier
         if given and own and given != own and self._profile.has_own_identifier:
-            raise Fault("identifier", None, "--id is not the package's own identifier", given, own)
+            raise Fault("identifier", None, "the identifier given is not the package's own", given, own)
         if name := given or own:
             return name
         if self._profile is PLAIN:
-            why = "it is no UOF package, bag or E-ARK SIP; `longhold deposit --id` takes it as plain files"
+            why = "it is no UOF package, bag or E-ARK SIP; with an identifier (--id), plain files are taken"
             raise Fault("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
         name = as_text(uploads.stem_of(self._request.file_name)).strip()
         self._findings.note(
@@ -171,8 +171,10 @@ class Loading:
             self._door.let_earlier_uploads_pass(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
             self._door.take_turn(self._lease, self._request.owner, name)
-        with self._catalog.reading() as tx:
+        with self._lease.transaction() as tx:
             self._asset = self._writable_asset(tx, name)
+            if self._asset:  # The ticket is for those to see who can read the asset.
+                jobs.change(tx, self._lease.job_id, group_name=self._asset.group)
 
     def _writable_asset(self, tx: Transaction, name: str) -> Holding | None:
         try:
@@ -230,7 +232,7 @@ class Loading:
             later = self._request.upload and tickets.later_upload(tx, lease.job_id, self._name)
         if asset and newest and self._has_top_of(newest) and is_stored_already(vault, self._sip, asset):
             notes.outcome, notes.aip = "duplicate", newest.aip
-            with self._committing(self._totals(), newest.version):
+            with self._committing(self._totals(), asset.uid, newest.version):
                 return
         if asset and self._is_named_by_chance:
             why = f"an earlier package has the same name, so this one joins its asset {quoted(self._name)}"
@@ -259,23 +261,22 @@ class Loading:
             vault, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
         )
         writer.write(self._door.settings.packs, premis_xml(self._name, uid, package), self._replaced)
-        with self._committing(writer.tally, number) as tx:
+        with self._committing(writer.tally, uid, number) as tx:
             writer.commit(tx, package)
-            jobs.change(tx, lease.job_id, holding=uid)
 
     def _has_top_of(self, stored: Package) -> bool:
         """The name of the folder around plain files may be all that tells two packages apart."""
         return self._profile is not PLAIN or len({stored.wrapper, quote(self._sip.wrapper)} - {""}) < 2
 
     @contextmanager
-    def _committing(self, tally: Tally, version: int) -> Iterator[Transaction]:
+    def _committing(self, tally: Tally, uid: str, version: int) -> Iterator[Transaction]:
         if uploads.state_of(self._notes.place, self._door.own) != self._notes.source_state:
             raise changed()
         self._lease.begin_step("update_data_management")
         with self._lease.completing(tally) as tx:
             yield tx
             tickets.change(tx, self._lease.job_id, self._notes)
-            jobs.change(tx, self._lease.job_id, version=version, lock_name=None)
+            jobs.change(tx, self._lease.job_id, holding=uid, version=version, lock_name=None)
 
     def _save_notes(self) -> None:
         with self._lease.transaction() as tx:

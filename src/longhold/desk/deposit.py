@@ -123,7 +123,7 @@ def remove_dip(visit: Visit, job_id: int) -> None:
 def _dip(visit: Visit, job_id: int) -> tuple[Job, bytes]:
     job = jobs.get(visit, job_id)
     # One that a command asked for may lie anywhere.
-    if job.kind != "retrieve" or not job.origin or not holdings.by_uid(visit, job.holding):
+    if job.kind != "retrieve" or not job.origin or not holdings.of_job(visit, job):
         raise NotFound(f"there is no DIP {job_id}")
     if job.state != "done":
         raise Conflict(f"DIP {job_id} is not ready: its job is {job.state}")

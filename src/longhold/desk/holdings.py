@@ -9,7 +9,7 @@ from longhold.catalog import Transaction, entries, holdings
 from longhold.catalog.holdings import Wanted
 from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, NotFound
-from longhold.model import Door, Entry, Holding, Version
+from longhold.model import Door, Entry, Holding, Job, Version
 from longhold.names import is_text, show
 
 _PAGE = 200
@@ -50,9 +50,9 @@ def get(visit: Visit, holding_id: int, door: Door | None = None) -> Holding:
         return _readable(visit, tx, holding_id, door)
 
 
-def by_uid(visit: Visit, uid: str | None) -> Holding | None:
+def of_job(visit: Visit, job: Job) -> Holding | None:
     with visit.catalog.reading() as tx:
-        holding = holdings.by_uid(tx, uid) if uid else None
+        holding = holdings.find(tx, job.holding) if job.holding else None
     return holding if holding and visit.who.may_read(holding) else None
 
 

@@ -15,6 +15,7 @@ from longhold.desk.visit import Submission, Visit
 from longhold.errors import Conflict, Forbidden, NotFound
 from longhold.model import TICKET_KINDS, Holding, Job
 from longhold.names import is_text
+from longhold.nearline.get_target import Placement
 from longhold.privilege.access import Requester
 
 _PAGE = 100
@@ -29,7 +30,10 @@ class _Request(Struct):
     """What the requests of all kinds of job may have."""
 
     requester: Requester | None = None
+    placement: Placement | None = None
     upload: Upload | None = None
+    manages: list[str] | None = None
+    is_admins: bool = False
     wanted: _Wanted = msgspec.field(default_factory=_Wanted)
 
 
@@ -64,8 +68,8 @@ def get(visit: Visit, job_id: int) -> Job:
 
 def given_paths(visit: Visit, job: Job) -> Iterator[bytes]:
     """What a put or get that is not done was asked for."""
-    if job.kind == "get":
-        yield from _request(visit, job).wanted.paths
+    if job.kind == "get" and (request := _request(visit, job)).requester:
+        yield from request.wanted.paths
         return
     last = None
     while True:
@@ -74,6 +78,10 @@ def given_paths(visit: Visit, job: Job) -> Iterator[bytes]:
                 return
         last = page[0]
         yield from msgspec.msgpack.decode(page[1], type=list[bytes])
+
+
+def placement_of(visit: Visit, job: Job) -> Placement | None:
+    return _request(visit, job).placement if job.kind == "get" else None
 
 
 def cancel(visit: Visit, job_id: int) -> Job:
@@ -116,13 +124,15 @@ def migrate(visit: Visit, how: Submission) -> Job:
 
 
 def _require_access(visit: Visit, job: Job, request: _Request) -> None:
-    holding = holdings.by_uid(visit, job.holding)
+    holding, lost = holdings.of_job(visit, job), Forbidden(f"you have lost a right that job {job.id} had")
+    if request.is_admins or not set(request.manages or ()) <= set(visit.who.account.manages):
+        raise lost
     if job.kind in ("put", *TICKET_KINDS):
         if holding:
             holdings.require_change(visit, holding)
         visit.group_for(job.group)
     elif not holding and not request.wanted.holding_ids:
-        raise Forbidden(f"you may no longer do what job {job.id} does")
+        raise lost
     for holding_id in request.wanted.holding_ids:
         holdings.get(visit, holding_id)
 

@@ -1,17 +1,17 @@
 """Queue puts, gets and comparisons. Only the workers look at the paths, with the account's rights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import msgspec
 
 from longhold.care import labels
-from longhold.catalog import Transaction, entries, holdings, jobs
+from longhold.catalog import Transaction, holdings, jobs
 from longhold.desk.holdings import require_change, version
 from longhold.desk.visit import Submission, Visit
 from longhold.errors import LongholdError, TooLarge, UsageError
 from longhold.iterate import batched
-from longhold.model import Finding, Holding, Job, Tally
+from longhold.model import Finding, Holding, Job
 from longhold.names import as_text, check_text, is_text, show
 from longhold.nearline.diff_job import DiffRequest
 from longhold.nearline.get import Choice, GetRequest
@@ -24,7 +24,9 @@ from longhold.trees.walk import Excludes
 
 MAX_PATHS = 500_000
 MAX_PATH_LENGTH = 2**16
-MAX_PATTERNS = 1000
+MAX_PATTERNS = 250
+_PATHS_IN_A_PAGE = 400
+MAX_GET_BYTES = 24 * 2**20  # A get's paths are one value, and MySQL takes twice that much for it.
 
 
 def own_holding(visit: Visit, label: str) -> Holding | None:
@@ -52,6 +54,7 @@ def put(
     snapshot: bool = False,
     verify: bool = False,
     warnings: Sequence[Finding] = (),
+    rivals: Iterable[Holding] = (),
 ) -> Job:
     """`into` is a holding, or the label of one of the account's own, which may be new."""
     check_paths(paths)
@@ -74,11 +77,12 @@ def put(
         holding.uid if holding else None,
         how.reference,
         list(warnings),
+        [one.id for one in rivals if one.id != holding.id] if holding else [],
     )
 
     def add(tx: Transaction) -> int:
         job_id = visit.parts.queue.add(tx, "put", visit.who.name, label, request, True)
-        jobs.add_pages(tx, job_id, map(msgspec.msgpack.encode, batched(paths, entries.PAGE)))
+        _add_paths(tx, job_id, paths)
         return job_id
 
     return visit.submit(how, add, label, group, holding)
@@ -97,9 +101,9 @@ def get(
 ) -> Job:
     check_paths([target])
     if paths:
-        check_paths(paths, are_absolute=False)
+        _check_wanted(paths)
     shown = version(visit, holding, number)
-    placement = Placement(target, b"/" if full_paths else shown.base, overwrite)
+    placement = Placement(target.rstrip(b"/") or b"/", b"/" if full_paths else shown.base, overwrite)
     wanted, warnings = Choice(holding.id, shown.number, list(paths)), visit.parts.warnings_for_readers()
     return visit.queue(how, "get", GetRequest(wanted, placement, visit.requester, warnings), holding)
 
@@ -116,7 +120,7 @@ def get_newest(
 ) -> Job:
     """Of each path the newest entry, under its whole path. Nothing is overwritten."""
     check_paths([target])
-    check_paths(paths, are_absolute=False)
+    _check_wanted(paths)
     if are_regexes:
         _check_count(paths, MAX_PATTERNS, "patterns")
         for pattern in paths:
@@ -162,10 +166,7 @@ def note_refusal(
 
     def add(tx: Transaction) -> int:
         job_id = jobs.add(tx, kind, visit.who.name, label if is_text(label or "") else None, b"", "")
-        for some in batched(paths, entries.PAGE):
-            jobs.report(
-                tx, job_id, Tally(), [Finding("failed", error.code, path, str(error)) for path in some]
-            )
+        _add_paths(tx, job_id, paths)
         jobs.end(tx, job_id, "failed", error)
         return job_id
 
@@ -183,8 +184,22 @@ def check_paths(paths: Sequence[bytes], are_absolute: bool = True) -> None:
             raise UsageError(f"'{show(path[:300])}' is not {'an absolute' if are_absolute else 'a'} path")
 
 
+def _add_paths(tx: Transaction, job_id: int, paths: Sequence[bytes]) -> None:
+    jobs.add_pages(tx, job_id, map(msgspec.msgpack.encode, batched(paths, _PATHS_IN_A_PAGE)))
+
+
+def _check_wanted(paths: Sequence[bytes]) -> None:
+    check_paths(paths, are_absolute=False)
+    if (size := sum(map(len, paths))) > MAX_GET_BYTES:
+        raise TooLarge(f"the paths have {size:,} bytes; the limit for one get is {MAX_GET_BYTES:,}")
+
+
 def _excludes(patterns: Sequence[bytes]) -> list[bytes]:
     _check_count(patterns, MAX_PATTERNS, "patterns")
+    if wrong := next((one for one in patterns if 0 in one or one.startswith((b"./", b"../"))), None):
+        raise UsageError(
+            f"'{show(wrong[:300])}' is no pattern for the server, which has no working directory"
+        )
     Excludes(patterns)
     return list(patterns)
 

@@ -40,7 +40,7 @@ class Visit:
         groups = self.who.account.groups
         if given is None:
             if len(groups) != 1:
-                raise UsageError(f"say which group it is for: {', '.join(groups)}")
+                raise UsageError(f"give `group`, to say which group it is for: {', '.join(groups)}")
             return groups[0]
         check_text("group", given)
         if not self.who.is_in(given):

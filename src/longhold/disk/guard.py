@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 
 from longhold.disk.paths import resolve
 from longhold.model import Entry
@@ -12,6 +13,7 @@ Identities = frozenset[tuple[int, int]]  # Inode and device.
 class Guard:
     """Leaves everything to the kernel. Others raise `PermissionError`."""
 
+    lends = False  # What a get makes is at first the process's own, and not the user's.
     hands_over = False
 
     def enter(self, folder: int) -> None:
@@ -26,9 +28,13 @@ class Guard:
     def made(self, folder: int, name: bytes) -> None:
         """After a get has made a directory."""
 
-    def has_made(self, descriptor: int) -> bool:
-        """False if the directory is known to be another than the one that a get made."""
-        return True
+    def is_lent(self, folder: int) -> bool:
+        """Whether a get made this directory for the user, and has not handed it over."""
+        return False
+
+    def is_left_over(self, folder: int, name: bytes) -> bool:
+        """Whether this directory is one that a get made and never finished. It is the next get's."""
+        return False
 
     def hand_over(self, descriptor: int, entry: Entry) -> None:
         """The last step for each file and directory that a get has made."""
@@ -47,13 +53,16 @@ class Fence(Guard):
         self._own = own
 
     def enter(self, folder: int) -> None:
-        self._status(folder)
+        self._outside(os.fstat(folder))
 
     def read(self, descriptor: int) -> None:
-        self._status(descriptor)
+        self._outside(os.fstat(descriptor))
 
-    def _status(self, descriptor: int) -> os.stat_result:
-        status = os.fstat(descriptor)
+    def change(self, folder: int, name: bytes) -> None:
+        with suppress(FileNotFoundError):
+            self._outside(os.lstat(name, dir_fd=folder))
+
+    def _outside(self, status: os.stat_result) -> os.stat_result:
         if (status.st_ino, status.st_dev) in self._own:
             raise PermissionError(errno.EACCES, "it is part of the archive itself")
         return status

@@ -39,7 +39,26 @@ class Writer:
         self._unnamed_files = os.path.isdir("/proc/self/fd") and not guard.hands_over
 
     def file(self, folder: int, name: bytes, entry: Entry, chunks: Chunks, replace: bool) -> None:
-        self.publish(folder, name, lambda descriptor: self._fill(descriptor, entry, chunks, replace), replace)
+        # In a sticky directory only its owner can rename a file, so there it is handed over afterwards.
+        is_late = self._guard.hands_over and os.fstat(folder).st_mode & stat.S_ISVTX
+        kept: list[int] = []
+
+        def fill(descriptor: int) -> None:
+            self._fill(descriptor, entry, chunks)
+            if is_late:
+                kept.append(os.dup(descriptor))
+            else:
+                self.hand_over(descriptor, entry)
+            if replace:
+                os.fsync(descriptor)  # Or a power cut could leave neither the old file nor the new.
+
+        try:
+            self.publish(folder, name, fill, replace)
+            for descriptor in kept:
+                self.hand_over(descriptor, entry)
+        finally:
+            for descriptor in kept:
+                os.close(descriptor)
 
     def publish(
         self, folder: int, name: bytes, fill: Callable[[int], None], replace: bool, mode: int = 0o600
@@ -103,7 +122,6 @@ class Writer:
             os.fchmod(descriptor, mode)
         except OSError as error:
             self._not_restored(entry, "mode or time", error)
-        self.hand_over(descriptor, entry)
 
     def hand_over(self, descriptor: int, entry: Entry) -> None:
         try:
@@ -139,7 +157,7 @@ class Writer:
         text = f"it was restored, but not its {what}: {reason(error)}"
         self.findings.append(Finding("skipped", "metadata", entry.path, text))
 
-    def _fill(self, descriptor: int, entry: Entry, chunks: Chunks, replace: bool) -> None:
+    def _fill(self, descriptor: int, entry: Entry, chunks: Chunks) -> None:
         position = 0
         for chunk in chunks:
             (_write_sparse if entry.sparse else _write)(descriptor, chunk, position)
@@ -147,8 +165,6 @@ class Writer:
         if entry.sparse:
             os.ftruncate(descriptor, position)
         self.apply_metadata(descriptor, entry)
-        if replace:
-            os.fsync(descriptor)  # Or a power cut could leave neither the old file nor the new.
 
     def _link(
         self, source: bytes, source_folder: int | None, folder: int, name: bytes, replace: bool

@@ -16,6 +16,8 @@ from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess, Requester, Rights
 from longhold.trees.walk import OwnPlaces
 
+_EXCLUDED = "what matches was not compared, and would be lost with the path"
+
 
 class DiffRequest(Struct):
     holding_id: int
@@ -59,7 +61,8 @@ class Diff:
         for page in batched(comparison, 1000):
             findings = [Finding("note" if one.state == "only-archived" else "failed", *one) for one in page]
             lease.report(Tally(), findings)
-        lease.complete(comparison.matched)
+        left_out = [Finding("note", "excluded", pattern, _EXCLUDED) for pattern in request.excludes]
+        lease.complete(comparison.matched, left_out)
 
     def finish(self, lease: Lease) -> None:
         pass

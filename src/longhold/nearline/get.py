@@ -138,7 +138,9 @@ class Get:
             with catalog.reading() as tx:
                 holding = holdings.by_id(tx, wanted.holding_id)
                 version = find_version(tx, holding, wanted.version)
-            wanted = select(catalog, holding, version, wanted.paths, on_this_machine=False)
+            wanted = select(
+                catalog, holding, version, wanted.paths, on_this_machine=False, advance=lease.advance
+            )
         source: Source
         if isinstance(wanted, Selection):
             source = Selected(catalog, wanted)

@@ -34,7 +34,7 @@ class Directories:
         self._target.close()
 
     def missing(self, paths: list[bytes]) -> list[bytes]:
-        return [path for path in paths if self._target.contains(path) and not self._is_directory(path)]
+        return [path for path in paths if self._target.contains(path) and not self._is_finished(path)]
 
     def make(self, wanted: list[Entry]) -> tuple[Tally, list[Finding]]:
         tally, findings = Tally(), []
@@ -56,12 +56,16 @@ class Directories:
             except OSError:
                 continue  # It was never made, which is reported, or an earlier try has finished it.
             try:
-                if self._guard.has_made(descriptor):
-                    is_unfinished = entry.pack and os.fstat(descriptor).st_mode & 0o777 == _UNFINISHED
-                    (writer.apply_metadata if is_unfinished else writer.hand_over)(descriptor, entry)
+                if not self._guard.lends or self._guard.is_lent(descriptor):
+                    if entry.pack and os.fstat(descriptor).st_mode & 0o777 == _UNFINISHED:
+                        writer.apply_metadata(descriptor, entry)
+                    writer.hand_over(descriptor, entry)
             finally:
                 os.close(descriptor)
         return writer.findings
+
+    def _is_finished(self, path: bytes) -> bool:
+        return self._is_directory(path) and not self._guard.is_left_over(*self._target.locate(path))
 
     def _is_directory(self, path: bytes) -> bool:
         try:
@@ -70,6 +74,8 @@ class Directories:
             return False
 
     def _make(self, path: bytes, mode: int) -> None:
+        if self._guard.lends and self._is_directory(path):
+            return
         folder, name = self._target.locate_to_change(path)
         if self._target.overwrite:
             with suppress(FileNotFoundError, IsADirectoryError):

@@ -35,6 +35,11 @@ class Placement(Struct):
     def destination(self, path: bytes) -> bytes:
         return as_folder(self.directory) + path[len(as_folder(self.base)) :]
 
+    def origin(self, destination: bytes) -> bytes:
+        """What lies outside the directory stays as it is."""
+        top = as_folder(self.directory)
+        return as_folder(self.base) + destination[len(top) :] if destination.startswith(top) else destination
+
     def open(self, guard: Guard = TRUSTING, create: bool = False) -> "Target":
         try:
             if create and not os.path.lexists(self.directory):
@@ -84,7 +89,10 @@ class Target(Cursor):
             return "present" if entry.kind == "directory" else "blocked"
         if self.overwrite and not has_same_metadata(entry, status):
             return "replace"
-        if _has_same_content(entry, folder, name, status, self.guard):
+        # What an earlier try has put into a lent directory may be closed to the user.
+        if _has_same_content(
+            entry, folder, name, status, TRUSTING if self.guard.is_lent(folder) else self.guard
+        ):
             return "present"
         return "replace" if self.overwrite else "conflict"
 

@@ -46,6 +46,7 @@ class PutRequest(Struct):
     holding: str | None = None  # Its uid, if the put is for a holding that was there.
     reference: str | None = None
     warnings: list[Finding] = []
+    rivals: list[int] = []  # Holdings among which a get takes the newest of each path.
 
 
 class _Destination(Struct):
@@ -73,7 +74,7 @@ class Put:
                 context = msgspec.msgpack.encode(destination)
                 jobs.change(tx, lease.job_id, context=context, holding=destination.holding.uid)
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            planner = self._planner(reliance, survey, holding, roots, destination.version)
+            planner = self._planner(reliance, survey, holding, roots, destination.version, request.rivals)
             planner.findings += request.warnings
             batcher = Batcher[Item](self._packs)
             for items in planner.items(request.excludes, access.marks, request.snapshot):
@@ -90,7 +91,7 @@ class Put:
         def planned() -> Iterator[tuple[Planner, list[Item]]]:
             with roots, access.hands(Survey, lambda *_: None) as survey:
                 version = _destination(request, holding, survey, roots, None).version
-                planner = self._planner(Reliance(self._vault), survey, holding, roots, version)
+                planner = self._planner(Reliance(self._vault), survey, holding, roots, version, [])
                 for items in chain(planner.items(request.excludes, access.marks, request.snapshot), [[]]):
                     yield planner, items
 
@@ -134,9 +135,17 @@ class Put:
         sweep(self._vault)
 
     def _planner(
-        self, reliance: Reliance, survey: Survey, holding: Holding | None, roots: Roots, version: VersionHead
+        self,
+        reliance: Reliance,
+        survey: Survey,
+        holding: Holding | None,
+        roots: Roots,
+        version: VersionHead,
+        rivals: list[int],
     ) -> Planner:
-        return Planner(self._vault.catalog, reliance, survey, holding, roots, version, self._max_file_bytes)
+        return Planner(
+            self._vault.catalog, reliance, survey, holding, roots, version, self._max_file_bytes, rivals
+        )
 
     def _take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
         """From here on no other job writes to the holding, and it keeps its label."""

@@ -1,7 +1,7 @@
 """Decide what a put has to store."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, groupby
 
 import msgspec
@@ -14,6 +14,7 @@ from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Kind
 from longhold.names import as_folder, show
+from longhold.nearline.find import at_paths
 from longhold.nearline.survey import Seen, Survey, looks, walk
 from longhold.pack.quoting import unquote
 from longhold.pack.records import VersionHead
@@ -57,7 +58,9 @@ class Planner:
         roots: Roots,
         version: VersionHead,
         max_file_bytes: int | None,
+        rivals: Sequence[int],
     ) -> None:
+        """An unchanged file is stored again if one of the holdings `rivals` has a newer one at its path."""
         self.findings: list[Finding] = []
         self.unchanged = 0
         self._catalog = catalog
@@ -65,6 +68,7 @@ class Planner:
         self._survey = survey
         self._holding = holding
         self._roots = roots
+        self._rivals = rivals
         self._max_file_bytes = max_file_bytes
         self._base = as_folder(unquote(version.base))
         # Another job's unfinished version may still change, so this put needs one of its own.
@@ -125,7 +129,17 @@ class Planner:
         if not self._holding:
             return {}
         with self._catalog.reading() as tx:
-            return entries.lookup(tx, self._holding.id, self._holding.newest.number, paths)
+            known = entries.lookup(tx, self._holding.id, self._holding.newest.number, paths)
+        files = [path for path, entry in known.items() if entry.kind != "directory"] if self._rivals else []
+        for _, path, theirs in at_paths(self._catalog, self._rivals, files):
+            ours = known.get(path)
+            if (
+                ours
+                and theirs.pack > ours.pack
+                and (theirs.sha256, theirs.target) != (ours.sha256, ours.target)
+            ):
+                del known[path]
+        return known
 
     def _shared_files(self, shared: Spill) -> Iterator[Item]:
         for _, group in groupby(shared.items(), key=lambda pair: pair[0][: _INODE.size]):

@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -12,8 +12,10 @@ from longhold.errors import NotFound
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Version
 from longhold.names import as_bytes, as_folder, as_text, count, lineage, show, unshow
-from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob
+from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob, has_magic
 from longhold.trees.roots import Roots
+
+MAX_SEARCHES = 250  # Each may read the whole version.
 
 
 class Selection(Struct, tag=True):
@@ -47,11 +49,23 @@ def select(
     version: Version,
     wanted: Iterable[bytes],
     on_this_machine: bool = True,
+    advance: Callable[[], None] = lambda: None,
 ) -> Selection:
     """Raises `NotFound` if none of `wanted` matches. With nothing wanted, all is selected."""
     selection = Selection(holding.id, version.number, version.base)
-    for pattern in wanted:
-        _add(catalog, selection, pattern, on_this_machine)
+    searches = 0
+    for patterns in batched(wanted, entries.PAGE):
+        with catalog.reading() as tx:
+            plain = entries.lookup(
+                tx, holding.id, version.number, (_absolute(version.base, p) for p in patterns)
+            )
+        for pattern in patterns:
+            advance()
+            if (path := _absolute(version.base, pattern)) in plain:
+                selection.paths.append(path)
+            elif not _add_path(catalog, selection, pattern, on_this_machine):
+                searches += 1
+                _add_matches(catalog, selection, pattern, may_search=searches <= MAX_SEARCHES)
     if not selection.paths and not selection.globs:
         if selection.findings:
             path, reason = selection.findings[0].path or b"", selection.findings[0].reason
@@ -75,11 +89,21 @@ def shortfalls(version: Version) -> Iterator[Finding]:
         yield Finding("skipped", "bad-index", None, why)
 
 
-def _add(catalog: Catalog, selection: Selection, pattern: bytes, on_this_machine: bool) -> None:
+def _add_path(catalog: Catalog, selection: Selection, pattern: bytes, on_this_machine: bool) -> bool:
     for path in _readings(selection.base, pattern, on_this_machine):
         if entries.exists(catalog.reading, selection.holding_id, selection.version, path):
             selection.paths.append(path)
-            return
+            return True
+    return False
+
+
+def _add_matches(catalog: Catalog, selection: Selection, pattern: bytes, may_search: bool) -> None:
+    if not may_search:
+        reason = (
+            f"it is no path in version {selection.version}, and only {MAX_SEARCHES} are tried as patterns"
+        )
+        selection.findings.append(Finding("failed", "no-match", pattern, reason))
+        return
     if _has_match(catalog, selection, pattern):
         selection.globs.append(pattern)
         return
@@ -111,8 +135,9 @@ def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[by
 
 
 def _has_match(catalog: Catalog, selection: Selection, pattern: bytes) -> bool:
-    if len(pattern) > MAX_PATTERN_LENGTH and b"*" not in pattern:
-        return False  # A long path, not a pattern.
+    is_long_path = len(pattern) > MAX_PATTERN_LENGTH and b"*" not in pattern
+    if is_long_path or (pattern.startswith(b"/") and not has_magic(pattern)):
+        return False
     trial = Selection(selection.holding_id, selection.version, selection.base, globs=[pattern])
     return next(selected(catalog, trial), None) is not None
 

@@ -63,9 +63,11 @@ class Gathered:
         self._newest = newest
         self._advance = advance
         self._used: set[int] = set()
+        why = "no path matches this pattern" if search.are_regexes else "no holding has it"
         for paths in batched(search.paths, 1 if search.are_regexes else entries.PAGE):
+            advance()
             missing = self._gather_matches(paths[0]) if search.are_regexes else self._gather(paths, survey)
-            self.findings += [Finding("failed", "no-match", one, "no holding has it") for one in missing]
+            self.findings += [Finding("failed", "no-match", one, why) for one in missing]
         for holding_id in self._used:
             with catalog.reading() as tx:
                 self.findings += shortfalls(holdings.by_id(tx, holding_id).newest)
@@ -99,6 +101,7 @@ class Gathered:
     def _gather_matches(self, pattern: bytes) -> list[bytes]:
         regex, missing = Regex(as_text(pattern)), [pattern]
         for holding_id in self._search.holding_ids:
+            self._advance()
             for entry in by_regex(self._catalog, holding_id, regex):
                 missing = []
                 self._keep(holding_id, entry)

@@ -57,7 +57,11 @@ class Survey:
         return [is_gone(self._cursor, path) for path in paths]
 
     def begin_walk(self, roots: list[bytes], excludes: list[bytes], own: Marks) -> None:
-        self._pages = Walk(roots, Excludes(excludes), own, self._guard).pages()
+        patterns = {
+            *excludes,
+            *(Excludes.anchored(one, self._guard.resolve) for one in excludes if one[:1] == b"/"),
+        }
+        self._pages = Walk(roots, Excludes(list(patterns)), own, self._guard).pages()
 
     def next_page(self) -> Page | None:
         if page := next(self._pages, None):

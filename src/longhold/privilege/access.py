@@ -75,7 +75,7 @@ class AccountAccess(Access):
         self.user = _user_for(name, settings)
         self._drops = os.geteuid() == 0
         self.guard = Fence(self.marks.identities)
-        if not self._drops and self.user.uid != os.geteuid():
+        if not self._drops and (self.user.uid != os.geteuid() or _has_capabilities()):
             from longhold.privilege.deputy import Deputy
 
             self.guard = Deputy(self.marks.identities, self.user, settings, catalog)
@@ -144,6 +144,12 @@ class Rights:
             from longhold.privilege.nursery import NURSERY
 
             NURSERY.start()
+
+
+def _has_capabilities() -> bool:
+    """With any, the process can do more than its user."""
+    with open("/proc/self/status") as status:
+        return any(line.startswith("CapEff:") and int(line.split()[1], 16) for line in status)
 
 
 def _user_for(name: str, settings: FileSettings) -> SystemUser:

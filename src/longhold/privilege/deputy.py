@@ -5,7 +5,8 @@ import hashlib
 import os
 import stat
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from longhold.catalog import Catalog, lent
 from longhold.config.settings import FileSettings
@@ -22,6 +23,8 @@ _CHOWN_SECONDS = 60
 class Deputy(Fence):
     """The directories that a get makes are the service account's until it ends, and count as the user's."""
 
+    lends = True
+
     def __init__(self, own: Identities, user: SystemUser, settings: FileSettings, catalog: Catalog) -> None:
         super().__init__(own)
         self.hands_over = settings.chown
@@ -36,25 +39,36 @@ class Deputy(Fence):
         self._require(os.R_OK, descriptor)
 
     def change(self, folder: int, name: bytes) -> None:
+        super().change(folder, name)
         status = self._require(os.W_OK | os.X_OK, folder)
         if status.st_mode & stat.S_ISVTX and self._settings.check_permissions:
             with suppress(FileNotFoundError):
                 owners = (0, status.st_uid, os.lstat(name, dir_fd=folder).st_uid)
-                if self._user.uid not in owners and not self.has_made(folder):
+                if self._user.uid not in owners and not self.is_lent(folder):
                     raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
     def made(self, folder: int, name: bytes) -> None:
-        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
-        try:
-            with os.scandir(descriptor) as listing:
-                if any(listing):
-                    return  # Another has been put in its place.
-            with self._catalog.writing() as tx:
-                lent.add(tx, _mark(descriptor), self._user.uid)
-        finally:
-            os.close(descriptor)
+        with _opened(folder, name) as descriptor:
+            if _is_empty(descriptor):  # Or another has been put in its place.
+                with self._catalog.writing() as tx:
+                    lent.add(tx, _mark(descriptor), self._user.uid)
 
-    def has_made(self, descriptor: int) -> bool:
+    def is_left_over(self, folder: int, name: bytes) -> bool:
+        with suppress(OSError), _opened(folder, name) as descriptor:
+            status = os.fstat(descriptor)
+            if status.st_uid != os.geteuid():
+                return False
+            with self._catalog.reading() as tx:
+                borrower = lent.borrower(tx, _mark(descriptor))
+            # Its worker died before it could note it. The user could remove it, so may as well have it.
+            if borrower is None and status.st_mode & 0o777 == 0o700 and _is_empty(descriptor):
+                self.change(folder, name)
+                self.made(folder, name)
+                return True
+            return borrower == self._user.uid
+        return False
+
+    def is_lent(self, descriptor: int) -> bool:
         status = os.fstat(descriptor)
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
             return False
@@ -63,6 +77,8 @@ class Deputy(Fence):
 
     def hand_over(self, descriptor: int, entry: Entry) -> None:
         if not self.hands_over:
+            if not self._user.may(os.R_OK, descriptor, os.fstat(descriptor)):
+                raise OSError(0, "files.chown is not set, so you cannot read it")
             return
         program, user = self._settings.chown_command, self._user
         owner = [str(user.uid), str(entry.gid if entry.gid in user.groups else user.gid)]
@@ -105,11 +121,25 @@ class Deputy(Fence):
         return reached
 
     def _require(self, wanted: int, descriptor: int) -> os.stat_result:
-        status = self._status(descriptor)
+        status = self._outside(os.fstat(descriptor))
         is_allowed = not self._settings.check_permissions or self._user.may(wanted, descriptor, status)
-        if not is_allowed and not self.has_made(descriptor):
+        if not is_allowed and not self.is_lent(descriptor):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         return status
+
+
+@contextmanager
+def _opened(folder: int, name: bytes) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _is_empty(descriptor: int) -> bool:
+    with os.scandir(descriptor) as listing:
+        return not any(listing)
 
 
 def _mark(descriptor: int) -> str:

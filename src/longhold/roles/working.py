@@ -32,7 +32,7 @@ class Working(Role):
         self._scope = Queued(name)
         self._takes_over = name != "loader"  # A dead loader is the purger's to clear up after.
         self._next_sweep = 0.0
-        if name in ("index", "transfer-put", "transfer-get"):
+        if name in ("index", "transfer-put", "transfer-get", "auditor"):
             parts.rights.get_ready()
 
     @property

@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, check_key
 
 _INCOMING = ".incoming"
+# Packs leave this much of a volume to the records and to a catalog on it, so that gets still work.
+_SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
 _PASSING = {errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE}
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
@@ -65,6 +68,8 @@ class DirectoryStore(Store):
                 file.truncate(size)
             file.flush()
             os.fsync(file.fileno())
+            if size > CHUNK_SIZE and _is_cramped(self.root):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             # So that reading back tests the medium and not the page cache.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -143,6 +148,11 @@ class DirectoryStore(Store):
             return disk_full(self.root, self._title)
         kind = StoreUnavailable if error.errno in _PASSING else StoreError
         return kind(f"{self._title} cannot {action}: {error.strerror}")
+
+
+def _is_cramped(root: Path) -> bool:
+    usage = shutil.disk_usage(root)
+    return usage.free < min(_SPARE_BYTES, usage.total // 4)
 
 
 def _temporary_prefix(key: str) -> str:

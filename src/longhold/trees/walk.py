@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +79,7 @@ class Excludes:
         )
 
     @staticmethod
-    def anchored(pattern: bytes) -> bytes:
+    def anchored(pattern: bytes, resolve: Callable[[bytes], bytes] = resolve) -> bytes:
         """`./x` and `../x` start at the working directory, and absolute patterns are resolved like paths."""
         if not pattern.startswith((b"/", b"./", b"../")):
             return pattern

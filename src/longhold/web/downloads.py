@@ -50,8 +50,10 @@ def download(
     }
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-    chunks = iter(()) if request.method == "HEAD" else read(wanted)
-    return StreamingResponse(chunks, 206 if part else 200, headers, OCTETS)
+    chunks = read(wanted)  # For HEAD too, as it raises if there is nothing to read.
+    return StreamingResponse(
+        () if request.method == "HEAD" else chunks, 206 if part else 200, headers, OCTETS
+    )
 
 
 def _names(header: str, etag: str) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from asyncio import CancelledError
 from contextlib import ExitStack
 from urllib.parse import unquote_to_bytes
 
@@ -10,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longhold.catalog.database import impatient
-from longhold.errors import for_people
+from longhold.errors import TryAgain, for_people
 from longhold.names import show
 from longhold.web import problems
 
@@ -51,6 +52,11 @@ class Edge:
                 await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
+        except CancelledError:
+            if not status:
+                await problems.answer(request, TryAgain("the server is shutting down"))(
+                    scope, receive, send_with_headers
+                )
         except Exception as error:
             if status:  # The connection is cut, so that the client does not take a part for the whole.
                 log.error("%s was cut short: %s", _line(request), for_people(error), exc_info=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from longhold import errors
-from longhold.errors import LongholdError, Throttled, Unauthorized, for_people
+from longhold.errors import Throttled, Unauthorized, for_people
 from longhold.names import show
 from longhold.web.nlds import wire
 
@@ -34,6 +34,7 @@ _STATUSES = {
     errors.CatalogError: 503,
     errors.StoreError: 503,
 }
+_FOR_USERS = errors.Damaged | errors.DiskFull  # Other faults of the server name its hosts and folders.
 _MAX_FAULTS = 5
 
 log = logging.getLogger("longhold.web")
@@ -76,7 +77,8 @@ def answer(request: Request, error: Exception) -> Response:
     detail = str(fault)
     if status >= 500:
         log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", fault, exc_info=error)
-        if not isinstance(error, LongholdError) or not hasattr(request.state, "visit"):
+        visit = getattr(request.state, "visit", None)
+        if not visit or not (visit.who.is_admin or isinstance(error, _FOR_USERS)):
             detail = "the server cannot do this at present. Its log says why."
     if isinstance(error, Unauthorized):
         headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'

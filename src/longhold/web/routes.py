@@ -2,14 +2,16 @@
 
 import base64
 import hashlib
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import anyio
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
+from pydantic import Field
 from starlette.types import Message
 
 from longhold.accounts.gate import Gate
@@ -24,6 +26,11 @@ API = "/api/v1"
 MAX_BODY = 2**20
 MAX_LIST_BODY = 128 * 2**20  # For a list of paths.
 SILENCE_SECONDS = 300
+_MAX_COMMAS = 1_000_000
+
+# Each stops at its first fault, so that a long, wrong list costs nothing.
+Texts = Annotated[list[str], Field(fail_fast=True)]
+Tags = Annotated[dict[str, str], Field(fail_fast=True)]
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,9 @@ class Site:
     # Each has threads of its own, so that neither a flood of sign-ins nor slow uploads hold up the rest.
     sign_ins: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(16))
     uploads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(64))
+
+    def threads_for(self, secret: str) -> anyio.CapacityLimiter | None:
+        return None if secret.startswith(TOKEN_PREFIX) else self.sign_ins
 
 
 def site_of(request: Request) -> Site:
@@ -84,7 +94,7 @@ def router(
         needs = need
 
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handle = super().get_route_handler()
+            handle, known = super().get_route_handler(), set(_parameters(self.dependant))
 
             async def guarded(request: Request) -> Response:
                 _refuse_other_sites(request)
@@ -92,6 +102,9 @@ def router(
                     site, principal = site_of(request), await _sign_in(request, takes_basic)
                     request.state.visit = Visit(site.parts, principal)
                     principal.require(need)
+                if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
+                    hint = f"It takes: {', '.join(sorted(known)) or 'none'}."
+                    raise UsageError(f"this route has no parameter '{show(unknown[0][:100])}'", hint)
                 return await handle(request if max_body is None else await _with_body(request, max_body))
 
             return guarded
@@ -99,6 +112,12 @@ def router(
     return APIRouter(
         prefix=prefix, route_class=Guarded, tags=[tag] if tag else [], include_in_schema=bool(tag)
     )
+
+
+def _parameters(route: Dependant) -> Iterator[str]:
+    yield from (one.alias for one in route.query_params)
+    for dependency in route.dependencies:
+        yield from _parameters(dependency)
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -129,6 +148,9 @@ async def _with_body(request: Request, limit: int) -> Request:
         body += chunk
         if len(body) > limit:
             raise too_large
+    # Parsing holds up every other request, and takes its time by the number of values.
+    if body.count(b",") > _MAX_COMMAS:
+        raise TooLarge(f"the request's body has more than {_MAX_COMMAS:,} values")
     unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
     async def receive() -> Message:
@@ -150,8 +172,10 @@ async def _sign_in(request: Request, takes_basic: bool) -> Principal:
     site, address = site_of(request), address_of(request)
     scheme, _, given = request.headers.get("authorization", "").strip().partition(" ")
     if scheme.lower() == "bearer":
-        limiter = None if given.strip().startswith(TOKEN_PREFIX) else site.sign_ins
-        return await anyio.to_thread.run_sync(site.gate.by_token, given.strip(), address, limiter=limiter)
+        token = given.strip()
+        return await anyio.to_thread.run_sync(
+            site.gate.by_token, token, address, limiter=site.threads_for(token)
+        )
     if scheme.lower() != "basic" or not takes_basic:
         raise Unauthorized(f"sign in with a Bearer token{', or with Basic' if takes_basic else ''}")
     try:
@@ -159,5 +183,5 @@ async def _sign_in(request: Request, takes_basic: bool) -> Principal:
     except ValueError:
         raise Unauthorized("the name and password must be UTF-8, in base64") from None
     return await anyio.to_thread.run_sync(
-        site.gate.by_password, name, password, address, limiter=site.sign_ins
+        site.gate.by_password, name, password, address, limiter=site.threads_for(password)
     )

@@ -12,7 +12,7 @@ from longhold.errors import LongholdError
 from longhold.web.app import make_app
 from longhold.wiring import Parts
 
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 3
 _MAX_HEAD_BYTES = 2**18  # NLDS's client sends a path in the query.
 
 log = logging.getLogger("longhold.web")

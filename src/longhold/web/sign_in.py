@@ -29,8 +29,9 @@ async def grant_token(request: Request) -> Response:
     form, site = dict(parse_qsl((await request.body()).decode(errors="replace"))), site_of(request)
     if form.get("grant_type") not in ("password", "refresh_token"):
         return _refusal("unsupported_grant_type", "grant_type must be password or refresh_token")
+    threads = None if form["grant_type"] == "refresh_token" else site.sign_ins
     try:
-        grant = await anyio.to_thread.run_sync(_grant, site, form, address_of(request), limiter=site.sign_ins)
+        grant = await anyio.to_thread.run_sync(_grant, site, form, address_of(request), limiter=threads)
     except Unauthorized as error:
         return _refusal("invalid_grant", str(error))
     return JSONResponse(grant._asdict())

@@ -34,7 +34,7 @@ def test_a_sip_goes_in_and_its_dip_comes_out(site, ada):
     assert [one["file_name"] for one in ada.all("/tickets", name=ID, limit=1)] == ["update.tar", "Köln 1.zip"]
 
     (asset,) = ada.all("/assets", identifier=ID)
-    path = f"/assets/{asset['id']}"
+    path = f"/assets/{ticket['holding']}"
     assert [(one["version"], one["aip"]) for one in ada.all(f"{path}/packages", limit=1)] == [(1, 1), (2, 1)]
     assert ada.get(f"{path}/aips/1")["description"]["title"] == ["Neue Flüsse"]
     mets, premis = ada.all(f"{path}/metadata", limit=1)
@@ -93,8 +93,11 @@ def test_an_upload_is_checked_and_a_repeated_one_makes_one_ticket(site):
     for name in ("../sip.zip", ".part", "", "a" * 256):
         assert "no name" in send(400, name=name)["detail"]
     assert "form" in ada("POST", "/tickets?name=a.zip", 400, files={"file": body}).text
+    for headers in ({"Content-Type": "application/x-www-form-urlencoded"}, {"Content-Encoding": "gzip"}):
+        ada("POST", "/tickets?name=a.zip", 400, headers, data=body)
+    assert "dry_run" in send(400, dry_run=True)["detail"]
     assert len(waiting(site)) == 1
-    assert "not ready" not in ada.get("/dips/1", 404)["detail"]
+    ada.get("/dips/1", 404)
 
 
 def test_an_upload_that_breaks_off_leaves_nothing(site):
@@ -139,3 +142,20 @@ def test_an_admin_keeps_file_types_schemas_and_pauses(site):
         *("resumed", "paused", "schema_removed", "schema_added"),
         *("file_type_removed", "file_type_added", "file_type_added", "signed_in"),
     ]
+
+
+def test_a_ticket_is_not_retried_with_a_right_that_its_owner_has_lost(site):
+    ada, eve = site.start(["web"]).account("ada"), site.account("eve", groups=["eves"], manages=["climate"])
+    for client, title, query in (
+        (ada, "First", ""),
+        (eve, "Second", "&group=eves"),
+        (eve, "Third", "&group=eves"),
+    ):
+        client(
+            "POST", f"/tickets?name=a.zip{query}", data=packages.write("a.zip", uof(title=title)).read_bytes()
+        )
+    eve.post("/jobs/3/cancel")
+    site.archive.run(["loader"], once=True)
+    assert (ada.get("/tickets/2")["group"], ada.get("/tickets/2")["aip"]) == ("climate", 2)
+    site.archive.users.change("eve", groups=["eves"])
+    assert "lost a right" in eve.post("/jobs/3/retry", 403)["detail"]

@@ -83,3 +83,4 @@ def test_damage_never_passes_for_the_file(site):
     packs_in(site.home / "second")[0].unlink()
     for url in (large, small):
         assert ada("GET", url, 500).json()["code"] == "damaged"
+        ada("HEAD", url, 500)

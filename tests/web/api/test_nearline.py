@@ -122,6 +122,10 @@ def test_wrong_requests_get_problem_documents(site, ada):
         (ada, {"paths": ["/a"], "label": "a\nb"}, 400, "control character"),
         (ada, {"paths": ["/a"] * 500_001}, 413, "the limit for one request is 500,000"),
         (ada, {"paths": ["/a"], "exclude": ["*" * 4097]}, 400, "the limit is 4,096"),
+        (ada, {"paths": [1] * 500_000}, 422, "body.paths.0"),
+        (ada, {"paths": [1] * 1_000_002}, 413, "1,000,000 values"),
+        (ada, dict.fromkeys(map(str, range(101))), 422, "too many keys"),
+        (ada, {"paths": ["/a"], "exclude": ["./b"]}, 400, "no working directory"),
         (several, {"paths": ["/a"]}, 400, "which group it is for: one, two"),
     ):
         answer = client("POST", "/puts", status, json=body)
@@ -151,3 +155,24 @@ def test_the_pages_load_nothing_from_elsewhere(site):
     assert "default-src 'self'" in page.headers["Content-Security-Policy"]
     assert "SwaggerUIBundle" in site.anybody("GET", "/docs/swagger-ui-bundle.js").text
     assert "`admin`" in site.anybody.get("/openapi.json")["paths"]["/api/v1/audit"]["get"]["description"]
+
+
+def test_an_exclude_holds_where_its_path_leads_through_a_link(site, ada, tree):
+    (site.root / "short").symlink_to(site.root)
+    holding = ada.put(site.root / "short/tree", exclude=[site.root / "short/tree/raw"])["holding"]
+    assert ada.all(f"/holdings/{holding}/entries", under=f"{tree}/raw") == []
+
+
+def test_only_so_many_missing_paths_are_searched_for(site, ada, tree):
+    holding, paths = (
+        ada.put(tree)["holding"],
+        [*(f"gone-{number}" for number in range(260)), "tree/notes.txt"],
+    )
+    job = ada.run("/gets", "partial", holding=holding, target=site.root / "out", paths=paths)
+    assert (job["tally"]["files"], sum("only 250" in reason for reason in job["findings"].values())) == (
+        1,
+        10,
+    )
+    assert (
+        "one get" in ada.post("/gets", 413, holding=holding, target="/x", paths=["a" * 2**16] * 400)["detail"]
+    )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 
 import pytest
@@ -203,3 +204,15 @@ def test_init_leaves_a_working_config_and_token_before_it_misses_its_object_stor
     init = ("init", "-U", site.url, "-u", "daemon", "-g", "daemon")
     assert "tenancy keyword not in" in nlds(*init, typed=f"{PASSWORD}\n", code=2).err
     nlds.run("put", trees.build(site.root / "s", {"f": b"1"}))
+
+
+def test_a_get_gives_what_the_last_put_saw_even_if_that_found_it_unchanged(site, nlds):
+    current, aside = trees.build(site.root / "current", {"f": b"good"}), site.root / "aside"
+    nlds.run("put", "-l", "a", current)
+    current.rename(aside)
+    nlds.run("put", "-l", "b", trees.build(current, {"f": b"trial"}))
+    shutil.rmtree(current)
+    nlds.run("put", "-l", "a", aside.rename(current))
+    shutil.rmtree(current)
+    nlds.run("get", current / "f")
+    assert (current / "f").read_bytes() == b"good"

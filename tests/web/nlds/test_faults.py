@@ -1,5 +1,6 @@
 """What has gone wrong in NLDS itself, each with the smallest input that showed it."""
 
+import json
 import os
 import shutil
 from datetime import datetime
@@ -94,7 +95,7 @@ def test_meta_reports_old_and_new_and_changes_all_or_nothing(nlds, tree):
         assert (changed["old_meta"]["label"], changed["new_meta"]["label"]) == (old, new)
     assert "no tag 'unknown'" in nlds("meta", "-l", "newer", "-T", "a:1", "-D", "unknown:1", code=2).err
     nlds.run("put", "-l", "other", "-t", "k:v", tree)
-    assert "already a holding" in nlds("meta", "-t", "k:v", "-L", "same", code=2).err
+    assert "2 holdings match" in nlds("meta", "-t", "k:v", "-L", "same", code=2).err
     nlds("meta", "-t", "k:v", "-D", "k:another")
     assert [(one["label"], one["tags"]) for one in nlds.holdings()] == [
         ("other", {"k": "v"}),
@@ -126,21 +127,29 @@ def test_only_a_manager_puts_into_or_changes_another_members_holding(site, nlds,
     assert nlds.found("-t", "seen:yes") == [f"{tree}/sub/c.txt", f"{tree}/a.txt"]
 
 
-def test_a_get_leaves_a_changed_file_alone_and_says_so(nlds, tree):
+def test_a_get_leaves_a_changed_file_alone_and_says_so(nlds, tree, out):
     nlds.run("put", tree)
     (tree / "a.txt").write_bytes(b"a day's work")
     assert "move it away" in nlds.run("get", tree / "a.txt", state="FAILED")["failed"][f"{tree}/a.txt"]
     assert (tree / "a.txt").read_bytes() == b"a day's work"
+    trees.build(out / tree.relative_to("/"), {"b.dat": b"in the way"})
+    assert nlds.run("get", "-r", out, tree, state="COMPLETE_WITH_ERRORS")["failed"].keys() == {
+        f"{tree}/b.dat"
+    }
 
 
 def test_the_clients_keys_and_token_are_kept_nowhere(capfd, nlds, site, tree):
     nlds.configure("object_storage", access_key="the-access-key", secret_key="the-secret-key")
     nlds.run("put", tree)
     nlds.run("get", tree / "a.txt")
+    token = json.loads((nlds.home / ".nlds-token").read_text())["access_token"]
     log = capfd.readouterr().err
     assert "ada PUT /api/1.0.0/files/ 202" in log
-    for kept in (log.encode(), *(file.read_bytes() for file in site.home.glob("store/*/*/*"))):
-        assert not any(secret in kept for secret in (b"the-access-key", b"the-secret-key", b"longhold_"))
+    for kept in (
+        log.encode(),
+        *(file.read_bytes() for file in (*site.home.glob("store/*/*/*"), *site.home.glob("catalog.db*"))),
+    ):
+        assert not any(secret in kept for secret in (b"the-access-key", b"the-secret-key", token.encode()))
 
 
 def test_a_label_that_is_used_in_another_group_names_that_group(nlds, tree):
@@ -170,3 +179,37 @@ def test_overlapping_paths_are_stored_once_and_each_has_a_url(ada, nlds, tree, t
     nlds.run("putlist", "-l", "h", tmp_path / "list")
     assert [ada("GET", url).content for url in nlds.found("-U", "-l", "h")] == [b"gamma"]
     assert "No file at /nothing was found" in nlds("find", "-p", "/nothing", code=2).err
+
+
+def test_the_keys_are_gone_before_the_application_sees_the_request(ada, site, tree):
+    """They are no part of what makes it the same request."""
+    query = {"user": "ada", "group": "g1", "transaction_id": "904ef483-1b24-4d1d-a23f-75187e8aac64"}
+    for key in ("one", "another"):
+        keys = {"access_key": key, "secret_key": key}
+        ada("PUT", f"{site.url}/api/1.0.0/files/", 202, params=query | keys, json={"filelist": [str(tree)]})
+    assert len(list(site.archive.jobs())) == 1
+
+
+def test_no_odd_value_is_a_server_error(ada, site):
+    for text in ("", "\0", "\ud800", "9" * 30, "{(a:,}", "x" * 300):
+        _send_everywhere(ada, site, text)
+
+
+def _send_everywhere(ada, site, text):
+    body = {"filelist": [text, "/a"], "label": text, "new_label": text, "state": [text], "api_action": [text]}
+    body |= {name: {text: text} for name in ("tag", "new_tag", "del_tag")}
+    common = {"user": "ada", "group": "g1", "transaction_id": "904ef483-1b24-4d1d-a23f-75187e8aac64"}
+    for route in (
+        "PUT files",
+        "GET files",
+        "PUT files/getlist",
+        "GET catalog/list",
+        "GET catalog/find",
+        "POST catalog/meta",
+        "GET status",
+    ):
+        method, path = route.split()
+        for name in ("label", "holding_id", "id", "tag", "path", "target", "job_label", "limit", "group"):
+            query = common | {"filepath": "/a", "regex": name == "label", name: text.encode(errors="replace")}
+            answer = ada(method, f"{site.url}/api/1.0.0/{path}/", "any", params=query, json=body)
+            assert answer.status_code < 500, (route, name)

@@ -53,7 +53,7 @@ def unpack(
         intake.in_place(name, file.status.st_size, file.status.st_mode, int(file.status.st_mtime), 0)
         kind = "file"
     else:
-        why = "its ending is not that of a container; `longhold deposit --id` takes a single file"
+        why = "its ending is not that of a container; with an identifier (--id), a single file is taken"
         raise Fault("unknown-ending", name, why, ", ".join(ENDINGS), os.path.splitext(name)[1] or "none")
     intake.finish()
     return kind

@@ -1,6 +1,6 @@
 """Your own account and tokens; and, for admins, everybody's."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from longhold.model import Permission, SignIn
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id
 from longhold.web.api.paging import Name, Page, Paged, Serial
-from longhold.web.routes import Visiting, router
+from longhold.web.routes import Texts, Visiting, router
 
 everybody = router("account", "Your account")
 admins = router("admin", "Users")
@@ -31,9 +31,9 @@ class TokenRequest(Body):
 
 class UserChange(Body):
     password: str | None = None
-    permissions: list[Permission] | None = None
-    groups: list[str] | None = None
-    manages: list[str] | None = Field(None, description="The groups whose holdings it may change.")
+    permissions: Annotated[list[Permission], Field(fail_fast=True)] | None = None
+    groups: Texts | None = None
+    manages: Texts | None = Field(None, description="The groups whose holdings it may change.")
     sign_in: SignIn | None = None
     system_user: str | None = Field(None, description="With whose rights its puts and gets touch files.")
     disabled: bool | None = None
@@ -41,10 +41,10 @@ class UserChange(Body):
 
 class NewUser(Body):
     name: str
-    permissions: list[Permission]
+    permissions: Annotated[list[Permission], Field(fail_fast=True)]
     password: str | None = None
-    groups: list[str] = Field([], description="By default, one of its own name.")
-    manages: list[str] = Field([])
+    groups: Texts = Field([], description="By default, one of its own name.")
+    manages: Texts = Field([])
     sign_in: SignIn = "local"
     system_user: str | None = Field(None, description="By default, the one of its own name.")
 
@@ -70,9 +70,9 @@ def list_tokens(visit: Visiting, pager: Paged) -> Any:
 
 @everybody.post("/tokens", status_code=201, response_model=shapes.NewToken)
 def add_token(visit: Visiting, wanted: TokenRequest) -> Any:
-    """It has all your rights. Another API token cannot make one."""
-    if visit.who.token == "api":
-        raise Forbidden("an API token cannot make another", "Sign in with your password.")
+    """It has all your rights. Sign in with your password, if you have one: it would outlive a token."""
+    if visit.who.token == "api" or (visit.who.token and visit.who.account.sign_in != "oidc"):
+        raise Forbidden("a token cannot make another", "Sign in with your password.")
     issued = _tokens(visit).add(visit.who.name, wanted.name, wanted.days)
     return {**as_json.plain(issued.token), "secret": issued.secret}
 

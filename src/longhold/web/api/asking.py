@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 import anyio
 from fastapi import Depends, Header, Path, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from longhold import as_json
@@ -14,7 +14,7 @@ from longhold.desk.visit import Submission
 from longhold.errors import UsageError
 from longhold.model import ACTIVE_STATES, Job
 from longhold.names import show
-from longhold.web.routes import API, base_url, digest_of
+from longhold.web.routes import API, Tags, base_url, digest_of
 
 T = TypeVar("T")
 
@@ -29,12 +29,19 @@ Id = Annotated[int, Path(ge=1)]
 Number = Annotated[int | None, Query(ge=1)]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for it to end.")]
 Key = Annotated[str | None, Header(description="A request that is repeated with the same key makes one job.")]
-Tags = dict[str, str]
 VersionField = Annotated[int | None, Field(ge=1, description="The newest by default.")]
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, given: object) -> object:
+        """Each unknown key would get an error of its own."""
+        if isinstance(given, dict) and len(given) > 100:
+            raise ValueError("it has far too many keys")
+        return given
 
 
 def submission(digest: str, key: str | None) -> Submission:

@@ -22,9 +22,9 @@ from longhold.names import show, split
 from longhold.trees.globs import Glob
 from longhold.web import downloads
 from longhold.web.api import shapes
-from longhold.web.api.asking import Body, Id, Number, Tagged, Tags
+from longhold.web.api.asking import Body, Id, Number, Tagged
 from longhold.web.api.paging import Ordinal, Page, Paged, Serial, cursor
-from longhold.web.routes import API, Visiting, base_url, path_of, router
+from longhold.web.routes import API, Tags, Texts, Visiting, base_url, path_of, router
 
 users = router("use", "Holdings")
 ROUTERS = [users]
@@ -39,7 +39,7 @@ _COST_OF_A_HOLDING = 100
 class Change(Body):
     label: str | None = None
     tags: Tags = Field({}, description="To set.")
-    untag: list[str] = Field([], description="The names of those to remove.")
+    untag: Texts = Field([], description="The names of those to remove.")
 
 
 def entry_json(base: str, holding: Holding, entry: Entry) -> as_json.Json:

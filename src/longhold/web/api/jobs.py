@@ -11,9 +11,9 @@ from longhold.desk import holdings, jobs, nearline
 from longhold.errors import UsageError
 from longhold.model import JobState
 from longhold.web.api import shapes
-from longhold.web.api.asking import Body, Id, Submitted, Tags, VersionField, Wait, accepted, when_ended
+from longhold.web.api.asking import Body, Id, Submitted, VersionField, Wait, accepted, when_ended
 from longhold.web.api.paging import Ordinal, Page, Paged, Serial
-from longhold.web.routes import MAX_LIST_BODY, Visiting, path_of, router
+from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, Visiting, path_of, router
 
 senders = router("use", "Put and get", max_body=MAX_LIST_BODY)
 users = router("use", "Jobs")
@@ -21,7 +21,7 @@ admins = router("admin", "Jobs")
 ROUTERS = [senders, users, admins]
 
 _Kind = Literal["put", "get", "diff", "deposit", "check", "retrieve", "verify", "migrate"]
-_Excludes = Annotated[list[str], Field(description="Shell patterns for what to leave out.")]
+_Excludes = Annotated[Texts, Field(description="Shell patterns for what to leave out.")]
 _HoldingId = Annotated[int, Field(ge=1, description="The holding's id.")]
 
 
@@ -30,7 +30,7 @@ class Put(Body):
         json_schema_extra={"examples": [{"paths": ["/data/photos"], "label": "photos"}]}
     )
 
-    paths: list[str] = Field(description="Absolute, on the server's file system.")
+    paths: Texts = Field(description="Absolute, on the server's file system.")
     label: str | None = Field(
         None, description="Of one of your own holdings, or a new one. By default, the path's name."
     )
@@ -47,7 +47,7 @@ class Get(Body):
 
     holding: _HoldingId
     target: str = Field(description="A directory on the server's file system. It is made if it is missing.")
-    paths: list[str] = Field([], description="Paths and shell patterns. By default, all.")
+    paths: Texts = Field([], description="Paths and shell patterns. By default, all.")
     version: VersionField = None
     full_paths: bool = Field(False, description="Lay files out by their whole original paths.")
     overwrite: bool = False
@@ -105,7 +105,10 @@ def get(request: Request, response: Response, visit: Visiting, how: Submitted, g
 
 @senders.post("/diffs", status_code=202, response_model=shapes.Job)
 def diff(request: Request, response: Response, visit: Visiting, how: Submitted, diff: Diff) -> Any:
-    """May this path be deleted? Only if the job ends as `done`. Its findings are the differences."""
+    """May this path be deleted? Only if the job ends as `done`. Its findings are the differences.
+
+    What `exclude` matches is not compared, and would be lost with the path.
+    """
     job = visit.earlier(how) or nearline.diff(
         visit,
         how,

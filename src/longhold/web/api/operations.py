@@ -33,7 +33,7 @@ class FileType(Body):
 
 
 class Schemas(Body):
-    files: dict[str, Base64Bytes] = Field(
+    files: Annotated[dict[str, Base64Bytes], Field(fail_fast=True)] = Field(
         description="By file name, in base64. Send those that one imports with it."
     )
 

@@ -91,7 +91,7 @@ class Job(BaseModel):
     owner: str
     group: str | None
     label: str | None
-    holding: str | None = Field(description="The uid of its holding.")
+    holding: int | None = Field(description="The id of its holding or asset, once that is there.")
     version: int | None
     name: str | None
     reference: str | None = Field(description="Its idempotency key, or NLDS transaction id.")

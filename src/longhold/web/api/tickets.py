@@ -1,5 +1,6 @@
 """Upload packages, and follow their tickets."""
 
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from fastapi import Query, Request, Response
 
 from longhold import as_json
 from longhold.desk import deposit
-from longhold.errors import UsageError
+from longhold.errors import TryAgain, UsageError
 from longhold.web.api import shapes
 from longhold.web.api.asking import Id, Key, Wait, submission, when_ended
 from longhold.web.api.paging import Page, Paged, Serial
@@ -53,8 +54,11 @@ async def upload_package(
     idempotency_key: Key = None,
 ) -> Any:
     """The body is the tar, zip or 7z file itself. Keep your copy until the ticket is `done`."""
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise UsageError("the body is a form", "Send the package's bytes as they are, as `curl -T` does.")
+    # `curl -d` sends a file as a form, and takes its line breaks out.
+    is_form = request.headers.get("content-type", "").startswith(("multipart/", "application/x-www-form"))
+    if is_form or request.headers.get("content-encoding", "identity") != "identity":
+        hint = f"Send the package's bytes as they are, with `curl -T` or as {OCTETS}."
+        raise UsageError("the body is a form, or has a Content-Encoding", hint)
     receive = partial(
         deposit.deposit,
         visit,
@@ -94,11 +98,17 @@ async def get_ticket(visit: Visiting, id: Id, wait: Wait = 0) -> Any:
 def _from_loop(chunks: AsyncIterator[bytes]) -> Iterator[bytes]:
     """For a thread. Small chunks are joined, as each passage costs time."""
 
-    async def batch() -> bytes:
+    async def batch() -> bytes | None:
         parts, size = [], 0
-        while size < _BATCH and (chunk := await anext(chunks, b"")):
-            parts.append(chunk)
-            size += len(chunk)
+        try:
+            while size < _BATCH and (chunk := await anext(chunks, b"")):
+                parts.append(chunk)
+                size += len(chunk)
+        except CancelledError:
+            return None
         return b"".join(parts)
 
-    return iter(lambda: anyio.from_thread.run(batch), b"")
+    for joined in iter(lambda: anyio.from_thread.run(batch), b""):
+        if joined is None:
+            raise TryAgain("the server is shutting down")
+        yield joined

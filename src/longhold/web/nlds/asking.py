@@ -150,7 +150,7 @@ def _by_transaction(asker: Asker, transaction_id: UUID) -> list[Holding]:
     elif found := holdings.with_reference(visit, reference):
         return found
     # A put that found nothing changed has made no version.
-    of_jobs = (holdings.by_uid(visit, job.holding) for job in jobs_of(asker, transaction_id))
+    of_jobs = (holdings.of_job(visit, job) for job in jobs_of(asker, transaction_id))
     return [holding for holding in of_jobs if holding]
 
 

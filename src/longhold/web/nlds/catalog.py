@@ -22,7 +22,7 @@ from longhold.trees.regexes import Regex
 from longhold.web.downloads import file_url
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Filter, Limit, nlds_router, tags_in, up_to
-from longhold.web.routes import base_url, path_of
+from longhold.web.routes import Tags, base_url, path_of
 
 users = nlds_router()
 ROUTERS = [users]
@@ -32,8 +32,8 @@ _Found = tuple[Holding, Entry]
 
 class Meta(BaseModel):
     new_label: str | None = None
-    new_tag: dict[str, str] | None = None
-    del_tag: dict[str, str] | None = None
+    new_tag: Tags | None = None
+    del_tag: Tags | None = None
 
 
 @users.get("/catalog/list/")
@@ -109,6 +109,8 @@ def nlds_meta(
         # By its id, a manager names a holding of another member.
         if not (found := list(which.holdings(replace(asker, groupall=holding_id is not None)))):
             raise NotFound(which.nothing_found(asker))
+        if meta.new_label is not None and len(found) > 1:
+            raise Conflict(f"{len(found)} holdings match, and they cannot all have one label")
         changed = holdings.edit(asker.visit, [_edit(holding, meta) for holding in found])
     except (NotFound, Conflict, Forbidden, UsageError) as error:
         return asker.answer("meta", {"holdings": []}, str(error))

@@ -1,7 +1,7 @@
 """put, putlist, get and getlist."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 from uuid import UUID
 
@@ -15,7 +15,7 @@ from longhold.model import Finding, Job
 from longhold.names import show
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Filter, nlds_router, tags_in
-from longhold.web.routes import MAX_LIST_BODY, digest_of, path_of
+from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, digest_of, path_of
 
 users = nlds_router(MAX_LIST_BODY)
 ROUTERS = [users]
@@ -28,10 +28,10 @@ _UNSET_TENANCY = "{{ os_tenancy }}"
 
 
 class Files(BaseModel):
-    filelist: list[str]
+    filelist: Texts
     label: str | None = None
     holding_id: int | None = None
-    tag: dict[str, str] | None = None
+    tag: Tags | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,14 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
             for key, old in kept.items()
         ]
         return nearline.put(
-            asker.visit, how, paths, holding or label, asker.group, tags=tags | kept, warnings=warnings
+            asker.visit,
+            how,
+            paths,
+            holding or label,
+            asker.group,
+            tags=tags | kept,
+            warnings=warnings,
+            rivals=Filter().holdings(replace(asker, groupall=True)) if holding else (),
         )
 
     return transaction.answer("put" if len(files.filelist) == 1 else "putlist", files, paths, start)

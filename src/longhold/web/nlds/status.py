@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from fastapi import Response
+from msgspec.structs import replace
 from pydantic import BaseModel
 
 from longhold.catalog.jobs import Wanted
@@ -18,6 +19,7 @@ from longhold.trees.regexes import Regex
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Limit, job_by_id, jobs_of, nlds_router, up_to
 from longhold.web.nlds.files import ORIGIN
+from longhold.web.routes import Texts
 
 users = nlds_router()
 ROUTERS = [users]
@@ -36,9 +38,9 @@ _EXISTS = "something else is there already, and is left as it is; move it away, 
 
 
 class Narrowing(BaseModel):
-    api_action: list[str] | None = None
-    exclude_api_action: list[str] | None = None
-    state: list[str] | None = None
+    api_action: Texts | None = None
+    exclude_api_action: Texts | None = None
+    state: Texts | None = None
 
     def admits(self, job: Job) -> bool:
         action = _action(job)
@@ -104,7 +106,7 @@ def _record(visit: Visit, job: Job) -> dict[str, Any]:
     transaction_id = (
         job.reference if job.reference and wire.is_uuid(job.reference) else wire.made_up_id(job.id)
     )
-    holding, updated = holdings.by_uid(visit, job.holding), wire.timestamp(job.ended or job.updated)
+    holding, updated = holdings.of_job(visit, job), wire.timestamp(job.ended or job.updated)
     sub_records = (
         {
             "id": job.id * _PARTS + place,
@@ -158,8 +160,13 @@ def _failures(visit: Visit, job: Job) -> Iterator[Finding]:
     """If the job as a whole has failed, so has each path that it was given."""
     is_whole = job.state != "partial" and not (job.tally.failed and job.error_code == "nothing-done")
     given = dict.fromkeys(jobs.given_paths(visit, job) if is_whole else ())
+    placement = jobs.placement_of(visit, job)
     for finding in visit.parts.queue.findings(job.id):
         if finding.severity != "note":
+            if (
+                placement and finding.path and finding.code != "no-match"
+            ):  # So that the list can be got again.
+                finding = replace(finding, path=placement.origin(finding.path))
             given.pop(finding.path or b"", None)
             yield finding
     yield from (Finding("failed", "", path, job.error or f"the job was {job.state}") for path in given)
