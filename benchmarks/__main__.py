@@ -12,6 +12,7 @@ from benchmarks.cluster import cluster
 from benchmarks.deposit import deposit
 from benchmarks.measure import forget_cached, peak_memory, run, seconds
 from benchmarks.server import server
+from benchmarks.stores import stores, stores_at_scale
 from benchmarks.tools import LONGHOLD, TOOLS, Tool
 from benchmarks.workloads import GIB, MIB, large_files, small_files, sparse_file
 
@@ -84,6 +85,8 @@ PARTS = {
     "deposit": deposit,
     "cluster": cluster,
     "server": server,
+    "stores": stores,
+    "stores-at-scale": stores_at_scale,
 }
 
 

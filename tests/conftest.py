@@ -17,7 +17,7 @@ from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
-pytest_plugins = ["tests.support.backends", "tests.support.web"]
+pytest_plugins = ["tests.support.backends", "tests.support.stores", "tests.support.web"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -122,7 +122,7 @@ def volume(tmp_path):
         return path
 
     yield mount
-    for path in mounted:
+    for path in filter(os.path.ismount, mounted):
         subprocess.run(["umount", "--lazy", path], check=True)
 
 

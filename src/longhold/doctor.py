@@ -14,6 +14,7 @@ from longhold.care import identity
 from longhold.catalog import journal, tasks
 from longhold.catalog.audit import Actor
 from longhold.config.load import Configuration
+from longhold.config.stores import S3, Directory, Hsm, place_of
 from longhold.deposit.clamd import Clamd, ScannerDown
 from longhold.errors import LongholdError, MissingExtra, StoreError
 from longhold.logs.sinks import gathered_files
@@ -139,14 +140,21 @@ def _catalog(parts: Parts) -> _Outcomes:
 
 
 def _store(parts: Parts, store: Store, failed: set[str]) -> _Outcomes:
-    path, is_up = parts.settings.stores[store.name].path, store.health().up
+    settings, health = parts.settings.stores[store.name], store.health()
+    place = place_of(settings)[1]
     if "catalog" not in failed:
         identity.check(parts.vault, store)
-    _require_writable(path)
-    if "catalog" in failed:
-        yield "warning", f"{show(path)} cannot be compared with the catalog"
+    if isinstance(settings, Directory | Hsm):
+        _require_writable(place)
+    if not health.up and not isinstance(settings, Directory):
+        yield "warning", f"{health.reason}. If it is new, the first write makes it."
+    elif "catalog" in failed:
+        yield "warning", f"{show(place)} cannot be compared with the catalog"
     else:
-        yield "ok", show(path) + ("" if is_up else " is made by the first write")
+        yield "ok", show(place) + ("" if health.up else " is made by the first write")
+    yield from (("warning", warning) for warning in store.warnings())
+    if store.name in parts.settings.policy.cache and isinstance(settings, S3) and not settings.max_bytes:
+        yield "warning", f"it is never evicted by itself. Set stores.{store.name}.max_bytes."
 
 
 def _broker(parts: Parts) -> _Outcomes:

@@ -216,6 +216,24 @@ class StoreUnavailable(TryAgain):
     code = "store-unavailable"
 
 
+class Offline(StoreUnavailable):
+    """The object is on tape, and must be recalled first."""
+
+    code = "offline"
+
+
+class StoreFull(StoreUnavailable):
+    """The store has reached its limit. Eviction may make room."""
+
+    code = "store-full"
+
+
+class TapeTimeout(LongholdError):
+    """A tape server has not recalled an object, or written one to tape, in the time allowed."""
+
+    code = "tape-timeout"
+
+
 def for_people(error: Exception) -> LongholdError:
     if isinstance(error, LongholdError):
         return error

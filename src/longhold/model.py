@@ -18,6 +18,8 @@ Scan = Literal["clean", "infected", "not-scanned"]
 CopyState = Literal["good", "damaged", "broken", "missing"]
 # Whatever failed or was skipped makes a job partial. A note does not.
 Severity = Literal["failed", "skipped", "note"]
+# What the policy uses a store for. A "copy" is permanent.
+Use = Literal["cache", "copy", "drain", "none"]
 Permission = Literal["admin", "monitor", "api", "api_restricted"]
 SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
@@ -30,7 +32,9 @@ _ROLES = {
     "check": "loader",
     "diff": "auditor",
     "verify": "auditor",
-    "migrate": "transfer-put",
+    "migrate": "archive-put",
+    "evict": "archive-put",
+    "stage": "archive-get",
     "retrieve": "retriever",
     "put": "transfer-put",
     "get": "transfer-get",
@@ -39,6 +43,8 @@ _ROLES_OF_STEPS = {("deposit", "recover"): "purger", ("check", "recover"): "purg
 
 
 def role_of(kind: str, step: str) -> str | None:
+    if step == "recall":
+        return "archive-get"
     return _ROLES_OF_STEPS.get((kind, step), _ROLES.get(kind))
 
 
@@ -119,6 +125,26 @@ class Pack(Struct, frozen=True):
     index_offset: int
     index_size: int
     index_sha256: str
+
+
+class Share(Struct, frozen=True):
+    """The good copies in one store."""
+
+    store: str
+    use: Use
+    is_tape: bool
+    packs: int
+    size: int
+    short: int  # The packs that the policy wants there, and it lacks.
+
+
+class Whereabouts(Struct, frozen=True):
+    """The packs of a holding or of the whole archive, and where their copies are."""
+
+    packs: int
+    size: int
+    pinned: bool
+    stores: list[Share]
 
 
 class Finding(Struct, frozen=True):

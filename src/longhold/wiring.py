@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 
 from longhold.care import identity
+from longhold.care.evict import Evict
 from longhold.care.journal import store_owed
 from longhold.care.migrate import Migrate
+from longhold.care.shelf import Shelf
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.care.verify import Verify
@@ -21,6 +23,7 @@ from longhold.catalog import Catalog, journal
 from longhold.catalog.tasks import Due
 from longhold.config.places import own_places
 from longhold.config.settings import RoleName, Settings
+from longhold.config.stores import folders_of
 from longhold.control.board import Board, TableBoard
 from longhold.control.pauses import Pauses
 from longhold.control.workers import Workers
@@ -46,6 +49,7 @@ from longhold.names import show
 from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
+from longhold.nearline.stage import Stage
 from longhold.privilege.access import Rights
 from longhold.stores import open_store
 from longhold.stores.base import Store
@@ -87,10 +91,11 @@ class Parts:
         stores = {name: open_store(name, store) for name, store in settings.stores.items()}
         if wrap_store:
             stores = {name: wrap_store(store) for name, store in stores.items()}
+        stores |= {name: Shelf(store, self.catalog) for name, store in stores.items() if store.has_tape}
         self.vault = Vault(self.catalog, stores, settings.policy)
         work = WorkArea(settings.deposit.work or str(home / "work"))
         self.own = OwnPlaces(
-            home, [Path(store.path) for store in settings.stores.values()], [*self.catalog.files, work.root]
+            home, list(map(Path, folders_of(settings.stores).values())), [*self.catalog.files, work.root]
         )
         self.queue = JobQueue(self.catalog, Presence(home), settings)
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
@@ -105,6 +110,8 @@ class Parts:
             "diff": Diff(self.vault, self.rights, all_own),
             "verify": Verify(self.vault),
             "migrate": Migrate(self.vault, self.queue),
+            "evict": Evict(self.vault, self.queue),
+            "stage": Stage(self.vault),
             "retrieve": Retrieve(self.door),
         }
         self._closer = ExitStack()
@@ -163,11 +170,16 @@ class Parts:
             identity.check(self.vault, store)
 
     def check_current(self) -> None:
-        """Raise unless some store is up, and the catalog knows all that those which are up know."""
-        outages = []
-        for store in self.vault.stores.values():
+        """Raise unless some store is up, and the catalog knows all that those which are up know.
+
+        Tape may be slow to answer, so it is asked only if no other store does.
+        """
+        outages: list[StoreUnavailable] = []
+        for place, name in enumerate(self.vault.order):
+            if name not in self.vault.online and len(outages) < place:
+                return
             try:
-                identity.check(self.vault, store)
+                identity.check(self.vault, self.vault.stores[name])
             except StoreUnavailable as outage:
                 outages.append(outage)
         if len(outages) == len(self.vault.stores):
@@ -218,6 +230,8 @@ class Parts:
         self._closer.close()
         for name in ("_ingest", "board", "dispatch"):
             vars(self).pop(name, None)
+        for store in self.vault.stores.values():
+            store.close()
         self.catalog.close()
         self.queue.presence.close()
 

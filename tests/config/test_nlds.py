@@ -92,11 +92,14 @@ def test_each_key_of_a_whole_file_has_an_effect_or_a_reason(load):
         "catalog_q.db_engine",
         "catalog_q_user.db_engine",
         *(f"catalog_q_user.db_options.{name}" for name in ("db_name", "db_user", "db_passwd", "echo")),
-        "transfer_put_q.tenancy",
+        "transfer_put_q.require_secure_fl",
         "transfer_put_q.filelist_max_length",
-        "transfer_get_q.tenancy",
-        "transfer_get_q.check_permissions_fl",
-        *(f"{section}_q.tenancy" for section in ("archive_put", "archive_get")),
+        *(f"transfer_get_q.{name}" for name in ("tenancy", "require_secure_fl", "check_permissions_fl")),
+        *(f"archive_put_q.{name}" for name in ("tenancy", "require_secure_fl")),
+        *(
+            f"archive_get_q.{name}"
+            for name in ("tenancy", "require_secure_fl", "tape_url", "tape_pool", "query_checksum_fl")
+        ),
     ]
     reasons = dict(configuration.unused)
     assert reasons["monitor_q.db_options"] == "catalog_q names the one database"
@@ -204,7 +207,8 @@ def test_a_key_that_is_like_no_other_is_listed_as_nlds_would_ignore_it(load):
 
 def test_koalas_variables_are_checked_and_listed(load):
     variables = {"LTP_IMPLEMENTATION": "TSMClient", "STATS_AUTORECOVERY_ENABLED": "True"}
-    assert [one.key for one in load({}, **variables).unused] == list(variables)
+    assert [one.key for one in load({}, **variables).unused] == ["STATS_AUTORECOVERY_ENABLED"]
+    assert load({}, **variables).settings.policy.copies == ["tsm"]
     for name in KOALA:
         with pytest.raises(SettingsError, match=name):
             load({}, **{name: "perhaps"})
@@ -221,7 +225,7 @@ def test_config_shows_sources_and_reasons_and_no_secret(longhold, monkeypatch):
     assert settings["catalog.query_seconds"] == {"value": 20, "source": f"{file}: rpc_publisher.time_limit"}
     assert settings["jobs.lease_seconds"]["source"] == "default"
     assert settings["redis.url"]["source"] == "LONGHOLD_REDIS_URL"
-    assert {"LONGHOLD_JOBS_WOKERS", "cronjob_publisher.secret_key"} < set(unused)
+    assert {"LONGHOLD_JOBS_WOKERS", "rabbitMQ.admin_port"} < set(unused)
     assert [key for key in (*settings, *unused) if key not in text] == []
 
 

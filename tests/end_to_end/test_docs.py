@@ -1,12 +1,14 @@
 import json
 import re
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec.inspect import type_info
 
 from longhold.config.nlds_model import ServerConfig
 from longhold.config.settings import Settings
+from longhold.config.stores import StoreSettings
 from longhold.config.variables import KOALA
 from longhold.pack.index import Line
 from tests.support.faults import records_in
@@ -42,7 +44,9 @@ def test_the_settings_page_names_every_key():
     sections = msgspec.to_builtins(Settings()).items()
     keys = [f"`{name}.{key}`" for name, section in sections if isinstance(section, dict) for key in section]
     assert len(keys) > 5
-    assert [key for key in keys if key not in (DOCS / "settings.md").read_text()] == []
+    keys += [f"`{key}`" for kind in get_args(StoreSettings) for key in kind.__struct_fields__]
+    pages = "".join((DOCS / name).read_text() for name in ("settings.md", "stores.md"))
+    assert [key for key in keys if key not in pages] == []
 
 
 def test_the_table_of_nlds_and_koala_has_every_key():

@@ -20,6 +20,9 @@ def test_a_tree_goes_there_and_back(cluster, longhold, tree, out, tmp_path, monk
         ("catalog_q", "catalog_q_user"), database_section(cluster.url)
     )
     content["rabbitMQ"] = rabbit_section(cluster.rabbit.port, queues=queues)
+    longhold.home.mkdir()
+    # A store that is named here stands in place of the file's tenancy and tape.
+    (longhold.home / "longhold.toml").write_text('[stores.disk]\nkind = "directory"\npath = "store"')
     config = "--config", save(content)
     indexer = longhold.start(*config, "run", "index", "logger")
     longhold(*config, "put", tree, "--queue")

@@ -1,5 +1,6 @@
-"""What every store must do. A new kind of store adds a factory to `STORES`."""
+"""What every store must do. A new kind of store is added to `settings_and_outage`."""
 
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,35 +8,28 @@ import pytest
 
 from longhold.errors import ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.stores.base import CHUNK_SIZE
-from longhold.stores.directory import DirectoryStore
-from longhold.stores.retrying import RetryingStore
 from tests.support.trees import noise
 
-
-def directory(folder):
-    """The store, and a function that takes it down."""
-    return DirectoryStore("disk", folder / "store"), lambda: (folder / "store").rename(folder / "away")
-
-
-def retrying(folder):
-    store, take_down = directory(folder)
-    return RetryingStore(store, delays=[0]), take_down
-
-
-STORES = [directory, retrying]
 CONTENT = noise(2 * CHUNK_SIZE + 17)
 
 
-@pytest.fixture(params=STORES)
-def store_and_outage(request, tmp_path):
-    store, take_down = request.param(tmp_path)
-    store.create()
-    return store, take_down
+@pytest.fixture(params=["directory", "hsm", "s3", "xrootd", "tsm"])
+def settings_and_outage(request, tmp_path, closer):
+    """And a function that takes the store down."""
+    if request.param == "directory":
+        settings = {"kind": "directory", "path": str(tmp_path / "store")}
+        return settings, lambda: (tmp_path / "store").rename(tmp_path / "away")
+    found = request.getfixturevalue("minio" if request.param == "s3" else request.param)
+    if request.param == "hsm":
+        return found, lambda: subprocess.run(["umount", found["mount"]], check=True)
+    if request.param == "tsm":
+        return found.settings, lambda: closer.enter_context(found.being("down"))
+    return found.settings(), lambda: closer.enter_context(found.stopped())
 
 
 @pytest.fixture
-def store(store_and_outage):
-    return store_and_outage[0]
+def store(settings_and_outage, make_store):
+    return make_store(settings_and_outage[0])
 
 
 def put(store, key, content):
@@ -80,18 +74,24 @@ def test_an_object_is_written_once(store):
 
 
 def test_of_two_writers_of_one_key_one_wins_whole(store):
-    both_writing = threading.Barrier(2)
+    """A store may refuse the second before it has begun."""
+    both_under_way = threading.Semaphore(0), threading.Semaphore(0)
 
     def write(letter):
+        own, others = both_under_way[:: 1 if letter == b"x" else -1]
+
         def chunks():
             yield letter
-            both_writing.wait()
+            own.release()
+            others.acquire()
             yield letter
 
         try:
             store.write("a", chunks(), 2)
         except (ObjectExists, StoreUnavailable):
             return None
+        finally:
+            own.release()
         return letter * 2
 
     with ThreadPoolExecutor() as pool:
@@ -162,8 +162,8 @@ def test_only_generated_keys_are_taken(store, key):
         put(store, key, b"x")
 
 
-def test_a_store_that_is_down_is_never_taken_for_an_empty_one(store_and_outage):
-    store, take_down = store_and_outage
+def test_a_store_that_is_down_is_never_taken_for_an_empty_one(store, settings_and_outage):
+    take_down = settings_and_outage[1]
     put(store, "p/a", b"x")
     assert store.health().up
     take_down()

@@ -6,6 +6,7 @@ import shutil
 from tests.support import packages, promises, trees
 from tests.support.crashes import Scenario
 from tests.support.faults import TWO_STORES, lose_catalog
+from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
 
 
@@ -90,6 +91,31 @@ class Migrate(Stored):
     def check(self, archive, folder):
         assert archive.diff("data", folder / "tree").safe
         promises.check_no_litter(archive.home / "second")
+
+
+class ToTapeAndBack(Stored):
+    """The root is always a mount."""
+
+    settings = Scenario.settings + toml(
+        disk={"kind": "directory", "path": "store"},
+        tape={"kind": "hsm", "mount": "/", "path": "tape"},
+        policy={"cache": ["disk"], "poll_seconds": 0.01},
+    )
+
+    def run(self, archive, folder):
+        archive.migrate()
+        archive.evict(everything=True)
+        archive.stage("data")
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+
+    def check(self, archive, folder):
+        assert archive.diff("data", folder / "tree").safe
+        assert [
+            len(list(archive.home.glob(f"tape/{name}/**/*.tar")))
+            for name in ("bundles", "indexes", "ledgers")
+        ] == [1] * 3
 
 
 class Rebuild(Stored):

@@ -39,13 +39,13 @@ def free_port():
             return port
 
 
-def _program(name, *folders):
+def program(name, *folders):
     if found := shutil.which(name, path=":".join((*folders, os.environ["PATH"], "/usr/sbin"))):
         return found
     raise NotInstalled(f"needs {name}, which scripts/install-services installs")
 
 
-class _Server:
+class Server:
     """`with` sets it up and starts it. In between, it may be stopped and started again."""
 
     stop_signal = signal.SIGKILL
@@ -124,7 +124,7 @@ class _Server:
         return self.folder / name
 
 
-class _Database(_Server):
+class _Database(Server):
     _numbers = itertools.count()
 
     def execute(self, statement, url=None):
@@ -154,13 +154,13 @@ class PostgreSQL(_Database):
         # A language's collation, as sites have it, so that the tests see whether longhold leans on it.
         locale = ("--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en")
         login = ("--username=longhold", "--auth=scram-sha-256", f"--pwfile={password}")
-        self._run(_program("initdb", *folders), "--no-sync", *login, *locale, "data")
+        self._run(program("initdb", *folders), "--no-sync", *login, *locale, "data")
         with (self.folder / "data/postgresql.conf").open("a") as settings:
             settings.write(
                 f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n"
             )
             settings.write("" if self.durable else "fsync = off\n")
-        self._command = [_program("postgres", *folders), "-D", "data"]
+        self._command = [program("postgres", *folders), "-D", "data"]
 
     def client(self, name=None):
         login = {"user": "longhold", "password": PASSWORD, "dbname": name or "postgres"}
@@ -176,13 +176,13 @@ class MariaDB(_Database):
 
     def _set_up(self):
         own = ("--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M")
-        self._run(_program("mariadb-install-db"), *own, "--skip-test-db", "--skip-name-resolve")
+        self._run(program("mariadb-install-db"), *own, "--skip-test-db", "--skip-name-resolve")
         user = "longhold@'127.0.0.1'"
         grants = (
             f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {user};\n"
         )
         self._command = [
-            _program("mariadbd"),
+            program("mariadbd"),
             *own,
             "--bind-address=127.0.0.1",
             f"--port={self.port}",
@@ -207,13 +207,13 @@ class MariaDB(_Database):
         self.execute(f"DROP DATABASE {name}")
 
 
-class Redis(_Server):
+class Redis(Server):
     not_yet = (redis.ConnectionError,)
 
     def _set_up(self):
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         settings = f'bind 127.0.0.1\nport {self.port}\nsave ""\nrequirepass {PASSWORD}\n'
-        self._command = [_program("redis-server"), self._write("redis.conf", settings)]
+        self._command = [program("redis-server"), self._write("redis.conf", settings)]
 
     @contextmanager
     def client(self):
@@ -222,7 +222,7 @@ class Redis(_Server):
             yield client
 
 
-class RabbitMQ(_Server):
+class RabbitMQ(Server):
     stop_signal = signal.SIGTERM
     not_yet = (
         pika.exceptions.AMQPError,
@@ -235,7 +235,7 @@ class RabbitMQ(_Server):
 
     def _set_up(self):
         self.url = f"amqp://longhold:{PASSWORD}@127.0.0.1:{self.port}/archive"
-        self._command = [_program("rabbitmq-server", "/usr/lib/rabbitmq/bin")]
+        self._command = [program("rabbitmq-server", "/usr/lib/rabbitmq/bin")]
         settings = {
             "listeners.tcp.1": f"127.0.0.1:{self.port}",
             "distribution.listener.interface": "127.0.0.1",
@@ -259,7 +259,7 @@ class RabbitMQ(_Server):
         }
         self._environment = {f"RABBITMQ_{name}": str(value) for name, value in variables.items()}
         self._environment |= {"ERL_EPMD_PORT": str(free_port()), "ERL_EPMD_ADDRESS": "127.0.0.1"}
-        self._epmd = self._spawn([_program("epmd")])
+        self._epmd = self._spawn([program("epmd")])
 
     def __exit__(self, *_):
         self.stop()
@@ -299,12 +299,12 @@ def certify(folder):
     """Makes cert.pem and key.pem for 127.0.0.1."""
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "key.pem"]
     names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1", "-out", folder / "cert.pem"]
-    subprocess.run([_program("openssl"), "req", "-x509", *key, *names], check=True, capture_output=True)
+    subprocess.run([program("openssl"), "req", "-x509", *key, *names], check=True, capture_output=True)
     (folder / "key.pem").chmod(0o644)
     return folder / "cert.pem"
 
 
-class Slapd(_Server):
+class Slapd(Server):
     BASE = "dc=example,dc=org"
     USERS_PASSWORD = "an öpen secret"
     not_yet = (OSError,)
@@ -326,21 +326,21 @@ class Slapd(_Server):
             rdn, password = name.replace(",", r"\,"), base64.b64encode(self.USERS_PASSWORD.encode()).decode()
             facts = f"uid: {name}\ncn: {name}\nsn: {name}\nuserPassword:: {password}"
             entries.append(f"dn: uid={rdn},{self.BASE}\nobjectClass: inetOrgPerson\n{facts}\n")
-        self._run(_program("slapadd"), "-f", settings, "-l", self._write("people.ldif", "\n".join(entries)))
+        self._run(program("slapadd"), "-f", settings, "-l", self._write("people.ldif", "\n".join(entries)))
         urls = f"ldap://127.0.0.1:{self.port} ldaps://127.0.0.1:{self.tls_port}"
-        self._command = [_program("slapd"), "-d", "0", "-f", settings, "-h", urls]
+        self._command = [program("slapd"), "-d", "0", "-f", settings, "-h", urls]
 
     def client(self):
         return socket.create_connection(("127.0.0.1", self.tls_port))
 
 
-class OpenIdProvider(_Server):
+class OpenIdProvider(Server):
     not_yet = (OSError,)
 
     def _set_up(self):
         self.url, self._as_user = f"http://127.0.0.1:{self.port}", {}
         self._command = [
-            _program("oidc-provider-mock", str(PEERS)),
+            program("oidc-provider-mock", str(PEERS)),
             "--host",
             "127.0.0.1",
             "--port",

@@ -5,9 +5,10 @@ from longhold.archive.holdings import HoldingCalls
 from longhold.archive.jobs import JobCalls
 from longhold.archive.nearline import NearlineCalls
 from longhold.archive.operations import OperationCalls
+from longhold.archive.tiers import TierCalls
 
 
-class Archive(NearlineCalls, DepositCalls, HoldingCalls, JobCalls, OperationCalls):
+class Archive(NearlineCalls, DepositCalls, HoldingCalls, TierCalls, JobCalls, OperationCalls):
     """An archive in a home folder, which is made on the first write.
 
     Calls that run a job return when it has ended as "done" or "partial", and raise `JobFailed` otherwise.

@@ -9,6 +9,7 @@ from longhold.accounts.users import Users
 from longhold.care import identity, labels
 from longhold.catalog.audit import Actor
 from longhold.config.load import find_home, load_configuration
+from longhold.config.stores import folders_of
 from longhold.deposit.registries import FileTypes, XmlSchemas
 from longhold.errors import UsageError
 from longhold.jobs.crew import Progress
@@ -59,7 +60,7 @@ class Base:
         self.close()
 
     def _refuse_store_as_home(self) -> None:
-        if all(store.path != str(self.home) for store in self.settings.stores.values()):
+        if str(self.home) not in folders_of(self.settings.stores).values():
             hint = "Give the folder that has it as store/, or one whose settings name it under [stores]."
             raise UsageError(f"{show(str(self.home))} is a store, not a home", hint)
 

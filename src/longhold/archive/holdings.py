@@ -81,12 +81,6 @@ class HoldingCalls(Base):
             self._queue.submit("verify", self.user, label, VerifyRequest(holding_id)), progress
         )
 
-    def migrate(self, *, progress: Progress | None = None) -> Job:
-        """Make the copies that the policy asks for."""
-        self._parts.check_has_content()
-        self._parts.recover()
-        return self._parts.run(self._queue.submit("migrate", self.user, None, None), progress)
-
     def rebuild(self, *, force: bool = False, progress: Callable[[Rebuilt], None] | None = None) -> Rebuilt:
         """Make the catalog anew from the stores; with `force`, even if it knows more than they do."""
         with suppress(CatalogDamaged):

@@ -90,7 +90,7 @@ class NearlineCalls(Base):
     ) -> GetPreview:
         """What `get` would do about each entry."""
         return GetPreview(
-            self._catalog, *self._what_and_where(label, paths, target, version, full_paths, overwrite)
+            self._vault, *self._what_and_where(label, paths, target, version, full_paths, overwrite)
         )
 
     def diff(

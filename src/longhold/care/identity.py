@@ -1,14 +1,24 @@
 """Make sure that catalog and store belong together before anything is written or swept."""
 
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 
 from longhold.care.vault import Vault
 from longhold.catalog import journal
-from longhold.errors import CatalogMismatch, Damaged, ObjectExists, ObjectMissing, StoreUnavailable
+from longhold.errors import CatalogMismatch, Damaged, ObjectExists, ObjectMissing, Offline, StoreUnavailable
 from longhold.pack import FORMAT_VERSION
-from longhold.pack.layout import IDENTITY_KEY, README_KEY, RECORDS, new_id, record_key, record_number_of
+from longhold.pack.bundle import LEDGERS, last_record_of
+from longhold.pack.layout import (
+    IDENTITY_KEY,
+    MARKS,
+    README_KEY,
+    RECORDS,
+    new_id,
+    record_key,
+    record_number_of,
+)
 from longhold.pack.readme import readme
 from longhold.pack.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
 from longhold.stores.base import Store
@@ -32,7 +42,8 @@ def prepare(vault: Vault, store: Store) -> None:
 
 def introduce(store: Store, archive_id: str) -> None:
     identity = msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n"
-    for key, content in ((README_KEY, readme()), (IDENTITY_KEY, identity)):
+    marks = [(f"{MARKS}/{archive_id}", identity)] if store.has_tape else []
+    for key, content in (*marks, (README_KEY, readme()), (IDENTITY_KEY, identity)):
         with suppress(ObjectExists):
             store.write(key, [content], len(content))
 
@@ -43,7 +54,7 @@ def check(vault: Vault, store: Store) -> None:
         stored = journal.stored_up_to(tx, store.name)
         known = journal.store_names(tx) if (is_new := stored is None) else []
     if not (health := store.health()).up and not is_new:
-        raise StoreUnavailable(health.reason, "Is its volume mounted, and is that its path in the settings?")
+        raise StoreUnavailable(health.reason, health.advice)
     theirs, newest = (archive_id_of(store), _newest_record(store, stored or 0)) if health.up else (None, 0)
     if known and not theirs and not vault.stores.keys() & known:
         raise CatalogMismatch(
@@ -71,7 +82,8 @@ def check(vault: Vault, store: Store) -> None:
             rebuild,
         )
     if body:
-        with suppress(ObjectMissing):  # One that did not read back is removed and written again.
+        # One that did not read back is removed and written again.
+        with suppress(ObjectMissing, Offline):
             refuse_fork(store, newest, body)
     if not theirs and not is_new:
         raise StoreUnavailable(
@@ -82,6 +94,8 @@ def check(vault: Vault, store: Store) -> None:
 
 def archive_id_of(store: Store) -> str | None:
     """From `archive.json` or, should that be lost, from the first record that can be read."""
+    for mark in store.list(MARKS) if store.has_tape else ():
+        return mark.key.removeprefix(f"{MARKS}/")
     with suppress(ObjectMissing, msgspec.DecodeError, UnicodeDecodeError):
         identity = msgspec.json.decode(store.read_all(IDENTITY_KEY, 0, 4096), type=Identity)
         check_format(identity.format)
@@ -109,4 +123,5 @@ def refuse_fork(store: Store, number: int, body: bytes) -> None:
 
 def _newest_record(store: Store, after: int) -> int:
     numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
-    return max(filter(None, numbers), default=0)
+    ledgers = (last_record_of(found.key) for found in (store.list(LEDGERS) if store.has_tape else ()))
+    return max(filter(None, chain(numbers, ledgers)), default=0)

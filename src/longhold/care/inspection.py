@@ -8,8 +8,8 @@ from longhold.care.vault import Vault
 from longhold.catalog import entries, packs
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Damaged, ObjectMissing, StoreError
-from longhold.model import Entry, Pack
+from longhold.errors import Damaged, ObjectMissing, Offline, StoreError
+from longhold.model import CopyState, Entry, Pack
 from longhold.pack.check import check_pack
 from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
@@ -18,16 +18,35 @@ Advance = Callable[[int], None]
 
 
 def verify_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance) -> Copy:
-    """Inspect a copy, and save the result."""
+    """Inspect a copy, and save the result. One that is offline is not recalled, but only looked at."""
     try:
         store.stat(pack_key(stored.pack.id))
+        copy = inspect_copy(store, stored.pack, files_of(vault, stored, store), advance)
     except ObjectMissing:
         copy = Copy(store.name, "missing")
-    else:
-        copy = inspect_copy(store, stored.pack, files_of(vault, stored, store), advance)
+    except Offline:
+        state = look_at_copy(vault, stored, store)
+        known = (one for one in vault.locate(stored.number)[1] if one.store == store.name)
+        copy = next(known, Copy(store.name, state))
+        if copy.state == "missing":
+            copy = Copy(store.name, state)
     with vault.catalog.writing() as tx:
-        packs.set_copy(tx, stored.number, copy, verified=now())
+        packs.update_copy(tx, stored.number, copy, now())
     return copy
+
+
+def look_at_copy(vault: Vault, stored: StoredPack, store: Store) -> CopyState:
+    """Without a read: by its size and, if the server can tell it, its checksum. Damage is saved."""
+    pack, key = stored.pack, pack_key(stored.pack.id)
+    state: CopyState = "broken"
+    try:
+        if store.stat(key).size == pack.size and store.has_checksum(key, pack.adler32) is not False:
+            return "good"
+    except ObjectMissing:
+        state = "missing"
+    with vault.catalog.writing() as tx:
+        packs.add_damage(tx, stored.number, store.name, state)
+    return state
 
 
 def files_of(vault: Vault, stored: StoredPack, store: Store) -> list[Entry]:

@@ -1,13 +1,14 @@
 """Commit records to the catalog, and bring them to the stores."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from longhold.care import identity
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal
 from longhold.catalog.apply import apply
 from longhold.catalog.columns import now
-from longhold.errors import ObjectExists, TryAgain
+from longhold.errors import ObjectExists, Offline, TryAgain
 from longhold.model import Entry
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.layout import record_key
@@ -46,8 +47,9 @@ def _store_record(store: Store, number: int, body: bytes) -> None:
     try:
         store.write(key, [body], len(body))
     except ObjectExists:
-        identity.refuse_fork(store, number, body)
+        with suppress(Offline):
+            identity.refuse_fork(store, number, body)
         return
-    if store.read_all(key) != body:
+    if not store.checks_writes and store.read_all(key) != body:
         store.delete(key)
         raise TryAgain(f"record {number} did not read back from the store '{store.name}' as it was written")

@@ -1,73 +1,98 @@
 """The migrate job: make the copies that the policy asks for, oldest first."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from longhold.care import identity, journal
-from longhold.care.inspection import counted, files_of, inspect_copy, verify_copy
+from msgspec import Struct
+
+from longhold.care import bundling, copying, identity
+from longhold.care.recall import Recalling
 from longhold.care.vault import Vault
-from longhold.catalog import packs
-from longhold.catalog.columns import now
-from longhold.catalog.packs import StoredPack
-from longhold.errors import ObjectExists, TryAgain
+from longhold.care.waiting import awaiting_tape
+from longhold.catalog import journal, packs
+from longhold.errors import DiskFull, TapeTimeout, TryAgain
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
-from longhold.model import Finding, Tally
-from longhold.pack.layout import pack_key
-from longhold.stores.base import Store
+from longhold.model import Finding, Tally, role_of
+from longhold.names import count
 
 
-class Migrate:
+class MigrateRequest(Struct):
+    flush: bool = True  # Also bundles that are neither full nor due.
+
+
+class Migrate(Recalling):
+    """A task names a store, and the packs that go there together. One with no packs looks for those."""
+
     def __init__(self, vault: Vault, queue: JobQueue) -> None:
-        self._vault = vault
+        super().__init__(vault)
         self._queue = queue
 
     def plan(self, lease: Lease) -> None:
         self._queue.take_lock(lease, lock_name("migrate"), "is making copies")
-        for name in self._vault.policy.copies:
-            identity.prepare(self._vault, self._vault.stores[name])
-            for page in batched(self._vault.packs(not_in_store=name), 100):
-                size = sum(stored.pack.size for stored in page)
-                lease.report(Tally(planned_size=size), work=[(stored.number, name) for stored in page])
+        lease.complete(Tally(), work=[(name, []) for name in self._vault.policy.copies])
 
     def work(self, lease: Lease) -> None:
-        number, name = lease.payload(tuple[int, str])
-        stored, copies = self._vault.locate(number)
-        assert stored
-        for copy in copies:
-            source = self._vault.stores[copy.store]
-            if copy.store != name and self._copy(lease, stored, source, self._vault.stores[name]):
-                return
-        advice = "`longhold verify` names the files; a put to a new label stores afresh those still on disk"
-        reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; {advice}"
-        lease.complete(Tally(), [Finding("failed", "no-copy", None, reason)])
-
-    def _copy(self, lease: Lease, stored: StoredPack, source: Store, target: Store) -> bool:
-        """False if the source is not whole."""
-        pack, key = stored.pack, pack_key(stored.pack.id)
-
-        def keep_going(_: int) -> None:
-            lease.advance()
-
-        if verify_copy(self._vault, stored, source, keep_going).state != "good":
-            return False
-        is_ours = False
-        with suppress(ObjectExists):  # From a run that was cut short: it is checked like a new one.
-            target.write(key, counted(source.read(key), lambda size: lease.advance(size=size)), pack.size)
-            is_ours = True
-        copy = inspect_copy(target, pack, files_of(self._vault, stored, source), keep_going)
-        findings = []
-        if copy.state != "good":
-            reason = f"{key} did not read back whole from the store '{target.name}'"
-            if is_ours:
-                target.delete(key)
-                raise TryAgain(reason)
-            advice = "remove that file and migrate again to replace it"
-            findings.append(Finding("failed", "bad-copy", None, f"{reason}; {advice}"))
-        with lease.completing(Tally() if findings else Tally(packs=1, size=pack.size), findings) as tx:
-            packs.set_copy(tx, stored.number, copy, verified=now())
-        return True
+        name, numbers = lease.payload(tuple[str, list[int]])
+        with self._leaving_others_be(lease, name), awaiting_tape(self._vault, lease):
+            if numbers:
+                self._copy(lease, name, numbers)
+            else:
+                self._survey(lease, name)
 
     def finish(self, lease: Lease) -> None:
-        for name in self._vault.policy.copies:
-            journal.store_owed(self._vault, self._vault.stores[name])
+        vault, flush = self._vault, lease.request(MigrateRequest).flush
+        for name in vault.policy.copies:
+            with self._leaving_others_be(lease, name):
+                buffered = copying.bring_records(vault, lease, name, flush)
+                copying.refuse_overdue(vault, name, buffered)
+                if buffered:
+                    reason = f"'{name}' has yet to bring {count(len(buffered), 'object')} to tape"
+                    lease.report(Tally(), [Finding("note", "buffered", None, reason)])
+
+    def _survey(self, lease: Lease, name: str) -> None:
+        vault = self._vault
+        identity.prepare(vault, vault.stores[name])
+        bundling.confirm(vault, vault.stores[name])
+        for loads in batched(copying.loads_for(vault, name, lease.request(MigrateRequest).flush), 100):
+            size = sum(stored.pack.size for load in loads for stored in load)
+            lease.report(
+                Tally(planned_size=size), work=[(name, [one.number for one in load]) for load in loads]
+            )
+
+    def _copy(self, lease: Lease, name: str, numbers: list[int]) -> None:
+        with self._vault.catalog.reading() as tx:
+            load = packs.lacking(tx, numbers, name)
+        findings = copying.copy(self._vault, lease, name, load)
+        with self._vault.catalog.reading() as tx:
+            left = packs.lacking(tx, numbers, name)
+        size = sum(stored.pack.size for stored in load if stored not in left)
+        lease.complete(Tally(packs=len(load) - len(findings), size=size), findings)
+
+    @contextmanager
+    def _leaving_others_be(self, lease: Lease, name: str) -> Iterator[None]:
+        """A store that stays down or full makes the job partial, and the other stores get their copies."""
+        tries = self._queue.settings.retries_of(role_of("migrate", "work"))[0]
+        try:
+            yield
+        except (TryAgain, DiskFull, TapeTimeout) as error:
+            if lease.task.failures < tries and not isinstance(error, TapeTimeout):
+                raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
+            reason = f"'{name}' is short of copies: {error}"
+            if not any(one.reason == reason for one in self._queue.findings(lease.job_id)):
+                lease.report(Tally(), [Finding("failed", error.code, None, reason)])
+
+
+def is_due(vault: Vault) -> bool:
+    """Whether a migrate that does not flush would have anything to do."""
+    for name in vault.policy.copies:
+        with vault.catalog.reading() as tx:
+            stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
+        if vault.takes_bundles(name):
+            owes_records = copying.is_ledger_due(vault, name)
+        else:
+            owes_records = stored < last and name != vault.primary.name
+        if owes_records or (len(vault.stores) > 1 and next(copying.loads_for(vault, name, False), None)):
+            return True
+    return False

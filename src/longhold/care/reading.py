@@ -5,18 +5,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from longhold.care.vault import Vault
 from longhold.catalog import packs
-from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
+from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
 from longhold.model import Entry, Pack
 from longhold.pack.index import decode_index
 from longhold.pack.layout import pack_key
-from longhold.stores.base import CHUNK_SIZE, Store
+from longhold.stores.base import Store
 
 # Gets a file's content. The chunks of a large file raise at their end if it is damaged, so whatever
 # was made of them must not be published before then.
 Consumer = Callable[[Entry, Iterable[bytes | memoryview]], None]
 
-# Small files are fetched together, over gaps of up to this size.
-_MAX_GAP = 64 * 2**10
+# Small files are fetched together, over gaps of up to this share of the store's span.
+_GAP_SHARE = 16
+
+
+class OnTape(Offline):
+    def __init__(self, message: str, packs: Sequence[int]) -> None:
+        super().__init__(message)
+        self.packs = packs
 
 
 def read_files(
@@ -25,7 +31,7 @@ def read_files(
     """Hand on `files`, which lie in this pack in order of offset. Returns those that no copy has, and why."""
     stored, copies = vault.locate(number)
     reason = "no store in the settings is known to have its pack; `longhold rebuild` looks again"
-    outage = None
+    outage = offline = None
     for copy in copies:
         if not files or not stored:
             break
@@ -33,6 +39,10 @@ def read_files(
             files, reason = read_from_copy(vault, number, stored.pack, copy.store, files, consume)
         except _CutOff as cut_off:
             files, outage = cut_off.unread, cut_off.__cause__
+        if isinstance(outage, Offline):
+            offline = outage
+    if files and offline:
+        raise OnTape(str(offline), [number])
     if files and outage:
         raise outage
     return [(file, reason) for file in files]
@@ -74,7 +84,7 @@ class CopyReader:
         self._key = pack_key(pack.id)
 
     def read(self, files: Sequence[Entry], consume: Consumer) -> None:
-        for span in _spans(files):
+        for span in _spans(files, self._store.span):
             if len(span) > 1 and (content := self._fetch(span)) is not None:
                 start = span[0].offset
                 for file in span:
@@ -118,11 +128,11 @@ class CopyReader:
             raise Damaged(self.reason)
 
 
-def _spans(files: Sequence[Entry]) -> Iterator[list[Entry]]:
+def _spans(files: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:
     span: list[Entry] = []
     start = end = 0
     for file in files:
-        if span and (file.offset - end > _MAX_GAP or file.offset + file.size - start > CHUNK_SIZE):
+        if span and (file.offset - end > limit // _GAP_SHARE or file.offset + file.size - start > limit):
             yield span
             span = []
         if not span:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import groupby, islice, product
 
 from msgspec import Struct
@@ -10,11 +10,14 @@ from msgspec import Struct
 from longhold.care import identity
 from longhold.care.journal import store_owed
 from longhold.care.reading import read_index
+from longhold.care.shelf import Shelf
+from longhold.care.unpacked import Unpacked
 from longhold.care.vault import Vault
 from longhold.care.verify import unknown_objects
-from longhold.catalog import Transaction, holdings, jobs, journal, packs, reservations
+from longhold.catalog import Transaction, holdings, jobs, journal, packs, reservations, tape
 from longhold.catalog.apply import apply, forget_records
 from longhold.catalog.packs import Copy
+from longhold.catalog.spill import Spill
 from longhold.errors import (
     CatalogDamaged,
     CatalogMismatch,
@@ -45,7 +48,19 @@ class Rebuilt(Struct):
 
 def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None) -> Rebuilt:
     result = Rebuilt()
-    archive_id, stores = _sources(vault, result)
+    with ExitStack() as closer:
+        _rebuild(vault, *_sources(vault, result, closer), result, force, progress)
+    return result
+
+
+def _rebuild(
+    vault: Vault,
+    archive_id: str,
+    stores: list[Store],
+    result: Rebuilt,
+    force: bool,
+    progress: Callable[[Rebuilt], None] | None,
+) -> None:
     if not _keep_catalog(vault, archive_id, stores):
         if kept := vault.catalog.set_aside():
             result.replaced_catalog = str(kept)
@@ -63,6 +78,7 @@ def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | Non
         for name in vault.stores.keys() - {store.name for store in stores}:
             if force:
                 journal.forget_store(tx, name)
+                tape.forget(tx, name)
                 packs.forget_copies(tx, except_in=[store.name for store in stores])
             else:
                 # It may only be unmounted, and a new store in its place would reuse its record numbers.
@@ -72,16 +88,21 @@ def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | Non
         with suppress(StoreError):  # A store may be read-only.
             identity.introduce(store, archive_id)
         result.findings += islice(unknown_objects(vault, store), _MAX_UNKNOWN_LISTED)
-    return result
 
 
-def _sources(vault: Vault, result: Rebuilt) -> tuple[str, list[Store]]:
-    ids, down = {}, []
-    for name, store in vault.stores.items():
+def _sources(vault: Vault, result: Rebuilt, closer: ExitStack) -> tuple[str, list[Store]]:
+    ids, down, stores = {}, [], []
+    for name in vault.order:
+        store = vault.stores[name]
         if not (health := store.health()).up:
             down.append(health.reason)
-        elif found := identity.archive_id_in_records(store) or identity.archive_id_of(store):
+            continue
+        if isinstance(store, Shelf):
+            store = Unpacked(store.inner, vault.policy, closer.enter_context(Spill()))
+            result.findings += store.findings
+        if found := identity.archive_id_in_records(store) or identity.archive_id_of(store):
             ids[name] = found
+            stores.append(store)
     if not ids:
         raise NotFound("there is no archive to rebuild from: " + ("; ".join(down) or "the stores are empty"))
     if len(set(ids.values())) > 1:
@@ -90,7 +111,7 @@ def _sources(vault: Vault, result: Rebuilt) -> tuple[str, list[Store]]:
         )
     advice = "if it is new or lost for good, `longhold rebuild --force` lets it start empty"
     result.findings += [Finding("skipped", "store-down", None, f"not read: {why}; {advice}") for why in down]
-    return next(iter(ids.values())), [vault.stores[name] for name in ids]
+    return next(iter(ids.values())), stores
 
 
 def _keep_catalog(vault: Vault, archive_id: str, stores: list[Store]) -> bool:
@@ -104,7 +125,8 @@ def _keep_catalog(vault: Vault, archive_id: str, stores: list[Store]) -> bool:
         return False
     for store in stores:
         with suppress(CatalogMismatch):
-            store_owed(vault, store)
+            if not vault.takes_bundles(store.name):
+                store_owed(vault, store)
     return True
 
 
@@ -178,6 +200,8 @@ class _Replay:
         journal.forget_stores(tx, except_for=unread if keep_marks else ())
         for store in self._stores:
             journal.set_stored_up_to(tx, store.name, complete_up_to.get(store.name, last))
+            if isinstance(store, Unpacked):
+                store.save(tx)
 
     def _numbers(self) -> Iterator[tuple[int, list[Store]]]:
         """Each record's number, in order, and the stores that have it."""
@@ -236,11 +260,19 @@ class _Replay:
         marked = {copy.store for copy in packs.copies_of(self._tx, number) if copy.state != "missing"}
         found = False
         for store in self._stores:
-            with suppress(ObjectMissing):
+            if isinstance(store, Unpacked) and (is_on_tape := store.holds(pack.id)) is not None:
+                found = True
+                if is_on_tape and store.name not in marked:
+                    packs.set_copy(self._tx, number, Copy(store.name, "good"))
+                continue
+            try:
                 is_whole = store.stat(pack_key(pack.id)).size == pack.size and has_index
                 found = True
                 if store.name not in marked or not is_whole:
                     packs.set_copy(self._tx, number, Copy(store.name, "good" if is_whole else "broken"))
+            except ObjectMissing:
+                if store.name in self._vault.policy.cache:  # It was evicted since the catalog's backup.
+                    packs.remove_copy(self._tx, number, store.name)
         if not found:
             packs.set_copy(self._tx, number, Copy(self._stores[0].name, "missing"))
 

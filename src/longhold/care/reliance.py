@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from longhold.care.inspection import Advance, verify_copy
+from longhold.care.inspection import Advance, look_at_copy, verify_copy
 from longhold.care.reading import read_index
 from longhold.care.vault import Vault
 from longhold.catalog import journal, packs
@@ -23,6 +23,7 @@ class Reliance:
         self._indexes = indexes
         self._copies = lru_cache(maxsize=10_000)(self._look)
         self._recorded = lru_cache(maxsize=10_000)(self._has_record)
+        self._taped = lru_cache(maxsize=10_000)(self._is_on_tape)
 
     def stores_holding(self, entry: Entry) -> list[str]:
         listing = self._copies(entry.pack)
@@ -43,9 +44,18 @@ class Reliance:
     def has_records(self, store: str, entry: Entry) -> bool:
         return self._recorded(store, entry.pack) and self._recorded(store, entry.location[0])
 
+    def is_on_tape(self, store: str, entry: Entry) -> bool:
+        return self._taped(store, entry.pack) and self._taped(store, entry.location[0])
+
+    def _is_on_tape(self, store: str, number: int) -> bool:
+        stored = self._vault.locate(number)[0]
+        return bool(stored and self._vault.stores[store].is_on_tape(pack_key(stored.pack.id)))
+
     def _has_record(self, store: str, number: int) -> bool:
         """Without its record, a pack is not found again when the catalog is lost."""
         with self._vault.catalog.reading() as tx:
+            if self._vault.stores[store].has_tape:
+                return number <= (journal.stored_up_to(tx, store) or 0)
             body = journal.bodies(tx, [number])[number]
         try:
             return self._vault.stores[store].read_all(record_key(number)) == body
@@ -64,15 +74,13 @@ class Reliance:
         try:
             if self._read_back:
                 return verify_copy(self._vault, stored, store, self._read_back)
-            if store.stat(pack_key(stored.pack.id)).size == stored.pack.size:
-                if self._indexes:
-                    read_index([store], stored.pack)
-                return copy
-            state = "broken"
+            if (state := look_at_copy(self._vault, stored, store)) != "good":
+                return copy._replace(state=state)
+            if self._indexes and not store.has_tape:
+                read_index([store], stored.pack)
+            return copy
         except Damaged:
             state = "broken"
-        except ObjectMissing:
-            state = "missing"
         except StoreUnavailable:
             if self._read_back:
                 raise

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from longhold.care import identity, journal
+from longhold.care import identity, journal, room
 from longhold.care.inspection import inspect_copy
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, packs, reservations
@@ -13,8 +13,9 @@ from longhold.catalog.packs import Copy
 from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.model import Entry, Pack
-from longhold.pack.layout import new_id, pack_key
+from longhold.pack.layout import new_id, pack_id_of, pack_key
 from longhold.pack.records import HoldingHead, PackAdded, VersionHead
+from longhold.stores.base import Store
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ def commit_pack(
 @contextmanager
 def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> Iterator[NewPack]:
     identity.check(vault, vault.primary)  # This worker may not be the one that planned the job.
+    room.require_room(vault, vault.primary)
     pack = NewPack(vault, lease, holding, version)
     with lease.transaction() as tx:
         reservations.add(tx, pack.store.name, pack.key, lease.task.token)
@@ -82,14 +84,25 @@ def sweep(vault: Vault) -> None:
     """Remove the objects of abandoned tasks. What cannot be removed now stays reserved for the next sweep."""
     with vault.catalog.reading() as tx:
         abandoned = reservations.abandoned(tx)
-    for name, key in abandoned:
-        if store := vault.stores.get(name):
+    for store in vault.stores.values():
+        if keys := [key for name, key in abandoned if name == store.name]:
             try:
                 # A catalog from a backup may hold the reservation of a pack that was committed since.
                 identity.check(vault, store)
-                store.delete(key)
+                for key in keys:
+                    _remove(vault, store, key)
             except LongholdError as error:
-                log.debug("cannot sweep %s: %s", key, error)
-                continue
-            with vault.catalog.writing() as tx:
-                reservations.remove(tx, name, key)
+                log.debug("cannot sweep the store '%s': %s", store.name, error)
+
+
+def _remove(vault: Vault, store: Store, key: str) -> None:
+    with vault.catalog.reading() as tx:
+        # Another sweep may have come first, and the pack may be back from tape.
+        is_wanted = not reservations.is_abandoned(tx, store.name, key)
+        is_copy = packs.has_loose_copy(tx, pack_id_of(key) or "", store.name)
+    if not is_wanted:
+        if not is_copy:
+            store.delete(key)
+        with vault.catalog.writing() as tx:
+            if reservations.is_abandoned(tx, store.name, key):
+                reservations.remove(tx, store.name, key)

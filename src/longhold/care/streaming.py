@@ -4,15 +4,24 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from longhold.care.reading import read_files
+from longhold.care.reading import OnTape, read_files
 from longhold.care.vault import Vault
-from longhold.catalog import packs
-from longhold.errors import Conflict, Damaged, LongholdError, ObjectMissing, StoreError, StoreUnavailable
+from longhold.catalog import packs, tiers
+from longhold.errors import (
+    Conflict,
+    Damaged,
+    LongholdError,
+    ObjectMissing,
+    Offline,
+    StoreError,
+    StoreUnavailable,
+)
 from longhold.model import CopyState, Entry
 from longhold.pack.layout import pack_key
 
 # Up to this size a file is checked before its first byte leaves.
 CHECKED_FIRST = 4 * 2**20
+_NOTED_EVERY = 60 * 10**6  # Microseconds.
 
 
 def is_checked(file: Entry, wanted: range) -> bool:
@@ -21,6 +30,8 @@ def is_checked(file: Entry, wanted: range) -> bool:
 
 def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
     """Raises at once if no copy can be read. A large file that is damaged raises before its last chunk."""
+    if vault.policy.cache:
+        _note_use(vault, file.location[0])
     if file.size <= CHECKED_FIRST:
         return iter([_whole(vault, file)[wanted.start : wanted.stop]])
     stored, copies = vault.locate(file.location[0])
@@ -42,9 +53,20 @@ def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
                 return chain([next(chunks)], chunks)
             except ObjectMissing:
                 _mark(vault, copy.store, file, "missing")
+            except Offline as error:
+                fault = OnTape(str(error), [stored.number])
             except (Damaged, StoreError, StoreUnavailable) as error:
-                fault = error
+                fault = fault if isinstance(fault, OnTape) else error
     raise fault
+
+
+def _note_use(vault: Vault, number: int) -> None:
+    """Only now and then, as a reader of many small ranges would otherwise queue with the writers."""
+    with vault.catalog.reading() as tx:
+        if tiers.clock() - tiers.last_use(tx, number) < _NOTED_EVERY:
+            return
+    with vault.catalog.writing() as tx:
+        tiers.touch(tx, [number])
 
 
 def _whole(vault: Vault, file: Entry) -> bytes:

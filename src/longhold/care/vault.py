@@ -1,6 +1,6 @@
 """A catalog together with its stores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from longhold.catalog import Catalog, packs
@@ -20,13 +20,37 @@ class Vault:
         """The store that new packs go to."""
         return self.stores[self.policy.stores[0]]
 
+    @property
+    def order(self) -> list[str]:
+        """All stores, as they are tried for a read: those online first."""
+        return sorted(
+            {**dict.fromkeys(self.policy.stores), **self.stores}, key=lambda name: self.stores[name].has_tape
+        )
+
+    @property
+    def online(self) -> list[str]:
+        return [name for name, store in self.stores.items() if not store.has_tape]
+
+    @property
+    def has_tape(self) -> bool:
+        return len(self.online) < len(self.stores)
+
+    @property
+    def is_tiered(self) -> bool:
+        return bool(self.has_tape or self.policy.cache or self.policy.drain)
+
+    def takes_bundles(self, name: str) -> bool:
+        """A tape store that is written first gets each pack and record at once, as an object of its own."""
+        return self.stores[name].has_tape and name != self.primary.name
+
+    def ranked(self, copies: Iterable[Copy]) -> list[Copy]:
+        """Those in the stores that the settings name, the most promising first."""
+        order, reachable = self.order, (copy for copy in copies if copy.store in self.stores)
+        return sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
+
     def locate(self, number: int) -> tuple[StoredPack | None, list[Copy]]:
-        """A pack, and its copies in the stores that the settings name, the most promising first."""
         with self.catalog.reading() as tx:
-            stored, copies = packs.by_number(tx, number), packs.copies_of(tx, number)
-        order = [*self.policy.stores, *self.stores]
-        reachable = [copy for copy in copies if copy.store in self.stores]
-        return stored, sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
+            return packs.by_number(tx, number), self.ranked(packs.copies_of(tx, number))
 
     def packs(self, holding_id: int | None = None, not_in_store: str | None = None) -> Iterator[StoredPack]:
         after = 0

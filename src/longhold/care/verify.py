@@ -9,7 +9,7 @@ from longhold.care.inspection import verify_copy
 from longhold.care.vault import Vault
 from longhold.catalog import entries, holdings, journal, packs, reservations
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import StoreError
+from longhold.errors import Offline, StoreError
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
@@ -51,11 +51,15 @@ class Verify:
         number, name = lease.payload(tuple[int, str])
         stored = self._vault.locate(number)[0]
         assert stored
-        copy = verify_copy(
-            self._vault, stored, self._vault.stores[name], lambda size: lease.advance(size=size)
-        )
-        findings = [] if copy.state == "good" else [_bad_copy(stored, copy)]
-        lease.complete(Tally(packs=1, size=stored.pack.size), findings)
+        store = self._vault.stores[name]
+        copy = verify_copy(self._vault, stored, store, lambda size: lease.advance(size=size))
+        if all(known.store != name for known in self._vault.locate(number)[1]):
+            return  # It was evicted meanwhile.
+        if copy.state == "good" and store.has_tape and not store.is_ready(pack_key(stored.pack.id)):
+            lease.complete(Tally(unchanged=1))
+        else:
+            findings = [] if copy.state == "good" else [_bad_copy(stored, copy)]
+            lease.complete(Tally(packs=1, size=stored.pack.size), findings)
 
     def finish(self, lease: Lease) -> None:
         for findings in batched(self._findings(lease), 1000):
@@ -70,7 +74,8 @@ class Verify:
                 yield from self._damaged_files(holding_id)
         for store in self._vault.stores.values():
             if store.health().up:
-                yield from self._damaged_records(store, only, lease)
+                if not self._vault.takes_bundles(store.name):
+                    yield from self._damaged_records(store, only, lease)
                 if only is None:
                     yield from unknown_objects(self._vault, store)
 
@@ -92,6 +97,8 @@ class Verify:
                 if body and store.read_all(record_key(number), 0, MAX_RECORD_SIZE) == body:
                     continue
                 reason = f"{record_key(number)} in the store '{store.name}' is damaged"
+            except Offline:
+                continue
             except StoreError as error:
                 reason = str(error)
             yield Finding("failed", "bad-record", None, reason)

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
 from longhold.catalog.columns import now
-from longhold.catalog.schema import findings, holdings, job_pages, jobs, steps, tasks
+from longhold.catalog.schema import findings, holdings, job_pages, jobs, needs, steps, tasks
 from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, LongholdError
 from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
@@ -67,7 +67,8 @@ def change(tx: Connection, job_id: int, **values: Any) -> None:
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
     """Also revokes the leases of all its tasks, so nothing more is committed for it."""
-    tx.execute(delete(tasks).where(tasks.c.job_id == job_id))
+    for table in (tasks, needs):
+        tx.execute(delete(table).where(table.c.job_id == job_id))
     message, code = (str(error), error.code) if error else (None, None)
     change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
     add_step(tx, job_id, state, message or "")
@@ -189,6 +190,11 @@ def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Fi
 
 def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:
     tx.execute(insert(steps), {"job_id": job_id, "time": now(), "name": name, "detail": detail})
+
+
+def enter_step(tx: Connection, job_id: int, name: str) -> None:
+    if last_step(tx, job_id) != name:
+        add_step(tx, job_id, name)
 
 
 def last_step(tx: Connection, job_id: int) -> str | None:

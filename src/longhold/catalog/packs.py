@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
-from longhold.catalog.schema import copies, damage, packs
+from longhold.catalog.schema import bundled, copies, damage, packs
+from longhold.catalog.tiers import clock
+from longhold.iterate import batched
 from longhold.model import CopyState, Pack
 
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
@@ -50,9 +52,42 @@ def page(
     if holding_id is not None:
         conditions.append(packs.c.holding_id == holding_id)
     if not_in_store is not None:
-        there = (copies.c.pack == packs.c.number) & (copies.c.store == not_in_store)
-        conditions.append(~exists().where(there, copies.c.state == "good"))
+        conditions.append(_is_lacking(not_in_store))
     return _select(tx, *conditions)
+
+
+def lacking(tx: Connection, numbers: Iterable[int], store: str) -> list[StoredPack]:
+    """Those of them that are still to be brought there."""
+    pages = (_select(tx, packs.c.number.in_(some), _is_lacking(store)) for some in batched(numbers, 500))
+    return [stored for page in pages for stored in page]
+
+
+def are_all_in(tx: Connection, holding_id: int, store: str, last_record: int) -> bool:
+    is_short = ~_has_copy(store, copies.c.state == "good") | (packs.c.number > last_record)
+    return not tx.scalar(select(exists().where(packs.c.holding_id == holding_id, is_short)))
+
+
+def has_loose_copy(tx: Connection, pack_id: str, store: str) -> bool:
+    is_there = _has_copy(store, copies.c.state != "missing") & ~_is_bundled(store)
+    return bool(_select(tx, packs.c.id == pack_id, is_there))
+
+
+def numbers_of(tx: Connection, pack_ids: Iterable[str]) -> dict[str, int]:
+    pages = (_select(tx, packs.c.id.in_(some)) for some in batched(pack_ids, 500))
+    return {stored.pack.id: stored.number for page in pages for stored in page}
+
+
+def _is_lacking(store: str) -> ColumnElement[bool]:
+    is_on_its_way = _is_bundled(store) & ~_has_copy(store)
+    return ~_has_copy(store, copies.c.state == "good") & ~is_on_its_way
+
+
+def _is_bundled(store: str) -> ColumnElement[bool]:
+    return exists().where(bundled.c.pack == packs.c.number, bundled.c.store == store)
+
+
+def _has_copy(store: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return exists().where(copies.c.pack == packs.c.number, copies.c.store == store, *conditions)
 
 
 def _select(tx: Connection, *conditions: ColumnElement[bool]) -> list[StoredPack]:
@@ -72,14 +107,25 @@ def copies_of(tx: Connection, number: int) -> list[Copy]:
 
 
 def set_copy(tx: Connection, number: int, copy: Copy, verified: datetime | None = None) -> None:
-    for table in (copies, damage):
-        tx.execute(delete(table).where(table.c.pack == number, table.c.store == copy.store))
-    tx.execute(
-        insert(copies), {"pack": number, "store": copy.store, "state": copy.state, "verified": verified}
-    )
+    used = tx.scalar(select(copies.c.used).where(copies.c.pack == number, copies.c.store == copy.store))
+    if used is not None:
+        remove_copy(tx, number, copy.store)
+    row = {"pack": number, "store": copy.store, "state": copy.state, "verified": verified}
+    tx.execute(insert(copies), {**row, "used": used or clock()})
     if copy.damaged_offsets:
         rows = [{"pack": number, "store": copy.store, "position": offset} for offset in copy.damaged_offsets]
         tx.execute(insert(damage), rows)
+
+
+def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime) -> None:
+    """Not one that was evicted while it was read."""
+    if any(known.store == copy.store for known in copies_of(tx, number)):
+        set_copy(tx, number, copy, verified)
+
+
+def remove_copy(tx: Connection, number: int, store: str) -> None:
+    for table in (copies, damage):
+        tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
 
 
 def add_damage(

@@ -6,6 +6,10 @@ from sqlalchemy import Connection, delete, exists, insert, select
 
 from longhold.catalog.schema import reservations, tasks
 
+# The token of a key that is only to be removed.
+NO_LEASE = "none"
+_IS_HELD = exists().where(tasks.c.token == reservations.c.token)
+
 
 def add(tx: Connection, store: str, key: str, token: str) -> None:
     tx.execute(insert(reservations), {"store": store, "object_key": key, "token": token})
@@ -24,12 +28,16 @@ def is_reserved(tx: Connection, store: str, key: str) -> bool:
     return bool(tx.scalar(select(exists().where(this))))
 
 
+def is_abandoned(tx: Connection, store: str, key: str) -> bool:
+    this = (reservations.c.store == store) & (reservations.c.object_key == key)
+    return tx.scalar(select(reservations.c.token).where(this, ~_IS_HELD)) is not None
+
+
 def any_left(tx: Connection, token: str) -> bool:
     return bool(tx.scalar(select(exists().where(reservations.c.token == token))))
 
 
 def abandoned(tx: Connection) -> Sequence[tuple[str, str]]:
     """Store and key of each reservation whose lease is gone, so that it can never be committed."""
-    held = exists().where(tasks.c.token == reservations.c.token)
-    query = select(reservations.c.store, reservations.c.object_key).where(~held)
+    query = select(reservations.c.store, reservations.c.object_key).where(~_IS_HELD)
     return [(store, key) for store, key in tx.execute(query)]

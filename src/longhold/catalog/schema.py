@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -161,7 +161,49 @@ copies = _table(
     _key("store", text(64)),
     _required("state", text(16)),
     Column("verified", Time),
+    # When it was made or last read, in microseconds.
+    Column("used", BigInteger, nullable=False, server_default="0"),
+    Index("longhold_copies_used", "store", "used", "pack"),
 )
+
+# Bundles, their index bundles, and ledgers.
+shelved = _table(
+    "shelved",
+    _key("store", text(64)),
+    _key("object_key", text(255)),
+    _required("size", BigInteger),
+    _required("adler32", BigInteger),
+    _required("written", Time),
+    _required("on_tape", Boolean),
+    Index("longhold_shelved_buffered", "store", "on_tape"),
+)
+
+# A pack in a bundle has a row in `copies` only once that is on tape.
+bundled = _table(
+    "bundled",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("bundle", text(32)),
+    _required("position", BigInteger),
+    Index("longhold_bundled_bundle", "store", "bundle"),
+)
+
+recalls = _table("recalls", _key("store", text(64)), _key("object_key", text(255)), _required("asked", Time))
+
+needs = _table(
+    "needs",
+    _key("job_id", Id),
+    _key("pack", Id),
+    _required("state", text(16)),
+    _required("since", Time),
+    _required("rounds", Integer),
+    _required("passed", Prose),
+    Column("store", text(64)),
+    Column("object_key", text(255)),
+    Index("longhold_needs_pack", "pack"),
+)
+
+pins = _table("pins", _key("holding_id", Id))
 
 damage = _table("damage", _key("pack", Id), _key("store", text(64)), _key("position", BigInteger))
 

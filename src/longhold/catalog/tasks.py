@@ -82,7 +82,7 @@ def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)
         return
     kind, runner = tx.execute(select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == job_id)).one()
     role = None if runner else role_of(kind, step)
-    first = {"plan": _OPENING, "work": None}.get(step, _CLOSING)
+    first = {"plan": _OPENING, "work": None, "recall": None}.get(step, _CLOSING)
     first = _next_turn(tx, job_id, role) if first is None else first
     row = {"job_id": job_id, "step": step, "role": role, "due": now(), "failures": 0, **_UNCLAIMED}
     tx.execute(insert(tasks), [{**row, "turn": first + place} for place in range(len(bodies))])
@@ -96,9 +96,13 @@ def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)
 
 def _next_turn(tx: Connection, job_id: int, role: str | None) -> int:
     last = tx.execute(_LAST, {"job": job_id}).first()
+    return max(_reached(tx, role), last.turn + 1 if last else 0)
+
+
+def _reached(tx: Connection, role: str | None) -> int:
     waiting = select(tasks.c.turn).where(tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_DUE)
     reached = tx.scalar(waiting.order_by(tasks.c.turn).limit(1), {"now": now()}) if role else None
-    return max(_FIRST_WORK, reached or 0, last.turn + 1 if last else 0)
+    return reached or _FIRST_WORK
 
 
 def _within(scope: Scope) -> ColumnElement[bool]:
@@ -162,6 +166,14 @@ def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | Non
     return was_held
 
 
+def step_back(tx: Connection, task: Task) -> None:
+    """Many tasks that look again and again must not keep the others from their turn."""
+    last = tx.scalar(select(func.max(tasks.c.turn)).where(tasks.c.role == task.role)) or 0
+    tx.execute(
+        update(tasks).where(_HELD, tasks.c.turn >= _FIRST_WORK).values(turn=last + 1), {"held": task.token}
+    )
+
+
 def remove(tx: Connection, task: Task) -> bool:
     """False if the lease was lost."""
     return tx.execute(_REMOVE_HELD, {"held": task.token}).rowcount == 1
@@ -179,8 +191,22 @@ def any_left(tx: Connection, job_id: int) -> bool:
     return tx.scalar(_LAST, {"job": job_id}) is not None
 
 
-def is_closing(tx: Connection, job_id: int) -> bool:
-    return tx.scalar(select(tasks.c.id).where(tasks.c.job_id == job_id, tasks.c.step == "finish")) is not None
+def has_step(tx: Connection, job_id: int, step: str) -> bool:
+    return tx.scalar(select(tasks.c.id).where(tasks.c.job_id == job_id, tasks.c.step == step)) is not None
+
+
+def wake(tx: Connection, job_id: int, waiting_for: str) -> None:
+    asleep = (tasks.c.job_id == job_id) & (tasks.c.waiting_for == waiting_for) & tasks.c.token.is_(None)
+    woken = tx.execute(
+        select(tasks.c.id, tasks.c.role, tasks.c.step).where(asleep).order_by(tasks.c.id)
+    ).all()
+    if not woken:
+        return
+    first = _reached(tx, woken[0].role)
+    turns = [{"task": one.id, "turn": first + place} for place, one in enumerate(woken)]
+    tx.execute(update(tasks).where(tasks.c.id == bindparam("task"), tasks.c.token.is_(None)), turns)
+    tx.execute(update(tasks).where(asleep).values(due=now(), waiting_for=None))
+    tx.info["due"] += [Due(task_id, job_id, role, step) for task_id, role, step in woken if role]
 
 
 def unclaimed_by_role(tx: Connection, job_id: int | None = None) -> dict[str, int]:

@@ -19,6 +19,7 @@ from longhold.cli import (
     registries,
     run,
     setup,
+    tiers,
 )
 from longhold.cli.base import Invocation, Longhold
 
@@ -70,7 +71,10 @@ for command in (
     jobs.retry,
     jobs.cancel,
     care.verify,
-    care.migrate,
+    tiers.migrate,
+    tiers.evict,
+    tiers.stage,
+    tiers.pin,
     care.rebuild,
     run.serve,
     accounts.user,

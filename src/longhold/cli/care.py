@@ -1,4 +1,4 @@
-"""`verify`, `migrate` and `rebuild`."""
+"""`verify` and `rebuild`."""
 
 import click
 
@@ -19,16 +19,6 @@ def verify(run: Invocation, label: str | None) -> int:
     stores a damaged file again, if it is still on disk.
     """
     return run_job(run, lambda progress: run.archive.verify(label, progress=progress))
-
-
-@command
-def migrate(run: Invocation) -> int:
-    """Make the copies that the policy asks for.
-
-    A put writes to the first store. This brings its packs and records to the other stores of
-    policy.copies, and reads each new copy back.
-    """
-    return run_job(run, lambda progress: run.archive.migrate(progress=progress))
 
 
 @command

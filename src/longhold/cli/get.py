@@ -54,12 +54,20 @@ def _preview(run: Invocation, preview: GetPreview) -> int:
             for entry, destination, action in preview
         )
         findings = map(as_json.finding, preview.findings)
-        run.json(dry_run=True, items=items, findings=findings, tally=lambda: as_json.plain(preview.tally))
+        run.json(
+            dry_run=True,
+            items=items,
+            findings=findings,
+            tally=lambda: as_json.plain(preview.tally),
+            from_tape=lambda: as_json.plain(preview.from_tape),
+        )
     else:
         for _, destination, action in preview:
             run.line(f"{action:8}  {show(destination)}")
         for finding in preview.findings:
             run.say(finding_line(finding))
         text = f"would restore {contents(preview.tally)}"
+        if preview.from_tape.files:
+            text += f", of which {contents(preview.from_tape)} from tape"
         run.line(sentence(text, preview.tally, "already there", opening="Dry run"))
     return EXIT_PARTIAL if preview.tally.is_partial else 0

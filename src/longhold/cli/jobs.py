@@ -9,11 +9,11 @@ import click
 
 from longhold import as_json
 from longhold.cli.base import Invocation, command, queue_options
-from longhold.cli.output import finding_line, size, when
+from longhold.cli.output import finding_line, places, size, when
 from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles, run_job, summary
-from longhold.errors import NotFound
+from longhold.errors import NotFound, UsageError
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
-from longhold.names import show
+from longhold.names import count, show
 
 _RECENT = 20
 
@@ -48,7 +48,7 @@ def _list(run: Invocation, wanted: str | None, show_all: bool) -> None:
         run.archive.jobs() if wanted is None else _jobs_named(run, wanted), None if show_all else _RECENT
     )
     if run.as_json:
-        run.json(jobs=map(as_json.job, jobs))
+        run.json(jobs=map(as_json.job, jobs), copies=as_json.plain(run.archive.copies()))
         return
     rows = (
         (
@@ -65,6 +65,19 @@ def _list(run: Invocation, wanted: str | None, show_all: bool) -> None:
     heads = ("JOB", "KIND", "LABEL", "STATE", "FILES", "SIZE", "STARTED")
     if not run.table(heads, rows, right=("JOB", "FILES", "SIZE")):
         run.say("No jobs yet.")
+    if wanted is None and len(run.archive.settings.stores) > 1:
+        shares = (
+            (
+                one.store,
+                one.use,
+                f"{one.packs:,}",
+                size(one.size),
+                count(one.short, "pack") if one.short else "",
+            )
+            for one in run.archive.copies().stores
+        )
+        run.line()
+        run.table(("STORE", "USE", "PACKS", "SIZE", "SHORT OF THE POLICY"), shares, right=("PACKS", "SIZE"))
 
 
 def _jobs_named(run: Invocation, wanted: str) -> Iterator[Job]:
@@ -107,6 +120,9 @@ def _show(run: Invocation, job: Job) -> None:
         total = size(job.tally.planned_size) + (" or more" if job.planning else "")
         advice = "" if job.state in ACTIVE_STATES else f" `longhold retry {job.id}` goes on from there."
         run.line(f"{size(job.tally.size)} of {total} so far.{advice}")
+    if job.label and job.kind in ("put", "deposit") and len(run.archive.settings.stores) > 1:
+        with suppress(NotFound, UsageError):
+            run.line(f"Copies: {places(run.archive.copies(job.label))}.")
     for obstacle in obstacles(run, job):
         run.line(obstacle)
 

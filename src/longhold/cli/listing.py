@@ -7,7 +7,7 @@ import click
 
 from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command, tag_option, version_option
-from longhold.cli.output import finding_line, size, when
+from longhold.cli.output import finding_line, places, size, when
 from longhold.model import Entry, Version
 from longhold.names import as_folder, show
 
@@ -51,15 +51,23 @@ def ls(
 
 
 def _list_holdings(run: Invocation, tags: dict[str, str]) -> None:
-    holdings = run.archive.holdings(tags)
+    holdings, copies = run.archive.holdings(tags), run.archive.copies
     if run.as_json:
-        run.json(holdings=map(as_json.holding, holdings))
+        run.json(holdings=({**as_json.holding(h), "copies": as_json.plain(copies(h))} for h in holdings))
         return
+    has_copies = len(run.archive.settings.stores) > 1
     rows = (
-        (h.label, h.owner, *_version_cells(h.newest), ", ".join(f"{k}:{v}" for k, v in h.tags.items()))
+        (
+            h.label,
+            h.owner,
+            *_version_cells(h.newest),
+            *([places(copies(h))] if has_copies else []),
+            ", ".join(f"{k}:{v}" for k, v in h.tags.items()),
+        )
         for h in holdings
     )
-    if not run.table(("LABEL", "OWNER", "VERSION", "FILES", "SIZE", "PUT", "TAGS"), rows, ("FILES", "SIZE")):
+    heads = ("LABEL", "OWNER", "VERSION", "FILES", "SIZE", "PUT", *(["COPIES"] if has_copies else []), "TAGS")
+    if not run.table(heads, rows, ("FILES", "SIZE")):
         empty = f"No holdings in {show(str(run.archive.home))}. `longhold put PATH` makes one."
         run.say("No holding has these tags." if tags else empty)
 

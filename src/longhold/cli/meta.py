@@ -2,7 +2,7 @@ import click
 
 from longhold import as_json
 from longhold.cli.base import Invocation, command, tag_option
-from longhold.cli.output import contents, when
+from longhold.cli.output import contents, places, when
 from longhold.model import Tally
 from longhold.names import show
 
@@ -39,6 +39,7 @@ def meta(
         ),
         ("From", show(newest.source)),
         ("Holds", contents(totals)),
+        ("Copies", places(run.archive.copies(holding))),
         *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
     ):
         run.line(f"{name:8} {value}")

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from longhold import as_json
 from longhold.iterate import batched
-from longhold.model import Finding, Tally
+from longhold.model import Finding, Tally, Whereabouts
 from longhold.names import count, show
 
 
@@ -72,3 +72,14 @@ def finding_line(finding: Finding) -> str:
     place = "" if finding.path is None else f"{show(finding.path)}: "
     values = "" if finding.expected is None else f" (expected {finding.expected}, found {finding.found})"
     return f"{finding.severity}: {place}{finding.reason}{values}"
+
+
+def places(copies: Whereabouts) -> str:
+    """Such as: disk, tape (2 of 5 packs)."""
+    words = (
+        share.store
+        + ("" if share.packs == copies.packs else f" ({share.packs:,} of {count(copies.packs, 'pack')})")
+        for share in copies.stores
+        if share.packs or share.short
+    )
+    return ", ".join(words) + ("; pinned" if copies.pinned else "")

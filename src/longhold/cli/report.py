@@ -133,11 +133,19 @@ def summary(run: Invocation, job: Job) -> str:
     tally, place = job.tally, f"version {job.version} of '{job.label}'"
     copies = f"{count(tally.packs, 'pack')} ({size(tally.size)})"
     if job.kind == "verify":
-        return f"Verified {copies}: {count(tally.failed, 'fault') if tally.failed else 'no damage'} found."
+        offline = f", and looked at {tally.unchanged:,} on tape without a recall" if tally.unchanged else ""
+        found = count(tally.failed, "fault") if tally.failed else "no damage"
+        return f"Verified {copies}{offline}: {found} found."
     if job.kind == "diff":
         return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":
         text = f"copied {copies}" if tally.packs or tally.failed else "no copy was missing"
+    elif job.kind == "evict":
+        text = f"evicted {copies}" if tally.packs or tally.skipped else "nothing had to be evicted"
+    elif job.kind == "stage":
+        return sentence(
+            f"recalled {copies}" if tally.packs else "nothing was offline", tally, "online already"
+        )
     elif job.kind == "retrieve":
         text = f"wrote {contents(tally)} from {place} to {show(run.archive.dip_path(job.id))}"
     elif job.kind == "get":

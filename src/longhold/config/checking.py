@@ -61,6 +61,8 @@ class Checker:
     def check(self, value: Any, kind: Any, key: Key = ()) -> Any:
         """Returns plain values of the right types, for the keys that were given."""
         self._refuse_template(value, key)
+        if isinstance(value, dict) and (tagged := _by_tag(kind)):
+            return self._tagged(value, tagged, key)
         kind = _choice_for(value, kind)
         origin, arguments = get_origin(kind), get_args(kind)
         if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
@@ -82,6 +84,14 @@ class Checker:
         place = ": ".join(filter(None, (self._source, dotted(key))))
         hint = f"{self._manual} lists what each key takes." if hint is None else hint
         return SettingsError(f"{place}: {problem}", hint)
+
+    def _tagged(self, values: dict[str, Any], kinds: dict[str, type[Struct]], key: Key) -> dict[str, Any]:
+        """A section whose other keys depend on its `kind`."""
+        if "kind" not in values:
+            raise self.fault((*key, "kind"), f"it is missing; the kinds are {', '.join(kinds)}")
+        tag = self.check(values["kind"], Literal[tuple(kinds)], (*key, "kind"))
+        rest = {name: value for name, value in values.items() if name != "kind"}
+        return {"kind": tag, **self.check(rest, kinds[tag], key)}
 
     def _section(self, values: dict[str, Any], kind: type[Struct], key: Key) -> dict[str, Any]:
         kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
@@ -128,6 +138,12 @@ class Checker:
             if meaning := next(meanings, None):
                 problem = f"expected {meaning}"
             raise self.fault(key, problem[0].lower() + show(problem[1:])) from None
+
+
+def _by_tag(kind: Any) -> dict[str, type[Struct]]:
+    choices = get_args(kind) if get_origin(kind) is UnionType else ()
+    configs = ((getattr(one, "__struct_config__", None), one) for one in choices)
+    return {config.tag: one for config, one in configs if config and config.tag}
 
 
 def _choice_for(value: Any, kind: Any) -> Any:

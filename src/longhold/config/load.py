@@ -40,7 +40,7 @@ class Configuration(NamedTuple):
         for key, value in leaves(msgspec.to_builtins(self.settings)):
             if value is not None or key in self.sources or key[0] not in ("roles", "logs"):
                 shown = urls.masked(value) if key[-1] == "url" and value else value
-                shown = "***" if value and str(key[-1]).endswith(("password", "secret")) else shown
+                shown = "***" if value and str(key[-1]).endswith(("password", "secret", "_key")) else shown
                 yield InForce(dotted(key), shown, self.sources.get(key, "default"))
 
 
@@ -83,9 +83,12 @@ def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path
         file = Path(config).absolute()
         if not files.is_nlds(file, text := files.read_text(file)):
             return file, _from_toml(text, file)
-        found = _from_nlds(text, file)
-    # NLDS's file names no store and no Redis, so the home's own file still counts.
-    return own, (_from_toml(files.read_text(own), own) if os.path.lexists(own) else []) + found
+    # NLDS's file names no Redis, so the home's own file still counts. Stores that it names replace NLDS's.
+    ours = _from_toml(files.read_text(own), own) if os.path.lexists(own) else []
+    has_stores = any(one.key[0] == "stores" for one in ours)
+    if config:
+        found = _from_nlds(text, file, has_stores)
+    return own, ours + found
 
 
 def _from_toml(text: str, file: Path) -> list[Given | Unused]:
@@ -100,11 +103,11 @@ def _from_flags(flags: Mapping[str, Any]) -> list[Given]:
     return given
 
 
-def _from_nlds(text: str, file: Path) -> list[Given | Unused]:
+def _from_nlds(text: str, file: Path, has_stores: bool) -> list[Given | Unused]:
     from longhold.config.nlds import Translation  # Most commands have no use for it.
 
     source = show(str(file))
-    translation = Translation(files.parse_json(text, source), source)
+    translation = Translation(files.parse_json(text, source), source, has_stores)
     return [*translation.given, *translation.unused]
 
 

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_type_hints
 from urllib.parse import quote
 
 from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
 from longhold.config.nlds_model import ServerConfig
+from longhold.config.nlds_stores import store_settings
 from longhold.config.nlds_unused import reason_for
 from longhold.config.routing import QUEUES, matches, routing_keys
+from longhold.config.stores import S3, Xrootd
 
 _ROOT = "nlds-api"
 _ROLES = {"index_q": "index", "transfer_put_q": "transfer-put", "transfer_get_q": "transfer-get"}
+_TAPE_ROLES = {"archive_put_q": "archive-put", "archive_get_q": "archive-get"}
 # These consumers are calls to the database here. Where two of them set one thing, the first wins.
 _DIRECT = {
     "catalog_q": "catalog",
@@ -28,6 +31,7 @@ _LOGGING = {
     "max_bytes": "max_bytes",
     "backup_count": "backup_count",
 }
+_TENANCIES = ("tenancy", "default_tenancy")
 _JASMIN = {
     "oauth_token_introspect_url": "introspect_url",
     "user_profile_url": "profile_url",
@@ -41,7 +45,8 @@ _DEFAULTS: dict[Key, Any] = {
 
 
 class Translation:
-    def __init__(self, values: Any, source: str) -> None:
+    def __init__(self, values: Any, source: str, has_stores: bool) -> None:
+        """`has_stores` says that longhold.toml names the stores."""
         self._source = source
         self._checker = Checker(source, "docs/nlds-and-koala.md", forgives=True)
         self._values = self._checker.check(values, ServerConfig)
@@ -54,6 +59,7 @@ class Translation:
         self._file_lists()
         self._all_logging()
         self._authentication()
+        self._stores(has_stores)
         self._users_files()
 
     @property
@@ -150,7 +156,7 @@ class Translation:
     def _retries(self) -> None:
         for name in ("retry_delays", "max_retries"):
             self._carry(("general", name), ("jobs", name))
-            for section, role in _ROLES.items():
+            for section, role in (_ROLES | _TAPE_ROLES).items():
                 self._carry((section, name), ("roles", role, name))
             for section in _DIRECT:
                 self._carry((section, name), ("catalog", name))
@@ -181,6 +187,20 @@ class Translation:
                 raise self._checker.fault(key, "it is missing, and the authenticator needs it")
             self._carry(key, ("jasmin", ours))
 
+    def _stores(self, has_stores: bool) -> None:
+        self._carry(("archive_put_q", "filelist_max_size"), ("policy", "bundle_bytes"))
+        self._carry(
+            ("archive_get_q", "prepare_requeue"), ("policy", "poll_seconds"), lambda ms: max(ms, 1) / 1000
+        )
+        settings = [] if has_stores else list(store_settings(self._left))
+        for ours, value, theirs in settings:
+            if ours[0] == "stores" and ours[-1] != "kind":
+                kind = get_type_hints(S3 if ours[1] == "s3" else Xrootd, include_extras=True)[str(ours[-1])]
+                self._checker.check(value, kind, theirs)
+            self._give(ours, value, theirs)
+        for key in {one.theirs for one in settings if one.theirs[-1] not in _TENANCIES}:
+            del self._left[key]
+
     def _users_files(self) -> None:
         """Permissions are checked unless every section that speaks of it says no."""
         checks = [(section, "check_permissions_fl") for section in _ROLES]
@@ -188,12 +208,12 @@ class Translation:
             self._carry(key, ("files", "check_permissions"))
         self._carry(("transfer_get_q", "chown_fl"), ("files", "chown"))
         self._carry(("transfer_get_q", "chown_cmd"), ("files", "chown_command"))
-        if named := [key for key in self._left if key[-1] in ("tenancy", "default_tenancy")]:
+        if named := [key for key in self._left if key[-1] in _TENANCIES]:
             self._give(("nlds", "tenancies"), sorted({self._left.pop(key) for key in named} - {""}), named[0])
 
     def _all_logging(self) -> None:
         self._logging(("logging",), ("logging",))
-        for section, part in (_ROLES | _DIRECT | {"logging_q": "logger"}).items():
+        for section, part in (_ROLES | _TAPE_ROLES | _DIRECT | {"logging_q": "logger"}).items():
             self._logging((section, "logging"), ("logs", part))
             self._carry((section, "print_tracebacks_fl"), ("logs", part, "tracebacks"))
         self._logging(("logging_q",), ("logs", "logger"))

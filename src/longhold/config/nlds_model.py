@@ -4,17 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from longhold.config.settings import (
-    AmqpName,
-    Count,
-    ExchangeType,
-    Heartbeat,
-    HttpUrl,
-    Level,
-    Place,
-    Positive,
-    Seconds,
-)
+from longhold.config.settings import AmqpName, Count, ExchangeType, Heartbeat, Level, Seconds
+from longhold.config.values import HttpUrl, Place, Positive
 
 
 class _Section(Struct, kw_only=True):

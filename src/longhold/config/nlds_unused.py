@@ -2,15 +2,12 @@
 
 from longhold.config.checking import Key
 
-_NO_S3 = "this release has no S3 store: [stores] says where the data goes"
-_NO_TAPE = "this release has no tape store"
+_NO_S3 = "it needs a tenancy and cronjob_publisher's keys, and no store in longhold.toml"
+_NO_TAPE = "it needs a tape_url, and no store in longhold.toml"
 
 _BY_SECTION = {
     "authentication": "managers are named in their accounts",
     "object_store_access_policy": "users get no direct access to a store",
-    "cronjob_publisher": _NO_TAPE,
-    "archive_put_q": _NO_TAPE,
-    "archive_get_q": _NO_TAPE,
     "transfer_del_q": "NLDS has no such consumer, and longhold no such role",
 }
 _BY_NAME = {
@@ -26,7 +23,13 @@ _BY_NAME = {
     **dict.fromkeys(("db_engine", "db_options"), "catalog_q names the one database"),
     "chown_user": "only what a get has made is handed over, whoever owns the rest",
     **dict.fromkeys(("require_secure_fl", "chunk_size", "num_parallel_uploads", "http_timeout"), _NO_S3),
-    "default_tape_url": _NO_TAPE,
+    **dict.fromkeys(("access_key", "secret_key"), _NO_S3),
+    **dict.fromkeys(("tape_url", "default_tape_url", "tape_pool", "query_checksum_fl"), _NO_TAPE),
+    "check_permissions_fl": "no user's file is touched there",
+    **dict.fromkeys(
+        ("filelist_max_length", "filelist_max_size"), "only archive_put_q's size bounds a bundle"
+    ),
+    "prepare_requeue": "only archive_get_q looks after recalls",
 }
 
 

@@ -1,29 +1,27 @@
 """Give every place in the settings an absolute path, and check that they fit together."""
 
 import os
-from itertools import combinations, product
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from longhold.config.settings import (
-    DEFAULT_STORE,
-    DirectorySettings,
-    PolicySettings,
-    Settings,
-    UploadSettings,
-)
+from longhold.config.policy import with_stores
+from longhold.config.settings import Settings, UploadSettings
+from longhold.config.stores import folders_of, place_of
 from longhold.errors import SettingsError
 from longhold.names import show
 
 
 def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
     """Relative paths start at `folder`, that of the settings file."""
-    settings = _with_areas(_with_stores(settings, home, folder, source), home, folder, source)
+    settings = with_stores(settings, home, partial(_real, folder), source)
+    settings = _with_areas(settings, home, folder, source)
     settings = _with_roots(_with_log_files(settings, folder), home, folder)
     if ca_file := settings.sign_in.ca_file:
         settings = replace(settings, sign_in=replace(settings.sign_in, ca_file=_real(folder, ca_file)))
-    return replace(settings, policy=_policy(settings, source))
+    return settings
 
 
 def own_places(settings: Settings, home: Path) -> dict[str, str]:
@@ -36,7 +34,7 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
     )
     return {
         "the home": str(home),
-        **shared_places(settings, None),
+        **{key: place for key, place in shared_places(settings, None).items() if place.startswith("/")},
         **{f"uploads.{name}.receipts": upload.receipts for name, upload in settings.uploads.items()},
         **{f"the log {path}": os.path.realpath(path) for path in logs},
         **{f"files.closed[{place}]": path for place, path in enumerate(settings.files.closed)},
@@ -45,7 +43,8 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
 
 def shared_places(settings: Settings, roles: list[str] | None) -> dict[str, str]:
     """By key, the paths that these roles, or any, must have in common with every other process."""
-    stores = {f"stores.{name}.path": store.path for name, store in settings.stores.items()}
+    places = {name: place_of(store) for name, store in settings.stores.items()}
+    stores = {f"stores.{name}.{key}": place for name, (key, place) in places.items()}
     uploads = {f"uploads.{name}.path": upload.path for name, upload in settings.uploads.items()}
     areas = {"deposit.work": settings.deposit.work or "", "deposit.error": settings.deposit.error or ""}
     download = {"download.path": settings.download.path or ""}
@@ -86,19 +85,6 @@ def _with_log_files(settings: Settings, folder: Path) -> Settings:
     )
 
 
-def _with_stores(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
-    stores = {
-        name: replace(store, path=_real(folder, store.path)) for name, store in settings.stores.items()
-    } or {DEFAULT_STORE: DirectorySettings("directory", os.path.realpath(home / "store"))}
-    for first, second in combinations(stores, 2):
-        paths = stores[first].path, stores[second].path
-        if os.path.commonpath(paths) in paths:
-            raise SettingsError(
-                f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies"
-            )
-    return replace(settings, stores=stores)
-
-
 def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
     def place(given: str | None, default: str = "") -> str:
         return _real(folder, given) if given else _real(home, default)
@@ -114,7 +100,7 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
     emptied = {f"uploads.{name}.path": upload.path for name, upload in uploads.items()}
     emptied |= {"deposit.work": work, "download.path": download}
     others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
-    others |= {f"stores.{name}": store.path for name, store in settings.stores.items()}
+    others |= {f"stores.{name}": path for name, path in folders_of(settings.stores).items()}
     for key, path in emptied.items():
         for other, inner in (emptied | others | {"deposit.error": error, "the home": str(home)}).items():
             if other != key and os.path.commonpath((path, inner)) == path:
@@ -125,20 +111,3 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
         deposit=replace(settings.deposit, work=work, error=error),
         download=replace(settings.download, path=download),
     )
-
-
-def _policy(settings: Settings, source: str) -> PolicySettings:
-    policy = settings.policy
-    if not policy.copies:
-        policy = replace(policy, copies=[name for name in settings.stores if name not in policy.cache])
-    for name in policy.stores:
-        if name not in settings.stores:
-            raise SettingsError(
-                f"{source}: the policy names the store '{show(name)}', which is not defined",
-                f"The stores are: {', '.join(settings.stores)}.",
-            )
-        if policy.stores.count(name) > 1:
-            raise SettingsError(f"{source}: the policy names the store '{name}' twice")
-    if not policy.copies:
-        raise SettingsError(f"{source}: policy.copies needs at least one store that is not a cache")
-    return policy

@@ -8,6 +8,8 @@ QUEUES = {
     "index": "index_q",
     "transfer-put": "transfer_put_q",
     "transfer-get": "transfer_get_q",
+    "archive-put": "archive_put_q",
+    "archive-get": "archive_get_q",
     "auditor": "auditor_q",
     "logger": "logging_q",
 }

@@ -3,21 +3,17 @@
 import os
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
 from longhold.config.routing import QUEUES
+from longhold.config.stores import StoreSettings
+from longhold.config.values import HttpUrl, Place, Positive, Section
 
 DEFAULT_STORE = "disk"
 
-Positive = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(ge=0, le=31_536_000, description="seconds, from 0 to a year")]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$", description="1 to 64 of A-Z, a-z, 0-9, _ and -")]
-Place = Annotated[str, Meta(pattern=r"^[^\x00]+$", description="text that is not empty")]
-HttpUrl = Annotated[
-    str,
-    Meta(pattern=r"^https?://[^/@\s]+(/[!-~]*)?$", description="an http:// or https:// URL with no password"),
-]
 WithName = Annotated[str, Meta(pattern=r"\{name\}", description="text that holds {name}")]
 Verdict = Literal["accept", "refuse"]
 Count = Annotated[int, Meta(ge=0)]
@@ -35,15 +31,13 @@ RoleName = Literal[
     "index",
     "transfer-put",
     "transfer-get",
+    "archive-put",
+    "archive-get",
     "auditor",
     "logger",
     "web",
 ]
 LogName = Literal[RoleName, "catalog", "broker", "jobs"]
-
-
-class Section(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    pass
 
 
 class CatalogSettings(Section, frozen=True):
@@ -68,14 +62,19 @@ class RedisSettings(Section, frozen=True):
     url: str | None = None
 
 
-class DirectorySettings(Section, frozen=True):
-    kind: Literal["directory"]
-    path: Place
-
-
 class PolicySettings(Section, frozen=True):
     cache: list[str] = []
     copies: list[str] = []
+    drain: list[str] = []
+    kind: Literal["hsm", "tsm"] | None = None
+    wait_for: list[str] = []
+    interval_seconds: Annotated[float, Meta(gt=0, le=604_800)] = 60
+    bundle_bytes: Positive = 16 * 10**9
+    bundle_hours: Annotated[float, Meta(ge=0, le=24)] = 12
+    evict_above: Annotated[float, Meta(gt=0, le=1)] = 0.85
+    evict_to: Annotated[float, Meta(ge=0, le=1)] = 0.7
+    poll_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 10
+    tape_timeout_hours: Annotated[float, Meta(gt=0, le=8760)] = 48
 
     @property
     def stores(self) -> list[str]:
@@ -231,7 +230,7 @@ class Settings(Section, frozen=True):
     catalog: CatalogSettings = field(default_factory=CatalogSettings)
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     redis: RedisSettings = field(default_factory=RedisSettings)
-    stores: dict[Word, DirectorySettings] = {}
+    stores: dict[Word, StoreSettings] = {}
     policy: PolicySettings = field(default_factory=PolicySettings)
     jobs: JobSettings = field(default_factory=JobSettings)
     roles: dict[RoleName, RoleSettings] = {}

@@ -8,16 +8,15 @@ from msgspec import Struct
 from msgspec.inspect import ListType, type_info
 
 from longhold.config.checking import Checker, Given, Key, Unused
-from longhold.config.settings import Positive, Settings
+from longhold.config.settings import Settings
+from longhold.config.values import Positive
 
 _NO_BREAKER = "this release has no circuit breaker"
 _NO_RESUME = "this release does not pause or resume by itself"
 
-KOALA: dict[str, tuple[Any, str]] = {
-    "LTP_IMPLEMENTATION": (
-        Literal["NFSHSMClient", "TSMClient"],
-        "this release has directory stores only: [stores] says where the data goes",
-    ),
+_LTP, _LTP_KINDS = "LTP_IMPLEMENTATION", {"NFSHSMClient": "hsm", "TSMClient": "tsm"}
+
+_UNUSED: dict[str, tuple[Any, str]] = {
     "LOADER_CIRCUIT_BREAKER_ENABLED": (bool, _NO_BREAKER),
     "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_MAX_FAILED_COUNT": (Positive, _NO_BREAKER),
     "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_EXPIRATION_IN_SEC": (Positive, _NO_BREAKER),
@@ -26,11 +25,15 @@ KOALA: dict[str, tuple[Any, str]] = {
     "STATS_AUTORECOVERY_MIN_HEALTHY_CHECKS": (Positive, _NO_RESUME),
     "STATS_HEALTH_CHECK_INTERVAL": (Positive, _NO_RESUME),
 }
+KOALA = (_LTP, *_UNUSED)
 _NO_SETTINGS = ("LONGHOLD_HOME", "LONGHOLD_CONFIG", "LONGHOLD_DEBUG", "LONGHOLD_COPY_URL")
 
 
-def koala_variables(environ: Mapping[str, str]) -> Iterator[Unused]:
-    for name, (kind, reason) in KOALA.items():
+def koala_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:
+    if value := environ.get(_LTP, "").strip():
+        client = Checker(_LTP, "docs/nlds-and-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
+        yield Given(("policy", "kind"), _LTP_KINDS[client], _LTP)
+    for name, (kind, reason) in _UNUSED.items():
         if value := environ.get(name, "").strip():
             Checker(name, "docs/nlds-and-koala.md").check(value, kind)
             yield Unused(name, reason)

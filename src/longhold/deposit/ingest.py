@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 
 from longhold.care import identity, journal
+from longhold.care.copying import await_copies
 from longhold.catalog import inventory, tickets
 from longhold.catalog.columns import now
 from longhold.catalog.tickets import Notes
@@ -65,9 +66,13 @@ class Ingest:
             try:
                 identity.check(vault, vault.primary)
                 journal.store_owed(vault, vault.primary)
-                lease.complete(Tally())
             except LongholdError as error:
                 raise self._hold(f"the store to take the records: {error}") from error
+            try:
+                await_copies(vault, lease)
+                lease.complete(Tally())
+            except LongholdError as error:
+                raise self._hold(f"its further copies: {error}") from error
 
     def recover(self, lease: Lease) -> None:
         recovery.roll_back(self._door, lease)

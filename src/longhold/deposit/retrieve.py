@@ -12,6 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care.reading import read_files
+from longhold.care.recall import Recalling, let_go
+from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
 from longhold.catalog import entries, jobs
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.deposit import assets, uploads
@@ -65,19 +67,36 @@ def _exists(target: bytes) -> Conflict:
     return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
 
 
-class Retrieve:
+class Retrieve(Recalling):
     def __init__(self, door: Door) -> None:
+        super().__init__(door.vault)
         self._door = door
 
     def plan(self, lease: Lease) -> None:
         request = lease.request(RetrieveRequest)
-        path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
-        planned = Tally()
-        for _, entry in build.members():
+        planned, numbers = Tally(), set()
+        for _, entry in _Build(self._door, lease, request).members():
             planned.count(entry)
-        with lease.transaction() as tx:
+            if entry.has_content:
+                numbers.add(entry.pack)
+        announce(self._vault, lease, numbers)
+        with lease.completing(
+            Tally(planned_files=planned.files, planned_size=planned.size), work=[planned]
+        ) as tx:
             jobs.change(tx, lease.job_id, version=request.version)
-        lease.report(Tally(planned_files=planned.files, planned_size=planned.size))
+            start_recall(tx, lease.job_id)
+
+    def work(self, lease: Lease) -> None:
+        wait_for_tape(self._vault, lease)
+        with awaiting_tape(self._vault, lease):
+            self._write(lease, lease.request(RetrieveRequest))
+        lease.complete(lease.payload(Tally))
+
+    def finish(self, lease: Lease) -> None:
+        let_go(self._vault, lease)
+
+    def _write(self, lease: Lease, request: RetrieveRequest) -> None:
+        path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
         try:
             os.makedirs(parent(path), exist_ok=True)
             replace = request.overwrite or path != request.target
@@ -89,10 +108,6 @@ class Retrieve:
             if isinstance(error, FileExistsError) and os.path.lexists(path):
                 raise _exists(path) from error
             raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
-        lease.complete(planned)
-
-    def finish(self, lease: Lease) -> None:
-        pass
 
 
 class _Build:

@@ -117,12 +117,6 @@ def verify(visit: Visit, how: Submission, holding: Holding | None) -> Job:
     return visit.queue(how, "verify", VerifyRequest(holding.id if holding else None), holding)
 
 
-def migrate(visit: Visit, how: Submission) -> Job:
-    visit.who.require("admin")
-    visit.parts.check_has_content()
-    return visit.queue(how, "migrate", None, None)
-
-
 def _require_access(visit: Visit, job: Job, request: _Request) -> None:
     holding, lost = holdings.of_job(visit, job), Forbidden(f"you have lost a right that job {job.id} had")
     if request.is_admins or not set(request.manages or ()) <= set(visit.who.account.manages):

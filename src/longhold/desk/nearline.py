@@ -101,7 +101,7 @@ def get(
 ) -> Job:
     check_paths([target])
     if paths:
-        _check_wanted(paths)
+        check_wanted(paths)
     shown = version(visit, holding, number)
     placement = Placement(target.rstrip(b"/") or b"/", b"/" if full_paths else shown.base, overwrite)
     wanted, warnings = Choice(holding.id, shown.number, list(paths)), visit.parts.warnings_for_readers()
@@ -120,7 +120,7 @@ def get_newest(
 ) -> Job:
     """Of each path the newest entry, under its whole path. Nothing is overwritten."""
     check_paths([target])
-    _check_wanted(paths)
+    check_wanted(paths)
     if are_regexes:
         _check_count(paths, MAX_PATTERNS, "patterns")
         for pattern in paths:
@@ -188,7 +188,7 @@ def _add_paths(tx: Transaction, job_id: int, paths: Sequence[bytes]) -> None:
     jobs.add_pages(tx, job_id, map(msgspec.msgpack.encode, batched(paths, _PATHS_IN_A_PAGE)))
 
 
-def _check_wanted(paths: Sequence[bytes]) -> None:
+def check_wanted(paths: Sequence[bytes]) -> None:
     check_paths(paths, are_absolute=False)
     if (size := sum(map(len, paths))) > MAX_GET_BYTES:
         raise TooLarge(f"the paths have {size:,} bytes; the limit for one get is {MAX_GET_BYTES:,}")

@@ -35,8 +35,10 @@ class Stopping(BaseException):
 class Wait(Exception):
     """Raised by a task to give its worker back and run again later. It does not count as a failure."""
 
-    def __init__(self, reason: str, seconds: float) -> None:
+    def __init__(self, reason: str, seconds: float, is_progress: bool = False) -> None:
+        """With `is_progress`, earlier failures are forgotten, so that they do not add up over hours."""
         super().__init__(reason)
+        self.is_progress = is_progress
         self.seconds = seconds
 
 

@@ -90,7 +90,7 @@ class JobQueue:
             job = _require(tx, job_id)
             if job.state not in (*ACTIVE_STATES, "interrupted"):
                 raise Conflict(f"job {job_id} has already ended ({job.state})")
-            if job.kind in TICKET_KINDS and tasks.is_closing(tx, job_id):
+            if job.kind in TICKET_KINDS and tasks.has_step(tx, job_id, "finish"):
                 raise Conflict(f"ticket {job_id} is past its commit point, and can only end as done")
             jobs.end(tx, job_id, "cancelled")
             audit.add(tx, actor, "job_cancelled", f"job {job_id}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
-from longhold.catalog import Transaction, jobs, tasks
+from longhold.catalog import Transaction, jobs, needs, tasks
 from longhold.catalog.columns import now
 from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
 from longhold.jobs.keeper import Keeper
@@ -96,7 +96,9 @@ class Worker:
             log.debug("lost the lease of task %s", task.id)
         except Wait as wait:
             with self._catalog.writing() as tx:
-                self._postpone(tx, task, str(wait), wait.seconds, task.failures)
+                if task.role:
+                    tasks.step_back(tx, task)
+                self._postpone(tx, task, str(wait), wait.seconds, 0 if wait.is_progress else task.failures)
         except Exception as error:
             log.debug("task %s failed", task.id, exc_info=True)
             lease.fault = error
@@ -122,6 +124,7 @@ class Worker:
                         # A plan that runs again starts from nothing.
                         tasks.remove_all(tx, lease.job_id, but=lease.task.id)
                         jobs.clear_results(tx, lease.job_id)
+                        needs.clear(tx, lease.job_id)
                     jobs.change(tx, lease.job_id, state="running")
                     return lease
         return None

@@ -11,7 +11,7 @@ from longhold.care.reliance import Reliance
 from longhold.care.vault import Vault
 from longhold.catalog import entries
 from longhold.disk.reading import kind_of, special
-from longhold.errors import NotFound, StoreUnavailable
+from longhold.errors import NotFound, Offline, StoreUnavailable
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Tally, Version
 from longhold.names import as_folder, show, split
@@ -138,6 +138,8 @@ class Comparison:
                 return Difference("unsafe", path, f"the store '{store}' has no good copy; {advice}")
             if not self._reliance.has_records(store, entry):
                 return Difference("unsafe", path, f"the store '{store}' lacks the record of its pack")
+            if self._vault.stores[store].has_tape and not self._reliance.is_on_tape(store, entry):
+                return Difference("unsafe", path, f"the store '{store}' has not brought it to tape yet")
         return None
 
     def _lost(self, same: list[Entry]) -> dict[tuple[int, int], str]:
@@ -161,7 +163,8 @@ class Comparison:
                         lambda _, c: drain(c, partial(self._advance, 0)),
                     )
                 except StoreUnavailable as error:
-                    failed, why = files, str(error)
+                    # What is offline has been looked at, and is not recalled for this.
+                    failed, why = [] if isinstance(error.__cause__, Offline) else files, str(error)
                 lost |= {file.location: why for file in failed}
         return lost
 

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from longhold.care.labels import find_version
 from longhold.care.reading import read_files
+from longhold.care.recall import Recalling, let_go
 from longhold.care.vault import Vault
+from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
 from longhold.catalog import Transaction, entries, holdings, jobs
 from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
@@ -62,9 +64,9 @@ class _Outline(Struct):
     requester: Requester
 
 
-class Get:
+class Get(Recalling):
     def __init__(self, vault: Vault, settings: GetSettings, rights: Rights) -> None:
-        self._vault = vault
+        super().__init__(vault)
         self._settings = settings
         self._rights = rights
 
@@ -87,14 +89,19 @@ class Get:
                 made, findings = maker.make_for(page)
                 shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
                 batches = list(_batches(([e] for e in page if not e.shared), self._settings))
+                announce(self._vault, lease, {e.location[0] for e in page if e.has_content})
                 lease.report(made + _planned(batches), source.findings + findings, batches)
                 source.findings.clear()
             for batch in _batches(_names_together(shared), self._settings, in_order=True):
                 lease.report(_planned([batch]), work=[batch])
-        lease.complete(Tally(), source.findings)
+        with lease.completing(Tally(), source.findings) as tx:
+            if self._vault.has_tape:
+                start_recall(tx, lease.job_id)
 
     def work(self, lease: Lease) -> None:
         context, batch = lease.context(_Context), lease.payload(list[Entry])
+        if batch[0].has_content:
+            wait_for_tape(self._vault, lease, batch[0].location[0])
         access = self._rights.of(context.requester, bool(lease.task.role))
         run, attempt = str(lease.job_id), lease.task.failures
 
@@ -103,7 +110,10 @@ class Get:
             delivery.write(file, lease.counted(chunks) if is_large else chunks)
             lease.advance(1, 0 if is_large else file.size)
 
-        with access.hands(Delivery, lease.advance, context.placement, run, attempt) as delivery:
+        with (
+            awaiting_tape(self._vault, lease),
+            access.hands(Delivery, lease.advance, context.placement, run, attempt) as delivery,
+        ):
             delivery.begin(batch)
             while files := delivery.next_round():
                 for file, reason in read_files(self._vault, batch[0].location[0], files, write):
@@ -111,6 +121,7 @@ class Get:
             lease.complete(*delivery.outcome())
 
     def finish(self, lease: Lease) -> None:
+        let_go(self._vault, lease)
         context = lease.context(_Context)
         access = self._rights.of(context.requester, bool(lease.task.role))
         with access.hands(Directories, lease.advance, context.placement, False) as directories:

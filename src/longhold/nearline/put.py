@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care import identity, journal
+from longhold.care.copying import await_copies
 from longhold.care.labels import asset_lock, change_holding, label_lock
 from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
@@ -132,6 +133,7 @@ class Put:
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
         journal.store_owed(self._vault, self._vault.primary)
+        await_copies(self._vault, lease)
         sweep(self._vault)
 
     def _planner(

@@ -5,6 +5,8 @@ import secrets
 
 IDENTITY_KEY = "archive.json"
 README_KEY = "README.txt"
+# On tape, the archive's id is also the name of an object in this folder, so that no read is needed.
+MARKS = "archive"
 PACKS = "packs"
 RECORDS = "records"
 

@@ -13,6 +13,7 @@ from longhold.names import show
 from longhold.roles.base import Role
 from longhold.roles.deposit import Purging, Scheduling
 from longhold.roles.pulse import Pulse
+from longhold.roles.tiering import Tiering
 from longhold.roles.working import Working
 from longhold.wiring import Parts
 
@@ -74,6 +75,8 @@ class Roles:
             return Scheduling(self._parts, self._stop, *self._owners)
         if name == "purger":
             return Purging(self._parts, self._stop)
+        if name == "archive-put":
+            return Tiering(self._parts, self._stop, self._owners[0])
         if name == "logger":
             from longhold.roles.logger import Gathering
 

@@ -1,10 +1,36 @@
 """Places that keep objects. They know nothing of packs, catalog or jobs."""
 
-from longhold.config.settings import DirectorySettings
+from longhold.config import stores as kinds
+from longhold.errors import require_extra
 from longhold.stores.base import Store
 from longhold.stores.directory import DirectoryStore
 from longhold.stores.retrying import RetryingStore
 
 
-def open_store(name: str, settings: DirectorySettings) -> Store:
-    return RetryingStore(DirectoryStore(name, settings.path))
+def open_store(name: str, settings: kinds.StoreSettings) -> Store:
+    """It reaches its server, and loads its library, when it is first used."""
+    return RetryingStore(_bare(name, settings))
+
+
+def _bare(name: str, settings: kinds.StoreSettings) -> Store:
+    match settings:
+        case kinds.Directory():
+            return DirectoryStore(name, settings.path, settings.max_bytes)
+        case kinds.Hsm():
+            from longhold.stores.hsm import HsmStore
+
+            return HsmStore(name, settings)
+        case kinds.S3():
+            require_extra("botocore", "s3")
+            from longhold.stores.s3 import S3Store
+
+            return S3Store(name, settings)
+        case kinds.Xrootd():
+            require_extra("XRootD", "xrootd")
+            from longhold.stores.xrootd import XrootdStore
+
+            return XrootdStore(name, settings)
+        case kinds.Tsm():
+            from longhold.stores.tsm.store import TsmStore
+
+            return TsmStore(name, settings)

@@ -5,11 +5,12 @@ Errors are of three kinds: `ObjectMissing`, `StoreUnavailable` (try again), and 
 """
 
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from longhold.errors import StoreError
+from longhold.errors import StoreError, StoreUnavailable
 
 CHUNK_SIZE = 2**20
 
@@ -24,10 +25,15 @@ class StoredObject(NamedTuple):
 class Health(NamedTuple):
     up: bool
     reason: str = ""
+    advice: str = ""
 
 
 class Store(ABC):
     name: str
+    has_tape = False
+    checks_writes = False  # Whether `write` returns only once the stored bytes have matched a checksum.
+    span = CHUNK_SIZE  # Reads that lie within so many bytes are worth joining.
+    max_bytes: int | None = None
 
     @abstractmethod
     def create(self) -> None:
@@ -55,6 +61,25 @@ class Store(ABC):
     @abstractmethod
     def health(self) -> Health: ...
 
+    def close(self) -> None:  # noqa: B027
+        """It may be used again."""
+
+    def volume(self) -> tuple[int, int] | None:
+        """The bytes used, and those there are in all, if it can tell."""
+        return None
+
+    def warnings(self) -> Iterator[str]:
+        """What its operator must see to."""
+        return iter(())
+
+    def adler32(self, key: str) -> int | None:
+        """As the server has it, if it can tell without a read."""
+        return None
+
+    def has_checksum(self, key: str, adler32: int) -> bool | None:
+        theirs = self.adler32(key)
+        return None if theirs is None else theirs == adler32
+
     # Stores with offline media override the four calls below.
 
     def recall(self, keys: Sequence[str]) -> None:
@@ -76,6 +101,27 @@ class Store(ABC):
 
     def read_all(self, key: str, offset: int = 0, size: int | None = None) -> bytes:
         return b"".join(self.read(key, offset, size))
+
+    def read_back(self, key: str, size: int, adler32: int) -> None:
+        """Remove an object that was just written, and raise, unless it holds what was sent."""
+        length, checksum = 0, 1
+        for chunk in self.read(key):
+            length, checksum = length + len(chunk), zlib.adler32(chunk, checksum)
+        if (length, checksum) != (size, adler32):
+            self.delete(key)
+            raise StoreUnavailable(f"{key} did not read back from the store '{self.name}' as it was written")
+
+    def require_up(self) -> None:
+        if not (health := self.health()).up:
+            raise StoreUnavailable(health.reason, health.advice)
+
+
+def bounded(key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > max_size:
+            raise StoreError(f"{key} is longer than the {max_size:,} bytes that were announced")
+        yield chunk
 
 
 def check_key(key: str) -> str:

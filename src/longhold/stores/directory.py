@@ -11,8 +11,9 @@ from pathlib import Path
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
 
+_IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
 _INCOMING = ".incoming"
 # Packs leave this much of a volume to the records and to a catalog on it, so that gets still work.
 _SPARE_BYTES = 64 * 2**20
@@ -22,7 +23,10 @@ _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
 
 
 class DirectoryStore(Store):
-    def __init__(self, name: str, root: str | Path) -> None:
+    leaves_holes = True
+
+    def __init__(self, name: str, root: str | Path, max_bytes: int | None = None) -> None:
+        self.max_bytes = max_bytes
         self.name = name
         self.root = Path(root)
         self._title = f"the store '{name}' ({show(str(root))})"
@@ -36,7 +40,7 @@ class DirectoryStore(Store):
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         path = self._path(key)
-        self._require_up()
+        self.require_up()
         temporary = self.root / _INCOMING / (_temporary_prefix(key) + secrets.token_hex(8))
         try:
             with self._errors("write", key):
@@ -56,11 +60,9 @@ class DirectoryStore(Store):
     def _fill(self, temporary: Path, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         size = 0
         with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o444)) as file:
-            for chunk in chunks:
+            for chunk in bounded(key, chunks, max_size):
                 size += len(chunk)
-                if size > max_size:
-                    raise StoreError(f"{key} is longer than the {max_size:,} bytes that were announced")
-                if chunk == _ZEROS:
+                if self.leaves_holes and chunk == _ZEROS:
                     file.seek(size)
                 else:
                     file.write(chunk)
@@ -85,7 +87,7 @@ class DirectoryStore(Store):
             return StoredObject(key, self._path(key).stat().st_size)
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
-        self._require_up()
+        self.require_up()
         with self._errors("list", folder):
             if self._path(folder).exists():
                 yield from self._walk(folder, after)
@@ -103,7 +105,7 @@ class DirectoryStore(Store):
 
     def delete(self, key: str) -> None:
         path = self._path(key)
-        self._require_up()
+        self.require_up()
         with self._errors("delete", key):
             self._clear_unfinished(key)
             with suppress(FileNotFoundError):
@@ -117,12 +119,13 @@ class DirectoryStore(Store):
                 if any(item.name != "lost+found" for item in listing):
                     return Health(True)
         except OSError as error:
-            return Health(False, f"{self._title} cannot be opened: {error.strerror}")
-        return Health(False, f"{self._title} is an empty folder")
+            return Health(False, f"{self._title} cannot be opened: {error.strerror}", _IF_DOWN)
+        return Health(False, f"{self._title} is an empty folder", _IF_DOWN)
 
-    def _require_up(self) -> None:
-        if not (health := self.health()).up:
-            raise StoreUnavailable(health.reason, "Is its volume mounted?")
+    def volume(self) -> tuple[int, int] | None:
+        with self._errors("measure", "its volume"):
+            usage = shutil.disk_usage(self.root)
+        return usage.used, usage.used + usage.free
 
     def _path(self, key: str) -> Path:
         return self.root / check_key(key)
@@ -136,7 +139,7 @@ class DirectoryStore(Store):
         try:
             yield
         except FileNotFoundError as error:
-            self._require_up()
+            self.require_up()
             if verb == "write":
                 raise StoreUnavailable(f"{self._title} lost {key} while it was written") from error
             raise ObjectMissing(f"{self._title} does not have {key}") from error

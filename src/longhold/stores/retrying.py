@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from longhold.errors import StoreUnavailable
+from longhold.errors import Offline, StoreUnavailable
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper, T
 
@@ -48,8 +48,8 @@ class RetryingStore(StoreWrapper):
                     failures = 0
                     yield item
                 return
-            except StoreUnavailable:
-                if failures == len(self._delays):
+            except StoreUnavailable as error:
+                if failures == len(self._delays) or isinstance(error, Offline):
                     raise
                 time.sleep(self._delays[failures])
                 failures += 1

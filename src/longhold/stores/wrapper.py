@@ -14,6 +14,8 @@ class StoreWrapper(Store):
     def __init__(self, inner: Store) -> None:
         self.inner = inner
         self.name = inner.name
+        self.has_tape, self.checks_writes = inner.has_tape, inner.checks_writes
+        self.span, self.max_bytes = inner.span, inner.max_bytes
 
     def call(self, operation: Callable[[], T]) -> T:
         return operation()
@@ -29,6 +31,18 @@ class StoreWrapper(Store):
 
     def health(self) -> Health:
         return self.inner.health()
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def warnings(self) -> Iterator[str]:
+        return self.inner.warnings()
+
+    def volume(self) -> tuple[int, int] | None:
+        return self.call(self.inner.volume)
+
+    def adler32(self, key: str) -> int | None:
+        return self.call(lambda: self.inner.adler32(key))
 
     def create(self) -> None:
         self.call(self.inner.create)

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 
 from longhold.accounts.gate import Gate
 from longhold.web import docs, problems, sign_in
-from longhold.web.api import accounts, assets, holdings, jobs, operations, tickets
+from longhold.web.api import accounts, assets, holdings, jobs, operations, tickets, tiers
 from longhold.web.edge import Edge
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
@@ -34,6 +34,7 @@ def make_app(parts: Parts) -> FastAPI:
     for module in (
         holdings,
         jobs,
+        tiers,
         tickets,
         assets,
         operations,

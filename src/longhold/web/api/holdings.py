@@ -1,6 +1,7 @@
 """Holdings, their versions and entries, and the content of one file."""
 
 import base64
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -8,13 +9,15 @@ from typing import Annotated, Any
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Path, Query, Request, Response
+from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from longhold import as_json
 from longhold.care import streaming
+from longhold.care.reading import OnTape
 from longhold.catalog.entries import NEWEST, Place, place_of
 from longhold.catalog.holdings import Wanted
-from longhold.desk import holdings
+from longhold.desk import holdings, tiers
 from longhold.desk.visit import Visit
 from longhold.errors import NotFound
 from longhold.model import Door, Entry, Holding
@@ -34,6 +37,12 @@ _FILE = "/holdings/{id}/files/{path:any}"
 # One request looks at so many entries. Its page may then be short, or empty, and still have a `next`.
 _MAX_LOOKED_AT = 100_000
 _COST_OF_A_HOLDING = 100
+_RECALLING: dict[int | str, dict[str, Any]] = {
+    202: {
+        "description": "This job is recalling it from tape. Ask again after Retry-After.",
+        "model": shapes.Job,
+    }
+}
 
 
 class Change(Body):
@@ -126,7 +135,7 @@ def find_entries(
 
 
 @users.head(_FILE, include_in_schema=False)
-@users.get(_FILE, response_class=Response, responses=downloads.RESPONSES)
+@users.get(_FILE, response_class=Response, responses=downloads.RESPONSES | _RECALLING)
 def read_file(
     request: Request,
     visit: Visiting,
@@ -141,7 +150,7 @@ def read_file(
     """
     # `path` has lost the bytes that are not UTF-8.
     exact = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
-    file = holdings.entry(visit, holdings.get(visit, id), version, exact)
+    file = holdings.entry(visit, holding := holdings.get(visit, id), version, exact)
     if file.sha256 is None:
         raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
     digest = f"sha-256=:{base64.b64encode(file.sha256).decode()}:"
@@ -153,7 +162,13 @@ def read_file(
         }
 
     name, read = split(exact)[1].decode(errors="replace"), partial(streaming.stream, visit.parts.vault, file)
-    return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
+    try:
+        return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
+    except OnTape as offline:
+        job = tiers.stage_pack(visit, holding, offline.packs[0])
+    seconds = math.ceil(visit.parts.settings.policy.poll_seconds)
+    headers = {"Retry-After": str(seconds), "Location": f"{base_url(request)}{API}/jobs/{job.id}"}
+    return JSONResponse(as_json.job(job), 202, headers | {"Cache-Control": "no-store"})
 
 
 def _looked_at(

@@ -17,10 +17,9 @@ from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, Visiting, path_of, r
 
 senders = router("use", "Put and get", max_body=MAX_LIST_BODY)
 users = router("use", "Jobs")
-admins = router("admin", "Jobs")
-ROUTERS = [senders, users, admins]
+ROUTERS = [senders, users]
 
-_Kind = Literal["put", "get", "diff", "deposit", "check", "retrieve", "verify", "migrate"]
+_Kind = Literal["put", "get", "diff", "deposit", "check", "retrieve", "verify", "migrate", "evict", "stage"]
 _Excludes = Annotated[Texts, Field(description="Shell patterns for what to leave out.")]
 _HoldingId = Annotated[int, Field(ge=1, description="The holding's id.")]
 
@@ -126,12 +125,6 @@ def verify(request: Request, response: Response, visit: Visiting, how: Submitted
     """Read the copies back. The job ends as `partial` if any is damaged."""
     holding = holdings.get(visit, verify.holding) if verify.holding else None
     return accepted(request, response, visit.earlier(how) or jobs.verify(visit, how, holding))
-
-
-@admins.post("/migrations", status_code=202, response_model=shapes.Job)
-def migrate(request: Request, response: Response, visit: Visiting, how: Submitted) -> Any:
-    """Make the copies that the policy asks for."""
-    return accepted(request, response, visit.earlier(how) or jobs.migrate(visit, how))
 
 
 @users.get("/jobs", response_model=Page[shapes.Job])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from longhold.model import Door, JobState, Kind, Permission, Scan, Severity, SignIn
+from longhold.model import Door, JobState, Kind, Permission, Scan, Severity, SignIn, Use
 
 Exact = Annotated[
     str | None,
@@ -42,6 +42,22 @@ class Holding(BaseModel):
     door: Door
     tags: dict[str, str]
     newest: Version
+
+
+class Share(BaseModel):
+    store: str
+    use: Use
+    is_tape: bool
+    packs: int = Field(description="That have a good copy there.")
+    size: int
+    short: int = Field(description="The packs that the policy wants there, and it lacks.")
+
+
+class Whereabouts(BaseModel):
+    packs: int
+    size: int
+    pinned: bool
+    stores: list[Share]
 
 
 class Entry(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 from uuid import UUID
@@ -170,20 +171,36 @@ def _key(asker: Asker, holding: Holding) -> str:
 
 
 def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[Entry]) -> dict[str, Any]:
+    vault = asker.visit.parts.vault
+
+    @lru_cache(10_000)
+    def storage_types(number: int) -> list[str]:
+        copies = (copy for copy in vault.locate(number)[1] if copy.state != "missing")
+        return sorted({"OBJECT_STORAGE" if copy.store in vault.online else "TAPE" for copy in copies})
+
     def transactions() -> Iterator[tuple[str, Any]]:
         for number, brought in groupby(entries, lambda entry: entry.since):
             version = holdings.version(asker.visit, holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
-            files = (_file(base, holding, entry, name, time) for entry in brought)
+            files = (
+                _file(base, holding, entry, name, time, storage_types(entry.location[0])) for entry in brought
+            )
             yield name, {"transaction_id": name, "ingest_time": time, "filelist": files}
 
     head = {"label": holding.label, "holding_id": holding.id, "user": holding.owner, "group": holding.group}
     return {**head, "transactions": wire.Pairs(transactions())}
 
 
-def _file(base: str, holding: Holding, entry: Entry, transaction_id: str, time: str) -> dict[str, Any]:
+def _file(
+    base: str, holding: Holding, entry: Entry, transaction_id: str, time: str, storage_types: list[str]
+) -> dict[str, Any]:
     path = wire.path(entry.path)
-    location = {"storage_type": "OBJECT_STORAGE", "root": transaction_id, "path": path, "access_time": time}
+    location = {
+        "root": transaction_id,
+        "path": path,
+        "access_time": time,
+        "url": file_url(base, holding, entry),
+    }
     return {
         "original_path": path,
         "path_type": "FILE" if entry.has_content else "LINK",
@@ -193,7 +210,7 @@ def _file(base: str, holding: Holding, entry: Entry, transaction_id: str, time: 
         "group": entry.gid,
         "permissions": entry.mode & 0o777,
         "holding_id": holding.id,
-        "locations": [location | {"url": file_url(base, holding, entry)}] if entry.has_content else [],
+        "locations": [{"storage_type": one, **location} for one in storage_types if entry.has_content],
     }
 
 

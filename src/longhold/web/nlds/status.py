@@ -32,6 +32,7 @@ _STATES = (
     *("COMPLETE_WITH_WARNINGS", "SPLIT", "SEARCHING", "QUEUED"),
 )
 _RUNNING = {"put": ("INDEXING", "TRANSFER_PUTTING"), "get": ("CATALOG_GETTING", "TRANSFER_GETTING")}
+_ON_TAPE = {"recalling": "ARCHIVE_PREPARING", "refilling": "ARCHIVE_GETTING", "copying": "ARCHIVE_PUTTING"}
 _PARTS = 10  # A job at work has so many sub-records, from which the client takes its percentage.
 _MAX_WARNINGS = 1000
 _EXISTS = "something else is there already, and is left as it is; move it away, or give another --target"
@@ -88,7 +89,7 @@ def _action(job: Job) -> str:
 
 def _folded_state(job: Job) -> str:
     if job.state == "running":
-        return _RUNNING[job.kind][not job.planning]
+        return _ON_TAPE.get(job.step or "") or _RUNNING[job.kind][not job.planning]
     if job.state == "done":
         return "COMPLETE_WITH_WARNINGS" if job.tally.notes else "COMPLETE"
     return {"queued": "QUEUED", "partial": "COMPLETE_WITH_ERRORS"}.get(job.state, "FAILED")

@@ -1,0 +1,210 @@
+"""Write bundles and ledgers to a tape store, and count them once its server has them on tape."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+import msgspec
+
+from longhold.care import identity
+from longhold.care.inspection import verify_copy
+from longhold.care.reading import OnTape
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, journal, packs, reservations, tape
+from longhold.catalog.columns import now
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.errors import Damaged, LongholdError, ObjectMissing, Offline, StoreError, TryAgain
+from longhold.jobs.lease import Lease, LeaseLost
+from longhold.pack import FORMAT_VERSION, bundle
+from longhold.pack.header import padding
+from longhold.pack.layout import new_id, pack_key, record_key
+from longhold.stores.base import CHUNK_SIZE, Store
+
+
+class _BadSource(Exception):
+    def __init__(self, stored: StoredPack, source: Store) -> None:
+        self.stored, self.source = stored, source
+
+
+def write_bundle(vault: Vault, lease: Lease, target: Store, wanted: Sequence[StoredPack]) -> list[StoredPack]:
+    """Returns those that have no whole copy to bring, and so were left out."""
+    identity.check(vault, target)
+    ruled_out: set[tuple[int, str]] = set()
+    while True:
+        chosen = [(stored, _source(vault, stored, target, ruled_out)) for stored in wanted]
+        try:
+            if found := [(stored, source) for stored, source in chosen if source]:
+                _write(vault, lease, target, found)
+            return [stored for stored, source in chosen if not source]
+        except _BadSource as bad:
+            ruled_out.add((bad.stored.number, bad.source.name))
+            if verify_copy(vault, bad.stored, bad.source, lambda _: lease.advance()).state == "good":
+                raise TryAgain(f"the store '{bad.source.name}' gave wrong bytes once") from None
+
+
+def _source(vault: Vault, stored: StoredPack, target: Store, ruled_out: set[tuple[int, str]]) -> Store | None:
+    copies = (copy for copy in vault.locate(stored.number)[1] if copy.state == "good")
+    names = [c.store for c in copies if c.store != target.name and (stored.number, c.store) not in ruled_out]
+    sources = [vault.stores[name] for name in names]
+    if len(sources) > 1:
+        sources = [source for source in sources if source.health().up] or sources
+    return sources[0] if sources else None
+
+
+def _write(vault: Vault, lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]]) -> None:
+    if offline := [one.number for one, source in chosen if source.has_tape and not _is_ready(one, source)]:
+        raise OnTape("some packs are only on tape", offline)
+    manifest = bundle.manifest_of(FORMAT_VERSION, new_id(), (stored.pack for stored, _ in chosen))
+    keys = bundle.bundle_key(manifest.bundle), bundle.indexes_key(manifest.bundle)
+    with lease.transaction() as tx:
+        for key in keys:
+            reservations.add(tx, target.name, key, lease.task.token)
+    try:
+        with TemporaryFile() as indexes:
+            target.write(keys[0], _chunks(lease, chosen, indexes), manifest.size)
+            written = _checked(target, keys[0], manifest.size, manifest.adler32)
+            indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
+            objects = [written, _send(target, keys[1], indexes)]
+        with lease.transaction() as tx:
+            positions = {stored.number: manifest.positions[stored.pack.id] for stored, _ in chosen}
+            for number in positions:
+                packs.remove_copy(tx, number, target.name)
+            tape.add(tx, target.name, objects)
+            tape.place(tx, target.name, manifest.bundle, positions)
+            for key in keys:
+                reservations.remove(tx, target.name, key)
+    except (LeaseLost, _BadSource):
+        # The sweep may have passed already, or would wait for the lease to end.
+        for key in keys:
+            with suppress(LongholdError):
+                target.delete(key)
+        raise
+
+
+def _is_ready(stored: StoredPack, source: Store) -> bool:
+    try:
+        return source.is_ready(pack_key(stored.pack.id))
+    except ObjectMissing:
+        raise _BadSource(stored, source) from None
+
+
+def _chunks(lease: Lease, chosen: list[tuple[StoredPack, Store]], indexes: IO[bytes]) -> Iterator[bytes]:
+    for stored, source in chosen:
+        pack = stored.pack
+        yield bundle.header(pack_key(pack.id), pack.size)
+        size, adler32, index = 0, 1, bytearray()
+        try:
+            for chunk in source.read(pack_key(pack.id), 0, pack.size):
+                lease.advance(size=len(chunk))
+                start = pack.index_offset - size
+                index += chunk[max(start, 0) : max(start + pack.index_size, 0)]
+                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+                yield chunk
+        except Offline as error:
+            raise OnTape(str(error), [stored.number]) from error
+        except StoreError as error:
+            raise _BadSource(stored, source) from error
+        if (size, adler32, hashlib.sha256(index).hexdigest()) != (pack.size, pack.adler32, pack.index_sha256):
+            raise _BadSource(stored, source)
+        indexes.write(bundle.member(bundle.index_name(pack.id), bytes(index)))
+        yield padding(pack.size)
+    yield bundle.END
+
+
+def write_ledger(vault: Vault, lease: Lease, target: Store) -> None:
+    """Of the records that the store lacks. One at a time is on its way, so that there is never a gap."""
+    with vault.catalog.reading() as tx:
+        if (last := journal.stored_up_to(tx, target.name)) is None or not owes_ledger(tx, target.name):
+            return
+    identity.check(vault, target)
+    with TemporaryFile() as file:
+        while True:
+            with vault.catalog.reading() as tx:
+                if not (page := journal.page(tx, last)):
+                    break
+            file.writelines(bundle.member(record_key(number), body) for number, body in page if body)
+            last = page[-1][0]
+        key = bundle.ledger_key(last, new_id())
+        with lease.transaction() as tx:
+            reservations.add(tx, target.name, key, lease.task.token)
+        written = _send(target, key, file)
+    with lease.transaction() as tx:
+        tape.add(tx, target.name, [written])
+        reservations.remove(tx, target.name, key)
+
+
+def owes_ledger(tx: Transaction, store: str) -> bool:
+    is_behind = (journal.stored_up_to(tx, store) or 0) < journal.last_number(tx)
+    return is_behind and not any(bundle.last_record_of(one.object_key) for one in tape.buffered(tx, store))
+
+
+def _send(target: Store, key: str, file: IO[bytes]) -> tape.Shelved:
+    file.write(bundle.END)
+    size, adler32 = file.tell(), 1
+
+    def chunks() -> Iterable[bytes]:
+        file.seek(0)
+        return iter(partial(file.read, CHUNK_SIZE), b"")
+
+    for chunk in chunks():
+        adler32 = zlib.adler32(chunk, adler32)
+    target.write(key, chunks(), size)
+    return _checked(target, key, size, adler32)
+
+
+def _checked(target: Store, key: str, size: int, adler32: int) -> tape.Shelved:
+    if not target.checks_writes:
+        target.read_back(key, size, adler32)
+    return tape.Shelved(key, size, adler32, now())
+
+
+def confirm(vault: Vault, store: Store) -> list[tape.Shelved]:
+    """Count what the server has brought to tape, and forget what it has lost. Returns the rest."""
+    with vault.catalog.reading() as tx:
+        waiting = [
+            one for one in tape.buffered(tx, store.name) if not one.object_key.startswith(bundle.INDEXES)
+        ]
+    return [one for one in waiting if not _settle(vault, store, one.object_key)]
+
+
+def _settle(vault: Vault, store: Store, key: str) -> bool:
+    last_record, bundle_id = bundle.last_record_of(key), bundle.bundle_id_of(key)
+    keys = [key] if last_record else [key, bundle.indexes_key(bundle_id)]
+    try:
+        if not all(_is_on_tape(vault, store, one) for one in keys):
+            return False
+    except (ObjectMissing, Damaged):
+        with vault.catalog.writing() as tx:
+            if (known := tape.get(tx, store.name, key)) and not known.on_tape:
+                discard(tx, store.name, keys)
+                tape.unplace(tx, store.name, tape.packs_in(tx, store.name, bundle_id))
+        return True
+    with vault.catalog.writing() as tx:
+        if (known := tape.get(tx, store.name, key)) and not known.on_tape:
+            tape.set_on_tape(tx, store.name, keys)
+            if last_record:
+                journal.set_stored_up_to(tx, store.name, last_record)
+            for number in tape.packs_in(tx, store.name, bundle_id):
+                packs.set_copy(tx, number, Copy(store.name, "good"), verified=known.written)
+    return True
+
+
+def _is_on_tape(vault: Vault, store: Store, key: str) -> bool:
+    with vault.catalog.reading() as tx:
+        known = tape.get(tx, store.name, key)
+    if not known or not store.is_on_tape(key):
+        return False
+    if store.stat(key).size != known.size or store.has_checksum(key, known.adler32) is False:
+        raise Damaged(f"{key} has changed in the store '{store.name}'")
+    return True
+
+
+def discard(tx: Transaction, store: str, keys: Sequence[str]) -> None:
+    """Leave them to the sweep."""
+    tape.remove(tx, store, keys)
+    for key in keys:
+        reservations.add(tx, store, key, reservations.NO_LEASE)

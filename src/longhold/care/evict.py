@@ -1,0 +1,158 @@
+"""The evict job: free the caches between their watermarks, and empty the stores that are being drained."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from longhold.care import bundling, identity, room
+from longhold.care.inspection import look_at_copy, verify_copy
+from longhold.care.storing import sweep
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, journal, packs, reservations, tape, tiers
+from longhold.catalog.packs import StoredPack
+from longhold.errors import ObjectMissing, StoreUnavailable
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.queue import JobQueue
+from longhold.model import Finding, Tally
+from longhold.names import count
+from longhold.pack import bundle
+from longhold.pack.layout import pack_key, record_key
+from longhold.stores.base import Store
+
+_SWEEP_AFTER = 50
+
+
+class EvictRequest(Struct):
+    holding_id: int | None = None
+    everything: bool = False  # Whatever the watermarks say.
+
+
+class Evict:
+    def __init__(self, vault: Vault, queue: JobQueue) -> None:
+        self._vault = vault
+        self._queue = queue
+
+    def plan(self, lease: Lease) -> None:
+        self._queue.take_lock(lease, lock_name("evict"), "is evicting")
+        vault, request = self._vault, lease.request(EvictRequest)
+        guard = _Guard(vault, lease)
+        for name in vault.policy.cache + vault.policy.drain:
+            store = vault.stores[name]
+            identity.check(vault, store)
+            is_whole = request.everything or request.holding_id or name in vault.policy.drain
+            if wanted := float("inf") if is_whole else room.excess(vault, store):
+                self._free(lease, guard, store, wanted, request.holding_id)
+
+    def finish(self, lease: Lease) -> None:
+        sweep(self._vault)
+
+    def _free(
+        self, lease: Lease, guard: "_Guard", store: Store, wanted: float, holding_id: int | None
+    ) -> None:
+        kept: Counter[str] = Counter()
+        for place, stored in enumerate(self._least_used(store, holding_id), 1):
+            lease.advance()
+            if why := guard.reason_to_keep(stored, store) or self._remove(lease, guard, stored, store):
+                kept[why] += 1
+            elif (wanted := wanted - stored.pack.size) <= 0:
+                kept.clear()
+                break
+            if place % _SWEEP_AFTER == 0:
+                sweep(self._vault)
+        reasons = (f"'{store.name}' keeps {count(number, 'pack')}, as {why}" for why, number in kept.items())
+        lease.report(Tally(), [Finding("skipped", "kept", None, reason) for reason in reasons])
+
+    def _least_used(self, store: Store, holding_id: int | None) -> Iterator[StoredPack]:
+        after, started = (-1, 0), tiers.clock()
+        while after[0] <= started:
+            with self._vault.catalog.reading() as tx:
+                places = tiers.least_used(tx, store.name, after, holding_id)
+                page = [packs.by_number(tx, number) for _, number in places]
+            if not places:
+                return
+            yield from filter(None, page)
+            after = places[-1]
+
+    def _remove(self, lease: Lease, guard: "_Guard", stored: StoredPack, store: Store) -> str | None:
+        """The catalog forgets the copy while it is locked, and the sweep then deletes the object."""
+        with lease.transaction() as tx:
+            if why := guard.catalog_reason(tx, stored, store):
+                return why
+            packs.remove_copy(tx, stored.number, store.name)
+            if slot := tape.slot_of(tx, store.name, stored.pack.id):
+                tape.unplace(tx, store.name, [stored.number])
+                if not tape.packs_in(tx, store.name, slot.bundle):
+                    bundling.discard(
+                        tx, store.name, [bundle.bundle_key(slot.bundle), bundle.indexes_key(slot.bundle)]
+                    )
+            elif not reservations.is_reserved(tx, store.name, key := pack_key(stored.pack.id)):
+                reservations.add(tx, store.name, key, reservations.NO_LEASE)
+        lease.report(Tally(packs=1, size=stored.pack.size))
+        return None
+
+
+class _Guard:
+    """Says why a copy may not go. It asks each permanent store, as the catalog would not notice a loss."""
+
+    def __init__(self, vault: Vault, lease: Lease) -> None:
+        self._vault = vault
+        self._lease = lease
+        self._outages: dict[str, str] = {}
+        for name in vault.policy.copies:
+            try:
+                identity.check(vault, vault.stores[name])
+                bundling.confirm(vault, vault.stores[name])
+            except StoreUnavailable as outage:
+                self._outages[name] = str(outage)
+
+    def reason_to_keep(self, stored: StoredPack, store: Store) -> str | None:
+        with self._vault.catalog.reading() as tx:
+            if why := self.catalog_reason(tx, stored, store):
+                return why
+            verified = tiers.verified_in(tx, stored.number)
+        for name in self._vault.policy.copies:
+            try:
+                if name in self._outages:
+                    return self._outages[name]
+                if why := self._fault_of(stored, self._vault.stores[name], name in verified):
+                    return why
+            except StoreUnavailable as outage:
+                return self._outages.setdefault(name, str(outage))
+        return None
+
+    def catalog_reason(self, tx: Transaction, stored: StoredPack, store: Store) -> str | None:
+        is_pinned, is_needed = tiers.holds_on(tx, stored.number)
+        if is_pinned and store.name in self._vault.policy.cache:
+            return "their holdings are pinned"
+        if is_needed:
+            return "a running job reads them"
+        good = {copy.store for copy in packs.copies_of(tx, stored.number) if copy.state == "good"}
+        for name in self._vault.policy.copies:
+            if name not in good or (journal.stored_up_to(tx, name) or 0) < stored.number:
+                return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
+        return None
+
+    def _fault_of(self, stored: StoredPack, permanent: Store, is_verified: bool) -> str | None:
+        if is_verified:
+            state = look_at_copy(self._vault, stored, permanent)
+        else:
+            state = verify_copy(self._vault, stored, permanent, lambda _: self._lease.advance()).state
+        if state != "good":
+            return f"their copy in '{permanent.name}' is {state}"
+        if permanent.has_tape and not permanent.is_on_tape(pack_key(stored.pack.id)):
+            return f"'{permanent.name}' does not have them on tape"
+        try:
+            if not permanent.has_tape:
+                permanent.stat(record_key(stored.number))
+        except ObjectMissing:
+            return f"'{permanent.name}' has lost their records"
+        return None
+
+
+def is_due(vault: Vault) -> bool:
+    with vault.catalog.reading() as tx:
+        if any(tiers.has_copies(tx, name) for name in vault.policy.drain):
+            return True
+        caches = [name for name in vault.policy.cache if tiers.has_copies(tx, name)]
+    return any(room.excess(vault, vault.stores[name]) for name in caches)

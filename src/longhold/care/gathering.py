@@ -1,0 +1,51 @@
+"""Choose which packs go into which bundle: oldest first, with a holding's together."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from longhold.care.vault import Vault
+from longhold.catalog import journal
+from longhold.catalog.columns import now
+from longhold.catalog.packs import StoredPack
+from longhold.pack.records import decode_record
+
+_MAX_PACKS = 5000
+
+
+def bundles_for(
+    vault: Vault, store: str, flush: bool, holding_id: int | None = None
+) -> Iterator[list[StoredPack]]:
+    """Without `flush`, the last one waits until it is full or its oldest pack is due."""
+    limit = vault.policy.bundle_bytes
+    bundle: list[StoredPack] = []
+    size = 0
+    for holding in _by_holding(vault, store, holding_id):
+        whole = _size(holding)
+        if bundle and whole <= limit < size + whole:
+            yield bundle
+            bundle, size = [], 0
+        for stored in holding:
+            bundle.append(stored)
+            if (size := size + stored.pack.size) >= limit or len(bundle) == _MAX_PACKS:
+                yield bundle
+                bundle, size = [], 0
+    if bundle and (flush or is_due(vault, min(stored.number for stored in bundle))):
+        yield bundle
+
+
+def is_due(vault: Vault, record: int) -> bool:
+    with vault.catalog.reading() as tx:
+        body = journal.bodies(tx, [record]).get(record)
+    return not body or decode_record(body).time <= now() - timedelta(hours=vault.policy.bundle_hours)
+
+
+def _by_holding(vault: Vault, store: str, only: int | None) -> Iterator[list[StoredPack]]:
+    seen = set()
+    for stored in vault.packs(only, not_in_store=store):
+        if stored.holding_id not in seen:
+            seen.add(stored.holding_id)
+            yield list(vault.packs(stored.holding_id, not_in_store=store))
+
+
+def _size(some: Iterable[StoredPack]) -> int:
+    return sum(stored.pack.size for stored in some)

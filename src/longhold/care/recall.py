@@ -1,0 +1,221 @@
+"""A job's recall task: ask tape for all that it needs, look until that is there, and refill the cache."""
+
+import logging
+from collections import defaultdict
+from datetime import timedelta
+from itertools import chain
+
+from longhold.care import identity, room
+from longhold.care.inspection import counted, files_of, inspect_copy
+from longhold.care.shelf import object_of
+from longhold.care.storing import sweep
+from longhold.care.vault import Vault
+from longhold.care.waiting import TAPE
+from longhold.catalog import Transaction, jobs, needs, packs, reservations, tasks
+from longhold.catalog.columns import now
+from longhold.catalog.needs import Need
+from longhold.catalog.packs import StoredPack
+from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable, TapeTimeout
+from longhold.jobs.lease import Lease, Wait
+from longhold.model import Tally
+from longhold.pack.layout import pack_key
+from longhold.stores.base import Store
+
+# A server may forget a request, and a process may die before it has made one.
+_ASK_AGAIN = timedelta(minutes=15)
+_SOON_SECONDS = 0.3
+
+log = logging.getLogger(__name__)
+
+
+class Recalling:
+    """A kind of job that may have a recall task."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def recall(self, lease: Lease) -> None:
+        _Recall(self._vault, lease).run()
+
+
+def release_unneeded(vault: Vault) -> None:
+    """A failure loses nothing: tape servers free their buffers by themselves."""
+    if not vault.has_tape:
+        return
+    by_store = defaultdict(list)
+    with vault.catalog.writing() as tx:
+        for name, key in needs.unneeded_recalls(tx):
+            needs.forget_recall(tx, name, key)
+            by_store[name].append(key)
+    for name in by_store.keys() & vault.stores.keys():
+        try:
+            vault.stores[name].release(by_store[name])
+        except LongholdError as error:
+            log.warning("%s", error)
+
+
+def let_go(vault: Vault, lease: Lease) -> None:
+    """When a job has read all that it needed."""
+    if vault.has_tape:
+        with lease.transaction() as tx:
+            needs.clear(tx, lease.job_id)
+        release_unneeded(vault)
+
+
+class _Recall:
+    def __init__(self, vault: Vault, lease: Lease) -> None:
+        self._vault = vault
+        self._lease = lease
+        self._job = lease.job_id
+        self._rest = vault.policy.poll_seconds
+
+    def run(self) -> None:
+        ready, fault = [], None
+        for name, by_object in self._assign().items():
+            store = self._vault.stores[name]
+            try:
+                ready += self._ask(store, by_object)
+            except (StoreUnavailable, TapeTimeout) as error:
+                for need in chain.from_iterable(by_object.values()):
+                    if not self._pass_over(need):
+                        fault = error
+        for need in ready:
+            self._deliver(need)
+        if ready:
+            release_unneeded(self._vault)
+            with self._lease.transaction() as tx:
+                tasks.wake(tx, self._job, TAPE)
+        if fault:
+            raise fault
+        with self._lease.completing(Tally()) as tx:
+            if needs.any_offline(tx, self._job):
+                raise Wait(TAPE, self._rest, is_progress=True)
+            jobs.enter_step(tx, self._job, "recalled")
+            tasks.wake(tx, self._job, TAPE)
+        release_unneeded(self._vault)
+
+    def _assign(self) -> dict[str, dict[str, list[Need]]]:
+        """By store and object. In one transaction, so that no object is released in between."""
+        wanted: dict[str, dict[str, list[Need]]] = defaultdict(lambda: defaultdict(list))
+        with self._lease.transaction() as tx:
+            jobs.enter_step(tx, self._job, "recalling")
+            needs.settle(tx, self._job, self._vault.online)
+            for need in needs.of_job(tx, self._job, "offline"):
+                if need.store not in self._vault.stores:
+                    store, stored = (
+                        self._next_store(tx, need.pack, need.passed),
+                        packs.by_number(tx, need.pack),
+                    )
+                    if not store or not stored:  # Its reader will say what is lost.
+                        needs.change(tx, self._job, need.pack, state="ready")
+                        continue
+                    key = object_of(tx, store, pack_key(stored.pack.id))
+                    needs.change(tx, self._job, need.pack, store=store, object_key=key)
+                    need = need._replace(store=store, object_key=key)
+                wanted[str(need.store)][str(need.object_key)].append(need)
+        return wanted
+
+    def _next_store(self, tx: Transaction, number: int, passed: str) -> str | None:
+        copies = (copy for copy in self._vault.ranked(packs.copies_of(tx, number)) if copy.state != "missing")
+        names = (copy.store for copy in copies if copy.store not in self._vault.online)
+        return next((name for name in names if name not in passed.split()), None)
+
+    def _ask(self, store: Store, by_object: dict[str, list[Need]]) -> list[Need]:
+        """Returns those that can be read now."""
+        ready, offline, hours = [], [], self._vault.policy.tape_timeout_hours
+        for key, some in by_object.items():
+            self._lease.advance()
+            try:
+                if store.is_ready(key):
+                    ready += some
+                    continue
+            except ObjectMissing:
+                self._note_missing(store, some)
+                continue
+            if min(need.since for need in some) < now() - timedelta(hours=hours):
+                with self._lease.transaction() as tx:
+                    for one in by_object:
+                        needs.forget_recall(tx, store.name, one)
+                problem = f"the store '{store.name}' has not recalled {key} in {hours:g} hours"
+                raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
+            offline.append(key)
+        with self._lease.transaction() as tx:
+            ours = [key for key in offline if needs.claim_recall(tx, store.name, key, now() - _ASK_AGAIN)]
+        try:
+            if ours:
+                store.recall(ours)
+        except BaseException:
+            with self._vault.catalog.writing() as tx:
+                for key in ours:
+                    needs.forget_recall(tx, store.name, key)
+            raise
+        return ready
+
+    def _note_missing(self, store: Store, some: list[Need]) -> None:
+        self._rest = 0
+        with self._lease.transaction() as tx:
+            for need in some:
+                packs.add_damage(tx, need.pack, store.name, "missing")
+                needs.change(tx, self._job, need.pack, store=None, since=now())
+
+    def _pass_over(self, need: Need) -> bool:
+        """Turn to another tape store, if one has the pack."""
+        passed = f"{need.passed} {need.store}"
+        with self._lease.transaction() as tx:
+            if not self._next_store(tx, need.pack, passed):
+                return False
+            needs.change(tx, self._job, need.pack, store=None, passed=passed, since=now())
+        self._rest = 0
+        return True
+
+    def _deliver(self, need: Need) -> None:
+        vault, stored = self._vault, self._vault.locate(need.pack)[0]
+        assert stored
+        assert need.store
+        is_online = False
+        if vault.policy.cache and self._lease.task.kind != "migrate":
+            try:
+                is_online = self._refill(stored, vault.stores[need.store])
+            except _Busy:
+                self._rest = min(self._rest, _SOON_SECONDS)
+                return
+            except LongholdError as error:
+                log.warning(
+                    "pack %s is read from tape, as the cache was not refilled: %s", stored.pack.id, error
+                )
+        with self._lease.transaction() as tx:
+            needs.change(tx, self._job, need.pack, state="online" if is_online else "ready")
+
+    def _refill(self, stored: StoredPack, source: Store) -> bool:
+        vault, lease, cache, key = self._vault, self._lease, self._vault.primary, pack_key(stored.pack.id)
+        identity.prepare(vault, cache)
+        sweep(vault)
+        has_room = room.can_take_back(vault, cache, stored.pack.size)
+        with lease.transaction() as tx:
+            for copy in packs.copies_of(tx, stored.number):
+                if copy.store == cache.name and copy.state != "missing":
+                    return copy.state == "good"
+            if reservations.is_reserved(tx, cache.name, key):
+                if reservations.is_abandoned(tx, cache.name, key):
+                    return False
+                raise _Busy
+            if not has_room:
+                return False
+            reservations.add(tx, cache.name, key, lease.task.token)
+            jobs.enter_step(tx, self._job, "refilling")
+        try:
+            cache.write(key, counted(source.read(key), lambda _: lease.advance()), stored.pack.size)
+        except ObjectExists:
+            log.debug("%s was left in the cache, and is checked like a new one", key)
+        made = inspect_copy(cache, stored.pack, files_of(vault, stored, cache), lambda _: lease.advance())
+        if made.state != "good":  # The reader finds out which files are damaged.
+            cache.delete(key)
+        with lease.transaction() as tx:
+            if made.state == "good":
+                packs.set_copy(tx, stored.number, made, verified=now())
+            reservations.remove(tx, cache.name, key)
+        return made.state == "good"
+
+
+class _Busy(Exception):
+    """Another job is refilling or evicting that pack."""

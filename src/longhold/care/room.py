@@ -1,0 +1,42 @@
+"""How full a store is."""
+
+from typing import NamedTuple
+
+from longhold.care.vault import Vault
+from longhold.catalog import tiers
+from longhold.errors import StoreFull
+from longhold.stores.base import Store
+
+
+class Fill(NamedTuple):
+    used: int
+    capacity: int
+
+
+def fill_of(vault: Vault, store: Store) -> Fill | None:
+    """Its packs against `max_bytes`, or else its whole volume. None if it has neither."""
+    if store.max_bytes:
+        with vault.catalog.reading() as tx:
+            return Fill(tiers.bytes_in(tx, store.name), store.max_bytes)
+    volume = store.volume()
+    return Fill(*volume) if volume else None
+
+
+def excess(vault: Vault, store: Store) -> int:
+    """How many bytes to evict: none up to the high watermark, and then down to the low one."""
+    fill, policy = fill_of(vault, store), vault.policy
+    if not fill or fill.used <= policy.evict_above * fill.capacity:
+        return 0
+    return fill.used - int(policy.evict_to * fill.capacity)
+
+
+def can_take_back(vault: Vault, store: Store, size: int) -> bool:
+    """Half of the room above the high watermark is kept for new data."""
+    fill = fill_of(vault, store)
+    return not fill or fill.used + size <= fill.capacity * (1 + vault.policy.evict_above) / 2
+
+
+def require_room(vault: Vault, store: Store) -> None:
+    if store.max_bytes and (fill := fill_of(vault, store)) and fill.used >= fill.capacity:
+        hint = "`longhold status` shows whether it waits for copies to be made."
+        raise StoreFull(f"the store '{store.name}' has reached its max_bytes", hint)

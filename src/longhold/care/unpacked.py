@@ -1,0 +1,124 @@
+"""A tape store as a rebuild sees it: its ledgers and index bundles are recalled, and unpacked here."""
+
+import tarfile
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from heapq import merge
+from itertools import groupby
+from tempfile import TemporaryFile
+
+import msgspec
+
+from longhold.catalog import Transaction, packs, tape
+from longhold.catalog.columns import now
+from longhold.catalog.spill import Spill
+from longhold.config.settings import PolicySettings
+from longhold.errors import ObjectMissing, Offline, StoreError, TapeTimeout
+from longhold.iterate import batched
+from longhold.model import Finding
+from longhold.pack import bundle
+from longhold.pack.layout import RECORDS, pack_id_of
+from longhold.stores.base import Store, StoredObject
+from longhold.stores.wrapper import StoreWrapper
+
+_SLOT = "slot/"
+
+
+class Unpacked(StoreWrapper):
+    """Of a bundled pack it gives only the index, whatever range is asked for."""
+
+    def __init__(self, inner: Store, policy: PolicySettings, spill: Spill) -> None:
+        super().__init__(inner)
+        self.findings: list[Finding] = []
+        self._policy = policy
+        self._spill = spill
+        self._objects: list[tape.Shelved] = []
+        self._manifests: dict[str, bundle.Manifest] = {}
+        self._on_tape: set[str] = set()
+        small = [one.key for folder in (bundle.LEDGERS, bundle.INDEXES) for one in inner.list(folder)]
+        self._bring_online(small + [one.key for one in inner.list(RECORDS)])
+        for key in small:
+            try:
+                self._unpack(key)
+            except (tarfile.TarError, msgspec.DecodeError, StoreError) as error:
+                reason = f"{key} in the store '{self.name}' is damaged: {error}"
+                self.findings.append(Finding("skipped", "bad-bundle", None, reason))
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        prefix = f"{folder}/".encode()
+        own = (
+            StoredObject(key.decode(), len(body))
+            for key, body in self._spill.items()
+            if key.startswith(prefix)
+        )
+        merged = merge((one for one in own if one.key > after), self.inner.list(folder, after))
+        return (next(same) for _, same in groupby(merged, lambda one: one.key))
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        pack_id = pack_id_of(key)
+        if (body := self._spill.get((bundle.index_name(pack_id) if pack_id else key).encode())) is not None:
+            return iter([body])
+        with suppress(Offline):
+            return iter([self.inner.read_all(key, offset, size)])
+        self._bring_online([key])
+        return self.inner.read(key, offset, size)
+
+    def holds(self, pack_id: str) -> bool | None:
+        """Whether its bundle is on tape. None if it is in no bundle."""
+        bundle_id = self._bundle_of(pack_id)
+        return None if bundle_id is None else bundle_id in self._on_tape
+
+    def save(self, tx: Transaction) -> None:
+        """After the records are replayed."""
+        tape.forget(tx, self.name)
+        for some in batched(self._objects, 500):
+            tape.add(tx, self.name, some)
+        for manifest in self._manifests.values():
+            own = {id: at for id, at in manifest.positions.items() if self._bundle_of(id) == manifest.bundle}
+            if positions := {number: own[id] for id, number in packs.numbers_of(tx, own).items()}:
+                tape.place(tx, self.name, manifest.bundle, positions)
+
+    def _bundle_of(self, pack_id: str) -> str | None:
+        found = self._spill.get((_SLOT + pack_id).encode())
+        return found.decode() if found else None
+
+    def _unpack(self, key: str) -> None:
+        size, adler32, manifest = 0, 1, None
+        with TemporaryFile() as file:
+            for chunk in self.inner.read(key):
+                size, adler32 = size + file.write(chunk), zlib.adler32(chunk, adler32)
+            file.seek(0)
+            with tarfile.open(fileobj=file, mode="r:") as opened:
+                for name, body in bundle.members(opened):
+                    self._spill.update([(name.encode(), body)])
+                    if name == bundle.manifest_name(bundle.bundle_id_of(key)):
+                        manifest = msgspec.json.decode(body, type=bundle.Manifest)
+        unpacked = tape.Shelved(key, size, adler32, now(), self.inner.is_on_tape(key))
+        if manifest:
+            self._add_bundle(manifest, unpacked)
+        else:
+            self._objects.append(unpacked)
+
+    def _add_bundle(self, manifest: bundle.Manifest, indexes: tape.Shelved) -> None:
+        key = bundle.bundle_key(manifest.bundle)
+        with suppress(ObjectMissing):
+            if self.inner.stat(key).size == manifest.size:
+                on_tape = indexes.on_tape and self.inner.is_on_tape(key)
+                payload = tape.Shelved(key, manifest.size, manifest.adler32, now(), on_tape)
+                self._objects += [payload, indexes._replace(on_tape=on_tape)]
+                self._manifests[manifest.bundle] = manifest
+                new = [id for id in manifest.positions if not self.holds(id)]
+                self._spill.update(((_SLOT + id).encode(), manifest.bundle.encode()) for id in new)
+                if on_tape:
+                    self._on_tape.add(manifest.bundle)
+
+    def _bring_online(self, keys: Sequence[str]) -> None:
+        hours = self._policy.tape_timeout_hours
+        deadline = time.monotonic() + 3600 * hours
+        self.inner.recall(keys)
+        while keys := [key for key in keys if not self.inner.is_ready(key)]:
+            if time.monotonic() > deadline:
+                raise TapeTimeout(f"the store '{self.name}' has not recalled {keys[0]} in {hours:g} hours")
+            time.sleep(self._policy.poll_seconds)

@@ -1,0 +1,62 @@
+"""How a task says which packs it will read, and waits for those that are on tape."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from longhold.care.reading import OnTape
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, jobs, needs, tasks, tiers
+from longhold.catalog.columns import now
+from longhold.errors import StoreUnavailable
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease, Wait
+
+TAPE = "tape"
+# A server that keeps taking back what it has recalled is as good as down.
+_MAX_ROUNDS = 5
+# The recall task wakes a reader. It looks by itself only in case it has missed that.
+_POLLS_ASLEEP = 6
+
+
+def announce(vault: Vault, lease: Lease, numbers: Collection[int]) -> None:
+    """None of these packs is evicted from now until the job ends."""
+    if not vault.is_tiered:
+        return
+    for some in batched(numbers, 500):
+        with lease.transaction() as tx:
+            needs.add(tx, lease.job_id, some, "offline" if vault.has_tape else "online")
+            needs.settle(tx, lease.job_id, vault.online)
+            tiers.touch(tx, some)
+
+
+def start_recall(tx: Transaction, job_id: int) -> None:
+    """Of all that the job needs and is offline, at once."""
+    if needs.any_offline(tx, job_id) and not tasks.has_step(tx, job_id, "recall"):
+        tasks.add(tx, job_id, "recall")
+        jobs.enter_step(tx, job_id, "recalling")
+
+
+def wait_for_tape(vault: Vault, lease: Lease, number: int | None = None) -> None:
+    """Give the worker back while this pack of the job's, or any, is offline."""
+    if vault.has_tape:
+        with vault.catalog.reading() as tx:
+            if needs.any_offline(tx, lease.job_id, number):
+                raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds)
+
+
+@contextmanager
+def awaiting_tape(vault: Vault, lease: Lease) -> Iterator[None]:
+    """A pack that turns out to be offline is recalled, and the task runs again."""
+    try:
+        yield
+    except OnTape as offline:
+        with lease.transaction() as tx:
+            needs.add(tx, lease.job_id, offline.packs, "ready")
+            for need in filter(None, (needs.get(tx, lease.job_id, number) for number in offline.packs)):
+                if need.rounds >= _MAX_ROUNDS and need.state != "offline":
+                    raise StoreUnavailable(f"{offline}, however often it is recalled") from offline
+                if need.state != "offline":
+                    again = {"state": "offline", "rounds": need.rounds + 1, "since": now(), "store": None}
+                    needs.change(tx, lease.job_id, need.pack, **again)
+            start_recall(tx, lease.job_id)
+        raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds) from offline

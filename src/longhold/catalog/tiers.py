@@ -1,0 +1,83 @@
+"""What each store holds, what it has not used for longest, and what is pinned."""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import Connection, and_, delete, exists, func, insert, or_, select, update
+
+from longhold.catalog.schema import copies, needs, packs, pins
+
+# A copy's last use, and its pack's number.
+Place = tuple[int, int]
+
+_HELD = copies.join(packs, copies.c.pack == packs.c.number)
+_TOTALS = func.count(), func.coalesce(func.sum(packs.c.size), 0)
+_IS_PINNED = exists().where(pins.c.holding_id == packs.c.holding_id)
+_IS_NEEDED = exists().where(needs.c.pack == packs.c.number)
+
+
+def clock() -> int:
+    return time.time_ns() // 1000
+
+
+def touch(tx: Connection, numbers: Collection[int]) -> None:
+    tx.execute(update(copies).where(copies.c.pack.in_(numbers)).values(used=clock()))
+
+
+def last_use(tx: Connection, number: int) -> int:
+    return tx.scalar(select(func.max(copies.c.used)).where(copies.c.pack == number)) or 0
+
+
+def totals(tx: Connection, holding_id: int | None) -> tuple[int, int]:
+    """Number and size of the packs, of one holding or of all."""
+    only = () if holding_id is None else (packs.c.holding_id == holding_id,)
+    number, size = tx.execute(select(*_TOTALS).select_from(packs).where(*only)).one()
+    return number, int(size)
+
+
+def good_copies(tx: Connection, holding_id: int | None) -> dict[str, tuple[int, int]]:
+    """Their number and size, by store."""
+    only = () if holding_id is None else (packs.c.holding_id == holding_id,)
+    query = select(copies.c.store, *_TOTALS).select_from(_HELD).where(copies.c.state == "good", *only)
+    return {store: (number, int(size)) for store, number, size in tx.execute(query.group_by(copies.c.store))}
+
+
+def bytes_in(tx: Connection, store: str) -> int:
+    query = select(_TOTALS[1]).select_from(_HELD).where(copies.c.store == store, copies.c.state != "missing")
+    return int(tx.scalar(query) or 0)
+
+
+def has_copies(tx: Connection, store: str) -> bool:
+    return bool(tx.scalar(select(exists().where(copies.c.store == store))))
+
+
+def least_used(tx: Connection, store: str, after: Place, holding_id: int | None) -> list[Place]:
+    used, pack = copies.c.used, copies.c.pack
+    later = or_(used > after[0], and_(used == after[0], pack > after[1]))
+    only = () if holding_id is None else (packs.c.holding_id == holding_id,)
+    query = (
+        select(used, pack).select_from(_HELD).where(copies.c.store == store, used >= after[0], later, *only)
+    )
+    return [(when, number) for when, number in tx.execute(query.order_by(used, pack).limit(500))]
+
+
+def holds_on(tx: Connection, number: int) -> tuple[bool, bool]:
+    """Whether the pack's holding is pinned, and whether a running job needs the pack."""
+    query = select(_IS_PINNED, _IS_NEEDED).select_from(packs).where(packs.c.number == number)
+    is_pinned, is_needed = tx.execute(query).one()
+    return bool(is_pinned), bool(is_needed)
+
+
+def verified_in(tx: Connection, number: int) -> set[str]:
+    query = select(copies.c.store).where(copies.c.pack == number, copies.c.state == "good")
+    return set(tx.scalars(query.where(copies.c.verified.is_not(None))))
+
+
+def is_pinned(tx: Connection, holding_id: int) -> bool:
+    return bool(tx.scalar(select(exists().where(pins.c.holding_id == holding_id))))
+
+
+def set_pinned(tx: Connection, holding_id: int, pinned: bool) -> None:
+    tx.execute(delete(pins).where(pins.c.holding_id == holding_id))
+    if pinned:
+        tx.execute(insert(pins), {"holding_id": holding_id})

@@ -1,0 +1,62 @@
+"""`migrate`, `evict`, `stage` and `pin`."""
+
+import click
+
+from longhold import as_json
+from longhold.cli.base import Invocation, command, queue_options, version_option
+from longhold.cli.output import places
+from longhold.cli.report import hand_over, run_job
+
+
+@command
+def migrate(run: Invocation) -> int:
+    """Make the copies that the policy asks for.
+
+    A put writes to the first store. This brings its packs and records to the stores of policy.copies,
+    and checks each new copy. `serve` does so by itself, and lets bundles for tape fill first.
+    """
+    return run_job(run, lambda progress: run.archive.migrate(progress=progress))
+
+
+@command
+@click.argument("label", required=False)
+@click.option("--all", "everything", is_flag=True, help="Evict all that may go, whatever the watermarks say.")
+def evict(run: Invocation, label: str | None, everything: bool) -> int:
+    """Free room in the cache, and empty the stores of policy.drain.
+
+    What was not used for longest goes first, and only if every permanent store has a good copy.
+    With a LABEL, that holding goes.
+    """
+    return run_job(run, lambda progress: run.archive.evict(label, everything=everything, progress=progress))
+
+
+@command
+@click.argument("label")
+@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@version_option
+@queue_options
+def stage(
+    run: Invocation, label: str, paths: tuple[str, ...], version: int | None, queue: bool, follow: bool
+) -> int:
+    """Recall from tape now, so that a later get need not wait."""
+    if queue or follow:
+        return hand_over(run, run.archive.stage(label, paths, version=version, queue=True), follow)
+    return run_job(run, lambda progress: run.archive.stage(label, paths, version=version, progress=progress))
+
+
+@command
+@click.argument("label")
+@click.option("--off", is_flag=True, help="Let it be evicted again.")
+def pin(run: Invocation, label: str, off: bool) -> None:
+    """Keep a holding in the cache.
+
+    What is on tape only stays there until a get or `longhold stage` brings it back.
+    """
+    run.archive.pin(label, not off)
+    copies = run.archive.copies(label)
+    if run.as_json:
+        run.json(label=label, copies=as_json.plain(copies))
+    else:
+        run.line(
+            f"'{label}' {'may be evicted again' if off else 'will not be evicted'}. Copies: {places(copies)}."
+        )

@@ -1,0 +1,61 @@
+"""The stage job: recall from tape ahead of need."""
+
+from msgspec import Struct
+
+from longhold.care.labels import find_version
+from longhold.care.recall import Recalling
+from longhold.care.waiting import announce, start_recall
+from longhold.catalog import holdings, needs, packs
+from longhold.jobs.lease import Lease
+from longhold.model import Finding, Tally
+from longhold.names import count
+from longhold.nearline.selection import select, selected
+
+
+class StageRequest(Struct):
+    holding_id: int
+    version: int
+    paths: list[bytes]
+    on_this_machine: bool = False
+    pack: int | None = None  # In place of the paths.
+
+
+class Stage(Recalling):
+    def plan(self, lease: Lease) -> None:
+        request, catalog = lease.request(StageRequest), self._vault.catalog
+        findings: list[Finding] = []
+        if request.pack:
+            numbers = {request.pack}
+        else:
+            with catalog.reading() as tx:
+                holding = holdings.by_id(tx, request.holding_id)
+                version = find_version(tx, holding, request.version)
+            selection = select(
+                catalog, holding, version, request.paths, request.on_this_machine, lease.advance
+            )
+            numbers = {entry.location[0] for entry in selected(catalog, selection) if entry.has_content}
+            findings = selection.findings
+        announce(self._vault, lease, numbers)
+        with catalog.reading() as tx:
+            offline = [packs.by_number(tx, need.pack) for need in needs.of_job(tx, lease.job_id, "offline")]
+        size = sum(stored.pack.size for stored in offline if stored)
+        tally = Tally(packs=len(offline), size=size, planned_size=size, unchanged=len(numbers) - len(offline))
+        with lease.completing(tally, findings) as tx:
+            if request.pack and not offline:  # Its online copy has failed a reader.
+                needs.change(tx, lease.job_id, request.pack, state="offline", rounds=1)
+            start_recall(tx, lease.job_id)
+
+    def finish(self, lease: Lease) -> None:
+        """What the cache has not taken stays in the tape server's buffer, for as long as that keeps it."""
+        with lease.transaction() as tx:
+            left = needs.of_job(tx, lease.job_id, "ready")
+            for need in left:
+                if need.store and need.object_key:
+                    needs.forget_recall(tx, need.store, need.object_key)
+        findings = []
+        if lost := sum(not need.store for need in left):
+            findings.append(Finding("failed", "no-copy", None, f"no store has {count(lost, 'pack')}"))
+        if self._vault.policy.cache and len(left) > lost:
+            reason = f"the cache did not take {count(len(left) - lost, 'pack')}, which a get reads from tape"
+            findings.append(Finding("note", "not-cached", None, reason))
+        lease.complete(Tally(), findings)

@@ -1,0 +1,81 @@
+"""A folder on a mount whose files may be offline, and come back when they are read."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from longhold.config.stores import Hsm
+from longhold.errors import Offline, StoreUnavailable
+from longhold.names import show
+from longhold.stores.base import Health
+from longhold.stores.directory import DirectoryStore
+
+_COMMAND_SECONDS = 600
+_BLOCK = 512
+# A small file may have no block of its own, and is not worth a wait that holds no worker.
+_NEVER_OFFLINE = 2**12
+
+
+class HsmStore(DirectoryStore):
+    has_tape = True
+    leaves_holes = False  # A file that has holes would look offline.
+
+    def __init__(self, name: str, settings: Hsm) -> None:
+        super().__init__(name, settings.path)
+        self._settings = settings
+        self._recalled: set[str] = set()  # On a file system that compresses, they still look offline.
+
+    def create(self) -> None:
+        if not os.path.ismount(self._settings.mount):
+            raise StoreUnavailable(self.health().reason)
+        super().create()
+
+    def health(self) -> Health:
+        if not os.path.ismount(self._settings.mount):
+            return Health(
+                False, f"{self._title} is down, as nothing is mounted at {show(self._settings.mount)}"
+            )
+        return super().health()
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        if not self.is_ready(key):
+            raise Offline(f"{self._title} has {key} only on tape")
+        yield from super().read(key, offset, size)
+
+    def is_ready(self, key: str) -> bool:
+        with self._errors("look at", key):
+            status = self._path(key).stat()
+        is_stub = status.st_size > _NEVER_OFFLINE and status.st_blocks * _BLOCK < status.st_size / 2
+        return not is_stub or key in self._recalled
+
+    def is_on_tape(self, key: str) -> bool:
+        """A mount does not tell. What it has taken is its own to migrate."""
+        self.stat(key)
+        return True
+
+    def recall(self, keys: Sequence[str]) -> None:
+        if offline := [key for key in keys if not self.is_ready(key)]:
+            threading.Thread(
+                target=self._bring_back, args=(offline,), name="longhold-recall", daemon=True
+            ).start()
+
+    def release(self, keys: Sequence[str]) -> None:
+        self._recalled.difference_update(keys)
+        self._run(self._settings.release_command, keys, _COMMAND_SECONDS)
+
+    def _bring_back(self, keys: Sequence[str]) -> None:
+        self._run(self._settings.recall_command, keys, None)
+        for key in keys:
+            with suppress(OSError), self._path(key).open("rb", buffering=0) as file:
+                file.seek(-1, os.SEEK_END)
+                file.read(1)  # A stub may keep the file's beginning.
+                self._recalled.add(key)
+
+    def _run(self, command: list[str], keys: Sequence[str], seconds: float | None) -> None:
+        """A failure loses nothing: reading recalls too, and the HSM frees its disk by itself."""
+        if command and keys:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                words = [*command, *(str(self._path(key)) for key in keys)]
+                subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, timeout=seconds)

@@ -1,0 +1,194 @@
+"""One signed-on session. It takes one call at a time, in the order that the API lays down."""
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from ctypes import addressof, byref, c_int, c_int16, c_uint8, c_uint16, c_uint32, sizeof
+from functools import cache
+from typing import Any, NamedTuple
+
+from longhold.config.stores import Tsm
+from longhold.errors import DiskFull, LongholdError, StoreError, StoreUnavailable
+from longhold.names import show
+from longhold.stores.base import CHUNK_SIZE
+from longhold.stores.tsm import layouts
+from longhold.stores.tsm.layouts import Block, number, value_of
+
+_OK, _NO_MATCH, _FINISHED, _WILL_ABORT, _ALREADY_THERE, _MORE_DATA = 0, 2, 121, 157, 2062, 2200
+_NO_ROOM = (11, 29)
+_BAD_OBJECT = (14, 236)  # Its data is unavailable, or fails its CRC.
+_COMMIT = 1
+_SEND_AND_WAIT_FOR_MOUNT, _GET_ARCHIVE, _QUERY_ARCHIVE, _DELETE_ARCHIVE = 3, 1, 0, 0
+_FILE, _FOREVER = 1, 0xFFFF
+_OLDEST_API = (7, 1, 1, 0)
+
+
+class Object(NamedTuple):
+    folder: str
+    name: str
+    id: int
+    info: str
+    expires: bool
+
+
+@cache
+def _library(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
+    library.dsmSetUp.restype = c_int16
+    if code := library.dsmSetUp(c_int(1), None):  # For several threads.
+        raise OSError(f"dsmSetUp gave {code}")
+    return library
+
+
+class Session:
+    """After any error, close it: that is the one way out of every state."""
+
+    def __init__(self, settings: Tsm, title: str) -> None:
+        self._settings = settings
+        self._title = title
+        self._handle = c_uint32()
+        try:
+            self._library = _library(settings.library)
+        except (OSError, AttributeError) as error:
+            raise StoreUnavailable(f"{title} cannot load IBM's library: {show(str(error))}") from None
+        version, release, level, sublevel = _OLDEST_API
+        wanted = layouts.ApiVersion(version=version, release=release, level=level, subLevel=sublevel)
+        ours = layouts.AppVersion()
+        given = layouts.InitIn(
+            apiVersion=addressof(wanted),
+            node=_optional(settings.node),
+            password=_optional(settings.password),
+            applicationType=b"longhold",
+            options=_optional(settings.options),
+            dirDelimiter=b"/",
+            appVersion=addressof(ours),
+        )
+        if code := self._function("dsmInitEx")(byref(self._handle), byref(given), byref(layouts.InitOut())):
+            refusal = self._failure("sign on", code)
+            self.close()
+            raise refusal
+
+    def close(self) -> None:
+        self._function("dsmTerminate")(self._handle)
+
+    def register_filespace(self) -> None:
+        filespace = layouts.Filespace(name=self._settings.filespace.encode(), type=b"longhold")
+        self._call("dsmRegisterFS", byref(filespace), allowed=(_OK, _ALREADY_THERE))
+
+    def find(self, folder: str, name: str) -> list[Object]:
+        """Both may hold a *. Oldest first."""
+        wanted, last = self._name(folder, name), layouts.Date(year=_FOREVER)
+        query = layouts.Query(
+            name=addressof(wanted), owner=b"", insertedUntil=last, expiresUntil=last, description=b"*"
+        )
+        self._call("dsmBeginQuery", c_int(_QUERY_ARCHIVE), byref(query))
+        found, code = [], _MORE_DATA
+        while code == _MORE_DATA:
+            one = layouts.Found()
+            block = Block(bufferLen=sizeof(one), buffer=addressof(one))
+            code = self._call("dsmGetNextQObj", byref(block), allowed=(_MORE_DATA, _FINISHED, _NO_MATCH))
+            if code != _NO_MATCH and block.numBytes:
+                names = (text.decode(errors="replace") for text in (one.name.hl, one.name.ll))
+                info = one.info[: one.infoLength].decode(errors="replace")
+                found.append(
+                    Object(next(names), next(names), value_of(one.id), info, one.expires.year != _FOREVER)
+                )
+        self._call("dsmEndQuery")
+        return sorted(found, key=lambda one: one.id)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """What it has sent is stored only if the return code and the reason are both 0."""
+        self._call("dsmBeginTxn")
+        reason, was_refused = c_uint16(), False
+        try:
+            yield
+        except _WillAbort:
+            was_refused = True  # A vote to commit then gives the true reason.
+        code = self._function("dsmEndTxn")(self._handle, c_uint8(_COMMIT), byref(reason))
+        if code or reason.value or was_refused:
+            raise self._failure("commit", reason.value or code or _WILL_ABORT)
+
+    def send(self, folder: str, name: str, info: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """Within a transaction."""
+        named, kind, management_class = (
+            self._name(folder, name),
+            c_int(_SEND_AND_WAIT_FOR_MOUNT),
+            self._settings.management_class,
+        )
+        self._call("dsmBindMC", byref(named), kind, byref(layouts.Binding()))
+        attributes = layouts.Attributes(
+            sizeEstimate=number(max_size),
+            infoLength=len(info),
+            info=info.encode(),
+            mcName=_optional(management_class),
+        )
+        description = layouts.Description(text=b"longhold")
+        going_on = (_OK, _WILL_ABORT)
+        if self._call(
+            "dsmSendObj", kind, byref(description), byref(named), byref(attributes), None, allowed=going_on
+        ):
+            raise _WillAbort
+        for chunk in chunks:
+            start, sent = ctypes.cast(ctypes.c_char_p(chunk), ctypes.c_void_p).value or 0, 0
+            while sent < len(chunk):
+                block = Block(bufferLen=min(len(chunk) - sent, CHUNK_SIZE), buffer=start + sent)
+                if self._call("dsmSendData", byref(block), allowed=going_on):
+                    self._call("dsmEndSendObj", allowed=going_on)
+                    raise _WillAbort
+                if not block.numBytes:
+                    raise StoreUnavailable(f"{self._title} takes no more data")
+                sent += block.numBytes
+        if self._call("dsmEndSendObj", allowed=going_on):
+            raise _WillAbort
+
+    def delete(self, object_id: int) -> None:
+        """Within a transaction."""
+        self._call("dsmDeleteObj", c_int(_DELETE_ARCHIVE), layouts.Deletion(id=number(object_id)))
+
+    def retrieve(self, object_id: int, offset: int, length: int) -> Iterator[bytes]:
+        """Waits while the server mounts a tape."""
+        wanted, part = number(object_id), layouts.Part(offset=number(offset), length=number(length))
+        listed = layouts.GetList(count=1, ids=addressof(wanted), parts=addressof(part))
+        self._call("dsmBeginGetData", c_int(1), c_int(_GET_ARCHIVE), byref(listed))
+        buffer = ctypes.create_string_buffer(CHUNK_SIZE)
+        block, going_on = Block(bufferLen=CHUNK_SIZE, buffer=addressof(buffer)), (_MORE_DATA, _FINISHED)
+        code = self._call("dsmGetObj", byref(wanted), byref(block), allowed=going_on)
+        while True:
+            if block.numBytes:  # The call that says finished may bring data too.
+                yield ctypes.string_at(buffer, block.numBytes)
+            if code == _FINISHED:
+                break
+            block.numBytes = 0
+            code = self._call("dsmGetData", byref(block), allowed=going_on)
+        self._call("dsmEndGetObj")
+        self._call("dsmEndGetData")
+
+    def _name(self, folder: str, name: str) -> Any:
+        return layouts.Name(self._settings.filespace.encode(), folder.encode(), name.encode(), _FILE)
+
+    def _function(self, name: str) -> Any:
+        function = getattr(self._library, name)
+        function.restype = c_int16  # Faults of the network are negative.
+        return function
+
+    def _call(self, name: str, *arguments: Any, allowed: tuple[int, ...] = (_OK,)) -> int:
+        code: int = self._function(name)(self._handle, *arguments)
+        if code not in allowed:
+            raise self._failure(f"do {name}", code)
+        return code
+
+    def _failure(self, action: str, code: int) -> LongholdError:
+        message = ctypes.create_string_buffer(1025)
+        self._function("dsmRCMsg")(self._handle, c_int16(code), message)
+        is_bad_object = code in _BAD_OBJECT and action.startswith("do dsmGet")
+        kind = DiskFull if code in _NO_ROOM else StoreError if is_bad_object else StoreUnavailable
+        return kind(f"{self._title} cannot {action}: {show(message.value.strip()) or code}")
+
+
+class _WillAbort(Exception):
+    pass
+
+
+def _optional(text: str | None) -> bytes | None:
+    return text.encode() if text else None

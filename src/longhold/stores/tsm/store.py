@@ -1,0 +1,162 @@
+"""A store of archive objects in one filespace.
+
+The server keeps no true size, and adds a second object where a name is sent again. So each object has a
+*label*: an empty object, sent after it in the same transaction, whose info is its size and a random mark
+that it carries too.
+"""
+
+import secrets
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+from longhold.config.stores import Tsm
+from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+from longhold.stores.tsm.session import Object, Session
+
+T = TypeVar("T")
+
+_DATA, _LABELS = "/objects", "/labels"
+
+
+class TsmStore(Store):
+    """The server mounts a tape when it is read, so everything counts as ready."""
+
+    has_tape = True
+    checks_writes = True
+    span = 32 * CHUNK_SIZE
+
+    def __init__(self, name: str, settings: Tsm) -> None:
+        self.name = name
+        self._settings = settings
+        self._title = f"the store '{name}' (Spectrum Protect, {settings.filespace})"
+        self._idle: list[Session] = []
+        self._committing = threading.Lock()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def create(self) -> None:
+        self._ask(Session.register_filespace)
+
+    def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        if self._find(_LABELS, key):
+            raise ObjectExists(f"{self._title} already has {key}")
+        mark, size, adler32 = secrets.token_hex(8), 0, 1
+
+        def measured() -> Iterator[bytes]:
+            nonlocal size, adler32
+            for chunk in bounded(key, chunks, max_size):
+                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+                yield bytes(chunk)
+
+        with ExitStack() as turn:
+            with self._session() as session, session.transaction():
+                session.send(*_names(_DATA, key), mark, measured(), max_size)
+                session.send(*_names(_LABELS, key), f"{mark} {size}", (), 0)
+                turn.enter_context(self._committing)
+            if len(self._find(_LABELS, key)) > 1:
+                self._remove(key, mark)
+                raise StoreUnavailable(f"{self._title} was sent {key} twice at once")
+        self.read_back(key, size, adler32)
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        mark, whole = self._label(key)
+        if (length := min(whole - offset, whole if size is None else size)) > 0:
+            # Ids change when a server is exported, so only names are kept.
+            if not (found := [one for one in self._find(_DATA, key) if one.info == mark]):
+                raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
+            with self._session() as session:
+                yield from session.retrieve(found[0].id, offset, length)
+
+    def stat(self, key: str) -> StoredObject:
+        mark, size = self._label(key)
+        if not any(one.info == mark for one in self._find(_DATA, key)):
+            raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
+        return StoredObject(key, size)
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        labels = self._ask(lambda session: session.find(f"{_LABELS}/{check_key(folder)}*", "/*"))
+        sizes = {(one.folder + one.name)[len(_LABELS) + 1 :]: _read_label(one)[1] for one in reversed(labels)}
+        yield from (
+            StoredObject(key, sizes[key])
+            for key in sorted(sizes)
+            if key > after and key.startswith(f"{folder}/")
+        )
+
+    def delete(self, key: str) -> None:
+        self._remove(key, "")
+
+    def health(self) -> Health:
+        """By a query, since the API may answer other calls without the server."""
+        try:
+            self._find(_LABELS, "archive.json")
+        except LongholdError as error:
+            return Health(False, str(error))
+        return Health(True)
+
+    def is_on_tape(self, key: str) -> bool:
+        """What the server has committed is its own to migrate."""
+        self.stat(key)
+        return True
+
+    def warnings(self) -> Iterator[str]:
+        will_expire = self.health().up and any(one.expires for one in self._find(_DATA, "archive.json"))
+        fact = (
+            "its objects have a date on which they expire"
+            if will_expire
+            else "longhold cannot see its policy"
+        )
+        yield f"{fact}. The management class must never expire archive objects: RETVER=NOLIMIT."
+
+    def _label(self, key: str) -> tuple[str, int]:
+        if not (labels := self._find(_LABELS, key)):
+            raise ObjectMissing(f"{self._title} does not have {key}")
+        return _read_label(labels[0])
+
+    def _find(self, top: str, key: str) -> Sequence[Object]:
+        return self._ask(lambda session: session.find(*_names(top, key)))
+
+    def _remove(self, key: str, mark: str) -> None:
+        if found := [
+            one for top in (_LABELS, _DATA) for one in self._find(top, key) if one.info.startswith(mark)
+        ]:
+            with self._session() as session, session.transaction():
+                for one in found:
+                    session.delete(one.id)
+
+    def _ask(self, question: Callable[[Session], T]) -> T:
+        """The server ends sessions that are idle for long, so a failure is tried again on a new one."""
+        if self._idle:
+            with suppress(StoreUnavailable), self._session() as session:
+                return question(session)
+            self.close()
+        with self._session() as session:
+            return question(session)
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = Session(self._settings, self._title)
+        try:
+            yield session
+        except BaseException:
+            session.close()  # Which rolls an open transaction back.
+            raise
+        self._idle.append(session)
+
+
+def _names(top: str, key: str) -> tuple[str, str]:
+    folder, _, name = f"{top}/{check_key(key)}".rpartition("/")
+    return folder, f"/{name}"
+
+
+def _read_label(label: Object) -> tuple[str, int]:
+    mark, _, size = label.info.partition(" ")
+    return mark, int(size)

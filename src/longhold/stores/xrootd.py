@@ -1,0 +1,223 @@
+"""A store behind an XRootD server, such as CTA's tape front end."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from longhold.config.stores import Xrootd, place_of
+from longhold.errors import (
+    DiskFull,
+    LongholdError,
+    ObjectExists,
+    ObjectMissing,
+    Offline,
+    StoreError,
+    StoreUnavailable,
+)
+from longhold.iterate import batched
+from longhold.names import show
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+
+# From XRootD's protocol.
+_IS_DIRECTORY, _OFFLINE, _UNFINISHED, _ON_TAPE = 2, 8, 64, 128
+_NEW, _READ, _MAKE_PATH, _ONLY_IF_CLOSED = 8, 16, 256, 4096
+_PREPARE_QUERY, _CHECKSUM_QUERY = 2, 3
+_STAGE, _EVICT = 8, 256
+_WITH_STATUS = 1
+_SERVER_ERROR = 400
+_NO_SPACE, _NOT_FOUND, _UNSUPPORTED, _EXISTS, _OVER_QUOTA = 3009, 3011, 3013, 3018, 3021
+_BAD_MEDIUM = 3007
+# Servers bound the paths of one request, by default to 48.
+_AT_ONCE = 40
+_CONNECT_SECONDS = 5
+
+
+class XrootdStore(Store):
+    checks_writes = True
+    span = 8 * CHUNK_SIZE
+
+    def __init__(self, name: str, settings: Xrootd) -> None:
+        self.name = name
+        self.has_tape = settings.tape
+        self._settings = settings
+        url = place_of(settings)[1]
+        self._title = f"the store '{name}' ({url})"
+        self._server = "/".join(url.split("/")[:3])
+        self._base = url[len(self._server) + 1 :].rstrip("/")
+        self._timeout = settings.timeout_seconds
+
+    @cached_property
+    def _client(self) -> Any:
+        from XRootD import client
+
+        # By default it tries a dead server for many minutes. XRD_* variables still win.
+        patience = {"ConnectionRetry": 1, "ConnectionWindow": _CONNECT_SECONDS, "StreamErrorWindow": 0}
+        for name, value in (patience | {"TimeoutResolution": 1}).items():
+            client.EnvPutInt(name, value)
+        return client
+
+    @cached_property
+    def _files(self) -> Any:
+        return self._client.FileSystem(self._server)
+
+    def create(self) -> None:
+        if not self.health().up:
+            with suppress(ObjectExists):
+                self._checked(self._files.mkdir(self._base, 1, timeout=self._timeout), "make", "its folder")
+
+    def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        path, size, adler32 = self._path(key), 0, 1
+        self.require_up()
+        file = self._client.File()
+        file.set_property("WriteRecovery", "false")
+        flags = _NEW | _MAKE_PATH | _ONLY_IF_CLOSED
+        try:
+            self._checked(file.open(f"{self._server}/{path}", flags, timeout=self._timeout), "write", key)
+        except ObjectExists:
+            with suppress(ObjectMissing):
+                self.stat(key)
+                raise
+            raise StoreUnavailable(f"{self._title} is still busy with another write of {key}") from None
+        try:
+            for chunk in _joined(bounded(key, chunks, max_size), self._settings.chunk_bytes):
+                self._checked(file.write(chunk, size, timeout=self._timeout), "write", key)
+                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+            self._checked(file.sync(timeout=self._timeout), "write", key)
+        except BaseException:
+            self._files.rm(
+                path, timeout=_CONNECT_SECONDS
+            )  # First, as closing it would make it count as whole.
+            file.close(timeout=_CONNECT_SECONDS)
+            raise
+        self._checked(file.close(timeout=self._timeout), "write", key)
+        if (theirs := self.adler32(key)) is None:
+            self.read_back(key, size, adler32)
+        elif (theirs, self.stat(key).size) != (adler32, size):
+            self.delete(key)
+            raise StoreUnavailable(f"{self._title} has another checksum for {key} than what was sent")
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        status = self._status(key)
+        if status.flags & _OFFLINE:
+            raise Offline(f"{self._title} has {key} only on tape")
+        end, file = status.size if size is None else min(offset + size, status.size), self._client.File()
+        self._checked(
+            file.open(f"{self._server}/{self._path(key)}", _READ, timeout=self._timeout), "read", key
+        )
+        try:
+            while offset < end:
+                length = min(self._settings.chunk_bytes, end - offset)
+                if not (
+                    chunk := self._checked(file.read(offset, length, timeout=self._timeout), "read", key)
+                ):
+                    return
+                offset += len(chunk)
+                yield chunk
+        finally:
+            file.close(timeout=_CONNECT_SECONDS)
+
+    def stat(self, key: str) -> StoredObject:
+        return StoredObject(key, self._status(key).size)
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        try:
+            listing = self._checked(
+                self._files.dirlist(self._path(folder), _WITH_STATUS, self._timeout), "list", folder
+            )
+        except ObjectMissing:
+            return
+        found = {
+            f"{folder}/{one.name}{'/' if one.statinfo.flags & _IS_DIRECTORY else ''}": one for one in listing
+        }
+        for key in sorted(found):
+            if key.endswith("/"):
+                if key > after or after.startswith(key):
+                    yield from self.list(key[:-1], after)
+            elif key > after and not found[key].statinfo.flags & _UNFINISHED:
+                yield StoredObject(key, found[key].statinfo.size)
+
+    def delete(self, key: str) -> None:
+        with suppress(ObjectMissing):
+            self._checked(self._files.rm(self._path(key), timeout=self._timeout), "delete", key)
+
+    def health(self) -> Health:
+        outcome, _ = self._files.stat(self._base or "/", timeout=min(self._timeout, 2 * _CONNECT_SECONDS))
+        return Health(True) if outcome.ok else Health(False, f"{self._title} is down: {_message(outcome)}")
+
+    def adler32(self, key: str) -> int | None:
+        if not self._settings.query_checksum:
+            return None
+        outcome, reply = self._files.query(
+            _CHECKSUM_QUERY, f"{self._path(key)}?cks.type=adler32", self._timeout
+        )
+        if outcome.code != _SERVER_ERROR:
+            self._checked((outcome, reply), "check", key)
+        found = re.match(rb"adler32 ([0-9a-fA-F]{1,8})", reply or b"")
+        return int(found[1], 16) if outcome.ok and found else None
+
+    def recall(self, keys: Sequence[str]) -> None:
+        for some in batched((key for key in keys if self._status(key).flags & _OFFLINE), _AT_ONCE):
+            paths = list(map(self._path, some))
+            self._checked(self._files.prepare(paths, _STAGE, timeout=self._timeout), "recall", some[0])
+
+    def is_ready(self, key: str) -> bool:
+        return not self._status(key).flags & _OFFLINE
+
+    def is_on_tape(self, key: str) -> bool:
+        return bool(self._status(key).flags & _ON_TAPE)
+
+    def release(self, keys: Sequence[str]) -> None:
+        """Not those that somebody else has asked for."""
+        for some in batched(map(self._path, keys), _AT_ONCE):
+            wanted = set()
+            _, reply = self._files.query(_PREPARE_QUERY, "\n".join(("*", *some)), self._timeout)
+            with suppress(ValueError, KeyError, TypeError):
+                answers = json.loads((reply or b"").partition(b"\0")[0])["responses"]
+                wanted = {one["path"] for one in answers if one["requested"]}
+            if free := [path for path in some if path not in wanted]:
+                self._checked(self._files.prepare(free, _EVICT, timeout=self._timeout), "release", free[0])
+
+    def _path(self, key: str) -> str:
+        return f"{self._base}/{check_key(key)}"
+
+    def _status(self, key: str) -> Any:
+        status = self._checked(self._files.stat(self._path(key), timeout=self._timeout), "look at", key)
+        if status.flags & _UNFINISHED:
+            raise ObjectMissing(f"{self._title} does not have all of {key}")
+        return status
+
+    def _checked(self, answer: tuple[Any, Any], verb: str, key: str) -> Any:
+        outcome, result = answer
+        if outcome.ok:
+            return result
+        number = outcome.errno if outcome.code == _SERVER_ERROR else None
+        if number == _NOT_FOUND:
+            self.require_up()
+        kinds: dict[int | None, type[LongholdError]] = {
+            _NOT_FOUND: StoreUnavailable if verb == "write" else ObjectMissing,
+            _EXISTS: ObjectExists,
+            _NO_SPACE: DiskFull,
+            _OVER_QUOTA: DiskFull,
+            _UNSUPPORTED: StoreError,
+            _BAD_MEDIUM: StoreError if verb == "read" else StoreUnavailable,
+        }
+        raise kinds.get(number, StoreUnavailable)(f"{self._title} cannot {verb} {key}: {_message(outcome)}")
+
+
+def _message(outcome: Any) -> str:
+    return show(re.sub(r"^\[\w+\] ", "", outcome.message).strip()[:300])
+
+
+def _joined(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    kept, length = [], 0
+    for chunk in chunks:
+        kept.append(chunk)
+        if (length := length + len(chunk)) >= size:
+            yield b"".join(kept)
+            kept, length = [], 0
+    if length:
+        yield b"".join(kept)

@@ -1,0 +1,77 @@
+import pytest
+
+from longhold.errors import JobFailed
+from tests.support import trees
+from tests.support.faults import packs_in, rewrite
+from tests.support.promises import check_round_trip
+
+
+def fill(archive, labels):
+    """Each holding is one pack of about 110 kB."""
+    for label in labels:
+        archive.put(trees.build(label, {"file": trees.noise(100_000, label)}))
+
+
+def cached(archive):
+    return "".join(one.label for one in archive.holdings() if archive.copies(one).stores[0].packs)
+
+
+def reasons(archive, job):
+    return " ".join(one.reason for one in archive.findings(job.id))
+
+
+def test_the_least_used_go_between_the_watermarks_and_pins_stay(tiered, home, out):
+    archive = tiered({"max_bytes": 600_000}, evict_above=0.8, evict_to=0.6)
+    fill(archive, "abcd")
+    archive.migrate()
+    assert archive.evict().tally.packs == 0
+    fill(archive, "e")
+    archive.get("b", target=out)
+    archive.pin("a")
+    archive.run(["archive-put"], once=True)
+    assert (cached(archive), len(packs_in(home / "store"))) == ("abe", 3)
+    assert "pinned" in reasons(archive, archive.evict("a"))
+    archive.pin("a", False)
+    assert archive.evict("a").tally.packs == 1
+
+
+def test_with_tape_down_and_the_cache_full_nothing_is_evicted(tiered, xrootd, home):
+    archive = tiered({"max_bytes": 200_000})
+    fill(archive, "ab")
+    archive.migrate()
+    with xrootd.stopped():
+        job = archive.evict()
+        assert (job.state, cached(archive), len(packs_in(home / "store"))) == ("partial", "ab", 2)
+        assert "'tape'" in reasons(archive, job)
+        with pytest.raises(JobFailed, match="has reached its max_bytes"):
+            fill(archive, "c")
+        check_round_trip(archive, "a", trees.describe("a"))
+    assert archive.evict().tally.packs == 1
+    assert archive.put("c").state == "done"
+
+
+@pytest.mark.parametrize("harm", ["missing", "broken", "cut"])
+def test_a_permanent_copy_is_looked_at_before_the_cached_one_goes(tiered, xrootd, tape, harm):
+    archive = tiered()
+    fill(archive, "a")
+    archive.migrate()
+    (bundle,) = xrootd.objects(tape, "bundles/*/*")
+    if harm == "missing":
+        bundle.unlink()
+    else:
+        rewrite(bundle, lambda whole: whole[::-1] if harm == "broken" else whole[:5000])
+    assert (archive.evict("a").state, cached(archive)) == ("partial", "a")
+    assert archive.migrate().tally.packs == 1
+    assert archive.evict("a").state == "done"
+    check_round_trip(archive, "a", trees.describe("a"))
+
+
+def test_nothing_is_evicted_under_a_running_get(tiered, out):
+    archive = tiered()
+    fill(archive, "a")
+    archive.migrate()
+    job, worker = archive.get("a", target=out, queue=True), archive._parts.worker
+    worker.run_next(job.id)
+    assert "a running job reads them" in reasons(archive, archive.evict("a"))
+    archive.run(["transfer-get"], once=True)
+    assert (archive.job(job.id).state, archive.evict("a").tally.packs) == ("done", 1)

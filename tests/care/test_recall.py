@@ -1,0 +1,124 @@
+import shutil
+
+import pytest
+
+from longhold import Archive
+from longhold.errors import JobFailed
+from tests.support import packages, trees
+from tests.support.backends import on_every_backend
+from tests.support.faults import packs_in, rot
+from tests.support.promises import check_round_trip, findings
+from tests.support.waiting import wait_for
+
+
+def test_all_bundles_are_asked_for_at_once_and_the_cache_is_refilled(on_tape_only, xrootd, tape, home, tree):
+    archive = on_tape_only(bundle_bytes=1)
+    check_round_trip(archive, "tree", tree)
+    (asked,) = wait_for(lambda: xrootd.requests(tape, "stage"))
+    assert len(asked) == len(packs_in(home / "store")) > 1
+    wait_for(
+        lambda: sorted(path for some in xrootd.requests(tape, "evict") for path in some) == sorted(asked)
+    )
+    check_round_trip(archive, "tree", tree)
+    assert len(xrootd.requests(tape, "stage")) == 1
+
+
+def test_only_the_pack_that_is_needed_is_read_and_a_dry_run_says_so(on_tape_only, longhold, home, out):
+    archive = on_tape_only()
+    assert (
+        "1 file ("
+        in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out.partition("of which")[2]
+    )
+    assert "tape" in longhold("ls").out
+    assert "recalled 1 pack" in longhold("stage", "tree", "tree/notes.txt").out
+    assert len(packs_in(home / "store")) == 1
+    assert "tape" not in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out
+    assert f"disk (1 of {archive.copies().packs} packs), tape" in longhold("status", 1).out
+    assert "will not be evicted" in longhold("pin", "tree").out
+    assert "pinned" in longhold("evict", "--all", code=3).err
+
+
+@on_every_backend
+def test_many_gets_share_one_recall(on_tape_only, xrootd, tape, tree, out, backend):
+    archive, number = on_tape_only(poll_seconds=1), 10 if backend else 100
+    with xrootd.being("stuck"):
+        wanted = [
+            archive.get("tree", "tree/notes.txt", target=out / str(n), queue=True) for n in range(number)
+        ]
+        other = Archive(archive.home)
+        with other, packages.running(other, "transfer-get", "archive-get"):
+            wait_for(lambda: all(archive.job(job.id).waiting_for == "tape" for job in wanted))
+            wait_for(lambda: xrootd.requests(tape, "stage"))
+            for file in xrootd.objects(tape):
+                file.chmod(0o644)
+            assert {archive.follow(job.id).state for job in wanted} == {"done"}
+    assert {one.read_bytes() for one in out.glob("*/tree/notes.txt")} == {(tree / "notes.txt").read_bytes()}
+    assert len(xrootd.requests(tape, "stage")) == 1
+
+
+def test_a_recall_that_never_ends_fails_in_words_and_can_be_retried(on_tape_only, tiered, xrootd, tree, out):
+    archive = on_tape_only(tape_timeout_hours=0.0001)
+    with (
+        xrootd.being("stuck"),
+        pytest.raises(JobFailed, match=r"has not recalled bundles/.*longhold retry") as failure,
+    ):
+        archive.get("tree", target=out)
+    assert tiered().retry(failure.value.job_id).state == "done"
+    assert trees.describe(out / "tree") == trees.describe(tree)
+
+
+@pytest.mark.parametrize("fault", ["stuck", "stopped", "missing"])
+def test_a_get_turns_to_the_other_tape(on_tape_only, xrootd, tape, tsm, tree, fault, closer):
+    archive = on_tape_only(stores={"tsm": tsm.settings}, tape_timeout_hours=0.0001)
+    if fault == "missing":
+        xrootd.objects(tape, "bundles/*/*")[0].unlink()
+    else:
+        closer.enter_context(xrootd.being(fault) if fault == "stuck" else xrootd.stopped())
+    check_round_trip(archive, "tree", tree)
+
+
+def test_with_the_only_tape_down_a_get_fails_in_words(on_tape_only, xrootd, out):
+    archive = on_tape_only()
+    with xrootd.stopped(), pytest.raises(JobFailed, match=r"gave up after 4 tries.*'tape'"):
+        archive.get("tree", target=out)
+
+
+@pytest.mark.parametrize("fault", ["rotten", "gone", "down"])
+def test_a_cache_that_fails_a_get_sends_it_to_tape(tiered, xrootd, tape, home, fault):
+    archive, tree = tiered(), trees.build("data", {"file": b"the only words"})
+    archive.put(tree)
+    archive.migrate()
+    xrootd.take_offline(tape)
+    if fault == "rotten":
+        rot(home / "store", b"the only words")
+    else:
+        shutil.rmtree(home / ("store" if fault == "down" else "store/packs"))
+    check_round_trip(archive, "data", tree)
+
+
+def test_a_full_cache_is_passed_by(on_tape_only, tiered, home, tree):
+    on_tape_only()
+    archive = tiered({"max_bytes": 1})
+    assert findings(archive, archive.stage("tree")) == [("not-cached", "")]
+    check_round_trip(archive, "tree", tree)
+    assert packs_in(home / "store") == []
+
+
+def test_damage_on_tape_costs_only_its_file_and_never_enters_the_cache(tiered, xrootd, tape, home, out):
+    archive = tiered()
+    archive.put(trees.build("data", {"bad": b"soon to be rotten", "good": b"fine"}))
+    archive.migrate()
+    archive.evict("data")
+    (bundle,) = xrootd.objects(tape, "bundles/*/*")
+    bundle.write_bytes(bundle.read_bytes().replace(b"soon to be", b"now it is "))
+    xrootd.take_offline(tape)
+    assert findings(archive, archive.get("data", target=out)) == [("damaged", "bad")]
+    assert (list(trees.files_in(out / "data").values()), packs_in(home / "store")) == ([b"fine"], [])
+
+
+def test_verify_recalls_nothing(on_tape_only, xrootd, tape, longhold):
+    on_tape_only()
+    assert "on tape without a recall: no damage" in longhold("verify").out
+    xrootd.objects(tape, "bundles/*/*")[0].unlink()
+    assert "is missing" in longhold("verify", code=1).out
+    assert xrootd.requests(tape, "stage") == []
