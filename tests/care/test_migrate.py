@@ -6,7 +6,7 @@ import pytest
 
 from longhold.errors import JobFailed
 from tests.support import packages, promises, trees
-from tests.support.faults import lose_catalog, packs_in, rot
+from tests.support.faults import lose_catalog, on, packs_in, rot
 from tests.support.promises import check_round_trip, findings
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
@@ -122,6 +122,21 @@ def test_a_fault_on_the_way_is_tried_again_and_leaves_no_litter(tiered, xrootd, 
     assert len(xrootd.objects(tape, "bundles/*/*")) == 1
     archive.evict("large")
     check_round_trip(archive, "large", tree)
+
+
+def test_a_second_bundle_of_the_same_packs_does_not_displace_the_first(tiered, xrootd, tape, tree, closer):
+    waiting = tiered(wait_for=["tape"])
+
+    def overtake():
+        waiting.put(tree)
+        closer.enter_context(xrootd.being("slow"))
+
+    archive = tiered(wrap_store=on("write", overtake, "bundles/"))
+    archive.put(tree)
+    archive.migrate()
+    assert short(archive) == {}
+    archive.verify()
+    assert len(xrootd.objects(tape, "bundles/*/*")) == 1
 
 
 def test_a_store_that_is_down_holds_no_other_back(tiered, tsm, tree):

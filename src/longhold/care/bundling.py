@@ -70,13 +70,15 @@ def _write(vault: Vault, lease: Lease, target: Store, chosen: list[tuple[StoredP
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
             objects = [written, _send(target, keys[1], indexes)]
         with lease.transaction() as tx:
-            positions = {stored.number: manifest.positions[stored.pack.id] for stored, _ in chosen}
-            for number in positions:
-                packs.remove_copy(tx, number, target.name)
-            tape.add(tx, target.name, objects)
-            tape.place(tx, target.name, manifest.bundle, positions)
-            for key in keys:
-                reservations.remove(tx, target.name, key)
+            # Another job may have brought some meanwhile, and their cached copies may be gone by now.
+            if new := packs.lacking(tx, (stored.number for stored, _ in chosen), target.name):
+                for stored in new:
+                    packs.remove_copy(tx, stored.number, target.name)
+                tape.add(tx, target.name, objects)
+                positions = {stored.number: manifest.positions[stored.pack.id] for stored in new}
+                tape.place(tx, target.name, manifest.bundle, positions)
+                for key in keys:
+                    reservations.remove(tx, target.name, key)
     except (LeaseLost, _BadSource):
         # The sweep may have passed already, or would wait for the lease to end.
         for key in keys:
