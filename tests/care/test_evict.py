@@ -2,8 +2,9 @@ import pytest
 
 from longhold.errors import JobFailed
 from tests.support import trees
-from tests.support.faults import packs_in, rewrite
+from tests.support.faults import lose_catalog, packs_in, rewrite
 from tests.support.promises import check_round_trip
+from tests.support.waiting import wait_for
 
 
 def fill(archive, labels):
@@ -64,6 +65,31 @@ def test_a_permanent_copy_is_looked_at_before_the_cached_one_goes(tiered, xrootd
     assert archive.migrate().tally.packs == 1
     assert archive.evict("a").state == "done"
     check_round_trip(archive, "a", trees.describe("a"))
+
+
+@pytest.mark.parametrize("lost", ["ledgers/*", "indexes/*/*"])
+@pytest.mark.parametrize("finder", ["evict", "verify"])
+def test_what_a_rebuild_from_tape_needs_is_missed_and_replaced(tiered, xrootd, tape, lost, finder):
+    archive = tiered()
+    fill(archive, "a")
+    archive.migrate()
+    xrootd.objects(tape, lost)[0].unlink()
+    assert (getattr(archive, finder)("a").state, cached(archive)) == ("partial", "a")
+    archive.migrate()
+    assert (archive.evict("a").state, len(xrootd.objects(tape, lost))) == ("done", 1)
+
+
+def test_an_offline_copy_that_was_never_verified_is_read_first(tiered, xrootd, tape, home):
+    archive = tiered()
+    fill(archive, "a")
+    archive.migrate()
+    archive.close()
+    lose_catalog(home)
+    archive.rebuild()
+    xrootd.take_offline(tape)
+    assert "to be verified" in reasons(archive, archive.evict("a"))
+    wait_for(lambda: xrootd.requests(tape, "stage"))
+    assert archive.evict("a").tally.packs == 1
 
 
 def test_nothing_is_evicted_under_a_running_get(tiered, out):

@@ -68,15 +68,39 @@ def test_a_copy_counts_only_once_the_server_has_it_on_tape(tiered, xrootd, tape,
     assert xrootd.requests(tape, "stage") == []
 
 
-def test_what_the_buffer_loses_is_sent_again_and_what_it_never_writes_is_reported(tiered, xrootd, tape, tree):
-    archive = tiered(tape_timeout_hours=1e-9)
+@pytest.mark.parametrize("fate", ["lost", "stuck"])
+def test_what_never_leaves_the_buffer_for_tape_is_sent_again(tiered, xrootd, tape, tree, fate):
+    archive = tiered(tape_timeout_hours=1e-9 if fate == "stuck" else 1)
     packs = archive.put(tree).tally.packs
     with xrootd.being("slow"):
-        assert findings(archive, archive.migrate()) == [("tape-timeout", "")]
-        xrootd.objects(tape, "bundles/*/*")[0].unlink()
+        assert findings(archive, archive.migrate()) == [
+            ("tape-timeout" if fate == "stuck" else "buffered", "")
+        ]
+        if fate == "lost":
+            xrootd.objects(tape, "bundles/*/*")[0].unlink()
     assert (archive.migrate().tally.packs, short(archive)) == (packs, {})
     archive.verify()
     assert len(xrootd.objects(tape, "indexes/*/*")) == 1
+
+
+def test_a_rebuild_counts_no_ledger_in_the_buffer_and_no_bundle_that_is_gone(tiered, xrootd, tape, tree):
+    archive = tiered()
+    packs = archive.put(tree).tally.packs
+    with xrootd.being("slow"):
+        archive.migrate()
+        archive.rebuild()
+        xrootd.objects(tape, "ledgers/*")[0].unlink()
+    archive.migrate()
+    assert len(xrootd.objects(tape, "ledgers/*")) == 1
+    xrootd.objects(tape, "bundles/*/*")[0].unlink()
+    archive.rebuild()
+    assert short(archive) == {"tape": packs}
+
+
+def test_a_put_that_waits_for_a_new_store_recalls_what_that_lacks(on_tape_only, tiered, tsm, tree):
+    on_tape_only()
+    archive = tiered(stores={"tsm": tsm.settings}, wait_for=["tsm"])
+    assert (archive.put(tree).state, short(archive)) == ("done", {})
 
 
 def test_bundles_fill_by_size_keep_a_holding_together_and_go_when_due(tiered, xrootd, tape):

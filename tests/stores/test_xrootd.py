@@ -53,6 +53,20 @@ def test_without_the_checksum_query_an_object_is_read_back(xrootd, make_store, p
     )
 
 
+def test_a_stalled_writer_leaves_its_successors_object_alone(xrootd, make_store):
+    store = make_store(settings := xrootd.settings())
+
+    def stalled():
+        yield b"ke"
+        (file := xrootd.folder_of(settings) / "a").unlink()
+        file.write_bytes(b"kept")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        store.write("a", stalled(), 4)
+    assert store.read_all("a") == b"kept"
+
+
 def test_a_cut_write_leaves_no_object_and_a_cut_read_goes_on(xrootd, make_store, proxy_to):
     proxy = proxy_to(xrootd, settings := xrootd.settings(chunk_bytes=2**20))
     store, whole = make_store(settings), b"".join(CHUNKS)

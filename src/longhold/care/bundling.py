@@ -24,6 +24,8 @@ from longhold.pack.header import padding
 from longhold.pack.layout import new_id, pack_key, record_key
 from longhold.stores.base import CHUNK_SIZE, Store
 
+_SMALL = (bundle.LEDGERS, bundle.INDEXES)
+
 
 class _BadSource(Exception):
     def __init__(self, stored: StoredPack, source: Store) -> None:
@@ -175,15 +177,12 @@ def confirm(vault: Vault, store: Store) -> list[tape.Shelved]:
 
 def _settle(vault: Vault, store: Store, key: str) -> bool:
     last_record, bundle_id = bundle.last_record_of(key), bundle.bundle_id_of(key)
-    keys = [key] if last_record else [key, bundle.indexes_key(bundle_id)]
+    keys = _with_indexes(key)
     try:
         if not all(_is_on_tape(vault, store, one) for one in keys):
             return False
     except (ObjectMissing, Damaged):
-        with vault.catalog.writing() as tx:
-            if (known := tape.get(tx, store.name, key)) and not known.on_tape:
-                discard(tx, store.name, keys)
-                tape.unplace(tx, store.name, tape.packs_in(tx, store.name, bundle_id))
+        give_up(vault, store.name, key)
         return True
     with vault.catalog.writing() as tx:
         if (known := tape.get(tx, store.name, key)) and not known.on_tape:
@@ -193,6 +192,39 @@ def _settle(vault: Vault, store: Store, key: str) -> bool:
             for number in tape.packs_in(tx, store.name, bundle_id):
                 packs.set_copy(tx, number, Copy(store.name, "good"), verified=known.written)
     return True
+
+
+def _with_indexes(key: str) -> list[str]:
+    return [key] if bundle.last_record_of(key) else [key, bundle.indexes_key(bundle.bundle_id_of(key))]
+
+
+def give_up(vault: Vault, store: str, key: str) -> None:
+    """On a bundle or ledger that has not reached tape. The next migrate sends its content again."""
+    with vault.catalog.writing() as tx:
+        if (known := tape.get(tx, store, key)) and not known.on_tape:
+            discard(tx, store, _with_indexes(key))
+            tape.unplace(tx, store, tape.packs_in(tx, store, bundle.bundle_id_of(key)))
+
+
+def notice_losses(vault: Vault, store: Store) -> list[str]:
+    """The ledgers and index bundles that are gone or cut. What they held counts as missing from now on."""
+    if not store.has_tape:
+        return []
+    with vault.catalog.reading() as tx:
+        known = {key: size for folder in _SMALL for key, size in tape.sizes_on_tape(tx, store.name, folder)}
+    present = {key: size for folder in _SMALL for key, size in store.list(folder)}
+    for key in (lost := [key for key, size in known.items() if present.get(key) != size]):
+        with vault.catalog.writing() as tx:
+            tape.remove(tx, store.name, [key])
+            for number in tape.packs_in(tx, store.name, bundle.bundle_id_of(key)):
+                packs.add_damage(tx, number, store.name, "broken")
+            if bundle.last_record_of(key):
+                # Those on their way begin after the gap.
+                keys = (one.object_key for one in tape.buffered(tx, store.name))
+                discard(tx, store.name, list(filter(bundle.last_record_of, keys)))
+                journal.forget_store(tx, store.name)
+                journal.set_stored_up_to(tx, store.name, 0)
+    return lost
 
 
 def _is_on_tape(vault: Vault, store: Store, key: str) -> bool:

@@ -61,8 +61,12 @@ def is_ledger_due(vault: Vault, name: str) -> bool:
 
 def refuse_overdue(vault: Vault, name: str, buffered: Sequence[tape.Shelved]) -> None:
     hours = vault.policy.tape_timeout_hours
-    if late := next((one for one in buffered if one.written < now() - timedelta(hours=hours)), None):
-        raise TapeTimeout(f"the store '{name}' has not brought {late.object_key} to tape in {hours:g} hours")
+    late = [one.object_key for one in buffered if one.written < now() - timedelta(hours=hours)]
+    for key in late:
+        bundling.give_up(vault, name, key)
+    if late:
+        problem = f"the store '{name}' has not brought {late[0]} to tape in {hours:g} hours"
+        raise TapeTimeout(problem, "It is sent again.")
 
 
 def await_copies(vault: Vault, lease: Lease) -> None:
@@ -114,6 +118,7 @@ def _copy_from(
     made = inspect_copy(target, pack, files, lambda _: lease.advance())
     reason = f"{key} did not read back whole from the store '{target.name}'"
     if made.state != "good" and is_ours:
+        lease.confirm()
         target.delete(key)
         raise TryAgain(reason)
     with lease.transaction() as tx:

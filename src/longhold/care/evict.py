@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from longhold.care import bundling, identity, room
 from longhold.care.inspection import look_at_copy, verify_copy
+from longhold.care.shelf import object_of
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal, packs, reservations, tape, tiers
@@ -103,6 +104,7 @@ class _Guard:
             try:
                 identity.check(vault, vault.stores[name])
                 bundling.confirm(vault, vault.stores[name])
+                bundling.notice_losses(vault, vault.stores[name])
             except StoreUnavailable as outage:
                 self._outages[name] = str(outage)
 
@@ -140,6 +142,8 @@ class _Guard:
             state = verify_copy(self._vault, stored, permanent, lambda _: self._lease.advance()).state
         if state != "good":
             return f"their copy in '{permanent.name}' is {state}"
+        if not is_verified and self._must_be_read(stored, permanent):
+            return f"their copy in '{permanent.name}' is being recalled, to be verified"
         if permanent.has_tape and not permanent.is_on_tape(pack_key(stored.pack.id)):
             return f"'{permanent.name}' does not have them on tape"
         try:
@@ -148,6 +152,14 @@ class _Guard:
         except ObjectMissing:
             return f"'{permanent.name}' has lost their records"
         return None
+
+    def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:
+        with self._lease.transaction() as tx:
+            if permanent.name in tiers.verified_in(tx, stored.number):
+                return False
+            key = object_of(tx, permanent.name, pack_key(stored.pack.id))
+        permanent.recall([key])
+        return True
 
 
 def is_due(vault: Vault) -> bool:

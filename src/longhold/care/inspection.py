@@ -25,11 +25,12 @@ def verify_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance
     except ObjectMissing:
         copy = Copy(store.name, "missing")
     except Offline:
-        state = look_at_copy(vault, stored, store)
+        look_at_copy(vault, stored, store)
         known = (one for one in vault.locate(stored.number)[1] if one.store == store.name)
-        copy = next(known, Copy(store.name, state))
-        if copy.state == "missing":
-            copy = Copy(store.name, state)
+        copy = next(known, Copy(store.name, "missing"))
+        # Its size alone verifies nothing.
+        if copy.state != "good" or not store.has_checksum(pack_key(stored.pack.id), stored.pack.adler32):
+            return copy
     with vault.catalog.writing() as tx:
         packs.update_copy(tx, stored.number, copy, now())
     return copy

@@ -10,7 +10,7 @@ from longhold.care.recall import Recalling
 from longhold.care.vault import Vault
 from longhold.care.waiting import awaiting_tape
 from longhold.catalog import journal, packs
-from longhold.errors import DiskFull, TapeTimeout, TryAgain
+from longhold.errors import DiskFull, StoreError, TapeTimeout, TryAgain
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
@@ -76,8 +76,8 @@ class Migrate(Recalling):
         tries = self._queue.settings.retries_of(role_of("migrate", "work"))[0]
         try:
             yield
-        except (TryAgain, DiskFull, TapeTimeout) as error:
-            if lease.task.failures < tries and not isinstance(error, TapeTimeout):
+        except (TryAgain, DiskFull, StoreError, TapeTimeout) as error:
+            if lease.task.failures < tries and isinstance(error, TryAgain | DiskFull):
                 raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
             reason = f"'{name}' is short of copies: {error}"
             if not any(one.reason == reason for one in self._queue.findings(lease.job_id)):

@@ -199,9 +199,11 @@ class _Replay:
         unread = set(names) - {store.name for store in self._stores}
         journal.forget_stores(tx, except_for=unread if keep_marks else ())
         for store in self._stores:
-            journal.set_stored_up_to(tx, store.name, complete_up_to.get(store.name, last))
+            stored = complete_up_to.get(store.name, last)
             if isinstance(store, Unpacked):
                 store.save(tx)
+                stored = store.records_on_tape(stored)
+            journal.set_stored_up_to(tx, store.name, stored)
 
     def _numbers(self) -> Iterator[tuple[int, list[Store]]]:
         """Each record's number, in order, and the stores that have it."""
@@ -271,7 +273,9 @@ class _Replay:
                 if store.name not in marked or not is_whole:
                     packs.set_copy(self._tx, number, Copy(store.name, "good" if is_whole else "broken"))
             except ObjectMissing:
-                if store.name in self._vault.policy.cache:  # It was evicted since the catalog's backup.
+                if store.name in self._vault.policy.copies:
+                    packs.add_damage(self._tx, number, store.name, "missing")
+                else:  # It may have been evicted since the catalog's backup.
                     packs.remove_copy(self._tx, number, store.name)
         if not found:
             packs.set_copy(self._tx, number, Copy(self._stores[0].name, "missing"))

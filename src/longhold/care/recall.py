@@ -209,10 +209,12 @@ class _Recall:
             log.debug("%s was left in the cache, and is checked like a new one", key)
         made = inspect_copy(cache, stored.pack, files_of(vault, stored, cache), lambda _: lease.advance())
         if made.state != "good":  # The reader finds out which files are damaged.
+            lease.confirm()
             cache.delete(key)
         with lease.transaction() as tx:
             if made.state == "good":
                 packs.set_copy(tx, stored.number, made, verified=now())
+                packs.note_verified(tx, stored.number, source.name, now())
             reservations.remove(tx, cache.name, key)
         return made.state == "good"
 

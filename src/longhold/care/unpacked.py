@@ -70,6 +70,13 @@ class Unpacked(StoreWrapper):
         bundle_id = self._bundle_of(pack_id)
         return None if bundle_id is None else bundle_id in self._on_tape
 
+    def records_on_tape(self, last: int) -> int:
+        """Of those up to `last`, which it has. A ledger that is only in the buffer does not count."""
+        ledgers = [(bundle.last_record_of(one.object_key), one.on_tape) for one in self._objects]
+        if all(on_tape for number, on_tape in ledgers if number):
+            return last
+        return min(last, max((number for number, on_tape in ledgers if number and on_tape), default=0))
+
     def save(self, tx: Transaction) -> None:
         """After the records are replayed."""
         tape.forget(tx, self.name)

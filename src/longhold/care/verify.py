@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from longhold.care.bundling import notice_losses
 from longhold.care.inspection import verify_copy
 from longhold.care.vault import Vault
 from longhold.catalog import entries, holdings, journal, packs, reservations
@@ -74,6 +75,9 @@ class Verify:
                 yield from self._damaged_files(holding_id)
         for store in self._vault.stores.values():
             if store.health().up:
+                for key in notice_losses(self._vault, store):
+                    reason = f"{key} in the store '{store.name}' is lost; `longhold migrate` replaces it"
+                    yield Finding("failed", "bad-record", None, reason)
                 if not self._vault.takes_bundles(store.name):
                     yield from self._damaged_records(store, only, lease)
                 if only is None:

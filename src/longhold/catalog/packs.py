@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
 from longhold.catalog.schema import bundled, copies, damage, packs
 from longhold.catalog.tiers import clock
@@ -121,6 +121,12 @@ def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime) -> 
     """Not one that was evicted while it was read."""
     if any(known.store == copy.store for known in copies_of(tx, number)):
         set_copy(tx, number, copy, verified)
+
+
+def note_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
+    tx.execute(
+        update(copies).where(copies.c.pack == number, copies.c.store == store).values(verified=verified)
+    )
 
 
 def remove_copy(tx: Connection, number: int, store: str) -> None:

@@ -40,6 +40,13 @@ def buffered(tx: Connection, store: str) -> list[Shelved]:
     return [Shelved(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
 
 
+def sizes_on_tape(tx: Connection, store: str, folder: str) -> list[tuple[str, int]]:
+    query = select(shelved.c.object_key, shelved.c.size).where(
+        shelved.c.store == store, shelved.c.on_tape.is_(True)
+    )
+    return [(key, size) for key, size in tx.execute(query) if key.startswith(f"{folder}/")]
+
+
 def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
     tx.execute(update(shelved).where(_these(store, keys)).values(on_tape=True))
 

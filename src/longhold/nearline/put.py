@@ -10,9 +10,11 @@ from msgspec import Struct
 from longhold.care import identity, journal
 from longhold.care.copying import await_copies
 from longhold.care.labels import asset_lock, change_holding, label_lock
+from longhold.care.recall import Recalling
 from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
+from longhold.care.waiting import awaiting_tape
 from longhold.catalog import Transaction, holdings, jobs
 from longhold.config.settings import Settings
 from longhold.errors import Conflict, LongholdError, NothingDone
@@ -55,9 +57,9 @@ class _Destination(Struct):
     version: VersionHead
 
 
-class Put:
+class Put(Recalling):
     def __init__(self, vault: Vault, queue: JobQueue, settings: Settings, rights: Rights) -> None:
-        self._vault = vault
+        super().__init__(vault)
         self._queue = queue
         self._packs = settings.packs
         self._max_file_bytes = settings.put.max_file_bytes
@@ -133,7 +135,8 @@ class Put:
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
         journal.store_owed(self._vault, self._vault.primary)
-        await_copies(self._vault, lease)
+        with awaiting_tape(self._vault, lease):
+            await_copies(self._vault, lease)
         sweep(self._vault)
 
     def _planner(

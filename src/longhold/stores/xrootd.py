@@ -88,9 +88,7 @@ class XrootdStore(Store):
                 size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
             self._checked(file.sync(timeout=self._timeout), "write", key)
         except BaseException:
-            self._files.rm(
-                path, timeout=_CONNECT_SECONDS
-            )  # First, as closing it would make it count as whole.
+            self._remove_unfinished(path, max_size)  # First, as closing it would make it count as whole.
             file.close(timeout=_CONNECT_SECONDS)
             raise
         self._checked(file.close(timeout=self._timeout), "write", key)
@@ -99,6 +97,12 @@ class XrootdStore(Store):
         elif (theirs, self.stat(key).size) != (adler32, size):
             self.delete(key)
             raise StoreUnavailable(f"{self._title} has another checksum for {key} than what was sent")
+
+    def _remove_unfinished(self, path: str, max_size: int) -> None:
+        """If this writer has stalled, another may have written the whole object meanwhile."""
+        outcome, status = self._files.stat(path, timeout=_CONNECT_SECONDS)
+        if outcome.ok and (status.flags & _UNFINISHED or status.size < max_size):
+            self._files.rm(path, timeout=_CONNECT_SECONDS)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         status = self._status(key)
