@@ -7,7 +7,6 @@ from tests.support.server_config import save
 from tests.support.services import PASSWORD
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
-from tests.support.web import ROLES
 
 
 def test_nlds_puts_to_s3_and_gets_from_tape_with_its_own_config(site, nlds_for, minio, xrootd, make_store):
@@ -18,7 +17,7 @@ def test_nlds_puts_to_s3_and_gets_from_tape_with_its_own_config(site, nlds_for, 
         "archive_get_q": {"prepare_requeue": 50, "chunk_size": 262_144},
         "cronjob_publisher": {"access_key": "longhold", "secret_key": PASSWORD},
     }
-    site.start((*ROLES, "archive-put", "archive-get"), save(config), policy__interval_seconds=3600)
+    site.start(config=save(config), policy__interval_seconds=3600)
     me, admin = site.account("me"), site.account("admin", "admin")
     nlds, bucket = nlds_for(me), make_store(minio.settings(bucket="longhold"))
     tree = trees.build(site.root / "tree", {"a": trees.noise(6 * 2**20), "in": {"b": b"words"}})

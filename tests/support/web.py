@@ -23,7 +23,17 @@ from tests.support.waiting import PATIENCE, wait_for
 PASSWORD = Slapd.USERS_PASSWORD
 # Every Debian system has these. Each has only a group of its own.
 SYSTEM_USERS = ("daemon", "bin")
-ROLES = ("web", "index", "transfer-put", "transfer-get", "auditor", "loader", "retriever")
+ROLES = (
+    "web",
+    "index",
+    "transfer-put",
+    "transfer-get",
+    "archive-put",
+    "archive-get",
+    "auditor",
+    "loader",
+    "retriever",
+)
 
 
 def peer(program):
