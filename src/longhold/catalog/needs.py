@@ -50,10 +50,6 @@ def any_offline(tx: Connection, job_id: int, number: int | None = None) -> bool:
     )
 
 
-def is_awaited(tx: Connection, number: int) -> bool:
-    return bool(tx.scalar(select(exists().where(needs.c.pack == number, needs.c.state == "offline"))))
-
-
 def change(tx: Connection, job_id: int, number: int, **values: Any) -> None:
     tx.execute(update(needs).where(needs.c.job_id == job_id, needs.c.pack == number).values(**values))
 

@@ -26,3 +26,11 @@ def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
 def private_mode(folder: Path) -> int:
     """For what longhold makes in a folder: open to its group only if the folder is setgid."""
     return 0o770 if folder.stat().st_mode & stat.S_ISGID else 0o700
+
+
+def sync_folder(folder: Path | bytes) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from longhold.catalog import tickets
-from longhold.config.volumes import disk_full, is_full, private_mode
+from longhold.config.volumes import disk_full, is_full, private_mode, sync_folder
 from longhold.deposit import uploads
 from longhold.deposit.door import Door
 from longhold.deposit.tickets import Upload
@@ -44,10 +44,10 @@ def receiving(door: Door, name: bytes, chunks: Iterable[bytes], length: int | No
         try:
             for path in (upload.folder, os.path.dirname(folder), folder):
                 os.makedirs(path, private_mode(door.work.root), exist_ok=True)
-                _sync(os.path.dirname(path))
+                sync_folder(os.path.dirname(path))
             sha256 = _write(door, folder + b"/" + _PART, chunks)
             os.rename(folder + b"/" + _PART, place := folder + b"/" + name)
-            _sync(folder)
+            sync_folder(folder)
         except OSError as error:
             if is_full(error):
                 raise disk_full(folder, "the work area") from error
@@ -109,11 +109,3 @@ def _write(door: Door, path: bytes, chunks: Iterable[bytes]) -> str:
             "the request has no body", "Send the package's bytes as they are, with no form around them."
         )
     return digest.hexdigest()
-
-
-def _sync(folder: bytes) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

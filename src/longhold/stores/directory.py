@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from longhold.config.volumes import disk_full, is_full, private_mode
+from longhold.config.volumes import disk_full, is_full, private_mode, sync_folder
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
@@ -49,7 +49,7 @@ class DirectoryStore(Store):
                 _make_folders(path.parent, private_mode(self.root))
                 published = _publish(temporary, path)
                 # Also when another writer won: the caller may rely on an object that exists.
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
                 self._clear_unfinished(key)
         finally:
             with suppress(OSError):
@@ -110,7 +110,7 @@ class DirectoryStore(Store):
             self._clear_unfinished(key)
             with suppress(FileNotFoundError):
                 path.unlink()
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
 
     def health(self) -> Health:
         try:
@@ -179,12 +179,4 @@ def _make_folders(folder: Path, mode: int) -> None:
     if not folder.is_dir():
         _make_folders(folder.parent, mode)
         folder.mkdir(mode, exist_ok=True)
-        _sync_folder(folder.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync_folder(folder.parent)
