@@ -1,8 +1,9 @@
 import pytest
 
+from longhold.care.storing import sweep
 from longhold.errors import JobFailed
 from tests.support import trees
-from tests.support.faults import lose_catalog, packs_in, rewrite
+from tests.support.faults import lose_catalog, on, packs_in, rewrite
 from tests.support.promises import check_round_trip
 from tests.support.waiting import wait_for
 
@@ -101,3 +102,17 @@ def test_nothing_is_evicted_under_a_running_get(tiered, out):
     assert "a running job reads them" in reasons(archive, archive.evict("a"))
     archive.run(["transfer-get"], once=True)
     assert (archive.job(job.id).state, archive.evict("a").tally.packs) == ("done", 1)
+
+
+def test_a_slow_sweep_that_takes_a_refilled_pack_leaves_no_false_copy(tiered, home):
+    def sweep_and_refill():
+        sweep(other._parts.vault)
+        check_round_trip(other, "a", trees.describe("a"))
+        assert cached(other) == "a"
+
+    other, slow = tiered(), tiered(wrap_store=on("delete", sweep_and_refill))
+    fill(other, "a")
+    other.migrate()
+    slow.evict("a")
+    assert (cached(other), packs_in(home / "store")) == ("", [])
+    check_round_trip(other, "a", trees.describe("a"))

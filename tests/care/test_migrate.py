@@ -221,3 +221,14 @@ def test_each_kind_of_store_serves_both_doors_alone_and_as_a_copy(kind, request,
     check_round_trip(archive, "later", later)
     assert packages.retrieved(archive) == packages.uof()
     assert archive.verify().state == "done"
+
+
+def test_a_store_that_waits_for_a_recall_delays_no_other(on_tape_only, tiered, xrootd, tape):
+    on_tape_only()
+    archive = tiered(stores={"new": {"kind": "directory", "path": "new"}}, bundle_hours=0)
+    with xrootd.being("stuck"):
+        archive.run(["archive-put", "archive-get"], once=True)
+        archive.put(holding("later", 1000))
+        archive.run(["archive-put"], once=True)
+        assert [job.label for job in archive.jobs() if not job.ended] == ["new"]
+        assert {one.store: one.short for one in archive.copies("later").stores}["tape"] == 0

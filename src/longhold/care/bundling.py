@@ -177,7 +177,7 @@ def confirm(vault: Vault, store: Store) -> list[tape.Shelved]:
 
 def _settle(vault: Vault, store: Store, key: str) -> bool:
     last_record, bundle_id = bundle.last_record_of(key), bundle.bundle_id_of(key)
-    keys = _with_indexes(key)
+    keys = with_indexes(key)
     try:
         if not all(_is_on_tape(vault, store, one) for one in keys):
             return False
@@ -194,7 +194,7 @@ def _settle(vault: Vault, store: Store, key: str) -> bool:
     return True
 
 
-def _with_indexes(key: str) -> list[str]:
+def with_indexes(key: str) -> list[str]:
     return [key] if bundle.last_record_of(key) else [key, bundle.indexes_key(bundle.bundle_id_of(key))]
 
 
@@ -202,7 +202,7 @@ def give_up(vault: Vault, store: str, key: str) -> None:
     """On a bundle or ledger that has not reached tape. The next migrate sends its content again."""
     with vault.catalog.writing() as tx:
         if (known := tape.get(tx, store, key)) and not known.on_tape:
-            discard(tx, store, _with_indexes(key))
+            discard(tx, store, with_indexes(key))
             tape.unplace(tx, store, tape.packs_in(tx, store, bundle.bundle_id_of(key)))
 
 

@@ -7,8 +7,9 @@ from datetime import timedelta
 from longhold.care import bundling, gathering, identity, journal
 from longhold.care.inspection import counted, files_of, inspect_copy, verify_copy
 from longhold.care.reading import OnTape
+from longhold.care.storing import sweep
 from longhold.care.vault import Vault
-from longhold.catalog import jobs, packs, tape
+from longhold.catalog import jobs, packs, reservations, tape
 from longhold.catalog.columns import now
 from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
@@ -112,6 +113,10 @@ def _copy_from(
     pack, key = stored.pack, pack_key(stored.pack.id)
     files = files_of(vault, stored, source)
     is_ours = False
+    sweep(vault)
+    with vault.catalog.reading() as tx:
+        if reservations.is_reserved(tx, target.name, key):
+            raise TryAgain(f"{key} is yet to be swept from the store '{target.name}'")
     with suppress(ObjectExists):  # From a run that was cut short: it is checked like a new one.
         target.write(key, counted(source.read(key), lambda size: lease.advance(size=size)), pack.size)
         is_ours = True

@@ -17,7 +17,7 @@ from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Tally
 from longhold.names import count
-from longhold.pack import bundle
+from longhold.pack.bundle import bundle_key
 from longhold.pack.layout import pack_key, record_key
 from longhold.stores.base import Store
 
@@ -84,9 +84,7 @@ class Evict:
             if slot := tape.slot_of(tx, store.name, stored.pack.id):
                 tape.unplace(tx, store.name, [stored.number])
                 if not tape.packs_in(tx, store.name, slot.bundle):
-                    bundling.discard(
-                        tx, store.name, [bundle.bundle_key(slot.bundle), bundle.indexes_key(slot.bundle)]
-                    )
+                    bundling.discard(tx, store.name, bundling.with_indexes(bundle_key(slot.bundle)))
             elif not reservations.is_reserved(tx, store.name, key := pack_key(stored.pack.id)):
                 reservations.add(tx, store.name, key, reservations.NO_LEASE)
         lease.report(Tally(packs=1, size=stored.pack.size))
@@ -154,7 +152,7 @@ class _Guard:
         return None
 
     def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:
-        with self._lease.transaction() as tx:
+        with self._vault.catalog.reading() as tx:
             if permanent.name in tiers.verified_in(tx, stored.number):
                 return False
             key = object_of(tx, permanent.name, pack_key(stored.pack.id))

@@ -17,9 +17,12 @@ from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Tally, role_of
 from longhold.names import count
 
+_ALL_STORES = lock_name("migrate")
+
 
 class MigrateRequest(Struct):
     flush: bool = True  # Also bundles that are neither full nor due.
+    store: str | None = None  # The schedule gives each store a job, so that a slow one delays no other.
 
 
 class Migrate(Recalling):
@@ -30,8 +33,12 @@ class Migrate(Recalling):
         self._queue = queue
 
     def plan(self, lease: Lease) -> None:
-        self._queue.take_lock(lease, lock_name("migrate"), "is making copies")
-        lease.complete(Tally(), work=[(name, []) for name in self._vault.policy.copies])
+        names = self._stores(lease)
+        for name in names:
+            self._queue.take_lock(lease, lock_name("migrate", name), "is making copies", _ALL_STORES)
+        if not lease.request(MigrateRequest).store:
+            self._queue.take_lock(lease, _ALL_STORES, "is making copies")
+        lease.complete(Tally(), work=[(name, []) for name in names])
 
     def work(self, lease: Lease) -> None:
         name, numbers = lease.payload(tuple[str, list[int]])
@@ -43,13 +50,17 @@ class Migrate(Recalling):
 
     def finish(self, lease: Lease) -> None:
         vault, flush = self._vault, lease.request(MigrateRequest).flush
-        for name in vault.policy.copies:
+        for name in self._stores(lease):
             with self._leaving_others_be(lease, name):
                 buffered = copying.bring_records(vault, lease, name, flush)
                 copying.refuse_overdue(vault, name, buffered)
                 if buffered:
                     reason = f"'{name}' has yet to bring {count(len(buffered), 'object')} to tape"
                     lease.report(Tally(), [Finding("note", "buffered", None, reason)])
+
+    def _stores(self, lease: Lease) -> list[str]:
+        chosen = lease.request(MigrateRequest).store
+        return [name for name in self._vault.policy.copies if chosen in (None, name)]
 
     def _survey(self, lease: Lease, name: str) -> None:
         vault = self._vault
@@ -84,15 +95,12 @@ class Migrate(Recalling):
                 lease.report(Tally(), [Finding("failed", error.code, None, reason)])
 
 
-def is_due(vault: Vault) -> bool:
-    """Whether a migrate that does not flush would have anything to do."""
-    for name in vault.policy.copies:
-        with vault.catalog.reading() as tx:
-            stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
-        if vault.takes_bundles(name):
-            owes_records = copying.is_ledger_due(vault, name)
-        else:
-            owes_records = stored < last and name != vault.primary.name
-        if owes_records or (len(vault.stores) > 1 and next(copying.loads_for(vault, name, False), None)):
-            return True
-    return False
+def is_due(vault: Vault, name: str) -> bool:
+    """Whether a migrate that does not flush would have anything to bring to this store."""
+    with vault.catalog.reading() as tx:
+        stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
+    if vault.takes_bundles(name):
+        owes_records = copying.is_ledger_due(vault, name)
+    else:
+        owes_records = stored < last and name != vault.primary.name
+    return owes_records or (len(vault.stores) > 1 and any(copying.loads_for(vault, name, False)))

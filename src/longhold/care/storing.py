@@ -96,13 +96,17 @@ def sweep(vault: Vault) -> None:
 
 
 def _remove(vault: Vault, store: Store, key: str) -> None:
+    pack_id = pack_id_of(key) or ""
     with vault.catalog.reading() as tx:
         # Another sweep may have come first, and the pack may be back from tape.
-        is_wanted = not reservations.is_abandoned(tx, store.name, key)
-        is_copy = packs.has_loose_copy(tx, pack_id_of(key) or "", store.name)
-    if not is_wanted:
-        if not is_copy:
-            store.delete(key)
-        with vault.catalog.writing() as tx:
-            if reservations.is_abandoned(tx, store.name, key):
-                reservations.remove(tx, store.name, key)
+        if not reservations.is_abandoned(tx, store.name, key):
+            return
+        was_copy = packs.has_loose_copy(tx, pack_id, store.name)
+    if not was_copy:
+        store.delete(key)
+    with vault.catalog.writing() as tx:
+        if reservations.is_abandoned(tx, store.name, key):
+            reservations.remove(tx, store.name, key)
+        if not was_copy and packs.has_loose_copy(tx, pack_id, store.name):
+            # All that happened during the delete, which may have taken the new object.
+            packs.add_damage(tx, packs.number_of(tx, pack_id), store.name, "missing")

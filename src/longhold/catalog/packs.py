@@ -155,3 +155,7 @@ def forget_copies(tx: Connection, except_in: Collection[str] = ()) -> None:
     for table in (copies, damage):
         unknown = ~exists().where(packs.c.number == table.c.pack)
         tx.execute(delete(table).where(unknown | table.c.store.not_in(except_in)))
+
+
+def number_of(tx: Connection, pack_id: str) -> int:
+    return int(tx.execute(select(packs.c.number).where(packs.c.id == pack_id)).scalar_one())

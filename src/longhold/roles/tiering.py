@@ -3,12 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from datetime import timedelta
 
 from longhold.care import bundling, copying, evict, migrate
 from longhold.care.recall import release_unneeded
-from longhold.care.vault import Vault
 from longhold.catalog import jobs
 from longhold.catalog.columns import now
 from longhold.catalog.scope import Scope
@@ -47,17 +45,18 @@ class Tiering(Working):
             except LongholdError as error:
                 log.warning("%s", error)
         release_unneeded(vault)
-        self._schedule("migrate", migrate.MigrateRequest(flush=False), migrate.is_due)
-        self._schedule("evict", evict.EvictRequest(), evict.is_due)
+        for name in vault.policy.copies:
+            if migrate.is_due(vault, name):
+                self._schedule("migrate", name, migrate.MigrateRequest(flush=False, store=name))
+        if evict.is_due(vault):
+            self._schedule("evict", None, evict.EvictRequest())
 
-    def _schedule(self, kind: str, request: object, is_due: Callable[[Vault], bool]) -> None:
+    def _schedule(self, kind: str, label: str | None, request: object) -> None:
         parts = self.parts
-        if not is_due(parts.vault):
-            return
         rest = timedelta(seconds=_BACK_OFF * parts.settings.policy.interval_seconds)
         parts.queue.notice_interrupted()
         with parts.catalog.writing() as tx:
-            for last in jobs.within(tx, Scope(), jobs.Wanted([kind]), None, 1, backwards=True):
+            for last in jobs.within(tx, Scope(), jobs.Wanted([kind], label=label), None, 1, backwards=True):
                 if not last.ended or (last.state != "done" and last.ended > now() - rest):
                     return
-            parts.queue.add(tx, kind, self._user, None, request, for_roles=True)
+            parts.queue.add(tx, kind, self._user, label, request, for_roles=True)
