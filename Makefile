@@ -3,12 +3,12 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv/peers/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bytecode
 
 demo: $(READY)
 	$(BIN)/longhold demo
 
-test: $(READY) $(PEERS)
+test: $(READY) $(PEERS) bytecode
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: $(READY)
@@ -17,8 +17,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY) $(PEERS)
+bench: $(READY) $(PEERS) bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# As an installed package has it. With PYTHONDONTWRITEBYTECODE set, every process would compile the source.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q src
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("longhold needs Python 3.11 or later: make PYTHON=...")'

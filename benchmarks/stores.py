@@ -14,11 +14,12 @@ from tests.support.store_servers import CONDA, Minio, XrootdServer, toml
 
 OURS = f"{LONGHOLD} --home repo"
 DISK = {"kind": "directory", "path": "store"}
+TREES = {"2,000 x 16 KiB": (2000, 16 * 1024), "2 x 256 MiB": (2, 256 * MIB), "8 x 256 MiB": (8, 256 * MIB)}
 
 
 def stores(folder: Path, options: argparse.Namespace) -> None:
     print("\n| Work | Reference | Its time | longhold's | Ratio |\n|---|---|---|---|---|")
-    for title, number, size in (("2,000 x 16 KiB", 2000, 16 * 1024), ("2 x 256 MiB", 2, 256 * MIB)):
+    for title, (number, size) in TREES.items():
         run("rm -rf data", folder)
         large_files(folder / "data", number, size)
         with Minio() as minio:

@@ -1,7 +1,6 @@
 """Write bundles and ledgers to a tape store, and count them once its server has them on tape."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,6 +8,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import msgspec
+from zlib_ng import zlib_ng
 
 from longhold.care import identity
 from longhold.care.inspection import verify_copy
@@ -106,7 +106,7 @@ def _chunks(lease: Lease, chosen: list[tuple[StoredPack, Store]], indexes: IO[by
                 lease.advance(size=len(chunk))
                 start = pack.index_offset - size
                 index += chunk[max(start, 0) : max(start + pack.index_size, 0)]
-                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
                 yield chunk
         except Offline as error:
             raise OnTape(str(error), [stored.number]) from error
@@ -155,7 +155,7 @@ def _send(target: Store, key: str, file: IO[bytes]) -> tape.Shelved:
         return iter(partial(file.read, CHUNK_SIZE), b"")
 
     for chunk in chunks():
-        adler32 = zlib.adler32(chunk, adler32)
+        adler32 = zlib_ng.adler32(chunk, adler32)
     target.write(key, chunks(), size)
     return _checked(target, key, size, adler32)
 

@@ -2,7 +2,6 @@
 
 import tarfile
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from heapq import merge
@@ -10,6 +9,7 @@ from itertools import groupby
 from tempfile import TemporaryFile
 
 import msgspec
+from zlib_ng import zlib_ng
 
 from longhold.catalog import Transaction, packs, tape
 from longhold.catalog.columns import now
@@ -95,7 +95,7 @@ class Unpacked(StoreWrapper):
         size, adler32, manifest = 0, 1, None
         with TemporaryFile() as file:
             for chunk in self.inner.read(key):
-                size, adler32 = size + file.write(chunk), zlib.adler32(chunk, adler32)
+                size, adler32 = size + file.write(chunk), zlib_ng.adler32(chunk, adler32)
             file.seek(0)
             with tarfile.open(fileobj=file, mode="r:") as opened:
                 for name, body in bundle.members(opened):

@@ -1,10 +1,11 @@
 """Compute the checksums that a package's manifests give, and compare them."""
 
 import hashlib
-import zlib
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Protocol
+
+from zlib_ng import zlib_ng
 
 from longhold.catalog.inventory import Claim, Member
 from longhold.deposit.sip import Sip
@@ -45,8 +46,8 @@ _HASHES = (
 )
 ALGORITHMS: dict[str, Callable[[], _Digest]] = {
     **{name.replace("_", ""): partial(getattr(hashlib, name), usedforsecurity=False) for name in _HASHES},
-    "crc32": partial(_Running, zlib.crc32, 0),
-    "adler32": partial(_Running, zlib.adler32, 1),
+    "crc32": partial(_Running, zlib_ng.crc32, 0),
+    "adler32": partial(_Running, zlib_ng.adler32, 1),
 }
 
 

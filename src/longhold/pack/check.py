@@ -1,9 +1,10 @@
 """Check the bytes of a pack against what was first packed."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng
 
 from longhold.model import Entry, Pack
 
@@ -24,7 +25,7 @@ def check_pack(chunks: Iterable[bytes], files: Iterable[Entry]) -> Check:
     start, adler32 = 0, 1
     digest = hashlib.sha256()
     for chunk in chunks:
-        adler32 = zlib.adler32(chunk, adler32)
+        adler32 = zlib_ng.adler32(chunk, adler32)
         view, end = memoryview(chunk), start + len(chunk)
         while unseen and (file := unseen[-1]).offset <= end:
             digest.update(view[max(file.offset - start, 0) : file.offset + file.size - start])

@@ -2,8 +2,9 @@
 
 import hashlib
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
+
+from zlib_ng import zlib_ng
 
 from longhold.model import Entry, Pack
 from longhold.pack import FORMAT_VERSION
@@ -157,6 +158,6 @@ class PackWriter:
         self._size += len(data)
 
     def _send(self, chunk: bytes) -> bytes:
-        self._adler32 = zlib.adler32(chunk, self._adler32)
+        self._adler32 = zlib_ng.adler32(chunk, self._adler32)
         self._sent += len(chunk)
         return chunk

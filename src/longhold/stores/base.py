@@ -5,10 +5,11 @@ Errors are of three kinds: `ObjectMissing`, `StoreUnavailable` (try again), and 
 """
 
 import re
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng
 
 from longhold.errors import StoreError, StoreUnavailable
 
@@ -106,7 +107,7 @@ class Store(ABC):
         """Remove an object that was just written, and raise, unless it holds what was sent."""
         length, checksum = 0, 1
         for chunk in self.read(key):
-            length, checksum = length + len(chunk), zlib.adler32(chunk, checksum)
+            length, checksum = length + len(chunk), zlib_ng.adler32(chunk, checksum)
         if (length, checksum) != (size, adler32):
             self.delete(key)
             raise StoreUnavailable(f"{key} did not read back from the store '{self.name}' as it was written")

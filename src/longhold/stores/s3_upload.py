@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,8 @@ from functools import partial
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import Any
+
+from zlib_ng import zlib_ng
 
 from longhold.config.stores import S3
 from longhold.errors import LongholdError, StoreUnavailable
@@ -33,7 +34,7 @@ class _Part:
         if self._md5:
             self._md5.update(data)
         else:
-            self._crc32 = zlib.crc32(data, self._crc32)
+            self._crc32 = zlib_ng.crc32(data, self._crc32)
 
     @property
     def checksum(self) -> dict[str, str]:
@@ -69,7 +70,7 @@ class Upload:
         """And whether it is the last."""
         part = self._new_part()
         for chunk in chunks:
-            self.size, self.adler32 = self.size + len(chunk), zlib.adler32(chunk, self.adler32)
+            self.size, self.adler32 = self.size + len(chunk), zlib_ng.adler32(chunk, self.adler32)
             rest = memoryview(chunk)
             while rest:
                 if part.size == part_size:

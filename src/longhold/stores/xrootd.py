@@ -2,11 +2,12 @@
 
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+
+from zlib_ng import zlib_ng
 
 from longhold.config.stores import Xrootd, place_of
 from longhold.errors import (
@@ -85,7 +86,7 @@ class XrootdStore(Store):
         try:
             for chunk in _joined(bounded(key, chunks, max_size), self._settings.chunk_bytes):
                 self._checked(file.write(chunk, size, timeout=self._timeout), "write", key)
-                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
             self._checked(file.sync(timeout=self._timeout), "write", key)
         except BaseException:
             self._remove_unfinished(path, max_size)  # First, as closing it would make it count as whole.

@@ -7,10 +7,11 @@ that it carries too.
 
 import secrets
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
+
+from zlib_ng import zlib_ng
 
 from longhold.config.stores import Tsm
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
@@ -51,7 +52,7 @@ class TsmStore(Store):
         def measured() -> Iterator[bytes]:
             nonlocal size, adler32
             for chunk in bounded(key, chunks, max_size):
-                size, adler32 = size + len(chunk), zlib.adler32(chunk, adler32)
+                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
                 yield bytes(chunk)
 
         with ExitStack() as turn:
