@@ -17,7 +17,7 @@ from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
-pytest_plugins = ["tests.support.backends", "tests.support.stores", "tests.support.web"]
+pytest_plugins = ["tests.support.backends", "tests.support.mail", "tests.support.stores", "tests.support.web"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -53,6 +53,8 @@ def _own_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("LONGHOLD_DEPOSIT_INTERVAL_SECONDS", "0.05")
     monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "0.05")
     monkeypatch.setenv("LONGHOLD_DEPOSIT_IDENTIFY", "false")  # It is slow to start, and has tests of its own.
+    monkeypatch.setenv("LONGHOLD_STATS_INTERVAL_SECONDS", "0.1")
+    monkeypatch.setenv("LONGHOLD_ALERTS_STORE_FILL", "1")  # However full this machine's disk is.
     monkeypatch.chdir(tmp_path)
 
 

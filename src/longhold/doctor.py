@@ -11,10 +11,11 @@ from longhold.accounts.authenticators import configured
 from longhold.accounts.authenticators.base import Authenticator
 from longhold.accounts.users import Users
 from longhold.care import identity
-from longhold.catalog import journal, tasks
+from longhold.catalog import journal, tasks, totals
 from longhold.catalog.audit import Actor
 from longhold.config.load import Configuration
 from longhold.config.stores import S3, Directory, Hsm, place_of
+from longhold.control import smtp
 from longhold.deposit.clamd import Clamd, ScannerDown
 from longhold.errors import LongholdError, MissingExtra, StoreError
 from longhold.logs.sinks import gathered_files
@@ -50,6 +51,7 @@ def examine(parts: Parts, configuration: Configuration) -> Iterator[Check]:
         ("broker", partial(_broker, parts)),
         ("redis", partial(_redis, parts)),
         ("scanner", partial(_scanner, parts)),
+        ("mail", partial(_mail, parts)),
         ("folders", partial(_folders, parts)),
         ("files", partial(_files, parts)),
         ("accounts", partial(_accounts, parts, failed)),
@@ -130,9 +132,12 @@ def _catalog(parts: Parts) -> _Outcomes:
     catalog = parts.catalog
     catalog.check()
     with catalog.reading() as tx:
-        records = journal.last_number(tx)
+        records, held = journal.last_number(tx), totals.read(tx)
     faults = catalog.faults()
     yield from (("failed", f"{catalog.title}: {fault}. {advice}") for fault, advice in faults)
+    for name in sorted({name for name, _ in held if name} - parts.settings.stores.keys()):
+        advice = "Name it under [stores] again or, if it is renamed or gone, run `longhold rebuild`."
+        yield "failed", f"the store '{name}' has copies, and is not in the settings. {advice}"
     if catalog.file:
         _require_writable(str(catalog.file))
     if not faults:
@@ -146,8 +151,8 @@ def _store(parts: Parts, store: Store, failed: set[str]) -> _Outcomes:
         identity.check(parts.vault, store)
     if isinstance(settings, Directory | Hsm):
         _require_writable(place)
-    if not health.up and not isinstance(settings, Directory):
-        yield "warning", f"{health.reason}. If it is new, the first write makes it."
+    if not health.up and not health.is_absent:
+        yield "failed", health.reason
     elif "catalog" in failed:
         yield "warning", f"{show(place)} cannot be compared with the catalog"
     else:
@@ -188,6 +193,16 @@ def _scanner(parts: Parts) -> _Outcomes:
         yield "failed", f"{outage}. Start clamd, or correct scan.clamd."
 
 
+def _mail(parts: Parts) -> _Outcomes:
+    if not (settings := parts.settings.mail).host:
+        yield "ok", "no server is set, so alerts are only logged and shown"
+        return
+    with smtp.session(settings):
+        yield "ok", f"{smtp.title_of(settings)} answers"
+    if not settings.to:
+        yield "warning", "nobody is told of alerts. Set mail.to."
+
+
 def _folders(parts: Parts) -> _Outcomes:
     settings = parts.settings
     paths = [str(parts.home), settings.deposit.work, settings.deposit.error, settings.download.path]
@@ -214,6 +229,8 @@ def _workers(parts: Parts, failed: set[str]) -> _Outcomes:
         )
     if orphans and "purger" not in roles:
         yield "warning", f"the loader of ticket {orphans[0].job_id} has died. Run `longhold run purger`."
+    if "loader" in roles and "stats" not in roles:
+        yield "warning", "nothing raises alerts, or resumes ingest after an outage. Run `longhold run stats`."
     yield from (("warning", difference) for difference in parts.workers.differences())
     for pause in parts.pauses.all():
         yield "warning", f"{pause.what} is paused. `longhold resume {pause.what}` releases it."

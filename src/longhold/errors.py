@@ -228,6 +228,18 @@ class StoreFull(StoreUnavailable):
     code = "store-full"
 
 
+class StoreDown(LongholdError):
+    """A package was not stored, as its store was down. `longhold retry --outage` queues all such again."""
+
+    code = "store-down"
+
+
+class MailUnavailable(TryAgain):
+    """The mail server is down, or refuses the sign-in or the sender."""
+
+    code = "mail-unavailable"
+
+
 class TapeTimeout(LongholdError):
     """A tape server has not recalled an object, or written one to tape, in the time allowed."""
 

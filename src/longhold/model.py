@@ -1,6 +1,6 @@
 """The things that an archive holds and does, as plain values."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -21,12 +21,16 @@ Severity = Literal["failed", "skipped", "note"]
 # What the policy uses a store for. A "copy" is permanent.
 Use = Literal["cache", "copy", "drain", "none"]
 Permission = Literal["admin", "monitor", "api", "api_restricted"]
+Resolution = Literal["minute", "hour", "day", "week", "month"]
 SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
 ACTIVE_STATES = ("queued", "running")
+FAILED_STATES = ("partial", "failed", "error", "fatal")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
 # A package is taken whole or not at all, so these jobs are never partial.
 TICKET_KINDS = ("deposit", "check")
+# Of such jobs an account may ask always to be told.
+LONG_JOB = timedelta(minutes=10)
 _ROLES = {
     "deposit": "loader",
     "check": "loader",
@@ -46,6 +50,11 @@ def role_of(kind: str, step: str) -> str | None:
     if step == "recall":
         return "archive-get"
     return _ROLES_OF_STEPS.get((kind, step), _ROLES.get(kind))
+
+
+def process_of(worker: str) -> str:
+    """Host and process id, from the name under which a worker holds its tasks."""
+    return worker.rsplit(":", 2)[0]
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -221,6 +230,7 @@ class Job(Struct, frozen=True):
     reference: str | None = None  # A client's key. An owner has one job for each.
     origin: str | None = None  # How it came to the server.
     holding: int | None = None  # Its id, once it is there.
+    workers: list[str] = field(default_factory=list)  # Those that have its tasks in hand, as HOST:PID.
 
 
 class Step(Struct, frozen=True):
@@ -276,6 +286,47 @@ class Pause(Struct, frozen=True):
     since: datetime
 
 
+class Alert(Struct, frozen=True):
+    name: str  # Its kind and, after a colon, the store, service or role.
+    text: str
+    since: datetime
+
+
+class Period(Struct, frozen=True):
+    """The jobs that ended in it. One that was done in part counts as failed."""
+
+    start: datetime
+    done: int
+    failed: int
+    files: int
+    size: int
+
+
+class Statistics(Struct, frozen=True):
+    """Oldest first. The last period is still running."""
+
+    resolution: Resolution
+    ingest: list[Period]
+    retrieval: list[Period]
+
+
+class Checkup(Struct, frozen=True):
+    """The last health check of a store or service."""
+
+    time: datetime
+    fault: str | None
+    used: int | None = None
+    capacity: int | None = None
+
+
+class Letter(Struct, frozen=True):
+    id: str
+    time: datetime
+    to: list[str]  # Nobody stands for the operators.
+    subject: str
+    text: str
+
+
 class Heartbeat(Struct, frozen=True):
     """One role of one running process."""
 
@@ -302,6 +353,8 @@ class Account(Struct, frozen=True):
     sign_in: SignIn
     system_user: str  # With whose rights its jobs touch files.
     disabled: bool = False
+    email: str | None = None
+    notify: bool = False  # Whether it is told when a long job of its own ends.
 
 
 class Token(Struct, frozen=True):
@@ -309,7 +362,7 @@ class Token(Struct, frozen=True):
 
     id: int
     account: str
-    kind: Literal["api", "access", "refresh"]
+    kind: Literal["api", "access", "refresh", "session"]
     name: str
     created: datetime
     expires: datetime | None

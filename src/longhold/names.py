@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import timedelta
 
 from longhold.errors import UsageError
 
 MAX_TEXT_LENGTH = 255
+# One plain address, with no name. A header could take nothing in it for a second one.
+ADDRESS = r"^(?!.*=\?)[A-Za-z0-9#$&'*+/=?^_`{|}~.-]{1,64}@[A-Za-z0-9][A-Za-z0-9.-]{0,189}\Z"
 
 _SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _UNESCAPED = {escape.encode(): char.encode() for char, escape in _SHORT_ESCAPES.items()}
@@ -57,6 +60,11 @@ def check_text(what: str, text: str) -> None:
         raise UsageError(f"the {what} '{show(text)}' begins or ends with a blank")
 
 
+def check_address(address: str) -> None:
+    if not re.match(ADDRESS, address):
+        raise UsageError(f"'{show(address[:300])}' is not one mail address, such as name@example.org")
+
+
 def is_text(text: str) -> bool:
     """Whether it could be a label or a name."""
     return 0 < len(text) <= MAX_TEXT_LENGTH and text == text.strip() and not any(map(is_control, text))
@@ -89,3 +97,13 @@ def is_within(path: bytes, top: bytes) -> bool:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(span: timedelta) -> str:
+    """Such as: 40 s, 12 min, 3 h 5 min, 2 d 4 h."""
+    minutes, seconds = divmod(max(int(span.total_seconds()), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days or hours:
+        return f"{days} d {hours} h" if days else f"{hours} h {minutes} min"
+    return f"{minutes} min" if minutes else f"{seconds} s"

@@ -45,6 +45,7 @@ from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Handler, Worker
 from longhold.model import TICKET_KINDS, Finding, Job
+from longhold.monitor.station import Station
 from longhold.names import show
 from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
@@ -134,6 +135,10 @@ class Parts:
         dispatch = Dispatch(self.settings)
         self._closer.callback(dispatch.publisher.close)
         return dispatch
+
+    @property
+    def station(self) -> Station:
+        return Station(self.vault, self.settings, self.board, self.dispatch)
 
     @property
     def pauses(self) -> Pauses:

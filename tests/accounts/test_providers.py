@@ -94,6 +94,11 @@ def test_openid_connect(site, service):
         return answer.json()
 
     ada = Client(site.url, token=sign_in("1", "ada", 200)["access_token"])
+    with requests.Session() as browser:
+        browser.trust_env = False
+        assert "/auth/oidc?page=%2Fjobs" in browser.get(f"{site.url}/jobs").text
+        form = browser.get(f"{site.url}/auth/oidc?page=%2Fjobs").url
+        assert "No jobs yet" in browser.post(form, {"sub": "1"}).text
     assert ada.post("/tokens", name="script")["account"] == "ada"
     for subject, name in (("2", "stranger"), ("3", "local"), ("4", "ada")):
         assert f"'{name}' has no account here" in sign_in(subject, name, 401)["detail"]

@@ -5,6 +5,7 @@ from longhold.errors import JobFailed
 from tests.support import trees
 from tests.support.faults import lose_catalog, on, packs_in, rewrite
 from tests.support.promises import check_round_trip
+from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
 
 
@@ -116,3 +117,28 @@ def test_a_slow_sweep_that_takes_a_refilled_pack_leaves_no_false_copy(tiered, ho
     slow.evict("a")
     assert (cached(other), packs_in(home / "store")) == ("", [])
     check_round_trip(other, "a", trees.describe("a"))
+
+
+@pytest.mark.parametrize("use", ["cache", "drain"])
+def test_one_bucket_under_two_names_is_not_taken_for_two_copies(open_archive, minio, proxy_to, use):
+    old = minio.settings()
+    proxy_to(minio, new := dict(old))
+    fill(open_archive(toml(old=old)), "a")
+    archive = open_archive(toml(old=old, new=new, policy={use: ["old"], "copies": ["new"]}))
+    with pytest.raises(JobFailed, match="are the same place"):
+        archive.migrate()
+    archive.rebuild()  # It finds the pack under both names.
+    with pytest.raises(JobFailed, match="are the same place"):
+        archive.evict(everything=True)
+    check_round_trip(archive, "a", trees.describe("a"))
+    assert archive.verify().state == "done"
+
+
+def test_a_full_cache_does_not_wait_for_a_bundle_to_fill(tiered):
+    archive = tiered({"max_bytes": 400_000})
+    fill(archive, "ab")
+    archive.run(["archive-put"], once=True)
+    assert archive.copies().stores[1].packs == 0
+    fill(archive, "cd")
+    archive.run(["archive-put"], once=True)
+    assert cached(archive) == "cd"

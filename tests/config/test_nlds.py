@@ -2,6 +2,7 @@ import json
 from functools import reduce
 
 import pytest
+from msgspec.structs import astuple
 
 from longhold import Archive
 from longhold.config.checking import dotted, leaves
@@ -205,10 +206,15 @@ def test_a_key_that_is_like_no_other_is_listed_as_nlds_would_ignore_it(load):
     ]
 
 
-def test_koalas_variables_are_checked_and_listed(load):
-    variables = {"LTP_IMPLEMENTATION": "TSMClient", "STATS_AUTORECOVERY_ENABLED": "True"}
-    assert [one.key for one in load({}, **variables).unused] == ["STATS_AUTORECOVERY_ENABLED"]
-    assert load({}, **variables).settings.policy.copies == ["tsm"]
+def test_koalas_variables_are_checked_and_take_effect(load):
+    variables = {
+        "LTP_IMPLEMENTATION": "TSMClient",
+        **dict(zip(KOALA[1:], ("True", "4", "90", "false", "0", "7", "9"), strict=True)),
+    }
+    settings = load({}, **variables).settings
+    assert astuple(settings.breaker) == (True, 4, 90)
+    assert (*astuple(settings.outage)[:3], settings.stats.health_cycles) == (False, False, 7, 9)
+    assert settings.policy.copies == ["tsm"]
     for name in KOALA:
         with pytest.raises(SettingsError, match=name):
             load({}, **{name: "perhaps"})

@@ -5,16 +5,18 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from websockets.sync.client import connect
 
 from tests.support import packages, trees
 from tests.support.services import certify, free_port
 from tests.support.waiting import PATIENCE, wait_for
-from tests.support.web import ROLES, Client, give
+from tests.support.web import PASSWORD, ROLES, Client, give
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -71,6 +73,15 @@ def test_requests_pass_through_nginx_with_tls(site, nlds_for, reachable):
         assert secure("GET", files[1]["url"], 206, {"Range": "bytes=1-2"}).content == b"am"
         secure("GET", "/me", 401, {"Authorization": "Basic eDp5", "X-Forwarded-For": "192.0.2.1"})
         assert next(site.archive.audit()).address == "127.0.0.1"
+
+        site.account("bo", "monitor", password=PASSWORD)
+        form = {"name": "bo", "password": PASSWORD}
+        cookie = secure("POST", f"{url}/sign-in", 303, data=form, allow_redirects=False).headers["Set-Cookie"]
+        session = {"origin": url, "additional_headers": {"Cookie": cookie.partition(";")[0]}, "proxy": None}
+        with connect(
+            f"wss{url[5:]}/live", ssl=ssl.create_default_context(cafile=folder / "cert.pem"), **session
+        ) as live:
+            assert ("Secure" in cookie, "Activity" in live.recv(PATIENCE)) == (True, True)
 
         nlds = nlds_for(ada)
         nlds.configure("server", url=url)

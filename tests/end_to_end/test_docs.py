@@ -45,7 +45,7 @@ def test_the_settings_page_names_every_key():
     keys = [f"`{name}.{key}`" for name, section in sections if isinstance(section, dict) for key in section]
     assert len(keys) > 5
     keys += [f"`{key}`" for kind in get_args(StoreSettings) for key in kind.__struct_fields__]
-    pages = "".join((DOCS / name).read_text() for name in ("settings.md", "stores.md"))
+    pages = "".join((DOCS / name).read_text() for name in ("settings.md", "stores.md", "operations.md"))
     assert [key for key in keys if key not in pages] == []
 
 
@@ -70,8 +70,7 @@ def test_the_smallest_mets_file_passes(archive):
 def test_every_link_leads_to_a_page_and_a_heading():
     for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
         for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(
-                "^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE
-            )
+            target = (page.parent / name if name else page).read_text(errors="replace")
+            headings = re.findall("^#+ (.*)", target, re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert anchor in ("", *anchors), (page.name, name)

@@ -13,6 +13,7 @@ from unittest import mock
 import bagit
 
 from longhold import Archive
+from longhold.catalog import totals
 from tests.support import trees
 from tests.support.faults import packs_in, records_in
 
@@ -98,6 +99,7 @@ def check_round_trip(archive, label, tree, version=None):
         assert archive.get(label, target=scratch, version=version).state == "done"
         (restored,) = Path(scratch).iterdir()
         assert trees.describe(restored) == expected
+    check_totals(archive)
 
 
 def check_sound(archive):
@@ -105,6 +107,12 @@ def check_sound(archive):
     assert (job.state, list(archive.findings(job.id))) == ("done", [])
     check_no_litter(archive.home / "store")
     check_store_is_enough(archive)
+    check_totals(archive)
+
+
+def check_totals(archive):
+    with archive._catalog.reading() as tx:
+        assert totals.read(tx) == totals.counted(tx)
 
 
 def findings(archive, job):

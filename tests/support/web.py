@@ -11,9 +11,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
+import lxml.html
 import pytest
 import requests
+from websockets.sync.client import connect
 
 from longhold import Archive
 from tests.support.commands import Result
@@ -113,6 +116,51 @@ class Client:
 _JSON = {"Content-Type": "application/json"}
 
 
+class Reader:
+    """A browser without scripts, signed in through the form."""
+
+    def __init__(self, url, name, password=PASSWORD):
+        self.url = url
+        self._session = requests.Session()
+        self._session.trust_env = False
+        self._session.headers.update({"Accept": "text/html", "Connection": "close"})
+        self.csrf = ""
+        self.csrf = self.post("/sign-in", name=name, password=password, page="/account").xpath(
+            "//meta[@name='csrf']/@content"
+        )[0]
+
+    @property
+    def cookie(self):
+        return "; ".join(map("=".join, self._session.cookies.items()))
+
+    def __call__(self, method, path, status=200, **options):
+        answer = self._session.request(method, self.url + path, timeout=PATIENCE, **options)
+        assert answer.status_code == status, answer.text
+        return answer
+
+    def get(self, path, /, status=200, **query):
+        return lxml.html.fromstring(self("GET", path, status, params=query).text)
+
+    def post(self, path, /, status=200, **form):
+        return lxml.html.fromstring(self("POST", path, status, data={"csrf": self.csrf} | form).text)
+
+    def text(self, path, /, status=200, **query):
+        return words_of(self.get(path, status, **query))
+
+    def live(self, page, **options):
+        url, options = self.url.replace("http", "ws", 1), {"origin": self.url} | options
+        return connect(
+            f"{url}/live?{urlencode({'page': page})}",
+            additional_headers={"Cookie": self.cookie},
+            proxy=None,
+            **options,
+        )
+
+
+def words_of(page):
+    return " ".join(" ".join(page.find(".//main").itertext()).split())
+
+
 class Site:
     """An archive with a root that system users can reach."""
 
@@ -150,6 +198,10 @@ class Site:
         system_user = system_user or pwd.getpwuid(os.geteuid()).pw_name
         self.archive.users.add(name, [permission], groups=groups, system_user=system_user, **more)
         return Client(self.url, name, self.archive.tokens.add(name, "test").secret)
+
+    def reader(self, name, permission="admin", **more):
+        self.account(name, permission, password=PASSWORD, **more)
+        return Reader(self.url, name)
 
 
 class Nlds:

@@ -52,7 +52,13 @@ _API = {
     "GET /dips/{id}": USERS,
     "HEAD /dips/{id}": USERS,
     "DELETE /dips/{id}": DELETERS,
+    "PUT /jobs/{id}/notification": USERS,
+    "DELETE /jobs/{id}/notification": USERS,
     "GET /workers": WATCHERS,
+    "GET /health": WATCHERS,
+    "GET /statistics": WATCHERS,
+    "POST /outage/retry": ADMIN,
+    "PATCH /me": ACCOUNTS,
     "PUT /pauses/{what}": ADMIN,
     "DELETE /pauses/{what}": ADMIN,
     "GET /audit": ADMIN,
@@ -88,9 +94,25 @@ _NLDS = {
     "GET /init/": ANYBODY,
     "GET /init/token/": ANYBODY,
 }
-_OTHERS = dict.fromkeys(
-    ("GET /", "GET /probe/healthz", "POST /auth/token", "GET /auth/oidc", "GET /auth/oidc/callback"), ANYBODY
-)
+_OTHERS = {
+    f"{method} {path}": allowed
+    for allowed, method, paths in (
+        (ANYBODY, "GET", "/probe/healthz /probe/ready /probe/roles/{role} /auth/oidc /auth/oidc/callback"),
+        (ANYBODY, "GET", "/sign-in /static/{name}"),
+        (ANYBODY, "POST", "/auth/token /sign-in"),
+        (ACCOUNTS, "GET", "/account"),
+        (ACCOUNTS, "POST", "/sign-out /account/mail /account/password /account/tokens /tokens/{id}/revoke"),
+        (WATCHERS, "GET", "/ /metrics"),
+        (USERS, "GET", "/jobs /jobs/{id} /deposit /holdings /holdings/{id}"),
+        (USERS, "POST", "/jobs/{id}/retry /jobs/{id}/cancel /jobs/{id}/notify"),
+        (USERS, "POST", "/holdings/{id}/dips /holdings/{id}/verify"),
+        (ADMIN, "GET", "/manage /users /groups /tokens /users/edit /audit /audit.csv"),
+        (ADMIN, "POST", "/manage/{what}/pause /manage/{what}/resume /manage/outage/retry"),
+        (ADMIN, "POST", "/manage/file-types /manage/file-types/remove /manage/schemas/remove"),
+        (ADMIN, "POST", "/users/edit /users/remove /users/tokens"),
+    )
+    for path in paths.split()
+}
 WHO_MAY = {
     route.replace(" ", f" {prefix}"): allowed
     for prefix, table in (("/api/v1", _API), ("/api/1.0.0", _NLDS), ("", _OTHERS))
@@ -100,7 +122,9 @@ WHO_MAY = {
 
 def test_the_table_has_every_route(archive):
     routes = iter_route_contexts(make_app(archive._parts).routes)
-    assert {f"{method} {route.path_format}" for route in routes for method in route.methods} == WHO_MAY.keys()
+    assert {
+        f"{method} {route.path_format}" for route in routes for method in route.methods or ()
+    } == WHO_MAY.keys()
 
 
 def test_each_route_admits_only_those_in_the_table(site):
@@ -115,7 +139,11 @@ def test_each_route_admits_only_those_in_the_table(site):
             is_stopped = "WWW-Authenticate" in answer.headers and "sign in with" in answer.text
             if method == "HEAD":
                 is_stopped = answer.status_code in (401, 403)
-            if not is_stopped and "this needs the permission" not in answer.text:
+            is_stopped |= answer.headers.get("Location", "").partition("?page")[0] in (
+                "/sign-in",
+                "/holdings",
+            )
+            if not is_stopped and "his needs the permission" not in answer.text:
                 admitted.add(permission)
         assert admitted == allowed, route
 

@@ -82,10 +82,17 @@ class Gate:
         prove = partial(self.oidc.by_code, code, state, secret, callback)
         return self._enter(self.oidc, None, (secrets.token_hex(),), address, prove)
 
-    def _by_own_token(self, secret: str, address: str) -> Principal | None:
+    def by_session(self, secret: str, address: str) -> Principal:
+        if found := self._by_own_token(secret, address, ("session",)):
+            return found
+        raise Unauthorized("the session has ended", "Sign in again.")
+
+    def _by_own_token(
+        self, secret: str, address: str, kinds: tuple[str, ...] = ("api", "access")
+    ) -> Principal | None:
         with self._catalog.reading() as tx:
             token = tokens.valid(tx, secret)
-            account = accounts.get(tx, token.account) if token and token.kind != "refresh" else None
+            account = accounts.get(tx, token.account) if token and token.kind in kinds else None
         if not token or not account or account.disabled:
             return None
         tokens.note_use(self._catalog, token, address)

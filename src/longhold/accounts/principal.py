@@ -44,8 +44,11 @@ class Principal(NamedTuple):
         """The holdings and jobs that they may read."""
         return Scope() if self.is_admin else Scope(self.name, tuple(self.account.groups))
 
+    def meets(self, need: Need) -> bool:
+        return bool(set(_MEETS[need]) & set(self.account.permissions))
+
     def require(self, need: Need) -> None:
-        if not set(_MEETS[need]) & set(self.account.permissions):
+        if not self.meets(need):
             raise Forbidden(f"this needs the permission {' or '.join(_MEETS[need])}")
 
     def is_in(self, group: str | None) -> bool:

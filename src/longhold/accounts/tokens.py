@@ -76,6 +76,18 @@ class Tokens:
             audit.add(tx, self._actor, "token_added", account, f"{refresh.token.id}: {name}")
             return self._access(tx, refresh)
 
+    def begin_session(self, account: str) -> str:
+        """Returns the secret for a browser's cookie."""
+        with self._catalog.writing() as tx:
+            life = timedelta(hours=self._settings.session_hours)
+            return _issue(tx, require(tx, account).name, "session", "browser", life).secret
+
+    def end_session(self, secret: str) -> None:
+        with self._catalog.writing() as tx:
+            if (token := valid(tx, secret)) and token.kind == "session":
+                tokens.remove(tx, token)
+                audit.add(tx, self._actor, "signed_out", token.account)
+
     def refresh(self, secret: str) -> Grant:
         """The refresh token stays, and lasts longer: several commands may share one token file."""
         with self._catalog.reading() as tx:

@@ -10,7 +10,7 @@ from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
 from longhold.catalog.audit import Actor
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.model import Account, Permission, SignIn
-from longhold.names import check_text, show
+from longhold.names import check_address, check_text, show
 
 MAX_GROUPS = 1000
 _PAGE = 1000
@@ -44,13 +44,15 @@ class Users:
         manages: Iterable[str] = (),
         sign_in: SignIn = "local",
         system_user: str | None = None,
+        email: str | None = None,
+        notify: bool = False,
     ) -> Account:
         """With no group it gets one of its own name. A local account with no password has only tokens."""
         managed = list(manages)
         account = Account(
             name, list(permissions), [*groups, *managed] or [name], managed, sign_in, system_user or name
         )
-        account = _checked(account)
+        account = _checked(replace(account, email=email, notify=notify))
         proof = _proof(account, password)
         with self._catalog.writing() as tx:
             if accounts.get(tx, name):
@@ -112,8 +114,14 @@ def _checked(account: Account) -> Account:
     for given, kind in ((account.permissions, Permission), ([account.sign_in], SignIn)):
         if wrong := sorted(set(given) - set(get_args(kind))):
             raise UsageError(f"'{show(wrong[0])}' is not one of {', '.join(get_args(kind))}")
-    manages = [group for group in groups if group in account.manages]
-    return replace(account, permissions=sorted(set(account.permissions)), groups=groups, manages=manages)
+    if account.email:
+        check_address(account.email)
+    elif account.notify:
+        raise UsageError("an account needs a mail address to be told of its jobs")
+    manages, permissions = [one for one in groups if one in account.manages], sorted(set(account.permissions))
+    return replace(
+        account, permissions=permissions, groups=groups, manages=manages, email=account.email or None
+    )
 
 
 def _proof(account: Account, password: str | None) -> str | None:

@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, repeat
 
 import msgspec
 
 from longhold.archive.base import Base
-from longhold.catalog import jobs, tasks
+from longhold.catalog import jobs
+from longhold.deposit.outage import retry_failed
 from longhold.deposit.settling import settle_ended
 from longhold.deposit.tickets import check_is_last
-from longhold.errors import RedisUnavailable, UsageError
+from longhold.errors import UsageError
 from longhold.jobs.crew import Progress, until_ended
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Step
+from longhold.monitor import obstacles, post
 from longhold.wiring import succeeded
 
 _FOLLOW_SECONDS = 0.2
@@ -50,11 +51,20 @@ class JobCalls(Base):
 
     def missing_roles(self, job_id: int) -> list[str]:
         """The roles that the job waits for, and that no living worker has."""
-        with self._catalog.reading() as tx:
-            needed = tasks.unclaimed_by_role(tx, job_id).keys()
-        with suppress(RedisUnavailable):
-            return sorted(needed and needed - {beat.role for beat in self._parts.workers.alive()})
-        return []
+        return obstacles.missing_roles(self._parts.station, job_id)
+
+    def obstacles(self, job_id: int) -> list[str]:
+        """The pauses and missing roles that hold the job up, each as a sentence."""
+        return list(obstacles.obstacles(self._parts.station, self._queue.get(job_id)))
+
+    def notify(self, job_id: int, address: str) -> None:
+        """Have a mail sent when the job ends, or at once if it has."""
+        post.follow(self._catalog, self.settings, self._queue.get(job_id).id, address)
+
+    def retry_outage(self) -> list[int]:
+        """Queue all the tickets again that an outage has failed. Returns their numbers."""
+        self._check_broker(True)
+        return retry_failed(self._parts.door, self._actor)
 
     def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
         """Run a job again that did not end as "done". What it had finished is not done twice."""

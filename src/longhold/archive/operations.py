@@ -12,6 +12,7 @@ from longhold.accounts.principal import Principal
 from longhold.archive.base import Base
 from longhold.care.moving import copy_catalog
 from longhold.catalog import Catalog, schema
+from longhold.catalog.audit import Wanted
 from longhold.config import urls
 from longhold.config.settings import RoleName
 from longhold.control.audit import audit_lines
@@ -20,8 +21,12 @@ from longhold.model import (
     AuditLine,
     Heartbeat,
     Pause,
+    Resolution,
+    Statistics,
     Workload,
 )
+from longhold.monitor.overview import Overview, overview
+from longhold.monitor.statistics import RESOLUTIONS
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
 
@@ -100,6 +105,16 @@ class OperationCalls(Base):
     def pauses(self) -> list[Pause]:
         return self._parts.pauses.all()
 
+    def overview(self) -> Overview:
+        """All that the dashboard shows. `level` is "well", "warning" or "alarm"."""
+        self._parts.check_readable()
+        return overview(self._parts.station)
+
+    def statistics(self, resolution: Resolution = "day") -> Statistics:
+        if resolution not in RESOLUTIONS:
+            raise UsageError(f"the resolution must be one of {', '.join(RESOLUTIONS)}")
+        return self._parts.station.statistics.get(resolution)
+
     def workers(self) -> list[Heartbeat]:
         """One for each role of each running process."""
         return self._parts.workers.alive()
@@ -116,7 +131,7 @@ class OperationCalls(Base):
 
     def audit(self, *, actor: str | None = None, event: str | None = None) -> Iterator[AuditLine]:
         """Newest first."""
-        return audit_lines(self._catalog, actor, event)
+        return audit_lines(self._catalog, Wanted(actor, event))
 
     def doctor(self) -> Iterator["Check"]:
         """Try every service, store and folder."""

@@ -8,6 +8,7 @@ from longhold.care import bundling, gathering, identity, journal
 from longhold.care.inspection import counted, files_of, inspect_copy, verify_copy
 from longhold.care.reading import OnTape
 from longhold.care.storing import sweep
+from longhold.care.twins import refuse_twins
 from longhold.care.vault import Vault
 from longhold.catalog import jobs, packs, reservations, tape
 from longhold.catalog.columns import now
@@ -120,6 +121,8 @@ def _copy_from(
     with suppress(ObjectExists):  # From a run that was cut short: it is checked like a new one.
         target.write(key, counted(source.read(key), lambda size: lease.advance(size=size)), pack.size)
         is_ours = True
+    if not is_ours and (unasked := refuse_twins(vault, lease, target, [source])):
+        raise StoreUnavailable(unasked[source.name])
     made = inspect_copy(target, pack, files, lambda _: lease.advance())
     reason = f"{key} did not read back whole from the store '{target.name}'"
     if made.state != "good" and is_ours:
@@ -134,6 +137,6 @@ def _copy_from(
 
 
 def _no_copy(stored: StoredPack, name: str) -> Finding:
-    advice = "`longhold verify` names the files; a put to a new label stores afresh those still on disk"
+    advice = "`longhold doctor` and `verify` say why; a put to a new label stores afresh those still on disk"
     reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; {advice}"
     return Finding("failed", "no-copy", None, reason)

@@ -9,6 +9,7 @@ from longhold.care import bundling, identity, room
 from longhold.care.inspection import look_at_copy, verify_copy
 from longhold.care.shelf import object_of
 from longhold.care.storing import sweep
+from longhold.care.twins import refuse_twins
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal, packs, reservations, tape, tiers
 from longhold.catalog.packs import StoredPack
@@ -43,6 +44,7 @@ class Evict:
             identity.check(vault, store)
             is_whole = request.everything or request.holding_id or name in vault.policy.drain
             if wanted := float("inf") if is_whole else room.excess(vault, store):
+                guard.tell_apart(store)
                 self._free(lease, guard, store, wanted, request.holding_id)
 
     def finish(self, lease: Lease) -> None:
@@ -106,6 +108,10 @@ class _Guard:
             except StoreUnavailable as outage:
                 self._outages[name] = str(outage)
 
+    def tell_apart(self, store: Store) -> None:
+        others = (self._vault.stores[name] for name in self._vault.policy.copies if name not in self._outages)
+        self._outages |= refuse_twins(self._vault, self._lease, store, others)
+
     def reason_to_keep(self, stored: StoredPack, store: Store) -> str | None:
         with self._vault.catalog.reading() as tx:
             if why := self.catalog_reason(tx, stored, store):
@@ -127,9 +133,12 @@ class _Guard:
             return "their holdings are pinned"
         if is_needed:
             return "a running job reads them"
-        good = {copy.store for copy in packs.copies_of(tx, stored.number) if copy.state == "good"}
+        copies = packs.copies_of(tx, stored.number)
+        good = {copy.store for copy in copies if copy.state == "good"}
         for name in self._vault.policy.copies:
             if name not in good or (journal.stored_up_to(tx, name) or 0) < stored.number:
+                if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
+                    return f"'{name}' has yet to bring them to tape"
                 return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
         return None
 

@@ -95,12 +95,12 @@ class Migrate(Recalling):
                 lease.report(Tally(), [Finding("failed", error.code, None, reason)])
 
 
-def is_due(vault: Vault, name: str) -> bool:
-    """Whether a migrate that does not flush would have anything to bring to this store."""
+def is_due(vault: Vault, name: str, flush: bool) -> bool:
+    """Whether a migrate would have anything to bring to this store."""
     with vault.catalog.reading() as tx:
         stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
     if vault.takes_bundles(name):
         owes_records = copying.is_ledger_due(vault, name)
     else:
         owes_records = stored < last and name != vault.primary.name
-    return owes_records or (len(vault.stores) > 1 and any(copying.loads_for(vault, name, False)))
+    return owes_records or (len(vault.stores) > 1 and any(copying.loads_for(vault, name, flush)))

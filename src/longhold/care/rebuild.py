@@ -14,7 +14,7 @@ from longhold.care.shelf import Shelf
 from longhold.care.unpacked import Unpacked
 from longhold.care.vault import Vault
 from longhold.care.verify import unknown_objects
-from longhold.catalog import Transaction, holdings, jobs, journal, packs, reservations, tape
+from longhold.catalog import Transaction, jobs, journal, packs, reservations, tape, totals
 from longhold.catalog.apply import apply, forget_records
 from longhold.catalog.packs import Copy
 from longhold.catalog.spill import Spill
@@ -49,7 +49,7 @@ class Rebuilt(Struct):
 def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None) -> Rebuilt:
     result = Rebuilt()
     with ExitStack() as closer:
-        _rebuild(vault, *_sources(vault, result, closer), result, force, progress)
+        _rebuild(vault, *_sources(vault, result, closer, force), result, force, progress)
     return result
 
 
@@ -83,14 +83,15 @@ def _rebuild(
             else:
                 # It may only be unmounted, and a new store in its place would reuse its record numbers.
                 journal.set_stored_up_to(tx, name, 0)
-        result.holdings = holdings.count(tx)
+        totals.recount(tx)
+        result.holdings = totals.read(tx)[totals.HOLDINGS].number
     for store in stores:
         with suppress(StoreError):  # A store may be read-only.
             identity.introduce(store, archive_id)
         result.findings += islice(unknown_objects(vault, store), _MAX_UNKNOWN_LISTED)
 
 
-def _sources(vault: Vault, result: Rebuilt, closer: ExitStack) -> tuple[str, list[Store]]:
+def _sources(vault: Vault, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
     ids, down, stores = {}, [], []
     for name in vault.order:
         store = vault.stores[name]
@@ -110,6 +111,7 @@ def _sources(vault: Vault, result: Rebuilt, closer: ExitStack) -> tuple[str, lis
             f"the stores {', '.join(ids)} belong to different archives", "Check their paths."
         )
     advice = "if it is new or lost for good, `longhold rebuild --force` lets it start empty"
+    advice = "it starts empty" if force else advice
     result.findings += [Finding("skipped", "store-down", None, f"not read: {why}; {advice}") for why in down]
     return next(iter(ids.values())), stores
 

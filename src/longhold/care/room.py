@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from longhold.care.vault import Vault
-from longhold.catalog import tiers
+from longhold.catalog import totals
 from longhold.errors import StoreFull
 from longhold.stores.base import Store
 
@@ -17,7 +17,7 @@ def fill_of(vault: Vault, store: Store) -> Fill | None:
     """Its packs against `max_bytes`, or else its whole volume. None if it has neither."""
     if store.max_bytes:
         with vault.catalog.reading() as tx:
-            return Fill(tiers.bytes_in(tx, store.name), store.max_bytes)
+            return Fill(totals.read(tx).of(store.name, "good", "damaged", "broken").size, store.max_bytes)
     volume = store.volume()
     return Fill(*volume) if volume else None
 
@@ -40,3 +40,18 @@ def require_room(vault: Vault, store: Store) -> None:
     if store.max_bytes and (fill := fill_of(vault, store)) and fill.used >= fill.capacity:
         hint = "`longhold status` shows whether it waits for copies to be made."
         raise StoreFull(f"the store '{store.name}' has reached its max_bytes", hint)
+
+
+def is_pressed_by(vault: Vault, name: str) -> bool:
+    """Whether a cache needs its room back from packs that this store lacks, so that no bundle may wait."""
+    policy = vault.policy
+    with vault.catalog.reading() as tx:
+        held = totals.read(tx)
+    lacking = held[totals.PACKS].size - held[name, "good"].size
+    for cache in policy.cache if lacking else ():
+        if held[cache, "good"].number and (fill := fill_of(vault, vault.stores[cache])):
+            # A volume that others keep full must not make a bundle of each pack.
+            is_worth_it = lacking >= (policy.evict_above - policy.evict_to) * fill.capacity
+            if fill.used >= fill.capacity or (is_worth_it and fill.used > policy.evict_above * fill.capacity):
+                return True
+    return False

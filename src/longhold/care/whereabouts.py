@@ -1,7 +1,7 @@
 """Where copies are, and what is still short of the policy."""
 
 from longhold.care.vault import Vault
-from longhold.catalog import audit, tiers
+from longhold.catalog import audit, tiers, totals
 from longhold.catalog.audit import Actor
 from longhold.model import Holding, Share, Use, Whereabouts
 
@@ -9,12 +9,11 @@ from longhold.model import Holding, Share, Use, Whereabouts
 def whereabouts(vault: Vault, holding_id: int | None) -> Whereabouts:
     """Of one holding, or of the whole archive."""
     with vault.catalog.reading() as tx:
-        number, size = tiers.totals(tx, holding_id)
-        good = tiers.good_copies(tx, holding_id)
+        found = totals.read(tx) if holding_id is None else tiers.totals_of(tx, holding_id)
         is_pinned = holding_id is not None and tiers.is_pinned(tx, holding_id)
-    shares = []
+    (number, size), shares = found[totals.PACKS], []
     for name in vault.order:
-        use, (has, taken) = _use_of(vault, name), good.get(name, (0, 0))
+        use, (has, taken) = _use_of(vault, name), found[name, "good"]
         short = number - has if use == "copy" else 0
         shares.append(Share(name, use, vault.stores[name].has_tape, has, taken, short))
     return Whereabouts(number, size, is_pinned, shares)

@@ -36,6 +36,8 @@ def save(tx: Connection, account: Account) -> None:
         "sign_in": account.sign_in,
         "system_name": account.system_user,
         "disabled": account.disabled,
+        "email": account.email,
+        "notify": account.notify,
     }
     if not tx.execute(update(accounts).where(accounts.c.name == account.name).values(row)).rowcount:
         tx.execute(insert(accounts), {"name": account.name, **row})
@@ -73,6 +75,8 @@ def _with_groups(tx: Connection, rows: Sequence[Any]) -> list[Account]:
             row.sign_in,
             row.system_name,
             row.disabled,
+            row.email,
+            row.notify,
         )
         for row in rows
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import packages, schema, words
+from longhold.catalog import packages, schema, totals, words
 from longhold.catalog.apply_entries import apply_entries, end_all
 from longhold.catalog.schema import holdings, packs, tags, versions
 from longhold.model import Entry, Tally
@@ -71,6 +71,7 @@ def _add_pack(tx: Connection, record: Record, change: PackAdded, listed: Sequenc
     _ensure_version(tx, holding_id, record, change)
     row = {"number": record.number, "holding_id": holding_id, "version": number, **asdict(change.pack)}
     tx.execute(insert(packs), row)
+    totals.grow(tx, totals.PACKS, 1, change.pack.size)
     gained, lost = apply_entries(tx, holding_id, number, record.number, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
         words.add_checksums(tx, holding_id, number, record.number, listed)
@@ -97,6 +98,7 @@ def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
             newest_version=0,
         )
     )
+    totals.grow(tx, totals.HOLDINGS, 1)
     return record.number
 
 

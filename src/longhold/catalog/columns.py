@@ -3,7 +3,17 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import VARBINARY, BigInteger, Dialect, Integer, LargeBinary, String, TypeDecorator
+from sqlalchemy import (
+    VARBINARY,
+    BigInteger,
+    ColumnElement,
+    Dialect,
+    Integer,
+    LargeBinary,
+    String,
+    TypeDecorator,
+    or_,
+)
 from sqlalchemy.types import TypeEngine
 
 _MYSQL = ("mysql", "mariadb")
@@ -61,6 +71,12 @@ class Prose(TypeDecorator[str]):
 
     def process_result_value(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else bytes(value).decode()
+
+
+def holds_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
+    """In whichever case. The databases fold only ASCII alike, so the usual spellings are all tried."""
+    spellings = sorted({part, part.lower(), part.upper(), part.title()})
+    return or_(*(column.icontains(one, autoescape=True) for one in spellings))
 
 
 def now() -> datetime:

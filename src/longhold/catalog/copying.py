@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, delete, func, insert, literal, select
 from longhold.catalog import schema
 from longhold.catalog.bulk import insert_rows
 
+_NEVER_EMPTY = (schema.archive, schema.totals)
 _LONG_TABLES = (schema.entries, schema.words)
 # Heartbeats and the like come back by themselves.
 _TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.board]
@@ -16,14 +17,15 @@ _TABLES = [table for table in schema.metadata.sorted_tables if table is not sche
 
 def is_empty(tx: Connection) -> bool:
     filled = (
-        select(literal(1)).select_from(table).limit(1) for table in _TABLES if table is not schema.archive
+        select(literal(1)).select_from(table).limit(1) for table in _TABLES if table not in _NEVER_EMPTY
     )
     return not tx.scalar(select(schema.archive.c.id)) and not any(map(tx.scalar, filled))
 
 
 def copy_all(source: Connection, target: Connection, advance: Callable[[int], None]) -> str | None:
     """Into an empty catalog. Returns the name of a table that did not read back the same, if any."""
-    target.execute(delete(schema.archive))
+    for table in _NEVER_EMPTY:
+        target.execute(delete(table))
     for table in _TABLES:
         digest = 0
         for page in _pages(source, table):

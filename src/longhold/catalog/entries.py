@@ -109,6 +109,48 @@ def beneath(
             return
 
 
+def children(
+    tx: Connection, holding_id: int, version: int, directory: bytes, after: bytes, limit: int
+) -> list[Entry]:
+    """What lies directly in a directory, by name. Folders above what was put get an entry too."""
+    top = as_folder(directory)
+    own = _WITH_FOLDER.where(
+        folders.c.holding_id == holding_id, folders.c.sort_key == folder_table.sort_key(top)
+    )
+    rows = tx.execute(
+        own.where(_shown_in(version), entries.c.name > after).order_by(entries.c.name).limit(limit)
+    )
+    found = {row.name: from_row(top, row) for row in rows}
+    for name in _subfolders(tx, holding_id, version, top, after, limit):
+        found.setdefault(name, Entry(top + name, "directory"))
+    return [found[name] for name in sorted(found)[:limit]]
+
+
+def _subfolders(
+    tx: Connection, holding_id: int, version: int, top: bytes, after: bytes, limit: int
+) -> set[bytes]:
+    """At least the first `limit` that show anything. Each costs one query, whatever lies in it."""
+    shows = select(entries.c.since).where(entries.c.folder_id == folders.c.id, _shown_in(version)).exists()
+    query = (
+        select(folders.c.path).where(folders.c.holding_id == holding_id, shows).order_by(folders.c.sort_key)
+    )
+    if not folder_table.keeps_order(top):
+        paths = (path for path in tx.scalars(query.where(folder_table.beneath(top))) if path.startswith(top))
+        return {name for path in paths if (name := path[len(top) :].partition(b"/")[0]) > after}
+    names, key = set[bytes](), top + after
+    while len(names) < limit and (path := tx.scalar(query.where(folder_table.beneath(top, key)).limit(1))):
+        name = path[len(top) :].partition(b"/")[0]
+        names |= {name} if name > after else set()
+        key = top + name + b"0"  # The byte that follows the slash.
+    if len(names) == limit:
+        # The folder "a/" sorts after "a-b/", and its name before.
+        shorter = (name[:cut] for cut in range(1, len(name)) if name[cut] < ord("/") and name[:cut] > after)
+        names |= {
+            one for one in shorter if tx.scalar(query.where(folder_table.beneath(top + one + b"/")).limit(1))
+        }
+    return names
+
+
 def named(reading: Reading, name: bytes) -> Iterator[tuple[int, Entry]]:
     """Holding id and entry, for all entries of that name in every version."""
     order = (entries.c.folder_id, entries.c.since)

@@ -10,11 +10,17 @@ from longhold.iterate import batched
 from longhold.names import lineage
 
 _KEPT = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
+_LONGEST_NAME = 255
 
 
 def sort_key(folder: bytes) -> bytes:
     """Unique and short enough for an index. Only very long paths lose their order among themselves."""
     return folder if len(folder) < FOLDER_KEY_LENGTH else folder[:_KEPT] + hashlib.sha256(folder).digest()
+
+
+def keeps_order(folder: bytes) -> bool:
+    """Whether the keys of the folders in it begin with their whole paths."""
+    return len(folder) + _LONGEST_NAME < _KEPT
 
 
 def beneath(folder: bytes, after: bytes | None = None) -> ColumnElement[bool]:

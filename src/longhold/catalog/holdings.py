@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
 
+from longhold.catalog.columns import holds_text
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import Scope
 from longhold.model import Door, Holding, Version
@@ -26,6 +27,7 @@ class Wanted(NamedTuple):
     door: Door | None = None
     label: str | None = None
     tags: Mapping[str, str] = {}
+    label_part: str | None = None  # In whichever case.
 
 
 def by_label(tx: Connection, label: str) -> list[Holding]:
@@ -63,6 +65,8 @@ def within(
     conditions = [*scope.conditions(holdings), *_having(wanted.tags)]
     for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
         conditions += [] if value is None else [column == value]
+    if wanted.label_part:
+        conditions.append(holds_text(holdings.c.label, wanted.label_part))
     if after is not None:
         conditions.append(holdings.c.id < after if backwards else holdings.c.id > after)
     return _select(tx, *conditions, order=[holdings.c.id.desc() if backwards else holdings.c.id], limit=limit)
@@ -86,10 +90,6 @@ def _having(with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
         return []
     pairs = select(tags.c.holding_id).where(tuple_(tags.c.name, tags.c.value).in_(list(with_tags.items())))
     return [holdings.c.id.in_(pairs.group_by(tags.c.holding_id).having(func.count() == len(with_tags)))]
-
-
-def count(tx: Connection) -> int:
-    return tx.execute(select(func.count()).select_from(holdings)).scalar_one()
 
 
 def labels_around(tx: Connection, label: str, each_way: int = 5000) -> list[str]:

@@ -7,11 +7,33 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
-from longhold.catalog.columns import now
-from longhold.catalog.schema import findings, holdings, job_pages, jobs, needs, steps, tasks
+from longhold.catalog import activity, mail
+from longhold.catalog.columns import holds_text, now
+from longhold.catalog.schema import (
+    accounts,
+    findings,
+    holdings,
+    job_pages,
+    jobs,
+    needs,
+    steps,
+    tasks,
+    tickets,
+)
 from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, LongholdError
-from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, Finding, Job, JobState, Step, Tally
+from longhold.model import (
+    ACTIVE_STATES,
+    FAILED_STATES,
+    LONG_JOB,
+    RESUMABLE_STATES,
+    Finding,
+    Job,
+    JobState,
+    Step,
+    Tally,
+    process_of,
+)
 
 PAGE = 1000
 
@@ -24,6 +46,10 @@ _STORED = [name for name in Job.__struct_fields__ if name in jobs.c]
 _THIS = jobs.c.id == bindparam("job")
 _GET, _TALLY = _SUMMARY.where(_THIS), select(jobs.c.tally).where(_THIS)
 _REQUEST, _CONTEXT = select(jobs.c.request).where(_THIS), select(jobs.c.context).where(_THIS)
+_TO_TELL = select(accounts.c.email).where(
+    accounts.c.name == jobs.c.owner, accounts.c.notify, ~accounts.c.disabled
+)
+_ENDING = select(jobs.c.kind, jobs.c.tally, jobs.c.created, _TO_TELL.scalar_subquery()).where(_THIS)
 _ITS_TASKS = tasks.c.job_id == bindparam("job")
 _WAITING = select(tasks.c.waiting_for).where(_ITS_TASKS, tasks.c.waiting_for.is_not(None))
 _PROGRESS = select(
@@ -32,6 +58,7 @@ _PROGRESS = select(
     func.count(func.nullif(tasks.c.step != "plan", True)),
     _WAITING.limit(1).correlate(None).scalar_subquery(),
 ).where(_ITS_TASKS)
+_WORKERS = select(tasks.c.worker).where(_ITS_TASKS, tasks.c.token.is_not(None)).distinct()
 _LAST_STEP = (
     select(steps.c.name).where(steps.c.job_id == bindparam("job")).order_by(steps.c.id.desc()).limit(1)
 )
@@ -51,6 +78,9 @@ class Wanted(NamedTuple):
     label: str | None = None
     name: str | None = None
     reference: str | None = None
+    error_code: str | None = None
+    holding: str | None = None  # Its uid.
+    text: str | None = None  # A part of its label, or its package's whole file name.
 
 
 def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
@@ -69,11 +99,22 @@ def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | Non
     """Also revokes the leases of all its tasks, so nothing more is committed for it."""
     for table in (tasks, needs):
         tx.execute(delete(table).where(table.c.job_id == job_id))
+    _count(tx, job_id, state)
     message, code = (str(error), error.code) if error else (None, None)
     change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
     add_step(tx, job_id, state, message or "")
     if state == "done":  # No retry will need them.
         tx.execute(delete(job_pages).where(job_pages.c.job_id == job_id))
+
+
+def _count(tx: Connection, job_id: int, state: JobState) -> None:
+    """And see to it that an owner who has asked for that is told of a long job."""
+    kind, body, created, email = tx.execute(_ENDING, {"job": job_id}).one()
+    tally = msgspec.json.decode(body, type=Tally)
+    amounts = int(state == "done"), int(state in FAILED_STATES), tally.files, tally.size
+    activity.add(tx, kind, now(), activity.Amounts(*amounts))
+    if email and now() - created >= LONG_JOB:
+        mail.follow(tx, job_id, email)
 
 
 def get(tx: Connection, job_id: int) -> Job | None:
@@ -91,13 +132,20 @@ def within(
     tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool
 ) -> list[Job]:
     query = _SUMMARY.where(*scope.conditions(jobs))
-    for name, value in wanted._asdict().items():
+    if wanted.text:
+        named = select(tickets.c.job_id).where(tickets.c.file_name == wanted.text.encode())
+        query = query.where(holds_text(jobs.c.label, wanted.text) | jobs.c.id.in_(named))
+    for name, value in wanted._replace(text=None)._asdict().items():
         if value:
             query = query.where(jobs.c[name].in_([value] if isinstance(value, str) else value))
     if after is not None:
         query = query.where(jobs.c.id < after if backwards else jobs.c.id > after)
     rows = tx.execute(query.order_by(jobs.c.id.desc() if backwards else jobs.c.id).limit(limit)).all()
     return [_job(tx, row) for row in rows]
+
+
+def count_with_error(tx: Connection, code: str) -> int:
+    return tx.execute(select(func.count()).where(jobs.c.error_code == code)).scalar_one()
 
 
 def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str] | None:
@@ -109,18 +157,20 @@ def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str
 
 def _job(tx: Connection, row: Row[*tuple[Any, ...]]) -> Job:
     tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
-    step = None
+    step, workers = None, []
     if row.state in ACTIVE_STATES:
         step = last_step(tx, row.id)
         files, size, plans, waiting_for = tx.execute(_PROGRESS, {"job": row.id}).one()
         tally += Tally(files=int(files or 0), size=int(size or 0))
         planning = bool(plans)
+        workers = sorted(set(map(process_of, tx.scalars(_WORKERS, {"job": row.id}))))
     stored = {name: row._mapping[name] for name in _STORED}
     return Job(
         **{**stored, "tally": tally, "group": row.group_name, "updated": min(row.seen, now())},
         planning=planning,
         waiting_for=waiting_for,
         step=step,
+        workers=workers,
     )
 
 
@@ -186,6 +236,13 @@ def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Fi
         (row.id, Finding(row.severity, row.code, row.path, row.reason, row.expected, row.found))
         for row in rows
     ]
+
+
+def first_fault(tx: Connection, job_id: int) -> str | None:
+    """Its code."""
+    query = select(findings.c.code).where(findings.c.job_id == job_id, findings.c.severity == "failed")
+    code: str | None = tx.scalar(query.order_by(findings.c.id).limit(1))
+    return code
 
 
 def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:

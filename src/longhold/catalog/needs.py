@@ -94,3 +94,10 @@ def unneeded_recalls(tx: Connection) -> list[tuple[str, str]]:
 
 def _recall(store: str, key: str) -> ColumnElement[bool]:
     return (recalls.c.store == store) & (recalls.c.object_key == key)
+
+
+def longest_offline(tx: Connection) -> tuple[int, datetime] | None:
+    """The job that has waited longest for tape, and since when."""
+    query = select(needs.c.job_id, needs.c.since).where(needs.c.state == "offline")
+    row = tx.execute(query.order_by(needs.c.since).limit(1)).first()
+    return (row.job_id, row.since) if row else None

@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
+from longhold.catalog import totals
 from longhold.catalog.schema import bundled, copies, damage, packs
 from longhold.catalog.tiers import clock
 from longhold.iterate import batched
 from longhold.model import CopyState, Pack
 
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
+_SIZE = select(packs.c.size).where(packs.c.number == bindparam("pack"))
 
 
 class Copy(NamedTuple):
@@ -112,6 +114,7 @@ def set_copy(tx: Connection, number: int, copy: Copy, verified: datetime | None 
         remove_copy(tx, number, copy.store)
     row = {"pack": number, "store": copy.store, "state": copy.state, "verified": verified}
     tx.execute(insert(copies), {**row, "used": used or clock()})
+    totals.grow(tx, (copy.store, copy.state), 1, _size_of(tx, number))
     if copy.damaged_offsets:
         rows = [{"pack": number, "store": copy.store, "position": offset} for offset in copy.damaged_offsets]
         tx.execute(insert(damage), rows)
@@ -130,8 +133,14 @@ def note_verified(tx: Connection, number: int, store: str, verified: datetime) -
 
 
 def remove_copy(tx: Connection, number: int, store: str) -> None:
+    if state := tx.scalar(select(copies.c.state).where(copies.c.pack == number, copies.c.store == store)):
+        totals.grow(tx, (store, state), -1, -_size_of(tx, number))
     for table in (copies, damage):
         tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
+
+
+def _size_of(tx: Connection, number: int) -> int:
+    return tx.scalar(_SIZE, {"pack": number}) or 0
 
 
 def add_damage(

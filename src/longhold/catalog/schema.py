@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, false
 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -237,7 +237,8 @@ jobs = _table(
     Index("longhold_jobs_owner", "owner", "id"),
     Index("longhold_jobs_group", "group_name", "id"),
     Index("longhold_jobs_reference", "reference", "owner", unique=True),
-    Index("longhold_jobs_state", "state"),
+    Index("longhold_jobs_in_state", "state", "id"),
+    Index("longhold_jobs_error", "error_code", "id"),
     Index("longhold_jobs_fingerprint", "fingerprint"),
     Index("longhold_jobs_lock", "lock_name", unique=True),
 )
@@ -356,6 +357,8 @@ accounts = _table(
     _required("disabled", Boolean),
     # The hash of a local account's password, or the id that an OpenID provider knows the account by.
     Column("proof", text(255)),
+    Column("email", text(255)),
+    Column("notify", Boolean, nullable=False, server_default=false()),
 )
 
 memberships = _table(
@@ -395,3 +398,28 @@ audit = _table(
 )
 
 lent = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))
+
+# Kept up with each change, so that nothing has to be counted. See totals.py.
+totals = _table(
+    "totals",
+    _key("store", text(64)),
+    _key("what", text(16)),
+    _required("number", BigInteger),
+    _required("size", BigInteger),
+)
+
+# What the jobs of a kind have done in the `width` seconds from `start`, which counts from 1970.
+activity = _table(
+    "activity",
+    _key("width", Integer),
+    _key("start", BigInteger),
+    _key("kind", text(32)),
+    *(_required(name, BigInteger) for name in ("done", "failed", "files", "size")),
+)
+
+alerts = _table("alerts", _key("name", text(255)), _required("body", Blob))
+
+outbox = _table("outbox", _serial(), _required("due", Time), _required("body", Blob))
+
+# Who is to be told when a job ends.
+followers = _table("followers", _key("job_id", Id), _key("address", text(255)))

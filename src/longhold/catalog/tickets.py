@@ -74,6 +74,11 @@ def within(tx: Connection, scope: Scope, name: str | None, before: int | None, l
     return _select(tx, and_(true(), *conditions), limit)
 
 
+def file_names(tx: Connection, job_ids: list[int]) -> dict[int, bytes]:
+    query = select(tickets.c.job_id, tickets.c.file_name).where(tickets.c.job_id.in_(job_ids))
+    return {row.job_id: row.file_name for row in tx.execute(query)}
+
+
 def has_token(tx: Connection, token: str) -> bool:
     return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
 

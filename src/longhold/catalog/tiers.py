@@ -6,6 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, and_, delete, exists, func, insert, or_, select, update
 
 from longhold.catalog.schema import copies, needs, packs, pins
+from longhold.catalog.totals import PACKS, Total, Totals
 
 # A copy's last use, and its pack's number.
 Place = tuple[int, int]
@@ -28,23 +29,14 @@ def last_use(tx: Connection, number: int) -> int:
     return tx.scalar(select(func.max(copies.c.used)).where(copies.c.pack == number)) or 0
 
 
-def totals(tx: Connection, holding_id: int | None) -> tuple[int, int]:
-    """Number and size of the packs, of one holding or of all."""
-    only = () if holding_id is None else (packs.c.holding_id == holding_id,)
-    number, size = tx.execute(select(*_TOTALS).select_from(packs).where(*only)).one()
-    return number, int(size)
-
-
-def good_copies(tx: Connection, holding_id: int | None) -> dict[str, tuple[int, int]]:
-    """Their number and size, by store."""
-    only = () if holding_id is None else (packs.c.holding_id == holding_id,)
-    query = select(copies.c.store, *_TOTALS).select_from(_HELD).where(copies.c.state == "good", *only)
-    return {store: (number, int(size)) for store, number, size in tx.execute(query.group_by(copies.c.store))}
-
-
-def bytes_in(tx: Connection, store: str) -> int:
-    query = select(_TOTALS[1]).select_from(_HELD).where(copies.c.store == store, copies.c.state != "missing")
-    return int(tx.scalar(query) or 0)
+def totals_of(tx: Connection, holding_id: int) -> Totals:
+    """Its packs, and their good copies."""
+    own = packs.c.holding_id == holding_id
+    number, size = tx.execute(select(*_TOTALS).select_from(packs).where(own)).one()
+    good = select(copies.c.store, *_TOTALS).select_from(_HELD).where(copies.c.state == "good", own)
+    rows = tx.execute(good.group_by(copies.c.store))
+    found = {(store, "good"): Total(has, int(taken)) for store, has, taken in rows}
+    return Totals({PACKS: Total(number, int(size)), **found})
 
 
 def has_copies(tx: Connection, store: str) -> bool:

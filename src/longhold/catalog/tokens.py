@@ -29,8 +29,8 @@ def by_id(tx: Connection, token_id: int) -> Token | None:
 
 
 def page(tx: Connection, account: str | None, after: int, limit: int) -> list[Token]:
-    """Without access tokens, which go with their refresh token."""
-    listed = (tokens.c.id > after) & (tokens.c.kind != "access")
+    """Without sessions, and access tokens, which go with their refresh token."""
+    listed = (tokens.c.id > after) & tokens.c.kind.in_(("api", "refresh"))
     return _select(tx, listed if account is None else listed & (tokens.c.account == account), limit)
 
 

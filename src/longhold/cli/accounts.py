@@ -37,7 +37,7 @@ def _account_options(is_new: bool) -> Callable[[F], F]:
             type=click.Choice(get_args(Permission)),
             multiple=True,
             required=is_new,
-            help="May be repeated. api_restricted may not delete; monitor sees only the workers.",
+            help="May be repeated. api_restricted may not delete; monitor sees only the dashboard.",
         ),
         click.option(
             "--group", "-g", "groups", multiple=True, help="It reads this group's holdings. May be repeated."
@@ -49,6 +49,8 @@ def _account_options(is_new: bool) -> Callable[[F], F]:
         click.option(
             "--system-user", metavar="USER", help="Whose rights its puts and gets have. Default: NAME."
         ),
+        click.option("--email", metavar="ADDRESS", help="Where it is told of its jobs."),
+        click.option("--notify/--no-notify", default=None, help="Mail it when one of its long jobs ends."),
         click.option("--password-stdin", is_flag=True, help="Read the password from standard input."),
     ]
 
@@ -73,7 +75,7 @@ def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **f
       longhold user add ada --permission admin
       longhold user add grace --permission api --group climate --sign-in ldap
     """
-    fields["sign_in"] = fields["sign_in"] or "local"
+    fields |= {"sign_in": fields["sign_in"] or "local", "notify": bool(fields["notify"])}
     needs_password = password_stdin or (fields["sign_in"] == "local" and not no_password)
     password = _password(password_stdin) if needs_password else None
     _show(run, run.archive.users.add(name, password=password, **fields))

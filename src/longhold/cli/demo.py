@@ -21,12 +21,21 @@ _IDENTIFIER = "urn:example:python-json"
 
 
 @command
-def demo(run: Invocation) -> None:
+@click.option("--serve", is_flag=True, help="Open a busy sample archive in the web UI instead.")
+@click.option(
+    "--port", type=click.IntRange(1, 65_535), default=8000, metavar="N", help="For --serve. Default: 8000."
+)
+def demo(run: Invocation, serve: bool, port: int) -> None:
     """Show longhold at work, in a scratch home.
 
     Archives Python's standard library, lists it, restores it, and compares the result with the original.
     Then deposits and retrieves a package. Your own archive is not touched, and nothing is left behind.
     """
+    if serve:
+        from longhold.cli.demo_site import serve_demo
+
+        serve_demo(run, port)
+        return
     tree = Path(sysconfig.get_path("stdlib")).resolve()
     excludes = [f"--exclude={pattern}" for pattern in _LEFT_OUT]
     with tempfile.TemporaryDirectory(prefix="longhold-demo-") as scratch:

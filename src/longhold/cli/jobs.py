@@ -100,8 +100,9 @@ def _state(job: Job) -> str:
 
 def _show(run: Invocation, job: Job) -> None:
     steps, findings = run.archive.steps(job.id), run.archive.findings(job.id)
+    in_the_way = list(obstacles(run, job))
     if run.as_json:
-        run.json(**job_json(run, job), steps=map(as_json.plain, steps))
+        run.json(**job_json(run, job), steps=map(as_json.plain, steps), obstacles=in_the_way)
         return
     subject = f" '{job.label}'" if job.label else ""
     if job.kind in TICKET_KINDS:
@@ -120,21 +121,32 @@ def _show(run: Invocation, job: Job) -> None:
         total = size(job.tally.planned_size) + (" or more" if job.planning else "")
         advice = "" if job.state in ACTIVE_STATES else f" `longhold retry {job.id}` goes on from there."
         run.line(f"{size(job.tally.size)} of {total} so far.{advice}")
+    if job.workers:
+        run.line(f"In the hands of {', '.join(job.workers)}.")
+    elif job.state in ACTIVE_STATES and not (job.waiting_for or in_the_way):
+        run.line("Waiting for a free worker.")
     if job.label and job.kind in ("put", "deposit") and len(run.archive.settings.stores) > 1:
         with suppress(NotFound, UsageError):
             run.line(f"Copies: {places(run.archive.copies(job.label))}.")
-    for obstacle in obstacles(run, job):
+    for obstacle in in_the_way:
         run.line(obstacle)
 
 
 @command
-@click.argument("job_id", type=int, metavar="JOB")
+@click.argument("job_id", type=int, required=False, metavar="[JOB]")
 @queue_options
-def retry(run: Invocation, job_id: int, queue: bool, follow: bool) -> int:
+@click.option("--outage", is_flag=True, help="Queue all the packages again that a storage outage has failed.")
+def retry(run: Invocation, job_id: int | None, queue: bool, follow: bool, outage: bool) -> int:
     """Run a job again that failed, was stopped or was done in part.
 
     What it had finished is not done twice.
     """
+    if outage == (job_id is not None) or (outage and follow):
+        raise click.UsageError("give a JOB, or --outage alone")
+    if job_id is None:
+        queued = run.archive.retry_outage()
+        run.json(tickets=queued) if run.as_json else run.line(f"Queued {count(len(queued), 'ticket')} again.")
+        return 0
     if queue or follow:
         return hand_over(run, run.archive.retry(job_id, queue=True), follow)
     return run_job(run, lambda progress: run.archive.retry(job_id, progress=progress))

@@ -64,13 +64,9 @@ def follow_job(run: Invocation, job_id: int) -> int:
 
 
 def obstacles(run: Invocation, job: Job) -> Iterator[str]:
-    for role in run.archive.missing_roles(job.id):
-        yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
+    yield from run.archive.obstacles(job.id)
     places = ("stores.", "download.") if job.kind == "retrieve" else "stores."
     yield from (one for one in run.archive.differences() if one.startswith(places))
-    what = {"deposit": "ingest", "retrieve": "retrieval"}.get(job.kind)
-    if job.state == "queued" and any(pause.what == what for pause in run.archive.pauses()):
-        yield f"It waits while {what} is paused: `longhold resume {what}` releases that."
 
 
 def run_under_bar(run: Invocation, start: Callable[[Progress], Job]) -> Job:

@@ -28,9 +28,12 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       index         walks the trees of queued puts
       transfer-put  packs and stores their files
       transfer-get  restores the files of queued gets
+      archive-put   makes the policy's copies, and evicts
+      archive-get   recalls from tape
+      stats         checks health, resumes ingest after an outage, and raises alerts
       auditor       compares and verifies for the server's accounts
       logger        gathers every worker's log from the broker
-      web           serves the HTTP API and NLDS's client
+      web           serves the web UI, the HTTP API and NLDS's client
 
     \b
       longhold run scheduler loader retriever purger
@@ -55,7 +58,7 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
 def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str, ...]) -> None:
     """Run the web server and every role, until Ctrl-C or SIGTERM.
 
-    It serves the HTTP API and NLDS's client, and takes in what is dropped into upload/.
+    It serves the web UI, the HTTP API and NLDS's client, and takes in what is dropped into upload/.
 
     \b
       longhold user add ada --permission admin
@@ -83,7 +86,13 @@ def workers(run: Invocation) -> None:
         run.json(workers=map(as_json.plain, alive), tasks=by_role, pauses=map(as_json.plain, pauses))
         return
     rows = (
-        (one.role, one.host, str(one.pid), when(one.started), f"job {one.job_id}" if one.job_id else "idle")
+        (
+            one.role,
+            one.host,
+            str(one.pid),
+            when(one.started),
+            f"job {one.job_id} ({one.step})" if one.job_id else "idle",
+        )
         for one in alive
     )
     if not run.table(("ROLE", "HOST", "PID", "STARTED", "DOING"), rows, right=("PID",)):

@@ -130,6 +130,18 @@ def _fault_of(given: Given, settings: Settings) -> str | None:
             return "it needs either ldap.user_dn or ldap.base"
         case ("jasmin", _) if not all(astuple(settings.jasmin)):
             return "all three URLs are needed"
+        case ("mail", "host") if not settings.mail.sender:
+            return "it needs mail.sender, the address that mail comes from"
+        case ("mail", "host") if given.value.count(":") == 1:
+            return "the port goes into mail.port"
+        case ("mail", "to") if given.value and not settings.mail.host:
+            return "it needs mail.host"
+        case ("mail", "user" | "password") if not (settings.mail.user and settings.mail.password):
+            return "both mail.user and mail.password are needed"
+        case ("mail", "user" | "password") if not given.value.isascii():
+            return "it may hold only ASCII characters"
+        case ("mail", "password") if settings.mail.security == "none":
+            return "it is never sent in the clear; set mail.security to starttls or tls"
         case ("scan", "clamd") if not _CLAMD.fullmatch(given.value):
             return "it must be a socket's absolute path, or HOST:PORT"
         case ("roles", _, "queue") if [settings.queue_of(role) for role in QUEUES].count(given.value) > 1:

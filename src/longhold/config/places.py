@@ -21,6 +21,8 @@ def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Se
     settings = _with_roots(_with_log_files(settings, folder), home, folder)
     if ca_file := settings.sign_in.ca_file:
         settings = replace(settings, sign_in=replace(settings.sign_in, ca_file=_real(folder, ca_file)))
+    if ca_file := settings.mail.ca_file:
+        settings = replace(settings, mail=replace(settings.mail, ca_file=_real(folder, ca_file)))
     return settings
 
 

@@ -6,6 +6,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
+from longhold.config.operations import (
+    AlertSettings,
+    BreakerSettings,
+    MailSettings,
+    OutageSettings,
+    StatsSettings,
+)
 from longhold.config.routing import QUEUES
 from longhold.config.stores import StoreSettings
 from longhold.config.values import HttpUrl, Place, Positive, Section
@@ -34,6 +41,7 @@ RoleName = Literal[
     "archive-put",
     "archive-get",
     "auditor",
+    "stats",
     "logger",
     "web",
 ]
@@ -193,6 +201,7 @@ class SignInSettings(Section, frozen=True):
     cache_seconds: Annotated[float, Meta(ge=0, le=3600)] = 60
     ca_file: Place | None = None
     access_seconds: Annotated[int, Meta(gt=0, le=31_536_000)] = 36_000
+    session_hours: Annotated[float, Meta(gt=0, le=8760)] = 12
     refresh_days: Annotated[int, Meta(gt=0, le=36_500)] = 180
 
 
@@ -248,6 +257,11 @@ class Settings(Section, frozen=True):
     oidc: OidcSettings = field(default_factory=OidcSettings)
     jasmin: JasminSettings = field(default_factory=JasminSettings)
     nlds: NldsSettings = field(default_factory=NldsSettings)
+    breaker: BreakerSettings = field(default_factory=BreakerSettings)
+    outage: OutageSettings = field(default_factory=OutageSettings)
+    stats: StatsSettings = field(default_factory=StatsSettings)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    mail: MailSettings = field(default_factory=MailSettings)
     logging: LogSettings = field(default_factory=LogSettings)
     logs: dict[LogName, LogOverrides] = {}
 

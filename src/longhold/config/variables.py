@@ -9,34 +9,30 @@ from msgspec.inspect import ListType, type_info
 
 from longhold.config.checking import Checker, Given, Key, Unused
 from longhold.config.settings import Settings
-from longhold.config.values import Positive
-
-_NO_BREAKER = "this release has no circuit breaker"
-_NO_RESUME = "this release does not pause or resume by itself"
 
 _LTP, _LTP_KINDS = "LTP_IMPLEMENTATION", {"NFSHSMClient": "hsm", "TSMClient": "tsm"}
 
-_UNUSED: dict[str, tuple[Any, str]] = {
-    "LOADER_CIRCUIT_BREAKER_ENABLED": (bool, _NO_BREAKER),
-    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_MAX_FAILED_COUNT": (Positive, _NO_BREAKER),
-    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_EXPIRATION_IN_SEC": (Positive, _NO_BREAKER),
-    "LOADER_LTP_DOWN_FAILFAST_ENABLED": (bool, _NO_RESUME),
-    "STATS_AUTORECOVERY_ENABLED": (bool, _NO_RESUME),
-    "STATS_AUTORECOVERY_MIN_HEALTHY_CHECKS": (Positive, _NO_RESUME),
-    "STATS_HEALTH_CHECK_INTERVAL": (Positive, _NO_RESUME),
+_KOALAS: dict[str, Key] = {
+    "LOADER_CIRCUIT_BREAKER_ENABLED": ("breaker", "enabled"),
+    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_MAX_FAILED_COUNT": ("breaker", "max_errors"),
+    "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_EXPIRATION_IN_SEC": ("breaker", "window_seconds"),
+    "LOADER_LTP_DOWN_FAILFAST_ENABLED": ("outage", "fail_fast"),
+    "STATS_AUTORECOVERY_ENABLED": ("outage", "auto_resume"),
+    "STATS_AUTORECOVERY_MIN_HEALTHY_CHECKS": ("outage", "healthy_checks"),
+    "STATS_HEALTH_CHECK_INTERVAL": ("stats", "health_cycles"),
 }
-KOALA = (_LTP, *_UNUSED)
+KOALA = (_LTP, *_KOALAS)
 _NO_SETTINGS = ("LONGHOLD_HOME", "LONGHOLD_CONFIG", "LONGHOLD_DEBUG", "LONGHOLD_COPY_URL")
 
 
-def koala_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:
+def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:
     if value := environ.get(_LTP, "").strip():
         client = Checker(_LTP, "docs/nlds-and-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
         yield Given(("policy", "kind"), _LTP_KINDS[client], _LTP)
-    for name, (kind, reason) in _UNUSED.items():
+    kinds = dict(_keys(Settings))
+    for name, key in _KOALAS.items():
         if value := environ.get(name, "").strip():
-            Checker(name, "docs/nlds-and-koala.md").check(value, kind)
-            yield Unused(name, reason)
+            yield Given(key, Checker(name, "docs/nlds-and-koala.md").check(value, kinds[key]), name)
 
 
 def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:

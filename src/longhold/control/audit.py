@@ -9,13 +9,11 @@ from longhold.names import is_text
 _PAGE = 500
 
 
-def audit_lines(
-    catalog: Catalog, actor: str | None, event: str | None, before: int | None = None
-) -> Iterator[AuditLine]:
+def audit_lines(catalog: Catalog, wanted: audit.Wanted, before: int | None = None) -> Iterator[AuditLine]:
     """Newest first."""
-    while all(one is None or is_text(one) for one in (actor, event)):
+    while all(one is None or is_text(one) for one in (wanted.actor, wanted.event)):
         with catalog.reading() as tx:
-            page = audit.page(tx, before, _PAGE, actor, event)
+            page = audit.page(tx, before, _PAGE, wanted)
         yield from page
         if len(page) < _PAGE:
             return

@@ -1,10 +1,13 @@
 """A board for values that may be lost at any time: heartbeats, counters and cached statistics."""
 
+import hashlib
+import os
 from datetime import datetime, timedelta
 from typing import Protocol
 
 from longhold.catalog import Catalog, board
 from longhold.catalog.columns import now
+from longhold.config.settings import Settings
 
 
 class Board(Protocol):
@@ -21,6 +24,12 @@ class Board(Protocol):
     def remove(self, name: str) -> None: ...
 
     def close(self) -> None: ...
+
+
+def prefix_of(catalog: Catalog, settings: Settings) -> str:
+    """For names on the board. Processes on another catalog may use the same Redis."""
+    own = hashlib.sha256(os.fsencode(catalog.name)).hexdigest()[:8] if settings.redis.url else "table"
+    return f"longhold:{own}:"
 
 
 class TableBoard:

@@ -2,7 +2,7 @@
 
 import logging
 
-from longhold.catalog import Catalog, audit, pauses
+from longhold.catalog import Catalog, Transaction, audit, board, pauses
 from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.control.board import Board
@@ -11,9 +11,36 @@ from longhold.model import Pause
 from longhold.names import show
 
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
+MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
+REASONS = {MANUAL: "Paused by hand", BREAKER: "Circuit breaker", STORAGE_DOWN: "Storage down (automatic)"}
+SYSTEM = Actor("system")
+# The circuit breaker's counts, which a release empties.
+ERRORS = "longhold:loader-errors:"
+
 _KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
+_READY = "ready_for_ingest"
 
 log = logging.getLogger(__name__)
+
+
+def is_automatic(reason: str) -> bool:
+    return reason.startswith("auto:")
+
+
+def in_force(tx: Transaction, what: str) -> Pause | None:
+    return pauses.by_role(tx).get(_role(what))
+
+
+def hold(tx: Transaction, what: str, reason: str) -> bool:
+    """False if the pause in force stays. Only an automatic one gives way, and not to another."""
+    if (old := in_force(tx, what)) and (is_automatic(reason) or not is_automatic(old.reason)):
+        return False
+    pauses.add(tx, _role(what), Pause(what, reason, now()))
+    return True
+
+
+def release(tx: Transaction, what: str) -> None:
+    pauses.remove(tx, _role(what))
 
 
 class Pauses:
@@ -26,33 +53,35 @@ class Pauses:
             return sorted(pauses.by_role(tx).values(), key=lambda pause: pause.what)
 
     def pause(self, what: str, actor: Actor) -> Pause:
-        """One that is in force keeps its start time."""
         with self._catalog.writing() as tx:
-            pause = pauses.by_role(tx).get(_role(what)) or Pause(what, "manual", now())
-            pauses.add(tx, _role(what), pause)
+            hold(tx, what, MANUAL)
             audit.add(tx, actor, "paused", what)
-        self._mirror_if_possible()
+            pause = in_force(tx, what)
+        self.mirror_if_possible()
+        assert pause
         return pause
 
     def resume(self, what: str, actor: Actor) -> Pause | None:
         """Returns the pause that has ended."""
         with self._catalog.writing() as tx:
-            pause = pauses.by_role(tx).get(_role(what))
-            pauses.remove(tx, _role(what))
-            if pause:
-                audit.add(tx, actor, "resumed", what)
-        self._mirror_if_possible()
+            if pause := in_force(tx, what):
+                release(tx, what)
+                audit.add(tx, actor, "resumed", what, f"reason: {pause.reason}")
+                for name in board.starting_with(tx, ERRORS) if what == "ingest" else ():
+                    board.remove(tx, name)
+        self.mirror_if_possible()
         return pause
 
     def mirror(self) -> None:
         reasons = {pause.what: pause.reason.encode() for pause in self.all()}
+        wanted: dict[str, bytes | None] = {_READY: b"False" if "ingest" in reasons else b"True"}
         for what, flag in _KEYS.items():
-            reason = reasons.get(what)
-            for key, value in ((f"{flag}:reason", reason), (flag, reason and b"1")):
-                if self._board.get(key) != value:
-                    self._board.put(key, value) if value else self._board.remove(key)
+            wanted |= {f"{flag}:reason": reasons.get(what), flag: b"1" if what in reasons else None}
+        for key, value in wanted.items():
+            if self._board.get(key) != value:
+                self._board.put(key, value) if value else self._board.remove(key)
 
-    def _mirror_if_possible(self) -> None:
+    def mirror_if_possible(self) -> None:
         try:
             self.mirror()
         except RedisUnavailable as outage:

@@ -1,7 +1,5 @@
 """Which workers are alive, and how much each role has waiting and has done."""
 
-import hashlib
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -11,7 +9,7 @@ from msgspec import Struct
 from longhold.catalog import Catalog, tasks
 from longhold.config.places import shared_places
 from longhold.config.settings import Settings
-from longhold.control.board import Board
+from longhold.control.board import Board, prefix_of
 from longhold.errors import RedisUnavailable
 from longhold.model import Heartbeat, Workload
 from longhold.names import show
@@ -27,11 +25,10 @@ class Workers:
         self._catalog = catalog
         self._board = board
         self._settings = settings
-        # Processes on another catalog may use the same Redis.
-        own = hashlib.sha256(os.fsencode(catalog.name)).hexdigest()[:8] if settings.redis.url else "table"
-        self._heartbeats = f"longhold:{own}:heartbeats:"
-        self._done = f"longhold:{own}:tasks-done:"
-        self._waiting = f"longhold:{own}:statistics:tasks-waiting"
+        own = prefix_of(catalog, settings)
+        self._heartbeats = f"{own}heartbeats:"
+        self._done = f"{own}tasks-done:"
+        self._waiting = f"{own}statistics:tasks-waiting"
 
     def beat(self, process: str, roles: list[Heartbeat], seconds: float) -> None:
         body = msgspec.json.encode(_Process(roles, self._places([one.role for one in roles])))

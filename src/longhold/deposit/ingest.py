@@ -14,6 +14,7 @@ from longhold.deposit.clamd import ScannerDown
 from longhold.deposit.door import Door
 from longhold.deposit.formats import Identifier
 from longhold.deposit.loading import Loading
+from longhold.deposit.outage import failing_fast
 from longhold.deposit.scan import scanner_of
 from longhold.deposit.workarea import NoRoom
 from longhold.disk.reading import reason
@@ -64,12 +65,14 @@ class Ingest:
         if lease.task.kind == "deposit":
             vault = self._door.vault
             try:
-                identity.check(vault, vault.primary)
-                journal.store_owed(vault, vault.primary)
+                with failing_fast(self._door, lease):
+                    identity.check(vault, vault.primary)
+                    journal.store_owed(vault, vault.primary)
             except LongholdError as error:
                 raise self._hold(f"the store to take the records: {error}") from error
             try:
-                await_copies(vault, lease)
+                with failing_fast(self._door, lease):
+                    await_copies(vault, lease)
                 lease.complete(Tally())
             except LongholdError as error:
                 raise self._hold(f"its further copies: {error}") from error

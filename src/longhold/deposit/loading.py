@@ -20,6 +20,7 @@ from longhold.deposit.findings import Fault, Findings, quoted
 from longhold.deposit.fixity import check_fixity
 from longhold.deposit.formats import Identifier, refuse_unknown_types
 from longhold.deposit.layout import find_root
+from longhold.deposit.outage import failing_fast
 from longhold.deposit.premis import premis_xml
 from longhold.deposit.profiles import PLAIN
 from longhold.deposit.profiles.base import Inspection
@@ -89,7 +90,8 @@ class Loading:
         if self._lease.task.kind == "check":
             self._lease.complete(self._totals())
         else:
-            self._store(description)
+            with failing_fast(self._door, self._lease):
+                self._store(description)
 
     def _unpack(self) -> None:
         sip, path, name = self._sip, self._notes.place, self._request.file_name

@@ -7,11 +7,9 @@ import secrets
 import stat
 import time
 from contextlib import suppress
-from datetime import timedelta
 
-from longhold.catalog import audit, leaders, tickets
+from longhold.catalog import audit, tickets
 from longhold.catalog.audit import Actor
-from longhold.catalog.columns import now
 from longhold.catalog.tickets import Notes
 from longhold.config.settings import UploadSettings
 from longhold.deposit import uploads
@@ -21,11 +19,11 @@ from longhold.deposit.uploads import QUEUED
 from longhold.disk.cursor import Cursor
 from longhold.disk.openers import is_open_elsewhere
 from longhold.disk.reading import reason
+from longhold.jobs.leadership import Leadership
 from longhold.names import show
 
 log = logging.getLogger(__name__)
 
-_ROLE = "scheduler"
 # What SFTP clients, rsync and browsers call a file until it is whole.
 _UNFINISHED = re.compile(
     rb"\..*|lost\+found|.*\.(tmp|filepart|part|partial|crdownload)", re.IGNORECASE | re.DOTALL
@@ -42,7 +40,7 @@ class Scheduler:
         self._catalog = door.vault.catalog
         self._user = user
         self._group = group
-        self._is_leader: bool | None = None
+        self.leadership = Leadership(door.queue, "scheduler")
         self._adopted: set[str] = set()  # The folders in which every moved package is known to have a ticket.
         # Each upload's state, and since when it has had it.
         self._seen: dict[bytes, tuple[bytes, float]] = {}
@@ -59,32 +57,14 @@ class Scheduler:
                 log.warning("cannot watch %s: %s", show(area.path), reason(error))
         return bool(self._seen)
 
-    def step_down(self) -> None:
-        """So that one who stands by need not wait for the end of the term."""
-        if self._is_leader:
-            with self._catalog.writing() as tx:
-                if (leader := leaders.get(tx, _ROLE)) and leader[0] == self._door.queue.presence.name:
-                    leaders.appoint(tx, _ROLE, leader[0], now() - timedelta(days=1))
-
     def _lead(self) -> bool:
-        presence, term = self._door.queue.presence, timedelta(seconds=self._door.settings.jobs.lease_seconds)
-        with self._catalog.reading() as tx:
-            leader = leaders.get(tx, _ROLE)
-        is_leader = leader is not None and leader[0] == presence.name
-        if (
-            leader is None
-            or leader[1] < now() + term / 2 * is_leader
-            or presence.is_alive(leader[0]) is False
-        ):
-            with self._catalog.writing() as tx:
-                if is_leader := leaders.get(tx, _ROLE) == leader:
-                    leaders.appoint(tx, _ROLE, presence.name, now() + term)
-        if is_leader != self._is_leader:
+        was_leader = self.leadership.is_held
+        if (is_leader := self.leadership.seek()) != was_leader:
             folders = ", ".join(show(area.path) for area in self._door.settings.uploads.values())
             log.info(
                 "%s", f"watching {folders}" if is_leader else "standing by, as another scheduler is at work"
             )
-            self._is_leader, self._adopted = is_leader, set()
+            self._adopted = set()
         return is_leader
 
     def _watch(self, area: UploadSettings, before: dict[bytes, tuple[bytes, float]]) -> None:

@@ -73,6 +73,11 @@ def all_tickets(visit: Visit, name: str | None, before: int | None) -> Iterator[
         before = page[-1].job.id
 
 
+def file_names(visit: Visit, readable: Iterable[Job]) -> dict[int, bytes]:
+    with visit.catalog.reading() as tx:
+        return tickets.file_names(tx, [job.id for job in readable])
+
+
 def package(visit: Visit, asset: Holding, aip: int | None, version: int | None) -> Package:
     if aip is not None and version is not None:
         raise UsageError("give an AIP or a version, not both")

@@ -1,6 +1,7 @@
 """Look at holdings and their entries, and change their labels and tags."""
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from longhold.care import identity, labels
@@ -11,7 +12,14 @@ from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, NotFound
 from longhold.model import Door, Entry, Holding, Job, Version
 from longhold.names import is_text, show
+from longhold.trees.globs import Glob
 
+# A holding's id, and a place in it or its end.
+Bookmark = tuple[int, entries.Place | None]
+# One request looks at so many entries.
+MAX_LOOKED_AT = 100_000
+
+_COST_OF_A_HOLDING = 100
 _PAGE = 200
 
 
@@ -35,7 +43,7 @@ def listed(
     labels.check_tags(wanted.tags)
     visit.parts.check_readable()
     scope = visit.who.scope._replace(owner=owner, group=group)
-    while all(text is None or is_text(text) for text in (wanted.label, owner, group)):
+    while all(text is None or is_text(text) for text in (wanted.label, wanted.label_part, owner, group)):
         with visit.catalog.reading() as tx:
             page = holdings.within(tx, scope, wanted, after, _PAGE, backwards)
         yield from page
@@ -81,6 +89,37 @@ def beneath(
 ) -> Iterator[Entry]:
     """A `number` of None stands for every version."""
     return entries.beneath(visit.catalog.reading, holding.id, number, directory, after=after)
+
+
+def children(
+    visit: Visit, holding: Holding, number: int, directory: bytes, after: bytes, limit: int
+) -> list[Entry]:
+    with visit.catalog.reading() as tx:
+        return entries.children(tx, holding.id, number, directory, after, limit)
+
+
+def find(
+    visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, start: Bookmark, limit: int
+) -> tuple[list[tuple[Holding, Entry]], Bookmark | None]:
+    """The matches, and where to go on. There may be few or none, and still more to look at."""
+    found, effort = [], 0
+    for holding, entry in _looked_at(visit, wanted, glob, all_versions, *start):
+        effort += 1 if entry else _COST_OF_A_HOLDING
+        if entry and glob.matches(entry.path):
+            found.append((holding, entry))
+        if len(found) == limit or effort >= MAX_LOOKED_AT:
+            return found, (holding.id, entries.place_of(entry) if entry else None)
+    return found, None
+
+
+def _looked_at(
+    visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, first: int, place: entries.Place | None
+) -> Iterator[tuple[Holding, Entry | None]]:
+    """From behind that place in the `first` holding. None marks the end of each."""
+    for holding in listed(visit, wanted, after=first - 1 if place else first):
+        after = place if holding.id == first else None
+        found = beneath(visit, holding, None if all_versions else entries.NEWEST, glob.directory, after)
+        yield from ((holding, entry) for entry in chain(found, [None]))
 
 
 def near(visit: Visit, holding_ids: list[int], path: bytes) -> list[int]:

@@ -6,14 +6,16 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care.verify import VerifyRequest
-from longhold.catalog import jobs
+from longhold.catalog import jobs, mail
 from longhold.catalog.jobs import Wanted
+from longhold.catalog.scope import Scope
 from longhold.deposit.settling import settle_ended
 from longhold.deposit.tickets import Upload, check_is_last
 from longhold.desk import holdings
 from longhold.desk.visit import Submission, Visit
 from longhold.errors import Conflict, Forbidden, NotFound
-from longhold.model import TICKET_KINDS, Holding, Job
+from longhold.model import FAILED_STATES, TICKET_KINDS, Holding, Job
+from longhold.monitor import post
 from longhold.names import is_text
 from longhold.nearline.get_target import Placement
 from longhold.privilege.access import Requester
@@ -48,7 +50,8 @@ def listed(
 ) -> Iterator[Job]:
     scope = visit.who.scope._replace(owner=owner, group=group)
     while all(
-        text is None or is_text(text) for text in (wanted.label, wanted.name, wanted.reference, owner, group)
+        text is None or is_text(text)
+        for text in (wanted.label, wanted.name, wanted.reference, wanted.text, owner, group)
     ):
         with visit.catalog.reading() as tx:
             page = jobs.within(tx, scope, wanted, after, _PAGE, backwards)
@@ -94,18 +97,66 @@ def cancel(visit: Visit, job_id: int) -> Job:
 
 def retry(visit: Visit, job_id: int) -> Job:
     """With the rights that the account has now."""
-    job, who = get(visit, job_id), visit.who
-    request = _request(visit, job)
+    _check_retry(visit, get(visit, job_id))
+    visit.parts.queue.requeue(job_id, True, visit.who.actor)
+    return get(visit, job_id)
+
+
+def may_retry(visit: Visit, job: Job) -> bool:
+    try:
+        _check_retry(visit, job)
+    except (Conflict, Forbidden, NotFound):
+        return False
+    return True
+
+
+def _check_retry(visit: Visit, job: Job) -> None:
+    request, who = _request(visit, job), visit.who
     if not job.origin and not request.upload:
-        raise Conflict(f"job {job_id} was made by a command", f"`longhold retry {job_id}` runs it again.")
+        raise Conflict(f"job {job.id} was made by a command", f"`longhold retry {job.id}` runs it again.")
     if not who.is_admin:
         if job.owner != who.name or request.requester not in (None, visit.requester):
-            raise Forbidden(f"job {job_id} runs with another user's rights")
+            raise Forbidden(f"job {job.id} runs with another user's rights")
         _require_access(visit, job, request)
     if job.kind in TICKET_KINDS:
-        check_is_last(visit.catalog, job_id)
-    visit.parts.queue.requeue(job_id, True, who.actor)
-    return get(visit, job_id)
+        check_is_last(visit.catalog, job.id)
+
+
+def notify(visit: Visit, job_id: int, is_wanted: bool) -> None:
+    """Only ever to the account's own address."""
+    job, address = get(visit, job_id), visit.who.account.email
+    if not address:
+        raise Conflict("your account has no mail address", "Give it one first.")
+    if is_wanted:
+        post.follow(visit.catalog, visit.parts.settings, job.id, address)
+    else:
+        with visit.catalog.writing() as tx:
+            mail.unfollow(tx, job.id, address)
+
+
+def is_notified(visit: Visit, job: Job) -> bool:
+    with visit.catalog.reading() as tx:
+        return visit.who.account.email in mail.followers_of(tx, job.id)
+
+
+def recent_failures(visit: Visit, number: int) -> list[Job]:
+    """Of all groups. Of a job that is not the account's to read, only its kind, state and times are left."""
+    with visit.catalog.reading() as tx:
+        found = [
+            job
+            for state in FAILED_STATES
+            for job in jobs.within(tx, Scope(), Wanted(state=state), None, number, True)
+        ]
+    return [
+        job if visit.who.meets("use") and visit.who.may_read(job) else _nameless(job)
+        for job in sorted(found, key=lambda job: job.ended or job.created, reverse=True)[:number]
+    ]
+
+
+def _nameless(job: Job) -> Job:
+    return Job(
+        job.id, job.kind, job.state, "", None, None, job.created, job.updated, job.ended, None, job.error_code
+    )
 
 
 def verify(visit: Visit, how: Submission, holding: Holding | None) -> Job:

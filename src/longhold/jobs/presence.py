@@ -65,10 +65,5 @@ class Presence:
             return self._descriptor
 
 
-def process_of(name: str) -> str:
-    """Host and process id."""
-    return name.rsplit(":", 2)[0]
-
-
 def _lock_on(slot: int) -> bytes:
     return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, slot, 1, 0)

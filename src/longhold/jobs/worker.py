@@ -12,9 +12,8 @@ from longhold.catalog.columns import now
 from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
 from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
-from longhold.jobs.presence import process_of
 from longhold.jobs.queue import JobQueue
-from longhold.model import TICKET_KINDS, JobState, Tally, role_of
+from longhold.model import TICKET_KINDS, JobState, Tally, process_of, role_of
 from longhold.names import count
 
 _RACES = 3

@@ -49,13 +49,19 @@ class Stage(Recalling):
         """What the cache has not taken stays in the tape server's buffer, for as long as that keeps it."""
         with lease.transaction() as tx:
             left = needs.of_job(tx, lease.job_id, "ready")
+            lost = [packs.by_number(tx, need.pack) for need in left if not need.store]
             for need in left:
                 if need.store and need.object_key:
                     needs.forget_recall(tx, need.store, need.object_key)
         findings = []
-        if lost := sum(not need.store for need in left):
-            findings.append(Finding("failed", "no-copy", None, f"no store has {count(lost, 'pack')}"))
-        if self._vault.policy.cache and len(left) > lost:
-            reason = f"the cache did not take {count(len(left) - lost, 'pack')}, which a get reads from tape"
+        if lost:
+            reason = (
+                f"no store in the settings has {count(len(lost), 'pack')}; `longhold rebuild` looks again"
+            )
+            findings.append(Finding("failed", "no-copy", None, reason))
+        if self._vault.policy.cache and len(left) > len(lost):
+            reason = (
+                f"the cache did not take {count(len(left) - len(lost), 'pack')}, which a get reads from tape"
+            )
             findings.append(Finding("note", "not-cached", None, reason))
-        lease.complete(Tally(), findings)
+        lease.complete(Tally(packs=-len(lost), size=-sum(one.pack.size for one in lost if one)), findings)

@@ -7,20 +7,22 @@ from contextlib import ExitStack, closing
 from typing import get_args
 
 from longhold.config.settings import RoleName
-from longhold.errors import Halt, LongholdError, TryAgain, UsageError, for_people
+from longhold.control import alerts
+from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, for_people
 from longhold.logs import routing
 from longhold.names import show
 from longhold.roles.base import Role
 from longhold.roles.deposit import Purging, Scheduling
 from longhold.roles.pulse import Pulse
 from longhold.roles.tiering import Tiering
+from longhold.roles.watching import Mailing, Watching
 from longhold.roles.working import Working
 from longhold.wiring import Parts
 
 log = logging.getLogger(__name__)
 
 ROLES: tuple[str, ...] = get_args(RoleName)
-_WITHOUT_STORES = {"scheduler", "purger", "logger"}
+_WITHOUT_STORES = {"scheduler", "purger", "logger", "stats"}
 
 
 class Roles:
@@ -39,9 +41,17 @@ class Roles:
         self._fatal: LongholdError | None = None
 
     def check_stores(self) -> None:
-        """A worker that cannot reach the archive would fail the jobs that others could do."""
+        """A worker that cannot reach the archive would fail the jobs that others could do.
+
+        In an outage none can, and those that are restarted then must be there when it ends.
+        """
         if not set(self._names) <= _WITHOUT_STORES:
-            self._parts.check_current()
+            try:
+                self._parts.check_current()
+            except StoreUnavailable:
+                with self._parts.catalog.reading() as tx:
+                    if not any(alert.name.startswith("store-down:") for alert in alerts.raised(tx)):
+                        raise
 
     def run(self) -> None:
         """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""
@@ -49,7 +59,8 @@ class Roles:
             roles = [closer.enter_context(closing(self._make(name))) for name in self._names]
             pulse = closer.enter_context(closing(Pulse(self._parts, roles)))
             threads = [
-                threading.Thread(target=self._keep_up, args=(one,), name=one.name) for one in (pulse, *roles)
+                threading.Thread(target=self._keep_up, args=(one,), name=one.name)
+                for one in (pulse, *roles, *self._mailing())
             ]
             try:
                 for thread in threads:
@@ -69,6 +80,13 @@ class Roles:
             if name in self._names:
                 with closing(self._make(name)) as role, routing.in_role(name):
                     role.catch_up()
+        for mailing in self._mailing():
+            mailing.catch_up()
+
+    def _mailing(self) -> list[Role]:
+        """Any process that knows the mail server sends. If the `stats` role knows none, it drops the mail."""
+        is_wanted = self._parts.settings.mail.host or "stats" in self._names
+        return [Mailing(self._parts, self._stop)] if is_wanted else []
 
     def _make(self, name: str) -> Role:
         if name == "scheduler":
@@ -77,6 +95,8 @@ class Roles:
             return Purging(self._parts, self._stop)
         if name == "archive-put":
             return Tiering(self._parts, self._stop, self._owners[0])
+        if name == "stats":
+            return Watching(self._parts, self._stop)
         if name == "logger":
             from longhold.roles.logger import Gathering
 

@@ -29,7 +29,7 @@ class Scheduling(Role):
 
     def close(self) -> None:
         with suppress(LongholdError):
-            self._scheduler.step_down()
+            self._scheduler.leadership.step_down()
 
 
 class Purging(Working):

@@ -3,14 +3,16 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
 
-from longhold.care import bundling, copying, evict, migrate
+from longhold.care import bundling, copying, evict, migrate, room
 from longhold.care.recall import release_unneeded
-from longhold.catalog import jobs
+from longhold.catalog import Transaction, jobs
 from longhold.catalog.columns import now
 from longhold.catalog.scope import Scope
-from longhold.errors import LongholdError
+from longhold.errors import LongholdError, StoreUnavailable
+from longhold.model import Job
 from longhold.roles.working import Working
 from longhold.wiring import Parts
 
@@ -46,8 +48,11 @@ class Tiering(Working):
                 log.warning("%s", error)
         release_unneeded(vault)
         for name in vault.policy.copies:
-            if migrate.is_due(vault, name):
-                self._schedule("migrate", name, migrate.MigrateRequest(flush=False, store=name))
+            flush = False
+            with suppress(StoreUnavailable):  # A cache that is down takes no new packs.
+                flush = room.is_pressed_by(vault, name)
+            if migrate.is_due(vault, name, flush):
+                self._schedule("migrate", name, migrate.MigrateRequest(flush, name))
         if evict.is_due(vault):
             self._schedule("evict", None, evict.EvictRequest())
 
@@ -57,6 +62,13 @@ class Tiering(Working):
         parts.queue.notice_interrupted()
         with parts.catalog.writing() as tx:
             for last in jobs.within(tx, Scope(), jobs.Wanted([kind], label=label), None, 1, backwards=True):
-                if not last.ended or (last.state != "done" and last.ended > now() - rest):
+                if not last.ended or (
+                    last.state != "done" and last.ended > now() - rest and not self._has_news(tx, last)
+                ):
                     return
             parts.queue.add(tx, kind, self._user, label, request, for_roles=True)
+
+    def _has_news(self, tx: Transaction, last: Job) -> bool:
+        """An evict that fell short need not rest if copies have been made since."""
+        newest = jobs.within(tx, Scope(), jobs.Wanted(["migrate"], "done"), None, 1, backwards=True)
+        return last.kind == "evict" and any(one.ended and one.ended > last.created for one in newest)

@@ -35,7 +35,12 @@ class Serving(Role):
         self._server.close()
 
     def _greet(self) -> None:
-        log.info("listening on %s; the API's pages are at %s%s/docs", self._server.url, self._server.url, API)
+        log.info(
+            "listening on %s; open it in a browser. The API's pages are at %s%s/docs",
+            self._server.url,
+            self._server.url,
+            API,
+        )
         if roots := self.parts.settings.files.roots:
             log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
         else:

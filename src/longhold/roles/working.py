@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from longhold.catalog.tasks import Due, Queued, Task
+from longhold.control import breaker
 from longhold.deposit.settling import settle_ended
 from longhold.errors import BrokerUnavailable, for_people
 from longhold.jobs.lease import Lease
-from longhold.model import TICKET_KINDS
+from longhold.model import TICKET_KINDS, Job, process_of
 from longhold.names import count
 from longhold.roles.base import Role
 from longhold.wiring import Parts
@@ -65,9 +66,9 @@ class Working(Role):
         if lease.completed and task.step == "work":
             log.debug("job %s: task %s is done", task.job_id, task.id)
             return True
-        if task.kind in TICKET_KINDS:
-            settle_ended(self.parts.door, task.job_id)
         job = self.parts.queue.get(task.job_id)
+        if task.kind in TICKET_KINDS:
+            self._close_ticket(lease, job)
         name = f"{'ticket' if job.kind in TICKET_KINDS else job.kind} {job.id}"
         if lease.fault:
             level = logging.ERROR if job.state == "failed" else logging.WARNING
@@ -86,6 +87,13 @@ class Working(Role):
         elif lease.completed and task.kind in ("put", "get"):
             log.info("%s: planned %s", name, count(job.tally.planned_files, "file"))
         return True
+
+    def _close_ticket(self, lease: Lease, job: Job) -> None:
+        parts = self.parts
+        if lease.fault or (lease.completed and job.state == "fatal"):
+            breaker.count_error(parts.catalog, parts.settings.breaker, job, process_of(lease.task.worker))
+            parts.pauses.mirror_if_possible()
+        settle_ended(parts.door, job.id)
 
     @cached_property
     def _consumer(self) -> "Consumer":

@@ -27,6 +27,7 @@ class Health(NamedTuple):
     up: bool
     reason: str = ""
     advice: str = ""
+    is_absent: bool = False  # Nothing is wrong but that its folder or bucket is missing or empty.
 
 
 class Store(ABC):

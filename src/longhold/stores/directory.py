@@ -119,8 +119,9 @@ class DirectoryStore(Store):
                 if any(item.name != "lost+found" for item in listing):
                     return Health(True)
         except OSError as error:
-            return Health(False, f"{self._title} cannot be opened: {error.strerror}", _IF_DOWN)
-        return Health(False, f"{self._title} is an empty folder", _IF_DOWN)
+            reason = f"{self._title} cannot be opened: {error.strerror}"
+            return Health(False, reason, _IF_DOWN, is_absent=isinstance(error, FileNotFoundError))
+        return Health(False, f"{self._title} is an empty folder", _IF_DOWN, is_absent=True)
 
     def volume(self) -> tuple[int, int] | None:
         with self._errors("measure", "its volume"):

@@ -111,7 +111,7 @@ class S3Store(Store):
         try:
             self.call("head_bucket")
         except ObjectMissing:
-            return Health(False, f"{self._title} has no such bucket")
+            return Health(False, f"{self._title} has no such bucket", is_absent=True)
         except LongholdError as error:
             return Health(False, str(error))
         return Health(True)
@@ -191,6 +191,8 @@ class S3Store(Store):
         if status in (401, 403):
             # No fault of the object's, so no copy may be marked as bad for it.
             return StoreUnavailable(text, "Check access_key and secret_key, and what they may do.")
+        if code == "InvalidStorageClass":
+            return StoreError(text, "Check storage_class. Its names are in capitals.")
         return StoreError(
             text, "If the server is an older one, set checksum to md5." if "put" in action else ""
         )

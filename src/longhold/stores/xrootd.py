@@ -151,6 +151,8 @@ class XrootdStore(Store):
 
     def health(self) -> Health:
         outcome, _ = self._files.stat(self._base or "/", timeout=min(self._timeout, 2 * _CONNECT_SECONDS))
+        if outcome.code == _SERVER_ERROR and outcome.errno == _NOT_FOUND:
+            return Health(False, f"{self._title} has no such folder", is_absent=True)
         return Health(True) if outcome.ok else Health(False, f"{self._title} is down: {_message(outcome)}")
 
     def adler32(self, key: str) -> int | None:

@@ -5,11 +5,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from longhold.accounts.gate import Gate
-from longhold.web import docs, problems, sign_in
+from longhold.web import docs, probes, problems, sign_in
 from longhold.web.api import accounts, assets, holdings, jobs, operations, tickets, tiers
 from longhold.web.edge import Edge
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
+from longhold.web.ui.site import MODULES as UI
 from longhold.wiring import Parts
 
 _ABOUT = """
@@ -45,6 +46,8 @@ def make_app(parts: Parts) -> FastAPI:
         catalog,
         status,
         setup,
+        probes,
+        *UI,
     ):
         for router in module.ROUTERS:
             app.include_router(router)

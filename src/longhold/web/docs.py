@@ -4,7 +4,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.routing import iter_route_contexts
 
 from longhold.accounts.principal import permissions_for
@@ -28,11 +28,6 @@ _PAGE = """<!doctype html>
 """
 _START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", validatorUrl: null, deepLinking: true});'
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
-
-
-@anybody.get("/")
-async def front_page() -> Response:
-    return RedirectResponse(f".{API}/docs")
 
 
 @anybody.get(f"{API}/docs")
@@ -66,7 +61,7 @@ def _description(app: FastAPI) -> dict[str, Any]:
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
     for route in iter_route_contexts(app.routes):
-        for method in route.methods or () if route.include_in_schema else ():
+        for method in route.methods if route.methods and route.include_in_schema else ():
             operation = description["paths"][route.path_format][method.lower()]
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": problem, "5XX": problem}

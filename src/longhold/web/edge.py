@@ -37,6 +37,9 @@ class Edge:
             p for p in pairs if unquote_to_bytes(p.partition(b"=")[0]) not in _SECRETS
         )
         impatient.set(True)
+        if scope["type"] == "websocket":
+            await self._app(scope, receive, send)
+            return
         began, status, request = time.monotonic(), 0, Request(scope)
 
         async def send_with_headers(message: Message) -> None:
@@ -64,7 +67,7 @@ class Edge:
                 await problems.answer(request, error)(scope, receive, send_with_headers)
         visit = getattr(request.state, "visit", None)
         log.log(
-            logging.DEBUG if scope["path"].startswith("/probe/") else logging.INFO,
+            logging.DEBUG if scope["path"].startswith(("/probe/", "/metrics", "/static/")) else logging.INFO,
             "%s %s %s %s in %.3f s",
             request.client.host if request.client else "-",
             visit.who.name if visit else "-",

@@ -13,7 +13,9 @@ from starlette.exceptions import HTTPException
 from longhold import errors
 from longhold.errors import Throttled, Unauthorized, for_people
 from longhold.names import show
+from longhold.web import sessions
 from longhold.web.nlds import wire
+from longhold.web.ui import pages
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -80,7 +82,7 @@ def answer(request: Request, error: Exception) -> Response:
         visit = getattr(request.state, "visit", None)
         if not visit or not (visit.who.is_admin or isinstance(error, _FOR_USERS)):
             detail = "the server cannot do this at present. Its log says why."
-    if isinstance(error, Unauthorized):
+    if isinstance(error, Unauthorized) and not sessions.secret_of(request):  # A browser would ask for Basic.
         headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'
     if isinstance(error, Throttled) or status == 503:
         headers["Retry-After"] = str(error.seconds if isinstance(error, Throttled) else 10)
@@ -91,6 +93,8 @@ def _document(request: Request, status: int, code: str, detail: str, headers: Ma
     detail = detail.encode(errors="backslashreplace").decode()
     if request.scope["path"].startswith(wire.PREFIX):
         return wire.error(status, detail, headers)
+    if pages.is_wanted(request):
+        return pages.problem(request, status, detail, headers)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 

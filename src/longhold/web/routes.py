@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import Field
+from starlette.requests import HTTPConnection
 from starlette.types import Message
 
 from longhold.accounts.gate import Gate
@@ -20,6 +21,7 @@ from longhold.accounts.principal import Need, Principal
 from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, TooLarge, Unauthorized, UsageError
 from longhold.names import as_bytes, show
+from longhold.web import sessions
 from longhold.wiring import Parts
 
 API = "/api/v1"
@@ -27,6 +29,7 @@ MAX_BODY = 2**20
 MAX_LIST_BODY = 128 * 2**20  # For a list of paths.
 SILENCE_SECONDS = 300
 _MAX_COMMAS = 1_000_000
+_SAFE = ("GET", "HEAD")
 
 # Each stops at its first fault, so that a long, wrong list costs nothing.
 Texts = Annotated[list[str], Field(fail_fast=True)]
@@ -37,24 +40,25 @@ Tags = Annotated[dict[str, str], Field(fail_fast=True)]
 class Site:
     parts: Parts
     gate: Gate
-    # Each has threads of its own, so that neither a flood of sign-ins nor slow uploads hold up the rest.
+    # Each has threads of its own, so that no flood of sign-ins, uploads or open pages holds up the rest.
     sign_ins: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(16))
     uploads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(64))
+    live_pages: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(2))
 
     def threads_for(self, secret: str) -> anyio.CapacityLimiter | None:
         return None if secret.startswith(TOKEN_PREFIX) else self.sign_ins
 
 
-def site_of(request: Request) -> Site:
+def site_of(request: HTTPConnection) -> Site:
     site: Site = request.app.state.site
     return site
 
 
-def address_of(request: Request) -> str:
+def address_of(request: HTTPConnection) -> str:
     return show(request.client.host[:60]) if request.client else "unknown"
 
 
-def base_url(request: Request) -> str:
+def base_url(request: HTTPConnection) -> str:
     return (site_of(request).parts.settings.web.url or str(request.base_url)).rstrip("/")
 
 
@@ -87,8 +91,11 @@ def router(
     prefix: str = API,
     max_body: int | None = MAX_BODY,
     takes_basic: bool = True,
+    for_pages: bool = False,
 ) -> APIRouter:
     """With no `need` anybody may call. With no `tag` OpenAPI leaves it out. With no `max_body` it streams."""
+    # Not NLDS's routes, where a GET starts a job.
+    takes_session = for_pages or prefix == API
 
     class Guarded(APIRoute):
         needs = need
@@ -97,15 +104,20 @@ def router(
             handle, known = super().get_route_handler(), set(_parameters(self.dependant))
 
             async def guarded(request: Request) -> Response:
+                request.state.is_page, principal = for_pages, None
                 _refuse_other_sites(request)
                 if need:
-                    site, principal = site_of(request), await _sign_in(request, takes_basic)
+                    site, principal = site_of(request), await _sign_in(request, takes_basic, takes_session)
                     request.state.visit = Visit(site.parts, principal)
                     principal.require(need)
                 if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
                     hint = f"It takes: {', '.join(sorted(known)) or 'none'}."
                     raise UsageError(f"this route has no parameter '{show(unknown[0][:100])}'", hint)
-                return await handle(request if max_body is None else await _with_body(request, max_body))
+                if max_body is not None:
+                    request = await _with_body(request, max_body)
+                if principal and principal.token == "session" and request.method not in _SAFE:
+                    await sessions.require_proof(request, max_body is not None)
+                return await handle(request)
 
             return guarded
 
@@ -159,18 +171,24 @@ async def _with_body(request: Request, limit: int) -> Request:
     return Request(request.scope, receive)
 
 
+def is_own_origin(connection: HTTPConnection, origin: str) -> bool:
+    return origin.partition("://")[2] in (urlsplit(base_url(connection)).netloc, connection.url.netloc)
+
+
 def _refuse_other_sites(request: Request) -> None:
     """A browser sends the Basic password that it remembers with any page's request."""
-    if request.method not in ("GET", "HEAD"):
+    if request.method not in _SAFE:
         site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-        is_ours = origin is None or origin.partition("://")[2] == urlsplit(base_url(request)).netloc
+        is_ours = origin is None or is_own_origin(request, origin)
         if site not in ("same-origin", "none") and (site or not is_ours):
             raise Forbidden("another site's page may not change anything here")
 
 
-async def _sign_in(request: Request, takes_basic: bool) -> Principal:
+async def _sign_in(request: Request, takes_basic: bool, takes_session: bool) -> Principal:
     site, address = site_of(request), address_of(request)
     scheme, _, given = request.headers.get("authorization", "").strip().partition(" ")
+    if takes_session and not scheme and (secret := sessions.secret_of(request)):
+        return await anyio.to_thread.run_sync(site.gate.by_session, secret, address)
     if scheme.lower() == "bearer":
         token = given.strip()
         return await anyio.to_thread.run_sync(

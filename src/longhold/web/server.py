@@ -35,7 +35,8 @@ class Server:
         config = uvicorn.Config(
             make_app(parts),
             http="h11",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=1024,  # Pages send nothing.
             lifespan="off",
             log_config=None,
             access_log=False,

@@ -1,7 +1,7 @@
 """Get tokens: by OAuth 2's password and refresh grants, or through the OpenID provider."""
 
 import secrets
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote, unquote
 
 import anyio
 from fastapi import Request, Response
@@ -11,6 +11,7 @@ from longhold.accounts.principal import Principal
 from longhold.accounts.tokens import Grant, Tokens
 from longhold.catalog.audit import Actor
 from longhold.errors import Unauthorized
+from longhold.web import sessions
 from longhold.web.routes import Site, address_of, base_url, router, site_of
 
 TOKEN_PATH = "/auth/token"
@@ -19,7 +20,7 @@ anybody = router(None, prefix="", max_body=2**16)
 ROUTERS = [anybody]
 
 _CALLBACK = "/auth/oidc/callback"
-_COOKIE = "longhold_sign_in"
+_COOKIE, _PAGE_COOKIE = "longhold_sign_in", "longhold_sign_in_page"
 _COOKIE_SECONDS = 600
 
 
@@ -38,39 +39,58 @@ async def grant_token(request: Request) -> Response:
 
 
 @anybody.get("/auth/oidc")
-async def begin_oidc(request: Request) -> Response:
+async def begin_oidc(request: Request, page: str = "") -> Response:
+    """With a `page` it ends there, in a session. Otherwise it ends with tokens."""
     secret, base, site = secrets.token_urlsafe(48), base_url(request), site_of(request)
     url = await anyio.to_thread.run_sync(
         site.gate.oidc.sign_in_url, secret, base + _CALLBACK, limiter=site.sign_ins
     )
     response = RedirectResponse(url, 303)
-    response.set_cookie(_COOKIE, secret, _COOKIE_SECONDS, secure=base.startswith("https:"), httponly=True)
+    for name, value in ((_COOKIE, secret), (_PAGE_COOKIE, page and quote(sessions.own_path(page)))):
+        response.set_cookie(name, value, _COOKIE_SECONDS, secure=base.startswith("https:"), httponly=True)
     return response
 
 
 @anybody.get(_CALLBACK)
 async def finish_oidc(request: Request, code: str = "", state: str = "") -> Response:
-    site = site_of(request)
+    site, page = site_of(request), unquote(request.cookies.get(_PAGE_COOKIE, ""))
     if not code or not (secret := request.cookies.get(_COOKIE)):
         raise Unauthorized(
             "the provider has refused the sign-in, or it took too long", "Begin at /auth/oidc."
         )
 
-    def sign_in() -> Grant:
+    def sign_in() -> Response:
         who = site.gate.by_code(code, state, secret, base_url(request) + _CALLBACK, address_of(request))
-        return _granted(site, who, "OpenID sign-in")
+        return (
+            in_session(request, who, page)
+            if page
+            else JSONResponse(_granted(site, who, "OpenID sign-in")._asdict())
+        )
 
-    response = JSONResponse((await anyio.to_thread.run_sync(sign_in, limiter=site.sign_ins))._asdict())
+    response = await anyio.to_thread.run_sync(sign_in, limiter=site.sign_ins)
     response.delete_cookie(_COOKIE)
+    return response
+
+
+def by_password(site: Site, name: str, password: str, address: str) -> Principal:
+    who = site.gate.by_password(name, password, address)
+    if who.token:  # What it got would outlive its revocation.
+        raise Unauthorized("a token cannot stand in for the password here")
+    return who
+
+
+def in_session(request: Request, who: Principal, page: str) -> Response:
+    response = RedirectResponse(sessions.own_path(page), 303)
+    sessions.set_cookie(
+        response, _tokens(site_of(request), who.actor).begin_session(who.name), base_url(request)
+    )
     return response
 
 
 def _grant(site: Site, form: dict[str, str], address: str) -> Grant:
     if form["grant_type"] == "refresh_token":
         return _tokens(site, Actor("", address)).refresh(form.get("refresh_token", ""))
-    who = site.gate.by_password(form.get("username", ""), form.get("password", ""), address)
-    if who.token:  # What it got would outlive its revocation.
-        raise Unauthorized("a token cannot stand in for the password here")
+    who = by_password(site, form.get("username", ""), form.get("password", ""), address)
     return _granted(site, who, "password sign-in")
 
 

@@ -2,23 +2,20 @@
 
 import base64
 import math
-from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 from typing import Annotated, Any
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Path, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import Field
 
 from longhold import as_json
 from longhold.care import streaming
 from longhold.care.reading import OnTape
-from longhold.catalog.entries import NEWEST, Place, place_of
+from longhold.catalog.entries import place_of
 from longhold.catalog.holdings import Wanted
 from longhold.desk import holdings, tiers
-from longhold.desk.visit import Visit
 from longhold.errors import NotFound
 from longhold.model import Door, Entry, Holding
 from longhold.names import show, split
@@ -33,10 +30,8 @@ users = router("use", "Holdings")
 ROUTERS = [users]
 
 PlaceKey = tuple[bytes, bytes, Ordinal]
+SearchKey = tuple[Serial, PlaceKey | None]
 _FILE = "/holdings/{id}/files/{path:any}"
-# One request looks at so many entries. Its page may then be short, or empty, and still have a `next`.
-_MAX_LOOKED_AT = 100_000
-_COST_OF_A_HOLDING = 100
 _RECALLING: dict[int | str, dict[str, Any]] = {
     202: {
         "description": "This job is recalling it from tape. Ask again after Retry-After.",
@@ -122,16 +117,16 @@ def find_entries(
     all_versions: bool = False,
 ) -> Any:
     """In all the holdings that you may read. A page may be short or empty and still have a `next`."""
-    glob, items, base = Glob(path_of(pattern)), [], base_url(request)
-    start, effort = pager.after(tuple[Serial, PlaceKey | None], (0, None)), 0
-    for holding, entry in _looked_at(visit, Wanted(None, label, tags), glob, all_versions, *start):
-        effort += 1 if entry else _COST_OF_A_HOLDING
-        if entry and glob.matches(entry.path):
-            whose = {"holding": holding.id, "label": holding.label, "owner": holding.owner}
-            items.append(entry_json(base, holding, entry) | whose)
-        if len(items) == pager.limit or effort >= _MAX_LOOKED_AT:
-            return {"items": items, "next": cursor((holding.id, entry and place_of(entry)))}
-    return {"items": items, "next": None}
+    start, base = pager.after(SearchKey, (0, None)), base_url(request)
+    found, stop = holdings.find(
+        visit, Wanted(None, label, tags), Glob(path_of(pattern)), all_versions, start, pager.limit
+    )
+    items = [
+        entry_json(base, holding, entry)
+        | {"holding": holding.id, "label": holding.label, "owner": holding.owner}
+        for holding, entry in found
+    ]
+    return {"items": items, "next": stop and cursor(stop)}
 
 
 @users.head(_FILE, include_in_schema=False)
@@ -166,16 +161,8 @@ def read_file(
         return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
     except OnTape as offline:
         job = tiers.stage_pack(visit, holding, offline.packs[0])
+    if visit.who.token == "session":
+        return RedirectResponse(f"/jobs/{job.id}?done=recall", 303)
     seconds = math.ceil(visit.parts.settings.policy.poll_seconds)
     headers = {"Retry-After": str(seconds), "Location": f"{base_url(request)}{API}/jobs/{job.id}"}
     return JSONResponse(as_json.job(job), 202, headers | {"Cache-Control": "no-store"})
-
-
-def _looked_at(
-    visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, first: int, place: Place | None
-) -> Iterator[tuple[Holding, Entry | None]]:
-    """From behind that place in the `first` holding. None marks the end of each."""
-    for holding in holdings.listed(visit, wanted, after=first - 1 if place else first):
-        after = place if holding.id == first else None
-        found = holdings.beneath(visit, holding, None if all_versions else NEWEST, glob.directory, after)
-        yield from ((holding, entry) for entry in chain(found, [None]))

@@ -173,3 +173,14 @@ def cancel_job(visit: Visiting, id: Id) -> Any:
 def retry_job(request: Request, response: Response, visit: Visiting, id: Id) -> Any:
     """One of your own that did not end as `done`. What it had finished is not done twice."""
     return accepted(request, response, jobs.retry(visit, id))
+
+
+@users.put("/jobs/{id}/notification", status_code=204)
+def ask_for_mail(visit: Visiting, id: Id) -> None:
+    """Your account's address gets a mail when it ends, or at once if it has."""
+    jobs.notify(visit, id, True)
+
+
+@users.delete("/jobs/{id}/notification", status_code=204)
+def ask_for_no_mail(visit: Visiting, id: Id) -> None:
+    jobs.notify(visit, id, False)

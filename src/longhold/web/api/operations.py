@@ -7,10 +7,14 @@ from fastapi import Path, Request, Response
 from pydantic import Base64Bytes, Field
 
 from longhold import as_json
+from longhold.catalog.audit import Wanted
 from longhold.control.audit import audit_lines
+from longhold.deposit.outage import retry_failed
 from longhold.deposit.registries import MAX_SCHEMA_BYTES, FileTypes, XmlSchemas
 from longhold.desk.visit import Visit
 from longhold.errors import NotFound
+from longhold.model import Resolution
+from longhold.monitor.overview import overview
 from longhold.names import show
 from longhold.web import downloads
 from longhold.web.api import shapes
@@ -49,6 +53,24 @@ def list_workers(visit: Visiting) -> Any:
     }
 
 
+@watchers.get("/health", response_model=shapes.Overview)
+def get_health(visit: Visiting) -> Any:
+    """All that the dashboard shows."""
+    return as_json.plain(overview(visit.parts.station))
+
+
+@watchers.get("/statistics", response_model=shapes.Statistics)
+def get_statistics(visit: Visiting, resolution: Resolution = "day") -> Any:
+    """Ingest and retrieval, oldest period first. They may be half a minute old."""
+    return as_json.plain(visit.parts.station.statistics.get(resolution))
+
+
+@admins.post("/outage/retry", status_code=202, response_model=shapes.Retried)
+def retry_after_outage(visit: Visiting) -> Any:
+    """Queue all the tickets again that a storage outage has failed."""
+    return {"tickets": retry_failed(visit.parts.door, visit.who.actor)}
+
+
 @admins.put("/pauses/{what}", response_model=shapes.Pause)
 def pause(visit: Visiting, what: _What) -> Any:
     """Loaders, or retrievers, finish what they have in hand and begin nothing new."""
@@ -63,7 +85,7 @@ def resume(visit: Visiting, what: _What) -> None:
 @admins.get("/audit", response_model=Page[shapes.AuditLine])
 def read_audit_log(visit: Visiting, pager: Paged, actor: str | None = None, event: str | None = None) -> Any:
     """Sign-ins, changes and deletions, newest first."""
-    found = audit_lines(visit.catalog, actor, event, pager.after(Serial))
+    found = audit_lines(visit.catalog, Wanted(actor, event), pager.after(Serial))
     return pager.page(found, lambda line: line.id, as_json.plain)
 
 

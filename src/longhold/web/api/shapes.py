@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from longhold.model import Door, JobState, Kind, Permission, Scan, Severity, SignIn, Use
+from longhold.model import Door, JobState, Kind, Permission, Resolution, Scan, Severity, SignIn, Use
 
 Exact = Annotated[
     str | None,
@@ -121,6 +121,7 @@ class Job(BaseModel):
     planning: bool
     waiting_for: str | None
     step: str | None
+    workers: list[str] = Field(description="Those that have its tasks in hand, as HOST:PID.")
 
 
 class Ticket(Job):
@@ -187,6 +188,8 @@ class Account(BaseModel):
     sign_in: SignIn
     system_user: str
     disabled: bool
+    email: str | None
+    notify: bool = Field(description="Whether it gets a mail when a long job of its own ends.")
 
 
 class Token(BaseModel):
@@ -237,6 +240,68 @@ class Workers(BaseModel):
     workers: list[Heartbeat]
     tasks: dict[str, Workload]
     pauses: list[Pause]
+
+
+class Alert(BaseModel):
+    name: str = Field(examples=["store-down:disk"])
+    text: str
+    since: datetime
+
+
+class Checkup(BaseModel):
+    time: datetime
+    fault: str | None
+    used: int | None
+    capacity: int | None
+
+
+class StoreState(BaseModel):
+    name: str
+    kind: str
+    use: Use
+    is_tape: bool
+    packs: int
+    size: int
+    short: int
+    damaged: int
+    records_owed: int
+    fault: str | None
+    checked: Checkup | None
+
+
+class Overview(BaseModel):
+    level: Literal["well", "warning", "alarm"]
+    headline: str
+    ready_for_ingest: bool
+    holdings: int
+    packs: int
+    size: int
+    alerts: list[Alert]
+    pauses: list[Pause]
+    workers: list[Heartbeat] | None = Field(description="Null while Redis is down.")
+    tasks: dict[str, Workload]
+    stores: list[StoreState]
+    services: dict[str, Checkup]
+    failed_by_outage: int
+    unsent_mail: int
+
+
+class Period(BaseModel):
+    start: datetime
+    done: int
+    failed: int = Field(description="Or done in part.")
+    files: int
+    size: int
+
+
+class Statistics(BaseModel):
+    resolution: Resolution
+    ingest: list[Period]
+    retrieval: list[Period]
+
+
+class Retried(BaseModel):
+    tickets: list[int]
 
 
 class FileType(BaseModel):

@@ -1,4 +1,4 @@
-"""What a client needs to begin, and the probe that NLDS's deployments call."""
+"""What a client needs to begin."""
 
 import base64
 import json
@@ -15,11 +15,6 @@ ROUTERS = [anybody]
 
 # The protocol hands out the key beside what it locks, so it hides nothing. Every web process needs the same.
 _KEY = base64.urlsafe_b64encode(bytes(32))
-
-
-@anybody.get("/probe/healthz")
-async def probe() -> list[str]:
-    return ["status", "healthy"]
 
 
 @anybody.get(f"{wire.PREFIX}/init/")

@@ -1,14 +1,9 @@
-"""Accounts, tokens, the audit log, and what the server knows of jobs and versions.
+"""Accounts, tokens, the audit log, and what the server knows of jobs and versions."""
 
-MySQL cannot roll a change of tables back, so each step may be repeated.
-"""
-
-from typing import Any
-
-from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, inspect
+from sqlalchemy import BigInteger, Boolean, Column
 
 from longhold.catalog.columns import Id, Prose, Time, text
+from longhold.catalog.migrations.steps import add_column, add_index, create
 
 revision = "0003"
 down_revision = "0002"
@@ -32,40 +27,28 @@ _INDEXES = _UNIQUE | {
 
 def upgrade() -> None:
     for table, columns in _NEW_COLUMNS.items():
-        present = {column["name"] for column in inspect(op.get_bind()).get_columns(f"longhold_{table}")}
-        for name in (name for name in columns if name not in present):
-            op.add_column(f"longhold_{table}", Column(name, text(columns[name])))
-    _create(
+        for name, length in columns.items():
+            add_column(table, Column(name, text(length)))
+    create(
         "accounts",
         {"name": text(255)},
         {"permissions": text(64), "sign_in": text(16), "system_name": text(255), "disabled": Boolean},
         {"proof": text(255)},
     )
-    _create("memberships", {"account": text(255), "group_name": text(255)}, {"manages": Boolean}, {})
-    _create(
+    create("memberships", {"account": text(255), "group_name": text(255)}, {"manages": Boolean})
+    create(
         "tokens",
-        {"id": Id},
+        {},
         {"digest": text(64), "account": text(255), "kind": text(16), "name": text(255), "created": Time},
         {"expires": Time, "used": Time, "parent": Id},
     )
-    _create(
+    create(
         "audit",
-        {"id": Id},
+        {},
         {"time": Time, "actor": text(255), "event": text(32), "subject": Prose, "detail": Prose},
         {"address": text(255)},
     )
-    _create("lent", {"mark": text(64)}, {"uid": BigInteger}, {})
+    create("lent", {"mark": text(64)}, {"uid": BigInteger})
     for name, indexed in _INDEXES.items():
-        table = f"longhold_{name.partition('_')[0]}"
-        if not inspect(op.get_bind()).has_index(table, f"longhold_{name}"):
-            op.create_index(f"longhold_{name}", table, indexed, unique=name in _UNIQUE)
-
-
-def _create(table: str, keys: dict[str, Any], required: dict[str, Any], optional: dict[str, Any]) -> None:
-    op.create_table(
-        f"longhold_{table}",
-        *(Column(name, kind, primary_key=True) for name, kind in keys.items()),
-        *(Column(name, kind, nullable=False) for name, kind in required.items()),
-        *(Column(name, kind) for name, kind in optional.items()),
-        if_not_exists=True,
-    )
+        table, _, own = name.partition("_")
+        add_index(table, own, *indexed, unique=name in _UNIQUE)

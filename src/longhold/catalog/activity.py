@@ -1,0 +1,54 @@
+"""What jobs have done, added up by minute, hour and day as each ends, and for all time."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, and_, bindparam, delete, insert, or_, select, update
+
+from longhold.catalog.schema import activity
+
+MINUTE, HOUR, DAY, ALL_TIME = 60, 3600, 86_400, 0
+# How many of each are kept.
+_KEPT = {MINUTE: 120, HOUR: 72, DAY: 400}
+
+
+class Amounts(NamedTuple):
+    done: int = 0
+    failed: int = 0
+    files: int = 0
+    size: int = 0
+
+
+_CURRENT = and_(
+    activity.c.kind == bindparam("of"),
+    or_(
+        *(
+            (activity.c.width == width) & (activity.c.start == bindparam(f"start_{width}"))
+            for width in (*_KEPT, ALL_TIME)
+        )
+    ),
+)
+_GROW = (
+    update(activity)
+    .where(_CURRENT)
+    .values({name: activity.c[name] + bindparam(f"more_{name}") for name in Amounts._fields})
+)
+
+
+def add(tx: Connection, kind: str, when: datetime, amounts: Amounts) -> None:
+    starts = {width: int(when.timestamp()) // width * width for width in _KEPT} | {ALL_TIME: 0}
+    current = {"of": kind, **{f"start_{width}": start for width, start in starts.items()}}
+    more = {f"more_{name}": amount for name, amount in amounts._asdict().items()}
+    if tx.execute(_GROW, current | more).rowcount == len(starts):
+        return
+    for width in starts.keys() - set(tx.scalars(select(activity.c.width).where(_CURRENT), current)):
+        oldest = starts[width] - width * _KEPT.get(width, 0)
+        tx.execute(delete(activity).where(activity.c.width == width, activity.c.start < oldest))
+        row = {"width": width, "start": starts[width], "kind": kind}
+        tx.execute(insert(activity), row | amounts._asdict())
+
+
+def since(tx: Connection, width: int, first: int = 0) -> list[tuple[int, str, Amounts]]:
+    """Start, kind and amounts."""
+    rows = tx.execute(select(activity).where(activity.c.width == width, activity.c.start >= first))
+    return [(start, kind, Amounts(*amounts)) for _, start, kind, *amounts in rows]

@@ -1,0 +1,92 @@
+"""Raise and end alerts. The operators are told once of each, and of the same one at most once an hour."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from longhold.catalog import Transaction, alerts, mail
+from longhold.catalog.alerts import State
+from longhold.catalog.columns import now
+from longhold.model import Alert, Letter
+from longhold.names import duration
+
+_QUIET = timedelta(hours=1)
+_TITLES = {
+    "store-down": "Storage down",
+    "service-down": "Service down",
+    "migration-stalled": "Migration stalled",
+    "records-owed": "Records owed",
+    "recall-stuck": "Recall stuck",
+    "store-filling": "Store about to fill",
+    "damage": "Damaged copies",
+    "no-worker": "No worker",
+    "mail-stuck": "Mail not sent",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Trouble(NamedTuple):
+    """It becomes an alert once it has lasted for its `grace`, with no change in its `progress`."""
+
+    name: str
+    text: str
+    grace: timedelta = timedelta()
+    progress: int = 0
+
+
+def title_of(name: str) -> str:
+    kind, _, subject = name.partition(":")
+    return _TITLES[kind] + (f": {subject}" if subject else "")
+
+
+def raised(tx: Transaction) -> list[Alert]:
+    """Oldest first."""
+    found = (Alert(one.name, one.text, one.since) for one in alerts.by_name(tx).values() if one.is_raised)
+    return sorted(found, key=lambda alert: alert.since)
+
+
+def is_news(old: State | None, trouble: Trouble) -> bool:
+    """Whether `report` would change anything."""
+    new = _next(old, trouble)
+    return new != old or _is_to_be_told(new)
+
+
+def report(tx: Transaction, trouble: Trouble, more: str = "") -> None:
+    """`more` is for the mail alone."""
+    state = _next(alerts.by_name(tx).get(trouble.name), trouble)
+    if _is_to_be_told(state):
+        state.told = now()
+        log.error("%s", trouble.text)
+        write(tx, title_of(trouble.name), f"{trouble.text}\n\n{more}")
+    alerts.save(tx, state)
+
+
+def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> None:
+    if (state := alerts.by_name(tx).get(name)) and not state.is_over:
+        alerts.save(tx, replace(state, is_raised=False, is_over=True))
+        if state.told and state.told >= state.since and not quietly:
+            text = f"This is over, after {duration(now() - state.since)}:\n\n{state.text}\n\n{more}"
+            write(tx, f"Resolved: {title_of(name)}", text)
+
+
+def write(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> None:
+    """By default to the operators. It is sent if, and only if, `tx` commits."""
+    mail.post(tx, Letter(secrets.token_hex(16), now(), list(to), subject, text.strip()))
+
+
+def _next(old: State | None, trouble: Trouble) -> State:
+    goes_on = old and not old.is_over and old.progress == trouble.progress
+    since = old.since if old and goes_on else now()
+    is_raised = now() - since >= trouble.grace
+    return State(
+        trouble.name, trouble.text, since, is_raised, False, trouble.progress, old.told if old else None
+    )
+
+
+def _is_to_be_told(state: State) -> bool:
+    return state.is_raised and (not state.told or (state.told < state.since and state.told + _QUIET <= now()))

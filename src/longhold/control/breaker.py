@@ -1,0 +1,44 @@
+"""The circuit breaker: too many errors of one type pause ingest, until a person releases it."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+
+from longhold.catalog import Catalog, Transaction, audit, board, jobs
+from longhold.catalog.columns import now
+from longhold.config.operations import BreakerSettings
+from longhold.control import alerts, pauses
+from longhold.errors import Refused, StoreDown
+from longhold.model import Job
+from longhold.names import count, duration
+
+_ADVICE = """Ingest stays paused until somebody releases it, on the Manage page or with `longhold resume`.
+Queued packages wait, and those that failed are in the error area."""
+
+
+def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader: str) -> None:
+    # An outage has its own pause, which must be left to end by itself.
+    if not settings.enabled or ticket.kind != "deposit" or ticket.error_code in (None, StoreDown.code):
+        return
+    window = timedelta(seconds=settings.window_seconds)
+    with catalog.writing() as tx:
+        kind = _type_of(tx, ticket)
+        key = pauses.ERRORS + kind
+        body, _ = board.starting_with(tx, key).get(key, (b"[]", None))
+        earlier = msgspec.json.decode(body, type=list[datetime])[-settings.max_errors :]
+        times = [*(time for time in earlier if time > now() - window), now()]
+        board.put(tx, key, msgspec.json.encode(times), now() + window)
+        if len(times) > settings.max_errors and pauses.hold(tx, "ingest", pauses.BREAKER):
+            facts = f"loader: {loader}; error: {kind}; ticket: {ticket.id}"
+            audit.add(tx, pauses.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
+            text = f"{count(len(times), 'package')} failed with '{kind}' within {duration(window)}."
+            last = f"The last was ticket {ticket.id}, on {loader}."
+            alerts.write(tx, "Ingest paused: circuit breaker", f"{text} {last}\n\n{_ADVICE}")
+
+
+def _type_of(tx: Transaction, ticket: Job) -> str:
+    if ticket.state == "fatal":
+        return "loader-died"
+    if ticket.error_code == Refused.code:
+        return f"{Refused.code}:{jobs.first_fault(tx, ticket.id)}"
+    return str(ticket.error_code)

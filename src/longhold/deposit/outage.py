@@ -1,0 +1,92 @@
+"""Fail-fast: when a store call fails and the store is down, ingest pauses, so that no other package fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from longhold.care import health
+from longhold.catalog import audit, jobs
+from longhold.catalog.audit import Actor
+from longhold.catalog.scope import Scope
+from longhold.control import alerts, pauses
+from longhold.control.alerts import Trouble
+from longhold.deposit.door import Door
+from longhold.deposit.settling import settle_ended
+from longhold.errors import (
+    CatalogUnavailable,
+    Conflict,
+    Damaged,
+    DiskFull,
+    Offline,
+    StoreDown,
+    StoreError,
+    StoreFull,
+    TryAgain,
+)
+from longhold.jobs.lease import Lease
+from longhold.model import process_of
+
+
+def store_trouble(store: str, fault: str) -> Trouble:
+    own = f"the store '{store}'"
+    text = fault if fault.startswith(own) else f"{own} is down: {fault}"
+    return Trouble(f"store-down:{store}", f"T{text[1:]}")
+
+
+@contextmanager
+def failing_fast(door: Door, lease: Lease) -> Iterator[None]:
+    """Around a loader's store calls. A command's own deposit is tried again by the delays instead."""
+    try:
+        yield
+    except (CatalogUnavailable, Offline, StoreFull):
+        raise
+    except (TryAgain, StoreError, DiskFull, Damaged) as error:
+        if not (lease.task.role and door.settings.outage.fail_fast):
+            raise
+        if _pause_if_down(door, lease):
+            raise StoreDown(f"storage outage: {error}") from error
+        if isinstance(error, TryAgain):
+            raise StoreError(str(error)) from error
+        raise
+
+
+def retry_failed(door: Door, actor: Actor) -> list[int]:
+    """Queue the tickets again that an outage has failed, oldest first."""
+    retried, after = list[int](), None
+    while True:
+        with door.vault.catalog.reading() as tx:
+            page = jobs.within(tx, Scope(), jobs.Wanted(error_code=StoreDown.code), after, 100, False)
+        if not page:
+            return retried
+        for ticket in page:
+            settle_ended(door, after := ticket.id)
+            with suppress(Conflict):  # Somebody else was quicker.
+                door.queue.requeue(ticket.id, True, actor)
+                retried.append(ticket.id)
+
+
+def _pause_if_down(door: Door, lease: Lease) -> bool:
+    vault, settings = door.vault, door.settings.outage
+    names = health.for_ingest(vault) if lease.task.step == "finish" else [vault.primary.name]
+    probes = {name: partial(health.probe_store, vault, vault.stores[name], set_up=True) for name in names}
+    faults = {
+        name: fault for name, fault in health.Prober(settings.timeout_seconds).faults(probes).items() if fault
+    }
+    if faults:
+        with vault.catalog.writing() as tx:
+            if pauses.hold(tx, "ingest", pauses.STORAGE_DOWN):
+                loader = process_of(lease.task.worker)
+                facts = f"reason: {pauses.STORAGE_DOWN}; loader: {loader}; ticket: {lease.job_id}"
+                audit.add(tx, pauses.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
+            pause = pauses.in_force(tx, "ingest")
+            by_itself = settings.auto_resume and pause and pauses.is_automatic(pause.reason)
+            outlook = (
+                "It resumes by itself once the store is back."
+                if by_itself
+                else "`longhold resume` releases it."
+            )
+            for name, fault in faults.items():
+                alerts.report(
+                    tx, store_trouble(name, fault), f"Ingest is paused, and queued packages wait. {outlook}"
+                )
+    return bool(faults)

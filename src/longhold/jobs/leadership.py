@@ -1,0 +1,38 @@
+"""A role that only one process may have at a time. The others stand by."""
+
+from datetime import timedelta
+
+from longhold.catalog import leaders
+from longhold.catalog.columns import now
+from longhold.jobs.queue import JobQueue
+
+
+class Leadership:
+    def __init__(self, queue: JobQueue, role: str) -> None:
+        self.is_held: bool | None = None  # None until it was first sought.
+        self._catalog, self._presence = queue.catalog, queue.presence
+        self._term = timedelta(seconds=queue.settings.jobs.lease_seconds)
+        self._role = role
+
+    def seek(self) -> bool:
+        """Take it if it is free, or renew it."""
+        with self._catalog.reading() as tx:
+            leader = leaders.get(tx, self._role)
+        is_held = leader is not None and leader[0] == self._presence.name
+        if (
+            leader is None
+            or leader[1] < now() + self._term / 2 * is_held
+            or self._presence.is_alive(leader[0]) is False
+        ):
+            with self._catalog.writing() as tx:
+                if is_held := leaders.get(tx, self._role) == leader:
+                    leaders.appoint(tx, self._role, self._presence.name, now() + self._term)
+        self.is_held = is_held
+        return is_held
+
+    def step_down(self) -> None:
+        """So that one who stands by need not wait for the end of the term."""
+        if self.is_held:
+            with self._catalog.writing() as tx:
+                if (leader := leaders.get(tx, self._role)) and leader[0] == self._presence.name:
+                    leaders.appoint(tx, self._role, leader[0], now() - timedelta(days=1))

@@ -1,0 +1,1 @@
+"""Statistics, health checks, automatic resume, alerts and mail."""

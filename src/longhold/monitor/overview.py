@@ -1,0 +1,128 @@
+"""The state of the whole archive, for the dashboard, the metrics and `longhold health`."""
+
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from longhold.care.whereabouts import whereabouts
+from longhold.catalog import jobs, journal, mail, totals
+from longhold.control import alerts, pauses
+from longhold.errors import RedisUnavailable, StoreDown
+from longhold.model import Alert, Checkup, Heartbeat, Pause, Use, Workload
+from longhold.monitor.station import Station, checkups
+from longhold.names import count
+
+Level = Literal["well", "warning", "alarm"]
+
+_GRAVE = ("store-down", "service-down", "damage", "records-owed")
+
+
+class StoreState(Struct):
+    name: str
+    kind: str
+    use: Use
+    is_tape: bool
+    packs: int
+    size: int
+    short: int  # The packs that the policy wants there, and it lacks.
+    damaged: int
+    records_owed: int
+    fault: str | None
+    checked: Checkup | None
+
+
+class Overview(Struct):
+    level: Level
+    headline: str
+    ready_for_ingest: bool
+    holdings: int
+    packs: int
+    size: int
+    alerts: list[Alert]
+    pauses: list[Pause]
+    workers: list[Heartbeat] | None  # None while Redis is down.
+    tasks: dict[str, Workload]
+    stores: list[StoreState]
+    services: dict[str, Checkup]
+    failed_by_outage: int
+    unsent_mail: int
+
+
+def overview(station: Station) -> Overview:
+    copies, paused, workers, policy = (
+        whereabouts(station.vault, None),
+        station.pauses.all(),
+        None,
+        station.settings.policy,
+    )
+    with suppress(RedisUnavailable):
+        workers = station.workers.alive()
+    with station.catalog.reading() as tx:
+        held, raised, checked, last = (
+            totals.read(tx),
+            alerts.raised(tx),
+            checkups(tx),
+            journal.last_number(tx),
+        )
+        owed = {
+            name: last - (journal.stored_up_to(tx, name) or 0) for name in policy.stores[:1] + policy.copies
+        }
+        failed, unsent = jobs.count_with_error(tx, StoreDown.code), mail.unsent(tx)
+    outages = {alert.name: alert.text for alert in raised}
+    stores = [
+        StoreState(
+            name=one.store,
+            kind=str(station.settings.stores[one.store].__struct_config__.tag),
+            use=one.use,
+            is_tape=one.is_tape,
+            packs=one.packs,
+            size=one.size,
+            short=one.short,
+            damaged=held.of(one.store, "damaged", "broken", "missing").number,
+            records_owed=owed.get(one.store, 0),
+            fault=outages.get(f"store-down:{one.store}"),
+            checked=checked.get(f"store:{one.store}"),
+        )
+        for one in copies.stores
+    ]
+    level, headline = _verdict(raised, paused, workers, failed)
+    return Overview(
+        level=level,
+        headline=headline,
+        ready_for_ingest=all(pause.what != "ingest" for pause in paused),
+        holdings=held[totals.HOLDINGS].number,
+        packs=copies.packs,
+        size=copies.size,
+        alerts=raised,
+        pauses=paused,
+        workers=workers,
+        tasks=station.workers.workload(),
+        stores=stores,
+        services={
+            name.removeprefix("service:"): one for name, one in checked.items() if name.startswith("service:")
+        },
+        failed_by_outage=failed,
+        unsent_mail=unsent,
+    )
+
+
+def _verdict(
+    raised: list[Alert], paused: list[Pause], workers: list[Heartbeat] | None, failed: int
+) -> tuple[Level, str]:
+    found = [(one.name.startswith(_GRAVE), alerts.title_of(one.name)) for one in raised]
+    for pause in paused:
+        by_breaker = pause.reason == pauses.BREAKER
+        found.append((by_breaker, f"{pause.what.title()} is paused{' by the circuit breaker' * by_breaker}"))
+    if workers is None:
+        if all(one.name != "service-down:redis" for one in raised):
+            found.append((True, alerts.title_of("service-down:redis")))
+    elif all(beat.role != "stats" for beat in workers):
+        found.append((False, "Nothing watches the archive, as no stats role is running"))
+    if failed and not found:
+        found.append((False, f"{count(failed, 'package')} failed in an outage, and can be retried"))
+    if not found:
+        return "well", "All is well."
+    found.sort(key=lambda one: not one[0])
+    more = [f"And {len(found) - 2} more"] if len(found) > 2 else []
+    return "alarm" if found[0][0] else "warning", ". ".join([text for _, text in found[:2]] + more) + "."

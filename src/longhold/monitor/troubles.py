@@ -1,0 +1,88 @@
+"""What is wrong without anything having failed: the things that would otherwise stay silent."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from rich.filesize import decimal
+
+from longhold.catalog import Transaction, journal, mail, needs, totals
+from longhold.catalog.columns import now
+from longhold.config.settings import Settings
+from longhold.control.alerts import Trouble
+from longhold.errors import RedisUnavailable
+from longhold.model import Checkup
+from longhold.monitor.station import Station
+from longhold.names import count, duration
+
+_MAIL_GRACE = timedelta(minutes=10)
+
+
+def find(station: Station, checked: Mapping[str, Checkup]) -> list[Trouble]:
+    settings = station.settings
+    with station.catalog.reading() as tx:
+        found = [
+            *_copies(tx, settings),
+            *_records(tx, settings),
+            *_recall(tx, settings),
+            *_mail(tx, settings),
+        ]
+    with suppress(RedisUnavailable):
+        found += _workers(station)
+    return [*found, *_fill(settings, checked)]
+
+
+def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
+    held, grace = totals.read(tx), timedelta(hours=settings.alerts.migration_hours)
+    for name in settings.stores:
+        good, bad = held[name, "good"].number, held.of(name, "damaged", "broken", "missing").number
+        if bad and name not in settings.policy.cache:
+            text = f"The store '{name}' has {count(bad, 'damaged or missing pack')}."
+            yield Trouble(f"damage:{name}", f"{text} `longhold verify` names the files.")
+        if name in settings.policy.copies and (short := held[totals.PACKS].number - good - bad) > 0:
+            text = f"The store '{name}' lacks {count(short, 'pack')}, and has got none for {duration(grace)}."
+            yield Trouble(f"migration-stalled:{name}", f"{text} `longhold migrate` says why.", grace, good)
+
+
+def _records(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
+    last, alerts = journal.last_number(tx), settings.alerts
+    for name in dict.fromkeys([first := settings.policy.stores[0], *settings.policy.copies]):
+        if (stored := journal.stored_up_to(tx, name) or 0) < last:
+            grace = timedelta(hours=alerts.records_hours if name == first else alerts.migration_hours)
+            owed = count(last - stored, "record")
+            text = f"The store '{name}' is owed {owed}, and has got none for {duration(grace)}."
+            yield Trouble(f"records-owed:{name}", f"{text} A rebuild from it would miss them.", grace, stored)
+
+
+def _recall(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
+    limit = timedelta(hours=settings.alerts.recall_hours)
+    if (longest := needs.longest_offline(tx)) and longest[1] < now() - limit:
+        yield Trouble(
+            "recall-stuck", f"Job {longest[0]} has waited for tape for more than {duration(limit)}."
+        )
+
+
+def _mail(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
+    if settings.mail.host and (oldest := mail.oldest_id(tx)):
+        text = (
+            f"Mail has waited for more than {duration(_MAIL_GRACE)}. `longhold doctor` tries the mail server."
+        )
+        yield Trouble("mail-stuck", text, _MAIL_GRACE, oldest)
+
+
+def _workers(station: Station) -> Iterator[Trouble]:
+    grace = timedelta(hours=station.settings.alerts.worker_hours)
+    for role in station.workers.waiting().keys() - {beat.role for beat in station.workers.alive()}:
+        yield Trouble(
+            f"no-worker:{role}", f"Tasks wait, and no {role} is at work. Run `longhold run {role}`.", grace
+        )
+
+
+def _fill(settings: Settings, checked: Mapping[str, Checkup]) -> Iterator[Trouble]:
+    for name in settings.policy.stores:
+        last, limit = checked.get(f"store:{name}"), settings.alerts.store_fill
+        if name in settings.policy.cache:  # Up to its watermark, a cache is meant to be full.
+            limit = max(limit, (1 + settings.policy.evict_above) / 2)
+        if last and last.used and last.capacity and last.used > limit * last.capacity:
+            text = f"The store '{name}' is more than {limit:.0%} full, of {decimal(last.capacity)}."
+            yield Trouble(f"store-filling:{name}", text)

@@ -1,0 +1,159 @@
+"""One cycle of the `stats` role: check health, resume ingest, raise and end alerts, cache the statistics."""
+
+from collections import defaultdict, deque
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+import msgspec
+
+from longhold.care import health, room
+from longhold.catalog import Transaction, audit, board, jobs
+from longhold.catalog import alerts as alert_table
+from longhold.catalog.columns import now
+from longhold.control import alerts, pauses
+from longhold.control.alerts import Trouble
+from longhold.deposit.outage import store_trouble
+from longhold.deposit.scan import scanner_of
+from longhold.errors import RedisUnavailable, StoreDown
+from longhold.model import Checkup, Pause
+from longhold.monitor import troubles
+from longhold.monitor.station import CHECKUPS, Station
+from longhold.monitor.statistics import RESOLUTIONS
+from longhold.names import count, duration
+
+# The coarser statistics are refreshed once in so many cycles.
+_SLOWER = 6
+
+
+class Watch:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._catalog, self._settings = station.catalog, station.settings
+        self._prober = health.Prober(self._settings.outage.timeout_seconds)
+        self._cycle = 0
+        self._checked: dict[str, Checkup] = {}
+        self._fills: dict[str, room.Fill | None] = {}
+        # When each of the latest healthy checks in a row began.
+        self._runs: dict[str, deque[datetime]] = defaultdict(
+            lambda: deque(maxlen=self._settings.outage.healthy_checks)
+        )
+
+    def cycle(self) -> None:
+        with self._catalog.reading() as tx:
+            pause = self._to_end(tx)
+        if self._cycle % self._settings.stats.health_cycles == 0:
+            self._check(self._probes(bool(pause)))
+        elif pause:
+            needed = self._needed()
+            self._check({name: probe for name, probe in self._probes(True).items() if name in needed})
+        if pause and all(self._is_back(name, pause.since) for name in self._needed()):
+            self._resume(pause)
+        self._alert()
+        with suppress(RedisUnavailable):
+            self._cache()
+        self._cycle += 1
+
+    def _to_end(self, tx: Transaction) -> Pause | None:
+        pause = pauses.in_force(tx, "ingest")
+        return (
+            pause
+            if pause and pauses.is_automatic(pause.reason) and self._settings.outage.auto_resume
+            else None
+        )
+
+    def _needed(self) -> list[str]:
+        return [f"store:{name}" for name in health.for_ingest(self._station.vault)]
+
+    def _probes(self, is_paused: bool) -> dict[str, health.Probe]:
+        station, needed = self._station, self._needed()
+        probes: dict[str, health.Probe] = {
+            f"store:{name}": partial(self._probe_store, name, is_paused and f"store:{name}" in needed)
+            for name in station.vault.order
+        }
+        if station.dispatch:
+            probes["service:broker"] = partial(station.dispatch.publisher.publish, ())
+        if self._settings.redis.url:
+            probes["service:redis"] = partial(station.board.get, CHECKUPS)
+        if scanner := scanner_of(self._settings.scan):
+            probes["service:scanner"] = scanner.version
+        return probes
+
+    def _probe_store(self, name: str, set_up: bool) -> None:
+        vault = self._station.vault
+        if health.probe_store(vault, vault.stores[name], set_up):
+            self._fills[f"store:{name}"] = room.fill_of(vault, vault.stores[name])
+
+    def _check(self, probes: dict[str, health.Probe]) -> None:
+        began, stats = now(), self._settings.stats
+        for name, fault in self._prober.faults(probes).items():
+            self._runs[name].clear() if fault else self._runs[name].append(began)
+            self._checked[name] = Checkup(began, fault, *(self._fills.get(name) or ()))
+        life = 3 * (stats.health_cycles * stats.interval_seconds + self._settings.outage.timeout_seconds)
+        with self._catalog.writing() as tx:
+            board.put(tx, CHECKUPS, msgspec.json.encode(self._checked), now() + timedelta(seconds=life))
+
+    def _is_back(self, name: str, down_since: datetime) -> bool:
+        run = self._runs[name]
+        return len(run) == run.maxlen and run[0] > down_since
+
+    def _resume(self, pause: Pause) -> None:
+        with self._catalog.writing() as tx:
+            if self._to_end(tx) != pause:  # Somebody has made it a manual one meanwhile.
+                return
+            pauses.release(tx, "ingest")
+            lasted = now() - pause.since
+            facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
+            audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
+            for name in health.for_ingest(self._station.vault):
+                alerts.end(tx, f"store-down:{name}", quietly=True)
+            text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
+            alerts.write(tx, "Ingest resumed", f"{text}\n\n{_aftermath(tx)}")
+        self._station.pauses.mirror_if_possible()
+
+    def _alert(self) -> None:
+        found = troubles.find(self._station, self._checked)
+        found += [_trouble_of(name, last.fault) for name, last in self._checked.items() if last.fault]
+        with self._catalog.reading() as tx:
+            known, is_resuming = alert_table.by_name(tx), bool(self._to_end(tx))
+        news = [one for one in found if alerts.is_news(known.get(one.name), one)]
+        gone = (known[name] for name in known.keys() - {one.name for one in found})
+        over = [one.name for one in gone if not one.is_over and self._is_over(one, is_resuming)]
+        if news or over:
+            with self._catalog.writing() as tx:
+                for trouble in news:
+                    alerts.report(tx, trouble)
+                for name in over:
+                    alerts.end(tx, name, _aftermath(tx) if name.startswith("store-down:") else "")
+
+    def _is_over(self, alert: alert_table.State, is_resuming: bool) -> bool:
+        """One healthy check does not end an outage, and the mail of an automatic resume tells of its end."""
+        checked = alert.name.replace("-down:", ":", 1)
+        if checked not in self._checked:
+            return True
+        return self._is_back(checked, alert.since) and not (is_resuming and checked in self._needed())
+
+    def _cache(self) -> None:
+        for resolution in RESOLUTIONS:
+            cycles = 1 if resolution == "minute" else _SLOWER
+            if self._cycle % cycles == 0:
+                self._station.statistics.refresh(
+                    resolution, (cycles + 1) * self._settings.stats.interval_seconds
+                )
+
+
+def _trouble_of(name: str, fault: str) -> Trouble:
+    kind, _, subject = name.partition(":")
+    if kind == "store":
+        return store_trouble(subject, fault)
+    return Trouble(f"service-down:{subject}", f"The {subject} is down: {fault}".replace("The redis", "Redis"))
+
+
+def _aftermath(tx: Transaction) -> str:
+    lines = []
+    if failed := jobs.count_with_error(tx, StoreDown.code):
+        way = "The dashboard, or `longhold retry --outage`, queues them again."
+        lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {way}")
+    if pauses.in_force(tx, "ingest"):
+        lines.append("Ingest stays paused until somebody releases it.")
+    return "\n".join(lines)

@@ -1,0 +1,71 @@
+"""One's own account: password, mail and tokens."""
+
+from itertools import islice
+
+from fastapi import Request, Response
+
+from longhold.desk import accounts
+from longhold.desk.visit import Visit
+from longhold.errors import Throttled, Unauthorized, UsageError
+from longhold.model import LONG_JOB
+from longhold.web import sign_in
+from longhold.web.api.asking import Id
+from longhold.web.routes import Visiting, site_of
+from longhold.web.ui.pages import Form, done, page_router, render, typed
+from longhold.web.ui.users import days_of
+
+everybody = page_router("account")
+ROUTERS = [everybody]
+
+_MOST_TOKENS = 1000
+
+
+@everybody.get("/account")
+def account_page(request: Request, visit: Visiting) -> Response:
+    return _page(request, visit)
+
+
+@everybody.post("/account/mail")
+def set_mail(request: Request, visit: Visiting, form: Form) -> Response:
+    try:
+        accounts.users(visit).change(visit.who.name, email=typed(form, "email"), notify="notify" in form)
+    except UsageError as refusal:
+        return _page(request, visit, str(refusal))
+    return done("/account", "saved")
+
+
+@everybody.post("/account/password")
+def set_password(request: Request, visit: Visiting, form: Form) -> Response:
+    old, new, again = (str(form.get(name, "")) for name in ("old", "new", "again"))
+    try:
+        if new != again:
+            raise UsageError("the new password was not typed the same both times")
+        sign_in.by_password(site_of(request), visit.who.name, old, visit.who.address)
+        accounts.users(visit).change(visit.who.name, password=new)
+    except Unauthorized:
+        return _page(request, visit, "the present password is wrong")
+    except (UsageError, Throttled) as refusal:
+        return _page(request, visit, str(refusal))
+    return done("/sign-in", "password")
+
+
+@everybody.post("/account/tokens")
+def add_own_token(request: Request, visit: Visiting, form: Form) -> Response:
+    issued = accounts.add_token(visit, typed(form, "name"), days_of(form))
+    return render(request, "new_token.html", {"issued": issued, "back": "/account"})
+
+
+@everybody.post("/tokens/{id}/revoke")
+def revoke_by_form(visit: Visiting, id: Id, form: Form) -> Response:
+    accounts.revoke_token(visit, id)
+    return done("/tokens" if typed(form, "back") == "/tokens" else "/account", "revoked")
+
+
+def _page(request: Request, visit: Visit, fault: str | None = None) -> Response:
+    values = {
+        "tokens": list(islice(accounts.tokens(visit).all(visit.who.name), _MOST_TOKENS)),
+        "has_mail": bool(visit.parts.settings.mail.host),
+        "long_job": LONG_JOB,
+        "fault": fault,
+    }
+    return render(request, "account.html", values, 400 if fault else 200)

@@ -1,0 +1,61 @@
+"""The dashboard."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import QueryParams
+
+from longhold.desk import jobs
+from longhold.desk.visit import Visit
+from longhold.model import Heartbeat, Resolution
+from longhold.monitor.overview import overview
+from longhold.monitor.statistics import RESOLUTIONS
+from longhold.web.routes import Visiting
+from longhold.web.ui.charts import chart
+from longhold.web.ui.pages import View, page_router, render
+
+everybody = page_router("account")
+ROUTERS = [everybody]
+
+_FAILURES = 6
+
+
+class Process(NamedTuple):
+    first: Heartbeat
+    roles: list[Heartbeat]
+
+
+@everybody.get("/")
+def dashboard(request: Request, visit: Visiting) -> Response:
+    if not visit.who.meets("monitor"):
+        return RedirectResponse("/holdings", 303)
+    return render(request, *view(visit, request.query_params))
+
+
+def view(visit: Visit, query: QueryParams) -> View:
+    visit.who.require("monitor")
+    visit.parts.check_readable()
+    station, by_size = visit.parts.station, query.get("measure") == "size"
+    resolution: Resolution = next((one for one in RESOLUTIONS if one == query.get("by")), "hour")
+    seen, statistics = overview(station), station.statistics.get(resolution)
+    series = {"Ingest": statistics.ingest, "Retrieval": statistics.retrieval}
+    values = {
+        "seen": seen,
+        "processes": _processes(seen.workers or ()),
+        "resolutions": RESOLUTIONS,
+        "resolution": resolution,
+        "by_size": by_size,
+        "charts": {title: chart(periods, resolution, by_size) for title, periods in series.items()},
+        "failures": jobs.recent_failures(visit, _FAILURES),
+    }
+    return View("dashboard.html", values)
+
+
+def _processes(beats: Sequence[Heartbeat]) -> list[Process]:
+    grouped = defaultdict(list)
+    for beat in beats:
+        grouped[beat.host, beat.pid, beat.started].append(beat)
+    return [Process(roles[0], roles) for _, roles in sorted(grouped.items())]

@@ -1,0 +1,159 @@
+"""One holding: its files as a tree, versions, formats, copies and events."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from os.path import splitext
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl
+
+from fastapi import Request, Response
+
+from longhold.care.whereabouts import whereabouts
+from longhold.catalog.jobs import Wanted
+from longhold.deposit import assets
+from longhold.deposit.registries import FileTypes
+from longhold.desk import deposit, holdings, jobs
+from longhold.desk.visit import Submission, Visit
+from longhold.errors import NotFound
+from longhold.model import Holding, Package, Version
+from longhold.names import is_within, lineage, show
+from longhold.web.api.asking import Id, Number
+from longhold.web.api.paging import Ordinal, Serial
+from longhold.web.routes import Visiting
+from longhold.web.ui.pages import PAGE_LENGTH, Form, after, done, page_router, paged, render, typed
+
+users = page_router("use")
+ROUTERS = [users]
+
+_Tab = Literal["files", "versions", "formats", "copies", "events"]
+_ENTRIES = 200
+_FORMATS = 100
+
+
+class _Look(NamedTuple):
+    request: Request
+    visit: Visit
+    holding: Holding
+    version: Version
+
+
+@users.get("/holdings/{id}")
+def holding_page(
+    request: Request, visit: Visiting, id: Id, tab: _Tab = "files", version: Number = None
+) -> Response:
+    holding = holdings.get(visit, id)
+    look = _Look(request, visit, holding, holdings.version(visit, holding, version))
+    values = {
+        "holding": holding,
+        "version": look.version,
+        "package": _package(look, look.version),
+        "tab": tab,
+        "tabs": _TABS,
+    }
+    return render(request, "holding.html", values | _TABS[tab](look))
+
+
+@users.post("/holdings/{id}/dips")
+def request_dip_by_form(visit: Visiting, id: Id, form: Form, version: Number = None) -> Response:
+    asset, what = holdings.get(visit, id, "deposit"), typed(form, "what")
+    package = deposit.package(visit, asset, None, version)
+    job = deposit.request_dip(
+        visit, Submission("ui"), asset, package, "tar" if what == "tar" else "zip", what == "metadata"
+    )
+    return done(f"/jobs/{job.id}", "dip")
+
+
+@users.post("/holdings/{id}/verify")
+def verify_by_form(visit: Visiting, id: Id) -> Response:
+    return done(f"/jobs/{jobs.verify(visit, Submission('ui'), holdings.get(visit, id)).id}", "verify")
+
+
+def _files(look: _Look) -> dict[str, Any]:
+    request, visit, holding, version = look
+    # The framework's own parameters have lost the bytes that are not UTF-8.
+    given = dict(parse_qsl(request.scope["query_string"].decode("latin-1"), encoding="latin-1"))
+    folder = b"/" + given.get("path", "").encode("latin-1").strip(b"/") if "path" in given else None
+    if folder is None:
+        folder = assets.PACKAGE if holding.door == "deposit" else _top_of(look)
+    found = holdings.children(
+        visit, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
+    )
+    if (
+        not found
+        and folder != b"/"
+        and holdings.entry(visit, holding, version.number, folder).kind != "directory"
+    ):
+        raise NotFound(f"{show(folder)} is not a folder")
+    page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES)
+    page["items"].sort(key=lambda entry: entry.kind != "directory")
+    return {"folder": folder, "trail": list(lineage(folder))[::-1], "page": page}
+
+
+def _top_of(look: _Look) -> bytes:
+    """The deepest folder that holds all of the version."""
+    _, visit, holding, version = look
+    folder = b"/"
+    while True:
+        found = holdings.children(visit, holding, version.number, folder, b"", 2)
+        if len(found) != 1 or found[0].kind != "directory" or not is_within(version.source, found[0].path):
+            return folder
+        folder = found[0].path
+
+
+def _versions(look: _Look) -> dict[str, Any]:
+    page = _newest_versions(look)
+    return {"page": page, "packages": {one.number: _package(look, one) for one in page["items"]}}
+
+
+def _formats(look: _Look) -> dict[str, Any]:
+    _, visit, holding, version = look
+    files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
+    top = assets.PACKAGE if holding.door == "deposit" else b"/"
+    for entry in islice(holdings.beneath(visit, holding, version.number, top), holdings.MAX_LOOKED_AT):
+        looked_at += 1
+        if entry.has_content:
+            files[key := (entry.format or "", splitext(entry.path)[1].lower())] += 1
+            sizes[key] += entry.size
+    return {
+        "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_FORMATS)],
+        "known": dict(FileTypes(visit.catalog, visit.who.actor).all()),
+        "total": files.total(),
+        "more": max(len(files) - _FORMATS, 0),
+        "is_cut": looked_at == holdings.MAX_LOOKED_AT,
+    }
+
+
+def _copies(look: _Look) -> dict[str, Any]:
+    return {"copies": whereabouts(look.visit.parts.vault, look.holding.id)}
+
+
+def _events(look: _Look) -> dict[str, Any]:
+    """Its jobs. The PREMIS events are in the version's package."""
+    found = jobs.listed(
+        look.visit, Wanted(holding=look.holding.uid), after=after(look.request.query_params, Serial)
+    )
+    page = paged(found, lambda job: job.id)
+    return {"page": page, "files": deposit.file_names(look.visit, page["items"])}
+
+
+def _newest_versions(look: _Look) -> dict[str, Any]:
+    before = after(look.request.query_params, Ordinal, look.holding.newest.number + 1)
+    found = holdings.versions(look.visit, look.holding, max(before - PAGE_LENGTH - 2, 0))
+    earlier = [one for one in islice(found, PAGE_LENGTH + 1) if one.number < before]
+    return paged(reversed(earlier), lambda one: one.number)
+
+
+def _package(look: _Look, version: Version) -> Package | None:
+    if look.holding.door != "deposit" or not version.finished:
+        return None
+    return deposit.package(look.visit, look.holding, None, version.number)
+
+
+_TABS: dict[_Tab, Callable[[_Look], dict[str, Any]]] = {
+    "files": _files,
+    "versions": _versions,
+    "formats": _formats,
+    "copies": _copies,
+    "events": _events,
+}

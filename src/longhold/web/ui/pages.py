@@ -1,0 +1,178 @@
+"""What all pages share: routers, forms, templates and the page for an error."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from rich.filesize import decimal
+from starlette.datastructures import FormData, QueryParams
+
+from longhold.accounts.principal import Need
+from longhold.catalog.columns import now
+from longhold.control import alerts
+from longhold.control.pauses import REASONS
+from longhold.names import count, duration, parent, show, split
+from longhold.pack.quoting import unquote
+from longhold.web import downloads, sessions
+from longhold.web.api.paging import Pager
+from longhold.web.routes import API, router
+from longhold.web.ui import wording
+
+T = TypeVar("T")
+
+PAGE_LENGTH = 50
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    # With "no-referrer", a browser would send no origin with our own forms either.
+    "Referrer-Policy": "same-origin",
+}
+
+
+class View(NamedTuple):
+    """A page whose block `live` is rendered again while it is open."""
+
+    template: str
+    values: dict[str, Any]
+
+
+def page_router(need: Need | None) -> APIRouter:
+    return router(need, prefix="", takes_basic=False, for_pages=True)
+
+
+async def _form(request: Request) -> FormData:
+    return FormData(list(await sessions.fields_of(request)))
+
+
+Form = Annotated[FormData, Depends(_form)]
+
+
+def typed(form: FormData | QueryParams, name: str) -> str:
+    """Without the blanks that come with a paste."""
+    return str(form.get(name, "")).strip()
+
+
+def paged(items: Iterable[T], key: Callable[[T], object], length: int = PAGE_LENGTH) -> dict[str, Any]:
+    """`items`, and `next` unless they are the last."""
+    return Pager(length, None).page(items, key, lambda one: one)
+
+
+def after(query: QueryParams, kind: Any, default: Any = None) -> Any:
+    return Pager(PAGE_LENGTH, query.get("after")).after(kind, default)
+
+
+def render(request: Request, template: str, values: Mapping[str, Any], status: int = 200) -> Response:
+    visit = getattr(request.state, "visit", None)
+    shared = context(visit and visit.who, sessions.proof_for(request), request.url.path, request.query_params)
+    return HTMLResponse(environment().get_template(template).render({**shared, **values}), status, _HEADERS)
+
+
+def context(who: object, csrf: str, path: str, query: QueryParams) -> dict[str, Any]:
+    notice = wording.NOTICES.get(query.get("done", ""))
+    return {
+        "who": who,
+        "csrf": csrf,
+        "path": path,
+        "query": query,
+        "link": partial(_link, path, query),
+        "notice": notice,
+        "fault": None,
+    }
+
+
+def done(path: str, notice: str) -> Response:
+    """After a form. The notice is named, so that no link can put words on a page."""
+    assert notice in wording.NOTICES
+    return RedirectResponse(f"{path}?done={notice}", 303)
+
+
+def is_wanted(request: Request) -> bool:
+    """Also for a download that a page links to, and a browser's unknown path."""
+    is_browsing = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    is_ours = sessions.secret_of(request) or not request.url.path.startswith("/api/")
+    return getattr(request.state, "is_page", False) or bool(is_browsing and is_ours)
+
+
+def problem(request: Request, status: int, detail: str, headers: Mapping[str, str]) -> Response:
+    if status == 401 and not request.url.path.startswith("/auth/"):
+        page = (
+            request.scope["raw_path"] + b"?" + request.scope["query_string"]
+            if request.method == "GET"
+            else b"/"
+        )
+        page = page.rstrip(b"?")
+        return RedirectResponse("/sign-in" + ("" if page == b"/" else f"?{urlencode({'page': page})}"), 303)
+    response = render(request, "problem.html", {"title": HTTPStatus(status).phrase, "detail": detail}, status)
+    response.headers.update({name: one for name, one in headers.items() if name != "WWW-Authenticate"})
+    return response
+
+
+@cache
+def environment() -> Environment:
+    made = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.filters |= {
+        "size": decimal,
+        "number": "{:,}".format,
+        "count": count,
+        "duration": duration,
+        "age": _age,
+        "time": _time,
+        "modified": _modified,
+        "show": show,
+        "unquoted": unquote,
+        "parent": parent,
+        "name": lambda path: split(path)[1],
+        "prose": wording.prose,
+        "sentence": wording.sentence,
+        "alert_title": alerts.title_of,
+    }
+    made.globals |= {
+        "API": API,
+        "REASONS": REASONS,
+        "VERSION": version("longhold"),
+        "words": wording,
+        "file_url": partial(downloads.file_url, ""),
+    }
+    return made
+
+
+def _link(path: str, query: QueryParams, /, **changes: object) -> str:
+    """This page, with other parameters. It begins a list anew unless it is given `after`."""
+    kept = {name: value for name, value in query.items() if name not in ("after", "done")} | changes
+    return f"{path}?{urlencode({name: value for name, value in kept.items() if value})}".rstrip("?")
+
+
+def _time(time: datetime, seconds: bool = False) -> Markup:
+    """The script shows it in the reader's own zone."""
+    text = f"{time:%Y-%m-%d %H:%M:%S}" if seconds else f"{time:%Y-%m-%d %H:%M}"
+    exact = Markup(" data-seconds") if seconds else ""
+    return Markup('<time datetime="{}"{}>{} UTC</time>').format(f"{time:%Y-%m-%dT%H:%M:%SZ}", exact, text)
+
+
+def _modified(seconds: int) -> str:
+    """File systems hold dates that no calendar has."""
+    try:
+        return _time(datetime.fromtimestamp(seconds, UTC))
+    except (OverflowError, OSError, ValueError):
+        return f"{seconds:,} s from 1970"
+
+
+def _age(since: datetime) -> str:
+    """To the minute, so that a live page rests between."""
+    return duration(now() - since) if now() - since >= timedelta(minutes=1) else "under a minute"

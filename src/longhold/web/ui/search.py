@@ -1,0 +1,71 @@
+"""The list of holdings, and one search over labels, metadata and file names."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.datastructures import QueryParams
+
+from longhold.catalog import packages
+from longhold.catalog.holdings import Wanted
+from longhold.catalog.words import Hit
+from longhold.deposit import search
+from longhold.desk import holdings
+from longhold.desk.visit import Visit
+from longhold.errors import UsageError
+from longhold.model import Holding
+from longhold.trees.globs import Glob, has_magic
+from longhold.web.api.holdings import SearchKey
+from longhold.web.api.paging import Name, Ordinal, Serial, cursor
+from longhold.web.routes import Visiting, path_of
+from longhold.web.ui import wording
+from longhold.web.ui.pages import PAGE_LENGTH, after, page_router, paged, render, typed
+
+users = page_router("use")
+ROUTERS = [users]
+
+# Of each kind of result, while all three are shown.
+_FEW = 10
+
+
+@users.get("/holdings")
+def holdings_page(request: Request, visit: Visiting) -> Response:
+    query, searches = (
+        request.query_params,
+        {"labels": _by_label, "metadata": _by_metadata, "files": _by_file_name},
+    )
+    only = query.get("in") if (text := typed(query, "q")) else "labels"
+    if only in searches:
+        found = {only: searches[only](visit, text, query, PAGE_LENGTH)}
+    else:
+        found = {name: look(visit, text, QueryParams(), _FEW) for name, look in searches.items()}
+    titles = _titles(visit, found["labels"]["items"] if "labels" in found else [])
+    return render(request, "holdings.html", {"text": text, "found": found, "titles": titles})
+
+
+def _titles(visit: Visit, listed: list[Holding]) -> dict[int, str | None]:
+    with visit.catalog.reading() as tx:
+        newest = {one.id: packages.of_version(tx, one.id, one.newest.number) for one in listed}
+    return {number: wording.title_of(package) for number, package in newest.items() if package}
+
+
+def _by_label(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+    found = holdings.listed(
+        visit, Wanted(label_part=text or None), after=after(query, Serial), backwards=True
+    )
+    return paged(found, lambda holding: holding.id, length)
+
+
+def _by_metadata(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+    last = after(query, tuple[Name, Ordinal, Serial])
+    try:
+        found = search.hits(visit.catalog, text, visit.who.scope, last and Hit(*last))
+    except UsageError:  # Such as "*", which has no word, and may still match a label or a file.
+        return {"items": [], "next": None}
+    return paged(found, lambda pair: pair[0], length)
+
+
+def _by_file_name(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+    pattern = path_of(text)
+    glob = Glob(pattern if has_magic(pattern) or b"/" in pattern else b"*%s*" % pattern)
+    found, stop = holdings.find(visit, Wanted(), glob, False, after(query, SearchKey, (0, None)), length)
+    return {"items": found, "next": stop and cursor(stop)}

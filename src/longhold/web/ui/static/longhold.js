@@ -1,0 +1,85 @@
+// What every page does: local times, questions before a form, and live updates.
+
+const NO_ACCESS = 4403;
+const SILENCE_MS = 20000;
+
+function showLocalTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const moment = new Date(time.dateTime);
+    if (isNaN(moment)) continue;
+    const shifted = new Date(moment - moment.getTimezoneOffset() * 60000).toISOString();
+    time.title = time.textContent;
+    time.textContent = shifted.slice(0, "seconds" in time.dataset ? 19 : 16).replace("T", " ");
+  }
+}
+
+// Touches only what differs, so that focus, selection and scrolling stay.
+function morph(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+  wanted.forEach((node, place) => {
+    const present = old.childNodes[place];
+    if (!present) old.append(node);
+    else if (present.isEqualNode(node)) return;
+    // A form that has changed is replaced, or a key press that was meant for the old one would send the new.
+    else if (present.nodeName !== node.nodeName || !node.tagName || node.tagName === "FORM") present.replaceWith(node);
+    else {
+      for (const name of present.getAttributeNames()) if (!node.hasAttribute(name)) present.removeAttribute(name);
+      for (const { name, value } of node.attributes) present.setAttribute(name, value);
+      morph(present, node);
+    }
+  });
+}
+
+function keepLive(region, delay = 500) {
+  const page = encodeURIComponent(location.pathname + location.search);
+  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?page=${page}`);
+  const status = document.getElementById("connection");
+  let watchdog = setTimeout(lost, SILENCE_MS);
+
+  function lost(event) {
+    clearTimeout(watchdog);
+    socket.onmessage = socket.onclose = null;
+    socket.close();
+    if (event?.code === NO_ACCESS && !document.querySelector("[data-uploading]")) return location.reload();
+    document.body.dataset.live = "no";
+    status.textContent = "The connection is lost, so this page may be out of date. Trying again…";
+    setTimeout(keepLive, delay, region, Math.min(delay * 2, 8000));
+  }
+
+  socket.onclose = lost;
+  socket.onmessage = ({ data }) => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(lost, SILENCE_MS);
+    delay = 500;
+    if (data) {
+      const fresh = document.createElement("template");
+      fresh.innerHTML = data;
+      showLocalTimes(fresh.content);
+      morph(region, fresh.content);
+    }
+    document.body.dataset.live = "yes";
+    status.textContent = "";
+  };
+}
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+for (const button of document.querySelectorAll("[data-back]")) {
+  button.hidden = history.length < 2;
+  button.onclick = () => history.back();
+}
+
+// A notice belongs to the form that was just sent, and not to a reload or a bookmark.
+const address = new URL(location);
+if (address.searchParams.has("done")) {
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
+}
+
+showLocalTimes(document);
+const region = document.getElementById("live");
+if (region) keepLive(region);

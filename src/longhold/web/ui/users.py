@@ -1,0 +1,111 @@
+"""Users, groups and everybody's tokens."""
+
+from collections import defaultdict
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.datastructures import FormData
+
+from longhold.desk import accounts
+from longhold.desk.visit import Visit
+from longhold.errors import Conflict, UsageError
+from longhold.model import Account
+from longhold.web.api.paging import Name, Serial
+from longhold.web.routes import Visiting, site_of
+from longhold.web.ui.pages import Form, after, done, page_router, paged, render, typed
+
+admins = page_router("admin")
+ROUTERS = [admins]
+
+_BLANK = Account("", ["api_restricted"], [], [], "local", "")
+
+
+@admins.get("/users")
+def users_page(request: Request, visit: Visiting) -> Response:
+    found = accounts.users(visit).all(after(request.query_params, Name, ""))
+    return render(request, "users.html", {"tab": "users", "page": paged(found, lambda one: one.name)})
+
+
+@admins.get("/groups")
+def groups_page(request: Request, visit: Visiting) -> Response:
+    members, last = defaultdict(list), after(request.query_params, Name, "")
+    for account in accounts.users(visit).all():
+        for group in account.groups:
+            members[group].append(account)
+    found = ((group, members[group]) for group in sorted(members) if group > last)
+    return render(request, "users.html", {"tab": "groups", "page": paged(found, lambda pair: pair[0])})
+
+
+@admins.get("/tokens")
+def tokens_page(request: Request, visit: Visiting) -> Response:
+    found = accounts.tokens(visit).all(None, after(request.query_params, Serial, 0))
+    return render(request, "users.html", {"tab": "tokens", "page": paged(found, lambda one: one.id)})
+
+
+@admins.get("/users/edit")
+def user_page(request: Request, visit: Visiting, name: str | None = None) -> Response:
+    """The name is no part of the path, where a browser would take ".." for a step."""
+    return _form(request, _BLANK if name is None else accounts.users(visit).get(name), name is None)
+
+
+@admins.post("/users/edit")
+def save_user(request: Request, visit: Visiting, form: Form, name: str | None = None) -> Response:
+    users, is_new = accounts.users(visit), name is None
+    name = typed(form, "name") if name is None else name
+    fields, password = _fields_of(form, name), str(form.get("password", "")) or None
+    try:
+        if is_new:
+            users.add(name, password=password, **fields)
+        else:
+            fields["disabled"] = "disabled" in form
+            if fields["disabled"] or "admin" not in fields["permissions"]:
+                _refuse_own(visit, name)
+            users.change(name, password=password, **fields)
+    except (UsageError, Conflict) as refusal:
+        return _form(request, Account(name, **fields), is_new, str(refusal))
+    return done("/users", "saved")
+
+
+@admins.post("/users/remove")
+def remove_user_by_form(visit: Visiting, form: Form) -> Response:
+    _refuse_own(visit, name := typed(form, "name"))
+    accounts.users(visit).remove(name)
+    return done("/users", "removed")
+
+
+@admins.post("/users/tokens")
+def add_users_token(request: Request, visit: Visiting, form: Form) -> Response:
+    issued = accounts.add_token(visit, typed(form, "name"), days_of(form), typed(form, "account"))
+    return render(request, "new_token.html", {"issued": issued, "back": "/tokens"})
+
+
+def days_of(form: FormData) -> int | None:
+    if (days := typed(form, "days")) and not (days.isdecimal() and len(days) < 9):
+        raise UsageError("the days must be a whole number")
+    return int(days) if days else None
+
+
+def _fields_of(form: FormData, name: str) -> dict[str, Any]:
+    groups, manages = (
+        [one.strip() for one in typed(form, key).splitlines() if one.strip()] for key in ("groups", "manages")
+    )
+    return {
+        "permissions": form.getlist("permissions"),
+        "groups": groups if groups or manages else [name],
+        "manages": manages,
+        "sign_in": typed(form, "sign_in"),
+        "system_user": typed(form, "system_user") or name,
+        "email": typed(form, "email") or None,
+        "notify": "notify" in form,
+    }
+
+
+def _refuse_own(visit: Visit, name: str) -> None:
+    if name == visit.who.name:
+        raise Conflict("that would lock you out", "Another admin can do it.")
+
+
+def _form(request: Request, account: Account, is_new: bool, fault: str | None = None) -> Response:
+    ways = dict.fromkeys([*site_of(request).gate.authenticators, account.sign_in])
+    values = {"account": account, "is_new": is_new, "ways": ways, "fault": fault}
+    return render(request, "user.html", values, 400 if fault else 200)

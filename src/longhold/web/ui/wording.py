@@ -1,0 +1,103 @@
+"""The pages' plain words for states, steps and codes."""
+
+import re
+
+from markupsafe import Markup
+
+from longhold.model import Package
+
+KINDS = {
+    "deposit": "Deposit",
+    "check": "Check",
+    "put": "Put",
+    "get": "Get",
+    "retrieve": "DIP",
+    "diff": "Compare",
+    "verify": "Verify",
+    "migrate": "Copy to stores",
+    "evict": "Evict",
+    "stage": "Recall",
+}
+# With the tone of each.
+STATES = {
+    "queued": ("Queued", "plain"),
+    "running": ("Running", "busy"),
+    "done": ("Done", "good"),
+    "partial": ("Done in part", "warn"),
+    "failed": ("Failed", "bad"),
+    "error": ("Error", "bad"),
+    "fatal": ("Fatal", "bad"),
+    "cancelled": ("Cancelled", "plain"),
+    "interrupted": ("Interrupted", "warn"),
+}
+STEPS = {state: text for state, (text, _) in STATES.items()} | {
+    "resumed": "Queued again",
+    "retrying": "Will be tried again",
+    "unpack": "Unpack",
+    "virus_scan": "Scan for viruses",
+    "validate": "Validate",
+    "checksum": "Compare checksums",
+    "identify": "Identify formats",
+    "store_aip": "Store, and read back",
+    "update_data_management": "Enter in the catalog",
+    "copying": "Make further copies",
+    "recalling": "Recall from tape",
+    "refilling": "Refill the cache",
+    "recalled": "Back from tape",
+    "rollback": "Roll back",
+    "purged": "Removed from the download area",
+}
+# For whoever may not read a job's own message.
+ERRORS = {
+    "refused": "The package was refused",
+    "store-down": "The storage was down",
+    "store-unavailable": "A store did not answer",
+    "store-full": "A store was full",
+    "store": "A store refused it",
+    "disk-full": "A volume was full",
+    "tape-timeout": "Tape took too long",
+    "damaged": "A copy is damaged",
+}
+SEVERITIES = {"failed": ("Fault", "bad"), "skipped": ("Left out", "warn"), "note": ("Note", "plain")}
+USES = {"cache": "Cache", "copy": "Permanent", "drain": "Being drained", "none": "Not in use"}
+SERVICES = {"broker": "RabbitMQ", "redis": "Redis", "scanner": "Virus scanner"}
+SCANS = {"clean": "No virus found", "infected": "Infected", "not-scanned": "Not scanned in full"}
+PERMISSIONS = {
+    "admin": "Everything, in every group",
+    "api": "Put, get, deposit, retrieve and search",
+    "api_restricted": "The same, but delete nothing",
+    "monitor": "See the dashboard",
+}
+NOTICES = {
+    "paused": "Paused. What is in hand is finished, and nothing new begins.",
+    "resumed": "Resumed.",
+    "retried": "Queued again.",
+    "cancelled": "Cancelled.",
+    "notify": "You will get a mail when it ends.",
+    "unnotify": "You will get no mail for it.",
+    "dip": "The DIP is being built. Its download appears here.",
+    "recall": "That file is on tape, and is being recalled. Download it again when this job is done.",
+    "verify": "The copies are being read back.",
+    "saved": "Saved.",
+    "removed": "Removed.",
+    "revoked": "The token is revoked.",
+    "password": "The password is changed. Sign in with the new one.",
+    "signed-out": "You are signed out.",
+}
+
+
+def prose(text: str) -> Markup:
+    """With the commands that it names set as code."""
+    parts = re.split(r"`(longhold [\w -]+)`", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(one) if place % 2 else one for place, one in enumerate(parts)
+    )
+
+
+def sentence(text: str) -> Markup:
+    return prose(text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else "."))
+
+
+def title_of(package: Package) -> str | None:
+    fields = (package.description.get(name) for name in ("title", "label", "external-description"))
+    return next((values[0][:300] for values in fields if values), None)

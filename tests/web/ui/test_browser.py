@@ -1,0 +1,233 @@
+"""Debian's Chromium, driven as people would use it."""
+
+import json
+import shutil
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import packages, trees
+from tests.support.faults import Gate, on
+from tests.support.services import free_port
+from tests.support.waiting import PATIENCE, wait_for
+from tests.support.web import PASSWORD, ROLES, Client
+
+NASTY = "<script>alert(1)<\\script><img src=x onerror=alert(1)>\"'=1+1"
+SCHEMA = b'<schema xmlns="http://www.w3.org/2001/XMLSchema" targetNamespace="urn:example:maps"/>'
+_OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture
+def page():
+    """Fails the test on any complaint of the browser's, and on any request to another machine."""
+    path = shutil.which("chromium") or pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        arguments = [*_OFFLINE, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        with closing(playwright.chromium.launch(executable_path=path, args=arguments)) as browser:
+            page = browser.new_page(timezone_id="Asia/Kolkata")
+            page.set_default_timeout(PATIENCE * 1000)
+            page.complaints = complaints = []
+            page.on(
+                "console", lambda said: said.type in ("error", "warning") and complaints.append(said.text)
+            )
+            page.on("pageerror", complaints.append)
+            page.on(
+                "request",
+                lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or complaints.append(sent.url),
+            )
+            page.on(
+                "dialog", lambda box: (box.type == "alert" and complaints.append(box.message)) or box.accept()
+            )
+            yield page
+            assert complaints == []
+
+
+def sign_in(page, url, name, password=PASSWORD):
+    """By keyboard alone."""
+    page.goto(url)
+    expect(page.get_by_label("Name")).to_be_focused()
+    page.keyboard.type(name)
+    page.keyboard.press("Tab")
+    page.keyboard.type(password)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def go(page, text):
+    page.get_by_role("navigation", name="Main").get_by_text(text).click()
+
+
+def downloaded(page, locator):
+    with page.expect_download() as download:
+        locator.click()
+    return Path(download.value.path())
+
+
+def drop(page, path):
+    """As from a file manager."""
+    box = page.locator(".drop").bounding_box()
+    data = {"items": [], "files": [str(path.absolute())], "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send(
+            "Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data}
+        )
+
+
+def test_an_archivist_deposits_follows_and_downloads(site, page):
+    gate = Gate()
+    site.start(wrap_store=on("written", gate)).account("ada", "api", password=PASSWORD)
+    sign_in(page, f"{site.url}/deposit", "ada")
+    drop(page, packages.write("sip.zip", packages.uof()))
+    expect(page.locator("#uploads progress")).to_have_js_property("value", 1)
+    expect(page.locator("#live")).to_contain_text("Store, and read back")
+    page.get_by_role("link", name="ticket 1").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(page.locator("body")).to_have_attribute("data-live", "yes")
+    gate.open()
+    expect(page.locator("h1")).to_contain_text("Done")
+
+    page.get_by_role("link", name="Open the asset").click()
+    page.get_by_role("link", name="content", exact=True).click()
+    assert (
+        downloaded(page, page.get_by_text("atlas.pdf")).read_bytes() == packages.CONTENT["content/atlas.pdf"]
+    )
+    page.get_by_label("Form of the DIP").select_option("tar")
+    page.get_by_role("button", name="Request a DIP").click()
+    assert (
+        packages.read(downloaded(page, page.get_by_role("link", name="Download the DIP"))) == packages.uof()
+    )
+
+    go(page, "Deposit")
+    page.locator("[type=file]").set_input_files(
+        packages.write("bad.zip", packages.uof() | {"content/empty": b"x"})
+    )
+    page.get_by_role("link", name="ticket 3").click()
+    expect(page.locator("main")).to_contain_text("Keep your own copy")
+    expect(page.locator(".list")).to_contain_text("content/empty")
+
+
+def test_an_admin_pauses_and_edits_users_and_schemas(site, page):
+    site.start(["web", "stats"]).account("ada", "admin", password=PASSWORD)
+    sign_in(page, site.url, "ada")
+    expect(page.locator("h1")).to_have_text("All is well.")
+    page.get_by_role("link", name="Week").focus()
+    since = site.archive.pause("retrieval").since + timedelta(hours=5.5)
+    expect(page.locator(".pause")).to_contain_text(f"Paused by hand since {since:%Y-%m-%d %H:%M:%S}")
+    expect(page.get_by_role("link", name="Week")).to_be_focused()
+
+    go(page, "Manage")
+    page.get_by_role("button", name="Pause ingest").click()
+    expect(page.get_by_role("button", name="Resume ingest")).to_be_visible()
+    page.get_by_role("button", name="Resume retrieval").click()
+    expect(page.get_by_role("button", name="Pause retrieval")).to_be_visible()
+    assert [pause.what for pause in site.archive.pauses()] == ["ingest"]
+    page.get_by_label("Schema files").set_input_files(
+        {"name": "maps.xsd", "mimeType": "text/xml", "buffer": SCHEMA}
+    )
+    page.get_by_role("button", name="Add the schemas").click()
+    expect(page.get_by_role("cell", name="urn:example:maps")).to_be_visible()
+
+    go(page, "Users")
+    page.get_by_role("link", name="Add a user").click()
+    page.get_by_label("Name", exact=True).fill("bo")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="bo", exact=True).click()
+    page.get_by_label("See the dashboard").check()
+    page.locator("[name=manages]").fill("maps")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("row", name="bo")).to_contain_text("maps (manager)")
+    assert Client(site.url, auth=("bo", PASSWORD.encode())).get("/me")["permissions"] == [
+        "api_restricted",
+        "monitor",
+    ]
+    page.get_by_role("link", name="bo", exact=True).click()
+    page.get_by_role("button", name="Remove the user").click()
+    expect(page.locator("main")).to_contain_text("Removed.")
+    assert [account.name for account in site.archive.users.all()] == ["ada"]
+
+
+def test_names_stay_text_on_every_page_and_a_phone_shows_them_all(site, page):
+    client = site.start([*ROLES, "stats"]).account(NASTY, "admin", [NASTY], password=PASSWORD)
+    held = client.put(
+        trees.build(site.root / NASTY, {NASTY: {}, f"{NASTY}.{NASTY}": b"1"}), tags={NASTY: NASTY}
+    )
+    files = packages.uof({f"content/{NASTY}".replace("\\", ""): b"1"}, identifier=f"={NASTY}", title=NASTY)
+    asset = client.deposit(packages.write(f"{NASTY}.zip", files))["holding"]
+    refused = client.deposit(
+        packages.write(f"{NASTY}.zip", files | {NASTY[:9]: b"", "content/<script>": b""}), "error"
+    )
+    site.archive.file_types.add(NASTY, NASTY)
+    site.archive.tokens.add(NASTY, NASTY)
+    sign_in(page, site.url, NASTY)
+    page.set_viewport_size({"width": 360, "height": 700})
+    tabs = ("files", "versions", "formats", "copies", "events")
+    paths = [
+        "/",
+        "/jobs",
+        f"/jobs/{held['id']}",
+        f"/jobs/{refused['id']}",
+        "/deposit",
+        "/holdings",
+        "/manage",
+        "/audit",
+    ]
+    paths += [
+        "/users",
+        "/groups",
+        "/tokens",
+        "/account",
+        f"/users/edit?name={quote(NASTY)}",
+        "/holdings?q=script",
+    ]
+    for path in (*paths, *(f"/holdings/{one}?tab={tab}" for one in (held["holding"], asset) for tab in tabs)):
+        page.goto(site.url + path)
+        if page.locator("#live").count():
+            expect(page.locator("body")).to_have_attribute("data-live", "yes")
+        assert "<script>alert(1)" in page.inner_text("main"), path
+        assert page.locator("main script, main img").count() == 0, path
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_a_page_says_that_its_server_is_gone_and_catches_up(site, longhold, page, monkeypatch):
+    monkeypatch.setenv("LONGHOLD_WEB_PORT", str(site.port))
+    site.open().account("ada", "admin", password=PASSWORD)
+    server = longhold.start("run", "web")
+    wait_for(site.answers)
+    sign_in(page, site.url, "ada")
+    expect(page.locator("body")).to_have_attribute("data-live", "yes")
+    server.terminate()
+    longhold.finish(server)
+    expect(page.locator("#connection")).to_contain_text("may be out of date")
+    site.archive.pause()
+    longhold.start("run", "web")
+    expect(page.locator("h1")).to_contain_text("Ingest is paused")
+    expect(page.locator("#connection")).to_be_empty()
+    page.complaints[:] = [one for one in page.complaints if not one.startswith("WebSocket connection to")]
+    site.archive.users.change("ada", disabled=True)
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_the_demo_opens_a_busy_archive_and_leaves_nothing(longhold, page):
+    demo = longhold.start("demo", "--serve", "--port", free_port(), "--json")
+    told = json.loads(demo.stdout.readline())
+    sign_in(page, told["url"], "admin", told["password"])
+    expect(page.locator("main")).to_contain_text("The package was refused")
+    go(page, "Holdings")
+    expect(page.locator("main")).to_contain_text("urn:example:")
+    page.goto("about:blank")
+    demo.terminate()
+    longhold.finish(demo)
+    assert not Path(told["home"]).exists()
