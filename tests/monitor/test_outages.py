@@ -7,8 +7,8 @@ import pytest
 
 from longhold.catalog import alerts
 from longhold.control import pauses
-from longhold.errors import StoreUnavailable
-from tests.support import packages
+from longhold.errors import StoreError, StoreUnavailable
+from tests.support import packages, promises
 from tests.support.backends import on_every_backend
 from tests.support.faults import TWO_STORES, failing, on
 from tests.support.packages import ingest_uploads, running
@@ -55,6 +55,22 @@ def test_a_fault_of_a_healthy_store_fails_its_package_alone_and_at_once(open_arc
     upload(archive, "a", "b")
     assert (states(archive), reason(archive), smtp.subjects) == (["error", "done"], None, [])
     assert archive.retry_outage() == []
+
+
+def test_a_store_that_reads_and_takes_no_writes_is_down(open_archive, watch, smtp):
+    def refuse():
+        if is_read_only:
+            raise StoreError("the volume is read-only")
+
+    is_read_only = False
+    upload(archive := open_archive(wrap_store=on("write", refuse, "")), "a")
+    is_read_only = True
+    upload(archive, "b", "c")
+    assert (watch(archive, 5), states(archive)) == (["store-down:disk"], ["done", "error", "queued"])
+    is_read_only = False
+    assert (watch(archive, 3), reason(archive)) == ([], None)
+    assert smtp.subjects == ["Storage down: disk", "Ingest resumed"]
+    promises.check_no_litter(archive.home / "store")
 
 
 def test_without_fail_fast_a_ticket_is_tried_again_and_nothing_pauses(open_archive, away, monkeypatch):

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import threading
 from datetime import timedelta
@@ -71,6 +72,15 @@ def test_sigterm_hands_the_work_back_with_no_wait_for_the_lease(open_archive, lo
     archive.run(["index", "transfer-put"], once=True)
     assert archive.job(job.id).state == "done"
     promises.check_round_trip(archive, "endless", source)
+
+
+def test_a_signal_that_lands_in_another_thread_stops_the_worker_too(archive, longhold):
+    worker = longhold.start("run", "index")
+    wait_for(archive.workers)
+    os.kill(
+        min({int(name) for name in os.listdir(f"/proc/{worker.pid}/task")} - {worker.pid}), signal.SIGTERM
+    )
+    longhold.finish(worker)
 
 
 def test_a_role_has_its_own_retries_and_the_last_delay_repeats(open_archive, tree):

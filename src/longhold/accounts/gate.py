@@ -19,6 +19,7 @@ from longhold.accounts.throttle import Attempt
 from longhold.catalog import Catalog, accounts, audit
 from longhold.catalog.audit import Actor
 from longhold.config.settings import Settings
+from longhold.control.pauses import SYSTEM
 from longhold.errors import NotFound, Unauthorized
 from longhold.model import Account
 from longhold.names import is_text
@@ -126,7 +127,7 @@ class Gate:
         return Principal(account, address)
 
     def _account_of(self, way: Authenticator, identity: Identity) -> Account | None:
-        if not is_text(name := identity.name):
+        if not is_text(name := identity.name) or name == SYSTEM.name:
             return None
         with self._catalog.reading() as tx:
             account, subject = accounts.get(tx, name), accounts.proof_of(tx, name)

@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 
 from longhold.care import identity
 from longhold.care.vault import Vault
-from longhold.catalog import journal
-from longhold.errors import StoreUnavailable, for_people
+from longhold.catalog import journal, reservations
+from longhold.errors import LongholdError, StoreUnavailable, for_people
+from longhold.pack.layout import new_id
 from longhold.stores.base import Store
 
 Probe = Callable[[], object]  # Raises unless all is well.
@@ -20,11 +22,8 @@ def for_ingest(vault: Vault) -> list[str]:
     return list(dict.fromkeys([vault.primary.name, *vault.policy.wait_for]))
 
 
-def probe_store(vault: Vault, store: Store, set_up: bool = False) -> bool:
-    """Raises if it is down. False for one that is not in use yet, unless it is to be `set_up` now."""
-    if set_up:
-        identity.prepare(vault, store)
-        return True
+def probe_store(vault: Vault, store: Store) -> bool:
+    """Raises if it is down. False for one that is not in use yet."""
     with vault.catalog.reading() as tx:
         is_in_use = journal.stored_up_to(tx, store.name) is not None
     if store.name in for_ingest(vault):
@@ -34,28 +33,45 @@ def probe_store(vault: Vault, store: Store, set_up: bool = False) -> bool:
     return is_in_use
 
 
+def probe_writing(vault: Vault, store: Store, token: str = reservations.NO_LEASE) -> bool:
+    """A volume that was remounted after a fault still reads. This also sets a new store up."""
+    identity.prepare(vault, store)
+    if store.has_tape:
+        return True
+    key = f"probe-{new_id()}"
+    with vault.catalog.writing() as tx:
+        reservations.add(tx, store.name, key, token)
+    try:
+        store.write(key, [b"\n"], 1)
+    finally:
+        with suppress(LongholdError):
+            store.delete(key)
+        with vault.catalog.writing() as tx:
+            reservations.remove(tx, store.name, key)
+    return True
+
+
 class Prober:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._running: dict[str, Future[str | None]] = {}
 
     def faults(self, probes: Mapping[str, Probe]) -> dict[str, str | None]:
-        """They run together. One that has not ended since an earlier call is not started again."""
-        for name, probe in probes.items():
-            if name not in self._running or self._running[name].done():
-                self._running[name] = Future()
-                task = (_run, probe, self._running[name])
-                threading.Thread(
-                    target=copy_context().run, args=task, name="longhold-probe", daemon=True
-                ).start()
-        deadline = time.monotonic() + self._seconds
-        return {name: self._fault_of(name, deadline) for name in probes}
-
-    def _fault_of(self, name: str, deadline: float) -> str | None:
-        try:
-            return self._running[name].result(max(deadline - time.monotonic(), 0))
-        except TimeoutError:
-            return f"it has not answered a health check in {self._seconds:g} s"
+        """They run together. One that still runs from an earlier call is late, and is not started again."""
+        started = {name for name in probes if name not in self._running or self._running[name].done()}
+        for name in started:
+            self._running[name] = Future()
+            task = (_run, probes[name], self._running[name])
+            threading.Thread(target=copy_context().run, args=task, name="longhold-probe", daemon=True).start()
+        deadline, late = (
+            time.monotonic() + self._seconds,
+            f"it has not answered a health check in {self._seconds:g} s",
+        )
+        faults: dict[str, str | None] = dict.fromkeys(probes, late)
+        for name in started:
+            with suppress(TimeoutError):
+                faults[name] = self._running[name].result(max(deadline - time.monotonic(), 0))
+        return faults
 
 
 def _run(probe: Probe, fault: Future[str | None]) -> None:

@@ -17,6 +17,7 @@ class State(Struct):
     is_over: bool = False
     progress: int = 0
     told: datetime | None = None
+    told_since: datetime | None = None  # When that began which was told, until its end is told too.
 
 
 def by_name(tx: Connection) -> dict[str, State]:

@@ -74,7 +74,7 @@ class Wanted(NamedTuple):
     """Each that is given narrows a list."""
 
     kind: Sequence[str] = ()
-    state: str | None = None
+    state: str | Sequence[str] | None = None
     label: str | None = None
     name: str | None = None
     reference: str | None = None
@@ -131,7 +131,7 @@ def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
 def within(
     tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool
 ) -> list[Job]:
-    query = _SUMMARY.where(*scope.conditions(jobs))
+    query = select(jobs.c.id)
     if wanted.text:
         named = select(tickets.c.job_id).where(tickets.c.file_name == wanted.text.encode())
         query = query.where(holds_text(jobs.c.label, wanted.text) | jobs.c.id.in_(named))
@@ -140,8 +140,10 @@ def within(
             query = query.where(jobs.c[name].in_([value] if isinstance(value, str) else value))
     if after is not None:
         query = query.where(jobs.c.id < after if backwards else jobs.c.id > after)
-    rows = tx.execute(query.order_by(jobs.c.id.desc() if backwards else jobs.c.id).limit(limit)).all()
-    return [_job(tx, row) for row in rows]
+    order = jobs.c.id.desc() if backwards else jobs.c.id
+    parts = (query.where(*part).order_by(order).limit(limit) for part in scope.parts(jobs))
+    ids = sorted({one for part in parts for one in tx.scalars(part)}, reverse=backwards)[:limit]
+    return [_job(tx, row) for row in tx.execute(_SUMMARY.where(jobs.c.id.in_(ids)).order_by(order)).all()]
 
 
 def count_with_error(tx: Connection, code: str) -> int:

@@ -1,5 +1,6 @@
 """Mail that waits to be sent, and who is to be told when a job ends."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
@@ -14,9 +15,10 @@ def post(tx: Connection, letter: Letter) -> None:
     tx.execute(insert(outbox), {"due": now(), "body": msgspec.json.encode(letter)})
 
 
-def first_due(tx: Connection) -> tuple[int, Letter] | None:
-    row = tx.execute(select(outbox).where(outbox.c.due <= now()).order_by(outbox.c.id).limit(1)).first()
-    return (row.id, msgspec.json.decode(row.body, type=Letter)) if row else None
+def first_due(tx: Connection, is_wanted: Callable[[Letter], bool]) -> tuple[int, Letter] | None:
+    rows = tx.execute(select(outbox).where(outbox.c.due <= now()).order_by(outbox.c.id).limit(100)).all()
+    letters = ((row.id, msgspec.json.decode(row.body, type=Letter)) for row in rows)
+    return next((one for one in letters if is_wanted(one[1])), None)
 
 
 def postpone(tx: Connection, letter_id: int, letter: Letter, until: datetime) -> None:
@@ -26,6 +28,11 @@ def postpone(tx: Connection, letter_id: int, letter: Letter, until: datetime) ->
 
 def remove(tx: Connection, letter_id: int) -> None:
     tx.execute(delete(outbox).where(outbox.c.id == letter_id))
+
+
+def clear(tx: Connection) -> None:
+    tx.execute(delete(outbox))
+    tx.execute(delete(followers))
 
 
 def unsent(tx: Connection) -> int:

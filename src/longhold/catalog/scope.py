@@ -20,3 +20,11 @@ class Scope(NamedTuple):
             column == one for column, one in ((owner, self.owner), (group, self.group)) if one is not None
         ]
         return found if self.reader is None else [*found, (owner == self.reader) | group.in_(self.groups)]
+
+    def parts(self, table: Table) -> list[list[ColumnElement[bool]]]:
+        """The same as several selections, each of which an index gives in order."""
+        narrowed = self._replace(reader=None).conditions(table)
+        if self.reader in (None, self.owner):
+            return [narrowed]
+        ways = [table.c.owner == self.reader, *(table.c.group_name == group for group in self.groups)]
+        return [[*narrowed, way] for way in ways]

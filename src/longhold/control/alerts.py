@@ -14,8 +14,10 @@ from longhold.catalog.columns import now
 from longhold.model import Alert, Letter
 from longhold.names import duration
 
+IF_AGAIN = "Should it come back within an hour of the first mail, you are told only once that hour is over."
 _QUIET = timedelta(hours=1)
 _TITLES = {
+    "circuit-breaker": "Ingest paused: circuit breaker",
     "store-down": "Storage down",
     "service-down": "Service down",
     "migration-stalled": "Migration stalled",
@@ -56,22 +58,29 @@ def is_news(old: State | None, trouble: Trouble) -> bool:
     return new != old or _is_to_be_told(new)
 
 
-def report(tx: Transaction, trouble: Trouble, more: str = "") -> None:
-    """`more` is for the mail alone."""
+def report(tx: Transaction, trouble: Trouble, more: str = "", always: bool = False) -> None:
+    """`more` is for the mail alone. That goes `always` for what cannot come back unless a person acts."""
     state = _next(alerts.by_name(tx).get(trouble.name), trouble)
-    if _is_to_be_told(state):
-        state.told = now()
+    if always or _is_to_be_told(state):
+        state.told, state.told_since = now(), state.told_since or state.since
         log.error("%s", trouble.text)
         write(tx, title_of(trouble.name), f"{trouble.text}\n\n{more}")
     alerts.save(tx, state)
 
 
-def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> None:
-    if (state := alerts.by_name(tx).get(name)) and not state.is_over:
-        alerts.save(tx, replace(state, is_raised=False, is_over=True))
-        if state.told and state.told >= state.since and not quietly:
-            text = f"This is over, after {duration(now() - state.since)}:\n\n{state.text}\n\n{more}"
-            write(tx, f"Resolved: {title_of(name)}", text)
+def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bool:
+    """Returns whether the operators had been told of it."""
+    if not (state := alerts.by_name(tx).get(name)) or state.is_over:
+        return False
+    alerts.save(tx, replace(state, is_raised=False, is_over=True, told_since=None))
+    if state.told_since and not quietly:
+        text = f"This is over, after {duration(now() - state.told_since)}:\n\n{state.text}\n\n{more}"
+        write(
+            tx,
+            f"Resolved: {title_of(name)}",
+            f"{text.strip()}\n\n{IF_AGAIN}" if name != "circuit-breaker" else text,
+        )
+    return bool(state.told_since)
 
 
 def write(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> None:
@@ -83,9 +92,8 @@ def _next(old: State | None, trouble: Trouble) -> State:
     goes_on = old and not old.is_over and old.progress == trouble.progress
     since = old.since if old and goes_on else now()
     is_raised = now() - since >= trouble.grace
-    return State(
-        trouble.name, trouble.text, since, is_raised, False, trouble.progress, old.told if old else None
-    )
+    told = (old.told, old.told_since) if old else (None, None)
+    return State(trouble.name, trouble.text, since, is_raised, False, trouble.progress, *told)
 
 
 def _is_to_be_told(state: State) -> bool:

@@ -8,6 +8,7 @@ from longhold.catalog import Catalog, Transaction, audit, board, jobs
 from longhold.catalog.columns import now
 from longhold.config.operations import BreakerSettings
 from longhold.control import alerts, pauses
+from longhold.control.alerts import Trouble
 from longhold.errors import Refused, StoreDown
 from longhold.model import Job
 from longhold.names import count, duration
@@ -33,7 +34,7 @@ def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader
             audit.add(tx, pauses.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
             text = f"{count(len(times), 'package')} failed with '{kind}' within {duration(window)}."
             last = f"The last was ticket {ticket.id}, on {loader}."
-            alerts.write(tx, "Ingest paused: circuit breaker", f"{text} {last}\n\n{_ADVICE}")
+            alerts.report(tx, Trouble(pauses.BREAKER_ALERT, f"{text} {last}"), _ADVICE, always=True)
 
 
 def _type_of(tx: Transaction, ticket: Job) -> str:

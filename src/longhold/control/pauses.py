@@ -5,6 +5,8 @@ import logging
 from longhold.catalog import Catalog, Transaction, audit, board, pauses
 from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
+from longhold.config.operations import OutageSettings
+from longhold.control import alerts
 from longhold.control.board import Board
 from longhold.errors import RedisUnavailable, UsageError
 from longhold.model import Pause
@@ -13,6 +15,7 @@ from longhold.names import show
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
 MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
 REASONS = {MANUAL: "Paused by hand", BREAKER: "Circuit breaker", STORAGE_DOWN: "Storage down (automatic)"}
+BREAKER_ALERT = "circuit-breaker"
 SYSTEM = Actor("system")
 # The circuit breaker's counts, which a release empties.
 ERRORS = "longhold:loader-errors:"
@@ -25,6 +28,10 @@ log = logging.getLogger(__name__)
 
 def is_automatic(reason: str) -> bool:
     return reason.startswith("auto:")
+
+
+def ends_by_itself(pause: Pause | None, settings: OutageSettings) -> bool:
+    return bool(pause and is_automatic(pause.reason) and settings.auto_resume)
 
 
 def in_force(tx: Transaction, what: str) -> Pause | None:
@@ -67,6 +74,8 @@ class Pauses:
             if pause := in_force(tx, what):
                 release(tx, what)
                 audit.add(tx, actor, "resumed", what, f"reason: {pause.reason}")
+                if pause.reason == BREAKER:
+                    alerts.end(tx, BREAKER_ALERT, f"{actor.name} has resumed ingest.")
                 for name in board.starting_with(tx, ERRORS) if what == "ingest" else ():
                     board.remove(tx, name)
         self.mirror_if_possible()

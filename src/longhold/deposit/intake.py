@@ -106,6 +106,6 @@ def _write(door: Door, path: bytes, chunks: Iterable[bytes]) -> str:
         os.fsync(file.fileno())
     if not size:
         raise UsageError(
-            "the request has no body", "Send the package's bytes as they are, with no form around them."
+            "the package is empty", "A program must send its bytes as they are, with no form around them."
         )
     return digest.hexdigest()

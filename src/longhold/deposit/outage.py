@@ -68,7 +68,9 @@ def retry_failed(door: Door, actor: Actor) -> list[int]:
 def _pause_if_down(door: Door, lease: Lease) -> bool:
     vault, settings = door.vault, door.settings.outage
     names = health.for_ingest(vault) if lease.task.step == "finish" else [vault.primary.name]
-    probes = {name: partial(health.probe_store, vault, vault.stores[name], set_up=True) for name in names}
+    probes = {
+        name: partial(health.probe_writing, vault, vault.stores[name], lease.task.token) for name in names
+    }
     faults = {
         name: fault for name, fault in health.Prober(settings.timeout_seconds).faults(probes).items() if fault
     }
@@ -78,8 +80,7 @@ def _pause_if_down(door: Door, lease: Lease) -> bool:
                 loader = process_of(lease.task.worker)
                 facts = f"reason: {pauses.STORAGE_DOWN}; loader: {loader}; ticket: {lease.job_id}"
                 audit.add(tx, pauses.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
-            pause = pauses.in_force(tx, "ingest")
-            by_itself = settings.auto_resume and pause and pauses.is_automatic(pause.reason)
+            by_itself = pauses.ends_by_itself(pauses.in_force(tx, "ingest"), settings)
             outlook = (
                 "It resumes by itself once the store is back."
                 if by_itself

@@ -26,7 +26,7 @@ def obstacles(station: Station, job: Job) -> Iterator[str]:
         yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
     for pause in station.pauses.all():
         if pauses.ROLES[pause.what] in needed:
-            by_itself = pauses.is_automatic(pause.reason) and station.settings.outage.auto_resume
+            by_itself = pauses.ends_by_itself(pause, station.settings.outage)
             way = (
                 "it resumes when the store is back"
                 if by_itself

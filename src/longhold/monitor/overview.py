@@ -1,12 +1,14 @@
 """The state of the whole archive, for the dashboard, the metrics and `longhold health`."""
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import Literal
 
 from msgspec import Struct
 
 from longhold.care.whereabouts import whereabouts
 from longhold.catalog import jobs, journal, mail, totals
+from longhold.catalog.columns import now
 from longhold.control import alerts, pauses
 from longhold.errors import RedisUnavailable, StoreDown
 from longhold.model import Alert, Checkup, Heartbeat, Pause, Use, Workload
@@ -15,6 +17,7 @@ from longhold.names import count
 
 Level = Literal["well", "warning", "alarm"]
 
+_FIRST_CHECK = timedelta(minutes=2)
 _GRAVE = ("store-down", "service-down", "damage", "records-owed")
 
 
@@ -86,7 +89,7 @@ def overview(station: Station) -> Overview:
         )
         for one in copies.stores
     ]
-    level, headline = _verdict(raised, paused, workers, failed)
+    level, headline = _verdict(raised, paused, workers, failed, bool(checked))
     return Overview(
         level=level,
         headline=headline,
@@ -108,9 +111,13 @@ def overview(station: Station) -> Overview:
 
 
 def _verdict(
-    raised: list[Alert], paused: list[Pause], workers: list[Heartbeat] | None, failed: int
+    raised: list[Alert], paused: list[Pause], workers: list[Heartbeat] | None, failed: int, is_checked: bool
 ) -> tuple[Level, str]:
-    found = [(one.name.startswith(_GRAVE), alerts.title_of(one.name)) for one in raised]
+    found = [
+        (one.name.startswith(_GRAVE), alerts.title_of(one.name))
+        for one in raised
+        if one.name != pauses.BREAKER_ALERT
+    ]
     for pause in paused:
         by_breaker = pause.reason == pauses.BREAKER
         found.append((by_breaker, f"{pause.what.title()} is paused{' by the circuit breaker' * by_breaker}"))
@@ -118,7 +125,11 @@ def _verdict(
         if all(one.name != "service-down:redis" for one in raised):
             found.append((True, alerts.title_of("service-down:redis")))
     elif all(beat.role != "stats" for beat in workers):
-        found.append((False, "Nothing watches the archive, as no stats role is running"))
+        found.insert(0, (False, "Nothing watches the archive, as no stats role is running"))
+    elif not is_checked and any(
+        beat.role == "stats" and beat.started < now() - _FIRST_CHECK for beat in workers
+    ):
+        found.insert(0, (False, "The stats role has made no health check lately"))
     if failed and not found:
         found.append((False, f"{count(failed, 'package')} failed in an outage, and can be retried"))
     if not found:

@@ -14,6 +14,7 @@ from longhold.errors import Conflict
 from longhold.model import TICKET_KINDS, Job, Letter
 from longhold.names import check_address, count, duration
 
+_LEFT = timedelta(minutes=5)
 _GIVEN_UP = timedelta(days=5)
 # While a letter is being sent, no other process takes it: so many time-outs, one for each step of SMTP.
 _STEPS = 10
@@ -41,12 +42,16 @@ def tell_followers(catalog: Catalog, settings: Settings) -> None:
 
 
 def send_next(catalog: Catalog, settings: Settings) -> bool:
-    """False if none is due. With no mail server set, it is dropped."""
+    """False if none is due. What this process cannot send is left to others for a while, and then dropped."""
+
+    def is_ours(letter: Letter) -> bool:
+        return bool(settings.mail.host and (letter.to or settings.mail.to)) or letter.time < now() - _LEFT
+
     with catalog.reading() as tx:
-        if not mail.first_due(tx):
+        if not mail.first_due(tx, is_ours):
             return False
     with catalog.writing() as tx:
-        if not (found := mail.first_due(tx)):
+        if not (found := mail.first_due(tx, is_ours)):
             return False
         number, letter = found
         mail.postpone(tx, number, letter, now() + timedelta(seconds=_STEPS * settings.mail.timeout_seconds))

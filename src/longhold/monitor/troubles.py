@@ -1,7 +1,6 @@
 """What is wrong without anything having failed: the things that would otherwise stay silent."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from datetime import timedelta
 
 from rich.filesize import decimal
@@ -18,8 +17,10 @@ from longhold.names import count, duration
 _MAIL_GRACE = timedelta(minutes=10)
 
 
-def find(station: Station, checked: Mapping[str, Checkup]) -> list[Trouble]:
+def find(station: Station, checked: Mapping[str, Checkup]) -> tuple[list[Trouble], list[str]]:
+    """Also how the names of those alerts begin of which there is no telling now."""
     settings = station.settings
+    untold = [name.replace("store:", "store-filling:") for name, last in checked.items() if last.fault]
     with station.catalog.reading() as tx:
         found = [
             *_copies(tx, settings),
@@ -27,9 +28,11 @@ def find(station: Station, checked: Mapping[str, Checkup]) -> list[Trouble]:
             *_recall(tx, settings),
             *_mail(tx, settings),
         ]
-    with suppress(RedisUnavailable):
+    try:
         found += _workers(station)
-    return [*found, *_fill(settings, checked)]
+    except RedisUnavailable:
+        untold.append("no-worker:")
+    return [*found, *_fill(settings, checked)], untold
 
 
 def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
@@ -72,10 +75,13 @@ def _mail(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
 
 def _workers(station: Station) -> Iterator[Trouble]:
     grace = timedelta(hours=station.settings.alerts.worker_hours)
-    for role in station.workers.waiting().keys() - {beat.role for beat in station.workers.alive()}:
-        yield Trouble(
-            f"no-worker:{role}", f"Tasks wait, and no {role} is at work. Run `longhold run {role}`.", grace
-        )
+    alive = {beat.role for beat in station.workers.alive()}
+    needs = dict.fromkeys(station.workers.waiting(), "Tasks wait")
+    if "loader" in alive:
+        needs = dict.fromkeys(("scheduler", "purger"), "Loaders are running") | needs
+    for role in needs.keys() - alive:
+        text = f"{needs[role]}, and no {role} is at work. Run `longhold run {role}`."
+        yield Trouble(f"no-worker:{role}", text, grace)
 
 
 def _fill(settings: Settings, checked: Mapping[str, Checkup]) -> Iterator[Trouble]:

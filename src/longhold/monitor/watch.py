@@ -41,12 +41,13 @@ class Watch:
 
     def cycle(self) -> None:
         with self._catalog.reading() as tx:
-            pause = self._to_end(tx)
-        if self._cycle % self._settings.stats.health_cycles == 0:
-            self._check(self._probes(bool(pause)))
-        elif pause:
-            needed = self._needed()
-            self._check({name: probe for name, probe in self._probes(True).items() if name in needed})
+            pause, raised = self._to_end(tx), [alert.name for alert in alerts.raised(tx)]
+        # What is down is checked on every cycle.
+        down = {name.replace("-down:", ":", 1) for name in raised} | set(self._needed() if pause else ())
+        is_time = self._cycle % self._settings.stats.health_cycles == 0
+        probes = self._probes(bool(pause))
+        if wanted := {name: probe for name, probe in probes.items() if is_time or name in down}:
+            self._check(wanted)
         if pause and all(self._is_back(name, pause.since) for name in self._needed()):
             self._resume(pause)
         self._alert()
@@ -56,11 +57,7 @@ class Watch:
 
     def _to_end(self, tx: Transaction) -> Pause | None:
         pause = pauses.in_force(tx, "ingest")
-        return (
-            pause
-            if pause and pauses.is_automatic(pause.reason) and self._settings.outage.auto_resume
-            else None
-        )
+        return pause if pauses.ends_by_itself(pause, self._settings.outage) else None
 
     def _needed(self) -> list[str]:
         return [f"store:{name}" for name in health.for_ingest(self._station.vault)]
@@ -79,9 +76,9 @@ class Watch:
             probes["service:scanner"] = scanner.version
         return probes
 
-    def _probe_store(self, name: str, set_up: bool) -> None:
+    def _probe_store(self, name: str, to_write: bool) -> None:
         vault = self._station.vault
-        if health.probe_store(vault, vault.stores[name], set_up):
+        if (health.probe_writing if to_write else health.probe_store)(vault, vault.stores[name]):
             self._fills[f"store:{name}"] = room.fill_of(vault, vault.stores[name])
 
     def _check(self, probes: dict[str, health.Probe]) -> None:
@@ -105,26 +102,29 @@ class Watch:
             lasted = now() - pause.since
             facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
             audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
-            for name in health.for_ingest(self._station.vault):
-                alerts.end(tx, f"store-down:{name}", quietly=True)
-            text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
-            alerts.write(tx, "Ingest resumed", f"{text}\n\n{_aftermath(tx)}")
+            stores = health.for_ingest(self._station.vault)
+            # A store that comes and goes must not send a mail each time.
+            if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
+                text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
+                parts = text, self._aftermath(tx), alerts.IF_AGAIN
+                alerts.write(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
         self._station.pauses.mirror_if_possible()
 
     def _alert(self) -> None:
-        found = troubles.find(self._station, self._checked)
+        found, untold = troubles.find(self._station, self._checked)
         found += [_trouble_of(name, last.fault) for name, last in self._checked.items() if last.fault]
         with self._catalog.reading() as tx:
             known, is_resuming = alert_table.by_name(tx), bool(self._to_end(tx))
         news = [one for one in found if alerts.is_news(known.get(one.name), one)]
-        gone = (known[name] for name in known.keys() - {one.name for one in found})
+        ours = (one for one in known.values() if not one.name.startswith((pauses.BREAKER_ALERT, *untold)))
+        gone = (one for one in ours if all(one.name != trouble.name for trouble in found))
         over = [one.name for one in gone if not one.is_over and self._is_over(one, is_resuming)]
         if news or over:
             with self._catalog.writing() as tx:
                 for trouble in news:
                     alerts.report(tx, trouble)
                 for name in over:
-                    alerts.end(tx, name, _aftermath(tx) if name.startswith("store-down:") else "")
+                    alerts.end(tx, name, self._aftermath(tx) if name.startswith("store-down:") else "")
 
     def _is_over(self, alert: alert_table.State, is_resuming: bool) -> bool:
         """One healthy check does not end an outage, and the mail of an automatic resume tells of its end."""
@@ -132,6 +132,15 @@ class Watch:
         if checked not in self._checked:
             return True
         return self._is_back(checked, alert.since) and not (is_resuming and checked in self._needed())
+
+    def _aftermath(self, tx: Transaction) -> str:
+        lines = []
+        if failed := jobs.count_with_error(tx, StoreDown.code):
+            way = "Retry all on the dashboard, or `longhold retry --outage`, takes up what is there."
+            lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {way}")
+        if pauses.in_force(tx, "ingest") and not self._to_end(tx):
+            lines.append("Ingest stays paused until somebody releases it.")
+        return "\n".join(lines)
 
     def _cache(self) -> None:
         for resolution in RESOLUTIONS:
@@ -147,13 +156,3 @@ def _trouble_of(name: str, fault: str) -> Trouble:
     if kind == "store":
         return store_trouble(subject, fault)
     return Trouble(f"service-down:{subject}", f"The {subject} is down: {fault}".replace("The redis", "Redis"))
-
-
-def _aftermath(tx: Transaction) -> str:
-    lines = []
-    if failed := jobs.count_with_error(tx, StoreDown.code):
-        way = "The dashboard, or `longhold retry --outage`, queues them again."
-        lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {way}")
-    if pauses.in_force(tx, "ingest"):
-        lines.append("Ingest stays paused until somebody releases it.")
-    return "\n".join(lines)

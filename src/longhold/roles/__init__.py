@@ -22,6 +22,7 @@ from longhold.wiring import Parts
 log = logging.getLogger(__name__)
 
 ROLES: tuple[str, ...] = get_args(RoleName)
+_SIGNAL_SECONDS = 0.5
 _WITHOUT_STORES = {"scheduler", "purger", "logger", "stats"}
 
 
@@ -43,15 +44,17 @@ class Roles:
     def check_stores(self) -> None:
         """A worker that cannot reach the archive would fail the jobs that others could do.
 
-        In an outage none can, and those that are restarted then must be there when it ends.
+        In an outage none can, and those that are restarted then must be there when it ends. So must the
+        process that tells of the outage.
         """
         if not set(self._names) <= _WITHOUT_STORES:
             try:
                 self._parts.check_current()
             except StoreUnavailable:
                 with self._parts.catalog.reading() as tx:
-                    if not any(alert.name.startswith("store-down:") for alert in alerts.raised(tx)):
-                        raise
+                    is_known = any(alert.name.startswith("store-down:") for alert in alerts.raised(tx))
+                if not is_known and "stats" not in self._names:
+                    raise
 
     def run(self) -> None:
         """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""
@@ -66,7 +69,9 @@ class Roles:
                 for thread in threads:
                     thread.start()
                 log.info("started: %s", ", ".join(self._names))
-                self._stop.wait()
+                # A signal that lands in another thread does not end a wait, and is handled only after it.
+                while not self._stop.wait(_SIGNAL_SECONDS):
+                    pass
             finally:
                 self._stop.set()
                 for thread in filter(threading.Thread.is_alive, threads):

@@ -56,7 +56,7 @@ def test_a_tree_goes_there_and_back_and_every_list_is_paged(site, ada, tree):
 
 
 def test_a_search_through_many_entries_goes_on_where_it_stopped(ada, tree, monkeypatch):
-    monkeypatch.setattr("longhold.web.api.holdings._MAX_LOOKED_AT", 3)
+    monkeypatch.setattr("longhold.desk.holdings.MAX_LOOKED_AT", 3)
     for label in "ab":
         ada.put(tree, label=label)
     assert ada.get("/entries", pattern="*.nc")["items"] == []
@@ -150,8 +150,8 @@ def test_a_request_is_refused_before_its_body_is_sent(site, path, signed_in, sta
 
 
 def test_the_pages_load_nothing_from_elsewhere(site):
-    page = site.start(["web"]).anybody("GET", site.url)
-    assert (page.url, "://" in page.text) == (f"{site.url}/api/v1/docs", False)
+    page = site.start(["web"]).anybody("GET", "/docs")
+    assert "://" not in page.text
     assert "default-src 'self'" in page.headers["Content-Security-Policy"]
     assert "SwaggerUIBundle" in site.anybody("GET", "/docs/swagger-ui-bundle.js").text
     assert "`admin`" in site.anybody.get("/openapi.json")["paths"]["/api/v1/audit"]["get"]["description"]

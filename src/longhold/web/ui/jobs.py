@@ -23,6 +23,7 @@ ROUTERS = [users]
 
 _OWN_TICKETS = 15
 _LAST_STEPS = 100
+_FAILURES = ("failed", "error", "fatal")
 
 
 @users.get("/jobs")
@@ -61,7 +62,7 @@ def list_view(visit: Visit, query: QueryParams) -> View:
     kind, state = (typed(query, name) for name in ("kind", "state"))
     wanted = Wanted(
         [kind] if kind in wording.KINDS else (),
-        state if state in wording.STATES else None,
+        _FAILURES if state == "failed" else state if state in wording.STATES else None,
         text=typed(query, "q") or None,
     )
     found = jobs.listed(visit, wanted, owner=typed(query, "owner") or None, after=after(query, Serial))

@@ -5,6 +5,8 @@ from typing import Literal
 from fastapi import Request, Response
 
 from longhold.catalog import jobs
+from longhold.control import alerts
+from longhold.control.pauses import BREAKER_ALERT
 from longhold.deposit.outage import retry_failed
 from longhold.deposit.registries import FileTypes, XmlSchemas
 from longhold.desk.visit import Visit
@@ -65,9 +67,11 @@ def view(visit: Visit) -> View:
     visit.who.require("admin")
     with visit.catalog.reading() as tx:
         failed = jobs.count_with_error(tx, StoreDown.code)
+        breaker = next((one for one in alerts.raised(tx) if one.name == BREAKER_ALERT), None)
     pauses = {pause.what: pause for pause in visit.parts.pauses.all()}
     return View(
-        "manage.html", {"pauses": pauses, "failed_by_outage": failed, "settings": visit.parts.settings}
+        "manage.html",
+        {"pauses": pauses, "breaker": breaker, "failed_by_outage": failed, "settings": visit.parts.settings},
     )
 
 

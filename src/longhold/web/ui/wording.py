@@ -61,7 +61,7 @@ ERRORS = {
 SEVERITIES = {"failed": ("Fault", "bad"), "skipped": ("Left out", "warn"), "note": ("Note", "plain")}
 USES = {"cache": "Cache", "copy": "Permanent", "drain": "Being drained", "none": "Not in use"}
 SERVICES = {"broker": "RabbitMQ", "redis": "Redis", "scanner": "Virus scanner"}
-SCANS = {"clean": "No virus found", "infected": "Infected", "not-scanned": "Not scanned in full"}
+SCANS = {"clean": "No virus found", "infected": "Infected", "not-scanned": "Not scanned, or not in full"}
 PERMISSIONS = {
     "admin": "Everything, in every group",
     "api": "Put, get, deposit, retrieve and search",
@@ -75,7 +75,7 @@ NOTICES = {
     "cancelled": "Cancelled.",
     "notify": "You will get a mail when it ends.",
     "unnotify": "You will get no mail for it.",
-    "dip": "The DIP is being built. Its download appears here.",
+    "dip": "The DIP is requested. Its download appears here once it is built.",
     "recall": "That file is on tape, and is being recalled. Download it again when this job is done.",
     "verify": "The copies are being read back.",
     "saved": "Saved.",
