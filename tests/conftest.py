@@ -28,6 +28,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
     parser.addoption("--every-crash", action="store_true", help="cut each job short at every operation")
+    parser.addoption("--model-runs", type=int, default=6, help="sequences for each seed of the model test")
 
 
 def pytest_collection_finish():

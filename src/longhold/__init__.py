@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from longhold.archive import Archive
     from longhold.errors import LongholdError
-    from longhold.model import Entry, Finding, Holding, Job, Package, Ticket, Version
+    from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
 
-__all__ = ["Archive", "Entry", "Finding", "Holding", "Job", "LongholdError", "Package", "Ticket", "Version"]
+__all__ = [
+    "Archive",
+    "Deletion",
+    "Entry",
+    "Finding",
+    "Holding",
+    "Job",
+    "LongholdError",
+    "Package",
+    "Ticket",
+    "Version",
+]
 
 _MODULES = {"Archive": "archive", "LongholdError": "errors"}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from longhold.model import Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
 from longhold.names import show
 from longhold.pack.quoting import unquote
 
@@ -46,6 +46,14 @@ def version(value: Version) -> Json:
 
 def holding(value: Holding) -> Json:
     return {**plain(value), "newest": version(value.newest)}
+
+
+def deletion(value: Deletion) -> Json:
+    return {**plain(value), "paths": [name("path", path) for path in value.paths]}
+
+
+def report(value: Any) -> Json:
+    return {**plain(value), "lost": list(map(finding, value.lost))}
 
 
 def finding(value: Finding) -> Json:

@@ -84,6 +84,18 @@ class KeyReused(Conflict):
     code = "key-reused"
 
 
+class Retained(Conflict):
+    """A retention date or a legal hold blocks a deletion."""
+
+    code = "retained"
+
+
+class OverQuota(LongholdError):
+    """A group has no room for this within its quota."""
+
+    code = "over-quota"
+
+
 class NothingDone(LongholdError):
     """Each path of a job has failed, for a reason of its own."""
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import astuple
 
-# "hardlink" is a further name of a file. "gone" occurs only in pack indexes, where it ends an entry.
-Kind = Literal["file", "hardlink", "symlink", "directory", "gone"]
+# "hardlink" is a further name of a file. "gone" and "deleted" occur only in pack indexes, and add no entry.
+Kind = Literal["file", "hardlink", "symlink", "directory", "gone", "deleted"]
 # A ticket that fails ends in "error", or in "fatal" if its loader died.
 JobState = Literal[
     "queued", "running", "done", "partial", "failed", "cancelled", "interrupted", "error", "fatal"
@@ -15,7 +15,9 @@ JobState = Literal[
 Door = Literal["nearline", "deposit"]
 Scan = Literal["clean", "infected", "not-scanned"]
 # "damaged" has lost known files. "broken" is cut, or has lost its index or tar headers.
-CopyState = Literal["good", "damaged", "broken", "missing"]
+# "obsolete" is of a retired pack, and waits to be removed.
+CopyState = Literal["good", "damaged", "broken", "missing", "obsolete"]
+DeletionState = Literal["pending", "undone", "purged"]
 # Whatever failed or was skipped makes a job partial. A note does not.
 Severity = Literal["failed", "skipped", "note"]
 # What the policy uses a store for. A "copy" is permanent.
@@ -24,6 +26,7 @@ Permission = Literal["admin", "monitor", "api", "api_restricted"]
 Resolution = Literal["minute", "hour", "day", "week", "month"]
 SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
+BAD_STATES = ("damaged", "broken", "missing")
 ACTIVE_STATES = ("queued", "running")
 FAILED_STATES = ("partial", "failed", "error", "fatal")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
@@ -36,6 +39,8 @@ _ROLES = {
     "check": "loader",
     "diff": "auditor",
     "verify": "auditor",
+    "backup": "auditor",
+    "purge": "archive-put",
     "migrate": "archive-put",
     "evict": "archive-put",
     "stage": "archive-get",
@@ -92,6 +97,11 @@ class Entry(Struct, array_like=True, gc=False):
         return self.sha256 is not None
 
     @property
+    def is_packed(self) -> bool:
+        """Whether its own pack has a member for it. A deleted file keeps one for its other names."""
+        return self.sha256 is not None and self.kind != "hardlink"
+
+    @property
     def location(self) -> tuple[int, int]:
         """Pack and offset of the content. Names of one file share a location."""
         return self.content_pack or self.pack, self.offset
@@ -123,6 +133,43 @@ class Holding(Struct, frozen=True):
     door: Door
     tags: dict[str, str]
     newest: Version
+    last_number: int  # No version gets this number or a lower one again, whatever was deleted.
+    retain_until: datetime | None
+    legal_hold: str | None  # Its reason.
+
+
+class Deletion(Struct, frozen=True):
+    """A holding, some of its versions, or some of its paths in every version."""
+
+    id: int  # 0 in a preview.
+    holding: int
+    label: str
+    owner: str
+    group: str
+    door: Door
+    paths: list[bytes]
+    versions: list[int]
+    back_to: int | None  # If the newest version goes: the one that takes its place.
+    files: int  # One that several versions show counts once.
+    size: int
+    by: str
+    time: datetime
+    due: datetime  # The end of its grace period.
+    state: DeletionState = "pending"
+    until: int | None = None  # Once it is undone: the first version that was made without it.
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.paths and not self.versions
+
+
+class Usage(Struct, frozen=True):
+    """Bytes of content, in all versions and until they are purged."""
+
+    group: str
+    used: int
+    claimed: int  # By the jobs that are storing more.
+    quota: int | None
 
 
 class Pack(Struct, frozen=True):
@@ -242,7 +289,7 @@ class Step(Struct, frozen=True):
 
 
 class Event(Struct, frozen=True):
-    """A PREMIS event: one step that a package went through."""
+    """A PREMIS event: a step that a package went through, or a later check, repair or deletion."""
 
     type: str
     time: datetime

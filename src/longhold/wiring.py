@@ -3,8 +3,8 @@
 import json
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 
 from longhold.care import identity
+from longhold.care.backup import Backup
 from longhold.care.evict import Evict
 from longhold.care.journal import store_owed
 from longhold.care.migrate import Migrate
+from longhold.care.purge import Purge
 from longhold.care.shelf import Shelf
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.care.verify import Verify
-from longhold.catalog import Catalog, journal
+from longhold.catalog import Catalog, Transaction, journal
 from longhold.catalog.tasks import Due
 from longhold.config.places import own_places
 from longhold.config.settings import RoleName, Settings
@@ -109,7 +111,9 @@ class Parts:
             "put": self.put,
             "get": Get(self.vault, settings.get, self.rights),
             "diff": Diff(self.vault, self.rights, all_own),
-            "verify": Verify(self.vault),
+            "verify": Verify(self.vault, settings.audit),
+            "purge": Purge(self.vault, self.queue),
+            "backup": Backup(self.queue, settings.backup),
             "migrate": Migrate(self.vault, self.queue),
             "evict": Evict(self.vault, self.queue),
             "stage": Stage(self.vault),
@@ -204,6 +208,15 @@ class Parts:
         except CatalogMismatch as mismatch:
             return [Finding("skipped", mismatch.code, None, str(mismatch))]
         return []
+
+    @contextmanager
+    def recording(self) -> Iterator[Transaction]:
+        """For a change that commits records. The first store has them when this returns."""
+        identity.prepare(self.vault, self.vault.primary)
+        self.queue.notice_interrupted()
+        with self.catalog.writing(patient=True) as tx:
+            yield tx
+        store_owed(self.vault, self.vault.primary)
 
     def recover(self) -> None:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""

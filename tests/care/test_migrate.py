@@ -230,5 +230,5 @@ def test_a_store_that_waits_for_a_recall_delays_no_other(on_tape_only, tiered, x
         archive.run(["archive-put", "archive-get"], once=True)
         archive.put(holding("later", 1000))
         archive.run(["archive-put"], once=True)
-        assert [job.label for job in archive.jobs() if not job.ended] == ["new"]
+        assert [job.name for job in archive.jobs() if not job.ended] == ["to new"]
         assert {one.store: one.short for one in archive.copies("later").stores}["tape"] == 0

@@ -1,26 +1,85 @@
+import os
+from unittest import mock
+
 import pytest
 
+from longhold.care import evict
+from longhold.catalog import tasks
+from longhold.errors import LongholdError
+from longhold.stores import directory
 from tests.support import scenarios
 from tests.support.crashes import crash_everywhere
 
+WAYS = ("die", "fail", "power", "revoke")
 # Each with the number of operations that it has at least, so that a harness gone blind is noticed.
 SCENARIOS = {
-    scenarios.FirstPut: 60,
-    scenarios.SecondPut: 30,
-    scenarios.Get: 20,
-    scenarios.Relabel: 6,
-    scenarios.Migrate: 40,
+    scenarios.FirstPut: 30,
+    scenarios.SecondPut: 20,
+    scenarios.Get: 6,
+    scenarios.Relabel: 3,
+    scenarios.Migrate: 20,
     scenarios.ToTapeAndBack: 60,
-    scenarios.Rebuild: 6,
-    scenarios.Upload: 60,
-    scenarios.Retrieve: 12,
+    scenarios.Evict: 15,
+    scenarios.Repair: 40,
+    scenarios.Delete: 10,
+    scenarios.Purge: 40,
+    scenarios.PurgeOnTape: 60,
+    scenarios.Backup: 6,
+    scenarios.Rebuild: 3,
+    scenarios.Upload: 30,
+    scenarios.MetadataUpdate: 20,
+    scenarios.Retrieve: 6,
 }
-STRIDES = {scenarios.FirstPut: 1, scenarios.ToTapeAndBack: 7}
 
 
-@pytest.mark.parametrize("how", ["die", "fail"])
+@pytest.mark.parametrize("how", WAYS)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_wherever_a_job_is_cut_short(scenario, how, tmp_path, pytestconfig):
-    # To keep the run short, most are not cut at every operation.
-    stride = 1 if pytestconfig.getoption("--every-crash") else STRIDES.get(scenario, 3)
-    assert crash_everywhere(scenario(), tmp_path, how, stride) >= SCENARIOS[scenario]
+    # To keep the run short, each way takes only a few of the operations, and others than the rest take.
+    stride = 5 if scenario is scenarios.FirstPut else SCENARIOS[scenario] // 3 * 2 + 1
+    stride = 1 if pytestconfig.getoption("--every-crash") else stride
+    points = crash_everywhere(
+        scenario(), tmp_path, how, stride, first=1 + WAYS.index(how) * stride // len(WAYS)
+    )
+    print(f"cut short at {points} operations" if stride == 1 else "")
+    assert points >= SCENARIOS[scenario]
+
+
+class NoSyncOfFiles(scenarios.FirstPut):
+    def sabotage(self):
+        mock.patch.object(
+            directory, "os", wraps=os, POSIX_FADV_DONTNEED=os.POSIX_FADV_DONTNEED
+        ).start().fsync = id
+
+
+class NoSyncOfFolders(scenarios.FirstPut):
+    def sabotage(self):
+        mock.patch.object(directory, "sync_folder").start()
+
+
+class NoLeaseCheck(scenarios.FirstPut):
+    def sabotage(self):
+        for name in ("is_held", "remove"):
+            real = getattr(tasks, name)
+            mock.patch.object(tasks, name, lambda tx, task, real=real: real(tx, task) or True).start()
+
+
+class NoLastCopyCheck(scenarios.Evict):
+    def sabotage(self):
+        for name in ("reason_to_keep", "catalog_reason"):
+            mock.patch.object(evict._Guard, name, return_value=None).start()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "how", "first"),
+    [
+        (NoSyncOfFiles, "power", 999),
+        (NoSyncOfFolders, "power", 999),
+        (NoLeaseCheck, "revoke", 14),
+        (NoLastCopyCheck, "die", 30),
+    ],
+)
+def test_the_harness_notices_a_missing_safeguard(scenario, how, first, tmp_path):
+    with pytest.raises((AssertionError, LongholdError, FileNotFoundError)) as caught:
+        crash_everywhere(scenario(), tmp_path, how, first=first)
+    print(repr(caught.value), caught.value.__notes__)  # Only a check of the promises adds a note.

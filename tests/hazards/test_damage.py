@@ -126,13 +126,12 @@ def test_an_unmounted_store_is_not_started_afresh(archive, home, tree):
     assert list((home / "store").iterdir()) == []
 
 
-def test_migrate_replaces_a_missing_copy_and_reports_a_damaged_one(open_archive, home, tree):
+def test_migrate_replaces_a_damaged_copy_and_a_missing_one(open_archive, home, tree):
     archive = open_archive(TWO_STORES)
     archive.put(tree)
     archive.migrate()
-    pack = rot(home / "second", A_DAT)
-    archive.verify()
-    assert findings(archive, archive.migrate()) == [("bad-copy", "")]
-    pack.unlink()
-    assert archive.migrate().tally.packs == 1
-    assert archive.diff("tree", tree).safe
+    for harm in (lambda: rot(home / "second", A_DAT), lambda: packs_in(home / "second")[0].unlink()):
+        harm()
+        archive.verify()
+        assert archive.migrate().tally.packs == 1
+        assert archive.diff("tree", tree).safe

@@ -1,4 +1,7 @@
-"""The crash harness: fail a job at store or catalog operation 1, 2, 3 and so on, then check the promises.
+"""The crash harness: cut a job short at each store or catalog operation in turn, then check the promises.
+
+It can "die" there; "fail" that operation; cut the "power", which also drops what the stores had not synced;
+or "revoke" the job's lease behind its back and let it go on.
 
 To add a job, write a `Scenario` and list it in tests/hazards/test_crashes.py.
 """
@@ -18,11 +21,13 @@ from sqlalchemy import Engine, event
 from sqlalchemy.exc import OperationalError
 
 from longhold import Archive, LongholdError
-from longhold.errors import StoreError
+from longhold.errors import Conflict, StoreError
 from tests.support import promises
 from tests.support.faults import Watched
+from tests.support.power import Unsynced
 from tests.support.waiting import PATIENCE
 
+STORES = ("store", "second", "tape")  # In the home.
 _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 
 # Children fork from a server that has the imports done and no threads.
@@ -34,6 +39,10 @@ class Scenario:
     """Each method gets an open archive, and a folder for the scenario's own files."""
 
     settings = "[packs]\nmax_entries = 6\n"
+    removes = False  # Whether it may remove or replace objects of the first store.
+
+    def sabotage(self):
+        """Runs in the process that is cut short, to show that the harness can fail."""
 
     def prepare(self, archive, folder):
         """Runs once. The home is put back to this state before each crash."""
@@ -54,34 +63,43 @@ class Scenario:
         """What must hold in the end, besides the promises that the harness checks."""
 
 
-def crash_everywhere(scenario, folder, how, stride=1):
-    """`how` is "die" or "fail". Returns the number of operations, rounded up to the stride."""
+def crash_everywhere(scenario, folder, how, stride=1, first=1):
+    """Returns the number of operations, rounded up to the stride."""
     home, start = folder / "home", folder / "start"
     home.mkdir()
     (home / "longhold.toml").write_text(scenario.settings)
     with Archive(home) as archive:
         scenario.prepare(archive, folder)
     shutil.copytree(home, start)
-    for point in itertools.count(1, stride):
+    for point in itertools.count(first, stride):
         shutil.rmtree(home)
         shutil.copytree(start, home)
         scenario.reset(folder)
         before = promises.objects_in(home / "store")
-        ending = in_child(_run, scenario, folder, how, point)
-        if ending == _NEVER_REACHED:
-            break
+        was_reached = cut_short(scenario, folder, how, point)
         try:
-            assert ending == (_DIED if how == "die" else _SURVIVED)
-            _recover_and_check(scenario, folder, before)
+            if was_reached or how == "power":  # The power also goes just after the job has ended.
+                _recover_and_check(scenario, folder, before)
         except BaseException as error:
             error.add_note(f"after operation {point}: {(folder / 'point').read_text()}")
             raise
+        if not was_reached:
+            break
     return point - 1
+
+
+def cut_short(scenario, folder, how, point):
+    """Run it on the home in the folder. False if it has fewer operations."""
+    (folder / "point").write_text("the end")
+    ending = in_child(_run, scenario, folder, how, point)
+    assert ending in (_NEVER_REACHED, _DIED if how in ("die", "power") else _SURVIVED)
+    return ending != _NEVER_REACHED
 
 
 def in_child(function, *arguments):
     """Returns the exit code."""
-    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[2])):
+    checkout = Path(__file__).parents[2]
+    with mock.patch.dict(os.environ, PYTHONPATH=f"{checkout}:{checkout / 'src'}"):
         forkserver.ensure_running()
     child = _processes.Process(target=_with_environment, args=(dict(os.environ), function, arguments))
     child.start()
@@ -106,23 +124,38 @@ def _recover_and_check(scenario, folder, before):
         assert not [job for job in archive.jobs() if job.state in ("queued", "running")]
         promises.check_sound(archive)
     after = promises.objects_in(store)
-    assert before.items() <= after.items()
-    assert all(after.get(path, digest) == digest for path, digest in left.items())
+    if not scenario.removes:
+        assert before.items() <= after.items()
+        assert all(after.get(path, digest) == digest for path, digest in left.items())
 
 
 def _run(scenario, folder, how, point):
-    counter = itertools.count(1)
+    counter, home = itertools.count(1), folder / "home"
+    power = Unsynced([home / name for name in STORES], folder / "shadows") if how == "power" else None
+    scenario.sabotage()
+
+    def end(code):
+        if power:
+            power.cut()
+        os._exit(code)
 
     def operation(name, error):
-        # To die before a look leaves what dying before the next change does.
-        if how == "die" and name.startswith(("read", "list", "stat")):
+        # To stop before a look leaves what stopping before the next change does.
+        if how != "fail" and name.startswith(("read", "list", "stat")):
+            return
+        # Another process cannot get in just before a commit.
+        if how == "revoke" and name == "commit":
             return
         # Other threads only renew leases and report progress, at times that vary.
         if threading.current_thread() is threading.main_thread() and next(counter) == point:
             Path(folder, "point").write_text(name)
-            if how == "die":
-                os._exit(_DIED)
-            raise error
+            if how == "fail":
+                raise error
+            if how != "revoke":
+                end(_DIED)
+            revoking = threading.Thread(target=_cancel_all, args=(home,))
+            revoking.start()
+            revoking.join()
 
     def catalog_operation(name):
         operation(name, OperationalError(name, None, sqlite3.OperationalError("disk I/O error")))
@@ -137,6 +170,15 @@ def _run(scenario, folder, how, point):
     def wrap(store):
         return Watched(store, lambda what, key: operation(f"{what} {key}", StoreError("the medium failed")))
 
-    with suppress(LongholdError), Archive(folder / "home", wrap_store=wrap) as archive:
+    with suppress(LongholdError), Archive(home, wrap_store=wrap) as archive:
         scenario.run(archive, folder)
-    os._exit(_SURVIVED if next(counter) > point else _NEVER_REACHED)
+    end((_DIED if power else _SURVIVED) if next(counter) > point else _NEVER_REACHED)
+
+
+def _cancel_all(home):
+    """That also sweeps what the jobs have reserved."""
+    with Archive(home) as other:
+        for job in other.jobs():
+            if not job.ended:
+                with suppress(Conflict):
+                    other.cancel(job.id)

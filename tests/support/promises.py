@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -16,6 +17,7 @@ from longhold import Archive
 from longhold.catalog import totals
 from tests.support import trees
 from tests.support.faults import packs_in, records_in
+from tests.support.store_servers import toml
 
 URLS = ("LONGHOLD_CATALOG_URL", "LONGHOLD_BROKER_URL", "LONGHOLD_REDIS_URL")
 
@@ -60,30 +62,77 @@ def contents(archive):
     ]
 
 
+def bookkeeping(archive):
+    """What else follows from the records."""
+    events = {holding.label: list(archive.events(holding.label)) for holding in archive.holdings()}
+    return (
+        events,
+        list(archive.deletions()),
+        [one.used for one in archive.usage() if one.used],
+        archive.report().formats,
+    )
+
+
 def _of_asset(archive, holding):
     if holding.door == "deposit":
         return list(archive.packages(holding.label)), list(archive.search(f"id:{holding.label}"))
     return None
 
 
-def check_store_is_enough(archive):
+@contextmanager
+def rebuilt_from(store):
+    """A new archive, from a copy of this folder alone."""
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(archive.home / "store", Path(scratch, "store"))
+        shutil.copytree(store, Path(scratch, "only"))
+        stores = {"only": {"kind": "directory", "path": "only"}}
+        if Path(store, "archive").exists():
+            stores = {"cache": {"kind": "directory", "path": "cache"}, "policy": {"cache": ["cache"]}}
+            stores["only"] = {"kind": "hsm", "mount": "/", "path": "only"}
+        Path(scratch, "longhold.toml").write_text(toml(**stores))
         with mock.patch.dict(os.environ, dict.fromkeys(URLS, "")):
             rebuilt = Archive(scratch)
         with rebuilt:
-            assert rebuilt.rebuild().findings == []
-            assert contents(rebuilt) == contents(archive)
+            # A crash may leave an object that the lost catalog would have swept.
+            assert [one for one in rebuilt.rebuild(force=True).findings if one.severity != "note"] == []
+            yield rebuilt
+
+
+def check_store_is_enough(archive, store="store"):
+    with rebuilt_from(archive.home / store) as rebuilt:
+        assert contents(rebuilt) == contents(archive)
+        assert bookkeeping(rebuilt) == bookkeeping(archive)
+
+
+def files_of(archive, label, version=None):
+    """As a get restores them, by their paths from the one folder that was put."""
+    with tempfile.TemporaryDirectory() as scratch:
+        assert archive.get(label, target=scratch, version=version).state == "done"
+        (top,) = Path(scratch).iterdir()
+        return trees.files_in(top)
 
 
 def check_no_litter(store):
-    """The store holds its records, the packs that those name, and its own two files."""
-    records = records_in(store)
+    """The store holds its records, the packs that those name and have not retired, and its own two files."""
+    records, named = records_in(store), {}
     assert [int(record.stem) for record in records] == list(range(1, len(records) + 1))
-    changes = (json.loads(record.read_bytes())["record"]["change"] for record in records)
-    named = {f"{change['pack']['id']}.tar" for change in changes if "pack" in change}
+    for number, change in enumerate(map(change_in, records), 1):
+        if "pack" in change:
+            named[number] = f"{change['pack']['id']}.tar"
+        elif change["type"] == "packs-retired":
+            for retired, _ in change["packs"]:
+                del named[retired]
     present = {path.name for path in Path(store).rglob("*") if path.is_file()}
-    assert present == named | {record.name for record in records} | {"README.txt", "archive.json"}
+    assert present == {*named.values(), *(record.name for record in records), "README.txt", "archive.json"}
+
+
+def change_in(record):
+    return json.loads(record.read_bytes())["record"]["change"]
+
+
+def bytes_in(*stores):
+    return b"".join(
+        path.read_bytes() for store in stores for path in Path(store).rglob("*") if path.is_file()
+    )
 
 
 def objects_in(store):

@@ -2,12 +2,22 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 from tests.support import packages, promises, trees
-from tests.support.crashes import Scenario
-from tests.support.faults import TWO_STORES, lose_catalog
+from tests.support.crashes import STORES, Scenario
+from tests.support.faults import TWO_STORES, lose_catalog, packs_in, records_in, rewrite, rot
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
+
+WITH_TAPE = toml(  # The root is always a mount.
+    disk={"kind": "directory", "path": "store"},
+    tape={"kind": "hsm", "mount": "/", "path": "tape"},
+    policy={"cache": ["disk"], "poll_seconds": 0.01},
+)
+NEW_METS = {"mets.xml": packages.mets_xml(title="Berge")}
+A_DAT, B_DAT = (trees.SAMPLE["raw"][name] for name in ("a.dat", "b.dat"))
 
 
 class FirstPut(Scenario):
@@ -94,13 +104,8 @@ class Migrate(Stored):
 
 
 class ToTapeAndBack(Stored):
-    """The root is always a mount."""
-
-    settings = Scenario.settings + toml(
-        disk={"kind": "directory", "path": "store"},
-        tape={"kind": "hsm", "mount": "/", "path": "tape"},
-        policy={"cache": ["disk"], "poll_seconds": 0.01},
-    )
+    settings = Scenario.settings + WITH_TAPE
+    removes = True
 
     def run(self, archive, folder):
         archive.migrate()
@@ -116,6 +121,145 @@ class ToTapeAndBack(Stored):
             len(list(archive.home.glob(f"tape/{name}/**/*.tar")))
             for name in ("bundles", "indexes", "ledgers")
         ] == [1] * 3
+
+
+class Evict(Stored):
+    """Only some of the packs have reached tape."""
+
+    settings = ToTapeAndBack.settings
+    removes = True
+
+    def prepare(self, archive, folder):
+        super().prepare(archive, folder)
+        archive.migrate()
+        archive.put(trees.build(folder / "new", {"only-cached": b"the last copy"}), "new")
+
+    def run(self, archive, folder):
+        archive.evict(everything=True)
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "new", folder / "new")
+
+    def check(self, archive, folder):
+        self.check_crashed(archive, folder)
+        assert len(packs_in(archive.home / "store")) == 1
+        archive.stage("data")
+        promises.check_round_trip(archive, "data", folder / "tree")
+
+
+class Repair(Migrate):
+    """One pack has a good copy left, the other's two are damaged in different files, and a record is cut."""
+
+    settings = TWO_STORES
+    removes = True
+
+    def prepare(self, archive, folder):
+        super().prepare(archive, folder)
+        archive.put(trees.build(folder / "other", {"file": b"in another pack"}), "other")
+        archive.migrate()
+        for store, content in (("store", A_DAT), ("second", B_DAT), ("store", b"in another pack")):
+            rot(archive.home / store, content)
+        rewrite(records_in(archive.home / "second")[0], lambda body: body[:50])
+
+    def run(self, archive, folder):
+        archive.verify(repair=True)
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+        promises.check_round_trip(archive, "other", folder / "other")
+
+    def recover(self, archive, folder):
+        self.run(archive, folder)
+        archive.purge()
+        archive.migrate()
+
+    def check(self, archive, folder):
+        self.check_crashed(archive, folder)
+        super().check(archive, folder)
+
+
+class Delete(Stored):
+    def run(self, archive, folder):
+        if not list(archive.deletions()):
+            archive.delete("data", ["tree/raw"])
+            archive.undelete("data")
+        archive.delete("data", ["tree/notes.txt"])
+
+    def check_crashed(self, archive, folder):
+        assert len(list(archive.entries("data"))) in (11, 10, 6)
+
+    def recover(self, archive, folder):
+        for deletion in list(archive.deletions()):
+            archive.undelete(deletion.id)
+        archive.update("data")
+
+    def check(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+
+
+class Purge(Scenario):
+    """A whole holding goes, and a pack is written anew without one of its files."""
+
+    settings = TWO_STORES + "[deletion]\ngrace_days = 0\n"
+    removes = True
+    permanent = ("store", "second")
+
+    def prepare(self, archive, folder):
+        archive.put(trees.build(folder / "tree", trees.SAMPLE), "data")
+        archive.put(trees.build(folder / "other", {"file": b"all of a holding"}), "other")
+        archive.migrate()
+        archive.delete("data", ["tree/raw/b.dat"])
+        archive.delete("other")
+        archive.migrate()
+        self.left = trees.files_in(folder / "tree")
+        del self.left["raw/b.dat"]
+
+    def run(self, archive, folder):
+        archive.purge()
+
+    def check_crashed(self, archive, folder):
+        assert promises.files_of(archive, "data") == self.left
+        for store in self.permanent:
+            with promises.rebuilt_from(archive.home / store) as rebuilt:
+                assert [one.label for one in rebuilt.holdings()] == ["data"]
+                assert promises.files_of(rebuilt, "data") == self.left
+
+    def check(self, archive, folder):
+        assert promises.files_of(archive, "data") == self.left
+        everything = promises.bytes_in(*(archive.home / store for store in STORES))
+        assert (B_DAT in everything, b"all of a holding" in everything) == (False, False)
+
+
+class PurgeOnTape(Purge):
+    """Its only copy shares a bundle with a holding that stays."""
+
+    settings = WITH_TAPE + "[deletion]\ngrace_days = 0\n"
+    permanent = ("tape",)
+
+    def prepare(self, archive, folder):
+        archive.put(trees.build(folder / "kept", {"file": b"in the same bundle"}), "kept")
+        super().prepare(archive, folder)
+        archive.evict(everything=True)
+
+    def check_crashed(self, archive, folder):
+        with promises.rebuilt_from(archive.home / "tape") as rebuilt:
+            assert promises.files_of(rebuilt, "data") == self.left
+            assert promises.files_of(rebuilt, "kept") == {"file": b"in the same bundle"}
+
+    def check(self, archive, folder):
+        super().check(archive, folder)
+        for label in ("data", "kept"):
+            archive.stage(label)
+
+
+class Backup(Stored):
+    def run(self, archive, folder):
+        archive.backup_catalog()
+
+    def check(self, archive, folder):
+        for file in (archive.home / "backups").iterdir():
+            with closing(sqlite3.connect(file)) as backup:
+                assert backup.execute("SELECT count(*) FROM longhold_entries").fetchall() == [(11,)]
 
 
 class Rebuild(Stored):
@@ -154,7 +298,7 @@ class Upload(Scenario):
             return next(archive.jobs()).ended
 
         wait_for(has_ended)
-        if (job := next(archive.jobs())).state == "error":
+        if (job := next(archive.jobs())).state in ("error", "cancelled"):
             archive.retry(job.id)
 
     def check(self, archive, folder):
@@ -164,6 +308,25 @@ class Upload(Scenario):
         assert archive.holding(packages.ID).newest.number == 1
         assert [json.loads(path.read_text())["state"] for path in home.glob("receipts/*")] == ["done"]
         assert [*home.glob("upload/*/*"), *home.glob("error/*"), *home.glob("work/ticket-*")] == []
+
+
+class MetadataUpdate(Scenario):
+    def prepare(self, archive, folder):
+        archive.deposit(packages.write(folder / "sip.zip", packages.uof()))
+        packages.write(folder / "update.zip", NEW_METS)
+
+    def run(self, archive, folder):
+        archive.deposit(folder / "update.zip")
+
+    def check_crashed(self, archive, folder):
+        is_new = bool(list(archive.search("berge")))
+        assert is_new != bool(list(archive.search("strassen")))
+        dip = packages.retrieved(archive, target=folder / "dip.tar")
+        assert dip == packages.uof() | (NEW_METS if is_new else {})
+
+    def check(self, archive, folder):
+        self.check_crashed(archive, folder)
+        assert [(one.version, one.aip) for one in archive.packages(packages.ID)] == [(1, 1), (2, 1)]
 
 
 class Retrieve(Scenario):

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from longhold.catalog.audit import Actor
 from longhold.catalog.scope import Scope
 from longhold.errors import Forbidden
-from longhold.model import Account, Holding, Job, Permission
+from longhold.model import Account, Deletion, Holding, Job, Permission
 
 Need = Literal["account", "monitor", "use", "delete", "admin"]
 
@@ -54,8 +54,8 @@ class Principal(NamedTuple):
     def is_in(self, group: str | None) -> bool:
         return self.is_admin or group in self.account.groups
 
-    def may_read(self, thing: Holding | Job) -> bool:
+    def may_read(self, thing: Holding | Job | Deletion) -> bool:
         return thing.owner == self.name or self.is_in(thing.group)
 
-    def may_change(self, thing: Holding | Job) -> bool:
+    def may_change(self, thing: Holding | Job | Deletion) -> bool:
         return thing.owner == self.name or self.is_admin or thing.group in self.account.manages

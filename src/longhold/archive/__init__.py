@@ -1,5 +1,7 @@
 """The Python API. The command line is a thin layer over it."""
 
+from longhold.archive.care import CareCalls
+from longhold.archive.deletion import DeletionCalls
 from longhold.archive.deposit import DepositCalls
 from longhold.archive.holdings import HoldingCalls
 from longhold.archive.jobs import JobCalls
@@ -8,7 +10,9 @@ from longhold.archive.operations import OperationCalls
 from longhold.archive.tiers import TierCalls
 
 
-class Archive(NearlineCalls, DepositCalls, HoldingCalls, TierCalls, JobCalls, OperationCalls):
+class Archive(
+    NearlineCalls, DepositCalls, HoldingCalls, CareCalls, DeletionCalls, TierCalls, JobCalls, OperationCalls
+):
     """An archive in a home folder, which is made on the first write.
 
     Calls that run a job return when it has ended as "done" or "partial", and raise `JobFailed` otherwise.

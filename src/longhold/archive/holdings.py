@@ -1,18 +1,11 @@
-"""Look at holdings, change their labels and tags, and care for their copies."""
+"""Look at holdings, change their labels and tags."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 
 from longhold.archive.base import Base, Tags
 from longhold.care import labels
-from longhold.care.journal import store_owed
-from longhold.care.rebuild import Rebuilt, rebuild
-from longhold.care.storing import sweep
-from longhold.care.verify import VerifyRequest
 from longhold.catalog import holdings
-from longhold.errors import CatalogDamaged
-from longhold.jobs.crew import Progress
-from longhold.model import Holding, Job, Version
+from longhold.model import Holding, Version
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.find import Match, all_holdings, find
@@ -65,25 +58,7 @@ class HoldingCalls(Base):
         """Relabel a holding, and set and remove its tags: all of that, or nothing."""
         self.holding(label)
         self._prepare_to_write()
-        with self._catalog.writing() as tx:
+        with self._parts.recording() as tx:
             holding = labels.find_holding(tx, self.user, label)
             labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, untag)
-            holding = holdings.by_id(tx, holding.id)
-        store_owed(self._vault, self._vault.primary)
-        return holding
-
-    def verify(self, label: str | None = None, *, progress: Progress | None = None) -> Job:
-        """Read every copy back. The job is "partial" if anything is damaged, and its findings say what."""
-        holding_id = None if label is None else self.holding(label).id
-        self._parts.check_has_content()
-        self._parts.recover()
-        return self._parts.run(
-            self._queue.submit("verify", self.user, label, VerifyRequest(holding_id)), progress
-        )
-
-    def rebuild(self, *, force: bool = False, progress: Callable[[Rebuilt], None] | None = None) -> Rebuilt:
-        """Make the catalog anew from the stores; with `force`, even if it knows more than they do."""
-        with suppress(CatalogDamaged):
-            self._queue.notice_interrupted()
-            sweep(self._vault)
-        return rebuild(self._vault, force, progress)
+            return holdings.by_id(tx, holding.id)

@@ -14,7 +14,7 @@ from longhold.care import identity
 from longhold.care.inspection import verify_copy
 from longhold.care.reading import OnTape
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, journal, packs, reservations, tape
+from longhold.catalog import Transaction, events, journal, packs, reservations, tape
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, LongholdError, ObjectMissing, Offline, StoreError, TryAgain
@@ -32,15 +32,17 @@ class _BadSource(Exception):
         self.stored, self.source = stored, source
 
 
-def write_bundle(vault: Vault, lease: Lease, target: Store, wanted: Sequence[StoredPack]) -> list[StoredPack]:
-    """Returns those that have no whole copy to bring, and so were left out."""
+def write_bundle(
+    vault: Vault, lease: Lease, target: Store, wanted: Sequence[StoredPack], moving: bool = False
+) -> list[StoredPack]:
+    """Returns those that have no whole copy to bring. Packs that are `moving` lie in a stale bundle there."""
     identity.check(vault, target)
-    ruled_out: set[tuple[int, str]] = set()
+    ruled_out = {(stored.number, target.name) for stored in wanted if not moving}
     while True:
-        chosen = [(stored, _source(vault, stored, target, ruled_out)) for stored in wanted]
+        chosen = [(stored, _source(vault, stored, ruled_out)) for stored in wanted]
         try:
             if found := [(stored, source) for stored, source in chosen if source]:
-                _write(vault, lease, target, found)
+                _write(lease, target, found, moving)
             return [stored for stored, source in chosen if not source]
         except _BadSource as bad:
             ruled_out.add((bad.stored.number, bad.source.name))
@@ -48,16 +50,16 @@ def write_bundle(vault: Vault, lease: Lease, target: Store, wanted: Sequence[Sto
                 raise TryAgain(f"the store '{bad.source.name}' gave wrong bytes once") from None
 
 
-def _source(vault: Vault, stored: StoredPack, target: Store, ruled_out: set[tuple[int, str]]) -> Store | None:
+def _source(vault: Vault, stored: StoredPack, ruled_out: set[tuple[int, str]]) -> Store | None:
     copies = (copy for copy in vault.locate(stored.number)[1] if copy.state == "good")
-    names = [c.store for c in copies if c.store != target.name and (stored.number, c.store) not in ruled_out]
+    names = [c.store for c in copies if (stored.number, c.store) not in ruled_out]
     sources = [vault.stores[name] for name in names]
     if len(sources) > 1:
         sources = [source for source in sources if source.health().up] or sources
     return sources[0] if sources else None
 
 
-def _write(vault: Vault, lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]]) -> None:
+def _write(lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]], moving: bool) -> None:
     if offline := [one.number for one, source in chosen if source.has_tape and not _is_ready(one, source)]:
         raise OnTape("some packs are only on tape", offline)
     manifest = bundle.manifest_of(FORMAT_VERSION, new_id(), (stored.pack for stored, _ in chosen))
@@ -72,21 +74,44 @@ def _write(vault: Vault, lease: Lease, target: Store, chosen: list[tuple[StoredP
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
             objects = [written, _send(target, keys[1], indexes)]
         with lease.transaction() as tx:
-            # Another job may have brought some meanwhile, and their cached copies may be gone by now.
-            if new := packs.lacking(tx, (stored.number for stored, _ in chosen), target.name):
-                for stored in new:
-                    packs.remove_copy(tx, stored.number, target.name)
-                tape.add(tx, target.name, objects)
-                positions = {stored.number: manifest.positions[stored.pack.id] for stored in new}
-                tape.place(tx, target.name, manifest.bundle, positions)
-                for key in keys:
-                    reservations.remove(tx, target.name, key)
+            _enter(tx, target.name, manifest, objects, [stored.number for stored, _ in chosen], moving)
     except (LeaseLost, _BadSource):
         # The sweep may have passed already, or would wait for the lease to end.
         for key in keys:
             with suppress(LongholdError):
                 target.delete(key)
         raise
+
+
+def _enter(
+    tx: Transaction,
+    store: str,
+    manifest: bundle.Manifest,
+    objects: list[tape.Shelved],
+    numbers: list[int],
+    moving: bool,
+) -> None:
+    # Another job may have brought some meanwhile, and their cached copies may be gone by now.
+    if moving:
+        new = list(filter(None, (packs.by_number(tx, one) for one in tape.to_move(tx, store, numbers))))
+    else:
+        new = packs.lacking(tx, numbers, store)
+    if not new:
+        return
+    tape.add(tx, store, objects)
+    for one in objects:
+        reservations.remove(tx, store, one.object_key)
+    if len(new) < len(numbers):
+        tape.set_stale(tx, store, [bundle.bundle_key(manifest.bundle)])
+    positions = {stored.number: manifest.positions[stored.pack.id] for stored in new}
+    if moving:
+        tape.place_later(tx, store, manifest.bundle, positions)
+        return
+    for stored in new:
+        if any(copy.store == store for copy in packs.copies_of(tx, stored.number)):
+            events.note_check(tx, stored.holding_id, store, "repaired")
+        packs.remove_copy(tx, stored.number, store)
+    tape.place(tx, store, manifest.bundle, positions)
 
 
 def _is_ready(stored: StoredPack, source: Store) -> bool:
@@ -189,6 +214,10 @@ def _settle(vault: Vault, store: Store, key: str) -> bool:
             tape.set_on_tape(tx, store.name, keys)
             if last_record:
                 journal.set_stored_up_to(tx, store.name, last_record)
+                # After a ledger is found damaged, the next one begins with the first record.
+                ledgers = tape.on_tape_in(tx, store.name, bundle.LEDGERS)
+                discard(tx, store.name, [one.object_key for one in ledgers if one.is_stale])
+            tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
                 packs.set_copy(tx, number, Copy(store.name, "good"), verified=known.written)
     return True
@@ -203,19 +232,28 @@ def give_up(vault: Vault, store: str, key: str) -> None:
     with vault.catalog.writing() as tx:
         if (known := tape.get(tx, store, key)) and not known.on_tape:
             discard(tx, store, with_indexes(key))
+            tape.take_later_places(tx, store, bundle.bundle_id_of(key))
             tape.unplace(tx, store, tape.packs_in(tx, store, bundle.bundle_id_of(key)))
 
 
-def notice_losses(vault: Vault, store: Store) -> list[str]:
-    """The ledgers and index bundles that are gone or cut. What they held counts as missing from now on."""
+def notice_losses(vault: Vault, store: Store, by_checksum: bool = False) -> list[str]:
+    """The ledgers and index bundles that are gone, cut or rotten. What they held counts as missing now."""
     if not store.has_tape:
         return []
     with vault.catalog.reading() as tx:
-        known = {key: size for folder in _SMALL for key, size in tape.sizes_on_tape(tx, store.name, folder)}
+        known = [
+            one for folder in _SMALL for one in tape.on_tape_in(tx, store.name, folder) if not one.is_stale
+        ]
     present = {key: size for folder in _SMALL for key, size in store.list(folder)}
-    for key in (lost := [key for key, size in known.items() if present.get(key) != size]):
+    lost = [
+        one.object_key
+        for one in known
+        if present.get(one.object_key) != one.size
+        or (by_checksum and store.has_checksum(one.object_key, one.adler32) is False)
+    ]
+    for key in lost:
         with vault.catalog.writing() as tx:
-            tape.remove(tx, store.name, [key])
+            tape.set_stale(tx, store.name, [key, bundle.bundle_key(bundle.bundle_id_of(key))])
             for number in tape.packs_in(tx, store.name, bundle.bundle_id_of(key)):
                 packs.add_damage(tx, number, store.name, "broken")
             if bundle.last_record_of(key):
@@ -241,4 +279,20 @@ def discard(tx: Transaction, store: str, keys: Sequence[str]) -> None:
     """Leave them to the sweep."""
     tape.remove(tx, store, keys)
     for key in keys:
+        reservations.add(tx, store, key, reservations.NO_LEASE)
+
+
+def discard_if_empty(tx: Transaction, store: str, bundle_id: str) -> None:
+    known = tape.get(tx, store, key := bundle.bundle_key(bundle_id))
+    if known and not known.has_unknown and not tape.packs_in(tx, store, bundle_id):
+        discard(tx, store, with_indexes(key))
+
+
+def discard_copy(tx: Transaction, stored: StoredPack, store: str) -> None:
+    """The catalog forgets it while it is locked, and the sweep then deletes the object."""
+    packs.remove_copy(tx, stored.number, store)
+    if slot := tape.slot_of(tx, store, stored.pack.id):
+        tape.unplace(tx, store, [stored.number])
+        discard_if_empty(tx, store, slot.bundle)
+    elif not reservations.is_reserved(tx, store, key := pack_key(stored.pack.id)):
         reservations.add(tx, store, key, reservations.NO_LEASE)

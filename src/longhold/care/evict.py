@@ -11,14 +11,13 @@ from longhold.care.shelf import object_of
 from longhold.care.storing import sweep
 from longhold.care.twins import refuse_twins
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, journal, packs, reservations, tape, tiers
+from longhold.catalog import Transaction, journal, packs, tape, tiers
 from longhold.catalog.packs import StoredPack
 from longhold.errors import ObjectMissing, StoreUnavailable
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Tally
 from longhold.names import count
-from longhold.pack.bundle import bundle_key
 from longhold.pack.layout import pack_key, record_key
 from longhold.stores.base import Store
 
@@ -78,17 +77,10 @@ class Evict:
             after = places[-1]
 
     def _remove(self, lease: Lease, guard: "_Guard", stored: StoredPack, store: Store) -> str | None:
-        """The catalog forgets the copy while it is locked, and the sweep then deletes the object."""
         with lease.transaction() as tx:
             if why := guard.catalog_reason(tx, stored, store):
                 return why
-            packs.remove_copy(tx, stored.number, store.name)
-            if slot := tape.slot_of(tx, store.name, stored.pack.id):
-                tape.unplace(tx, store.name, [stored.number])
-                if not tape.packs_in(tx, store.name, slot.bundle):
-                    bundling.discard(tx, store.name, bundling.with_indexes(bundle_key(slot.bundle)))
-            elif not reservations.is_reserved(tx, store.name, key := pack_key(stored.pack.id)):
-                reservations.add(tx, store.name, key, reservations.NO_LEASE)
+            bundling.discard_copy(tx, stored, store.name)
         lease.report(Tally(packs=1, size=stored.pack.size))
         return None
 

@@ -33,6 +33,19 @@ def bundles_for(
         yield bundle
 
 
+def filled(vault: Vault, wanted: Iterable[StoredPack]) -> Iterator[list[StoredPack]]:
+    """In the order given."""
+    bundle: list[StoredPack] = []
+    size = 0
+    for stored in wanted:
+        bundle.append(stored)
+        if (size := size + stored.pack.size) >= vault.policy.bundle_bytes or len(bundle) == _MAX_PACKS:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
+
+
 def is_due(vault: Vault, record: int) -> bool:
     with vault.catalog.reading() as tx:
         body = journal.bodies(tx, [record]).get(record)

@@ -48,6 +48,14 @@ def introduce(store: Store, archive_id: str) -> None:
             store.write(key, [content], len(content))
 
 
+def mend(vault: Vault, store: Store) -> None:
+    """Write the store's own two files again, if they are lost."""
+    with vault.catalog.reading() as tx:
+        archive_id = journal.archive_id(tx)
+    assert archive_id
+    introduce(store, archive_id)
+
+
 def check(vault: Vault, store: Store) -> None:
     """Raise if the store is down, is another archive's, or has a record that the catalog lacks."""
     with vault.catalog.reading() as tx:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import Literal
 
-from longhold.care.reading import CopyReader, read_index
+from longhold.care.reading import CopyReader, OnTape, read_index
+from longhold.care.shelf import object_of
 from longhold.care.vault import Vault
-from longhold.catalog import entries, packs
+from longhold.catalog import entries, packs, tape
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError
@@ -15,12 +17,19 @@ from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
 
 Advance = Callable[[int], None]
+Method = Literal["read", "checksum", "size"]
 
 
 def verify_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance) -> Copy:
     """Inspect a copy, and save the result. One that is offline is not recalled, but only looked at."""
+    return check_copy(vault, stored, store, advance)[0]
+
+
+def check_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance) -> tuple[Copy, Method]:
+    method: Method = "read"
+    key = pack_key(stored.pack.id)
     try:
-        store.stat(pack_key(stored.pack.id))
+        store.stat(key)
         copy = inspect_copy(store, stored.pack, files_of(vault, stored, store), advance)
     except ObjectMissing:
         copy = Copy(store.name, "missing")
@@ -28,12 +37,33 @@ def verify_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance
         look_at_copy(vault, stored, store)
         known = (one for one in vault.locate(stored.number)[1] if one.store == store.name)
         copy = next(known, Copy(store.name, "missing"))
-        # Its size alone verifies nothing.
-        if copy.state != "good" or not store.has_checksum(pack_key(stored.pack.id), stored.pack.adler32):
-            return copy
+        method = (
+            "checksum" if copy.state == "good" and store.has_checksum(key, stored.pack.adler32) else "size"
+        )
+    # A bundle may be damaged between its packs.
+    is_rotten = (
+        method == "read"
+        and copy.state == "good"
+        and store.has_tape
+        and store.has_checksum(key, stored.pack.adler32) is False
+    )
     with vault.catalog.writing() as tx:
-        packs.update_copy(tx, stored.number, copy, now())
-    return copy
+        if is_rotten:
+            tape.set_stale(tx, store.name, [object_of(tx, store.name, key)])
+        if method == "size":  # That alone verifies nothing.
+            packs.note_checked(tx, stored.number, store.name)
+        else:
+            packs.update_copy(tx, stored.number, copy, now(), was_read=method == "read")
+    return copy, method
+
+
+def require_online(stored: StoredPack, store: Store) -> None:
+    """Raise `OnTape` if this copy must be recalled before it can be read."""
+    with suppress(ObjectMissing):
+        if store.has_tape and not store.is_ready(pack_key(stored.pack.id)):
+            raise OnTape(
+                f"pack {stored.pack.id} is offline in the store '{store.name}'", [stored.number], store.name
+            )
 
 
 def look_at_copy(vault: Vault, stored: StoredPack, store: Store) -> CopyState:
@@ -47,13 +77,14 @@ def look_at_copy(vault: Vault, stored: StoredPack, store: Store) -> CopyState:
         state = "missing"
     with vault.catalog.writing() as tx:
         packs.add_damage(tx, stored.number, store.name, state)
+        tape.set_stale(tx, store.name, [object_of(tx, store.name, key)])
     return state
 
 
 def files_of(vault: Vault, stored: StoredPack, store: Store) -> list[Entry]:
     """The files whose content is in the pack: from its index or, failing that, from the catalog."""
     with suppress(Damaged):
-        return [entry for entry in read_index([store], stored.pack) if entry.kind == "file"]
+        return [entry for entry in read_index([store], stored.pack) if entry.is_packed]
     everything = entries.beneath(vault.catalog.reading, stored.holding_id, None, b"/")
     return list(
         {e.offset: e for e in everything if e.has_content and e.location[0] == stored.number}.values()

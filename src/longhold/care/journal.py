@@ -37,12 +37,12 @@ def store_owed(vault: Vault, store: Store) -> None:
         identity.check(vault, store)
         for number, body in owed:
             if body:
-                _store_record(store, number, body)
+                store_record(store, number, body)
         with vault.catalog.writing() as tx:
             journal.set_stored_up_to(tx, store.name, owed[-1][0])
 
 
-def _store_record(store: Store, number: int, body: bytes) -> None:
+def store_record(store: Store, number: int, body: bytes) -> None:
     key = record_key(number)
     try:
         store.write(key, [body], len(body))

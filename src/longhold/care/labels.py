@@ -4,11 +4,12 @@ import difflib
 from collections.abc import Collection, Iterator, Mapping
 
 from longhold.care import journal
-from longhold.catalog import Catalog, Transaction, audit, entries, holdings, jobs
+from longhold.catalog import Catalog, Transaction, audit, deletions, entries, holdings, jobs
 from longhold.catalog.audit import Actor
+from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.jobs.lease import lock_name
-from longhold.model import Holding, Version
+from longhold.model import Door, Holding, Version
 from longhold.names import MAX_TEXT_LENGTH, as_text, check_text, is_control, show, split
 from longhold.pack.records import HoldingChanged
 
@@ -22,6 +23,17 @@ def label_lock(owner: str, label: str) -> str:
 def asset_lock(identifier: str) -> str:
     """For all owners, as an identifier is unique in the archive."""
     return lock_name("asset", identifier)
+
+
+def writer_of(tx: Transaction, owner: str, label: str, door: Door) -> int | None:
+    """The job that is writing to this label."""
+    depositing = jobs.lock_holder(tx, asset_lock(label), None if door == "deposit" else owner)
+    return jobs.lock_holder(tx, label_lock(owner, label)) or depositing
+
+
+def refuse_while_written(tx: Transaction, owner: str, label: str, door: Door) -> None:
+    if job_id := writer_of(tx, owner, label, door):
+        raise Conflict(f"job {job_id} is writing to '{label}'", "Try again when it has ended.")
 
 
 def find_holding(tx: Transaction, user: str, label: str) -> Holding:
@@ -48,6 +60,8 @@ def find_asset(tx: Transaction, identifier: str) -> Holding:
 
 
 def _suggestion(tx: Transaction, label: str) -> str:
+    if any(one.is_whole for one in deletions.pending(tx, Scope(), label=label)):
+        return "It was deleted; `longhold undelete` brings it back."
     known = holdings.labels_around(tx, label)
     folded = {other.casefold(): other for other in known}
     near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
@@ -119,9 +133,7 @@ def edit_holding(
         if holdings.owned(tx, holding.owner, label):
             raise Conflict(f"there is already a holding '{label}'")
         for one in (holding.label, label):
-            putting = jobs.lock_holder(tx, label_lock(holding.owner, one))
-            if job_id := putting or jobs.lock_holder(tx, asset_lock(one), holding.owner):
-                raise Conflict(f"job {job_id} is writing to '{one}'", "Try again when it has ended.")
+            refuse_while_written(tx, holding.owner, one, holding.door)
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})
     changes = [f"label: {label}"] if label not in (None, holding.label) else []

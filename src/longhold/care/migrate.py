@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from longhold.care import bundling, copying, identity
+from longhold.care import bundling, copying, history, identity
 from longhold.care.recall import Recalling
 from longhold.care.vault import Vault
 from longhold.care.waiting import awaiting_tape
@@ -50,6 +50,14 @@ class Migrate(Recalling):
 
     def finish(self, lease: Lease) -> None:
         vault, flush = self._vault, lease.request(MigrateRequest).flush
+        history.record_checks(vault, lease)
+        with vault.catalog.reading() as tx:
+            lost = 0 if lease.request(MigrateRequest).store else packs.beyond_repair(tx)[0]
+        if lost:
+            reason = (
+                f"no whole copy of {count(lost, 'pack')} is left to bring; `longhold verify` names the files"
+            )
+            lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):
             with self._leaving_others_be(lease, name):
                 buffered = copying.bring_records(vault, lease, name, flush)

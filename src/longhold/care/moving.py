@@ -6,7 +6,12 @@ from longhold.catalog import Catalog, copying, jobs
 from longhold.errors import CatalogError, Conflict
 
 
-def copy_catalog(source: Catalog, target: Catalog, progress: Callable[[int], None] | None) -> int:
+def copy_catalog(
+    source: Catalog,
+    target: Catalog,
+    progress: Callable[[int], None] | None,
+    if_in_use: str = "Give a database that has no catalog of longhold's.",
+) -> int:
     """All or nothing, while every writer waits. Returns the number of rows."""
     rows = 0
 
@@ -27,4 +32,4 @@ def copy_catalog(source: Catalog, target: Catalog, progress: Callable[[int], Non
                         f"{table} did not read back from {target.title}, so nothing was copied"
                     )
                 return rows
-    raise Conflict(f"{target.title} is in use already", "Give a database that has no catalog of longhold's.")
+    raise Conflict(f"{target.title} is in use already", if_in_use)

@@ -7,7 +7,7 @@ from longhold.care.vault import Vault
 from longhold.catalog import packs
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
 from longhold.model import Entry, Pack
-from longhold.pack.index import decode_index
+from longhold.pack.index import decode_index, pieced_together
 from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
 
@@ -20,8 +20,10 @@ _GAP_SHARE = 16
 
 
 class OnTape(Offline):
-    def __init__(self, message: str, packs: Sequence[int]) -> None:
+    def __init__(self, message: str, packs: Sequence[int], store: str | None = None) -> None:
+        """With a `store`, no other will do."""
         super().__init__(message)
+        self.store = store
         self.packs = packs
 
 
@@ -144,13 +146,19 @@ def _spans(files: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:
 
 
 def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
-    """From the first store that has it whole. Raises `Damaged` if none has."""
-    reason = f"no store has pack {pack.id}"
+    """From the first store that has it whole, or else from the parts of all. Else raises `Damaged`."""
+    reason, variants = f"no store has pack {pack.id}", []
+    outage: StoreUnavailable | None = None
     for store in stores:
         try:
-            return decode_index(pack, store.read_all(pack_key(pack.id), pack.index_offset, pack.index_size))
+            variants.append(store.read_all(pack_key(pack.id), pack.index_offset, pack.index_size))
+            return decode_index(pack, variants[-1])
         except ObjectMissing:
             continue
+        except StoreUnavailable as error:
+            outage = outage or error
         except (Damaged, StoreError) as error:
             reason = str(error)
-    raise Damaged(reason)
+    if variants[1:] and (whole := pieced_together(pack, variants)):
+        return decode_index(pack, whole)
+    raise outage or Damaged(reason)

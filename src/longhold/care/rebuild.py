@@ -1,22 +1,17 @@
 """Make the catalog anew by replaying the records in the stores. It reads indexes and no payload."""
 
-import heapq
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import groupby, islice, product
-
-from msgspec import Struct
+from itertools import islice, product
 
 from longhold.care import identity
 from longhold.care.journal import store_owed
-from longhold.care.reading import read_index
+from longhold.care.replay import Rebuilt, Replay
 from longhold.care.shelf import Shelf
+from longhold.care.stocktaking import unknown_objects
 from longhold.care.unpacked import Unpacked
 from longhold.care.vault import Vault
-from longhold.care.verify import unknown_objects
-from longhold.catalog import Transaction, jobs, journal, packs, reservations, tape, totals
-from longhold.catalog.apply import apply, forget_records
-from longhold.catalog.packs import Copy
+from longhold.catalog import Transaction, jobs, journal, packs, tape, totals
 from longhold.catalog.spill import Spill
 from longhold.errors import (
     CatalogDamaged,
@@ -24,26 +19,15 @@ from longhold.errors import (
     Conflict,
     Damaged,
     NotFound,
-    ObjectMissing,
     StoreError,
 )
-from longhold.model import Entry, Finding, Pack
+from longhold.model import Finding, Severity
 from longhold.names import count
-from longhold.pack.layout import RECORDS, pack_key, record_key, record_number_of
-from longhold.pack.records import MAX_RECORD_SIZE, PackAdded, Record, decode_record
+from longhold.pack.layout import record_key
+from longhold.pack.records import MAX_RECORD_SIZE, decode_record
 from longhold.stores.base import Store
 
 _MAX_UNKNOWN_LISTED = 1000
-
-
-class Rebuilt(Struct):
-    holdings: int = 0
-    records: int = 0
-    packs: int = 0
-    entries: int = 0
-    size: int = 0  # Of the packs.
-    findings: list[Finding] = []
-    replaced_catalog: str | None = None  # Where a catalog that was corrupt, or another archive's, was put.
 
 
 def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None) -> Rebuilt:
@@ -71,8 +55,9 @@ def _rebuild(
     with vault.catalog.writing(patient=True) as tx:
         jobs.require_none_at_work(tx)
         known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
+        result.had_catalog = known > 0
         forks = list(islice(_forks(tx, stores), 1)) if known else []
-        _Replay(vault, tx, archive_id, stores, result, progress).run(keep_marks=known > 0)
+        Replay(vault, tx, archive_id, stores, result, progress).run(keep_marks=known > 0)
         if known and not force:
             _refuse_to_forget(result, forks, known - journal.last_number(tx))
         for name in vault.stores.keys() - {store.name for store in stores}:
@@ -88,7 +73,7 @@ def _rebuild(
     for store in stores:
         with suppress(StoreError):  # A store may be read-only.
             identity.introduce(store, archive_id)
-        result.findings += islice(unknown_objects(vault, store), _MAX_UNKNOWN_LISTED)
+        result.findings += islice(unknown_objects(vault, vault.stores[store.name]), _MAX_UNKNOWN_LISTED)
 
 
 def _sources(vault: Vault, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
@@ -112,7 +97,8 @@ def _sources(vault: Vault, result: Rebuilt, closer: ExitStack, force: bool) -> t
         )
     advice = "if it is new or lost for good, `longhold rebuild --force` lets it start empty"
     advice = "it starts empty" if force else advice
-    result.findings += [Finding("skipped", "store-down", None, f"not read: {why}; {advice}") for why in down]
+    severity: Severity = "note" if force else "skipped"
+    result.findings += [Finding(severity, "store-down", None, f"not read: {why}; {advice}") for why in down]
     return next(iter(ids.values())), stores
 
 
@@ -153,134 +139,3 @@ def _refuse_to_forget(result: Rebuilt, forks: list[str], records_short: int) -> 
             f"a rebuild could forget what the catalog still knows, so nothing was changed: {losses[0]}",
             "`longhold verify` lists the damage. `longhold rebuild --force` rebuilds all the same.",
         )
-
-
-class _Replay:
-    def __init__(
-        self,
-        vault: Vault,
-        tx: Transaction,
-        archive_id: str,
-        stores: list[Store],
-        result: Rebuilt,
-        progress: Callable[[Rebuilt], None] | None,
-    ) -> None:
-        self._vault = vault
-        self._tx = tx
-        self._archive_id = archive_id
-        self._stores = stores
-        self._result = result
-        self._progress = progress
-
-    def run(self, keep_marks: bool) -> None:
-        """`keep_marks` keeps what is known of copies and their damage, which the stores do not say."""
-        tx, names = self._tx, list(self._vault.stores)
-        if not keep_marks:
-            packs.forget_copies(tx)
-        forget_records(tx)
-        reservations.clear(tx)
-        journal.set_archive_id(tx, self._archive_id)
-        complete_up_to: dict[str, int] = {}
-        last = 0
-        for number, having in self._numbers():
-            if number > last + 1:
-                gap = (
-                    f"record {last + 1} is"
-                    if number == last + 2
-                    else f"records {last + 1} to {number - 1} are"
-                )
-                self._lost("missing-record", f"{gap} missing")
-            for store in self._stores:
-                if store not in having:
-                    complete_up_to.setdefault(store.name, last)
-            self._replay(number, having)
-            last = number
-            if self._progress:
-                self._progress(self._result)
-        packs.forget_copies(tx, except_in=names)
-        unread = set(names) - {store.name for store in self._stores}
-        journal.forget_stores(tx, except_for=unread if keep_marks else ())
-        for store in self._stores:
-            stored = complete_up_to.get(store.name, last)
-            if isinstance(store, Unpacked):
-                store.save(tx)
-                stored = store.records_on_tape(stored)
-            journal.set_stored_up_to(tx, store.name, stored)
-
-    def _numbers(self) -> Iterator[tuple[int, list[Store]]]:
-        """Each record's number, in order, and the stores that have it."""
-
-        def listed(place: int) -> Iterator[tuple[int, int]]:
-            numbers = (record_number_of(found.key) for found in self._stores[place].list(RECORDS))
-            return ((number, place) for number in numbers if number)
-
-        merged = heapq.merge(*map(listed, range(len(self._stores))))
-        for number, group in groupby(merged, key=lambda pair: pair[0]):
-            yield number, [self._stores[place] for _, place in group]
-
-    def _replay(self, number: int, having: list[Store]) -> None:
-        record, body = self._read_record(number, having)
-        journal.add(self._tx, number, body)  # Also when it is damaged: its number is taken.
-        if record is None:
-            return
-        self._result.records += 1
-        if not isinstance(record.change, PackAdded):
-            apply(self._tx, record)
-            return
-        listed = self._read_index(record.change)
-        apply(self._tx, record, listed)
-        self._find_copies(number, record.change.pack, has_index=listed is not None)
-        self._result.packs += 1
-        self._result.size += record.change.pack.size
-        self._result.entries += len(listed or ())
-
-    def _read_record(self, number: int, having: list[Store]) -> tuple[Record | None, bytes]:
-        reason = "it belongs to another archive or has the wrong name"
-        sound: dict[bytes, Record] = {}
-        for store in having:
-            try:
-                body = store.read_all(record_key(number), 0, MAX_RECORD_SIZE)
-                record = decode_record(body)
-                if (record.archive, record.number) == (self._archive_id, number):
-                    sound[body] = record
-            except (Damaged, StoreError) as error:
-                reason = str(error)
-        if len(sound) > 1:
-            self._lost("forked", f"the stores differ on record {number}; the first store's was taken")
-        for body, record in sound.items():
-            return record, body
-        self._lost("bad-record", f"record {number} is damaged: {reason}")
-        return None, b""
-
-    def _read_index(self, change: PackAdded) -> list[Entry] | None:
-        try:
-            return read_index(self._stores, change.pack)
-        except Damaged as error:
-            place = f"version {change.version.number} of '{change.holding.label}'"
-            self._lost("bad-index", f"some entries of {place} are unknown: {error}")
-            return None
-
-    def _find_copies(self, number: int, pack: Pack, has_index: bool) -> None:
-        marked = {copy.store for copy in packs.copies_of(self._tx, number) if copy.state != "missing"}
-        found = False
-        for store in self._stores:
-            if isinstance(store, Unpacked) and (is_on_tape := store.holds(pack.id)) is not None:
-                found = True
-                if is_on_tape and store.name not in marked:
-                    packs.set_copy(self._tx, number, Copy(store.name, "good"))
-                continue
-            try:
-                is_whole = store.stat(pack_key(pack.id)).size == pack.size and has_index
-                found = True
-                if store.name not in marked or not is_whole:
-                    packs.set_copy(self._tx, number, Copy(store.name, "good" if is_whole else "broken"))
-            except ObjectMissing:
-                if store.name in self._vault.policy.copies:
-                    packs.add_damage(self._tx, number, store.name, "missing")
-                else:  # It may have been evicted since the catalog's backup.
-                    packs.remove_copy(self._tx, number, store.name)
-        if not found:
-            packs.set_copy(self._tx, number, Copy(self._stores[0].name, "missing"))
-
-    def _lost(self, code: str, reason: str) -> None:
-        self._result.findings.append(Finding("failed", code, None, reason))

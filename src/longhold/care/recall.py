@@ -24,6 +24,8 @@ from longhold.stores.base import Store
 # A server may forget a request, and a process may die before it has made one.
 _ASK_AGAIN = timedelta(minutes=15)
 _SOON_SECONDS = 0.3
+# What these jobs recall, no user is waiting to read.
+_FOR_CARE = ("migrate", "verify", "purge")
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +56,11 @@ def release_unneeded(vault: Vault) -> None:
             log.warning("%s", error)
 
 
-def let_go(vault: Vault, lease: Lease) -> None:
-    """When a job has read all that it needed."""
+def let_go(vault: Vault, lease: Lease, number: int | None = None) -> None:
+    """When a job has read this pack, or all that it needed."""
     if vault.has_tape:
         with lease.transaction() as tx:
-            needs.clear(tx, lease.job_id)
+            needs.clear(tx, lease.job_id, number)
         release_unneeded(vault)
 
 
@@ -173,7 +175,7 @@ class _Recall:
         assert stored
         assert need.store
         is_online = False
-        if vault.policy.cache and self._lease.task.kind != "migrate":
+        if vault.policy.cache and self._lease.task.kind not in _FOR_CARE:
             try:
                 is_online = self._refill(stored, vault.stores[need.store])
             except _Busy:
@@ -194,7 +196,7 @@ class _Recall:
         with lease.transaction() as tx:
             for copy in packs.copies_of(tx, stored.number):
                 if copy.store == cache.name and copy.state != "missing":
-                    return copy.state == "good"
+                    return copy.state in ("good", "obsolete")
             if reservations.is_reserved(tx, cache.name, key):
                 if reservations.is_abandoned(tx, cache.name, key):
                     return False

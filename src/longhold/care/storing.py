@@ -14,7 +14,7 @@ from longhold.errors import LongholdError, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.model import Entry, Pack
 from longhold.pack.layout import new_id, pack_id_of, pack_key
-from longhold.pack.records import HoldingHead, PackAdded, VersionHead
+from longhold.pack.records import HoldingHead, PackAdded, PackRepacked, VersionHead
 from longhold.stores.base import Store
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,6 @@ class NewPack:
             "Longhold-Version": str(version.number),
         }
         self._lease = lease
-        self._heads = holding, version
         self._verified = False
 
     def write(self, chunks: Iterable[bytes], max_size: int) -> None:
@@ -41,21 +40,21 @@ class NewPack:
 
     def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
         """Check the stored bytes against the digests that were taken from the source."""
-        files = [entry for entry in listed if entry.kind == "file"]
+        files = [entry for entry in listed if entry.is_packed]
         if inspect_copy(self.store, pack, files, lambda _: self._lease.advance()).state != "good":
             raise TryAgain(f"a pack did not read back from the store '{self.store.name}' as it was written")
         self._verified = True
 
-    def commit(self, tx: Transaction, pack: Pack, listed: Sequence[Entry]) -> None:
+    def commit(self, tx: Transaction, change: PackAdded | PackRepacked, listed: Sequence[Entry] = ()) -> None:
         """The commit point. `tx` must be one that checks the lease."""
-        commit_pack(tx, self.store.name, PackAdded(*self._heads, pack), listed, self._verified)
+        commit_pack(tx, self.store.name, change, listed, self._verified)
 
 
 def commit_pack(
-    tx: Transaction, store: str, added: PackAdded, listed: Sequence[Entry], verified: bool
+    tx: Transaction, store: str, change: PackAdded | PackRepacked, listed: Sequence[Entry], verified: bool
 ) -> None:
-    packs.set_copy(tx, journal.commit(tx, added, listed), Copy(store, "good"), now() if verified else None)
-    reservations.remove(tx, store, pack_key(added.pack.id))
+    packs.set_copy(tx, journal.commit(tx, change, listed), Copy(store, "good"), now() if verified else None)
+    reservations.remove(tx, store, pack_key(change.pack.id))
 
 
 @contextmanager

@@ -15,11 +15,13 @@ from longhold.catalog import Transaction, packs, tape
 from longhold.catalog.columns import now
 from longhold.catalog.spill import Spill
 from longhold.config.settings import PolicySettings
-from longhold.errors import ObjectMissing, Offline, StoreError, TapeTimeout
+from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, TapeTimeout
 from longhold.iterate import batched
 from longhold.model import Finding
+from longhold.names import count
 from longhold.pack import bundle
 from longhold.pack.layout import RECORDS, pack_id_of
+from longhold.pack.records import decode_record
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
 
@@ -77,15 +79,27 @@ class Unpacked(StoreWrapper):
             return last
         return min(last, max((number for number, on_tape in ledgers if number and on_tape), default=0))
 
-    def save(self, tx: Transaction) -> None:
+    def save(self, tx: Transaction) -> Sequence[Finding]:
         """After the records are replayed."""
         tape.forget(tx, self.name)
         for some in batched(self._objects, 500):
             tape.add(tx, self.name, some)
+        findings = []
         for manifest in self._manifests.values():
-            own = {id: at for id, at in manifest.positions.items() if self._bundle_of(id) == manifest.bundle}
-            if positions := {number: own[id] for id, number in packs.numbers_of(tx, own).items()}:
-                tape.place(tx, self.name, manifest.bundle, positions)
+            numbers = packs.numbers_of(tx, manifest.positions)
+            own = {
+                numbers[id]: manifest.positions[id]
+                for id in numbers
+                if self._bundle_of(id) == manifest.bundle
+            }
+            tape.place(tx, self.name, manifest.bundle, own)
+            if len(own) < len(numbers):
+                tape.set_stale(tx, self.name, [bundle.bundle_key(manifest.bundle)])
+            if unknown := len(manifest.positions) - len(numbers):
+                tape.set_has_unknown(tx, self.name, key := bundle.bundle_key(manifest.bundle))
+                reason = f"{key} in the store '{self.name}' has {count(unknown, 'pack')} that no record names"
+                findings.append(Finding("note", "unknown-object", None, f"{reason}; it is left alone"))
+        return findings
 
     def _bundle_of(self, pack_id: str) -> str | None:
         found = self._spill.get((_SLOT + pack_id).encode())
@@ -99,7 +113,7 @@ class Unpacked(StoreWrapper):
             file.seek(0)
             with tarfile.open(fileobj=file, mode="r:") as opened:
                 for name, body in bundle.members(opened):
-                    self._spill.update([(name.encode(), body)])
+                    self._keep(name, body)
                     if name == bundle.manifest_name(bundle.bundle_id_of(key)):
                         manifest = msgspec.json.decode(body, type=bundle.Manifest)
         unpacked = tape.Shelved(key, size, adler32, now(), self.inner.is_on_tape(key))
@@ -107,6 +121,17 @@ class Unpacked(StoreWrapper):
             self._add_bundle(manifest, unpacked)
         else:
             self._objects.append(unpacked)
+
+    def _keep(self, name: str, body: bytes) -> None:
+        """A record may be in two ledgers, and damaged in one."""
+        with suppress(Damaged):
+            if (
+                name.startswith(RECORDS)
+                and (known := self._spill.get(name.encode()))
+                and decode_record(known)
+            ):
+                return
+        self._spill.add(name.encode(), body)
 
     def _add_bundle(self, manifest: bundle.Manifest, indexes: tape.Shelved) -> None:
         key = bundle.bundle_key(manifest.bundle)

@@ -1,151 +1,208 @@
-"""The verify job: read copies back, name what is damaged, and look for objects that do not belong."""
+"""The verify job: read copies back, repair them if asked to, and name what is damaged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from functools import lru_cache
 
+import msgspec
 from msgspec import Struct
 
-from longhold.care.bundling import notice_losses
-from longhold.care.inspection import verify_copy
+from longhold.care import copying, history, identity
+from longhold.care.inspection import check_copy, require_online
+from longhold.care.recall import Recalling, let_go
+from longhold.care.repair import damaged, repair, repair_bundled
+from longhold.care.retiring import Retiring
+from longhold.care.rota import Rota, Turn, VerifyRequest
+from longhold.care.stocktaking import Stocktaking
 from longhold.care.vault import Vault
-from longhold.catalog import entries, holdings, journal, packs, reservations
+from longhold.care.waiting import awaiting_tape
+from longhold.catalog import audits, entries, events, holdings, jobs, journal, needs, packs, repacks, tasks
+from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Offline, StoreError
+from longhold.catalog.tiers import clock
+from longhold.config.care import AuditSettings
+from longhold.errors import StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
-from longhold.model import Entry, Finding, Tally
+from longhold.model import BAD_STATES, Entry, Finding, Severity, Tally
 from longhold.names import count
-from longhold.pack.layout import PACKS, pack_id_of, pack_key, record_key
-from longhold.pack.records import MAX_RECORD_SIZE
-from longhold.stores.base import Store
+from longhold.pack.layout import pack_key
+
+_CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
 
 
-class VerifyRequest(Struct):
-    holding_id: int | None
+class _Context(Struct):
+    request: VerifyRequest
+    began: datetime
+    stores: list[str]  # Those that were up.
 
 
-class Verify:
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+class Verify(Recalling):
+    def __init__(self, vault: Vault, settings: AuditSettings) -> None:
+        super().__init__(vault)
+        self._settings = settings
 
     def plan(self, lease: Lease) -> None:
-        health = {name: store.health() for name, store in self._vault.stores.items()}
-        down = set()
-        for page in batched(self._vault.packs(lease.request(VerifyRequest).holding_id), 100):
-            work, findings, size = [], [], 0
-            for stored in page:
-                copies = self._vault.locate(stored.number)[1]
-                if not copies:
-                    reason = f"no store in the settings has pack {stored.pack.id}"
-                    findings.append(Finding("failed", "no-copy", None, reason))
-                for copy in copies:
-                    if health[copy.store].up:
-                        work.append((stored.number, copy.store))
-                        size += stored.pack.size
-                    elif copy.store not in down:
-                        down.add(copy.store)
-                        reason = f"not checked: {health[copy.store].reason}"
-                        findings.append(Finding("failed", "store-down", None, reason))
-            lease.report(Tally(planned_size=size), findings, work)
+        context = _Context(lease.request(VerifyRequest), now(), list(self._stores_up(lease)))
+        with lease.transaction() as tx:
+            jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(context))
+        rota = Rota(self._vault, self._settings, context.request, context.stores, context.began)
+        for turns in batched(rota, 100):
+            lease.report(Tally(planned_size=sum(turn.size for turn in turns)), work=turns)
+        lease.complete(Tally(), [_CUT] * rota.is_cut)
 
     def work(self, lease: Lease) -> None:
-        number, name = lease.payload(tuple[int, str])
-        stored = self._vault.locate(number)[0]
+        context, turn = lease.context(_Context), lease.payload(Turn)
+        if self._is_out_of_time(lease, context, turn):
+            return
+        stored, tally = self._vault.locate(turn.pack)[0], Tally()
         assert stored
-        store = self._vault.stores[name]
-        copy = verify_copy(self._vault, stored, store, lambda size: lease.advance(size=size))
-        if all(known.store != name for known in self._vault.locate(number)[1]):
-            return  # It was evicted meanwhile.
-        if copy.state == "good" and store.has_tape and not store.is_ready(pack_key(stored.pack.id)):
-            lease.complete(Tally(unchanged=1))
-        else:
-            findings = [] if copy.state == "good" else [_bad_copy(stored, copy)]
-            lease.complete(Tally(packs=1, size=stored.pack.size), findings)
+        with awaiting_tape(self._vault, lease):
+            for name in turn.stores:
+                tally += self._check(lease, context, stored, name, turn.recall)
+            findings = list(self._faults(stored, turn.stores, "note" if context.request.repair else "failed"))
+            if context.request.repair and findings:
+                findings += self._repair(lease, stored)
+        if not turn.stores:
+            findings.append(
+                Finding("failed", "no-copy", None, f"no store in the settings has pack {stored.pack.id}")
+            )
+        let_go(self._vault, lease, turn.pack)
+        lease.complete(tally, findings)
 
     def finish(self, lease: Lease) -> None:
-        for findings in batched(self._findings(lease), 1000):
-            lease.report(Tally(), findings)
+        context, vault = lease.context(_Context), self._vault
+        request, retiring = context.request, Retiring(vault, lease)
+        up = [name for name in context.stores if vault.stores[name].health().up]
+        for name in () if request.only_damaged else up:
+            stock = Stocktaking(vault, lease, vault.stores[name], request.repair)
+            days = self._settings.days_of(name) * request.only_due
+            is_in_part = request.is_in_part and not request.holding_id
+            _report(lease, stock.in_part(days) if is_in_part else stock.in_full(request.holding_id))
+        if request.repair:
+            with awaiting_tape(vault, lease):
+                self._finish_repairs(lease, request, retiring, up)
+        history.record_checks(vault, lease)
+        let_go(vault, lease)
+        _report(lease, self._what_is_left(request))
 
-    def _findings(self, lease: Lease) -> Iterator[Finding]:
-        only = lease.request(VerifyRequest).holding_id
-        with self._vault.catalog.reading() as tx:
-            damaged = packs.holdings_with_damage(tx)
-        for holding_id in damaged:
-            if only in (None, holding_id):
-                yield from self._damaged_files(holding_id)
-        for store in self._vault.stores.values():
-            if store.health().up:
-                for key in notice_losses(self._vault, store):
-                    reason = f"{key} in the store '{store.name}' is lost; `longhold migrate` replaces it"
-                    yield Finding("failed", "bad-record", None, reason)
-                if not self._vault.takes_bundles(store.name):
-                    yield from self._damaged_records(store, only, lease)
-                if only is None:
-                    yield from unknown_objects(self._vault, store)
-
-    def _damaged_files(self, holding_id: int) -> Iterator[Finding]:
-        with self._vault.catalog.reading() as tx:
-            holding = holdings.by_id(tx, holding_id)
-        copies_of = lru_cache(maxsize=1000)(lambda number: self._vault.locate(number)[1])
-        for entry in entries.beneath(self._vault.catalog.reading, holding_id, None, b"/"):
-            if entry.has_content:
-                copies = copies_of(entry.location[0])
-                good = [copy.store for copy in copies if not copy.has_lost(entry.offset)]
-                if len(good) < len(copies):
-                    yield _damaged_file(entry, holding.label, good)
-
-    def _damaged_records(self, store: Store, holding_id: int | None, lease: Lease) -> Iterator[Finding]:
-        for number, body in self._stored_records(store, holding_id):
-            lease.advance()
-            try:
-                if body and store.read_all(record_key(number), 0, MAX_RECORD_SIZE) == body:
+    def _stores_up(self, lease: Lease) -> Iterator[str]:
+        """A catalog that is behind a store must not repair it, or add records."""
+        for name in self._vault.order:
+            with self._vault.catalog.reading() as tx:
+                if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
                     continue
-                reason = f"{record_key(number)} in the store '{store.name}' is damaged"
-            except Offline:
-                continue
-            except StoreError as error:
-                reason = str(error)
-            yield Finding("failed", "bad-record", None, reason)
+            try:
+                identity.check(self._vault, self._vault.stores[name])
+            except StoreUnavailable as outage:
+                lease.report(Tally(), [Finding("failed", "store-down", None, f"not checked: {outage}")])
+            else:
+                yield name
 
-    def _stored_records(self, store: Store, holding_id: int | None) -> Iterator[tuple[int, bytes]]:
-        reading = self._vault.catalog.reading
-        with reading() as tx:
-            last = journal.stored_up_to(tx, store.name) or 0
-        numbers: Iterable[int] = range(1, last + 1)
-        if holding_id:
-            numbers = (stored.number for stored in self._vault.packs(holding_id) if stored.number <= last)
-        for some in batched(numbers, 200):
-            with reading() as tx:
-                bodies = journal.bodies(tx, some)
-            yield from ((number, bodies.get(number, b"")) for number in some)
+    def _is_out_of_time(self, lease: Lease, context: _Context, turn: Turn) -> bool:
+        """What is being recalled is read however long that takes."""
+        seconds = context.request.max_seconds
+        if not seconds or now() < context.began + timedelta(seconds=seconds):
+            return False
+        with lease.transaction() as tx:
+            if needs.get(tx, lease.job_id, turn.pack):
+                return False
+            tasks.remove_unstarted(tx, lease.job_id)
+            if not jobs.has_finding(tx, lease.job_id, _CUT.code):
+                jobs.report(tx, lease.job_id, Tally(), [_CUT])
+        return True
 
+    def _check(self, lease: Lease, context: _Context, stored: StoredPack, name: str, recall: bool) -> Tally:
+        """Not again if the task has waited for tape since."""
+        store, began = self._vault.stores[name], clock(context.began)
+        with self._vault.catalog.reading() as tx:
+            if not (times := audits.last_checks(tx, stored.number).get(name)):
+                return Tally()  # It was evicted meanwhile.
+        was_read = times[1] >= began
+        if not was_read and (recall or times[0] < began):
+            if recall:
+                require_online(stored, store)
+            copy, method = check_copy(self._vault, stored, store, lambda size: lease.advance(size=size))
+            with lease.transaction() as tx:
+                if any(
+                    one.store == name and one.state != "obsolete"
+                    for one in packs.copies_of(tx, stored.number)
+                ):
+                    events.note_check(
+                        tx, stored.holding_id, name, method if copy.state == "good" else copy.state
+                    )
+            was_read = method == "read"
+        return Tally(packs=1, size=stored.pack.size) if was_read else Tally(unchanged=1)
 
-def unknown_objects(vault: Vault, store: Store) -> Iterator[Finding]:
-    for page in batched(store.list(PACKS), 500):
+    def _faults(self, stored: StoredPack, names: list[str], severity: Severity) -> Iterator[Finding]:
+        for copy in self._vault.locate(stored.number)[1]:
+            if copy.store in names and copy.state in BAD_STATES:
+                yield Finding(severity, "bad-copy", None, _describe(stored, copy))
+
+    def _repair(self, lease: Lease, stored: StoredPack) -> list[Finding]:
+        findings, retiring = [], Retiring(self._vault, lease)
+        with retiring.passing_over():
+            findings = repair(self._vault, lease, stored)
+        return findings + [
+            Finding("note", "not-yet", None, f"its repair waits for {one}") for one in retiring.obstacles
+        ]
+
+    def _finish_repairs(
+        self, lease: Lease, request: VerifyRequest, retiring: Retiring, up: list[str]
+    ) -> None:
+        vault = self._vault
+        for name in (name for name in up if name in vault.policy.stores):
+            with retiring.passing_over():
+                if vault.takes_bundles(name):
+                    lease.report(Tally(), repair_bundled(vault, lease, name, request.holding_id))
+                    copying.bring_records(vault, lease, name, flush=False)
+                elif not request.is_in_part:
+                    identity.mend(vault, vault.stores[name])
         with vault.catalog.reading() as tx:
-            unknown = [
-                key
-                for key, _ in page
-                if not packs.is_known(tx, pack_id_of(key) or "")
-                and not (pack_id_of(key) and reservations.is_reserved(tx, store.name, key))
-            ]
-        for key in unknown:
-            reason = (
-                f"the store '{store.name}' has {ascii(key)[1:-1]}, which no record names; it is left alone"
-            )
-            yield Finding("note", "unknown-object", None, reason)
+            has_successors = bool(repacks.successors(tx, 1))
+        if has_successors:
+            retiring.run()
+        lease.report(
+            Tally(),
+            [Finding("note", "not-yet", None, f"a repair waits for {one}") for one in retiring.obstacles],
+        )
+
+    def _what_is_left(self, request: VerifyRequest) -> Iterator[Finding]:
+        for stored in damaged(self._vault, request.holding_id) if request.repair else ():
+            for fault in self._faults(stored, self._vault.order, "failed"):
+                yield Finding("failed", "not-repaired", None, f"{fault.reason}, and is not repaired")
+        with self._vault.catalog.reading() as tx:
+            having = packs.holdings_with_damage(tx)
+        for holding_id in having:
+            if request.holding_id in (None, holding_id):
+                yield from damaged_files(self._vault, holding_id)
 
 
-def _bad_copy(stored: StoredPack, copy: Copy) -> Finding:
+def damaged_files(vault: Vault, holding_id: int) -> Iterator[Finding]:
+    with vault.catalog.reading() as tx:
+        holding = holdings.find(tx, holding_id)
+    copies_of = lru_cache(maxsize=1000)(lambda number: vault.locate(number)[1])
+    for entry in entries.beneath(vault.catalog.reading, holding_id, None, b"/") if holding else ():
+        if holding and entry.has_content:
+            copies = copies_of(entry.location[0])
+            good = [copy.store for copy in copies if not copy.has_lost(entry.offset)]
+            if len(good) < len(copies):
+                yield _damaged_file(entry, holding.label, good)
+
+
+def _report(lease: Lease, findings: Iterator[Finding]) -> None:
+    for some in batched(findings, 1000):
+        lease.report(Tally(), some)
+
+
+def _describe(stored: StoredPack, copy: Copy) -> str:
     files = count(len(copy.damaged_offsets), "file")
     what = {
         "missing": "is missing",
         "damaged": f"has damage in {files}",
         "broken": f"is cut or has damage outside its files' content, and has lost {files}",
     }[copy.state]
-    return Finding(
-        "failed", "bad-copy", None, f"{pack_key(stored.pack.id)} in the store '{copy.store}' {what}"
-    )
+    return f"{pack_key(stored.pack.id)} in the store '{copy.store}' {what}"
 
 
 def _damaged_file(entry: Entry, label: str, good_stores: list[str]) -> Finding:

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from longhold.care.reading import OnTape
+from longhold.care.shelf import object_of
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, jobs, needs, tasks, tiers
+from longhold.catalog import Transaction, jobs, needs, packs, tasks, tiers
 from longhold.catalog.columns import now
 from longhold.errors import StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, Wait
+from longhold.pack.layout import pack_key
 
 TAPE = "tape"
 # A server that keeps taking back what it has recalled is as good as down.
@@ -56,7 +58,17 @@ def awaiting_tape(vault: Vault, lease: Lease) -> Iterator[None]:
                 if need.rounds >= _MAX_ROUNDS and need.state != "offline":
                     raise StoreUnavailable(f"{offline}, however often it is recalled") from offline
                 if need.state != "offline":
-                    again = {"state": "offline", "rounds": need.rounds + 1, "since": now(), "store": None}
-                    needs.change(tx, lease.job_id, need.pack, **again)
+                    again = {"state": "offline", "rounds": need.rounds + 1, "since": now()}
+                    needs.change(
+                        tx, lease.job_id, need.pack, **again, **_source(tx, need.pack, offline.store)
+                    )
             start_recall(tx, lease.job_id)
         raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds) from offline
+
+
+def _source(tx: Transaction, number: int, store: str | None) -> dict[str, str | None]:
+    stored = packs.by_number(tx, number)
+    return {
+        "store": store,
+        "object_key": object_of(tx, store, pack_key(stored.pack.id)) if store and stored else None,
+    }

@@ -5,53 +5,80 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import packages, schema, totals, words
+from longhold.catalog import census, deleting, events, packages, quotas, repacks, schema, totals, words
 from longhold.catalog.apply_entries import apply_entries, end_all
+from longhold.catalog.holdings import free_label, id_of
 from longhold.catalog.schema import holdings, packs, tags, versions
 from longhold.model import Entry, Tally
 from longhold.pack.quoting import unquote
 from longhold.pack.records import (
+    Deleted,
+    EventsAdded,
     HoldingChanged,
     HoldingHead,
     PackAdded,
     PackageAdded,
+    PackRepacked,
+    PacksRetired,
+    Purged,
     Record,
+    RetentionSet,
+    Undeleted,
     VersionFinished,
 )
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
+_FROM_RECORDS = (
+    *(schema.words, schema.fields, schema.packages, schema.events, schema.census, schema.usage),
+    *(schema.trash, schema.reopened, schema.deletions),
+    *(schema.entries, schema.folders, packs, versions, tags, holdings, schema.records),
+)
 
 
-def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = ()) -> None:
-    """`listed` is the index of the record's pack, or None if that cannot be read."""
-    change = record.change
-    if isinstance(change, PackAdded):
-        _add_pack(tx, record, change, listed)
-    elif (holding_id := _holding_id(tx, change.holding)) is None:
-        return  # The records of all its packs are lost, which the rebuild reports.
-    elif isinstance(change, VersionFinished):
-        _finish_version(tx, holding_id, change.version)
-    elif isinstance(change, PackageAdded):
-        _finish_version(tx, holding_id, change.package.version)
-        words.describe(tx, holding_id, change.package, packages.newest(tx, holding_id, change.package.aip))
-        packages.add(tx, holding_id, change.package)
-    else:
-        _change_holding(tx, holding_id, change)
+def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = (), successor: int = 0) -> None:
+    """`listed` is the index of the record's pack, or None if that cannot be read.
+
+    In a rebuild it may be the index of the pack's last `successor`. What names a thing that is not there is
+    passed over: the record that brought that is lost, which the rebuild reports.
+    """
+    match change := record.change:
+        case PackAdded():
+            _add_pack(tx, record, change, listed, successor or record.number)
+        case Undeleted():
+            deleting.undelete(tx, record, change)
+        case Purged():
+            deleting.purge(tx, record, change)
+        case PackRepacked():
+            repacks.add_successor(tx, record.number, change)
+        case PacksRetired():
+            repacks.retire(tx, record.number, change)
+        case EventsAdded():
+            events.add(tx, record.number, change.events)
+        case _ if holding_id := id_of(tx, change.holding):
+            _apply_to_holding(tx, holding_id, record)
+
+
+def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
+    match change := record.change:
+        case VersionFinished():
+            _finish_version(tx, holding_id, change.version)
+        case PackageAdded():
+            package = change.package
+            _finish_version(tx, holding_id, package.version)
+            words.describe(tx, holding_id, package, packages.newest(tx, holding_id, package.aip))
+            packages.add(tx, holding_id, package)
+        case HoldingChanged():
+            _change_holding(tx, holding_id, change)
+        case RetentionSet():
+            retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
+            tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
+        case Deleted():
+            deleting.take_away(tx, holding_id, record, change)
 
 
 def forget_records(tx: Connection) -> None:
     """Empty all that a replay of the records fills."""
-    of_assets = (schema.words, schema.fields, schema.packages)
-    for table in (
-        *of_assets,
-        schema.entries,
-        schema.folders,
-        packs,
-        versions,
-        tags,
-        holdings,
-        schema.records,
-    ):
+    for table in _FROM_RECORDS:
         tx.execute(delete(table))
 
 
@@ -60,19 +87,29 @@ def _finish_version(tx: Connection, holding_id: int, number: int) -> None:
     tx.execute(update(versions).where(this).values(finished=True))
 
 
-def _holding_id(tx: Connection, uid: str) -> int | None:
-    holding_id: int | None = tx.scalar(select(holdings.c.id).where(holdings.c.uid == uid))
-    return holding_id
-
-
-def _add_pack(tx: Connection, record: Record, change: PackAdded, listed: Sequence[Entry] | None) -> None:
-    holding_id = _holding_id(tx, change.holding.uid) or _add_holding(tx, record, change.holding)
-    number = change.version.number
+def _add_pack(
+    tx: Connection, record: Record, change: PackAdded, listed: Sequence[Entry] | None, lister: int
+) -> None:
+    head, number = change.holding, change.version.number
+    holding_id = id_of(tx, head.uid) or _add_holding(tx, record, head)
     _ensure_version(tx, holding_id, record, change)
-    row = {"number": record.number, "holding_id": holding_id, "version": number, **asdict(change.pack)}
-    tx.execute(insert(packs), row)
+    content = sum(entry.size for entry in listed or () if entry.is_packed)
+    row = {
+        "number": record.number,
+        "origin": record.number,
+        "holding_id": holding_id,
+        "version": number,
+        "group_name": head.group,
+        "content": content,
+        "has_strays": change.has_void,
+        "has_links": any(entry.content_pack for entry in listed or ()),
+        "is_unlisted": listed is None,
+    }
+    tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
-    gained, lost = apply_entries(tx, holding_id, number, record.number, listed) if listed else (Tally(),) * 2
+    quotas.grow(tx, head.group, content)
+    census.add(tx, head.door, listed or ())
+    gained, lost = apply_entries(tx, holding_id, number, lister, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
         words.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
@@ -85,7 +122,7 @@ def _add_pack(tx: Connection, record: Record, change: PackAdded, listed: Sequenc
 
 
 def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
-    _free_label(tx, head.owner, head.label, record.number)
+    free_label(tx, head.owner, head.label, record.number)
     tx.execute(
         insert(holdings).values(
             id=record.number,
@@ -123,12 +160,13 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
             **{name: newest[name] if newest else 0 for name in _TOTALS},
         )
     )
-    tx.execute(update(holdings).where(holdings.c.id == holding_id).values(newest_version=head.number))
+    numbers = {"newest_version": head.number, "last_number": head.number}
+    tx.execute(update(holdings).where(holdings.c.id == holding_id).values(numbers))
 
 
 def _change_holding(tx: Connection, holding_id: int, change: HoldingChanged) -> None:
     owner = tx.execute(select(holdings.c.owner).where(holdings.c.id == holding_id)).scalar_one()
-    _free_label(tx, owner, change.label, holding_id)
+    free_label(tx, owner, change.label, holding_id)
     tx.execute(update(holdings).where(holdings.c.id == holding_id).values(label=change.label))
     tx.execute(delete(tags).where(tags.c.holding_id == holding_id))
     if change.tags:
@@ -136,10 +174,3 @@ def _change_holding(tx: Connection, holding_id: int, change: HoldingChanged) -> 
             {"holding_id": holding_id, "name": name, "value": value} for name, value in change.tags.items()
         ]
         tx.execute(insert(tags), rows)
-
-
-def _free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None:
-    """Only in a rebuild is the label ever taken: the record that renamed its earlier holding is lost."""
-    taken = (holdings.c.owner == owner) & (holdings.c.label == label) & (holdings.c.id != for_holding)
-    if uid := tx.scalar(select(holdings.c.uid).where(taken)):
-        tx.execute(update(holdings).where(taken).values(label=f"{label[:200]}-{uid}"))

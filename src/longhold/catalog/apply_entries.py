@@ -4,22 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, delete, update
 
-from longhold.catalog import folders, schema
+from longhold.catalog import census, folders, schema
 from longhold.catalog.bulk import insert_rows
 from longhold.catalog.entries import beneath, lookup_names
 from longhold.catalog.entry_rows import to_row
 from longhold.catalog.schema import entries
+from longhold.catalog.trash import key_of, keyed, of_holding
 from longhold.iterate import batched
 from longhold.model import Entry, Tally
 from longhold.names import split
 
-_ROW = (
-    (entries.c.folder_id == bindparam("in_folder"))
-    & (entries.c.name == bindparam("of_name"))
-    & (entries.c.since == bindparam("from_version"))
-)
+_ROW = keyed(entries)
 
 
 def apply_entries(
@@ -47,7 +44,7 @@ def apply_entries(
     for folder in sorted(filled):
         folder_id = ids[folder]
         for name, entry in by_folder[folder].items():
-            if entry.kind != "gone":
+            if entry.kind not in ("gone", "deleted"):
                 gained.count(entry)
                 rows.append(to_row(folder_id, name, version, pack, entry))
     insert_rows(tx, entries, rows)
@@ -55,8 +52,7 @@ def apply_entries(
 
 
 def end_all(tx: Connection, holding_id: int, version: int) -> None:
-    own = select(schema.folders.c.id).where(schema.folders.c.holding_id == holding_id)
-    shown = entries.c.folder_id.in_(own) & entries.c.until.is_(None)
+    shown = of_holding(entries, holding_id) & entries.c.until.is_(None)
     tx.execute(update(entries).where(shown).values(until=version))
 
 
@@ -73,8 +69,10 @@ def _under_what_is_no_directory(
     tx: Connection, holding_id: int, version: int, groups: list[dict[bytes, Entry]]
 ) -> Iterator[Entry]:
     paths = [entry.path + b"/" for group in groups for entry in group.values() if entry.kind != "directory"]
-    for folder in folders.ids(tx, holding_id, paths):
-        yield from beneath(lambda: nullcontext(tx), holding_id, version, folder)
+    outer = None
+    for folder in sorted(folders.ids(tx, holding_id, paths)):
+        if not outer or not folder.startswith(outer):  # Or its entries would be counted twice.
+            yield from beneath(lambda: nullcontext(tx), holding_id, version, outer := folder)
 
 
 def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry], lost: Tally) -> None:
@@ -84,7 +82,7 @@ def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry],
         for entry in some:
             lost.count(entry)
             folder, name = split(entry.path)
-            row = {"in_folder": ids[folder], "of_name": name, "from_version": entry.since}
+            row = key_of((ids[folder], name, entry.since))
             if entry.since == version:
                 own.append(row)  # A resumed put replaces what its first run stored.
             else:
@@ -93,3 +91,10 @@ def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry],
             tx.execute(update(entries).where(_ROW).values(until=version), earlier)
         if own:
             tx.execute(delete(entries).where(_ROW), own)
+            _leave_behind(tx, [entry for entry in some if entry.since == version])
+
+
+def _leave_behind(tx: Connection, replaced: list[Entry]) -> None:
+    census.add(tx, "nearline", replaced, -1)
+    holding = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
+    tx.execute(update(schema.packs).where(holding).values(has_strays=True))

@@ -10,7 +10,7 @@ from longhold.catalog import schema
 from longhold.catalog.bulk import insert_rows
 
 _NEVER_EMPTY = (schema.archive, schema.totals)
-_LONG_TABLES = (schema.entries, schema.words)
+_LONG_TABLES = (schema.entries, schema.trash, schema.words)
 # Heartbeats and the like come back by themselves.
 _TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.board]
 
@@ -44,7 +44,7 @@ def copy_all(source: Connection, target: Connection, advance: Callable[[int], No
 
 
 def _pages(tx: Connection, table: Table) -> Iterator[list[tuple[Any, ...]]]:
-    size = 10 if {"body", "request"} & set(table.c.keys()) else 2000  # A body may have megabytes.
+    size = 10 if {"body", "request", "stash"} & set(table.c.keys()) else 2000  # A body may have megabytes.
     with tx.execute(select(table).execution_options(yield_per=size)) as rows:
         for page in rows.partitions():
             yield list(map(tuple, page))

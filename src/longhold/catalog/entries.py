@@ -34,7 +34,9 @@ def _shown_in(version: int | None) -> ColumnElement[bool]:
     return (entries.c.since <= version) & or_(entries.c.until.is_(None), entries.c.until > version)
 
 
-def lookup(tx: Connection, holding_id: int, version: int, paths: Iterable[bytes]) -> dict[bytes, Entry]:
+def lookup(
+    tx: Connection, holding_id: int, version: int | None, paths: Iterable[bytes]
+) -> dict[bytes, Entry]:
     """The entries that the version shows at these paths."""
     names: dict[bytes, set[bytes]] = defaultdict(set)
     for folder, name in map(split, paths):
@@ -44,7 +46,10 @@ def lookup(tx: Connection, holding_id: int, version: int, paths: Iterable[bytes]
 
 
 def lookup_names(
-    tx: Connection, version: int, folder_ids: Mapping[bytes, int], names: Mapping[bytes, Collection[bytes]]
+    tx: Connection,
+    version: int | None,
+    folder_ids: Mapping[bytes, int],
+    names: Mapping[bytes, Collection[bytes]],
 ) -> Iterator[Entry]:
     query = select(entries).where(
         entries.c.folder_id.in_(bindparam("folders", expanding=True)),
@@ -165,7 +170,7 @@ def named(reading: Reading, name: bytes) -> Iterator[tuple[int, Entry]]:
         after = tuple_(*order) > (rows[-1].folder_id, rows[-1].since)
 
 
-def exists(reading: Reading, holding_id: int, version: int, path: bytes) -> bool:
+def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) -> bool:
     """Whether the version shows anything at the path or under it."""
     with reading() as tx:
         if lookup(tx, holding_id, version, [path]):

@@ -38,6 +38,11 @@ def ids(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes
     }
 
 
+def ids_beneath(tx: Connection, holding_id: int, top: bytes) -> list[int]:
+    query = select(folders.c.id, folders.c.path).where(folders.c.holding_id == holding_id, beneath(top))
+    return [folder_id for folder_id, path in tx.execute(query) if path.startswith(top)]
+
+
 def with_ancestors(paths: Collection[bytes]) -> set[bytes]:
     found = {b"/"}
     for path in paths:

@@ -1,14 +1,15 @@
-"""Read holdings and their versions."""
+"""Holdings and their versions."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_, update
 
 from longhold.catalog.columns import holds_text
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import Scope
+from longhold.errors import NotFound
 from longhold.model import Door, Holding, Version
 
 PAGE = 500
@@ -17,7 +18,8 @@ _VERSION = [versions.c[name] for name in Version.__struct_fields__]
 _BY_LABEL = holdings.c.label, holdings.c.owner
 _HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created", "door")]
 _NEWEST = (versions.c.holding_id == holdings.c.id) & (versions.c.number == holdings.c.newest_version)
-_WITH_NEWEST = select(*_HEAD, *_VERSION).join_from(holdings, versions, _NEWEST)
+_TAIL = holdings.c.last_number, holdings.c.retain_until, holdings.c.legal_hold
+_WITH_NEWEST = select(*_HEAD, *_VERSION, *_TAIL).join_from(holdings, versions, _NEWEST)
 _BY_UID = _WITH_NEWEST.where(holdings.c.uid == bindparam("uid"))
 _OWNED = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.owner == bindparam("owner"))
 _TAGS = select(tags).where(tags.c.holding_id.in_(bindparam("ids", expanding=True))).order_by(tags.c.name)
@@ -48,7 +50,21 @@ def by_uid(tx: Connection, uid: str) -> Holding | None:
 
 
 def by_id(tx: Connection, holding_id: int) -> Holding:
-    return _select(tx, holdings.c.id == holding_id)[0]
+    if holding := find(tx, holding_id):
+        return holding
+    raise NotFound(f"holding {holding_id} has been deleted")
+
+
+def id_of(tx: Connection, uid: str) -> int | None:
+    holding_id: int | None = tx.scalar(select(holdings.c.id).where(holdings.c.uid == uid))
+    return holding_id
+
+
+def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None:
+    """Only in a rebuild is the label ever taken: the record that renamed its earlier holding is lost."""
+    taken = (holdings.c.owner == owner) & (holdings.c.label == label) & (holdings.c.id != for_holding)
+    if uid := tx.scalar(select(holdings.c.uid).where(taken)):
+        tx.execute(update(holdings).where(taken).values(label=f"{label[:200]}-{uid}"))
 
 
 def page(tx: Connection, after: Holding | None, with_tags: Mapping[str, str]) -> list[Holding]:
@@ -103,6 +119,17 @@ def version(tx: Connection, holding_id: int, number: int) -> Version | None:
     return found[0] if found and found[0].number == number else None
 
 
+def version_numbers(tx: Connection, holding_id: int) -> list[int]:
+    query = select(versions.c.number).where(versions.c.holding_id == holding_id)
+    return list(tx.scalars(query.order_by(versions.c.number)))
+
+
+def versions_before(tx: Connection, holding_id: int, before: int, limit: int) -> list[Version]:
+    """Newest first."""
+    query = select(*_VERSION).where(versions.c.holding_id == holding_id, versions.c.number < before)
+    return [Version(*row) for row in tx.execute(query.order_by(versions.c.number.desc()).limit(limit))]
+
+
 def versions_page(tx: Connection, holding_id: int, after: int, limit: int = PAGE) -> list[Version]:
     query = select(*_VERSION).where(versions.c.holding_id == holding_id, versions.c.number > after)
     return [Version(*row) for row in tx.execute(query.order_by(versions.c.number).limit(limit))]
@@ -119,6 +146,6 @@ def _holdings(tx: Connection, rows: Sequence[Any]) -> list[Holding]:
     for holding_id, name, value in tx.execute(_TAGS, {"ids": [row.id for row in rows]}) if rows else ():
         tags_of[holding_id][name] = value
     return [
-        Holding(row[0], row[1], row[2], row[3], row[4], row[5], row[6], tags_of[row.id], Version(*row[7:]))
+        Holding(*row[:7], tags_of[row.id], Version(*row[7:-3]), *row[-3:])  # type: ignore[call-arg]
         for row in rows
     ]

@@ -11,6 +11,7 @@ from longhold.catalog import activity, mail
 from longhold.catalog.columns import holds_text, now
 from longhold.catalog.schema import (
     accounts,
+    claims,
     findings,
     holdings,
     job_pages,
@@ -97,7 +98,7 @@ def change(tx: Connection, job_id: int, **values: Any) -> None:
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
     """Also revokes the leases of all its tasks, so nothing more is committed for it."""
-    for table in (tasks, needs):
+    for table in (tasks, needs, claims):
         tx.execute(delete(table).where(table.c.job_id == job_id))
     _count(tx, job_id, state)
     message, code = (str(error), error.code) if error else (None, None)
@@ -202,6 +203,17 @@ def any_at_work(tx: Connection) -> int | None:
     return next((runner.job_id for runner in runners(tx)), claimed)
 
 
+def running_since(tx: Connection, kinds: Sequence[str], time: datetime) -> int | None:
+    """One of these jobs that was made by then and has not ended."""
+    query = select(jobs.c.id).where(jobs.c.state == "running", jobs.c.kind.in_(kinds), jobs.c.created <= time)
+    job_id: int | None = tx.scalar(query.limit(1))
+    return job_id
+
+
+def active(tx: Connection) -> list[int]:
+    return list(tx.scalars(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE_STATES))))
+
+
 def require_none_at_work(tx: Connection) -> None:
     if job := any_at_work(tx):
         raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
@@ -238,6 +250,11 @@ def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Fi
         (row.id, Finding(row.severity, row.code, row.path, row.reason, row.expected, row.found))
         for row in rows
     ]
+
+
+def has_finding(tx: Connection, job_id: int, code: str) -> bool:
+    query = select(findings.c.id).where(findings.c.job_id == job_id, findings.c.code == code)
+    return tx.scalar(query.limit(1)) is not None
 
 
 def first_fault(tx: Connection, job_id: int) -> str | None:

@@ -1,10 +1,12 @@
 """The archive's id, the bodies of its records, and how far each store has them."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 
 from longhold.catalog.schema import archive, records, stores
+from longhold.pack.records import Record, decode_record
 
 # Each write asks these several times, so they are built once.
 _ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))
@@ -62,3 +64,21 @@ def forget_store(tx: Connection, store: str) -> None:
 
 def bodies(tx: Connection, numbers: Collection[int]) -> dict[int, bytes]:
     return {row.number: row.body for row in tx.execute(select(records).where(records.c.number.in_(numbers)))}
+
+
+def record(tx: Connection, number: int) -> Record:
+    """One that has been applied."""
+    return decode_record(bodies(tx, [number])[number])
+
+
+def has_begun_by(tx: Connection, time: datetime) -> bool:
+    first = tx.scalar(select(records.c.body).order_by(records.c.number).limit(1))
+    return first is not None and (not first or decode_record(first).time <= time)
+
+
+def has_gap_after(tx: Connection, number: int) -> bool:
+    """Whether a rebuild has found a later record missing or damaged."""
+    later = records.c.number > number
+    if tx.scalar(select(func.count()).where(later)) != last_number(tx) - number:
+        return True
+    return bool(tx.scalar(select(exists().where(later, func.length(records.c.body) == 0))))

@@ -63,8 +63,9 @@ def settle(tx: Connection, job_id: int, online_stores: Collection[str]) -> None:
     tx.execute(update(needs).where(waiting, is_there).values(state="online"))
 
 
-def clear(tx: Connection, job_id: int) -> None:
-    tx.execute(delete(needs).where(needs.c.job_id == job_id))
+def clear(tx: Connection, job_id: int, number: int | None = None) -> None:
+    these = () if number is None else (needs.c.pack == number,)
+    tx.execute(delete(needs).where(needs.c.job_id == job_id, *these))
 
 
 def claim_recall(tx: Connection, store: str, key: str, stale: datetime) -> bool:

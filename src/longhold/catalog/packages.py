@@ -1,14 +1,15 @@
 """The packages that an asset was made from, one for each of its versions."""
 
 import msgspec
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, insert, select
 
-from longhold.catalog.schema import packages
+from longhold.catalog.schema import packages, versions
 from longhold.model import Package
 
 
 def add(tx: Connection, holding_id: int, package: Package) -> None:
     row = {"holding_id": holding_id, "version": package.version, "aip": package.aip}
+    row["is_unscanned"] = package.scan != "clean"
     tx.execute(insert(packages), {**row, "body": msgspec.msgpack.encode(package)})
 
 
@@ -21,6 +22,19 @@ def newest(tx: Connection, holding_id: int, aip: int) -> Package | None:
 def of_version(tx: Connection, holding_id: int, version: int) -> Package | None:
     this = (packages.c.holding_id == holding_id) & (packages.c.version == version)
     return _decode(tx.scalar(select(packages.c.body).where(this)))
+
+
+def versions_of(tx: Connection, holding_id: int, aip: int) -> list[int]:
+    query = select(packages.c.version).where(packages.c.holding_id == holding_id, packages.c.aip == aip)
+    return list(tx.scalars(query.order_by(packages.c.version)))
+
+
+def unscanned(tx: Connection) -> tuple[int, int]:
+    """How many AIPs were not scanned in full, and how many files those have, short of their events."""
+    own = (versions.c.holding_id == packages.c.holding_id) & (versions.c.number == packages.c.version)
+    query = select(func.count(), func.sum(versions.c.files - 1)).join_from(packages, versions, own)
+    aips, files = tx.execute(query.where(packages.c.is_unscanned, packages.c.aip == packages.c.version)).one()
+    return aips, int(files or 0)
 
 
 def _decode(body: bytes | None) -> Package | None:

@@ -4,16 +4,20 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, insert, select, update
 
 from longhold.catalog import totals
-from longhold.catalog.schema import bundled, copies, damage, packs
+from longhold.catalog.schema import bundled, copies, damage, losses, packs
 from longhold.catalog.tiers import clock
 from longhold.iterate import batched
-from longhold.model import CopyState, Pack
+from longhold.model import BAD_STATES, CopyState, Pack
 
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
-_SIZE = select(packs.c.size).where(packs.c.number == bindparam("pack"))
+_FACTS = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
+_COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
+_TIMES = select(copies.c.used, copies.c.checked, copies.c.read_back).where(_COPY)
+_IS_KEPT = packs.c.retired.is_(None)
+_IS_LOST = exists().where(losses.c.pack == packs.c.number)
 
 
 class Copy(NamedTuple):
@@ -50,12 +54,23 @@ def is_known(tx: Connection, pack_id: str) -> bool:
 def page(
     tx: Connection, after: int, holding_id: int | None = None, not_in_store: str | None = None
 ) -> list[StoredPack]:
-    conditions = [packs.c.number > after]
+    conditions = [packs.c.number > after, _IS_KEPT]
     if holding_id is not None:
         conditions.append(packs.c.holding_id == holding_id)
     if not_in_store is not None:
         conditions.append(_is_lacking(not_in_store))
     return _select(tx, *conditions)
+
+
+def all_after(tx: Connection, after: int) -> list[StoredPack]:
+    """Retired ones too."""
+    return _select(tx, packs.c.number > after)
+
+
+def with_copies(tx: Connection, states: Collection[str], after: int) -> list[StoredPack]:
+    """Those that have a copy in such a state."""
+    having = select(copies.c.pack).where(copies.c.state.in_(states), copies.c.pack > after)
+    return _select(tx, packs.c.number.in_(having))
 
 
 def lacking(tx: Connection, numbers: Iterable[int], store: str) -> list[StoredPack]:
@@ -66,7 +81,7 @@ def lacking(tx: Connection, numbers: Iterable[int], store: str) -> list[StoredPa
 
 def are_all_in(tx: Connection, holding_id: int, store: str, last_record: int) -> bool:
     is_short = ~_has_copy(store, copies.c.state == "good") | (packs.c.number > last_record)
-    return not tx.scalar(select(exists().where(packs.c.holding_id == holding_id, is_short)))
+    return not tx.scalar(select(exists().where(packs.c.holding_id == holding_id, _IS_KEPT, is_short)))
 
 
 def has_loose_copy(tx: Connection, pack_id: str, store: str) -> bool:
@@ -81,7 +96,7 @@ def numbers_of(tx: Connection, pack_ids: Iterable[str]) -> dict[str, int]:
 
 def _is_lacking(store: str) -> ColumnElement[bool]:
     is_on_its_way = _is_bundled(store) & ~_has_copy(store)
-    return ~_has_copy(store, copies.c.state == "good") & ~is_on_its_way
+    return ~_has_copy(store, copies.c.state == "good") & ~is_on_its_way & _IS_KEPT & ~_IS_LOST
 
 
 def _is_bundled(store: str) -> ColumnElement[bool]:
@@ -108,39 +123,80 @@ def copies_of(tx: Connection, number: int) -> list[Copy]:
     return found
 
 
-def set_copy(tx: Connection, number: int, copy: Copy, verified: datetime | None = None) -> None:
-    used = tx.scalar(select(copies.c.used).where(copies.c.pack == number, copies.c.store == copy.store))
-    if used is not None:
+def set_copy(
+    tx: Connection, number: int, copy: Copy, verified: datetime | None = None, was_read: bool = True
+) -> None:
+    """`verified` is when it was read or, if not `was_read`, when its server vouched for its checksum."""
+    old = tx.execute(_TIMES, {"of": number, "at": copy.store}).first()
+    if old:
         remove_copy(tx, number, copy.store)
-    row = {"pack": number, "store": copy.store, "state": copy.state, "verified": verified}
-    tx.execute(insert(copies), {**row, "used": used or clock()})
-    totals.grow(tx, (copy.store, copy.state), 1, _size_of(tx, number))
+    size, retired = tx.execute(_FACTS, {"pack": number}).one()
+    if retired:
+        copy = Copy(copy.store, "obsolete")
+    times = old._asdict() if old else {"used": clock(), "checked": 0, "read_back": 0}
+    times |= dict.fromkeys(("checked", "read_back")[: 1 + was_read], clock(verified)) if verified else {}
+    tx.execute(
+        insert(copies),
+        {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times,
+    )
+    totals.grow(tx, (copy.store, copy.state), 1, size)
     if copy.damaged_offsets:
         rows = [{"pack": number, "store": copy.store, "position": offset} for offset in copy.damaged_offsets]
         tx.execute(insert(damage), rows)
 
 
-def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime) -> None:
+def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime, was_read: bool) -> None:
     """Not one that was evicted while it was read."""
     if any(known.store == copy.store for known in copies_of(tx, number)):
-        set_copy(tx, number, copy, verified)
+        set_copy(tx, number, copy, verified, was_read)
+        if copy.state == "good" and was_read:
+            set_loss(tx, number, None)
 
 
 def note_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
-    tx.execute(
-        update(copies).where(copies.c.pack == number, copies.c.store == store).values(verified=verified)
-    )
+    times = {"verified": verified, "checked": clock(verified), "read_back": clock(verified)}
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, **times})
+
+
+def note_checked(tx: Connection, number: int, store: str) -> None:
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": clock()})
 
 
 def remove_copy(tx: Connection, number: int, store: str) -> None:
-    if state := tx.scalar(select(copies.c.state).where(copies.c.pack == number, copies.c.store == store)):
-        totals.grow(tx, (store, state), -1, -_size_of(tx, number))
+    if state := tx.scalar(select(copies.c.state).where(_COPY), {"of": number, "at": store}):
+        totals.grow(tx, (store, state), -1, -(tx.scalar(_FACTS, {"pack": number}) or 0))
     for table in (copies, damage):
         tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
 
 
-def _size_of(tx: Connection, number: int) -> int:
-    return tx.scalar(_SIZE, {"pack": number}) or 0
+def loss_of(tx: Connection, number: int) -> int | None:
+    """How many files it has lost for good, if it is beyond repair."""
+    files: int | None = tx.scalar(select(losses.c.files).where(losses.c.pack == number))
+    return files
+
+
+def set_loss(tx: Connection, number: int, files: int | None) -> None:
+    tx.execute(delete(losses).where(losses.c.pack == number))
+    if files is not None:
+        tx.execute(insert(losses), {"pack": number, "files": files})
+
+
+def beyond_repair(tx: Connection, holding_id: int | None = None) -> tuple[int, int]:
+    """How many packs, and how many files in them."""
+    query = select(func.count(), func.sum(losses.c.files)).join_from(
+        losses, packs, losses.c.pack == packs.c.number
+    )
+    number, files = tx.execute(query.where(packs.c.holding_id == holding_id) if holding_id else query).one()
+    return number, int(files or 0)
+
+
+def any_in(tx: Connection, store: str) -> bool:
+    return bool(tx.scalar(select(exists().where(copies.c.store == store))))
+
+
+def any_to_repair(tx: Connection, stores: Collection[str]) -> bool:
+    is_bad = copies.c.state.in_(BAD_STATES) & copies.c.store.in_(stores)
+    return bool(tx.scalar(select(exists().where(is_bad, ~exists().where(losses.c.pack == copies.c.pack)))))
 
 
 def add_damage(
@@ -156,7 +212,9 @@ def add_damage(
 
 def holdings_with_damage(tx: Connection) -> list[int]:
     query = select(packs.c.holding_id).join(copies, copies.c.pack == packs.c.number)
-    return list(tx.scalars(query.where(copies.c.state != "good").distinct().order_by(packs.c.holding_id)))
+    return list(
+        tx.scalars(query.where(copies.c.state.in_(BAD_STATES)).distinct().order_by(packs.c.holding_id))
+    )
 
 
 def forget_copies(tx: Connection, except_in: Collection[str] = ()) -> None:
@@ -164,6 +222,7 @@ def forget_copies(tx: Connection, except_in: Collection[str] = ()) -> None:
     for table in (copies, damage):
         unknown = ~exists().where(packs.c.number == table.c.pack)
         tx.execute(delete(table).where(unknown | table.c.store.not_in(except_in)))
+    tx.execute(delete(losses).where(~exists().where(copies.c.pack == losses.c.pack)))
 
 
 def number_of(tx: Connection, pack_id: str) -> int:

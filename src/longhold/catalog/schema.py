@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -30,6 +30,14 @@ def _required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
 
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _amount(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
 def _job() -> Column[int]:
     return Column("job_id", Id, ForeignKey("longhold_jobs.id", ondelete="CASCADE"), nullable=False)
 
@@ -41,7 +49,7 @@ stores = _table("stores", _key("name", text(64)), _required("last_record", BigIn
 
 records = _table("records", _key("number", Id), _required("body", Blob))
 
-# The tables from here to `fields` follow from the records. A holding's id and a pack's number are the
+# The tables from here to `events` follow from the records. A holding's id and a pack's number are the
 # number of the record that brought it, so a rebuild gives the same ones.
 
 holdings = _table(
@@ -54,6 +62,9 @@ holdings = _table(
     _required("created", Time),
     _required("door", text(16)),
     _required("newest_version", Integer),
+    _amount("last_number"),
+    Column("retain_until", Time),
+    Column("legal_hold", text(255)),
     Index("longhold_holdings_owner", "owner", "id"),
     Index("longhold_holdings_group", "group_name", "id"),
     Index("longhold_holdings_uid", "uid", unique=True),
@@ -96,6 +107,22 @@ packs = _table(
     _required("index_offset", BigInteger),
     _required("index_size", BigInteger),
     _required("index_sha256", text(64)),
+    # The first of the packs that have replaced one another.
+    _amount("origin"),
+    Column("group_name", text(255)),
+    _amount("content"),
+    # It holds bytes that no entry shows; it lists links to other packs; a rebuild could not read its index.
+    _flag("has_strays"),
+    _flag("has_links"),
+    _flag("is_unlisted"),
+    # The record that has purged something in it; the pack that it is yet to take over from; the record
+    # that has retired it.
+    Column("dirty", Id),
+    Column("replaces", Id),
+    Column("retired", Id),
+    Index("longhold_packs_origin", "origin"),
+    Index("longhold_packs_dirty", "dirty"),
+    Index("longhold_packs_replaces", "replaces"),
     Index("longhold_packs_id", "id", unique=True),
     Index("longhold_packs_holding", "holding_id", "number"),
 )
@@ -109,29 +136,69 @@ folders = _table(
     Index("longhold_folders_in_holding", "holding_id", "sort_key", unique=True),
 )
 
+
+def _entry_columns() -> list[Column[Any]]:
+    return [
+        _key("folder_id", Id),
+        _key("name", short_bytes(1024)),
+        _key("since", Integer),
+        Column("until", Integer),
+        _required("pack", Id),
+        _required("kind", text(9)),
+        _required("size", BigInteger),
+        _required("mode", Integer),
+        _required("uid", BigInteger),
+        _required("gid", BigInteger),
+        _required("mtime", BigInteger),
+        _required("mtime_nsec", Integer),
+        _required("ctime_ns", BigInteger),
+        _required("inode", BigInteger),
+        Column("sha256", short_bytes(32)),
+        _required("position", BigInteger),
+        _required("flags", Integer),
+        # Link target, content pack, extended attributes, format and the producer's checksums.
+        Column("extras", Blob),
+    ]
+
+
 entries = _table(
-    "entries",
+    "entries", *_entry_columns(), Index("longhold_entries_name", "name"), sqlite_with_rowid=False
+)
+
+# Deleted entries, during their grace period.
+trash = _table(
+    "trash",
+    *_entry_columns(),
+    _required("deletion", Id),
+    Index("longhold_trash_deletion", "deletion"),
+    sqlite_with_rowid=False,
+)
+
+# The entries that a deleted newest version had ended, and that show again.
+reopened = _table(
+    "reopened",
+    _key("deletion", Id),
     _key("folder_id", Id),
     _key("name", short_bytes(1024)),
     _key("since", Integer),
-    Column("until", Integer),
-    _required("pack", Id),
-    _required("kind", text(9)),
-    _required("size", BigInteger),
-    _required("mode", Integer),
-    _required("uid", BigInteger),
-    _required("gid", BigInteger),
-    _required("mtime", BigInteger),
-    _required("mtime_nsec", Integer),
-    _required("ctime_ns", BigInteger),
-    _required("inode", BigInteger),
-    Column("sha256", short_bytes(32)),
-    _required("position", BigInteger),
-    _required("flags", Integer),
-    # Link target, content pack, extended attributes, format and the producer's checksums.
-    Column("extras", Blob),
-    Index("longhold_entries_name", "name"),
-    sqlite_with_rowid=False,
+    _required("until", Integer),
+)
+
+deletions = _table(
+    "deletions",
+    _key("id", Id),
+    _required("holding_id", Id),
+    _required("label", text(255)),
+    _required("owner", text(255)),
+    _required("group_name", text(255)),
+    _required("state", text(16)),
+    _required("due", Time),
+    _required("last_number", Integer),
+    _required("body", Blob),
+    # The rows of other tables that it has taken away.
+    Column("stash", Blob),
+    Index("longhold_deletions_state", "state", "id"),
+    Index("longhold_deletions_holding", "holding_id", "id"),
 )
 
 packages = _table(
@@ -140,6 +207,7 @@ packages = _table(
     _key("version", Integer),
     _required("aip", Integer),
     _required("body", Blob),
+    _flag("is_unscanned"),
 )
 
 words = _table(
@@ -155,6 +223,57 @@ words = _table(
 
 fields = _table("fields", _key("name", text(MAX_FIELD_LENGTH)))
 
+usage = _table("usage", _key("group_name", text(255)), _required("used", BigInteger))
+
+# The files of all versions, by their PRONOM id or else their name's ending.
+census = _table(
+    "census",
+    _key("door", text(16)),
+    _key("format", text(255)),
+    _required("files", BigInteger),
+    _required("size", BigInteger),
+)
+
+# What has happened to a holding since it was stored.
+events = _table(
+    "events",
+    _key("record", Id),
+    _key("place", Integer),
+    _required("holding_id", Id),
+    _required("topic", text(16)),
+    _required("body", Blob),
+    Index("longhold_events_holding", "holding_id", "record", "place"),
+    Index("longhold_events_topic", "topic", "record"),
+)
+
+# Checks and repairs of copies, until a record sums them up.
+checks = _table(
+    "checks",
+    _serial(),
+    _required("holding_id", Id),
+    _required("store", text(64)),
+    _required("method", text(16)),
+    _required("time", Time),
+)
+
+# How far the audit has come through a store's records or keys, and when it last began.
+cursors = _table(
+    "cursors",
+    _key("store", text(64)),
+    _key("what", text(16)),
+    Column("place", Prose),
+    _required("began", Time),
+)
+
+# The packs that no repair could mend, and how many of their files no copy has.
+losses = _table("losses", _key("pack", Id), _required("files", Integer))
+
+quotas = _table("quotas", _key("group_name", text(255)), _required("size", BigInteger))
+
+claims = _table(
+    "claims", _key("job_id", Id), _required("group_name", text(255)), _required("size", BigInteger)
+)
+
 copies = _table(
     "copies",
     _key("pack", Id),
@@ -162,7 +281,13 @@ copies = _table(
     _required("state", text(16)),
     Column("verified", Time),
     # When it was made or last read, in microseconds.
-    Column("used", BigInteger, nullable=False, server_default="0"),
+    _amount("used"),
+    # When it was last looked at in any way, and when it was last read in full. Likewise, or 0.
+    _amount("checked"),
+    _amount("read_back"),
+    Index("longhold_copies_checked", "store", "checked", "pack"),
+    Index("longhold_copies_read_back", "store", "read_back", "pack"),
+    Index("longhold_copies_state", "state", "pack"),
     Index("longhold_copies_used", "store", "used", "pack"),
 )
 
@@ -175,6 +300,11 @@ shelved = _table(
     _required("adler32", BigInteger),
     _required("written", Time),
     _required("on_tape", Boolean),
+    # It is to be replaced: it is damaged, or holds a pack that is retired or lies in another bundle now.
+    _flag("is_stale"),
+    # A rebuild found a pack in it that no record names, so it is never removed.
+    _flag("has_unknown"),
+    Index("longhold_shelved_stale", "is_stale"),
     Index("longhold_shelved_buffered", "store", "on_tape"),
 )
 
@@ -186,6 +316,15 @@ bundled = _table(
     _required("bundle", text(32)),
     _required("position", BigInteger),
     Index("longhold_bundled_bundle", "store", "bundle"),
+)
+
+# Where packs will lie once the bundle that replaces a stale one is on tape.
+rebundled = _table(
+    "rebundled",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("bundle", text(32)),
+    _required("position", BigInteger),
 )
 
 recalls = _table("recalls", _key("store", text(64)), _key("object_key", text(255)), _required("asked", Time))
@@ -238,6 +377,8 @@ jobs = _table(
     Index("longhold_jobs_group", "group_name", "id"),
     Index("longhold_jobs_reference", "reference", "owner", unique=True),
     Index("longhold_jobs_in_state", "state", "id"),
+    Index("longhold_jobs_kind", "kind", "name", "id"),
+    Index("longhold_jobs_holding", "holding", "id"),
     Index("longhold_jobs_error", "error_code", "id"),
     Index("longhold_jobs_fingerprint", "fingerprint"),
     Index("longhold_jobs_lock", "lock_name", unique=True),
@@ -291,7 +432,7 @@ tasks = _table(
     _required("size_done", BigInteger),
     # The role that is to run it, unless a command runs the job, and its place in that role's order.
     Column("role", text(32)),
-    Column("turn", BigInteger, nullable=False, server_default="0"),
+    _amount("turn"),
     Index("longhold_tasks_turn", "role", "turn", "job_id"),
     Index("longhold_tasks_job", "job_id", "id"),
     Index("longhold_tasks_token", "token", unique=True),
@@ -358,7 +499,7 @@ accounts = _table(
     # The hash of a local account's password, or the id that an OpenID provider knows the account by.
     Column("proof", text(255)),
     Column("email", text(255)),
-    Column("notify", Boolean, nullable=False, server_default=false()),
+    _flag("notify"),
 )
 
 memberships = _table(

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select, true, update
 
-from longhold.catalog.schema import bundled, packs, shelved
+from longhold.catalog.schema import bundled, packs, rebundled, shelved
+from longhold.iterate import batched
+from longhold.pack.bundle import BUNDLES, bundle_key
 
 
 class Shelved(NamedTuple):
@@ -15,6 +17,8 @@ class Shelved(NamedTuple):
     adler32: int
     written: datetime
     on_tape: bool = False  # Until then it is only in the server's buffer.
+    is_stale: bool = False
+    has_unknown: bool = False
 
 
 class Slot(NamedTuple):
@@ -40,11 +44,12 @@ def buffered(tx: Connection, store: str) -> list[Shelved]:
     return [Shelved(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
 
 
-def sizes_on_tape(tx: Connection, store: str, folder: str) -> list[tuple[str, int]]:
-    query = select(shelved.c.object_key, shelved.c.size).where(
-        shelved.c.store == store, shelved.c.on_tape.is_(True)
-    )
-    return [(key, size) for key, size in tx.execute(query) if key.startswith(f"{folder}/")]
+def on_tape_in(tx: Connection, store: str, folder: str) -> list[Shelved]:
+    under = (shelved.c.object_key > f"{folder}/") & (shelved.c.object_key < f"{folder}0")
+    return [
+        Shelved(*row)
+        for row in tx.execute(_SHELVED.where(shelved.c.store == store, under, shelved.c.on_tape))
+    ]
 
 
 def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
@@ -55,17 +60,61 @@ def remove(tx: Connection, store: str, keys: Collection[str]) -> None:
     tx.execute(delete(shelved).where(_these(store, keys)))
 
 
+def stale(tx: Connection) -> list[tuple[str, str]]:
+    """Store and key of the bundles on tape that hold what they should not."""
+    query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
+    query = query.where(shelved.c.on_tape, ~shelved.c.has_unknown)
+    return sorted((store, key) for store, key in tx.execute(query) if key.startswith(BUNDLES))
+
+
+def set_stale(tx: Connection, store: str, keys: Iterable[str]) -> None:
+    tx.execute(update(shelved).where(_these(store, list(keys))).values(is_stale=True))
+
+
+def set_has_unknown(tx: Connection, store: str, key: str) -> None:
+    tx.execute(update(shelved).where(_these(store, [key])).values(has_unknown=True))
+
+
 def place(tx: Connection, store: str, bundle: str, positions: dict[int, int]) -> None:
     """By the packs' numbers. A pack that an earlier bundle has lost moves to this one."""
     unplace(tx, store, positions)
-    rows = [
-        {"pack": pack, "store": store, "bundle": bundle, "position": at} for pack, at in positions.items()
-    ]
-    tx.execute(insert(bundled), rows)
+    _add_slots(tx, bundled, store, bundle, positions)
 
 
 def unplace(tx: Connection, store: str, numbers: Collection[int]) -> None:
-    tx.execute(delete(bundled).where(bundled.c.store == store, bundled.c.pack.in_(numbers)))
+    for table in (bundled, rebundled):
+        these = (table.c.store == store) & table.c.pack.in_(numbers)
+        set_stale(tx, store, map(bundle_key, set(tx.scalars(select(table.c.bundle).where(these)))))
+        tx.execute(delete(table).where(these))
+
+
+def place_later(tx: Connection, store: str, bundle: str, positions: dict[int, int]) -> None:
+    """They are read where they lie until this bundle is on tape."""
+    _add_slots(tx, rebundled, store, bundle, positions)
+
+
+def take_later_places(tx: Connection, store: str, bundle: str) -> dict[int, int]:
+    these = (rebundled.c.store == store) & (rebundled.c.bundle == bundle)
+    positions = dict(tx.execute(select(rebundled.c.pack, rebundled.c.position).where(these)).all())
+    tx.execute(delete(rebundled).where(these))
+    return positions
+
+
+def to_move(tx: Connection, store: str, numbers: Iterable[int]) -> list[int]:
+    """Those of the packs that lie in a bundle, and are not on their way into another."""
+    is_moving = exists().where(rebundled.c.pack == bundled.c.pack, rebundled.c.store == store)
+    query = select(bundled.c.pack).where(bundled.c.store == store, ~is_moving).order_by(bundled.c.pack)
+    return [
+        one for some in batched(numbers, 500) for one in tx.scalars(query.where(bundled.c.pack.in_(some)))
+    ]
+
+
+def _add_slots(tx: Connection, table: Table, store: str, bundle: str, positions: dict[int, int]) -> None:
+    rows = [
+        {"pack": pack, "store": store, "bundle": bundle, "position": at} for pack, at in positions.items()
+    ]
+    if rows:
+        tx.execute(insert(table), rows)
 
 
 def slot_of(tx: Connection, store: str, pack_id: str) -> Slot | None:
@@ -88,7 +137,7 @@ def has_packs_after(tx: Connection, store: str, number: int) -> bool:
 
 def forget(tx: Connection, store: str) -> None:
     table: Table
-    for table in (shelved, bundled):
+    for table in (shelved, bundled, rebundled):
         tx.execute(delete(table).where(table.c.store == store))
 
 

@@ -183,6 +183,12 @@ def remove_all(tx: Connection, job_id: int, but: int = 0) -> None:
     tx.execute(delete(tasks).where(tasks.c.job_id == job_id, tasks.c.id != but))
 
 
+def remove_unstarted(tx: Connection, job_id: int) -> int:
+    """Returns how many work tasks that were."""
+    idle = tasks.c.step == "work", tasks.c.token.is_(None), tasks.c.waiting_for.is_(None)
+    return tx.execute(delete(tasks).where(tasks.c.job_id == job_id, *idle)).rowcount
+
+
 def count(tx: Connection, job_id: int) -> int:
     return tx.execute(select(func.count()).where(tasks.c.job_id == job_id)).scalar_one()
 

@@ -1,10 +1,11 @@
 """What each store holds, what it has not used for longest, and what is pinned."""
 
-import time
 from collections.abc import Collection
+from datetime import datetime
 
 from sqlalchemy import Connection, and_, delete, exists, func, insert, or_, select, update
 
+from longhold.catalog.columns import now
 from longhold.catalog.schema import copies, needs, packs, pins
 from longhold.catalog.totals import PACKS, Total, Totals
 
@@ -14,11 +15,13 @@ Place = tuple[int, int]
 _HELD = copies.join(packs, copies.c.pack == packs.c.number)
 _TOTALS = func.count(), func.coalesce(func.sum(packs.c.size), 0)
 _IS_PINNED = exists().where(pins.c.holding_id == packs.c.holding_id)
+_IS_OF_USE = copies.c.state != "obsolete"
 _IS_NEEDED = exists().where(needs.c.pack == packs.c.number)
 
 
-def clock() -> int:
-    return time.time_ns() // 1000
+def clock(time: datetime | None = None) -> int:
+    """In microseconds."""
+    return round((time or now()).timestamp() * 10**6)
 
 
 def touch(tx: Connection, numbers: Collection[int]) -> None:
@@ -31,7 +34,7 @@ def last_use(tx: Connection, number: int) -> int:
 
 def totals_of(tx: Connection, holding_id: int) -> Totals:
     """Its packs, and their good copies."""
-    own = packs.c.holding_id == holding_id
+    own = (packs.c.holding_id == holding_id) & packs.c.retired.is_(None)
     number, size = tx.execute(select(*_TOTALS).select_from(packs).where(own)).one()
     good = select(copies.c.store, *_TOTALS).select_from(_HELD).where(copies.c.state == "good", own)
     rows = tx.execute(good.group_by(copies.c.store))
@@ -40,7 +43,7 @@ def totals_of(tx: Connection, holding_id: int) -> Totals:
 
 
 def has_copies(tx: Connection, store: str) -> bool:
-    return bool(tx.scalar(select(exists().where(copies.c.store == store))))
+    return bool(tx.scalar(select(exists().where(copies.c.store == store, _IS_OF_USE))))
 
 
 def least_used(tx: Connection, store: str, after: Place, holding_id: int | None) -> list[Place]:
@@ -48,7 +51,9 @@ def least_used(tx: Connection, store: str, after: Place, holding_id: int | None)
     later = or_(used > after[0], and_(used == after[0], pack > after[1]))
     only = () if holding_id is None else (packs.c.holding_id == holding_id,)
     query = (
-        select(used, pack).select_from(_HELD).where(copies.c.store == store, used >= after[0], later, *only)
+        select(used, pack)
+        .select_from(_HELD)
+        .where(copies.c.store == store, _IS_OF_USE, used >= after[0], later, *only)
     )
     return [(when, number) for when, number in tx.execute(query.order_by(used, pack).limit(500))]
 

@@ -18,7 +18,7 @@ _GROW = (
 _SIZE = func.coalesce(func.sum(packs.c.size), 0)
 _COUNTS = (
     select(*map(literal, HOLDINGS), func.count(), literal(0)).select_from(holdings),
-    select(*map(literal, PACKS), func.count(), _SIZE),
+    select(*map(literal, PACKS), func.count(), _SIZE).where(packs.c.retired.is_(None)),
     select(copies.c.store, copies.c.state, func.count(), _SIZE)
     .join_from(copies, packs, copies.c.pack == packs.c.number)
     .group_by(copies.c.store, copies.c.state),

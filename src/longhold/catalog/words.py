@@ -29,13 +29,31 @@ class Hit(NamedTuple):
 
 def describe(tx: Connection, holding_id: int, package: Package, replaced: Package | None) -> None:
     """Make the words of the package's description the AIP's, in place of those of the `replaced` one."""
-    if replaced and (old := _described(replaced)):
-        row = (words.c.word == bindparam("old_word")) & (words.c.field == bindparam("old_field"))
-        own = (words.c.holding_id == holding_id) & (words.c.aip == package.aip) & (words.c.pack == 0)
-        tx.execute(delete(words).where(row, own), [{"old_word": w, "old_field": f} for w, f in old])
+    if replaced:
+        _remove(tx, holding_id, package.aip, _described(replaced))
     insert_rows(tx, words, [(word, field, holding_id, package.aip, 0) for word, field in _described(package)])
     if new := package.description.keys() - set(tx.scalars(select(fields.c.name))):
         tx.execute(insert(fields), [{"name": name} for name in new])
+
+
+def forget(tx: Connection, holding_id: int, package: Package) -> None:
+    _remove(tx, holding_id, package.aip, _described(package))
+
+
+def forget_checksums(tx: Connection, holding_id: int, purged: Sequence[Entry]) -> None:
+    for aip in {entry.since for entry in purged if entry.checksums}:
+        digests = _digests([entry for entry in purged if entry.since == aip])
+        _remove(tx, holding_id, aip, [(digest, "checksum") for digest in digests], of_description=False)
+
+
+def _remove(
+    tx: Connection, holding_id: int, aip: int, old: list[tuple[bytes, str]], of_description: bool = True
+) -> None:
+    row = (words.c.word == bindparam("old_word")) & (words.c.field == bindparam("old_field"))
+    own = (words.c.holding_id == holding_id) & (words.c.aip == aip)
+    source = words.c.pack == 0 if of_description else words.c.pack != 0
+    if old:
+        tx.execute(delete(words).where(row, own, source), [{"old_word": w, "old_field": f} for w, f in old])
 
 
 def _described(package: Package) -> list[tuple[bytes, str]]:
@@ -44,8 +62,13 @@ def _described(package: Package) -> list[tuple[bytes, str]]:
 
 
 def add_checksums(tx: Connection, holding_id: int, aip: int, pack: int, listed: Sequence[Entry]) -> None:
-    digests = {one.partition(":")[2].encode()[:MAX_WORD_BYTES] for entry in listed for one in entry.checksums}
-    insert_rows(tx, words, [(digest, "checksum", holding_id, aip, pack) for digest in sorted(digests)])
+    insert_rows(tx, words, [(digest, "checksum", holding_id, aip, pack) for digest in _digests(listed)])
+
+
+def _digests(listed: Sequence[Entry]) -> list[bytes]:
+    return sorted(
+        {one.partition(":")[2].encode()[:MAX_WORD_BYTES] for entry in listed for one in entry.checksums}
+    )
 
 
 def is_field(tx: Connection, name: str) -> bool:

@@ -14,7 +14,7 @@ import click
 
 from longhold.archive import Archive
 from longhold.cli.output import Output
-from longhold.errors import Interrupted, LongholdError
+from longhold.errors import Interrupted, LongholdError, UsageError
 from longhold.names import show
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -84,6 +84,16 @@ def command(function: Callable[..., int | None]) -> click.Command:
     return made
 
 
+def confirm(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        if sys.stdin.isatty():
+            return False
+        click.echo(err=True)
+        raise UsageError("there is nobody to ask, so nothing was changed", "Give --yes.") from None
+
+
 def tag_option(help_text: str) -> Callable[[F], F]:
     def parse(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
         tags: dict[str, str] = {}
@@ -115,3 +125,4 @@ version_option = click.option(
 exclude_option = click.option(
     "--exclude", multiple=True, metavar="GLOB", help="Leave out what matches, such as '*.tmp' or 'cache/'."
 )
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")

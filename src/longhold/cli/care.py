@@ -1,24 +1,125 @@
-"""`verify` and `rebuild`."""
+"""`verify`, `events`, `report` and `rebuild`."""
+
+import sys
 
 import click
 
 from longhold import as_json
+from longhold.care.preservation import StoreCare
 from longhold.cli.base import EXIT_PARTIAL, Invocation, command
-from longhold.cli.output import finding_line
+from longhold.cli.output import finding_line, size, when
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
 from longhold.names import count, show
+from longhold.sizes import size_of
+
+_SHOWN = 10
+_ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"
 
 
 @command
 @click.argument("label", required=False)
-def verify(run: Invocation, label: str | None) -> int:
-    """Read the stores back and name any damage.
+@click.option("--repair", is_flag=True, help="Mend what can be mended from other copies.")
+@click.option(
+    "--recall", is_flag=True, help="Recall and read what is on tape, and not only ask for its checksum."
+)
+@click.option("--due", "only_due", is_flag=True, help="Only what the audit's intervals ask for.")
+@click.option("--max-bytes", type=size_of, metavar="SIZE", help="Stop after so much, such as 500GB.")
+@click.option("--max-minutes", type=float, metavar="N", help="Stop after so long.")
+def verify(
+    run: Invocation,
+    label: str | None,
+    repair: bool,
+    recall: bool,
+    only_due: bool,
+    max_bytes: int | None,
+    max_minutes: float | None,
+) -> int:
+    """Read the stores back, name any damage, and repair it.
 
-    Checks one holding, or with no LABEL the whole archive. Exits with 1 if it finds damage. The next put
-    stores a damaged file again, if it is still on disk.
+    Checks one holding, or with no LABEL the whole archive. Exits with 1 if damage is left. With a budget
+    it takes what has gone longest without a check, so the next run goes on where this one stopped.
+    `serve` checks and repairs by itself.
     """
-    return run_job(run, lambda progress: run.archive.verify(label, progress=progress))
+    seconds = None if max_minutes is None else 60 * max_minutes
+    return run_job(
+        run,
+        lambda progress: run.archive.verify(
+            label,
+            repair=repair,
+            recall=recall,
+            only_due=only_due,
+            max_bytes=max_bytes,
+            max_seconds=seconds,
+            progress=progress,
+        ),
+    )
+
+
+@command
+@click.argument("label")
+@click.option("--premis", is_flag=True, help="Print them as a PREMIS 3 document.")
+def events(run: Invocation, label: str, premis: bool) -> None:
+    """List a holding's checks, repairs and deletions."""
+    found = run.archive.events(label)
+    if run.as_json:
+        run.json(events=map(as_json.plain, found))
+    elif premis:
+        from longhold.deposit.premis import premis_xml  # Slow to load.
+
+        sys.stdout.buffer.write(premis_xml(label, run.archive.holding(label).uid, found))
+    elif not run.table(
+        ("TIME", "EVENT", "OUTCOME", "DETAIL"),
+        ((when(one.time), one.type, one.outcome, one.detail) for one in found),
+    ):
+        run.say(f"Nothing has happened to '{label}' since it was stored.")
+
+
+@command
+def report(run: Invocation) -> None:
+    """Say how well the archive is kept.
+
+    Copies against the policy, the age of the checks, damage and repairs, what was not scanned, and formats.
+    """
+    found = run.archive.report()
+    if run.as_json:
+        run.json(**as_json.report(found))
+        return
+    run.line(f"{count(found.holdings, 'holding')} in {count(found.packs, 'pack')} ({size(found.size)}).")
+    for concern in found.concerns or ["Each copy is there, undamaged, and was checked in time."]:
+        run.line(concern)
+    run.line()
+    heads = ("STORE", "USE", "GOOD", "LACKS", "DAMAGED", "UNCHECKED", "OVERDUE", "OLDEST CHECK")
+    run.table(heads, map(_row_of, found.stores), right=heads[2:7])
+    run.line(
+        f"\nDamage was found {count(found.damage_found, 'time')}, with {count(found.repairs, 'repair')}."
+    )
+    for one in found.incidents[:_SHOWN]:
+        run.line(f"  {when(one.event.time)}  {one.label or '(deleted)'}: {one.event.detail[:200]}")
+    for finding in found.lost:
+        run.line(finding_line(finding))
+    unscanned = found.unscanned
+    aips = f"{count(unscanned.aips, 'AIP')} with {count(unscanned.files_in_aips, 'file')}"
+    run.line(
+        f"Not scanned for viruses, or not in full: {aips}, and {count(unscanned.files_put, 'file')} put."
+    )
+    run.line(f"The catalog's last backup: {when(found.last_backup) if found.last_backup else 'none'}.\n")
+    rows = (
+        (one.format or "(none)", one.door, f"{one.files:,}", size(one.size)) for one in found.formats[:_SHOWN]
+    )
+    run.table(("FORMAT", "DOOR", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
+    if found.formats[_SHOWN:]:
+        run.line("... and more, which --json lists.")
+
+
+def _row_of(one: StoreCare) -> tuple[str, ...]:
+    numbers = (one.packs, one.short, one.damaged, one.never_checked, one.overdue)
+    return (
+        one.store,
+        one.use,
+        *map("{:,}".format, numbers),
+        when(one.oldest_check) if one.oldest_check else "-",
+    )
 
 
 @command
@@ -26,9 +127,14 @@ def verify(run: Invocation, label: str | None) -> int:
 def rebuild(run: Invocation, force: bool) -> int:
     """Make the catalog anew from the stores alone.
 
-    Use it when the catalog is lost, damaged, or restored from a backup. Holdings, labels, tags and
-    versions come back. The stores do not hold the history of jobs.
+    Use it when the catalog is lost, damaged, or restored from a backup. Holdings, labels, tags, versions,
+    events, deletions and the search index come back. Accounts, jobs and the like are only in the catalog:
+    see `longhold catalog restore`.
     """
+    return run_rebuild(run, force)
+
+
+def run_rebuild(run: Invocation, force: bool, **more: str) -> int:
     with Bar(run) as bar:
         result = run.archive.rebuild(
             force=force,
@@ -36,7 +142,7 @@ def rebuild(run: Invocation, force: bool) -> int:
         )
     is_partial = any(finding.severity != "note" for finding in result.findings)
     if run.as_json:
-        run.json(**{**as_json.plain(result), "findings": map(as_json.finding, result.findings)})
+        run.json(**{**as_json.plain(result), **more, "findings": map(as_json.finding, result.findings)})
     else:
         if result.replaced_catalog:
             run.say(
@@ -44,6 +150,8 @@ def rebuild(run: Invocation, force: bool) -> int:
             )
         for finding in result.findings:
             run.say(finding_line(finding))
+        state = "are as the catalog last knew them" if result.had_catalog else "did not come back"
+        run.say(f"The stores do not hold {_ONLY_IN_THE_CATALOG}, so those {state}.")
         run.line(
             f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} with "
             f"{count(result.entries, 'entry', 'entries')} from {count(result.records, 'record')} and "

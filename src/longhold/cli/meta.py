@@ -1,6 +1,7 @@
 import click
 
 from longhold import as_json
+from longhold.care.deletion import retention_of
 from longhold.cli.base import Invocation, command, tag_option
 from longhold.cli.output import contents, places, when
 from longhold.model import Tally
@@ -40,6 +41,7 @@ def meta(
         ("From", show(newest.source)),
         ("Holds", contents(totals)),
         ("Copies", places(run.archive.copies(holding))),
+        *((("Kept", why),) if (why := retention_of(holding)) else ()),
         *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
     ):
         run.line(f"{name:8} {value}")

@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
 from longhold.cli.output import contents, finding_line, size
@@ -129,9 +131,14 @@ def summary(run: Invocation, job: Job) -> str:
     tally, place = job.tally, f"version {job.version} of '{job.label}'"
     copies = f"{count(tally.packs, 'pack')} ({size(tally.size)})"
     if job.kind == "verify":
-        offline = f", and looked at {tally.unchanged:,} on tape without a recall" if tally.unchanged else ""
-        found = count(tally.failed, "fault") if tally.failed else "no damage"
-        return f"Verified {copies}{offline}: {found} found."
+        return _verify_summary(run, job, copies)
+    if job.kind == "backup":
+        return f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({size(tally.size)})."
+    if job.kind == "purge":
+        text = f"purged {count(tally.removed, 'deletion')}, rewrote {count(tally.packs, 'pack')}"
+        text = f"{text}, and freed {size(max(tally.size, 0))} in each store"
+        is_idle = not (tally.removed or tally.packs or tally.size)
+        return sentence("no deletion was due" if is_idle else text, replace(tally, removed=0), "")
     if job.kind == "diff":
         return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":
@@ -149,6 +156,20 @@ def summary(run: Invocation, job: Job) -> str:
     else:
         text = f"stored {contents(tally)} as {place}" if tally.packs else f"nothing new to store in {place}"
     return sentence(text, tally, "already there" if job.kind == "get" else "unchanged")
+
+
+def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
+    tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
+    offline = f", and looked at {tally.unchanged:,} on tape without a recall" if tally.unchanged else ""
+    faults = count(tally.failed, "fault") if tally.failed else "no damage"
+    if codes["repaired"]:
+        return f"Verified {copies}{offline}: {count(codes['repaired'], 'repair')} made, and {faults} left."
+    advice = (
+        " `longhold verify --repair` mends what it can."
+        if codes["bad-copy"] and not codes["not-repaired"] and tally.failed
+        else ""
+    )
+    return f"Verified {copies}{offline}: {faults} found.{advice}"
 
 
 def sentence(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:

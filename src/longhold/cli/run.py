@@ -28,10 +28,10 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       index         walks the trees of queued puts
       transfer-put  packs and stores their files
       transfer-get  restores the files of queued gets
-      archive-put   makes the policy's copies, and evicts
+      archive-put   makes the policy's copies, evicts, and purges what was deleted
       archive-get   recalls from tape
       stats         checks health, resumes ingest after an outage, and raises alerts
-      auditor       compares and verifies for the server's accounts
+      auditor       checks and repairs copies, backs the catalog up, and compares for accounts
       logger        gathers every worker's log from the broker
       web           serves the web UI, the HTTP API and NLDS's client
 

@@ -5,7 +5,9 @@ import json
 import click
 
 from longhold.cli.base import EXIT_FAILED, Invocation, command
+from longhold.cli.care import run_rebuild
 from longhold.cli.progress import Bar
+from longhold.cli.report import run_job
 from longhold.config.load import find_home, load_configuration
 from longhold.config.urls import masked
 from longhold.names import count, show
@@ -55,7 +57,7 @@ def doctor(run: Invocation) -> int:
 
 @click.group()
 def catalog() -> None:
-    """Upgrade the catalog, or move it to a database server."""
+    """Back the catalog up, restore it, upgrade it, or move it to a database server."""
 
 
 @command
@@ -95,5 +97,32 @@ def copy(run: Invocation, url: str) -> None:
         run.line(f"Now set catalog.url to {show(masked(url))} wherever longhold runs.")
 
 
+@command
+def backup(run: Invocation) -> int:
+    """Save the whole catalog as a file in backup.path.
+
+    Work goes on meanwhile. It has what the stores do not, such as accounts and jobs. `serve` makes one a day.
+    """
+    return run_job(run, lambda progress: run.archive.backup_catalog(progress=progress))
+
+
+@command
+@click.argument("file", required=False)
+@click.option("--force", is_flag=True, help="As for `rebuild`.")
+def restore(run: Invocation, file: str | None, force: bool) -> int:
+    """Fill an empty catalog from a backup, and bring it up to date from the stores.
+
+    With no FILE, the newest in backup.path.
+    """
+    with Bar(run) as bar:
+        used = show(
+            str(run.archive.restore_catalog(file, progress=lambda rows: bar.show(count(rows, "row"), 0)))
+        )
+    run.say(f"Restored {used}. What has happened since comes from the stores, by a rebuild.")
+    return run_rebuild(run, force, backup=used)
+
+
+catalog.add_command(backup)
+catalog.add_command(restore)
 catalog.add_command(upgrade)
 catalog.add_command(copy)

@@ -36,6 +36,7 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
     )
     return {
         "the home": str(home),
+        "backup.path": settings.backup.path or str(home),
         **{key: place for key, place in shared_places(settings, None).items() if place.startswith("/")},
         **{f"uploads.{name}.receipts": upload.receipts for name, upload in settings.uploads.items()},
         **{f"the log {path}": os.path.realpath(path) for path in logs},
@@ -96,15 +97,16 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
         for name, upload in settings.uploads.items()
     } or {"default": UploadSettings(place(None, "upload"), place(None, "receipts"))}
     work, error = place(settings.deposit.work, "work"), place(settings.deposit.error, "error")
-    download = place(settings.download.path, "download")
+    download, backups = place(settings.download.path, "download"), place(settings.backup.path, "backups")
 
     # Whatever lies in an upload folder is taken in and then removed, and the purger empties the others.
     emptied = {f"uploads.{name}.path": upload.path for name, upload in uploads.items()}
     emptied |= {"deposit.work": work, "download.path": download}
     others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
     others |= {f"stores.{name}": path for name, path in folders_of(settings.stores).items()}
+    others |= {"deposit.error": error, "backup.path": backups, "the home": str(home)}
     for key, path in emptied.items():
-        for other, inner in (emptied | others | {"deposit.error": error, "the home": str(home)}).items():
+        for other, inner in (emptied | others).items():
             if other != key and os.path.commonpath((path, inner)) == path:
                 raise SettingsError(f"{source}: {other} lies in {key}, which must be a folder of its own")
     return replace(
@@ -112,4 +114,5 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
         uploads=uploads,
         deposit=replace(settings.deposit, work=work, error=error),
         download=replace(settings.download, path=download),
+        backup=replace(settings.backup, path=backups),
     )

@@ -30,6 +30,9 @@ def with_stores(settings: Settings, home: Path, absolute: Callable[[str], str], 
         free = (name for name in stores if name not in policy.cache + policy.drain)
         policy = replace(policy, copies=[one for one in free if policy.kind in (None, kind_of(stores[one]))])
     _check(policy, stores, source)
+    for name in settings.audit.store_days.keys() - stores.keys():
+        problem = f"{source}: audit.store_days names the store '{show(name)}', which is not defined"
+        raise SettingsError(problem, f"The stores are: {', '.join(stores)}.")
     return replace(settings, stores=stores, policy=policy)
 
 

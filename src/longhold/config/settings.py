@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
+from longhold.config.care import AuditSettings, BackupSettings, DeletionSettings
 from longhold.config.operations import (
     AlertSettings,
     BreakerSettings,
@@ -241,6 +242,9 @@ class Settings(Section, frozen=True):
     redis: RedisSettings = field(default_factory=RedisSettings)
     stores: dict[Word, StoreSettings] = {}
     policy: PolicySettings = field(default_factory=PolicySettings)
+    audit: AuditSettings = field(default_factory=AuditSettings)
+    deletion: DeletionSettings = field(default_factory=DeletionSettings)
+    backup: BackupSettings = field(default_factory=BackupSettings)
     jobs: JobSettings = field(default_factory=JobSettings)
     roles: dict[RoleName, RoleSettings] = {}
     packs: PackSettings = field(default_factory=PackSettings)

@@ -25,6 +25,8 @@ _TITLES = {
     "recall-stuck": "Recall stuck",
     "store-filling": "Store about to fill",
     "damage": "Damaged copies",
+    "files-lost": "Files lost",
+    "backup-failed": "Backup failed",
     "no-worker": "No worker",
     "mail-stuck": "Mail not sent",
 }

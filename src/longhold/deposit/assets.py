@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from longhold.care.labels import find_version
 from longhold.catalog import Catalog, Transaction, entries, holdings, packages
 from longhold.deposit.tickets import DepositRequest
 from longhold.errors import Conflict, Damaged, NotFound
@@ -42,8 +43,7 @@ def package_of(
             return package
         raise NotFound(f"'{name}' has no AIP {aip}", "`longhold asset` lists its AIPs.")
     number = newest if version is None else version
-    if not 0 < number <= newest:
-        raise NotFound(f"'{name}' has no version {number}", f"Its newest is version {newest}.")
+    find_version(tx, asset, number)
     if package := packages.of_version(tx, asset.id, number):
         return package
     raise Damaged(

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from longhold.care import identity, journal
+from longhold.care import identity, journal, quota
 from longhold.catalog import Transaction, jobs, packages, registry, tickets
 from longhold.catalog.columns import now
 from longhold.catalog.inventory import Member
@@ -242,7 +242,7 @@ class Loading:
         if later:
             why = f"ticket {later} was uploaded after it and stored before it, so this one is now the newest"
             lease.report(Tally(), [Finding("note", "overtaken", None, why)])
-        number = asset.newest.number + 1 if asset else 1
+        number = asset.last_number + 1 if asset else 1
         notes.outcome, notes.aip = ("updated", self._updated.aip) if self._updated else ("stored", number)
         self._event("store_aip", f"written to the store '{vault.primary.name}' and read back")
         self._event(
@@ -262,8 +262,12 @@ class Loading:
         writer = AipWriter(
             vault, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
         )
-        writer.write(self._door.settings.packs, premis_xml(self._name, uid, package), self._replaced)
+        premis = premis_xml(self._name, f"{uid}/{number}", package.events)
+        with lease.transaction() as tx:
+            quota.claim(tx, lease.job_id, group, self._totals().size + len(premis))
+        writer.write(self._door.settings.packs, premis, self._replaced)
         with self._committing(writer.tally, uid, number) as tx:
+            quota.spend(tx, lease.job_id, group, writer.tally.size)
             writer.commit(tx, package)
 
     def _has_top_of(self, stored: Package) -> bool:

@@ -1,18 +1,20 @@
-"""A package's events as a PREMIS 3 document."""
+"""Events as a PREMIS 3 document."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from lxml import etree
 from lxml.builder import ElementMaker
 
-from longhold.model import Package
+from longhold.model import Event
 
 _NS, _XSI = "http://www.loc.gov/premis/v3", "http://www.w3.org/2001/XMLSchema-instance"
 _P = ElementMaker(namespace=_NS, nsmap={None: _NS, "xsi": _XSI})
 
 
-def premis_xml(identifier: str, holding_uid: str, package: Package) -> bytes:
-    own, agent = f"{holding_uid}/{package.version}", "longhold"
+def premis_xml(identifier: str, own: str, events: Iterable[Event]) -> bytes:
+    """`own` names what the events happened to: a holding's uid, or one of its versions."""
+    agent = "longhold"
     document = _P.premis(
         _P.object(
             {f"{{{_XSI}}}type": "intellectualEntity"},
@@ -21,7 +23,7 @@ def premis_xml(identifier: str, holding_uid: str, package: Package) -> bytes:
         ),
         *(
             _P.event(
-                _identifier("event", "local", f"{own}/{number}"),
+                _identifier("event", "local", f"{own}#{number}"),
                 _P.eventType(event.type),
                 _P.eventDateTime(event.time.isoformat()),
                 _P.eventDetailInformation(_P.eventDetail(event.detail)),
@@ -29,7 +31,7 @@ def premis_xml(identifier: str, holding_uid: str, package: Package) -> bytes:
                 _identifier("linkingAgent", "local", agent),
                 _identifier("linkingObject", "local", own),
             )
-            for number, event in enumerate(package.events, 1)
+            for number, event in enumerate(events, 1)
         ),
         _P.agent(
             _identifier("agent", "local", agent),

@@ -11,10 +11,11 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
+from longhold.care.labels import find_version
 from longhold.care.reading import read_files
 from longhold.care.recall import Recalling, let_go
 from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
-from longhold.catalog import entries, jobs
+from longhold.catalog import entries, holdings, jobs
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.deposit import assets, uploads
 from longhold.deposit.dip import DipWriter, writer_for
@@ -125,6 +126,8 @@ class _Build:
         for path, entry in assets.members(self._vault.catalog, request.holding_id, request.version):
             if not request.metadata_only or (entry.has_content and not self._profile.is_content(path)):
                 yield self._top + path, entry
+        with self._vault.catalog.reading() as tx:  # Had it been deleted meanwhile, some would be missing.
+            find_version(tx, holdings.by_id(tx, request.holding_id), request.version)
 
     def fill(self, file: BinaryIO) -> None:
         with closing(writer_for(self._request.target)(file)) as writer:

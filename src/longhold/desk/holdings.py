@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from longhold.care import identity, labels
-from longhold.care.journal import store_owed
+from longhold.care import labels
 from longhold.catalog import Transaction, entries, holdings
 from longhold.catalog.holdings import Wanted
 from longhold.desk.visit import Visit
@@ -138,16 +137,14 @@ def entry(visit: Visit, holding: Holding, number: int | None, path: bytes) -> En
 
 def edit(visit: Visit, edits: list[Edit]) -> list[tuple[Holding, Holding]]:
     """All of them, or none. Returns each holding as it was and as it is."""
-    vault, changed = visit.parts.vault, []
+    changed = []
     for one in edits:
         require_change(visit, get(visit, one.holding_id))
-    identity.prepare(vault, vault.primary)
-    with visit.catalog.writing() as tx:
+    with visit.parts.recording() as tx:
         for one in edits:
             before = _readable(visit, tx, one.holding_id, None)
             labels.edit_holding(tx, visit.who.actor, before, one.label, one.tags, one.untag)
             changed.append((before, holdings.by_id(tx, before.id)))
-    store_owed(vault, vault.primary)
     return changed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from longhold.care.verify import VerifyRequest
+from longhold.care.rota import VerifyRequest
 from longhold.catalog import jobs, mail
 from longhold.catalog.jobs import Wanted
 from longhold.catalog.scope import Scope
@@ -159,13 +159,13 @@ def _nameless(job: Job) -> Job:
     )
 
 
-def verify(visit: Visit, how: Submission, holding: Holding | None) -> Job:
+def verify(visit: Visit, how: Submission, holding: Holding | None, repair: bool, recall: bool = False) -> Job:
     if holding:
         holdings.require_change(visit, holding)
     else:
         visit.who.require("admin")
     visit.parts.check_has_content()
-    return visit.queue(how, "verify", VerifyRequest(holding.id if holding else None), holding)
+    return visit.queue(how, "verify", VerifyRequest(holding.id if holding else None, repair, recall), holding)
 
 
 def _require_access(visit: Visit, job: Job, request: _Request) -> None:

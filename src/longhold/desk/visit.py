@@ -12,7 +12,7 @@ from longhold.names import check_text
 from longhold.privilege.access import Requester
 from longhold.wiring import Parts
 
-_CHANGES = ("put", "deposit", "migrate", "evict")
+_CHANGES = ("put", "deposit", "migrate", "evict", "purge")
 
 
 class Submission(NamedTuple):

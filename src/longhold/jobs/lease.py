@@ -113,9 +113,9 @@ class Lease:
                 raise LeaseLost
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, patient: bool = False) -> Iterator[Transaction]:
         """A write that happens only if the lease still holds."""
-        with self._catalog.writing() as tx:
+        with self._catalog.writing(patient) as tx:
             if not tasks.is_held(tx, self.task):
                 raise LeaseLost
             yield tx

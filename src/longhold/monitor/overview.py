@@ -11,14 +11,14 @@ from longhold.catalog import jobs, journal, mail, totals
 from longhold.catalog.columns import now
 from longhold.control import alerts, pauses
 from longhold.errors import RedisUnavailable, StoreDown
-from longhold.model import Alert, Checkup, Heartbeat, Pause, Use, Workload
+from longhold.model import BAD_STATES, Alert, Checkup, Heartbeat, Pause, Use, Workload
 from longhold.monitor.station import Station, checkups
 from longhold.names import count
 
 Level = Literal["well", "warning", "alarm"]
 
 _FIRST_CHECK = timedelta(minutes=2)
-_GRAVE = ("store-down", "service-down", "damage", "records-owed")
+_GRAVE = ("files-lost", "store-down", "service-down", "damage", "records-owed")
 
 
 class StoreState(Struct):
@@ -82,7 +82,7 @@ def overview(station: Station) -> Overview:
             packs=one.packs,
             size=one.size,
             short=one.short,
-            damaged=held.of(one.store, "damaged", "broken", "missing").number,
+            damaged=held.of(one.store, *BAD_STATES).number,
             records_owed=owed.get(one.store, 0),
             fault=outages.get(f"store-down:{one.store}"),
             checked=checked.get(f"store:{one.store}"),

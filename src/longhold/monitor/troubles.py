@@ -5,12 +5,13 @@ from datetime import timedelta
 
 from rich.filesize import decimal
 
-from longhold.catalog import Transaction, journal, mail, needs, totals
+from longhold.catalog import Transaction, jobs, journal, mail, needs, packs, totals
 from longhold.catalog.columns import now
+from longhold.catalog.scope import Scope
 from longhold.config.settings import Settings
 from longhold.control.alerts import Trouble
 from longhold.errors import RedisUnavailable
-from longhold.model import Checkup
+from longhold.model import BAD_STATES, Checkup
 from longhold.monitor.station import Station
 from longhold.names import count, duration
 
@@ -24,6 +25,8 @@ def find(station: Station, checked: Mapping[str, Checkup]) -> tuple[list[Trouble
     with station.catalog.reading() as tx:
         found = [
             *_copies(tx, settings),
+            *_losses(tx),
+            *_backups(tx),
             *_records(tx, settings),
             *_recall(tx, settings),
             *_mail(tx, settings),
@@ -38,13 +41,25 @@ def find(station: Station, checked: Mapping[str, Checkup]) -> tuple[list[Trouble
 def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
     held, grace = totals.read(tx), timedelta(hours=settings.alerts.migration_hours)
     for name in settings.stores:
-        good, bad = held[name, "good"].number, held.of(name, "damaged", "broken", "missing").number
+        good, bad = held[name, "good"].number, held.of(name, *BAD_STATES).number
         if bad and name not in settings.policy.cache:
             text = f"The store '{name}' has {count(bad, 'damaged or missing pack')}."
-            yield Trouble(f"damage:{name}", f"{text} `longhold verify` names the files.")
+            yield Trouble(f"damage:{name}", f"{text} `longhold verify --repair` mends what it can.")
         if name in settings.policy.copies and (short := held[totals.PACKS].number - good - bad) > 0:
             text = f"The store '{name}' lacks {count(short, 'pack')}, and has got none for {duration(grace)}."
             yield Trouble(f"migration-stalled:{name}", f"{text} `longhold migrate` says why.", grace, good)
+
+
+def _losses(tx: Transaction) -> Iterator[Trouble]:
+    if files := packs.beyond_repair(tx)[1]:
+        text = f"No good copy is left of {count(files, 'file')}. `longhold report` names what is lost."
+        yield Trouble("files-lost", text, progress=files)
+
+
+def _backups(tx: Transaction) -> Iterator[Trouble]:
+    last = jobs.within(tx, Scope(), jobs.Wanted(["backup"], name="scheduled"), None, 2, backwards=True)
+    if (ended := next((job for job in last if job.ended), None)) and ended.state == "failed":
+        yield Trouble("backup-failed", f"The catalog was not backed up: {ended.error}")
 
 
 def _records(tx: Transaction, settings: Settings) -> Iterator[Trouble]:

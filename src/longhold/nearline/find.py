@@ -58,7 +58,7 @@ def at_paths(
     """Holding, path and entry, for all that the newest versions show at and under these paths."""
     for some, ids in product(batched(set(paths), _AT_ONCE), batched(holding_ids, _AT_ONCE)):
         with catalog.reading() as tx:
-            candidates = entries.holdings_near(tx, ids, some)
+            candidates = [one for one in entries.holdings_near(tx, ids, some) if holdings.find(tx, one)]
         for holding_id in candidates:
             with catalog.reading() as tx:
                 found = entries.lookup(tx, holding_id, entries.NEWEST, some)
@@ -76,8 +76,10 @@ def by_regex(catalog: Catalog, holding_id: int, regex: Regex) -> Iterator[Entry]
 
 def _named(catalog: Catalog, name: bytes) -> Iterator[Match]:
     @lru_cache(maxsize=1000)
-    def holding(holding_id: int) -> Holding:
+    def holding_of(holding_id: int) -> Holding | None:
         with catalog.reading() as tx:
-            return holdings.by_id(tx, holding_id)
+            return holdings.find(tx, holding_id)
 
-    return (Match(holding(holding_id), entry) for holding_id, entry in entries.named(catalog.reading, name))
+    for holding_id, entry in entries.named(catalog.reading, name):
+        if holding := holding_of(holding_id):  # A deleted one keeps its entries until it is purged.
+            yield Match(holding, entry)

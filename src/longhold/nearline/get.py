@@ -145,10 +145,11 @@ class Get(Recalling):
     ) -> tuple[Source, _Context]:
         catalog, wanted, placement = self._vault.catalog, request.wanted, request.placement
         survey = closer.enter_context(access.hands(Survey, lease.advance))
-        if isinstance(wanted, Choice):
+        if not isinstance(wanted, Search):  # It may have been deleted while the job was queued.
             with catalog.reading() as tx:
                 holding = holdings.by_id(tx, wanted.holding_id)
                 version = find_version(tx, holding, wanted.version)
+        if isinstance(wanted, Choice):
             wanted = select(
                 catalog, holding, version, wanted.paths, on_this_machine=False, advance=lease.advance
             )

@@ -7,7 +7,7 @@ from itertools import chain
 import msgspec
 from msgspec import Struct
 
-from longhold.care import identity, journal
+from longhold.care import identity, journal, quota
 from longhold.care.copying import await_copies
 from longhold.care.labels import asset_lock, change_holding, label_lock
 from longhold.care.recall import Recalling
@@ -15,9 +15,10 @@ from longhold.care.reliance import Reliance
 from longhold.care.storing import new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.care.waiting import awaiting_tape
-from longhold.catalog import Transaction, holdings, jobs
+from longhold.catalog import Transaction, holdings, jobs, quotas
+from longhold.catalog.spill import Spill
 from longhold.config.settings import Settings
-from longhold.errors import Conflict, LongholdError, NothingDone
+from longhold.errors import Conflict, LongholdError, NotFound, NothingDone
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Holding, Tally
@@ -29,9 +30,11 @@ from longhold.nearline.survey import Survey, looks
 from longhold.pack.batching import Batcher
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
-from longhold.pack.records import HoldingHead, VersionFinished, VersionHead
+from longhold.pack.records import HoldingHead, PackAdded, VersionFinished, VersionHead
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.trees.roots import Roots, common_path
+
+Batches = list[list[Item]]
 
 
 class PutRequest(Struct):
@@ -79,14 +82,40 @@ class Put(Recalling):
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
             planner = self._planner(reliance, survey, holding, roots, destination.version, request.rivals)
             planner.findings += request.warnings
-            batcher = Batcher[Item](self._packs)
-            for items in planner.items(request.excludes, access.marks, request.snapshot):
-                lease.advance()
-                if (batches := batcher.add(items)) or len(planner.findings) > 1000:
-                    lease.report(_planned(batches), planner.findings, batches)
-                    planner.findings.clear()
-        batches = batcher.rest()
-        lease.complete(_planned(batches) + Tally(unchanged=planner.unchanged), planner.findings, batches)
+            batches = self._batches(
+                lease, planner, planner.items(request.excludes, access.marks, request.snapshot)
+            )
+            for some in self._within_quota(lease, destination.holding.group, batches):
+                lease.report(_planned(some), work=some)
+        lease.complete(Tally(unchanged=planner.unchanged), planner.findings)
+
+    def _batches(self, lease: Lease, planner: Planner, planned: Iterator[list[Item]]) -> Iterator[Batches]:
+        batcher = Batcher[Item](self._packs)
+        for items in planned:
+            lease.advance()
+            if len(planner.findings) > 1000:
+                lease.report(Tally(), planner.findings)
+                planner.findings.clear()
+            if batches := batcher.add(items):
+                yield batches
+        if batches := batcher.rest():
+            yield batches
+
+    def _within_quota(self, lease: Lease, group: str, planned: Iterator[Batches]) -> Iterator[Batches]:
+        """Under a quota no work begins until all of it is known to fit."""
+        with self._vault.catalog.reading() as tx:
+            has_quota = quotas.quota_of(tx, group) is not None
+        if not has_quota:
+            yield from planned
+            return
+        with Spill() as held:
+            size = 0
+            for place, batches in enumerate(planned):
+                size += _planned(batches).planned_size
+                held.add(place.to_bytes(8), msgspec.msgpack.encode(batches))
+            with lease.transaction() as tx:
+                quota.claim(tx, lease.job_id, group, size)
+            yield from (msgspec.msgpack.decode(body, type=Batches) for _, body in held.items())
 
     def preview(self, request: PutRequest, roots: Roots) -> PutPreview:
         holding, access = self._holding(request), self._rights.of(request.requester)
@@ -117,7 +146,9 @@ class Put(Recalling):
             again = batcher.add(packed.left_over) + batcher.rest()
             with lease.completing(tally, packed.findings, again) as tx:
                 if listed:
-                    pack.commit(tx, packed.pack, listed)
+                    quota.spend(tx, lease.job_id, destination.holding.group, tally.size)
+                    heads = destination.holding, destination.version
+                    pack.commit(tx, PackAdded(*heads, packed.pack, packed.has_void), listed)
                     jobs.change(tx, lease.job_id, version=destination.version.number)
         if not listed:
             sweep(self._vault)
@@ -166,7 +197,11 @@ class Put(Recalling):
     def _holding(self, request: PutRequest) -> Holding | None:
         with self._vault.catalog.reading() as tx:
             if request.holding:
-                return holdings.by_uid(tx, request.holding)
+                if holding := holdings.by_uid(tx, request.holding):
+                    return holding
+                raise NotFound(
+                    f"the holding '{request.label}' has been deleted", "Put it again as a new one."
+                )
             holding = holdings.owned(tx, request.owner, request.label)
         if holding:
             check_takes_put(holding, request.group if request.requester.system_user else None)
@@ -210,7 +245,7 @@ def _destination(
     else:
         head, newest = HoldingHead(holding.uid, holding.label, holding.owner, holding.group), holding.newest
         resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
-        number = newest.number if resumes else newest.number + 1
+        number = holding.last_number + (not resumes or holding.last_number != newest.number)
     paths = quote(source or b"/"), quote(base or b"/")
     return _Destination(head, VersionHead(number, *paths, reference=request.reference))
 
@@ -221,7 +256,7 @@ def _finish_version(tx: Transaction, holding: Holding, number: int) -> None:
         journal.commit(tx, VersionFinished(holding.uid, number))
 
 
-def _planned(batches: list[list[Item]]) -> Tally:
+def _planned(batches: Batches) -> Tally:
     files = [item for batch in batches for item in batch if item.kind == "file"]
     return Tally(
         planned_files=len(files) + sum(len(item.other_names) for item in files),

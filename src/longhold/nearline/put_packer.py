@@ -36,6 +36,7 @@ class Packed(Struct):
     entries: list[Entry]
     findings: list[Finding]
     left_over: list[Item]  # For another pack: a name may occur only once in a tar.
+    has_void: bool
 
 
 def max_pack_size(items: list[Item]) -> int:
@@ -58,7 +59,8 @@ class Packer:
         pass
 
     def outcome(self) -> Packed:
-        return Packed(self._writer.pack, self._writer.entries, self._findings, self._left_over)
+        writer = self._writer
+        return Packed(writer.pack, writer.entries, self._findings, self._left_over, writer.has_void)
 
     def chunks(self) -> Iterator[bytes]:
         writer = self._writer

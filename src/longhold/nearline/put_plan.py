@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from longhold.care.reliance import Reliance
-from longhold.catalog import Catalog, entries
+from longhold.catalog import Catalog, entries, repacks
 from longhold.catalog.spill import Spill
 from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.iterate import batched
@@ -133,12 +133,10 @@ class Planner:
         files = [path for path, entry in known.items() if entry.kind != "directory"] if self._rivals else []
         for _, path, theirs in at_paths(self._catalog, self._rivals, files):
             ours = known.get(path)
-            if (
-                ours
-                and theirs.pack > ours.pack
-                and (theirs.sha256, theirs.target) != (ours.sha256, ours.target)
-            ):
-                del known[path]
+            if ours and (theirs.sha256, theirs.target) != (ours.sha256, ours.target):
+                with self._catalog.reading() as tx:
+                    if repacks.origin_of(tx, theirs.pack) > repacks.origin_of(tx, ours.pack):
+                        del known[path]
         return known
 
     def _shared_files(self, shared: Spill) -> Iterator[Item]:

@@ -90,7 +90,7 @@ def shortfalls(version: Version) -> Iterator[Finding]:
 
 
 def _add_path(catalog: Catalog, selection: Selection, pattern: bytes, on_this_machine: bool) -> bool:
-    for path in _readings(selection.base, pattern, on_this_machine):
+    for path in readings(selection.base, pattern, on_this_machine):
         if entries.exists(catalog.reading, selection.holding_id, selection.version, path):
             selection.paths.append(path)
             return True
@@ -124,7 +124,7 @@ def _absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
-def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
+def readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
     """As it stands, as a listing would show it, and as a path from the working directory."""
     if pattern and 0 not in pattern:
         yield _absolute(base, pattern)

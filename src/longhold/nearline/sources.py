@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import Catalog, entries, holdings
+from longhold.catalog import Catalog, entries, holdings, repacks
 from longhold.catalog.spill import Spill
 from longhold.iterate import batched
 from longhold.model import Entry, Finding
@@ -63,6 +64,7 @@ class Gathered:
         self._newest = newest
         self._advance = advance
         self._used: set[int] = set()
+        self._origin = lru_cache(maxsize=10_000)(self._origin_of)
         why = "no path matches this pattern" if search.are_regexes else "no holding has it"
         for paths in batched(search.paths, 1 if search.are_regexes else entries.PAGE):
             advance()
@@ -107,11 +109,15 @@ class Gathered:
                 self._keep(holding_id, entry)
         return missing
 
+    def _origin_of(self, number: int) -> int:
+        with self._catalog.reading() as tx:
+            return repacks.origin_of(tx, number)
+
     def _keep(self, holding_id: int, entry: Entry) -> None:
         self._advance()
         key = tree_key(entry.path)
         kept = self._newest.get(key)
-        if not kept or msgspec.msgpack.decode(kept, type=Entry).pack < entry.pack:
+        if not kept or self._origin(msgspec.msgpack.decode(kept, type=Entry).pack) < self._origin(entry.pack):
             self._used.add(holding_id)
             self._newest.add(key, msgspec.msgpack.encode(entry))
 

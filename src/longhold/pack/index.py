@@ -1,6 +1,7 @@
 """The index of a pack: one JSON object a line, with all that tar and BagIt cannot say."""
 
 import hashlib
+from itertools import islice, product
 from typing import Annotated
 
 import msgspec
@@ -9,6 +10,8 @@ from msgspec import Meta, Struct
 from longhold.errors import Damaged
 from longhold.model import Entry, Kind, Pack
 from longhold.pack.quoting import quote, unquote
+
+_PIECE, _MAX_TRIES = 64, 1024
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Signed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -86,7 +89,8 @@ def _entry(line: Line) -> Entry:
     if not path.startswith(b"/") or b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path:
         raise ValueError(f"{line.path!r} is not a plain absolute path")
     sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
-    if (line.kind in ("file", "hardlink")) != (sha256 is not None and len(sha256) == 32):
+    has_content = line.kind in ("file", "hardlink") or (line.kind == "deleted" and sha256 is not None)
+    if len(sha256 or b"") != (32 if has_content else 0) or sha256 == b"":
         raise ValueError(f"{line.path!r} has a wrong digest for a {line.kind}")
     if (line.kind == "symlink") != bool(line.target):
         raise ValueError(f"{line.path!r} has a wrong target for a {line.kind}")
@@ -111,3 +115,16 @@ def _entry(line: Line) -> Entry:
         format=line.format,
         checksums=line.checksums,
     )
+
+
+def pieced_together(pack: Pack, variants: list[bytes]) -> bytes:
+    """Where the copies differ, each is tried, until the whole matches its digest. Else nothing."""
+    pieces: list[list[bytes]] = []
+    for start in range(0, pack.index_size, _PIECE):
+        size = min(_PIECE, pack.index_size - start)
+        choices = sorted({part for one in variants if len(part := one[start : start + size]) == size})
+        pieces.append(choices)
+    for chosen in islice(product(*pieces), _MAX_TRIES):
+        if hashlib.sha256(whole := b"".join(chosen)).hexdigest() == pack.index_sha256:
+            return whole
+    return b""

@@ -26,6 +26,11 @@ def payload_name(path: bytes) -> bytes:
     return b"data" + packed
 
 
+def nameless(offset: int) -> bytes:
+    """For the content of a deleted file that has other names."""
+    return b"data/linked~%032x~" % offset
+
+
 def _component(name: bytes) -> bytes:
     text = as_text(name)
     plain = (

@@ -8,10 +8,17 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from longhold.errors import Damaged, LongholdError
-from longhold.model import Door, Pack, Package
+from longhold.model import Door, Event, Pack, Package
 from longhold.pack import FORMAT_VERSION
 
 MAX_RECORD_SIZE = 16 * 2**20
+
+_Serial = Annotated[int, Meta(gt=0, lt=10**12)]  # A record's number.
+_Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's.
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Time = Annotated[datetime, Meta(tz=True)]
+# Where each run of members that were kept began, and where it begins now.
+Shifts = list[tuple[_Count, _Count]]
 
 
 class HoldingHead(Struct, frozen=True):
@@ -23,7 +30,7 @@ class HoldingHead(Struct, frozen=True):
 
 
 class VersionHead(Struct, frozen=True):
-    number: Annotated[int, Meta(gt=0, lt=2**31)]
+    number: _Ordinal
     source: str  # Both paths are quoted as in an index.
     base: str
     fresh: bool = False  # It starts out empty, and not with what the version before it showed.
@@ -36,6 +43,7 @@ class PackAdded(Struct, frozen=True, tag="pack-added"):
     holding: HoldingHead
     version: VersionHead
     pack: Pack
+    has_void: bool = False
 
 
 class VersionFinished(Struct, frozen=True, tag="version-finished"):
@@ -58,14 +66,75 @@ class PackageAdded(Struct, frozen=True, tag="package-added"):
     package: Package
 
 
-Change = PackAdded | VersionFinished | HoldingChanged | PackageAdded
+class Deleted(Struct, frozen=True, tag="deleted"):
+    """With neither paths nor versions, the whole holding."""
+
+    holding: str
+    by: str
+    due: _Time
+    paths: list[str]  # Quoted. None lies under another.
+    versions: list[_Ordinal]
+    back_to: _Ordinal | None  # If the newest version goes: the one that takes its place.
+
+
+class Undeleted(Struct, frozen=True, tag="undeleted"):
+    deletion: _Serial
+    label: str  # That a whole holding comes back under.
+    until: _Ordinal | None  # The first version that was made meanwhile. It and later ones do not change.
+
+
+class Purged(Struct, frozen=True, tag="purged"):
+    """The deletion is final. These packs, or all those of a whole holding, have bytes to lose."""
+
+    deletion: _Serial
+    packs: list[_Serial]
+
+
+class RetentionSet(Struct, frozen=True, tag="retention-set"):
+    holding: str
+    until: _Time | None
+    legal_hold: str | None
+
+
+class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
+    """A successor, which is to reach every store before it takes over."""
+
+    replaces: _Serial
+    pack: Pack
+    content: _Count
+    shifts: Shifts
+
+
+class PacksRetired(Struct, frozen=True, tag="packs-retired"):
+    """Packs of one holding, each with its successor if it needs one."""
+
+    packs: list[tuple[_Serial, _Serial | None]]
+
+
+class EventsAdded(Struct, frozen=True, tag="events-added"):
+    events: list[tuple[_Serial, Event]]  # Each with its holding's id.
+
+
+Change = (
+    PackAdded
+    | VersionFinished
+    | HoldingChanged
+    | PackageAdded
+    | Deleted
+    | Undeleted
+    | Purged
+    | RetentionSet
+    | PackRepacked
+    | PacksRetired
+    | EventsAdded
+)
 
 
 class Record(Struct, frozen=True):
     format: int
     archive: str
-    number: Annotated[int, Meta(gt=0, lt=10**12)]
-    time: Annotated[datetime, Meta(tz=True)]
+    number: _Serial
+    time: _Time
     change: Change
 
 

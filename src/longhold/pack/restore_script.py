@@ -27,27 +27,71 @@ def check(digest: Any, expected: str) -> None:
         raise ValueError("damaged")
 
 
-def replay(file: Path, holdings: Table, packs: Table) -> None:
+def replay(file: Path, holdings: Table, packs: Table, deletions: Table) -> None:
+    """A holding's steps are the packs added to it, and the deletions from it."""
     text = file.read_bytes()
     check(hashlib.sha256(text[86:-2]), json.loads(text)["sha256"])
-    record = json.loads(text)["record"]
-    change = record["change"]
-    if change["type"] == "holding-changed":
+    number, change = (json.loads(text)["record"][key] for key in ("number", "change"))
+    if change["type"] in ("pack-added", "pack-repacked"):
+        name = change["pack"]["id"]
+        packs[number] = dict(change, file=file.parents[2] / "packs" / name[:2] / (name + ".tar"))
+    if change["type"] == "pack-added":
+        holding = holdings.setdefault(change["holding"]["uid"], dict(change["holding"], steps=[]))
+        holding["steps"].append(dict(change["version"], pack=number))
+    elif change["type"] == "holding-changed":
         holdings[change["holding"]]["label"] = change["label"]
-    elif change["type"] == "pack-added":
-        pack, head = change["pack"], change["holding"]
-        packs[record["number"]] = file.parents[2] / "packs" / pack["id"][:2] / (pack["id"] + ".tar")
-        with open(packs[record["number"]], "rb") as tar:
-            tar.seek(pack["index_offset"])
-            index = tar.read(pack["index_size"])
-        check(hashlib.sha256(index), pack["index_sha256"])
-        holding, version = holdings.setdefault(head["uid"], dict(head, tree={})), change["version"]
-        if version["fresh"] and holding.get("version") != version:
-            holding.update(version=version, tree={})
-        tree = holding["tree"]
-        for entry in map(json.loads, index.splitlines()):
-            if not entry.get("void"):
-                add(tree, dict({"content_pack": record["number"]}, **entry))
+    elif change["type"] == "packs-retired":
+        for old, new in change["packs"]:
+            packs[old]["successor"] = new
+    elif change["type"] == "deleted":
+        deletions[number] = dict(change, number=0)
+        holdings[change["holding"]]["steps"].append(deletions[number])
+    elif change["type"] == "undeleted":
+        step = deletions[change["deletion"]]
+        step["number"] = change["until"] or float("inf")  # It still holds for the versions from there on.
+        if not step["paths"] and not step["versions"]:
+            holdings[step["holding"]]["label"] = change["label"]
+
+
+def newest_tree(holding: Table, packs: Table) -> Any:
+    """None if the holding is deleted."""
+    steps: "list[Table]" = []  # noqa: UP037
+    newest = 2**31
+    for step in reversed(holding["steps"]):
+        if step["number"] <= newest:
+            if "pack" not in step and not step["paths"] and not step["versions"]:
+                return None
+            steps.append(step)
+            newest = min(newest, step.get("back_to") or newest)
+    start = max(step["number"] if step.get("fresh") else 0 for step in steps)
+    tree: Table = {}
+    for step in reversed(steps):
+        for path in step.get("paths", ()):
+            add(tree, {"path": path, "kind": "gone"})
+        if "pack" in step and step["number"] >= start:
+            attempt(f"pack {step['pack']}", add_pack, tree, step["pack"], packs)
+    return tree
+
+
+def add_pack(tree: Table, number: int, packs: Table) -> None:
+    number = moved(number, 0, packs)[0]
+    pack = packs[number]["pack"]
+    with open(packs[number]["file"], "rb") as tar:
+        tar.seek(pack["index_offset"])
+        index = tar.read(pack["index_size"])
+    check(hashlib.sha256(index), pack["index_sha256"])
+    for entry in map(json.loads, index.splitlines()):
+        if not entry.get("void"):
+            add(tree, dict({"content_pack": number}, **entry))
+
+
+def moved(number: int, offset: int, packs: Table) -> Any:
+    """Where that place is, once its pack's successors have taken over."""
+    while packs[number].get("successor"):
+        number = packs[number]["successor"]
+        old, new = max([[0, 0]] + [shift for shift in packs[number]["shifts"] if shift[0] <= offset])
+        offset += new - old
+    return number, offset
 
 
 def add(tree: Table, entry: Table) -> None:
@@ -62,19 +106,19 @@ def add(tree: Table, entry: Table) -> None:
     before = tree.pop(name, [None, None])
     if entry["kind"] == "directory":
         tree[name] = [entry, before[1] or {}]
-    elif entry["kind"] != "gone":
+    elif entry["kind"] not in ("gone", "deleted"):
         tree[name] = [entry, None]
 
 
 def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
-    place = entry["content_pack"], entry.get("offset", 0)
+    place = moved(entry["content_pack"], entry.get("offset", 0), packs)
     if entry["kind"] == "symlink":
         os.symlink(unquote_to_bytes(entry["target"]), name)
     elif place in written:
         os.link(written[place], name)
     else:
         digest, left = hashlib.sha256(), entry.get("size", 0)
-        with open(packs[place[0]], "rb") as tar, open(name, "xb") as file:
+        with open(packs[place[0]]["file"], "rb") as tar, open(name, "xb") as file:
             tar.seek(place[1])
             for start in range(0, left, 4096):
                 block = tar.read(min(4096, left - start))
@@ -101,11 +145,15 @@ def describe(name: bytes, entry: Table) -> None:
     os.utime(name, ns=(mtime, mtime), follow_symlinks=False)
 
 
+def shows(entry: Any, children: Any) -> bool:
+    return bool(entry) or any(shows(*below) for below in children.values())
+
+
 def restore(tree: Table, packs: Table, written: Table) -> None:
     for name, (entry, children) in tree.items():
         if children is None:
             attempt(entry["path"], write, name, entry, packs, written)
-        elif entry or children:
+        elif shows(entry, children):
             os.mkdir(name)
             os.chdir(name)
             restore(children, packs, written)
@@ -117,20 +165,24 @@ def restore(tree: Table, packs: Table, written: Table) -> None:
 def main(store: Path, out: Path) -> None:
     holdings: Table = {}
     packs: Table = {}
+    deletions: Table = {}
     records = sorted(store.glob("records/*/*.json"))
     if not records or int(records[-1].stem) != len(records):
         problems.append("records")
         print("Some records are missing.", file=sys.stderr)
     for file in records:
-        attempt(str(file), replay, file, holdings, packs)
+        attempt(str(file), replay, file, holdings, packs, deletions)
     for holding in holdings.values():
+        tree = newest_tree(holding, packs)
+        if tree is None:
+            continue
         owner, label = (holding[key].replace("/", "_").lstrip(".")[:60] or "_" for key in ("owner", "label"))
         folder = out / owner / label
         if folder.exists():
             folder = out / owner / f"{label[:50]}-{holding['uid']}"
         folder.mkdir(parents=True)
         os.chdir(folder)
-        restore(holding["tree"], packs, {})
+        restore(tree, packs, {})
     sys.exit(1 if problems else 0)
 
 

@@ -10,7 +10,7 @@ from longhold.model import Entry, Pack
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.header import BLOCK, file_header, padding
 from longhold.pack.index import encode_line
-from longhold.pack.naming import payload_name
+from longhold.pack.naming import nameless, payload_name
 
 _CHUNK = 2**20
 # Long paths and extended attributes can swell an index. Past this size the pack should close.
@@ -30,6 +30,7 @@ class PackWriter:
 
     def __init__(self, pack_id: str, info: Mapping[str, str]) -> None:
         self.entries: list[Entry] = []
+        self.has_void = False
         self.id = pack_id
         self._bag = pack_id.encode() + b"/"
         self._info = info
@@ -127,7 +128,7 @@ class PackWriter:
         )
 
     def _begin(self, entry: Entry) -> bytes:
-        name = payload_name(entry.path)
+        name = nameless(self._size) if entry.kind == "deleted" else payload_name(entry.path)
         self._append(file_header(self._bag + name, entry.size, entry.mode, entry.uid, entry.gid, entry.mtime))
         entry.offset = self._size
         return name
@@ -138,6 +139,7 @@ class PackWriter:
         self._list_payload(name, sha256, entry.size)
         entry.sha256 = sha256
         self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)
+        self.has_void |= void
         if not void:
             self.entries.append(entry)
 

@@ -11,6 +11,7 @@ from longhold.control import alerts
 from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, for_people
 from longhold.logs import routing
 from longhold.names import show
+from longhold.roles.auditing import Auditing
 from longhold.roles.base import Role
 from longhold.roles.deposit import Purging, Scheduling
 from longhold.roles.pulse import Pulse
@@ -99,7 +100,9 @@ class Roles:
         if name == "purger":
             return Purging(self._parts, self._stop)
         if name == "archive-put":
-            return Tiering(self._parts, self._stop, self._owners[0])
+            return Tiering(name, self._parts, self._stop, self._owners[0])
+        if name == "auditor":
+            return Auditing(name, self._parts, self._stop, self._owners[0])
         if name == "stats":
             return Watching(self._parts, self._stop)
         if name == "logger":

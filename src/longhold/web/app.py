@@ -6,7 +6,17 @@ from fastapi import FastAPI
 
 from longhold.accounts.gate import Gate
 from longhold.web import docs, probes, problems, sign_in
-from longhold.web.api import accounts, assets, holdings, jobs, operations, tickets, tiers
+from longhold.web.api import (
+    accounts,
+    assets,
+    deletions,
+    holdings,
+    jobs,
+    operations,
+    preservation,
+    tickets,
+    tiers,
+)
 from longhold.web.edge import Edge
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
@@ -36,6 +46,8 @@ def make_app(parts: Parts) -> FastAPI:
         holdings,
         jobs,
         tiers,
+        deletions,
+        preservation,
         tickets,
         assets,
         operations,

@@ -19,7 +19,20 @@ senders = router("use", "Put and get", max_body=MAX_LIST_BODY)
 users = router("use", "Jobs")
 ROUTERS = [senders, users]
 
-_Kind = Literal["put", "get", "diff", "deposit", "check", "retrieve", "verify", "migrate", "evict", "stage"]
+_Kind = Literal[
+    "put",
+    "get",
+    "diff",
+    "deposit",
+    "check",
+    "retrieve",
+    "verify",
+    "migrate",
+    "evict",
+    "stage",
+    "purge",
+    "backup",
+]
 _Excludes = Annotated[Texts, Field(description="Shell patterns for what to leave out.")]
 _HoldingId = Annotated[int, Field(ge=1, description="The holding's id.")]
 
@@ -61,6 +74,8 @@ class Diff(Body):
 
 
 class Verify(Body):
+    repair: bool = Field(False, description="Mend what can be mended from other copies.")
+    recall: bool = Field(False, description="Read what is on tape, and not only ask for its checksum.")
     holding: _HoldingId | None = Field(None, description="Only an admin may leave it out, to check all.")
 
 
@@ -124,7 +139,11 @@ def diff(request: Request, response: Response, visit: Visiting, how: Submitted, 
 def verify(request: Request, response: Response, visit: Visiting, how: Submitted, verify: Verify) -> Any:
     """Read the copies back. The job ends as `partial` if any is damaged."""
     holding = holdings.get(visit, verify.holding) if verify.holding else None
-    return accepted(request, response, visit.earlier(how) or jobs.verify(visit, how, holding))
+    return accepted(
+        request,
+        response,
+        visit.earlier(how) or jobs.verify(visit, how, holding, verify.repair, verify.recall),
+    )
 
 
 @users.get("/jobs", response_model=Page[shapes.Job])

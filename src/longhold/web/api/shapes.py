@@ -42,6 +42,9 @@ class Holding(BaseModel):
     door: Door
     tags: dict[str, str]
     newest: Version
+    last_number: int = Field(description="No version gets this number or a lower one again.")
+    retain_until: datetime | None
+    legal_hold: str | None = Field(description="Its reason.")
 
 
 class Share(BaseModel):

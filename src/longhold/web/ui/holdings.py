@@ -5,11 +5,13 @@ from collections.abc import Callable
 from itertools import islice
 from os.path import splitext
 from typing import Any, Literal, NamedTuple
-from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 
+from longhold.care.deletion import retention_of
+from longhold.care.history import happenings
 from longhold.care.whereabouts import whereabouts
+from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import Wanted
 from longhold.deposit import assets
 from longhold.deposit.registries import FileTypes
@@ -21,7 +23,17 @@ from longhold.names import is_within, lineage, show
 from longhold.web.api.asking import Id, Number
 from longhold.web.api.paging import Ordinal, Serial
 from longhold.web.routes import Visiting
-from longhold.web.ui.pages import PAGE_LENGTH, Form, after, done, page_router, paged, render, typed
+from longhold.web.ui.pages import (
+    PAGE_LENGTH,
+    Form,
+    after,
+    done,
+    exact_path,
+    page_router,
+    paged,
+    render,
+    typed,
+)
 
 users = page_router("use")
 ROUTERS = [users]
@@ -48,6 +60,8 @@ def holding_page(
         "holding": holding,
         "version": look.version,
         "package": _package(look, look.version),
+        "retention": (retention := retention_of(holding)),
+        "may_delete": visit.who.meets("delete") and visit.who.may_change(holding) and not retention,
         "tab": tab,
         "tabs": _TABS,
     }
@@ -66,15 +80,13 @@ def request_dip_by_form(visit: Visiting, id: Id, form: Form, version: Number = N
 
 @users.post("/holdings/{id}/verify")
 def verify_by_form(visit: Visiting, id: Id) -> Response:
-    return done(f"/jobs/{jobs.verify(visit, Submission('ui'), holdings.get(visit, id)).id}", "verify")
+    job = jobs.verify(visit, Submission("ui"), holdings.get(visit, id), visit.parts.settings.audit.repair)
+    return done(f"/jobs/{job.id}", "verify")
 
 
 def _files(look: _Look) -> dict[str, Any]:
     request, visit, holding, version = look
-    # The framework's own parameters have lost the bytes that are not UTF-8.
-    given = dict(parse_qsl(request.scope["query_string"].decode("latin-1"), encoding="latin-1"))
-    folder = b"/" + given.get("path", "").encode("latin-1").strip(b"/") if "path" in given else None
-    if folder is None:
+    if (folder := exact_path(request)) is None:
         folder = assets.PACKAGE if holding.door == "deposit" else _top_of(look)
     found = holdings.children(
         visit, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
@@ -129,19 +141,23 @@ def _copies(look: _Look) -> dict[str, Any]:
 
 
 def _events(look: _Look) -> dict[str, Any]:
-    """Its jobs. The PREMIS events are in the version's package."""
+    """Its jobs, checks, repairs and deletions. The events of an ingest are in the version's package."""
     found = jobs.listed(
         look.visit, Wanted(holding=look.holding.uid), after=after(look.request.query_params, Serial)
     )
     page = paged(found, lambda job: job.id)
-    return {"page": page, "files": deposit.file_names(look.visit, page["items"])}
+    since = islice(happenings(look.visit.catalog, look.holding.id, backwards=True), PAGE_LENGTH)
+    return {
+        "page": page,
+        "files": deposit.file_names(look.visit, page["items"]),
+        "since": [one.event for one in since],
+    }
 
 
 def _newest_versions(look: _Look) -> dict[str, Any]:
     before = after(look.request.query_params, Ordinal, look.holding.newest.number + 1)
-    found = holdings.versions(look.visit, look.holding, max(before - PAGE_LENGTH - 2, 0))
-    earlier = [one for one in islice(found, PAGE_LENGTH + 1) if one.number < before]
-    return paged(reversed(earlier), lambda one: one.number)
+    with look.visit.catalog.reading() as tx:
+        return paged(versions_before(tx, look.holding.id, before, PAGE_LENGTH + 1), lambda one: one.number)
 
 
 def _package(look: _Look, version: Version) -> Package | None:

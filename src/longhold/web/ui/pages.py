@@ -6,7 +6,7 @@ from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any, NamedTuple, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -59,6 +59,13 @@ Form = Annotated[FormData, Depends(_form)]
 def typed(form: FormData | QueryParams, name: str) -> str:
     """Without the blanks that come with a paste."""
     return str(form.get(name, "")).strip()
+
+
+def exact_path(request: Request) -> bytes | None:
+    """The parameter `path`. The framework's own has lost the bytes that are not UTF-8."""
+    query = request.scope["query_string"].decode("latin-1")
+    given = dict(parse_qsl(query, keep_blank_values=True, encoding="latin-1")).get("path")
+    return None if given is None else b"/" + given.encode("latin-1").strip(b"/")
 
 
 def paged(items: Iterable[T], key: Callable[[T], object], length: int = PAGE_LENGTH) -> dict[str, Any]:

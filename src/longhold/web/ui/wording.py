@@ -17,6 +17,8 @@ KINDS = {
     "migrate": "Copy to stores",
     "evict": "Evict",
     "stage": "Recall",
+    "purge": "Purge",
+    "backup": "Catalog backup",
 }
 # With the tone of each.
 STATES = {
@@ -44,6 +46,7 @@ STEPS = {state: text for state, (text, _) in STATES.items()} | {
     "recalling": "Recall from tape",
     "refilling": "Refill the cache",
     "recalled": "Back from tape",
+    "saved": "Saved",
     "rollback": "Roll back",
     "purged": "Removed from the download area",
 }
@@ -56,6 +59,7 @@ ERRORS = {
     "store": "A store refused it",
     "disk-full": "A volume was full",
     "tape-timeout": "Tape took too long",
+    "over-quota": "The group's quota was used up",
     "damaged": "A copy is damaged",
 }
 SEVERITIES = {"failed": ("Fault", "bad"), "skipped": ("Left out", "warn"), "note": ("Note", "plain")}
@@ -78,6 +82,9 @@ NOTICES = {
     "dip": "The DIP is requested. Its download appears here once it is built.",
     "recall": "That file is on tape, and is being recalled. Download it again when this job is done.",
     "verify": "The copies are being read back.",
+    "deleted": "Deleted. It can be brought back from here until its grace period is over.",
+    "undeleted": "It is back.",
+    "undeleted-earlier": "It is back in the versions that had it. Those made since stay as they are.",
     "saved": "Saved.",
     "removed": "Removed.",
     "revoked": "The token is revoked.",

@@ -1,0 +1,110 @@
+"""Delete and undelete, retain, and keep groups to their quotas."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from longhold.archive.base import Base
+from longhold.care import deletion, quota
+from longhold.care.deletion import Target
+from longhold.catalog import quotas
+from longhold.catalog.scope import Scope
+from longhold.errors import Conflict, NotFound
+from longhold.jobs.crew import Progress
+from longhold.model import Deletion, Holding, Job, Usage
+from longhold.names import check_text
+from longhold.nearline import arguments
+from longhold.nearline.arguments import Paths
+from longhold.nearline.removal import paths_to_delete
+
+
+class DeletionCalls(Base):
+    def preview_delete(
+        self, label: str, paths: Paths | None = None, *, version: int | None = None, aip: int | None = None
+    ) -> Deletion:
+        """What `delete` would take away."""
+        holding, target = self._target(label, paths, version, aip)
+        self._queue.notice_interrupted()
+        with self._catalog.reading() as tx:
+            return deletion.preview(tx, self._actor, holding, target, self.settings.deletion.grace_days)
+
+    def delete(
+        self,
+        label: str,
+        paths: Paths | None = None,
+        *,
+        version: int | None = None,
+        aip: int | None = None,
+        expected: Deletion | None = None,
+    ) -> Deletion:
+        """Paths and patterns from every version; or a version; or an AIP; or, with none of them, everything.
+
+        An empty list of paths is an error. With a preview as `expected`, it is refused if more would go.
+        """
+        holding, target = self._target(label, paths, version, aip)
+        self._prepare_to_write()
+        with self._parts.recording() as tx:
+            days, seen = self.settings.deletion.grace_days, deletion.mark_of(expected) if expected else None
+            return deletion.delete(tx, self._actor, holding, target, days, seen)
+
+    def deletions(self, label: str | None = None) -> Iterator[Deletion]:
+        """Those that can be undone, oldest first."""
+        if label is not None:
+            check_text("label", label)
+        self._parts.check_readable()
+        return deletion.pending(self._catalog, Scope(), label=label)
+
+    def undelete(self, which: str | int, *, label: str | None = None) -> Deletion:
+        """By its id, or the newest one of a label. A whole holding may come back under another `label`."""
+        if isinstance(which, str):
+            found = list(self.deletions(which))
+            own = [one for one in found if one.owner == self.user]
+            if not found:
+                raise NotFound(
+                    f"nothing of '{which}' waits to be purged", "`longhold undelete` lists what does."
+                )
+            if not own and len({one.owner for one in found}) > 1:
+                raise Conflict(f"several owners have deleted from a '{which}'", "Give the deletion's id.")
+            which = (own or found)[-1].id
+        self._parts.check_has_content()
+        self._prepare_to_write()
+        with self._parts.recording() as tx:
+            return deletion.undelete(tx, self._actor, which, label)
+
+    def purge(self, *, progress: Progress | None = None) -> Job:
+        """Remove from every store what was deleted, and is past its grace period."""
+        self._parts.check_has_content()
+        self._parts.recover()
+        return self._parts.run(self._queue.submit("purge", self.user, None, {}), progress)
+
+    def retain(self, label: str, until: datetime) -> Holding:
+        """Nobody can delete from it before then, or bring that time forward."""
+        holding_id = self._holding_at(label, None)[0].id
+        with self._parts.recording() as tx:
+            return deletion.retain(tx, self._actor, holding_id, until.astimezone(UTC))
+
+    def set_legal_hold(self, label: str, reason: str | None) -> Holding:
+        """Nobody can delete from it until the hold is released, with None."""
+        holding_id = self._holding_at(label, None)[0].id
+        with self._parts.recording() as tx:
+            return deletion.set_legal_hold(tx, self._actor, holding_id, reason)
+
+    def usage(self) -> list[Usage]:
+        """Of each group that has data or a quota."""
+        self._parts.check_readable()
+        self._queue.notice_interrupted()
+        with self._catalog.reading() as tx:
+            return [quotas.usage_of(tx, group) for group in quotas.groups(tx)]
+
+    def set_quota(self, group: str, size: int | None) -> Usage:
+        self._parts.check_readable()
+        with self._catalog.writing() as tx:
+            return quota.set_quota(tx, self._actor, group, size)
+
+    def _target(
+        self, label: str, paths: Paths | None, version: int | None, aip: int | None
+    ) -> tuple[Holding, Target]:
+        holding = self._holding_at(label, None)[0]
+        found = (
+            [] if paths is None else paths_to_delete(self._catalog, holding, arguments.encoded(paths), True)
+        )
+        return holding, Target(found, version, aip)

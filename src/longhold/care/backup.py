@@ -1,0 +1,107 @@
+"""Back the catalog up into a SQLite file, whichever database it is in, and restore it from one."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from longhold.care.moving import copy_catalog
+from longhold.catalog import Catalog, copying, jobs, journal, mail, reservations
+from longhold.catalog.columns import now
+from longhold.config.care import BackupSettings
+from longhold.config.settings import CatalogSettings
+from longhold.config.volumes import sync_folder
+from longhold.errors import CatalogError, NotFound
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.queue import JobQueue
+from longhold.model import Tally
+from longhold.names import show
+
+_SCRATCH = ".unfinished-"
+_NAMES = "catalog-????????T??????Z-*.db"
+
+
+class Backup:
+    def __init__(self, queue: JobQueue, settings: BackupSettings) -> None:
+        assert settings.path
+        self._queue = queue
+        self._folder = Path(settings.path)
+        self._keep = settings.keep
+
+    def plan(self, lease: Lease) -> None:
+        self._queue.take_lock(lease, lock_name("backup"), "is backing the catalog up")
+        file = self._folder / f"catalog-{now():%Y%m%dT%H%M%SZ}-{lease.job_id:012}.db"
+        try:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            for leftover in self._folder.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(leftover)
+            _write(self._queue.catalog, file, lambda _: lease.advance())
+            for old in backups_in(self._folder)[: -self._keep]:
+                old.unlink()
+            size = file.stat().st_size
+        except OSError as error:
+            raise CatalogError(
+                f"cannot write a backup to {show(str(self._folder))}: {error.strerror}"
+            ) from error
+        with lease.completing(Tally(files=1, size=size)) as tx:
+            jobs.add_step(tx, lease.job_id, "saved", show(str(file)))
+
+    def finish(self, lease: Lease) -> None:
+        pass
+
+
+def backups_in(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(folder.glob(_NAMES))
+
+
+def _write(source: Catalog, file: Path, advance: Callable[[int], None]) -> None:
+    """From a snapshot, so that nobody waits for it."""
+    with _scratch(file.parent) as copy:
+        with source.reading() as old, copy.writing() as new:
+            if table := copying.copy_all(old, new, advance):
+                raise CatalogError(f"{table} did not read back from the backup")
+            # Whatever was under way has ended by the time that this is restored.
+            for job_id in jobs.active(new):
+                jobs.end(new, job_id, "interrupted")
+            reservations.clear(new)
+            mail.clear(new)
+        copy.close()
+        assert copy.file
+        copy.file.chmod(0o600)
+        with copy.file.open("rb") as written:
+            os.fsync(written.fileno())
+        copy.file.rename(file)
+    sync_folder(file.parent)
+
+
+def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None) -> int:
+    """Into an empty catalog. Returns the number of rows."""
+    with _scratch(None) as copy:
+        assert copy.file
+        try:
+            shutil.copyfile(file, copy.file)  # To open it may upgrade it.
+        except OSError as error:
+            raise NotFound(f"cannot read {show(str(file))}: {error.strerror}") from error
+        try:
+            copy.check()
+            with copy.reading() as tx:
+                is_backup = journal.archive_id(tx)
+        except CatalogError:
+            is_backup = None
+        if not is_backup:
+            raise CatalogError(
+                f"{show(str(file))} is damaged, or is no backup of a catalog that this longhold knows"
+            )
+        return copy_catalog(copy, target, progress, "Move the old catalog away, or give an empty database.")
+
+
+@contextmanager
+def _scratch(parent: Path | None) -> Iterator[Catalog]:
+    with (
+        TemporaryDirectory(prefix=_SCRATCH, dir=parent) as folder,
+        closing(Catalog(CatalogSettings(), Path(folder))) as copy,
+    ):
+        yield copy

@@ -1,0 +1,204 @@
+"""Delete, undelete, and what forbids either. The bytes stay until the purge."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from longhold.care import journal
+from longhold.care.labels import find_version, refuse_while_written
+from longhold.catalog import (
+    Catalog,
+    Transaction,
+    audit,
+    deleting,
+    deletions,
+    holdings,
+    packages,
+    schema,
+    trash,
+)
+from longhold.catalog.audit import Actor
+from longhold.catalog.columns import now
+from longhold.catalog.scope import Scope
+from longhold.errors import Conflict, NotFound, Retained, UsageError
+from longhold.model import Deletion, Holding
+from longhold.names import check_text, lineage, show
+from longhold.pack.quoting import quote
+from longhold.pack.records import Deleted, RetentionSet, Undeleted
+
+
+class Target(NamedTuple):
+    """At most one of these. With none, the whole holding."""
+
+    paths: Sequence[bytes] = ()  # Absolute, and none under another.
+    version: int | None = None
+    aip: int | None = None
+
+
+def preview(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deletion:
+    change = _change(tx, actor, holding, target, grace_days)
+    spans = trash.spans(tx, schema.entries, trash.going(tx, holding.id, target.paths, change.versions))
+    return deleting.describe(holding, 0, now(), change, spans)
+
+
+def delete(
+    tx: Transaction, actor: Actor, seen: Holding, target: Target, grace_days: float, mark: str | None
+) -> Deletion:
+    """The target was chosen in the holding as `seen`. `mark` is that of the preview that was agreed to."""
+    holding = holdings.by_id(tx, seen.id)
+    deletion = require(tx, journal.commit(tx, _change(tx, actor, holding, target, grace_days)))
+    if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
+        raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
+    _log(tx, actor, "deleted", deletion)
+    return deletion
+
+
+def mark_of(deletion: Deletion) -> str:
+    """The same for a preview and its deletion, unless the holding changes in between."""
+    facts = (
+        deletion.holding,
+        deletion.paths,
+        deletion.versions,
+        deletion.back_to,
+        deletion.files,
+        deletion.size,
+    )
+    return hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()[:32]
+
+
+def pending(
+    catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None, due_by: datetime | None = None
+) -> Iterator[Deletion]:
+    """Oldest first."""
+    while True:
+        with catalog.reading() as tx:
+            page = deletions.pending(tx, scope, after, label, due_by)
+        yield from page
+        if len(page) < deletions.PAGE:
+            return
+        after = page[-1].id
+
+
+def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deleted:
+    if why := retention_of(holding):
+        raise Retained(f"nothing of '{holding.label}' can be deleted, as {why}")
+    refuse_while_written(tx, holding.owner, holding.label, holding.door)
+    going = _versions(tx, holding, target)
+    left = [number for number in holdings.version_numbers(tx, holding.id) if number not in going]
+    back_to = left[-1] if left and holding.newest.number in going else None
+    due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
+    return Deleted(holding.uid, actor.name, due, paths, going if left else [], back_to)
+
+
+def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
+    if bool(target.paths) + (target.version is not None) + (target.aip is not None) > 1:
+        raise UsageError(
+            "give paths, a version or an AIP, and not two of them", "A path goes from every version."
+        )
+    if holding.door == "deposit" and (target.paths or target.version is not None):
+        hint = "Delete an AIP, with its metadata updates, or the whole asset."
+        raise UsageError(f"'{holding.label}' is an asset, whose packages stay as they were accepted", hint)
+    if target.aip is None:
+        return [] if target.version is None else [find_version(tx, holding, target.version).number]
+    if 0 < target.aip <= holding.last_number and (going := packages.versions_of(tx, holding.id, target.aip)):
+        return going
+    raise NotFound(f"'{holding.label}' has no AIP {target.aip}")
+
+
+def undelete(tx: Transaction, actor: Actor, deletion_id: int, label: str | None) -> Deletion:
+    """`label` is for a whole holding whose own is taken."""
+    deletion = require(tx, deletion_id)
+    if deletion.state != "pending":
+        raise Conflict(f"deletion {deletion.id} is {deletion.state} already")
+    for later in reversed(deletions.pending_of(tx, deletion.holding)):
+        if later.id > deletion.id and not _are_apart(later, deletion):
+            problem = f"{deletions.subject_of(later)} of '{later.label}' was deleted after it"
+            raise Conflict(problem, f"Undo deletion {later.id} first; you can then repeat that one.")
+    until = None
+    if label is not None and (not deletion.is_whole or deletion.door == "deposit"):
+        raise UsageError("only a whole holding that was put can come back under another label")
+    if deletion.is_whole:
+        _require_free(tx, deletion, label or deletion.label)
+    else:
+        holding, last = holdings.by_id(tx, deletion.holding), deletions.last_number_at(tx, deletion.id)
+        refuse_while_written(tx, holding.owner, holding.label, holding.door)
+        # To delete a version that is not the newest has changed nothing that later ones build on.
+        has_changed_newest = deletion.paths or deletion.back_to
+        until = last + 1 if has_changed_newest and holding.newest.number > last else None
+    journal.commit(tx, Undeleted(deletion.id, label or deletion.label, until))
+    _log(tx, actor, "undeleted", deletion)
+    return require(tx, deletion.id)
+
+
+def _are_apart(one: Deletion, other: Deletion) -> bool:
+    """Whether both are of paths, and none of one's lies at or under any of the other's."""
+
+    def reaches(first: Deletion, second: Deletion) -> bool:
+        tops = set(second.paths)
+        return any(tops.intersection(lineage(path)) for path in first.paths)
+
+    return bool(one.paths and other.paths) and not reaches(one, other) and not reaches(other, one)
+
+
+def _require_free(tx: Transaction, deletion: Deletion, label: str) -> None:
+    check_text("label", label)
+    refuse_while_written(tx, deletion.owner, label, deletion.door)
+    if deletion.door == "deposit" and (
+        holdings.asset(tx, label) or holdings.owned(tx, deletion.owner, label)
+    ):
+        raise Conflict(f"the identifier '{label}' has been used again", "Delete or relabel what has it now.")
+    if holdings.owned(tx, deletion.owner, label):
+        raise Conflict(f"there is a new holding '{label}'", "Give the old one another label.")
+
+
+def require(tx: Transaction, deletion_id: int) -> Deletion:
+    if deletion := deletions.get(tx, deletion_id):
+        return deletion
+    raise NotFound(f"there is no deletion {deletion_id}")
+
+
+def retention_of(holding: Holding) -> str | None:
+    """Why it may not lose anything now."""
+    if holding.legal_hold is not None:
+        return f"it is under a legal hold ({holding.legal_hold})"
+    if holding.retain_until and holding.retain_until > now():
+        return f"it is retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC"
+    return None
+
+
+def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> Holding:
+    holding = holdings.by_id(tx, holding_id)
+    if until <= now():
+        raise UsageError(f"{until:%Y-%m-%d} has passed")
+    if holding.retain_until and until < holding.retain_until:
+        raise Retained(
+            f"'{holding.label}' is retained until {holding.retain_until:%Y-%m-%d}", "Nobody can shorten that."
+        )
+    journal.commit(tx, RetentionSet(holding.uid, until, holding.legal_hold))
+    audit.add(tx, actor, "retained", _name(holding.label, holding.id), f"until {until.isoformat()}")
+    return holdings.by_id(tx, holding_id)
+
+
+def set_legal_hold(tx: Transaction, actor: Actor, holding_id: int, reason: str | None) -> Holding:
+    """None releases it."""
+    holding = holdings.by_id(tx, holding_id)
+    if reason is not None:
+        check_text("reason for the legal hold", reason)
+    if reason != holding.legal_hold:
+        journal.commit(tx, RetentionSet(holding.uid, holding.retain_until, reason))
+        event = "legal_hold_set" if reason else "legal_hold_released"
+        audit.add(tx, actor, event, _name(holding.label, holding.id), reason or holding.legal_hold or "")
+    return holdings.by_id(tx, holding_id)
+
+
+def _log(tx: Transaction, actor: Actor, event: str, deletion: Deletion) -> None:
+    paths = f": {', '.join(map(show, deletion.paths[:20]))}" if deletion.paths[1:] else ""
+    detail = f"deletion {deletion.id}: {deletions.subject_of(deletion)}{paths}"
+    audit.add(tx, actor, event, _name(deletion.label, deletion.holding), detail)
+
+
+def _name(label: str, holding_id: int) -> str:
+    return f"{label} (holding {holding_id})"

@@ -1,0 +1,55 @@
+"""Checks and repairs as PREMIS events."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from operator import attrgetter
+
+from longhold.care import journal
+from longhold.care.vault import Vault
+from longhold.catalog import Catalog, events
+from longhold.catalog.events import CHECK, REPAIR, Checked
+from longhold.errors import DiskFull, StoreError, StoreUnavailable
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.model import Event
+from longhold.names import count
+from longhold.pack.records import EventsAdded
+
+_EVENTS = {
+    "read": (CHECK, "success", "read back, and each SHA-256 matches"),
+    "checksum": (CHECK, "success", "not recalled; the server's ADLER32 matches"),
+    "size": (CHECK, "success", "not recalled; only the size was compared"),
+    "damaged": (CHECK, "failure", "found with damaged files"),
+    "broken": (CHECK, "failure", "found cut or damaged"),
+    "missing": (CHECK, "failure", "found missing"),
+    "repaired": (REPAIR, "success", "written anew from a good copy"),
+    "merged": (REPAIR, "success", "made anew from the good files of each copy"),
+}
+
+
+def record_checks(vault: Vault, lease: Lease) -> None:
+    """One event for a holding's packs that fared alike in a store, in whichever job."""
+    with lease.transaction() as tx:
+        for some in batched(sorted(events.take_checks(tx), key=attrgetter("time")), 5000):
+            journal.commit(tx, EventsAdded([(one.holding_id, _event(one)) for one in some]))
+    with suppress(
+        StoreError, StoreUnavailable, DiskFull
+    ):  # A store that takes no writes can still be checked.
+        journal.store_owed(vault, vault.primary)
+
+
+def _event(checked: Checked) -> Event:
+    kind, outcome, what = _EVENTS[checked.method]
+    return Event(kind, checked.time, outcome, f"{count(checked.packs, 'pack')} in '{checked.store}' {what}")
+
+
+def happenings(
+    catalog: Catalog, holding_id: int, after: events.Place | None = None, backwards: bool = False
+) -> Iterator[events.Happening]:
+    while True:
+        with catalog.reading() as tx:
+            page = events.of_holding(tx, holding_id, after, backwards=backwards)
+        yield from page
+        if len(page) < events.PAGE:
+            return
+        after = page[-1].place

@@ -1,0 +1,181 @@
+"""The purge job: make deletions final once their grace period is over, and remove their bytes."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from longhold.care import bundling, gathering, identity, journal
+from longhold.care.deletion import pending, retention_of
+from longhold.care.recall import Recalling, let_go
+from longhold.care.repack import BeyondRepair, repack
+from longhold.care.retiring import AT_ONCE, Retiring
+from longhold.care.storing import sweep
+from longhold.care.vault import Vault
+from longhold.care.waiting import awaiting_tape
+from longhold.catalog import (
+    Transaction,
+    audit,
+    deleting,
+    deletions,
+    holdings,
+    packs,
+    repacks,
+    reservations,
+    tape,
+    totals,
+)
+from longhold.catalog.columns import now
+from longhold.catalog.journal import has_gap_after
+from longhold.catalog.scope import Scope
+from longhold.control.pauses import SYSTEM
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.queue import JobQueue
+from longhold.model import Deletion, Finding, Tally
+from longhold.names import count
+from longhold.pack.bundle import bundle_id_of
+from longhold.pack.records import PacksRetired, Purged
+
+
+class Purge(Recalling):
+    """It finds its work in the catalog, so each run goes on where any earlier one stopped."""
+
+    def __init__(self, vault: Vault, queue: JobQueue) -> None:
+        super().__init__(vault)
+        self._queue = queue
+
+    def plan(self, lease: Lease) -> None:
+        vault = self._vault
+        self._queue.take_lock(lease, lock_name("purge"), "is purging")
+        identity.prepare(vault, vault.primary)
+        for deletion in _due(vault):
+            self._make_final(lease, deletion)
+        with vault.catalog.reading() as tx:
+            dirty = repacks.dirty(tx)
+        by_holding = attrgetter("holding_id")
+        for holding_id, group in groupby(sorted(dirty, key=by_holding), by_holding):
+            self._drop_unwanted(lease, holding_id, [one.number for one in group])
+        journal.store_owed(vault, vault.primary)
+        with awaiting_tape(vault, lease):  # A full store gets its room back before the repacks need some.
+            Retiring(vault, lease).run()
+        with vault.catalog.reading() as tx:
+            work = [one.number for one in repacks.dirty(tx) if repacks.is_free(tx, one.number)]
+        lease.complete(Tally(), work=work)
+
+    def work(self, lease: Lease) -> None:
+        stored, findings = self._vault.locate(lease.payload(int))[0], []
+        assert stored
+        try:
+            with awaiting_tape(self._vault, lease):
+                done = repack(self._vault, lease, stored)
+        except BeyondRepair as error:
+            advice = "`longhold verify` names the lost files; delete those too"
+            done, findings = (
+                None,
+                [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}; {advice}")],
+            )
+        let_go(self._vault, lease, stored.number)
+        lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
+
+    def finish(self, lease: Lease) -> None:
+        vault, retiring = self._vault, Retiring(self._vault, lease)
+        journal.store_owed(vault, vault.primary)
+        with awaiting_tape(vault, lease):
+            retiring.run()
+            for name in filter(vault.takes_bundles, vault.policy.copies):
+                with retiring.passing_over():
+                    if self._rebundle(lease, name):
+                        retiring.obstacles[f"the store '{name}' to have new bundles on tape"] = None
+        let_go(vault, lease)
+        sweep(vault)
+        with vault.catalog.reading() as tx:
+            unswept = {name for name, _ in reservations.abandoned(tx)}
+        waits = [*retiring.obstacles, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
+        reasons = (f"some bytes stay until a later purge: it waits for {what}" for what in waits)
+        lease.complete(Tally(), [Finding("skipped", "not-yet", None, reason) for reason in reasons])
+
+    def _make_final(self, lease: Lease, deletion: Deletion) -> None:
+        with lease.transaction(patient=True) as tx:
+            if deletion not in (waiting := deletions.pending_of(tx, deletion.holding)):
+                return
+            if not (why := _reason_to_keep(tx, deletion, waiting[0])):
+                journal.commit(tx, Purged(deletion.id, deleting.packs_to_purge(tx, deletion)))
+                subject = f"{deletion.label} (holding {deletion.holding})"
+                audit.add(
+                    tx, SYSTEM, "purged", subject, f"deletion {deletion.id}: {deletions.subject_of(deletion)}"
+                )
+        if why:
+            reason = f"deletion {deletion.id}, in '{deletion.label}', is kept, as {why}"
+            lease.report(Tally(), [Finding("note", "kept", None, reason)])
+        else:
+            lease.report(Tally(removed=1, files=deletion.files))
+
+    def _drop_unwanted(self, lease: Lease, holding_id: int, numbers: list[int]) -> None:
+        """No later version builds on the packs of a whole holding or AIP, so these need no successor."""
+        with self._vault.catalog.reading() as tx:
+            holding = holdings.find(tx, holding_id)
+            is_gone = not holding and not deletions.pending_of(tx, holding_id)
+            is_asset = holding and holding.door == "deposit"
+            if not is_gone and (not is_asset or repacks.has_unlisted(tx, holding_id)):
+                return
+            wanted = repacks.referred_to(tx, holding_id)
+            standings = (repacks.standing_of(tx, number) for number in numbers)
+            unwanted = [one.number for one in standings if (one.replaces or one.number) not in wanted]
+        for some in batched(unwanted, AT_ONCE):
+            with lease.transaction() as tx:
+                size = totals.read(tx)[totals.PACKS].size
+                journal.commit(tx, PacksRetired([(number, None) for number in some]))
+                size -= totals.read(tx)[totals.PACKS].size
+            lease.report(Tally(size=size))
+
+    def _rebundle(self, lease: Lease, name: str) -> bool:
+        """Move what is still wanted out of the stale bundles. Returns whether any of those are left."""
+        vault, store = self._vault, self._vault.stores[name]
+        bundling.confirm(vault, store)
+        with vault.catalog.reading() as tx:
+            inside = (number for one in _stale(tx, name) for number in tape.packs_in(tx, name, one))
+            moving = [
+                one for one in tape.to_move(tx, name, inside) if not repacks.standing_of(tx, one).retired
+            ]
+            wanted = list(filter(None, (packs.by_number(tx, number) for number in moving)))
+        for load in gathering.filled(vault, wanted):
+            if left := bundling.write_bundle(vault, lease, store, load, moving=True):
+                reason = (
+                    f"a bundle in '{name}' stays, as it has {count(len(left), 'pack')} with no whole copy"
+                )
+                lease.report(Tally(), [Finding("failed", "not-purged", None, reason)])
+            let_go(vault, lease)
+        bundling.confirm(vault, store)
+        with lease.transaction() as tx:
+            for one in _stale(tx, name):
+                bundling.discard_if_empty(tx, name, one)
+            return bool(_stale(tx, name))
+
+
+def _stale(tx: Transaction, name: str) -> list[str]:
+    return [bundle_id_of(key) for store, key in tape.stale(tx) if store == name]
+
+
+def _due(vault: Vault) -> Iterator[Deletion]:
+    return pending(vault.catalog, Scope(), due_by=now())
+
+
+def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str | None:
+    if first != deletion:
+        return f"deletion {first.id} comes before it"
+    if has_gap_after(tx, deletion.id):
+        return "a later record is lost, which may have undone it; undo it, and delete again"
+    holding = holdings.find(tx, deletion.holding)
+    return retention_of(holding) if holding else None
+
+
+def is_due(vault: Vault) -> bool:
+    with vault.catalog.reading() as tx:
+        held = totals.read(tx)
+        if any(held[name, "obsolete"].number for name in vault.stores):
+            return True
+        if repacks.dirty(tx, 1) or repacks.successors(tx, 1):
+            return True
+        if any(name in vault.policy.copies for name, _ in tape.stale(tx)):
+            return True
+    return next(_due(vault), None) is not None

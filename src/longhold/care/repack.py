@@ -1,0 +1,142 @@
+"""Write a pack's successor: what is still wanted of it, with each file from a copy that has it whole."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from longhold.care import identity, streaming
+from longhold.care.inspection import require_online
+from longhold.care.reading import read_files, read_index
+from longhold.care.storing import new_pack
+from longhold.care.vault import Vault
+from longhold.catalog import journal, repacks
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, Offline, TryAgain
+from longhold.jobs.lease import Lease
+from longhold.model import Entry
+from longhold.pack.records import PackAdded, PackRepacked
+from longhold.pack.shifts import shifts_of
+from longhold.pack.writer import PackWriter, max_overhead
+
+_IN_MEMORY = 4 * 2**20
+
+
+class BeyondRepair(Damaged):
+    """No copy has the pack's index, or some file that is still wanted."""
+
+
+class Repacked(NamedTuple):
+    old_size: int
+    new_size: int
+
+
+def repack(vault: Vault, lease: Lease, stored: StoredPack) -> Repacked | None:
+    """None if it has a successor already, or is retired."""
+    with vault.catalog.reading() as tx:
+        if not repacks.is_free(tx, stored.number):
+            return None
+        before = repacks.standing_of(tx, stored.number)
+        added = journal.record(tx, before.origin).change
+        assert isinstance(added, PackAdded)
+        if repacks.has_unlisted(tx, stored.holding_id):
+            problem = f"the last rebuild could not read all indexes of '{added.holding.label}'"
+            raise BeyondRepair(problem, "Run `longhold rebuild` with all stores up.")
+    lines, copies = _lines(vault, stored), vault.locate(stored.number)[1]
+    files = [line for line in lines if line.is_packed]
+    if any(all(copy.has_lost(file.offset) for copy in copies) for file in files):
+        raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole")
+    identity.prepare(vault, vault.primary)
+    with new_pack(vault, lease, added.holding, added.version) as pack:
+        writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
+        moves: dict[int, int] = {}
+        pack.write(_chunks(vault, lease, stored, lines, writer, moves), content + max_overhead(len(lines)))
+        pack.read_back(writer.pack, writer.entries)
+        with lease.transaction() as tx:
+            if not repacks.is_free(tx, stored.number):
+                return None
+            if repacks.standing_of(tx, stored.number) != before:
+                raise TryAgain(f"more of pack {stored.pack.id} was purged while it was rewritten")
+            pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
+    return Repacked(stored.pack.size, writer.pack.size)
+
+
+def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
+    """The successor's index, with the old offsets."""
+    stores = [vault.stores[copy.store] for copy in vault.locate(stored.number)[1]]
+    try:
+        listed = read_index(stores, stored.pack)
+    except Offline:
+        for store in stores:
+            require_online(stored, store)
+        raise
+    except Damaged as error:
+        raise BeyondRepair(str(error)) from error
+    with vault.catalog.reading() as tx:  # One snapshot, as entries may move to the trash and back.
+        kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
+        wanted = {
+            line.offset for line in listed if line.path in kept and line.has_content and not line.content_pack
+        }
+        if any(line.is_packed and line.offset not in wanted for line in listed):
+            wanted |= repacks.linked(tx, stored.holding_id, stored.number)
+
+    def successor_of(line: Entry) -> Entry:
+        if line.kind == "gone" or (line.path in kept and line.kind != "deleted"):
+            return line
+        if line.is_packed and line.offset in wanted:
+            return Entry(line.path, "deleted", line.size, sha256=line.sha256, offset=line.offset)
+        return Entry(line.path, "deleted")
+
+    return list(map(successor_of, listed))
+
+
+def _chunks(
+    vault: Vault,
+    lease: Lease,
+    stored: StoredPack,
+    lines: list[Entry],
+    writer: PackWriter,
+    moves: dict[int, int],
+) -> Iterator[bytes]:
+    for group in _groups(lines):
+        small = _read(vault, stored, [line for line in group if line.is_packed and line.size <= _IN_MEMORY])
+        for line in group:
+            new = replace(line)
+            if not line.is_packed:
+                new.offset = moves[line.offset] if line.has_content and not line.content_pack else line.offset
+                writer.note(new)
+                continue
+            if line.offset in small:
+                writer.add(new, small[line.offset])
+                lease.advance(size=line.size)
+            else:
+                yield from writer.stream(new, _streamed(vault, lease, replace(line, pack=stored.number)))
+            moves[line.offset] = new.offset
+        yield from writer.flush()
+    yield from writer.close()
+
+
+def _groups(lines: list[Entry]) -> Iterator[list[Entry]]:
+    start = size = 0
+    for place, line in enumerate(lines, 1):
+        if (size := size + line.size * line.is_packed) >= _IN_MEMORY or place == len(lines):
+            yield lines[start:place]
+            start, size = place, 0
+
+
+def _read(vault: Vault, stored: StoredPack, files: list[Entry]) -> dict[int, bytes]:
+    found: dict[int, bytes] = {}
+    for _, why in read_files(
+        vault, stored.number, files, lambda file, chunks: found.update({file.offset: b"".join(chunks)})
+    ):
+        raise TryAgain(why)  # The damage is marked, so the next try knows of it.
+    return found
+
+
+def _streamed(vault: Vault, lease: Lease, file: Entry) -> Iterator[bytes]:
+    try:
+        for chunk in streaming.stream(vault, file, range(file.size)):
+            lease.advance(size=len(chunk))
+            yield chunk
+    except Damaged as error:
+        raise TryAgain(str(error)) from error

@@ -1,0 +1,161 @@
+"""Let successors take over, and remove the packs that they replace.
+
+A successor and its record reach every permanent store. Then a record retires the old pack, and reaches them
+too. Only then do the old copies go. So each store can be rebuilt from at every moment.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
+
+from longhold.care import bundling, copying, identity, journal
+from longhold.care.inspection import look_at_copy
+from longhold.care.labels import writer_of
+from longhold.care.reading import OnTape
+from longhold.care.storing import sweep
+from longhold.care.vault import Vault
+from longhold.catalog import Transaction, holdings, jobs, packs, repacks
+from longhold.catalog.journal import record, stored_up_to
+from longhold.catalog.packs import StoredPack
+from longhold.catalog.repacks import Standing
+from longhold.errors import DiskFull, StoreError, StoreUnavailable, TapeTimeout
+from longhold.iterate import batched
+from longhold.jobs.lease import Lease
+from longhold.pack.records import PacksRetired
+
+# These look entries up once, and read their packs later.
+_READERS = ("get", "retrieve", "stage", "diff")
+AT_ONCE = 5000
+
+
+class Retiring:
+    """Does what can be done now. `obstacles` says what the rest waits for."""
+
+    def __init__(self, vault: Vault, lease: Lease) -> None:
+        self.obstacles: dict[str, None] = {}
+        self._vault = vault
+        self._lease = lease
+        self._catalog = vault.catalog
+
+    def run(self) -> None:
+        with self._catalog.reading() as tx:
+            successors = repacks.successors(tx)
+        if successors:
+            self._spread(successors)
+            self._take_over(successors)
+        self._remove_obsolete()
+
+    @contextmanager
+    def passing_over(self) -> Iterator[None]:
+        """One store's trouble is an obstacle, and no failure."""
+        try:
+            yield
+        except OnTape:
+            raise
+        except (StoreUnavailable, StoreError, DiskFull, TapeTimeout) as error:
+            self.obstacles[f"a store ({error})"] = None
+
+    def _spread(self, successors: list[Standing]) -> None:
+        vault = self._vault
+        for name in vault.policy.copies:
+            with self.passing_over():
+                identity.prepare(vault, vault.stores[name])
+                bundling.confirm(vault, vault.stores[name])
+                with self._catalog.reading() as tx:
+                    lacking = packs.lacking(tx, (one.number for one in successors), name)
+                copying.copy_all(vault, self._lease, name, lacking)
+                bundling.confirm(vault, vault.stores[name])
+        self._bring_records(successors[-1].number)
+
+    def _bring_records(self, number: int) -> int:
+        """Returns the number up to which every store has them."""
+        vault, reached = self._vault, []
+        for name in dict.fromkeys([vault.primary.name, *vault.policy.copies]):
+            if self._stored_up_to(name) < number:
+                with self.passing_over():
+                    identity.prepare(vault, vault.stores[name])
+                    copying.refuse_overdue(vault, name, copying.bring_records(vault, self._lease, name, True))
+            reached.append(self._stored_up_to(name))
+            if reached[-1] < number:
+                self.obstacles[f"the store '{name}' to have the newest records"] = None
+        return min(reached)
+
+    def _stored_up_to(self, name: str) -> int:
+        with self._catalog.reading() as tx:
+            return stored_up_to(tx, name) or 0
+
+    def _take_over(self, successors: list[Standing]) -> None:
+        by_holding = attrgetter("holding_id")
+        for holding_id, group in groupby(sorted(successors, key=by_holding), by_holding):
+            for some in batched(group, AT_ONCE):
+                with self._lease.transaction(patient=True) as tx:
+                    if moves := [
+                        move for one in some if (move := self._move_for(tx, holding_id, one.number))
+                    ]:
+                        journal.commit(tx, PacksRetired(moves))
+
+    def _move_for(self, tx: Transaction, holding_id: int, number: int) -> tuple[int, int | None] | None:
+        if not (old := repacks.standing_of(tx, number).replaces):
+            return None
+        good = {copy.store for copy in packs.copies_of(tx, number) if copy.state == "good"}
+        if not good and not self._is_on_its_way(tx, number):
+            return number, None
+        for name in self._vault.policy.copies:
+            if name not in good or (stored_up_to(tx, name) or 0) < number:
+                self.obstacles[f"the store '{name}' to have the new packs"] = None
+                return None
+        # A put may have planned hard links to where a file lies now.
+        holding = holdings.find(tx, holding_id)
+        if holding and (job_id := writer_of(tx, holding.owner, holding.label, holding.door)):
+            self.obstacles[f"job {job_id}, which is writing to '{holding.label}'"] = None
+            return None
+        return old, number
+
+    def _is_on_its_way(self, tx: Transaction, number: int) -> bool:
+        return any(not packs.lacking(tx, [number], name) for name in self._vault.policy.copies)
+
+    def _remove_obsolete(self) -> None:
+        after = 0
+        while True:
+            with self._catalog.reading() as tx:
+                page = packs.with_copies(tx, ["obsolete"], after)
+                standings = [repacks.standing_of(tx, stored.number) for stored in page]
+            if not page:
+                return
+            everywhere = self._bring_records(max(one.retired or 0 for one in standings))
+            for stored, standing in zip(page, standings, strict=True):
+                self._lease.advance()
+                if standing.retired and standing.retired <= everywhere and self._may_go(standing):
+                    with self._lease.transaction() as tx:
+                        self._discard(tx, stored)
+            sweep(self._vault)
+            after = page[-1].number
+
+    def _may_go(self, standing: Standing) -> bool:
+        """It asks each permanent store for the successor, as the catalog would not notice a loss."""
+        assert standing.retired
+        with self._catalog.reading() as tx:
+            if job_id := jobs.running_since(tx, _READERS, record(tx, standing.retired).time):
+                self.obstacles[f"job {job_id}, which may be reading the old packs"] = None
+                return False
+            number = repacks.in_place_of(tx, standing.origin)
+        if not number or number < standing.number:
+            return True
+        successor, copies = self._vault.locate(number)
+        assert successor
+        good, confirmed = {copy.store for copy in copies if copy.state == "good"}, set()
+        for name in good.intersection(self._vault.policy.copies):
+            with self.passing_over():
+                if look_at_copy(self._vault, successor, self._vault.stores[name]) == "good":
+                    confirmed.add(name)
+        for name in set(self._vault.policy.copies) - confirmed:
+            self.obstacles[f"the store '{name}' to have the new packs"] = None
+        return len(confirmed) == len(self._vault.policy.copies)
+
+    def _discard(self, tx: Transaction, stored: StoredPack) -> None:
+        for copy in packs.copies_of(tx, stored.number):
+            if copy.store in self._vault.stores:
+                bundling.discard_copy(tx, stored, copy.store)
+            else:
+                self.obstacles[f"the store '{copy.store}', which the settings do not name"] = None

@@ -1,0 +1,117 @@
+"""Choose the copies that a verify checks: all, those known to be bad, or those that have waited longest."""
+
+import heapq
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from longhold.care.repair import damaged
+from longhold.care.vault import Vault
+from longhold.catalog import audits, packs
+from longhold.catalog.audits import Measure, Waiting
+from longhold.config.care import AuditSettings
+
+# So that a run which is short of time has not queued millions.
+_MAX_TURNS = 50_000
+
+
+class VerifyRequest(Struct):
+    holding_id: int | None
+    repair: bool = False
+    recall: bool = False  # Read what is offline, too.
+    only_due: bool = False  # By the intervals of the settings, for recalls too.
+    only_damaged: bool = False
+    max_bytes: int | None = None
+    max_seconds: float | None = None
+
+    @property
+    def is_in_part(self) -> bool:
+        return bool(self.only_due or self.max_bytes or self.max_seconds)
+
+
+class Turn(NamedTuple):
+    pack: int
+    stores: list[str]
+    recall: bool
+    size: int
+
+
+class Rota:
+    """`is_cut` tells afterwards whether the budget has left any out."""
+
+    def __init__(
+        self,
+        vault: Vault,
+        settings: AuditSettings,
+        request: VerifyRequest,
+        stores: list[str],
+        began: datetime,
+    ) -> None:
+        self.is_cut = False
+        self._vault = vault
+        self._settings = settings
+        self._request = request
+        self._stores = stores
+        self._began = began
+
+    def __iter__(self) -> Iterator[Turn]:
+        request = self._request
+        if request.only_damaged:
+            return self._known_damage()
+        return self._longest_waiting() if request.is_in_part else self._all()
+
+    def _all(self) -> Iterator[Turn]:
+        for stored in self._vault.packs(self._request.holding_id):
+            names = [copy.store for copy in self._vault.locate(stored.number)[1]]
+            if (up := [name for name in names if name in self._stores]) or not names:
+                yield Turn(stored.number, up, self._request.recall, stored.pack.size * len(up))
+
+    def _known_damage(self) -> Iterator[Turn]:
+        for stored in damaged(self._vault, self._request.holding_id):
+            with self._vault.catalog.reading() as tx:
+                is_lost = packs.loss_of(tx, stored.number) is not None
+            bad = [copy.store for copy in self._vault.locate(stored.number)[1] if copy.state != "good"]
+            if not is_lost and (up := [name for name in bad if name in self._stores]):
+                yield Turn(stored.number, up, False, stored.pack.size * len(up))
+
+    def _longest_waiting(self) -> Iterator[Turn]:
+        request, tapes = self._request, [name for name in self._stores if self._vault.stores[name].has_tape]
+        recalls = dict(self._recalls(tapes)) if request.only_due and not request.recall else {}
+        yield from recalls.values()
+        waiting = heapq.merge(
+            *(self._waiting(name, "checked", self._settings.days_of(name)) for name in self._stores)
+        )
+        size, recalled = 0, set()
+        for place, one in enumerate(waiting):
+            if place == _MAX_TURNS or size >= (request.max_bytes or float("inf")):
+                self.is_cut = True
+                return
+            # A job recalls a pack from one store at a time.
+            if one.pack in recalls or (one.store in tapes and one.pack in recalled):
+                continue
+            if recall := request.recall and one.store in tapes:
+                recalled.add(one.pack)
+            size += (cost := one.size if recall or one.store not in tapes else 0)
+            yield Turn(one.pack, [one.store], recall, cost)
+
+    def _recalls(self, tapes: list[str]) -> Iterator[tuple[int, Turn]]:
+        size = 0
+        for one in heapq.merge(
+            *(self._waiting(name, "read_back", self._settings.recall_days) for name in tapes)
+        ):
+            if size >= self._settings.recall_bytes:
+                return
+            size += one.size
+            yield one.pack, Turn(one.pack, [one.store], True, one.size)
+
+    def _waiting(self, store: str, measure: Measure, days: float) -> Iterator[Waiting]:
+        before, last = self._began - timedelta(days=days * self._request.only_due), None
+        while True:
+            with self._vault.catalog.reading() as tx:
+                page = audits.longest_waiting(tx, store, measure, before, self._request.holding_id, last)
+            if not page:
+                return
+            yield from page
+            last = page[-1]

@@ -1,0 +1,75 @@
+"""Which copies have gone longest without a check, and how far the audit has come through each store."""
+
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, delete, func, insert, select, tuple_
+
+from longhold.catalog.schema import copies, cursors, packs
+from longhold.catalog.tiers import clock
+
+Measure = Literal["checked", "read_back"]
+
+PAGE = 500
+
+
+class Waiting(NamedTuple):
+    since: int
+    pack: int
+    store: str
+    size: int
+
+
+class Cursor(NamedTuple):
+    place: str | None  # None once it has come to the end.
+    began: datetime
+
+
+def longest_waiting(
+    tx: Connection,
+    store: str,
+    measure: Measure,
+    before: datetime,
+    holding_id: int | None,
+    after: Waiting | None,
+) -> list[Waiting]:
+    key = copies.c[measure], copies.c.pack
+    query = select(*key, copies.c.store, packs.c.size).join_from(
+        copies, packs, copies.c.pack == packs.c.number
+    )
+    query = query.where(copies.c.store == store, key[0] < clock(before), copies.c.state != "obsolete")
+    if holding_id:
+        query = query.where(packs.c.holding_id == holding_id)
+    if after:
+        query = query.where(key[0] >= after.since, tuple_(*key) > after[:2])
+    return list(map(Waiting._make, tx.execute(query.order_by(*key).limit(PAGE))))
+
+
+def count_before(tx: Connection, store: str, measure: Measure, before: datetime | None) -> int:
+    """With no time, those that never were."""
+    is_earlier = copies.c[measure] < (clock(before) if before else 1)
+    query = select(func.count()).where(copies.c.store == store, is_earlier, copies.c.state != "obsolete")
+    return tx.execute(query).scalar_one()
+
+
+def oldest(tx: Connection, store: str, measure: Measure) -> datetime | None:
+    column = copies.c[measure]
+    query = select(column).where(copies.c.store == store, column > 0, copies.c.state != "obsolete")
+    since = tx.scalar(query.order_by(column).limit(1))
+    return datetime.fromtimestamp(since / 10**6, UTC) if since else None
+
+
+def last_checks(tx: Connection, number: int) -> dict[str, tuple[int, int]]:
+    """By store: when it was checked, and when read."""
+    query = select(copies.c.store, copies.c.checked, copies.c.read_back).where(copies.c.pack == number)
+    return {store: (checked, read_back) for store, checked, read_back in tx.execute(query)}
+
+
+def cursor_of(tx: Connection, store: str, what: str) -> Cursor | None:
+    query = select(cursors.c.place, cursors.c.began).where(cursors.c.store == store, cursors.c.what == what)
+    return next(map(Cursor._make, tx.execute(query).all()), None)
+
+
+def set_cursor(tx: Connection, store: str, what: str, cursor: Cursor) -> None:
+    tx.execute(delete(cursors).where(cursors.c.store == store, cursors.c.what == what))
+    tx.execute(insert(cursors), {"store": store, "what": what, **cursor._asdict()})

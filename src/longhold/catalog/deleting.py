@@ -1,0 +1,156 @@
+"""Apply the records that delete, undelete and purge."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection, Table, delete, insert, select, update
+
+from longhold.catalog import census, deletions, events, holdings, schema, totals, trash, words
+from longhold.catalog.entry_rows import from_row
+from longhold.catalog.schema import entries, packages, packs, tags, versions
+from longhold.model import Deletion, Event, Holding, Package
+from longhold.pack.quoting import unquote
+from longhold.pack.records import Deleted, Purged, Record, Undeleted
+
+Stash = dict[str, list[dict[str, Any]]]
+
+
+def describe(
+    holding: Holding, number: int, time: datetime, change: Deleted, spans: Sequence[trash.Span]
+) -> Deletion:
+    tally = trash.tally_of(spans)
+    return Deletion(
+        number,
+        *(holding.id, holding.label, holding.owner, holding.group, holding.door),
+        *(list(map(unquote, change.paths)), change.versions, change.back_to, tally.files, tally.size),
+        *(change.by, time, change.due),
+    )
+
+
+def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) -> None:
+    holding = holdings.by_id(tx, holding_id)
+    going = trash.going(tx, holding_id, list(map(unquote, change.paths)), change.versions)
+    spans, stash = trash.spans(tx, entries, going), Stash()
+    deletion = describe(holding, record.number, record.time, change, spans)
+    # A put that was cut short must not go on in a version that has lost entries.
+    last_number = holding.last_number + (not holding.newest.finished)
+    _change_holding(tx, holding_id, last_number=last_number)
+    if deletion.is_whole:
+        stash = _stash(tx, schema.holdings, schema.holdings.c.id == holding_id)
+        for table in (tags, versions, packages):
+            stash |= _stash(tx, table, table.c.holding_id == holding_id)
+        totals.grow(tx, totals.HOLDINGS, -1)
+    else:
+        trash.move_in(tx, deletion.id, going)
+    if deletion.paths:
+        trash.recount(tx, holding_id, spans, -1)
+    for table, number in ((versions, versions.c.number), (packages, packages.c.version)):
+        if deletion.versions:
+            stash |= _stash(tx, table, (table.c.holding_id == holding_id) & number.in_(deletion.versions))
+    if change.back_to:
+        trash.reopen(tx, deletion.id, holding_id, change.back_to)
+        _find_newest(tx, holding_id)
+    row = {"holding_id": holding_id, "label": holding.label, "owner": holding.owner, "due": change.due}
+    row |= {"group_name": holding.group, "last_number": last_number, "stash": msgspec.msgpack.encode(stash)}
+    tx.execute(insert(schema.deletions), row | _row_of(deletion))
+    _note(tx, record, deletion, "deaccession", f"deleted by {change.by}")
+
+
+def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
+    if not (deletion := _pending(tx, change.deletion)):
+        return
+    stash = _close(tx, replace(deletion, state="undone", until=change.until))
+    for row in stash.get(schema.holdings.name, ()):
+        holdings.free_label(tx, deletion.owner, change.label, deletion.holding)
+        row["label"] = change.label
+        totals.grow(tx, totals.HOLDINGS, 1)
+    for name, rows in stash.items():
+        if rows:
+            tx.execute(insert(schema.metadata.tables[name]), rows)
+    spans = trash.move_back(tx, deletion.id, change.until)
+    if deletion.paths:
+        trash.recount(tx, deletion.holding, spans, 1)
+    for twins in trash.close_again(tx, deletion.id, change.until):
+        census.add(tx, deletion.door, twins)
+    _find_newest(tx, deletion.holding)
+    _note(tx, record, deletion, "accession", "undeleted")
+
+
+def purge(tx: Connection, record: Record, change: Purged) -> None:
+    if not (deletion := _pending(tx, change.deletion)):
+        return
+    holding_id, stash = deletion.holding, _close(tx, replace(deletion, state="purged"))
+    for row in stash.get(packages.name, ()):
+        words.forget(tx, holding_id, msgspec.msgpack.decode(row["body"], type=Package))
+    table = entries if deletion.is_whole else schema.trash
+    own = trash.of_holding(entries, holding_id) if deletion.is_whole else table.c.deletion == deletion.id
+    for rows in trash.listed(tx, table, holding_id, *(() if deletion.is_whole else (own,))):
+        purged = [from_row(b"/", row) for row in rows]
+        census.add(tx, deletion.door, purged, -1)
+        words.forget_checksums(tx, holding_id, purged)
+    tx.execute(delete(table).where(own))
+    tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
+    _note(tx, record, deletion, "deletion", "purged")
+    kept = packs.c.holding_id == holding_id, packs.c.retired.is_(None)
+    mark = update(packs).where(*kept).values(dirty=record.number)
+    if deletion.is_whole:
+        tx.execute(mark)
+        for table in (schema.folders, schema.pins):
+            tx.execute(delete(table).where(table.c.holding_id == holding_id))
+    for pack in change.packs:
+        tx.execute(mark.where((packs.c.number == pack) | (packs.c.replaces == pack)))
+
+
+def packs_to_purge(tx: Connection, deletion: Deletion) -> list[int]:
+    """Those that list its entries or hold their content, and those that may hold earlier tries of them."""
+    if deletion.is_whole:
+        return []
+    strays = packs.c.holding_id == deletion.holding, packs.c.has_strays, packs.c.retired.is_(None)
+    numbers = set(tx.scalars(select(packs.c.number).where(*strays)))
+    for rows in trash.listed(tx, schema.trash, deletion.holding, schema.trash.c.deletion == deletion.id):
+        for entry in (from_row(b"/", row) for row in rows):
+            numbers |= {entry.pack, entry.location[0]}
+    return sorted(numbers)
+
+
+def _note(tx: Connection, record: Record, deletion: Deletion, kind: str, action: str) -> None:
+    event = Event(
+        kind, record.time, "success", f"{deletions.subject_of(deletion)} {action} (deletion {deletion.id})"
+    )
+    events.add(tx, record.number, [(deletion.holding, event)])
+
+
+def _pending(tx: Connection, deletion_id: int) -> Deletion | None:
+    deletion = deletions.get(tx, deletion_id)
+    return deletion if deletion and deletion.state == "pending" else None
+
+
+def _row_of(deletion: Deletion) -> dict[str, Any]:
+    return {"id": deletion.id, "state": deletion.state, "body": msgspec.msgpack.encode(deletion)}
+
+
+def _close(tx: Connection, deletion: Deletion) -> Stash:
+    this = schema.deletions.c.id == deletion.id
+    stash: Stash = msgspec.msgpack.decode(
+        tx.execute(select(schema.deletions.c.stash).where(this)).scalar_one()
+    )
+    tx.execute(update(schema.deletions).where(this).values(stash=None, **_row_of(deletion)))
+    return stash
+
+
+def _stash(tx: Connection, table: Table, condition: trash.Condition) -> Stash:
+    rows = tx.execute(select(table).where(condition)).mappings()
+    stash = {str(table.name): [{str(key): value for key, value in row.items()} for row in rows]}
+    tx.execute(delete(table).where(condition))
+    return stash
+
+
+def _find_newest(tx: Connection, holding_id: int) -> None:
+    _change_holding(tx, holding_id, newest_version=max(holdings.version_numbers(tx, holding_id), default=0))
+
+
+def _change_holding(tx: Connection, holding_id: int, **values: int) -> None:
+    tx.execute(update(schema.holdings).where(schema.holdings.c.id == holding_id).values(values))

@@ -1,0 +1,84 @@
+"""What has happened to holdings since they were stored, and the checks that no record has yet."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, delete, func, insert, select, tuple_
+
+from longhold.catalog.columns import now
+from longhold.catalog.schema import checks, events
+from longhold.model import Event
+
+CHECK, REPAIR = "fixity check", "recovery"
+PAGE = 500
+
+Place = tuple[int, int]  # A record's number, and a place in it.
+
+
+class Happening(NamedTuple):
+    place: Place
+    holding_id: int
+    event: Event
+
+
+class Checked(NamedTuple):
+    holding_id: int
+    store: str
+    method: str
+    packs: int
+    time: datetime
+
+
+def add(tx: Connection, record: int, added: Iterable[tuple[int, Event]]) -> None:
+    rows = [
+        {"record": record, "place": place, "holding_id": holding_id, "topic": _topic_of(event)}
+        | {"body": msgspec.msgpack.encode(event)}
+        for place, (holding_id, event) in enumerate(added)
+    ]
+    if rows:
+        tx.execute(insert(events), rows)
+
+
+def _topic_of(event: Event) -> str:
+    if event.type == REPAIR:
+        return "repair" if event.outcome == "success" else "loss"
+    return "damage" if event.type == CHECK and event.outcome != "success" else "routine"
+
+
+def of_holding(
+    tx: Connection, holding_id: int, after: Place | None, limit: int = PAGE, backwards: bool = False
+) -> list[Happening]:
+    key, query = (events.c.record, events.c.place), select(events).where(events.c.holding_id == holding_id)
+    if after:
+        query = query.where(tuple_(*key) < after if backwards else tuple_(*key) > after)
+    rows = tx.execute(query.order_by(*(one.desc() if backwards else one for one in key)).limit(limit))
+    return [_happening(*row) for row in rows]
+
+
+def newest_faults(tx: Connection, limit: int) -> list[Happening]:
+    """Damage, repairs and losses."""
+    query = select(events).where(events.c.topic.in_(("damage", "repair", "loss")))
+    rows = tx.execute(query.order_by(events.c.record.desc(), events.c.place.desc()).limit(limit))
+    return [_happening(*row) for row in rows]
+
+
+def count(tx: Connection, topic: str) -> int:
+    return tx.execute(select(func.count()).where(events.c.topic == topic)).scalar_one()
+
+
+def _happening(record: int, place: int, holding_id: int, _: str, body: bytes) -> Happening:
+    return Happening((record, place), holding_id, msgspec.msgpack.decode(body, type=Event))
+
+
+def note_check(tx: Connection, holding_id: int, store: str, method: str) -> None:
+    tx.execute(insert(checks), {"holding_id": holding_id, "store": store, "method": method, "time": now()})
+
+
+def take_checks(tx: Connection) -> list[Checked]:
+    """All of them, summed up."""
+    key = checks.c.holding_id, checks.c.store, checks.c.method
+    rows = tx.execute(select(*key, func.count(), func.max(checks.c.time)).group_by(*key).order_by(*key)).all()
+    tx.execute(delete(checks))
+    return [Checked(*row) for row in rows]

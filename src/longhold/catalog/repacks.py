@@ -1,0 +1,162 @@
+"""Packs that take over from one another: apply their records, and find what is left to do."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+
+from longhold.catalog import folders, journal, quotas, schema, totals, trash
+from longhold.catalog import packs as pack_table
+from longhold.catalog.entry_rows import from_row, to_row
+from longhold.catalog.schema import entries, losses, packs
+from longhold.iterate import batched
+from longhold.model import Entry
+from longhold.names import split
+from longhold.pack.records import PackRepacked, PacksRetired, Shifts
+from longhold.pack.shifts import shifted
+
+_TABLES = (entries, schema.trash)
+_INHERITED = ("holding_id", "version", "origin", "group_name", "has_links", "is_unlisted")
+_SUCCESSORS = packs.alias()
+_HAS_SUCCESSOR = exists().where(_SUCCESSORS.c.replaces == packs.c.number)
+_IS_IN_USE = packs.c.retired.is_(None) & packs.c.replaces.is_(None)
+
+
+class Standing(NamedTuple):
+    number: int
+    holding_id: int
+    origin: int
+    dirty: int | None
+    replaces: int | None
+    retired: int | None
+    is_unlisted: bool
+
+
+def add_successor(tx: Connection, number: int, change: PackRepacked) -> None:
+    if old := _row(tx, change.replaces):
+        own = {"number": number, "replaces": change.replaces, "content": change.content}
+        tx.execute(
+            insert(packs), {name: getattr(old, name) for name in _INHERITED} | own | asdict(change.pack)
+        )
+        totals.grow(tx, totals.PACKS, 1, change.pack.size)
+        _change(tx, change.replaces, dirty=None)
+
+
+def retire(tx: Connection, number: int, change: PacksRetired) -> None:
+    moves: dict[int, tuple[int, Shifts]] = {}
+    for retired, successor in change.packs:
+        if not (old := _row(tx, retired)) or old.retired:
+            continue
+        _change(tx, retired, retired=number, dirty=None, replaces=None)
+        tx.execute(delete(losses).where(losses.c.pack == retired))
+        totals.grow(tx, totals.PACKS, -1, -old.size)
+        for copy in pack_table.copies_of(tx, retired):
+            pack_table.set_copy(tx, retired, copy)
+        if old.replaces:  # It was given up before it took over, so another must be made.
+            tx.execute(update(packs).where(packs.c.number == old.replaces, _IS_IN_USE).values(dirty=number))
+        else:
+            quotas.grow(tx, old.group_name, -old.content)
+        if successor and (new := _row(tx, successor)):
+            _change(tx, successor, replaces=None)
+            quotas.grow(tx, new.group_name, new.content)
+            repacked = journal.record(tx, successor).change
+            assert isinstance(repacked, PackRepacked)
+            moves[retired], holding_id = (successor, repacked.shifts), old.holding_id
+    if moves:
+        _move_entries(tx, holding_id, moves)
+
+
+def _move_entries(tx: Connection, holding_id: int, moves: dict[int, tuple[int, Shifts]]) -> None:
+    for table in _TABLES:
+        touched = table.c.pack.in_(moves) | (table.c.kind == "hardlink")
+        for rows in trash.listed(tx, table, holding_id, touched):
+            changes = [trash.key_of(row) | _moved(from_row(b"/", row), moves) for row in rows]
+            tx.execute(update(table).where(trash.keyed(table)), changes)
+
+
+def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]:
+    if entry.has_content and (move := moves.get(entry.location[0])):
+        entry.offset = shifted(move[1], entry.offset)
+        entry.content_pack = entry.content_pack and move[0]
+    pack = moves[entry.pack][0] if entry.pack in moves else entry.pack
+    return {"pack": pack, "position": entry.offset, "extras": to_row(0, b"", 0, pack, entry)[-1]}
+
+
+def standing_of(tx: Connection, number: int) -> Standing:
+    return _select(tx, packs.c.number == number)[0]
+
+
+def is_free(tx: Connection, number: int) -> bool:
+    """Whether it is in use, and has no successor yet."""
+    return bool(_select(tx, packs.c.number == number, _IS_IN_USE, ~_HAS_SUCCESSOR))
+
+
+def dirty(tx: Connection, limit: int | None = None) -> list[Standing]:
+    return _select(tx, packs.c.dirty > 0, limit=limit)
+
+
+def successors(tx: Connection, limit: int | None = None) -> list[Standing]:
+    """Those that are yet to take over."""
+    return _select(tx, packs.c.replaces > 0, limit=limit)
+
+
+def in_place_of(tx: Connection, origin: int) -> int | None:
+    return next((one.number for one in _select(tx, packs.c.origin == origin, _IS_IN_USE)), None)
+
+
+def origin_of(tx: Connection, number: int) -> int:
+    """It tells when the pack's entries were put."""
+    return standing_of(tx, number).origin
+
+
+def retired_among(tx: Connection, numbers: Collection[int]) -> list[int]:
+    return [
+        one.number for one in _select(tx, packs.c.number.in_(list(numbers)), packs.c.retired.is_not(None))
+    ]
+
+
+def has_unlisted(tx: Connection, holding_id: int) -> bool:
+    return bool(_select(tx, packs.c.holding_id == holding_id, packs.c.is_unlisted, _IS_IN_USE, limit=1))
+
+
+def referred_to(tx: Connection, holding_id: int) -> set[int]:
+    """The packs that list any of its entries."""
+    queries = (
+        select(table.c.pack).where(trash.of_holding(table, holding_id)).distinct() for table in _TABLES
+    )
+    return {number for query in queries for number in tx.scalars(query)}
+
+
+def surviving(tx: Connection, holding_id: int, number: int, paths: Collection[bytes]) -> Iterator[bytes]:
+    """Those of the pack's paths that are entries still, or may be undeleted."""
+    names: dict[bytes, list[bytes]] = {}
+    for folder, name in map(split, paths):
+        names.setdefault(folder, []).append(name)
+    for folder, folder_id in folders.ids(tx, holding_id, names).items():
+        for table in _TABLES:
+            query = select(table.c.name).where(table.c.folder_id == folder_id, table.c.pack == number)
+            for some in batched(names[folder], 1000):
+                yield from (folder + name for name in tx.scalars(query.where(table.c.name.in_(some))).all())
+
+
+def linked(tx: Connection, holding_id: int, number: int) -> set[int]:
+    """The offsets in this pack that the hard links of other packs lead to."""
+    if not _select(tx, packs.c.holding_id == holding_id, packs.c.has_links, limit=1):
+        return set()
+    pages = (trash.listed(tx, table, holding_id, table.c.kind == "hardlink") for table in _TABLES)
+    links = (from_row(b"/", row) for some in pages for rows in some for row in rows)
+    return {link.offset for link in links if link.content_pack == number}
+
+
+def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Standing]:
+    query = select(*(packs.c[name] for name in Standing._fields)).where(*conditions).limit(limit)
+    return sorted(Standing(*row) for row in tx.execute(query))
+
+
+def _row(tx: Connection, number: int) -> Any:
+    return tx.execute(select(packs).where(packs.c.number == number)).first()
+
+
+def _change(tx: Connection, number: int, **values: int | None) -> None:
+    tx.execute(update(packs).where(packs.c.number == number).values(values))

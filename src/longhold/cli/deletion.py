@@ -1,0 +1,202 @@
+"""`rm`, `undelete`, `purge`, `retain`, `usage` and `quota`."""
+
+from datetime import UTC, datetime
+
+import click
+
+from longhold import as_json
+from longhold.care.deletion import retention_of
+from longhold.catalog.deletions import subject_of
+from longhold.cli.base import EXIT_FAILED, Invocation, command, confirm, yes_option
+from longhold.cli.output import size, when
+from longhold.cli.report import run_job
+from longhold.errors import UsageError
+from longhold.model import Deletion, Usage
+from longhold.names import count, show
+from longhold.sizes import size_of
+
+_SHOWN = 20
+
+
+@command
+@click.argument("label")
+@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@click.option("--version", type=click.IntRange(min=1), metavar="N", help="Delete this version.")
+@click.option("--aip", type=click.IntRange(min=1), metavar="N", help="Delete this AIP of an asset.")
+@yes_option
+@click.option("--dry-run", "-n", is_flag=True, help="Only show what would go.")
+def rm(
+    run: Invocation,
+    label: str,
+    paths: tuple[str, ...],
+    version: int | None,
+    aip: int | None,
+    yes: bool,
+    dry_run: bool,
+) -> int:
+    """Delete a holding or asset, a version, an AIP, or paths.
+
+    It shows what will go, and asks. A path goes from every version. `longhold undelete` brings it back
+    until the grace period, 7 days by default, is over. Then a purge removes the bytes from every store.
+
+    \b
+      longhold rm photos 2019/blurred '*.tmp'
+      longhold rm photos --version 3
+    """
+    deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
+    if not (run.as_json and (yes or dry_run)):
+        _show(run, preview)
+    if not dry_run:
+        if not (yes or confirm("Delete?")):
+            run.error("declined", "nothing was deleted")
+            return EXIT_FAILED
+        deletion = run.archive.delete(label, paths or None, version=version, aip=aip, expected=preview)
+    if run.as_json:
+        run.json(**as_json.deletion(deletion))
+    elif not dry_run:
+        run.line(
+            f"Deleted. `longhold undelete --id {deletion.id}` brings it back until {when(deletion.due)}."
+        )
+    return 0
+
+
+def _show(run: Invocation, deletion: Deletion) -> None:
+    files, name = (
+        f"{count(deletion.files, 'file')} ({size(deletion.size)})",
+        f"'{deletion.label}' of {deletion.owner}",
+    )
+    if deletion.is_whole:
+        run.say(f"This deletes {subject_of(deletion)} {name}, with all its versions: {files}.")
+    elif deletion.versions:
+        run.say(f"This deletes {subject_of(deletion)} of {name}, and the {files} that no other shows.")
+    else:
+        run.say(f"This deletes {files} from all versions of {name}:")
+    for path in deletion.paths[:_SHOWN]:
+        run.say(f"  {show(path)}")
+    if more := deletion.paths[_SHOWN:]:
+        run.say(f"  ... and {len(more):,} more, which --dry-run --json lists")
+    if deletion.back_to:
+        run.say(f"Version {deletion.back_to} will be the newest.")
+
+
+@command
+@click.argument("label", required=False)
+@click.option("--id", "deletion_id", type=int, metavar="N", help="Undo this deletion.")
+@click.option("--label", "-l", "new_label", metavar="NEW", help="Bring a holding back under this label.")
+def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> None:
+    """Undo the last deletion in LABEL, or list those that can be undone."""
+    which = label if deletion_id is None else deletion_id
+    if (label is not None and deletion_id is not None) or (which is None and new_label is not None):
+        raise UsageError("give either a LABEL or --id")
+    if which is None:
+        _list(run)
+        return
+    deletion = run.archive.undelete(which, label=new_label)
+    label = new_label or deletion.label
+    if run.as_json:
+        run.json(**as_json.deletion(deletion))
+        return
+    run.line(f"Undeleted {subject_of(deletion)}{' of' * (not deletion.is_whole)} '{label}'.")
+    if deletion.until:
+        later = f"Version {deletion.until} and later ones were made without it, and stay as they are"
+        run.say(f"{later}: get it from an earlier one, with --version.")
+
+
+def _list(run: Invocation) -> None:
+    found = run.archive.deletions()
+    if run.as_json:
+        run.json(deletions=map(as_json.deletion, found))
+        return
+    rows = (
+        (str(one.id), one.label, subject_of(one), f"{one.files:,}", size(one.size), one.by, when(one.due))
+        for one in found
+    )
+    if not run.table(
+        ("ID", "LABEL", "WHAT", "FILES", "SIZE", "BY", "UNTIL"), rows, right=("ID", "FILES", "SIZE")
+    ):
+        run.say("Nothing that was deleted waits to be purged.")
+
+
+@command
+def purge(run: Invocation) -> int:
+    """Remove the bytes of deletions whose grace period is over.
+
+    Packs and bundles that hold other files too are written anew. `serve` does all this by itself.
+    """
+    return run_job(run, lambda progress: run.archive.purge(progress=progress))
+
+
+@command
+@click.argument("label")
+@click.option(
+    "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="To the end of this day, in UTC."
+)
+@click.option("--hold", metavar="REASON", help="Place a legal hold.")
+@click.option("--release", is_flag=True, help="Release the legal hold.")
+@yes_option
+def retain(
+    run: Invocation, label: str, until: datetime | None, hold: str | None, release: bool, yes: bool
+) -> int:
+    """Block deletion from a holding, until a date or by a legal hold.
+
+    Both bind admins too. A date can be put off, and never brought forward.
+    """
+    if hold is not None and release:
+        raise UsageError("give either --hold or --release")
+    holding = run.archive.holding(label)
+    if until:
+        if not (
+            yes
+            or confirm(
+                f"Nobody can delete from '{label}' until {until:%Y-%m-%d} is over, or undo this. Go on?"
+            )
+        ):
+            run.error("declined", "nothing was changed")
+            return EXIT_FAILED
+        holding = run.archive.retain(label, until.replace(hour=23, minute=59, second=59, tzinfo=UTC))
+    if hold is not None or release:
+        holding = run.archive.set_legal_hold(label, hold)
+    if run.as_json:
+        run.json(**as_json.holding(holding))
+    else:
+        why = retention_of(holding)
+        run.line(f"Nothing of '{label}' can be deleted, as {why}." if why else f"'{label}' may be deleted.")
+    return 0
+
+
+@command
+def usage(run: Invocation) -> None:
+    """Show what each group has stored, and its quota.
+
+    All versions count, and so does what is deleted until it is purged.
+    """
+    _print_usage(run, run.archive.usage())
+
+
+@command
+@click.argument("group")
+@click.argument("limit", metavar="SIZE")
+def quota(run: Invocation, group: str, limit: str) -> None:
+    """Set a group's quota, such as 500GB, or lift it with `none`."""
+    number = None if limit.lower() == "none" else size_of(limit)
+    _print_usage(run, [run.archive.set_quota(group, number)])
+
+
+def _print_usage(run: Invocation, groups: list[Usage]) -> None:
+    if run.as_json:
+        run.json(groups=map(as_json.plain, groups))
+        return
+    rows = (
+        (
+            *(one.group, size(one.used), size(one.claimed) if one.claimed else "-"),
+            *(
+                ("-", "-")
+                if one.quota is None
+                else (size(one.quota), size(max(one.quota - one.used - one.claimed, 0)))
+            ),
+        )
+        for one in groups
+    )
+    heads = ("GROUP", "USED", "CLAIMED", "QUOTA", "FREE")
+    if not run.table(heads, rows, right=heads[1:]):
+        run.say("No group has data or a quota.")

@@ -1,0 +1,73 @@
+"""Ask before a deletion, list those that can be undone, and retain a holding."""
+
+from datetime import UTC, date, datetime, time
+
+from fastapi import Request, Response
+
+from longhold.care.deletion import Target, mark_of
+from longhold.catalog.deletions import subject_of
+from longhold.desk import deletion, holdings
+from longhold.desk.visit import Visit
+from longhold.errors import UsageError
+from longhold.model import Holding
+from longhold.web.api.asking import Id, Number
+from longhold.web.api.paging import Serial
+from longhold.web.routes import Visiting
+from longhold.web.ui.pages import Form, after, done, exact_path, page_router, paged, render, typed
+
+deleters, users, admins = page_router("delete"), page_router("use"), page_router("admin")
+ROUTERS = [deleters, users, admins]
+
+
+@deleters.get("/holdings/{id}/delete")
+def delete_page(
+    request: Request, visit: Visiting, id: Id, version: Number = None, aip: Number = None
+) -> Response:
+    holding = holdings.get(visit, id)
+    preview = deletion.preview(visit, holding, _target(request, visit, holding, version, aip))
+    values = {"deletion": preview, "subject": subject_of(preview), "mark": mark_of(preview)}
+    return render(request, "delete.html", values | {"here": f"{request.url.path}?{request.url.query}"})
+
+
+@deleters.post("/holdings/{id}/delete")
+def delete_by_form(
+    request: Request, visit: Visiting, id: Id, form: Form, version: Number = None, aip: Number = None
+) -> Response:
+    holding = holdings.get(visit, id)
+    deletion.delete(visit, holding, _target(request, visit, holding, version, aip), typed(form, "mark"))
+    return done("/deleted", "deleted")
+
+
+@users.get("/deleted")
+def deleted_page(request: Request, visit: Visiting) -> Response:
+    page = paged(deletion.pending(visit, after(request.query_params, Serial, 0)), lambda one: one.id)
+    return render(request, "deleted.html", {"page": page, "subject_of": subject_of})
+
+
+@users.post("/deleted/{id}/undo")
+def undelete_by_form(visit: Visiting, id: Id, form: Form) -> Response:
+    label = typed(form, "label")
+    undone = deletion.undelete(visit, id, label if label not in ("", deletion.get(visit, id).label) else None)
+    return done(f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted")
+
+
+@admins.post("/holdings/{id}/retention")
+def retain_by_form(visit: Visiting, id: Id, form: Form) -> Response:
+    try:
+        day = date.fromisoformat(typed(form, "until"))
+    except ValueError:
+        raise UsageError("give a date such as 2040-12-31") from None
+    deletion.retain(visit, holdings.get(visit, id), datetime.combine(day, time(23, 59, 59), UTC))
+    return done(f"/holdings/{id}", "saved")
+
+
+@admins.post("/holdings/{id}/legal-hold")
+def hold_by_form(visit: Visiting, id: Id, form: Form) -> Response:
+    reason = None if typed(form, "release") else typed(form, "reason")
+    deletion.set_legal_hold(visit, holdings.get(visit, id), reason)
+    return done(f"/holdings/{id}", "saved")
+
+
+def _target(request: Request, visit: Visit, holding: Holding, version: int | None, aip: int | None) -> Target:
+    path = exact_path(request)
+    return deletion.target(visit, holding, None if path is None else [path], version, aip)
