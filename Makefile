@@ -3,13 +3,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv/peers/.ready
 
-.PHONY: demo test lint bench bytecode
+.PHONY: demo test soak lint bench bytecode
 
 demo: $(READY)
 	$(BIN)/longhold demo
 
 test: $(READY) $(PEERS) bytecode
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+soak: $(READY) bytecode
+	$(BIN)/pytest -q -s --no-skips tests/hazards/test_soak.py --soak-kills 500 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from benchmarks.care import care
 from benchmarks.cluster import cluster
 from benchmarks.deposit import deposit
 from benchmarks.measure import forget_cached, peak_memory, run, seconds
@@ -82,6 +83,7 @@ PARTS = {
     "speed": speed,
     "startup": startup,
     "memory": memory,
+    "care": care,
     "deposit": deposit,
     "cluster": cluster,
     "server": server,

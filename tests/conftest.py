@@ -28,6 +28,9 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
     parser.addoption("--every-crash", action="store_true", help="cut each job short at every operation")
+    parser.addoption("--soak-kills", type=int, default=12, help="processes that the soak kills")
+    parser.addoption("--soak-seed", type=int, default=1, help="for the soak's choices")
+    parser.addoption("--parser-rounds", type=int, default=1, help="so many times the inputs for each parser")
     parser.addoption("--model-runs", type=int, default=6, help="sequences for each seed of the model test")
 
 

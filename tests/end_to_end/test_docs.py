@@ -11,6 +11,7 @@ from longhold.config.settings import Settings
 from longhold.config.stores import StoreSettings
 from longhold.config.variables import KOALA
 from longhold.pack.index import Line
+from longhold.pack.records import Change
 from tests.support.faults import records_in
 from tests.support.packages import uof, write
 
@@ -36,6 +37,9 @@ def test_the_format_page_names_every_key_that_is_stored(archive, home, tree):
     archive.deposit(write("sip.zip", uof()))
     keys = {key for record in records_in(home / "store") for key in keys_of(json.loads(record.read_bytes()))}
     keys -= {"title", "publisher"}
+    keys |= {
+        key for kind in get_args(Change) for key in (kind.__struct_config__.tag, *kind.__struct_fields__)
+    }
     page = (DOCS / "format.md").read_text()
     assert [key for key in (*keys, *Line.__struct_fields__) if not re.search(f'[`".]{key}[`"]', page)] == []
 
@@ -45,7 +49,9 @@ def test_the_settings_page_names_every_key():
     keys = [f"`{name}.{key}`" for name, section in sections if isinstance(section, dict) for key in section]
     assert len(keys) > 5
     keys += [f"`{key}`" for kind in get_args(StoreSettings) for key in kind.__struct_fields__]
-    pages = "".join((DOCS / name).read_text() for name in ("settings.md", "stores.md", "operations.md"))
+    pages = "".join(
+        (DOCS / name).read_text() for name in ("settings.md", "stores.md", "operations.md", "care.md")
+    )
     assert [key for key in keys if key not in pages] == []
 
 

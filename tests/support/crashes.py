@@ -98,14 +98,19 @@ def cut_short(scenario, folder, how, point):
 
 def in_child(function, *arguments):
     """Returns the exit code."""
+    child = start_child(function, *arguments)
+    child.join(PATIENCE)
+    child.kill()
+    return child.exitcode
+
+
+def start_child(function, *arguments):
     checkout = Path(__file__).parents[2]
     with mock.patch.dict(os.environ, PYTHONPATH=f"{checkout}:{checkout / 'src'}"):
         forkserver.ensure_running()
     child = _processes.Process(target=_with_environment, args=(dict(os.environ), function, arguments))
     child.start()
-    child.join(PATIENCE)
-    child.kill()
-    return child.exitcode
+    return child
 
 
 def _with_environment(environment, function, arguments):

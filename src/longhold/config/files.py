@@ -10,7 +10,11 @@ from longhold.errors import SettingsError
 from longhold.names import show
 
 MAX_FILE_SIZE = 2**20
+MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of this.
 
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
 _STRING_OR_TEMPLATE = re.compile(r'"(?:[^"\\]|\\.)*+"?|(\{\{[^{}"\\\n]*\}\})', re.DOTALL)
 
 
@@ -32,6 +36,9 @@ def is_nlds(file: Path, text: str) -> bool:
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
+    if found := _LONG_KEY.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise SettingsError(f"{source}: line {line} has a name of over {MAX_KEY_PARTS} parts, the limit")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -180,7 +180,8 @@ class _Reading:
                     written,
                 )
             elif file := self._sip.find(*paths):
-                self._sip.inventory.claim(Claim(file.path, manifest.path, algorithm, parts[1].lower()))
+                digest = show(as_bytes(parts[1])).lower()
+                self._sip.inventory.claim(Claim(file.path, manifest.path, algorithm, digest))
                 if self._sip.is_litter(file):
                     self._findings.note(
                         "litter", file.path, f"Finder or Explorer added it; it is kept, as {name} lists it"

@@ -1,0 +1,147 @@
+"""Each disaster of docs/recovery.md happens, and the commands of its section are run as they stand."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from longhold import Archive, LongholdError
+from tests.support import packages, promises, trees
+from tests.support.faults import lose_catalog, packs_in
+from tests.support.store_servers import toml
+
+PAGE = (Path(__file__).parents[2] / "docs/recovery.md").read_text()
+SECTIONS = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
+TWO_FOLDERS = toml(
+    disk={"kind": "directory", "path": "store"}, second={"kind": "directory", "path": "second"}
+)
+
+
+class Site:
+    def __init__(self, home, tree, settings):
+        self.home, self.tree = home, tree
+        home.mkdir()
+        (home / "longhold.toml").write_text(settings)
+        with Archive(home) as archive:
+            archive.users.add("bo", ["api"])
+            archive.put(tree, "gone")
+            archive.backup_catalog()
+        shutil.copy(home / "catalog.db", "last-week.db")
+        with Archive(home) as archive:
+            archive.put(tree, "photos", tags={"year": "2024"})
+            archive.deposit(packages.write("sip.zip", packages.uof()))
+            archive.delete("gone")
+            archive.migrate()
+            self._contents = promises.contents(archive)
+
+    def follow(self, title, **variables):
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        environment = os.environ | {"PATH": path, "LONGHOLD_HOME": self.home} | variables
+        script = "\n".join(re.findall(r"^\$ (.*)", SECTIONS[title], re.MULTILINE))
+        done = subprocess.run(["bash", "-e", "-c", script], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def check(self, users):
+        with Archive(self.home) as archive:
+            assert promises.contents(archive) == self._contents
+            assert [one.name for one in archive.users.all()] == users
+            promises.check_round_trip(archive, "photos", self.tree)
+            assert archive.verify().state == "done"
+            assert not any(one.short for one in archive.copies().stores if one.use == "copy")
+            assert archive.put(self.tree, "later").state == "done"
+
+
+@pytest.fixture
+def on_disks(home, tree):
+    return Site(home, tree, TWO_FOLDERS)
+
+
+@pytest.fixture
+def on_tape(home, tree, xrootd):
+    tape, policy = xrootd.settings(), {"cache": ["disk"], "poll_seconds": 0.05}
+    return Site(home, tree, toml(disk={"kind": "directory", "path": "store"}, tape=tape, policy=policy)), tape
+
+
+def test_each_section_has_a_test():
+    source = Path(__file__).read_text()
+    assert [title for title in SECTIONS if not re.search(rf'follow\(\s*"{title}"', source)] == []
+
+
+def test_a_deletion(on_disks, home):
+    with Archive(home) as archive:
+        archive.delete("photos")
+    on_disks.follow("A deletion")
+    on_disks.check(["bo"])
+
+
+def test_damaged_copies(on_disks, home):
+    packs_in(home / "second")[0].unlink()
+    os.truncate(packs_in(home / "store")[1], 600)
+    assert "with 2 repairs" in on_disks.follow("Damaged copies")
+    on_disks.check(["bo"])
+
+
+def test_a_lost_pack_comes_back_from_a_backup_of_the_store(on_disks, home):
+    whole = (pack := packs_in(home / "store")[0]).read_bytes()
+    for folder in ("store", "second"):
+        (home / folder / pack.relative_to(home / "store")).unlink()
+    with Archive(home) as archive:
+        assert archive.verify(repair=True).state == "partial"
+    pack.write_bytes(whole)
+    assert "lost." not in on_disks.follow("Damaged copies").partition("STORE")[0]
+    on_disks.check(["bo"])
+
+
+@pytest.mark.parametrize("folder", ["store", "second"])
+def test_a_lost_store(on_disks, home, folder):
+    shutil.rmtree(home / folder)
+    on_disks.follow("A lost store")
+    on_disks.check(["bo"])
+
+
+def test_a_lost_catalog_with_a_backup(on_disks, home):
+    lose_catalog(home)
+    on_disks.follow("A lost catalog, with a backup")
+    on_disks.check(["bo"])
+
+
+def test_a_lost_catalog_with_no_backup(on_disks, home):
+    lose_catalog(home)
+    Path("password.txt").write_text("a long password\n")
+    on_disks.follow("A lost catalog, with no backup")
+    on_disks.check(["ada"])
+
+
+def test_an_old_catalog(on_disks, home, tree):
+    lose_catalog(home)
+    shutil.copy("last-week.db", home / "catalog.db")
+    with Archive(home) as archive, pytest.raises(LongholdError, match="rebuild"):
+        archive.put(tree, "refused")
+    on_disks.follow("An old catalog")
+    on_disks.check(["bo"])
+
+
+def test_only_tape(on_tape, xrootd, home, tree, out):
+    site, tape = on_tape
+    lose_catalog(home)
+    shutil.rmtree(home / "store")
+    xrootd.take_offline(tape)
+    site.follow("Only tape")
+    assert trees.describe(out / "tree") == trees.describe(tree)
+    site.check([])
+
+
+def test_only_tar(on_tape, xrootd, tmp_path, tree):
+    site, tape = on_tape
+    shown = site.follow(
+        "Only tar", TAPE=xrootd.folder_of(tape), STORE=tmp_path / "unpacked", PATH="/usr/bin:/bin"
+    )
+    (bag,) = re.findall(r"(\w+)/bag-info.txt:Longhold-Label: photos", shown)
+    found = trees.files_in(tmp_path / "bags" / bag / f"data{tree}")
+    assert set(found.values()) == set(trees.files_in(tree).values())
+    assert found["raw/deep/c.nc"] == trees.SAMPLE["raw"]["deep"]["c.nc"]

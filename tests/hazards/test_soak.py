@@ -1,0 +1,152 @@
+"""`make soak` runs this with 500 kills. The seed fixes the choices, and not the moments that they hit."""
+
+import os
+import random
+import time
+from collections import Counter
+from contextlib import closing
+from unittest import mock
+
+from longhold import Archive
+from longhold.care import purge
+from tests.support import promises, soak, trees
+from tests.support.store_servers import toml
+from tests.support.waiting import wait_for
+
+SETTINGS = """
+[uploads.default]
+path = "upload"
+receipts = "receipts"
+[deposit]
+work = "../volume/work"
+error = "error"
+[download]
+path = "download"
+[backup]
+path = "backups"
+every_hours = 0.01
+keep = 2
+[jobs]
+lease_seconds = 2
+max_retries = 50
+[audit]
+every_hours = 0.004
+max_minutes = 0.05
+days = 0
+[deletion]
+grace_days = 0
+purge_hours = 0.002
+"""
+POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, "poll_seconds": 0.2}
+
+
+class Soak:
+    def __init__(self, archive, crew, services, folder, chance):
+        kinds = {"ada": soak.Researcher, "bo": soak.Researcher, "cy": soak.Archivist}
+        for name in kinds:
+            (folder / name).mkdir()
+        self.users = [
+            kind(archive, folder / name, random.Random(chance.random())) for name, kind in kinds.items()
+        ]
+        self.counts = Counter()
+        self._doing = dict.fromkeys(self.users, iter(()))
+        self._archive, self._crew, self._services, self._chance = archive, crew, services, chance
+
+    def work(self, go_on=True):
+        """For a random while, so that a kill comes at any moment. Returns whether all are idle."""
+        end, idle = time.monotonic() + self._chance.uniform(0.3, 2), set()
+        while time.monotonic() < end and len(idle) < len(self.users):
+            self._crew.revive()
+            for user, doing in self._doing.items():
+                if next(doing, "ended") == "ended":
+                    if go_on:
+                        self._doing[user] = user.act()
+                    else:
+                        idle.add(user)
+            time.sleep(0.1)
+        return len(idle) == len(self.users)
+
+    def kill_a_worker(self):
+        pids = [process.pid for process in self._crew.processes]
+        busy = [one.pid for one in self._archive.workers() if one.job_id and one.pid in pids]
+        self._crew.kill(pids.index(self._chance.choice(busy or pids)))
+        self.counts["workers killed at work" if busy else "workers killed"] += 1
+
+    def restart_a_service(self):
+        service = self._chance.choice(self._services)
+        with service.stopped():
+            self.counts[f"restarts of {type(service).__name__}"] += 1
+
+
+def check_alone(archive, name, store, users, folder):
+    """A new archive, rebuilt from this store alone, holds the same."""
+    (home := folder / f"from-{name}").mkdir()
+    stores = {"cache": {"kind": "directory", "path": "cache"}, name: store}
+    (home / "longhold.toml").write_text(toml(**stores, policy={"cache": ["cache"], "poll_seconds": 0.05}))
+    with mock.patch.dict(os.environ, dict.fromkeys(promises.URLS, "")), Archive(home) as rebuilt:
+        assert [one for one in rebuilt.rebuild(force=True).findings if one.code != "store-down"] == []
+        assert promises.contents(rebuilt) == promises.contents(archive)
+        assert promises.bookkeeping(rebuilt) == promises.bookkeeping(archive)
+        for user in users:
+            user.check(rebuilt)
+
+
+def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
+    postgresql_cluster, minio, xrootd, volume, home, tmp_path, pytestconfig, monkeypatch, closer
+):
+    for name in ("DEPOSIT_INTERVAL", "DEPOSIT_HOLD", "BROKER_SWEEP", "STATS_INTERVAL"):
+        monkeypatch.setenv(f"LONGHOLD_{name}_SECONDS", "0.5")
+    monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0.5")
+    cluster, chance = postgresql_cluster, random.Random(pytestconfig.getoption("--soak-seed"))
+    disk, s3, tape = volume("volume", "96m"), minio.settings(), xrootd.settings()
+    cache = {"kind": "directory", "path": disk / "store", "max_bytes": 8 * 10**6}
+    policy = POLICY | {"bundle_hours": 0.002, "evict_above": 0.4, "evict_to": 0.2}
+    home.mkdir()
+    config = home / "longhold.toml"
+    config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
+    archive = closer.enter_context(Archive(home))
+    archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
+    crew = closer.enter_context(closing(soak.Crew(tmp_path, config)))
+    services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
+    run = Soak(archive, crew, services, tmp_path, chance)
+
+    for kill in range(1, pytestconfig.getoption("--soak-kills") + 1):
+        run.work()
+        run.kill_a_worker()
+        if kill % 10 == 0:
+            run.restart_a_service()
+        if kill % 25 == 6:
+            soak.fill(disk)
+            run.counts["times that the disk filled"] += 1
+        if kill % 25 == 9:
+            (disk / "ballast").unlink()
+        if kill % 25 == 20:
+            xrootd.take_offline(tape)
+    (disk / "ballast").unlink(missing_ok=True)
+
+    wait_for(lambda: run.work(go_on=False))
+    wait_for(lambda: not purge.is_due(archive._vault))
+    last = next(archive.jobs()).id
+    wait_for(lambda: all(job.ended for job in archive.jobs() if job.id <= last))
+    crew.stop()
+    archive.run(["purger", "auditor", "archive-put", "archive-get"], once=True)
+    jobs = list(archive.jobs())
+    print(f"\n{dict(run.counts)}\n{dict(sum((user.done for user in run.users), Counter()))}")
+    print(sorted(Counter((job.kind, job.state) for job in jobs).items()))
+    print(*sorted({why[:150] for user in run.users for why in user.failures}), sep="\n")
+
+    assert "Traceback" not in crew.log.read_text()
+    assert [job.error for job in jobs if "unexpected" in (job.error or "")] == []
+    assert archive.migrate().state == "done"
+    checked = archive.verify(recall=True)
+    assert (checked.state, list(archive.findings(checked.id))) == ("done", [])
+    assert (archive.report().damage_found, list(archive.deletions())) == (0, [])
+    promises.check_totals(archive)
+    stored = promises.bytes_in(disk / "store", xrootd.folder_of(tape), minio.folder / "data" / s3["bucket"])
+    assert [content[:8] for user in run.users for content in user.deleted if content[:64] in stored] == []
+    assert trees.files_in(disk / "store/.incoming") == trees.files_in(home / "upload") == {}
+    for user in run.users:
+        user.check(archive)
+    assert archive.migrate().state == "done"
+    check_alone(archive, "s3", s3, run.users, tmp_path)
+    check_alone(archive, "tape", tape, run.users, tmp_path)
