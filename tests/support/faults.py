@@ -126,9 +126,10 @@ def pack_with(store, content):
 
 
 def rewrite(path, change):
-    content = change(path.read_bytes())
+    content, before = change(path.read_bytes()), path.stat()
     path.unlink()
     path.write_bytes(content)
+    os.chown(path, before.st_uid, before.st_gid)  # A server may have to change its mode.
 
 
 def flip_at(path, position):
