@@ -1,4 +1,5 @@
 import sqlite3
+import zlib
 from contextlib import closing
 from datetime import timedelta
 
@@ -100,16 +101,28 @@ def test_records_and_keys_are_gone_through_a_part_at_a_time(open_archive, six, h
     assert runs == [[], [("bad-record", "")], [], [("unknown-object", "")], [], []]
 
 
-def test_tape_is_asked_for_checksums_and_recalled_more_seldom(on_tape_only, xrootd, tape, later):
+def test_tape_is_looked_at_often_and_recalled_seldom(on_tape_only, xrootd, tape, later):
     archive = on_tape_only()
     later(days=91)
     job = archive.verify(only_due=True)
     assert (job.tally.packs, job.tally.unchanged, xrootd.requests(tape, "stage")) == (0, 2, [])
-    assert "ADLER32 matches" in list(archive.events("tree"))[-1].detail
+    assert "only the size" in list(archive.events("tree"))[-1].detail
     later(days=700)
     assert (archive.verify(only_due=True).tally.packs, len(xrootd.requests(tape, "stage"))) == (2, 1)
     assert len(xrootd.requests(tape, "evict")) >= 1
     assert (archive.verify(only_due=True).tally.packs, archive.copies().stores[0].packs) == (0, 0)
+
+
+def test_tape_is_checked_by_the_checksum_that_its_server_keeps(on_tape_only, xrootd, tape, monkeypatch):
+    """As CTA does. A plain xrootd has none for a file that is offline."""
+    archive, folder = on_tape_only(), xrootd.folder_of(tape)
+    kept = {str(one.relative_to(folder)): zlib.adler32(one.read_bytes()) for one in xrootd.objects(tape)}
+    monkeypatch.setattr("longhold.stores.xrootd.XrootdStore.adler32", lambda _, key: kept[key])
+    assert archive.verify().state == "done"
+    assert "ADLER32 matches" in list(archive.events("tree"))[-1].detail
+    kept[next(key for key in kept if key.startswith("bundles"))] += 1
+    assert findings(archive, archive.verify()) == [("bad-copy", "")] * 2
+    assert xrootd.requests(tape, "stage") == []
 
 
 def test_a_rotten_ledger_is_noticed_and_sent_again(on_tape_only, xrootd, tape):
