@@ -14,7 +14,7 @@ import msgspec
 from longhold.care import identity
 from longhold.care.backup import Backup
 from longhold.care.evict import Evict
-from longhold.care.journal import store_owed
+from longhold.care.journal import spread, store_owed
 from longhold.care.migrate import Migrate
 from longhold.care.purge import Purge
 from longhold.care.shelf import Shelf
@@ -217,6 +217,7 @@ class Parts:
         with self.catalog.writing(patient=True) as tx:
             yield tx
         store_owed(self.vault, self.vault.primary)
+        spread(self.vault)
 
     def recover(self) -> None:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""

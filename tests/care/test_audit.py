@@ -108,7 +108,9 @@ def test_tape_is_looked_at_often_and_recalled_seldom(on_tape_only, xrootd, tape,
     assert (job.tally.packs, job.tally.unchanged, xrootd.requests(tape, "stage")) == (0, 2, [])
     assert "only the size" in list(archive.events("tree"))[-1].detail
     later(days=700)
-    assert (archive.verify(only_due=True).tally.packs, len(xrootd.requests(tape, "stage"))) == (2, 1)
+    assert archive.verify(only_due=True).tally.packs == 2
+    staged = [path.split("/")[2] for paths in xrootd.requests(tape, "stage") for path in paths]
+    assert sorted(staged) == ["bundles", "indexes", "ledgers"]
     assert len(xrootd.requests(tape, "evict")) >= 1
     assert (archive.verify(only_due=True).tally.packs, archive.copies().stores[0].packs) == (0, 0)
 

@@ -265,7 +265,7 @@ def test_rm_shows_what_will_go_and_asks(longhold, tree):
     assert longhold("undelete", "--json").json == {"deletions": []}
     assert "undelete --id 3" in longhold("rm", "tree", "tree/raw", stdin="y\n").out
     assert f"{tree}/raw" in longhold("undelete").out
-    assert "no deletion was due" in longhold("purge").out
+    assert "no deletion became final" in longhold("purge").out
     assert "Undeleted" in longhold("undelete", "tree").out
     longhold("retain", "tree", "--until", "2999-01-01", stdin="n\n", code=1)
     assert "retained until 2999-01-01" in longhold("retain", "tree", "--until", "2999-01-01", "--yes").out

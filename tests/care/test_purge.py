@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support import packages, promises, trees
-from tests.support.faults import TWO_STORES, lose_catalog, on, packs_in, rot
+from tests.support.faults import TWO_STORES, flip_at, lose_catalog, on, pack_with, packs_in, records_in, rot
 from tests.support.promises import bytes_in, files_of, findings
 
 A_DAT, B_DAT = (trees.SAMPLE["raw"][name] for name in ("a.dat", "b.dat"))
@@ -161,3 +161,65 @@ def test_tape_alone_gives_back_both_kinds_of_holding_and_nothing_that_was_delete
     assert [one for one in (B_DAT, b"a whole holding", b"the first AIP") if one in on_tape] == []
     archive.undelete("photos")
     assert files_of(archive, "photos")["notes.txt"] == b"first words"
+
+
+def letters(archive, folder, names):
+    """A version for each, which adds one file."""
+    for name in names:
+        archive.put(trees.build(folder / "tree", {name: name.encode() * 5000}))
+
+
+def test_a_purged_version_takes_nothing_of_earlier_ones_out_of_a_rebuild(archive, tmp_path, home, out):
+    letters(archive, tmp_path, "abc")
+    archive.delete("tree", version=2)
+    archive.purge()
+    promises.check_sound(archive)
+    assert promises.restore_without_longhold(home / "store", out).returncode == 0
+    assert sorted(path[-1] for path in trees.files_in(out / "OUT")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("purges", [1, 2])
+def test_a_successor_stands_in_though_the_record_that_said_so_is_lost(open_archive, tree, home, out, purges):
+    archive = open_archive()
+    archive.put(tree)
+    for path in ("tree/notes.txt", "tree/raw/b.dat")[:purges]:
+        archive.delete("tree", [path])
+        archive.purge()
+    expected = files_of(archive, "tree")
+    archive.close()
+    flip_at(next(one for one in records_in(home / "store") if b"packs-retired" in one.read_bytes()), 100)
+    promises.restore_without_longhold(home / "store", out)
+    assert A_DAT in trees.files_in(out).values()
+    for _ in ("once", "and after the purge that follows"):
+        lose_catalog(home)
+        assert [one.code for one in archive.rebuild().findings] == ["bad-record"]
+        assert archive.purge().state == "done"
+        assert (files_of(archive, "tree"), len(packs_in(home / "store"))) == (expected, 1)
+        assert any("record is lost" in one for one in archive.report().concerns)
+        archive.close()
+
+
+def test_a_pack_that_is_gone_is_written_off_once_its_files_are_deleted(archive, tmp_path, home):
+    letters(archive, tmp_path, "ab")
+    pack_with(home / "store", b"a" * 5000).unlink()
+    assert archive.verify(repair=True).state == "partial"
+    archive.delete("tree", ["tree/a"])
+    assert (archive.purge().state, archive.verify().state, archive.report().lost_files) == ("done", "done", 0)
+    assert (archive.rebuild().findings, list(files_of(archive, "tree"))) == ([], ["b"])
+
+
+def test_a_purge_that_falls_short_says_so_until_it_is_done(open_archive, tree, home, longhold):
+    archive = open_archive(TWO_STORES)
+    archive.put(tree)
+    archive.migrate()
+    archive.delete("tree")
+    assert len(records_in(home / "second")) == len(records_in(home / "store"))
+    (home / "second").rename(home / "away")
+    assert "no store has bytes left" not in longhold("purge", code=3).out
+    shown = longhold("report").out
+    assert ("still in the stores" in shown, "Not reached now" in shown, "yet to be copied" in shown) == (
+        True,
+    ) * 3
+    (home / "away").rename(home / "second")
+    assert "no store has bytes left" in longhold("purge").out
+    assert archive.report().concerns == []

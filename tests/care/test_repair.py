@@ -1,11 +1,22 @@
+import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from lxml import etree
 
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
-from tests.support.faults import TWO_STORES, flip_at, pack_with, packs_in, records_in, rewrite, rot
+from tests.support.faults import (
+    TWO_STORES,
+    flip_at,
+    lose_catalog,
+    pack_with,
+    packs_in,
+    records_in,
+    rewrite,
+    rot,
+)
 from tests.support.promises import check_round_trip, findings
 
 A_DAT, B_DAT = (trees.SAMPLE["raw"][name] for name in ("a.dat", "b.dat"))
@@ -148,3 +159,63 @@ def test_the_commands_tell_of_checks_and_repairs(two_copies, longhold, home):
     report = longhold("report", "--json").json
     assert (report["damage_found"], report["repairs"], report["unscanned"]["files_put"]) == (2, 1, 5)
     assert report["formats"][0] == {"door": "nearline", "format": ".dat", "files": 2, "size": 8000}
+
+
+@pytest.mark.parametrize("size", [5000, 5 * 2**20])
+def test_a_lost_file_that_is_put_again_mends_the_earlier_version(open_archive, tree, home, size, longhold):
+    archive, content = open_archive(TWO_STORES), trees.noise(size, 7)
+    archive.put(trees.build(tree, {"precious": content}))
+    rot(home / "store", content)
+    for _ in range(2):
+        archive.verify(repair=True)
+    assert (longhold("report", "--json", code=1).json["damage_found"], archive.migrate().state) == (
+        1,
+        "partial",
+    )
+    archive.put(tree)
+    assert (archive.verify(repair=True).state, archive.migrate().state) == ("done", "done")
+    assert archive.report().lost_files == 0
+    check_round_trip(archive, "tree", tree, version=1)
+    promises.check_store_is_enough(archive, "second")
+
+
+@pytest.mark.parametrize("is_buffered", [False, True])
+@pytest.mark.parametrize("first_id", ["0", "f"])
+def test_a_rebuild_keeps_the_bundle_that_replaced_a_rotten_one(
+    tiered, xrootd, tape, tree, monkeypatch, first_id, is_buffered
+):
+    archive = tiered()
+    archive.put(tree)
+    with monkeypatch.context() as patch:
+        patch.setattr("longhold.care.bundling.new_id", lambda: first_id * 24)
+        archive.migrate()
+    (rotten,) = xrootd.objects(tape, "bundles/*/*")
+    flip_at(rotten, rotten.read_bytes().index(B_DAT))
+    os.utime(rotten, (0, 0))
+    with xrootd.being("slow") if is_buffered else nullcontext():
+        archive.verify(repair=True)
+        archive.rebuild()
+        archive.purge()
+    archive.migrate()
+    assert (archive.purge().state, rotten.exists()) == ("done", False)
+    assert archive.evict(everything=True).state == "done"
+    check_round_trip(archive, "tree", tree)
+
+
+@pytest.mark.parametrize(("folder", "words"), [("ledgers/*", b"pack-added"), ("indexes/*/*", b'"path"')])
+def test_what_a_rebuild_from_tape_needs_is_recalled_and_read(
+    on_tape_only, xrootd, tape, home, tree, folder, words
+):
+    archive = on_tape_only()
+    (small,) = xrootd.objects(tape, folder)
+    flip_at(small, small.read_bytes().index(words))
+    xrootd.take_offline(tape)
+    assert findings(archive, archive.verify()) == []
+    assert ("bad-record", "") in findings(archive, archive.verify(recall=True, repair=True))
+    archive.purge()
+    archive.migrate()
+    archive.close()
+    lose_catalog(home)
+    shutil.rmtree(home / "store")
+    assert {one.severity for one in archive.rebuild(force=True).findings} == {"note"}
+    check_round_trip(archive, "tree", tree)

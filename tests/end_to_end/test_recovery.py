@@ -104,8 +104,12 @@ def test_a_lost_store(on_disks, home, folder):
     on_disks.check(["bo"])
 
 
-def test_a_lost_catalog_with_a_backup(on_disks, home):
+@pytest.mark.parametrize("is_corrupt", [False, True])
+def test_a_lost_catalog_with_a_backup(on_disks, home, is_corrupt, longhold):
     lose_catalog(home)
+    if is_corrupt:
+        (home / "catalog.db").write_bytes(trees.noise(9000))
+    assert "catalog restore" in longhold("ls", code=1).err
     on_disks.follow("A lost catalog, with a backup")
     on_disks.check(["bo"])
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.support import packages
+from tests.support import packages, trees
+from tests.support.faults import rot
 
 
 @pytest.fixture
@@ -49,7 +50,11 @@ def test_a_legal_hold_and_a_date_bind_admins_too(site, ada, holding):
     admin = site.account("root-admin", "admin")
     admin("PUT", f"/holdings/{holding}/legal-hold", json={"reason": "case 7"})
     assert admin.post("/deletions", 409, holding=holding)["code"] == "retained"
+    admin("PUT", f"/holdings/{holding}/legal-hold", 409, json={"reason": "case 8"})
     admin("DELETE", f"/holdings/{holding}/legal-hold", 204)
+    assert [one["type"] for one in admin.all(f"/holdings/{holding}/events")] == ["policy assignment"] * 2
+    admin("PUT", f"/holdings/{holding}/retention", 422, json={"until": 2_900_000_000})
+    admin.post("/deletions", 422, holding=holding, version=True)
     admin("PUT", f"/holdings/{holding}/retention", json={"until": "2999-01-01T00:00:00+01:00"})
     admin("PUT", f"/holdings/{holding}/retention", 409, json={"until": "2998-01-01T00:00:00Z"})
     admin.post("/deletions", 409, holding=holding)
@@ -85,3 +90,12 @@ def test_the_pages_ask_first_and_delete_just_the_name_that_was_shown(site, ada, 
     reader.post("/preservation/quota", group="climate", size="2 GB")
     for words in ("only one permanent copy", "2.0 GB", ".txt", "4 files A put never scans"):
         assert words in reader.text("/preservation")
+
+
+def test_a_holdings_page_names_its_lost_files(site, ada):
+    holding = ada.put(trees.build(site.root / "tree", trees.SAMPLE))["holding"]
+    rot(site.home / "store", b"first words")
+    ada.run("/verifications", "partial", holding=holding, repair=True)
+    assert f"No good copy is left of 1 file: {site.root}/tree/notes.txt" in site.reader("eve").text(
+        f"/holdings/{holding}"
+    )

@@ -13,7 +13,7 @@ from longhold.catalog.columns import now
 from longhold.config.care import BackupSettings
 from longhold.config.settings import CatalogSettings
 from longhold.config.volumes import sync_folder
-from longhold.errors import CatalogError, NotFound
+from longhold.errors import CatalogDamaged, CatalogError, NotFound
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.model import Tally
@@ -95,6 +95,10 @@ def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None)
             raise CatalogError(
                 f"{show(str(file))} is damaged, or is no backup of a catalog that this longhold knows"
             )
+        try:
+            target.check()
+        except CatalogDamaged:
+            target.set_aside()
         return copy_catalog(copy, target, progress, "Move the old catalog away, or give an empty database.")
 
 

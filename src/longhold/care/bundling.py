@@ -240,10 +240,7 @@ def notice_losses(vault: Vault, store: Store, by_checksum: bool = False) -> list
     """The ledgers and index bundles that are gone, cut or rotten. What they held counts as missing now."""
     if not store.has_tape:
         return []
-    with vault.catalog.reading() as tx:
-        known = [
-            one for folder in _SMALL for one in tape.on_tape_in(tx, store.name, folder) if not one.is_stale
-        ]
+    known = small_objects(vault, store.name)
     present = {key: size for folder in _SMALL for key, size in store.list(folder)}
     lost = [
         one.object_key
@@ -252,17 +249,28 @@ def notice_losses(vault: Vault, store: Store, by_checksum: bool = False) -> list
         or (by_checksum and store.has_checksum(one.object_key, one.adler32) is False)
     ]
     for key in lost:
-        with vault.catalog.writing() as tx:
-            tape.set_stale(tx, store.name, [key, bundle.bundle_key(bundle.bundle_id_of(key))])
-            for number in tape.packs_in(tx, store.name, bundle.bundle_id_of(key)):
-                packs.add_damage(tx, number, store.name, "broken")
-            if bundle.last_record_of(key):
-                # Those on their way begin after the gap.
-                keys = (one.object_key for one in tape.buffered(tx, store.name))
-                discard(tx, store.name, list(filter(bundle.last_record_of, keys)))
-                journal.forget_store(tx, store.name)
-                journal.set_stored_up_to(tx, store.name, 0)
+        note_loss(vault, store.name, key)
     return lost
+
+
+def note_loss(vault: Vault, store: str, key: str) -> None:
+    """Of a ledger or an index bundle."""
+    with vault.catalog.writing() as tx:
+        tape.set_stale(tx, store, [key, bundle.bundle_key(bundle.bundle_id_of(key))])
+        for number in tape.packs_in(tx, store, bundle.bundle_id_of(key)):
+            packs.add_damage(tx, number, store, "broken")
+        if bundle.last_record_of(key):
+            # Those on their way begin after the gap.
+            keys = (one.object_key for one in tape.buffered(tx, store))
+            discard(tx, store, list(filter(bundle.last_record_of, keys)))
+            journal.forget_store(tx, store)
+            journal.set_stored_up_to(tx, store, 0)
+
+
+def small_objects(vault: Vault, store: str) -> list[tape.Shelved]:
+    """The ledgers and index bundles that count."""
+    with vault.catalog.reading() as tx:
+        return [one for folder in _SMALL for one in tape.on_tape_in(tx, store, folder) if not one.is_stale]
 
 
 def _is_on_tape(vault: Vault, store: Store, key: str) -> bool:

@@ -149,9 +149,12 @@ def _require_free(tx: Transaction, deletion: Deletion, label: str) -> None:
     if deletion.door == "deposit" and (
         holdings.asset(tx, label) or holdings.owned(tx, deletion.owner, label)
     ):
-        raise Conflict(f"the identifier '{label}' has been used again", "Delete or relabel what has it now.")
+        raise Conflict(
+            f"the identifier '{label}' has been used again",
+            "Retrieve what has it now, and delete that first.",
+        )
     if holdings.owned(tx, deletion.owner, label):
-        raise Conflict(f"there is a new holding '{label}'", "Give the old one another label.")
+        raise Conflict(f"there is a new holding '{label}'", "Give the old one another label (--label).")
 
 
 def require(tx: Transaction, deletion_id: int) -> Deletion:
@@ -162,11 +165,10 @@ def require(tx: Transaction, deletion_id: int) -> Deletion:
 
 def retention_of(holding: Holding) -> str | None:
     """Why it may not lose anything now."""
-    if holding.legal_hold is not None:
-        return f"it is under a legal hold ({holding.legal_hold})"
+    reasons = [] if holding.legal_hold is None else [f"under a legal hold ({holding.legal_hold})"]
     if holding.retain_until and holding.retain_until > now():
-        return f"it is retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC"
-    return None
+        reasons.append(f"retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC")
+    return f"it is {' and '.join(reasons)}" if reasons else None
 
 
 def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> Holding:
@@ -188,6 +190,9 @@ def set_legal_hold(tx: Transaction, actor: Actor, holding_id: int, reason: str |
     if reason is not None:
         check_text("reason for the legal hold", reason)
     if reason != holding.legal_hold:
+        if reason and holding.legal_hold and holding.legal_hold not in reason:
+            problem = f"'{holding.label}' is under a legal hold already ({holding.legal_hold})"
+            raise Conflict(problem, "Give a reason that has both, as one release ends it.")
         journal.commit(tx, RetentionSet(holding.uid, holding.retain_until, reason))
         event = "legal_hold_set" if reason else "legal_hold_released"
         audit.add(tx, actor, event, _name(holding.label, holding.id), reason or holding.legal_hold or "")

@@ -22,6 +22,8 @@ _EVENTS = {
     "damaged": (CHECK, "failure", "found with damaged files"),
     "broken": (CHECK, "failure", "found cut or damaged"),
     "missing": (CHECK, "failure", "found missing"),
+    "known": (CHECK, "warning", "found damaged still"),
+    "rewritten": (REPAIR, "success", "written anew from the catalog"),
     "repaired": (REPAIR, "success", "written anew from a good copy"),
     "merged": (REPAIR, "success", "made anew from the good files of each copy"),
 }
@@ -36,11 +38,13 @@ def record_checks(vault: Vault, lease: Lease) -> None:
         StoreError, StoreUnavailable, DiskFull
     ):  # A store that takes no writes can still be checked.
         journal.store_owed(vault, vault.primary)
+    journal.spread(vault)
 
 
 def _event(checked: Checked) -> Event:
     kind, outcome, what = _EVENTS[checked.method]
-    return Event(kind, checked.time, outcome, f"{count(checked.packs, 'pack')} in '{checked.store}' {what}")
+    things = count(checked.packs, "record" if checked.method == "rewritten" else "pack")
+    return Event(kind, checked.time, outcome, f"{things} in '{checked.store}' {what}")
 
 
 def happenings(

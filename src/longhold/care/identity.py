@@ -82,7 +82,7 @@ def check(vault: Vault, store: Store) -> None:
     if (theirs or newest) and not ours:
         raise CatalogMismatch(
             f"the store '{store.name}' holds an archive, but its catalog is missing",
-            rebuild,
+            f"{rebuild} With a backup, `longhold catalog restore` also brings the accounts back.",
         )
     if newest > last:
         raise CatalogMismatch(

@@ -8,7 +8,7 @@ from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal
 from longhold.catalog.apply import apply
 from longhold.catalog.columns import now
-from longhold.errors import ObjectExists, Offline, TryAgain
+from longhold.errors import LongholdError, ObjectExists, Offline, TryAgain
 from longhold.model import Entry
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.layout import record_key
@@ -40,6 +40,14 @@ def store_owed(vault: Vault, store: Store) -> None:
                 store_record(store, number, body)
         with vault.catalog.writing() as tx:
             journal.set_stored_up_to(tx, store.name, owed[-1][0])
+
+
+def spread(vault: Vault) -> None:
+    """To the other permanent stores that take records one by one. What fails is left to `migrate`."""
+    for name in vault.policy.copies:
+        if name != vault.primary.name and not vault.takes_bundles(name):
+            with suppress(LongholdError):
+                store_owed(vault, vault.stores[name])
 
 
 def store_record(store: Store, number: int, body: bytes) -> None:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from msgspec import Struct
 
+from longhold.care.purge import has_leftovers
 from longhold.care.vault import Vault
 from longhold.care.verify import damaged_files
 from longhold.care.whereabouts import whereabouts
@@ -27,6 +28,8 @@ from longhold.model import BAD_STATES, Door, Event, Finding, Share, Use
 from longhold.names import count
 
 _FORMATS, _EVENTS, _LOST = 200, 50, 1000
+_GAP = "A record is lost. It may have held a pack, a new label, a deletion or a legal hold."
+_LEFTOVERS = "Some packs that are deleted or replaced are still in the stores. `longhold purge` says why."
 
 
 class StoreCare(Struct, frozen=True):
@@ -94,11 +97,15 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
             *packages.unscanned(tx), sum(one.files for one in formats if one.door == "nearline")
         )
         backups = jobs.within(tx, Scope(), jobs.Wanted(["backup"], "done"), None, 1, backwards=True)
+        has_gap = journal.has_gap_after(tx, 0)
+    down = (health.reason for name in vault.order if not (health := vault.stores[name].health()).up)
+    concerns = [f"Not reached now: {why}." for why in down] + _concerns(stores, beyond_repair, lost_files)
+    concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(vault)
     files = chain.from_iterable(damaged_files(vault, holding_id) for holding_id in having)
     lost = list(islice((one for one in files if one.code == "lost"), _LOST))
     return Report(
         time=now(),
-        concerns=_concerns(stores, beyond_repair, lost_files),
+        concerns=concerns,
         holdings=held[totals.HOLDINGS].number,
         packs=copies.packs,
         size=copies.size,
@@ -144,6 +151,8 @@ def _concerns(stores: list[StoreCare], beyond_repair: int, lost_files: int) -> l
         found += [
             f"'{one.store}': {count(number, 'pack')} {what}." for what, number in numbers.items() if number
         ]
+        if one.records_owed and not one.is_tape:  # Tape gets them in batches.
+            found.append(f"'{one.store}': {count(one.records_owed, 'record')} yet to be copied there.")
     if sum(one.use == "copy" for one in stores) < 2:
         found.append("The policy keeps only one permanent copy, so a damaged file may be lost.")
     return found

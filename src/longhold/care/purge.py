@@ -18,6 +18,7 @@ from longhold.catalog import (
     deleting,
     deletions,
     holdings,
+    jobs,
     packs,
     repacks,
     reservations,
@@ -26,6 +27,7 @@ from longhold.catalog import (
 )
 from longhold.catalog.columns import now
 from longhold.catalog.journal import has_gap_after
+from longhold.catalog.packs import StoredPack
 from longhold.catalog.scope import Scope
 from longhold.control.pauses import SYSTEM
 from longhold.iterate import batched
@@ -69,11 +71,9 @@ class Purge(Recalling):
             with awaiting_tape(self._vault, lease):
                 done = repack(self._vault, lease, stored)
         except BeyondRepair as error:
-            advice = "`longhold verify` names the lost files; delete those too"
-            done, findings = (
-                None,
-                [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}; {advice}")],
-            )
+            done = None
+            if not self._write_off(lease, stored):
+                findings = [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}")]
         let_go(self._vault, lease, stored.number)
         lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
 
@@ -90,9 +90,23 @@ class Purge(Recalling):
         sweep(vault)
         with vault.catalog.reading() as tx:
             unswept = {name for name, _ in reservations.abandoned(tx)}
+            kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
         waits = [*retiring.obstacles, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
-        reasons = (f"some bytes stay until a later purge: it waits for {what}" for what in waits)
+        reasons = [f"some bytes stay until a later purge: it waits for {what}" for what in waits]
+        if not reasons and job and not job.tally.failed and has_leftovers(vault):
+            reasons.append("some bytes stay until the next purge")
+        why = "may hold deleted bytes, and stays, as it has a pack that no record names"
+        reasons += [f"{key} in the store '{name}' {why}" for name, key in kept]
         lease.complete(Tally(), [Finding("skipped", "not-yet", None, reason) for reason in reasons])
+
+    def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
+        """A pack whose index is lost needs no successor once all its files are purged."""
+        with lease.transaction(patient=True) as tx:
+            holding_id, number = stored.holding_id, stored.number
+            if repacks.has_unlisted(tx, holding_id) or repacks.is_wanted(tx, holding_id, number):
+                return False
+            journal.commit(tx, PacksRetired([(number, None)]))
+        return True
 
     def _make_final(self, lease: Lease, deletion: Deletion) -> None:
         with lease.transaction(patient=True) as tx:
@@ -170,12 +184,15 @@ def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str
 
 
 def is_due(vault: Vault) -> bool:
+    return has_leftovers(vault) or next(_due(vault), None) is not None
+
+
+def has_leftovers(vault: Vault) -> bool:
+    """Whether any packs or bundles are yet to be replaced or removed."""
     with vault.catalog.reading() as tx:
         held = totals.read(tx)
-        if any(held[name, "obsolete"].number for name in vault.stores):
-            return True
-        if repacks.dirty(tx, 1) or repacks.successors(tx, 1):
-            return True
-        if any(name in vault.policy.copies for name, _ in tape.stale(tx)):
-            return True
-    return next(_due(vault), None) is not None
+        return (
+            any(held[name, "obsolete"].number for name in vault.stores)
+            or bool(repacks.dirty(tx, 1) or repacks.successors(tx, 1))
+            or any(name in vault.policy.copies for name, _ in tape.stale(tx))
+        )

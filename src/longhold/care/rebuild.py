@@ -95,7 +95,7 @@ def _sources(vault: Vault, result: Rebuilt, closer: ExitStack, force: bool) -> t
         raise CatalogMismatch(
             f"the stores {', '.join(ids)} belong to different archives", "Check their paths."
         )
-    advice = "if it is new or lost for good, `longhold rebuild --force` lets it start empty"
+    advice = "rebuild again when it is back; if it is new or lost for good, --force lets it start empty"
     advice = "it starts empty" if force else advice
     severity: Severity = "note" if force else "skipped"
     result.findings += [Finding(severity, "store-down", None, f"not read: {why}; {advice}") for why in down]

@@ -1,6 +1,7 @@
 """Write a pack's successor: what is still wanted of it, with each file from a copy that has it whole."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from longhold.care.inspection import require_online
 from longhold.care.reading import read_files, read_index
 from longhold.care.storing import new_pack
 from longhold.care.vault import Vault
-from longhold.catalog import journal, repacks
+from longhold.catalog import entries, journal, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, Offline, TryAgain
 from longhold.jobs.lease import Lease
@@ -20,6 +21,7 @@ from longhold.pack.shifts import shifts_of
 from longhold.pack.writer import PackWriter, max_overhead
 
 _IN_MEMORY = 4 * 2**20
+_IF_LOST = "`longhold verify` names the lost files; delete those too."
 
 
 class BeyondRepair(Damaged):
@@ -41,16 +43,17 @@ def repack(vault: Vault, lease: Lease, stored: StoredPack) -> Repacked | None:
         assert isinstance(added, PackAdded)
         if repacks.has_unlisted(tx, stored.holding_id):
             problem = f"the last rebuild could not read all indexes of '{added.holding.label}'"
-            raise BeyondRepair(problem, "Run `longhold rebuild` with all stores up.")
-    lines, copies = _lines(vault, stored), vault.locate(stored.number)[1]
+            hint = "Rebuild with all stores up; or put what is left under a new label, and delete this one."
+            raise BeyondRepair(problem, hint)
+    lines = _lines(vault, stored)
     files = [line for line in lines if line.is_packed]
-    if any(all(copy.has_lost(file.offset) for copy in copies) for file in files):
-        raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole")
+    stand_ins = _stand_ins(vault, stored, files)
     identity.prepare(vault, vault.primary)
     with new_pack(vault, lease, added.holding, added.version) as pack:
         writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
         moves: dict[int, int] = {}
-        pack.write(_chunks(vault, lease, stored, lines, writer, moves), content + max_overhead(len(lines)))
+        chunks = _chunks(vault, lease, stored, lines, stand_ins, writer, moves)
+        pack.write(chunks, content + max_overhead(len(lines)))
         pack.read_back(writer.pack, writer.entries)
         with lease.transaction() as tx:
             if not repacks.is_free(tx, stored.number):
@@ -59,6 +62,24 @@ def repack(vault: Vault, lease: Lease, stored: StoredPack) -> Repacked | None:
                 raise TryAgain(f"more of pack {stored.pack.id} was purged while it was rewritten")
             pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
     return Repacked(stored.pack.size, writer.pack.size)
+
+
+def _stand_ins(vault: Vault, stored: StoredPack, files: list[Entry]) -> dict[int, Entry]:
+    """For each file that no copy has whole, by its offset: the same content, as it was put again."""
+    copies_of, found = cache(lambda number: vault.locate(number)[1]), {}
+
+    def is_lost(number: int, offset: int) -> bool:
+        return all(copy.has_lost(offset) for copy in copies_of(number))
+
+    for file in (file for file in files if is_lost(stored.number, file.offset)):
+        with vault.catalog.reading() as tx:
+            others = list(entries.history_of(tx, stored.holding_id, file.path))
+        if not (
+            twin := next((e for e in others if e.sha256 == file.sha256 and not is_lost(*e.location)), None)
+        ):
+            raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole", _IF_LOST)
+        found[file.offset] = twin
+    return found
 
 
 def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
@@ -71,7 +92,7 @@ def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
             require_online(stored, store)
         raise
     except Damaged as error:
-        raise BeyondRepair(str(error)) from error
+        raise BeyondRepair(str(error), _IF_LOST) from error
     with vault.catalog.reading() as tx:  # One snapshot, as entries may move to the trash and back.
         kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
         wanted = {
@@ -83,6 +104,8 @@ def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
     def successor_of(line: Entry) -> Entry:
         if line.kind == "gone" or (line.path in kept and line.kind != "deleted"):
             return line
+        if line.kind == "directory":  # A `deleted` line would end all under it, which may be wanted.
+            return Entry(line.path, "directory")
         if line.is_packed and line.offset in wanted:
             return Entry(line.path, "deleted", line.size, sha256=line.sha256, offset=line.offset)
         return Entry(line.path, "deleted")
@@ -95,11 +118,13 @@ def _chunks(
     lease: Lease,
     stored: StoredPack,
     lines: list[Entry],
+    stand_ins: dict[int, Entry],
     writer: PackWriter,
     moves: dict[int, int],
 ) -> Iterator[bytes]:
     for group in _groups(lines):
-        small = _read(vault, stored, [line for line in group if line.is_packed and line.size <= _IN_MEMORY])
+        own = (line for line in group if line.is_packed and line.offset not in stand_ins)
+        small = _read(vault, stored, [line for line in own if line.size <= _IN_MEMORY])
         for line in group:
             new = replace(line)
             if not line.is_packed:
@@ -110,7 +135,8 @@ def _chunks(
                 writer.add(new, small[line.offset])
                 lease.advance(size=line.size)
             else:
-                yield from writer.stream(new, _streamed(vault, lease, replace(line, pack=stored.number)))
+                source = stand_ins.get(line.offset) or replace(line, pack=stored.number)
+                yield from writer.stream(new, _streamed(vault, lease, source))
             moves[line.offset] = new.offset
         yield from writer.flush()
     yield from writer.close()

@@ -107,7 +107,9 @@ def _note_loss(vault: Vault, lease: Lease, stored: StoredPack, why: str) -> None
             if is_here and all(copy.has_lost(entry.offset) for copy in copies):
                 yield entry
 
-    number, names = sum(1 for _ in lost()), [show(entry.path) for entry in islice(lost(), _NAMED)]
+    rest = lost()
+    names = [show(entry.path) for entry in islice(rest, _NAMED)]
+    number = len(names) + sum(1 for _ in rest)
     more = f", and {number - _NAMED:,} more" if number > _NAMED else ""
     detail = (
         f"{count(number, 'file')} lost: {', '.join(names)}{more}" if number else f"no file is lost, but {why}"

@@ -57,6 +57,8 @@ class Replay:
         self._result = result
         self._progress = progress or (lambda _: None)
         self._successors: dict[int, int | None] = {}
+        self._candidates: dict[int, int] = {}  # Successors that no record has retired, or put in charge.
+        self._inferred: set[int] = set()
 
     def run(self, keep_marks: bool) -> None:
         """`keep_marks` keeps what is known of copies and their damage, which the stores do not say."""
@@ -67,6 +69,7 @@ class Replay:
         reservations.clear(tx)
         journal.set_archive_id(tx, self._archive_id)
         complete_up_to, after = self._read_records(), 0
+        self._infer_successors()
         while page := journal.page(tx, after):
             for _, body in page:
                 if body:
@@ -105,11 +108,35 @@ class Replay:
                     complete_up_to.setdefault(store.name, last)
             record, body = self._read_record(number, having)
             journal.add(self._tx, number, body)  # Also when it is damaged: its number is taken.
-            if record and isinstance(record.change, PacksRetired):
-                for old, new in record.change.packs:
-                    self._successors.setdefault(old, new if new and new > old else None)
+            if record:
+                self._note_succession(record)
             last = number
         return complete_up_to
+
+    def _note_succession(self, record: Record) -> None:
+        if isinstance(change := record.change, PackRepacked):
+            if change.replaces in self._candidates:  # Only a pack that has taken over is repacked.
+                self._infer(change.replaces)
+            self._candidates[record.number] = change.replaces
+        elif isinstance(change, PacksRetired):
+            for old, new in change.packs:
+                if new is None or self._candidates.pop(new, None) == old:
+                    self._candidates.pop(old, None)
+                    self._successors.setdefault(old, new)
+
+    def _infer_successors(self) -> None:
+        """The record that put one in charge may be lost, and the pack before it gone."""
+        for new, old in list(self._candidates.items()):
+            body = journal.bodies(self._tx, [old]).get(old)
+            if body and isinstance(change := decode_record(body).change, PackAdded | PackRepacked):
+                try:
+                    read_index(self._stores, change.pack)
+                except Damaged:
+                    self._infer(new)
+
+    def _infer(self, new: int) -> None:
+        if self._successors.setdefault(self._candidates.pop(new), new) == new:
+            self._inferred.add(new)
 
     def _numbers(self) -> Iterator[tuple[int, list[Store]]]:
         """Each record's number, in order, and the stores that have it."""
@@ -144,6 +171,8 @@ class Replay:
         self._result.records += 1
         if not isinstance(change := record.change, PackAdded):
             apply(self._tx, record)
+            if isinstance(change, PackRepacked) and record.number in self._inferred:
+                repacks.retire_unrecorded(self._tx, change.replaces, record.number)
             return
         *_, number = self._line_of(record.number)
         listed: list[Entry] | None = []

@@ -100,7 +100,9 @@ class Retiring:
             return None
         good = {copy.store for copy in packs.copies_of(tx, number) if copy.state == "good"}
         if not good and not self._is_on_its_way(tx, number):
-            return number, None
+            # It is given up and made again, unless it is all that is left.
+            is_all = all(copy.state == "missing" for copy in packs.copies_of(tx, old))
+            return (old, number) if is_all else (number, None)
         for name in self._vault.policy.copies:
             if name not in good or (stored_up_to(tx, name) or 0) < number:
                 self.obstacles[f"the store '{name}' to have the new packs"] = None
@@ -140,10 +142,12 @@ class Retiring:
                 self.obstacles[f"job {job_id}, which may be reading the old packs"] = None
                 return False
             number = repacks.in_place_of(tx, standing.origin)
-        if not number or number < standing.number:
+        if not number:
             return True
         successor, copies = self._vault.locate(number)
         assert successor
+        if number < standing.number:  # This one was given up.
+            return any(copy.state != "missing" for copy in copies)
         good, confirmed = {copy.store for copy in copies if copy.state == "good"}, set()
         for name in good.intersection(self._vault.policy.copies):
             with self.passing_over():

@@ -7,8 +7,9 @@ from itertools import islice
 
 from longhold.care import identity, journal
 from longhold.care.bundling import notice_losses
+from longhold.care.ledger_audit import loss
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, audits, packs, repacks, reservations, tape
+from longhold.catalog import Transaction, audits, events, holdings, packs, repacks, reservations, tape
 from longhold.catalog.audits import Cursor
 from longhold.catalog.columns import now
 from longhold.catalog.journal import bodies, stored_up_to
@@ -71,11 +72,7 @@ class Stocktaking:
 
     def _lost_on_tape(self) -> Iterator[Finding]:
         for key in notice_losses(self._vault, self._store, by_checksum=True):
-            what = f"{key} in the store '{self._store.name}' is lost"
-            if self._repair:
-                yield Finding("note", "bad-record", None, f"{what}, and what it held is sent again")
-            else:
-                yield Finding("failed", "bad-record", None, f"{what}; `longhold migrate` replaces it")
+            yield loss(self._store.name, key, self._repair)
 
     def _last_record(self) -> int:
         with self._vault.catalog.reading() as tx:
@@ -114,6 +111,10 @@ class Stocktaking:
         self._lease.confirm()
         self._store.delete(record_key(number))
         journal.store_record(self._store, number, body)
+        subject = getattr(decode_record(body).change, "holding", "")
+        with self._lease.transaction() as tx:
+            if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):
+                events.note_check(tx, holding_id, self._store.name, "rewritten")
 
 
 def _keys(store: Store, after: str) -> Iterator[str]:

@@ -99,7 +99,15 @@ class Unpacked(StoreWrapper):
                 tape.set_has_unknown(tx, self.name, key := bundle.bundle_key(manifest.bundle))
                 reason = f"{key} in the store '{self.name}' has {count(unknown, 'pack')} that no record names"
                 findings.append(Finding("note", "unknown-object", None, f"{reason}; it is left alone"))
+        for manifest in (one for one in self._manifests.values() if one.bundle not in self._on_tape):
+            self._move_later(tx, manifest)
         return findings
+
+    def _move_later(self, tx: Transaction, buffered: bundle.Manifest) -> None:
+        numbers = packs.numbers_of(tx, filter(self.holds, buffered.positions))
+        free = set(tape.to_move(tx, self.name, numbers.values()))
+        positions = {number: buffered.positions[id] for id, number in numbers.items() if number in free}
+        tape.place_later(tx, self.name, buffered.bundle, positions)
 
     def _bundle_of(self, pack_id: str) -> str | None:
         found = self._spill.get((_SLOT + pack_id).encode())
@@ -141,10 +149,17 @@ class Unpacked(StoreWrapper):
                 payload = tape.Shelved(key, manifest.size, manifest.adler32, now(), on_tape)
                 self._objects += [payload, indexes._replace(on_tape=on_tape)]
                 self._manifests[manifest.bundle] = manifest
-                new = [id for id in manifest.positions if not self.holds(id)]
-                self._spill.update(((_SLOT + id).encode(), manifest.bundle.encode()) for id in new)
                 if on_tape:
                     self._on_tape.add(manifest.bundle)
+                rank = self._rank(manifest.bundle)
+                new = [id for id in manifest.positions if self._rank(self._bundle_of(id)) < rank]
+                self._spill.update(((_SLOT + id).encode(), manifest.bundle.encode()) for id in new)
+
+    def _rank(self, bundle_id: str | None) -> tuple[bool, float]:
+        """A pack is in two bundles when the later one is to replace the other, which may be rotten."""
+        if bundle_id is None:
+            return False, float("-inf")
+        return bundle_id in self._on_tape, self._manifests[bundle_id].written.timestamp()
 
     def _bring_online(self, keys: Sequence[str]) -> None:
         hours = self._policy.tape_timeout_hours

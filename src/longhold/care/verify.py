@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from longhold.care import copying, history, identity
 from longhold.care.inspection import check_copy, require_online
+from longhold.care.ledger_audit import Ledgers, ask_for_ledgers, read_ledgers
 from longhold.care.recall import Recalling, let_go
 from longhold.care.repair import damaged, repair, repair_bundled
 from longhold.care.retiring import Retiring
@@ -29,6 +30,7 @@ from longhold.names import count
 from longhold.pack.layout import pack_key
 
 _CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
+_Task = Turn | Ledgers
 
 
 class _Context(Struct):
@@ -49,10 +51,20 @@ class Verify(Recalling):
         rota = Rota(self._vault, self._settings, context.request, context.stores, context.began)
         for turns in batched(rota, 100):
             lease.report(Tally(planned_size=sum(turn.size for turn in turns)), work=turns)
+        for name in filter(self._vault.takes_bundles, context.stores):
+            lease.report(
+                Tally(), work=list(ask_for_ledgers(self._vault, self._settings, context.request, name))
+            )
         lease.complete(Tally(), [_CUT] * rota.is_cut)
 
     def work(self, lease: Lease) -> None:
-        context, turn = lease.context(_Context), lease.payload(Turn)
+        context, turn = lease.context(_Context), lease.payload(_Task)  # type: ignore[var-annotated, arg-type]
+        if isinstance(turn, Ledgers):
+            read_ledgers(self._vault, lease, turn, context.began, context.request.repair)
+        else:
+            self._take_turn(lease, context, turn)
+
+    def _take_turn(self, lease: Lease, context: _Context, turn: Turn) -> None:
         if self._is_out_of_time(lease, context, turn):
             return
         stored, tally = self._vault.locate(turn.pack)[0], Tally()
@@ -128,9 +140,9 @@ class Verify(Recalling):
                     one.store == name and one.state != "obsolete"
                     for one in packs.copies_of(tx, stored.number)
                 ):
-                    events.note_check(
-                        tx, stored.holding_id, name, method if copy.state == "good" else copy.state
-                    )
+                    is_known = packs.loss_of(tx, stored.number) is not None
+                    outcome = method if copy.state == "good" else "known" if is_known else copy.state
+                    events.note_check(tx, stored.holding_id, name, outcome)
             was_read = method == "read"
         return Tally(packs=1, size=stored.pack.size) if was_read else Tally(unchanged=1)
 
@@ -200,7 +212,7 @@ def _describe(stored: StoredPack, copy: Copy) -> str:
     what = {
         "missing": "is missing",
         "damaged": f"has damage in {files}",
-        "broken": f"is cut or has damage outside its files' content, and has lost {files}",
+        "broken": f"is cut or has damage outside its files' content, and lacks {files}",
     }[copy.state]
     return f"{pack_key(stored.pack.id)} in the store '{copy.store}' {what}"
 
@@ -211,5 +223,6 @@ def _damaged_file(entry: Entry, label: str, good_stores: list[str]) -> Finding:
         return Finding(
             "failed", "damaged", entry.path, f"damaged {where}; '{good_stores[0]}' has a good copy"
         )
-    advice = "; if you still have the file, put it again" if entry.until is None else ""
+    advice = "; if you still have the file, put it again and run `longhold verify --repair`"
+    advice = advice if entry.until is None else "; if that cannot be repaired, delete this version"
     return Finding("failed", "lost", entry.path, f"no good copy is left {where}{advice}")

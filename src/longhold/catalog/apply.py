@@ -9,7 +9,7 @@ from longhold.catalog import census, deleting, events, packages, quotas, repacks
 from longhold.catalog.apply_entries import apply_entries, end_all
 from longhold.catalog.holdings import free_label, id_of
 from longhold.catalog.schema import holdings, packs, tags, versions
-from longhold.model import Entry, Tally
+from longhold.model import Entry, Event, Tally
 from longhold.pack.quoting import unquote
 from longhold.pack.records import (
     Deleted,
@@ -72,6 +72,11 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
         case RetentionSet():
             retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
             tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
+            until = f"{change.until:%Y-%m-%d}" if change.until else "none"
+            detail = f"retention date: {until}; legal hold: {change.legal_hold or 'none'}"
+            events.add(
+                tx, record.number, [(holding_id, Event("policy assignment", record.time, "success", detail))]
+            )
         case Deleted():
             deleting.take_away(tx, holding_id, record, change)
 

@@ -93,7 +93,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
         words.forget_checksums(tx, holding_id, purged)
     tx.execute(delete(table).where(own))
     tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
-    _note(tx, record, deletion, "deletion", "purged")
+    _note(tx, record, deletion, "deletion", "deleted for good, for the purge to remove")
     kept = packs.c.holding_id == holding_id, packs.c.retired.is_(None)
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:

@@ -45,6 +45,12 @@ def lookup(
     return {entry.path: entry for entry in found}
 
 
+def history_of(tx: Connection, holding_id: int, path: bytes) -> Iterator[Entry]:
+    """What any version shows at the path."""
+    folder, name = split(path)
+    return lookup_names(tx, None, folder_table.ids(tx, holding_id, [folder]), {folder: [name]})
+
+
 def lookup_names(
     tx: Connection,
     version: int | None,

@@ -44,7 +44,7 @@ def add(tx: Connection, record: int, added: Iterable[tuple[int, Event]]) -> None
 def _topic_of(event: Event) -> str:
     if event.type == REPAIR:
         return "repair" if event.outcome == "success" else "loss"
-    return "damage" if event.type == CHECK and event.outcome != "success" else "routine"
+    return "damage" if event.type == CHECK and event.outcome == "failure" else "routine"
 
 
 def of_holding(

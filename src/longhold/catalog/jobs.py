@@ -203,6 +203,13 @@ def any_at_work(tx: Connection) -> int | None:
     return next((runner.job_id for runner in runners(tx)), claimed)
 
 
+def last_error(tx: Connection, kind: str, name: str) -> str | None:
+    """Of the last such job that has ended, if that has failed."""
+    query = select(jobs.c.error).where(jobs.c.kind == kind, jobs.c.name == name, jobs.c.ended.is_not(None))
+    error: str | None = tx.scalar(query.order_by(jobs.c.id.desc()).limit(1))
+    return error
+
+
 def running_since(tx: Connection, kinds: Sequence[str], time: datetime) -> int | None:
     """One of these jobs that was made by then and has not ended."""
     query = select(jobs.c.id).where(jobs.c.state == "running", jobs.c.kind.in_(kinds), jobs.c.created <= time)

@@ -190,6 +190,10 @@ def beyond_repair(tx: Connection, holding_id: int | None = None) -> tuple[int, i
     return number, int(files or 0)
 
 
+def lost_files(tx: Connection) -> int:
+    return int(tx.scalar(select(func.sum(losses.c.files))) or 0)
+
+
 def any_in(tx: Connection, store: str) -> bool:
     return bool(tx.scalar(select(exists().where(copies.c.store == store))))
 

@@ -46,7 +46,7 @@ def add_successor(tx: Connection, number: int, change: PackRepacked) -> None:
 def retire(tx: Connection, number: int, change: PacksRetired) -> None:
     moves: dict[int, tuple[int, Shifts]] = {}
     for retired, successor in change.packs:
-        if not (old := _row(tx, retired)) or old.retired:
+        if not (old := _row(tx, retired)) or old.retired or (successor and not _row(tx, successor)):
             continue
         _change(tx, retired, retired=number, dirty=None, replaces=None)
         tx.execute(delete(losses).where(losses.c.pack == retired))
@@ -67,12 +67,20 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
         _move_entries(tx, holding_id, moves)
 
 
+def retire_unrecorded(tx: Connection, retired: int, successor: int) -> None:
+    """In a rebuild. The successor is written anew, as purges of the old pack will not reach it."""
+    retire(tx, successor, PacksRetired([(retired, successor)]))
+    _change(tx, successor, dirty=successor)
+
+
 def _move_entries(tx: Connection, holding_id: int, moves: dict[int, tuple[int, Shifts]]) -> None:
     for table in _TABLES:
         touched = table.c.pack.in_(moves) | (table.c.kind == "hardlink")
         for rows in trash.listed(tx, table, holding_id, touched):
-            changes = [trash.key_of(row) | _moved(from_row(b"/", row), moves) for row in rows]
-            tx.execute(update(table).where(trash.keyed(table)), changes)
+            listed = ((trash.key_of(row), from_row(b"/", row)) for row in rows)
+            moving = [(key, one) for key, one in listed if one.pack in moves or one.content_pack in moves]
+            if changes := [key | _moved(entry, moves) for key, entry in moving]:
+                tx.execute(update(table).where(trash.keyed(table)), changes)
 
 
 def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]:
@@ -126,6 +134,13 @@ def referred_to(tx: Connection, holding_id: int) -> set[int]:
         select(table.c.pack).where(trash.of_holding(table, holding_id)).distinct() for table in _TABLES
     )
     return {number for query in queries for number in tx.scalars(query)}
+
+
+def is_wanted(tx: Connection, holding_id: int, number: int) -> bool:
+    """Whether it lists or holds anything but directories."""
+    wanted = ((table.c.pack == number, table.c.kind != "directory") for table in _TABLES)
+    pages = (trash.listed(tx, table, holding_id, *one) for table, one in zip(_TABLES, wanted, strict=True))
+    return any(any(some) for some in pages) or bool(linked(tx, holding_id, number))
 
 
 def surviving(tx: Connection, holding_id: int, number: int, paths: Collection[bytes]) -> Iterator[bytes]:

@@ -20,7 +20,7 @@ from longhold.names import show
 
 _PATIENCE_SECONDS = 3600
 _NEARLY_FULL = 2**20
-_REBUILD = "Run `longhold rebuild` to make a new one from the store."
+_REBUILD = "Run `longhold catalog restore` if you have a backup, or else `longhold rebuild`."
 
 
 def files_of(file: Path) -> list[Path]:

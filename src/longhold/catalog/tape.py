@@ -15,7 +15,7 @@ class Shelved(NamedTuple):
     object_key: str
     size: int
     adler32: int
-    written: datetime
+    written: datetime  # Or, once it is on tape, last read back.
     on_tape: bool = False  # Until then it is only in the server's buffer.
     is_stale: bool = False
     has_unknown: bool = False
@@ -56,6 +56,10 @@ def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
     tx.execute(update(shelved).where(_these(store, keys)).values(on_tape=True))
 
 
+def note_read(tx: Connection, store: str, key: str, time: datetime) -> None:
+    tx.execute(update(shelved).where(_these(store, [key])).values(written=time))
+
+
 def remove(tx: Connection, store: str, keys: Collection[str]) -> None:
     tx.execute(delete(shelved).where(_these(store, keys)))
 
@@ -65,6 +69,11 @@ def stale(tx: Connection) -> list[tuple[str, str]]:
     query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
     query = query.where(shelved.c.on_tape, ~shelved.c.has_unknown)
     return sorted((store, key) for store, key in tx.execute(query) if key.startswith(BUNDLES))
+
+
+def stale_with_unknown(tx: Connection) -> list[tuple[str, str]]:
+    query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
+    return [(store, key) for store, key in tx.execute(query.where(shelved.c.has_unknown))]
 
 
 def set_stale(tx: Connection, store: str, keys: Iterable[str]) -> None:

@@ -5,8 +5,8 @@ import sys
 import click
 
 from longhold import as_json
-from longhold.care.preservation import StoreCare
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command
+from longhold.care.preservation import Report, StoreCare
+from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation, command
 from longhold.cli.output import finding_line, size, when
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
@@ -60,7 +60,10 @@ def verify(
 @click.argument("label")
 @click.option("--premis", is_flag=True, help="Print them as a PREMIS 3 document.")
 def events(run: Invocation, label: str, premis: bool) -> None:
-    """List a holding's checks, repairs and deletions."""
+    """List a holding's checks, repairs and deletions.
+
+    `longhold asset` shows the events of an ingest.
+    """
     found = run.archive.events(label)
     if run.as_json:
         run.json(events=map(as_json.plain, found))
@@ -76,15 +79,21 @@ def events(run: Invocation, label: str, premis: bool) -> None:
 
 
 @command
-def report(run: Invocation) -> None:
+def report(run: Invocation) -> int:
     """Say how well the archive is kept.
 
     Copies against the policy, the age of the checks, damage and repairs, what was not scanned, and formats.
+    Exits with 1 if files are lost.
     """
     found = run.archive.report()
     if run.as_json:
         run.json(**as_json.report(found))
-        return
+    else:
+        _print_report(run, found)
+    return EXIT_FAILED if found.lost_files else 0
+
+
+def _print_report(run: Invocation, found: Report) -> None:
     run.line(f"{count(found.holdings, 'holding')} in {count(found.packs, 'pack')} ({size(found.size)}).")
     for concern in found.concerns or ["Each copy is there, undamaged, and was checked in time."]:
         run.line(concern)
@@ -105,15 +114,21 @@ def report(run: Invocation) -> None:
     )
     run.line(f"The catalog's last backup: {when(found.last_backup) if found.last_backup else 'none'}.\n")
     rows = (
-        (one.format or "(none)", one.door, f"{one.files:,}", size(one.size)) for one in found.formats[:_SHOWN]
+        (
+            one.format or "(none)",
+            "put" if one.door == "nearline" else "deposit",
+            f"{one.files:,}",
+            size(one.size),
+        )
+        for one in found.formats[:_SHOWN]
     )
-    run.table(("FORMAT", "DOOR", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
+    run.table(("FORMAT", "CAME BY", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
     if found.formats[_SHOWN:]:
         run.line("... and more, which --json lists.")
 
 
 def _row_of(one: StoreCare) -> tuple[str, ...]:
-    numbers = (one.packs, one.short, one.damaged, one.never_checked, one.overdue)
+    numbers = (one.packs, max(one.short - one.damaged, 0), one.damaged, one.never_checked, one.overdue)
     return (
         one.store,
         one.use,

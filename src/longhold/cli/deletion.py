@@ -1,5 +1,6 @@
 """`rm`, `undelete`, `purge`, `retain`, `usage` and `quota`."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import click
@@ -7,7 +8,7 @@ import click
 from longhold import as_json
 from longhold.care.deletion import retention_of
 from longhold.catalog.deletions import subject_of
-from longhold.cli.base import EXIT_FAILED, Invocation, command, confirm, yes_option
+from longhold.cli.base import EXIT_FAILED, F, Invocation, command, confirm, yes_option
 from longhold.cli.output import size, when
 from longhold.cli.report import run_job
 from longhold.errors import UsageError
@@ -18,11 +19,22 @@ from longhold.sizes import size_of
 _SHOWN = 20
 
 
+def _number_option(name: str, help_text: str) -> Callable[[F], F]:
+    def only_one(_: click.Context, __: click.Parameter, given: tuple[int, ...]) -> int | None:
+        if len(set(given)) > 1:
+            raise click.BadParameter("delete one at a time")
+        return next(iter(given), None)
+
+    return click.option(
+        name, type=click.IntRange(min=1), metavar="N", multiple=True, callback=only_one, help=help_text
+    )
+
+
 @command
 @click.argument("label")
 @click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
-@click.option("--version", type=click.IntRange(min=1), metavar="N", help="Delete this version.")
-@click.option("--aip", type=click.IntRange(min=1), metavar="N", help="Delete this AIP of an asset.")
+@_number_option("--version", "Delete this version.")
+@_number_option("--aip", "Delete this AIP of an asset.")
 @yes_option
 @click.option("--dry-run", "-n", is_flag=True, help="Only show what would go.")
 def rm(
@@ -40,7 +52,7 @@ def rm(
     until the grace period, 7 days by default, is over. Then a purge removes the bytes from every store.
 
     \b
-      longhold rm photos 2019/blurred '*.tmp'
+      longhold rm photos photos/2019/blurred '*.tmp'
       longhold rm photos --version 3
     """
     deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
@@ -55,7 +67,8 @@ def rm(
         run.json(**as_json.deletion(deletion))
     elif not dry_run:
         run.line(
-            f"Deleted. `longhold undelete --id {deletion.id}` brings it back until {when(deletion.due)}."
+            f"Deleted. It is purged after {when(deletion.due)}; "
+            f"until then `longhold undelete --id {deletion.id}` brings it back."
         )
     return 0
 
@@ -179,7 +192,9 @@ def usage(run: Invocation) -> None:
 def quota(run: Invocation, group: str, limit: str) -> None:
     """Set a group's quota, such as 500GB, or lift it with `none`."""
     number = None if limit.lower() == "none" else size_of(limit)
-    _print_usage(run, [run.archive.set_quota(group, number)])
+    _print_usage(run, [after := run.archive.set_quota(group, number)])
+    if number is not None and not after.used:
+        run.say(f"The group '{group}' has stored nothing so far. Is its name right?")
 
 
 def _print_usage(run: Invocation, groups: list[Usage]) -> None:

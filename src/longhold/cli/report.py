@@ -135,10 +135,11 @@ def summary(run: Invocation, job: Job) -> str:
     if job.kind == "backup":
         return f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({size(tally.size)})."
     if job.kind == "purge":
-        text = f"purged {count(tally.removed, 'deletion')}, rewrote {count(tally.packs, 'pack')}"
-        text = f"{text}, and freed {size(max(tally.size, 0))} in each store"
-        is_idle = not (tally.removed or tally.packs or tally.size)
-        return sentence("no deletion was due" if is_idle else text, replace(tally, removed=0), "")
+        text = f"made {count(tally.removed, 'deletion')} final, and rewrote {count(tally.packs, 'pack')}"
+        if not (tally.removed or tally.packs):
+            text = "no deletion became final"
+        text += "" if tally.is_partial else "; no store has bytes left to remove"
+        return sentence(text, replace(tally, removed=0), "")
     if job.kind == "diff":
         return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":

@@ -7,7 +7,6 @@ from rich.filesize import decimal
 
 from longhold.catalog import Transaction, jobs, journal, mail, needs, packs, totals
 from longhold.catalog.columns import now
-from longhold.catalog.scope import Scope
 from longhold.config.settings import Settings
 from longhold.control.alerts import Trouble
 from longhold.errors import RedisUnavailable
@@ -51,15 +50,15 @@ def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
 
 
 def _losses(tx: Transaction) -> Iterator[Trouble]:
-    if files := packs.beyond_repair(tx)[1]:
+    if files := packs.lost_files(tx):
         text = f"No good copy is left of {count(files, 'file')}. `longhold report` names what is lost."
+        text += " Until that is put again or deleted, the rest of its pack gets no further copies."
         yield Trouble("files-lost", text, progress=files)
 
 
 def _backups(tx: Transaction) -> Iterator[Trouble]:
-    last = jobs.within(tx, Scope(), jobs.Wanted(["backup"], name="scheduled"), None, 2, backwards=True)
-    if (ended := next((job for job in last if job.ended), None)) and ended.state == "failed":
-        yield Trouble("backup-failed", f"The catalog was not backed up: {ended.error}")
+    if error := jobs.last_error(tx, "backup", "scheduled"):
+        yield Trouble("backup-failed", f"The catalog was not backed up: {error}")
 
 
 def _records(tx: Transaction, settings: Settings) -> Iterator[Trouble]:

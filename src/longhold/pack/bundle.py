@@ -8,8 +8,10 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from longhold.model import Pack
 from longhold.pack.header import BLOCK, file_header, padding
@@ -30,6 +32,7 @@ class Manifest(Struct):
     size: int
     adler32: int
     positions: dict[str, int]  # By the packs' ids.
+    written: Annotated[datetime, Meta(tz=True)]  # Of two bundles with one pack, the later replaces the other.
 
 
 def bundle_key(bundle_id: str) -> str:
@@ -83,7 +86,9 @@ def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack]) -> Manifest:
         positions[pack.id] = size + len(head)
         adler32 = zlib.adler32(tail, _joined(zlib.adler32(head, adler32), pack.adler32, pack.size))
         size += len(head) + pack.size + len(tail)
-    return Manifest(format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions)
+    return Manifest(
+        format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions, datetime.now(UTC)
+    )
 
 
 def _joined(first: int, second: int, second_size: int) -> int:

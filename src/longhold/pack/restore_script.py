@@ -35,7 +35,9 @@ def replay(file: Path, holdings: Table, packs: Table, deletions: Table) -> None:
     if change["type"] in ("pack-added", "pack-repacked"):
         name = change["pack"]["id"]
         packs[number] = dict(change, file=file.parents[2] / "packs" / name[:2] / (name + ".tar"))
-    if change["type"] == "pack-added":
+    if change["type"] == "pack-repacked" and not packs[change["replaces"]]["file"].exists():
+        packs[change["replaces"]]["successor"] = number  # The record that says so may be lost.
+    elif change["type"] == "pack-added":
         holding = holdings.setdefault(change["holding"]["uid"], dict(change["holding"], steps=[]))
         holding["steps"].append(dict(change["version"], pack=number))
     elif change["type"] == "holding-changed":

@@ -106,12 +106,15 @@ class Store(ABC):
 
     def read_back(self, key: str, size: int, adler32: int) -> None:
         """Remove an object that was just written, and raise, unless it holds what was sent."""
+        if not self.holds_bytes(key, size, adler32):
+            self.delete(key)
+            raise StoreUnavailable(f"{key} did not read back from the store '{self.name}' as it was written")
+
+    def holds_bytes(self, key: str, size: int, adler32: int) -> bool:
         length, checksum = 0, 1
         for chunk in self.read(key):
             length, checksum = length + len(chunk), zlib_ng.adler32(chunk, checksum)
-        if (length, checksum) != (size, adler32):
-            self.delete(key)
-            raise StoreUnavailable(f"{key} did not read back from the store '{self.name}' as it was written")
+        return (length, checksum) == (size, adler32)
 
     def require_up(self) -> None:
         if not (health := self.health()).up:

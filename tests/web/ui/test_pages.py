@@ -142,7 +142,7 @@ def test_a_holding_is_browsed_as_a_tree_page_by_page(site, tmp_path):
     ada.get("/holdings/1", 404, path=f"{tree}/absent")
     (tree / "z.txt").write_bytes(b"new")
     site.archive.put(tree / "z.txt", "t")
-    assert ada.get("/holdings/1", tab="versions").xpath("//td/a/text()") == ["Version 2", "Version 1"]
+    assert ada.get("/holdings/1", tab="versions").xpath("//td[1]/a/text()") == ["Version 2", "Version 1"]
     assert (
         ada("GET", link(ada.get(link(ada.get("/holdings/1", version=1), "Next page")), "z.txt")).content
         == b""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import Request, Response
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, field_validator
 
 from longhold import as_json, model
 from longhold.care.deletion import mark_of
@@ -20,14 +20,14 @@ users = router("use", "Deletion")
 admins = router("admin", "Deletion")
 ROUTERS = [deleters, users, admins]
 
-_Ordinal = Annotated[int | None, Field(ge=1)]
+_Ordinal = Annotated[int | None, Field(ge=1, strict=True)]
 _FIRST, _LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class Deleting(Body):
     """At most one of `paths`, `version` and `aip`. With none, the whole holding or asset goes."""
 
-    holding: int = Field(ge=1, description="The id of the holding or asset.")
+    holding: int = Field(ge=1, strict=True, description="The id of the holding or asset.")
     paths: Texts | None = Field(None, description="Paths and shell patterns. They go from every version.")
     version: _Ordinal = None
     aip: _Ordinal = None
@@ -42,13 +42,21 @@ class Undoing(Body):
 class Retention(Body):
     until: AwareDatetime = Field(gt=_FIRST, lt=_LAST)
 
+    @field_validator("until", mode="before")
+    @classmethod
+    def _is_written_out(cls, given: object) -> object:
+        """A number would pass for seconds since 1970, and that cannot be undone."""
+        if not isinstance(given, str) or ":" not in given:
+            raise ValueError("give a time with its zone, such as 2040-12-31T23:59:59Z")
+        return given
+
 
 class LegalHold(Body):
     reason: str
 
 
 class Quota(Body):
-    size: int = Field(ge=0, le=MAX_QUOTA, description="In bytes.")
+    size: int = Field(ge=0, le=MAX_QUOTA, strict=True, description="In bytes.")
 
 
 class Path(BaseModel):

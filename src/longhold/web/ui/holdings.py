@@ -10,9 +10,11 @@ from fastapi import Request, Response
 
 from longhold.care.deletion import retention_of
 from longhold.care.history import happenings
+from longhold.care.verify import damaged_files
 from longhold.care.whereabouts import whereabouts
 from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import Wanted
+from longhold.catalog.packs import beyond_repair
 from longhold.deposit import assets
 from longhold.deposit.registries import FileTypes
 from longhold.desk import deposit, holdings, jobs
@@ -41,6 +43,7 @@ ROUTERS = [users]
 _Tab = Literal["files", "versions", "formats", "copies", "events"]
 _ENTRIES = 200
 _FORMATS = 100
+_LOST = 20
 
 
 class _Look(NamedTuple):
@@ -56,7 +59,15 @@ def holding_page(
 ) -> Response:
     holding = holdings.get(visit, id)
     look = _Look(request, visit, holding, holdings.version(visit, holding, version))
+    with visit.catalog.reading() as tx:
+        lost_files = beyond_repair(tx, holding.id)[1]
     values = {
+        "lost": list(
+            islice((one for one in damaged_files(visit.parts.vault, id) if one.code == "lost"), _LOST)
+        )
+        if lost_files
+        else [],
+        "lost_files": lost_files,
         "holding": holding,
         "version": look.version,
         "package": _package(look, look.version),

@@ -28,6 +28,7 @@ from longhold.web.ui import wording
 
 T = TypeVar("T")
 
+_PROBLEMS = {409: "That cannot be done now", 500: "That has failed"}
 PAGE_LENGTH = 50
 
 _HEADERS = {
@@ -118,7 +119,12 @@ def problem(request: Request, status: int, detail: str, headers: Mapping[str, st
         )
         page = page.rstrip(b"?")
         return RedirectResponse("/sign-in" + ("" if page == b"/" else f"?{urlencode({'page': page})}"), 303)
-    response = render(request, "problem.html", {"title": HTTPStatus(status).phrase, "detail": detail}, status)
+    response = render(
+        request,
+        "problem.html",
+        {"title": _PROBLEMS.get(status) or HTTPStatus(status).phrase, "detail": detail},
+        status,
+    )
     response.headers.update({name: one for name, one in headers.items() if name != "WWW-Authenticate"})
     return response
 
