@@ -1,4 +1,4 @@
-"""A koala SIP in a plain tar, deposited and put through the same steps by hand."""
+"""koala SIPs in plain tars, deposited and put through the same steps by hand."""
 
 import argparse
 import shutil
@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import peak_memory, run, seconds
+from benchmarks.measure import peak_memory, ratio, run, seconds
 from benchmarks.tools import LONGHOLD
-from benchmarks.workloads import MIB, large_files, small_files, write_mets
+from benchmarks.workloads import KIB, MIB, large_files, small_files, write_mets
+from longhold import Archive
 
 BY_HAND = (
     "tar xf sip.tar -C repo; find repo/content -type f -print0 | xargs -0 sha1sum;"
@@ -19,6 +20,7 @@ BY_HAND = (
 )
 DEPOSIT = f"{LONGHOLD} --home repo deposit sip.tar 2>/dev/null; sync -f ."
 BARE = f"LONGHOLD_DEPOSIT_IDENTIFY=false {DEPOSIT}"
+OWN_RUN = f"{LONGHOLD} --home repo run --once"
 FRESH = "rm -rf repo; mkdir repo; sync -f ."
 WORKLOADS = {
     "4 x 256 MiB": lambda tree: large_files(tree, 4, 256 * MIB),
@@ -50,6 +52,32 @@ def deposit(folder: Path, options: argparse.Namespace) -> None:
         cells.append(f"{timed(DEPOSIT) / own:.1f}x")
         print(f"| {' | '.join(cells)} |", flush=True)
     print(f"\nTen times the files take {medians[-1] / medians[-2]:.1f}x the time.")
+
+
+def uploads(folder: Path, options: argparse.Namespace) -> None:
+    """From packages that lie whole in upload/ until each has its receipt."""
+    (folder / "sips").mkdir()
+    for number in range(1000):
+        small_files(folder / "sip/content", 1, 100 * KIB)
+        write_mets(folder / "sip", str(number))
+        run(f"tar cf sips/{number}.tar -C sip mets.xml content; rm -r sip", folder)
+    by_hand = (
+        "for sip in repo/upload/*; do mkdir $sip.d; tar xf $sip -C $sip.d; sha1sum $sip.d/content/*/*;"
+        " tar cf $sip.aip -C $sip.d .; sync $sip.aip; done"
+    )
+    own = (
+        f"export LONGHOLD_DEPOSIT_IDENTIFY=false LONGHOLD_DEPOSIT_QUIET_SECONDS=0.01; {OWN_RUN} scheduler;"
+        f" for _ in $(seq $(nproc)); do {OWN_RUN} loader & done; wait"
+    )
+    times = {by_hand: [], own: []}
+    for _ in range(options.rounds):
+        for command, taken in times.items():
+            run(f"{FRESH}; cp -r sips repo/upload; sync -f .", folder)
+            taken.append(seconds(f"({command}) 2>/dev/null", folder))
+        with Archive(folder / "repo") as archive:
+            assert sum(job.state == "done" for job in archive.jobs()) == 1000
+    base = times[by_hand]
+    print(f"\n1,000 SIPs take {ratio(times[own], base):.2f}x the {median(base):.2f} s of a shell loop.")
 
 
 @contextmanager

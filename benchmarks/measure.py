@@ -1,8 +1,10 @@
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -28,6 +30,11 @@ def seconds(command: str, folder: Path) -> float:
     began = time.perf_counter()
     run(command, folder)
     return time.perf_counter() - began
+
+
+def ratio(times: Sequence[float], references: Sequence[float]) -> float:
+    """The median, over rounds in which both ran."""
+    return median(own / base for own, base in zip(times, references, strict=True))
 
 
 def memory_of(top: psutil.Process) -> int:

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
@@ -28,36 +28,33 @@ PUTS = {"1 x 1 KiB": (1, 1024), "2,000 x 16 KiB": (2000, 16 * 1024)}
 
 
 def server(folder: Path, options: argparse.Namespace) -> None:
+    with serving(folder) as (client, tree):
+        puts(folder, options.rounds)
+        after_puts = memory_of(tree) / 1e6
+        transfers(folder, client, tree)
+        after_all = memory_of(tree) / 1e6
+        print(f"\nIdle, it holds {after_puts:.0f} MB after the puts, and {after_all:.0f} MB after all.")
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[tuple[Client, psutil.Process]]:
+    """With the home `repo`, the root `root`, the log `serve.log`, and NLDS's settings in `client`."""
     # As root, each task runs in a child that has become this user.
     user, port = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name, free_port()
     url, root = f"http://127.0.0.1:{port}", folder / "root"
     folder.chmod(0o755)
     root.mkdir()
     with Archive(folder / "repo") as archive:
+        archive.users.add("operator", ["admin"])
         archive.users.add("me", ["api"], system_user=user)
         archive.nlds_config("me", folder / "client", url=url)
         client = Client(url, "me", archive.tokens.add("me", "benchmark").secret)
-    command = [
-        sys.executable,
-        "-m",
-        "longhold",
-        "--home",
-        folder / "repo",
-        "serve",
-        "--port",
-        port,
-        "--root",
-        root,
-    ]
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL) as process:
+    command = [sys.executable, "-m", "longhold", "--home", folder / "repo", "serve"]
+    command += ["--port", str(port), "--root", root]
+    with (folder / "serve.log").open("wb") as log, subprocess.Popen(command, stderr=log) as process:
         try:
             wait_for(lambda: _answers(client))
-            puts(folder, options.rounds)
-            tree = psutil.Process(process.pid)
-            after_puts = memory_of(tree) / 1e6
-            transfers(folder, client, tree)
-            after_all = memory_of(tree) / 1e6
-            print(f"\nIdle, it holds {after_puts:.0f} MB after the puts, and {after_all:.0f} MB after all.")
+            yield client, psutil.Process(process.pid)
         finally:
             process.terminate()
 

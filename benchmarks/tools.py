@@ -20,6 +20,7 @@ class Tool(NamedTuple):
     program: str
     prepare: str  # Not timed.
     put: str
+    again: str  # With nothing changed. The floor only looks at each file.
     get: str  # Into out/data.
 
 
@@ -29,12 +30,14 @@ TOOLS = [
         "openssl",
         "true",
         "tar cf - data | tee repo/data.tar | openssl dgst -sha256",
+        "du -s data",
         "{ tee /dev/fd/3 < repo/data.tar | tar xf - -C out; } 3>&1 | openssl dgst -sha256",
     ),
     Tool(
         "longhold",
         sys.executable,
         "true",
+        f"{LONGHOLD} --home repo/home put data",
         f"{LONGHOLD} --home repo/home put data",
         f"{LONGHOLD} --home repo/home get data --target out",
     ),
@@ -43,6 +46,7 @@ TOOLS = [
         "restic",
         "restic init --repository-version 2",
         "restic backup --quiet --compression off data",
+        "restic backup --quiet --compression off data",
         "restic restore --quiet latest --target out",
     ),
     Tool(
@@ -50,6 +54,23 @@ TOOLS = [
         "borg",
         "borg init --encryption none repo/borg",
         "borg create -C none repo/borg::one data",
+        "borg create -C none repo/borg::two data",
         'base=$PWD; cd out && BORG_BASE_DIR="$base/repo/base" borg extract "$base/repo/borg::one"',
+    ),
+    Tool(
+        "rclone",
+        "rclone",
+        "true",
+        "rclone copy -q data repo/data",
+        "rclone copy -q data repo/data",
+        "rclone copy -q repo/data out/data",
+    ),
+    Tool(
+        "zstash",
+        "zstash",
+        "mkdir out/data",
+        'zstash create --hpss=none --cache "$PWD/repo/zstash" data 2>/dev/null',
+        "cd data && zstash update --hpss=none --cache ../repo/zstash 2>/dev/null",
+        "cd out/data && zstash extract --hpss=none --cache ../../repo/zstash 2>/dev/null",
     ),
 ]

@@ -29,7 +29,7 @@ def sparse_file(tree: Path, size: int) -> None:
         file.write(os.urandom(MIB))
 
 
-def write_mets(sip: Path) -> None:
+def write_mets(sip: Path, name: str = "benchmark") -> None:
     """With a section, a SHA-1 and a pointer for each file, as koala's producers write it."""
     files = sorted(path for path in sip.rglob("*") if path.is_file())
     section = '<techMD ID="{}"><mdWrap MDTYPE="OTHER"><xmlData>{}</xmlData></mdWrap></techMD>\n'.format
@@ -38,7 +38,7 @@ def write_mets(sip: Path) -> None:
             '<mets xmlns="http://www.loc.gov/METS/" xmlns:xlink="http://www.w3.org/1999/xlink"'
             ' xmlns:o="http://www.ddb.de/LMERobject" xmlns:f="http://www.ddb.de/LMERfile"><amdSec>'
         )
-        identifier = "<o:persistentIdentifier>urn:example:benchmark</o:persistentIdentifier>"
+        identifier = f"<o:persistentIdentifier>urn:example:{name}</o:persistentIdentifier>"
         mets.write(section("O", f"{identifier}<o:numberOfFiles>{len(files)}</o:numberOfFiles>"))
         mets.writelines(section(f"T{n}", "<f:format>urn:example:data</f:format>") for n in range(len(files)))
         mets.write('</amdSec><fileSec><fileGrp ID="ASSET" ADMID="O">\n')

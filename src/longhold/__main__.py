@@ -14,7 +14,7 @@ def main() -> None:
 
         gc.freeze()
         gc.enable()
-        cli(prog_name="longhold")
+        cli(prog_name="longhold", obj="alone")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

@@ -1,28 +1,42 @@
 """A process that helps a command with its job, and ends when that command does."""
 
 import os
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+from longhold.config.settings import Settings
+from longhold.config.stores import Tsm, Xrootd
 from longhold.errors import LongholdError
 from longhold.jobs.crew import work_until_ended
+from longhold.jobs.helpers import fork_spare
 from longhold.wiring import Briefing, Parts
 
 
 def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+    os.read(0, 1)
     os._exit(0)
 
 
 def main() -> None:
-    if line := sys.stdin.buffer.readline():
+    with open(0, "rb", closefd=False) as pipe:
+        line = pipe.readline()
+    if line:
         briefing = Briefing.decode(line)
         threading.Thread(target=_exit_with_parent, daemon=True).start()
         parts = Parts(Path(briefing.home), briefing.settings)
         with suppress(LongholdError):  # The command takes the task over, meets the same fault and reports it.
             work_until_ended(parts.queue, parts.worker, briefing.job_id)
+
+
+def fork_spares(settings: Settings) -> None:
+    """Call it before the catalog is opened. The libraries for tape have threads of their own."""
+    if threading.active_count() == 1 and not any(
+        isinstance(one, Xrootd | Tsm) for one in settings.stores.values()
+    ):
+        with suppress(OSError):
+            for _ in range(settings.jobs.workers - 1):
+                fork_spare(main)
 
 
 if __name__ == "__main__":

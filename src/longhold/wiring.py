@@ -1,7 +1,6 @@
 """Build the parts of an archive from its settings, and run jobs on them."""
 
 import json
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -60,9 +59,6 @@ from longhold.trees.walk import OwnPlaces
 
 if TYPE_CHECKING:
     from longhold.jobs.dispatch import Dispatch
-
-# -P keeps the working directory, which is the user's data, off the import path.
-_HELPER = (sys.executable, "-P", "-m", "longhold.helper")
 
 
 class Briefing(msgspec.Struct):
@@ -230,7 +226,7 @@ class Parts:
     def run(self, job_id: int, progress: Progress | None) -> Job:
         briefing = Briefing(str(self.home), self.settings, job_id).encode()
         try:
-            with Crew(self.queue, job_id, _HELPER, briefing, progress):
+            with Crew(self.queue, job_id, briefing, progress):
                 job = work_until_ended(self.queue, self.worker, job_id)
         except BaseException as error:
             with suppress(LongholdError):

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from longhold.care.vault import Vault
-from longhold.catalog import journal
+from longhold.catalog import journal, packs
 from longhold.catalog.columns import now
 from longhold.catalog.packs import StoredPack
+from longhold.iterate import batched
 from longhold.pack.records import decode_record
 
 _MAX_PACKS = 5000
+_AT_ONCE = 100
 
 
 def bundles_for(
@@ -53,11 +55,22 @@ def is_due(vault: Vault, record: int) -> bool:
 
 
 def _by_holding(vault: Vault, store: str, only: int | None) -> Iterator[list[StoredPack]]:
-    seen = set()
-    for stored in vault.packs(only, not_in_store=store):
-        if stored.holding_id not in seen:
-            seen.add(stored.holding_id)
-            yield list(vault.packs(stored.holding_id, not_in_store=store))
+    seen = set[int]()
+    for some in batched(vault.packs(only, not_in_store=store), _AT_ONCE):
+        found: dict[int, list[StoredPack]] = {
+            one.holding_id: [] for one in some if one.holding_id not in seen
+        }
+        seen.update(found)
+        after = 0
+        while found:
+            with vault.catalog.reading() as tx:
+                page = packs.lacking_of(tx, found.keys(), store, after)
+            if not page:
+                break
+            for stored in page:
+                found[stored.holding_id].append(stored)
+            after = page[-1].number
+        yield from found.values()
 
 
 def _size(some: Iterable[StoredPack]) -> int:

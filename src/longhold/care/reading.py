@@ -7,6 +7,7 @@ from longhold.care.vault import Vault
 from longhold.catalog import packs
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
 from longhold.model import Entry, Pack
+from longhold.pack.digests import Sha256
 from longhold.pack.index import decode_index, pieced_together
 from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
@@ -122,7 +123,7 @@ class CopyReader:
             self.reason = str(error)
 
     def _checked(self, file: Entry) -> Iterator[bytes]:
-        digest = hashlib.sha256()
+        digest = Sha256(file.size)
         for chunk in self._store.read(self._key, file.offset, file.size):
             digest.update(chunk)
             yield chunk

@@ -40,6 +40,7 @@ def apply_entries(
         _end(tx, holding_id, version, displaced, lost)
 
     ids = known | folders.add(tx, holding_id, needed - known.keys())
+    folders.note_filled(tx, (ids[folder] for folder in filled))
     gained, rows = Tally(), []
     for folder in sorted(filled):
         folder_id = ids[folder]

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true, tuple_
 
 from longhold.catalog import folders as folder_table
 from longhold.catalog.entry_rows import from_row
@@ -160,20 +159,6 @@ def _subfolders(
             one for one in shorter if tx.scalar(query.where(folder_table.beneath(top + one + b"/")).limit(1))
         }
     return names
-
-
-def named(reading: Reading, name: bytes) -> Iterator[tuple[int, Entry]]:
-    """Holding id and entry, for all entries of that name in every version."""
-    order = (entries.c.folder_id, entries.c.since)
-    query = _WITH_FOLDER.where(entries.c.name == name).order_by(*order).limit(PAGE)
-    after: ColumnElement[bool] = true()
-    while True:
-        with reading() as tx:
-            rows: list[Row[Any]] = list(tx.execute(query.where(after)))
-        yield from [(row.holding_id, from_row(row.path, row)) for row in rows]
-        if len(rows) < PAGE:
-            return
-        after = tuple_(*order) > (rows[-1].folder_id, rows[-1].since)
 
 
 def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) -> bool:

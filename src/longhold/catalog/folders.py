@@ -1,9 +1,9 @@
 """Folders: each directory's path, kept once for all the entries in it. Paths here end in a slash."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, Connection, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
 from longhold.iterate import batched
@@ -23,10 +23,11 @@ def keeps_order(folder: bytes) -> bool:
     return len(folder) + _LONGEST_NAME < _KEPT
 
 
-def beneath(folder: bytes, after: bytes | None = None) -> ColumnElement[bool]:
+def beneath(folder: bytes, after: bytes | None = None, start: bytes | None = None) -> ColumnElement[bool]:
     """The folder and those under it. For a very long path it may match more: test the paths too."""
     key, prefix = folders.c.sort_key, folder[:_KEPT]
-    return (key > after if after else key >= prefix) & (key <= prefix + b"\xff" * FOLDER_KEY_LENGTH)
+    is_far_enough = key > after if after else key >= max(prefix, start or b"")
+    return is_far_enough & (key <= prefix + b"\xff" * FOLDER_KEY_LENGTH)
 
 
 def ids(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
@@ -60,3 +61,8 @@ def add(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes
         ]
         tx.execute(insert(folders), rows)
     return ids(tx, holding_id, paths)
+
+
+def note_filled(tx: Connection, folder_ids: Iterable[int]) -> None:
+    for some in batched(folder_ids, 1000):
+        tx.execute(update(folders).where(folders.c.id.in_(some), ~folders.c.is_filled).values(is_filled=True))

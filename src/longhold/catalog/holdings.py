@@ -1,12 +1,13 @@
 """Holdings and their versions."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tuple_, update
 
 from longhold.catalog.columns import holds_text
+from longhold.catalog.planning import rarest
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import Scope
 from longhold.errors import NotFound
@@ -68,24 +69,35 @@ def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None
 
 
 def page(tx: Connection, after: Holding | None, with_tags: Mapping[str, str]) -> list[Holding]:
-    conditions = _having(with_tags)
+    found = _having(tx, with_tags)
     if after:
-        conditions.append(tuple_(holdings.c.label, holdings.c.owner) > (after.label, after.owner))
-    return _select(tx, *conditions)
+        found += [holdings.c.label >= after.label, tuple_(*_BY_LABEL) > (after.label, after.owner)]
+    return _select(tx, *found)
 
 
 def within(
     tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool = False
 ) -> list[Holding]:
     """In the order in which they were made."""
-    conditions = [*scope.conditions(holdings), *_having(wanted.tags)]
-    for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
-        conditions += [] if value is None else [column == value]
-    if wanted.label_part:
-        conditions.append(holds_text(holdings.c.label, wanted.label_part))
+    found = [*conditions(Scope(), wanted._replace(tags={})), *_having(tx, wanted.tags)]
     if after is not None:
-        conditions.append(holdings.c.id < after if backwards else holdings.c.id > after)
-    return _select(tx, *conditions, order=[holdings.c.id.desc() if backwards else holdings.c.id], limit=limit)
+        found.append(holdings.c.id < after if backwards else holdings.c.id > after)
+    order = holdings.c.id.desc() if backwards else holdings.c.id
+    parts = (select(holdings.c.id).where(*found, *part).order_by(order) for part in scope.parts(holdings))
+    ids = sorted({one for part in parts for one in tx.scalars(part.limit(limit))}, reverse=backwards)
+    return _select(tx, holdings.c.id.in_(ids[:limit]), order=[order], limit=limit)
+
+
+def conditions(scope: Scope, wanted: Wanted) -> list[ColumnElement[bool]]:
+    found = [*scope.conditions(holdings), *(_has(tag) for tag in wanted.tags.items())]
+    for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
+        found += [] if value is None else [column == value]
+    return found + ([holds_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])
+
+
+def by_ids(tx: Connection, ids: Collection[int]) -> dict[int, Holding]:
+    found = _select(tx, holdings.c.id.in_(ids), order=(), limit=len(ids)) if ids else []
+    return {one.id: one for one in found}
 
 
 def with_reference(tx: Connection, reference: str) -> list[Holding]:
@@ -101,11 +113,17 @@ def find(tx: Connection, holding_id: int) -> Holding | None:
     return next(iter(_select(tx, holdings.c.id == holding_id)), None) if 0 < holding_id < 2**63 else None
 
 
-def _having(with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
-    if not with_tags:
-        return []
-    pairs = select(tags.c.holding_id).where(tuple_(tags.c.name, tags.c.value).in_(list(with_tags.items())))
-    return [holdings.c.id.in_(pairs.group_by(tags.c.holding_id).having(func.count() == len(with_tags)))]
+def _having(tx: Connection, with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
+    ways = [select(tags.c.holding_id).where(_is(tag)) for tag in with_tags.items()]
+    return [*map(_has, with_tags.items()), *(holdings.c.id.in_(way) for way in rarest(tx, ways))]
+
+
+def _has(tag: tuple[str, str]) -> ColumnElement[bool]:
+    return exists().where(tags.c.holding_id == holdings.c.id, _is(tag))
+
+
+def _is(tag: tuple[str, str]) -> ColumnElement[bool]:
+    return (tags.c.name == tag[0]) & (tags.c.value == tag[1])
 
 
 def labels_around(tx: Connection, label: str, each_way: int = 5000) -> list[str]:

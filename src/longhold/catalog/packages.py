@@ -1,7 +1,9 @@
 """The packages that an asset was made from, one for each of its versions."""
 
+from collections.abc import Collection
+
 import msgspec
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, func, insert, select, tuple_
 
 from longhold.catalog.schema import packages, versions
 from longhold.model import Package
@@ -17,6 +19,15 @@ def newest(tx: Connection, holding_id: int, aip: int) -> Package | None:
     """The one that has the AIP's newest metadata."""
     query = select(packages.c.body).where(packages.c.holding_id == holding_id, packages.c.aip == aip)
     return _decode(tx.scalar(query.order_by(packages.c.version.desc()).limit(1)))
+
+
+def newest_of(tx: Connection, aips: Collection[tuple[int, int]]) -> dict[tuple[int, int], Package]:
+    """The same for many pairs of holding id and AIP."""
+    key = packages.c.holding_id, packages.c.aip
+    is_near = key[0].in_({holding_id for holding_id, _ in aips})
+    last = select(key[0], func.max(packages.c.version)).where(is_near, tuple_(*key).in_(aips)).group_by(*key)
+    query = select(*key, packages.c.body).where(is_near, tuple_(key[0], packages.c.version).in_(last))
+    return {(one, aip): msgspec.msgpack.decode(body, type=Package) for one, aip, body in tx.execute(query)}
 
 
 def of_version(tx: Connection, holding_id: int, version: int) -> Package | None:

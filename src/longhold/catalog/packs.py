@@ -18,6 +18,7 @@ _COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
 _TIMES = select(copies.c.used, copies.c.checked, copies.c.read_back).where(_COPY)
 _IS_KEPT = packs.c.retired.is_(None)
 _IS_LOST = exists().where(losses.c.pack == packs.c.number)
+_BACKLOG = 10_000
 
 
 class Copy(NamedTuple):
@@ -58,8 +59,32 @@ def page(
     if holding_id is not None:
         conditions.append(packs.c.holding_id == holding_id)
     if not_in_store is not None:
+        if not after and holding_id is None:
+            if (first := _first_short(tx, not_in_store)) is None:
+                return []
+            conditions[0] = packs.c.number >= first
         conditions.append(_is_lacking(not_in_store))
     return _select(tx, *conditions)
+
+
+def lacking_of(tx: Connection, holding_ids: Collection[int], store: str, after: int) -> list[StoredPack]:
+    """A page of these holdings' packs that the store lacks."""
+    ours = packs.c.holding_id.in_(holding_ids)
+    return _select(tx, ours, packs.c.number > after, _IS_KEPT, _is_lacking(store))
+
+
+def _first_short(tx: Connection, store: str) -> int | None:
+    """No pack before this one lacks a good copy there. The totals say how many do, and most are new."""
+    held = totals.read(tx)
+    uncopied = held[totals.PACKS].number - held.of(store, "good", *BAD_STATES).number
+    if uncopied > _BACKLOG:
+        return 0
+    newest = select(packs.c.number).where(_IS_KEPT, ~_has_copy(store)).order_by(packs.c.number.desc())
+    found = list(tx.scalars(newest.limit(uncopied))) if uncopied > 0 else []
+    for state in (one for one in BAD_STATES if held[store, one].number):
+        bad = select(copies.c.pack).where(copies.c.state == state, copies.c.store == store)
+        found += tx.scalars(bad.order_by(copies.c.pack).limit(1))
+    return min(found, default=None)
 
 
 def all_after(tx: Connection, after: int) -> list[StoredPack]:

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0006"
+REVISION = "0007"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -133,7 +133,10 @@ folders = _table(
     _required("holding_id", Id),
     _required("sort_key", short_bytes(FOLDER_KEY_LENGTH)),
     _required("path", Blob),
+    # It has had entries, and is not only on the way. Each holding has its own rows for "/" and the like.
+    _flag("is_filled"),
     Index("longhold_folders_in_holding", "holding_id", "sort_key", unique=True),
+    Index("longhold_folders_key", "is_filled", "sort_key", "holding_id", unique=True),
 )
 
 
@@ -162,7 +165,10 @@ def _entry_columns() -> list[Column[Any]]:
 
 
 entries = _table(
-    "entries", *_entry_columns(), Index("longhold_entries_name", "name"), sqlite_with_rowid=False
+    "entries",
+    *_entry_columns(),
+    Index("longhold_entries_named", "name", "folder_id", "since"),
+    sqlite_with_rowid=False,
 )
 
 # Deleted entries, during their grace period.
@@ -218,6 +224,7 @@ words = _table(
     _key("aip", Integer),
     # The pack whose index has the word, or 0 for a word of the description.
     _key("pack", Id),
+    Index("longhold_words_of_aip", "holding_id", "aip", "word"),
     sqlite_with_rowid=False,
 )
 
@@ -377,6 +384,8 @@ jobs = _table(
     Index("longhold_jobs_group", "group_name", "id"),
     Index("longhold_jobs_reference", "reference", "owner", unique=True),
     Index("longhold_jobs_in_state", "state", "id"),
+    Index("longhold_jobs_label", "label", "id"),
+    Index("longhold_jobs_of_kind", "kind", "id"),
     Index("longhold_jobs_kind", "kind", "name", "id"),
     Index("longhold_jobs_holding", "holding", "id"),
     Index("longhold_jobs_error", "error_code", "id"),

@@ -108,7 +108,7 @@ def changing_schema(connection: Connection) -> Iterator[None]:
 def begin_writing(connection: Connection) -> None:
     """Wait for the write lock in short turns, since Ctrl-C is not heard while SQLite waits."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    connection.exec_driver_sql("PRAGMA busy_timeout = 50")
+    connection.connection.execute("PRAGMA busy_timeout = 50")
     while True:
         try:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -116,7 +116,7 @@ def begin_writing(connection: Connection) -> None:
         except OperationalError as error:
             if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-    connection.exec_driver_sql("PRAGMA busy_timeout = 60000")
+    connection.connection.execute("PRAGMA busy_timeout = 60000")
 
 
 def check(connection: Connection, file: Path) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, tuple_
 
 from longhold.catalog.bulk import insert_rows
+from longhold.catalog.planning import rarest
 from longhold.catalog.schema import fields, holdings, packages, words
 from longhold.catalog.scope import Scope
 from longhold.model import Entry, Package
 from longhold.words import MAX_WORD_BYTES, words_of
 
-PAGE = 200
+PAGE = 128
 _BUILT_IN_FIELDS = ("id", "checksum")
 
 
@@ -77,16 +78,20 @@ def is_field(tx: Connection, name: str) -> bool:
 
 def matching(tx: Connection, terms: Sequence[Term], after: Hit | None, scope: Scope) -> list[Hit]:
     """The AIPs that have all the terms, by identifier."""
-    aip, order = tuple_(packages.c.holding_id, packages.c.version), (holdings.c.label, packages.c.aip)
-    query = (
-        select(*order, holdings.c.id)
-        .join_from(packages, holdings, holdings.c.id == packages.c.holding_id)
-        .where(*(aip.in_(select(words.c.holding_id, words.c.aip).where(_has(term))) for term in terms))
-        .where(*scope.conditions(holdings))
+    own = (words.c.holding_id == packages.c.holding_id) & (words.c.aip == packages.c.version)
+    fits = [holdings.c.id == packages.c.holding_id, *(exists().where(own, _has(term)) for term in terms)]
+    ways = [select(words.c.holding_id).where(_has(term)) for term in terms]
+    # The assets come first, so that no database sorts all the matches to give a page.
+    assets = select(holdings.c.id).where(
+        exists().where(*fits), *map(holdings.c.id.in_, rarest(tx, ways)), *scope.conditions(holdings)
     )
+    order = holdings.c.label, packages.c.aip
+    query = select(*order, holdings.c.id).where(*fits).order_by(*order).limit(PAGE)
     if after:
+        assets = assets.where(holdings.c.label >= after.identifier)
         query = query.where(tuple_(*order) > (after.identifier, after.aip))
-    return [Hit(*row) for row in tx.execute(query.order_by(*order).limit(PAGE))]
+    ids = tx.scalars(assets.order_by(holdings.c.label).limit(PAGE + 1)).all()
+    return [Hit(*row) for row in tx.execute(query.where(holdings.c.id.in_(ids)))]
 
 
 def _has(term: Term) -> ColumnElement[bool]:

@@ -4,29 +4,63 @@ from pathlib import Path
 
 import click
 
-from longhold.cli import (
-    accounts,
-    assets,
-    care,
-    deletion,
-    demo,
-    deposit,
-    diff,
-    get,
-    health,
-    jobs,
-    listing,
-    meta,
-    put,
-    registries,
-    run,
-    setup,
-    tiers,
+from longhold.cli.base import Invocation, Longhold, OnDemand
+
+# Each command and its module, in the order of the help.
+_COMMANDS = {
+    "put": "put",
+    "get": "get",
+    "ls": "listing",
+    "find": "listing",
+    "diff": "diff",
+    "meta": "meta",
+    "rm": "deletion",
+    "undelete": "deletion",
+    "retain": "deletion",
+    "usage": "deletion",
+    "quota": "deletion",
+    "deposit": "deposit",
+    "retrieve": "deposit",
+    "search": "assets",
+    "asset": "assets",
+    "types": "registries",
+    "schemas": "registries",
+    "status": "jobs",
+    "retry": "jobs",
+    "cancel": "jobs",
+    "notify": "health",
+    "verify": "care",
+    "report": "care",
+    "events": "care",
+    "migrate": "tiers",
+    "evict": "tiers",
+    "stage": "tiers",
+    "pin": "tiers",
+    "purge": "deletion",
+    "rebuild": "care",
+    "serve": "run",
+    "user": "accounts",
+    "token": "accounts",
+    "audit": "accounts",
+    "nlds-config": "accounts",
+    "run": "run",
+    "workers": "run",
+    "health": "health",
+    "stats": "health",
+    "pause": "run",
+    "resume": "run",
+    "config": "setup",
+    "doctor": "setup",
+    "catalog": "setup",
+    "demo": "demo",
+}
+
+
+@click.group(
+    cls=Longhold,
+    commands=OnDemand(_COMMANDS),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-from longhold.cli.base import Invocation, Longhold
-
-
-@click.group(cls=Longhold, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.option(
     "--home",
     type=click.Path(path_type=Path, readable=False),
@@ -53,54 +87,4 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
 
     Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
     """
-    context.obj = Invocation(context, home, config)
-
-
-for command in (
-    put.put,
-    get.get,
-    listing.ls,
-    listing.find,
-    diff.diff,
-    meta.meta,
-    deletion.rm,
-    deletion.undelete,
-    deletion.retain,
-    deletion.usage,
-    deletion.quota,
-    deposit.deposit,
-    deposit.retrieve,
-    assets.search,
-    assets.asset,
-    registries.types,
-    registries.schemas,
-    jobs.status,
-    jobs.retry,
-    jobs.cancel,
-    health.notify,
-    care.verify,
-    care.report,
-    care.events,
-    tiers.migrate,
-    tiers.evict,
-    tiers.stage,
-    tiers.pin,
-    deletion.purge,
-    care.rebuild,
-    run.serve,
-    accounts.user,
-    accounts.token,
-    accounts.audit,
-    accounts.nlds_config,
-    run.run,
-    run.workers,
-    health.health,
-    health.stats,
-    run.pause,
-    run.resume,
-    setup.config,
-    setup.doctor,
-    setup.catalog,
-    demo.demo,
-):
-    cli.add_command(command)
+    context.obj = Invocation(context, home, config, may_fork=context.obj == "alone")

@@ -4,14 +4,17 @@ import logging
 import os
 import signal
 import sys
+from collections import UserDict
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from longhold import helper
 from longhold.archive import Archive
 from longhold.cli.output import Output
 from longhold.errors import Interrupted, LongholdError, UsageError
@@ -22,11 +25,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 EXIT_FAILED = 1
 EXIT_PARTIAL = 3
 EXIT_INTERRUPTED = 128 + signal.SIGINT
+_WORTH_HELP = ("put", "get", "verify", "migrate")
 
 
 class Invocation(Output):
-    def __init__(self, context: click.Context, home: Path | None, config: Path | None) -> None:
+    def __init__(
+        self, context: click.Context, home: Path | None, config: Path | None, may_fork: bool
+    ) -> None:
         super().__init__()
+        self._may_fork = may_fork and context.invoked_subcommand in _WORTH_HELP
         self._context = context
         self.home = home
         self.config = config
@@ -34,7 +41,17 @@ class Invocation(Output):
 
     @cached_property
     def archive(self) -> Archive:
-        return self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
+        archive = self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
+        if self._may_fork:
+            helper.fork_spares(archive.settings)
+        return archive
+
+
+class OnDemand(UserDict[str, Any]):
+    """Commands by name. To load them all would slow each one down."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"longhold.cli.{self.data[name]}"), name.replace("-", "_"))
 
 
 class Longhold(click.Group):

@@ -8,6 +8,8 @@ from pathlib import Path
 from longhold.errors import DiskFull
 from longhold.names import show
 
+_WRITEBACK = 16 * 2**20
+
 
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -34,3 +36,9 @@ def sync_folder(folder: Path | bytes) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def start_writeback(descriptor: int, before: int, after: int) -> None:
+    """Call it as a file grows. The device then works meanwhile, and the sync at the end is short."""
+    if (steps := after // _WRITEBACK) > before // _WRITEBACK:
+        os.posix_fadvise(descriptor, (steps - 1) * _WRITEBACK, _WRITEBACK, os.POSIX_FADV_DONTNEED)

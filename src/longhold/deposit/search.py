@@ -55,11 +55,8 @@ def _results(
     while True:
         with catalog.reading() as tx:
             page = words.matching(tx, terms, after, scope)
-        for hit in page:
-            with catalog.reading() as tx:
-                package = packages.newest(tx, hit.holding_id, hit.aip)
-            if package:
-                yield hit, package
+            found = packages.newest_of(tx, [(hit.holding_id, hit.aip) for hit in page]) if page else {}
+        yield from ((hit, found[hit.holding_id, hit.aip]) for hit in page)
         if len(page) < words.PAGE:
             return
         after = page[-1]

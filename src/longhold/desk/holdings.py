@@ -1,11 +1,10 @@
 """Look at holdings and their entries, and change their labels and tags."""
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
 from typing import NamedTuple
 
 from longhold.care import labels
-from longhold.catalog import Transaction, entries, holdings
+from longhold.catalog import Transaction, entries, finding, holdings
 from longhold.catalog.holdings import Wanted
 from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, NotFound
@@ -13,8 +12,9 @@ from longhold.model import Door, Entry, Holding, Job, Version
 from longhold.names import is_text, show
 from longhold.trees.globs import Glob
 
-# A holding's id, and a place in it or its end.
+# A holding's id, and a place in it or its end; or a `finding.Mark`.
 Bookmark = tuple[int, entries.Place | None]
+_Looks = Iterator[tuple[Holding, Entry | None, Bookmark]]
 # One request looks at so many entries.
 MAX_LOOKED_AT = 100_000
 
@@ -102,23 +102,39 @@ def find(
 ) -> tuple[list[tuple[Holding, Entry]], Bookmark | None]:
     """The matches, and where to go on. There may be few or none, and still more to look at."""
     found, effort = [], 0
-    for holding, entry in _looked_at(visit, wanted, glob, all_versions, *start):
+    is_indexed = glob.clue.is_flat or (glob.clue.narrows and wanted.label is None)
+    for holding, entry, mark in (_by_index if is_indexed else _in_turn)(
+        visit, wanted, glob, all_versions, *start
+    ):
         effort += 1 if entry else _COST_OF_A_HOLDING
         if entry and glob.matches(entry.path):
             found.append((holding, entry))
         if len(found) == limit or effort >= MAX_LOOKED_AT:
-            return found, (holding.id, entries.place_of(entry) if entry else None)
+            return found, mark
     return found, None
 
 
-def _looked_at(
+def _by_index(
     visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, first: int, place: entries.Place | None
-) -> Iterator[tuple[Holding, Entry | None]]:
+) -> _Looks:
+    labels.check_tags(wanted.tags)
+    visit.parts.check_readable()
+    if wanted.label is None or is_text(wanted.label):
+        after = place and (first, place)
+        yield from finding.candidates(
+            visit.catalog.reading, glob.clue, visit.who.scope, wanted, all_versions, after
+        )
+
+
+def _in_turn(
+    visit: Visit, wanted: Wanted, glob: Glob, all_versions: bool, first: int, place: entries.Place | None
+) -> _Looks:
     """From behind that place in the `first` holding. None marks the end of each."""
     for holding in listed(visit, wanted, after=first - 1 if place else first):
         after = place if holding.id == first else None
-        found = beneath(visit, holding, None if all_versions else entries.NEWEST, glob.directory, after)
-        yield from ((holding, entry) for entry in chain(found, [None]))
+        for entry in beneath(visit, holding, None if all_versions else entries.NEWEST, glob.directory, after):
+            yield holding, entry, (holding.id, entries.place_of(entry))
+        yield holding, None, (holding.id, None)
 
 
 def near(visit: Visit, holding_ids: list[int], path: bytes) -> list[int]:

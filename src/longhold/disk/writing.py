@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import BinaryIO
 
+from longhold.config.volumes import start_writeback
 from longhold.disk.guard import TRUSTING, Guard
 from longhold.disk.reading import CHUNK_SIZE, reason
 from longhold.model import Entry, Finding
@@ -161,7 +162,7 @@ class Writer:
         position = 0
         for chunk in chunks:
             (_write_sparse if entry.sparse else _write)(descriptor, chunk, position)
-            position += len(chunk)
+            start_writeback(descriptor, position, position := position + len(chunk))
         if entry.sparse:
             os.ftruncate(descriptor, position)
         self.apply_metadata(descriptor, entry)

@@ -2,14 +2,14 @@
 
 import logging
 import signal
-import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
+from itertools import chain, repeat
 
 from longhold.catalog import tasks
 from longhold.errors import CatalogUnavailable, LongholdError
+from longhold.jobs.helpers import Helper, hire
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Worker
 from longhold.model import ACTIVE_STATES, Job
@@ -51,20 +51,14 @@ def until_ended(turn: Callable[[], Job | None]) -> Job:
 
 
 class Crew:
-    """While the block runs, reports the job's progress and starts helpers as its tasks pile up.
+    """While the block runs, reports the job's progress and takes on helpers as its tasks pile up."""
 
-    A helper reads `briefing` as one line of standard input, and must exit when that input closes.
-    """
-
-    def __init__(
-        self, queue: JobQueue, job_id: int, command: Sequence[str], briefing: bytes, progress: Progress | None
-    ) -> None:
+    def __init__(self, queue: JobQueue, job_id: int, briefing: bytes, progress: Progress | None) -> None:
         self._queue = queue
         self._job_id = job_id
-        self._command = command
         self._briefing = briefing
         self._progress = progress
-        self._helpers: list[subprocess.Popen[bytes]] = []
+        self._helpers: list[Helper] = []
         self._stop = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="longhold-crew", daemon=True)
 
@@ -77,12 +71,14 @@ class Crew:
         for helper in self._helpers:
             helper.kill()
         for helper in self._helpers:
-            helper.communicate()
+            helper.close()
 
     def _watch(self) -> None:
         # Helpers inherit this, so Ctrl-C is handled once, by the process that the user started.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        while not self._stop.wait(_WATCH_SECONDS):
+        for seconds in chain([_IDLE_SECONDS] * 10, repeat(_WATCH_SECONDS)):
+            if self._stop.wait(seconds):
+                return
             if not self._progress and len(self._helpers) + 1 == self._queue.settings.jobs.workers:
                 return
             try:
@@ -103,8 +99,5 @@ class Crew:
             with self._queue.catalog.reading() as tx:
                 wanted = min(wanted, tasks.count(tx, self._job_id) - 1)
             while len(self._helpers) < wanted:
-                helper = subprocess.Popen(self._command, stdin=subprocess.PIPE, bufsize=0)
-                self._helpers.append(helper)
-                assert helper.stdin
-                with suppress(BrokenPipeError):
-                    helper.stdin.write(self._briefing + b"\n")
+                self._helpers.append(helper := hire())
+                helper.brief(self._briefing)

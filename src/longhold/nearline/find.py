@@ -1,11 +1,11 @@
 """Search for entries by name or path across holdings."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from longhold.catalog import Catalog, entries, folders, holdings
+from longhold.catalog import Catalog, entries, finding, folders, holdings
+from longhold.catalog.scope import Scope
 from longhold.iterate import batched
 from longhold.model import Entry, Holding
 from longhold.names import as_folder
@@ -34,22 +34,20 @@ def all_holdings(catalog: Catalog, tags: Mapping[str, str]) -> Iterator[Holding]
 def find(
     catalog: Catalog, glob: Glob, only: Holding | None, tags: Mapping[str, str], all_versions: bool
 ) -> Iterator[Match]:
-    if glob.exact_name:
-        candidates = _named(catalog, glob.exact_name)
+    if glob.clue.is_flat or (glob.clue.narrows and not only):
+        wanted = holdings.Wanted(label=only.label if only else None, tags=tags)
+        found = finding.candidates(catalog.reading, glob.clue, Scope(), wanted, all_versions)
+        candidates = (Match(one.holding, one.entry) for one in found if not only or one.holding.id == only.id)
     else:
         candidates = (
             Match(holding, entry)
             for holding in ([only] if only else all_holdings(catalog, tags))
-            for entry in entries.beneath(catalog.reading, holding.id, None, glob.directory)
+            if tags.items() <= holding.tags.items()
+            for entry in entries.beneath(
+                catalog.reading, holding.id, None if all_versions else entries.NEWEST, glob.directory
+            )
         )
-    for holding, entry in candidates:
-        if (
-            (all_versions or entry.until is None)
-            and glob.matches(entry.path)
-            and (only is None or holding.id == only.id)
-            and tags.items() <= holding.tags.items()
-        ):
-            yield Match(holding, entry)
+    return (match for match in candidates if glob.matches(match.entry.path))
 
 
 def at_paths(
@@ -72,14 +70,3 @@ def at_paths(
 def by_regex(catalog: Catalog, holding_id: int, regex: Regex) -> Iterator[Entry]:
     everything = entries.beneath(catalog.reading, holding_id, entries.NEWEST, b"/")
     return (entry for entry in everything if regex.matches(entry.path))
-
-
-def _named(catalog: Catalog, name: bytes) -> Iterator[Match]:
-    @lru_cache(maxsize=1000)
-    def holding_of(holding_id: int) -> Holding | None:
-        with catalog.reading() as tx:
-            return holdings.find(tx, holding_id)
-
-    for holding_id, entry in entries.named(catalog.reading, name):
-        if holding := holding_of(holding_id):  # A deleted one keeps its entries until it is purged.
-            yield Match(holding, entry)

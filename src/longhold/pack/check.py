@@ -1,12 +1,12 @@
 """Check the bytes of a pack against what was first packed."""
 
-import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
 from longhold.model import Entry, Pack
+from longhold.pack.digests import Sha256
 
 
 class Check(NamedTuple):
@@ -23,18 +23,19 @@ def check_pack(chunks: Iterable[bytes], files: Iterable[Entry]) -> Check:
     unseen = sorted(files, key=lambda file: file.offset, reverse=True)
     damaged = []
     start, adler32 = 0, 1
-    digest = hashlib.sha256()
+    digest = None
     for chunk in chunks:
         adler32 = zlib_ng.adler32(chunk, adler32)
         view, end = memoryview(chunk), start + len(chunk)
         while unseen and (file := unseen[-1]).offset <= end:
+            digest = digest or Sha256(file.size)
             digest.update(view[max(file.offset - start, 0) : file.offset + file.size - start])
             if file.offset + file.size > end:
                 break
             if digest.digest() != file.sha256:
                 damaged.append(file.offset)
             unseen.pop()
-            digest = hashlib.sha256()
+            digest = None
         start = end
     damaged.extend(file.offset for file in reversed(unseen) if file.size)
     return Check(start, adler32, damaged)

@@ -8,6 +8,7 @@ from zlib_ng import zlib_ng
 
 from longhold.model import Entry, Pack
 from longhold.pack import FORMAT_VERSION
+from longhold.pack.digests import Sha256
 from longhold.pack.header import BLOCK, file_header, padding
 from longhold.pack.index import encode_line
 from longhold.pack.naming import nameless, payload_name
@@ -72,7 +73,7 @@ class PackWriter:
         """Add a file of `entry.size` bytes. If `chunks` raises, so does this, and the pack stays valid."""
         name = self._begin(entry)
         yield from self.flush()
-        digest = hashlib.sha256()
+        digest = Sha256(entry.size)
         left = entry.size
         try:
             for chunk in chunks:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from longhold.config.volumes import disk_full, is_full, private_mode, sync_folder
+from longhold.config.volumes import disk_full, is_full, private_mode, start_writeback, sync_folder
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
@@ -66,6 +66,7 @@ class DirectoryStore(Store):
                     file.seek(size)
                 else:
                     file.write(chunk)
+                    start_writeback(file.fileno(), size - len(chunk), size)
             if os.fstat(file.fileno()).st_size < size:
                 file.truncate(size)
             file.flush()

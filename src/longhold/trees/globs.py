@@ -4,8 +4,9 @@ import fnmatch
 import re
 from collections.abc import Callable
 
+from longhold.catalog.finding import Clue
 from longhold.errors import UsageError
-from longhold.names import as_text, split
+from longhold.names import as_folder, as_text, split
 
 MAX_PATTERN_LENGTH = 4096
 
@@ -28,9 +29,11 @@ class Glob:
         names = [name for name in pattern.split(b"/") if name not in (b"", b".")]
         if not names and not self.is_absolute:
             raise UsageError("a pattern is empty")
-        self.exact_name = names[-1] if names and not has_magic(names[-1]) else None
         fixed = next((place for place, name in enumerate(names) if has_magic(name)), len(names) - 1)
         self.directory = b"/" + b"/".join(names[:fixed] if self.is_absolute else ())
+        last = names[-1] if names else b"*"
+        is_flat = self.is_absolute and fixed == len(names) - 1 and last != b"**"
+        self.clue = Clue(as_folder(self.directory), is_flat, _MAGIC.split(last)[0], not has_magic(last))
         names = [b"**"] * (not self.is_absolute) + names + [b"**"] * with_contents
         self._parts = [None if name == b"**" else _matcher(as_text(name)) for name in names]
         self._folder: bytes | None = None

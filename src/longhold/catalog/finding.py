@@ -1,0 +1,114 @@
+"""Find entries in all holdings through an index: by the start of their path, or of their name."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Row, Select, exists, select, true, tuple_
+
+from longhold.catalog import folders as folder_table
+from longhold.catalog import holdings as holding_table
+from longhold.catalog.entries import Place, Reading
+from longhold.catalog.entry_rows import from_row
+from longhold.catalog.holdings import Wanted
+from longhold.catalog.schema import entries, folders, holdings
+from longhold.catalog.scope import Scope
+from longhold.model import Entry, Holding
+
+# A holding's id or, in a search by name, a folder's; and the entry's place.
+Mark = tuple[int, Place]
+Rows = Sequence[Row[Any]]
+
+_FIRST_PAGE, _PAGE = 128, 1000
+_LONGEST_NAME = 1024
+_ROWS = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).join_from(
+    folders, entries, entries.c.folder_id == folders.c.id
+)
+
+
+class Clue(NamedTuple):
+    """What all matches of a pattern have in common."""
+
+    folder: bytes  # They lie under it. It ends in a slash.
+    is_flat: bool  # Directly in it.
+    name: bytes  # Their names begin so.
+    is_whole_name: bool
+
+    @property
+    def narrows(self) -> bool:
+        return self.is_flat or self.folder != b"/" or bool(self.name)
+
+
+class Found(NamedTuple):
+    holding: Holding
+    entry: Entry
+    mark: Mark
+
+
+def candidates(
+    reading: Reading, clue: Clue, scope: Scope, wanted: Wanted, all_versions: bool, after: Mark | None = None
+) -> Iterator[Found]:
+    """At least the entries that fit the clue, and only of the holdings in the scope."""
+    is_ours = exists().where(holdings.c.id == folders.c.holding_id, *holding_table.conditions(scope, wanted))
+    query = _ROWS.where(is_ours, *([] if all_versions else [entries.c.until.is_(None)]))
+    by_name = not clue.is_flat and (clue.is_whole_name or clue.folder == b"/")
+    for rows in (_by_name if by_name else _by_folder)(reading, query, clue, after):
+        with reading() as tx:
+            having = holding_table.by_ids(tx, {row.holding_id for row in rows})
+        for row in rows:
+            if holding := having.get(row.holding_id):
+                mark = row.folder_id if by_name else holding.id, (row.sort_key, row.name, row.since)
+                yield Found(holding, from_row(row.path, row), mark)
+
+
+def _named(clue: Clue, start: bytes = b"") -> ColumnElement[bool]:
+    if clue.is_whole_name:
+        return entries.c.name == clue.name
+    return entries.c.name.between(max(clue.name, start), clue.name + b"\xff" * _LONGEST_NAME)
+
+
+def _by_name(reading: Reading, query: Select[Any], clue: Clue, after: Mark | None) -> Iterator[Rows]:
+    """The rest of the last name is asked for by itself, so that both queries follow the index."""
+    name, inner = entries.c.name, (entries.c.folder_id, entries.c.since)
+    limit, is_inside = _FIRST_PAGE, after is not None
+    while True:
+        last = after[1][1] if after else b""
+        if after and is_inside:
+            where = [name == last, inner[0] >= after[0], tuple_(*inner) > (after[0], after[1][2])]
+        else:
+            where = [_named(clue, last + b"\0" * bool(last))]
+        with reading() as tx:
+            rows = tx.execute(query.where(*where).order_by(name, *inner).limit(limit)).all()
+        yield rows
+        if len(rows) == limit:
+            after, is_inside = (rows[-1].folder_id, (rows[-1].sort_key, rows[-1].name, rows[-1].since)), True
+        elif is_inside and not clue.is_whole_name:
+            is_inside = False
+        else:
+            return
+        limit = _PAGE
+
+
+def _by_folder(reading: Reading, query: Select[Any], clue: Clue, after: Mark | None) -> Iterator[Rows]:
+    """Likewise with the rest of the last folder."""
+    outer, inner = (folders.c.sort_key, folders.c.holding_id), (entries.c.name, entries.c.since)
+    query = query.where(folders.c.is_filled == true(), _named(clue))
+    limit, is_inside = _FIRST_PAGE, after is not None
+    while True:
+        key, holding_id = (after[1][0], after[0]) if after else (None, 0)
+        if after and is_inside:
+            where = [outer[0] == key, outer[1] == holding_id, tuple_(*inner) > after[1][1:]]
+        elif clue.is_flat:
+            where = [outer[0] == folder_table.sort_key(clue.folder), outer[1] > holding_id]
+        else:
+            where = [folder_table.beneath(clue.folder, start=key)]
+            where += [tuple_(*outer) > (key, holding_id)] if key else []
+        with reading() as tx:
+            rows = tx.execute(query.where(*where).order_by(*outer, *inner).limit(limit)).all()
+        yield rows
+        if len(rows) == limit:
+            after, is_inside = (rows[-1].holding_id, (rows[-1].sort_key, rows[-1].name, rows[-1].since)), True
+        elif is_inside:
+            is_inside = False
+        else:
+            return
+        limit = _PAGE

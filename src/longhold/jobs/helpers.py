@@ -1,0 +1,66 @@
+"""Helper processes: forked before the command has opened anything, or else started afresh."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+# -P keeps the working directory, which is the user's data, off the import path.
+_COMMAND = (sys.executable, "-P", "-m", "longhold.helper")
+
+
+class Helper:
+    """It reads its briefing as one line of standard input, and must exit when that input closes."""
+
+    def __init__(self, pid: int, pipe: int, wait: Callable[[], object]) -> None:
+        self.pipe = pipe
+        self._pid = pid
+        self._wait = wait
+
+    def brief(self, briefing: bytes) -> None:
+        with suppress(BrokenPipeError), open(self.pipe, "wb", closefd=False) as pipe:
+            pipe.write(briefing + b"\n")
+
+    def kill(self) -> None:
+        os.kill(self._pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        os.close(self.pipe)
+        self._wait()
+
+
+_spares: list[Helper] = []
+
+
+def fork_spare(main: Callable[[], None]) -> None:
+    """It need not load anything, which saves most of a second. Only for a process with no other thread."""
+    theirs, ours = os.pipe()
+    if pid := os.fork():
+        os.close(theirs)
+        _spares.append(Helper(pid, ours, lambda: os.waitpid(pid, 0)))
+        return
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.dup2(theirs, 0)
+        for descriptor in (theirs, ours, *(spare.pipe for spare in _spares)):
+            os.close(descriptor)
+        main()
+    finally:
+        os._exit(0)
+
+
+def hire() -> Helper:
+    if _spares:
+        return _spares.pop()
+    theirs, ours = os.pipe()
+    try:
+        process = subprocess.Popen(_COMMAND, stdin=theirs)
+    except BaseException:
+        os.close(ours)
+        raise
+    finally:
+        os.close(theirs)
+    return Helper(process.pid, ours, process.wait)

@@ -1,0 +1,32 @@
+"""SHA-256 in a thread of its own, so that a large file is read, hashed and written at the same time."""
+
+import hashlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+_WORTH_A_THREAD = 8 * 2**20
+_AHEAD = 4
+
+
+class Sha256:
+    """The chunks must not change. The thread ends with this object, if `digest` is never called."""
+
+    def __init__(self, size: int) -> None:
+        self._digest = hashlib.sha256()
+        self._thread = ThreadPoolExecutor(1, "longhold-hash") if size >= _WORTH_A_THREAD else None
+        self._pending: deque[Future[None]] = deque()
+
+    def update(self, chunk: bytes | memoryview) -> None:
+        if not self._thread:
+            self._digest.update(chunk)
+            return
+        if len(self._pending) == _AHEAD:
+            self._pending.popleft().result()
+        self._pending.append(self._thread.submit(self._digest.update, chunk))
+
+    def digest(self) -> bytes:
+        if self._thread:
+            self._thread.shutdown()
+        while self._pending:
+            self._pending.popleft().result()
+        return self._digest.digest()

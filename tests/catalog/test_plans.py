@@ -1,0 +1,48 @@
+"""What a question costs must not grow with the archive. The cost is counted, and not timed."""
+
+from contextlib import contextmanager
+
+from sqlalchemy import event
+
+from tests.support import large_catalog
+
+SMALL, LARGE = 10_100, 30_300  # Above where a tag or word counts as common.
+_STEPS_AT_A_TIME = 100
+
+
+@contextmanager
+def counting(engine):
+    """Queries, and the steps of SQLite's machine, which grow with the rows that it reads."""
+    cost = {"queries": 0, "steps": 0}
+
+    def step():
+        cost["steps"] += _STEPS_AT_A_TIME
+
+    def before(connection, *_):
+        cost["queries"] += 1
+        connection.connection.set_progress_handler(step, _STEPS_AT_A_TIME)
+
+    event.listen(engine, "before_cursor_execute", before)
+    yield cost
+    event.remove(engine, "before_cursor_execute", before)
+
+
+def costs_at(archive, first, last):
+    large_catalog.load(archive, first, last, entries_each=4)
+    found = {}
+    for title, (ask, length) in large_catalog.questions(archive, last).items():
+        with counting(archive._catalog._engine) as found[title]:
+            assert len(ask()) == length, title
+    return found
+
+
+def test_three_times_the_holdings_cost_no_more_queries_and_hardly_more_rows(open_archive):
+    archive = open_archive(large_catalog.SETTINGS)
+    small, large = costs_at(archive, 1, SMALL), costs_at(archive, SMALL + 1, LARGE)
+    grown = {
+        title: (small[title], cost)
+        for title, cost in large.items()
+        if cost["queries"] > small[title]["queries"] or cost["steps"] > 1.3 * small[title]["steps"] + 2000
+    }
+    assert grown == {}
+    assert {title: cost for title, cost in large.items() if cost["queries"] > 40} == {}
