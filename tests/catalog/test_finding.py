@@ -32,6 +32,7 @@ PATTERNS = (
 def test_every_kind_of_pattern(archive, tmp_path, monkeypatch):
     monkeypatch.setattr("longhold.catalog.finding._FIRST_PAGE", 2)
     monkeypatch.setattr("longhold.catalog.finding._PAGE", 3)
+    monkeypatch.setattr("longhold.catalog.finding._FIRST_FOLDERS", 1)
     files = dict.fromkeys(NAMES, b"")
     top = trees.build(tmp_path / "top", files | {"in": files | {"deep": files}, "in-2": files})
     for label in ("one", "two", "deleted"):

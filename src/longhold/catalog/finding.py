@@ -19,9 +19,11 @@ Mark = tuple[int, Place]
 Rows = Sequence[Row[Any]]
 
 _FIRST_PAGE, _PAGE = 128, 1000
+_FIRST_FOLDERS = 16
 _LONGEST_NAME = 1024
-_ROWS = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).join_from(
-    folders, entries, entries.c.folder_id == folders.c.id
+_COLUMNS = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).prefix_with(
+    "STRAIGHT_JOIN",  # Else it starts from the holdings, and sorts all that they have.
+    dialect="mysql",
 )
 
 
@@ -49,8 +51,11 @@ def candidates(
 ) -> Iterator[Found]:
     """At least the entries that fit the clue, and only of the holdings in the scope."""
     is_ours = exists().where(holdings.c.id == folders.c.holding_id, *holding_table.conditions(scope, wanted))
-    query = _ROWS.where(is_ours, *([] if all_versions else [entries.c.until.is_(None)]))
     by_name = not clue.is_flat and (clue.is_whole_name or clue.folder == b"/")
+    tables = (entries, folders) if by_name else (folders, entries)
+    query = _COLUMNS.join_from(*tables, entries.c.folder_id == folders.c.id).where(
+        is_ours, *([] if all_versions else [entries.c.until.is_(None)])
+    )
     for rows in (_by_name if by_name else _by_folder)(reading, query, clue, after):
         with reading() as tx:
             having = holding_table.by_ids(tx, {row.holding_id for row in rows})
@@ -89,26 +94,39 @@ def _by_name(reading: Reading, query: Select[Any], clue: Clue, after: Mark | Non
 
 
 def _by_folder(reading: Reading, query: Select[Any], clue: Clue, after: Mark | None) -> Iterator[Rows]:
-    """Likewise with the rest of the last folder."""
+    """Likewise with the rest of the last folder. A query spans few folders, as MySQL sorts all in it."""
     outer, inner = (folders.c.sort_key, folders.c.holding_id), (entries.c.name, entries.c.since)
-    query = query.where(folders.c.is_filled == true(), _named(clue))
+    filled = folders.c.is_filled == true()
+    query, span = query.where(filled, _named(clue)), _FIRST_FOLDERS
     limit, is_inside = _FIRST_PAGE, after is not None
     while True:
         key, holding_id = (after[1][0], after[0]) if after else (None, 0)
-        if after and is_inside:
-            where = [outer[0] == key, outer[1] == holding_id, tuple_(*inner) > after[1][1:]]
-        elif clue.is_flat:
-            where = [outer[0] == folder_table.sort_key(clue.folder), outer[1] > holding_id]
-        else:
-            where = [folder_table.beneath(clue.folder, start=key)]
-            where += [tuple_(*outer) > (key, holding_id)] if key else []
         with reading() as tx:
+            if after and is_inside:
+                edge, where = None, [outer[0] == key, outer[1] == holding_id, tuple_(*inner) > after[1][1:]]
+            else:
+                onward = select(*outer).where(filled, *_between(clue, key, holding_id, None)).order_by(*outer)
+                edge = tx.execute(onward.offset(span).limit(1)).first()
+                where = _between(clue, key, holding_id, edge)
             rows = tx.execute(query.where(*where).order_by(*outer, *inner).limit(limit)).all()
         yield rows
         if len(rows) == limit:
             after, is_inside = (rows[-1].holding_id, (rows[-1].sort_key, rows[-1].name, rows[-1].since)), True
+            limit = _PAGE
+        elif edge:
+            after, span = (edge.holding_id, (edge.sort_key, b"", 0)), min(8 * span, _PAGE)
         elif is_inside:
             is_inside = False
         else:
             return
-        limit = _PAGE
+
+
+def _between(clue: Clue, key: bytes | None, holding_id: int, last: Row[Any] | None) -> list[ColumnElement[bool]]:
+    """The folders that fit the clue, after that of this key and holding, up to the `last`."""
+    sort_key, holding = folders.c.sort_key, folders.c.holding_id
+    if clue.is_flat:
+        found = [sort_key == folder_table.sort_key(clue.folder), holding > holding_id]
+        return found + ([holding <= last.holding_id] if last else [])
+    found = [folder_table.beneath(clue.folder, start=key, end=last.sort_key if last else None)]
+    found += [tuple_(sort_key, holding) > (key, holding_id)] if key else []
+    return found + ([tuple_(sort_key, holding) <= tuple(last)] if last else [])

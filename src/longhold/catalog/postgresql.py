@@ -46,7 +46,7 @@ class PostgreSQL(Server):
         return self.url.set(drivername="postgresql+psycopg", query=query)
 
     def session_settings(self) -> str:
-        # Every query has its index. Without the last two, a plan made while a table was small is kept.
+        # Every query has its index. Without the last three, it may still read a whole table for one page.
         return f"""
             SET default_transaction_isolation = 'read committed';
             SET idle_in_transaction_session_timeout = {self.lease_seconds * 1000:.0f};
@@ -54,12 +54,16 @@ class PostgreSQL(Server):
             SELECT set_config('synchronous_commit', 'on', false)
                 WHERE current_setting('synchronous_commit') = 'off';
             SET enable_seqscan = off;
+            SET max_parallel_workers_per_gather = 0;
             SET jit = off
         """
 
     def begin_reading(self, connection: Connection) -> None:
         connection.exec_driver_sql(
             "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+            # Else it may read a whole table for one page: when a value is common, or to hash it.
+            "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_hashjoin = off;"
+            "SET LOCAL enable_mergejoin = off;"
             f"SET LOCAL statement_timeout = {min(self.query_seconds * 1000, 2**31 - 1):.0f}"
         )
 
