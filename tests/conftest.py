@@ -51,7 +51,8 @@ def _own_settings(monkeypatch, tmp_path):
     """No test sees the settings, or the default home, of whoever runs it."""
     for name in [name for name in os.environ if name.startswith("LONGHOLD_") or name in KOALA]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+    for kind in ("DATA", "CONFIG", "STATE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / f"user-{kind.lower()}"))
     monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0")
     monkeypatch.setenv("LONGHOLD_DEPOSIT_QUIET_SECONDS", "0")
     monkeypatch.setenv("LONGHOLD_DEPOSIT_INTERVAL_SECONDS", "0.05")

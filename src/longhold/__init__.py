@@ -1,14 +1,17 @@
-"""An archive for the only copy of your data. Start at `Archive`."""
+"""An archive for the only copy of your data. Start at `connect`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from longhold.archive import Archive
+    from longhold.connecting import AnyArchive, connect
     from longhold.errors import LongholdError
     from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+    from longhold.remote import RemoteArchive
 
 __all__ = [
+    "AnyArchive",
     "Archive",
     "Deletion",
     "Entry",
@@ -17,11 +20,19 @@ __all__ = [
     "Job",
     "LongholdError",
     "Package",
+    "RemoteArchive",
     "Ticket",
     "Version",
+    "connect",
 ]
 
-_MODULES = {"Archive": "archive", "LongholdError": "errors"}
+_MODULES = {
+    "AnyArchive": "connecting",
+    "connect": "connecting",
+    "RemoteArchive": "remote",
+    "Archive": "archive",
+    "LongholdError": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:

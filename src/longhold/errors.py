@@ -199,9 +199,10 @@ class JobFailed(LongholdError):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped a job, which can be resumed."""
 
-    def __init__(self, job_id: int) -> None:
+    def __init__(self, job_id: int, advice: str = "") -> None:
         super().__init__(job_id)
         self.job_id = job_id
+        self.advice = advice or f"To go on, run the same command again, or `longhold retry {job_id}`."
 
 
 class StoreError(LongholdError):
@@ -252,10 +253,52 @@ class MailUnavailable(TryAgain):
     code = "mail-unavailable"
 
 
+class BeingRecalled(TryAgain):
+    """A file is on tape, and the job `job_id` is bringing it back."""
+
+    code = "being-recalled"
+
+    def __init__(self, what: str, job_id: int, hint: str = "") -> None:
+        advice = hint or f"Try again when that has ended: `longhold status {job_id} --follow` waits for it."
+        super().__init__(f"{what} is being recalled from tape by job {job_id}", advice)
+        self.job_id = job_id
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restored, (type(self), str(self)), vars(self)
+
+
+class Unreachable(TryAgain):
+    """A longhold server does not answer, or the connection to it has broken."""
+
+    code = "unreachable"
+
+
+class BadPack(UsageError):
+    """What a client has sent as a pack is garbled, or is not allowed."""
+
+    code = "bad-pack"
+
+
+class TransferEnded(Conflict):
+    """A client's put or get was cancelled, has timed out, or was taken over."""
+
+    code = "transfer-ended"
+
+
 class TapeTimeout(LongholdError):
     """A tape server has not recalled an object, or written one to tape, in the time allowed."""
 
     code = "tape-timeout"
+
+
+def with_code(code: str, message: str) -> LongholdError:
+    """The error that another process has reported."""
+    kinds = (one for one in globals().values() if isinstance(one, type) and issubclass(one, LongholdError))
+    return _restored(next((kind for kind in kinds if kind.code == code), LongholdError), message)
+
+
+def _restored(kind: type[LongholdError], message: str) -> LongholdError:
+    return kind.__new__(kind, message)
 
 
 def for_people(error: Exception) -> LongholdError:

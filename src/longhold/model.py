@@ -32,6 +32,8 @@ FAILED_STATES = ("partial", "failed", "error", "fatal")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
 # A package is taken whole or not at all, so these jobs are never partial.
 TICKET_KINDS = ("deposit", "check")
+# The origin of a put or get that the remote client carries out.
+BY_CLIENT = "client"
 # Of such jobs an account may ask always to be told.
 LONG_JOB = timedelta(minutes=10)
 _ROLES = {
@@ -63,7 +65,7 @@ def process_of(worker: str) -> str:
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """A file, link or directory, and where its content lies."""
+    """A file, link or directory, and where its content lies. Clients get it by position: add fields last."""
 
     path: bytes
     kind: Kind

@@ -91,6 +91,12 @@ def lineage(path: bytes) -> Iterator[bytes]:
         path = parent(path)
 
 
+def is_plain_path(path: bytes) -> bool:
+    """Absolute, below the root, and with no empty, `.` or `..` part."""
+    closed = path + b"/"
+    return path[:1] == b"/" and not (b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path)
+
+
 def is_within(path: bytes, top: bytes) -> bool:
     return path == top or path.startswith(as_folder(top))
 

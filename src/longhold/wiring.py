@@ -35,13 +35,12 @@ from longhold.deposit.workarea import WorkArea
 from longhold.errors import (
     CatalogMismatch,
     Interrupted,
-    JobFailed,
     LongholdError,
     NotFound,
     StoreUnavailable,
     require_extra,
 )
-from longhold.jobs.crew import Crew, Progress, work_until_ended
+from longhold.jobs.crew import Crew, Progress, succeeded, work_until_ended
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Handler, Worker
@@ -249,9 +248,3 @@ class Parts:
             store.close()
         self.catalog.close()
         self.queue.presence.close()
-
-
-def succeeded(job: Job) -> Job:
-    if job.state not in ("done", "partial"):
-        raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
-    return job

@@ -59,7 +59,7 @@ class Commands:
 
     def _words(self, arguments):
         given = (str(one) if isinstance(one, int) else os.fsdecode(one) for one in arguments)
-        return ["--home", str(self.home), *given]
+        return ["--home", str(self.home), *given] if self.home else list(given)
 
 
 def need(*programs):

@@ -19,6 +19,7 @@ import requests
 from websockets.sync.client import connect
 
 from longhold import Archive
+from longhold import connect as connect_to_archive
 from tests.support.commands import Result
 from tests.support.services import PEERS, Slapd, free_port
 from tests.support.waiting import PATIENCE, wait_for
@@ -272,6 +273,18 @@ def site(home, reachable):
     (reachable / "data").mkdir(0o755)
     with ExitStack() as closer:
         yield Site(home, reachable / "data", closer)
+
+
+@pytest.fixture
+def remote_for(closer, monkeypatch):
+    """Opens an account's view of the server, maybe by another port."""
+    monkeypatch.setattr("longhold.remote.link.DELAYS", (0,) * 4)
+
+    def remote_for(account, port=None):
+        url = f"http://127.0.0.1:{port}" if port else account.url
+        return closer.enter_context(connect_to_archive(url, token=account.token))
+
+    return remote_for
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,17 @@ _API = {
     "GET /holdings/{id}/files/{path}": USERS,
     "HEAD /holdings/{id}/files/{path}": USERS,
     "GET /entries": USERS,
+    "GET /labels": USERS,
+    "GET /copies": USERS,
+    "GET /holdings/{id}/versions/{number}": USERS,
+    "GET /jobs/{id}/obstacles": USERS,
+    "POST /transfers": USERS,
+    "POST /transfers/terms": USERS,
+    **{f"POST /transfers/{{id}}/{what}": USERS for what in ("turn", "packs", "reports", "end")},
+    **{
+        f"POST /holdings/{{id}}/{what}": USERS
+        for what in ("lookups", "children", "selections", "checks", "contents")
+    },
     "POST /puts": USERS,
     "POST /gets": USERS,
     "POST /diffs": USERS,

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Self
 
 from longhold.accounts.tokens import Tokens
 from longhold.accounts.users import Users
+from longhold.calls import SharedCalls
 from longhold.care import identity, labels
 from longhold.catalog.audit import Actor
 from longhold.config.load import find_home, load_configuration
@@ -13,7 +13,7 @@ from longhold.config.stores import folders_of
 from longhold.deposit.registries import FileTypes, XmlSchemas
 from longhold.errors import UsageError
 from longhold.jobs.crew import Progress
-from longhold.model import Holding, Job, Version
+from longhold.model import Finding, Holding, Job, Version
 from longhold.names import check_text, show
 from longhold.nearline import arguments
 from longhold.pack.layout import IDENTITY_KEY, RECORDS
@@ -23,7 +23,7 @@ from longhold.wiring import Parts
 Tags = Mapping[str, str]
 
 
-class Base:
+class Base(SharedCalls):
     def __init__(
         self,
         home: str | os.PathLike[str] | None = None,
@@ -38,10 +38,12 @@ class Base:
         self.settings = self.configuration.settings
         if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
             self._refuse_store_as_home()
-        self.user = self.settings.user or arguments.current_user()
+        self.place = show(str(self.home))
+        self._user = self.settings.user or arguments.current_user()
         check_text("user's name", self.user)
         self._parts = Parts(self.home, self.settings, wrap_store)
         self._catalog = self._parts.catalog
+        self._own = self._parts.own
         self._vault = self._parts.vault
         self._queue = self._parts.queue
         self._actor = Actor(self.user)
@@ -53,11 +55,9 @@ class Base:
     def close(self) -> None:
         self._parts.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @property
+    def user(self) -> str:
+        return self._user
 
     def _refuse_store_as_home(self) -> None:
         if str(self.home) not in folders_of(self.settings.stores).values():
@@ -75,9 +75,12 @@ class Base:
         identity.prepare(self._vault, self._vault.primary)
         self._parts.recover()
 
-    def _refuse_target_in_store(self, target: bytes) -> None:
-        if self._parts.own.is_in_store(target):
-            raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
+    def _warnings_for_readers(self) -> list[Finding]:
+        return self._parts.warnings_for_readers()
+
+    def _prepare_to_compare(self) -> None:
+        self._parts.check_current()
+        self._parts.recover()
 
     def _holding_at(self, label: str, version: int | None) -> tuple[Holding, Version]:
         self._parts.check_readable()

@@ -8,7 +8,6 @@ from longhold.care import deletion, quota
 from longhold.care.deletion import Target
 from longhold.catalog import quotas
 from longhold.catalog.scope import Scope
-from longhold.errors import Conflict, NotFound
 from longhold.jobs.crew import Progress
 from longhold.model import Deletion, Holding, Job, Usage
 from longhold.names import check_text
@@ -55,20 +54,11 @@ class DeletionCalls(Base):
 
     def undelete(self, which: str | int, *, label: str | None = None) -> Deletion:
         """By its id, or the newest one of a label. A whole holding may come back under another `label`."""
-        if isinstance(which, str):
-            found = list(self.deletions(which))
-            own = [one for one in found if one.owner == self.user]
-            if not found:
-                raise NotFound(
-                    f"nothing of '{which}' waits to be purged", "`longhold undelete` lists what does."
-                )
-            if not own and len({one.owner for one in found}) > 1:
-                raise Conflict(f"several owners have deleted from a '{which}'", "Give the deletion's id.")
-            which = (own or found)[-1].id
+        deletion_id = self._deletion_id(which)
         self._parts.check_has_content()
         self._prepare_to_write()
         with self._parts.recording() as tx:
-            return deletion.undelete(tx, self._actor, which, label)
+            return deletion.undelete(tx, self._actor, deletion_id, label)
 
     def purge(self, *, progress: Progress | None = None) -> Job:
         """Remove from every store what was deleted, and is past its grace period."""

@@ -25,14 +25,18 @@ class DepositCalls(Base):
         package: AnyPath,
         identifier: str | None = None,
         *,
+        group: str | None = None,
         check: bool = False,
         progress: Progress | None = None,
     ) -> Ticket:
         """Check a package and store it; with `check`, only check it. The original is left alone."""
-        if identifier is not None:
-            check_text("identifier", identifier)
+        for what, text in (("identifier", identifier), ("group", group)):
+            if text is not None:
+                check_text(what, text)
         path = os.path.realpath(next(arguments.resolved(package)))
-        request = DepositRequest(split(path)[1][:1024], self.user, arguments.current_group(), identifier)
+        request = DepositRequest(
+            split(path)[1][:1024], self.user, group or arguments.current_group(), identifier
+        )
         self._parts.check_readable()
         self._parts.recover()
         with self._catalog.writing() as tx:

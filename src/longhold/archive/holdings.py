@@ -4,21 +4,30 @@ from collections.abc import Collection, Iterator
 
 from longhold.archive.base import Base, Tags
 from longhold.care import labels
+from longhold.care.reading import OnTape
 from longhold.catalog import holdings
-from longhold.model import Holding, Version
+from longhold.errors import BeingRecalled
+from longhold.model import Entry, Holding, Version
+from longhold.monitor.obstacles import obstacles
+from longhold.names import is_control, show
 from longhold.nearline import arguments
-from longhold.nearline.arguments import AnyPath, Paths
-from longhold.nearline.find import Match, all_holdings, find
-from longhold.nearline.selection import Listing, select
+from longhold.nearline.archived import Archived
+from longhold.nearline.arguments import AnyPath
+from longhold.nearline.find import Match, find
+from longhold.nearline.in_catalog import InCatalog
+from longhold.nearline.stage import recall_for_reader
 from longhold.trees.globs import Glob
+from longhold.wiring import Parts
 
 
 class HoldingCalls(Base):
-    def holdings(self, tags: Tags | None = None) -> Iterator[Holding]:
-        """All holdings that have these tags, by label."""
+    def holdings(self, tags: Tags | None = None, *, prefix: str = "") -> Iterator[Holding]:
+        """By label: all that have these tags, and whose labels begin so."""
         labels.check_tags(tags or {})
         self._parts.check_readable()
-        return all_holdings(self._catalog, tags or {})
+        if any(map(is_control, prefix)):
+            return iter(())
+        return labels.all_holdings(self._catalog, holdings.Wanted(tags=tags or {}, prefix=prefix))
 
     def holding(self, label: str) -> Holding:
         return self._holding_at(label, None)[0]
@@ -26,12 +35,8 @@ class HoldingCalls(Base):
     def versions(self, label: str) -> Iterator[Version]:
         return labels.all_versions(self._catalog, self.holding(label))
 
-    def entries(self, label: str, paths: Paths = (), *, version: int | None = None) -> Listing:
-        """The entries of a version, or those at and under `paths`, which may be patterns."""
-        holding, shown = self._holding_at(label, version)
-        return Listing(
-            self._catalog, holding, shown, select(self._catalog, holding, shown, arguments.encoded(paths))
-        )
+    def archived(self, label: str, version: int | None = None) -> Archived:
+        return _Recalling(self._parts, self.user, *self._holding_at(label, version))
 
     def find(
         self,
@@ -62,3 +67,21 @@ class HoldingCalls(Base):
             holding = labels.find_holding(tx, self.user, label)
             labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, untag)
             return holdings.by_id(tx, holding.id)
+
+
+class _Recalling(InCatalog):
+    def __init__(self, parts: Parts, reader: str, holding: Holding, version: Version) -> None:
+        super().__init__(parts.vault, holding, version)
+        self._parts = parts
+        self._reader = reader
+
+    def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        try:
+            return super().read(file, wanted)
+        except OnTape as offline:
+            with self._catalog.writing() as tx:
+                job_id = recall_for_reader(
+                    tx, self._parts.queue, self._reader, self.holding, offline.packs[0]
+                )
+        in_the_way = " ".join(obstacles(self._parts.station, self._parts.queue.get(job_id)))
+        raise BeingRecalled(show(file.path), job_id, in_the_way)

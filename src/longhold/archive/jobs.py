@@ -12,10 +12,10 @@ from longhold.deposit.outage import retry_failed
 from longhold.deposit.settling import settle_ended
 from longhold.deposit.tickets import check_is_last
 from longhold.errors import UsageError
-from longhold.jobs.crew import Progress, until_ended
+from longhold.jobs.crew import Progress, succeeded, until_ended
+from longhold.jobs.queue import refuse_if_by_client
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Step
 from longhold.monitor import obstacles, post
-from longhold.wiring import succeeded
 
 _FOLLOW_SECONDS = 0.2
 
@@ -68,7 +68,8 @@ class JobCalls(Base):
 
     def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
         """Run a job again that did not end as "done". What it had finished is not done twice."""
-        kind = self.job(job_id).kind
+        refuse_if_by_client(job := self.job(job_id))
+        kind = job.kind
         if kind in TICKET_KINDS:
             check_is_last(self._catalog, job_id)
         if queue and not self._may_be_queued(job_id, kind):

@@ -2,11 +2,12 @@
 
 import difflib
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, repeat
 
 from longhold.care import journal
 from longhold.catalog import Catalog, Transaction, audit, deletions, entries, holdings, jobs
 from longhold.catalog.audit import Actor
-from longhold.catalog.scope import Scope
+from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.jobs.lease import lock_name
 from longhold.model import Door, Holding, Version
@@ -14,6 +15,7 @@ from longhold.names import MAX_TEXT_LENGTH, as_text, check_text, is_control, sho
 from longhold.pack.records import HoldingChanged
 
 MAX_TAGS = 1000
+_PAGE = 200
 
 
 def label_lock(owner: str, label: str) -> str:
@@ -36,10 +38,10 @@ def refuse_while_written(tx: Transaction, owner: str, label: str, door: Door) ->
         raise Conflict(f"job {job_id} is writing to '{label}'", "Try again when it has ended.")
 
 
-def find_holding(tx: Transaction, user: str, label: str) -> Holding:
-    """The user's own, or else the only one: whoever can open the home can read all of it."""
+def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHING) -> Holding:
+    """The user's own, or else the only one. Whoever can open the home can read all of it."""
     check_text("label", label)
-    found = holdings.by_label(tx, label)
+    found = holdings.by_label(tx, label, scope)
     if own := [holding for holding in found if holding.owner == user or len(found) == 1]:
         return own[0]
     if found:
@@ -47,22 +49,23 @@ def find_holding(tx: Transaction, user: str, label: str) -> Holding:
         raise Conflict(
             f"several owners have a holding '{label}': {owners}", "Set LONGHOLD_USER to one of them."
         )
-    raise NotFound(f"there is no holding '{label}'", _suggestion(tx, label))
+    raise NotFound(f"there is no holding '{label}'", _suggestion(tx, label, scope))
 
 
-def find_asset(tx: Transaction, identifier: str) -> Holding:
+def find_asset(tx: Transaction, identifier: str, scope: Scope = EVERYTHING) -> Holding:
     check_text("identifier", identifier)
-    if asset := holdings.asset(tx, identifier):
+    found = holdings.by_label(tx, identifier, scope)
+    if asset := next((one for one in found if one.door == "deposit"), None):
         return asset
-    if holdings.by_label(tx, identifier):
+    if found:
         raise NotFound(f"'{identifier}' was put, not deposited", "`longhold get` brings it back.")
-    raise NotFound(f"there is no asset '{identifier}'", _suggestion(tx, identifier))
+    raise NotFound(f"there is no asset '{identifier}'", _suggestion(tx, identifier, scope))
 
 
-def _suggestion(tx: Transaction, label: str) -> str:
-    if any(one.is_whole for one in deletions.pending(tx, Scope(), label=label)):
+def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
+    if any(one.is_whole for one in deletions.pending(tx, scope, label=label)):
         return "It was deleted; `longhold undelete` brings it back."
-    known = holdings.labels_around(tx, label)
+    known = holdings.labels_around(tx, label, scope)
     folded = {other.casefold(): other for other in known}
     near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
     near = near or [other for key, other in folded.items() if label.casefold() in key][:3]
@@ -78,6 +81,35 @@ def find_version(tx: Transaction, holding: Holding, number: int | None) -> Versi
     if 0 < number <= newest and (version := holdings.version(tx, holding.id, number)):
         return version
     raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest is version {newest}.")
+
+
+def all_holdings(
+    catalog: Catalog, wanted: holdings.Wanted, scope: Scope = EVERYTHING, after: tuple[str, str] | None = None
+) -> Iterator[Holding]:
+    """By label and owner. The first page is short, as many readers want no more."""
+    for limit in chain([128], repeat(holdings.PAGE)):
+        with catalog.reading() as tx:
+            page = holdings.page(tx, scope, wanted, after, limit)
+        yield from page
+        if len(page) < limit:
+            return
+        after = page[-1].label, page[-1].owner
+
+
+def holdings_by_age(
+    catalog: Catalog,
+    wanted: holdings.Wanted,
+    scope: Scope = EVERYTHING,
+    after: int | None = None,
+    backwards: bool = False,
+) -> Iterator[Holding]:
+    while True:
+        with catalog.reading() as tx:
+            page = holdings.within(tx, scope, wanted, after, _PAGE, backwards)
+        yield from page
+        if len(page) < _PAGE:
+            return
+        after = page[-1].id
 
 
 def all_versions(catalog: Catalog, holding: Holding, after: int = 0) -> Iterator[Version]:

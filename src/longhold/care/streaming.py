@@ -30,8 +30,7 @@ def is_checked(file: Entry, wanted: range) -> bool:
 
 def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
     """Raises at once if no copy can be read. A large file that is damaged raises before its last chunk."""
-    if vault.policy.cache:
-        _note_use(vault, file.location[0])
+    note_use(vault, file.location[0])
     if file.size <= CHECKED_FIRST:
         return iter([_whole(vault, file)[wanted.start : wanted.stop]])
     stored, copies = vault.locate(file.location[0])
@@ -60,8 +59,10 @@ def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
     raise fault
 
 
-def _note_use(vault: Vault, number: int) -> None:
+def note_use(vault: Vault, number: int) -> None:
     """Only now and then, as a reader of many small ranges would otherwise queue with the writers."""
+    if not vault.policy.cache:
+        return
     with vault.catalog.reading() as tx:
         if tiers.clock() - tiers.last_use(tx, number) < _NOTED_EVERY:
             return

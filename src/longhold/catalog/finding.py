@@ -121,7 +121,9 @@ def _by_folder(reading: Reading, query: Select[Any], clue: Clue, after: Mark | N
             return
 
 
-def _between(clue: Clue, key: bytes | None, holding_id: int, last: Row[Any] | None) -> list[ColumnElement[bool]]:
+def _between(
+    clue: Clue, key: bytes | None, holding_id: int, last: Row[Any, Any] | None
+) -> list[ColumnElement[bool]]:
     """The folders that fit the clue, after that of this key and holding, up to the `last`."""
     sort_key, holding = folders.c.sort_key, folders.c.holding_id
     if clue.is_flat:

@@ -23,7 +23,9 @@ def keeps_order(folder: bytes) -> bool:
     return len(folder) + _LONGEST_NAME < _KEPT
 
 
-def beneath(folder: bytes, after: bytes | None = None, start: bytes | None = None, end: bytes | None = None) -> ColumnElement[bool]:
+def beneath(
+    folder: bytes, after: bytes | None = None, start: bytes | None = None, end: bytes | None = None
+) -> ColumnElement[bool]:
     """The folder and those under it. For a very long path it may match more: test the paths too."""
     key, prefix = folders.c.sort_key, folder[:_KEPT]
     is_far_enough = key > after if after else key >= max(prefix, start or b"")

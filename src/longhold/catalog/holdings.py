@@ -1,5 +1,6 @@
 """Holdings and their versions."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tup
 from longhold.catalog.columns import holds_text
 from longhold.catalog.planning import rarest
 from longhold.catalog.schema import holdings, tags, versions
-from longhold.catalog.scope import Scope
+from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.errors import NotFound
 from longhold.model import Door, Holding, Version
 
@@ -31,11 +32,12 @@ class Wanted(NamedTuple):
     label: str | None = None
     tags: Mapping[str, str] = {}
     label_part: str | None = None  # In whichever case.
+    prefix: str = ""  # Of the label.
 
 
-def by_label(tx: Connection, label: str) -> list[Holding]:
+def by_label(tx: Connection, label: str, scope: Scope = EVERYTHING) -> list[Holding]:
     """One for each owner who uses the label."""
-    return _select(tx, holdings.c.label == label)
+    return _select(tx, holdings.c.label == label, *scope.conditions(holdings))
 
 
 def owned(tx: Connection, owner: str, label: str) -> Holding | None:
@@ -68,11 +70,14 @@ def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None
         tx.execute(update(holdings).where(taken).values(label=f"{label[:200]}-{uid}"))
 
 
-def page(tx: Connection, after: Holding | None, with_tags: Mapping[str, str]) -> list[Holding]:
-    found = _having(tx, with_tags)
+def page(
+    tx: Connection, scope: Scope, wanted: Wanted, after: tuple[str, str] | None, limit: int
+) -> list[Holding]:
+    """In the order of label and owner."""
+    found = [*conditions(scope, wanted._replace(tags={})), *_having(tx, wanted.tags)]
     if after:
-        found += [holdings.c.label >= after.label, tuple_(*_BY_LABEL) > (after.label, after.owner)]
-    return _select(tx, *found)
+        found += [holdings.c.label >= after[0], tuple_(*_BY_LABEL) > after]
+    return _select(tx, *found, limit=limit)
 
 
 def within(
@@ -92,6 +97,8 @@ def conditions(scope: Scope, wanted: Wanted) -> list[ColumnElement[bool]]:
     found = [*scope.conditions(holdings), *(_has(tag) for tag in wanted.tags.items())]
     for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
         found += [] if value is None else [column == value]
+    if wanted.prefix:
+        found.append(holdings.c.label.between(wanted.prefix, wanted.prefix + chr(sys.maxunicode)))
     return found + ([holds_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])
 
 
@@ -126,8 +133,8 @@ def _is(tag: tuple[str, str]) -> ColumnElement[bool]:
     return (tags.c.name == tag[0]) & (tags.c.value == tag[1])
 
 
-def labels_around(tx: Connection, label: str, each_way: int = 5000) -> list[str]:
-    query = select(holdings.c.label).limit(each_way)
+def labels_around(tx: Connection, label: str, scope: Scope, each_way: int = 5000) -> list[str]:
+    query = select(holdings.c.label).where(*scope.conditions(holdings)).limit(each_way)
     before = tx.scalars(query.where(holdings.c.label < label).order_by(holdings.c.label.desc()))
     return [*before, *tx.scalars(query.where(holdings.c.label >= label).order_by(holdings.c.label))]
 

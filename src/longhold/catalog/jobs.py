@@ -245,6 +245,11 @@ def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) 
     change(tx, job_id, tally=msgspec.json.encode(total))
 
 
+def set_counts(tx: Connection, job_id: int, **counts: int) -> None:
+    so_far = msgspec.json.decode(tx.execute(_TALLY, {"job": job_id}).scalar_one(), type=Tally)
+    change(tx, job_id, tally=msgspec.json.encode(msgspec.structs.replace(so_far, **counts)))
+
+
 def clear_results(tx: Connection, job_id: int) -> None:
     tx.execute(delete(findings).where(findings.c.job_id == job_id))
     change(tx, job_id, tally=b"{}", context=None, ended=None, error=None, error_code=None)

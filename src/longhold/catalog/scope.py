@@ -28,3 +28,6 @@ class Scope(NamedTuple):
             return [narrowed]
         ways = [table.c.owner == self.reader, *(table.c.group_name == group for group in self.groups)]
         return [[*narrowed, way] for way in ways]
+
+
+EVERYTHING = Scope()

@@ -142,6 +142,11 @@ def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task | No
     return task._replace(**lease) if is_ours else None
 
 
+def unclaimed(tx: Connection, job_id: int) -> Task:
+    """The job's only one."""
+    return Task(*tx.execute(_TASKS.where(_within(job_id), tasks.c.token.is_(None))).one())
+
+
 def claimed(tx: Connection, scope: Scope) -> list[Task]:
     return [Task(*row) for row in tx.execute(_TASKS.where(_within(scope), tasks.c.token > ""))]
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from longhold.cli import completion  # noqa: F401  It teaches click how to complete in bash.
 from longhold.cli.base import Invocation, Longhold, OnDemand
 
 # Each command and its module, in the order of the help.
@@ -14,6 +15,9 @@ _COMMANDS = {
     "find": "listing",
     "diff": "diff",
     "meta": "meta",
+    "export": "export",
+    "login": "login",
+    "logout": "login",
     "rm": "deletion",
     "undelete": "deletion",
     "retain": "deletion",
@@ -52,6 +56,7 @@ _COMMANDS = {
     "config": "setup",
     "doctor": "setup",
     "catalog": "setup",
+    "completion": "completion",
     "demo": "demo",
 }
 
@@ -84,6 +89,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
       longhold get photos --target out   bring it back
       longhold deposit thesis.zip        check a package and archive it
       longhold serve                     do all that for others, over HTTP
+      longhold login URL                 use another machine's archive
 
     Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
     """

@@ -1,6 +1,5 @@
 """`user`, `token`, `audit` and `nlds-config`."""
 
-import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, get_args
@@ -9,9 +8,8 @@ import click
 
 from longhold import as_json
 from longhold.accounts.authenticators import configured
-from longhold.cli.base import F, Invocation, command
+from longhold.cli.base import PATH, F, Invocation, command, password_from
 from longhold.cli.output import when
-from longhold.errors import UsageError
 from longhold.model import Account, Permission, SignIn
 from longhold.names import show
 
@@ -77,7 +75,7 @@ def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **f
     """
     fields |= {"sign_in": fields["sign_in"] or "local", "notify": bool(fields["notify"])}
     needs_password = password_stdin or (fields["sign_in"] == "local" and not no_password)
-    password = _password(password_stdin) if needs_password else None
+    password = password_from(password_stdin) if needs_password else None
     _show(run, run.archive.users.add(name, password=password, **fields))
 
 
@@ -103,7 +101,7 @@ def change(
     if not (given or password_stdin or asks):
         raise click.UsageError("say what to change")
     run.archive.users.get(name)
-    password = _password(password_stdin) if password_stdin or asks else None
+    password = password_from(password_stdin) if password_stdin or asks else None
     _show(run, run.archive.users.change(name, password=password, **given))
 
 
@@ -200,7 +198,12 @@ def audit(run: Invocation, actor: str | None, event: str | None, show_all: bool)
     "--url", help="The server, as the client reaches it. Default: web.url, else web.host and web.port."
 )
 @click.option(
-    "--dir", "folder", required=True, metavar="DIR", help="The user's home, or a folder to hand over."
+    "--dir",
+    "folder",
+    type=PATH,
+    required=True,
+    metavar="DIR",
+    help="The user's home, or a folder to hand over.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the files if they are there.")
 def nlds_config(run: Invocation, account: str, folder: str, **options: Any) -> None:
@@ -209,24 +212,16 @@ def nlds_config(run: Invocation, account: str, folder: str, **options: Any) -> N
     \b
       longhold nlds-config grace --group climate --url https://archive.example.org --dir ~grace
     """
-    paths = list(map(show, run.archive.nlds_config(account, folder, **options)))
+    paths = list(map(show, run.local.nlds_config(account, folder, **options)))
     if run.as_json:
         run.json(config=paths[0], token=paths[1])
     else:
         run.line(f"Wrote {' and '.join(paths)}. The client looks for both in $HOME.")
 
 
-def _password(from_stdin: bool) -> str:
-    if from_stdin:
-        return sys.stdin.buffer.readline(2**13).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
-    if not sys.stdin.isatty():
-        raise UsageError("there is no terminal to ask for the password", "Give --password-stdin.")
-    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-
-
 def _show(run: Invocation, account: Account) -> None:
     run.json(**as_json.plain(account)) if run.as_json else _table(run, [account])
-    if account.sign_in not in {one.kind for one in configured(run.archive.settings)}:
+    if not run.login and account.sign_in not in {one.kind for one in configured(run.local.settings)}:
         run.say(f"[{account.sign_in}] is not set here, so nobody can sign in that way.")
 
 

@@ -3,7 +3,7 @@
 import click
 
 from longhold import as_json
-from longhold.cli.base import Invocation, command
+from longhold.cli.base import LABEL, Invocation, command
 from longhold.cli.output import when
 from longhold.model import Package
 from longhold.names import show
@@ -52,7 +52,7 @@ def _title(package: Package) -> str:
 
 
 @command
-@click.argument("identifier", metavar="ID")
+@click.argument("identifier", type=LABEL, metavar="ID")
 def asset(run: Invocation, identifier: str) -> None:
     """Show an asset's AIPs, metadata updates and events.
 

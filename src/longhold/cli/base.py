@@ -6,17 +6,22 @@ import signal
 import sys
 from collections import UserDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from io import TextIOWrapper
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from longhold import helper
 from longhold.archive import Archive
 from longhold.cli.output import Output
+from longhold.config.login import Login, in_force
+from longhold.connecting import AnyArchive
 from longhold.errors import Interrupted, LongholdError, UsageError
 from longhold.names import show
 
@@ -25,6 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 EXIT_FAILED = 1
 EXIT_PARTIAL = 3
 EXIT_INTERRUPTED = 128 + signal.SIGINT
+_MAX_COMPLETIONS = 1000
 _WORTH_HELP = ("put", "get", "verify", "migrate")
 
 
@@ -40,7 +46,33 @@ class Invocation(Output):
         self.flags: dict[str, object] = {}  # Settings, by their dotted keys.
 
     @cached_property
-    def archive(self) -> Archive:
+    def login(self) -> Login | None:
+        return None if self.home or self.config else in_force()
+
+    @cached_property
+    def archive(self) -> AnyArchive:
+        if not self.login:
+            return self.at_home
+        from longhold.remote import RemoteArchive  # Slow to load.
+
+        return self._context.with_resource(RemoteArchive(self.login))
+
+    @property
+    def local(self) -> Archive:
+        """For what no server does for a client."""
+        if self.login:
+            raise UsageError(
+                f"you are logged in to {self.login.url}, and this command is for the server's own shell",
+                "For an archive on this machine, give --home.",
+            )
+        return self.at_home
+
+    @property
+    def has_several_stores(self) -> bool:
+        return len(self.archive.copies().stores) > 1
+
+    @cached_property
+    def at_home(self) -> Archive:
         archive = self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
         if self._may_fork:
             helper.fork_spares(archive.settings)
@@ -73,7 +105,7 @@ class Longhold(click.Group):
         except KeyboardInterrupt as interrupt:
             message = "stopped"
             if isinstance(interrupt, Interrupted):
-                message += f". To go on, run the same command again, or `longhold retry {interrupt.job_id}`."
+                message += f". {interrupt.advice}"
             ctx.obj.error("interrupted", message)
             exit_code = EXIT_INTERRUPTED
         except BrokenPipeError:
@@ -101,6 +133,25 @@ def command(function: Callable[..., int | None]) -> click.Command:
     return made
 
 
+class _Label(click.types.StringParamType):
+    name = "label"
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        root = ctx.find_root()
+        run = Invocation(root, root.params.get("home"), root.params.get("config"), may_fork=False)
+        with suppress(LongholdError, OSError), root:
+            found = islice(run.archive.holdings(prefix=incomplete), _MAX_COMPLETIONS)
+            return [CompletionItem(label) for label in dict.fromkeys(holding.label for holding in found)]
+        return []
+
+
+LABEL = _Label()
+# Only for completion: each command says itself what is wrong with a path.
+PATH = click.Path(readable=False)
+
+
 def confirm(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
@@ -109,6 +160,14 @@ def confirm(question: str) -> bool:
             return False
         click.echo(err=True)
         raise UsageError("there is nobody to ask, so nothing was changed", "Give --yes.") from None
+
+
+def password_from(stdin: bool, is_new: bool = True) -> str:
+    if stdin:
+        return sys.stdin.buffer.readline(2**15).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+    if not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask for the password", "Give --password-stdin.")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=is_new, err=True))
 
 
 def tag_option(help_text: str) -> Callable[[F], F]:
@@ -143,3 +202,8 @@ exclude_option = click.option(
     "--exclude", multiple=True, metavar="GLOB", help="Leave out what matches, such as '*.tmp' or 'cache/'."
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+group_option = click.option(
+    "--group",
+    "-g",
+    help="Whose members may read it, if it is new. Default: your Unix group, or your only one.",
+)

@@ -6,7 +6,7 @@ import click
 
 from longhold import as_json
 from longhold.care.preservation import Report, StoreCare
-from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation, command
+from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, LABEL, Invocation, command
 from longhold.cli.output import finding_line, size, when
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
@@ -18,7 +18,7 @@ _ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, fil
 
 
 @command
-@click.argument("label", required=False)
+@click.argument("label", type=LABEL, required=False)
 @click.option("--repair", is_flag=True, help="Mend what can be mended from other copies.")
 @click.option(
     "--recall", is_flag=True, help="Recall and read what is on tape, and not only ask for its checksum."
@@ -57,7 +57,7 @@ def verify(
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.option("--premis", is_flag=True, help="Print them as a PREMIS 3 document.")
 def events(run: Invocation, label: str, premis: bool) -> None:
     """List a holding's checks, repairs and deletions.
@@ -151,7 +151,7 @@ def rebuild(run: Invocation, force: bool) -> int:
 
 def run_rebuild(run: Invocation, force: bool, **more: str) -> int:
     with Bar(run) as bar:
-        result = run.archive.rebuild(
+        result = run.local.rebuild(
             force=force,
             progress=lambda so_far: bar.show(count(so_far.entries, "entry", "entries"), so_far.size),
         )

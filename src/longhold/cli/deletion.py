@@ -8,7 +8,7 @@ import click
 from longhold import as_json
 from longhold.care.deletion import retention_of
 from longhold.catalog.deletions import subject_of
-from longhold.cli.base import EXIT_FAILED, F, Invocation, command, confirm, yes_option
+from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, yes_option
 from longhold.cli.output import size, when
 from longhold.cli.report import run_job
 from longhold.errors import UsageError
@@ -31,7 +31,7 @@ def _number_option(name: str, help_text: str) -> Callable[[F], F]:
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
 @_number_option("--version", "Delete this version.")
 @_number_option("--aip", "Delete this AIP of an asset.")
@@ -93,7 +93,7 @@ def _show(run: Invocation, deletion: Deletion) -> None:
 
 
 @command
-@click.argument("label", required=False)
+@click.argument("label", type=LABEL, required=False)
 @click.option("--id", "deletion_id", type=int, metavar="N", help="Undo this deletion.")
 @click.option("--label", "-l", "new_label", metavar="NEW", help="Bring a holding back under this label.")
 def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> None:
@@ -140,7 +140,7 @@ def purge(run: Invocation) -> int:
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.option(
     "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="To the end of this day, in UTC."
 )

@@ -6,17 +6,20 @@ from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, queue_options
+from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, group_option, queue_options
 from longhold.cli.report import exit_code, hand_over, job_json, print_result, run_job, run_under_bar
 from longhold.jobs.crew import Progress
 from longhold.model import Job
 
 
 @command
-@click.argument("packages", nargs=-1, required=True, metavar="PACKAGE...")
+@click.argument("packages", type=PATH, nargs=-1, required=True, metavar="PACKAGE...")
 @click.option("--id", "identifier", help="The persistent identifier. Plain files need one.")
+@group_option
 @click.option("--check", is_flag=True, help="Run every check, and store nothing.")
-def deposit(run: Invocation, packages: tuple[str, ...], identifier: str | None, check: bool) -> int:
+def deposit(
+    run: Invocation, packages: tuple[str, ...], identifier: str | None, group: str | None, check: bool
+) -> int:
     """Check packages and archive them.
 
     A package is a tar, zip or 7z file, or a folder, that holds a koala SIP (UOF), a BagIt bag, an E-ARK SIP
@@ -31,7 +34,7 @@ def deposit(run: Invocation, packages: tuple[str, ...], identifier: str | None, 
     codes = set()
 
     def start(path: str, progress: Progress) -> Job:
-        return run.archive.deposit(path, identifier, check=check, progress=progress).job
+        return run.archive.deposit(path, identifier, group=group, check=check, progress=progress).job
 
     def jobs() -> Iterator[Job]:
         for path in packages:
@@ -48,8 +51,10 @@ def deposit(run: Invocation, packages: tuple[str, ...], identifier: str | None, 
 
 
 @command
-@click.argument("identifier", metavar="ID")
-@click.option("--target", required=True, metavar="FILE", help="The DIP to make. It ends in .zip or .tar.")
+@click.argument("identifier", type=LABEL, metavar="ID")
+@click.option(
+    "--target", type=PATH, required=True, metavar="FILE", help="The DIP to make. It ends in .zip or .tar."
+)
 @click.option(
     "--aip", type=click.IntRange(min=1), metavar="N", help="This AIP of the asset, and not the newest."
 )

@@ -1,7 +1,7 @@
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_FAILED, Invocation, command, exclude_option, version_option
+from longhold.cli.base import EXIT_FAILED, LABEL, PATH, Invocation, command, exclude_option, version_option
 from longhold.cli.output import contents
 from longhold.cli.progress import Bar
 from longhold.names import show
@@ -9,8 +9,8 @@ from longhold.nearline.diff import Comparison
 
 
 @command
-@click.argument("label")
-@click.argument("path")
+@click.argument("label", type=LABEL)
+@click.argument("path", type=PATH)
 @version_option
 @exclude_option
 @click.option("--quick", is_flag=True, help="Check that the copies exist, but do not read them back.")

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, queue_options, version_option
+from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, queue_options, version_option
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import hand_over, run_job, sentence
 from longhold.names import show
@@ -11,10 +11,14 @@ from longhold.nearline.previews import GetPreview
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
 @click.option(
-    "--target", required=True, metavar="DIR", help="The directory to restore into. Made if missing."
+    "--target",
+    type=PATH,
+    required=True,
+    metavar="DIR",
+    help="The directory to restore into. Made if missing.",
 )
 @version_option
 @click.option("--full-paths", is_flag=True, help="Lay files out by their whole original paths.")

@@ -12,7 +12,7 @@ from longhold.cli.base import Invocation, command, queue_options
 from longhold.cli.output import finding_line, places, size, when
 from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles, run_job, summary
 from longhold.errors import NotFound, UsageError
-from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
+from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job
 from longhold.names import count, show
 
 _RECENT = 20
@@ -65,7 +65,7 @@ def _list(run: Invocation, wanted: str | None, show_all: bool) -> None:
     heads = ("JOB", "KIND", "LABEL", "STATE", "FILES", "SIZE", "STARTED")
     if not run.table(heads, rows, right=("JOB", "FILES", "SIZE")):
         run.say("No jobs yet.")
-    if wanted is None and len(run.archive.settings.stores) > 1:
+    if wanted is None and run.has_several_stores:
         shares = (
             (
                 one.store,
@@ -94,6 +94,10 @@ def _file_name(run: Invocation, job: Job) -> str:
     return show(run.archive.ticket(job.id).file_name) if job.kind in TICKET_KINDS else ""
 
 
+def _way_on(job: Job) -> str:
+    return "The same command" if job.origin == BY_CLIENT else f"`longhold retry {job.id}`"
+
+
 def _state(job: Job) -> str:
     return "waiting" if job.waiting_for else job.state
 
@@ -119,13 +123,13 @@ def _show(run: Invocation, job: Job) -> None:
         run.line(f"Waiting for {job.waiting_for}")
     elif job.kind not in TICKET_KINDS:
         total = size(job.tally.planned_size) + (" or more" if job.planning else "")
-        advice = "" if job.state in ACTIVE_STATES else f" `longhold retry {job.id}` goes on from there."
+        advice = "" if job.state in ACTIVE_STATES else f" {_way_on(job)} goes on from there."
         run.line(f"{size(job.tally.size)} of {total} so far.{advice}")
     if job.workers:
         run.line(f"In the hands of {', '.join(job.workers)}.")
     elif job.state in ACTIVE_STATES and not (job.waiting_for or in_the_way):
         run.line("Waiting for a free worker.")
-    if job.label and job.kind in ("put", "deposit") and len(run.archive.settings.stores) > 1:
+    if job.label and job.kind in ("put", "deposit") and run.has_several_stores:
         with suppress(NotFound, UsageError):
             run.line(f"Copies: {places(run.archive.copies(job.label))}.")
     for obstacle in in_the_way:
@@ -163,4 +167,4 @@ def cancel(run: Invocation, job_id: int) -> None:
     if run.as_json:
         run.json(**as_json.job(job))
     else:
-        run.line(f"Cancelled job {job.id}. `longhold retry {job.id}` takes it up again.")
+        run.line(f"Cancelled job {job.id}. {_way_on(job)} takes it up again.")

@@ -6,7 +6,7 @@ import time
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, tag_option, version_option
+from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
 from longhold.cli.output import finding_line, places, size, when
 from longhold.model import Entry, Version
 from longhold.names import as_folder, show
@@ -15,7 +15,7 @@ _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 
 
 @command
-@click.argument("label", required=False)
+@click.argument("label", type=LABEL, required=False)
 @click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
 @version_option
 @click.option("--versions", is_flag=True, help="List the holding's versions.")
@@ -55,7 +55,7 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> None:
     if run.as_json:
         run.json(holdings=({**as_json.holding(h), "copies": as_json.plain(copies(h))} for h in holdings))
         return
-    has_copies = len(run.archive.settings.stores) > 1
+    has_copies = run.has_several_stores
     rows = (
         (
             h.label,
@@ -68,7 +68,7 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> None:
     )
     heads = ("LABEL", "OWNER", "VERSION", "FILES", "SIZE", "PUT", *(["COPIES"] if has_copies else []), "TAGS")
     if not run.table(heads, rows, ("FILES", "SIZE")):
-        empty = f"No holdings in {show(str(run.archive.home))}. `longhold put PATH` makes one."
+        empty = f"No holdings in {run.archive.place}. `longhold put PATH` makes one."
         run.say("No holding has these tags." if tags else empty)
 
 
@@ -107,7 +107,7 @@ def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: 
 
 @command
 @click.argument("glob")
-@click.option("--label", "-l", help="Look only in this holding.")
+@click.option("--label", "-l", type=LABEL, help="Look only in this holding.")
 @tag_option("Look only in holdings with this tag. May be repeated.")
 @click.option("--all-versions", is_flag=True, help="Also find what only earlier versions have.")
 def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> None:

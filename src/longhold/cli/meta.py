@@ -2,14 +2,14 @@ import click
 
 from longhold import as_json
 from longhold.care.deletion import retention_of
-from longhold.cli.base import Invocation, command, tag_option
+from longhold.cli.base import LABEL, Invocation, command, tag_option
 from longhold.cli.output import contents, places, when
 from longhold.model import Tally
 from longhold.names import show
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.option("--label", "-l", "new_label", metavar="NEW", help="Give the holding this label.")
 @tag_option("Set a tag. May be repeated.")
 @click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")

@@ -6,7 +6,17 @@ from itertools import chain
 import click
 
 from longhold import as_json
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command, exclude_option, queue_options, tag_option
+from longhold.cli.base import (
+    EXIT_PARTIAL,
+    LABEL,
+    PATH,
+    Invocation,
+    command,
+    exclude_option,
+    group_option,
+    queue_options,
+    tag_option,
+)
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import hand_over, run_job, sentence
 from longhold.disk.path_lists import read_path_list
@@ -16,8 +26,9 @@ from longhold.nearline.previews import PutPreview
 
 
 @command
-@click.argument("paths", nargs=-1, metavar="PATH...")
-@click.option("--label", "-l", help="The holding to put into. Default: the name of what is put.")
+@click.argument("paths", type=PATH, nargs=-1, metavar="PATH...")
+@click.option("--label", "-l", type=LABEL, help="The holding to put into. Default: the name of what is put.")
+@group_option
 @tag_option("Tag the holding. May be repeated.")
 @click.option(
     "--from",
@@ -35,6 +46,7 @@ def put(
     run: Invocation,
     paths: tuple[str, ...],
     label: str | None,
+    group: str | None,
     tags: dict[str, str],
     path_list: BufferedIOBase | None,
     exclude: tuple[str, ...],
@@ -58,7 +70,14 @@ def put(
     if dry_run:
         return _preview(run, run.archive.preview_put(everything, label, exclude=exclude, snapshot=snapshot))
     start = partial(
-        run.archive.put, everything, label, tags=tags, exclude=exclude, snapshot=snapshot, verify=verify
+        run.archive.put,
+        everything,
+        label,
+        group=group,
+        tags=tags,
+        exclude=exclude,
+        snapshot=snapshot,
+        verify=verify,
     )
     if queue or follow:
         return hand_over(run, start(queue=True), follow)

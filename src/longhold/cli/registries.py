@@ -2,7 +2,7 @@
 
 import click
 
-from longhold.cli.base import Invocation, command
+from longhold.cli.base import PATH, Invocation, command
 from longhold.names import show
 
 
@@ -68,7 +68,7 @@ def schemas_ls(run: Invocation) -> None:
 
 
 @command
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 @click.pass_context
 def schemas_add(context: click.Context, run: Invocation, files: tuple[str, ...]) -> None:
     """Register schemas, together with those that they import.

@@ -39,7 +39,7 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       longhold run scheduler loader retriever purger
     """
     with suppress(KeyboardInterrupt):
-        run.archive.run(roles, once=once)
+        run.at_home.run(roles, once=once)
     if run.as_json:
         run.json(roles=roles)
 
@@ -67,7 +67,7 @@ def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str,
     flags = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
     run.flags = {key: value for key, value in flags.items() if value is not None}
     with suppress(KeyboardInterrupt):
-        run.archive.serve()
+        run.at_home.serve()
     if run.as_json:
         run.json(stopped=True)
 

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, Invocation, command
+from longhold.cli.base import EXIT_FAILED, PATH, Invocation, command
 from longhold.cli.care import run_rebuild
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
@@ -20,6 +20,8 @@ def config(run: Invocation) -> None:
     Passwords are masked. Keys that have no effect are listed with the reason.
     """
     home = find_home(run.home)
+    if run.login:
+        run.say(f"Other commands go to {run.login.url}. These are the settings of this machine.")
     configuration = load_configuration(home, run.config)
     if run.as_json:
         settings = {one.key: {"value": one.value, "source": one.source} for one in configuration.in_force()}
@@ -46,7 +48,7 @@ def doctor(run: Invocation) -> int:
     Exits with 1 if something has failed.
     """
     checks = []
-    for check in run.archive.doctor():
+    for check in run.local.doctor():
         checks.append(check)
         if not run.as_json:
             run.line(f"{check.state:7}  {check.subject}: {check.detail}")
@@ -66,7 +68,7 @@ def upgrade(run: Invocation) -> None:
 
     Stop the workers and back the database up first. A SQLite catalog upgrades itself.
     """
-    before, after = run.archive.upgrade_catalog()
+    before, after = run.local.upgrade_catalog()
     if run.as_json:
         run.json(before=before, after=after)
     elif before == after:
@@ -89,7 +91,7 @@ def copy(run: Invocation, url: str) -> None:
       longhold catalog copy postgresql://longhold@db/longhold
     """
     with Bar(run) as bar:
-        rows = run.archive.copy_catalog(url, progress=lambda rows: bar.show(count(rows, "row"), 0))
+        rows = run.local.copy_catalog(url, progress=lambda rows: bar.show(count(rows, "row"), 0))
     if run.as_json:
         run.json(rows=rows, url=masked(url))
     else:
@@ -103,11 +105,11 @@ def backup(run: Invocation) -> int:
 
     Work goes on meanwhile. It has what the stores do not, such as accounts and jobs. `serve` makes one a day.
     """
-    return run_job(run, lambda progress: run.archive.backup_catalog(progress=progress))
+    return run_job(run, lambda progress: run.local.backup_catalog(progress=progress))
 
 
 @command
-@click.argument("file", required=False)
+@click.argument("file", type=PATH, required=False)
 @click.option("--force", is_flag=True, help="As for `rebuild`.")
 def restore(run: Invocation, file: str | None, force: bool) -> int:
     """Fill an empty catalog from a backup, and bring it up to date from the stores.
@@ -116,7 +118,7 @@ def restore(run: Invocation, file: str | None, force: bool) -> int:
     """
     with Bar(run) as bar:
         used = show(
-            str(run.archive.restore_catalog(file, progress=lambda rows: bar.show(count(rows, "row"), 0)))
+            str(run.local.restore_catalog(file, progress=lambda rows: bar.show(count(rows, "row"), 0)))
         )
     run.say(f"Restored {used}. What has happened since comes from the stores, by a rebuild.")
     return run_rebuild(run, force, backup=used)

@@ -3,7 +3,7 @@
 import click
 
 from longhold import as_json
-from longhold.cli.base import Invocation, command, queue_options, version_option
+from longhold.cli.base import LABEL, Invocation, command, queue_options, version_option
 from longhold.cli.output import places
 from longhold.cli.report import hand_over, run_job
 
@@ -19,7 +19,7 @@ def migrate(run: Invocation) -> int:
 
 
 @command
-@click.argument("label", required=False)
+@click.argument("label", type=LABEL, required=False)
 @click.option("--all", "everything", is_flag=True, help="Evict all that may go, whatever the watermarks say.")
 def evict(run: Invocation, label: str | None, everything: bool) -> int:
     """Free room in the cache, and empty the stores of policy.drain.
@@ -31,7 +31,7 @@ def evict(run: Invocation, label: str | None, everything: bool) -> int:
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
 @version_option
 @queue_options
@@ -45,7 +45,7 @@ def stage(
 
 
 @command
-@click.argument("label")
+@click.argument("label", type=LABEL)
 @click.option("--off", is_flag=True, help="Let it be evicted again.")
 def pin(run: Invocation, label: str, off: bool) -> None:
     """Keep a holding in the cache.

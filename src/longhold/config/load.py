@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import platformdirs
 from msgspec.structs import astuple, replace
 
 from longhold.config import files, urls
@@ -47,8 +48,6 @@ class Configuration(NamedTuple):
 def find_home(given: str | os.PathLike[str] | None) -> Path:
     if given := given or os.environ.get("LONGHOLD_HOME"):
         return Path(os.path.realpath(os.path.expanduser(given)))
-    import platformdirs
-
     return Path(os.path.realpath(platformdirs.user_data_dir("longhold")))
 
 

@@ -22,7 +22,14 @@ _KOALAS: dict[str, Key] = {
     "STATS_HEALTH_CHECK_INTERVAL": ("stats", "health_cycles"),
 }
 KOALA = (_LTP, *_KOALAS)
-_NO_SETTINGS = ("LONGHOLD_HOME", "LONGHOLD_CONFIG", "LONGHOLD_DEBUG", "LONGHOLD_COPY_URL")
+_NO_SETTINGS = (
+    "LONGHOLD_HOME",
+    "LONGHOLD_CONFIG",
+    "LONGHOLD_DEBUG",
+    "LONGHOLD_COPY_URL",
+    "LONGHOLD_URL",
+    "LONGHOLD_TOKEN",
+)
 
 
 def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:

@@ -53,7 +53,7 @@ class XmlSchemas:
 
     def add(self, *files: str | os.PathLike[str]) -> None:
         """Each under its file's name, in place of any that has it."""
-        self.add_bodies({path.name: _read(path) for path in map(Path, files)})
+        self.add_bodies(read_schemas(files))
 
     def add_bodies(self, bodies: Mapping[str, bytes]) -> None:
         from longhold.deposit.schemas import read_schema
@@ -75,6 +75,10 @@ class XmlSchemas:
                     raise NotFound(f"there is no schema '{show(name)}'")
             _save(tx, kept.values())
             audit.add(tx, self._actor, "schema_removed", ", ".join(names))
+
+
+def read_schemas(files: Iterable[str | os.PathLike[str]]) -> dict[str, bytes]:
+    return {path.name: _read(path) for path in map(Path, files)}
 
 
 def _read(path: Path) -> bytes:

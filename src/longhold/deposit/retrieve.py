@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
@@ -48,7 +48,7 @@ def request_for(
     if metadata_only and package.profile == "plain":
         raise NotFound("plain files have no metadata of their own", "`longhold asset` shows their events.")
     if target.startswith(b"/") and not overwrite and os.path.lexists(target):
-        raise _exists(target)
+        raise already_there(target)
     wrapper = unquote(package.wrapper)
     return RetrieveRequest(
         holding_id, package.version, package.profile, wrapper, metadata_only, target, overwrite
@@ -64,7 +64,7 @@ def dip_path(door: Door, job_id: int) -> bytes:
     return os.fsencode(door.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
 
 
-def _exists(target: bytes) -> Conflict:
+def already_there(target: bytes) -> Conflict:
     return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
 
 
@@ -98,17 +98,23 @@ class Retrieve(Recalling):
 
     def _write(self, lease: Lease, request: RetrieveRequest) -> None:
         path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
-        try:
-            os.makedirs(parent(path), exist_ok=True)
+        with writing_dip(path):
             replace = request.overwrite or path != request.target
             mode = 0o666 & private_mode(Path(os.fsdecode(parent(path)))) if request.is_private else 0o666
             write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures, mode)
-        except OSError as error:
-            if is_full(error):
-                raise disk_full(path, show(path)) from error
-            if isinstance(error, FileExistsError) and os.path.lexists(path):
-                raise _exists(path) from error
-            raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
+
+
+@contextmanager
+def writing_dip(path: bytes) -> Iterator[None]:
+    try:
+        os.makedirs(parent(path), exist_ok=True)
+        yield
+    except OSError as error:
+        if is_full(error):
+            raise disk_full(path, show(path)) from error
+        if isinstance(error, FileExistsError) and os.path.lexists(path):
+            raise already_there(path) from error
+        raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
 
 
 class _Build:

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from io import BufferedReader
 
 from msgspec.structs import replace
 
@@ -103,7 +103,7 @@ def request_dip(
     return visit.queue(how, "retrieve", replace(request, is_private=True), asset)
 
 
-def open_dip(visit: Visit, job_id: int) -> tuple[BinaryIO, str]:
+def open_dip(visit: Visit, job_id: int) -> tuple[BufferedReader, str]:
     """And a name for it. The purger leaves it alone while it is open."""
     job, path = _dip(visit, job_id)
     try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from longhold.care import labels
 from longhold.catalog import Transaction, entries, finding, holdings
 from longhold.catalog.holdings import Wanted
+from longhold.catalog.scope import Scope
 from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, NotFound
 from longhold.model import Door, Entry, Holding, Job, Version
@@ -19,7 +20,6 @@ _Looks = Iterator[tuple[Holding, Entry | None, Bookmark]]
 MAX_LOOKED_AT = 100_000
 
 _COST_OF_A_HOLDING = 100
-_PAGE = 200
 
 
 class Edit(NamedTuple):
@@ -39,16 +39,33 @@ def listed(
     backwards: bool = False,
 ) -> Iterator[Holding]:
     """In the order in which they were made."""
+    scope = _scope(visit, wanted, owner, group)
+    return labels.holdings_by_age(visit.catalog, wanted, scope, after, backwards) if scope else iter(())
+
+
+def by_label(
+    visit: Visit, wanted: Wanted, *, owner: str | None, group: str | None, after: tuple[str, str] | None
+) -> Iterator[Holding]:
+    scope = _scope(visit, wanted, owner, group)
+    return labels.all_holdings(visit.catalog, wanted, scope, after) if scope else iter(())
+
+
+def _scope(visit: Visit, wanted: Wanted, owner: str | None, group: str | None) -> Scope | None:
+    """None if nothing could have these names."""
     labels.check_tags(wanted.tags)
     visit.parts.check_readable()
-    scope = visit.who.scope._replace(owner=owner, group=group)
-    while all(text is None or is_text(text) for text in (wanted.label, wanted.label_part, owner, group)):
-        with visit.catalog.reading() as tx:
-            page = holdings.within(tx, scope, wanted, after, _PAGE, backwards)
-        yield from page
-        if len(page) < _PAGE:
-            return
-        after = page[-1].id
+    texts = (wanted.label, wanted.label_part, owner, group, wanted.prefix.strip() or None)
+    if all(text is None or is_text(text) for text in texts):
+        return visit.who.scope._replace(owner=owner, group=group)
+    return None
+
+
+def named(visit: Visit, label: str, owner: str | None, is_asset: bool) -> Holding:
+    visit.parts.check_readable()
+    with visit.catalog.reading() as tx:
+        if is_asset:
+            return labels.find_asset(tx, label, visit.who.scope)
+        return labels.find_holding(tx, owner or visit.who.name, label, visit.who.scope)
 
 
 def get(visit: Visit, holding_id: int, door: Door | None = None) -> Holding:

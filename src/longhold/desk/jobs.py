@@ -1,6 +1,7 @@
 """Look at jobs, and steer them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,7 @@ from longhold.deposit.tickets import Upload, check_is_last
 from longhold.desk import holdings
 from longhold.desk.visit import Submission, Visit
 from longhold.errors import Conflict, Forbidden, NotFound
+from longhold.jobs.queue import refuse_if_by_client
 from longhold.model import FAILED_STATES, TICKET_KINDS, Holding, Job
 from longhold.monitor import post
 from longhold.names import is_text
@@ -112,6 +114,7 @@ def may_retry(visit: Visit, job: Job) -> bool:
 
 def _check_retry(visit: Visit, job: Job) -> None:
     request, who = _request(visit, job), visit.who
+    refuse_if_by_client(job)
     if not job.origin and not request.upload:
         raise Conflict(f"job {job.id} was made by a command", f"`longhold retry {job.id}` runs it again.")
     if not who.is_admin:
@@ -159,13 +162,16 @@ def _nameless(job: Job) -> Job:
     )
 
 
-def verify(visit: Visit, how: Submission, holding: Holding | None, repair: bool, recall: bool = False) -> Job:
+def verify(visit: Visit, how: Submission, holding: Holding | None, repair: bool, **options: Any) -> Job:
+    """`options` are fields of a `VerifyRequest`."""
     if holding:
         holdings.require_change(visit, holding)
     else:
         visit.who.require("admin")
     visit.parts.check_has_content()
-    return visit.queue(how, "verify", VerifyRequest(holding.id if holding else None, repair, recall), holding)
+    return visit.queue(
+        how, "verify", VerifyRequest(holding.id if holding else None, repair, **options), holding
+    )
 
 
 def _require_access(visit: Visit, job: Job, request: _Request) -> None:

@@ -78,6 +78,7 @@ def put(
         how.reference,
         list(warnings),
         [one.id for one in rivals if one.id != holding.id] if holding else [],
+        insists_on_group=True,
     )
 
     def add(tx: Transaction) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import chain, repeat
 
 from longhold.catalog import tasks
-from longhold.errors import CatalogUnavailable, LongholdError
+from longhold.errors import CatalogUnavailable, JobFailed, LongholdError
 from longhold.jobs.helpers import Helper, hire
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Worker
@@ -48,6 +48,12 @@ def until_ended(turn: Callable[[], Job | None]) -> Job:
             job, has_failed = None, True
         if job and job.state not in ACTIVE_STATES:
             return job
+
+
+def succeeded(job: Job) -> Job:
+    if job.state not in ("done", "partial"):
+        raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
+    return job
 
 
 class Crew:

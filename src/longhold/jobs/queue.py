@@ -14,7 +14,7 @@ from longhold.control.pauses import ROLES as PAUSABLE
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.presence import Presence
-from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, TICKET_KINDS, Finding, Job, Step
+from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Finding, Job, Step
 
 _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
@@ -37,7 +37,7 @@ class JobQueue:
         for_roles: bool = False,
     ) -> int:
         """The same request as a job that was cut short resumes that job."""
-        body, fingerprint = _encode(kind, owner, request)
+        body, fingerprint = encode_request(kind, owner, request)
         with self.catalog.writing() as tx:
             earlier = jobs.newest_like(tx, fingerprint)
             if earlier and earlier.state in RESUMABLE_STATES:
@@ -52,7 +52,7 @@ class JobQueue:
         self, tx: Transaction, kind: str, owner: str, label: str | None, request: object, for_roles: bool
     ) -> int:
         return self._queue(
-            tx, jobs.add(tx, kind, owner, label, *_encode(kind, owner, request)), "queued", for_roles
+            tx, jobs.add(tx, kind, owner, label, *encode_request(kind, owner, request)), "queued", for_roles
         )
 
     def requeue(self, job_id: int, for_roles: bool, actor: Actor) -> None:
@@ -62,6 +62,7 @@ class JobQueue:
                 raise Conflict(f"job {job_id} is still running")
             if job.state == "done":
                 raise Conflict(f"job {job_id} is done, so there is nothing to retry")
+            refuse_if_by_client(job)
             if not jobs.request_of(tx, job_id):
                 raise Conflict(f"job {job_id} was refused when it was asked for", "Ask for it again.")
             self._queue(tx, job_id, "resumed", for_roles)
@@ -191,7 +192,12 @@ class JobQueue:
             after = page[-1][0]
 
 
-def _encode(kind: str, owner: str, request: object) -> tuple[bytes, str]:
+def refuse_if_by_client(job: Job) -> None:
+    if job.origin == BY_CLIENT and job.state != "done":
+        raise Conflict(f"job {job.id} was carried out by a client", "Run the same command there again.")
+
+
+def encode_request(kind: str, owner: str, request: object) -> tuple[bytes, str]:
     body = msgspec.msgpack.encode(request)
     return body, hashlib.sha256(msgspec.msgpack.encode((kind, owner, body))).hexdigest()
 

@@ -12,6 +12,7 @@ from longhold.jobs.lease import Lease
 from longhold.model import Finding, Tally
 from longhold.names import show
 from longhold.nearline.diff import Comparison
+from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess, Requester, Rights
 from longhold.trees.walk import OwnPlaces
@@ -48,9 +49,7 @@ class Diff:
             holding = holdings.by_id(tx, request.holding_id)
             version = find_version(tx, holding, request.version)
         comparison = Comparison(
-            self._vault,
-            holding,
-            version,
+            InCatalog(self._vault, holding, version),
             path,
             request.excludes,
             access,

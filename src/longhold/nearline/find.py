@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from longhold.care.labels import holdings_by_age
 from longhold.catalog import Catalog, entries, finding, folders, holdings
 from longhold.catalog.scope import Scope
 from longhold.iterate import batched
@@ -20,17 +21,6 @@ class Match(NamedTuple):
     entry: Entry
 
 
-def all_holdings(catalog: Catalog, tags: Mapping[str, str]) -> Iterator[Holding]:
-    after = None
-    while True:
-        with catalog.reading() as tx:
-            page = holdings.page(tx, after, tags)
-        yield from page
-        if len(page) < holdings.PAGE:
-            return
-        after = page[-1]
-
-
 def find(
     catalog: Catalog, glob: Glob, only: Holding | None, tags: Mapping[str, str], all_versions: bool
 ) -> Iterator[Match]:
@@ -41,7 +31,7 @@ def find(
     else:
         candidates = (
             Match(holding, entry)
-            for holding in ([only] if only else all_holdings(catalog, tags))
+            for holding in ([only] if only else holdings_by_age(catalog, holdings.Wanted(tags=tags)))
             if tags.items() <= holding.tags.items()
             for entry in entries.beneath(
                 catalog.reading, holding.id, None if all_versions else entries.NEWEST, glob.directory

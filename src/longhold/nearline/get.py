@@ -1,10 +1,7 @@
 """The get job."""
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import groupby
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -15,19 +12,18 @@ from longhold.care.reading import read_files
 from longhold.care.recall import Recalling, let_go
 from longhold.care.vault import Vault
 from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
-from longhold.catalog import Transaction, entries, holdings, jobs
+from longhold.catalog import Transaction, holdings, jobs
 from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
-from longhold.disk.reading import CHUNK_SIZE
-from longhold.disk.writing import Chunks, sync_volume
 from longhold.errors import Forbidden, NothingDone
-from longhold.iterate import batched
 from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
 from longhold.names import is_within, show
-from longhold.nearline.get_delivery import Delivery
+from longhold.nearline.get_delivery import Delivery, deliver
 from longhold.nearline.get_directories import Directories, DirectoryMaker
+from longhold.nearline.get_plan import planned_for, stints
 from longhold.nearline.get_target import Placement
+from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.selection import Selection, select
 from longhold.nearline.sources import ForAccount, Gathered, Search, Selected, Source
 from longhold.nearline.survey import Survey
@@ -84,16 +80,10 @@ class Get(Recalling):
             directories = closer.enter_context(
                 access.hands(Directories, lease.advance, context.placement, True)
             )
-            maker, shared = DirectoryMaker(lease, directories, source), closer.enter_context(Spill())
-            for page in batched(source, 2 * entries.PAGE):
-                made, findings = maker.make_for(page)
-                shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
-                batches = list(_batches(([e] for e in page if not e.shared), self._settings))
-                announce(self._vault, lease, {e.location[0] for e in page if e.has_content})
-                lease.report(made + _planned(batches), source.findings + findings, batches)
-                source.findings.clear()
-            for batch in _batches(_names_together(shared), self._settings, in_order=True):
-                lease.report(_planned([batch]), work=[batch])
+            maker = DirectoryMaker(partial(_note_directories, lease), directories, source)
+            for made, findings, batches, packs in stints(source, maker, self._settings):
+                announce(self._vault, lease, packs)
+                lease.report(made + planned_for(batches), findings, batches)
         with lease.completing(Tally(), source.findings) as tx:
             if self._vault.has_tape:
                 start_recall(tx, lease.job_id)
@@ -104,21 +94,12 @@ class Get(Recalling):
             wait_for_tape(self._vault, lease, batch[0].location[0])
         access = self._rights.of(context.requester, bool(lease.task.role))
         run, attempt = str(lease.job_id), lease.task.failures
-
-        def write(file: Entry, chunks: Chunks) -> None:
-            is_large = file.size > CHUNK_SIZE
-            delivery.write(file, lease.counted(chunks) if is_large else chunks)
-            lease.advance(1, 0 if is_large else file.size)
-
         with (
             awaiting_tape(self._vault, lease),
             access.hands(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
-            delivery.begin(batch)
-            while files := delivery.next_round():
-                for file, reason in read_files(self._vault, batch[0].location[0], files, write):
-                    delivery.lose(file, reason)
-            lease.complete(*delivery.outcome())
+            read = partial(read_files, self._vault, batch[0].location[0])
+            lease.complete(*deliver(delivery, batch, read, lease.advance))
 
     def finish(self, lease: Lease) -> None:
         let_go(self._vault, lease)
@@ -129,16 +110,11 @@ class Get(Recalling):
                 if findings := directories.finish(page):
                     lease.report(Tally(), findings)
         for folder in context.volumes:
-            try:
-                sync_volume(folder)
-            except (PermissionError, FileNotFoundError):
-                os.sync()
-            except OSError as error:
-                raise replace(context.placement, directory=folder).unusable(error) from error
+            replace(context.placement, directory=folder).sync()
         with self._vault.catalog.reading() as tx:
             job = jobs.get(tx, lease.job_id)
-        if job and job.tally.failed and not (job.tally.files or job.tally.links or job.tally.unchanged):
-            raise NothingDone("no file was restored")
+        assert job
+        refuse_if_nothing_restored(job.tally)
 
     def _prepare(
         self, lease: Lease, request: GetRequest, access: Access, closer: ExitStack
@@ -155,7 +131,8 @@ class Get(Recalling):
             )
         source: Source
         if isinstance(wanted, Selection):
-            source = Selected(catalog, wanted)
+            archived = InCatalog(self._vault, holding, version)
+            source = Selected(archived, archived.listing(wanted))
         else:
             source = Gathered(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)
         if not isinstance(access, AccountAccess):
@@ -170,6 +147,16 @@ class Get(Recalling):
         return ForAccount(source, replace(placement, directory=target), access), context
 
 
+def refuse_if_nothing_restored(tally: Tally) -> None:
+    if tally.failed and not (tally.files or tally.links or tally.unchanged):
+        raise NothingDone("no file was restored")
+
+
+def _note_directories(lease: Lease, wanted: list[Entry]) -> None:
+    with lease.transaction() as tx:
+        jobs.add_pages(tx, lease.job_id, [msgspec.msgpack.encode(wanted)])
+
+
 def _adopt_directories(tx: Transaction, job_id: int, request: GetRequest) -> None:
     """Those that an unfinished get made in the same place, and never gave their modes."""
     ours = request.placement.directory, request.placement.base, request.requester
@@ -177,42 +164,3 @@ def _adopt_directories(tx: Transaction, job_id: int, request: GetRequest) -> Non
         theirs = msgspec.msgpack.decode(body, type=_Outline)
         if (theirs.placement.directory, theirs.placement.base, theirs.requester) == ours:
             jobs.move_pages(tx, other, job_id)
-
-
-def _location_key(entry: Entry) -> bytes:
-    return b"".join(number.to_bytes(8) for number in entry.location) + entry.path
-
-
-def _names_together(shared: Spill) -> Iterator[list[Entry]]:
-    for _, group in groupby(shared.items(), key=lambda pair: pair[0][:16]):
-        yield [msgspec.msgpack.decode(value, type=Entry) for _, value in group]
-
-
-def _batches(
-    files: Iterable[list[Entry]], limits: GetSettings, in_order: bool = False
-) -> Iterator[list[Entry]]:
-    """Each batch is of links, or of files from one pack. The names of one file stay together.
-
-    If `files` come `in_order` of their packs, only one batch is held at a time.
-    """
-    filling: dict[int, list[Entry]] = defaultdict(list)
-    sizes: dict[int, int] = defaultdict(int)
-    for names in files:
-        first = names[0]
-        if first.kind == "directory":
-            continue
-        pack = (first.content_pack or first.pack) if first.has_content else 0
-        if in_order and filling and pack not in filling:
-            yield filling.popitem()[1]
-        filling[pack] += names
-        sizes[pack] += first.size
-        if len(filling[pack]) >= limits.task_files or sizes[pack] >= limits.task_bytes:
-            sizes[pack] = 0
-            yield filling.pop(pack)
-    yield from filling.values()
-
-
-def _planned(batches: list[list[Entry]]) -> Tally:
-    of_files = [batch for batch in batches if batch[0].has_content]
-    sizes = (sum({entry.offset: entry.size for entry in batch}.values()) for batch in of_files)
-    return Tally(planned_files=sum(map(len, of_files)), planned_size=sum(sizes))

@@ -1,14 +1,19 @@
 """Bring one batch of links, or of files from one pack, into the target."""
 
 import os
+from collections.abc import Callable
 from itertools import groupby
 from operator import attrgetter
 
 from longhold.disk.guard import Guard
+from longhold.disk.reading import CHUNK_SIZE
 from longhold.disk.writing import Chunks, Writer
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.get_target import Placement, has_same_metadata
 from longhold.privilege.access import Advance
+
+# Hands on the content of files. Returns those that are lost, and why.
+Reader = Callable[[list[Entry], Callable[[Entry, Chunks], None]], list[tuple[Entry, str]]]
 
 _OFFSET = attrgetter("offset")
 
@@ -149,3 +154,23 @@ class Delivery:
                     self._advance(1, 0)
         finally:
             os.close(source_folder)
+
+
+def deliver(
+    delivery: Delivery, batch: list[Entry], read: Reader, advance: Advance
+) -> tuple[Tally, list[Finding]]:
+    def counted(chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            advance(0, len(chunk))
+            yield chunk
+
+    def write(file: Entry, chunks: Chunks) -> None:
+        is_large = file.size > CHUNK_SIZE
+        delivery.write(file, counted(chunks) if is_large else chunks)
+        advance(1, 0 if is_large else file.size)
+
+    delivery.begin(batch)
+    while files := delivery.next_round():
+        for file, reason in read(files, write):
+            delivery.lose(file, reason)
+    return delivery.outcome()

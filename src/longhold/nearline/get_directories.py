@@ -2,14 +2,11 @@
 
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
-
-from longhold.catalog import jobs
 from longhold.disk.guard import Guard
 from longhold.disk.writing import Writer
-from longhold.jobs.lease import Lease
 from longhold.model import Entry, Finding, Tally
 from longhold.names import lineage, parent
 from longhold.nearline.get_target import Placement
@@ -90,8 +87,9 @@ class Directories:
 
 
 class DirectoryMaker:
-    def __init__(self, lease: Lease, directories: Directories, source: Source) -> None:
-        self._lease = lease
+    def __init__(self, note: Callable[[list[Entry]], None], directories: Directories, source: Source) -> None:
+        """`note` saves them before they are made, so that after a crash they still count as this job's."""
+        self._note = note
         self._directories = directories
         self._source = source
         self._seen: set[bytes] = set()
@@ -100,9 +98,7 @@ class DirectoryMaker:
         wanted = self._source.directories(self._directories.missing(self._on_the_way(page)))
         if not wanted:
             return Tally(), []
-        with self._lease.transaction() as tx:
-            # Noted before they are made, so that after a crash they still count as this job's.
-            jobs.add_pages(tx, self._lease.job_id, [msgspec.msgpack.encode(wanted)])
+        self._note(wanted)
         return self._directories.make(wanted)
 
     def _on_the_way(self, page: list[Entry]) -> list[bytes]:

@@ -10,7 +10,7 @@ from longhold.config.volumes import disk_full, is_full
 from longhold.disk.cursor import Cursor
 from longhold.disk.guard import TRUSTING, Guard
 from longhold.disk.reading import Changed, OpenFile, kind_of, reason
-from longhold.disk.writing import exists
+from longhold.disk.writing import exists, sync_volume
 from longhold.errors import LongholdError
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, show
@@ -45,6 +45,14 @@ class Placement(Struct):
             if create and not os.path.lexists(self.directory):
                 os.makedirs(self.directory, exist_ok=True)
             return Target(self, guard)
+        except OSError as error:
+            raise self.unusable(error) from error
+
+    def sync(self) -> None:
+        try:
+            sync_volume(self.directory)
+        except (PermissionError, FileNotFoundError):
+            os.sync()
         except OSError as error:
             raise self.unusable(error) from error
 

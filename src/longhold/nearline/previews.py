@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import closing
+from itertools import chain
 from typing import NamedTuple
 
-from longhold.care.vault import Vault
+from longhold.disk.guard import TRUSTING
 from longhold.model import Entry, Finding, Kind, Tally
+from longhold.nearline.archived import Archived, Listing
 from longhold.nearline.get_target import Action, Placement
-from longhold.nearline.put_plan import Item, Planner
-from longhold.nearline.selection import Selection, selected
+from longhold.nearline.put_plan import Item, Planner, Scheme, extent_of, version_for
+from longhold.nearline.survey import Survey
+from longhold.trees.roots import Roots
 
 
 class Addition(NamedTuple):
@@ -27,10 +30,11 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Iterate once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, planned: Iterator[tuple[Planner, list[Item]]]) -> None:
+    def __init__(self, label: str, newest: Archived | None, roots: Roots, scheme: Scheme) -> None:
+        """It closes `roots`."""
         self.label = label
         self.tally = Tally()
-        self._planned = planned
+        self._planned = _planned(newest, roots, scheme)
 
     def __iter__(self) -> Iterator[Addition | Finding]:
         for planner, items in self._planned:
@@ -46,35 +50,38 @@ class PutPreview:
             self.tally.unchanged = planner.unchanged
 
 
+def _planned(newest: Archived | None, roots: Roots, scheme: Scheme) -> Iterator[tuple[Planner, list[Item]]]:
+    with roots, closing(Survey(TRUSTING, lambda *_: None)) as survey:
+        version = version_for(newest.holding if newest else None, extent_of(survey, roots))
+        planner = Planner(newest, survey, roots, version, scheme)
+        for items in chain(planner.items(), [[]]):
+            yield planner, items
+
+
 class GetPreview:
     """Iterate once. After that, `tally` has the totals, and `from_tape` the files that would be recalled."""
 
-    def __init__(self, vault: Vault, selection: Selection, placement: Placement) -> None:
-        self.findings = selection.findings
+    def __init__(self, archived: Archived, listing: Listing, placement: Placement) -> None:
+        self.findings = listing.findings
         self.tally = Tally()
         for finding in self.findings:
             self.tally.count_finding(finding)
         self.from_tape = Tally()
-        self._vault = vault
-        self._copies = lru_cache(10_000)(lambda number: vault.locate(number)[1])
-        self._entries = selected(vault.catalog, selection)
+        self._archived = archived
+        self._entries = iter(listing)
         self._placement = placement
 
     def __iter__(self) -> Iterator[Restoration]:
         for entry, action in self._actions():
             if action in ("restore", "replace"):
                 self.tally.count(entry)
-                if entry.has_content and self._vault.has_tape and self._is_offline(entry):
+                if self._archived.is_offline(entry):
                     self.from_tape.count(entry)
             elif action != "present":
                 self.tally.failed += 1
             elif entry.kind != "directory":
                 self.tally.unchanged += 1
             yield Restoration(entry, self._placement.destination(entry.path), action)
-
-    def _is_offline(self, entry: Entry) -> bool:
-        having = [copy.store for copy in self._copies(entry.location[0]) if not copy.has_lost(entry.offset)]
-        return bool(having) and set(having).isdisjoint(self._vault.online)
 
     def _actions(self) -> Iterator[tuple[Entry, Action]]:
         if not os.path.lexists(self._placement.directory):

@@ -1,8 +1,8 @@
 """The put job."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -12,29 +12,33 @@ from longhold.care.copying import await_copies
 from longhold.care.labels import asset_lock, change_holding, label_lock
 from longhold.care.recall import Recalling
 from longhold.care.reliance import Reliance
-from longhold.care.storing import new_pack, sweep
+from longhold.care.storing import NewPack, new_pack, sweep
 from longhold.care.vault import Vault
 from longhold.care.waiting import awaiting_tape
 from longhold.catalog import Transaction, holdings, jobs, quotas
-from longhold.catalog.spill import Spill
 from longhold.config.settings import Settings
 from longhold.errors import Conflict, LongholdError, NotFound, NothingDone
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
 from longhold.model import Finding, Holding, Tally
-from longhold.names import parent
-from longhold.nearline.previews import PutPreview
-from longhold.nearline.put_packer import Packer, max_pack_size
-from longhold.nearline.put_plan import Item, Planner
-from longhold.nearline.survey import Survey, looks
+from longhold.nearline.in_catalog import AmongRivals
+from longhold.nearline.put_packer import Packed, Packer, max_pack_size
+from longhold.nearline.put_plan import (
+    Extent,
+    Item,
+    Planner,
+    Scheme,
+    after_claiming,
+    extent_of,
+    planned_for,
+    version_for,
+)
+from longhold.nearline.survey import Survey
 from longhold.pack.batching import Batcher
 from longhold.pack.layout import new_id
-from longhold.pack.quoting import quote
 from longhold.pack.records import HoldingHead, PackAdded, VersionFinished, VersionHead
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
-from longhold.trees.roots import Roots, common_path
-
-Batches = list[list[Item]]
+from longhold.trees.roots import Roots
 
 
 class PutRequest(Struct):
@@ -53,9 +57,10 @@ class PutRequest(Struct):
     reference: str | None = None
     warnings: list[Finding] = []
     rivals: list[int] = []  # Holdings among which a get takes the newest of each path.
+    insists_on_group: bool = False  # A holding that is there must have this group.
 
 
-class _Destination(Struct):
+class Destination(Struct):
     holding: HoldingHead
     version: VersionHead
 
@@ -71,71 +76,57 @@ class Put(Recalling):
     def plan(self, lease: Lease) -> None:
         request = lease.request(PutRequest)
         access = self._rights.of(request.requester, bool(lease.task.role))
-        holding = self._take_turn(lease, request)
-        identity.prepare(self._vault, self._vault.primary)
-        sweep(self._vault)
+        holding = self.take_turn(lease, request)
         with access.hands(Survey, lease.advance) as survey, Roots(_given(lease, access, survey)) as roots:
-            destination = _destination(request, holding, survey, roots, self._queue.get(lease.job_id).version)
-            with lease.transaction() as tx:
-                context = msgspec.msgpack.encode(destination)
-                jobs.change(tx, lease.job_id, context=context, holding=destination.holding.uid)
+            destination = self.settle(lease, request, holding, extent_of(survey, roots))
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            planner = self._planner(reliance, survey, holding, roots, destination.version, request.rivals)
+            newest = AmongRivals(self._vault, holding, reliance, request.rivals) if holding else None
+            scheme = Scheme(request.excludes, access.marks, self._max_file_bytes, request.snapshot)
+            planner = Planner(newest, survey, roots, destination.version, scheme)
             planner.findings += request.warnings
-            batches = self._batches(
-                lease, planner, planner.items(request.excludes, access.marks, request.snapshot)
-            )
-            for some in self._within_quota(lease, destination.holding.group, batches):
-                lease.report(_planned(some), work=some)
+            batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))
+            if self.has_quota(group := destination.holding.group):
+                batches = after_claiming(batches, partial(claim_room, lease, group))
+            for some in batches:
+                lease.report(planned_for(some), work=some)
         lease.complete(Tally(unchanged=planner.unchanged), planner.findings)
 
-    def _batches(self, lease: Lease, planner: Planner, planned: Iterator[list[Item]]) -> Iterator[Batches]:
-        batcher = Batcher[Item](self._packs)
-        for items in planned:
-            lease.advance()
-            if len(planner.findings) > 1000:
-                lease.report(Tally(), planner.findings)
-                planner.findings.clear()
-            if batches := batcher.add(items):
-                yield batches
-        if batches := batcher.rest():
-            yield batches
+    def settle(
+        self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
+    ) -> Destination:
+        """Which version of which holding the job's packs are for."""
+        identity.prepare(self._vault, self._vault.primary)
+        sweep(self._vault)
+        if holding:
+            head = HoldingHead(holding.uid, holding.label, holding.owner, holding.group)
+        else:
+            head = HoldingHead(new_id(), request.label, request.owner, request.group)
+        begun = self._queue.get(lease.job_id).version
+        destination = Destination(head, version_for(holding, extent, begun, request.reference))
+        with lease.transaction() as tx:
+            jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination), holding=head.uid)
+        return destination
 
-    def _within_quota(self, lease: Lease, group: str, planned: Iterator[Batches]) -> Iterator[Batches]:
-        """Under a quota no work begins until all of it is known to fit."""
+    def has_quota(self, group: str) -> bool:
         with self._vault.catalog.reading() as tx:
-            has_quota = quotas.quota_of(tx, group) is not None
-        if not has_quota:
-            yield from planned
-            return
-        with Spill() as held:
-            size = 0
-            for place, batches in enumerate(planned):
-                size += _planned(batches).planned_size
-                held.add(place.to_bytes(8), msgspec.msgpack.encode(batches))
-            with lease.transaction() as tx:
-                quota.claim(tx, lease.job_id, group, size)
-            yield from (msgspec.msgpack.decode(body, type=Batches) for _, body in held.items())
-
-    def preview(self, request: PutRequest, roots: Roots) -> PutPreview:
-        holding, access = self._holding(request), self._rights.of(request.requester)
-
-        def planned() -> Iterator[tuple[Planner, list[Item]]]:
-            with roots, access.hands(Survey, lambda *_: None) as survey:
-                version = _destination(request, holding, survey, roots, None).version
-                planner = self._planner(Reliance(self._vault), survey, holding, roots, version, [])
-                for items in chain(planner.items(request.excludes, access.marks, request.snapshot), [[]]):
-                    yield planner, items
-
-        return PutPreview(request.label, planned())
+            return quotas.quota_of(tx, group) is not None
 
     def work(self, lease: Lease) -> None:
-        request, destination = lease.request(PutRequest), lease.context(_Destination)
-        access, items = self._rights.of(request.requester, bool(lease.task.role)), lease.payload(list[Item])
-        with new_pack(self._vault, lease, destination.holding, destination.version) as pack:
+        request, items = lease.request(PutRequest), lease.payload(list[Item])
+        access = self._rights.of(request.requester, bool(lease.task.role))
+
+        def write(pack: NewPack) -> Packed:
             with access.hands(Packer, lease.advance, pack.id, pack.info, items) as packer:
                 pack.write(packer.chunks(), max_pack_size(items))
-                packed = packer.outcome()
+                return packer.outcome()
+
+        self.store(lease, request, write)
+
+    def store(self, lease: Lease, request: PutRequest, write: Callable[[NewPack], Packed]) -> None:
+        """One pack, from the reservation of its key to its record."""
+        destination = lease.context(Destination)
+        with new_pack(self._vault, lease, destination.holding, destination.version) as pack:
+            packed = write(pack)
             listed = packed.entries
             if listed and request.verify:
                 pack.read_back(packed.pack, listed)
@@ -156,7 +147,7 @@ class Put(Recalling):
             journal.store_owed(self._vault, self._vault.primary)
 
     def finish(self, lease: Lease) -> None:
-        request, destination = lease.request(PutRequest), lease.context(_Destination)
+        request, destination = lease.request(PutRequest), lease.context(Destination)
         with lease.transaction() as tx:
             job, holding = jobs.get(tx, lease.job_id), holdings.by_uid(tx, destination.holding.uid)
             assert job
@@ -170,31 +161,18 @@ class Put(Recalling):
             await_copies(self._vault, lease)
         sweep(self._vault)
 
-    def _planner(
-        self,
-        reliance: Reliance,
-        survey: Survey,
-        holding: Holding | None,
-        roots: Roots,
-        version: VersionHead,
-        rivals: list[int],
-    ) -> Planner:
-        return Planner(
-            self._vault.catalog, reliance, survey, holding, roots, version, self._max_file_bytes, rivals
-        )
-
-    def _take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
+    def take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
         """From here on no other job writes to the holding, and it keeps its label."""
         locked = None
         while True:
-            holding = self._holding(request)
+            holding = self.holding_for(request)
             label = holding.label if holding else request.label
             if label == locked:
                 return holding
             lock = label_lock(request.owner, locked := label)
             self._queue.take_lock(lease, lock, "is writing to this holding", asset_lock(label))
 
-    def _holding(self, request: PutRequest) -> Holding | None:
+    def holding_for(self, request: PutRequest) -> Holding | None:
         with self._vault.catalog.reading() as tx:
             if request.holding:
                 if holding := holdings.by_uid(tx, request.holding):
@@ -204,7 +182,7 @@ class Put(Recalling):
                 )
             holding = holdings.owned(tx, request.owner, request.label)
         if holding:
-            check_takes_put(holding, request.group if request.requester.system_user else None)
+            check_takes_put(holding, request.group if request.insists_on_group else None)
         return holding
 
 
@@ -214,6 +192,11 @@ def check_takes_put(holding: Holding, group: str | None) -> None:
     if group not in (None, holding.group):
         hint = "Give that group, or another label."
         raise Conflict(f"the holding '{holding.label}' belongs to the group '{holding.group}'", hint)
+
+
+def claim_room(lease: Lease, group: str, size: int) -> None:
+    with lease.transaction() as tx:
+        quota.claim(tx, lease.job_id, group, size)
 
 
 def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
@@ -232,33 +215,7 @@ def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
             lease.report(Tally(), refused)
 
 
-def _destination(
-    request: PutRequest, holding: Holding | None, survey: Survey, roots: Roots, begun: int | None
-) -> _Destination:
-    """`begun` is the version that an earlier run of this job added to. No other job may change that."""
-    source, base = None, holding.newest.base if holding else None
-    for root, look in looks(survey, roots):
-        if not look.fault:  # A path that fails must not move the layout of the others.
-            source, base = common_path(source, root), common_path(base, parent(root))
-    if holding is None:
-        head, number = HoldingHead(new_id(), request.label, request.owner, request.group), 1
-    else:
-        head, newest = HoldingHead(holding.uid, holding.label, holding.owner, holding.group), holding.newest
-        resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
-        number = holding.last_number + (not resumes or holding.last_number != newest.number)
-    paths = quote(source or b"/"), quote(base or b"/")
-    return _Destination(head, VersionHead(number, *paths, reference=request.reference))
-
-
 def _finish_version(tx: Transaction, holding: Holding, number: int) -> None:
     # A put that found nothing changed has made no version.
     if holding.newest.number == number and not holding.newest.finished:
         journal.commit(tx, VersionFinished(holding.uid, number))
-
-
-def _planned(batches: Batches) -> Tally:
-    files = [item for batch in batches for item in batch if item.kind == "file"]
-    return Tally(
-        planned_files=len(files) + sum(len(item.other_names) for item in files),
-        planned_size=sum(item.size for item in files),
-    )

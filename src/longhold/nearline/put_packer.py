@@ -23,6 +23,7 @@ from longhold.disk.reading import (
 )
 from longhold.model import Entry, Finding, Pack
 from longhold.nearline.put_plan import Item
+from longhold.pack.wire import WireWriter
 from longhold.pack.writer import PackWriter, max_overhead
 from longhold.privilege.access import Advance
 
@@ -40,34 +41,31 @@ class Packed(Struct):
 
 
 def max_pack_size(items: list[Item]) -> int:
-    return sum(item.size for item in items) + _GROWTH + max_overhead(len(items))
+    return max_content(items) + max_overhead(len(items))
 
 
-class Packer:
+def max_content(items: list[Item]) -> int:
+    return sum(item.size for item in items) + _GROWTH
+
+
+class ItemReader:
     def __init__(
-        self, guard: Guard, advance: Advance, pack_id: str, info: dict[str, str], items: list[Item]
+        self, guard: Guard, advance: Advance, writer: PackWriter | WireWriter, items: list[Item]
     ) -> None:
-        self._findings: list[Finding] = []
-        self._left_over: list[Item] = []
-        self._writer = PackWriter(pack_id, info)
+        self.findings: list[Finding] = []
+        self.left_over: list[Item] = []
+        self._writer = writer
         self._guard = guard
         self._items = items
         self._advance = advance
         self._room = _GROWTH
-
-    def close(self) -> None:
-        pass
-
-    def outcome(self) -> Packed:
-        writer = self._writer
-        return Packed(writer.pack, writer.entries, self._findings, self._left_over, writer.has_void)
 
     def chunks(self) -> Iterator[bytes]:
         writer = self._writer
         with Cursor(guard=self._guard) as cursor:
             for item in self._items:
                 if writer.index_is_full:
-                    self._left_over.append(item)
+                    self.left_over.append(item)
                     continue
                 try:
                     is_plain = item.kind == "file" and not item.stored and not item.tries
@@ -118,9 +116,9 @@ class Packer:
             stored = replace(item.stored, content_pack=item.stored.location[0])
             self._add_names(cursor, stored, (item.path, *item.other_names))
             return True
-        self._left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
+        self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
         if kind is None:
-            self._findings.append(special(item.path, status))
+            self.findings.append(special(item.path, status))
             return True
         entry = describe(item.path, kind, status)
         if kind == "symlink":
@@ -136,22 +134,36 @@ class Packer:
             try:
                 status = cursor.lstat(path)
             except OSError as error:
-                self._findings.append(unreadable(path, error))
+                self.findings.append(unreadable(path, error))
                 continue
             if is_unchanged(file, status):
-                self._writer.note(replace(file, path=path, kind="hardlink"))
+                self._writer.link(file, path)
                 self._advance(1, 0)
             else:
-                self._left_over.append(Item(path, "file", status.st_size, tries=1))
+                self.left_over.append(Item(path, "file", status.st_size, tries=1))
 
     def _give_up_or_retry(self, item: Item, error: OSError) -> None:
         # ELOOP: a link has taken the file's place. EINVAL: the other way round.
         has_changed = isinstance(error, Changed) or error.errno in (errno.ELOOP, errno.EINVAL)
         if has_changed and item.tries + 1 < MAX_TRIES:
-            self._left_over.append(replace(item, tries=item.tries + 1))
+            self.left_over.append(replace(item, tries=item.tries + 1))
             return
-        self._findings.append(unreadable(item.path, error))
+        self.findings.append(unreadable(item.path, error))
         if has_changed:
-            self._findings += [unreadable(path, error) for path in item.other_names]
+            self.findings += [unreadable(path, error) for path in item.other_names]
         elif item.other_names:
-            self._left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
+            self.left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
+
+
+class Packer(ItemReader):
+    def __init__(
+        self, guard: Guard, advance: Advance, pack_id: str, info: dict[str, str], items: list[Item]
+    ) -> None:
+        self._pack = PackWriter(pack_id, info)
+        super().__init__(guard, advance, self._pack, items)
+
+    def close(self) -> None:
+        pass
+
+    def outcome(self) -> Packed:
+        return Packed(self._pack.pack, self._pack.entries, self.findings, self.left_over, self._pack.has_void)

@@ -1,24 +1,25 @@
 """Decide what a put has to store."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, groupby
 
 import msgspec
 from msgspec import Struct
 
-from longhold.care.reliance import Reliance
-from longhold.catalog import Catalog, entries, repacks
+from longhold.catalog import entries
 from longhold.catalog.spill import Spill
+from longhold.config.settings import PackSettings
 from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.iterate import batched
-from longhold.model import Entry, Finding, Holding, Kind
-from longhold.names import as_folder, show
-from longhold.nearline.find import at_paths
+from longhold.model import Entry, Finding, Holding, Kind, Tally
+from longhold.names import as_folder, parent, show
+from longhold.nearline.archived import Archived
 from longhold.nearline.survey import Seen, Survey, looks, walk
-from longhold.pack.quoting import unquote
+from longhold.pack.batching import Batcher
+from longhold.pack.quoting import quote, unquote
 from longhold.pack.records import VersionHead
-from longhold.trees.roots import Roots
+from longhold.trees.roots import Roots, common_path
 from longhold.trees.walk import Marks
 
 _INODE = struct.Struct(">QQ")
@@ -39,6 +40,65 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
         return 1 + len(self.other_names)
 
 
+Batches = list[list[Item]]
+
+
+class Scheme(Struct):
+    """What a put leaves out, and whether it ends what is gone."""
+
+    excludes: list[bytes]
+    own: Marks
+    max_file_bytes: int | None
+    snapshot: bool
+
+
+class Extent(Struct):
+    """The deepest paths that hold all the roots that are there, and all their parents."""
+
+    source: bytes | None = None
+    base: bytes | None = None
+
+
+def extent_of(survey: Survey, roots: Roots) -> Extent:
+    extent = Extent()
+    for root, look in looks(survey, roots):
+        if not look.fault:  # A path that fails must not move the layout of the others.
+            extent = Extent(common_path(extent.source, root), common_path(extent.base, parent(root)))
+    return extent
+
+
+def version_for(
+    holding: Holding | None, extent: Extent, begun: int | None = None, reference: str | None = None
+) -> VersionHead:
+    """`begun` is the version that an earlier run of this job added to. No other job may change that."""
+    source, base, number = extent.source, extent.base, 1
+    if holding:
+        newest = holding.newest
+        base = common_path(base, newest.base)
+        resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
+        number = holding.last_number + (not resumes or holding.last_number != newest.number)
+    return VersionHead(number, quote(source or b"/"), quote(base or b"/"), reference=reference)
+
+
+def planned_for(batches: Batches) -> Tally:
+    files = [item for batch in batches for item in batch if item.kind == "file"]
+    return Tally(
+        planned_files=len(files) + sum(len(item.other_names) for item in files),
+        planned_size=sum(item.size for item in files),
+    )
+
+
+def after_claiming(planned: Iterable[Batches], claim: Callable[[int], None]) -> Iterator[Batches]:
+    """Under a quota no work begins until all of it is known to fit."""
+    with Spill() as held:
+        size = 0
+        for place, batches in enumerate(planned):
+            size += planned_for(batches).planned_size
+            held.add(place.to_bytes(8), msgspec.msgpack.encode(batches))
+        claim(size)
+        yield from (msgspec.msgpack.decode(body, type=Batches) for _, body in held.items())
+
+
 def _too_large(path: bytes, size: int, limit: int | None) -> Finding | None:
     if limit is None or size <= limit:
         return None
@@ -50,45 +110,49 @@ class Planner:
     """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
 
     def __init__(
-        self,
-        catalog: Catalog,
-        reliance: Reliance,
-        survey: Survey,
-        holding: Holding | None,
-        roots: Roots,
-        version: VersionHead,
-        max_file_bytes: int | None,
-        rivals: Sequence[int],
+        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, scheme: Scheme
     ) -> None:
-        """An unchanged file is stored again if one of the holdings `rivals` has a newer one at its path."""
         self.findings: list[Finding] = []
         self.unchanged = 0
-        self._catalog = catalog
-        self._reliance = reliance
+        self._newest = newest
         self._survey = survey
-        self._holding = holding
         self._roots = roots
-        self._rivals = rivals
-        self._max_file_bytes = max_file_bytes
+        self._scheme = scheme
         self._base = as_folder(unquote(version.base))
         # Another job's unfinished version may still change, so this put needs one of its own.
         self._needs_version = bool(
-            holding and not holding.newest.finished and holding.newest.number != version.number
+            newest and not newest.version.finished and newest.version.number != version.number
         )
 
-    def items(self, excludes: list[bytes], own: Marks, snapshot: bool) -> Iterator[list[Item]]:
+    def items(self) -> Iterator[list[Item]]:
         with Spill() as shared:
             for roots in batched(self._roots, entries.PAGE):
-                for found, findings in walk(self._survey, roots, excludes, own):
+                for found, findings in walk(self._survey, roots, self._scheme.excludes, self._scheme.own):
                     self.findings += findings
                     yield list(self._compare(found, shared))
             yield from batched(self._shared_files(shared), entries.PAGE)
-        if snapshot and self._holding:
-            for paths in batched((entry.path for entry in self._known(self._holding)), entries.PAGE):
+        if self._scheme.snapshot and self._newest:
+            for paths in batched((entry.path for entry in self._known(self._newest)), entries.PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
+    def batches(
+        self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]
+    ) -> Iterator[Batches]:
+        """Each for one pack. The last findings are left to the caller."""
+        batcher = Batcher[Item](settings)
+        for items in self.items():
+            advance()
+            if len(self.findings) > 1000:
+                report(self.findings)
+                self.findings = []
+            if batches := batcher.add(items):
+                yield batches
+        if batches := batcher.rest():
+            yield batches
+
     def _compare(self, found: list[Seen], shared: Spill) -> Iterator[Item]:
-        known = self._lookup(path for path, _ in found)
+        known = self._newest.lookup([path for path, _ in found]) if self._newest else {}
+        limit = self._scheme.max_file_bytes
         for path, status in found:
             if (kind := kind_of(status)) is None:
                 self.findings.append(special(path, status))
@@ -103,7 +167,7 @@ class Planner:
                 self._note_displaced(path)
             if stored and not self._needs_version and self._is_kept(stored, status):
                 self.unchanged += 1
-            elif kind == "file" and (refusal := _too_large(path, status.st_size, self._max_file_bytes)):
+            elif kind == "file" and (refusal := _too_large(path, status.st_size, limit)):
                 self.findings.append(refusal)
                 continue
             else:
@@ -118,26 +182,13 @@ class Planner:
                 yield Item(path, kind, status.st_size if kind == "file" else 0)
 
     def _is_kept(self, stored: Entry, status: Status) -> bool:
-        return is_unchanged(stored, status) and self._reliance.can_lean_on(stored)
+        assert self._newest
+        return is_unchanged(stored, status) and self._newest.can_lean_on(stored)
 
     def _note_displaced(self, path: bytes) -> None:
-        assert self._holding
-        reason = f"it takes the place of a directory, which version {self._holding.newest.number} still has"
+        assert self._newest
+        reason = f"it takes the place of a directory, which version {self._newest.version.number} still has"
         self.findings.append(Finding("note", "displaced", path, reason))
-
-    def _lookup(self, paths: Iterable[bytes]) -> dict[bytes, Entry]:
-        if not self._holding:
-            return {}
-        with self._catalog.reading() as tx:
-            known = entries.lookup(tx, self._holding.id, self._holding.newest.number, paths)
-        files = [path for path, entry in known.items() if entry.kind != "directory"] if self._rivals else []
-        for _, path, theirs in at_paths(self._catalog, self._rivals, files):
-            ours = known.get(path)
-            if ours and (theirs.sha256, theirs.target) != (ours.sha256, ours.target):
-                with self._catalog.reading() as tx:
-                    if repacks.origin_of(tx, theirs.pack) > repacks.origin_of(tx, ours.pack):
-                        del known[path]
-        return known
 
     def _shared_files(self, shared: Spill) -> Iterator[Item]:
         for _, group in groupby(shared.items(), key=lambda pair: pair[0][: _INODE.size]):
@@ -151,8 +202,8 @@ class Planner:
             reason = f"kept as a link; its target {show(ways[0])} is not part of this put"
             self.findings.append(Finding("note", "link-outside", path, reason))
 
-    def _known(self, holding: Holding) -> Iterator[Entry]:
+    def _known(self, newest: Archived) -> Iterator[Entry]:
         """A root that is missing has failed. It ends nothing, as its volume may only be unmounted."""
         for root, look in looks(self._survey, self._roots):
             if look.kind == "directory":
-                yield from entries.beneath(self._catalog.reading, holding.id, holding.newest.number, root)
+                yield from newest.beneath(root)

@@ -29,20 +29,6 @@ class Selection(Struct, tag=True):
     findings: list[Finding] = []
 
 
-class Listing:
-    """Iterate for the entries. `findings` says what may be missing from them, and why."""
-
-    def __init__(self, catalog: Catalog, holding: Holding, version: Version, selection: Selection) -> None:
-        self.holding = holding
-        self.version = version
-        self.findings = selection.findings
-        self._catalog = catalog
-        self._selection = selection
-
-    def __iter__(self) -> Iterator[Entry]:
-        return selected(self._catalog, self._selection)
-
-
 def select(
     catalog: Catalog,
     holding: Holding,
@@ -57,11 +43,11 @@ def select(
     for patterns in batched(wanted, entries.PAGE):
         with catalog.reading() as tx:
             plain = entries.lookup(
-                tx, holding.id, version.number, (_absolute(version.base, p) for p in patterns)
+                tx, holding.id, version.number, (absolute(version.base, p) for p in patterns)
             )
         for pattern in patterns:
             advance()
-            if (path := _absolute(version.base, pattern)) in plain:
+            if (path := absolute(version.base, pattern)) in plain:
                 selection.paths.append(path)
             elif not _add_path(catalog, selection, pattern, on_this_machine):
                 searches += 1
@@ -120,17 +106,17 @@ def _add_matches(catalog: Catalog, selection: Selection, pattern: bytes, may_sea
         selection.findings.append(Finding("failed", "no-match", pattern, reason))
 
 
-def _absolute(base: bytes, path: bytes) -> bytes:
+def absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
 def readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
     """As it stands, as a listing would show it, and as a path from the working directory."""
     if pattern and 0 not in pattern:
-        yield _absolute(base, pattern)
+        yield absolute(base, pattern)
         if b"\\" in pattern:
-            yield _absolute(base, unshow(pattern))
-        if on_this_machine and (on_disk := resolve(pattern.rstrip(b"/") or b"/")) != _absolute(base, pattern):
+            yield absolute(base, unshow(pattern))
+        if on_this_machine and (on_disk := resolve(pattern.rstrip(b"/") or b"/")) != absolute(base, pattern):
             yield on_disk
 
 
@@ -145,7 +131,7 @@ def _has_match(catalog: Catalog, selection: Selection, pattern: bytes) -> bool:
 def _other_spellings(catalog: Catalog, selection: Selection, pattern: bytes) -> set[bytes]:
     if pattern.isascii():
         return set()
-    wanted = _normal(_absolute(selection.base, pattern))
+    wanted = _normal(absolute(selection.base, pattern))
     everything = entries.beneath(catalog.reading, selection.holding_id, selection.version, b"/")
     return {entry.path for entry in everything if _normal(entry.path) == wanted}
 

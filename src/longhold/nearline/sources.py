@@ -13,9 +13,10 @@ from longhold.catalog.spill import Spill
 from longhold.iterate import batched
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, as_text, is_within
+from longhold.nearline.archived import Archived, Listing
 from longhold.nearline.find import at_paths, by_regex
 from longhold.nearline.get_target import OUTSIDE_BASE, Placement
-from longhold.nearline.selection import Selection, selected, shortfalls
+from longhold.nearline.selection import shortfalls
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess
 from longhold.trees.regexes import Regex
@@ -32,17 +33,16 @@ class Source(Protocol):
 
 
 class Selected:
-    def __init__(self, catalog: Catalog, selection: Selection) -> None:
-        self.findings = selection.findings
-        self._catalog = catalog
-        self._selection = selection
+    def __init__(self, archived: Archived, listing: Listing) -> None:
+        self.findings = listing.findings
+        self._archived = archived
+        self._listing = listing
 
     def __iter__(self) -> Iterator[Entry]:
-        return selected(self._catalog, self._selection)
+        return iter(self._listing)
 
     def directories(self, paths: list[bytes]) -> list[Entry]:
-        with self._catalog.reading() as tx:
-            known = entries.lookup(tx, self._selection.holding_id, self._selection.version, paths)
+        known = self._archived.lookup(paths)
         return [known.get(path) or Entry(path, "directory") for path in paths]
 
 

@@ -5,9 +5,11 @@ from msgspec import Struct
 from longhold.care.labels import find_version
 from longhold.care.recall import Recalling
 from longhold.care.waiting import announce, start_recall
-from longhold.catalog import holdings, needs, packs
+from longhold.catalog import Transaction, holdings, jobs, needs, packs
+from longhold.catalog.scope import Scope
 from longhold.jobs.lease import Lease
-from longhold.model import Finding, Tally
+from longhold.jobs.queue import JobQueue
+from longhold.model import Finding, Holding, Tally
 from longhold.names import count
 from longhold.nearline.selection import select, selected
 
@@ -18,6 +20,18 @@ class StageRequest(Struct):
     paths: list[bytes]
     on_this_machine: bool = False
     pack: int | None = None  # In place of the paths.
+
+
+def recall_for_reader(tx: Transaction, queue: JobQueue, reader: str, holding: Holding, pack: int) -> int:
+    """Queue the recall of a pack. A reader who asks again and again gets one job."""
+    wanted = jobs.Wanted(["stage"], name=f"pack {pack}")
+    for job in jobs.within(tx, Scope(owner=reader), wanted, None, 1, backwards=True):
+        if not job.ended:
+            return job.id
+    request = StageRequest(holding.id, holding.newest.number, [], pack=pack)
+    job_id = queue.add(tx, "stage", reader, holding.label, request, True)
+    jobs.change(tx, job_id, name=wanted.name)
+    return job_id
 
 
 class Stage(Recalling):

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from longhold.errors import Damaged
 from longhold.model import Entry, Kind, Pack
+from longhold.names import is_plain_path
 from longhold.pack.quoting import quote, unquote
 
 _PIECE, _MAX_TRIES = 64, 1024
@@ -77,16 +78,15 @@ def decode_index(pack: Pack, content: bytes) -> list[Entry]:
     if hashlib.sha256(content).hexdigest() != pack.index_sha256:
         raise Damaged(f"the index of pack {pack.id} does not match its checksum")
     try:
-        return [_entry(line) for line in _decoder.decode_lines(content) if not line.void]
+        return [entry_of(line) for line in _decoder.decode_lines(content) if not line.void]
     except (ValueError, RecursionError) as error:
         raise Damaged(f"the index of pack {pack.id} cannot be read: {error}") from error
 
 
-def _entry(line: Line) -> Entry:
+def entry_of(line: Line) -> Entry:
     path = unquote(line.path)
     # Whoever wrote the index, no path in it may lead out of a target directory.
-    closed = path + b"/"
-    if not path.startswith(b"/") or b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path:
+    if not is_plain_path(path):
         raise ValueError(f"{line.path!r} is not a plain absolute path")
     sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
     has_content = line.kind in ("file", "hardlink") or (line.kind == "deleted" and sha256 is not None)

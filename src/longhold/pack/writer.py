@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
 from longhold.model import Entry, Pack
@@ -15,15 +16,16 @@ from longhold.pack.naming import nameless, payload_name
 
 _CHUNK = 2**20
 # Long paths and extended attributes can swell an index. Past this size the pack should close.
-_MAX_INDEX = 16 * 2**20
-_DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+MAX_INDEX = 16 * 2**20
+DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
 # Neither BagIt nor `sha256sum -c` takes an empty manifest.
-_PLACEHOLDER = b"This pack holds no file content. Its entries are in index.jsonl.\n"
+PLACEHOLDER_NAME = b"data/no-files.txt"
+PLACEHOLDER = b"This bag holds no file content. Its entries are in index.jsonl.\n"
 
 
 def max_overhead(entries: int) -> int:
     """A bound on all that a pack holds besides content: headers, manifest and index."""
-    return entries * 8192 + 4 * _MAX_INDEX
+    return entries * 8192 + 4 * MAX_INDEX
 
 
 class PackWriter:
@@ -50,8 +52,12 @@ class PackWriter:
         return self._size - self._sent >= _CHUNK
 
     @property
+    def index_size(self) -> int:
+        return len(self._index)
+
+    @property
     def index_is_full(self) -> bool:
-        return len(self._index) >= _MAX_INDEX
+        return len(self._index) >= MAX_INDEX
 
     @property
     def pack(self) -> Pack:
@@ -62,6 +68,10 @@ class PackWriter:
         """Add an entry that has no content of its own in this pack."""
         self._index += encode_line(entry)
         self.entries.append(entry)
+
+    def link(self, file: Entry, path: bytes) -> None:
+        """Add another name of a file."""
+        self.note(replace(file, path=path, kind="hardlink"))
 
     def add(self, entry: Entry, content: bytes) -> None:
         """Add a file that is in memory, and fill in the entry's digest and offset."""
@@ -99,8 +109,8 @@ class PackWriter:
 
     def close(self) -> Iterator[bytes]:
         if not self._payload_files:
-            self._add_member(b"data/no-files.txt", _PLACEHOLDER)
-            self._list_payload(b"data/no-files.txt", hashlib.sha256(_PLACEHOLDER).digest(), len(_PLACEHOLDER))
+            self._add_member(PLACEHOLDER_NAME, PLACEHOLDER)
+            self._list_payload(PLACEHOLDER_NAME, hashlib.sha256(PLACEHOLDER).digest(), len(PLACEHOLDER))
         info = {
             "Bagging-Date": time.strftime("%Y-%m-%d", time.gmtime()),
             "Payload-Oxum": f"{self._payload_size}.{self._payload_files}",
@@ -108,7 +118,7 @@ class PackWriter:
             **self._info,
         }
         tag_files = {
-            b"bagit.txt": _DECLARATION,
+            b"bagit.txt": DECLARATION,
             b"bag-info.txt": "".join(f"{key}: {value}\n" for key, value in info.items()).encode(),
             b"manifest-sha256.txt": bytes(self._manifest),
             b"index.jsonl": bytes(self._index),

@@ -108,14 +108,14 @@ class AccountAccess(Access):
 
     def as_own(self, entry: Entry, path: bytes) -> Entry:
         """As it is restored at `path`: the requester's, and with no privilege."""
-        privileges = stat.S_ISUID | (0 if entry.kind == "directory" else stat.S_ISGID)
-        xattrs = entry.xattrs and {
-            k: v for k, v in entry.xattrs.items() if k.startswith(_ACLS_AND_OWN_XATTRS)
-        }
         gid = entry.gid if entry.gid in self.user.groups else -1
-        return replace(
-            entry, path=path, uid=self.user.uid, gid=gid, mode=entry.mode & ~privileges, xattrs=xattrs
-        )
+        return replace(without_privileges(entry), path=path, uid=self.user.uid, gid=gid)
+
+
+def without_privileges(entry: Entry) -> Entry:
+    bits = stat.S_ISUID | (0 if entry.kind == "directory" else stat.S_ISGID)
+    xattrs = entry.xattrs and {k: v for k, v in entry.xattrs.items() if k.startswith(_ACLS_AND_OWN_XATTRS)}
+    return replace(entry, mode=entry.mode & ~bits, xattrs=xattrs)
 
 
 class Rights:

@@ -16,6 +16,7 @@ from longhold.web.api import (
     preservation,
     tickets,
     tiers,
+    transfers,
 )
 from longhold.web.edge import Edge
 from longhold.web.nlds import catalog, files, setup, status
@@ -46,6 +47,7 @@ def make_app(parts: Parts) -> FastAPI:
         holdings,
         jobs,
         tiers,
+        transfers,
         deletions,
         preservation,
         tickets,

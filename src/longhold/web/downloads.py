@@ -1,5 +1,6 @@
 """Send archived bytes, with `Range` and `ETag`, as a download that no browser runs as a page of ours."""
 
+import base64
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,6 +26,10 @@ _RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
 def file_url(base: str, holding: Holding, entry: Entry) -> str:
     """It names the version that brought the file, so it gives the same bytes for good."""
     return f"{base}{API}/holdings/{holding.id}/files{quote(entry.path)}?version={entry.since}"
+
+
+def digest_header(sha256: bytes) -> dict[str, str]:
+    return {"Repr-Digest": f"sha-256=:{base64.b64encode(sha256).decode()}:"}
 
 
 def download(

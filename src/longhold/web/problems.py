@@ -27,6 +27,8 @@ _STATUSES = {
     errors.NotFound: 404,
     errors.KeyReused: 422,
     errors.Conflict: 409,
+    errors.OverQuota: 409,
+    errors.NothingDone: 409,
     errors.TooLarge: 413,
     errors.Throttled: 429,
     errors.SettingsError: 503,

@@ -1,5 +1,6 @@
 """Assets, their AIPs and metadata, search, and DIPs."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -117,8 +118,13 @@ def download_dip(request: Request, visit: Visiting, id: Id) -> Response:
         for start in wanted[::CHUNK_SIZE]:
             yield os.pread(file.fileno(), min(CHUNK_SIZE, wanted.stop - start), start)
 
+    def digest(_: range) -> dict[str, str]:
+        if "sha-256" not in request.headers.get("want-repr-digest", ""):
+            return {}
+        return downloads.digest_header(hashlib.file_digest(file, "sha256").digest())
+
     status = os.fstat(file.fileno())
-    return downloads.download(request, name, status.st_size, f"{id}-{status.st_mtime_ns:x}", read)
+    return downloads.download(request, name, status.st_size, f"{id}-{status.st_mtime_ns:x}", read, digest)
 
 
 @deleters.delete("/dips/{id}", status_code=204)

@@ -1,9 +1,8 @@
 """Holdings, their versions and entries, and the content of one file."""
 
-import base64
 import math
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Path, Query, Request, Response
@@ -23,7 +22,7 @@ from longhold.trees.globs import Glob
 from longhold.web import downloads
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Number, Tagged
-from longhold.web.api.paging import Ordinal, Page, Paged, Serial, cursor
+from longhold.web.api.paging import Name, Ordinal, Page, Paged, Serial, cursor
 from longhold.web.routes import API, Tags, Texts, Visiting, base_url, path_of, router
 
 users = router("use", "Holdings")
@@ -62,12 +61,24 @@ def list_holdings(
     owner: str | None = None,
     group: str | None = None,
     door: Door | None = None,
+    prefix: Annotated[str, Query(description="Of the label.")] = "",
+    order: Literal["age", "label"] = "age",
 ) -> Any:
-    """Your own and your groups', oldest first."""
-    found = holdings.listed(
-        visit, Wanted(door, label, tags), owner=owner, group=group, after=pager.after(Serial)
-    )
+    """Your own and your groups', by default oldest first."""
+    wanted = Wanted(door, label, tags, prefix=prefix)
+    if order == "label":
+        found = holdings.by_label(
+            visit, wanted, owner=owner, group=group, after=pager.after(tuple[Name, Name])
+        )
+        return pager.page(found, lambda holding: (holding.label, holding.owner), as_json.holding)
+    found = holdings.listed(visit, wanted, owner=owner, group=group, after=pager.after(Serial))
     return pager.page(found, lambda holding: holding.id, as_json.holding)
+
+
+@users.get("/labels", response_model=shapes.Holding)
+def get_labelled(visit: Visiting, label: str, owner: str | None = None, asset: bool = False) -> Any:
+    """The holding that a command means by this label: your own, or the `owner`'s, or else the only one."""
+    return as_json.holding(holdings.named(visit, label, owner, asset))
 
 
 @users.get("/holdings/{id}", response_model=shapes.Holding)
@@ -86,6 +97,11 @@ def change_holding(visit: Visiting, id: Id, change: Change) -> Any:
 def list_versions(visit: Visiting, id: Id, pager: Paged) -> Any:
     found = holdings.versions(visit, holdings.get(visit, id), pager.after(Ordinal, 0))
     return pager.page(found, lambda version: version.number, as_json.version)
+
+
+@users.get("/holdings/{id}/versions/{number}", response_model=shapes.Version)
+def get_version(visit: Visiting, id: Id, number: Id) -> Any:
+    return as_json.version(holdings.version(visit, holdings.get(visit, id), number))
 
 
 @users.get("/holdings/{id}/entries", response_model=Page[shapes.Entry])
@@ -148,13 +164,10 @@ def read_file(
     file = holdings.entry(visit, holding := holdings.get(visit, id), version, exact)
     if file.sha256 is None:
         raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
-    digest = f"sha-256=:{base64.b64encode(file.sha256).decode()}:"
+    digest = downloads.digest_header(file.sha256)
 
     def facts(wanted: range) -> dict[str, str]:
-        return {
-            "Repr-Digest": digest,
-            "Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no",
-        }
+        return digest | {"Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no"}
 
     name, read = split(exact)[1].decode(errors="replace"), partial(streaming.stream, visit.parts.vault, file)
     try:

@@ -10,6 +10,7 @@ from longhold.catalog.jobs import Wanted
 from longhold.desk import holdings, jobs, nearline
 from longhold.errors import UsageError
 from longhold.model import JobState
+from longhold.monitor.obstacles import obstacles
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Submitted, VersionField, Wait, accepted, when_ended
 from longhold.web.api.paging import Ordinal, Page, Paged, Serial
@@ -77,6 +78,9 @@ class Verify(Body):
     repair: bool = Field(False, description="Mend what can be mended from other copies.")
     recall: bool = Field(False, description="Read what is on tape, and not only ask for its checksum.")
     holding: _HoldingId | None = Field(None, description="Only an admin may leave it out, to check all.")
+    only_due: bool = Field(False, description="Only what the audit's intervals ask for.")
+    max_bytes: int | None = Field(None, gt=0, lt=2**63)
+    max_seconds: float | None = Field(None, gt=0, lt=10**9)
 
 
 @senders.post("/puts", status_code=202, response_model=shapes.Job)
@@ -139,11 +143,8 @@ def diff(request: Request, response: Response, visit: Visiting, how: Submitted, 
 def verify(request: Request, response: Response, visit: Visiting, how: Submitted, verify: Verify) -> Any:
     """Read the copies back. The job ends as `partial` if any is damaged."""
     holding = holdings.get(visit, verify.holding) if verify.holding else None
-    return accepted(
-        request,
-        response,
-        visit.earlier(how) or jobs.verify(visit, how, holding, verify.repair, verify.recall),
-    )
+    options = verify.model_dump(exclude={"holding"})
+    return accepted(request, response, visit.earlier(how) or jobs.verify(visit, how, holding, **options))
 
 
 @users.get("/jobs", response_model=Page[shapes.Job])
@@ -180,6 +181,12 @@ def list_findings(visit: Visiting, id: Id, pager: Paged) -> Any:
     """What failed, was skipped or is worth a note, in a job or ticket."""
     found = visit.parts.queue.numbered_findings(jobs.get(visit, id).id, pager.after(Serial, 0))
     return pager.page(found, lambda pair: pair[0], lambda pair: as_json.finding(pair[1]))
+
+
+@users.get("/jobs/{id}/obstacles", response_model=Page[str])
+def list_obstacles(visit: Visiting, id: Id) -> Any:
+    """The pauses and missing roles that hold it up, each as a sentence."""
+    return {"items": list(obstacles(visit.parts.station, jobs.get(visit, id))), "next": None}
 
 
 @users.post("/jobs/{id}/cancel", response_model=shapes.Job)

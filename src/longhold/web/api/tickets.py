@@ -1,7 +1,5 @@
 """Upload packages, and follow their tickets."""
 
-from asyncio import CancelledError
-from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,16 +8,16 @@ from fastapi import Query, Request, Response
 
 from longhold import as_json
 from longhold.desk import deposit
-from longhold.errors import TryAgain, UsageError
+from longhold.errors import UsageError
 from longhold.web.api import shapes
 from longhold.web.api.asking import Id, Key, Wait, submission, when_ended
 from longhold.web.api.paging import Page, Paged, Serial
+from longhold.web.bodies import body_in_thread
 from longhold.web.downloads import OCTETS
 from longhold.web.routes import (
     API,
     Visiting,
     base_url,
-    body_chunks,
     digest_of,
     length_of,
     path_of,
@@ -31,7 +29,6 @@ senders = router("use", "Deposit", max_body=None)
 users = router("use", "Deposit")
 ROUTERS = [senders, users]
 
-_BATCH = 2**20
 _PACKAGE = {"required": True, "content": {OCTETS: {"schema": {"type": "string", "format": "binary"}}}}
 
 
@@ -64,7 +61,7 @@ async def upload_package(
         visit,
         submission(await digest_of(request, with_body=False), idempotency_key),
         path_of(name),
-        _from_loop(body_chunks(request)),
+        body_in_thread(request),
         length=length_of(request),
         sha256=sha256,
         identifier=identifier,
@@ -93,22 +90,3 @@ async def get_ticket(visit: Visiting, id: Id, wait: Wait = 0) -> Any:
     return as_json.ticket(
         await when_ended(lambda: deposit.ticket(visit, id), lambda ticket: ticket.job, wait)
     )
-
-
-def _from_loop(chunks: AsyncIterator[bytes]) -> Iterator[bytes]:
-    """For a thread. Small chunks are joined, as each passage costs time."""
-
-    async def batch() -> bytes | None:
-        parts, size = [], 0
-        try:
-            while size < _BATCH and (chunk := await anext(chunks, b"")):
-                parts.append(chunk)
-                size += len(chunk)
-        except CancelledError:
-            return None
-        return b"".join(parts)
-
-    for joined in iter(lambda: anyio.from_thread.run(batch), b""):
-        if joined is None:
-            raise TryAgain("the server is shutting down")
-        yield joined

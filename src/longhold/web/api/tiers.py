@@ -25,6 +25,13 @@ class Staging(Body):
 
 class Eviction(Body):
     holding: int | None = Field(None, ge=1, description="To evict this one, whatever the watermarks say.")
+    everything: bool = Field(False, description="All that may go.")
+
+
+@users.get("/copies", response_model=shapes.Whereabouts)
+def get_all_copies(visit: Visiting) -> Any:
+    """The totals of the whole archive."""
+    return as_json.plain(whereabouts(visit.parts.vault, None))
 
 
 @users.get("/holdings/{id}/copies", response_model=shapes.Whereabouts)
@@ -52,7 +59,9 @@ def migrate(request: Request, response: Response, visit: Visiting, how: Submitte
 def evict(request: Request, response: Response, visit: Visiting, how: Submitted, eviction: Eviction) -> Any:
     """Free the caches down to their low watermark."""
     holding = holdings.get(visit, eviction.holding) if eviction.holding else None
-    return accepted(request, response, visit.earlier(how) or tiers.evict(visit, how, holding))
+    return accepted(
+        request, response, visit.earlier(how) or tiers.evict(visit, how, holding, eviction.everything)
+    )
 
 
 @admins.put("/holdings/{id}/pin", status_code=204)

@@ -1,0 +1,71 @@
+import os
+import re
+
+import click
+from click.shell_completion import (
+    BashComplete,
+    CompletionItem,
+    add_completion_class,
+    get_completion_class,
+    split_arg_string,
+)
+
+from longhold.cli.base import Invocation, command
+
+_VARIABLE = "_LONGHOLD_COMPLETE"
+_SPECIAL = re.compile(r"[^\w@%+=:,./-]")
+
+
+@add_completion_class
+class _Bash(BashComplete):
+    """Click's own breaks a word at its colons, which every URN has, and leaves blanks unquoted."""
+
+    source_template = r"""
+%(complete_func)s() {
+    local line=${COMP_LINE:0:COMP_POINT} kind value
+    COMPREPLY=()
+    while IFS=, read -r kind value; do
+        case $kind in
+            file) compopt -o default ;;
+            dir) compopt -o dirnames ;;
+            plain) COMPREPLY+=("$value") ;;
+        esac
+    done < <(COMP_WORDS=$line COMP_CWORD=$2 %(complete_var)s=bash_complete "$1")
+}
+complete -F %(complete_func)s %(prog_name)s
+"""
+
+    def get_completion_args(self) -> tuple[list[str], str]:
+        """COMP_WORDS has the line up to the cursor."""
+        *words, last = split_arg_string(os.environ["COMP_WORDS"] + "\0")
+        self._typed = last[:-1]
+        return words[1:], self._typed
+
+    def format_completion(self, item: CompletionItem) -> str:
+        """COMP_CWORD has the end of the last word, which is all that bash replaces."""
+        if item.type != "plain":
+            return f"{item.type},"
+        replaced = "".join(split_arg_string(os.environ["COMP_CWORD"]))
+        rest = (
+            item.value[max(len(self._typed) - len(replaced), 0) :]
+            if item.value.startswith(self._typed)
+            else item.value
+        )
+        return "plain," + _SPECIAL.sub(r"\\\g<0>", rest)
+
+
+@command
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, run: Invocation, shell: str) -> None:
+    """Print the script that completes commands, options and labels.
+
+    \b
+      longhold completion bash >> ~/.bashrc
+      longhold completion zsh >> ~/.zshrc
+      longhold completion fish > ~/.config/fish/completions/longhold.fish
+    """
+    kind = get_completion_class(shell)
+    assert kind
+    script = kind(context.find_root().command, {}, "longhold", _VARIABLE).source()
+    run.json(script=script) if run.as_json else run.line(script)

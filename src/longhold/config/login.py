@@ -1,0 +1,73 @@
+"""The server that commands turn to, and the token for it, in a file that only the user can read."""
+
+import ipaddress
+import os
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+from msgspec import Struct
+
+from longhold.errors import SettingsError, Unauthorized, UsageError
+from longhold.names import show
+
+
+class Login(Struct, frozen=True):
+    url: str
+    token: str
+    ca_file: str | None = None
+    token_id: int | None = None  # Of a token that was made for this login, and ends with it.
+
+    def __repr__(self) -> str:
+        return f"Login({self.url!r})"
+
+
+def file_of_login() -> Path:
+    return platformdirs.user_config_path("longhold") / "login.json"
+
+
+def checked_url(given: str) -> str:
+    """A bare host means HTTPS."""
+    with suppress(ValueError):
+        parts = urlsplit(given.strip() if "://" in given else f"https://{given.strip()}")
+        if parts.username is not None:
+            raise UsageError("the server's URL holds a name or password", "Give them to `longhold login`.")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and given.isprintable():
+            return f"{parts.scheme}://{parts.netloc.lower()}"  # A server has no path before its own.
+    raise UsageError("that is not a server's URL, such as https://archive.example.org")
+
+
+def is_in_the_clear(url: str) -> bool:
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback:
+            return False
+    return parts.scheme == "http"
+
+
+def saved() -> Login | None:
+    try:
+        return msgspec.json.decode((file := file_of_login()).read_bytes(), type=Login)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    except ValueError:
+        raise SettingsError(f"{show(str(file))} is damaged", "`longhold logout` removes it.") from None
+
+
+def in_force() -> Login | None:
+    """For a caller who names no archive. A variable wins over the file."""
+    if url := os.environ.get("LONGHOLD_URL"):
+        return for_url(url)
+    return None if os.environ.get("LONGHOLD_HOME") or os.environ.get("LONGHOLD_CONFIG") else saved()
+
+
+def for_url(given: str, token: str | None = None, ca_file: str | None = None) -> Login:
+    url = checked_url(given)
+    known = known if (known := saved()) and known.url == url else None
+    if not (token := token or os.environ.get("LONGHOLD_TOKEN") or (known.token if known else None)):
+        raise Unauthorized(
+            f"there is no token for {url}", f"Run `longhold login {url}`, or set LONGHOLD_TOKEN."
+        )
+    return Login(url, token.strip(), ca_file or (known.ca_file if known else None))

@@ -1,0 +1,27 @@
+"""Open the archive that a caller means: a home, or a server."""
+
+import os
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+from longhold.archive import Archive
+from longhold.config.login import for_url, in_force
+
+if TYPE_CHECKING:
+    from longhold.remote import RemoteArchive
+
+AnyArchive: TypeAlias = Union[Archive, "RemoteArchive"]
+
+
+def connect(
+    where: str | os.PathLike[str] | None = None, *, token: str | None = None, ca_file: str | None = None
+) -> AnyArchive:
+    """By a home's path or a server's URL. With neither, the archive that a command would use."""
+    if isinstance(where, str) and "://" in where:
+        login = for_url(where, token, ca_file)
+    elif where is not None or not (found := in_force()):
+        return Archive(where)
+    else:
+        login = for_url(found.url, token, ca_file) if token or ca_file else found
+    from longhold.remote import RemoteArchive  # Most commands on a home have no use for HTTP.
+
+    return RemoteArchive(login)

@@ -1,0 +1,87 @@
+"""Answer the remote client's questions about one version."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+
+from longhold.care.streaming import note_use
+from longhold.desk import holdings
+from longhold.desk.nearline import check_wanted
+from longhold.desk.visit import Visit
+from longhold.disk.writing import Chunks
+from longhold.errors import TooLarge
+from longhold.iterate import batched
+from longhold.model import Entry
+from longhold.nearline import messages
+from longhold.nearline.in_catalog import InCatalog
+
+_GONE = "it is no longer in the archive"
+
+
+def lookup(visit: Visit, holding_id: int, wanted: messages.Wanted) -> messages.Found:
+    archived = _archived(visit, holding_id, wanted.version)
+    found = _found(archived, list(archived.lookup(wanted.paths).values()))
+    if wanted.check_copies:
+        found.unsound = [entry.path for entry in found.entries if not archived.can_lean_on(entry)]
+    return found
+
+
+def children(visit: Visit, holding_id: int, asked: messages.Browsing) -> messages.Found:
+    archived = _archived(visit, holding_id, asked.version)
+    return _found(archived, archived.children(asked.directory, asked.after, asked.limit))
+
+
+def selection(visit: Visit, holding_id: int, asked: messages.Selecting) -> Iterator[messages.Found]:
+    """It raises at once if nothing matches."""
+    archived = _archived(visit, holding_id, asked.version)
+    if asked.paths:
+        check_wanted(asked.paths)
+    listing = archived.select(asked.paths, on_this_machine=False)
+
+    def pages() -> Iterator[messages.Found]:
+        yield messages.Found([], findings=listing.findings)
+        for page in batched(archived.beneath(asked.directory) if asked.directory else listing, messages.PAGE):
+            yield _found(archived, page)
+        holdings.version(visit, holdings.get(visit, holding_id), asked.version)  # Else some may be missing.
+
+    return pages()
+
+
+def why_unsafe(visit: Visit, holding_id: int, wanted: messages.Wanted) -> dict[bytes, str]:
+    archived = _archived(visit, holding_id, wanted.version)
+    visit.parts.check_current()
+    found = archived.lookup(wanted.paths)
+    unsafe = archived.safety(wanted.read_back, lambda _: None)(list(found.values()))
+    return unsafe | {path: _GONE for path in wanted.paths if path not in found}
+
+
+def contents(visit: Visit, holding_id: int, wanted: messages.Wanted) -> list[bytes | str]:
+    """For each path its checked content, or why there is none."""
+    archived = _archived(visit, holding_id, wanted.version)
+    found = archived.lookup(wanted.paths)
+    if sum(found[path].size for path in wanted.paths if path in found) > messages.MAX_CONTENTS:
+        raise TooLarge(
+            f"these files have more than {messages.MAX_CONTENTS:,} bytes, the limit for one request"
+        )
+    by_pack: dict[int, list[Entry]] = defaultdict(list)
+    for file in filter(attrgetter("has_content"), found.values()):
+        by_pack[file.location[0]].append(file)
+    answers: dict[bytes, bytes | str] = {}
+
+    def keep(file: Entry, chunks: Chunks) -> None:
+        answers[file.path] = b"".join(chunks)
+
+    for number, files in by_pack.items():
+        note_use(visit.parts.vault, number)
+        for file, why in archived.read_files(sorted(files, key=attrgetter("offset")), keep):
+            answers[file.path] = why
+    return [answers.get(path, _GONE) for path in wanted.paths]
+
+
+def _archived(visit: Visit, holding_id: int, number: int) -> InCatalog:
+    holding = holdings.get(visit, holding_id)
+    return InCatalog(visit.parts.vault, holding, holdings.version(visit, holding, number))
+
+
+def _found(archived: InCatalog, entries: list[Entry]) -> messages.Found:
+    return messages.Found(entries, [entry.path for entry in entries if archived.is_offline(entry)])

@@ -1,0 +1,220 @@
+"""Puts and gets that the remote client carries out on its own machine."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from longhold.care import labels, quota
+from longhold.care.storing import NewPack, sweep
+from longhold.catalog import audit, holdings, jobs, quotas, tasks
+from longhold.desk import holdings as holdings_desk
+from longhold.desk import jobs as jobs_desk
+from longhold.desk.nearline import own_holding
+from longhold.desk.visit import Visit
+from longhold.errors import (
+    BadPack,
+    Conflict,
+    LongholdError,
+    TransferEnded,
+    TryAgain,
+    UsageError,
+    with_code,
+)
+from longhold.jobs.clients import Clients
+from longhold.jobs.lease import Lease, LeaseLost, Wait
+from longhold.model import BY_CLIENT, Finding, Tally
+from longhold.names import is_plain_path, is_within, show
+from longhold.nearline import messages
+from longhold.nearline.get import refuse_if_nothing_restored
+from longhold.nearline.in_catalog import InCatalog
+from longhold.nearline.put import Destination, PutRequest, check_takes_put
+from longhold.nearline.put_packer import Packed
+from longhold.nearline.put_plan import Extent
+from longhold.nearline.put_reception import MAX_PATH, Reception
+from longhold.pack.quoting import unquote
+from longhold.pack.writer import PackWriter, max_overhead
+
+_CODE = re.compile("[a-z-]{1,32}")
+_MAX_TEXT = 5000
+# So that files which have grown past a quota are refused for that reason, at their commit.
+_SLACK = 64 * 2**20
+
+
+class _GetRequest(Struct):
+    key: bytes
+    holding_id: int
+    version: int
+
+
+def terms(visit: Visit, asked: messages.TermsAsked) -> messages.Terms:
+    label, settings = asked.label, visit.parts.settings
+    if label is None:
+        label = labels.default_label(visit.catalog, visit.who.name, asked.source)
+    if holding := own_holding(visit, label):
+        check_takes_put(holding, None)
+    packs = settings.packs
+    limits = packs.max_bytes, packs.max_entries, packs.max_files, settings.put.max_file_bytes
+    return messages.Terms(label, holding.id if holding else None, *limits)
+
+
+def open_put(visit: Visit, asked: messages.PutOpening) -> messages.Opened:
+    name, label = visit.who.name, asked.label
+    if holding := own_holding(visit, label):
+        check_takes_put(holding, asked.group)
+    group = holding.group if holding else visit.group_for(asked.group)
+    labels.check_tags({**(holding.tags if holding else {}), **asked.tags})
+    request = PutRequest(
+        label,
+        name,
+        group,
+        asked.key,
+        asked.tags,
+        [],
+        False,
+        asked.verify,
+        visit.requester,
+        insists_on_group=True,
+    )
+    with visit.catalog.writing() as tx:
+        lease = _clients(visit).open(tx, "put", name, label, request, visit.who.address)
+        jobs.change(tx, lease.job_id, group_name=group)
+        audit.add(tx, visit.who.actor, "put", label, f"job {lease.job_id}")
+    return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, [])
+
+
+def open_get(visit: Visit, asked: messages.GetOpening) -> messages.Opened:
+    holding, warnings = holdings_desk.get(visit, asked.holding), visit.parts.warnings_for_readers()
+    request = _GetRequest(asked.key, holding.id, holdings_desk.version(visit, holding, asked.version).number)
+    with visit.catalog.writing() as tx:
+        lease = _clients(visit).open(tx, "get", visit.who.name, holding.label, request, visit.who.address)
+        jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version)
+    return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, warnings)
+
+
+@contextmanager
+def holding_lease(visit: Visit, job_id: int, token: str, kind: str | None = None) -> Iterator[Lease]:
+    """A fault that would not pass with another try ends the job."""
+    job = jobs_desk.get(visit, job_id)
+    if (job.origin, job.owner, job.kind) != (BY_CLIENT, visit.who.name, kind or job.kind):
+        raise Conflict(f"job {job_id} is no such transfer of yours")
+    try:
+        lease = _clients(visit).lease(job_id, token)
+        try:
+            yield lease
+        except (TryAgain, BadPack):
+            raise
+        except LongholdError as error:
+            with lease.transaction() as tx:
+                jobs.end(tx, job_id, "failed", error)
+            raise
+    except LeaseLost:
+        raise TransferEnded(f"job {job_id} has ended, or the same command has taken it over") from None
+
+
+def take_turn(visit: Visit, lease: Lease, extent: Extent) -> messages.Turn:
+    if extent != Extent():
+        source, base = extent.source or b"", extent.base or b""
+        if not (_is_place(source) and _is_place(base) and is_within(source, base)):
+            raise UsageError(f"'{show(source[:300])}' is no plain path under '{show(base[:300])}'")
+    put, request = visit.parts.put, lease.request(PutRequest)
+    with visit.catalog.reading() as tx:
+        if jobs.context_of(tx, lease.job_id):  # Its packs must all be for one version.
+            raise Conflict(f"job {lease.job_id} has had its turn")
+    try:
+        holding = put.take_turn(lease, request)
+    except Wait as wait:
+        return messages.Turn(waiting_for=str(wait))
+    destination = put.settle(lease, request, holding, extent)
+    has_quota = put.has_quota(destination.holding.group)
+    return messages.Turn(None, holding.id if holding else None, destination.version, has_quota)
+
+
+def receive_pack(visit: Visit, clients: Lease, stream: BinaryIO, size: int, entries: int) -> None:
+    parts, request, destination = visit.parts, clients.request(PutRequest), clients.context(Destination)
+    with visit.catalog.reading() as tx:
+        holding = holdings.by_uid(tx, destination.holding.uid)
+        usage, claimed = quotas.usage_of(tx, request.group), quotas.claim_of(tx, clients.job_id)
+    newest = InCatalog(parts.vault, holding, holding.newest) if holding else None
+    if usage.quota is not None:  # No more is written than could be committed.
+        size = min(size, max(usage.quota - usage.used - usage.claimed, 0) + claimed + _SLACK)
+
+    def write(pack: NewPack) -> Packed:
+        base, limit = unquote(destination.version.base), parts.settings.put.max_file_bytes
+        reception = Reception(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
+        pack.write(reception.chunks(size, entries), size + max_overhead(entries))
+        return reception.outcome()
+
+    try:
+        with _clients(visit).working(clients) as lease:
+            parts.put.store(lease, request, write)
+    except BaseException:
+        sweep(parts.vault)
+        raise
+
+
+def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
+    """What is stored is counted here. Of the rest, the client's word must do."""
+    tally = told.tally
+    if not all(abs(number) < 2**62 for number in astuple(tally)):
+        raise UsageError("a count is out of range")
+    counts = {name: getattr(tally, name) for name in ("planned_files", "planned_size", "unchanged")}
+    if lease.task.kind == "get":  # These go into the statistics.
+        request = lease.request(_GetRequest)
+        version = holdings_desk.version(visit, holdings_desk.get(visit, request.holding_id), request.version)
+        counts |= {
+            name: min(abs(getattr(tally, name)), getattr(version, name))
+            for name in ("files", "size", "links")
+        }
+        counts["directories"] = tally.directories
+    findings = list(map(_as_text, told.findings))
+    group = lease.request(PutRequest).group if told.claim is not None and lease.task.kind == "put" else None
+    with lease.transaction() as tx:
+        _clients(visit).renew(tx, lease)
+        jobs.set_counts(tx, lease.job_id, **counts)
+        jobs.report(tx, lease.job_id, Tally(), findings)
+        if group:
+            quota.claim(tx, lease.job_id, group, told.claim or 0)
+
+
+def end(visit: Visit, lease: Lease, ending: messages.Ending) -> None:
+    tally = visit.parts.queue.get(lease.job_id).tally
+    if ending.error or ending.is_stopped:
+        error = ending.error and with_code(ending.error[0], _printable(ending.error[1]))
+        with lease.transaction() as tx:
+            jobs.end(tx, lease.job_id, "failed" if error else "interrupted", error)
+        sweep(visit.parts.vault)
+    elif lease.task.kind == "get":
+        refuse_if_nothing_restored(tally)
+        with lease.transaction() as tx:
+            jobs.end(tx, lease.job_id, "partial" if tally.is_partial else "done")
+    else:
+        lease.context(Destination)
+        if tally.packs != ending.packs:
+            raise LongholdError(f"the client has sent {ending.packs:,} packs, and {tally.packs:,} are stored")
+        with lease.completing(Tally()) as tx:  # The roles finish it, as that may have to wait for tape.
+            tasks.remove_all(tx, lease.job_id)
+            jobs.change(tx, lease.job_id, runner=None)
+
+
+def _clients(visit: Visit) -> Clients:
+    return Clients(visit.parts.queue)
+
+
+def _is_place(path: bytes) -> bool:
+    return path == b"/" or (is_plain_path(path) and len(path) <= MAX_PATH)
+
+
+def _as_text(finding: Finding) -> Finding:
+    if not _CODE.fullmatch(finding.code):
+        raise UsageError("a finding's code is 1 to 32 small letters and hyphens")
+    expected, found = (text and _printable(text) for text in (finding.expected, finding.found))
+    path = finding.path and finding.path[:MAX_PATH]
+    return replace(finding, path=path, reason=_printable(finding.reason), expected=expected, found=found)
+
+
+def _printable(text: str) -> str:
+    return text[:_MAX_TEXT] if text.isprintable() else show(text[:_MAX_TEXT])

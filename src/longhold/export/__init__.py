@@ -1,0 +1,55 @@
+"""Write a holding out in a standard form, which needs no longhold to be read."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from longhold.config.volumes import sync_folder
+from longhold.errors import Conflict, UsageError
+from longhold.export.bagit import write_bag
+from longhold.export.copier import Copier
+from longhold.export.ocfl import write_object
+from longhold.model import Finding, Tally
+from longhold.names import parent, show
+from longhold.nearline.archived import Archived
+from longhold.nearline.get_target import Placement
+
+Form = Literal["bagit", "ocfl"]
+
+
+class Exported(Struct):
+    form: Form
+    target: bytes
+    versions: list[int]
+    tally: Tally  # Of the files that were written.
+    findings: list[Finding]
+
+
+def export(
+    form: Form, versions: Iterable[Archived], target: bytes, progress: Callable[[Tally], None] | None
+) -> Exported:
+    """The target appears only when it is whole."""
+    if form not in get_args(Form):
+        raise UsageError(f"the form must be one of {', '.join(get_args(Form))}")
+    if os.path.lexists(target):
+        raise Conflict(f"{show(target)} is there already", "Give a target that is not.")
+    place, copier = Placement(parent(target), b"/", False), Copier(progress)
+    try:
+        os.makedirs(place.directory, exist_ok=True)
+        folder = tempfile.mkdtemp(b".part", b".longhold-export-", place.directory)
+        try:
+            (write_bag if form == "bagit" else write_object)(versions, folder, copier)
+            place.sync()
+            os.rename(folder, target)
+            sync_folder(place.directory)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        raise place.unusable(error) from error
+    for finding in (findings := copier.findings()):
+        copier.tally.count_finding(finding)
+    return Exported(form, target, copier.versions, copier.tally, findings)

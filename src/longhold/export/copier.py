@@ -1,0 +1,117 @@
+"""What both forms share: a version's files under names that every tool takes, and all else as tag files."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from longhold import as_json
+from longhold.catalog.entries import PAGE
+from longhold.disk.writing import Chunks
+from longhold.errors import Damaged
+from longhold.iterate import batched
+from longhold.model import Entry, Finding, Tally
+from longhold.names import as_folder, count, parent, show
+from longhold.nearline.archived import Archived
+from longhold.nearline.selection import shortfalls
+from longhold.pack.index import encode_line
+from longhold.pack.naming import payload_name
+
+INDEX, ABOUT = b"longhold/index.jsonl", b"longhold/holding.json"
+
+Named = tuple[bytes, Entry]
+
+
+class Copier:
+    def __init__(self, progress: Callable[[Tally], None] | None) -> None:
+        self.tally = Tally()
+        self.versions: list[int] = []
+        self._progress = progress
+        self._shortfalls: list[Finding] = []
+        self._links = self._escaped = 0
+
+    def pages(self, archived: Archived, folder: bytes) -> Iterator[list[Named]]:
+        """The files, each with its name. When they have ended, the folder has the two tag files."""
+        self.versions.append(archived.version.number)
+        self._shortfalls += shortfalls(archived.version)
+        self._links = self._escaped = 0
+        about = as_json.holding(archived.holding) | {"version": as_json.version(archived.version)}
+        write(folder + b"/" + ABOUT, [json.dumps(about, indent=2, ensure_ascii=False).encode(), b"\n"])
+        top = as_folder(archived.version.base)
+        with open(folder + b"/" + INDEX, "xb") as index:
+            for page in batched(archived.beneath(b"/"), PAGE):
+                files = []
+                for entry in page:
+                    path = entry.path[len(top) - 1 :] if entry.path.startswith(top) else entry.path
+                    name = payload_name(path) if entry.has_content else None
+                    index.write(
+                        encode_line(
+                            replace(entry, offset=0, content_pack=None), name.decode() if name else None
+                        )
+                    )
+                    self._links += entry.kind == "symlink"
+                    if name:
+                        self._escaped += name != b"data" + path
+                        files.append((name, entry))
+                yield files
+
+    def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> dict[bytes, str]:
+        """Returns the SHA-512 of each, by its name."""
+        names, digests, by_pack = {}, {}, defaultdict(list)
+        for name, file in files:
+            names[file.path] = name
+            by_pack[file.location[0]].append(file)
+
+        def keep(file: Entry, chunks: Chunks) -> None:
+            path = folder + b"/" + names[file.path]
+            digests[names[file.path]] = write(path, self._counted(chunks))
+            with suppress(OverflowError):
+                os.utime(path, ns=(file.mtime_ns,) * 2)
+            self.tally.files += 1
+
+        for some in by_pack.values():
+            for file, why in archived.read_files(sorted(some, key=lambda one: one.offset), keep):
+                hint = "`longhold get` gives the other files."
+                raise Damaged(
+                    f"nothing was exported, as no good copy is left of {show(file.path)}: {why}", hint
+                )
+        return digests
+
+    def findings(self) -> list[Finding]:
+        """The counts are those of the last version."""
+        notes = {
+            "links": (self._links, "symbolic link", "kept only as a line"),
+            "escaped": (self._escaped, "name", "escaped, as tools disagree on it; the true one is a line"),
+        }
+        return self._shortfalls + [
+            Finding("note", code, None, f"{count(number, noun)}: each is {fate} of {INDEX.decode()}")
+            for code, (number, noun, fate) in notes.items()
+            if number
+        ]
+
+    def _counted(self, chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            self.tally.size += len(chunk)
+            if self._progress:
+                self._progress(self.tally)
+            yield chunk
+
+
+def write(path: bytes, chunks: Chunks) -> str:
+    """Returns its SHA-512."""
+    digest = hashlib.sha512()
+    os.makedirs(parent(path), exist_ok=True)
+    with open(path, "wb") as file:
+        for chunk in chunks:
+            digest.update(chunk)
+            file.write(chunk)
+    return digest.hexdigest()
+
+
+def digest_of(path: bytes, algorithm: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()

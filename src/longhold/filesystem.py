@@ -1,0 +1,164 @@
+"""A read-only fsspec file system: `longhold://LABEL/PATH`, with paths as `longhold ls LABEL` shows them."""
+
+import errno
+import hashlib
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+from urllib.parse import unquote
+
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+
+from longhold.connecting import connect
+from longhold.errors import Damaged, NotFound, UsageError
+from longhold.model import Entry
+from longhold.names import as_bytes, as_text, lineage, parent, show, split
+from longhold.nearline.archived import Archived
+from longhold.nearline.selection import absolute
+
+Info = dict[str, Any]
+
+_PAGE = 1000
+_MAX_LINKS = 40
+
+
+class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """`archive`, `token` and `ca_file` are those of `longhold.connect`. Labels are percent-decoded."""
+
+    protocol = "longhold"
+    cachable = False  # The same arguments mean another archive after a login.
+
+    def __init__(
+        self,
+        archive: str | None = None,
+        *,
+        version: int | None = None,
+        token: str | None = None,
+        ca_file: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._archive = connect(archive, token=token, ca_file=ca_file)
+        self._version = version
+        weakref.finalize(self, self._archive.close)
+
+    def info(self, path: str, **_: Any) -> Info:
+        """Links are followed within the holding."""
+        if not (path := self._strip_protocol(path)):
+            return _folder("")
+        return _info(path, _follow(*self._locate(path)))
+
+    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
+        found = list(self._list(self._strip_protocol(path)))
+        return found if detail else [one["name"] for one in found]
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(self.info(path)["mtime"], UTC)
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
+        archived, file = self._file(path)
+        return _read(archived, file, range(file.size)[start:end])
+
+    def _open(self, path: str, mode: str = "rb", **options: Any) -> "LongholdFile":
+        if mode != "rb":
+            self._refuse()
+        archived, file = self._file(path)
+        if archived.is_offline(file):  # Here the error is plain to see; a library's read might bury it.
+            _read(archived, file, range(file.size)[:1])
+        return LongholdFile(self, path, archived, file, **options)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise OSError(errno.EROFS, "longhold:// is read-only. Use `longhold put` and `longhold rm`")
+
+    _rm = rm = rm_file = cp_file = mv = mkdir = makedirs = rmdir = touch = _refuse
+
+    def _list(self, path: str) -> Iterator[Info]:
+        if not path:
+            labels = dict.fromkeys(holding.label for holding in self._archive.holdings())
+            yield from (_folder(label.replace("%", "%25").replace("/", "%2F")) for label in labels)
+            return
+        archived, whole = self._locate(path)
+        if (entry := _follow(archived, whole)).kind != "directory":
+            yield _info(path, entry)
+            return
+        after = b""
+        while page := archived.children(entry.path, after, _PAGE):
+            for child in page:
+                yield _as_listed(f"{path}/{as_text(after := split(child.path)[1])}", archived, child)
+
+    def _locate(self, path: str) -> tuple[Archived, bytes]:
+        label, _, rest = path.partition("/")
+        try:
+            archived = self._archive.archived(unquote(label), self._version)
+        except (NotFound, UsageError) as error:
+            raise FileNotFoundError(errno.ENOENT, str(error), path) from None
+        return archived, absolute(archived.version.base, as_bytes(rest))
+
+    def _file(self, path: str) -> tuple[Archived, Entry]:
+        archived, whole = self._locate(self._strip_protocol(path))
+        if not (file := _follow(archived, whole)).has_content:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        return archived, file
+
+
+class LongholdFile(AbstractBufferedFile):  # type: ignore[misc]
+    """It keeps to the version that it was opened in. Read in order to its end, it is checked."""
+
+    def __init__(
+        self, fs: LongholdFileSystem, path: str, archived: Archived, file: Entry, **options: Any
+    ) -> None:
+        self._archived = archived
+        self._file = file
+        self._digest, self._digested = hashlib.sha256(), 0
+        super().__init__(fs, path, "rb", size=file.size, **options)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        content = _read(self._archived, self._file, range(self._file.size)[start:end])
+        if start <= self._digested < start + len(content):
+            self._digest.update(content[self._digested - start :])
+            self._digested = start + len(content)
+        if self._digested == self._file.size and self._digest.digest() != self._file.sha256:
+            hint = "Discard what was read. `longhold get` turns to another copy."
+            raise Damaged(f"{show(self._file.path)} does not match its SHA-256", hint)
+        return content
+
+
+def _read(archived: Archived, file: Entry, wanted: range) -> bytes:
+    return b"".join(archived.read(file, wanted)) if wanted else b""
+
+
+def _follow(archived: Archived, path: bytes) -> Entry:
+    given = path
+    for _ in range(_MAX_LINKS):
+        known = archived.lookup(list(lineage(path)))
+        if link := next((entry for entry in known.values() if entry.target), None):
+            assert link.target
+            path = absolute(parent(link.path), link.target + path[len(link.path) :])
+        elif path in known or path == archived.version.base or archived.exists(path):
+            return known.get(path) or Entry(path, "directory")
+        else:
+            break
+    why = f"version {archived.version.number} of '{archived.holding.label}' has nothing there"
+    raise FileNotFoundError(errno.ENOENT, why, as_text(given))
+
+
+def _as_listed(name: str, archived: Archived, entry: Entry) -> Info:
+    """A link to a file counts as that file. No walk goes through a link to a directory."""
+    if not entry.target:
+        return _info(name, entry)
+    with suppress(FileNotFoundError):
+        if (file := _follow(archived, entry.path)).has_content:
+            return _info(name, file) | {"islink": True}
+    return {"name": name, "size": 0, "type": "link", "islink": True, "destination": as_text(entry.target)}
+
+
+def _info(name: str, entry: Entry) -> Info:
+    kind = {"type": "file", "sha256": entry.sha256.hex()} if entry.sha256 else {"type": "directory"}
+    return {"name": name, "size": entry.size, "mode": entry.mode, "mtime": entry.mtime_ns / 10**9} | kind
+
+
+def _folder(name: str) -> Info:
+    return _info(name, Entry(b"", "directory"))

@@ -1,0 +1,67 @@
+"""One version of a holding, as all who read it see it: in this catalog, or on a server."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from longhold.care.reading import Consumer
+from longhold.model import Entry, Finding, Holding, Version
+
+# Says, by path, why any of these entries could not be got back as the policy wants.
+Safety = Callable[[list[Entry]], dict[bytes, str]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Iterate for the entries. `findings` says what may be missing from them, and why."""
+
+    holding: Holding
+    version: Version
+    findings: list[Finding]
+    _entries: Callable[[], Iterator[Entry]]
+
+    def __iter__(self) -> Iterator[Entry]:
+        return self._entries()
+
+
+class Archived(ABC):
+    def __init__(self, holding: Holding, version: Version) -> None:
+        self.holding = holding
+        self.version = version
+
+    @abstractmethod
+    def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]: ...
+
+    @abstractmethod
+    def exists(self, path: bytes) -> bool:
+        """Whether there is anything at the path or under it."""
+
+    @abstractmethod
+    def children(self, directory: bytes, after: bytes, limit: int) -> list[Entry]:
+        """By name."""
+
+    @abstractmethod
+    def beneath(self, directory: bytes) -> Iterator[Entry]: ...
+
+    @abstractmethod
+    def select(self, wanted: Iterable[bytes]) -> Listing:
+        """By paths and patterns, as a user gives them."""
+
+    @abstractmethod
+    def can_lean_on(self, entry: Entry) -> bool:
+        """Whether a put need not store it again. Ask before the next lookup."""
+
+    @abstractmethod
+    def is_offline(self, file: Entry) -> bool:
+        """Ask before the next lookup, or the next entry of a list."""
+
+    @abstractmethod
+    def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety: ...
+
+    @abstractmethod
+    def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        """Raises at once if no copy can be read. A whole file that is damaged raises before its end."""
+
+    @abstractmethod
+    def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+        """They lie in one pack, in order of offset. Returns those that no copy has, and why."""

@@ -1,0 +1,85 @@
+"""A version of a holding in this catalog."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+
+from longhold.care import streaming
+from longhold.care.reading import Consumer, read_files
+from longhold.care.reliance import Reliance
+from longhold.care.vault import Vault
+from longhold.catalog import entries, repacks
+from longhold.model import Entry, Holding, Version
+from longhold.nearline.archived import Archived, Listing, Safety
+from longhold.nearline.find import at_paths
+from longhold.nearline.safety import SafetyCheck
+from longhold.nearline.selection import Selection, select, selected
+
+
+class InCatalog(Archived):
+    def __init__(
+        self, vault: Vault, holding: Holding, version: Version, reliance: Reliance | None = None
+    ) -> None:
+        super().__init__(holding, version)
+        self._vault = vault
+        self._catalog = vault.catalog
+        self._place = holding.id, version.number
+        self._reliance = reliance or Reliance(vault)
+        self._copies = lru_cache(10_000)(lambda number: vault.locate(number)[1])
+
+    def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
+        with self._catalog.reading() as tx:
+            return entries.lookup(tx, *self._place, paths)
+
+    def exists(self, path: bytes) -> bool:
+        return entries.exists(self._catalog.reading, *self._place, path)
+
+    def children(self, directory: bytes, after: bytes, limit: int) -> list[Entry]:
+        with self._catalog.reading() as tx:
+            return entries.children(tx, *self._place, directory, after, limit)
+
+    def beneath(self, directory: bytes) -> Iterator[Entry]:
+        return entries.beneath(self._catalog.reading, *self._place, directory)
+
+    def select(self, wanted: Iterable[bytes], on_this_machine: bool = True) -> Listing:
+        return self.listing(select(self._catalog, self.holding, self.version, wanted, on_this_machine))
+
+    def listing(self, selection: Selection) -> Listing:
+        entries = partial(selected, self._catalog, selection)
+        return Listing(self.holding, self.version, selection.findings, entries)
+
+    def can_lean_on(self, entry: Entry) -> bool:
+        return self._reliance.can_lean_on(entry)
+
+    def is_offline(self, file: Entry) -> bool:
+        if not (self._vault.has_tape and file.has_content):
+            return False
+        having = [copy.store for copy in self._copies(file.location[0]) if not copy.has_lost(file.offset)]
+        return bool(having) and set(having).isdisjoint(self._vault.online)
+
+    def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
+        return SafetyCheck(self._vault, self.holding.newest, read_back, advance)
+
+    def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        return streaming.stream(self._vault, file, wanted)
+
+    def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+        return read_files(self._vault, files[0].location[0], files, consume)
+
+
+class AmongRivals(InCatalog):
+    """Hides a file if one of the holdings `rivals` has a newer one at its path, so that it is put again."""
+
+    def __init__(self, vault: Vault, holding: Holding, reliance: Reliance, rivals: Sequence[int]) -> None:
+        super().__init__(vault, holding, holding.newest, reliance)
+        self._rivals = rivals
+
+    def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
+        known = super().lookup(paths)
+        files = [path for path, entry in known.items() if entry.kind != "directory"] if self._rivals else []
+        for _, path, theirs in at_paths(self._catalog, self._rivals, files):
+            ours = known.get(path)
+            if ours and (theirs.sha256, theirs.target) != (ours.sha256, ours.target):
+                with self._catalog.reading() as tx:
+                    if repacks.origin_of(tx, theirs.pack) > repacks.origin_of(tx, ours.pack):
+                        del known[path]
+        return known

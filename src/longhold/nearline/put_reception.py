@@ -1,0 +1,143 @@
+"""Pack what a client sends. Offsets, digests and sizes are found here, and all else is checked."""
+
+import stat
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from longhold.errors import BadPack, TooLarge
+from longhold.model import Entry, Finding
+from longhold.names import as_folder, lineage, show, split
+from longhold.nearline.archived import Archived
+from longhold.nearline.put_packer import Packed
+from longhold.pack.wire import CHUNK_SIZE, VOID, WireReader
+from longhold.pack.writer import MAX_INDEX, PackWriter
+from longhold.privilege.access import Advance, without_privileges
+
+MAX_ENTRIES = 200_000
+MAX_PATH, _MAX_NAME = 2**16, 1020
+_MAX_ID = 2**32 - 1
+_PRIVILEGES = (
+    "it is stored without its setuid or setgid bit, or the system's own attributes, as it came by HTTP"
+)
+
+
+class _Changed(OSError):
+    """The client's file changed while it was read."""
+
+
+class Reception:
+    def __init__(
+        self,
+        stream: BinaryIO,
+        writer: PackWriter,
+        newest: Archived | None,
+        base: bytes,
+        max_file_bytes: int | None,
+        advance: Advance,
+    ) -> None:
+        self._wire = WireReader(stream)
+        self._writer = writer
+        self._newest = newest
+        self._base = as_folder(base)
+        self._max_file_bytes = max_file_bytes
+        self._advance = advance
+        self._seen: dict[bytes, Entry | None] = {}
+        self._findings: list[Finding] = []
+
+    def chunks(self, size: int, entries: int) -> Iterator[bytes]:
+        """Of a pack with no more content and entries than that."""
+        writer = self._writer
+        for entry in self._wire.entries():
+            self._check(entry)
+            size -= entry.size
+            if size < 0 or len(self._seen) >= entries or writer.index_size > 2 * MAX_INDEX:
+                raise BadPack("the pack is larger than was announced")
+            if entry.xattrs or entry.mode & (stat.S_ISUID | stat.S_ISGID):
+                entry = self._unprivileged(entry)
+            self._seen[entry.path] = entry
+            if entry.kind == "hardlink":
+                writer.link(self._file_for(entry), entry.path)
+            elif entry.kind != "file":
+                writer.note(entry)
+            elif entry.size <= CHUNK_SIZE:
+                writer.add(entry, self._wire.take(entry.size))
+                _compare(entry, self._wire.take(len(VOID)))
+                self._advance(1, entry.size)
+            else:
+                yield from self._stream(entry)
+            if writer.has_chunk:
+                yield from writer.flush()
+        self._check_is_a_tree()
+        yield from writer.close()
+
+    def outcome(self) -> Packed:
+        return Packed(self._writer.pack, self._writer.entries, self._findings, [], self._writer.has_void)
+
+    def _check(self, entry: Entry) -> None:
+        path = entry.path
+        if len(path) > _MAX_NAME and (len(path) > MAX_PATH or max(map(len, path.split(b"/"))) > _MAX_NAME):
+            limit = f"a server takes paths of {MAX_PATH:,} bytes, and names of {_MAX_NAME:,}"
+            raise TooLarge(f"{show(path[:300])}... is too long: {limit}")
+        if path in self._seen or not path.startswith(self._base):
+            raise BadPack(f"{show(path[:300])} occurs twice, or lies outside what is being put")
+        names = (entry.target or b"", *(entry.xattrs or ()))
+        if entry.uid > _MAX_ID or entry.gid > _MAX_ID or 0 in b"".join(names):
+            raise BadPack(f"{show(path[:300])} has an owner, target or attribute that no file can have")
+        if self._max_file_bytes and entry.size > self._max_file_bytes:
+            raise TooLarge(f"{show(path[:300])} is larger than the archive takes (put.max_file_bytes)")
+
+    def _unprivileged(self, entry: Entry) -> Entry:
+        """A client can name any owner, and root might restore the file one day."""
+        plain = without_privileges(entry)
+        if (plain.mode, plain.xattrs) != (entry.mode, entry.xattrs):
+            self._findings.append(Finding("skipped", "metadata", entry.path, _PRIVILEGES))
+        return plain
+
+    def _stream(self, file: Entry) -> Iterator[bytes]:
+        claimed = b""
+
+        def content() -> Iterator[bytes]:
+            nonlocal claimed
+            for left in range(file.size, 0, -CHUNK_SIZE):
+                yield (chunk := self._wire.take(min(left, CHUNK_SIZE)))
+                self._advance(0, len(chunk))
+            if (claimed := self._wire.take(len(VOID))) == VOID:
+                raise _Changed
+
+        try:
+            yield from self._writer.stream(file, content())
+        except _Changed:
+            self._seen[file.path] = None
+        else:
+            _compare(file, claimed)
+            self._advance(1, 0)
+
+    def _file_for(self, link: Entry) -> Entry:
+        assert link.target
+        file = self._seen.get(link.target)
+        if file and file.kind != "file":
+            file = None
+        if not file and self._newest:
+            stored = self._newest.lookup([link.target]).get(link.target)
+            if stored and self._newest.can_lean_on(stored):
+                file = replace(stored, content_pack=stored.location[0])
+        if not file or file.sha256 != link.sha256 or not file.shared:
+            raise BadPack(f"{show(link.path[:300])} is a further name of a file that the holding lacks")
+        return file
+
+    def _check_is_a_tree(self) -> None:
+        filled = {path for path, entry in self._seen.items() if not entry or entry.kind != "gone"}
+        checked = set[bytes]()
+        for folder in {split(path)[0][:-1] or b"/" for path in filled}:
+            for above in takewhile(lambda path: path not in checked, lineage(folder)):
+                checked.add(above)
+                if above in self._seen and getattr(self._seen[above], "kind", "file") != "directory":
+                    raise BadPack(f"{show(above[:300])} is no directory, and has something in it")
+
+
+def _compare(file: Entry, claimed: bytes) -> None:
+    if file.sha256 != claimed:
+        raise BadPack(f"{show(file.path[:300])} has arrived with another SHA-256 than it left with")

@@ -1,0 +1,65 @@
+"""Whether each copy that the policy asks for could give entries back."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from longhold.care.inspection import drain
+from longhold.care.reading import read_from_copy
+from longhold.care.reliance import Reliance
+from longhold.care.vault import Vault
+from longhold.errors import Offline, StoreUnavailable
+from longhold.model import Entry, Version
+
+
+class SafetyCheck:
+    def __init__(
+        self, vault: Vault, newest: Version, read_back: bool, advance: Callable[[int], None]
+    ) -> None:
+        self._vault = vault
+        self._newest = newest
+        self._read_back = read_back
+        self._advance = advance
+        self._reliance = Reliance(vault, indexes=read_back)
+
+    def __call__(self, entries: list[Entry]) -> dict[bytes, str]:
+        unsafe = {entry.path: why for entry in entries if (why := self._doubt(entry))}
+        files = [entry for entry in entries if entry.has_content and entry.path not in unsafe]
+        lost = self._lost(files) if self._read_back else {}
+        return unsafe | {file.path: lost[file.location] for file in files if file.location in lost}
+
+    def _doubt(self, entry: Entry) -> str | None:
+        if entry.since == self._newest.number and not self._newest.finished:
+            # A resumed put may still replace it, and leave no version that shows this content.
+            return f"the put of version {entry.since} has not finished"
+        having = self._reliance.stores_holding(entry)
+        for store in self._vault.policy.copies:
+            if store in self._reliance.stores_down:
+                return f"the store '{store}' is down"
+            if store not in having:
+                advice = "`longhold migrate` makes missing copies" if having else "put it again"
+                return f"the store '{store}' has no good copy; {advice}"
+            if not self._reliance.has_records(store, entry):
+                return f"the store '{store}' lacks the record of its pack"
+            if self._vault.stores[store].has_tape and not self._reliance.is_on_tape(store, entry):
+                return f"the store '{store}' has not brought it to tape yet"
+        return None
+
+    def _lost(self, wanted: list[Entry]) -> dict[tuple[int, int], str]:
+        """Read each copy, since this may be the last chance to find it rotten."""
+        by_pack: dict[int, dict[int, Entry]] = defaultdict(dict)
+        for file in wanted:
+            by_pack[file.location[0]][file.offset] = file
+        lost: dict[tuple[int, int], str] = {}
+        for number, by_offset in by_pack.items():
+            files, stored = [by_offset[offset] for offset in sorted(by_offset)], self._vault.locate(number)[0]
+            assert stored
+            for store in self._vault.policy.copies:
+                try:
+                    failed, why = read_from_copy(
+                        self._vault, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
+                    )
+                except StoreUnavailable as error:
+                    # What is offline has been looked at, and is not recalled for this.
+                    failed, why = [] if isinstance(error.__cause__, Offline) else files, str(error)
+                lost |= {file.location: why for file in failed}
+        return lost

@@ -1,0 +1,125 @@
+"""Packages in and out of a server."""
+
+import base64
+import hashlib
+import os
+import tarfile
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BufferedIOBase
+from typing import BinaryIO
+
+from longhold.deposit.dip import writer_for
+from longhold.deposit.retrieve import already_there, writing_dip
+from longhold.deposit.search import Result
+from longhold.disk.reading import CHUNK_SIZE
+from longhold.disk.writing import write_file
+from longhold.errors import NotFound
+from longhold.jobs.crew import Progress
+from longhold.model import Job, Package, Ticket
+from longhold.names import as_bytes, as_text, check_text, show, split
+from longhold.nearline import arguments
+from longhold.nearline.arguments import AnyPath
+from longhold.remote import from_json
+from longhold.remote.base import Base
+from longhold.remote.on_server import checked
+
+
+class DepositCalls(Base):
+    def deposit(
+        self,
+        package: AnyPath,
+        identifier: str | None = None,
+        *,
+        group: str | None = None,
+        check: bool = False,
+        progress: Progress | None = None,
+    ) -> Ticket:
+        for what, text in (("identifier", identifier), ("group", group)):
+            if text is not None:
+                check_text(what, text)
+        with _as_file(os.path.realpath(next(arguments.resolved(package)))) as (name, file):
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            query = {"name": name, "identifier": identifier, "group": group, "check": check, "sha256": sha256}
+            headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Length": str(file.tell())}
+
+            def upload() -> int:
+                file.seek(0)
+                body = iter(partial(file.read, CHUNK_SIZE), b"")
+                answer = self._link.send(
+                    "POST", "/tickets", query, body=body, headers=headers, is_patient=True
+                )
+                return int(answer.json()["id"])
+
+            self.account  # noqa: B018  A wrong token is noticed before the upload.
+            job_id = self._link.persist(upload)
+        return self.ticket(self._await(job_id, progress).id)
+
+    def retrieve(
+        self,
+        identifier: str,
+        *,
+        target: AnyPath,
+        aip: int | None = None,
+        version: int | None = None,
+        metadata_only: bool = False,
+        overwrite: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        asset, path = self._labelled("identifier", identifier), next(arguments.resolved(target))
+        writer_for(path)
+        if not (queue or overwrite) and os.path.lexists(path):
+            raise already_there(path)
+        options = {"container": path[-3:].decode().lower(), "aip": aip, "version": version}
+        job = self._run(f"/assets/{asset.id}/dips", queue, progress, metadata_only=metadata_only, **options)
+        if not queue:
+            with writing_dip(path):
+                write_file(path, partial(self._download, job.id), str(job.id), overwrite)
+            self._dips[job.id] = path
+        return job
+
+    def dip_path(self, job_id: int) -> bytes:
+        """Where `retrieve` has written it, or else its URL."""
+        return self._dips.get(job_id) or f"{self.place}/api/v1/dips/{job_id}".encode()
+
+    def packages(self, identifier: str) -> Iterator[Package]:
+        asset = self._labelled("identifier", identifier)
+        return map(from_json.package, self._link.pages(f"/assets/{asset.id}/packages"))
+
+    def search(self, query: str) -> Iterator[Result]:
+        found = self._link.pages("/search", q=as_bytes(query))
+        return (Result(one["identifier"], from_json.package(one)) for one in found)
+
+    def ticket(self, job_id: int) -> Ticket:
+        return from_json.ticket(self._link.get(f"/tickets/{job_id}"))
+
+    def tickets(self, name: str) -> Iterator[Ticket]:
+        return map(from_json.ticket, self._link.pages("/tickets", name=as_bytes(name)))
+
+    def _download(self, job_id: int, file: BinaryIO) -> None:
+        url, wish = f"/dips/{job_id}", {"Want-Repr-Digest": "sha-256=10"}
+        facts = self._link.persist(
+            lambda: self._link.send("HEAD", url, headers=wish, is_patient=True)
+        ).headers
+        size, sha256 = int(facts["Content-Length"]), base64.b64decode(facts["Repr-Digest"].split(":")[1])
+        file.writelines(checked(self._link.download(url, {}, range(size), facts["ETag"]), size, sha256))
+
+
+@contextmanager
+def _as_file(path: bytes) -> Iterator[tuple[bytes, BufferedIOBase]]:
+    """A folder goes as a tar, by way of a temporary file."""
+    name = split(path)[1]
+    if not (os.path.isfile(path) or os.path.isdir(path)):
+        raise NotFound(f"there is no file or folder {show(path)}")
+    with open(path, "rb") if os.path.isfile(path) else tempfile.TemporaryFile() as file:
+        if os.path.isdir(path):
+            with tarfile.open(fileobj=file, mode="w") as tar:
+                # With none remembered, each name of a file has its content.
+                tar.add(as_text(path), as_text(name), filter=lambda one: vars(tar)["inodes"].clear() or one)
+            file.seek(0)
+            name += b".tar"
+        yield name, file

@@ -1,0 +1,108 @@
+"""Look at a server's holdings, change their labels and tags, and delete."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from longhold.care.deletion import mark_of
+from longhold.care.labels import check_tags
+from longhold.model import Deletion, Holding, Version
+from longhold.names import as_text, is_control
+from longhold.nearline import arguments
+from longhold.nearline.arguments import AnyPath, Paths
+from longhold.nearline.find import Match
+from longhold.remote import from_json
+from longhold.remote.base import Base, Tags
+from longhold.trees.globs import Glob
+
+
+class HoldingCalls(Base):
+    def holdings(self, tags: Tags | None = None, *, prefix: str = "") -> Iterator[Holding]:
+        if any(map(is_control, prefix)):
+            return iter(())
+        found = self._link.pages("/holdings", order="label", tag=_pairs(tags), prefix=prefix)
+        return map(from_json.holding, found)
+
+    def versions(self, label: str) -> Iterator[Version]:
+        return map(from_json.version, self._link.pages(f"{self._url_of(label)}/versions"))
+
+    def find(
+        self,
+        pattern: AnyPath,
+        *,
+        label: str | None = None,
+        tags: Tags | None = None,
+        all_versions: bool = False,
+    ) -> Iterator[Match]:
+        glob = Glob(exact := next(arguments.encoded(pattern)))
+        only = None if label is None else self.holding(label).id
+        loose = as_text(exact).encode(errors="replace")  # A query is UTF-8, so any other byte becomes a ?.
+        found = self._link.pages(
+            "/entries", pattern=loose, label=label, tag=_pairs(tags), all_versions=all_versions
+        )
+        holding = lru_cache(1000)(lambda number: from_json.holding(self._link.get(f"/holdings/{number}")))
+        entries = ((one["holding"], from_json.entry(one)) for one in found if only in (None, one["holding"]))
+        return (Match(holding(number), entry) for number, entry in entries if glob.matches(entry.path))
+
+    def update(
+        self,
+        label: str,
+        *,
+        new_label: str | None = None,
+        tags: Tags | None = None,
+        untag: Collection[str] = (),
+    ) -> Holding:
+        url = self._url_of(label)
+        return from_json.holding(
+            self._link.change("PATCH", url, label=new_label, tags=dict(tags or {}), untag=list(untag))
+        )
+
+    def preview_delete(
+        self, label: str, paths: Paths | None = None, *, version: int | None = None, aip: int | None = None
+    ) -> Deletion:
+        return self._delete(label, paths, version=version, aip=aip, dry_run=True)
+
+    def delete(
+        self,
+        label: str,
+        paths: Paths | None = None,
+        *,
+        version: int | None = None,
+        aip: int | None = None,
+        expected: Deletion | None = None,
+    ) -> Deletion:
+        return self._delete(
+            label, paths, version=version, aip=aip, mark=mark_of(expected) if expected else None
+        )
+
+    def deletions(self, label: str | None = None) -> Iterator[Deletion]:
+        found = map(from_json.deletion, self._link.pages("/deletions"))
+        return (one for one in found if label in (None, one.label))
+
+    def undelete(self, which: str | int, *, label: str | None = None) -> Deletion:
+        url = f"/deletions/{self._deletion_id(which)}/undo"
+        return from_json.deletion(self._link.change("POST", url, label=label))
+
+    def retain(self, label: str, until: datetime) -> Holding:
+        url = f"{self._url_of(label)}/retention"
+        return from_json.holding(self._link.change("PUT", url, until=until.astimezone(UTC).isoformat()))
+
+    def set_legal_hold(self, label: str, reason: str | None) -> Holding:
+        url = f"{self._url_of(label)}/legal-hold"
+        if reason is not None:
+            return from_json.holding(self._link.change("PUT", url, reason=reason))
+        self._link.change("DELETE", url)
+        return self.holding(label)
+
+    def _delete(self, label: str, paths: Paths | None, **options: Any) -> Deletion:
+        archived = self.archived(label)
+        given = None if paths is None else list(map(as_text, archived.spelled(arguments.encoded(paths))))
+        return from_json.deletion(
+            self._link.change("POST", "/deletions", holding=archived.holding.id, paths=given, **options)
+        )
+
+
+def _pairs(tags: Tags | None) -> list[str]:
+    check_tags(tags or {})
+    return [f"{name}:{value}" for name, value in (tags or {}).items()]

@@ -1,0 +1,125 @@
+"""One script is run on a home and through a server, and must print the same."""
+
+import inspect
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from longhold import Archive, RemoteArchive
+from longhold.cli import cli
+from tests.support import packages, trees
+from tests.support.commands import Commands
+from tests.support.web import PASSWORD
+
+SCRIPT = f"""
+put tree --tag year:2024 --group climate --dry-run
+put tree --tag year:2024 --group climate
+put tree
+put tree/raw absent --label other --group climate --json
+put absent --label nothing --group climate
+ls
+ls --json
+ls tre
+ls tree
+ls tree tree/raw '*.txt' nowhere --json
+ls tree --versions
+ls tree --version 7
+find '*.dat'
+find a.dat --json --label tree
+meta tree --tag a:b --untag year
+meta other --label tree
+diff tree tree
+get tree --target out --dry-run
+get tree --target out
+get tree '*.dat' --target out --json
+get tree nowhere --target out
+CHANGE
+diff tree tree --json
+put tree --snapshot
+diff tree tree --quick
+get tree --target out
+get tree --target out --overwrite
+export tree --as ocfl --target out/ocfl
+rm tree tree/raw/b.dat --yes
+undelete
+undelete tree
+retain other --hold audit
+rm other --yes
+deposit sip.zip --group climate
+deposit bad.zip --group climate
+search karte --json
+asset {packages.ID}
+retrieve {packages.ID} --target out/dip.zip
+retrieve {packages.ID} --target out/dip.zip
+retrieve tree --target out/dip.tar
+verify tree
+events tree
+stage tree
+pin tree
+quota climate 1kB
+put tree --label more --group climate
+usage
+types add fmt/95 -d PDF
+status
+status 1
+cancel 1
+pause
+resume
+"""
+# Times, random ids, and what only a server knows of a job.
+_VARYING = re.compile(
+    r'\d{4}-\d\d-\d\d[ T][\d:.]+Z?|\b[0-9a-f]{24}\b|"(group|origin|reference)": (null|"[\w-]*")|"size": \d+(?=, "(short|pinned))'
+)
+
+
+def transcript(arguments, tree):
+    trees.build(tree, trees.SAMPLE | {b"caf\xe9": b"latin"})
+    for path in sorted(tree.rglob("*"), reverse=True) + [tree]:
+        os.utime(path, (10**9, 10**9), follow_symlinks=False)
+    for line in SCRIPT.strip().splitlines():
+        if line == "CHANGE":
+            (tree / "notes.txt").write_text("other words")
+            (tree / "empty").unlink()
+            for path in (tree / "notes.txt", tree):
+                os.utime(path, (10**9, 10**9))
+        else:
+            done = CliRunner().invoke(cli, [*arguments, *shlex.split(line)], catch_exceptions=False)
+            yield f"$ {line}\n{_VARYING.sub('_', done.output)}exit {done.exit_code}"
+    yield str({path: facts.get("content") for path, facts in sorted(trees.describe("out/tree").items())})
+    yield str(packages.read(Path("out/dip.zip")))
+    for folder in (tree, "out"):
+        shutil.rmtree(folder)
+
+
+def test_the_same_commands_print_the_same(site, tmp_path, monkeypatch):
+    packages.write("sip.zip", packages.uof())
+    packages.write("bad.zip", packages.uof() | {"content/unlisted": b"1"})
+    site.start(files__roots=[], logging__level="critical").account("ada", "admin", password=PASSWORD)
+    Commands(None)("login", site.url, "--user", "ada", "--password-stdin", stdin=PASSWORD)
+    monkeypatch.setenv("LONGHOLD_USER", "ada")
+    here = list(transcript(["--home", "local"], tmp_path / "tree"))
+    there = list(transcript([], tmp_path / "tree"))
+    assert "Done: stored 7 files" in here[1]
+    assert "\n".join(there) == "\n".join(here)
+    assert [holding.label for holding in site.archive.holdings()] == ["other", "tree", packages.ID]
+
+
+def calls_of(thing):
+    found = inspect.getmembers(thing, inspect.ismethod)
+    return {name: list(inspect.signature(call).parameters.values()) for name, call in found if name[0] != "_"}
+
+
+@pytest.mark.parametrize("part", [None, "file_types", "schemas"])
+def test_each_call_has_one_shape(archive, remote, part):
+    assert (type(archive), type(remote)) == (Archive, RemoteArchive)
+    here, there = (calls_of(getattr(one, part) if part else one) for one in (archive, remote))
+    assert there == {name: here[name] for name in there}
+    only_at_home = (
+        "backup_catalog copy_catalog doctor missing_roles nlds_config rebuild restore_catalog run serve"
+    )
+    assert sorted(here.keys() - there.keys()) == ([] if part else [*only_at_home.split(), "upgrade_catalog"])

@@ -1,0 +1,90 @@
+import pickle
+from pathlib import Path
+
+import fsspec
+import numpy
+import pandas
+import pytest
+import xarray
+
+from longhold.errors import BeingRecalled, Damaged
+from tests.support import trees
+from tests.support.faults import rot
+from tests.support.store_servers import toml
+from tests.support.web import ROLES
+
+LARGE = trees.noise(6 * 2**20)
+
+
+@pytest.fixture(params=["home", "server"])
+def start(request, site, monkeypatch):
+    """The environment then names the archive, as it would for a command."""
+
+    def start(roles=("web",), **options):
+        token = site.start(roles, **options).account("ada", "admin").token
+        server = {"LONGHOLD_URL": site.url, "LONGHOLD_TOKEN": token}
+        for name, value in (server if request.param == "server" else {"LONGHOLD_HOME": site.home}).items():
+            monkeypatch.setenv(name, str(value))
+        return site.archive
+
+    return start
+
+
+def test_pandas_and_xarray_read_straight_from_the_archive(start):
+    table = pandas.DataFrame({"year": [2023, 2024, 2024], "rain": [1.5, 2.5, 3.5]})
+    grid = xarray.Dataset({"warmth": (("x", "y"), numpy.arange(12.0).reshape(3, 4))})
+    Path("run").mkdir()
+    table.to_parquet("run/rain.parquet")
+    table.to_parquet("run/by-year", partition_cols=["year"])
+    table.to_csv("run/rain.csv", index=False)
+    grid.to_netcdf("run/grid.nc", engine="h5netcdf")
+    start().put("run", "weather")
+    assert pandas.read_parquet("longhold://weather/run/rain.parquet").equals(table)
+    assert pandas.read_csv("longhold://weather/run/rain.csv").equals(table)
+    assert pandas.read_parquet("longhold://weather/run/by-year")["rain"].sum() == 7.5
+    with xarray.open_dataset("longhold://weather/run/grid.nc", engine="h5netcdf") as opened:
+        assert opened.load().identical(grid)
+
+
+def test_it_lists_follows_links_reads_ranges_and_writes_nothing(start, tree):
+    (archive := start()).put(trees.build(tree, {"large": LARGE, "in": trees.Link("raw")}), "10.1/a b")
+    archive.put(trees.build(tree, {"notes.txt": b"other words"}), "10.1/a b")
+    files, top = pickle.loads(pickle.dumps(fsspec.filesystem("longhold"))), "10.1%2Fa b/tree"
+    assert (files.ls("", detail=False), files.ls(top[:-5], detail=False)) == ([top[:-5]], [top])
+    assert files.glob(f"{top}/**/*.dat") == [f"{top}/raw/a.dat", f"{top}/raw/b.dat", f"{top}/twin.dat"]
+    assert files.cat(f"{top}/latest") == files.cat(f"{top}/in/b.dat") == trees.SAMPLE["raw"]["b.dat"]
+    assert files.cat_file(f"{top}/large", -9, -2) == LARGE[-9:-2]
+    assert files.cat(f"{top}/empty") == b""
+    with fsspec.open(f"longhold://{top}/notes.txt", "rt", version=1) as earlier:
+        assert (earlier.read(), files.cat(f"{top}/notes.txt")) == ("first words", b"other words")
+    assert [files.exists(path) for path in (f"{top}/raw", f"{top}/absent", "absent")] == [True, False, False]
+    for change in (lambda path: files.open(path, "wb"), files.rm, lambda path: files.pipe(path, b"")):
+        with pytest.raises(OSError, match="read-only"):
+            change(f"{top}/large")
+
+
+def test_a_rotten_file_that_is_read_in_parts_raises_before_its_end(start, home, tmp_path):
+    start().put(trees.build(tmp_path / "tree", {"large": LARGE}))
+    rot(home / "store", LARGE[:99])
+    with (
+        fsspec.filesystem("longhold").open("tree/tree/large", block_size=2**20) as file,
+        pytest.raises(Damaged),
+    ):
+        list(iter(lambda: file.read(2**20), b""))
+
+
+def test_a_file_on_tape_is_being_recalled_and_then_there(start, home, xrootd):
+    home.mkdir()
+    tape, policy = xrootd.settings(), {"cache": ["disk"], "poll_seconds": 0.05}
+    (home / "longhold.toml").write_text(
+        toml(disk={"kind": "directory", "path": "store"}, tape=tape, policy=policy)
+    )
+    pandas.DataFrame({"rain": [1.5]}).to_parquet("rain.parquet")
+    (archive := start(ROLES)).put("rain.parquet", "weather")
+    archive.migrate()
+    archive.evict("weather")
+    xrootd.take_offline(tape)
+    with pytest.raises(BeingRecalled, match=r"rain\.parquet is being recalled from tape") as raised:
+        pandas.read_parquet("longhold://weather/rain.parquet")
+    archive.follow(pickle.loads(pickle.dumps(raised.value)).job_id)
+    assert pandas.read_parquet("longhold://weather/rain.parquet")["rain"].sum() == 1.5
