@@ -8,6 +8,7 @@ from benchmarks.cluster import cluster
 from benchmarks.crowd import crowd
 from benchmarks.deposit import deposit, uploads
 from benchmarks.million import million
+from benchmarks.remote import remote
 from benchmarks.scale import HOLDINGS, scale
 from benchmarks.server import server
 from benchmarks.speed import speed, startup
@@ -22,6 +23,7 @@ PARTS = {
     "uploads": uploads,
     "cluster": cluster,
     "server": server,
+    "remote": remote,
     "crowd": crowd,
     "stores": stores,
     "stores-at-scale": stores_at_scale,

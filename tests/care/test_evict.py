@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from longhold.care.storing import sweep
@@ -142,3 +144,12 @@ def test_a_full_cache_does_not_wait_for_a_bundle_to_fill(tiered):
     fill(archive, "cd")
     archive.run(["archive-put"], once=True)
     assert cached(archive) == "cd"
+
+
+def test_a_cache_that_was_lost_and_has_not_been_made_again_has_nothing_to_evict(open_archive, home, tree):
+    folders = {name: {"kind": "directory", "path": name} for name in ("fast", "slow")}
+    (archive := open_archive(toml(**folders, policy={"cache": ["fast"]}))).put(tree)
+    archive.migrate()
+    shutil.rmtree(home / "fast")
+    archive.rebuild(force=True)
+    assert archive.evict(everything=True).tally.packs == 0

@@ -1,15 +1,17 @@
+import shutil
 import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, func, inspect, select, table, text
 
-from longhold.catalog import Catalog, jobs, schema, tasks
+from longhold.catalog import Catalog, jobs, schema, upgrade
 from longhold.catalog.upgrade import migrate, revision_of
 from longhold.config.settings import CatalogSettings
 from longhold.errors import CatalogError, CatalogUnavailable, MissingExtra, SettingsError
@@ -59,22 +61,26 @@ def test_the_migrations_add_up_to_the_schema(backend, home):
         assert len(connection.execute(schema.archive.select()).all()) == 1
 
 
-def test_an_old_catalog_is_migrated_with_its_queued_work_and_a_server_only_when_asked(
-    backend, home, longhold, archive
+def test_an_old_catalog_is_migrated_and_a_server_only_when_asked(
+    backend, home, longhold, monkeypatch, tmp_path
 ):
+    shutil.copytree(Path(upgrade.__file__).with_name("migrations"), later := tmp_path / "migrations")
+    (later / "versions/later.py").write_text(
+        "from alembic import op\n"
+        f"revision, down_revision = '9000', '{schema.REVISION}'\n"
+        "def upgrade(): op.execute(\"UPDATE longhold_jobs SET owner = 'migrated'\")\n"
+    )
     with plain_connection(backend, home) as connection:
-        migrate(connection, "0001")
-        job_id = jobs.add(connection, "deposit", "me", None, b"", "")
-        columns = "job_id, step, due, failures, files_done, size_done"
-        connection.execute(
-            text(f"INSERT INTO longhold_tasks ({columns}) VALUES ({job_id}, 'plan', 0, 0, 0, 0)")
-        )
+        migrate(connection)
+        add_job(connection)
+    before = schema.REVISION
+    monkeypatch.setattr(upgrade, "_MIGRATIONS", later)
+    monkeypatch.setattr(schema, "REVISION", "9000")
     if backend:
         assert "run `longhold catalog upgrade`" in longhold("ls", code=1).err
-    assert longhold("catalog", "upgrade", "--json").json == {"before": "0001", "after": schema.REVISION}
+    assert longhold("catalog", "upgrade", "--json").json == {"before": before, "after": "9000"}
     assert "already" in longhold("catalog", "upgrade").out
-    with archive._catalog.reading() as tx:
-        assert [task.job_id for task in tasks.due(tx, tasks.Queued("loader"))] == [job_id]
+    assert longhold("status", "--json").json["jobs"][0]["owner"] == "migrated"
 
 
 def test_a_catalog_from_a_later_longhold_is_refused_even_by_a_process_that_had_it_open(

@@ -1,4 +1,4 @@
-"""With the real shells. bash is typed into through a terminal, as only that shows what a Tab puts on the line."""
+"""With the real shells. bash is typed into, as only that shows what a Tab puts on the line."""
 
 import os
 import pty

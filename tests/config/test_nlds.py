@@ -21,6 +21,7 @@ from tests.support.server_config import (
     with_every_section,
 )
 from tests.support.services import PASSWORD
+from tests.support.store_servers import toml
 
 
 @pytest.fixture
@@ -56,6 +57,25 @@ def values_of(configuration):
         ("index_q.max_filesize", 999, "put.max_file_bytes", 999),
         ("index_q.check_filesize_fl", True, "put.max_file_bytes", 500 * 10**9),
         ("index_q.check_filesize_fl", "False", "put.max_file_bytes", None),
+        ("index_q.check_permissions_fl", False, "files.check_permissions", False),
+        ("transfer_get_q.chown_fl", True, "files.chown", True),
+        ("transfer_get_q.chown_cmd", "chown_nlds", "files.chown_command", "chown_nlds"),
+        ("archive_put_q.max_retries", 8, "roles.archive-put.max_retries", 8),
+        ("archive_get_q.retry_delays", [8], "roles.archive-get.retry_delays", [8]),
+        ("archive_get_q.prepare_requeue", 1500, "policy.poll_seconds", 1.5),
+        ("archive_get_q.max_retries", 8, "policy.poll_seconds", 30),
+        (
+            "catalog_q.default_tape_url",
+            "root://tape.example.org//a",
+            "stores.tape.url",
+            "root://tape.example.org//a",
+        ),
+        (
+            "cronjob_publisher.tape_url",
+            "root://tape.example.org//a",
+            "stores.tape.url",
+            "root://tape.example.org//a",
+        ),
         ("logging.enable", False, "logging.to_files", False),
         ("logging.log_level", "DEBUG", "logging.level", "debug"),
         ("logging.log_format", "%(name)s %(message)s", "logging.format", "%(name)s %(message)s"),
@@ -77,6 +97,41 @@ def test_a_key_sets_its_setting_and_is_named_as_the_source(load, theirs, given, 
     (found,) = [one for one in configuration.in_force() if one.key == ours]
     assert (found.value, configuration.unused) == (value, [])
     assert found.source.endswith(theirs) or found.source == "NLDS's default"
+
+
+@pytest.mark.parametrize(
+    ("section", "key"), [("catalog_q", "default_tenancy"), ("cronjob_publisher", "tenancy")]
+)
+def test_a_tenancy_becomes_a_store_with_tls(load, section, key):
+    content = {"cronjob_publisher": {"access_key": "a", "secret_key": "b"}}
+    content.setdefault(section, {})[key] = "s3.example.org"
+    values = values_of(load(content))
+    assert (values["stores.s3.url"], values["nlds.tenancies"]) == (
+        "https://s3.example.org",
+        ["s3.example.org"],
+    )
+
+
+def test_one_consumer_that_checks_permissions_makes_all_check(load):
+    content = {"index_q": {"check_permissions_fl": False}, "transfer_get_q": {"check_permissions_fl": True}}
+    assert load(content).settings.files.check_permissions
+
+
+def test_echo_logs_statements_without_their_values(home, tree, caplog):
+    options = {"db_name": f"/{home}/echo.db", "db_user": "", "db_passwd": "", "echo": True}
+    with Archive(home, save({"catalog_q": {"db_engine": "sqlite", "db_options": options}})) as archive:
+        caplog.set_level("INFO")
+        archive.put(tree, "a-private-label")
+    assert ("INSERT INTO longhold_holdings" in caplog.text, "a-private-label" in caplog.text) == (True, False)
+
+
+def test_koalas_nfs_client_picks_the_hsm_stores(home):
+    home.mkdir()
+    stores = {"disk": {"kind": "directory", "path": "a"}, "hsm": {"kind": "hsm", "mount": "/", "path": "b"}}
+    (home / "longhold.toml").write_text(toml(**stores))
+    assert load_configuration(home, None, {"LTP_IMPLEMENTATION": "NFSHSMClient"}).settings.policy.copies == [
+        "hsm"
+    ]
 
 
 def test_each_key_of_a_whole_file_has_an_effect_or_a_reason(load):

@@ -73,13 +73,14 @@ resume
 """
 # Times, random ids, and what only a server knows of a job.
 _VARYING = re.compile(
-    r'\d{4}-\d\d-\d\d[ T][\d:.]+Z?|\b[0-9a-f]{24}\b|"(group|origin|reference)": (null|"[\w-]*")|"size": \d+(?=, "(short|pinned))'
+    r'\d{4}-\d\d-\d\d[ T][\d:.]+Z?|\b[0-9a-f]{24}\b|"size": \d+(?=, "(short|pinned))'
+    r'|"(group|origin|reference|holding)": (null|\d+|"[\w-]*")'
 )
 
 
 def transcript(arguments, tree):
     trees.build(tree, trees.SAMPLE | {b"caf\xe9": b"latin"})
-    for path in sorted(tree.rglob("*"), reverse=True) + [tree]:
+    for path in (*tree.rglob("*"), tree):
         os.utime(path, (10**9, 10**9), follow_symlinks=False)
     for line in SCRIPT.strip().splitlines():
         if line == "CHANGE":
@@ -105,7 +106,8 @@ def test_the_same_commands_print_the_same(site, tmp_path, monkeypatch):
     here = list(transcript(["--home", "local"], tmp_path / "tree"))
     there = list(transcript([], tmp_path / "tree"))
     assert "Done: stored 7 files" in here[1]
-    assert "\n".join(there) == "\n".join(here)
+    for ours, theirs in zip(here, there, strict=True):
+        assert theirs == ours
     assert [holding.label for holding in site.archive.holdings()] == ["other", "tree", packages.ID]
 
 

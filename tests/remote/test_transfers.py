@@ -1,5 +1,4 @@
 import os
-import signal
 
 import pytest
 
@@ -97,9 +96,12 @@ def test_a_killed_client_leaves_a_job_that_times_out_and_is_taken_up_again(
     ada = site.start(wrap_store=on("written", gate), jobs__lease_seconds=2).account("ada")
     monkeypatch.setenv("LONGHOLD_URL", site.url)
     monkeypatch.setenv("LONGHOLD_TOKEN", ada.token)
-    with gate.holding(lambda: client.start("put", tree)) as process:
-        process.send_signal(signal.SIGKILL)
+    client.start("put", tree)
+    try:
+        gate.wait()
+    finally:
         client.stop_all()
+    gate.open()
     wait_for(lambda: site.archive.job(1).state == "interrupted")
     for archive in (site.archive, remote := remote_for(ada)):
         with pytest.raises(Conflict, match="same command"):

@@ -41,6 +41,9 @@ class Evict:
         for name in vault.policy.cache + vault.policy.drain:
             store = vault.stores[name]
             identity.check(vault, store)
+            with vault.catalog.reading() as tx:
+                if not tiers.least_used(tx, name, (-1, 0), None):
+                    continue  # It may not even be there yet.
             is_whole = request.everything or request.holding_id or name in vault.policy.drain
             if wanted := float("inf") if is_whole else room.excess(vault, store):
                 guard.tell_apart(store)

@@ -7,6 +7,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from longhold.catalog import schema
 from longhold.errors import CatalogError
 
+_MIGRATIONS = Path(__file__).with_name("migrations")
 _revisions = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
@@ -55,10 +56,10 @@ def _create(connection: Connection) -> None:
     connection.execute(_revisions.insert().values(version_num=schema.REVISION))
 
 
-def migrate(connection: Connection, revision: str = "head") -> None:
+def migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, revision)
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -41,6 +41,7 @@ _DEFAULTS: dict[Key, Any] = {
     ("packs", "max_files"): 1000,
     ("put", "max_file_bytes"): 500 * 10**9,
     ("catalog", "query_seconds"): 30,
+    ("policy", "poll_seconds"): 30,
 }
 
 

@@ -44,7 +44,7 @@ class Serving(Role):
         if roots := self.parts.settings.files.roots:
             log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
         else:
-            log.info("no root is set here, so accounts may deposit and download, but not put and get")
+            log.info("no root is set here, so accounts put and get only after `longhold login`")
         with self.parts.catalog.reading() as tx:
             if not accounts.any_admin(tx):
                 log.warning("there is no admin, and no default password. Make one: %s", _FIRST_ADMIN)

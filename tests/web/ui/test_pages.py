@@ -107,6 +107,21 @@ def test_the_live_socket_checks_origin_session_and_rights(site):
         socket.recv(PATIENCE)
 
 
+def test_the_dashboard_lists_each_process_with_its_uptime_job_and_pause(site):
+    gate = Gate()
+    ada = site.start(["web", "scheduler", "loader"], wrap_store=on("write", gate)).reader("ada")
+    packages.write("sip.zip", packages.uof()).rename(
+        wait_for(lambda: next(site.home.glob("upload"), None)) / "s.zip"
+    )
+    gate.wait()
+    try:
+        site.archive.pause()
+        shown = wait_for(lambda: "loader: job 1" in (text := ada.text("/")) and text)
+    finally:
+        gate.open()
+    assert (f":{os.getpid()} Up for" in shown, "scheduler: paused" in shown) == (True, True)
+
+
 def test_a_monitor_sees_the_dashboard_with_no_names_and_a_user_only_its_groups(site):
     secret = site.start().account("secret-owner", groups=["secret-group"])
     files = packages.uof(identifier="secret-id") | {"content/secret-file": b"not listed"}

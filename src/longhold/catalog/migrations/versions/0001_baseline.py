@@ -1,153 +1,520 @@
-"""The first schema."""
+"""The schema of release 0.1.0. It never changes: later migrations start from it."""
 
 from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, false
 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 
 revision = "0001"
 down_revision = None
 
-
-def _columns(nullable: bool = False, **kinds: Any) -> list[Column[Any]]:
-    return [Column(name, kind, nullable=nullable) for name, kind in kinds.items()]
+metadata = MetaData()
 
 
-def _keys(**kinds: Any) -> list[Column[Any]]:
-    return [Column(name, kind, primary_key=True, autoincrement=False) for name, kind in kinds.items()]
+def _table(name: str, *parts: Any, **options: Any) -> Table:
+    return Table(f"longhold_{name}", metadata, *parts, **options)
 
 
-def _serial() -> list[Column[Any]]:
-    return [Column("id", Id, primary_key=True)]
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
 
 
-def _table(name: str, columns: list[Column[Any]], **options: Any) -> None:
-    op.create_table(f"longhold_{name}", *columns, **options)
+def _serial() -> Column[int]:
+    return Column("id", Id, primary_key=True)
 
 
-def _index(table: str, name: str, *columns: str, unique: bool = False) -> None:
-    op.create_index(f"longhold_{table}_{name}", f"longhold_{table}", list(columns), unique=unique)
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
 
 
-def _table_of_jobs(name: str, columns: list[Column[Any]]) -> None:
-    job = Column("job_id", Id, ForeignKey("longhold_jobs.id", ondelete="CASCADE"), nullable=False)
-    _table(name, [*_serial(), job, *columns])
-    _index(name, "job", "job_id", "id")
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _amount(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _job() -> Column[int]:
+    return Column("job_id", Id, ForeignKey("longhold_jobs.id", ondelete="CASCADE"), nullable=False)
+
+
+archive = _table("archive", _key("slot", Integer), Column("id", text(32)))
+
+stores = _table("stores", _key("name", text(64)), _required("last_record", BigInteger))
+
+records = _table("records", _key("number", Id), _required("body", Blob))
+
+holdings = _table(
+    "holdings",
+    _key("id", Id),
+    _required("uid", text(32)),
+    _required("label", text(255)),
+    _required("owner", text(255)),
+    _required("group_name", text(255)),
+    _required("created", Time),
+    _required("door", text(16)),
+    _required("newest_version", Integer),
+    _amount("last_number"),
+    Column("retain_until", Time),
+    Column("legal_hold", text(255)),
+    Index("longhold_holdings_owner", "owner", "id"),
+    Index("longhold_holdings_group", "group_name", "id"),
+    Index("longhold_holdings_uid", "uid", unique=True),
+    Index("longhold_holdings_label", "label", "owner", unique=True),
+)
+
+tags = _table(
+    "tags",
+    _key("holding_id", Id),
+    _key("name", text(255)),
+    _required("value", text(255)),
+    Index("longhold_tags_value", "name", "value"),
+)
+
+versions = _table(
+    "versions",
+    _key("holding_id", Id),
+    _key("number", Integer),
+    _required("created", Time),
+    _required("source", Blob),
+    _required("base", Blob),
+    _required("finished", Boolean),
+    _required("files", BigInteger),
+    _required("links", BigInteger),
+    _required("directories", BigInteger),
+    _required("size", BigInteger),
+    _required("unreadable_packs", Integer),
+    Column("reference", text(255)),
+    Index("longhold_versions_reference", "reference"),
+)
+
+packs = _table(
+    "packs",
+    _key("number", Id),
+    _required("holding_id", Id),
+    _required("version", Integer),
+    _required("id", text(32)),
+    _required("size", BigInteger),
+    _required("adler32", BigInteger),
+    _required("index_offset", BigInteger),
+    _required("index_size", BigInteger),
+    _required("index_sha256", text(64)),
+    _amount("origin"),
+    Column("group_name", text(255)),
+    _amount("content"),
+    _flag("has_strays"),
+    _flag("has_links"),
+    _flag("is_unlisted"),
+    Column("dirty", Id),
+    Column("replaces", Id),
+    Column("retired", Id),
+    Index("longhold_packs_origin", "origin"),
+    Index("longhold_packs_dirty", "dirty"),
+    Index("longhold_packs_replaces", "replaces"),
+    Index("longhold_packs_id", "id", unique=True),
+    Index("longhold_packs_holding", "holding_id", "number"),
+)
+
+folders = _table(
+    "folders",
+    _serial(),
+    _required("holding_id", Id),
+    _required("sort_key", short_bytes(700)),
+    _required("path", Blob),
+    _flag("is_filled"),
+    Index("longhold_folders_in_holding", "holding_id", "sort_key", unique=True),
+    Index("longhold_folders_key", "is_filled", "sort_key", "holding_id", unique=True),
+)
+
+
+def _entry_columns() -> list[Column[Any]]:
+    return [
+        _key("folder_id", Id),
+        _key("name", short_bytes(1024)),
+        _key("since", Integer),
+        Column("until", Integer),
+        _required("pack", Id),
+        _required("kind", text(9)),
+        _required("size", BigInteger),
+        _required("mode", Integer),
+        _required("uid", BigInteger),
+        _required("gid", BigInteger),
+        _required("mtime", BigInteger),
+        _required("mtime_nsec", Integer),
+        _required("ctime_ns", BigInteger),
+        _required("inode", BigInteger),
+        Column("sha256", short_bytes(32)),
+        _required("position", BigInteger),
+        _required("flags", Integer),
+        Column("extras", Blob),
+    ]
+
+
+entries = _table(
+    "entries",
+    *_entry_columns(),
+    Index("longhold_entries_named", "name", "folder_id", "since"),
+    sqlite_with_rowid=False,
+)
+trash = _table(
+    "trash",
+    *_entry_columns(),
+    _required("deletion", Id),
+    Index("longhold_trash_deletion", "deletion"),
+    sqlite_with_rowid=False,
+)
+reopened = _table(
+    "reopened",
+    _key("deletion", Id),
+    _key("folder_id", Id),
+    _key("name", short_bytes(1024)),
+    _key("since", Integer),
+    _required("until", Integer),
+)
+
+deletions = _table(
+    "deletions",
+    _key("id", Id),
+    _required("holding_id", Id),
+    _required("label", text(255)),
+    _required("owner", text(255)),
+    _required("group_name", text(255)),
+    _required("state", text(16)),
+    _required("due", Time),
+    _required("last_number", Integer),
+    _required("body", Blob),
+    Column("stash", Blob),
+    Index("longhold_deletions_state", "state", "id"),
+    Index("longhold_deletions_holding", "holding_id", "id"),
+)
+
+packages = _table(
+    "packages",
+    _key("holding_id", Id),
+    _key("version", Integer),
+    _required("aip", Integer),
+    _required("body", Blob),
+    _flag("is_unscanned"),
+)
+
+words = _table(
+    "words",
+    _key("word", short_bytes(128)),
+    _key("field", text(64)),
+    _key("holding_id", Id),
+    _key("aip", Integer),
+    _key("pack", Id),
+    Index("longhold_words_of_aip", "holding_id", "aip", "word"),
+    sqlite_with_rowid=False,
+)
+
+fields = _table("fields", _key("name", text(64)))
+
+usage = _table("usage", _key("group_name", text(255)), _required("used", BigInteger))
+census = _table(
+    "census",
+    _key("door", text(16)),
+    _key("format", text(255)),
+    _required("files", BigInteger),
+    _required("size", BigInteger),
+)
+events = _table(
+    "events",
+    _key("record", Id),
+    _key("place", Integer),
+    _required("holding_id", Id),
+    _required("topic", text(16)),
+    _required("body", Blob),
+    Index("longhold_events_holding", "holding_id", "record", "place"),
+    Index("longhold_events_topic", "topic", "record"),
+)
+checks = _table(
+    "checks",
+    _serial(),
+    _required("holding_id", Id),
+    _required("store", text(64)),
+    _required("method", text(16)),
+    _required("time", Time),
+)
+cursors = _table(
+    "cursors",
+    _key("store", text(64)),
+    _key("what", text(16)),
+    Column("place", Prose),
+    _required("began", Time),
+)
+losses = _table("losses", _key("pack", Id), _required("files", Integer))
+
+quotas = _table("quotas", _key("group_name", text(255)), _required("size", BigInteger))
+
+claims = _table(
+    "claims", _key("job_id", Id), _required("group_name", text(255)), _required("size", BigInteger)
+)
+
+copies = _table(
+    "copies",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("state", text(16)),
+    Column("verified", Time),
+    _amount("used"),
+    _amount("checked"),
+    _amount("read_back"),
+    Index("longhold_copies_checked", "store", "checked", "pack"),
+    Index("longhold_copies_read_back", "store", "read_back", "pack"),
+    Index("longhold_copies_state", "state", "pack"),
+    Index("longhold_copies_used", "store", "used", "pack"),
+)
+shelved = _table(
+    "shelved",
+    _key("store", text(64)),
+    _key("object_key", text(255)),
+    _required("size", BigInteger),
+    _required("adler32", BigInteger),
+    _required("written", Time),
+    _required("on_tape", Boolean),
+    _flag("is_stale"),
+    _flag("has_unknown"),
+    Index("longhold_shelved_stale", "is_stale"),
+    Index("longhold_shelved_buffered", "store", "on_tape"),
+)
+bundled = _table(
+    "bundled",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("bundle", text(32)),
+    _required("position", BigInteger),
+    Index("longhold_bundled_bundle", "store", "bundle"),
+)
+rebundled = _table(
+    "rebundled",
+    _key("pack", Id),
+    _key("store", text(64)),
+    _required("bundle", text(32)),
+    _required("position", BigInteger),
+)
+
+recalls = _table("recalls", _key("store", text(64)), _key("object_key", text(255)), _required("asked", Time))
+
+needs = _table(
+    "needs",
+    _key("job_id", Id),
+    _key("pack", Id),
+    _required("state", text(16)),
+    _required("since", Time),
+    _required("rounds", Integer),
+    _required("passed", Prose),
+    Column("store", text(64)),
+    Column("object_key", text(255)),
+    Index("longhold_needs_pack", "pack"),
+)
+
+pins = _table("pins", _key("holding_id", Id))
+
+damage = _table("damage", _key("pack", Id), _key("store", text(64)), _key("position", BigInteger))
+
+jobs = _table(
+    "jobs",
+    _serial(),
+    _required("kind", text(32)),
+    _required("state", text(16)),
+    _required("owner", text(255)),
+    Column("label", text(255)),
+    Column("version", Integer),
+    _required("request", Blob),
+    _required("fingerprint", text(64)),
+    Column("context", Blob),
+    Column("lock_name", text(64)),
+    Column("runner", text(255)),
+    _required("seen", Time),
+    _required("tally", Blob),
+    _required("created", Time),
+    Column("ended", Time),
+    Column("error", Prose),
+    Column("error_code", text(32)),
+    Column("group_name", text(255)),
+    Column("name", text(255)),
+    Column("reference", text(255)),
+    Column("origin", text(32)),
+    Column("holding", text(32)),
+    Index("longhold_jobs_owner", "owner", "id"),
+    Index("longhold_jobs_group", "group_name", "id"),
+    Index("longhold_jobs_reference", "reference", "owner", unique=True),
+    Index("longhold_jobs_in_state", "state", "id"),
+    Index("longhold_jobs_label", "label", "id"),
+    Index("longhold_jobs_of_kind", "kind", "id"),
+    Index("longhold_jobs_kind", "kind", "name", "id"),
+    Index("longhold_jobs_holding", "holding", "id"),
+    Index("longhold_jobs_error", "error_code", "id"),
+    Index("longhold_jobs_fingerprint", "fingerprint"),
+    Index("longhold_jobs_lock", "lock_name", unique=True),
+)
+
+steps = _table(
+    "steps",
+    _serial(),
+    _job(),
+    _required("time", Time),
+    _required("name", text(32)),
+    _required("detail", Prose),
+    Index("longhold_steps_job", "job_id", "id"),
+)
+
+findings = _table(
+    "findings",
+    _serial(),
+    _job(),
+    _required("severity", text(16)),
+    _required("code", text(32)),
+    Column("path", Blob),
+    _required("reason", Prose),
+    Column("expected", Prose),
+    Column("found", Prose),
+    Index("longhold_findings_job", "job_id", "id"),
+)
+job_pages = _table(
+    "job_pages",
+    _serial(),
+    _job(),
+    _required("body", Blob),
+    Index("longhold_job_pages_job", "job_id", "id"),
+)
+tasks = _table(
+    "tasks",
+    _serial(),
+    _job(),
+    _required("step", text(16)),
+    _required("due", Time),
+    Column("token", text(32)),
+    Column("worker", text(255)),
+    _required("failures", Integer),
+    Column("waiting_for", Prose),
+    _required("files_done", BigInteger),
+    _required("size_done", BigInteger),
+    Column("role", text(32)),
+    _amount("turn"),
+    Index("longhold_tasks_turn", "role", "turn", "job_id"),
+    Index("longhold_tasks_job", "job_id", "id"),
+    Index("longhold_tasks_token", "token", unique=True),
+)
+payloads = _table(
+    "payloads",
+    Column("task_id", Id, ForeignKey(tasks.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _required("body", Blob),
+)
+
+reservations = _table(
+    "reservations",
+    _key("store", text(64)),
+    _key("object_key", text(255)),
+    _required("token", text(32)),
+)
+
+tickets = _table(
+    "tickets",
+    Column("job_id", Id, ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    _required("file_name", short_bytes(1024)),
+    Column("identifier", text(255)),
+    Column("token", text(32)),
+    Column("previous", Id),
+    Column("next", Id),
+    _required("settled", Boolean),
+    _required("notes", Blob),
+    Index("longhold_tickets_file_name", "file_name"),
+    Index("longhold_tickets_identifier", "identifier"),
+    Index("longhold_tickets_token", "token"),
+    Index("longhold_tickets_settled", "settled"),
+)
+leaders = _table("leaders", _key("role", text(32)), _required("worker", text(255)), _required("until", Time))
+
+pauses = _table(
+    "pauses",
+    _key("role", text(32)),
+    _required("what", text(32)),
+    _required("reason", text(64)),
+    _required("since", Time),
+)
+
+board = _table("board", _key("name", text(255)), _required("value", Blob), Column("expires", Time))
+
+file_types = _table("file_types", _key("id", text(255)), _required("description", text(255)))
+
+xml_schemas = _table(
+    "xml_schemas", _key("name", text(255)), _required("namespace", Prose), _required("body", Blob)
+)
+
+accounts = _table(
+    "accounts",
+    _key("name", text(255)),
+    _required("permissions", text(64)),
+    _required("sign_in", text(16)),
+    _required("system_name", text(255)),
+    _required("disabled", Boolean),
+    Column("proof", text(255)),
+    Column("email", text(255)),
+    _flag("notify"),
+)
+
+memberships = _table(
+    "memberships",
+    _key("account", text(255)),
+    _key("group_name", text(255)),
+    _required("manages", Boolean),
+)
+
+tokens = _table(
+    "tokens",
+    _serial(),
+    _required("digest", text(64)),
+    _required("account", text(255)),
+    _required("kind", text(16)),
+    _required("name", text(255)),
+    _required("created", Time),
+    Column("expires", Time),
+    Column("used", Time),
+    Column("parent", Id),
+    Index("longhold_tokens_digest", "digest", unique=True),
+    Index("longhold_tokens_account", "account", "id"),
+)
+
+audit = _table(
+    "audit",
+    _serial(),
+    _required("time", Time),
+    _required("actor", text(255)),
+    _required("event", text(32)),
+    _required("subject", Prose),
+    _required("detail", Prose),
+    Column("address", text(255)),
+    Index("longhold_audit_actor", "actor", "id"),
+    Index("longhold_audit_event", "event", "id"),
+)
+
+lent = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))
+totals = _table(
+    "totals",
+    _key("store", text(64)),
+    _key("what", text(16)),
+    _required("number", BigInteger),
+    _required("size", BigInteger),
+)
+activity = _table(
+    "activity",
+    _key("width", Integer),
+    _key("start", BigInteger),
+    _key("kind", text(32)),
+    *(_required(name, BigInteger) for name in ("done", "failed", "files", "size")),
+)
+
+alerts = _table("alerts", _key("name", text(255)), _required("body", Blob))
+
+outbox = _table("outbox", _serial(), _required("due", Time), _required("body", Blob))
+followers = _table("followers", _key("job_id", Id), _key("address", text(255)))
 
 
 def upgrade() -> None:
-    _archive()
-    _holdings()
-    _jobs()
-    _deposits()
-
-
-def _archive() -> None:
-    _table("archive", _keys(slot=Integer) + _columns(nullable=True, id=text(32)))
-    op.execute("INSERT INTO longhold_archive (slot) VALUES (1)")
-    _table("stores", _keys(name=text(64)) + _columns(last_record=BigInteger))
-    _table("records", _keys(number=Id) + _columns(body=Blob))
-    _table(
-        "copies",
-        _keys(pack=Id, store=text(64)) + _columns(state=text(16)) + _columns(nullable=True, verified=Time),
-    )
-    _table("damage", _keys(pack=Id, store=text(64), position=BigInteger))
-    _table("reservations", _keys(store=text(64), object_key=text(255)) + _columns(token=text(32)))
-
-
-def _holdings() -> None:
-    _table(
-        "holdings",
-        _keys(id=Id)
-        + _columns(uid=text(32), label=text(255), owner=text(255), group_name=text(255))
-        + _columns(created=Time, door=text(16), newest_version=Integer),
-    )
-    _index("holdings", "uid", "uid", unique=True)
-    _index("holdings", "label", "label", "owner", unique=True)
-    _table("tags", _keys(holding_id=Id, name=text(255)) + _columns(value=text(255)))
-    _index("tags", "value", "name", "value")
-    _table(
-        "versions",
-        _keys(holding_id=Id, number=Integer)
-        + _columns(created=Time, source=Blob, base=Blob, finished=Boolean, files=BigInteger, links=BigInteger)
-        + _columns(directories=BigInteger, size=BigInteger, unreadable_packs=Integer),
-    )
-    _table(
-        "packs",
-        _keys(number=Id)
-        + _columns(holding_id=Id, version=Integer, id=text(32), size=BigInteger, adler32=BigInteger)
-        + _columns(index_offset=BigInteger, index_size=BigInteger, index_sha256=text(64)),
-    )
-    _index("packs", "id", "id", unique=True)
-    _index("packs", "holding", "holding_id", "number")
-    _table("folders", _serial() + _columns(holding_id=Id, sort_key=short_bytes(700), path=Blob))
-    _index("folders", "in_holding", "holding_id", "sort_key", unique=True)
-    _table(
-        "entries",
-        _keys(folder_id=Id, name=short_bytes(1024), since=Integer)
-        + _columns(nullable=True, until=Integer)
-        + _columns(pack=Id, kind=text(9), size=BigInteger, mode=Integer, uid=BigInteger, gid=BigInteger)
-        + _columns(mtime=BigInteger, mtime_nsec=Integer, ctime_ns=BigInteger, inode=BigInteger)
-        + _columns(nullable=True, sha256=short_bytes(32))
-        + _columns(position=BigInteger, flags=Integer)
-        + _columns(nullable=True, extras=Blob),
-        sqlite_with_rowid=False,
-    )
-    _index("entries", "name", "name")
-
-
-def _jobs() -> None:
-    _table(
-        "jobs",
-        _serial()
-        + _columns(kind=text(32), state=text(16), owner=text(255), request=Blob, fingerprint=text(64))
-        + _columns(seen=Time, tally=Blob, created=Time)
-        + _columns(nullable=True, label=text(255), version=Integer, context=Blob, lock_name=text(64))
-        + _columns(nullable=True, runner=text(255), ended=Time, error=Prose, error_code=text(32)),
-    )
-    _index("jobs", "state", "state")
-    _index("jobs", "fingerprint", "fingerprint")
-    _index("jobs", "lock", "lock_name", unique=True)
-    _table_of_jobs("steps", _columns(time=Time, name=text(32), detail=Prose))
-    _table_of_jobs(
-        "findings",
-        _columns(severity=text(16), code=text(32), reason=Prose)
-        + _columns(nullable=True, path=Blob, expected=Prose, found=Prose),
-    )
-    _table_of_jobs("job_pages", _columns(body=Blob))
-    _table_of_jobs(
-        "tasks",
-        _columns(step=text(16), due=Time, failures=Integer, files_done=BigInteger, size_done=BigInteger)
-        + _columns(nullable=True, token=text(32), worker=text(255), waiting_for=Prose),
-    )
-    _index("tasks", "token", "token", unique=True)
-    task = ForeignKey("longhold_tasks.id", ondelete="CASCADE")
-    _table(
-        "payloads", [Column("task_id", Id, task, primary_key=True, autoincrement=False), *_columns(body=Blob)]
-    )
-
-
-def _deposits() -> None:
-    _table("packages", _keys(holding_id=Id, version=Integer) + _columns(aip=Integer, body=Blob))
-    _table(
-        "words",
-        _keys(word=short_bytes(128), field=text(64), holding_id=Id, aip=Integer, pack=Id),
-        sqlite_with_rowid=False,
-    )
-    _table("fields", _keys(name=text(64)))
-    job = ForeignKey("longhold_jobs.id", ondelete="CASCADE")
-    _table(
-        "tickets",
-        [
-            Column("job_id", Id, job, primary_key=True, autoincrement=False),
-            *_columns(file_name=short_bytes(1024), settled=Boolean, notes=Blob),
-            *_columns(nullable=True, identifier=text(255), token=text(32), previous=Id, next=Id),
-        ],
-    )
-    for column in ("file_name", "identifier", "token", "settled"):
-        _index("tickets", column, column)
-    _table("leaders", _keys(role=text(32)) + _columns(worker=text(255), until=Time))
-    _table("file_types", _keys(id=text(255)) + _columns(description=text(255)))
-    _table("xml_schemas", _keys(name=text(255)) + _columns(namespace=Prose, body=Blob))
+    metadata.create_all(op.get_bind())
+    op.execute(archive.insert().values(slot=1))
