@@ -1,4 +1,5 @@
 import pickle
+import re
 from pathlib import Path
 
 import fsspec
@@ -30,7 +31,7 @@ def start(request, site, monkeypatch):
     return start
 
 
-def test_pandas_and_xarray_read_straight_from_the_archive(start):
+def test_pandas_and_xarray_read_straight_from_the_archive(start, capsys):
     table = pandas.DataFrame({"year": [2023, 2024, 2024], "rain": [1.5, 2.5, 3.5]})
     grid = xarray.Dataset({"warmth": (("x", "y"), numpy.arange(12.0).reshape(3, 4))})
     Path("run").mkdir()
@@ -44,15 +45,24 @@ def test_pandas_and_xarray_read_straight_from_the_archive(start):
     assert pandas.read_parquet("longhold://weather/run/by-year")["rain"].sum() == 7.5
     with xarray.open_dataset("longhold://weather/run/grid.nc", engine="h5netcdf") as opened:
         assert opened.load().identical(grid)
+    exec(
+        re.findall(
+            r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.DOTALL
+        )[1]
+    )
+    assert capsys.readouterr().out.endswith("7.5 (3, 4)\n")
 
 
 def test_it_lists_follows_links_reads_ranges_and_writes_nothing(start, tree):
-    (archive := start()).put(trees.build(tree, {"large": LARGE, "in": trees.Link("raw")}), "10.1/a b")
+    (archive := start()).put(
+        trees.build(tree, {"large": LARGE, "in": trees.Link("raw/deep"), "up": trees.Link("in/../b.dat")}),
+        "10.1/a b",
+    )
     archive.put(trees.build(tree, {"notes.txt": b"other words"}), "10.1/a b")
     files, top = pickle.loads(pickle.dumps(fsspec.filesystem("longhold"))), "10.1%2Fa b/tree"
     assert (files.ls("", detail=False), files.ls(top[:-5], detail=False)) == ([top[:-5]], [top])
     assert files.glob(f"{top}/**/*.dat") == [f"{top}/raw/a.dat", f"{top}/raw/b.dat", f"{top}/twin.dat"]
-    assert files.cat(f"{top}/latest") == files.cat(f"{top}/in/b.dat") == trees.SAMPLE["raw"]["b.dat"]
+    assert files.cat(f"{top}/latest") == files.cat(f"{top}/up") == trees.SAMPLE["raw"]["b.dat"]
     assert files.cat_file(f"{top}/large", -9, -2) == LARGE[-9:-2]
     assert files.cat(f"{top}/empty") == b""
     with fsspec.open(f"longhold://{top}/notes.txt", "rt", version=1) as earlier:

@@ -23,7 +23,10 @@ from longhold.trees.walk import OwnPlaces
 
 class SharedCalls(ABC):
     place: str  # The home or the URL, for people.
-    _own: OwnPlaces
+
+    @property
+    @abstractmethod
+    def _own(self) -> OwnPlaces: ...
 
     @property
     @abstractmethod
@@ -111,7 +114,7 @@ class SharedCalls(ABC):
         archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
         self._prepare_to_compare()
         on_disk = next(arguments.resolved(path))
-        return Comparison(archived, on_disk, excludes, Access(self._own), self._own, read_back, progress)
+        return Comparison(archived, on_disk, excludes, Access(own := self._own), own, read_back, progress)
 
     def export(
         self,

@@ -15,7 +15,7 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from longhold.connecting import connect
 from longhold.errors import Damaged, NotFound, UsageError
 from longhold.model import Entry
-from longhold.names import as_bytes, as_text, lineage, parent, show, split
+from longhold.names import as_bytes, as_text, lineage, show, split
 from longhold.nearline.archived import Archived
 from longhold.nearline.selection import absolute
 
@@ -131,18 +131,22 @@ def _read(archived: Archived, file: Entry, wanted: range) -> bytes:
 
 
 def _follow(archived: Archived, path: bytes) -> Entry:
-    given = path
-    for _ in range(_MAX_LINKS):
-        known = archived.lookup(list(lineage(path)))
-        if link := next((entry for entry in known.values() if entry.target), None):
-            assert link.target
-            path = absolute(parent(link.path), link.target + path[len(link.path) :])
-        elif path in known or path == archived.version.base or archived.exists(path):
-            return known.get(path) or Entry(path, "directory")
+    """As the kernel does: `..` after a link leads up from its target."""
+    known, links = archived.lookup(list(lineage(path))), 0
+    here, names = b"/", path.split(b"/")[::-1]
+    while names and links < _MAX_LINKS:
+        step = absolute(here, names.pop())
+        if links:
+            known = archived.lookup([step])
+        if step in known and (target := known[step].target):
+            here, links = b"/" if target.startswith(b"/") else here, links + 1
+            names += target.split(b"/")[::-1]
         else:
-            break
+            here = step
+    if not names and (here in known or here == archived.version.base or archived.exists(here)):
+        return known.get(here) or Entry(here, "directory")
     why = f"version {archived.version.number} of '{archived.holding.label}' has nothing there"
-    raise FileNotFoundError(errno.ENOENT, why, as_text(given))
+    raise FileNotFoundError(errno.ENOENT, why, as_text(path))
 
 
 def _as_listed(name: str, archived: Archived, entry: Entry) -> Info:

@@ -65,7 +65,8 @@ def test_the_table_of_nlds_and_koala_has_every_key():
 
     keys = {*keys_in(type_info(ServerConfig)), *KOALA}
     assert {"routing_key", "db_passwd", "LTP_IMPLEMENTATION"} <= keys
-    assert [key for key in keys if f"`{key}`" not in (DOCS / "nlds-and-koala.md").read_text()] == []
+    pages = (DOCS / "nlds-config.md").read_text() + (DOCS / "from-koala.md").read_text()
+    assert [key for key in keys if f"`{key}`" not in pages] == []
 
 
 def test_the_smallest_mets_file_passes(archive):
@@ -76,6 +77,8 @@ def test_the_smallest_mets_file_passes(archive):
 def test_every_link_leads_to_a_page_and_a_heading():
     for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
         for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            if (page.parent / name).is_dir() and name:
+                continue
             target = (page.parent / name if name else page).read_text(errors="replace")
             headings = re.findall("^#+ (.*)", target, re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -63,7 +63,7 @@ def test_a_pack_that_is_not_what_it_says_is_refused_and_leaves_nothing(site, rem
 
 def test_places_privileges_and_counts_are_the_servers_own(site, remote):
     claims = {"offset": 7, "content_pack": 1, "sha256": "ab" * 32, "format": "fmt/1", "void": True}
-    rights = {"mode": 0o4755, "xattrs": {"security.capability": "AQ==", "user.a": "AQ=="}}
+    rights = {"ctime_ns": 7, "mode": 0o4755, "xattrs": {"security.capability": "AQ==", "user.a": "AQ=="}}
     (transfer := begin(remote)).send_pack([pack(line("/top/a", **claims, **rights))], 3, 1)
     transfer.tally = Tally(files=99, size=99, failed=-1, packs=5)
     transfer.report([Finding("note", "any", None, "two\nlines\0")])
@@ -76,6 +76,7 @@ def test_places_privileges_and_counts_are_the_servers_own(site, remote):
         None,
         None,
     )
+    assert entry.ctime_ns == 0
     assert list(remote.findings(job.id))[-1].reason == r"two\nlines\x00"
     assert b"".join(remote.read("made-up", "a")) == b"abc"
     promises.check_with_outside_tools(site.home / "store")

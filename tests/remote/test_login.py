@@ -52,6 +52,8 @@ def test_variables_name_a_server_and_a_saved_token_goes_to_no_other(site, ada, m
     monkeypatch.setenv("LONGHOLD_TOKEN", ada.token)
     refused = longhold("ls", code=1).err
     assert ("connection refused" in refused, ada.token in refused) == (True, False)
+    with pytest.raises(Unauthorized, match="no token"):
+        connect(f"http://localhost:{site.port}")
     longhold("logout")
     monkeypatch.setenv("LONGHOLD_URL", site.url)
     assert longhold("login", "--json").json["account"]["name"] == "ada"

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from longhold.errors import Conflict, JobFailed, Unreachable
+from longhold.errors import Conflict, JobFailed, StoreUnavailable, TransferEnded, Unreachable, UsageError
+from longhold.remote import link
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.commands import Commands
@@ -154,3 +155,48 @@ def test_a_get_waits_for_tape(site, home, xrootd, remote_for, tree, out):
     assert len(list(preview := remote.preview_get("tree", target=out))) > preview.from_tape.files == 6
     assert remote.get("tree", target=out).state == "done"
     assert trees.describe(out / "tree") == trees.describe(tree)
+
+
+def test_the_archive_itself_is_known_where_the_client_sees_it(site, remote, home, tree, tmp_path):
+    remote.put(tree)
+    assert remote.put(tmp_path, "all").tally.notes
+    assert not list(remote.find("catalog.db"))
+    assert not remote.diff("all", tmp_path, exclude=home.name).safe
+    with pytest.raises(UsageError, match="stores"):
+        remote.get("tree", target=home / "store/inside")
+
+
+def test_verify_does_not_lean_on_a_store_that_is_down(site, home, remote_for, tree):
+    home.mkdir()
+    (home / "longhold.toml").write_text(TWO_STORES)
+    remote = remote_for(site.start(["web", "transfer-put", "auditor"]).account("ada"))
+    remote.put(tree)
+    site.archive.migrate()
+    (home / "second").rename(home / "unmounted")
+    with pytest.raises(StoreUnavailable, match="could not read all back"):
+        remote.put(tree, verify=True)
+
+
+@pytest.mark.parametrize(("meanwhile", "error"), [("put", TransferEnded), ("cancel", JobFailed)])
+def test_a_run_that_broke_off_does_not_go_on_once_its_job_has_ended(
+    ada, remote, remote_for, proxy, tree, monkeypatch, meanwhile, error
+):
+    proxy.alter = lambda data, _: None if b"/packs" in data else data
+    monkeypatch.setattr(link, "rest", lambda *_: remote.put(tree) if meanwhile == "put" else remote.cancel(1))
+    with pytest.raises(error):
+        remote_for(ada, proxy.port).put(tree)
+    assert [job.state for job in remote.jobs()] == ["done" if meanwhile == "put" else "cancelled"]
+
+
+def test_a_put_that_gets_no_further_gives_up_though_it_stores_packs(ada, remote_for, proxy, tmp_path):
+    tree = trees.build(tmp_path / "tree", MANY | {"zz": b"is always cut off"})
+
+    def alter(data, _):
+        if b"is always cut off" in data:
+            (tree / "f0").write_bytes(os.urandom(9))
+            return None
+        return data
+
+    proxy.alter = alter
+    with pytest.raises(JobFailed, match="cannot reach"):
+        remote_for(ada, proxy.port).put(tree)

@@ -28,6 +28,7 @@ _API = {
     "GET /holdings/{id}/versions/{number}": USERS,
     "GET /jobs/{id}/obstacles": USERS,
     "POST /transfers": USERS,
+    "POST /transfers/places": USERS,
     "POST /transfers/terms": USERS,
     **{f"POST /transfers/{{id}}/{what}": USERS for what in ("turn", "packs", "reports", "end")},
     **{

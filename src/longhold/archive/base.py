@@ -18,6 +18,7 @@ from longhold.names import check_text, show
 from longhold.nearline import arguments
 from longhold.pack.layout import IDENTITY_KEY, RECORDS
 from longhold.stores.base import Store
+from longhold.trees.walk import OwnPlaces
 from longhold.wiring import Parts
 
 Tags = Mapping[str, str]
@@ -43,7 +44,6 @@ class Base(SharedCalls):
         check_text("user's name", self.user)
         self._parts = Parts(self.home, self.settings, wrap_store)
         self._catalog = self._parts.catalog
-        self._own = self._parts.own
         self._vault = self._parts.vault
         self._queue = self._parts.queue
         self._actor = Actor(self.user)
@@ -58,6 +58,10 @@ class Base(SharedCalls):
     @property
     def user(self) -> str:
         return self._user
+
+    @property
+    def _own(self) -> OwnPlaces:
+        return self._parts.own
 
     def _refuse_store_as_home(self) -> None:
         if str(self.home) not in folders_of(self.settings.stores).values():

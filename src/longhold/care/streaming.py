@@ -1,6 +1,5 @@
 """Read one file, or a range of it, for a reader who takes each chunk as it comes."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -17,6 +16,7 @@ from longhold.errors import (
     StoreUnavailable,
 )
 from longhold.model import CopyState, Entry
+from longhold.pack.digests import checked
 from longhold.pack.layout import pack_key
 
 # Up to this size a file is checked before its first byte leaves.
@@ -82,17 +82,11 @@ def _whole(vault: Vault, file: Entry) -> bytes:
 def _checked(
     vault: Vault, store: str, file: Entry, wanted: range, chunks: Iterable[bytes]
 ) -> Iterator[bytes]:
-    digest, size, held = hashlib.sha256() if len(wanted) == file.size else None, 0, b""
-    for chunk in chunks:
-        if held:
-            yield held
-        held, size = chunk, size + len(chunk)
-        if digest:
-            digest.update(chunk)
-    if size != len(wanted) or (digest and digest.digest() != file.sha256):
+    try:
+        yield from checked(chunks, len(wanted), file.sha256 if len(wanted) == file.size else None)
+    except Damaged:
         _mark(vault, store, file, "damaged")
-        raise Damaged(f"the file's copy in the store '{store}' is damaged")
-    yield held
+        raise Damaged(f"the file's copy in the store '{store}' is damaged") from None
 
 
 def _mark(vault: Vault, store: str, file: Entry, state: CopyState) -> None:

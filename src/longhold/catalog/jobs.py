@@ -238,16 +238,19 @@ def owner_of(tx: Connection, job_id: int) -> str:
 def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
     if found:
         tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(one)} for one in found])
-    so_far = tx.execute(_TALLY, {"job": job_id}).scalar_one()
-    total = msgspec.json.decode(so_far, type=Tally) + tally
+    total = tally_of(tx, job_id) + tally
     for finding in found:
         total.count_finding(finding)
     change(tx, job_id, tally=msgspec.json.encode(total))
 
 
+def tally_of(tx: Connection, job_id: int) -> Tally:
+    """Without the progress of the tasks in hand."""
+    return msgspec.json.decode(tx.execute(_TALLY, {"job": job_id}).scalar_one(), type=Tally)
+
+
 def set_counts(tx: Connection, job_id: int, **counts: int) -> None:
-    so_far = msgspec.json.decode(tx.execute(_TALLY, {"job": job_id}).scalar_one(), type=Tally)
-    change(tx, job_id, tally=msgspec.json.encode(msgspec.structs.replace(so_far, **counts)))
+    change(tx, job_id, tally=msgspec.json.encode(msgspec.structs.replace(tally_of(tx, job_id), **counts)))
 
 
 def clear_results(tx: Connection, job_id: int) -> None:

@@ -66,8 +66,11 @@ def in_force() -> Login | None:
 def for_url(given: str, token: str | None = None, ca_file: str | None = None) -> Login:
     url = checked_url(given)
     known = known if (known := saved()) and known.url == url else None
-    if not (token := token or os.environ.get("LONGHOLD_TOKEN") or (known.token if known else None)):
+    if (named := os.environ.get("LONGHOLD_URL")) and checked_url(named) == url:
+        token = token or os.environ.get("LONGHOLD_TOKEN")
+    if not (token := token or (known.token if known else None)):
         raise Unauthorized(
-            f"there is no token for {url}", f"Run `longhold login {url}`, or set LONGHOLD_TOKEN."
+            f"there is no token for {url}",
+            f"Run `longhold login {url}`, or set LONGHOLD_URL and LONGHOLD_TOKEN.",
         )
     return Login(url, token.strip(), ca_file or (known.ca_file if known else None))

@@ -1,4 +1,4 @@
-"""Turn an NLDS `server_config` into longhold's settings. docs/nlds-and-koala.md has the table."""
+"""Turn an NLDS `server_config` into longhold's settings. docs/nlds-config.md has the table."""
 
 import os
 from collections.abc import Callable
@@ -49,7 +49,7 @@ class Translation:
     def __init__(self, values: Any, source: str, has_stores: bool) -> None:
         """`has_stores` says that longhold.toml names the stores."""
         self._source = source
-        self._checker = Checker(source, "docs/nlds-and-koala.md", forgives=True)
+        self._checker = Checker(source, "docs/nlds-config.md", forgives=True)
         self._values = self._checker.check(values, ServerConfig)
         self._left = dict(leaves(self._values))
         self._given: dict[Key, Given] = {}

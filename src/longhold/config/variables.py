@@ -34,12 +34,12 @@ _NO_SETTINGS = (
 
 def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:
     if value := environ.get(_LTP, "").strip():
-        client = Checker(_LTP, "docs/nlds-and-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
+        client = Checker(_LTP, "docs/from-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
         yield Given(("policy", "kind"), _LTP_KINDS[client], _LTP)
     kinds = dict(_keys(Settings))
     for name, key in _KOALAS.items():
         if value := environ.get(name, "").strip():
-            yield Given(key, Checker(name, "docs/nlds-and-koala.md").check(value, kinds[key]), name)
+            yield Given(key, Checker(name, "docs/from-koala.md").check(value, kinds[key]), name)
 
 
 def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 
 from longhold.care import labels, quota
 from longhold.care.storing import NewPack, sweep
-from longhold.catalog import audit, holdings, jobs, quotas, tasks
+from longhold.catalog import Transaction, audit, holdings, jobs, journal, quotas, tasks
 from longhold.desk import holdings as holdings_desk
 from longhold.desk import jobs as jobs_desk
 from longhold.desk.nearline import own_holding
@@ -18,15 +18,17 @@ from longhold.desk.visit import Visit
 from longhold.errors import (
     BadPack,
     Conflict,
+    DiskFull,
     LongholdError,
     TransferEnded,
     TryAgain,
+    Unreachable,
     UsageError,
     with_code,
 )
 from longhold.jobs.clients import Clients
 from longhold.jobs.lease import Lease, LeaseLost, Wait
-from longhold.model import BY_CLIENT, Finding, Tally
+from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Tally
 from longhold.names import is_plain_path, is_within, show
 from longhold.nearline import messages
 from longhold.nearline.get import refuse_if_nothing_restored
@@ -39,7 +41,9 @@ from longhold.pack.quoting import unquote
 from longhold.pack.writer import PackWriter, max_overhead
 
 _CODE = re.compile("[a-z-]{1,32}")
-_MAX_TEXT = 5000
+_MAX_TEXT = 4096
+_MAX_FINDINGS = 100_000  # Further ones are only counted.
+_CLIENTS_FAULTS = (DiskFull.code, BadPack.code, Unreachable.code)
 # So that files which have grown past a quota are refused for that reason, at their commit.
 _SLACK = 64 * 2**20
 
@@ -48,6 +52,12 @@ class _GetRequest(Struct):
     key: bytes
     holding_id: int
     version: int
+
+
+def places(visit: Visit) -> messages.Places:
+    own = visit.parts.own
+    with visit.catalog.reading() as tx:
+        return messages.Places(journal.archive_id(tx), bytes(own.home), list(map(bytes, own.stores)))
 
 
 def terms(visit: Visit, asked: messages.TermsAsked) -> messages.Terms:
@@ -80,6 +90,7 @@ def open_put(visit: Visit, asked: messages.PutOpening) -> messages.Opened:
         insists_on_group=True,
     )
     with visit.catalog.writing() as tx:
+        _check_may_resume(tx, visit, asked.resumes)
         lease = _clients(visit).open(tx, "put", name, label, request, visit.who.address)
         jobs.change(tx, lease.job_id, group_name=group)
         audit.add(tx, visit.who.actor, "put", label, f"job {lease.job_id}")
@@ -90,6 +101,7 @@ def open_get(visit: Visit, asked: messages.GetOpening) -> messages.Opened:
     holding, warnings = holdings_desk.get(visit, asked.holding), visit.parts.warnings_for_readers()
     request = _GetRequest(asked.key, holding.id, holdings_desk.version(visit, holding, asked.version).number)
     with visit.catalog.writing() as tx:
+        _check_may_resume(tx, visit, asked.resumes)
         lease = _clients(visit).open(tx, "get", visit.who.name, holding.label, request, visit.who.address)
         jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version)
     return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, warnings)
@@ -175,7 +187,11 @@ def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
     with lease.transaction() as tx:
         _clients(visit).renew(tx, lease)
         jobs.set_counts(tx, lease.job_id, **counts)
-        jobs.report(tx, lease.job_id, Tally(), findings)
+        so_far, counted = jobs.tally_of(tx, lease.job_id), Tally()
+        room = max(_MAX_FINDINGS - so_far.failed - so_far.skipped - so_far.notes, 0)
+        for finding in findings[room:]:
+            counted.count_finding(finding)
+        jobs.report(tx, lease.job_id, counted, findings[:room])
         if group:
             quota.claim(tx, lease.job_id, group, told.claim or 0)
 
@@ -183,7 +199,8 @@ def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
 def end(visit: Visit, lease: Lease, ending: messages.Ending) -> None:
     tally = visit.parts.queue.get(lease.job_id).tally
     if ending.error or ending.is_stopped:
-        error = ending.error and with_code(ending.error[0], _printable(ending.error[1]))
+        code, message = ending.error or ("", "")
+        error = ending.error and with_code(code if code in _CLIENTS_FAULTS else "", _printable(message))
         with lease.transaction() as tx:
             jobs.end(tx, lease.job_id, "failed" if error else "interrupted", error)
         sweep(visit.parts.vault)
@@ -200,6 +217,12 @@ def end(visit: Visit, lease: Lease, ending: messages.Ending) -> None:
             jobs.change(tx, lease.job_id, runner=None)
 
 
+def _check_may_resume(tx: Transaction, visit: Visit, job_id: int | None) -> None:
+    job = jobs.get(tx, job_id) if job_id else None
+    if job and job.owner == visit.who.name and job.state not in (*ACTIVE_STATES, "interrupted"):
+        raise TransferEnded(f"job {job_id} has ended meanwhile")
+
+
 def _clients(visit: Visit) -> Clients:
     return Clients(visit.parts.queue)
 
@@ -212,7 +235,7 @@ def _as_text(finding: Finding) -> Finding:
     if not _CODE.fullmatch(finding.code):
         raise UsageError("a finding's code is 1 to 32 small letters and hyphens")
     expected, found = (text and _printable(text) for text in (finding.expected, finding.found))
-    path = finding.path and finding.path[:MAX_PATH]
+    path = finding.path and finding.path[:_MAX_TEXT]
     return replace(finding, path=path, reason=_printable(finding.reason), expected=expected, found=found)
 
 

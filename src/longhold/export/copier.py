@@ -59,16 +59,15 @@ class Copier:
                         files.append((name, entry))
                 yield files
 
-    def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> dict[bytes, str]:
-        """Returns the SHA-512 of each, by its name."""
-        names, digests, by_pack = {}, {}, defaultdict(list)
+    def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> None:
+        names, by_pack = {}, defaultdict(list)
         for name, file in files:
             names[file.path] = name
             by_pack[file.location[0]].append(file)
 
         def keep(file: Entry, chunks: Chunks) -> None:
             path = folder + b"/" + names[file.path]
-            digests[names[file.path]] = write(path, self._counted(chunks))
+            write(path, self._counted(chunks))
             with suppress(OverflowError):
                 os.utime(path, ns=(file.mtime_ns,) * 2)
             self.tally.files += 1
@@ -79,7 +78,6 @@ class Copier:
                 raise Damaged(
                     f"nothing was exported, as no good copy is left of {show(file.path)}: {why}", hint
                 )
-        return digests
 
     def findings(self) -> list[Finding]:
         """The counts are those of the last version."""
@@ -101,15 +99,10 @@ class Copier:
             yield chunk
 
 
-def write(path: bytes, chunks: Chunks) -> str:
-    """Returns its SHA-512."""
-    digest = hashlib.sha512()
+def write(path: bytes, chunks: Chunks) -> None:
     os.makedirs(parent(path), exist_ok=True)
     with open(path, "wb") as file:
-        for chunk in chunks:
-            digest.update(chunk)
-            file.write(chunk)
-    return digest.hexdigest()
+        file.writelines(chunks)
 
 
 def digest_of(path: bytes, algorithm: str) -> str:

@@ -58,7 +58,8 @@ def _files(
     content = version + b"/content"
     for files in copier.pages(archived, content):
         new = {file.sha256: (name, file) for name, file in files if not sha512_of.get(file.sha256 or b"")}
-        written = copier.copy(archived, new.values(), content)
+        copier.copy(archived, new.values(), content)
+        written = {name: digest_of(content + b"/" + name, "sha512") for name, _ in new.values()}
         sha512_of.update((sha256 or b"", written[name].encode()) for sha256, (name, _) in new.items())
         yield from ((sha512_of.get(file.sha256 or b"") or b"", name, name in written) for name, file in files)
     yield from ((digest_of(content + b"/" + name, "sha512").encode(), name, True) for name in (INDEX, ABOUT))

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -48,6 +49,8 @@ def fork_spare(main: Callable[[], None]) -> None:
         for descriptor in (theirs, ours, *(spare.pipe for spare in _spares)):
             os.close(descriptor)
         main()
+    except Exception:
+        traceback.print_exc()
     finally:
         os._exit(0)
 

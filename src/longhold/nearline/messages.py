@@ -29,6 +29,14 @@ _Count = Annotated[int, Meta(ge=0, le=2**62)]
 _Path = Annotated[bytes, Meta(min_length=1, max_length=2**16)]
 
 
+class Places(Struct):
+    """Where the archive lies on the server. A client may see the same folders."""
+
+    archive: str | None
+    home: bytes
+    stores: list[bytes]
+
+
 class TermsAsked(Struct):
     label: str | None
     source: _Path
@@ -55,12 +63,14 @@ class PutOpening(Struct, tag="put"):
     group: str | None
     tags: dict[str, str]
     verify: bool
+    resumes: _Count | None = None  # The job of a run that broke off, unless that has ended since.
 
 
 class GetOpening(Struct, tag="get"):
     key: _Key
     holding: _Count
     version: _Number
+    resumes: _Count | None = None
 
 
 class Opened(Struct):

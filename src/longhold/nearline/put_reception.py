@@ -94,6 +94,7 @@ class Reception:
         plain = without_privileges(entry)
         if (plain.mode, plain.xattrs) != (entry.mode, entry.xattrs):
             self._findings.append(Finding("skipped", "metadata", entry.path, _PRIVILEGES))
+            plain.ctime_ns = 0  # So that no later put takes it for unchanged.
         return plain
 
     def _stream(self, file: Entry) -> Iterator[bytes]:

@@ -11,6 +11,13 @@ from longhold.errors import Offline, StoreUnavailable
 from longhold.model import Entry, Version
 
 
+def unfinished(newest: Version, entry: Entry) -> str | None:
+    """A resumed put may still replace the entry, and leave no version that shows its content."""
+    if entry.since == newest.number and not newest.finished:
+        return f"the put of version {entry.since} has not finished"
+    return None
+
+
 class SafetyCheck:
     def __init__(
         self, vault: Vault, newest: Version, read_back: bool, advance: Callable[[int], None]
@@ -28,9 +35,8 @@ class SafetyCheck:
         return unsafe | {file.path: lost[file.location] for file in files if file.location in lost}
 
     def _doubt(self, entry: Entry) -> str | None:
-        if entry.since == self._newest.number and not self._newest.finished:
-            # A resumed put may still replace it, and leave no version that shows this content.
-            return f"the put of version {entry.since} has not finished"
+        if why := unfinished(self._newest, entry):
+            return why
         having = self._reliance.stores_holding(entry)
         for store in self._vault.policy.copies:
             if store in self._reliance.stores_down:

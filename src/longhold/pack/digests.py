@@ -2,7 +2,10 @@
 
 import hashlib
 from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+
+from longhold.errors import Damaged
 
 _WORTH_A_THREAD = 8 * 2**20
 _AHEAD = 4
@@ -30,3 +33,17 @@ class Sha256:
         while self._pending:
             self._pending.popleft().result()
         return self._digest.digest()
+
+
+def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterator[bytes]:
+    """The last chunk comes only if all are right. Without a digest, only their length can be told."""
+    digest, held, left = Sha256(size) if sha256 else None, b"", size
+    for chunk in chunks:
+        if held:
+            yield held
+        held, left = chunk, left - len(chunk)
+        if digest:
+            digest.update(chunk)
+    if left or (digest and digest.digest() != sha256):
+        raise Damaged("what has arrived is not what was archived")
+    yield held

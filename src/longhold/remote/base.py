@@ -2,7 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+
+import msgspec
 
 from longhold.calls import SharedCalls
 from longhold.config.load import find_home
@@ -11,6 +15,9 @@ from longhold.errors import Forbidden, Interrupted, NotFound
 from longhold.jobs.crew import Progress, succeeded
 from longhold.model import ACTIVE_STATES, Account, Finding, Holding, Job, Step
 from longhold.names import check_text
+from longhold.nearline.messages import Places
+from longhold.pack.layout import IDENTITY_KEY
+from longhold.pack.records import Identity
 from longhold.remote import from_json
 from longhold.remote.managing import FileTypes, Schemas, Tokens, Users
 from longhold.remote.on_server import OnServer
@@ -26,7 +33,6 @@ class Base(SharedCalls):
     def __init__(self, login: Login) -> None:
         self.place = login.url
         self._link = link_for(login)
-        self._own = OwnPlaces(find_home(None), [], [file_of_login()])
         self._dips: dict[int, bytes] = {}
         self.file_types = FileTypes(self._link)
         self.schemas = Schemas(self._link)
@@ -91,6 +97,15 @@ class Base(SharedCalls):
     def cancel(self, job_id: int) -> Job:
         return from_json.job(self._link.change("POST", f"{_path_of(job_id)}/cancel"))
 
+    @property
+    def _own(self) -> OwnPlaces:
+        """The server's folders count only if they are this archive's, and not merely of the same name."""
+        places: Places = self._link.ask("/transfers/places", None, Places)
+        stores = [Path(os.fsdecode(store)) for store in places.stores if _is_store_of(places.archive, store)]
+        home = Path(os.fsdecode(places.home))
+        homes = [home] if stores and os.path.exists(home / "work/presence") else []
+        return OwnPlaces(find_home(None), stores, [file_of_login(), *homes])
+
     def _url_of(self, label: str) -> str:
         return f"/holdings/{self.holding(label).id}"
 
@@ -114,3 +129,9 @@ def _path_of(job_id: int) -> str:
     if job_id < 1:
         raise NotFound(f"there is no job {job_id}", "`longhold status` lists the jobs.")
     return f"/jobs/{job_id}"
+
+
+def _is_store_of(archive: str | None, folder: bytes) -> bool:
+    with suppress(OSError, ValueError), open(os.path.join(folder, IDENTITY_KEY.encode()), "rb") as file:
+        return msgspec.json.decode(file.read(4096), type=Identity).archive == archive
+    return False

@@ -23,9 +23,9 @@ from longhold.model import Job, Package, Ticket
 from longhold.names import as_bytes, as_text, check_text, show, split
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
+from longhold.pack.digests import checked
 from longhold.remote import from_json
 from longhold.remote.base import Base
-from longhold.remote.on_server import checked
 
 
 class DepositCalls(Base):

@@ -33,7 +33,6 @@ def fetch(transfer: Transfer, archived: Archived, listing: Listing, placement: P
                     Delivery(TRUSTING, transfer.advance, placement, str(transfer.job_id), 0)
                 ) as delivery:
                     tally, faults = deliver(delivery, batch, archived.read_files, transfer.advance)
-                transfer.has_progressed |= bool(tally.files)
                 transfer.tally += tally
                 findings += faults
             transfer.tally += made

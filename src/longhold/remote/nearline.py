@@ -4,6 +4,7 @@ from contextlib import closing
 
 from longhold.care.labels import check_tags
 from longhold.disk.guard import TRUSTING
+from longhold.errors import StoreUnavailable
 from longhold.jobs.crew import Progress
 from longhold.model import Job
 from longhold.names import as_text, check_text
@@ -44,8 +45,8 @@ class NearlineCalls(Base):
                 lists = {"paths": list(map(as_text, roots)), "exclude": list(map(as_text, scheme.excludes))}
                 options = {"group": group, "tags": tags, "snapshot": snapshot, "verify": verify}
                 return self._run("/puts", True, None, label=terms.label, **lists, **options)
-            if verify and terms.holding:  # What that finds damaged is sent again.
-                self._run("/verifications", False, progress, holding=terms.holding)
+            if verify and terms.holding:
+                self._read_back(terms.holding, progress)
 
             def work(transfer: Transfer) -> int:
                 with closing(Survey(TRUSTING, transfer.advance)) as looker:
@@ -114,6 +115,15 @@ class NearlineCalls(Base):
         terms = self._link.ask("/transfers/terms", messages.TermsAsked(label, source), messages.Terms)
         scheme = Scheme(excludes, self._own.marks(), terms.max_file_bytes, snapshot)
         return terms, scheme, key_of(digest, excludes, snapshot)
+
+    def _read_back(self, holding_id: int, progress: Progress | None) -> None:
+        """What this finds damaged is then sent again."""
+        job = self._run("/verifications", False, progress, holding=holding_id)
+        for finding in self.findings(job.id):
+            if finding.code == "store-down":
+                raise StoreUnavailable(
+                    f"nothing was put, as job {job.id} could not read all back: {finding.reason}"
+                )
 
     def _newest(self, holding_id: int | None) -> OnServer | None:
         if holding_id is None:

@@ -4,7 +4,6 @@ import hashlib
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO
 from urllib.parse import quote
@@ -20,8 +19,10 @@ from longhold.names import show
 from longhold.nearline import messages
 from longhold.nearline.archived import Archived, Listing, Safety
 from longhold.nearline.messages import Found, Wanted
+from longhold.nearline.safety import unfinished
 from longhold.nearline.selection import absolute
-from longhold.pack.digests import Sha256
+from longhold.pack.digests import checked
+from longhold.remote.background import Background
 from longhold.remote.link import Link
 
 _TRIES = 3
@@ -82,7 +83,10 @@ class OnServer(Archived):
                 wanted = Wanted(self.version.number, [entry.path for entry in some], read_back=read_back)
                 unsafe |= self._link.ask(f"{self._url}/checks", wanted, dict[bytes, str], is_patient=True)
                 advance(sum(entry.size for entry in some) * read_back)
-            return unsafe
+            # As the version was when they were looked up.
+            return unsafe | {
+                one.path: why for one in entries if (why := unfinished(self.holding.newest, one))
+            }
 
         return why_unsafe
 
@@ -100,17 +104,21 @@ class OnServer(Archived):
         groups = list(
             _up_to((file for file in files if file.size <= messages.SMALL_FILE), messages.SMALL_FILE)
         )
-        with ThreadPoolExecutor(1) as ahead:  # The server reads the next ones while these are written.
-            coming = [ahead.submit(self._contents, some) for some in groups[:1]]
-            for place, some in enumerate(groups, 1):
-                coming += [ahead.submit(self._contents, later) for later in groups[place : place + 1]]
-                for file, content in zip(some, coming.pop(0).result(), strict=True):
-                    if isinstance(content, str):
-                        lost.append((file, content))
-                    elif hashlib.sha256(content).digest() == file.sha256:
-                        consume(file, (content,))
-                    else:
-                        alone.append(file)
+        ahead = (Background(partial(self._contents, some)) for some in groups)
+        coming = next(ahead, None)
+        for some in groups:
+            assert coming
+            contents, coming = (
+                coming.result(),
+                next(ahead, None),
+            )  # The server reads on while these are written.
+            for file, content in zip(some, contents, strict=True):
+                if isinstance(content, str):
+                    lost.append((file, content))
+                elif hashlib.sha256(content).digest() == file.sha256:
+                    consume(file, (content,))
+                else:
+                    alone.append(file)
         return lost + [(file, why) for file in alone if (why := self._read_alone(file, consume))]
 
     def _contents(self, files: list[Entry]) -> list[bytes | str]:
@@ -157,18 +165,6 @@ class OnServer(Archived):
         spool.seek(max(spool.tell() - len(messages.LAST_FRAME), 0))
         if spool.read() != messages.LAST_FRAME:
             raise Unreachable(f"the list from {self._link.url} is cut short")
-
-
-def checked(chunks: Iterable[bytes], size: int, sha256: bytes) -> Iterator[bytes]:
-    """The last chunk comes only if all are right."""
-    digest, held = Sha256(size), b""
-    for chunk in chunks:
-        if held:
-            yield held
-        digest.update(held := chunk)
-    if digest.digest() != sha256:
-        raise Damaged("it has arrived with another SHA-256 than the archive has for it")
-    yield held
 
 
 def _up_to(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:

@@ -4,7 +4,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+
+from msgspec.structs import replace
 
 from longhold.config.settings import PackSettings
 from longhold.disk.guard import TRUSTING
@@ -14,6 +16,7 @@ from longhold.nearline.put_packer import ItemReader, max_content
 from longhold.nearline.put_plan import Batches, Extent, Item, Planner, after_claiming, planned_for
 from longhold.pack.batching import Batcher
 from longhold.pack.wire import WireWriter
+from longhold.remote.background import Background
 from longhold.remote.transfer import Transfer
 
 _POLL_SECONDS = 0.3
@@ -36,7 +39,7 @@ class Sender:
         self._settings = settings
         self._packs = 0
         self._left_over: list[Item] = []
-        self._under_way: deque[tuple[Future[None], WireWriter]] = deque()
+        self._under_way: deque[tuple[Background[None], WireWriter]] = deque()
 
     def send_all(self, planner: Planner, has_quota: bool) -> int:
         """Returns how many packs the server has stored."""
@@ -44,27 +47,28 @@ class Sender:
         planned: Iterable[Batches] = planner.batches(self._settings, transfer.advance, transfer.report)
         if has_quota:
             planned = after_claiming(planned, lambda size: transfer.report(claim=size))
-        pool = ThreadPoolExecutor(_UNCONFIRMED + 1, "longhold-send")
         try:
             for batches in planned:
-                transfer.tally += planned_for(batches)
+                transfer.tally = replace(transfer.tally + planned_for(batches), unchanged=planner.unchanged)
                 for items in batches:
-                    self._send(pool, items)
+                    self._send(items)
+                self._send_left_over(self._settings.max_entries)
             transfer.is_planning, transfer.tally.unchanged = False, planner.unchanged
             transfer.report(planner.findings)
-            while self._left_over:
-                batcher, again, self._left_over = Batcher[Item](self._settings), self._left_over, []
-                for items in batcher.add(again) + batcher.rest():
-                    self._send(pool, items)
+            self._send_left_over(1)
             self._confirm(0)
             return self._packs
         except BaseException:
             transfer.stop(TransferEnded("this run has ended"))
             raise
-        finally:
-            pool.shutdown(wait=False)
 
-    def _send(self, pool: ThreadPoolExecutor, items: list[Item]) -> None:
+    def _send_left_over(self, at_least: int) -> None:
+        while len(self._left_over) >= at_least:
+            batcher, again, self._left_over = Batcher[Item](self._settings), self._left_over, []
+            for items in batcher.add(again) + batcher.rest():
+                self._send(items)
+
+    def _send(self, items: list[Item]) -> None:
         """Returns when all is read. Two threads that read small files would only slow each other down."""
         writer, is_read = WireWriter(), threading.Event()
         reader = ItemReader(TRUSTING, self._transfer.advance, writer, items)
@@ -74,9 +78,8 @@ class Sender:
             is_read.set()
 
         bounds = max_content(items), sum(item.name_count for item in items)
-        sending = pool.submit(self._transfer.send_pack, chunks(), *bounds)
-        sending.add_done_callback(lambda _: is_read.set())
-        is_read.wait()
+        sending = Background(partial(self._transfer.send_pack, chunks(), *bounds), then=is_read.set)
+        self._transfer.wait(is_read)
         self._under_way.append((sending, writer))
         self._confirm(_UNCONFIRMED)
         self._left_over += reader.left_over
@@ -84,8 +87,9 @@ class Sender:
             self._transfer.report(reader.findings)
 
     def _confirm(self, leave: int) -> None:
-        while len(self._under_way) > leave or any(one.done() for one, _ in self._under_way):
+        while len(self._under_way) > leave or any(one.ended.is_set() for one, _ in self._under_way):
             sending, writer = self._under_way.popleft()
+            self._transfer.wait(sending.ended)
             sending.result()
             self._packs += bool(writer.listed)
-            self._transfer.has_progressed |= bool(writer.listed)
+            self._transfer.stored += writer.listed

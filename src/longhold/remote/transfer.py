@@ -21,7 +21,7 @@ from longhold.errors import (
 )
 from longhold.iterate import batched
 from longhold.jobs.crew import Progress
-from longhold.model import ACTIVE_STATES, Finding, Job, Tally
+from longhold.model import Finding, Job, Tally
 from longhold.nearline import messages
 from longhold.remote import link as links
 from longhold.remote.base import Base
@@ -39,13 +39,23 @@ class Transfer:
         self.tally = Tally()
         self.is_planning = True
         self.waiting_for: str | None = None
-        self.has_progressed = False
+        self.is_ending = False
+        self.stored = 0  # Entries, that a put has had confirmed.
         self._link = link
         self._run = {messages.RUN_HEADER: opened.run}
         self._pulse_seconds = min(opened.lease_seconds / 4, _PULSE_SECONDS)
         self._files = self._size = 0
         self._fault: LongholdError | None = None
         self._reporting = threading.Lock()
+
+    @property
+    def reached(self) -> int:
+        """It grows from run to run for as long as they get anywhere."""
+        return self.stored + self.tally.files + self.tally.unchanged
+
+    def wait(self, event: threading.Event) -> None:
+        while not event.wait(_TICK_SECONDS):
+            self.advance()
 
     def advance(self, files: int = 0, size: int = 0) -> None:
         if self._fault:
@@ -104,35 +114,42 @@ def key_of(*facts: object) -> bytes:
 
 
 def carry_out(
-    archive: Base, link: Link, opening: object, work: Callable[[Transfer], int], progress: Progress | None
+    archive: Base,
+    link: Link,
+    opening: messages.PutOpening | messages.GetOpening,
+    work: Callable[[Transfer], int],
+    progress: Progress | None,
 ) -> int:
     """`work` returns the packs that it has stored. After a break it runs again, and finds what is left to do.
 
     Returns the job's id. The job has ended, or is in the hands of the server.
     """
-    delays = iter(links.DELAYS)
-    while True:
-        transfer = Transfer(link, link.ask("/transfers", opening, messages.Opened))
-        try:
+    transfer = Transfer(link, link.ask("/transfers", opening, messages.Opened))
+    delays, furthest = iter(links.DELAYS), 0
+    try:
+        while True:
             try:
                 _run(archive, transfer, work, progress)
                 return transfer.job_id
             except (TryAgain, BadPack, TransferEnded) as error:
                 state = archive.job(transfer.job_id).state
-                if state not in (*ACTIVE_STATES, "interrupted"):
-                    return transfer.job_id
+                if transfer.is_ending and isinstance(error, TryAgain) and state in ("done", "partial"):
+                    return transfer.job_id  # Only the answer was lost.
                 if isinstance(error, TransferEnded) and state != "interrupted":
                     raise
                 if isinstance(error, BeingRecalled):
                     archive.follow(error.job_id, progress=progress)
-                delays = iter(links.DELAYS) if transfer.has_progressed else delays
+                if transfer.reached > furthest:
+                    delays, furthest = iter(links.DELAYS), transfer.reached
                 links.rest(delays, error)
-        except KeyboardInterrupt:
-            with suppress(LongholdError):
-                transfer.call("end", messages.Ending(is_stopped=True))
-            raise Interrupted(transfer.job_id, "To go on, run the same command again.") from None
-        except LongholdError as error:
-            return _give_up(archive, transfer, error)
+            again = replace(opening, resumes=transfer.job_id)
+            transfer = Transfer(link, link.ask("/transfers", again, messages.Opened))
+    except KeyboardInterrupt:
+        with suppress(LongholdError):
+            transfer.call("end", messages.Ending(is_stopped=True))
+        raise Interrupted(transfer.job_id, "To go on, run the same command again.") from None
+    except LongholdError as error:
+        return _give_up(archive, transfer, error)
 
 
 def _run(
@@ -141,17 +158,18 @@ def _run(
     with transfer.alive(archive.job(transfer.job_id), progress):
         packs = work(transfer)
         transfer.report()
+    transfer.is_ending = True
     transfer.call("end", messages.Ending(packs))
 
 
 def _give_up(archive: Base, transfer: Transfer, error: LongholdError) -> int:
-    """Raises unless the job tells of the fault."""
+    """Raises unless the job tells of the fault. If another run has taken it over, its outcome is not ours."""
     try:
         with suppress(TransferEnded):
             transfer.call("end", messages.Ending(error=(error.code, str(error))))
     except TryAgain:
         hint = "What was done so far is kept: run the same command again to go on."
         raise Unreachable(f"job {transfer.job_id} is cut off: {error}", hint) from None
-    if archive.job(transfer.job_id).state in ACTIVE_STATES:
+    if archive.job(transfer.job_id).state not in ("failed", "cancelled"):
         raise error
     return transfer.job_id

@@ -5,11 +5,15 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from longhold import Archive
 from tests.support import trees
-from tests.support.web import PASSWORD, Nlds
+from tests.support.services import free_port
+from tests.support.web import PASSWORD, Nlds, peer
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support import packages, trees
 from tests.support.backends import on_every_backend
+from tests.support.faults import Gate, on
 from tests.support.store_servers import toml
 from tests.support.waiting import PATIENCE, wait_for
 from tests.support.web import PASSWORD, Client, Reader, words_of

@@ -32,6 +32,11 @@ Packed = Annotated[bytes, Depends(_body)]
 Run = Annotated[str, Header(alias=messages.RUN_HEADER)]
 
 
+@users.post("/transfers/places")
+def get_places(visit: Visiting) -> Response:
+    return _answer(transfers.places(visit))
+
+
 @users.post("/transfers/terms")
 def get_terms(visit: Visiting, body: Packed) -> Response:
     return _answer(transfers.terms(visit, _decode(body, messages.TermsAsked)))
