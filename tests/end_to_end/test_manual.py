@@ -91,7 +91,7 @@ class Reader:
 
 def prepare(name, reader, site, monkeypatch, request):
     if name in ("api", "remote", "operations"):
-        account = site.start(["stats"] if name == "operations" else ROLES).account("ada", password=PASSWORD)
+        account = site.start([*ROLES, "stats", "scheduler", "purger"]).account("ada", password=PASSWORD)
         monkeypatch.setenv("TOKEN", account.token)
     if name == "remote":
         monkeypatch.delenv("LONGHOLD_HOME")

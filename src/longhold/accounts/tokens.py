@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Iterator
 from datetime import timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 from longhold.accounts.passwords import TOKEN_PREFIX
@@ -43,13 +44,10 @@ class Tokens:
         self._actor = actor
 
     def all(self, account: str | None = None, after: int = 0) -> Iterator[Token]:
-        while True:
-            with self._catalog.reading() as tx:
-                page = tokens.page(tx, account and require(tx, account).name, after, _PAGE)
-            yield from page
-            if len(page) < _PAGE:
-                return
-            after = page[-1].id
+        def page(tx: Transaction, last: int) -> list[Token]:
+            return tokens.page(tx, account and require(tx, account).name, last, _PAGE)
+
+        return self._catalog.paged(page, after, attrgetter("id"), _PAGE)
 
     def add(self, account: str, name: str, days: int | None = None) -> Issued:
         """An API token. Its secret cannot be shown again."""

@@ -1,6 +1,7 @@
 """Add, change and remove accounts."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
@@ -22,13 +23,9 @@ class Users:
         self._actor = actor
 
     def all(self, after: str = "") -> Iterator[Account]:
-        while True:
-            with self._catalog.reading() as tx:
-                page = accounts.page(tx, after, _PAGE)
-            yield from page
-            if len(page) < _PAGE:
-                return
-            after = page[-1].name
+        return self._catalog.paged(
+            lambda tx, last: accounts.page(tx, last, _PAGE), after, attrgetter("name"), _PAGE
+        )
 
     def get(self, name: str) -> Account:
         with self._catalog.reading() as tx:

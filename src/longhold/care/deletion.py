@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -73,13 +74,12 @@ def pending(
     catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None, due_by: datetime | None = None
 ) -> Iterator[Deletion]:
     """Oldest first."""
-    while True:
-        with catalog.reading() as tx:
-            page = deletions.pending(tx, scope, after, label, due_by)
-        yield from page
-        if len(page) < deletions.PAGE:
-            return
-        after = page[-1].id
+    return catalog.paged(
+        lambda tx, last: deletions.pending(tx, scope, last, label, due_by),
+        after,
+        attrgetter("id"),
+        deletions.PAGE,
+    )
 
 
 def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deleted:

@@ -50,10 +50,9 @@ def _event(checked: Checked) -> Event:
 def happenings(
     catalog: Catalog, holding_id: int, after: events.Place | None = None, backwards: bool = False
 ) -> Iterator[events.Happening]:
-    while True:
-        with catalog.reading() as tx:
-            page = events.of_holding(tx, holding_id, after, backwards=backwards)
-        yield from page
-        if len(page) < events.PAGE:
-            return
-        after = page[-1].place
+    return catalog.paged(
+        lambda tx, last: events.of_holding(tx, holding_id, last, backwards=backwards),
+        after,
+        attrgetter("place"),
+        events.PAGE,
+    )

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain, repeat
+from operator import attrgetter
 
 from longhold.care import journal
 from longhold.catalog import Catalog, Transaction, audit, deletions, entries, holdings, jobs
@@ -86,14 +86,13 @@ def find_version(tx: Transaction, holding: Holding, number: int | None) -> Versi
 def all_holdings(
     catalog: Catalog, wanted: holdings.Wanted, scope: Scope = EVERYTHING, after: tuple[str, str] | None = None
 ) -> Iterator[Holding]:
-    """By label and owner. The first page is short, as many readers want no more."""
-    for limit in chain([128], repeat(holdings.PAGE)):
-        with catalog.reading() as tx:
-            page = holdings.page(tx, scope, wanted, after, limit)
-        yield from page
-        if len(page) < limit:
-            return
-        after = page[-1].label, page[-1].owner
+    """By label and owner."""
+    return catalog.paged(
+        lambda tx, last: holdings.page(tx, scope, wanted, last, _PAGE),
+        after,
+        attrgetter("label", "owner"),
+        _PAGE,
+    )
 
 
 def holdings_by_age(
@@ -103,23 +102,18 @@ def holdings_by_age(
     after: int | None = None,
     backwards: bool = False,
 ) -> Iterator[Holding]:
-    while True:
-        with catalog.reading() as tx:
-            page = holdings.within(tx, scope, wanted, after, _PAGE, backwards)
-        yield from page
-        if len(page) < _PAGE:
-            return
-        after = page[-1].id
+    return catalog.paged(
+        lambda tx, last: holdings.within(tx, scope, wanted, last, _PAGE, backwards),
+        after,
+        attrgetter("id"),
+        _PAGE,
+    )
 
 
 def all_versions(catalog: Catalog, holding: Holding, after: int = 0) -> Iterator[Version]:
-    while True:
-        with catalog.reading() as tx:
-            page = holdings.versions_page(tx, holding.id, after)
-        if not page:
-            return
-        yield from page
-        after = page[-1].number
+    return catalog.paged(
+        lambda tx, last: holdings.versions_page(tx, holding.id, last), after, attrgetter("number")
+    )
 
 
 def default_label(catalog: Catalog, owner: str, source: bytes) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from operator import attrgetter
 
 from longhold.care import copying, identity, journal
 from longhold.care.inspection import require_online, verify_copy
@@ -54,14 +55,10 @@ def repair_bundled(vault: Vault, lease: Lease, name: str, holding_id: int | None
 
 
 def damaged(vault: Vault, holding_id: int | None) -> Iterator[StoredPack]:
-    after = 0
-    while True:
-        with vault.catalog.reading() as tx:
-            page = packs.with_copies(tx, BAD_STATES, after)
-        if not page:
-            return
-        yield from (stored for stored in page if holding_id in (None, stored.holding_id))
-        after = page[-1].number
+    found = vault.catalog.paged(
+        lambda tx, last: packs.with_copies(tx, BAD_STATES, last), 0, attrgetter("number")
+    )
+    return (stored for stored in found if holding_id in (None, stored.holding_id))
 
 
 def _bad(vault: Vault, stored: StoredPack) -> list[Copy]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 from longhold.catalog import Catalog, packs
 from longhold.catalog.packs import Copy, StoredPack
@@ -53,11 +54,6 @@ class Vault:
             return packs.by_number(tx, number), self.ranked(packs.copies_of(tx, number))
 
     def packs(self, holding_id: int | None = None, not_in_store: str | None = None) -> Iterator[StoredPack]:
-        after = 0
-        while True:
-            with self.catalog.reading() as tx:
-                page = packs.page(tx, after, holding_id, not_in_store)
-            if not page:
-                return
-            yield from page
-            after = page[-1].number
+        return self.catalog.paged(
+            lambda tx, last: packs.page(tx, last, holding_id, not_in_store), 0, attrgetter("number")
+        )

@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import Connection, Engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -30,6 +31,9 @@ _SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
 _MAX_CLOCK_GAP = 5
 # Set where somebody waits for an answer, and would rather hear of an outage than sit it out.
 impatient: ContextVar[bool] = ContextVar("impatient", default=False)
+
+T = TypeVar("T")
+K = TypeVar("K")
 
 log = logging.getLogger(__name__)
 # The pool logs a traceback when Ctrl-C lands inside it. Real faults reach the caller as exceptions.
@@ -81,6 +85,18 @@ class Catalog:
             yield connection
             if self._server:
                 connection.commit()  # After a rollback, psycopg would prepare its statements afresh.
+
+    def paged(
+        self, read: Callable[[Connection, K], Sequence[T]], after: K, key: Callable[[T], K], size: int = 1
+    ) -> Iterator[T]:
+        """Each page in a snapshot of its own. One that is short of `size` is the last."""
+        while True:
+            with self.reading() as tx:
+                page = read(tx, after)
+            yield from page
+            if len(page) < size:
+                return
+            after = key(page[-1])
 
     @contextmanager
     def writing(self, patient: bool = False) -> Iterator[Connection]:

@@ -1,6 +1,7 @@
 """Read the audit log."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from longhold.catalog import Catalog, audit
 from longhold.model import AuditLine
@@ -11,10 +12,8 @@ _PAGE = 500
 
 def audit_lines(catalog: Catalog, wanted: audit.Wanted, before: int | None = None) -> Iterator[AuditLine]:
     """Newest first."""
-    while all(one is None or is_text(one) for one in (wanted.actor, wanted.event)):
-        with catalog.reading() as tx:
-            page = audit.page(tx, before, _PAGE, wanted)
-        yield from page
-        if len(page) < _PAGE:
-            return
-        before = page[-1].id
+    if not all(one is None or is_text(one) for one in (wanted.actor, wanted.event)):
+        return iter(())
+    return catalog.paged(
+        lambda tx, last: audit.page(tx, last, _PAGE, wanted), before, attrgetter("id"), _PAGE
+    )

@@ -1,6 +1,7 @@
 """Make and find tickets."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -65,11 +66,10 @@ def check_is_last(catalog: Catalog, job_id: int) -> None:
 
 
 def find_tickets(catalog: Catalog, name: str) -> Iterator[Ticket]:
-    before = None
-    while True:
-        with catalog.reading() as tx:
-            page = tickets.page(tx, before, as_bytes(name), None if any(map(is_control, name)) else name)
-        yield from page
-        if len(page) < tickets.PAGE:
-            return
-        before = page[-1].job.id
+    identifier = None if any(map(is_control, name)) else name
+    return catalog.paged(
+        lambda tx, last: tickets.page(tx, last, as_bytes(name), identifier),
+        None,
+        attrgetter("job.id"),
+        tickets.PAGE,
+    )

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -64,13 +65,14 @@ def ticket(visit: Visit, job_id: int) -> Ticket:
 
 def all_tickets(visit: Visit, name: str | None, before: int | None) -> Iterator[Ticket]:
     """Newest first. `name` is a file name or an identifier."""
-    while name is None or is_text(name):
-        with visit.catalog.reading() as tx:
-            page = tickets.within(tx, visit.who.scope, name, before, _PAGE)
-        yield from page
-        if len(page) < _PAGE:
-            return
-        before = page[-1].job.id
+    if name is not None and not is_text(name):
+        return iter(())
+    return visit.catalog.paged(
+        lambda tx, last: tickets.within(tx, visit.who.scope, name, last, _PAGE),
+        before,
+        attrgetter("job.id"),
+        _PAGE,
+    )
 
 
 def file_names(visit: Visit, readable: Iterable[Job]) -> dict[int, bytes]:

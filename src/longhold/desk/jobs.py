@@ -1,6 +1,7 @@
 """Look at jobs, and steer them."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -51,16 +52,15 @@ def listed(
     backwards: bool = True,
 ) -> Iterator[Job]:
     scope = visit.who.scope._replace(owner=owner, group=group)
-    while all(
-        text is None or is_text(text)
-        for text in (wanted.label, wanted.name, wanted.reference, wanted.text, owner, group)
-    ):
-        with visit.catalog.reading() as tx:
-            page = jobs.within(tx, scope, wanted, after, _PAGE, backwards)
-        yield from page
-        if len(page) < _PAGE:
-            return
-        after = page[-1].id
+    texts = wanted.label, wanted.name, wanted.reference, wanted.text, owner, group
+    if not all(text is None or is_text(text) for text in texts):
+        return iter(())
+    return visit.catalog.paged(
+        lambda tx, last: jobs.within(tx, scope, wanted, last, _PAGE, backwards),
+        after,
+        attrgetter("id"),
+        _PAGE,
+    )
 
 
 def get(visit: Visit, job_id: int) -> Job:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from operator import attrgetter, itemgetter
 
 import msgspec
 
@@ -166,14 +167,9 @@ class JobQueue:
             return _require(tx, job_id)
 
     def newest_first(self) -> Iterator[Job]:
-        before = None
-        while True:
-            with self.catalog.reading() as tx:
-                page = jobs.page(tx, before, _PAGE)
-            yield from page
-            if len(page) < _PAGE:
-                return
-            before = page[-1].id
+        return self.catalog.paged(
+            lambda tx, before: jobs.page(tx, before, _PAGE), None, attrgetter("id"), _PAGE
+        )
 
     def steps(self, job_id: int) -> list[Step]:
         with self.catalog.reading() as tx:
@@ -183,13 +179,9 @@ class JobQueue:
         return (finding for _, finding in self.numbered_findings(job_id))
 
     def numbered_findings(self, job_id: int, after: int = 0) -> Iterator[tuple[int, Finding]]:
-        while True:
-            with self.catalog.reading() as tx:
-                page = jobs.findings_page(tx, job_id, after)
-            yield from page
-            if len(page) < jobs.PAGE:
-                return
-            after = page[-1][0]
+        return self.catalog.paged(
+            lambda tx, last: jobs.findings_page(tx, job_id, last), after, itemgetter(0), jobs.PAGE
+        )
 
 
 def refuse_if_by_client(job: Job) -> None:
