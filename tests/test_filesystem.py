@@ -68,6 +68,9 @@ def test_it_lists_follows_links_reads_ranges_and_writes_nothing(start, tree):
     with fsspec.open(f"longhold://{top}/notes.txt", "rt", version=1) as earlier:
         assert (earlier.read(), files.cat(f"{top}/notes.txt")) == ("first words", b"other words")
     assert [files.exists(path) for path in (f"{top}/raw", f"{top}/absent", "absent")] == [True, False, False]
+    assert files.cat(f"{top[:-5]}/notes.txt") == files.cat(f"{top[:-5]}{tree}/notes.txt") == b"other words"
+    with pytest.raises(TypeError, match="verison"):
+        fsspec.filesystem("longhold", verison=1)
     for change in (lambda path: files.open(path, "wb"), files.rm, lambda path: files.pipe(path, b"")):
         with pytest.raises(OSError, match="read-only"):
             change(f"{top}/large")

@@ -1,10 +1,12 @@
 """Open the archive that a caller means: a home, or a server."""
 
 import os
+import re
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 from longhold.archive import Archive
 from longhold.config.login import for_url, in_force
+from longhold.errors import UsageError
 
 if TYPE_CHECKING:
     from longhold.remote import RemoteArchive
@@ -18,6 +20,8 @@ def connect(
     """By a home's path or a server's URL. With neither, the archive that a command would use."""
     if isinstance(where, str) and "://" in where:
         login = for_url(where, token, ca_file)
+    elif isinstance(where, str) and re.fullmatch(r"[\w.-]+:[0-9]+", where):
+        raise UsageError(f"'{where}' could be a server or a folder", "Begin it with https://, http:// or ./")
     elif where is not None or not (found := in_force()):
         return Archive(where)
     else:

@@ -38,9 +38,8 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
         version: int | None = None,
         token: str | None = None,
         ca_file: str | None = None,
-        **options: Any,
     ) -> None:
-        super().__init__(**options)
+        super().__init__()
         self._archive = connect(archive, token=token, ca_file=ca_file)
         self._version = version
         weakref.finalize(self, self._archive.close)
@@ -95,7 +94,10 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
             archived = self._archive.archived(unquote(label), self._version)
         except (NotFound, UsageError) as error:
             raise FileNotFoundError(errno.ENOENT, str(error), path) from None
-        return archived, absolute(archived.version.base, as_bytes(rest))
+        version, first = archived.version, as_bytes(rest.partition("/")[0])
+        tops = (version.base, version.source, b"/")
+        top = next((top for top in tops if archived.exists(absolute(top, first))), version.base)
+        return archived, absolute(top, as_bytes(rest))
 
     def _file(self, path: str) -> tuple[Archived, Entry]:
         archived, whole = self._locate(self._strip_protocol(path))

@@ -50,6 +50,8 @@ def is_control(char: str) -> bool:
 
 def check_text(what: str, text: str) -> None:
     """Refuse a label or tag that could not be typed and told apart later."""
+    if not isinstance(text, str):
+        raise UsageError(f"the {what} must be text, and is a {type(text).__name__}")
     if not text.strip():
         raise UsageError(f"the {what} is empty")
     if len(text) > MAX_TEXT_LENGTH:

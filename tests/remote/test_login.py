@@ -6,7 +6,7 @@ import pytest
 
 from longhold import Archive, RemoteArchive, connect
 from longhold.config.login import checked_url, file_of_login
-from longhold.errors import Unauthorized
+from longhold.errors import Unauthorized, UsageError
 from tests.support import packages, trees
 from tests.support.commands import Commands
 from tests.support.services import free_port
@@ -25,7 +25,9 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
     site.account("bo", password=PASSWORD)
     assert "not logged in" in longhold("login", code=1).err
     assert "password is wrong" in log_in(site, password="wrong", code=1).err
+    assert "http://" in longhold("login", site.url[7:], "--token-stdin", stdin="any", code=1).err
     log_in(site)
+    assert "win over your login" in longhold("--home", "local", "login", code=1).err
     assert "as bo" in log_in(site).out
     assert [token.name[:8] for token in site.archive.tokens.all("bo")] == ["test", "login on"]
     saved = file_of_login().read_text()
@@ -79,6 +81,7 @@ def test_an_admin_runs_the_server_from_afar(site, ada, tree):
     longhold("put", tree)
     trees.build(Path("scans"), {"a": b"1", "b": trees.SameAs("a")})
     longhold("deposit", "scans", "--id", "urn:scans")
+    assert "urn:scans" in longhold("status", "scans").out
     longhold("retrieve", "urn:scans", "--target", "dip.tar")
     assert packages.read(Path("dip.tar")) == {"scans/a": b"1", "scans/b": b"1"}
     for command in (
@@ -104,3 +107,10 @@ def test_another_groups_holdings_are_not_even_suggested(site, remote, remote_for
     assert list(stranger.holdings(prefix="secret")) == list(stranger.find("*")) == []
     with pytest.raises(Exception, match=r"no holding 'secret-plan'\. The archive is empty"):
         stranger.holding("secret-plan")
+
+
+def test_slips_in_a_program_get_a_clear_error(archive, tree):
+    with pytest.raises(UsageError, match="a server or a folder"):
+        connect("localhost:8000")
+    with pytest.raises(UsageError, match="must be text"):
+        archive.put(tree, tags={"year": 2024})

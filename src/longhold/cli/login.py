@@ -48,6 +48,8 @@ def login(
       longhold login https://archive.example.org --user ada
     """
     if url is None:
+        if not run.login and (kept := saved()):
+            raise NotFound(f"--home, --config or their variables win over your login to {kept.url}")
         if not run.login:
             raise NotFound("you are not logged in, so commands use this machine's archive")
         with RemoteArchive(run.login) as archive:

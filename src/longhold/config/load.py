@@ -68,8 +68,13 @@ def load_configuration(
     if config:  # It may hold passwords.
         closed = [*settings.files.closed, os.path.abspath(config)]
         settings = replace(settings, files=replace(settings.files, closed=closed))
+    try:
+        settings = with_places(settings, home, toml.parent, show(str(toml)))
+    except UnicodeEncodeError as error:
+        problem = f"the path {error.object!a} of the settings cannot be spelt in this locale"
+        raise SettingsError(problem, "Set LANG=C.UTF-8.") from None
     return Configuration(
-        with_places(settings, home, toml.parent, show(str(toml))),
+        settings,
         {key: one.source for key, one in given.items()},
         [one for one in found if isinstance(one, Unused)],
     )

@@ -42,7 +42,11 @@ class SafetyCheck:
             if store in self._reliance.stores_down:
                 return f"the store '{store}' is down"
             if store not in having:
-                advice = "`longhold migrate` makes missing copies" if having else "put it again"
+                advice = (
+                    "a server makes it by itself, and so does `longhold migrate`"
+                    if having
+                    else "put it again"
+                )
                 return f"the store '{store}' has no good copy; {advice}"
             if not self._reliance.has_records(store, entry):
                 return f"the store '{store}' lacks the record of its pack"

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BufferedIOBase
+from itertools import chain
 from typing import BinaryIO
 
 from longhold.deposit.dip import writer_for
@@ -98,7 +99,9 @@ class DepositCalls(Base):
         return from_json.ticket(self._link.get(f"/tickets/{job_id}"))
 
     def tickets(self, name: str) -> Iterator[Ticket]:
-        return map(from_json.ticket, self._link.pages("/tickets", name=as_bytes(name)))
+        """A folder went as a tar."""
+        found = (self._link.pages("/tickets", name=as_bytes(one)) for one in (name, f"{name}.tar"))
+        return map(from_json.ticket, chain.from_iterable(found))
 
     def _download(self, job_id: int, file: BinaryIO) -> None:
         url, wish = f"/dips/{job_id}", {"Want-Repr-Digest": "sha-256=10"}

@@ -182,6 +182,10 @@ class Link:
             if why:
                 hint = "If a private authority has issued it, give `longhold login` its --ca-file."
                 raise LongholdError(f"the certificate of {self.url} is not trusted: {why}", hint) from error
+            if getattr(cause, "reason", None) == "WRONG_VERSION_NUMBER":
+                raise LongholdError(
+                    f"{self.url} does not speak TLS", "Does its URL begin with http://?"
+                ) from error
             why = (cause and cause.strerror) or "the connection has broken or timed out"
             raise Unreachable(f"cannot reach {self.url}: {why[:1].lower()}{why[1:]}") from error
 
