@@ -47,6 +47,10 @@ def test_the_promises_hold_wherever_a_job_is_cut_short(
     assert points >= SCENARIOS[scenario]
 
 
+def test_a_probe_that_is_written_after_its_sweep_is_removed(tmp_path):
+    crash_everywhere(scenarios.Evict(), tmp_path, "revoke", stride=999, first=5)
+
+
 class NoSyncOfFiles(scenarios.FirstPut):
     def sabotage(self):
         mock.patch.object(

@@ -13,6 +13,7 @@ from zlib_ng import zlib_ng
 from longhold.care import identity
 from longhold.care.inspection import verify_copy
 from longhold.care.reading import OnTape
+from longhold.care.storing import fresh_keys
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, events, journal, packs, reservations, tape
 from longhold.catalog.columns import now
@@ -158,12 +159,11 @@ def write_ledger(vault: Vault, lease: Lease, target: Store) -> None:
             file.writelines(bundle.member(record_key(number), body) for number, body in page if body)
             last = page[-1][0]
         key = bundle.ledger_key(last, new_id())
-        with lease.transaction() as tx:
-            reservations.add(tx, target.name, key, lease.task.token)
-        written = _send(target, key, file)
-    with lease.transaction() as tx:
-        tape.add(tx, target.name, [written])
-        reservations.remove(tx, target.name, key)
+        with fresh_keys(lease, target, key):
+            written = _send(target, key, file)
+            with lease.transaction() as tx:
+                tape.add(tx, target.name, [written])
+                reservations.remove(tx, target.name, key)
 
 
 def owes_ledger(tx: Transaction, store: str) -> bool:

@@ -79,6 +79,21 @@ def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionH
         raise
 
 
+@contextmanager
+def fresh_keys(lease: Lease, store: Store, *keys: str) -> Iterator[None]:
+    """Reserve keys that nobody else uses. The block must end with a transaction that checks the lease."""
+    with lease.transaction() as tx:
+        for key in keys:
+            reservations.add(tx, store.name, key, lease.task.token)
+    try:
+        yield
+    except LeaseLost:  # The sweep may have passed before the write ended.
+        for key in keys:
+            with suppress(LongholdError):
+                store.delete(key)
+        raise
+
+
 def sweep(vault: Vault) -> None:
     """Remove the objects of abandoned tasks. What cannot be removed now stays reserved for the next sweep."""
     with vault.catalog.reading() as tx:
