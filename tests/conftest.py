@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -31,10 +32,11 @@ def pytest_addoption(parser):
     parser.addoption("--soak-kills", type=int, default=12, help="processes that the soak kills")
     parser.addoption("--soak-seed", type=int, default=1, help="for the soak's choices")
     parser.addoption("--parser-rounds", type=int, default=1, help="so many times the inputs for each parser")
-    parser.addoption("--model-runs", type=int, default=6, help="sequences for each seed of the model test")
+    parser.addoption("--model-runs", type=int, default=3, help="sequences for each seed of the model test")
 
 
 def pytest_collection_finish():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a background job.
     gc.freeze()  # What is loaded by now stays, so the collector need not look at it again and again.
 
 

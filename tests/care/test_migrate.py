@@ -4,6 +4,9 @@ import subprocess
 
 import pytest
 
+from longhold.care.migrate import MigrateRequest
+from longhold.catalog import jobs
+from longhold.catalog.tasks import Queued
 from longhold.errors import JobFailed
 from tests.support import packages, promises, trees
 from tests.support.faults import lose_catalog, on, packs_in, rot
@@ -232,3 +235,16 @@ def test_a_store_that_waits_for_a_recall_delays_no_other(on_tape_only, tiered, x
         archive.run(["archive-put"], once=True)
         assert [job.name for job in archive.jobs() if not job.ended] == ["to new"]
         assert {one.store: one.short for one in archive.copies("later").stores}["tape"] == 0
+
+
+def test_a_command_does_not_wait_for_a_scheduled_job_that_no_worker_is_left_for(open_archive, tree):
+    folders = {name: {"kind": "directory", "path": name} for name in ("first", "second")}
+    (archive := open_archive(toml(**folders) + "[jobs]\nlease_seconds = 1\n")).put(tree)
+    with archive._catalog.writing() as tx:
+        left = archive._queue.add(
+            tx, "migrate", "system", None, MigrateRequest(False, "second"), for_roles=True
+        )
+        jobs.change(tx, left, name="to second")
+    archive._parts.worker.run_next(Queued("archive-put"))
+    assert archive.job(left).state == "running"
+    assert (archive.migrate().tally.packs, archive.job(left).state) == (1, "interrupted")

@@ -54,7 +54,13 @@ class MailServer:
 
     def stop(self):
         if self._controller:
+            transports = self._controller.loop._transports
+            held = list(transports.values())
             self._controller.stop()
+            # Its loop may end before it has closed a connection, whose warning would fail some test.
+            for transport in (*held, *transports.values()):
+                if transport._sock:
+                    transport._sock = transport._sock.close()
         self._controller = None
 
     @contextmanager

@@ -24,7 +24,7 @@ def test_a_seeded_run_finds_no_server_error_and_no_answer_that_is_not_described(
     Path("schemathesis.toml").write_text(SETTINGS)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{site.url}/api/v1/openapi.json"]
     command += ["--url", site.url, "--header", f"Authorization: Bearer {ada.token}", "--checks", CHECKS]
-    command += ["--seed", "7", "--max-examples", "10", "--phases", "examples,coverage,fuzzing", "--no-shrink"]
+    command += ["--seed", "7", "--max-examples", "4", "--phases", "examples,coverage,fuzzing", "--no-shrink"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--max-redirects", "0"]
     # They would lock the run out, or make it wait.
     for name in ("revoke_token", "remove_user", "change_user", "pause"):

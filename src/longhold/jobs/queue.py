@@ -109,9 +109,18 @@ class JobQueue:
             holder = jobs.lock_holder(tx, name)
             if not holder and rival:
                 holder = jobs.lock_holder(tx, rival, jobs.owner_of(tx, lease.job_id))
-            if holder not in (None, lease.job_id):
-                raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
+            if holder and holder != lease.job_id:
+                if lease.task.role or not self._is_left_by_the_clock(tx, holder):
+                    raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
+                jobs.end(tx, holder, "interrupted")
             jobs.change(tx, lease.job_id, lock_name=name)
+
+    def _is_left_by_the_clock(self, tx: Transaction, job_id: int) -> bool:
+        """A scheduled job whose workers are gone. A command that does its work need not wait for it."""
+        job = _require(tx, job_id)
+        is_silent = job.updated < now() - timedelta(seconds=self.settings.jobs.lease_seconds)
+        is_scheduled = job.name is not None and job.origin is None
+        return is_scheduled and is_silent and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
 
     def is_lock_idle(self, name: str) -> bool:
         """Whether a job holds the lock that no living worker has in hand."""
