@@ -6,8 +6,9 @@ import bagit
 import pytest
 
 from longhold.errors import Conflict, Damaged
+from longhold.export import copier
 from tests.support import packages, trees
-from tests.support.faults import rot
+from tests.support.faults import TWO_STORES, rot
 from tests.support.web import peer
 
 AWKWARD = {b"caf\xe9": b"latin", "line\nbreak": b"2", "100%": {"blank ": b"3"}, 'é "quoted"': b"4"}
@@ -71,3 +72,32 @@ def test_an_export_is_whole_or_not_there(archive, home, tree, out):
     with pytest.raises(Damaged, match=r"notes\.txt"):
         archive.export("tree", "ocfl", target=out / "object")
     assert list(out.iterdir()) == []
+
+
+def test_names_that_the_target_cannot_tell_apart_stop_it(archive, tree, out, monkeypatch):
+    archive.put(trees.build(tree, {"NOTES.txt": b"others"}))
+    monkeypatch.setattr(copier, "payload_name", lambda path: b"data" + path.lower())  # As exFAT would.
+    with pytest.raises(Conflict, match="another name"):
+        archive.export("tree", "bagit", target=out)
+    assert not out.exists()
+
+
+def test_a_deletion_meanwhile_stops_it(archive, tmp_path, out):
+    tree = trees.build(tmp_path / "tree", {f"{number:05}": b"1" for number in range(copier.PAGE + 5)})
+    archive.put(tree)
+    with pytest.raises(Conflict, match="changed meanwhile"):
+        archive.export(
+            "tree",
+            "bagit",
+            target=out,
+            progress=lambda tally: tally.size == 1 and archive.delete("tree", max(tree.iterdir())),
+        )
+
+
+def test_a_damaged_copy_is_passed_over(open_archive, home, tmp_path, out):
+    archive, large = open_archive(TWO_STORES), trees.noise(9 * 2**20)
+    archive.put(trees.build(tmp_path / "tree", {"large": large}))
+    archive.migrate()
+    rot(home / "store", large[:99])
+    archive.export("tree", "bagit", target=out)
+    assert (out / "data/tree/large").read_bytes() == large

@@ -10,7 +10,7 @@ import xarray
 
 from longhold.errors import BeingRecalled, Damaged
 from tests.support import trees
-from tests.support.faults import rot
+from tests.support.faults import TWO_STORES, rot
 from tests.support.store_servers import toml
 from tests.support.web import ROLES
 
@@ -84,6 +84,39 @@ def test_a_rotten_file_that_is_read_in_parts_raises_before_its_end(start, home, 
         pytest.raises(Damaged),
     ):
         list(iter(lambda: file.read(2**20), b""))
+
+
+@pytest.mark.parametrize("first", ["get", "read"])
+def test_a_damaged_copy_is_passed_over_and_leaves_no_wrong_file(start, home, tmp_path, out, first):
+    home.mkdir()
+    (home / "longhold.toml").write_text(TWO_STORES)
+    (archive := start()).put(trees.build(tmp_path / "tree", {"large": LARGE}))
+    archive.migrate()
+    rot(home / "store", LARGE[:99])
+    files = fsspec.filesystem("longhold")
+    if first == "read":
+        with (
+            files.open("tree/large", block_size=2**20) as file,
+            pytest.raises(Damaged, match="open it again"),
+        ):
+            list(iter(lambda: file.read(2**20), b""))
+    files.get("tree/tree", str(out), recursive=True)
+    assert trees.files_in(out) == {"large": LARGE}
+    assert (files.cat_file("tree/large", -8), files.cat_file("tree/large", 0, 99)) == (LARGE[-8:], LARGE[:99])
+    rot(home / "second", LARGE[:99])
+    with pytest.raises(Damaged):
+        files.get_file("tree/large", "wrong")
+    assert not Path("wrong").exists()
+
+
+def test_an_open_file_goes_to_another_process_with_its_version_and_place(start, tree):
+    (archive := start()).put(tree)
+    with fsspec.filesystem("longhold").open("tree/notes.txt") as file:
+        file.read(6)
+        sent = pickle.dumps(file)
+    archive.put(trees.build(tree, {"notes.txt": b"other things"}))
+    with pickle.loads(sent) as file:
+        assert file.read() == b"words"
 
 
 def test_a_file_on_tape_is_being_recalled_and_then_there(start, home, xrootd):

@@ -4,18 +4,22 @@ import errno
 import hashlib
 import os
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
+from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+from fsspec.utils import isfilelike
 
 from longhold.connecting import connect
+from longhold.disk.writing import Chunks, write_file
 from longhold.errors import Damaged, NotFound, UsageError
 from longhold.model import Entry
-from longhold.names import as_bytes, as_text, lineage, show, split
+from longhold.names import as_bytes, as_text, lineage, parent, show, split
 from longhold.nearline.archived import Archived
 from longhold.nearline.selection import absolute
 
@@ -61,13 +65,28 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
         archived, file = self._file(path)
         return _read(archived, file, range(file.size)[start:end])
 
-    def _open(self, path: str, mode: str = "rb", **options: Any) -> "LongholdFile":
+    def get_file(self, rpath: str, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, **more: Any) -> None:
+        """The file gets its name only when it is whole and right."""
+        if more.get("outfile") or isfilelike(lpath) or self.isdir(rpath):
+            super().get_file(rpath, lpath, callback, **more)
+            return
+        archived, file = self._online_file(rpath)
+        os.makedirs(parent(target := os.fsencode(os.path.abspath(lpath))), exist_ok=True)
+
+        def keep(_: Entry, chunks: Chunks) -> None:
+            write_file(target, lambda local: local.writelines(chunks), "fsspec", replace=True)
+
+        callback.set_size(file.size)
+        for _, why in archived.read_files([file], keep):
+            raise Damaged(f"no good copy is left of {show(file.path)}: {why}")
+        callback.absolute_update(file.size)
+
+    def _open(
+        self, path: str, mode: str = "rb", version: int | None = None, **options: Any
+    ) -> "LongholdFile":
         if mode != "rb":
             self._refuse()
-        archived, file = self._file(path)
-        if archived.is_offline(file):  # Here the error is plain to see; a library's read might bury it.
-            _read(archived, file, range(file.size)[:1])
-        return LongholdFile(self, path, archived, file, **options)
+        return LongholdFile(self, path, *self._online_file(path, version), **options)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise OSError(errno.EROFS, "longhold:// is read-only. Use `longhold put` and `longhold rm`")
@@ -88,10 +107,10 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
             for child in page:
                 yield _as_listed(f"{path}/{as_text(after := split(child.path)[1])}", archived, child)
 
-    def _locate(self, path: str) -> tuple[Archived, bytes]:
+    def _locate(self, path: str, number: int | None = None) -> tuple[Archived, bytes]:
         label, _, rest = path.partition("/")
         try:
-            archived = self._archive.archived(unquote(label), self._version)
+            archived = self._archive.archived(unquote(label), number or self._version)
         except (NotFound, UsageError) as error:
             raise FileNotFoundError(errno.ENOENT, str(error), path) from None
         version, first = archived.version, as_bytes(rest.partition("/")[0])
@@ -99,8 +118,14 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
         top = next((top for top in tops if archived.exists(absolute(top, first))), version.base)
         return archived, absolute(top, as_bytes(rest))
 
-    def _file(self, path: str) -> tuple[Archived, Entry]:
-        archived, whole = self._locate(self._strip_protocol(path))
+    def _online_file(self, path: str, version: int | None = None) -> tuple[Archived, Entry]:
+        archived, file = self._file(path, version)
+        if archived.is_offline(file):  # Here the error is plain to see; a library's read might bury it.
+            _read(archived, file, range(file.size)[:1])
+        return archived, file
+
+    def _file(self, path: str, version: int | None = None) -> tuple[Archived, Entry]:
+        archived, whole = self._locate(self._strip_protocol(path), version)
         if not (file := _follow(archived, whole)).has_content:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         return archived, file
@@ -117,15 +142,25 @@ class LongholdFile(AbstractBufferedFile):  # type: ignore[misc]
         self._digest, self._digested = hashlib.sha256(), 0
         super().__init__(fs, path, "rb", size=file.size, **options)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.fs, self.path, self._archived.version.number, self.blocksize, self.loc)
+
     def _fetch_range(self, start: int, end: int) -> bytes:
         content = _read(self._archived, self._file, range(self._file.size)[start:end])
         if start <= self._digested < start + len(content):
             self._digest.update(content[self._digested - start :])
             self._digested = start + len(content)
         if self._digested == self._file.size and self._digest.digest() != self._file.sha256:
-            hint = "Discard what was read. `longhold get` turns to another copy."
+            # A read of the whole finds the bad copy, and marks it.
+            lost = self._archived.read_files([self._file], lambda _, chunks: deque(chunks, 0).clear())
+            hint = f"Discard what was read{'' if lost else ', and open it again: another copy is good'}."
             raise Damaged(f"{show(self._file.path)} does not match its SHA-256", hint)
         return content
+
+
+def _reopen(files: LongholdFileSystem, path: str, version: int, block_size: int, position: int) -> Any:
+    (file := files.open(path, block_size=block_size, version=version)).seek(position)
+    return file
 
 
 def _read(archived: Archived, file: Entry, wanted: range) -> bytes:

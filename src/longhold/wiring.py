@@ -93,11 +93,11 @@ class Parts:
         self.vault = Vault(self.catalog, stores, settings.policy)
         work = WorkArea(settings.deposit.work or str(home / "work"))
         self.own = OwnPlaces(
-            home, list(map(Path, folders_of(settings.stores).values())), [*self.catalog.files, work.root]
+            list(map(Path, folders_of(settings.stores).values())), [home, *self.catalog.files, work.root]
         )
         self.queue = JobQueue(self.catalog, Presence(home), settings)
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
-        all_own = OwnPlaces(home, closed, [])
+        all_own = OwnPlaces(closed, [home])
         self.rights = Rights(settings.files, self.own, all_own, self.catalog)
         self.put = Put(self.vault, self.queue, settings, self.rights)
         self.door = Door(self.vault, self.queue, settings, self.own, work)

@@ -1,5 +1,7 @@
+import inspect
 import json
 import re
+from operator import attrgetter
 from pathlib import Path
 from typing import get_args
 
@@ -30,6 +32,15 @@ def test_the_python_example_runs(tree, out, capsys):
     exec(re.search(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)[1])
     assert capsys.readouterr().out.endswith("True\n")
     assert (out / "tree/raw/deep/c.nc").exists()
+
+
+def test_the_python_page_names_the_parameters_as_they_are(archive):
+    calls = re.findall(r"`([a-z_.]+)\((.*?)\)`", (DOCS / "python.md").read_text().partition("## Calls")[2])
+    calls = [(name, given) for name, given in calls if name not in ("all", "add", "remove")]
+    assert len(calls) > 50
+    for name, given in calls:
+        real = inspect.signature(attrgetter(name)(archive)).parameters
+        assert set(re.findall(r"(?:^|, )\**(\w+)", given)) <= real.keys(), name
 
 
 def test_the_format_page_names_every_key_that_is_stored(archive, home, tree):

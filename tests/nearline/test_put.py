@@ -220,6 +220,6 @@ def test_a_link_in_place_of_an_archived_directory_is_noted(archive, tree):
 
 def test_findings_come_in_pages_however_many_paths_fail(tmp_path):
     walk = Walk(
-        (b"/none/%d" % number for number in range(5000)), Excludes([]), OwnPlaces(tmp_path, [], []).marks()
+        (b"/none/%d" % number for number in range(5000)), Excludes([]), OwnPlaces([], [tmp_path]).marks()
     )
     assert [len(findings) for _, findings in walk.pages()] == [2000, 2000, 1000]

@@ -1,14 +1,24 @@
-"""A client that says what is not so."""
+"""A client, or a server, that says what is not so."""
 
 import hashlib
 import json
 
 import pytest
 
-from longhold.errors import BadPack, Conflict, LongholdError, NotFound, TransferEnded, UsageError
+from longhold.errors import (
+    BadPack,
+    Conflict,
+    LongholdError,
+    NotFound,
+    OverQuota,
+    TooLarge,
+    TransferEnded,
+    UsageError,
+)
 from longhold.model import Finding, Tally
 from longhold.nearline import messages
 from longhold.nearline.put_plan import Extent
+from longhold.pack.wire import VOID
 from longhold.remote.transfer import Transfer
 from tests.support import promises, trees
 
@@ -87,6 +97,37 @@ def test_a_quota_holds_without_a_claim(remote):
     with pytest.raises(LongholdError, match="quota"):
         begin(remote).send_pack([pack(line("/top/a"))], 3, 1)
     assert list(remote.holdings()) == []
+
+
+def test_void_bytes_count_towards_a_quota(site, remote):
+    size, folder = 2**21, line("/top/in", "directory")
+    remote.set_quota("climate", size + 1)
+    body, transfer = pack(folder, line("/top/a", content=bytes(size), digest=VOID)), begin(remote)
+    transfer.send_pack([body], size, 2)
+    with pytest.raises(OverQuota):
+        transfer.send_pack([body], size, 2)
+    site.archive.rebuild(force=True)
+    assert [one.used for one in remote.usage()] == [size]
+
+
+def test_folders_that_would_take_the_square_of_their_depth_are_refused(remote):
+    begin(remote).send_pack([pack(line("/top" + "/a" * 1000, "directory"))], 0, 1)
+    with pytest.raises(TooLarge, match="nested too deeply"):
+        begin(remote).send_pack([pack(line("/top" + "/a" * 30_000, "directory"))], 0, 1)
+
+
+def test_a_path_from_a_server_cannot_lead_out_of_the_target(ada, remote, remote_for, proxy, tree, out):
+    remote.put(trees.build(tree, {"aaaaaaaaaaaa": b"1"}))
+    proxy.alter = lambda data, is_upward: data if is_upward else data.replace(b"a" * 12, b"../../escape")
+    with pytest.raises(LongholdError, match="not plain"):
+        remote_for(ada, proxy.port).get("tree", target=out)
+    assert list(out.parent.rglob("escape")) == []
+
+
+def test_a_value_of_a_later_server_gets_a_clear_error(ada, remote_for, proxy):
+    proxy.alter = lambda data, _: data.replace(b'"local"', b'"novel"')
+    with pytest.raises(LongholdError, match="upgrade longhold"):
+        remote_for(ada, proxy.port).account  # noqa: B018
 
 
 def test_a_run_is_only_its_own_clients(site, remote, remote_for, tree):

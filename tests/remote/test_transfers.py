@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from longhold import Archive
 from longhold.errors import Conflict, JobFailed, StoreUnavailable, TransferEnded, Unreachable, UsageError
 from longhold.remote import link
 from tests.support import promises, trees
@@ -164,6 +165,13 @@ def test_the_archive_itself_is_known_where_the_client_sees_it(site, remote, home
     assert not remote.diff("all", tmp_path, exclude=home.name).safe
     with pytest.raises(UsageError, match="stores"):
         remote.get("tree", target=home / "store/inside")
+
+
+def test_another_archive_on_the_clients_machine_is_data_like_any(remote, tree, tmp_path):
+    with Archive() as other:
+        other.put(tree)
+    assert remote.put(tmp_path / "user-data", "mine").tally.notes == 0
+    assert len(list(remote.find("catalog.db"))) == 1
 
 
 def test_verify_does_not_lean_on_a_store_that_is_down(site, home, remote_for, tree):

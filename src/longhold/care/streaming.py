@@ -34,14 +34,6 @@ def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
     if file.size <= CHECKED_FIRST:
         return iter([_whole(vault, file)[wanted.start : wanted.stop]])
     stored, copies = vault.locate(file.location[0])
-    if (
-        wanted.start > 0
-        and wanted.stop == file.size
-        and any(file.offset in one.damaged_offsets for one in copies)
-    ):
-        # Clients resume by themselves, and would join good bytes to the bad ones that they have.
-        hint = "Discard what you have of it, and download it from its start."
-        raise Conflict("a copy of this file is damaged, so a download of it cannot be resumed", hint)
     fault: LongholdError = Damaged("no good copy of the file is left")
     for copy in copies:
         if stored and file.offset not in copy.damaged_offsets:
@@ -57,6 +49,14 @@ def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
             except (Damaged, StoreError, StoreUnavailable) as error:
                 fault = fault if isinstance(fault, OnTape) else error
     raise fault
+
+
+def check_may_resume(vault: Vault, file: Entry) -> None:
+    """Clients resume by themselves, and would join good bytes to the bad ones that they have."""
+    copies = vault.locate(file.location[0])[1] if file.size > CHECKED_FIRST else ()
+    if any(file.offset in one.damaged_offsets for one in copies):
+        hint = "Discard what you have of it, and download it from its start."
+        raise Conflict("a copy of this file is damaged, so a download of it cannot be resumed", hint)
 
 
 def note_use(vault: Vault, number: int) -> None:

@@ -98,7 +98,7 @@ def _add_pack(
     head, number = change.holding, change.version.number
     holding_id = id_of(tx, head.uid) or _add_holding(tx, record, head)
     _ensure_version(tx, holding_id, record, change)
-    content = sum(entry.size for entry in listed or () if entry.is_packed)
+    content = change.void_size + sum(entry.size for entry in listed or () if entry.is_packed)
     row = {
         "number": record.number,
         "origin": record.number,
@@ -106,7 +106,7 @@ def _add_pack(
         "version": number,
         "group_name": head.group,
         "content": content,
-        "has_strays": change.has_void,
+        "has_strays": change.void_size > 0,
         "has_links": any(entry.content_pack for entry in listed or ()),
         "is_unlisted": listed is None,
     }

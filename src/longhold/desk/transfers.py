@@ -55,9 +55,9 @@ class _GetRequest(Struct):
 
 
 def places(visit: Visit) -> messages.Places:
-    own = visit.parts.own
+    home, stores = visit.parts.home, visit.parts.own.stores
     with visit.catalog.reading() as tx:
-        return messages.Places(journal.archive_id(tx), bytes(own.home), list(map(bytes, own.stores)))
+        return messages.Places(journal.archive_id(tx), bytes(home), list(map(bytes, stores)))
 
 
 def terms(visit: Visit, asked: messages.TermsAsked) -> messages.Terms:

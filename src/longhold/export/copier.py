@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from longhold import as_json
 from longhold.catalog.entries import PAGE
 from longhold.disk.writing import Chunks
-from longhold.errors import Damaged
+from longhold.errors import Conflict, Damaged
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Tally
 from longhold.names import as_folder, count, parent, show
@@ -38,10 +38,10 @@ class Copier:
         """The files, each with its name. When they have ended, the folder has the two tag files."""
         self.versions.append(archived.version.number)
         self._shortfalls += shortfalls(archived.version)
-        self._links = self._escaped = 0
+        self._escaped = 0
         about = as_json.holding(archived.holding) | {"version": as_json.version(archived.version)}
         write(folder + b"/" + ABOUT, [json.dumps(about, indent=2, ensure_ascii=False).encode(), b"\n"])
-        top = as_folder(archived.version.base)
+        top, listed = as_folder(archived.version.base), Tally()
         with open(folder + b"/" + INDEX, "xb") as index:
             for page in batched(archived.beneath(b"/"), PAGE):
                 files = []
@@ -53,11 +53,15 @@ class Copier:
                             replace(entry, offset=0, content_pack=None), name.decode() if name else None
                         )
                     )
-                    self._links += entry.kind == "symlink"
+                    listed.count(entry)
                     if name:
                         self._escaped += name != b"data" + path
                         files.append((name, entry))
                 yield files
+        self._links, shown = listed.links, archived.version
+        if (listed.files, listed.links) != (shown.files, shown.links):
+            why = f"version {shown.number} has changed meanwhile"
+            raise Conflict(f"nothing was exported, as {why}", "Run it again.")
 
     def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> None:
         names, by_pack = {}, defaultdict(list)
@@ -67,7 +71,11 @@ class Copier:
 
         def keep(file: Entry, chunks: Chunks) -> None:
             path = folder + b"/" + names[file.path]
-            write(path, self._counted(chunks))
+            try:
+                write(path, self._counted(chunks))
+            except FileExistsError:
+                why = f"the target takes {show(file.path)} and another name for the same"
+                raise Conflict(f"nothing was exported, as {why}", "Does it ignore case?") from None
             with suppress(OverflowError):
                 os.utime(path, ns=(file.mtime_ns,) * 2)
             self.tally.files += 1
@@ -101,8 +109,12 @@ class Copier:
 
 def write(path: bytes, chunks: Chunks) -> None:
     os.makedirs(parent(path), exist_ok=True)
-    with open(path, "wb") as file:
-        file.writelines(chunks)
+    with open(path, "xb") as file:
+        try:
+            file.writelines(chunks)
+        except BaseException:
+            os.unlink(path)  # Another copy may be tried.
+            raise
 
 
 def digest_of(path: bytes, algorithm: str) -> str:

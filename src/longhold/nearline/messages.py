@@ -9,8 +9,10 @@ from typing import IO, Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
+from longhold.care.labels import MAX_TAGS
 from longhold.config.settings import PackSettings
 from longhold.model import Entry, Finding, Tally
+from longhold.names import is_plain_path
 from longhold.pack.records import VersionHead
 
 T = TypeVar("T")
@@ -18,6 +20,7 @@ T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.msgpack"
 RUN_HEADER = "Longhold-Run"
 PAGE = 2000
+MAX_PATHS = 500_000  # In one request.
 LAST_FRAME = bytes(4) + b"end of the list"
 _LENGTH_BYTES = 4
 # Larger files are downloaded one by one.
@@ -61,7 +64,7 @@ class PutOpening(Struct, tag="put"):
     key: _Key  # The same for the same command on the same machine.
     label: str
     group: str | None
-    tags: dict[str, str]
+    tags: Annotated[dict[str, str], Meta(max_length=MAX_TAGS)]
     verify: bool
     resumes: _Count | None = None  # The job of a run that broke off, unless that has ended since.
 
@@ -118,13 +121,18 @@ class Found(Struct):
     unsound: list[bytes] = []
     findings: list[Finding] = []  # On the first page of a selection.
 
+    def __post_init__(self) -> None:
+        # Whoever has sent it, no path may lead out of a target directory.
+        if not all(is_plain_path(entry.path) for entry in self.entries):
+            raise ValueError("a path is not plain and absolute")
+
 
 class Selecting(Struct):
     """All under `directory`; or else paths and patterns as a user gives them, or everything."""
 
     version: _Number
     directory: _Path | None = None
-    paths: list[_Path] = []
+    paths: Annotated[list[_Path], Meta(max_length=MAX_PATHS)] = []
 
 
 class Browsing(Struct):

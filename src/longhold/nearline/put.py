@@ -137,9 +137,9 @@ class Put(Recalling):
             again = batcher.add(packed.left_over) + batcher.rest()
             with lease.completing(tally, packed.findings, again) as tx:
                 if listed:
-                    quota.spend(tx, lease.job_id, destination.holding.group, tally.size)
+                    quota.spend(tx, lease.job_id, destination.holding.group, tally.size + packed.void_size)
                     heads = destination.holding, destination.version
-                    pack.commit(tx, PackAdded(*heads, packed.pack, packed.has_void), listed)
+                    pack.commit(tx, PackAdded(*heads, packed.pack, packed.void_size), listed)
                     jobs.change(tx, lease.job_id, version=destination.version.number)
         if not listed:
             sweep(self._vault)

@@ -37,7 +37,7 @@ class Packed(Struct):
     entries: list[Entry]
     findings: list[Finding]
     left_over: list[Item]  # For another pack: a name may occur only once in a tar.
-    has_void: bool
+    void_size: int
 
 
 def max_pack_size(items: list[Item]) -> int:
@@ -166,4 +166,6 @@ class Packer(ItemReader):
         pass
 
     def outcome(self) -> Packed:
-        return Packed(self._pack.pack, self._pack.entries, self.findings, self.left_over, self._pack.has_void)
+        return Packed(
+            self._pack.pack, self._pack.entries, self.findings, self.left_over, self._pack.void_size
+        )

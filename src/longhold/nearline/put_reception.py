@@ -2,16 +2,16 @@
 
 import stat
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from longhold.errors import BadPack, TooLarge
 from longhold.model import Entry, Finding
-from longhold.names import as_folder, lineage, show, split
+from longhold.names import as_folder, show
 from longhold.nearline.archived import Archived
 from longhold.nearline.put_packer import Packed
+from longhold.pack.nesting import folders_above, is_too_deep
 from longhold.pack.wire import CHUNK_SIZE, VOID, WireReader
 from longhold.pack.writer import MAX_INDEX, PackWriter
 from longhold.privilege.access import Advance, without_privileges
@@ -74,7 +74,7 @@ class Reception:
         yield from writer.close()
 
     def outcome(self) -> Packed:
-        return Packed(self._writer.pack, self._writer.entries, self._findings, [], self._writer.has_void)
+        return Packed(self._writer.pack, self._writer.entries, self._findings, [], self._writer.void_size)
 
     def _check(self, entry: Entry) -> None:
         path = entry.path
@@ -131,12 +131,11 @@ class Reception:
 
     def _check_is_a_tree(self) -> None:
         filled = {path for path, entry in self._seen.items() if not entry or entry.kind != "gone"}
-        checked = set[bytes]()
-        for folder in {split(path)[0][:-1] or b"/" for path in filled}:
-            for above in takewhile(lambda path: path not in checked, lineage(folder)):
-                checked.add(above)
-                if above in self._seen and getattr(self._seen[above], "kind", "file") != "directory":
-                    raise BadPack(f"{show(above[:300])} is no directory, and has something in it")
+        if is_too_deep(self._seen):
+            raise TooLarge("the folders are nested too deeply for a server")
+        for above in folders_above(filled):
+            if above in self._seen and getattr(self._seen[above], "kind", "file") != "directory":
+                raise BadPack(f"{show(above[:300])} is no directory, and has something in it")
 
 
 def _compare(file: Entry, claimed: bytes) -> None:

@@ -39,9 +39,11 @@ def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterato
     """The last chunk comes only if all are right. Without a digest, only their length can be told."""
     digest, held, left = Sha256(size) if sha256 else None, b"", size
     for chunk in chunks:
+        if (left := left - len(chunk)) < 0:
+            break
         if held:
             yield held
-        held, left = chunk, left - len(chunk)
+        held = chunk
         if digest:
             digest.update(chunk)
     if left or (digest and digest.digest() != sha256):

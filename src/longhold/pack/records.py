@@ -43,7 +43,7 @@ class PackAdded(Struct, frozen=True, tag="pack-added"):
     holding: HoldingHead
     version: VersionHead
     pack: Pack
-    has_void: bool = False
+    void_size: _Count = 0  # Of the files that changed while they were read.
 
 
 class VersionFinished(Struct, frozen=True, tag="version-finished"):

@@ -33,7 +33,7 @@ class PackWriter:
 
     def __init__(self, pack_id: str, info: Mapping[str, str]) -> None:
         self.entries: list[Entry] = []
-        self.has_void = False
+        self.void_size = 0
         self.id = pack_id
         self._bag = pack_id.encode() + b"/"
         self._info = info
@@ -150,8 +150,9 @@ class PackWriter:
         self._list_payload(name, sha256, entry.size)
         entry.sha256 = sha256
         self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)
-        self.has_void |= void
-        if not void:
+        if void:
+            self.void_size += entry.size
+        else:
             self.entries.append(entry)
 
     def _list_payload(self, name: bytes, sha256: bytes, size: int) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from longhold.calls import SharedCalls
-from longhold.config.load import find_home
 from longhold.config.login import Login, file_of_login
 from longhold.errors import Forbidden, Interrupted, NotFound
 from longhold.jobs.crew import Progress, succeeded
@@ -104,7 +103,7 @@ class Base(SharedCalls):
         stores = [Path(os.fsdecode(store)) for store in places.stores if _is_store_of(places.archive, store)]
         home = Path(os.fsdecode(places.home))
         homes = [home] if stores and os.path.exists(home / "work/presence") else []
-        return OwnPlaces(find_home(None), stores, [file_of_login(), *homes])
+        return OwnPlaces(stores, [file_of_login(), *homes])
 
     def _url_of(self, label: str) -> str:
         return f"/holdings/{self.holding(label).id}"

@@ -1,32 +1,26 @@
 """Packages in and out of a server."""
 
 import base64
-import hashlib
 import os
-import tarfile
-import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from io import BufferedIOBase
 from itertools import chain
 from typing import BinaryIO
 
 from longhold.deposit.dip import writer_for
 from longhold.deposit.retrieve import already_there, writing_dip
 from longhold.deposit.search import Result
-from longhold.disk.reading import CHUNK_SIZE
 from longhold.disk.writing import write_file
-from longhold.errors import NotFound
 from longhold.jobs.crew import Progress
 from longhold.model import Job, Package, Ticket
-from longhold.names import as_bytes, as_text, check_text, show, split
+from longhold.names import as_bytes, check_text
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
 from longhold.pack.digests import checked
 from longhold.remote import from_json
 from longhold.remote.base import Base
+from longhold.remote.parcel import Parcel
 
 
 class DepositCalls(Base):
@@ -42,21 +36,18 @@ class DepositCalls(Base):
         for what, text in (("identifier", identifier), ("group", group)):
             if text is not None:
                 check_text(what, text)
-        with _as_file(os.path.realpath(next(arguments.resolved(package)))) as (name, file):
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            query = {"name": name, "identifier": identifier, "group": group, "check": check, "sha256": sha256}
-            headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Length": str(file.tell())}
+        # This asks the server, so a wrong token is noticed before the package is read.
+        parcel = Parcel(os.path.realpath(next(arguments.resolved(package))), self._own.marks())
+        query = {"name": parcel.name, "identifier": identifier, "group": group, "check": check}
+        query["sha256"] = parcel.sha256.hex()
+        headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Length": str(parcel.size)}
 
-            def upload() -> int:
-                file.seek(0)
-                body = iter(partial(file.read, CHUNK_SIZE), b"")
-                answer = self._link.send(
-                    "POST", "/tickets", query, body=body, headers=headers, is_patient=True
-                )
-                return int(answer.json()["id"])
+        def upload() -> int:
+            body = parcel.chunks()
+            answer = self._link.send("POST", "/tickets", query, body=body, headers=headers, is_patient=True)
+            return int(answer.json()["id"])
 
-            self.account  # noqa: B018  A wrong token is noticed before the upload.
-            job_id = self._link.persist(upload)
+        job_id = self._link.persist(upload)
         return self.ticket(self._await(job_id, progress).id)
 
     def retrieve(
@@ -110,19 +101,3 @@ class DepositCalls(Base):
         ).headers
         size, sha256 = int(facts["Content-Length"]), base64.b64decode(facts["Repr-Digest"].split(":")[1])
         file.writelines(checked(self._link.download(url, {}, range(size), facts["ETag"]), size, sha256))
-
-
-@contextmanager
-def _as_file(path: bytes) -> Iterator[tuple[bytes, BufferedIOBase]]:
-    """A folder goes as a tar, by way of a temporary file."""
-    name = split(path)[1]
-    if not (os.path.isfile(path) or os.path.isdir(path)):
-        raise NotFound(f"there is no file or folder {show(path)}")
-    with open(path, "rb") if os.path.isfile(path) else tempfile.TemporaryFile() as file:
-        if os.path.isdir(path):
-            with tarfile.open(fileobj=file, mode="w") as tar:
-                # With none remembered, each name of a file has its content.
-                tar.add(as_text(path), as_text(name), filter=lambda one: vars(tar)["inodes"].clear() or one)
-            file.seek(0)
-            name += b".tar"
-        yield name, file

@@ -7,7 +7,9 @@ import msgspec
 
 from longhold.as_json import Json
 from longhold.care.preservation import Report
+from longhold.errors import LongholdError
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.names import show
 from longhold.pack.quoting import quote
 
 T = TypeVar("T")
@@ -21,7 +23,15 @@ def name(given: Json, key: str) -> bytes | None:
 
 def convert(given: Json, kind: type[T], *names: str, **parts: Any) -> T:
     """`names` are the keys of bytes."""
-    return msgspec.convert(given | {key: name(given, key) for key in names} | parts, kind)
+    try:
+        return msgspec.convert(given | {key: name(given, key) for key in names} | parts, kind)
+    except msgspec.ValidationError as error:
+        raise not_understood(error) from None
+
+
+def not_understood(error: msgspec.ValidationError) -> LongholdError:
+    hint = "If the server is newer, upgrade longhold here."
+    return LongholdError(f"the server's answer is not understood: {show(str(error)[:300])}", hint)
 
 
 def entry(given: Json) -> Entry:

@@ -24,6 +24,7 @@ from longhold.errors import (
 )
 from longhold.names import show
 from longhold.nearline.messages import MEDIA_TYPE
+from longhold.remote.from_json import not_understood
 
 T = TypeVar("T")
 
@@ -85,6 +86,8 @@ class Link:
             raise BeingRecalled("a file", answer.json()["id"])
         try:
             return msgspec.msgpack.decode(answer.data, type=kind)
+        except msgspec.ValidationError as error:
+            raise not_understood(error) from None
         except ValueError:
             raise Unreachable(f"an answer of {self.url} has arrived garbled") from None
 

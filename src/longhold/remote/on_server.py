@@ -12,7 +12,7 @@ import msgspec
 
 from longhold.care.reading import Consumer
 from longhold.disk.paths import resolve
-from longhold.errors import BeingRecalled, Conflict, Damaged, Unreachable
+from longhold.errors import BeingRecalled, Damaged, Unreachable
 from longhold.iterate import batched
 from longhold.model import Entry, Holding, Version
 from longhold.names import show
@@ -23,6 +23,7 @@ from longhold.nearline.safety import unfinished
 from longhold.nearline.selection import absolute
 from longhold.pack.digests import checked
 from longhold.remote.background import Background
+from longhold.remote.from_json import not_understood
 from longhold.remote.link import Link
 
 _TRIES = 3
@@ -131,14 +132,19 @@ class OnServer(Archived):
             try:
                 consume(file, self.read(file, range(file.size)))
                 return None
-            except (Damaged, Conflict) as error:
+            except Damaged as error:
                 why = str(error)
         return why
 
     def _listing(self, asked: messages.Selecting) -> Listing:
         """It is taken in whole first, so that a slow reader holds no connection."""
         spool = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
-        pages = partial(messages.frames_in, spool, Found)
+
+        def pages() -> Iterator[Found]:
+            try:
+                yield from messages.frames_in(spool, Found)
+            except msgspec.ValidationError as error:
+                raise not_understood(error) from None
 
         def entries() -> Iterator[Entry]:
             for page in pages():

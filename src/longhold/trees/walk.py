@@ -41,20 +41,19 @@ class Marks(Struct, frozen=True):
 class OwnPlaces:
     """The archive's own folders and files, which are never put into it."""
 
-    home: Path
     stores: Sequence[Path]
-    files: Sequence[Path]
+    others: Sequence[Path]
 
     def marks(self) -> Marks:
         identities = set()
-        for place in (self.home, *self.stores, *self.files):
+        for place in (*self.stores, *self.others):
             with suppress(OSError):
                 status = place.stat()
                 identities.add((status.st_ino, status.st_dev))
         return Marks(frozenset(identities), list(map(bytes, self.stores)))
 
     def under(self, path: bytes) -> list[bytes]:
-        places = (bytes(place) for place in (self.home, *self.stores, *self.files) if place.exists())
+        places = (bytes(place) for place in (*self.stores, *self.others) if place.exists())
         with Roots(place for place in places if is_within(place, path)) as outermost:
             return list(outermost)
 
@@ -150,7 +149,7 @@ class Walk:
                         if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
                             continue
                         if (status.st_ino, status.st_dev) in self._own.identities:
-                            reason = "left out, as it is the archive's own home or store"
+                            reason = "left out, as it is the archive's own home, store or login"
                             findings.append(Finding("note", "own-home", path, reason))
                         else:
                             found.append((path, status))

@@ -15,6 +15,7 @@ from longhold.deposit.workarea import NoRoom
 from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import LongholdError
 from longhold.jobs.lease import LeaseLost
+from longhold.pack.nesting import is_too_deep
 
 MAX_PATH_BYTES = 4096
 MAX_NAME_BYTES = 1020  # 255 characters, as Windows allows.
@@ -22,6 +23,7 @@ MAX_NAME_BYTES = 1020  # 255 characters, as Windows allows.
 _ABSOLUTE = re.compile(rb"/|\\|[A-Za-z]:[/\\]")
 _CLIMBS = re.compile(rb"(?:^|[/\\])\.\.(?:[/\\]|$)")
 _LATEST = 2**40
+_NESTING_BATCH = 10_000
 
 
 class Intake:
@@ -30,6 +32,7 @@ class Intake:
         self.limits = limits
         self._sip = sip
         self._members = self._size = self._spooled = 0
+        self._unchecked: list[bytes] = []
 
     def expect(self, members: int, size: int) -> None:
         """For a container that lists its members ahead of them: refuse or wait before any is unpacked."""
@@ -73,6 +76,7 @@ class Intake:
         self.findings.fail(code, name, "a package may hold only files and folders", "a file or folder", kind)
 
     def finish(self) -> None:
+        self._check_nesting()
         self._sip.spool.flush()
         self._sip.inventory.index()
         for path in self._sip.inventory.clashes():
@@ -107,6 +111,15 @@ class Intake:
             mode = mode & 0o777 | (0o700 if is_directory else 0o400)
             mtime = max(-_LATEST, min(mtime, _LATEST))
             self._sip.inventory.add(Member(path, is_directory, size, mode, mtime, source, position))
+            self._unchecked.append(b"/" + path)
+            if len(self._unchecked) == _NESTING_BATCH:
+                self._check_nesting()
+
+    def _check_nesting(self) -> None:
+        if is_too_deep(self._unchecked):
+            depth = max(path.count(b"/") for path in self._unchecked)
+            raise Fault("limit", None, "its folders are nested too deeply", "fewer levels", depth)
+        self._unchecked.clear()
 
     def _count(self, size: int) -> None:
         self._sip.advance(0, 0)

@@ -1,6 +1,7 @@
 """Holdings, their versions and entries, and the content of one file."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote_to_bytes
@@ -169,7 +170,12 @@ def read_file(
     def facts(wanted: range) -> dict[str, str]:
         return digest | {"Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no"}
 
-    name, read = split(exact)[1].decode(errors="replace"), partial(streaming.stream, visit.parts.vault, file)
+    def read(wanted: range) -> Iterator[bytes]:
+        if wanted.start and request.headers["range"].endswith("-"):
+            streaming.check_may_resume(visit.parts.vault, file)
+        return streaming.stream(visit.parts.vault, file, wanted)
+
+    name = split(exact)[1].decode(errors="replace")
     try:
         return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
     except OnTape as offline:
