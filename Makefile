@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv/peers/.ready
 
-.PHONY: demo test soak lint bench bytecode
+.PHONY: demo test soak lint bench bytecode peers
 
 demo: $(READY)
 	$(BIN)/longhold demo
@@ -27,13 +27,15 @@ bench: $(READY) $(PEERS) bytecode
 bytecode: $(READY)
 	$(BIN)/python -m compileall -q src
 
+peers: $(PEERS)
+
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("longhold needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
 	touch $@
 
-$(PEERS): requirements-peers.txt | $(READY)
+$(PEERS): requirements-peers.txt
 	$(PYTHON) -m venv .venv/peers
 	.venv/peers/bin/pip install --quiet --disable-pip-version-check -r requirements-peers.txt
 	touch $@

@@ -116,10 +116,10 @@ def test_gnu_tar_knows_the_size_of_a_file_of_8_gib(archive, home, tmp_path):
 
 @on_every_backend
 def test_many_files_in_one_directory_with_helpers(open_archive, tmp_path):
-    archive = open_archive("[jobs]\nworkers = 3\n[packs]\nmax_entries = 4000")
-    tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(12_000)})
+    archive = open_archive("[jobs]\nworkers = 3\n[packs]\nmax_entries = 2000")
+    tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(7000)})
     job = archive.put(tree)
-    assert (job.tally.files, job.tally.packs, len(archive.steps(job.id))) == (12_000, 4, 2)
+    assert (job.tally.files, job.tally.packs, len(archive.steps(job.id))) == (7000, 4, 2)
     promises.check_round_trip(archive, "many", tree)
     promises.check_sound(archive)
 

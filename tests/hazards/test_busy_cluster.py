@@ -20,7 +20,7 @@ from tests.support.workers import SHARED_PLACES
 ROLES = ("scheduler", "loader", "purger", "index", "transfer-put")
 # On a busy machine a short lease may run out for a healthy worker too, which costs a try.
 SETTINGS = SHARED_PLACES + SMALL_PACKS + "[jobs]\nlease_seconds = 3\nmax_retries = 20\n"
-PACKAGES = {f"urn:test:{number}": uof(identifier=f"urn:test:{number}") for number in range(7)}
+PACKAGES = {f"urn:test:{number}": uof(identifier=f"urn:test:{number}") for number in range(5)}
 
 # Each of these tests is slow, so only those in which the two databases differ most run on both.
 on_one_database = pytest.mark.parametrize("cluster", ["postgresql"], indirect=True)

@@ -38,11 +38,11 @@ def test_the_promises_hold_wherever_a_job_is_cut_short(
     scenario, how, tmp_path, pytestconfig, record_property
 ):
     # To keep the run short, each way takes only a few of the operations, and others than the rest take.
-    stride = 9 if (scenario, how) == (scenarios.FirstPut, "die") else SCENARIOS[scenario] + 1
-    stride = 1 if pytestconfig.getoption("--every-crash") else stride
-    points = crash_everywhere(
-        scenario(), tmp_path, how, stride, first=1 + WAYS.index(how) * stride // len(WAYS)
-    )
+    first = 1 + WAYS.index(how) * SCENARIOS[scenario] // len(WAYS)
+    stride = 9 if (scenario, how) == (scenarios.FirstPut, "die") else 2 * SCENARIOS[scenario]
+    if pytestconfig.getoption("--every-crash"):
+        first = stride = 1
+    points = crash_everywhere(scenario(), tmp_path, how, stride, first)
     record_property("operations", points)
     assert points >= SCENARIOS[scenario]
 

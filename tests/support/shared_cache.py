@@ -1,4 +1,6 @@
-"""Importing this lets all SQLite catalogs share their compiled statements, as the tests open thousands."""
+"""Importing this lets the catalogs of one kind share their compiled statements: the tests open thousands."""
+
+from collections import defaultdict
 
 from sqlalchemy import Engine, event
 
@@ -13,10 +15,9 @@ class _ForAnyEngine(dict):
         super().__setitem__(key[1:], value)
 
 
-_COMPILED = _ForAnyEngine()
+_COMPILED = defaultdict(_ForAnyEngine)
 
 
 @event.listens_for(Engine, "engine_connect")
 def _share(connection):
-    if connection.dialect.name == "sqlite":
-        connection.execution_options(compiled_cache=_COMPILED)
+    connection.execution_options(compiled_cache=_COMPILED[connection.dialect.name])

@@ -128,18 +128,9 @@ def _add_pack(
 
 def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
     free_label(tx, head.owner, head.label, record.number)
-    tx.execute(
-        insert(holdings).values(
-            id=record.number,
-            uid=head.uid,
-            label=head.label,
-            owner=head.owner,
-            group_name=head.group,
-            door=head.door,
-            created=record.time,
-            newest_version=0,
-        )
-    )
+    names = {"uid": head.uid, "label": head.label, "owner": head.owner, "group_name": head.group}
+    start = {"id": record.number, "door": head.door, "created": record.time, "newest_version": 0}
+    tx.execute(insert(holdings), {**names, **start})
     totals.grow(tx, totals.HOLDINGS, 1)
     return record.number
 
@@ -153,18 +144,16 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
     if newest and head.fresh:
         end_all(tx, holding_id, head.number)
         newest = None
-    tx.execute(
-        insert(versions).values(
-            holding_id=holding_id,
-            number=head.number,
-            created=record.time,
-            source=unquote(head.source),
-            base=unquote(head.base),
-            finished=False,
-            reference=head.reference,
-            **{name: newest[name] if newest else 0 for name in _TOTALS},
-        )
-    )
+    row = {
+        "holding_id": holding_id,
+        "number": head.number,
+        "created": record.time,
+        "source": unquote(head.source),
+        "base": unquote(head.base),
+        "finished": False,
+        "reference": head.reference,
+    }
+    tx.execute(insert(versions), row | {name: newest[name] if newest else 0 for name in _TOTALS})
     numbers = {"newest_version": head.number, "last_number": head.number}
     tx.execute(update(holdings).where(holdings.c.id == holding_id).values(numbers))
 

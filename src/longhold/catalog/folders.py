@@ -3,14 +3,17 @@
 import hashlib
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
 
 from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
 from longhold.iterate import batched
-from longhold.names import lineage
+from longhold.pack.nesting import folders_above
 
 _KEPT = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
 _LONGEST_NAME = 255
+_IDS = select(folders.c.path, folders.c.id).where(
+    folders.c.holding_id == bindparam("holding"), folders.c.sort_key.in_(bindparam("keys", expanding=True))
+)
 
 
 def sort_key(folder: bytes) -> bytes:
@@ -33,11 +36,10 @@ def beneath(
 
 
 def ids(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
-    query = select(folders.c.path, folders.c.id).where(folders.c.holding_id == holding_id)
     return {
         path: folder_id
         for keys in batched(map(sort_key, paths), 1000)
-        for path, folder_id in tx.execute(query.where(folders.c.sort_key.in_(keys)))
+        for path, folder_id in tx.execute(_IDS, {"holding": holding_id, "keys": keys})
     }
 
 
@@ -47,13 +49,7 @@ def ids_beneath(tx: Connection, holding_id: int, top: bytes) -> list[int]:
 
 
 def with_ancestors(paths: Collection[bytes]) -> set[bytes]:
-    found = {b"/"}
-    for path in paths:
-        for directory in lineage(path[:-1] or b"/"):
-            if directory + b"/" in found:
-                break
-            found.add(directory + b"/")
-    return found
+    return {b"/", *(folder + b"/" for folder in folders_above(paths))}
 
 
 def add(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:

@@ -24,6 +24,8 @@ _TAIL = holdings.c.last_number, holdings.c.retain_until, holdings.c.legal_hold
 _WITH_NEWEST = select(*_HEAD, *_VERSION, *_TAIL).join_from(holdings, versions, _NEWEST)
 _BY_UID = _WITH_NEWEST.where(holdings.c.uid == bindparam("uid"))
 _OWNED = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.owner == bindparam("owner"))
+_ASSET = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.door == "deposit")
+_ID_OF = select(holdings.c.id).where(holdings.c.uid == bindparam("uid"))
 _TAGS = select(tags).where(tags.c.holding_id.in_(bindparam("ids", expanding=True))).order_by(tags.c.name)
 
 
@@ -45,7 +47,7 @@ def owned(tx: Connection, owner: str, label: str) -> Holding | None:
 
 
 def asset(tx: Connection, identifier: str) -> Holding | None:
-    return next(iter(_select(tx, holdings.c.label == identifier, holdings.c.door == "deposit")), None)
+    return next(iter(_holdings(tx, tx.execute(_ASSET, {"label": identifier}).all())), None)
 
 
 def by_uid(tx: Connection, uid: str) -> Holding | None:
@@ -59,7 +61,7 @@ def by_id(tx: Connection, holding_id: int) -> Holding:
 
 
 def id_of(tx: Connection, uid: str) -> int | None:
-    holding_id: int | None = tx.scalar(select(holdings.c.id).where(holdings.c.uid == uid))
+    holding_id: int | None = tx.scalar(_ID_OF, {"uid": uid})
     return holding_id
 
 

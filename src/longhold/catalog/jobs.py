@@ -63,6 +63,11 @@ _WORKERS = select(tasks.c.worker).where(_ITS_TASKS, tasks.c.token.is_not(None)).
 _LAST_STEP = (
     select(steps.c.name).where(steps.c.job_id == bindparam("job")).order_by(steps.c.id.desc()).limit(1)
 )
+_RUNNERS = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(
+    jobs.c.state.in_(ACTIVE_STATES), jobs.c.runner.is_not(None)
+)
+_LOCK_HOLDER = select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == bindparam("name"))
+_ENDED_WITH_IT = [delete(table).where(table.c.job_id == bindparam("job")) for table in (tasks, needs, claims)]
 
 
 class Runner(NamedTuple):
@@ -86,8 +91,8 @@ class Wanted(NamedTuple):
 
 def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
     row = {"kind": kind, "owner": owner, "label": label, "request": request, "fingerprint": fingerprint}
-    statement = insert(jobs).values(**row, state="queued", tally=b"{}", seen=now(), created=now())
-    key = tx.execute(statement).inserted_primary_key
+    start = {"state": "queued", "tally": b"{}", "seen": now(), "created": now()}
+    key = tx.execute(insert(jobs), {**row, **start}).inserted_primary_key
     assert key
     return int(key[0])
 
@@ -98,8 +103,8 @@ def change(tx: Connection, job_id: int, **values: Any) -> None:
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
     """Also revokes the leases of all its tasks, so nothing more is committed for it."""
-    for table in (tasks, needs, claims):
-        tx.execute(delete(table).where(table.c.job_id == job_id))
+    for statement in _ENDED_WITH_IT:
+        tx.execute(statement, {"job": job_id})
     _count(tx, job_id, state)
     message, code = (str(error), error.code) if error else (None, None)
     change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
@@ -193,8 +198,7 @@ def newest_like(tx: Connection, fingerprint: str) -> Job | None:
 
 def runners(tx: Connection) -> list[Runner]:
     """The commands whose jobs have not ended."""
-    query = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(jobs.c.state.in_(ACTIVE_STATES))
-    return [Runner(*row) for row in tx.execute(query.where(jobs.c.runner.is_not(None)))]
+    return [Runner(*row) for row in tx.execute(_RUNNERS)]
 
 
 def any_at_work(tx: Connection) -> int | None:
@@ -227,7 +231,7 @@ def require_none_at_work(tx: Connection) -> None:
 
 
 def lock_holder(tx: Connection, name: str, owner: str | None = None) -> int | None:
-    holder = tx.execute(select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == name)).first()
+    holder = tx.execute(_LOCK_HOLDER, {"name": name}).first()
     return holder.id if holder and owner in (None, holder.owner) else None
 
 

@@ -5,9 +5,11 @@ from sqlalchemy import Connection, delete, insert, select
 from longhold.catalog.schema import pauses
 from longhold.model import Pause
 
+_ALL = select(pauses)
+
 
 def by_role(tx: Connection) -> dict[str, Pause]:
-    return {row.role: Pause(row.what, row.reason, row.since) for row in tx.execute(select(pauses))}
+    return {row.role: Pause(row.what, row.reason, row.since) for row in tx.execute(_ALL)}
 
 
 def add(tx: Connection, role: str, pause: Pause) -> None:

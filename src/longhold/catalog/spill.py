@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Self
 
 from longhold.errors import DiskFull
@@ -10,10 +11,12 @@ from longhold.errors import DiskFull
 class Spill:
     """The file has no name, so it goes with the process. Small maps never reach the disk."""
 
-    def __init__(self) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("PRAGMA journal_mode = OFF")
-        self._db.execute("CREATE TABLE map (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID")
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        db = sqlite3.connect("", check_same_thread=False)
+        db.execute("PRAGMA journal_mode = OFF")
+        db.execute("CREATE TABLE map (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID")
+        return db
 
     def update(self, items: Iterable[tuple[bytes, bytes]]) -> None:
         try:
@@ -52,4 +55,5 @@ class Spill:
         self.close()
 
     def close(self) -> None:
-        self._db.close()
+        if "_db" in vars(self):
+            self._db.close()

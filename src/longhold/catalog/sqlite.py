@@ -96,7 +96,7 @@ def _empty_catalog() -> tuple[Engine, str]:
 
 
 def begin_reading(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN")
+    connection.connection.execute("BEGIN")  # It takes no lock yet, so it cannot fail.
 
 
 @contextmanager

@@ -68,6 +68,7 @@ _NEWEST = (
     select(tasks.c.id, tasks.c.turn).where(tasks.c.job_id == bindparam("job")).order_by(tasks.c.id.desc())
 )
 _LAST = _NEWEST.limit(1)
+_JOB = select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == bindparam("job"))
 
 
 def collect_due(tx: Connection) -> list[Due]:
@@ -80,7 +81,7 @@ def collect_due(tx: Connection) -> list[Due]:
 def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)) -> None:
     if not bodies:
         return
-    kind, runner = tx.execute(select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == job_id)).one()
+    kind, runner = tx.execute(_JOB, {"job": job_id}).one()
     role = None if runner else role_of(kind, step)
     first = {"plan": _OPENING, "work": None, "recall": None}.get(step, _CLOSING)
     first = _next_turn(tx, job_id, role) if first is None else first
@@ -147,8 +148,13 @@ def unclaimed(tx: Connection, job_id: int) -> Task:
     return Task(*tx.execute(_TASKS.where(_within(job_id), tasks.c.token.is_(None))).one())
 
 
+@lru_cache
+def _claimed_query(scope: Scope) -> Select[*tuple[Any, ...]]:
+    return _TASKS.where(_within(scope), tasks.c.token > "")
+
+
 def claimed(tx: Connection, scope: Scope) -> list[Task]:
-    return [Task(*row) for row in tx.execute(_TASKS.where(_within(scope), tasks.c.token > ""))]
+    return [Task(*row) for row in tx.execute(_claimed_query(scope))]
 
 
 def renew(tx: Connection, task: Task, until: datetime, **values: Any) -> bool:

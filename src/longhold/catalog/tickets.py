@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, func, insert, select, true, update
 
 from longhold.catalog import jobs, schema
 from longhold.catalog.schema import tickets
@@ -17,6 +17,17 @@ PAGE = 100
 _linked = tickets.alias()
 # An upload keeps its place in the order when a dead loader has cost it a ticket.
 _FIRST_TICKET = select(func.min(_linked.c.job_id)).where(_linked.c.token == tickets.c.token).scalar_subquery()
+# Each ticket takes these several times, so they are built once.
+_THIS = tickets.c.job_id == bindparam("job")
+_CHANGE, _NOTES = update(tickets).where(_THIS), select(tickets.c.notes).where(_THIS)
+_FIRST_OF_THIS = select(_FIRST_TICKET).select_from(tickets).where(_THIS)
+_UNSETTLED = (
+    select(tickets.c.job_id)
+    .join(schema.jobs)
+    .where(tickets.c.settled.is_(False), schema.jobs.c.state.not_in(ACTIVE_STATES))
+    .order_by(tickets.c.job_id)
+)
+_THIS_UNSETTLED = _UNSETTLED.where(_THIS)
 
 
 class Notes(Struct):
@@ -44,11 +55,11 @@ def add(tx: Connection, job_id: int, file_name: bytes, notes: Notes, **values: A
 def change(tx: Connection, job_id: int, notes: Notes | None = None, **values: Any) -> None:
     if notes:
         values["notes"] = msgspec.msgpack.encode(notes)
-    tx.execute(update(tickets).where(tickets.c.job_id == job_id).values(values))
+    tx.execute(_CHANGE, {"job": job_id, **values})
 
 
 def notes_of(tx: Connection, job_id: int) -> Notes:
-    body = tx.execute(select(tickets.c.notes).where(tickets.c.job_id == job_id)).scalar_one()
+    body = tx.execute(_NOTES, {"job": job_id}).scalar_one()
     return msgspec.msgpack.decode(body, type=Notes)
 
 
@@ -99,7 +110,7 @@ def later_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
 
 
 def _first_ticket_of(tx: Connection, job_id: int) -> int:
-    return tx.scalar(select(_FIRST_TICKET).select_from(tickets).where(tickets.c.job_id == job_id)) or job_id
+    return tx.scalar(_FIRST_OF_THIS, {"job": job_id}) or job_id
 
 
 def _any(tx: Connection, *conditions: ColumnElement[bool]) -> int | None:
@@ -109,10 +120,7 @@ def _any(tx: Connection, *conditions: ColumnElement[bool]) -> int | None:
 
 def unsettled(tx: Connection, only: int | None = None) -> list[int]:
     """The tickets that have ended and still await their receipt or the removal of their upload."""
-    query = select(tickets.c.job_id).join(schema.jobs).where(tickets.c.settled.is_(False))
-    if only is not None:
-        query = query.where(tickets.c.job_id == only)
-    return list(tx.scalars(query.where(schema.jobs.c.state.not_in(ACTIVE_STATES)).order_by(tickets.c.job_id)))
+    return list(tx.scalars(_UNSETTLED) if only is None else tx.scalars(_THIS_UNSETTLED, {"job": only}))
 
 
 def _select(tx: Connection, condition: ColumnElement[bool], limit: int = PAGE) -> list[Ticket]:

@@ -45,8 +45,9 @@ def upgrade(connection: Connection) -> str | None:
 
 def _create(connection: Connection) -> None:
     """Straight from the schema, as Alembic is slow to load. A test holds the two ways equal."""
+    present = inspect(connection).get_table_names()
     for table in schema.metadata.sorted_tables:
-        if not inspect(connection).has_table(table.name):
+        if table.name not in present:
             table.create(connection)
         else:  # MySQL cannot roll back a first try that was cut short.
             for index in table.indexes:

@@ -133,8 +133,10 @@ class DirectoryStore(Store):
         return self.root / check_key(key)
 
     def _clear_unfinished(self, key: str) -> None:
-        for leftover in (self.root / _INCOMING).glob(_temporary_prefix(key) + "*"):
-            leftover.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            for name in os.listdir(self.root / _INCOMING):
+                if name.startswith(_temporary_prefix(key)):
+                    (self.root / _INCOMING / name).unlink(missing_ok=True)
 
     @contextmanager
     def _errors(self, verb: str, key: str) -> Iterator[None]:
