@@ -17,6 +17,11 @@ def main() -> None:
         cli(prog_name="longhold", obj="alone")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    except SystemExit as ending:
+        # Click makes exit code 1 of a Ctrl-C that comes outside a command.
+        if ending.__context__ and isinstance(ending.__context__.__context__, KeyboardInterrupt):
+            sys.exit(128 + signal.SIGINT)
+        raise
 
 
 if __name__ == "__main__":

@@ -1,13 +1,19 @@
-"""Iteration tools that Python 3.11 lacks."""
+"""Small tools for iterables."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
+S = TypeVar("S", bound=str)
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def one_or_many(texts: S | Iterable[S]) -> list[S]:
+    """A lone string is not taken for its letters."""
+    return [texts] if isinstance(texts, str) else list(texts)

@@ -108,7 +108,7 @@ class Parts:
             "diff": Diff(self.vault, self.rights, all_own),
             "verify": Verify(self.vault, settings.audit),
             "purge": Purge(self.vault, self.queue),
-            "backup": Backup(self.queue, settings.backup),
+            "backup": Backup(self.queue, settings.backup, home),
             "migrate": Migrate(self.vault, self.queue),
             "evict": Evict(self.vault, self.queue),
             "stage": Stage(self.vault),

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from longhold.catalog import columns
-from longhold.errors import CatalogError, Conflict, SettingsError
+from longhold.errors import CatalogError, Conflict, JobFailed, SettingsError
 from tests.support import packages, promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import TWO_STORES, Watched, flip_at, lose_catalog, records_in
@@ -158,7 +158,19 @@ def test_last_weeks_backup_brings_the_accounts_and_the_stores_bring_the_rest(
     assert (promises.contents(archive), promises.bookkeeping(archive)) == expected
     assert (archive.users.get("ada").name, archive.usage()[0].quota) == ("ada", 10**9)
     assert [archive.job(one).state for one in unfinished] == ["done", "interrupted"]
+    assert archive.report().last_backup
     promises.check_sound(archive)
+
+
+def test_no_backup_is_written_under_an_empty_mount_point(open_archive, tree, tmp_path):
+    archive = open_archive(f'[backup]\npath = "{tmp_path}/disk/backups"')
+    archive.put(tree)
+    archive.backup_catalog()
+    (tmp_path / "disk/backups").rename(tmp_path / "unmounted")
+    with pytest.raises(JobFailed, match="mounted"):
+        archive.backup_catalog()
+    (tmp_path / "disk/backups").mkdir()
+    assert archive.backup_catalog().state == "done"
 
 
 def test_backups_come_by_the_clock_are_private_and_the_oldest_go(

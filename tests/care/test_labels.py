@@ -55,3 +55,10 @@ def test_find_looks_in_all_holdings_or_in_some(archive, tree):
         assert found(pattern, label="two", all_versions=True) == [("two", 1), ("two", 2)]
         assert found(pattern, tags={"kind": "raw"}) == [("one", 1)]
     assert found("raw/c.nc") == []
+
+
+def test_a_lone_name_is_not_taken_for_its_letters(archive, tree):
+    archive.put(tree, tags=dict.fromkeys(("id", "i", "d"), "1"))
+    assert archive.update("tree", untag="id").tags.keys() == {"i", "d"}
+    assert archive.users.add("ada", "api", groups="ice").groups == ["ice"]
+    assert archive.users.change("ada", manages="sea").groups == ["ice", "sea"]

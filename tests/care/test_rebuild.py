@@ -2,7 +2,14 @@ import shutil
 
 import pytest
 
-from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, NotFound, StoreUnavailable
+from longhold.errors import (
+    CatalogDamaged,
+    CatalogError,
+    CatalogMismatch,
+    Conflict,
+    NotFound,
+    StoreUnavailable,
+)
 from tests.support.backends import on_every_backend
 from tests.support.faults import (
     SMALL_PACKS,
@@ -138,3 +145,14 @@ def test_stores_whose_records_have_forked_are_named(first_store_unmounted, home,
     with pytest.raises(Conflict, match="another record 3"):
         archive.rebuild()
     assert "forked" in [finding.code for finding in archive.rebuild(force=True).findings]
+
+
+def test_a_process_that_runs_on_leaves_a_lost_catalog_and_follows_the_new_one(open_archive, home, tree):
+    (running := open_archive()).put(tree, "before")
+    lose_catalog(home)
+    with pytest.raises(CatalogError, match="is gone"):
+        running.put(tree, "lost")
+    (other := open_archive()).rebuild()
+    running.put(tree, "after")
+    running.close()
+    assert [holding.label for holding in other.holdings()] == ["after", "before"]

@@ -82,7 +82,7 @@ def test_a_deletion(on_disks, home):
 def test_damaged_copies(on_disks, home):
     packs_in(home / "second")[0].unlink()
     os.truncate(packs_in(home / "store")[1], 600)
-    assert "with 2 repairs" in on_disks.follow("Damaged copies")
+    assert "and 2 repairs" in on_disks.follow("Damaged copies")
     on_disks.check(["bo"])
 
 

@@ -1,14 +1,18 @@
 """Real processes and real signals. The sparse file keeps a put busy for as long as a test needs."""
 
+import inspect
 import os
 import pty
 import re
 import signal
+import sys
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from longhold.catalog import sqlite
+from longhold.jobs.worker import Worker
 from tests.support import trees
 from tests.support.faults import on
 from tests.support.promises import check_round_trip, check_sound
@@ -94,3 +98,36 @@ def test_a_terminal_shows_files_bytes_rate_and_time_left(longhold, endless):
         assert wait_for(bar)
     finally:
         os.close(ours)
+
+
+class CtrlC:
+    """A tracer that interrupts at the nth call or return in a write to the catalog."""
+
+    def __init__(self, number):
+        self.left, self.is_writing = number, False
+
+    def __call__(self, frame, event, _):
+        frame.f_trace_lines = False
+        self.is_writing |= frame.f_code is Worker._claim.__code__
+        # A generator cannot be interrupted between its yield and its caller.
+        if self.is_writing and (event == "call" or not frame.f_code.co_flags & inspect.CO_GENERATOR):
+            self.left -= 1
+            if not self.left:
+                raise KeyboardInterrupt
+        return self
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_inside_a_transaction_leaves_no_lock_behind(archive, tree, monkeypatch):
+    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", 0)
+    archive.put(tree)
+    for number in range(1, 1200, 7):
+        sys.settrace(CtrlC(number))
+        try:
+            archive.put(tree, str(number))
+        except KeyboardInterrupt:
+            sys.settrace(None)
+            assert next(archive.jobs()).state == "interrupted", number
+        finally:
+            sys.settrace(None)
+    assert sum(job.state == "interrupted" for job in archive.jobs()) > 20

@@ -10,11 +10,13 @@ from longhold.accounts import passwords
 from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
 from longhold.catalog.audit import Actor
 from longhold.errors import Conflict, NotFound, UsageError
+from longhold.iterate import one_or_many
 from longhold.model import Account, Permission, SignIn
 from longhold.names import check_address, check_text, show
 
 MAX_GROUPS = 1000
 _PAGE = 1000
+_LISTS = {"permissions", "groups", "manages"}
 
 
 class Users:
@@ -45,10 +47,9 @@ class Users:
         notify: bool = False,
     ) -> Account:
         """With no group it gets one of its own name. A local account with no password has only tokens."""
-        managed = list(manages)
-        account = Account(
-            name, list(permissions), [*groups, *managed] or [name], managed, sign_in, system_user or name
-        )
+        managed = one_or_many(manages)
+        groups = one_or_many(groups) + managed or [name]
+        account = Account(name, one_or_many(permissions), groups, managed, sign_in, system_user or name)
         account = _checked(replace(account, email=email, notify=notify))
         proof = _proof(account, password)
         with self._catalog.writing() as tx:
@@ -61,6 +62,7 @@ class Users:
 
     def change(self, name: str, *, password: str | None = None, **fields: Any) -> Account:
         """`fields` are those of an `Account`. A new password ends the sign-ins that the old one made."""
+        fields = with_lists(fields)
         proof = _proof(replace(self.get(name), **fields), password)
         with self._catalog.writing() as tx:
             old = require(tx, name)
@@ -85,6 +87,10 @@ class Users:
             accounts.remove(tx, name)
             tokens.remove_all(tx, name)
             audit.add(tx, self._actor, "user_removed", name)
+
+
+def with_lists(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {key: one_or_many(fields[key]) for key in fields.keys() & _LISTS}
 
 
 def require(tx: Transaction, name: str) -> Account:

@@ -1,7 +1,7 @@
 """Delete and undelete, retain, and keep groups to their quotas."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import date
 
 from longhold.archive.base import Base
 from longhold.care import deletion, quota
@@ -66,11 +66,11 @@ class DeletionCalls(Base):
         self._parts.recover()
         return self._parts.run(self._queue.submit("purge", self.user, None, {}), progress)
 
-    def retain(self, label: str, until: datetime) -> Holding:
+    def retain(self, label: str, until: date) -> Holding:
         """Nobody can delete from it before then, or bring that time forward."""
         holding_id = self._holding_at(label, None)[0].id
         with self._parts.recording() as tx:
-            return deletion.retain(tx, self._actor, holding_id, until.astimezone(UTC))
+            return deletion.retain(tx, self._actor, holding_id, deletion.end_of(until))
 
     def set_legal_hold(self, label: str, reason: str | None) -> Holding:
         """Nobody can delete from it until the hold is released, with None."""

@@ -7,6 +7,7 @@ from longhold.care import labels
 from longhold.care.reading import OnTape
 from longhold.catalog import holdings
 from longhold.errors import BeingRecalled
+from longhold.iterate import one_or_many
 from longhold.model import Entry, Holding, Version
 from longhold.monitor.obstacles import obstacles
 from longhold.names import is_control, show
@@ -65,7 +66,7 @@ class HoldingCalls(Base):
         self._prepare_to_write()
         with self._parts.recording() as tx:
             holding = labels.find_holding(tx, self.user, label)
-            labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, untag)
+            labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, one_or_many(untag))
             return holdings.by_id(tx, holding.id)
 
 

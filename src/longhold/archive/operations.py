@@ -17,6 +17,7 @@ from longhold.config import urls
 from longhold.config.settings import RoleName
 from longhold.control.audit import audit_lines
 from longhold.errors import RedisUnavailable, UsageError
+from longhold.iterate import one_or_many
 from longhold.model import (
     AuditLine,
     Heartbeat,
@@ -43,7 +44,7 @@ class OperationCalls(Base):
         from longhold.logs.routing import logging_for
         from longhold.roles import Roles
 
-        roles, stop, catalog = list(roles), stop or threading.Event(), self._catalog
+        roles, stop, catalog = one_or_many(roles), stop or threading.Event(), self._catalog
         crew = Roles(self._parts, roles, self.user, arguments.current_group(), stop)
         with logging_for(roles, self.settings, self.home), ExitStack() as closer:
             for warning in settings_warnings(self._parts, self.configuration):

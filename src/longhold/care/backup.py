@@ -8,15 +8,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from longhold.care.moving import copy_catalog
-from longhold.catalog import Catalog, copying, jobs, journal, mail, reservations
+from longhold.catalog import Catalog, Transaction, copying, jobs, journal, mail, reservations
 from longhold.catalog.columns import now
+from longhold.catalog.scope import Scope
 from longhold.config.care import BackupSettings
 from longhold.config.settings import CatalogSettings
 from longhold.config.volumes import sync_folder
 from longhold.errors import CatalogDamaged, CatalogError, NotFound
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
-from longhold.model import Tally
+from longhold.model import Job, Tally
 from longhold.names import show
 
 _SCRATCH = ".unfinished-"
@@ -24,20 +25,22 @@ _NAMES = "catalog-????????T??????Z-*.db"
 
 
 class Backup:
-    def __init__(self, queue: JobQueue, settings: BackupSettings) -> None:
+    def __init__(self, queue: JobQueue, settings: BackupSettings, home: Path) -> None:
         assert settings.path
         self._queue = queue
         self._folder = Path(settings.path)
+        self._home = home
         self._keep = settings.keep
 
     def plan(self, lease: Lease) -> None:
         self._queue.take_lock(lease, lock_name("backup"), "is backing the catalog up")
         file = self._folder / f"catalog-{now():%Y%m%dT%H%M%SZ}-{lease.job_id:012}.db"
         try:
+            self._refuse_if_unmounted()
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             for leftover in self._folder.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(leftover)
-            _write(self._queue.catalog, file, lambda _: lease.advance())
+            _write(self._queue.catalog, file, lease)
             for old in backups_in(self._folder)[: -self._keep]:
                 old.unlink()
             size = file.stat().st_size
@@ -51,19 +54,38 @@ class Backup:
     def finish(self, lease: Lease) -> None:
         pass
 
+    def _refuse_if_unmounted(self) -> None:
+        """Made anew under an empty mount point, the folder would be hidden when its disk is back."""
+        if self._folder.exists() or self._folder.is_relative_to(self._home):
+            return
+        with self._queue.catalog.reading() as tx:
+            last = last_backup(tx)
+            steps = jobs.steps_of(tx, last.id) if last else []
+        if any(step.detail.startswith(f"{show(str(self._folder))}/catalog-") for step in steps):
+            hint = "Is its volume mounted? If you have removed it, make it again."
+            raise CatalogError(f"the folder {show(str(self._folder))} of the backups is gone", hint)
+
+
+def last_backup(tx: Transaction) -> Job | None:
+    return next(
+        iter(jobs.within(tx, Scope(), jobs.Wanted(["backup"], "done"), None, 1, backwards=True)), None
+    )
+
 
 def backups_in(folder: Path) -> list[Path]:
     """Oldest first."""
     return sorted(folder.glob(_NAMES))
 
 
-def _write(source: Catalog, file: Path, advance: Callable[[int], None]) -> None:
+def _write(source: Catalog, file: Path, lease: Lease) -> None:
     """From a snapshot, so that nobody waits for it."""
     with _scratch(file.parent) as copy:
         with source.reading() as old, copy.writing() as new:
-            if table := copying.copy_all(old, new, advance):
+            if table := copying.copy_all(old, new, lambda _: lease.advance()):
                 raise CatalogError(f"{table} did not read back from the backup")
-            # Whatever was under way has ended by the time that this is restored.
+            jobs.add_step(new, lease.job_id, "saved", show(str(file)))
+            jobs.end(new, lease.job_id, "done")
+            # Whatever else was under way has ended by the time that this is restored.
             for job_id in jobs.active(new):
                 jobs.end(new, job_id, "interrupted")
             reservations.clear(new)

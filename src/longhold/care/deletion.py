@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -169,6 +169,13 @@ def retention_of(holding: Holding) -> str | None:
     if holding.retain_until and holding.retain_until > now():
         reasons.append(f"retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC")
     return f"it is {' and '.join(reasons)}" if reasons else None
+
+
+def end_of(until: date) -> datetime:
+    """A day lasts to its last second in UTC."""
+    if isinstance(until, datetime):
+        return until.astimezone(UTC)
+    return datetime.combine(until, time(23, 59, 59), UTC)
 
 
 def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> Holding:

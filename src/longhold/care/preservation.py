@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from msgspec import Struct
 
+from longhold.care.backup import last_backup
 from longhold.care.purge import has_leftovers
 from longhold.care.vault import Vault
 from longhold.care.verify import damaged_files
@@ -15,14 +16,12 @@ from longhold.catalog import (
     census,
     events,
     holdings,
-    jobs,
     journal,
     packages,
     packs,
     totals,
 )
 from longhold.catalog.columns import now
-from longhold.catalog.scope import Scope
 from longhold.config.care import AuditSettings
 from longhold.model import BAD_STATES, Door, Event, Finding, Share, Use
 from longhold.names import count
@@ -96,7 +95,7 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
         unscanned = Unscanned(
             *packages.unscanned(tx), sum(one.files for one in formats if one.door == "nearline")
         )
-        backups = jobs.within(tx, Scope(), jobs.Wanted(["backup"], "done"), None, 1, backwards=True)
+        backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
     down = (health.reason for name in vault.order if not (health := vault.stores[name].health()).up)
     concerns = [f"Not reached now: {why}." for why in down] + _concerns(stores, beyond_repair, lost_files)
@@ -117,7 +116,7 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
         incidents=incidents,
         unscanned=unscanned,
         formats=formats[:_FORMATS],
-        last_backup=backups[0].ended if backups else None,
+        last_backup=backup.ended if backup else None,
     )
 
 

@@ -10,7 +10,7 @@ from longhold.care.vault import Vault
 from longhold.catalog import Transaction, packs, reservations
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy
-from longhold.errors import LongholdError, TryAgain
+from longhold.errors import LongholdError, StoreUnavailable, TryAgain
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.model import Entry, Pack
 from longhold.pack.layout import new_id, pack_id_of, pack_key
@@ -36,7 +36,11 @@ class NewPack:
         self._verified = False
 
     def write(self, chunks: Iterable[bytes], max_size: int) -> None:
-        self.store.write(self.key, chunks, max_size)
+        try:
+            self.store.write(self.key, chunks, max_size)
+        except StoreUnavailable:
+            self._lease.confirm()  # If the job has ended, a sweep has taken the file, and the store is well.
+            raise
 
     def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
         """Check the stored bytes against the digests that were taken from the source."""

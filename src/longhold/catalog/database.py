@@ -69,6 +69,7 @@ class Catalog:
         self._settings = settings
         self._engine: Engine | None = None
         self._opening = threading.Lock()
+        self._last_write = threading.local()
 
     @property
     def files(self) -> list[Path]:
@@ -81,7 +82,7 @@ class Catalog:
             with sqlite.empty_in_memory() as connection:
                 yield connection
             return
-        with self._errors(), self._begin((self._server or sqlite).begin_reading) as connection:
+        with self._transaction((self._server or sqlite).begin_reading) as connection:
             yield connection
             if self._server:
                 connection.commit()  # After a rollback, psycopg would prepare its statements afresh.
@@ -104,7 +105,7 @@ class Catalog:
 
         A server cuts off a writer that is silent for a whole lease, unless that is `patient`.
         """
-        with self._errors(), self._begin(partial(self._lock, patient=patient)) as connection:
+        with self._transaction(partial(self._lock, patient=patient)) as connection:
             due = tasks.collect_due(connection)
             yield connection
             try:
@@ -123,7 +124,7 @@ class Catalog:
     def lone_statements(self) -> Iterator[Connection]:
         """Each is a transaction of its own, and does not wait for the writer whose turn it is."""
         assert self.has_lone_statements
-        with self._errors(), self._begin(lambda _: None) as connection:
+        with self._transaction(lambda _: None) as connection:
             yield connection
             connection.commit()
 
@@ -166,12 +167,26 @@ class Catalog:
             self._engine = None
 
     def _lock(self, connection: Connection, patient: bool) -> None:
+        # Ctrl-C can come between a begin and the block that would end it. This thread would wait for itself.
+        if (left := getattr(self._last_write, "connection", None)) and not left.closed:
+            left.invalidate()
+            left.close()
+        self._last_write.connection = connection
         if self._server:
             revision: str | None = self._server.begin_writing(connection, patient)
         else:
             sqlite.begin_writing(connection)
             revision = connection.exec_driver_sql(f"SELECT version_num FROM {schema.VERSION_TABLE}").scalar()
         check_revision(revision)  # A later longhold may have migrated it under this process.
+
+    @contextmanager
+    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
+        with self._errors(), self._begin(begin) as connection:
+            try:
+                yield connection
+            except KeyboardInterrupt:
+                connection.invalidate()  # A result that is half read would keep it in its old snapshot.
+                raise
 
     def _begin(self, begin: Callable[[Connection], None]) -> Connection:
         # The first try again is free: a connection from the pool may simply have gone stale.
@@ -201,6 +216,7 @@ class Catalog:
         try:
             begin(connection)
         except BaseException:
+            connection.invalidate()
             connection.close()
             raise
         return connection

@@ -6,12 +6,13 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DisconnectionError, OperationalError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from longhold.catalog.upgrade import upgrade
 from longhold.config.volumes import disk_full, is_full, private_mode
@@ -28,13 +29,16 @@ def files_of(file: Path) -> list[Path]:
 
 
 def exists(file: Path) -> bool:
+    return _inode_of(file) is not None
+
+
+def _inode_of(file: Path) -> int | None:
     try:
-        file.stat()
+        return file.stat().st_ino
     except FileNotFoundError:
-        return False
+        return None
     except OSError as error:
         raise CatalogError(f"cannot open the catalog {show(str(file))}: {error.strerror}") from error
-    return True
 
 
 def open_engine(file: Path) -> Engine:
@@ -52,6 +56,24 @@ def open_engine(file: Path) -> Engine:
         hide_parameters=True,
         max_overflow=-1,
     )
+
+    @event.listens_for(engine, "do_connect")
+    def note_file(_: object, pooled: ConnectionPoolEntry, *__: object) -> None:
+        if (inode := _inode_of(file)) is None:
+            raise CatalogError(f"the catalog {show(str(file))} is gone", _REBUILD)
+        pooled.info["inode"] = inode
+
+    @event.listens_for(engine, "checkout")
+    def follow_file(_: object, pooled: ConnectionPoolEntry, __: object) -> None:
+        """Or a server would go on writing to a file that has been lost, and rebuilt."""
+        if pooled.info["inode"] != _inode_of(file):
+            raise DisconnectionError
+
+    @event.listens_for(engine, "invalidate")
+    def let_go(connection: sqlite3.Connection, *_: object) -> None:
+        """Closing does not free the write lock while an exception, such as Ctrl-C, holds a cursor."""
+        with suppress(sqlite3.Error):
+            connection.rollback()
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

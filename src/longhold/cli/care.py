@@ -100,9 +100,7 @@ def _print_report(run: Invocation, found: Report) -> None:
     run.line()
     heads = ("STORE", "USE", "GOOD", "LACKS", "DAMAGED", "UNCHECKED", "OVERDUE", "OLDEST CHECK")
     run.table(heads, map(_row_of, found.stores), right=heads[2:7])
-    run.line(
-        f"\nDamage was found {count(found.damage_found, 'time')}, with {count(found.repairs, 'repair')}."
-    )
+    run.line(f"\nSo far: {count(found.damage_found, 'failed check')}, and {count(found.repairs, 'repair')}.")
     for one in found.incidents[:_SHOWN]:
         run.line(f"  {when(one.event.time)}  {one.label or '(deleted)'}: {one.event.detail[:200]}")
     for finding in found.lost:

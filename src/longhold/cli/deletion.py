@@ -1,7 +1,7 @@
 """`rm`, `undelete`, `purge`, `retain`, `usage` and `quota`."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
 import click
 
@@ -166,7 +166,7 @@ def retain(
         ):
             run.error("declined", "nothing was changed")
             return EXIT_FAILED
-        holding = run.archive.retain(label, until.replace(hour=23, minute=59, second=59, tzinfo=UTC))
+        holding = run.archive.retain(label, until.date())
     if hold is not None or release:
         holding = run.archive.set_legal_hold(label, hold)
     if run.as_json:

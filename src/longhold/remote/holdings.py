@@ -1,12 +1,13 @@
 """Look at a server's holdings, change their labels and tags, and delete."""
 
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime
+from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from longhold.care.deletion import mark_of
+from longhold.care.deletion import end_of, mark_of
 from longhold.care.labels import check_tags
+from longhold.iterate import one_or_many
 from longhold.model import Deletion, Holding, Version
 from longhold.names import as_text, is_control
 from longhold.nearline import arguments
@@ -55,7 +56,7 @@ class HoldingCalls(Base):
     ) -> Holding:
         url = self._url_of(label)
         return from_json.holding(
-            self._link.change("PATCH", url, label=new_label, tags=dict(tags or {}), untag=list(untag))
+            self._link.change("PATCH", url, label=new_label, tags=dict(tags or {}), untag=one_or_many(untag))
         )
 
     def preview_delete(
@@ -84,9 +85,9 @@ class HoldingCalls(Base):
         url = f"/deletions/{self._deletion_id(which)}/undo"
         return from_json.deletion(self._link.change("POST", url, label=label))
 
-    def retain(self, label: str, until: datetime) -> Holding:
+    def retain(self, label: str, until: date) -> Holding:
         url = f"{self._url_of(label)}/retention"
-        return from_json.holding(self._link.change("PUT", url, until=until.astimezone(UTC).isoformat()))
+        return from_json.holding(self._link.change("PUT", url, until=end_of(until).isoformat()))
 
     def set_legal_hold(self, label: str, reason: str | None) -> Holding:
         url = f"{self._url_of(label)}/legal-hold"

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from longhold.accounts.tokens import Issued
+from longhold.accounts.users import with_lists
 from longhold.catalog.registry import FileType, XmlSchema
 from longhold.deposit.registries import read_schemas
 from longhold.errors import Forbidden, NotFound
@@ -49,12 +50,14 @@ class Users(_Remote):
         email: str | None = None,
         notify: bool = False,
     ) -> Account:
-        fields: dict[str, Any] = {"permissions": [*permissions], "groups": [*groups], "manages": [*manages]}
+        fields = with_lists({"permissions": permissions, "groups": groups, "manages": manages})
         fields |= {"sign_in": sign_in, "system_user": system_user, "email": email, "notify": notify}
         return _account(self._link.change("POST", "/users", name=name, password=password, **fields))
 
     def change(self, name: str, *, password: str | None = None, **fields: Any) -> Account:
-        return _account(self._link.change("PATCH", f"/users/{part(name)}", password=password, **fields))
+        return _account(
+            self._link.change("PATCH", f"/users/{part(name)}", password=password, **with_lists(fields))
+        )
 
     def remove(self, name: str) -> None:
         self._link.change("DELETE", f"/users/{part(name)}")
