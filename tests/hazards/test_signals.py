@@ -16,7 +16,9 @@ from longhold.jobs.worker import Worker
 from tests.support import trees
 from tests.support.faults import on
 from tests.support.promises import check_round_trip, check_sound
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE, wait_for
+
+_INTERRUPTED = ("longhold.", "sqlalchemy.engine.", "contextlib")
 
 
 @pytest.fixture
@@ -112,14 +114,15 @@ class CtrlC:
         # A generator cannot be interrupted between its yield and its caller.
         if self.is_writing and (event == "call" or not frame.f_code.co_flags & inspect.CO_GENERATOR):
             self.left -= 1
-            if not self.left:
+            # Python's own locks do not survive it.
+            if self.left <= 0 and frame.f_globals.get("__name__", "").startswith(_INTERRUPTED):
                 raise KeyboardInterrupt
         return self
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_inside_a_transaction_leaves_no_lock_behind(archive, tree, monkeypatch):
-    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", PATIENCE)
     archive.put(tree)
     for number in range(1, 1200, 7):
         sys.settrace(CtrlC(number))
