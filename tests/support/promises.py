@@ -15,6 +15,7 @@ import bagit
 
 from longhold import Archive
 from longhold.catalog import totals
+from longhold.model import Tally
 from tests.support import trees
 from tests.support.faults import packs_in, records_in
 from tests.support.store_servers import toml
@@ -54,12 +55,20 @@ def contents(archive):
         (
             holding,
             version,
-            list(archive.entries(holding.label, version=version.number)),
+            _entries_of(archive, holding, version),
             _of_asset(archive, holding),
         )
         for holding in archive.holdings()
         for version in archive.versions(holding.label)
     ]
+
+
+def _entries_of(archive, holding, version):
+    found, tally = list(archive.entries(holding.label, version=version.number)), Tally()
+    for entry in found:
+        tally.count(entry)
+    assert (tally.files, tally.links) == (version.files, version.links)  # An export relies on it.
+    return found
 
 
 def bookkeeping(archive):

@@ -67,9 +67,8 @@ class Backup:
 
 
 def last_backup(tx: Transaction) -> Job | None:
-    return next(
-        iter(jobs.within(tx, Scope(), jobs.Wanted(["backup"], "done"), None, 1, backwards=True)), None
-    )
+    found = jobs.within(tx, Scope(), jobs.Wanted(["backup"], "done"), None, 1, backwards=True)
+    return found[0] if found else None
 
 
 def backups_in(folder: Path) -> list[Path]:
