@@ -16,14 +16,13 @@ from longhold.names import as_text, check_text, is_text, show
 from longhold.nearline.diff_job import DiffRequest
 from longhold.nearline.get import Choice, GetRequest
 from longhold.nearline.get_target import Placement
-from longhold.nearline.messages import MAX_PATHS
+from longhold.nearline.messages import MAX_PATH_LENGTH, MAX_PATHS
 from longhold.nearline.put import PutRequest, check_takes_put
 from longhold.nearline.sources import Search
 from longhold.trees.regexes import Regex
 from longhold.trees.roots import common_path
 from longhold.trees.walk import Excludes
 
-MAX_PATH_LENGTH = 2**16
 MAX_PATTERNS = 250
 _PATHS_IN_A_PAGE = 400
 MAX_GET_BYTES = 24 * 2**20  # A get's paths are one value, and MySQL takes twice that much for it.

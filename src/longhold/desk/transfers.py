@@ -36,7 +36,7 @@ from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.put import Destination, PutRequest, check_takes_put
 from longhold.nearline.put_packer import Packed
 from longhold.nearline.put_plan import Extent
-from longhold.nearline.put_reception import MAX_PATH, Reception
+from longhold.nearline.put_reception import Reception
 from longhold.pack.quoting import unquote
 from longhold.pack.writer import PackWriter, max_overhead
 
@@ -228,7 +228,7 @@ def _clients(visit: Visit) -> Clients:
 
 
 def _is_place(path: bytes) -> bool:
-    return path == b"/" or (is_plain_path(path) and len(path) <= MAX_PATH)
+    return path == b"/" or (is_plain_path(path) and len(path) <= messages.MAX_PATH_LENGTH)
 
 
 def _as_text(finding: Finding) -> Finding:

@@ -21,6 +21,7 @@ MEDIA_TYPE = "application/vnd.msgpack"
 RUN_HEADER = "Longhold-Run"
 PAGE = 2000
 MAX_PATHS = 500_000  # In one request.
+MAX_PATH_LENGTH = 2**16
 LAST_FRAME = bytes(4) + b"end of the list"
 _LENGTH_BYTES = 4
 # Larger files are downloaded one by one.
@@ -29,7 +30,7 @@ SMALL_FILE, MAX_CONTENTS = 4 * 2**20, 8 * 2**20
 _Key = Annotated[bytes, Meta(max_length=32)]
 _Number = Annotated[int, Meta(gt=0, lt=2**31)]
 _Count = Annotated[int, Meta(ge=0, le=2**62)]
-_Path = Annotated[bytes, Meta(min_length=1, max_length=2**16)]
+_Path = Annotated[bytes, Meta(min_length=1, max_length=MAX_PATH_LENGTH)]
 
 
 class Places(Struct):

@@ -10,6 +10,7 @@ from longhold.errors import BadPack, TooLarge
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, show
 from longhold.nearline.archived import Archived
+from longhold.nearline.messages import MAX_PATH_LENGTH
 from longhold.nearline.put_packer import Packed
 from longhold.pack.nesting import folders_above, is_too_deep
 from longhold.pack.wire import CHUNK_SIZE, VOID, WireReader
@@ -17,7 +18,7 @@ from longhold.pack.writer import MAX_INDEX, PackWriter
 from longhold.privilege.access import Advance, without_privileges
 
 MAX_ENTRIES = 200_000
-MAX_PATH, _MAX_NAME = 2**16, 1020
+_MAX_NAME = 1020
 _MAX_ID = 2**32 - 1
 _PRIVILEGES = (
     "it is stored without its setuid or setgid bit, or the system's own attributes, as it came by HTTP"
@@ -78,8 +79,10 @@ class Reception:
 
     def _check(self, entry: Entry) -> None:
         path = entry.path
-        if len(path) > _MAX_NAME and (len(path) > MAX_PATH or max(map(len, path.split(b"/"))) > _MAX_NAME):
-            limit = f"a server takes paths of {MAX_PATH:,} bytes, and names of {_MAX_NAME:,}"
+        if len(path) > _MAX_NAME and (
+            len(path) > MAX_PATH_LENGTH or max(map(len, path.split(b"/"))) > _MAX_NAME
+        ):
+            limit = f"a server takes paths of {MAX_PATH_LENGTH:,} bytes, and names of {_MAX_NAME:,}"
             raise TooLarge(f"{show(path[:300])}... is too long: {limit}")
         if path in self._seen or not path.startswith(self._base):
             raise BadPack(f"{show(path[:300])} occurs twice, or lies outside what is being put")
