@@ -29,13 +29,19 @@ class Watched(StoreWrapper):
         self._hook = hook
 
     def write(self, key, chunks, max_size):
+        self._send(self.inner.write, key, chunks, max_size)
+
+    def replace(self, key, chunks, max_size):
+        self._send(self.inner.replace, key, chunks, max_size)
+
+    def _send(self, send, key, chunks, max_size):
         def watched():
             for chunk in chunks:
                 yield chunk
                 self._hook("chunk", key)
 
         self._hook("write", key)
-        self.inner.write(key, watched(), max_size)
+        send(key, watched(), max_size)
         self._hook("written", key)
 
     def read(self, key, offset=0, size=None):

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -350,6 +350,19 @@ needs = _table(
 )
 
 pins = _table("pins", _key("holding_id", Id))
+
+# When a grace period or a retention period began, by the wall clock and by the time since the machine's boot.
+# The subject is the id of the deletion, or of the retained holding.
+timers = _table(
+    "timers",
+    _key("subject", Id),
+    _required("started", Time),
+    _required("boot", text(64)),
+    _required("uptime", BigInteger),
+)
+
+# Files whose content a diff found changed although their size and times were not. The next put stores them.
+changed_files = _table("changed_files", _key("holding_id", Id), _key("path_sha256", short_bytes(32)))
 
 damage = _table("damage", _key("pack", Id), _key("store", text(64)), _key("position", BigInteger))
 

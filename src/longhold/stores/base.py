@@ -1,7 +1,12 @@
 """The store interface.
 
-Errors are of three kinds: `ObjectMissing`, `StoreUnavailable` (try again), and permanent ones
-(`StoreError`, `DiskFull`). A store that is down is never taken for an empty one.
+What a store raises when it cannot read an object decides what the archive records about that copy:
+
+- `ObjectMissing`: the store itself has said that there is no such object. The copy is recorded as missing.
+- `StoreError`: the medium has failed, as with a bad sector. The copy is recorded as unreadable.
+- `StoreUnavailable`: anything else, such as an outage or a refusal. Nothing is recorded.
+
+A store that is down is never taken for an empty one.
 """
 
 import re
@@ -44,6 +49,20 @@ class Store(ABC):
     @abstractmethod
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         """Add an object, durably and whole or not at all. Raises `ObjectExists` if the key is taken."""
+
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """Store other bytes under a key, which may be taken or free.
+
+        The old object stays until `chunks` has ended without an error and the new bytes have been checked.
+        """
+        raise StoreError(f"the store '{self.name}' cannot replace {key}")
+
+    def unfinished(self) -> Iterator[str]:
+        """Yield the keys of the writes that were cut short or are under way, and that take up room."""
+        return iter(())
+
+    def discard_unfinished(self, key: str) -> None:  # noqa: B027
+        """Remove what unfinished writes of this key have left. A whole object under the key stays."""
 
     @abstractmethod
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
@@ -129,7 +148,11 @@ def bounded(key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[bytes]
         yield chunk
 
 
+def is_key(text: str) -> bool:
+    return bool(_KEY.fullmatch(text))
+
+
 def check_key(key: str) -> str:
-    if not _KEY.fullmatch(key):
+    if not is_key(key):
         raise StoreError(f"{key!r} is not a store key")
     return key

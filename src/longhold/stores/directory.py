@@ -1,17 +1,18 @@
 """A store in a folder of a local or mounted file system."""
 
 import errno
+import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from longhold.config.volumes import disk_full, is_full, private_mode, start_writeback, sync_folder
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key, is_key
 
 _IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
 _INCOMING = ".incoming"
@@ -19,6 +20,8 @@ _INCOMING = ".incoming"
 _SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
 _PASSING = {errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE}
+_READING = ("read", "look at", "list")
+_BAD_MEDIUM = {errno.EIO, errno.EBADMSG, errno.EUCLEAN}
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
 
 
@@ -39,6 +42,28 @@ class DirectoryStore(Store):
             raise self._failure(error, "create its folder") from error
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        with self._incoming(key, chunks, max_size) as temporary:
+            published = _publish(temporary, self._path(key))
+        if not published:
+            raise ObjectExists(f"{self._title} already has {key}")
+
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        sent = hashlib.sha256()
+
+        def hashed() -> Iterator[bytes]:
+            for chunk in chunks:
+                sent.update(chunk)
+                yield chunk
+
+        with self._incoming(key, hashed(), max_size) as temporary:
+            with temporary.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").digest() != sent.digest():
+                    raise StoreUnavailable(f"{key} did not read back from {self._title} as it was written")
+            temporary.replace(self._path(key))
+
+    @contextmanager
+    def _incoming(self, key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[Path]:
+        """Give a durable temporary file with this content. The caller gives the file its final name."""
         path = self._path(key)
         self.require_up()
         temporary = self.root / _INCOMING / (_temporary_prefix(key) + secrets.token_hex(8))
@@ -47,15 +72,13 @@ class DirectoryStore(Store):
                 _make_folders(temporary.parent, private_mode(self.root))
                 self._fill(temporary, key, chunks, max_size)
                 _make_folders(path.parent, private_mode(self.root))
-                published = _publish(temporary, path)
+                yield temporary
                 # Also when another writer won: the caller may rely on an object that exists.
                 sync_folder(path.parent)
-                self._clear_unfinished(key)
+                self.discard_unfinished(key)
         finally:
             with suppress(OSError):
                 temporary.unlink()
-        if not published:
-            raise ObjectExists(f"{self._title} already has {key}")
 
     def _fill(self, temporary: Path, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         size = 0
@@ -108,7 +131,7 @@ class DirectoryStore(Store):
         path = self._path(key)
         self.require_up()
         with self._errors("delete", key):
-            self._clear_unfinished(key)
+            self.discard_unfinished(key)
             with suppress(FileNotFoundError):
                 path.unlink()
                 sync_folder(path.parent)
@@ -132,11 +155,20 @@ class DirectoryStore(Store):
     def _path(self, key: str) -> Path:
         return self.root / check_key(key)
 
-    def _clear_unfinished(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            for name in os.listdir(self.root / _INCOMING):
+    def unfinished(self) -> Iterator[str]:
+        keys = {name.rpartition("@")[0].replace("+", "/") for name in self._incoming_names()}
+        return filter(is_key, sorted(keys))
+
+    def discard_unfinished(self, key: str) -> None:
+        with self._errors("delete", key):
+            for name in self._incoming_names():
                 if name.startswith(_temporary_prefix(key)):
                     (self.root / _INCOMING / name).unlink(missing_ok=True)
+
+    def _incoming_names(self) -> Sequence[str]:
+        with suppress(ObjectMissing), self._errors("list", _INCOMING):
+            return os.listdir(self.root / _INCOMING)
+        return ()
 
     @contextmanager
     def _errors(self, verb: str, key: str) -> Iterator[None]:
@@ -148,6 +180,8 @@ class DirectoryStore(Store):
                 raise StoreUnavailable(f"{self._title} lost {key} while it was written") from error
             raise ObjectMissing(f"{self._title} does not have {key}") from error
         except OSError as error:
+            if verb in _READING and error.errno not in _BAD_MEDIUM:
+                raise StoreUnavailable(f"{self._title} cannot {verb} {key}: {error.strerror}") from error
             raise self._failure(error, f"{verb} {key}") from error
 
     def _failure(self, error: OSError, action: str) -> LongholdError:

@@ -23,6 +23,15 @@ class StoreWrapper(Store):
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         self.inner.write(key, chunks, max_size)
 
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        self.inner.replace(key, chunks, max_size)
+
+    def unfinished(self) -> Iterator[str]:
+        return self.inner.unfinished()
+
+    def discard_unfinished(self, key: str) -> None:
+        self.call(lambda: self.inner.discard_unfinished(key))
+
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         return self.inner.read(key, offset, size)
 
