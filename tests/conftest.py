@@ -18,7 +18,7 @@ from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
-pytest_plugins = ["tests.support.backends", "tests.support.mail", "tests.support.stores", "tests.support.web"]
+pytest_plugins = [f"tests.support.{name}" for name in ("backends", "crash_seed", "mail", "stores", "web")]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -29,6 +29,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
     parser.addoption("--every-crash", action="store_true", help="cut each job short at every operation")
+    parser.addoption("--crash-seed", help="the text that chooses the crash points (default: the commit hash)")
     parser.addoption("--soak-kills", type=int, default=12, help="processes that the soak kills")
     parser.addoption("--soak-seed", type=int, default=1, help="for the soak's choices")
     parser.addoption("--parser-rounds", type=int, default=1, help="so many times the inputs for each parser")

@@ -7,8 +7,8 @@ from longhold.care import evict
 from longhold.catalog import tasks
 from longhold.errors import LongholdError
 from longhold.stores import directory
-from tests.support import scenarios
-from tests.support.crashes import crash_everywhere
+from tests.support import crash_seed, scenarios, trees
+from tests.support.crashes import crash_at
 
 WAYS = ("die", "fail", "power", "revoke")
 # Each with the number of operations that it has at least, so that a harness gone blind is noticed.
@@ -35,20 +35,33 @@ SCENARIOS = {
 @pytest.mark.parametrize("how", WAYS)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_wherever_a_job_is_cut_short(
-    scenario, how, tmp_path, pytestconfig, record_property
+    scenario, how, tmp_path, choose_crash_points, record_property
 ):
-    # To keep the run short, each way takes only a few of the operations, and others than the rest take.
-    first = 1 + WAYS.index(how) * SCENARIOS[scenario] // len(WAYS)
-    stride = 9 if (scenario, how) == (scenarios.FirstPut, "die") else 2 * SCENARIOS[scenario]
-    if pytestconfig.getoption("--every-crash"):
-        first = stride = 1
-    points = crash_everywhere(scenario(), tmp_path, how, stride, first)
-    record_property("operations", points)
-    assert points >= SCENARIOS[scenario]
+    operations = crash_at(choose_crash_points, scenario(), tmp_path, how)
+    record_property("operations", len(operations))
+    assert len(operations) >= SCENARIOS[scenario]
 
 
 def test_a_probe_that_is_written_after_its_sweep_is_removed(tmp_path):
-    crash_everywhere(scenarios.Evict(), tmp_path, "revoke", stride=999, first=5)
+    def the_first_write(operations):
+        return [next(number for number, name in enumerate(operations, 1) if name.startswith("write "))]
+
+    crash_at(the_first_write, scenarios.Evict(), tmp_path, "revoke")
+
+
+def test_a_seed_repeats_its_choice_and_other_seeds_reach_every_point():
+    operations = ["commit"] * 100
+    assert crash_seed.sample("abc", "a test", operations) == crash_seed.sample("abc", "a test", operations)
+    reached = {point for seed in range(500) for point in crash_seed.sample(seed, "a test", operations)}
+    assert reached == set(range(1, 101))
+
+
+def test_without_git_the_seed_follows_the_source_code(tmp_path):
+    source = trees.build(tmp_path / "src", {"one.py": b"first"}) / "one.py"
+    first = crash_seed.default_seed(tmp_path)
+    assert crash_seed.default_seed(tmp_path) == first
+    source.write_text("second")
+    assert crash_seed.default_seed(tmp_path) != first
 
 
 class NoSyncOfFiles(scenarios.FirstPut):
@@ -87,5 +100,5 @@ class NoLastCopyCheck(scenarios.Evict):
 )
 def test_the_harness_notices_a_missing_safeguard(scenario, how, first, tmp_path):
     with pytest.raises((AssertionError, LongholdError, FileNotFoundError)) as caught:
-        crash_everywhere(scenario(), tmp_path, how, first=first)
+        crash_at(lambda operations: range(first, len(operations) + 1), scenario(), tmp_path, how)
     print(repr(caught.value), caught.value.__notes__)  # Only a check of the promises adds a note.

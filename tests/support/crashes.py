@@ -7,6 +7,7 @@ To add a job, write a `Scenario` and list it in tests/hazards/test_crashes.py.
 """
 
 import itertools
+import math
 import multiprocessing
 import os
 import shutil
@@ -63,34 +64,42 @@ class Scenario:
         """What must hold in the end, besides the promises that the harness checks."""
 
 
-def crash_everywhere(scenario, folder, how, stride=1, first=1):
-    """Returns the number of operations, rounded up to the stride."""
+def crash_at(choose, scenario, folder, how):
+    """Cut the scenario short at each chosen operation in turn, and return the names of all its operations.
+
+    `choose` gets those names, and returns numbers. The first operation has the number 1.
+    """
     home, start = folder / "home", folder / "start"
     home.mkdir()
     (home / "longhold.toml").write_text(scenario.settings)
     with Archive(home) as archive:
         scenario.prepare(archive, folder)
     shutil.copytree(home, start)
-    for point in itertools.count(first, stride):
+
+    def attempt(point):
         shutil.rmtree(home)
         shutil.copytree(start, home)
         scenario.reset(folder)
         before = promises.objects_in(home / "store")
         was_reached = cut_short(scenario, folder, how, point)
+        names = (folder / "operations").read_text().splitlines()
         try:
             if was_reached or how == "power":  # The power also goes just after the job has ended.
                 _recover_and_check(scenario, folder, before)
         except BaseException as error:
-            error.add_note(f"after operation {point}: {(folder / 'point').read_text()}")
+            error.add_note(f"at operation {point}: {names[point - 1]}" if was_reached else "at the job's end")
             raise
-        if not was_reached:
-            break
-    return point - 1
+        return names
+
+    operations = attempt(math.inf)
+    for point in choose(operations):
+        attempt(point)
+    return operations
 
 
 def cut_short(scenario, folder, how, point):
-    """Run it on the home in the folder. False if it has fewer operations."""
-    (folder / "point").write_text("the end")
+    """Run the scenario on the home in the folder. Return False if it has fewer operations."""
+    (folder / "operations").write_text("")
     ending = in_child(_run, scenario, folder, how, point)
     assert ending in (_NEVER_REACHED, _DIED if how in ("die", "power") else _SURVIVED)
     return ending != _NEVER_REACHED
@@ -152,8 +161,11 @@ def _run(scenario, folder, how, point):
         if how == "revoke" and name == "commit":
             return
         # Other threads only renew leases and report progress, at times that vary.
-        if threading.current_thread() is threading.main_thread() and next(counter) == point:
-            Path(folder, "point").write_text(name)
+        if threading.current_thread() is not threading.main_thread():
+            return
+        with (folder / "operations").open("a") as log:
+            print(name, file=log)
+        if next(counter) == point:
             if how == "fail":
                 raise error
             if how != "revoke":

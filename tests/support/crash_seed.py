@@ -1,0 +1,57 @@
+"""Choose the crash points of a test run from a seed, so that each commit tests other points."""
+
+import hashlib
+import random
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+_OPERATIONS_PER_POINT = 80
+_SEED = pytest.StashKey[str]()
+
+
+def default_seed(checkout):
+    """Return the commit's hash. A copy without git gets a hash of its source code."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        # With --git-dir, git neither looks in the folders above nor minds who owns the checkout.
+        command = ["git", "--git-dir", checkout / ".git", "rev-parse", "--short=12", "HEAD"]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    sources = sorted((checkout / "src").rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def sample(seed, test, operations):
+    """Return the numbers of a few of the operations. The first operation has the number 1."""
+    size = -(-len(operations) // _OPERATIONS_PER_POINT)
+    return sorted(random.Random(f"{seed} {test}").sample(range(1, len(operations) + 1), size))
+
+
+def pytest_configure(config):
+    from_controller = getattr(config, "workerinput", {}).get("crash_seed")
+    given = from_controller or config.getoption("--crash-seed")
+    config.stash[_SEED] = given or default_seed(Path(__file__).parents[2])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """All xdist workers get the controller's seed, even if someone commits while they start."""
+    node.workerinput["crash_seed"] = node.config.stash[_SEED]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    if any("crash_seed" in dict(getattr(report, "user_properties", ())) for report in reports):
+        arguments = f"--crash-seed {config.stash[_SEED]} tests/hazards/test_crashes.py"
+        terminalreporter.write_line(f'To repeat this choice of crash points: make test ARGS="{arguments}"')
+
+
+@pytest.fixture
+def choose_crash_points(request, record_property):
+    """A function that takes the operations of a job, and returns the numbers of those to crash at."""
+    if request.config.getoption("--every-crash"):
+        return lambda operations: range(1, len(operations) + 1)
+    seed = request.config.stash[_SEED]
+    record_property("crash_seed", seed)
+    return lambda operations: sample(seed, request.node.name, operations)
