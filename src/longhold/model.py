@@ -15,8 +15,9 @@ JobState = Literal[
 Door = Literal["nearline", "deposit"]
 Scan = Literal["clean", "infected", "not-scanned"]
 # "damaged" has lost known files. "broken" is cut, or has lost its index or tar headers.
+# "unreadable" gave an I/O error, which may pass, so its files do not count as lost.
 # "obsolete" is of a retired pack, and waits to be removed.
-CopyState = Literal["good", "damaged", "broken", "missing", "obsolete"]
+CopyState = Literal["good", "damaged", "broken", "unreadable", "missing", "obsolete"]
 DeletionState = Literal["pending", "undone", "purged"]
 # Whatever failed or was skipped makes a job partial. A note does not.
 Severity = Literal["failed", "skipped", "note"]
@@ -26,7 +27,7 @@ Permission = Literal["admin", "monitor", "api", "api_restricted"]
 Resolution = Literal["minute", "hour", "day", "week", "month"]
 SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
-BAD_STATES = ("damaged", "broken", "missing")
+BAD_STATES = ("damaged", "broken", "unreadable", "missing")
 ACTIVE_STATES = ("queued", "running")
 FAILED_STATES = ("partial", "failed", "error", "fatal")
 RESUMABLE_STATES = ("interrupted", "failed", "cancelled")

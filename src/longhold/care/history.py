@@ -21,6 +21,7 @@ _EVENTS = {
     "size": (CHECK, "success", "not recalled; only the size was compared"),
     "damaged": (CHECK, "failure", "found with damaged files"),
     "broken": (CHECK, "failure", "found cut or damaged"),
+    "unreadable": (CHECK, "failure", "could not be read in full"),
     "missing": (CHECK, "failure", "found missing"),
     "known": (CHECK, "warning", "found damaged still"),
     "rewritten": (REPAIR, "success", "written anew from the catalog"),

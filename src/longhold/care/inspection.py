@@ -101,7 +101,7 @@ def inspect_copy(store: Store, pack: Pack, files: Sequence[Entry], advance: Adva
         # The medium cannot be read straight through. Find out which files it still gives.
         reader = CopyReader(store, pack)
         reader.read(parts[:-1], lambda _, chunks: drain(chunks, advance))
-        return Copy(store.name, "broken", frozenset(file.offset for file in reader.failed))
+        return Copy(store.name, "unreadable", frozenset(file.offset for file in reader.failed))
     if check.is_whole(pack):
         return Copy(store.name, "good")
     lost = frozenset(check.damaged_offsets)

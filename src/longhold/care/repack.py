@@ -69,7 +69,7 @@ def _stand_ins(vault: Vault, stored: StoredPack, files: list[Entry]) -> dict[int
     copies_of, found = cache(lambda number: vault.locate(number)[1]), {}
 
     def is_lost(number: int, offset: int) -> bool:
-        return all(copy.has_lost(offset) for copy in copies_of(number))
+        return all(copy.lacks(offset) for copy in copies_of(number))
 
     for file in (file for file in files if is_lost(stored.number, file.offset)):
         with vault.catalog.reading() as tx:

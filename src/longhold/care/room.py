@@ -17,9 +17,8 @@ def fill_of(vault: Vault, store: Store) -> Fill | None:
     """Its packs against `max_bytes`, or else its whole volume. None if it has neither."""
     if store.max_bytes:
         with vault.catalog.reading() as tx:
-            return Fill(
-                totals.read(tx).of(store.name, "good", "damaged", "broken", "obsolete").size, store.max_bytes
-            )
+            held = totals.read(tx).of(store.name, "good", "damaged", "broken", "unreadable", "obsolete")
+        return Fill(held.size, store.max_bytes)
     volume = store.volume()
     return Fill(*volume) if volume else None
 

@@ -211,6 +211,7 @@ def _describe(stored: StoredPack, copy: Copy) -> str:
     files = count(len(copy.damaged_offsets), "file")
     what = {
         "missing": "is missing",
+        "unreadable": f"gives an I/O error, and {files} in it cannot be read",
         "damaged": f"has damage in {files}",
         "broken": f"is cut or has damage outside its files' content, and lacks {files}",
     }[copy.state]

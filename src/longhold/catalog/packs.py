@@ -30,8 +30,13 @@ class Copy(NamedTuple):
         """Whether, for all that is known, the file at this offset can be relied on."""
         return self.has_index and offset not in self.damaged_offsets
 
-    def has_lost(self, offset: int) -> bool:
+    def lacks(self, offset: int) -> bool:
+        """Whether this copy failed to give the file at this offset, for whatever reason."""
         return self.state == "missing" or offset in self.damaged_offsets
+
+    def has_lost(self, offset: int) -> bool:
+        """Whether the file failed its checksum in this copy, or the copy is gone."""
+        return self.lacks(offset) and self.state != "unreadable"
 
     @property
     def has_index(self) -> bool:
@@ -148,6 +153,10 @@ def copies_of(tx: Connection, number: int) -> list[Copy]:
     return found
 
 
+def copy_in(tx: Connection, number: int, store: str) -> Copy | None:
+    return next((copy for copy in copies_of(tx, number) if copy.store == store), None)
+
+
 def set_copy(
     tx: Connection, number: int, copy: Copy, verified: datetime | None = None, was_read: bool = True
 ) -> None:
@@ -172,7 +181,7 @@ def set_copy(
 
 def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime, was_read: bool) -> None:
     """Not one that was evicted while it was read."""
-    if any(known.store == copy.store for known in copies_of(tx, number)):
+    if copy_in(tx, number, copy.store):
         set_copy(tx, number, copy, verified, was_read)
         if copy.state == "good" and was_read:
             set_loss(tx, number, None)
@@ -231,12 +240,26 @@ def any_to_repair(tx: Connection, stores: Collection[str]) -> bool:
 def add_damage(
     tx: Connection, number: int, store: str, state: CopyState, offsets: Iterable[int] = ()
 ) -> None:
-    """Add to what is known. Only a full check makes a copy good again."""
-    for copy in copies_of(tx, number):
-        if copy.store == store:
-            if state == "damaged" and not copy.has_index:
-                state = "broken"
-            set_copy(tx, number, Copy(store, state, copy.damaged_offsets.union(offsets)))
+    """Add to what is known of a copy."""
+    if copy := copy_in(tx, number, store):
+        if copy.state == "unreadable" and state != "missing":
+            state = "unreadable"  # Any other state would count its unreadable files as lost.
+        elif state == "damaged" and not copy.has_index:
+            state = "broken"
+        if (worse := Copy(store, state, copy.damaged_offsets.union(offsets))) != copy:
+            set_copy(tx, number, worse)
+
+
+def remove_damage(tx: Connection, number: int, store: str, offsets: Collection[int]) -> None:
+    """These files have just been read whole from this copy."""
+    copy = copy_in(tx, number, store)
+    if not copy or not any(map(copy.lacks, offsets)):
+        return
+    left = frozenset() if copy.state == "missing" else copy.damaged_offsets.difference(offsets)
+    set_copy(tx, number, Copy(store, copy.state if left or copy.state == "broken" else "good", left))
+    # The rest of the copy has not been read, so the next audit takes it first, and counts its losses afresh.
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": 0})
+    set_loss(tx, number, None)
 
 
 def holdings_with_damage(tx: Connection) -> list[int]:
