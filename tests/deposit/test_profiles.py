@@ -221,9 +221,3 @@ def test_bags_side_by_side_are_not_taken_unchecked(archive):
         ("several-packages", "first"),
         ("several-packages", "second"),
     ]
-
-
-def test_a_package_that_joins_an_asset_by_its_name_alone_is_told_so(archive):
-    for content, notes in ((b"1", ["identifier"]), (b"2", ["identifier", "same-name"])):
-        package = write("bag.zip", bag({"a": content}, info=""))
-        assert [code for code, _ in verdict(archive, package, severity="note", check=False)] == notes

@@ -35,7 +35,11 @@ class DepositCalls(Base):
                 check_text(what, text)
         path = os.path.realpath(next(arguments.resolved(package)))
         request = DepositRequest(
-            split(path)[1][:1024], self.user, group or arguments.current_group(), identifier
+            split(path)[1][:1024],
+            self.user,
+            group or arguments.current_group(),
+            identifier,
+            is_group_chosen=group is not None,
         )
         self._parts.check_readable()
         self._parts.recover()

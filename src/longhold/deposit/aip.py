@@ -11,7 +11,7 @@ from longhold.care import journal
 from longhold.care.reliance import Reliance
 from longhold.care.storing import commit_pack, new_pack
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, entries
+from longhold.catalog import Catalog, Transaction, entries
 from longhold.catalog.inventory import Member
 from longhold.config.settings import PackSettings
 from longhold.deposit.assets import PACKAGE, members, premis_path
@@ -37,28 +37,39 @@ class _Item(NamedTuple):
 
 def is_stored_already(vault: Vault, sip: Sip, asset: Holding) -> bool:
     """Whether the asset's newest version has just these files, and reads back undamaged."""
-    number, files = asset.newest.number, 0
-    for path, entry in members(vault.catalog, asset.id, number):
+    if not has_same_files(vault.catalog, sip, asset):
+        return False
+    reliance = Reliance(vault, read_back=lambda _: sip.advance(0, 0))
+    return all(reliance.can_lean_on(entry) for _, entry in _pairs(vault.catalog, sip, asset))
+
+
+def has_same_files(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
+    """Whether the catalog lists just these files for the asset's newest version. No store is read."""
+    files = 0
+    for path, entry in members(catalog, asset.id, asset.newest.number):
         if entry.has_content:
             if not (file := sip.file(path)) or file.size != entry.size:
                 return False
             files += file.source != "aip"
-    if files != sip.inventory.totals()[0] or not _has_folders(vault, sip, asset):
+    if files != sip.inventory.totals()[0] or not _has_folders(catalog, sip, asset):
         return False
-    reliance = Reliance(vault, read_back=lambda _: sip.advance(0, 0))
-    for path, entry in members(vault.catalog, asset.id, number):
-        if entry.sha256 and (file := sip.file(path)) and file.source != "aip":
-            is_same = digests_of(sip, file, {"sha256"})["sha256"] == entry.sha256.hex()
-            if not is_same or not reliance.can_lean_on(entry):
-                return False
-    return True
-
-
-def _has_folders(vault: Vault, sip: Sip, asset: Holding) -> bool:
-    """Only empty folders count, as some tools make no members of the others."""
-    reading, number = vault.catalog.reading, asset.newest.number
     return all(
-        entries.exists(reading, asset.id, number, PACKAGE + b"/" + path)
+        bytes.fromhex(digests_of(sip, file, {"sha256"})["sha256"]) == entry.sha256
+        for file, entry in _pairs(catalog, sip, asset)
+    )
+
+
+def _pairs(catalog: Catalog, sip: Sip, asset: Holding) -> Iterator[tuple[Member, Entry]]:
+    """Each file that the package brings, with the entry at its path in the asset's newest version."""
+    for path, entry in members(catalog, asset.id, asset.newest.number):
+        if entry.sha256 and (file := sip.file(path)) and file.source != "aip":
+            yield file, entry
+
+
+def _has_folders(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
+    """Only empty folders count, as some tools make no members of the others."""
+    return all(
+        entries.exists(catalog.reading, asset.id, asset.newest.number, PACKAGE + b"/" + path)
         for path in sip.inventory.empty_folders()
     )
 

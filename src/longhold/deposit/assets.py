@@ -26,6 +26,13 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
     asset = holdings.asset(tx, identifier)
     if asset and not request.may_add_to(asset):
         raise Conflict(f"the identifier '{identifier}' belongs to another owner's asset")
+    if asset and request.is_group_chosen and asset.group != request.group:
+        raise Conflict(
+            f"the asset '{identifier}' belongs to the group '{asset.group}', "
+            f"but the package was deposited for the group '{request.group}'",
+            f"To add the package to that asset, deposit it for the group '{asset.group}'. "
+            "To make a new asset, give the package another identifier.",
+        )
     if not asset and holdings.owned(tx, request.owner, identifier):
         raise Conflict(
             f"'{identifier}' is the label of a holding that was put", "`longhold meta` relabels that."

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from longhold.care import identity, journal, quota
@@ -13,7 +14,7 @@ from longhold.catalog import Transaction, jobs, packages, registry, tickets
 from longhold.catalog.columns import now
 from longhold.catalog.inventory import Member
 from longhold.catalog.tickets import Notes
-from longhold.deposit import assets, containers, uploads
+from longhold.deposit import assets, containers, naming, uploads
 from longhold.deposit.aip import AipWriter, is_stored_already
 from longhold.deposit.door import Door
 from longhold.deposit.findings import Fault, Findings, quoted
@@ -33,7 +34,7 @@ from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import Conflict, UsageError
 from longhold.jobs.lease import Lease
 from longhold.model import Event, Finding, Holding, Package, Tally
-from longhold.names import as_text, check_text, count
+from longhold.names import check_text, count
 from longhold.pack.layout import new_id
 from longhold.pack.quoting import quote
 from longhold.pack.records import HoldingHead, VersionHead
@@ -64,7 +65,6 @@ class Loading:
         self._events: list[Event] = []
         self._profile = PLAIN
         self._name: str | None = None  # The persistent identifier.
-        self._is_named_by_chance = False
         self._asset: Holding | None = None
         self._updated: Package | None = None  # Whose metadata this package replaces.
         self._replaced: list[bytes] = []  # Its metadata files that this package spells another way.
@@ -135,7 +135,10 @@ class Loading:
         inspection = Inspection(self._sip, xml, self._adopt_content, self._settings.unknown_types == "refuse")
         with self._findings.going_on():
             self._profile.inspect(inspection)
-            self._take_name(self._choose_name(inspection))
+            if name := self._stated_name(inspection):
+                self._take_name(name)
+            else:
+                self._take_new_name()
         self._notes.schemas = sorted(xml.schemas_used)
         self._event(
             "validate", f"{self._profile.title}; XML schemas used: {', '.join(self._notes.schemas) or 'none'}"
@@ -143,7 +146,7 @@ class Loading:
         inspection.describe("id", inspection.identifier if inspection.identifier != self._name else None)
         return inspection.description | {"id": [self._name or "", *inspection.description.get("id", ())]}
 
-    def _choose_name(self, inspection: Inspection) -> str:
+    def _stated_name(self, inspection: Inspection) -> str | None:
         given, own = self._request.identifier, inspection.identifier
         if given and own and given != own and self._profile.has_own_identifier:
             raise Fault("identifier", None, "the identifier given is not the package's own", given, own)
@@ -152,12 +155,28 @@ class Loading:
         if self._profile is PLAIN:
             why = "it is no UOF package, bag or E-ARK SIP; with an identifier (--id), plain files are taken"
             raise Fault("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
-        name = as_text(uploads.stem_of(self._request.file_name)).strip()
-        self._findings.note(
-            "identifier", None, f"it gives no identifier, so its name serves as one: {quoted(name)}"
+        return None
+
+    def _take_new_name(self) -> None:
+        job = self._door.queue.get(self._lease.job_id)
+        # A ticket that was interrupted after its commit has made its asset already.
+        name = job.label if job.holding and job.label else self._reserve_new_name()
+        self._name = name
+        self._take_name(name)
+        why = (
+            f"the package carries no identifier, so it gets the identifier {quoted(name)}. "
+            "To add a later package to this asset, deposit that package with this identifier"
         )
-        self._is_named_by_chance = True
-        return name
+        self._findings.note("identifier", None, why)
+
+    def _reserve_new_name(self) -> str:
+        def reserve(name: str) -> bool:
+            if self._lease.task.kind == "deposit":
+                self._door.take_turn(self._lease, self._request.owner, name)
+            return is_available(name)  # Another ticket may have taken the name while this one waited.
+
+        is_available = partial(naming.is_available, self._catalog, self._sip, self._request)
+        return next(filter(reserve, filter(is_available, naming.candidates(self._sip, self._request))))
 
     def _take_name(self, name: str, is_update: bool = False) -> None:
         """From here on no other job writes to the asset."""
@@ -236,9 +255,6 @@ class Loading:
             notes.outcome, notes.aip = "duplicate", newest.aip
             with self._committing(self._totals(), asset.uid, newest.version):
                 return
-        if asset and self._is_named_by_chance:
-            why = f"an earlier package has the same name, so this one joins its asset {quoted(self._name)}"
-            lease.report(Tally(), [Finding("note", "same-name", None, why)])
         if later:
             why = f"ticket {later} was uploaded after it and stored before it, so this one is now the newest"
             lease.report(Tally(), [Finding("note", "overtaken", None, why)])

@@ -137,9 +137,8 @@ class Scheduler:
 
     def _make_ticket(self, area: UploadSettings, token: str, name: bytes) -> None:
         upload = Upload(os.fsencode(area.path), os.fsencode(area.receipts), token)
-        request = DepositRequest(
-            name, area.owner or self._user, area.group or area.owner or self._group, upload=upload
-        )
+        owner, group = area.owner or self._user, area.group or area.owner or self._group
+        request = DepositRequest(name, owner, group, upload=upload, is_group_chosen=bool(area.group))
         place = b"/".join((upload.folder, QUEUED, token.encode(), name))
         with self._catalog.writing() as tx:
             if not tickets.has_token(tx, token):

@@ -30,6 +30,8 @@ class DepositRequest(Struct):
     # The groups whose other assets it may add to: for an account, those that it manages.
     manages: list[str] | None = None
     is_admins: bool = False
+    # False if `group` is only the depositor's default, which yields to the group of an existing asset.
+    is_group_chosen: bool = True
 
     def may_add_to(self, asset: Holding) -> bool:
         groups = [self.group] if self.manages is None else self.manages

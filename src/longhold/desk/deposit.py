@@ -36,6 +36,7 @@ def deposit(
     group: str | None,
     check: bool,
 ) -> Ticket:
+    is_group_chosen = group is not None
     parts, account, group = visit.parts, visit.who.account, visit.group_for(group)
     for what, text in (("identifier", identifier), ("idempotency key", how.reference)):
         if text is not None:
@@ -45,7 +46,14 @@ def deposit(
             raise UsageError(f"the package has arrived with the SHA-256 {received.sha256}", "Send it again.")
         how = how._replace(digest=hashlib.sha256((how.digest + received.sha256).encode()).hexdigest())
         request = DepositRequest(
-            name, account.name, group, identifier, received.upload, account.manages, visit.who.is_admin
+            name,
+            account.name,
+            group,
+            identifier,
+            received.upload,
+            account.manages,
+            visit.who.is_admin,
+            is_group_chosen,
         )
 
         def add(tx: Transaction) -> int:

@@ -148,8 +148,8 @@ def test_a_ticket_is_not_retried_with_a_right_that_its_owner_has_lost(site):
     ada, eve = site.start(["web"]).account("ada"), site.account("eve", groups=["eves"], manages=["climate"])
     for client, title, query in (
         (ada, "First", ""),
-        (eve, "Second", "&group=eves"),
-        (eve, "Third", "&group=eves"),
+        (eve, "Second", "&group=climate"),
+        (eve, "Third", "&group=climate"),
     ):
         client(
             "POST", f"/tickets?name=a.zip{query}", data=packages.write("a.zip", uof(title=title)).read_bytes()

@@ -43,7 +43,10 @@ async def upload_package(
     identifier: Annotated[
         str | None, Query(description="Its persistent identifier. Plain files need one.")
     ] = None,
-    group: Annotated[str | None, Query(description="Of a new asset. Needed if you have several.")] = None,
+    group: Annotated[
+        str | None,
+        Query(description="Needed if you have several. If the asset exists, it must have this group."),
+    ] = None,
     check: Annotated[bool, Query(description="Run every check, and store nothing.")] = False,
     sha256: Annotated[
         str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="To check the upload.")
