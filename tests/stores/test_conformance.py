@@ -1,6 +1,8 @@
 """What every store must do. A new kind of store is added to `settings_and_outage`."""
 
+import json
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,11 +11,12 @@ import pytest
 from longhold.errors import ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.stores.base import CHUNK_SIZE
 from tests.support.trees import noise
+from tests.support.waiting import PATIENCE
 
 CONTENT = noise(2 * CHUNK_SIZE + 17)
 
 
-@pytest.fixture(params=["directory", "hsm", "s3", "xrootd", "tsm"])
+@pytest.fixture(params=["directory", "hsm", "s3", "rclone", "xrootd", "tsm"])
 def settings_and_outage(request, tmp_path, closer):
     """And a function that takes the store down."""
     if request.param == "directory":
@@ -109,6 +112,67 @@ def test_an_object_is_not_seen_before_it_is_whole_and_a_broken_write_leaves_noth
     assert list(store.list("in")) == []
     put(store, "in/a", b"again")
     assert store.read_all("in/a") == b"again"
+
+
+@pytest.mark.parametrize("content", [b"", b"new", CONTENT], ids=["empty", "short", "several chunks"])
+def test_replace_works_on_a_free_key_and_on_a_taken_one(store, content):
+    store.replace("in/deep/a", [b"first"], 5)
+    assert store.read_all("in/deep/a") == b"first"
+    store.replace("in/deep/a", [content], len(content))
+    assert store.read_all("in/deep/a") == content
+    assert (list(store.list("in")), list(store.unfinished())) == ([("in/deep/a", len(content))], [])
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, StoreError])
+def test_replace_keeps_the_old_object_if_the_chunks_raise_at_their_end(store, error):
+    def chunks():
+        yield CONTENT
+        assert store.read_all("in/a") == b"old"
+        raise error("the source is damaged")
+
+    put(store, "in/a", b"old")
+    with pytest.raises(error):
+        store.replace("in/a", chunks(), len(CONTENT))
+    assert store.read_all("in/a") == b"old"
+    assert (list(store.list("in")), list(store.unfinished())) == ([("in/a", 3)], [])
+
+
+KILLED_WRITER = """
+import json, os, sys, threading, msgspec
+from longhold.config.stores import StoreSettings
+from longhold.stores import open_store
+
+store = open_store("far", msgspec.convert(json.loads(sys.argv[1]), StoreSettings))
+all_under_way = threading.Barrier(5, action=lambda: os._exit(9))
+
+def chunks():
+    yield from [b"x" * 2**20] * 9
+    all_under_way.wait()
+
+for send, key in (store.replace, "in/a"), (store.replace, "in/b"), (store.write, "in/c"), (store.write, "d"):
+    threading.Thread(target=send, args=(key, chunks(), 2**25)).start()
+all_under_way.wait()
+"""
+
+
+def test_what_a_killed_process_leaves_is_listed_as_unfinished_and_can_be_removed(store, settings_and_outage):
+    settings = settings_and_outage[0]
+    put(store, "in/a", b"old")
+    put(store, "in/b", b"old")
+    killed = subprocess.run([sys.executable, "-c", KILLED_WRITER, json.dumps(settings)], timeout=PATIENCE)
+    assert killed.returncode == 9
+    assert list(store.list("in")) == [("in/a", 3), ("in/b", 3)]
+    # Spectrum Protect rolls the transactions of a lost session back by itself.
+    left = [] if settings["kind"] == "tsm" else ["d", "in/a", "in/b", "in/c"]
+    assert list(store.unfinished()) == left
+    store.discard_unfinished("d")
+    store.discard_unfinished("in/a")
+    assert list(store.unfinished()) == left[2:]
+    store.delete("in/b")
+    store.delete("in/c")
+    assert list(store.unfinished()) == []
+    assert (store.read_all("in/a"), list(store.list("in"))) == (b"old", [("in/a", 3)])
+    put(store, "d", b"again")
 
 
 def test_a_missing_object_has_its_own_error(store):

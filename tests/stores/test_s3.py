@@ -1,9 +1,6 @@
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
-from longhold.errors import ObjectMissing, Offline, StoreUnavailable
+from longhold.errors import ObjectMissing, StoreUnavailable
 from tests.support import trees
 from tests.support.faults import Watched
 from tests.support.promises import check_round_trip
@@ -15,7 +12,7 @@ LARGE = trees.noise(2 * PART + 1000)
 
 
 def uploads_of(store):
-    return store.inner.call("list_multipart_uploads", Prefix="a").get("Uploads", [])
+    return store.inner.bucket.call("list_multipart_uploads", Prefix="a").get("Uploads", [])
 
 
 @pytest.mark.parametrize(("max_parts", "parts"), [(10_000, 3), (2, 2)])
@@ -23,7 +20,7 @@ def uploads_of(store):
 def test_the_parts_grow_with_the_length(minio, make_store, max_parts, parts, checksum):
     store = make_store(minio.settings(part_bytes=PART, max_parts=max_parts, checksum=checksum))
     store.write("a", [LARGE], len(LARGE))
-    assert store.inner.call("head_object", Key="a")["ETag"].endswith(f'-{parts}"')
+    assert store.inner.bucket.call("head_object", "a")["ETag"].endswith(f'-{parts}"')
     assert store.read_all("a") == LARGE
 
 
@@ -51,7 +48,7 @@ def test_a_cut_part_is_sent_again_and_a_cut_read_goes_on(minio, make_store, prox
 
 def test_the_upload_of_a_dead_process_is_aborted_with_its_key(minio, make_store):
     store = make_store(minio.settings())
-    store.inner.call("create_multipart_upload", Key="a")
+    store.inner.bucket.call("create_multipart_upload", "a")
     assert len(uploads_of(store)) == 1
     store.delete("a")
     assert uploads_of(store) == []
@@ -90,56 +87,3 @@ def test_small_files_that_lie_near_are_read_together(minio, open_archive):
     archive.put(tree)
     check_round_trip(archive, "many", tree)
     assert len(reads) == 1
-
-
-class _Glacier(BaseHTTPRequestHandler):
-    """A mock, since MinIO has no archive classes. It holds one object."""
-
-    def do_PUT(self):
-        self.server.body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.kind = self.headers["x-amz-storage-class"]
-        self._answer(200, **{"x-amz-checksum-crc32": self.headers["x-amz-checksum-crc32"]})
-
-    def do_HEAD(self):
-        self._answer(200, **{"x-amz-storage-class": self.server.kind, "x-amz-restore": self.server.restore})
-
-    def do_POST(self):
-        self.server.asked.append(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.restore = 'ongoing-request="true"'
-        self._answer(202)
-
-    def do_GET(self):
-        if "false" in self.server.restore:
-            self._answer(200, self.server.body)
-        else:
-            self._answer(403, b"<Error><Code>InvalidObjectState</Code></Error>")
-
-    def _answer(self, status, body=b"", **headers):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_an_archive_class_is_recalled_before_it_is_read(make_store, closer):
-    server = closer.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Glacier))
-    server.restore, server.asked = "", []
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    closer.callback(server.shutdown)
-    keys = {"access_key": "a", "secret_key": "b", "storage_class": "DEEP_ARCHIVE"}
-    url, key = f"http://127.0.0.1:{server.server_port}", "bundles/aa/aa.tar"
-    store = make_store({"kind": "s3", "url": url, "bucket": "cold", **keys}, create=False)
-    store.write(key, [b"cold"], 4)
-    assert (server.kind, store.has_tape, store.is_on_tape(key)) == ("DEEP_ARCHIVE", True, True)
-    with pytest.raises(Offline):
-        store.read_all(key)
-    store.recall([key])
-    assert b"<Days>" in server.asked[0]
-    assert not store.is_ready(key)
-    server.restore = 'ongoing-request="false", expiry-date="Fri, 21 Dec 2040 00:00:00 GMT"'
-    assert store.is_ready(key)
-    assert store.read_all(key) == b"cold"

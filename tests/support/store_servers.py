@@ -1,4 +1,4 @@
-"""MinIO and xrootd on loopback, and the stand-in for IBM's library."""
+"""MinIO, rclone and xrootd on loopback, and the stand-in for IBM's library."""
 
 import secrets
 import subprocess
@@ -60,16 +60,8 @@ class _Switches:
             (self.folder / state).unlink()
 
 
-class Minio(Server):
+class _S3Server(Server):
     not_yet = (StoreUnavailable,)
-    scheme = "http"
-
-    def _set_up(self):
-        self.url = f"{self.scheme}://127.0.0.1:{self.port}"
-        self._environment = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
-        self._environment |= {"MINIO_ROOT_USER": "longhold", "MINIO_ROOT_PASSWORD": PASSWORD}
-        places = ("--address", f"127.0.0.1:{self.port}", "--certs-dir", self.folder)
-        self._command = [program("minio", CONDA), "server", *places, "data"]
 
     def settings(self, **more):
         """Of a new bucket."""
@@ -83,6 +75,27 @@ class Minio(Server):
             store.create()
             store.delete("any")
         return nullcontext()
+
+
+class Rclone(_S3Server):
+    """`rclone serve s3`. Each bucket is a folder in `data`."""
+
+    def _set_up(self):
+        self._run("mkdir", "data")
+        self.url = f"http://127.0.0.1:{self.port}"
+        options = ("--addr", f"127.0.0.1:{self.port}", "--auth-key", f"longhold,{PASSWORD}")
+        self._command = [program("rclone", CONDA), "serve", "s3", *options, "data"]
+
+
+class Minio(_S3Server):
+    scheme = "http"
+
+    def _set_up(self):
+        self.url = f"{self.scheme}://127.0.0.1:{self.port}"
+        self._environment = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+        self._environment |= {"MINIO_ROOT_USER": "longhold", "MINIO_ROOT_PASSWORD": PASSWORD}
+        places = ("--address", f"127.0.0.1:{self.port}", "--certs-dir", self.folder)
+        self._command = [program("minio", CONDA), "server", *places, "data"]
 
 
 class MinioWithTls(Minio):

@@ -8,12 +8,17 @@ import pytest
 from longhold.config.stores import StoreSettings
 from longhold.stores import open_store
 from tests.support.proxy import Proxy
-from tests.support.store_servers import Minio, TsmStandIn, XrootdServer, compiled
+from tests.support.store_servers import Minio, Rclone, TsmStandIn, XrootdServer, compiled
 
 
 @pytest.fixture
 def minio(service):
     return service(Minio)
+
+
+@pytest.fixture
+def rclone(service):
+    return service(Rclone)
 
 
 @pytest.fixture

@@ -50,18 +50,19 @@ class Store(ABC):
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         """Add an object, durably and whole or not at all. Raises `ObjectExists` if the key is taken."""
 
+    @abstractmethod
     def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         """Store other bytes under a key, which may be taken or free.
 
         The old object stays until `chunks` has ended without an error and the new bytes have been checked.
         """
-        raise StoreError(f"the store '{self.name}' cannot replace {key}")
 
+    @abstractmethod
     def unfinished(self) -> Iterator[str]:
         """Yield the keys of the writes that were cut short or are under way, and that take up room."""
-        return iter(())
 
-    def discard_unfinished(self, key: str) -> None:  # noqa: B027
+    @abstractmethod
+    def discard_unfinished(self, key: str) -> None:
         """Remove what unfinished writes of this key have left. A whole object under the key stays."""
 
     @abstractmethod
@@ -127,17 +128,47 @@ class Store(ABC):
         """Remove an object that was just written, and raise, unless it holds what was sent."""
         if not self.holds_bytes(key, size, adler32):
             self.delete(key)
-            raise StoreUnavailable(f"{key} did not read back from the store '{self.name}' as it was written")
+            raise _changed_on_the_way(key, self.name)
 
     def holds_bytes(self, key: str, size: int, adler32: int) -> bool:
-        length, checksum = 0, 1
-        for chunk in self.read(key):
-            length, checksum = length + len(chunk), zlib_ng.adler32(chunk, checksum)
-        return (length, checksum) == (size, adler32)
+        return _size_and_adler32(self.read(key)) == (size, adler32)
 
     def require_up(self) -> None:
         if not (health := self.health()).up:
             raise StoreUnavailable(health.reason, health.advice)
+
+
+class Tallied:
+    """The chunks of a write. It counts and sums them as they pass, and raises if they exceed `max_size`."""
+
+    def __init__(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        self.key = key
+        self.size, self.adler32 = 0, 1
+        self._chunks = chunks
+        self._max_size = max_size
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in bounded(self.key, self._chunks, self._max_size):
+            self.size, self.adler32 = self.size + len(chunk), zlib_ng.adler32(chunk, self.adler32)
+            yield chunk
+
+    def matches(self, stored: Iterable[bytes]) -> bool:
+        return _size_and_adler32(stored) == (self.size, self.adler32)
+
+    def require_same(self, stored: Iterable[bytes], store_name: str) -> None:
+        if not self.matches(stored):
+            raise _changed_on_the_way(self.key, store_name)
+
+
+def _size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
+    size, adler32 = 0, 1
+    for chunk in chunks:
+        size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
+    return size, adler32
+
+
+def _changed_on_the_way(key: str, store_name: str) -> StoreUnavailable:
+    return StoreUnavailable(f"{key} did not read back from the store '{store_name}' as it was written")
 
 
 def bounded(key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[bytes]:

@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,10 +11,10 @@ from pathlib import Path
 from longhold.config.volumes import disk_full, is_full, private_mode, start_writeback, sync_folder
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key, is_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
 
 _IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
-_INCOMING = ".incoming"
 # Packs leave this much of a volume to the records and to a catalog on it, so that gets still work.
 _SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
@@ -37,7 +36,7 @@ class DirectoryStore(Store):
     def create(self) -> None:
         try:
             _make_folders(self.root, mode=0o700)
-            _make_folders(self.root / _INCOMING, private_mode(self.root))
+            _make_folders(self.root / INCOMING, private_mode(self.root))
         except OSError as error:
             raise self._failure(error, "create its folder") from error
 
@@ -66,7 +65,7 @@ class DirectoryStore(Store):
         """Give a durable temporary file with this content. The caller gives the file its final name."""
         path = self._path(key)
         self.require_up()
-        temporary = self.root / _INCOMING / (_temporary_prefix(key) + secrets.token_hex(8))
+        temporary = self.root / INCOMING / temporary_name(key)
         try:
             with self._errors("write", key):
                 _make_folders(temporary.parent, private_mode(self.root))
@@ -156,18 +155,17 @@ class DirectoryStore(Store):
         return self.root / check_key(key)
 
     def unfinished(self) -> Iterator[str]:
-        keys = {name.rpartition("@")[0].replace("+", "/") for name in self._incoming_names()}
-        return filter(is_key, sorted(keys))
+        return iter(sorted(final_keys(self._incoming_names())))
 
     def discard_unfinished(self, key: str) -> None:
         with self._errors("delete", key):
             for name in self._incoming_names():
-                if name.startswith(_temporary_prefix(key)):
-                    (self.root / _INCOMING / name).unlink(missing_ok=True)
+                if final_key(name) == key:
+                    (self.root / INCOMING / name).unlink(missing_ok=True)
 
     def _incoming_names(self) -> Sequence[str]:
-        with suppress(ObjectMissing), self._errors("list", _INCOMING):
-            return os.listdir(self.root / _INCOMING)
+        with suppress(ObjectMissing), self._errors("list", INCOMING):
+            return os.listdir(self.root / INCOMING)
         return ()
 
     @contextmanager
@@ -194,10 +192,6 @@ class DirectoryStore(Store):
 def _is_cramped(root: Path) -> bool:
     usage = shutil.disk_usage(root)
     return usage.free < min(_SPARE_BYTES, usage.total // 4)
-
-
-def _temporary_prefix(key: str) -> str:
-    return key.replace("/", "+") + "@"
 
 
 def _publish(temporary: Path, path: Path) -> bool:

@@ -1,33 +1,21 @@
 """A store in an S3 bucket."""
 
-import os
-import ssl
-import threading
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from contextlib import closing, suppress
+from itertools import chain
 from typing import Any
 
 from longhold.config.stores import ARCHIVE_CLASSES, S3, place_of
-from longhold.errors import (
-    DiskFull,
-    LongholdError,
-    ObjectExists,
-    ObjectMissing,
-    Offline,
-    StoreError,
-    StoreUnavailable,
-)
-from longhold.names import show
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
-from longhold.stores.s3_upload import Upload
+from longhold.errors import LongholdError
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key
+from longhold.stores.incoming import INCOMING
+from longhold.stores.s3_bucket import Bucket, Refused
+from longhold.stores.s3_incoming import Incoming
+from longhold.stores.s3_upload import Upload, copy
 
 _PAYLOAD = ("packs/", "bundles/")  # All else stays in the standard class, so a rebuild recalls nothing.
 _RESTORE_DAYS = 2
-_PASSING = {
-    *("NoSuchBucket", "NoSuchUpload", "RequestTimeout", "SlowDown", "ConditionalRequestConflict"),
-    *("IncompleteBody", "BadDigest", "XAmzContentChecksumMismatch", "InvalidPart", "OperationAborted"),
-}
 
 
 class S3Store(Store):
@@ -37,24 +25,12 @@ class S3Store(Store):
     def __init__(self, name: str, settings: S3) -> None:
         self.name = name
         self.has_tape, self.max_bytes = settings.has_tape, settings.max_bytes
+        self.bucket = Bucket(settings, f"the store '{name}' ({place_of(settings)[1]})")
+        self._incoming = Incoming(self.bucket)
         self._settings = settings
-        self._prefix = f"{settings.prefix}/" if settings.prefix else ""
-        self._title = f"the store '{name}' ({place_of(settings)[1]})"
-        self._client: Any = None
-        self._opening = threading.Lock()
-
-    @property
-    def client(self) -> Any:
-        with self._opening:
-            if self._client is None:
-                self._client = _connect(self._settings)
-            return self._client
 
     def close(self) -> None:
-        with self._opening:
-            if self._client:
-                self._client.close()
-            self._client = None
+        self.bucket.close()
 
     def create(self) -> None:
         if not self.health().up:
@@ -62,172 +38,140 @@ class S3Store(Store):
             where = (
                 {} if region == "us-east-1" else {"CreateBucketConfiguration": {"LocationConstraint": region}}
             )
-            with suppress(ObjectExists):
-                self.call("create_bucket", **where)
+            self._call_unless("BucketAlreadyOwnedByYou", "create_bucket", "", **where)
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        is_payload = check_key(key).startswith(_PAYLOAD)
-        storage_class = self._settings.storage_class if is_payload or not self.has_tape else None
-        upload = Upload(partial(self._call_on, key), self._settings, storage_class)
-        upload.send(bounded(key, chunks, max_size), max_size)
+        sent, upload = Tallied(check_key(key), chunks, max_size), Upload(self.bucket, self._incoming, key)
+        upload.send(sent, max_size, self._storage_class(key))
+        if not upload.was_checked:
+            self.read_back(key, sent.size, sent.adler32)
         if upload.had_parts:
             with suppress(LongholdError):
-                self._abort_unfinished(key)
-        if not upload.was_checked:
-            self.read_back(key, upload.size, upload.adler32)
+                self.discard_unfinished(key)
+
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """Some servers check no upload, or write over an object in place, so the bytes go elsewhere first."""
+        sent = Tallied(check_key(key), chunks, max_size)
+        with self._incoming.replacement(key) as temporary:
+            upload = Upload(self.bucket, self._incoming, temporary)
+            upload.send(sent, max_size, {})
+            if not upload.was_checked:
+                sent.require_same(self._read(temporary, 0, None), self.name)
+            copy(self.bucket, self._incoming, temporary, key, sent.size, self._storage_class(key))
+
+    def _storage_class(self, key: str) -> dict[str, str]:
+        wanted = self._settings.storage_class
+        return {"StorageClass": wanted} if wanted and (key.startswith(_PAYLOAD) or not self.has_tape) else {}
+
+    def unfinished(self) -> Iterator[str]:
+        return iter(sorted(self._incoming.unfinished()))
+
+    def discard_unfinished(self, key: str) -> None:
+        self._incoming.discard(key)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         if size == 0:
             self.stat(key)
-            return
+        else:
+            yield from self._read(check_key(key), offset, size)
+
+    def _read(self, name: str, offset: int, size: int | None) -> Iterator[bytes]:
         wanted = {"Range": f"bytes={offset}-{offset + size - 1 if size else ''}"} if offset or size else {}
         try:
-            answer = self._call_on(key, "get_object", **wanted)
-        except _PastTheEnd:
-            return
-        with self._errors("read", key), closing(answer["Body"]) as body:
-            yield from iter(lambda: body.read(CHUNK_SIZE), b"")
+            reply = self.bucket.call("get_object", name, **wanted)
+        except Refused as refusal:
+            if refusal.status == 416 and offset >= self._size(name):
+                return
+            raise
+        with self.bucket.errors("get_object", name), closing(reply["Body"]) as body:
+            left = self._length_of(reply, name, offset, size)
+            while left > 0 and (chunk := body.read(min(CHUNK_SIZE, left))):
+                left -= len(chunk)
+                yield chunk
+            if left or body.read(1):
+                raise self.bucket.wrong_reply("get_object", name)
+
+    def _length_of(self, reply: Any, name: str, offset: int, size: int | None) -> int:
+        """Return how many bytes the reply must bring. Raise if its headers announce other bytes."""
+        if found := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", reply.get("ContentRange", "")):
+            start, end, total = int(found[1]), int(found[2]) + 1, int(found[3])
+        else:
+            is_whole = "ContentLength" in reply and not (offset or size)
+            start, end = 0, (total := reply["ContentLength"] if is_whole else self._size(name))
+        is_encoded = reply.get("ContentEncoding", "") not in ("", "identity", "aws-chunked")
+        if is_encoded or (start, end) != (offset, total if size is None else min(offset + size, total)):
+            raise self.bucket.wrong_reply("get_object", name)
+        return end - start
 
     def stat(self, key: str) -> StoredObject:
-        return StoredObject(key, self._head(key)["ContentLength"])
+        return StoredObject(key, self._size(check_key(key)))
+
+    def _size(self, name: str) -> int:
+        if (size := self.bucket.head(name).get("ContentLength")) is None:
+            raise self.bucket.wrong_reply("head_object", name)
+        return int(size)
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
-        query = {"Prefix": f"{self._prefix}{check_key(folder)}/", "StartAfter": self._prefix + after}
-        query = {name: value for name, value in query.items() if value}
-        while True:
-            page = self.call("list_objects_v2", **query)
-            for found in page.get("Contents", ()):
-                yield StoredObject(found["Key"].removeprefix(self._prefix), found["Size"])
-            if not page.get("IsTruncated"):
-                return
-            query["ContinuationToken"] = page["NextContinuationToken"]
+        pages = self._pages(folder, after)
+        first = next(pages)
+        found = (
+            StoredObject(one["Key"].removeprefix(self.bucket.prefix), one["Size"])
+            for page in chain([first], pages)
+            for one in page.get("Contents", ())
+        )
+        wanted = (one for one in found if one.key > after)
+        yield from wanted if first["IsTruncated"] and self._lists_in_order(folder) else sorted(set(wanted))
+
+    def _pages(self, folder: str, after: str) -> Iterator[Any]:
+        # rclone 1.73 lists by time, and given a key it would leave out whatever was written before that key.
+        # It ignores a name that is not a key, and "!" sorts before every character that a key may have.
+        start = after and f"{self.bucket.prefix}{after}!"
+        return self.bucket.pages("list_objects_v2", f"{check_key(folder)}/", StartAfter=start)
+
+    def _lists_in_order(self, folder: str) -> bool:
+        """A server that lists in key order gives no key when it is asked to start after the last."""
+        end = f"{self.bucket.prefix}{folder}/~"
+        page = self.bucket.call("list_objects_v2", Prefix=end[:-1], StartAfter=end, MaxKeys=1)
+        return all(one["Key"] > end for one in page.get("Contents", ()))
 
     def delete(self, key: str) -> None:
-        self._abort_unfinished(key)
-        with suppress(ObjectMissing):
-            self._call_on(key, "delete_object")
+        self.bucket.remove(check_key(key))
+        self.discard_unfinished(key)
 
     def health(self) -> Health:
+        """Ask for a listing, because the reply to a HEAD does not show that it comes from the server."""
         try:
-            self.call("head_bucket")
-        except ObjectMissing:
-            return Health(False, f"{self._title} has no such bucket", is_absent=True)
+            self.bucket.call("list_objects_v2", Prefix=f"{self.bucket.prefix}{INCOMING}/", MaxKeys=1)
         except LongholdError as error:
+            if isinstance(error, Refused) and error.reason == "NoSuchBucket":
+                return Health(False, f"{self.bucket.title} has no such bucket", is_absent=True)
             return Health(False, str(error))
         return Health(True)
 
     def recall(self, keys: Sequence[str]) -> None:
         for key in keys:
-            if not self.is_ready(key):
-                with suppress(ObjectExists):  # It is on its way.
-                    self._call_on(key, "restore_object", RestoreRequest={"Days": _RESTORE_DAYS})
+            head = self.bucket.head(check_key(key))
+            if _is_archived(head) and 'ongoing-request="true"' not in head.get("Restore", ""):
+                # Intelligent-Tiering moves the object itself back, and refuses a number of days.
+                request = {} if "ArchiveStatus" in head else {"Days": _RESTORE_DAYS}
+                self._call_unless("RestoreAlreadyInProgress", "restore_object", key, RestoreRequest=request)
 
     def is_ready(self, key: str) -> bool:
-        head = self._head(key)
-        return head.get("StorageClass") not in ARCHIVE_CLASSES or 'ongoing-request="false"' in head.get(
-            "Restore", ""
-        )
+        return not _is_archived(self.bucket.head(check_key(key)))
 
     def is_on_tape(self, key: str) -> bool:
         self.stat(key)
         return self.has_tape
 
-    def call(self, operation: str, **parameters: Any) -> Any:
-        key = parameters.get("Key", "").removeprefix(self._prefix)
-        with self._errors(operation.replace("_", " "), key):
-            return getattr(self.client, operation)(Bucket=self._settings.bucket, **parameters)
-
-    def _call_on(self, key: str, operation: str, **parameters: Any) -> Any:
-        return self.call(operation, Key=self._prefix + check_key(key), **parameters)
-
-    def _head(self, key: str) -> Any:
+    def _call_unless(self, harmless: str, operation: str, name: str, **parameters: Any) -> None:
         try:
-            return self._call_on(key, "head_object")
-        except ObjectMissing:
-            self.require_up()  # The answer to a HEAD does not say whether it is the bucket that is missing.
-            raise
-
-    def _abort_unfinished(self, key: str) -> None:
-        name = self._prefix + check_key(key)
-        for upload in self.call("list_multipart_uploads", Prefix=name).get("Uploads", ()):
-            if upload["Key"] == name:
-                with suppress(StoreUnavailable):
-                    self._call_on(key, "abort_multipart_upload", UploadId=upload["UploadId"])
-
-    @contextmanager
-    def _errors(self, action: str, key: str) -> Iterator[None]:
-        from botocore.exceptions import BotoCoreError, ClientError, SSLError
-        from urllib3.exceptions import HTTPError
-
-        try:
-            yield
-        except ClientError as error:
-            code, status = (
-                error.response["Error"].get("Code"),
-                error.response["ResponseMetadata"]["HTTPStatusCode"],
-            )
-            raise self._refusal(action, key, show(str(code)[:100]), status) from None
-        except SSLError:
-            hint = "If a private CA has signed its certificate, set ca_file."
-            raise StoreUnavailable(f"{self._title} cannot be reached, as TLS failed", hint) from None
-        except (BotoCoreError, HTTPError) as error:
-            raise StoreUnavailable(f"{self._title} does not answer ({type(error).__name__})") from None
-
-    def _refusal(self, action: str, key: str, code: str, status: int) -> LongholdError:
-        """The server's own message is left out, as it may quote the access key."""
-        text = f"{self._title} cannot {action}{key and ' '}{key}: {code}"
-        if status == 507 or "QuotaExceeded" in code:
-            return DiskFull(f"{self._title} has no room left ({code})")
-        if code in _PASSING or status in (429, 500, 502, 503, 504):
-            return StoreUnavailable(text)
-        if code == "InvalidObjectState":
-            return Offline(f"{self._title} has {key} only in its archive")
-        if status == 404:
-            return ObjectMissing(f"{self._title} does not have {key}")
-        if status == 412 or code in ("BucketAlreadyOwnedByYou", "RestoreAlreadyInProgress"):
-            return ObjectExists(f"{self._title} already has {key}")
-        if status == 416:
-            return _PastTheEnd(text)
-        if status in (401, 403):
-            # No fault of the object's, so no copy may be marked as bad for it.
-            return StoreUnavailable(text, "Check access_key and secret_key, and what they may do.")
-        if code == "InvalidStorageClass":
-            return StoreError(text, "Check storage_class. Its names are in capitals.")
-        return StoreError(
-            text, "If the server is an older one, set checksum to md5." if "put" in action else ""
-        )
+            self.bucket.call(operation, name, **parameters)
+        except Refused as refusal:
+            if refusal.reason != harmless:
+                raise
 
 
-class _PastTheEnd(StoreError):
-    pass
-
-
-def _connect(settings: S3) -> Any:
-    import botocore.session
-    from botocore.config import Config
-
-    # With keys, region and endpoint given, and no files to read, it has no cause to ask a metadata service.
-    nothing = (None, None, os.devnull, None)
-    session = botocore.session.Session(
-        {"config_file": nothing, "credentials_file": nothing, "profile": (None, None, None, None)}
-    )
-    config = Config(
-        connect_timeout=min(settings.timeout_seconds, 10),
-        read_timeout=settings.timeout_seconds,
-        retries={"total_max_attempts": 1, "mode": "standard"},
-        defaults_mode="legacy",
-        max_pool_connections=settings.uploads + 16,
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-        parameter_validation=False,
-        s3={"addressing_style": "path", "payload_signing_enabled": False},
-    )
-    return session.create_client(
-        "s3",
-        region_name=settings.region,
-        endpoint_url=settings.url,
-        aws_access_key_id=settings.access_key,
-        aws_secret_access_key=settings.secret_key,
-        verify=settings.ca_file or ssl.get_default_verify_paths().cafile or True,
-        config=config,
-    )
+def _is_archived(head: Any) -> bool:
+    """A lifecycle rule or Intelligent-Tiering may have archived any object, whatever the settings say."""
+    is_restored = 'ongoing-request="false"' in head.get("Restore", "")
+    return "ArchiveStatus" in head or (head.get("StorageClass") in ARCHIVE_CLASSES and not is_restored)

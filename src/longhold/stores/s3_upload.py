@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,12 +13,15 @@ from typing import Any
 
 from zlib_ng import zlib_ng
 
-from longhold.config.stores import S3
-from longhold.errors import LongholdError, StoreUnavailable
+from longhold.errors import StoreUnavailable
+from longhold.stores.s3_bucket import CONTENT_TYPE, Bucket
+from longhold.stores.s3_incoming import Incoming
 
 # The parts of a very large object wait on disk.
 _IN_MEMORY = 32 * 2**20
 _TRIES = 3
+# The most that S3 copies in one request.
+_MAX_COPY_BYTES = 5 * 2**30
 
 
 class _Part:
@@ -45,23 +48,25 @@ class _Part:
 
 
 class Upload:
-    def __init__(self, call: Callable[..., Any], settings: S3, storage_class: str | None) -> None:
-        self.size, self.adler32 = 0, 1
+    def __init__(self, bucket: Bucket, incoming: Incoming, name: str) -> None:
         self.had_parts = False
         self.was_checked = True  # A server that does not know a checksum header may just ignore it.
-        self._call = call
-        self._settings = settings
-        self._class = {"StorageClass": storage_class} if storage_class else {}
+        self._name = name
+        self._call = bucket.call
+        self._incoming = incoming
+        self._settings = bucket.settings
         self._open: set[_Part] = set()
 
-    def send(self, chunks: Iterable[bytes], max_size: int) -> None:
+    def send(self, chunks: Iterable[bytes], max_size: int, storage_class: dict[str, str]) -> None:
+        """Raises `ObjectExists` if the name is taken."""
         parts = self._parts(chunks, max(self._settings.part_bytes, -(-max_size // self._settings.max_parts)))
         try:
             first, is_last = next(parts)
             if is_last:
-                self._send(first, "put_object", IfNoneMatch="*", **self._class)
+                with self._incoming.only_if_free(self._name) as condition:
+                    self._send(first, "put_object", ContentType=CONTENT_TYPE, **condition, **storage_class)
             else:
-                self._send_in_parts(chain([first], (part for part, _ in parts)))
+                self._send_in_parts(chain([first], (part for part, _ in parts)), storage_class)
         finally:
             for part in self._open:
                 part.body.close()
@@ -70,7 +75,6 @@ class Upload:
         """And whether it is the last."""
         part = self._new_part()
         for chunk in chunks:
-            self.size, self.adler32 = self.size + len(chunk), zlib_ng.adler32(chunk, self.adler32)
             rest = memoryview(chunk)
             while rest:
                 if part.size == part_size:
@@ -85,11 +89,10 @@ class Upload:
         self._open.add(part := _Part(self._settings.checksum == "md5"))
         return part
 
-    def _send_in_parts(self, parts: Iterable[_Part]) -> None:
+    def _send_in_parts(self, parts: Iterable[_Part], storage_class: dict[str, str]) -> None:
         self.had_parts, width = True, self._settings.uploads
         algorithm = {"ChecksumAlgorithm": "CRC32"} if self._settings.checksum == "crc32" else {}
-        upload_id = self._call("create_multipart_upload", **algorithm, **self._class)["UploadId"]
-        try:
+        with self._incoming.multipart_upload(self._name, **algorithm, **storage_class) as upload_id:
             sent, sending = [], deque[Future[dict[str, Any]]]()
             with ThreadPoolExecutor(width, "longhold-s3") as pool:
                 for number, part in enumerate(parts, 1):
@@ -97,16 +100,11 @@ class Upload:
                     while sending and (len(sending) > width or sending[0].done()):
                         sent.append(sending.popleft().result())
                 sent += [one.result() for one in sending]
-            self._call(
-                "complete_multipart_upload",
-                UploadId=upload_id,
-                MultipartUpload={"Parts": sent},
-                IfNoneMatch="*",
-            )
-        except BaseException:
-            with suppress(LongholdError):  # Then the next write or delete of this key does it.
-                self._call("abort_multipart_upload", UploadId=upload_id)
-            raise
+            # Some servers heed the condition only when an object is sent whole.
+            self._incoming.require_free(self._name)
+            with self._incoming.only_if_free(self._name) as condition:
+                whole = {"UploadId": upload_id, "MultipartUpload": {"Parts": sent}}
+                self._call("complete_multipart_upload", self._name, **whole, **condition)
 
     def _send_part(self, part: _Part, upload_id: str, number: int) -> dict[str, Any]:
         send = partial(self._send, part, "upload_part", UploadId=upload_id, PartNumber=number)
@@ -117,10 +115,30 @@ class Upload:
 
     def _send(self, part: _Part, operation: str, **parameters: Any) -> dict[str, str]:
         part.body.seek(0)
-        answer = self._call(operation, Body=part.body, ContentLength=part.size, **part.checksum, **parameters)
+        answer = self._call(
+            operation, self._name, Body=part.body, ContentLength=part.size, **part.checksum, **parameters
+        )
         self._open.discard(part)
         part.body.close()
         echoed = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
         if part.checksum.get("ChecksumCRC32") not in (None, echoed.get("ChecksumCRC32")):
             self.was_checked = False
         return echoed
+
+
+def copy(
+    bucket: Bucket, incoming: Incoming, source: str, key: str, size: int, storage_class: dict[str, str]
+) -> None:
+    """Have the server copy an object to a key, which may be taken."""
+    origin = {"Bucket": bucket.settings.bucket, "Key": bucket.prefix + source}
+    if size <= _MAX_COPY_BYTES:
+        bucket.call("copy_object", key, CopySource=origin, **storage_class)
+        return
+    with incoming.multipart_upload(key, **storage_class) as upload_id:
+        parts = []
+        for number, start in enumerate(range(0, size, _MAX_COPY_BYTES), 1):
+            span = f"bytes={start}-{min(start + _MAX_COPY_BYTES, size) - 1}"
+            part = {"UploadId": upload_id, "PartNumber": number, "CopySourceRange": span}
+            reply = bucket.call("upload_part_copy", key, CopySource=origin, **part)
+            parts.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
+        bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload={"Parts": parts})

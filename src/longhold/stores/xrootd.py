@@ -7,8 +7,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from zlib_ng import zlib_ng
-
 from longhold.config.stores import Xrootd, place_of
 from longhold.errors import (
     DiskFull,
@@ -21,20 +19,22 @@ from longhold.errors import (
 )
 from longhold.iterate import batched
 from longhold.names import show
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key, is_key
+from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
 
 # From XRootD's protocol.
 _IS_DIRECTORY, _OFFLINE, _UNFINISHED, _ON_TAPE = 2, 8, 64, 128
 _NEW, _READ, _MAKE_PATH, _ONLY_IF_CLOSED = 8, 16, 256, 4096
 _PREPARE_QUERY, _CHECKSUM_QUERY = 2, 3
 _STAGE, _EVICT = 8, 256
-_WITH_STATUS = 1
+_WITH_STATUS = _WITH_PARENTS = 1
 _SERVER_ERROR = 400
 _NO_SPACE, _NOT_FOUND, _UNSUPPORTED, _EXISTS, _OVER_QUOTA = 3009, 3011, 3013, 3018, 3021
 _BAD_MEDIUM = 3007
 # Servers bound the paths of one request, by default to 48.
 _AT_ONCE = 40
 _CONNECT_SECONDS = 5
+_READING = ("read", "look at", "list", "check")
 
 
 class XrootdStore(Store):
@@ -68,10 +68,27 @@ class XrootdStore(Store):
     def create(self) -> None:
         if not self.health().up:
             with suppress(ObjectExists):
-                self._checked(self._files.mkdir(self._base, 1, timeout=self._timeout), "make", "its folder")
+                self._checked(
+                    self._files.mkdir(self._base, _WITH_PARENTS, timeout=self._timeout), "make", "its folder"
+                )
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        path, size, adler32 = self._path(key), 0, 1
+        self._send(self._path(key), key, chunks, max_size)
+
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        path, temporary = self._path(key), f"{self._base}/{INCOMING}/{temporary_name(key)}"
+        try:
+            self._send(temporary, key, chunks, max_size)
+            # If the folder cannot be made, the move fails and says why.
+            self._files.mkdir(path.rpartition("/")[0], _WITH_PARENTS, timeout=self._timeout)
+            self._checked(self._files.mv(temporary, path, timeout=self._timeout), "write", key)
+        except BaseException:
+            self._files.rm(temporary, timeout=_CONNECT_SECONDS)
+            raise
+
+    def _send(self, path: str, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """Write a new file and check it."""
+        sent = Tallied(key, chunks, max_size)
         self.require_up()
         file = self._client.File()
         file.set_property("WriteRecovery", "false")
@@ -84,20 +101,22 @@ class XrootdStore(Store):
                 raise
             raise StoreUnavailable(f"{self._title} is still busy with another write of {key}") from None
         try:
-            for chunk in _joined(bounded(key, chunks, max_size), self._settings.chunk_bytes):
-                self._checked(file.write(chunk, size, timeout=self._timeout), "write", key)
-                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
+            for chunk in _joined(sent, self._settings.chunk_bytes):
+                self._checked(file.write(chunk, sent.size - len(chunk), timeout=self._timeout), "write", key)
             self._checked(file.sync(timeout=self._timeout), "write", key)
         except BaseException:
             self._remove_unfinished(path, max_size)  # First, as closing it would make it count as whole.
             file.close(timeout=_CONNECT_SECONDS)
             raise
         self._checked(file.close(timeout=self._timeout), "write", key)
-        if (theirs := self.adler32(key)) is None:
-            self.read_back(key, size, adler32)
-        elif (theirs, self.stat(key).size) != (adler32, size):
-            self.delete(key)
+        if not self._holds(path, sent):
+            self._remove(path, key)
             raise StoreUnavailable(f"{self._title} has another checksum for {key} than what was sent")
+
+    def _holds(self, path: str, sent: Tallied) -> bool:
+        if (theirs := self._adler32(path, sent.key)) is None:
+            return sent.matches(self._read(path, sent.key, 0, None))
+        return (theirs, self._status(sent.key, path).size) == (sent.adler32, sent.size)
 
     def _remove_unfinished(self, path: str, max_size: int) -> None:
         """If this writer has stalled, another may have written the whole object meanwhile."""
@@ -106,20 +125,21 @@ class XrootdStore(Store):
             self._files.rm(path, timeout=_CONNECT_SECONDS)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
-        status = self._status(key)
+        yield from self._read(self._path(key), key, offset, size)
+
+    def _read(self, path: str, key: str, offset: int, size: int | None) -> Iterator[bytes]:
+        status = self._status(key, path)
         if status.flags & _OFFLINE:
             raise Offline(f"{self._title} has {key} only on tape")
         end, file = status.size if size is None else min(offset + size, status.size), self._client.File()
-        self._checked(
-            file.open(f"{self._server}/{self._path(key)}", _READ, timeout=self._timeout), "read", key
-        )
+        self._checked(file.open(f"{self._server}/{path}", _READ, timeout=self._timeout), "read", key)
         try:
             while offset < end:
                 length = min(self._settings.chunk_bytes, end - offset)
                 if not (
                     chunk := self._checked(file.read(offset, length, timeout=self._timeout), "read", key)
                 ):
-                    return
+                    raise StoreUnavailable(f"{self._title} sent less of {key} than it says that it has")
                 offset += len(chunk)
                 yield chunk
         finally:
@@ -129,25 +149,56 @@ class XrootdStore(Store):
         return StoredObject(key, self._status(key).size)
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
-        try:
-            listing = self._checked(
-                self._files.dirlist(self._path(folder), _WITH_STATUS, self._timeout), "list", folder
-            )
-        except ObjectMissing:
-            return
+        for key, status in self._walk(f"{check_key(folder)}/", after):
+            if not status.flags & _UNFINISHED:
+                yield StoredObject(key, status.size)
+
+    def _walk(self, folder: str, after: str) -> Iterator[tuple[str, Any]]:
+        """Yield the name and status of each file. `folder` is empty or ends with a slash."""
         found = {
-            f"{folder}/{one.name}{'/' if one.statinfo.flags & _IS_DIRECTORY else ''}": one for one in listing
+            f"{folder}{one.name}{'/' if one.statinfo.flags & _IS_DIRECTORY else ''}": one.statinfo
+            for one in self._listing(folder)
         }
         for key in sorted(found):
             if key.endswith("/"):
-                if key > after or after.startswith(key):
-                    yield from self.list(key[:-1], after)
-            elif key > after and not found[key].statinfo.flags & _UNFINISHED:
-                yield StoredObject(key, found[key].statinfo.size)
+                if is_key(key[:-1]) and (key > after or after.startswith(key)):
+                    yield from self._walk(key, after)
+            elif key > after:
+                yield key, found[key]
+
+    def _listing(self, folder: str) -> Iterable[Any]:
+        path = f"{self._base}/{folder}".rstrip("/") or "/"
+        try:
+            listing = self._checked(self._files.dirlist(path, _WITH_STATUS, self._timeout), "list", path)
+        except ObjectMissing:
+            return ()
+        if any(one.statinfo is None for one in listing):
+            raise StoreUnavailable(f"{self._title} gave only a part of the listing of {path}")
+        return [*listing]
+
+    def unfinished(self) -> Iterator[str]:
+        unclosed = {key for key, status in self._walk("", "") if status.flags & _UNFINISHED and is_key(key)}
+        return iter(sorted(unclosed | final_keys(one.name for one in self._listing(INCOMING))))
+
+    def discard_unfinished(self, key: str) -> None:
+        path = self._path(key)
+        for one in self._listing(INCOMING):
+            if final_key(one.name) == key:
+                self._remove(f"{self._base}/{INCOMING}/{one.name}", key)
+        with suppress(ObjectMissing):
+            if (
+                self._checked(self._files.stat(path, timeout=self._timeout), "look at", key).flags
+                & _UNFINISHED
+            ):
+                self._remove(path, key)
 
     def delete(self, key: str) -> None:
+        self._remove(self._path(key), key)
+        self.discard_unfinished(key)
+
+    def _remove(self, path: str, key: str) -> None:
         with suppress(ObjectMissing):
-            self._checked(self._files.rm(self._path(key), timeout=self._timeout), "delete", key)
+            self._checked(self._files.rm(path, timeout=self._timeout), "delete", key)
 
     def health(self) -> Health:
         outcome, _ = self._files.stat(self._base or "/", timeout=min(self._timeout, 2 * _CONNECT_SECONDS))
@@ -156,11 +207,12 @@ class XrootdStore(Store):
         return Health(True) if outcome.ok else Health(False, f"{self._title} is down: {_message(outcome)}")
 
     def adler32(self, key: str) -> int | None:
+        return self._adler32(self._path(key), key)
+
+    def _adler32(self, path: str, key: str) -> int | None:
         if not self._settings.query_checksum:
             return None
-        outcome, reply = self._files.query(
-            _CHECKSUM_QUERY, f"{self._path(key)}?cks.type=adler32", self._timeout
-        )
+        outcome, reply = self._files.query(_CHECKSUM_QUERY, f"{path}?cks.type=adler32", self._timeout)
         if outcome.code != _SERVER_ERROR:
             self._checked((outcome, reply), "check", key)
         found = re.match(rb"adler32 ([0-9a-fA-F]{1,8})", reply or b"")
@@ -191,8 +243,10 @@ class XrootdStore(Store):
     def _path(self, key: str) -> str:
         return f"{self._base}/{check_key(key)}"
 
-    def _status(self, key: str) -> Any:
-        status = self._checked(self._files.stat(self._path(key), timeout=self._timeout), "look at", key)
+    def _status(self, key: str, path: str = "") -> Any:
+        status = self._checked(
+            self._files.stat(path or self._path(key), timeout=self._timeout), "look at", key
+        )
         if status.flags & _UNFINISHED:
             raise ObjectMissing(f"{self._title} does not have all of {key}")
         return status
@@ -207,9 +261,9 @@ class XrootdStore(Store):
         kinds: dict[int | None, type[LongholdError]] = {
             _NOT_FOUND: StoreUnavailable if verb == "write" else ObjectMissing,
             _EXISTS: ObjectExists,
-            _NO_SPACE: DiskFull,
-            _OVER_QUOTA: DiskFull,
-            _UNSUPPORTED: StoreError,
+            _NO_SPACE: StoreUnavailable if verb in _READING else DiskFull,
+            _OVER_QUOTA: StoreUnavailable if verb in _READING else DiskFull,
+            _UNSUPPORTED: StoreUnavailable if verb in _READING else StoreError,
             _BAD_MEDIUM: StoreError if verb == "read" else StoreUnavailable,
         }
         raise kinds.get(number, StoreUnavailable)(f"{self._title} cannot {verb} {key}: {_message(outcome)}")

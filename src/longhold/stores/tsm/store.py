@@ -11,11 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
-from zlib_ng import zlib_ng
-
 from longhold.config.stores import Tsm
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key
 from longhold.stores.tsm.session import Object, Session
 
 T = TypeVar("T")
@@ -47,42 +45,74 @@ class TsmStore(Store):
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         if self._find(_LABELS, key):
             raise ObjectExists(f"{self._title} already has {key}")
-        mark, size, adler32 = secrets.token_hex(8), 0, 1
-
-        def measured() -> Iterator[bytes]:
-            nonlocal size, adler32
-            for chunk in bounded(key, chunks, max_size):
-                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
-                yield bytes(chunk)
-
+        mark, sent = secrets.token_hex(8), Tallied(key, chunks, max_size)
         with ExitStack() as turn:
             with self._session() as session, session.transaction():
-                session.send(*_names(_DATA, key), mark, measured(), max_size)
-                session.send(*_names(_LABELS, key), f"{mark} {size}", (), 0)
+                session.send(*_names(_DATA, key), mark, map(bytes, sent), max_size)
+                session.send(*_names(_LABELS, key), f"{mark} {sent.size}", (), 0)
                 turn.enter_context(self._committing)
             if len(self._find(_LABELS, key)) > 1:
-                self._remove(key, mark)
+                self._remove(one for one in self._objects(key) if _mark_of(one) == mark)
                 raise StoreUnavailable(f"{self._title} was sent {key} twice at once")
-        self.read_back(key, size, adler32)
+        self.read_back(key, sent.size, sent.adler32)
+
+    def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
+        """The oldest label counts, so the new bytes take effect when the old object is removed."""
+        old_marks = {_mark_of(label) for label in self._find(_LABELS, key)}
+        mark, sent = secrets.token_hex(8), Tallied(key, chunks, max_size)
+        try:
+            with self._session() as session, session.transaction():
+                session.send(*_names(_DATA, key), mark, map(bytes, sent), max_size)
+            sent.require_same(self._retrieve(key, mark, 0, sent.size), self.name)
+            with self._session() as session, session.transaction():
+                session.send(*_names(_LABELS, key), f"{mark} {sent.size}", (), 0)
+        except BaseException:
+            with suppress(LongholdError):  # What stays is listed as unfinished.
+                self._remove(one for one in self._objects(key) if _mark_of(one) == mark)
+            raise
+        found = self._objects(key)
+        if sum(_mark_of(one) == mark for one in found) < 2:
+            raise StoreUnavailable(f"{self._title} lost {key} while it was written")
+        self._remove(one for one in found if _mark_of(one) in old_marks)
+
+    def unfinished(self) -> Iterator[str]:
+        data = self._ask(lambda session: session.find(f"{_DATA}*", "/*"))
+        labels = self._ask(lambda session: session.find(f"{_LABELS}*", "/*"))
+        marks = {_key_of(label): _mark_of(label) for label in reversed(labels)}
+        return iter(sorted({_key_of(one) for one in data if marks.get(_key_of(one)) != _mark_of(one)}))
+
+    def discard_unfinished(self, key: str) -> None:
+        found = self._objects(key)
+        kept = [_mark_of(label) for label in self._find(_LABELS, key)[:1]]
+        self._remove(one for one in found if _mark_of(one) not in kept)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         mark, whole = self._label(key)
-        if (length := min(whole - offset, whole if size is None else size)) > 0:
-            # Ids change when a server is exported, so only names are kept.
-            if not (found := [one for one in self._find(_DATA, key) if one.info == mark]):
-                raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
+        yield from self._retrieve(key, mark, offset, min(whole - offset, whole if size is None else size))
+
+    def _retrieve(self, key: str, mark: str, offset: int, length: int) -> Iterator[bytes]:
+        if length > 0:
+            data = self._data(key, mark)
             with self._session() as session:
-                yield from session.retrieve(found[0].id, offset, length)
+                yield from session.retrieve(data.id, offset, length)
 
     def stat(self, key: str) -> StoredObject:
         mark, size = self._label(key)
-        if not any(one.info == mark for one in self._find(_DATA, key)):
-            raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
+        self._data(key, mark)
         return StoredObject(key, size)
+
+    def _data(self, key: str, mark: str) -> Object:
+        """Ids change when a server is exported, so each call looks the object up by its name."""
+        for one in self._find(_DATA, key):
+            if _mark_of(one) == mark:
+                return one
+        if self._label(key)[0] != mark:
+            raise StoreUnavailable(f"{key} was replaced in {self._title} while it was read")
+        raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
         labels = self._ask(lambda session: session.find(f"{_LABELS}/{check_key(folder)}*", "/*"))
-        sizes = {(one.folder + one.name)[len(_LABELS) + 1 :]: _read_label(one)[1] for one in reversed(labels)}
+        sizes = {_key_of(one): _read_label(one)[1] for one in reversed(labels)}
         yield from (
             StoredObject(key, sizes[key])
             for key in sorted(sizes)
@@ -90,7 +120,7 @@ class TsmStore(Store):
         )
 
     def delete(self, key: str) -> None:
-        self._remove(key, "")
+        self._remove(self._objects(key))
 
     def health(self) -> Health:
         """By a query, since the API may answer other calls without the server."""
@@ -122,10 +152,11 @@ class TsmStore(Store):
     def _find(self, top: str, key: str) -> Sequence[Object]:
         return self._ask(lambda session: session.find(*_names(top, key)))
 
-    def _remove(self, key: str, mark: str) -> None:
-        if found := [
-            one for top in (_LABELS, _DATA) for one in self._find(top, key) if one.info.startswith(mark)
-        ]:
+    def _objects(self, key: str) -> Sequence[Object]:
+        return [*self._find(_LABELS, key), *self._find(_DATA, key)]
+
+    def _remove(self, objects: Iterable[Object]) -> None:
+        if found := tuple(objects):
             with self._session() as session, session.transaction():
                 for one in found:
                     session.delete(one.id)
@@ -156,6 +187,14 @@ class TsmStore(Store):
 def _names(top: str, key: str) -> tuple[str, str]:
     folder, _, name = f"{top}/{check_key(key)}".rpartition("/")
     return folder, f"/{name}"
+
+
+def _key_of(found: Object) -> str:
+    return (found.folder + found.name).split("/", 2)[2]
+
+
+def _mark_of(found: Object) -> str:
+    return found.info.partition(" ")[0]
 
 
 def _read_label(label: Object) -> tuple[str, int]:
