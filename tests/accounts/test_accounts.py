@@ -2,6 +2,7 @@
 
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -203,3 +204,46 @@ def test_accounts_tokens_and_grants_over_http(site, quick_hashes):
     assert int(refusal.headers["Retry-After"]) >= 1
     admin("DELETE", "/users/ada", 204)
     admin.get("/users/ada", 404)
+
+
+def test_a_wrong_clock_neither_destroys_nor_revives_a_token(archive, gate, clock):
+    def works(secret):
+        with suppress(Unauthorized):
+            return bool(gate.by_token(secret, "::1"))
+        return False
+
+    archive.users.add("ada", ["api"])
+    lasting, yearly, daily = (archive.tokens.add("ada", "t", days).secret for days in (None, 365, 1))
+    grant = archive.tokens.grant("ada", "t")
+    clock(days=3650)
+    from_the_future = archive.tokens.begin_session("ada")
+    clock(days=-3640)
+    assert list(map(works, (lasting, yearly, daily))) == [True, True, False]
+    with pytest.raises(Unauthorized):
+        gate.by_session(from_the_future, "::1")
+    clock(days=160)
+    archive.tokens.refresh(grant.refresh_token)
+    clock(days=-169)
+    archive.tokens.refresh(grant.refresh_token)
+    clock(days=-3650)
+    assert list(map(works, (lasting, daily))) == [True, False]
+    clock(days=3650 + 200)
+    assert works(archive.tokens.refresh(grant.refresh_token).access_token)
+
+
+def test_expired_tokens_do_not_pile_up(archive, clock, monkeypatch):
+    monkeypatch.setattr("longhold.catalog.tokens._EXPIRED_KEPT", 2)
+    archive.users.add("ada", ["api"])
+    for _ in range(6):
+        archive.tokens.grant("ada", "t")
+        clock(days=200)
+    clock(days=-1200)
+    assert len(list(archive.tokens.all())) == 3
+
+
+def test_a_clock_that_is_set_back_locks_nobody_out(archive, gate, clock, quick_hashes):
+    archive.users.add("ada", ["api"], password=PASSWORD)
+    with pytest.raises(Unauthorized):
+        gate.by_password("ada", "a slip", "::1")
+    clock(days=-3650)
+    assert gate.by_password("ada", PASSWORD, "::1").name == "ada"

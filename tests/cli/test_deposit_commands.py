@@ -50,7 +50,8 @@ def test_the_other_commands_answer_in_json(longhold, corpora):
     def json(*arguments):
         return longhold(*arguments, "--json").json
 
-    assert len(json("schemas", "add", *corpora.glob("schemas/*"))["schemas"]) == 2
+    schemas = (corpora / "schemas" / name for name in ("mets.xsd", "xlink.xsd"))
+    assert len(json("schemas", "add", *schemas)["schemas"]) == 2
     assert json("types", "add", "fmt/95", "-d", "PDF/A")["types"] == [
         {"id": "fmt/95", "description": "PDF/A"}
     ]

@@ -66,7 +66,7 @@ class Gate:
         def prove() -> Identity | None:
             return way.by_password(name, password, proof) if is_possible else None
 
-        return self._enter(way, name, (name, password, proof), address, prove)
+        return self._enter(way, name, (name, password, proof), address, prove)._replace(password_hash=proof)
 
     def by_token(self, token: str, address: str) -> Principal:
         if token.startswith(passwords.TOKEN_PREFIX):

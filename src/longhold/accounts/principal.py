@@ -26,6 +26,7 @@ class Principal(NamedTuple):
     account: Account
     address: str
     token: str | None = None  # Its kind, if they came with one of longhold's own.
+    password_hash: str | None = None  # The hash that their local password was checked against.
 
     @property
     def name(self) -> str:

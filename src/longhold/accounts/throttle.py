@@ -38,7 +38,10 @@ class Attempt:
     def admit(self, tx: Transaction) -> bool:
         """Returns whether this name has failed from this address since it last succeeded."""
         counts = {key: _count(tx, key) for key in self._rules}
-        if (wait := (max(until for _, until in counts.values()) - now()).total_seconds()) > 0:
+        waits = {key: (until - now()).total_seconds() for key, (_, until) in counts.items()}
+        # A wait that is far longer than its rule allows comes from a clock that has been set back.
+        wait = max((one for key, one in waits.items() if one <= 2 * self._rules[key].longest), default=0)
+        if wait > 0:
             raise Throttled(math.ceil(wait))
         return counts[self._own][0] > 0
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.users import require
-from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
+from longhold.catalog import Catalog, Transaction, accounts, audit, board, tokens
 from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.settings import SignInSettings
-from longhold.errors import NotFound, Unauthorized, UsageError
+from longhold.errors import Conflict, NotFound, Unauthorized, UsageError
 from longhold.model import Token
 from longhold.names import check_text
 
@@ -37,6 +37,10 @@ class Grant(NamedTuple):
     token_type: str = "Bearer"
 
 
+class AlreadyIssued(Conflict):
+    """The same request has made a token before."""
+
+
 class Tokens:
     def __init__(self, catalog: Catalog, settings: SignInSettings, actor: Actor) -> None:
         self._catalog = catalog
@@ -49,15 +53,22 @@ class Tokens:
 
         return self._catalog.paged(page, after, attrgetter("id"), _PAGE)
 
-    def add(self, account: str, name: str, days: int | None = None) -> Issued:
-        """An API token. Its secret cannot be shown again."""
+    def add(self, account: str, name: str, days: int | None = None, request_id: str | None = None) -> Issued:
+        """An API token. Its secret cannot be shown again. Requests with one `request_id` make one token."""
         check_text("token's name", name)
         if days is not None and not 0 < days <= MAX_DAYS:
             raise UsageError(f"a token lasts 1 to {MAX_DAYS:,} days")
         with self._catalog.writing() as tx:
-            issued = _issue(tx, require(tx, account).name, "api", name, timedelta(days) if days else None)
+            if request_id:
+                self._refuse_repeat(tx, f"longhold:token-request:{request_id}")
+            issued = _issue(tx, _enabled(tx, account), "api", name, timedelta(days) if days else None)
             audit.add(tx, self._actor, "token_added", account, f"{issued.token.id}: {name}")
         return issued
+
+    def _refuse_repeat(self, tx: Transaction, key: str) -> None:
+        if board.starting_with(tx, key):
+            raise AlreadyIssued("this request has already made a token")
+        board.put(tx, key, b"", now() + self._session_life)
 
     def remove(self, token_id: int, account: str | None = None) -> Token:
         with self._catalog.writing() as tx:
@@ -68,17 +79,17 @@ class Tokens:
             audit.add(tx, self._actor, "token_revoked", token.account, f"{token.id}: {token.name}")
         return token
 
-    def grant(self, account: str, name: str) -> Grant:
+    def grant(self, account: str, name: str, password_hash: str | None = None) -> Grant:
         with self._catalog.writing() as tx:
-            refresh = _issue(tx, require(tx, account).name, "refresh", name, self._refresh_life)
+            refresh = _issue(tx, _enabled(tx, account, password_hash), "refresh", name, self._refresh_life)
             audit.add(tx, self._actor, "token_added", account, f"{refresh.token.id}: {name}")
             return self._access(tx, refresh)
 
-    def begin_session(self, account: str) -> str:
+    def begin_session(self, account: str, password_hash: str | None = None) -> str:
         """Returns the secret for a browser's cookie."""
         with self._catalog.writing() as tx:
-            life = timedelta(hours=self._settings.session_hours)
-            return _issue(tx, require(tx, account).name, "session", "browser", life).secret
+            name = _enabled(tx, account, password_hash)
+            return _issue(tx, name, "session", "browser", self._session_life).secret
 
     def end_session(self, secret: str) -> None:
         with self._catalog.writing() as tx:
@@ -92,11 +103,17 @@ class Tokens:
             _refresh_token(tx, secret)  # Strangers must not queue with the writers.
         with self._catalog.writing() as tx:
             token = _refresh_token(tx, secret)
-            tokens.change(tx, token.id, used=now(), expires=now() + self._refresh_life)
+            # A clock that is behind must not shorten the token's life.
+            expires = max(now() + self._refresh_life, token.expires or now())
+            tokens.change(tx, token.id, used=now(), expires=expires)
             audit.add(
                 tx, self._actor._replace(name=token.account), "signed_in", token.account, f"token {token.id}"
             )
             return self._access(tx, Issued(token, secret))
+
+    @property
+    def _session_life(self) -> timedelta:
+        return timedelta(hours=self._settings.session_hours)
 
     @property
     def _refresh_life(self) -> timedelta:
@@ -117,6 +134,15 @@ def note_use(catalog: Catalog, token: Token, address: str) -> None:
         with catalog.writing() as tx:
             tokens.change(tx, token.id, used=now())
             audit.add(tx, Actor(token.account, address), "signed_in", token.account, f"token {token.id}")
+
+
+def _enabled(tx: Transaction, name: str, password_hash: str | None = None) -> str:
+    """Checked as the token is made, since the account may have changed during the sign-in."""
+    if require(tx, name).disabled:
+        raise Conflict(f"the account '{name}' is disabled, so it cannot get a token", "Enable it first.")
+    if password_hash not in (None, accounts.proof_of(tx, name)):
+        raise Unauthorized("the password was changed during the sign-in")
+    return name
 
 
 def _refresh_token(tx: Transaction, secret: str) -> Token:

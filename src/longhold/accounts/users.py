@@ -1,9 +1,11 @@
 """Add, change and remove accounts."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, get_args
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from longhold.accounts import passwords
@@ -17,6 +19,10 @@ from longhold.names import check_address, check_text, show
 MAX_GROUPS = 1000
 _PAGE = 1000
 _LISTS = {"permissions", "groups", "manages"}
+
+
+class AccountChanged(Conflict):
+    """Somebody has changed the account since the caller read it."""
 
 
 class Users:
@@ -60,12 +66,26 @@ class Users:
             audit.add(tx, self._actor, "user_added", name, _told(asdict(account)))
         return account
 
-    def change(self, name: str, *, password: str | None = None, **fields: Any) -> Account:
-        """`fields` are those of an `Account`. A new password ends the sign-ins that the old one made."""
+    def change(
+        self,
+        name: str,
+        *,
+        password: str | None = None,
+        revoke_tokens: bool = False,
+        if_unchanged: str | None = None,
+        **fields: Any,
+    ) -> Account:
+        """`fields` are those of an `Account`. `if_unchanged` is the `fingerprint` that the caller has seen.
+
+        A new password ends the account's sessions, but API tokens end only with `revoke_tokens`.
+        Disabling an account ends both for good.
+        """
         fields = with_lists(fields)
         proof = _proof(replace(self.get(name), **fields), password)
         with self._catalog.writing() as tx:
             old = require(tx, name)
+            if if_unchanged not in (None, fingerprint(old)):
+                raise AccountChanged(f"the account '{name}' was changed meanwhile, so nothing was saved")
             new = replace(old, **fields)
             if "manages" in fields:
                 new = replace(new, groups=[*new.groups, *new.manages])
@@ -75,9 +95,12 @@ class Users:
                 accounts.set_proof(tx, name, proof)
                 tokens.remove_all(tx, name, but_kind="api")
             changes = {key: value for key, value in asdict(new).items() if value != getattr(old, key)}
-            audit.add(
-                tx, self._actor, "user_changed", name, _told(changes | ({"password": "new"} if proof else {}))
-            )
+            changes |= {"password": "new"} if proof else {}
+            # Enabling counts too: release 0.1.0 left a disabled account's sessions in the catalog.
+            if revoke_tokens or new.disabled != old.disabled:
+                tokens.remove_all(tx, name)
+                changes["tokens"] = "revoked"
+            audit.add(tx, self._actor, "user_changed", name, _told(changes))
         return new
 
     def remove(self, name: str) -> None:
@@ -87,6 +110,10 @@ class Users:
             accounts.remove(tx, name)
             tokens.remove_all(tx, name)
             audit.add(tx, self._actor, "user_removed", name)
+
+
+def fingerprint(account: Account) -> str:
+    return hashlib.sha256(msgspec.json.encode(account)).hexdigest()
 
 
 def with_lists(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Tokens, known by the digests of their secrets."""
 
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_, select, update
@@ -10,17 +11,33 @@ from longhold.model import Token
 
 _IS_VALID = or_(tokens.c.expires.is_(None), tokens.c.expires > bindparam("now"))
 _VALID = select(*(tokens.c[name] for name in Token.__struct_fields__)).where(_IS_VALID)
-_BY_DIGEST = _VALID.where(tokens.c.digest == bindparam("digest"))
+# A token from the future shows that a clock is or was wrong, so nobody can tell whether it has expired.
+_HAS_BEGUN = or_(tokens.c.expires.is_(None), tokens.c.created <= bindparam("latest"))
+_BY_DIGEST = _VALID.where(tokens.c.digest == bindparam("digest"), _HAS_BEGUN)
+_CLOCK_SKEW = timedelta(hours=1)  # Between the machines of a cluster.
+_LISTED = ("api", "refresh")
+_EXPIRED_KEPT = 100
 
 
 def add(tx: Connection, **values: Any) -> None:
-    """And remove those of the account that have expired."""
-    tx.execute(delete(tokens).where(tokens.c.account == values["account"], tokens.c.expires <= now()))
+    _remove_expired(tx, values["account"])
     tx.execute(insert(tokens), {"created": now(), **values})
 
 
+def _remove_expired(tx: Connection, account: str) -> None:
+    """The API and refresh tokens that expired last are kept, in case the clock is ahead."""
+    expired = tokens.c.account == account, tokens.c.expires <= now()
+    tx.execute(delete(tokens).where(*expired, tokens.c.kind.not_in(_LISTED)))
+    for kind in _LISTED:
+        latest_first = (
+            select(tokens.c.expires).where(*expired, tokens.c.kind == kind).order_by(tokens.c.expires.desc())
+        )
+        if limit := tx.scalar(latest_first.offset(_EXPIRED_KEPT).limit(1)):
+            tx.execute(delete(tokens).where(*expired, tokens.c.kind == kind, tokens.c.expires <= limit))
+
+
 def by_digest(tx: Connection, digest: str) -> Token | None:
-    row = tx.execute(_BY_DIGEST, {"digest": digest, "now": now()}).first()
+    row = tx.execute(_BY_DIGEST, {"digest": digest, "now": now(), "latest": now() + _CLOCK_SKEW}).first()
     return Token(*row) if row else None
 
 
@@ -30,7 +47,7 @@ def by_id(tx: Connection, token_id: int) -> Token | None:
 
 def page(tx: Connection, account: str | None, after: int, limit: int) -> list[Token]:
     """Without sessions, and access tokens, which go with their refresh token."""
-    listed = (tokens.c.id > after) & tokens.c.kind.in_(("api", "refresh"))
+    listed = (tokens.c.id > after) & tokens.c.kind.in_(_LISTED)
     return _select(tx, listed if account is None else listed & (tokens.c.account == account), limit)
 
 

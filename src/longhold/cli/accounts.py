@@ -1,5 +1,6 @@
 """`user`, `token`, `audit` and `nlds-config`."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, get_args
@@ -8,10 +9,10 @@ import click
 
 from longhold import as_json
 from longhold.accounts.authenticators import configured
-from longhold.cli.base import PATH, F, Invocation, command, password_from
+from longhold.cli.base import PATH, F, Invocation, command, confirm, password_from
 from longhold.cli.output import when
 from longhold.model import Account, Permission, SignIn
-from longhold.names import show
+from longhold.names import count, show
 
 _RECENT = 50
 
@@ -84,25 +85,52 @@ def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **f
 @_account_options(is_new=False)
 @click.option("--manages-none", is_flag=True, help="It manages no group.")
 @click.option("--password", "asks", is_flag=True, help="Ask for a new password.")
-@click.option("--disable/--enable", "disabled", default=None, help="A disabled account cannot sign in.")
+@click.option(
+    "--disable/--enable",
+    "disabled",
+    default=None,
+    help="Disabling stops all sign-ins, and ends the account's sessions and tokens for good.",
+)
+@click.option("--revoke-tokens", is_flag=True, help="Revoke all its tokens. A new password alone keeps them.")
 def change(
-    run: Invocation, name: str, password_stdin: bool, asks: bool, manages_none: bool, **fields: Any
+    run: Invocation,
+    name: str,
+    password_stdin: bool,
+    asks: bool,
+    manages_none: bool,
+    revoke_tokens: bool,
+    **fields: Any,
 ) -> None:
     """Change an account.
 
     Permissions or groups that are given replace all that it had. What is left out stays.
     """
-    given = {
+    given: dict[str, Any] = {
         key: list(one) if isinstance(one, tuple) else one
         for key, one in fields.items()
         if one not in (None, ())
     }
     given |= {"manages": []} if manages_none else {}
-    if not (given or password_stdin or asks):
+    if not (given or password_stdin or asks or revoke_tokens):
         raise click.UsageError("say what to change")
-    run.archive.users.get(name)
+    before = run.archive.users.get(name)
     password = password_from(password_stdin) if password_stdin or asks else None
+    # They are counted first, since a new password may end this command's own sign-in.
+    at_stake = (
+        password is not None
+        and not revoke_tokens
+        and given.get("disabled", before.disabled) == before.disabled
+    )
+    kept = sum(one.kind == "api" for one in run.archive.tokens.all(name)) if at_stake else 0
+    if kept and not password_stdin:
+        revoke_tokens = confirm(f"Also revoke {count(kept, 'API token')} of {name}?")
+    given |= {"revoke_tokens": True} if revoke_tokens else {}
     _show(run, run.archive.users.change(name, password=password, **given))
+    if kept and not revoke_tokens:
+        run.say(
+            f"The new password has not revoked {count(kept, 'API token')} of {name}. "
+            f"To revoke them all, run `longhold user set {shlex.quote(name)} --revoke-tokens`."
+        )
 
 
 @command

@@ -82,7 +82,9 @@ def by_password(site: Site, name: str, password: str, address: str) -> Principal
 def in_session(request: Request, who: Principal, page: str) -> Response:
     response = RedirectResponse(sessions.own_path(page), 303)
     sessions.set_cookie(
-        response, _tokens(site_of(request), who.actor).begin_session(who.name), base_url(request)
+        response,
+        _tokens(site_of(request), who.actor).begin_session(who.name, who.password_hash),
+        base_url(request),
     )
     return response
 
@@ -95,7 +97,7 @@ def _grant(site: Site, form: dict[str, str], address: str) -> Grant:
 
 
 def _granted(site: Site, who: Principal, name: str) -> Grant:
-    return _tokens(site, who.actor).grant(who.name, name)
+    return _tokens(site, who.actor).grant(who.name, name, who.password_hash)
 
 
 def _tokens(site: Site, actor: Actor) -> Tokens:

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any
 
+from fastapi import Response
 from pydantic import Field
 
 from longhold import as_json
 from longhold.accounts.tokens import MAX_DAYS
 from longhold.desk import accounts
+from longhold.desk.visit import Visit
 from longhold.errors import Forbidden
 from longhold.model import Permission, SignIn
 from longhold.web.api import shapes
@@ -18,9 +20,16 @@ everybody = router("account", "Your account")
 admins = router("admin", "Users")
 ROUTERS = [everybody, admins]
 
+_KEPT = "Longhold-Tokens-Kept"
+_REVOKE = (
+    "Revoke all the account's tokens. "
+    f"After a new password, the header {_KEPT} says how many API tokens still work."
+)
+
 
 class Password(Body):
     password: str
+    revoke_tokens: bool = Field(False, description=_REVOKE)
 
 
 class TokenRequest(Body):
@@ -40,7 +49,8 @@ class UserChange(MailChange):
     manages: Texts | None = Field(None, description="The groups whose holdings it may change.")
     sign_in: SignIn | None = None
     system_user: str | None = Field(None, description="With whose rights its puts and gets touch files.")
-    disabled: bool | None = None
+    disabled: bool | None = Field(None, description="Disabling ends its sessions and tokens for good.")
+    revoke_tokens: bool = Field(False, description=_REVOKE)
 
 
 class NewUser(Body):
@@ -66,11 +76,12 @@ def change_own_account(visit: Visiting, change: MailChange) -> Any:
 
 
 @everybody.put("/me/password", status_code=204)
-def set_own_password(visit: Visiting, new: Password) -> None:
+def set_own_password(response: Response, visit: Visiting, new: Password) -> None:
     """Sign in with the old one."""
     if visit.who.token:
         raise Forbidden("a token cannot change the password", "Sign in with the old one.")
-    accounts.users(visit).change(visit.who.name, password=new.password)
+    accounts.users(visit).change(visit.who.name, **dict(new))
+    _report_kept_tokens(response, visit, visit.who.name)
 
 
 @everybody.get("/tokens", response_model=Page[shapes.Token])
@@ -110,12 +121,19 @@ def get_user(visit: Visiting, name: str) -> Any:
 
 
 @admins.patch("/users/{name}", response_model=shapes.Account)
-def change_user(visit: Visiting, name: str, change: UserChange) -> Any:
+def change_user(response: Response, visit: Visiting, name: str, change: UserChange) -> Any:
     """What is left out stays."""
-    return as_json.plain(accounts.users(visit).change(name, **change.model_dump(exclude_none=True)))
+    changed = accounts.users(visit).change(name, **change.model_dump(exclude_none=True))
+    if change.password is not None:
+        _report_kept_tokens(response, visit, name)
+    return as_json.plain(changed)
 
 
 @admins.delete("/users/{name}", status_code=204)
 def remove_user(visit: Visiting, name: str) -> None:
     """Its holdings stay, and belong to whoever gets the name next. Disabling it keeps the name taken."""
     accounts.users(visit).remove(name)
+
+
+def _report_kept_tokens(response: Response, visit: Visit, name: str) -> None:
+    response.headers[_KEPT] = str(accounts.count_api_tokens(visit, name))

@@ -1,9 +1,11 @@
 """One's own account: password, mail and tokens."""
 
 from itertools import islice
+from typing import Any
 
 from fastapi import Request, Response
 
+from longhold.accounts.users import AccountChanged, fingerprint
 from longhold.desk import accounts
 from longhold.desk.visit import Visit
 from longhold.errors import Throttled, Unauthorized, UsageError
@@ -12,7 +14,7 @@ from longhold.web import sign_in
 from longhold.web.api.asking import Id
 from longhold.web.routes import Visiting, site_of
 from longhold.web.ui.pages import Form, done, page_router, render, typed
-from longhold.web.ui.users import days_of
+from longhold.web.ui.users import CHANGED_MEANWHILE, new_token_page
 
 everybody = page_router("account")
 ROUTERS = [everybody]
@@ -27,8 +29,11 @@ def account_page(request: Request, visit: Visiting) -> Response:
 
 @everybody.post("/account/mail")
 def set_mail(request: Request, visit: Visiting, form: Form) -> Response:
+    fields: dict[str, Any] = {"email": typed(form, "email"), "notify": "notify" in form}
     try:
-        accounts.users(visit).change(visit.who.name, email=typed(form, "email"), notify="notify" in form)
+        accounts.users(visit).change(visit.who.name, if_unchanged=typed(form, "seen") or None, **fields)
+    except AccountChanged:
+        return _page(request, visit, CHANGED_MEANWHILE)
     except UsageError as refusal:
         return _page(request, visit, str(refusal))
     return done("/account", "saved")
@@ -41,18 +46,19 @@ def set_password(request: Request, visit: Visiting, form: Form) -> Response:
         if new != again:
             raise UsageError("the new password was not typed the same both times")
         sign_in.by_password(site_of(request), visit.who.name, old, visit.who.address)
-        accounts.users(visit).change(visit.who.name, password=new)
+        accounts.users(visit).change(visit.who.name, password=new, revoke_tokens="revoke_tokens" in form)
     except Unauthorized:
         return _page(request, visit, "the present password is wrong")
     except (UsageError, Throttled) as refusal:
         return _page(request, visit, str(refusal))
-    return done("/sign-in", "password")
+    return done(
+        "/sign-in", "password-tokens-kept" if accounts.count_api_tokens(visit, visit.who.name) else "password"
+    )
 
 
 @everybody.post("/account/tokens")
 def add_own_token(request: Request, visit: Visiting, form: Form) -> Response:
-    issued = accounts.add_token(visit, typed(form, "name"), days_of(form))
-    return render(request, "new_token.html", {"issued": issued, "back": "/account"})
+    return new_token_page(request, visit, form, None, "/account")
 
 
 @everybody.post("/tokens/{id}/revoke")
@@ -66,6 +72,7 @@ def _page(request: Request, visit: Visit, fault: str | None = None) -> Response:
         "tokens": list(islice(accounts.tokens(visit).all(visit.who.name), _MOST_TOKENS)),
         "has_mail": bool(visit.parts.settings.mail.host),
         "long_job": LONG_JOB,
+        "seen": fingerprint(visit.who.account),
         "fault": fault,
     }
     return render(request, "account.html", values, 400 if fault else 200)

@@ -8,7 +8,7 @@ from longhold.care.deletion import Target, mark_of
 from longhold.catalog.deletions import subject_of
 from longhold.desk import deletion, holdings
 from longhold.desk.visit import Visit
-from longhold.errors import UsageError
+from longhold.errors import Conflict, UsageError
 from longhold.model import Holding
 from longhold.web.api.asking import Id, Number
 from longhold.web.api.paging import Serial
@@ -63,8 +63,14 @@ def retain_by_form(visit: Visiting, id: Id, form: Form) -> Response:
 
 @admins.post("/holdings/{id}/legal-hold")
 def hold_by_form(visit: Visiting, id: Id, form: Form) -> Response:
-    reason = None if typed(form, "release") else typed(form, "reason")
-    deletion.set_legal_hold(visit, holdings.get(visit, id), reason)
+    """`release` is the reason of the hold that the page showed."""
+    holding, release = holdings.get(visit, id), typed(form, "release")
+    if release and holding.legal_hold not in (None, release):
+        raise Conflict(
+            f"the legal hold was not released, because its reason has changed to '{holding.legal_hold}'",
+            "To release that hold, reload the holding's page and release it there.",
+        )
+    deletion.set_legal_hold(visit, holding, None if release else typed(form, "reason"))
     return done(f"/holdings/{id}", "saved")
 
 

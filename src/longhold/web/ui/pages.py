@@ -1,5 +1,6 @@
 """What all pages share: routers, forms, templates and the page for an error."""
 
+import secrets
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
@@ -160,6 +161,7 @@ def environment() -> Environment:
         "REASONS": REASONS,
         "VERSION": version("longhold"),
         "words": wording,
+        "random_id": secrets.token_hex,
         "file_url": partial(downloads.file_url, ""),
     }
     return made

@@ -1,11 +1,14 @@
 """Users, groups and everybody's tokens."""
 
+import hashlib
 from collections import defaultdict
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
+from longhold.accounts.tokens import AlreadyIssued
+from longhold.accounts.users import AccountChanged, fingerprint
 from longhold.desk import accounts
 from longhold.desk.visit import Visit
 from longhold.errors import Conflict, UsageError
@@ -18,6 +21,10 @@ admins = page_router("admin")
 ROUTERS = [admins]
 
 _BLANK = Account("", ["api_restricted"], [], [], "local", "")
+CHANGED_MEANWHILE = (
+    "nothing was saved, because the account was changed after you opened the form. "
+    "The form now shows the current values. Make your change again."
+)
 
 
 @admins.get("/users")
@@ -45,25 +52,31 @@ def tokens_page(request: Request, visit: Visiting) -> Response:
 @admins.get("/users/edit")
 def user_page(request: Request, visit: Visiting, name: str | None = None) -> Response:
     """The name is no part of the path, where a browser would take ".." for a step."""
-    return _form(request, _BLANK if name is None else accounts.users(visit).get(name), name is None)
+    if name is None:
+        return _form(request, _BLANK, None)
+    return _form(request, account := accounts.users(visit).get(name), fingerprint(account))
 
 
 @admins.post("/users/edit")
 def save_user(request: Request, visit: Visiting, form: Form, name: str | None = None) -> Response:
-    users, is_new = accounts.users(visit), name is None
+    users, seen = accounts.users(visit), None if name is None else typed(form, "seen")
     name = typed(form, "name") if name is None else name
     fields, password = _fields_of(form, name), str(form.get("password", "")) or None
     try:
-        if is_new:
+        if seen is None:
             users.add(name, password=password, **fields)
         else:
             fields["disabled"] = "disabled" in form
             if fields["disabled"] or "admin" not in fields["permissions"]:
                 _refuse_own(visit, name)
-            users.change(name, password=password, **fields)
+            revoke = "revoke_tokens" in form
+            users.change(name, password=password, revoke_tokens=revoke, if_unchanged=seen, **fields)
+    except AccountChanged:
+        return _form(request, account := users.get(name), fingerprint(account), CHANGED_MEANWHILE, 409)
     except (UsageError, Conflict) as refusal:
-        return _form(request, Account(name, **fields), is_new, str(refusal))
-    return done("/users", "saved")
+        return _form(request, Account(name, **fields), seen, str(refusal), 400)
+    keeps_tokens = password and accounts.count_api_tokens(visit, name)
+    return done("/users", "saved-tokens-kept" if keeps_tokens else "saved")
 
 
 @admins.post("/users/remove")
@@ -75,11 +88,22 @@ def remove_user_by_form(visit: Visiting, form: Form) -> Response:
 
 @admins.post("/users/tokens")
 def add_users_token(request: Request, visit: Visiting, form: Form) -> Response:
-    issued = accounts.add_token(visit, typed(form, "name"), days_of(form), typed(form, "account"))
-    return render(request, "new_token.html", {"issued": issued, "back": "/tokens"})
+    return new_token_page(request, visit, form, typed(form, "account"), "/tokens")
 
 
-def days_of(form: FormData) -> int | None:
+def new_token_page(
+    request: Request, visit: Visit, form: FormData, account: str | None, back: str
+) -> Response:
+    """A reload sends the same form again. Each form has a random field, so a new form differs from it."""
+    request_id = hashlib.sha256(ascii((visit.who.name, form.multi_items())).encode()).hexdigest()
+    try:
+        issued = accounts.add_token(visit, typed(form, "name"), _days_of(form), account, request_id)
+    except AlreadyIssued:
+        return done(back, "token-exists")
+    return render(request, "new_token.html", {"issued": issued, "back": back})
+
+
+def _days_of(form: FormData) -> int | None:
     if (days := typed(form, "days")) and not (days.isdecimal() and len(days) < 9):
         raise UsageError("the days must be a whole number")
     return int(days) if days else None
@@ -105,7 +129,10 @@ def _refuse_own(visit: Visit, name: str) -> None:
         raise Conflict("that would lock you out", "Another admin can do it.")
 
 
-def _form(request: Request, account: Account, is_new: bool, fault: str | None = None) -> Response:
+def _form(
+    request: Request, account: Account, seen: str | None, fault: str | None = None, status: int = 200
+) -> Response:
+    """`seen` is the account's fingerprint from when the form was opened, or None for a new account."""
     ways = dict.fromkeys([*site_of(request).gate.authenticators, account.sign_in])
-    values = {"account": account, "is_new": is_new, "ways": ways, "fault": fault}
-    return render(request, "user.html", values, 400 if fault else 200)
+    values = {"account": account, "is_new": seen is None, "seen": seen, "ways": ways, "fault": fault}
+    return render(request, "user.html", values, status)

@@ -89,6 +89,12 @@ NOTICES = {
     "removed": "Removed.",
     "revoked": "The token is revoked.",
     "password": "The password is changed. Sign in with the new one.",
+    "password-tokens-kept": "The password is changed. Sign in with the new one. Your API tokens were not "
+    "revoked and still work. You can revoke them on your account page.",
+    "saved-tokens-kept": "Saved. The new password has not revoked the user's API tokens, which still work. "
+    "You can revoke them under Tokens.",
+    "token-exists": "That form has already made a token, so no second one was made. "
+    "If you did not copy its secret, revoke the token below and make a new one.",
     "signed-out": "You are signed out.",
 }
 
