@@ -1,4 +1,8 @@
-"""Fixtures that run a test on SQLite alone, and on each database server with RabbitMQ and Redis."""
+"""Fixtures that run a test on SQLite alone, and on each database server with RabbitMQ and Redis.
+
+To save time, a test runs on MySQL and through PgBouncer only if it has the mark `every_database`,
+or if pytest is given --every-database.
+"""
 
 import os
 import threading
@@ -14,9 +18,32 @@ from longhold.config.routing import QUEUES
 from tests.support import services
 from tests.support.promises import URLS
 
-SERVERS = {"postgresql": services.PostgreSQL, "mariadb": services.MariaDB}
+_KINDS = {"postgresql": services.PostgreSQL, "mariadb": services.MariaDB, "mysql": services.MySQL}
+SERVERS = [
+    "postgresql",
+    "mariadb",
+    *(pytest.param(name, marks=pytest.mark.extra_database) for name in ("mysql", "pgbouncer")),
+]
 
 on_every_backend = pytest.mark.usefixtures("backend")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-database", action="store_true", help="use MySQL and PgBouncer for all tests")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_database: the test also runs on MySQL and through PgBouncer")
+    config.addinivalue_line("markers", "extra_database: a variant of a test that is left out by default")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--every-database"):
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("every_database") or not item.get_closest_marker("extra_database")
+        ]
 
 
 class Cluster(NamedTuple):
@@ -32,13 +59,26 @@ def service():
     with ExitStack() as closer:
 
         @cache
-        def start(kind):
+        def start(kind, *arguments, **settings):
             try:
-                return closer.enter_context(kind())
+                return closer.enter_context(kind(*arguments, **settings))
             except services.NotInstalled as missing:
                 pytest.skip(str(missing))
 
         yield start
+
+
+def _database_server(service, name):
+    if name == "pgbouncer":
+        return service(services.PgBouncer, service(services.PostgreSQL))
+    return service(_KINDS[name])
+
+
+@pytest.fixture(params=SERVERS)
+def database_url(request, service):
+    """An empty database on each server. The settings do not name it, and no broker is started."""
+    with _database_server(service, request.param).database() as url:
+        yield url
 
 
 @pytest.fixture
@@ -64,7 +104,7 @@ def start_cluster(request, service, monkeypatch):
     with ExitStack() as closer:
 
         def start(name):
-            database = service(SERVERS[name])
+            database = _database_server(service, name)
             url = closer.enter_context(database.database())
             cluster = Cluster(database, url, *map(request.getfixturevalue, ("rabbit", "redis")))
             for variable, value in zip(URLS, (url, cluster.rabbit.url, cluster.redis.url), strict=True):
@@ -78,7 +118,7 @@ def start_cluster(request, service, monkeypatch):
 @pytest.fixture(params=["sqlite", *SERVERS])
 def backend(request, start_cluster):
     """The cluster, or None."""
-    return start_cluster(request.param) if request.param in SERVERS else None
+    return None if request.param == "sqlite" else start_cluster(request.param)
 
 
 @pytest.fixture(params=SERVERS)

@@ -170,30 +170,46 @@ class PostgreSQL(_Database):
         self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-class MariaDB(_Database):
+class PgBouncer(PostgreSQL):
+    """Pools transactions in front of a PostgreSQL server, and uses its connections to that server in turn."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, postgresql, **settings):
+        super().__init__()
+        self.postgresql = postgresql
+        self._settings = settings
+
+    def _set_up(self):
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "scram-sha-256",
+            "auth_file": self._write("users", f'"longhold" "{PASSWORD}"\n'),
+            "pool_mode": "transaction",
+            "server_round_robin": 1,
+        } | self._settings
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.postgresql.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        self._command = [program("pgbouncer"), self._write("pgbouncer.ini", "\n".join(lines))]
+
+
+class _MySQLFamily(_Database):
     scheme = "mysql"
     not_yet = (pymysql.OperationalError,)
 
-    def _set_up(self):
-        own = ("--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M")
-        self._run(program("mariadb-install-db"), *own, "--skip-test-db", "--skip-name-resolve")
+    def _network_and_account(self):
         user = "longhold@'127.0.0.1'"
         grants = (
             f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {user};\n"
         )
-        self._command = [
-            program("mariadbd"),
-            *own,
+        return [
             "--bind-address=127.0.0.1",
             f"--port={self.port}",
             f"--socket={self.folder}/socket",
             "--skip-name-resolve",
             f"--init-file={self._write('grants.sql', grants)}",
-            *(
-                ()
-                if self.durable
-                else ("--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=0", "--debug-no-sync")
-            ),
         ]
 
     def client(self, name=None):
@@ -205,6 +221,28 @@ class MariaDB(_Database):
             with suppress(pymysql.MySQLError):
                 self.execute(f"KILL {session}")
         self.execute(f"DROP DATABASE {name}")
+
+
+class MariaDB(_MySQLFamily):
+    def _set_up(self):
+        own = ("--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M")
+        self._run(program("mariadb-install-db"), *own, "--skip-test-db", "--skip-name-resolve")
+        self._command = [program("mariadbd"), *own, *self._network_and_account()]
+        if not self.durable:
+            self._command += ["--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=0"]
+            self._command += ["--debug-no-sync"]
+
+
+class MySQL(_MySQLFamily):
+    def _set_up(self):
+        # It is not looked for on the PATH, where Debian's mysqld is MariaDB.
+        mysqld = program("/opt/longhold-mysql/bin/mysqld")
+        own = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-redo-log-capacity=16M"]
+        if not self.durable:
+            own += ["--innodb-flush-log-at-trx-commit=2", "--innodb-file-per-table=0", "--skip-log-bin"]
+            own += ["--innodb-flush-method=nosync", "--innodb-doublewrite=0", "--performance-schema=0"]
+        self._run(mysqld, *own, "--initialize-insecure")
+        self._command = [mysqld, *own, "--mysqlx=0", *self._network_and_account()]
 
 
 class Redis(Server):
