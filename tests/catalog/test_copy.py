@@ -5,16 +5,14 @@ import pytest
 from longhold import Archive
 from longhold.errors import Conflict
 from tests.support import promises, trees
-from tests.support.backends import SERVERS
 from tests.support.faults import Gate, on
 from tests.support.packages import retrieved, uof, write
 from tests.support.services import PASSWORD
 
 
-@pytest.fixture(params=SERVERS)
-def url(request, service):
-    with service(SERVERS[request.param]).database() as url:
-        yield url
+@pytest.fixture
+def url(database_url):
+    return database_url
 
 
 def all_that_it_knows(archive):
@@ -22,6 +20,7 @@ def all_that_it_knows(archive):
     return promises.contents(archive), history, archive.pauses(), list(archive.file_types.all())
 
 
+@pytest.mark.every_database
 def test_an_archive_moves_whole_and_goes_on(archive, longhold, home, tree, url, monkeypatch):
     trees.build(tree, {b"Th\xe9r\xe8se \n": b"x", "A": b"1", "a": b"2"})
     archive.put([tree, "missing"], "Straße 🎧", tags={"Jahr": "2024"})

@@ -110,6 +110,7 @@ def test_other_tables_in_the_database_are_left_alone(backend, home, archive, tre
             assert connection.execute(select(text("*")).select_from(table(name))).all() == [("82701862649a",)]
 
 
+@pytest.mark.every_database
 def test_processes_that_start_together_make_one_catalog_and_take_turns_to_write(backend, open_catalog):
     together = threading.Barrier(4)
 
@@ -138,6 +139,7 @@ def test_a_reader_sees_one_moment(backend, open_catalog):
         assert count_jobs(reader) == 1
 
 
+@pytest.mark.every_database
 def test_a_writer_that_stalls_with_the_lock_is_cut_off_and_commits_nothing(cluster, open_catalog):
     stalled, other = open_catalog(cluster, lease_seconds=1), open_catalog(cluster)
     with pytest.raises(CatalogUnavailable), stalled.writing() as tx:  # noqa: PT012
@@ -158,6 +160,7 @@ def test_so_is_one_that_stalls_in_the_middle_of_its_rows(postgresql_cluster, ope
         assert count_jobs(tx) == 1
 
 
+@pytest.mark.every_database
 def test_a_query_has_a_time_limit_and_a_write_has_none(cluster, open_catalog):
     catalog = open_catalog(cluster, query_seconds=0.05)
     sleep = (
@@ -192,6 +195,7 @@ def test_an_outage_is_sat_out_by_those_who_have_seen_the_server_up(cluster, open
     assert PASSWORD not in caplog.text
 
 
+@pytest.mark.every_database
 def test_a_wrong_password_or_database_is_no_outage(cluster, open_catalog):
     for url in (cluster.url.replace(PASSWORD, "wrong-€-word"), cluster.url + "_typo"):
         with (

@@ -2,11 +2,13 @@
 
 import os
 
+import pytest
+
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.packages import uof, write
 
-pytestmark = on_every_backend
+pytestmark = [on_every_backend, pytest.mark.every_database]
 
 TWINS = ["a", "A", "á", "a\u0301", "a b", "ab", "a-b", "a_b", "a%b", "ss", "ß", "Z", "🎧", "🌠", "\uff21"]
 

@@ -118,12 +118,13 @@ class Catalog:
 
     @property
     def has_lone_statements(self) -> bool:
-        return bool(self._server and self._server.autocommits)
+        return bool(self._server and self._server.has_lone_statements)
 
     @contextmanager
     def lone_statements(self) -> Iterator[Connection]:
         """Each is a transaction of its own, and does not wait for the writer whose turn it is."""
-        assert self.has_lone_statements
+        assert self._server
+        assert self._server.autocommits
         with self._transaction(lambda _: None) as connection:
             yield connection
             connection.commit()

@@ -12,13 +12,15 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from longhold.catalog.schema import VERSION_TABLE
 from longhold.catalog.server import Server
+from longhold.errors import CatalogUnavailable
 
 _LOCK_TIMEOUT = 1205
 # Too many clients, a shutdown, deadlocks, a replica after a failover, and lost connections.
 _PASSING = {1040, 1053, _LOCK_TIMEOUT, 1213, 1290, 1927, 2002, 2003, 2006, 2013, 4031}
 _TOO_SLOW = {1969, 3024}
 _A_DAY = 86_400
-_SCHEMA_LOCK = "CONCAT('longhold-', SHA1(DATABASE()))"
+# All databases of a server share the names of locks, and a name has at most 64 characters.
+_SCHEMA_LOCK = "LEFT(CONCAT('longhold-', DATABASE()), 64)"
 # The driver spells bytes in hex, and the longest row is a schema of 16 MiB.
 _MIN_PACKET = 64 * 2**20
 
@@ -45,11 +47,12 @@ class MySQL(Server):
 
         return engine
 
-    def session_settings(self) -> str:
-        return (
-            "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',"
-            f" default_storage_engine = InnoDB, innodb_lock_wait_timeout = {ceil(self.lease_seconds / 2)}"
-        )
+    def configure(self, connection: Any) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',"
+                f" default_storage_engine = InnoDB, innodb_lock_wait_timeout = {ceil(self.lease_seconds / 2)}"
+            )
 
     def begin_reading(self, connection: Connection) -> None:
         _limit(connection, self.query_seconds, ceil(self.lease_seconds))
@@ -70,8 +73,10 @@ class MySQL(Server):
     @contextmanager
     def changing_schema(self, connection: Connection) -> Iterator[None]:
         _limit(connection, 0, _A_DAY)
-        connection.exec_driver_sql(f"SELECT GET_LOCK({_SCHEMA_LOCK}, {_A_DAY})")
-        connection.commit()  # What was read before the wait is out of date.
+        # An open transaction keeps its locks on table definitions, which the lock's holder needs.
+        connection.commit()
+        if not connection.exec_driver_sql(f"SELECT GET_LOCK({_SCHEMA_LOCK}, {_A_DAY})").scalar():
+            raise CatalogUnavailable(f"another process is still changing the tables of {self.title}")
         try:
             yield
         finally:

@@ -1,8 +1,13 @@
-"""What is particular to PostgreSQL."""
+"""What is particular to PostgreSQL.
+
+A pooler such as PgBouncer may give each transaction another session, which other programs use too.
+So each transaction makes its own settings, and nothing is left in a session behind a pooler.
+"""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError, OperationalError
@@ -14,9 +19,11 @@ _SCHEMA_LOCK = int.from_bytes(b"longhold")
 _LOCK_TIMEOUT, _CANCELLED = "55P03", "57014"
 # Connection faults, deadlocks, a shutdown, too many clients, and a standby after a failover.
 _PASSING = ("08", "40", "57P", "53300", "25006", _LOCK_TIMEOUT)
-# A refused sign-in comes with no code.
+# A refused sign-in comes with no code, and PgBouncer gives one code to all its own errors.
+_VAGUE = ("", "08P01")
 _REFUSED = re.compile(
     "authentication failed|does not exist|pg_hba.conf|no password supplied|permission denied"
+    "|no such database|no such user|unsupported startup parameter|statement pooling"
 )
 _CONNECTING = {
     "connect_timeout": "10",
@@ -26,8 +33,11 @@ _CONNECTING = {
     "application_name": "longhold",
 }
 
-# One round trip: BEGIN takes in the statements before it.
-_LOCK = f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE; BEGIN"
+_LOCK = f"SELECT version_num FROM {VERSION_TABLE} FOR UPDATE"
+# A stricter value, such as remote_apply, is kept.
+_SYNC_COMMITS = """
+SELECT set_config('synchronous_commit', 'on', {local}) WHERE current_setting('synchronous_commit') = 'off'
+"""
 # The server's own time-out misses a client that stalls in the middle of sending a statement.
 _CUT_OFF_STALLED_WRITER = f"""
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -45,22 +55,38 @@ class PostgreSQL(Server):
         query = {**_CONNECTING, **self.url.query, "client_encoding": "utf8"}
         return self.url.set(drivername="postgresql+psycopg", query=query)
 
-    def session_settings(self) -> str:
+    def configure(self, connection: Any) -> None:
+        # A pooler makes up the process id that it announces, so that id differs from the session's.
+        is_direct = connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
+        if is_direct:
+            connection.execute(
+                "SET default_transaction_isolation = 'read committed';"
+                f"{self._settings('SESSION')} {_SYNC_COMMITS.format(local=False)}"
+            )
+        else:
+            connection.prepare_threshold = None  # A prepared statement stays in its session.
+        connection.commit()
+        self.has_lone_statements = is_direct
+
+    def _settings(self, scope: str) -> str:
         # Every query has its index. Without the last three, it may still read a whole table for one page.
         return f"""
-            SET default_transaction_isolation = 'read committed';
-            SET idle_in_transaction_session_timeout = {self.lease_seconds * 1000:.0f};
-            SET lock_timeout = {self.lease_seconds * 500:.0f};
-            SELECT set_config('synchronous_commit', 'on', false)
-                WHERE current_setting('synchronous_commit') = 'off';
-            SET enable_seqscan = off;
-            SET max_parallel_workers_per_gather = 0;
-            SET jit = off
+            SET {scope} idle_in_transaction_session_timeout = {self.lease_seconds * 1000:.0f};
+            SET {scope} lock_timeout = {self.lease_seconds * 500:.0f};
+            SET {scope} enable_seqscan = off;
+            SET {scope} max_parallel_workers_per_gather = 0;
+            SET {scope} jit = off;
         """
+
+    def _begin_changing(self, connection: Connection) -> None:
+        connection.exec_driver_sql(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            f"{self._settings('LOCAL')} {_SYNC_COMMITS.format(local=True)}"
+        )
 
     def begin_reading(self, connection: Connection) -> None:
         connection.exec_driver_sql(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+            f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self._settings('LOCAL')}"
             # Else it may read a whole table for one page: when a value is common, or to hash it.
             "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_hashjoin = off;"
             "SET LOCAL enable_mergejoin = off;"
@@ -69,6 +95,7 @@ class PostgreSQL(Server):
 
     def begin_writing(self, connection: Connection, patient: bool) -> str:
         while True:
+            self._begin_changing(connection)
             try:
                 locking = connection.exec_driver_sql(_LOCK)
                 break
@@ -83,17 +110,17 @@ class PostgreSQL(Server):
 
     @contextmanager
     def changing_schema(self, connection: Connection) -> Iterator[None]:
-        connection.exec_driver_sql("BEGIN")
+        self._begin_changing(connection)
         _lift_time_limits(connection)
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
         yield
 
     def may_pass(self, error: DBAPIError) -> bool:
+        if _state(error) in _VAGUE and _REFUSED.search(str(error.orig)):
+            return False
         if error.connection_invalidated or _state(error).startswith(_PASSING):
             return True
-        return (
-            isinstance(error, OperationalError) and not _state(error) and not _REFUSED.search(str(error.orig))
-        )
+        return isinstance(error, OperationalError) and not _state(error)
 
     def is_too_slow(self, error: DBAPIError) -> bool:
         return bool(self.query_seconds) and _state(error) == _CANCELLED

@@ -20,6 +20,8 @@ class Server(ABC):
     extra: str
     # Whether a statement outside `begin_reading` and `begin_writing` is a transaction of its own.
     autocommits = False
+    # Whether such a statement also runs with longhold's settings. This is known once a connection is open.
+    has_lone_statements = False
 
     def __init__(self, url: URL, settings: CatalogSettings, lease_seconds: float) -> None:
         self.title = f"the catalog at {url.set(query={}).render_as_string(hide_password=True)}"
@@ -35,13 +37,7 @@ class Server(ABC):
             max_overflow=-1,
             pool_use_lifo=True,
         )
-
-        @event.listens_for(engine, "connect", insert=True)
-        def configure(connection: Any, _: object) -> None:
-            with connection.cursor() as cursor:
-                cursor.execute(self.session_settings())
-            connection.commit()
-
+        event.listen(engine, "connect", lambda connection, _: self.configure(connection), insert=True)
         return engine
 
     def explain(self, error: DBAPIError) -> LongholdError:
@@ -57,7 +53,8 @@ class Server(ABC):
     def driver_url(self) -> URL: ...
 
     @abstractmethod
-    def session_settings(self) -> str: ...
+    def configure(self, connection: Any) -> None:
+        """Set up a new connection of the driver."""
 
     @abstractmethod
     def begin_reading(self, connection: Connection) -> None:
