@@ -12,6 +12,7 @@ from aiosmtpd.smtp import AuthResult
 from tests.support.services import PASSWORD, certify, free_port
 
 OPERATORS = "operators@example.org"
+HANG_UP = "close the connection without a reply"
 
 
 class MailServer:
@@ -19,7 +20,7 @@ class MailServer:
         folder.mkdir()
         self.port, self.certificate = free_port(), certify(folder)
         self.received = []
-        self.answers = {}  # To RCPT, by address.
+        self.answers = {}  # To RCPT by address, and to "MAIL", "DATA" and "QUIT".
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(self.certificate, folder / "key.pem")
         self._controller = None
@@ -69,12 +70,26 @@ class MailServer:
         yield
         self.start()
 
+    def _answer(self, server, key, usual="250 OK"):
+        if self.answers.get(key) == HANG_UP:
+            server.transport.abort()
+        return self.answers.get(key, usual)
+
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        envelope.mail_from = address
+        return self._answer(server, "MAIL")
+
+    async def handle_QUIT(self, server, session, envelope):
+        return self._answer(server, "QUIT", "221 Bye")
+
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address not in self.answers:
             envelope.rcpt_tos.append(address)
-        return self.answers.get(address, "250 OK")
+        return self._answer(server, address)
 
     async def handle_DATA(self, server, session, envelope):
+        if "DATA" in self.answers:
+            return self._answer(server, "DATA")
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         message["Delivered-To"] = ", ".join(envelope.rcpt_tos)
         self.received.append(message)

@@ -15,6 +15,10 @@ from longhold.model import Letter
 from longhold.names import show
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_CLOSING = 421
+# These replies to RCPT say nothing against the address: the server wants a sign-in, or has too many
+# recipients (RFC 5321, section 4.5.3.1.10).
+_NOT_FINAL = (530, 552)
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +28,7 @@ def title_of(settings: MailSettings) -> str:
 
 
 def send(settings: MailSettings, letter: Letter) -> list[str]:
-    """Returns the addresses that it has put off. Raises `MailUnavailable` if it may take the letter later."""
+    """Returns the addresses to try again later. Raises `MailUnavailable` if all must be tried again."""
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
     message["From"], message["To"], message["Date"] = settings.sender, ", ".join(letter.to), letter.time
     message["Subject"] = f"[longhold] {letter.subject}"
@@ -33,16 +37,43 @@ def send(settings: MailSettings, letter: Letter) -> list[str]:
     message["Auto-Submitted"] = "auto-generated"
     message.set_content(letter.text)
     with session(settings) as server:
-        try:
-            refused = server.send_message(message, settings.sender, letter.to)
-        except smtplib.SMTPRecipientsRefused as error:
-            refused = error.recipients
-        except smtplib.SMTPDataError as error:
-            refused = dict.fromkeys(letter.to, (error.smtp_code, b""))
-    for address, (code, _) in refused.items():
-        if code >= 500:
-            log.error("%s has refused '%s' for %s (%s)", title_of(settings), letter.subject, address, code)
-    return [address for address, (code, _) in refused.items() if code < 500]
+        delivered, refused = _transfer(server, str(settings.sender), letter.to, message.as_bytes())
+    for address, code in refused.items():
+        log.error("%s has refused '%s' for %s (%s)", title_of(settings), letter.subject, address, code)
+    return [address for address in letter.to if address not in delivered and address not in refused]
+
+
+def _transfer(
+    server: smtplib.SMTP, sender: str, addresses: list[str], content: bytes
+) -> tuple[list[str], dict[str, int]]:
+    """Returns the addresses that got the mail, and the reply code for each that is refused for good.
+
+    smtplib's `sendmail` cannot tell this: when it fails, it forgets which addresses the server had accepted.
+    """
+    server.ehlo_or_helo_if_needed()
+    code, reply = server.mail(sender)
+    if code != 250:
+        raise smtplib.SMTPSenderRefused(code, reply, sender)
+    accepted: list[str] = []
+    refused: dict[str, int] = {}
+    for address in addresses:
+        code, _ = server.rcpt(address)
+        if code == _CLOSING:
+            return [], refused
+        if code in (250, 251):
+            accepted.append(address)
+        elif code >= 500 and code not in _NOT_FINAL:
+            refused[address] = code
+    if not accepted:
+        return [], refused
+    try:
+        code, _ = server.data(content)
+    except smtplib.SMTPDataError as error:  # The server did not ask for the content.
+        code = error.smtp_code
+    else:
+        if code == 250:
+            return accepted, refused
+    return [], refused | dict.fromkeys(accepted if code >= 500 else (), code)
 
 
 @contextmanager
@@ -61,8 +92,9 @@ def session(settings: MailSettings) -> Iterator[smtplib.SMTP]:
             smtplib.SMTPAuthenticationError: "mail.user and mail.password",
             smtplib.SMTPSenderRefused: "mail.sender",
         }
-        refusal = f"refuses {what.get(type(error), 'to serve')} ({error.smtp_code})"
-        raise MailUnavailable(f"{title_of(settings)} {refusal}") from None
+        is_final = error.smtp_code >= 500
+        refusal = f"refuses {what.get(type(error), 'to serve')}" if is_final else "cannot take mail now"
+        raise MailUnavailable(f"{title_of(settings)} {refusal} ({error.smtp_code})") from None
     except ssl.SSLError as error:
         hint = (
             "Check mail.security and mail.port. If a private CA has signed its certificate, set mail.ca_file."
