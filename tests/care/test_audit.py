@@ -130,7 +130,7 @@ def test_tape_is_checked_by_the_checksum_that_its_server_keeps(on_tape_only, xro
 def test_a_rotten_ledger_is_noticed_and_sent_again(on_tape_only, xrootd, tape):
     archive = on_tape_only()
     flip_at(xrootd.objects(tape, "ledgers/*")[0], 600)
-    assert findings(archive, archive.verify()) == [("bad-record", "")]
+    assert findings(archive, archive.verify()) == [("bad-record", ""), ("not-copied", "")]
     archive.migrate()
     assert archive.report().stores[1].records_owed == 0
     assert (findings(archive, archive.verify()), len(xrootd.objects(tape, "ledgers/*"))) == ([], 1)

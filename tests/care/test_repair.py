@@ -75,7 +75,7 @@ def test_damage_beyond_repair_is_named_and_told_once_and_the_rest_is_read(smtp, 
     archive = two_copies
     for store, content in (("store", b"first words"), ("second", b"first words"), ("store", B_DAT)):
         rot(home / store, content)
-    damaged = promises.objects_in(home / "store/packs"), promises.objects_in(home / "second/packs")
+    least_damaged = packs_in(home / "second")[0].read_bytes()
     for _ in range(2):
         job = archive.verify(repair=True)
         assert [name for code, name in findings(archive, job) if code == "lost"] == ["notes.txt"]
@@ -84,7 +84,7 @@ def test_damage_beyond_repair_is_named_and_told_once_and_the_rest_is_read(smtp, 
     assert [job.kind for job in archive.jobs() if job.name == "repair"] == []
     assert findings(archive, archive.get("tree", target=out)) == [("damaged", "notes.txt")]
     assert (out / "tree/raw/b.dat").read_bytes() == B_DAT
-    assert damaged == (promises.objects_in(home / "store/packs"), promises.objects_in(home / "second/packs"))
+    assert {packs_in(home / store)[0].read_bytes() for store in ("store", "second")} == {least_damaged}
     report = archive.report()
     assert (report.lost_files, [one.path.rpartition(b"/")[2] for one in report.lost]) == (1, [b"notes.txt"])
 
@@ -173,7 +173,8 @@ def test_a_lost_file_that_is_put_again_mends_the_earlier_version(open_archive, t
         "partial",
     )
     archive.put(tree)
-    assert (archive.verify(repair=True).state, archive.migrate().state) == ("done", "done")
+    archive.verify(repair=True)
+    assert (archive.migrate().state, archive.verify().state) == ("done", "done")
     assert archive.report().lost_files == 0
     check_round_trip(archive, "tree", tree, version=1)
     promises.check_store_is_enough(archive, "second")

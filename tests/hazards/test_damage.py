@@ -83,14 +83,6 @@ def test_a_bad_copy_is_passed_over_for_the_next(open_archive, home, tree, out, f
     assert not archive.diff("tree", tree, read_back=False).safe
 
 
-def test_a_damaged_pack_is_not_copied(open_archive, home, tree):
-    archive = open_archive(TWO_STORES)
-    archive.put(tree)
-    rot(home / "store", A_DAT)
-    assert findings(archive, archive.migrate()) == [("no-copy", "")]
-    assert packs_in(home / "second") == []
-
-
 def test_put_with_verify_writes_again_what_the_writer_corrupted(open_archive, tree):
     archive = open_archive(wrap_store=lambda store: Corrupting(store, b"first words", times=1))
     job = archive.put(tree, verify=True)

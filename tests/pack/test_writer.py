@@ -4,7 +4,7 @@ import zlib
 import pytest
 
 from longhold.model import Entry
-from longhold.pack.check import check_pack
+from longhold.pack.check import PackCheck
 from longhold.pack.index import decode_index
 from longhold.pack.writer import PackWriter
 from tests.support.promises import check_with_outside_tools
@@ -50,9 +50,12 @@ def test_a_check_names_the_damaged_files_however_the_pack_is_cut_into_chunks(chu
     content, files = bytearray(b"".join(writer.close())), writer.entries
 
     def check(data):
-        return check_pack((data[at : at + chunk_size] for at in range(0, len(data), chunk_size)), files)
+        found = PackCheck(files)
+        for at in range(0, len(data), chunk_size):
+            found.update(data[at : at + chunk_size])
+        return found
 
     assert check(content).is_whole(writer.pack)
-    assert check(content[: files[2].offset + 9]).damaged_offsets == [files[2].offset, files[4].offset]
+    assert check(content[: files[2].offset + 9]).damaged_offsets == {files[2].offset, files[4].offset}
     content[files[1].offset + 511] ^= 1
-    assert check(content).damaged_offsets == [files[1].offset]
+    assert check(content).damaged_offsets == {files[1].offset}

@@ -302,5 +302,6 @@ def discard_copy(tx: Transaction, stored: StoredPack, store: str) -> None:
     if slot := tape.slot_of(tx, store, stored.pack.id):
         tape.unplace(tx, store, [stored.number])
         discard_if_empty(tx, store, slot.bundle)
-    elif not reservations.is_reserved(tx, store, key := pack_key(stored.pack.id)):
+    # A pack that was copied with a lost file lies under its own key, also on tape.
+    if not reservations.is_reserved(tx, store, key := pack_key(stored.pack.id)):
         reservations.add(tx, store, key, reservations.NO_LEASE)

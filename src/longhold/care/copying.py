@@ -1,24 +1,18 @@
 """Bring packs and records to a permanent store, in whichever form it keeps them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 from longhold.care import bundling, gathering, identity, journal
-from longhold.care.inspection import counted, files_of, inspect_copy, require_online, verify_copy
-from longhold.care.reading import OnTape
-from longhold.care.storing import sweep
-from longhold.care.twins import refuse_twins
+from longhold.care.pack_copying import PackCopier
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, events, jobs, packs, reservations, tape
+from longhold.catalog import jobs, packs, tape
 from longhold.catalog.columns import now
 from longhold.catalog.journal import stored_up_to
-from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Damaged, ObjectExists, Offline, StoreUnavailable, TapeTimeout, TryAgain
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, TapeTimeout
 from longhold.jobs.lease import Lease, Wait
-from longhold.model import BAD_STATES, CopyState, Finding
-from longhold.pack.layout import pack_key
-from longhold.stores.base import Store
+from longhold.model import Finding
 
 
 def loads_for(
@@ -31,11 +25,15 @@ def loads_for(
 
 
 def copy(vault: Vault, lease: Lease, name: str, load: Sequence[StoredPack]) -> list[Finding]:
-    """Returns one finding for each pack that was not copied."""
+    """Returns one finding for each pack of which the store has no good copy afterwards."""
     target = vault.stores[name]
     if vault.takes_bundles(name):
-        return [_no_copy(stored, name) for stored in bundling.write_bundle(vault, lease, target, load)]
-    return [finding for stored in load if (finding := _copy_pack(vault, lease, stored, target))]
+        left = bundling.write_bundle(vault, lease, target, load)
+        for stored in left:
+            PackCopier(vault, lease, stored, target).salvage()
+    else:
+        left = [stored for stored in load if not PackCopier(vault, lease, stored, target).copy()]
+    return [_no_whole_copy(vault, stored, name) for stored in left]
 
 
 def copy_all(vault: Vault, lease: Lease, name: str, wanted: Iterable[StoredPack]) -> list[Finding]:
@@ -99,86 +97,12 @@ def await_copies(vault: Vault, lease: Lease) -> None:
         raise Wait(f"the store '{name}' to bring it to tape", vault.policy.poll_seconds, is_progress=True)
 
 
-def _copy_pack(vault: Vault, lease: Lease, stored: StoredPack, target: Store) -> Finding | None:
-    outage: StoreUnavailable | None = None
-    for source in (vault.stores[c.store] for c in vault.locate(stored.number)[1] if c.store != target.name):
-        try:
-            require_online(stored, source)
-            if verify_copy(vault, stored, source, lambda _: lease.advance()).state == "good":
-                _copy_from(vault, lease, stored, source, target)
-                return None
-        except Offline as error:
-            outage = (
-                outage if isinstance(outage, OnTape) else OnTape(str(error), [stored.number], source.name)
-            )
-        except StoreUnavailable as error:
-            outage = outage or error
-    if outage:
-        raise outage
-    return _no_copy(stored, target.name)
-
-
-def _copy_from(vault: Vault, lease: Lease, stored: StoredPack, source: Store, target: Store) -> None:
-    """`source` has just been read whole. Whatever else the target has under this key is replaced."""
-    pack, key = stored.pack, pack_key(stored.pack.id)
-    files = files_of(vault, stored, source)
-
-    def write() -> bool:
-        with suppress(ObjectExists):
-            target.write(key, counted(source.read(key), lambda size: lease.advance(size=size)), pack.size)
-            return True
-        return False
-
-    def reads_back() -> bool:
-        return inspect_copy(target, pack, files, lambda _: lease.advance()).state == "good"
-
-    sweep(vault)
-    with vault.catalog.reading() as tx:
-        _refuse_reserved(tx, target, key)
-        was_bad = _state_of(tx, stored, target) in BAD_STATES
-    is_ours = write()
-    if not is_ours and (unasked := refuse_twins(vault, lease, target, [source])):
-        raise StoreUnavailable(unasked[source.name])
-    # One that a run left when it was cut short is checked like a new one.
-    if is_replaced := not is_ours and (was_bad or not reads_back()):
-        if not _take_down(vault, lease, stored, target):
-            return
-        write()
-    if (is_ours or is_replaced) and not reads_back():
-        lease.confirm()
-        target.delete(key)
-        raise TryAgain(f"{key} did not read back whole from the store '{target.name}'")
-    with lease.transaction() as tx:
-        packs.set_copy(tx, stored.number, Copy(target.name, "good"), verified=now())
-        if is_replaced:
-            reservations.remove(tx, target.name, key)
-        if was_bad or is_replaced:
-            events.note_check(tx, stored.holding_id, target.name, "repaired")
-
-
-def _take_down(vault: Vault, lease: Lease, stored: StoredPack, target: Store) -> bool:
-    """Its key is reserved, so that no two jobs replace it at once. False if another has done so."""
-    key = pack_key(stored.pack.id)
-    with lease.transaction() as tx:
-        if _state_of(tx, stored, target) == "good":
-            return False
-        _refuse_reserved(tx, target, key)
-        reservations.add(tx, target.name, key, lease.task.token)
-        packs.set_copy(tx, stored.number, Copy(target.name, "missing"))
-    target.delete(key)
-    return True
-
-
-def _state_of(tx: Transaction, stored: StoredPack, store: Store) -> CopyState | None:
-    return next((one.state for one in packs.copies_of(tx, stored.number) if one.store == store.name), None)
-
-
-def _refuse_reserved(tx: Transaction, target: Store, key: str) -> None:
-    if reservations.is_reserved(tx, target.name, key):
-        raise TryAgain(f"{key} is yet to be swept from the store '{target.name}'")
-
-
-def _no_copy(stored: StoredPack, name: str) -> Finding:
-    advice = "`longhold verify --repair` mends it, or names the files that are lost"
-    reason = f"pack {stored.pack.id} has no whole copy to bring to '{name}'; {advice}"
-    return Finding("failed", "no-copy", None, reason)
+def _no_whole_copy(vault: Vault, stored: StoredPack, name: str) -> Finding:
+    has_rest = any(one.store == name and one.state != "missing" for one in vault.locate(stored.number)[1])
+    outcome = (
+        f"'{name}' has the files of it that are intact" if has_rest else f"it was not copied to '{name}'"
+    )
+    advice = "`longhold verify --repair` repairs the pack, or names the files that are lost"
+    return Finding(
+        "failed", "no-copy", None, f"no copy of pack {stored.pack.id} is whole, so {outcome}; {advice}"
+    )

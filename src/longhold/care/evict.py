@@ -5,23 +5,25 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from longhold.care import bundling, identity, room
-from longhold.care.inspection import look_at_copy, verify_copy
+from longhold.care import bundling, identity, journal, room
+from longhold.care.inspection import check_before_removal
 from longhold.care.shelf import object_of
 from longhold.care.storing import sweep
 from longhold.care.twins import refuse_twins
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, journal, packs, tape, tiers
+from longhold.catalog import Transaction, packs, tape, tiers
+from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
-from longhold.errors import ObjectMissing, StoreUnavailable
+from longhold.errors import StoreUnavailable
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
-from longhold.model import Finding, Tally
+from longhold.model import CopyState, Finding, Tally
 from longhold.names import count
-from longhold.pack.layout import pack_key, record_key
+from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
 
 _SWEEP_AFTER = 50
+_REPAIR = "`longhold verify --repair` writes them again"
 
 
 class EvictRequest(Struct):
@@ -69,8 +71,8 @@ class Evict:
         lease.report(Tally(), [Finding("skipped", "kept", None, reason) for reason in reasons])
 
     def _least_used(self, store: Store, holding_id: int | None) -> Iterator[StoredPack]:
-        after, started = (-1, 0), tiers.clock()
-        while after[0] <= started:
+        after = (-1, 0)
+        while True:
             with self._vault.catalog.reading() as tx:
                 places = tiers.least_used(tx, store.name, after, holding_id)
                 page = [packs.by_number(tx, number) for _, number in places]
@@ -111,15 +113,17 @@ class _Guard:
         with self._vault.catalog.reading() as tx:
             if why := self.catalog_reason(tx, stored, store):
                 return why
-            verified = tiers.verified_in(tx, stored.number)
-        for name in self._vault.policy.copies:
-            try:
-                if name in self._outages:
-                    return self._outages[name]
-                if why := self._fault_of(stored, self._vault.stores[name], name in verified):
+        if self._outages:
+            return next(iter(self._outages.values()))
+        permanent = [self._vault.stores[name] for name in self._vault.policy.copies]
+        try:
+            for other, state in check_before_removal(self._vault, stored, permanent, self._advance):
+                if why := self._fault_of(stored, other, state):
                     return why
-            except StoreUnavailable as outage:
-                return self._outages.setdefault(name, str(outage))
+        except StoreUnavailable as outage:
+            # A fault of one object does not keep the other packs.
+            self._outages = {one.name: str(outage) for one in permanent if not one.health().up}
+            return str(outage)
         return None
 
     def catalog_reason(self, tx: Transaction, stored: StoredPack, store: Store) -> str | None:
@@ -131,31 +135,29 @@ class _Guard:
         copies = packs.copies_of(tx, stored.number)
         good = {copy.store for copy in copies if copy.state == "good"}
         for name in self._vault.policy.copies:
-            if name not in good or (journal.stored_up_to(tx, name) or 0) < stored.number:
+            if name not in good or (stored_up_to(tx, name) or 0) < stored.number:
                 if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
                     return f"'{name}' has yet to bring them to tape"
                 return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
         return None
 
-    def _fault_of(self, stored: StoredPack, permanent: Store, is_verified: bool) -> str | None:
-        if is_verified:
-            state = look_at_copy(self._vault, stored, permanent)
-        else:
-            state = verify_copy(self._vault, stored, permanent, lambda _: self._lease.advance()).state
+    def _advance(self, _: int) -> None:
+        self._lease.advance()
+
+    def _fault_of(self, stored: StoredPack, permanent: Store, state: CopyState) -> str | None:
         if state != "good":
-            return f"their copy in '{permanent.name}' is {state}"
-        if not is_verified and self._must_be_read(stored, permanent):
+            return f"their copy in '{permanent.name}' is {state}; `longhold migrate` replaces it"
+        if not permanent.has_tape:
+            has_record = journal.holds_records(self._vault, permanent, [stored.number])
+            return None if has_record else f"'{permanent.name}' has lost their records; {_REPAIR}"
+        if self._must_be_read(stored, permanent):
             return f"their copy in '{permanent.name}' is being recalled, to be verified"
-        if permanent.has_tape and not permanent.is_on_tape(pack_key(stored.pack.id)):
+        if not permanent.is_on_tape(pack_key(stored.pack.id)):
             return f"'{permanent.name}' does not have them on tape"
-        try:
-            if not permanent.has_tape:
-                permanent.stat(record_key(stored.number))
-        except ObjectMissing:
-            return f"'{permanent.name}' has lost their records"
         return None
 
     def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:
+        """Recall an offline copy whose bytes nobody has ever checked."""
         with self._vault.catalog.reading() as tx:
             if permanent.name in tiers.verified_in(tx, stored.number):
                 return False

@@ -26,6 +26,7 @@ _EVENTS = {
     "known": (CHECK, "warning", "found damaged still"),
     "rewritten": (REPAIR, "success", "written anew from the catalog"),
     "repaired": (REPAIR, "success", "written anew from a good copy"),
+    "salvaged": (REPAIR, "warning", "written with the files that are still intact"),
     "merged": (REPAIR, "success", "made anew from the good files of each copy"),
 }
 

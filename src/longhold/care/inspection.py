@@ -7,12 +7,12 @@ from typing import Literal
 from longhold.care.reading import CopyReader, OnTape, read_index
 from longhold.care.shelf import object_of
 from longhold.care.vault import Vault
-from longhold.catalog import entries, packs, tape
+from longhold.catalog import pack_contents, packs, tape
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError
 from longhold.model import CopyState, Entry, Pack
-from longhold.pack.check import check_pack
+from longhold.pack.check import PackCheck
 from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
 
@@ -33,6 +33,10 @@ def check_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance)
         copy = inspect_copy(store, stored.pack, files_of(vault, stored, store), advance)
     except ObjectMissing:
         copy = Copy(store.name, "missing")
+    except StoreError:
+        copy = Copy(
+            store.name, "unreadable", frozenset(file.offset for file in files_of(vault, stored, store))
+        )
     except Offline:
         look_at_copy(vault, stored, store)
         known = (one for one in vault.locate(stored.number)[1] if one.store == store.name)
@@ -75,26 +79,46 @@ def look_at_copy(vault: Vault, stored: StoredPack, store: Store) -> CopyState:
             return "good"
     except ObjectMissing:
         state = "missing"
+    except StoreError:
+        state = "unreadable"
     with vault.catalog.writing() as tx:
         packs.add_damage(tx, stored.number, store.name, state)
         tape.set_stale(tx, store.name, [object_of(tx, store.name, key)])
     return state
 
 
+def check_before_removal(
+    vault: Vault, stored: StoredPack, stores: Sequence[Store], advance: Advance
+) -> Iterator[tuple[Store, CopyState]]:
+    """Give the present state of the pack's copy in each store, when another copy is about to be removed.
+
+    The first copy that can be read without a recall is read back, online stores first. The others are checked
+    by their size and, where the server can tell it, their checksum.
+    """
+    was_read = False
+    for store in sorted(stores, key=lambda store: store.has_tape):
+        if was_read:
+            yield store, look_at_copy(vault, stored, store)
+        else:
+            copy, method = check_copy(vault, stored, store, advance)
+            was_read = method == "read"
+            yield store, copy.state
+
+
 def files_of(vault: Vault, stored: StoredPack, store: Store) -> list[Entry]:
     """The files whose content is in the pack: from its index or, failing that, from the catalog."""
     with suppress(Damaged):
         return [entry for entry in read_index([store], stored.pack) if entry.is_packed]
-    everything = entries.beneath(vault.catalog.reading, stored.holding_id, None, b"/")
-    return list(
-        {e.offset: e for e in everything if e.has_content and e.location[0] == stored.number}.values()
-    )
+    with vault.catalog.reading() as tx:
+        return list(pack_contents.files_in(tx, stored).values())
 
 
 def inspect_copy(store: Store, pack: Pack, files: Sequence[Entry], advance: Advance) -> Copy:
     parts = with_index(pack, files)
+    check = PackCheck(parts)
     try:
-        check = check_pack(counted(store.read(pack_key(pack.id)), advance), parts)
+        for chunk in counted(store.read(pack_key(pack.id)), advance):
+            check.update(chunk)
     except ObjectMissing:
         return Copy(store.name, "missing")
     except StoreError:
@@ -102,11 +126,16 @@ def inspect_copy(store: Store, pack: Pack, files: Sequence[Entry], advance: Adva
         reader = CopyReader(store, pack)
         reader.read(parts[:-1], lambda _, chunks: drain(chunks, advance))
         return Copy(store.name, "unreadable", frozenset(file.offset for file in reader.failed))
+    return state_after(check, pack, store.name)
+
+
+def state_after(check: PackCheck, pack: Pack, store: str) -> Copy:
+    """The state of a copy whose bytes have all gone through `check`, which has the index among its files."""
     if check.is_whole(pack):
-        return Copy(store.name, "good")
-    lost = frozenset(check.damaged_offsets)
+        return Copy(store, "good")
+    lost = check.damaged_offsets
     only_files = lost and pack.index_offset not in lost and check.size == pack.size
-    return Copy(store.name, "damaged" if only_files else "broken", lost - {pack.index_offset})
+    return Copy(store, "damaged" if only_files else "broken", lost - {pack.index_offset})
 
 
 def with_index(pack: Pack, files: Sequence[Entry]) -> list[Entry]:

@@ -1,6 +1,6 @@
 """Commit records to the catalog, and bring them to the stores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from longhold.care import identity
@@ -8,7 +8,8 @@ from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal
 from longhold.catalog.apply import apply
 from longhold.catalog.columns import now
-from longhold.errors import LongholdError, ObjectExists, Offline, TryAgain
+from longhold.errors import LongholdError, ObjectExists, Offline, StoreError, TryAgain
+from longhold.iterate import batched
 from longhold.model import Entry
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.layout import record_key
@@ -48,6 +49,21 @@ def spread(vault: Vault) -> None:
         if name != vault.primary.name and not vault.takes_bundles(name):
             with suppress(LongholdError):
                 store_owed(vault, vault.stores[name])
+
+
+def holds_records(vault: Vault, store: Store, numbers: Iterable[int]) -> bool:
+    """Whether these records read back from an online store as the catalog has them."""
+    for some in batched(numbers, 200):
+        with vault.catalog.reading() as tx:
+            bodies = journal.bodies(tx, some)
+        try:
+            if any(
+                body and store.read_all(record_key(n), 0, len(body) + 1) != body for n, body in bodies.items()
+            ):
+                return False
+        except StoreError:
+            return False
+    return True
 
 
 def store_record(store: Store, number: int, body: bytes) -> None:

@@ -55,7 +55,8 @@ class Migrate(Recalling):
             lost = 0 if lease.request(MigrateRequest).store else packs.beyond_repair(tx)[0]
         if lost:
             reason = (
-                f"no whole copy of {count(lost, 'pack')} is left to bring; `longhold verify` names the files"
+                f"no copy of {count(lost, 'pack')} is whole, so only the intact files have their copies; "
+                "`longhold verify` names the files that are lost"
             )
             lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):

@@ -6,9 +6,9 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from longhold.care.backup import last_backup
+from longhold.care.damage_findings import damaged_files
 from longhold.care.purge import has_leftovers
 from longhold.care.vault import Vault
-from longhold.care.verify import damaged_files
 from longhold.care.whereabouts import whereabouts
 from longhold.catalog import (
     Transaction,
@@ -88,8 +88,7 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
     with vault.catalog.reading() as tx:
         held, formats = totals.read(tx), [Format(*one) for one in census.read(tx)]
         stores = [_care_of(tx, share, held, settings.days_of(share.store)) for share in copies.stores]
-        beyond_repair, lost_files = packs.beyond_repair(tx)
-        having = packs.holdings_with_damage(tx) if lost_files else []
+        beyond_repair, having = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
         found, repairs = events.count(tx, "damage"), events.count(tx, "repair")
         incidents = [_incident(tx, one) for one in events.newest_faults(tx, _EVENTS)]
         unscanned = Unscanned(
@@ -97,11 +96,13 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
         )
         backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
+    files = chain.from_iterable(damaged_files(vault, holding_id) for holding_id in having)
+    all_lost = (one for one in files if one.code == "lost")
+    lost = list(islice(all_lost, _LOST))
+    lost_files = len(lost) + sum(1 for _ in all_lost)
     down = (health.reason for name in vault.order if not (health := vault.stores[name].health()).up)
     concerns = [f"Not reached now: {why}." for why in down] + _concerns(stores, beyond_repair, lost_files)
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(vault)
-    files = chain.from_iterable(damaged_files(vault, holding_id) for holding_id in having)
-    lost = list(islice((one for one in files if one.code == "lost"), _LOST))
     return Report(
         time=now(),
         concerns=concerns,

@@ -1,6 +1,7 @@
 """The purge job: make deletions final once their grace period is over, and remove their bytes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 
@@ -30,13 +31,16 @@ from longhold.catalog.journal import has_gap_after
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.scope import Scope
 from longhold.control.pauses import SYSTEM
+from longhold.errors import StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.model import Deletion, Finding, Tally
 from longhold.names import count
 from longhold.pack.bundle import bundle_id_of
+from longhold.pack.layout import pack_id_of
 from longhold.pack.records import PacksRetired, Purged
+from longhold.stores.base import Store
 
 
 class Purge(Recalling):
@@ -86,6 +90,9 @@ class Purge(Recalling):
                 with retiring.passing_over():
                     if self._rebundle(lease, name):
                         retiring.obstacles[f"the store '{name}' to have new bundles on tape"] = None
+        for name in vault.online:
+            with suppress(StoreUnavailable):  # The sweep reports a store that is down and has bytes to lose.
+                _discard_unfinished_copies(vault, vault.stores[name])
         let_go(vault, lease)
         sweep(vault)
         with vault.catalog.reading() as tx:
@@ -164,6 +171,15 @@ class Purge(Recalling):
             for one in _stale(tx, name):
                 bundling.discard_if_empty(tx, name, one)
             return bool(_stale(tx, name))
+
+
+def _discard_unfinished_copies(vault: Vault, store: Store) -> None:
+    """Those of retired packs. A catalog that was rebuilt or restored has no reservation for them."""
+    for key in list(store.unfinished()):
+        with vault.catalog.reading() as tx:
+            is_retired = repacks.retired_among(tx, packs.numbers_of(tx, [pack_id_of(key) or ""]).values())
+        if is_retired:
+            store.discard_unfinished(key)
 
 
 def _stale(tx: Transaction, name: str) -> list[str]:

@@ -11,7 +11,7 @@ from longhold.care.inspection import require_online
 from longhold.care.reading import read_files, read_index
 from longhold.care.storing import new_pack
 from longhold.care.vault import Vault
-from longhold.catalog import entries, journal, repacks
+from longhold.catalog import entries, journal, pack_contents, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, Offline, TryAgain
 from longhold.jobs.lease import Lease
@@ -25,7 +25,7 @@ _IF_LOST = "`longhold verify` names the lost files; delete those too."
 
 
 class BeyondRepair(Damaged):
-    """No copy has the pack's index, or some file that is still wanted."""
+    """No copy has some file that is still wanted, or the catalog does not know all of the holding's files."""
 
 
 class Repacked(NamedTuple):
@@ -71,12 +71,16 @@ def _stand_ins(vault: Vault, stored: StoredPack, files: list[Entry]) -> dict[int
     def is_lost(number: int, offset: int) -> bool:
         return all(copy.lacks(offset) for copy in copies_of(number))
 
-    for file in (file for file in files if is_lost(stored.number, file.offset)):
+    lost = [file for file in files if file.size and is_lost(stored.number, file.offset)]
+    with vault.catalog.reading() as tx:
+        # The line of a deleted file has lost its path, so its content is looked for under a hard link's.
+        names = pack_contents.files_in(tx, stored) if lost else {}
+    for file in lost:
         with vault.catalog.reading() as tx:
-            others = list(entries.history_of(tx, stored.holding_id, file.path))
-        if not (
-            twin := next((e for e in others if e.sha256 == file.sha256 and not is_lost(*e.location)), None)
-        ):
+            paths = {file.path, names.get(file.offset, file).path}
+            others = [one for path in paths for one in entries.history_of(tx, stored.holding_id, path)]
+        twins = (one for one in others if one.sha256 == file.sha256 and not is_lost(*one.location))
+        if not (twin := next(twins, None)):
             raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole", _IF_LOST)
         found[file.offset] = twin
     return found
@@ -91,8 +95,9 @@ def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
         for store in stores:
             require_online(stored, store)
         raise
-    except Damaged as error:
-        raise BeyondRepair(str(error), _IF_LOST) from error
+    except Damaged:
+        with vault.catalog.reading() as tx:
+            return pack_contents.index_of(tx, stored)
     with vault.catalog.reading() as tx:  # One snapshot, as entries may move to the trash and back.
         kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
         wanted = {
@@ -124,15 +129,15 @@ def _chunks(
 ) -> Iterator[bytes]:
     for group in _groups(lines):
         own = (line for line in group if line.is_packed and line.offset not in stand_ins)
-        small = _read(vault, stored, [line for line in own if line.size <= _IN_MEMORY])
+        small = _read(vault, stored, [line for line in own if 0 < line.size <= _IN_MEMORY])
         for line in group:
             new = replace(line)
             if not line.is_packed:
                 new.offset = moves[line.offset] if line.has_content and not line.content_pack else line.offset
                 writer.note(new)
                 continue
-            if line.offset in small:
-                writer.add(new, small[line.offset])
+            if line.offset in small or not line.size:
+                writer.add(new, small.get(line.offset, b""))
                 lease.advance(size=line.size)
             else:
                 source = stand_ins.get(line.offset) or replace(line, pack=stored.number)

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from longhold.care import copying, identity, journal
 from longhold.care.inspection import require_online, verify_copy
+from longhold.care.pack_copying import PackCopier
 from longhold.care.repack import BeyondRepair, repack
 from longhold.care.vault import Vault
 from longhold.catalog import audits, entries, events, jobs, packs, repacks
@@ -74,9 +75,8 @@ def _was_read(vault: Vault, lease: Lease, stored: StoredPack, copy: Copy) -> boo
     """By this job, so that it does not recall one tape after the other without end."""
     with vault.catalog.reading() as tx:
         job = jobs.get(tx, lease.job_id)
-        return bool(
-            job and audits.last_checks(tx, stored.number).get(copy.store, (0, 0))[1] >= clock(job.created)
-        )
+        read = audits.last_checks(tx, stored.number).get(copy.store, (0, 0))[1]
+        return bool(job and clock(job.created) <= read <= clock())
 
 
 def _merge(vault: Vault, lease: Lease, stored: StoredPack) -> list[Finding]:
@@ -88,11 +88,21 @@ def _merge(vault: Vault, lease: Lease, stored: StoredPack) -> list[Finding]:
             return []
     except BeyondRepair as error:
         _note_loss(vault, lease, stored, str(error))
-        return []
+        return list(_salvage(vault, lease, stored))
     with lease.transaction() as tx:
         events.note_check(tx, stored.holding_id, vault.primary.name, "merged")
     reason = f"pack {stored.pack.id} had no whole copy, and was made anew from the good files"
     return [Finding("note", "repaired", None, reason)]
+
+
+def _salvage(vault: Vault, lease: Lease, stored: StoredPack) -> Iterator[Finding]:
+    """A lost file must not keep the other files of its pack from being repaired."""
+    for copy in _bad(vault, stored):
+        if packs.could_gain(vault.locate(stored.number)[1], copy.store):
+            identity.check(vault, vault.stores[copy.store])
+            PackCopier(vault, lease, stored, vault.stores[copy.store]).salvage()
+            place = f"{pack_key(stored.pack.id)} in the store '{copy.store}'"
+            yield Finding("note", "repaired", None, f"{place} was given the intact files of the other copies")
 
 
 def _note_loss(vault: Vault, lease: Lease, stored: StoredPack, why: str) -> None:
@@ -107,6 +117,8 @@ def _note_loss(vault: Vault, lease: Lease, stored: StoredPack, why: str) -> None
     rest = lost()
     names = [show(entry.path) for entry in islice(rest, _NAMED)]
     number = len(names) + sum(1 for _ in rest)
+    if not number and any(copy.state == "unreadable" for copy in copies):
+        return  # The read error may pass, so later repairs try again.
     more = f", and {number - _NAMED:,} more" if number > _NAMED else ""
     detail = (
         f"{count(number, 'file')} lost: {', '.join(names)}{more}" if number else f"no file is lost, but {why}"

@@ -10,14 +10,14 @@ from itertools import groupby
 from operator import attrgetter
 
 from longhold.care import bundling, copying, identity, journal
-from longhold.care.inspection import look_at_copy
+from longhold.care.inspection import check_before_removal, verify_copy
 from longhold.care.labels import writer_of
 from longhold.care.reading import OnTape
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs, packs, repacks
 from longhold.catalog.journal import record, stored_up_to
-from longhold.catalog.packs import StoredPack
+from longhold.catalog.packs import Copy, StoredPack
 from longhold.catalog.repacks import Standing
 from longhold.errors import DiskFull, StoreError, StoreUnavailable, TapeTimeout
 from longhold.iterate import batched
@@ -146,20 +146,37 @@ class Retiring:
             return True
         successor, copies = self._vault.locate(number)
         assert successor
-        if number < standing.number:  # This one was given up.
-            return any(copy.state != "missing" for copy in copies)
-        good, confirmed = {copy.store for copy in copies if copy.state == "good"}, set()
-        for name in good.intersection(self._vault.policy.copies):
-            with self.passing_over():
-                if look_at_copy(self._vault, successor, self._vault.stores[name]) == "good":
-                    confirmed.add(name)
-        for name in set(self._vault.policy.copies) - confirmed:
+        if number < standing.number:
+            return self._has_every_file(successor, copies)  # The successor that is to go was given up.
+        wanted = set(self._vault.policy.copies)
+        good = [
+            self._vault.stores[one.store] for one in copies if one.state == "good" and one.store in wanted
+        ]
+        with self.passing_over():
+            for store, state in check_before_removal(self._vault, successor, good, self._advance):
+                if state == "good":
+                    wanted.remove(store.name)
+        for name in sorted(wanted):
             self.obstacles[f"the store '{name}' to have the new packs"] = None
-        return len(confirmed) == len(self._vault.policy.copies)
+        return not wanted
+
+    def _has_every_file(self, stored: StoredPack, copies: list[Copy]) -> bool:
+        found = []
+        for copy in copies:
+            with self.passing_over():
+                found.append(verify_copy(self._vault, stored, self._vault.stores[copy.store], self._advance))
+        lacking = [copy.damaged_offsets for copy in found if copy.state != "missing"]
+        return bool(lacking) and not frozenset.intersection(*lacking)
+
+    def _advance(self, _: int) -> None:
+        self._lease.advance()
 
     def _discard(self, tx: Transaction, stored: StoredPack) -> None:
-        for copy in packs.copies_of(tx, stored.number):
-            if copy.store in self._vault.stores:
-                bundling.discard_copy(tx, stored, copy.store)
+        """From every store, as a killed migration may have left a copy that the catalog does not know."""
+        having = {copy.store for copy in packs.copies_of(tx, stored.number)}
+        in_use = {name for name in self._vault.policy.stores if stored_up_to(tx, name) is not None}
+        for name in sorted(having | in_use):
+            if name in self._vault.stores:
+                bundling.discard_copy(tx, stored, name)
             else:
-                self.obstacles[f"the store '{copy.store}', which the settings do not name"] = None
+                self.obstacles[f"the store '{name}', which the settings do not name"] = None

@@ -25,6 +25,7 @@ class VerifyRequest(Struct):
     only_damaged: bool = False
     max_bytes: int | None = None
     max_seconds: float | None = None
+    read_only: bool = False  # Add no record of the checks.
 
     @property
     def is_in_part(self) -> bool:
@@ -71,9 +72,9 @@ class Rota:
     def _known_damage(self) -> Iterator[Turn]:
         for stored in damaged(self._vault, self._request.holding_id):
             with self._vault.catalog.reading() as tx:
-                is_lost = packs.loss_of(tx, stored.number) is not None
+                is_wanted = packs.is_worth_repair(tx, stored.number, self._vault.policy.stores)
             bad = [copy.store for copy in self._vault.locate(stored.number)[1] if copy.state != "good"]
-            if not is_lost and (up := [name for name in bad if name in self._stores]):
+            if is_wanted and (up := [name for name in bad if name in self._stores]):
                 yield Turn(stored.number, up, False, stored.pack.size * len(up))
 
     def _longest_waiting(self) -> Iterator[Turn]:

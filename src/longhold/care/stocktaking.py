@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
-from longhold.care import identity, journal
+from longhold.care import identity
 from longhold.care.bundling import notice_losses
 from longhold.care.ledger_audit import loss
 from longhold.care.vault import Vault
@@ -109,8 +109,7 @@ class Stocktaking:
         with suppress(ObjectMissing, StoreError):
             identity.refuse_fork(self._store, number, body)
         self._lease.confirm()
-        self._store.delete(record_key(number))
-        journal.store_record(self._store, number, body)
+        self._store.replace(record_key(number), [body], len(body))
         subject = getattr(decode_record(body).change, "holding", "")
         with self._lease.transaction() as tx:
             if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from longhold.care import identity, journal, room
 from longhold.care.inspection import inspect_copy
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, packs, reservations
+from longhold.catalog import Transaction, packs, repacks, reservations
 from longhold.catalog.columns import now
 from longhold.catalog.packs import Copy
 from longhold.errors import LongholdError, StoreUnavailable, TryAgain
@@ -16,6 +16,9 @@ from longhold.model import Entry, Pack
 from longhold.pack.layout import new_id, pack_id_of, pack_key
 from longhold.pack.records import HoldingHead, PackAdded, PackRepacked, VersionHead
 from longhold.stores.base import Store
+
+# Joins a key and a random id in a reservation that covers only the unfinished writes of that key.
+_UNFINISHED = " unfinished "
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +101,17 @@ def fresh_keys(lease: Lease, store: Store, *keys: str) -> Iterator[None]:
         raise
 
 
+def reserve_unfinished(lease: Lease, store: Store, key: str) -> str:
+    """For a write to a key that may hold a wanted object. Returns the name of the reservation.
+
+    If the task dies, the sweep removes what the write has left, and not a whole object under the key.
+    """
+    reservation = f"{key}{_UNFINISHED}{new_id()}"
+    with lease.transaction() as tx:
+        reservations.add(tx, store.name, reservation, lease.task.token)
+    return reservation
+
+
 def sweep(vault: Vault) -> None:
     """Remove the objects of abandoned tasks. What cannot be removed now stays reserved for the next sweep."""
     with vault.catalog.reading() as tx:
@@ -108,9 +122,19 @@ def sweep(vault: Vault) -> None:
                 # A catalog from a backup may hold the reservation of a pack that was committed since.
                 identity.check(vault, store)
                 for key in keys:
-                    _remove(vault, store, key)
+                    (_remove_unfinished if _UNFINISHED in key else _remove)(vault, store, key)
             except LongholdError as error:
                 log.debug("cannot sweep the store '%s': %s", store.name, error)
+
+
+def _remove_unfinished(vault: Vault, store: Store, reservation: str) -> None:
+    key = reservation.partition(_UNFINISHED)[0]
+    store.discard_unfinished(key)
+    with vault.catalog.writing() as tx:
+        reservations.remove(tx, store.name, reservation)
+        # The write may have ended after a purge removed the pack.
+        for number in repacks.retired_among(tx, packs.numbers_of(tx, [pack_id_of(key) or ""]).values()):
+            packs.set_copy(tx, number, Copy(store.name, "obsolete"))
 
 
 def _remove(vault: Vault, store: Store, key: str) -> None:
@@ -120,7 +144,9 @@ def _remove(vault: Vault, store: Store, key: str) -> None:
         if not reservations.is_abandoned(tx, store.name, key):
             return
         was_copy = packs.has_loose_copy(tx, pack_id, store.name)
-    if not was_copy:
+    if was_copy:
+        store.discard_unfinished(key)
+    else:
         store.delete(key)
     with vault.catalog.writing() as tx:
         if reservations.is_abandoned(tx, store.name, key):

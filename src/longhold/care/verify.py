@@ -1,15 +1,17 @@
 """The verify job: read copies back, repair them if asked to, and name what is damaged."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
 
 from longhold.care import copying, history, identity
+from longhold.care.damage_findings import damaged_files, describe_copy, missing_copies
 from longhold.care.inspection import check_copy, require_online
 from longhold.care.ledger_audit import Ledgers, ask_for_ledgers, read_ledgers
+from longhold.care.reading import OnTape
 from longhold.care.recall import Recalling, let_go
 from longhold.care.repair import damaged, repair, repair_bundled
 from longhold.care.retiring import Retiring
@@ -17,17 +19,15 @@ from longhold.care.rota import Rota, Turn, VerifyRequest
 from longhold.care.stocktaking import Stocktaking
 from longhold.care.vault import Vault
 from longhold.care.waiting import awaiting_tape
-from longhold.catalog import audits, entries, events, holdings, jobs, journal, needs, packs, repacks, tasks
+from longhold.catalog import audits, events, jobs, journal, needs, packs, repacks, tasks
 from longhold.catalog.columns import now
-from longhold.catalog.packs import Copy, StoredPack
+from longhold.catalog.packs import StoredPack
 from longhold.catalog.tiers import clock
 from longhold.config.care import AuditSettings
-from longhold.errors import StoreUnavailable
+from longhold.errors import StoreError, StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
-from longhold.model import BAD_STATES, Entry, Finding, Severity, Tally
-from longhold.names import count
-from longhold.pack.layout import pack_key
+from longhold.model import BAD_STATES, Finding, Severity, Tally
 
 _CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
 _Task = Turn | Ledgers
@@ -71,7 +71,8 @@ class Verify(Recalling):
         assert stored
         with awaiting_tape(self._vault, lease):
             for name in turn.stores:
-                tally += self._check(lease, context, stored, name, turn.recall)
+                with _reporting_outage(lease):
+                    tally += self._check(lease, context, stored, name, turn.recall)
             findings = list(self._faults(stored, turn.stores, "note" if context.request.repair else "failed"))
             if context.request.repair and findings:
                 findings += self._repair(lease, stored)
@@ -85,18 +86,29 @@ class Verify(Recalling):
     def finish(self, lease: Lease) -> None:
         context, vault = lease.context(_Context), self._vault
         request, retiring = context.request, Retiring(vault, lease)
-        up = [name for name in context.stores if vault.stores[name].health().up]
+        up = []
+        for name in context.stores:
+            with _reporting_outage(lease):
+                vault.stores[name].require_up()
+                up.append(name)
         for name in () if request.only_damaged else up:
             stock = Stocktaking(vault, lease, vault.stores[name], request.repair)
             days = self._settings.days_of(name) * request.only_due
             is_in_part = request.is_in_part and not request.holding_id
-            _report(lease, stock.in_part(days) if is_in_part else stock.in_full(request.holding_id))
+            with _reporting_outage(lease):
+                _report(lease, stock.in_part(days) if is_in_part else stock.in_full(request.holding_id))
         if request.repair:
             with awaiting_tape(vault, lease):
                 self._finish_repairs(lease, request, retiring, up)
-        history.record_checks(vault, lease)
+        with vault.catalog.reading() as tx:
+            newest = journal.last_number(tx)
+        if not request.read_only:
+            history.record_checks(vault, lease)
         let_go(vault, lease)
         _report(lease, self._what_is_left(request))
+        if not lease.task.role or not (request.only_due or request.only_damaged):
+            # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
+            _report(lease, missing_copies(vault, request.holding_id, newest))
 
     def _stores_up(self, lease: Lease) -> Iterator[str]:
         """A catalog that is behind a store must not repair it, or add records."""
@@ -104,11 +116,8 @@ class Verify(Recalling):
             with self._vault.catalog.reading() as tx:
                 if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
                     continue
-            try:
+            with _reporting_outage(lease):
                 identity.check(self._vault, self._vault.stores[name])
-            except StoreUnavailable as outage:
-                lease.report(Tally(), [Finding("failed", "store-down", None, f"not checked: {outage}")])
-            else:
                 yield name
 
     def _is_out_of_time(self, lease: Lease, context: _Context, turn: Turn) -> bool:
@@ -130,8 +139,9 @@ class Verify(Recalling):
         with self._vault.catalog.reading() as tx:
             if not (times := audits.last_checks(tx, stored.number).get(name)):
                 return Tally()  # It was evicted meanwhile.
-        was_read = times[1] >= began
-        if not was_read and (recall or times[0] < began):
+        # A time in the future comes from a wrong clock, and proves no check.
+        was_checked, was_read = (began <= time <= clock() for time in times)
+        if not was_read and (recall or not was_checked):
             if recall:
                 require_online(stored, store)
             copy, method = check_copy(self._vault, stored, store, lambda size: lease.advance(size=size))
@@ -149,7 +159,7 @@ class Verify(Recalling):
     def _faults(self, stored: StoredPack, names: list[str], severity: Severity) -> Iterator[Finding]:
         for copy in self._vault.locate(stored.number)[1]:
             if copy.store in names and copy.state in BAD_STATES:
-                yield Finding(severity, "bad-copy", None, _describe(stored, copy))
+                yield Finding(severity, "bad-copy", None, describe_copy(stored, copy))
 
     def _repair(self, lease: Lease, stored: StoredPack) -> list[Finding]:
         findings, retiring = [], Retiring(self._vault, lease)
@@ -190,40 +200,17 @@ class Verify(Recalling):
                 yield from damaged_files(self._vault, holding_id)
 
 
-def damaged_files(vault: Vault, holding_id: int) -> Iterator[Finding]:
-    with vault.catalog.reading() as tx:
-        holding = holdings.find(tx, holding_id)
-    copies_of = lru_cache(maxsize=1000)(lambda number: vault.locate(number)[1])
-    for entry in entries.beneath(vault.catalog.reading, holding_id, None, b"/") if holding else ():
-        if holding and entry.has_content:
-            copies = copies_of(entry.location[0])
-            good = [copy.store for copy in copies if not copy.has_lost(entry.offset)]
-            if len(good) < len(copies):
-                yield _damaged_file(entry, holding.label, good)
+@contextmanager
+def _reporting_outage(lease: Lease) -> Iterator[None]:
+    """A store that cannot be asked now is a finding. It is no damage, and the other checks go on."""
+    try:
+        yield
+    except OnTape:
+        raise
+    except (StoreUnavailable, StoreError) as outage:
+        lease.report(Tally(), [Finding("failed", "store-down", None, f"not checked: {outage}")])
 
 
 def _report(lease: Lease, findings: Iterator[Finding]) -> None:
     for some in batched(findings, 1000):
         lease.report(Tally(), some)
-
-
-def _describe(stored: StoredPack, copy: Copy) -> str:
-    files = count(len(copy.damaged_offsets), "file")
-    what = {
-        "missing": "is missing",
-        "unreadable": f"gives an I/O error, and {files} in it cannot be read",
-        "damaged": f"has damage in {files}",
-        "broken": f"is cut or has damage outside its files' content, and lacks {files}",
-    }[copy.state]
-    return f"{pack_key(stored.pack.id)} in the store '{copy.store}' {what}"
-
-
-def _damaged_file(entry: Entry, label: str, good_stores: list[str]) -> Finding:
-    where = f"as stored in version {entry.since} of '{label}'"
-    if good_stores:
-        return Finding(
-            "failed", "damaged", entry.path, f"damaged {where}; '{good_stores[0]}' has a good copy"
-        )
-    advice = "; if you still have the file, put it again and run `longhold verify --repair`"
-    advice = advice if entry.until is None else "; if that cannot be repaired, delete this version"
-    return Finding("failed", "lost", entry.path, f"no good copy is left {where}{advice}")

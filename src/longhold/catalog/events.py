@@ -42,7 +42,7 @@ def add(tx: Connection, record: int, added: Iterable[tuple[int, Event]]) -> None
 
 
 def _topic_of(event: Event) -> str:
-    if event.type == REPAIR:
+    if event.type == REPAIR and event.outcome != "warning":
         return "repair" if event.outcome == "success" else "loss"
     return "damage" if event.type == CHECK and event.outcome == "failure" else "routine"
 

@@ -1,6 +1,6 @@
 """Packs, their copies, and the damage found in those."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -43,6 +43,16 @@ class Copy(NamedTuple):
         return self.state in ("good", "damaged")
 
 
+def could_gain(copies: Sequence[Copy], store: str) -> bool:
+    """Whether another copy of the pack has a file, or the index, that the copy in this store lacks."""
+    others = [copy for copy in copies if copy.store != store and copy.state != "missing"]
+    own = next((copy for copy in copies if copy.store == store and copy.state != "missing"), None)
+    return any(
+        not own or own.damaged_offsets - other.damaged_offsets or (other.has_index and not own.has_index)
+        for other in others
+    )
+
+
 class StoredPack(NamedTuple):
     number: int
     holding_id: int
@@ -78,10 +88,18 @@ def lacking_of(tx: Connection, holding_ids: Collection[int], store: str, after: 
     return _select(tx, ours, packs.c.number > after, _IS_KEPT, _is_lacking(store))
 
 
+def count_uncopied(tx: Connection, store: str, holding_id: int | None) -> int:
+    """The packs, of one holding or of all, of which the store has no copy in any state."""
+    if holding_id is None:
+        held = totals.read(tx)
+        return held[totals.PACKS].number - held.of(store, "good", *BAD_STATES).number
+    uncopied = packs.c.holding_id == holding_id, _IS_KEPT, ~_has_copy(store)
+    return tx.execute(select(func.count()).select_from(packs).where(*uncopied)).scalar_one()
+
+
 def _first_short(tx: Connection, store: str) -> int | None:
     """No pack before this one lacks a good copy there. The totals say how many do, and most are new."""
-    held = totals.read(tx)
-    uncopied = held[totals.PACKS].number - held.of(store, "good", *BAD_STATES).number
+    held, uncopied = totals.read(tx), count_uncopied(tx, store, None)
     if uncopied > _BACKLOG:
         return 0
     newest = select(packs.c.number).where(_IS_KEPT, ~_has_copy(store)).order_by(packs.c.number.desc())
@@ -126,7 +144,11 @@ def numbers_of(tx: Connection, pack_ids: Iterable[str]) -> dict[str, int]:
 
 def _is_lacking(store: str) -> ColumnElement[bool]:
     is_on_its_way = _is_bundled(store) & ~_has_copy(store)
-    return ~_has_copy(store, copies.c.state == "good") & ~is_on_its_way & _IS_KEPT & ~_IS_LOST
+    # A pack that is beyond repair is copied as it is, once.
+    is_present = copies.c.state != "missing"
+    is_anywhere = exists().where(copies.c.pack == packs.c.number, is_present)
+    is_wanted = ~_IS_LOST | (is_anywhere & ~_has_copy(store, is_present))
+    return ~_has_copy(store, copies.c.state == "good") & ~is_on_its_way & _IS_KEPT & is_wanted
 
 
 def _is_bundled(store: str) -> ColumnElement[bool]:
@@ -234,7 +256,17 @@ def any_in(tx: Connection, store: str) -> bool:
 
 def any_to_repair(tx: Connection, stores: Collection[str]) -> bool:
     is_bad = copies.c.state.in_(BAD_STATES) & copies.c.store.in_(stores)
-    return bool(tx.scalar(select(exists().where(is_bad, ~exists().where(losses.c.pack == copies.c.pack)))))
+    if tx.scalar(select(exists().where(is_bad, ~exists().where(losses.c.pack == copies.c.pack)))):
+        return True
+    return any(is_worth_repair(tx, number, stores) for number in tx.scalars(select(losses.c.pack)).all())
+
+
+def is_worth_repair(tx: Connection, number: int, stores: Collection[str]) -> bool:
+    """False for a pack that is beyond repair, once each of its copies has all the files that are left."""
+    found = copies_of(tx, number)
+    return loss_of(tx, number) is None or any(
+        could_gain(found, one.store) for one in found if one.store in stores
+    )
 
 
 def add_damage(

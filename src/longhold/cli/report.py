@@ -162,15 +162,19 @@ def summary(run: Invocation, job: Job) -> str:
 def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
     tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
     offline = f", and looked at {tally.unchanged:,} on tape without a recall" if tally.unchanged else ""
-    faults = count(tally.failed, "fault") if tally.failed else "no damage"
+    damage = tally.failed - codes["not-copied"] - codes["store-down"]
+    faults = count(damage, "fault") if damage else "no damage"
     if codes["repaired"]:
-        return f"Verified {copies}{offline}: {count(codes['repaired'], 'repair')} made, and {faults} left."
-    advice = (
-        " `longhold verify --repair` mends what it can."
-        if codes["bad-copy"] and not codes["not-repaired"] and tally.failed
-        else ""
-    )
-    return f"Verified {copies}{offline}: {faults} found.{advice}"
+        results = [f"{count(codes['repaired'], 'repair')} made, and {faults} left"]
+    else:
+        results = [f"{faults} found"] if damage or not tally.failed else []
+    if codes["store-down"]:
+        results.append("a store could not be checked")
+    if codes["not-copied"]:
+        results.append(f"copies are missing from {count(codes['not-copied'], 'store')}")
+    is_worth_repair = damage and codes["bad-copy"] and not (codes["repaired"] or codes["not-repaired"])
+    advice = " `longhold verify --repair` mends what it can." if is_worth_repair else ""
+    return f"Verified {copies}{offline}: {'; '.join(results)}.{advice}"
 
 
 def sentence(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:

@@ -1,7 +1,6 @@
 """Check the bytes of a pack against what was first packed."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
@@ -9,33 +8,34 @@ from longhold.model import Entry, Pack
 from longhold.pack.digests import Sha256
 
 
-class Check(NamedTuple):
-    size: int
-    adler32: int
-    damaged_offsets: list[int]
+class PackCheck:
+    """Takes a pack's bytes once, from its start, and tests the digest of each of `files`."""
 
-    def is_whole(self, pack: Pack) -> bool:
-        return (self.size, self.adler32) == (pack.size, pack.adler32) and not self.damaged_offsets
+    def __init__(self, files: Iterable[Entry]) -> None:
+        self.size = 0
+        self._adler32 = 1
+        self._unseen = sorted(files, key=lambda file: file.offset, reverse=True)
+        self._failed: set[int] = set()
+        self._digest: Sha256 | None = None
 
-
-def check_pack(chunks: Iterable[bytes], files: Iterable[Entry]) -> Check:
-    """Read a pack once, from its start, and test the digest of each of `files`."""
-    unseen = sorted(files, key=lambda file: file.offset, reverse=True)
-    damaged = []
-    start, adler32 = 0, 1
-    digest = None
-    for chunk in chunks:
-        adler32 = zlib_ng.adler32(chunk, adler32)
-        view, end = memoryview(chunk), start + len(chunk)
-        while unseen and (file := unseen[-1]).offset <= end:
-            digest = digest or Sha256(file.size)
-            digest.update(view[max(file.offset - start, 0) : file.offset + file.size - start])
+    def update(self, chunk: bytes) -> None:
+        self._adler32 = zlib_ng.adler32(chunk, self._adler32)
+        view, start, end = memoryview(chunk), self.size, self.size + len(chunk)
+        while self._unseen and (file := self._unseen[-1]).offset <= end:
+            self._digest = self._digest or Sha256(file.size)
+            self._digest.update(view[max(file.offset - start, 0) : file.offset + file.size - start])
             if file.offset + file.size > end:
                 break
-            if digest.digest() != file.sha256:
-                damaged.append(file.offset)
-            unseen.pop()
-            digest = None
-        start = end
-    damaged.extend(file.offset for file in reversed(unseen) if file.size)
-    return Check(start, adler32, damaged)
+            if self._digest.digest() != file.sha256:
+                self._failed.add(file.offset)
+            self._unseen.pop()
+            self._digest = None
+        self.size = end
+
+    @property
+    def damaged_offsets(self) -> frozenset[int]:
+        """Of the files that have failed their digests, or that the bytes so far do not reach."""
+        return frozenset(self._failed.union(file.offset for file in self._unseen if file.size))
+
+    def is_whole(self, pack: Pack) -> bool:
+        return (self.size, self._adler32) == (pack.size, pack.adler32) and not self.damaged_offsets

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from fastapi import Request, Response
 
+from longhold.care.damage_findings import damaged_files
 from longhold.care.deletion import retention_of
 from longhold.care.history import happenings
-from longhold.care.verify import damaged_files
 from longhold.care.whereabouts import whereabouts
 from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import Wanted
