@@ -11,9 +11,11 @@ def main() -> None:
         # What imports make lives for good, so looking for garbage in it only costs time.
         gc.disable()
         from longhold.cli import cli
+        from longhold.cli.watchdog import WATCHDOG
 
         gc.freeze()
         gc.enable()
+        WATCHDOG.start()
         cli(prog_name="longhold", obj="alone")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

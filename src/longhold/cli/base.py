@@ -20,6 +20,7 @@ from click.shell_completion import CompletionItem
 from longhold import helper
 from longhold.archive import Archive
 from longhold.cli.output import Output
+from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
 from longhold.connecting import AnyArchive
 from longhold.errors import Interrupted, LongholdError, UsageError
@@ -44,6 +45,10 @@ class Invocation(Output):
         self.home = home
         self.config = config
         self.flags: dict[str, object] = {}  # Settings, by their dotted keys.
+
+    def json(self, **fields: Any) -> None:
+        WATCHDOG.owes_json = False
+        super().json(**fields)
 
     @cached_property
     def login(self) -> Login | None:
@@ -123,7 +128,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
     """A command that takes --json, gets the `Invocation` first, and returns its exit code."""
 
     def set_json(context: click.Context, _: click.Parameter, value: bool) -> None:
-        context.obj.as_json = value
+        context.obj.as_json = WATCHDOG.owes_json = value
 
     made = click.command(click.pass_obj(function))
     help_text = "Print the result as one JSON object."
@@ -155,7 +160,9 @@ PATH = click.Path(readable=False)
 def confirm(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
-    except click.Abort:
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise abort.__context__ from None
         if sys.stdin.isatty():
             return False
         click.echo(err=True)

@@ -36,13 +36,14 @@ _spares: list[Helper] = []
 
 
 def fork_spare(main: Callable[[], None]) -> None:
-    """It need not load anything, which saves most of a second. Only for a process with no other thread."""
+    """It need not load anything, which saves most of a second. No other thread may hold a lock."""
     theirs, ours = os.pipe()
     if pid := os.fork():
         os.close(theirs)
         _spares.append(Helper(pid, ours, lambda: os.waitpid(pid, 0)))
         return
     try:
+        signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.dup2(theirs, 0)
