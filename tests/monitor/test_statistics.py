@@ -43,7 +43,7 @@ def test_years_of_activity_keep_a_bounded_number_of_rows(archive):
         for days in range(1000):
             activity.add(tx, "put", MONDAY + timedelta(days), activity.Amounts(1))
         kept = [len(activity.since(tx, width)) for width in (activity.MINUTE, activity.HOUR, activity.DAY)]
-        assert (kept, activity.since(tx, activity.ALL_TIME)[0][2].done) == ([1, 4, 401], 1000)
+        assert (kept, activity.since(tx, activity.ALL_TIME)[0][2].done) == ([121, 73, 401], 1000)
 
 
 def test_the_overview_reads_no_table_that_grows_with_the_archive(archive, tree, watch):

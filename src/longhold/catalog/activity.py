@@ -42,10 +42,18 @@ def add(tx: Connection, kind: str, when: datetime, amounts: Amounts) -> None:
     if tx.execute(_GROW, current | more).rowcount == len(starts):
         return
     for width in starts.keys() - set(tx.scalars(select(activity.c.width).where(_CURRENT), current)):
-        oldest = starts[width] - width * _KEPT.get(width, 0)
-        tx.execute(delete(activity).where(activity.c.width == width, activity.c.start < oldest))
+        if width in _KEPT:
+            _prune(tx, width, starts[width])
         row = {"width": width, "start": starts[width], "kind": kind}
         tx.execute(insert(activity), row | amounts._asdict())
+
+
+def _prune(tx: Connection, width: int, current: int) -> None:
+    """It counts periods that have rows, not time, so a clock that is far ahead does not remove them all."""
+    earlier = select(activity.c.start).where(activity.c.width == width, activity.c.start < current).distinct()
+    oldest = tx.scalar(earlier.order_by(activity.c.start.desc()).offset(_KEPT[width] - 1).limit(1))
+    if oldest is not None:
+        tx.execute(delete(activity).where(activity.c.width == width, activity.c.start < oldest))
 
 
 def since(tx: Connection, width: int, first: int = 0) -> list[tuple[int, str, Amounts]]:

@@ -9,16 +9,33 @@ from longhold.catalog.schema import board
 
 Value = tuple[bytes, datetime | None]  # And when it expires.
 
+# A value that expires is stored behind the second in which it was written. If that second is in the future,
+# the clock was wrong, and the value counts as expired. Otherwise a dead worker would seem alive for years.
+_STAMP_BYTES = 8
+_TOLERANCE_SECONDS = 60
+
 
 def starting_with(tx: Connection, prefix: str) -> dict[str, Value]:
     named = (board.c.name >= prefix) & (board.c.name < prefix + "\U0010ffff")
     live = or_(board.c.expires.is_(None), board.c.expires > now())
-    return {row.name: (row.value, row.expires) for row in tx.execute(select(board).where(named, live))}
+    found: dict[str, Value] = {}
+    for row in tx.execute(select(board).where(named, live)):
+        if row.expires is None:
+            found[row.name] = row.value, None
+        elif row.value[:_STAMP_BYTES] <= _stamp(_TOLERANCE_SECONDS):
+            found[row.name] = row.value[_STAMP_BYTES:], row.expires
+    return found
 
 
 def put(tx: Connection, name: str, value: bytes, expires: datetime | None) -> None:
     remove(tx, name)
-    tx.execute(insert(board), {"name": name, "value": value, "expires": expires})
+    tx.execute(
+        insert(board), {"name": name, "value": _stamp() + value if expires else value, "expires": expires}
+    )
+
+
+def _stamp(seconds_ahead: int = 0) -> bytes:
+    return max(int(now().timestamp()) + seconds_ahead, 0).to_bytes(_STAMP_BYTES, "big")
 
 
 def remove(tx: Connection, name: str) -> None:

@@ -201,6 +201,11 @@ def runners(tx: Connection) -> list[Runner]:
     return [Runner(*row) for row in tx.execute(_RUNNERS)]
 
 
+def last_seen(tx: Connection, job_id: int) -> datetime:
+    seen: datetime = tx.execute(select(jobs.c.seen).where(_THIS), {"job": job_id}).scalar_one()
+    return seen
+
+
 def any_at_work(tx: Connection) -> int | None:
     """A job that a command or a worker has in hand. One that only stands in the queue does not count."""
     claimed: int | None = tx.scalar(select(tasks.c.job_id).where(tasks.c.token.is_not(None)).limit(1))
@@ -215,8 +220,9 @@ def last_error(tx: Connection, kind: str, name: str) -> str | None:
 
 
 def running_since(tx: Connection, kinds: Sequence[str], time: datetime) -> int | None:
-    """One of these jobs that was made by then and has not ended."""
-    query = select(jobs.c.id).where(jobs.c.state == "running", jobs.c.kind.in_(kinds), jobs.c.created <= time)
+    """One of these jobs that was made by then and has not ended. A job dated in the future may be one."""
+    is_earlier = (jobs.c.created <= time) | (jobs.c.created > now())
+    query = select(jobs.c.id).where(jobs.c.state == "running", jobs.c.kind.in_(kinds), is_earlier)
     job_id: int | None = tx.scalar(query.limit(1))
     return job_id
 

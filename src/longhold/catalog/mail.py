@@ -1,7 +1,7 @@
 """Mail that waits to be sent, and who is to be told when a job ends."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from sqlalchemy import Connection, delete, func, insert, select, update
@@ -10,13 +10,17 @@ from longhold.catalog.columns import now
 from longhold.catalog.schema import followers, jobs, outbox
 from longhold.model import Letter
 
+# No mail is tried for this long, so only a wrong clock postpones one further.
+_LONGEST_DELAY = timedelta(days=5)
+
 
 def post(tx: Connection, letter: Letter) -> None:
     tx.execute(insert(outbox), {"due": now(), "body": msgspec.json.encode(letter)})
 
 
 def first_due(tx: Connection, is_wanted: Callable[[Letter], bool]) -> tuple[int, Letter] | None:
-    rows = tx.execute(select(outbox).where(outbox.c.due <= now()).order_by(outbox.c.id).limit(100)).all()
+    is_due = (outbox.c.due <= now()) | (outbox.c.due > now() + _LONGEST_DELAY)
+    rows = tx.execute(select(outbox).where(is_due).order_by(outbox.c.id).limit(100)).all()
     letters = ((row.id, msgspec.json.decode(row.body, type=Letter)) for row in rows)
     return next((one for one in letters if is_wanted(one[1])), None)
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from longhold.catalog import Transaction, alerts, mail
 from longhold.catalog.alerts import State
 from longhold.catalog.columns import now
+from longhold.control.clock import is_in_future
 from longhold.model import Alert, Letter
 from longhold.names import duration
 
@@ -28,6 +29,7 @@ _TITLES = {
     "files-lost": "Files lost",
     "backup-failed": "Backup failed",
     "no-worker": "No worker",
+    "settings-differ": "A process has other settings",
     "mail-stuck": "Mail not sent",
 }
 
@@ -92,9 +94,10 @@ def write(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> N
 
 def _next(old: State | None, trouble: Trouble) -> State:
     goes_on = old and not old.is_over and old.progress == trouble.progress
-    since = old.since if old and goes_on else now()
+    since = old.since if old and goes_on and not is_in_future(old.since) else now()
     is_raised = now() - since >= trouble.grace
-    told = (old.told, old.told_since) if old else (None, None)
+    is_told = old and old.told and not is_in_future(old.told)
+    told = (old.told, old.told_since) if old and is_told else (None, None)
     return State(trouble.name, trouble.text, since, is_raised, False, trouble.progress, *told)
 
 

@@ -9,6 +9,7 @@ from datetime import timedelta
 from longhold.catalog import Transaction, jobs, journal
 from longhold.catalog.columns import now
 from longhold.catalog.scope import Scope
+from longhold.control.clock import has_elapsed, latest_present
 from longhold.model import Job
 from longhold.roles.working import Working
 from longhold.wiring import Parts
@@ -51,12 +52,15 @@ class Timed(Working, ABC):
 
     def schedule_every(self, hours: float, kind: str, name: str, request: object) -> None:
         """The first comes so long after the archive's first record. With no hours, there is none."""
-        earlier = now() - timedelta(hours=hours)
+        period = timedelta(hours=hours)
         with self.parts.catalog.reading() as tx:
-            if not hours or not journal.has_begun_by(tx, earlier):
+            is_young = journal.has_begun_by(tx, latest_present()) and not journal.has_begun_by(
+                tx, now() - period
+            )
+            if not hours or not journal.last_number(tx) or is_young:
                 return
-        self.schedule(kind, name, request, lambda _, last: last.created <= earlier)
+        self.schedule(kind, name, request, lambda _, last: has_elapsed(last.created, period))
 
     def has_rested(self, _: Transaction, last: Job) -> bool:
         rest = timedelta(seconds=_BACK_OFF * self.parts.settings.policy.interval_seconds)
-        return last.state == "done" or bool(last.ended and last.ended <= now() - rest)
+        return last.state == "done" or bool(last.ended and has_elapsed(last.ended, rest))
