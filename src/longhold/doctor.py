@@ -71,7 +71,9 @@ def examine(parts: Parts, configuration: Configuration) -> Iterator[Check]:
 def _settings(parts: Parts, configuration: Configuration) -> _Outcomes:
     warnings = list(settings_warnings(parts, configuration))
     yield from (("warning", warning) for warning in warnings)
-    if not warnings:
+    if fault := parts.settings_fault:
+        yield "failed", f"this process keeps its previous stores and policy: {fault}"
+    elif not warnings:
         yield "ok", "every key has an effect"
 
 
@@ -232,6 +234,7 @@ def _workers(parts: Parts, failed: set[str]) -> _Outcomes:
     if "loader" in roles and "stats" not in roles:
         yield "warning", "nothing raises alerts, or resumes ingest after an outage. Run `longhold run stats`."
     yield from (("warning", difference) for difference in parts.workers.differences())
+    yield from (("failed", one.text) for one in parts.policies.disagreements(parts.vault.policy))
     for pause in parts.pauses.all():
         yield "warning", f"{pause.what} is paused. `longhold resume {pause.what}` releases it."
     yield "ok", f"at work: {', '.join(roles) or 'none'}"

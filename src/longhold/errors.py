@@ -267,6 +267,12 @@ class BeingRecalled(TryAgain):
         return _restored, (type(self), str(self)), vars(self)
 
 
+class Paused(TryAgain):
+    """An operator has paused ingest or retrieval."""
+
+    code = "paused"
+
+
 class Unreachable(TryAgain):
     """A longhold server does not answer, or the connection to it has broken."""
 

@@ -24,16 +24,17 @@ def main() -> None:
     if line:
         briefing = Briefing.decode(line)
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        parts = Parts(Path(briefing.home), briefing.settings)
+        parts = Parts(Path(briefing.source.home), briefing.settings, source=briefing.source)
         with suppress(LongholdError):  # The command takes the task over, meets the same fault and reports it.
             work_until_ended(parts.queue, parts.worker, briefing.job_id)
 
 
 def fork_spares(settings: Settings) -> None:
-    """Call it before the catalog is opened. The libraries for tape have threads of their own."""
-    if threading.active_count() == 1 and not any(
-        isinstance(one, Xrootd | Tsm) for one in settings.stores.values()
-    ):
+    """Call it before the catalog is opened, while no other thread can hold a lock.
+
+    The libraries for tape have threads of their own.
+    """
+    if not any(isinstance(one, Xrootd | Tsm) for one in settings.stores.values()):
         with suppress(OSError):
             for _ in range(settings.jobs.workers - 1):
                 fork_spare(main)

@@ -4,7 +4,9 @@ import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -17,16 +19,20 @@ from longhold.care.journal import spread, store_owed
 from longhold.care.migrate import Migrate
 from longhold.care.purge import Purge
 from longhold.care.shelf import Shelf
+from longhold.care.store_changes import refuse_losing_stores
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.care.verify import Verify
 from longhold.catalog import Catalog, Transaction, journal
 from longhold.catalog.tasks import Due
+from longhold.config.load import Source
 from longhold.config.places import own_places
+from longhold.config.reloading import Reloader
 from longhold.config.settings import RoleName, Settings
-from longhold.config.stores import folders_of
+from longhold.config.stores import StoreSettings, folders_of
 from longhold.control.board import Board, TableBoard
-from longhold.control.pauses import Pauses
+from longhold.control.pauses import Pauses, by_hand, holding_task, refuse_if_paused
+from longhold.control.policies import Policies
 from longhold.control.workers import Workers
 from longhold.deposit.door import Door
 from longhold.deposit.retrieve import Retrieve
@@ -37,10 +43,13 @@ from longhold.errors import (
     Interrupted,
     LongholdError,
     NotFound,
+    SettingsError,
     StoreUnavailable,
     require_extra,
 )
 from longhold.jobs.crew import Crew, Progress, succeeded, work_until_ended
+from longhold.jobs.guarded import Guarded
+from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Handler, Worker
@@ -59,11 +68,13 @@ from longhold.trees.walk import OwnPlaces
 if TYPE_CHECKING:
     from longhold.jobs.dispatch import Dispatch
 
+_POLICY_POLL_SECONDS = 1
+
 
 class Briefing(msgspec.Struct):
     """What a helper process is told. It travels by pipe, since settings may hold secrets."""
 
-    home: str
+    source: Source
     settings: Settings
     job_id: int
 
@@ -76,45 +87,144 @@ class Briefing(msgspec.Struct):
         return msgspec.convert(json.loads(line), cls)
 
 
+@dataclass
+class _Storage:
+    """The parts that depend on the stores and the policy. They are built anew when those change."""
+
+    settings: Settings
+    stores: dict[str, Store]
+    vault: Vault
+    own: OwnPlaces
+    rights: Rights
+    put: Put
+    door: Door
+    handlers: dict[str, Handler]
+
+
+def _prepare_new_primary(vault: Vault) -> None:
+    """A job may have been planned while another store was the first of the policy."""
+    with vault.catalog.reading() as tx:
+        is_new = journal.stored_up_to(tx, vault.primary.name) is None and journal.store_names(tx)
+    if is_new:
+        identity.prepare(vault, vault.primary)
+
+
 class Parts:
     def __init__(
-        self, home: Path, settings: Settings, wrap_store: Callable[[Store], Store] | None = None
+        self,
+        home: Path,
+        settings: Settings,
+        wrap_store: Callable[[Store], Store] | None = None,
+        source: Source | None = None,
     ) -> None:
+        """With a `source`, the stores and the policy follow the settings file."""
         self.home = home
-        self.settings = settings
         self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
         # Wakes a role of this process, which with no broker would otherwise wait for its next look.
         self.bells = {role: threading.Event() for role in get_args(RoleName)}
         self.catalog.announce = self._announce
-        stores = {name: open_store(name, store) for name, store in settings.stores.items()}
-        if wrap_store:
-            stores = {name: wrap_store(store) for name, store in stores.items()}
-        stores |= {name: Shelf(store, self.catalog) for name, store in stores.items() if store.has_tape}
-        self.vault = Vault(self.catalog, stores, settings.policy)
+        self.queue = JobQueue(self.catalog, Presence(home), settings)
+        self.policies = Policies(self.catalog)
+        self.worker = self.new_worker(threading.Event())
+        self._closer = ExitStack()
+        self._wrap_store = wrap_store
+        self._source = source or Source(str(home), None, {}, {}, {})
+        # Tasks that began earlier may still use the older ones, so their stores stay open.
+        self._storages = [self._build(settings, {})]
+        self._reloader = Reloader(self._source, settings, self._storages[0], self._rebuild)
+
+    @property
+    def settings(self) -> Settings:
+        """As they were last read. Unlike the parts below, this never waits for a file."""
+        return self._reloader.settings
+
+    @property
+    def settings_fault(self) -> str | None:
+        """Why the stores and the policy in the settings file are not in force."""
+        self._reloader.current()
+        return self._reloader.fault
+
+    @property
+    def vault(self) -> Vault:
+        return self._reloader.current().vault
+
+    @property
+    def own(self) -> OwnPlaces:
+        return self._reloader.current().own
+
+    @property
+    def rights(self) -> Rights:
+        return self._reloader.current().rights
+
+    @property
+    def put(self) -> Put:
+        return self._reloader.current().put
+
+    @property
+    def door(self) -> Door:
+        return self._reloader.current().door
+
+    def current_settings(self) -> Settings:
+        return self._reloader.current().settings
+
+    def _build(self, settings: Settings, kept: dict[str, Store]) -> _Storage:
+        home, queue = self.home, self.queue
+        stores = {name: kept.get(name) or self._open(name, one) for name, one in settings.stores.items()}
+        vault = Vault(self.catalog, stores, settings.policy, lambda: self._reloader.current().stores)
         work = WorkArea(settings.deposit.work or str(home / "work"))
-        self.own = OwnPlaces(
+        own = OwnPlaces(
             list(map(Path, folders_of(settings.stores).values())), [home, *self.catalog.files, work.root]
         )
-        self.queue = JobQueue(self.catalog, Presence(home), settings)
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
         all_own = OwnPlaces(closed, [home])
-        self.rights = Rights(settings.files, self.own, all_own, self.catalog)
-        self.put = Put(self.vault, self.queue, settings, self.rights)
-        self.door = Door(self.vault, self.queue, settings, self.own, work)
-        self.worker = self.new_worker(threading.Event())
-        self.handlers: dict[str, Handler] = {
-            "put": self.put,
-            "get": Get(self.vault, settings.get, self.rights),
-            "diff": Diff(self.vault, self.rights, all_own),
-            "verify": Verify(self.vault, settings.audit),
-            "purge": Purge(self.vault, self.queue),
-            "backup": Backup(self.queue, settings.backup, home),
-            "migrate": Migrate(self.vault, self.queue),
-            "evict": Evict(self.vault, self.queue),
-            "stage": Stage(self.vault),
-            "retrieve": Retrieve(self.door),
+        rights = Rights(settings.files, own, all_own, self.catalog)
+        put = Put(vault, queue, settings, rights)
+        door = Door(vault, queue, settings, own, work)
+        may_remove = partial(self._check_may_remove, vault)
+        handlers: dict[str, Handler] = {
+            "put": put,
+            "get": Get(vault, settings.get, rights),
+            "diff": Diff(vault, rights, all_own),
+            "verify": Verify(vault, settings.audit),
+            "purge": Guarded(Purge(vault, queue), may_remove),
+            "backup": Backup(queue, settings.backup, home),
+            "migrate": Migrate(vault, queue),
+            "evict": Guarded(Evict(vault, queue), may_remove),
+            "stage": Stage(vault),
+            "retrieve": Retrieve(door),
         }
-        self._closer = ExitStack()
+        return _Storage(settings, stores, vault, own, rights, put, door, handlers)
+
+    def _rebuild(self, settings: Settings) -> _Storage:
+        old = self._storages[-1]
+        same = (name for name, one in old.settings.stores.items() if settings.stores.get(name) == one)
+        new = self._build(settings, {name: old.stores[name] for name in same})
+        refuse_losing_stores(old.vault, new.vault)
+        self._storages.append(new)
+        return new
+
+    def _open(self, name: str, settings: StoreSettings) -> Store:
+        store = open_store(name, settings)
+        store = self._wrap_store(store) if self._wrap_store else store
+        return Shelf(store, self.catalog) if store.has_tape else store
+
+    def _check_may_remove(self, vault: Vault, lease: Lease) -> None:
+        """An outdated policy may remove the copies that the current one keeps, or that others still read."""
+        if fault := self.settings_fault:
+            if not lease.task.role:
+                raise SettingsError(f"nothing is evicted or purged while the settings are wrong: {fault}")
+            raise Wait("the settings file to be corrected", _POLICY_POLL_SECONDS)
+        with self.catalog.reading() as tx:  # These tasks can run for hours, so they stop for a pause.
+            if reason := holding_task(tx, lease.task):
+                raise Wait(reason, _POLICY_POLL_SECONDS)
+        if vault is not self.vault:
+            raise Wait("a new start, as the stores or the policy have changed", 0)
+        found = self.policies.disagreements(vault.policy)
+        if lease.task.role:
+            found += self.policies.disagreements_with_command(vault.policy)
+        if found:
+            reason = f"the process {found[0].process} to follow the same policy; the health check says more"
+            raise Wait(reason, _POLICY_POLL_SECONDS)
 
     @cached_property
     def board(self) -> Board:
@@ -137,7 +247,8 @@ class Parts:
 
     @property
     def station(self) -> Station:
-        return Station(self.vault, self.settings, self.board, self.dispatch)
+        storage = self._reloader.current()
+        return Station(storage.vault, storage.settings, self.board, self.dispatch)
 
     @property
     def pauses(self) -> Pauses:
@@ -145,13 +256,30 @@ class Parts:
 
     @property
     def workers(self) -> Workers:
-        return Workers(self.catalog, self.board, self.settings)
+        return Workers(self.catalog, self.board, self.current_settings())
 
     def new_worker(self, stop: threading.Event) -> Worker:
-        return Worker(self.queue, self._handler, lambda: sweep(self.vault), stop)
+        return Worker(self.queue, self._handler, self._sweep, stop)
+
+    def _sweep(self) -> None:
+        if not self.is_paused("ingest"):
+            sweep(self.vault)
+
+    def is_paused(self, what: str) -> bool:
+        """Whether an operator has paused "ingest" or "retrieval", as before work on a store's disk."""
+        with self.catalog.reading() as tx:
+            return what in by_hand(tx)
 
     def _handler(self, kind: str) -> Handler:
-        return self._ingest if kind in TICKET_KINDS else self.handlers[kind]
+        storage = self._reloader.current()
+        if kind in ("put", "deposit"):
+            _prepare_new_primary(storage.vault)
+        if kind in TICKET_KINDS and kind not in storage.handlers:
+            from longhold.deposit.ingest import Ingest  # Slow to load, and most commands have no use for it.
+
+            ingest = self._closer.enter_context(closing(Ingest(storage.door)))
+            storage.handlers |= dict.fromkeys(TICKET_KINDS, ingest)
+        return storage.handlers[kind]
 
     def _announce(self, due: list[Due]) -> None:
         if self.dispatch:
@@ -159,34 +287,30 @@ class Parts:
         for role in {one.role for one in due}:
             self.bells[role].set()
 
-    @cached_property
-    def _ingest(self) -> Handler:
-        from longhold.deposit.ingest import Ingest  # Slow to load, and most commands have no use for it.
-
-        return self._closer.enter_context(closing(Ingest(self.door)))
-
     def check_readable(self) -> None:
         """A lost catalog must not pass for an empty archive."""
         with self.catalog.reading() as tx:
             if journal.archive_id(tx):
                 return
-        for store in self.vault.stores.values():
-            identity.check(self.vault, store)
+        vault = self.vault
+        for store in vault.stores.values():
+            identity.check(vault, store)
 
     def check_current(self) -> None:
         """Raise unless some store is up, and the catalog knows all that those which are up know.
 
         Tape may be slow to answer, so it is asked only if no other store does.
         """
+        vault = self.vault
         outages: list[StoreUnavailable] = []
-        for place, name in enumerate(self.vault.order):
-            if name not in self.vault.online and len(outages) < place:
+        for place, name in enumerate(vault.order):
+            if name not in vault.online and len(outages) < place:
                 return
             try:
-                identity.check(self.vault, self.vault.stores[name])
+                identity.check(vault, vault.stores[name])
             except StoreUnavailable as outage:
                 outages.append(outage)
-        if len(outages) == len(self.vault.stores):
+        if len(outages) == len(vault.stores):
             raise outages[0]
 
     def check_has_content(self) -> None:
@@ -202,49 +326,60 @@ class Parts:
             self.check_current()
         except CatalogMismatch as mismatch:
             return [Finding("skipped", mismatch.code, None, str(mismatch))]
+        except StoreUnavailable:
+            # In a pause the job waits, and the store may be back by then.
+            if not self.is_paused("retrieval"):
+                raise
         return []
 
     @contextmanager
     def recording(self) -> Iterator[Transaction]:
         """For a change that commits records. The first store has them when this returns."""
-        identity.prepare(self.vault, self.vault.primary)
+        refuse_if_paused(self.catalog, "ingest")
+        vault = self.vault
+        identity.prepare(vault, vault.primary)
         self.queue.notice_interrupted()
         with self.catalog.writing(patient=True) as tx:
             yield tx
-        store_owed(self.vault, self.vault.primary)
-        spread(self.vault)
+        store_owed(vault, vault.primary)
+        spread(vault)
 
     def recover(self) -> None:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
         self.queue.notice_interrupted()
-        sweep(self.vault)
         self.door.work.sweep(self.queue.is_in_hand)
-        with suppress(LongholdError):
-            store_owed(self.vault, self.vault.primary)
+        if not self.is_paused("ingest"):
+            sweep(vault := self.vault)
+            with suppress(LongholdError):
+                store_owed(vault, vault.primary)
 
     def run(self, job_id: int, progress: Progress | None) -> Job:
-        briefing = Briefing(str(self.home), self.settings, job_id).encode()
+        briefing = Briefing(self._source, self.current_settings(), job_id).encode()
         try:
+            if self.queue.get(job_id).kind in ("migrate", "evict", "purge") and not self.settings_fault:
+                self.policies.note_command(self.settings.policy)
             with Crew(self.queue, job_id, briefing, progress):
                 job = work_until_ended(self.queue, self.worker, job_id)
         except BaseException as error:
             with suppress(LongholdError):
                 self.queue.interrupt(job_id)
-                sweep(self.vault)
+                self._sweep()
             if isinstance(error, KeyboardInterrupt):
                 raise Interrupted(job_id) from None
             raise
         if job.kind in TICKET_KINDS:
             settle_ended(self.door, job.id)
         if job.state not in ("done", "partial"):
-            sweep(self.vault)
+            self._sweep()
         return succeeded(job)
 
     def close(self) -> None:
         self._closer.close()
-        for name in ("_ingest", "board", "dispatch"):
+        for name in ("board", "dispatch"):
             vars(self).pop(name, None)
-        for store in self.vault.stores.values():
+        for storage, kind in product(self._storages, TICKET_KINDS):
+            storage.handlers.pop(kind, None)
+        for store in {store for storage in self._storages for store in storage.stores.values()}:
             store.close()
         self.catalog.close()
         self.queue.presence.close()

@@ -4,13 +4,12 @@ from tests.support.waiting import wait_for
 FLAG = "apps:scheduler:paused"
 
 
-def test_a_pause_of_ingest_holds_tickets_and_nothing_else(backend, archive, longhold, home, tree):
+def test_a_pause_of_ingest_holds_tickets(backend, archive, longhold, home):
     assert "Ingest is paused" in longhold("pause").out
     since = archive.pauses()[0].since
     assert archive.pause().since == since
     write(home / "upload/sip.zip", uof())
     ingest_uploads(archive)
-    assert archive.put(tree).state == "done"
     assert [ticket.job.state for ticket in archive.tickets("sip.zip")] == ["queued"]
     assert "Ingest is paused" in longhold("workers").out
     assert longhold("resume", "--json").json == {"what": "ingest", "was_paused": True}

@@ -7,9 +7,12 @@ from longhold.accounts.tokens import Tokens
 from longhold.accounts.users import Users
 from longhold.calls import SharedCalls
 from longhold.care import identity, labels
+from longhold.care.vault import Vault
 from longhold.catalog.audit import Actor
 from longhold.config.load import find_home, load_configuration
+from longhold.config.settings import Settings
 from longhold.config.stores import folders_of
+from longhold.control.pauses import refuse_if_paused
 from longhold.deposit.registries import FileTypes, XmlSchemas
 from longhold.errors import UsageError
 from longhold.jobs.crew import Progress
@@ -36,15 +39,13 @@ class Base(SharedCalls):
         """`settings`, by dotted key, win over all others. `wrap_store` wraps this process's stores only."""
         self.home = find_home(home)
         self.configuration = load_configuration(self.home, config, flags=settings)
-        self.settings = self.configuration.settings
+        self._parts = Parts(self.home, self.configuration.settings, wrap_store, self.configuration.source)
         if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
             self._refuse_store_as_home()
         self.place = show(str(self.home))
         self._user = self.settings.user or arguments.current_user()
         check_text("user's name", self.user)
-        self._parts = Parts(self.home, self.settings, wrap_store)
         self._catalog = self._parts.catalog
-        self._vault = self._parts.vault
         self._queue = self._parts.queue
         self._actor = Actor(self.user)
         self.file_types = FileTypes(self._catalog, self._actor)
@@ -58,6 +59,15 @@ class Base(SharedCalls):
     @property
     def user(self) -> str:
         return self._user
+
+    @property
+    def settings(self) -> Settings:
+        """The stores and the policy follow the settings file. All else stays as it was at the start."""
+        return self._parts.current_settings()
+
+    @property
+    def _vault(self) -> Vault:
+        return self._parts.vault
 
     @property
     def _own(self) -> OwnPlaces:
@@ -76,13 +86,15 @@ class Base(SharedCalls):
             self._parts.dispatch.check()
 
     def _prepare_to_write(self) -> None:
-        identity.prepare(self._vault, self._vault.primary)
+        if not self._parts.is_paused("ingest"):  # In a pause a job waits, even if its store is away.
+            identity.prepare(self._vault, self._vault.primary)
         self._parts.recover()
 
     def _warnings_for_readers(self) -> list[Finding]:
         return self._parts.warnings_for_readers()
 
     def _prepare_to_compare(self) -> None:
+        refuse_if_paused(self._catalog, "retrieval")
         self._parts.check_current()
         self._parts.recover()
 

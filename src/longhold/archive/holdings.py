@@ -1,11 +1,12 @@
 """Look at holdings, change their labels and tags."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from longhold.archive.base import Base, Tags
 from longhold.care import labels
-from longhold.care.reading import OnTape
+from longhold.care.reading import Consumer, OnTape
 from longhold.catalog import holdings
+from longhold.control.pauses import refuse_if_paused
 from longhold.errors import BeingRecalled
 from longhold.iterate import one_or_many
 from longhold.model import Entry, Holding, Version
@@ -76,7 +77,12 @@ class _Recalling(InCatalog):
         self._parts = parts
         self._reader = reader
 
+    def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+        refuse_if_paused(self._catalog, "retrieval")
+        return super().read_files(files, consume)
+
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        refuse_if_paused(self._catalog, "retrieval")
         try:
             return super().read(file, wanted)
         except OnTape as offline:

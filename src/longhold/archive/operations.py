@@ -52,6 +52,7 @@ class OperationCalls(Base):
             closer.callback(setattr, catalog, "stop", catalog.stop)
             catalog.stop, catalog.sits_out_outages = None if once else stop, True
             self._parts.check_readable()
+            self._parts.policies.forget_command()
             if not once:
                 crew.check_stores()
             self._check_broker(True)
@@ -94,7 +95,7 @@ class OperationCalls(Base):
         )
 
     def pause(self, what: str = "ingest") -> Pause:
-        """Hold "ingest" or "retrieval": the roles finish what they have in hand, and begin nothing new."""
+        """Hold "ingest" or "retrieval": tasks that have begun are finished, and other jobs wait."""
         self._parts.check_readable()
         return self._parts.pauses.pause(what, self._actor)
 

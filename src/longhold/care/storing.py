@@ -66,7 +66,7 @@ def commit_pack(
 
 @contextmanager
 def new_pack(vault: Vault, lease: Lease, holding: HoldingHead, version: VersionHead) -> Iterator[NewPack]:
-    identity.check(vault, vault.primary)  # This worker may not be the one that planned the job.
+    identity.prepare(vault, vault.primary)  # The job may have been planned elsewhere, or for another store.
     room.require_room(vault, vault.primary)
     pack = NewPack(vault, lease, holding, version)
     with lease.transaction() as tx:

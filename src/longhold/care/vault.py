@@ -1,6 +1,6 @@
 """A catalog together with its stores."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,11 +10,15 @@ from longhold.config.settings import PolicySettings
 from longhold.stores.base import Store
 
 
-@dataclass(frozen=True)
+@dataclass
 class Vault:
+    """Its policy never changes, so a task acts on one policy from start to end."""
+
     catalog: Catalog
     stores: Mapping[str, Store]
     policy: PolicySettings
+    # The stores that the settings name now. A reader that began earlier may need one that was added since.
+    newest_stores: Callable[[], Mapping[str, Store]] = dict
 
     @property
     def primary(self) -> Store:
@@ -46,6 +50,7 @@ class Vault:
 
     def ranked(self, copies: Iterable[Copy]) -> list[Copy]:
         """Those in the stores that the settings name, the most promising first."""
+        self.stores = {**self.stores, **self.newest_stores()}
         order, reachable = self.order, (copy for copy in copies if copy.store in self.stores)
         return sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
 

@@ -7,7 +7,7 @@ share the workers evenly, however large they are.
 
 import secrets
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from longhold.catalog.schema import jobs, payloads, tasks
 from longhold.model import role_of
 
 _CLOSING, _OPENING, _FIRST_WORK = range(3)
+# When a task without a delay is due, whatever any clock says.
+_AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
 _UNCLAIMED = {"token": None, "worker": None, "files_done": 0, "size_done": 0}
 
 
@@ -55,7 +57,9 @@ Scope = int | Queued
 _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in Task._fields)).join_from(
     tasks, jobs
 )
-_IS_DUE = tasks.c.token.is_(None) & (tasks.c.due <= bindparam("now"))
+_IS_UNCLAIMED = tasks.c.token.is_(None)
+_HAS_COME = tasks.c.due <= bindparam("now")
+_IS_DUE = _IS_UNCLAIMED & (_HAS_COME | (tasks.c.due > bindparam("latest")))
 _HELD = tasks.c.token == bindparam("held")
 _CLAIM = update(tasks).where(
     tasks.c.id == bindparam("task"), tasks.c.token.is_(None), tasks.c.due == bindparam("was_due")
@@ -85,7 +89,7 @@ def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)
     role = None if runner else role_of(kind, step)
     first = {"plan": _OPENING, "work": None, "recall": None}.get(step, _CLOSING)
     first = _next_turn(tx, job_id, role) if first is None else first
-    row = {"job_id": job_id, "step": step, "role": role, "due": now(), "failures": 0, **_UNCLAIMED}
+    row = {"job_id": job_id, "step": step, "role": role, "due": _AT_ONCE, "failures": 0, **_UNCLAIMED}
     tx.execute(insert(tasks), [{**row, "turn": first + place} for place in range(len(bodies))])
     ids = sorted(tx.scalars(_NEWEST.limit(len(bodies)), {"job": job_id}))
     tx.execute(
@@ -101,7 +105,9 @@ def _next_turn(tx: Connection, job_id: int, role: str | None) -> int:
 
 
 def _reached(tx: Connection, role: str | None) -> int:
-    waiting = select(tasks.c.turn).where(tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_DUE)
+    waiting = select(tasks.c.turn).where(
+        tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_UNCLAIMED, _HAS_COME
+    )
     reached = tx.scalar(waiting.order_by(tasks.c.turn).limit(1), {"now": now()}) if role else None
     return reached or _FIRST_WORK
 
@@ -120,14 +126,18 @@ def _due_query(scope: Scope, limit: int, with_payload: bool = False) -> Select[*
     return query.add_columns(_PAYLOAD) if with_payload else query
 
 
-def due(tx: Connection, scope: Scope, limit: int = 1) -> list[Task]:
-    """In the order in which they are to be taken."""
-    return [Task(*row) for row in tx.execute(_due_query(scope, limit), {"now": now()})]
+def _times(longest_delay: timedelta) -> dict[str, datetime]:
+    return {"now": now(), "latest": now() + longest_delay}
 
 
-def first_due(tx: Connection, scope: Scope) -> tuple[Task, bytes] | None:
+def due(tx: Connection, scope: Scope, longest_delay: timedelta, limit: int = 1) -> list[Task]:
+    """In the order in which they are to be taken. One that a wrong clock has put too far ahead is due too."""
+    return [Task(*row) for row in tx.execute(_due_query(scope, limit), _times(longest_delay))]
+
+
+def first_due(tx: Connection, scope: Scope, longest_delay: timedelta) -> tuple[Task, bytes] | None:
     """With its payload."""
-    row = tx.execute(_due_query(scope, 1, True), {"now": now()}).first()
+    row = tx.execute(_due_query(scope, 1, True), _times(longest_delay)).first()
     return (Task(*row[:-1]), bytes(row[-1])) if row else None
 
 
@@ -222,8 +232,20 @@ def wake(tx: Connection, job_id: int, waiting_for: str) -> None:
     first = _reached(tx, woken[0].role)
     turns = [{"task": one.id, "turn": first + place} for place, one in enumerate(woken)]
     tx.execute(update(tasks).where(tasks.c.id == bindparam("task"), tasks.c.token.is_(None)), turns)
-    tx.execute(update(tasks).where(asleep).values(due=now(), waiting_for=None))
+    tx.execute(update(tasks).where(asleep).values(due=_AT_ONCE, waiting_for=None))
     tx.info["due"] += [Due(task_id, job_id, role, step) for task_id, role, step in woken if role]
+
+
+def wake_all(tx: Connection, waiting_for: str) -> None:
+    asleep = select(tasks.c.job_id).where(tasks.c.waiting_for == waiting_for).distinct()
+    for job_id in tx.scalars(asleep).all():
+        wake(tx, job_id, waiting_for)
+
+
+def hold_back(tx: Connection, task: Task, until: datetime, waiting_for: str) -> None:
+    """Postpone this unclaimed task, and the job's others of the same step."""
+    alike = tasks.c.job_id == task.job_id, tasks.c.step == task.step, tasks.c.token.is_(None)
+    tx.execute(update(tasks).where(*alike).values(due=until, waiting_for=waiting_for))
 
 
 def unclaimed_by_role(tx: Connection, job_id: int | None = None) -> dict[str, int]:

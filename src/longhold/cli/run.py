@@ -1,15 +1,26 @@
 """`run`, `workers`, `pause` and `resume`."""
 
-from contextlib import suppress
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
 from longhold import as_json
 from longhold.cli.base import Invocation, command
 from longhold.cli.output import when
+from longhold.cli.watchdog import WATCHDOG
 from longhold.errors import RedisUnavailable
 
 _what = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """A signal is the normal end of the roles. They get time to hand their work back."""
+    WATCHDOG.seconds = {signal.SIGINT: 8, signal.SIGTERM: 25}
+    with suppress(KeyboardInterrupt):
+        yield
 
 
 @command
@@ -38,8 +49,11 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
     \b
       longhold run scheduler loader retriever purger
     """
-    with suppress(KeyboardInterrupt):
-        run.at_home.run(roles, once=once)
+    if once:
+        run.at_home.run(roles, once=True)
+    else:
+        with _until_stopped():
+            run.at_home.run(roles)
     if run.as_json:
         run.json(roles=roles)
 
@@ -66,7 +80,7 @@ def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str,
     """
     flags = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
     run.flags = {key: value for key, value in flags.items() if value is not None}
-    with suppress(KeyboardInterrupt):
+    with _until_stopped():
         run.at_home.serve()
     if run.as_json:
         run.json(stopped=True)
@@ -108,15 +122,21 @@ def workers(run: Invocation) -> None:
 @command
 @_what
 def pause(run: Invocation, what: str) -> None:
-    """Hold ingest, or retrieval.
+    """Hold ingest, or retrieval. Pause both before work on a store's disk.
 
-    Loaders, or retrievers, finish what they have in hand and begin nothing new. Tickets stay queued.
+    \b
+      ingest      puts, deposits, changes to holdings, and the roles' migrate, evict, purge and verify
+      retrieval   gets, downloads, other reads of files, recalls, DIPs, and the roles' verify
+
+    Tasks that have begun are finished, and all other jobs wait. Your own migrate, evict, purge, verify and
+    rebuild commands in the server's shell still run.
     """
     held = run.archive.pause(what)
     if run.as_json:
         run.json(**as_json.plain(held))
     else:
         run.line(f"{what.title()} is paused since {when(held.since)}. `longhold resume {what}` releases it.")
+        run.line("Tasks that have begun are finished first. `longhold workers` shows them.")
 
 
 @command

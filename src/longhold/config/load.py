@@ -1,9 +1,11 @@
 """Read the settings. Later sources win: defaults, longhold.toml, NLDS's file, LONGHOLD_* variables, flags."""
 
+import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
 from longhold.config.places import with_places
 from longhold.config.routing import QUEUES
 from longhold.config.settings import Settings
-from longhold.config.variables import koala_variables, own_variables
+from longhold.config.variables import KOALA, koala_variables, own_variables
 from longhold.errors import SettingsError
 from longhold.names import show
 
@@ -31,10 +33,21 @@ class InForce(NamedTuple):
     source: str
 
 
+class Source(msgspec.Struct):
+    """All that is needed to read the same settings again."""
+
+    home: str
+    config: str | None
+    environ: dict[str, str]
+    flags: dict[str, Any]
+    digests: dict[str, str]  # Of the settings files, by path, as they were before they were read.
+
+
 class Configuration(NamedTuple):
     settings: Settings
     sources: dict[Key, str]
     unused: list[Unused]
+    source: Source
 
     def in_force(self) -> Iterator[InForce]:
         """With passwords masked."""
@@ -58,7 +71,8 @@ def load_configuration(
     flags: Mapping[str, Any] | None = None,
 ) -> Configuration:
     """`flags` are settings by their dotted keys."""
-    toml, found = _from_files(home, config := config or environ.get("LONGHOLD_CONFIG"))
+    source = _source_of(home, config := config or environ.get("LONGHOLD_CONFIG"), environ, flags or {})
+    toml, found = _from_files(home, config)
     found += [*koala_variables(environ), *own_variables(environ), *_from_flags(flags or {})]
     given = {one.key: one for one in found if isinstance(one, Given)}
     settings = msgspec.convert(_nested(given), Settings)
@@ -77,7 +91,29 @@ def load_configuration(
         settings,
         {key: one.source for key, one in given.items()},
         [one for one in found if isinstance(one, Unused)],
+        source,
     )
+
+
+def digests_of(paths: Iterable[str]) -> dict[str, str]:
+    """A file that is missing, empty or unreadable has the empty digest."""
+    digests = dict.fromkeys(paths, "")
+    for path in filter(os.path.isfile, digests):
+        with suppress(OSError), open(path, "rb") as file:
+            if content := file.read(files.MAX_FILE_SIZE + 1):
+                digests[path] = hashlib.sha256(content).hexdigest()
+    return digests
+
+
+def _source_of(
+    home: Path, config: str | os.PathLike[str] | None, environ: Mapping[str, str], flags: Mapping[str, Any]
+) -> Source:
+    named = str(Path(config).absolute()) if config else None
+    paths = [str(home / FILE_NAME), *filter(None, [named])]
+    if named and not os.path.isfile(named):  # A pipe can be read only once.
+        paths = []
+    ours = {name: value for name, value in environ.items() if name.startswith("LONGHOLD_") or name in KOALA}
+    return Source(str(home), named, ours, dict(flags), digests_of(paths))
 
 
 def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path, list[Given | Unused]]:

@@ -1,25 +1,33 @@
-"""Hold and release roles. The catalog is the truth; the board has a mirror, under koala's keys."""
+"""Pause and resume ingest and retrieval. The catalog is the truth; the board mirrors it in koala's keys."""
 
 import logging
 
-from longhold.catalog import Catalog, Transaction, audit, board, pauses
+from longhold.catalog import Catalog, Transaction, audit, board, pauses, tasks
 from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.operations import OutageSettings
 from longhold.control import alerts
 from longhold.control.board import Board
-from longhold.errors import RedisUnavailable, UsageError
+from longhold.errors import Paused, RedisUnavailable, UsageError
 from longhold.model import Pause
 from longhold.names import show
 
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
 MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
 REASONS = {MANUAL: "Paused by hand", BREAKER: "Circuit breaker", STORAGE_DOWN: "Storage down (automatic)"}
+_STRENGTH = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
 BREAKER_ALERT = "circuit-breaker"
 SYSTEM = Actor("system")
 # The circuit breaker's counts, which a release empties.
 ERRORS = "longhold:loader-errors:"
 
+# The kinds of job that a pause by hand holds. The other pauses hold only the loaders.
+_JOBS = {
+    "ingest": ("put", "deposit", "migrate", "evict", "purge", "verify"),
+    "retrieval": ("get", "retrieve", "stage", "diff", "verify"),
+}
+# An operator may need these for the very work that the pause is for.
+_FREE_AS_COMMANDS = ("migrate", "evict", "purge", "verify")
 _KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
 _READY = "ready_for_ingest"
 
@@ -39,8 +47,8 @@ def in_force(tx: Transaction, what: str) -> Pause | None:
 
 
 def hold(tx: Transaction, what: str, reason: str) -> bool:
-    """False if the pause in force stays. Only an automatic one gives way, and not to another."""
-    if (old := in_force(tx, what)) and (is_automatic(reason) or not is_automatic(old.reason)):
+    """False if the pause in force stays, which it does unless the new reason is a stronger one."""
+    if (old := in_force(tx, what)) and _STRENGTH[reason] <= _STRENGTH[old.reason]:
         return False
     pauses.add(tx, _role(what), Pause(what, reason, now()))
     return True
@@ -48,6 +56,37 @@ def hold(tx: Transaction, what: str, reason: str) -> bool:
 
 def release(tx: Transaction, what: str) -> None:
     pauses.remove(tx, _role(what))
+    tasks.wake_all(tx, waiting_for(what))
+
+
+def by_hand(tx: Transaction) -> list[str]:
+    """What an operator has paused."""
+    return sorted(pause.what for pause in pauses.by_role(tx).values() if pause.reason == MANUAL)
+
+
+def holding_job(tx: Transaction, kind: str, is_command: bool) -> list[str]:
+    """The pauses that hold a job of this kind."""
+    if is_command and kind in _FREE_AS_COMMANDS:
+        return []
+    return [what for what in by_hand(tx) if kind in _JOBS[what]]
+
+
+def holding_task(tx: Transaction, task: tasks.Task) -> str | None:
+    """What the task has to wait for, if a pause holds it. A ticket or a DIP that has begun is finished."""
+    if task.kind in ("deposit", "retrieve") and task.step in ("finish", "recover"):
+        return None
+    return next(map(waiting_for, holding_job(tx, task.kind, is_command=not task.role)), None)
+
+
+def waiting_for(what: str) -> str:
+    return f"{what} to be resumed, as an operator has paused it"
+
+
+def refuse_if_paused(catalog: Catalog, what: str) -> None:
+    """For work that is no job, and so cannot wait in the queue."""
+    with catalog.reading() as tx:
+        if what in by_hand(tx):
+            raise Paused(f"an operator has paused {what}", f"Try again when {what} has been resumed.")
 
 
 class Pauses:
@@ -74,7 +113,7 @@ class Pauses:
             if pause := in_force(tx, what):
                 release(tx, what)
                 audit.add(tx, actor, "resumed", what, f"reason: {pause.reason}")
-                if pause.reason == BREAKER:
+                if what == "ingest":
                     alerts.end(tx, BREAKER_ALERT, f"{actor.name} has resumed ingest.")
                 for name in board.starting_with(tx, ERRORS) if what == "ingest" else ():
                     board.remove(tx, name)

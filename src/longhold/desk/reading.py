@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from longhold.care.streaming import note_use
+from longhold.control.pauses import refuse_if_paused
 from longhold.desk import holdings
 from longhold.desk.nearline import check_wanted
 from longhold.desk.visit import Visit
@@ -49,6 +50,7 @@ def selection(visit: Visit, holding_id: int, asked: messages.Selecting) -> Itera
 
 def why_unsafe(visit: Visit, holding_id: int, wanted: messages.Wanted) -> dict[bytes, str]:
     archived = _archived(visit, holding_id, wanted.version)
+    refuse_if_paused(visit.catalog, "retrieval")
     visit.parts.check_current()
     found = archived.lookup(wanted.paths)
     unsafe = archived.safety(wanted.read_back, lambda _: None)(list(found.values()))
@@ -58,6 +60,7 @@ def why_unsafe(visit: Visit, holding_id: int, wanted: messages.Wanted) -> dict[b
 def contents(visit: Visit, holding_id: int, wanted: messages.Wanted) -> list[bytes | str]:
     """For each path its checked content, or why there is none."""
     archived = _archived(visit, holding_id, wanted.version)
+    refuse_if_paused(visit.catalog, "retrieval")
     found = archived.lookup(wanted.paths)
     if sum(found[path].size for path in wanted.paths if path in found) > messages.MAX_CONTENTS:
         raise TooLarge(

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from longhold.catalog import Transaction, jobs, tasks
 from longhold.catalog.columns import now
+from longhold.control.pauses import refuse_if_paused
 from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.jobs.queue import JobQueue, encode_request
@@ -49,7 +50,8 @@ class Clients:
 
     @contextmanager
     def working(self, clients: Lease) -> Iterator[Lease]:
-        """A task that this process does for the client. One that is not completed is dropped."""
+        """A task in which this process stores a client's pack. One that is not completed is dropped."""
+        refuse_if_paused(self._catalog, "ingest")
         with clients.transaction() as tx:
             lease = self._claim(tx, clients.job_id, "work", self._queue.presence.name)
         try:

@@ -12,6 +12,7 @@ class Leadership:
         self.is_held: bool | None = None  # None until it was first sought.
         self._catalog, self._presence = queue.catalog, queue.presence
         self._term = timedelta(seconds=queue.settings.jobs.lease_seconds)
+        self._has_passed = queue.has_passed
         self._role = role
 
     def seek(self) -> bool:
@@ -21,7 +22,7 @@ class Leadership:
         is_held = leader is not None and leader[0] == self._presence.name
         if (
             leader is None
-            or leader[1] < now() + self._term / 2 * is_held
+            or self._has_passed(leader[1] - self._term / 2 * is_held)
             or self._presence.is_alive(leader[0]) is False
         ):
             with self._catalog.writing() as tx:

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -54,6 +54,7 @@ class Lease:
         self.job_id = task.job_id
         self.completed = False
         self.fault: Exception | None = None
+        self.precondition: Callable[[], None] = lambda: None  # Raises to prevent a `transaction`.
         self._catalog = catalog
         self._payload = payload
         self._seconds = seconds
@@ -115,6 +116,7 @@ class Lease:
     @contextmanager
     def transaction(self, patient: bool = False) -> Iterator[Transaction]:
         """A write that happens only if the lease still holds."""
+        self.precondition()
         with self._catalog.writing(patient) as tx:
             if not tasks.is_held(tx, self.task):
                 raise LeaseLost

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from operator import attrgetter, itemgetter
 
 import msgspec
@@ -12,6 +12,7 @@ from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.settings import Settings
 from longhold.control.pauses import ROLES as PAUSABLE
+from longhold.control.pauses import holding_job, holding_task
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.presence import Presence
@@ -19,6 +20,8 @@ from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KI
 
 _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
+_PAUSE_POLL = timedelta(seconds=10)  # The end of a pause also wakes the tasks.
+_LONGEST_WAIT_SECONDS = 1800
 _LAST_CALL = "word from a worker whose lease has run out"
 
 
@@ -27,6 +30,17 @@ class JobQueue:
         self.catalog = catalog
         self.presence = presence
         self.settings = settings
+        delays = [delay for role in (None, *settings.roles) for delay in settings.retries_of(role)[1]]
+        # No task is postponed and no lease is granted for longer than this.
+        self.longest_delay = timedelta(
+            seconds=max(_LONGEST_WAIT_SECONDS, settings.jobs.lease_seconds, *delays)
+        )
+        # So a time that lies further ahead than this was set by a wrong clock, and counts as past.
+        self._horizon = 2 * self.longest_delay
+
+    def has_passed(self, time: datetime) -> bool:
+        """For the end of a lease or a delay."""
+        return not now() <= time <= now() + self._horizon
 
     def submit(
         self,
@@ -84,7 +98,18 @@ class JobQueue:
         return scope._replace(closing_only=True) if scope.role in pauses.by_role(tx) else scope
 
     def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
-        return tasks.due(tx, self.unpaused(tx, scope), limit)
+        return tasks.due(tx, self.unpaused(tx, scope), self._horizon, limit)
+
+    def first_due(self, tx: Transaction, scope: tasks.Scope) -> tuple[tasks.Task, bytes] | None:
+        return tasks.first_due(tx, self.unpaused(tx, scope), self._horizon)
+
+    def hold_if_paused(self, tx: Transaction, task: tasks.Task) -> bool:
+        """Postpone a task that is due, if a pause holds it. Its job then says what it waits for."""
+        if reason := holding_task(tx, task):
+            tasks.hold_back(tx, task, until := now() + _PAUSE_POLL, reason)
+            if not task.role:  # Other machines must not take the waiting command for dead.
+                jobs.change(tx, task.job_id, seen=until)
+        return bool(reason)
 
     def cancel(self, job_id: int, actor: Actor) -> None:
         self.get(job_id)
@@ -106,6 +131,9 @@ class JobQueue:
         """Hold the lock until the job ends. Waits while another has it, or one of its owner has `rival`."""
         self.notice_interrupted()
         with lease.transaction() as tx:
+            # A remote client's put is claimed by no worker, so this is where it waits for a pause.
+            if lease.task.kind == "put" and (reason := holding_task(tx, lease.task)):
+                raise Wait(reason, _LOCK_POLL_SECONDS)
             holder = jobs.lock_holder(tx, name)
             if not holder and rival:
                 holder = jobs.lock_holder(tx, rival, jobs.owner_of(tx, lease.job_id))
@@ -116,11 +144,11 @@ class JobQueue:
             jobs.change(tx, lease.job_id, lock_name=name)
 
     def _is_left_by_the_clock(self, tx: Transaction, job_id: int) -> bool:
-        """A scheduled job whose workers are gone. A command that does its work need not wait for it."""
+        """A scheduled job whose workers are gone or paused. A command that does its work need not wait."""
         job = _require(tx, job_id)
-        is_silent = job.updated < now() - timedelta(seconds=self.settings.jobs.lease_seconds)
+        is_idle = self._is_silent(jobs.last_seen(tx, job_id)) or bool(holding_job(tx, job.kind, False))
         is_scheduled = job.name is not None and job.origin is None
-        return is_scheduled and is_silent and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
+        return is_scheduled and is_idle and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
 
     def is_lock_idle(self, name: str) -> bool:
         """Whether a job holds the lock that no living worker has in hand."""
@@ -148,7 +176,9 @@ class JobQueue:
         """The tasks whose worker has died, or whose lease has run out."""
         is_alive = self.presence.is_alive
         return [
-            task for task in tasks.claimed(tx, scope) if task.due < now() or is_alive(task.worker) is False
+            task
+            for task in tasks.claimed(tx, scope)
+            if self.has_passed(task.due) or is_alive(task.worker) is False
         ]
 
     def abandoned(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
@@ -167,9 +197,10 @@ class JobQueue:
 
     def _has_gone(self, runner: jobs.Runner) -> bool:
         alive = self.presence.is_alive(runner.name)
-        if alive is None:
-            return now() > runner.seen + timedelta(seconds=self.settings.jobs.lease_seconds)
-        return not alive
+        return self._is_silent(runner.seen) if alive is None else not alive
+
+    def _is_silent(self, seen: datetime) -> bool:
+        return self.has_passed(seen + timedelta(seconds=self.settings.jobs.lease_seconds))
 
     def get(self, job_id: int) -> Job:
         with self.catalog.reading() as tx:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from longhold.catalog import Transaction, jobs, needs, tasks
 from longhold.catalog.columns import now
+from longhold.control.pauses import holding_task
 from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
 from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
@@ -110,14 +111,16 @@ class Worker:
             # The claim of a work task changes its row alone, so it need not queue with the writers.
             with suppress(CatalogUnavailable), self._catalog.lone_statements() as tx:
                 for _ in range(_RACES):
-                    if not (found := tasks.first_due(tx, self._queue.unpaused(tx, scope))):
+                    if not (found := self._queue.first_due(tx, scope)):
                         return None
-                    if found[0].step != "work":
+                    if found[0].step != "work" or holding_task(tx, found[0]):
                         break
                     if lease := self._lease_on(tx, *found):
                         return lease
         with self._catalog.writing() as tx:
-            while found := tasks.first_due(tx, self._queue.unpaused(tx, scope)):
+            while found := self._queue.first_due(tx, scope):
+                if self._queue.hold_if_paused(tx, found[0]):
+                    continue
                 if lease := self._lease_on(tx, *found):
                     if lease.task.step == "plan":
                         # A plan that runs again starts from nothing.
@@ -152,6 +155,6 @@ class Worker:
     def _postpone(
         self, tx: Transaction, task: tasks.Task, reason: str, seconds: float, failures: int
     ) -> None:
-        due = now() + timedelta(seconds=seconds)
+        due = now() + min(timedelta(seconds=seconds), self._queue.longest_delay)
         if tasks.postpone(tx, task, due, reason, failures):
             jobs.change(tx, task.job_id, seen=due)

@@ -22,10 +22,11 @@ def missing_roles(station: Station, job_id: int) -> list[str]:
 def obstacles(station: Station, job: Job) -> Iterator[str]:
     with station.catalog.reading() as tx:
         needed = tasks.unclaimed_by_role(tx, job.id)
+        holding = [] if job.ended else pauses.holding_job(tx, job.kind, is_command=not needed)
     for role in missing_roles(station, job.id):
         yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
     for pause in station.pauses.all():
-        if pauses.ROLES[pause.what] in needed:
+        if pauses.ROLES[pause.what] in needed or pause.what in holding:
             by_itself = pauses.ends_by_itself(pause, station.settings.outage)
             way = (
                 "it resumes when the store is back"

@@ -10,6 +10,7 @@ from longhold.care.whereabouts import whereabouts
 from longhold.catalog import jobs, journal, mail, totals
 from longhold.catalog.columns import now
 from longhold.control import alerts, pauses
+from longhold.control.policies import alert_name
 from longhold.errors import RedisUnavailable, StoreDown
 from longhold.model import BAD_STATES, Alert, Checkup, Heartbeat, Pause, Use, Workload
 from longhold.monitor.station import Station, checkups
@@ -72,6 +73,10 @@ def overview(station: Station) -> Overview:
             name: last - (journal.stored_up_to(tx, name) or 0) for name in policy.stores[:1] + policy.copies
         }
         failed, unsent = jobs.count_with_error(tx, StoreDown.code), mail.unsent(tx)
+    # These are shown at once, and also where no `stats` role runs.
+    for differing in station.policies.disagreements(policy):
+        name = alert_name(differing)
+        raised = [*(one for one in raised if one.name != name), Alert(name, differing.text, differing.since)]
     outages = {alert.name: alert.text for alert in raised}
     stores = [
         StoreState(

@@ -10,6 +10,7 @@ from longhold.catalog import Catalog, Transaction, board
 from longhold.config.settings import Settings
 from longhold.control.board import Board, prefix_of
 from longhold.control.pauses import Pauses
+from longhold.control.policies import Policies
 from longhold.control.workers import Workers
 from longhold.model import Checkup
 from longhold.monitor.statistics import Cache
@@ -35,6 +36,10 @@ class Station:
     @property
     def pauses(self) -> Pauses:
         return Pauses(self.catalog, self.board)
+
+    @property
+    def policies(self) -> Policies:
+        return Policies(self.catalog)
 
     @property
     def workers(self) -> Workers:

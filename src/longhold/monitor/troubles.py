@@ -9,6 +9,7 @@ from longhold.catalog import Transaction, jobs, journal, mail, needs, packs, tot
 from longhold.catalog.columns import now
 from longhold.config.settings import Settings
 from longhold.control.alerts import Trouble
+from longhold.control.policies import alert_name
 from longhold.errors import RedisUnavailable
 from longhold.model import BAD_STATES, Checkup
 from longhold.monitor.station import Station
@@ -34,7 +35,13 @@ def find(station: Station, checked: Mapping[str, Checkup]) -> tuple[list[Trouble
         found += _workers(station)
     except RedisUnavailable:
         untold.append("no-worker:")
-    return [*found, *_fill(settings, checked)], untold
+    return [*found, *_fill(settings, checked), *_policies(station)], untold
+
+
+def _policies(station: Station) -> Iterator[Trouble]:
+    policy, grace = station.settings.policy, timedelta(hours=station.settings.alerts.worker_hours)
+    for one in station.policies.disagreements(policy) + station.policies.disagreements_with_command(policy):
+        yield Trouble(alert_name(one), one.text, grace)
 
 
 def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:

@@ -13,6 +13,7 @@ from longhold.catalog import alerts as alert_table
 from longhold.catalog.columns import now
 from longhold.control import alerts, pauses
 from longhold.control.alerts import Trouble
+from longhold.control.clock import is_in_future
 from longhold.deposit.outage import store_trouble
 from longhold.deposit.scan import scanner_of
 from longhold.errors import RedisUnavailable, StoreDown
@@ -28,6 +29,7 @@ _SLOWER = 6
 
 class Watch:
     def __init__(self, station: Station) -> None:
+        self.vault = station.vault
         self._station = station
         self._catalog, self._settings = station.catalog, station.settings
         self._prober = health.Prober(self._settings.outage.timeout_seconds)
@@ -60,7 +62,7 @@ class Watch:
         return pause if pauses.ends_by_itself(pause, self._settings.outage) else None
 
     def _needed(self) -> list[str]:
-        return [f"store:{name}" for name in health.for_ingest(self._station.vault)]
+        return [f"store:{name}" for name in health.for_ingest(self.vault)]
 
     def _probes(self, is_paused: bool) -> dict[str, health.Probe]:
         station, needed = self._station, self._needed()
@@ -77,7 +79,7 @@ class Watch:
         return probes
 
     def _probe_store(self, name: str, to_write: bool) -> None:
-        vault = self._station.vault
+        vault = self.vault
         if (health.probe_writing if to_write else health.probe_store)(vault, vault.stores[name]):
             self._fills[f"store:{name}"] = room.fill_of(vault, vault.stores[name])
 
@@ -92,7 +94,7 @@ class Watch:
 
     def _is_back(self, name: str, down_since: datetime) -> bool:
         run = self._runs[name]
-        return len(run) == run.maxlen and run[0] > down_since
+        return len(run) == run.maxlen and (run[0] > down_since or is_in_future(down_since))
 
     def _resume(self, pause: Pause) -> None:
         with self._catalog.writing() as tx:
@@ -102,7 +104,7 @@ class Watch:
             lasted = now() - pause.since
             facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
             audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
-            stores = health.for_ingest(self._station.vault)
+            stores = health.for_ingest(self.vault)
             # A store that comes and goes must not send a mail each time.
             if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
                 text = f"The storage is back, and ingest has resumed after {duration(lasted)}."

@@ -17,6 +17,7 @@ from urllib3.connection import HTTPConnection
 from longhold.errors import (
     BeingRecalled,
     LongholdError,
+    Paused,
     TryAgain,
     Unauthorized,
     Unreachable,
@@ -132,7 +133,7 @@ class Link:
             try:
                 return attempt()
             except TryAgain as error:
-                if not self._has_answered or isinstance(error, BeingRecalled):
+                if not self._has_answered or isinstance(error, BeingRecalled | Paused):
                     raise
                 rest(delays, error)
 

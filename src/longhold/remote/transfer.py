@@ -3,6 +3,7 @@
 import hashlib
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,6 +16,7 @@ from longhold.errors import (
     BeingRecalled,
     Interrupted,
     LongholdError,
+    Paused,
     TransferEnded,
     TryAgain,
     Unreachable,
@@ -28,6 +30,7 @@ from longhold.remote.base import Base
 from longhold.remote.link import Link
 
 _TICK_SECONDS, _PULSE_SECONDS = 0.1, 2
+_PAUSE_POLL_SECONDS = 1
 
 
 class Transfer:
@@ -131,6 +134,8 @@ def carry_out(
             try:
                 _run(archive, transfer, work, progress)
                 return transfer.job_id
+            except Paused:
+                _await_resume(archive, transfer, progress)
             except (TryAgain, BadPack, TransferEnded) as error:
                 state = archive.job(transfer.job_id).state
                 if transfer.is_ending and isinstance(error, TryAgain) and state in ("done", "partial"):
@@ -160,6 +165,15 @@ def _run(
         transfer.report()
     transfer.is_ending = True
     transfer.call("end", messages.Ending(packs))
+
+
+def _await_resume(archive: Base, transfer: Transfer, progress: Progress | None) -> None:
+    """A pause is waited for without limit, and does not count as a failed try."""
+    transfer.waiting_for = "the server's operator to end a pause"
+    with transfer.alive(archive.job(transfer.job_id), progress):
+        time.sleep(_PAUSE_POLL_SECONDS)
+        while archive.obstacles(transfer.job_id):
+            time.sleep(_PAUSE_POLL_SECONDS)
 
 
 def _give_up(archive: Base, transfer: Transfer, error: LongholdError) -> int:

@@ -7,7 +7,7 @@ from longhold.roles.timed import Timed
 
 class Auditing(Timed):
     def look(self) -> None:
-        settings = self.parts.settings
+        settings = self.parts.current_settings()
         audit = settings.audit
         with self.parts.catalog.reading() as tx:
             has_damage = packs.any_to_repair(tx, settings.policy.stores)

@@ -4,16 +4,21 @@ import os
 import secrets
 import socket
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
 from longhold.catalog.columns import now
+from longhold.config.settings import PolicySettings
 from longhold.errors import LongholdError
 from longhold.model import Heartbeat
 from longhold.roles.base import Role
 from longhold.wiring import Parts
 
 _MAX_SECONDS = 5
+# An eviction waits until this process has announced a new policy, so a change is looked for more often.
+_SETTINGS_SECONDS = 0.5
+_WITHOUT_POLICY = {"scheduler", "logger"}
 
 
 class Pulse(Role):
@@ -24,17 +29,38 @@ class Pulse(Role):
         self._process = secrets.token_hex(8)
         self._started = now()
         self._counted: Counter[Role] = Counter()
+        self._has_policy = not {role.name for role in roles} <= _WITHOUT_POLICY
+        self._announced: tuple[PolicySettings, str | None] = parts.settings.policy, None
+        self._announced_since = now()
+        self._next_beat = 0.0
 
     def turn(self) -> float:
+        state = self.parts.vault.policy, self.parts.settings_fault
+        if state != self._announced or time.monotonic() >= self._next_beat:
+            self._announce(*state)
+            self._beat()
+            self._next_beat = time.monotonic() + self._seconds
+        return min(self._seconds, _SETTINGS_SECONDS)
+
+    def _announce(self, policy: PolicySettings, fault: str | None) -> None:
+        policies = self.parts.policies
+        if policy != self._announced[0]:
+            policies.forget_command()
+        since = self._announced_since if (policy, fault) == self._announced else now()
+        if self._has_policy:
+            policies.announce(self._process, policy, fault, since, 4 * self._seconds)
+        self._announced, self._announced_since = (policy, fault), since
+
+    def _beat(self) -> None:
         workers = self.parts.workers
         workers.beat(self._process, list(map(self._beat_of, self._roles)), 4 * self._seconds)
         self._count()
         workers.waiting(cache_seconds=self._seconds)
         self.parts.pauses.mirror()
-        return self._seconds
 
     def close(self) -> None:
         with suppress(LongholdError):
+            self.parts.policies.withdraw(self._process)
             self.parts.workers.leave(self._process)
             self._count()
 

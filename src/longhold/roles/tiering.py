@@ -6,6 +6,7 @@ from contextlib import suppress
 from longhold.care import bundling, copying, evict, migrate, purge, room
 from longhold.care.recall import release_unneeded
 from longhold.catalog import Transaction, jobs
+from longhold.catalog.columns import now
 from longhold.catalog.scope import Scope
 from longhold.errors import LongholdError, StoreUnavailable
 from longhold.model import Job
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 class Tiering(Timed):
     def look(self) -> None:
+        if self.parts.is_paused("ingest"):
+            return
         vault = self.parts.vault
         for name in filter(vault.takes_bundles, vault.policy.copies):
             try:
@@ -37,4 +40,6 @@ class Tiering(Timed):
     def _may_evict_again(self, tx: Transaction, last: Job) -> bool:
         """One that fell short need not rest if copies have been made since."""
         newest = jobs.within(tx, Scope(), jobs.Wanted(["migrate"], "done"), None, 1, backwards=True)
-        return self.has_rested(tx, last) or any(one.ended and one.ended > last.created for one in newest)
+        return self.has_rested(tx, last) or any(
+            one.ended and last.created < one.ended <= now() for one in newest
+        )

@@ -21,8 +21,11 @@ class Watching(Role):
         self._watch: Watch | None = None
 
     def turn(self) -> float:
+        station = self.parts.station
+        if self._watch and self._watch.vault is not station.vault:
+            self._watch = None  # The stores or the policy have changed.
         # What it saw in an earlier term says nothing of the time between.
-        self._watch = (self._watch or Watch(self.parts.station)) if self._leadership.seek() else None
+        self._watch = (self._watch or Watch(station)) if self._leadership.seek() else None
         if self._watch:
             self._watch.cycle()
         return self.parts.settings.stats.interval_seconds

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
+from longhold.control.pauses import refuse_if_paused
 from longhold.model import Entry, Holding
 from longhold.web.routes import API
 
@@ -39,7 +40,10 @@ def download(
     etag: str,
     read: Callable[[range], Iterator[bytes]],
     more_headers: Callable[[range], dict[str, str]] = lambda _: {},
+    is_retrieval: bool = True,
 ) -> Response:
+    if is_retrieval:
+        refuse_if_paused(request.state.visit.catalog, "retrieval")
     etag = f'"{etag}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
     if _names(request.headers.get("if-none-match", ""), etag):

@@ -38,7 +38,8 @@ _STATUSES = {
     errors.CatalogError: 503,
     errors.StoreError: 503,
 }
-_FOR_USERS = errors.Damaged | errors.DiskFull  # Other faults of the server name its hosts and folders.
+# Other faults of the server name its hosts and folders.
+_FOR_USERS = errors.Damaged | errors.DiskFull | errors.Paused
 _MAX_FAULTS = 5
 
 log = logging.getLogger("longhold.web")

@@ -73,7 +73,7 @@ def retry_after_outage(visit: Visiting) -> Any:
 
 @admins.put("/pauses/{what}", response_model=shapes.Pause)
 def pause(visit: Visiting, what: _What) -> Any:
-    """Loaders, or retrievers, finish what they have in hand and begin nothing new."""
+    """Tasks that have begun are finished. Other jobs wait, and downloads or changes are answered with 503."""
     return as_json.plain(visit.parts.pauses.pause(what, visit.who.actor))
 
 
@@ -121,7 +121,7 @@ def read_schema(request: Request, visit: Visiting, name: str) -> Response:
         raise NotFound(f"there is no schema '{show(name)}'")
     etag = hashlib.sha256(body).hexdigest()
     return downloads.download(
-        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]])
+        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]]), is_retrieval=False
     )
 
 

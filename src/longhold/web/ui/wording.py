@@ -73,7 +73,7 @@ PERMISSIONS = {
     "monitor": "See the dashboard",
 }
 NOTICES = {
-    "paused": "Paused. What is in hand is finished, and nothing new begins.",
+    "paused": "Paused. Tasks that have begun are finished, and other jobs wait.",
     "resumed": "Resumed.",
     "retried": "Queued again.",
     "cancelled": "Cancelled.",

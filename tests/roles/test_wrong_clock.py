@@ -1,0 +1,132 @@
+"""The roles run under a clock that is far off, and then the clock is put right."""
+
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import pytest
+
+from longhold.catalog import jobs, mail, tasks
+from longhold.catalog.columns import now
+from longhold.control import alerts, pauses
+from longhold.errors import TryAgain
+from longhold.jobs.leadership import Leadership
+from longhold.model import Heartbeat
+from longhold.monitor.watch import Watch
+from tests.support.faults import failing, on
+
+PUTTERS = ["index", "transfer-put"]
+ELSEWHERE = "another-machine:1:-:0"
+AHEAD, BEHIND = timedelta(days=70 * 365), timedelta(days=-50 * 365)
+
+either_way = pytest.mark.parametrize("error", [AHEAD, BEHIND], ids=["ahead", "behind"])
+
+
+@contextmanager
+def clock_off_by(error):
+    class Shifted(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + error
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("longhold.catalog.columns.datetime", Shifted)
+        yield
+
+
+def scheduled(archive):
+    return sorted(job.kind for job in archive.jobs() if job.name and job.state == "done")
+
+
+@pytest.mark.parametrize("first_put", [timedelta(days=-2), AHEAD], ids=["older-archive", "archive-made-then"])
+def test_audits_and_backups_go_on_after_a_run_in_the_future(archive, tree, first_put):
+    with clock_off_by(first_put):
+        archive.put(tree)
+    with clock_off_by(AHEAD + timedelta(days=2)):
+        archive.run(["auditor"], once=True)
+    assert scheduled(archive) == ["backup", "verify"]
+    for _ in range(2):
+        archive.run(["auditor"], once=True)
+        assert scheduled(archive) == ["backup", "backup", "verify", "verify"]
+
+
+@either_way
+def test_a_job_runs_whichever_clock_has_queued_it(backend, archive, tree, error):
+    with clock_off_by(error):
+        earlier = archive.put(tree, "earlier", queue=True)
+    archive.run(PUTTERS, once=True)
+    later = archive.put(tree, "later", queue=True)
+    with clock_off_by(error):
+        archive.run(PUTTERS, once=True)
+    assert [archive.job(job.id).state for job in (earlier, later)] == ["done", "done"]
+
+
+def test_a_retry_is_not_put_off_for_years(open_archive, tree, monkeypatch):
+    monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "600")
+    archive = open_archive(wrap_store=on("write", failing(TryAgain("busy"), 1)))
+    with clock_off_by(AHEAD):
+        job = archive.put(tree, queue=True)
+        archive.run(PUTTERS, once=True)
+    assert archive.job(job.id).waiting_for
+    archive.run(PUTTERS, once=True)
+    assert archive.job(job.id).state == "done"
+
+
+def test_what_a_dead_machine_held_in_the_future_is_taken_over(archive, tree):
+    parts = archive._parts
+    with clock_off_by(AHEAD):
+        queued, command = (archive.put(tree, label, queue=True) for label in ("queued", "command"))
+        with parts.catalog.writing() as tx:
+            tasks.claim(tx, tasks.unclaimed(tx, queued.id), ELSEWHERE, now() + timedelta(minutes=1))
+            jobs.change(tx, command.id, runner=ELSEWHERE)
+        parts.workers.beat("dead", [Heartbeat("stats", "another-machine", 1, now(), None, None)], 20)
+    assert (archive.workers(), archive.job(command.id).state) == ([], "interrupted")
+    archive.run(PUTTERS, once=True)  # Its worker gets half a lease to answer.
+    with clock_off_by(timedelta(minutes=1)):
+        archive.run(PUTTERS, once=True)
+    assert archive.job(queued.id).state == "done"
+
+
+def test_a_leader_appointed_in_the_future_is_replaced(archive, open_archive, tree, tmp_path):
+    archive.put(tree)
+    other = open_archive(f'[catalog]\nurl = "sqlite:///{archive.home}/catalog.db"', home=tmp_path / "other")
+    with clock_off_by(AHEAD):
+        assert Leadership(other._queue, "stats").seek()
+    assert Leadership(archive._queue, "stats").seek()
+    assert not Leadership(other._queue, "stats").seek()
+
+
+@either_way
+def test_the_statistics_survive(archive, tree, error):
+    archive.put(tree)
+    with clock_off_by(error):
+        archive.put(tree, "other")
+    assert [sum(one.done for one in archive.statistics(by).ingest) for by in ("minute", "day")] == [1, 1]
+
+
+def test_alerts_are_raised_and_mailed_again(archive):
+    slow, instant = (
+        alerts.Trouble("mail-stuck", "Slow.", timedelta(hours=1)),
+        alerts.Trouble("damage", "Bad."),
+    )
+    with clock_off_by(AHEAD), archive._catalog.writing() as tx:
+        alerts.report(tx, slow)
+        alerts.report(tx, instant)
+        alerts.end(tx, instant.name, quietly=True)
+    with archive._catalog.writing() as tx:
+        assert mail.first_due(tx, bool)
+        alerts.report(tx, slow)
+        alerts.report(tx, instant)
+        assert mail.unsent(tx) == 2
+    with clock_off_by(timedelta(hours=2)), archive._catalog.writing() as tx:
+        alerts.report(tx, slow)
+        assert {one.name for one in alerts.raised(tx)} == {slow.name, instant.name}
+
+
+def test_an_automatic_pause_from_the_future_ends(archive, tree):
+    archive.put(tree)
+    with clock_off_by(AHEAD), archive._catalog.writing() as tx:
+        pauses.hold(tx, "ingest", pauses.STORAGE_DOWN)
+    watch = Watch(archive._parts.station)
+    for _ in range(archive.settings.outage.healthy_checks):
+        watch.cycle()
+    assert archive.pauses() == []
