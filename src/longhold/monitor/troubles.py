@@ -59,7 +59,6 @@ def _copies(tx: Transaction, settings: Settings) -> Iterator[Trouble]:
 def _losses(tx: Transaction) -> Iterator[Trouble]:
     if files := packs.lost_files(tx):
         text = f"No good copy is left of {count(files, 'file')}. `longhold report` names what is lost."
-        text += " Until that is put again or deleted, the rest of its pack gets no further copies."
         yield Trouble("files-lost", text, progress=files)
 
 
