@@ -5,12 +5,14 @@ import errno
 import fcntl
 import hashlib
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
-from longhold.config.volumes import start_writeback
+from longhold.config.volumes import NO_HARD_LINKS, start_writeback
 from longhold.disk.guard import TRUSTING, Guard
 from longhold.disk.reading import CHUNK_SIZE, reason
 from longhold.model import Entry, Finding
@@ -20,8 +22,7 @@ Chunks = Iterable[bytes | memoryview]
 
 _HOLE = bytes(4096)
 _ZEROS = bytes(CHUNK_SIZE)
-_NO_UNNAMED_FILES = {errno.ENOTSUP, errno.EISDIR}
-_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
+_NO_UNNAMED_FILES = {errno.ENOTSUP, errno.EISDIR, errno.ENOSYS}
 _PRIVILEGED_XATTRS = (b"trusted.", b"security.")
 
 
@@ -68,7 +69,7 @@ class Writer:
         if self._unnamed_files:
             # A file with no name leaves no litter, however the process ends.
             try:
-                descriptor = os.open(b".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder)
+                descriptor = os.open(b".", os.O_TMPFILE | os.O_RDWR, mode, dir_fd=folder)
             except OSError as error:
                 if error.errno not in _NO_UNNAMED_FILES:
                     raise
@@ -76,10 +77,24 @@ class Writer:
             else:
                 try:
                     fill(descriptor)
-                    self._link(b"/proc/self/fd/%d" % descriptor, None, folder, name, replace)
+                    self._give_name(descriptor, folder, name, replace)
                 finally:
                     os.close(descriptor)
                 return
+        self._publish_named(folder, name, fill, replace, mode)
+
+    def _give_name(self, unnamed: int, folder: int, name: bytes, replace: bool) -> None:
+        try:
+            self._link(_path_of(unnamed), None, folder, name, replace)
+        except OSError as error:
+            if error.errno not in NO_HARD_LINKS:
+                raise
+            self._publish_named(folder, name, partial(_copy, unnamed), replace, 0o600)
+            self._unnamed_files = False
+
+    def _publish_named(
+        self, folder: int, name: bytes, fill: Callable[[int], None], replace: bool, mode: int
+    ) -> None:
         temporary = self._temporary(folder, name)
         descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder)
         # A worker that was given up for dead may be at work on the same file.
@@ -186,6 +201,25 @@ class Writer:
         return temporary
 
 
+def _path_of(descriptor: int) -> bytes:
+    return b"/proc/self/fd/%d" % descriptor
+
+
+def _copy(source: int, target: int) -> None:
+    """Copy an open file with its holes, owner, mode, times and extended attributes, and sync the copy."""
+    status = os.fstat(source)
+    write = _write_sparse if status.st_blocks * 512 < status.st_size else _write
+    for position in range(0, status.st_size, CHUNK_SIZE):
+        write(target, os.pread(source, CHUNK_SIZE, position), position)
+    os.ftruncate(target, status.st_size)
+    with suppress(OSError):  # Then the source could not be given its owner either, and that is reported.
+        os.fchown(target, status.st_uid, status.st_gid)
+    with suppress(OSError):
+        shutil.copystat(_path_of(source), _path_of(target))
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+    os.fsync(target)
+
+
 def _leads_to(folder: int, name: bytes, file: os.stat_result) -> bool:
     with suppress(FileNotFoundError):
         return os.path.samestat(os.lstat(name, dir_fd=folder), file)
@@ -216,7 +250,7 @@ def _rename(temporary: bytes, folder: int, name: bytes, replace: bool) -> None:
             os.link(temporary, name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
             return
         except OSError as error:
-            if error.errno not in _NO_HARD_LINKS or exists(folder, name):
+            if error.errno not in NO_HARD_LINKS or exists(folder, name):
                 raise
     os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
 

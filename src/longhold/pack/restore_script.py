@@ -112,13 +112,19 @@ def add(tree: Table, entry: Table) -> None:
         tree[name] = [entry, None]
 
 
+def link(source: bytes, name: bytes) -> bool:
+    try:
+        os.link(source, name)
+    except OSError:  # Not every file system has hard links.
+        return False
+    return True
+
+
 def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
     place = moved(entry["content_pack"], entry.get("offset", 0), packs)
     if entry["kind"] == "symlink":
         os.symlink(unquote_to_bytes(entry["target"]), name)
-    elif place in written:
-        os.link(written[place], name)
-    else:
+    elif place not in written or not link(written[place], name):
         digest, left = hashlib.sha256(), entry.get("size", 0)
         with open(packs[place[0]]["file"], "rb") as tar, open(name, "xb") as file:
             tar.seek(place[1])

@@ -1,6 +1,7 @@
 """A store in a folder of a local or mounted file system."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import shutil
@@ -8,7 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from longhold.config.volumes import disk_full, is_full, private_mode, start_writeback, sync_folder
+from longhold.config.volumes import (
+    NO_HARD_LINKS,
+    disk_full,
+    is_full,
+    private_mode,
+    start_writeback,
+    sync_folder,
+)
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
 from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
@@ -19,9 +27,8 @@ _IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
 _SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
 _PASSING = {errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE}
-_READING = ("read", "look at", "list")
+_READING = ("read", "look at")
 _BAD_MEDIUM = {errno.EIO, errno.EBADMSG, errno.EUCLEAN}
-_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP}
 
 
 class DirectoryStore(Store):
@@ -112,28 +119,43 @@ class DirectoryStore(Store):
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
         self.require_up()
         with self._errors("list", folder):
-            if self._path(folder).exists():
-                yield from self._walk(folder, after)
+            yield from self._walk(check_key(folder), after)
 
     def _walk(self, folder: str, after: str) -> Iterator[StoredObject]:
-        with os.scandir(self.root / folder) as listing:
-            found = {f"{folder}/{item.name}{'/' if item.is_dir() else ''}": item for item in listing}
+        try:
+            with os.scandir(self.root / folder) as listing:
+                found = {f"{folder}/{item.name}{'/' if item.is_dir() else ''}": item for item in listing}
+        except FileNotFoundError:
+            self._require_reachable(folder)
+            return
         for key in sorted(found):
             if key.endswith("/"):
                 if key > after or after.startswith(key):
                     yield from self._walk(key[:-1], after)
             elif key > after:
-                with suppress(FileNotFoundError):
+                try:
                     yield StoredObject(key, found[key].stat().st_size)
+                except FileNotFoundError:
+                    self._require_reachable(key)
+
+    def _require_reachable(self, name: str) -> None:
+        """Raise if a missing mount is the reason why this file or folder was not found."""
+        self.require_up()
+        for part in (Path(name), *Path(name).parents):
+            if (path := self.root / part).is_symlink() and not path.exists():
+                problem = f"{show(str(part))} in {self._title} is a link whose target is missing"
+                raise StoreUnavailable(problem, "Mount the volume that the link leads to.")
 
     def delete(self, key: str) -> None:
         path = self._path(key)
         self.require_up()
         with self._errors("delete", key):
             self.discard_unfinished(key)
-            with suppress(FileNotFoundError):
+            try:
                 path.unlink()
                 sync_folder(path.parent)
+            except FileNotFoundError:
+                self._require_reachable(key)
 
     def health(self) -> Health:
         try:
@@ -173,12 +195,14 @@ class DirectoryStore(Store):
         try:
             yield
         except FileNotFoundError as error:
-            self.require_up()
+            self._require_reachable(key)
             if verb == "write":
                 raise StoreUnavailable(f"{self._title} lost {key} while it was written") from error
             raise ObjectMissing(f"{self._title} does not have {key}") from error
         except OSError as error:
-            if verb in _READING and error.errno not in _BAD_MEDIUM:
+            if verb in _READING and error.errno in _BAD_MEDIUM:
+                self.require_up()  # A disk that has dropped out gives the same error for every file.
+            elif verb in (*_READING, "list"):
                 raise StoreUnavailable(f"{self._title} cannot {verb} {key}: {error.strerror}") from error
             raise self._failure(error, f"{verb} {key}") from error
 
@@ -201,10 +225,23 @@ def _publish(temporary: Path, path: Path) -> bool:
     except OSError as error:
         if path.exists():
             return False
-        if error.errno not in _NO_HARD_LINKS:
+        if error.errno not in NO_HARD_LINKS:
             raise
-        temporary.rename(path)
+        return _rename_if_free(temporary, path)
     return True
+
+
+def _rename_if_free(temporary: Path, path: Path) -> bool:
+    """A rename would overwrite the file of another writer, so writers take turns by a lock on the folder."""
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with suppress(OSError):  # Not every file system has locks.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        if is_free := not path.exists():
+            temporary.rename(path)
+        return is_free
+    finally:
+        os.close(folder)
 
 
 def _make_folders(folder: Path, mode: int) -> None:
