@@ -4,6 +4,8 @@
  *   down     every call fails as a broken network does     cut      that, in the midst of an object's data
  *   refuse   a commit gives return code 0 and reason 11    full     data is refused with "will abort"
  *   garble   a byte is changed on its way in               epoch    sessions older than this file have timed out
+ *   raw      the option COMPRESSION is off                 away     the tape is checked out of the library
+ * Otherwise the library compresses what is not sent with objCompressed, and such an object has no parts.
  * Each call that is out of order or has a wrong structure is added to the file "violations".
  */
 #define _GNU_SOURCE
@@ -29,6 +31,7 @@ typedef struct {
 } InitIn;
 typedef struct { u16 v; char *name, *type; S64 occupancy, capacity; u16 attributes[252]; } Filespace;
 typedef struct { u16 v; char owner[65]; S64 estimate; int packed; u16 length; char *info, *mc; int more[2]; } Attr;
+typedef struct { u16 v; char *text; } Description;
 typedef struct { u16 v; u32 length, bytes; char *buffer; u32 packed; u16 reserved; } Block;
 typedef struct { u16 v; Name *name; char *owner; Date dates[4]; char *description; } Query;
 typedef struct {
@@ -46,10 +49,11 @@ _Static_assert(sizeof(Found) == 2996 && offsetof(Found, id) == 2412 && offsetof(
 _Static_assert(sizeof(Query) == 64 && sizeof(Part) == 20 && sizeof(Deletion) == 24, "queries");
 
 enum { FREE, IDLE, TXN, SENDING, QUERY, GETTING, OBJECT };
+enum { BY_LIBRARY, BY_CALLER, NOT_COMPRESSED };
 enum { SESSIONS = 512, MOST = 16, PIECE = 300000 };
-typedef struct { Name name; u16 length; char info[255]; } Head;
+typedef struct { Name name; u16 length; char info[255], description[256], compressed; } Head;
 typedef struct {
-    int state, is_bound, reason, added, removed, listed, next, saw_epoch;
+    int state, is_bound, reason, added, removed, listed, next, saw_epoch, is_partial;
     char folder[1024];
     uint64_t new_ids[MOST], old_ids[MOST], estimate, sent, left, id;
     FILE *file;
@@ -131,11 +135,11 @@ rc dsmBindMC(u32 h, Name *name, int type, u16 *binding) {
     return 0;
 }
 
-rc dsmSendObj(u32 h, int type, u16 *description, Name *name, Attr *attr, Block *block) {
+rc dsmSendObj(u32 h, int type, Description *description, Name *name, Attr *attr, Block *block) {
     static int counter;
     ENTER(TXN);
     REQUIRE(s->is_bound, 2301);
-    REQUIRE(type == 3 && *description == 1 && attr->v == 4 && attr->length <= 255 && s->added < MOST, 2065);
+    REQUIRE(type == 3 && description->v == 1 && attr->v == 4 && attr->length <= 255 && s->added < MOST, 2065);
     REQUIRE(name->hl[0] == '/' && name->ll[0] == '/' && !strchr(name->ll + 1, '/') && name->type == 1, 2017);
     REQUIRE(!strpbrk(name->hl, "*?") && !strpbrk(name->ll, "*?"), 2050);
     if (!has(s, "registered")) return 2061;
@@ -144,6 +148,8 @@ rc dsmSendObj(u32 h, int type, u16 *description, Name *name, Attr *attr, Block *
     uint64_t id = (now.tv_sec * 1000000UL + now.tv_nsec / 1000) << 8 | (__sync_fetch_and_add(&counter, 1) & 255);
     Head head = {*name, attr->length};
     memcpy(head.info, attr->info, attr->length);
+    strncpy(head.description, description->text, 255);
+    head.compressed = attr->packed ? BY_CALLER : has(s, "raw") ? NOT_COMPRESSED : BY_LIBRARY;
     s->file = fopen(path(s, "new-%020lu", s->new_ids[s->added++] = id), "w");
     fwrite(&head, sizeof head, 1, s->file);
     s->state = SENDING, s->is_bound = 0, s->sent = 0, s->estimate = value(attr->estimate);
@@ -209,6 +215,8 @@ rc dsmGetNextQObj(u32 h, Block *block) {
         if (fnmatch(s->wanted.hl, head.name.hl, 0) || fnmatch(s->wanted.ll, head.name.ll, 0)) continue;
         found->name = head.name, found->id = (S64){id >> 32, id}, found->length = head.length;
         found->expires.year = has(s, "expiring") ? 2040 : 0xFFFF;
+        found->flags[0] = head.compressed == NOT_COMPRESSED ? 2 : 1;
+        strcpy(found->description, head.description);
         memcpy(found->info, head.info, sizeof head.info);
         block->bytes = sizeof *found, s->sent++;
         return s->next == s->listed ? 121 : 2200;
@@ -220,9 +228,11 @@ rc dsmEndQuery(u32 h) { ENTER(QUERY); forget(s); s->state = IDLE; return 0; }
 
 rc dsmBeginGetData(u32 h, int wait, int type, GetList *list) {
     ENTER(IDLE);
-    REQUIRE(wait == 1 && type == 1 && list->v == 3 && list->count == 1 && list->parts->v == 1, 2065);
-    s->id = value(*list->ids), s->sent = value(list->parts->offset), s->state = GETTING;
-    s->left = value(list->parts->length) ?: UINT64_MAX;
+    REQUIRE(wait == 1 && type == 1 && list->count == 1, 2065);
+    REQUIRE(list->parts ? list->v == 3 && list->parts->v == 1 : list->v == 2, 2065);
+    Part part = list->parts ? *list->parts : (Part){0};
+    s->id = value(*list->ids), s->sent = value(part.offset), s->state = GETTING;
+    s->left = value(part.length) ?: UINT64_MAX, s->is_partial = value(part.offset) || value(part.length);
     return 0;
 }
 
@@ -236,6 +246,9 @@ rc dsmGetObj(u32 h, S64 *id, Block *block) {
     ENTER(GETTING);
     REQUIRE(value(*id) == s->id && block->v == 3, 2063);
     if (!(s->file = fopen(path(s, "object-%020lu", s->id), "r"))) return 2063;
+    if (has(s, "away")) return 14;
+    Head head;
+    REQUIRE(fread(&head, sizeof head, 1, s->file) && !(s->is_partial && head.compressed == BY_LIBRARY), 109);
     fseek(s->file, sizeof(Head) + s->sent, SEEK_SET);
     s->state = OBJECT;
     return fill(s, block);

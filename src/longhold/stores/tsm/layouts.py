@@ -102,7 +102,11 @@ Found = _versioned(
     description=_text(256),
     infoLength=c_uint16,
     info=_text(255),
-    rest=c_uint32 * 9,
+    orderAndEstimate=c_uint32 * 7,
+    compressType=c_uint8,
+    retention=c_uint8 * 2,
+    encryptionType=c_uint8,
+    isDeduplicated=c_int,
 )
 Part = _versioned("PartialObjData", 1, offset=Number, length=Number)
 GetList = _versioned("dsmGetList", 3, count=c_uint32, ids=c_void_p, parts=c_void_p)

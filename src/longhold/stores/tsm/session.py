@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from longhold.config.stores import Tsm
-from longhold.errors import DiskFull, LongholdError, StoreError, StoreUnavailable
+from longhold.errors import DiskFull, LongholdError, StoreUnavailable
 from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE
 from longhold.stores.tsm import layouts
@@ -16,10 +16,11 @@ from longhold.stores.tsm.layouts import Block, number, value_of
 
 _OK, _NO_MATCH, _FINISHED, _WILL_ABORT, _ALREADY_THERE, _MORE_DATA = 0, 2, 121, 157, 2062, 2200
 _NO_ROOM = (11, 29)
-_BAD_OBJECT = (14, 236)  # Its data is unavailable, or fails its CRC.
 _COMMIT = 1
 _SEND_AND_WAIT_FOR_MOUNT, _GET_ARCHIVE, _QUERY_ARCHIVE, _DELETE_ARCHIVE = 3, 1, 0, 0
 _FILE, _FOREVER = 1, 0xFFFF
+_NOT_COMPRESSED, _WHOLE_OBJECTS = 2, 2
+_DESCRIPTION = b"longhold, uncompressed"  # Release 0.1.0 gave "longhold", and let the library compress.
 _OLDEST_API = (7, 1, 1, 0)
 
 
@@ -29,6 +30,7 @@ class Object(NamedTuple):
     id: int
     info: str
     expires: bool
+    has_ranges: bool  # The server cannot give a part of what the library has compressed or encrypted.
 
 
 @cache
@@ -90,9 +92,9 @@ class Session:
             if code != _NO_MATCH and block.numBytes:
                 names = (text.decode(errors="replace") for text in (one.name.hl, one.name.ll))
                 info = one.info[: one.infoLength].decode(errors="replace")
-                found.append(
-                    Object(next(names), next(names), value_of(one.id), info, one.expires.year != _FOREVER)
-                )
+                is_plain = one.description == _DESCRIPTION or one.compressType == _NOT_COMPRESSED
+                facts = one.expires.year != _FOREVER, is_plain and not one.encryptionType
+                found.append(Object(next(names), next(names), value_of(one.id), info, *facts))
         self._call("dsmEndQuery")
         return sorted(found, key=lambda one: one.id)
 
@@ -119,11 +121,12 @@ class Session:
         self._call("dsmBindMC", byref(named), kind, byref(layouts.Binding()))
         attributes = layouts.Attributes(
             sizeEstimate=number(max_size),
+            isCompressed=1,  # This keeps the library from compressing it.
             infoLength=len(info),
             info=info.encode(),
             mcName=_optional(management_class),
         )
-        description = layouts.Description(text=b"longhold")
+        description = layouts.Description(text=_DESCRIPTION)
         going_on = (_OK, _WILL_ABORT)
         if self._call(
             "dsmSendObj", kind, byref(description), byref(named), byref(attributes), None, allowed=going_on
@@ -146,10 +149,15 @@ class Session:
         """Within a transaction."""
         self._call("dsmDeleteObj", c_int(_DELETE_ARCHIVE), layouts.Deletion(id=number(object_id)))
 
-    def retrieve(self, object_id: int, offset: int, length: int) -> Iterator[bytes]:
-        """Waits while the server mounts a tape."""
-        wanted, part = number(object_id), layouts.Part(offset=number(offset), length=number(length))
-        listed = layouts.GetList(count=1, ids=addressof(wanted), parts=addressof(part))
+    def retrieve(self, object_id: int, span: range | None) -> Iterator[bytes]:
+        """Yield a part of an object, or all of it. Waits while the server mounts a tape."""
+        wanted = number(object_id)
+        listed = layouts.GetList(count=1, ids=addressof(wanted))
+        if span:
+            part = layouts.Part(offset=number(span.start), length=number(len(span)))
+            listed.parts = addressof(part)
+        else:
+            listed.stVersion = _WHOLE_OBJECTS
         self._call("dsmBeginGetData", c_int(1), c_int(_GET_ARCHIVE), byref(listed))
         buffer = ctypes.create_string_buffer(CHUNK_SIZE)
         block, going_on = Block(bufferLen=CHUNK_SIZE, buffer=addressof(buffer)), (_MORE_DATA, _FINISHED)
@@ -181,8 +189,8 @@ class Session:
     def _failure(self, action: str, code: int) -> LongholdError:
         message = ctypes.create_string_buffer(1025)
         self._function("dsmRCMsg")(self._handle, c_int16(code), message)
-        is_bad_object = code in _BAD_OBJECT and action.startswith("do dsmGet")
-        kind = DiskFull if code in _NO_ROOM else StoreError if is_bad_object else StoreUnavailable
+        # No code is sure to mean a failed medium. Even "data unavailable" does not say for how long.
+        kind = DiskFull if code in _NO_ROOM and not action.startswith("do dsmGet") else StoreUnavailable
         return kind(f"{self._title} cannot {action}: {show(message.value.strip()) or code}")
 
 

@@ -91,10 +91,18 @@ class TsmStore(Store):
         yield from self._retrieve(key, mark, offset, min(whole - offset, whole if size is None else size))
 
     def _retrieve(self, key: str, mark: str, offset: int, length: int) -> Iterator[bytes]:
-        if length > 0:
-            data = self._data(key, mark)
-            with self._session() as session:
-                yield from session.retrieve(data.id, offset, length)
+        if length <= 0:
+            return
+        data, position = self._data(key, mark), 0
+        with suppress(_Enough), self._session() as session:
+            if data.has_ranges:
+                yield from session.retrieve(data.id, range(offset, offset + length))
+                return
+            for chunk in session.retrieve(data.id, None):
+                if wanted := chunk[max(offset - position, 0) : offset + length - position]:
+                    yield wanted
+                if (position := position + len(chunk)) >= offset + length:
+                    raise _Enough
 
     def stat(self, key: str) -> StoredObject:
         mark, size = self._label(key)
@@ -182,6 +190,10 @@ class TsmStore(Store):
             session.close()  # Which rolls an open transaction back.
             raise
         self._idle.append(session)
+
+
+class _Enough(Exception):
+    """Closes the session in the middle of a retrieve, which is quicker than reading the rest."""
 
 
 def _names(top: str, key: str) -> tuple[str, str]:
