@@ -18,10 +18,15 @@ while [ "$1" != -- ]; do shift; done
 what=$3
 shift 3
 for path; do
+    file=$HOME/data$path requested=false error=
     case $what in
-    stage) [ -e "$HOME/stuck" ] || chmod 644 "$HOME/data$path" ;;
-    evict) chmod 200 "$HOME/data$path" ;;
-    query) answers="$answers${answers:+,}{\\"path\\": \\"$path\\", \\"requested\\": false}" ;;
+    stage) [ -e "$HOME/stuck" ] || grep -qsx "$path" "$HOME/unreadable" || chmod 644 "$file" ;;
+    evict) chmod 200 "$file" ;;
+    query)
+        if grep -qsx "$path" "$HOME/unreadable"; then error="the tape is disabled"
+        elif [ -e "$HOME/queued" ] && grep -qs "^stage.* $path" "$HOME/requests"; then requested=true; fi
+        state="\\"requested\\": $requested, \\"error_text\\": \\"$error\\""
+        answers="$answers${answers:+,}{\\"path\\": \\"$path\\", $state}" ;;
     esac
 done
 [ "$what" != query ] || echo "{\\"responses\\": [$answers]}"
@@ -68,6 +73,9 @@ class _S3Server(Server):
         keys = {"access_key": "longhold", "secret_key": PASSWORD}
         return {"kind": "s3", "url": self.url, "bucket": f"b{secrets.token_hex(6)}", **keys, **more}
 
+    def folder_of(self, settings):
+        return self.folder / "data" / settings["bucket"]
+
     def client(self):
         settings = self.settings(bucket="probe")
         del settings["kind"]
@@ -111,7 +119,11 @@ class MinioWithTls(Minio):
 
 
 class XrootdServer(Server, _Switches):
-    """While "slow", new files do not reach tape. While "stuck", no recall ends."""
+    """While "slow", new files do not reach tape. While "stuck", no recall ends.
+
+    While "queued", it says that the files it was asked for are still requested. It cannot recall the paths
+    that are listed in the file "unreadable".
+    """
 
     not_yet = (StoreUnavailable,)
 

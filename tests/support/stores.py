@@ -8,6 +8,7 @@ import pytest
 from longhold.config.stores import StoreSettings
 from longhold.stores import open_store
 from tests.support.proxy import Proxy
+from tests.support.s3_proxy import S3Proxy
 from tests.support.store_servers import Minio, Rclone, TsmStandIn, XrootdServer, compiled
 
 
@@ -61,6 +62,14 @@ def proxy_to(closer):
         return proxy
 
     return proxy_to
+
+
+@pytest.fixture
+def proxied_s3(minio, closer):
+    """An `S3Proxy` in front of MinIO, with the `settings` of a new bucket behind it."""
+    proxy = closer.enter_context(closing(S3Proxy(minio.port)))
+    proxy.settings = minio.settings(url=f"http://127.0.0.1:{proxy.port}")
+    return proxy
 
 
 @pytest.fixture

@@ -43,8 +43,9 @@ _NEXT_PAGE = {
 }
 _UPLOADING = ("put_object", "upload_part", "create_multipart_upload")
 _NOT_UNDERSTOOD = ("NotImplemented", "InvalidRequest", "InvalidArgument")
-# The right that a request needs on AWS, where it is not one that every user of a bucket has.
+# The right that a request needs on AWS.
 _RIGHTS = {
+    "delete_object": "s3:DeleteObject, and in a versioned bucket s3:DeleteObjectVersion",
     "list_object_versions": "s3:ListBucketVersions",
     "abort_multipart_upload": "s3:AbortMultipartUpload",
     "restore_object": "s3:RestoreObject",
@@ -54,7 +55,7 @@ _RIGHTS = {
 class Refused(StoreUnavailable):
     """An error reply that says nothing certain about the object."""
 
-    def __init__(self, message: str, hint: str, reason: str, status: int) -> None:
+    def __init__(self, message: str, hint: str = "", reason: str = "", status: int = 0) -> None:
         super().__init__(message, hint)
         self.reason = reason
         self.status = status
@@ -121,7 +122,7 @@ class Bucket:
                 self.call("get_object", name, Range="bytes=0-0")["Body"].close()
             return self.call("head_object", name)
 
-    def put_small(self, name: str, body: bytes = b"", **parameters: str) -> None:
+    def put_small(self, name: str, body: bytes = b"", **parameters: Any) -> None:
         md5 = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
         self.call("put_object", name, Body=body, ContentMD5=md5, ContentType=CONTENT_TYPE, **parameters)
 
@@ -183,8 +184,8 @@ class Bucket:
         try:
             yield
         except ClientError as error:
-            code = show(str(error.response.get("Error", {}).get("Code"))[:100])
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+            code = show(str(error.response.get("Error", {}).get("Code") or status)[:100])
             if operation in _UPLOADING and self._client:
                 # A server that refuses an upload may drop the connection, which would fail the next request.
                 self._client.close()
