@@ -1,10 +1,13 @@
 """A folder on a mount whose files may be offline, and come back when they are read."""
 
+import errno
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from longhold.config.stores import Hsm
 from longhold.errors import Offline, StoreUnavailable
@@ -16,6 +19,10 @@ _COMMAND_SECONDS = 600
 _BLOCK = 512
 # A small file may have no block of its own, and is not worth a wait that holds no worker.
 _NEVER_OFFLINE = 2**12
+# ZFS counts the blocks of a new file only some seconds after the file was written.
+_NEW_FOR_SECONDS = 300
+# A pack or a bundle ends with an index and some padding, so its last bytes are never all zeros.
+_TAIL_BYTES = 2**16
 
 
 class HsmStore(DirectoryStore):
@@ -25,7 +32,7 @@ class HsmStore(DirectoryStore):
     def __init__(self, name: str, settings: Hsm) -> None:
         super().__init__(name, settings.path)
         self._settings = settings
-        self._recalled: set[str] = set()  # On a file system that compresses, they still look offline.
+        self._recalled: set[str] = set()  # These have been read, so they are online however they look.
 
     def create(self) -> None:
         if not os.path.ismount(self._settings.mount):
@@ -46,9 +53,7 @@ class HsmStore(DirectoryStore):
 
     def is_ready(self, key: str) -> bool:
         with self._errors("look at", key):
-            status = self._path(key).stat()
-        is_stub = status.st_size > _NEVER_OFFLINE and status.st_blocks * _BLOCK < status.st_size / 2
-        return not is_stub or key in self._recalled
+            return not _is_stub(self._path(key)) or key in self._recalled
 
     def is_on_tape(self, key: str) -> bool:
         """A mount does not tell. What it has taken is its own to migrate."""
@@ -79,3 +84,19 @@ class HsmStore(DirectoryStore):
             with suppress(OSError, subprocess.TimeoutExpired):
                 words = [*command, *(str(self._path(key)) for key in keys)]
                 subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, timeout=seconds)
+
+
+def _is_stub(path: Path) -> bool:
+    """Tell without a read, which would recall the file. A compressed file has few blocks too."""
+    status = path.stat()
+    if status.st_size <= _NEVER_OFFLINE or status.st_blocks * _BLOCK >= status.st_size / 2:
+        return False
+    # Most stubs have no block, and those of Lustre have one. A search for data might recall them.
+    if status.st_blocks <= 1 and abs(time.time() - status.st_mtime) > _NEW_FOR_SECONDS:
+        return True
+    with path.open("rb", buffering=0) as file:
+        try:
+            file.seek(max(status.st_size - _TAIL_BYTES, 0), os.SEEK_DATA)
+        except OSError as error:
+            return error.errno == errno.ENXIO  # There is no data from here to the end.
+    return False
