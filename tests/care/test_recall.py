@@ -1,4 +1,5 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -122,3 +123,35 @@ def test_verify_recalls_nothing(on_tape_only, xrootd, tape, longhold):
     xrootd.objects(tape, "bundles/*/*")[0].unlink()
     assert "is missing" in longhold("verify", code=1).out
     assert xrootd.requests(tape, "stage") == []
+
+
+@contextmanager
+def unreadable(xrootd, file):
+    with xrootd.being("unreadable"):
+        (xrootd.folder / "unreadable").write_text(f"/{file.relative_to(xrootd.folder / 'data')}\n")
+        yield
+
+
+def test_a_failed_recall_gives_the_servers_reason_after_the_other_files_and_can_be_retried(
+    tiered, xrootd, tape, out
+):
+    archive, tree = tiered(bundle_bytes=1), trees.build("data", {f"{n:02}": b"%d" % n for n in range(14)})
+    archive.put(tree)
+    archive.migrate()
+    archive.evict(everything=True)
+    bundle = next(one for one in xrootd.objects(tape, "bundles/*/*") if b"data/00" in one.read_bytes())
+    xrootd.take_offline(tape)
+    with (
+        unreadable(xrootd, bundle),
+        pytest.raises(JobFailed, match=r"the tape is disabled.*longhold retry") as failure,
+    ):
+        archive.get("data", target=out)
+    assert [(out / "data" / name).exists() for name in ("00", "07", "13")] == [False, True, True]
+    assert archive.retry(failure.value.job_id).state == "done"
+    assert trees.describe(out / "data") == trees.describe(tree)
+
+
+def test_after_a_failed_recall_a_get_turns_to_the_other_tape(on_tape_only, xrootd, tape, tsm, tree):
+    archive = on_tape_only(stores={"tsm": tsm.settings})
+    with unreadable(xrootd, xrootd.objects(tape, "bundles/*/*")[0]):
+        check_round_trip(archive, "tree", tree)

@@ -77,3 +77,27 @@ def test_a_cut_write_leaves_no_object_and_a_cut_read_goes_on(xrootd, make_store,
     store.write("in/b", CHUNKS, len(whole))
     cuts = proxy.cut_after(3 * 2**20, upward=False)
     assert (store.read_all("in/b") == whole, len(cuts)) == (True, 1)
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o444])
+def test_a_folder_that_the_server_may_not_read_is_an_outage(xrootd, make_store, closer, mode):
+    store = make_store(settings := xrootd.settings())
+    store.write("in/a/b", [b"kept"], 4)
+    (folder := xrootd.folder_of(settings) / "in/a").chmod(mode)
+    closer.callback(folder.chmod, 0o755)
+    for call in (store.stat, store.read_all, lambda _: list(store.list("in"))):
+        with pytest.raises(StoreUnavailable):
+            call("in/a/b")
+
+
+def test_a_recall_that_is_under_way_is_not_requested_again(xrootd, make_store):
+    store = make_store(settings := xrootd.settings())
+    for key in "ab":
+        store.write(key, [b"kept"], 4)
+    xrootd.take_offline(settings)
+    with xrootd.being("stuck"), xrootd.being("queued"):
+        store.recall(["a"])
+        wait_for(lambda: xrootd.requests(settings, "stage"))
+        store.recall(["a", "b"])
+        wait_for(lambda: len(xrootd.requests(settings, "stage")) == 2)
+    assert [[path[-1] for path in paths] for paths in xrootd.requests(settings, "stage")] == [["a"], ["b"]]

@@ -64,7 +64,7 @@ def check_copy(vault: Vault, stored: StoredPack, store: Store, advance: Advance)
 def require_online(stored: StoredPack, store: Store) -> None:
     """Raise `OnTape` if this copy must be recalled before it can be read."""
     with suppress(ObjectMissing):
-        if store.has_tape and not store.is_ready(pack_key(stored.pack.id)):
+        if (store.has_tape or store.may_archive) and not store.is_ready(pack_key(stored.pack.id)):
             raise OnTape(
                 f"pack {stored.pack.id} is offline in the store '{store.name}'", [stored.number], store.name
             )

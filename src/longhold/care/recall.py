@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import chain
 
 from longhold.care import identity, room
@@ -10,18 +11,26 @@ from longhold.care.inspection import counted, files_of, inspect_copy
 from longhold.care.shelf import object_of
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
-from longhold.care.waiting import TAPE
+from longhold.care.waiting import TAPE, may_be_offline
 from longhold.catalog import Transaction, jobs, needs, packs, reservations, tasks
 from longhold.catalog.columns import now
 from longhold.catalog.needs import Need
 from longhold.catalog.packs import StoredPack
-from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable, TapeTimeout
+from longhold.errors import (
+    LongholdError,
+    ObjectExists,
+    ObjectMissing,
+    StoreError,
+    StoreUnavailable,
+    TapeTimeout,
+)
 from longhold.jobs.lease import Lease, Wait
 from longhold.model import Tally
 from longhold.pack.layout import pack_key
 from longhold.stores.base import Store
 
-# A server may forget a request, and a process may die before it has made one.
+# A server may forget a request, and a process may die before it has made one. A store leaves out the
+# objects whose recall is under way. Not every server can tell, so the interval grows with the wait.
 _ASK_AGAIN = timedelta(minutes=15)
 _SOON_SECONDS = 0.3
 # What these jobs recall, no user is waiting to read.
@@ -42,7 +51,7 @@ class Recalling:
 
 def release_unneeded(vault: Vault) -> None:
     """A failure loses nothing: tape servers free their buffers by themselves."""
-    if not vault.has_tape:
+    if not may_be_offline(vault):
         return
     by_store = defaultdict(list)
     with vault.catalog.writing() as tx:
@@ -58,7 +67,7 @@ def release_unneeded(vault: Vault) -> None:
 
 def let_go(vault: Vault, lease: Lease, number: int | None = None) -> None:
     """When a job has read this pack, or all that it needed."""
-    if vault.has_tape:
+    if may_be_offline(vault):
         with lease.transaction() as tx:
             needs.clear(tx, lease.job_id, number)
         release_unneeded(vault)
@@ -70,6 +79,7 @@ class _Recall:
         self._lease = lease
         self._job = lease.job_id
         self._rest = vault.policy.poll_seconds
+        self._failed: dict[Need, str] = {}  # The recalls that the server has given up, with its reasons.
 
     def run(self) -> None:
         ready, fault = [], None
@@ -89,12 +99,28 @@ class _Recall:
                 tasks.wake(tx, self._job, TAPE)
         if fault:
             raise fault
+        self._raise_if_only_failures_remain()
         with self._lease.completing(Tally()) as tx:
             if needs.any_offline(tx, self._job):
                 raise Wait(TAPE, self._rest, is_progress=True)
             jobs.enter_step(tx, self._job, "recalled")
             tasks.wake(tx, self._job, TAPE)
         release_unneeded(self._vault)
+
+    def _raise_if_only_failures_remain(self) -> None:
+        """One bad tape must not cost the job the packs that are on other tapes."""
+        if not self._failed:
+            return
+        with self._lease.transaction() as tx:
+            offline = {need.pack for need in needs.of_job(tx, self._job, "offline")}
+            if offline != {need.pack for need in self._failed} or needs.has_active_reader(
+                tx, self._job, TAPE
+            ):
+                return
+            for need in self._failed:
+                needs.forget_recall(tx, str(need.store), str(need.object_key))
+        problem = next(iter(self._failed.values()))
+        raise StoreError(problem, f"Run `longhold retry {self._job}` when the fault has been fixed.")
 
     def _assign(self) -> dict[str, dict[str, list[Need]]]:
         """By store and object. In one transaction, so that no object is released in between."""
@@ -119,8 +145,9 @@ class _Recall:
 
     def _next_store(self, tx: Transaction, number: int, passed: str) -> str | None:
         copies = (copy for copy in self._vault.ranked(packs.copies_of(tx, number)) if copy.state != "missing")
-        names = (copy.store for copy in copies if copy.store not in self._vault.online)
-        return next((name for name in names if name not in passed.split()), None)
+        stores = [self._vault.stores[copy.store] for copy in copies if copy.store not in passed.split()]
+        tapes = [store.name for store in stores if store.has_tape]
+        return next(iter(tapes or [store.name for store in stores if store.may_archive]), None)
 
     def _ask(self, store: Store, by_object: dict[str, list[Need]]) -> list[Need]:
         """Returns those that can be read now."""
@@ -142,7 +169,7 @@ class _Recall:
                 raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
             offline.append(key)
         with self._lease.transaction() as tx:
-            ours = [key for key in offline if needs.claim_recall(tx, store.name, key, now() - _ASK_AGAIN)]
+            ours = [key for key in offline if needs.claim_recall(tx, store.name, key, _stale(by_object[key]))]
         try:
             if ours:
                 store.recall(ours)
@@ -151,6 +178,11 @@ class _Recall:
                 for key in ours:
                     needs.forget_recall(tx, store.name, key)
             raise
+        # For an object that has only just been asked for, the server may still give an earlier error.
+        for key, reason in store.failed_recalls(sorted(set(offline) - set(ours))).items():
+            for need in by_object[key]:
+                if not self._pass_over(need):
+                    self._failed[need] = f"the store '{store.name}' could not recall {key}: {reason}"
         return ready
 
     def _note_missing(self, store: Store, some: list[Need]) -> None:
@@ -191,6 +223,9 @@ class _Recall:
     def _refill(self, stored: StoredPack, source: Store) -> bool:
         vault, lease, cache, key = self._vault, self._lease, self._vault.primary, pack_key(stored.pack.id)
         identity.prepare(vault, cache)
+        with suppress(ObjectMissing):
+            if cache.may_archive and not cache.is_ready(key):
+                return False
         sweep(vault)
         has_room = room.can_take_back(vault, cache, stored.pack.size)
         with lease.transaction() as tx:
@@ -219,6 +254,12 @@ class _Recall:
                 packs.note_verified(tx, stored.number, source.name, now())
             reservations.remove(tx, cache.name, key)
         return made.state == "good"
+
+
+def _stale(waiting: list[Need]) -> datetime:
+    """Return the time before which a request counts as forgotten."""
+    waited = now() - min(need.since for need in waiting)
+    return now() - max(_ASK_AGAIN, waited / 4)
 
 
 class _Busy(Exception):

@@ -1,14 +1,15 @@
 """How a task says which packs it will read, and waits for those that are on tape."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from longhold.care.reading import OnTape
 from longhold.care.shelf import object_of
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, jobs, needs, packs, tasks, tiers
 from longhold.catalog.columns import now
-from longhold.errors import StoreUnavailable
+from longhold.catalog.packs import StoredPack
+from longhold.errors import ObjectMissing, StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, Wait
 from longhold.pack.layout import pack_key
@@ -20,15 +21,54 @@ _MAX_ROUNDS = 5
 _POLLS_ASLEEP = 6
 
 
+def may_be_offline(vault: Vault) -> bool:
+    return any(store.has_tape or store.may_archive for store in vault.stores.values())
+
+
 def announce(vault: Vault, lease: Lease, numbers: Collection[int]) -> None:
     """None of these packs is evicted from now until the job ends."""
-    if not vault.is_tiered:
-        return
-    for some in batched(numbers, 500):
+    for some in batched(numbers, 500) if vault.is_tiered else ():
         with lease.transaction() as tx:
             needs.add(tx, lease.job_id, some, "offline" if vault.has_tape else "online")
             needs.settle(tx, lease.job_id, vault.online)
             tiers.touch(tx, some)
+    if any(vault.stores[name].may_archive for name in vault.online):
+        _note_archived(vault, lease, numbers)
+
+
+def _note_archived(vault: Vault, lease: Lease, numbers: Collection[int]) -> None:
+    """Find the packs whose online copies have all been archived, so that they are recalled together."""
+    for number in numbers:
+        lease.advance()
+        stored, copies = vault.locate(number)
+        good = [copy.store for copy in copies if copy.state == "good" and copy.store in vault.online]
+        try:
+            if not (stored and good and all(_is_archived(vault, name, stored) for name in good)):
+                continue
+        except StoreUnavailable:
+            if lease.task.kind == "stage":  # It reads nothing later, and must not say that all is online.
+                raise
+            return
+        with lease.transaction() as tx:
+            needs.add(tx, lease.job_id, [number], "offline")
+            needs.change(tx, lease.job_id, number, state="offline", rounds=1, **_source(tx, number, good[0]))
+
+
+def _is_archived(vault: Vault, name: str, stored: StoredPack) -> bool:
+    store = vault.stores[name]
+    with suppress(ObjectMissing):
+        return store.may_archive and not store.has_tape and not store.is_ready(pack_key(stored.pack.id))
+    return False
+
+
+def _archived_in(vault: Vault, number: int) -> str | None:
+    """Return an online store whose server has archived this pack."""
+    stored, copies = vault.locate(number)
+    for copy in copies:
+        with suppress(StoreUnavailable):
+            if stored and _is_archived(vault, copy.store, stored):
+                return copy.store
+    return None
 
 
 def start_recall(tx: Transaction, job_id: int) -> None:
@@ -40,10 +80,16 @@ def start_recall(tx: Transaction, job_id: int) -> None:
 
 def wait_for_tape(vault: Vault, lease: Lease, number: int | None = None) -> None:
     """Give the worker back while this pack of the job's, or any, is offline."""
-    if vault.has_tape:
-        with vault.catalog.reading() as tx:
-            if needs.any_offline(tx, lease.job_id, number):
-                raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds)
+    if not may_be_offline(vault):
+        return
+    with vault.catalog.reading() as tx:
+        if not needs.any_offline(tx, lease.job_id, number):
+            return
+        has_begun = tasks.has_step(tx, lease.job_id, "recall")
+    if not has_begun:
+        with lease.transaction() as tx:
+            start_recall(tx, lease.job_id)
+    raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds)
 
 
 @contextmanager
@@ -52,6 +98,7 @@ def awaiting_tape(vault: Vault, lease: Lease) -> Iterator[None]:
     try:
         yield
     except OnTape as offline:
+        sources = {number: offline.store or _archived_in(vault, number) for number in offline.packs}
         with lease.transaction() as tx:
             needs.add(tx, lease.job_id, offline.packs, "ready")
             for need in filter(None, (needs.get(tx, lease.job_id, number) for number in offline.packs)):
@@ -60,7 +107,7 @@ def awaiting_tape(vault: Vault, lease: Lease) -> Iterator[None]:
                 if need.state != "offline":
                     again = {"state": "offline", "rounds": need.rounds + 1, "since": now()}
                     needs.change(
-                        tx, lease.job_id, need.pack, **again, **_source(tx, need.pack, offline.store)
+                        tx, lease.job_id, need.pack, **again, **_source(tx, need.pack, sources[need.pack])
                     )
             start_recall(tx, lease.job_id)
         raise Wait(TAPE, _POLLS_ASLEEP * vault.policy.poll_seconds) from offline

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
 from longhold.catalog.columns import now
-from longhold.catalog.schema import copies, needs, recalls
+from longhold.catalog.schema import copies, needs, recalls, tasks
 
 # "ready" is to be read from the tape store itself.
 State = Literal["online", "offline", "ready"]
@@ -47,6 +47,14 @@ def any_offline(tx: Connection, job_id: int, number: int | None = None) -> bool:
     these = () if number is None else (needs.c.pack == number,)
     return bool(
         tx.scalar(select(exists().where(needs.c.job_id == job_id, needs.c.state == "offline", *these)))
+    )
+
+
+def has_active_reader(tx: Connection, job_id: int, waiting_for: str) -> bool:
+    """Whether the job has a task, apart from its recall, that does not wait for this."""
+    is_awake = tasks.c.waiting_for.is_(None) | (tasks.c.waiting_for != waiting_for)
+    return bool(
+        tx.scalar(select(exists().where(tasks.c.job_id == job_id, tasks.c.step != "recall", is_awake)))
     )
 
 

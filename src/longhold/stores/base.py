@@ -38,6 +38,7 @@ class Health(NamedTuple):
 class Store(ABC):
     name: str
     has_tape = False
+    may_archive = False  # Whether its server may take objects offline although it is not a tape store.
     checks_writes = False  # Whether `write` returns only once the stored bytes have matched a checksum.
     span = CHUNK_SIZE  # Reads that lie within so many bytes are worth joining.
     max_bytes: int | None = None
@@ -102,12 +103,16 @@ class Store(ABC):
         theirs = self.adler32(key)
         return None if theirs is None else theirs == adler32
 
-    # Stores with offline media override the four calls below.
+    # Stores with offline media override the calls below.
 
     def recall(self, keys: Sequence[str]) -> None:
-        """Start to bring objects online, and return at once."""
+        """Start to bring objects online, unless that is under way, and return at once."""
         for key in keys:
             self.stat(key)
+
+    def failed_recalls(self, keys: Sequence[str]) -> dict[str, str]:
+        """Return the server's reason for each of these offline objects whose recall has failed."""
+        return {}
 
     def is_ready(self, key: str) -> bool:
         """Whether the object can be read now."""

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from longhold.config.stores import ARCHIVE_CLASSES, S3, place_of
-from longhold.errors import LongholdError
+from longhold.errors import LongholdError, Offline
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key
 from longhold.stores.incoming import INCOMING
 from longhold.stores.s3_bucket import Bucket, Refused
@@ -16,9 +16,11 @@ from longhold.stores.s3_upload import Upload, copy
 
 _PAYLOAD = ("packs/", "bundles/")  # All else stays in the standard class, so a rebuild recalls nothing.
 _RESTORE_DAYS = 2
+_RESTORE_DAYS_OF_RECORDS = 3650  # They are small, and commands read them all the time.
 
 
 class S3Store(Store):
+    may_archive = True
     checks_writes = True
     span = 8 * CHUNK_SIZE
 
@@ -72,8 +74,14 @@ class S3Store(Store):
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         if size == 0:
             self.stat(key)
-        else:
+            return
+        try:
             yield from self._read(check_key(key), offset, size)
+        except Offline as error:
+            if key.startswith(_PAYLOAD):
+                raise
+            self.recall([key])  # Jobs recall only packs and bundles.
+            raise Offline(str(error), "Its restore has been requested. Try again in some hours.") from None
 
     def _read(self, name: str, offset: int, size: int | None) -> Iterator[bytes]:
         wanted = {"Range": f"bytes={offset}-{offset + size - 1 if size else ''}"} if offset or size else {}
@@ -153,7 +161,8 @@ class S3Store(Store):
             head = self.bucket.head(check_key(key))
             if _is_archived(head) and 'ongoing-request="true"' not in head.get("Restore", ""):
                 # Intelligent-Tiering moves the object itself back, and refuses a number of days.
-                request = {} if "ArchiveStatus" in head else {"Days": _RESTORE_DAYS}
+                days = _RESTORE_DAYS if key.startswith(_PAYLOAD) else _RESTORE_DAYS_OF_RECORDS
+                request = {} if "ArchiveStatus" in head else {"Days": days}
                 self._call_unless("RestoreAlreadyInProgress", "restore_object", key, RestoreRequest=request)
 
     def is_ready(self, key: str) -> bool:

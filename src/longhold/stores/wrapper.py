@@ -15,6 +15,7 @@ class StoreWrapper(Store):
         self.inner = inner
         self.name = inner.name
         self.has_tape, self.checks_writes = inner.has_tape, inner.checks_writes
+        self.may_archive = inner.may_archive
         self.span, self.max_bytes = inner.span, inner.max_bytes
 
     def call(self, operation: Callable[[], T]) -> T:
@@ -64,6 +65,9 @@ class StoreWrapper(Store):
 
     def recall(self, keys: Sequence[str]) -> None:
         self.call(lambda: self.inner.recall(keys))
+
+    def failed_recalls(self, keys: Sequence[str]) -> dict[str, str]:
+        return self.call(lambda: self.inner.failed_recalls(keys))
 
     def is_ready(self, key: str) -> bool:
         return self.call(lambda: self.inner.is_ready(key))

@@ -1,11 +1,12 @@
 """A store behind an XRootD server, such as CTA's tape front end."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+
+import msgspec
 
 from longhold.config.stores import Xrootd, place_of
 from longhold.errors import (
@@ -28,13 +29,29 @@ _NEW, _READ, _MAKE_PATH, _ONLY_IF_CLOSED = 8, 16, 256, 4096
 _PREPARE_QUERY, _CHECKSUM_QUERY = 2, 3
 _STAGE, _EVICT = 8, 256
 _WITH_STATUS = _WITH_PARENTS = 1
-_SERVER_ERROR = 400
+_PARTIAL, _SERVER_ERROR = 3, 400
 _NO_SPACE, _NOT_FOUND, _UNSUPPORTED, _EXISTS, _OVER_QUOTA = 3009, 3011, 3013, 3018, 3021
 _BAD_MEDIUM = 3007
 # Servers bound the paths of one request, by default to 48.
 _AT_ONCE = 40
 _CONNECT_SECONDS = 5
-_READING = ("read", "look at", "list", "check")
+_READING = ("open", "read", "look at", "list", "check")
+
+
+class _RecallState(msgspec.Struct):
+    path: str
+    requested: bool = False
+    online: bool = False
+    error_text: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        """While a recall is under way, EOS may still give the error of an earlier write to tape."""
+        return bool(self.error_text) and not (self.online or self.requested)
+
+
+class _RecallStates(msgspec.Struct):
+    responses: list[_RecallState]
 
 
 class XrootdStore(Store):
@@ -132,7 +149,7 @@ class XrootdStore(Store):
         if status.flags & _OFFLINE:
             raise Offline(f"{self._title} has {key} only on tape")
         end, file = status.size if size is None else min(offset + size, status.size), self._client.File()
-        self._checked(file.open(f"{self._server}/{path}", _READ, timeout=self._timeout), "read", key)
+        self._checked(file.open(f"{self._server}/{path}", _READ, timeout=self._timeout), "open", key)
         try:
             while offset < end:
                 length = min(self._settings.chunk_bytes, end - offset)
@@ -156,8 +173,8 @@ class XrootdStore(Store):
     def _walk(self, folder: str, after: str) -> Iterator[tuple[str, Any]]:
         """Yield the name and status of each file. `folder` is empty or ends with a slash."""
         found = {
-            f"{folder}{one.name}{'/' if one.statinfo.flags & _IS_DIRECTORY else ''}": one.statinfo
-            for one in self._listing(folder)
+            f"{folder}{name}{'/' if status.flags & _IS_DIRECTORY else ''}": status
+            for name, status in self._listing(folder).items()
         }
         for key in sorted(found):
             if key.endswith("/"):
@@ -166,25 +183,35 @@ class XrootdStore(Store):
             elif key > after:
                 yield key, found[key]
 
-    def _listing(self, folder: str) -> Iterable[Any]:
-        path = f"{self._base}/{folder}".rstrip("/") or "/"
-        try:
-            listing = self._checked(self._files.dirlist(path, _WITH_STATUS, self._timeout), "list", path)
-        except ObjectMissing:
-            return ()
-        if any(one.statinfo is None for one in listing):
+    def _listing(self, folder: str) -> dict[str, Any]:
+        """Return each name's status. A listing with statuses leaves out the files that have none to give."""
+        path = f"{self._base}/{folder}".rstrip("/")
+        names = [one.name for one in self._entries(path or "/", 0)]
+        described = self._entries(path or "/", _WITH_STATUS) if names else ()
+        found = {one.name: one.statinfo for one in described if one.statinfo}
+        for name in set(names).difference(found):
+            with suppress(ObjectMissing):
+                answer = self._files.stat(f"{path}/{name}", timeout=self._timeout)
+                found[name] = self._checked(answer, "list", path)
+        return found
+
+    def _entries(self, path: str, flags: int) -> Sequence[Any]:
+        outcome, listing = self._files.dirlist(path, flags, self._timeout)
+        if outcome.ok and outcome.code == _PARTIAL:
             raise StoreUnavailable(f"{self._title} gave only a part of the listing of {path}")
-        return [*listing]
+        with suppress(ObjectMissing):
+            return [*self._checked((outcome, listing), "list", path)]
+        return ()
 
     def unfinished(self) -> Iterator[str]:
         unclosed = {key for key, status in self._walk("", "") if status.flags & _UNFINISHED and is_key(key)}
-        return iter(sorted(unclosed | final_keys(one.name for one in self._listing(INCOMING))))
+        return iter(sorted(unclosed | final_keys(self._listing(INCOMING))))
 
     def discard_unfinished(self, key: str) -> None:
         path = self._path(key)
-        for one in self._listing(INCOMING):
-            if final_key(one.name) == key:
-                self._remove(f"{self._base}/{INCOMING}/{one.name}", key)
+        for name in self._listing(INCOMING):
+            if final_key(name) == key:
+                self._remove(f"{self._base}/{INCOMING}/{name}", key)
         with suppress(ObjectMissing):
             if (
                 self._checked(self._files.stat(path, timeout=self._timeout), "look at", key).flags
@@ -219,9 +246,31 @@ class XrootdStore(Store):
         return int(found[1], 16) if outcome.ok and found else None
 
     def recall(self, keys: Sequence[str]) -> None:
+        """EOS allows 64 requests for a file, and keeps the file on disk until each has been released."""
         for some in batched((key for key in keys if self._status(key).flags & _OFFLINE), _AT_ONCE):
-            paths = list(map(self._path, some))
-            self._checked(self._files.prepare(paths, _STAGE, timeout=self._timeout), "recall", some[0])
+            if paths := self._not_requested(some):
+                self._checked(self._files.prepare(paths, _STAGE, timeout=self._timeout), "recall", some[0])
+
+    def failed_recalls(self, keys: Sequence[str]) -> dict[str, str]:
+        states = (pair for some in batched(keys, _AT_ONCE) for pair in self._recall_states(some).items())
+        return {key: show(state.error_text[:300]) for key, state in states if state.has_failed}
+
+    def _not_requested(self, keys: Sequence[str]) -> Sequence[str]:
+        """Return the paths of the objects for which no recall is under way."""
+        states = self._recall_states(keys)
+        return [self._path(key) for key in keys if not (key in states and states[key].requested)]
+
+    def _recall_states(self, keys: Sequence[str]) -> dict[str, _RecallState]:
+        """Return nothing if the server does not offer this query."""
+        by_path = {self._path(key): key for key in keys}
+        outcome, reply = self._files.query(_PREPARE_QUERY, "\n".join(("*", *by_path)), self._timeout)
+        if outcome.code != _SERVER_ERROR:
+            self._checked((outcome, reply), "look at", keys[0])
+        try:
+            answer = msgspec.json.decode((reply or b"").partition(b"\0")[0], type=_RecallStates)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return {}
+        return {by_path[one.path]: one for one in answer.responses if one.path in by_path}
 
     def is_ready(self, key: str) -> bool:
         return not self._status(key).flags & _OFFLINE
@@ -231,14 +280,9 @@ class XrootdStore(Store):
 
     def release(self, keys: Sequence[str]) -> None:
         """Not those that somebody else has asked for."""
-        for some in batched(map(self._path, keys), _AT_ONCE):
-            wanted = set()
-            _, reply = self._files.query(_PREPARE_QUERY, "\n".join(("*", *some)), self._timeout)
-            with suppress(ValueError, KeyError, TypeError):
-                answers = json.loads((reply or b"").partition(b"\0")[0])["responses"]
-                wanted = {one["path"] for one in answers if one["requested"]}
-            if free := [path for path in some if path not in wanted]:
-                self._checked(self._files.prepare(free, _EVICT, timeout=self._timeout), "release", free[0])
+        for some in batched(keys, _AT_ONCE):
+            if paths := self._not_requested(some):
+                self._checked(self._files.prepare(paths, _EVICT, timeout=self._timeout), "release", some[0])
 
     def _path(self, key: str) -> str:
         return f"{self._base}/{check_key(key)}"
@@ -256,10 +300,11 @@ class XrootdStore(Store):
         if outcome.ok:
             return result
         number = outcome.errno if outcome.code == _SERVER_ERROR else None
-        if number == _NOT_FOUND:
+        if number in (_NOT_FOUND, _BAD_MEDIUM):
             self.require_up()
         kinds: dict[int | None, type[LongholdError]] = {
-            _NOT_FOUND: StoreUnavailable if verb == "write" else ObjectMissing,
+            # A file is opened just after the server has said that it exists.
+            _NOT_FOUND: StoreUnavailable if verb in ("write", "open", "read") else ObjectMissing,
             _EXISTS: ObjectExists,
             _NO_SPACE: StoreUnavailable if verb in _READING else DiskFull,
             _OVER_QUOTA: StoreUnavailable if verb in _READING else DiskFull,
