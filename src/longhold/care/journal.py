@@ -13,7 +13,7 @@ from longhold.iterate import batched
 from longhold.model import Entry
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.layout import record_key
-from longhold.pack.records import Change, Record, encode_record
+from longhold.pack.records import Change, Record, encode_readable
 from longhold.stores.base import Store
 
 
@@ -22,7 +22,7 @@ def commit(tx: Transaction, change: Change, listed: Sequence[Entry] = ()) -> int
     archive_id = journal.archive_id(tx)
     assert archive_id, "no store was prepared"
     record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, now(), change)
-    journal.add(tx, record.number, encode_record(record))
+    journal.add(tx, record.number, encode_readable(record))
     apply(tx, record, listed)
     return record.number
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from longhold.errors import Damaged
+from longhold.errors import Damaged, LongholdError
 from longhold.model import Entry, Kind, Pack
 from longhold.names import is_plain_path
 from longhold.pack.quoting import quote, unquote
@@ -78,9 +78,23 @@ def decode_index(pack: Pack, content: bytes) -> list[Entry]:
     if hashlib.sha256(content).hexdigest() != pack.index_sha256:
         raise Damaged(f"the index of pack {pack.id} does not match its checksum")
     try:
-        return [entry_of(line) for line in _decoder.decode_lines(content) if not line.void]
+        return _entries_of(content)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"the index of pack {pack.id} cannot be read: {error}") from error
+
+
+def require_readable(content: bytes) -> None:
+    """Raise unless a rebuild could read this index."""
+    try:
+        _entries_of(content)
+    except ValueError as error:
+        raise LongholdError(
+            f"a pack was not stored, because its index would be unreadable: {error}"
+        ) from error
+
+
+def _entries_of(content: bytes) -> list[Entry]:
+    return [entry_of(line) for line in _decoder.decode_lines(content) if not line.void]
 
 
 def entry_of(line: Line) -> Entry:

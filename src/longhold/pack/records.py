@@ -7,11 +7,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from longhold.errors import Damaged, LongholdError
+from longhold.errors import Damaged, LongholdError, TooLarge
 from longhold.model import Door, Event, Pack, Package
 from longhold.pack import FORMAT_VERSION
 
-MAX_RECORD_SIZE = 16 * 2**20
+# No record is written or read beyond this size. The limits on requests keep records far below it.
+MAX_RECORD_SIZE = 256 * 2**20
 
 _Serial = Annotated[int, Meta(gt=0, lt=10**12)]  # A record's number.
 _Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's.
@@ -157,6 +158,25 @@ class Identity(Struct, frozen=True):
 def encode_record(record: Record) -> bytes:
     body = msgspec.json.encode(record)
     return msgspec.json.encode(_Envelope(hashlib.sha256(body).hexdigest(), Raw(body))) + b"\n"
+
+
+def encode_readable(record: Record) -> bytes:
+    """Encode the record, and raise unless a rebuild could read the result."""
+    try:
+        body = encode_record(record)
+        if len(body) > MAX_RECORD_SIZE:
+            raise TooLarge(
+                f"this change was not made, because its record would have {len(body):,} bytes "
+                f"and the limit is {MAX_RECORD_SIZE:,}",
+                "Make the change in smaller parts.",
+            )
+        decode_record(body)
+    except (Damaged, UnicodeEncodeError) as error:
+        why = error.__cause__ or error
+        raise LongholdError(
+            f"this change was not made, because its record would be unreadable: {why}"
+        ) from error
+    return body
 
 
 def decode_record(content: bytes) -> Record:

@@ -11,7 +11,7 @@ from longhold.model import Entry, Pack
 from longhold.pack import FORMAT_VERSION
 from longhold.pack.digests import Sha256
 from longhold.pack.header import BLOCK, file_header, padding
-from longhold.pack.index import encode_line
+from longhold.pack.index import encode_line, require_readable
 from longhold.pack.naming import nameless, payload_name
 
 _CHUNK = 2**20
@@ -108,6 +108,7 @@ class PackWriter:
         yield self._send(chunk)
 
     def close(self) -> Iterator[bytes]:
+        require_readable(index := bytes(self._index))
         if not self._payload_files:
             self._add_member(PLACEHOLDER_NAME, PLACEHOLDER)
             self._list_payload(PLACEHOLDER_NAME, hashlib.sha256(PLACEHOLDER).digest(), len(PLACEHOLDER))
@@ -121,7 +122,7 @@ class PackWriter:
             b"bagit.txt": DECLARATION,
             b"bag-info.txt": "".join(f"{key}: {value}\n" for key, value in info.items()).encode(),
             b"manifest-sha256.txt": bytes(self._manifest),
-            b"index.jsonl": bytes(self._index),
+            b"index.jsonl": index,
         }
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in tag_files.items()}
         offsets = {name: self._add_member(name, content) for name, content in tag_files.items()}
