@@ -13,6 +13,7 @@ ADDRESS = r"^(?!.*=\?)[A-Za-z0-9#$&'*+/=?^_`{|}~.-]{1,64}@[A-Za-z0-9][A-Za-z0-9.
 
 _SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _UNESCAPED = {escape.encode(): char.encode() for char, escape in _SHORT_ESCAPES.items()}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[\\nrt])")
 
 
@@ -35,12 +36,19 @@ def show(name: bytes | str) -> str:
 def _show_character(char: str) -> str:
     if char in _SHORT_ESCAPES:
         return _SHORT_ESCAPES[char]
+    if not is_unicode(char) and not "\udc80" <= char <= "\udcff":  # JSON can name it, but it is no byte.
+        return f"\\u{ord(char):04x}"
     return char if char.isprintable() else "".join(f"\\x{byte:02x}" for byte in as_bytes(char))
 
 
 def unshow(shown: bytes) -> bytes:
     """The name that `show` would print as `shown`."""
     return _ESCAPE.sub(lambda found: _UNESCAPED.get(found[0]) or bytes([int(found[0][2:], 16)]), shown)
+
+
+def is_unicode(text: str) -> bool:
+    """False if the text holds a lone surrogate, which is also how a byte that is not UTF-8 is decoded."""
+    return not _SURROGATE.search(text)
 
 
 def is_control(char: str) -> bool:

@@ -11,6 +11,7 @@ from longhold.catalog import jobs, schema
 from longhold.catalog.schema import tickets
 from longhold.catalog.scope import Scope
 from longhold.model import ACTIVE_STATES, Scan, Ticket
+from longhold.names import as_bytes, is_text
 
 PAGE = 100
 
@@ -79,7 +80,8 @@ def within(tx: Connection, scope: Scope, name: str | None, before: int | None, l
     """Newest first. `name` is a file name or an identifier."""
     conditions = scope.conditions(schema.jobs)
     if name is not None:
-        conditions.append((tickets.c.file_name == name.encode()) | (tickets.c.identifier == name))
+        has_name = tickets.c.file_name == as_bytes(name)
+        conditions.append(has_name | (tickets.c.identifier == name) if is_text(name) else has_name)
     if before is not None:
         conditions.append(tickets.c.job_id < before)
     return _select(tx, and_(true(), *conditions), limit)

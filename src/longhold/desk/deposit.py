@@ -19,7 +19,7 @@ from longhold.desk import holdings, jobs
 from longhold.desk.visit import Submission, Visit
 from longhold.errors import Conflict, Gone, NotFound, UsageError
 from longhold.model import TICKET_KINDS, Entry, Holding, Job, Package, Ticket
-from longhold.names import check_text, is_text, show
+from longhold.names import check_text, show
 
 _PAGE = 100
 
@@ -73,8 +73,6 @@ def ticket(visit: Visit, job_id: int) -> Ticket:
 
 def all_tickets(visit: Visit, name: str | None, before: int | None) -> Iterator[Ticket]:
     """Newest first. `name` is a file name or an identifier."""
-    if name is not None and not is_text(name):
-        return iter(())
     return visit.catalog.paged(
         lambda tx, last: tickets.within(tx, visit.who.scope, name, last, _PAGE),
         before,

@@ -148,7 +148,8 @@ class Link:
         is_stream: bool = False,
         is_patient: bool = False,
     ) -> BaseHTTPResponse:
-        given = urlencode({key: value for key, value in query.items() if value is not None}, doseq=True)
+        pairs = {key: value for key, value in query.items() if value is not None}
+        given = urlencode(pairs, doseq=True, errors="surrogateescape")
         with self._translating():
             answer = self._pool.request(
                 method,

@@ -22,6 +22,7 @@ from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, TooLarge, Unauthorized, UsageError
 from longhold.names import as_bytes, show
 from longhold.web import sessions
+from longhold.web.urls import ExactRequest, refuse_bad_text
 from longhold.wiring import Parts
 
 API = "/api/v1"
@@ -104,12 +105,14 @@ def router(
             handle, known = super().get_route_handler(), set(_parameters(self.dependant))
 
             async def guarded(request: Request) -> Response:
+                request = ExactRequest(request.scope, request.receive)
                 request.state.is_page, principal = for_pages, None
                 _refuse_other_sites(request)
                 if need:
                     site, principal = site_of(request), await _sign_in(request, takes_basic, takes_session)
                     request.state.visit = Visit(site.parts, principal)
                     principal.require(need)
+                refuse_bad_text(request, for_pages)
                 if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
                     hint = f"It takes: {', '.join(sorted(known)) or 'none'}."
                     raise UsageError(f"this route has no parameter '{show(unknown[0][:100])}'", hint)
@@ -149,7 +152,7 @@ def length_of(request: Request) -> int | None:
     return int(length) if (length := request.headers.get("content-length")) else None
 
 
-async def _with_body(request: Request, limit: int) -> Request:
+async def _with_body(request: Request, limit: int) -> ExactRequest:
     body, too_large = (
         bytearray(),
         TooLarge(f"the request's body is larger than {limit:,} bytes, the limit here"),
@@ -168,7 +171,7 @@ async def _with_body(request: Request, limit: int) -> Request:
     async def receive() -> Message:
         return unread.pop() if unread else await request.receive()
 
-    return Request(request.scope, receive)
+    return ExactRequest(request.scope, receive)
 
 
 def is_own_origin(connection: HTTPConnection, origin: str) -> bool:

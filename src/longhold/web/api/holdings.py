@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import Field
 
@@ -112,9 +113,13 @@ def list_entries(
     id: Id,
     pager: Paged,
     version: Number = None,
-    under: Annotated[str, Query(pattern="^/", description="The whole path of a directory.")] = "/",
+    under: Annotated[
+        str, Query(description="The whole path of a directory.", json_schema_extra={"pattern": "^/"})
+    ] = "/",
 ) -> Any:
     """The files, links and directories of a version, folder by folder."""
+    if not under.startswith("/"):  # Pydantic cannot match a pattern against a name that is not UTF-8.
+        raise RequestValidationError([{"loc": ("query", "under"), "msg": "It must begin with a slash"}])
     holding = holdings.get(visit, id)
     number = holdings.version(visit, holding, version).number
     found = holdings.beneath(visit, holding, number, path_of(under), pager.after(PlaceKey))

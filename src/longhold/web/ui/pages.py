@@ -7,7 +7,7 @@ from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any, NamedTuple, TypeVar
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -20,7 +20,7 @@ from longhold.accounts.principal import Need
 from longhold.catalog.columns import now
 from longhold.control import alerts
 from longhold.control.pauses import REASONS
-from longhold.names import count, duration, parent, show, split
+from longhold.names import as_bytes, count, duration, parent, show, split
 from longhold.pack.quoting import unquote
 from longhold.web import downloads, sessions
 from longhold.web.api.paging import Pager
@@ -64,10 +64,8 @@ def typed(form: FormData | QueryParams, name: str) -> str:
 
 
 def exact_path(request: Request) -> bytes | None:
-    """The parameter `path`. The framework's own has lost the bytes that are not UTF-8."""
-    query = request.scope["query_string"].decode("latin-1")
-    given = dict(parse_qsl(query, keep_blank_values=True, encoding="latin-1")).get("path")
-    return None if given is None else b"/" + given.encode("latin-1").strip(b"/")
+    given = request.query_params.get("path")
+    return None if given is None else b"/" + as_bytes(given).strip(b"/")
 
 
 def paged(items: Iterable[T], key: Callable[[T], object], length: int = PAGE_LENGTH) -> dict[str, Any]:
@@ -170,7 +168,8 @@ def environment() -> Environment:
 def _link(path: str, query: QueryParams, /, **changes: object) -> str:
     """This page, with other parameters. It begins a list anew unless it is given `after`."""
     kept = {name: value for name, value in query.items() if name not in ("after", "done")} | changes
-    return f"{path}?{urlencode({name: value for name, value in kept.items() if value})}".rstrip("?")
+    search = urlencode({name: value for name, value in kept.items() if value}, errors="surrogateescape")
+    return f"{path}?{search}".rstrip("?")
 
 
 def _time(time: datetime, seconds: bool = False) -> Markup:
