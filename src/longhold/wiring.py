@@ -14,6 +14,7 @@ import msgspec
 
 from longhold.care import identity
 from longhold.care.backup import Backup
+from longhold.care.catch_up import check_or_catch_up
 from longhold.care.evict import Evict
 from longhold.care.journal import spread, store_owed
 from longhold.care.migrate import Migrate
@@ -297,10 +298,15 @@ class Parts:
             identity.check(vault, store)
 
     def check_current(self) -> None:
-        """Raise unless some store is up, and the catalog knows all that those which are up know.
+        """Raise unless some store is up, and the catalog knows all that those which are up know."""
+        check_or_catch_up(self.vault, self.queue, self._check_stores)
 
-        Tape may be slow to answer, so it is asked only if no other store does.
-        """
+    def prepare_to_write(self) -> None:
+        vault = self.vault
+        check_or_catch_up(vault, self.queue, partial(identity.prepare, vault, vault.primary))
+
+    def _check_stores(self) -> None:
+        """Tape may be slow to answer, so it is asked only if no other store does."""
         vault = self.vault
         outages: list[StoreUnavailable] = []
         for place, name in enumerate(vault.order):
@@ -336,8 +342,8 @@ class Parts:
     def recording(self) -> Iterator[Transaction]:
         """For a change that commits records. The first store has them when this returns."""
         refuse_if_paused(self.catalog, "ingest")
+        self.prepare_to_write()
         vault = self.vault
-        identity.prepare(vault, vault.primary)
         self.queue.notice_interrupted()
         with self.catalog.writing(patient=True) as tx:
             yield tx

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from longhold.accounts.tokens import Tokens
 from longhold.accounts.users import Users
 from longhold.calls import SharedCalls
-from longhold.care import identity, labels
+from longhold.care import labels
 from longhold.care.vault import Vault
 from longhold.catalog.audit import Actor
 from longhold.config.load import find_home, load_configuration
@@ -87,7 +87,7 @@ class Base(SharedCalls):
 
     def _prepare_to_write(self) -> None:
         if not self._parts.is_paused("ingest"):  # In a pause a job waits, even if its store is away.
-            identity.prepare(self._vault, self._vault.primary)
+            self._parts.prepare_to_write()
         self._parts.recover()
 
     def _warnings_for_readers(self) -> list[Finding]:

@@ -216,7 +216,8 @@ def _settle(vault: Vault, store: Store, key: str) -> bool:
                 journal.set_stored_up_to(tx, store.name, last_record)
                 # After a ledger is found damaged, the next one begins with the first record.
                 ledgers = tape.on_tape_in(tx, store.name, bundle.LEDGERS)
-                discard(tx, store.name, [one.object_key for one in ledgers if one.is_stale])
+                replaced = [one.object_key for one in ledgers if one.is_stale and not one.has_unknown]
+                discard(tx, store.name, replaced)
             tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
                 packs.set_copy(tx, number, Copy(store.name, "good"), verified=known.written)

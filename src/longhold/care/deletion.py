@@ -117,20 +117,25 @@ def undelete(tx: Transaction, actor: Actor, deletion_id: int, label: str | None)
         if later.id > deletion.id and not _are_apart(later, deletion):
             problem = f"{deletions.subject_of(later)} of '{later.label}' was deleted after it"
             raise Conflict(problem, f"Undo deletion {later.id} first; you can then repeat that one.")
-    until = None
     if label is not None and (not deletion.is_whole or deletion.door == "deposit"):
         raise UsageError("only a whole holding that was put can come back under another label")
     if deletion.is_whole:
         _require_free(tx, deletion, label or deletion.label)
     else:
-        holding, last = holdings.by_id(tx, deletion.holding), deletions.last_number_at(tx, deletion.id)
+        holding = holdings.by_id(tx, deletion.holding)
         refuse_while_written(tx, holding.owner, holding.label, holding.door)
-        # To delete a version that is not the newest has changed nothing that later ones build on.
-        has_changed_newest = deletion.paths or deletion.back_to
-        until = last + 1 if has_changed_newest and holding.newest.number > last else None
-    journal.commit(tx, Undeleted(deletion.id, label or deletion.label, until))
+    journal.commit(tx, Undeleted(deletion.id, label or deletion.label, first_version_without(tx, deletion)))
     _log(tx, actor, "undeleted", deletion)
     return require(tx, deletion.id)
+
+
+def first_version_without(tx: Transaction, deletion: Deletion) -> int | None:
+    """The first version that was made without what the deletion took. An undelete does not change it."""
+    # To delete a version that is not the newest has changed nothing that later ones build on.
+    if not deletion.paths and not deletion.back_to:
+        return None
+    last = deletions.last_number_at(tx, deletion.id)
+    return last + 1 if holdings.by_id(tx, deletion.holding).newest.number > last else None
 
 
 def _are_apart(one: Deletion, other: Deletion) -> bool:

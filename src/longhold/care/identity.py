@@ -1,32 +1,43 @@
 """Make sure that catalog and store belong together before anything is written or swept."""
 
+import threading
+import time
+from concurrent.futures import Future
 from contextlib import suppress
-from itertools import chain
+from contextvars import copy_context
 
 import msgspec
 
+from longhold.care.divergence import Forked, StoreAhead, require_same_history
 from longhold.care.vault import Vault
 from longhold.catalog import journal
-from longhold.errors import CatalogMismatch, Damaged, ObjectExists, ObjectMissing, Offline, StoreUnavailable
-from longhold.pack import FORMAT_VERSION
-from longhold.pack.bundle import LEDGERS, last_record_of
-from longhold.pack.layout import (
-    IDENTITY_KEY,
-    MARKS,
-    README_KEY,
-    RECORDS,
-    new_id,
-    record_key,
-    record_number_of,
+from longhold.errors import (
+    CatalogMismatch,
+    Damaged,
+    LongholdError,
+    ObjectExists,
+    ObjectMissing,
+    StoreUnavailable,
 )
+from longhold.pack import FORMAT_VERSION
+from longhold.pack.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, record_number_of
 from longhold.pack.readme import readme
 from longhold.pack.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
 from longhold.stores.base import Store
+
+# A store that hangs must not hold up the writes to another. Slow stores are asked once a minute.
+_ANSWER_SECONDS, _SLOW_SECONDS, _SLOW_INTERVAL = 10, 2, 60
+
+
+class CatalogLost(CatalogMismatch):
+    """The store holds an archive, and the catalog is empty."""
 
 
 def prepare(vault: Vault, store: Store) -> None:
     """Make a store ready to be written to, and set it up if it is new."""
     check(vault, store)
+    if store is vault.primary:
+        check_others(vault, store)
     with vault.catalog.reading() as tx:
         if journal.stored_up_to(tx, store.name) is not None:
             return
@@ -38,6 +49,29 @@ def prepare(vault: Vault, store: Store) -> None:
     check(vault, store)
     with vault.catalog.writing() as tx:
         journal.set_stored_up_to(tx, store.name, 0)
+
+
+def check_others(vault: Vault, store: Store) -> None:
+    """Raise if any other store has records that the catalog lacks. One that is down is passed over."""
+    for name in vault.order:
+        if name != store.name and vault.not_asked_until.get(name, 0) <= time.monotonic():
+            began, outcome = time.monotonic(), Future[None]()
+            task = (_check_other, vault, vault.stores[name], outcome)
+            threading.Thread(target=copy_context().run, args=task, name="longhold-check", daemon=True).start()
+            with suppress(TimeoutError):
+                outcome.result(_ANSWER_SECONDS)
+            if name not in vault.online or time.monotonic() - began > _SLOW_SECONDS:
+                vault.not_asked_until[name] = time.monotonic() + _SLOW_INTERVAL
+
+
+def _check_other(vault: Vault, store: Store, outcome: Future[None]) -> None:
+    try:
+        check(vault, store)
+    except Exception as error:
+        if isinstance(error, StoreAhead | Forked | CatalogLost) or not isinstance(error, LongholdError):
+            outcome.set_exception(error)
+            return
+    outcome.set_result(None)
 
 
 def introduce(store: Store, archive_id: str) -> None:
@@ -63,7 +97,7 @@ def check(vault: Vault, store: Store) -> None:
         known = journal.store_names(tx) if (is_new := stored is None) else []
     if not (health := store.health()).up and not is_new:
         raise StoreUnavailable(health.reason, health.advice)
-    theirs, newest = (archive_id_of(store), _newest_record(store, stored or 0)) if health.up else (None, 0)
+    theirs = archive_id_of(store) if health.up else None
     if known and not theirs and not vault.stores.keys() & known:
         raise CatalogMismatch(
             f"the settings name none of this archive's stores: {', '.join(known)}",
@@ -71,28 +105,20 @@ def check(vault: Vault, store: Store) -> None:
         )
     # Read after the store: another process may have committed and stored meanwhile.
     with vault.catalog.reading() as tx:
-        ours, last = journal.archive_id(tx), journal.last_number(tx)
-        body = journal.bodies(tx, [newest]).get(newest) if newest else None
-    rebuild = f"If {vault.catalog.title} is the wrong one, correct catalog.url. Else run `longhold rebuild`."
+        ours = journal.archive_id(tx)
     if theirs and ours and theirs != ours:
         raise CatalogMismatch(
             f"the store '{store.name}' belongs to archive {theirs}, and the catalog to archive {ours}",
             "Check the store's path in the settings. If it is right, run `longhold rebuild`.",
         )
-    if (theirs or newest) and not ours:
-        raise CatalogMismatch(
+    if theirs and not ours:
+        raise CatalogLost(
             f"the store '{store.name}' holds an archive, but its catalog is missing",
-            f"{rebuild} With a backup, `longhold catalog restore` also brings the accounts back.",
+            f"If {vault.catalog.title} is the wrong one, correct catalog.url. Else run `longhold rebuild`. "
+            "With a backup, `longhold catalog restore` also brings the accounts back.",
         )
-    if newest > last:
-        raise CatalogMismatch(
-            f"the catalog is behind the store '{store.name}': it knows nothing of record {newest}",
-            rebuild,
-        )
-    if body:
-        # One that did not read back is removed and written again.
-        with suppress(ObjectMissing, Offline):
-            refuse_fork(store, newest, body)
+    if health.up:
+        require_same_history(vault, store, stored or 0)
     if not theirs and not is_new:
         raise StoreUnavailable(
             f"the store '{store.name}' has no {IDENTITY_KEY} and no records",
@@ -117,19 +143,3 @@ def archive_id_in_records(store: Store) -> str | None:
             with suppress(Damaged):
                 return decode_record(store.read_all(found.key, 0, MAX_RECORD_SIZE)).archive
     return None
-
-
-def refuse_fork(store: Store, number: int, body: bytes) -> None:
-    if (theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE)) != body:
-        with suppress(Damaged):  # A rotten record is for `verify` to report.
-            decode_record(theirs)
-            raise CatalogMismatch(
-                f"the store '{store.name}' has another record {number} than the catalog",
-                "If two catalogs write to it, stop one. Then run `longhold rebuild`.",
-            )
-
-
-def _newest_record(store: Store, after: int) -> int:
-    numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
-    ledgers = (last_record_of(found.key) for found in (store.list(LEDGERS) if store.has_tape else ()))
-    return max(filter(None, chain(numbers, ledgers)), default=0)

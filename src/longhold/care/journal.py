@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from longhold.care import identity
+from longhold.care.divergence import refuse_fork
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, journal
 from longhold.catalog.apply import apply
@@ -17,11 +19,13 @@ from longhold.pack.records import Change, Record, encode_readable
 from longhold.stores.base import Store
 
 
-def commit(tx: Transaction, change: Change, listed: Sequence[Entry] = ()) -> int:
+def commit(
+    tx: Transaction, change: Change, listed: Sequence[Entry] = (), time: datetime | None = None
+) -> int:
     """Give the change the next number and apply it. The stores are owed its record from then on."""
     archive_id = journal.archive_id(tx)
     assert archive_id, "no store was prepared"
-    record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, now(), change)
+    record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, time or now(), change)
     journal.add(tx, record.number, encode_readable(record))
     apply(tx, record, listed)
     return record.number
@@ -72,7 +76,7 @@ def store_record(store: Store, number: int, body: bytes) -> None:
         store.write(key, [body], len(body))
     except ObjectExists:
         with suppress(Offline):
-            identity.refuse_fork(store, number, body)
+            refuse_fork(store, number, body)
         return
     if not store.checks_writes and store.read_all(key) != body:
         store.delete(key)

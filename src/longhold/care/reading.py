@@ -10,6 +10,7 @@ from longhold.model import Entry, Pack
 from longhold.pack.digests import Sha256
 from longhold.pack.index import decode_index, pieced_together
 from longhold.pack.layout import pack_key
+from longhold.pack.records import PackAdded, PackRepacked
 from longhold.stores.base import Store
 
 # Gets a file's content. The chunks of a large file raise at their end if it is damaged, so whatever
@@ -144,6 +145,16 @@ def _spans(files: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:
         end = file.offset + file.size
     if span:
         yield span
+
+
+def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> list[Entry]:
+    """The index of the record's pack, with the present numbers of the packs that its hard links lead to."""
+    listed, renumbered = read_index(stores, change.pack), dict(change.renumbered or ())
+    for place, entry in enumerate(listed if renumbered else ()):
+        if entry.content_pack in renumbered:
+            entry.content_pack = renumbered[entry.content_pack]
+            listed[place] = entry if entry.content_pack else Entry(entry.path, "deleted")
+    return listed
 
 
 def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:

@@ -1,79 +1,157 @@
 """Make the catalog anew by replaying the records in the stores. It reads indexes and no payload."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from itertools import islice, product
+from itertools import islice
 
-from longhold.care import identity
+from longhold.care import identity, record_sources
+from longhold.care.divergence import Forked
 from longhold.care.journal import store_owed
+from longhold.care.merging import Merge
+from longhold.care.record_sources import MainHistory
 from longhold.care.replay import Rebuilt, Replay
 from longhold.care.shelf import Shelf
 from longhold.care.stocktaking import unknown_objects
 from longhold.care.unpacked import Unpacked
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, jobs, journal, packs, tape, totals
+from longhold.catalog import Transaction, forks, jobs, journal, packs, reservations, tape, totals
+from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.spill import Spill
-from longhold.errors import (
-    CatalogDamaged,
-    CatalogMismatch,
-    Conflict,
-    Damaged,
-    NotFound,
-    StoreError,
-)
+from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, LongholdError, NotFound, StoreError
 from longhold.model import Finding, Severity
 from longhold.names import count
 from longhold.pack.layout import record_key
-from longhold.pack.records import MAX_RECORD_SIZE, decode_record
+from longhold.pack.records import decode_record
 from longhold.stores.base import Store
 
 _MAX_UNKNOWN_LISTED = 1000
 
 
-def rebuild(vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None) -> Rebuilt:
+def rebuild(
+    vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None, may_merge: bool = True
+) -> Rebuilt:
     result = Rebuilt()
     with ExitStack() as closer:
-        _rebuild(vault, *_sources(vault, result, closer, force), result, force, progress)
+        archive_id, stores = _sources(vault, result, closer, force)
+        if not _keep_catalog(vault, archive_id, stores):
+            _set_catalog_aside(vault, result, force)
+        # One transaction: others see the old catalog or the new one, and a crash changes nothing.
+        with vault.catalog.writing(patient=True) as tx:
+            jobs.require_none_at_work(tx)
+            known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
+            result.had_catalog = known > 0
+            history = _read_history(tx, archive_id, stores, closer, result)
+            if history.forks:
+                if not may_merge:
+                    raise Forked("the archive has two histories", "Run `longhold rebuild`.")
+                _merge(tx, archive_id, stores, history, result)
+            Replay(vault, tx, stores, result, progress).run()
+            if not force and (known or history.forks):
+                _refuse_to_forget(result, 0 if history.forks else known - history.last)
+            _note_stores(vault, tx, stores, history, result, force)
+            totals.recount(tx)
+            result.holdings = totals.read(tx)[totals.HOLDINGS].number
+        if history.forks:
+            _store_merged_history(vault, stores, history, result)
+        for store in stores:
+            with suppress(StoreError):  # A store may be read-only.
+                identity.introduce(store, archive_id)
+            result.findings += islice(unknown_objects(vault, vault.stores[store.name]), _MAX_UNKNOWN_LISTED)
     return result
 
 
-def _rebuild(
-    vault: Vault,
-    archive_id: str,
-    stores: list[Store],
-    result: Rebuilt,
-    force: bool,
-    progress: Callable[[Rebuilt], None] | None,
+def _set_catalog_aside(vault: Vault, result: Rebuilt, force: bool) -> None:
+    if kept := vault.catalog.set_aside():
+        result.replaced_catalog = str(kept)
+    elif not force:
+        hint = "Check the settings. `longhold rebuild --force` replaces it, and keeps no copy."
+        raise Conflict(f"{vault.catalog.title} is another archive's, so nothing was changed", hint)
+
+
+def _read_history(
+    tx: Transaction, archive_id: str, stores: list[Store], closer: ExitStack, result: Rebuilt
+) -> MainHistory:
+    sources = list(map(record_sources.in_store, stores))
+    sources += (one for store in stores if isinstance(store, Unpacked) for one in store.other_histories())
+    if result.had_catalog:
+        sources.append(record_sources.in_catalog(tx, closer.enter_context(Spill())))
+    else:
+        packs.forget_copies(tx)  # Otherwise what is known of damage is kept, as the stores do not say it.
+    journal.clear(tx)
+    reservations.clear(tx)
+    journal.set_archive_id(tx, archive_id)
+    history = record_sources.read_main_history(tx, archive_id, sources)
+    result.findings += history.findings
+    return history
+
+
+def _merge(
+    tx: Transaction, archive_id: str, stores: list[Store], history: MainHistory, result: Rebuilt
 ) -> None:
-    if not _keep_catalog(vault, archive_id, stores):
-        if kept := vault.catalog.set_aside():
-            result.replaced_catalog = str(kept)
-        elif not force:
-            hint = "Check the settings. `longhold rebuild --force` replaces it, and keeps no copy."
-            raise Conflict(f"{vault.catalog.title} is another archive's, so nothing was changed", hint)
-    # One transaction: others see the old catalog or the new one, and a crash changes nothing.
-    with vault.catalog.writing(patient=True) as tx:
-        jobs.require_none_at_work(tx)
-        known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
-        result.had_catalog = known > 0
-        forks = list(islice(_forks(tx, stores), 1)) if known else []
-        Replay(vault, tx, archive_id, stores, result, progress).run(keep_marks=known > 0)
-        if known and not force:
-            _refuse_to_forget(result, forks, known - journal.last_number(tx))
-        for name in vault.stores.keys() - {store.name for store in stores}:
-            if force:
-                journal.forget_store(tx, name)
-                tape.forget(tx, name)
-                packs.forget_copies(tx, except_in=[store.name for store in stores])
-            else:
-                # It may only be unmounted, and a new store in its place would reuse its record numbers.
-                journal.set_stored_up_to(tx, name, 0)
-        totals.recount(tx)
-        result.holdings = totals.read(tx)[totals.HOLDINGS].number
+    forget_applied(tx)
+    for _, body in journal.all_after(tx, 0):
+        apply(tx, decode_record(body))
+    titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
+    reason = (
+        f"from record {min(history.forks.values())} on, {titles} had a history of its own, which was merged "
+        "with the other one. Run `longhold migrate` to give every store the files of both"
+    )
+    findings = [Finding("note", "forked", None, reason)]
+    for source, fork in history.forks.items():
+        merge = Merge(tx, archive_id, stores, source, fork)
+        merge.run()
+        findings += merge.findings
+        if source.store is None:
+            forks.renumber_from(tx, fork, merge.numbers)
+    result.findings += dict.fromkeys(findings)
+
+
+def _note_stores(
+    vault: Vault, tx: Transaction, stores: list[Store], history: MainHistory, result: Rebuilt, force: bool
+) -> None:
+    """Record how far each store has the records."""
+    unread = vault.stores.keys() - {store.name for store in stores}
+    journal.forget_stores(tx, except_for=unread if result.had_catalog else ())
     for store in stores:
-        with suppress(StoreError):  # A store may be read-only.
-            identity.introduce(store, archive_id)
-        result.findings += islice(unknown_objects(vault, vault.stores[store.name]), _MAX_UNKNOWN_LISTED)
+        stored_up_to = history.complete_up_to.get(store.name, history.last)
+        if isinstance(store, Unpacked):
+            result.findings += store.save(tx)
+            stored_up_to = store.records_on_tape(stored_up_to)
+            if _fork_in(history, store) and store.ledgers:
+                # The next ledger begins with the first record, and replaces these once it is on tape.
+                tape.set_stale(tx, store.name, store.ledgers)
+                stored_up_to = 0
+        journal.set_stored_up_to(tx, store.name, stored_up_to)
+    for name in unread:
+        if force:
+            journal.forget_store(tx, name)
+            tape.forget(tx, name)
+            packs.forget_copies(tx, except_in=[store.name for store in stores])
+        else:
+            # It may only be unmounted, and a new store in its place would reuse its record numbers.
+            journal.set_stored_up_to(tx, name, 0)
+
+
+def _store_merged_history(vault: Vault, stores: list[Store], history: MainHistory, result: Rebuilt) -> None:
+    """The stores of the main history get the merged records before any other store loses its own."""
+    for name in (store.name for store in sorted(stores, key=lambda store: bool(_fork_in(history, store)))):
+        store = vault.stores[name]
+        try:
+            if fork := _fork_in(history, store):
+                # The newest go first, so that a crash leaves no gap.
+                for number in reversed([n for n in record_sources.in_store(store).numbers() if n >= fork]):
+                    store.delete(record_key(number))
+            if not vault.takes_bundles(name):
+                store_owed(vault, store)
+        except LongholdError as error:
+            reason = f"the store '{name}' did not take the merged records: {error}"
+            result.findings.append(
+                Finding("skipped", "forked", None, f"{reason} Run `longhold rebuild` again")
+            )
+
+
+def _fork_in(history: MainHistory, store: Store) -> int | None:
+    return min((fork for source, fork in history.forks.items() if source.store == store.name), default=None)
 
 
 def _sources(vault: Vault, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
@@ -118,20 +196,8 @@ def _keep_catalog(vault: Vault, archive_id: str, stores: list[Store]) -> bool:
     return True
 
 
-def _forks(tx: Transaction, stores: list[Store]) -> Iterator[str]:
-    """The records that a store has in another form than the catalog, and not through damage."""
-    after = 0
-    while page := journal.page(tx, after):
-        after = page[-1][0]
-        for (number, body), store in product(page, stores):
-            with suppress(Damaged, StoreError):
-                theirs = store.read_all(record_key(number), 0, MAX_RECORD_SIZE)
-                if body and theirs != body and decode_record(theirs).number == number:
-                    yield f"the store '{store.name}' has another record {number} than the catalog"
-
-
-def _refuse_to_forget(result: Rebuilt, forks: list[str], records_short: int) -> None:
-    losses = forks + [finding.reason for finding in result.findings if finding.severity == "failed"]
+def _refuse_to_forget(result: Rebuilt, records_short: int) -> None:
+    losses = [finding.reason for finding in result.findings if finding.severity == "failed"]
     if records_short > 0:
         losses.append(f"the stores lack the last {count(records_short, 'record')}")
     if losses:

@@ -2,14 +2,18 @@
 
 from functools import lru_cache
 
+from longhold.care.copy_states import note_broken
+from longhold.care.history import happenings
 from longhold.care.inspection import Advance, look_at_copy, verify_copy
+from longhold.care.journal import holds_records
 from longhold.care.reading import read_index
 from longhold.care.vault import Vault
-from longhold.catalog import journal, packs
+from longhold.catalog import journal
+from longhold.catalog.events import DELETION, UNDELETE
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Damaged, ObjectMissing, StoreUnavailable
-from longhold.model import CopyState, Entry
-from longhold.pack.layout import pack_key, record_key
+from longhold.errors import Damaged, StoreUnavailable
+from longhold.model import Entry
+from longhold.pack.layout import pack_key
 
 
 class Reliance:
@@ -22,7 +26,8 @@ class Reliance:
         self._read_back = read_back
         self._indexes = indexes
         self._copies = lru_cache(maxsize=10_000)(self._look)
-        self._recorded = lru_cache(maxsize=10_000)(self._has_record)
+        self._recorded = lru_cache(maxsize=10_000)(self._has_pack_records)
+        self._deletions = lru_cache(maxsize=10_000)(self._has_deletion_records)
         self._taped = lru_cache(maxsize=10_000)(self._is_on_tape)
 
     def stores_holding(self, entry: Entry) -> list[str]:
@@ -51,16 +56,21 @@ class Reliance:
         stored = self._vault.locate(number)[0]
         return bool(stored and self._vault.stores[store].is_on_tape(pack_key(stored.pack.id)))
 
-    def _has_record(self, store: str, number: int) -> bool:
+    def _has_pack_records(self, store: str, number: int) -> bool:
         """Without its record, a pack is not found again when the catalog is lost."""
+        stored = self._vault.locate(number)[0]
+        return bool(stored and self._holds(store, [number]) and self._deletions(store, stored.holding_id))
+
+    def _has_deletion_records(self, store: str, holding_id: int) -> bool:
+        """A store that has a deletion and lacks its undelete would lose the holding after a rebuild."""
+        events = happenings(self._vault.catalog, holding_id)
+        return self._holds(store, [one.place[0] for one in events if one.event.type in (DELETION, UNDELETE)])
+
+    def _holds(self, name: str, numbers: list[int]) -> bool:
+        if name in self._vault.online:
+            return holds_records(self._vault, self._vault.stores[name], numbers)
         with self._vault.catalog.reading() as tx:
-            if self._vault.stores[store].has_tape:
-                return number <= (journal.stored_up_to(tx, store) or 0)
-            body = journal.bodies(tx, [number])[number]
-        try:
-            return self._vault.stores[store].read_all(record_key(number)) == body
-        except ObjectMissing:
-            return False
+            return max(numbers, default=0) <= (journal.stored_up_to(tx, name) or 0)
 
     def _look(self, number: int) -> list[Copy]:
         stored, copies = self._vault.locate(number)
@@ -70,7 +80,6 @@ class Reliance:
         store = self._vault.stores[copy.store]
         if copy.store in self.stores_down:
             return copy
-        state: CopyState
         try:
             if self._read_back:
                 return verify_copy(self._vault, stored, store, self._read_back)
@@ -80,12 +89,10 @@ class Reliance:
                 read_index([store], stored.pack)
             return copy
         except Damaged:
-            state = "broken"
+            note_broken(self._vault, stored.number, copy.store)
+            return copy._replace(state="broken")
         except StoreUnavailable:
             if self._read_back:
                 raise
             self.stores_down.add(copy.store)
             return copy
-        with self._vault.catalog.writing() as tx:
-            packs.add_damage(tx, stored.number, copy.store, state)
-        return copy._replace(state=state)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from longhold.care import identity, streaming
 from longhold.care.inspection import require_online
-from longhold.care.reading import read_files, read_index
+from longhold.care.reading import read_entries, read_files
 from longhold.care.storing import new_pack
 from longhold.care.vault import Vault
 from longhold.catalog import entries, journal, pack_contents, repacks
@@ -89,8 +89,11 @@ def _stand_ins(vault: Vault, stored: StoredPack, files: list[Entry]) -> dict[int
 def _lines(vault: Vault, stored: StoredPack) -> list[Entry]:
     """The successor's index, with the old offsets."""
     stores = [vault.stores[copy.store] for copy in vault.locate(stored.number)[1]]
+    with vault.catalog.reading() as tx:
+        change = journal.record(tx, stored.number).change
+    assert isinstance(change, PackAdded | PackRepacked)
     try:
-        listed = read_index(stores, stored.pack)
+        listed = read_entries(stores, change)
     except Offline:
         for store in stores:
             require_online(stored, store)

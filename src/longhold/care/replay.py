@@ -1,28 +1,19 @@
-"""Fill an emptied catalog from the records and indexes in the stores."""
+"""Fill the catalog from its records, and from the indexes in the stores."""
 
-import heapq
 from collections.abc import Callable, Iterator
-from itertools import groupby
 
 from msgspec import Struct
 
-from longhold.care.reading import read_index
+from longhold.care.reading import read_entries, read_index
 from longhold.care.unpacked import Unpacked
 from longhold.care.vault import Vault
-from longhold.catalog import Transaction, journal, packs, repacks, reservations
-from longhold.catalog.apply import apply, forget_records
+from longhold.catalog import Transaction, journal, packs, repacks
+from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Damaged, ObjectMissing, StoreError
+from longhold.errors import Damaged, ObjectMissing
 from longhold.model import Entry, Finding
-from longhold.pack.layout import RECORDS, pack_key, record_key, record_number_of
-from longhold.pack.records import (
-    MAX_RECORD_SIZE,
-    PackAdded,
-    PackRepacked,
-    PacksRetired,
-    Record,
-    decode_record,
-)
+from longhold.pack.layout import pack_key
+from longhold.pack.records import PackAdded, PackRepacked, PacksRetired, Record, decode_record
 from longhold.pack.shifts import shifted
 from longhold.stores.base import Store
 
@@ -45,14 +36,12 @@ class Replay:
         self,
         vault: Vault,
         tx: Transaction,
-        archive_id: str,
         stores: list[Store],
         result: Rebuilt,
         progress: Callable[[Rebuilt], None] | None,
     ) -> None:
         self._vault = vault
         self._tx = tx
-        self._archive_id = archive_id
         self._stores = stores
         self._result = result
         self._progress = progress or (lambda _: None)
@@ -60,58 +49,21 @@ class Replay:
         self._candidates: dict[int, int] = {}  # Successors that no record has retired, or put in charge.
         self._inferred: set[int] = set()
 
-    def run(self, keep_marks: bool) -> None:
-        """`keep_marks` keeps what is known of copies and their damage, which the stores do not say."""
-        tx, names = self._tx, list(self._vault.stores)
-        if not keep_marks:
-            packs.forget_copies(tx)
-        forget_records(tx)
-        reservations.clear(tx)
-        journal.set_archive_id(tx, self._archive_id)
-        complete_up_to, after = self._read_records(), 0
+    def run(self) -> None:
+        tx = self._tx
+        forget_applied(tx)
+        for _, body in journal.all_after(tx, 0):
+            self._note_succession(decode_record(body))
         self._infer_successors()
-        while page := journal.page(tx, after):
-            for _, body in page:
-                if body:
-                    self._apply(decode_record(body))
-                    self._progress(self._result)
-            after = page[-1][0]
+        for _, body in journal.all_after(tx, 0):
+            self._apply(decode_record(body))
+            self._progress(self._result)
         after = 0
         while some := packs.all_after(tx, after):
             for stored in some:
                 self._find_copies(stored)
             after = some[-1].number
-        packs.forget_copies(tx, except_in=names)
-        unread = set(names) - {store.name for store in self._stores}
-        journal.forget_stores(tx, except_for=unread if keep_marks else ())
-        for store in self._stores:
-            stored_up_to = complete_up_to.get(store.name, journal.last_number(tx))
-            if isinstance(store, Unpacked):
-                self._result.findings += store.save(tx)
-                stored_up_to = store.records_on_tape(stored_up_to)
-            journal.set_stored_up_to(tx, store.name, stored_up_to)
-
-    def _read_records(self) -> dict[str, int]:
-        """Returns, for each store that lacks some, the number up to which it has them all."""
-        complete_up_to: dict[str, int] = {}
-        last = 0
-        for number, having in self._numbers():
-            if number > last + 1:
-                gap = (
-                    f"record {last + 1} is"
-                    if number == last + 2
-                    else f"records {last + 1} to {number - 1} are"
-                )
-                self._lost("missing-record", f"{gap} missing")
-            for store in self._stores:
-                if store not in having:
-                    complete_up_to.setdefault(store.name, last)
-            record, body = self._read_record(number, having)
-            journal.add(self._tx, number, body)  # Also when it is damaged: its number is taken.
-            if record:
-                self._note_succession(record)
-            last = number
-        return complete_up_to
+        packs.forget_copies(tx, except_in=list(self._vault.stores))
 
     def _note_succession(self, record: Record) -> None:
         if isinstance(change := record.change, PackRepacked):
@@ -138,35 +90,6 @@ class Replay:
         if self._successors.setdefault(self._candidates.pop(new), new) == new:
             self._inferred.add(new)
 
-    def _numbers(self) -> Iterator[tuple[int, list[Store]]]:
-        """Each record's number, in order, and the stores that have it."""
-
-        def listed(place: int) -> Iterator[tuple[int, int]]:
-            numbers = (record_number_of(found.key) for found in self._stores[place].list(RECORDS))
-            return ((number, place) for number in numbers if number)
-
-        merged = heapq.merge(*map(listed, range(len(self._stores))))
-        for number, group in groupby(merged, key=lambda pair: pair[0]):
-            yield number, [self._stores[place] for _, place in group]
-
-    def _read_record(self, number: int, having: list[Store]) -> tuple[Record | None, bytes]:
-        reason = "it belongs to another archive or has the wrong name"
-        sound: dict[bytes, Record] = {}
-        for store in having:
-            try:
-                body = store.read_all(record_key(number), 0, MAX_RECORD_SIZE)
-                record = decode_record(body)
-                if (record.archive, record.number) == (self._archive_id, number):
-                    sound[body] = record
-            except (Damaged, StoreError) as error:
-                reason = str(error)
-        if len(sound) > 1:
-            self._lost("forked", f"the stores differ on record {number}; the first store's was taken")
-        for body, record in sound.items():
-            return record, body
-        self._lost("bad-record", f"record {number} is damaged: {reason}")
-        return None, b""
-
     def _apply(self, record: Record) -> None:
         self._result.records += 1
         if not isinstance(change := record.change, PackAdded):
@@ -178,10 +101,10 @@ class Replay:
         listed: list[Entry] | None = []
         try:
             if number:
-                pack = change.pack if number == record.number else self._repacked(number).pack
-                listed = list(map(self._with_link_moved, read_index(self._stores, pack)))
+                lister = change if number == record.number else self._repacked(number)
+                listed = list(map(self._with_link_moved, read_entries(self._stores, lister)))
                 self._result.packs += 1
-                self._result.size += pack.size
+                self._result.size += lister.pack.size
                 self._result.entries += sum(entry.kind != "deleted" for entry in listed)
         except Damaged as error:
             place, listed = f"version {change.version.number} of '{change.holding.label}'", None

@@ -5,8 +5,8 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
-from longhold.care import identity
 from longhold.care.bundling import notice_losses
+from longhold.care.divergence import refuse_fork
 from longhold.care.ledger_audit import loss
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, audits, events, holdings, packs, repacks, reservations, tape
@@ -107,7 +107,7 @@ class Stocktaking:
         """Never with a record that is unsound, and never one that is sound."""
         decode_record(body)
         with suppress(ObjectMissing, StoreError):
-            identity.refuse_fork(self._store, number, body)
+            refuse_fork(self._store, number, body)
         self._lease.confirm()
         self._store.replace(record_key(number), [body], len(body))
         subject = getattr(decode_record(body).change, "holding", "")

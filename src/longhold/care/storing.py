@@ -121,6 +121,7 @@ def sweep(vault: Vault) -> None:
             try:
                 # A catalog from a backup may hold the reservation of a pack that was committed since.
                 identity.check(vault, store)
+                identity.check_others(vault, store)
                 for key in keys:
                     (_remove_unfinished if _UNFINISHED in key else _remove)(vault, store, key)
             except LongholdError as error:

@@ -7,10 +7,12 @@ from contextlib import suppress
 from heapq import merge
 from itertools import groupby
 from tempfile import TemporaryFile
+from typing import IO
 
 import msgspec
 from zlib_ng import zlib_ng
 
+from longhold.care.record_sources import RecordSource, in_spill
 from longhold.catalog import Transaction, packs, tape
 from longhold.catalog.columns import now
 from longhold.catalog.spill import Spill
@@ -20,7 +22,7 @@ from longhold.iterate import batched
 from longhold.model import Finding
 from longhold.names import count
 from longhold.pack import bundle
-from longhold.pack.layout import RECORDS, pack_id_of
+from longhold.pack.layout import RECORDS, pack_id_of, record_key, record_number_of
 from longhold.pack.records import decode_record
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
@@ -39,14 +41,26 @@ class Unpacked(StoreWrapper):
         self._objects: list[tape.Shelved] = []
         self._manifests: dict[str, bundle.Manifest] = {}
         self._on_tape: set[str] = set()
-        small = [one.key for folder in (bundle.LEDGERS, bundle.INDEXES) for one in inner.list(folder)]
-        self._bring_online(small + [one.key for one in inner.list(RECORDS)])
+        self._damaged_ledgers: list[tape.Shelved] = []
+        # For each history in the ledgers: the prefix of its keys in the spill. The first has none.
+        self._histories = [""]
+        small = {
+            one.key: one.size for folder in (bundle.LEDGERS, bundle.INDEXES) for one in inner.list(folder)
+        }
+        self.ledgers = list(filter(bundle.last_record_of, small))
+        self._bring_online([*small, *(one.key for one in inner.list(RECORDS))])
         for key in small:
             try:
                 self._unpack(key)
             except (tarfile.TarError, msgspec.DecodeError, StoreError) as error:
                 reason = f"{key} in the store '{self.name}' is damaged: {error}"
                 self.findings.append(Finding("skipped", "bad-bundle", None, reason))
+                if key in self.ledgers:  # It may hold the only copy of some records, so it is never removed.
+                    self._damaged_ledgers.append(tape.Shelved(key, small[key], 0, now(), True, True, True))
+
+    def other_histories(self) -> Sequence[RecordSource]:
+        """Ledgers that contradict earlier ones, because a restored catalog has written them."""
+        return [in_spill(self.name, self._spill, prefix) for prefix in self._histories[1:]]
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
         prefix = f"{folder}/".encode()
@@ -82,7 +96,7 @@ class Unpacked(StoreWrapper):
     def save(self, tx: Transaction) -> Sequence[Finding]:
         """After the records are replayed."""
         tape.forget(tx, self.name)
-        for some in batched(self._objects, 500):
+        for some in batched(self._objects + self._damaged_ledgers, 500):
             tape.add(tx, self.name, some)
         findings = []
         for manifest in self._manifests.values():
@@ -118,28 +132,38 @@ class Unpacked(StoreWrapper):
         with TemporaryFile() as file:
             for chunk in self.inner.read(key):
                 size, adler32 = size + file.write(chunk), zlib_ng.adler32(chunk, adler32)
-            file.seek(0)
-            with tarfile.open(fileobj=file, mode="r:") as opened:
-                for name, body in bundle.members(opened):
-                    self._keep(name, body)
-                    if name == bundle.manifest_name(bundle.bundle_id_of(key)):
-                        manifest = msgspec.json.decode(body, type=bundle.Manifest)
+            prefix = self._history_of(file) if bundle.last_record_of(key) else ""
+            for name, body in _members(file):
+                if not self._sound_record(prefix + name):  # A record may be in two ledgers.
+                    self._spill.add((prefix + name).encode(), body)
+                if name == bundle.manifest_name(bundle.bundle_id_of(key)):
+                    manifest = msgspec.json.decode(body, type=bundle.Manifest)
         unpacked = tape.Shelved(key, size, adler32, now(), self.inner.is_on_tape(key))
         if manifest:
             self._add_bundle(manifest, unpacked)
         else:
             self._objects.append(unpacked)
 
-    def _keep(self, name: str, body: bytes) -> None:
-        """A record may be in two ledgers, and damaged in one."""
-        with suppress(Damaged):
-            if (
-                name.startswith(RECORDS)
-                and (known := self._spill.get(name.encode()))
-                and decode_record(known)
-            ):
-                return
-        self._spill.add(name.encode(), body)
+    def _history_of(self, ledger: IO[bytes]) -> str:
+        """The first history that the ledger does not contradict, or better one that it continues."""
+        fitting, first = list(self._histories), 0
+        with suppress(tarfile.TarError):  # It is reported when the ledger is unpacked.
+            for name, body in _members(ledger):
+                first = first or record_number_of(name) or 0
+                differing = [one for one in fitting if self._sound_record(one + name) not in (None, body)]
+                if differing and _is_sound(body):
+                    fitting = [one for one in fitting if one not in differing]
+        if not fitting:
+            self._histories.append(f"history {len(self._histories)}/")
+            return self._histories[-1]
+        before = record_key(max(first - 1, 0))
+        return next(
+            (one for one in reversed(fitting) if self._spill.get((one + before).encode())), fitting[0]
+        )
+
+    def _sound_record(self, key: str) -> bytes | None:
+        body = self._spill.get(key.encode())
+        return body if body and _is_sound(body) else None
 
     def _add_bundle(self, manifest: bundle.Manifest, indexes: tape.Shelved) -> None:
         key = bundle.bundle_key(manifest.bundle)
@@ -169,3 +193,17 @@ class Unpacked(StoreWrapper):
             if time.monotonic() > deadline:
                 raise TapeTimeout(f"the store '{self.name}' has not recalled {keys[0]} in {hours:g} hours")
             time.sleep(self._policy.poll_seconds)
+
+
+def _members(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    file.seek(0)
+    with tarfile.open(fileobj=file, mode="r:") as opened:
+        yield from bundle.members(opened)
+
+
+def _is_sound(record: bytes) -> bool:
+    try:
+        decode_record(record)
+    except Damaged:
+        return False
+    return True

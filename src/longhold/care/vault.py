@@ -1,7 +1,7 @@
 """A catalog together with its stores."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 from longhold.catalog import Catalog, packs
@@ -19,6 +19,8 @@ class Vault:
     policy: PolicySettings
     # The stores that the settings name now. A reader that began earlier may need one that was added since.
     newest_stores: Callable[[], Mapping[str, Store]] = dict
+    # For each slow store, the time on the monotonic clock until which writes do not wait for its answer.
+    not_asked_until: dict[str, float] = field(default_factory=dict)
 
     @property
     def primary(self) -> Store:

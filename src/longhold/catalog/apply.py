@@ -31,7 +31,7 @@ _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.census, schema.usage),
     *(schema.trash, schema.reopened, schema.deletions),
-    *(schema.entries, schema.folders, packs, versions, tags, holdings, schema.records),
+    *(schema.entries, schema.folders, packs, versions, tags, holdings),
 )
 
 
@@ -81,8 +81,8 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             deleting.take_away(tx, holding_id, record, change)
 
 
-def forget_records(tx: Connection) -> None:
-    """Empty all that a replay of the records fills."""
+def forget_applied(tx: Connection) -> None:
+    """Empty all that applying the records fills."""
     for table in _FROM_RECORDS:
         tx.execute(delete(table))
 

@@ -56,7 +56,7 @@ def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) 
     row = {"holding_id": holding_id, "label": holding.label, "owner": holding.owner, "due": change.due}
     row |= {"group_name": holding.group, "last_number": last_number, "stash": msgspec.msgpack.encode(stash)}
     tx.execute(insert(schema.deletions), row | _row_of(deletion))
-    _note(tx, record, deletion, "deaccession", f"deleted by {change.by}")
+    _note(tx, record, deletion, events.DELETION, f"deleted by {change.by}")
 
 
 def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
@@ -76,7 +76,7 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     for twins in trash.close_again(tx, deletion.id, change.until):
         census.add(tx, deletion.door, twins)
     _find_newest(tx, deletion.holding)
-    _note(tx, record, deletion, "accession", "undeleted")
+    _note(tx, record, deletion, events.UNDELETE, "undeleted")
 
 
 def purge(tx: Connection, record: Record, change: Purged) -> None:

@@ -12,6 +12,7 @@ from longhold.catalog.schema import checks, events
 from longhold.model import Event
 
 CHECK, REPAIR = "fixity check", "recovery"
+DELETION, UNDELETE = "deaccession", "accession"
 PAGE = 500
 
 Place = tuple[int, int]  # A record's number, and a place in it.

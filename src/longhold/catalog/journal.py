@@ -1,6 +1,6 @@
 """The archive's id, the bodies of its records, and how far each store has them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
@@ -36,6 +36,13 @@ def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
     return [(number, body) for number, body in tx.execute(_PAGE, {"after": after})]
 
 
+def all_after(tx: Connection, after: int) -> Iterator[tuple[int, bytes]]:
+    """Numbers and bodies, without the records that a rebuild found damaged."""
+    while some := page(tx, after):
+        yield from (one for one in some if one[1])
+        after = some[-1][0]
+
+
 def stored_up_to(tx: Connection, store: str) -> int | None:
     """The store has every record up to this number. None if it was never written to."""
     number: int | None = tx.scalar(_STORED_UP_TO, {"store": store})
@@ -52,6 +59,15 @@ def set_stored_up_to(tx: Connection, store: str, number: int) -> None:
         tx.execute(insert(stores).values(name=store, last_record=number))
     elif number > known:
         tx.execute(update(stores).where(stores.c.name == store).values(last_record=number))
+
+
+def forget_stored_from(tx: Connection, number: int) -> None:
+    """No store is taken to have this record or later ones."""
+    tx.execute(update(stores).where(stores.c.last_record >= number).values(last_record=number - 1))
+
+
+def clear(tx: Connection) -> None:
+    tx.execute(delete(records))
 
 
 def forget_stores(tx: Connection, except_for: Collection[str] = ()) -> None:

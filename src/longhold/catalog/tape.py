@@ -73,7 +73,8 @@ def stale(tx: Connection) -> list[tuple[str, str]]:
 
 def stale_with_unknown(tx: Connection) -> list[tuple[str, str]]:
     query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
-    return [(store, key) for store, key in tx.execute(query.where(shelved.c.has_unknown))]
+    found = tx.execute(query.where(shelved.c.has_unknown))
+    return [(store, key) for store, key in found if key.startswith(BUNDLES)]
 
 
 def set_stale(tx: Connection, store: str, keys: Iterable[str]) -> None:

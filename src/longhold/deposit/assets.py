@@ -9,10 +9,17 @@ from longhold.errors import Conflict, Damaged, NotFound
 from longhold.model import Entry, Holding, Package
 
 PACKAGE = b"/package"
+_PRESERVATION = b"/preservation"
 
 
 def premis_path(version: int) -> bytes:
-    return b"/preservation/premis-%d.xml" % version
+    return b"%s/premis-%d.xml" % (_PRESERVATION, version)
+
+
+def events_files(catalog: Catalog, holding_id: int, version: int) -> Iterator[Entry]:
+    """The version's own PREMIS file. Its name has another number if a merge has renumbered the version."""
+    found = entries.beneath(catalog.reading, holding_id, version, _PRESERVATION)
+    return (entry for entry in found if entry.has_content and entry.since == version)
 
 
 def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[bytes, Entry]]:

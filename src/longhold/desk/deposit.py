@@ -100,7 +100,7 @@ def metadata_files(visit: Visit, asset: Holding, package: Package) -> Iterator[E
     for path, entry in assets.members(visit.catalog, asset.id, package.version):
         if entry.has_content and not BY_NAME[package.profile].is_content(path):
             yield entry
-    yield holdings.entry(visit, asset, package.version, assets.premis_path(package.version))
+    yield from assets.events_files(visit.catalog, asset.id, package.version)
 
 
 def request_dip(

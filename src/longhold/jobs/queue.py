@@ -7,7 +7,7 @@ from operator import attrgetter, itemgetter
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, audit, jobs, pauses, tasks
+from longhold.catalog import Catalog, Transaction, audit, forks, jobs, pauses, tasks
 from longhold.catalog.audit import Actor
 from longhold.catalog.columns import now
 from longhold.config.settings import Settings
@@ -80,6 +80,8 @@ class JobQueue:
             refuse_if_by_client(job)
             if not jobs.request_of(tx, job_id):
                 raise Conflict(f"job {job_id} was refused when it was asked for", "Ask for it again.")
+            if job.error_code == forks.RENUMBERED:
+                raise Conflict(f"job {job_id} cannot be retried: {job.error}", "Make the request again.")
             self._queue(tx, job_id, "resumed", for_roles)
             audit.add(tx, actor, "job_retried", f"job {job_id}")
 

@@ -49,7 +49,10 @@ class SafetyCheck:
                 )
                 return f"the store '{store}' has no good copy; {advice}"
             if not self._reliance.has_records(store, entry):
-                return f"the store '{store}' lacks the record of its pack"
+                return (
+                    f"the store '{store}' lacks some of the holding's records; `longhold migrate` stores "
+                    "new ones, and `longhold verify --repair` replaces damaged ones"
+                )
             if self._vault.stores[store].has_tape and not self._reliance.is_on_tape(store, entry):
                 return f"the store '{store}' has not brought it to tape yet"
         return None

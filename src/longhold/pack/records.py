@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from longhold.errors import Damaged, LongholdError, TooLarge
 from longhold.model import Door, Event, Pack, Package
@@ -20,6 +20,8 @@ _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Time = Annotated[datetime, Meta(tz=True)]
 # Where each run of members that were kept began, and where it begins now.
 Shifts = list[tuple[_Count, _Count]]
+# For a pack from a merged history: the record numbers in its index, each with its present number or 0.
+Renumbered = list[tuple[_Serial, _Count]]
 
 
 class HoldingHead(Struct, frozen=True):
@@ -45,6 +47,7 @@ class PackAdded(Struct, frozen=True, tag="pack-added"):
     version: VersionHead
     pack: Pack
     void_size: _Count = 0  # Of the files that changed while they were read.
+    renumbered: Renumbered | UnsetType = UNSET
 
 
 class VersionFinished(Struct, frozen=True, tag="version-finished"):
@@ -104,6 +107,7 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     pack: Pack
     content: _Count
     shifts: Shifts
+    renumbered: Renumbered | UnsetType = UNSET
 
 
 class PacksRetired(Struct, frozen=True, tag="packs-retired"):

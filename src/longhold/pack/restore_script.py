@@ -82,9 +82,11 @@ def add_pack(tree: Table, number: int, packs: Table) -> None:
         tar.seek(pack["index_offset"])
         index = tar.read(pack["index_size"])
     check(hashlib.sha256(index), pack["index_sha256"])
+    renumbered = dict(packs[number].get("renumbered", ()))
     for entry in map(json.loads, index.splitlines()):
-        if not entry.get("void"):
-            add(tree, dict({"content_pack": number}, **entry))
+        content = renumbered.get(entry.get("content_pack"), entry.get("content_pack", number))
+        if content and not entry.get("void"):
+            add(tree, dict(entry, content_pack=content))
 
 
 def moved(number: int, offset: int, packs: Table) -> Any:
