@@ -1,6 +1,7 @@
 """Errors meant for people. Each has a stable code, names the thing and the cause, and may say what to do."""
 
 from importlib.util import find_spec
+from typing import Any
 
 
 class LongholdError(Exception):
@@ -100,6 +101,39 @@ class NothingDone(LongholdError):
     """Each path of a job has failed, for a reason of its own."""
 
     code = "nothing-done"
+
+
+class RecordNotStored(LongholdError):
+    """A change has taken effect, but no store has its record yet. `result` is what the call would return."""
+
+    code = "record-not-stored"
+    exit_code = 3
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+    @staticmethod
+    def describe(cause: str = "the server's log says why") -> str:
+        return (
+            f"the change has taken effect, but no store has its record yet ({cause.rstrip('.')}). "
+            "If the catalog were lost now, the change would be lost too. "
+            "When a store can be written again, `longhold migrate` or the next change stores the record."
+        )
+
+
+class OutcomeUnknown(LongholdError):
+    """A connection broke at a moment when a change may or may not have been committed."""
+
+    code = "outcome-unknown"
+    exit_code = 3
+
+    @classmethod
+    def after(cls, cause: object) -> "OutcomeUnknown":
+        return cls(
+            f"the change may have taken effect, but no answer has confirmed it ({cause})",
+            "Look at the holding before you repeat the change.",
+        )
 
 
 class Halt(LongholdError):

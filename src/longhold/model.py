@@ -195,6 +195,7 @@ class Share(Struct, frozen=True):
     packs: int
     size: int
     short: int  # The packs that the policy wants there, and it lacks.
+    records_owed: int = 0  # Of the whole archive.
 
 
 class Whereabouts(Struct, frozen=True):
@@ -281,6 +282,13 @@ class Job(Struct, frozen=True):
     origin: str | None = None  # How it came to the server.
     holding: int | None = None  # Its id, once it is there.
     workers: list[str] = field(default_factory=list)  # Those that have its tasks in hand, as HOST:PID.
+
+    @property
+    def has_changed_holdings(self) -> bool:
+        """Whether it has committed a change. That change stays if the job fails later."""
+        if self.kind == "purge":
+            return bool(self.tally.removed or self.tally.packs or self.tally.size)
+        return self.kind in ("put", "deposit") and self.version is not None
 
 
 class Step(Struct, frozen=True):

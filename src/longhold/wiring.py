@@ -2,21 +2,21 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, TypeVar, get_args
 
 import msgspec
 
-from longhold.care import identity
+from longhold.care import durability, identity
 from longhold.care.backup import Backup
 from longhold.care.catch_up import check_or_catch_up
 from longhold.care.evict import Evict
-from longhold.care.journal import spread, store_owed
+from longhold.care.journal import store_owed
 from longhold.care.migrate import Migrate
 from longhold.care.purge import Purge
 from longhold.care.shelf import Shelf
@@ -68,6 +68,8 @@ from longhold.trees.walk import OwnPlaces
 
 if TYPE_CHECKING:
     from longhold.jobs.dispatch import Dispatch
+
+T = TypeVar("T")
 
 _POLICY_POLL_SECONDS = 1
 
@@ -338,17 +340,13 @@ class Parts:
                 raise
         return []
 
-    @contextmanager
-    def recording(self) -> Iterator[Transaction]:
-        """For a change that commits records. The first store has them when this returns."""
+    def record(self, change: Callable[[Transaction], T]) -> T:
+        """Make a change that commits records. A store has them when this returns."""
         refuse_if_paused(self.catalog, "ingest")
         self.prepare_to_write()
         vault = self.vault
         self.queue.notice_interrupted()
-        with self.catalog.writing(patient=True) as tx:
-            yield tx
-        store_owed(vault, vault.primary)
-        spread(vault)
+        return durability.record(vault, change)
 
     def recover(self) -> None:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""

@@ -41,9 +41,8 @@ class DeletionCalls(Base):
         """
         holding, target = self._target(label, paths, version, aip)
         self._prepare_to_write()
-        with self._parts.recording() as tx:
-            days, seen = self.settings.deletion.grace_days, deletion.mark_of(expected) if expected else None
-            return deletion.delete(tx, self._actor, holding, target, days, seen)
+        days, seen = self.settings.deletion.grace_days, deletion.mark_of(expected) if expected else None
+        return self._parts.record(lambda tx: deletion.delete(tx, self._actor, holding, target, days, seen))
 
     def deletions(self, label: str | None = None) -> Iterator[Deletion]:
         """Those that can be undone, oldest first."""
@@ -57,8 +56,7 @@ class DeletionCalls(Base):
         deletion_id = self._deletion_id(which)
         self._parts.check_has_content()
         self._prepare_to_write()
-        with self._parts.recording() as tx:
-            return deletion.undelete(tx, self._actor, deletion_id, label)
+        return self._parts.record(lambda tx: deletion.undelete(tx, self._actor, deletion_id, label))
 
     def purge(self, *, progress: Progress | None = None) -> Job:
         """Remove from every store what was deleted, and is past its grace period."""
@@ -69,14 +67,14 @@ class DeletionCalls(Base):
     def retain(self, label: str, until: date) -> Holding:
         """Nobody can delete from it before then, or bring that time forward."""
         holding_id = self._holding_at(label, None)[0].id
-        with self._parts.recording() as tx:
-            return deletion.retain(tx, self._actor, holding_id, deletion.end_of(until))
+        return self._parts.record(
+            lambda tx: deletion.retain(tx, self._actor, holding_id, deletion.end_of(until))
+        )
 
     def set_legal_hold(self, label: str, reason: str | None) -> Holding:
         """Nobody can delete from it until the hold is released, with None."""
         holding_id = self._holding_at(label, None)[0].id
-        with self._parts.recording() as tx:
-            return deletion.set_legal_hold(tx, self._actor, holding_id, reason)
+        return self._parts.record(lambda tx: deletion.set_legal_hold(tx, self._actor, holding_id, reason))
 
     def usage(self) -> list[Usage]:
         """Of each group that has data or a quota."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from longhold.archive.base import Base, Tags
 from longhold.care import labels
 from longhold.care.reading import Consumer, OnTape
-from longhold.catalog import holdings
+from longhold.catalog import Transaction, holdings
 from longhold.control.pauses import refuse_if_paused
 from longhold.errors import BeingRecalled
 from longhold.iterate import one_or_many
@@ -65,10 +65,13 @@ class HoldingCalls(Base):
         """Relabel a holding, and set and remove its tags: all of that, or nothing."""
         self.holding(label)
         self._prepare_to_write()
-        with self._parts.recording() as tx:
+
+        def edit(tx: Transaction) -> Holding:
             holding = labels.find_holding(tx, self.user, label)
             labels.edit_holding(tx, self._actor, holding, new_label, tags or {}, one_or_many(untag))
             return holdings.by_id(tx, holding.id)
+
+        return self._parts.record(edit)
 
 
 class _Recalling(InCatalog):

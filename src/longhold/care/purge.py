@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 
-from longhold.care import bundling, gathering, identity, journal
+from longhold.care import bundling, durability, gathering, identity, journal
 from longhold.care.deletion import pending, retention_of
 from longhold.care.recall import Recalling, let_go
 from longhold.care.repack import BeyondRepair, repack
@@ -31,7 +31,7 @@ from longhold.catalog.journal import has_gap_after
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.scope import Scope
 from longhold.control.pauses import SYSTEM
-from longhold.errors import StoreUnavailable
+from longhold.errors import LongholdError, RecordNotStored, StoreUnavailable
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
@@ -61,7 +61,8 @@ class Purge(Recalling):
         by_holding = attrgetter("holding_id")
         for holding_id, group in groupby(sorted(dirty, key=by_holding), by_holding):
             self._drop_unwanted(lease, holding_id, [one.number for one in group])
-        journal.store_owed(vault, vault.primary)
+        with suppress(LongholdError):  # `finish` reports it. A second plan would not count the deletions.
+            durability.store_records(vault)
         with awaiting_tape(vault, lease):  # A full store gets its room back before the repacks need some.
             Retiring(vault, lease).run()
         with vault.catalog.reading() as tx:
@@ -83,7 +84,10 @@ class Purge(Recalling):
 
     def finish(self, lease: Lease) -> None:
         vault, retiring = self._vault, Retiring(self._vault, lease)
-        journal.store_owed(vault, vault.primary)
+        try:
+            findings = durability.store_records(vault)
+        except LongholdError as error:
+            findings = [Finding("skipped", RecordNotStored.code, None, str(error))]
         with awaiting_tape(vault, lease):
             retiring.run()
             for name in filter(vault.takes_bundles, vault.policy.copies):
@@ -104,7 +108,8 @@ class Purge(Recalling):
             reasons.append("some bytes stay until the next purge")
         why = "may hold deleted bytes, and stays, as it has a pack that no record names"
         reasons += [f"{key} in the store '{name}' {why}" for name, key in kept]
-        lease.complete(Tally(), [Finding("skipped", "not-yet", None, reason) for reason in reasons])
+        findings += [Finding("skipped", "not-yet", None, reason) for reason in reasons]
+        lease.complete(Tally(), findings)
 
     def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
         """A pack whose index is lost needs no successor once all its files are purged."""

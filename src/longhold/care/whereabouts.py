@@ -1,7 +1,7 @@
 """Where copies are, and what is still short of the policy."""
 
 from longhold.care.vault import Vault
-from longhold.catalog import audit, tiers, totals
+from longhold.catalog import audit, journal, tiers, totals
 from longhold.catalog.audit import Actor
 from longhold.model import Holding, Share, Use, Whereabouts
 
@@ -11,11 +11,13 @@ def whereabouts(vault: Vault, holding_id: int | None) -> Whereabouts:
     with vault.catalog.reading() as tx:
         found = totals.read(tx) if holding_id is None else tiers.totals_of(tx, holding_id)
         is_pinned = holding_id is not None and tiers.is_pinned(tx, holding_id)
+        last, wanting = journal.last_number(tx), (vault.primary.name, *vault.policy.copies)
+        owed = {name: last - (journal.stored_up_to(tx, name) or 0) for name in wanting}
     (number, size), shares = found[totals.PACKS], []
     for name in vault.order:
         use, (has, taken) = _use_of(vault, name), found[name, "good"]
         short = number - has if use == "copy" else 0
-        shares.append(Share(name, use, vault.stores[name].has_tape, has, taken, short))
+        shares.append(Share(name, use, vault.stores[name].has_tape, has, taken, short, owed.get(name, 0)))
     return Whereabouts(number, size, is_pinned, shares)
 
 

@@ -45,6 +45,20 @@ class Invocation(Output):
         self.home = home
         self.config = config
         self.flags: dict[str, object] = {}  # Settings, by their dotted keys.
+        self.changes: list[str] = []  # What has taken effect so far, each as a clause.
+
+    def fail(self, code: str, message: str, exit_code: int) -> int:
+        """Returns the exit code. That of a command which has changed something is never a plain failure."""
+        if self.changes:
+            message = f"{' and '.join(self.changes)}, but the rest has failed: {message}"
+            exit_code = EXIT_PARTIAL
+        try:
+            self.error(code, message)
+        except OSError:
+            # Standard output takes nothing. Python would try again as it exits, and change the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            self.say(f"longhold: {message}")
+        return exit_code
 
     def json(self, **fields: Any) -> None:
         WATCHDOG.owes_json = False
@@ -105,22 +119,20 @@ class Longhold(click.Group):
             exit_code = super().invoke(ctx)
             sys.stdout.flush()
         except LongholdError as error:
-            ctx.obj.error(error.code, str(error))
-            exit_code = error.exit_code
+            exit_code = ctx.obj.fail(error.code, str(error), error.exit_code)
         except KeyboardInterrupt as interrupt:
             message = "stopped"
             if isinstance(interrupt, Interrupted):
                 message += f". {interrupt.advice}"
             ctx.obj.error("interrupted", message)
             exit_code = EXIT_INTERRUPTED
-        except BrokenPipeError:
-            raise  # Click ends quietly.
         except OSError as error:
+            if isinstance(error, BrokenPipeError) and not (ctx.obj and ctx.obj.changes):
+                raise  # Click ends quietly.
             place = (
                 f"{show(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
             )
-            ctx.obj.error("system", f"{place}{error.strerror or error}")
-            exit_code = EXIT_FAILED
+            exit_code = ctx.obj.fail("system", f"{place}{error.strerror or error}", EXIT_FAILED)
         ctx.exit(exit_code or 0)
 
 

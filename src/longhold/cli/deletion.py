@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 import click
 
@@ -9,6 +10,7 @@ from longhold import as_json
 from longhold.care.deletion import retention_of
 from longhold.catalog.deletions import subject_of
 from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, yes_option
+from longhold.cli.changes import Changes
 from longhold.cli.output import size, when
 from longhold.cli.report import run_job
 from longhold.errors import UsageError
@@ -56,13 +58,15 @@ def rm(
       longhold rm photos --version 3
     """
     deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
+    changes = Changes(run)
     if not (run.as_json and (yes or dry_run)):
         _show(run, preview)
     if not dry_run:
         if not (yes or confirm("Delete?")):
             run.error("declined", "nothing was deleted")
             return EXIT_FAILED
-        deletion = run.archive.delete(label, paths or None, version=version, aip=aip, expected=preview)
+        delete = partial(run.archive.delete, label, paths or None, version=version, aip=aip, expected=preview)
+        deletion = changes.make("the deletion was made", delete)
     if run.as_json:
         run.json(**as_json.deletion(deletion))
     elif not dry_run:
@@ -70,7 +74,7 @@ def rm(
             f"Deleted. It is purged after {when(deletion.due)}; "
             f"until then `longhold undelete --id {deletion.id}` brings it back."
         )
-    return 0
+    return changes.conclude()
 
 
 def _show(run: Invocation, deletion: Deletion) -> None:
@@ -96,23 +100,25 @@ def _show(run: Invocation, deletion: Deletion) -> None:
 @click.argument("label", type=LABEL, required=False)
 @click.option("--id", "deletion_id", type=int, metavar="N", help="Undo this deletion.")
 @click.option("--label", "-l", "new_label", metavar="NEW", help="Bring a holding back under this label.")
-def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> None:
+def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> int:
     """Undo the last deletion in LABEL, or list those that can be undone."""
     which = label if deletion_id is None else deletion_id
     if (label is not None and deletion_id is not None) or (which is None and new_label is not None):
         raise UsageError("give either a LABEL or --id")
     if which is None:
         _list(run)
-        return
-    deletion = run.archive.undelete(which, label=new_label)
+        return 0
+    changes = Changes(run)
+    deletion = changes.make("the deletion was undone", lambda: run.archive.undelete(which, label=new_label))
     label = new_label or deletion.label
     if run.as_json:
         run.json(**as_json.deletion(deletion))
-        return
+        return changes.conclude()
     run.line(f"Undeleted {subject_of(deletion)}{' of' * (not deletion.is_whole)} '{label}'.")
     if deletion.until:
         later = f"Version {deletion.until} and later ones were made without it, and stay as they are"
         run.say(f"{later}: get it from an earlier one, with --version.")
+    return changes.conclude()
 
 
 def _list(run: Invocation) -> None:
@@ -156,7 +162,7 @@ def retain(
     """
     if hold is not None and release:
         raise UsageError("give either --hold or --release")
-    holding = run.archive.holding(label)
+    holding, changes = run.archive.holding(label), Changes(run)
     if until:
         if not (
             yes
@@ -166,15 +172,16 @@ def retain(
         ):
             run.error("declined", "nothing was changed")
             return EXIT_FAILED
-        holding = run.archive.retain(label, until.date())
+        holding = changes.make("the retention date was set", lambda: run.archive.retain(label, until.date()))
     if hold is not None or release:
-        holding = run.archive.set_legal_hold(label, hold)
+        what = f"the legal hold was {'released' if release else 'placed'}"
+        holding = changes.make(what, lambda: run.archive.set_legal_hold(label, hold))
     if run.as_json:
         run.json(**as_json.holding(holding))
     else:
         why = retention_of(holding)
         run.line(f"Nothing of '{label}' can be deleted, as {why}." if why else f"'{label}' may be deleted.")
-    return 0
+    return changes.conclude()
 
 
 @command

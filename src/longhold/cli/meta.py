@@ -1,10 +1,13 @@
+from functools import partial
+
 import click
 
 from longhold import as_json
 from longhold.care.deletion import retention_of
 from longhold.cli.base import LABEL, Invocation, command, tag_option
+from longhold.cli.changes import Changes
 from longhold.cli.output import contents, places, when
-from longhold.model import Tally
+from longhold.model import Holding, Tally
 from longhold.names import show
 
 
@@ -15,19 +18,26 @@ from longhold.names import show
 @click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")
 def meta(
     run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
-) -> None:
+) -> int:
     """Show a holding, or change its label and tags.
 
     \b
       longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
     """
+    changes = Changes(run)
     if new_label is not None or tags or untag:
-        holding = run.archive.update(label, new_label=new_label, tags=tags, untag=untag)
+        update = partial(run.archive.update, label, new_label=new_label, tags=tags, untag=untag)
+        holding = changes.make("the holding was changed", update)
     else:
         holding = run.archive.holding(label)
     if run.as_json:
         run.json(**as_json.holding(holding))
-        return
+    else:
+        _show(run, holding)
+    return changes.conclude()
+
+
+def _show(run: Invocation, holding: Holding) -> None:
     newest = holding.newest
     totals = Tally(files=newest.files, size=newest.size, links=newest.links, directories=newest.directories)
     for name, value in (

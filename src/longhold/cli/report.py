@@ -74,9 +74,12 @@ def obstacles(run: Invocation, job: Job) -> Iterator[str]:
 def run_under_bar(run: Invocation, start: Callable[[Progress], Job]) -> Job:
     try:
         with Bar(run) as bar:
-            return start(bar.follow)
+            job = start(bar.follow)
     except JobFailed as failure:
-        return run.archive.job(failure.job_id)
+        job = run.archive.job(failure.job_id)
+    if job.has_changed_holdings:
+        run.changes.append(f"{noun(job)} {job.id} has changed the archive")
+    return job
 
 
 def job_json(run: Invocation, job: Job) -> as_json.Json:
@@ -95,8 +98,18 @@ def print_result(run: Invocation, job: Job) -> None:
         if job.kind in TICKET_KINDS:
             name += f" for {show(run.archive.ticket(job.id).file_name)}"
         run.say(f"longhold: {name} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
+        if job.has_changed_holdings:
+            run.say(f"Done in part: {_what_stays(job)}. To finish, run the same command again. ({name})")
     elif not run.as_json:
         run.line(f"{summary(run, job)} ({name})")
+
+
+def _what_stays(job: Job) -> str:
+    if job.kind == "purge":
+        return (
+            f"made {count(job.tally.removed, 'deletion')} final, and rewrote {count(job.tally.packs, 'pack')}"
+        )
+    return f"what was stored so far stays in version {job.version} of '{job.label}'"
 
 
 def noun(job: Job) -> str:
@@ -104,7 +117,9 @@ def noun(job: Job) -> str:
 
 
 def exit_code(job: Job) -> int:
-    if job.state not in ("done", "partial") or (job.kind == "verify" and job.tally.is_partial):
+    if job.state not in ("done", "partial"):
+        return EXIT_PARTIAL if job.has_changed_holdings else EXIT_FAILED
+    if job.kind == "verify" and job.tally.is_partial:
         return EXIT_FAILED
     return EXIT_PARTIAL if job.tally.is_partial else 0
 

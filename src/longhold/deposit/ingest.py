@@ -3,7 +3,7 @@
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 
-from longhold.care import identity, journal
+from longhold.care import durability, identity, journal
 from longhold.care.copying import await_copies
 from longhold.catalog import inventory, tickets
 from longhold.catalog.columns import now
@@ -61,21 +61,28 @@ class Ingest:
             raise self._hold_for_room(lease, door.work.free_space() + 1) from error
 
     def finish(self, lease: Lease) -> None:
-        """Past the commit point the ticket can only end in done, however long that takes."""
-        if lease.task.kind == "deposit":
-            vault = self._door.vault
+        """Past the commit point a queued ticket can only end in done, however long that takes.
+
+        A command whose records no store takes does not wait. It ends, and says what has taken effect.
+        """
+        if lease.task.kind != "deposit":
+            return
+        vault, notes = self._door.vault, []
+        if lease.task.role:
             try:
                 with failing_fast(self._door, lease):
                     identity.check(vault, vault.primary)
                     journal.store_owed(vault, vault.primary)
             except LongholdError as error:
                 raise self._hold(f"the store to take the records: {error}") from error
-            try:
-                with failing_fast(self._door, lease):
-                    await_copies(vault, lease)
-                lease.complete(Tally())
-            except LongholdError as error:
-                raise self._hold(f"its further copies: {error}") from error
+        else:
+            notes = durability.store_records(vault)
+        try:
+            with failing_fast(self._door, lease):
+                await_copies(vault, lease)
+            lease.complete(Tally(), notes)
+        except LongholdError as error:
+            raise self._hold(f"its further copies: {error}") from error
 
     def recover(self, lease: Lease) -> None:
         recovery.roll_back(self._door, lease)

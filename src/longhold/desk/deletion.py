@@ -30,8 +30,7 @@ def preview(visit: Visit, holding: Holding, what: Target) -> Deletion:
 
 def delete(visit: Visit, holding: Holding, what: Target, mark: str | None) -> Deletion:
     days = visit.parts.settings.deletion.grace_days
-    with visit.parts.recording() as tx:
-        return deletion.delete(tx, visit.who.actor, holding, what, days, mark)
+    return visit.record(lambda tx: deletion.delete(tx, visit.who.actor, holding, what, days, mark))
 
 
 def pending(visit: Visit, after: int) -> Iterator[Deletion]:
@@ -49,8 +48,7 @@ def get(visit: Visit, deletion_id: int) -> Deletion:
 def undelete(visit: Visit, deletion_id: int, label: str | None) -> Deletion:
     if not visit.who.may_change(found := get(visit, deletion_id)):
         raise Forbidden(f"only {found.owner} and the managers of the group '{found.group}' may undo this")
-    with visit.parts.recording() as tx:
-        return deletion.undelete(tx, visit.who.actor, deletion_id, label)
+    return visit.record(lambda tx: deletion.undelete(tx, visit.who.actor, deletion_id, label))
 
 
 def purge(visit: Visit, how: Submission) -> Job:
@@ -62,14 +60,12 @@ def purge(visit: Visit, how: Submission) -> Job:
 def retain(visit: Visit, holding: Holding, until: datetime) -> Holding:
     """For admins, as it cannot be undone."""
     visit.who.require("admin")
-    with visit.parts.recording() as tx:
-        return deletion.retain(tx, visit.who.actor, holding.id, until)
+    return visit.record(lambda tx: deletion.retain(tx, visit.who.actor, holding.id, until))
 
 
 def set_legal_hold(visit: Visit, holding: Holding, reason: str | None) -> Holding:
     visit.who.require("admin")
-    with visit.parts.recording() as tx:
-        return deletion.set_legal_hold(tx, visit.who.actor, holding.id, reason)
+    return visit.record(lambda tx: deletion.set_legal_hold(tx, visit.who.actor, holding.id, reason))
 
 
 def usage(visit: Visit) -> list[Usage]:

@@ -170,15 +170,15 @@ def entry(visit: Visit, holding: Holding, number: int | None, path: bytes) -> En
 
 def edit(visit: Visit, edits: list[Edit]) -> list[tuple[Holding, Holding]]:
     """All of them, or none. Returns each holding as it was and as it is."""
-    changed = []
     for one in edits:
         require_change(visit, get(visit, one.holding_id))
-    with visit.parts.recording() as tx:
-        for one in edits:
-            before = _readable(visit, tx, one.holding_id, None)
-            labels.edit_holding(tx, visit.who.actor, before, one.label, one.tags, one.untag)
-            changed.append((before, holdings.by_id(tx, before.id)))
-    return changed
+
+    def apply(tx: Transaction, one: Edit) -> tuple[Holding, Holding]:
+        before = _readable(visit, tx, one.holding_id, None)
+        labels.edit_holding(tx, visit.who.actor, before, one.label, one.tags, one.untag)
+        return before, holdings.by_id(tx, before.id)
+
+    return visit.record(lambda tx: [apply(tx, one) for one in edits])
 
 
 def _readable(visit: Visit, tx: Transaction, holding_id: int, door: Door | None) -> Holding:

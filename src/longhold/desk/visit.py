@@ -1,18 +1,23 @@
 """One account's request, and the jobs that it leaves to the roles."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from longhold.accounts.principal import Principal
 from longhold.catalog import Catalog, Transaction, audit, jobs
-from longhold.errors import Forbidden, KeyReused, UsageError
+from longhold.errors import Forbidden, KeyReused, RecordNotStored, UsageError
 from longhold.model import Holding, Job
 from longhold.names import check_text
 from longhold.privilege.access import Requester
 from longhold.wiring import Parts
 
+T = TypeVar("T")
+
 _CHANGES = ("put", "deposit", "migrate", "evict", "purge")
+
+log = logging.getLogger("longhold.web")
 
 
 class Submission(NamedTuple):
@@ -22,10 +27,11 @@ class Submission(NamedTuple):
     name: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Visit:
     parts: Parts
     who: Principal
+    has_unstored_record: bool = False  # The request has changed something, and no store has the record.
 
     @property
     def catalog(self) -> Catalog:
@@ -34,6 +40,15 @@ class Visit:
     @property
     def requester(self) -> Requester:
         return Requester(system_user=self.who.account.system_user)
+
+    def record(self, change: Callable[[Transaction], T]) -> T:
+        """A change that has taken effect is never answered with an error."""
+        try:
+            return self.parts.record(change)
+        except RecordNotStored as unstored:
+            log.warning("%s", unstored)
+            self.has_unstored_record = True
+            return cast(T, unstored.result)
 
     def group_for(self, given: str | None) -> str:
         """For something new. Among several none is guessed, as its members could read it."""

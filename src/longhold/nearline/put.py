@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from longhold.care import identity, journal, quota
+from longhold.care import durability, identity, journal, quota
 from longhold.care.copying import await_copies
 from longhold.care.labels import asset_lock, change_holding, label_lock
 from longhold.care.recall import Recalling
@@ -156,10 +156,11 @@ class Put(Recalling):
             _finish_version(tx, holding, destination.version.number)
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
-        journal.store_owed(self._vault, self._vault.primary)
+        notes = durability.store_records(self._vault)
         with awaiting_tape(self._vault, lease):
             await_copies(self._vault, lease)
         sweep(self._vault)
+        lease.complete(Tally(), notes)
 
     def take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
         """From here on no other job writes to the holding, and it keeps its label."""

@@ -5,6 +5,8 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from longhold.care.deletion import end_of, mark_of
 from longhold.care.labels import check_tags
 from longhold.iterate import one_or_many
@@ -54,10 +56,8 @@ class HoldingCalls(Base):
         tags: Tags | None = None,
         untag: Collection[str] = (),
     ) -> Holding:
-        url = self._url_of(label)
-        return from_json.holding(
-            self._link.change("PATCH", url, label=new_label, tags=dict(tags or {}), untag=one_or_many(untag))
-        )
+        change = {"label": new_label, "tags": dict(tags or {}), "untag": one_or_many(untag)}
+        return self._link.record("PATCH", self._url_of(label), from_json.holding, **change)
 
     def preview_delete(
         self, label: str, paths: Paths | None = None, *, version: int | None = None, aip: int | None = None
@@ -83,25 +83,26 @@ class HoldingCalls(Base):
 
     def undelete(self, which: str | int, *, label: str | None = None) -> Deletion:
         url = f"/deletions/{self._deletion_id(which)}/undo"
-        return from_json.deletion(self._link.change("POST", url, label=label))
+        return self._link.record("POST", url, from_json.deletion, label=label)
 
     def retain(self, label: str, until: date) -> Holding:
         url = f"{self._url_of(label)}/retention"
-        return from_json.holding(self._link.change("PUT", url, until=end_of(until).isoformat()))
+        return self._link.record("PUT", url, from_json.holding, until=end_of(until).isoformat())
 
     def set_legal_hold(self, label: str, reason: str | None) -> Holding:
-        url = f"{self._url_of(label)}/legal-hold"
+        holding = self.holding(label)
+        url = f"/holdings/{holding.id}/legal-hold"
         if reason is not None:
-            return from_json.holding(self._link.change("PUT", url, reason=reason))
-        self._link.change("DELETE", url)
-        return self.holding(label)
+            return self._link.record("PUT", url, from_json.holding, reason=reason)
+        return self._link.record("DELETE", url, lambda _: replace(holding, legal_hold=None))
 
     def _delete(self, label: str, paths: Paths | None, **options: Any) -> Deletion:
         archived = self.archived(label)
         given = None if paths is None else list(map(as_text, archived.spelled(arguments.encoded(paths))))
-        return from_json.deletion(
-            self._link.change("POST", "/deletions", holding=archived.holding.id, paths=given, **options)
-        )
+        options |= {"holding": archived.holding.id, "paths": given}
+        if options.get("dry_run"):
+            return from_json.deletion(self._link.change("POST", "/deletions", **options))
+        return self._link.record("POST", "/deletions", from_json.deletion, **options)
 
 
 def _pairs(tags: Tags | None) -> list[str]:

@@ -17,7 +17,9 @@ from urllib3.connection import HTTPConnection
 from longhold.errors import (
     BeingRecalled,
     LongholdError,
+    OutcomeUnknown,
     Paused,
+    RecordNotStored,
     TryAgain,
     Unauthorized,
     Unreachable,
@@ -74,6 +76,20 @@ class Link:
         """Once only."""
         headers = {"Content-Type": "application/json", **headers}
         return self._json(self.send(method, path, body=json.dumps(body).encode(), headers=headers))
+
+    def record(self, method: str, path: str, convert: Callable[[Any], T], /, **body: object) -> T:
+        """A `change` that commits a record. It raises the same errors as the call on a home does."""
+        headers = {"Content-Type": "application/json"}
+        try:
+            answer = self.send(method, path, body=json.dumps(body).encode(), headers=headers)
+        except Unreachable as error:
+            if isinstance(error.__cause__, urllib3.exceptions.ConnectTimeoutError):
+                raise  # No connection was made. urllib3 counts a refused one as this, too.
+            raise OutcomeUnknown.after(error) from error
+        result = convert(self._json(answer))
+        if answer.status == 202:
+            raise RecordNotStored(RecordNotStored.describe(), result)
+        return result
 
     def submit(self, path: str, /, **body: object) -> Any:
         """It makes one job, however often it has to be sent."""

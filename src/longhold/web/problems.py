@@ -37,6 +37,7 @@ _STATUSES = {
     errors.TryAgain: 503,
     errors.CatalogError: 503,
     errors.StoreError: 503,
+    errors.OutcomeUnknown: 503,
 }
 # Other faults of the server name its hosts and folders.
 _FOR_USERS = errors.Damaged | errors.DiskFull | errors.Paused
@@ -85,6 +86,8 @@ def answer(request: Request, error: Exception) -> Response:
         visit = getattr(request.state, "visit", None)
         if not visit or not (visit.who.is_admin or isinstance(error, _FOR_USERS)):
             detail = "the server cannot do this at present. Its log says why."
+            if isinstance(error, errors.OutcomeUnknown):
+                detail = str(error.after("the server's log says why"))
     if isinstance(error, Unauthorized) and not sessions.secret_of(request):  # A browser would ask for Basic.
         headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'
     if isinstance(error, Throttled) or status == 503:

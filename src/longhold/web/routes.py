@@ -29,6 +29,12 @@ API = "/api/v1"
 MAX_BODY = 2**20
 MAX_LIST_BODY = 128 * 2**20  # For a list of paths.
 SILENCE_SECONDS = 300
+# The further answer of each route that commits a record.
+RECORDING: dict[int | str, dict[str, Any]] = {
+    202: {
+        "description": "The change has taken effect, but no store has its record yet. The body is as usual."
+    }
+}
 _MAX_COMMAS = 1_000_000
 _SAFE = ("GET", "HEAD")
 
@@ -120,7 +126,10 @@ def router(
                     request = await _with_body(request, max_body)
                 if principal and principal.token == "session" and request.method not in _SAFE:
                     await sessions.require_proof(request, max_body is not None)
-                return await handle(request)
+                response = await handle(request)
+                if need and prefix == API and request.state.visit.has_unstored_record:
+                    response.status_code = 202
+                return response
 
             return guarded
 

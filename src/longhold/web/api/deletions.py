@@ -13,7 +13,7 @@ from longhold.desk import deletion, holdings
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Submitted, accepted
 from longhold.web.api.paging import Page, Paged, Serial
-from longhold.web.routes import MAX_LIST_BODY, Texts, Visiting, path_of, router
+from longhold.web.routes import MAX_LIST_BODY, RECORDING, Texts, Visiting, path_of, router
 
 deleters = router("delete", "Deletion", max_body=MAX_LIST_BODY)
 users = router("use", "Deletion")
@@ -95,7 +95,7 @@ def _json(one: model.Deletion) -> as_json.Json:
     return as_json.deletion(one) | {"mark": mark_of(one)}
 
 
-@deleters.post("/deletions", response_model=Deletion)
+@deleters.post("/deletions", response_model=Deletion, responses=RECORDING)
 def delete(visit: Visiting, asked: Deleting) -> Any:
     """For the holding's owner and its group's managers. It can be undone until `due`."""
     holding = holdings.get(visit, asked.holding)
@@ -117,7 +117,7 @@ def get_deletion(visit: Visiting, id: Id) -> Any:
     return _json(deletion.get(visit, id))
 
 
-@users.post("/deletions/{id}/undo", response_model=Deletion)
+@users.post("/deletions/{id}/undo", response_model=Deletion, responses=RECORDING)
 def undelete(visit: Visiting, id: Id, asked: Undoing | None = None) -> Any:
     return _json(deletion.undelete(visit, id, asked.label if asked else None))
 
@@ -128,18 +128,18 @@ def purge(request: Request, response: Response, visit: Visiting, how: Submitted)
     return accepted(request, response, visit.earlier(how) or deletion.purge(visit, how))
 
 
-@admins.put("/holdings/{id}/retention", response_model=shapes.Holding)
+@admins.put("/holdings/{id}/retention", response_model=shapes.Holding, responses=RECORDING)
 def retain(visit: Visiting, id: Id, asked: Retention) -> Any:
     """Nobody can delete from the holding before then, or bring that time forward."""
     return as_json.holding(deletion.retain(visit, holdings.get(visit, id), asked.until.astimezone(UTC)))
 
 
-@admins.put("/holdings/{id}/legal-hold", response_model=shapes.Holding)
+@admins.put("/holdings/{id}/legal-hold", response_model=shapes.Holding, responses=RECORDING)
 def place_legal_hold(visit: Visiting, id: Id, asked: LegalHold) -> Any:
     return as_json.holding(deletion.set_legal_hold(visit, holdings.get(visit, id), asked.reason))
 
 
-@admins.delete("/holdings/{id}/legal-hold", status_code=204)
+@admins.delete("/holdings/{id}/legal-hold", status_code=204, responses=RECORDING)
 def release_legal_hold(visit: Visiting, id: Id) -> None:
     deletion.set_legal_hold(visit, holdings.get(visit, id), None)
 

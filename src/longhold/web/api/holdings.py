@@ -25,7 +25,7 @@ from longhold.web import downloads
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Number, Tagged
 from longhold.web.api.paging import Name, Ordinal, Page, Paged, Serial, cursor
-from longhold.web.routes import API, Tags, Texts, Visiting, base_url, path_of, router
+from longhold.web.routes import API, RECORDING, Tags, Texts, Visiting, base_url, path_of, router
 
 users = router("use", "Holdings")
 ROUTERS = [users]
@@ -88,7 +88,7 @@ def get_holding(visit: Visiting, id: Id) -> Any:
     return as_json.holding(holdings.get(visit, id))
 
 
-@users.patch("/holdings/{id}", response_model=shapes.Holding)
+@users.patch("/holdings/{id}", response_model=shapes.Holding, responses=RECORDING)
 def change_holding(visit: Visiting, id: Id, change: Change) -> Any:
     """Its label and tags: all of it, or nothing. For its owner and its group's managers."""
     ((_, changed),) = holdings.edit(visit, [holdings.Edit(id, change.label, change.tags, change.untag)])

@@ -54,6 +54,7 @@ class Share(BaseModel):
     packs: int = Field(description="That have a good copy there.")
     size: int
     short: int = Field(description="The packs that the policy wants there, and it lacks.")
+    records_owed: int = Field(description="The records of the whole archive that it has yet to get.")
 
 
 class Whereabouts(BaseModel):

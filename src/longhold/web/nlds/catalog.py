@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from longhold.catalog.entries import NEWEST
 from longhold.catalog.spill import Spill
 from longhold.desk import holdings
-from longhold.errors import Conflict, Forbidden, NotFound, UsageError
+from longhold.errors import Conflict, Forbidden, NotFound, RecordNotStored, UsageError
 from longhold.iterate import batched
 from longhold.model import Entry, Holding, Version
 from longhold.names import show
@@ -125,7 +125,8 @@ def nlds_meta(
         }
         for old, new in changed
     ]
-    return asker.answer("meta", {"holdings": listed})
+    failure = RecordNotStored.describe() if asker.visit.has_unstored_record else None
+    return asker.answer("meta", {"holdings": listed}, failure)
 
 
 def _edit(holding: Holding, meta: Meta) -> holdings.Edit:

@@ -35,7 +35,7 @@ def delete_by_form(
 ) -> Response:
     holding = holdings.get(visit, id)
     deletion.delete(visit, holding, _target(request, visit, holding, version, aip), typed(form, "mark"))
-    return done("/deleted", "deleted")
+    return _recorded(visit, "/deleted", "deleted")
 
 
 @users.get("/deleted")
@@ -48,7 +48,9 @@ def deleted_page(request: Request, visit: Visiting) -> Response:
 def undelete_by_form(visit: Visiting, id: Id, form: Form) -> Response:
     label = typed(form, "label")
     undone = deletion.undelete(visit, id, label if label not in ("", deletion.get(visit, id).label) else None)
-    return done(f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted")
+    return _recorded(
+        visit, f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted"
+    )
 
 
 @admins.post("/holdings/{id}/retention")
@@ -58,7 +60,7 @@ def retain_by_form(visit: Visiting, id: Id, form: Form) -> Response:
     except ValueError:
         raise UsageError("give a date such as 2040-12-31") from None
     deletion.retain(visit, holdings.get(visit, id), datetime.combine(day, time(23, 59, 59), UTC))
-    return done(f"/holdings/{id}", "saved")
+    return _recorded(visit, f"/holdings/{id}", "saved")
 
 
 @admins.post("/holdings/{id}/legal-hold")
@@ -71,7 +73,11 @@ def hold_by_form(visit: Visiting, id: Id, form: Form) -> Response:
             "To release that hold, reload the holding's page and release it there.",
         )
     deletion.set_legal_hold(visit, holding, None if release else typed(form, "reason"))
-    return done(f"/holdings/{id}", "saved")
+    return _recorded(visit, f"/holdings/{id}", "saved")
+
+
+def _recorded(visit: Visit, path: str, notice: str) -> Response:
+    return done(path, "record-not-stored" if visit.has_unstored_record else notice)
 
 
 def _target(request: Request, visit: Visit, holding: Holding, version: int | None, aip: int | None) -> Target:

@@ -85,6 +85,8 @@ NOTICES = {
     "deleted": "Deleted. It can be brought back from here until its grace period is over.",
     "undeleted": "It is back.",
     "undeleted-earlier": "It is back in the versions that had it. Those made since stay as they are.",
+    "record-not-stored": "The change has taken effect, but no store has its record yet. If the catalog were "
+    "lost now, the change would be lost too. Ask the operator to check the stores.",
     "saved": "Saved.",
     "removed": "Removed.",
     "revoked": "The token is revoked.",
