@@ -18,7 +18,9 @@ from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
-pytest_plugins = [f"tests.support.{name}" for name in ("backends", "crash_seed", "mail", "stores", "web")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("backends", "both_ways", "crash_seed", "mail", "stores", "web")
+]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -3,20 +3,22 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Self
 
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.export import Exported, Form, export
 from longhold.jobs.crew import Progress
-from longhold.model import Deletion, Finding, Job, Tally, Version
+from longhold.model import Deletion, Finding, Holding, Job, Tally, Version
 from longhold.names import show
 from longhold.nearline import arguments
 from longhold.nearline.archived import Archived, Listing
 from longhold.nearline.arguments import AnyPath, Paths
-from longhold.nearline.diff import Comparison
+from longhold.nearline.diff import Comparison, Question
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
 from longhold.nearline.selection import absolute
+from longhold.nearline.staleness import explaining_absence, refuse_if_stale
 from longhold.privilege.access import Access
 from longhold.trees.walk import OwnPlaces
 
@@ -63,7 +65,22 @@ class SharedCalls(ABC):
 
     def entries(self, label: str, paths: Paths = (), *, version: int | None = None) -> Listing:
         """The entries of a version, or those at and under `paths`, which may be patterns."""
-        return self.archived(label, version).select(arguments.encoded(paths))
+        with self.warned() as warnings:
+            listing = self.archived(label, version).select(arguments.encoded(paths))
+        listing.findings.extend(warnings)
+        return listing
+
+    @abstractmethod
+    def warnings(self) -> list[Finding]:
+        """Why listings may be out of date: the catalog is behind a store, or is another archive's."""
+
+    def warned(self) -> AbstractContextManager[list[Finding]]:
+        """Gives the warnings, and adds them to a `NotFound`."""
+        return explaining_absence(self.warnings())
+
+    def require_current(self) -> None:
+        """For a reader of "the newest version" that has no way to pass a warning on."""
+        refuse_if_stale(self.warnings())
 
     def read(
         self,
@@ -75,6 +92,8 @@ class SharedCalls(ABC):
         stop: int | None = None,
     ) -> Iterator[bytes]:
         """A file's content, or the bytes [start:stop] of it. A part of a file above 4 MiB is not checked."""
+        if version is None:
+            self.require_current()
         archived = self.archived(label, version)
         whole = absolute(archived.version.base, next(arguments.encoded(path)))
         file = archived.lookup([whole]).get(whole)
@@ -94,10 +113,11 @@ class SharedCalls(ABC):
         overwrite: bool = False,
     ) -> GetPreview:
         """What `get` would do about each entry."""
-        archived = self.archived(label, version)
-        placement = self._placement(archived.version, target, full_paths, overwrite)
-        listing = archived.select(arguments.encoded(paths))
-        listing.findings.extend(self._warnings_for_readers())
+        with self.warned() as warnings:
+            archived = self.archived(label, version)
+            placement = self._placement(archived.version, target, full_paths, overwrite)
+            listing = archived.select(arguments.encoded(paths))
+        listing.findings.extend(warnings)
         return GetPreview(archived, listing, placement)
 
     def diff(
@@ -114,7 +134,9 @@ class SharedCalls(ABC):
         archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
         self._prepare_to_compare()
         on_disk = next(arguments.resolved(path))
-        return Comparison(archived, on_disk, excludes, Access(own := self._own), own, read_back, progress)
+        question = Question(on_disk, excludes, read_back, self._may_undelete(archived.holding))
+        own = self._own
+        return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 
     def export(
         self,
@@ -126,7 +148,8 @@ class SharedCalls(ABC):
         progress: Callable[[Tally], None] | None = None,
     ) -> Exported:
         """Make the directory `target`: a bag of one version, or an OCFL object of all up to that."""
-        last, path = self.archived(label, version), next(arguments.resolved(target))
+        with self.warned() as warnings:
+            last, path = self.archived(label, version), next(arguments.resolved(target))
         self._refuse_target_in_store(path)
         earlier = (one.number for one in self.versions(label) if one.number < last.version.number)
         numbers = [*(earlier if form == "ocfl" else ()), last.version.number]
@@ -138,7 +161,7 @@ class SharedCalls(ABC):
                 return self.archived(label, number)
             return archived
 
-        return export(form, map(online, numbers), path, progress)
+        return export(form, map(online, numbers), path, warnings, progress)
 
     def _placement(self, shown: Version, target: AnyPath, full_paths: bool, overwrite: bool) -> Placement:
         directory = os.path.realpath(next(arguments.resolved(target)))
@@ -161,8 +184,9 @@ class SharedCalls(ABC):
             raise Conflict(f"several owners have deleted from a '{which}'", "Give the deletion's id.")
         return (own or found)[-1].id
 
-    def _warnings_for_readers(self) -> list[Finding]:
-        return []
+    def _may_undelete(self, holding: Holding) -> bool:
+        """On a home, whoever can open it can undo any deletion."""
+        return True
 
     def _prepare_to_compare(self) -> None:
         """A server does that for each page."""

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import time
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -22,11 +23,14 @@ from longhold.model import Entry
 from longhold.names import as_bytes, as_text, lineage, parent, show, split
 from longhold.nearline.archived import Archived
 from longhold.nearline.selection import absolute
+from longhold.trees.globs import has_magic
 
 Info = dict[str, Any]
 
 _PAGE = 1000
 _MAX_LINKS = 40
+# A library may ask for thousands of files, so the stores are not asked about the catalog for each.
+_TRUST_SECONDS = 5
 
 
 class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -46,6 +50,7 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
         super().__init__()
         self._archive = connect(archive, token=token, ca_file=ca_file)
         self._version = version
+        self._trusted_until = 0.0
         weakref.finalize(self, self._archive.close)
 
     def info(self, path: str, **_: Any) -> Info:
@@ -57,6 +62,32 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         found = list(self._list(self._strip_protocol(path)))
         return found if detail else [one["name"] for one in found]
+
+    def glob(self, path: str, maxdepth: int | None = None, **options: Any) -> Any:
+        """A path that is exactly the name of an entry means that entry, and is not a pattern."""
+        if not self._is_name(name := self._strip_protocol(path)):
+            return super().glob(path, maxdepth, **options)
+        found = {name: self.info(name)} if self.exists(name) else {}
+        return found if options.get("detail") else list(found)
+
+    def get(self, rpath: Any, lpath: Any, recursive: bool = False, *more: Any, **options: Any) -> None:
+        """fsspec would lay out the copy of `f [1].txt` like the matches of a pattern."""
+        if isinstance(rpath, str) and self._is_name(name := self._strip_protocol(rpath)):
+            target = os.fspath(lpath)
+            if (target.endswith("/") or os.path.isdir(target)) and not rpath.endswith("/"):
+                target = os.path.join(target, name.rpartition("/")[2])
+            found = self.expand_path([name], recursive, options.get("maxdepth"), assume_literal=True)
+            rpath = [one for one in found if recursive or not self.isdir(one)]
+            lpath = [target + one[len(name) :] for one in rpath]
+        super().get(rpath, lpath, recursive, *more, **options)
+
+    def exists(self, path: str, **options: Any) -> bool:
+        """fsspec's own method would take a stale catalog, or a server that is down, for a missing file."""
+        try:
+            self.info(path, **options)
+        except FileNotFoundError:
+            return False
+        return True
 
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(self.info(path)["mtime"], UTC)
@@ -95,6 +126,7 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def _list(self, path: str) -> Iterator[Info]:
         if not path:
+            self._require_current()
             labels = dict.fromkeys(holding.label for holding in self._archive.holdings())
             yield from (_folder(label.replace("%", "%25").replace("/", "%2F")) for label in labels)
             return
@@ -109,6 +141,8 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def _locate(self, path: str, number: int | None = None) -> tuple[Archived, bytes]:
         label, _, rest = path.partition("/")
+        if not (number or self._version):
+            self._require_current()
         try:
             archived = self._archive.archived(unquote(label), number or self._version)
         except (NotFound, UsageError) as error:
@@ -117,6 +151,24 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
         tops = (version.base, version.source, b"/")
         top = next((top for top in tops if archived.exists(absolute(top, first))), version.base)
         return archived, absolute(top, as_bytes(rest))
+
+    def _require_current(self) -> None:
+        if time.monotonic() >= self._trusted_until:
+            self._archive.require_current()
+            self._trusted_until = time.monotonic() + _TRUST_SECONDS
+
+    def _is_name(self, path: str) -> bool:
+        """Whether the path looks like a pattern, but is or was the exact path of an entry."""
+        if not has_magic(as_bytes(path)):
+            return False
+        try:
+            archived, _ = self._locate(path)
+        except FileNotFoundError:
+            return False
+        rest, version = as_bytes(path.partition("/")[2]), archived.version
+        return self.exists(path) or any(
+            archived.has_had(absolute(top, rest)) for top in (version.base, version.source, b"/")
+        )
 
     def _online_file(self, path: str, version: int | None = None) -> tuple[Archived, Entry]:
         archived, file = self._file(path, version)

@@ -45,6 +45,7 @@ from longhold.errors import (
     LongholdError,
     NotFound,
     SettingsError,
+    StoreError,
     StoreUnavailable,
     require_extra,
 )
@@ -339,6 +340,13 @@ class Parts:
             if not self.is_paused("retrieval"):
                 raise
         return []
+
+    def warnings_for_listings(self) -> list[Finding]:
+        """The catalog alone can give a listing, so no store has to answer."""
+        try:
+            return self.warnings_for_readers()
+        except (StoreError, StoreUnavailable):
+            return []
 
     def record(self, change: Callable[[Transaction], T]) -> T:
         """Make a change that commits records. A store has them when this returns."""

@@ -1,3 +1,4 @@
+import subprocess
 from io import BytesIO
 
 import pytest
@@ -35,6 +36,51 @@ def test_a_list_of_many_chunks_loses_no_path():
 def test_what_is_no_list_of_paths_is_refused(content, cause):
     with pytest.raises(UsageError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("device", ["/dev/zero", "/dev/urandom"])
+def test_a_device_is_refused(longhold, device):
+    assert "is a device" in longhold("put", "--from", device, code=2).err
+
+
+def test_a_file_of_nothing_but_nuls_is_refused(longhold):
+    with open("image", "wb") as file:
+        file.truncate(2**36)
+    assert "NUL bytes" in longhold("put", "--from", "image", code=2).err
+
+
+@pytest.mark.parametrize("command", [["yes"], ["cat", "/dev/zero"]])
+def test_a_pipe_that_never_ends_is_refused(command):
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE) as endless,
+        pytest.raises(UsageError, match="more than 10,000,000 lines"),
+    ):
+        next(read_path_list(endless.stdout))
+
+
+def test_a_list_too_long_for_a_pipe_is_taken_from_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("longhold.disk.path_lists.MAX_LINES", 2)
+    (tmp_path / "list").write_bytes(b"a\nb\nc\n")
+    with (
+        subprocess.Popen(["cat", "list"], stdout=subprocess.PIPE) as piped,
+        pytest.raises(UsageError, match="save it in a file"),
+    ):
+        next(read_path_list(piped.stdout))
+    with open("list", "rb") as file:
+        assert list(read_path_list(file)) == [b"a", b"b", b"c"]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "cause"),
+    [
+        (["catalog", "restore", "/dev/zero"], 1, "not a regular file"),
+        (["schemas", "add", "/dev/zero"], 2, "larger than 16 MiB"),
+        (["deposit", "/dev/zero"], 1, "special file"),
+        (["--config", "/dev/zero", "ls"], 2, "larger than 1 MiB"),
+    ],
+)
+def test_no_other_command_reads_a_device_without_end(longhold, words, code, cause):
+    assert cause in longhold(*words, code=code).err
 
 
 def test_blanks_at_the_end_of_a_line_stay_if_the_file_has_them(tmp_path):

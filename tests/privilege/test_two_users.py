@@ -139,6 +139,19 @@ def test_restored_files_are_the_requesters_and_have_no_privilege(users):
     users.bob.run("/diffs", holding=holding, path=tree)
 
 
+@pytest.mark.parametrize("way", ["root", "service"])
+def test_a_second_get_of_a_worker_writes_into_a_read_only_folder(site, longhold, monkeypatch, way):
+    users = Users(site, longhold, way, monkeypatch)
+    monkeypatch.setenv("LONGHOLD_FILES_CHOWN", "false")
+    give(trees.build(users.bobs / "raw", {"a": b"1", "b": b"2"}), BOB, 0o555)
+    users.work()
+    get = {"holding": users.bob.put(users.bobs / "raw")["holding"], "target": users.bobs / "back"}
+    for name in "ab":
+        users.bob.run("/gets", paths=[f"raw/{name}"], **get)
+    assert trees.files_in(users.bobs / "back/raw") == {"a": b"1", "b": b"2"}
+    assert (users.bobs / "back/raw").stat().st_mode & 0o7777 == 0o555
+
+
 def test_a_link_that_is_swapped_in_midway_gains_nothing(users):
     bob, bobs, anns = users.bob, users.bobs, users.anns
     give(trees.build(bobs / "two", {"secret": b"plain", "other": b"stays"}), BOB)

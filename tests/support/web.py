@@ -185,9 +185,10 @@ class Site:
         wait_for(lambda: (running.done() and running.result()) or self.answers())
         return self
 
-    def open(self):
-        """For a server in another process."""
-        self.archive = self._closer.enter_context(Archive(self.home))
+    def open(self, wrap_store=None, **settings):
+        """With no server, or for one in another process."""
+        given = {key.replace("__", "."): value for key, value in settings.items()}
+        self.archive = self._closer.enter_context(Archive(self.home, settings=given, wrap_store=wrap_store))
         return self
 
     def answers(self):

@@ -33,7 +33,7 @@ _API = {
     **{f"POST /transfers/{{id}}/{what}": USERS for what in ("turn", "packs", "reports", "end")},
     **{
         f"POST /holdings/{{id}}/{what}": USERS
-        for what in ("lookups", "children", "selections", "checks", "contents")
+        for what in ("lookups", "children", "selections", "checks", "changes", "contents")
     },
     "POST /puts": USERS,
     "POST /gets": USERS,

@@ -90,8 +90,8 @@ class Base(SharedCalls):
             self._parts.prepare_to_write()
         self._parts.recover()
 
-    def _warnings_for_readers(self) -> list[Finding]:
-        return self._parts.warnings_for_readers()
+    def warnings(self) -> list[Finding]:
+        return self._parts.warnings_for_listings()
 
     def _prepare_to_compare(self) -> None:
         refuse_if_paused(self._catalog, "retrieval")

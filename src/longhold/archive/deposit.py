@@ -65,7 +65,7 @@ class DepositCalls(Base):
         if aip is not None and version is not None:
             raise UsageError("give an AIP or a version, not both")
         self._parts.check_readable()
-        with self._catalog.reading() as tx:
+        with self.warned() as warnings, self._catalog.reading() as tx:
             asset = labels.find_asset(tx, identifier)
             package = assets.package_of(tx, asset, aip, version)
         path = next(arguments.encoded(target) if queue else arguments.resolved(target))
@@ -75,6 +75,7 @@ class DepositCalls(Base):
             )
         self._refuse_target_in_store(path)
         request = request_for(asset.id, package, metadata_only, path, overwrite)
+        request.warnings = warnings
         self._parts.recover()
         self._check_broker(queue)
         with self._catalog.writing() as tx:

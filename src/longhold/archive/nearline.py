@@ -19,6 +19,7 @@ from longhold.nearline.previews import PutPreview
 from longhold.nearline.put import PutRequest
 from longhold.nearline.put_plan import Scheme
 from longhold.nearline.selection import select
+from longhold.nearline.staleness import explaining_absence
 from longhold.privilege.access import Requester
 from longhold.trees.roots import Roots
 
@@ -34,12 +35,13 @@ class NearlineCalls(Base):
         exclude: Paths = (),
         snapshot: bool = False,
         verify: bool = False,
+        rehash: bool = False,
         queue: bool = False,
         progress: Progress | None = None,
     ) -> Job:
         """Store what is new or changed under `paths` as a version of the holding `label`."""
         with Roots(arguments.resolved(paths)) as roots:
-            request = self._put_request(roots, label, group, tags or {}, exclude, snapshot, verify)
+            request = self._put_request(roots, label, group, tags or {}, exclude, snapshot, verify, rehash)
             self._prepare_to_write()
             self._check_broker(queue)
             pages = map(msgspec.msgpack.encode, batched(roots, entries.PAGE))
@@ -47,15 +49,23 @@ class NearlineCalls(Base):
         return self._start(job_id, queue, progress)
 
     def preview_put(
-        self, paths: Paths, label: str | None = None, *, exclude: Paths = (), snapshot: bool = False
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        exclude: Paths = (),
+        snapshot: bool = False,
+        rehash: bool = False,
     ) -> PutPreview:
         """What `put` would store."""
         roots = Roots(arguments.resolved(paths))
         try:
-            request = self._put_request(roots, label, None, {}, exclude, snapshot, False)
+            request = self._put_request(roots, label, None, {}, exclude, snapshot, False, rehash)
             holding = self._parts.put.holding_for(request)
             newest = InCatalog(self._vault, holding, holding.newest) if holding else None
-            scheme = Scheme(request.excludes, self._own.marks(), self.settings.put.max_file_bytes, snapshot)
+            scheme = Scheme(
+                request.excludes, self._own.marks(), self.settings.put.max_file_bytes, snapshot, rehash
+            )
             return PutPreview(request.label, newest, roots, scheme)
         except BaseException:
             roots.close()
@@ -74,10 +84,11 @@ class NearlineCalls(Base):
         progress: Progress | None = None,
     ) -> Job:
         """Restore a holding, or the `paths` and patterns in it, into the directory `target`."""
-        holding, shown = self._holding_at(label, version)
-        placement = self._placement(shown, target, full_paths, overwrite)
-        selection = select(self._catalog, holding, shown, arguments.encoded(paths))
-        selection.findings += self._warnings_for_readers()
+        with explaining_absence(self._parts.warnings_for_readers()) as warnings:
+            holding, shown = self._holding_at(label, version)
+            placement = self._placement(shown, target, full_paths, overwrite)
+            selection = select(self._catalog, holding, shown, arguments.encoded(paths))
+        selection.findings += warnings
         request = GetRequest(selection, placement, Requester(os.geteuid()))
         self._parts.recover()
         self._check_broker(queue)
@@ -92,6 +103,7 @@ class NearlineCalls(Base):
         exclude: Paths,
         snapshot: bool,
         verify: bool,
+        rehash: bool,
     ) -> PutRequest:
         self._parts.check_readable()
         source, digest = arguments.summarise(roots)
@@ -112,4 +124,5 @@ class NearlineCalls(Base):
             verify,
             Requester(os.geteuid()),
             insists_on_group=group is not None,
+            rehash=rehash,
         )

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -103,6 +104,8 @@ def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None)
     with _scratch(None) as copy:
         assert copy.file
         try:
+            if not stat.S_ISREG(file.stat().st_mode):  # A device may never end.
+                raise NotFound(f"cannot read {show(str(file))}: it is not a regular file")
             shutil.copyfile(file, copy.file)  # To open it may upgrade it.
         except OSError as error:
             raise NotFound(f"cannot read {show(str(file))}: {error.strerror}") from error

@@ -1,21 +1,33 @@
 """Read one file, or a range of it, for a reader who takes each chunk as it comes."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from itertools import chain
 
-from longhold.care.reading import OnTape, read_files
+from longhold.care.copy_states import note_damaged, note_missing, note_unreadable
+from longhold.care.reading import (
+    PURGED,
+    OnTape,
+    clear_marks,
+    moved_into,
+    pack_in_use,
+    read_files,
+    read_from_copy,
+)
 from longhold.care.vault import Vault
-from longhold.catalog import packs, tiers
+from longhold.catalog import tiers
 from longhold.errors import (
     Conflict,
     Damaged,
     LongholdError,
+    NotFound,
     ObjectMissing,
     Offline,
     StoreError,
     StoreUnavailable,
 )
-from longhold.model import CopyState, Entry
+from longhold.model import Entry
+from longhold.names import show
 from longhold.pack.digests import checked
 from longhold.pack.layout import pack_key
 
@@ -33,22 +45,8 @@ def stream(vault: Vault, file: Entry, wanted: range) -> Iterator[bytes]:
     note_use(vault, file.location[0])
     if file.size <= CHECKED_FIRST:
         return iter([_whole(vault, file)[wanted.start : wanted.stop]])
-    stored, copies = vault.locate(file.location[0])
-    fault: LongholdError = Damaged("no good copy of the file is left")
-    for copy in copies:
-        if stored and file.offset not in copy.damaged_offsets:
-            store = vault.stores[copy.store]
-            read = store.read(pack_key(stored.pack.id), file.offset + wanted.start, len(wanted))
-            chunks = _checked(vault, copy.store, file, wanted, read)
-            try:
-                return chain([next(chunks)], chunks)
-            except ObjectMissing:
-                _mark(vault, copy.store, file, "missing")
-            except Offline as error:
-                fault = OnTape(str(error), [stored.number])
-            except (Damaged, StoreError, StoreUnavailable) as error:
-                fault = fault if isinstance(fault, OnTape) else error
-    raise fault
+    chunks = _LargeFile(vault, file, wanted).chunks()
+    return chain([next(chunks)], chunks)
 
 
 def check_may_resume(vault: Vault, file: Entry) -> None:
@@ -75,20 +73,99 @@ def _whole(vault: Vault, file: Entry) -> bytes:
     for _, why in read_files(
         vault, file.location[0], [file], lambda _, chunks: found.append(b"".join(chunks))
     ):
-        raise Damaged(f"no good copy of the file is left: {why}")
+        raise _purged(file) if why == PURGED else Damaged(f"no good copy of the file is left: {why}")
     return found[0]
 
 
-def _checked(
-    vault: Vault, store: str, file: Entry, wanted: range, chunks: Iterable[bytes]
-) -> Iterator[bytes]:
-    try:
-        yield from checked(chunks, len(wanted), file.sha256 if len(wanted) == file.size else None)
-    except Damaged:
-        _mark(vault, store, file, "damaged")
-        raise Damaged(f"the file's copy in the store '{store}' is damaged") from None
+def _purged(file: Entry) -> NotFound:
+    return NotFound(f"{show(file.path)} cannot be read: {PURGED}")
 
 
-def _mark(vault: Vault, store: str, file: Entry, state: CopyState) -> None:
-    with vault.catalog.writing() as tx:
-        packs.add_damage(tx, file.location[0], store, state, [file.offset] if state == "damaged" else ())
+class _LargeFile:
+    """When a copy fails or is removed in the middle of the read, the next copy goes on from that byte."""
+
+    def __init__(self, vault: Vault, file: Entry, wanted: range) -> None:
+        self._vault = vault
+        self._file = file
+        self._wanted = wanted
+        self._sources: set[tuple[int, str, int]] = set()  # Pack, store and offset of each copy read.
+        self._fault: LongholdError = Damaged("no good copy of the file is left")
+
+    def chunks(self) -> Iterator[bytes]:
+        digest = self._file.sha256 if len(self._wanted) == self._file.size else None
+        try:
+            yield from checked(self._unchecked(), len(self._wanted), digest)
+        except Damaged as error:
+            if error is self._fault:
+                raise
+            if len(self._sources) != 1:
+                raise Damaged("one of the copies that the file was read from is damaged") from None
+            ((number, store, offset),) = self._sources
+            note_damaged(self._vault, number, store, [offset])
+            raise Damaged(f"the file's copy in the store '{store}' is damaged") from None
+        if digest and len(self._sources) == 1:
+            ((number, store, offset),) = self._sources
+            clear_marks(self._vault, number, store, [offset])
+
+    def _unchecked(self) -> Iterator[bytes]:
+        position, stop = self._wanted.start, self._wanted.stop
+        for number, store, key, offset in self._copies():
+            try:
+                for chunk in self._vault.stores[store].read(key, offset + position, stop - position):
+                    self._sources.add((number, store, offset))
+                    position += len(chunk)
+                    yield chunk
+            except ObjectMissing:
+                note_missing(self._vault, number, store)
+            except StoreError as error:
+                note_unreadable(self._vault, number, store, [offset])
+                self._note(error, number)
+            except StoreUnavailable as error:
+                self._note(error, number)
+            else:
+                if position == stop:
+                    return
+                note_damaged(self._vault, number, store, [offset])  # The copy ends too early.
+        raise self._fault
+
+    def _copies(self) -> Iterator[tuple[int, str, str, int]]:
+        """Pack, store, key and offset of each copy that may have the file, the most promising first."""
+        vault = self._vault
+        for file in self._places():
+            number = file.location[0]
+            stored, copies = vault.locate(number)
+            if not stored:
+                continue
+            for copy in sorted(copies, key=lambda one: file.offset in one.damaged_offsets):
+                # A part of a file has no checksum, so a copy that has failed before is first read in full.
+                if file.offset in copy.damaged_offsets:
+                    try:
+                        failed, _ = read_from_copy(
+                            vault, number, stored.pack, copy.store, [file], lambda _, c: deque(c, 0).clear()
+                        )
+                    except StoreUnavailable as error:
+                        self._note(error.__cause__ if isinstance(error.__cause__, Offline) else error, number)
+                        continue
+                    if failed:
+                        continue
+                yield number, copy.store, pack_key(stored.pack.id), file.offset
+
+    def _places(self) -> Iterator[Entry]:
+        """The file as it lies in the pack that is in use, and in the one in which it was looked up."""
+        number, tried = self._file.location[0], set[int | None]()
+        while (current := pack_in_use(self._vault, number)) not in tried:
+            tried.add(current)
+            if current != number:
+                try:
+                    moved = moved_into(self._vault, current, [self._file]) if current else []
+                except (Damaged, StoreUnavailable) as error:
+                    self._note(error, current or number)
+                else:
+                    self._fault = self._fault if moved else _purged(self._file)
+                    yield from (placed for _, placed in moved)
+            yield self._file
+
+    def _note(self, error: LongholdError, number: int) -> None:
+        """A recall is preferred to any other way out."""
+        if not isinstance(self._fault, OnTape):
+            self._fault = OnTape(str(error), [number]) if isinstance(error, Offline) else error

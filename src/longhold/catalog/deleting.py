@@ -98,7 +98,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:
         tx.execute(mark)
-        for table in (schema.folders, schema.pins):
+        for table in (schema.folders, schema.pins, schema.changed_files):
             tx.execute(delete(table).where(table.c.holding_id == holding_id))
     for pack in change.packs:
         tx.execute(mark.where((packs.c.number == pack) | (packs.c.replaces == pack)))

@@ -361,8 +361,8 @@ timers = _table(
     _required("uptime", BigInteger),
 )
 
-# Files whose content a diff found changed although their size and times were not. The next put stores them.
-changed_files = _table("changed_files", _key("holding_id", Id), _key("path_sha256", short_bytes(32)))
+# Files whose content a diff found changed although their size and times were not. A put reads them again.
+changed_files = _table("changed_files", _key("holding_id", Id), _key("fingerprint", short_bytes(32)))
 
 damage = _table("damage", _key("pack", Id), _key("store", text(64)), _key("position", BigInteger))
 

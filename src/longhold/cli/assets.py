@@ -5,6 +5,7 @@ import click
 from longhold import as_json
 from longhold.cli.base import LABEL, Invocation, command
 from longhold.cli.output import when
+from longhold.cli.staleness import warns_if_stale
 from longhold.model import Package
 from longhold.names import show
 from longhold.pack.quoting import unquote
@@ -15,6 +16,7 @@ _TITLE_LENGTH = 80
 
 @command
 @click.argument("words", nargs=-1, required=True)
+@warns_if_stale
 def search(run: Invocation, words: tuple[str, ...]) -> None:
     """Find deposited packages by their metadata.
 
@@ -53,6 +55,7 @@ def _title(package: Package) -> str:
 
 @command
 @click.argument("identifier", type=LABEL, metavar="ID")
+@warns_if_stale
 def asset(run: Invocation, identifier: str) -> None:
     """Show an asset's AIPs, metadata updates and events.
 

@@ -10,6 +10,7 @@ from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, LABEL, Invocation, comm
 from longhold.cli.output import finding_line, size, when
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
+from longhold.cli.staleness import warns_if_stale
 from longhold.names import count, show
 from longhold.sizes import size_of
 
@@ -59,6 +60,7 @@ def verify(
 @command
 @click.argument("label", type=LABEL)
 @click.option("--premis", is_flag=True, help="Print them as a PREMIS 3 document.")
+@warns_if_stale
 def events(run: Invocation, label: str, premis: bool) -> None:
     """List a holding's checks, repairs and deletions.
 

@@ -13,6 +13,7 @@ from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confir
 from longhold.cli.changes import Changes
 from longhold.cli.output import size, when
 from longhold.cli.report import run_job
+from longhold.cli.staleness import warns_if_stale
 from longhold.errors import UsageError
 from longhold.model import Deletion, Usage
 from longhold.names import count, show
@@ -185,6 +186,7 @@ def retain(
 
 
 @command
+@warns_if_stale
 def usage(run: Invocation) -> None:
     """Show what each group has stored, and its quota.
 

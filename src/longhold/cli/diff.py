@@ -5,6 +5,7 @@ from longhold.cli.base import EXIT_FAILED, LABEL, PATH, Invocation, command, exc
 from longhold.cli.output import contents
 from longhold.cli.progress import Bar
 from longhold.names import show
+from longhold.nearline.causes import by_cause
 from longhold.nearline.diff import Comparison
 
 
@@ -39,17 +40,18 @@ def diff(
         else:
             if comparison.archived_path != comparison.path:
                 run.say(f"Comparing it with {show(comparison.archived_path)} in the archive.")
-            for state, differing, reason in comparison:
+            for cause in by_cause(comparison):
                 bar.clear()
-                run.line(f"{state:13}  {show(differing)}: {reason}")
+                run.line(f"{cause.first.state:13}  {cause.subject}: {cause.first.reason}")
     if not run.as_json:
-        run.line(_answer(comparison, bool(exclude)))
+        run.line(_answer(comparison, run.archive.user, bool(exclude)))
     return 0 if comparison.safe else EXIT_FAILED
 
 
 def _print_json(run: Invocation, comparison: Comparison) -> None:
     run.json(
         label=comparison.holding.label,
+        owner=comparison.holding.owner,
         version=comparison.version.number,
         **as_json.name("path", comparison.path),
         **as_json.name("archived_path", comparison.archived_path),
@@ -61,11 +63,13 @@ def _print_json(run: Invocation, comparison: Comparison) -> None:
     )
 
 
-def _answer(comparison: Comparison, has_excludes: bool) -> str:
+def _answer(comparison: Comparison, user: str, has_excludes: bool) -> str:
     path, place = (
         show(comparison.path),
         f"version {comparison.version.number} of '{comparison.holding.label}'",
     )
+    if comparison.holding.owner != user:
+        place += f" (owned by {comparison.holding.owner})"
     if comparison.safe:
         proviso = ", if you do not need what was excluded" if has_excludes else ""
         return f"Yes, you may delete {path}{proviso}: {place} has its {contents(comparison.matched)}."

@@ -8,7 +8,8 @@ import click
 from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
 from longhold.cli.output import finding_line, places, size, when
-from longhold.model import Entry, Version
+from longhold.errors import CatalogMismatch
+from longhold.model import Entry, Finding, Version
 from longhold.names import as_folder, show
 
 _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
@@ -38,23 +39,33 @@ def ls(
     if label is None:
         if version or versions:
             raise click.UsageError("--version and --versions need a LABEL")
-        _list_holdings(run, tags)
-    elif tags:
+        return _list_holdings(run, tags)
+    if tags:
         raise click.UsageError("--tag picks holdings, so it cannot go with a LABEL")
-    elif versions:
+    if versions:
         if version or paths:
             raise click.UsageError("--versions cannot go with --version or a path")
-        _list_versions(run, label)
-    else:
-        return _list_entries(run, label, paths, version)
-    return 0
+        return _list_versions(run, label)
+    return _list_entries(run, label, paths, version)
 
 
-def _list_holdings(run: Invocation, tags: dict[str, str]) -> None:
+def _conclude(run: Invocation, findings: list[Finding]) -> int:
+    """An unfinished version is listed as it is, but a listing from a stale catalog may be wrong."""
+    for finding in () if run.as_json else findings:
+        run.say(finding_line(finding))
+    is_partial = any(one.severity == "failed" or one.code == CatalogMismatch.code for one in findings)
+    return EXIT_PARTIAL if is_partial else 0
+
+
+def _list_holdings(run: Invocation, tags: dict[str, str]) -> int:
+    warnings = run.archive.warnings()
     holdings, copies = run.archive.holdings(tags), run.archive.copies
     if run.as_json:
-        run.json(holdings=({**as_json.holding(h), "copies": as_json.plain(copies(h))} for h in holdings))
-        return
+        run.json(
+            holdings=({**as_json.holding(h), "copies": as_json.plain(copies(h))} for h in holdings),
+            findings=map(as_json.finding, warnings),
+        )
+        return _conclude(run, warnings)
     has_copies = run.has_several_stores
     rows = (
         (
@@ -70,15 +81,20 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> None:
     if not run.table(heads, rows, ("FILES", "SIZE")):
         empty = f"No holdings in {run.archive.place}. `longhold put PATH` makes one."
         run.say("No holding has these tags." if tags else empty)
+    return _conclude(run, warnings)
 
 
-def _list_versions(run: Invocation, label: str) -> None:
-    versions = run.archive.versions(label)
+def _list_versions(run: Invocation, label: str) -> int:
+    with run.archive.warned() as warnings:
+        versions = run.archive.versions(label)
     if run.as_json:
-        run.json(label=label, versions=map(as_json.version, versions))
+        run.json(
+            label=label, versions=map(as_json.version, versions), findings=map(as_json.finding, warnings)
+        )
     else:
         rows = ((*_version_cells(version), show(version.source)) for version in versions)
         run.table(("VERSION", "FILES", "SIZE", "PUT", "FROM"), rows, ("FILES", "SIZE"))
+    return _conclude(run, warnings)
 
 
 def _version_cells(version: Version) -> tuple[str, ...]:
@@ -100,9 +116,7 @@ def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: 
         run.say(f"Version {listing.version.number} of '{label}', in {show(base)}:")
         for entry in listing:
             run.line(f"{_details(entry)}  {_name(entry, len(as_folder(base)))}")
-        for finding in listing.findings:
-            run.say(finding_line(finding))
-    return EXIT_PARTIAL if any(finding.severity == "failed" for finding in listing.findings) else 0
+    return _conclude(run, listing.findings)
 
 
 @command
@@ -110,7 +124,7 @@ def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: 
 @click.option("--label", "-l", type=LABEL, help="Look only in this holding.")
 @tag_option("Look only in holdings with this tag. May be repeated.")
 @click.option("--all-versions", is_flag=True, help="Also find what only earlier versions have.")
-def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> None:
+def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> int:
     """Find files by name or path in all holdings.
 
     GLOB matches the last names of a path, or the whole path if it starts with a slash. * and ? stay
@@ -120,12 +134,14 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
       longhold find '*.nc'
       longhold find '/data/2024/**/summary.csv'
     """
-    matches = run.archive.find(glob, label=label, tags=tags, all_versions=all_versions)
+    with run.archive.warned() as warnings:
+        matches = run.archive.find(glob, label=label, tags=tags, all_versions=all_versions)
     if run.as_json:
         run.json(
-            entries=({"label": h.label, "owner": h.owner, **as_json.entry(entry)} for h, entry in matches)
+            entries=({"label": h.label, "owner": h.owner, **as_json.entry(entry)} for h, entry in matches),
+            findings=map(as_json.finding, warnings),
         )
-        return
+        return _conclude(run, warnings)
     rows = (
         (
             h.label,
@@ -137,6 +153,7 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
     )
     if not run.table(("LABEL", "VERSIONS", "SIZE", "PATH"), rows, ("SIZE",)):
         run.say(f"Nothing matches {show(glob)}.")
+    return _conclude(run, warnings)
 
 
 def _versions(entry: Entry, newest: int) -> str:

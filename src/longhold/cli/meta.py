@@ -7,6 +7,7 @@ from longhold.care.deletion import retention_of
 from longhold.cli.base import LABEL, Invocation, command, tag_option
 from longhold.cli.changes import Changes
 from longhold.cli.output import contents, places, when
+from longhold.cli.staleness import warns_if_stale
 from longhold.model import Holding, Tally
 from longhold.names import show
 
@@ -16,6 +17,7 @@ from longhold.names import show
 @click.option("--label", "-l", "new_label", metavar="NEW", help="Give the holding this label.")
 @tag_option("Set a tag. May be repeated.")
 @click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")
+@warns_if_stale
 def meta(
     run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
 ) -> int:

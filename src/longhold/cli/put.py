@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
-from io import BufferedIOBase
 from itertools import chain
+from typing import BinaryIO
 
 import click
 
@@ -40,6 +40,7 @@ from longhold.nearline.previews import PutPreview
 @exclude_option
 @click.option("--snapshot", is_flag=True, help="Leave out of the new version what is gone from these paths.")
 @click.option("--verify", is_flag=True, help="Read the store back before saying done.")
+@click.option("--rehash", is_flag=True, help="Read every file, and store those whose content has changed.")
 @click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, and store nothing.")
 @queue_options
 def put(
@@ -48,10 +49,11 @@ def put(
     label: str | None,
     group: str | None,
     tags: dict[str, str],
-    path_list: BufferedIOBase | None,
+    path_list: BinaryIO | None,
     exclude: tuple[str, ...],
     snapshot: bool,
     verify: bool,
+    rehash: bool,
     dry_run: bool,
     queue: bool,
     follow: bool,
@@ -68,7 +70,10 @@ def put(
     """
     everything: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
     if dry_run:
-        return _preview(run, run.archive.preview_put(everything, label, exclude=exclude, snapshot=snapshot))
+        preview = run.archive.preview_put(
+            everything, label, exclude=exclude, snapshot=snapshot, rehash=rehash
+        )
+        return _preview(run, preview)
     start = partial(
         run.archive.put,
         everything,
@@ -78,6 +83,7 @@ def put(
         exclude=exclude,
         snapshot=snapshot,
         verify=verify,
+        rehash=rehash,
     )
     if queue or follow:
         return hand_over(run, start(queue=True), follow)

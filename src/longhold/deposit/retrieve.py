@@ -39,6 +39,7 @@ class RetrieveRequest(Struct):
     target: bytes  # An absolute path, or a name for the download area.
     overwrite: bool
     is_private: bool = False  # Only the server hands it out.
+    warnings: list[Finding] = []
 
 
 def request_for(
@@ -82,7 +83,7 @@ class Retrieve(Recalling):
                 numbers.add(entry.pack)
         announce(self._vault, lease, numbers)
         with lease.completing(
-            Tally(planned_files=planned.files, planned_size=planned.size), work=[planned]
+            Tally(planned_files=planned.files, planned_size=planned.size), request.warnings, work=[planned]
         ) as tx:
             jobs.change(tx, lease.job_id, version=request.version)
             start_recall(tx, lease.job_id)

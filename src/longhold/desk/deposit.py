@@ -108,7 +108,8 @@ def request_dip(
 ) -> Job:
     # Its name tells nothing to whoever can list the download area.
     request = request_for(asset.id, package, metadata_only, f"dip.{container}".encode(), True)
-    return visit.queue(how, "retrieve", replace(request, is_private=True), asset)
+    request = replace(request, is_private=True, warnings=visit.parts.warnings_for_listings())
+    return visit.queue(how, "retrieve", request, asset)
 
 
 def open_dip(visit: Visit, job_id: int) -> tuple[BufferedReader, str]:

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from longhold.care import labels
-from longhold.catalog import Transaction, entries, finding, holdings
+from longhold.catalog import Transaction, deleted_since, entries, finding, holdings
 from longhold.catalog.holdings import Wanted
 from longhold.catalog.scope import Scope
 from longhold.desk.visit import Visit
 from longhold.errors import Forbidden, NotFound
 from longhold.model import Door, Entry, Holding, Job, Version
 from longhold.names import is_text, show
+from longhold.nearline.exact_names import as_meant
 from longhold.trees.globs import Glob
 
 # A holding's id, and a place in it or its end; or a `finding.Mark`.
@@ -96,6 +97,11 @@ def version(visit: Visit, holding: Holding, number: int | None) -> Version:
         return labels.find_version(tx, holding, number)
 
 
+def last_deletion(visit: Visit, holding_id: int) -> int:
+    with visit.catalog.reading() as tx:
+        return deleted_since.last_deletion(tx, holding_id)
+
+
 def versions(visit: Visit, holding: Holding, after: int = 0) -> Iterator[Version]:
     return labels.all_versions(visit.catalog, holding, after)
 
@@ -119,6 +125,8 @@ def find(
 ) -> tuple[list[tuple[Holding, Entry]], Bookmark | None]:
     """The matches, and where to go on. There may be few or none, and still more to look at."""
     found, effort = [], 0
+    if scope := _scope(visit, wanted, None, None):
+        glob = as_meant(visit.catalog, glob, scope, wanted, all_versions)
     is_indexed = glob.clue.is_flat or (glob.clue.narrows and wanted.label is None)
     for holding, entry, mark in (_by_index if is_indexed else _in_turn)(
         visit, wanted, glob, all_versions, *start

@@ -52,6 +52,7 @@ def put(
     exclude: Sequence[bytes] = (),
     snapshot: bool = False,
     verify: bool = False,
+    rehash: bool = False,
     warnings: Sequence[Finding] = (),
     rivals: Iterable[Holding] = (),
 ) -> Job:
@@ -78,6 +79,7 @@ def put(
         list(warnings),
         [one.id for one in rivals if one.id != holding.id] if holding else [],
         insists_on_group=True,
+        rehash=rehash,
     )
 
     def add(tx: Transaction) -> int:
@@ -149,7 +151,16 @@ def diff(
 ) -> Job:
     check_paths([path])
     shown = version(visit, holding, number).number
-    request = DiffRequest(holding.id, shown, path, _excludes(exclude), read_back, visit.requester)
+    request = DiffRequest(
+        holding.id,
+        shown,
+        path,
+        _excludes(exclude),
+        read_back,
+        visit.requester,
+        visit.who.name,
+        visit.who.may_change(holding),
+    )
     return visit.queue(how, "diff", request, holding)
 
 

@@ -14,6 +14,7 @@ from longhold.errors import TooLarge
 from longhold.iterate import batched
 from longhold.model import Entry
 from longhold.nearline import messages
+from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.in_catalog import InCatalog
 
 _GONE = "it is no longer in the archive"
@@ -24,6 +25,10 @@ def lookup(visit: Visit, holding_id: int, wanted: messages.Wanted) -> messages.F
     found = _found(archived, list(archived.lookup(wanted.paths).values()))
     if wanted.check_copies:
         found.unsound = [entry.path for entry in found.entries if not archived.can_lean_on(entry)]
+        found.changed = list(archived.found_changed(found.entries))
+    if wanted.ask_former:
+        with KnownNames(visit.catalog, holding_id) as known:
+            found.former = list(known.among({*wanted.paths} - {entry.path for entry in found.entries}))
     return found
 
 
@@ -55,6 +60,12 @@ def why_unsafe(visit: Visit, holding_id: int, wanted: messages.Wanted) -> dict[b
     found = archived.lookup(wanted.paths)
     unsafe = archived.safety(wanted.read_back, lambda _: None)(list(found.values()))
     return unsafe | {path: _GONE for path in wanted.paths if path not in found}
+
+
+def note_changed(visit: Visit, holding_id: int, wanted: messages.Wanted) -> None:
+    """Whoever may read the holding may report this, as it only makes the next put read these files."""
+    archived = _archived(visit, holding_id, wanted.version)
+    archived.note_changed([entry for entry in archived.lookup(wanted.paths).values() if entry.has_content])
 
 
 def contents(visit: Visit, holding_id: int, wanted: messages.Wanted) -> list[bytes | str]:

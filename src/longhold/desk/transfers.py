@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
@@ -56,8 +57,9 @@ class _GetRequest(Struct):
 
 def places(visit: Visit) -> messages.Places:
     home, stores = visit.parts.home, visit.parts.own.stores
+    warnings = visit.parts.warnings_for_listings()
     with visit.catalog.reading() as tx:
-        return messages.Places(journal.archive_id(tx), bytes(home), list(map(bytes, stores)))
+        return messages.Places(journal.archive_id(tx), bytes(home), list(map(bytes, stores)), warnings)
 
 
 def terms(visit: Visit, asked: messages.TermsAsked) -> messages.Terms:
@@ -99,11 +101,14 @@ def open_put(visit: Visit, asked: messages.PutOpening) -> messages.Opened:
 
 def open_get(visit: Visit, asked: messages.GetOpening) -> messages.Opened:
     holding, warnings = holdings_desk.get(visit, asked.holding), visit.parts.warnings_for_readers()
-    request = _GetRequest(asked.key, holding.id, holdings_desk.version(visit, holding, asked.version).number)
+    version = holdings_desk.version(visit, holding, asked.version)
+    request = _GetRequest(asked.key, holding.id, version.number)
+    # The client's reports are held to these, also if the version is deleted meanwhile.
+    totals = msgspec.msgpack.encode(Tally(files=version.files, size=version.size, links=version.links))
     with visit.catalog.writing() as tx:
         _check_may_resume(tx, visit, asked.resumes)
         lease = _clients(visit).open(tx, "get", visit.who.name, holding.label, request, visit.who.address)
-        jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version)
+        jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version, context=totals)
     return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, warnings)
 
 
@@ -175,11 +180,9 @@ def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
         raise UsageError("a count is out of range")
     counts = {name: getattr(tally, name) for name in ("planned_files", "planned_size", "unchanged")}
     if lease.task.kind == "get":  # These go into the statistics.
-        request = lease.request(_GetRequest)
-        version = holdings_desk.version(visit, holdings_desk.get(visit, request.holding_id), request.version)
+        totals = lease.context(Tally)
         counts |= {
-            name: min(abs(getattr(tally, name)), getattr(version, name))
-            for name in ("files", "size", "links")
+            name: min(abs(getattr(tally, name)), getattr(totals, name)) for name in ("files", "size", "links")
         }
         counts["directories"] = tally.directories
     findings = list(map(_as_text, told.findings))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from longhold.disk.cursor import Cursor
 from longhold.disk.guard import TRUSTING, Guard
+from longhold.disk.openers import may_change_unnoticed
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
@@ -87,7 +88,7 @@ def describe(path: bytes, kind: Kind, status: os.stat_result) -> Entry:
 def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
     """By kind, size, mtime, ctime and inode."""
     return (
-        entry.ctime_ns == status.st_ctime_ns & _SIGNED
+        abs(entry.ctime_ns) == status.st_ctime_ns & _SIGNED
         and entry.inode == status.st_ino & _SIGNED
         and entry.mtime_ns == status.st_mtime_ns
         and (
@@ -98,10 +99,19 @@ def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
     )
 
 
+def mark_as_racy(file: Entry) -> None:
+    """Its content may change while its times stay the same. A negative ctime says so."""
+    file.ctime_ns = -abs(file.ctime_ns)
+
+
+def is_racy(file: Entry) -> bool:
+    return file.ctime_ns < 0
+
+
 class OpenFile:
     """A regular file that raises `Changed` unless all that was read belongs to one state of it."""
 
-    __slots__ = ("descriptor", "status")
+    __slots__ = ("_is_from_future", "descriptor", "status")
 
     def __init__(self, folder: int, name: bytes, guard: Guard = TRUSTING) -> None:
         self.descriptor = os.open(name, _FLAGS, dir_fd=folder)
@@ -110,7 +120,7 @@ class OpenFile:
             self.status = os.fstat(self.descriptor)
             if not stat.S_ISREG(self.status.st_mode):
                 raise Changed
-            _let_clock_pass(self.status.st_ctime_ns)
+            self._is_from_future = not _let_clock_pass(self.status.st_ctime_ns)
         except BaseException:
             os.close(self.descriptor)
             raise
@@ -120,6 +130,10 @@ class OpenFile:
 
     def __exit__(self, *_: object) -> None:
         os.close(self.descriptor)
+
+    def is_racy(self) -> bool:
+        """Whether a later write might leave the times as they are. Ask before reading."""
+        return may_change_unnoticed(self.descriptor) or self._is_from_future
 
     def read(self) -> bytes:
         size = self.status.st_size
@@ -156,11 +170,15 @@ class OpenFile:
             raise Changed
 
 
-def _let_clock_pass(ctime_ns: int) -> None:
-    """A second write within one tick of the file system's clock would leave the times as they are."""
+def _let_clock_pass(ctime_ns: int) -> bool:
+    """A second write within one tick of the file system's clock would leave the times as they are.
+
+    False if that clock is ahead of this machine's, so that nobody can tell when the tick is over.
+    """
     tick = _CLOCK_TICK if ctime_ns % _SECOND else 2 * _SECOND
     if 0 <= (age := time.time_ns() - ctime_ns) < tick:
         time.sleep((tick - age) / _SECOND)
+    return age >= 0
 
 
 def read_xattrs(descriptor: int) -> dict[bytes, bytes] | None:

@@ -30,7 +30,11 @@ class Exported(Struct):
 
 
 def export(
-    form: Form, versions: Iterable[Archived], target: bytes, progress: Callable[[Tally], None] | None
+    form: Form,
+    versions: Iterable[Archived],
+    target: bytes,
+    warnings: list[Finding],
+    progress: Callable[[Tally], None] | None,
 ) -> Exported:
     """The target appears only when it is whole."""
     if form not in get_args(Form):
@@ -50,6 +54,6 @@ def export(
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise place.unusable(error) from error
-    for finding in (findings := copier.findings()):
+    for finding in (findings := copier.findings() + warnings):
         copier.tally.count_finding(finding)
     return Exported(form, target, copier.versions, copier.tally, findings)

@@ -13,7 +13,7 @@ Safety = Callable[[list[Entry]], dict[bytes, str]]
 
 @dataclass(frozen=True)
 class Listing:
-    """Iterate for the entries. `findings` says what may be missing from them, and why."""
+    """Iterate for the entries. After that, `findings` says what may be missing from them, and why."""
 
     holding: Holding
     version: Version
@@ -50,6 +50,22 @@ class Archived(ABC):
     @abstractmethod
     def can_lean_on(self, entry: Entry) -> bool:
         """Whether a put need not store it again. Ask before the next lookup."""
+
+    @abstractmethod
+    def note_changed(self, files: Sequence[Entry]) -> None:
+        """Remember that these files have other content on disk, but the same size and times."""
+
+    @abstractmethod
+    def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
+        """The paths of the entries that `note_changed` was told of. Ask before the next lookup."""
+
+    @abstractmethod
+    def has_had(self, path: bytes) -> bool:
+        """Whether any version of the holding has the path, or had it until a deletion."""
+
+    @abstractmethod
+    def refreshed(self) -> "Archived":
+        """The same version as it is now. Raises `NotFound` if it has been deleted."""
 
     @abstractmethod
     def is_offline(self, file: Entry) -> bool:

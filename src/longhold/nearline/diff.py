@@ -1,22 +1,60 @@
-"""Answer "may I delete this from disk?" by comparing content."""
+"""Answer "may I delete this from disk?" by comparing content.
+
+A comparison can take hours. Before it says yes, it checks that neither archive nor disk has changed since.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from longhold.catalog import entries
-from longhold.disk.reading import kind_of, special
+from longhold.catalog.spill import Spill
+from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.errors import NotFound
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Tally
 from longhold.names import as_folder, show, split
 from longhold.nearline.archived import Archived
-from longhold.nearline.survey import Difference, Seen, State, Survey, walk
+from longhold.nearline.survey import (
+    OTHER_CONTENT,
+    Difference,
+    Exclusions,
+    Seen,
+    State,
+    Survey,
+    exclusions,
+    walk,
+)
 from longhold.privilege.access import Access
 from longhold.trees.walk import OwnPlaces
 
 _OWN = "the archive itself lies here"
+_DELETED = "it was deleted from the archive during the comparison"
+_CHANGED = "it changed during the comparison; compare again when nothing writes to it"
+_ADDED = "it appeared during the comparison"
+
+
+class Question(NamedTuple):
+    path: bytes
+    excludes: list[bytes]
+    read_back: bool
+    may_undelete: bool  # Whether the user who asks could undo a deletion of the holding.
+
+
+class _Match(Struct, array_like=True, gc=False):
+    """A path that was found equal to an entry, and its status on disk before it was read."""
+
+    status: Status
+    entry: Entry
+    is_racy: bool
+
+
+_decode_match = msgspec.msgpack.Decoder(_Match).decode
 
 
 class Comparison:
@@ -25,23 +63,24 @@ class Comparison:
     def __init__(
         self,
         archived: Archived,
-        path: bytes,
-        excludes: list[bytes],
+        question: Question,
         access: Access,
         own: OwnPlaces,
-        read_back: bool,
+        check_catalog: Callable[[], None],
         progress: Callable[[Tally], None] | None,
     ) -> None:
+        """`check_catalog` raises if the catalog is behind a store."""
         self.holding = archived.holding
         self.version = archived.version
-        self.path = path
+        self.path = question.path
         self.matched = Tally()
         self.counts: Counter[State] = Counter()
         self._archived = archived
-        self._why_unsafe = archived.safety(read_back, partial(self._advance, 0))
-        self._excludes = excludes
+        self._question = question
+        self._why_unsafe = archived.safety(question.read_back, partial(self._advance, 0))
         self._access = access
         self._own = own
+        self._check_catalog = check_catalog
         self._progress = progress
         self._read = Tally()
         self._complete = False
@@ -57,7 +96,11 @@ class Comparison:
     def safe(self) -> bool:
         for _ in self:
             pass
-        return self._complete and self.counts.keys() <= {"only-archived"}
+        return self._complete and not self._has_obstacles
+
+    @property
+    def _has_obstacles(self) -> bool:
+        return not self.counts.keys() <= {"only-archived"}
 
     def _counterpart(self) -> bytes:
         """The path itself or, for a tree that was moved or restored elsewhere, its place in the holding."""
@@ -77,40 +120,142 @@ class Comparison:
             return source
 
     def _compare(self) -> Iterator[Difference]:
+        if not self._question.may_undelete:
+            why = (
+                f"the holding '{self.holding.label}' belongs to {self.holding.owner}, who can delete it, "
+                "and you could not undo that; put the files into a holding of your own"
+            )
+            yield Difference("unsafe", self.path, why)
         own = self._own.under(self.path)  # Whatever is excluded.
         yield from (Difference("unsafe", place, _OWN) for place in own)
-        with self._access.hands(Survey, self._advance) as survey:
-            for found, findings in walk(survey, [self.path], self._excludes, self._access.marks):
-                yield from self._compare_page(survey, found)
-                yield from (_not_compared(finding) for finding in findings if finding.path not in own)
-            top = self.archived_path
-            archived = self._archived.beneath(top)
-            for paths in batched((_moved(entry.path, top, self.path) for entry in archived), entries.PAGE):
-                for path in compress(paths, survey.are_gone(paths)):
-                    yield Difference("only-archived", path, "it is in the archive, and not on disk")
+        with self._access.hands(Survey, self._advance) as survey, Spill() as matches, Spill() as verdicts:
+            excludes = exclusions(survey, [self.path], self._question.excludes, self._access.marks)
+            try:
+                for found, findings in walk(survey, [self.path], excludes, self._access.marks):
+                    yield from self._compare_page(survey, found, matches, verdicts)
+                    yield from (_not_compared(finding) for finding in findings if finding.path not in own)
+                yield from self._only_archived(survey)
+                if not self._has_obstacles:
+                    yield from self._check_again(survey, excludes, matches)
+            except NotFound:
+                why = f"version {self.version.number} was deleted during the comparison"
+                yield Difference("unsafe", self.path, why)
         self._complete = True
 
-    def _compare_page(self, survey: Survey, found: list[Seen]) -> Iterator[Difference]:
+    def _compare_page(
+        self, survey: Survey, found: list[Seen], matches: Spill, verdicts: Spill
+    ) -> Iterator[Difference]:
         names = [_moved(path, self.path, self.archived_path) for path, _ in found]
         known = self._archived.lookup(names)
-        same: dict[bytes, Entry] = {}
+        same: dict[bytes, _Match] = {}
         for (path, status), name in zip(found, names, strict=True):
             if entry := known.get(name):
-                if difference := survey.compare(path, kind_of(status), entry):
-                    yield difference
+                difference, is_racy = survey.compare(path, kind_of(status), entry)
+                if difference:
+                    yield self._remembered(difference, entry, status)
                 else:
-                    same[path] = entry
+                    same[path] = _Match(status, entry, is_racy)
             elif kind_of(status) is None:
                 yield Difference("new", path, special(path, status).reason)
-            # Files that were put one by one have no entry for their directory.
-            elif not (kind_of(status) == "directory" and self._archived.exists(name)):
+            elif not self._is_implied(path, status):
                 yield Difference("new", path, "it is not in the archive")
-        unsafe = self._why_unsafe(list(same.values()))
-        for path, entry in same.items():
-            if entry.path in unsafe:
-                yield Difference("unsafe", path, unsafe[entry.path])
+        unsafe = self._unsafe([match.entry for match in same.values()], verdicts)
+        matches.update((path, msgspec.msgpack.encode(match)) for path, match in same.items())
+        for path, match in same.items():
+            if match.entry.path in unsafe:
+                yield Difference("unsafe", path, unsafe[match.entry.path])
             else:
-                self.matched.count(entry)
+                self.matched.count(match.entry)
+
+    def _is_implied(self, path: bytes, status: Status) -> bool:
+        """Files that were put one by one have no entry for their directory."""
+        return kind_of(status) == "directory" and self._archived.exists(
+            _moved(path, self.path, self.archived_path)
+        )
+
+    def _remembered(self, difference: Difference, entry: Entry, status: Status) -> Difference:
+        """A put goes by size and times, so it must be told of a change that has left those as they were."""
+        if difference.reason == OTHER_CONTENT and is_unchanged(entry, status):
+            self._archived.note_changed([entry])
+        return difference
+
+    def _unsafe(self, some: list[Entry], verdicts: Spill) -> dict[bytes, str]:
+        """Of the names that a pack lists for one file, the first is read back and speaks for all."""
+        keys = {one.path: b"%d %d %d" % (one.pack, *one.location) for one in some if one.shared}
+        first = {key: path for path, key in reversed(keys.items()) if verdicts.get(key) is None}
+        unsafe = self._why_unsafe(
+            [one for one in some if not one.shared or first.get(keys[one.path]) == one.path]
+        )
+        verdicts.update((key, msgspec.msgpack.encode(unsafe.get(path))) for key, path in first.items())
+        reasons = ((path, msgspec.msgpack.decode(verdicts.get(key) or b"")) for path, key in keys.items())
+        return unsafe | {path: why for path, why in reasons if why}
+
+    def _only_archived(self, survey: Survey) -> Iterator[Difference]:
+        top = self.archived_path
+        archived = self._archived.beneath(top)
+        for paths in batched((_moved(entry.path, top, self.path) for entry in archived), entries.PAGE):
+            for path in compress(paths, survey.are_gone(paths)):
+                yield Difference("only-archived", path, "it is in the archive, and not on disk")
+
+    def _check_again(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
+        """The slow steps come first, so that the answer follows the last look at each side closely."""
+        yield from self._racy_files_again(survey, matches)
+        self._check_catalog()
+        archived = self._archived.refreshed()
+        if not self._has_obstacles:
+            yield from self._lost_since(archived, matches)
+        if not self._has_obstacles:
+            yield from self._written_since(survey, excludes, matches)
+        if not self._has_obstacles and (newer := archived.refreshed()).version != archived.version:
+            yield from self._lost_since(newer, matches)
+
+    def _lost_since(self, archived: Archived, matches: Spill) -> Iterator[Difference]:
+        why_unsafe = archived.safety(False, lambda _: None)
+        for page in batched(matches.items(), entries.PAGE):
+            self._advance(0, 0)
+            before = {path: _decode_match(body).entry for path, body in page}
+            known = archived.lookup([entry.path for entry in before.values()])
+            unsafe = why_unsafe(list(known.values()))
+            for path, entry in before.items():
+                now = known.get(entry.path)
+                is_there = now and (now.since, now.sha256, now.target) == (
+                    entry.since,
+                    entry.sha256,
+                    entry.target,
+                )
+                if why := unsafe.get(entry.path) if is_there else _DELETED:
+                    self._unmatch(entry)
+                    yield Difference("unsafe", path, why)
+
+    def _racy_files_again(self, survey: Survey, matches: Spill) -> Iterator[Difference]:
+        """The times of these files would not show a change, so they are read once more."""
+        survey.forget_digests()
+        for path, body in matches.items():
+            match = _decode_match(body)
+            if match.is_racy and (difference := survey.compare(path, "file", match.entry).difference):
+                self._unmatch(match.entry)
+                yield self._remembered(difference, match.entry, match.status)
+
+    def _written_since(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
+        for found, findings in walk(survey, [self.path], excludes, self._access.marks):
+            self._advance(0, 0)
+            yield from map(_not_compared, findings)
+            for path, status in found:
+                if not (stored := matches.get(path)):
+                    if not self._is_implied(path, status):
+                        yield Difference("new", path, _ADDED)
+                elif (match := _decode_match(stored)).status != status:
+                    # A directory's times change with each name in it, and those are looked at themselves.
+                    is_directory = kind_of(status) == "directory"
+                    if not is_directory or survey.compare(path, "directory", match.entry).difference:
+                        self._unmatch(match.entry)
+                        yield Difference("changed", path, _CHANGED)
+
+    def _unmatch(self, entry: Entry) -> None:
+        (lost := Tally()).count(entry)
+        self.matched += Tally(
+            files=-lost.files, size=-lost.size, links=-lost.links, directories=-lost.directories
+        )
 
     def _advance(self, files: int, size: int) -> None:
         self._read.files += files

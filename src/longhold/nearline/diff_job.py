@@ -9,9 +9,10 @@ from longhold.catalog import holdings
 from longhold.errors import Forbidden
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
-from longhold.model import Finding, Tally
+from longhold.model import Finding, Severity, Tally
 from longhold.names import show
-from longhold.nearline.diff import Comparison
+from longhold.nearline.causes import Cause, by_cause
+from longhold.nearline.diff import Comparison, Question
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess, Requester, Rights
@@ -27,6 +28,8 @@ class DiffRequest(Struct):
     excludes: list[bytes]
     read_back: bool
     requester: Requester
+    account: str | None = None
+    may_undelete: bool = True
 
 
 class Diff:
@@ -43,25 +46,38 @@ class Diff:
             (path,) = survey.resolve([request.path])
         if why := access.refusal(path):
             raise Forbidden(f"cannot look at {show(request.path)}: {why}")
-        for store in self._vault.policy.copies:
-            identity.check(self._vault, self._vault.stores[store])
+        self._check_catalog()
         with self._vault.catalog.reading() as tx:
             holding = holdings.by_id(tx, request.holding_id)
             version = find_version(tx, holding, request.version)
         comparison = Comparison(
             InCatalog(self._vault, holding, version),
-            path,
-            request.excludes,
+            Question(path, request.excludes, request.read_back, request.may_undelete),
             access,
             self._own,
-            request.read_back,
+            self._check_catalog,
             lambda _: lease.advance(),
         )
-        for page in batched(comparison, 1000):
-            findings = [Finding("note" if one.state == "only-archived" else "failed", *one) for one in page]
-            lease.report(Tally(), findings)
-        left_out = [Finding("note", "excluded", pattern, _EXCLUDED) for pattern in request.excludes]
-        lease.complete(comparison.matched, left_out)
+        for page in batched(by_cause(comparison), 1000):
+            lease.report(Tally(failed=sum(cause.number - 1 for cause in page)), list(map(_finding, page)))
+        notes = [Finding("note", "excluded", pattern, _EXCLUDED) for pattern in request.excludes]
+        if request.account not in (None, holding.owner):
+            notes.append(
+                Finding("note", "owner", None, f"the holding '{holding.label}' belongs to {holding.owner}")
+            )
+        lease.complete(comparison.matched, notes)
 
     def finish(self, lease: Lease) -> None:
         pass
+
+    def _check_catalog(self) -> None:
+        for store in self._vault.policy.copies:
+            identity.check(self._vault, self._vault.stores[store])
+
+
+def _finding(cause: Cause) -> Finding:
+    state, path, reason = cause.first
+    severity: Severity = "note" if state == "only-archived" else "failed"
+    if cause.number == 1:
+        return Finding(severity, state, path, reason)
+    return Finding(severity, state, None, f"{cause.subject}: {reason}")

@@ -10,6 +10,7 @@ from longhold.catalog.scope import Scope
 from longhold.iterate import batched
 from longhold.model import Entry, Holding
 from longhold.names import as_folder
+from longhold.nearline.exact_names import as_meant
 from longhold.trees.globs import Glob
 from longhold.trees.regexes import Regex
 
@@ -24,8 +25,9 @@ class Match(NamedTuple):
 def find(
     catalog: Catalog, glob: Glob, only: Holding | None, tags: Mapping[str, str], all_versions: bool
 ) -> Iterator[Match]:
+    wanted = holdings.Wanted(label=only.label if only else None, tags=tags)
+    glob = as_meant(catalog, glob, Scope(owner=only.owner if only else None), wanted, all_versions)
     if glob.clue.is_flat or (glob.clue.narrows and not only):
-        wanted = holdings.Wanted(label=only.label if only else None, tags=tags)
         found = finding.candidates(catalog.reading, glob.clue, Scope(), wanted, all_versions)
         candidates = (Match(one.holding, one.entry) for one in found if not only or one.holding.id == only.id)
     else:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from longhold.disk.guard import Guard
+from longhold.disk.reading import describe
 from longhold.disk.writing import Writer
 from longhold.model import Entry, Finding, Tally
 from longhold.names import lineage, parent
@@ -20,7 +21,10 @@ _REMEMBERED = 20_000
 
 
 class Directories:
-    """An entry that is in no pack stands for a directory that is only on the way."""
+    """An entry that is in no pack stands for a directory that is only on the way.
+
+    If such an entry has an inode, the directory was there and read-only. The get unlocks it while it writes.
+    """
 
     def __init__(self, guard: Guard, advance: Advance, placement: Placement, create: bool) -> None:
         self._target = placement.open(guard, create)
@@ -32,6 +36,24 @@ class Directories:
 
     def missing(self, paths: list[bytes]) -> list[bytes]:
         return [path for path in paths if self._target.contains(path) and not self._is_finished(path)]
+
+    def locked(self, paths: list[bytes]) -> list[Entry]:
+        """The user's own directories whose modes shut the user out, as an earlier get may have left them."""
+        found = []
+        for path in filter(self._target.contains, paths):
+            with suppress(OSError):
+                status = self._target.lstat(path)
+                is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+                if not is_own or status.st_mode & stat.S_IRWXU == stat.S_IRWXU:
+                    continue
+                # Of a service account's directories, only those that a get made for this user are the user's.
+                if not self._guard.lends or self._guard.is_left_over(*self._target.locate(path)):
+                    found.append(describe(path, "directory", status))
+        return found
+
+    def unlock(self, locked: list[Entry]) -> None:
+        for entry in locked:
+            self._change_mode(entry, entry.mode, entry.mode | stat.S_IRWXU)
 
     def make(self, wanted: list[Entry]) -> tuple[Tally, list[Finding]]:
         tally, findings = Tally(), []
@@ -48,6 +70,9 @@ class Directories:
         writer = Writer("", guard=self._guard)
         for entry in reversed(made):
             self._advance(0, 0)
+            if entry.inode and not entry.pack:
+                self._change_mode(entry, entry.mode | stat.S_IRWXU, entry.mode)
+                continue
             try:
                 descriptor = self._target.open_directory(entry.path)
             except OSError:
@@ -60,6 +85,19 @@ class Directories:
             finally:
                 os.close(descriptor)
         return writer.findings
+
+    def _change_mode(self, entry: Entry, old: int, new: int) -> None:
+        """Only if it is still the same directory, with the old mode. A failure shows in the writes to it."""
+        with suppress(OSError):
+            folder, name = self._target.locate_to_change(entry.path)
+            # The directory may not be readable, and no link may be followed.
+            descriptor = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            try:
+                now = describe(entry.path, "directory", os.fstat(descriptor))
+                if (now.inode, now.mode) == (entry.inode, old):
+                    os.chmod(f"/proc/self/fd/{descriptor}", new)
+            finally:
+                os.close(descriptor)
 
     def _is_finished(self, path: bytes) -> bool:
         return self._is_directory(path) and not self._guard.is_left_over(*self._target.locate(path))
@@ -95,11 +133,21 @@ class DirectoryMaker:
         self._seen: set[bytes] = set()
 
     def make_for(self, page: list[Entry]) -> tuple[Tally, list[Finding]]:
-        wanted = self._source.directories(self._directories.missing(self._on_the_way(page)))
+        paths = self._on_the_way(page)
+        self._unlock(paths)
+        wanted = self._source.directories(self._directories.missing(paths))
         if not wanted:
             return Tally(), []
         self._note(wanted)
         return self._directories.make(wanted)
+
+    def _unlock(self, paths: list[bytes]) -> None:
+        """Only directories that the archive has. One that is unlocked may reveal others inside it."""
+        while found := {entry.path: entry for entry in self._directories.locked(paths)}:
+            if locked := [found[one.path] for one in self._source.directories(list(found)) if one.pack]:
+                self._note(locked)
+                self._directories.unlock(locked)
+            paths = [path for path in paths if path not in found]
 
     def _on_the_way(self, page: list[Entry]) -> list[bytes]:
         if len(self._seen) > _REMEMBERED:

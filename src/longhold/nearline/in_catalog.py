@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 from longhold.care import streaming
+from longhold.care.labels import find_version
 from longhold.care.reading import Consumer, read_files
 from longhold.care.reliance import Reliance
 from longhold.care.vault import Vault
-from longhold.catalog import entries, repacks
+from longhold.catalog import changed_files, entries, holdings, repacks
 from longhold.model import Entry, Holding, Version
 from longhold.nearline.archived import Archived, Listing, Safety
+from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.find import at_paths
 from longhold.nearline.safety import SafetyCheck
 from longhold.nearline.selection import Selection, select, selected
@@ -50,10 +52,27 @@ class InCatalog(Archived):
     def can_lean_on(self, entry: Entry) -> bool:
         return self._reliance.can_lean_on(entry)
 
+    def note_changed(self, files: Sequence[Entry]) -> None:
+        with self._catalog.writing() as tx:
+            changed_files.add(tx, self.holding.id, files)
+
+    def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
+        with self._catalog.reading() as tx:
+            return changed_files.among(tx, self.holding.id, entries)
+
+    def has_had(self, path: bytes) -> bool:
+        with KnownNames(self._catalog, self.holding.id) as known:
+            return bool(known.among([path]))
+
+    def refreshed(self) -> Archived:
+        with self._catalog.reading() as tx:
+            holding = holdings.by_id(tx, self.holding.id)
+            return InCatalog(self._vault, holding, find_version(tx, holding, self.version.number))
+
     def is_offline(self, file: Entry) -> bool:
         if not (self._vault.has_tape and file.has_content):
             return False
-        having = [copy.store for copy in self._copies(file.location[0]) if not copy.has_lost(file.offset)]
+        having = [copy.store for copy in self._copies(file.location[0]) if not copy.lacks(file.offset)]
         return bool(having) and set(having).isdisjoint(self._vault.online)
 
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:

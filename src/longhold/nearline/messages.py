@@ -39,6 +39,7 @@ class Places(Struct):
     archive: str | None
     home: bytes
     stores: list[bytes]
+    warnings: list[Finding] = []  # Why what the server lists and gives may not be the newest.
 
 
 class TermsAsked(Struct):
@@ -114,6 +115,7 @@ class Wanted(Struct):
     paths: Annotated[list[_Path], Meta(max_length=PAGE)]
     check_copies: bool = False  # For a lookup.
     read_back: bool = False  # For a check.
+    ask_former: bool = False  # For a lookup, which then fills in `Found.former`.
 
 
 class Found(Struct):
@@ -121,6 +123,8 @@ class Found(Struct):
     offline: list[bytes] = []  # The paths of some of them.
     unsound: list[bytes] = []
     findings: list[Finding] = []  # On the first page of a selection.
+    changed: list[bytes] = []  # A diff has found other content on disk.
+    former: list[bytes] = []  # Paths that only another version has, or that were deleted.
 
     def __post_init__(self) -> None:
         # Whoever has sent it, no path may lead out of a target directory.

@@ -64,8 +64,6 @@ class GetPreview:
     def __init__(self, archived: Archived, listing: Listing, placement: Placement) -> None:
         self.findings = listing.findings
         self.tally = Tally()
-        for finding in self.findings:
-            self.tally.count_finding(finding)
         self.from_tape = Tally()
         self._archived = archived
         self._entries = iter(listing)
@@ -82,6 +80,8 @@ class GetPreview:
             elif entry.kind != "directory":
                 self.tally.unchanged += 1
             yield Restoration(entry, self._placement.destination(entry.path), action)
+        for finding in self.findings:
+            self.tally.count_finding(finding)
 
     def _actions(self) -> Iterator[tuple[Entry, Action]]:
         if not os.path.lexists(self._placement.directory):

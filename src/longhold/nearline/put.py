@@ -58,6 +58,7 @@ class PutRequest(Struct):
     warnings: list[Finding] = []
     rivals: list[int] = []  # Holdings among which a get takes the newest of each path.
     insists_on_group: bool = False  # A holding that is there must have this group.
+    rehash: bool = False
 
 
 class Destination(Struct):
@@ -81,7 +82,9 @@ class Put(Recalling):
             destination = self.settle(lease, request, holding, extent_of(survey, roots))
             reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
             newest = AmongRivals(self._vault, holding, reliance, request.rivals) if holding else None
-            scheme = Scheme(request.excludes, access.marks, self._max_file_bytes, request.snapshot)
+            scheme = Scheme(
+                request.excludes, access.marks, self._max_file_bytes, request.snapshot, request.rehash
+            )
             planner = Planner(newest, survey, roots, destination.version, scheme)
             planner.findings += request.warnings
             batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))

@@ -17,6 +17,7 @@ from longhold.disk.reading import (
     directory_xattrs,
     is_unchanged,
     kind_of,
+    mark_as_racy,
     read_xattrs,
     special,
     unreadable,
@@ -94,6 +95,8 @@ class ItemReader:
                 raise Changed
             self._room -= growth
         entry.xattrs = read_xattrs(file.descriptor)
+        if file.is_racy():
+            mark_as_racy(entry)
         return entry
 
     def _counted(self, file: OpenFile) -> Iterator[bytes]:

@@ -10,12 +10,12 @@ from msgspec import Struct
 from longhold.catalog import entries
 from longhold.catalog.spill import Spill
 from longhold.config.settings import PackSettings
-from longhold.disk.reading import Status, is_unchanged, kind_of, special
+from longhold.disk.reading import Status, is_racy, is_unchanged, kind_of, special
 from longhold.iterate import batched
 from longhold.model import Entry, Finding, Holding, Kind, Tally
 from longhold.names import as_folder, parent, show
 from longhold.nearline.archived import Archived
-from longhold.nearline.survey import Seen, Survey, looks, walk
+from longhold.nearline.survey import Seen, Survey, exclusions, looks, walk
 from longhold.pack.batching import Batcher
 from longhold.pack.quoting import quote, unquote
 from longhold.pack.records import VersionHead
@@ -44,12 +44,13 @@ Batches = list[list[Item]]
 
 
 class Scheme(Struct):
-    """What a put leaves out, and whether it ends what is gone."""
+    """What a put leaves out, whether it ends what is gone, and whether it trusts times."""
 
     excludes: list[bytes]
     own: Marks
     max_file_bytes: int | None
     snapshot: bool
+    rehash: bool  # No file counts as unchanged before it has been read.
 
 
 class Extent(Struct):
@@ -125,9 +126,12 @@ class Planner:
         )
 
     def items(self) -> Iterator[list[Item]]:
+        excludes = exclusions(self._survey, self._roots, self._scheme.excludes, self._scheme.own)
+        why = "a file or folder has exactly this name, so the exclusion was not taken as a pattern"
+        self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
         with Spill() as shared:
             for roots in batched(self._roots, entries.PAGE):
-                for found, findings in walk(self._survey, roots, self._scheme.excludes, self._scheme.own):
+                for found, findings in walk(self._survey, roots, excludes, self._scheme.own):
                     self.findings += findings
                     yield list(self._compare(found, shared))
             yield from batched(self._shared_files(shared), entries.PAGE)
@@ -152,6 +156,7 @@ class Planner:
 
     def _compare(self, found: list[Seen], shared: Spill) -> Iterator[Item]:
         known = self._newest.lookup([path for path, _ in found]) if self._newest else {}
+        doubted = self._newest.found_changed(list(known.values())) if self._newest else set()
         limit = self._scheme.max_file_bytes
         for path, status in found:
             if (kind := kind_of(status)) is None:
@@ -165,7 +170,7 @@ class Planner:
             stored = known.get(path)
             if stored and stored.kind == "directory" != kind:
                 self._note_displaced(path)
-            if stored and not self._needs_version and self._is_kept(stored, status):
+            if stored and not self._needs_version and self._is_kept(stored, status, path in doubted):
                 self.unchanged += 1
             elif kind == "file" and (refusal := _too_large(path, status.st_size, limit)):
                 self.findings.append(refusal)
@@ -181,9 +186,12 @@ class Planner:
                     self._note_outside_target(path)
                 yield Item(path, kind, status.st_size if kind == "file" else 0)
 
-    def _is_kept(self, stored: Entry, status: Status) -> bool:
+    def _is_kept(self, stored: Entry, status: Status, is_doubted: bool) -> bool:
         assert self._newest
-        return is_unchanged(stored, status) and self._newest.can_lean_on(stored)
+        if not (is_unchanged(stored, status) and self._newest.can_lean_on(stored)):
+            return False
+        must_read = stored.has_content and (self._scheme.rehash or is_doubted or is_racy(stored))
+        return not must_read or self._survey.has_content_of(stored)
 
     def _note_displaced(self, path: bytes) -> None:
         assert self._newest

@@ -7,7 +7,8 @@ from longhold.catalog import Catalog, entries
 from longhold.errors import NotFound, TooLarge, UsageError
 from longhold.model import Holding
 from longhold.names import as_folder, show
-from longhold.nearline.selection import MAX_SEARCHES, readings
+from longhold.nearline.exact_names import KnownNames
+from longhold.nearline.selection import MAX_SEARCHES, absolute, known_path
 from longhold.trees.globs import Glob, has_magic
 from longhold.trees.roots import Roots
 
@@ -19,7 +20,10 @@ def paths_to_delete(
     catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
 ) -> list[bytes]:
     """Unlike a get, this takes no bare name for a pattern, and refuses all if one matches nothing."""
-    with Roots(_found(catalog, holding, wanted, on_this_machine)) as roots:
+    with (
+        KnownNames(catalog, holding.id) as known,
+        Roots(_found(catalog, known, holding, wanted, on_this_machine)) as roots,
+    ):
         paths = list(islice(roots, MAX_PATHS + 1))
     if not paths:
         raise UsageError("the list of paths is empty, so nothing was deleted")
@@ -32,26 +36,43 @@ def paths_to_delete(
 
 
 def _found(
-    catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
+    catalog: Catalog, known: KnownNames, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
 ) -> Iterator[bytes]:
     base, searches = holding.newest.base, 0
     for pattern in wanted:
-        spellings = readings(base, pattern, on_this_machine)
-        if path := next(
-            (one for one in spellings if entries.exists(catalog.reading, holding.id, None, one)), None
-        ):
-            yield path
-            continue
-        if (searches := searches + 1) > MAX_SEARCHES:
+        matches: Iterator[bytes] = iter(())
+        hint = "That is the exact name of an entry that was deleted earlier, so it is not taken as a pattern."
+        if path := known_path(known, base, pattern, on_this_machine):
+            matches = iter([path] if entries.exists(catalog.reading, holding.id, None, path) else [])
+        elif (searches := searches + 1) > MAX_SEARCHES:
             raise TooLarge(f"one deletion takes {MAX_SEARCHES} patterns")
-        matches = _matching(catalog, holding, Glob(pattern)) if has_magic(pattern) else iter(())
+        elif name := known.as_name(pattern, len(as_folder(base)) - 1):
+            matches = _named(catalog, known, holding, name)
+        else:
+            if has_magic(pattern):
+                glob = Glob(known.with_exact_folders(pattern, (base, holding.newest.source)))
+                matches = _matching(catalog, holding, glob)
+            hint = f"Paths are absolute or start from {show(base)}, as `longhold ls` shows them."
         if not (first := next(matches, None)):
             raise NotFound(
-                f"no version of '{holding.label}' has '{show(pattern)}', so nothing was deleted",
-                f"Paths are absolute or start from {show(base)}, as `longhold ls` shows them.",
+                f"no version of '{holding.label}' has '{show(pattern)}', so nothing was deleted", hint
             )
         yield first
         yield from matches
+
+
+def _named(catalog: Catalog, known: KnownNames, holding: Holding, name: bytes) -> Iterator[bytes]:
+    """The one entry that the name stands for: that in the folder which was put, or else the only one."""
+    in_source = absolute(holding.newest.source, name)
+    paths = {in_source}
+    if not known.among(paths):
+        paths = known.ending_in(name, len(as_folder(holding.newest.base)) - 1, limit=2)
+    if len(paths) > 1:
+        raise UsageError(
+            f"'{show(name)}' could mean {' or '.join(map(show, sorted(paths)))}, so nothing was deleted",
+            "Give the whole path.",
+        )
+    return (path for path in paths if entries.exists(catalog.reading, holding.id, None, path))
 
 
 def _matching(catalog: Catalog, holding: Holding, glob: Glob) -> Iterator[bytes]:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from longhold.catalog import Catalog, entries
+from longhold.care.labels import find_version
+from longhold.catalog import Catalog, entries, holdings
+from longhold.catalog.deleted_since import deletions_after, last_deletion
 from longhold.disk.paths import resolve
 from longhold.errors import NotFound
 from longhold.iterate import batched
-from longhold.model import Entry, Finding, Holding, Version
+from longhold.model import Deletion, Entry, Finding, Holding, Version
 from longhold.names import as_bytes, as_folder, as_text, count, lineage, show, unshow
+from longhold.nearline.exact_names import KnownNames
 from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob, has_magic
 from longhold.trees.roots import Roots
 
@@ -27,6 +30,8 @@ class Selection(Struct, tag=True):
     paths: list[bytes] = []
     globs: list[bytes] = []
     findings: list[Finding] = []
+    names: list[bytes] = []  # Like `globs`, but without wildcards.
+    last_deletion: int | None = None  # Of the holding, when the selection was made.
 
 
 def select(
@@ -39,20 +44,12 @@ def select(
 ) -> Selection:
     """Raises `NotFound` if none of `wanted` matches. With nothing wanted, all is selected."""
     selection = Selection(holding.id, version.number, version.base)
-    searches = 0
-    for patterns in batched(wanted, entries.PAGE):
-        with catalog.reading() as tx:
-            plain = entries.lookup(
-                tx, holding.id, version.number, (absolute(version.base, p) for p in patterns)
-            )
-        for pattern in patterns:
-            advance()
-            if (path := absolute(version.base, pattern)) in plain:
-                selection.paths.append(path)
-            elif not _add_path(catalog, selection, pattern, on_this_machine):
-                searches += 1
-                _add_matches(catalog, selection, pattern, may_search=searches <= MAX_SEARCHES)
-    if not selection.paths and not selection.globs:
+    with catalog.reading() as tx:
+        selection.last_deletion = last_deletion(tx, holding.id)
+        find_version(tx, holdings.by_id(tx, holding.id), version.number)  # It may have been deleted just now.
+    with KnownNames(catalog, holding.id) as known:
+        _add_all(catalog, known, selection, version.source, wanted, on_this_machine, advance)
+    if not (selection.paths or selection.globs or selection.names):
         if selection.findings:
             path, reason = selection.findings[0].path or b"", selection.findings[0].reason
             raise NotFound(
@@ -75,23 +72,61 @@ def shortfalls(version: Version) -> Iterator[Finding]:
         yield Finding("skipped", "bad-index", None, why)
 
 
-def _add_path(catalog: Catalog, selection: Selection, pattern: bytes, on_this_machine: bool) -> bool:
-    for path in readings(selection.base, pattern, on_this_machine):
-        if entries.exists(catalog.reading, selection.holding_id, selection.version, path):
-            selection.paths.append(path)
-            return True
-    return False
+def _add_all(
+    catalog: Catalog,
+    known: KnownNames,
+    selection: Selection,
+    source: bytes,
+    wanted: Iterable[bytes],
+    on_this_machine: bool,
+    advance: Callable[[], None],
+) -> None:
+    holding_id, number, searches = selection.holding_id, selection.version, 0
+    for patterns in batched(wanted, entries.PAGE):
+        with catalog.reading() as tx:
+            plain = entries.lookup(tx, holding_id, number, (absolute(selection.base, p) for p in patterns))
+        for pattern in patterns:
+            advance()
+            if (path := absolute(selection.base, pattern)) in plain:
+                selection.paths.append(path)
+            elif meant := known_path(known, selection.base, pattern, on_this_machine):
+                if entries.exists(catalog.reading, holding_id, number, meant):
+                    selection.paths.append(meant)
+                else:
+                    selection.findings.append(_no_match(selection, pattern, is_name=True))
+            elif (searches := searches + 1) <= MAX_SEARCHES:
+                _add_matches(catalog, known, selection, source, pattern)
+            else:
+                reason = f"it is no path in version {number}, and only {MAX_SEARCHES} are tried as patterns"
+                selection.findings.append(Finding("failed", "no-match", pattern, reason))
 
 
-def _add_matches(catalog: Catalog, selection: Selection, pattern: bytes, may_search: bool) -> None:
-    if not may_search:
-        reason = (
-            f"it is no path in version {selection.version}, and only {MAX_SEARCHES} are tried as patterns"
-        )
-        selection.findings.append(Finding("failed", "no-match", pattern, reason))
+def known_path(known: KnownNames, base: bytes, argument: bytes, on_this_machine: bool) -> bytes | None:
+    """The first reading of the argument that the holding has or has had."""
+    paths = list(_readings(base, argument, on_this_machine))
+    found = known.among(paths)
+    return next((path for path in paths if path in found), None)
+
+
+def _no_match(selection: Selection, pattern: bytes, is_name: bool = False) -> Finding:
+    why = f"nothing matches it in version {selection.version}"
+    if is_name and has_magic(pattern):
+        why = f"it is no pattern but the exact name of an entry that is not in version {selection.version}"
+    return Finding("failed", "no-match", pattern, why)
+
+
+def _add_matches(
+    catalog: Catalog, known: KnownNames, selection: Selection, source: bytes, pattern: bytes
+) -> None:
+    if name := known.as_name(pattern, len(as_folder(selection.base)) - 1):
+        trial = Selection(selection.holding_id, selection.version, selection.base, names=[name])
+        if next(_selected(catalog, trial), None):
+            selection.names.append(name)
+        else:
+            selection.findings.append(_no_match(selection, pattern, is_name=True))
         return
-    if _has_match(catalog, selection, pattern):
-        selection.globs.append(pattern)
+    if _has_match(catalog, selection, glob := known.with_exact_folders(pattern, (selection.base, source))):
+        selection.globs.append(glob)
         return
     spellings = _other_spellings(catalog, selection, pattern)
     if len(spellings) == 1:
@@ -102,15 +137,14 @@ def _add_matches(catalog: Catalog, selection: Selection, pattern: bytes, may_sea
         reason = f"{len(spellings)} names in other Unicode forms look the same in version {selection.version}"
         selection.findings.append(Finding("failed", "ambiguous", pattern, reason))
     else:
-        reason = f"nothing matches it in version {selection.version}"
-        selection.findings.append(Finding("failed", "no-match", pattern, reason))
+        selection.findings.append(_no_match(selection, pattern))
 
 
 def absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
-def readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
+def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
     """As it stands, as a listing would show it, and as a path from the working directory."""
     if pattern and 0 not in pattern:
         yield absolute(base, pattern)
@@ -125,7 +159,7 @@ def _has_match(catalog: Catalog, selection: Selection, pattern: bytes) -> bool:
     if is_long_path or (pattern.startswith(b"/") and not has_magic(pattern)):
         return False
     trial = Selection(selection.holding_id, selection.version, selection.base, globs=[pattern])
-    return next(selected(catalog, trial), None) is not None
+    return next(_selected(catalog, trial), None) is not None
 
 
 def _other_spellings(catalog: Catalog, selection: Selection, pattern: bytes) -> set[bytes]:
@@ -141,7 +175,41 @@ def _normal(path: bytes) -> bytes:
 
 
 def selected(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
-    """Each selected entry, once."""
+    """Each selected entry, once. The selection's findings then name what was deleted meanwhile."""
+    undone_before = {one.id for one in _deletions_since(catalog, selection) if one.state == "undone"}
+
+    def deletions() -> Iterator[Deletion]:
+        return (one for one in _deletions_since(catalog, selection) if one.id not in undone_before)
+
+    for page in batched(_selected(catalog, selection), entries.PAGE):
+        # Without its newest version, a holding shows entries that this version never had.
+        if any(selection.version in one.versions for one in deletions()):
+            break
+        yield from page
+    for deletion in deletions():
+        selection.findings.extend(_left_out(selection, deletion))
+
+
+def _deletions_since(catalog: Catalog, selection: Selection) -> Iterator[Deletion]:
+    if selection.last_deletion is not None:
+        yield from deletions_after(catalog.reading, selection.holding_id, selection.last_deletion)
+
+
+def _left_out(selection: Selection, deletion: Deletion) -> Iterator[Finding]:
+    """What a deletion may have taken from a reader of the selection."""
+    # The entries of a whole holding stay until it is purged.
+    if selection.version in deletion.versions or (deletion.is_whole and deletion.state == "purged"):
+        why = f"version {selection.version} was deleted while it was being read, so files may be left out"
+        yield Finding("failed", "deleted", None, why)
+    wanted, has_patterns = set(selection.paths), bool(selection.globs or selection.names)
+    above = {folder for path in wanted for folder in lineage(path)} if deletion.paths else set()
+    for path in deletion.paths:
+        if has_patterns or path in above or not wanted.isdisjoint((b"/", *lineage(path))):
+            why = "it was deleted from the archive while the version was being read, so it may be left out"
+            yield Finding("failed", "deleted", path, why)
+
+
+def _selected(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
     holding_id, version = selection.holding_id, selection.version
     with Roots(selection.paths) as roots:
         for paths in batched(roots, entries.PAGE):
@@ -152,12 +220,13 @@ def selected(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
                     yield entry
                 if not entry or entry.kind == "directory":
                     yield from entries.beneath(catalog.reading, holding_id, version, path)
-    if selection.globs and b"/" not in selection.paths:
+    if (selection.globs or selection.names) and b"/" not in selection.paths:
         yield from _matching(catalog, selection)
 
 
 def _matching(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
     globs = [Glob(pattern, with_contents=True) for pattern in selection.globs]
+    globs += [Glob(name, with_contents=True, is_literal=True) for name in selection.names]
     # A relative pattern is not tried on the directories above what was put.
     cut = len(as_folder(selection.base)) - 1
     listed = set(selection.paths)

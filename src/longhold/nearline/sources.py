@@ -1,7 +1,7 @@
 """Where the entries of a get come from: one version, or the newest among many holdings."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Protocol
 
@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from longhold.catalog import Catalog, entries, holdings, repacks
+from longhold.catalog.deleted_since import deletions_after, last_deletion
 from longhold.catalog.spill import Spill
+from longhold.errors import NotFound
 from longhold.iterate import batched
 from longhold.model import Entry, Finding
 from longhold.names import as_folder, as_text, is_within
@@ -42,7 +44,10 @@ class Selected:
         return iter(self._listing)
 
     def directories(self, paths: list[bytes]) -> list[Entry]:
-        known = self._archived.lookup(paths)
+        try:
+            known = self._archived.lookup(paths)
+        except NotFound:  # A server's version was deleted meanwhile. Each file that is left out is named.
+            known = {}
         return [known.get(path) or Entry(path, "directory") for path in paths]
 
 
@@ -65,6 +70,8 @@ class Gathered:
         self._advance = advance
         self._used: set[int] = set()
         self._origin = lru_cache(maxsize=10_000)(self._origin_of)
+        with catalog.reading() as tx:
+            deleted_before = last_deletion(tx, None)
         why = "no path matches this pattern" if search.are_regexes else "no holding has it"
         for paths in batched(search.paths, 1 if search.are_regexes else entries.PAGE):
             advance()
@@ -73,6 +80,13 @@ class Gathered:
         for holding_id in self._used:
             with catalog.reading() as tx:
                 self.findings += shortfalls(holdings.by_id(tx, holding_id).newest)
+        for deletion in deletions_after(catalog.reading, None, deleted_before):
+            if deletion.holding in search.holding_ids:
+                why = (
+                    f"a deletion in '{deletion.label}' overlapped this get, so files may be missing or older"
+                )
+                gone: Sequence[bytes | None] = deletion.paths or [None]
+                self.findings += [Finding("failed", "deleted", path, why) for path in gone]
 
     def __iter__(self) -> Iterator[Entry]:
         for _, body in self._newest.items():

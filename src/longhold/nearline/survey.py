@@ -2,11 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
+from longhold.catalog.spill import Spill
 from longhold.disk.cursor import Cursor
 from longhold.disk.guard import Guard
 from longhold.disk.reading import OpenFile, Status, directory_xattrs, kind_of, read_xattrs, reason
@@ -14,13 +17,15 @@ from longhold.iterate import batched
 from longhold.model import Entry, Finding, Kind
 from longhold.names import parent
 from longhold.privilege.access import Advance
-from longhold.trees.walk import Excludes, Found, Marks, Walk, is_gone
+from longhold.trees.globs import literal_spellings
+from longhold.trees.walk import Excludes, Found, Marks, Walk, existing_names, is_gone
 
 # Every state but "only-archived" stands in the way of deleting.
 State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
 Seen = tuple[bytes, Status]
 Page = tuple[list[Seen], list[Finding]]
 
+OTHER_CONTENT = "its content differs"
 _AT_ONCE = 2000
 _FACTS = attrgetter(*Status.__struct_fields__)
 
@@ -36,15 +41,27 @@ class Look(NamedTuple):
     fault: str | None = None  # Why nothing can be seen there.
 
 
+class Exclusions(Struct):
+    patterns: list[bytes]
+    names: list[bytes]  # These have no wildcards.
+
+
+class Compared(NamedTuple):
+    difference: Difference | None = None
+    is_racy: bool = False  # The content could change again, and leave the file's times as they are.
+
+
 class Survey:
     def __init__(self, guard: Guard, advance: Advance) -> None:
         self._guard = guard
         self._advance = advance
         self._cursor = Cursor(guard=guard)
+        self._digests = Spill()  # Of the files that have several names.
         self._pages: Iterator[tuple[list[Found], list[Finding]]] = iter(())
 
     def close(self) -> None:
         self._pages = iter(())
+        self._digests.close()
         self._cursor.close()
 
     def resolve(self, paths: list[bytes]) -> list[bytes]:
@@ -56,12 +73,18 @@ class Survey:
     def are_gone(self, paths: list[bytes]) -> list[bool]:
         return [is_gone(self._cursor, path) for path in paths]
 
-    def begin_walk(self, roots: list[bytes], excludes: list[bytes], own: Marks) -> None:
-        patterns = {
-            *excludes,
-            *(Excludes.anchored(one, self._guard.resolve) for one in excludes if one[:1] == b"/"),
-        }
-        self._pages = Walk(roots, Excludes(list(patterns)), own, self._guard).pages()
+    def anchored(self, patterns: list[bytes]) -> list[bytes]:
+        """With the links resolved that an absolute pattern leads through."""
+        resolved = (Excludes.anchored(one, self._guard.resolve) for one in patterns if one[:1] == b"/")
+        return sorted({*patterns, *resolved})
+
+    def existing(
+        self, roots: list[bytes], names: list[bytes], patterns: list[bytes], own: Marks
+    ) -> list[bytes]:
+        return list(existing_names(roots, names, patterns, own, self._guard, lambda: self._advance(0, 0)))
+
+    def begin_walk(self, roots: list[bytes], excludes: Exclusions, own: Marks) -> None:
+        self._pages = Walk(roots, Excludes(excludes.patterns, excludes.names), own, self._guard).pages()
 
     def next_page(self) -> Page | None:
         if page := next(self._pages, None):
@@ -77,27 +100,54 @@ class Survey:
             return [target, posixpath.normpath(leads_to), self._guard.resolve(leads_to)]
         return []
 
-    def compare(self, path: bytes, kind: Kind | None, entry: Entry) -> Difference | None:
+    def compare(self, path: bytes, kind: Kind | None, entry: Entry) -> Compared:
         """By content."""
+
+        def changed(why: str) -> Compared:
+            return Compared(Difference("changed", path, why))
+
         if kind != (archived_kind := "file" if entry.has_content else entry.kind):
-            return Difference("changed", path, f"the archive has a {archived_kind} here")
+            return changed(f"the archive has a {archived_kind} here")
+        is_racy = False
         try:
             folder, name = self._cursor.locate(path)
             if kind == "symlink" and os.readlink(name, dir_fd=folder) != entry.target:
-                return Difference("changed", path, "the link has another target")
+                return changed("the link has another target")
             if kind == "file":
                 with OpenFile(folder, name, self._guard) as file:
-                    if file.status.st_size != entry.size or file.sha256(self._count) != entry.sha256:
-                        return Difference("changed", path, "its content differs")
+                    is_racy = file.is_racy()
+                    if file.status.st_size != entry.size or self._sha256(file, self._count) != entry.sha256:
+                        return changed(OTHER_CONTENT)
                     attributes = read_xattrs(file.descriptor)
                 self._advance(1, 0)
             else:
                 attributes = directory_xattrs(self._cursor, path) if kind == "directory" else None
             if _has_more_attributes(attributes, entry):
-                return Difference("changed", path, "it has extended attributes that the archive lacks")
+                return changed("it has extended attributes that the archive lacks")
         except OSError as error:
-            return Difference("unreadable", path, reason(error))
-        return None
+            return Compared(Difference("unreadable", path, reason(error)))
+        return Compared(is_racy=is_racy)
+
+    def has_content_of(self, entry: Entry) -> bool:
+        """Whether the file at the entry's path can be read, and has the archived content."""
+        try:
+            with OpenFile(*self._cursor.locate(entry.path), self._guard) as file:
+                return self._sha256(file, lambda _: self._advance(0, 0)) == entry.sha256
+        except OSError:
+            return False
+
+    def forget_digests(self) -> None:
+        self._digests.close()
+        self._digests = Spill()
+
+    def _sha256(self, file: OpenFile, advance: Callable[[int], None]) -> bytes:
+        """A file is read once, however many names it has."""
+        if (status := file.status).st_nlink == 1:
+            return file.sha256(advance)
+        key = b"%d %d %d %d" % (status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
+        if not (digest := self._digests.get(key)):
+            self._digests.add(key, digest := file.sha256(advance))
+        return digest
 
     def _look(self, path: bytes) -> Look:
         try:
@@ -114,7 +164,19 @@ def looks(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, Look]
         yield from zip(some, survey.look(some), strict=True)
 
 
-def walk(survey: Survey, roots: list[bytes], excludes: list[bytes], own: Marks) -> Iterator[Page]:
+def exclusions(survey: Survey, roots: Iterable[bytes], given: list[bytes], own: Marks) -> Exclusions:
+    """An argument that is exactly the name of something under the roots excludes only what has that name."""
+    patterns = survey.anchored(given) if given else []
+    spellings = {pattern: literal_spellings(pattern) for pattern in patterns}
+    found: set[bytes] = set()
+    if names := [name for some in spellings.values() for name in some]:
+        for some in batched(roots, _AT_ONCE):
+            found.update(survey.existing(some, names, patterns, own))
+    meant = {pattern: next((one for one in spellings[pattern] if one in found), None) for pattern in patterns}
+    return Exclusions([one for one in patterns if not meant[one]], [name for name in meant.values() if name])
+
+
+def walk(survey: Survey, roots: list[bytes], excludes: Exclusions, own: Marks) -> Iterator[Page]:
     survey.begin_walk(roots, excludes, own)
     return iter(survey.next_page, None)
 

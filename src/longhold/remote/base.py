@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from longhold.accounts.principal import Principal
 from longhold.calls import SharedCalls
 from longhold.config.login import Login, file_of_login
 from longhold.errors import Forbidden, Interrupted, NotFound
@@ -99,11 +100,21 @@ class Base(SharedCalls):
     @property
     def _own(self) -> OwnPlaces:
         """The server's folders count only if they are this archive's, and not merely of the same name."""
-        places: Places = self._link.ask("/transfers/places", None, Places)
+        places = self._places()
         stores = [Path(os.fsdecode(store)) for store in places.stores if _is_store_of(places.archive, store)]
         home = Path(os.fsdecode(places.home))
         homes = [home] if stores and os.path.exists(home / "work/presence") else []
         return OwnPlaces(stores, [file_of_login(), *homes])
+
+    def _places(self) -> Places:
+        places: Places = self._link.ask("/transfers/places", None, Places)
+        return places
+
+    def warnings(self) -> list[Finding]:
+        return self._places().warnings
+
+    def _may_undelete(self, holding: Holding) -> bool:
+        return Principal(self.account, "").may_change(holding)
 
     def _url_of(self, label: str) -> str:
         return f"/holdings/{self.holding(label).id}"

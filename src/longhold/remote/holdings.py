@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import date
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from longhold.care.deletion import end_of, mark_of
 from longhold.care.labels import check_tags
 from longhold.iterate import one_or_many
 from longhold.model import Deletion, Holding, Version
-from longhold.names import as_text, is_control
+from longhold.names import as_text, is_control, show
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.find import Match
@@ -40,13 +41,26 @@ class HoldingCalls(Base):
     ) -> Iterator[Match]:
         glob = Glob(exact := next(arguments.encoded(pattern)))
         only = None if label is None else self.holding(label).id
-        loose = as_text(exact).encode(errors="replace")  # A query is UTF-8, so any other byte becomes a ?.
-        found = self._link.pages(
-            "/entries", pattern=loose, label=label, tag=_pairs(tags), all_versions=all_versions
-        )
         holding = lru_cache(1000)(lambda number: from_json.holding(self._link.get(f"/holdings/{number}")))
-        entries = ((one["holding"], from_json.entry(one)) for one in found if only in (None, one["holding"]))
-        return (Match(holding(number), entry) for number, entry in entries if glob.matches(entry.path))
+
+        def search(text: bytes | str) -> Iterator[Match]:
+            found = self._link.pages(
+                "/entries", pattern=text, label=label, tag=_pairs(tags), all_versions=all_versions
+            )
+            return (
+                Match(holding(one["holding"]), from_json.entry(one))
+                for one in found
+                if only in (None, one["holding"])
+            )
+
+        if (loose := as_text(exact).encode(errors="replace")) == exact:
+            return search(exact)
+        # A query is UTF-8. A name can go with escapes, and in a pattern each other byte becomes a ?.
+        name = Glob(exact, is_literal=True)
+        named = (match for match in search(show(exact)) if name.matches(match.entry.path))
+        if first := next(named, None):
+            return chain([first], named)
+        return (match for match in search(loose) if glob.matches(match.entry.path))
 
     def update(
         self,

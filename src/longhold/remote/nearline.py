@@ -33,6 +33,7 @@ class NearlineCalls(Base):
         exclude: Paths = (),
         snapshot: bool = False,
         verify: bool = False,
+        rehash: bool = False,
         queue: bool = False,
         progress: Progress | None = None,
     ) -> Job:
@@ -40,11 +41,11 @@ class NearlineCalls(Base):
         if group is not None:
             check_text("group", group)
         with Roots(arguments.resolved(paths)) as roots:
-            terms, scheme, key = self._terms(roots, label, exclude, snapshot)
+            terms, scheme, key = self._terms(roots, label, exclude, snapshot, rehash)
             if queue:
                 lists = {"paths": list(map(as_text, roots)), "exclude": list(map(as_text, scheme.excludes))}
                 options = {"group": group, "tags": tags, "snapshot": snapshot, "verify": verify}
-                return self._run("/puts", True, None, label=terms.label, **lists, **options)
+                return self._run("/puts", True, None, label=terms.label, rehash=rehash, **lists, **options)
             if verify and terms.holding:
                 self._read_back(terms.holding, progress)
 
@@ -59,11 +60,17 @@ class NearlineCalls(Base):
             return self._await(carry_out(self, self._link, opening, work, progress), progress)
 
     def preview_put(
-        self, paths: Paths, label: str | None = None, *, exclude: Paths = (), snapshot: bool = False
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        exclude: Paths = (),
+        snapshot: bool = False,
+        rehash: bool = False,
     ) -> PutPreview:
         roots = Roots(arguments.resolved(paths))
         try:
-            terms, scheme, _ = self._terms(roots, label, exclude, snapshot)
+            terms, scheme, _ = self._terms(roots, label, exclude, snapshot, rehash)
             return PutPreview(terms.label, self._newest(terms.holding), roots, scheme)
         except BaseException:
             roots.close()
@@ -81,7 +88,8 @@ class NearlineCalls(Base):
         queue: bool = False,
         progress: Progress | None = None,
     ) -> Job:
-        archived = self.archived(label, version)
+        with self.warned():  # The job has the warnings too.
+            archived = self.archived(label, version)
         holding, number = archived.holding.id, archived.version.number
         placement = self._placement(archived.version, target, full_paths, overwrite)
         wanted = list(arguments.encoded(paths))
@@ -106,14 +114,14 @@ class NearlineCalls(Base):
         return self._await(carry_out(self, self._link, opening, work, progress), progress)
 
     def _terms(
-        self, roots: Roots, label: str | None, exclude: Paths, snapshot: bool
+        self, roots: Roots, label: str | None, exclude: Paths, snapshot: bool, rehash: bool
     ) -> tuple[messages.Terms, Scheme, bytes]:
         source, digest = arguments.summarise(roots)
         if label is not None:
             check_text("label", label)
         excludes = arguments.exclude_patterns(exclude)
         terms = self._link.ask("/transfers/terms", messages.TermsAsked(label, source), messages.Terms)
-        scheme = Scheme(excludes, self._own.marks(), terms.max_file_bytes, snapshot)
+        scheme = Scheme(excludes, self._own.marks(), terms.max_file_bytes, snapshot, rehash)
         return terms, scheme, key_of(digest, excludes, snapshot)
 
     def _read_back(self, holding_id: int, progress: Progress | None) -> None:

@@ -5,14 +5,14 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import IO
+from typing import IO, Any
 from urllib.parse import quote
 
 import msgspec
 
 from longhold.care.reading import Consumer
 from longhold.disk.paths import resolve
-from longhold.errors import BeingRecalled, Damaged, Unreachable
+from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
 from longhold.iterate import batched
 from longhold.model import Entry, Holding, Version
 from longhold.names import show
@@ -22,11 +22,13 @@ from longhold.nearline.messages import Found, Wanted
 from longhold.nearline.safety import unfinished
 from longhold.nearline.selection import absolute
 from longhold.pack.digests import checked
+from longhold.remote import from_json
 from longhold.remote.background import Background
 from longhold.remote.from_json import not_understood
 from longhold.remote.link import Link
 
 _TRIES = 3
+_DELETED = "it was deleted from the archive while the version was being read"
 _READ_BACK_AT_ONCE = 2**28
 
 
@@ -38,6 +40,7 @@ class OnServer(Archived):
         self._for_put = for_put
         self._offline: set[bytes] = set()
         self._unsound: set[bytes] = set()
+        self._changed: set[bytes] = set()
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
         pages = [
@@ -46,6 +49,7 @@ class OnServer(Archived):
         ]
         self._offline = {path for page in pages for path in page.offline}
         self._unsound = {path for page in pages for path in page.unsound}
+        self._changed = {path for page in pages for path in page.changed}
         return {entry.path: entry for page in pages for entry in page.entries}
 
     def exists(self, path: bytes) -> bool:
@@ -66,13 +70,28 @@ class OnServer(Archived):
         spelled: list[bytes] = []
         for some in batched(wanted, messages.PAGE // 2):
             readings = [(absolute(self.version.base, one), resolve(one.rstrip(b"/") or b"/")) for one in some]
-            known = self.lookup([path for pair in readings for path in pair])
+            known = self._known_among([path for pair in readings for path in pair])
             pairs = zip(some, readings, strict=True)
             spelled += [here if here in known and plain not in known else one for one, (plain, here) in pairs]
         return spelled
 
     def can_lean_on(self, entry: Entry) -> bool:
         return entry.path not in self._unsound
+
+    def note_changed(self, files: Sequence[Entry]) -> None:
+        for paths in batched((file.path for file in files), messages.PAGE):
+            self._link.ask(f"{self._url}/changes", Wanted(self.version.number, paths), Any)
+
+    def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
+        return self._changed
+
+    def has_had(self, path: bytes) -> bool:
+        return bool(self._known_among([path]))
+
+    def refreshed(self) -> "OnServer":
+        holding = from_json.holding(self._link.get(self._url))
+        version = from_json.version(self._link.get(f"{self._url}/versions/{self.version.number}"))
+        return OnServer(self._link, holding, version)
 
     def is_offline(self, file: Entry) -> bool:
         return file.path in self._offline
@@ -92,13 +111,34 @@ class OnServer(Archived):
         return why_unsafe
 
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
-        assert file.sha256
-        url, query = f"{self._url}/files{quote(file.path)}", {"version": self.version.number}
         try:
-            chunks = self._link.download(url, query, wanted, f'"{file.sha256.hex()}"')
+            chunks = self._download(self.version.number, file, wanted)
+        except NotFound:
+            if not (other := self._version_with(file)):
+                raise
+            chunks = self._download(other, file, wanted)
+        return checked(chunks, file.size, file.sha256) if len(wanted) == file.size else chunks
+
+    def _download(self, version: int, file: Entry, wanted: range) -> Iterator[bytes]:
+        assert file.sha256
+        url = f"{self._url}/files{quote(file.path)}"
+        try:
+            return self._link.download(url, {"version": version}, wanted, f'"{file.sha256.hex()}"')
         except BeingRecalled as recall:
             raise BeingRecalled(show(file.path), recall.job_id) from None
-        return checked(chunks, file.size, file.sha256) if len(wanted) == file.size else chunks
+
+    def _version_with(self, file: Entry) -> int | None:
+        """After a deletion of this version, the nearest versions on either side may still have the file."""
+        numbers, own = (
+            [one["number"] for one in self._link.pages(f"{self._url}/versions")],
+            self.version.number,
+        )
+        later, earlier = [one for one in numbers if one > own], [one for one in numbers if one < own]
+        for number in (*later[:1], *earlier[-1:]):
+            found: Found = self._link.ask(f"{self._url}/lookups", Wanted(number, [file.path]), Found)
+            if any(entry.sha256 == file.sha256 for entry in found.entries):
+                return int(number)
+        return None
 
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
         alone, lost = [file for file in files if file.size > messages.SMALL_FILE], []
@@ -122,9 +162,18 @@ class OnServer(Archived):
                     alone.append(file)
         return lost + [(file, why) for file in alone if (why := self._read_alone(file, consume))]
 
+    def _known_among(self, paths: list[bytes]) -> set[bytes]:
+        found: Found = self._link.ask(
+            f"{self._url}/lookups", Wanted(self.version.number, paths, ask_former=True), Found
+        )
+        return {*found.former, *(entry.path for entry in found.entries)}
+
     def _contents(self, files: list[Entry]) -> list[bytes | str]:
         wanted = Wanted(self.version.number, [file.path for file in files])
-        return list(self._link.ask(f"{self._url}/contents", wanted, list))
+        try:
+            return list(self._link.ask(f"{self._url}/contents", wanted, list))
+        except NotFound:
+            return [_DELETED] * len(files)
 
     def _read_alone(self, file: Entry, consume: Consumer) -> str | None:
         """Each try that meets a damaged copy makes the server turn to another."""
@@ -132,6 +181,8 @@ class OnServer(Archived):
             try:
                 consume(file, self.read(file, range(file.size)))
                 return None
+            except NotFound:
+                return _DELETED
             except Damaged as error:
                 why = str(error)
         return why

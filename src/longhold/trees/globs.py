@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from longhold.catalog.finding import Clue
 from longhold.errors import UsageError
-from longhold.names import as_folder, as_text, split
+from longhold.names import as_folder, as_text, split, unshow
 
 MAX_PATTERN_LENGTH = 4096
 
@@ -18,24 +18,36 @@ def has_magic(pattern: bytes) -> bool:
     return _MAGIC.search(pattern) is not None
 
 
+def literal_spellings(pattern: bytes) -> list[bytes]:
+    """The names that an argument may be, if it could also mean something else: as given, and as listed."""
+    spellings = [pattern] if has_magic(pattern) or b"\\" in pattern else []
+    if (unescaped := unshow(pattern)) != pattern and 0 not in unescaped and unescaped.strip(b"./"):
+        spellings.append(unescaped)
+    return spellings
+
+
 class Glob:
     """An absolute pattern matches whole paths; any other matches their last names."""
 
-    def __init__(self, pattern: bytes, with_contents: bool = False) -> None:
-        """`with_contents` also matches whatever lies under a match."""
+    def __init__(self, pattern: bytes, with_contents: bool = False, is_literal: bool = False) -> None:
+        """`with_contents` also matches whatever lies under a match. A literal pattern has no wildcards."""
         if len(pattern) > MAX_PATTERN_LENGTH:
             raise UsageError(f"a pattern has {len(pattern):,} bytes; the limit is {MAX_PATTERN_LENGTH:,}")
+        self.pattern = pattern
         self.is_absolute = pattern.startswith(b"/")
         names = [name for name in pattern.split(b"/") if name not in (b"", b".")]
         if not names and not self.is_absolute:
             raise UsageError("a pattern is empty")
-        fixed = next((place for place, name in enumerate(names) if has_magic(name)), len(names) - 1)
+        wild = [not is_literal and has_magic(name) for name in names]
+        fixed = wild.index(True) if any(wild) else len(names) - 1
         self.directory = b"/" + b"/".join(names[:fixed] if self.is_absolute else ())
-        last = names[-1] if names else b"*"
-        is_flat = self.is_absolute and fixed == len(names) - 1 and last != b"**"
-        self.clue = Clue(as_folder(self.directory), is_flat, _MAGIC.split(last)[0], not has_magic(last))
-        names = [b"**"] * (not self.is_absolute) + names + [b"**"] * with_contents
-        self._parts = [None if name == b"**" else _matcher(as_text(name)) for name in names]
+        last, is_whole = (names[-1], not wild[-1]) if names else (b"*", False)
+        is_flat = self.is_absolute and fixed == len(names) - 1 and (is_whole or last != b"**")
+        self.clue = Clue(
+            as_folder(self.directory), is_flat, last if is_whole else _MAGIC.split(last)[0], is_whole
+        )
+        parts = [_matcher(as_text(name), is_wild) for name, is_wild in zip(names, wild, strict=True)]
+        self._parts = [None] * (not self.is_absolute) + parts + [None] * with_contents
         self._folder: bytes | None = None
         self._in_folder: set[int] = set()
 
@@ -66,6 +78,9 @@ class Glob:
         return reached
 
 
-def _matcher(name: str) -> _Matcher:
-    # A name such as "scan [1].tif" also matches itself.
-    return re.compile(f"{re.escape(name)}\\Z|{fnmatch.translate(name)}").match
+def _matcher(name: str, is_wild: bool) -> _Matcher | None:
+    """None stands for any directories."""
+    if not is_wild:
+        return name.__eq__
+    # In "scan [1]/*.tif", the folder also matches itself.
+    return None if name == "**" else re.compile(f"{re.escape(name)}\\Z|{fnmatch.translate(name)}").match

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from longhold.disk.paths import resolve
 from longhold.disk.reading import unreadable
 from longhold.iterate import batched
 from longhold.model import Finding
-from longhold.names import as_folder, is_within
+from longhold.names import as_folder, is_within, split
 from longhold.trees.globs import Glob
 from longhold.trees.roots import Roots, from_tree_key, tree_key
 
@@ -64,8 +65,10 @@ class OwnPlaces:
 class Excludes:
     """A pattern that ends in a slash matches only directories."""
 
-    def __init__(self, patterns: Sequence[bytes]) -> None:
+    def __init__(self, patterns: Sequence[bytes], names: Sequence[bytes] = ()) -> None:
+        """`names` have no wildcards."""
         self._globs = [(Glob(pattern), pattern.endswith(b"/")) for pattern in patterns]
+        self._globs += [(Glob(name, is_literal=True), name.endswith(b"/")) for name in names]
 
     def __bool__(self) -> bool:
         return bool(self._globs)
@@ -156,6 +159,29 @@ class Walk:
                     yield found, findings
         finally:
             os.close(descriptor)
+
+
+def existing_names(
+    roots: Sequence[bytes],
+    names: Sequence[bytes],
+    patterns: Sequence[bytes],
+    own: Marks,
+    guard: Guard,
+    advance: Callable[[], None],
+) -> set[bytes]:
+    """Those of the `names` that something under the roots has, outside the folders that `patterns` match."""
+    sought, found = {name: Excludes([], [name]) for name in names}, set[bytes]()
+    last_names = {Glob(name, is_literal=True).clue.name for name in names}
+
+    class Watching(Excludes):
+        def match(self, path: bytes, is_directory: bool) -> bool:
+            advance()
+            if split(path)[1] in last_names:
+                found.update(name for name, one in sought.items() if one.match(path, is_directory))
+            return is_directory and super().match(path, is_directory)
+
+    deque(Walk(roots, Watching(patterns), own, guard), 0)
+    return found
 
 
 def is_gone(cursor: Cursor, path: bytes) -> bool:

@@ -21,6 +21,7 @@ from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Number, Submitted, VersionField, accepted
 from longhold.web.api.holdings import entry_json
 from longhold.web.api.paging import Name, Ordinal, Page, Paged, Serial
+from longhold.web.api.staleness import WARNS
 from longhold.web.routes import Visiting, base_url, router
 
 users = router("use", "Assets")
@@ -35,7 +36,7 @@ class Dip(Body):
     metadata_only: bool = False
 
 
-@users.get("/assets", response_model=Page[shapes.Holding])
+@users.get("/assets", response_model=Page[shapes.Holding], dependencies=WARNS)
 def list_assets(visit: Visiting, pager: Paged, identifier: str | None = None) -> Any:
     """An asset is a holding of the deposit door, so its files and tags are under `/holdings`."""
     found = holdings.listed(visit, Wanted("deposit", identifier), after=pager.after(Serial))
@@ -47,7 +48,7 @@ def get_asset(visit: Visiting, id: Id) -> Any:
     return as_json.holding(holdings.get(visit, id, "deposit"))
 
 
-@users.get("/assets/{id}/packages", response_model=Page[shapes.Package])
+@users.get("/assets/{id}/packages", response_model=Page[shapes.Package], dependencies=WARNS)
 def list_packages(visit: Visiting, id: Id, pager: Paged) -> Any:
     """Its AIPs and their metadata updates, oldest first."""
     found = assets.all_packages(visit.catalog, holdings.get(visit, id, "deposit"), pager.after(Ordinal, 0))
@@ -73,7 +74,7 @@ def list_metadata_files(
     )
 
 
-@users.get("/search", response_model=Page[shapes.Hit])
+@users.get("/search", response_model=Page[shapes.Hit], dependencies=WARNS)
 def search_assets(
     visit: Visiting,
     pager: Paged,

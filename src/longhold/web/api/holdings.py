@@ -20,11 +20,13 @@ from longhold.desk import holdings, tiers
 from longhold.errors import NotFound
 from longhold.model import Door, Entry, Holding
 from longhold.names import show, split
+from longhold.nearline.staleness import refuse_if_stale
 from longhold.trees.globs import Glob
 from longhold.web import downloads
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Number, Tagged
 from longhold.web.api.paging import Name, Ordinal, Page, Paged, Serial, cursor
+from longhold.web.api.staleness import WARNS
 from longhold.web.routes import API, RECORDING, Tags, Texts, Visiting, base_url, path_of, router
 
 users = router("use", "Holdings")
@@ -54,7 +56,7 @@ def entry_json(base: str, holding: Holding, entry: Entry) -> as_json.Json:
     }
 
 
-@users.get("/holdings", response_model=Page[shapes.Holding])
+@users.get("/holdings", response_model=Page[shapes.Holding], dependencies=WARNS)
 def list_holdings(
     visit: Visiting,
     pager: Paged,
@@ -95,7 +97,7 @@ def change_holding(visit: Visiting, id: Id, change: Change) -> Any:
     return as_json.holding(changed)
 
 
-@users.get("/holdings/{id}/versions", response_model=Page[shapes.Version])
+@users.get("/holdings/{id}/versions", response_model=Page[shapes.Version], dependencies=WARNS)
 def list_versions(visit: Visiting, id: Id, pager: Paged) -> Any:
     found = holdings.versions(visit, holdings.get(visit, id), pager.after(Ordinal, 0))
     return pager.page(found, lambda version: version.number, as_json.version)
@@ -106,7 +108,7 @@ def get_version(visit: Visiting, id: Id, number: Id) -> Any:
     return as_json.version(holdings.version(visit, holdings.get(visit, id), number))
 
 
-@users.get("/holdings/{id}/entries", response_model=Page[shapes.Entry])
+@users.get("/holdings/{id}/entries", response_model=Page[shapes.Entry], dependencies=WARNS)
 def list_entries(
     request: Request,
     visit: Visiting,
@@ -126,7 +128,7 @@ def list_entries(
     return pager.page(found, place_of, partial(entry_json, base_url(request), holding))
 
 
-@users.get("/entries", response_model=Page[shapes.Match])
+@users.get("/entries", response_model=Page[shapes.Match], dependencies=WARNS)
 def find_entries(
     request: Request,
     visit: Visiting,
@@ -167,7 +169,10 @@ def read_file(
     """
     # `path` has lost the bytes that are not UTF-8.
     exact = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
-    file = holdings.entry(visit, holding := holdings.get(visit, id), version, exact)
+    holding = holdings.get(visit, id)
+    if version is None:
+        refuse_if_stale(visit.parts.warnings_for_listings())
+    file = holdings.entry(visit, holding, version, exact)
     if file.sha256 is None:
         raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
     digest = downloads.digest_header(file.sha256)

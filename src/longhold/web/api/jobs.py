@@ -53,6 +53,7 @@ class Put(Body):
     exclude: _Excludes = Field([])
     snapshot: bool = Field(False, description="Leave out of the new version what is gone from these paths.")
     verify: bool = Field(False, description="Read the store back before saying done.")
+    rehash: bool = Field(False, description="Read every file, and store those whose content has changed.")
 
 
 class Get(Body):
@@ -101,6 +102,7 @@ def put(request: Request, response: Response, visit: Visiting, how: Submitted, p
             exclude=exclude,
             snapshot=put.snapshot,
             verify=put.verify,
+            rehash=put.rehash,
         )
     return accepted(request, response, job)
 

@@ -101,11 +101,14 @@ def list_children(visit: Visiting, id: Id, body: Packed) -> Response:
 @users.post("/holdings/{id}/selections")
 def select(visit: Visiting, id: Id, body: Packed) -> Response:
     """Pages, each after its length. An empty one ends them."""
+    last_deletion = holdings.last_deletion(visit, id)
     pages = reading.selection(visit, id, _decode(body, messages.Selecting))
 
     def frames() -> Iterator[bytes]:
         yield from map(messages.framed, pages)
-        yield messages.LAST_FRAME
+        # A deletion meanwhile may have left a gap. A client asks again for a list that has no end.
+        if holdings.last_deletion(visit, id) == last_deletion:
+            yield messages.LAST_FRAME
 
     return StreamingResponse(frames(), media_type=messages.MEDIA_TYPE)
 
@@ -115,6 +118,12 @@ async def check(request: Request, visit: Visiting, id: Id, body: Packed) -> Resp
     """It may read for a long time."""
     wanted, threads = _decode(body, messages.Wanted), site_of(request).uploads
     return _answer(await anyio.to_thread.run_sync(reading.why_unsafe, visit, id, wanted, limiter=threads))
+
+
+@users.post("/holdings/{id}/changes")
+def note_changed(visit: Visiting, id: Id, body: Packed) -> Response:
+    reading.note_changed(visit, id, _decode(body, messages.Wanted))
+    return _answer(None)
 
 
 @users.post("/holdings/{id}/contents")

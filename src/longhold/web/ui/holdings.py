@@ -75,6 +75,7 @@ def holding_page(
         "may_delete": visit.who.meets("delete") and visit.who.may_change(holding) and not retention,
         "tab": tab,
         "tabs": _TABS,
+        "is_stale": bool(visit.parts.warnings_for_listings()),
     }
     return render(request, "holding.html", values | _TABS[tab](look))
 

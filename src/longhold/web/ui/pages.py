@@ -93,6 +93,7 @@ def context(who: object, csrf: str, path: str, query: QueryParams) -> dict[str, 
         "link": partial(_link, path, query),
         "notice": notice,
         "fault": None,
+        "is_stale": False,
     }
 
 

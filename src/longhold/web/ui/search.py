@@ -39,7 +39,8 @@ def holdings_page(request: Request, visit: Visiting) -> Response:
     else:
         found = {name: look(visit, text, QueryParams(), _FEW) for name, look in searches.items()}
     titles = _titles(visit, found["labels"]["items"] if "labels" in found else [])
-    return render(request, "holdings.html", {"text": text, "found": found, "titles": titles})
+    values = {"text": text, "found": found, "titles": titles}
+    return render(request, "holdings.html", values | {"is_stale": bool(visit.parts.warnings_for_listings())})
 
 
 def _titles(visit: Visit, listed: list[Holding]) -> dict[int, str | None]:

@@ -23,7 +23,7 @@ Table(
     "longhold_changed_files",
     metadata,
     Column("holding_id", Id, primary_key=True, autoincrement=False),
-    Column("path_sha256", short_bytes(32), primary_key=True),
+    Column("fingerprint", short_bytes(32), primary_key=True),
 )
 
 

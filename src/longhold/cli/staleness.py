@@ -1,0 +1,22 @@
+"""Tell the user when what a command shows comes from a catalog that is behind a store."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from longhold.cli.base import EXIT_PARTIAL, Invocation
+from longhold.cli.output import finding_line
+
+
+def warns_if_stale(show: Callable[..., None]) -> Callable[..., int]:
+    """For a command whose result has no findings of its own."""
+
+    @wraps(show)
+    def with_warnings(run: Invocation, **options: Any) -> int:
+        with run.archive.warned() as warnings:
+            show(run, **options)
+        for warning in warnings:
+            run.say(finding_line(warning))
+        return EXIT_PARTIAL if warnings else 0
+
+    return with_warnings

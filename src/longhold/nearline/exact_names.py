@@ -1,0 +1,84 @@
+"""Tell a name from a pattern.
+
+An argument that is exactly the name of an entry means that entry: `f [1].txt` does not also match `f 1.txt`.
+That holds for an entry that was deleted too, so that a repeated deletion cannot take its neighbour.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from glob import escape
+from posixpath import join, normpath
+from typing import Self
+
+from longhold.catalog import Catalog, exact_names, finding, holdings
+from longhold.catalog.deleted_since import deletions_after
+from longhold.catalog.scope import Scope
+from longhold.catalog.spill import Spill
+from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+
+
+class KnownNames:
+    """The paths that one holding has in any version, or has had until a deletion."""
+
+    def __init__(self, catalog: Catalog, holding_id: int) -> None:
+        self._reading = catalog.reading
+        self._holding_id = holding_id
+        self._spill = Spill()
+
+    def among(self, paths: Collection[bytes]) -> set[bytes]:
+        known = exact_names.known_among(self._reading, self._holding_id, paths)
+        return known | {path for path in paths if path not in known and self._deleted.get(path) is not None}
+
+    def as_name(self, argument: bytes, cut: int) -> bytes | None:
+        """The argument without escapes, if a path ends in it. A path counts from byte `cut` on."""
+        if argument.startswith(b"/") or len(argument) > MAX_PATTERN_LENGTH:
+            return None
+        return next((one for one in literal_spellings(argument) if self.ending_in(one, cut, limit=1)), None)
+
+    def with_exact_folders(self, pattern: bytes, tops: Sequence[bytes]) -> bytes:
+        """In `d [1]/*`, escape the folder if there is one of that name in any of the `tops`."""
+        names = pattern.split(b"/") if len(pattern) <= MAX_PATTERN_LENGTH else []
+        for end in reversed(range(1, len(names))):
+            folder = b"/".join(names[:end])
+            if has_magic(names[end - 1]) and self.among({normpath(join(top, folder)) for top in tops}):
+                return escape(folder) + pattern[len(folder) :]
+        return pattern
+
+    def ending_in(self, name: bytes, cut: int, limit: int) -> set[bytes]:
+        glob, found = Glob(name, is_literal=True), set()
+        for path in self._candidates(glob.clue.name):
+            if path[cut:] and glob.matches(path[cut:]):
+                found.add(path)
+                if len(found) == limit:
+                    break
+        return found
+
+    def _candidates(self, name: bytes) -> Iterator[bytes]:
+        yield from exact_names.with_last_name(self._reading, self._holding_id, name)
+        yield from (path for path, _ in self._deleted.items())
+
+    @cached_property
+    def _deleted(self) -> Spill:
+        """After a purge, only the deletion still knows a path."""
+        for deletion in deletions_after(self._reading, self._holding_id, 0):
+            self._spill.update((path, b"deleted") for path in deletion.paths)
+        return self._spill
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spill.close()
+
+
+def as_meant(catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.Wanted, all_versions: bool) -> Glob:
+    """For a search across holdings: the glob without wildcards, if the search finds an entry of that name.
+
+    Deleted names do not count, or a stray file called `*.nc` would spoil that search for good.
+    """
+    for spelling in literal_spellings(glob.pattern):
+        literal = Glob(spelling, is_literal=True)
+        candidates = finding.candidates(catalog.reading, literal.clue, scope, wanted, all_versions)
+        if any(literal.matches(one.entry.path) for one in candidates):
+            return literal
+    return glob

@@ -1,0 +1,36 @@
+"""Fixtures that run a test once on a home and once through a server."""
+
+import pytest
+
+from longhold import connect
+from tests.support.commands import Commands
+
+_ROLES = ("web", "index", "transfer-put", "transfer-get")
+
+
+@pytest.fixture(params=["home", "server"])
+def start_either(request, site, monkeypatch, closer):
+    """Gives the archive as a user sees it. The environment then names it, for commands and fsspec."""
+
+    def start(wrap_store=None, **settings):
+        if request.param == "home":
+            monkeypatch.setenv("LONGHOLD_HOME", str(site.home))
+            return site.open(wrap_store, **settings).archive
+        token = site.start(_ROLES, wrap_store=wrap_store, **settings).account("ada", "admin").token
+        monkeypatch.setenv("LONGHOLD_URL", site.url)
+        monkeypatch.setenv("LONGHOLD_TOKEN", token)
+        monkeypatch.setattr("longhold.remote.link.DELAYS", (0,) * 4)
+        return closer.enter_context(connect())
+
+    return start
+
+
+@pytest.fixture
+def either(start_either):
+    return start_either()
+
+
+@pytest.fixture
+def run():
+    """Runs commands on the archive that the environment names."""
+    return Commands(None)
