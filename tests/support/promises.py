@@ -89,21 +89,27 @@ def _of_asset(archive, holding):
 
 
 @contextmanager
-def rebuilt_from(store):
-    """A new archive, from a copy of this folder alone."""
+def home_with_only(store):
+    """Open a new home that has no catalog, and a copy of this folder as its only permanent store."""
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(store, Path(scratch, "only"))
+        shutil.copytree(store, Path(scratch, "home/only"))
         stores = {"only": {"kind": "directory", "path": "only"}}
         if Path(store, "archive").exists():
             stores = {"cache": {"kind": "directory", "path": "cache"}, "policy": {"cache": ["cache"]}}
             stores["only"] = {"kind": "hsm", "mount": "/", "path": "only"}
-        Path(scratch, "longhold.toml").write_text(toml(**stores))
+        Path(scratch, "home/longhold.toml").write_text(toml(**stores))
         with mock.patch.dict(os.environ, dict.fromkeys(URLS, "")):
-            rebuilt = Archive(scratch)
-        with rebuilt:
-            # A crash may leave an object that the lost catalog would have swept.
-            assert [one for one in rebuilt.rebuild(force=True).findings if one.severity != "note"] == []
-            yield rebuilt
+            archive = Archive(Path(scratch, "home"))
+        with archive:
+            yield archive
+
+
+@contextmanager
+def rebuilt_from(store):
+    with home_with_only(store) as rebuilt:
+        # A crash may leave an object that the lost catalog would have swept.
+        assert [one for one in rebuilt.rebuild(force=True).findings if one.severity != "note"] == []
+        yield rebuilt
 
 
 def check_store_is_enough(archive, store="store"):

@@ -1,0 +1,142 @@
+"""Make random sequences of steps, and shorten those that fail."""
+
+import random
+import tempfile
+import traceback
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.model.steps import Model, NotNow
+
+_LENGTH = 20
+_PATHS = ["a", "b", "c", "d", "a/b", "a/c", "a/b/c", "d/a"]
+_WAYS = ["die", "fail", "power", "revoke"]
+
+# The weight of each step. A seed adds one theme to the everyday steps, since a fault takes several related
+# steps in a row, and an even mix of all steps would seldom give those.
+_EVERYDAY = {"put": 5, "migrate": 4, "diff": 3, "get": 1, "tag": 1, "rebuild": 1, "verify": 1}
+_DELETING = {"delete_path": 2, "delete_version": 2, "delete_holding": 1, "undelete": 2, "purge": 3}
+_ROT = {"rot": 6, "repair": 4}
+_UNPLUGGING = {"unplug": 2, "replug": 6}
+_DRAINING = {"drain": 3, "evict": 6}
+_RESTORING = {"back_up": 1, "restore": 3, "replug": 6, "rebuild": 3, "put": 8}
+_CLOCK = {"set_clock": 4, "retain": 1}
+THEMES = {
+    "rot": _ROT | {"lose_store": 1},
+    "draining": _DRAINING | _ROT,
+    "restoring": _RESTORING,
+    "deleting": _DELETING | _CLOCK | _UNPLUGGING,
+    "tape": _DELETING | _ROT | _UNPLUGGING | {"evict": 4, "lose_store": 1},
+    "restoring_and_deleting": _RESTORING | _DELETING,
+    "everything": _DELETING | _ROT | _UNPLUGGING | _DRAINING | _RESTORING | _CLOCK | {"lose_store": 1},
+}
+
+
+class Step(NamedTuple):
+    name: str
+    options: dict
+
+    def __str__(self):
+        options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
+        return f"model.{self.name}({options})"
+
+
+def theme_of(seed):
+    return list(THEMES)[seed % len(THEMES)]
+
+
+def run_seed(seed, shorten):
+    """Return the steps that were taken. If one fails, the error gets a note with the steps as Python code."""
+    has_tape, taken = theme_of(seed) == "tape", []
+    try:
+        _run(_random_steps(seed), has_tape, taken)
+    except Exception as error:
+        steps = _shortest(taken, has_tape, _place_of(error)) if shorten else taken
+        error.add_note("\n".join([f"Seed {seed} fails after these steps:", *map(str, steps)]))
+        raise
+    return taken
+
+
+def _run(steps, has_tape, taken):
+    with tempfile.TemporaryDirectory() as folder, closing(Model(Path(folder).resolve(), has_tape)) as model:
+        for one in steps:
+            taken.append(one)
+            try:
+                getattr(model, one.name)(**one.options)
+            except NotNow:
+                taken.pop()
+            if len(taken) == _LENGTH:
+                break
+        if not taken or taken[-1].name != "recover":
+            taken.append(Step("recover", {}))
+            model.recover()
+
+
+def _random_steps(seed):
+    rng, weights = random.Random(seed), _EVERYDAY | THEMES[theme_of(seed)]
+    while True:
+        (name,) = rng.choices(list(weights), list(weights.values()))
+        yield Step(name, _random_options(rng, name))
+
+
+def _random_options(rng, name):
+    def change():
+        path = rng.choice(_PATHS)
+        return rng.choice([path, path, path, f"-{path}", f"{path}={rng.choice(_PATHS)}"])
+
+    label, store = rng.choice(["red", "red", "blue"]), rng.choice(["one", "two"])
+    choice, either = rng.randrange(12), rng.choice([False, True])
+    crash = {"crash": (rng.choice(_WAYS), rng.randint(1, 40))} if rng.random() < 0.2 else {}
+    changes = " ".join(change() for _ in range(rng.randint(1, 4)))
+    part = rng.choice(["file"] * 5 + ["header", "index", "pack", "record"])
+    return {
+        "put": {"label": label, "changes": changes, "snapshot": either, **crash},
+        "get": {"choice": choice},
+        "diff": {"label": label, "read_back": either},
+        "tag": {"choice": choice, **crash},
+        "retain": {"choice": choice},
+        "delete_path": {"choice": choice, "path": rng.choice(_PATHS), "is_due": either},
+        "delete_version": {"choice": choice, "version": rng.randrange(12), "is_due": either},
+        "delete_holding": {"choice": choice, "is_due": either},
+        "undelete": {"choice": choice},
+        "purge": crash,
+        "migrate": crash,
+        "evict": crash,
+        "repair": {"full": store} if either else crash,
+        "drain": {"name": rng.choice(["one", "one", "two", None])},
+        "rebuild": {"without_catalog": either, **crash},
+        "restore": {"unplug_two": rng.random() < 0.7},
+        "rot": {"name": rng.choice([store, store, "tape"]), "part": part, "choice": choice},
+        "lose_store": {"name": store},
+        "unplug": {"name": store},
+        "set_clock": {"days": rng.choice([-400, -30, 0, 30, 400])},
+    }.get(name, {})
+
+
+def _place_of(error):
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return frame.filename, frame.lineno
+
+
+def _shortest(steps, has_tape, place):
+    """Leave out one step or crash after the other, for as long as the rest fails in the same place."""
+
+    def simpler(steps):
+        for at, one in reversed(list(enumerate(steps))):
+            yield steps[:at] + steps[at + 1 :]
+            if "crash" in one.options:
+                options = {key: value for key, value in one.options.items() if key != "crash"}
+                yield [*steps[:at], Step(one.name, options), *steps[at + 1 :]]
+
+    tried, fruitless = 0, 0
+    while fruitless < len(candidates := list(simpler(steps))):
+        taken = []
+        try:
+            _run(candidates[tried % len(candidates)], has_tape, taken)
+        except Exception as error:
+            if _place_of(error) == place and len(str(taken)) < len(str(steps)):
+                steps, fruitless = taken, 0
+                continue
+        tried, fruitless = tried + 1, fruitless + 1
+    return steps
