@@ -1,7 +1,6 @@
 """The roles run under a clock that is far off, and then the clock is put right."""
 
-from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -12,6 +11,7 @@ from longhold.errors import TryAgain
 from longhold.jobs.leadership import Leadership
 from longhold.model import Heartbeat
 from longhold.monitor.watch import Watch
+from tests.support.clocks import clock_off_by
 from tests.support.faults import failing, on
 
 PUTTERS = ["index", "transfer-put"]
@@ -19,18 +19,6 @@ ELSEWHERE = "another-machine:1:-:0"
 AHEAD, BEHIND = timedelta(days=70 * 365), timedelta(days=-50 * 365)
 
 either_way = pytest.mark.parametrize("error", [AHEAD, BEHIND], ids=["ahead", "behind"])
-
-
-@contextmanager
-def clock_off_by(error):
-    class Shifted(datetime):
-        @classmethod
-        def now(cls, zone=None):
-            return datetime.now(zone) + error
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("longhold.catalog.columns.datetime", Shifted)
-        yield
 
 
 def scheduled(archive):

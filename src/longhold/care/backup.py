@@ -4,7 +4,8 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +24,7 @@ from longhold.names import show
 
 _SCRATCH = ".unfinished-"
 _NAMES = "catalog-????????T??????Z-*.db"
+_TIME = "%Y%m%dT%H%M%SZ"
 
 
 class Backup:
@@ -35,12 +37,12 @@ class Backup:
 
     def plan(self, lease: Lease) -> None:
         self._queue.take_lock(lease, lock_name("backup"), "is backing the catalog up")
-        file = self._folder / f"catalog-{now():%Y%m%dT%H%M%SZ}-{lease.job_id:012}.db"
         try:
             self._refuse_if_unmounted()
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             for leftover in self._folder.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(leftover)
+            file = self._folder / f"catalog-{_next_time(self._folder):{_TIME}}-{lease.job_id:012}.db"
             _write(self._queue.catalog, file, lease)
             for old in backups_in(self._folder)[: -self._keep]:
                 old.unlink()
@@ -75,6 +77,16 @@ def last_backup(tx: Transaction) -> Job | None:
 def backups_in(folder: Path) -> list[Path]:
     """Oldest first."""
     return sorted(folder.glob(_NAMES))
+
+
+def _next_time(folder: Path) -> datetime:
+    """The names decide which backup is removed and which is restored, so the newest must sort last."""
+    times = [now()]
+    for file in backups_in(folder):
+        with suppress(ValueError):
+            made = datetime.strptime(file.name.split("-")[1], _TIME).replace(tzinfo=UTC)
+            times.append(made + timedelta(seconds=1))
+    return max(times)
 
 
 def _write(source: Catalog, file: Path, lease: Lease) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
@@ -63,17 +64,19 @@ def _source(vault: Vault, stored: StoredPack, ruled_out: set[tuple[int, str]]) -
 def _write(lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]], moving: bool) -> None:
     if offline := [one.number for one, source in chosen if source.has_tape and not _is_ready(one, source)]:
         raise OnTape("some packs are only on tape", offline)
-    manifest = bundle.manifest_of(FORMAT_VERSION, new_id(), (stored.pack for stored, _ in chosen))
-    keys = bundle.bundle_key(manifest.bundle), bundle.indexes_key(manifest.bundle)
+    bundle_id = new_id()
+    keys = bundle.bundle_key(bundle_id), bundle.indexes_key(bundle_id)
     with lease.transaction() as tx:
+        time = _next_manifest_time(tx, target.name)
         for key in keys:
             reservations.add(tx, target.name, key, lease.task.token)
+    manifest = bundle.manifest_of(FORMAT_VERSION, bundle_id, (stored.pack for stored, _ in chosen), time)
     try:
         with TemporaryFile() as indexes:
             target.write(keys[0], _chunks(lease, chosen, indexes), manifest.size)
             written = _checked(target, keys[0], manifest.size, manifest.adler32)
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
-            objects = [written, _send(target, keys[1], indexes)]
+            objects = [written._replace(manifest_time=time), _send(target, keys[1], indexes)]
         with lease.transaction() as tx:
             _enter(tx, target.name, manifest, objects, [stored.number for stored, _ in chosen], moving)
     except (LeaseLost, _BadSource):
@@ -82,6 +85,12 @@ def _write(lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]], 
             with suppress(LongholdError):
                 target.delete(key)
         raise
+
+
+def _next_manifest_time(tx: Transaction, store: str) -> datetime:
+    """Of two bundles that hold the same pack, a rebuild takes the later, so this time must never go back."""
+    newest = tape.newest_manifest_time(tx, store)
+    return max(now(), newest + timedelta(milliseconds=1)) if newest else now()
 
 
 def _enter(

@@ -1,18 +1,22 @@
 """Bring packs and records to a permanent store, in whichever form it keeps them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 from longhold.care import bundling, gathering, identity, journal
 from longhold.care.pack_copying import PackCopier
 from longhold.care.vault import Vault
 from longhold.catalog import jobs, packs, tape
-from longhold.catalog.columns import now
 from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
-from longhold.errors import Damaged, TapeTimeout
+from longhold.control.clock import has_elapsed
+from longhold.errors import Damaged, StoreError, StoreUnavailable, TapeTimeout
 from longhold.jobs.lease import Lease, Wait
 from longhold.model import Finding
+from longhold.pack.bundle import bundle_id_of
+from longhold.pack.layout import pack_key
+from longhold.stores.base import Store
 
 
 def loads_for(
@@ -65,12 +69,32 @@ def is_ledger_due(vault: Vault, name: str) -> bool:
 
 def refuse_overdue(vault: Vault, name: str, buffered: Sequence[tape.Shelved]) -> None:
     hours = vault.policy.tape_timeout_hours
-    late = [one.object_key for one in buffered if one.written < now() - timedelta(hours=hours)]
-    for key in late:
+    late = [one.object_key for one in buffered if has_elapsed(one.written, timedelta(hours=hours))]
+    kept = [key for key in late if _holds_last_copy(vault, name, key)]
+    for key in set(late).difference(kept):
         bundling.give_up(vault, name, key)
     if late:
-        problem = f"the store '{name}' has not brought {late[0]} to tape in {hours:g} hours"
-        raise TapeTimeout(problem, "It is sent again.")
+        problem = f"the store '{name}' has not brought {(kept or late)[0]} to tape in {hours:g} hours"
+        advice = "It stays, because no other store has a good copy of its packs. Check the tape server."
+        raise TapeTimeout(problem, advice if kept else "It is sent again.")
+
+
+def _holds_last_copy(vault: Vault, name: str, key: str) -> bool:
+    """Whether this bundle holds a pack that could not be sent again from another store."""
+    with vault.catalog.reading() as tx:
+        numbers = tape.packs_in(tx, name, bundle_id_of(key))
+    for number in numbers:
+        stored, copies = vault.locate(number)
+        good = [vault.stores[copy.store] for copy in copies if copy.state == "good" and copy.store != name]
+        if stored and not any(_has_whole_pack(store, stored) for store in good):
+            return True
+    return False
+
+
+def _has_whole_pack(store: Store, stored: StoredPack) -> bool:
+    with suppress(StoreError, StoreUnavailable):
+        return store.stat(pack_key(stored.pack.id)).size == stored.pack.size
+    return False
 
 
 def await_copies(vault: Vault, lease: Lease) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from longhold.care import journal
+from longhold.care import journal, periods
 from longhold.care.labels import find_version, refuse_while_written
 from longhold.catalog import (
     Catalog,
@@ -53,6 +53,7 @@ def delete(
     deletion = require(tx, journal.commit(tx, _change(tx, actor, holding, target, grace_days)))
     if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
         raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
+    periods.start_grace(tx, deletion, deletion.time)
     _log(tx, actor, "deleted", deletion)
     return deletion
 
@@ -70,12 +71,10 @@ def mark_of(deletion: Deletion) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()[:32]
 
 
-def pending(
-    catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None, due_by: datetime | None = None
-) -> Iterator[Deletion]:
+def pending(catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None) -> Iterator[Deletion]:
     """Oldest first."""
     return catalog.paged(
-        lambda tx, last: deletions.pending(tx, scope, last, label, due_by),
+        lambda tx, last: deletions.pending(tx, scope, last, label),
         after,
         attrgetter("id"),
         deletions.PAGE,
@@ -83,7 +82,7 @@ def pending(
 
 
 def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deleted:
-    if why := retention_of(holding):
+    if why := retention_of(holding) or _unexpired(tx, holding.id, holding.retain_until):
         raise Retained(f"nothing of '{holding.label}' can be deleted, as {why}")
     refuse_while_written(tx, holding.owner, holding.label, holding.door)
     going = _versions(tx, holding, target)
@@ -176,6 +175,21 @@ def retention_of(holding: Holding) -> str | None:
     return f"it is {' and '.join(reasons)}" if reasons else None
 
 
+def retention_at_purge(tx: Transaction, holding_id: int) -> str | None:
+    """Say why no deletion of this holding may become final. A wrong clock may have allowed the deletion."""
+    if holding := holdings.find(tx, holding_id):
+        return retention_of(holding) or _unexpired(tx, holding_id, holding.retain_until)
+    whole = next((one for one in deletions.pending_of(tx, holding_id) if one.is_whole), None)
+    return _unexpired(tx, holding_id, deletions.retention_date(tx, whole)) if whole else None
+
+
+def _unexpired(tx: Transaction, holding_id: int, until: datetime | None) -> str | None:
+    if until is None or periods.is_retention_over(tx, holding_id, until):
+        return None
+    doubt = "" if until > now() else ", and this machine's clock has jumped past that date"
+    return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{doubt}"
+
+
 def end_of(until: date) -> datetime:
     """A day lasts to its last second in UTC."""
     if isinstance(until, datetime):
@@ -192,6 +206,7 @@ def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> H
             f"'{holding.label}' is retained until {holding.retain_until:%Y-%m-%d}", "Nobody can shorten that."
         )
     journal.commit(tx, RetentionSet(holding.uid, until, holding.legal_hold))
+    periods.start_retention(tx, holding_id, until)
     audit.add(tx, actor, "retained", _name(holding.label, holding.id), f"until {until.isoformat()}")
     return holdings.by_id(tx, holding_id)
 

@@ -14,6 +14,7 @@ from longhold.care.vault import Vault
 from longhold.catalog import Transaction, packs, tape, tiers
 from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
+from longhold.control.clock import latest_present
 from longhold.errors import StoreUnavailable
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
@@ -43,7 +44,8 @@ class Evict:
         for name in vault.policy.cache + vault.policy.drain:
             store = vault.stores[name]
             identity.check(vault, store)
-            with vault.catalog.reading() as tx:
+            with lease.transaction() as tx:
+                tiers.correct_future_uses(tx, name, latest_present())
                 if not tiers.least_used(tx, name, (-1, 0), None):
                     continue  # It may not even be there yet.
             is_whole = request.everything or request.holding_id or name in vault.policy.drain

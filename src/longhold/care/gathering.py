@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from longhold.care.vault import Vault
 from longhold.catalog import journal, packs
-from longhold.catalog.columns import now
 from longhold.catalog.packs import StoredPack
+from longhold.control.clock import has_elapsed
 from longhold.iterate import batched
 from longhold.pack.records import decode_record
 
@@ -51,7 +51,7 @@ def filled(vault: Vault, wanted: Iterable[StoredPack]) -> Iterator[list[StoredPa
 def is_due(vault: Vault, record: int) -> bool:
     with vault.catalog.reading() as tx:
         body = journal.bodies(tx, [record]).get(record)
-    return not body or decode_record(body).time <= now() - timedelta(hours=vault.policy.bundle_hours)
+    return not body or has_elapsed(decode_record(body).time, timedelta(hours=vault.policy.bundle_hours))
 
 
 def _by_holding(vault: Vault, store: str, only: int | None) -> Iterator[list[StoredPack]]:

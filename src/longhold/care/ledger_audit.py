@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from operator import attrgetter
 
 from msgspec import Struct
 
@@ -13,6 +12,7 @@ from longhold.care.waiting import TAPE
 from longhold.catalog import tape
 from longhold.catalog.columns import now
 from longhold.config.care import AuditSettings
+from longhold.control.clock import has_elapsed, is_in_future
 from longhold.errors import ObjectMissing, Offline, StoreError
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease, Wait
@@ -36,8 +36,9 @@ def ask_for_ledgers(
         return
     store, chosen = vault.stores[name], bundling.small_objects(vault, name)
     if request.only_due:
-        due = (one for one in chosen if one.written < now() - timedelta(days=settings.recall_days))
-        chosen = sorted(due, key=attrgetter("written"))[: _IN_A_SCHEDULED_RUN * bool(settings.recall_bytes)]
+        due = (one for one in chosen if has_elapsed(one.written, timedelta(days=settings.recall_days)))
+        in_order = sorted(due, key=lambda one: (not is_in_future(one.written), one.written))
+        chosen = in_order[: _IN_A_SCHEDULED_RUN * bool(settings.recall_bytes)]
     for keys in batched((one.object_key for one in chosen), _IN_A_TASK):
         offline = [key for key in keys if _is_offline(store, key)]
         if request.recall or request.only_due:
@@ -53,7 +54,7 @@ def read_ledgers(vault: Vault, lease: Lease, ledgers: Ledgers, began: datetime, 
         lease.advance()
         with vault.catalog.reading() as tx:
             known = tape.get(tx, store.name, key)
-        if not known or known.is_stale or known.written >= began:
+        if not known or known.is_stale or began <= known.written <= now():
             continue
         try:
             if _is_offline(store, key):

@@ -23,6 +23,7 @@ from longhold.catalog import (
 )
 from longhold.catalog.columns import now
 from longhold.config.care import AuditSettings
+from longhold.control.clock import latest_present
 from longhold.model import BAD_STATES, Door, Event, Finding, Share, Use
 from longhold.names import count
 
@@ -124,10 +125,11 @@ def report(vault: Vault, settings: AuditSettings) -> Report:
 def _care_of(tx: Transaction, share: Share, held: totals.Totals, days: float) -> StoreCare:
     name, never = share.store, audits.count_before(tx, share.store, "checked", None)
     owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if share.use == "copy" else 0
+    overdue = audits.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
     return StoreCare(
         *(name, share.use, share.is_tape, share.packs, share.size, share.short),
         *(held.of(name, *BAD_STATES).number, owed, days, never),
-        audits.count_before(tx, name, "checked", now() - timedelta(days=days)) - never,
+        overdue + audits.count_after(tx, name, "checked", latest_present()),
         audits.oldest(tx, name, "checked"),
         audits.oldest(tx, name, "read_back"),
     )

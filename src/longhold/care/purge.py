@@ -1,12 +1,14 @@
 """The purge job: make deletions final once their grace period is over, and remove their bytes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from itertools import groupby
 from operator import attrgetter
 
-from longhold.care import bundling, durability, gathering, identity, journal
-from longhold.care.deletion import pending, retention_of
+from longhold.care import bundling, durability, gathering, identity, journal, periods
+from longhold.care.deletion import pending, retention_at_purge
 from longhold.care.recall import Recalling, let_go
 from longhold.care.repack import BeyondRepair, repack
 from longhold.care.retiring import AT_ONCE, Retiring
@@ -192,16 +194,35 @@ def _stale(tx: Transaction, name: str) -> list[str]:
 
 
 def _due(vault: Vault) -> Iterator[Deletion]:
-    return pending(vault.catalog, Scope(), due_by=now())
+    """Yield the deletions whose grace period is over by either clock, or must start again."""
+    for page in batched(pending(vault.catalog, Scope()), deletions.PAGE):
+        with vault.catalog.reading() as tx:
+            times_left = periods.grace_left(tx, page)
+        for deletion, left in zip(page, times_left, strict=True):
+            if left is None or left <= timedelta() or deletion.due <= now():
+                yield deletion
+
+
+def _grace_not_over(tx: Transaction, deletion: Deletion) -> str | None:
+    """Say why a deletion that seems due still has time. Its grace period may start again here."""
+    (left,) = periods.grace_left(tx, [deletion])
+    if left is None:
+        periods.start_grace(tx, deletion, now())
+        return "its date does not fit this machine's clock, so its grace period starts again now"
+    if left > timedelta():
+        hours = count(math.ceil(left / timedelta(hours=1)), "more hour")
+        return f"its grace period lasts {hours}; the clock has changed since it was made"
+    return None
 
 
 def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str | None:
+    if why := _grace_not_over(tx, deletion):
+        return why
     if first != deletion:
         return f"deletion {first.id} comes before it"
     if has_gap_after(tx, deletion.id):
         return "a later record is lost, which may have undone it; undo it, and delete again"
-    holding = holdings.find(tx, deletion.holding)
-    return retention_of(holding) if holding else None
+    return retention_at_purge(tx, deletion.holding)
 
 
 def is_due(vault: Vault) -> bool:

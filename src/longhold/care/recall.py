@@ -16,6 +16,7 @@ from longhold.catalog import Transaction, jobs, needs, packs, reservations, task
 from longhold.catalog.columns import now
 from longhold.catalog.needs import Need
 from longhold.catalog.packs import StoredPack
+from longhold.control.clock import latest_present
 from longhold.errors import (
     LongholdError,
     ObjectExists,
@@ -169,7 +170,11 @@ class _Recall:
                 raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
             offline.append(key)
         with self._lease.transaction() as tx:
-            ours = [key for key in offline if needs.claim_recall(tx, store.name, key, _stale(by_object[key]))]
+            ours = [
+                key
+                for key in offline
+                if needs.claim_recall(tx, store.name, key, _stale(by_object[key]), latest_present())
+            ]
         try:
             if ours:
                 store.recall(ours)

@@ -16,7 +16,7 @@ from longhold.care.reading import OnTape
 from longhold.care.storing import sweep
 from longhold.care.vault import Vault
 from longhold.catalog import Transaction, holdings, jobs, packs, repacks
-from longhold.catalog.journal import record, stored_up_to
+from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.catalog.repacks import Standing
 from longhold.errors import DiskFull, StoreError, StoreUnavailable, TapeTimeout
@@ -138,7 +138,7 @@ class Retiring:
         """It asks each permanent store for the successor, as the catalog would not notice a loss."""
         assert standing.retired
         with self._catalog.reading() as tx:
-            if job_id := jobs.running_since(tx, _READERS, record(tx, standing.retired).time):
+            if job_id := jobs.running_before(tx, _READERS, standing.retired):
                 self.obstacles[f"job {job_id}, which may be reading the old packs"] = None
                 return False
             number = repacks.in_place_of(tx, standing.origin)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,10 +11,13 @@ from longhold.care.repair import damaged
 from longhold.care.vault import Vault
 from longhold.catalog import audits, packs
 from longhold.catalog.audits import Measure, Waiting
+from longhold.catalog.tiers import clock
 from longhold.config.care import AuditSettings
+from longhold.control.clock import latest_present
 
 # So that a run which is short of time has not queued millions.
 _MAX_TURNS = 50_000
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class VerifyRequest(Struct):
@@ -108,7 +111,15 @@ class Rota:
             yield one.pack, Turn(one.pack, [one.store], True, one.size)
 
     def _waiting(self, store: str, measure: Measure, days: float) -> Iterator[Waiting]:
-        before, last = self._began - timedelta(days=days * self._request.only_due), None
+        """A time in the future comes from a wrong clock and proves no check, so those copies come first."""
+        future = Waiting(clock(latest_present()), 0, store, 0)
+        yield from (one._replace(since=0) for one in self._between(store, measure, future, _END_OF_TIME))
+        before = self._began - timedelta(days=days * self._request.only_due)
+        yield from self._between(store, measure, None, before)
+
+    def _between(
+        self, store: str, measure: Measure, last: Waiting | None, before: datetime
+    ) -> Iterator[Waiting]:
         while True:
             with self._vault.catalog.reading() as tx:
                 page = audits.longest_waiting(tx, store, measure, before, self._request.holding_id, last)

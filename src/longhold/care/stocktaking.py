@@ -14,6 +14,7 @@ from longhold.catalog.audits import Cursor
 from longhold.catalog.columns import now
 from longhold.catalog.journal import bodies, stored_up_to
 from longhold.catalog.packs import Copy
+from longhold.control.clock import has_elapsed
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
 from longhold.iterate import batched
 from longhold.jobs.lease import Lease
@@ -64,7 +65,7 @@ class Stocktaking:
             cursor = audits.cursor_of(tx, self._store.name, what)
         if cursor and cursor.place:
             return cursor
-        return None if cursor and cursor.began > now() - timedelta(days=days) else Cursor(None, now())
+        return Cursor(None, now()) if not cursor or has_elapsed(cursor.began, timedelta(days=days)) else None
 
     def _save(self, what: str, cursor: Cursor, place: str | None) -> None:
         with self._lease.transaction() as tx:

@@ -62,7 +62,7 @@ def note_use(vault: Vault, number: int) -> None:
     if not vault.policy.cache:
         return
     with vault.catalog.reading() as tx:
-        if tiers.clock() - tiers.last_use(tx, number) < _NOTED_EVERY:
+        if abs(tiers.clock() - tiers.last_use(tx, number)) < _NOTED_EVERY:
             return
     with vault.catalog.writing() as tx:
         tiers.touch(tx, [number])

@@ -171,6 +171,7 @@ class Unpacked(StoreWrapper):
             if self.inner.stat(key).size == manifest.size:
                 on_tape = indexes.on_tape and self.inner.is_on_tape(key)
                 payload = tape.Shelved(key, manifest.size, manifest.adler32, now(), on_tape)
+                payload = payload._replace(manifest_time=manifest.written)
                 self._objects += [payload, indexes._replace(on_tape=on_tape)]
                 self._manifests[manifest.bundle] = manifest
                 if on_tape:

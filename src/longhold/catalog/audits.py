@@ -52,6 +52,12 @@ def count_before(tx: Connection, store: str, measure: Measure, before: datetime 
     return tx.execute(query).scalar_one()
 
 
+def count_after(tx: Connection, store: str, measure: Measure, time: datetime) -> int:
+    is_later = copies.c[measure] > clock(time)
+    query = select(func.count()).where(copies.c.store == store, is_later, copies.c.state != "obsolete")
+    return tx.execute(query).scalar_one()
+
+
 def oldest(tx: Connection, store: str, measure: Measure) -> datetime | None:
     column = copies.c[measure]
     query = select(column).where(copies.c.store == store, column > 0, copies.c.state != "obsolete")

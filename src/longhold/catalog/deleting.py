@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from longhold.catalog import census, deletions, events, holdings, schema, totals, trash, words
+from longhold.catalog import census, deletions, events, holdings, schema, timers, totals, trash, words
 from longhold.catalog.entry_rows import from_row
 from longhold.catalog.schema import entries, packages, packs, tags, versions
 from longhold.model import Deletion, Event, Holding, Package
@@ -98,6 +98,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:
         tx.execute(mark)
+        timers.remove(tx, holding_id)
         for table in (schema.folders, schema.pins, schema.changed_files):
             tx.execute(delete(table).where(table.c.holding_id == holding_id))
     for pack in change.packs:
@@ -138,6 +139,7 @@ def _close(tx: Connection, deletion: Deletion) -> Stash:
         tx.execute(select(schema.deletions.c.stash).where(this)).scalar_one()
     )
     tx.execute(update(schema.deletions).where(this).values(stash=None, **_row_of(deletion)))
+    timers.remove(tx, deletion.id)
     return stash
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import ColumnElement, Connection, select
 
-from longhold.catalog.schema import deletions
+from longhold.catalog.schema import deletions, holdings
 from longhold.catalog.scope import Scope
 from longhold.model import Deletion
 from longhold.names import count, show
@@ -19,17 +19,22 @@ def get(tx: Connection, deletion_id: int) -> Deletion | None:
     return next(iter(_select(tx, deletions.c.id == deletion_id)), None) if 0 < deletion_id < 2**63 else None
 
 
-def pending(
-    tx: Connection, scope: Scope, after: int = 0, label: str | None = None, due_by: datetime | None = None
-) -> list[Deletion]:
+def pending(tx: Connection, scope: Scope, after: int = 0, label: str | None = None) -> list[Deletion]:
     """Oldest first."""
     conditions = [_IS_PENDING, deletions.c.id > after, *scope.conditions(deletions)]
     conditions += [] if label is None else [deletions.c.label == label]
-    return _select(tx, *conditions, *([deletions.c.due <= due_by] if due_by else []))
+    return _select(tx, *conditions)
 
 
 def pending_of(tx: Connection, holding_id: int) -> list[Deletion]:
     return _select(tx, _IS_PENDING, deletions.c.holding_id == holding_id, limit=None)
+
+
+def retention_date(tx: Connection, deletion: Deletion) -> datetime | None:
+    """Return the retention date of a holding that this pending deletion has taken away as a whole."""
+    stash = tx.execute(select(deletions.c.stash).where(deletions.c.id == deletion.id)).scalar_one()
+    until: datetime | None = msgspec.msgpack.decode(stash)[holdings.name][0]["retain_until"]
+    return until
 
 
 def last_number_at(tx: Connection, deletion_id: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
-from longhold.catalog import activity, mail
+from longhold.catalog import activity, journal, mail
 from longhold.catalog.columns import holds_text, now
 from longhold.catalog.schema import (
     accounts,
@@ -92,6 +92,7 @@ class Wanted(NamedTuple):
 def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
     row = {"kind": kind, "owner": owner, "label": label, "request": request, "fingerprint": fingerprint}
     start = {"state": "queued", "tally": b"{}", "seen": now(), "created": now()}
+    start["last_record"] = journal.last_number(tx)
     key = tx.execute(insert(jobs), {**row, **start}).inserted_primary_key
     assert key
     return int(key[0])
@@ -219,9 +220,9 @@ def last_error(tx: Connection, kind: str, name: str) -> str | None:
     return error
 
 
-def running_since(tx: Connection, kinds: Sequence[str], time: datetime) -> int | None:
-    """One of these jobs that was made by then and has not ended. A job dated in the future may be one."""
-    is_earlier = (jobs.c.created <= time) | (jobs.c.created > now())
+def running_before(tx: Connection, kinds: Sequence[str], record: int) -> int | None:
+    """Return a running job of these kinds that was made before the record with this number."""
+    is_earlier = func.coalesce(jobs.c.last_record, 0) < record
     query = select(jobs.c.id).where(jobs.c.state == "running", jobs.c.kind.in_(kinds), is_earlier)
     job_id: int | None = tx.scalar(query.limit(1))
     return job_id

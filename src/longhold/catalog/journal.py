@@ -87,6 +87,12 @@ def record(tx: Connection, number: int) -> Record:
     return decode_record(bodies(tx, [number])[number])
 
 
+def times_before(tx: Connection, number: int, limit: int) -> list[datetime]:
+    """Return the times of the last records before this one."""
+    query = select(records.c.body).where(records.c.number < number).order_by(records.c.number.desc())
+    return [decode_record(body).time for body in tx.scalars(query.limit(limit)) if body]
+
+
 def has_begun_by(tx: Connection, time: datetime) -> bool:
     first = tx.scalar(select(records.c.body).order_by(records.c.number).limit(1))
     return first is not None and (not first or decode_record(first).time <= time)

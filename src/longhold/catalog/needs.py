@@ -76,9 +76,9 @@ def clear(tx: Connection, job_id: int, number: int | None = None) -> None:
     tx.execute(delete(needs).where(needs.c.job_id == job_id, *these))
 
 
-def claim_recall(tx: Connection, store: str, key: str, stale: datetime) -> bool:
-    """Whether it falls to the caller to ask the store."""
-    if tx.scalar(select(exists().where(_recall(store, key), recalls.c.asked > stale))):
+def claim_recall(tx: Connection, store: str, key: str, stale: datetime, latest: datetime) -> bool:
+    """Whether the caller must ask the store, because nobody has asked between these two times."""
+    if tx.scalar(select(exists().where(_recall(store, key), recalls.c.asked.between(stale, latest)))):
         return False
     forget_recall(tx, store, key)
     tx.execute(insert(recalls), {"store": store, "object_key": key, "asked": now()})

@@ -311,6 +311,8 @@ shelved = _table(
     _flag("is_stale"),
     # A rebuild found a pack in it that no record names, so it is never removed.
     _flag("has_unknown"),
+    # The time in a bundle's manifest, by which a rebuild puts the bundles in order.
+    Column("manifest_time", Time),
     Index("longhold_shelved_stale", "is_stale"),
     Index("longhold_shelved_buffered", "store", "on_tape"),
 )
@@ -356,6 +358,7 @@ pins = _table("pins", _key("holding_id", Id))
 timers = _table(
     "timers",
     _key("subject", Id),
+    _required("ends", Time),
     _required("started", Time),
     _required("boot", text(64)),
     _required("uptime", BigInteger),
@@ -393,6 +396,8 @@ jobs = _table(
     Column("reference", text(255)),
     Column("origin", text(32)),
     Column("holding", text(32)),
+    # The number of the newest record when the job was made.
+    Column("last_record", Id),
     Index("longhold_jobs_owner", "owner", "id"),
     Index("longhold_jobs_group", "group_name", "id"),
     Index("longhold_jobs_reference", "reference", "owner", unique=True),

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, true, update
 
 from longhold.catalog.schema import bundled, packs, rebundled, shelved
 from longhold.iterate import batched
@@ -19,6 +19,7 @@ class Shelved(NamedTuple):
     on_tape: bool = False  # Until then it is only in the server's buffer.
     is_stale: bool = False
     has_unknown: bool = False
+    manifest_time: datetime | None = None
 
 
 class Slot(NamedTuple):
@@ -45,11 +46,15 @@ def buffered(tx: Connection, store: str) -> list[Shelved]:
 
 
 def on_tape_in(tx: Connection, store: str, folder: str) -> list[Shelved]:
-    under = (shelved.c.object_key > f"{folder}/") & (shelved.c.object_key < f"{folder}0")
-    return [
-        Shelved(*row)
-        for row in tx.execute(_SHELVED.where(shelved.c.store == store, under, shelved.c.on_tape))
-    ]
+    query = _SHELVED.where(shelved.c.store == store, _under(folder), shelved.c.on_tape)
+    return [Shelved(*row) for row in tx.execute(query)]
+
+
+def newest_manifest_time(tx: Connection, store: str) -> datetime | None:
+    """Release 0.1.0 did not note that time. The time of the write, just after it, stands in."""
+    time = func.max(func.coalesce(shelved.c.manifest_time, shelved.c.written))
+    newest: datetime | None = tx.scalar(select(time).where(shelved.c.store == store, _under(BUNDLES)))
+    return newest
 
 
 def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
@@ -149,6 +154,10 @@ def forget(tx: Connection, store: str) -> None:
     table: Table
     for table in (shelved, bundled, rebundled):
         tx.execute(delete(table).where(table.c.store == store))
+
+
+def _under(folder: str) -> ColumnElement[bool]:
+    return (shelved.c.object_key > f"{folder}/") & (shelved.c.object_key < f"{folder}0")
 
 
 def _these(store: str, keys: Collection[str]) -> ColumnElement[bool]:

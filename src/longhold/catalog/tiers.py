@@ -28,6 +28,13 @@ def touch(tx: Connection, numbers: Collection[int]) -> None:
     tx.execute(update(copies).where(copies.c.pack.in_(numbers)).values(used=clock()))
 
 
+def correct_future_uses(tx: Connection, store: str, latest: datetime) -> None:
+    """A pack whose last use was dated by a clock that was ahead would otherwise never be the least used."""
+    tx.execute(
+        update(copies).where(copies.c.store == store, copies.c.used > clock(latest)).values(used=clock())
+    )
+
+
 def last_use(tx: Connection, number: int) -> int:
     return tx.scalar(select(func.max(copies.c.used)).where(copies.c.pack == number)) or 0
 

@@ -8,7 +8,7 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -78,7 +78,7 @@ def members(file: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
         file.members.clear()  # type: ignore[attr-defined]  # It would keep a million of them.
 
 
-def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack]) -> Manifest:
+def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack], written: datetime) -> Manifest:
     """All of it follows from what was first packed, so a bundle that matches it holds those bytes."""
     size, adler32, positions = 0, 1, {}
     for pack in packs:
@@ -86,9 +86,7 @@ def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack]) -> Manifest:
         positions[pack.id] = size + len(head)
         adler32 = zlib.adler32(tail, _joined(zlib.adler32(head, adler32), pack.adler32, pack.size))
         size += len(head) + pack.size + len(tail)
-    return Manifest(
-        format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions, datetime.now(UTC)
-    )
+    return Manifest(format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions, written)
 
 
 def _joined(first: int, second: int, second_size: int) -> int:

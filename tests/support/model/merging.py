@@ -1,7 +1,6 @@
 """What a rebuild must make of two histories."""
 
 
-
 def adopt_merge(observed, base, first, other, may_be_lost):
     """Check that the catalog shows the puts of the `other` history, and add them to the `first`.
 
