@@ -8,15 +8,15 @@ from longhold.cli.base import EXIT_PARTIAL, Invocation
 from longhold.cli.output import finding_line
 
 
-def warns_if_stale(show: Callable[..., None]) -> Callable[..., int]:
+def warns_if_stale(show: Callable[..., int | None]) -> Callable[..., int]:
     """For a command whose result has no findings of its own."""
 
     @wraps(show)
     def with_warnings(run: Invocation, **options: Any) -> int:
         with run.archive.warned() as warnings:
-            show(run, **options)
+            exit_code = show(run, **options)
         for warning in warnings:
             run.say(finding_line(warning))
-        return EXIT_PARTIAL if warnings else 0
+        return exit_code or (EXIT_PARTIAL if warnings else 0)
 
     return with_warnings
