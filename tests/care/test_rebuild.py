@@ -135,16 +135,15 @@ def test_no_new_store_is_started_where_a_rebuild_could_not_look(first_store_unmo
     assert archive.diff("one", tree).safe
 
 
-def test_stores_whose_records_have_forked_are_named(first_store_unmounted, home, tree):
+def test_a_store_that_was_given_up_and_comes_back_is_merged(first_store_unmounted, home, tree):
     archive = first_store_unmounted
     archive.rebuild(force=True)
     archive.put(tree, "three")
     archive.migrate()
     shutil.rmtree(home / "store")
     (home / "unmounted").rename(home / "store")
-    with pytest.raises(Conflict, match="another record 3"):
-        archive.rebuild()
-    assert "forked" in [finding.code for finding in archive.rebuild(force=True).findings]
+    assert "forked" in [finding.code for finding in archive.rebuild().findings]
+    assert {holding.label for holding in archive.holdings()} == {"one", "two", "three"}
 
 
 def test_a_process_that_runs_on_leaves_a_lost_catalog_and_follows_the_new_one(open_archive, home, tree):

@@ -17,7 +17,15 @@ from longhold.care.vault import Vault
 from longhold.catalog import Transaction, forks, jobs, journal, packs, reservations, tape, totals
 from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.spill import Spill
-from longhold.errors import CatalogDamaged, CatalogMismatch, Conflict, LongholdError, NotFound, StoreError
+from longhold.errors import (
+    CatalogDamaged,
+    CatalogMismatch,
+    Conflict,
+    LongholdError,
+    NotFound,
+    StoreError,
+    StoreUnavailable,
+)
 from longhold.model import Finding, Severity
 from longhold.names import count
 from longhold.pack.layout import record_key
@@ -54,7 +62,7 @@ def rebuild(
         if history.forks:
             _store_merged_history(vault, stores, history, result)
         for store in stores:
-            with suppress(StoreError):  # A store may be read-only.
+            with suppress(StoreError, StoreUnavailable):  # A store may be read-only.
                 identity.introduce(store, archive_id)
             result.findings += islice(unknown_objects(vault, vault.stores[store.name]), _MAX_UNKNOWN_LISTED)
     return result

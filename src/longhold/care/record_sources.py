@@ -2,15 +2,17 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import dropwhile, groupby
+from typing import NamedTuple
 
 from longhold.catalog import Transaction, journal
 from longhold.catalog.spill import Spill
 from longhold.errors import Damaged, StoreError
 from longhold.model import Finding
 from longhold.pack.layout import RECORDS, record_key, record_number_of
-from longhold.pack.records import MAX_RECORD_SIZE, Record, decode_record
+from longhold.pack.records import MAX_RECORD_SIZE, Change, Deleted, PackAdded, Purged, Record, decode_record
 from longhold.stores.base import Store
 
 
@@ -74,6 +76,7 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
 
     Where the stores differ, the history whose record was written first is the main one. What was written
     later is then merged in after it, so the newest version of a holding is the one that was put last.
+    A purge cannot be undone, so a history gives way if it has purged files on which the other one builds.
     """
     history = MainHistory()
     for number, listing in _listings(sources):
@@ -86,7 +89,7 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
             gap = f"record {first} is" if number == first + 1 else f"records {first} to {number - 1} are"
             history.findings.append(Finding("failed", "missing-record", None, f"{gap} missing"))
         # A damaged record is added too, because its number is taken.
-        journal.add(tx, number, _choose(history, archive_id, number, having))
+        journal.add(tx, number, _choose(tx, history, archive_id, number, having))
         for source in sources:
             if source.store and (source not in having or source in history.forks):
                 history.complete_up_to.setdefault(source.store, history.last)
@@ -104,7 +107,9 @@ def _listings(sources: Sequence[RecordSource]) -> Iterator[tuple[int, list[Recor
         yield number, [sources[place] for _, place in group]
 
 
-def _choose(history: MainHistory, archive_id: str, number: int, having: list[RecordSource]) -> bytes:
+def _choose(
+    tx: Transaction, history: MainHistory, archive_id: str, number: int, having: list[RecordSource]
+) -> bytes:
     """The body of the main history's record, or nothing if that is damaged."""
     sound: dict[RecordSource, tuple[Record, bytes]] = {}
     reason = ""
@@ -113,13 +118,49 @@ def _choose(history: MainHistory, archive_id: str, number: int, having: list[Rec
             sound[source] = source.read(archive_id, number)
         except (Damaged, StoreError) as error:
             reason = reason or str(error)
-    candidates = [found for source, found in sound.items() if source.store]
+    candidates = [source for source in sound if source.store]
     if not candidates and history.forks:
-        candidates = list(sound.values())
+        candidates = list(sound)
     if not candidates:
         reason = f"record {number} is damaged: {reason}"
         history.findings.append(Finding("failed", "bad-record", None, reason))
         return b""
-    chosen = min(candidates, key=lambda found: found[0].time)[1]
+    if len({body for _, body in sound.values()}) == 1:
+        return sound[candidates[0]][1]
+    changed = {source: _changed_holdings(tx, archive_id, source, number) for source in sound}
+
+    def purges_needed_files(source: RecordSource) -> bool:
+        others = (other for other in sound if sound[other][1] != sound[source][1])
+        return any(changed[source].purged & changed[other].added_to for other in others)
+
+    main = min(candidates, key=lambda source: (purges_needed_files(source), sound[source][0].time))
+    if purges_needed_files(main):
+        reason = f"{main.title} has purged files of a holding to which another history has added a version"
+        history.findings.append(Finding("failed", "forked", None, f"{reason}; that version will lack them"))
+    chosen = sound[main][1]
     history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
     return chosen
+
+
+class _Changed(NamedTuple):
+    """The uids of holdings."""
+
+    added_to: set[str]
+    purged: set[str]
+
+
+def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fork: int) -> _Changed:
+    def change_in(number: int) -> Change:
+        if number < fork:
+            return journal.record(tx, number).change
+        return source.read(archive_id, number)[0].change
+
+    changed = _Changed(set(), set())
+    for number in dropwhile(lambda number: number < fork, source.numbers()):
+        with suppress(Damaged, StoreError, KeyError):  # A damaged or missing record is reported elsewhere.
+            change = change_in(number)
+            if isinstance(change, PackAdded):
+                changed.added_to.add(change.holding.uid)
+            elif isinstance(change, Purged) and isinstance(deleted := change_in(change.deletion), Deleted):
+                changed.purged.add(deleted.holding)
+    return changed

@@ -16,7 +16,6 @@ class Holding:
     tags: dict = field(default_factory=dict)
     retained_until: datetime | None = None
     is_deleted: bool = False
-    puts: int = 0  # How many have made a version.
     # A restore of the home took a pack whose record survived. A version may then show outdated files too.
     has_gaps: bool = False
 

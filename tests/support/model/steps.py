@@ -88,7 +88,6 @@ class Model:
             holding = self.expected.holdings[self.site.archive.holding(label).uid] = Holding(label, label)
         directories = {str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_dir()}
         files = holding.after_put(trees.files_in(tree), directories, snapshot or holding.has_gaps)
-        holding.puts += job.version not in holding.versions
         assert holding.versions.setdefault(job.version, files) == files or holding.has_gaps
 
     @step
@@ -232,7 +231,8 @@ class Model:
         assert before is None or before == self._everything()
         if is_forked:
             observed = checks.observe(self.site.archive, self.user_files)
-            adopt_merge(observed, self.backup.expected, self.expected, self.ahead, self.may_be_lost)
+            pending, both = [one.id for one in self.site.archive.deletions()], [self.expected, self.ahead]
+            self.expected = adopt_merge(observed, pending, both, self.backup.expected, self.may_be_lost)
             self.was_merged = True
         elif self.ahead:
             self.expected = self.ahead
