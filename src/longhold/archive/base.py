@@ -45,9 +45,11 @@ class Base(SharedCalls):
         self.place = show(str(self.home))
         self._user = self.settings.user or arguments.current_user()
         check_text("user's name", self.user)
-        self._catalog = self._parts.catalog
-        self._queue = self._parts.queue
         self._actor = Actor(self.user)
+        self._use(self._parts)
+
+    def _use(self, parts: Parts) -> None:
+        self._parts, self._catalog, self._queue = parts, parts.catalog, parts.queue
         self.file_types = FileTypes(self._catalog, self._actor)
         self.schemas = XmlSchemas(self._catalog, self._actor)
         self.users = Users(self._catalog, self._actor)

@@ -1,23 +1,42 @@
 """Check, repair and rebuild, and see how well all is kept."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from longhold.archive.base import Base
+from longhold.archive.read_only import read_only_parts
 from longhold.care import backup, history, preservation
 from longhold.care.rebuild import rebuild
 from longhold.care.replay import Rebuilt
 from longhold.care.rota import VerifyRequest
 from longhold.care.storing import sweep
+from longhold.catalog import jobs
 from longhold.errors import CatalogDamaged, NotFound, UsageError
 from longhold.jobs.crew import Progress
-from longhold.model import Event, Job
+from longhold.model import Event, Finding, Job, Tally
 from longhold.names import show
 
 
 class CareCalls(Base):
+    _is_read_only = False
+    _unread: Sequence[Finding] = ()  # What the rebuild of a temporary catalog could not read.
+
+    @contextmanager
+    def read_only(self) -> Iterator[Self]:
+        """Yield this archive for a `verify` that changes neither the stores nor the catalog.
+
+        The job and its findings are in a temporary copy of the catalog, so read them inside the block.
+        """
+        with read_only_parts(self._parts) as (parts, unread):
+            view = copy(self)
+            view._use(parts)
+            view._is_read_only, view._unread = True, unread
+            yield view
+
     def verify(
         self,
         label: str | None = None,
@@ -37,11 +56,20 @@ class CareCalls(Base):
             limit is None or 0 < limit < top for limit, top in ((max_bytes, 2**63), (max_seconds, 10**9))
         ):
             raise UsageError("a budget must be above 0, and within reason")
+        if self._is_read_only and (repair or recall):
+            raise UsageError("a read-only check cannot repair, and cannot recall from tape")
+        if not self._is_read_only:
+            self._parts.check_has_content()
+            self._parts.recover()
         holding_id = None if label is None else self._holding_at(label, None)[0].id
-        self._parts.check_has_content()
-        self._parts.recover()
-        request = VerifyRequest(holding_id, repair, recall, only_due, False, max_bytes, max_seconds)
-        return self._parts.run(self._queue.submit("verify", self.user, label, request), progress)
+        request = VerifyRequest(
+            holding_id, repair, recall, only_due, False, max_bytes, max_seconds, self._is_read_only
+        )
+        job_id = self._queue.submit("verify", self.user, label, request)
+        if self._unread:
+            with self._catalog.writing() as tx:
+                jobs.report(tx, job_id, Tally(), self._unread)
+        return self._parts.run(job_id, progress)
 
     def events(self, label: str) -> Iterator[Event]:
         """Checks, repairs and deletions, oldest first. Those of an ingest are in its package."""

@@ -97,11 +97,7 @@ def _write(source: Catalog, file: Path, lease: Lease) -> None:
                 raise CatalogError(f"{table} did not read back from the backup")
             jobs.add_step(new, lease.job_id, "saved", show(str(file)))
             jobs.end(new, lease.job_id, "done")
-            # Whatever else was under way has ended by the time that this is restored.
-            for job_id in jobs.active(new):
-                jobs.end(new, job_id, "interrupted")
-            reservations.clear(new)
-            mail.clear(new)
+            end_work_in_progress(new)
         copy.close()
         assert copy.file
         copy.file.chmod(0o600)
@@ -109,6 +105,14 @@ def _write(source: Catalog, file: Path, lease: Lease) -> None:
             os.fsync(written.fileno())
         copy.file.rename(file)
     sync_folder(file.parent)
+
+
+def end_work_in_progress(copy: Transaction) -> None:
+    """For a copy of a catalog. The processes that were at work belong to the original."""
+    for job_id in jobs.active(copy):
+        jobs.end(copy, job_id, "interrupted")
+    reservations.clear(copy)
+    mail.clear(copy)
 
 
 def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None) -> int:

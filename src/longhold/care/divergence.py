@@ -24,7 +24,7 @@ class Forked(CatalogMismatch):
 
 
 def require_same_history(vault: Vault, store: Store, stored_up_to: int) -> None:
-    newest = _newest_record(store, stored_up_to)
+    newest = newest_record(store, stored_up_to)
     # Read after the store, since another process may have committed and stored a record meanwhile.
     with vault.catalog.reading() as tx:
         last = journal.last_number(tx)
@@ -36,7 +36,7 @@ def require_same_history(vault: Vault, store: Store, stored_up_to: int) -> None:
             try:
                 _compare(vault, store, stored_up_to)
             except ObjectMissing:  # The store may be an older copy of itself, with a history of its own.
-                _compare(vault, store, _newest_record(store, 0))
+                _compare(vault, store, newest_record(store, 0))
     if unknown := (newest if newest > last else _unknown_ledger(vault, store, stored_up_to)):
         raise StoreAhead(
             f"the catalog is behind the store '{store.name}', which was written up to record {unknown} "
@@ -65,7 +65,7 @@ def _compare(vault: Vault, store: Store, number: int) -> None:
         refuse_fork(store, number, body)
 
 
-def _newest_record(store: Store, after: int) -> int:
+def newest_record(store: Store, after: int) -> int:
     numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
     return max(filter(None, numbers), default=0)
 

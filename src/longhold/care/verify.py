@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from longhold.care import copying, history, identity
 from longhold.care.damage_findings import damaged_files, describe_copy, missing_copies
+from longhold.care.divergence import StoreAhead
 from longhold.care.inspection import check_copy, require_online
 from longhold.care.ledger_audit import Ledgers, ask_for_ledgers, read_ledgers
 from longhold.care.reading import OnTape
@@ -45,7 +46,8 @@ class Verify(Recalling):
         self._settings = settings
 
     def plan(self, lease: Lease) -> None:
-        context = _Context(lease.request(VerifyRequest), now(), list(self._stores_up(lease)))
+        request = lease.request(VerifyRequest)
+        context = _Context(request, now(), list(self._stores_up(lease, request)))
         with lease.transaction() as tx:
             jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(context))
         rota = Rota(self._vault, self._settings, context.request, context.stores, context.began)
@@ -110,14 +112,18 @@ class Verify(Recalling):
             # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
             _report(lease, missing_copies(vault, request.holding_id, newest))
 
-    def _stores_up(self, lease: Lease) -> Iterator[str]:
+    def _stores_up(self, lease: Lease, request: VerifyRequest) -> Iterator[str]:
         """A catalog that is behind a store must not repair it, or add records."""
         for name in self._vault.order:
             with self._vault.catalog.reading() as tx:
                 if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
                     continue
             with _reporting_outage(lease):
-                identity.check(self._vault, self._vault.stores[name])
+                try:
+                    identity.check(self._vault, self._vault.stores[name])
+                except StoreAhead:
+                    if not request.read_only:  # Its catalog is a copy, and a server may have written since.
+                        raise
                 yield name
 
     def _is_out_of_time(self, lease: Lease, context: _Context, turn: Turn) -> bool:

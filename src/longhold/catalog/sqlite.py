@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -144,6 +144,31 @@ def begin_writing(connection: Connection) -> None:
 def check(connection: Connection, file: Path) -> None:
     if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
         raise CatalogDamaged(f"the catalog {show(str(file))} is damaged", _REBUILD)
+
+
+def copy_untouched(file: Path, target: Path) -> None:
+    """Copy a catalog, if there is one, and make no file beside it. Its disk may be read-only."""
+    _, log, shared_memory = files_of(file)
+    try:
+        while exists(file):
+            if shared_memory.exists():  # A process has it open, or has crashed.
+                uri = f"{file.absolute().as_uri()}?mode=ro"
+                with closing(sqlite3.connect(uri, uri=True)) as old, closing(sqlite3.connect(target)) as new:
+                    old.backup(new)
+                return
+            # Opening it would make the shared memory file.
+            changed = file.stat().st_mtime_ns
+            shutil.copyfile(file, target)
+            if log.exists():
+                shutil.copyfile(log, files_of(target)[1])
+            if not shared_memory.exists() and file.stat().st_mtime_ns == changed:
+                return
+            for stale in files_of(target):
+                stale.unlink(missing_ok=True)
+    except sqlite3.Error as error:
+        raise explain(error, file) from error
+    except OSError as error:
+        raise CatalogError(f"cannot copy the catalog {show(str(file))}: {error.strerror}") from error
 
 
 def set_aside(file: Path) -> Path:

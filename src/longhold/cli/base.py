@@ -86,6 +86,10 @@ class Invocation(Output):
             )
         return self.at_home
 
+    def switch_to_read_only(self) -> None:
+        self._may_fork = False
+        self.archive = self._context.with_resource(self.local.read_only())
+
     @property
     def has_several_stores(self) -> bool:
         return len(self.archive.copies().stores) > 1

@@ -27,6 +27,7 @@ _ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, fil
 @click.option("--due", "only_due", is_flag=True, help="Only what the audit's intervals ask for.")
 @click.option("--max-bytes", type=size_of, metavar="SIZE", help="Stop after so much, such as 500GB.")
 @click.option("--max-minutes", type=float, metavar="N", help="Stop after so long.")
+@click.option("--read-only", is_flag=True, help="Change neither the stores nor the catalog.")
 def verify(
     run: Invocation,
     label: str | None,
@@ -35,6 +36,7 @@ def verify(
     only_due: bool,
     max_bytes: int | None,
     max_minutes: float | None,
+    read_only: bool,
 ) -> int:
     """Read the stores back, name any damage, and repair it.
 
@@ -43,6 +45,8 @@ def verify(
     `serve` checks and repairs by itself.
     """
     seconds = None if max_minutes is None else 60 * max_minutes
+    if read_only:
+        run.switch_to_read_only()
     return run_job(
         run,
         lambda progress: run.archive.verify(
