@@ -38,6 +38,7 @@ def test_an_archive_moves_whole_and_goes_on(archive, longhold, home, tree, url, 
         moved.run(["index", "transfer-put"], once=True)
         assert moved.job(queued.id).state == "done"
         assert moved.deposit(write("next.zip", uof(identifier="urn:next"))).job.id == queued.id + 1
+        moved.resume("retrieval")
         assert retrieved(moved) == uof()
         promises.check_round_trip(moved, "later", tree)
         promises.check_sound(moved)

@@ -46,6 +46,7 @@ class Notes(Struct):
     schemas: list[str] = []
     outcome: Literal["stored", "updated", "duplicate"] | None = None
     aip: int | None = None
+    room_failures: int = 0  # How often the work area has been too small for it.
 
 
 def add(tx: Connection, job_id: int, file_name: bytes, notes: Notes, **values: Any) -> None:

@@ -187,7 +187,8 @@ def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
         results.append("a store could not be checked")
     if codes["not-copied"]:
         results.append(f"copies are missing from {count(codes['not-copied'], 'store')}")
-    is_worth_repair = damage and codes["bad-copy"] and not (codes["repaired"] or codes["not-repaired"])
+    is_repairable = codes["bad-copy"] or codes["bad-record"]
+    is_worth_repair = damage and is_repairable and not (codes["repaired"] or codes["not-repaired"])
     advice = " `longhold verify --repair` mends what it can." if is_worth_repair else ""
     return f"Verified {copies}{offline}: {'; '.join(results)}.{advice}"
 

@@ -18,12 +18,13 @@ from longhold.deposit.outage import failing_fast
 from longhold.deposit.scan import scanner_of
 from longhold.deposit.workarea import NoRoom
 from longhold.disk.reading import reason
-from longhold.errors import LongholdError, TryAgain
+from longhold.errors import Damaged, DiskFull, LongholdError, TryAgain
 from longhold.jobs.lease import Lease, Wait
 from longhold.model import Tally
 from longhold.names import show
 
 _HOLDS_FOR_ROOM = 60
+_TRIES_FOR_ROOM = 100
 
 
 class Ingest:
@@ -40,15 +41,21 @@ class Ingest:
         door = self._door
         with self._catalog.reading() as tx:
             notes = tickets.notes_of(tx, lease.job_id)
-        try:
-            if notes.room_until and notes.room_until > now() and notes.room_needed > door.work.free_space():
+        is_waiting = notes.room_until and not door.queue.has_passed(notes.room_until)
+        with suppress(OSError):  # The next step reports a work area that cannot be used.
+            if is_waiting and notes.room_needed > door.work.free_space():
                 raise self._waiting_for_room(notes.room_needed)
+        try:
             if scanner := scanner_of(door.settings.scan):
                 scanner.version()
+        except ScannerDown as outage:
+            raise self._hold(f"the virus scanner: {outage}") from outage
+        try:
             with door.work_folder(lease) as folder, ExitStack() as closer:
                 Loading(door, lease, folder, closer, self._identifier).run()
         except ScannerDown as outage:
-            raise self._hold(f"the virus scanner: {outage}") from outage
+            # This package may be what stops the scanner, so these tries are counted.
+            raise TryAgain(f"the virus scanner failed on this package: {outage}") from outage
         except NoRoom as shortage:
             raise self._hold_for_room(lease, shortage.needed) from shortage
         except (OSError, inventory.CannotWrite) as error:
@@ -61,7 +68,7 @@ class Ingest:
             raise self._hold_for_room(lease, door.work.free_space() + 1) from error
 
     def finish(self, lease: Lease) -> None:
-        """Past the commit point a queued ticket can only end in done, however long that takes.
+        """Past the commit point a queued ticket waits for its stores, however long that takes.
 
         A command whose records no store takes does not wait. It ends, and says what has taken effect.
         """
@@ -81,18 +88,30 @@ class Ingest:
             with failing_fast(self._door, lease):
                 await_copies(vault, lease)
             lease.complete(Tally(), notes)
+        except Damaged as error:  # Waiting would not help.
+            raise Damaged(
+                f"the package is stored, but its further copies cannot be made: {error}",
+                "Run `longhold verify --repair`, and then retry this ticket.",
+            ) from error
         except LongholdError as error:
             raise self._hold(f"its further copies: {error}") from error
 
     def recover(self, lease: Lease) -> None:
         recovery.roll_back(self._door, lease)
 
-    def _hold_for_room(self, lease: Lease, needed: int) -> Wait:
+    def _hold_for_room(self, lease: Lease, needed: int) -> Wait | DiskFull:
         with suppress(LongholdError), lease.transaction() as tx:
             notes: Notes = tickets.notes_of(tx, lease.job_id)
             patience = timedelta(seconds=_HOLDS_FOR_ROOM * self._door.settings.deposit.hold_seconds)
             notes.room_needed, notes.room_until = needed, now() + patience
+            notes.room_failures += 1
             tickets.change(tx, lease.job_id, notes)
+            if notes.room_failures % _TRIES_FOR_ROOM == 0:
+                return DiskFull(
+                    f"gave up after {_TRIES_FOR_ROOM} tries: the work area {show(str(self._door.work.root))} "
+                    f"has no room for this package, which needs {needed:,} bytes or more",
+                    "Make room, or set deposit.work to a larger volume. Then retry this ticket.",
+                )
         return self._waiting_for_room(needed)
 
     def _waiting_for_room(self, needed: int) -> Wait:

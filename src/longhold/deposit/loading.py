@@ -72,7 +72,9 @@ class Loading:
         with lease.transaction() as tx:
             old = tickets.notes_of(tx, lease.job_id)
             moved = old.error_place if old.error_place and not uploads.is_there(old.place) else None
-            self._notes = Notes(moved or old.place, old.requeues, old.error_place)
+            self._notes = Notes(
+                moved or old.place, old.requeues, old.error_place, room_failures=old.room_failures
+            )
             tickets.change(tx, lease.job_id, self._notes, settled=False)
             self._schemas = registry.all_schemas(tx)
             self._known_types = {known.id for known in registry.all_file_types(tx)}
