@@ -85,7 +85,7 @@ def test_damage_to_one_copy(two_copies, longhold, follow, home, harm, store):
 @pytest.mark.parametrize("harm", ["file", "pack", "record"])
 def test_damage_that_diff_meets(two_copies, longhold, follow, home, data, harm):
     damage(home / "second", harm)
-    follow(longhold("diff", "data", data, code=1), "verify --repair")
+    follow(longhold("diff", "data", data, code=1), "migrate" if harm == "pack" else "verify --repair")
     longhold("diff", "data", data)
 
 

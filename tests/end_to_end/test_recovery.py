@@ -149,3 +149,20 @@ def test_only_tar(on_tape, xrootd, tmp_path, tree):
     found = trees.files_in(tmp_path / "bags" / bag / f"data{tree}")
     assert set(found.values()) == set(trees.files_in(tree).values())
     assert found["raw/deep/c.nc"] == trees.SAMPLE["raw"]["deep"]["c.nc"]
+
+
+def test_two_histories(on_disks, home, tree, tmp_path):
+    shutil.copytree(home, tmp_path / "backup", ignore=shutil.ignore_patterns("second"))
+    with Archive(home) as archive:
+        archive.put(tree, "before the restore")
+        archive.migrate()
+    (home / "second").rename(tmp_path / "disconnected")
+    shutil.rmtree(home)
+    shutil.copytree(tmp_path / "backup", home)
+    with Archive(home) as archive:
+        archive.put(tree, "after the restore")
+    (tmp_path / "disconnected").rename(home / "second")
+    on_disks.follow("Two histories")
+    with Archive(home) as archive:
+        for label in ("before the restore", "after the restore"):
+            assert archive.diff(label, tree).safe

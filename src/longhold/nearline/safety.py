@@ -74,5 +74,7 @@ class SafetyCheck:
                 except StoreUnavailable as error:
                     # What is offline has been looked at, and is not recalled for this.
                     failed, why = [] if isinstance(error.__cause__, Offline) else files, str(error)
+                else:
+                    why += "; `longhold verify --repair` repairs it, or says what else to do"
                 lost |= {file.location: why for file in failed}
         return lost
