@@ -50,9 +50,10 @@ class Site:
         self.archive.close()
         shutil.copytree(self.home, self.home.parent / "backup", ignore=shutil.ignore_patterns("second"))
 
-    def restore(self):
-        """The second store is up to date at the loss, and is unplugged afterwards."""
-        self.archive.migrate()
+    def restore(self, is_migrated=True):
+        """The second store is unplugged afterwards."""
+        if is_migrated:
+            self.archive.migrate()
         self.archive.close()
         (self.home / "second").rename(self.home.parent / "unplugged")
         shutil.rmtree(self.home)
@@ -392,3 +393,16 @@ def test_a_history_that_only_tape_has_is_merged(tiered, xrootd, tape, home, tmp_
     (archive := tiered()).rebuild(force=True)
     for label in ("old", "lost", "new"):
         assert files_of(archive, label) == {"file": label.encode()}
+
+
+def test_a_pack_that_was_lost_with_the_home_is_named_and_needs_no_force(site):
+    folder = site.put("lost", {"x": b"never reached the second store"})
+    site.archive.update("lost", tags={"its records": "did"})
+    site.restore(is_migrated=False)
+    site.replug()
+    with pytest.raises(CatalogMismatch, match="longhold rebuild"):
+        site.archive.put(folder, "other")
+    (finding,) = site.archive.rebuild().findings
+    assert (finding.severity, "of 'lost' are unknown" in finding.reason) == ("failed", True)
+    assert site.archive.rebuild().findings == [finding]
+    assert files_of(site.archive, "old") == OLD

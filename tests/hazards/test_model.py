@@ -25,3 +25,33 @@ def test_the_archive_does_what_the_model_does(seed, pytestconfig, record_propert
 def model(tmp_path):
     with closing(Model(tmp_path)) as model:
         yield model
+
+
+def test_draining_a_store_after_the_other_copy_has_rotted(model):
+    model.rot("two", "file", 0)
+    model.drain("one")
+    model.evict()
+    model.recover()
+
+
+def test_a_repair_on_a_full_disk(model):
+    model.rot("two", "file", 0)
+    model.repair(full="two")
+    model.recover()
+
+
+def test_a_put_to_a_restored_home_while_the_newer_store_is_unplugged(model):
+    model.put("blue", "a")
+    model.migrate()
+    assert model.diff("blue")
+    model.restore(unplug_two=True)
+    model.put("red", "d")
+    model.recover()
+
+
+def test_a_put_to_a_restored_home_beside_the_newer_store(model):
+    model.put("blue", "a")
+    model.migrate()
+    model.restore()
+    model.put("red", "d")
+    model.recover()

@@ -35,7 +35,7 @@ def _catch_up(vault: Vault, queue: JobQueue) -> bool:
     try:
         identity.check(vault, vault.primary)
         queue.notice_interrupted()
-        rebuild(vault, force=False, progress=None, may_merge=False)
+        rebuild(vault, force=False, progress=None, is_automatic=True)
     except LongholdError as error:
         log.debug("cannot catch up with the stores: %s", error)
         return False

@@ -36,8 +36,9 @@ _MAX_UNKNOWN_LISTED = 1000
 
 
 def rebuild(
-    vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None, may_merge: bool = True
+    vault: Vault, force: bool, progress: Callable[[Rebuilt], None] | None, is_automatic: bool = False
 ) -> Rebuilt:
+    """An automatic rebuild has nobody to read its findings, so it refuses to merge or to accept any loss."""
     result = Rebuilt()
     with ExitStack() as closer:
         archive_id, stores = _sources(vault, result, closer, force)
@@ -48,14 +49,19 @@ def rebuild(
             jobs.require_none_at_work(tx)
             known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
             result.had_catalog = known > 0
+            listed = closer.enter_context(Spill())
+            listed.update((pack_id.encode(), b"yes") for pack_id in packs.listed_ids(tx))
             history = _read_history(tx, archive_id, stores, closer, result)
             if history.forks:
-                if not may_merge:
+                if is_automatic:
                     raise Forked("the archive has two histories", "Run `longhold rebuild`.")
                 _merge(tx, archive_id, stores, history, result)
-            Replay(vault, tx, stores, result, progress).run()
+            (replay := Replay(vault, tx, stores, result, progress)).run()
             if not force and (known or history.forks):
-                _refuse_to_forget(result, 0 if history.forks else known - history.last)
+                # A pack whose entries the old catalog lacks too is reported, but nothing of it is forgotten.
+                new = {one for pack_id, one in replay.unreadable.items() if not listed.get(pack_id.encode())}
+                losses = [one for one in result.findings if is_automatic or one not in new]
+                _refuse_to_forget(losses, 0 if history.forks else known - history.last)
             _note_stores(vault, tx, stores, history, result, force)
             totals.recount(tx)
             result.holdings = totals.read(tx)[totals.HOLDINGS].number
@@ -204,8 +210,8 @@ def _keep_catalog(vault: Vault, archive_id: str, stores: list[Store]) -> bool:
     return True
 
 
-def _refuse_to_forget(result: Rebuilt, records_short: int) -> None:
-    losses = [finding.reason for finding in result.findings if finding.severity == "failed"]
+def _refuse_to_forget(findings: list[Finding], records_short: int) -> None:
+    losses = [finding.reason for finding in findings if finding.severity == "failed"]
     if records_short > 0:
         losses.append(f"the stores lack the last {count(records_short, 'record')}")
     if losses:

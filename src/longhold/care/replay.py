@@ -48,6 +48,7 @@ class Replay:
         self._successors: dict[int, int | None] = {}
         self._candidates: dict[int, int] = {}  # Successors that no record has retired, or put in charge.
         self._inferred: set[int] = set()
+        self.unreadable: dict[str, Finding] = {}  # By the id of each pack whose index no store gives.
 
     def run(self) -> None:
         tx = self._tx
@@ -108,7 +109,9 @@ class Replay:
                 self._result.entries += sum(entry.kind != "deleted" for entry in listed)
         except Damaged as error:
             place, listed = f"version {change.version.number} of '{change.holding.label}'", None
-            self._lost("bad-index", f"some entries of {place} are unknown: {error}")
+            finding = Finding("failed", "bad-index", None, f"some entries of {place} are unknown: {error}")
+            self._result.findings.append(finding)
+            self.unreadable[change.pack.id] = finding
         apply(self._tx, record, listed, number or 0)
 
     def _line_of(self, number: int | None) -> Iterator[int | None]:
@@ -155,6 +158,3 @@ class Replay:
                     packs.remove_copy(tx, number, store.name)
         if not found and not standing.retired:
             packs.set_copy(tx, number, Copy(self._stores[0].name, "missing"))
-
-    def _lost(self, code: str, reason: str) -> None:
-        self._result.findings.append(Finding("failed", code, None, reason))

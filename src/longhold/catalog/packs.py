@@ -115,6 +115,11 @@ def all_after(tx: Connection, after: int) -> list[StoredPack]:
     return _select(tx, packs.c.number > after)
 
 
+def listed_ids(tx: Connection) -> Iterable[str]:
+    """The ids of the packs whose entries the catalog has."""
+    return tx.scalars(select(packs.c.id).where(~packs.c.is_unlisted))
+
+
 def with_copies(tx: Connection, states: Collection[str], after: int) -> list[StoredPack]:
     """Those that have a copy in such a state."""
     having = select(copies.c.pack).where(copies.c.state.in_(states), copies.c.pack > after)

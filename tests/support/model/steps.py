@@ -2,11 +2,12 @@
 
 import functools
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from longhold.errors import NotFound
 from tests.support import promises, trees
 from tests.support.faults import lose_catalog
 from tests.support.model import checks
@@ -202,7 +203,11 @@ class Model:
         """`full` names a store that has no room left."""
         require(not (full and self.ahead))
         options = {"may_fail": ["disk-full"] * (full == self.site.first), "needs_first_store": False}
+        before = {name: self._intact_in(name) for name in self.site.permanent}
         job = self._write("verify", repair=True, full=full, crash=None if full else crash, **options)
+        for name, contents in before.items():
+            kept = contents & self.expected.contents() <= self._intact_in(name)
+            assert kept, f"the repair destroyed intact files in '{name}'"
         if job and not (full or self.stores.unplugged):
             self.is_rot_unseen = False
             if not (self.is_scarred or self.site.drained):
@@ -364,7 +369,9 @@ class Model:
     def _refusal(self, needs_first_store=True):
         if self.stores.unplugged == self.site.first and needs_first_store:
             return "store-unavailable"
-        if self._meets_the_other_history() and (self.site.first == "two" or self._is_forked()):
+        if self._meets_the_other_history() and (
+            self.site.first == "two" or self._is_forked() or not self.stores.can_rebuild_from("one", "two")
+        ):
             return "catalog-mismatch"
         return None
 
@@ -374,6 +381,9 @@ class Model:
     def _is_forked(self):
         one, two = self.stores.records("one"), self.stores.records("two")
         return self.ahead and any(two.get(number, body) != body for number, body in one.items())
+
+    def _intact_in(self, name):
+        return {content for _, content in self.stores.intact(name)}
 
     def _is_healthy(self):
         return not (self.stores.unplugged or self.has_rot or self.is_scarred)
@@ -387,7 +397,17 @@ class Model:
     def _everything(self):
         return promises.contents(self.site.archive), promises.bookkeeping(self.site.archive)
 
+    def _notice_catch_up(self):
+        """A listing may bring the catalog up to date, as a write does."""
+        if self._meets_the_other_history() and not self._refusal():
+            for holding in self.expected.shown().values():
+                with suppress(NotFound):
+                    list(self.site.archive.entries(holding.label))
+            if self.stores.records("two").items() <= self.stores.records("one").items():
+                self.expected, self.ahead = self.ahead, None
+
     def _check(self):
+        self._notice_catch_up()
         wanted = self.expected.contents() | (self.ahead.contents() if self.ahead else set())
         intact = {content for _, content in self.stores.intact(*self.stores.names)}
         assert wanted - self.may_be_lost <= intact, "longhold destroyed the last intact copy of a file"
