@@ -35,7 +35,9 @@ def test_draining_a_store_after_the_other_copy_has_rotted(model):
 
 
 def test_a_repair_on_a_full_disk(model):
-    model.rot("two", "file", 0)
+    model.put("blue", "a b")
+    model.migrate()
+    model.rot("two", "file", -1)
     model.repair(full="two")
     model.recover()
 
