@@ -34,11 +34,12 @@ def test_draining_a_store_after_the_other_copy_has_rotted(model):
     model.recover()
 
 
-def test_a_repair_on_a_full_disk(model):
+@pytest.mark.parametrize("writes", [0, 2])
+def test_a_disk_that_fills_during_a_repair(model, writes):
     model.put("blue", "a b")
     model.migrate()
     model.rot("two", "file", -1)
-    model.repair(full="two")
+    model.repair(full=("two", writes))
     model.recover()
 
 

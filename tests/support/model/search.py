@@ -103,7 +103,7 @@ def _random_options(rng, name):
         "purge": crash,
         "migrate": crash,
         "evict": crash,
-        "repair": {"full": store} if either else crash,
+        "repair": {"full": (store, choice % 4)} if either else crash,
         "drain": {"name": rng.choice(["one", "one", "two", None])},
         "rebuild": {"without_catalog": either, **crash},
         "restore": {"unplug_two": rng.random() < 0.7},

@@ -9,11 +9,24 @@ from tests.support.model.stores import FOLDERS
 from tests.support.store_servers import toml
 
 
-class _Full(StoreWrapper):
-    def write(self, key, chunks, max_size):
-        raise DiskFull(f"the store '{self.name}' has no room left")
+class _Filling(StoreWrapper):
+    """Its disk is full after so many writes."""
 
-    replace = write
+    def __init__(self, inner, writes):
+        super().__init__(inner)
+        self._writes = writes
+
+    def write(self, key, chunks, max_size):
+        self.inner.write(key, self._while_there_is_room(chunks), max_size)
+
+    def replace(self, key, chunks, max_size):
+        self.inner.replace(key, self._while_there_is_room(chunks), max_size)
+
+    def _while_there_is_room(self, chunks):
+        self._writes -= 1
+        if self._writes < 0:
+            raise DiskFull(f"the store '{self.name}' has no room left")
+        yield from chunks
 
 
 class _Call(Scenario):
@@ -91,5 +104,6 @@ class Site:
         assert job.state == "done", f"{job.kind} ended as {job.state}: {findings}"
 
 
-def _filling(name):
-    return lambda store: _Full(store) if store.name == name else store
+def _filling(full):
+    name, writes = full or (None, 0)
+    return lambda store: _Filling(store, writes) if store.name == name else store
