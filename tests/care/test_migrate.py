@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from longhold import Archive
 from longhold.care.migrate import MigrateRequest
 from longhold.catalog import jobs
 from longhold.catalog.tasks import Queued
@@ -152,10 +153,9 @@ def test_a_fault_on_the_way_is_tried_again_and_leaves_no_litter(tiered, xrootd, 
 
 
 def test_a_second_bundle_of_the_same_packs_does_not_displace_the_first(tiered, xrootd, tape, tree, closer):
-    waiting = tiered(wait_for=["tape"])
-
     def overtake():
-        waiting.put(tree)
+        with Archive(archive.home, settings={"policy.wait_for": ["tape"]}) as waiting:
+            waiting.put(tree)
         closer.enter_context(xrootd.being("slow"))
 
     archive = tiered(wrap_store=on("write", overtake, "bundles/"))

@@ -15,6 +15,7 @@ from longhold.nearline import removal
 from longhold.pack import records, writer
 from longhold.pack.index import encode_line
 from longhold.pack.records import Purged, VersionFinished
+from tests.support.faults import lose_catalog
 
 
 def stored_records(home):
@@ -75,5 +76,7 @@ def test_a_rebuild_reads_a_record_of_more_than_16_mib(archive, home, tree):
     body = file.read_bytes()[86:-3] + b" " * 2**24 + b"}"
     file.chmod(0o600)
     file.write_bytes(b'{"sha256":"%s","record":%s}\n' % (hashlib.sha256(body).hexdigest().encode(), body))
-    assert archive.rebuild(force=True).findings == []
+    archive.close()
+    lose_catalog(home)
+    assert archive.rebuild().findings == []
     assert archive.holding("tree").tags == {"a": "b"}

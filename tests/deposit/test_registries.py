@@ -61,7 +61,7 @@ def test_nothing_that_a_package_points_to_is_fetched(with_mets):
 def test_the_schemas_must_always_be_complete(archive, corpora):
     with pytest.raises(UsageError, match=r"add xlink\.xsd together with it"):
         archive.schemas.add(corpora / "schemas/mets.xsd")
-    archive.schemas.add(*corpora.glob("schemas/*.xsd"))
+    archive.schemas.add(corpora / "schemas/mets.xsd", corpora / "schemas/xlink.xsd")
     with pytest.raises(UsageError, match="imports the namespace"):
         archive.schemas.remove("xlink.xsd")
     Path("mets.xml").write_bytes(mets_xml())

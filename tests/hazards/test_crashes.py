@@ -26,6 +26,7 @@ SCENARIOS = {
     scenarios.PurgeOnTape: 60,
     scenarios.Backup: 6,
     scenarios.Rebuild: 3,
+    scenarios.MergeHistories: 15,
     scenarios.Upload: 30,
     scenarios.MetadataUpdate: 20,
     scenarios.Retrieve: 6,

@@ -18,7 +18,7 @@ def test_a_full_volume_is_named_and_the_put_goes_on_when_there_is_room(
     mount = volume(full, "5m")
     archive = open_archive("[packs]\nmax_bytes = 2_000_000")
     archive.put(tree)
-    assert f"no room left on the volume {mount}," in longhold("put", big, code=1).err
+    assert f"no room left on the volume {mount}," in longhold("put", big, code=3).err
     assert archive.verify().state == "done"
     check_round_trip(archive, "tree", tree)
     volume(full, "50m")

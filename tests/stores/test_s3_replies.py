@@ -119,3 +119,11 @@ def test_a_repair_during_such_a_fault_records_no_damage(proxied_s3, open_archive
     assert "no good copy" not in said.out + said.err
     proxied_s3.answer = healthy
     check_round_trip(archive, "tree", tree)
+
+
+def test_a_redirect_that_names_no_region_is_not_followed_without_end(store, proxied_s3):
+    requests = []
+    proxied_s3.answer = lambda request, _: requests.append(request) or s3_error(301, "PermanentRedirect")
+    with pytest.raises(StoreUnavailable):
+        store.stat("in/a")
+    assert len(requests) < 10

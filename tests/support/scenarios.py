@@ -140,9 +140,14 @@ class Evict(Stored):
     def check_crashed(self, archive, folder):
         promises.check_round_trip(archive, "new", folder / "new")
 
+    def recover(self, archive, folder):
+        archive.verify()  # A copy that has failed to read counts again only after a check.
+        self.run(archive, folder)
+
     def check(self, archive, folder):
         self.check_crashed(archive, folder)
         assert len(packs_in(archive.home / "store")) == 1
+        archive.migrate()
         archive.stage("data")
         promises.check_round_trip(archive, "data", folder / "tree")
 
@@ -274,6 +279,41 @@ class Rebuild(Stored):
 
     def check(self, archive, folder):
         assert promises.contents(archive) == self.contents
+
+
+class MergeHistories(Scenario):
+    """A restored home and the second store have each added a version that the other lacks."""
+
+    settings = TWO_STORES
+    removes = True
+
+    def prepare(self, archive, folder):
+        def put(name):
+            archive.put(trees.build(folder / "tree", {name: name.encode()}), "data", snapshot=True)
+            self.versions.append(trees.files_in(folder / "tree"))
+
+        home, self.versions = archive.home, []
+        put("shared")
+        archive.migrate()
+        archive.close()
+        shutil.copytree(home, folder / "backup", ignore=shutil.ignore_patterns("second"))
+        put("first")
+        archive.migrate()
+        archive.close()
+        (home / "second").rename(folder / "unplugged")
+        shutil.rmtree(home)
+        shutil.copytree(folder / "backup", home)
+        put("second")
+        (folder / "unplugged").rename(home / "second")
+
+    def run(self, archive, folder):
+        archive.rebuild()
+
+    def check(self, archive, folder):
+        archive.migrate()
+        numbers = [version.number for version in archive.versions("data")]
+        assert [promises.files_of(archive, "data", number) for number in numbers] == self.versions
+        promises.check_store_is_enough(archive, "second")
 
 
 class Upload(Scenario):

@@ -15,6 +15,8 @@ from longhold.trees.globs import Glob
         ("b/*", "/a/b/c/d", False),
         ("/a/*", "/x/a/b", False),
         ("/a/**/d", "/a/d", True),
+        ("/a/**", "/a", False),
+        ("/a/**", "/a/b/c", True),
         ("/a/**/d", "/a/b/c/d", True),
         ("?", "/é", True),
         ("a?b", "/a\nb", True),

@@ -247,7 +247,7 @@ def _connect(settings: S3) -> Any:
         parameter_validation=False,
         s3={"addressing_style": "path", "payload_signing_enabled": False},
     )
-    return session.create_client(
+    client = session.create_client(
         "s3",
         region_name=settings.region,
         endpoint_url=settings.url,
@@ -256,3 +256,11 @@ def _connect(settings: S3) -> Any:
         verify=settings.ca_file or ssl.get_default_verify_paths().cafile or True,
         config=config,
     )
+    client.meta.events.register_first("needs-retry.s3.HeadBucket", _follow_only_named_regions)
+    return client
+
+
+def _follow_only_named_regions(response: Any, request_dict: dict[str, Any], **_: object) -> None:
+    """botocore answers a redirect that names no region with HeadBucket, and would do so without end."""
+    if response and "x-amz-bucket-region" not in response[0].headers:
+        request_dict["context"]["s3_redirect"] = {"redirected": True}

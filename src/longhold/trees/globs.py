@@ -47,6 +47,8 @@ class Glob:
             as_folder(self.directory), is_flat, last if is_whole else _MAGIC.split(last)[0], is_whole
         )
         parts = [_matcher(as_text(name), is_wild) for name, is_wild in zip(names, wild, strict=True)]
+        if parts and parts[-1] is None:
+            parts.append(bool)  # A final `**` needs a name to match, so `DIR/**` leaves DIR itself out.
         self._parts = [None] * (not self.is_absolute) + parts + [None] * with_contents
         self._folder: bytes | None = None
         self._in_folder: set[int] = set()

@@ -202,7 +202,10 @@ class Model:
     def repair(self, full=None, crash=None):
         """`full` is the name of a store, and the number of writes after which its disk is full."""
         require(not (full and self.ahead))
-        options = {"may_fail": ["disk-full"] * bool(full and full[0] == self.site.first), "needs_first_store": False}
+        options = {
+            "may_fail": ["disk-full"] * bool(full and full[0] == self.site.first),
+            "needs_first_store": False,
+        }
         before = {name: self._intact_in(name) for name in self.site.permanent}
         job = self._write("verify", repair=True, full=full, crash=None if full else crash, **options)
         for name, contents in before.items():
