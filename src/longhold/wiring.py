@@ -222,12 +222,12 @@ class Parts:
             if reason := holding_task(tx, lease.task):
                 raise Wait(reason, _POLICY_POLL_SECONDS)
         if vault is not self.vault:
-            raise Wait("a new start, as the stores or the policy have changed", 0)
+            raise Wait("the task to start again with the changed stores or policy", 0)
         found = self.policies.disagreements(vault.policy)
         if lease.task.role:
             found += self.policies.disagreements_with_command(vault.policy)
         if found:
-            reason = f"the process {found[0].process} to follow the same policy; the health check says more"
+            reason = f"the process {found[0].process} to follow the same policy (see the health check)"
             raise Wait(reason, _POLICY_POLL_SECONDS)
 
     @cached_property

@@ -139,7 +139,7 @@ def test_a_rebuild_keeps_the_holdings_of_both_histories(site, has_catalog):
     if not has_catalog:
         site.archive.close()
         lose_catalog(site.home)
-    assert "had a history of its own" in site.merge()
+    assert "was merged into the other" in site.merge()
     assert site.everything() == {
         "old": [OLD],
         "lost": [{"x": b"first history"}],
@@ -209,7 +209,7 @@ def test_a_deletion_that_only_one_history_has_is_dropped(site, deleting, paths):
             site.put("old", OLD | {"c": b"relies on a and b"})
         if history == "first":
             site.restore()
-    assert "Delete it again if it should go" in site.merge()
+    assert "delete it again" in site.merge()
     assert site.everything() == {"old": [OLD, OLD | {"c": b"relies on a and b"}]}
     assert list(site.archive.deletions()) == []
 
@@ -236,6 +236,34 @@ def test_a_put_keeps_the_files_that_the_first_history_has_purged(site, paths):
     assert site.everything() == {"old": [OLD, OLD | {"c": b"relies on a and b"}]}
 
 
+@pytest.mark.parametrize("keeping", ["undelete", "hold"])
+def test_files_that_one_history_has_purged_and_the_other_wants_kept_are_kept(open_archive, home, keeping):
+    site = Site(open_archive, home)
+    site.put("old", OLD)
+    if keeping == "undelete":
+        site.reopen(NO_GRACE)
+        site.archive.delete("old")
+    site.back_up()
+    if keeping == "hold":
+        site.reopen(NO_GRACE)
+        site.archive.delete("old")
+    assert site.archive.purge().tally.removed == 1
+    site.restore()
+    site.archive.undelete("old") if keeping == "undelete" else site.archive.set_legal_hold("old", "a case")
+    assert "delete it again" in site.merge()
+    assert site.everything() == {"old": [OLD]}
+
+
+def test_a_merge_names_a_purged_holding_that_the_other_history_has_tagged(site):
+    site.reopen(NO_GRACE)
+    site.archive.delete("old")
+    site.archive.purge()
+    site.restore()
+    site.archive.update("old", tags={"a": "b"})
+    site.replug()
+    assert any("'old' stays deleted" in one.reason for one in site.archive.rebuild().findings)
+
+
 def test_a_rebuild_refuses_if_each_history_builds_on_what_the_other_has_purged(open_archive, home):
     def purge_and_put(purged, changed):
         site.reopen(NO_GRACE)
@@ -251,7 +279,7 @@ def test_a_rebuild_refuses_if_each_history_builds_on_what_the_other_has_purged(o
     site.restore()
     purge_and_put("blue", "red")
     site.replug()
-    with pytest.raises(Conflict, match="that version will lack them"):
+    with pytest.raises(Conflict, match="will lack those files"):
         site.archive.rebuild()
     site.archive.rebuild(force=True)
     assert [files_of(site.archive, label).keys() for label in ("red", "blue")] == [
@@ -314,7 +342,8 @@ def test_a_merge_that_is_cut_short_and_loses_its_catalog_can_be_run_again(site, 
     site.check_whole()
 
 
-def test_a_store_that_refuses_the_merged_records_keeps_the_other_history_safe(site):
+@pytest.mark.parametrize("refusing", [{"two"}, {"one", "two"}])
+def test_stores_that_refuse_the_merged_records_keep_both_histories(site, refusing):
     site.put("lost", {"x": b"first history"})
     site.restore()
     site.put("new", {"y": b"second history"})
@@ -322,8 +351,8 @@ def test_a_store_that_refuses_the_merged_records_keeps_the_other_history_safe(si
 
     def refuse(store):
         def hook(kind, key):
-            if store.name == "two" and kind == "write":
-                raise StoreUnavailable("the store 'two' is read-only")
+            if store.name in refusing and kind == "write":
+                raise StoreUnavailable("the store is full")
 
         return Watched(store, hook)
 

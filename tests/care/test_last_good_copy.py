@@ -257,3 +257,16 @@ def test_verify_fails_while_a_store_of_the_policy_has_no_copy(
     longhold("migrate")
     result = longhold("verify")
     assert "no damage found" in result.out + result.err
+
+
+@pytest.mark.parametrize("command", ["verify", "migrate"])
+def test_a_file_that_cannot_be_read_now_is_not_written_over(two_copies, open_archive, home, tree, command):
+    rot(home / "second", B_DAT)
+    rot(home / "store", A_DAT)
+    failing_disk = open_archive(wrap_store=lambda store: BadSector(store, B_DAT))
+    failing_disk.verify(repair=command == "verify")
+    failing_disk.migrate()
+    assert B_DAT in bytes_in(home / "store")
+    archive = open_archive()
+    archive.verify(repair=True)
+    check_round_trip(archive, "tree", tree)

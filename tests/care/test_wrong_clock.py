@@ -144,6 +144,23 @@ def test_serve_purges_a_deletion_that_is_dated_in_the_future(open_archive, data,
     assert list(archive.deletions()) == []
 
 
+@pytest.mark.parametrize(("at_deletion", "at_purge"), [(-30 * DAY, RIGHT), (RIGHT, 30 * DAY)])
+def test_serve_does_not_purge_after_a_reboot_at_which_the_clock_has_jumped(
+    open_archive, data, machine, at_deletion, at_purge
+):
+    archive = open_archive("[deletion]\npurge_hours = 0.000001")
+    with machine.clock(-40 * DAY):
+        archive.put(data)
+    with machine.clock(at_deletion):
+        archive.delete("data")
+    for pending in (1, 0):
+        machine.reboot()
+        with machine.clock(at_purge):
+            archive.run(["archive-put"], once=True)
+        assert len(list(archive.deletions())) == pending
+        machine.wait(20 * DAY)
+
+
 def test_a_clock_that_jumps_ahead_does_not_end_a_retention(open_archive, data, machine):
     archive = open_archive(NO_GRACE)
     archive.put(data)

@@ -11,7 +11,7 @@ import pytest
 import longhold as package
 from longhold.cli import cli
 from tests.support import trees
-from tests.support.faults import TWO_STORES, flip_at, lose_catalog, pack_with, records_in, rot
+from tests.support.faults import TWO_STORES, flip_at, lose_catalog, pack_with, packs_in, records_in, rot
 from tests.support.packages import bag, write
 
 CONTENT = b"content that gets damaged"
@@ -230,3 +230,17 @@ def test_a_job_that_no_worker_takes(longhold, follow, data):
             follow(status, "run", "--once")
     assert longhold("status", 1, "--json").json["state"] == "done"
     assert "Done" in follow(result, "status").out
+
+
+def test_a_lost_file_that_keeps_a_store_from_being_drained(one_copy, longhold, follow, home, data):
+    rot(home / "store", CONTENT)
+    (home / "longhold.toml").write_text(TWO_STORES + '[policy]\ncopies = ["two"]\ndrain = ["one"]\n')
+    result = follow(longhold("evict", code=3), "migrate", code=3)
+    follow(result, "verify --repair", code=1)
+    result = follow(longhold("evict", code=3), "verify", code=1)
+    assert "put it again" in result.out
+    longhold("put", data)
+    follow(result, "verify --repair")
+    longhold("purge")
+    longhold("evict")
+    assert not packs_in(home / "store")

@@ -1,6 +1,7 @@
 """Running processes follow the stores and the policy in the settings file."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -173,3 +174,12 @@ def test_an_eviction_under_way_drops_the_policy_that_it_began_with(open_archive,
         gate.open()
         job.result()
     assert (len(packs_in(home / "a")), len(packs_in(home / "b"))) == (1, 0)
+
+
+def test_a_running_process_does_not_follow_a_store_to_an_outdated_copy(open_archive, home, data):
+    (archive := open_archive(A)).put(data)
+    shutil.copytree(home / "a", home / "moved")
+    archive.put(data, "later")
+    (home / "longhold.toml").write_text(A.replace('"a"', '"moved"'))
+    wait_for(lambda: any("outdated copy" in one.detail for one in archive.doctor()))
+    check_round_trip(archive, "later", data)

@@ -26,9 +26,10 @@ def check_or_catch_up(vault: Vault, queue: JobQueue, check: Callable[[], None]) 
 
 
 def _catch_up(vault: Vault, queue: JobQueue) -> bool:
-    """An operator must run the rebuild if it would recall tapes, merge two histories or lose anything.
+    """Rebuild the catalog if that is safe without an operator, and return whether it was rebuilt.
 
-    The same holds if the first store is ahead too, since a second catalog may be writing to that store.
+    It is not safe if the rebuild would recall tapes, merge two histories or lose anything. Nor is it safe if
+    the first store is ahead too, because a second catalog may be writing to that store.
     """
     if vault.has_tape:
         return False

@@ -123,9 +123,7 @@ def await_copies(vault: Vault, lease: Lease) -> None:
 
 def _no_whole_copy(vault: Vault, stored: StoredPack, name: str) -> Finding:
     has_rest = any(one.store == name and one.state != "missing" for one in vault.locate(stored.number)[1])
-    outcome = (
-        f"'{name}' has the files of it that are intact" if has_rest else f"it was not copied to '{name}'"
-    )
+    outcome = f"'{name}' has only its intact files" if has_rest else f"it was not copied to '{name}'"
     advice = "`longhold verify --repair` repairs the pack, or names the files that are lost"
     return Finding(
         "failed", "no-copy", None, f"no copy of pack {stored.pack.id} is whole, so {outcome}; {advice}"

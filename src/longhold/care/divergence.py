@@ -39,8 +39,8 @@ def require_same_history(vault: Vault, store: Store, stored_up_to: int) -> None:
                 _compare(vault, store, newest_record(store, 0))
     if unknown := (newest if newest > last else _unknown_ledger(vault, store, stored_up_to)):
         raise StoreAhead(
-            f"the catalog is behind the store '{store.name}', which was written up to record {unknown} "
-            "without this catalog",
+            f"the catalog is behind the store '{store.name}', which has records up to number {unknown} "
+            "that the catalog does not know",
             f"If {vault.catalog.title} is the wrong catalog, correct catalog.url. "
             "If it comes from a backup, run `longhold rebuild`.",
         )
@@ -51,7 +51,7 @@ def refuse_fork(store: Store, number: int, body: bytes) -> None:
         with suppress(Damaged):  # `verify` reports a damaged record.
             decode_record(theirs)
             raise Forked(
-                f"the store '{store.name}' has another record {number} than the catalog, "
+                f"the store '{store.name}' and the catalog have different records with the number {number}, "
                 "so the archive has two histories",
                 "If two catalogs write to this store, stop one of them. "
                 "Then run `longhold rebuild`, which keeps the content of both histories.",

@@ -140,6 +140,8 @@ class _Guard:
             if name not in good or (stored_up_to(tx, name) or 0) < stored.number:
                 if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
                     return f"'{name}' has yet to bring them to tape"
+                if packs.loss_of(tx, stored.number) is not None:
+                    return "they have lost files; `longhold verify` names those, and says what to do"
                 return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
         return None
 

@@ -31,6 +31,7 @@ from longhold.pack.records import (
     PackageAdded,
     PackRepacked,
     PacksRetired,
+    Purged,
     Record,
     RetentionSet,
     Undeleted,
@@ -42,11 +43,12 @@ from longhold.stores.base import Store
 
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 _REBUILD = "longhold rebuild"
+_DELETE_AGAIN = "If you still want to delete it, delete it again"
 _WithPack = TypeVar("_WithPack", PackAdded, PackRepacked)
 
 
 class Merge:
-    """The catalog must have the main history applied. It needs no entries, so no index is read for that."""
+    """Carries one source's records over. The main history must already be applied to the catalog."""
 
     def __init__(
         self, tx: Transaction, archive_id: str, stores: Sequence[Store], source: RecordSource, fork: int
@@ -106,7 +108,7 @@ class Merge:
             if (one.id >= self._fork or one.id in self._undone) and self._undo(one.id) and one.by != _REBUILD:
                 self._note(
                     f"the deletion of {deletions.subject_of(one)} of '{one.label}' was undone, "
-                    "because only one of the histories has it. Delete it again if it should go"
+                    f"because only one of the histories has it. {_DELETE_AGAIN}"
                 )
 
     def _undo(self, number: int) -> bool:
@@ -139,8 +141,12 @@ class Merge:
                 events = [(ours, event) for id, event in change.events if (ours := self._number(id))]
                 return EventsAdded(events) if events else None
             case VersionFinished() | PackageAdded() | HoldingChanged() | RetentionSet() | Deleted():
-                holding = self._holding(change.holding)
-                return self._change_of_holding(holding, record) if holding else None
+                if holding := self._holding(change.holding):
+                    return self._change_of_holding(holding, record)
+                if isinstance(change, HoldingChanged):
+                    self._note(f"'{change.label}' stays deleted, although one history renamed or tagged it")
+            case Purged() if change.deletion < self._fork:
+                self._note_dropped_purge(deletions.get(self._tx, change.deletion))
         return None
 
     def _change_of_holding(self, holding: Holding, record: Record) -> Change | None:
@@ -170,9 +176,16 @@ class Merge:
                 if record.number not in self._undone:
                     self._note(
                         f"a deletion in '{holding.label}' on {record.time:%Y-%m-%d} was not carried over, "
-                        "because only one of the histories has it. Delete it again if it should go"
+                        f"because only one of the histories has it. {_DELETE_AGAIN}"
                     )
         return None
+
+    def _note_dropped_purge(self, deletion: Deletion | None) -> None:
+        if deletion and deletion.state == "undone":
+            self._note(
+                f"one history purged {deletions.subject_of(deletion)} of '{deletion.label}', and the other "
+                f"undid that deletion, so the content is kept. {_DELETE_AGAIN}"
+            )
 
     def _number(self, theirs: int) -> int:
         """The main history's number for a record, or 0 if it lacks that record."""

@@ -120,9 +120,7 @@ class PackCopier:
         present = [copy for copy in copies if copy.state != "missing"]
         salvage = Salvage(self._vault, self._stored, present, self._target.name)
         try:
-            return self._send(
-                salvage.chunks(), salvage.files, lambda sent: sent.damaged_offsets <= salvage.lost
-            )
+            return self._send(salvage.chunks(), salvage.files, salvage.has_all_that_is_left)
         except _BadSource:
             raise TryAgain(f"a copy of {self._key} got worse while it was read") from None
 

@@ -15,6 +15,8 @@ from longhold.model import Deletion
 
 # A deletion that is overdue by more than this suggests a clock that is far ahead, or that was far behind.
 _MAX_OVERDUE = timedelta(days=365)
+# A scheduled purge meets a deletion sooner than this, unless the machine was off or its clock has jumped.
+_MAX_OVERDUE_UNATTENDED = timedelta(days=1)
 _RECORDS_COMPARED = 50
 
 
@@ -30,10 +32,12 @@ def grace_period(deletion: Deletion) -> timedelta:
     return deletion.due - deletion.time
 
 
-def grace_left(tx: Transaction, deletions: Sequence[Deletion]) -> list[timedelta | None]:
+def grace_left(
+    tx: Transaction, deletions: Sequence[Deletion], is_unattended: bool = False
+) -> list[timedelta | None]:
     """Return the time left for each deletion, or None where its grace period must start again."""
     found = timers.find(tx, [(deletion.id, deletion.due) for deletion in deletions])
-    return [_grace_left(tx, deletion, found.get((deletion.id, deletion.due))) for deletion in deletions]
+    return [_grace_left(tx, one, found.get((one.id, one.due)), is_unattended) for one in deletions]
 
 
 def is_retention_over(tx: Transaction, holding_id: int, until: datetime) -> bool:
@@ -45,14 +49,18 @@ def is_retention_over(tx: Transaction, holding_id: int, until: datetime) -> bool
     return elapsed >= until - timer.started
 
 
-def _grace_left(tx: Transaction, deletion: Deletion, timer: Timer | None) -> timedelta | None:
+def _grace_left(
+    tx: Transaction, deletion: Deletion, timer: Timer | None, is_unattended: bool
+) -> timedelta | None:
     if (period := grace_period(deletion)) <= timedelta():
         return timedelta()
     if timer and (elapsed := _elapsed_in_this_boot(timer)) is not None:
         return period - elapsed
     started = timer.started if timer else deletion.time
     left = period - (now() - started)
-    if clock.is_in_future(started) or left < -_MAX_OVERDUE:
+    # The strict limit applies once, so that a machine that is often off still purges.
+    limit = _MAX_OVERDUE_UNATTENDED if is_unattended and started == deletion.time else _MAX_OVERDUE
+    if clock.is_in_future(started) or left < -limit:
         return None
     return None if left <= timedelta() and _was_clock_behind(tx, deletion, started) else left
 

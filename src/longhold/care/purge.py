@@ -126,7 +126,8 @@ class Purge(Recalling):
         with lease.transaction(patient=True) as tx:
             if deletion not in (waiting := deletions.pending_of(tx, deletion.holding)):
                 return
-            if not (why := _reason_to_keep(tx, deletion, waiting[0])):
+            why = _grace_not_over(tx, deletion, is_unattended=bool(lease.task.role))
+            if not (why := why or _reason_to_keep(tx, deletion, waiting[0])):
                 journal.commit(tx, Purged(deletion.id, deleting.packs_to_purge(tx, deletion)))
                 subject = f"{deletion.label} (holding {deletion.holding})"
                 audit.add(
@@ -203,12 +204,12 @@ def _due(vault: Vault) -> Iterator[Deletion]:
                 yield deletion
 
 
-def _grace_not_over(tx: Transaction, deletion: Deletion) -> str | None:
+def _grace_not_over(tx: Transaction, deletion: Deletion, is_unattended: bool) -> str | None:
     """Say why a deletion that seems due still has time. Its grace period may start again here."""
-    (left,) = periods.grace_left(tx, [deletion])
+    (left,) = periods.grace_left(tx, [deletion], is_unattended)
     if left is None:
         periods.start_grace(tx, deletion, now())
-        return "its date does not fit this machine's clock, so its grace period starts again now"
+        return "the clock may have been wrong since the deletion, so its grace period starts again now"
     if left > timedelta():
         hours = count(math.ceil(left / timedelta(hours=1)), "more hour")
         return f"its grace period lasts {hours}; the clock has changed since it was made"
@@ -216,8 +217,6 @@ def _grace_not_over(tx: Transaction, deletion: Deletion) -> str | None:
 
 
 def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str | None:
-    if why := _grace_not_over(tx, deletion):
-        return why
     if first != deletion:
         return f"deletion {first.id} comes before it"
     if has_gap_after(tx, deletion.id):

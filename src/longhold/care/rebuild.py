@@ -107,8 +107,8 @@ def _merge(
         apply(tx, decode_record(body))
     titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
     reason = (
-        f"from record {min(history.forks.values())} on, {titles} had a history of its own, which was merged "
-        "with the other one. Run `longhold migrate` to give every store the files of both"
+        f"from record {min(history.forks.values())} on, the archive had two histories. The history in "
+        f"{titles} was merged into the other. Run `longhold migrate` to give every store the files of both"
     )
     findings = [Finding("note", "forked", None, reason)]
     for source, fork in history.forks.items():
@@ -147,21 +147,33 @@ def _note_stores(
 
 
 def _store_merged_history(vault: Vault, stores: list[Store], history: MainHistory, result: Rebuilt) -> None:
-    """The stores of the main history get the merged records before any other store loses its own."""
-    for name in (store.name for store in sorted(stores, key=lambda store: bool(_fork_in(history, store)))):
-        store = vault.stores[name]
+    """A store loses the records of its own history only after another store has all the merged records.
+
+    Tape takes records only in a later job. If the main history is on tape alone, the first online store is
+    therefore rewritten at once, and the catalog has the merged records meanwhile.
+    """
+    online = [vault.stores[store.name] for store in stores if not vault.takes_bundles(store.name)]
+    is_stored = False
+    for place, store in enumerate(sorted(online, key=lambda store: bool(_fork_in(history, store)))):
         try:
             if fork := _fork_in(history, store):
-                # The newest go first, so that a crash leaves no gap.
-                for number in reversed([n for n in record_sources.in_store(store).numbers() if n >= fork]):
-                    store.delete(record_key(number))
-            if not vault.takes_bundles(name):
-                store_owed(vault, store)
+                if place and not is_stored:
+                    return
+                _remove_records(store, fork)
+            store_owed(vault, store)
+            is_stored = True
         except LongholdError as error:
-            reason = f"the store '{name}' did not take the merged records: {error}"
-            result.findings.append(
-                Finding("skipped", "forked", None, f"{reason} Run `longhold rebuild` again")
+            reason = (
+                f"the store '{store.name}' did not take the merged records ({str(error).rstrip('.')}). "
+                "When the store can be written again, run `longhold rebuild` again"
             )
+            result.findings.append(Finding("skipped", "forked", None, reason))
+
+
+def _remove_records(store: Store, first: int) -> None:
+    """The newest go first, so that a crash leaves no gap."""
+    for number in reversed([n for n in record_sources.in_store(store).numbers() if n >= first]):
+        store.delete(record_key(number))
 
 
 def _fork_in(history: MainHistory, store: Store) -> int | None:

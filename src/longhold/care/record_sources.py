@@ -12,7 +12,17 @@ from longhold.catalog.spill import Spill
 from longhold.errors import Damaged, StoreError
 from longhold.model import Finding
 from longhold.pack.layout import RECORDS, record_key, record_number_of
-from longhold.pack.records import MAX_RECORD_SIZE, Change, Deleted, PackAdded, Purged, Record, decode_record
+from longhold.pack.records import (
+    MAX_RECORD_SIZE,
+    Change,
+    Deleted,
+    PackAdded,
+    Purged,
+    Record,
+    RetentionSet,
+    Undeleted,
+    decode_record,
+)
 from longhold.stores.base import Store
 
 
@@ -76,7 +86,7 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
 
     Where the stores differ, the history whose record was written first is the main one. What was written
     later is then merged in after it, so the newest version of a holding is the one that was put last.
-    A purge cannot be undone, so a history gives way if it has purged files on which the other one builds.
+    A purge cannot be undone, so a history that has purged files which the other needs is never the main one.
     """
     history = MainHistory()
     for number, listing in _listings(sources):
@@ -131,12 +141,15 @@ def _choose(
 
     def purges_needed_files(source: RecordSource) -> bool:
         others = (other for other in sound if sound[other][1] != sound[source][1])
-        return any(changed[source].purged & changed[other].added_to for other in others)
+        return any(changed[source].purged & changed[other].needed for other in others)
 
     main = min(candidates, key=lambda source: (purges_needed_files(source), sound[source][0].time))
     if purges_needed_files(main):
-        reason = f"{main.title} has purged files of a holding to which another history has added a version"
-        history.findings.append(Finding("failed", "forked", None, f"{reason}; that version will lack them"))
+        reason = (
+            f"{main.title} has purged files of a holding that another history has added to, undeleted or "
+            "retained; the merged archive will lack those files"
+        )
+        history.findings.append(Finding("failed", "forked", None, reason))
     chosen = sound[main][1]
     history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
     return chosen
@@ -145,7 +158,7 @@ def _choose(
 class _Changed(NamedTuple):
     """The uids of holdings."""
 
-    added_to: set[str]
+    needed: set[str]  # Added to, undeleted or retained.
     purged: set[str]
 
 
@@ -160,7 +173,11 @@ def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fo
         with suppress(Damaged, StoreError, KeyError):  # A damaged or missing record is reported elsewhere.
             change = change_in(number)
             if isinstance(change, PackAdded):
-                changed.added_to.add(change.holding.uid)
+                changed.needed.add(change.holding.uid)
+            elif isinstance(change, RetentionSet) and (change.until or change.legal_hold):
+                changed.needed.add(change.holding)
+            elif isinstance(change, Undeleted) and isinstance(deleted := change_in(change.deletion), Deleted):
+                changed.needed.add(deleted.holding)
             elif isinstance(change, Purged) and isinstance(deleted := change_in(change.deletion), Deleted):
                 changed.purged.add(deleted.holding)
     return changed

@@ -35,7 +35,11 @@ class Salvage:
         self._soundest = min(copies, key=lambda copy: (not copy.has_index, len(copy.damaged_offsets)))
         self._copies = sorted(copies, key=lambda copy: (copy.store != target, copy != self._soundest))
         self.files = files_of(vault, stored, vault.stores[self._soundest.store])
-        self.lost = frozenset.intersection(*(copy.damaged_offsets for copy in copies))
+        self._lost = frozenset.intersection(*(copy.damaged_offsets for copy in copies))
+
+    def has_all_that_is_left(self, result: Copy) -> bool:
+        has_lost_index = self._soundest.has_index and not result.has_index
+        return result.damaged_offsets <= self._lost and not has_lost_index
 
     def chunks(self) -> Iterator[bytes]:
         for name, group in groupby(self._pieces(), key=lambda piece: piece.store):

@@ -1,6 +1,7 @@
 """Check a change to the stores in the settings before a running process follows it."""
 
 from longhold.care import identity
+from longhold.care.journal import holds_records
 from longhold.care.vault import Vault
 from longhold.catalog import journal, totals
 from longhold.errors import SettingsError
@@ -19,10 +20,17 @@ def refuse_losing_stores(old: Vault, new: Vault) -> None:
                 f"the store '{name}' has copies, and is no longer in the settings",
                 "Name it under [stores] again, and keep it in policy.drain until it is empty.",
             )
-        if store is not old.stores[name] and (
-            not store.health().up or identity.archive_id_of(store) != archive_id
-        ):
+        if store is old.stores[name]:
+            continue
+        if not store.health().up or identity.archive_id_of(store) != archive_id:
             raise SettingsError(
                 f"the store '{name}' has copies, and its new settings do not lead to this archive",
                 f"Correct stores.{name}.",
+            )
+        with old.catalog.reading() as tx:
+            newest = journal.stored_up_to(tx, name)
+        if newest and not new.takes_bundles(name) and not holds_records(new, store, [newest]):
+            raise SettingsError(
+                f"the new settings of the store '{name}' lead to an outdated copy of it",
+                f"Bring that copy up to date, or correct stores.{name}.",
             )

@@ -44,13 +44,17 @@ class Copy(NamedTuple):
 
 
 def could_gain(copies: Sequence[Copy], store: str) -> bool:
-    """Whether another copy of the pack has a file, or the index, that the copy in this store lacks."""
+    """Whether the copy in this store would gain a file, or the index, from the others, and lose nothing."""
     others = [copy for copy in copies if copy.store != store and copy.state != "missing"]
     own = next((copy for copy in copies if copy.store == store and copy.state != "missing"), None)
-    return any(
-        not own or own.damaged_offsets - other.damaged_offsets or (other.has_index and not own.has_index)
-        for other in others
-    )
+    if not own:
+        return bool(others)
+    nowhere_else = own.damaged_offsets.intersection(*(other.damaged_offsets for other in others))
+    gains_index = not own.has_index and any(other.has_index for other in others)
+    if own.state == "unreadable":
+        # The I/O error may pass, so a part that no other copy has must not be written over.
+        return gains_index and not nowhere_else
+    return gains_index or nowhere_else != own.damaged_offsets
 
 
 class StoredPack(NamedTuple):

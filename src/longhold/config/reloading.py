@@ -62,7 +62,7 @@ class Reloader(Generic[T]):
             settings = self._read(digests)
             if settings != self.settings:
                 self._built, self.settings = self._build(settings), settings
-                log.info("the stores or the policy have changed in the settings, and this process follows")
+                log.info("this process now uses the changed stores and policy from the settings")
             self._accepted, self.fault = digests, None
         except Exception as error:
             if (fault := str(for_people(error))) != self.fault:

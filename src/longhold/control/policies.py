@@ -59,7 +59,7 @@ class Policies:
             self._board.put(_LAST_COMMAND, msgspec.json.encode(announcement))
 
     def forget_command(self) -> None:
-        """For roles that have read their settings after the last command did."""
+        """Forget the last command's policy, because the caller has read the settings more recently."""
         if self._last_command():
             self._board.remove(_LAST_COMMAND)
 
