@@ -27,10 +27,10 @@ def crowd(folder: Path, options: argparse.Namespace) -> None:
         small_files(folder / "root/data", 100_000, size=KIB)
         end = time.monotonic() + SECONDS
         puts = threads.submit(_put_until, client, folder / "root/data", end)
-        visits = [threads.submit(_visit, client, number, end) for number in range(CLIENTS)]
+        visits = [threads.submit(_context, client, number, end) for number in range(CLIENTS)]
         memory = _memory_until(process, end)
-        waits = [wait for visit in visits for wait in visit.result()[0]]
-        tickets = [client.ended(one, "tickets") for visit in visits for one in visit.result()[1]]
+        waits = [wait for context in visits for wait in context.result()[0]]
+        tickets = [client.ended(one, "tickets") for context in visits for one in context.result()[1]]
         assert {ticket["state"] for ticket in tickets} == {"done"}
         print(
             f"\n{puts.result()} puts of 100,000 files, {len(tickets)} uploads, {len(waits):,} status calls."
@@ -51,7 +51,7 @@ def _put_until(client: Client, tree: Path, end: float) -> int:
     return done
 
 
-def _visit(client: Client, number: int, end: float) -> tuple[list[float], list[dict]]:
+def _context(client: Client, number: int, end: float) -> tuple[list[float], list[dict]]:
     chance, waits, tickets = random.Random(number), [], []
     with urllib3.PoolManager(headers={"Authorization": f"Bearer {client.token}"}, retries=False) as pool:
         while time.sleep(chance.uniform(0, 2 * POLL_SECONDS)) or time.monotonic() < end:

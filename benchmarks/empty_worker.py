@@ -21,5 +21,5 @@ class Nothing:
 stop = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
 with Archive() as archive:
-    archive._parts.handlers["get"] = Nothing()
+    archive._app.handlers["get"] = Nothing()
     archive.run(["transfer-get"], stop=stop)

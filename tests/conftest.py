@@ -16,6 +16,7 @@ from tests.support import shared_cache, trees  # noqa: E402, F401
 from tests.support.backends import ThroughWorkers, is_cluster  # noqa: E402
 from tests.support.clamd import ClamdServer  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
+from tests.support.store_servers import toml  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
 pytest_plugins = [
@@ -160,3 +161,37 @@ def workers(tmp_path, home):
     """They read the home's longhold.toml, which must name the `SHARED_PLACES`."""
     with closing(Workers(tmp_path / "workers", home / "longhold.toml")) as workers:
         yield workers
+
+
+@pytest.fixture
+def tape(xrootd):
+    """Its settings."""
+    return xrootd.settings()
+
+
+@pytest.fixture
+def tiered(open_archive, tape):
+    """Opens an archive with a cache in the home, and tape. Keys other than these are the policy's."""
+
+    def tiered(disk=(), stores=(), wrap_store=None, **policy):
+        disk = {"kind": "directory", "path": "store", **dict(disk)}
+        policy = {"cache": ["disk"], "poll_seconds": 0.05} | policy
+        settings = toml(disk=disk, tape=tape, **dict(stores), policy=policy, packs={"max_entries": 5})
+        return open_archive(settings, wrap_store)
+
+    return tiered
+
+
+@pytest.fixture
+def on_tape_only(tiered, xrootd, tape, tree):
+    """An archive whose holding "tree" is offline."""
+
+    def on_tape_only(**options):
+        archive = tiered(**options)
+        archive.put(tree)
+        archive.migrate()
+        assert archive.evict(everything=True).state == "done"
+        xrootd.take_offline(tape)
+        return archive
+
+    return on_tape_only

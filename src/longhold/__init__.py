@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from longhold.archive import Archive
+    from longhold.client import RemoteArchive
     from longhold.connecting import AnyArchive, connect
     from longhold.errors import LongholdError
     from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
-    from longhold.remote import RemoteArchive
 
 __all__ = [
     "AnyArchive",
@@ -29,7 +29,7 @@ __all__ = [
 _MODULES = {
     "AnyArchive": "connecting",
     "connect": "connecting",
-    "RemoteArchive": "remote",
+    "RemoteArchive": "client",
     "Archive": "archive",
     "LongholdError": "errors",
 }

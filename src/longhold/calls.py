@@ -8,19 +8,17 @@ from typing import Self
 
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.export import Exported, Form, export
-from longhold.jobs.crew import Progress
-from longhold.model import Deletion, Finding, Holding, Job, Tally, Version
-from longhold.names import show
+from longhold.fs.walk import OwnPlaces
+from longhold.model import Deletion, Finding, Holding, Job, Progress, Tally, Version
 from longhold.nearline import arguments
-from longhold.nearline.archived import Archived, Listing
+from longhold.nearline.archived import Archived, Listing, absolute
 from longhold.nearline.arguments import AnyPath, Paths
-from longhold.nearline.diff import Comparison, Question
+from longhold.nearline.diff import Comparison, DiffOptions
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
-from longhold.nearline.selection import absolute
 from longhold.nearline.staleness import explaining_absence, refuse_if_stale
 from longhold.privilege.access import Access
-from longhold.trees.walk import OwnPlaces
+from longhold.util.names import show
 
 
 class SharedCalls(ABC):
@@ -134,7 +132,7 @@ class SharedCalls(ABC):
         archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
         self._prepare_to_compare()
         on_disk = next(arguments.resolved(path))
-        question = Question(on_disk, excludes, read_back, self._may_undelete(archived.holding))
+        question = DiffOptions(on_disk, excludes, read_back, self._may_undelete(archived.holding))
         own = self._own
         return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 

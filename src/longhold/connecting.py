@@ -9,7 +9,7 @@ from longhold.config.login import for_url, in_force
 from longhold.errors import UsageError
 
 if TYPE_CHECKING:
-    from longhold.remote import RemoteArchive
+    from longhold.client import RemoteArchive
 
 AnyArchive: TypeAlias = Union[Archive, "RemoteArchive"]
 
@@ -26,6 +26,6 @@ def connect(
         return Archive(where)
     else:
         login = for_url(found.url, token, ca_file) if token or ca_file else found
-    from longhold.remote import RemoteArchive  # Most commands on a home have no use for HTTP.
+    from longhold.client import RemoteArchive  # Most commands on a home have no use for HTTP.
 
     return RemoteArchive(login)

@@ -17,13 +17,12 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from fsspec.utils import isfilelike
 
 from longhold.connecting import connect
-from longhold.disk.writing import Chunks, write_file
 from longhold.errors import Damaged, NotFound, UsageError
+from longhold.fs.globs import has_magic
+from longhold.fs.writing import Chunks, write_file
 from longhold.model import Entry
-from longhold.names import as_bytes, as_text, lineage, parent, show, split
-from longhold.nearline.archived import Archived
-from longhold.nearline.selection import absolute
-from longhold.trees.globs import has_magic
+from longhold.nearline.archived import Archived, absolute
+from longhold.util.names import as_bytes, as_text, lineage, parent, show, split
 
 Info = dict[str, Any]
 
@@ -109,7 +108,7 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
         callback.set_size(file.size)
         for _, why in archived.read_files([file], keep):
-            raise Damaged(f"no good copy is left of {show(file.path)}: {why}")
+            raise Damaged(f"{show(file.path)} cannot be read: {why}")
         callback.absolute_update(file.size)
 
     def _open(

@@ -7,9 +7,11 @@ from datetime import timedelta
 
 import pytest
 
-from longhold.accounts.gate import Gate
-from longhold.catalog import accounts, columns
+from longhold.accounts.sign_in import SignInService
+from longhold.catalog import accounts
 from longhold.errors import Throttled, Unauthorized
+from longhold.util import clock as archive_clock
+from longhold.util.clock import now
 from tests.support.backends import on_every_backend
 from tests.support.waiting import wait_for
 from tests.support.web import PASSWORD, Client
@@ -19,8 +21,8 @@ from tests.support.web import PASSWORD, Client
 def clock(monkeypatch):
     """Call it to let time pass."""
     ahead = []
-    for module in ("accounts.throttle", "accounts.tokens", "catalog.tokens", "catalog.board"):
-        monkeypatch.setattr(f"longhold.{module}.now", lambda: columns.now() + sum(ahead, timedelta()))
+    for module in ("accounts.throttle", "accounts.tokens", "catalog.tokens", "catalog.kv_cache"):
+        monkeypatch.setattr(f"longhold.{module}.now", lambda: archive_clock.now() + sum(ahead, timedelta()))
     return lambda **span: ahead.append(timedelta(**span))
 
 
@@ -33,7 +35,7 @@ def quick_hashes(monkeypatch):
 
 @pytest.fixture
 def gate(archive):
-    return Gate(archive._catalog, archive.settings)
+    return SignInService(archive._catalog, archive.settings)
 
 
 def test_a_password_is_kept_only_as_an_argon2id_hash(longhold, archive, gate, home):
@@ -98,8 +100,8 @@ def test_a_wrong_account_is_refused(longhold, arguments, typed, message):
 def test_guesses_are_slowed_even_in_a_crowd_and_the_owner_elsewhere_is_not(
     archive, gate, clock, quick_hashes, monkeypatch
 ):
-    frozen = columns.now()
-    monkeypatch.setattr(columns, "now", lambda: frozen)
+    frozen = now()
+    monkeypatch.setattr(archive_clock, "now", lambda: frozen)
     archive.users.add("ada", ["api"], password=PASSWORD)
 
     def attempt(password, address="2001:db8::1"):
@@ -128,8 +130,8 @@ def test_guesses_are_slowed_even_in_a_crowd_and_the_owner_elsewhere_is_not(
 
 
 def test_one_address_cannot_try_name_after_name(gate, quick_hashes, clock, monkeypatch):
-    frozen = columns.now()
-    monkeypatch.setattr(columns, "now", lambda: frozen)
+    frozen = now()
+    monkeypatch.setattr(archive_clock, "now", lambda: frozen)
     for number in range(101):
         with pytest.raises(Unauthorized if number < 100 else Throttled):
             gate.by_password(f"user-{number}", "summer2026", "192.0.2.1")

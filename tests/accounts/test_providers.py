@@ -12,7 +12,7 @@ import requests
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
-from longhold.accounts.gate import Gate
+from longhold.accounts.sign_in import SignInService
 from longhold.errors import SignInUnavailable, Unauthorized
 from tests.support import server_config, trees
 from tests.support.services import PASSWORD as SERVICE_PASSWORD
@@ -24,7 +24,7 @@ from tests.support.web import PASSWORD, Client, peer
 def gate_with(open_archive):
     def gate_with(settings):
         archive = open_archive(settings)
-        return Gate(archive._catalog, archive.settings)
+        return SignInService(archive._catalog, archive.settings)
 
     return gate_with
 

@@ -10,7 +10,7 @@ from longhold.catalog import Catalog, entries
 from longhold.catalog.apply_entries import apply_entries
 from longhold.config.settings import CatalogSettings
 from longhold.model import Entry
-from longhold.names import is_within
+from longhold.util.names import is_within
 
 LONG = b"n" * 255 + b"/" + b"n" * 255 + b"/" + b"n" * 255
 paths = st.lists(st.sampled_from([b"a", b"A", b"a.b", b"\xff", LONG]), min_size=1, max_size=3).map(

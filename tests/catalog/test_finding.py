@@ -3,11 +3,11 @@
 from itertools import count
 
 from longhold.accounts.principal import Principal
-from longhold.catalog.holdings import Wanted
+from longhold.catalog.holdings import HoldingFilter
 from longhold.desk import holdings
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
+from longhold.fs.globs import Glob
 from longhold.model import Account
-from longhold.trees.globs import Glob
 from tests.support import trees
 from tests.support.backends import on_every_backend
 
@@ -30,9 +30,9 @@ PATTERNS = (
 
 @on_every_backend
 def test_every_kind_of_pattern(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr("longhold.catalog.finding._FIRST_PAGE", 2)
-    monkeypatch.setattr("longhold.catalog.finding._PAGE", 3)
-    monkeypatch.setattr("longhold.catalog.finding._FIRST_FOLDERS", 1)
+    monkeypatch.setattr("longhold.catalog.entry_search._FIRST_PAGE", 2)
+    monkeypatch.setattr("longhold.catalog.entry_search._PAGE", 3)
+    monkeypatch.setattr("longhold.catalog.entry_search._FIRST_FOLDERS", 1)
     files = dict.fromkeys(NAMES, b"")
     top = trees.build(tmp_path / "top", files | {"in": files | {"deep": files}, "in-2": files})
     for label in ("one", "two", "deleted"):
@@ -49,9 +49,9 @@ def test_every_kind_of_pattern(archive, tmp_path, monkeypatch):
         return sorted((holding.label, entry.path, entry.since) for holding, entry in found)
 
     def by_pages(account, glob):
-        visit, start = Visit(archive._parts, Principal(account, None)), (0, None)
+        context, start = RequestContext(archive._app, Principal(account, None)), (0, None)
         for length in count(1):
-            page, start = holdings.find(visit, Wanted(), glob, True, start, length)
+            page, start = holdings.find(context, HoldingFilter(), glob, True, start, length)
             yield from page
             if not start:
                 return

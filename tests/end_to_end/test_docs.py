@@ -12,8 +12,8 @@ from longhold.config.nlds_model import ServerConfig
 from longhold.config.settings import Settings
 from longhold.config.stores import StoreSettings
 from longhold.config.variables import KOALA
-from longhold.pack.index import Line
-from longhold.pack.records import Change
+from longhold.format.index import Line
+from longhold.format.records import Change
 from tests.support.faults import records_in
 from tests.support.packages import uof, write
 

@@ -16,7 +16,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
         return sorted(job.state for job in archive.jobs())
 
     def mirror():
-        return [archive._parts.board.get(key) for key in (FLAG, f"{FLAG}:reason", "ready_for_ingest")]
+        return [archive._app.kv_cache.get(key) for key in (FLAG, f"{FLAG}:reason", "ready_for_ingest")]
 
     home.mkdir()
     # The cluster's variable wins over it.

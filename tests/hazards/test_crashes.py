@@ -3,10 +3,10 @@ from unittest import mock
 
 import pytest
 
-from longhold.care import evict
 from longhold.catalog import tasks
 from longhold.errors import LongholdError
 from longhold.stores import directory
+from longhold.tiering import evict
 from tests.support import crash_seed, scenarios, trees
 from tests.support.crashes import crash_at
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from longhold.config.load import load_configuration
 from longhold.errors import Damaged, LongholdError, SettingsError
+from longhold.format.index import decode_index, encode_line
+from longhold.format.records import decode_record, encode_record
 from longhold.model import Entry, Pack
-from longhold.pack.index import decode_index, encode_line
-from longhold.pack.records import decode_record, encode_record
 from tests.support import packages, trees
 from tests.support.faults import records_in
 from tests.support.server_config import save, with_every_section

@@ -70,7 +70,9 @@ def test_the_task_of_a_killed_helper_is_taken_over(open_archive, home, endless):
         """Runs while the command writes its first pack, so the helper has the second."""
         if (endless / "y").stat().st_size > 10:
             wait_for(lambda: list(home.glob("store/.incoming/packs*")))
-            (helper,) = [one for one in psutil.Process().children() if "longhold.helper" in one.cmdline()]
+            (helper,) = [
+                one for one in psutil.Process().children() if "longhold.app.worker_process" in one.cmdline()
+            ]
             helper.kill()
             wait_for(lambda: has_ended(helper))
             for name in "yz":

@@ -8,7 +8,7 @@ from contextlib import closing
 from unittest import mock
 
 from longhold import Archive
-from longhold.care import purge
+from longhold.lifecycle import purge
 from tests.support import promises, soak, trees
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
@@ -41,7 +41,7 @@ POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, 
 
 
 class Soak:
-    def __init__(self, archive, crew, services, folder, chance):
+    def __init__(self, archive, pool, services, folder, chance):
         kinds = {"ada": soak.Researcher, "bo": soak.Researcher, "cy": soak.Archivist}
         for name in kinds:
             (folder / name).mkdir()
@@ -50,7 +50,7 @@ class Soak:
         ]
         self.counts = Counter()
         self._doing = dict.fromkeys(self.users, iter(()))
-        self._archive, self._crew, self._services, self._chance = archive, crew, services, chance
+        self._archive, self._crew, self._services, self._chance = archive, pool, services, chance
 
     def work(self, go_on=True):
         """For a random while, so that a kill comes at any moment. Returns whether all are idle."""
@@ -106,9 +106,9 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
     archive = closer.enter_context(Archive(home))
     archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
-    crew = closer.enter_context(closing(soak.Crew(tmp_path, config)))
+    pool = closer.enter_context(closing(soak.Crew(tmp_path, config)))
     services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
-    run = Soak(archive, crew, services, tmp_path, chance)
+    run = Soak(archive, pool, services, tmp_path, chance)
 
     for kill in range(1, pytestconfig.getoption("--soak-kills") + 1):
         run.work()
@@ -125,17 +125,17 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     (disk / "ballast").unlink(missing_ok=True)
 
     wait_for(lambda: run.work(go_on=False))
-    wait_for(lambda: not purge.is_due(archive._vault))
+    wait_for(lambda: not purge.is_due(archive._repo))
     last = next(archive.jobs()).id
     wait_for(lambda: all(job.ended for job in archive.jobs() if job.id <= last))
-    crew.stop()
+    pool.stop()
     archive.run(["purger", "auditor", "archive-put", "archive-get"], once=True)
     jobs = list(archive.jobs())
     print(f"\n{dict(run.counts)}\n{dict(sum((user.done for user in run.users), Counter()))}")
     print(sorted(Counter((job.kind, job.state) for job in jobs).items()))
     print(*sorted({why[:150] for user in run.users for why in user.failures}), sep="\n")
 
-    assert "Traceback" not in crew.log.read_text()
+    assert "Traceback" not in pool.log.read_text()
     assert [job.error for job in jobs if "unexpected" in (job.error or "")] == []
     assert archive.migrate().state == "done"
     checked = archive.verify(recall=True)

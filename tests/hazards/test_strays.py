@@ -10,9 +10,9 @@ from datetime import timedelta
 import pytest
 
 from longhold.catalog import jobs, schema
-from longhold.catalog.columns import now
-from longhold.disk.writing import Writer
 from longhold.errors import CatalogMismatch
+from longhold.fs.writing import Writer
+from longhold.util.clock import now
 from tests.support import promises, trees
 from tests.support.faults import Gate, lose_catalog, on, packs_in
 from tests.support.packages import running, uof, write

@@ -5,16 +5,15 @@ from types import SimpleNamespace
 import pytest
 
 from longhold.catalog import Catalog, schema, tasks
-from longhold.catalog.audit import Actor
-from longhold.catalog.columns import now
 from longhold.config.settings import CatalogSettings, JobSettings, Settings
 from longhold.errors import Conflict, LongholdError, TryAgain
-from longhold.jobs.crew import work_until_ended
 from longhold.jobs.lease import Wait
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker import Worker
-from longhold.model import Finding, Tally
+from longhold.jobs.worker_pool import work_until_ended
+from longhold.model import Actor, Finding, Tally
+from longhold.util.clock import now
 from tests.support.backends import on_every_backend
 from tests.support.faults import failing
 from tests.support.waiting import wait_for

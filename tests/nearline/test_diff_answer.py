@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from longhold.disk.reading import OpenFile
+from longhold.fs.reading import OpenFile
 from longhold.nearline.diff import Comparison
 from tests.support import trees
 from tests.support.faults import TWO_STORES, Watched, packs_in
@@ -104,7 +104,7 @@ def test_a_file_with_many_names_is_read_once_on_each_side(start_either, tmp_path
     names = {f"name{number}": trees.SameAs("file") for number in range(30)}
     archive.put(tree := trees.build(tmp_path / "tree", {"file": trees.noise(2**20), **names}))
     monkeypatch.setattr(OpenFile, "sha256", lambda *given: hashed.append(1) or sha256(*given))
-    monkeypatch.setattr("longhold.trees.walk._PAGE", 10)
+    monkeypatch.setattr("longhold.fs.walk._PAGE", 10)
     events.clear()
     comparison = archive.diff("tree", tree)
     assert (comparison.safe, comparison.matched.files, len(hashed)) == (True, 31, 1)

@@ -26,7 +26,7 @@ def mapped(path):
 def unnoticed(either, tree):
     """The put cannot tell that the file is mapped, as when the writer is on another machine."""
     with mapped(tree / "grid") as view, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("longhold.disk.reading.may_change_unnoticed", lambda _: False)
+        patch.setattr("longhold.fs.reading.may_change_unnoticed", lambda _: False)
         either.put(tree)
         before = os.stat(tree / "grid").st_ctime_ns
         view[1:2] = b"B"

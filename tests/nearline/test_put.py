@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from longhold.errors import Conflict, JobFailed, StoreError, UsageError
-from longhold.trees.walk import Excludes, OwnPlaces, Walk
+from longhold.fs.walk import Excludes, OwnPlaces, Walk
 from tests.support import trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import SMALL_PACKS, failing, on, pack_with, packs_in, records_in, rot

@@ -32,6 +32,12 @@ def test_every_command_that_lists_or_copies_says_so(stale, run):
         ["meta", "tree"],
         ["events", "tree"],
         ["usage"],
+        ["retain", "tree"],
+        ["undelete"],
+        ["status"],
+        ["report"],
+        ["rm", "tree", "--dry-run"],
+        ["put", "tree", "--dry-run"],
         ["search", "anything"],
         ["asset", "urn:x"],
     ):

@@ -357,7 +357,7 @@ def test_a_link_that_is_swapped_in_during_a_get_gains_nothing(users):
     job = bob.post("/gets", holding=holding["id"], target=bobs / "out", overwrite=True)
     archive = users.site.archive
     plan = "import sys; from longhold import Archive; from longhold.catalog.tasks import Queued\n"
-    plan += "with Archive(sys.argv[1]) as archive: archive._parts.worker.run_next(Queued('transfer-get'))"
+    plan += "with Archive(sys.argv[1]) as archive: archive._app.worker.run_next(Queued('transfer-get'))"
     subprocess.run([*users.prefix, sys.executable, "-c", plan, archive.home], check=True)
     (bobs / "out/own").rmdir()
     (bobs / "out/own").symlink_to(users.anns)

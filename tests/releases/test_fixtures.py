@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from longhold.accounts.gate import Gate
+from longhold.accounts.sign_in import SignInService
 from tests.releases.make_fixture import PASSWORD, describe
 from tests.support import packages, promises
 from tests.support.faults import lose_catalog
@@ -36,7 +36,11 @@ def test_it_opens_whole(fixture, way, open_archive, home, tmp_path):
     if way != "as it is":
         assert [one for one in archive.rebuild(force=True).findings if one.code != "store-down"] == []
     if way in ("as it is", "from its backup"):
-        assert Gate(archive._catalog, archive.settings).by_password("reader", PASSWORD, "").is_in("library")
+        assert (
+            SignInService(archive._catalog, archive.settings)
+            .by_password("reader", PASSWORD, "")
+            .is_in("library")
+        )
 
     assert [holding.label for holding in archive.holdings()] == ["tree", packages.ID]
     assert archive.holding("tree").tags == {"place": "Köln", "year": "2026"}

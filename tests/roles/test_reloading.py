@@ -25,8 +25,8 @@ RETIRING_B = A + B + '[policy]\ncopies = ["a"]\ndrain = ["b"]\n'
 def _quick(monkeypatch):
     monkeypatch.setattr(reloading, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(reloading, "_RETRY_SECONDS", 0)
-    monkeypatch.setattr("longhold.roles.pulse._SETTINGS_SECONDS", 0.05)
-    monkeypatch.setattr("longhold.wiring._POLICY_POLL_SECONDS", 0.05)
+    monkeypatch.setattr("longhold.roles.heartbeat._SETTINGS_SECONDS", 0.05)
+    monkeypatch.setattr("longhold.app.application._POLICY_POLL_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from longhold.catalog import tasks
-from longhold.catalog.columns import now
 from longhold.errors import StoreUnavailable
+from longhold.util.clock import now
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import SMALL_PACKS, Gate, failing, on, packs_in

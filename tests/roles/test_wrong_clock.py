@@ -4,13 +4,15 @@ from datetime import timedelta
 
 import pytest
 
+from longhold import model
 from longhold.catalog import jobs, mail, tasks
-from longhold.catalog.columns import now
-from longhold.control import alerts, pauses
 from longhold.errors import TryAgain
+from longhold.jobs import pauses
 from longhold.jobs.leadership import Leadership
 from longhold.model import Heartbeat
-from longhold.monitor.watch import Watch
+from longhold.monitoring.health_cycle import HealthCycle
+from longhold.notifications import alerts
+from longhold.util.clock import now
 from tests.support.clocks import clock_off_by
 from tests.support.faults import failing, on
 
@@ -60,13 +62,13 @@ def test_a_retry_is_not_put_off_for_years(open_archive, tree, monkeypatch):
 
 
 def test_what_a_dead_machine_held_in_the_future_is_taken_over(archive, tree):
-    parts = archive._parts
+    app = archive._app
     with clock_off_by(AHEAD):
         queued, command = (archive.put(tree, label, queue=True) for label in ("queued", "command"))
-        with parts.catalog.writing() as tx:
+        with app.catalog.writing() as tx:
             tasks.claim(tx, tasks.unclaimed(tx, queued.id), ELSEWHERE, now() + timedelta(minutes=1))
             jobs.change(tx, command.id, runner=ELSEWHERE)
-        parts.workers.beat("dead", [Heartbeat("stats", "another-machine", 1, now(), None, None)], 20)
+        app.workers.beat("dead", [Heartbeat("stats", "another-machine", 1, now(), None, None)], 20)
     assert (archive.workers(), archive.job(command.id).state) == ([], "interrupted")
     archive.run(PUTTERS, once=True)  # Its worker gets half a lease to answer.
     with clock_off_by(timedelta(minutes=1)):
@@ -93,8 +95,8 @@ def test_the_statistics_survive(archive, tree, error):
 
 def test_alerts_are_raised_and_mailed_again(archive):
     slow, instant = (
-        alerts.Trouble("mail-stuck", "Slow.", timedelta(hours=1)),
-        alerts.Trouble("damage", "Bad."),
+        alerts.Problem("mail-stuck", "Slow.", timedelta(hours=1)),
+        alerts.Problem("damage", "Bad."),
     )
     with clock_off_by(AHEAD), archive._catalog.writing() as tx:
         alerts.report(tx, slow)
@@ -113,8 +115,8 @@ def test_alerts_are_raised_and_mailed_again(archive):
 def test_an_automatic_pause_from_the_future_ends(archive, tree):
     archive.put(tree)
     with clock_off_by(AHEAD), archive._catalog.writing() as tx:
-        pauses.hold(tx, "ingest", pauses.STORAGE_DOWN)
-    watch = Watch(archive._parts.station)
+        pauses.hold(tx, "ingest", model.STORAGE_DOWN)
+    watch = HealthCycle(archive._app.monitor)
     for _ in range(archive.settings.outage.healthy_checks):
         watch.cycle()
     assert archive.pauses() == []

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from longhold.errors import ObjectExists, StoreError, StoreUnavailable
-from longhold.pack import restore_script
+from longhold.format import restore_script
 from longhold.stores.directory import DirectoryStore
 from tests.support import trees
 

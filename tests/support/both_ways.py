@@ -19,7 +19,7 @@ def start_either(request, site, monkeypatch, closer):
         token = site.start(_ROLES, wrap_store=wrap_store, **settings).account("ada", "admin").token
         monkeypatch.setenv("LONGHOLD_URL", site.url)
         monkeypatch.setenv("LONGHOLD_TOKEN", token)
-        monkeypatch.setattr("longhold.remote.link.DELAYS", (0,) * 4)
+        monkeypatch.setattr("longhold.client.connection.DELAYS", (0,) * 4)
         return closer.enter_context(connect())
 
     return start

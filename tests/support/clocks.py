@@ -14,5 +14,5 @@ def clock_off_by(error):
             return datetime.now(zone) + error
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("longhold.catalog.columns.datetime", Shifted)
+        patch.setattr("longhold.util.clock.datetime", Shifted)
         yield

@@ -12,20 +12,20 @@ import msgspec
 from sqlalchemy import delete, insert, literal, select
 
 from longhold.accounts.principal import Principal
-from longhold.care import gathering
-from longhold.care.rota import Rota, VerifyRequest
 from longhold.catalog import holdings, jobs, journal, schema, tiers, totals
 from longhold.catalog.bulk import insert_rows
-from longhold.catalog.columns import now
 from longhold.catalog.entry_rows import to_row
 from longhold.desk import holdings as holdings_desk
 from longhold.desk import jobs as jobs_desk
-from longhold.desk.visit import Visit
-from longhold.iterate import batched
+from longhold.desk.visit import RequestContext
+from longhold.fs.globs import Glob
+from longhold.integrity.scrub_schedule import ScrubSchedule, VerifyRequest
 from longhold.model import Account, Entry, Package
-from longhold.monitor.overview import overview
-from longhold.trees.globs import Glob
-from longhold.words import words_of
+from longhold.monitoring.overview import overview
+from longhold.tiering import bundle_planner
+from longhold.util.clock import now
+from longhold.util.iterate import batched
+from longhold.util.words import words_of
 from tests.support.store_servers import toml
 
 SETTINGS = toml(
@@ -136,10 +136,10 @@ def _entries(number, count):
 
 def questions(archive, last):
     """By title: a function that gives the first page of an answer, and how long that page must be."""
-    parts, vault, number, asset = archive._parts, archive._vault, last // 2 + 1, last // 20 * 10
-    admin = Visit(parts, Principal(Account("ada", ["admin"], [], [], "local", "ada"), None))
-    member = Visit(
-        parts, Principal(Account("user-3", ["api"], ["group-3", "group-4"], [], "local", "bo"), None)
+    app, repo, number, asset = archive._app, archive._repo, last // 2 + 1, last // 20 * 10
+    admin = RequestContext(app, Principal(Account("ada", ["admin"], [], [], "local", "ada"), None))
+    member = RequestContext(
+        app, Principal(Account("user-3", ["api"], ["group-3", "group-4"], [], "local", "bo"), None)
     )
     folder, holding = f"{folder_of(number)}/raw", archive.holding(label_of(number))
 
@@ -150,19 +150,19 @@ def questions(archive, last):
         return page(archive.find(pattern))
 
     def find_for_member(pattern):
-        return holdings_desk.find(member, holdings.Wanted(), Glob(pattern), False, (0, None), PAGE)[0]
+        return holdings_desk.find(member, holdings.HoldingFilter(), Glob(pattern), False, (0, None), PAGE)[0]
 
     def to_evict():
-        with vault.catalog.reading() as tx:
+        with repo.catalog.reading() as tx:
             return page(tiers.least_used(tx, "disk", (-1, 0), None))
 
     def to_audit():
         request = VerifyRequest(None, only_due=True)
-        return page(Rota(vault, archive.settings.audit, request, ["disk"], now()))
+        return page(ScrubSchedule(repo, archive.settings.audit, request, ["disk"], now()))
 
     def dashboard():
-        station = parts.station
-        return [overview(station), station.statistics.get("hour"), *jobs_desk.recent_failures(admin, 6)]
+        monitor = app.monitor
+        return [overview(monitor), monitor.statistics.get("hour"), *jobs_desk.recent_failures(admin, 6)]
 
     each = len(list(archive.entries(holding.label)))
     return {
@@ -179,7 +179,7 @@ def questions(archive, last):
         ),
         "holdings by label": (lambda: page(archive.holdings()), PAGE),
         "a member's holdings, halfway": (
-            lambda: page(holdings_desk.listed(member, holdings.Wanted(), after=number)),
+            lambda: page(holdings_desk.listed(member, holdings.HoldingFilter(), after=number)),
             PAGE,
         ),
         "holdings with a common tag": (lambda: page(archive.holdings({"instrument": "lidar"})), PAGE),
@@ -188,15 +188,18 @@ def questions(archive, last):
             20,
         ),
         "a member's jobs, halfway": (
-            lambda: page(jobs_desk.listed(member, jobs.Wanted(), after=number)),
+            lambda: page(jobs_desk.listed(member, jobs.JobFilter(), after=number)),
             PAGE,
         ),
-        "failed jobs": (lambda: page(jobs_desk.listed(admin, jobs.Wanted(state="failed"))), PAGE),
-        "tickets": (lambda: page(jobs_desk.listed(admin, jobs.Wanted(["deposit", "check"]))), PAGE),
+        "failed jobs": (lambda: page(jobs_desk.listed(admin, jobs.JobFilter(state="failed"))), PAGE),
+        "tickets": (lambda: page(jobs_desk.listed(admin, jobs.JobFilter(["deposit", "check"]))), PAGE),
         "search for a rare word and a common one": (lambda: page(archive.search(f"atlas s{asset}")), 1),
         "search for common words": (lambda: page(archive.search("atlas rivers")), PAGE),
         "the dashboard": (dashboard, 8),
-        "what to migrate next": (lambda: next(gathering.bundles_for(vault, "tape", True)), _NOT_YET_ON_TAPE),
+        "what to migrate next": (
+            lambda: next(bundle_planner.bundles_for(repo, "tape", True)),
+            _NOT_YET_ON_TAPE,
+        ),
         "what to evict next": (to_evict, PAGE),
         "what to audit next": (to_audit, PAGE),
     }

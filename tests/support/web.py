@@ -279,7 +279,7 @@ def site(home, reachable):
 @pytest.fixture
 def remote_for(closer, monkeypatch):
     """Opens an account's view of the server, maybe by another port."""
-    monkeypatch.setattr("longhold.remote.link.DELAYS", (0,) * 4)
+    monkeypatch.setattr("longhold.client.connection.DELAYS", (0,) * 4)
 
     def remote_for(account, port=None):
         url = f"http://127.0.0.1:{port}" if port else account.url

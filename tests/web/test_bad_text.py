@@ -125,7 +125,7 @@ def on_postgresql(service, monkeypatch):
 def test_no_field_of_any_route_gives_a_server_error(on_postgresql, site, filled):
     faults, sent = {}, 0
     with closing(http.client.HTTPConnection("127.0.0.1", site.port, PATIENCE)) as connection:
-        for route in iter_route_contexts(make_app(site.archive._parts).routes):
+        for route in iter_route_contexts(make_app(site.archive._app).routes):
             for method in route.methods or ():
                 for field, path, query, body, headers in requests_for(route, method):
                     url = route.path_format.format(**{name: quote(one) for name, one in path.items()})

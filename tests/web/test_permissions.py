@@ -154,7 +154,7 @@ WHO_MAY = {
 
 
 def test_the_table_has_every_route(archive):
-    routes = iter_route_contexts(make_app(archive._parts).routes)
+    routes = iter_route_contexts(make_app(archive._app).routes)
     assert {
         f"{method} {route.path_format}" for route in routes for method in route.methods or ()
     } == WHO_MAY.keys()

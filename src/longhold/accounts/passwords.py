@@ -4,7 +4,7 @@ import threading
 import unicodedata
 
 from longhold.errors import UsageError
-from longhold.names import is_control
+from longhold.util.names import is_control
 
 MIN_LENGTH, MAX_LENGTH = 8, 1024
 # Marks a token as ours, so that it is never sent to another service to be checked.

@@ -2,10 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from longhold.catalog.audit import Actor
 from longhold.catalog.scope import Scope
 from longhold.errors import Forbidden
-from longhold.model import Account, Deletion, Holding, Job, Permission
+from longhold.model import Account, Actor, Deletion, Holding, Job, Permission
 
 Need = Literal["account", "monitor", "use", "delete", "admin"]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from longhold.catalog import Transaction, board
-from longhold.catalog.columns import now
+from longhold.catalog import Transaction, kv_cache
 from longhold.errors import Throttled
+from longhold.util.clock import now
 
 _FORGOTTEN = timedelta(hours=1)
 
@@ -49,18 +49,18 @@ class Attempt:
         for key, rule in self._rules.items():
             failures = _count(tx, key)[0] + 1
             wait = min(2 ** min(failures - rule.free, 20), rule.longest) if failures >= rule.free else 0
-            board.put(
+            kv_cache.put(
                 tx, key, msgspec.json.encode((failures, now() + timedelta(seconds=wait))), now() + _FORGOTTEN
             )
 
     def succeed(self, tx: Transaction) -> None:
         if self._rules[self._own] is _BY_BOTH:
-            board.remove(tx, self._own)
+            kv_cache.remove(tx, self._own)
 
 
 def _count(tx: Transaction, key: str) -> tuple[int, datetime]:
     """The failures so far, and when the next try is allowed."""
-    found = board.starting_with(tx, key).get(key)
+    found = kv_cache.starting_with(tx, key).get(key)
     return msgspec.json.decode(found[0], type=tuple[int, datetime]) if found else (0, now())
 
 

@@ -9,23 +9,15 @@ from typing import NamedTuple
 
 from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.users import require
-from longhold.catalog import Catalog, Transaction, accounts, audit, board, tokens
-from longhold.catalog.audit import Actor
-from longhold.catalog.columns import now
+from longhold.catalog import Catalog, Transaction, accounts, audit, kv_cache, tokens
 from longhold.config.settings import SignInSettings
 from longhold.errors import Conflict, NotFound, Unauthorized, UsageError
-from longhold.model import Token
-from longhold.names import check_text
-
-MAX_DAYS = 36_500
+from longhold.model import MAX_DAYS, Actor, Issued, Token
+from longhold.util.clock import now
+from longhold.util.names import check_text
 
 _PAGE = 1000
 _USE_NOTED = timedelta(hours=1)
-
-
-class Issued(NamedTuple):
-    token: Token
-    secret: str
 
 
 class Grant(NamedTuple):
@@ -66,9 +58,9 @@ class Tokens:
         return issued
 
     def _refuse_repeat(self, tx: Transaction, key: str) -> None:
-        if board.starting_with(tx, key):
+        if kv_cache.starting_with(tx, key):
             raise AlreadyIssued("this request has already made a token")
-        board.put(tx, key, b"", now() + self._session_life)
+        kv_cache.put(tx, key, b"", now() + self._session_life)
 
     def remove(self, token_id: int, account: str | None = None) -> Token:
         with self._catalog.writing() as tx:

@@ -10,11 +10,10 @@ from msgspec.structs import asdict, replace
 
 from longhold.accounts import passwords
 from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
-from longhold.catalog.audit import Actor
 from longhold.errors import Conflict, NotFound, UsageError
-from longhold.iterate import one_or_many
-from longhold.model import Account, Permission, SignIn
-from longhold.names import check_address, check_text, show
+from longhold.model import Account, Actor, Permission, SignIn
+from longhold.util.iterate import one_or_many
+from longhold.util.names import check_address, check_text, show
 
 MAX_GROUPS = 1000
 _PAGE = 1000

@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Self
 
 from longhold.archive.base import Base
-from longhold.archive.read_only import read_only_parts
-from longhold.care import backup, history, preservation
-from longhold.care.rebuild import rebuild
-from longhold.care.replay import Rebuilt
-from longhold.care.rota import VerifyRequest
-from longhold.care.storing import sweep
+from longhold.archive.read_only import read_only_app
 from longhold.catalog import jobs
 from longhold.errors import CatalogDamaged, NotFound, UsageError
-from longhold.jobs.crew import Progress
-from longhold.model import Event, Finding, Job, Tally
-from longhold.names import show
+from longhold.integrity.scrub_schedule import VerifyRequest
+from longhold.journal import check_events
+from longhold.model import Event, Finding, Job, Progress, Tally, reports
+from longhold.monitoring import preservation
+from longhold.packio.sweep import sweep
+from longhold.recovery import backup
+from longhold.recovery.rebuild import rebuild
+from longhold.recovery.replay import Rebuilt
+from longhold.util.names import show
 
 
 class CareCalls(Base):
@@ -31,9 +32,9 @@ class CareCalls(Base):
 
         The job and its findings are in a temporary copy of the catalog, so read them inside the block.
         """
-        with read_only_parts(self._parts) as (parts, unread):
+        with read_only_app(self._app) as (app, unread):
             view = copy(self)
-            view._use(parts)
+            view._use(app)
             view._is_read_only, view._unread = True, unread
             yield view
 
@@ -59,8 +60,8 @@ class CareCalls(Base):
         if self._is_read_only and (repair or recall):
             raise UsageError("a read-only check cannot repair, and cannot recall from tape")
         if not self._is_read_only:
-            self._parts.check_has_content()
-            self._parts.recover()
+            self._app.check_has_content()
+            self._app.recover()
         holding_id = None if label is None else self._holding_at(label, None)[0].id
         request = VerifyRequest(
             holding_id, repair, recall, only_due, False, max_bytes, max_seconds, self._is_read_only
@@ -69,27 +70,29 @@ class CareCalls(Base):
         if self._unread:
             with self._catalog.writing() as tx:
                 jobs.report(tx, job_id, Tally(), self._unread)
-        return self._parts.run(job_id, progress)
+        return self._app.run(job_id, progress)
 
     def events(self, label: str) -> Iterator[Event]:
         """Checks, repairs and deletions, oldest first. Those of an ingest are in its package."""
-        return (one.event for one in history.happenings(self._catalog, self._holding_at(label, None)[0].id))
+        return (
+            one.event for one in check_events.events_of(self._catalog, self._holding_at(label, None)[0].id)
+        )
 
-    def report(self) -> preservation.Report:
-        self._parts.check_readable()
-        return preservation.report(self._vault, self.settings.audit)
+    def report(self) -> reports.Report:
+        self._app.check_readable()
+        return preservation.report(self._repo, self.settings.audit)
 
     def rebuild(self, *, force: bool = False, progress: Callable[[Rebuilt], None] | None = None) -> Rebuilt:
         """Make the catalog anew from the stores; with `force`, even if it knows more than they do."""
         with suppress(CatalogDamaged):
             self._queue.notice_interrupted()
-            sweep(self._vault)
-        return rebuild(self._vault, force, progress)
+            sweep(self._repo)
+        return rebuild(self._repo, force, progress)
 
     def backup_catalog(self, *, progress: Progress | None = None) -> Job:
         """Into a new file in `backup.path`, which the job's step "saved" names."""
-        self._parts.check_has_content()
-        return self._parts.run(self._queue.submit("backup", self.user, None, {}), progress)
+        self._app.check_has_content()
+        return self._app.run(self._queue.submit("backup", self.user, None, {}), progress)
 
     def restore_catalog(
         self, file: str | os.PathLike[str] | None = None, *, progress: Callable[[int], None] | None = None

@@ -4,19 +4,18 @@ import os
 from collections.abc import Iterator
 
 from longhold.archive.base import Base
-from longhold.care import labels
 from longhold.catalog import audit
-from longhold.catalog.tickets import Notes
+from longhold.catalog.tickets import TicketProgress
 from longhold.deposit import assets
 from longhold.deposit.retrieve import dip_path, request_for
-from longhold.deposit.search import Result, search
+from longhold.deposit.search import search
 from longhold.deposit.tickets import DepositRequest, add_ticket, find_tickets, get_ticket
 from longhold.errors import UsageError
-from longhold.jobs.crew import Progress
-from longhold.model import Job, Package, Ticket
-from longhold.names import check_text, show, split
+from longhold.lifecycle import labels
+from longhold.model import Job, Package, Progress, SearchResult, Ticket
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
+from longhold.util.names import check_text, show, split
 
 
 class DepositCalls(Base):
@@ -41,13 +40,15 @@ class DepositCalls(Base):
             identifier,
             is_group_chosen=group is not None,
         )
-        self._parts.check_readable()
-        self._parts.recover()
+        self._app.check_readable()
+        self._app.recover()
         with self._catalog.writing() as tx:
-            job_id = add_ticket(tx, self._queue, "check" if check else "deposit", request, Notes(path))
+            job_id = add_ticket(
+                tx, self._queue, "check" if check else "deposit", request, TicketProgress(path)
+            )
             if not check:
                 audit.add(tx, self._actor, "deposit", show(request.file_name), f"job {job_id}")
-        return self.ticket(self._parts.run(job_id, progress).id)
+        return self.ticket(self._app.run(job_id, progress).id)
 
     def retrieve(
         self,
@@ -64,7 +65,7 @@ class DepositCalls(Base):
         """Build a DIP. With `queue`, return at once: a retriever builds it, at `dip_path`."""
         if aip is not None and version is not None:
             raise UsageError("give an AIP or a version, not both")
-        self._parts.check_readable()
+        self._app.check_readable()
         with self.warned() as warnings, self._catalog.reading() as tx:
             asset = labels.find_asset(tx, identifier)
             package = assets.package_of(tx, asset, aip, version)
@@ -76,7 +77,7 @@ class DepositCalls(Base):
         self._refuse_target_in_store(path)
         request = request_for(asset.id, package, metadata_only, path, overwrite)
         request.warnings = warnings
-        self._parts.recover()
+        self._app.recover()
         self._check_broker(queue)
         with self._catalog.writing() as tx:
             job_id = self._queue.add(tx, "retrieve", self.user, identifier, request, for_roles=queue)
@@ -86,17 +87,17 @@ class DepositCalls(Base):
         """Where a retrieve job builds its DIP."""
         if self._queue.get(job_id).kind != "retrieve":
             raise UsageError(f"job {job_id} is no retrieval")
-        return dip_path(self._parts.door, job_id)
+        return dip_path(self._app.door, job_id)
 
     def packages(self, identifier: str) -> Iterator[Package]:
         """The AIPs and metadata updates of an asset, oldest first."""
-        self._parts.check_readable()
+        self._app.check_readable()
         with self._catalog.reading() as tx:
             return assets.all_packages(self._catalog, labels.find_asset(tx, identifier))
 
-    def search(self, query: str) -> Iterator[Result]:
+    def search(self, query: str) -> Iterator[SearchResult]:
         """The AIPs that have all the words, by identifier."""
-        self._parts.check_readable()
+        self._app.check_readable()
         return search(self._catalog, query)
 
     def ticket(self, job_id: int) -> Ticket:

@@ -9,13 +9,14 @@ import msgspec
 from longhold.archive.base import Base
 from longhold.catalog import jobs
 from longhold.deposit.outage import retry_failed
-from longhold.deposit.settling import settle_ended
+from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.deposit.tickets import check_is_last
 from longhold.errors import UsageError
-from longhold.jobs.crew import Progress, succeeded, until_ended
 from longhold.jobs.queue import refuse_if_by_client
-from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Step
-from longhold.monitor import obstacles, post
+from longhold.jobs.worker_pool import until_ended
+from longhold.model import ACTIVE_STATES, TICKET_KINDS, Finding, Job, Progress, Step, succeeded
+from longhold.monitoring import blockers
+from longhold.notifications import outbox
 
 _FOLLOW_SECONDS = 0.2
 
@@ -51,20 +52,20 @@ class JobCalls(Base):
 
     def missing_roles(self, job_id: int) -> list[str]:
         """The roles that the job waits for, and that no living worker has."""
-        return obstacles.missing_roles(self._parts.station, job_id)
+        return blockers.missing_roles(self._app.monitor, job_id)
 
     def obstacles(self, job_id: int) -> list[str]:
         """The pauses and missing roles that hold the job up, each as a sentence."""
-        return list(obstacles.obstacles(self._parts.station, self._queue.get(job_id)))
+        return list(blockers.blockers_of(self._app.monitor, self._queue.get(job_id)))
 
     def notify(self, job_id: int, address: str) -> None:
         """Have a mail sent when the job ends, or at once if it has."""
-        post.follow(self._catalog, self.settings, self._queue.get(job_id).id, address)
+        outbox.follow(self._catalog, self.settings, self._queue.get(job_id).id, address)
 
     def retry_outage(self) -> list[int]:
         """Queue all the tickets again that an outage has failed. Returns their numbers."""
         self._check_broker(True)
-        return retry_failed(self._parts.door, self._actor)
+        return retry_failed(self._app.door, self._actor)
 
     def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
         """Run a job again that did not end as "done". What it had finished is not done twice."""
@@ -74,8 +75,8 @@ class JobCalls(Base):
             check_is_last(self._catalog, job_id)
         if queue and not self._may_be_queued(job_id, kind):
             raise UsageError(f"job {job_id} is not one that workers run", "Retry it without --queue.")
-        self._parts.check_current()
-        self._parts.recover()
+        self._app.check_current()
+        self._app.recover()
         self._check_broker(queue)
         self._queue.requeue(job_id, queue, self._actor)
         return self._start(job_id, queue, progress)
@@ -83,8 +84,8 @@ class JobCalls(Base):
     def cancel(self, job_id: int) -> Job:
         """Stop a job, in whichever process it runs. What it has stored or restored stays."""
         self._queue.cancel(job_id, self._actor)
-        self._parts.recover()
-        settle_ended(self._parts.door, job_id)
+        self._app.recover()
+        clean_up_ended(self._app.door, job_id)
         return self._queue.get(job_id)
 
     def _may_be_queued(self, job_id: int, kind: str) -> bool:

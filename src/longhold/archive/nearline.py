@@ -5,23 +5,23 @@ import os
 import msgspec
 
 from longhold.archive.base import Base, Tags
-from longhold.care import labels
 from longhold.catalog import entries
-from longhold.iterate import batched
-from longhold.jobs.crew import Progress
-from longhold.model import Job
-from longhold.names import check_text
+from longhold.fs.roots import Roots
+from longhold.lifecycle import labels
+from longhold.model import Job, Progress
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.get import GetRequest
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put import PutRequest
-from longhold.nearline.put_plan import Scheme
+from longhold.nearline.put_plan import PutOptions
 from longhold.nearline.selection import select
 from longhold.nearline.staleness import explaining_absence
 from longhold.privilege.access import Requester
-from longhold.trees.roots import Roots
+from longhold.util import names
+from longhold.util.iterate import batched
+from longhold.util.names import check_text
 
 
 class NearlineCalls(Base):
@@ -61,9 +61,9 @@ class NearlineCalls(Base):
         roots = Roots(arguments.resolved(paths))
         try:
             request = self._put_request(roots, label, None, {}, exclude, snapshot, False, rehash)
-            holding = self._parts.put.holding_for(request)
-            newest = InCatalog(self._vault, holding, holding.newest) if holding else None
-            scheme = Scheme(
+            holding = self._app.put.holding_for(request)
+            newest = InCatalog(self._repo, holding, holding.newest) if holding else None
+            scheme = PutOptions(
                 request.excludes, self._own.marks(), self.settings.put.max_file_bytes, snapshot, rehash
             )
             return PutPreview(request.label, newest, roots, scheme)
@@ -84,13 +84,13 @@ class NearlineCalls(Base):
         progress: Progress | None = None,
     ) -> Job:
         """Restore a holding, or the `paths` and patterns in it, into the directory `target`."""
-        with explaining_absence(self._parts.warnings_for_readers()) as warnings:
+        with explaining_absence(self._app.warnings_for_readers()) as warnings:
             holding, shown = self._holding_at(label, version)
             placement = self._placement(shown, target, full_paths, overwrite)
             selection = select(self._catalog, holding, shown, arguments.encoded(paths))
         selection.findings += warnings
         request = GetRequest(selection, placement, Requester(os.geteuid()))
-        self._parts.recover()
+        self._app.recover()
         self._check_broker(queue)
         return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
 
@@ -105,12 +105,12 @@ class NearlineCalls(Base):
         verify: bool,
         rehash: bool,
     ) -> PutRequest:
-        self._parts.check_readable()
+        self._app.check_readable()
         source, digest = arguments.summarise(roots)
         if label is None:
             label = labels.default_label(self._catalog, self.user, source)
         check_text("label", label)
-        labels.check_tags(tags)
+        names.check_tags(tags)
         if group is not None:
             check_text("group", group)
         return PutRequest(

@@ -7,38 +7,39 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from longhold.care import identity
-from longhold.care.backup import end_work_in_progress
-from longhold.care.divergence import newest_record
-from longhold.care.rebuild import rebuild
-from longhold.care.vault import Vault
+from longhold.app.application import App
 from longhold.catalog import Catalog, copying, journal, sqlite
 from longhold.config.settings import BrokerSettings, CatalogSettings, RedisSettings, Settings
 from longhold.errors import CatalogError, StoreError, StoreUnavailable
+from longhold.journal import identity
+from longhold.journal.divergence import newest_record
 from longhold.model import Finding
+from longhold.recovery.backup import end_work_in_progress
+from longhold.recovery.rebuild import rebuild
+from longhold.repository import Repository
 from longhold.stores.read_only import ReadOnlyStore
-from longhold.wiring import Parts
 
 
 @contextmanager
-def read_only_parts(real: Parts) -> Iterator[tuple[Parts, list[Finding]]]:
+def read_only_app(real: App) -> Iterator[tuple[App, list[Finding]]]:
     """Also yields what a rebuild could not read, if there was no catalog to copy."""
     with (
         TemporaryDirectory(prefix="longhold-") as folder,
-        closing(Parts(Path(folder), _isolated(real.current_settings()), ReadOnlyStore)) as parts,
+        closing(App(Path(folder), _isolated(real.current_settings()), ReadOnlyStore)) as app,
     ):
         # Listed before the catalog is copied, so that records which a server adds meanwhile do not count.
-        newest = _newest_records(parts.vault)
-        _copy(real.catalog, parts.catalog)
-        with parts.catalog.writing() as tx:
+        newest = _newest_records(app.repo)
+        _copy(real.catalog, app.catalog)
+        app.catalog.title = real.catalog.title  # Messages must not name the temporary copy.
+        with app.catalog.writing() as tx:
             end_work_in_progress(tx)
             last = journal.last_number(tx)
         if not last:
-            yield parts, [one for one in rebuild(parts.vault, False, None).findings if one.severity != "note"]
+            yield app, [one for one in rebuild(app.repo, False, None).findings if one.severity != "note"]
             return
         for name in (name for name, number in newest.items() if number > last):
-            identity.check(parts.vault, parts.vault.stores[name])  # Raises, as the catalog is out of date.
-        yield parts, []
+            identity.check(app.repo, app.repo.stores[name])  # Raises, as the catalog is out of date.
+        yield app, []
 
 
 def _isolated(settings: Settings) -> Settings:
@@ -53,11 +54,11 @@ def _isolated(settings: Settings) -> Settings:
     )
 
 
-def _newest_records(vault: Vault) -> dict[str, int]:
+def _newest_records(repo: Repository) -> dict[str, int]:
     found = {}
-    for name in vault.online:
+    for name in repo.online:
         with suppress(StoreError, StoreUnavailable):  # `verify` reports a store that is down.
-            found[name] = newest_record(vault.stores[name], 0)
+            found[name] = newest_record(repo.stores[name], 0)
     return found
 
 

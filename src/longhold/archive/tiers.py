@@ -1,23 +1,22 @@
 """Move copies between stores, and see where they are."""
 
 from longhold.archive.base import Base
-from longhold.care import whereabouts
-from longhold.care.evict import EvictRequest
-from longhold.care.migrate import MigrateRequest
 from longhold.errors import UsageError
-from longhold.jobs.crew import Progress
-from longhold.model import Holding, Job, Whereabouts
+from longhold.model import CopySummary, Holding, Job, Progress
 from longhold.nearline import arguments
 from longhold.nearline.arguments import Paths
 from longhold.nearline.stage import StageRequest
+from longhold.tiering import copy_summary
+from longhold.tiering.evict import EvictRequest
+from longhold.tiering.migrate import MigrateRequest
 
 
 class TierCalls(Base):
     def migrate(self, *, progress: Progress | None = None) -> Job:
         """Make the copies that the policy asks for. Bundles go to tape however small they are."""
-        self._parts.check_has_content()
-        self._parts.recover()
-        return self._parts.run(self._queue.submit("migrate", self.user, None, MigrateRequest()), progress)
+        self._app.check_has_content()
+        self._app.recover()
+        return self._app.run(self._queue.submit("migrate", self.user, None, MigrateRequest()), progress)
 
     def evict(
         self, label: str | None = None, *, everything: bool = False, progress: Progress | None = None
@@ -28,9 +27,9 @@ class TierCalls(Base):
             raise UsageError(
                 "there is nothing to evict from", "Only policy.cache and policy.drain are evicted."
             )
-        self._parts.check_has_content()
-        self._parts.recover()
-        return self._parts.run(self._queue.submit("evict", self.user, label, request), progress)
+        self._app.check_has_content()
+        self._app.recover()
+        return self._app.run(self._queue.submit("evict", self.user, label, request), progress)
 
     def stage(
         self,
@@ -44,16 +43,16 @@ class TierCalls(Base):
         """Recall a holding, or the `paths` and patterns in it, so that a get need not wait."""
         holding, shown = self._holding_at(label, version)
         request = StageRequest(holding.id, shown.number, list(arguments.encoded(paths)), not queue)
-        self._parts.recover()
+        self._app.recover()
         self._check_broker(queue)
         return self._start(self._queue.submit("stage", self.user, label, request, (), queue), queue, progress)
 
     def pin(self, label: str, pinned: bool = True) -> None:
         """A pinned holding is not evicted from a cache."""
-        whereabouts.pin(self._vault, self._actor, self._holding_at(label, None)[0], pinned)
+        copy_summary.pin(self._repo, self._actor, self._holding_at(label, None)[0], pinned)
 
-    def copies(self, holding: str | Holding | None = None) -> Whereabouts:
+    def copies(self, holding: str | Holding | None = None) -> CopySummary:
         """Where a holding's copies are, or those of the whole archive."""
         if isinstance(holding, str):
             holding = self._holding_at(holding, None)[0]
-        return whereabouts.whereabouts(self._vault, holding.id if holding else None)
+        return copy_summary.summarize(self._repo, holding.id if holding else None)

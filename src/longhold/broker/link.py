@@ -18,7 +18,7 @@ from longhold.broker.topology import declare
 from longhold.config.settings import Settings
 from longhold.config.urls import masked
 from longhold.errors import BrokerError, BrokerUnavailable, LongholdError, SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 PATIENCE_SECONDS = 10
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 15

@@ -7,7 +7,7 @@ from pika.exceptions import ChannelClosedByBroker, ConnectionClosedByBroker
 from longhold.config.routing import QUEUES, routing_keys
 from longhold.config.settings import BrokerSettings, Settings
 from longhold.errors import BrokerError
-from longhold.names import show
+from longhold.util.names import show
 
 _NOT_FOUND, _MISMATCH = 404, 406
 # With no logger at work, the oldest lines go.

@@ -5,13 +5,21 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import census, deleting, events, packages, quotas, repacks, schema, totals, words
+from longhold.catalog import (
+    deleting,
+    events,
+    format_counts,
+    packages,
+    quotas,
+    repacks,
+    schema,
+    search_index,
+    totals,
+)
 from longhold.catalog.apply_entries import apply_entries, end_all
 from longhold.catalog.holdings import free_label, id_of
 from longhold.catalog.schema import holdings, packs, tags, versions
-from longhold.model import Entry, Event, Tally
-from longhold.pack.quoting import unquote
-from longhold.pack.records import (
+from longhold.format.records import (
     Deleted,
     EventsAdded,
     HoldingChanged,
@@ -26,6 +34,8 @@ from longhold.pack.records import (
     Undeleted,
     VersionFinished,
 )
+from longhold.model import Entry, Event, Tally
+from longhold.util.quoting import unquote
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 _FROM_RECORDS = (
@@ -65,7 +75,7 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
         case PackageAdded():
             package = change.package
             _finish_version(tx, holding_id, package.version)
-            words.describe(tx, holding_id, package, packages.newest(tx, holding_id, package.aip))
+            search_index.describe(tx, holding_id, package, packages.newest(tx, holding_id, package.aip))
             packages.add(tx, holding_id, package)
         case HoldingChanged():
             _change_holding(tx, holding_id, change)
@@ -113,10 +123,10 @@ def _add_pack(
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
-    census.add(tx, head.door, listed or ())
+    format_counts.add(tx, head.door, listed or ())
     gained, lost = apply_entries(tx, holding_id, number, lister, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
-        words.add_checksums(tx, holding_id, number, record.number, listed)
+        search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
     growth["unreadable_packs"] = int(listed is None)
     tx.execute(

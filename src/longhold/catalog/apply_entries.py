@@ -6,15 +6,15 @@ from contextlib import nullcontext
 
 from sqlalchemy import Connection, delete, update
 
-from longhold.catalog import census, folders, schema
+from longhold.catalog import folders, format_counts, schema
 from longhold.catalog.bulk import insert_rows
 from longhold.catalog.entries import beneath, lookup_names
 from longhold.catalog.entry_rows import to_row
 from longhold.catalog.schema import entries
 from longhold.catalog.trash import key_of, keyed, of_holding
-from longhold.iterate import batched
 from longhold.model import Entry, Tally
-from longhold.names import split
+from longhold.util.iterate import batched
+from longhold.util.names import split
 
 _ROW = keyed(entries)
 
@@ -96,6 +96,6 @@ def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry],
 
 
 def _leave_behind(tx: Connection, replaced: list[Entry]) -> None:
-    census.add(tx, "nearline", replaced, -1)
+    format_counts.add(tx, "nearline", replaced, -1)
     holding = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
     tx.execute(update(schema.packs).where(holding).values(has_strays=True))

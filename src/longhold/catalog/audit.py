@@ -1,21 +1,22 @@
 """The audit log: who signed in, and who changed or deleted what. It is only ever added to."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select
 
-from longhold.catalog.columns import now
+from longhold.catalog.database import Catalog
 from longhold.catalog.schema import audit
-from longhold.model import AuditLine
+from longhold.model import Actor, AuditLine
+from longhold.util.clock import now
+from longhold.util.names import is_text
+
+_PAGE = 500
 
 
-class Actor(NamedTuple):
-    name: str
-    address: str | None = None  # None for a command.
-
-
-class Wanted(NamedTuple):
+class AuditFilter(NamedTuple):
     actor: str | None = None
     event: str | None = None
     since: datetime | None = None
@@ -28,7 +29,7 @@ def add(tx: Connection, actor: Actor, event: str, subject: str, detail: str = ""
     tx.execute(insert(audit), {"time": now(), **who, "event": event, "subject": subject, "detail": detail})
 
 
-def page(tx: Connection, before: int | None, limit: int, wanted: Wanted) -> list[AuditLine]:
+def page(tx: Connection, before: int | None, limit: int, wanted: AuditFilter) -> list[AuditLine]:
     """Newest first."""
     query = select(*(audit.c[name] for name in AuditLine.__struct_fields__))
     for column, value in ((audit.c.actor, wanted.actor), (audit.c.event, wanted.event)):
@@ -37,3 +38,10 @@ def page(tx: Connection, before: int | None, limit: int, wanted: Wanted) -> list
     query = query if wanted.until is None else query.where(audit.c.time <= wanted.until)
     query = query if before is None else query.where(audit.c.id < before)
     return [AuditLine(*row) for row in tx.execute(query.order_by(audit.c.id.desc()).limit(limit))]
+
+
+def audit_lines(catalog: Catalog, wanted: AuditFilter, before: int | None = None) -> Iterator[AuditLine]:
+    """Yield the matching lines, newest first."""
+    if not all(one is None or is_text(one) for one in (wanted.actor, wanted.event)):
+        return iter(())
+    return catalog.paged(lambda tx, last: page(tx, last, _PAGE, wanted), before, attrgetter("id"), _PAGE)

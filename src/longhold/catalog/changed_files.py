@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection, exists, insert, select
 
 from longhold.catalog.schema import changed_files
-from longhold.iterate import batched
 from longhold.model import Entry
+from longhold.util.iterate import batched
 
 
 def add(tx: Connection, holding_id: int, files: Sequence[Entry]) -> None:

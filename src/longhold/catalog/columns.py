@@ -77,7 +77,3 @@ def holds_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
     """In whichever case. The databases fold only ASCII alike, so the usual spellings are all tried."""
     spellings = sorted({part, part.lower(), part.upper(), part.title()})
     return or_(*(column.icontains(one, autoescape=True) for one in spellings))
-
-
-def now() -> datetime:
-    return datetime.now(UTC)

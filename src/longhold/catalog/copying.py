@@ -12,7 +12,7 @@ from longhold.catalog.bulk import insert_rows
 _NEVER_EMPTY = (schema.archive, schema.totals)
 _LONG_TABLES = (schema.entries, schema.trash, schema.words)
 # Heartbeats and the like come back by themselves.
-_TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.board]
+_TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.kv_cache]
 
 
 def is_empty(tx: Connection) -> bool:

@@ -20,7 +20,7 @@ from longhold.catalog.server import Server
 from longhold.catalog.upgrade import check_revision, revision_of, upgrade
 from longhold.config.settings import CatalogSettings
 from longhold.errors import CatalogUnavailable, LongholdError, SettingsError, require_extra
-from longhold.names import show
+from longhold.util.names import show
 
 _SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
     "postgresql": PostgreSQL,

@@ -8,12 +8,23 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from longhold.catalog import census, deletions, events, holdings, schema, timers, totals, trash, words
+from longhold.catalog import (
+    deletions,
+    events,
+    format_counts,
+    holdings,
+    schema,
+    search_index,
+    timers,
+    totals,
+    trash,
+)
 from longhold.catalog.entry_rows import from_row
 from longhold.catalog.schema import entries, packages, packs, tags, versions
+from longhold.format.records import Deleted, Purged, Record, Undeleted
 from longhold.model import Deletion, Event, Holding, Package
-from longhold.pack.quoting import unquote
-from longhold.pack.records import Deleted, Purged, Record, Undeleted
+from longhold.model.deletions import subject_of
+from longhold.util.quoting import unquote
 
 Stash = dict[str, list[dict[str, Any]]]
 
@@ -74,7 +85,7 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     if deletion.paths:
         trash.recount(tx, deletion.holding, spans, 1)
     for twins in trash.close_again(tx, deletion.id, change.until):
-        census.add(tx, deletion.door, twins)
+        format_counts.add(tx, deletion.door, twins)
     _find_newest(tx, deletion.holding)
     _note(tx, record, deletion, events.UNDELETE, "undeleted")
 
@@ -84,13 +95,13 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
         return
     holding_id, stash = deletion.holding, _close(tx, replace(deletion, state="purged"))
     for row in stash.get(packages.name, ()):
-        words.forget(tx, holding_id, msgspec.msgpack.decode(row["body"], type=Package))
+        search_index.forget(tx, holding_id, msgspec.msgpack.decode(row["body"], type=Package))
     table = entries if deletion.is_whole else schema.trash
     own = trash.of_holding(entries, holding_id) if deletion.is_whole else table.c.deletion == deletion.id
     for rows in trash.listed(tx, table, holding_id, *(() if deletion.is_whole else (own,))):
         purged = [from_row(b"/", row) for row in rows]
-        census.add(tx, deletion.door, purged, -1)
-        words.forget_checksums(tx, holding_id, purged)
+        format_counts.add(tx, deletion.door, purged, -1)
+        search_index.forget_checksums(tx, holding_id, purged)
     tx.execute(delete(table).where(own))
     tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
     _note(tx, record, deletion, "deletion", "deleted for good, for the purge to remove")
@@ -118,9 +129,7 @@ def packs_to_purge(tx: Connection, deletion: Deletion) -> list[int]:
 
 
 def _note(tx: Connection, record: Record, deletion: Deletion, kind: str, action: str) -> None:
-    event = Event(
-        kind, record.time, "success", f"{deletions.subject_of(deletion)} {action} (deletion {deletion.id})"
-    )
+    event = Event(kind, record.time, "success", f"{subject_of(deletion)} {action} (deletion {deletion.id})")
     events.add(tx, record.number, [(deletion.holding, event)])
 
 

@@ -1,14 +1,15 @@
 """Read deletions, and name them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
+from longhold.catalog.entries import Reading
 from longhold.catalog.schema import deletions, holdings
 from longhold.catalog.scope import Scope
 from longhold.model import Deletion
-from longhold.names import count, show
 
 PAGE = 100
 
@@ -47,10 +48,27 @@ def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None 
     return [msgspec.msgpack.decode(body, type=Deletion) for body in bodies]
 
 
-def subject_of(deletion: Deletion) -> str:
-    """Such as: the holding, version 3, AIP 2, 4 paths."""
-    if paths := deletion.paths:
-        return show(paths[0]) if len(paths) == 1 else count(len(paths), "path")
-    if deletion.versions:
-        return f"{'AIP' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
-    return "the asset" if deletion.door == "deposit" else "the holding"
+_PAGE = 20  # Each may list 2 MiB of paths.
+
+
+def last_deletion(tx: Connection, holding_id: int | None) -> int:
+    """In one holding, or in any."""
+    return tx.scalar(select(func.max(deletions.c.id)).where(_of(holding_id))) or 0
+
+
+def deletions_after(reading: Reading, holding_id: int | None, after: int) -> Iterator[Deletion]:
+    """Also those that have been undone or purged."""
+    query = (
+        select(deletions.c.id, deletions.c.body).where(_of(holding_id)).order_by(deletions.c.id).limit(_PAGE)
+    )
+    while True:
+        with reading() as tx:
+            rows = tx.execute(query.where(deletions.c.id > after)).all()
+        yield from (msgspec.msgpack.decode(row.body, type=Deletion) for row in rows)
+        if len(rows) < _PAGE:
+            return
+        after = rows[-1].id
+
+
+def _of(holding_id: int | None) -> ColumnElement[bool]:
+    return true() if holding_id is None else deletions.c.holding_id == holding_id

@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true, 
 from longhold.catalog import folders as folder_table
 from longhold.catalog.entry_rows import from_row
 from longhold.catalog.schema import entries, folders
-from longhold.iterate import batched
 from longhold.model import Entry
-from longhold.names import as_folder, split
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, split
 
 Reading = Callable[[], AbstractContextManager[Connection]]
 Place = tuple[bytes, bytes, int]  # Of an entry, in the order of `beneath`.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, delete, func, insert, select, tuple_
 
-from longhold.catalog.columns import now
 from longhold.catalog.schema import checks, events
 from longhold.model import Event
+from longhold.util.clock import now
 
 CHECK, REPAIR = "fixity check", "recovery"
 DELETION, UNDELETE = "deaccession", "accession"
@@ -18,7 +18,7 @@ PAGE = 500
 Place = tuple[int, int]  # A record's number, and a place in it.
 
 
-class Happening(NamedTuple):
+class NumberedEvent(NamedTuple):
     place: Place
     holding_id: int
     event: Event
@@ -50,7 +50,7 @@ def _topic_of(event: Event) -> str:
 
 def of_holding(
     tx: Connection, holding_id: int, after: Place | None, limit: int = PAGE, backwards: bool = False
-) -> list[Happening]:
+) -> list[NumberedEvent]:
     key, query = (events.c.record, events.c.place), select(events).where(events.c.holding_id == holding_id)
     if after:
         query = query.where(tuple_(*key) < after if backwards else tuple_(*key) > after)
@@ -58,7 +58,7 @@ def of_holding(
     return [_happening(*row) for row in rows]
 
 
-def newest_faults(tx: Connection, limit: int) -> list[Happening]:
+def newest_faults(tx: Connection, limit: int) -> list[NumberedEvent]:
     """Damage, repairs and losses."""
     query = select(events).where(events.c.topic.in_(("damage", "repair", "loss")))
     rows = tx.execute(query.order_by(events.c.record.desc(), events.c.place.desc()).limit(limit))
@@ -69,8 +69,8 @@ def count(tx: Connection, topic: str) -> int:
     return tx.execute(select(func.count()).where(events.c.topic == topic)).scalar_one()
 
 
-def _happening(record: int, place: int, holding_id: int, _: str, body: bytes) -> Happening:
-    return Happening((record, place), holding_id, msgspec.msgpack.decode(body, type=Event))
+def _happening(record: int, place: int, holding_id: int, _: str, body: bytes) -> NumberedEvent:
+    return NumberedEvent((record, place), holding_id, msgspec.msgpack.decode(body, type=Event))
 
 
 def note_check(tx: Connection, holding_id: int, store: str, method: str) -> None:

@@ -8,7 +8,7 @@ from longhold.catalog import entries, schema
 from longhold.catalog import folders as folder_table
 from longhold.catalog.entries import Reading
 from longhold.catalog.schema import folders
-from longhold.names import as_folder, split
+from longhold.util.names import as_folder, split
 
 
 def with_last_name(reading: Reading, holding_id: int, name: bytes) -> Iterator[bytes]:

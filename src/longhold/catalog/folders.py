@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
 
 from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
-from longhold.iterate import batched
-from longhold.pack.nesting import folders_above
+from longhold.format.nesting import folders_above
+from longhold.util.iterate import batched
 
 _KEPT = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
 _LONGEST_NAME = 255

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tuple_, update
 
 from longhold.catalog.columns import holds_text
-from longhold.catalog.planning import rarest
+from longhold.catalog.query_planning import rarest
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.errors import NotFound
@@ -29,7 +29,7 @@ _ID_OF = select(holdings.c.id).where(holdings.c.uid == bindparam("uid"))
 _TAGS = select(tags).where(tags.c.holding_id.in_(bindparam("ids", expanding=True))).order_by(tags.c.name)
 
 
-class Wanted(NamedTuple):
+class HoldingFilter(NamedTuple):
     door: Door | None = None
     label: str | None = None
     tags: Mapping[str, str] = {}
@@ -73,7 +73,7 @@ def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None
 
 
 def page(
-    tx: Connection, scope: Scope, wanted: Wanted, after: tuple[str, str] | None, limit: int
+    tx: Connection, scope: Scope, wanted: HoldingFilter, after: tuple[str, str] | None, limit: int
 ) -> list[Holding]:
     """In the order of label and owner."""
     found = [*conditions(scope, wanted._replace(tags={})), *_having(tx, wanted.tags)]
@@ -83,7 +83,12 @@ def page(
 
 
 def within(
-    tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool = False
+    tx: Connection,
+    scope: Scope,
+    wanted: HoldingFilter,
+    after: int | None,
+    limit: int,
+    backwards: bool = False,
 ) -> list[Holding]:
     """In the order in which they were made."""
     found = [*conditions(Scope(), wanted._replace(tags={})), *_having(tx, wanted.tags)]
@@ -95,7 +100,7 @@ def within(
     return _select(tx, holdings.c.id.in_(ids[:limit]), order=[order], limit=limit)
 
 
-def conditions(scope: Scope, wanted: Wanted) -> list[ColumnElement[bool]]:
+def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]:
     found = [*scope.conditions(holdings), *(_has(tag) for tag in wanted.tags.items())]
     for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
         found += [] if value is None else [column == value]

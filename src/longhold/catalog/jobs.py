@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
 from longhold.catalog import activity, journal, mail
-from longhold.catalog.columns import holds_text, now
+from longhold.catalog.columns import holds_text
 from longhold.catalog.schema import (
     accounts,
     claims,
@@ -35,6 +35,7 @@ from longhold.model import (
     Tally,
     process_of,
 )
+from longhold.util.clock import now
 
 PAGE = 1000
 
@@ -76,7 +77,7 @@ class Runner(NamedTuple):
     seen: datetime
 
 
-class Wanted(NamedTuple):
+class JobFilter(NamedTuple):
     """Each that is given narrows a list."""
 
     kind: Sequence[str] = ()
@@ -136,7 +137,7 @@ def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
 
 
 def within(
-    tx: Connection, scope: Scope, wanted: Wanted, after: int | None, limit: int, backwards: bool
+    tx: Connection, scope: Scope, wanted: JobFilter, after: int | None, limit: int, backwards: bool
 ) -> list[Job]:
     query = select(jobs.c.id)
     if wanted.text:

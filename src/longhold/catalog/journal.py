@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 
 from longhold.catalog.schema import archive, records, stores
-from longhold.pack.records import Record, decode_record
+from longhold.format.records import Record, decode_record
 
 # Each write asks these several times, so they are built once.
 _ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))

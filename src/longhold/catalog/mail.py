@@ -6,26 +6,26 @@ from datetime import datetime, timedelta
 import msgspec
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from longhold.catalog.columns import now
 from longhold.catalog.schema import followers, jobs, outbox
-from longhold.model import Letter
+from longhold.model import Email
+from longhold.util.clock import now
 
 # No mail is tried for this long, so only a wrong clock postpones one further.
 _LONGEST_DELAY = timedelta(days=5)
 
 
-def post(tx: Connection, letter: Letter) -> None:
+def post(tx: Connection, letter: Email) -> None:
     tx.execute(insert(outbox), {"due": now(), "body": msgspec.json.encode(letter)})
 
 
-def first_due(tx: Connection, is_wanted: Callable[[Letter], bool]) -> tuple[int, Letter] | None:
+def first_due(tx: Connection, is_wanted: Callable[[Email], bool]) -> tuple[int, Email] | None:
     is_due = (outbox.c.due <= now()) | (outbox.c.due > now() + _LONGEST_DELAY)
     rows = tx.execute(select(outbox).where(is_due).order_by(outbox.c.id).limit(100)).all()
-    letters = ((row.id, msgspec.json.decode(row.body, type=Letter)) for row in rows)
+    letters = ((row.id, msgspec.json.decode(row.body, type=Email)) for row in rows)
     return next((one for one in letters if is_wanted(one[1])), None)
 
 
-def postpone(tx: Connection, letter_id: int, letter: Letter, until: datetime) -> None:
+def postpone(tx: Connection, letter_id: int, letter: Email, until: datetime) -> None:
     body = msgspec.json.encode(letter)
     tx.execute(update(outbox).where(outbox.c.id == letter_id).values(due=until, body=body))
 

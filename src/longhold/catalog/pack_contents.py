@@ -9,7 +9,7 @@ from longhold.catalog import entries, schema, trash
 from longhold.catalog.entry_rows import from_row
 from longhold.catalog.packs import StoredPack
 from longhold.model import Entry
-from longhold.names import lineage
+from longhold.util.names import lineage
 
 # A deleted entry may still be undeleted, so it counts until it is purged.
 _TABLES = (schema.entries, schema.trash)

@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, fun
 from longhold.catalog import totals
 from longhold.catalog.schema import bundled, copies, damage, losses, packs
 from longhold.catalog.tiers import clock
-from longhold.iterate import batched
 from longhold.model import BAD_STATES, CopyState, Pack
+from longhold.util.iterate import batched
 
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
 _FACTS = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))

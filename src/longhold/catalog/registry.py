@@ -1,22 +1,11 @@
 """The known file types and XML schemas."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
 from longhold.catalog.schema import file_types, xml_schemas
-
-
-class FileType(NamedTuple):
-    id: str
-    description: str
-
-
-class XmlSchema(NamedTuple):
-    name: str
-    namespace: str
-    body: bytes
+from longhold.model import FileType, XmlSchema
 
 
 def all_file_types(tx: Connection) -> list[FileType]:

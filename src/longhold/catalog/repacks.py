@@ -10,11 +10,11 @@ from longhold.catalog import folders, journal, quotas, schema, totals, trash
 from longhold.catalog import packs as pack_table
 from longhold.catalog.entry_rows import from_row, to_row
 from longhold.catalog.schema import entries, losses, packs
-from longhold.iterate import batched
+from longhold.format.records import PackRepacked, PacksRetired, Shifts
+from longhold.format.shifts import shifted
 from longhold.model import Entry
-from longhold.names import split
-from longhold.pack.records import PackRepacked, PacksRetired, Shifts
-from longhold.pack.shifts import shifted
+from longhold.util.iterate import batched
+from longhold.util.names import split
 
 _TABLES = (entries, schema.trash)
 _INHERITED = ("holding_id", "version", "origin", "group_name", "has_links", "is_unlisted")
@@ -23,7 +23,7 @@ _HAS_SUCCESSOR = exists().where(_SUCCESSORS.c.replaces == packs.c.number)
 _IS_IN_USE = packs.c.retired.is_(None) & packs.c.replaces.is_(None)
 
 
-class Standing(NamedTuple):
+class RepackStatus(NamedTuple):
     number: int
     holding_id: int
     origin: int
@@ -91,7 +91,7 @@ def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]
     return {"pack": pack, "position": entry.offset, "extras": to_row(0, b"", 0, pack, entry)[-1]}
 
 
-def standing_of(tx: Connection, number: int) -> Standing:
+def standing_of(tx: Connection, number: int) -> RepackStatus:
     return _select(tx, packs.c.number == number)[0]
 
 
@@ -100,11 +100,11 @@ def is_free(tx: Connection, number: int) -> bool:
     return bool(_select(tx, packs.c.number == number, _IS_IN_USE, ~_HAS_SUCCESSOR))
 
 
-def dirty(tx: Connection, limit: int | None = None) -> list[Standing]:
+def dirty(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
     return _select(tx, packs.c.dirty > 0, limit=limit)
 
 
-def successors(tx: Connection, limit: int | None = None) -> list[Standing]:
+def successors(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
     """Those that are yet to take over."""
     return _select(tx, packs.c.replaces > 0, limit=limit)
 
@@ -164,9 +164,9 @@ def linked(tx: Connection, holding_id: int, number: int) -> set[int]:
     return {link.offset for link in links if link.content_pack == number}
 
 
-def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Standing]:
-    query = select(*(packs.c[name] for name in Standing._fields)).where(*conditions).limit(limit)
-    return sorted(Standing(*row) for row in tx.execute(query))
+def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[RepackStatus]:
+    query = select(*(packs.c[name] for name in RepackStatus._fields)).where(*conditions).limit(limit)
+    return sorted(RepackStatus(*row) for row in tx.execute(query))
 
 
 def _row(tx: Connection, number: int) -> Any:

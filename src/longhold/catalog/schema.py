@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, false
 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
-from longhold.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
+from longhold.util.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
 REVISION = "0002"
 VERSION_TABLE = "longhold_alembic_version"
@@ -508,7 +508,7 @@ pauses = _table(
     _required("since", Time),
 )
 
-board = _table("board", _key("name", text(255)), _required("value", Blob), Column("expires", Time))
+kv_cache = _table("board", _key("name", text(255)), _required("value", Blob), Column("expires", Time))
 
 file_types = _table("file_types", _key("id", text(255)), _required("description", text(255)))
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from longhold.config.settings import CatalogSettings
 from longhold.errors import CatalogError, CatalogUnavailable, LongholdError
-from longhold.names import show
+from longhold.util.names import show
 
 
 class Server(ABC):

@@ -17,7 +17,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from longhold.catalog.upgrade import upgrade
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import CatalogDamaged, CatalogError, LongholdError
-from longhold.names import show
+from longhold.util.names import show
 
 _PATIENCE_SECONDS = 3600
 _NEARLY_FULL = 2**20

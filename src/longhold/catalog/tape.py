@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, true, update
 
 from longhold.catalog.schema import bundled, packs, rebundled, shelved
-from longhold.iterate import batched
-from longhold.pack.bundle import BUNDLES, bundle_key
+from longhold.format.bundle import BUNDLES, bundle_key
+from longhold.util.iterate import batched
 
 
-class Shelved(NamedTuple):
+class TapeObject(NamedTuple):
     object_key: str
     size: int
     adler32: int
@@ -28,26 +28,26 @@ class Slot(NamedTuple):
     size: int
 
 
-_SHELVED = select(*(shelved.c[name] for name in Shelved._fields))
+_SHELVED = select(*(shelved.c[name] for name in TapeObject._fields))
 
 
-def add(tx: Connection, store: str, objects: Iterable[Shelved]) -> None:
+def add(tx: Connection, store: str, objects: Iterable[TapeObject]) -> None:
     tx.execute(insert(shelved), [{"store": store, **one._asdict()} for one in objects])
 
 
-def get(tx: Connection, store: str, key: str) -> Shelved | None:
+def get(tx: Connection, store: str, key: str) -> TapeObject | None:
     row = tx.execute(_SHELVED.where(_these(store, [key]))).first()
-    return Shelved(*row) if row else None
+    return TapeObject(*row) if row else None
 
 
-def buffered(tx: Connection, store: str) -> list[Shelved]:
+def buffered(tx: Connection, store: str) -> list[TapeObject]:
     query = _SHELVED.where(shelved.c.store == store, shelved.c.on_tape.is_(False))
-    return [Shelved(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
+    return [TapeObject(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
 
 
-def on_tape_in(tx: Connection, store: str, folder: str) -> list[Shelved]:
+def on_tape_in(tx: Connection, store: str, folder: str) -> list[TapeObject]:
     query = _SHELVED.where(shelved.c.store == store, _under(folder), shelved.c.on_tape)
-    return [Shelved(*row) for row in tx.execute(query)]
+    return [TapeObject(*row) for row in tx.execute(query)]
 
 
 def newest_manifest_time(tx: Connection, store: str) -> datetime | None:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, insert, select, update
 
-from longhold.catalog.columns import now
 from longhold.catalog.schema import jobs, payloads, tasks
 from longhold.model import role_of
+from longhold.util.clock import now
 
 _CLOSING, _OPENING, _FIRST_WORK = range(3)
 # When a task without a delay is due, whatever any clock says.

@@ -11,7 +11,7 @@ from longhold.catalog import jobs, schema
 from longhold.catalog.schema import tickets
 from longhold.catalog.scope import Scope
 from longhold.model import ACTIVE_STATES, Scan, Ticket
-from longhold.names import as_bytes, is_text
+from longhold.util.names import as_bytes, is_text
 
 PAGE = 100
 
@@ -31,7 +31,7 @@ _UNSETTLED = (
 _THIS_UNSETTLED = _UNSETTLED.where(_THIS)
 
 
-class Notes(Struct):
+class TicketProgress(Struct):
     """What the loader has learnt, and what a later loader or the purger needs."""
 
     place: bytes  # Where the package lies.
@@ -49,20 +49,20 @@ class Notes(Struct):
     room_failures: int = 0  # How often the work area has been too small for it.
 
 
-def add(tx: Connection, job_id: int, file_name: bytes, notes: Notes, **values: Any) -> None:
+def add(tx: Connection, job_id: int, file_name: bytes, notes: TicketProgress, **values: Any) -> None:
     row = {"job_id": job_id, "file_name": file_name, "settled": False, "notes": msgspec.msgpack.encode(notes)}
     tx.execute(insert(tickets), row | values)
 
 
-def change(tx: Connection, job_id: int, notes: Notes | None = None, **values: Any) -> None:
+def change(tx: Connection, job_id: int, notes: TicketProgress | None = None, **values: Any) -> None:
     if notes:
         values["notes"] = msgspec.msgpack.encode(notes)
     tx.execute(_CHANGE, {"job": job_id, **values})
 
 
-def notes_of(tx: Connection, job_id: int) -> Notes:
+def notes_of(tx: Connection, job_id: int) -> TicketProgress:
     body = tx.execute(_NOTES, {"job": job_id}).scalar_one()
-    return msgspec.msgpack.decode(body, type=Notes)
+    return msgspec.msgpack.decode(body, type=TicketProgress)
 
 
 def get(tx: Connection, job_id: int) -> Ticket | None:
@@ -131,7 +131,7 @@ def _select(tx: Connection, condition: ColumnElement[bool], limit: int = PAGE) -
     for row in tx.execute(
         select(tickets).join(schema.jobs).where(condition).order_by(tickets.c.job_id.desc()).limit(limit)
     ).all():
-        job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=Notes)
+        job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=TicketProgress)
         assert job
         learnt = {name: getattr(notes, name) for name in Ticket.__struct_fields__ if hasattr(notes, name)}
         found.append(Ticket(job, row.file_name, row.identifier, row.previous, row.next, **learnt))

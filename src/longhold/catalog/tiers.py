@@ -5,9 +5,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection, and_, delete, exists, func, insert, or_, select, update
 
-from longhold.catalog.columns import now
 from longhold.catalog.schema import copies, needs, packs, pins
 from longhold.catalog.totals import PACKS, Total, Totals
+from longhold.util.clock import now
 
 # A copy's last use, and its pack's number.
 Place = tuple[int, int]

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_, select, update
 
-from longhold.catalog.columns import now
 from longhold.catalog.schema import tokens
 from longhold.model import Token
+from longhold.util.clock import now
 
 _IS_VALID = or_(tokens.c.expires.is_(None), tokens.c.expires > bindparam("now"))
 _VALID = select(*(tokens.c[name] for name in Token.__struct_fields__)).where(_IS_VALID)

@@ -23,9 +23,9 @@ from longhold.catalog.bulk import insert_rows
 from longhold.catalog.entry_rows import from_row
 from longhold.catalog.holdings import version_numbers
 from longhold.catalog.schema import entries, reopened, trash, versions
-from longhold.iterate import batched
 from longhold.model import Entry, Tally
-from longhold.names import as_folder, split
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, split
 
 Condition = ColumnElement[bool]
 

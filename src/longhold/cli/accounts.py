@@ -7,12 +7,11 @@ from typing import Any, get_args
 
 import click
 
-from longhold import as_json
 from longhold.accounts.authenticators import configured
 from longhold.cli.base import PATH, F, Invocation, command, confirm, password_from
 from longhold.cli.output import when
-from longhold.model import Account, Permission, SignIn
-from longhold.names import count, show
+from longhold.model import Account, Permission, SignIn, as_json
+from longhold.util.names import count, show
 
 _RECENT = 50
 

@@ -17,14 +17,14 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from longhold import helper
+from longhold.app import worker_process
 from longhold.archive import Archive
 from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
 from longhold.connecting import AnyArchive
 from longhold.errors import Interrupted, LongholdError, UsageError
-from longhold.names import show
+from longhold.util.names import show
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,7 +72,7 @@ class Invocation(Output):
     def archive(self) -> AnyArchive:
         if not self.login:
             return self.at_home
-        from longhold.remote import RemoteArchive  # Slow to load.
+        from longhold.client import RemoteArchive  # Slow to load.
 
         return self._context.with_resource(RemoteArchive(self.login))
 
@@ -98,7 +98,7 @@ class Invocation(Output):
     def at_home(self) -> Archive:
         archive = self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
         if self._may_fork:
-            helper.fork_spares(archive.settings)
+            worker_process.fork_spares(archive.settings)
         return archive
 
 

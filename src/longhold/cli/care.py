@@ -4,15 +4,15 @@ import sys
 
 import click
 
-from longhold import as_json
-from longhold.care.preservation import Report, StoreCare
 from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, LABEL, Invocation, command
 from longhold.cli.output import finding_line, size, when
 from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
 from longhold.cli.staleness import warns_if_stale
-from longhold.names import count, show
-from longhold.sizes import size_of
+from longhold.model import as_json
+from longhold.model.reports import Report, StoreReport
+from longhold.util.names import count, show
+from longhold.util.sizes import size_of
 
 _SHOWN = 10
 _ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"
@@ -85,6 +85,7 @@ def events(run: Invocation, label: str, premis: bool) -> None:
 
 
 @command
+@warns_if_stale
 def report(run: Invocation) -> int:
     """Say how well the archive is kept.
 
@@ -131,7 +132,7 @@ def _print_report(run: Invocation, found: Report) -> None:
         run.line("... and more, which --json lists.")
 
 
-def _row_of(one: StoreCare) -> tuple[str, ...]:
+def _row_of(one: StoreReport) -> tuple[str, ...]:
     numbers = (one.packs, max(one.short - one.damaged, 0), one.damaged, one.never_checked, one.overdue)
     return (
         one.store,

@@ -6,18 +6,16 @@ from functools import partial
 
 import click
 
-from longhold import as_json
-from longhold.care.deletion import retention_of
-from longhold.catalog.deletions import subject_of
 from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, yes_option
 from longhold.cli.changes import Changes
 from longhold.cli.output import size, when
 from longhold.cli.report import run_job
 from longhold.cli.staleness import warns_if_stale
 from longhold.errors import UsageError
-from longhold.model import Deletion, Usage
-from longhold.names import count, show
-from longhold.sizes import size_of
+from longhold.model import Deletion, Usage, as_json
+from longhold.model.deletions import retention_of, subject_of
+from longhold.util.names import count, show
+from longhold.util.sizes import size_of
 
 _SHOWN = 20
 
@@ -40,6 +38,7 @@ def _number_option(name: str, help_text: str) -> Callable[[F], F]:
 @_number_option("--aip", "Delete this AIP of an asset.")
 @yes_option
 @click.option("--dry-run", "-n", is_flag=True, help="Only show what would go.")
+@warns_if_stale
 def rm(
     run: Invocation,
     label: str,
@@ -101,6 +100,7 @@ def _show(run: Invocation, deletion: Deletion) -> None:
 @click.argument("label", type=LABEL, required=False)
 @click.option("--id", "deletion_id", type=int, metavar="N", help="Undo this deletion.")
 @click.option("--label", "-l", "new_label", metavar="NEW", help="Bring a holding back under this label.")
+@warns_if_stale
 def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> int:
     """Undo the last deletion in LABEL, or list those that can be undone."""
     which = label if deletion_id is None else deletion_id
@@ -154,6 +154,7 @@ def purge(run: Invocation) -> int:
 @click.option("--hold", metavar="REASON", help="Place a legal hold.")
 @click.option("--release", is_flag=True, help="Release the legal hold.")
 @yes_option
+@warns_if_stale
 def retain(
     run: Invocation, label: str, until: datetime | None, hold: str | None, release: bool, yes: bool
 ) -> int:

@@ -19,11 +19,11 @@ from pathlib import Path
 
 from longhold.archive import Archive
 from longhold.catalog import Catalog, activity
-from longhold.catalog.columns import now
 from longhold.cli.base import Invocation
 from longhold.config.variables import KOALA
 from longhold.errors import LongholdError
 from longhold.model import Permission
+from longhold.util.clock import now
 
 _SETTINGS = """
 user = "admin"

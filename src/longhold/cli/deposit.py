@@ -8,8 +8,7 @@ import click
 
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, group_option, queue_options
 from longhold.cli.report import exit_code, hand_over, job_json, print_result, run_job, run_under_bar
-from longhold.jobs.crew import Progress
-from longhold.model import Job
+from longhold.model import Job, Progress
 
 
 @command

@@ -1,12 +1,12 @@
 import click
 
-from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, LABEL, PATH, Invocation, command, exclude_option, version_option
 from longhold.cli.output import contents
 from longhold.cli.progress import Bar
-from longhold.names import show
+from longhold.model import as_json
 from longhold.nearline.causes import by_cause
 from longhold.nearline.diff import Comparison
+from longhold.util.names import show
 
 
 @command

@@ -3,13 +3,13 @@ from typing import get_args
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, version_option
 from longhold.cli.output import contents, finding_line
 from longhold.cli.progress import Bar
 from longhold.cli.report import sentence
 from longhold.export import Form
-from longhold.names import count, show
+from longhold.model import as_json
+from longhold.util.names import count, show
 
 _UNSAFE = re.compile(r"[^\w.-]")
 

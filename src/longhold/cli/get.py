@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, queue_options, version_option
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import hand_over, run_job, sentence
-from longhold.names import show
+from longhold.model import as_json
 from longhold.nearline.previews import GetPreview
+from longhold.util.names import show
 
 
 @command

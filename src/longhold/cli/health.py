@@ -5,14 +5,12 @@ from typing import get_args
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation, command
 from longhold.cli.output import size, when
 from longhold.config.settings import RoleName
-from longhold.control.pauses import REASONS
 from longhold.errors import RedisUnavailable
-from longhold.model import Resolution
-from longhold.names import count
+from longhold.model import PAUSE_REASONS, Resolution, as_json
+from longhold.util.names import count
 
 
 @command
@@ -35,7 +33,7 @@ def _of_archive(run: Invocation) -> int:
         for alert in seen.alerts:
             run.line(f"  since {when(alert.since)}: {alert.text}")
         for pause in seen.pauses:
-            run.line(f"  since {when(pause.since)}: {pause.what.title()}: {REASONS[pause.reason]}")
+            run.line(f"  since {when(pause.since)}: {pause.what.title()}: {PAUSE_REASONS[pause.reason]}")
     return 0 if seen.level == "well" else EXIT_FAILED
 
 

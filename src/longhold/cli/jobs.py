@@ -7,13 +7,13 @@ from itertools import chain, islice
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import Invocation, command, queue_options
 from longhold.cli.output import finding_line, places, size, when
 from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles, run_job, summary
+from longhold.cli.staleness import warns_if_stale
 from longhold.errors import NotFound, UsageError
-from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job
-from longhold.names import count, show
+from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job, as_json
+from longhold.util.names import count, show
 
 _RECENT = 20
 
@@ -27,6 +27,7 @@ _RECENT = 20
     help=f"List every job, not only the last {_RECENT}; or every ticket of JOB.",
 )
 @click.option("--follow", is_flag=True, help="Wait until JOB has ended, and exit as it did.")
+@warns_if_stale
 def status(run: Invocation, wanted: str | None, show_all: bool, follow: bool) -> int:
     """List jobs, or show one with its history and findings.
 

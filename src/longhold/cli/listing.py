@@ -5,12 +5,11 @@ import time
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
 from longhold.cli.output import finding_line, places, size, when
 from longhold.errors import CatalogMismatch
-from longhold.model import Entry, Finding, Version
-from longhold.names import as_folder, show
+from longhold.model import Entry, Finding, Version, as_json
+from longhold.util.names import as_folder, show
 
 _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import Invocation, command, password_from
+from longhold.client import RemoteArchive, signing_in
 from longhold.config.login import Login, checked_url, file_of_login, is_in_the_clear, saved
 from longhold.errors import LongholdError, NotFound, SettingsError, UsageError
-from longhold.model import Account
+from longhold.model import Account, as_json
 from longhold.nearline.arguments import current_user
-from longhold.remote import RemoteArchive, signing_in
 
 _STRONGER = ("LONGHOLD_URL", "LONGHOLD_HOME", "LONGHOLD_CONFIG")
 

@@ -2,14 +2,13 @@ from functools import partial
 
 import click
 
-from longhold import as_json
-from longhold.care.deletion import retention_of
 from longhold.cli.base import LABEL, Invocation, command, tag_option
 from longhold.cli.changes import Changes
 from longhold.cli.output import contents, places, when
 from longhold.cli.staleness import warns_if_stale
-from longhold.model import Holding, Tally
-from longhold.names import show
+from longhold.model import Holding, Tally, as_json
+from longhold.model.deletions import retention_of
+from longhold.util.names import show
 
 
 @command

@@ -8,10 +8,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.filesize import decimal
 
-from longhold import as_json
-from longhold.iterate import batched
-from longhold.model import Finding, Tally, Whereabouts
-from longhold.names import count, show
+from longhold.model import CopySummary, Finding, Tally, as_json
+from longhold.util.iterate import batched
+from longhold.util.names import count, show
 
 
 class Output:
@@ -74,7 +73,7 @@ def finding_line(finding: Finding) -> str:
     return f"{finding.severity}: {place}{finding.reason}{values}"
 
 
-def places(copies: Whereabouts) -> str:
+def places(copies: CopySummary) -> str:
     """Such as: disk, tape (2 of 5 packs)."""
     words = (
         share.store

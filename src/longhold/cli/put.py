@@ -5,7 +5,6 @@ from typing import BinaryIO
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import (
     EXIT_PARTIAL,
     LABEL,
@@ -19,10 +18,11 @@ from longhold.cli.base import (
 )
 from longhold.cli.output import contents, finding_line
 from longhold.cli.report import hand_over, run_job, sentence
-from longhold.disk.path_lists import read_path_list
-from longhold.model import Finding
-from longhold.names import show
+from longhold.cli.staleness import warns_if_stale
+from longhold.fs.path_lists import read_path_list
+from longhold.model import Finding, as_json
 from longhold.nearline.previews import PutPreview
+from longhold.util.names import show
 
 
 @command
@@ -73,7 +73,7 @@ def put(
         preview = run.archive.preview_put(
             everything, label, exclude=exclude, snapshot=snapshot, rehash=rehash
         )
-        return _preview(run, preview)
+        return warns_if_stale(partial(_preview, preview=preview))(run)
     start = partial(
         run.archive.put,
         everything,

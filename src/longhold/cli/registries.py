@@ -3,7 +3,7 @@
 import click
 
 from longhold.cli.base import PATH, Invocation, command
-from longhold.names import show
+from longhold.util.names import show
 
 
 @click.group()

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from longhold import as_json
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
 from longhold.cli.output import contents, finding_line, size
 from longhold.cli.progress import Bar
 from longhold.errors import JobFailed
-from longhold.jobs.crew import Progress
-from longhold.model import TICKET_KINDS, Job, Tally, Ticket
-from longhold.names import count, show
+from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
+from longhold.util.names import count, show
 
 _SHOWN = {"failed": 20, "skipped": 20, "note": 5}
 _OBSTACLE_SECONDS = 2
@@ -158,7 +156,7 @@ def summary(run: Invocation, job: Job) -> str:
     if job.kind == "diff":
         return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":
-        text = f"copied {copies}" if tally.packs or tally.failed else "no copy was missing"
+        text = f"copied {copies}" if tally.packs or tally.failed else "every store is up to date"
     elif job.kind == "evict":
         text = f"evicted {copies}" if tally.packs or tally.skipped else "nothing had to be evicted"
     elif job.kind == "stage":

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import Invocation, command
 from longhold.cli.output import when
 from longhold.cli.watchdog import WATCHDOG
 from longhold.errors import RedisUnavailable
+from longhold.model import as_json
 
 _what = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
 

@@ -10,7 +10,7 @@ from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
 from longhold.config.load import find_home, load_configuration
 from longhold.config.urls import masked
-from longhold.names import count, show
+from longhold.util.names import count, show
 
 
 @command

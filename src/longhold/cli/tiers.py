@@ -2,10 +2,10 @@
 
 import click
 
-from longhold import as_json
 from longhold.cli.base import LABEL, Invocation, command, queue_options, version_option
 from longhold.cli.output import places
 from longhold.cli.report import hand_over, run_job
+from longhold.model import as_json
 
 
 @command

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from longhold.errors import SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 # List positions are numbers.
 Key = tuple[str | int, ...]

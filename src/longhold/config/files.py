@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from longhold.errors import SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 MAX_FILE_SIZE = 2**20
 MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of this.

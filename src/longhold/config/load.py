@@ -20,7 +20,7 @@ from longhold.config.routing import QUEUES
 from longhold.config.settings import Settings
 from longhold.config.variables import KOALA, koala_variables, own_variables
 from longhold.errors import SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 FILE_NAME = "longhold.toml"
 

@@ -11,7 +11,7 @@ import platformdirs
 from msgspec import Struct
 
 from longhold.errors import SettingsError, Unauthorized, UsageError
-from longhold.names import show
+from longhold.util.names import show
 
 
 class Login(Struct, frozen=True):

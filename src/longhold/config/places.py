@@ -11,7 +11,7 @@ from longhold.config.policy import with_stores
 from longhold.config.settings import Settings, UploadSettings
 from longhold.config.stores import folders_of, place_of
 from longhold.errors import SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 
 def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Settings:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longhold.config.settings import DEFAULT_STORE, PolicySettings, Settings
 from longhold.config.stores import S3, Directory, Hsm, StoreSettings, Tsm, kind_of, place_of
 from longhold.errors import SettingsError
-from longhold.names import show
+from longhold.util.names import show
 
 
 def with_stores(settings: Settings, home: Path, absolute: Callable[[str], str], source: str) -> Settings:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from longhold.config.load import Source, digests_of, load_configuration
 from longhold.config.settings import Settings
 from longhold.errors import SettingsError, for_people
-from longhold.names import show
+from longhold.util.names import show
 
 T = TypeVar("T")
 

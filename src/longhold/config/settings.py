@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
-from longhold.config.care import AuditSettings, BackupSettings, DeletionSettings
-from longhold.config.operations import (
+from longhold.config.maintenance import AuditSettings, BackupSettings, DeletionSettings
+from longhold.config.monitoring import (
     AlertSettings,
     BreakerSettings,
     MailSettings,

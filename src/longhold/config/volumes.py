@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from longhold.errors import DiskFull
-from longhold.names import show
+from longhold.util.names import show
 
 # What link() gives where it cannot make a hard link. FUSE file systems such as LTFS give ENOSYS.
 NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK, errno.EXDEV, errno.EACCES}

@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from longhold.care import journal
-from longhold.care.reliance import Reliance
-from longhold.care.storing import commit_pack, new_pack
-from longhold.care.vault import Vault
 from longhold.catalog import Catalog, Transaction, entries
-from longhold.catalog.inventory import Member
 from longhold.config.settings import PackSettings
 from longhold.deposit.assets import PACKAGE, members, premis_path
 from longhold.deposit.fixity import digests_of
+from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
-from longhold.disk.reading import CHUNK_SIZE
-from longhold.iterate import batched
+from longhold.format.batching import Batcher
+from longhold.format.records import HoldingHead, PackAdded, PackageAdded, VersionHead
+from longhold.format.writer import PackWriter, max_overhead
+from longhold.fs.reading import CHUNK_SIZE
+from longhold.integrity.copy_checker import CopyChecker
 from longhold.jobs.lease import Lease
+from longhold.journal import records
 from longhold.model import Entry, Holding, Kind, Package, Tally
-from longhold.pack.batching import Batcher
-from longhold.pack.records import HoldingHead, PackAdded, PackageAdded, VersionHead
-from longhold.pack.writer import PackWriter, max_overhead
+from longhold.packio.builder import commit_pack, new_pack
+from longhold.repository import Repository
+from longhold.util.iterate import batched
 
 
 class _Item(NamedTuple):
@@ -35,12 +35,12 @@ class _Item(NamedTuple):
     name_count: int = 1
 
 
-def is_stored_already(vault: Vault, sip: Sip, asset: Holding) -> bool:
+def is_stored_already(repo: Repository, sip: Sip, asset: Holding) -> bool:
     """Whether the asset's newest version has just these files, and reads back undamaged."""
-    if not has_same_files(vault.catalog, sip, asset):
+    if not has_same_files(repo.catalog, sip, asset):
         return False
-    reliance = Reliance(vault, read_back=lambda _: sip.advance(0, 0))
-    return all(reliance.can_lean_on(entry) for _, entry in _pairs(vault.catalog, sip, asset))
+    checker = CopyChecker(repo, read_back=lambda _: sip.advance(0, 0))
+    return all(checker.can_lean_on(entry) for _, entry in _pairs(repo.catalog, sip, asset))
 
 
 def has_same_files(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
@@ -76,10 +76,10 @@ def _has_folders(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
 
 class AipWriter:
     def __init__(
-        self, vault: Vault, lease: Lease, sip: Sip, holding: HoldingHead, version: VersionHead
+        self, repo: Repository, lease: Lease, sip: Sip, holding: HoldingHead, version: VersionHead
     ) -> None:
         self.tally = Tally()
-        self._vault = vault
+        self._repo = repo
         self._lease = lease
         self._sip = sip
         self._heads = holding, version
@@ -96,8 +96,8 @@ class AipWriter:
         for number in range(self.tally.packs):
             saved = (self._sip.folder / f"pack-{number}").read_bytes()
             added, listed = msgspec.msgpack.decode(saved, type=tuple[PackAdded, list[Entry]])
-            commit_pack(tx, self._vault.primary.name, added, listed, verified=True)
-        journal.commit(tx, PackageAdded(self._heads[0].uid, package))
+            commit_pack(tx, self._repo.primary.name, added, listed, verified=True)
+        records.commit(tx, PackageAdded(self._heads[0].uid, package))
 
     def _batches(self, settings: PackSettings) -> Iterator[list[_Item]]:
         batcher = Batcher[_Item](settings)
@@ -114,7 +114,7 @@ class AipWriter:
 
     def _write_pack(self, batch: list[_Item], premis: bytes | None) -> None:
         max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)
-        with new_pack(self._vault, self._lease, *self._heads) as pack:
+        with new_pack(self._repo, self._lease, *self._heads) as pack:
             writer = PackWriter(pack.id, pack.info)
             pack.write(self._chunks(writer, batch, premis), max_size)
             pack.read_back(writer.pack, writer.entries)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from longhold.care.labels import find_version
 from longhold.catalog import Catalog, Transaction, entries, holdings, packages
 from longhold.deposit.tickets import DepositRequest
 from longhold.errors import Conflict, Damaged, NotFound
+from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Holding, Package
 
 PACKAGE = b"/package"

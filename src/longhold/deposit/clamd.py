@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from longhold.model import Scan
-from longhold.names import show
+from longhold.util.names import show
 
 _LIMITS = "Heuristics.Limits.Exceeded"
 _ENCRYPTED = "Heuristics.Encrypted"

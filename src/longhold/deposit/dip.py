@@ -1,16 +1,21 @@
 """Write a DIP as a zip or a tar. A file that turns out damaged midway is taken back, for another copy's."""
 
+import os
 import stat
 import tarfile
 import time
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, Protocol
 
-from longhold.disk.writing import Chunks
-from longhold.errors import UsageError
+from longhold.config.volumes import disk_full, is_full
+from longhold.errors import Conflict, LongholdError, UsageError
+from longhold.format.header import BLOCK, padding
+from longhold.fs.reading import reason
+from longhold.fs.writing import Chunks
 from longhold.model import Entry
-from longhold.names import as_text, show
-from longhold.pack.header import BLOCK, padding
+from longhold.util.names import as_text, parent, show
 
 _ZIP_TIMES = (1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58)
 
@@ -85,3 +90,20 @@ def writer_for(target: bytes) -> type[DipWriter]:
     if target.lower().endswith(b".tar"):
         return _Tar
     raise UsageError(f"the target {show(target)} must end in .zip or .tar")
+
+
+def already_there(target: bytes) -> Conflict:
+    return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
+
+
+@contextmanager
+def writing_dip(path: bytes) -> Iterator[None]:
+    try:
+        os.makedirs(parent(path), exist_ok=True)
+        yield
+    except OSError as error:
+        if is_full(error):
+            raise disk_full(path, show(path)) from error
+        if isinstance(error, FileExistsError) and os.path.lexists(path):
+            raise already_there(path) from error
+        raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from longhold.catalog import Catalog, jobs
 from longhold.config.settings import DownloadSettings
-from longhold.disk.openers import is_open_elsewhere
-from longhold.names import show
+from longhold.fs.open_files import is_open_elsewhere
+from longhold.util.names import show
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from longhold.errors import Refused
 from longhold.model import Finding
-from longhold.names import count, show
+from longhold.util.names import count, show
 
 _FLUSH_AT = 1000
 _MAX_VALUE_LENGTH = 300

@@ -7,9 +7,9 @@ from typing import Protocol
 
 from zlib_ng import zlib_ng
 
-from longhold.catalog.inventory import Claim, Member
+from longhold.deposit.inventory import Claim, Member
 from longhold.deposit.sip import Sip
-from longhold.names import show
+from longhold.util.names import show
 
 IN_METS = "MD5, SHA-1, SHA-256, SHA-384, SHA-512, CRC32 or Adler-32"
 

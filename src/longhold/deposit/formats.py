@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from multiprocessing.connection import wait
 
-from longhold.catalog.inventory import Member
+from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.errors import TryAgain
-from longhold.names import count
+from longhold.util.names import count
 
 _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
 _BATCH_FILES = 500

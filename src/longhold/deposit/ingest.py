@@ -3,34 +3,34 @@
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 
-from longhold.care import durability, identity, journal
-from longhold.care.copying import await_copies
-from longhold.catalog import inventory, tickets
-from longhold.catalog.columns import now
-from longhold.catalog.tickets import Notes
+from longhold.catalog import tickets
+from longhold.catalog.tickets import TicketProgress
 from longhold.config.volumes import is_full
-from longhold.deposit import recovery
+from longhold.deposit import inventory, recovery
 from longhold.deposit.clamd import ScannerDown
-from longhold.deposit.door import Door
+from longhold.deposit.context import DepositContext
 from longhold.deposit.formats import Identifier
 from longhold.deposit.loading import Loading
 from longhold.deposit.outage import failing_fast
 from longhold.deposit.scan import scanner_of
 from longhold.deposit.workarea import NoRoom
-from longhold.disk.reading import reason
 from longhold.errors import Damaged, DiskFull, LongholdError, TryAgain
+from longhold.fs.reading import reason
 from longhold.jobs.lease import Lease, Wait
+from longhold.journal import durability, identity, records
 from longhold.model import Tally
-from longhold.names import show
+from longhold.tiering.replication import await_copies
+from longhold.util.clock import now
+from longhold.util.names import show
 
 _HOLDS_FOR_ROOM = 60
 _TRIES_FOR_ROOM = 100
 
 
 class Ingest:
-    def __init__(self, door: Door) -> None:
+    def __init__(self, door: DepositContext) -> None:
         self._door = door
-        self._catalog = door.vault.catalog
+        self._catalog = door.repo.catalog
         self._identifier = Identifier()
 
     def close(self) -> None:
@@ -74,19 +74,19 @@ class Ingest:
         """
         if lease.task.kind != "deposit":
             return
-        vault, notes = self._door.vault, []
+        repo, notes = self._door.repo, []
         if lease.task.role:
             try:
                 with failing_fast(self._door, lease):
-                    identity.check(vault, vault.primary)
-                    journal.store_owed(vault, vault.primary)
+                    identity.check(repo, repo.primary)
+                    records.store_owed(repo, repo.primary)
             except LongholdError as error:
                 raise self._hold(f"the store to take the records: {error}") from error
         else:
-            notes = durability.store_records(vault)
+            notes = durability.store_records(repo)
         try:
             with failing_fast(self._door, lease):
-                await_copies(vault, lease)
+                await_copies(repo, lease)
             lease.complete(Tally(), notes)
         except Damaged as error:  # Waiting would not help.
             raise Damaged(
@@ -101,7 +101,7 @@ class Ingest:
 
     def _hold_for_room(self, lease: Lease, needed: int) -> Wait | DiskFull:
         with suppress(LongholdError), lease.transaction() as tx:
-            notes: Notes = tickets.notes_of(tx, lease.job_id)
+            notes: TicketProgress = tickets.notes_of(tx, lease.job_id)
             patience = timedelta(seconds=_HOLDS_FOR_ROOM * self._door.settings.deposit.hold_seconds)
             notes.room_needed, notes.room_until = needed, now() + patience
             notes.room_failures += 1

@@ -9,17 +9,15 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from longhold.care import identity, journal, quota
 from longhold.catalog import Transaction, jobs, packages, registry, tickets
-from longhold.catalog.columns import now
-from longhold.catalog.inventory import Member
-from longhold.catalog.tickets import Notes
+from longhold.catalog.tickets import TicketProgress
 from longhold.deposit import assets, containers, naming, uploads
 from longhold.deposit.aip import AipWriter, is_stored_already
-from longhold.deposit.door import Door
+from longhold.deposit.context import DepositContext
 from longhold.deposit.findings import Fault, Findings, quoted
 from longhold.deposit.fixity import check_fixity
 from longhold.deposit.formats import Identifier, refuse_unknown_types
+from longhold.deposit.inventory import Member
 from longhold.deposit.layout import find_root
 from longhold.deposit.outage import failing_fast
 from longhold.deposit.premis import premis_xml
@@ -30,14 +28,17 @@ from longhold.deposit.schemas import Schemas
 from longhold.deposit.sip import Sip, changed
 from longhold.deposit.tickets import DepositRequest
 from longhold.deposit.xml import XmlReader
-from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import Conflict, UsageError
+from longhold.format.layout import new_id
+from longhold.format.records import HoldingHead, VersionHead
+from longhold.fs.reading import CHUNK_SIZE
 from longhold.jobs.lease import Lease
+from longhold.journal import identity, records
+from longhold.lifecycle import quota
 from longhold.model import Event, Finding, Holding, Package, Tally
-from longhold.names import check_text, count
-from longhold.pack.layout import new_id
-from longhold.pack.quoting import quote
-from longhold.pack.records import HoldingHead, VersionHead
+from longhold.util.clock import now
+from longhold.util.names import check_text, count
+from longhold.util.quoting import quote
 
 _PREMIS_TYPES = {
     "unpack": "unpacking",
@@ -52,11 +53,11 @@ _PREMIS_TYPES = {
 
 class Loading:
     def __init__(
-        self, door: Door, lease: Lease, folder: Path, closer: ExitStack, identifier: Identifier
+        self, door: DepositContext, lease: Lease, folder: Path, closer: ExitStack, identifier: Identifier
     ) -> None:
         self._door = door
         self._lease = lease
-        self._catalog = door.vault.catalog
+        self._catalog = door.repo.catalog
         self._settings = door.settings.deposit
         self._request = lease.request(DepositRequest)
         self._identifier = identifier
@@ -72,7 +73,7 @@ class Loading:
         with lease.transaction() as tx:
             old = tickets.notes_of(tx, lease.job_id)
             moved = old.error_place if old.error_place and not uploads.is_there(old.place) else None
-            self._notes = Notes(
+            self._notes = TicketProgress(
                 moved or old.place, old.requeues, old.error_place, room_failures=old.room_failures
             )
             tickets.change(tx, lease.job_id, self._notes, settled=False)
@@ -245,15 +246,15 @@ class Loading:
             refuse_unknown_types(self._sip, self._profile.is_content, self._known_types)
 
     def _store(self, description: dict[str, list[str]]) -> None:
-        vault, lease, notes, asset = self._door.vault, self._lease, self._notes, self._asset
+        repo, lease, notes, asset = self._door.repo, self._lease, self._notes, self._asset
         assert self._name
         lease.begin_step("store_aip")
-        identity.prepare(vault, vault.primary)
-        journal.store_owed(vault, vault.primary)  # An AIP counts as stored only with its records.
+        identity.prepare(repo, repo.primary)
+        records.store_owed(repo, repo.primary)  # An AIP counts as stored only with its records.
         with self._catalog.reading() as tx:
             newest = asset and packages.of_version(tx, asset.id, asset.newest.number)
             later = self._request.upload and tickets.later_upload(tx, lease.job_id, self._name)
-        if asset and newest and self._has_top_of(newest) and is_stored_already(vault, self._sip, asset):
+        if asset and newest and self._has_top_of(newest) and is_stored_already(repo, self._sip, asset):
             notes.outcome, notes.aip = "duplicate", newest.aip
             with self._committing(self._totals(), asset.uid, newest.version):
                 return
@@ -262,7 +263,7 @@ class Loading:
             lease.report(Tally(), [Finding("note", "overtaken", None, why)])
         number = asset.last_number + 1 if asset else 1
         notes.outcome, notes.aip = ("updated", self._updated.aip) if self._updated else ("stored", number)
-        self._event("store_aip", f"written to the store '{vault.primary.name}' and read back")
+        self._event("store_aip", f"written to the store '{repo.primary.name}' and read back")
         self._event(
             "update_data_management",
             f"version {number}: {'new metadata for ' if self._updated else ''}AIP {notes.aip}",
@@ -278,7 +279,7 @@ class Loading:
         )
         version = VersionHead(number, quote(assets.PACKAGE), "/", fresh=not self._updated)
         writer = AipWriter(
-            vault, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
+            repo, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
         )
         premis = premis_xml(self._name, f"{uid}/{number}", package.events)
         with lease.transaction() as tx:

@@ -10,7 +10,7 @@ from longhold.deposit import uploads
 from longhold.deposit.aip import has_same_files
 from longhold.deposit.sip import Sip
 from longhold.deposit.tickets import DepositRequest
-from longhold.names import MAX_TEXT_LENGTH, as_text, is_control
+from longhold.util.names import MAX_TEXT_LENGTH, as_text, is_control
 
 _SUFFIX_BYTES = 6
 

@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from longhold.care import health
+from longhold import model
 from longhold.catalog import audit, jobs
-from longhold.catalog.audit import Actor
 from longhold.catalog.scope import Scope
-from longhold.control import alerts, pauses
-from longhold.control.alerts import Trouble
-from longhold.deposit.door import Door
-from longhold.deposit.settling import settle_ended
+from longhold.deposit.context import DepositContext
+from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.errors import (
     CatalogUnavailable,
     Conflict,
@@ -23,18 +20,22 @@ from longhold.errors import (
     StoreFull,
     TryAgain,
 )
+from longhold.jobs import pauses
 from longhold.jobs.lease import Lease
-from longhold.model import process_of
+from longhold.journal import store_health
+from longhold.model import Actor, process_of
+from longhold.notifications import alerts
+from longhold.notifications.alerts import Problem
 
 
-def store_trouble(store: str, fault: str) -> Trouble:
+def store_trouble(store: str, fault: str) -> Problem:
     own = f"the store '{store}'"
     text = fault if fault.startswith(own) else f"{own} is down: {fault}"
-    return Trouble(f"store-down:{store}", f"T{text[1:]}")
+    return Problem(f"store-down:{store}", f"T{text[1:]}")
 
 
 @contextmanager
-def failing_fast(door: Door, lease: Lease) -> Iterator[None]:
+def failing_fast(door: DepositContext, lease: Lease) -> Iterator[None]:
     """Around a loader's store calls. A command's own deposit is tried again by the delays instead."""
     try:
         yield
@@ -50,35 +51,37 @@ def failing_fast(door: Door, lease: Lease) -> Iterator[None]:
         raise
 
 
-def retry_failed(door: Door, actor: Actor) -> list[int]:
+def retry_failed(door: DepositContext, actor: Actor) -> list[int]:
     """Queue the tickets again that an outage has failed, oldest first."""
     retried, after = list[int](), None
     while True:
-        with door.vault.catalog.reading() as tx:
-            page = jobs.within(tx, Scope(), jobs.Wanted(error_code=StoreDown.code), after, 100, False)
+        with door.repo.catalog.reading() as tx:
+            page = jobs.within(tx, Scope(), jobs.JobFilter(error_code=StoreDown.code), after, 100, False)
         if not page:
             return retried
         for ticket in page:
-            settle_ended(door, after := ticket.id)
+            clean_up_ended(door, after := ticket.id)
             with suppress(Conflict):  # Somebody else was quicker.
                 door.queue.requeue(ticket.id, True, actor)
                 retried.append(ticket.id)
 
 
-def _pause_if_down(door: Door, lease: Lease) -> bool:
-    vault, settings = door.vault, door.settings.outage
-    names = health.for_ingest(vault) if lease.task.step == "finish" else [vault.primary.name]
+def _pause_if_down(door: DepositContext, lease: Lease) -> bool:
+    repo, settings = door.repo, door.settings.outage
+    names = store_health.for_ingest(repo) if lease.task.step == "finish" else [repo.primary.name]
     probes = {
-        name: partial(health.probe_writing, vault, vault.stores[name], lease.task.token) for name in names
+        name: partial(store_health.probe_writing, repo, repo.stores[name], lease.task.token) for name in names
     }
     faults = {
-        name: fault for name, fault in health.Prober(settings.timeout_seconds).faults(probes).items() if fault
+        name: fault
+        for name, fault in store_health.Prober(settings.timeout_seconds).faults(probes).items()
+        if fault
     }
     if faults:
-        with vault.catalog.writing() as tx:
-            if pauses.hold(tx, "ingest", pauses.STORAGE_DOWN):
+        with repo.catalog.writing() as tx:
+            if pauses.hold(tx, "ingest", model.STORAGE_DOWN):
                 loader = process_of(lease.task.worker)
-                facts = f"reason: {pauses.STORAGE_DOWN}; loader: {loader}; ticket: {lease.job_id}"
+                facts = f"reason: {model.STORAGE_DOWN}; loader: {loader}; ticket: {lease.job_id}"
                 audit.add(tx, pauses.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
             by_itself = pauses.ends_by_itself(pauses.in_force(tx, "ingest"), settings)
             outlook = (

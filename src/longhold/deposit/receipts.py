@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from longhold import as_json
 from longhold.catalog import holdings
 from longhold.deposit import assets, uploads
-from longhold.deposit.door import Door
-from longhold.disk.writing import write_file
-from longhold.model import Ticket
-from longhold.names import show
+from longhold.deposit.context import DepositContext
+from longhold.fs.writing import write_file
+from longhold.model import Ticket, as_json
+from longhold.util.names import show
 
 _TOLD = (
     "file_name",
@@ -29,13 +28,13 @@ _TOLD = (
 )
 
 
-def write_receipt(door: Door, ticket: Ticket, folder: bytes) -> None:
+def write_receipt(door: DepositContext, ticket: Ticket, folder: bytes) -> None:
     os.makedirs(folder, exist_ok=True)
     name = uploads.fitting(b"", ticket.file_name, b".%d.json" % ticket.job.id)
     _write(folder + b"/" + name, _receipt(door, ticket))
 
 
-def _receipt(door: Door, ticket: Ticket) -> Iterator[str]:
+def _receipt(door: DepositContext, ticket: Ticket) -> Iterator[str]:
     told = {key: fact for key, fact in as_json.ticket(ticket).items() if key.removesuffix("_base64") in _TOLD}
     findings = map(as_json.finding, door.queue.findings(ticket.job.id))
     yield from as_json.streamed(
@@ -44,21 +43,21 @@ def _receipt(door: Door, ticket: Ticket) -> Iterator[str]:
     yield "\n"
 
 
-def _files(door: Door, ticket: Ticket) -> Iterator[as_json.Json]:
-    with door.vault.catalog.reading() as tx:
+def _files(door: DepositContext, ticket: Ticket) -> Iterator[as_json.Json]:
+    with door.repo.catalog.reading() as tx:
         asset = holdings.asset(tx, ticket.identifier or "")
     if asset and ticket.job.state == "done" and ticket.job.version:
-        for path, entry in assets.members(door.vault.catalog, asset.id, ticket.job.version):
+        for path, entry in assets.members(door.repo.catalog, asset.id, ticket.job.version):
             if entry.sha256:
                 facts = {"size": entry.size, "sha256": entry.sha256.hex(), "checksums": entry.checksums}
                 yield as_json.name("path", path) | facts | {"format": entry.format}
 
 
-def write_report(door: Door, ticket: Ticket, path: bytes) -> None:
+def write_report(door: DepositContext, ticket: Ticket, path: bytes) -> None:
     _write(path, (line + "\n" for line in _report(door, ticket)))
 
 
-def _report(door: Door, ticket: Ticket) -> Iterator[str]:
+def _report(door: DepositContext, ticket: Ticket) -> Iterator[str]:
     job = ticket.job
     yield f"Ticket {job.id} for {show(ticket.file_name)} ended in {job.state}."
     if job.error:

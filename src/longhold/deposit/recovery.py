@@ -5,15 +5,15 @@ import logging
 import msgspec
 from msgspec import Struct
 
-from longhold.care.storing import sweep
 from longhold.catalog import jobs, reservations, tasks, tickets
-from longhold.catalog.columns import now
-from longhold.catalog.tickets import Notes
-from longhold.deposit.door import Door
+from longhold.catalog.tickets import TicketProgress
+from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import DepositRequest, add_ticket
 from longhold.errors import LongholdError
 from longhold.jobs.lease import Lease, Wait
-from longhold.names import count
+from longhold.packio.sweep import sweep
+from longhold.util.clock import now
+from longhold.util.names import count
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,12 @@ class _Death(Struct):
     step: str
 
 
-def notice_dead_loaders(door: Door) -> None:
+def notice_dead_loaders(door: DepositContext) -> None:
     """Revoke their leases, so that nothing more is committed, and queue what has to be done."""
-    with door.vault.catalog.reading() as tx:
+    with door.repo.catalog.reading() as tx:
         if not any(door.queue.overdue(tx, scope) for scope in _WATCHED):
             return
-    with door.vault.catalog.writing() as tx:
+    with door.repo.catalog.writing() as tx:
         for task in [task for scope in _WATCHED for task in door.queue.abandoned(tx, scope)]:
             if task.step == "plan":
                 death = _Death(task.token, jobs.last_step(tx, task.job_id) or "")
@@ -44,12 +44,12 @@ def notice_dead_loaders(door: Door) -> None:
                 tasks.postpone(tx, task, now(), "the purger, as its worker died", task.failures)
 
 
-def roll_back(door: Door, lease: Lease) -> None:
+def roll_back(door: DepositContext, lease: Lease) -> None:
     """Of store and work area. Catalog and search index change only at the commit point."""
     death, request = lease.payload(_Death), lease.request(DepositRequest)
     # A loader that only hangs still holds the lock. Its folder is swept once it lets go.
     with door.work.locked(lease.job_id):
-        sweep(door.vault)
+        sweep(door.repo)
         with lease.transaction() as tx:
             if reservations.any_left(tx, death.token):
                 if death.step == "update_data_management":
@@ -60,7 +60,7 @@ def roll_back(door: Door, lease: Lease) -> None:
                 jobs.add_step(tx, lease.job_id, "warning", warning)
             notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.retries_of("loader")[0]
             if notes.requeues < tries:
-                again = Notes(notes.place, notes.requeues + 1, notes.error_place)
+                again = TicketProgress(notes.place, notes.requeues + 1, notes.error_place)
                 following = add_ticket(tx, door.queue, lease.task.kind, request, again, previous=lease.job_id)
                 if ticket := tickets.get(tx, lease.job_id):
                     tickets.change(tx, following, identifier=ticket.identifier)

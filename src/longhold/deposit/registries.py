@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from longhold.catalog import Catalog, Transaction, audit, registry
-from longhold.catalog.audit import Actor
-from longhold.catalog.registry import FileType, XmlSchema
 from longhold.errors import NotFound, TooLarge
-from longhold.names import check_text, show
+from longhold.model import Actor, FileType, XmlSchema
+from longhold.util.names import check_text, show
 
 MAX_SCHEMA_BYTES = 16 * 2**20
 

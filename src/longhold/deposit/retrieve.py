@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
@@ -11,23 +11,22 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from longhold.care.labels import find_version
-from longhold.care.reading import read_files
-from longhold.care.recall import Recalling, let_go
-from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
 from longhold.catalog import entries, holdings, jobs
-from longhold.config.volumes import disk_full, is_full, private_mode
+from longhold.config.volumes import private_mode
 from longhold.deposit import assets, uploads
-from longhold.deposit.dip import DipWriter, writer_for
-from longhold.deposit.door import Door
-from longhold.disk.reading import reason
-from longhold.disk.writing import Chunks, write_file
-from longhold.errors import Conflict, Damaged, LongholdError, NotFound
-from longhold.iterate import batched
+from longhold.deposit.context import DepositContext
+from longhold.deposit.dip import DipWriter, already_there, writer_for, writing_dip
+from longhold.errors import Damaged, NotFound
+from longhold.fs.writing import Chunks, write_file
 from longhold.jobs.lease import Lease
+from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Package, Tally
-from longhold.names import count, parent, show
-from longhold.pack.quoting import unquote
+from longhold.packio.reader import read_files
+from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.tape_wait import announce, awaiting_tape, start_recall, wait_for_tape
+from longhold.util.iterate import batched
+from longhold.util.names import count, parent
+from longhold.util.quoting import unquote
 
 
 class RetrieveRequest(Struct):
@@ -56,8 +55,8 @@ def request_for(
     )
 
 
-def dip_path(door: Door, job_id: int) -> bytes:
-    with door.vault.catalog.reading() as tx:
+def dip_path(door: DepositContext, job_id: int) -> bytes:
+    with door.repo.catalog.reading() as tx:
         request = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=RetrieveRequest)
     assert door.settings.download.path
     if request.target.startswith(b"/"):
@@ -65,13 +64,9 @@ def dip_path(door: Door, job_id: int) -> bytes:
     return os.fsencode(door.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
 
 
-def already_there(target: bytes) -> Conflict:
-    return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
-
-
 class Retrieve(Recalling):
-    def __init__(self, door: Door) -> None:
-        super().__init__(door.vault)
+    def __init__(self, door: DepositContext) -> None:
+        super().__init__(door.repo)
         self._door = door
 
     def plan(self, lease: Lease) -> None:
@@ -81,7 +76,7 @@ class Retrieve(Recalling):
             planned.count(entry)
             if entry.has_content:
                 numbers.add(entry.pack)
-        announce(self._vault, lease, numbers)
+        announce(self._repo, lease, numbers)
         with lease.completing(
             Tally(planned_files=planned.files, planned_size=planned.size), request.warnings, work=[planned]
         ) as tx:
@@ -89,13 +84,13 @@ class Retrieve(Recalling):
             start_recall(tx, lease.job_id)
 
     def work(self, lease: Lease) -> None:
-        wait_for_tape(self._vault, lease)
-        with awaiting_tape(self._vault, lease):
+        wait_for_tape(self._repo, lease)
+        with awaiting_tape(self._repo, lease):
             self._write(lease, lease.request(RetrieveRequest))
         lease.complete(lease.payload(Tally))
 
     def finish(self, lease: Lease) -> None:
-        let_go(self._vault, lease)
+        let_go(self._repo, lease)
 
     def _write(self, lease: Lease, request: RetrieveRequest) -> None:
         path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
@@ -105,24 +100,11 @@ class Retrieve(Recalling):
             write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures, mode)
 
 
-@contextmanager
-def writing_dip(path: bytes) -> Iterator[None]:
-    try:
-        os.makedirs(parent(path), exist_ok=True)
-        yield
-    except OSError as error:
-        if is_full(error):
-            raise disk_full(path, show(path)) from error
-        if isinstance(error, FileExistsError) and os.path.lexists(path):
-            raise already_there(path) from error
-        raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
-
-
 class _Build:
-    def __init__(self, door: Door, lease: Lease, request: RetrieveRequest) -> None:
+    def __init__(self, door: DepositContext, lease: Lease, request: RetrieveRequest) -> None:
         from longhold.deposit.profiles import BY_NAME  # They load lxml, which a listing has no use for.
 
-        self._vault = door.vault
+        self._repo = door.repo
         self._lease = lease
         self._request = request
         self._profile = BY_NAME[request.profile]
@@ -130,10 +112,10 @@ class _Build:
 
     def members(self) -> Iterator[tuple[bytes, Entry]]:
         request = self._request
-        for path, entry in assets.members(self._vault.catalog, request.holding_id, request.version):
+        for path, entry in assets.members(self._repo.catalog, request.holding_id, request.version):
             if not request.metadata_only or (entry.has_content and not self._profile.is_content(path)):
                 yield self._top + path, entry
-        with self._vault.catalog.reading() as tx:  # Had it been deleted meanwhile, some would be missing.
+        with self._repo.catalog.reading() as tx:  # Had it been deleted meanwhile, some would be missing.
             find_version(tx, holdings.by_id(tx, request.holding_id), request.version)
 
     def fill(self, file: BinaryIO) -> None:
@@ -158,7 +140,7 @@ class _Build:
         lost = [
             Finding("failed", "damaged", names[entry.path], why)
             for number, files in by_pack.items()
-            for entry, why in read_files(self._vault, number, sorted(files, key=attrgetter("offset")), add)
+            for entry, why in read_files(self._repo, number, sorted(files, key=attrgetter("offset")), add)
         ]
         if lost:
             self._lease.report(Tally(), lost)

@@ -3,12 +3,12 @@
 import zipfile
 from collections import Counter
 
-from longhold.catalog.inventory import Member
 from longhold.config.settings import ScanSettings
 from longhold.deposit.clamd import Clamd
+from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.model import Finding, Scan
-from longhold.names import count
+from longhold.util.names import count
 
 _MAY_BE_ENCRYPTED = (b"7z\xbc\xaf", b"Rar!")
 

@@ -9,18 +9,18 @@ import time
 from contextlib import suppress
 
 from longhold.catalog import audit, tickets
-from longhold.catalog.audit import Actor
-from longhold.catalog.tickets import Notes
+from longhold.catalog.tickets import TicketProgress
 from longhold.config.settings import UploadSettings
 from longhold.deposit import uploads
-from longhold.deposit.door import Door
+from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import DepositRequest, Upload, add_ticket
 from longhold.deposit.uploads import QUEUED
-from longhold.disk.cursor import Cursor
-from longhold.disk.openers import is_open_elsewhere
-from longhold.disk.reading import reason
+from longhold.fs.cursor import Cursor
+from longhold.fs.open_files import is_open_elsewhere
+from longhold.fs.reading import reason
 from longhold.jobs.leadership import Leadership
-from longhold.names import show
+from longhold.model import Actor
+from longhold.util.names import show
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +34,10 @@ _TOKEN = re.compile("[0-9a-f]{32}")
 
 
 class Scheduler:
-    def __init__(self, door: Door, user: str, group: str) -> None:
+    def __init__(self, door: DepositContext, user: str, group: str) -> None:
         """`user` and `group` own what comes from a folder whose settings name nobody."""
         self._door = door
-        self._catalog = door.vault.catalog
+        self._catalog = door.repo.catalog
         self._user = user
         self._group = group
         self.leadership = Leadership(door.queue, "scheduler")
@@ -142,7 +142,7 @@ class Scheduler:
         place = b"/".join((upload.folder, QUEUED, token.encode(), name))
         with self._catalog.writing() as tx:
             if not tickets.has_token(tx, token):
-                ticket = add_ticket(tx, self._door.queue, "deposit", request, Notes(place))
+                ticket = add_ticket(tx, self._door.queue, "deposit", request, TicketProgress(place))
                 audit.add(tx, Actor(request.owner), "deposit", show(name), f"job {ticket}")
                 log.info("ticket %s: %s", ticket, show(name))
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from lxml import etree
 
-from longhold.catalog.registry import XmlSchema
 from longhold.errors import UsageError
-from longhold.names import show
+from longhold.model import XmlSchema
+from longhold.util.names import show
 
 _XS = "{http://www.w3.org/2001/XMLSchema}"
 _SCHEME = "registry:"

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from longhold.catalog import Catalog, Transaction, packages, words
+from longhold.catalog import Catalog, Transaction, packages, search_index
 from longhold.catalog.scope import Scope
-from longhold.catalog.words import Hit, Term
+from longhold.catalog.search_index import Hit, Term
 from longhold.errors import UsageError
-from longhold.model import Package
-from longhold.words import field_name, words_of
+from longhold.model import Package, SearchResult
+from longhold.util.words import field_name, words_of
 
 MAX_QUERY_LENGTH = 4096
 MAX_TERMS = 64
@@ -17,13 +16,8 @@ MAX_TERMS = 64
 _PART = re.compile(r'(?:([\w-]+):)?("[^"]*"|\S+)')
 
 
-class Result(NamedTuple):
-    identifier: str
-    package: Package  # The one with the AIP's newest metadata.
-
-
-def search(catalog: Catalog, query: str) -> Iterator[Result]:
-    return (Result(hit.identifier, package) for hit, package in hits(catalog, query, Scope(), None))
+def search(catalog: Catalog, query: str) -> Iterator[SearchResult]:
+    return (SearchResult(hit.identifier, package) for hit, package in hits(catalog, query, Scope(), None))
 
 
 def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Iterator[tuple[Hit, Package]]:
@@ -41,7 +35,7 @@ def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Itera
 def _terms(tx: Transaction, query: str) -> Iterator[Term]:
     for part in _PART.finditer(query):
         field, text = field_name(part[1] or ""), part[2]
-        if not field or not words.is_field(tx, field):
+        if not field or not search_index.is_field(tx, field):
             field, text = "", part[0]  # Identifiers have colons too.
         for piece in text.strip('"').split():
             found = words_of(piece)
@@ -54,9 +48,9 @@ def _results(
 ) -> Iterator[tuple[Hit, Package]]:
     while True:
         with catalog.reading() as tx:
-            page = words.matching(tx, terms, after, scope)
+            page = search_index.matching(tx, terms, after, scope)
             found = packages.newest_of(tx, [(hit.holding_id, hit.aip) for hit in page]) if page else {}
         yield from ((hit, found[hit.holding_id, hit.aip]) for hit in page)
-        if len(page) < words.PAGE:
+        if len(page) < search_index.PAGE:
             return
         after = page[-1]

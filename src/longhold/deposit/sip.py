@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from longhold.catalog.inventory import Inventory, Member
 from longhold.deposit.findings import Findings
-from longhold.disk.reading import CHUNK_SIZE
+from longhold.deposit.inventory import Inventory, Member
 from longhold.errors import LongholdError
-from longhold.names import as_bytes, as_text
+from longhold.fs.reading import CHUNK_SIZE
+from longhold.util.names import as_bytes, as_text
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -6,11 +6,11 @@ from operator import attrgetter
 from msgspec import Struct
 
 from longhold.catalog import Catalog, Transaction, jobs, tickets
-from longhold.catalog.tickets import Notes
+from longhold.catalog.tickets import TicketProgress
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.queue import JobQueue
 from longhold.model import Holding, Ticket
-from longhold.names import as_bytes, is_control
+from longhold.util.names import as_bytes, is_control
 
 
 class Upload(Struct):
@@ -43,7 +43,7 @@ def add_ticket(
     queue: JobQueue,
     kind: str,
     request: DepositRequest,
-    notes: Notes,
+    notes: TicketProgress,
     previous: int | None = None,
 ) -> int:
     """An upload is left to the loaders. Any other package is for this process, with its user's rights."""

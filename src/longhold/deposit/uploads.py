@@ -9,11 +9,11 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from longhold.disk.cursor import Cursor
-from longhold.disk.writing import exists, sync_volume
+from longhold.fs.cursor import Cursor
+from longhold.fs.walk import Excludes, Found, OwnPlaces, Walk
+from longhold.fs.writing import exists, sync_volume
 from longhold.model import Finding
-from longhold.names import parent, split
-from longhold.trees.walk import Excludes, Found, OwnPlaces, Walk
+from longhold.util.names import parent, split
 
 ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip", ".7z")
 # A package that has a ticket waits in QUEUED/TOKEN/, where a second upload of its name cannot replace it.

@@ -8,8 +8,8 @@ from typing import Any
 
 from lxml import etree
 
-from longhold.catalog.inventory import Member
 from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.inventory import Member
 from longhold.deposit.schemas import Schemas
 from longhold.deposit.sip import Sip
 

@@ -7,21 +7,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from longhold.care.rota import VerifyRequest
 from longhold.catalog import jobs, mail
-from longhold.catalog.jobs import Wanted
+from longhold.catalog.jobs import JobFilter
 from longhold.catalog.scope import Scope
-from longhold.deposit.settling import settle_ended
+from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.deposit.tickets import Upload, check_is_last
 from longhold.desk import holdings
-from longhold.desk.visit import Submission, Visit
+from longhold.desk.visit import RequestContext, Submission
 from longhold.errors import Conflict, Forbidden, NotFound
+from longhold.integrity.scrub_schedule import VerifyRequest
 from longhold.jobs.queue import refuse_if_by_client
 from longhold.model import FAILED_STATES, TICKET_KINDS, Holding, Job
-from longhold.monitor import post
-from longhold.names import is_text
 from longhold.nearline.get_target import Placement
+from longhold.notifications import outbox
 from longhold.privilege.access import Requester
+from longhold.util.names import is_text
 
 _PAGE = 100
 
@@ -43,19 +43,19 @@ class _Request(Struct):
 
 
 def listed(
-    visit: Visit,
-    wanted: Wanted,
+    context: RequestContext,
+    wanted: JobFilter,
     *,
     owner: str | None = None,
     group: str | None = None,
     after: int | None = None,
     backwards: bool = True,
 ) -> Iterator[Job]:
-    scope = visit.who.scope._replace(owner=owner, group=group)
+    scope = context.who.scope._replace(owner=owner, group=group)
     texts = wanted.label, wanted.name, wanted.reference, wanted.text, owner, group
     if not all(text is None or is_text(text) for text in texts):
         return iter(())
-    return visit.catalog.paged(
+    return context.catalog.paged(
         lambda tx, last: jobs.within(tx, scope, wanted, last, _PAGE, backwards),
         after,
         attrgetter("id"),
@@ -63,95 +63,95 @@ def listed(
     )
 
 
-def get(visit: Visit, job_id: int) -> Job:
-    with visit.catalog.reading() as tx:
+def get(context: RequestContext, job_id: int) -> Job:
+    with context.catalog.reading() as tx:
         job = jobs.get(tx, job_id) if 0 < job_id < 2**63 else None
-    if job and visit.who.may_read(job):
+    if job and context.who.may_read(job):
         return job
     raise NotFound(f"there is no job {job_id}")
 
 
-def given_paths(visit: Visit, job: Job) -> Iterator[bytes]:
+def given_paths(context: RequestContext, job: Job) -> Iterator[bytes]:
     """What a put or get that is not done was asked for."""
-    if job.kind == "get" and (request := _request(visit, job)).requester:
+    if job.kind == "get" and (request := _request(context, job)).requester:
         yield from request.wanted.paths
         return
     last = None
     while True:
-        with visit.catalog.reading() as tx:
+        with context.catalog.reading() as tx:
             if not (page := jobs.next_page(tx, job.id, last, False)):
                 return
         last = page[0]
         yield from msgspec.msgpack.decode(page[1], type=list[bytes])
 
 
-def placement_of(visit: Visit, job: Job) -> Placement | None:
-    return _request(visit, job).placement if job.kind == "get" else None
+def placement_of(context: RequestContext, job: Job) -> Placement | None:
+    return _request(context, job).placement if job.kind == "get" else None
 
 
-def cancel(visit: Visit, job_id: int) -> Job:
-    if not visit.who.may_change(get(visit, job_id)):
+def cancel(context: RequestContext, job_id: int) -> Job:
+    if not context.who.may_change(get(context, job_id)):
         raise Forbidden(f"only its owner and the managers of its group may cancel job {job_id}")
-    visit.parts.queue.cancel(job_id, visit.who.actor)
-    settle_ended(visit.parts.door, job_id)
-    return get(visit, job_id)
+    context.app.queue.cancel(job_id, context.who.actor)
+    clean_up_ended(context.app.door, job_id)
+    return get(context, job_id)
 
 
-def retry(visit: Visit, job_id: int) -> Job:
+def retry(context: RequestContext, job_id: int) -> Job:
     """With the rights that the account has now."""
-    _check_retry(visit, get(visit, job_id))
-    visit.parts.queue.requeue(job_id, True, visit.who.actor)
-    return get(visit, job_id)
+    _check_retry(context, get(context, job_id))
+    context.app.queue.requeue(job_id, True, context.who.actor)
+    return get(context, job_id)
 
 
-def may_retry(visit: Visit, job: Job) -> bool:
+def may_retry(context: RequestContext, job: Job) -> bool:
     try:
-        _check_retry(visit, job)
+        _check_retry(context, job)
     except (Conflict, Forbidden, NotFound):
         return False
     return True
 
 
-def _check_retry(visit: Visit, job: Job) -> None:
-    request, who = _request(visit, job), visit.who
+def _check_retry(context: RequestContext, job: Job) -> None:
+    request, who = _request(context, job), context.who
     refuse_if_by_client(job)
     if not job.origin and not request.upload:
         raise Conflict(f"job {job.id} was made by a command", f"`longhold retry {job.id}` runs it again.")
     if not who.is_admin:
-        if job.owner != who.name or request.requester not in (None, visit.requester):
+        if job.owner != who.name or request.requester not in (None, context.requester):
             raise Forbidden(f"job {job.id} runs with another user's rights")
-        _require_access(visit, job, request)
+        _require_access(context, job, request)
     if job.kind in TICKET_KINDS:
-        check_is_last(visit.catalog, job.id)
+        check_is_last(context.catalog, job.id)
 
 
-def notify(visit: Visit, job_id: int, is_wanted: bool) -> None:
+def notify(context: RequestContext, job_id: int, is_wanted: bool) -> None:
     """Only ever to the account's own address."""
-    job, address = get(visit, job_id), visit.who.account.email
+    job, address = get(context, job_id), context.who.account.email
     if not address:
         raise Conflict("your account has no mail address", "Give it one first.")
     if is_wanted:
-        post.follow(visit.catalog, visit.parts.settings, job.id, address)
+        outbox.follow(context.catalog, context.app.settings, job.id, address)
     else:
-        with visit.catalog.writing() as tx:
+        with context.catalog.writing() as tx:
             mail.unfollow(tx, job.id, address)
 
 
-def is_notified(visit: Visit, job: Job) -> bool:
-    with visit.catalog.reading() as tx:
-        return visit.who.account.email in mail.followers_of(tx, job.id)
+def is_notified(context: RequestContext, job: Job) -> bool:
+    with context.catalog.reading() as tx:
+        return context.who.account.email in mail.followers_of(tx, job.id)
 
 
-def recent_failures(visit: Visit, number: int) -> list[Job]:
+def recent_failures(context: RequestContext, number: int) -> list[Job]:
     """Of all groups. Of a job that is not the account's to read, only its kind, state and times are left."""
-    with visit.catalog.reading() as tx:
+    with context.catalog.reading() as tx:
         found = [
             job
             for state in FAILED_STATES
-            for job in jobs.within(tx, Scope(), Wanted(state=state), None, number, True)
+            for job in jobs.within(tx, Scope(), JobFilter(state=state), None, number, True)
         ]
     return [
-        job if visit.who.meets("use") and visit.who.may_read(job) else _nameless(job)
+        job if context.who.meets("use") and context.who.may_read(job) else _nameless(job)
         for job in sorted(found, key=lambda job: job.ended or job.created, reverse=True)[:number]
     ]
 
@@ -162,33 +162,35 @@ def _nameless(job: Job) -> Job:
     )
 
 
-def verify(visit: Visit, how: Submission, holding: Holding | None, repair: bool, **options: Any) -> Job:
+def verify(
+    context: RequestContext, how: Submission, holding: Holding | None, repair: bool, **options: Any
+) -> Job:
     """`options` are fields of a `VerifyRequest`."""
     if holding:
-        holdings.require_change(visit, holding)
+        holdings.require_change(context, holding)
     else:
-        visit.who.require("admin")
-    visit.parts.check_has_content()
-    return visit.queue(
+        context.who.require("admin")
+    context.app.check_has_content()
+    return context.queue(
         how, "verify", VerifyRequest(holding.id if holding else None, repair, **options), holding
     )
 
 
-def _require_access(visit: Visit, job: Job, request: _Request) -> None:
-    holding, lost = holdings.of_job(visit, job), Forbidden(f"you have lost a right that job {job.id} had")
-    if request.is_admins or not set(request.manages or ()) <= set(visit.who.account.manages):
+def _require_access(context: RequestContext, job: Job, request: _Request) -> None:
+    holding, lost = holdings.of_job(context, job), Forbidden(f"you have lost a right that job {job.id} had")
+    if request.is_admins or not set(request.manages or ()) <= set(context.who.account.manages):
         raise lost
     if job.kind in ("put", *TICKET_KINDS):
         if holding:
-            holdings.require_change(visit, holding)
-        visit.group_for(job.group)
+            holdings.require_change(context, holding)
+        context.group_for(job.group)
     elif not holding and not request.wanted.holding_ids:
         raise lost
     for holding_id in request.wanted.holding_ids:
-        holdings.get(visit, holding_id)
+        holdings.get(context, holding_id)
 
 
-def _request(visit: Visit, job: Job) -> _Request:
-    with visit.catalog.reading() as tx:
+def _request(context: RequestContext, job: Job) -> _Request:
+    with context.catalog.reading() as tx:
         body = jobs.request_of(tx, job.id)
     return (body and msgspec.msgpack.decode(body, type=_Request | None)) or _Request()

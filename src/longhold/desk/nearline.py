@@ -5,44 +5,45 @@ from functools import reduce
 
 import msgspec
 
-from longhold.care import labels
 from longhold.catalog import Transaction, holdings, jobs
 from longhold.desk.holdings import require_change, version
-from longhold.desk.visit import Submission, Visit
+from longhold.desk.visit import RequestContext, Submission
 from longhold.errors import LongholdError, TooLarge, UsageError
-from longhold.iterate import batched
+from longhold.fs.regexes import Regex
+from longhold.fs.roots import common_path
+from longhold.fs.walk import Excludes
+from longhold.lifecycle import labels
 from longhold.model import Finding, Holding, Job
-from longhold.names import as_text, check_text, is_text, show
 from longhold.nearline.diff_job import DiffRequest
 from longhold.nearline.get import Choice, GetRequest
 from longhold.nearline.get_target import Placement
 from longhold.nearline.messages import MAX_PATH_LENGTH, MAX_PATHS
 from longhold.nearline.put import PutRequest, check_takes_put
 from longhold.nearline.sources import Search
-from longhold.trees.regexes import Regex
-from longhold.trees.roots import common_path
-from longhold.trees.walk import Excludes
+from longhold.util import names
+from longhold.util.iterate import batched
+from longhold.util.names import as_text, check_text, is_text, show
 
 MAX_PATTERNS = 250
 _PATHS_IN_A_PAGE = 400
 MAX_GET_BYTES = 24 * 2**20  # A get's paths are one value, and MySQL takes twice that much for it.
 
 
-def own_holding(visit: Visit, label: str) -> Holding | None:
+def own_holding(context: RequestContext, label: str) -> Holding | None:
     check_text("label", label)
-    visit.parts.check_readable()
-    with visit.catalog.reading() as tx:
-        return holdings.owned(tx, visit.who.name, label)
+    context.app.check_readable()
+    with context.catalog.reading() as tx:
+        return holdings.owned(tx, context.who.name, label)
 
 
-def default_label(visit: Visit, paths: Sequence[bytes]) -> str:
+def default_label(context: RequestContext, paths: Sequence[bytes]) -> str:
     check_paths(paths)
     source = reduce(common_path, (path.rstrip(b"/") or b"/" for path in paths))
-    return labels.default_label(visit.catalog, visit.who.name, source)
+    return labels.default_label(context.catalog, context.who.name, source)
 
 
 def put(
-    visit: Visit,
+    context: RequestContext,
     how: Submission,
     paths: Sequence[bytes],
     into: Holding | str,
@@ -58,22 +59,22 @@ def put(
 ) -> Job:
     """`into` is a holding, or the label of one of the account's own, which may be new."""
     check_paths(paths)
-    holding = own_holding(visit, into) if isinstance(into, str) else into
+    holding = own_holding(context, into) if isinstance(into, str) else into
     if holding:
-        require_change(visit, holding)
+        require_change(context, holding)
         check_takes_put(holding, group)
-    label, group = (holding.label, holding.group) if holding else (str(into), visit.group_for(group))
-    labels.check_tags({**(holding.tags if holding else {}), **tags})
+    label, group = (holding.label, holding.group) if holding else (str(into), context.group_for(group))
+    names.check_tags({**(holding.tags if holding else {}), **tags})
     request = PutRequest(
         label,
-        holding.owner if holding else visit.who.name,
+        holding.owner if holding else context.who.name,
         group,
         b"",
         dict(tags),
         _excludes(exclude),
         snapshot,
         verify,
-        visit.requester,
+        context.requester,
         holding.uid if holding else None,
         how.reference,
         list(warnings),
@@ -83,15 +84,15 @@ def put(
     )
 
     def add(tx: Transaction) -> int:
-        job_id = visit.parts.queue.add(tx, "put", visit.who.name, label, request, True)
+        job_id = context.app.queue.add(tx, "put", context.who.name, label, request, True)
         _add_paths(tx, job_id, paths)
         return job_id
 
-    return visit.submit(how, add, label, group, holding)
+    return context.submit(how, add, label, group, holding)
 
 
 def get(
-    visit: Visit,
+    context: RequestContext,
     how: Submission,
     holding: Holding,
     paths: Sequence[bytes],
@@ -104,14 +105,14 @@ def get(
     check_paths([target])
     if paths:
         check_wanted(paths)
-    shown = version(visit, holding, number)
+    shown = version(context, holding, number)
     placement = Placement(target.rstrip(b"/") or b"/", b"/" if full_paths else shown.base, overwrite)
-    wanted, warnings = Choice(holding.id, shown.number, list(paths)), visit.parts.warnings_for_readers()
-    return visit.queue(how, "get", GetRequest(wanted, placement, visit.requester, warnings), holding)
+    wanted, warnings = Choice(holding.id, shown.number, list(paths)), context.app.warnings_for_readers()
+    return context.queue(how, "get", GetRequest(wanted, placement, context.requester, warnings), holding)
 
 
 def get_newest(
-    visit: Visit,
+    context: RequestContext,
     how: Submission,
     among: Sequence[Holding],
     paths: Sequence[bytes],
@@ -129,18 +130,18 @@ def get_newest(
             Regex(as_text(pattern))
     wanted = Search([holding.id for holding in among], list(paths), are_regexes)
     request = GetRequest(
-        wanted, Placement(target, b"/", False), visit.requester, visit.parts.warnings_for_readers()
+        wanted, Placement(target, b"/", False), context.requester, context.app.warnings_for_readers()
     )
     only = among[0] if len(among) == 1 else None
 
     def add(tx: Transaction) -> int:
-        return visit.parts.queue.add(tx, "get", visit.who.name, only.label if only else None, request, True)
+        return context.app.queue.add(tx, "get", context.who.name, only.label if only else None, request, True)
 
-    return visit.submit(how, add, "", group, only)
+    return context.submit(how, add, "", group, only)
 
 
 def diff(
-    visit: Visit,
+    context: RequestContext,
     how: Submission,
     holding: Holding,
     path: bytes,
@@ -150,22 +151,22 @@ def diff(
     read_back: bool,
 ) -> Job:
     check_paths([path])
-    shown = version(visit, holding, number).number
+    shown = version(context, holding, number).number
     request = DiffRequest(
         holding.id,
         shown,
         path,
         _excludes(exclude),
         read_back,
-        visit.requester,
-        visit.who.name,
-        visit.who.may_change(holding),
+        context.requester,
+        context.who.name,
+        context.who.may_change(holding),
     )
-    return visit.queue(how, "diff", request, holding)
+    return context.queue(how, "diff", request, holding)
 
 
 def note_refusal(
-    visit: Visit,
+    context: RequestContext,
     how: Submission,
     kind: str,
     label: str | None,
@@ -176,12 +177,12 @@ def note_refusal(
     """A job that failed before it began, for a client that looks for every outcome among its jobs."""
 
     def add(tx: Transaction) -> int:
-        job_id = jobs.add(tx, kind, visit.who.name, label if is_text(label or "") else None, b"", "")
+        job_id = jobs.add(tx, kind, context.who.name, label if is_text(label or "") else None, b"", "")
         _add_paths(tx, job_id, paths)
         jobs.end(tx, job_id, "failed", error)
         return job_id
 
-    return visit.submit(how, add, show(label or ""), group)
+    return context.submit(how, add, show(label or ""), group)
 
 
 def check_paths(paths: Sequence[bytes], are_absolute: bool = True) -> None:

@@ -4,42 +4,44 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
-from longhold.care.streaming import note_use
-from longhold.control.pauses import refuse_if_paused
 from longhold.desk import holdings
 from longhold.desk.nearline import check_wanted
-from longhold.desk.visit import Visit
-from longhold.disk.writing import Chunks
+from longhold.desk.visit import RequestContext
 from longhold.errors import TooLarge
-from longhold.iterate import batched
+from longhold.fs.writing import Chunks
+from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry
 from longhold.nearline import messages
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.in_catalog import InCatalog
+from longhold.packio.streaming import note_use
+from longhold.util.iterate import batched
 
 _GONE = "it is no longer in the archive"
 
 
-def lookup(visit: Visit, holding_id: int, wanted: messages.Wanted) -> messages.Found:
-    archived = _archived(visit, holding_id, wanted.version)
+def lookup(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> messages.Found:
+    archived = _archived(context, holding_id, wanted.version)
     found = _found(archived, list(archived.lookup(wanted.paths).values()))
     if wanted.check_copies:
         found.unsound = [entry.path for entry in found.entries if not archived.can_lean_on(entry)]
         found.changed = list(archived.found_changed(found.entries))
     if wanted.ask_former:
-        with KnownNames(visit.catalog, holding_id) as known:
+        with KnownNames(context.catalog, holding_id) as known:
             found.former = list(known.among({*wanted.paths} - {entry.path for entry in found.entries}))
     return found
 
 
-def children(visit: Visit, holding_id: int, asked: messages.Browsing) -> messages.Found:
-    archived = _archived(visit, holding_id, asked.version)
+def children(context: RequestContext, holding_id: int, asked: messages.Browsing) -> messages.Found:
+    archived = _archived(context, holding_id, asked.version)
     return _found(archived, archived.children(asked.directory, asked.after, asked.limit))
 
 
-def selection(visit: Visit, holding_id: int, asked: messages.Selecting) -> Iterator[messages.Found]:
+def selection(
+    context: RequestContext, holding_id: int, asked: messages.Selecting
+) -> Iterator[messages.Found]:
     """It raises at once if nothing matches."""
-    archived = _archived(visit, holding_id, asked.version)
+    archived = _archived(context, holding_id, asked.version)
     if asked.paths:
         check_wanted(asked.paths)
     listing = archived.select(asked.paths, on_this_machine=False)
@@ -48,30 +50,32 @@ def selection(visit: Visit, holding_id: int, asked: messages.Selecting) -> Itera
         yield messages.Found([], findings=listing.findings)
         for page in batched(archived.beneath(asked.directory) if asked.directory else listing, messages.PAGE):
             yield _found(archived, page)
-        holdings.version(visit, holdings.get(visit, holding_id), asked.version)  # Else some may be missing.
+        holdings.version(
+            context, holdings.get(context, holding_id), asked.version
+        )  # Else some may be missing.
 
     return pages()
 
 
-def why_unsafe(visit: Visit, holding_id: int, wanted: messages.Wanted) -> dict[bytes, str]:
-    archived = _archived(visit, holding_id, wanted.version)
-    refuse_if_paused(visit.catalog, "retrieval")
-    visit.parts.check_current()
+def why_unsafe(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> dict[bytes, str]:
+    archived = _archived(context, holding_id, wanted.version)
+    refuse_if_paused(context.catalog, "retrieval")
+    context.app.check_current()
     found = archived.lookup(wanted.paths)
     unsafe = archived.safety(wanted.read_back, lambda _: None)(list(found.values()))
     return unsafe | {path: _GONE for path in wanted.paths if path not in found}
 
 
-def note_changed(visit: Visit, holding_id: int, wanted: messages.Wanted) -> None:
+def note_changed(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> None:
     """Whoever may read the holding may report this, as it only makes the next put read these files."""
-    archived = _archived(visit, holding_id, wanted.version)
+    archived = _archived(context, holding_id, wanted.version)
     archived.note_changed([entry for entry in archived.lookup(wanted.paths).values() if entry.has_content])
 
 
-def contents(visit: Visit, holding_id: int, wanted: messages.Wanted) -> list[bytes | str]:
+def contents(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> list[bytes | str]:
     """For each path its checked content, or why there is none."""
-    archived = _archived(visit, holding_id, wanted.version)
-    refuse_if_paused(visit.catalog, "retrieval")
+    archived = _archived(context, holding_id, wanted.version)
+    refuse_if_paused(context.catalog, "retrieval")
     found = archived.lookup(wanted.paths)
     if sum(found[path].size for path in wanted.paths if path in found) > messages.MAX_CONTENTS:
         raise TooLarge(
@@ -86,15 +90,15 @@ def contents(visit: Visit, holding_id: int, wanted: messages.Wanted) -> list[byt
         answers[file.path] = b"".join(chunks)
 
     for number, files in by_pack.items():
-        note_use(visit.parts.vault, number)
+        note_use(context.app.repo, number)
         for file, why in archived.read_files(sorted(files, key=attrgetter("offset")), keep):
             answers[file.path] = why
     return [answers.get(path, _GONE) for path in wanted.paths]
 
 
-def _archived(visit: Visit, holding_id: int, number: int) -> InCatalog:
-    holding = holdings.get(visit, holding_id)
-    return InCatalog(visit.parts.vault, holding, holdings.version(visit, holding, number))
+def _archived(context: RequestContext, holding_id: int, number: int) -> InCatalog:
+    holding = holdings.get(context, holding_id)
+    return InCatalog(context.app.repo, holding, holdings.version(context, holding, number))
 
 
 def _found(archived: InCatalog, entries: list[Entry]) -> messages.Found:

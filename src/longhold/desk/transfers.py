@@ -9,13 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from longhold.care import labels, quota
-from longhold.care.storing import NewPack, sweep
 from longhold.catalog import Transaction, audit, holdings, jobs, journal, quotas, tasks
 from longhold.desk import holdings as holdings_desk
 from longhold.desk import jobs as jobs_desk
 from longhold.desk.nearline import own_holding
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import (
     BadPack,
     Conflict,
@@ -27,10 +25,11 @@ from longhold.errors import (
     UsageError,
     with_code,
 )
-from longhold.jobs.clients import Clients
+from longhold.format.writer import PackWriter, max_overhead
+from longhold.jobs.client_leases import ClientLeases
 from longhold.jobs.lease import Lease, LeaseLost, Wait
+from longhold.lifecycle import labels, quota
 from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Tally
-from longhold.names import is_plain_path, is_within, show
 from longhold.nearline import messages
 from longhold.nearline.get import refuse_if_nothing_restored
 from longhold.nearline.in_catalog import InCatalog
@@ -38,8 +37,11 @@ from longhold.nearline.put import Destination, PutRequest, check_takes_put
 from longhold.nearline.put_packer import Packed
 from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import Reception
-from longhold.pack.quoting import unquote
-from longhold.pack.writer import PackWriter, max_overhead
+from longhold.packio.builder import PackBuilder
+from longhold.packio.sweep import sweep
+from longhold.util import names
+from longhold.util.names import is_plain_path, is_within, show
+from longhold.util.quoting import unquote
 
 _CODE = re.compile("[a-z-]{1,32}")
 _MAX_TEXT = 4096
@@ -55,30 +57,30 @@ class _GetRequest(Struct):
     version: int
 
 
-def places(visit: Visit) -> messages.Places:
-    home, stores = visit.parts.home, visit.parts.own.stores
-    warnings = visit.parts.warnings_for_listings()
-    with visit.catalog.reading() as tx:
+def places(context: RequestContext) -> messages.Places:
+    home, stores = context.app.home, context.app.own.stores
+    warnings = context.app.warnings_for_listings()
+    with context.catalog.reading() as tx:
         return messages.Places(journal.archive_id(tx), bytes(home), list(map(bytes, stores)), warnings)
 
 
-def terms(visit: Visit, asked: messages.TermsAsked) -> messages.Terms:
-    label, settings = asked.label, visit.parts.settings
+def terms(context: RequestContext, asked: messages.PutSettingsRequest) -> messages.PutSettings:
+    label, settings = asked.label, context.app.settings
     if label is None:
-        label = labels.default_label(visit.catalog, visit.who.name, asked.source)
-    if holding := own_holding(visit, label):
+        label = labels.default_label(context.catalog, context.who.name, asked.source)
+    if holding := own_holding(context, label):
         check_takes_put(holding, None)
     packs = settings.packs
     limits = packs.max_bytes, packs.max_entries, packs.max_files, settings.put.max_file_bytes
-    return messages.Terms(label, holding.id if holding else None, *limits)
+    return messages.PutSettings(label, holding.id if holding else None, *limits)
 
 
-def open_put(visit: Visit, asked: messages.PutOpening) -> messages.Opened:
-    name, label = visit.who.name, asked.label
-    if holding := own_holding(visit, label):
+def open_put(context: RequestContext, asked: messages.PutOpening) -> messages.Opened:
+    name, label = context.who.name, asked.label
+    if holding := own_holding(context, label):
         check_takes_put(holding, asked.group)
-    group = holding.group if holding else visit.group_for(asked.group)
-    labels.check_tags({**(holding.tags if holding else {}), **asked.tags})
+    group = holding.group if holding else context.group_for(asked.group)
+    names.check_tags({**(holding.tags if holding else {}), **asked.tags})
     request = PutRequest(
         label,
         name,
@@ -88,38 +90,42 @@ def open_put(visit: Visit, asked: messages.PutOpening) -> messages.Opened:
         [],
         False,
         asked.verify,
-        visit.requester,
+        context.requester,
         insists_on_group=True,
     )
-    with visit.catalog.writing() as tx:
-        _check_may_resume(tx, visit, asked.resumes)
-        lease = _clients(visit).open(tx, "put", name, label, request, visit.who.address)
+    with context.catalog.writing() as tx:
+        _check_may_resume(tx, context, asked.resumes)
+        lease = _clients(context).open(tx, "put", name, label, request, context.who.address)
         jobs.change(tx, lease.job_id, group_name=group)
-        audit.add(tx, visit.who.actor, "put", label, f"job {lease.job_id}")
-    return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, [])
+        audit.add(tx, context.who.actor, "put", label, f"job {lease.job_id}")
+    return messages.Opened(lease.job_id, lease.task.token, _clients(context).lease_seconds, [])
 
 
-def open_get(visit: Visit, asked: messages.GetOpening) -> messages.Opened:
-    holding, warnings = holdings_desk.get(visit, asked.holding), visit.parts.warnings_for_readers()
-    version = holdings_desk.version(visit, holding, asked.version)
+def open_get(context: RequestContext, asked: messages.GetOpening) -> messages.Opened:
+    holding, warnings = holdings_desk.get(context, asked.holding), context.app.warnings_for_readers()
+    version = holdings_desk.version(context, holding, asked.version)
     request = _GetRequest(asked.key, holding.id, version.number)
     # The client's reports are held to these, also if the version is deleted meanwhile.
     totals = msgspec.msgpack.encode(Tally(files=version.files, size=version.size, links=version.links))
-    with visit.catalog.writing() as tx:
-        _check_may_resume(tx, visit, asked.resumes)
-        lease = _clients(visit).open(tx, "get", visit.who.name, holding.label, request, visit.who.address)
+    with context.catalog.writing() as tx:
+        _check_may_resume(tx, context, asked.resumes)
+        lease = _clients(context).open(
+            tx, "get", context.who.name, holding.label, request, context.who.address
+        )
         jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version, context=totals)
-    return messages.Opened(lease.job_id, lease.task.token, _clients(visit).lease_seconds, warnings)
+    return messages.Opened(lease.job_id, lease.task.token, _clients(context).lease_seconds, warnings)
 
 
 @contextmanager
-def holding_lease(visit: Visit, job_id: int, token: str, kind: str | None = None) -> Iterator[Lease]:
+def holding_lease(
+    context: RequestContext, job_id: int, token: str, kind: str | None = None
+) -> Iterator[Lease]:
     """A fault that would not pass with another try ends the job."""
-    job = jobs_desk.get(visit, job_id)
-    if (job.origin, job.owner, job.kind) != (BY_CLIENT, visit.who.name, kind or job.kind):
+    job = jobs_desk.get(context, job_id)
+    if (job.origin, job.owner, job.kind) != (BY_CLIENT, context.who.name, kind or job.kind):
         raise Conflict(f"job {job_id} is no such transfer of yours")
     try:
-        lease = _clients(visit).lease(job_id, token)
+        lease = _clients(context).lease(job_id, token)
         try:
             yield lease
         except (TryAgain, BadPack):
@@ -132,48 +138,48 @@ def holding_lease(visit: Visit, job_id: int, token: str, kind: str | None = None
         raise TransferEnded(f"job {job_id} has ended, or the same command has taken it over") from None
 
 
-def take_turn(visit: Visit, lease: Lease, extent: Extent) -> messages.Turn:
+def take_turn(context: RequestContext, lease: Lease, extent: Extent) -> messages.WriteLock:
     if extent != Extent():
         source, base = extent.source or b"", extent.base or b""
         if not (_is_place(source) and _is_place(base) and is_within(source, base)):
             raise UsageError(f"'{show(source[:300])}' is no plain path under '{show(base[:300])}'")
-    put, request = visit.parts.put, lease.request(PutRequest)
-    with visit.catalog.reading() as tx:
+    put, request = context.app.put, lease.request(PutRequest)
+    with context.catalog.reading() as tx:
         if jobs.context_of(tx, lease.job_id):  # Its packs must all be for one version.
             raise Conflict(f"job {lease.job_id} has had its turn")
     try:
         holding = put.take_turn(lease, request)
     except Wait as wait:
-        return messages.Turn(waiting_for=str(wait))
+        return messages.WriteLock(waiting_for=str(wait))
     destination = put.settle(lease, request, holding, extent)
     has_quota = put.has_quota(destination.holding.group)
-    return messages.Turn(None, holding.id if holding else None, destination.version, has_quota)
+    return messages.WriteLock(None, holding.id if holding else None, destination.version, has_quota)
 
 
-def receive_pack(visit: Visit, clients: Lease, stream: BinaryIO, size: int, entries: int) -> None:
-    parts, request, destination = visit.parts, clients.request(PutRequest), clients.context(Destination)
-    with visit.catalog.reading() as tx:
+def receive_pack(context: RequestContext, clients: Lease, stream: BinaryIO, size: int, entries: int) -> None:
+    app, request, destination = context.app, clients.request(PutRequest), clients.context(Destination)
+    with context.catalog.reading() as tx:
         holding = holdings.by_uid(tx, destination.holding.uid)
         usage, claimed = quotas.usage_of(tx, request.group), quotas.claim_of(tx, clients.job_id)
-    newest = InCatalog(parts.vault, holding, holding.newest) if holding else None
+    newest = InCatalog(app.repo, holding, holding.newest) if holding else None
     if usage.quota is not None:  # No more is written than could be committed.
         size = min(size, max(usage.quota - usage.used - usage.claimed, 0) + claimed + _SLACK)
 
-    def write(pack: NewPack) -> Packed:
-        base, limit = unquote(destination.version.base), parts.settings.put.max_file_bytes
+    def write(pack: PackBuilder) -> Packed:
+        base, limit = unquote(destination.version.base), app.settings.put.max_file_bytes
         reception = Reception(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
         pack.write(reception.chunks(size, entries), size + max_overhead(entries))
         return reception.outcome()
 
     try:
-        with _clients(visit).working(clients) as lease:
-            parts.put.store(lease, request, write)
+        with _clients(context).working(clients) as lease:
+            app.put.store(lease, request, write)
     except BaseException:
-        sweep(parts.vault)
+        sweep(app.repo)
         raise
 
 
-def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
+def report(context: RequestContext, lease: Lease, told: messages.Report) -> None:
     """What is stored is counted here. Of the rest, the client's word must do."""
     tally = told.tally
     if not all(abs(number) < 2**62 for number in astuple(tally)):
@@ -188,7 +194,7 @@ def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
     findings = list(map(_as_text, told.findings))
     group = lease.request(PutRequest).group if told.claim is not None and lease.task.kind == "put" else None
     with lease.transaction() as tx:
-        _clients(visit).renew(tx, lease)
+        _clients(context).renew(tx, lease)
         jobs.set_counts(tx, lease.job_id, **counts)
         so_far, counted = jobs.tally_of(tx, lease.job_id), Tally()
         room = max(_MAX_FINDINGS - so_far.failed - so_far.skipped - so_far.notes, 0)
@@ -199,14 +205,14 @@ def report(visit: Visit, lease: Lease, told: messages.Report) -> None:
             quota.claim(tx, lease.job_id, group, told.claim or 0)
 
 
-def end(visit: Visit, lease: Lease, ending: messages.Ending) -> None:
-    tally = visit.parts.queue.get(lease.job_id).tally
+def end(context: RequestContext, lease: Lease, ending: messages.Ending) -> None:
+    tally = context.app.queue.get(lease.job_id).tally
     if ending.error or ending.is_stopped:
         code, message = ending.error or ("", "")
         error = ending.error and with_code(code if code in _CLIENTS_FAULTS else "", _printable(message))
         with lease.transaction() as tx:
             jobs.end(tx, lease.job_id, "failed" if error else "interrupted", error)
-        sweep(visit.parts.vault)
+        sweep(context.app.repo)
     elif lease.task.kind == "get":
         refuse_if_nothing_restored(tally)
         with lease.transaction() as tx:
@@ -220,14 +226,14 @@ def end(visit: Visit, lease: Lease, ending: messages.Ending) -> None:
             jobs.change(tx, lease.job_id, runner=None)
 
 
-def _check_may_resume(tx: Transaction, visit: Visit, job_id: int | None) -> None:
+def _check_may_resume(tx: Transaction, context: RequestContext, job_id: int | None) -> None:
     job = jobs.get(tx, job_id) if job_id else None
-    if job and job.owner == visit.who.name and job.state not in (*ACTIVE_STATES, "interrupted"):
+    if job and job.owner == context.who.name and job.state not in (*ACTIVE_STATES, "interrupted"):
         raise TransferEnded(f"job {job_id} has ended meanwhile")
 
 
-def _clients(visit: Visit) -> Clients:
-    return Clients(visit.parts.queue)
+def _clients(context: RequestContext) -> ClientLeases:
+    return ClientLeases(context.app.queue)
 
 
 def _is_place(path: bytes) -> bool:

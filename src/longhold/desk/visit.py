@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
 from longhold.accounts.principal import Principal
+from longhold.app.application import App
 from longhold.catalog import Catalog, Transaction, audit, jobs
 from longhold.errors import Forbidden, KeyReused, RecordNotStored, UsageError
 from longhold.model import Holding, Job
-from longhold.names import check_text
 from longhold.privilege.access import Requester
-from longhold.wiring import Parts
+from longhold.util.names import check_text
 
 T = TypeVar("T")
 
@@ -28,14 +28,14 @@ class Submission(NamedTuple):
 
 
 @dataclass
-class Visit:
-    parts: Parts
+class RequestContext:
+    app: App
     who: Principal
     has_unstored_record: bool = False  # The request has changed something, and no store has the record.
 
     @property
     def catalog(self) -> Catalog:
-        return self.parts.catalog
+        return self.app.catalog
 
     @property
     def requester(self) -> Requester:
@@ -44,7 +44,7 @@ class Visit:
     def record(self, change: Callable[[Transaction], T]) -> T:
         """A change that has taken effect is never answered with an error."""
         try:
-            return self.parts.record(change)
+            return self.app.record(change)
         except RecordNotStored as unstored:
             log.warning("%s", unstored)
             self.has_unstored_record = True
@@ -99,7 +99,7 @@ class Visit:
     def queue(self, how: Submission, kind: str, request: object, holding: Holding | None) -> Job:
         """A job that only its owner sees."""
         label = holding.label if holding else None
-        add = self.parts.queue.add
+        add = self.app.queue.add
         return self.submit(
             how, lambda tx: add(tx, kind, self.who.name, label, request, True), "", None, holding
         )

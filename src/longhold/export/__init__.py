@@ -14,9 +14,9 @@ from longhold.export.bagit import write_bag
 from longhold.export.copier import Copier
 from longhold.export.ocfl import write_object
 from longhold.model import Finding, Tally
-from longhold.names import parent, show
 from longhold.nearline.archived import Archived
 from longhold.nearline.get_target import Placement
+from longhold.util.names import parent, show
 
 Form = Literal["bagit", "ocfl"]
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable
 
 from longhold.export.copier import ABOUT, INDEX, Copier, digest_of, write
+from longhold.format.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
 from longhold.nearline.archived import Archived
-from longhold.pack.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
 
 _MANIFEST = b"manifest-sha256.txt"
 

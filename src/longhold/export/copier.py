@@ -9,17 +9,14 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from longhold import as_json
-from longhold.catalog.entries import PAGE
-from longhold.disk.writing import Chunks
 from longhold.errors import Conflict, Damaged
-from longhold.iterate import batched
-from longhold.model import Entry, Finding, Tally
-from longhold.names import as_folder, count, parent, show
-from longhold.nearline.archived import Archived
-from longhold.nearline.selection import shortfalls
-from longhold.pack.index import encode_line
-from longhold.pack.naming import payload_name
+from longhold.format.index import encode_line
+from longhold.format.naming import payload_name
+from longhold.fs.writing import Chunks
+from longhold.model import Entry, Finding, Tally, as_json
+from longhold.nearline.archived import PAGE, Archived, shortfalls
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, count, parent, show
 
 INDEX, ABOUT = b"longhold/index.jsonl", b"longhold/holding.json"
 
@@ -83,9 +80,7 @@ class Copier:
         for some in by_pack.values():
             for file, why in archived.read_files(sorted(some, key=lambda one: one.offset), keep):
                 hint = "`longhold get` gives the other files."
-                raise Damaged(
-                    f"nothing was exported, as no good copy is left of {show(file.path)}: {why}", hint
-                )
+                raise Damaged(f"nothing was exported, because {show(file.path)} cannot be read: {why}", hint)
 
     def findings(self) -> list[Finding]:
         """The counts are those of the last version."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TextIO
 
-from longhold.catalog.spill import Spill
 from longhold.export.copier import ABOUT, INDEX, Copier, digest_of, write
 from longhold.nearline.archived import Archived
+from longhold.util.spill import Spill
 
 _DIGITS = 128  # Of a SHA-512. It comes first in the keys of a state and a manifest, and a path follows.
 

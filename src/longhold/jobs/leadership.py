@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from longhold.catalog import leaders
-from longhold.catalog.columns import now
 from longhold.jobs.queue import JobQueue
+from longhold.util.clock import now
 
 
 class Leadership:

@@ -12,9 +12,9 @@ from typing import TypeVar
 import msgspec
 
 from longhold.catalog import Catalog, Transaction, jobs, tasks
-from longhold.catalog.columns import now
 from longhold.errors import LongholdError
 from longhold.model import TICKET_KINDS, Finding, Tally
+from longhold.util.clock import now
 
 T = TypeVar("T")
 

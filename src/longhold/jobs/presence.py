@@ -13,7 +13,7 @@ from pathlib import Path
 
 from longhold.config.volumes import disk_full, is_full
 from longhold.errors import LongholdError
-from longhold.names import show
+from longhold.util.names import show
 
 _FLOCK = struct.Struct("hhqqi4x")
 

@@ -8,15 +8,14 @@ from operator import attrgetter, itemgetter
 import msgspec
 
 from longhold.catalog import Catalog, Transaction, audit, forks, jobs, pauses, tasks
-from longhold.catalog.audit import Actor
-from longhold.catalog.columns import now
 from longhold.config.settings import Settings
-from longhold.control.pauses import ROLES as PAUSABLE
-from longhold.control.pauses import holding_job, holding_task
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
+from longhold.jobs.pauses import ROLES as PAUSABLE
+from longhold.jobs.pauses import holding_job, holding_task
 from longhold.jobs.presence import Presence
-from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Finding, Job, Step
+from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Actor, Finding, Job, Step
+from longhold.util.clock import now
 
 _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3

@@ -7,15 +7,15 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
-from longhold.catalog import Transaction, jobs, needs, tasks
-from longhold.catalog.columns import now
-from longhold.control.pauses import holding_task
+from longhold.catalog import Transaction, jobs, recalls, tasks
 from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
-from longhold.jobs.keeper import Keeper
 from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
+from longhold.jobs.lease_renewer import LeaseRenewer
+from longhold.jobs.pauses import holding_task
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, process_of, role_of
-from longhold.names import count
+from longhold.util.clock import now
+from longhold.util.names import count
 
 _RACES = 3
 
@@ -41,7 +41,7 @@ class Worker:
         """`sweep` removes from the stores what abandoned tasks left there. `stop` makes a task go back."""
         self.in_hand: tasks.Task | None = None
         self._stop = stop
-        self._keeper = Keeper()
+        self._renewer = LeaseRenewer()
         self._queue = queue
         self._catalog = queue.catalog
         self._handler_of = handler_of
@@ -84,7 +84,7 @@ class Worker:
     def _run(self, lease: Lease) -> None:
         task = lease.task
         try:
-            with self._keeper.keeping(lease):
+            with self._renewer.keeping(lease):
                 getattr(self._handler_of(task.kind), task.step)(lease)
                 if not lease.completed:
                     lease.complete(Tally())
@@ -126,7 +126,7 @@ class Worker:
                         # A plan that runs again starts from nothing.
                         tasks.remove_all(tx, lease.job_id, but=lease.task.id)
                         jobs.clear_results(tx, lease.job_id)
-                        needs.clear(tx, lease.job_id)
+                        recalls.clear(tx, lease.job_id)
                     jobs.change(tx, lease.job_id, state="running")
                     return lease
         return None

@@ -1,12 +1,14 @@
 """One version of a holding, as all who read it see it: in this catalog, or on a server."""
 
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from longhold.care.reading import Consumer
-from longhold.model import Entry, Finding, Holding, Version
+from longhold.model import Consumer, Entry, Finding, Holding, Version
+from longhold.util.names import count
 
+PAGE = 2000  # How many entries are looked up at once.
 # Says, by path, why any of these entries could not be got back as the policy wants.
 Safety = Callable[[list[Entry]], dict[bytes, str]]
 
@@ -81,3 +83,25 @@ class Archived(ABC):
     @abstractmethod
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
         """They lie in one pack, in order of offset. Returns those that no copy has, and why."""
+
+
+def shortfalls(version: Version) -> Iterator[Finding]:
+    """Why a version may show less than was put."""
+    if not version.finished:
+        why = f"the put of version {version.number} has not finished, so files may be missing or older"
+        yield Finding("skipped", "unfinished", None, why)
+    if version.unreadable_packs:
+        packs = count(version.unreadable_packs, "pack")
+        why = f"the last rebuild could not read the index of {packs}, so files may be missing or older"
+        yield Finding("skipped", "bad-index", None, why)
+
+
+def absolute(base: bytes, path: bytes) -> bytes:
+    return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
+
+
+def unfinished(newest: Version, entry: Entry) -> str | None:
+    """A resumed put may still replace the entry, and leave no version that shows its content."""
+    if entry.since == newest.number and not newest.finished:
+        return f"the put of version {entry.since} has not finished"
+    return None

@@ -6,11 +6,11 @@ import os
 import pwd
 from collections.abc import Iterable, Iterator
 
-from longhold.disk.paths import resolve
 from longhold.errors import UsageError
-from longhold.names import show
-from longhold.trees.roots import Roots, common_path
-from longhold.trees.walk import Excludes
+from longhold.fs.paths import resolve
+from longhold.fs.roots import Roots, common_path
+from longhold.fs.walk import Excludes
+from longhold.util.names import show
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths = AnyPath | Iterable[AnyPath]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from longhold.names import count, show
 from longhold.nearline.survey import Difference
+from longhold.util.names import count, show
 
 _NAMED = 5
 _MAX_CAUSES = 1000  # That are held at a time.

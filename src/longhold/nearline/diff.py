@@ -12,14 +12,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import entries
-from longhold.catalog.spill import Spill
-from longhold.disk.reading import Status, is_unchanged, kind_of, special
 from longhold.errors import NotFound
-from longhold.iterate import batched
+from longhold.fs.reading import Status, is_unchanged, kind_of, special
+from longhold.fs.walk import OwnPlaces
 from longhold.model import Entry, Finding, Tally
-from longhold.names import as_folder, show, split
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import PAGE, Archived
 from longhold.nearline.survey import (
     OTHER_CONTENT,
     Difference,
@@ -31,7 +28,9 @@ from longhold.nearline.survey import (
     walk,
 )
 from longhold.privilege.access import Access
-from longhold.trees.walk import OwnPlaces
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, show, split
+from longhold.util.spill import Spill
 
 _OWN = "the archive itself lies here"
 _DELETED = "it was deleted from the archive during the comparison"
@@ -39,7 +38,7 @@ _CHANGED = "it changed during the comparison; compare again when nothing writes 
 _ADDED = "it appeared during the comparison"
 
 
-class Question(NamedTuple):
+class DiffOptions(NamedTuple):
     path: bytes
     excludes: list[bytes]
     read_back: bool
@@ -63,7 +62,7 @@ class Comparison:
     def __init__(
         self,
         archived: Archived,
-        question: Question,
+        question: DiffOptions,
         access: Access,
         own: OwnPlaces,
         check_catalog: Callable[[], None],
@@ -104,7 +103,7 @@ class Comparison:
 
     def _counterpart(self) -> bytes:
         """The path itself or, for a tree that was moved or restored elsewhere, its place in the holding."""
-        with self._access.hands(Survey, self._advance) as survey:
+        with self._access.file_ops(Survey, self._advance) as survey:
             (look,) = survey.look([self.path])
             if look.fault:
                 raise NotFound(f"cannot look at {show(self.path)}: {look.fault}")
@@ -128,7 +127,7 @@ class Comparison:
             yield Difference("unsafe", self.path, why)
         own = self._own.under(self.path)  # Whatever is excluded.
         yield from (Difference("unsafe", place, _OWN) for place in own)
-        with self._access.hands(Survey, self._advance) as survey, Spill() as matches, Spill() as verdicts:
+        with self._access.file_ops(Survey, self._advance) as survey, Spill() as matches, Spill() as verdicts:
             excludes = exclusions(survey, [self.path], self._question.excludes, self._access.marks)
             try:
                 for found, findings in walk(survey, [self.path], excludes, self._access.marks):
@@ -193,7 +192,7 @@ class Comparison:
     def _only_archived(self, survey: Survey) -> Iterator[Difference]:
         top = self.archived_path
         archived = self._archived.beneath(top)
-        for paths in batched((_moved(entry.path, top, self.path) for entry in archived), entries.PAGE):
+        for paths in batched((_moved(entry.path, top, self.path) for entry in archived), PAGE):
             for path in compress(paths, survey.are_gone(paths)):
                 yield Difference("only-archived", path, "it is in the archive, and not on disk")
 
@@ -211,7 +210,7 @@ class Comparison:
 
     def _lost_since(self, archived: Archived, matches: Spill) -> Iterator[Difference]:
         why_unsafe = archived.safety(False, lambda _: None)
-        for page in batched(matches.items(), entries.PAGE):
+        for page in batched(matches.items(), PAGE):
             self._advance(0, 0)
             before = {path: _decode_match(body).entry for path, body in page}
             known = archived.lookup([entry.path for entry in before.values()])

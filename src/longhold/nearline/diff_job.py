@@ -2,21 +2,21 @@
 
 from msgspec import Struct
 
-from longhold.care import identity
-from longhold.care.labels import find_version
-from longhold.care.vault import Vault
 from longhold.catalog import holdings
 from longhold.errors import Forbidden
-from longhold.iterate import batched
+from longhold.fs.walk import OwnPlaces
 from longhold.jobs.lease import Lease
+from longhold.journal import identity
+from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Severity, Tally
-from longhold.names import show
 from longhold.nearline.causes import Cause, by_cause
-from longhold.nearline.diff import Comparison, Question
+from longhold.nearline.diff import Comparison, DiffOptions
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess, Requester, Rights
-from longhold.trees.walk import OwnPlaces
+from longhold.repository import Repository
+from longhold.util.iterate import batched
+from longhold.util.names import show
 
 _EXCLUDED = "what matches was not compared, and would be lost with the path"
 
@@ -33,8 +33,8 @@ class DiffRequest(Struct):
 
 
 class Diff:
-    def __init__(self, vault: Vault, rights: Rights, own: OwnPlaces) -> None:
-        self._vault = vault
+    def __init__(self, repo: Repository, rights: Rights, own: OwnPlaces) -> None:
+        self._repo = repo
         self._rights = rights
         self._own = own
 
@@ -42,17 +42,17 @@ class Diff:
         request = lease.request(DiffRequest)
         access = self._rights.of(request.requester)
         assert isinstance(access, AccountAccess)
-        with access.hands(Survey, lease.advance) as survey:
+        with access.file_ops(Survey, lease.advance) as survey:
             (path,) = survey.resolve([request.path])
         if why := access.refusal(path):
             raise Forbidden(f"cannot look at {show(request.path)}: {why}")
         self._check_catalog()
-        with self._vault.catalog.reading() as tx:
+        with self._repo.catalog.reading() as tx:
             holding = holdings.by_id(tx, request.holding_id)
             version = find_version(tx, holding, request.version)
         comparison = Comparison(
-            InCatalog(self._vault, holding, version),
-            Question(path, request.excludes, request.read_back, request.may_undelete),
+            InCatalog(self._repo, holding, version),
+            DiffOptions(path, request.excludes, request.read_back, request.may_undelete),
             access,
             self._own,
             self._check_catalog,
@@ -71,8 +71,8 @@ class Diff:
         pass
 
     def _check_catalog(self) -> None:
-        for store in self._vault.policy.copies:
-            identity.check(self._vault, self._vault.stores[store])
+        for store in self._repo.policy.copies:
+            identity.check(self._repo, self._repo.stores[store])
 
 
 def _finding(cause: Cause) -> Finding:

@@ -10,11 +10,11 @@ from glob import escape
 from posixpath import join, normpath
 from typing import Self
 
-from longhold.catalog import Catalog, exact_names, finding, holdings
-from longhold.catalog.deleted_since import deletions_after
+from longhold.catalog import Catalog, entry_search, exact_names, holdings
+from longhold.catalog.deletions import deletions_after
 from longhold.catalog.scope import Scope
-from longhold.catalog.spill import Spill
-from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+from longhold.fs.globs import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+from longhold.util.spill import Spill
 
 
 class KnownNames:
@@ -46,7 +46,7 @@ class KnownNames:
 
     def ending_in(self, name: bytes, cut: int, limit: int) -> set[bytes]:
         glob, found = Glob(name, is_literal=True), set()
-        for path in self._candidates(glob.clue.name):
+        for path in self._candidates(glob.hint.name):
             if path[cut:] and glob.matches(path[cut:]):
                 found.add(path)
                 if len(found) == limit:
@@ -71,14 +71,16 @@ class KnownNames:
         self._spill.close()
 
 
-def as_meant(catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.Wanted, all_versions: bool) -> Glob:
+def as_meant(
+    catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.HoldingFilter, all_versions: bool
+) -> Glob:
     """For a search across holdings: the glob without wildcards, if the search finds an entry of that name.
 
     Deleted names do not count, or a stray file called `*.nc` would spoil that search for good.
     """
     for spelling in literal_spellings(glob.pattern):
         literal = Glob(spelling, is_literal=True)
-        candidates = finding.candidates(catalog.reading, literal.clue, scope, wanted, all_versions)
+        candidates = entry_search.candidates(catalog.reading, literal.hint, scope, wanted, all_versions)
         if any(literal.matches(one.entry.path) for one in candidates):
             return literal
     return glob

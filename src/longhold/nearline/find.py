@@ -2,38 +2,32 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
 
-from longhold.care.labels import holdings_by_age
-from longhold.catalog import Catalog, entries, finding, folders, holdings
+from longhold.catalog import Catalog, entries, entry_search, folders, holdings
 from longhold.catalog.scope import Scope
-from longhold.iterate import batched
-from longhold.model import Entry, Holding
-from longhold.names import as_folder
+from longhold.fs.globs import Glob
+from longhold.fs.regexes import Regex
+from longhold.lifecycle.labels import holdings_by_age
+from longhold.model import Entry, Holding, Match
 from longhold.nearline.exact_names import as_meant
-from longhold.trees.globs import Glob
-from longhold.trees.regexes import Regex
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder
 
 _AT_ONCE = 500
-
-
-class Match(NamedTuple):
-    holding: Holding
-    entry: Entry
 
 
 def find(
     catalog: Catalog, glob: Glob, only: Holding | None, tags: Mapping[str, str], all_versions: bool
 ) -> Iterator[Match]:
-    wanted = holdings.Wanted(label=only.label if only else None, tags=tags)
+    wanted = holdings.HoldingFilter(label=only.label if only else None, tags=tags)
     glob = as_meant(catalog, glob, Scope(owner=only.owner if only else None), wanted, all_versions)
-    if glob.clue.is_flat or (glob.clue.narrows and not only):
-        found = finding.candidates(catalog.reading, glob.clue, Scope(), wanted, all_versions)
+    if glob.hint.is_flat or (glob.hint.narrows and not only):
+        found = entry_search.candidates(catalog.reading, glob.hint, Scope(), wanted, all_versions)
         candidates = (Match(one.holding, one.entry) for one in found if not only or one.holding.id == only.id)
     else:
         candidates = (
             Match(holding, entry)
-            for holding in ([only] if only else holdings_by_age(catalog, holdings.Wanted(tags=tags)))
+            for holding in ([only] if only else holdings_by_age(catalog, holdings.HoldingFilter(tags=tags)))
             if tags.items() <= holding.tags.items()
             for entry in entries.beneath(
                 catalog.reading, holding.id, None if all_versions else entries.NEWEST, glob.directory

@@ -7,27 +7,27 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longhold.care.labels import find_version
-from longhold.care.reading import read_files
-from longhold.care.recall import Recalling, let_go
-from longhold.care.vault import Vault
-from longhold.care.waiting import announce, awaiting_tape, start_recall, wait_for_tape
 from longhold.catalog import Transaction, holdings, jobs
-from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
 from longhold.errors import Forbidden, NothingDone
 from longhold.jobs.lease import Lease
+from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Tally
-from longhold.names import is_within, show
 from longhold.nearline.get_delivery import Delivery, deliver
-from longhold.nearline.get_directories import Directories, DirectoryMaker
-from longhold.nearline.get_plan import planned_for, stints
+from longhold.nearline.get_directories import Directories, DirectoryMaker, Selected, Source
+from longhold.nearline.get_plan import plan_pages, planned_for
 from longhold.nearline.get_target import Placement
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.selection import Selection, select
-from longhold.nearline.sources import ForAccount, Gathered, Search, Selected, Source
+from longhold.nearline.sources import ForAccount, Gathered, Search
 from longhold.nearline.survey import Survey
+from longhold.packio.reader import read_files
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
+from longhold.repository import Repository
+from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.tape_wait import announce, awaiting_tape, start_recall, wait_for_tape
+from longhold.util.names import is_within, show
+from longhold.util.spill import Spill
 
 _KEPT = "the files belong to the service account, as files.chown is not set"
 
@@ -61,8 +61,8 @@ class _Outline(Struct):
 
 
 class Get(Recalling):
-    def __init__(self, vault: Vault, settings: GetSettings, rights: Rights) -> None:
-        super().__init__(vault)
+    def __init__(self, repo: Repository, settings: GetSettings, rights: Rights) -> None:
+        super().__init__(repo)
         self._settings = settings
         self._rights = rights
 
@@ -78,40 +78,40 @@ class Get(Recalling):
                 _adopt_directories(tx, lease.job_id, request)
             source.findings += request.warnings
             directories = closer.enter_context(
-                access.hands(Directories, lease.advance, context.placement, True)
+                access.file_ops(Directories, lease.advance, context.placement, True)
             )
             maker = DirectoryMaker(partial(_note_directories, lease), directories, source)
-            for made, findings, batches, packs in stints(source, maker, self._settings):
-                announce(self._vault, lease, packs)
+            for made, findings, batches, packs in plan_pages(source, maker, self._settings):
+                announce(self._repo, lease, packs)
                 lease.report(made + planned_for(batches), findings, batches)
         with lease.completing(Tally(), source.findings) as tx:
-            if self._vault.has_tape:
+            if self._repo.has_tape:
                 start_recall(tx, lease.job_id)
 
     def work(self, lease: Lease) -> None:
         context, batch = lease.context(_Context), lease.payload(list[Entry])
         if batch[0].has_content:
-            wait_for_tape(self._vault, lease, batch[0].location[0])
+            wait_for_tape(self._repo, lease, batch[0].location[0])
         access = self._rights.of(context.requester, bool(lease.task.role))
         run, attempt = str(lease.job_id), lease.task.failures
         with (
-            awaiting_tape(self._vault, lease),
-            access.hands(Delivery, lease.advance, context.placement, run, attempt) as delivery,
+            awaiting_tape(self._repo, lease),
+            access.file_ops(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
-            read = partial(read_files, self._vault, batch[0].location[0])
+            read = partial(read_files, self._repo, batch[0].location[0])
             lease.complete(*deliver(delivery, batch, read, lease.advance))
 
     def finish(self, lease: Lease) -> None:
-        let_go(self._vault, lease)
+        let_go(self._repo, lease)
         context = lease.context(_Context)
         access = self._rights.of(context.requester, bool(lease.task.role))
-        with access.hands(Directories, lease.advance, context.placement, False) as directories:
+        with access.file_ops(Directories, lease.advance, context.placement, False) as directories:
             for page in lease.pages(list[Entry], backwards=True):
                 if findings := directories.finish(page):
                     lease.report(Tally(), findings)
         for folder in context.volumes:
             replace(context.placement, directory=folder).sync()
-        with self._vault.catalog.reading() as tx:
+        with self._repo.catalog.reading() as tx:
             job = jobs.get(tx, lease.job_id)
         assert job
         refuse_if_nothing_restored(job.tally)
@@ -119,8 +119,8 @@ class Get(Recalling):
     def _prepare(
         self, lease: Lease, request: GetRequest, access: Access, closer: ExitStack
     ) -> tuple[Source, _Context]:
-        catalog, wanted, placement = self._vault.catalog, request.wanted, request.placement
-        survey = closer.enter_context(access.hands(Survey, lease.advance))
+        catalog, wanted, placement = self._repo.catalog, request.wanted, request.placement
+        survey = closer.enter_context(access.file_ops(Survey, lease.advance))
         if not isinstance(wanted, Search):  # It may have been deleted while the job was queued.
             with catalog.reading() as tx:
                 holding = holdings.by_id(tx, wanted.holding_id)
@@ -131,7 +131,7 @@ class Get(Recalling):
             )
         source: Source
         if isinstance(wanted, Selection):
-            archived = InCatalog(self._vault, holding, version)
+            archived = InCatalog(self._repo, holding, version)
             source = Selected(archived, archived.listing(wanted))
         else:
             source = Gathered(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)

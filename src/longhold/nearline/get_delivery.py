@@ -5,9 +5,9 @@ from collections.abc import Callable
 from itertools import groupby
 from operator import attrgetter
 
-from longhold.disk.guard import Guard
-from longhold.disk.reading import CHUNK_SIZE
-from longhold.disk.writing import Chunks, Writer
+from longhold.fs.guard import Guard
+from longhold.fs.reading import CHUNK_SIZE
+from longhold.fs.writing import Chunks, Writer
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.get_target import Placement, has_same_metadata
 from longhold.privilege.access import Advance

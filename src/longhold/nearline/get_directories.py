@@ -2,18 +2,47 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Protocol
 
-from longhold.disk.guard import Guard
-from longhold.disk.reading import describe
-from longhold.disk.writing import Writer
+from longhold.errors import NotFound
+from longhold.fs.guard import Guard
+from longhold.fs.reading import describe
+from longhold.fs.roots import tree_key
+from longhold.fs.writing import Writer
 from longhold.model import Entry, Finding, Tally
-from longhold.names import lineage, parent
+from longhold.nearline.archived import Archived, Listing
 from longhold.nearline.get_target import Placement
-from longhold.nearline.sources import Source
 from longhold.privilege.access import Advance
-from longhold.trees.roots import tree_key
+from longhold.util.names import lineage, parent
+
+
+class Source(Protocol):
+    findings: list[Finding]  # The caller empties it between entries.
+
+    def __iter__(self) -> Iterator[Entry]: ...
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        """Those that may be made, in order. One that is not archived has an entry with no pack."""
+
+
+class Selected:
+    def __init__(self, archived: Archived, listing: Listing) -> None:
+        self.findings = listing.findings
+        self._archived = archived
+        self._listing = listing
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._listing)
+
+    def directories(self, paths: list[bytes]) -> list[Entry]:
+        try:
+            known = self._archived.lookup(paths)
+        except NotFound:  # A server's version was deleted meanwhile. Each file that is left out is named.
+            known = {}
+        return [known.get(path) or Entry(path, "directory") for path in paths]
+
 
 # Until it is finished a directory is private, whatever mode it will have.
 _UNFINISHED = 0o700

@@ -7,34 +7,33 @@ from typing import NamedTuple
 
 import msgspec
 
-from longhold.catalog import entries
-from longhold.catalog.spill import Spill
 from longhold.config.settings import GetSettings
-from longhold.iterate import batched
 from longhold.model import Entry, Finding, Tally
-from longhold.nearline.get_directories import DirectoryMaker
-from longhold.nearline.sources import Source
+from longhold.nearline.archived import PAGE
+from longhold.nearline.get_directories import DirectoryMaker, Source
+from longhold.util.iterate import batched
+from longhold.util.spill import Spill
 
 
-class Stint(NamedTuple):
+class GetPlanPage(NamedTuple):
     made: Tally
     findings: list[Finding]
     batches: list[list[Entry]]
     packs: set[int]  # That are first heard of, or may be.
 
 
-def stints(source: Source, maker: DirectoryMaker, limits: GetSettings) -> Iterator[Stint]:
+def plan_pages(source: Source, maker: DirectoryMaker, limits: GetSettings) -> Iterator[GetPlanPage]:
     """The last findings stay with the source."""
     with Spill() as shared:
-        for page in batched(source, 2 * entries.PAGE):
+        for page in batched(source, 2 * PAGE):
             made, findings = maker.make_for(page)
             shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
             batches = list(_batches(([e] for e in page if not e.shared), limits))
             packs = {entry.location[0] for entry in page if entry.has_content}
-            yield Stint(made, source.findings + findings, batches, packs)
+            yield GetPlanPage(made, source.findings + findings, batches, packs)
             source.findings.clear()
         for batch in _batches(_names_together(shared), limits, in_order=True):
-            yield Stint(Tally(), [], [batch], set())
+            yield GetPlanPage(Tally(), [], [batch], set())
 
 
 def _location_key(entry: Entry) -> bytes:

@@ -7,13 +7,13 @@ from typing import Literal
 from msgspec import Struct
 
 from longhold.config.volumes import disk_full, is_full
-from longhold.disk.cursor import Cursor
-from longhold.disk.guard import TRUSTING, Guard
-from longhold.disk.reading import Changed, OpenFile, kind_of, reason
-from longhold.disk.writing import exists, sync_volume
 from longhold.errors import LongholdError
+from longhold.fs.cursor import Cursor
+from longhold.fs.guard import TRUSTING, Guard
+from longhold.fs.reading import Changed, OpenFile, kind_of, reason
+from longhold.fs.writing import exists, sync_volume
 from longhold.model import Entry, Finding
-from longhold.names import as_folder, show
+from longhold.util.names import as_folder, show
 
 # What a get does about an entry. "conflict" and "blocked" fail it.
 Action = Literal["restore", "replace", "present", "conflict", "blocked"]

@@ -3,30 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
-from longhold.care import streaming
-from longhold.care.labels import find_version
-from longhold.care.reading import Consumer, read_files
-from longhold.care.reliance import Reliance
-from longhold.care.vault import Vault
 from longhold.catalog import changed_files, entries, holdings, repacks
-from longhold.model import Entry, Holding, Version
+from longhold.integrity.copy_checker import CopyChecker
+from longhold.lifecycle.labels import find_version
+from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline.archived import Archived, Listing, Safety
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.find import at_paths
 from longhold.nearline.safety import SafetyCheck
 from longhold.nearline.selection import Selection, select, selected
+from longhold.packio import streaming
+from longhold.packio.reader import read_files
+from longhold.repository import Repository
 
 
 class InCatalog(Archived):
     def __init__(
-        self, vault: Vault, holding: Holding, version: Version, reliance: Reliance | None = None
+        self, repo: Repository, holding: Holding, version: Version, checker: CopyChecker | None = None
     ) -> None:
         super().__init__(holding, version)
-        self._vault = vault
-        self._catalog = vault.catalog
+        self._repo = repo
+        self._catalog = repo.catalog
         self._place = holding.id, version.number
-        self._reliance = reliance or Reliance(vault)
-        self._copies = lru_cache(10_000)(lambda number: vault.locate(number)[1])
+        self._checker = checker or CopyChecker(repo)
+        self._copies = lru_cache(10_000)(lambda number: repo.locate(number)[1])
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
         with self._catalog.reading() as tx:
@@ -50,7 +50,7 @@ class InCatalog(Archived):
         return Listing(self.holding, self.version, selection.findings, entries)
 
     def can_lean_on(self, entry: Entry) -> bool:
-        return self._reliance.can_lean_on(entry)
+        return self._checker.can_lean_on(entry)
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         with self._catalog.writing() as tx:
@@ -67,29 +67,31 @@ class InCatalog(Archived):
     def refreshed(self) -> Archived:
         with self._catalog.reading() as tx:
             holding = holdings.by_id(tx, self.holding.id)
-            return InCatalog(self._vault, holding, find_version(tx, holding, self.version.number))
+            return InCatalog(self._repo, holding, find_version(tx, holding, self.version.number))
 
     def is_offline(self, file: Entry) -> bool:
-        if not (self._vault.has_tape and file.has_content):
+        if not (self._repo.has_tape and file.has_content):
             return False
         having = [copy.store for copy in self._copies(file.location[0]) if not copy.lacks(file.offset)]
-        return bool(having) and set(having).isdisjoint(self._vault.online)
+        return bool(having) and set(having).isdisjoint(self._repo.online)
 
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
-        return SafetyCheck(self._vault, self.holding.newest, read_back, advance)
+        return SafetyCheck(self._repo, self.holding.newest, read_back, advance)
 
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
-        return streaming.stream(self._vault, file, wanted)
+        return streaming.stream(self._repo, file, wanted)
 
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
-        return read_files(self._vault, files[0].location[0], files, consume)
+        return read_files(self._repo, files[0].location[0], files, consume)
 
 
-class AmongRivals(InCatalog):
+class NewestAcrossHoldings(InCatalog):
     """Hides a file if one of the holdings `rivals` has a newer one at its path, so that it is put again."""
 
-    def __init__(self, vault: Vault, holding: Holding, reliance: Reliance, rivals: Sequence[int]) -> None:
-        super().__init__(vault, holding, holding.newest, reliance)
+    def __init__(
+        self, repo: Repository, holding: Holding, checker: CopyChecker, rivals: Sequence[int]
+    ) -> None:
+        super().__init__(repo, holding, holding.newest, checker)
         self._rivals = rivals
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:

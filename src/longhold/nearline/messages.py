@@ -9,11 +9,10 @@ from typing import IO, Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from longhold.care.labels import MAX_TAGS
 from longhold.config.settings import PackSettings
+from longhold.format.records import VersionHead
 from longhold.model import Entry, Finding, Tally
-from longhold.names import is_plain_path
-from longhold.pack.records import VersionHead
+from longhold.util.names import MAX_TAGS, is_plain_path
 
 T = TypeVar("T")
 
@@ -42,12 +41,12 @@ class Places(Struct):
     warnings: list[Finding] = []  # Why what the server lists and gives may not be the newest.
 
 
-class TermsAsked(Struct):
+class PutSettingsRequest(Struct):
     label: str | None
     source: _Path
 
 
-class Terms(Struct):
+class PutSettings(Struct):
     """Where a put would go, and how it is to be packed."""
 
     label: str
@@ -85,7 +84,7 @@ class Opened(Struct):
     warnings: list[Finding]
 
 
-class Turn(Struct):
+class WriteLock(Struct):
     """Either it has not come, or the holding is this put's to write to."""
 
     waiting_for: str | None = None
@@ -108,7 +107,7 @@ class Ending(Struct):
     error: tuple[str, str] | None = None  # Code and message.
 
 
-class Wanted(Struct):
+class PathsRequest(Struct):
     """Whole paths in a version."""
 
     version: _Number

@@ -6,13 +6,13 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
-from longhold.disk.guard import TRUSTING
+from longhold.fs.guard import TRUSTING
+from longhold.fs.roots import Roots
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.nearline.archived import Archived, Listing
 from longhold.nearline.get_target import Action, Placement
-from longhold.nearline.put_plan import Item, Planner, Scheme, extent_of, version_for
+from longhold.nearline.put_plan import Item, Planner, PutOptions, extent_of, version_for
 from longhold.nearline.survey import Survey
-from longhold.trees.roots import Roots
 
 
 class Addition(NamedTuple):
@@ -30,7 +30,7 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Iterate once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, newest: Archived | None, roots: Roots, scheme: Scheme) -> None:
+    def __init__(self, label: str, newest: Archived | None, roots: Roots, scheme: PutOptions) -> None:
         """It closes `roots`."""
         self.label = label
         self.tally = Tally()
@@ -50,7 +50,9 @@ class PutPreview:
             self.tally.unchanged = planner.unchanged
 
 
-def _planned(newest: Archived | None, roots: Roots, scheme: Scheme) -> Iterator[tuple[Planner, list[Item]]]:
+def _planned(
+    newest: Archived | None, roots: Roots, scheme: PutOptions
+) -> Iterator[tuple[Planner, list[Item]]]:
     with roots, closing(Survey(TRUSTING, lambda *_: None)) as survey:
         version = version_for(newest.holding if newest else None, extent_of(survey, roots))
         planner = Planner(newest, survey, roots, version, scheme)

@@ -7,38 +7,40 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from longhold.care import durability, identity, journal, quota
-from longhold.care.copying import await_copies
-from longhold.care.labels import asset_lock, change_holding, label_lock
-from longhold.care.recall import Recalling
-from longhold.care.reliance import Reliance
-from longhold.care.storing import NewPack, new_pack, sweep
-from longhold.care.vault import Vault
-from longhold.care.waiting import awaiting_tape
 from longhold.catalog import Transaction, holdings, jobs, quotas
 from longhold.config.settings import Settings
 from longhold.errors import Conflict, LongholdError, NotFound, NothingDone
+from longhold.format.batching import Batcher
+from longhold.format.layout import new_id
+from longhold.format.records import HoldingHead, PackAdded, VersionFinished, VersionHead
+from longhold.fs.roots import Roots
+from longhold.integrity.copy_checker import CopyChecker
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
+from longhold.journal import durability, identity, records
+from longhold.lifecycle import quota
+from longhold.lifecycle.labels import asset_lock, change_holding, label_lock
 from longhold.model import Finding, Holding, Tally
-from longhold.nearline.in_catalog import AmongRivals
+from longhold.nearline.in_catalog import NewestAcrossHoldings
 from longhold.nearline.put_packer import Packed, Packer, max_pack_size
 from longhold.nearline.put_plan import (
     Extent,
     Item,
     Planner,
-    Scheme,
+    PutOptions,
     after_claiming,
     extent_of,
     planned_for,
     version_for,
 )
 from longhold.nearline.survey import Survey
-from longhold.pack.batching import Batcher
-from longhold.pack.layout import new_id
-from longhold.pack.records import HoldingHead, PackAdded, VersionFinished, VersionHead
+from longhold.packio.builder import PackBuilder, new_pack
+from longhold.packio.sweep import sweep
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
-from longhold.trees.roots import Roots
+from longhold.repository import Repository
+from longhold.tiering.recall import Recalling
+from longhold.tiering.replication import await_copies
+from longhold.tiering.tape_wait import awaiting_tape
 
 
 class PutRequest(Struct):
@@ -67,8 +69,8 @@ class Destination(Struct):
 
 
 class Put(Recalling):
-    def __init__(self, vault: Vault, queue: JobQueue, settings: Settings, rights: Rights) -> None:
-        super().__init__(vault)
+    def __init__(self, repo: Repository, queue: JobQueue, settings: Settings, rights: Rights) -> None:
+        super().__init__(repo)
         self._queue = queue
         self._packs = settings.packs
         self._max_file_bytes = settings.put.max_file_bytes
@@ -78,11 +80,11 @@ class Put(Recalling):
         request = lease.request(PutRequest)
         access = self._rights.of(request.requester, bool(lease.task.role))
         holding = self.take_turn(lease, request)
-        with access.hands(Survey, lease.advance) as survey, Roots(_given(lease, access, survey)) as roots:
+        with access.file_ops(Survey, lease.advance) as survey, Roots(_given(lease, access, survey)) as roots:
             destination = self.settle(lease, request, holding, extent_of(survey, roots))
-            reliance = Reliance(self._vault, (lambda _: lease.advance()) if request.verify else None)
-            newest = AmongRivals(self._vault, holding, reliance, request.rivals) if holding else None
-            scheme = Scheme(
+            checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
+            newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
+            scheme = PutOptions(
                 request.excludes, access.marks, self._max_file_bytes, request.snapshot, request.rehash
             )
             planner = Planner(newest, survey, roots, destination.version, scheme)
@@ -98,8 +100,8 @@ class Put(Recalling):
         self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
     ) -> Destination:
         """Which version of which holding the job's packs are for."""
-        identity.prepare(self._vault, self._vault.primary)
-        sweep(self._vault)
+        identity.prepare(self._repo, self._repo.primary)
+        sweep(self._repo)
         if holding:
             head = HoldingHead(holding.uid, holding.label, holding.owner, holding.group)
         else:
@@ -111,24 +113,24 @@ class Put(Recalling):
         return destination
 
     def has_quota(self, group: str) -> bool:
-        with self._vault.catalog.reading() as tx:
+        with self._repo.catalog.reading() as tx:
             return quotas.quota_of(tx, group) is not None
 
     def work(self, lease: Lease) -> None:
         request, items = lease.request(PutRequest), lease.payload(list[Item])
         access = self._rights.of(request.requester, bool(lease.task.role))
 
-        def write(pack: NewPack) -> Packed:
-            with access.hands(Packer, lease.advance, pack.id, pack.info, items) as packer:
+        def write(pack: PackBuilder) -> Packed:
+            with access.file_ops(Packer, lease.advance, pack.id, pack.info, items) as packer:
                 pack.write(packer.chunks(), max_pack_size(items))
                 return packer.outcome()
 
         self.store(lease, request, write)
 
-    def store(self, lease: Lease, request: PutRequest, write: Callable[[NewPack], Packed]) -> None:
+    def store(self, lease: Lease, request: PutRequest, write: Callable[[PackBuilder], Packed]) -> None:
         """One pack, from the reservation of its key to its record."""
         destination = lease.context(Destination)
-        with new_pack(self._vault, lease, destination.holding, destination.version) as pack:
+        with new_pack(self._repo, lease, destination.holding, destination.version) as pack:
             packed = write(pack)
             listed = packed.entries
             if listed and request.verify:
@@ -145,9 +147,9 @@ class Put(Recalling):
                     pack.commit(tx, PackAdded(*heads, packed.pack, packed.void_size), listed)
                     jobs.change(tx, lease.job_id, version=destination.version.number)
         if not listed:
-            sweep(self._vault)
+            sweep(self._repo)
         with suppress(LongholdError):  # The job does not end before `finish` has stored them.
-            journal.store_owed(self._vault, self._vault.primary)
+            records.store_owed(self._repo, self._repo.primary)
 
     def finish(self, lease: Lease) -> None:
         request, destination = lease.request(PutRequest), lease.context(Destination)
@@ -159,10 +161,10 @@ class Put(Recalling):
             _finish_version(tx, holding, destination.version.number)
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
-        notes = durability.store_records(self._vault)
-        with awaiting_tape(self._vault, lease):
-            await_copies(self._vault, lease)
-        sweep(self._vault)
+        notes = durability.store_records(self._repo)
+        with awaiting_tape(self._repo, lease):
+            await_copies(self._repo, lease)
+        sweep(self._repo)
         lease.complete(Tally(), notes)
 
     def take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
@@ -177,7 +179,7 @@ class Put(Recalling):
             self._queue.take_lock(lease, lock, "is writing to this holding", asset_lock(label))
 
     def holding_for(self, request: PutRequest) -> Holding | None:
-        with self._vault.catalog.reading() as tx:
+        with self._repo.catalog.reading() as tx:
             if request.holding:
                 if holding := holdings.by_uid(tx, request.holding):
                     return holding
@@ -222,4 +224,4 @@ def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
 def _finish_version(tx: Transaction, holding: Holding, number: int) -> None:
     # A put that found nothing changed has made no version.
     if holding.newest.number == number and not holding.newest.finished:
-        journal.commit(tx, VersionFinished(holding.uid, number))
+        records.commit(tx, VersionFinished(holding.uid, number))

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longhold.disk.cursor import Cursor
-from longhold.disk.guard import Guard
-from longhold.disk.reading import (
+from longhold.format.wire import WireWriter
+from longhold.format.writer import PackWriter, max_overhead
+from longhold.fs.cursor import Cursor
+from longhold.fs.guard import Guard
+from longhold.fs.reading import (
     CHUNK_SIZE,
     Changed,
     OpenFile,
@@ -24,8 +26,6 @@ from longhold.disk.reading import (
 )
 from longhold.model import Entry, Finding, Pack
 from longhold.nearline.put_plan import Item
-from longhold.pack.wire import WireWriter
-from longhold.pack.writer import PackWriter, max_overhead
 from longhold.privilege.access import Advance
 
 MAX_TRIES = 3

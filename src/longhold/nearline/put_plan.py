@@ -7,20 +7,19 @@ from itertools import compress, groupby
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import entries
-from longhold.catalog.spill import Spill
 from longhold.config.settings import PackSettings
-from longhold.disk.reading import Status, is_racy, is_unchanged, kind_of, special
-from longhold.iterate import batched
+from longhold.format.batching import Batcher
+from longhold.format.records import VersionHead
+from longhold.fs.reading import Status, is_racy, is_unchanged, kind_of, special
+from longhold.fs.roots import Roots, common_path
+from longhold.fs.walk import Marks
 from longhold.model import Entry, Finding, Holding, Kind, Tally
-from longhold.names import as_folder, parent, show
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import PAGE, Archived
 from longhold.nearline.survey import Seen, Survey, exclusions, looks, walk
-from longhold.pack.batching import Batcher
-from longhold.pack.quoting import quote, unquote
-from longhold.pack.records import VersionHead
-from longhold.trees.roots import Roots, common_path
-from longhold.trees.walk import Marks
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, parent, show
+from longhold.util.quoting import quote, unquote
+from longhold.util.spill import Spill
 
 _INODE = struct.Struct(">QQ")
 
@@ -43,7 +42,7 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
 Batches = list[list[Item]]
 
 
-class Scheme(Struct):
+class PutOptions(Struct):
     """What a put leaves out, whether it ends what is gone, and whether it trusts times."""
 
     excludes: list[bytes]
@@ -111,7 +110,7 @@ class Planner:
     """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
 
     def __init__(
-        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, scheme: Scheme
+        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, scheme: PutOptions
     ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
@@ -130,13 +129,13 @@ class Planner:
         why = "a file or folder has exactly this name, so the exclusion was not taken as a pattern"
         self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
         with Spill() as shared:
-            for roots in batched(self._roots, entries.PAGE):
+            for roots in batched(self._roots, PAGE):
                 for found, findings in walk(self._survey, roots, excludes, self._scheme.own):
                     self.findings += findings
                     yield list(self._compare(found, shared))
-            yield from batched(self._shared_files(shared), entries.PAGE)
+            yield from batched(self._shared_files(shared), PAGE)
         if self._scheme.snapshot and self._newest:
-            for paths in batched((entry.path for entry in self._known(self._newest)), entries.PAGE):
+            for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
     def batches(

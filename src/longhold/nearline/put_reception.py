@@ -7,15 +7,15 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from longhold.errors import BadPack, TooLarge
+from longhold.format.nesting import folders_above, is_too_deep
+from longhold.format.wire import CHUNK_SIZE, VOID, WireReader
+from longhold.format.writer import MAX_INDEX, PackWriter
 from longhold.model import Entry, Finding
-from longhold.names import as_folder, show
 from longhold.nearline.archived import Archived
 from longhold.nearline.messages import MAX_PATH_LENGTH
 from longhold.nearline.put_packer import Packed
-from longhold.pack.nesting import folders_above, is_too_deep
-from longhold.pack.wire import CHUNK_SIZE, VOID, WireReader
-from longhold.pack.writer import MAX_INDEX, PackWriter
 from longhold.privilege.access import Advance, without_privileges
+from longhold.util.names import as_folder, show
 
 MAX_ENTRIES = 200_000
 _MAX_NAME = 1020

@@ -5,12 +5,13 @@ from itertools import islice
 
 from longhold.catalog import Catalog, entries
 from longhold.errors import NotFound, TooLarge, UsageError
+from longhold.fs.globs import Glob, has_magic
+from longhold.fs.roots import Roots
 from longhold.model import Holding
-from longhold.names import as_folder, show
+from longhold.nearline.archived import absolute
 from longhold.nearline.exact_names import KnownNames
-from longhold.nearline.selection import MAX_SEARCHES, absolute, known_path
-from longhold.trees.globs import Glob, has_magic
-from longhold.trees.roots import Roots
+from longhold.nearline.selection import MAX_SEARCHES, known_path
+from longhold.util.names import as_folder, show
 
 # They must fit into one record, where a byte may take six.
 MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20

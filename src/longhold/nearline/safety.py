@@ -3,30 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from longhold.care.inspection import drain
-from longhold.care.reading import read_from_copy
-from longhold.care.reliance import Reliance
-from longhold.care.vault import Vault
 from longhold.errors import Offline, StoreUnavailable
+from longhold.integrity.copy_checker import CopyChecker
 from longhold.model import Entry, Version
-
-
-def unfinished(newest: Version, entry: Entry) -> str | None:
-    """A resumed put may still replace the entry, and leave no version that shows its content."""
-    if entry.since == newest.number and not newest.finished:
-        return f"the put of version {entry.since} has not finished"
-    return None
+from longhold.nearline.archived import unfinished
+from longhold.packio.checking import drain
+from longhold.packio.reader import read_from_copy
+from longhold.repository import Repository
 
 
 class SafetyCheck:
     def __init__(
-        self, vault: Vault, newest: Version, read_back: bool, advance: Callable[[int], None]
+        self, repo: Repository, newest: Version, read_back: bool, advance: Callable[[int], None]
     ) -> None:
-        self._vault = vault
+        self._repo = repo
         self._newest = newest
         self._read_back = read_back
         self._advance = advance
-        self._reliance = Reliance(vault, indexes=read_back)
+        self._checker = CopyChecker(repo, indexes=read_back)
 
     def __call__(self, entries: list[Entry]) -> dict[bytes, str]:
         unsafe = {entry.path: why for entry in entries if (why := self._doubt(entry))}
@@ -37,9 +31,9 @@ class SafetyCheck:
     def _doubt(self, entry: Entry) -> str | None:
         if why := unfinished(self._newest, entry):
             return why
-        having = self._reliance.stores_holding(entry)
-        for store in self._vault.policy.copies:
-            if store in self._reliance.stores_down:
+        having = self._checker.stores_holding(entry)
+        for store in self._repo.policy.copies:
+            if store in self._checker.stores_down:
                 return f"the store '{store}' is down"
             if store not in having:
                 advice = (
@@ -48,14 +42,14 @@ class SafetyCheck:
                     else "put it again"
                 )
                 return f"the store '{store}' has no good copy; {advice}"
-            if not self._reliance.has_records(store, entry):
+            if not self._checker.has_records(store, entry):
                 return (
                     f"the store '{store}' lacks some of the holding's records; `longhold migrate` stores "
                     "new ones, and `longhold verify --repair` replaces damaged ones"
                 )
-            if self._vault.stores[store].has_tape and not self._reliance.is_on_tape(store, entry):
+            if self._repo.stores[store].has_tape and not self._checker.is_on_tape(store, entry):
                 return f"the store '{store}' has not brought it to tape yet"
-        return None
+        return self._checker.shared_file(entry)
 
     def _lost(self, wanted: list[Entry]) -> dict[tuple[int, int], str]:
         """Read each copy, since this may be the last chance to find it rotten."""
@@ -64,12 +58,12 @@ class SafetyCheck:
             by_pack[file.location[0]][file.offset] = file
         lost: dict[tuple[int, int], str] = {}
         for number, by_offset in by_pack.items():
-            files, stored = [by_offset[offset] for offset in sorted(by_offset)], self._vault.locate(number)[0]
+            files, stored = [by_offset[offset] for offset in sorted(by_offset)], self._repo.locate(number)[0]
             assert stored
-            for store in self._vault.policy.copies:
+            for store in self._repo.policy.copies:
                 try:
                     failed, why = read_from_copy(
-                        self._vault, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
+                        self._repo, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
                     )
                 except StoreUnavailable as error:
                     # What is offline has been looked at, and is not recalled for this.

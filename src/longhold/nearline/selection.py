@@ -1,22 +1,22 @@
 """Turn the paths and patterns that a user gives into entries of one version."""
 
-import posixpath
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from longhold.care.labels import find_version
 from longhold.catalog import Catalog, entries, holdings
-from longhold.catalog.deleted_since import deletions_after, last_deletion
-from longhold.disk.paths import resolve
+from longhold.catalog.deletions import deletions_after, last_deletion
 from longhold.errors import NotFound
-from longhold.iterate import batched
+from longhold.fs.globs import MAX_PATTERN_LENGTH, Glob, has_magic
+from longhold.fs.paths import resolve
+from longhold.fs.roots import Roots
+from longhold.lifecycle.labels import find_version
 from longhold.model import Deletion, Entry, Finding, Holding, Version
-from longhold.names import as_bytes, as_folder, as_text, count, lineage, show, unshow
+from longhold.nearline.archived import absolute, shortfalls
 from longhold.nearline.exact_names import KnownNames
-from longhold.trees.globs import MAX_PATTERN_LENGTH, Glob, has_magic
-from longhold.trees.roots import Roots
+from longhold.util.iterate import batched
+from longhold.util.names import as_bytes, as_folder, as_text, lineage, show, unshow
 
 MAX_SEARCHES = 250  # Each may read the whole version.
 
@@ -59,17 +59,6 @@ def select(
         selection.paths.append(b"/")
     selection.findings += shortfalls(version)
     return selection
-
-
-def shortfalls(version: Version) -> Iterator[Finding]:
-    """Why a version may show less than was put."""
-    if not version.finished:
-        why = f"the put of version {version.number} has not finished, so files may be missing or older"
-        yield Finding("skipped", "unfinished", None, why)
-    if version.unreadable_packs:
-        packs = count(version.unreadable_packs, "pack")
-        why = f"the last rebuild could not read the index of {packs}, so files may be missing or older"
-        yield Finding("skipped", "bad-index", None, why)
 
 
 def _add_all(
@@ -138,10 +127,6 @@ def _add_matches(
         selection.findings.append(Finding("failed", "ambiguous", pattern, reason))
     else:
         selection.findings.append(_no_match(selection, pattern))
-
-
-def absolute(base: bytes, path: bytes) -> bytes:
-    return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
 def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:

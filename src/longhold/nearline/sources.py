@@ -3,52 +3,24 @@
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
 from longhold.catalog import Catalog, entries, holdings, repacks
-from longhold.catalog.deleted_since import deletions_after, last_deletion
-from longhold.catalog.spill import Spill
-from longhold.errors import NotFound
-from longhold.iterate import batched
+from longhold.catalog.deletions import deletions_after, last_deletion
+from longhold.fs.regexes import Regex
+from longhold.fs.roots import tree_key
 from longhold.model import Entry, Finding
-from longhold.names import as_folder, as_text, is_within
-from longhold.nearline.archived import Archived, Listing
+from longhold.nearline.archived import shortfalls
 from longhold.nearline.find import at_paths, by_regex
+from longhold.nearline.get_directories import Source
 from longhold.nearline.get_target import OUTSIDE_BASE, Placement
-from longhold.nearline.selection import shortfalls
 from longhold.nearline.survey import Survey
 from longhold.privilege.access import AccountAccess
-from longhold.trees.regexes import Regex
-from longhold.trees.roots import tree_key
-
-
-class Source(Protocol):
-    findings: list[Finding]  # The caller empties it between entries.
-
-    def __iter__(self) -> Iterator[Entry]: ...
-
-    def directories(self, paths: list[bytes]) -> list[Entry]:
-        """Those that may be made, in order. One that is not archived has an entry with no pack."""
-
-
-class Selected:
-    def __init__(self, archived: Archived, listing: Listing) -> None:
-        self.findings = listing.findings
-        self._archived = archived
-        self._listing = listing
-
-    def __iter__(self) -> Iterator[Entry]:
-        return iter(self._listing)
-
-    def directories(self, paths: list[bytes]) -> list[Entry]:
-        try:
-            known = self._archived.lookup(paths)
-        except NotFound:  # A server's version was deleted meanwhile. Each file that is left out is named.
-            known = {}
-        return [known.get(path) or Entry(path, "directory") for path in paths]
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, as_text, is_within
+from longhold.util.spill import Spill
 
 
 class Search(Struct, tag=True):

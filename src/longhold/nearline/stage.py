@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from longhold.care.labels import find_version
-from longhold.care.recall import Recalling
-from longhold.care.waiting import announce, start_recall
-from longhold.catalog import Transaction, holdings, jobs, needs, packs
+from longhold.catalog import Transaction, holdings, jobs, packs, recalls
 from longhold.catalog.scope import Scope
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
+from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Holding, Tally
-from longhold.names import count
 from longhold.nearline.selection import select, selected
+from longhold.tiering.recall import Recalling
+from longhold.tiering.tape_wait import announce, start_recall
+from longhold.util.names import count
 
 
 class StageRequest(Struct):
@@ -24,7 +24,7 @@ class StageRequest(Struct):
 
 def recall_for_reader(tx: Transaction, queue: JobQueue, reader: str, holding: Holding, pack: int) -> int:
     """Queue the recall of a pack. A reader who asks again and again gets one job."""
-    wanted = jobs.Wanted(["stage"], name=f"pack {pack}")
+    wanted = jobs.JobFilter(["stage"], name=f"pack {pack}")
     for job in jobs.within(tx, Scope(owner=reader), wanted, None, 1, backwards=True):
         if not job.ended:
             return job.id
@@ -36,7 +36,7 @@ def recall_for_reader(tx: Transaction, queue: JobQueue, reader: str, holding: Ho
 
 class Stage(Recalling):
     def plan(self, lease: Lease) -> None:
-        request, catalog = lease.request(StageRequest), self._vault.catalog
+        request, catalog = lease.request(StageRequest), self._repo.catalog
         findings: list[Finding] = []
         if request.pack:
             numbers = {request.pack}
@@ -49,31 +49,31 @@ class Stage(Recalling):
             )
             numbers = {entry.location[0] for entry in selected(catalog, selection) if entry.has_content}
             findings = selection.findings
-        announce(self._vault, lease, numbers)
+        announce(self._repo, lease, numbers)
         with catalog.reading() as tx:
-            offline = [packs.by_number(tx, need.pack) for need in needs.of_job(tx, lease.job_id, "offline")]
+            offline = [packs.by_number(tx, need.pack) for need in recalls.of_job(tx, lease.job_id, "offline")]
         size = sum(stored.pack.size for stored in offline if stored)
         tally = Tally(packs=len(offline), size=size, planned_size=size, unchanged=len(numbers) - len(offline))
         with lease.completing(tally, findings) as tx:
             if request.pack and not offline:  # Its online copy has failed a reader.
-                needs.change(tx, lease.job_id, request.pack, state="offline", rounds=1)
+                recalls.change(tx, lease.job_id, request.pack, state="offline", rounds=1)
             start_recall(tx, lease.job_id)
 
     def finish(self, lease: Lease) -> None:
         """What the cache has not taken stays in the tape server's buffer, for as long as that keeps it."""
         with lease.transaction() as tx:
-            left = needs.of_job(tx, lease.job_id, "ready")
+            left = recalls.of_job(tx, lease.job_id, "ready")
             lost = [packs.by_number(tx, need.pack) for need in left if not need.store]
             for need in left:
                 if need.store and need.object_key:
-                    needs.forget_recall(tx, need.store, need.object_key)
+                    recalls.forget_recall(tx, need.store, need.object_key)
         findings = []
         if lost:
             reason = (
                 f"no store in the settings has {count(len(lost), 'pack')}; `longhold rebuild` looks again"
             )
             findings.append(Finding("failed", "no-copy", None, reason))
-        if self._vault.policy.cache and len(left) > len(lost):
+        if self._repo.policy.cache and len(left) > len(lost):
             reason = (
                 f"the cache did not take {count(len(left) - len(lost), 'pack')}, which a get reads from tape"
             )

@@ -9,16 +9,16 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from longhold.catalog.spill import Spill
-from longhold.disk.cursor import Cursor
-from longhold.disk.guard import Guard
-from longhold.disk.reading import OpenFile, Status, directory_xattrs, kind_of, read_xattrs, reason
-from longhold.iterate import batched
+from longhold.fs.cursor import Cursor
+from longhold.fs.globs import literal_spellings
+from longhold.fs.guard import Guard
+from longhold.fs.reading import OpenFile, Status, directory_xattrs, kind_of, read_xattrs, reason
+from longhold.fs.walk import Excludes, Found, Marks, Walk, existing_names, is_gone
 from longhold.model import Entry, Finding, Kind
-from longhold.names import parent
 from longhold.privilege.access import Advance
-from longhold.trees.globs import literal_spellings
-from longhold.trees.walk import Excludes, Found, Marks, Walk, existing_names, is_gone
+from longhold.util.iterate import batched
+from longhold.util.names import parent
+from longhold.util.spill import Spill
 
 # Every state but "only-archived" stands in the way of deleting.
 State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
@@ -36,7 +36,7 @@ class Difference(NamedTuple):
     reason: str
 
 
-class Look(NamedTuple):
+class PathStatus(NamedTuple):
     kind: Kind | None = None
     fault: str | None = None  # Why nothing can be seen there.
 
@@ -67,7 +67,7 @@ class Survey:
     def resolve(self, paths: list[bytes]) -> list[bytes]:
         return list(map(self._guard.resolve, paths))
 
-    def look(self, paths: list[bytes]) -> list[Look]:
+    def look(self, paths: list[bytes]) -> list[PathStatus]:
         return list(map(self._look, paths))
 
     def are_gone(self, paths: list[bytes]) -> list[bool]:
@@ -149,17 +149,17 @@ class Survey:
             self._digests.add(key, digest := file.sha256(advance))
         return digest
 
-    def _look(self, path: bytes) -> Look:
+    def _look(self, path: bytes) -> PathStatus:
         try:
-            return Look(kind_of(self._cursor.lstat(path)))
+            return PathStatus(kind_of(self._cursor.lstat(path)))
         except OSError as error:
-            return Look(fault=reason(error))
+            return PathStatus(fault=reason(error))
 
     def _count(self, size: int) -> None:
         self._advance(0, size)
 
 
-def looks(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, Look]]:
+def looks(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, PathStatus]]:
     for some in batched(paths, _AT_ONCE):
         yield from zip(some, survey.look(some), strict=True)
 

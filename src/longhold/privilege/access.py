@@ -4,30 +4,32 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longhold.catalog import Catalog
 from longhold.config.settings import FileSettings
-from longhold.disk.guard import TRUSTING, Fence, Guard
 from longhold.errors import Forbidden
+from longhold.fs.guard import TRUSTING, Guard, PathGuard
+from longhold.fs.walk import OwnPlaces
 from longhold.model import Entry
-from longhold.names import is_within, show
 from longhold.privilege.users import SystemUser
-from longhold.trees.walk import OwnPlaces
+from longhold.util.names import is_within, show
+
+if TYPE_CHECKING:  # A client uses `Access` too, and must not load the catalog.
+    from longhold.catalog import Catalog
 
 Advance = Callable[[int, int], None]  # Files and bytes done. It raises when the task is to stop.
 
 
-class Hands(Protocol):
+class FileOps(Protocol):
     """An object that does a task's work on files. Its arguments and results are plain, typed values."""
 
     def close(self) -> None: ...
 
 
-H = TypeVar("H", bound=Hands)
+H = TypeVar("H", bound=FileOps)
 P = ParamSpec("P")
 
 _ACLS_AND_OWN_XATTRS = (b"user.", b"system.posix_acl_")
@@ -50,15 +52,15 @@ class Access:
         self.marks = own.marks()
 
     @contextmanager
-    def hands(
+    def file_ops(
         self,
         kind: Callable[Concatenate[Guard, Advance, P], H],
         advance: Advance,
         *given: P.args,
         **_: P.kwargs,
     ) -> Iterator[H]:
-        with closing(kind(self.guard, advance, *given, **_)) as hands:
-            yield hands
+        with closing(kind(self.guard, advance, *given, **_)) as file_ops:
+            yield file_ops
 
 
 class AccountAccess(Access):
@@ -66,7 +68,7 @@ class AccountAccess(Access):
 
     is_for_account = True
 
-    def __init__(self, name: str, settings: FileSettings, own: OwnPlaces, catalog: Catalog) -> None:
+    def __init__(self, name: str, settings: FileSettings, own: OwnPlaces, catalog: "Catalog") -> None:
         super().__init__(own)
         self.roots = list(map(os.fsencode, settings.roots))
         if not self.roots:
@@ -74,15 +76,15 @@ class AccountAccess(Access):
             raise Forbidden("the server has no folders in which it may put and get files", hint)
         self.user = _user_for(name, settings)
         self._drops = os.geteuid() == 0
-        self.guard = Fence(self.marks.identities)
+        self.guard = PathGuard(self.marks.identities)
         if not self._drops and (self.user.uid != os.geteuid() or _has_capabilities()):
-            from longhold.privilege.deputy import Deputy
+            from longhold.privilege.emulator import PermissionEmulator
 
-            self.guard = Deputy(self.marks.identities, self.user, settings, catalog)
+            self.guard = PermissionEmulator(self.marks.identities, self.user, settings, catalog)
         self.keeps_files = not self._drops and self.user.uid != os.geteuid() and not settings.chown
 
     @contextmanager
-    def hands(
+    def file_ops(
         self,
         kind: Callable[Concatenate[Guard, Advance, P], H],
         advance: Advance,
@@ -90,14 +92,14 @@ class AccountAccess(Access):
         **_: P.kwargs,
     ) -> Iterator[H]:
         if not self._drops:
-            with super().hands(kind, advance, *given, **_) as hands:
-                yield hands
+            with super().file_ops(kind, advance, *given, **_) as file_ops:
+                yield file_ops
             return
-        from longhold.privilege.child import Commission
-        from longhold.privilege.remote import Remote
+        from longhold.privilege.child import ChildConfig
+        from longhold.privilege.proxy import ChildProxy
 
-        with closing(Remote(cast(type, kind), advance)) as remote:
-            remote.commission(Commission(self.user, self.marks.identities, kind.__name__), given)
+        with closing(ChildProxy(cast(type, kind), advance)) as remote:
+            remote.commission(ChildConfig(self.user, self.marks.identities, kind.__name__), given)
             yield cast(H, remote)
 
     def refusal(self, path: bytes) -> str | None:
@@ -121,7 +123,9 @@ def without_privileges(entry: Entry) -> Entry:
 class Rights:
     """Gives each task the access of whoever asked for its job."""
 
-    def __init__(self, settings: FileSettings, own: OwnPlaces, all_own: OwnPlaces, catalog: Catalog) -> None:
+    def __init__(
+        self, settings: FileSettings, own: OwnPlaces, all_own: OwnPlaces, catalog: "Catalog"
+    ) -> None:
         """A command is kept out of `own`, and an account out of `all_own`."""
         self._settings = settings
         self._own = own
@@ -141,7 +145,7 @@ class Rights:
     def get_ready(self) -> None:
         """So that the first task need not wait for the process that its child comes from."""
         if self._settings.roots and os.geteuid() == 0:
-            from longhold.privilege.nursery import NURSERY
+            from longhold.privilege.forkserver import NURSERY
 
             NURSERY.start()
 

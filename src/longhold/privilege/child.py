@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from longhold.disk.guard import Fence, Identities
 from longhold.errors import LongholdError, for_people
+from longhold.fs.guard import Identities, PathGuard
 from longhold.privilege.channel import Channel, Tag, signature_of
 from longhold.privilege.users import SystemUser
 
@@ -20,7 +20,7 @@ _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 4, 38
 _LOOK_SECONDS = 0.2
 
 
-class Commission(Struct):
+class ChildConfig(Struct):
     user: SystemUser
     own: Identities
     kind: str
@@ -56,14 +56,14 @@ class _Child:
 
     def run(self, kinds: Mapping[str, type]) -> None:
         try:
-            commission = msgspec.json.decode(self._channel.receive().body, type=Commission)
+            commission = msgspec.json.decode(self._channel.receive().body, type=ChildConfig)
             _become(commission.user)
             kind, (_, given) = kinds[commission.kind], self._next_call()
             values = _decoded(given, kind.__init__)  # type: ignore[misc]
-            hands = kind(Fence(commission.own), self._advance, *values)
+            file_ops = kind(PathGuard(commission.own), self._advance, *values)
             while True:
                 name, given = self._next_call()
-                self._call(hands, getattr(kind, name), given)
+                self._call(file_ops, getattr(kind, name), given)
         except Exception as error:
             fault: LongholdError = for_people(error)
             self._send(Tag.FAULT, msgspec.json.encode((fault.code, str(fault))))
@@ -72,22 +72,22 @@ class _Child:
     def _next_call(self) -> tuple[str, list[Raw]]:
         return msgspec.json.decode(self._channel.receive().body, type=tuple[str, list[Raw]])
 
-    def _call(self, hands: object, method: Callable[..., Any], given: list[Raw]) -> None:
+    def _call(self, file_ops: object, method: Callable[..., Any], given: list[Raw]) -> None:
         signature, values = signature_of(method), _decoded(given, method)
         if signature.takes_chunks:
             chunks = self._chunks()
             try:
-                method(hands, *values, chunks)
+                method(file_ops, *values, chunks)
                 for _ in chunks:
                     pass
             except _Broken:
                 pass
         elif signature.gives_chunks:
-            for chunk in method(hands, *values):
+            for chunk in method(file_ops, *values):
                 self._send(Tag.CHUNK, chunk)
             self._send(Tag.END, b"")
         else:
-            self._send(Tag.VALUE, msgspec.json.encode(method(hands, *values)))
+            self._send(Tag.VALUE, msgspec.json.encode(method(file_ops, *values)))
 
     def _chunks(self) -> Iterator[bytes]:
         while (frame := self._channel.receive()).tag == Tag.CHUNK:

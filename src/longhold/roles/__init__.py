@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import get_args
 
+from longhold.app.application import App
+from longhold.app.logs import routing
 from longhold.config.settings import RoleName
-from longhold.control import alerts
 from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, for_people
-from longhold.logs import routing
-from longhold.names import show
+from longhold.notifications import alerts
 from longhold.roles.auditing import Auditing
 from longhold.roles.base import Role
 from longhold.roles.deposit import Purging, Scheduling
-from longhold.roles.pulse import Pulse
+from longhold.roles.heartbeat import HeartbeatThread
+from longhold.roles.monitoring import Mailing, Watching
 from longhold.roles.tiering import Tiering
-from longhold.roles.watching import Mailing, Watching
 from longhold.roles.working import Working
-from longhold.wiring import Parts
+from longhold.util.names import show
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +28,14 @@ _WITHOUT_STORES = {"scheduler", "purger", "logger", "stats"}
 
 
 class Roles:
-    def __init__(
-        self, parts: Parts, names: Iterable[str], user: str, group: str, stop: threading.Event
-    ) -> None:
+    def __init__(self, app: App, names: Iterable[str], user: str, group: str, stop: threading.Event) -> None:
         self._names = list(names)
         if unknown := next((name for name in self._names if name not in ROLES), None):
             raise UsageError(f"there is no role '{show(unknown)}'", f"The roles are: {', '.join(ROLES)}.")
-        if "logger" in self._names and not parts.settings.broker.url:
+        if "logger" in self._names and not app.settings.broker.url:
             hint = "Set broker.url; or, on one machine, logging.files."
             raise UsageError("the logger gathers logs from a broker, and none is set", hint)
-        self._parts = parts
+        self._app = app
         self._owners = user, group
         self._stop = stop
         self._fatal: LongholdError | None = None
@@ -50,9 +48,9 @@ class Roles:
         """
         if not set(self._names) <= _WITHOUT_STORES:
             try:
-                self._parts.check_current()
+                self._app.check_current()
             except StoreUnavailable:
-                with self._parts.catalog.reading() as tx:
+                with self._app.catalog.reading() as tx:
                     is_known = any(alert.name.startswith("store-down:") for alert in alerts.raised(tx))
                 if not is_known and "stats" not in self._names:
                     raise
@@ -61,7 +59,7 @@ class Roles:
         """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""
         with ExitStack() as closer:
             roles = [closer.enter_context(closing(self._make(name))) for name in self._names]
-            pulse = closer.enter_context(closing(Pulse(self._parts, roles)))
+            pulse = closer.enter_context(closing(HeartbeatThread(self._app, roles)))
             threads = [
                 threading.Thread(target=self._keep_up, args=(one,), name=one.name)
                 for one in (pulse, *roles, *self._mailing())
@@ -91,32 +89,32 @@ class Roles:
 
     def _mailing(self) -> list[Role]:
         """Any process that knows the mail server sends. If the `stats` role knows none, it drops the mail."""
-        is_wanted = self._parts.settings.mail.host or "stats" in self._names
-        return [Mailing(self._parts, self._stop)] if is_wanted else []
+        is_wanted = self._app.settings.mail.host or "stats" in self._names
+        return [Mailing(self._app, self._stop)] if is_wanted else []
 
     def _make(self, name: str) -> Role:
         if name == "scheduler":
-            return Scheduling(self._parts, self._stop, *self._owners)
+            return Scheduling(self._app, self._stop, *self._owners)
         if name == "purger":
-            return Purging(self._parts, self._stop)
+            return Purging(self._app, self._stop)
         if name == "archive-put":
-            return Tiering(name, self._parts, self._stop, self._owners[0])
+            return Tiering(name, self._app, self._stop, self._owners[0])
         if name == "auditor":
-            return Auditing(name, self._parts, self._stop, self._owners[0])
+            return Auditing(name, self._app, self._stop, self._owners[0])
         if name == "stats":
-            return Watching(self._parts, self._stop)
+            return Watching(self._app, self._stop)
         if name == "logger":
             from longhold.roles.logger import Gathering
 
-            return Gathering(self._parts, self._stop)
+            return Gathering(self._app, self._stop)
         if name == "web":
             from longhold.roles.web import Serving
 
-            return Serving(self._parts, self._stop)
-        return Working(name, self._parts, self._stop)
+            return Serving(self._app, self._stop)
+        return Working(name, self._app, self._stop)
 
     def _keep_up(self, role: Role) -> None:
-        rest, deposit = 0.0, self._parts.settings.deposit
+        rest, deposit = 0.0, self._app.settings.deposit
         with routing.in_role(role.name):
             while not self._stop.wait(rest):
                 try:

@@ -1,15 +1,15 @@
 """The role that audits and repairs the copies, and backs the catalog up."""
 
-from longhold.care.rota import VerifyRequest
 from longhold.catalog import packs
+from longhold.integrity.scrub_schedule import VerifyRequest
 from longhold.roles.timed import Timed
 
 
 class Auditing(Timed):
     def look(self) -> None:
-        settings = self.parts.current_settings()
+        settings = self.app.current_settings()
         audit = settings.audit
-        with self.parts.catalog.reading() as tx:
+        with self.app.catalog.reading() as tx:
             has_damage = packs.any_to_repair(tx, settings.policy.stores)
         if has_damage and audit.repair:
             self.schedule("verify", "repair", VerifyRequest(None, True, only_damaged=True), self.has_rested)

@@ -3,14 +3,14 @@
 import threading
 from abc import ABC, abstractmethod
 
+from longhold.app.application import App
 from longhold.catalog.tasks import Task
-from longhold.wiring import Parts
 
 
 class Role(ABC):
-    def __init__(self, name: str, parts: Parts, stop: threading.Event) -> None:
+    def __init__(self, name: str, app: App, stop: threading.Event) -> None:
         self.name = name
-        self.parts = parts
+        self.app = app
         self.stop = stop
         self.tasks_done = 0
 

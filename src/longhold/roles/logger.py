@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from longhold.app.application import App
+from longhold.app.logs.sinks import Files, Sink, gathered_files
 from longhold.broker.consumer import Consumer
 from longhold.broker.messages import Logged, Message
 from longhold.config.routing import QUEUES
 from longhold.errors import BrokerUnavailable
-from longhold.logs.sinks import Files, Sink, gathered_files
 from longhold.roles.base import Role
-from longhold.wiring import Parts
 
 _IDLE_SECONDS = 0.2
 
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 class Gathering(Role):
     """A file that is named after a role or its queue gets that role's lines. The others get the rest."""
 
-    def __init__(self, parts: Parts, stop: threading.Event) -> None:
-        super().__init__("logger", parts, stop)
-        settings, self._files = parts.settings, Files()
+    def __init__(self, app: App, stop: threading.Event) -> None:
+        super().__init__("logger", app, stop)
+        settings, self._files = app.settings, Files()
         by_stem = {stem: role for role in QUEUES for stem in (role, settings.queue_of(role))}
         by_stem |= {"scheduler": "scheduler", "purger": "purger"}
         paths: dict[str, list[str]] = {}
-        for path in (all_paths := gathered_files(settings, parts.home)):
+        for path in (all_paths := gathered_files(settings, app.home)):
             paths.setdefault(by_stem.get(Path(path).stem, ""), []).append(path)
         paths.setdefault("", all_paths[:1])
         own = settings.logging_of("logger")

@@ -3,13 +3,13 @@
 import logging
 import threading
 
+from longhold.app.application import App
 from longhold.catalog import accounts
 from longhold.errors import Halt
-from longhold.names import show
 from longhold.roles.base import Role
+from longhold.util.names import show
 from longhold.web.routes import API
 from longhold.web.server import Server
-from longhold.wiring import Parts
 
 _FIRST_ADMIN = "longhold user add NAME --permission admin"
 
@@ -17,9 +17,9 @@ log = logging.getLogger("longhold.web")
 
 
 class Serving(Role):
-    def __init__(self, parts: Parts, stop: threading.Event) -> None:
-        super().__init__("web", parts, stop)
-        self._server = Server(parts)
+    def __init__(self, app: App, stop: threading.Event) -> None:
+        super().__init__("web", app, stop)
+        self._server = Server(app)
         self._has_started = False
 
     def turn(self) -> float:
@@ -41,10 +41,10 @@ class Serving(Role):
             self._server.url,
             API,
         )
-        if roots := self.parts.settings.files.roots:
+        if roots := self.app.settings.files.roots:
             log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
         else:
             log.info("no root is set here, so accounts put and get only after `longhold login`")
-        with self.parts.catalog.reading() as tx:
+        with self.app.catalog.reading() as tx:
             if not accounts.any_admin(tx):
                 log.warning("there is no admin, and no default password. Make one: %s", _FIRST_ADMIN)

@@ -6,15 +6,15 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from longhold.app.application import App
 from longhold.catalog.tasks import Due, Queued, Task
-from longhold.control import breaker
-from longhold.deposit.settling import settle_ended
+from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.errors import BrokerUnavailable, for_people
+from longhold.jobs import circuit_breaker
 from longhold.jobs.lease import Lease
 from longhold.model import TICKET_KINDS, Job, process_of
-from longhold.names import count
 from longhold.roles.base import Role
-from longhold.wiring import Parts
+from longhold.util.names import count
 
 if TYPE_CHECKING:
     from longhold.broker.consumer import Consumer
@@ -27,26 +27,26 @@ job_log = logging.getLogger("longhold.jobs")
 
 
 class Working(Role):
-    def __init__(self, name: str, parts: Parts, stop: threading.Event) -> None:
-        super().__init__(name, parts, stop)
-        self.worker = parts.new_worker(stop)
+    def __init__(self, name: str, app: App, stop: threading.Event) -> None:
+        super().__init__(name, app, stop)
+        self.worker = app.new_worker(stop)
         self._scope = Queued(name)
         self._takes_over = name != "loader"  # A dead loader is the purger's to clear up after.
         self._next_sweep = 0.0
         if name in ("index", "transfer-put", "transfer-get", "auditor"):
-            parts.rights.get_ready()
+            app.rights.get_ready()
 
     @property
     def in_hand(self) -> Task | None:
         return self.worker.in_hand
 
     def turn(self) -> float:
-        if self.parts.dispatch:
+        if self.app.dispatch:
             return self._listen()
-        bell = self.parts.bells[self.name]
+        bell = self.app.bells[self.name]
         bell.clear()
         if not self.report(self.worker.run_next(self._scope, self._takes_over)):
-            bell.wait(min(_IDLE_SECONDS, self.parts.settings.deposit.interval_seconds))
+            bell.wait(min(_IDLE_SECONDS, self.app.settings.deposit.interval_seconds))
         return 0
 
     def catch_up(self) -> None:
@@ -66,7 +66,7 @@ class Working(Role):
         if lease.completed and task.step == "work":
             log.debug("job %s: task %s is done", task.job_id, task.id)
             return True
-        job = self.parts.queue.get(task.job_id)
+        job = self.app.queue.get(task.job_id)
         if task.kind in TICKET_KINDS:
             self._close_ticket(lease, job)
         name = f"{'ticket' if job.kind in TICKET_KINDS else job.kind} {job.id}"
@@ -89,17 +89,17 @@ class Working(Role):
         return True
 
     def _close_ticket(self, lease: Lease, job: Job) -> None:
-        parts = self.parts
+        app = self.app
         if lease.fault or (lease.completed and job.state == "fatal"):
-            breaker.count_error(parts.catalog, parts.settings.breaker, job, process_of(lease.task.worker))
-            parts.pauses.mirror_if_possible()
-        settle_ended(parts.door, job.id)
+            circuit_breaker.count_error(app.catalog, app.settings.breaker, job, process_of(lease.task.worker))
+            app.pauses.mirror_if_possible()
+        clean_up_ended(app.door, job.id)
 
     @cached_property
     def _consumer(self) -> "Consumer":
         from longhold.broker.consumer import Consumer
 
-        return Consumer(self.parts.settings, self.name)
+        return Consumer(self.app.settings, self.name)
 
     def _listen(self) -> float:
         """A message is worth one task: the one whose turn it is, which need not be the one that it names."""
@@ -111,7 +111,7 @@ class Working(Role):
         if is_woken:
             self.report(self.worker.run_due(self._scope))
         if time.monotonic() >= self._next_sweep and not self.stop.is_set():
-            self._next_sweep = time.monotonic() + self.parts.settings.broker.sweep_seconds
+            self._next_sweep = time.monotonic() + self.app.settings.broker.sweep_seconds
             self._sweep(is_idle=not is_woken)
         return 0
 
@@ -120,7 +120,7 @@ class Working(Role):
         if self._takes_over:
             self.worker.take_over(self._scope)
         if is_idle:
-            with self.parts.catalog.reading() as tx:
-                due = self.parts.queue.due(tx, self._scope, _MOST_IN_A_SWEEP)
+            with self.app.catalog.reading() as tx:
+                due = self.app.queue.due(tx, self._scope, _MOST_IN_A_SWEEP)
             if due:
-                self.parts.catalog.announce([Due(one.id, one.job_id, self.name, one.step) for one in due])
+                self.app.catalog.announce([Due(one.id, one.job_id, self.name, one.step) for one in due])

@@ -99,6 +99,10 @@ class Store(ABC):
         """As the server has it, if it can tell without a read."""
         return None
 
+    def file_id(self, key: str) -> tuple[int, int] | None:
+        """Return the device and inode of the object's file, or None if the store keeps no files."""
+        return None
+
     def has_checksum(self, key: str, adler32: int) -> bool | None:
         theirs = self.adler32(key)
         return None if theirs is None else theirs == adler32

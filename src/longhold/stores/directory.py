@@ -18,9 +18,9 @@ from longhold.config.volumes import (
     sync_folder,
 )
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
-from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
 from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
+from longhold.util.names import show
 
 _IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
 # Packs leave this much of a volume to the records and to a catalog on it, so that gets still work.
@@ -115,6 +115,13 @@ class DirectoryStore(Store):
     def stat(self, key: str) -> StoredObject:
         with self._errors("look at", key):
             return StoredObject(key, self._path(key).stat().st_size)
+
+    def file_id(self, key: str) -> tuple[int, int] | None:
+        try:
+            status = self._path(key).stat()
+        except OSError:  # Whoever reads the object reports that.
+            return None
+        return status.st_dev, status.st_ino
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
         self.require_up()

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from longhold.config.stores import Hsm
 from longhold.errors import Offline, StoreUnavailable
-from longhold.names import show
 from longhold.stores.base import Health
 from longhold.stores.directory import DirectoryStore
+from longhold.util.names import show
 
 _COMMAND_SECONDS = 600
 _BLOCK = 512

@@ -19,7 +19,7 @@ from longhold.errors import (
     StoreError,
     StoreUnavailable,
 )
-from longhold.names import show
+from longhold.util.names import show
 
 CONTENT_TYPE = "application/octet-stream"
 

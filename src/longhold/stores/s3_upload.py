@@ -59,7 +59,7 @@ class Upload:
 
     def send(self, chunks: Iterable[bytes], max_size: int, storage_class: dict[str, str]) -> None:
         """Raises `ObjectExists` if the name is taken."""
-        parts = self._parts(chunks, max(self._settings.part_bytes, -(-max_size // self._settings.max_parts)))
+        parts = self._app(chunks, max(self._settings.part_bytes, -(-max_size // self._settings.max_parts)))
         try:
             first, is_last = next(parts)
             if is_last:
@@ -71,7 +71,7 @@ class Upload:
             for part in self._open:
                 part.body.close()
 
-    def _parts(self, chunks: Iterable[bytes], part_size: int) -> Iterator[tuple[_Part, bool]]:
+    def _app(self, chunks: Iterable[bytes], part_size: int) -> Iterator[tuple[_Part, bool]]:
         """And whether it is the last."""
         part = self._new_part()
         for chunk in chunks:

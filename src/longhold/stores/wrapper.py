@@ -54,6 +54,9 @@ class StoreWrapper(Store):
     def adler32(self, key: str) -> int | None:
         return self.call(lambda: self.inner.adler32(key))
 
+    def file_id(self, key: str) -> tuple[int, int] | None:
+        return self.inner.file_id(key)
+
     def create(self) -> None:
         self.call(self.inner.create)
 

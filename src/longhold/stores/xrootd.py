@@ -18,10 +18,10 @@ from longhold.errors import (
     StoreError,
     StoreUnavailable,
 )
-from longhold.iterate import batched
-from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key, is_key
 from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
+from longhold.util.iterate import batched
+from longhold.util.names import show
 
 # From XRootD's protocol.
 _IS_DIRECTORY, _OFFLINE, _UNFINISHED, _ON_TAPE = 2, 8, 64, 128

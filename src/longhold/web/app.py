@@ -4,7 +4,8 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from longhold.accounts.gate import Gate
+from longhold.accounts.sign_in import SignInService
+from longhold.app.application import App
 from longhold.web import docs, probes, problems, sign_in
 from longhold.web.api import (
     accounts,
@@ -18,11 +19,10 @@ from longhold.web.api import (
     tiers,
     transfers,
 )
-from longhold.web.edge import Edge
+from longhold.web.middleware import Middleware
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
 from longhold.web.ui.site import MODULES as UI
-from longhold.wiring import Parts
 
 _ABOUT = """
 Put and get trees of files, and deposit and retrieve packages.
@@ -33,8 +33,8 @@ Errors are RFC 9457 problem documents, each with a stable `code`.
 """
 
 
-def make_app(parts: Parts) -> FastAPI:
-    app = FastAPI(
+def make_app(app: App) -> FastAPI:
+    api = FastAPI(
         title="longhold",
         description=_ABOUT,
         version=version("longhold"),
@@ -42,7 +42,7 @@ def make_app(parts: Parts) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.site = Site(parts, Gate(parts.catalog, parts.settings))
+    api.state.site = Site(app, SignInService(app.catalog, app.settings))
     for module in (
         holdings,
         jobs,
@@ -64,7 +64,7 @@ def make_app(parts: Parts) -> FastAPI:
         *UI,
     ):
         for router in module.ROUTERS:
-            app.include_router(router)
-    problems.install(app)
-    app.add_middleware(Edge)
-    return app
+            api.include_router(router)
+    problems.install(api)
+    api.add_middleware(Middleware)
+    return api

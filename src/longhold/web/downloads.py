@@ -9,7 +9,7 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
-from longhold.control.pauses import refuse_if_paused
+from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry, Holding
 from longhold.web.routes import API
 
@@ -43,7 +43,7 @@ def download(
     is_retrieval: bool = True,
 ) -> Response:
     if is_retrieval:
-        refuse_if_paused(request.state.visit.catalog, "retrieval")
+        refuse_if_paused(request.state.context.catalog, "retrieval")
     etag = f'"{etag}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
     if _names(request.headers.get("if-none-match", ""), etag):

@@ -5,8 +5,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from longhold.catalog import journal
 from longhold.config.settings import RoleName
-from longhold.monitor.metrics import exposition
-from longhold.web.routes import Visiting, router, site_of
+from longhold.monitoring.metrics import exposition
+from longhold.web.routes import Context, router, site_of
 
 anybody = router(None, prefix="")
 watchers = router("monitor", prefix="")
@@ -21,19 +21,19 @@ async def probe() -> list[str]:
 
 @anybody.get("/probe/ready")
 def probe_catalog(request: Request) -> list[str]:
-    with site_of(request).parts.catalog.reading() as tx:
+    with site_of(request).app.catalog.reading() as tx:
         journal.last_number(tx)
     return ["status", "ready"]
 
 
 @anybody.get("/probe/roles/{role}")
 def probe_role(request: Request, response: Response, role: RoleName, host: str | None = None) -> list[str]:
-    if any(one.role == role and host in (None, one.host) for one in site_of(request).parts.workers.alive()):
+    if any(one.role == role and host in (None, one.host) for one in site_of(request).app.workers.alive()):
         return ["status", "healthy"]
     response.status_code = 503
     return ["status", "absent"]
 
 
 @watchers.get("/metrics")
-def metrics(visit: Visiting) -> Response:
-    return Response(exposition(visit.parts.station), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def metrics(context: Context) -> Response:
+    return Response(exposition(context.app.monitor), media_type=CONTENT_TYPE_PLAIN_0_0_4)

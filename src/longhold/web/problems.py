@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from longhold import errors
 from longhold.errors import Throttled, Unauthorized, for_people
-from longhold.names import show
+from longhold.util.names import show
 from longhold.web import sessions
 from longhold.web.nlds import wire
 from longhold.web.ui import pages
@@ -55,7 +55,7 @@ class Problem(BaseModel):
 
 
 def install(app: FastAPI) -> None:
-    """`Edge` answers for all other exceptions."""
+    """`Middleware` answers for all other exceptions."""
 
     async def handle(request: Request, error: Exception) -> Response:
         return answer(request, error)
@@ -83,8 +83,8 @@ def answer(request: Request, error: Exception) -> Response:
     detail = str(fault)
     if status >= 500:
         log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", fault, exc_info=error)
-        visit = getattr(request.state, "visit", None)
-        if not visit or not (visit.who.is_admin or isinstance(error, _FOR_USERS)):
+        context = getattr(request.state, "context", None)
+        if not context or not (context.who.is_admin or isinstance(error, _FOR_USERS)):
             detail = "the server cannot do this at present. Its log says why."
             if isinstance(error, errors.OutcomeUnknown):
                 detail = str(error.after("the server's log says why"))

@@ -15,15 +15,15 @@ from pydantic import Field
 from starlette.requests import HTTPConnection
 from starlette.types import Message
 
-from longhold.accounts.gate import Gate
 from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.principal import Need, Principal
-from longhold.desk.visit import Visit
+from longhold.accounts.sign_in import SignInService
+from longhold.app.application import App
+from longhold.desk.visit import RequestContext
 from longhold.errors import Forbidden, TooLarge, Unauthorized, UsageError
-from longhold.names import as_bytes, show
+from longhold.util.names import as_bytes, show
 from longhold.web import sessions
 from longhold.web.urls import ExactRequest, refuse_bad_text
-from longhold.wiring import Parts
 
 API = "/api/v1"
 MAX_BODY = 2**20
@@ -45,8 +45,8 @@ Tags = Annotated[dict[str, str], Field(fail_fast=True)]
 
 @dataclass(frozen=True)
 class Site:
-    parts: Parts
-    gate: Gate
+    app: App
+    gate: SignInService
     # Each has threads of its own, so that no flood of sign-ins, uploads or open pages holds up the rest.
     sign_ins: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(16))
     uploads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(64))
@@ -66,7 +66,7 @@ def address_of(request: HTTPConnection) -> str:
 
 
 def base_url(request: HTTPConnection) -> str:
-    return (site_of(request).parts.settings.web.url or str(request.base_url)).rstrip("/")
+    return (site_of(request).app.settings.web.url or str(request.base_url)).rstrip("/")
 
 
 def path_of(text: str) -> bytes:
@@ -83,12 +83,12 @@ async def digest_of(request: Request, with_body: bool = True) -> str:
     return hashlib.sha256(head + (await request.body() if with_body else b"")).hexdigest()
 
 
-async def _visit(request: Request) -> Visit:
-    visit: Visit = request.state.visit
-    return visit
+async def _context(request: Request) -> RequestContext:
+    context: RequestContext = request.state.context
+    return context
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+Context = Annotated[RequestContext, Depends(_context)]
 
 
 def router(
@@ -116,7 +116,7 @@ def router(
                 _refuse_other_sites(request)
                 if need:
                     site, principal = site_of(request), await _sign_in(request, takes_basic, takes_session)
-                    request.state.visit = Visit(site.parts, principal)
+                    request.state.context = RequestContext(site.app, principal)
                     principal.require(need)
                 refuse_bad_text(request, for_pages)
                 if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
@@ -127,7 +127,7 @@ def router(
                 if principal and principal.token == "session" and request.method not in _SAFE:
                     await sessions.require_proof(request, max_body is not None)
                 response = await handle(request)
-                if need and prefix == API and request.state.visit.has_unstored_record:
+                if need and prefix == API and request.state.context.has_unstored_record:
                     response.status_code = 202
                 return response
 

@@ -8,9 +8,9 @@ from contextvars import copy_context
 
 import uvicorn
 
+from longhold.app.application import App
 from longhold.errors import LongholdError
 from longhold.web.app import make_app
-from longhold.wiring import Parts
 
 _GRACE_SECONDS = 3
 _MAX_HEAD_BYTES = 2**18  # NLDS's client sends a path in the query.
@@ -30,10 +30,10 @@ logging.getLogger("uvicorn").propagate = False
 class Server:
     """It listens once it is made, and answers once it is started."""
 
-    def __init__(self, parts: Parts) -> None:
-        settings = parts.settings.web
+    def __init__(self, app: App) -> None:
+        settings = app.settings.web
         config = uvicorn.Config(
-            make_app(parts),
+            make_app(app),
             http="h11",
             ws="websockets-sansio",
             ws_max_size=1024,  # Pages send nothing.

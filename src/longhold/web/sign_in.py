@@ -9,8 +9,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from longhold.accounts.principal import Principal
 from longhold.accounts.tokens import Grant, Tokens
-from longhold.catalog.audit import Actor
 from longhold.errors import Unauthorized
+from longhold.model import Actor
 from longhold.web import sessions
 from longhold.web.routes import Site, address_of, base_url, router, site_of
 
@@ -101,7 +101,7 @@ def _granted(site: Site, who: Principal, name: str) -> Grant:
 
 
 def _tokens(site: Site, actor: Actor) -> Tokens:
-    return Tokens(site.parts.catalog, site.parts.settings.sign_in, actor)
+    return Tokens(site.app.catalog, site.app.settings.sign_in, actor)
 
 
 def _refusal(code: str, description: str) -> Response:

@@ -10,7 +10,7 @@ from fastapi import Request
 from starlette.datastructures import QueryParams
 
 from longhold.errors import UsageError
-from longhold.names import as_text, is_unicode, show
+from longhold.util.names import as_text, is_unicode, show
 
 # The parameters that hold file names, which may have any byte. Pages use `name` for an account's name.
 _FILE_NAMES = frozenset({"path", "under", "pattern", "name", "filepath", "target"})

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from unittest import mock
 
-from longhold.catalog import columns
-
 
 @contextmanager
 def wrong_by(days):
@@ -22,7 +20,7 @@ def wrong_by(days):
 
     # `datetime.now` is written in C and ignores `time.time`, so the module that calls it gets another class.
     with (
-        mock.patch.object(columns, "datetime", Shifted),
+        mock.patch("longhold.util.clock.datetime", Shifted),
         mock.patch.multiple(time, time=lambda: time_ns() / 10**9, time_ns=time_ns),
     ):
         yield

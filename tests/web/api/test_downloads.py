@@ -4,7 +4,7 @@ import os
 import pytest
 import requests
 
-from longhold.care.streaming import CHECKED_FIRST
+from longhold.packio.streaming import CHECKED_FIRST
 from tests.support import trees
 from tests.support.faults import TWO_STORES, packs_in, rot
 

@@ -16,7 +16,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # O
 from longhold.accounts.authenticators.base import Authenticator, Identity
 from longhold.config.settings import LdapSettings, SignInSettings
 from longhold.errors import SignInUnavailable
-from longhold.names import show
+from longhold.util.names import show
 
 _BUSY = ("busy", "unavailable", "confidentialityRequired")
 

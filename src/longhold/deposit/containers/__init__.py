@@ -9,9 +9,9 @@ from longhold.deposit.containers.intake import Intake
 from longhold.deposit.findings import Fault
 from longhold.deposit.sip import Sip
 from longhold.deposit.uploads import ENDINGS, container_ending
-from longhold.disk.cursor import Cursor
-from longhold.disk.reading import OpenFile, reason
-from longhold.trees.walk import OwnPlaces
+from longhold.fs.cursor import Cursor
+from longhold.fs.reading import OpenFile, reason
+from longhold.fs.walk import OwnPlaces
 
 _SEVEN_ZIP = b"7z\xbc\xaf\x27\x1c"
 

@@ -4,11 +4,11 @@ import stat
 
 from longhold.config.volumes import is_full
 from longhold.deposit.containers.intake import Intake
-from longhold.disk.cursor import Cursor
-from longhold.disk.reading import OpenFile, reason
+from longhold.fs.cursor import Cursor
+from longhold.fs.reading import OpenFile, reason
+from longhold.fs.walk import Excludes, OwnPlaces, Walk
 from longhold.model import Finding
-from longhold.names import as_folder
-from longhold.trees.walk import Excludes, OwnPlaces, Walk
+from longhold.util.names import as_folder
 
 
 def unpack(intake: Intake, top: bytes, own: OwnPlaces) -> str:

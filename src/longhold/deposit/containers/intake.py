@@ -6,16 +6,16 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from longhold.catalog.inventory import CannotWrite, Member, Source
 from longhold.config.settings import DepositSettings
 from longhold.config.volumes import is_full
 from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.inventory import CannotWrite, Member, Source
 from longhold.deposit.sip import Sip
 from longhold.deposit.workarea import NoRoom
-from longhold.disk.reading import CHUNK_SIZE
 from longhold.errors import LongholdError
+from longhold.format.nesting import is_too_deep
+from longhold.fs.reading import CHUNK_SIZE
 from longhold.jobs.lease import LeaseLost
-from longhold.pack.nesting import is_too_deep
 
 MAX_PATH_BYTES = 4096
 MAX_NAME_BYTES = 1020  # 255 characters, as Windows allows.

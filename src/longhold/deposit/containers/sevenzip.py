@@ -8,7 +8,7 @@ from py7zr.io import NullIO, Py7zIO, WriterFactory
 from py7zr.py7zr import ArchiveFile
 
 from longhold.deposit.containers.intake import Intake, encrypted, reading
-from longhold.names import as_bytes
+from longhold.util.names import as_bytes
 
 
 def unpack(intake: Intake, descriptor: int) -> str:

@@ -13,8 +13,8 @@ from typing import Any
 
 from longhold.deposit.containers.intake import Bounded, Intake, damaged, reading
 from longhold.deposit.findings import Fault
-from longhold.disk.reading import CHUNK_SIZE
-from longhold.names import as_bytes
+from longhold.fs.reading import CHUNK_SIZE
+from longhold.util.names import as_bytes
 
 _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"\x1f\x8b": ("tar.gz", gzip.open),

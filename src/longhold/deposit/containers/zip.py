@@ -13,7 +13,7 @@ from functools import partial
 import inflate64
 
 from longhold.deposit.containers.intake import Bounded, Intake, encrypted, reading
-from longhold.disk.reading import CHUNK_SIZE
+from longhold.fs.reading import CHUNK_SIZE
 
 MAGIC = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00")
 

@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from longhold.catalog.inventory import Claim, Member
 from longhold.deposit import fixity
 from longhold.deposit.findings import Fault
+from longhold.deposit.inventory import Claim, Member
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
 from longhold.deposit.sip import Sip
-from longhold.names import as_bytes, show
+from longhold.util.names import as_bytes, show
 
 _VERSIONS = ("0.93", "0.94", "0.95", "0.96", "0.97", "1.0")
 _DECLARATION = b"bagit.txt"

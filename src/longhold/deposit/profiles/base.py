@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from longhold.catalog.inventory import Member
-from longhold.catalog.spill import Spill
+from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element, XmlReader
-from longhold.names import is_control
-from longhold.words import field_name
+from longhold.util.names import is_control
+from longhold.util.spill import Spill
+from longhold.util.words import field_name
 
 # All of it goes into one record, and into every page of search results.
 MAX_DESCRIPTION = 2**20

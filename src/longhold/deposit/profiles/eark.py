@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
-from longhold.catalog.inventory import Member
 from longhold.deposit import xml
 from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
-from longhold.names import show, split
+from longhold.util.names import show, split
 
 _MARKS = ("e-ark", "eark", "dilcis.eu")
 _METADATA = (b"METS.xml", b"metadata", b"schemas")

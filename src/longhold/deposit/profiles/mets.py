@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
-from longhold.catalog.inventory import Claim, Member
 from longhold.deposit import fixity, xml
 from longhold.deposit.findings import Fault, quoted
+from longhold.deposit.inventory import Claim, Member
 from longhold.deposit.profiles.base import Inspection, is_number
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
-from longhold.names import show
+from longhold.util.names import show
 
 NS = "{http://www.loc.gov/METS/}"
 HREF = "{http://www.w3.org/1999/xlink}href"

@@ -3,14 +3,14 @@
 import re
 from itertools import islice
 
-from longhold.catalog.inventory import Member
-from longhold.catalog.spill import Spill
 from longhold.deposit import fixity
 from longhold.deposit.findings import Fault
+from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
+from longhold.util.spill import Spill
 
 _OBJECT = "{http://www.ddb.de/LMERobject}"
 _FORMAT = "{http://www.ddb.de/LMERfile}format"

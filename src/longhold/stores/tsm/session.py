@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from longhold.config.stores import Tsm
 from longhold.errors import DiskFull, LongholdError, StoreUnavailable
-from longhold.names import show
 from longhold.stores.base import CHUNK_SIZE
 from longhold.stores.tsm import layouts
 from longhold.stores.tsm.layouts import Block, number, value_of
+from longhold.util.names import show
 
 _OK, _NO_MATCH, _FINISHED, _WILL_ABORT, _ALREADY_THERE, _MORE_DATA = 0, 2, 121, 157, 2062, 2200
 _NO_ROOM = (11, 29)

@@ -5,16 +5,14 @@ from typing import Annotated, Any
 from fastapi import Response
 from pydantic import Field
 
-from longhold import as_json
-from longhold.accounts.tokens import MAX_DAYS
 from longhold.desk import accounts
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import Forbidden
-from longhold.model import Permission, SignIn
+from longhold.model import MAX_DAYS, Permission, SignIn, as_json
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id
 from longhold.web.api.paging import Name, Page, Paged, Serial
-from longhold.web.routes import Texts, Visiting, router
+from longhold.web.routes import Context, Texts, router
 
 everybody = router("account", "Your account")
 admins = router("admin", "Users")
@@ -66,74 +64,78 @@ class NewUser(Body):
 
 
 @everybody.get("/me", response_model=shapes.Account)
-def get_own_account(visit: Visiting) -> Any:
-    return as_json.plain(visit.who.account)
+def get_own_account(context: Context) -> Any:
+    return as_json.plain(context.who.account)
 
 
 @everybody.patch("/me", response_model=shapes.Account)
-def change_own_account(visit: Visiting, change: MailChange) -> Any:
-    return as_json.plain(accounts.users(visit).change(visit.who.name, **change.model_dump(exclude_none=True)))
+def change_own_account(context: Context, change: MailChange) -> Any:
+    return as_json.plain(
+        accounts.users(context).change(context.who.name, **change.model_dump(exclude_none=True))
+    )
 
 
 @everybody.put("/me/password", status_code=204)
-def set_own_password(response: Response, visit: Visiting, new: Password) -> None:
+def set_own_password(response: Response, context: Context, new: Password) -> None:
     """Sign in with the old one."""
-    if visit.who.token:
+    if context.who.token:
         raise Forbidden("a token cannot change the password", "Sign in with the old one.")
-    accounts.users(visit).change(visit.who.name, **dict(new))
-    _report_kept_tokens(response, visit, visit.who.name)
+    accounts.users(context).change(context.who.name, **dict(new))
+    _report_kept_tokens(response, context, context.who.name)
 
 
 @everybody.get("/tokens", response_model=Page[shapes.Token])
-def list_tokens(visit: Visiting, pager: Paged) -> Any:
+def list_tokens(context: Context, pager: Paged) -> Any:
     """Your own, or for an admin everybody's."""
-    found = accounts.tokens(visit).all(None if visit.who.is_admin else visit.who.name, pager.after(Serial, 0))
+    found = accounts.tokens(context).all(
+        None if context.who.is_admin else context.who.name, pager.after(Serial, 0)
+    )
     return pager.page(found, lambda token: token.id, as_json.plain)
 
 
 @everybody.post("/tokens", status_code=201, response_model=shapes.NewToken)
-def add_token(visit: Visiting, wanted: TokenRequest) -> Any:
+def add_token(context: Context, wanted: TokenRequest) -> Any:
     """It has all your rights. Sign in with your password, if you have one: it would outlive a token."""
-    issued = accounts.add_token(visit, wanted.name, wanted.days)
+    issued = accounts.add_token(context, wanted.name, wanted.days)
     return {**as_json.plain(issued.token), "secret": issued.secret}
 
 
 @everybody.delete("/tokens/{id}", status_code=204)
-def revoke_token(visit: Visiting, id: Id) -> None:
-    accounts.revoke_token(visit, id)
+def revoke_token(context: Context, id: Id) -> None:
+    accounts.revoke_token(context, id)
 
 
 @admins.get("/users", response_model=Page[shapes.Account])
-def list_users(visit: Visiting, pager: Paged) -> Any:
+def list_users(context: Context, pager: Paged) -> Any:
     return pager.page(
-        accounts.users(visit).all(pager.after(Name, "")), lambda account: account.name, as_json.plain
+        accounts.users(context).all(pager.after(Name, "")), lambda account: account.name, as_json.plain
     )
 
 
 @admins.post("/users", status_code=201, response_model=shapes.Account)
-def add_user(visit: Visiting, user: NewUser) -> Any:
-    return as_json.plain(accounts.users(visit).add(**dict(user)))
+def add_user(context: Context, user: NewUser) -> Any:
+    return as_json.plain(accounts.users(context).add(**dict(user)))
 
 
 @admins.get("/users/{name}", response_model=shapes.Account)
-def get_user(visit: Visiting, name: str) -> Any:
-    return as_json.plain(accounts.users(visit).get(name))
+def get_user(context: Context, name: str) -> Any:
+    return as_json.plain(accounts.users(context).get(name))
 
 
 @admins.patch("/users/{name}", response_model=shapes.Account)
-def change_user(response: Response, visit: Visiting, name: str, change: UserChange) -> Any:
+def change_user(response: Response, context: Context, name: str, change: UserChange) -> Any:
     """What is left out stays."""
-    changed = accounts.users(visit).change(name, **change.model_dump(exclude_none=True))
+    changed = accounts.users(context).change(name, **change.model_dump(exclude_none=True))
     if change.password is not None:
-        _report_kept_tokens(response, visit, name)
+        _report_kept_tokens(response, context, name)
     return as_json.plain(changed)
 
 
 @admins.delete("/users/{name}", status_code=204)
-def remove_user(visit: Visiting, name: str) -> None:
+def remove_user(context: Context, name: str) -> None:
     """Its holdings stay, and belong to whoever gets the name next. Disabling it keeps the name taken."""
-    accounts.users(visit).remove(name)
+    accounts.users(context).remove(name)
 
 
-def _report_kept_tokens(response: Response, visit: Visit, name: str) -> None:
-    response.headers[_KEPT] = str(accounts.count_api_tokens(visit, name))
+def _report_kept_tokens(response: Response, context: RequestContext, name: str) -> None:
+    response.headers[_KEPT] = str(accounts.count_api_tokens(context, name))

@@ -9,11 +9,10 @@ from fastapi import Depends, Header, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from longhold import as_json
 from longhold.desk.visit import Submission
 from longhold.errors import UsageError
-from longhold.model import ACTIVE_STATES, Job
-from longhold.names import show
+from longhold.model import ACTIVE_STATES, Job, as_json
+from longhold.util.names import show
 from longhold.web.routes import API, Tags, base_url, digest_of
 
 T = TypeVar("T")

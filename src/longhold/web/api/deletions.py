@@ -6,14 +6,14 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import AwareDatetime, BaseModel, Field, field_validator
 
-from longhold import as_json, model
-from longhold.care.deletion import mark_of
-from longhold.care.quota import MAX_QUOTA
+from longhold import model
 from longhold.desk import deletion, holdings
+from longhold.model import MAX_QUOTA, as_json
+from longhold.model.deletions import mark_of
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Submitted, accepted
 from longhold.web.api.paging import Page, Paged, Serial
-from longhold.web.routes import MAX_LIST_BODY, RECORDING, Texts, Visiting, path_of, router
+from longhold.web.routes import MAX_LIST_BODY, RECORDING, Context, Texts, path_of, router
 
 deleters = router("delete", "Deletion", max_body=MAX_LIST_BODY)
 users = router("use", "Deletion")
@@ -96,65 +96,65 @@ def _json(one: model.Deletion) -> as_json.Json:
 
 
 @deleters.post("/deletions", response_model=Deletion, responses=RECORDING)
-def delete(visit: Visiting, asked: Deleting) -> Any:
+def delete(context: Context, asked: Deleting) -> Any:
     """For the holding's owner and its group's managers. It can be undone until `due`."""
-    holding = holdings.get(visit, asked.holding)
+    holding = holdings.get(context, asked.holding)
     paths = None if asked.paths is None else list(map(path_of, asked.paths))
-    what = deletion.target(visit, holding, paths, asked.version, asked.aip)
+    what = deletion.target(context, holding, paths, asked.version, asked.aip)
     if asked.dry_run:
-        return _json(deletion.preview(visit, holding, what))
-    return _json(deletion.delete(visit, holding, what, asked.mark))
+        return _json(deletion.preview(context, holding, what))
+    return _json(deletion.delete(context, holding, what, asked.mark))
 
 
 @users.get("/deletions", response_model=Page[Deletion])
-def list_deletions(visit: Visiting, pager: Paged) -> Any:
+def list_deletions(context: Context, pager: Paged) -> Any:
     """Those that can be undone, oldest first."""
-    return pager.page(deletion.pending(visit, pager.after(Serial, 0)), lambda one: one.id, _json)
+    return pager.page(deletion.pending(context, pager.after(Serial, 0)), lambda one: one.id, _json)
 
 
 @users.get("/deletions/{id}", response_model=Deletion)
-def get_deletion(visit: Visiting, id: Id) -> Any:
-    return _json(deletion.get(visit, id))
+def get_deletion(context: Context, id: Id) -> Any:
+    return _json(deletion.get(context, id))
 
 
 @users.post("/deletions/{id}/undo", response_model=Deletion, responses=RECORDING)
-def undelete(visit: Visiting, id: Id, asked: Undoing | None = None) -> Any:
-    return _json(deletion.undelete(visit, id, asked.label if asked else None))
+def undelete(context: Context, id: Id, asked: Undoing | None = None) -> Any:
+    return _json(deletion.undelete(context, id, asked.label if asked else None))
 
 
 @admins.post("/purges", status_code=202, response_model=shapes.Job)
-def purge(request: Request, response: Response, visit: Visiting, how: Submitted) -> Any:
+def purge(request: Request, response: Response, context: Context, how: Submitted) -> Any:
     """Remove the bytes of the deletions that are due, without waiting for the schedule."""
-    return accepted(request, response, visit.earlier(how) or deletion.purge(visit, how))
+    return accepted(request, response, context.earlier(how) or deletion.purge(context, how))
 
 
 @admins.put("/holdings/{id}/retention", response_model=shapes.Holding, responses=RECORDING)
-def retain(visit: Visiting, id: Id, asked: Retention) -> Any:
+def retain(context: Context, id: Id, asked: Retention) -> Any:
     """Nobody can delete from the holding before then, or bring that time forward."""
-    return as_json.holding(deletion.retain(visit, holdings.get(visit, id), asked.until.astimezone(UTC)))
+    return as_json.holding(deletion.retain(context, holdings.get(context, id), asked.until.astimezone(UTC)))
 
 
 @admins.put("/holdings/{id}/legal-hold", response_model=shapes.Holding, responses=RECORDING)
-def place_legal_hold(visit: Visiting, id: Id, asked: LegalHold) -> Any:
-    return as_json.holding(deletion.set_legal_hold(visit, holdings.get(visit, id), asked.reason))
+def place_legal_hold(context: Context, id: Id, asked: LegalHold) -> Any:
+    return as_json.holding(deletion.set_legal_hold(context, holdings.get(context, id), asked.reason))
 
 
 @admins.delete("/holdings/{id}/legal-hold", status_code=204, responses=RECORDING)
-def release_legal_hold(visit: Visiting, id: Id) -> None:
-    deletion.set_legal_hold(visit, holdings.get(visit, id), None)
+def release_legal_hold(context: Context, id: Id) -> None:
+    deletion.set_legal_hold(context, holdings.get(context, id), None)
 
 
 @users.get("/usage", response_model=Page[Usage])
-def list_usage(visit: Visiting) -> Any:
+def list_usage(context: Context) -> Any:
     """Of your groups; for an admin, of all."""
-    return {"items": list(map(as_json.plain, deletion.usage(visit))), "next": None}
+    return {"items": list(map(as_json.plain, deletion.usage(context))), "next": None}
 
 
 @admins.put("/quotas/{group:any}", response_model=Usage)
-def set_quota(visit: Visiting, group: str, asked: Quota) -> Any:
-    return as_json.plain(deletion.set_quota(visit, group, asked.size))
+def set_quota(context: Context, group: str, asked: Quota) -> Any:
+    return as_json.plain(deletion.set_quota(context, group, asked.size))
 
 
 @admins.delete("/quotas/{group:any}", status_code=204)
-def lift_quota(visit: Visiting, group: str) -> None:
-    deletion.set_quota(visit, group, None)
+def lift_quota(context: Context, group: str) -> None:
+    deletion.set_quota(context, group, None)

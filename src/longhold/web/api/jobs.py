@@ -5,16 +5,15 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from pydantic import ConfigDict, Field
 
-from longhold import as_json
-from longhold.catalog.jobs import Wanted
+from longhold.catalog.jobs import JobFilter
 from longhold.desk import holdings, jobs, nearline
 from longhold.errors import UsageError
-from longhold.model import JobState
-from longhold.monitor.obstacles import obstacles
+from longhold.model import JobState, as_json
+from longhold.monitoring.blockers import blockers_of
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body, Id, Submitted, VersionField, Wait, accepted, when_ended
 from longhold.web.api.paging import Ordinal, Page, Paged, Serial
-from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, Visiting, path_of, router
+from longhold.web.routes import MAX_LIST_BODY, Context, Tags, Texts, path_of, router
 
 senders = router("use", "Put and get", max_body=MAX_LIST_BODY)
 users = router("use", "Jobs")
@@ -85,18 +84,18 @@ class Verify(Body):
 
 
 @senders.post("/puts", status_code=202, response_model=shapes.Job)
-def put(request: Request, response: Response, visit: Visiting, how: Submitted, put: Put) -> Any:
+def put(request: Request, response: Response, context: Context, how: Submitted, put: Put) -> Any:
     """Archive files and trees. They are read with your system user's rights, and must lie under a root."""
-    if not (job := visit.earlier(how)):
+    if not (job := context.earlier(how)):
         if put.holding and put.label is not None:
             raise UsageError("give a label or a holding, not both")
         paths, exclude = list(map(path_of, put.paths)), list(map(path_of, put.exclude))
-        into = holdings.get(visit, put.holding) if put.holding else put.label
+        into = holdings.get(context, put.holding) if put.holding else put.label
         job = nearline.put(
-            visit,
+            context,
             how,
             paths,
-            nearline.default_label(visit, paths) if into is None else into,
+            nearline.default_label(context, paths) if into is None else into,
             put.group,
             tags=put.tags,
             exclude=exclude,
@@ -108,12 +107,12 @@ def put(request: Request, response: Response, visit: Visiting, how: Submitted, p
 
 
 @senders.post("/gets", status_code=202, response_model=shapes.Job)
-def get(request: Request, response: Response, visit: Visiting, how: Submitted, get: Get) -> Any:
+def get(request: Request, response: Response, context: Context, how: Submitted, get: Get) -> Any:
     """Restore files, as `cp -r` would lay them out. They belong to your system user."""
-    job = visit.earlier(how) or nearline.get(
-        visit,
+    job = context.earlier(how) or nearline.get(
+        context,
         how,
-        holdings.get(visit, get.holding),
+        holdings.get(context, get.holding),
         list(map(path_of, get.paths)),
         path_of(get.target),
         number=get.version,
@@ -124,15 +123,15 @@ def get(request: Request, response: Response, visit: Visiting, how: Submitted, g
 
 
 @senders.post("/diffs", status_code=202, response_model=shapes.Job)
-def diff(request: Request, response: Response, visit: Visiting, how: Submitted, diff: Diff) -> Any:
+def diff(request: Request, response: Response, context: Context, how: Submitted, diff: Diff) -> Any:
     """May this path be deleted? Only if the job ends as `done`. Its findings are the differences.
 
     What `exclude` matches is not compared, and would be lost with the path.
     """
-    job = visit.earlier(how) or nearline.diff(
-        visit,
+    job = context.earlier(how) or nearline.diff(
+        context,
         how,
-        holdings.get(visit, diff.holding),
+        holdings.get(context, diff.holding),
         path_of(diff.path),
         number=diff.version,
         exclude=list(map(path_of, diff.exclude)),
@@ -142,16 +141,16 @@ def diff(request: Request, response: Response, visit: Visiting, how: Submitted, 
 
 
 @users.post("/verifications", status_code=202, response_model=shapes.Job)
-def verify(request: Request, response: Response, visit: Visiting, how: Submitted, verify: Verify) -> Any:
+def verify(request: Request, response: Response, context: Context, how: Submitted, verify: Verify) -> Any:
     """Read the copies back. The job ends as `partial` if any is damaged."""
-    holding = holdings.get(visit, verify.holding) if verify.holding else None
+    holding = holdings.get(context, verify.holding) if verify.holding else None
     options = verify.model_dump(exclude={"holding"})
-    return accepted(request, response, visit.earlier(how) or jobs.verify(visit, how, holding, **options))
+    return accepted(request, response, context.earlier(how) or jobs.verify(context, how, holding, **options))
 
 
 @users.get("/jobs", response_model=Page[shapes.Job])
 def list_jobs(
-    visit: Visiting,
+    context: Context,
     pager: Paged,
     kind: Annotated[list[_Kind] | None, Query()] = None,
     state: JobState | None = None,
@@ -160,55 +159,55 @@ def list_jobs(
     reference: str | None = None,
 ) -> Any:
     """Your own, and your groups' puts and tickets. Newest first."""
-    wanted = Wanted(kind or (), state, label, reference=reference)
+    wanted = JobFilter(kind or (), state, label, reference=reference)
     return pager.page(
-        jobs.listed(visit, wanted, owner=owner, after=pager.after(Serial)), lambda j: j.id, as_json.job
+        jobs.listed(context, wanted, owner=owner, after=pager.after(Serial)), lambda j: j.id, as_json.job
     )
 
 
 @users.get("/jobs/{id}", response_model=shapes.Job)
-async def get_job(visit: Visiting, id: Id, wait: Wait = 0) -> Any:
-    return as_json.job(await when_ended(lambda: jobs.get(visit, id), lambda job: job, wait))
+async def get_job(context: Context, id: Id, wait: Wait = 0) -> Any:
+    return as_json.job(await when_ended(lambda: jobs.get(context, id), lambda job: job, wait))
 
 
 @users.get("/jobs/{id}/steps", response_model=Page[shapes.Step])
-def list_steps(visit: Visiting, id: Id, pager: Paged) -> Any:
+def list_steps(context: Context, id: Id, pager: Paged) -> Any:
     """The history of a job or ticket."""
-    steps = list(enumerate(visit.parts.queue.steps(jobs.get(visit, id).id), 1))[pager.after(Ordinal, 0) :]
+    steps = list(enumerate(context.app.queue.steps(jobs.get(context, id).id), 1))[pager.after(Ordinal, 0) :]
     return pager.page(steps, lambda pair: pair[0], lambda pair: as_json.plain(pair[1]))
 
 
 @users.get("/jobs/{id}/findings", response_model=Page[shapes.Finding])
-def list_findings(visit: Visiting, id: Id, pager: Paged) -> Any:
+def list_findings(context: Context, id: Id, pager: Paged) -> Any:
     """What failed, was skipped or is worth a note, in a job or ticket."""
-    found = visit.parts.queue.numbered_findings(jobs.get(visit, id).id, pager.after(Serial, 0))
+    found = context.app.queue.numbered_findings(jobs.get(context, id).id, pager.after(Serial, 0))
     return pager.page(found, lambda pair: pair[0], lambda pair: as_json.finding(pair[1]))
 
 
 @users.get("/jobs/{id}/obstacles", response_model=Page[str])
-def list_obstacles(visit: Visiting, id: Id) -> Any:
+def list_obstacles(context: Context, id: Id) -> Any:
     """The pauses and missing roles that hold it up, each as a sentence."""
-    return {"items": list(obstacles(visit.parts.station, jobs.get(visit, id))), "next": None}
+    return {"items": list(blockers_of(context.app.monitor, jobs.get(context, id))), "next": None}
 
 
 @users.post("/jobs/{id}/cancel", response_model=shapes.Job)
-def cancel_job(visit: Visiting, id: Id) -> Any:
+def cancel_job(context: Context, id: Id) -> Any:
     """What it has stored or restored stays."""
-    return as_json.job(jobs.cancel(visit, id))
+    return as_json.job(jobs.cancel(context, id))
 
 
 @users.post("/jobs/{id}/retry", status_code=202, response_model=shapes.Job)
-def retry_job(request: Request, response: Response, visit: Visiting, id: Id) -> Any:
+def retry_job(request: Request, response: Response, context: Context, id: Id) -> Any:
     """One of your own that did not end as `done`. What it had finished is not done twice."""
-    return accepted(request, response, jobs.retry(visit, id))
+    return accepted(request, response, jobs.retry(context, id))
 
 
 @users.put("/jobs/{id}/notification", status_code=204)
-def ask_for_mail(visit: Visiting, id: Id) -> None:
+def ask_for_mail(context: Context, id: Id) -> None:
     """Your account's address gets a mail when it ends, or at once if it has."""
-    jobs.notify(visit, id, True)
+    jobs.notify(context, id, True)
 
 
 @users.delete("/jobs/{id}/notification", status_code=204)
-def ask_for_no_mail(visit: Visiting, id: Id) -> None:
-    jobs.notify(visit, id, False)
+def ask_for_no_mail(context: Context, id: Id) -> None:
+    jobs.notify(context, id, False)

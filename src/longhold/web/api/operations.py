@@ -6,21 +6,19 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Request, Response
 from pydantic import Base64Bytes, Field
 
-from longhold import as_json
-from longhold.catalog.audit import Wanted
-from longhold.control.audit import audit_lines
+from longhold.catalog.audit import AuditFilter, audit_lines
 from longhold.deposit.outage import retry_failed
 from longhold.deposit.registries import MAX_SCHEMA_BYTES, FileTypes, XmlSchemas
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import NotFound
-from longhold.model import Resolution
-from longhold.monitor.overview import overview
-from longhold.names import show
+from longhold.model import Resolution, as_json
+from longhold.monitoring.overview import overview
+from longhold.util.names import show
 from longhold.web import downloads
 from longhold.web.api import shapes
 from longhold.web.api.asking import Body
 from longhold.web.api.paging import Name, Page, Paged, Serial
-from longhold.web.routes import Visiting, router
+from longhold.web.routes import Context, router
 
 watchers = router("monitor", "Operations")
 admins = router("admin", "Operations")
@@ -43,81 +41,81 @@ class Schemas(Body):
 
 
 @watchers.get("/workers", response_model=shapes.Workers)
-def list_workers(visit: Visiting) -> Any:
+def list_workers(context: Context) -> Any:
     """Who is at work, what waits, and what is paused."""
-    workers = visit.parts.workers
+    workers = context.app.workers
     return {
         "workers": list(map(as_json.plain, workers.alive())),
         "tasks": {role: as_json.plain(load) for role, load in workers.workload().items()},
-        "pauses": list(map(as_json.plain, visit.parts.pauses.all())),
+        "pauses": list(map(as_json.plain, context.app.pauses.all())),
     }
 
 
 @watchers.get("/health", response_model=shapes.Overview)
-def get_health(visit: Visiting) -> Any:
+def get_health(context: Context) -> Any:
     """All that the dashboard shows."""
-    return as_json.plain(overview(visit.parts.station))
+    return as_json.plain(overview(context.app.monitor))
 
 
 @watchers.get("/statistics", response_model=shapes.Statistics)
-def get_statistics(visit: Visiting, resolution: Resolution = "day") -> Any:
+def get_statistics(context: Context, resolution: Resolution = "day") -> Any:
     """Ingest and retrieval, oldest period first. They may be half a minute old."""
-    return as_json.plain(visit.parts.station.statistics.get(resolution))
+    return as_json.plain(context.app.monitor.statistics.get(resolution))
 
 
 @admins.post("/outage/retry", status_code=202, response_model=shapes.Retried)
-def retry_after_outage(visit: Visiting) -> Any:
+def retry_after_outage(context: Context) -> Any:
     """Queue all the tickets again that a storage outage has failed."""
-    return {"tickets": retry_failed(visit.parts.door, visit.who.actor)}
+    return {"tickets": retry_failed(context.app.door, context.who.actor)}
 
 
 @admins.put("/pauses/{what}", response_model=shapes.Pause)
-def pause(visit: Visiting, what: _What) -> Any:
+def pause(context: Context, what: _What) -> Any:
     """Tasks that have begun are finished. Other jobs wait, and downloads or changes are answered with 503."""
-    return as_json.plain(visit.parts.pauses.pause(what, visit.who.actor))
+    return as_json.plain(context.app.pauses.pause(what, context.who.actor))
 
 
 @admins.delete("/pauses/{what}", status_code=204)
-def resume(visit: Visiting, what: _What) -> None:
-    visit.parts.pauses.resume(what, visit.who.actor)
+def resume(context: Context, what: _What) -> None:
+    context.app.pauses.resume(what, context.who.actor)
 
 
 @admins.get("/audit", response_model=Page[shapes.AuditLine])
-def read_audit_log(visit: Visiting, pager: Paged, actor: str | None = None, event: str | None = None) -> Any:
+def read_audit_log(context: Context, pager: Paged, actor: str | None = None, event: str | None = None) -> Any:
     """Sign-ins, changes and deletions, newest first."""
-    found = audit_lines(visit.catalog, Wanted(actor, event), pager.after(Serial))
+    found = audit_lines(context.catalog, AuditFilter(actor, event), pager.after(Serial))
     return pager.page(found, lambda line: line.id, as_json.plain)
 
 
 @readers.get("/file-types", response_model=Page[shapes.FileType])
-def list_file_types(visit: Visiting, pager: Paged) -> Any:
+def list_file_types(context: Context, pager: Paged) -> Any:
     after = pager.after(Name, "")
-    found = (one for one in _file_types(visit).all() if one.id > after)
+    found = (one for one in _file_types(context).all() if one.id > after)
     return pager.page(found, lambda one: one.id, lambda one: one._asdict())
 
 
 @keepers.put("/file-types/{id:any}", response_model=shapes.FileType)
-def set_file_type(visit: Visiting, id: _TypeId, given: FileType | None = None) -> Any:
-    _file_types(visit).add(id, description := given.description if given else "")
+def set_file_type(context: Context, id: _TypeId, given: FileType | None = None) -> Any:
+    _file_types(context).add(id, description := given.description if given else "")
     return {"id": id, "description": description}
 
 
 @keepers.delete("/file-types/{id:any}", status_code=204)
-def remove_file_type(visit: Visiting, id: _TypeId) -> None:
+def remove_file_type(context: Context, id: _TypeId) -> None:
     """What is archived stays."""
-    _file_types(visit).remove(id)
+    _file_types(context).remove(id)
 
 
 @readers.get("/schemas", response_model=Page[shapes.Schema])
-def list_schemas(visit: Visiting, pager: Paged) -> Any:
+def list_schemas(context: Context, pager: Paged) -> Any:
     after = pager.after(Name, "")
-    found = (one for one in _schemas(visit).all() if one.name > after)
+    found = (one for one in _schemas(context).all() if one.name > after)
     return pager.page(found, lambda one: one.name, lambda one: one._asdict())
 
 
 @readers.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
-def read_schema(request: Request, visit: Visiting, name: str) -> Response:
-    if (body := next((one.body for one in _schemas(visit).all() if one.name == name), None)) is None:
+def read_schema(request: Request, context: Context, name: str) -> Response:
+    if (body := next((one.body for one in _schemas(context).all() if one.name == name), None)) is None:
         raise NotFound(f"there is no schema '{show(name)}'")
     etag = hashlib.sha256(body).hexdigest()
     return downloads.download(
@@ -126,19 +124,19 @@ def read_schema(request: Request, visit: Visiting, name: str) -> Response:
 
 
 @keepers.post("/schemas", status_code=204)
-def add_schemas(visit: Visiting, given: Schemas) -> None:
+def add_schemas(context: Context, given: Schemas) -> None:
     """Each in place of any that has its name. It is refused unless all then compile with nothing fetched."""
-    _schemas(visit).add_bodies(given.files)
+    _schemas(context).add_bodies(given.files)
 
 
 @keepers.delete("/schemas/{name}", status_code=204)
-def remove_schema(visit: Visiting, name: str) -> None:
-    _schemas(visit).remove(name)
+def remove_schema(context: Context, name: str) -> None:
+    _schemas(context).remove(name)
 
 
-def _file_types(visit: Visit) -> FileTypes:
-    return FileTypes(visit.catalog, visit.who.actor)
+def _file_types(context: RequestContext) -> FileTypes:
+    return FileTypes(context.catalog, context.who.actor)
 
 
-def _schemas(visit: Visit) -> XmlSchemas:
-    return XmlSchemas(visit.catalog, visit.who.actor)
+def _schemas(context: RequestContext) -> XmlSchemas:
+    return XmlSchemas(context.catalog, context.who.actor)

@@ -2,13 +2,13 @@
 
 from fastapi import Depends, Request, Response
 
-from longhold.web.routes import Visiting
+from longhold.web.routes import Context
 
 
-def _warn_if_stale(request: Request, response: Response, visit: Visiting) -> None:
+def _warn_if_stale(request: Request, response: Response, context: Context) -> None:
     """Only on the first page of a list, as the stores have to be asked."""
     if "after" not in request.query_params:
-        for warning in visit.parts.warnings_for_listings():
+        for warning in context.app.warnings_for_listings():
             response.headers["Longhold-Warning"] = warning.code
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import anyio
 from fastapi import Query, Request, Response
 
-from longhold import as_json
 from longhold.desk import deposit
 from longhold.errors import UsageError
+from longhold.model import as_json
 from longhold.web.api import shapes
 from longhold.web.api.asking import Id, Key, Wait, submission, when_ended
 from longhold.web.api.paging import Page, Paged, Serial
@@ -16,7 +16,7 @@ from longhold.web.bodies import body_in_thread
 from longhold.web.downloads import OCTETS
 from longhold.web.routes import (
     API,
-    Visiting,
+    Context,
     base_url,
     digest_of,
     length_of,
@@ -38,7 +38,7 @@ _PACKAGE = {"required": True, "content": {OCTETS: {"schema": {"type": "string", 
 async def upload_package(
     request: Request,
     response: Response,
-    visit: Visiting,
+    context: Context,
     name: Annotated[str, Query(description="The package's file name.", examples=["thesis.zip"])],
     identifier: Annotated[
         str | None, Query(description="Its persistent identifier. Plain files need one.")
@@ -61,7 +61,7 @@ async def upload_package(
         raise UsageError("the body is a form, or has a Content-Encoding", hint)
     receive = partial(
         deposit.deposit,
-        visit,
+        context,
         submission(await digest_of(request, with_body=False), idempotency_key),
         path_of(name),
         body_in_thread(request),
@@ -78,18 +78,18 @@ async def upload_package(
 
 @users.get("/tickets", response_model=Page[shapes.Ticket])
 def list_tickets(
-    visit: Visiting,
+    context: Context,
     pager: Paged,
     name: Annotated[str | None, Query(description="A package's file name, or an identifier.")] = None,
 ) -> Any:
     """Your own and your groups', newest first, however their packages came."""
-    found = deposit.all_tickets(visit, name, pager.after(Serial))
+    found = deposit.all_tickets(context, name, pager.after(Serial))
     return pager.page(found, lambda ticket: ticket.job.id, as_json.ticket)
 
 
 @users.get("/tickets/{id}", response_model=shapes.Ticket)
-async def get_ticket(visit: Visiting, id: Id, wait: Wait = 0) -> Any:
+async def get_ticket(context: Context, id: Id, wait: Wait = 0) -> Any:
     """A ticket is a job: its steps and findings are under `/jobs`."""
     return as_json.ticket(
-        await when_ended(lambda: deposit.ticket(visit, id), lambda ticket: ticket.job, wait)
+        await when_ended(lambda: deposit.ticket(context, id), lambda ticket: ticket.job, wait)
     )

@@ -11,15 +11,15 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 
 from longhold.catalog import jobs as job_table
-from longhold.catalog.holdings import Wanted
+from longhold.catalog.holdings import HoldingFilter
 from longhold.desk import holdings, jobs
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import NotFound, UsageError
+from longhold.fs.regexes import Regex
 from longhold.model import Holding, Job
-from longhold.names import is_text, show
-from longhold.trees.regexes import Regex
+from longhold.util.names import is_text, show
 from longhold.web.nlds import wire
-from longhold.web.routes import MAX_BODY, Visiting, router
+from longhold.web.routes import MAX_BODY, Context, router
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def nlds_router(max_body: int = MAX_BODY) -> APIRouter:
 
 @dataclass(frozen=True)
 class Asker:
-    visit: Visit
+    context: RequestContext
     user: str
     group: str
     groupall: bool
@@ -58,13 +58,13 @@ class Asker:
         )
 
 
-async def _asker(visit: Visiting, user: str, group: str, groupall: bool = False) -> Asker:
+async def _asker(context: Context, user: str, group: str, groupall: bool = False) -> Asker:
     # As in NLDS these are 404s, since the client answers a 403 by renewing its token.
-    if user != visit.who.name:
-        raise NotFound(f"the token is {visit.who.name}'s, and not that of the user {show(user)}")
-    if not is_text(group) or not visit.who.is_in(group):
+    if user != context.who.name:
+        raise NotFound(f"the token is {context.who.name}'s, and not that of the user {show(user)}")
+    if not is_text(group) or not context.who.is_in(group):
         raise NotFound(f"{user} is not a member of the group {show(group)}")
-    return Asker(visit, user, group, groupall)
+    return Asker(context, user, group, groupall)
 
 
 Asking = Annotated[Asker, Depends(_asker)]
@@ -110,14 +110,14 @@ class Filter:
         )
 
     def _named(self, asker: Asker, backwards: bool) -> Iterable[Holding]:
-        visit = asker.visit
+        context = asker.context
         if self.holding_id is not None:
-            return _by_id(visit, self.holding_id)
+            return _by_id(context, self.holding_id)
         if self.transaction_id:
             return _by_transaction(asker, self.transaction_id)
         regex = Regex(self.label) if self.is_regex and self.label is not None else None
-        wanted = Wanted("nearline", None if regex else self.label, self.tags)
-        found = holdings.listed(visit, wanted, owner=asker.owner, group=asker.group, backwards=backwards)
+        wanted = HoldingFilter("nearline", None if regex else self.label, self.tags)
+        found = holdings.listed(context, wanted, owner=asker.owner, group=asker.group, backwards=backwards)
         return (one for one in found if not regex or regex.matches(one.label))
 
 
@@ -135,33 +135,33 @@ def up_to(limit: int, items: Iterator[T]) -> Iterator[T] | None:
     return islice(chain(first, items), limit or None) if first else None
 
 
-def _by_id(visit: Visit, holding_id: int) -> list[Holding]:
+def _by_id(context: RequestContext, holding_id: int) -> list[Holding]:
     with suppress(NotFound):
-        return [holdings.get(visit, holding_id)]
+        return [holdings.get(context, holding_id)]
     return []
 
 
 def _by_transaction(asker: Asker, transaction_id: UUID) -> list[Holding]:
-    visit, reference = asker.visit, str(transaction_id)
+    context, reference = asker.context, str(transaction_id)
     if made_up := wire.read_made_up_id(transaction_id):
         number, version = made_up
         if version:
-            return _by_id(visit, number)
-    elif found := holdings.with_reference(visit, reference):
+            return _by_id(context, number)
+    elif found := holdings.with_reference(context, reference):
         return found
     # A put that found nothing changed has made no version.
-    of_jobs = (holdings.of_job(visit, job) for job in jobs_of(asker, transaction_id))
+    of_jobs = (holdings.of_job(context, job) for job in jobs_of(asker, transaction_id))
     return [holding for holding in of_jobs if holding]
 
 
 def jobs_of(asker: Asker, transaction_id: UUID) -> Iterator[Job]:
     if made_up := wire.read_made_up_id(transaction_id):
         return job_by_id(asker, 0 if made_up[1] else made_up[0])
-    wanted = job_table.Wanted(reference=str(transaction_id))
-    return jobs.listed(asker.visit, wanted, owner=asker.owner, group=asker.group)
+    wanted = job_table.JobFilter(reference=str(transaction_id))
+    return jobs.listed(asker.context, wanted, owner=asker.owner, group=asker.group)
 
 
 def job_by_id(asker: Asker, job_id: int) -> Iterator[Job]:
     with suppress(NotFound):
-        if asker.is_about(job := jobs.get(asker.visit, job_id)):
+        if asker.is_about(job := jobs.get(asker.context, job_id)):
             yield job

@@ -12,14 +12,14 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from longhold.catalog.entries import NEWEST
-from longhold.catalog.spill import Spill
 from longhold.desk import holdings
 from longhold.errors import Conflict, Forbidden, NotFound, RecordNotStored, UsageError
-from longhold.iterate import batched
+from longhold.fs.regexes import Regex
 from longhold.model import Entry, Holding, Version
-from longhold.names import show
 from longhold.nearline.find import at_paths, by_regex
-from longhold.trees.regexes import Regex
+from longhold.util.iterate import batched
+from longhold.util.names import show
+from longhold.util.spill import Spill
 from longhold.web.downloads import file_url
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Filter, Limit, nlds_router, tags_in, up_to
@@ -112,7 +112,7 @@ def nlds_meta(
             raise NotFound(which.nothing_found(asker))
         if meta.new_label is not None and len(found) > 1:
             raise Conflict(f"{len(found)} holdings match, and they cannot all have one label")
-        changed = holdings.edit(asker.visit, [_edit(holding, meta) for holding in found])
+        changed = holdings.edit(asker.context, [_edit(holding, meta) for holding in found])
     except (NotFound, Conflict, Forbidden, UsageError) as error:
         return asker.answer("meta", {"holdings": []}, str(error))
     listed = [
@@ -125,7 +125,7 @@ def nlds_meta(
         }
         for old, new in changed
     ]
-    failure = RecordNotStored.describe() if asker.visit.has_unstored_record else None
+    failure = RecordNotStored.describe() if asker.context.has_unstored_record else None
     return asker.answer("meta", {"holdings": listed}, failure)
 
 
@@ -138,19 +138,19 @@ def _edit(holding: Holding, meta: Meta) -> holdings.Edit:
 def _files(
     asker: Asker, among: Iterator[Holding], path: str | None, is_regex: bool, descending: bool
 ) -> Iterator[_Found]:
-    catalog, regex = asker.visit.catalog, Regex(path) if path and is_regex else None
+    catalog, regex = asker.context.catalog, Regex(path) if path and is_regex else None
     for some in batched(among, 200):
         ids = [holding.id for holding in some]
         if path and not regex:
             exact = path_of(path).rstrip(b"/") or b"/"
-            ids = holdings.near(asker.visit, ids, exact)
+            ids = holdings.near(asker.context, ids, exact)
         for holding in (one for one in some if one.id in ids):
             if regex:
                 entries = by_regex(catalog, holding.id, regex)
             elif path:
                 entries = (entry for _, _, entry in at_paths(catalog, [holding.id], [exact]))
             else:
-                entries = holdings.beneath(asker.visit, holding, NEWEST, b"/")
+                entries = holdings.beneath(asker.context, holding, NEWEST, b"/")
             files = (entry for entry in entries if entry.kind != "directory")
             in_order = files if holding.newest.number == 1 else _by_version(files, descending)
             yield from ((holding, entry) for entry in in_order)
@@ -172,16 +172,16 @@ def _key(asker: Asker, holding: Holding) -> str:
 
 
 def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[Entry]) -> dict[str, Any]:
-    vault = asker.visit.parts.vault
+    repo = asker.context.app.repo
 
     @lru_cache(10_000)
     def storage_types(number: int) -> list[str]:
-        copies = (copy for copy in vault.locate(number)[1] if copy.state != "missing")
-        return sorted({"OBJECT_STORAGE" if copy.store in vault.online else "TAPE" for copy in copies})
+        copies = (copy for copy in repo.locate(number)[1] if copy.state != "missing")
+        return sorted({"OBJECT_STORAGE" if copy.store in repo.online else "TAPE" for copy in copies})
 
     def transactions() -> Iterator[tuple[str, Any]]:
         for number, brought in groupby(entries, lambda entry: entry.since):
-            version = holdings.version(asker.visit, holding, number)
+            version = holdings.version(asker.context, holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
             files = (
                 _file(base, holding, entry, name, time, storage_types(entry.location[0])) for entry in brought
@@ -216,7 +216,7 @@ def _file(
 
 
 def _versions(asker: Asker, holding: Holding) -> Iterable[Version]:
-    return [holding.newest] if holding.newest.number == 1 else holdings.versions(asker.visit, holding)
+    return [holding.newest] if holding.newest.number == 1 else holdings.versions(asker.context, holding)
 
 
 def _transaction_id(holding: Holding, version: Version) -> str:

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from longhold.disk.writing import Writer, exists
 from longhold.errors import Conflict, UsageError
-from longhold.names import show
+from longhold.fs.writing import Writer, exists
+from longhold.util.names import show
 
 CONFIG, TOKEN = ".nlds-config", ".nlds-token"
 

@@ -12,7 +12,7 @@ from longhold.desk import holdings, nearline
 from longhold.desk.visit import Submission
 from longhold.errors import Conflict, Forbidden, KeyReused, NotFound, UsageError
 from longhold.model import Finding, Job
-from longhold.names import show
+from longhold.util.names import show
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Filter, nlds_router, tags_in
 from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, digest_of, path_of
@@ -51,11 +51,13 @@ class Transaction:
             Submission(ORIGIN + action, self.digest, str(self.id), self.job_label or None),
         )
         try:
-            job = asker.visit.earlier(how) or start(how)
+            job = asker.context.earlier(how) or start(how)
         except KeyReused:
             raise
         except (NotFound, Conflict, Forbidden) as error:
-            job = nearline.note_refusal(asker.visit, how, action[:3], files.label, asker.group, paths, error)
+            job = nearline.note_refusal(
+                asker.context, how, action[:3], files.label, asker.group, paths, error
+            )
         outcome = f"failed: {job.error}" if job.error else "accepted for processing."
         body = {
             "transaction_id": str(self.id),
@@ -80,7 +82,7 @@ async def _transaction(
     tenancy: str | None = None,
 ) -> Transaction:
     """The tenancy is only compared. The data goes to the server's own stores, with its own credentials."""
-    if tenancy and tenancy not in (*asker.visit.parts.settings.nlds.tenancies, _UNSET_TENANCY):
+    if tenancy and tenancy not in (*asker.context.app.settings.nlds.tenancies, _UNSET_TENANCY):
         hint = "Set object_storage.tenancy to null in your .nlds-config."
         raise UsageError(f"this server does not have the tenancy {show(tenancy[:300])}", hint)
     return Transaction(asker, transaction_id, job_label, tenancy, await digest_of(request))
@@ -101,9 +103,9 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
     def start(how: Submission) -> Job:
         label = str(transaction.id)[:8] if files.label is None else files.label
         if files.holding_id is None:
-            holding = nearline.own_holding(asker.visit, label)
+            holding = nearline.own_holding(asker.context, label)
         else:
-            holding = holdings.get(asker.visit, files.holding_id, "nearline")
+            holding = holdings.get(asker.context, files.holding_id, "nearline")
         kept = {
             key: old for key, old in (holding.tags if holding else {}).items() if tags.get(key, old) != old
         }
@@ -112,7 +114,7 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
             for key, old in kept.items()
         ]
         return nearline.put(
-            asker.visit,
+            asker.context,
             how,
             paths,
             holding or label,
@@ -159,7 +161,7 @@ def _get(transaction: Transaction, action: str, files: Files, target: str | None
             raise NotFound(which.nothing_found(asker))
         place = path_of(target or "/")
         return nearline.get_newest(
-            asker.visit, how, among, paths, place, group=asker.group, are_regexes=is_regex
+            asker.context, how, among, paths, place, group=asker.group, are_regexes=is_regex
         )
 
     return transaction.answer(action, files, paths, start)

@@ -9,13 +9,13 @@ from fastapi import Response
 from msgspec.structs import replace
 from pydantic import BaseModel
 
-from longhold.catalog.jobs import Wanted
+from longhold.catalog.jobs import JobFilter
 from longhold.desk import holdings, jobs
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import UsageError
+from longhold.fs.regexes import Regex
 from longhold.model import Finding, Job
-from longhold.names import show
-from longhold.trees.regexes import Regex
+from longhold.util.names import show
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Limit, job_by_id, jobs_of, nlds_router, up_to
 from longhold.web.nlds.files import ORIGIN
@@ -73,13 +73,13 @@ def nlds_stat(
         named = _listed(asker, job_label, regex, descending)
     if not (found := up_to(limit, (job for job in named if job.kind in _RUNNING and narrowing.admits(job)))):
         return asker.answer("stat", {"records": []}, "No transaction matches.")
-    return asker.answer("stat", {"records": (_record(asker.visit, job) for job in found)})
+    return asker.answer("stat", {"records": (_record(asker.context, job) for job in found)})
 
 
 def _listed(asker: Asker, job_label: str | None, is_regex: bool, descending: bool) -> Iterator[Job]:
     regex = Regex(job_label) if is_regex and job_label is not None else None
-    wanted = Wanted(list(_RUNNING), name=None if regex else job_label)
-    found = jobs.listed(asker.visit, wanted, owner=asker.owner, group=asker.group, backwards=descending)
+    wanted = JobFilter(list(_RUNNING), name=None if regex else job_label)
+    found = jobs.listed(asker.context, wanted, owner=asker.owner, group=asker.group, backwards=descending)
     return (job for job in found if not regex or regex.matches(job.name or ""))
 
 
@@ -103,18 +103,18 @@ def _sub_states(job: Job) -> list[str]:
     return {"queued": [], "done": ["COMPLETE"], "partial": ["COMPLETE", "FAILED"]}.get(job.state, [state])
 
 
-def _record(visit: Visit, job: Job) -> dict[str, Any]:
+def _record(context: RequestContext, job: Job) -> dict[str, Any]:
     transaction_id = (
         job.reference if job.reference and wire.is_uuid(job.reference) else wire.made_up_id(job.id)
     )
-    holding, updated = holdings.of_job(visit, job), wire.timestamp(job.ended or job.updated)
+    holding, updated = holdings.of_job(context, job), wire.timestamp(job.ended or job.updated)
     sub_records = (
         {
             "id": job.id * _PARTS + place,
             "sub_id": str(uuid5(UUID(transaction_id), str(place))),
             "state": state,
             "last_updated": updated,
-            "failed_files": _failed_files(visit, job, job.id * _PARTS + place) if state == "FAILED" else [],
+            "failed_files": _failed_files(context, job, job.id * _PARTS + place) if state == "FAILED" else [],
         }
         for place, state in enumerate(_sub_states(job))
     )
@@ -127,17 +127,17 @@ def _record(visit: Visit, job: Job) -> dict[str, Any]:
         "api_action": _action(job),
         "creation_time": wire.timestamp(job.created),
         "label": holding.label if holding else job.label or "",
-        "warnings": _warnings(visit, job),
+        "warnings": _warnings(context, job),
         "sub_records": sub_records,
     }
 
 
-def _warnings(visit: Visit, job: Job) -> list[str]:
+def _warnings(context: RequestContext, job: Job) -> list[str]:
     found = [f"waiting for {job.waiting_for}"] if job.waiting_for else []
     if job.ended and job.state not in ("done", "partial"):
         found.append(job.error or f"it was {job.state}")
     if job.tally.notes:
-        notes = (one for one in visit.parts.queue.findings(job.id) if one.severity == "note")
+        notes = (one for one in context.app.queue.findings(job.id) if one.severity == "note")
         found += [
             f"{show(one.path)}: {one.reason}" if one.path else one.reason
             for one in islice(notes, _MAX_WARNINGS)
@@ -147,8 +147,8 @@ def _warnings(visit: Visit, job: Job) -> list[str]:
     return found
 
 
-def _failed_files(visit: Visit, job: Job, sub_record_id: int) -> Iterator[dict[str, Any]]:
-    for number, finding in enumerate(_failures(visit, job), 1):
+def _failed_files(context: RequestContext, job: Job, sub_record_id: int) -> Iterator[dict[str, Any]]:
+    for number, finding in enumerate(_failures(context, job), 1):
         yield {
             "id": number,
             "sub_record_id": sub_record_id,
@@ -157,12 +157,12 @@ def _failed_files(visit: Visit, job: Job, sub_record_id: int) -> Iterator[dict[s
         }
 
 
-def _failures(visit: Visit, job: Job) -> Iterator[Finding]:
+def _failures(context: RequestContext, job: Job) -> Iterator[Finding]:
     """If the job as a whole has failed, so has each path that it was given."""
     is_whole = job.state != "partial" and not (job.tally.failed and job.error_code == "nothing-done")
-    given = dict.fromkeys(jobs.given_paths(visit, job) if is_whole else ())
-    placement = jobs.placement_of(visit, job)
-    for finding in visit.parts.queue.findings(job.id):
+    given = dict.fromkeys(jobs.given_paths(context, job) if is_whole else ())
+    placement = jobs.placement_of(context, job)
+    for finding in context.app.queue.findings(job.id):
         if finding.severity != "note":
             if (
                 placement and finding.path and finding.code != "no-match"

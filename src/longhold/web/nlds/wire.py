@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fastapi import Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from longhold.names import show
+from longhold.util.names import show
 
 PREFIX = "/api/1.0.0"
 

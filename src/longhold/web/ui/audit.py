@@ -10,13 +10,12 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import QueryParams
 
-from longhold.catalog.audit import Wanted
-from longhold.control.audit import audit_lines
+from longhold.catalog.audit import AuditFilter, audit_lines
 from longhold.errors import UsageError
-from longhold.iterate import batched
 from longhold.model import AuditLine
+from longhold.util.iterate import batched
 from longhold.web.api.paging import Serial
-from longhold.web.routes import Visiting
+from longhold.web.routes import Context
 from longhold.web.ui.pages import after, page_router, paged, render, typed
 
 admins = page_router("admin")
@@ -26,21 +25,21 @@ _HEADS = ("id", "time", "user", "address", "event", "subject", "detail")
 
 
 @admins.get("/audit")
-def audit_page(request: Request, visit: Visiting) -> Response:
-    found = audit_lines(visit.catalog, _wanted(request.query_params), after(request.query_params, Serial))
+def audit_page(request: Request, context: Context) -> Response:
+    found = audit_lines(context.catalog, _wanted(request.query_params), after(request.query_params, Serial))
     return render(request, "audit.html", {"page": paged(found, lambda line: line.id)})
 
 
 @admins.get("/audit.csv")
-def audit_csv(request: Request, visit: Visiting) -> Response:
-    lines = _as_csv(audit_lines(visit.catalog, _wanted(request.query_params)))
+def audit_csv(request: Request, context: Context) -> Response:
+    lines = _as_csv(audit_lines(context.catalog, _wanted(request.query_params)))
     headers = {"Content-Disposition": 'attachment; filename="longhold-audit.csv"'}
     return StreamingResponse(lines, 200, headers, "text/csv; charset=utf-8")
 
 
-def _wanted(query: QueryParams) -> Wanted:
+def _wanted(query: QueryParams) -> AuditFilter:
     span = _moment(typed(query, "from"), time.min), _moment(typed(query, "to"), time.max)
-    return Wanted(typed(query, "user") or None, typed(query, "event") or None, *span)
+    return AuditFilter(typed(query, "user") or None, typed(query, "event") or None, *span)
 
 
 def _moment(day: str, clock: time) -> datetime | None:

@@ -9,11 +9,11 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import QueryParams
 
 from longhold.desk import jobs
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.model import Heartbeat, Resolution
-from longhold.monitor.overview import overview
-from longhold.monitor.statistics import RESOLUTIONS
-from longhold.web.routes import Visiting
+from longhold.monitoring.overview import overview
+from longhold.monitoring.statistics import RESOLUTIONS
+from longhold.web.routes import Context
 from longhold.web.ui.charts import chart
 from longhold.web.ui.pages import View, page_router, render
 
@@ -29,18 +29,18 @@ class Process(NamedTuple):
 
 
 @everybody.get("/")
-def dashboard(request: Request, visit: Visiting) -> Response:
-    if not visit.who.meets("monitor"):
+def dashboard(request: Request, context: Context) -> Response:
+    if not context.who.meets("monitor"):
         return RedirectResponse("/holdings", 303)
-    return render(request, *view(visit, request.query_params))
+    return render(request, *view(context, request.query_params))
 
 
-def view(visit: Visit, query: QueryParams) -> View:
-    visit.who.require("monitor")
-    visit.parts.check_readable()
-    station, by_size = visit.parts.station, query.get("measure") == "size"
+def view(context: RequestContext, query: QueryParams) -> View:
+    context.who.require("monitor")
+    context.app.check_readable()
+    monitor, by_size = context.app.monitor, query.get("measure") == "size"
     resolution: Resolution = next((one for one in RESOLUTIONS if one == query.get("by")), "hour")
-    seen, statistics = overview(station), station.statistics.get(resolution)
+    seen, statistics = overview(monitor), monitor.statistics.get(resolution)
     series = {"Ingest": statistics.ingest, "Retrieval": statistics.retrieval}
     values = {
         "seen": seen,
@@ -49,7 +49,7 @@ def view(visit: Visit, query: QueryParams) -> View:
         "resolution": resolution,
         "by_size": by_size,
         "charts": {title: chart(periods, resolution, by_size) for title, periods in series.items()},
-        "failures": jobs.recent_failures(visit, _FAILURES),
+        "failures": jobs.recent_failures(context, _FAILURES),
     }
     return View("dashboard.html", values)
 

@@ -8,23 +8,23 @@ from typing import Any, Literal, NamedTuple
 
 from fastapi import Request, Response
 
-from longhold.care.damage_findings import damaged_files
-from longhold.care.deletion import retention_of
-from longhold.care.history import happenings
-from longhold.care.whereabouts import whereabouts
 from longhold.catalog.holdings import versions_before
-from longhold.catalog.jobs import Wanted
+from longhold.catalog.jobs import JobFilter
 from longhold.catalog.packs import beyond_repair
 from longhold.deposit import assets
 from longhold.deposit.registries import FileTypes
 from longhold.desk import deposit, holdings, jobs
-from longhold.desk.visit import Submission, Visit
+from longhold.desk.visit import RequestContext, Submission
 from longhold.errors import NotFound
+from longhold.integrity.damage_findings import damaged_files
+from longhold.journal.check_events import events_of
 from longhold.model import Holding, Package, Version
-from longhold.names import is_within, lineage, show
+from longhold.model.deletions import retention_of
+from longhold.tiering.copy_summary import summarize
+from longhold.util.names import is_within, lineage, show
 from longhold.web.api.asking import Id, Number
 from longhold.web.api.paging import Ordinal, Serial
-from longhold.web.routes import Visiting
+from longhold.web.routes import Context
 from longhold.web.ui.pages import (
     PAGE_LENGTH,
     Form,
@@ -48,22 +48,22 @@ _LOST = 20
 
 class _Look(NamedTuple):
     request: Request
-    visit: Visit
+    context: RequestContext
     holding: Holding
     version: Version
 
 
 @users.get("/holdings/{id}")
 def holding_page(
-    request: Request, visit: Visiting, id: Id, tab: _Tab = "files", version: Number = None
+    request: Request, context: Context, id: Id, tab: _Tab = "files", version: Number = None
 ) -> Response:
-    holding = holdings.get(visit, id)
-    look = _Look(request, visit, holding, holdings.version(visit, holding, version))
-    with visit.catalog.reading() as tx:
+    holding = holdings.get(context, id)
+    look = _Look(request, context, holding, holdings.version(context, holding, version))
+    with context.catalog.reading() as tx:
         lost_files = beyond_repair(tx, holding.id)[1]
     values = {
         "lost": list(
-            islice((one for one in damaged_files(visit.parts.vault, id) if one.code == "lost"), _LOST)
+            islice((one for one in damaged_files(context.app.repo, id) if one.code == "lost"), _LOST)
         )
         if lost_files
         else [],
@@ -72,41 +72,41 @@ def holding_page(
         "version": look.version,
         "package": _package(look, look.version),
         "retention": (retention := retention_of(holding)),
-        "may_delete": visit.who.meets("delete") and visit.who.may_change(holding) and not retention,
+        "may_delete": context.who.meets("delete") and context.who.may_change(holding) and not retention,
         "tab": tab,
         "tabs": _TABS,
-        "is_stale": bool(visit.parts.warnings_for_listings()),
+        "is_stale": bool(context.app.warnings_for_listings()),
     }
     return render(request, "holding.html", values | _TABS[tab](look))
 
 
 @users.post("/holdings/{id}/dips")
-def request_dip_by_form(visit: Visiting, id: Id, form: Form, version: Number = None) -> Response:
-    asset, what = holdings.get(visit, id, "deposit"), typed(form, "what")
-    package = deposit.package(visit, asset, None, version)
+def request_dip_by_form(context: Context, id: Id, form: Form, version: Number = None) -> Response:
+    asset, what = holdings.get(context, id, "deposit"), typed(form, "what")
+    package = deposit.package(context, asset, None, version)
     job = deposit.request_dip(
-        visit, Submission("ui"), asset, package, "tar" if what == "tar" else "zip", what == "metadata"
+        context, Submission("ui"), asset, package, "tar" if what == "tar" else "zip", what == "metadata"
     )
     return done(f"/jobs/{job.id}", "dip")
 
 
 @users.post("/holdings/{id}/verify")
-def verify_by_form(visit: Visiting, id: Id) -> Response:
-    job = jobs.verify(visit, Submission("ui"), holdings.get(visit, id), visit.parts.settings.audit.repair)
+def verify_by_form(context: Context, id: Id) -> Response:
+    job = jobs.verify(context, Submission("ui"), holdings.get(context, id), context.app.settings.audit.repair)
     return done(f"/jobs/{job.id}", "verify")
 
 
 def _files(look: _Look) -> dict[str, Any]:
-    request, visit, holding, version = look
+    request, context, holding, version = look
     if (folder := exact_path(request)) is None:
         folder = assets.PACKAGE if holding.door == "deposit" else _top_of(look)
     found = holdings.children(
-        visit, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
+        context, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
     )
     if (
         not found
         and folder != b"/"
-        and holdings.entry(visit, holding, version.number, folder).kind != "directory"
+        and holdings.entry(context, holding, version.number, folder).kind != "directory"
     ):
         raise NotFound(f"{show(folder)} is not a folder")
     page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES)
@@ -116,10 +116,10 @@ def _files(look: _Look) -> dict[str, Any]:
 
 def _top_of(look: _Look) -> bytes:
     """The deepest folder that holds all of the version."""
-    _, visit, holding, version = look
+    _, context, holding, version = look
     folder = b"/"
     while True:
-        found = holdings.children(visit, holding, version.number, folder, b"", 2)
+        found = holdings.children(context, holding, version.number, folder, b"", 2)
         if len(found) != 1 or found[0].kind != "directory" or not is_within(version.source, found[0].path):
             return folder
         folder = found[0].path
@@ -131,17 +131,17 @@ def _versions(look: _Look) -> dict[str, Any]:
 
 
 def _formats(look: _Look) -> dict[str, Any]:
-    _, visit, holding, version = look
+    _, context, holding, version = look
     files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
     top = assets.PACKAGE if holding.door == "deposit" else b"/"
-    for entry in islice(holdings.beneath(visit, holding, version.number, top), holdings.MAX_LOOKED_AT):
+    for entry in islice(holdings.beneath(context, holding, version.number, top), holdings.MAX_LOOKED_AT):
         looked_at += 1
         if entry.has_content:
             files[key := (entry.format or "", splitext(entry.path)[1].lower())] += 1
             sizes[key] += entry.size
     return {
         "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_FORMATS)],
-        "known": dict(FileTypes(visit.catalog, visit.who.actor).all()),
+        "known": dict(FileTypes(context.catalog, context.who.actor).all()),
         "total": files.total(),
         "more": max(len(files) - _FORMATS, 0),
         "is_cut": looked_at == holdings.MAX_LOOKED_AT,
@@ -149,33 +149,33 @@ def _formats(look: _Look) -> dict[str, Any]:
 
 
 def _copies(look: _Look) -> dict[str, Any]:
-    return {"copies": whereabouts(look.visit.parts.vault, look.holding.id)}
+    return {"copies": summarize(look.context.app.repo, look.holding.id)}
 
 
 def _events(look: _Look) -> dict[str, Any]:
     """Its jobs, checks, repairs and deletions. The events of an ingest are in the version's package."""
     found = jobs.listed(
-        look.visit, Wanted(holding=look.holding.uid), after=after(look.request.query_params, Serial)
+        look.context, JobFilter(holding=look.holding.uid), after=after(look.request.query_params, Serial)
     )
     page = paged(found, lambda job: job.id)
-    since = islice(happenings(look.visit.catalog, look.holding.id, backwards=True), PAGE_LENGTH)
+    since = islice(events_of(look.context.catalog, look.holding.id, backwards=True), PAGE_LENGTH)
     return {
         "page": page,
-        "files": deposit.file_names(look.visit, page["items"]),
+        "files": deposit.file_names(look.context, page["items"]),
         "since": [one.event for one in since],
     }
 
 
 def _newest_versions(look: _Look) -> dict[str, Any]:
     before = after(look.request.query_params, Ordinal, look.holding.newest.number + 1)
-    with look.visit.catalog.reading() as tx:
+    with look.context.catalog.reading() as tx:
         return paged(versions_before(tx, look.holding.id, before, PAGE_LENGTH + 1), lambda one: one.number)
 
 
 def _package(look: _Look, version: Version) -> Package | None:
     if look.holding.door != "deposit" or not version.finished:
         return None
-    return deposit.package(look.visit, look.holding, None, version.number)
+    return deposit.package(look.context, look.holding, None, version.number)
 
 
 _TABS: dict[_Tab, Callable[[_Look], dict[str, Any]]] = {

@@ -6,15 +6,15 @@ from itertools import islice
 from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
-from longhold.catalog.jobs import Wanted
+from longhold.catalog.jobs import JobFilter
 from longhold.desk import deposit, holdings, jobs
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import LongholdError
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
-from longhold.monitor.obstacles import obstacles
+from longhold.monitoring.blockers import blockers_of
 from longhold.web.api.asking import Id
 from longhold.web.api.paging import Serial
-from longhold.web.routes import Visiting
+from longhold.web.routes import Context
 from longhold.web.ui import wording
 from longhold.web.ui.pages import Form, View, after, done, page_router, paged, render, typed
 
@@ -27,90 +27,90 @@ _FAILURES = ("failed", "error", "fatal")
 
 
 @users.get("/jobs")
-def jobs_page(request: Request, visit: Visiting) -> Response:
-    return render(request, *list_view(visit, request.query_params))
+def jobs_page(request: Request, context: Context) -> Response:
+    return render(request, *list_view(context, request.query_params))
 
 
 @users.get("/jobs/{id}")
-def job_page(request: Request, visit: Visiting, id: Id) -> Response:
-    return render(request, *job_view(visit, id, request.query_params))
+def job_page(request: Request, context: Context, id: Id) -> Response:
+    return render(request, *job_view(context, id, request.query_params))
 
 
 @users.get("/deposit")
-def deposit_page(request: Request, visit: Visiting) -> Response:
-    return render(request, *deposit_view(visit))
+def deposit_page(request: Request, context: Context) -> Response:
+    return render(request, *deposit_view(context))
 
 
 @users.post("/jobs/{id}/retry")
-def retry_by_form(visit: Visiting, id: Id) -> Response:
-    return done(f"/jobs/{jobs.retry(visit, id).id}", "retried")
+def retry_by_form(context: Context, id: Id) -> Response:
+    return done(f"/jobs/{jobs.retry(context, id).id}", "retried")
 
 
 @users.post("/jobs/{id}/cancel")
-def cancel_by_form(visit: Visiting, id: Id) -> Response:
-    return done(f"/jobs/{jobs.cancel(visit, id).id}", "cancelled")
+def cancel_by_form(context: Context, id: Id) -> Response:
+    return done(f"/jobs/{jobs.cancel(context, id).id}", "cancelled")
 
 
 @users.post("/jobs/{id}/notify")
-def notify_by_form(visit: Visiting, id: Id, form: Form) -> Response:
-    jobs.notify(visit, id, is_wanted := typed(form, "wanted") == "yes")
+def notify_by_form(context: Context, id: Id, form: Form) -> Response:
+    jobs.notify(context, id, is_wanted := typed(form, "wanted") == "yes")
     return done(f"/jobs/{id}", "notify" if is_wanted else "unnotify")
 
 
-def list_view(visit: Visit, query: QueryParams) -> View:
-    visit.who.require("use")
+def list_view(context: RequestContext, query: QueryParams) -> View:
+    context.who.require("use")
     kind, state = (typed(query, name) for name in ("kind", "state"))
-    wanted = Wanted(
+    wanted = JobFilter(
         [kind] if kind in wording.KINDS else (),
         _FAILURES if state == "failed" else state if state in wording.STATES else None,
         text=typed(query, "q") or None,
     )
-    found = jobs.listed(visit, wanted, owner=typed(query, "owner") or None, after=after(query, Serial))
+    found = jobs.listed(context, wanted, owner=typed(query, "owner") or None, after=after(query, Serial))
     page = paged(found, lambda job: job.id)
-    return View("jobs.html", {"page": page, "files": _file_names(visit, page["items"])})
+    return View("jobs.html", {"page": page, "files": _file_names(context, page["items"])})
 
 
-def deposit_view(visit: Visit) -> View:
-    visit.who.require("use")
-    own = list(islice(jobs.listed(visit, Wanted(TICKET_KINDS), owner=visit.who.name), _OWN_TICKETS))
-    is_paused = any(pause.what == "ingest" for pause in visit.parts.pauses.all())
-    limit = visit.parts.settings.deposit.max_bytes
+def deposit_view(context: RequestContext) -> View:
+    context.who.require("use")
+    own = list(islice(jobs.listed(context, JobFilter(TICKET_KINDS), owner=context.who.name), _OWN_TICKETS))
+    is_paused = any(pause.what == "ingest" for pause in context.app.pauses.all())
+    limit = context.app.settings.deposit.max_bytes
     return View(
         "deposit.html",
-        {"jobs": own, "files": _file_names(visit, own), "is_paused": is_paused, "limit": limit},
+        {"jobs": own, "files": _file_names(context, own), "is_paused": is_paused, "limit": limit},
     )
 
 
-def job_view(visit: Visit, job_id: int, query: QueryParams) -> View:
-    visit.who.require("use")
-    job, parts = jobs.get(visit, job_id), visit.parts
-    ticket = deposit.ticket(visit, job_id) if job.kind in TICKET_KINDS else None
+def job_view(context: RequestContext, job_id: int, query: QueryParams) -> View:
+    context.who.require("use")
+    job, parts = jobs.get(context, job_id), context.app
+    ticket = deposit.ticket(context, job_id) if job.kind in TICKET_KINDS else None
     is_active, steps = job.state in ACTIVE_STATES, parts.queue.steps(job_id)
     values = {
         "job": job,
         "ticket": ticket,
-        "holding": holdings.of_job(visit, job),
+        "holding": holdings.of_job(context, job),
         "steps": steps[-_LAST_STEPS:],
         "earlier_steps": max(len(steps) - _LAST_STEPS, 0),
         "findings": paged(
             parts.queue.numbered_findings(job_id, after(query, Serial, 0)), lambda pair: pair[0]
         ),
-        "obstacles": list(obstacles(parts.station, job)) if is_active else [],
+        "obstacles": list(blockers_of(parts.monitor, job)) if is_active else [],
         "is_active": is_active,
-        "may_cancel": is_active and visit.who.may_change(job),
-        "may_retry": not is_active and job.state != "done" and jobs.may_retry(visit, job),
+        "may_cancel": is_active and context.who.may_change(job),
+        "may_retry": not is_active and job.state != "done" and jobs.may_retry(context, job),
         "has_mail": bool(parts.settings.mail.host),
-        "is_notified": jobs.is_notified(visit, job),
-        "has_dip": job.kind == "retrieve" and _has_dip(visit, job),
+        "is_notified": jobs.is_notified(context, job),
+        "has_dip": job.kind == "retrieve" and _has_dip(context, job),
     }
     return View("job.html", values)
 
 
-def _file_names(visit: Visit, listed: list[Job]) -> dict[int, bytes]:
-    return deposit.file_names(visit, [job for job in listed if job.kind in TICKET_KINDS])
+def _file_names(context: RequestContext, listed: list[Job]) -> dict[int, bytes]:
+    return deposit.file_names(context, [job for job in listed if job.kind in TICKET_KINDS])
 
 
-def _has_dip(visit: Visit, job: Job) -> bool:
-    with suppress(LongholdError), deposit.open_dip(visit, job.id)[0]:
+def _has_dip(context: RequestContext, job: Job) -> bool:
+    with suppress(LongholdError), deposit.open_dip(context, job.id)[0]:
         return True
     return False

@@ -8,7 +8,7 @@ import anyio
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from starlette.datastructures import QueryParams
 
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import Forbidden, NotFound, Unauthorized, for_people
 from longhold.web import sessions
 from longhold.web.routes import address_of, is_own_origin, site_of
@@ -60,22 +60,22 @@ async def _send_changes(socket: WebSocket, page: str) -> None:
 def _block_of(socket: WebSocket, page: str) -> str:
     """The session and its rights are checked each time."""
     site, (path, _, search) = site_of(socket), page.partition("?")
-    visit = Visit(site.parts, site.gate.by_session(sessions.secret_of(socket), address_of(socket)))
-    view = _view_of(visit, path, query := QueryParams(search))
+    context = RequestContext(site.app, site.gate.by_session(sessions.secret_of(socket), address_of(socket)))
+    view = _view_of(context, path, query := QueryParams(search))
     template = pages.environment().get_template(view.template)
-    values = pages.context(visit.who, sessions.proof_for(socket), path, query) | view.values
+    values = pages.common_values(context.who, sessions.proof_for(socket), path, query) | view.values
     return "".join(template.blocks["live"](template.new_context(values)))
 
 
-def _view_of(visit: Visit, path: str, query: QueryParams) -> pages.View:
+def _view_of(context: RequestContext, path: str, query: QueryParams) -> pages.View:
     if path == "/":
-        return dashboard.view(visit, query)
+        return dashboard.view(context, query)
     if path == "/manage":
-        return manage.view(visit)
+        return manage.view(context)
     if path == "/jobs":
-        return jobs.list_view(visit, query)
+        return jobs.list_view(context, query)
     if path == "/deposit":
-        return jobs.deposit_view(visit)
+        return jobs.deposit_view(context)
     if found := re.fullmatch("/jobs/([0-9]{1,18})", path):
-        return jobs.job_view(visit, int(found[1]), query)
+        return jobs.job_view(context, int(found[1]), query)
     raise NotFound("that page is not live")

@@ -5,13 +5,13 @@ from typing import Literal
 from fastapi import Request, Response
 
 from longhold.catalog import jobs
-from longhold.control import alerts
-from longhold.control.pauses import BREAKER_ALERT
 from longhold.deposit.outage import retry_failed
 from longhold.deposit.registries import FileTypes, XmlSchemas
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import StoreDown
-from longhold.web.routes import Visiting
+from longhold.jobs.pauses import BREAKER_ALERT
+from longhold.notifications import alerts
+from longhold.web.routes import Context
 from longhold.web.ui.pages import Form, View, done, page_router, render, typed
 
 admins = page_router("admin")
@@ -21,63 +21,68 @@ _What = Literal["ingest", "retrieval"]
 
 
 @admins.get("/manage")
-def manage_page(request: Request, visit: Visiting) -> Response:
-    template, values = view(visit)
-    registries = {"file_types": _file_types(visit).all(), "schemas": _schemas(visit).all()}
+def manage_page(request: Request, context: Context) -> Response:
+    template, values = view(context)
+    registries = {"file_types": _file_types(context).all(), "schemas": _schemas(context).all()}
     return render(request, template, values | registries)
 
 
 @admins.post("/manage/{what}/pause")
-def pause_by_form(visit: Visiting, what: _What) -> Response:
-    visit.parts.pauses.pause(what, visit.who.actor)
+def pause_by_form(context: Context, what: _What) -> Response:
+    context.app.pauses.pause(what, context.who.actor)
     return done("/manage", "paused")
 
 
 @admins.post("/manage/{what}/resume")
-def resume_by_form(visit: Visiting, what: _What) -> Response:
-    visit.parts.pauses.resume(what, visit.who.actor)
+def resume_by_form(context: Context, what: _What) -> Response:
+    context.app.pauses.resume(what, context.who.actor)
     return done("/manage", "resumed")
 
 
 @admins.post("/manage/outage/retry")
-def retry_outage_by_form(visit: Visiting) -> Response:
-    retry_failed(visit.parts.door, visit.who.actor)
+def retry_outage_by_form(context: Context) -> Response:
+    retry_failed(context.app.door, context.who.actor)
     return done("/jobs", "retried")
 
 
 @admins.post("/manage/file-types")
-def add_file_type_by_form(visit: Visiting, form: Form) -> Response:
-    _file_types(visit).add(typed(form, "id"), typed(form, "description"))
+def add_file_type_by_form(context: Context, form: Form) -> Response:
+    _file_types(context).add(typed(form, "id"), typed(form, "description"))
     return done("/manage", "saved")
 
 
 @admins.post("/manage/file-types/remove")
-def remove_file_type_by_form(visit: Visiting, form: Form) -> Response:
-    _file_types(visit).remove(typed(form, "id"))
+def remove_file_type_by_form(context: Context, form: Form) -> Response:
+    _file_types(context).remove(typed(form, "id"))
     return done("/manage", "removed")
 
 
 @admins.post("/manage/schemas/remove")
-def remove_schema_by_form(visit: Visiting, form: Form) -> Response:
-    _schemas(visit).remove(typed(form, "name"))
+def remove_schema_by_form(context: Context, form: Form) -> Response:
+    _schemas(context).remove(typed(form, "name"))
     return done("/manage", "removed")
 
 
-def view(visit: Visit) -> View:
-    visit.who.require("admin")
-    with visit.catalog.reading() as tx:
+def view(context: RequestContext) -> View:
+    context.who.require("admin")
+    with context.catalog.reading() as tx:
         failed = jobs.count_with_error(tx, StoreDown.code)
         breaker = next((one for one in alerts.raised(tx) if one.name == BREAKER_ALERT), None)
-    pauses = {pause.what: pause for pause in visit.parts.pauses.all()}
+    pauses = {pause.what: pause for pause in context.app.pauses.all()}
     return View(
         "manage.html",
-        {"pauses": pauses, "breaker": breaker, "failed_by_outage": failed, "settings": visit.parts.settings},
+        {
+            "pauses": pauses,
+            "breaker": breaker,
+            "failed_by_outage": failed,
+            "settings": context.app.settings,
+        },
     )
 
 
-def _file_types(visit: Visit) -> FileTypes:
-    return FileTypes(visit.catalog, visit.who.actor)
+def _file_types(context: RequestContext) -> FileTypes:
+    return FileTypes(context.catalog, context.who.actor)
 
 
-def _schemas(visit: Visit) -> XmlSchemas:
-    return XmlSchemas(visit.catalog, visit.who.actor)
+def _schemas(context: RequestContext) -> XmlSchemas:
+    return XmlSchemas(context.catalog, context.who.actor)

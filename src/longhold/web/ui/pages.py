@@ -17,11 +17,11 @@ from rich.filesize import decimal
 from starlette.datastructures import FormData, QueryParams
 
 from longhold.accounts.principal import Need
-from longhold.catalog.columns import now
-from longhold.control import alerts
-from longhold.control.pauses import REASONS
-from longhold.names import as_bytes, count, duration, parent, show, split
-from longhold.pack.quoting import unquote
+from longhold.model import PAUSE_REASONS
+from longhold.notifications import alerts
+from longhold.util.clock import now
+from longhold.util.names import as_bytes, count, duration, parent, show, split
+from longhold.util.quoting import unquote
 from longhold.web import downloads, sessions
 from longhold.web.api.paging import Pager
 from longhold.web.routes import API, router
@@ -78,12 +78,14 @@ def after(query: QueryParams, kind: Any, default: Any = None) -> Any:
 
 
 def render(request: Request, template: str, values: Mapping[str, Any], status: int = 200) -> Response:
-    visit = getattr(request.state, "visit", None)
-    shared = context(visit and visit.who, sessions.proof_for(request), request.url.path, request.query_params)
+    context = getattr(request.state, "context", None)
+    shared = common_values(
+        context and context.who, sessions.proof_for(request), request.url.path, request.query_params
+    )
     return HTMLResponse(environment().get_template(template).render({**shared, **values}), status, _HEADERS)
 
 
-def context(who: object, csrf: str, path: str, query: QueryParams) -> dict[str, Any]:
+def common_values(who: object, csrf: str, path: str, query: QueryParams) -> dict[str, Any]:
     notice = wording.NOTICES.get(query.get("done", ""))
     return {
         "who": who,
@@ -157,7 +159,7 @@ def environment() -> Environment:
     }
     made.globals |= {
         "API": API,
-        "REASONS": REASONS,
+        "PAUSE_REASONS": PAUSE_REASONS,
         "VERSION": version("longhold"),
         "words": wording,
         "random_id": secrets.token_hex,

@@ -6,17 +6,17 @@ from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
 from longhold.catalog import packages
-from longhold.catalog.holdings import Wanted
-from longhold.catalog.words import Hit
+from longhold.catalog.holdings import HoldingFilter
+from longhold.catalog.search_index import Hit
 from longhold.deposit import search
 from longhold.desk import holdings
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import UsageError
+from longhold.fs.globs import Glob, has_magic
 from longhold.model import Holding
-from longhold.trees.globs import Glob, has_magic
 from longhold.web.api.holdings import SearchKey
 from longhold.web.api.paging import Name, Ordinal, Serial, cursor
-from longhold.web.routes import Visiting, path_of
+from longhold.web.routes import Context, path_of
 from longhold.web.ui import wording
 from longhold.web.ui.pages import PAGE_LENGTH, after, page_router, paged, render, typed
 
@@ -28,45 +28,47 @@ _FEW = 10
 
 
 @users.get("/holdings")
-def holdings_page(request: Request, visit: Visiting) -> Response:
+def holdings_page(request: Request, context: Context) -> Response:
     query, searches = (
         request.query_params,
         {"labels": _by_label, "metadata": _by_metadata, "files": _by_file_name},
     )
     only = query.get("in") if (text := typed(query, "q")) else "labels"
     if only in searches:
-        found = {only: searches[only](visit, text, query, PAGE_LENGTH)}
+        found = {only: searches[only](context, text, query, PAGE_LENGTH)}
     else:
-        found = {name: look(visit, text, QueryParams(), _FEW) for name, look in searches.items()}
-    titles = _titles(visit, found["labels"]["items"] if "labels" in found else [])
+        found = {name: look(context, text, QueryParams(), _FEW) for name, look in searches.items()}
+    titles = _titles(context, found["labels"]["items"] if "labels" in found else [])
     values = {"text": text, "found": found, "titles": titles}
-    return render(request, "holdings.html", values | {"is_stale": bool(visit.parts.warnings_for_listings())})
+    return render(request, "holdings.html", values | {"is_stale": bool(context.app.warnings_for_listings())})
 
 
-def _titles(visit: Visit, listed: list[Holding]) -> dict[int, str | None]:
-    with visit.catalog.reading() as tx:
+def _titles(context: RequestContext, listed: list[Holding]) -> dict[int, str | None]:
+    with context.catalog.reading() as tx:
         newest = {one.id: packages.of_version(tx, one.id, one.newest.number) for one in listed}
     return {number: wording.title_of(package) for number, package in newest.items() if package}
 
 
-def _by_label(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+def _by_label(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     found = holdings.listed(
-        visit, Wanted(label_part=text or None), after=after(query, Serial), backwards=True
+        context, HoldingFilter(label_part=text or None), after=after(query, Serial), backwards=True
     )
     return paged(found, lambda holding: holding.id, length)
 
 
-def _by_metadata(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     last = after(query, tuple[Name, Ordinal, Serial])
     try:
-        found = search.hits(visit.catalog, text, visit.who.scope, last and Hit(*last))
+        found = search.hits(context.catalog, text, context.who.scope, last and Hit(*last))
     except UsageError:  # Such as "*", which has no word, and may still match a label or a file.
         return {"items": [], "next": None}
     return paged(found, lambda pair: pair[0], length)
 
 
-def _by_file_name(visit: Visit, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+def _by_file_name(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     pattern = path_of(text)
     glob = Glob(pattern if has_magic(pattern) or b"/" in pattern else b"*%s*" % pattern)
-    found, stop = holdings.find(visit, Wanted(), glob, False, after(query, SearchKey, (0, None)), length)
+    found, stop = holdings.find(
+        context, HoldingFilter(), glob, False, after(query, SearchKey, (0, None)), length
+    )
     return {"items": found, "next": stop and cursor(stop)}

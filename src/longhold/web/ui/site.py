@@ -5,18 +5,18 @@ from longhold.web.ui import (
     audit,
     dashboard,
     deletion,
-    entrance,
     holdings,
     jobs,
     live,
     manage,
     preservation,
     search,
+    sign_in,
     users,
 )
 
 MODULES = (
-    entrance,
+    sign_in,
     live,
     dashboard,
     jobs,

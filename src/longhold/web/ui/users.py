@@ -10,11 +10,11 @@ from starlette.datastructures import FormData
 from longhold.accounts.tokens import AlreadyIssued
 from longhold.accounts.users import AccountChanged, fingerprint
 from longhold.desk import accounts
-from longhold.desk.visit import Visit
+from longhold.desk.visit import RequestContext
 from longhold.errors import Conflict, UsageError
 from longhold.model import Account
 from longhold.web.api.paging import Name, Serial
-from longhold.web.routes import Visiting, site_of
+from longhold.web.routes import Context, site_of
 from longhold.web.ui.pages import Form, after, done, page_router, paged, render, typed
 
 admins = page_router("admin")
@@ -28,15 +28,15 @@ CHANGED_MEANWHILE = (
 
 
 @admins.get("/users")
-def users_page(request: Request, visit: Visiting) -> Response:
-    found = accounts.users(visit).all(after(request.query_params, Name, ""))
+def users_page(request: Request, context: Context) -> Response:
+    found = accounts.users(context).all(after(request.query_params, Name, ""))
     return render(request, "users.html", {"tab": "users", "page": paged(found, lambda one: one.name)})
 
 
 @admins.get("/groups")
-def groups_page(request: Request, visit: Visiting) -> Response:
+def groups_page(request: Request, context: Context) -> Response:
     members, last = defaultdict(list), after(request.query_params, Name, "")
-    for account in accounts.users(visit).all():
+    for account in accounts.users(context).all():
         for group in account.groups:
             members[group].append(account)
     found = ((group, members[group]) for group in sorted(members) if group > last)
@@ -44,22 +44,22 @@ def groups_page(request: Request, visit: Visiting) -> Response:
 
 
 @admins.get("/tokens")
-def tokens_page(request: Request, visit: Visiting) -> Response:
-    found = accounts.tokens(visit).all(None, after(request.query_params, Serial, 0))
+def tokens_page(request: Request, context: Context) -> Response:
+    found = accounts.tokens(context).all(None, after(request.query_params, Serial, 0))
     return render(request, "users.html", {"tab": "tokens", "page": paged(found, lambda one: one.id)})
 
 
 @admins.get("/users/edit")
-def user_page(request: Request, visit: Visiting, name: str | None = None) -> Response:
+def user_page(request: Request, context: Context, name: str | None = None) -> Response:
     """The name is no part of the path, where a browser would take ".." for a step."""
     if name is None:
         return _form(request, _BLANK, None)
-    return _form(request, account := accounts.users(visit).get(name), fingerprint(account))
+    return _form(request, account := accounts.users(context).get(name), fingerprint(account))
 
 
 @admins.post("/users/edit")
-def save_user(request: Request, visit: Visiting, form: Form, name: str | None = None) -> Response:
-    users, seen = accounts.users(visit), None if name is None else typed(form, "seen")
+def save_user(request: Request, context: Context, form: Form, name: str | None = None) -> Response:
+    users, seen = accounts.users(context), None if name is None else typed(form, "seen")
     name = typed(form, "name") if name is None else name
     fields, password = _fields_of(form, name), str(form.get("password", "")) or None
     try:
@@ -68,36 +68,36 @@ def save_user(request: Request, visit: Visiting, form: Form, name: str | None = 
         else:
             fields["disabled"] = "disabled" in form
             if fields["disabled"] or "admin" not in fields["permissions"]:
-                _refuse_own(visit, name)
+                _refuse_own(context, name)
             revoke = "revoke_tokens" in form
             users.change(name, password=password, revoke_tokens=revoke, if_unchanged=seen, **fields)
     except AccountChanged:
         return _form(request, account := users.get(name), fingerprint(account), CHANGED_MEANWHILE, 409)
     except (UsageError, Conflict) as refusal:
         return _form(request, Account(name, **fields), seen, str(refusal), 400)
-    keeps_tokens = password and accounts.count_api_tokens(visit, name)
+    keeps_tokens = password and accounts.count_api_tokens(context, name)
     return done("/users", "saved-tokens-kept" if keeps_tokens else "saved")
 
 
 @admins.post("/users/remove")
-def remove_user_by_form(visit: Visiting, form: Form) -> Response:
-    _refuse_own(visit, name := typed(form, "name"))
-    accounts.users(visit).remove(name)
+def remove_user_by_form(context: Context, form: Form) -> Response:
+    _refuse_own(context, name := typed(form, "name"))
+    accounts.users(context).remove(name)
     return done("/users", "removed")
 
 
 @admins.post("/users/tokens")
-def add_users_token(request: Request, visit: Visiting, form: Form) -> Response:
-    return new_token_page(request, visit, form, typed(form, "account"), "/tokens")
+def add_users_token(request: Request, context: Context, form: Form) -> Response:
+    return new_token_page(request, context, form, typed(form, "account"), "/tokens")
 
 
 def new_token_page(
-    request: Request, visit: Visit, form: FormData, account: str | None, back: str
+    request: Request, context: RequestContext, form: FormData, account: str | None, back: str
 ) -> Response:
     """A reload sends the same form again. Each form has a random field, so a new form differs from it."""
-    request_id = hashlib.sha256(ascii((visit.who.name, form.multi_items())).encode()).hexdigest()
+    request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
     try:
-        issued = accounts.add_token(visit, typed(form, "name"), _days_of(form), account, request_id)
+        issued = accounts.add_token(context, typed(form, "name"), _days_of(form), account, request_id)
     except AlreadyIssued:
         return done(back, "token-exists")
     return render(request, "new_token.html", {"issued": issued, "back": back})
@@ -124,8 +124,8 @@ def _fields_of(form: FormData, name: str) -> dict[str, Any]:
     }
 
 
-def _refuse_own(visit: Visit, name: str) -> None:
-    if name == visit.who.name:
+def _refuse_own(context: RequestContext, name: str) -> None:
+    if name == context.who.name:
         raise Conflict("that would lock you out", "Another admin can do it.")
 
 

@@ -1,0 +1,11 @@
+"""The program from which a worker that runs as root gets the children that act as users."""
+
+# A user may not be able to read Python's own files, so all that a child needs is loaded here.
+from longhold.nearline.get_delivery import Delivery
+from longhold.nearline.get_directories import Directories
+from longhold.nearline.put_packer import Packer
+from longhold.nearline.survey import Survey
+from longhold.privilege.forkserver import serve_forks
+
+if __name__ == "__main__":
+    serve_forks({kind.__name__: kind for kind in (Survey, Packer, Directories, Delivery)})

@@ -1,1 +1,0 @@
-"""Keeping what was stored: writing and reading packs, records, copies, checks and rebuilds."""

@@ -1,0 +1,43 @@
+"""Short-lived values, where there is no Redis."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, delete, insert, or_, select
+
+from longhold.catalog.schema import kv_cache
+from longhold.util.clock import now
+
+Value = tuple[bytes, datetime | None]  # And when it expires.
+
+# A value that expires is stored behind the second in which it was written. If that second is in the future,
+# the clock was wrong, and the value counts as expired. Otherwise a dead worker would seem alive for years.
+_STAMP_BYTES = 8
+_TOLERANCE_SECONDS = 60
+
+
+def starting_with(tx: Connection, prefix: str) -> dict[str, Value]:
+    named = (kv_cache.c.name >= prefix) & (kv_cache.c.name < prefix + "\U0010ffff")
+    live = or_(kv_cache.c.expires.is_(None), kv_cache.c.expires > now())
+    found: dict[str, Value] = {}
+    for row in tx.execute(select(kv_cache).where(named, live)):
+        if row.expires is None:
+            found[row.name] = row.value, None
+        elif row.value[:_STAMP_BYTES] <= _stamp(_TOLERANCE_SECONDS):
+            found[row.name] = row.value[_STAMP_BYTES:], row.expires
+    return found
+
+
+def put(tx: Connection, name: str, value: bytes, expires: datetime | None) -> None:
+    remove(tx, name)
+    tx.execute(
+        insert(kv_cache), {"name": name, "value": _stamp() + value if expires else value, "expires": expires}
+    )
+
+
+def _stamp(seconds_ahead: int = 0) -> bytes:
+    return max(int(now().timestamp()) + seconds_ahead, 0).to_bytes(_STAMP_BYTES, "big")
+
+
+def remove(tx: Connection, name: str) -> None:
+    """And whatever has expired."""
+    tx.execute(delete(kv_cache).where((kv_cache.c.name == name) | (kv_cache.c.expires <= now())))

@@ -1,0 +1,74 @@
+"""A package as the one file that is uploaded. A folder becomes a tar on the way."""
+
+import hashlib
+import os
+import stat
+import tarfile
+from collections.abc import Iterator
+
+from longhold.errors import Damaged, LongholdError, NotFound
+from longhold.format.digests import checked
+from longhold.format.header import BLOCK, padding
+from longhold.fs.cursor import Cursor
+from longhold.fs.reading import OpenFile, reason
+from longhold.fs.walk import Excludes, Marks, Walk
+from longhold.model import Finding
+from longhold.util.names import as_text, show, split
+
+# The server refuses all that is no file or folder, and names it in the ticket.
+_TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}
+
+
+class PackageUpload:
+    """It is read for its checksum, and again to be sent. It arrives whole only if both readings agree."""
+
+    def __init__(self, path: bytes, own: Marks) -> None:
+        if not (os.path.isfile(path) or os.path.isdir(path)):
+            raise NotFound(f"there is no file or folder {show(path)}")
+        self._path = path
+        self._own = own
+        self._is_folder = os.path.isdir(path)
+        self.name = split(path)[1] + b".tar" * self._is_folder
+        self.size, digest = 0, hashlib.sha256()
+        for chunk in self._read():
+            self.size += len(chunk)
+            digest.update(chunk)
+        self.sha256 = digest.digest()
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            yield from checked(self._read(), self.size, self.sha256)
+        except Damaged:
+            raise _not_sent(self._path, "it has changed while it was read") from None
+
+    def _read(self) -> Iterator[bytes]:
+        with Cursor() as cursor:
+            yield from filter(None, self._tar(cursor) if self._is_folder else _content(cursor, self._path))
+
+    def _tar(self, cursor: Cursor) -> Iterator[bytes]:
+        cut = len(split(self._path)[0])
+        for found in Walk([self._path], Excludes([]), self._own):
+            if isinstance(found, Finding):
+                raise _not_sent(found.path or self._path, found.reason)
+            path, status = found
+            member = tarfile.TarInfo(as_text(path[cut:]))
+            member.type = _TYPES.get(stat.S_IFMT(status.st_mode), tarfile.FIFOTYPE)
+            member.mode, member.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
+            member.size = status.st_size if member.isfile() else 0
+            yield member.tobuf(tarfile.PAX_FORMAT, "utf-8")
+            if member.isfile():
+                yield from _content(cursor, path)
+                yield padding(member.size)
+        yield bytes(2 * BLOCK)
+
+
+def _content(cursor: Cursor, path: bytes) -> Iterator[bytes]:
+    try:
+        with OpenFile(*cursor.locate(path)) as file:
+            yield from file.chunks()
+    except OSError as error:
+        raise _not_sent(path, reason(error)) from error
+
+
+def _not_sent(path: bytes, why: str) -> LongholdError:
+    return LongholdError(f"nothing was deposited: {show(path)}: {why}")

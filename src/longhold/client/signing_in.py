@@ -1,0 +1,39 @@
+"""Begin and end a login."""
+
+import base64
+import socket
+from contextlib import closing, suppress
+
+import msgspec
+
+from longhold.client.connection import Connection
+from longhold.config.login import Login, file_of_login
+from longhold.errors import NotFound, Unauthorized, UsageError
+from longhold.fs.writing import write_file
+from longhold.util.names import as_bytes
+
+
+def link_for(login: Login) -> Connection:
+    if not (login.token.isascii() and login.token.isprintable() and login.token):
+        raise UsageError("that is not a token")
+    return Connection(login.url, f"Bearer {login.token}", login.ca_file)
+
+
+def by_password(url: str, user: str, password: str, ca_file: str | None) -> Login:
+    basic = base64.b64encode(as_bytes(f"{user}:{password}")).decode()
+    with closing(Connection(url, f"Basic {basic}", ca_file)) as link:
+        made = link.change("POST", "/tokens", name=f"login on {socket.gethostname()}")
+    return Login(url, made["secret"], ca_file, made["id"])
+
+
+def save(login: Login) -> None:
+    (file := file_of_login()).parent.mkdir(0o700, parents=True, exist_ok=True)
+    write_file(
+        bytes(file), lambda out: out.writelines([msgspec.json.encode(login)]), "login", True, mode=0o600
+    )
+
+
+def revoke(login: Login) -> None:
+    if login.token_id:
+        with suppress(Unauthorized, NotFound), closing(link_for(login)) as link:
+            link.change("DELETE", f"/tokens/{login.token_id}")

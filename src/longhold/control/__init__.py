@@ -1,1 +1,0 @@
-"""What steers and shows the roles: pauses, heartbeats, and the board on which those are posted."""

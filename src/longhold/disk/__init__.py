@@ -1,1 +1,0 @@
-"""Users' files: walking, reading and writing them. Nothing here touches catalog or stores."""

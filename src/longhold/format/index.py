@@ -1,0 +1,144 @@
+"""The index of a pack: one JSON object a line, with all that tar and BagIt cannot say."""
+
+import hashlib
+from itertools import islice, product
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from longhold.errors import Damaged, LongholdError
+from longhold.model import Entry, Kind, Pack
+from longhold.util.names import is_plain_path
+from longhold.util.quoting import quote, unquote
+
+_PIECE, _MAX_TRIES = 64, 1024
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Signed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class Line(Struct, omit_defaults=True, gc=False):
+    path: str
+    kind: Kind
+    size: Count = 0
+    mode: Annotated[int, Meta(ge=0, le=0o7777)] = 0
+    uid: Count = 0
+    gid: Count = 0
+    mtime: Signed = 0
+    mtime_nsec: Annotated[int, Meta(ge=0, lt=10**9)] = 0
+    ctime_ns: Signed = 0
+    inode: Count = 0
+    sha256: str | None = None
+    offset: Count = 0
+    sparse: bool = False
+    shared: bool = False
+    target: str | None = None
+    content_pack: Count | None = None
+    xattrs: dict[str, bytes] | None = None
+    format: str | None = None
+    checksums: tuple[str, ...] = ()
+    packed_as: str | None = None
+    void: bool = False
+
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(Line)
+
+
+def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) -> bytes:
+    line = Line(
+        quote(entry.path),
+        entry.kind,
+        entry.size,
+        entry.mode,
+        entry.uid,
+        entry.gid,
+        entry.mtime,
+        entry.mtime_nsec,
+        entry.ctime_ns,
+        entry.inode,
+        None if entry.sha256 is None else entry.sha256.hex(),
+        entry.offset,
+        entry.sparse,
+        entry.shared,
+        None if entry.target is None else quote(entry.target),
+        entry.content_pack,
+        {quote(name): value for name, value in entry.xattrs.items()} if entry.xattrs else None,
+        entry.format,
+        entry.checksums,
+        packed_as,
+        void,
+    )
+    return _encoder.encode(line) + b"\n"
+
+
+def decode_index(pack: Pack, content: bytes) -> list[Entry]:
+    """The entries that a pack adds or ends, checked against the digest in its record."""
+    if hashlib.sha256(content).hexdigest() != pack.index_sha256:
+        raise Damaged(f"the index of pack {pack.id} does not match its checksum")
+    try:
+        return _entries_of(content)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"the index of pack {pack.id} cannot be read: {error}") from error
+
+
+def require_readable(content: bytes) -> None:
+    """Raise unless a rebuild could read this index."""
+    try:
+        _entries_of(content)
+    except ValueError as error:
+        raise LongholdError(
+            f"a pack was not stored, because its index would be unreadable: {error}"
+        ) from error
+
+
+def _entries_of(content: bytes) -> list[Entry]:
+    return [entry_of(line) for line in _decoder.decode_lines(content) if not line.void]
+
+
+def entry_of(line: Line) -> Entry:
+    path = unquote(line.path)
+    # Whoever wrote the index, no path in it may lead out of a target directory.
+    if not is_plain_path(path):
+        raise ValueError(f"{line.path!r} is not a plain absolute path")
+    sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
+    has_content = line.kind in ("file", "hardlink") or (line.kind == "deleted" and sha256 is not None)
+    if len(sha256 or b"") != (32 if has_content else 0) or sha256 == b"":
+        raise ValueError(f"{line.path!r} has a wrong digest for a {line.kind}")
+    if (line.kind == "symlink") != bool(line.target):
+        raise ValueError(f"{line.path!r} has a wrong target for a {line.kind}")
+    return Entry(
+        path,
+        line.kind,
+        line.size,
+        line.mode,
+        line.uid,
+        line.gid,
+        line.mtime,
+        line.mtime_nsec,
+        line.ctime_ns,
+        line.inode,
+        sha256,
+        line.offset,
+        line.sparse,
+        line.shared,
+        None if line.target is None else unquote(line.target),
+        line.content_pack,
+        {unquote(name): value for name, value in line.xattrs.items()} if line.xattrs else None,
+        format=line.format,
+        checksums=line.checksums,
+    )
+
+
+def pieced_together(pack: Pack, variants: list[bytes]) -> bytes:
+    """Where the copies differ, each is tried, until the whole matches its digest. Else nothing."""
+    pieces: list[list[bytes]] = []
+    for start in range(0, pack.index_size, _PIECE):
+        size = min(_PIECE, pack.index_size - start)
+        choices = sorted({part for one in variants if len(part := one[start : start + size]) == size})
+        pieces.append(choices)
+    for chosen in islice(product(*pieces), _MAX_TRIES):
+        if hashlib.sha256(whole := b"".join(chosen)).hexdigest() == pack.index_sha256:
+            return whole
+    return b""

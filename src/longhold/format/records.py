@@ -1,0 +1,202 @@
+"""Records: small JSON objects that say what happened. Replaying them by number rebuilds the catalog."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from longhold.errors import Damaged, LongholdError, TooLarge
+from longhold.format import FORMAT_VERSION
+from longhold.model import Door, Event, Pack, Package
+
+# No record is written or read beyond this size. The limits on requests keep records far below it.
+MAX_RECORD_SIZE = 256 * 2**20
+
+_Serial = Annotated[int, Meta(gt=0, lt=10**12)]  # A record's number.
+_Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's.
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Time = Annotated[datetime, Meta(tz=True)]
+# Where each run of members that were kept began, and where it begins now.
+Shifts = list[tuple[_Count, _Count]]
+# For a pack from a merged history: the record numbers in its index, each with its present number or 0.
+Renumbered = list[tuple[_Serial, _Count]]
+
+
+class HoldingHead(Struct, frozen=True):
+    uid: str
+    label: str
+    owner: str
+    group: str
+    door: Door = "nearline"
+
+
+class VersionHead(Struct, frozen=True):
+    number: _Ordinal
+    source: str  # Both paths are quoted as in an index.
+    base: str
+    fresh: bool = False  # It starts out empty, and not with what the version before it showed.
+    reference: Annotated[str, Meta(max_length=255)] | None = None  # What its client called the put.
+
+
+class PackAdded(Struct, frozen=True, tag="pack-added"):
+    """Repeats the heads of its holding and version, so that the loss of another record does not cost it."""
+
+    holding: HoldingHead
+    version: VersionHead
+    pack: Pack
+    void_size: _Count = 0  # Of the files that changed while they were read.
+    renumbered: Renumbered | UnsetType = UNSET
+
+
+class VersionFinished(Struct, frozen=True, tag="version-finished"):
+    holding: str
+    version: int
+
+
+class HoldingChanged(Struct, frozen=True, tag="holding-changed"):
+    """The label and all the tags, as they are from now on."""
+
+    holding: str
+    label: str
+    tags: dict[str, str]
+
+
+class PackageAdded(Struct, frozen=True, tag="package-added"):
+    """Finishes a version of an asset."""
+
+    holding: str
+    package: Package
+
+
+class Deleted(Struct, frozen=True, tag="deleted"):
+    """With neither paths nor versions, the whole holding."""
+
+    holding: str
+    by: str
+    due: _Time
+    paths: list[str]  # Quoted. None lies under another.
+    versions: list[_Ordinal]
+    back_to: _Ordinal | None  # If the newest version goes: the one that takes its place.
+
+
+class Undeleted(Struct, frozen=True, tag="undeleted"):
+    deletion: _Serial
+    label: str  # That a whole holding comes back under.
+    until: _Ordinal | None  # The first version that was made meanwhile. It and later ones do not change.
+
+
+class Purged(Struct, frozen=True, tag="purged"):
+    """The deletion is final. These packs, or all those of a whole holding, have bytes to lose."""
+
+    deletion: _Serial
+    packs: list[_Serial]
+
+
+class RetentionSet(Struct, frozen=True, tag="retention-set"):
+    holding: str
+    until: _Time | None
+    legal_hold: str | None
+
+
+class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
+    """A successor, which is to reach every store before it takes over."""
+
+    replaces: _Serial
+    pack: Pack
+    content: _Count
+    shifts: Shifts
+    renumbered: Renumbered | UnsetType = UNSET
+
+
+class PacksRetired(Struct, frozen=True, tag="packs-retired"):
+    """Packs of one holding, each with its successor if it needs one."""
+
+    packs: list[tuple[_Serial, _Serial | None]]
+
+
+class EventsAdded(Struct, frozen=True, tag="events-added"):
+    events: list[tuple[_Serial, Event]]  # Each with its holding's id.
+
+
+Change = (
+    PackAdded
+    | VersionFinished
+    | HoldingChanged
+    | PackageAdded
+    | Deleted
+    | Undeleted
+    | Purged
+    | RetentionSet
+    | PackRepacked
+    | PacksRetired
+    | EventsAdded
+)
+
+
+class Record(Struct, frozen=True):
+    format: int
+    archive: str
+    number: _Serial
+    time: _Time
+    change: Change
+
+
+class _Envelope(Struct):
+    sha256: str
+    record: Raw
+
+
+class _Format(Struct):
+    format: int
+
+
+class Identity(Struct, frozen=True):
+    """The content of `archive.json`."""
+
+    format: int
+    archive: str
+
+
+def encode_record(record: Record) -> bytes:
+    body = msgspec.json.encode(record)
+    return msgspec.json.encode(_Envelope(hashlib.sha256(body).hexdigest(), Raw(body))) + b"\n"
+
+
+def encode_readable(record: Record) -> bytes:
+    """Encode the record, and raise unless a rebuild could read the result."""
+    try:
+        body = encode_record(record)
+        if len(body) > MAX_RECORD_SIZE:
+            raise TooLarge(
+                f"this change was not made, because its record would have {len(body):,} bytes "
+                f"and the limit is {MAX_RECORD_SIZE:,}",
+                "Make the change in smaller parts.",
+            )
+        decode_record(body)
+    except (Damaged, UnicodeEncodeError) as error:
+        why = error.__cause__ or error
+        raise LongholdError(
+            f"this change was not made, because its record would be unreadable: {why}"
+        ) from error
+    return body
+
+
+def decode_record(content: bytes) -> Record:
+    try:
+        envelope = msgspec.json.decode(content, type=_Envelope)
+        if hashlib.sha256(memoryview(envelope.record)).hexdigest() != envelope.sha256:
+            raise Damaged("it does not match its checksum")
+        check_format(msgspec.json.decode(envelope.record, type=_Format).format)
+        return msgspec.json.decode(envelope.record, type=Record)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"it cannot be read: {error}") from error
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise LongholdError(
+            f"the store is in format {version}, and this longhold knows only up to {FORMAT_VERSION}",
+            "Upgrade longhold.",
+        )

@@ -1,0 +1,122 @@
+"""A pack as a client sends it: each entry's index line, and after a file's line its content and SHA-256.
+
+An empty line and the SHA-256 of all the lines end it. There are no tar headers, offsets or manifests to
+believe: the server makes those itself.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from longhold.errors import BadPack
+from longhold.format.digests import Sha256
+from longhold.format.index import Line, encode_line, entry_of
+from longhold.format.writer import MAX_INDEX
+from longhold.model import Entry
+
+CHUNK_SIZE = 2**20
+# In place of the digest of a file that changed while it was read.
+VOID = bytes(32)
+MAX_LINE = 4 * 2**20
+
+_UNKNOWN = VOID.hex()
+_decoder = msgspec.json.Decoder(Line)
+
+
+class WireWriter:
+    """Has the methods of a `PackWriter`."""
+
+    def __init__(self) -> None:
+        self.listed = 0
+        self._pending: list[bytes] = []
+        self._pending_size = self._index_size = 0
+        self._lines = hashlib.sha256()
+
+    @property
+    def has_chunk(self) -> bool:
+        return self._pending_size >= CHUNK_SIZE
+
+    @property
+    def index_is_full(self) -> bool:
+        return self._index_size >= MAX_INDEX // 2
+
+    def note(self, entry: Entry) -> None:
+        self._lines.update(line := encode_line(entry))
+        self._pending.append(line)
+        self._pending_size += len(line)
+        self._index_size += len(line)
+        self.listed += 1
+
+    def link(self, file: Entry, path: bytes) -> None:
+        """The server finds the content by the `target`, and checks it by the digest."""
+        self.note(Entry(path, "hardlink", sha256=file.sha256, target=file.path))
+
+    def add(self, entry: Entry, content: bytes) -> None:
+        self.note(entry)
+        entry.sha256 = hashlib.sha256(content).digest()
+        self._pending += content, entry.sha256
+        self._pending_size += entry.size
+
+    def stream(self, entry: Entry, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        self.note(entry)
+        yield from self.flush()
+        digest, left = Sha256(entry.size), entry.size
+        try:
+            for chunk in chunks:
+                digest.update(chunk)
+                left -= len(chunk)
+                yield chunk
+        except OSError:
+            yield from (bytes(min(rest, CHUNK_SIZE)) for rest in range(left, 0, -CHUNK_SIZE))
+            self._pending.append(VOID)
+            self.listed -= 1
+            raise
+        entry.sha256 = digest.digest()
+        self._pending.append(entry.sha256)
+
+    def flush(self) -> Iterator[bytes]:
+        chunk, self._pending, self._pending_size = b"".join(self._pending), [], 0
+        yield chunk
+
+    def close(self) -> Iterator[bytes]:
+        self._pending += b"\n", self._lines.digest()
+        return self.flush()
+
+
+class WireReader:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def entries(self) -> Iterator[Entry]:
+        """After a file, `take` its content and then its digest. A hard link has only its path and digest."""
+        lines = hashlib.sha256()
+        while (text := self._stream.readline(MAX_LINE)) != b"\n":
+            if not text.endswith(b"\n"):
+                raise BadPack(f"the pack is cut short, or has a line of more than {MAX_LINE:,} bytes")
+            lines.update(text)
+            try:
+                yield _entry(_decoder.decode(text))
+            except (ValueError, RecursionError) as error:
+                raise BadPack(f"a line of the pack cannot be read: {str(error)[:300]!a}") from None
+        if self.take(len(VOID)) != lines.digest() or self._stream.read(1):
+            raise BadPack("the pack's lines do not match their checksum")
+
+    def take(self, size: int) -> bytes:
+        if len(content := self._stream.read(size)) < size:
+            raise BadPack("the pack is cut short")
+        return content
+
+
+def _entry(line: Line) -> Entry:
+    line.offset, line.content_pack, line.format, line.checksums = 0, None, None, ()
+    if line.kind == "hardlink":  # It is checked as the link that it resembles.
+        link = entry_of(Line(line.path, "symlink", target=line.target))
+        return replace(link, kind="hardlink", sha256=bytes.fromhex(line.sha256 or ""))
+    if line.kind == "file":
+        line.sha256 = _UNKNOWN
+    elif line.size or line.kind == "deleted":
+        raise ValueError(f"{line.path!r} cannot be a {line.kind} of {line.size} bytes")
+    return entry_of(line)

@@ -1,0 +1,178 @@
+"""Write a pack in one pass: payload first, tag files last."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+from zlib_ng import zlib_ng
+
+from longhold.format import FORMAT_VERSION
+from longhold.format.digests import Sha256
+from longhold.format.header import BLOCK, file_header, padding
+from longhold.format.index import encode_line, require_readable
+from longhold.format.naming import nameless, payload_name
+from longhold.model import Entry, Pack
+
+_CHUNK = 2**20
+# Long paths and extended attributes can swell an index. Past this size the pack should close.
+MAX_INDEX = 16 * 2**20
+DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+# Neither BagIt nor `sha256sum -c` takes an empty manifest.
+PLACEHOLDER_NAME = b"data/no-files.txt"
+PLACEHOLDER = b"This bag holds no file content. Its entries are in index.jsonl.\n"
+
+
+def max_overhead(entries: int) -> int:
+    """A bound on all that a pack holds besides content: headers, manifest and index."""
+    return entries * 8192 + 4 * MAX_INDEX
+
+
+class PackWriter:
+    """Turns entries into the chunks of a pack. Send on all that `flush`, `stream` and `close` yield."""
+
+    def __init__(self, pack_id: str, info: Mapping[str, str]) -> None:
+        self.entries: list[Entry] = []
+        self.void_size = 0
+        self.id = pack_id
+        self._bag = pack_id.encode() + b"/"
+        self._info = info
+        self._pending: list[bytes] = []
+        self._size = 0
+        self._sent = 0
+        self._adler32 = 1
+        self._index = bytearray()
+        self._manifest = bytearray()
+        self._payload_files = 0
+        self._payload_size = 0
+        self._pack: Pack | None = None
+
+    @property
+    def has_chunk(self) -> bool:
+        return self._size - self._sent >= _CHUNK
+
+    @property
+    def index_size(self) -> int:
+        return len(self._index)
+
+    @property
+    def index_is_full(self) -> bool:
+        return len(self._index) >= MAX_INDEX
+
+    @property
+    def pack(self) -> Pack:
+        assert self._pack, "the pack is not closed"
+        return self._pack
+
+    def note(self, entry: Entry) -> None:
+        """Add an entry that has no content of its own in this pack."""
+        self._index += encode_line(entry)
+        self.entries.append(entry)
+
+    def link(self, file: Entry, path: bytes) -> None:
+        """Add another name of a file."""
+        self.note(replace(file, path=path, kind="hardlink"))
+
+    def add(self, entry: Entry, content: bytes) -> None:
+        """Add a file that is in memory, and fill in the entry's digest and offset."""
+        name = self._begin(entry)
+        self._pending.append(content)
+        self._end(entry, name, hashlib.sha256(content).digest())
+
+    def stream(self, entry: Entry, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Add a file of `entry.size` bytes. If `chunks` raises, so does this, and the pack stays valid."""
+        name = self._begin(entry)
+        yield from self.flush()
+        digest = Sha256(entry.size)
+        left = entry.size
+        try:
+            for chunk in chunks:
+                digest.update(chunk)
+                left -= len(chunk)
+                yield self._send(chunk)
+            if left:
+                raise ValueError(f"the content differs by {abs(left)} bytes from the entry's size")
+        except OSError:
+            while left:
+                zeros = bytes(min(left, _CHUNK))
+                digest.update(zeros)
+                left -= len(zeros)
+                yield self._send(zeros)
+            self._end(entry, name, digest.digest(), void=True)
+            raise
+        self._end(entry, name, digest.digest())
+
+    def flush(self) -> Iterator[bytes]:
+        chunk = b"".join(self._pending)
+        self._pending.clear()
+        yield self._send(chunk)
+
+    def close(self) -> Iterator[bytes]:
+        require_readable(index := bytes(self._index))
+        if not self._payload_files:
+            self._add_member(PLACEHOLDER_NAME, PLACEHOLDER)
+            self._list_payload(PLACEHOLDER_NAME, hashlib.sha256(PLACEHOLDER).digest(), len(PLACEHOLDER))
+        info = {
+            "Bagging-Date": time.strftime("%Y-%m-%d", time.gmtime()),
+            "Payload-Oxum": f"{self._payload_size}.{self._payload_files}",
+            "Longhold-Format": str(FORMAT_VERSION),
+            **self._info,
+        }
+        tag_files = {
+            b"bagit.txt": DECLARATION,
+            b"bag-info.txt": "".join(f"{key}: {value}\n" for key, value in info.items()).encode(),
+            b"manifest-sha256.txt": bytes(self._manifest),
+            b"index.jsonl": index,
+        }
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in tag_files.items()}
+        offsets = {name: self._add_member(name, content) for name, content in tag_files.items()}
+        tag_manifest = b"".join(b"%s  %s\n" % (digest.encode(), name) for name, digest in digests.items())
+        self._add_member(b"tagmanifest-sha256.txt", tag_manifest)
+        self._append(bytes(2 * BLOCK))
+        yield from self.flush()
+        self._pack = Pack(
+            id=self.id,
+            size=self._sent,
+            adler32=self._adler32,
+            index_offset=offsets[b"index.jsonl"],
+            index_size=len(self._index),
+            index_sha256=digests[b"index.jsonl"],
+        )
+
+    def _begin(self, entry: Entry) -> bytes:
+        name = nameless(self._size) if entry.kind == "deleted" else payload_name(entry.path)
+        self._append(file_header(self._bag + name, entry.size, entry.mode, entry.uid, entry.gid, entry.mtime))
+        entry.offset = self._size
+        return name
+
+    def _end(self, entry: Entry, name: bytes, sha256: bytes, void: bool = False) -> None:
+        self._size += entry.size
+        self._append(padding(entry.size))
+        self._list_payload(name, sha256, entry.size)
+        entry.sha256 = sha256
+        self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)
+        if void:
+            self.void_size += entry.size
+        else:
+            self.entries.append(entry)
+
+    def _list_payload(self, name: bytes, sha256: bytes, size: int) -> None:
+        self._manifest += b"%s  %s\n" % (sha256.hex().encode(), name)
+        self._payload_files += 1
+        self._payload_size += size
+
+    def _add_member(self, name: bytes, content: bytes) -> int:
+        self._append(file_header(self._bag + name, len(content), 0o644, 0, 0, int(time.time())))
+        offset = self._size
+        self._append(content)
+        self._append(padding(len(content)))
+        return offset
+
+    def _append(self, data: bytes) -> None:
+        self._pending.append(data)
+        self._size += len(data)
+
+    def _send(self, chunk: bytes) -> bytes:
+        self._adler32 = zlib_ng.adler32(chunk, self._adler32)
+        self._sent += len(chunk)
+        return chunk

@@ -1,0 +1,102 @@
+"""Shell patterns on paths: `*`, `?` and `[...]` stay within one name, and `**` spans any directories."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from longhold.errors import UsageError
+from longhold.util.names import as_folder, as_text, split, unshow
+
+
+class IndexHint(NamedTuple):
+    """What all matches of a pattern have in common."""
+
+    folder: bytes  # They lie under it. It ends in a slash.
+    is_flat: bool  # Directly in it.
+    name: bytes  # Their names begin so.
+    is_whole_name: bool
+
+    @property
+    def narrows(self) -> bool:
+        return self.is_flat or self.folder != b"/" or bool(self.name)
+
+
+MAX_PATTERN_LENGTH = 4096
+
+_MAGIC = re.compile(rb"[*?\[]")
+_Matcher = Callable[[str], object]
+
+
+def has_magic(pattern: bytes) -> bool:
+    return _MAGIC.search(pattern) is not None
+
+
+def literal_spellings(pattern: bytes) -> list[bytes]:
+    """The names that an argument may be, if it could also mean something else: as given, and as listed."""
+    spellings = [pattern] if has_magic(pattern) or b"\\" in pattern else []
+    if (unescaped := unshow(pattern)) != pattern and 0 not in unescaped and unescaped.strip(b"./"):
+        spellings.append(unescaped)
+    return spellings
+
+
+class Glob:
+    """An absolute pattern matches whole paths; any other matches their last names."""
+
+    def __init__(self, pattern: bytes, with_contents: bool = False, is_literal: bool = False) -> None:
+        """`with_contents` also matches whatever lies under a match. A literal pattern has no wildcards."""
+        if len(pattern) > MAX_PATTERN_LENGTH:
+            raise UsageError(f"a pattern has {len(pattern):,} bytes; the limit is {MAX_PATTERN_LENGTH:,}")
+        self.pattern = pattern
+        self.is_absolute = pattern.startswith(b"/")
+        names = [name for name in pattern.split(b"/") if name not in (b"", b".")]
+        if not names and not self.is_absolute:
+            raise UsageError("a pattern is empty")
+        wild = [not is_literal and has_magic(name) for name in names]
+        fixed = wild.index(True) if any(wild) else len(names) - 1
+        self.directory = b"/" + b"/".join(names[:fixed] if self.is_absolute else ())
+        last, is_whole = (names[-1], not wild[-1]) if names else (b"*", False)
+        is_flat = self.is_absolute and fixed == len(names) - 1 and (is_whole or last != b"**")
+        self.hint = IndexHint(
+            as_folder(self.directory), is_flat, last if is_whole else _MAGIC.split(last)[0], is_whole
+        )
+        parts = [_matcher(as_text(name), is_wild) for name, is_wild in zip(names, wild, strict=True)]
+        if parts and parts[-1] is None:
+            parts.append(bool)  # A final `**` needs a name to match, so `DIR/**` leaves DIR itself out.
+        self._app = [None] * (not self.is_absolute) + parts + [None] * with_contents
+        self._folder: bytes | None = None
+        self._in_folder: set[int] = set()
+
+    def matches(self, path: bytes) -> bool:
+        # Tracks how many parts can have matched so far, so the time is linear in the path.
+        folder, name = split(path)
+        if folder != self._folder:
+            self._folder, self._in_folder = folder, self._past_spans({0})
+            for directory in filter(None, folder.split(b"/")):
+                self._in_folder = self._step(self._in_folder, as_text(directory))
+        return len(self._app) in self._step(self._in_folder, as_text(name))
+
+    def _step(self, reached: set[int], name: str) -> set[int]:
+        after = set()
+        for place in reached:
+            if place < len(self._app):
+                if (part := self._app[place]) is None:
+                    after.add(place)
+                elif part(name):
+                    after.add(place + 1)
+        return self._past_spans(after)
+
+    def _past_spans(self, reached: set[int]) -> set[int]:
+        for place in list(reached):
+            while place < len(self._app) and self._app[place] is None and place + 1 not in reached:
+                place += 1
+                reached.add(place)
+        return reached
+
+
+def _matcher(name: str, is_wild: bool) -> _Matcher | None:
+    """None stands for any directories."""
+    if not is_wild:
+        return name.__eq__
+    # In "scan [1]/*.tif", the folder also matches itself.
+    return None if name == "**" else re.compile(f"{re.escape(name)}\\Z|{fnmatch.translate(name)}").match

@@ -1,0 +1,60 @@
+"""The paths given to a command, however many, without those that another one contains."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from longhold.util.names import is_within
+from longhold.util.spill import Spill
+
+
+def tree_key(path: bytes) -> bytes:
+    """Sorts each directory directly before all that it contains."""
+    return path.replace(b"/", b"\0")
+
+
+def from_tree_key(key: bytes) -> bytes:
+    return key.replace(b"\0", b"/")
+
+
+class Roots:
+    def __init__(self, paths: Iterable[bytes]) -> None:
+        self._outermost = Spill()
+        try:
+            with Spill() as given:
+                given.update((tree_key(path), b"") for path in paths)
+                self._outermost.update((tree_key(path), b"") for path in _outermost(given))
+        except BaseException:
+            self.close()
+            raise
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (from_tree_key(key) for key, _ in self._outermost.items())
+
+    def cover(self, path: bytes) -> bool:
+        nearest = self._outermost.floor(tree_key(path))
+        return nearest is not None and is_within(path, from_tree_key(nearest))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._outermost.close()
+
+
+def _outermost(paths: Spill) -> Iterator[bytes]:
+    last = None
+    for key, _ in paths.items():
+        path = from_tree_key(key)
+        if last is None or not is_within(path, last):
+            last = path
+            yield path
+
+
+def common_path(first: bytes | None, second: bytes) -> bytes:
+    """The deepest path that is or contains both."""
+    while first is not None and not is_within(second, first):
+        first = first[: first.rfind(b"/")] or b"/"
+    return first or second

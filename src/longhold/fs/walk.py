@@ -1,0 +1,193 @@
+"""Walk trees on disk, of any depth and width, in flat memory."""
+
+import errno
+import os
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from longhold.fs.cursor import Cursor
+from longhold.fs.globs import Glob
+from longhold.fs.guard import TRUSTING, Guard, Identities
+from longhold.fs.paths import resolve
+from longhold.fs.reading import unreadable
+from longhold.fs.roots import Roots, from_tree_key, tree_key
+from longhold.model import Finding
+from longhold.util.iterate import batched
+from longhold.util.names import as_folder, is_within, split
+from longhold.util.spill import Spill
+
+Found = tuple[bytes, os.stat_result]
+
+_SORTED_AT_ONCE = 10_000
+_PAGE = 2000
+
+
+class Marks(Struct, frozen=True):
+    """How the archive's own places are known: by inode too, for bind mounts and other spellings."""
+
+    identities: Identities
+    closed: list[bytes]  # Nothing in these may be put.
+
+    def covers(self, path: bytes) -> bool:
+        return any(is_within(path, place) for place in self.closed)
+
+
+@dataclass(frozen=True)
+class OwnPlaces:
+    """The archive's own folders and files, which are never put into it."""
+
+    stores: Sequence[Path]
+    others: Sequence[Path]
+
+    def marks(self) -> Marks:
+        identities = set()
+        for place in (*self.stores, *self.others):
+            with suppress(OSError):
+                status = place.stat()
+                identities.add((status.st_ino, status.st_dev))
+        return Marks(frozenset(identities), list(map(bytes, self.stores)))
+
+    def under(self, path: bytes) -> list[bytes]:
+        places = (bytes(place) for place in (*self.stores, *self.others) if place.exists())
+        with Roots(place for place in places if is_within(place, path)) as outermost:
+            return list(outermost)
+
+    def is_in_store(self, path: bytes) -> bool:
+        return any(is_within(path, bytes(store)) for store in self.stores)
+
+
+class Excludes:
+    """A pattern that ends in a slash matches only directories."""
+
+    def __init__(self, patterns: Sequence[bytes], names: Sequence[bytes] = ()) -> None:
+        """`names` have no wildcards."""
+        self._globs = [(Glob(pattern), pattern.endswith(b"/")) for pattern in patterns]
+        self._globs += [(Glob(name, is_literal=True), name.endswith(b"/")) for name in names]
+
+    def __bool__(self) -> bool:
+        return bool(self._globs)
+
+    def match(self, path: bytes, is_directory: bool) -> bool:
+        return any(
+            glob.matches(path)
+            for glob, only_directories in self._globs
+            if is_directory or not only_directories
+        )
+
+    @staticmethod
+    def anchored(pattern: bytes, resolve: Callable[[bytes], bytes] = resolve) -> bytes:
+        """`./x` and `../x` start at the working directory, and absolute patterns are resolved like paths."""
+        if not pattern.startswith((b"/", b"./", b"../")):
+            return pattern
+        return resolve(pattern.rstrip(b"/") or b"/") + (b"/" if pattern.endswith(b"/") else b"")
+
+
+class Walk:
+    """Each root and all under it, with a finding for what cannot be read or is left out."""
+
+    def __init__(
+        self, roots: Iterable[bytes], excludes: Excludes, own: Marks, guard: Guard = TRUSTING
+    ) -> None:
+        self._roots = roots
+        self._excludes = excludes
+        self._own = own
+        self._guard = guard
+
+    def pages(self) -> Iterator[tuple[list[Found], list[Finding]]]:
+        for page in batched(self, _PAGE):
+            yield (
+                [one for one in page if isinstance(one, tuple)],
+                [one for one in page if isinstance(one, Finding)],
+            )
+
+    def __iter__(self) -> Iterator[Found | Finding]:
+        with Cursor(guard=self._guard) as cursor, Spill() as pending:
+            for root in self._roots:
+                try:
+                    status = cursor.lstat(root)
+                except OSError as error:
+                    yield unreadable(root, error)
+                    continue
+                if (status.st_ino, status.st_dev) in self._own.identities or self._own.covers(root):
+                    yield Finding("failed", "own-home", root, "it is part of the archive itself")
+                elif not self._excludes.match(root, stat.S_ISDIR(status.st_mode)):
+                    if root != b"/":
+                        yield root, status
+                    if stat.S_ISDIR(status.st_mode):
+                        yield from self._tree(cursor, pending, root)
+
+    def _tree(self, cursor: Cursor, pending: Spill, top: bytes) -> Iterator[Found | Finding]:
+        pending.add(tree_key(top))
+        while key := pending.pop_first():
+            directory = from_tree_key(key)
+            try:
+                for found, findings in self._listing(cursor, directory):
+                    pending.update(
+                        (tree_key(path), b"") for path, status in found if stat.S_ISDIR(status.st_mode)
+                    )
+                    yield from found
+                    yield from findings
+            except OSError as error:
+                yield unreadable(directory, error)
+
+    def _listing(self, cursor: Cursor, directory: bytes) -> Iterator[tuple[list[Found], list[Finding]]]:
+        folder, descriptor = as_folder(directory), cursor.open_directory(directory)
+        try:
+            with os.scandir(descriptor) as listing:
+                for names in batched((item.name for item in listing), _SORTED_AT_ONCE):
+                    found, findings = [], []
+                    for name in sorted(map(os.fsencode, names)):
+                        path = folder + name
+                        try:
+                            status = os.lstat(name, dir_fd=descriptor)
+                        except OSError as error:
+                            findings.append(unreadable(path, error))
+                            continue
+                        if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
+                            continue
+                        if (status.st_ino, status.st_dev) in self._own.identities:
+                            reason = "left out, as it is the archive's own home, store or login"
+                            findings.append(Finding("note", "own-home", path, reason))
+                        else:
+                            found.append((path, status))
+                    yield found, findings
+        finally:
+            os.close(descriptor)
+
+
+def existing_names(
+    roots: Sequence[bytes],
+    names: Sequence[bytes],
+    patterns: Sequence[bytes],
+    own: Marks,
+    guard: Guard,
+    advance: Callable[[], None],
+) -> set[bytes]:
+    """Those of the `names` that something under the roots has, outside the folders that `patterns` match."""
+    sought, found = {name: Excludes([], [name]) for name in names}, set[bytes]()
+    last_names = {Glob(name, is_literal=True).hint.name for name in names}
+
+    class Watching(Excludes):
+        def match(self, path: bytes, is_directory: bool) -> bool:
+            advance()
+            if split(path)[1] in last_names:
+                found.update(name for name, one in sought.items() if one.match(path, is_directory))
+            return is_directory and super().match(path, is_directory)
+
+    deque(Walk(roots, Watching(patterns), own, guard), 0)
+    return found
+
+
+def is_gone(cursor: Cursor, path: bytes) -> bool:
+    """Only if it is certain: a path in a directory that cannot be read is not gone."""
+    try:
+        cursor.lstat(path)
+    except OSError as error:
+        return error.errno in (errno.ENOENT, errno.ENOTDIR)
+    return False

@@ -1,0 +1,1 @@
+"""Verify the stored copies, and repair them."""

@@ -1,0 +1,108 @@
+"""Which stores can be relied on to give an entry back."""
+
+from functools import lru_cache
+
+from longhold.catalog import journal
+from longhold.catalog.events import DELETION, UNDELETE
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.errors import Damaged, StoreUnavailable
+from longhold.format.layout import pack_key
+from longhold.journal.check_events import events_of
+from longhold.journal.records import holds_records
+from longhold.model import Entry
+from longhold.packio.checking import Advance, look_at_copy, verify_copy
+from longhold.packio.copy_states import note_broken
+from longhold.packio.reader import read_index
+from longhold.packio.store_alias_check import shared_file
+from longhold.repository import Repository
+
+
+class CopyChecker:
+    """Asks the stores about each pack once, as the catalog alone would not notice a lost one."""
+
+    def __init__(self, repo: Repository, read_back: Advance | None = None, indexes: bool = False) -> None:
+        """With `read_back`, each pack is read in full and not only looked at; with `indexes`, its index."""
+        self.stores_down: set[str] = set()
+        self._repo = repo
+        self._read_back = read_back
+        self._indexes = indexes
+        self._copies = lru_cache(maxsize=10_000)(self._look)
+        self._recorded = lru_cache(maxsize=10_000)(self._has_pack_records)
+        self._deletions = lru_cache(maxsize=10_000)(self._has_deletion_records)
+        self._shared = lru_cache(maxsize=10_000)(self._shared_file)
+        self._taped = lru_cache(maxsize=10_000)(self._is_on_tape)
+
+    def stores_holding(self, entry: Entry) -> list[str]:
+        listing = self._copies(entry.pack)
+        if not entry.has_content:
+            return [copy.store for copy in listing if copy.has_index]
+        if not entry.content_pack:
+            return [copy.store for copy in listing if copy.holds(entry.offset)]
+        content = {copy.store for copy in self._copies(entry.content_pack) if copy.holds(entry.offset)}
+        return [copy.store for copy in listing if copy.has_index and copy.store in content]
+
+    def can_lean_on(self, entry: Entry) -> bool:
+        """Whether some store alone could give the entry back."""
+        return any(
+            store in self.stores_down or self.has_records(store, entry)
+            for store in self.stores_holding(entry)
+        )
+
+    def has_records(self, store: str, entry: Entry) -> bool:
+        return self._recorded(store, entry.pack) and self._recorded(store, entry.location[0])
+
+    def is_on_tape(self, store: str, entry: Entry) -> bool:
+        return self._taped(store, entry.pack) and self._taped(store, entry.location[0])
+
+    def shared_file(self, entry: Entry) -> str | None:
+        """Say which two stores only seem to have a copy each."""
+        return self._shared(entry.pack) or self._shared(entry.location[0])
+
+    def _shared_file(self, number: int) -> str | None:
+        stored = self._repo.locate(number)[0]
+        return shared_file(self._repo, stored, self._repo.order) if stored else None
+
+    def _is_on_tape(self, store: str, number: int) -> bool:
+        stored = self._repo.locate(number)[0]
+        return bool(stored and self._repo.stores[store].is_on_tape(pack_key(stored.pack.id)))
+
+    def _has_pack_records(self, store: str, number: int) -> bool:
+        """Without its record, a pack is not found again when the catalog is lost."""
+        stored = self._repo.locate(number)[0]
+        return bool(stored and self._holds(store, [number]) and self._deletions(store, stored.holding_id))
+
+    def _has_deletion_records(self, store: str, holding_id: int) -> bool:
+        """A store that has a deletion and lacks its undelete would lose the holding after a rebuild."""
+        events = events_of(self._repo.catalog, holding_id)
+        return self._holds(store, [one.place[0] for one in events if one.event.type in (DELETION, UNDELETE)])
+
+    def _holds(self, name: str, numbers: list[int]) -> bool:
+        if name in self._repo.online:
+            return holds_records(self._repo, self._repo.stores[name], numbers)
+        with self._repo.catalog.reading() as tx:
+            return max(numbers, default=0) <= (journal.stored_up_to(tx, name) or 0)
+
+    def _look(self, number: int) -> list[Copy]:
+        stored, copies = self._repo.locate(number)
+        return [self._confirm(stored, copy) for copy in copies] if stored else []
+
+    def _confirm(self, stored: StoredPack, copy: Copy) -> Copy:
+        store = self._repo.stores[copy.store]
+        if copy.store in self.stores_down:
+            return copy
+        try:
+            if self._read_back:
+                return verify_copy(self._repo, stored, store, self._read_back)
+            if (state := look_at_copy(self._repo, stored, store)) != "good":
+                return copy._replace(state=state)
+            if self._indexes and not store.has_tape:
+                read_index([store], stored.pack)
+            return copy
+        except Damaged:
+            note_broken(self._repo, stored.number, copy.store)
+            return copy._replace(state="broken")
+        except StoreUnavailable:
+            if self._read_back:
+                raise
+            self.stores_down.add(copy.store)
+            return copy

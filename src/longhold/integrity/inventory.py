@@ -1,0 +1,144 @@
+"""Check a store's records, and look for objects that do not belong there."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import islice
+
+from longhold.catalog import Transaction, check_times, events, holdings, packs, repacks, reservations, tape
+from longhold.catalog.check_times import Cursor
+from longhold.catalog.journal import bodies, stored_up_to
+from longhold.catalog.packs import Copy
+from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
+from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
+from longhold.format.layout import PACKS, RECORDS, pack_id_of, record_key, record_number_of
+from longhold.format.records import MAX_RECORD_SIZE, decode_record
+from longhold.integrity.ledger_check import loss
+from longhold.jobs.lease import Lease
+from longhold.journal.divergence import refuse_fork
+from longhold.model import Finding
+from longhold.repository import Repository
+from longhold.stores.base import Store
+from longhold.tiering.bundling import notice_losses
+from longhold.util.clock import has_elapsed, now
+from longhold.util.iterate import batched
+
+# What one run with a budget takes of a store's records, and of its keys.
+AT_A_TIME = 20_000
+_FOLDERS = (BUNDLES, INDEXES, LEDGERS, PACKS, RECORDS)  # In the order of their keys.
+
+
+class StoreInventory:
+    def __init__(self, repo: Repository, lease: Lease, store: Store, repair: bool) -> None:
+        self._repo = repo
+        self._lease = lease
+        self._store = store
+        self._repair = repair
+
+    def in_full(self, holding_id: int | None) -> Iterator[Finding]:
+        yield from self._lost_on_tape()
+        last = self._last_record()
+        if holding_id:
+            yield from self._records(one.number for one in self._repo.packs(holding_id) if one.number <= last)
+        else:
+            yield from self._records(range(1, last + 1))
+            yield from unknown_objects(self._repo, self._store)
+
+    def in_part(self, days: float) -> Iterator[Finding]:
+        """From where the last run stopped. A new round begins so many days after the last one did."""
+        if cursor := self._cursor("records", days):
+            done, last = int(cursor.place or 0), self._last_record()
+            if not done:
+                yield from self._lost_on_tape()
+            yield from self._records(range(done + 1, min(done + AT_A_TIME, last) + 1))
+            self._save("records", cursor, str(done + AT_A_TIME) if done + AT_A_TIME < last else None)
+        if cursor := self._cursor("keys", days):
+            keys = list(islice(_keys(self._store, cursor.place or ""), AT_A_TIME))
+            yield from unknown_objects(self._repo, self._store, keys)
+            self._save("keys", cursor, keys[-1] if len(keys) == AT_A_TIME else None)
+
+    def _cursor(self, what: str, days: float) -> Cursor | None:
+        with self._repo.catalog.reading() as tx:
+            cursor = check_times.cursor_of(tx, self._store.name, what)
+        if cursor and cursor.place:
+            return cursor
+        return Cursor(None, now()) if not cursor or has_elapsed(cursor.began, timedelta(days=days)) else None
+
+    def _save(self, what: str, cursor: Cursor, place: str | None) -> None:
+        with self._lease.transaction() as tx:
+            check_times.set_cursor(tx, self._store.name, what, cursor._replace(place=place))
+
+    def _lost_on_tape(self) -> Iterator[Finding]:
+        for key in notice_losses(self._repo, self._store, by_checksum=True):
+            yield loss(self._store.name, key, self._repair)
+
+    def _last_record(self) -> int:
+        with self._repo.catalog.reading() as tx:
+            return (
+                0 if self._repo.takes_bundles(self._store.name) else stored_up_to(tx, self._store.name) or 0
+            )
+
+    def _records(self, numbers: Iterable[int]) -> Iterator[Finding]:
+        for some in batched(numbers, 200):
+            self._lease.advance()
+            with self._repo.catalog.reading() as tx:
+                ours = bodies(tx, some)
+            yield from filter(None, (self._check(number, ours.get(number, b"")) for number in some))
+
+    def _check(self, number: int, body: bytes) -> Finding | None:
+        store, key = self._store, record_key(number)
+        try:
+            if body and store.read_all(key, 0, MAX_RECORD_SIZE) == body:
+                return None
+            reason = f"{key} in the store '{store.name}' is damaged"
+        except Offline:
+            return None
+        except StoreError as error:
+            reason = str(error)
+        if self._repair and body:
+            with suppress(CatalogMismatch, Damaged):
+                self._rewrite(number, body)
+                return Finding("note", "repaired", None, f"{reason}, and was written anew from the catalog")
+        return Finding("failed", "bad-record", None, reason)
+
+    def _rewrite(self, number: int, body: bytes) -> None:
+        """Never with a record that is unsound, and never one that is sound."""
+        decode_record(body)
+        with suppress(ObjectMissing, StoreError):
+            refuse_fork(self._store, number, body)
+        self._lease.confirm()
+        self._store.replace(record_key(number), [body], len(body))
+        subject = getattr(decode_record(body).change, "holding", "")
+        with self._lease.transaction() as tx:
+            if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):
+                events.note_check(tx, holding_id, self._store.name, "rewritten")
+
+
+def _keys(store: Store, after: str) -> Iterator[str]:
+    return (one.key for folder in _FOLDERS if f"{folder}0" > after for one in store.list(folder, after))
+
+
+def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None = None) -> Iterator[Finding]:
+    """A retired pack that has turned up again, as from a store's backup, is left to the next purge."""
+    for page in batched(_keys(store, "") if keys is None else keys, 500):
+        with repo.catalog.reading() as tx:
+            numbers = packs.numbers_of(tx, filter(None, map(pack_id_of, page)))
+            unknown = [
+                key for key in page if pack_id_of(key) not in numbers and not _is_known(tx, store, key)
+            ]
+            leftovers = repacks.retired_among(tx, numbers.values())
+        for number in leftovers:
+            with repo.catalog.writing() as tx:
+                packs.set_copy(tx, number, Copy(store.name, "obsolete"))
+        for key in unknown:
+            reason = (
+                f"the store '{store.name}' has {ascii(key)[1:-1]}, which no record names; it is left alone"
+            )
+            yield Finding("note", "unknown-object", None, reason)
+
+
+def _is_known(tx: Transaction, store: Store, key: str) -> bool:
+    if record_number_of(key):
+        return True
+    is_plain = key.isascii() and key.isprintable() and len(key) < 256
+    return is_plain and bool(tape.get(tx, store.name, key) or reservations.is_reserved(tx, store.name, key))

@@ -1,0 +1,136 @@
+"""Mend a pack's bad copies: from a good one or, if there is none, from the good files of each."""
+
+from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
+
+from longhold.catalog import check_times, entries, events, jobs, packs, repacks
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.catalog.tiers import clock
+from longhold.format.layout import pack_key
+from longhold.format.records import EventsAdded
+from longhold.jobs.lease import Lease
+from longhold.journal import identity, records
+from longhold.model import BAD_STATES, Entry, Event, Finding
+from longhold.packio.checking import require_online, verify_copy
+from longhold.packio.copier import PackCopier
+from longhold.packio.repack import BeyondRepair, repack
+from longhold.repository import Repository
+from longhold.tiering import replication
+from longhold.util.clock import now
+from longhold.util.names import count, show
+
+_NAMED = 100
+
+
+def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
+    """Copies in bundles are left to `repair_bundled`, which gathers them."""
+    findings = []
+    for copy in _bad(repo, stored):
+        if not _has_good(repo, stored):
+            break
+        if copy.store in repo.policy.cache and copy.state == "missing":
+            with lease.transaction() as tx:
+                if copy in packs.copies_of(tx, stored.number):
+                    packs.remove_copy(tx, stored.number, copy.store)
+        elif not repo.takes_bundles(copy.store):
+            identity.check(repo, repo.stores[copy.store])
+            if not replication.copy(repo, lease, copy.store, [stored]):
+                findings.append(_repaired(stored, copy.store))
+    if _bad(repo, stored) and not _has_good(repo, stored):
+        # A mark may be out of date, or stand for a whole bundle.
+        for copy in repo.locate(stored.number)[1]:
+            if not _was_read(repo, lease, stored, copy):
+                require_online(stored, repo.stores[copy.store])
+                verify_copy(repo, stored, repo.stores[copy.store], lambda _: lease.advance())
+        return findings + (repair if _has_good(repo, stored) else _merge)(repo, lease, stored)
+    return findings
+
+
+def repair_bundled(repo: Repository, lease: Lease, name: str, holding_id: int | None) -> list[Finding]:
+    def is_bad(stored: StoredPack) -> bool:
+        return any(copy.store == name for copy in _bad(repo, stored))
+
+    wanted = [one for one in damaged(repo, holding_id) if is_bad(one) and _has_good(repo, one)]
+    replication.copy_all(repo, lease, name, wanted)
+    return [_repaired(stored, name) for stored in wanted if not is_bad(stored)]
+
+
+def damaged(repo: Repository, holding_id: int | None) -> Iterator[StoredPack]:
+    found = repo.catalog.paged(
+        lambda tx, last: packs.with_copies(tx, BAD_STATES, last), 0, attrgetter("number")
+    )
+    return (stored for stored in found if holding_id in (None, stored.holding_id))
+
+
+def _bad(repo: Repository, stored: StoredPack) -> list[Copy]:
+    copies = repo.locate(stored.number)[1]
+    return [copy for copy in copies if copy.state in BAD_STATES and copy.store in repo.policy.stores]
+
+
+def _has_good(repo: Repository, stored: StoredPack) -> bool:
+    return any(copy.state == "good" for copy in repo.locate(stored.number)[1])
+
+
+def _was_read(repo: Repository, lease: Lease, stored: StoredPack, copy: Copy) -> bool:
+    """By this job, so that it does not recall one tape after the other without end."""
+    with repo.catalog.reading() as tx:
+        job = jobs.get(tx, lease.job_id)
+        read = check_times.last_checks(tx, stored.number).get(copy.store, (0, 0))[1]
+        return bool(job and clock(job.created) <= read <= clock())
+
+
+def _merge(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
+    with repo.catalog.reading() as tx:
+        if repacks.standing_of(tx, stored.number).replaces:
+            return []  # A successor that has not taken over is given up, and made again.
+    try:
+        if not repack(repo, lease, stored):
+            return []
+    except BeyondRepair as error:
+        _note_loss(repo, lease, stored, str(error))
+        return list(_salvage(repo, lease, stored))
+    with lease.transaction() as tx:
+        events.note_check(tx, stored.holding_id, repo.primary.name, "merged")
+    reason = f"pack {stored.pack.id} had no whole copy, and was made anew from the good files"
+    return [Finding("note", "repaired", None, reason)]
+
+
+def _salvage(repo: Repository, lease: Lease, stored: StoredPack) -> Iterator[Finding]:
+    """A lost file must not keep the other files of its pack from being repaired."""
+    for copy in _bad(repo, stored):
+        if packs.could_gain(repo.locate(stored.number)[1], copy.store):
+            identity.check(repo, repo.stores[copy.store])
+            PackCopier(repo, lease, stored, repo.stores[copy.store]).salvage()
+            place = f"{pack_key(stored.pack.id)} in the store '{copy.store}'"
+            yield Finding("note", "repaired", None, f"{place} was given the intact files of the other copies")
+
+
+def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> None:
+    copies = repo.locate(stored.number)[1]
+
+    def lost() -> Iterator[Entry]:
+        for entry in entries.beneath(repo.catalog.reading, stored.holding_id, None, b"/"):
+            is_here = entry.has_content and entry.location[0] == stored.number
+            if is_here and all(copy.has_lost(entry.offset) for copy in copies):
+                yield entry
+
+    rest = lost()
+    names = [show(entry.path) for entry in islice(rest, _NAMED)]
+    number = len(names) + sum(1 for _ in rest)
+    if not number and any(copy.state == "unreadable" for copy in copies):
+        return  # The read error may pass, so later repairs try again.
+    more = f", and {number - _NAMED:,} more" if number > _NAMED else ""
+    detail = (
+        f"{count(number, 'file')} lost: {', '.join(names)}{more}" if number else f"no file is lost, but {why}"
+    )
+    with lease.transaction() as tx:
+        if packs.loss_of(tx, stored.number) != number:
+            packs.set_loss(tx, stored.number, number)
+            event = Event(events.REPAIR, now(), "failure", detail[:100_000])
+            records.commit(tx, EventsAdded([(stored.holding_id, event)]))
+
+
+def _repaired(stored: StoredPack, store: str) -> Finding:
+    reason = f"{pack_key(stored.pack.id)} in the store '{store}' was written anew from a good copy"
+    return Finding("note", "repaired", None, reason)

@@ -1,0 +1,232 @@
+"""The verify job: read copies back, repair them if asked to, and name what is damaged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec import Struct
+
+from longhold.catalog import check_times, events, jobs, journal, packs, recalls, repacks, tasks
+from longhold.catalog.packs import StoredPack
+from longhold.catalog.tiers import clock
+from longhold.config.maintenance import AuditSettings
+from longhold.errors import StoreError, StoreUnavailable
+from longhold.integrity.damage_findings import (
+    damaged_deleted_files,
+    damaged_files,
+    describe_copy,
+    missing_copies,
+)
+from longhold.integrity.inventory import StoreInventory
+from longhold.integrity.ledger_check import Ledgers, ask_for_ledgers, read_ledgers
+from longhold.integrity.repair import damaged, repair, repair_bundled
+from longhold.integrity.scrub_schedule import ScheduledCheck, ScrubSchedule, VerifyRequest
+from longhold.jobs.lease import Lease
+from longhold.journal import check_events, identity
+from longhold.journal.divergence import StoreAhead
+from longhold.lifecycle.pack_gc import PackCollector
+from longhold.model import BAD_STATES, Finding, Severity, Tally
+from longhold.packio.checking import check_copy, require_online
+from longhold.packio.reader import OnTape
+from longhold.packio.store_alias_check import shared_file
+from longhold.repository import Repository
+from longhold.tiering import replication
+from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.tape_wait import awaiting_tape
+from longhold.util.clock import now
+from longhold.util.iterate import batched
+
+_CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
+_Task = ScheduledCheck | Ledgers
+
+
+class _Context(Struct):
+    request: VerifyRequest
+    began: datetime
+    stores: list[str]  # Those that were up.
+
+
+class Verify(Recalling):
+    def __init__(self, repo: Repository, settings: AuditSettings) -> None:
+        super().__init__(repo)
+        self._settings = settings
+
+    def plan(self, lease: Lease) -> None:
+        request = lease.request(VerifyRequest)
+        context = _Context(request, now(), list(self._stores_up(lease, request)))
+        with lease.transaction() as tx:
+            jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(context))
+        schedule = ScrubSchedule(self._repo, self._settings, context.request, context.stores, context.began)
+        for turns in batched(schedule, 100):
+            lease.report(Tally(planned_size=sum(turn.size for turn in turns)), work=turns)
+        for name in filter(self._repo.takes_bundles, context.stores):
+            lease.report(
+                Tally(), work=list(ask_for_ledgers(self._repo, self._settings, context.request, name))
+            )
+        lease.complete(Tally(), [_CUT] * schedule.is_cut)
+
+    def work(self, lease: Lease) -> None:
+        context, turn = lease.context(_Context), lease.payload(_Task)  # type: ignore[var-annotated, arg-type]
+        if isinstance(turn, Ledgers):
+            read_ledgers(self._repo, lease, turn, context.began, context.request.repair)
+        else:
+            self._take_turn(lease, context, turn)
+
+    def _take_turn(self, lease: Lease, context: _Context, turn: ScheduledCheck) -> None:
+        if self._is_out_of_time(lease, context, turn):
+            return
+        stored, tally = self._repo.locate(turn.pack)[0], Tally()
+        assert stored
+        with awaiting_tape(self._repo, lease):
+            for name in turn.stores:
+                with _reporting_outage(lease):
+                    tally += self._check(lease, context, stored, name, turn.recall)
+            findings = list(self._faults(stored, turn.stores, "note" if context.request.repair else "failed"))
+            if context.request.repair and findings:
+                findings += self._repair(lease, stored)
+        if why := shared_file(self._repo, stored, self._repo.order):
+            findings.append(Finding("failed", "shared-file", None, f"pack {stored.pack.id}: {why}"))
+        if not turn.stores:
+            findings.append(
+                Finding("failed", "no-copy", None, f"no store in the settings has pack {stored.pack.id}")
+            )
+        let_go(self._repo, lease, turn.pack)
+        lease.complete(tally, findings)
+
+    def finish(self, lease: Lease) -> None:
+        context, repo = lease.context(_Context), self._repo
+        request, collector = context.request, PackCollector(repo, lease)
+        up = []
+        for name in context.stores:
+            with _reporting_outage(lease):
+                repo.stores[name].require_up()
+                up.append(name)
+        for name in () if request.only_damaged else up:
+            stock = StoreInventory(repo, lease, repo.stores[name], request.repair)
+            days = self._settings.days_of(name) * request.only_due
+            is_in_part = request.is_in_part and not request.holding_id
+            with _reporting_outage(lease):
+                _report(lease, stock.in_part(days) if is_in_part else stock.in_full(request.holding_id))
+        if request.repair:
+            with awaiting_tape(repo, lease):
+                self._finish_repairs(lease, request, collector, up)
+        with repo.catalog.reading() as tx:
+            newest = journal.last_number(tx)
+        if not request.read_only:
+            check_events.record_checks(repo, lease)
+        let_go(repo, lease)
+        _report(lease, self._what_is_left(request))
+        if not lease.task.role or not (request.only_due or request.only_damaged):
+            # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
+            _report(lease, missing_copies(repo, request.holding_id, newest))
+
+    def _stores_up(self, lease: Lease, request: VerifyRequest) -> Iterator[str]:
+        """A catalog that is behind a store must not repair it, or add records."""
+        for name in self._repo.order:
+            with self._repo.catalog.reading() as tx:
+                if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
+                    continue
+            with _reporting_outage(lease):
+                try:
+                    identity.check(self._repo, self._repo.stores[name])
+                except StoreAhead:
+                    if not request.read_only:  # Its catalog is a copy, and a server may have written since.
+                        raise
+                yield name
+
+    def _is_out_of_time(self, lease: Lease, context: _Context, turn: ScheduledCheck) -> bool:
+        """What is being recalled is read however long that takes."""
+        seconds = context.request.max_seconds
+        if not seconds or now() < context.began + timedelta(seconds=seconds):
+            return False
+        with lease.transaction() as tx:
+            if recalls.get(tx, lease.job_id, turn.pack):
+                return False
+            tasks.remove_unstarted(tx, lease.job_id)
+            if not jobs.has_finding(tx, lease.job_id, _CUT.code):
+                jobs.report(tx, lease.job_id, Tally(), [_CUT])
+        return True
+
+    def _check(self, lease: Lease, context: _Context, stored: StoredPack, name: str, recall: bool) -> Tally:
+        """Not again if the task has waited for tape since."""
+        store, began = self._repo.stores[name], clock(context.began)
+        with self._repo.catalog.reading() as tx:
+            if not (times := check_times.last_checks(tx, stored.number).get(name)):
+                return Tally()  # It was evicted meanwhile.
+        # A time in the future comes from a wrong clock, and proves no check.
+        was_checked, was_read = (began <= time <= clock() for time in times)
+        if not was_read and (recall or not was_checked):
+            if recall:
+                require_online(stored, store)
+            copy, method = check_copy(self._repo, stored, store, lambda size: lease.advance(size=size))
+            with lease.transaction() as tx:
+                if any(
+                    one.store == name and one.state != "obsolete"
+                    for one in packs.copies_of(tx, stored.number)
+                ):
+                    is_known = packs.loss_of(tx, stored.number) is not None
+                    outcome = method if copy.state == "good" else "known" if is_known else copy.state
+                    events.note_check(tx, stored.holding_id, name, outcome)
+            was_read = method == "read"
+        return Tally(packs=1, size=stored.pack.size) if was_read else Tally(unchanged=1)
+
+    def _faults(self, stored: StoredPack, names: list[str], severity: Severity) -> Iterator[Finding]:
+        for copy in self._repo.locate(stored.number)[1]:
+            if copy.store in names and copy.state in BAD_STATES:
+                yield Finding(severity, "bad-copy", None, describe_copy(stored, copy))
+
+    def _repair(self, lease: Lease, stored: StoredPack) -> list[Finding]:
+        findings, collector = [], PackCollector(self._repo, lease)
+        with collector.passing_over():
+            findings = repair(self._repo, lease, stored)
+        return findings + [
+            Finding("note", "not-yet", None, f"its repair waits for {one}") for one in collector.obstacles
+        ]
+
+    def _finish_repairs(
+        self, lease: Lease, request: VerifyRequest, collector: PackCollector, up: list[str]
+    ) -> None:
+        repo = self._repo
+        for name in (name for name in up if name in repo.policy.stores):
+            with collector.passing_over():
+                if repo.takes_bundles(name):
+                    lease.report(Tally(), repair_bundled(repo, lease, name, request.holding_id))
+                    replication.bring_records(repo, lease, name, flush=False)
+                elif not request.is_in_part:
+                    identity.mend(repo, repo.stores[name])
+        with repo.catalog.reading() as tx:
+            has_successors = bool(repacks.successors(tx, 1))
+        if has_successors:
+            collector.run()
+        lease.report(
+            Tally(),
+            [Finding("note", "not-yet", None, f"a repair waits for {one}") for one in collector.obstacles],
+        )
+
+    def _what_is_left(self, request: VerifyRequest) -> Iterator[Finding]:
+        for stored in damaged(self._repo, request.holding_id) if request.repair else ():
+            for fault in self._faults(stored, self._repo.order, "failed"):
+                yield Finding("failed", "not-repaired", None, f"{fault.reason}, and is not repaired")
+        with self._repo.catalog.reading() as tx:
+            having = packs.holdings_with_damage(tx)
+        for holding_id in having:
+            if request.holding_id in (None, holding_id):
+                yield from damaged_files(self._repo, holding_id)
+                yield from damaged_deleted_files(self._repo, holding_id)
+
+
+@contextmanager
+def _reporting_outage(lease: Lease) -> Iterator[None]:
+    """A store that cannot be asked now is a finding. It is no damage, and the other checks go on."""
+    try:
+        yield
+    except OnTape:
+        raise
+    except (StoreUnavailable, StoreError) as outage:
+        lease.report(Tally(), [Finding("failed", "store-down", None, f"not checked: {outage}")])
+
+
+def _report(lease: Lease, findings: Iterator[Finding]) -> None:
+    for some in batched(findings, 1000):
+        lease.report(Tally(), some)

@@ -1,0 +1,47 @@
+"""The circuit breaker: too many errors of one type pause ingest, until a person releases it."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+
+from longhold import model
+from longhold.catalog import Catalog, Transaction, audit, jobs, kv_cache
+from longhold.config.monitoring import BreakerSettings
+from longhold.errors import Refused, StoreDown
+from longhold.jobs import pauses
+from longhold.model import Job
+from longhold.notifications import alerts
+from longhold.notifications.alerts import Problem
+from longhold.util.clock import now
+from longhold.util.names import count, duration
+
+_ADVICE = """Ingest stays paused until somebody releases it, on the Manage page or with `longhold resume`.
+Queued packages wait, and those that failed are in the error area."""
+
+
+def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader: str) -> None:
+    # An outage has its own pause, which must be left to end by itself.
+    if not settings.enabled or ticket.kind != "deposit" or ticket.error_code in (None, StoreDown.code):
+        return
+    window = timedelta(seconds=settings.window_seconds)
+    with catalog.writing() as tx:
+        kind = _type_of(tx, ticket)
+        key = pauses.ERRORS + kind
+        body, _ = kv_cache.starting_with(tx, key).get(key, (b"[]", None))
+        earlier = msgspec.json.decode(body, type=list[datetime])[-settings.max_errors :]
+        times = [*(time for time in earlier if time > now() - window), now()]
+        kv_cache.put(tx, key, msgspec.json.encode(times), now() + window)
+        if len(times) > settings.max_errors and pauses.hold(tx, "ingest", model.BREAKER):
+            facts = f"loader: {loader}; error: {kind}; ticket: {ticket.id}"
+            audit.add(tx, pauses.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
+            text = f"{count(len(times), 'package')} failed with '{kind}' within {duration(window)}."
+            last = f"The last was ticket {ticket.id}, on {loader}."
+            alerts.report(tx, Problem(pauses.BREAKER_ALERT, f"{text} {last}"), _ADVICE, always=True)
+
+
+def _type_of(tx: Transaction, ticket: Job) -> str:
+    if ticket.state == "fatal":
+        return "loader-died"
+    if ticket.error_code == Refused.code:
+        return f"{Refused.code}:{jobs.first_fault(tx, ticket.id)}"
+    return str(ticket.error_code)

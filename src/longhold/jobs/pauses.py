@@ -1,0 +1,139 @@
+"""Pause and resume ingest and retrieval. The catalog is the truth; the board mirrors it in koala's keys."""
+
+import logging
+
+from longhold.catalog import Catalog, Transaction, audit, kv_cache, pauses, tasks
+from longhold.config.monitoring import OutageSettings
+from longhold.errors import Paused, RedisUnavailable, UsageError
+from longhold.jobs.kv_cache import KeyValueCache
+from longhold.model import BREAKER, MANUAL, STORAGE_DOWN, Actor, Pause
+from longhold.notifications import alerts
+from longhold.util.clock import now
+from longhold.util.names import show
+
+ROLES = {"ingest": "loader", "retrieval": "retriever"}
+_STRENGTH = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
+BREAKER_ALERT = "circuit-breaker"
+SYSTEM = Actor("system")
+# The circuit breaker's counts, which a release empties.
+ERRORS = "longhold:loader-errors:"
+
+# The kinds of job that a pause by hand holds. The other pauses hold only the loaders.
+_JOBS = {
+    "ingest": ("put", "deposit", "migrate", "evict", "purge", "verify"),
+    "retrieval": ("get", "retrieve", "stage", "diff", "verify"),
+}
+# An operator may need these for the very work that the pause is for.
+_FREE_AS_COMMANDS = ("migrate", "evict", "purge", "verify")
+_KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
+_READY = "ready_for_ingest"
+
+log = logging.getLogger(__name__)
+
+
+def is_automatic(reason: str) -> bool:
+    return reason.startswith("auto:")
+
+
+def ends_by_itself(pause: Pause | None, settings: OutageSettings) -> bool:
+    return bool(pause and is_automatic(pause.reason) and settings.auto_resume)
+
+
+def in_force(tx: Transaction, what: str) -> Pause | None:
+    return pauses.by_role(tx).get(_role(what))
+
+
+def hold(tx: Transaction, what: str, reason: str) -> bool:
+    """False if the pause in force stays, which it does unless the new reason is a stronger one."""
+    if (old := in_force(tx, what)) and _STRENGTH[reason] <= _STRENGTH[old.reason]:
+        return False
+    pauses.add(tx, _role(what), Pause(what, reason, now()))
+    return True
+
+
+def release(tx: Transaction, what: str) -> None:
+    pauses.remove(tx, _role(what))
+    tasks.wake_all(tx, waiting_for(what))
+
+
+def by_hand(tx: Transaction) -> list[str]:
+    """What an operator has paused."""
+    return sorted(pause.what for pause in pauses.by_role(tx).values() if pause.reason == MANUAL)
+
+
+def holding_job(tx: Transaction, kind: str, is_command: bool) -> list[str]:
+    """The pauses that hold a job of this kind."""
+    if is_command and kind in _FREE_AS_COMMANDS:
+        return []
+    return [what for what in by_hand(tx) if kind in _JOBS[what]]
+
+
+def holding_task(tx: Transaction, task: tasks.Task) -> str | None:
+    """What the task has to wait for, if a pause holds it. A ticket or a DIP that has begun is finished."""
+    if task.kind in ("deposit", "retrieve") and task.step in ("finish", "recover"):
+        return None
+    return next(map(waiting_for, holding_job(tx, task.kind, is_command=not task.role)), None)
+
+
+def waiting_for(what: str) -> str:
+    return f"{what} to be resumed, as an operator has paused it"
+
+
+def refuse_if_paused(catalog: Catalog, what: str) -> None:
+    """For work that is no job, and so cannot wait in the queue."""
+    with catalog.reading() as tx:
+        if what in by_hand(tx):
+            raise Paused(f"an operator has paused {what}", f"Try again when {what} has been resumed.")
+
+
+class Pauses:
+    def __init__(self, catalog: Catalog, kv_cache: KeyValueCache) -> None:
+        self._catalog = catalog
+        self._kv_cache = kv_cache
+
+    def all(self) -> list[Pause]:
+        with self._catalog.reading() as tx:
+            return sorted(pauses.by_role(tx).values(), key=lambda pause: pause.what)
+
+    def pause(self, what: str, actor: Actor) -> Pause:
+        with self._catalog.writing() as tx:
+            hold(tx, what, MANUAL)
+            audit.add(tx, actor, "paused", what)
+            pause = in_force(tx, what)
+        self.mirror_if_possible()
+        assert pause
+        return pause
+
+    def resume(self, what: str, actor: Actor) -> Pause | None:
+        """Returns the pause that has ended."""
+        with self._catalog.writing() as tx:
+            if pause := in_force(tx, what):
+                release(tx, what)
+                audit.add(tx, actor, "resumed", what, f"reason: {pause.reason}")
+                if what == "ingest":
+                    alerts.end(tx, BREAKER_ALERT, f"{actor.name} has resumed ingest.")
+                for name in kv_cache.starting_with(tx, ERRORS) if what == "ingest" else ():
+                    kv_cache.remove(tx, name)
+        self.mirror_if_possible()
+        return pause
+
+    def mirror(self) -> None:
+        reasons = {pause.what: pause.reason.encode() for pause in self.all()}
+        wanted: dict[str, bytes | None] = {_READY: b"False" if "ingest" in reasons else b"True"}
+        for what, flag in _KEYS.items():
+            wanted |= {f"{flag}:reason": reasons.get(what), flag: b"1" if what in reasons else None}
+        for key, value in wanted.items():
+            if self._kv_cache.get(key) != value:
+                self._kv_cache.put(key, value) if value else self._kv_cache.remove(key)
+
+    def mirror_if_possible(self) -> None:
+        try:
+            self.mirror()
+        except RedisUnavailable as outage:
+            log.warning("%s; the workers mirror the pause there once it is back", outage)
+
+
+def _role(what: str) -> str:
+    if what not in ROLES:
+        raise UsageError(f"'{show(what)}' cannot be paused", "Give ingest or retrieval.")
+    return ROLES[what]

@@ -1,0 +1,1 @@
+"""The one path for records: commit them to the catalog, and write them to the stores."""

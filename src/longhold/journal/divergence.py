@@ -1,0 +1,83 @@
+"""Compare the records in a store with those in the catalog.
+
+A store is *ahead* if it has records that the catalog lacks, as after the home was restored from a backup.
+If the catalog then gives those numbers to other records, the archive has *forked* into two histories.
+"""
+
+from contextlib import suppress
+
+from longhold.catalog import journal, reservations, tape
+from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
+from longhold.format.bundle import LEDGERS, last_record_of
+from longhold.format.layout import RECORDS, record_key, record_number_of
+from longhold.format.records import MAX_RECORD_SIZE, decode_record
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+
+class StoreAhead(CatalogMismatch):
+    """The store has records that the catalog lacks."""
+
+
+class Forked(CatalogMismatch):
+    """The store and the catalog have different records under one number."""
+
+
+def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> None:
+    newest = newest_record(store, stored_up_to)
+    # Read after the store, since another process may have committed and stored a record meanwhile.
+    with repo.catalog.reading() as tx:
+        last = journal.last_number(tx)
+    if newest:
+        with suppress(StoreError, Offline):  # `verify` reports a record that cannot be read.
+            _compare(repo, store, min(newest, last))
+    elif not store.has_tape:
+        with suppress(StoreError, StoreUnavailable):
+            try:
+                _compare(repo, store, stored_up_to)
+            except ObjectMissing:  # The store may be an older copy of itself, with a history of its own.
+                _compare(repo, store, newest_record(store, 0))
+    if unknown := (newest if newest > last else _unknown_ledger(repo, store, stored_up_to)):
+        raise StoreAhead(
+            f"the catalog is behind the store '{store.name}', which has records up to number {unknown} "
+            "that the catalog does not know",
+            f"If {repo.catalog.title} is the wrong catalog, correct catalog.url. "
+            "If it comes from a backup, run `longhold rebuild`.",
+        )
+
+
+def refuse_fork(store: Store, number: int, body: bytes) -> None:
+    if (theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE)) != body:
+        with suppress(Damaged):  # `verify` reports a damaged record.
+            decode_record(theirs)
+            raise Forked(
+                f"the store '{store.name}' and the catalog have different records with the number {number}, "
+                "so the archive has two histories",
+                "If two catalogs write to this store, stop one of them. "
+                "Then run `longhold rebuild`, which keeps the content of both histories.",
+            )
+
+
+def _compare(repo: Repository, store: Store, number: int) -> None:
+    with repo.catalog.reading() as tx:
+        body = journal.bodies(tx, [number]).get(number) if number else None
+    if body:
+        refuse_fork(store, number, body)
+
+
+def newest_record(store: Store, after: int) -> int:
+    numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
+    return max(filter(None, numbers), default=0)
+
+
+def _unknown_ledger(repo: Repository, store: Store, after: int) -> int | None:
+    """The last record of a ledger that this catalog did not write. Reading it would take a recall."""
+    for found in store.list(LEDGERS) if store.has_tape else ():
+        if (last := last_record_of(found.key) or 0) > after:
+            with repo.catalog.reading() as tx:
+                if tape.get(tx, store.name, found.key) or reservations.is_reserved(tx, store.name, found.key):
+                    continue
+            with suppress(ObjectMissing):  # A sweep may have removed it since the listing.
+                store.stat(found.key)
+                return last
+    return None

@@ -1,0 +1,92 @@
+"""Bring the records of a committed change to a store, and say truly whether that has worked.
+
+A change takes effect when the catalog commits it. It is durable once any store has its record.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from longhold.catalog import Transaction, journal
+from longhold.errors import (
+    CatalogMismatch,
+    CatalogUnavailable,
+    LongholdError,
+    OutcomeUnknown,
+    RecordNotStored,
+    with_code,
+)
+from longhold.journal.records import spread, store_owed
+from longhold.model import Finding
+from longhold.repository import Repository
+
+T = TypeVar("T")
+
+
+def record(repo: Repository, change: Callable[[Transaction], T]) -> T:
+    """Commit a change that is no job, and store its records. Returns what `change` returns.
+
+    Any error other than `RecordNotStored` and `OutcomeUnknown` means that nothing was changed.
+    """
+    result, number = _commit(repo, change)
+    try:
+        if not _store(repo, number):
+            spread(repo)
+    except LongholdError as cause:
+        raise RecordNotStored(RecordNotStored.describe(str(cause)), result) from cause
+    return result
+
+
+def store_records(repo: Repository) -> list[Finding]:
+    """For the end of a job. Returns a note if only another store than the first has taken the records.
+
+    If no store has them, the error is of the same kind as its cause, so a passing fault is tried again.
+    """
+    with repo.catalog.reading() as tx:
+        number = journal.last_number(tx)
+    try:
+        fault = _store(repo, number)
+    except LongholdError as cause:
+        raise with_code(cause.code, RecordNotStored.describe(str(cause))) from cause
+    if not fault:
+        return []
+    name = repo.primary.name
+    reason = f"another store has the records of this job, but the store '{name}' does not have them yet"
+    if name in repo.policy.wait_for:
+        raise with_code(fault.code, f"the change has taken effect, and {reason}: {fault}") from fault
+    return [Finding("note", "records-owed", None, f"{reason}; `longhold migrate` sends them ({fault})")]
+
+
+def _commit(repo: Repository, change: Callable[[Transaction], T]) -> tuple[T, int]:
+    """Also returns the number of the newest record."""
+    newest: dict[int, bytes] | None = None
+    try:
+        with repo.catalog.writing(patient=True) as tx:
+            result, number = change(tx), journal.last_number(tx)
+            newest = journal.bodies(tx, [number])
+    except CatalogUnavailable as outage:
+        if newest is None:
+            raise
+        # The database may have committed, and only its answer was lost.
+        try:
+            with repo.catalog.reading() as tx:
+                is_committed = journal.bodies(tx, newest) == newest
+        except LongholdError:
+            raise OutcomeUnknown.after(outage) from outage
+        if not is_committed:
+            raise
+    return result, number
+
+
+def _store(repo: Repository, number: int) -> LongholdError | None:
+    """Returns the first store's fault if another store has the record, and raises it if none has."""
+    try:
+        store_owed(repo, repo.primary)
+    except CatalogMismatch:
+        raise  # Another catalog writes to the first store. The other stores must not get a second history.
+    except LongholdError as fault:
+        spread(repo)
+        with repo.catalog.reading() as tx:
+            if all((journal.stored_up_to(tx, name) or 0) < number for name in repo.policy.stores):
+                raise
+        return fault
+    return None

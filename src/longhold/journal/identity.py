@@ -1,0 +1,145 @@
+"""Make sure that catalog and store belong together before anything is written or swept."""
+
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+
+import msgspec
+
+from longhold.catalog import journal
+from longhold.errors import (
+    CatalogMismatch,
+    Damaged,
+    LongholdError,
+    ObjectExists,
+    ObjectMissing,
+    StoreUnavailable,
+)
+from longhold.format import FORMAT_VERSION
+from longhold.format.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, record_number_of
+from longhold.format.readme import readme
+from longhold.format.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
+from longhold.journal.divergence import Forked, StoreAhead, require_same_history
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+# A store that hangs must not hold up the writes to another. Slow stores are asked once a minute.
+_ANSWER_SECONDS, _SLOW_SECONDS, _SLOW_INTERVAL = 10, 2, 60
+
+
+class CatalogLost(CatalogMismatch):
+    """The store holds an archive, and the catalog is empty."""
+
+
+def prepare(repo: Repository, store: Store) -> None:
+    """Make a store ready to be written to, and set it up if it is new."""
+    check(repo, store)
+    if store is repo.primary:
+        check_others(repo, store)
+    with repo.catalog.reading() as tx:
+        if journal.stored_up_to(tx, store.name) is not None:
+            return
+    with repo.catalog.writing() as tx:
+        archive_id = journal.archive_id(tx) or new_id()
+        journal.set_archive_id(tx, archive_id)
+    store.create()
+    introduce(store, archive_id)
+    check(repo, store)
+    with repo.catalog.writing() as tx:
+        journal.set_stored_up_to(tx, store.name, 0)
+
+
+def check_others(repo: Repository, store: Store) -> None:
+    """Raise if any other store has records that the catalog lacks. One that is down is passed over."""
+    for name in repo.order:
+        if name != store.name and repo.not_asked_until.get(name, 0) <= time.monotonic():
+            began, outcome = time.monotonic(), Future[None]()
+            task = (_check_other, repo, repo.stores[name], outcome)
+            threading.Thread(target=copy_context().run, args=task, name="longhold-check", daemon=True).start()
+            with suppress(TimeoutError):
+                outcome.result(_ANSWER_SECONDS)
+            if name not in repo.online or time.monotonic() - began > _SLOW_SECONDS:
+                repo.not_asked_until[name] = time.monotonic() + _SLOW_INTERVAL
+
+
+def _check_other(repo: Repository, store: Store, outcome: Future[None]) -> None:
+    try:
+        check(repo, store)
+    except Exception as error:
+        if isinstance(error, StoreAhead | Forked | CatalogLost) or not isinstance(error, LongholdError):
+            outcome.set_exception(error)
+            return
+    outcome.set_result(None)
+
+
+def introduce(store: Store, archive_id: str) -> None:
+    identity = msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n"
+    marks = [(f"{MARKS}/{archive_id}", identity)] if store.has_tape else []
+    for key, content in (*marks, (README_KEY, readme()), (IDENTITY_KEY, identity)):
+        with suppress(ObjectExists):
+            store.write(key, [content], len(content))
+
+
+def mend(repo: Repository, store: Store) -> None:
+    """Write the store's own two files again, if they are lost."""
+    with repo.catalog.reading() as tx:
+        archive_id = journal.archive_id(tx)
+    assert archive_id
+    introduce(store, archive_id)
+
+
+def check(repo: Repository, store: Store) -> None:
+    """Raise if the store is down, is another archive's, or has a record that the catalog lacks."""
+    with repo.catalog.reading() as tx:
+        stored = journal.stored_up_to(tx, store.name)
+        known = journal.store_names(tx) if (is_new := stored is None) else []
+    if not (health := store.health()).up and not is_new:
+        raise StoreUnavailable(health.reason, health.advice)
+    theirs = archive_id_of(store) if health.up else None
+    if known and not theirs and not repo.stores.keys() & known:
+        raise CatalogMismatch(
+            f"the settings name none of this archive's stores: {', '.join(known)}",
+            "Name them under [stores] and [policy], as on the other machines.",
+        )
+    # Read after the store: another process may have committed and stored meanwhile.
+    with repo.catalog.reading() as tx:
+        ours = journal.archive_id(tx)
+    if theirs and ours and theirs != ours:
+        raise CatalogMismatch(
+            f"the store '{store.name}' belongs to archive {theirs}, and the catalog to archive {ours}",
+            "Check the store's path in the settings. If it is right, run `longhold rebuild`.",
+        )
+    if theirs and not ours:
+        raise CatalogLost(
+            f"the store '{store.name}' holds an archive, but its catalog is missing",
+            f"If {repo.catalog.title} is the wrong one, correct catalog.url. Else run `longhold rebuild`. "
+            "With a backup, `longhold catalog restore` also brings the accounts back.",
+        )
+    if health.up:
+        require_same_history(repo, store, stored or 0)
+    if not theirs and not is_new:
+        raise StoreUnavailable(
+            f"the store '{store.name}' has no {IDENTITY_KEY} and no records",
+            "Is the right volume mounted?",
+        )
+
+
+def archive_id_of(store: Store) -> str | None:
+    """From `archive.json` or, should that be lost, from the first record that can be read."""
+    for mark in store.list(MARKS) if store.has_tape else ():
+        return mark.key.removeprefix(f"{MARKS}/")
+    with suppress(ObjectMissing, msgspec.DecodeError, UnicodeDecodeError):
+        identity = msgspec.json.decode(store.read_all(IDENTITY_KEY, 0, 4096), type=Identity)
+        check_format(identity.format)
+        return identity.archive
+    return archive_id_in_records(store)
+
+
+def archive_id_in_records(store: Store) -> str | None:
+    for found in store.list(RECORDS):
+        if record_number_of(found.key):
+            with suppress(Damaged):
+                return decode_record(store.read_all(found.key, 0, MAX_RECORD_SIZE)).archive
+    return None

@@ -1,0 +1,83 @@
+"""Commit records to the catalog, and bring them to the stores."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from longhold.catalog import Transaction, journal
+from longhold.catalog.apply import apply
+from longhold.errors import LongholdError, ObjectExists, Offline, StoreError, TryAgain
+from longhold.format import FORMAT_VERSION
+from longhold.format.layout import record_key
+from longhold.format.records import Change, Record, encode_readable
+from longhold.journal import identity
+from longhold.journal.divergence import refuse_fork
+from longhold.model import Entry
+from longhold.repository import Repository
+from longhold.stores.base import Store
+from longhold.util.clock import now
+from longhold.util.iterate import batched
+
+
+def commit(
+    tx: Transaction, change: Change, listed: Sequence[Entry] = (), time: datetime | None = None
+) -> int:
+    """Give the change the next number and apply it. The stores are owed its record from then on."""
+    archive_id = journal.archive_id(tx)
+    assert archive_id, "no store was prepared"
+    record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, time or now(), change)
+    journal.add(tx, record.number, encode_readable(record))
+    apply(tx, record, listed)
+    return record.number
+
+
+def store_owed(repo: Repository, store: Store) -> None:
+    """Any process may do this at any time. Records go in order, so a store never has a gap."""
+    while True:
+        with repo.catalog.reading() as tx:
+            stored = journal.stored_up_to(tx, store.name)
+            owed = () if stored is None else journal.page(tx, stored)
+        if not owed:
+            return
+        identity.check(repo, store)
+        for number, body in owed:
+            if body:
+                store_record(store, number, body)
+        with repo.catalog.writing() as tx:
+            journal.set_stored_up_to(tx, store.name, owed[-1][0])
+
+
+def spread(repo: Repository) -> None:
+    """To the other permanent stores that take records one by one. What fails is left to `migrate`."""
+    for name in repo.policy.copies:
+        if name != repo.primary.name and not repo.takes_bundles(name):
+            with suppress(LongholdError):
+                store_owed(repo, repo.stores[name])
+
+
+def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> bool:
+    """Whether these records read back from an online store as the catalog has them."""
+    for some in batched(numbers, 200):
+        with repo.catalog.reading() as tx:
+            bodies = journal.bodies(tx, some)
+        try:
+            if any(
+                body and store.read_all(record_key(n), 0, len(body) + 1) != body for n, body in bodies.items()
+            ):
+                return False
+        except StoreError:
+            return False
+    return True
+
+
+def store_record(store: Store, number: int, body: bytes) -> None:
+    key = record_key(number)
+    try:
+        store.write(key, [body], len(body))
+    except ObjectExists:
+        with suppress(Offline):
+            refuse_fork(store, number, body)
+        return
+    if not store.checks_writes and store.read_all(key) != body:
+        store.delete(key)
+        raise TryAgain(f"record {number} did not read back from the store '{store.name}' as it was written")

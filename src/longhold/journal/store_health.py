@@ -1,0 +1,83 @@
+"""Ask stores whether they are well, without waiting for ever on one that hangs."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+
+from longhold.catalog import journal, reservations
+from longhold.errors import LongholdError, StoreUnavailable, for_people
+from longhold.format.layout import new_id
+from longhold.journal import identity
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+Probe = Callable[[], object]  # Raises unless all is well.
+
+
+def for_ingest(repo: Repository) -> list[str]:
+    """The stores without which no ticket gets done."""
+    return list(dict.fromkeys([repo.primary.name, *repo.policy.wait_for]))
+
+
+def probe_store(repo: Repository, store: Store) -> bool:
+    """Raises if it is down. False for one that is not in use yet."""
+    with repo.catalog.reading() as tx:
+        is_in_use = journal.stored_up_to(tx, store.name) is not None
+    if store.name in for_ingest(repo):
+        identity.check(repo, store)
+    if not (health := store.health()).up and (is_in_use or not health.is_absent):
+        raise StoreUnavailable(health.reason, health.advice)
+    return is_in_use
+
+
+def probe_writing(repo: Repository, store: Store, token: str = reservations.NO_LEASE) -> bool:
+    """A volume that was remounted after a fault still reads. This also sets a new store up."""
+    identity.prepare(repo, store)
+    if store.has_tape:
+        return True
+    key = f"probe-{new_id()}"
+    with repo.catalog.writing() as tx:
+        reservations.add(tx, store.name, key, token)
+    try:
+        store.write(key, [b"\n"], 1)
+    finally:
+        with suppress(LongholdError):
+            store.delete(key)
+        with repo.catalog.writing() as tx:
+            reservations.remove(tx, store.name, key)
+    return True
+
+
+class Prober:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._running: dict[str, Future[str | None]] = {}
+
+    def faults(self, probes: Mapping[str, Probe]) -> dict[str, str | None]:
+        """They run together. One that still runs from an earlier call is late, and is not started again."""
+        started = {name for name in probes if name not in self._running or self._running[name].done()}
+        for name in started:
+            self._running[name] = Future()
+            task = (_run, probes[name], self._running[name])
+            threading.Thread(target=copy_context().run, args=task, name="longhold-probe", daemon=True).start()
+        deadline, late = (
+            time.monotonic() + self._seconds,
+            f"it has not answered a health check in {self._seconds:g} s",
+        )
+        faults: dict[str, str | None] = dict.fromkeys(probes, late)
+        for name in started:
+            with suppress(TimeoutError):
+                faults[name] = self._running[name].result(max(deadline - time.monotonic(), 0))
+        return faults
+
+
+def _run(probe: Probe, fault: Future[str | None]) -> None:
+    try:
+        probe()
+    except Exception as error:
+        fault.set_result(str(for_people(error)))
+    else:
+        fault.set_result(None)

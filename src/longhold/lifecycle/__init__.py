@@ -1,0 +1,1 @@
+"""Change holdings after they are stored: labels, deletion, retention, purging and quotas."""

@@ -1,0 +1,206 @@
+"""Delete, undelete, and what forbids either. The bytes stay until the purge."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from operator import attrgetter
+from typing import NamedTuple
+
+from longhold.catalog import (
+    Catalog,
+    Transaction,
+    audit,
+    deleting,
+    deletions,
+    holdings,
+    packages,
+    schema,
+    trash,
+)
+from longhold.catalog.scope import Scope
+from longhold.errors import Conflict, NotFound, Retained, UsageError
+from longhold.format.records import Deleted, RetentionSet, Undeleted
+from longhold.journal import records
+from longhold.lifecycle import periods
+from longhold.lifecycle.labels import find_version, refuse_while_written
+from longhold.model import Actor, Deletion, Holding
+from longhold.model.deletions import mark_of, retention_of, subject_of
+from longhold.util.clock import now
+from longhold.util.names import check_text, lineage, show
+from longhold.util.quoting import quote
+
+
+class Target(NamedTuple):
+    """At most one of these. With none, the whole holding."""
+
+    paths: Sequence[bytes] = ()  # Absolute, and none under another.
+    version: int | None = None
+    aip: int | None = None
+
+
+def preview(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deletion:
+    change = _change(tx, actor, holding, target, grace_days)
+    spans = trash.spans(tx, schema.entries, trash.going(tx, holding.id, target.paths, change.versions))
+    return deleting.describe(holding, 0, now(), change, spans)
+
+
+def delete(
+    tx: Transaction, actor: Actor, seen: Holding, target: Target, grace_days: float, mark: str | None
+) -> Deletion:
+    """The target was chosen in the holding as `seen`. `mark` is that of the preview that was agreed to."""
+    holding = holdings.by_id(tx, seen.id)
+    deletion = require(tx, records.commit(tx, _change(tx, actor, holding, target, grace_days)))
+    if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
+        raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
+    periods.start_grace(tx, deletion, deletion.time)
+    _log(tx, actor, "deleted", deletion)
+    return deletion
+
+
+def pending(catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None) -> Iterator[Deletion]:
+    """Oldest first."""
+    return catalog.paged(
+        lambda tx, last: deletions.pending(tx, scope, last, label),
+        after,
+        attrgetter("id"),
+        deletions.PAGE,
+    )
+
+
+def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deleted:
+    if why := retention_of(holding) or _unexpired(tx, holding.id, holding.retain_until):
+        raise Retained(f"nothing of '{holding.label}' can be deleted, as {why}")
+    refuse_while_written(tx, holding.owner, holding.label, holding.door)
+    going = _versions(tx, holding, target)
+    left = [number for number in holdings.version_numbers(tx, holding.id) if number not in going]
+    back_to = left[-1] if left and holding.newest.number in going else None
+    due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
+    return Deleted(holding.uid, actor.name, due, paths, going if left else [], back_to)
+
+
+def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
+    if bool(target.paths) + (target.version is not None) + (target.aip is not None) > 1:
+        raise UsageError(
+            "give paths, a version or an AIP, and not two of them", "A path goes from every version."
+        )
+    if holding.door == "deposit" and (target.paths or target.version is not None):
+        hint = "Delete an AIP, with its metadata updates, or the whole asset."
+        raise UsageError(f"'{holding.label}' is an asset, whose packages stay as they were accepted", hint)
+    if target.aip is None:
+        return [] if target.version is None else [find_version(tx, holding, target.version).number]
+    if 0 < target.aip <= holding.last_number and (going := packages.versions_of(tx, holding.id, target.aip)):
+        return going
+    raise NotFound(f"'{holding.label}' has no AIP {target.aip}")
+
+
+def undelete(tx: Transaction, actor: Actor, deletion_id: int, label: str | None) -> Deletion:
+    """`label` is for a whole holding whose own is taken."""
+    deletion = require(tx, deletion_id)
+    if deletion.state != "pending":
+        raise Conflict(f"deletion {deletion.id} is {deletion.state} already")
+    for later in reversed(deletions.pending_of(tx, deletion.holding)):
+        if later.id > deletion.id and not _are_apart(later, deletion):
+            problem = f"{subject_of(later)} of '{later.label}' was deleted after it"
+            raise Conflict(problem, f"Undo deletion {later.id} first; you can then repeat that one.")
+    if label is not None and (not deletion.is_whole or deletion.door == "deposit"):
+        raise UsageError("only a whole holding that was put can come back under another label")
+    if deletion.is_whole:
+        _require_free(tx, deletion, label or deletion.label)
+    else:
+        holding = holdings.by_id(tx, deletion.holding)
+        refuse_while_written(tx, holding.owner, holding.label, holding.door)
+    records.commit(tx, Undeleted(deletion.id, label or deletion.label, first_version_without(tx, deletion)))
+    _log(tx, actor, "undeleted", deletion)
+    return require(tx, deletion.id)
+
+
+def first_version_without(tx: Transaction, deletion: Deletion) -> int | None:
+    """The first version that was made without what the deletion took. An undelete does not change it."""
+    # To delete a version that is not the newest has changed nothing that later ones build on.
+    if not deletion.paths and not deletion.back_to:
+        return None
+    last = deletions.last_number_at(tx, deletion.id)
+    return last + 1 if holdings.by_id(tx, deletion.holding).newest.number > last else None
+
+
+def _are_apart(one: Deletion, other: Deletion) -> bool:
+    """Whether both are of paths, and none of one's lies at or under any of the other's."""
+
+    def reaches(first: Deletion, second: Deletion) -> bool:
+        tops = set(second.paths)
+        return any(tops.intersection(lineage(path)) for path in first.paths)
+
+    return bool(one.paths and other.paths) and not reaches(one, other) and not reaches(other, one)
+
+
+def _require_free(tx: Transaction, deletion: Deletion, label: str) -> None:
+    check_text("label", label)
+    refuse_while_written(tx, deletion.owner, label, deletion.door)
+    if deletion.door == "deposit" and (
+        holdings.asset(tx, label) or holdings.owned(tx, deletion.owner, label)
+    ):
+        raise Conflict(
+            f"the identifier '{label}' has been used again",
+            "Retrieve what has it now, and delete that first.",
+        )
+    if holdings.owned(tx, deletion.owner, label):
+        raise Conflict(f"there is a new holding '{label}'", "Give the old one another label (--label).")
+
+
+def require(tx: Transaction, deletion_id: int) -> Deletion:
+    if deletion := deletions.get(tx, deletion_id):
+        return deletion
+    raise NotFound(f"there is no deletion {deletion_id}")
+
+
+def retention_at_purge(tx: Transaction, holding_id: int) -> str | None:
+    """Say why no deletion of this holding may become final. A wrong clock may have allowed the deletion."""
+    if holding := holdings.find(tx, holding_id):
+        return retention_of(holding) or _unexpired(tx, holding_id, holding.retain_until)
+    whole = next((one for one in deletions.pending_of(tx, holding_id) if one.is_whole), None)
+    return _unexpired(tx, holding_id, deletions.retention_date(tx, whole)) if whole else None
+
+
+def _unexpired(tx: Transaction, holding_id: int, until: datetime | None) -> str | None:
+    if until is None or periods.is_retention_over(tx, holding_id, until):
+        return None
+    doubt = "" if until > now() else ", and this machine's clock has jumped past that date"
+    return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{doubt}"
+
+
+def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> Holding:
+    holding = holdings.by_id(tx, holding_id)
+    if until <= now():
+        raise UsageError(f"{until:%Y-%m-%d} has passed")
+    if holding.retain_until and until < holding.retain_until:
+        raise Retained(
+            f"'{holding.label}' is retained until {holding.retain_until:%Y-%m-%d}", "Nobody can shorten that."
+        )
+    records.commit(tx, RetentionSet(holding.uid, until, holding.legal_hold))
+    periods.start_retention(tx, holding_id, until)
+    audit.add(tx, actor, "retained", _name(holding.label, holding.id), f"until {until.isoformat()}")
+    return holdings.by_id(tx, holding_id)
+
+
+def set_legal_hold(tx: Transaction, actor: Actor, holding_id: int, reason: str | None) -> Holding:
+    """None releases it."""
+    holding = holdings.by_id(tx, holding_id)
+    if reason is not None:
+        check_text("reason for the legal hold", reason)
+    if reason != holding.legal_hold:
+        if reason and holding.legal_hold and holding.legal_hold not in reason:
+            problem = f"'{holding.label}' is under a legal hold already ({holding.legal_hold})"
+            raise Conflict(problem, "Give a reason that has both, as one release ends it.")
+        records.commit(tx, RetentionSet(holding.uid, holding.retain_until, reason))
+        event = "legal_hold_set" if reason else "legal_hold_released"
+        audit.add(tx, actor, event, _name(holding.label, holding.id), reason or holding.legal_hold or "")
+    return holdings.by_id(tx, holding_id)
+
+
+def _log(tx: Transaction, actor: Actor, event: str, deletion: Deletion) -> None:
+    paths = f": {', '.join(map(show, deletion.paths[:20]))}" if deletion.paths[1:] else ""
+    detail = f"deletion {deletion.id}: {subject_of(deletion)}{paths}"
+    audit.add(tx, actor, event, _name(deletion.label, deletion.holding), detail)
+
+
+def _name(label: str, holding_id: int) -> str:
+    return f"{label} (holding {holding_id})"

@@ -1,0 +1,172 @@
+"""Find holdings by label, and change their labels and tags."""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping
+from operator import attrgetter
+
+from longhold.catalog import Catalog, Transaction, audit, deletions, entries, holdings, jobs
+from longhold.catalog.scope import EVERYTHING, Scope
+from longhold.errors import Conflict, NotFound
+from longhold.format.records import HoldingChanged
+from longhold.jobs.lease import lock_name
+from longhold.journal import records
+from longhold.model import Actor, Door, Holding, Version
+from longhold.util.names import (
+    MAX_TEXT_LENGTH,
+    as_text,
+    check_tags,
+    check_text,
+    is_control,
+    show,
+    split,
+)
+
+_PAGE = 200
+
+
+def label_lock(owner: str, label: str) -> str:
+    return lock_name("label", owner, label)
+
+
+def asset_lock(identifier: str) -> str:
+    """For all owners, as an identifier is unique in the archive."""
+    return lock_name("asset", identifier)
+
+
+def writer_of(tx: Transaction, owner: str, label: str, door: Door) -> int | None:
+    """The job that is writing to this label."""
+    depositing = jobs.lock_holder(tx, asset_lock(label), None if door == "deposit" else owner)
+    return jobs.lock_holder(tx, label_lock(owner, label)) or depositing
+
+
+def refuse_while_written(tx: Transaction, owner: str, label: str, door: Door) -> None:
+    if job_id := writer_of(tx, owner, label, door):
+        raise Conflict(f"job {job_id} is writing to '{label}'", "Try again when it has ended.")
+
+
+def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHING) -> Holding:
+    """The user's own, or else the only one. Whoever can open the home can read all of it."""
+    check_text("label", label)
+    found = holdings.by_label(tx, label, scope)
+    if own := [holding for holding in found if holding.owner == user or len(found) == 1]:
+        return own[0]
+    if found:
+        owners = ", ".join(holding.owner for holding in found)
+        raise Conflict(
+            f"several owners have a holding '{label}': {owners}", "Set LONGHOLD_USER to one of them."
+        )
+    raise NotFound(f"there is no holding '{label}'", _suggestion(tx, label, scope))
+
+
+def find_asset(tx: Transaction, identifier: str, scope: Scope = EVERYTHING) -> Holding:
+    check_text("identifier", identifier)
+    found = holdings.by_label(tx, identifier, scope)
+    if asset := next((one for one in found if one.door == "deposit"), None):
+        return asset
+    if found:
+        raise NotFound(f"'{identifier}' was put, not deposited", "`longhold get` brings it back.")
+    raise NotFound(f"there is no asset '{identifier}'", _suggestion(tx, identifier, scope))
+
+
+def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
+    if any(one.is_whole for one in deletions.pending(tx, scope, label=label)):
+        return "It was deleted; `longhold undelete` brings it back."
+    known = holdings.labels_around(tx, label, scope)
+    folded = {other.casefold(): other for other in known}
+    near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
+    near = near or [other for key, other in folded.items() if label.casefold() in key][:3]
+    if near:
+        return "Did you mean " + " or ".join(f"'{other}'" for other in near) + "?"
+    return "`longhold ls` lists the holdings." if known else "The archive is empty."
+
+
+def find_version(tx: Transaction, holding: Holding, number: int | None) -> Version:
+    newest = holding.newest.number
+    if number is None:
+        return holding.newest
+    if 0 < number <= newest and (version := holdings.version(tx, holding.id, number)):
+        return version
+    raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest is version {newest}.")
+
+
+def all_holdings(
+    catalog: Catalog,
+    wanted: holdings.HoldingFilter,
+    scope: Scope = EVERYTHING,
+    after: tuple[str, str] | None = None,
+) -> Iterator[Holding]:
+    """By label and owner."""
+    return catalog.paged(
+        lambda tx, last: holdings.page(tx, scope, wanted, last, _PAGE),
+        after,
+        attrgetter("label", "owner"),
+        _PAGE,
+    )
+
+
+def holdings_by_age(
+    catalog: Catalog,
+    wanted: holdings.HoldingFilter,
+    scope: Scope = EVERYTHING,
+    after: int | None = None,
+    backwards: bool = False,
+) -> Iterator[Holding]:
+    return catalog.paged(
+        lambda tx, last: holdings.within(tx, scope, wanted, last, _PAGE, backwards),
+        after,
+        attrgetter("id"),
+        _PAGE,
+    )
+
+
+def all_versions(catalog: Catalog, holding: Holding, after: int = 0) -> Iterator[Version]:
+    return catalog.paged(
+        lambda tx, last: holdings.versions_page(tx, holding.id, last), after, attrgetter("number")
+    )
+
+
+def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
+    """The name of what is put, unless a holding from another place already has it."""
+    name = as_text(split(source)[1])
+    label = "".join("_" if is_control(char) else char for char in name)[:MAX_TEXT_LENGTH].strip() or "root"
+    with catalog.reading() as tx:
+        holding = holdings.owned(tx, owner, label)
+    if holding and not entries.exists(catalog.reading, holding.id, holding.newest.number, source):
+        raise Conflict(
+            f"the holding '{label}' was put from {show(holding.newest.source)}, not from {show(source)}",
+            "Give a label: another for a new holding, or this one to add to it.",
+        )
+    return label
+
+
+def edit_holding(
+    tx: Transaction,
+    actor: Actor,
+    holding: Holding,
+    label: str | None,
+    tags: Mapping[str, str],
+    untag: Collection[str],
+) -> None:
+    """All of it, or nothing."""
+    for name in untag:
+        if name not in holding.tags:
+            raise NotFound(f"'{holding.label}' has no tag '{show(name)}', so nothing was changed")
+    if label is not None and label != holding.label:
+        check_text("label", label)
+        if holding.door == "deposit":
+            raise Conflict(f"'{holding.label}' is the persistent identifier of an asset, and cannot change")
+        if holdings.owned(tx, holding.owner, label):
+            raise Conflict(f"there is already a holding '{label}'")
+        for one in (holding.label, label):
+            refuse_while_written(tx, holding.owner, one, holding.door)
+    kept = {name: value for name, value in holding.tags.items() if name not in untag}
+    change_holding(tx, holding, label or holding.label, {**kept, **tags})
+    changes = [f"label: {label}"] if label not in (None, holding.label) else []
+    changes += [f"tag {name}:{value}" for name, value in tags.items()] + [f"untag {name}" for name in untag]
+    audit.add(tx, actor, "holding_changed", f"{holding.label} (holding {holding.id})", "; ".join(changes))
+
+
+def change_holding(tx: Transaction, holding: Holding, label: str, tags: dict[str, str]) -> None:
+    check_tags(tags)
+    if (label, tags) != (holding.label, holding.tags):
+        records.commit(tx, HoldingChanged(holding.uid, label, tags))

@@ -1,0 +1,240 @@
+"""The purge job: make deletions final once their grace period is over, and remove their bytes."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import groupby
+from operator import attrgetter
+
+from longhold.catalog import (
+    Transaction,
+    audit,
+    deleting,
+    deletions,
+    holdings,
+    jobs,
+    packs,
+    repacks,
+    reservations,
+    tape,
+    totals,
+)
+from longhold.catalog.journal import has_gap_after
+from longhold.catalog.packs import StoredPack
+from longhold.catalog.scope import Scope
+from longhold.errors import LongholdError, RecordNotStored, StoreUnavailable
+from longhold.format.bundle import bundle_id_of
+from longhold.format.layout import pack_id_of
+from longhold.format.records import PacksRetired, Purged
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.pauses import SYSTEM
+from longhold.jobs.queue import JobQueue
+from longhold.journal import durability, identity, records
+from longhold.lifecycle import periods
+from longhold.lifecycle.deletion import pending, retention_at_purge
+from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
+from longhold.model import Deletion, Finding, Tally
+from longhold.model.deletions import subject_of
+from longhold.packio.repack import BeyondRepair, repack
+from longhold.packio.sweep import sweep
+from longhold.repository import Repository
+from longhold.stores.base import Store
+from longhold.tiering import bundle_planner, bundling
+from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.tape_wait import awaiting_tape
+from longhold.util.clock import now
+from longhold.util.iterate import batched
+from longhold.util.names import count
+
+
+class Purge(Recalling):
+    """It finds its work in the catalog, so each run goes on where any earlier one stopped."""
+
+    def __init__(self, repo: Repository, queue: JobQueue) -> None:
+        super().__init__(repo)
+        self._queue = queue
+
+    def plan(self, lease: Lease) -> None:
+        repo = self._repo
+        self._queue.take_lock(lease, lock_name("purge"), "is purging")
+        identity.prepare(repo, repo.primary)
+        for deletion in _due(repo):
+            self._make_final(lease, deletion)
+        with repo.catalog.reading() as tx:
+            dirty = repacks.dirty(tx)
+        by_holding = attrgetter("holding_id")
+        for holding_id, group in groupby(sorted(dirty, key=by_holding), by_holding):
+            self._drop_unwanted(lease, holding_id, [one.number for one in group])
+        with suppress(LongholdError):  # `finish` reports it. A second plan would not count the deletions.
+            durability.store_records(repo)
+        with awaiting_tape(repo, lease):  # A full store gets its room back before the repacks need some.
+            PackCollector(repo, lease).run()
+        with repo.catalog.reading() as tx:
+            work = [one.number for one in repacks.dirty(tx) if repacks.is_free(tx, one.number)]
+        lease.complete(Tally(), work=work)
+
+    def work(self, lease: Lease) -> None:
+        stored, findings = self._repo.locate(lease.payload(int))[0], []
+        assert stored
+        try:
+            with awaiting_tape(self._repo, lease):
+                done = repack(self._repo, lease, stored)
+        except BeyondRepair as error:
+            done = None
+            if not self._write_off(lease, stored):
+                findings = [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}")]
+        let_go(self._repo, lease, stored.number)
+        lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
+
+    def finish(self, lease: Lease) -> None:
+        repo, collector = self._repo, PackCollector(self._repo, lease)
+        try:
+            findings = durability.store_records(repo)
+        except LongholdError as error:
+            findings = [Finding("skipped", RecordNotStored.code, None, str(error))]
+        with awaiting_tape(repo, lease):
+            collector.run()
+            for name in filter(repo.takes_bundles, repo.policy.copies):
+                with collector.passing_over():
+                    if self._rebundle(lease, name):
+                        collector.obstacles[f"the store '{name}' to have new bundles on tape"] = None
+        for name in repo.online:
+            with suppress(StoreUnavailable):  # The sweep reports a store that is down and has bytes to lose.
+                _discard_unfinished_copies(repo, repo.stores[name])
+        let_go(repo, lease)
+        sweep(repo)
+        with repo.catalog.reading() as tx:
+            unswept = {name for name, _ in reservations.abandoned(tx)}
+            kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
+        waits = [*collector.obstacles, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
+        reasons = [f"some bytes stay until a later purge: it waits for {what}" for what in waits]
+        if not reasons and job and not job.tally.failed and has_leftovers(repo):
+            reasons.append("some bytes stay until the next purge")
+        why = "may hold deleted bytes, and stays, as it has a pack that no record names"
+        reasons += [f"{key} in the store '{name}' {why}" for name, key in kept]
+        findings += [Finding("skipped", "not-yet", None, reason) for reason in reasons]
+        lease.complete(Tally(), findings)
+
+    def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
+        """A pack whose index is lost needs no successor once all its files are purged."""
+        with lease.transaction(patient=True) as tx:
+            holding_id, number = stored.holding_id, stored.number
+            if repacks.has_unlisted(tx, holding_id) or repacks.is_wanted(tx, holding_id, number):
+                return False
+            records.commit(tx, PacksRetired([(number, None)]))
+        return True
+
+    def _make_final(self, lease: Lease, deletion: Deletion) -> None:
+        with lease.transaction(patient=True) as tx:
+            if deletion not in (waiting := deletions.pending_of(tx, deletion.holding)):
+                return
+            why = _grace_not_over(tx, deletion, is_unattended=bool(lease.task.role))
+            if not (why := why or _reason_to_keep(tx, deletion, waiting[0])):
+                records.commit(tx, Purged(deletion.id, deleting.packs_to_purge(tx, deletion)))
+                subject = f"{deletion.label} (holding {deletion.holding})"
+                audit.add(tx, SYSTEM, "purged", subject, f"deletion {deletion.id}: {subject_of(deletion)}")
+        if why:
+            reason = f"deletion {deletion.id}, in '{deletion.label}', is kept, as {why}"
+            lease.report(Tally(), [Finding("note", "kept", None, reason)])
+        else:
+            lease.report(Tally(removed=1, files=deletion.files))
+
+    def _drop_unwanted(self, lease: Lease, holding_id: int, numbers: list[int]) -> None:
+        """No later version builds on the packs of a whole holding or AIP, so these need no successor."""
+        with self._repo.catalog.reading() as tx:
+            holding = holdings.find(tx, holding_id)
+            is_gone = not holding and not deletions.pending_of(tx, holding_id)
+            is_asset = holding and holding.door == "deposit"
+            if not is_gone and (not is_asset or repacks.has_unlisted(tx, holding_id)):
+                return
+            wanted = repacks.referred_to(tx, holding_id)
+            standings = (repacks.standing_of(tx, number) for number in numbers)
+            unwanted = [one.number for one in standings if (one.replaces or one.number) not in wanted]
+        for some in batched(unwanted, AT_ONCE):
+            with lease.transaction() as tx:
+                size = totals.read(tx)[totals.PACKS].size
+                records.commit(tx, PacksRetired([(number, None) for number in some]))
+                size -= totals.read(tx)[totals.PACKS].size
+            lease.report(Tally(size=size))
+
+    def _rebundle(self, lease: Lease, name: str) -> bool:
+        """Move what is still wanted out of the stale bundles. Returns whether any of those are left."""
+        repo, store = self._repo, self._repo.stores[name]
+        bundling.confirm(repo, store)
+        with repo.catalog.reading() as tx:
+            inside = (number for one in _stale(tx, name) for number in tape.packs_in(tx, name, one))
+            moving = [
+                one for one in tape.to_move(tx, name, inside) if not repacks.standing_of(tx, one).retired
+            ]
+            wanted = list(filter(None, (packs.by_number(tx, number) for number in moving)))
+        for load in bundle_planner.filled(repo, wanted):
+            if left := bundling.write_bundle(repo, lease, store, load, moving=True):
+                reason = (
+                    f"a bundle in '{name}' stays, as it has {count(len(left), 'pack')} with no whole copy"
+                )
+                lease.report(Tally(), [Finding("failed", "not-purged", None, reason)])
+            let_go(repo, lease)
+        bundling.confirm(repo, store)
+        with lease.transaction() as tx:
+            for one in _stale(tx, name):
+                bundling.discard_if_empty(tx, name, one)
+            return bool(_stale(tx, name))
+
+
+def _discard_unfinished_copies(repo: Repository, store: Store) -> None:
+    """Those of retired packs. A catalog that was rebuilt or restored has no reservation for them."""
+    for key in list(store.unfinished()):
+        with repo.catalog.reading() as tx:
+            is_retired = repacks.retired_among(tx, packs.numbers_of(tx, [pack_id_of(key) or ""]).values())
+        if is_retired:
+            store.discard_unfinished(key)
+
+
+def _stale(tx: Transaction, name: str) -> list[str]:
+    return [bundle_id_of(key) for store, key in tape.stale(tx) if store == name]
+
+
+def _due(repo: Repository) -> Iterator[Deletion]:
+    """Yield the deletions whose grace period is over by either clock, or must start again."""
+    for page in batched(pending(repo.catalog, Scope()), deletions.PAGE):
+        with repo.catalog.reading() as tx:
+            times_left = periods.grace_left(tx, page)
+        for deletion, left in zip(page, times_left, strict=True):
+            if left is None or left <= timedelta() or deletion.due <= now():
+                yield deletion
+
+
+def _grace_not_over(tx: Transaction, deletion: Deletion, is_unattended: bool) -> str | None:
+    """Say why a deletion that seems due still has time. Its grace period may start again here."""
+    (left,) = periods.grace_left(tx, [deletion], is_unattended)
+    if left is None:
+        periods.start_grace(tx, deletion, now())
+        return "the clock may have been wrong since the deletion, so its grace period starts again now"
+    if left > timedelta():
+        hours = count(math.ceil(left / timedelta(hours=1)), "more hour")
+        return f"its grace period lasts {hours}; the clock has changed since it was made"
+    return None
+
+
+def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str | None:
+    if first != deletion:
+        return f"deletion {first.id} comes before it"
+    if has_gap_after(tx, deletion.id):
+        return "a later record is lost, which may have undone it; undo it, and delete again"
+    return retention_at_purge(tx, deletion.holding)
+
+
+def is_due(repo: Repository) -> bool:
+    return has_leftovers(repo) or next(_due(repo), None) is not None
+
+
+def has_leftovers(repo: Repository) -> bool:
+    """Whether any packs or bundles are yet to be replaced or removed."""
+    with repo.catalog.reading() as tx:
+        held = totals.read(tx)
+        return (
+            any(held[name, "obsolete"].number for name in repo.stores)
+            or bool(repacks.dirty(tx, 1) or repacks.successors(tx, 1))
+            or any(name in repo.policy.copies for name, _ in tape.stale(tx))
+        )

@@ -1,0 +1,43 @@
+"""Hold each group to its quota. A job claims its room first, so that no two count on the same."""
+
+from rich.filesize import decimal
+
+from longhold.catalog import Transaction, audit, quotas
+from longhold.errors import OverQuota, UsageError
+from longhold.model import MAX_QUOTA, Actor, Usage
+from longhold.util.names import check_text
+
+
+def claim(tx: Transaction, job_id: int, group: str, size: int) -> None:
+    """In place of what the job had claimed."""
+    if quotas.quota_of(tx, group) is not None:
+        quotas.set_claim(tx, job_id, group, 0)
+        require_room(quotas.usage_of(tx, group), size)
+        quotas.set_claim(tx, job_id, group, size)
+
+
+def spend(tx: Transaction, job_id: int, group: str, size: int) -> None:
+    """Just before so many bytes are committed. Files may have grown since the claim."""
+    if quotas.quota_of(tx, group) is not None:
+        if size > (claimed := quotas.claim_of(tx, job_id)):
+            claim(tx, job_id, group, size)
+        quotas.set_claim(tx, job_id, group, claimed - size)
+
+
+def require_room(usage: Usage, size: int) -> None:
+    if size and usage.quota is not None and size > (room := usage.quota - usage.used - usage.claimed):
+        claimed = f", and running jobs have claimed {decimal(usage.claimed)}" if usage.claimed else ""
+        raise OverQuota(
+            f"{decimal(size)} is {decimal(size - max(room, 0))} too much for the group '{usage.group}': "
+            f"it uses {decimal(usage.used)} of its quota of {decimal(usage.quota)}{claimed}",
+            "What is deleted counts until it is purged.",
+        )
+
+
+def set_quota(tx: Transaction, actor: Actor, group: str, size: int | None) -> Usage:
+    check_text("group", group)
+    if size is not None and not 0 <= size <= MAX_QUOTA:
+        raise UsageError(f"a quota is from 0 to {MAX_QUOTA:,} bytes")
+    quotas.set_quota(tx, group, size)
+    audit.add(tx, actor, "quota_set", group, "none" if size is None else f"{size:,} bytes")
+    return quotas.usage_of(tx, group)

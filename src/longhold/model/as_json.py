@@ -1,0 +1,99 @@
+"""The JSON form of results. docs/commands.md describes it."""
+
+import base64
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.util.names import show
+from longhold.util.quoting import unquote
+
+Json = dict[str, Any]
+
+
+def name(key: str, value: bytes | None) -> Json:
+    """A name that is not UTF-8 is shown with escapes, and given exactly under KEY_base64."""
+    try:
+        return {key: None if value is None else value.decode()}
+    except UnicodeDecodeError as error:
+        return {key: show(error.object), f"{key}_base64": base64.b64encode(error.object).decode()}
+
+
+def entry(value: Entry) -> Json:
+    return {
+        **name("path", value.path),
+        "kind": value.kind,
+        "size": value.size,
+        "mode": f"{value.mode:04o}",
+        "uid": value.uid,
+        "gid": value.gid,
+        "mtime_ns": value.mtime_ns,
+        "sha256": value.sha256.hex() if value.sha256 else None,
+        **name("target", value.target),
+        "since": value.since,
+        "until": value.until,
+        "format": value.format,
+        "checksums": value.checksums,
+    }
+
+
+def version(value: Version) -> Json:
+    return {**plain(value), **name("source", value.source), **name("base", value.base)}
+
+
+def holding(value: Holding) -> Json:
+    return {**plain(value), "newest": version(value.newest)}
+
+
+def deletion(value: Deletion) -> Json:
+    return {**plain(value), "paths": [name("path", path) for path in value.paths]}
+
+
+def report(value: Any) -> Json:
+    return {**plain(value), "lost": list(map(finding, value.lost))}
+
+
+def finding(value: Finding) -> Json:
+    return {**plain(value), **name("path", value.path)}
+
+
+def job(value: Job) -> Json:
+    return plain(value)
+
+
+def ticket(value: Ticket) -> Json:
+    own = {key: fact for key, fact in plain(value).items() if key != "job"}
+    return {**job(value.job), **own, **name("file_name", value.file_name)}
+
+
+def package(value: Package) -> Json:
+    return {
+        **plain(value),
+        **name("file_name", unquote(value.file_name)),
+        **name("wrapper", unquote(value.wrapper)),
+    }
+
+
+def plain(value: msgspec.Struct) -> Json:
+    fields: Json = msgspec.to_builtins(value)
+    return fields
+
+
+def streamed(fields: Json, between: str = ", ") -> Iterator[str]:
+    """The text of an object. An iterator in it becomes a list, and a function is called in its turn."""
+    for place, (key, value) in enumerate(fields.items()):
+        yield f'{between if place else "{"}"{key}": '
+        if isinstance(value, Iterator):
+            yield "["
+            for number, item in enumerate(value):
+                yield ",\n" if number else "\n"
+                yield from (
+                    streamed(item) if isinstance(item.get("findings"), Iterator) else (json.dumps(item),)
+                )
+            yield "]"
+        else:
+            yield json.dumps(value() if callable(value) else value)
+    yield "}"

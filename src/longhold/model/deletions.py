@@ -1,0 +1,47 @@
+"""Describe deletions and retention. The commands and the server share these functions."""
+
+import hashlib
+from datetime import UTC, date, datetime, time
+
+import msgspec
+
+from longhold.model import Deletion, Holding
+from longhold.util.clock import now
+from longhold.util.names import count, show
+
+
+def mark_of(deletion: Deletion) -> str:
+    """The same for a preview and its deletion, unless the holding changes in between."""
+    facts = (
+        deletion.holding,
+        deletion.paths,
+        deletion.versions,
+        deletion.back_to,
+        deletion.files,
+        deletion.size,
+    )
+    return hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()[:32]
+
+
+def retention_of(holding: Holding) -> str | None:
+    """Why it may not lose anything now."""
+    reasons = [] if holding.legal_hold is None else [f"under a legal hold ({holding.legal_hold})"]
+    if holding.retain_until and holding.retain_until > now():
+        reasons.append(f"retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC")
+    return f"it is {' and '.join(reasons)}" if reasons else None
+
+
+def end_of(until: date) -> datetime:
+    """A day lasts to its last second in UTC."""
+    if isinstance(until, datetime):
+        return until.astimezone(UTC)
+    return datetime.combine(until, time(23, 59, 59), UTC)
+
+
+def subject_of(deletion: Deletion) -> str:
+    """Such as: the holding, version 3, AIP 2, 4 paths."""
+    if paths := deletion.paths:
+        return show(paths[0]) if len(paths) == 1 else count(len(paths), "path")
+    if deletion.versions:
+        return f"{'AIP' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
+    return "the asset" if deletion.door == "deposit" else "the holding"

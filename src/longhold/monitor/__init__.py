@@ -1,1 +1,0 @@
-"""Statistics, health checks, automatic resume, alerts and mail."""

@@ -1,0 +1,1 @@
+"""Health checks, statistics, metrics and the preservation report."""

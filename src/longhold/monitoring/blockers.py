@@ -1,0 +1,36 @@
+"""Why a job that has not ended does not get on."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from longhold.catalog import tasks
+from longhold.errors import RedisUnavailable
+from longhold.jobs import pauses
+from longhold.model import Job
+from longhold.monitoring.monitor import Monitor
+
+
+def missing_roles(monitor: Monitor, job_id: int) -> list[str]:
+    """The roles that the job waits for, and that no living worker has."""
+    with monitor.catalog.reading() as tx:
+        needed = tasks.unclaimed_by_role(tx, job_id).keys()
+    with suppress(RedisUnavailable):
+        return sorted(needed and needed - {beat.role for beat in monitor.workers.alive()})
+    return []
+
+
+def blockers_of(monitor: Monitor, job: Job) -> Iterator[str]:
+    with monitor.catalog.reading() as tx:
+        needed = tasks.unclaimed_by_role(tx, job.id)
+        holding = [] if job.ended else pauses.holding_job(tx, job.kind, is_command=not needed)
+    for role in missing_roles(monitor, job.id):
+        yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
+    for pause in monitor.pauses.all():
+        if pauses.ROLES[pause.what] in needed or pause.what in holding:
+            by_itself = pauses.ends_by_itself(pause, monitor.settings.outage)
+            way = (
+                "it resumes when the store is back"
+                if by_itself
+                else f"`longhold resume {pause.what}` releases that"
+            )
+            yield f"It waits while {pause.what} is paused ({pause.reason}): {way}."

@@ -1,0 +1,161 @@
+"""One cycle of the `stats` role: check health, resume ingest, raise and end alerts, cache the statistics."""
+
+from collections import defaultdict, deque
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+import msgspec
+
+from longhold.catalog import Transaction, audit, jobs, kv_cache
+from longhold.catalog import alerts as alert_table
+from longhold.deposit.outage import store_trouble
+from longhold.deposit.scan import scanner_of
+from longhold.errors import RedisUnavailable, StoreDown
+from longhold.jobs import pauses
+from longhold.journal import store_health
+from longhold.model import HealthCheck, Pause
+from longhold.monitoring import alert_rules
+from longhold.monitoring.monitor import CHECKUPS, Monitor
+from longhold.monitoring.statistics import RESOLUTIONS
+from longhold.notifications import alerts
+from longhold.notifications.alerts import Problem
+from longhold.repository import capacity
+from longhold.util.clock import is_in_future, now
+from longhold.util.names import count, duration
+
+# The coarser statistics are refreshed once in so many cycles.
+_SLOWER = 6
+
+
+class HealthCycle:
+    def __init__(self, monitor: Monitor) -> None:
+        self.repo = monitor.repo
+        self._monitor = monitor
+        self._catalog, self._settings = monitor.catalog, monitor.settings
+        self._prober = store_health.Prober(self._settings.outage.timeout_seconds)
+        self._cycle = 0
+        self._checked: dict[str, HealthCheck] = {}
+        self._fills: dict[str, capacity.Fill | None] = {}
+        # When each of the latest healthy checks in a row began.
+        self._runs: dict[str, deque[datetime]] = defaultdict(
+            lambda: deque(maxlen=self._settings.outage.healthy_checks)
+        )
+
+    def cycle(self) -> None:
+        with self._catalog.reading() as tx:
+            pause, raised = self._to_end(tx), [alert.name for alert in alerts.raised(tx)]
+        # What is down is checked on every cycle.
+        down = {name.replace("-down:", ":", 1) for name in raised} | set(self._needed() if pause else ())
+        is_time = self._cycle % self._settings.stats.health_cycles == 0
+        probes = self._probes(bool(pause))
+        if wanted := {name: probe for name, probe in probes.items() if is_time or name in down}:
+            self._check(wanted)
+        if pause and all(self._is_back(name, pause.since) for name in self._needed()):
+            self._resume(pause)
+        self._alert()
+        with suppress(RedisUnavailable):
+            self._cache()
+        self._cycle += 1
+
+    def _to_end(self, tx: Transaction) -> Pause | None:
+        pause = pauses.in_force(tx, "ingest")
+        return pause if pauses.ends_by_itself(pause, self._settings.outage) else None
+
+    def _needed(self) -> list[str]:
+        return [f"store:{name}" for name in store_health.for_ingest(self.repo)]
+
+    def _probes(self, is_paused: bool) -> dict[str, store_health.Probe]:
+        monitor, needed = self._monitor, self._needed()
+        probes: dict[str, store_health.Probe] = {
+            f"store:{name}": partial(self._probe_store, name, is_paused and f"store:{name}" in needed)
+            for name in monitor.repo.order
+        }
+        if monitor.dispatch:
+            probes["service:broker"] = partial(monitor.dispatch.publisher.publish, ())
+        if self._settings.redis.url:
+            probes["service:redis"] = partial(monitor.kv_cache.get, CHECKUPS)
+        if scanner := scanner_of(self._settings.scan):
+            probes["service:scanner"] = scanner.version
+        return probes
+
+    def _probe_store(self, name: str, to_write: bool) -> None:
+        repo = self.repo
+        if (store_health.probe_writing if to_write else store_health.probe_store)(repo, repo.stores[name]):
+            self._fills[f"store:{name}"] = capacity.fill_of(repo, repo.stores[name])
+
+    def _check(self, probes: dict[str, store_health.Probe]) -> None:
+        began, stats = now(), self._settings.stats
+        for name, fault in self._prober.faults(probes).items():
+            self._runs[name].clear() if fault else self._runs[name].append(began)
+            self._checked[name] = HealthCheck(began, fault, *(self._fills.get(name) or ()))
+        life = 3 * (stats.health_cycles * stats.interval_seconds + self._settings.outage.timeout_seconds)
+        with self._catalog.writing() as tx:
+            kv_cache.put(tx, CHECKUPS, msgspec.json.encode(self._checked), now() + timedelta(seconds=life))
+
+    def _is_back(self, name: str, down_since: datetime) -> bool:
+        run = self._runs[name]
+        return len(run) == run.maxlen and (run[0] > down_since or is_in_future(down_since))
+
+    def _resume(self, pause: Pause) -> None:
+        with self._catalog.writing() as tx:
+            if self._to_end(tx) != pause:  # Somebody has made it a manual one meanwhile.
+                return
+            pauses.release(tx, "ingest")
+            lasted = now() - pause.since
+            facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
+            audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
+            stores = store_health.for_ingest(self.repo)
+            # A store that comes and goes must not send a mail each time.
+            if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
+                text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
+                parts = text, self._aftermath(tx), alerts.IF_AGAIN
+                alerts.write(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
+        self._monitor.pauses.mirror_if_possible()
+
+    def _alert(self) -> None:
+        found, untold = alert_rules.find(self._monitor, self._checked)
+        found += [_trouble_of(name, last.fault) for name, last in self._checked.items() if last.fault]
+        with self._catalog.reading() as tx:
+            known, is_resuming = alert_table.by_name(tx), bool(self._to_end(tx))
+        news = [one for one in found if alerts.is_news(known.get(one.name), one)]
+        ours = (one for one in known.values() if not one.name.startswith((pauses.BREAKER_ALERT, *untold)))
+        gone = (one for one in ours if all(one.name != trouble.name for trouble in found))
+        over = [one.name for one in gone if not one.is_over and self._is_over(one, is_resuming)]
+        if news or over:
+            with self._catalog.writing() as tx:
+                for trouble in news:
+                    alerts.report(tx, trouble)
+                for name in over:
+                    alerts.end(tx, name, self._aftermath(tx) if name.startswith("store-down:") else "")
+
+    def _is_over(self, alert: alert_table.State, is_resuming: bool) -> bool:
+        """One healthy check does not end an outage, and the mail of an automatic resume tells of its end."""
+        checked = alert.name.replace("-down:", ":", 1)
+        if checked not in self._checked:
+            return True
+        return self._is_back(checked, alert.since) and not (is_resuming and checked in self._needed())
+
+    def _aftermath(self, tx: Transaction) -> str:
+        lines = []
+        if failed := jobs.count_with_error(tx, StoreDown.code):
+            way = "Retry all on the dashboard, or `longhold retry --outage`, takes up what is there."
+            lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {way}")
+        if pauses.in_force(tx, "ingest") and not self._to_end(tx):
+            lines.append("Ingest stays paused until somebody releases it.")
+        return "\n".join(lines)
+
+    def _cache(self) -> None:
+        for resolution in RESOLUTIONS:
+            cycles = 1 if resolution == "minute" else _SLOWER
+            if self._cycle % cycles == 0:
+                self._monitor.statistics.refresh(
+                    resolution, (cycles + 1) * self._settings.stats.interval_seconds
+                )
+
+
+def _trouble_of(name: str, fault: str) -> Problem:
+    kind, _, subject = name.partition(":")
+    if kind == "store":
+        return store_trouble(subject, fault)
+    return Problem(f"service-down:{subject}", f"The {subject} is down: {fault}".replace("The redis", "Redis"))

@@ -1,0 +1,1 @@
+"""Alerts, and the email that tells people about them."""

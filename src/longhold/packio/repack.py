@@ -1,0 +1,177 @@
+"""Write a pack's successor: what is still wanted of it, with each file from a copy that has it whole."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from longhold.catalog import entries, journal, pack_contents, repacks
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, Offline, TryAgain
+from longhold.format.records import PackAdded, PackRepacked
+from longhold.format.shifts import shifts_of
+from longhold.format.writer import PackWriter, max_overhead
+from longhold.jobs.lease import Lease
+from longhold.journal import identity
+from longhold.model import Entry
+from longhold.packio import streaming
+from longhold.packio.builder import new_pack
+from longhold.packio.checking import require_online
+from longhold.packio.reader import read_entries, read_files
+from longhold.repository import Repository
+
+_IN_MEMORY = 4 * 2**20
+_IF_LOST = "`longhold verify` names the lost files; delete those too."
+
+
+class BeyondRepair(Damaged):
+    """No copy has some file that is still wanted, or the catalog does not know all of the holding's files."""
+
+
+class Repacked(NamedTuple):
+    old_size: int
+    new_size: int
+
+
+def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | None:
+    """None if it has a successor already, or is retired."""
+    with repo.catalog.reading() as tx:
+        if not repacks.is_free(tx, stored.number):
+            return None
+        before = repacks.standing_of(tx, stored.number)
+        added = journal.record(tx, before.origin).change
+        assert isinstance(added, PackAdded)
+        if repacks.has_unlisted(tx, stored.holding_id):
+            problem = f"the last rebuild could not read all indexes of '{added.holding.label}'"
+            hint = "Rebuild with all stores up; or put what is left under a new label, and delete this one."
+            raise BeyondRepair(problem, hint)
+    lines = _lines(repo, stored)
+    files = [line for line in lines if line.is_packed]
+    stand_ins = _stand_ins(repo, stored, files)
+    identity.prepare(repo, repo.primary)
+    with new_pack(repo, lease, added.holding, added.version) as pack:
+        writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
+        moves: dict[int, int] = {}
+        chunks = _chunks(repo, lease, stored, lines, stand_ins, writer, moves)
+        pack.write(chunks, content + max_overhead(len(lines)))
+        pack.read_back(writer.pack, writer.entries)
+        with lease.transaction() as tx:
+            if not repacks.is_free(tx, stored.number):
+                return None
+            if repacks.standing_of(tx, stored.number) != before:
+                raise TryAgain(f"more of pack {stored.pack.id} was purged while it was rewritten")
+            pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
+    return Repacked(stored.pack.size, writer.pack.size)
+
+
+def _stand_ins(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, Entry]:
+    """For each file that no copy has whole, by its offset: the same content, as it was put again."""
+    copies_of, found = cache(lambda number: repo.locate(number)[1]), {}
+
+    def is_lost(number: int, offset: int) -> bool:
+        return all(copy.lacks(offset) for copy in copies_of(number))
+
+    lost = [file for file in files if file.size and is_lost(stored.number, file.offset)]
+    with repo.catalog.reading() as tx:
+        # The line of a deleted file has lost its path, so its content is looked for under a hard link's.
+        names = pack_contents.files_in(tx, stored) if lost else {}
+    for file in lost:
+        with repo.catalog.reading() as tx:
+            paths = {file.path, names.get(file.offset, file).path}
+            others = [one for path in paths for one in entries.history_of(tx, stored.holding_id, path)]
+        twins = (one for one in others if one.sha256 == file.sha256 and not is_lost(*one.location))
+        if not (twin := next(twins, None)):
+            raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole", _IF_LOST)
+        found[file.offset] = twin
+    return found
+
+
+def _lines(repo: Repository, stored: StoredPack) -> list[Entry]:
+    """The successor's index, with the old offsets."""
+    stores = [repo.stores[copy.store] for copy in repo.locate(stored.number)[1]]
+    with repo.catalog.reading() as tx:
+        change = journal.record(tx, stored.number).change
+    assert isinstance(change, PackAdded | PackRepacked)
+    try:
+        listed = read_entries(stores, change)
+    except Offline:
+        for store in stores:
+            require_online(stored, store)
+        raise
+    except Damaged:
+        with repo.catalog.reading() as tx:
+            return pack_contents.index_of(tx, stored)
+    with repo.catalog.reading() as tx:  # One snapshot, as entries may move to the trash and back.
+        kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
+        wanted = {
+            line.offset for line in listed if line.path in kept and line.has_content and not line.content_pack
+        }
+        if any(line.is_packed and line.offset not in wanted for line in listed):
+            wanted |= repacks.linked(tx, stored.holding_id, stored.number)
+
+    def successor_of(line: Entry) -> Entry:
+        if line.kind == "gone" or (line.path in kept and line.kind != "deleted"):
+            return line
+        if line.kind == "directory":  # A `deleted` line would end all under it, which may be wanted.
+            return Entry(line.path, "directory")
+        if line.is_packed and line.offset in wanted:
+            return Entry(line.path, "deleted", line.size, sha256=line.sha256, offset=line.offset)
+        return Entry(line.path, "deleted")
+
+    return list(map(successor_of, listed))
+
+
+def _chunks(
+    repo: Repository,
+    lease: Lease,
+    stored: StoredPack,
+    lines: list[Entry],
+    stand_ins: dict[int, Entry],
+    writer: PackWriter,
+    moves: dict[int, int],
+) -> Iterator[bytes]:
+    for group in _groups(lines):
+        own = (line for line in group if line.is_packed and line.offset not in stand_ins)
+        small = _read(repo, stored, [line for line in own if 0 < line.size <= _IN_MEMORY])
+        for line in group:
+            new = replace(line)
+            if not line.is_packed:
+                new.offset = moves[line.offset] if line.has_content and not line.content_pack else line.offset
+                writer.note(new)
+                continue
+            if line.offset in small or not line.size:
+                writer.add(new, small.get(line.offset, b""))
+                lease.advance(size=line.size)
+            else:
+                source = stand_ins.get(line.offset) or replace(line, pack=stored.number)
+                yield from writer.stream(new, _streamed(repo, lease, source))
+            moves[line.offset] = new.offset
+        yield from writer.flush()
+    yield from writer.close()
+
+
+def _groups(lines: list[Entry]) -> Iterator[list[Entry]]:
+    start = size = 0
+    for place, line in enumerate(lines, 1):
+        if (size := size + line.size * line.is_packed) >= _IN_MEMORY or place == len(lines):
+            yield lines[start:place]
+            start, size = place, 0
+
+
+def _read(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, bytes]:
+    found: dict[int, bytes] = {}
+    for _, why in read_files(
+        repo, stored.number, files, lambda file, chunks: found.update({file.offset: b"".join(chunks)})
+    ):
+        raise TryAgain(why)  # The damage is marked, so the next try knows of it.
+    return found
+
+
+def _streamed(repo: Repository, lease: Lease, file: Entry) -> Iterator[bytes]:
+    try:
+        for chunk in streaming.stream(repo, file, range(file.size)):
+            lease.advance(size=len(chunk))
+            yield chunk
+    except Damaged as error:
+        raise TryAgain(str(error)) from error

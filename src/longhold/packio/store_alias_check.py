@@ -1,0 +1,54 @@
+"""Two names for one place would pass for two copies, and the removal of one would take both."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from longhold.catalog import reservations
+from longhold.catalog.packs import StoredPack
+from longhold.errors import DiskFull, ObjectMissing, SettingsError, StoreUnavailable
+from longhold.format.layout import new_id, pack_key, record_key
+from longhold.jobs.lease import Lease
+from longhold.packio.sweep import fresh_keys, sweep
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+
+def refuse_aliases(repo: Repository, lease: Lease, store: Store, others: Iterable[Store]) -> dict[str, str]:
+    """Write an object to the store, and look for it in the others. Returns why any could not be asked.
+
+    The settings cannot tell: a server may have several names, and a volume several mounts.
+    """
+    key, unasked = f"probe-{new_id()}", {}
+    with fresh_keys(lease, store, key):
+        # A store that is full must still be emptied. Each was looked at when it got its first copy, too.
+        with suppress(DiskFull):
+            store.write(key, [b"\n"], 1)
+        for other in others:
+            try:
+                other.stat(key)
+            except ObjectMissing:
+                continue
+            except StoreUnavailable as outage:
+                unasked[other.name] = str(outage)
+            else:
+                hint = "Keep one of them in the settings. If its name is a new one, run `longhold rebuild`."
+                raise SettingsError(f"the stores '{store.name}' and '{other.name}' are the same place", hint)
+        with lease.transaction() as tx:
+            reservations.remove(tx, store.name, key)
+            reservations.add(tx, store.name, key, reservations.NO_LEASE)
+    sweep(repo)
+    return unasked
+
+
+def shared_file(repo: Repository, stored: StoredPack, names: Sequence[str]) -> str | None:
+    """Say which two of these stores reach one file for the pack or its record, as through a link."""
+    for key in (pack_key(stored.pack.id), record_key(stored.number)):
+        owners: dict[tuple[int, int], str] = {}
+        for name in dict.fromkeys(names):
+            file_id = repo.stores[name].file_id(key)
+            if file_id and owners.setdefault(file_id, name) != name:
+                return (
+                    f"the stores '{owners[file_id]}' and '{name}' share files through links, so those files "
+                    "exist only once; replace the links with real copies"
+                )
+    return None

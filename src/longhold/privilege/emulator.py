@@ -1,0 +1,148 @@
+"""A service account cannot become a user, so it checks the user's permissions and hands over what it made."""
+
+import errno
+import hashlib
+import os
+import stat
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from longhold.catalog import Catalog, pending_chown
+from longhold.config.settings import FileSettings
+from longhold.fs.cursor import Cursor
+from longhold.fs.guard import Identities, PathGuard
+from longhold.model import Entry
+from longhold.privilege.users import SystemUser
+from longhold.util.names import as_folder, parent, show
+
+_MAX_LINKS = 40
+_CHOWN_SECONDS = 60
+
+
+class PermissionEmulator(PathGuard):
+    """The directories that a get makes are the service account's until it ends, and count as the user's."""
+
+    lends = True
+
+    def __init__(self, own: Identities, user: SystemUser, settings: FileSettings, catalog: Catalog) -> None:
+        super().__init__(own)
+        self.hands_over = settings.chown
+        self._user = user
+        self._settings = settings
+        self._catalog = catalog
+
+    def enter(self, folder: int) -> None:
+        self._require(os.X_OK, folder)
+
+    def read(self, descriptor: int) -> None:
+        self._require(os.R_OK, descriptor)
+
+    def change(self, folder: int, name: bytes) -> None:
+        super().change(folder, name)
+        status = self._require(os.W_OK | os.X_OK, folder)
+        if status.st_mode & stat.S_ISVTX and self._settings.check_permissions:
+            with suppress(FileNotFoundError):
+                owners = (0, status.st_uid, os.lstat(name, dir_fd=folder).st_uid)
+                if self._user.uid not in owners and not self.is_lent(folder):
+                    raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
+
+    def made(self, folder: int, name: bytes) -> None:
+        with _opened(folder, name) as descriptor:
+            if _is_empty(descriptor):  # Or another has been put in its place.
+                with self._catalog.writing() as tx:
+                    pending_chown.add(tx, _mark(descriptor), self._user.uid)
+
+    def is_left_over(self, folder: int, name: bytes) -> bool:
+        with suppress(OSError), _opened(folder, name) as descriptor:
+            status = os.fstat(descriptor)
+            if status.st_uid != os.geteuid():
+                return False
+            with self._catalog.reading() as tx:
+                borrower = pending_chown.borrower(tx, _mark(descriptor))
+            # Its worker died before it could note it. The user could remove it, so may as well have it.
+            if borrower is None and status.st_mode & 0o777 == 0o700 and _is_empty(descriptor):
+                self.change(folder, name)
+                self.made(folder, name)
+                return True
+            return borrower == self._user.uid
+        return False
+
+    def is_lent(self, descriptor: int) -> bool:
+        status = os.fstat(descriptor)
+        if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
+            return False
+        with self._catalog.reading() as tx:
+            return pending_chown.borrower(tx, _mark(descriptor)) == self._user.uid
+
+    def hand_over(self, descriptor: int, entry: Entry) -> None:
+        if not self.hands_over:
+            if not self._user.may(os.R_OK, descriptor, os.fstat(descriptor)):
+                raise OSError(0, "files.chown is not set, so you cannot read it")
+            return
+        program, user = self._settings.chown_command, self._user
+        owner = [str(user.uid), str(entry.gid if entry.gid in user.groups else user.gid)]
+        # NLDS's helper takes two words. This path leads to the open file, whatever has taken its name.
+        words = [":".join(owner)] if os.path.basename(program) == "chown" else owner
+        command = [program, *words, f"/proc/{os.getpid()}/fd/{descriptor}"]
+        try:
+            done = subprocess.run(
+                command,
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                pass_fds=[descriptor],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_CHOWN_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            why = error.strerror if isinstance(error, OSError) else "it does not end"
+            raise OSError(0, f"files.chown_command cannot be run: {why}") from error
+        if done.returncode or os.fstat(descriptor).st_uid != user.uid:
+            raise OSError(0, f"files.chown_command failed: {show(done.stderr.strip()[-200:])}")
+        if entry.kind == "directory":
+            with self._catalog.writing() as tx:
+                pending_chown.remove(tx, _mark(descriptor))
+
+    def resolve(self, path: bytes) -> bytes:
+        """Reads no link that the user could not read. From there on, the path stays as it is."""
+        reached, ahead, links = b"/", path.split(b"/")[::-1], 0
+        with Cursor(guard=self) as cursor:
+            while ahead:
+                if (name := ahead.pop()) in (b"", b".", b".."):
+                    reached = parent(reached) if name == b".." else reached
+                    continue
+                reached = as_folder(reached) + name
+                if ahead and links < _MAX_LINKS:
+                    with suppress(OSError):
+                        target = os.readlink(name, dir_fd=cursor.locate(reached)[0])
+                        reached = b"/" if target.startswith(b"/") else parent(reached)
+                        ahead += target.split(b"/")[::-1]
+                        links += 1
+        return reached
+
+    def _require(self, wanted: int, descriptor: int) -> os.stat_result:
+        status = self._outside(os.fstat(descriptor))
+        is_allowed = not self._settings.check_permissions or self._user.may(wanted, descriptor, status)
+        if not is_allowed and not self.is_lent(descriptor):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return status
+
+
+@contextmanager
+def _opened(folder: int, name: bytes) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _is_empty(descriptor: int) -> bool:
+    with os.scandir(descriptor) as listing:
+        return not any(listing)
+
+
+def _mark(descriptor: int) -> str:
+    """Names a directory alike on every machine that mounts it in the same place."""
+    place = b"%d %s" % (os.fstat(descriptor).st_ino, os.readlink(b"/proc/self/fd/%d" % descriptor))
+    return hashlib.sha256(place).hexdigest()

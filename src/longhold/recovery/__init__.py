@@ -1,0 +1,1 @@
+"""Back up the catalog, and rebuild it from the stores."""

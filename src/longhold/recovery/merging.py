@@ -1,0 +1,298 @@
+"""Merge another history into the main one, so that the archive keeps the content of both.
+
+The other history's records are committed again under new numbers. No deletion is carried over: the user who
+made it could not see the other history, in which someone may have relied on the same files.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from longhold.catalog import Transaction, deletions, forks, holdings, journal, packages, packs, repacks
+from longhold.catalog.scope import EVERYTHING
+from longhold.errors import Damaged, StoreError
+from longhold.format.layout import new_id
+from longhold.format.records import (
+    Change,
+    Deleted,
+    EventsAdded,
+    HoldingChanged,
+    HoldingHead,
+    PackAdded,
+    PackageAdded,
+    PackRepacked,
+    PacksRetired,
+    Purged,
+    Record,
+    RetentionSet,
+    Undeleted,
+    VersionFinished,
+    VersionHead,
+    decode_record,
+)
+from longhold.journal.records import commit
+from longhold.lifecycle import deletion
+from longhold.model import Deletion, Door, Finding, Holding, Severity
+from longhold.model.deletions import subject_of
+from longhold.packio.reader import read_index
+from longhold.recovery.record_sources import RecordSource
+from longhold.stores.base import Store
+
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+_REBUILD = "longhold rebuild"
+_DELETE_AGAIN = "If you still want to delete it, delete it again"
+_WithPack = TypeVar("_WithPack", PackAdded, PackRepacked)
+
+
+class Merge:
+    """Carries one source's records over. The main history must already be applied to the catalog."""
+
+    def __init__(
+        self, tx: Transaction, archive_id: str, stores: Sequence[Store], source: RecordSource, fork: int
+    ) -> None:
+        self.findings: list[Finding] = []
+        self.numbers: dict[int, int] = {}  # The new number of each record that the main history has now.
+        self._tx = tx
+        self._archive_id = archive_id
+        self._stores = stores
+        self._source = source
+        self._fork = fork
+        # These three are keyed by what the other history calls the holding and the version.
+        self._heads: dict[str, HoldingHead] = {}
+        self._versions: dict[tuple[str, int], VersionHead] = {}
+        self._newest: dict[str, int] = {}
+        self._successors: dict[int, int | None] = {}  # Of the packs that the other history has retired.
+        self._undone: set[int] = set()  # The deletions that the other history has undone.
+        self._hiding: list[int] = []  # The deletions that hide versions until the merge ends.
+
+    def run(self) -> None:
+        self._survey()
+        self._undo_deletions()
+        ours = (decode_record(body) for _, body in journal.all_after(self._tx, self._fork - 1))
+        merged = {_identity(record): record.number for record in ours}
+        for record in self._records():
+            if known := merged.get(_identity(record)):
+                self._note_merged(record, journal.record(self._tx, known))
+            elif change := self._carried_over(record):
+                self.numbers[record.number] = commit(self._tx, change, time=record.time)
+                if isinstance(change, PackRepacked):
+                    commit(self._tx, PacksRetired([(change.replaces, self.numbers[record.number])]))
+        for number in reversed(self._hiding):
+            self._undo(number)
+
+    def _records(self) -> Iterator[Record]:
+        for number in self._source.numbers():
+            if number >= self._fork:
+                try:
+                    yield self._source.read(self._archive_id, number)[0]
+                except (Damaged, StoreError) as error:
+                    reason = f"record {number} of the other history in {self._source.title} is damaged"
+                    self._note(f"{reason}: {error}", "bad-record", "failed")
+
+    def _survey(self) -> None:
+        for record in self._records():
+            if isinstance(record.change, PacksRetired):
+                self._successors |= dict(record.change.packs)
+            elif isinstance(record.change, Undeleted):
+                self._undone.add(record.change.deletion)
+
+    def _undo_deletions(self) -> None:
+        """Undo what the main history has deleted since the fork, and what the other one has undeleted."""
+        pending: list[Deletion] = []
+        while page := deletions.pending(self._tx, EVERYTHING, pending[-1].id if pending else 0):
+            pending += page
+        for one in reversed(pending):
+            if (one.id >= self._fork or one.id in self._undone) and self._undo(one.id) and one.by != _REBUILD:
+                self._note(
+                    f"the deletion of {subject_of(one)} of '{one.label}' was undone, "
+                    f"because only one of the histories has it. {_DELETE_AGAIN}"
+                )
+
+    def _undo(self, number: int) -> bool:
+        one = deletion.require(self._tx, number)
+        if not one.is_whole and not holdings.find(self._tx, one.holding):
+            return False
+        label = self._free_label(one.owner, one.label, one.door) if one.is_whole else one.label
+        commit(self._tx, Undeleted(number, label, deletion.first_version_without(self._tx, one)))
+        return True
+
+    def _note_merged(self, record: Record, known: Record) -> None:
+        """An earlier merge, or another source of the same history, has brought this record already."""
+        self.numbers[record.number] = known.number
+        if isinstance(theirs := record.change, PackAdded) and isinstance(ours := known.change, PackAdded):
+            uid = theirs.holding.uid
+            self._heads[uid] = ours.holding
+            self._versions[uid, theirs.version.number] = ours.version
+            self._newest[uid] = theirs.version.number
+
+    def _carried_over(self, record: Record) -> Change | None:
+        """The change as the main history must have it, or None if it is left out."""
+        match change := record.change:
+            case PackAdded() if not self._is_purged(record.number):
+                head = self._head(change.holding, change.version.number)
+                version = self._version(change.holding.uid, change.version)
+                return self._with_links(replace(change, holding=head, version=version))
+            case PackRepacked() if not self._is_purged(record.number):
+                return self._successor(record.number, change)
+            case EventsAdded():
+                events = [(ours, event) for id, event in change.events if (ours := self._number(id))]
+                return EventsAdded(events) if events else None
+            case VersionFinished() | PackageAdded() | HoldingChanged() | RetentionSet() | Deleted():
+                if holding := self._holding(change.holding):
+                    return self._change_of_holding(holding, record)
+                if isinstance(change, HoldingChanged):
+                    self._note(f"'{change.label}' stays deleted, although one history renamed or tagged it")
+            case Purged() if change.deletion < self._fork:
+                self._note_dropped_purge(deletions.get(self._tx, change.deletion))
+        return None
+
+    def _change_of_holding(self, holding: Holding, record: Record) -> Change | None:
+        match change := record.change:
+            case VersionFinished() if number := self._version_number(holding, change.holding, change.version):
+                return VersionFinished(holding.uid, number)
+            case PackageAdded():
+                package = change.package
+                version, aip = (
+                    self._version_number(holding, change.holding, one)
+                    for one in (package.version, package.aip)
+                )
+                if version and not packages.of_version(self._tx, holding.id, version):
+                    return PackageAdded(holding.uid, replace(package, version=version, aip=aip or version))
+            case HoldingChanged():
+                label = holding.label
+                if change.label != label:
+                    label = self._free_label(holding.owner, change.label, holding.door)
+                return HoldingChanged(holding.uid, label, holding.tags | change.tags)
+            case RetentionSet():
+                until = max(filter(None, (holding.retain_until, change.until)), default=None)
+                holds = dict.fromkeys(filter(None, (holding.legal_hold, change.legal_hold)))
+                return RetentionSet(holding.uid, until, "; ".join(holds) or None)
+            case Deleted():
+                if change.back_to:
+                    self._newest[change.holding] = change.back_to
+                if record.number not in self._undone:
+                    self._note(
+                        f"a deletion in '{holding.label}' on {record.time:%Y-%m-%d} was not carried over, "
+                        f"because only one of the histories has it. {_DELETE_AGAIN}"
+                    )
+        return None
+
+    def _note_dropped_purge(self, deletion: Deletion | None) -> None:
+        if deletion and deletion.state == "undone":
+            self._note(
+                f"one history purged {subject_of(deletion)} of '{deletion.label}', and the other "
+                f"undid that deletion, so the content is kept. {_DELETE_AGAIN}"
+            )
+
+    def _number(self, theirs: int) -> int:
+        """The main history's number for a record, or 0 if it lacks that record."""
+        return theirs if theirs < self._fork else self.numbers.get(theirs, 0)
+
+    def _holding(self, uid: str) -> Holding | None:
+        return holdings.by_uid(self._tx, self._heads[uid].uid if uid in self._heads else uid)
+
+    def _head(self, theirs: HoldingHead, version: int) -> HoldingHead:
+        if holding := self._holding(theirs.uid):
+            head = replace(theirs, uid=holding.uid, label=holding.label)
+        else:
+            # A holding that both histories share is missing only if the main one has purged it.
+            uid = new_id() if version > 1 else theirs.uid
+            head = replace(theirs, uid=uid, label=self._free_label(theirs.owner, theirs.label, theirs.door))
+        self._heads[theirs.uid] = head
+        return head
+
+    def _free_label(self, owner: str, wanted: str, door: Door) -> str:
+        label, tries = wanted, 1
+        while holdings.owned(self._tx, owner, label) or (
+            door == "deposit" and holdings.asset(self._tx, label)
+        ):
+            label = f"{wanted[:200]}-{(tries := tries + 1)}"
+        if label != wanted:
+            self._note(f"both histories use the label '{wanted}', so one of the holdings is now '{label}'")
+        return label
+
+    def _version(self, uid: str, theirs: VersionHead) -> VersionHead:
+        if (uid, theirs.number) not in self._versions:
+            holding = self._holding(uid)
+            self._versions[uid, theirs.number] = self._begin(holding, uid, theirs) if holding else theirs
+        self._newest[uid] = theirs.number
+        return self._versions[uid, theirs.number]
+
+    def _begin(self, holding: Holding, uid: str, theirs: VersionHead) -> VersionHead:
+        """Begin a version that shows exactly what it showed in the other history."""
+        shared = forks.versions_begun_before(self._tx, holding.id, self._fork)
+        if uid in self._newest:
+            base = self._version_number(holding, uid, self._newest[uid])
+        else:
+            base = max((number for number in shared if number <= theirs.number), default=0)
+        fresh = not base or (theirs.fresh and theirs.number not in shared)
+        later = [number for number in holdings.version_numbers(self._tx, holding.id) if number > base]
+        if later and not fresh:
+            # A version lists only what has changed, so the later versions are hidden while it is added.
+            self._hiding.append(commit(self._tx, Deleted(holding.uid, _REBUILD, _NEVER, [], later, base)))
+        number = max(theirs.number, holdings.by_id(self._tx, holding.id).last_number + 1)
+        if number != theirs.number:
+            self._note(
+                f"both histories added to '{holding.label}'; version {theirs.number} of the later history "
+                f"is now version {number}. It does not show the files that only the earlier history added, "
+                f"so keep version {later[-1] if later else base}, and get those files with --version"
+            )
+        return replace(theirs, number=number, fresh=fresh)
+
+    def _version_number(self, holding: Holding, uid: str, theirs: int) -> int:
+        if head := self._versions.get((uid, theirs)):
+            return head.number
+        return theirs if theirs in forks.versions_begun_before(self._tx, holding.id, self._fork) else 0
+
+    def _is_purged(self, number: int | None) -> bool:
+        """Whether the other history has retired the pack, and no successor of it is left."""
+        while number in self._successors:
+            number = self._successors[number]
+        return number is None
+
+    def _successor(self, number: int, change: PackRepacked) -> PackRepacked | None:
+        """A pack that both histories share is kept as it is, as long as any store has it."""
+        old = packs.by_number(self._tx, self._number(change.replaces))
+        if not old or not repacks.is_free(self._tx, old.number):
+            return None
+        if change.replaces < self._fork or self._successors.get(change.replaces) != number:
+            with suppress(Damaged):
+                read_index(self._stores, old.pack)
+                return None
+        return self._with_links(replace(change, replaces=old.number))
+
+    def _with_links(self, change: _WithPack) -> _WithPack:
+        """An index names the pack that has a hard link's content by the number of that pack's record."""
+        before = dict(change.renumbered or ())
+        try:
+            named = {
+                entry.content_pack for entry in read_index(self._stores, change.pack) if entry.content_pack
+            }
+        except Damaged:
+            return change
+        numbers = {old: self._number(before.get(old, old)) for old in sorted(named)}
+        now = [(old, new if new and self._is_kept(new) else 0) for old, new in numbers.items()]
+        return replace(change, renumbered=[pair for pair in now if pair[0] != pair[1]] or UNSET)
+
+    def _is_kept(self, number: int) -> bool:
+        """Whether the main history still has the pack, or a successor of it."""
+        if not packs.by_number(self._tx, number):
+            return False
+        standing = repacks.standing_of(self._tx, number)
+        return bool(
+            holdings.find(self._tx, standing.holding_id) and repacks.in_place_of(self._tx, standing.origin)
+        )
+
+    def _note(self, reason: str, code: str = "forked", severity: Severity = "note") -> None:
+        self.findings.append(Finding(severity, code, None, reason))
+
+
+def _identity(record: Record) -> object:
+    """What stays the same when a record is carried over."""
+    if isinstance(record.change, PackAdded | PackRepacked):
+        return record.change.pack.id
+    return record.time, type(record.change)

@@ -1,0 +1,236 @@
+"""Make the catalog anew by replaying the records in the stores. It reads indexes and no payload."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from itertools import islice
+
+from longhold.catalog import Transaction, forks, jobs, journal, packs, reservations, tape, totals
+from longhold.catalog.apply import apply, forget_applied
+from longhold.errors import (
+    CatalogDamaged,
+    CatalogMismatch,
+    Conflict,
+    LongholdError,
+    NotFound,
+    StoreError,
+    StoreUnavailable,
+)
+from longhold.format.layout import record_key
+from longhold.format.records import decode_record
+from longhold.integrity.inventory import unknown_objects
+from longhold.journal import identity
+from longhold.journal.divergence import Forked
+from longhold.journal.records import store_owed
+from longhold.model import Finding, Severity
+from longhold.recovery import record_sources
+from longhold.recovery.merging import Merge
+from longhold.recovery.record_sources import MainHistory
+from longhold.recovery.replay import Rebuilt, Replay
+from longhold.recovery.tape_metadata import TapeMetadata
+from longhold.repository import Repository
+from longhold.repository.bundled_store import BundledStore
+from longhold.stores.base import Store
+from longhold.util.names import count
+from longhold.util.spill import Spill
+
+_MAX_UNKNOWN_LISTED = 1000
+
+
+def rebuild(
+    repo: Repository, force: bool, progress: Callable[[Rebuilt], None] | None, is_automatic: bool = False
+) -> Rebuilt:
+    """An automatic rebuild has nobody to read its findings, so it refuses to merge or to accept any loss."""
+    result = Rebuilt()
+    with ExitStack() as closer:
+        archive_id, stores = _sources(repo, result, closer, force)
+        if not _keep_catalog(repo, archive_id, stores):
+            _set_catalog_aside(repo, result, force)
+        # One transaction: others see the old catalog or the new one, and a crash changes nothing.
+        with repo.catalog.writing(patient=True) as tx:
+            jobs.require_none_at_work(tx)
+            known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
+            result.had_catalog = known > 0
+            listed = closer.enter_context(Spill())
+            listed.update((pack_id.encode(), b"yes") for pack_id in packs.listed_ids(tx))
+            history = _read_history(tx, archive_id, stores, closer, result)
+            if history.forks:
+                if is_automatic:
+                    raise Forked("the archive has two histories", "Run `longhold rebuild`.")
+                _merge(tx, archive_id, stores, history, result)
+            (replay := Replay(repo, tx, stores, result, progress)).run()
+            if not force and (known or history.forks):
+                # A pack whose entries the old catalog lacks too is reported, but nothing of it is forgotten.
+                new = {one for pack_id, one in replay.unreadable.items() if not listed.get(pack_id.encode())}
+                losses = [one for one in result.findings if is_automatic or one not in new]
+                _refuse_to_forget(losses, 0 if history.forks else known - history.last)
+            _note_stores(repo, tx, stores, history, result, force)
+            totals.recount(tx)
+            result.holdings = totals.read(tx)[totals.HOLDINGS].number
+        if history.forks:
+            _store_merged_history(repo, stores, history, result)
+        for store in stores:
+            with suppress(StoreError, StoreUnavailable):  # A store may be read-only.
+                identity.introduce(store, archive_id)
+            result.findings += islice(unknown_objects(repo, repo.stores[store.name]), _MAX_UNKNOWN_LISTED)
+    return result
+
+
+def _set_catalog_aside(repo: Repository, result: Rebuilt, force: bool) -> None:
+    if kept := repo.catalog.set_aside():
+        result.replaced_catalog = str(kept)
+    elif not force:
+        hint = "Check the settings. `longhold rebuild --force` replaces it, and keeps no copy."
+        raise Conflict(f"{repo.catalog.title} is another archive's, so nothing was changed", hint)
+
+
+def _read_history(
+    tx: Transaction, archive_id: str, stores: list[Store], closer: ExitStack, result: Rebuilt
+) -> MainHistory:
+    sources = list(map(record_sources.in_store, stores))
+    sources += (one for store in stores if isinstance(store, TapeMetadata) for one in store.other_histories())
+    if result.had_catalog:
+        sources.append(record_sources.in_catalog(tx, closer.enter_context(Spill())))
+    else:
+        packs.forget_copies(tx)  # Otherwise what is known of damage is kept, as the stores do not say it.
+    journal.clear(tx)
+    reservations.clear(tx)
+    journal.set_archive_id(tx, archive_id)
+    history = record_sources.read_main_history(tx, archive_id, sources)
+    result.findings += history.findings
+    return history
+
+
+def _merge(
+    tx: Transaction, archive_id: str, stores: list[Store], history: MainHistory, result: Rebuilt
+) -> None:
+    forget_applied(tx)
+    for _, body in journal.all_after(tx, 0):
+        apply(tx, decode_record(body))
+    titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
+    reason = (
+        f"from record {min(history.forks.values())} on, the archive had two histories. The history in "
+        f"{titles} was merged into the other. Run `longhold migrate` to give every store the files of both"
+    )
+    findings = [Finding("note", "forked", None, reason)]
+    for source, fork in history.forks.items():
+        merge = Merge(tx, archive_id, stores, source, fork)
+        merge.run()
+        findings += merge.findings
+        if source.store is None:
+            forks.renumber_from(tx, fork, merge.numbers)
+    result.findings += dict.fromkeys(findings)
+
+
+def _note_stores(
+    repo: Repository, tx: Transaction, stores: list[Store], history: MainHistory, result: Rebuilt, force: bool
+) -> None:
+    """Record how far each store has the records."""
+    unread = repo.stores.keys() - {store.name for store in stores}
+    journal.forget_stores(tx, except_for=unread if result.had_catalog else ())
+    for store in stores:
+        stored_up_to = history.complete_up_to.get(store.name, history.last)
+        if isinstance(store, TapeMetadata):
+            result.findings += store.save(tx)
+            stored_up_to = store.records_on_tape(stored_up_to)
+            if _fork_in(history, store) and store.ledgers:
+                # The next ledger begins with the first record, and replaces these once it is on tape.
+                tape.set_stale(tx, store.name, store.ledgers)
+                stored_up_to = 0
+        journal.set_stored_up_to(tx, store.name, stored_up_to)
+    for name in unread:
+        if force:
+            journal.forget_store(tx, name)
+            tape.forget(tx, name)
+            packs.forget_copies(tx, except_in=[store.name for store in stores])
+        else:
+            # It may only be unmounted, and a new store in its place would reuse its record numbers.
+            journal.set_stored_up_to(tx, name, 0)
+
+
+def _store_merged_history(
+    repo: Repository, stores: list[Store], history: MainHistory, result: Rebuilt
+) -> None:
+    """A store loses the records of its own history only after another store has all the merged records.
+
+    Tape takes records only in a later job. If the main history is on tape alone, the first online store is
+    therefore rewritten at once, and the catalog has the merged records meanwhile.
+    """
+    online = [repo.stores[store.name] for store in stores if not repo.takes_bundles(store.name)]
+    is_stored = False
+    for place, store in enumerate(sorted(online, key=lambda store: bool(_fork_in(history, store)))):
+        try:
+            if fork := _fork_in(history, store):
+                if place and not is_stored:
+                    return
+                _remove_records(store, fork)
+            store_owed(repo, store)
+            is_stored = True
+        except LongholdError as error:
+            reason = (
+                f"the store '{store.name}' did not take the merged records ({str(error).rstrip('.')}). "
+                "When the store can be written again, run `longhold rebuild` again"
+            )
+            result.findings.append(Finding("skipped", "forked", None, reason))
+
+
+def _remove_records(store: Store, first: int) -> None:
+    """The newest go first, so that a crash leaves no gap."""
+    for number in reversed([n for n in record_sources.in_store(store).numbers() if n >= first]):
+        store.delete(record_key(number))
+
+
+def _fork_in(history: MainHistory, store: Store) -> int | None:
+    return min((fork for source, fork in history.forks.items() if source.store == store.name), default=None)
+
+
+def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
+    ids, down, stores = {}, [], []
+    for name in repo.order:
+        store = repo.stores[name]
+        if not (health := store.health()).up:
+            down.append(health.reason)
+            continue
+        if isinstance(store, BundledStore):
+            store = TapeMetadata(store.inner, repo.policy, closer.enter_context(Spill()))
+            result.findings += store.findings
+        if found := identity.archive_id_in_records(store) or identity.archive_id_of(store):
+            ids[name] = found
+            stores.append(store)
+    if not ids:
+        raise NotFound("there is no archive to rebuild from: " + ("; ".join(down) or "the stores are empty"))
+    if len(set(ids.values())) > 1:
+        raise CatalogMismatch(
+            f"the stores {', '.join(ids)} belong to different archives", "Check their paths."
+        )
+    advice = "rebuild again when it is back; if it is new or lost for good, --force lets it start empty"
+    advice = "it starts empty" if force else advice
+    severity: Severity = "note" if force else "skipped"
+    result.findings += [Finding(severity, "store-down", None, f"not read: {why}; {advice}") for why in down]
+    return next(iter(ids.values())), stores
+
+
+def _keep_catalog(repo: Repository, archive_id: str, stores: list[Store]) -> bool:
+    """Whether the catalog is sound and this archive's. If so, the stores first get what they are owed."""
+    try:
+        repo.catalog.check()
+        with repo.catalog.reading() as tx:
+            if journal.archive_id(tx) not in (None, archive_id):
+                return False
+    except CatalogDamaged:
+        return False
+    for store in stores:
+        with suppress(CatalogMismatch):
+            if not repo.takes_bundles(store.name):
+                store_owed(repo, store)
+    return True
+
+
+def _refuse_to_forget(findings: list[Finding], records_short: int) -> None:
+    losses = [finding.reason for finding in findings if finding.severity == "failed"]
+    if records_short > 0:
+        losses.append(f"the stores lack the last {count(records_short, 'record')}")
+    if losses:
+        raise Conflict(
+            f"a rebuild could forget what the catalog still knows, so nothing was changed: {losses[0]}",
+            "`longhold verify` lists the damage. `longhold rebuild --force` rebuilds all the same.",
+        )

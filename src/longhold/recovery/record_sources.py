@@ -1,0 +1,183 @@
+"""Read the records of all stores into the catalog, and find where their histories differ."""
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import dropwhile, groupby
+from typing import NamedTuple
+
+from longhold.catalog import Transaction, journal
+from longhold.errors import Damaged, StoreError
+from longhold.format.layout import RECORDS, record_key, record_number_of
+from longhold.format.records import (
+    MAX_RECORD_SIZE,
+    Change,
+    Deleted,
+    PackAdded,
+    Purged,
+    Record,
+    RetentionSet,
+    Undeleted,
+    decode_record,
+)
+from longhold.model import Finding
+from longhold.stores.base import Store
+from longhold.util.spill import Spill
+
+
+@dataclass(eq=False)
+class RecordSource:
+    store: str | None  # None stands for the old catalog.
+    keys: Callable[[], Iterator[str]]  # In order.
+    read_key: Callable[[str], bytes]
+
+    @property
+    def title(self) -> str:
+        return f"the store '{self.store}'" if self.store else "the catalog"
+
+    def numbers(self) -> Iterator[int]:
+        return filter(None, map(record_number_of, self.keys()))
+
+    def read(self, archive_id: str, number: int) -> tuple[Record, bytes]:
+        """Raises `Damaged` or `StoreError`."""
+        record = decode_record(body := self.read_key(record_key(number)))
+        if (record.archive, record.number) != (archive_id, number):
+            raise Damaged("it belongs to another archive or has the wrong name")
+        return record, body
+
+
+def in_store(store: Store) -> RecordSource:
+    return RecordSource(
+        store.name,
+        lambda: (found.key for found in store.list(RECORDS)),
+        lambda key: store.read_all(key, 0, MAX_RECORD_SIZE),
+    )
+
+
+def in_spill(store: str | None, spill: Spill, prefix: str = "") -> RecordSource:
+    def keys() -> Iterator[str]:
+        found = (key.decode() for key, _ in spill.items())
+        return (key.removeprefix(prefix) for key in found if key.startswith(prefix))
+
+    return RecordSource(store, keys, lambda key: spill.get((prefix + key).encode()) or b"")
+
+
+def in_catalog(tx: Transaction, spill: Spill) -> RecordSource:
+    """Copies the catalog's records, so that they can be read after the catalog has been emptied."""
+    spill.update((record_key(number).encode(), body) for number, body in journal.all_after(tx, 0))
+    return in_spill(None, spill)
+
+
+@dataclass
+class MainHistory:
+    """What `read_main_history` has found."""
+
+    last: int = 0
+    # The sources that have another history, each with the first number at which it differs.
+    forks: dict[RecordSource, int] = field(default_factory=dict)
+    # For each store that lacks some records, the number up to which it has them all.
+    complete_up_to: dict[str, int] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[RecordSource]) -> MainHistory:
+    """Fill the catalog's empty table of records.
+
+    Where the stores differ, the history whose record was written first is the main one. What was written
+    later is then merged in after it, so the newest version of a holding is the one that was put last.
+    A purge cannot be undone, so a history that has purged files which the other needs is never the main one.
+    """
+    history = MainHistory()
+    for number, listing in _listings(sources):
+        having = [source for source in listing if source not in history.forks]
+        # The old catalog's own records count only if a fork has kept them from being stored.
+        if not any(source.store or history.forks for source in having):
+            continue
+        if number > history.last + 1:
+            first = history.last + 1
+            gap = f"record {first} is" if number == first + 1 else f"records {first} to {number - 1} are"
+            history.findings.append(Finding("failed", "missing-record", None, f"{gap} missing"))
+        # A damaged record is added too, because its number is taken.
+        journal.add(tx, number, _choose(tx, history, archive_id, number, having))
+        for source in sources:
+            if source.store and (source not in having or source in history.forks):
+                history.complete_up_to.setdefault(source.store, history.last)
+        history.last = number
+    return history
+
+
+def _listings(sources: Sequence[RecordSource]) -> Iterator[tuple[int, list[RecordSource]]]:
+    """Each record's number, in order, and the sources that have it."""
+
+    def listed(place: int) -> Iterator[tuple[int, int]]:
+        return ((number, place) for number in sources[place].numbers())
+
+    for number, group in groupby(heapq.merge(*map(listed, range(len(sources)))), key=lambda pair: pair[0]):
+        yield number, [sources[place] for _, place in group]
+
+
+def _choose(
+    tx: Transaction, history: MainHistory, archive_id: str, number: int, having: list[RecordSource]
+) -> bytes:
+    """The body of the main history's record, or nothing if that is damaged."""
+    sound: dict[RecordSource, tuple[Record, bytes]] = {}
+    reason = ""
+    for source in having:
+        try:
+            sound[source] = source.read(archive_id, number)
+        except (Damaged, StoreError) as error:
+            reason = reason or str(error)
+    candidates = [source for source in sound if source.store]
+    if not candidates and history.forks:
+        candidates = list(sound)
+    if not candidates:
+        reason = f"record {number} is damaged: {reason}"
+        history.findings.append(Finding("failed", "bad-record", None, reason))
+        return b""
+    if len({body for _, body in sound.values()}) == 1:
+        return sound[candidates[0]][1]
+    changed = {source: _changed_holdings(tx, archive_id, source, number) for source in sound}
+
+    def purges_needed_files(source: RecordSource) -> bool:
+        others = (other for other in sound if sound[other][1] != sound[source][1])
+        return any(changed[source].purged & changed[other].needed for other in others)
+
+    main = min(candidates, key=lambda source: (purges_needed_files(source), sound[source][0].time))
+    if purges_needed_files(main):
+        reason = (
+            f"{main.title} has purged files of a holding that another history has added to, undeleted or "
+            "retained; the merged archive will lack those files"
+        )
+        history.findings.append(Finding("failed", "forked", None, reason))
+    chosen = sound[main][1]
+    history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
+    return chosen
+
+
+class _Changed(NamedTuple):
+    """The uids of holdings."""
+
+    needed: set[str]  # Added to, undeleted or retained.
+    purged: set[str]
+
+
+def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fork: int) -> _Changed:
+    def change_in(number: int) -> Change:
+        if number < fork:
+            return journal.record(tx, number).change
+        return source.read(archive_id, number)[0].change
+
+    changed = _Changed(set(), set())
+    for number in dropwhile(lambda number: number < fork, source.numbers()):
+        with suppress(Damaged, StoreError, KeyError):  # A damaged or missing record is reported elsewhere.
+            change = change_in(number)
+            if isinstance(change, PackAdded):
+                changed.needed.add(change.holding.uid)
+            elif isinstance(change, RetentionSet) and (change.until or change.legal_hold):
+                changed.needed.add(change.holding)
+            elif isinstance(change, Undeleted) and isinstance(deleted := change_in(change.deletion), Deleted):
+                changed.needed.add(deleted.holding)
+            elif isinstance(change, Purged) and isinstance(deleted := change_in(change.deletion), Deleted):
+                changed.purged.add(deleted.holding)
+    return changed

@@ -1,0 +1,160 @@
+"""Fill the catalog from its records, and from the indexes in the stores."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from longhold.catalog import Transaction, journal, packs, repacks
+from longhold.catalog.apply import apply, forget_applied
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.errors import Damaged, ObjectMissing
+from longhold.format.layout import pack_key
+from longhold.format.records import PackAdded, PackRepacked, PacksRetired, Record, decode_record
+from longhold.format.shifts import shifted
+from longhold.model import Entry, Finding
+from longhold.packio.reader import read_entries, read_index
+from longhold.recovery.tape_metadata import TapeMetadata
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+
+class Rebuilt(Struct):
+    holdings: int = 0
+    records: int = 0
+    packs: int = 0
+    entries: int = 0
+    size: int = 0  # Of the packs.
+    findings: list[Finding] = []
+    had_catalog: bool = False  # If so, what the stores do not hold was kept.
+    replaced_catalog: str | None = None  # Where a catalog that was corrupt, or another archive's, was put.
+
+
+class Replay:
+    """All records are read first, as a retired pack's entries come from the index of its last successor."""
+
+    def __init__(
+        self,
+        repo: Repository,
+        tx: Transaction,
+        stores: list[Store],
+        result: Rebuilt,
+        progress: Callable[[Rebuilt], None] | None,
+    ) -> None:
+        self._repo = repo
+        self._tx = tx
+        self._stores = stores
+        self._result = result
+        self._progress = progress or (lambda _: None)
+        self._successors: dict[int, int | None] = {}
+        self._candidates: dict[int, int] = {}  # Successors that no record has retired, or put in charge.
+        self._inferred: set[int] = set()
+        self.unreadable: dict[str, Finding] = {}  # By the id of each pack whose index no store gives.
+
+    def run(self) -> None:
+        tx = self._tx
+        forget_applied(tx)
+        for _, body in journal.all_after(tx, 0):
+            self._note_succession(decode_record(body))
+        self._infer_successors()
+        for _, body in journal.all_after(tx, 0):
+            self._apply(decode_record(body))
+            self._progress(self._result)
+        after = 0
+        while some := packs.all_after(tx, after):
+            for stored in some:
+                self._find_copies(stored)
+            after = some[-1].number
+        packs.forget_copies(tx, except_in=list(self._repo.stores))
+
+    def _note_succession(self, record: Record) -> None:
+        if isinstance(change := record.change, PackRepacked):
+            if change.replaces in self._candidates:  # Only a pack that has taken over is repacked.
+                self._infer(change.replaces)
+            self._candidates[record.number] = change.replaces
+        elif isinstance(change, PacksRetired):
+            for old, new in change.packs:
+                if new is None or self._candidates.pop(new, None) == old:
+                    self._candidates.pop(old, None)
+                    self._successors.setdefault(old, new)
+
+    def _infer_successors(self) -> None:
+        """The record that put one in charge may be lost, and the pack before it gone."""
+        for new, old in list(self._candidates.items()):
+            body = journal.bodies(self._tx, [old]).get(old)
+            if body and isinstance(change := decode_record(body).change, PackAdded | PackRepacked):
+                try:
+                    read_index(self._stores, change.pack)
+                except Damaged:
+                    self._infer(new)
+
+    def _infer(self, new: int) -> None:
+        if self._successors.setdefault(self._candidates.pop(new), new) == new:
+            self._inferred.add(new)
+
+    def _apply(self, record: Record) -> None:
+        self._result.records += 1
+        if not isinstance(change := record.change, PackAdded):
+            apply(self._tx, record)
+            if isinstance(change, PackRepacked) and record.number in self._inferred:
+                repacks.retire_unrecorded(self._tx, change.replaces, record.number)
+            return
+        *_, number = self._line_of(record.number)
+        listed: list[Entry] | None = []
+        try:
+            if number:
+                lister = change if number == record.number else self._repacked(number)
+                listed = list(map(self._with_link_moved, read_entries(self._stores, lister)))
+                self._result.packs += 1
+                self._result.size += lister.pack.size
+                self._result.entries += sum(entry.kind != "deleted" for entry in listed)
+        except Damaged as error:
+            place, listed = f"version {change.version.number} of '{change.holding.label}'", None
+            finding = Finding("failed", "bad-index", None, f"some entries of {place} are unknown: {error}")
+            self._result.findings.append(finding)
+            self.unreadable[change.pack.id] = finding
+        apply(self._tx, record, listed, number or 0)
+
+    def _line_of(self, number: int | None) -> Iterator[int | None]:
+        """The pack and its successors. It ends in None if the last was retired with no successor."""
+        yield number
+        while number in self._successors:
+            yield (number := self._successors[number])
+
+    def _repacked(self, number: int) -> PackRepacked:
+        body = journal.bodies(self._tx, [number]).get(number)
+        if body and isinstance(change := decode_record(body).change, PackRepacked):
+            return change
+        raise Damaged(f"record {number}, which names the pack that has them now, is lost")
+
+    def _with_link_moved(self, entry: Entry) -> Entry:
+        if entry.content_pack in self._successors:
+            for number in filter(None, list(self._line_of(entry.content_pack))[1:]):
+                entry.content_pack, entry.offset = (
+                    number,
+                    shifted(self._repacked(number).shifts, entry.offset),
+                )
+        return entry
+
+    def _find_copies(self, stored: StoredPack) -> None:
+        tx, (number, _, pack) = self._tx, stored
+        standing = repacks.standing_of(tx, number)
+        marked = {copy.store for copy in packs.copies_of(tx, number) if copy.state != "missing"}
+        found = False
+        for store in self._stores:
+            if isinstance(store, TapeMetadata) and (is_on_tape := store.holds(pack.id)) is not None:
+                found = True
+                if is_on_tape and store.name not in marked:
+                    packs.set_copy(tx, number, Copy(store.name, "good"))
+                continue
+            try:
+                is_whole = store.stat(pack_key(pack.id)).size == pack.size and not standing.is_unlisted
+                found = True
+                if store.name not in marked or not is_whole:
+                    packs.set_copy(tx, number, Copy(store.name, "good" if is_whole else "broken"))
+            except ObjectMissing:
+                if store.name in self._repo.policy.copies and not standing.retired:
+                    packs.add_damage(tx, number, store.name, "missing")
+                else:  # It may have been evicted since the catalog's backup.
+                    packs.remove_copy(tx, number, store.name)
+        if not found and not standing.retired:
+            packs.set_copy(tx, number, Copy(self._stores[0].name, "missing"))

@@ -1,0 +1,210 @@
+"""A tape store as a rebuild sees it: its ledgers and index bundles are recalled, and unpacked here."""
+
+import tarfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from heapq import merge
+from itertools import groupby
+from tempfile import TemporaryFile
+from typing import IO
+
+import msgspec
+from zlib_ng import zlib_ng
+
+from longhold.catalog import Transaction, packs, tape
+from longhold.config.settings import PolicySettings
+from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, TapeTimeout
+from longhold.format import bundle
+from longhold.format.layout import RECORDS, pack_id_of, record_key, record_number_of
+from longhold.format.records import decode_record
+from longhold.model import Finding
+from longhold.recovery.record_sources import RecordSource, in_spill
+from longhold.stores.base import Store, StoredObject
+from longhold.stores.wrapper import StoreWrapper
+from longhold.util.clock import now
+from longhold.util.iterate import batched
+from longhold.util.names import count
+from longhold.util.spill import Spill
+
+_SLOT = "slot/"
+
+
+class TapeMetadata(StoreWrapper):
+    """Of a bundled pack it gives only the index, whatever range is asked for."""
+
+    def __init__(self, inner: Store, policy: PolicySettings, spill: Spill) -> None:
+        super().__init__(inner)
+        self.findings: list[Finding] = []
+        self._policy = policy
+        self._spill = spill
+        self._objects: list[tape.TapeObject] = []
+        self._manifests: dict[str, bundle.Manifest] = {}
+        self._on_tape: set[str] = set()
+        self._damaged_ledgers: list[tape.TapeObject] = []
+        # For each history in the ledgers: the prefix of its keys in the spill. The first has none.
+        self._histories = [""]
+        small = {
+            one.key: one.size for folder in (bundle.LEDGERS, bundle.INDEXES) for one in inner.list(folder)
+        }
+        self.ledgers = list(filter(bundle.last_record_of, small))
+        self._bring_online([*small, *(one.key for one in inner.list(RECORDS))])
+        for key in small:
+            try:
+                self._unpack(key)
+            except (tarfile.TarError, msgspec.DecodeError, StoreError) as error:
+                reason = f"{key} in the store '{self.name}' is damaged: {error}"
+                self.findings.append(Finding("skipped", "bad-bundle", None, reason))
+                if key in self.ledgers:  # It may hold the only copy of some records, so it is never removed.
+                    self._damaged_ledgers.append(tape.TapeObject(key, small[key], 0, now(), True, True, True))
+
+    def other_histories(self) -> Sequence[RecordSource]:
+        """Ledgers that contradict earlier ones, because a restored catalog has written them."""
+        return [in_spill(self.name, self._spill, prefix) for prefix in self._histories[1:]]
+
+    def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
+        prefix = f"{folder}/".encode()
+        own = (
+            StoredObject(key.decode(), len(body))
+            for key, body in self._spill.items()
+            if key.startswith(prefix)
+        )
+        merged = merge((one for one in own if one.key > after), self.inner.list(folder, after))
+        return (next(same) for _, same in groupby(merged, lambda one: one.key))
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        pack_id = pack_id_of(key)
+        if (body := self._spill.get((bundle.index_name(pack_id) if pack_id else key).encode())) is not None:
+            return iter([body])
+        with suppress(Offline):
+            return iter([self.inner.read_all(key, offset, size)])
+        self._bring_online([key])
+        return self.inner.read(key, offset, size)
+
+    def holds(self, pack_id: str) -> bool | None:
+        """Whether its bundle is on tape. None if it is in no bundle."""
+        bundle_id = self._bundle_of(pack_id)
+        return None if bundle_id is None else bundle_id in self._on_tape
+
+    def records_on_tape(self, last: int) -> int:
+        """Of those up to `last`, which it has. A ledger that is only in the buffer does not count."""
+        ledgers = [(bundle.last_record_of(one.object_key), one.on_tape) for one in self._objects]
+        if all(on_tape for number, on_tape in ledgers if number):
+            return last
+        return min(last, max((number for number, on_tape in ledgers if number and on_tape), default=0))
+
+    def save(self, tx: Transaction) -> Sequence[Finding]:
+        """After the records are replayed."""
+        tape.forget(tx, self.name)
+        for some in batched(self._objects + self._damaged_ledgers, 500):
+            tape.add(tx, self.name, some)
+        findings = []
+        for manifest in self._manifests.values():
+            numbers = packs.numbers_of(tx, manifest.positions)
+            own = {
+                numbers[id]: manifest.positions[id]
+                for id in numbers
+                if self._bundle_of(id) == manifest.bundle
+            }
+            tape.place(tx, self.name, manifest.bundle, own)
+            if len(own) < len(numbers):
+                tape.set_stale(tx, self.name, [bundle.bundle_key(manifest.bundle)])
+            if unknown := len(manifest.positions) - len(numbers):
+                tape.set_has_unknown(tx, self.name, key := bundle.bundle_key(manifest.bundle))
+                reason = f"{key} in the store '{self.name}' has {count(unknown, 'pack')} that no record names"
+                findings.append(Finding("note", "unknown-object", None, f"{reason}; it is left alone"))
+        for manifest in (one for one in self._manifests.values() if one.bundle not in self._on_tape):
+            self._move_later(tx, manifest)
+        return findings
+
+    def _move_later(self, tx: Transaction, buffered: bundle.Manifest) -> None:
+        numbers = packs.numbers_of(tx, filter(self.holds, buffered.positions))
+        free = set(tape.to_move(tx, self.name, numbers.values()))
+        positions = {number: buffered.positions[id] for id, number in numbers.items() if number in free}
+        tape.place_later(tx, self.name, buffered.bundle, positions)
+
+    def _bundle_of(self, pack_id: str) -> str | None:
+        found = self._spill.get((_SLOT + pack_id).encode())
+        return found.decode() if found else None
+
+    def _unpack(self, key: str) -> None:
+        size, adler32, manifest = 0, 1, None
+        with TemporaryFile() as file:
+            for chunk in self.inner.read(key):
+                size, adler32 = size + file.write(chunk), zlib_ng.adler32(chunk, adler32)
+            prefix = self._history_of(file) if bundle.last_record_of(key) else ""
+            for name, body in _members(file):
+                if not self._sound_record(prefix + name):  # A record may be in two ledgers.
+                    self._spill.add((prefix + name).encode(), body)
+                if name == bundle.manifest_name(bundle.bundle_id_of(key)):
+                    manifest = msgspec.json.decode(body, type=bundle.Manifest)
+        unpacked = tape.TapeObject(key, size, adler32, now(), self.inner.is_on_tape(key))
+        if manifest:
+            self._add_bundle(manifest, unpacked)
+        else:
+            self._objects.append(unpacked)
+
+    def _history_of(self, ledger: IO[bytes]) -> str:
+        """The first history that the ledger does not contradict, or better one that it continues."""
+        fitting, first = list(self._histories), 0
+        with suppress(tarfile.TarError):  # It is reported when the ledger is unpacked.
+            for name, body in _members(ledger):
+                first = first or record_number_of(name) or 0
+                differing = [one for one in fitting if self._sound_record(one + name) not in (None, body)]
+                if differing and _is_sound(body):
+                    fitting = [one for one in fitting if one not in differing]
+        if not fitting:
+            self._histories.append(f"history {len(self._histories)}/")
+            return self._histories[-1]
+        before = record_key(max(first - 1, 0))
+        return next(
+            (one for one in reversed(fitting) if self._spill.get((one + before).encode())), fitting[0]
+        )
+
+    def _sound_record(self, key: str) -> bytes | None:
+        body = self._spill.get(key.encode())
+        return body if body and _is_sound(body) else None
+
+    def _add_bundle(self, manifest: bundle.Manifest, indexes: tape.TapeObject) -> None:
+        key = bundle.bundle_key(manifest.bundle)
+        with suppress(ObjectMissing):
+            if self.inner.stat(key).size == manifest.size:
+                on_tape = indexes.on_tape and self.inner.is_on_tape(key)
+                payload = tape.TapeObject(key, manifest.size, manifest.adler32, now(), on_tape)
+                payload = payload._replace(manifest_time=manifest.written)
+                self._objects += [payload, indexes._replace(on_tape=on_tape)]
+                self._manifests[manifest.bundle] = manifest
+                if on_tape:
+                    self._on_tape.add(manifest.bundle)
+                rank = self._rank(manifest.bundle)
+                new = [id for id in manifest.positions if self._rank(self._bundle_of(id)) < rank]
+                self._spill.update(((_SLOT + id).encode(), manifest.bundle.encode()) for id in new)
+
+    def _rank(self, bundle_id: str | None) -> tuple[bool, float]:
+        """A pack is in two bundles when the later one is to replace the other, which may be rotten."""
+        if bundle_id is None:
+            return False, float("-inf")
+        return bundle_id in self._on_tape, self._manifests[bundle_id].written.timestamp()
+
+    def _bring_online(self, keys: Sequence[str]) -> None:
+        hours = self._policy.tape_timeout_hours
+        deadline = time.monotonic() + 3600 * hours
+        self.inner.recall(keys)
+        while keys := [key for key in keys if not self.inner.is_ready(key)]:
+            if time.monotonic() > deadline:
+                raise TapeTimeout(f"the store '{self.name}' has not recalled {keys[0]} in {hours:g} hours")
+            time.sleep(self._policy.poll_seconds)
+
+
+def _members(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    file.seek(0)
+    with tarfile.open(fileobj=file, mode="r:") as opened:
+        yield from bundle.members(opened)
+
+
+def _is_sound(record: bytes) -> bool:
+    try:
+        decode_record(record)
+    except Damaged:
+        return False
+    return True

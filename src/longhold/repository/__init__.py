@@ -1,0 +1,66 @@
+"""A catalog together with its stores."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from longhold.catalog import Catalog, packs
+from longhold.catalog.packs import Copy, StoredPack
+from longhold.config.settings import PolicySettings
+from longhold.stores.base import Store
+
+
+@dataclass
+class Repository:
+    """Its policy never changes, so a task acts on one policy from start to end."""
+
+    catalog: Catalog
+    stores: Mapping[str, Store]
+    policy: PolicySettings
+    # The stores that the settings name now. A reader that began earlier may need one that was added since.
+    newest_stores: Callable[[], Mapping[str, Store]] = dict
+    # For each slow store, the time on the monotonic clock until which writes do not wait for its answer.
+    not_asked_until: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def primary(self) -> Store:
+        """The store that new packs go to."""
+        return self.stores[self.policy.stores[0]]
+
+    @property
+    def order(self) -> list[str]:
+        """All stores, as they are tried for a read: those online first."""
+        return sorted(
+            {**dict.fromkeys(self.policy.stores), **self.stores}, key=lambda name: self.stores[name].has_tape
+        )
+
+    @property
+    def online(self) -> list[str]:
+        return [name for name, store in self.stores.items() if not store.has_tape]
+
+    @property
+    def has_tape(self) -> bool:
+        return len(self.online) < len(self.stores)
+
+    @property
+    def is_tiered(self) -> bool:
+        return bool(self.has_tape or self.policy.cache or self.policy.drain)
+
+    def takes_bundles(self, name: str) -> bool:
+        """A tape store that is written first gets each pack and record at once, as an object of its own."""
+        return self.stores[name].has_tape and name != self.primary.name
+
+    def ranked(self, copies: Iterable[Copy]) -> list[Copy]:
+        """Those in the stores that the settings name, the most promising first."""
+        self.stores = {**self.stores, **self.newest_stores()}
+        order, reachable = self.order, (copy for copy in copies if copy.store in self.stores)
+        return sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
+
+    def locate(self, number: int) -> tuple[StoredPack | None, list[Copy]]:
+        with self.catalog.reading() as tx:
+            return packs.by_number(tx, number), self.ranked(packs.copies_of(tx, number))
+
+    def packs(self, holding_id: int | None = None, not_in_store: str | None = None) -> Iterator[StoredPack]:
+        return self.catalog.paged(
+            lambda tx, last: packs.page(tx, last, holding_id, not_in_store), 0, attrgetter("number")
+        )

@@ -1,0 +1,63 @@
+"""A tape store as the archive sees it: a pack has its usual key, also where it lies in a bundle."""
+
+from collections.abc import Iterator
+
+from longhold.catalog import Catalog, Transaction, tape
+from longhold.errors import StoreError
+from longhold.format.bundle import bundle_key
+from longhold.format.layout import pack_id_of
+from longhold.stores.base import Store, StoredObject
+from longhold.stores.wrapper import StoreWrapper
+
+
+def object_of(tx: Transaction, store: str, key: str) -> str:
+    """The key of the object that holds this pack."""
+    slot = tape.slot_of(tx, store, pack_id_of(key) or "")
+    return bundle_key(slot.bundle) if slot else key
+
+
+class BundledStore(StoreWrapper):
+    def __init__(self, inner: Store, catalog: Catalog) -> None:
+        super().__init__(inner)
+        self._catalog = catalog
+
+    def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
+        if not (found := self._find(key)):
+            return self.inner.read(key, offset, size)
+        slot, bundle = found
+        left = max(slot.size - offset, 0)
+        return self.inner.read(
+            bundle.object_key, slot.position + offset, left if size is None else min(size, left)
+        )
+
+    def stat(self, key: str) -> StoredObject:
+        if not (found := self._find(key)):
+            return self.inner.stat(key)
+        slot, bundle = found
+        size = self.inner.stat(bundle.object_key).size
+        return StoredObject(key, min(max(size - slot.position, 0), slot.size))
+
+    def is_ready(self, key: str) -> bool:
+        return self.inner.is_ready(self._object(key))
+
+    def is_on_tape(self, key: str) -> bool:
+        return self.inner.is_on_tape(self._object(key))
+
+    def has_checksum(self, key: str, adler32: int) -> bool | None:
+        if found := self._find(key):
+            key, adler32 = found[1].object_key, found[1].adler32
+        return self.inner.has_checksum(key, adler32)
+
+    def _object(self, key: str) -> str:
+        found = self._find(key)
+        return found[1].object_key if found else key
+
+    def _find(self, key: str) -> tuple[tape.Slot, tape.TapeObject] | None:
+        if not (pack_id := pack_id_of(key)):
+            return None
+        with self._catalog.reading() as tx:
+            if not (slot := tape.slot_of(tx, self.name, pack_id)):
+                return None
+            if not (bundle := tape.get(tx, self.name, bundle_key(slot.bundle))):
+                raise StoreError(f"the catalog has lost bundle {slot.bundle}", "Run `longhold rebuild`.")
+        return slot, bundle

@@ -1,0 +1,1 @@
+"""Move copies between stores: migrate, evict, and recall from tape."""

@@ -1,0 +1,181 @@
+"""The evict job: free the caches between their watermarks, and empty the stores that are being drained."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from longhold.catalog import Transaction, packs, tape, tiers
+from longhold.catalog.journal import stored_up_to
+from longhold.catalog.packs import StoredPack
+from longhold.errors import StoreUnavailable
+from longhold.format.layout import pack_key
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.queue import JobQueue
+from longhold.journal import identity, records
+from longhold.model import CopyState, Finding, Tally
+from longhold.packio.checking import check_before_removal
+from longhold.packio.store_alias_check import refuse_aliases, shared_file
+from longhold.packio.sweep import sweep
+from longhold.repository import Repository, capacity
+from longhold.repository.bundled_store import object_of
+from longhold.stores.base import Store
+from longhold.tiering import bundling
+from longhold.util.clock import latest_present
+from longhold.util.names import count
+
+_SWEEP_AFTER = 50
+_REPAIR = "`longhold verify --repair` writes them again"
+
+
+class EvictRequest(Struct):
+    holding_id: int | None = None
+    everything: bool = False  # Whatever the watermarks say.
+
+
+class Evict:
+    def __init__(self, repo: Repository, queue: JobQueue) -> None:
+        self._repo = repo
+        self._queue = queue
+
+    def plan(self, lease: Lease) -> None:
+        self._queue.take_lock(lease, lock_name("evict"), "is evicting")
+        repo, request = self._repo, lease.request(EvictRequest)
+        guard = _Guard(repo, lease)
+        for name in repo.policy.cache + repo.policy.drain:
+            store = repo.stores[name]
+            identity.check(repo, store)
+            with lease.transaction() as tx:
+                tiers.correct_future_uses(tx, name, latest_present())
+                if not tiers.least_used(tx, name, (-1, 0), None):
+                    continue  # It may not even be there yet.
+            is_whole = request.everything or request.holding_id or name in repo.policy.drain
+            if wanted := float("inf") if is_whole else capacity.excess(repo, store):
+                guard.tell_apart(store)
+                self._free(lease, guard, store, wanted, request.holding_id)
+
+    def finish(self, lease: Lease) -> None:
+        sweep(self._repo)
+
+    def _free(
+        self, lease: Lease, guard: "_Guard", store: Store, wanted: float, holding_id: int | None
+    ) -> None:
+        kept: Counter[str] = Counter()
+        for place, stored in enumerate(self._least_used(store, holding_id), 1):
+            lease.advance()
+            if why := guard.reason_to_keep(stored, store) or self._remove(lease, guard, stored, store):
+                kept[why] += 1
+            elif (wanted := wanted - stored.pack.size) <= 0:
+                kept.clear()
+                break
+            if place % _SWEEP_AFTER == 0:
+                sweep(self._repo)
+        reasons = (f"'{store.name}' keeps {count(number, 'pack')}, as {why}" for why, number in kept.items())
+        lease.report(Tally(), [Finding("skipped", "kept", None, reason) for reason in reasons])
+
+    def _least_used(self, store: Store, holding_id: int | None) -> Iterator[StoredPack]:
+        after = (-1, 0)
+        while True:
+            with self._repo.catalog.reading() as tx:
+                places = tiers.least_used(tx, store.name, after, holding_id)
+                page = [packs.by_number(tx, number) for _, number in places]
+            if not places:
+                return
+            yield from filter(None, page)
+            after = places[-1]
+
+    def _remove(self, lease: Lease, guard: "_Guard", stored: StoredPack, store: Store) -> str | None:
+        with lease.transaction() as tx:
+            if why := guard.catalog_reason(tx, stored, store):
+                return why
+            bundling.discard_copy(tx, stored, store.name)
+        lease.report(Tally(packs=1, size=stored.pack.size))
+        return None
+
+
+class _Guard:
+    """Says why a copy may not go. It asks each permanent store, as the catalog would not notice a loss."""
+
+    def __init__(self, repo: Repository, lease: Lease) -> None:
+        self._repo = repo
+        self._lease = lease
+        self._outages: dict[str, str] = {}
+        for name in repo.policy.copies:
+            try:
+                identity.check(repo, repo.stores[name])
+                bundling.confirm(repo, repo.stores[name])
+                bundling.notice_losses(repo, repo.stores[name])
+            except StoreUnavailable as outage:
+                self._outages[name] = str(outage)
+
+    def tell_apart(self, store: Store) -> None:
+        others = (self._repo.stores[name] for name in self._repo.policy.copies if name not in self._outages)
+        self._outages |= refuse_aliases(self._repo, self._lease, store, others)
+
+    def reason_to_keep(self, stored: StoredPack, store: Store) -> str | None:
+        with self._repo.catalog.reading() as tx:
+            if why := self.catalog_reason(tx, stored, store):
+                return why
+        if self._outages:
+            return next(iter(self._outages.values()))
+        if why := shared_file(self._repo, stored, [store.name, *self._repo.policy.copies]):
+            return why
+        permanent = [self._repo.stores[name] for name in self._repo.policy.copies]
+        try:
+            for other, state in check_before_removal(self._repo, stored, permanent, self._advance):
+                if why := self._fault_of(stored, other, state):
+                    return why
+        except StoreUnavailable as outage:
+            # A fault of one object does not keep the other packs.
+            self._outages = {one.name: str(outage) for one in permanent if not one.health().up}
+            return str(outage)
+        return None
+
+    def catalog_reason(self, tx: Transaction, stored: StoredPack, store: Store) -> str | None:
+        is_pinned, is_needed = tiers.holds_on(tx, stored.number)
+        if is_pinned and store.name in self._repo.policy.cache:
+            return "their holdings are pinned"
+        if is_needed:
+            return "a running job reads them"
+        copies = packs.copies_of(tx, stored.number)
+        good = {copy.store for copy in copies if copy.state == "good"}
+        for name in self._repo.policy.copies:
+            if name not in good or (stored_up_to(tx, name) or 0) < stored.number:
+                if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
+                    return f"'{name}' has yet to bring them to tape"
+                if packs.loss_of(tx, stored.number) is not None:
+                    return "they have lost files; `longhold verify` names those, and says what to do"
+                return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
+        return None
+
+    def _advance(self, _: int) -> None:
+        self._lease.advance()
+
+    def _fault_of(self, stored: StoredPack, permanent: Store, state: CopyState) -> str | None:
+        if state != "good":
+            return f"their copy in '{permanent.name}' is {state}; `longhold migrate` replaces it"
+        if not permanent.has_tape:
+            has_record = records.holds_records(self._repo, permanent, [stored.number])
+            return None if has_record else f"'{permanent.name}' has lost their records; {_REPAIR}"
+        if self._must_be_read(stored, permanent):
+            return f"their copy in '{permanent.name}' is being recalled, to be verified"
+        if not permanent.is_on_tape(pack_key(stored.pack.id)):
+            return f"'{permanent.name}' does not have them on tape"
+        return None
+
+    def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:
+        """Recall an offline copy whose bytes nobody has ever checked."""
+        with self._repo.catalog.reading() as tx:
+            if permanent.name in tiers.verified_in(tx, stored.number):
+                return False
+            key = object_of(tx, permanent.name, pack_key(stored.pack.id))
+        permanent.recall([key])
+        return True
+
+
+def is_due(repo: Repository) -> bool:
+    with repo.catalog.reading() as tx:
+        if any(tiers.has_copies(tx, name) for name in repo.policy.drain):
+            return True
+        caches = [name for name in repo.policy.cache if tiers.has_copies(tx, name)]
+    return any(capacity.excess(repo, repo.stores[name]) for name in caches)

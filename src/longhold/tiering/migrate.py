@@ -1,0 +1,116 @@
+"""The migrate job: make the copies that the policy asks for, oldest first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from longhold.catalog import journal, packs
+from longhold.errors import DiskFull, StoreError, TapeTimeout, TryAgain
+from longhold.jobs.lease import Lease, lock_name
+from longhold.jobs.queue import JobQueue
+from longhold.journal import check_events, identity
+from longhold.model import Finding, Tally, role_of
+from longhold.repository import Repository
+from longhold.tiering import bundling, replication
+from longhold.tiering.recall import Recalling
+from longhold.tiering.tape_wait import awaiting_tape
+from longhold.util.iterate import batched
+from longhold.util.names import count
+
+_ALL_STORES = lock_name("migrate")
+
+
+class MigrateRequest(Struct):
+    flush: bool = True  # Also bundles that are neither full nor due.
+    store: str | None = None  # The schedule gives each store a job, so that a slow one delays no other.
+
+
+class Migrate(Recalling):
+    """A task names a store, and the packs that go there together. One with no packs looks for those."""
+
+    def __init__(self, repo: Repository, queue: JobQueue) -> None:
+        super().__init__(repo)
+        self._queue = queue
+
+    def plan(self, lease: Lease) -> None:
+        names = self._stores(lease)
+        for name in names:
+            self._queue.take_lock(lease, lock_name("migrate", name), "is making copies", _ALL_STORES)
+        if not lease.request(MigrateRequest).store:
+            self._queue.take_lock(lease, _ALL_STORES, "is making copies")
+        lease.complete(Tally(), work=[(name, []) for name in names])
+
+    def work(self, lease: Lease) -> None:
+        name, numbers = lease.payload(tuple[str, list[int]])
+        with self._leaving_others_be(lease, name), awaiting_tape(self._repo, lease):
+            if numbers:
+                self._copy(lease, name, numbers)
+            else:
+                self._survey(lease, name)
+
+    def finish(self, lease: Lease) -> None:
+        repo, flush = self._repo, lease.request(MigrateRequest).flush
+        check_events.record_checks(repo, lease)
+        with repo.catalog.reading() as tx:
+            lost = 0 if lease.request(MigrateRequest).store else packs.beyond_repair(tx)[0]
+        if lost:
+            reason = (
+                f"no copy of {count(lost, 'pack')} is whole, so only the intact files have their copies; "
+                "`longhold verify` names the files that are lost"
+            )
+            lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
+        for name in self._stores(lease):
+            with self._leaving_others_be(lease, name):
+                buffered = replication.bring_records(repo, lease, name, flush)
+                replication.refuse_overdue(repo, name, buffered)
+                if buffered:
+                    reason = f"'{name}' has yet to bring {count(len(buffered), 'object')} to tape"
+                    lease.report(Tally(), [Finding("note", "buffered", None, reason)])
+
+    def _stores(self, lease: Lease) -> list[str]:
+        chosen = lease.request(MigrateRequest).store
+        return [name for name in self._repo.policy.copies if chosen in (None, name)]
+
+    def _survey(self, lease: Lease, name: str) -> None:
+        repo = self._repo
+        identity.prepare(repo, repo.stores[name])
+        bundling.confirm(repo, repo.stores[name])
+        for loads in batched(replication.loads_for(repo, name, lease.request(MigrateRequest).flush), 100):
+            size = sum(stored.pack.size for load in loads for stored in load)
+            lease.report(
+                Tally(planned_size=size), work=[(name, [one.number for one in load]) for load in loads]
+            )
+
+    def _copy(self, lease: Lease, name: str, numbers: list[int]) -> None:
+        with self._repo.catalog.reading() as tx:
+            load = packs.lacking(tx, numbers, name)
+        findings = replication.copy(self._repo, lease, name, load)
+        with self._repo.catalog.reading() as tx:
+            left = packs.lacking(tx, numbers, name)
+        size = sum(stored.pack.size for stored in load if stored not in left)
+        lease.complete(Tally(packs=len(load) - len(findings), size=size), findings)
+
+    @contextmanager
+    def _leaving_others_be(self, lease: Lease, name: str) -> Iterator[None]:
+        """A store that stays down or full makes the job partial, and the other stores get their copies."""
+        tries = self._queue.settings.retries_of(role_of("migrate", "work"))[0]
+        try:
+            yield
+        except (TryAgain, DiskFull, StoreError, TapeTimeout) as error:
+            if lease.task.failures < tries and isinstance(error, TryAgain | DiskFull):
+                raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
+            reason = f"'{name}' is short of copies: {error}"
+            if not any(one.reason == reason for one in self._queue.findings(lease.job_id)):
+                lease.report(Tally(), [Finding("failed", error.code, None, reason)])
+
+
+def is_due(repo: Repository, name: str, flush: bool) -> bool:
+    """Whether a migrate would have anything to bring to this store."""
+    with repo.catalog.reading() as tx:
+        stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
+    if repo.takes_bundles(name):
+        owes_records = replication.is_ledger_due(repo, name)
+    else:
+        owes_records = stored < last and name != repo.primary.name
+    return owes_records or (len(repo.stores) > 1 and any(replication.loads_for(repo, name, flush)))

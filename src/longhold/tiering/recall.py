@@ -1,0 +1,270 @@
+"""A job's recall task: ask tape for all that it needs, look until that is there, and refill the cache."""
+
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import chain
+
+from longhold.catalog import Transaction, jobs, packs, recalls, reservations, tasks
+from longhold.catalog.packs import StoredPack
+from longhold.catalog.recalls import Need
+from longhold.errors import (
+    LongholdError,
+    ObjectExists,
+    ObjectMissing,
+    StoreError,
+    StoreUnavailable,
+    TapeTimeout,
+)
+from longhold.format.layout import pack_key
+from longhold.jobs.lease import Lease, Wait
+from longhold.journal import identity
+from longhold.model import Tally
+from longhold.packio.checking import counted, files_of, inspect_copy
+from longhold.packio.sweep import sweep
+from longhold.repository import Repository, capacity
+from longhold.repository.bundled_store import object_of
+from longhold.stores.base import Store
+from longhold.tiering.tape_wait import TAPE, may_be_offline
+from longhold.util.clock import latest_present, now
+
+# A server may forget a request, and a process may die before it has made one. A store leaves out the
+# objects whose recall is under way. Not every server can tell, so the interval grows with the wait.
+_ASK_AGAIN = timedelta(minutes=15)
+_SOON_SECONDS = 0.3
+# What these jobs recall, no user is waiting to read.
+_FOR_CARE = ("migrate", "verify", "purge")
+
+log = logging.getLogger(__name__)
+
+
+class Recalling:
+    """A kind of job that may have a recall task."""
+
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
+
+    def recall(self, lease: Lease) -> None:
+        _Recall(self._repo, lease).run()
+
+
+def release_unneeded(repo: Repository) -> None:
+    """A failure loses nothing: tape servers free their buffers by themselves."""
+    if not may_be_offline(repo):
+        return
+    by_store = defaultdict(list)
+    with repo.catalog.writing() as tx:
+        for name, key in recalls.unneeded_recalls(tx):
+            recalls.forget_recall(tx, name, key)
+            by_store[name].append(key)
+    for name in by_store.keys() & repo.stores.keys():
+        try:
+            repo.stores[name].release(by_store[name])
+        except LongholdError as error:
+            log.warning("%s", error)
+
+
+def let_go(repo: Repository, lease: Lease, number: int | None = None) -> None:
+    """When a job has read this pack, or all that it needed."""
+    if may_be_offline(repo):
+        with lease.transaction() as tx:
+            recalls.clear(tx, lease.job_id, number)
+        release_unneeded(repo)
+
+
+class _Recall:
+    def __init__(self, repo: Repository, lease: Lease) -> None:
+        self._repo = repo
+        self._lease = lease
+        self._job = lease.job_id
+        self._rest = repo.policy.poll_seconds
+        self._failed: dict[Need, str] = {}  # The recalls that the server has given up, with its reasons.
+
+    def run(self) -> None:
+        ready, fault = [], None
+        for name, by_object in self._assign().items():
+            store = self._repo.stores[name]
+            try:
+                ready += self._ask(store, by_object)
+            except (StoreUnavailable, TapeTimeout) as error:
+                for need in chain.from_iterable(by_object.values()):
+                    if not self._pass_over(need):
+                        fault = error
+        for need in ready:
+            self._deliver(need)
+        if ready:
+            release_unneeded(self._repo)
+            with self._lease.transaction() as tx:
+                tasks.wake(tx, self._job, TAPE)
+        if fault:
+            raise fault
+        self._raise_if_only_failures_remain()
+        with self._lease.completing(Tally()) as tx:
+            if recalls.any_offline(tx, self._job):
+                raise Wait(TAPE, self._rest, is_progress=True)
+            jobs.enter_step(tx, self._job, "recalled")
+            tasks.wake(tx, self._job, TAPE)
+        release_unneeded(self._repo)
+
+    def _raise_if_only_failures_remain(self) -> None:
+        """One bad tape must not cost the job the packs that are on other tapes."""
+        if not self._failed:
+            return
+        with self._lease.transaction() as tx:
+            offline = {need.pack for need in recalls.of_job(tx, self._job, "offline")}
+            if offline != {need.pack for need in self._failed} or recalls.has_active_reader(
+                tx, self._job, TAPE
+            ):
+                return
+            for need in self._failed:
+                recalls.forget_recall(tx, str(need.store), str(need.object_key))
+        problem = next(iter(self._failed.values()))
+        raise StoreError(problem, f"Run `longhold retry {self._job}` when the fault has been fixed.")
+
+    def _assign(self) -> dict[str, dict[str, list[Need]]]:
+        """By store and object. In one transaction, so that no object is released in between."""
+        wanted: dict[str, dict[str, list[Need]]] = defaultdict(lambda: defaultdict(list))
+        with self._lease.transaction() as tx:
+            jobs.enter_step(tx, self._job, "recalling")
+            recalls.settle(tx, self._job, self._repo.online)
+            for need in recalls.of_job(tx, self._job, "offline"):
+                if need.store not in self._repo.stores:
+                    store, stored = (
+                        self._next_store(tx, need.pack, need.passed),
+                        packs.by_number(tx, need.pack),
+                    )
+                    if not store or not stored:  # Its reader will say what is lost.
+                        recalls.change(tx, self._job, need.pack, state="ready")
+                        continue
+                    key = object_of(tx, store, pack_key(stored.pack.id))
+                    recalls.change(tx, self._job, need.pack, store=store, object_key=key)
+                    need = need._replace(store=store, object_key=key)
+                wanted[str(need.store)][str(need.object_key)].append(need)
+        return wanted
+
+    def _next_store(self, tx: Transaction, number: int, passed: str) -> str | None:
+        copies = (copy for copy in self._repo.ranked(packs.copies_of(tx, number)) if copy.state != "missing")
+        stores = [self._repo.stores[copy.store] for copy in copies if copy.store not in passed.split()]
+        tapes = [store.name for store in stores if store.has_tape]
+        return next(iter(tapes or [store.name for store in stores if store.may_archive]), None)
+
+    def _ask(self, store: Store, by_object: dict[str, list[Need]]) -> list[Need]:
+        """Returns those that can be read now."""
+        ready, offline, hours = [], [], self._repo.policy.tape_timeout_hours
+        for key, some in by_object.items():
+            self._lease.advance()
+            try:
+                if store.is_ready(key):
+                    ready += some
+                    continue
+            except ObjectMissing:
+                self._note_missing(store, some)
+                continue
+            if min(need.since for need in some) < now() - timedelta(hours=hours):
+                with self._lease.transaction() as tx:
+                    for one in by_object:
+                        recalls.forget_recall(tx, store.name, one)
+                problem = f"the store '{store.name}' has not recalled {key} in {hours:g} hours"
+                raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
+            offline.append(key)
+        with self._lease.transaction() as tx:
+            ours = [
+                key
+                for key in offline
+                if recalls.claim_recall(tx, store.name, key, _stale(by_object[key]), latest_present())
+            ]
+        try:
+            if ours:
+                store.recall(ours)
+        except BaseException:
+            with self._repo.catalog.writing() as tx:
+                for key in ours:
+                    recalls.forget_recall(tx, store.name, key)
+            raise
+        # For an object that has only just been asked for, the server may still give an earlier error.
+        for key, reason in store.failed_recalls(sorted(set(offline) - set(ours))).items():
+            for need in by_object[key]:
+                if not self._pass_over(need):
+                    self._failed[need] = f"the store '{store.name}' could not recall {key}: {reason}"
+        return ready
+
+    def _note_missing(self, store: Store, some: list[Need]) -> None:
+        self._rest = 0
+        with self._lease.transaction() as tx:
+            for need in some:
+                packs.add_damage(tx, need.pack, store.name, "missing")
+                recalls.change(tx, self._job, need.pack, store=None, since=now())
+
+    def _pass_over(self, need: Need) -> bool:
+        """Turn to another tape store, if one has the pack."""
+        passed = f"{need.passed} {need.store}"
+        with self._lease.transaction() as tx:
+            if not self._next_store(tx, need.pack, passed):
+                return False
+            recalls.change(tx, self._job, need.pack, store=None, passed=passed, since=now())
+        self._rest = 0
+        return True
+
+    def _deliver(self, need: Need) -> None:
+        repo, stored = self._repo, self._repo.locate(need.pack)[0]
+        assert stored
+        assert need.store
+        is_online = False
+        if repo.policy.cache and self._lease.task.kind not in _FOR_CARE:
+            try:
+                is_online = self._refill(stored, repo.stores[need.store])
+            except _Busy:
+                self._rest = min(self._rest, _SOON_SECONDS)
+                return
+            except LongholdError as error:
+                log.warning(
+                    "pack %s is read from tape, as the cache was not refilled: %s", stored.pack.id, error
+                )
+        with self._lease.transaction() as tx:
+            recalls.change(tx, self._job, need.pack, state="online" if is_online else "ready")
+
+    def _refill(self, stored: StoredPack, source: Store) -> bool:
+        repo, lease, cache, key = self._repo, self._lease, self._repo.primary, pack_key(stored.pack.id)
+        identity.prepare(repo, cache)
+        with suppress(ObjectMissing):
+            if cache.may_archive and not cache.is_ready(key):
+                return False
+        sweep(repo)
+        has_room = capacity.can_take_back(repo, cache, stored.pack.size)
+        with lease.transaction() as tx:
+            for copy in packs.copies_of(tx, stored.number):
+                if copy.store == cache.name and copy.state != "missing":
+                    return copy.state in ("good", "obsolete")
+            if reservations.is_reserved(tx, cache.name, key):
+                if reservations.is_abandoned(tx, cache.name, key):
+                    return False
+                raise _Busy
+            if not has_room:
+                return False
+            reservations.add(tx, cache.name, key, lease.task.token)
+            jobs.enter_step(tx, self._job, "refilling")
+        try:
+            cache.write(key, counted(source.read(key), lambda _: lease.advance()), stored.pack.size)
+        except ObjectExists:
+            log.debug("%s was left in the cache, and is checked like a new one", key)
+        made = inspect_copy(cache, stored.pack, files_of(repo, stored, cache), lambda _: lease.advance())
+        if made.state != "good":  # The reader finds out which files are damaged.
+            lease.confirm()
+            cache.delete(key)
+        with lease.transaction() as tx:
+            if made.state == "good":
+                packs.set_copy(tx, stored.number, made, verified=now())
+                packs.note_verified(tx, stored.number, source.name, now())
+            reservations.remove(tx, cache.name, key)
+        return made.state == "good"
+
+
+def _stale(waiting: list[Need]) -> datetime:
+    """Return the time before which a request counts as forgotten."""
+    waited = now() - min(need.since for need in waiting)
+    return now() - max(_ASK_AGAIN, waited / 4)
+
+
+class _Busy(Exception):
+    """Another job is refilling or evicting that pack."""

@@ -1,0 +1,131 @@
+"""Bring packs and records to a permanent store, in whichever form it keeps them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from longhold.catalog import jobs, packs, tape
+from longhold.catalog.journal import stored_up_to
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, StoreError, StoreUnavailable, TapeTimeout
+from longhold.format.bundle import bundle_id_of
+from longhold.format.layout import pack_key
+from longhold.jobs.lease import Lease, Wait
+from longhold.journal import identity, records
+from longhold.model import Finding
+from longhold.packio.copier import PackCopier
+from longhold.repository import Repository
+from longhold.stores.base import Store
+from longhold.tiering import bundle_planner, bundling
+from longhold.util.clock import has_elapsed
+
+
+def loads_for(
+    repo: Repository, store: str, flush: bool, holding_id: int | None = None
+) -> Iterator[list[StoredPack]]:
+    """The packs that the store lacks, oldest first, as they are to be written together."""
+    if repo.takes_bundles(store):
+        return bundle_planner.bundles_for(repo, store, flush, holding_id)
+    return ([stored] for stored in repo.packs(holding_id, not_in_store=store))
+
+
+def copy(repo: Repository, lease: Lease, name: str, load: Sequence[StoredPack]) -> list[Finding]:
+    """Returns one finding for each pack of which the store has no good copy afterwards."""
+    target = repo.stores[name]
+    if repo.takes_bundles(name):
+        left = bundling.write_bundle(repo, lease, target, load)
+        for stored in left:
+            PackCopier(repo, lease, stored, target).salvage()
+    else:
+        left = [stored for stored in load if not PackCopier(repo, lease, stored, target).copy()]
+    return [_no_whole_copy(repo, stored, name) for stored in left]
+
+
+def copy_all(repo: Repository, lease: Lease, name: str, wanted: Iterable[StoredPack]) -> list[Finding]:
+    return [one for load in bundle_planner.filled(repo, wanted) for one in copy(repo, lease, name, load)]
+
+
+def bring_records(repo: Repository, lease: Lease, name: str, flush: bool) -> list[tape.TapeObject]:
+    """Returns what still waits in a tape server's buffer."""
+    store = repo.stores[name]
+    if not repo.takes_bundles(name):
+        records.store_owed(repo, store)
+        return []
+    bundling.confirm(repo, store)
+    if flush or is_ledger_due(repo, name):
+        bundling.write_ledger(repo, lease, store)
+    return bundling.confirm(repo, store)
+
+
+def is_ledger_due(repo: Repository, name: str) -> bool:
+    """When a record has waited long enough, or a pack on tape cannot be found without it."""
+    with repo.catalog.reading() as tx:
+        if not bundling.owes_ledger(tx, name):
+            return False
+        last = stored_up_to(tx, name) or 0
+        if tape.has_packs_after(tx, name, last):
+            return True
+    return bundle_planner.is_due(repo, last + 1)
+
+
+def refuse_overdue(repo: Repository, name: str, buffered: Sequence[tape.TapeObject]) -> None:
+    hours = repo.policy.tape_timeout_hours
+    late = [one.object_key for one in buffered if has_elapsed(one.written, timedelta(hours=hours))]
+    kept = [key for key in late if _holds_last_copy(repo, name, key)]
+    for key in set(late).difference(kept):
+        bundling.give_up(repo, name, key)
+    if late:
+        problem = f"the store '{name}' has not brought {(kept or late)[0]} to tape in {hours:g} hours"
+        advice = "It stays, because no other store has a good copy of its packs. Check the tape server."
+        raise TapeTimeout(problem, advice if kept else "It is sent again.")
+
+
+def _holds_last_copy(repo: Repository, name: str, key: str) -> bool:
+    """Whether this bundle holds a pack that could not be sent again from another store."""
+    with repo.catalog.reading() as tx:
+        numbers = tape.packs_in(tx, name, bundle_id_of(key))
+    for number in numbers:
+        stored, copies = repo.locate(number)
+        good = [repo.stores[copy.store] for copy in copies if copy.state == "good" and copy.store != name]
+        if stored and not any(_has_whole_pack(store, stored) for store in good):
+            return True
+    return False
+
+
+def _has_whole_pack(store: Store, stored: StoredPack) -> bool:
+    with suppress(StoreError, StoreUnavailable):
+        return store.stat(pack_key(stored.pack.id)).size == stored.pack.size
+    return False
+
+
+def await_copies(repo: Repository, lease: Lease) -> None:
+    """Return once each store of `policy.wait_for` has all of the job's holding."""
+    if not (names := [name for name in repo.policy.wait_for if name != repo.primary.name]):
+        return
+    with lease.transaction() as tx:
+        job = jobs.get(tx, lease.job_id)
+        jobs.enter_step(tx, lease.job_id, "copying")
+    assert job
+    for name in names if job.holding else ():  # It may have been deleted since its commit.
+        assert job.holding
+        identity.prepare(repo, repo.stores[name])
+        for load in loads_for(repo, name, True, job.holding):
+            for finding in copy(repo, lease, name, load):
+                raise Damaged(finding.reason)
+        buffered = bring_records(repo, lease, name, flush=True)
+        with repo.catalog.reading() as tx:
+            if packs.are_all_in(tx, job.holding, name, stored_up_to(tx, name) or 0):
+                continue
+            if packs.beyond_repair(tx, job.holding)[0]:
+                raise Damaged(f"a damaged pack of this holding cannot be brought to '{name}'")
+        refuse_overdue(repo, name, buffered)
+        raise Wait(f"the store '{name}' to bring it to tape", repo.policy.poll_seconds, is_progress=True)
+
+
+def _no_whole_copy(repo: Repository, stored: StoredPack, name: str) -> Finding:
+    has_rest = any(one.store == name and one.state != "missing" for one in repo.locate(stored.number)[1])
+    outcome = f"'{name}' has only its intact files" if has_rest else f"it was not copied to '{name}'"
+    advice = "`longhold verify --repair` repairs the pack, or names the files that are lost"
+    return Finding(
+        "failed", "no-copy", None, f"no copy of pack {stored.pack.id} is whole, so {outcome}; {advice}"
+    )

@@ -1,1 +1,0 @@
-"""Walking trees on disk and matching their paths, for either door."""

@@ -1,0 +1,138 @@
+"""File names are bytes; labels and tags are text. This module checks them and shows them safely."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from longhold.errors import UsageError
+
+MAX_TEXT_LENGTH = 255
+# One plain address, with no name. A header could take nothing in it for a second one.
+ADDRESS = r"^(?!.*=\?)[A-Za-z0-9#$&'*+/=?^_`{|}~.-]{1,64}@[A-Za-z0-9][A-Za-z0-9.-]{0,189}\Z"
+
+_SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_UNESCAPED = {escape.encode(): char.encode() for char, escape in _SHORT_ESCAPES.items()}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[\\nrt])")
+
+
+def as_text(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+def as_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def show(name: bytes | str) -> str:
+    """One printable line, with the escapes of the shell's $'...'."""
+    text = as_text(name) if isinstance(name, bytes) else name
+    if text.isprintable() and "\\" not in text:
+        return text
+    return "".join(map(_show_character, text))
+
+
+def _show_character(char: str) -> str:
+    if char in _SHORT_ESCAPES:
+        return _SHORT_ESCAPES[char]
+    if not is_unicode(char) and not "\udc80" <= char <= "\udcff":  # JSON can name it, but it is no byte.
+        return f"\\u{ord(char):04x}"
+    return char if char.isprintable() else "".join(f"\\x{byte:02x}" for byte in as_bytes(char))
+
+
+def unshow(shown: bytes) -> bytes:
+    """The name that `show` would print as `shown`."""
+    return _ESCAPE.sub(lambda found: _UNESCAPED.get(found[0]) or bytes([int(found[0][2:], 16)]), shown)
+
+
+def is_unicode(text: str) -> bool:
+    """False if the text holds a lone surrogate, which is also how a byte that is not UTF-8 is decoded."""
+    return not _SURROGATE.search(text)
+
+
+def is_control(char: str) -> bool:
+    """True for control characters, line breaks and bytes that were not UTF-8."""
+    return unicodedata.category(char) in {"Cc", "Cs", "Zl", "Zp"}
+
+
+def check_text(what: str, text: str) -> None:
+    """Refuse a label or tag that could not be typed and told apart later."""
+    if not isinstance(text, str):
+        raise UsageError(f"the {what} must be text, and is a {type(text).__name__}")
+    if not text.strip():
+        raise UsageError(f"the {what} is empty")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise UsageError(f"the {what} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH}")
+    if any(map(is_control, text)):
+        raise UsageError(f"the {what} '{show(text)}' holds a control character or is not UTF-8")
+    if text != text.strip():
+        raise UsageError(f"the {what} '{show(text)}' begins or ends with a blank")
+
+
+def check_address(address: str) -> None:
+    if not re.match(ADDRESS, address):
+        raise UsageError(f"'{show(address[:300])}' is not one mail address, such as name@example.org")
+
+
+def is_text(text: str) -> bool:
+    """Whether it could be a label or a name."""
+    return 0 < len(text) <= MAX_TEXT_LENGTH and text == text.strip() and not any(map(is_control, text))
+
+
+def split(path: bytes) -> tuple[bytes, bytes]:
+    """The folder, with its closing slash, and the name."""
+    cut = path.rfind(b"/") + 1
+    return path[:cut], path[cut:]
+
+
+def as_folder(path: bytes) -> bytes:
+    return path if path.endswith(b"/") else path + b"/"
+
+
+def parent(path: bytes) -> bytes:
+    return path[: path.rfind(b"/")] or b"/"
+
+
+def lineage(path: bytes) -> Iterator[bytes]:
+    """The absolute path and each directory above it, short of the root."""
+    while path != b"/":
+        yield path
+        path = parent(path)
+
+
+def is_plain_path(path: bytes) -> bool:
+    """Absolute, below the root, and with no empty, `.` or `..` part."""
+    closed = path + b"/"
+    return path[:1] == b"/" and not (b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path)
+
+
+def is_within(path: bytes, top: bytes) -> bool:
+    return path == top or path.startswith(as_folder(top))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(span: timedelta) -> str:
+    """Such as: 40 s, 12 min, 3 h 5 min, 2 d 4 h."""
+    minutes, seconds = divmod(max(int(span.total_seconds()), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days or hours:
+        return f"{days} d {hours} h" if days else f"{hours} h {minutes} min"
+    return f"{minutes} min" if minutes else f"{seconds} s"
+
+
+MAX_TAGS = 1000
+
+
+def check_tags(tags: Mapping[str, str]) -> None:
+    if len(tags) > MAX_TAGS:
+        raise UsageError(f"that makes {len(tags):,} tags; the limit for a holding is {MAX_TAGS:,}")
+    for name, value in tags.items():
+        check_text("tag's name", name)
+        check_text(f"value of the tag '{name}'", value)
+        if ":" in name:
+            raise UsageError(f"the tag's name '{name}' holds a colon")

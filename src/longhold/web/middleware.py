@@ -1,0 +1,82 @@
+"""What every request passes first and last: drop secrets, set headers, catch faults, log a line."""
+
+import logging
+import time
+from asyncio import CancelledError
+from contextlib import ExitStack
+from urllib.parse import unquote_to_bytes
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from longhold.catalog.database import impatient
+from longhold.errors import TryAgain, for_people
+from longhold.util.names import show
+from longhold.web import problems
+
+# NLDS's client sends its S3 keys in every put and get.
+_SECRETS = (b"access_key", b"secret_key")
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+}
+
+log = logging.getLogger("longhold.web")
+
+
+class Middleware:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        pairs = scope["query_string"].split(b"&")
+        scope["query_string"] = b"&".join(
+            p for p in pairs if unquote_to_bytes(p.partition(b"=")[0]) not in _SECRETS
+        )
+        impatient.set(True)
+        if scope["type"] == "websocket":
+            await self._app(scope, receive, send)
+            return
+        began, status, request = time.monotonic(), 0, Request(scope)
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            with ExitStack() as request.state.closer:  # For what must stay open while the answer is sent.
+                await self._app(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            pass
+        except CancelledError:
+            if not status:
+                await problems.answer(request, TryAgain("the server is shutting down"))(
+                    scope, receive, send_with_headers
+                )
+        except Exception as error:
+            if status:  # The connection is cut, so that the client does not take a part for the whole.
+                log.error("%s was cut short: %s", _line(request), for_people(error), exc_info=True)
+            else:
+                await problems.answer(request, error)(scope, receive, send_with_headers)
+        context = getattr(request.state, "visit", None)
+        log.log(
+            logging.DEBUG if scope["path"].startswith(("/probe/", "/metrics", "/static/")) else logging.INFO,
+            "%s %s %s %s in %.3f s",
+            request.client.host if request.client else "-",
+            context.who.name if context else "-",
+            _line(request),
+            status or "cut off",
+            time.monotonic() - began,
+        )
+
+
+def _line(request: Request) -> str:
+    """With no query."""
+    return f"{request.method} {show(request.scope['path'][:1000])}"

@@ -1,0 +1,81 @@
+"""Sign in and out, and the files that every page needs."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Literal
+
+import anyio
+from fastapi import Request, Response
+
+from longhold.catalog import accounts as account_table
+from longhold.desk import accounts
+from longhold.errors import Throttled, Unauthorized
+from longhold.web import sessions, sign_in
+from longhold.web.routes import Context, address_of, site_of
+from longhold.web.ui.pages import Form, done, page_router, render, typed
+
+anybody = page_router(None)
+everybody = page_router("account")
+ROUTERS = [anybody, everybody]
+
+_Static = Literal["longhold.css", "longhold.js", "upload.js", "icon.svg"]
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@anybody.get("/sign-in")
+def sign_in_page(request: Request, page: str = "/") -> Response:
+    return _form_again(request, 200, "", page, None)
+
+
+@anybody.post("/sign-in")
+async def sign_in_by_form(request: Request, form: Form) -> Response:
+    site, name, page = site_of(request), typed(form, "name"), typed(form, "page")
+
+    def attempt() -> Response:
+        try:
+            who = sign_in.by_password(site, name, str(form.get("password", "")), address_of(request))
+        except (Unauthorized, Throttled) as refusal:
+            return _form_again(
+                request, 429 if isinstance(refusal, Throttled) else 403, name, page, str(refusal)
+            )
+        return sign_in.in_session(request, who, page)
+
+    return await anyio.to_thread.run_sync(attempt, limiter=site.sign_ins)
+
+
+@everybody.post("/sign-out")
+def sign_out(request: Request, context: Context) -> Response:
+    accounts.tokens(context).end_session(sessions.secret_of(request))
+    response = done("/sign-in", "signed-out")
+    response.delete_cookie(sessions.COOKIE)
+    return response
+
+
+@anybody.get("/static/{name}")
+def static_file(request: Request, name: _Static) -> Response:
+    content, etag = _static(name)
+    headers = {"Cache-Control": "no-cache", "ETag": etag}
+    if request.headers.get("if-none-match") == etag:
+        return Response(None, 304, headers)
+    return Response(content, 200, headers, _MEDIA_TYPES[PurePath(name).suffix])
+
+
+@cache
+def _static(name: str) -> tuple[bytes, str]:
+    content = (files(__package__) / "static" / name).read_bytes()
+    return content, f'"{hashlib.sha256(content).hexdigest()[:16]}"'
+
+
+def _form_again(request: Request, status: int, name: str, page: str, fault: str | None) -> Response:
+    site = site_of(request)
+    with site.app.catalog.reading() as tx:
+        has_admin = account_table.any_admin(tx)
+    facts = {"has_admin": has_admin, "has_oidc": "oidc" in site.gate.authenticators}
+    return render(
+        request,
+        "sign_in.html",
+        {"name": name, "page": sessions.own_path(page), "fault": fault, **facts},
+        status,
+    )

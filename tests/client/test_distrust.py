@@ -1,0 +1,148 @@
+"""A client, or a server, that says what is not so."""
+
+import hashlib
+import json
+
+import pytest
+
+from longhold.client.transfer import Transfer
+from longhold.errors import (
+    BadPack,
+    Conflict,
+    LongholdError,
+    NotFound,
+    OverQuota,
+    TooLarge,
+    TransferEnded,
+    UsageError,
+)
+from longhold.format.wire import VOID
+from longhold.model import Finding, Tally
+from longhold.nearline import messages
+from longhold.nearline.put_plan import Extent
+from tests.support import promises, trees
+
+
+def line(path, kind="file", content=b"abc", digest=None, **more):
+    text = json.dumps(
+        {"path": path, "kind": kind, **({"size": len(content)} if kind == "file" else {}), **more}
+    )
+    return text.encode() + b"\n", content + (
+        digest or hashlib.sha256(content).digest()
+    ) if kind == "file" else b""
+
+
+def pack(*lines):
+    return b"".join(map(b"".join, lines)) + b"\n" + hashlib.sha256(b"".join(one for one, _ in lines)).digest()
+
+
+def begin(remote, label="made-up"):
+    opening = messages.PutOpening(b"key", label, None, {}, False)
+    transfer = Transfer(remote._link, remote._link.call("/transfers", opening, messages.Opened))
+    transfer.call("turn", Extent(b"/top/in", b"/top"), messages.WriteLock)
+    return transfer
+
+
+def test_a_pack_that_is_not_what_it_says_is_refused_and_leaves_nothing(site, remote, tree):
+    site.archive.put(tree, "anothers")
+    theirs = next(iter(site.archive.entries("anothers", "twin.dat")))
+    borrowed = {"sha256": theirs.sha256.hex(), "content_pack": theirs.pack, "offset": theirs.offset}
+    transfer, good = begin(remote), line("/top/a")
+    for why, body in {
+        "another SHA-256": pack(line("/top/a", digest=b"x" * 32)),
+        "plain absolute path": pack(line("/top/../etc/passwd")),
+        "outside": pack(line("/etc/passwd")),
+        "twice": pack(good, good),
+        "no directory": pack(line("/top/a", "symlink", target="/etc"), line("/top/a/b/passwd")),
+        "holding lacks": pack(line("/top/a", "hardlink", target=theirs.path.decode(), **borrowed)),
+        "cannot be a deleted": pack(line("/top/a", "deleted")),
+        "cannot be a directory": pack(line("/top/a", "directory", size=9)),
+        "no file can have": pack(line("/top/a", uid=2**40)),
+        "larger than was announced": pack(line("/top/a", content=bytes(2000))),
+        "cut short": pack(good)[:-40],
+        "their checksum": pack(good)[:-1] + b"?",
+        "cannot be read": pack(line("/top/a", mode=-1)),
+    }.items():
+        with pytest.raises(BadPack, match=why):
+            transfer.send_pack([body], 1000, 5)
+    with pytest.raises(LongholdError, match="1 packs, and 0"):
+        transfer.call("end", messages.Ending(packs=1))
+    assert (remote.job(transfer.job_id).state, len(list(remote.holdings()))) == ("failed", 1)
+    promises.check_no_litter(site.home / "store")
+
+
+def test_places_privileges_and_counts_are_the_servers_own(site, remote):
+    claims = {"offset": 7, "content_pack": 1, "sha256": "ab" * 32, "format": "fmt/1", "void": True}
+    rights = {"ctime_ns": 7, "mode": 0o4755, "xattrs": {"security.capability": "AQ==", "user.a": "AQ=="}}
+    (transfer := begin(remote)).send_pack([pack(line("/top/a", **claims, **rights))], 3, 1)
+    transfer.tally = Tally(files=99, size=99, failed=-1, packs=5)
+    transfer.report([Finding("note", "any", None, "two\nlines\0")])
+    transfer.call("end", messages.Ending(packs=1))
+    job, (entry,) = remote.follow(transfer.job_id), remote.entries("made-up")
+    assert (job.state, job.tally.files, job.tally.size, job.tally.failed) == ("partial", 1, 3, 0)
+    assert (entry.mode, entry.xattrs, entry.format, entry.content_pack) == (
+        0o755,
+        {b"user.a": b"\1"},
+        None,
+        None,
+    )
+    assert entry.ctime_ns == 0
+    assert list(remote.findings(job.id))[-1].reason == r"two\nlines\x00"
+    assert b"".join(remote.read("made-up", "a")) == b"abc"
+    promises.check_with_outside_tools(site.home / "store")
+
+
+def test_a_quota_holds_without_a_claim(remote):
+    remote.set_quota("climate", 2)
+    with pytest.raises(LongholdError, match="quota"):
+        begin(remote).send_pack([pack(line("/top/a"))], 3, 1)
+    assert list(remote.holdings()) == []
+
+
+def test_void_bytes_count_towards_a_quota(site, remote):
+    size, folder = 2**21, line("/top/in", "directory")
+    remote.set_quota("climate", size + 1)
+    body, transfer = pack(folder, line("/top/a", content=bytes(size), digest=VOID)), begin(remote)
+    transfer.send_pack([body], size, 2)
+    with pytest.raises(OverQuota):
+        transfer.send_pack([body], size, 2)
+    site.archive.rebuild(force=True)
+    assert [one.used for one in remote.usage()] == [size]
+
+
+def test_folders_that_would_take_the_square_of_their_depth_are_refused(remote):
+    begin(remote).send_pack([pack(line("/top" + "/a" * 1000, "directory"))], 0, 1)
+    with pytest.raises(TooLarge, match="nested too deeply"):
+        begin(remote).send_pack([pack(line("/top" + "/a" * 30_000, "directory"))], 0, 1)
+
+
+def test_a_path_from_a_server_cannot_lead_out_of_the_target(ada, remote, remote_for, proxy, tree, out):
+    remote.put(trees.build(tree, {"aaaaaaaaaaaa": b"1"}))
+    proxy.alter = lambda data, is_upward: data if is_upward else data.replace(b"a" * 12, b"../../escape")
+    with pytest.raises(LongholdError, match="not plain"):
+        remote_for(ada, proxy.port).get("tree", target=out)
+    assert list(out.parent.rglob("escape")) == []
+
+
+def test_a_value_of_a_later_server_gets_a_clear_error(ada, remote_for, proxy):
+    proxy.alter = lambda data, _: data.replace(b'"local"', b'"novel"')
+    with pytest.raises(LongholdError, match="upgrade longhold"):
+        remote_for(ada, proxy.port).account  # noqa: B018
+
+
+def test_a_run_is_only_its_own_clients(site, remote, remote_for, tree):
+    first, second = begin(remote), begin(remote)
+    with pytest.raises(TransferEnded):
+        first.send_pack([pack(line("/top/a"))], 3, 1)
+    second._link = remote_for(site.account("bo", "admin"))._link
+    with pytest.raises(Conflict, match="of yours"):
+        second.report()
+    holding = remote.put(trees.build(tree, {})).holding
+    stranger = remote_for(site.account("cy", groups=["ocean"]))._link
+    for route in ("lookups", "checks", "contents", "selections"):
+        with pytest.raises(NotFound):
+            stranger.call(
+                f"/holdings/{holding}/{route}", messages.PathsRequest(1, [bytes(tree / "notes.txt")])
+            )
+    with pytest.raises(UsageError, match="cannot be read"):
+        stranger.call("/transfers", ["anything"])
