@@ -15,7 +15,7 @@ def url(database_url):
     return database_url
 
 
-def all_that_it_knows(archive):
+def catalog_contents(archive):
     history = [(job, archive.steps(job.id), list(archive.findings(job.id))) for job in archive.jobs()]
     return promises.contents(archive), history, archive.pauses(), list(archive.file_types.all())
 
@@ -34,7 +34,7 @@ def test_an_archive_moves_whole_and_goes_on(archive, longhold, home, tree, url, 
     assert PASSWORD not in copied.out + copied.err
     monkeypatch.setenv("LONGHOLD_CATALOG_URL", url)
     with Archive(home) as moved:
-        assert all_that_it_knows(moved) == all_that_it_knows(archive)
+        assert catalog_contents(moved) == catalog_contents(archive)
         moved.run(["index", "transfer-put"], once=True)
         assert moved.job(queued.id).state == "done"
         assert moved.deposit(write("next.zip", uof(identifier="urn:next"))).job.id == queued.id + 1

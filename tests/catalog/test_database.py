@@ -128,7 +128,7 @@ def test_processes_that_start_together_make_one_catalog_and_take_turns_to_write(
     assert sorted(number for seen in counts for number in seen) == list(range(40))
 
 
-def test_a_reader_sees_one_moment(backend, open_catalog):
+def test_a_reader_sees_a_snapshot(backend, open_catalog):
     catalog = open_catalog(backend)
     with catalog.writing() as tx:
         add_job(tx)
@@ -150,7 +150,7 @@ def test_a_writer_that_stalls_with_the_lock_is_cut_off_and_commits_nothing(clust
         assert count_jobs(tx) == 0
 
 
-def test_so_is_one_that_stalls_in_the_middle_of_its_rows(postgresql_cluster, open_catalog):
+def test_a_writer_that_stalls_in_the_middle_of_its_rows_is_cut_off(postgresql_cluster, open_catalog):
     stalled, other = (open_catalog(postgresql_cluster, lease_seconds=1) for _ in range(2))
     with pytest.raises(Exception, match=r"(?i)connection"), stalled.writing() as tx:  # noqa: PT012
         cursor = tx.connection.driver_connection.cursor()
@@ -174,7 +174,7 @@ def test_a_query_has_a_time_limit_and_a_write_has_none(cluster, open_catalog):
         assert len(tx.exec_driver_sql(sleep.format(0.2)).all()) == 1
 
 
-def test_an_outage_is_sat_out_by_those_who_have_seen_the_server_up(cluster, open_catalog, caplog):
+def test_a_process_that_has_connected_before_retries_during_an_outage(cluster, open_catalog, caplog):
     patient, hasty = (
         open_catalog(cluster, max_retries=10_000, retry_delays=[0.05]),
         open_catalog(cluster, max_retries=0),
@@ -218,7 +218,7 @@ def test_commits_are_synced_even_where_the_database_is_set_not_to(postgresql_clu
         assert tx.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
-def test_looking_makes_no_home(archive, home):
+def test_reading_does_not_create_the_home(archive, home):
     assert (list(archive.holdings()), list(archive.jobs()), list(archive.find("*"))) == ([], [], [])
     assert (archive.workers(), archive.workload(), archive.pauses()) == ([], {}, [])
     assert not home.exists()
@@ -256,7 +256,7 @@ def test_a_commit_that_fails_gives_up_the_write_lock(open_catalog, home):
         other.execute("BEGIN IMMEDIATE")
 
 
-def test_a_worker_sits_out_any_outage_and_never_sleeps_past_its_lease(
+def test_a_worker_retries_through_any_outage_and_never_sleeps_past_its_lease(
     postgresql_cluster, open_catalog, caplog
 ):
     def read():

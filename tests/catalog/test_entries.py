@@ -1,4 +1,4 @@
-"""The catalog against a plain model of the rules in docs/format.md."""
+"""Compare the catalog with a simple model of the rules in docs/format.md."""
 
 from contextlib import closing, nullcontext
 

@@ -1,4 +1,4 @@
-"""A search through the indexes finds just what a look at every entry does, whatever the pages' length."""
+"""A search through the indexes finds the same entries as a full scan, at any page size."""
 
 from itertools import count
 

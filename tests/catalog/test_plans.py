@@ -1,4 +1,4 @@
-"""What a question costs must not grow with the archive. The cost is counted, and not timed."""
+"""The cost of a query must not grow with the archive. These tests count the cost, and do not time it."""
 
 from contextlib import contextmanager
 
@@ -6,13 +6,13 @@ from sqlalchemy import event
 
 from tests.support import large_catalog
 
-SMALL, LARGE = 10_100, 30_300  # Above where a tag or word counts as common.
+SMALL, LARGE = 10_100, 30_300  # Both are large enough for a tag or word to count as common.
 _STEPS_AT_A_TIME = 100
 
 
 @contextmanager
 def counting(engine):
-    """Queries, and the steps of SQLite's machine, which grow with the rows that it reads."""
+    """Count queries, and the steps of SQLite's virtual machine, which grow with the rows that it reads."""
     cost = {"queries": 0, "steps": 0}
 
     def step():

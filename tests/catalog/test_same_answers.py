@@ -1,4 +1,4 @@
-"""Names that a database's own collation would merge, or put in another order."""
+"""Every database must treat names alike, even if its own collation would merge or reorder them."""
 
 import os
 

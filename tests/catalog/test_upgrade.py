@@ -1,4 +1,4 @@
-"""The catalog and the backup that release 0.1.0 wrote, on each database server."""
+"""Upgrade the catalog and restore the backup that release 0.1.0 wrote, on each database server."""
 
 import json
 import tarfile
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.every_database
 
 @pytest.fixture
 def expected(tmp_path, database_url, monkeypatch):
-    """Unpacks the release's archive as the home, and names the empty database in the settings."""
+    """Unpack the release's archive as the home, and name the empty database in the settings."""
     with tarfile.open(Path(__file__).parents[1] / "releases/0.1.0.tar.xz") as packed:
         packed.extractall(tmp_path, filter="data")
     monkeypatch.setenv("LONGHOLD_CATALOG_URL", database_url)

@@ -1,4 +1,7 @@
-"""The only SQL. Each module is a set of functions on a transaction that `Catalog` opens."""
+"""The catalog database, and the only package with SQL.
+
+Each module is a set of functions that take a transaction, `tx`, from `Catalog.reading` or `Catalog.writing`.
+"""
 
 from sqlalchemy import Connection as Transaction
 

@@ -9,10 +9,10 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from longhold.catalog.schema import accounts, memberships
 from longhold.model import Account
 
-# These run for every request, so they are built once.
+# Every request runs these queries, so they are built only once.
 _BY_NAME = select(accounts).where(accounts.c.name == bindparam("name"))
-_THEIRS = memberships.c.account.between(bindparam("first"), bindparam("last"))
-_GROUPS = select(memberships).where(_THEIRS).order_by(memberships.c.group_name)
+_IN_NAME_RANGE = memberships.c.account.between(bindparam("first"), bindparam("last"))
+_GROUPS = select(memberships).where(_IN_NAME_RANGE).order_by(memberships.c.group_name)
 
 
 def get(tx: Connection, name: str) -> Account | None:
@@ -30,7 +30,7 @@ def any_admin(tx: Connection) -> bool:
 
 
 def save(tx: Connection, account: Account) -> None:
-    """Its proof stays as it is."""
+    """Add or update an account and its groups. The column `proof` (the password hash) is not changed."""
     row = {
         "permissions": ",".join(account.permissions),
         "sign_in": account.sign_in,

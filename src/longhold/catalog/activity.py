@@ -1,4 +1,4 @@
-"""What jobs have done, added up by minute, hour and day as each ends, and for all time."""
+"""Statistics of finished jobs, summed by minute, by hour, by day and for all time."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, and_, bindparam, delete, insert, or_, select,
 from longhold.catalog.schema import activity
 
 MINUTE, HOUR, DAY, ALL_TIME = 60, 3600, 86_400, 0
-# How many of each are kept.
+# How many periods of each length are kept.
 _KEPT = {MINUTE: 120, HOUR: 72, DAY: 400}
 
 
@@ -49,7 +49,11 @@ def add(tx: Connection, kind: str, when: datetime, amounts: Amounts) -> None:
 
 
 def _prune(tx: Connection, width: int, current: int) -> None:
-    """It counts periods that have rows, not time, so a clock that is far ahead does not remove them all."""
+    """Remove the oldest periods.
+
+    This counts the periods that have rows and ignores the time, so a clock that is far ahead cannot remove
+    all of them.
+    """
     earlier = select(activity.c.start).where(activity.c.width == width, activity.c.start < current).distinct()
     oldest = tx.scalar(earlier.order_by(activity.c.start.desc()).offset(_KEPT[width] - 1).limit(1))
     if oldest is not None:
@@ -57,6 +61,6 @@ def _prune(tx: Connection, width: int, current: int) -> None:
 
 
 def since(tx: Connection, width: int, first: int = 0) -> list[tuple[int, str, Amounts]]:
-    """Start, kind and amounts."""
+    """Return the start, the job kind and the amounts of each period of `width` seconds, from `first` on."""
     rows = tx.execute(select(activity).where(activity.c.width == width, activity.c.start >= first))
     return [(start, kind, Amounts(*amounts)) for _, start, kind, *amounts in rows]

@@ -1,4 +1,4 @@
-"""What is wrong with the archive, or may turn out to be, and when that was last told."""
+"""The state of each alert, and when it was last reported."""
 
 from datetime import datetime
 
@@ -13,11 +13,12 @@ class State(Struct):
     name: str
     text: str
     since: datetime
-    is_raised: bool = False  # Otherwise it is in its time of grace, or over.
+    is_raised: bool = False  # False while the alert is in its grace period, and after it has ended.
     is_over: bool = False
     progress: int = 0
     told: datetime | None = None
-    told_since: datetime | None = None  # When that began which was told, until its end is told too.
+    # The start of the problem that was reported. It is kept until the end is reported too.
+    told_since: datetime | None = None
 
 
 def by_name(tx: Connection) -> dict[str, State]:

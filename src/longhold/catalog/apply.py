@@ -1,4 +1,4 @@
-"""Applying a record: the one way in which holdings change, at a commit and in a rebuild alike."""
+"""Apply a record to the catalog. Holdings change only in this way, both at a commit and in a rebuild."""
 
 from collections.abc import Sequence
 
@@ -46,10 +46,13 @@ _FROM_RECORDS = (
 
 
 def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = (), successor: int = 0) -> None:
-    """`listed` is the index of the record's pack, or None if that cannot be read.
+    """Apply one record.
 
-    In a rebuild it may be the index of the pack's last `successor`. What names a thing that is not there is
-    passed over: the record that brought that is lost, which the rebuild reports.
+    `listed` is the index of the record's pack, or None if the index cannot be read. In a rebuild it may be
+    the index of `successor`, the pack that last replaced that pack.
+
+    A change to something that does not exist is skipped. That happens only if the record that created the
+    thing is lost, and the rebuild reports the loss.
     """
     match change := record.change:
         case PackAdded():
@@ -92,7 +95,7 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
 
 
 def forget_applied(tx: Connection) -> None:
-    """Empty all that applying the records fills."""
+    """Empty all tables that are derived from the records."""
     for table in _FROM_RECORDS:
         tx.execute(delete(table))
 
@@ -103,7 +106,7 @@ def _finish_version(tx: Connection, holding_id: int, number: int) -> None:
 
 
 def _add_pack(
-    tx: Connection, record: Record, change: PackAdded, listed: Sequence[Entry] | None, lister: int
+    tx: Connection, record: Record, change: PackAdded, listed: Sequence[Entry] | None, index_pack: int
 ) -> None:
     head, number = change.holding, change.version.number
     holding_id = id_of(tx, head.uid) or _add_holding(tx, record, head)
@@ -124,7 +127,7 @@ def _add_pack(
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
     format_counts.add(tx, head.door, listed or ())
-    gained, lost = apply_entries(tx, holding_id, number, lister, listed) if listed else (Tally(),) * 2
+    gained, lost = apply_entries(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}

@@ -1,5 +1,3 @@
-"""Apply one pack's index to a version, by the rules in docs/format.md."""
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -16,13 +14,16 @@ from longhold.model import Entry, Tally
 from longhold.util.iterate import batched
 from longhold.util.names import split
 
-_ROW = keyed(entries)
+_ENTRY_ROW = keyed(entries)
 
 
 def apply_entries(
     tx: Connection, holding_id: int, version: int, pack: int, listed: Sequence[Entry]
 ) -> tuple[Tally, Tally]:
-    """Return what the version gained and what it lost."""
+    """Apply one pack's index to a version, by the rules in docs/format.md.
+
+    Return the totals of the entries that the version gained, and of those that it lost.
+    """
     by_folder: dict[bytes, dict[bytes, Entry]] = defaultdict(dict)
     for entry in listed:
         folder, name = split(entry.path)
@@ -34,10 +35,12 @@ def apply_entries(
     lost = Tally()
     for displaced in (
         lookup_names(tx, version, known, by_folder),
-        _files_where_folders_go(tx, version, known, needed),
-        _under_what_is_no_directory(tx, holding_id, version, [by_folder[f] for f in by_folder if f in known]),
+        _files_replaced_by_folders(tx, version, known, needed),
+        _children_of_replaced_folders(
+            tx, holding_id, version, [by_folder[f] for f in by_folder if f in known]
+        ),
     ):
-        _end(tx, holding_id, version, displaced, lost)
+        _end_entries(tx, holding_id, version, displaced, lost)
 
     ids = known | folders.add(tx, holding_id, needed - known.keys())
     folders.note_filled(tx, (ids[folder] for folder in filled))
@@ -57,7 +60,7 @@ def end_all(tx: Connection, holding_id: int, version: int) -> None:
     tx.execute(update(entries).where(shown).values(until=version))
 
 
-def _files_where_folders_go(
+def _files_replaced_by_folders(
     tx: Connection, version: int, known: dict[bytes, int], needed: set[bytes]
 ) -> Iterator[Entry]:
     names: dict[bytes, set[bytes]] = defaultdict(set)
@@ -66,36 +69,36 @@ def _files_where_folders_go(
     return (entry for entry in lookup_names(tx, version, known, names) if entry.kind != "directory")
 
 
-def _under_what_is_no_directory(
+def _children_of_replaced_folders(
     tx: Connection, holding_id: int, version: int, groups: list[dict[bytes, Entry]]
 ) -> Iterator[Entry]:
     paths = [entry.path + b"/" for group in groups for entry in group.values() if entry.kind != "directory"]
     outer = None
     for folder in sorted(folders.ids(tx, holding_id, paths)):
-        if not outer or not folder.startswith(outer):  # Or its entries would be counted twice.
+        if not outer or not folder.startswith(outer):  # A nested folder's entries would be counted twice.
             yield from beneath(lambda: nullcontext(tx), holding_id, version, outer := folder)
 
 
-def _end(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry], lost: Tally) -> None:
-    for some in batched(ending, 2000):
-        ids = folders.ids(tx, holding_id, {split(entry.path)[0] for entry in some})
-        earlier, own = [], []
-        for entry in some:
+def _end_entries(tx: Connection, holding_id: int, version: int, ending: Iterable[Entry], lost: Tally) -> None:
+    for batch in batched(ending, 2000):
+        ids = folders.ids(tx, holding_id, {split(entry.path)[0] for entry in batch})
+        earlier, same_version = [], []
+        for entry in batch:
             lost.count(entry)
             folder, name = split(entry.path)
             row = key_of((ids[folder], name, entry.since))
             if entry.since == version:
-                own.append(row)  # A resumed put replaces what its first run stored.
+                same_version.append(row)  # A resumed put replaces what its first run stored.
             else:
                 earlier.append(row)
         if earlier:
-            tx.execute(update(entries).where(_ROW).values(until=version), earlier)
-        if own:
-            tx.execute(delete(entries).where(_ROW), own)
-            _leave_behind(tx, [entry for entry in some if entry.since == version])
+            tx.execute(update(entries).where(_ENTRY_ROW).values(until=version), earlier)
+        if same_version:
+            tx.execute(delete(entries).where(_ENTRY_ROW), same_version)
+            _mark_unreferenced(tx, [entry for entry in batch if entry.since == version])
 
 
-def _leave_behind(tx: Connection, replaced: list[Entry]) -> None:
+def _mark_unreferenced(tx: Connection, replaced: list[Entry]) -> None:
     format_counts.add(tx, "nearline", replaced, -1)
-    holding = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
-    tx.execute(update(schema.packs).where(holding).values(has_strays=True))
+    has_their_content = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
+    tx.execute(update(schema.packs).where(has_their_content).values(has_strays=True))

@@ -1,4 +1,4 @@
-"""The audit log: who signed in, and who changed or deleted what. It is only ever added to."""
+"""The audit log: who signed in, and who changed or deleted what. Lines are never changed or removed."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -24,13 +24,13 @@ class AuditFilter(NamedTuple):
 
 
 def add(tx: Connection, actor: Actor, event: str, subject: str, detail: str = "") -> None:
-    """In the transaction of the change itself, so that there is never one without the other."""
+    """Add a line. Call this in the transaction of the change, so that both are committed or neither."""
     who = {"actor": actor.name, "address": actor.address}
     tx.execute(insert(audit), {"time": now(), **who, "event": event, "subject": subject, "detail": detail})
 
 
 def page(tx: Connection, before: int | None, limit: int, wanted: AuditFilter) -> list[AuditLine]:
-    """Newest first."""
+    """Return the matching lines, newest first."""
     query = select(*(audit.c[name] for name in AuditLine.__struct_fields__))
     for column, value in ((audit.c.actor, wanted.actor), (audit.c.event, wanted.event)):
         query = query if value is None else query.where(column == value)
@@ -42,6 +42,6 @@ def page(tx: Connection, before: int | None, limit: int, wanted: AuditFilter) ->
 
 def audit_lines(catalog: Catalog, wanted: AuditFilter, before: int | None = None) -> Iterator[AuditLine]:
     """Yield the matching lines, newest first."""
-    if not all(one is None or is_text(one) for one in (wanted.actor, wanted.event)):
+    if not all(value is None or is_text(value) for value in (wanted.actor, wanted.event)):
         return iter(())
     return catalog.paged(lambda tx, last: page(tx, last, _PAGE, wanted), before, attrgetter("id"), _PAGE)

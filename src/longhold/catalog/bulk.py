@@ -1,4 +1,4 @@
-"""Many rows at once."""
+"""Insert many rows at once."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from sqlalchemy.exc import DBAPIError
 
 
 def insert_rows(tx: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
-    """The tuples go to the driver as they are, in half the time that dictionaries take."""
+    """Insert the rows. Tuples go straight to the driver, which takes half the time of dictionaries."""
     if not rows:
         return
     columns = ", ".join(map(tx.dialect.identifier_preparer.format_column, table.c))

@@ -1,4 +1,4 @@
-"""Which copies have gone longest without a check, and how far the audit has come through each store."""
+"""Which copies have gone longest without a check, and how far the scrub has come in each store."""
 
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -21,7 +21,7 @@ class Waiting(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    place: str | None  # None once it has come to the end.
+    place: str | None  # None when the scrub has reached the end.
     began: datetime
 
 
@@ -46,7 +46,7 @@ def longest_waiting(
 
 
 def count_before(tx: Connection, store: str, measure: Measure, before: datetime | None) -> int:
-    """With no time, those that never were."""
+    """Count the copies last checked before this time. If `before` is None, count those never checked."""
     is_earlier = copies.c[measure] < (clock(before) if before else 1)
     query = select(func.count()).where(copies.c.store == store, is_earlier, copies.c.state != "obsolete")
     return tx.execute(query).scalar_one()
@@ -66,7 +66,7 @@ def oldest(tx: Connection, store: str, measure: Measure) -> datetime | None:
 
 
 def last_checks(tx: Connection, number: int) -> dict[str, tuple[int, int]]:
-    """By store: when it was checked, and when read."""
+    """Return, for each store, when the pack's copy was last checked and when it was last read in full."""
     query = select(copies.c.store, copies.c.checked, copies.c.read_back).where(copies.c.pack == number)
     return {store: (checked, read_back) for store, checked, read_back in tx.execute(query)}
 

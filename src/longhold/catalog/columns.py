@@ -45,7 +45,7 @@ def text(length: int) -> TypeEngine[str]:
 
 
 def short_bytes(length: int) -> TypeEngine[bytes]:
-    """Bytes that an index can hold."""
+    """Return a binary type that can be indexed."""
     return LargeBinary().with_variant(VARBINARY(length), *_MYSQL)
 
 
@@ -74,6 +74,9 @@ class Prose(TypeDecorator[str]):
 
 
 def holds_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
-    """In whichever case. The databases fold only ASCII alike, so the usual spellings are all tried."""
+    """Return a condition that the column contains `part`, ignoring case.
+
+    The databases agree on case only for ASCII, so the condition tries each usual spelling.
+    """
     spellings = sorted({part, part.lower(), part.upper(), part.title()})
-    return or_(*(column.icontains(one, autoescape=True) for one in spellings))
+    return or_(*(column.icontains(spelling, autoescape=True) for spelling in spellings))

@@ -11,7 +11,7 @@ from longhold.catalog.bulk import insert_rows
 
 _NEVER_EMPTY = (schema.archive, schema.totals)
 _LONG_TABLES = (schema.entries, schema.trash, schema.words)
-# Heartbeats and the like come back by themselves.
+# The key-value cache is not copied, because its values (such as heartbeats) are soon written again.
 _TABLES = [table for table in schema.metadata.sorted_tables if table is not schema.kv_cache]
 
 
@@ -23,7 +23,7 @@ def is_empty(tx: Connection) -> bool:
 
 
 def copy_all(source: Connection, target: Connection, advance: Callable[[int], None]) -> str | None:
-    """Into an empty catalog. Returns the name of a table that did not read back the same, if any."""
+    """Copy all rows into an empty catalog. If a table reads back differently, return its name."""
     for table in _NEVER_EMPTY:
         target.execute(delete(table))
     for table in _TABLES:
@@ -51,5 +51,5 @@ def _pages(tx: Connection, table: Table) -> Iterator[list[tuple[Any, ...]]]:
 
 
 def _digest(rows: Sequence[tuple[Any, ...]]) -> int:
-    """A sum, as the databases give their rows in different orders."""
+    """Return a sum of hashes, which does not depend on the order in which a database returns the rows."""
     return sum(int.from_bytes(hashlib.sha256(repr(row).encode()).digest()) for row in rows)

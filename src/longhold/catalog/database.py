@@ -29,7 +29,7 @@ _SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
     "mariadb": MySQL,
 }
 _MAX_CLOCK_GAP = 5
-# Set where somebody waits for an answer, and would rather hear of an outage than sit it out.
+# Set this where a user waits for an answer. An outage is then reported at once and not waited out.
 impatient: ContextVar[bool] = ContextVar("impatient", default=False)
 
 T = TypeVar("T")
@@ -41,14 +41,17 @@ logging.getLogger("sqlalchemy.pool").addHandler(logging.NullHandler())
 
 
 class Catalog:
-    """Opens on first use. Reading a SQLite file that does not exist finds it empty, and makes nothing."""
+    """The catalog database, which is opened on first use.
+
+    A SQLite file that does not exist reads as empty, and reading does not create it.
+    """
 
     def __init__(self, settings: CatalogSettings, home: Path, lease_seconds: float = 60) -> None:
         try:
             url = make_url(settings.url or "sqlite://")
         except (ArgumentError, ValueError):
             raise SettingsError("catalog.url is not a database URL") from None  # It may hold a password.
-        self.name = url.database or ""  # The same on every machine, however the host is spelt.
+        self.name = url.database or ""  # The same on every machine, even if they name the host differently.
         self.file: Path | None = None
         self._server: Server | None = None
         if url.get_backend_name() == "sqlite":
@@ -59,11 +62,11 @@ class Catalog:
             self._server = _SERVERS[url.get_backend_name()](url, settings, lease_seconds)
             self.title = self._server.title
             require_extra(self._server.driver, self._server.extra)
-        # Called after each commit that has made tasks due for the roles.
+        # This is called after each commit that has made tasks due for a role.
         self.announce: Callable[[list[tasks.Due]], None] = lambda _: None
-        # An outage is sat out once the server has been seen up, or from the start by a worker.
+        # Whether to retry during an outage. True after the first connection, or from the start in a worker.
         self.sits_out_outages = False
-        # A worker that runs until it is stopped never gives up.
+        # If a worker sets this event object, the retries go on until the event is set.
         self.stop: threading.Event | None = None
         self._lease_seconds = lease_seconds
         self._settings = settings
@@ -77,7 +80,7 @@ class Catalog:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """A snapshot. Keep it short: long lists are read page by page."""
+        """Open a read-only snapshot. Keep it short, and read long lists page by page."""
         if self._engine is None and self.file and not sqlite.exists(self.file):
             with sqlite.empty_in_memory() as connection:
                 yield connection
@@ -90,7 +93,7 @@ class Catalog:
     def paged(
         self, read: Callable[[Connection, K], Sequence[T]], after: K, key: Callable[[T], K], size: int = 1
     ) -> Iterator[T]:
-        """Each page in a snapshot of its own. One that is short of `size` is the last."""
+        """Yield the items of each page, read in a snapshot of its own, until a page has fewer than `size`."""
         while True:
             with self.reading() as tx:
                 page = read(tx, after)
@@ -101,9 +104,10 @@ class Catalog:
 
     @contextmanager
     def writing(self, patient: bool = False) -> Iterator[Connection]:
-        """Writers take turns, so what one reads stays true until it commits. A commit is durable.
+        """Open a write transaction, whose commit is durable.
 
-        A server cuts off a writer that is silent for a whole lease, unless that is `patient`.
+        Only one writer runs at a time, so what a writer reads stays true until it commits. A database server
+        disconnects a writer that is idle for a whole lease, unless `patient` is set.
         """
         with self._transaction(partial(self._lock, patient=patient)) as connection:
             due = tasks.collect_due(connection)
@@ -111,7 +115,7 @@ class Catalog:
             try:
                 connection.commit()
             except BaseException:
-                connection.invalidate()  # It would go back to the pool with the write lock held.
+                connection.invalidate()  # Otherwise it would return to the pool with the write lock held.
                 raise
         if due:
             self.announce(due)
@@ -122,7 +126,7 @@ class Catalog:
 
     @contextmanager
     def lone_statements(self) -> Iterator[Connection]:
-        """Each is a transaction of its own, and does not wait for the writer whose turn it is."""
+        """Open a connection on which each statement commits by itself, without waiting for the write lock."""
         assert self._server
         assert self._server.autocommits
         with self._transaction(lambda _: None) as connection:
@@ -130,7 +134,7 @@ class Catalog:
             connection.commit()
 
     def upgrade(self) -> str | None:
-        """Returns the revision that it had."""
+        """Migrate the schema, and return the revision that it had before."""
         engine = self._new_engine()
         try:
             with self._errors(), engine.connect() as connection:
@@ -145,7 +149,7 @@ class Catalog:
                 sqlite.check(connection, self.file)
 
     def faults(self) -> list[tuple[str, str]]:
-        """What is wrong with the server's set-up, and how to mend it."""
+        """Return the problems in the database server's configuration, each with its remedy."""
         if not self._server:
             return []
         with self.reading() as connection:
@@ -158,7 +162,7 @@ class Catalog:
         return found
 
     def set_aside(self) -> Path | None:
-        """Keep the file under another name, so that the next write starts a new catalog."""
+        """Rename the SQLite file, so that the next write starts a new catalog. Return the new path."""
         self.close()
         return sqlite.set_aside(self.file) if self.file else None
 
@@ -168,17 +172,18 @@ class Catalog:
             self._engine = None
 
     def _lock(self, connection: Connection, patient: bool) -> None:
-        # Ctrl-C can come between a begin and the block that would end it. This thread would wait for itself.
-        if (left := getattr(self._last_write, "connection", None)) and not left.closed:
-            left.invalidate()
-            left.close()
+        # Ctrl-C can arrive between the start of a transaction and the block that would end it. Close such a
+        # connection, or this thread would wait for its own lock.
+        if (leaked := getattr(self._last_write, "connection", None)) and not leaked.closed:
+            leaked.invalidate()
+            leaked.close()
         self._last_write.connection = connection
         if self._server:
             revision: str | None = self._server.begin_writing(connection, patient)
         else:
             sqlite.begin_writing(connection)
             revision = connection.exec_driver_sql(f"SELECT version_num FROM {schema.VERSION_TABLE}").scalar()
-        check_revision(revision)  # A later longhold may have migrated it under this process.
+        check_revision(revision)  # A newer longhold may have migrated the catalog meanwhile.
 
     @contextmanager
     def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
@@ -186,19 +191,19 @@ class Catalog:
             try:
                 yield connection
             except KeyboardInterrupt:
-                connection.invalidate()  # A result that is half read would keep it in its old snapshot.
+                connection.invalidate()  # A half-read result would keep the connection in its old snapshot.
                 raise
 
     def _begin(self, begin: Callable[[Connection], None]) -> Connection:
-        # The first try again is free: a connection from the pool may simply have gone stale.
+        # The first retry does not count, because a pooled connection may simply be stale.
         tries, delays = -1, self._settings.retry_delays
         while True:
             try:
                 with self._errors():
                     connection = self._connect(begin)
             except CatalogUnavailable as outage:
-                is_in_vain = tries >= self._settings.max_retries and not self.stop
-                if not self.sits_out_outages or is_in_vain or (tries >= 0 and impatient.get()):
+                is_last_try = tries >= self._settings.max_retries and not self.stop
+                if not self.sits_out_outages or is_last_try or (tries >= 0 and impatient.get()):
                     raise
                 if tries == 0:
                     log.warning("%s; trying again", outage)
@@ -241,7 +246,7 @@ class Catalog:
         return engine
 
     def _prepare(self, engine: Engine) -> None:
-        """Others may be at work on a server, so only `longhold catalog upgrade` migrates one."""
+        """Check the schema. Only `longhold catalog upgrade` migrates a server, which others may be using."""
         with engine.connect() as connection:
             revision = revision_of(connection)
             if revision is None or (self.file and revision < schema.REVISION):

@@ -43,10 +43,10 @@ def describe(
 
 def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) -> None:
     holding = holdings.by_id(tx, holding_id)
-    going = trash.going(tx, holding_id, list(map(unquote, change.paths)), change.versions)
-    spans, stash = trash.spans(tx, entries, going), Stash()
+    selection = trash.going(tx, holding_id, list(map(unquote, change.paths)), change.versions)
+    spans, stash = trash.spans(tx, entries, selection), Stash()
     deletion = describe(holding, record.number, record.time, change, spans)
-    # A put that was cut short must not go on in a version that has lost entries.
+    # An interrupted put must not resume in a version that has lost entries.
     last_number = holding.last_number + (not holding.newest.finished)
     _change_holding(tx, holding_id, last_number=last_number)
     if deletion.is_whole:
@@ -55,7 +55,7 @@ def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) 
             stash |= _stash(tx, table, table.c.holding_id == holding_id)
         totals.grow(tx, totals.HOLDINGS, -1)
     else:
-        trash.move_in(tx, deletion.id, going)
+        trash.move_in(tx, deletion.id, selection)
     if deletion.paths:
         trash.recount(tx, holding_id, spans, -1)
     for table, number in ((versions, versions.c.number), (packages, packages.c.version)):
@@ -63,17 +63,17 @@ def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) 
             stash |= _stash(tx, table, (table.c.holding_id == holding_id) & number.in_(deletion.versions))
     if change.back_to:
         trash.reopen(tx, deletion.id, holding_id, change.back_to)
-        _find_newest(tx, holding_id)
+        _update_newest_version(tx, holding_id)
     row = {"holding_id": holding_id, "label": holding.label, "owner": holding.owner, "due": change.due}
     row |= {"group_name": holding.group, "last_number": last_number, "stash": msgspec.msgpack.encode(stash)}
     tx.execute(insert(schema.deletions), row | _row_of(deletion))
-    _note(tx, record, deletion, events.DELETION, f"deleted by {change.by}")
+    _add_event(tx, record, deletion, events.DELETION, f"deleted by {change.by}")
 
 
 def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     if not (deletion := _pending(tx, change.deletion)):
         return
-    stash = _close(tx, replace(deletion, state="undone", until=change.until))
+    stash = _close_deletion(tx, replace(deletion, state="undone", until=change.until))
     for row in stash.get(schema.holdings.name, ()):
         holdings.free_label(tx, deletion.owner, change.label, deletion.holding)
         row["label"] = change.label
@@ -84,16 +84,16 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     spans = trash.move_back(tx, deletion.id, change.until)
     if deletion.paths:
         trash.recount(tx, deletion.holding, spans, 1)
-    for twins in trash.close_again(tx, deletion.id, change.until):
-        format_counts.add(tx, deletion.door, twins)
-    _find_newest(tx, deletion.holding)
-    _note(tx, record, deletion, events.UNDELETE, "undeleted")
+    for duplicates in trash.close_again(tx, deletion.id, change.until):
+        format_counts.add(tx, deletion.door, duplicates)
+    _update_newest_version(tx, deletion.holding)
+    _add_event(tx, record, deletion, events.UNDELETE, "undeleted")
 
 
 def purge(tx: Connection, record: Record, change: Purged) -> None:
     if not (deletion := _pending(tx, change.deletion)):
         return
-    holding_id, stash = deletion.holding, _close(tx, replace(deletion, state="purged"))
+    holding_id, stash = deletion.holding, _close_deletion(tx, replace(deletion, state="purged"))
     for row in stash.get(packages.name, ()):
         search_index.forget(tx, holding_id, msgspec.msgpack.decode(row["body"], type=Package))
     table = entries if deletion.is_whole else schema.trash
@@ -104,7 +104,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
         search_index.forget_checksums(tx, holding_id, purged)
     tx.execute(delete(table).where(own))
     tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
-    _note(tx, record, deletion, "deletion", "deleted for good, for the purge to remove")
+    _add_event(tx, record, deletion, "deletion", "deleted for good, for the purge to remove")
     kept = packs.c.holding_id == holding_id, packs.c.retired.is_(None)
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:
@@ -117,7 +117,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
 
 
 def packs_to_purge(tx: Connection, deletion: Deletion) -> list[int]:
-    """Those that list its entries or hold their content, and those that may hold earlier tries of them."""
+    """Return the packs that list the deleted entries, hold their content, or may hold earlier attempts."""
     if deletion.is_whole:
         return []
     strays = packs.c.holding_id == deletion.holding, packs.c.has_strays, packs.c.retired.is_(None)
@@ -128,7 +128,7 @@ def packs_to_purge(tx: Connection, deletion: Deletion) -> list[int]:
     return sorted(numbers)
 
 
-def _note(tx: Connection, record: Record, deletion: Deletion, kind: str, action: str) -> None:
+def _add_event(tx: Connection, record: Record, deletion: Deletion, kind: str, action: str) -> None:
     event = Event(kind, record.time, "success", f"{subject_of(deletion)} {action} (deletion {deletion.id})")
     events.add(tx, record.number, [(deletion.holding, event)])
 
@@ -142,7 +142,7 @@ def _row_of(deletion: Deletion) -> dict[str, Any]:
     return {"id": deletion.id, "state": deletion.state, "body": msgspec.msgpack.encode(deletion)}
 
 
-def _close(tx: Connection, deletion: Deletion) -> Stash:
+def _close_deletion(tx: Connection, deletion: Deletion) -> Stash:
     this = schema.deletions.c.id == deletion.id
     stash: Stash = msgspec.msgpack.decode(
         tx.execute(select(schema.deletions.c.stash).where(this)).scalar_one()
@@ -159,7 +159,7 @@ def _stash(tx: Connection, table: Table, condition: trash.Condition) -> Stash:
     return stash
 
 
-def _find_newest(tx: Connection, holding_id: int) -> None:
+def _update_newest_version(tx: Connection, holding_id: int) -> None:
     _change_holding(tx, holding_id, newest_version=max(holdings.version_numbers(tx, holding_id), default=0))
 
 

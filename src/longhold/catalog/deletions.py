@@ -1,4 +1,4 @@
-"""Read deletions, and name them."""
+"""Queries for deletions."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -21,7 +21,7 @@ def get(tx: Connection, deletion_id: int) -> Deletion | None:
 
 
 def pending(tx: Connection, scope: Scope, after: int = 0, label: str | None = None) -> list[Deletion]:
-    """Oldest first."""
+    """Return a page of the pending deletions, oldest first."""
     conditions = [_IS_PENDING, deletions.c.id > after, *scope.conditions(deletions)]
     conditions += [] if label is None else [deletions.c.label == label]
     return _select(tx, *conditions)
@@ -32,14 +32,17 @@ def pending_of(tx: Connection, holding_id: int) -> list[Deletion]:
 
 
 def retention_date(tx: Connection, deletion: Deletion) -> datetime | None:
-    """Return the retention date of a holding that this pending deletion has taken away as a whole."""
+    """Return the retention date of a holding that this pending deletion has removed as a whole."""
     stash = tx.execute(select(deletions.c.stash).where(deletions.c.id == deletion.id)).scalar_one()
     until: datetime | None = msgspec.msgpack.decode(stash)[holdings.name][0]["retain_until"]
     return until
 
 
 def last_number_at(tx: Connection, deletion_id: int) -> int:
-    """Later versions of its holding were made without what it took away."""
+    """Return the holding's last version number at the time of the deletion.
+
+    Later versions were made without the deleted entries.
+    """
     return int(tx.execute(select(deletions.c.last_number).where(deletions.c.id == deletion_id)).scalar_one())
 
 
@@ -48,27 +51,30 @@ def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None 
     return [msgspec.msgpack.decode(body, type=Deletion) for body in bodies]
 
 
-_PAGE = 20  # Each may list 2 MiB of paths.
+_SMALL_PAGE = 20  # Each deletion may list 2 MiB of paths.
 
 
 def last_deletion(tx: Connection, holding_id: int | None) -> int:
-    """In one holding, or in any."""
-    return tx.scalar(select(func.max(deletions.c.id)).where(_of(holding_id))) or 0
+    """Return the id of the newest deletion in one holding, or in all if `holding_id` is None."""
+    return tx.scalar(select(func.max(deletions.c.id)).where(_in_holding(holding_id))) or 0
 
 
 def deletions_after(reading: Reading, holding_id: int | None, after: int) -> Iterator[Deletion]:
-    """Also those that have been undone or purged."""
+    """Yield the deletions with an id above `after`, including those that were undone or purged."""
     query = (
-        select(deletions.c.id, deletions.c.body).where(_of(holding_id)).order_by(deletions.c.id).limit(_PAGE)
+        select(deletions.c.id, deletions.c.body)
+        .where(_in_holding(holding_id))
+        .order_by(deletions.c.id)
+        .limit(_SMALL_PAGE)
     )
     while True:
         with reading() as tx:
             rows = tx.execute(query.where(deletions.c.id > after)).all()
         yield from (msgspec.msgpack.decode(row.body, type=Deletion) for row in rows)
-        if len(rows) < _PAGE:
+        if len(rows) < _SMALL_PAGE:
             return
         after = rows[-1].id
 
 
-def _of(holding_id: int | None) -> ColumnElement[bool]:
+def _in_holding(holding_id: int | None) -> ColumnElement[bool]:
     return true() if holding_id is None else deletions.c.holding_id == holding_id

@@ -1,4 +1,4 @@
-"""Read entries. Lists are paged by key, each page in a transaction of its own."""
+"""Queries for entries. Lists are paged by key, and each page is read in a transaction of its own."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -14,11 +14,11 @@ from longhold.util.iterate import batched
 from longhold.util.names import as_folder, split
 
 Reading = Callable[[], AbstractContextManager[Connection]]
-Place = tuple[bytes, bytes, int]  # Of an entry, in the order of `beneath`.
+Place = tuple[bytes, bytes, int]  # An entry's position in the order in which `beneath` yields entries.
 
 PAGE = 2000
-NEWEST = 2**31 - 1  # As a version's number.
-# A lookup tries each of its names in each of its folders, so it takes only a few folders.
+NEWEST = 2**31 - 1  # A version number that stands for the newest version.
+# A lookup tries every name in every folder of the query, so each query covers only a few folders.
 _FOLDERS_PER_LOOKUP = 8
 _NAMES_PER_LOOKUP = 1000
 
@@ -36,7 +36,7 @@ def _shown_in(version: int | None) -> ColumnElement[bool]:
 def lookup(
     tx: Connection, holding_id: int, version: int | None, paths: Iterable[bytes]
 ) -> dict[bytes, Entry]:
-    """The entries that the version shows at these paths."""
+    """Return the entries that the version has at these paths."""
     names: dict[bytes, set[bytes]] = defaultdict(set)
     for folder, name in map(split, paths):
         names[folder].add(name)
@@ -45,7 +45,7 @@ def lookup(
 
 
 def history_of(tx: Connection, holding_id: int, path: bytes) -> Iterator[Entry]:
-    """What any version shows at the path."""
+    """Yield the entries that any version has at this path."""
     folder, name = split(path)
     return lookup_names(tx, None, folder_table.ids(tx, holding_id, [folder]), {folder: [name]})
 
@@ -63,14 +63,14 @@ def lookup_names(
     )
     for group in batched((folder for folder in names if folder in folder_ids), _FOLDERS_PER_LOOKUP):
         paths = {folder_ids[folder]: folder for folder in group}
-        for some in batched({name for folder in group for name in names[folder]}, _NAMES_PER_LOOKUP):
-            for row in tx.execute(query, {"folders": list(paths), "names": some}).all():
+        for batch in batched({name for folder in group for name in names[folder]}, _NAMES_PER_LOOKUP):
+            for row in tx.execute(query, {"folders": list(paths), "names": batch}).all():
                 if row[1] in names[paths[row[0]]]:
                     yield from_row(paths[row[0]], row)
 
 
 def holdings_near(tx: Connection, holding_ids: Collection[int], paths: Collection[bytes]) -> list[int]:
-    """At least those of the holdings that have anything at or under one of the paths."""
+    """Return the holdings that have anything at or under one of the paths. The result may include others."""
     among = select(folders.c.holding_id).where(folders.c.holding_id.in_(holding_ids)).distinct()
     above, names = map(set, zip(*map(split, paths), strict=True))
     named = among.join(entries, entries.c.folder_id == folders.c.id).where(entries.c.name.in_(names))
@@ -97,11 +97,11 @@ def beneath(
     page: int = PAGE,
     after: Place | None = None,
 ) -> Iterator[Entry]:
-    """All entries under a directory, folder by folder. A version of None means every version."""
+    """Yield all entries under a directory, folder by folder. A version of None means every version."""
     top = as_folder(directory)
     shown = _WITH_FOLDER.where(folders.c.holding_id == holding_id, _shown_in(version)).limit(page)
     order = (entries.c.name, entries.c.since)
-    last_key = None  # Of the folder that has been read to its end.
+    last_key = None  # The sort key of the last folder that was read completely.
     while True:
         if after:
             rest_of_folder = (folders.c.sort_key == after[0]) & (tuple_(*order) > after[1:])
@@ -122,7 +122,10 @@ def beneath(
 def children(
     tx: Connection, holding_id: int, version: int, directory: bytes, after: bytes, limit: int
 ) -> list[Entry]:
-    """What lies directly in a directory, by name. Folders above what was put get an entry too."""
+    """Return the entries directly in a directory, by name.
+
+    A folder that is only an ancestor of the stored paths gets an entry too.
+    """
     top = as_folder(directory)
     own = _WITH_FOLDER.where(
         folders.c.holding_id == holding_id, folders.c.sort_key == folder_table.sort_key(top)
@@ -139,7 +142,7 @@ def children(
 def _subfolders(
     tx: Connection, holding_id: int, version: int, top: bytes, after: bytes, limit: int
 ) -> set[bytes]:
-    """At least the first `limit` that show anything. Each costs one query, whatever lies in it."""
+    """Return at least the first `limit` subfolders that are not empty, with one query for each."""
     shows = select(entries.c.since).where(entries.c.folder_id == folders.c.id, _shown_in(version)).exists()
     query = (
         select(folders.c.path).where(folders.c.holding_id == holding_id, shows).order_by(folders.c.sort_key)
@@ -153,16 +156,18 @@ def _subfolders(
         names |= {name} if name > after else set()
         key = top + name + b"0"  # The byte that follows the slash.
     if len(names) == limit:
-        # The folder "a/" sorts after "a-b/", and its name before.
+        # The folder "a/" sorts after "a-b/", but the name "a" sorts before "a-b".
         shorter = (name[:cut] for cut in range(1, len(name)) if name[cut] < ord("/") and name[:cut] > after)
         names |= {
-            one for one in shorter if tx.scalar(query.where(folder_table.beneath(top + one + b"/")).limit(1))
+            prefix
+            for prefix in shorter
+            if tx.scalar(query.where(folder_table.beneath(top + prefix + b"/")).limit(1))
         }
     return names
 
 
 def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) -> bool:
-    """Whether the version shows anything at the path or under it."""
+    """Return whether the version has anything at the path or under it."""
     with reading() as tx:
         if lookup(tx, holding_id, version, [path]):
             return True

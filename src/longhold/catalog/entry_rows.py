@@ -1,4 +1,4 @@
-"""Entries as table rows and back. Both ways run once for every file, so they are kept lean."""
+"""Convert entries to table rows and back. Both functions run once for every file, so they must be fast."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -41,7 +41,7 @@ def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -
 
 
 def from_row(folder: bytes, row: Sequence[Any]) -> Entry:
-    """`row` begins with all the columns of `entries`."""
+    """Return the entry for a row that begins with all the columns of `entries`."""
     flags, extras = row[16:18]
     target, content_pack, xattrs, format_id, checksums = _decode_extras(extras) if extras else _NO_EXTRAS
     since, until, pack = row[2:5]

@@ -1,4 +1,4 @@
-"""Find entries in all holdings through an index: by the start of their path, or of their name."""
+"""Find entries in all holdings by the start of their path or name, using a database index."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from longhold.catalog.scope import Scope
 from longhold.fs.globs import IndexHint
 from longhold.model import Entry, Holding
 
-# A holding's id or, in a search by name, a folder's; and the entry's place.
+# Where a search resumes: a holding's id (in a search by name, a folder's id) and an entry's position.
 Mark = tuple[int, Place]
 Rows = Sequence[Row[Any]]
 
@@ -23,7 +23,7 @@ _FIRST_PAGE, _PAGE = 128, 1000
 _FIRST_FOLDERS = 16
 _LONGEST_NAME = 1024
 _COLUMNS = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).prefix_with(
-    "STRAIGHT_JOIN",  # Else it starts from the holdings, and sorts all that they have.
+    "STRAIGHT_JOIN",  # Otherwise MySQL starts from the holdings, and sorts all their entries.
     dialect="mysql",
 )
 
@@ -42,18 +42,20 @@ def candidates(
     all_versions: bool,
     after: Mark | None = None,
 ) -> Iterator[Found]:
-    """At least the entries that fit the clue, and only of the holdings in the scope."""
-    is_ours = exists().where(holdings.c.id == folders.c.holding_id, *holding_table.conditions(scope, wanted))
+    """Yield the entries that fit the hint, from the holdings in the scope. The result may include others."""
+    is_in_scope = exists().where(
+        holdings.c.id == folders.c.holding_id, *holding_table.conditions(scope, wanted)
+    )
     by_name = not hint.is_flat and (hint.is_whole_name or hint.folder == b"/")
     tables = (entries, folders) if by_name else (folders, entries)
     query = _COLUMNS.join_from(*tables, entries.c.folder_id == folders.c.id).where(
-        is_ours, *([] if all_versions else [entries.c.until.is_(None)])
+        is_in_scope, *([] if all_versions else [entries.c.until.is_(None)])
     )
     for rows in (_by_name if by_name else _by_folder)(reading, query, hint, after):
         with reading() as tx:
-            having = holding_table.by_ids(tx, {row.holding_id for row in rows})
+            holdings_by_id = holding_table.by_ids(tx, {row.holding_id for row in rows})
         for row in rows:
-            if holding := having.get(row.holding_id):
+            if holding := holdings_by_id.get(row.holding_id):
                 mark = row.folder_id if by_name else holding.id, (row.sort_key, row.name, row.since)
                 yield Found(holding, from_row(row.path, row), mark)
 
@@ -65,7 +67,10 @@ def _named(hint: IndexHint, start: bytes = b"") -> ColumnElement[bool]:
 
 
 def _by_name(reading: Reading, query: Select[Any], hint: IndexHint, after: Mark | None) -> Iterator[Rows]:
-    """The rest of the last name is asked for by itself, so that both queries follow the index."""
+    """Yield pages in the order of names.
+
+    The remaining rows of the last name get a query of their own, so that both queries can use the index.
+    """
     name, inner = entries.c.name, (entries.c.folder_id, entries.c.since)
     limit, is_inside = _FIRST_PAGE, after is not None
     while True:
@@ -87,7 +92,11 @@ def _by_name(reading: Reading, query: Select[Any], hint: IndexHint, after: Mark 
 
 
 def _by_folder(reading: Reading, query: Select[Any], hint: IndexHint, after: Mark | None) -> Iterator[Rows]:
-    """Likewise with the rest of the last folder. A query spans few folders, as MySQL sorts all in it."""
+    """Yield pages in the order of folders.
+
+    The remaining rows of the last folder get a query of their own. A query spans few folders, because MySQL
+    sorts all their rows.
+    """
     outer, inner = (folders.c.sort_key, folders.c.holding_id), (entries.c.name, entries.c.since)
     filled = folders.c.is_filled == true()
     query, span = query.where(filled, _named(hint)), _FIRST_FOLDERS
@@ -117,7 +126,7 @@ def _by_folder(reading: Reading, query: Select[Any], hint: IndexHint, after: Mar
 def _between(
     hint: IndexHint, key: bytes | None, holding_id: int, last: Row[Any, Any] | None
 ) -> list[ColumnElement[bool]]:
-    """The folders that fit the clue, after that of this key and holding, up to the `last`."""
+    """Return conditions for the folders that fit the hint, after this key and holding, up to `last`."""
     sort_key, holding = folders.c.sort_key, folders.c.holding_id
     if hint.is_flat:
         found = [sort_key == folder_table.sort_key(hint.folder), holding > holding_id]

@@ -1,4 +1,4 @@
-"""What has happened to holdings since they were stored, and the checks that no record has yet."""
+"""The preservation events of holdings, and the checks of copies that are not yet in a record."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -15,7 +15,7 @@ CHECK, REPAIR = "fixity check", "recovery"
 DELETION, UNDELETE = "deaccession", "accession"
 PAGE = 500
 
-Place = tuple[int, int]  # A record's number, and a place in it.
+Place = tuple[int, int]  # A record's number, and the event's position in that record.
 
 
 class NumberedEvent(NamedTuple):
@@ -54,22 +54,24 @@ def of_holding(
     key, query = (events.c.record, events.c.place), select(events).where(events.c.holding_id == holding_id)
     if after:
         query = query.where(tuple_(*key) < after if backwards else tuple_(*key) > after)
-    rows = tx.execute(query.order_by(*(one.desc() if backwards else one for one in key)).limit(limit))
-    return [_happening(*row) for row in rows]
+    rows = tx.execute(
+        query.order_by(*(column.desc() if backwards else column for column in key)).limit(limit)
+    )
+    return [_event_of(*row) for row in rows]
 
 
 def newest_faults(tx: Connection, limit: int) -> list[NumberedEvent]:
-    """Damage, repairs and losses."""
+    """Return the newest events that report damage, a repair or a loss."""
     query = select(events).where(events.c.topic.in_(("damage", "repair", "loss")))
     rows = tx.execute(query.order_by(events.c.record.desc(), events.c.place.desc()).limit(limit))
-    return [_happening(*row) for row in rows]
+    return [_event_of(*row) for row in rows]
 
 
 def count(tx: Connection, topic: str) -> int:
     return tx.execute(select(func.count()).where(events.c.topic == topic)).scalar_one()
 
 
-def _happening(record: int, place: int, holding_id: int, _: str, body: bytes) -> NumberedEvent:
+def _event_of(record: int, place: int, holding_id: int, _: str, body: bytes) -> NumberedEvent:
     return NumberedEvent((record, place), holding_id, msgspec.msgpack.decode(body, type=Event))
 
 
@@ -78,7 +80,7 @@ def note_check(tx: Connection, holding_id: int, store: str, method: str) -> None
 
 
 def take_checks(tx: Connection) -> list[Checked]:
-    """All of them, summed up."""
+    """Remove all noted checks, and return their totals by holding, store and method."""
     key = checks.c.holding_id, checks.c.store, checks.c.method
     rows = tx.execute(select(*key, func.count(), func.max(checks.c.time)).group_by(*key).order_by(*key)).all()
     tx.execute(delete(checks))

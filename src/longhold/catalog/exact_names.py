@@ -1,4 +1,4 @@
-"""Look for a name among all that holdings have or have had, to tell a name from a pattern."""
+"""Look for an exact name in a holding's versions and trash, to tell a literal name from a pattern."""
 
 from collections.abc import Collection, Iterator
 
@@ -12,7 +12,10 @@ from longhold.util.names import as_folder, split
 
 
 def with_last_name(reading: Reading, holding_id: int, name: bytes) -> Iterator[bytes]:
-    """At least the paths that end in this name, in any version or in the trash. Folders count."""
+    """Yield the paths of files and folders that end in this name, in any version or in the trash.
+
+    The result may include other paths.
+    """
     for table in (schema.entries, schema.trash):
         query = select(folders.c.id, folders.c.path).where(folders.c.holding_id == holding_id)
         query = query.join(table, table.c.folder_id == folders.c.id).where(table.c.name == name)
@@ -43,11 +46,11 @@ def _folders(reading: Reading, holding_id: int) -> Iterator[bytes]:
 
 
 def known_among(reading: Reading, holding_id: int, paths: Collection[bytes]) -> set[bytes]:
-    """Those of the paths that any version or the trash has, or that have or had anything under them."""
+    """Return those paths that exist in any version or in the trash, or that ever had anything under them."""
     with reading() as tx:
         known = set(entries.lookup(tx, holding_id, None, paths))
         ids = folder_table.ids(
-            tx, holding_id, {one for path in paths for one in (as_folder(path), split(path)[0])}
+            tx, holding_id, {key for path in paths for key in (as_folder(path), split(path)[0])}
         )
         trash = schema.trash
         for path in set(paths) - known:

@@ -1,4 +1,4 @@
-"""Folders: each directory's path, kept once for all the entries in it. Paths here end in a slash."""
+"""Folders. A directory's path is stored once for all its entries, and always ends in a slash."""
 
 import hashlib
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
 from longhold.format.nesting import folders_above
 from longhold.util.iterate import batched
 
-_KEPT = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
+_KEY_PREFIX_LENGTH = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
 _LONGEST_NAME = 255
 _IDS = select(folders.c.path, folders.c.id).where(
     folders.c.holding_id == bindparam("holding"), folders.c.sort_key.in_(bindparam("keys", expanding=True))
@@ -17,20 +17,27 @@ _IDS = select(folders.c.path, folders.c.id).where(
 
 
 def sort_key(folder: bytes) -> bytes:
-    """Unique and short enough for an index. Only very long paths lose their order among themselves."""
-    return folder if len(folder) < FOLDER_KEY_LENGTH else folder[:_KEPT] + hashlib.sha256(folder).digest()
+    """Return a unique key that is short enough for an index. Only very long paths lose their order."""
+    return (
+        folder
+        if len(folder) < FOLDER_KEY_LENGTH
+        else folder[:_KEY_PREFIX_LENGTH] + hashlib.sha256(folder).digest()
+    )
 
 
 def keeps_order(folder: bytes) -> bool:
-    """Whether the keys of the folders in it begin with their whole paths."""
-    return len(folder) + _LONGEST_NAME < _KEPT
+    """Return whether the sort keys of this folder's subfolders contain their whole paths."""
+    return len(folder) + _LONGEST_NAME < _KEY_PREFIX_LENGTH
 
 
 def beneath(
     folder: bytes, after: bytes | None = None, start: bytes | None = None, end: bytes | None = None
 ) -> ColumnElement[bool]:
-    """The folder and those under it. For a very long path it may match more: test the paths too."""
-    key, prefix = folders.c.sort_key, folder[:_KEPT]
+    """Return a condition for the folder and its descendants.
+
+    For a very long path the condition may match other folders too, so the caller must check the paths.
+    """
+    key, prefix = folders.c.sort_key, folder[:_KEY_PREFIX_LENGTH]
     is_far_enough = key > after if after else key >= max(prefix, start or b"")
     return is_far_enough & (key <= (end or prefix + b"\xff" * FOLDER_KEY_LENGTH))
 
@@ -62,5 +69,7 @@ def add(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes
 
 
 def note_filled(tx: Connection, folder_ids: Iterable[int]) -> None:
-    for some in batched(folder_ids, 1000):
-        tx.execute(update(folders).where(folders.c.id.in_(some), ~folders.c.is_filled).values(is_filled=True))
+    for batch in batched(folder_ids, 1000):
+        tx.execute(
+            update(folders).where(folders.c.id.in_(batch), ~folders.c.is_filled).values(is_filled=True)
+        )

@@ -1,4 +1,4 @@
-"""What the merging of two histories needs to ask of the catalog, and to correct in it."""
+"""Queries and corrections for the merge of two diverged histories of an archive."""
 
 from collections.abc import Mapping
 
@@ -8,24 +8,24 @@ from longhold.catalog import jobs, journal, schema
 from longhold.catalog.schema import packs, versions
 from longhold.model import ACTIVE_STATES, RESUMABLE_STATES, TICKET_KINDS
 
-# Tables that do not follow from the records, and yet name packs or holdings by their records' numbers.
+# These tables are not derived from the records, but refer to packs or holdings by record number.
 _BY_PACK = (schema.copies, schema.damage, schema.losses, schema.bundled, schema.rebundled, schema.needs)
 _BY_HOLDING = (schema.pins, schema.changed_files, schema.checks)
-# Jobs whose requests name no holding by its number.
+# The kinds of job whose requests refer to no holding by its number.
 _WITHOUT_NUMBERS = ("put", *TICKET_KINDS)
-# The error code of the other jobs, which must not be retried with their old numbers.
+# The error code for all other jobs, which must not be retried with their old numbers.
 RENUMBERED = "renumbered"
 
 
 def versions_begun_before(tx: Connection, holding_id: int, record: int) -> list[int]:
-    """The numbers of the holding's versions that an earlier record has begun, and that are not deleted."""
+    """Return the holding's undeleted versions that were started by a record before this one."""
     begun = select(packs.c.version).where(packs.c.holding_id == holding_id, packs.c.origin < record)
     query = select(versions.c.number).where(versions.c.holding_id == holding_id, versions.c.number.in_(begun))
     return list(tx.scalars(query))
 
 
 def renumber_from(tx: Connection, first: int, numbers: Mapping[int, int]) -> None:
-    """The catalog's own records from `first` on have got new `numbers`, so the old ones mean other things."""
+    """Correct or remove the rows with old numbers, after the records from `first` on got new `numbers`."""
     journal.forget_stored_from(tx, first)
     tx.execute(delete(schema.timers).where(schema.timers.c.subject >= first))
     for table in _BY_PACK:

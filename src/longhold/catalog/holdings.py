@@ -33,12 +33,12 @@ class HoldingFilter(NamedTuple):
     door: Door | None = None
     label: str | None = None
     tags: Mapping[str, str] = {}
-    label_part: str | None = None  # In whichever case.
-    prefix: str = ""  # Of the label.
+    label_part: str | None = None  # A part of the label, in any case.
+    prefix: str = ""  # The start of the label.
 
 
 def by_label(tx: Connection, label: str, scope: Scope = EVERYTHING) -> list[Holding]:
-    """One for each owner who uses the label."""
+    """Return the holdings with this label. Each owner can have one."""
     return _select(tx, holdings.c.label == label, *scope.conditions(holdings))
 
 
@@ -66,7 +66,10 @@ def id_of(tx: Connection, uid: str) -> int | None:
 
 
 def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None:
-    """Only in a rebuild is the label ever taken: the record that renamed its earlier holding is lost."""
+    """Rename any other holding of this owner that has the label.
+
+    That happens only in a rebuild, if the record that renamed the other holding is lost.
+    """
     taken = (holdings.c.owner == owner) & (holdings.c.label == label) & (holdings.c.id != for_holding)
     if uid := tx.scalar(select(holdings.c.uid).where(taken)):
         tx.execute(update(holdings).where(taken).values(label=f"{label[:200]}-{uid}"))
@@ -75,8 +78,8 @@ def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None
 def page(
     tx: Connection, scope: Scope, wanted: HoldingFilter, after: tuple[str, str] | None, limit: int
 ) -> list[Holding]:
-    """In the order of label and owner."""
-    found = [*conditions(scope, wanted._replace(tags={})), *_having(tx, wanted.tags)]
+    """Return a page of holdings, ordered by label and owner."""
+    found = [*conditions(scope, wanted._replace(tags={})), *_tag_conditions(tx, wanted.tags)]
     if after:
         found += [holdings.c.label >= after[0], tuple_(*_BY_LABEL) > after]
     return _select(tx, *found, limit=limit)
@@ -90,18 +93,20 @@ def within(
     limit: int,
     backwards: bool = False,
 ) -> list[Holding]:
-    """In the order in which they were made."""
-    found = [*conditions(Scope(), wanted._replace(tags={})), *_having(tx, wanted.tags)]
+    """Return a page of holdings, in the order in which they were created."""
+    found = [*conditions(Scope(), wanted._replace(tags={})), *_tag_conditions(tx, wanted.tags)]
     if after is not None:
         found.append(holdings.c.id < after if backwards else holdings.c.id > after)
     order = holdings.c.id.desc() if backwards else holdings.c.id
     parts = (select(holdings.c.id).where(*found, *part).order_by(order) for part in scope.parts(holdings))
-    ids = sorted({one for part in parts for one in tx.scalars(part.limit(limit))}, reverse=backwards)
+    ids = sorted(
+        {holding_id for part in parts for holding_id in tx.scalars(part.limit(limit))}, reverse=backwards
+    )
     return _select(tx, holdings.c.id.in_(ids[:limit]), order=[order], limit=limit)
 
 
 def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]:
-    found = [*scope.conditions(holdings), *(_has(tag) for tag in wanted.tags.items())]
+    found = [*scope.conditions(holdings), *(_has_tag(tag) for tag in wanted.tags.items())]
     for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
         found += [] if value is None else [column == value]
     if wanted.prefix:
@@ -111,7 +116,7 @@ def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]
 
 def by_ids(tx: Connection, ids: Collection[int]) -> dict[int, Holding]:
     found = _select(tx, holdings.c.id.in_(ids), order=(), limit=len(ids)) if ids else []
-    return {one.id: one for one in found}
+    return {holding.id: holding for holding in found}
 
 
 def with_reference(tx: Connection, reference: str) -> list[Holding]:
@@ -127,16 +132,19 @@ def find(tx: Connection, holding_id: int) -> Holding | None:
     return next(iter(_select(tx, holdings.c.id == holding_id)), None) if 0 < holding_id < 2**63 else None
 
 
-def _having(tx: Connection, with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
-    ways = [select(tags.c.holding_id).where(_is(tag)) for tag in with_tags.items()]
-    return [*map(_has, with_tags.items()), *(holdings.c.id.in_(way) for way in rarest(tx, ways))]
+def _tag_conditions(tx: Connection, with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
+    tag_queries = [select(tags.c.holding_id).where(_is_tag(tag)) for tag in with_tags.items()]
+    return [
+        *map(_has_tag, with_tags.items()),
+        *(holdings.c.id.in_(query) for query in rarest(tx, tag_queries)),
+    ]
 
 
-def _has(tag: tuple[str, str]) -> ColumnElement[bool]:
-    return exists().where(tags.c.holding_id == holdings.c.id, _is(tag))
+def _has_tag(tag: tuple[str, str]) -> ColumnElement[bool]:
+    return exists().where(tags.c.holding_id == holdings.c.id, _is_tag(tag))
 
 
-def _is(tag: tuple[str, str]) -> ColumnElement[bool]:
+def _is_tag(tag: tuple[str, str]) -> ColumnElement[bool]:
     return (tags.c.name == tag[0]) & (tags.c.value == tag[1])
 
 
@@ -157,7 +165,7 @@ def version_numbers(tx: Connection, holding_id: int) -> list[int]:
 
 
 def versions_before(tx: Connection, holding_id: int, before: int, limit: int) -> list[Version]:
-    """Newest first."""
+    """Return a page of versions, newest first."""
     query = select(*_VERSION).where(versions.c.holding_id == holding_id, versions.c.number < before)
     return [Version(*row) for row in tx.execute(query.order_by(versions.c.number.desc()).limit(limit))]
 

@@ -1,4 +1,4 @@
-"""Jobs, with their history, findings and long lists."""
+"""Jobs, with their steps, their findings and their paged lists."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -39,19 +39,21 @@ from longhold.util.clock import now
 
 PAGE = 1000
 
-# A put knows only the uid of a holding that it has yet to make.
+# A job stores the holding's uid, because a new holding has no id until its first pack is committed.
 _HOLDING = select(holdings.c.id).where(holdings.c.uid == jobs.c.holding).scalar_subquery().label("holding")
-_SUMMARY = select(*(one for one in jobs.c if one.name not in ("request", "context", "holding")), _HOLDING)
+_SUMMARY = select(
+    *(column for column in jobs.c if column.name not in ("request", "context", "holding")), _HOLDING
+)
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 _STORED = [name for name in Job.__struct_fields__ if name in jobs.c]
-# Clients ask for a job's state again and again, so these are built once.
+# Clients poll a job's state, so these queries are built only once.
 _THIS = jobs.c.id == bindparam("job")
 _GET, _TALLY = _SUMMARY.where(_THIS), select(jobs.c.tally).where(_THIS)
 _REQUEST, _CONTEXT = select(jobs.c.request).where(_THIS), select(jobs.c.context).where(_THIS)
-_TO_TELL = select(accounts.c.email).where(
+_OWNER_EMAIL = select(accounts.c.email).where(
     accounts.c.name == jobs.c.owner, accounts.c.notify, ~accounts.c.disabled
 )
-_ENDING = select(jobs.c.kind, jobs.c.tally, jobs.c.created, _TO_TELL.scalar_subquery()).where(_THIS)
+_ENDING = select(jobs.c.kind, jobs.c.tally, jobs.c.created, _OWNER_EMAIL.scalar_subquery()).where(_THIS)
 _ITS_TASKS = tasks.c.job_id == bindparam("job")
 _WAITING = select(tasks.c.waiting_for).where(_ITS_TASKS, tasks.c.waiting_for.is_not(None))
 _PROGRESS = select(
@@ -68,7 +70,7 @@ _RUNNERS = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(
     jobs.c.state.in_(ACTIVE_STATES), jobs.c.runner.is_not(None)
 )
 _LOCK_HOLDER = select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == bindparam("name"))
-_ENDED_WITH_IT = [delete(table).where(table.c.job_id == bindparam("job")) for table in (tasks, needs, claims)]
+_CLEAN_UP = [delete(table).where(table.c.job_id == bindparam("job")) for table in (tasks, needs, claims)]
 
 
 class Runner(NamedTuple):
@@ -78,7 +80,7 @@ class Runner(NamedTuple):
 
 
 class JobFilter(NamedTuple):
-    """Each that is given narrows a list."""
+    """The conditions for a list of jobs. A job must match every field that is set."""
 
     kind: Sequence[str] = ()
     state: str | Sequence[str] | None = None
@@ -86,8 +88,8 @@ class JobFilter(NamedTuple):
     name: str | None = None
     reference: str | None = None
     error_code: str | None = None
-    holding: str | None = None  # Its uid.
-    text: str | None = None  # A part of its label, or its package's whole file name.
+    holding: str | None = None  # The holding's uid.
+    text: str | None = None  # A part of the job's label, or the whole file name of its package.
 
 
 def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes, fingerprint: str) -> int:
@@ -104,19 +106,19 @@ def change(tx: Connection, job_id: int, **values: Any) -> None:
 
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
-    """Also revokes the leases of all its tasks, so nothing more is committed for it."""
-    for statement in _ENDED_WITH_IT:
+    """End a job, and revoke the leases of all its tasks, so that they can commit nothing more."""
+    for statement in _CLEAN_UP:
         tx.execute(statement, {"job": job_id})
-    _count(tx, job_id, state)
+    _note_end(tx, job_id, state)
     message, code = (str(error), error.code) if error else (None, None)
     change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
     add_step(tx, job_id, state, message or "")
-    if state == "done":  # No retry will need them.
+    if state == "done":  # The pages are kept only for a retry.
         tx.execute(delete(job_pages).where(job_pages.c.job_id == job_id))
 
 
-def _count(tx: Connection, job_id: int, state: JobState) -> None:
-    """And see to it that an owner who has asked for that is told of a long job."""
+def _note_end(tx: Connection, job_id: int, state: JobState) -> None:
+    """Add the job to the statistics. If it ran long, queue a mail to an owner who has asked for one."""
     kind, body, created, email = tx.execute(_ENDING, {"job": job_id}).one()
     tally = msgspec.json.decode(body, type=Tally)
     amounts = int(state == "done"), int(state in FAILED_STATES), tally.files, tally.size
@@ -131,7 +133,7 @@ def get(tx: Connection, job_id: int) -> Job | None:
 
 
 def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
-    """Newest first."""
+    """Return a page of jobs, newest first."""
     query = _SUMMARY if before is None else _SUMMARY.where(jobs.c.id < before)
     return [_job(tx, row) for row in tx.execute(query.order_by(jobs.c.id.desc()).limit(limit)).all()]
 
@@ -150,7 +152,7 @@ def within(
         query = query.where(jobs.c.id < after if backwards else jobs.c.id > after)
     order = jobs.c.id.desc() if backwards else jobs.c.id
     parts = (query.where(*part).order_by(order).limit(limit) for part in scope.parts(jobs))
-    ids = sorted({one for part in parts for one in tx.scalars(part)}, reverse=backwards)[:limit]
+    ids = sorted({job_id for part in parts for job_id in tx.scalars(part)}, reverse=backwards)[:limit]
     return [_job(tx, row) for row in tx.execute(_SUMMARY.where(jobs.c.id.in_(ids)).order_by(order)).all()]
 
 
@@ -159,7 +161,7 @@ def count_with_error(tx: Connection, code: str) -> int:
 
 
 def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str] | None:
-    """Its id and fingerprint."""
+    """Return the id and the fingerprint of the owner's job with this reference."""
     query = select(jobs.c.id, jobs.c.fingerprint).where(jobs.c.reference == reference, jobs.c.owner == owner)
     row = tx.execute(query).first()
     return (row.id, row.fingerprint) if row else None
@@ -199,7 +201,7 @@ def newest_like(tx: Connection, fingerprint: str) -> Job | None:
 
 
 def runners(tx: Connection) -> list[Runner]:
-    """The commands whose jobs have not ended."""
+    """Return the commands that run a job themselves, for the jobs that have not ended."""
     return [Runner(*row) for row in tx.execute(_RUNNERS)]
 
 
@@ -209,13 +211,13 @@ def last_seen(tx: Connection, job_id: int) -> datetime:
 
 
 def any_at_work(tx: Connection) -> int | None:
-    """A job that a command or a worker has in hand. One that only stands in the queue does not count."""
+    """Return a job that a command or a worker is running. A job that is only queued does not count."""
     claimed: int | None = tx.scalar(select(tasks.c.job_id).where(tasks.c.token.is_not(None)).limit(1))
     return next((runner.job_id for runner in runners(tx)), claimed)
 
 
 def last_error(tx: Connection, kind: str, name: str) -> str | None:
-    """Of the last such job that has ended, if that has failed."""
+    """Return the error of the last finished job of this kind and name, or None if that job had none."""
     query = select(jobs.c.error).where(jobs.c.kind == kind, jobs.c.name == name, jobs.c.ended.is_not(None))
     error: str | None = tx.scalar(query.order_by(jobs.c.id.desc()).limit(1))
     return error
@@ -249,7 +251,7 @@ def owner_of(tx: Connection, job_id: int) -> str:
 
 def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
     if found:
-        tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(one)} for one in found])
+        tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(item)} for item in found])
     total = tally_of(tx, job_id) + tally
     for finding in found:
         total.count_finding(finding)
@@ -257,7 +259,7 @@ def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) 
 
 
 def tally_of(tx: Connection, job_id: int) -> Tally:
-    """Without the progress of the tasks in hand."""
+    """Return the job's stored totals, without the progress of its running tasks."""
     return msgspec.json.decode(tx.execute(_TALLY, {"job": job_id}).scalar_one(), type=Tally)
 
 
@@ -285,7 +287,7 @@ def has_finding(tx: Connection, job_id: int, code: str) -> bool:
 
 
 def first_fault(tx: Connection, job_id: int) -> str | None:
-    """Its code."""
+    """Return the code of the job's first finding that is a failure."""
     query = select(findings.c.code).where(findings.c.job_id == job_id, findings.c.severity == "failed")
     code: str | None = tx.scalar(query.order_by(findings.c.id).limit(1))
     return code
@@ -316,7 +318,7 @@ def add_pages(tx: Connection, job_id: int, bodies: Iterable[bytes]) -> None:
 
 
 def cut_short(tx: Connection, kind: str, owner: str) -> list[tuple[int, bytes]]:
-    """Id and request of each job that was stopped or failed, and has pages."""
+    """Return the id and the request of each stopped or failed job that has pages."""
     query = select(jobs.c.id, jobs.c.request).where(jobs.c.kind == kind, jobs.c.state.in_(RESUMABLE_STATES))
     query = query.where(jobs.c.owner == owner, jobs.c.id.in_(select(job_pages.c.job_id)))
     return [(row.id, row.request) for row in tx.execute(query) if row.request]

@@ -1,4 +1,4 @@
-"""The archive's id, the bodies of its records, and how far each store has them."""
+"""The archive's id, its records, and the last record that each store has."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, insert, sele
 from longhold.catalog.schema import archive, records, stores
 from longhold.format.records import Record, decode_record
 
-# Each write asks these several times, so they are built once.
+# Each write runs these queries several times, so they are built only once.
 _ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))
 _STORED_UP_TO = select(stores.c.last_record).where(stores.c.name == bindparam("store"))
 _PAGE = select(records).where(records.c.number > bindparam("after")).order_by(records.c.number).limit(200)
@@ -32,19 +32,19 @@ def add(tx: Connection, number: int, body: bytes) -> None:
 
 
 def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
-    """Numbers and bodies. A record that a rebuild found damaged has an empty body."""
+    """Return the number and body of the next records. The body is empty if a rebuild found it damaged."""
     return [(number, body) for number, body in tx.execute(_PAGE, {"after": after})]
 
 
 def all_after(tx: Connection, after: int) -> Iterator[tuple[int, bytes]]:
-    """Numbers and bodies, without the records that a rebuild found damaged."""
-    while some := page(tx, after):
-        yield from (one for one in some if one[1])
-        after = some[-1][0]
+    """Yield the number and body of each later record, except those that a rebuild found damaged."""
+    while rows := page(tx, after):
+        yield from (row for row in rows if row[1])
+        after = rows[-1][0]
 
 
 def stored_up_to(tx: Connection, store: str) -> int | None:
-    """The store has every record up to this number. None if it was never written to."""
+    """Return the number up to which the store has every record, or None if it was never written to."""
     number: int | None = tx.scalar(_STORED_UP_TO, {"store": store})
     return number
 
@@ -62,7 +62,7 @@ def set_stored_up_to(tx: Connection, store: str, number: int) -> None:
 
 
 def forget_stored_from(tx: Connection, number: int) -> None:
-    """No store is taken to have this record or later ones."""
+    """Stop assuming that any store has this record or a later one."""
     tx.execute(update(stores).where(stores.c.last_record >= number).values(last_record=number - 1))
 
 
@@ -83,7 +83,7 @@ def bodies(tx: Connection, numbers: Collection[int]) -> dict[int, bytes]:
 
 
 def record(tx: Connection, number: int) -> Record:
-    """One that has been applied."""
+    """Return a record that has been applied."""
     return decode_record(bodies(tx, [number])[number])
 
 
@@ -99,7 +99,7 @@ def has_begun_by(tx: Connection, time: datetime) -> bool:
 
 
 def has_gap_after(tx: Connection, number: int) -> bool:
-    """Whether a rebuild has found a later record missing or damaged."""
+    """Return whether a rebuild found a later record missing or damaged."""
     later = records.c.number > number
     if tx.scalar(select(func.count()).where(later)) != last_number(tx) - number:
         return True

@@ -1,4 +1,4 @@
-"""Short-lived values, where there is no Redis."""
+"""The key-value cache in the database, which is used if no Redis is configured."""
 
 from datetime import datetime
 
@@ -7,10 +7,10 @@ from sqlalchemy import Connection, delete, insert, or_, select
 from longhold.catalog.schema import kv_cache
 from longhold.util.clock import now
 
-Value = tuple[bytes, datetime | None]  # And when it expires.
+Value = tuple[bytes, datetime | None]  # The value, and when it expires.
 
-# A value that expires is stored behind the second in which it was written. If that second is in the future,
-# the clock was wrong, and the value counts as expired. Otherwise a dead worker would seem alive for years.
+# A value that expires is prefixed with the time at which it was written. If that time is in the future, the
+# clock was wrong, and the value counts as expired. Otherwise a dead worker could seem alive for years.
 _STAMP_BYTES = 8
 _TOLERANCE_SECONDS = 60
 
@@ -39,5 +39,5 @@ def _stamp(seconds_ahead: int = 0) -> bytes:
 
 
 def remove(tx: Connection, name: str) -> None:
-    """And whatever has expired."""
+    """Remove this value, and all values that have expired."""
     tx.execute(delete(kv_cache).where((kv_cache.c.name == name) | (kv_cache.c.expires <= now())))

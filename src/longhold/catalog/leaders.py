@@ -8,7 +8,7 @@ from longhold.catalog.schema import leaders
 
 
 def get(tx: Connection, role: str) -> tuple[str, datetime] | None:
-    """The process that has the role, and until when."""
+    """Return the process that has the role, and when its lease ends."""
     row = tx.execute(select(leaders).where(leaders.c.role == role)).first()
     return (row.worker, row.until) if row else None
 

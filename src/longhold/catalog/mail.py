@@ -1,4 +1,4 @@
-"""Mail that waits to be sent, and who is to be told when a job ends."""
+"""The outbox of unsent mail, and the addresses to notify when a job ends."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -10,28 +10,28 @@ from longhold.catalog.schema import followers, jobs, outbox
 from longhold.model import Email
 from longhold.util.clock import now
 
-# No mail is tried for this long, so only a wrong clock postpones one further.
+# No retry is delayed for this long, so a later due time comes from a wrong clock.
 _LONGEST_DELAY = timedelta(days=5)
 
 
-def post(tx: Connection, letter: Email) -> None:
-    tx.execute(insert(outbox), {"due": now(), "body": msgspec.json.encode(letter)})
+def post(tx: Connection, email: Email) -> None:
+    tx.execute(insert(outbox), {"due": now(), "body": msgspec.json.encode(email)})
 
 
 def first_due(tx: Connection, is_wanted: Callable[[Email], bool]) -> tuple[int, Email] | None:
     is_due = (outbox.c.due <= now()) | (outbox.c.due > now() + _LONGEST_DELAY)
     rows = tx.execute(select(outbox).where(is_due).order_by(outbox.c.id).limit(100)).all()
-    letters = ((row.id, msgspec.json.decode(row.body, type=Email)) for row in rows)
-    return next((one for one in letters if is_wanted(one[1])), None)
+    emails = ((row.id, msgspec.json.decode(row.body, type=Email)) for row in rows)
+    return next((pair for pair in emails if is_wanted(pair[1])), None)
 
 
-def postpone(tx: Connection, letter_id: int, letter: Email, until: datetime) -> None:
-    body = msgspec.json.encode(letter)
-    tx.execute(update(outbox).where(outbox.c.id == letter_id).values(due=until, body=body))
+def postpone(tx: Connection, email_id: int, email: Email, until: datetime) -> None:
+    body = msgspec.json.encode(email)
+    tx.execute(update(outbox).where(outbox.c.id == email_id).values(due=until, body=body))
 
 
-def remove(tx: Connection, letter_id: int) -> None:
-    tx.execute(delete(outbox).where(outbox.c.id == letter_id))
+def remove(tx: Connection, email_id: int) -> None:
+    tx.execute(delete(outbox).where(outbox.c.id == email_id))
 
 
 def clear(tx: Connection) -> None:
@@ -62,7 +62,7 @@ def followers_of(tx: Connection, job_id: int) -> list[str]:
 
 
 def to_be_told(tx: Connection) -> list[tuple[int, str]]:
-    """Job and address, for some of the jobs that have ended."""
+    """Return the job id and the address for up to 100 notifications about jobs that have ended."""
     ended = select(jobs.c.ended).where(jobs.c.id == followers.c.job_id).scalar_subquery()
     rows = tx.execute(select(followers).where(ended.is_not(None)).limit(100))
     return [(job_id, address) for job_id, address in rows]

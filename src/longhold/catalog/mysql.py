@@ -1,4 +1,4 @@
-"""What is particular to MySQL and MariaDB."""
+"""The code that is specific to MySQL and MariaDB."""
 
 import os
 import socket
@@ -15,13 +15,13 @@ from longhold.catalog.server import Server
 from longhold.errors import CatalogUnavailable
 
 _LOCK_TIMEOUT = 1205
-# Too many clients, a shutdown, deadlocks, a replica after a failover, and lost connections.
-_PASSING = {1040, 1053, _LOCK_TIMEOUT, 1213, 1290, 1927, 2002, 2003, 2006, 2013, 4031}
+# Temporary errors: too many clients, a shutdown, deadlocks, a replica after a failover, and lost connections.
+_TEMPORARY_ERRORS = {1040, 1053, _LOCK_TIMEOUT, 1213, 1290, 1927, 2002, 2003, 2006, 2013, 4031}
 _TOO_SLOW = {1969, 3024}
 _A_DAY = 86_400
-# All databases of a server share the names of locks, and a name has at most 64 characters.
+# Lock names are shared by all databases of a server, and have at most 64 characters.
 _SCHEMA_LOCK = "LEFT(CONCAT('longhold-', DATABASE()), 64)"
-# The driver spells bytes in hex, and the longest row is a schema of 16 MiB.
+# The driver sends bytes as hex, and the longest row is an XML schema of 16 MiB.
 _MIN_PACKET = 64 * 2**20
 
 
@@ -37,9 +37,10 @@ class MySQL(Server):
 
         @event.listens_for(engine, "do_connect")
         def connect(dialect: Any, _: object, arguments: list[Any], options: dict[str, Any]) -> Any:
-            options["password"] = os.fsencode(options.get("password", ""))  # The driver would take Latin-1.
+            # The driver would encode it as Latin-1.
+            options["password"] = os.fsencode(options.get("password", ""))
             connection = dialect.connect(*arguments, **options)
-            # Else a server that vanishes is waited for for hours.
+            # Without keep-alive probes, the driver waits for hours for a server that has vanished.
             if connection._sock.family != socket.AF_UNIX:
                 connection._sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
                 connection._sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
@@ -55,11 +56,11 @@ class MySQL(Server):
             )
 
     def begin_reading(self, connection: Connection) -> None:
-        _limit(connection, self.query_seconds, ceil(self.lease_seconds))
+        _set_time_limits(connection, self.query_seconds, ceil(self.lease_seconds))
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
     def begin_writing(self, connection: Connection, patient: bool) -> str:
-        _limit(connection, 0, _A_DAY if patient else ceil(self.lease_seconds))
+        _set_time_limits(connection, 0, _A_DAY if patient else ceil(self.lease_seconds))
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
         while True:
             try:
@@ -72,18 +73,18 @@ class MySQL(Server):
 
     @contextmanager
     def changing_schema(self, connection: Connection) -> Iterator[None]:
-        _limit(connection, 0, _A_DAY)
-        # An open transaction keeps its locks on table definitions, which the lock's holder needs.
+        _set_time_limits(connection, 0, _A_DAY)
+        # An open transaction locks table definitions, which would block the process that migrates.
         connection.commit()
         if not connection.exec_driver_sql(f"SELECT GET_LOCK({_SCHEMA_LOCK}, {_A_DAY})").scalar():
             raise CatalogUnavailable(f"another process is still changing the tables of {self.title}")
         try:
             yield
         finally:
-            connection.invalidate()  # The lock goes with the connection.
+            connection.invalidate()  # Closing the connection releases the lock.
 
-    def may_pass(self, error: DBAPIError) -> bool:
-        return error.connection_invalidated or _code(error) in _PASSING
+    def is_temporary(self, error: DBAPIError) -> bool:
+        return error.connection_invalidated or _code(error) in _TEMPORARY_ERRORS
 
     def is_too_slow(self, error: DBAPIError) -> bool:
         return _code(error) in _TOO_SLOW
@@ -103,8 +104,8 @@ class MySQL(Server):
             )
 
 
-def _limit(connection: Connection, query_seconds: float, stall_seconds: int) -> None:
-    """The limits are the connection's, so they are sent only when they change."""
+def _set_time_limits(connection: Connection, query_seconds: float, stall_seconds: int) -> None:
+    """Set the connection's time limits. They persist, so they are sent only when they change."""
     if connection.info.get("limits") != (query_seconds, stall_seconds):
         if getattr(connection.dialect, "is_mariadb", False):
             own = f"max_statement_time = {query_seconds:f}, idle_transaction_timeout = {stall_seconds}"

@@ -1,4 +1,4 @@
-"""The packages that an asset was made from, one for each of its versions."""
+"""The deposited packages. Each version of an asset has one."""
 
 from collections.abc import Collection
 
@@ -16,18 +16,20 @@ def add(tx: Connection, holding_id: int, package: Package) -> None:
 
 
 def newest(tx: Connection, holding_id: int, aip: int) -> Package | None:
-    """The one that has the AIP's newest metadata."""
+    """Return the package that has the AIP's newest metadata."""
     query = select(packages.c.body).where(packages.c.holding_id == holding_id, packages.c.aip == aip)
     return _decode(tx.scalar(query.order_by(packages.c.version.desc()).limit(1)))
 
 
 def newest_of(tx: Connection, aips: Collection[tuple[int, int]]) -> dict[tuple[int, int], Package]:
-    """The same for many pairs of holding id and AIP."""
+    """Return the newest package for each pair of holding id and AIP."""
     key = packages.c.holding_id, packages.c.aip
     is_near = key[0].in_({holding_id for holding_id, _ in aips})
     last = select(key[0], func.max(packages.c.version)).where(is_near, tuple_(*key).in_(aips)).group_by(*key)
     query = select(*key, packages.c.body).where(is_near, tuple_(key[0], packages.c.version).in_(last))
-    return {(one, aip): msgspec.msgpack.decode(body, type=Package) for one, aip, body in tx.execute(query)}
+    return {
+        (holding, aip): msgspec.msgpack.decode(body, type=Package) for holding, aip, body in tx.execute(query)
+    }
 
 
 def of_version(tx: Connection, holding_id: int, version: int) -> Package | None:
@@ -41,7 +43,7 @@ def versions_of(tx: Connection, holding_id: int, aip: int) -> list[int]:
 
 
 def unscanned(tx: Connection) -> tuple[int, int]:
-    """How many AIPs were not scanned in full, and how many files those have, short of their events."""
+    """Return the number of AIPs that were not fully scanned, and of their files without the event logs."""
     own = (versions.c.holding_id == packages.c.holding_id) & (versions.c.number == packages.c.version)
     query = select(func.count(), func.sum(versions.c.files - 1)).join_from(packages, versions, own)
     aips, files = tx.execute(query.where(packages.c.is_unscanned, packages.c.aip == packages.c.version)).one()

@@ -1,4 +1,4 @@
-"""The roles that are held, and why."""
+"""The roles that are paused, and why."""
 
 from sqlalchemy import Connection, delete, insert, select
 

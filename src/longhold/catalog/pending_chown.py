@@ -1,4 +1,4 @@
-"""The directories that a service account has made for a user, and not handed over."""
+"""The directories that a service account has created for a user, and not yet handed over with chown."""
 
 from sqlalchemy import Connection, delete, insert, select
 

@@ -1,7 +1,7 @@
-"""What is particular to PostgreSQL.
+"""The code that is specific to PostgreSQL.
 
-A pooler such as PgBouncer may give each transaction another session, which other programs use too.
-So each transaction makes its own settings, and nothing is left in a session behind a pooler.
+A pooler such as PgBouncer may give each transaction a different session, which other programs use too. Each
+transaction therefore applies its own settings, and leaves nothing behind in a pooled session.
 """
 
 import re
@@ -17,15 +17,15 @@ from longhold.catalog.server import Server
 
 _SCHEMA_LOCK = int.from_bytes(b"longhold")
 _LOCK_TIMEOUT, _CANCELLED = "55P03", "57014"
-# Connection faults, deadlocks, a shutdown, too many clients, and a standby after a failover.
-_PASSING = ("08", "40", "57P", "53300", "25006", _LOCK_TIMEOUT)
+# Temporary errors: lost connections, deadlocks, a shutdown, too many clients, and a standby after a failover.
+_TEMPORARY_ERRORS = ("08", "40", "57P", "53300", "25006", _LOCK_TIMEOUT)
 # A refused sign-in comes with no code, and PgBouncer gives one code to all its own errors.
-_VAGUE = ("", "08P01")
+_UNSPECIFIC_ERRORS = ("", "08P01")
 _REFUSED = re.compile(
     "authentication failed|does not exist|pg_hba.conf|no password supplied|permission denied"
     "|no such database|no such user|unsupported startup parameter|statement pooling"
 )
-_CONNECTING = {
+_CONNECT_OPTIONS = {
     "connect_timeout": "10",
     "keepalives_idle": "30",
     "keepalives_interval": "5",
@@ -52,11 +52,11 @@ class PostgreSQL(Server):
     autocommits = True
 
     def driver_url(self) -> URL:
-        query = {**_CONNECTING, **self.url.query, "client_encoding": "utf8"}
+        query = {**_CONNECT_OPTIONS, **self.url.query, "client_encoding": "utf8"}
         return self.url.set(drivername="postgresql+psycopg", query=query)
 
     def configure(self, connection: Any) -> None:
-        # A pooler makes up the process id that it announces, so that id differs from the session's.
+        # A pooler invents the process id that it announces, so that id differs from the session's.
         is_direct = connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid
         if is_direct:
             connection.execute(
@@ -69,7 +69,8 @@ class PostgreSQL(Server):
         self.has_lone_statements = is_direct
 
     def _settings(self, scope: str) -> str:
-        # Every query has its index. Without the last three, it may still read a whole table for one page.
+        # Every query has an index. Without the last three settings, the planner may still scan a whole table
+        # for one page.
         return f"""
             SET {scope} idle_in_transaction_session_timeout = {self.lease_seconds * 1000:.0f};
             SET {scope} lock_timeout = {self.lease_seconds * 500:.0f};
@@ -87,7 +88,8 @@ class PostgreSQL(Server):
     def begin_reading(self, connection: Connection) -> None:
         connection.exec_driver_sql(
             f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self._settings('LOCAL')}"
-            # Else it may read a whole table for one page: when a value is common, or to hash it.
+            # Otherwise the planner may scan a whole table for one page, if a value is common or to build a
+            # hash table.
             "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_hashjoin = off;"
             "SET LOCAL enable_mergejoin = off;"
             f"SET LOCAL statement_timeout = {min(self.query_seconds * 1000, 2**31 - 1):.0f}"
@@ -115,10 +117,10 @@ class PostgreSQL(Server):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
         yield
 
-    def may_pass(self, error: DBAPIError) -> bool:
-        if _state(error) in _VAGUE and _REFUSED.search(str(error.orig)):
+    def is_temporary(self, error: DBAPIError) -> bool:
+        if _state(error) in _UNSPECIFIC_ERRORS and _REFUSED.search(str(error.orig)):
             return False
-        if error.connection_invalidated or _state(error).startswith(_PASSING):
+        if error.connection_invalidated or _state(error).startswith(_TEMPORARY_ERRORS):
             return True
         return isinstance(error, OperationalError) and not _state(error)
 

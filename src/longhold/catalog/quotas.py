@@ -1,4 +1,4 @@
-"""What each group has stored, may store, and is about to store."""
+"""Each group's usage, its quota, and the room that running jobs have claimed."""
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
@@ -34,7 +34,7 @@ def usage_of(tx: Connection, group: str) -> Usage:
 
 
 def groups(tx: Connection) -> list[str]:
-    """Those that have data or a quota."""
+    """Return the groups that have data or a quota."""
     storing = tx.scalars(select(usage.c.group_name).where(usage.c.used > 0))
     return sorted({*storing, *tx.scalars(select(quotas.c.group_name))})
 
@@ -44,7 +44,7 @@ def claim_of(tx: Connection, job_id: int) -> int:
 
 
 def set_claim(tx: Connection, job_id: int, group: str, size: int) -> None:
-    """It goes when the job ends."""
+    """Claim room in a group's quota. The claim is removed when the job ends."""
     tx.execute(delete(claims).where(claims.c.job_id == job_id))
     if size > 0:
         tx.execute(insert(claims), {"job_id": job_id, "group_name": group, "size": size})

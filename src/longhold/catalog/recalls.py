@@ -1,4 +1,4 @@
-"""The packs that running jobs will read, and the recalls that they share. A job's rows go when it ends."""
+"""The packs that running jobs need, and the tape recalls that they share. A job's rows end with the job."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 from longhold.catalog.schema import copies, needs, recalls, tasks
 from longhold.util.clock import now
 
-# "ready" is to be read from the tape store itself.
+# "ready" means that the pack has been recalled, and is to be read from the tape store itself.
 State = Literal["online", "offline", "ready"]
 
 
@@ -17,8 +17,8 @@ class Need(NamedTuple):
     pack: int
     state: State
     since: datetime
-    rounds: int  # How often a read has found it offline.
-    passed: str  # The stores that have failed it, with blanks between.
+    rounds: int  # How often a read has found the pack offline.
+    passed: str  # The stores that have failed to deliver the pack, separated by spaces.
     store: str | None
     object_key: str | None
 
@@ -51,7 +51,7 @@ def any_offline(tx: Connection, job_id: int, number: int | None = None) -> bool:
 
 
 def has_active_reader(tx: Connection, job_id: int, waiting_for: str) -> bool:
-    """Whether the job has a task, apart from its recall, that does not wait for this."""
+    """Return whether the job has a task, other than its recall, that is not waiting for this reason."""
     is_awake = tasks.c.waiting_for.is_(None) | (tasks.c.waiting_for != waiting_for)
     return bool(
         tx.scalar(select(exists().where(tasks.c.job_id == job_id, tasks.c.step != "recall", is_awake)))
@@ -63,7 +63,7 @@ def change(tx: Connection, job_id: int, number: int, **values: Any) -> None:
 
 
 def settle(tx: Connection, job_id: int, online_stores: Collection[str]) -> None:
-    """Those that have a good copy online are not offline, unless a read has failed on it."""
+    """Mark the needed packs as online if they have a good online copy, unless a read of them has failed."""
     is_there = exists().where(
         copies.c.pack == needs.c.pack, copies.c.store.in_(online_stores), copies.c.state == "good"
     )
@@ -77,7 +77,7 @@ def clear(tx: Connection, job_id: int, number: int | None = None) -> None:
 
 
 def claim_recall(tx: Connection, store: str, key: str, stale: datetime, latest: datetime) -> bool:
-    """Whether the caller must ask the store, because nobody has asked between these two times."""
+    """Note a recall and return True, unless one was requested between `stale` and `latest`."""
     if tx.scalar(select(exists().where(_recall(store, key), recalls.c.asked.between(stale, latest)))):
         return False
     forget_recall(tx, store, key)
@@ -106,7 +106,7 @@ def _recall(store: str, key: str) -> ColumnElement[bool]:
 
 
 def longest_offline(tx: Connection) -> tuple[int, datetime] | None:
-    """The job that has waited longest for tape, and since when."""
+    """Return the job that has waited longest for tape, and since when."""
     query = select(needs.c.job_id, needs.c.since).where(needs.c.state == "offline")
     row = tx.execute(query.order_by(needs.c.since).limit(1)).first()
     return (row.job_id, row.since) if row else None

@@ -1,4 +1,4 @@
-"""Keys that a task is about to write. Only these are ever swept from a store."""
+"""The keys that tasks are about to write. Only reserved keys are ever swept from a store."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete, exists, insert, select
 
 from longhold.catalog.schema import reservations, tasks
 
-# The token of a key that is only to be removed.
+# The token for a key that no task will write, and that is reserved only so that the sweep removes it.
 NO_LEASE = "none"
 _IS_HELD = exists().where(tasks.c.token == reservations.c.token)
 
@@ -38,6 +38,6 @@ def any_left(tx: Connection, token: str) -> bool:
 
 
 def abandoned(tx: Connection) -> Sequence[tuple[str, str]]:
-    """Store and key of each reservation whose lease is gone, so that it can never be committed."""
+    """Return the store and key of each reservation whose lease is gone, and which can never be committed."""
     query = select(reservations.c.store, reservations.c.object_key).where(~_IS_HELD)
     return [(store, key) for store, key in tx.execute(query)]

@@ -42,15 +42,15 @@ def _job() -> Column[int]:
     return Column("job_id", Id, ForeignKey("longhold_jobs.id", ondelete="CASCADE"), nullable=False)
 
 
-# One row.
+# This table has one row.
 archive = _table("archive", _key("slot", Integer), Column("id", text(32)))
 
 stores = _table("stores", _key("name", text(64)), _required("last_record", BigInteger))
 
 records = _table("records", _key("number", Id), _required("body", Blob))
 
-# The tables from here to `events` follow from the records. A holding's id and a pack's number are the
-# number of the record that brought it, so a rebuild gives the same ones.
+# The tables from here to `events` are derived from the records. A holding's id and a pack's number are the
+# number of the record that created them, so a rebuild gives the same ids.
 
 holdings = _table(
     "holdings",
@@ -107,16 +107,17 @@ packs = _table(
     _required("index_offset", BigInteger),
     _required("index_size", BigInteger),
     _required("index_sha256", text(64)),
-    # The first of the packs that have replaced one another.
+    # The number of the original pack, if this pack results from one or more repacks.
     _amount("origin"),
     Column("group_name", text(255)),
     _amount("content"),
-    # It holds bytes that no entry shows; it lists links to other packs; a rebuild could not read its index.
+    # In this order: the pack holds bytes that no entry refers to; it lists hard links to content in other
+    # packs; a rebuild could not read its index.
     _flag("has_strays"),
     _flag("has_links"),
     _flag("is_unlisted"),
-    # The record that has purged something in it; the pack that it is yet to take over from; the record
-    # that has retired it.
+    # In this order: the record that purged something in the pack; the pack that this one has yet to replace;
+    # the record that retired the pack.
     Column("dirty", Id),
     Column("replaces", Id),
     Column("retired", Id),
@@ -133,7 +134,8 @@ folders = _table(
     _required("holding_id", Id),
     _required("sort_key", short_bytes(FOLDER_KEY_LENGTH)),
     _required("path", Blob),
-    # It has had entries, and is not only on the way. Each holding has its own rows for "/" and the like.
+    # True if the folder has had entries, and is not only an ancestor such as "/". Each holding has its own
+    # rows for such ancestors.
     _flag("is_filled"),
     Index("longhold_folders_in_holding", "holding_id", "sort_key", unique=True),
     Index("longhold_folders_key", "is_filled", "sort_key", "holding_id", unique=True),
@@ -180,7 +182,7 @@ trash = _table(
     sqlite_with_rowid=False,
 )
 
-# The entries that a deleted newest version had ended, and that show again.
+# The entries that a deleted newest version had ended, and that are current again.
 reopened = _table(
     "reopened",
     _key("deletion", Id),
@@ -201,7 +203,7 @@ deletions = _table(
     _required("due", Time),
     _required("last_number", Integer),
     _required("body", Blob),
-    # The rows of other tables that it has taken away.
+    # The rows that the deletion has removed from other tables, kept for an undelete.
     Column("stash", Blob),
     Index("longhold_deletions_state", "state", "id"),
     Index("longhold_deletions_holding", "holding_id", "id"),
@@ -232,7 +234,7 @@ fields = _table("fields", _key("name", text(MAX_FIELD_LENGTH)))
 
 usage = _table("usage", _key("group_name", text(255)), _required("used", BigInteger))
 
-# The files of all versions, by their PRONOM id or else their name's ending.
+# Totals of the files of all versions, by PRONOM id or else by file name extension.
 census = _table(
     "census",
     _key("door", text(16)),
@@ -253,7 +255,7 @@ events = _table(
     Index("longhold_events_topic", "topic", "record"),
 )
 
-# Checks and repairs of copies, until a record sums them up.
+# Checks and repairs of copies, kept until a record summarises them.
 checks = _table(
     "checks",
     _serial(),
@@ -263,7 +265,7 @@ checks = _table(
     _required("time", Time),
 )
 
-# How far the audit has come through a store's records or keys, and when it last began.
+# How far the scrub has come through a store's records or keys, and when it last started.
 cursors = _table(
     "cursors",
     _key("store", text(64)),
@@ -272,7 +274,7 @@ cursors = _table(
     _required("began", Time),
 )
 
-# The packs that no repair could mend, and how many of their files no copy has.
+# The packs that could not be repaired, and how many of their files are in no copy.
 losses = _table("losses", _key("pack", Id), _required("files", Integer))
 
 quotas = _table("quotas", _key("group_name", text(255)), _required("size", BigInteger))
@@ -287,9 +289,9 @@ copies = _table(
     _key("store", text(64)),
     _required("state", text(16)),
     Column("verified", Time),
-    # When it was made or last read, in microseconds.
+    # When the copy was made or last read, in microseconds since 1970.
     _amount("used"),
-    # When it was last looked at in any way, and when it was last read in full. Likewise, or 0.
+    # When the copy was last checked in any way, and last read in full. In microseconds, or 0 for never.
     _amount("checked"),
     _amount("read_back"),
     Index("longhold_copies_checked", "store", "checked", "pack"),
@@ -298,7 +300,7 @@ copies = _table(
     Index("longhold_copies_used", "store", "used", "pack"),
 )
 
-# Bundles, their index bundles, and ledgers.
+# The objects in tape stores: bundles, their index bundles, and ledgers.
 shelved = _table(
     "shelved",
     _key("store", text(64)),
@@ -307,9 +309,9 @@ shelved = _table(
     _required("adler32", BigInteger),
     _required("written", Time),
     _required("on_tape", Boolean),
-    # It is to be replaced: it is damaged, or holds a pack that is retired or lies in another bundle now.
+    # The bundle must be replaced: it is damaged, or holds a pack that is retired or now in another bundle.
     _flag("is_stale"),
-    # A rebuild found a pack in it that no record names, so it is never removed.
+    # A rebuild found a pack in the bundle that no record names, so the bundle is never removed.
     _flag("has_unknown"),
     # The time in a bundle's manifest, by which a rebuild puts the bundles in order.
     Column("manifest_time", Time),
@@ -317,7 +319,7 @@ shelved = _table(
     Index("longhold_shelved_buffered", "store", "on_tape"),
 )
 
-# A pack in a bundle has a row in `copies` only once that is on tape.
+# Where each pack is in a bundle. The pack gets a row in `copies` only when the bundle is on tape.
 bundled = _table(
     "bundled",
     _key("pack", Id),
@@ -327,7 +329,7 @@ bundled = _table(
     Index("longhold_bundled_bundle", "store", "bundle"),
 )
 
-# Where packs will lie once the bundle that replaces a stale one is on tape.
+# Where packs will be when the bundle that replaces a stale bundle is on tape.
 rebundled = _table(
     "rebundled",
     _key("pack", Id),
@@ -379,11 +381,11 @@ jobs = _table(
     Column("version", Integer),
     _required("request", Blob),
     _required("fingerprint", text(64)),
-    # What the job's first task settled for the others.
+    # What the job's first task has decided for the other tasks.
     Column("context", Blob),
     # At most one job holds a lock of a given name.
     Column("lock_name", text(64)),
-    # The command that runs the job, if it is not left to the roles, and when the job last showed life.
+    # The command that runs the job (NULL if the roles run it), and the job's last sign of life.
     Column("runner", text(255)),
     _required("seen", Time),
     _required("tally", Blob),
@@ -457,7 +459,7 @@ tasks = _table(
     Column("waiting_for", Prose),
     _required("files_done", BigInteger),
     _required("size_done", BigInteger),
-    # The role that is to run it, unless a command runs the job, and its place in that role's order.
+    # The role that runs the task (NULL if a command runs the job), and the task's position in its queue.
     Column("role", text(32)),
     _amount("turn"),
     Index("longhold_tasks_turn", "role", "turn", "job_id"),
@@ -465,7 +467,7 @@ tasks = _table(
     Index("longhold_tasks_token", "token", unique=True),
 )
 
-# Apart from the task's row, which is rewritten at each renewal of its lease.
+# Payloads have their own table, because a task's row is rewritten at each renewal of its lease.
 payloads = _table(
     "payloads",
     Column("task_id", Id, ForeignKey(tasks.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
@@ -484,7 +486,7 @@ tickets = _table(
     Column("job_id", Id, ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True, autoincrement=False),
     _required("file_name", short_bytes(1024)),
     Column("identifier", text(255)),
-    # Names the folder in which an upload waits. Linked tickets share it.
+    # The name of the folder in which the upload waits. Linked tickets share the token.
     Column("token", text(32)),
     Column("previous", Id),
     Column("next", Id),
@@ -523,7 +525,7 @@ accounts = _table(
     _required("sign_in", text(16)),
     _required("system_name", text(255)),
     _required("disabled", Boolean),
-    # The hash of a local account's password, or the id that an OpenID provider knows the account by.
+    # The hash of a local account's password, or the account's id at an OpenID provider.
     Column("proof", text(255)),
     Column("email", text(255)),
     _flag("notify"),
@@ -567,7 +569,7 @@ audit = _table(
 
 lent = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))
 
-# Kept up with each change, so that nothing has to be counted. See totals.py.
+# Running totals, updated with each change so that nothing has to be counted. See totals.py.
 totals = _table(
     "totals",
     _key("store", text(64)),
@@ -576,7 +578,7 @@ totals = _table(
     _required("size", BigInteger),
 )
 
-# What the jobs of a kind have done in the `width` seconds from `start`, which counts from 1970.
+# What the jobs of one kind did in the `width` seconds from `start`, in seconds since 1970.
 activity = _table(
     "activity",
     _key("width", Integer),
@@ -589,5 +591,5 @@ alerts = _table("alerts", _key("name", text(255)), _required("body", Blob))
 
 outbox = _table("outbox", _serial(), _required("due", Time), _required("body", Blob))
 
-# Who is to be told when a job ends.
+# The addresses to notify when a job ends.
 followers = _table("followers", _key("job_id", Id), _key("address", text(255)))

@@ -29,7 +29,7 @@ class Hit(NamedTuple):
 
 
 def describe(tx: Connection, holding_id: int, package: Package, replaced: Package | None) -> None:
-    """Make the words of the package's description the AIP's, in place of those of the `replaced` one."""
+    """Index the words of the package's description for its AIP, in place of those of `replaced`."""
     if replaced:
         _remove(tx, holding_id, package.aip, _described(replaced))
     insert_rows(tx, words, [(word, field, holding_id, package.aip, 0) for word, field in _described(package)])
@@ -68,7 +68,11 @@ def add_checksums(tx: Connection, holding_id: int, aip: int, pack: int, listed: 
 
 def _digests(listed: Sequence[Entry]) -> list[bytes]:
     return sorted(
-        {one.partition(":")[2].encode()[:MAX_WORD_BYTES] for entry in listed for one in entry.checksums}
+        {
+            checksum.partition(":")[2].encode()[:MAX_WORD_BYTES]
+            for entry in listed
+            for checksum in entry.checksums
+        }
     )
 
 
@@ -77,13 +81,13 @@ def is_field(tx: Connection, name: str) -> bool:
 
 
 def matching(tx: Connection, terms: Sequence[Term], after: Hit | None, scope: Scope) -> list[Hit]:
-    """The AIPs that have all the terms, by identifier."""
+    """Return a page of the AIPs that have all the terms, ordered by identifier."""
     own = (words.c.holding_id == packages.c.holding_id) & (words.c.aip == packages.c.version)
     fits = [holdings.c.id == packages.c.holding_id, *(exists().where(own, _has(term)) for term in terms)]
-    ways = [select(words.c.holding_id).where(_has(term)) for term in terms]
-    # The assets come first, so that no database sorts all the matches to give a page.
+    term_queries = [select(words.c.holding_id).where(_has(term)) for term in terms]
+    # Select the assets first, so that no database sorts all the matches to return one page.
     assets = select(holdings.c.id).where(
-        exists().where(*fits), *map(holdings.c.id.in_, rarest(tx, ways)), *scope.conditions(holdings)
+        exists().where(*fits), *map(holdings.c.id.in_, rarest(tx, term_queries)), *scope.conditions(holdings)
     )
     order = holdings.c.label, packages.c.aip
     query = select(*order, holdings.c.id).where(*fits).order_by(*order).limit(PAGE)

@@ -1,4 +1,4 @@
-"""What the database servers share."""
+"""The base class for the database servers, PostgreSQL and MySQL."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ from longhold.util.names import show
 
 
 class Server(ABC):
-    """Writers queue for a lock on one row. One that stalls with it for a whole lease is cut off."""
+    """A database server.
+
+    Writers queue for a lock on one row. A writer that stalls with the lock for a whole lease is disconnected.
+    """
 
     driver: str
     extra: str
@@ -45,7 +48,7 @@ class Server(ABC):
         if self.is_too_slow(error):
             limit = f"{self.query_seconds:g} s (catalog.query_seconds)"
             return CatalogError(f"{self.title} took longer over a query than its limit of {limit}")
-        if self.may_pass(error):
+        if self.is_temporary(error):
             return CatalogUnavailable(f"{self.title} does not answer: {cause}")
         return CatalogError(f"{self.title} cannot be used: {cause}")
 
@@ -58,18 +61,18 @@ class Server(ABC):
 
     @abstractmethod
     def begin_reading(self, connection: Connection) -> None:
-        """A snapshot, as on SQLite."""
+        """Start a read-only snapshot, like a read transaction on SQLite."""
 
     @abstractmethod
     def begin_writing(self, connection: Connection, patient: bool) -> str:
-        """Wait for the write lock. Returns the schema's revision."""
+        """Wait for the write lock, and return the schema's revision."""
 
     @abstractmethod
     def changing_schema(self, connection: Connection) -> AbstractContextManager[None]:
-        """One process at a time, even while there is no row to lock."""
+        """Admit one process at a time, even before the row for the write lock exists."""
 
     @abstractmethod
-    def may_pass(self, error: DBAPIError) -> bool: ...
+    def is_temporary(self, error: DBAPIError) -> bool: ...
 
     @abstractmethod
     def is_too_slow(self, error: DBAPIError) -> bool: ...
@@ -79,4 +82,4 @@ class Server(ABC):
 
     @abstractmethod
     def faults(self, connection: Connection) -> Iterator[tuple[str, str]]:
-        """What is wrong with the server's own settings, and how to mend it."""
+        """Yield the problems in the server's own settings, each with its remedy."""

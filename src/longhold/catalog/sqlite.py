@@ -1,4 +1,4 @@
-"""What is particular to SQLite."""
+"""The code that is specific to SQLite."""
 
 import fcntl
 import os
@@ -44,7 +44,7 @@ def _inode_of(file: Path) -> int | None:
 def open_engine(file: Path) -> Engine:
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not file.exists():  # Not opened otherwise: closing it would drop this process's locks on it.
+        if not file.exists():  # Closing an existing file would drop this process's locks on it.
             file.touch(private_mode(file.parent) & 0o666)
     except OSError as error:
         if is_full(error):
@@ -52,33 +52,33 @@ def open_engine(file: Path) -> Engine:
         raise CatalogError(f"cannot make the catalog {show(str(file))}: {error.strerror}") from error
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
-        connect_args={"isolation_level": None, "timeout": 60},  # Transactions are begun by hand.
+        connect_args={"isolation_level": None, "timeout": 60},  # longhold issues BEGIN itself.
         hide_parameters=True,
         max_overflow=-1,
     )
 
     @event.listens_for(engine, "do_connect")
-    def note_file(_: object, pooled: ConnectionPoolEntry, *__: object) -> None:
+    def note_inode(_: object, pooled: ConnectionPoolEntry, *__: object) -> None:
         if (inode := _inode_of(file)) is None:
             raise CatalogError(f"the catalog {show(str(file))} is gone", _REBUILD)
         pooled.info["inode"] = inode
 
     @event.listens_for(engine, "checkout")
-    def follow_file(_: object, pooled: ConnectionPoolEntry, __: object) -> None:
-        """Or a server would go on writing to a file that has been lost, and rebuilt."""
+    def reconnect_if_replaced(_: object, pooled: ConnectionPoolEntry, __: object) -> None:
+        """Keep a server from writing to the old file after the catalog was lost and rebuilt."""
         if pooled.info["inode"] != _inode_of(file):
             raise DisconnectionError
 
     @event.listens_for(engine, "invalidate")
-    def let_go(connection: sqlite3.Connection, *_: object) -> None:
-        """Closing does not free the write lock while an exception, such as Ctrl-C, holds a cursor."""
+    def release_lock(connection: sqlite3.Connection, *_: object) -> None:
+        """Roll back, because closing keeps the write lock while an exception's traceback holds a cursor."""
         with suppress(sqlite3.Error):
             connection.rollback()
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
-            with _alone_in(file.parent):  # SQLite does not wait for this switch.
+            with _folder_lock(file.parent):  # SQLite does not wait for a lock when it changes the mode.
                 connection.execute("PRAGMA journal_mode = WAL")
         for pragma in (
             "synchronous = FULL",
@@ -92,7 +92,7 @@ def open_engine(file: Path) -> Engine:
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _folder_lock(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -118,7 +118,7 @@ def _empty_catalog() -> tuple[Engine, str]:
 
 
 def begin_reading(connection: Connection) -> None:
-    connection.connection.execute("BEGIN")  # It takes no lock yet, so it cannot fail.
+    connection.connection.execute("BEGIN")  # This takes no lock yet, so it cannot fail.
 
 
 @contextmanager
@@ -128,7 +128,7 @@ def changing_schema(connection: Connection) -> Iterator[None]:
 
 
 def begin_writing(connection: Connection) -> None:
-    """Wait for the write lock in short turns, since Ctrl-C is not heard while SQLite waits."""
+    """Wait for the write lock in short attempts, because SQLite ignores Ctrl-C while it waits."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     connection.connection.execute("PRAGMA busy_timeout = 50")
     while True:
@@ -147,7 +147,7 @@ def check(connection: Connection, file: Path) -> None:
 
 
 def copy_untouched(file: Path, target: Path) -> None:
-    """Copy a catalog, if there is one, and make no file beside it. Its disk may be read-only."""
+    """Copy the catalog, if it exists, without creating any file beside it. Its disk may be read-only."""
     _, log, shared_memory = files_of(file)
     try:
         while exists(file):
@@ -156,7 +156,7 @@ def copy_untouched(file: Path, target: Path) -> None:
                 with closing(sqlite3.connect(uri, uri=True)) as old, closing(sqlite3.connect(target)) as new:
                     old.backup(new)
                 return
-            # Opening it would make the shared memory file.
+            # Copy the bytes, because opening the database would create the shared memory file.
             changed = file.stat().st_mtime_ns
             shutil.copyfile(file, target)
             if log.exists():
@@ -175,7 +175,7 @@ def set_aside(file: Path) -> Path:
     number = 1
     while (kept := file.with_name(f"{file.name}.replaced-{number}")).exists():
         number += 1
-    # The log goes first: left behind, it would be taken for the next catalog's.
+    # Rename the log first. If it were left behind, SQLite would apply it to the next catalog.
     for old, new in reversed(list(zip(files_of(file), files_of(kept), strict=True))):
         if old.exists():
             old.rename(new)

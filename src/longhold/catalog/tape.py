@@ -1,4 +1,4 @@
-"""The bundles, index bundles and ledgers in tape stores, and where each pack lies in them."""
+"""The bundles, index bundles and ledgers in tape stores, and the position of each pack in them."""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -15,8 +15,8 @@ class TapeObject(NamedTuple):
     object_key: str
     size: int
     adler32: int
-    written: datetime  # Or, once it is on tape, last read back.
-    on_tape: bool = False  # Until then it is only in the server's buffer.
+    written: datetime  # Once the object is on tape, this is when it was last read back.
+    on_tape: bool = False  # False while the object is only in the server's disk buffer.
     is_stale: bool = False
     has_unknown: bool = False
     manifest_time: datetime | None = None
@@ -28,49 +28,52 @@ class Slot(NamedTuple):
     size: int
 
 
-_SHELVED = select(*(shelved.c[name] for name in TapeObject._fields))
+_OBJECTS = select(*(shelved.c[name] for name in TapeObject._fields))
 
 
 def add(tx: Connection, store: str, objects: Iterable[TapeObject]) -> None:
-    tx.execute(insert(shelved), [{"store": store, **one._asdict()} for one in objects])
+    tx.execute(insert(shelved), [{"store": store, **item._asdict()} for item in objects])
 
 
 def get(tx: Connection, store: str, key: str) -> TapeObject | None:
-    row = tx.execute(_SHELVED.where(_these(store, [key]))).first()
+    row = tx.execute(_OBJECTS.where(_with_keys(store, [key]))).first()
     return TapeObject(*row) if row else None
 
 
 def buffered(tx: Connection, store: str) -> list[TapeObject]:
-    query = _SHELVED.where(shelved.c.store == store, shelved.c.on_tape.is_(False))
+    query = _OBJECTS.where(shelved.c.store == store, shelved.c.on_tape.is_(False))
     return [TapeObject(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
 
 
 def on_tape_in(tx: Connection, store: str, folder: str) -> list[TapeObject]:
-    query = _SHELVED.where(shelved.c.store == store, _under(folder), shelved.c.on_tape)
+    query = _OBJECTS.where(shelved.c.store == store, _under(folder), shelved.c.on_tape)
     return [TapeObject(*row) for row in tx.execute(query)]
 
 
 def newest_manifest_time(tx: Connection, store: str) -> datetime | None:
-    """Release 0.1.0 did not note that time. The time of the write, just after it, stands in."""
+    """Return the time in the newest bundle's manifest.
+
+    Release 0.1.0 did not store that time, so its bundles use the slightly later time of the write.
+    """
     time = func.max(func.coalesce(shelved.c.manifest_time, shelved.c.written))
     newest: datetime | None = tx.scalar(select(time).where(shelved.c.store == store, _under(BUNDLES)))
     return newest
 
 
 def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
-    tx.execute(update(shelved).where(_these(store, keys)).values(on_tape=True))
+    tx.execute(update(shelved).where(_with_keys(store, keys)).values(on_tape=True))
 
 
 def note_read(tx: Connection, store: str, key: str, time: datetime) -> None:
-    tx.execute(update(shelved).where(_these(store, [key])).values(written=time))
+    tx.execute(update(shelved).where(_with_keys(store, [key])).values(written=time))
 
 
 def remove(tx: Connection, store: str, keys: Collection[str]) -> None:
-    tx.execute(delete(shelved).where(_these(store, keys)))
+    tx.execute(delete(shelved).where(_with_keys(store, keys)))
 
 
 def stale(tx: Connection) -> list[tuple[str, str]]:
-    """Store and key of the bundles on tape that hold what they should not."""
+    """Return the store and key of each bundle on tape that must be replaced."""
     query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
     query = query.where(shelved.c.on_tape, ~shelved.c.has_unknown)
     return sorted((store, key) for store, key in tx.execute(query) if key.startswith(BUNDLES))
@@ -83,15 +86,15 @@ def stale_with_unknown(tx: Connection) -> list[tuple[str, str]]:
 
 
 def set_stale(tx: Connection, store: str, keys: Iterable[str]) -> None:
-    tx.execute(update(shelved).where(_these(store, list(keys))).values(is_stale=True))
+    tx.execute(update(shelved).where(_with_keys(store, list(keys))).values(is_stale=True))
 
 
 def set_has_unknown(tx: Connection, store: str, key: str) -> None:
-    tx.execute(update(shelved).where(_these(store, [key])).values(has_unknown=True))
+    tx.execute(update(shelved).where(_with_keys(store, [key])).values(has_unknown=True))
 
 
 def place(tx: Connection, store: str, bundle: str, positions: dict[int, int]) -> None:
-    """By the packs' numbers. A pack that an earlier bundle has lost moves to this one."""
+    """Record the packs' positions in a bundle, by pack number. A pack leaves any earlier bundle."""
     unplace(tx, store, positions)
     _add_slots(tx, bundled, store, bundle, positions)
 
@@ -104,7 +107,7 @@ def unplace(tx: Connection, store: str, numbers: Collection[int]) -> None:
 
 
 def place_later(tx: Connection, store: str, bundle: str, positions: dict[int, int]) -> None:
-    """They are read where they lie until this bundle is on tape."""
+    """Record the packs' future positions. Reads use the old positions until this bundle is on tape."""
     _add_slots(tx, rebundled, store, bundle, positions)
 
 
@@ -116,11 +119,11 @@ def take_later_places(tx: Connection, store: str, bundle: str) -> dict[int, int]
 
 
 def to_move(tx: Connection, store: str, numbers: Iterable[int]) -> list[int]:
-    """Those of the packs that lie in a bundle, and are not on their way into another."""
+    """Return those packs that are in a bundle and are not being moved to another."""
     is_moving = exists().where(rebundled.c.pack == bundled.c.pack, rebundled.c.store == store)
     query = select(bundled.c.pack).where(bundled.c.store == store, ~is_moving).order_by(bundled.c.pack)
     return [
-        one for some in batched(numbers, 500) for one in tx.scalars(query.where(bundled.c.pack.in_(some)))
+        pack for batch in batched(numbers, 500) for pack in tx.scalars(query.where(bundled.c.pack.in_(batch)))
     ]
 
 
@@ -160,5 +163,5 @@ def _under(folder: str) -> ColumnElement[bool]:
     return (shelved.c.object_key > f"{folder}/") & (shelved.c.object_key < f"{folder}0")
 
 
-def _these(store: str, keys: Collection[str]) -> ColumnElement[bool]:
+def _with_keys(store: str, keys: Collection[str]) -> ColumnElement[bool]:
     return (shelved.c.store == store) & shelved.c.object_key.in_(keys)

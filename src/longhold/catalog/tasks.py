@@ -1,8 +1,8 @@
 """Tasks and their leases. A lease is a random token in the task's row; clearing it revokes the lease.
 
-Tasks are taken in the order of their `turn`. Those that close a job come first, then those that open one.
-The work tasks of a job take one turn each, starting at the turn that their role has reached, so jobs
-share the workers evenly, however large they are.
+Workers take tasks in the order of their `turn`. Tasks that finish a job come first, and then tasks that plan
+a job. The work tasks of a job get consecutive turns, starting at the turn that their role has reached. Large
+and small jobs therefore share the workers evenly.
 """
 
 import secrets
@@ -18,7 +18,7 @@ from longhold.model import role_of
 from longhold.util.clock import now
 
 _CLOSING, _OPENING, _FIRST_WORK = range(3)
-# When a task without a delay is due, whatever any clock says.
+# The due time of a task without a delay. It is in the past even for a wrong clock.
 _AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
 _UNCLAIMED = {"token": None, "worker": None, "files_done": 0, "size_done": 0}
 
@@ -44,7 +44,7 @@ class Due(NamedTuple):
 
 
 class Queued(NamedTuple):
-    """The tasks that are left to a role."""
+    """Selects the queued tasks of a role."""
 
     role: str
     closing_only: bool = False
@@ -53,13 +53,13 @@ class Queued(NamedTuple):
 # One job, by its id, or the tasks of a role.
 Scope = int | Queued
 
-# These run for every task, so they are built once.
+# Every task runs these queries, so they are built only once.
 _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in Task._fields)).join_from(
     tasks, jobs
 )
 _IS_UNCLAIMED = tasks.c.token.is_(None)
-_HAS_COME = tasks.c.due <= bindparam("now")
-_IS_DUE = _IS_UNCLAIMED & (_HAS_COME | (tasks.c.due > bindparam("latest")))
+_TIME_HAS_COME = tasks.c.due <= bindparam("now")
+_IS_DUE = _IS_UNCLAIMED & (_TIME_HAS_COME | (tasks.c.due > bindparam("latest")))
 _HELD = tasks.c.token == bindparam("held")
 _CLAIM = update(tasks).where(
     tasks.c.id == bindparam("task"), tasks.c.token.is_(None), tasks.c.due == bindparam("was_due")
@@ -76,7 +76,7 @@ _JOB = select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == bindparam("job"))
 
 
 def collect_due(tx: Connection) -> list[Due]:
-    """A list that gets the tasks which this transaction makes due for a role."""
+    """Return a list that will collect the tasks which this transaction makes due for a role."""
     due: list[Due] = []
     tx.info["due"] = due
     return due
@@ -93,7 +93,8 @@ def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)
     tx.execute(insert(tasks), [{**row, "turn": first + place} for place in range(len(bodies))])
     ids = sorted(tx.scalars(_NEWEST.limit(len(bodies)), {"job": job_id}))
     tx.execute(
-        insert(payloads), [{"task_id": one, "body": body} for one, body in zip(ids, bodies, strict=True)]
+        insert(payloads),
+        [{"task_id": new_id, "body": body} for new_id, body in zip(ids, bodies, strict=True)],
     )
     if role:
         tx.info["due"] += [Due(task_id, job_id, role, step) for task_id in ids]
@@ -101,12 +102,12 @@ def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)
 
 def _next_turn(tx: Connection, job_id: int, role: str | None) -> int:
     last = tx.execute(_LAST, {"job": job_id}).first()
-    return max(_reached(tx, role), last.turn + 1 if last else 0)
+    return max(_current_turn(tx, role), last.turn + 1 if last else 0)
 
 
-def _reached(tx: Connection, role: str | None) -> int:
+def _current_turn(tx: Connection, role: str | None) -> int:
     waiting = select(tasks.c.turn).where(
-        tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_UNCLAIMED, _HAS_COME
+        tasks.c.role == role, tasks.c.turn >= _FIRST_WORK, _IS_UNCLAIMED, _TIME_HAS_COME
     )
     reached = tx.scalar(waiting.order_by(tasks.c.turn).limit(1), {"now": now()}) if role else None
     return reached or _FIRST_WORK
@@ -131,18 +132,21 @@ def _times(longest_delay: timedelta) -> dict[str, datetime]:
 
 
 def due(tx: Connection, scope: Scope, longest_delay: timedelta, limit: int = 1) -> list[Task]:
-    """In the order in which they are to be taken. One that a wrong clock has put too far ahead is due too."""
+    """Return the due tasks in queue order.
+
+    A task that is due more than `longest_delay` ahead was dated by a wrong clock, and counts as due now.
+    """
     return [Task(*row) for row in tx.execute(_due_query(scope, limit), _times(longest_delay))]
 
 
 def first_due(tx: Connection, scope: Scope, longest_delay: timedelta) -> tuple[Task, bytes] | None:
-    """With its payload."""
+    """Return the first due task and its payload."""
     row = tx.execute(_due_query(scope, 1, True), _times(longest_delay)).first()
     return (Task(*row[:-1]), bytes(row[-1])) if row else None
 
 
 def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task | None:
-    """None if another worker was quicker."""
+    """Take a lease on the task. Return None if another worker was quicker."""
     lease: dict[str, Any] = {
         "token": secrets.token_hex(16),
         "worker": worker,
@@ -154,7 +158,7 @@ def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task | No
 
 
 def unclaimed(tx: Connection, job_id: int) -> Task:
-    """The job's only one."""
+    """Return the job's only unclaimed task."""
     return Task(*tx.execute(_TASKS.where(_within(job_id), tasks.c.token.is_(None))).one())
 
 
@@ -168,7 +172,7 @@ def claimed(tx: Connection, scope: Scope) -> list[Task]:
 
 
 def renew(tx: Connection, task: Task, until: datetime, **values: Any) -> bool:
-    """False if the lease was lost."""
+    """Extend the lease. Return False if the lease was lost."""
     return (
         tx.execute(_CHANGE_HELD, {"held": task.token, "due": until, "waiting_for": None, **values}).rowcount
         == 1
@@ -180,7 +184,7 @@ def is_held(tx: Connection, task: Task) -> bool:
 
 
 def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | None, failures: int) -> bool:
-    """False if the lease was lost."""
+    """Give up the lease, and make the task due again at `until`. Return False if the lease was lost."""
     was_held = renew(tx, task, until, waiting_for=waiting_for, failures=failures, **_UNCLAIMED)
     if was_held and task.role and until <= now():
         tx.info["due"].append(Due(task.id, task.job_id, task.role, task.step))
@@ -188,7 +192,7 @@ def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | Non
 
 
 def step_back(tx: Connection, task: Task) -> None:
-    """Many tasks that look again and again must not keep the others from their turn."""
+    """Move a work task to the end of its role's queue, so that polling tasks do not starve the others."""
     last = tx.scalar(select(func.max(tasks.c.turn)).where(tasks.c.role == task.role)) or 0
     tx.execute(
         update(tasks).where(_HELD, tasks.c.turn >= _FIRST_WORK).values(turn=last + 1), {"held": task.token}
@@ -196,7 +200,7 @@ def step_back(tx: Connection, task: Task) -> None:
 
 
 def remove(tx: Connection, task: Task) -> bool:
-    """False if the lease was lost."""
+    """Remove the task. Return False if the lease was lost."""
     return tx.execute(_REMOVE_HELD, {"held": task.token}).rowcount == 1
 
 
@@ -205,7 +209,7 @@ def remove_all(tx: Connection, job_id: int, but: int = 0) -> None:
 
 
 def remove_unstarted(tx: Connection, job_id: int) -> int:
-    """Returns how many work tasks that were."""
+    """Remove the job's work tasks that have not started, and return their number."""
     idle = tasks.c.step == "work", tasks.c.token.is_(None), tasks.c.waiting_for.is_(None)
     return tx.execute(delete(tasks).where(tasks.c.job_id == job_id, *idle)).rowcount
 
@@ -229,8 +233,8 @@ def wake(tx: Connection, job_id: int, waiting_for: str) -> None:
     ).all()
     if not woken:
         return
-    first = _reached(tx, woken[0].role)
-    turns = [{"task": one.id, "turn": first + place} for place, one in enumerate(woken)]
+    first = _current_turn(tx, woken[0].role)
+    turns = [{"task": task.id, "turn": first + place} for place, task in enumerate(woken)]
     tx.execute(update(tasks).where(tasks.c.id == bindparam("task"), tasks.c.token.is_(None)), turns)
     tx.execute(update(tasks).where(asleep).values(due=_AT_ONCE, waiting_for=None))
     tx.info["due"] += [Due(task_id, job_id, role, step) for task_id, role, step in woken if role]
@@ -243,7 +247,7 @@ def wake_all(tx: Connection, waiting_for: str) -> None:
 
 
 def hold_back(tx: Connection, task: Task, until: datetime, waiting_for: str) -> None:
-    """Postpone this unclaimed task, and the job's others of the same step."""
+    """Postpone this unclaimed task, and the job's other unclaimed tasks of the same step."""
     alike = tasks.c.job_id == task.job_id, tasks.c.step == task.step, tasks.c.token.is_(None)
     tx.execute(update(tasks).where(*alike).values(due=until, waiting_for=waiting_for))
 

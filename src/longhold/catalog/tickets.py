@@ -1,4 +1,4 @@
-"""What a deposit job has besides the job itself."""
+"""Tickets: the data that a deposit job has in addition to its row in `jobs`."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -16,9 +16,10 @@ from longhold.util.names import as_bytes, is_text
 PAGE = 100
 
 _linked = tickets.alias()
-# An upload keeps its place in the order when a dead loader has cost it a ticket.
+# Uploads are ordered by their first ticket, so an upload keeps its position if a loader dies and it gets a
+# new ticket.
 _FIRST_TICKET = select(func.min(_linked.c.job_id)).where(_linked.c.token == tickets.c.token).scalar_subquery()
-# Each ticket takes these several times, so they are built once.
+# Each ticket runs these queries several times, so they are built only once.
 _THIS = tickets.c.job_id == bindparam("job")
 _CHANGE, _NOTES = update(tickets).where(_THIS), select(tickets.c.notes).where(_THIS)
 _FIRST_OF_THIS = select(_FIRST_TICKET).select_from(tickets).where(_THIS)
@@ -32,21 +33,22 @@ _THIS_UNSETTLED = _UNSETTLED.where(_THIS)
 
 
 class TicketProgress(Struct):
-    """What the loader has learnt, and what a later loader or the purger needs."""
+    """What the loader has found out about a package, saved for a later loader and for the purger."""
 
-    place: bytes  # Where the package lies.
+    place: bytes  # The package's path.
     requeues: int = 0
-    error_place: bytes | None = None  # Chosen before the package is moved there.
-    room_needed: int = 0  # In the work area, at least.
-    room_until: datetime | None = None  # Then it is tried all the same: others may have filled the area.
-    source_state: bytes | None = None  # Of the package as it was read.
+    error_place: bytes | None = None  # Its path in the error area, chosen before the package is moved.
+    room_needed: int = 0  # The least free space that the package needs in the work area.
+    # After this time the package is tried anyway, because other packages may have filled the area.
+    room_until: datetime | None = None
+    source_state: bytes | None = None  # The state of the package's files when they were read.
     profile: str | None = None
     sha256: str | None = None
     scan: Scan = "not-scanned"
     schemas: list[str] = []
     outcome: Literal["stored", "updated", "duplicate"] | None = None
     aip: int | None = None
-    room_failures: int = 0  # How often the work area has been too small for it.
+    room_failures: int = 0  # How often the work area has been too small for the package.
 
 
 def add(tx: Connection, job_id: int, file_name: bytes, notes: TicketProgress, **values: Any) -> None:
@@ -70,7 +72,7 @@ def get(tx: Connection, job_id: int) -> Ticket | None:
 
 
 def page(tx: Connection, before: int | None, file_name: bytes, identifier: str | None) -> list[Ticket]:
-    """Those with that file name or that identifier, newest first."""
+    """Return the tickets with this file name or this identifier, newest first."""
     named = tickets.c.file_name == file_name
     if identifier is not None:
         named |= tickets.c.identifier == identifier
@@ -78,7 +80,7 @@ def page(tx: Connection, before: int | None, file_name: bytes, identifier: str |
 
 
 def within(tx: Connection, scope: Scope, name: str | None, before: int | None, limit: int) -> list[Ticket]:
-    """Newest first. `name` is a file name or an identifier."""
+    """Return a page of tickets, newest first. `name` is a file name or an identifier."""
     conditions = scope.conditions(schema.jobs)
     if name is not None:
         has_name = tickets.c.file_name == as_bytes(name)
@@ -98,7 +100,7 @@ def has_token(tx: Connection, token: str) -> bool:
 
 
 def earlier_upload(tx: Connection, job_id: int, identifier: str, or_unknown: bool) -> int | None:
-    """A ticket that has not ended, whose upload came first and has this identifier, or none yet."""
+    """Return an active ticket for an earlier upload with this identifier, or (`or_unknown`) none yet."""
     may_match = tickets.c.identifier == identifier
     if or_unknown:
         may_match |= tickets.c.identifier.is_(None)
@@ -107,7 +109,7 @@ def earlier_upload(tx: Connection, job_id: int, identifier: str, or_unknown: boo
 
 
 def later_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
-    """A ticket whose upload came after this one's, and has been stored under this identifier."""
+    """Return a ticket for a later upload that has already been stored under this identifier."""
     is_stored = (tickets.c.identifier == identifier) & schema.jobs.c.version.is_not(None)
     return _any(tx, is_stored, _first_ticket_of(tx, job_id) < _FIRST_TICKET)
 
@@ -122,7 +124,7 @@ def _any(tx: Connection, *conditions: ColumnElement[bool]) -> int | None:
 
 
 def unsettled(tx: Connection, only: int | None = None) -> list[int]:
-    """The tickets that have ended and still await their receipt or the removal of their upload."""
+    """Return the tickets that have ended, but still need their receipt or the removal of their upload."""
     return list(tx.scalars(_UNSETTLED) if only is None else tx.scalars(_THIS_UNSETTLED, {"job": only}))
 
 

@@ -1,4 +1,4 @@
-"""What each store holds, what it has not used for longest, and what is pinned."""
+"""Queries for eviction: what each store holds, what was least recently used, and what is pinned."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -12,15 +12,15 @@ from longhold.util.clock import now
 # A copy's last use, and its pack's number.
 Place = tuple[int, int]
 
-_HELD = copies.join(packs, copies.c.pack == packs.c.number)
+_COPIES_WITH_PACKS = copies.join(packs, copies.c.pack == packs.c.number)
 _TOTALS = func.count(), func.coalesce(func.sum(packs.c.size), 0)
 _IS_PINNED = exists().where(pins.c.holding_id == packs.c.holding_id)
-_IS_OF_USE = copies.c.state != "obsolete"
+_IS_NOT_OBSOLETE = copies.c.state != "obsolete"
 _IS_NEEDED = exists().where(needs.c.pack == packs.c.number)
 
 
 def clock(time: datetime | None = None) -> int:
-    """In microseconds."""
+    """Return the time, by default the present, in microseconds since 1970."""
     return round((time or now()).timestamp() * 10**6)
 
 
@@ -29,7 +29,7 @@ def touch(tx: Connection, numbers: Collection[int]) -> None:
 
 
 def correct_future_uses(tx: Connection, store: str, latest: datetime) -> None:
-    """A pack whose last use was dated by a clock that was ahead would otherwise never be the least used."""
+    """Reset last-use times that a wrong clock put in the future. Those packs would never be evicted."""
     tx.execute(
         update(copies).where(copies.c.store == store, copies.c.used > clock(latest)).values(used=clock())
     )
@@ -40,17 +40,19 @@ def last_use(tx: Connection, number: int) -> int:
 
 
 def totals_of(tx: Connection, holding_id: int) -> Totals:
-    """Its packs, and their good copies."""
+    """Return the totals of the holding's packs, and of their good copies in each store."""
     own = (packs.c.holding_id == holding_id) & packs.c.retired.is_(None)
     number, size = tx.execute(select(*_TOTALS).select_from(packs).where(own)).one()
-    good = select(copies.c.store, *_TOTALS).select_from(_HELD).where(copies.c.state == "good", own)
+    good = (
+        select(copies.c.store, *_TOTALS).select_from(_COPIES_WITH_PACKS).where(copies.c.state == "good", own)
+    )
     rows = tx.execute(good.group_by(copies.c.store))
-    found = {(store, "good"): Total(has, int(taken)) for store, has, taken in rows}
+    found = {(store, "good"): Total(count, int(stored)) for store, count, stored in rows}
     return Totals({PACKS: Total(number, int(size)), **found})
 
 
 def has_copies(tx: Connection, store: str) -> bool:
-    return bool(tx.scalar(select(exists().where(copies.c.store == store, _IS_OF_USE))))
+    return bool(tx.scalar(select(exists().where(copies.c.store == store, _IS_NOT_OBSOLETE))))
 
 
 def least_used(tx: Connection, store: str, after: Place, holding_id: int | None) -> list[Place]:
@@ -59,14 +61,14 @@ def least_used(tx: Connection, store: str, after: Place, holding_id: int | None)
     only = () if holding_id is None else (packs.c.holding_id == holding_id,)
     query = (
         select(used, pack)
-        .select_from(_HELD)
-        .where(copies.c.store == store, _IS_OF_USE, used >= after[0], later, *only)
+        .select_from(_COPIES_WITH_PACKS)
+        .where(copies.c.store == store, _IS_NOT_OBSOLETE, used >= after[0], later, *only)
     )
     return [(when, number) for when, number in tx.execute(query.order_by(used, pack).limit(500))]
 
 
 def holds_on(tx: Connection, number: int) -> tuple[bool, bool]:
-    """Whether the pack's holding is pinned, and whether a running job needs the pack."""
+    """Return whether the pack's holding is pinned, and whether a running job needs the pack."""
     query = select(_IS_PINNED, _IS_NEEDED).select_from(packs).where(packs.c.number == number)
     is_pinned, is_needed = tx.execute(query).one()
     return bool(is_pinned), bool(is_needed)

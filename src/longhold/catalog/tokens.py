@@ -1,4 +1,4 @@
-"""Tokens, known by the digests of their secrets."""
+"""Tokens. The catalog stores only the digest of each token's secret."""
 
 from datetime import timedelta
 from typing import Any
@@ -14,7 +14,7 @@ _VALID = select(*(tokens.c[name] for name in Token.__struct_fields__)).where(_IS
 # A token from the future shows that a clock is or was wrong, so nobody can tell whether it has expired.
 _HAS_BEGUN = or_(tokens.c.expires.is_(None), tokens.c.created <= bindparam("latest"))
 _BY_DIGEST = _VALID.where(tokens.c.digest == bindparam("digest"), _HAS_BEGUN)
-_CLOCK_SKEW = timedelta(hours=1)  # Between the machines of a cluster.
+_CLOCK_SKEW = timedelta(hours=1)  # How far the clocks of a cluster's machines may differ.
 _LISTED = ("api", "refresh")
 _EXPIRED_KEPT = 100
 
@@ -25,7 +25,7 @@ def add(tx: Connection, **values: Any) -> None:
 
 
 def _remove_expired(tx: Connection, account: str) -> None:
-    """The API and refresh tokens that expired last are kept, in case the clock is ahead."""
+    """Remove expired tokens, but keep the latest API and refresh tokens in case the clock is ahead."""
     expired = tokens.c.account == account, tokens.c.expires <= now()
     tx.execute(delete(tokens).where(*expired, tokens.c.kind.not_in(_LISTED)))
     for kind in _LISTED:
@@ -46,7 +46,7 @@ def by_id(tx: Connection, token_id: int) -> Token | None:
 
 
 def page(tx: Connection, account: str | None, after: int, limit: int) -> list[Token]:
-    """Without sessions, and access tokens, which go with their refresh token."""
+    """Return a page of API and refresh tokens. Sessions and access tokens are not listed."""
     listed = (tokens.c.id > after) & tokens.c.kind.in_(_LISTED)
     return _select(tx, listed if account is None else listed & (tokens.c.account == account), limit)
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, literal, sel
 
 from longhold.catalog.schema import copies, holdings, packs, totals
 
-# A store's name and a state, or one of these two.
+# A store's name and a copy state, or else `HOLDINGS` or `PACKS`.
 Key = tuple[str, str]
 HOLDINGS, PACKS = ("", "holdings"), ("", "packs")
 
@@ -49,7 +49,7 @@ def grow(tx: Connection, key: Key, number: int, size: int = 0) -> None:
 
 
 def counted(tx: Connection) -> Totals:
-    """From the tables themselves, at a cost that grows with them."""
+    """Count the totals from the tables themselves, which is slow in a large catalog."""
     rows = (row for query in _COUNTS for row in tx.execute(query).all())
     return Totals({(store, what): Total(number, int(size)) for store, what, number, size in rows if number})
 

@@ -35,7 +35,7 @@ _COLUMNS = entries.c.keys()
 
 
 class Span(NamedTuple):
-    """Entries of one kind that the same versions show."""
+    """The totals of the entries of one kind that belong to the same range of versions."""
 
     since: int
     until: int | None
@@ -49,7 +49,7 @@ def of_holding(table: Table, holding_id: int) -> Condition:
 
 
 def keyed(table: Table) -> Condition:
-    """For many rows at once, each given by `key_of`."""
+    """Return a condition on the primary key, for a bulk statement whose parameters come from `key_of`."""
     return (
         (table.c.folder_id == bindparam("in_folder"))
         & (table.c.name == bindparam("of_name"))
@@ -62,10 +62,14 @@ def key_of(row: Sequence[Any]) -> dict[str, Any]:
 
 
 def going(tx: Connection, holding_id: int, paths: Sequence[bytes], numbers: Sequence[int]) -> list[Condition]:
-    """The entries at and under the paths, or those that only these versions show, or else all."""
+    """Return conditions that select the entries which a deletion removes.
+
+    These are the entries at and under `paths`, or else those that only the versions `numbers` have, or else
+    all entries of the holding.
+    """
     own = of_holding(entries, holding_id)
     if paths:
-        return list(_at(tx, holding_id, paths))
+        return list(_at_paths(tx, holding_id, paths))
     if not numbers:
         return [own]
     left = sorted(set(version_numbers(tx, holding_id)).difference(numbers))
@@ -76,15 +80,17 @@ def going(tx: Connection, holding_id: int, paths: Sequence[bytes], numbers: Sequ
     return gaps
 
 
-def _at(tx: Connection, holding_id: int, paths: Sequence[bytes]) -> Iterator[Condition]:
+def _at_paths(tx: Connection, holding_id: int, paths: Sequence[bytes]) -> Iterator[Condition]:
     names: dict[bytes, list[bytes]] = {}
     for folder, name in map(split, paths):
         names.setdefault(folder, []).append(name)
     for folder, folder_id in folders.ids(tx, holding_id, names).items():
-        for some in batched(names[folder], 500):
-            yield (entries.c.folder_id == folder_id) & entries.c.name.in_(some)
+        for batch in batched(names[folder], 500):
+            yield (entries.c.folder_id == folder_id) & entries.c.name.in_(batch)
     tops = folders.ids(tx, holding_id, list(map(as_folder, paths)))
-    for ids in batched((one for top in tops for one in folders.ids_beneath(tx, holding_id, top)), 500):
+    for ids in batched(
+        (descendant for top in tops for descendant in folders.ids_beneath(tx, holding_id, top)), 500
+    ):
         yield entries.c.folder_id.in_(ids)
 
 
@@ -95,19 +101,19 @@ def spans(tx: Connection, table: Table, conditions: Sequence[Condition]) -> list
     return [Span(since, until, kind, number, int(size)) for since, until, kind, number, size in rows]
 
 
-def tally_of(some: Sequence[Span]) -> Tally:
+def tally_of(groups: Sequence[Span]) -> Tally:
     def number(*kinds: str) -> int:
-        return sum(span.number for span in some if span.kind in kinds)
+        return sum(span.number for span in groups if span.kind in kinds)
 
-    size = sum(span.size for span in some if span.kind == "file")
+    size = sum(span.size for span in groups if span.kind == "file")
     return Tally(
         files=number("file", "hardlink"), size=size, links=number("symlink"), directories=number("directory")
     )
 
 
-def recount(tx: Connection, holding_id: int, some: Sequence[Span], sign: int) -> None:
-    """Keep up the totals of the versions that show them."""
-    for span in some:
+def recount(tx: Connection, holding_id: int, groups: Sequence[Span], sign: int) -> None:
+    """Add the spans to the totals of the versions that have them, or subtract them if `sign` is -1."""
+    for span in groups:
         shown = [versions.c.holding_id == holding_id, versions.c.number >= span.since]
         shown += [versions.c.number < span.until] if span.until else []
         tally, names = tally_of([span]), ("files", "size", "links", "directories")
@@ -123,7 +129,7 @@ def move_in(tx: Connection, deletion: int, conditions: Sequence[Condition]) -> N
 
 
 def move_back(tx: Connection, deletion: int, until: int | None) -> list[Span]:
-    """No version from `until` on shows them."""
+    """Restore a deletion's entries. Versions from `until` on do not get them."""
     own = trash.c.deletion == deletion
     if until:
         tx.execute(update(trash).where(own, trash.c.until.is_(None)).values(until=until))
@@ -136,7 +142,7 @@ def move_back(tx: Connection, deletion: int, until: int | None) -> list[Span]:
 
 
 def reopen(tx: Connection, deletion: int, holding_id: int, newest: int) -> None:
-    """What this version shows goes on into the next that is made."""
+    """Make the entries of the version `newest` current again, so that the next version inherits them."""
     ended = of_holding(entries, holding_id) & (entries.c.until > newest)
     rows = select(literal(deletion), *(entries.c[name] for name in (*_KEY, "until"))).where(ended)
     tx.execute(insert(reopened).from_select(reopened.c.keys(), rows))
@@ -144,19 +150,25 @@ def reopen(tx: Connection, deletion: int, holding_id: int, newest: int) -> None:
 
 
 def close_again(tx: Connection, deletion: int, resume: int | None) -> Iterator[list[Entry]]:
-    """Versions from `resume` on show them still, so each gets a twin. Yields those."""
+    """Undo `reopen`.
+
+    Versions from `resume` on have inherited the entries, so each entry gets a second row for those versions.
+    Yield the added entries.
+    """
     same = [entries.c[name] == reopened.c[name] for name in _KEY]
-    ours = select(entries, reopened.c.until).where(reopened.c.deletion == deletion, *same)
-    for rows in pages(tx, ours, entries):
+    query = select(entries, reopened.c.until).where(reopened.c.deletion == deletion, *same)
+    for rows in pages(tx, query, entries):
         tx.execute(update(entries).where(keyed(entries)), [key_of(row) | {"until": row[-1]} for row in rows])
-        twins = [(*row[:2], resume, *row[3:-1]) for row in rows if resume and (row[3] or resume + 1) > resume]
-        insert_rows(tx, entries, twins)
-        yield [from_row(b"/", twin) for twin in twins]
+        duplicates = [
+            (*row[:2], resume, *row[3:-1]) for row in rows if resume and (row[3] or resume + 1) > resume
+        ]
+        insert_rows(tx, entries, duplicates)
+        yield [from_row(b"/", duplicate) for duplicate in duplicates]
     tx.execute(delete(reopened).where(reopened.c.deletion == deletion))
 
 
 def pages(tx: Connection, query: Any, table: Table) -> Iterator[Sequence[Any]]:
-    """The rows, which begin with the table's own, in the order of its key."""
+    """Yield pages of rows in the order of the table's key. Each row must begin with the table's columns."""
     key = [table.c[name] for name in _KEY]
     query, rest = query.order_by(*key).limit(_PAGE), ()
     while rows := tx.execute(query.where(*rest)).all():
@@ -165,6 +177,6 @@ def pages(tx: Connection, query: Any, table: Table) -> Iterator[Sequence[Any]]:
 
 
 def listed(tx: Connection, table: Table, holding_id: int, *conditions: Condition) -> Iterator[Sequence[Any]]:
-    """The holding's rows, a few folders at a time, as a page of them all would be sorted anew."""
+    """Yield the holding's rows, a few folders at a time. One query for all would sort them for each page."""
     for ids in batched(folders.ids_beneath(tx, holding_id, b"/"), 200):
         yield from pages(tx, select(table).where(table.c.folder_id.in_(ids), *conditions), table)

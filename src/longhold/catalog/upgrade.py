@@ -31,7 +31,7 @@ def check_revision(revision: str | None) -> None:
 
 
 def upgrade(connection: Connection) -> str | None:
-    """Returns the revision that it had."""
+    """Create or migrate the schema, and return the revision that it had before."""
     revision = revision_of(connection)
     if revision is None:
         _create(connection)
@@ -44,12 +44,12 @@ def upgrade(connection: Connection) -> str | None:
 
 
 def _create(connection: Connection) -> None:
-    """Straight from the schema, as Alembic is slow to load. A test holds the two ways equal."""
+    """Create the tables without Alembic, which is slow to load. A test checks that both ways agree."""
     present = inspect(connection).get_table_names()
     for table in schema.metadata.sorted_tables:
         if table.name not in present:
             table.create(connection)
-        else:  # MySQL cannot roll back a first try that was cut short.
+        else:  # MySQL cannot roll back an earlier attempt that was interrupted.
             for index in table.indexes:
                 index.create(connection, checkfirst=True)
     _revisions.create(connection, checkfirst=True)
