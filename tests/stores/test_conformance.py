@@ -18,7 +18,7 @@ CONTENT = noise(2 * CHUNK_SIZE + 17)
 
 @pytest.fixture(params=["directory", "hsm", "s3", "rclone", "xrootd", "tsm"])
 def settings_and_outage(request, tmp_path, closer):
-    """And a function that takes the store down."""
+    """Return a store's settings, and a function that takes the store down."""
     if request.param == "directory":
         settings = {"kind": "directory", "path": str(tmp_path / "store")}
         return settings, lambda: (tmp_path / "store").rename(tmp_path / "away")
@@ -77,7 +77,7 @@ def test_an_object_is_written_once(store):
 
 
 def test_of_two_writers_of_one_key_one_wins_whole(store):
-    """A store may refuse the second before it has begun."""
+    """A store may refuse the second writer before it has sent anything."""
     both_under_way = threading.Semaphore(0), threading.Semaphore(0)
 
     def write(letter):

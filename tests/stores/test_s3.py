@@ -69,7 +69,7 @@ def test_tls_needs_the_private_ca(service, make_store):
     assert "ca_file" in make_store(settings | {"ca_file": None}, create=False).health().reason
 
 
-def test_only_the_keys_in_the_settings_count_and_none_is_told(minio, make_store, monkeypatch, tmp_path):
+def test_only_the_keys_in_the_settings_are_used_and_none_is_shown(minio, make_store, monkeypatch, tmp_path):
     make_store(settings := minio.settings())
     (tmp_path / "broken").write_text("[not a profile")
     for name in ("CONFIG_FILE", "SHARED_CREDENTIALS_FILE", "PROFILE"):
@@ -83,7 +83,7 @@ def test_only_the_keys_in_the_settings_count_and_none_is_told(minio, make_store,
     assert "wrong-secret" not in str(refusal.value)
 
 
-def test_small_files_that_lie_near_are_read_together(minio, open_archive):
+def test_small_neighbouring_files_are_read_together(minio, open_archive):
     tree, reads = trees.build("many", {str(n): trees.noise(16_000, n) for n in range(200)}), []
 
     def note(event, key):

@@ -45,7 +45,7 @@ def test_only_packs_and_bundles_are_sent_to_an_archive_class(proxied_s3, make_st
 
 @pytest.fixture
 def archived(proxied_s3, open_archive, make_store, tree):
-    """Returns an archive whose packs in the store "s3" have all been archived, and the stand-in for AWS."""
+    """Return an archive whose packs in the store "s3" are all archived, and the proxy that plays AWS."""
 
     def archived(storage_class="GLACIER", folders=("packs",), stores=(), **policy):
         policy = {"poll_seconds": 0.02} | policy

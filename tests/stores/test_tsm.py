@@ -1,4 +1,4 @@
-"""Against a stand-in for IBM's library. Its fixture fails any test that makes a call out of order."""
+"""These tests use a simulated IBM library. Its fixture fails any test that makes a call out of order."""
 
 from contextlib import nullcontext
 

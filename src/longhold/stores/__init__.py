@@ -1,4 +1,4 @@
-"""Places that keep objects. They know nothing of packs, catalog or jobs."""
+"""Storage back ends, which keep objects under keys. They know nothing of packs, the catalog or jobs."""
 
 from longhold.config import stores as kinds
 from longhold.errors import require_extra
@@ -8,11 +8,11 @@ from longhold.stores.retrying import RetryingStore
 
 
 def open_store(name: str, settings: kinds.StoreSettings) -> Store:
-    """It reaches its server, and loads its library, when it is first used."""
-    return RetryingStore(_bare(name, settings))
+    """Return the store for these settings. It loads its library and connects when it is first used."""
+    return RetryingStore(_open_backend(name, settings))
 
 
-def _bare(name: str, settings: kinds.StoreSettings) -> Store:
+def _open_backend(name: str, settings: kinds.StoreSettings) -> Store:
     match settings:
         case kinds.Directory():
             return DirectoryStore(name, settings.path, settings.max_bytes)

@@ -32,7 +32,7 @@ class Health(NamedTuple):
     up: bool
     reason: str = ""
     advice: str = ""
-    is_absent: bool = False  # Nothing is wrong but that its folder or bucket is missing or empty.
+    is_absent: bool = False  # True if the only problem is that the folder or bucket is missing or empty.
 
 
 class Store(ABC):
@@ -40,7 +40,7 @@ class Store(ABC):
     has_tape = False
     may_archive = False  # Whether its server may take objects offline although it is not a tape store.
     checks_writes = False  # Whether `write` returns only once the stored bytes have matched a checksum.
-    span = CHUNK_SIZE  # Reads that lie within so many bytes are worth joining.
+    span = CHUNK_SIZE  # Reads that fall within this many bytes are worth joining into one.
     max_bytes: int | None = None
 
     @abstractmethod
@@ -85,18 +85,18 @@ class Store(ABC):
     def health(self) -> Health: ...
 
     def close(self) -> None:  # noqa: B027
-        """It may be used again."""
+        """Close any connections. The store may still be used afterwards."""
 
     def volume(self) -> tuple[int, int] | None:
-        """The bytes used, and those there are in all, if it can tell."""
+        """Return the used and the total bytes of the store's volume, or None if they are unknown."""
         return None
 
     def warnings(self) -> Iterator[str]:
-        """What its operator must see to."""
+        """Yield the problems that the store's operator should attend to."""
         return iter(())
 
     def adler32(self, key: str) -> int | None:
-        """As the server has it, if it can tell without a read."""
+        """Return the object's checksum as the server reports it, or None if that would need a read."""
         return None
 
     def file_id(self, key: str) -> tuple[int, int] | None:
@@ -110,7 +110,7 @@ class Store(ABC):
     # Stores with offline media override the calls below.
 
     def recall(self, keys: Sequence[str]) -> None:
-        """Start to bring objects online, unless that is under way, and return at once."""
+        """Start to bring objects online, unless that is already in progress, and return at once."""
         for key in keys:
             self.stat(key)
 
@@ -119,7 +119,7 @@ class Store(ABC):
         return {}
 
     def is_ready(self, key: str) -> bool:
-        """Whether the object can be read now."""
+        """Return whether the object can be read now."""
         self.stat(key)
         return True
 
@@ -134,10 +134,10 @@ class Store(ABC):
         return b"".join(self.read(key, offset, size))
 
     def read_back(self, key: str, size: int, adler32: int) -> None:
-        """Remove an object that was just written, and raise, unless it holds what was sent."""
+        """Check an object that was just written. If it differs from what was sent, remove it and raise."""
         if not self.holds_bytes(key, size, adler32):
             self.delete(key)
-            raise _changed_on_the_way(key, self.name)
+            raise _read_back_error(key, self.name)
 
     def holds_bytes(self, key: str, size: int, adler32: int) -> bool:
         return _size_and_adler32(self.read(key)) == (size, adler32)
@@ -147,8 +147,8 @@ class Store(ABC):
             raise StoreUnavailable(health.reason, health.advice)
 
 
-class Tallied:
-    """The chunks of a write. It counts and sums them as they pass, and raises if they exceed `max_size`."""
+class SentChunks:
+    """Passes on the chunks of a write, notes their size and ADLER32, and raises beyond `max_size`."""
 
     def __init__(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         self.key = key
@@ -166,7 +166,7 @@ class Tallied:
 
     def require_same(self, stored: Iterable[bytes], store_name: str) -> None:
         if not self.matches(stored):
-            raise _changed_on_the_way(self.key, store_name)
+            raise _read_back_error(self.key, store_name)
 
 
 def _size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
@@ -176,7 +176,7 @@ def _size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
     return size, adler32
 
 
-def _changed_on_the_way(key: str, store_name: str) -> StoreUnavailable:
+def _read_back_error(key: str, store_name: str) -> StoreUnavailable:
     return StoreUnavailable(f"{key} did not read back from the store '{store_name}' as it was written")
 
 

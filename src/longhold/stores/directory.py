@@ -22,11 +22,18 @@ from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounde
 from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
 from longhold.util.names import show
 
-_IF_DOWN = "Is its volume mounted, and is that its path in the settings?"
-# Packs leave this much of a volume to the records and to a catalog on it, so that gets still work.
+_DOWN_HINT = "Is its volume mounted, and is that its path in the settings?"
+# Packs must leave this much free space for the records and for a catalog, so that gets still work.
 _SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
-_PASSING = {errno.EAGAIN, errno.ENOTCONN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EMFILE}
+_TEMPORARY_ERRORS = {
+    errno.EAGAIN,
+    errno.ENOTCONN,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.EHOSTDOWN,
+    errno.EMFILE,
+}
 _READING = ("read", "look at")
 _BAD_MEDIUM = {errno.EIO, errno.EBADMSG, errno.EUCLEAN}
 
@@ -69,7 +76,7 @@ class DirectoryStore(Store):
 
     @contextmanager
     def _incoming(self, key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[Path]:
-        """Give a durable temporary file with this content. The caller gives the file its final name."""
+        """Yield a durable temporary file with this content. The caller gives the file its final name."""
         path = self._path(key)
         self.require_up()
         temporary = self.root / INCOMING / temporary_name(key)
@@ -79,7 +86,7 @@ class DirectoryStore(Store):
                 self._fill(temporary, key, chunks, max_size)
                 _make_folders(path.parent, private_mode(self.root))
                 yield temporary
-                # Also when another writer won: the caller may rely on an object that exists.
+                # Sync even if another writer won, because the caller may rely on an object that exists.
                 sync_folder(path.parent)
                 self.discard_unfinished(key)
         finally:
@@ -100,9 +107,9 @@ class DirectoryStore(Store):
                 file.truncate(size)
             file.flush()
             os.fsync(file.fileno())
-            if size > CHUNK_SIZE and _is_cramped(self.root):
+            if size > CHUNK_SIZE and _is_nearly_full(self.root):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            # So that reading back tests the medium and not the page cache.
+            # Drop the file from the page cache, so that reading it back tests the medium.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
@@ -119,7 +126,7 @@ class DirectoryStore(Store):
     def file_id(self, key: str) -> tuple[int, int] | None:
         try:
             status = self._path(key).stat()
-        except OSError:  # Whoever reads the object reports that.
+        except OSError:  # A read of the object will report the error.
             return None
         return status.st_dev, status.st_ino
 
@@ -172,8 +179,8 @@ class DirectoryStore(Store):
                     return Health(True)
         except OSError as error:
             reason = f"{self._title} cannot be opened: {error.strerror}"
-            return Health(False, reason, _IF_DOWN, is_absent=isinstance(error, FileNotFoundError))
-        return Health(False, f"{self._title} is an empty folder", _IF_DOWN, is_absent=True)
+            return Health(False, reason, _DOWN_HINT, is_absent=isinstance(error, FileNotFoundError))
+        return Health(False, f"{self._title} is an empty folder", _DOWN_HINT, is_absent=True)
 
     def volume(self) -> tuple[int, int] | None:
         with self._errors("measure", "its volume"):
@@ -216,17 +223,17 @@ class DirectoryStore(Store):
     def _failure(self, error: OSError, action: str) -> LongholdError:
         if is_full(error):
             return disk_full(self.root, self._title)
-        kind = StoreUnavailable if error.errno in _PASSING else StoreError
+        kind = StoreUnavailable if error.errno in _TEMPORARY_ERRORS else StoreError
         return kind(f"{self._title} cannot {action}: {error.strerror}")
 
 
-def _is_cramped(root: Path) -> bool:
+def _is_nearly_full(root: Path) -> bool:
     usage = shutil.disk_usage(root)
     return usage.free < min(_SPARE_BYTES, usage.total // 4)
 
 
 def _publish(temporary: Path, path: Path) -> bool:
-    """Give the file its final name, unless that is taken."""
+    """Give the file its final name. Return False if that name is taken."""
     try:
         os.link(temporary, path)
     except OSError as error:
@@ -239,7 +246,7 @@ def _publish(temporary: Path, path: Path) -> bool:
 
 
 def _rename_if_free(temporary: Path, path: Path) -> bool:
-    """A rename would overwrite the file of another writer, so writers take turns by a lock on the folder."""
+    """Rename the file unless the name is taken. A lock on the folder keeps writers from racing."""
     folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with suppress(OSError):  # Not every file system has locks.

@@ -1,4 +1,4 @@
-"""A folder on a mount whose files may be offline, and come back when they are read."""
+"""A store on an HSM mount, whose files may be offline on tape and are recalled when they are read."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ from longhold.util.names import show
 
 _COMMAND_SECONDS = 600
 _BLOCK = 512
-# A small file may have no block of its own, and is not worth a wait that holds no worker.
+# A file this small may have no blocks even when it is online, so it is always read directly.
 _NEVER_OFFLINE = 2**12
 # ZFS counts the blocks of a new file only some seconds after the file was written.
 _NEW_FOR_SECONDS = 300
@@ -32,7 +32,8 @@ class HsmStore(DirectoryStore):
     def __init__(self, name: str, settings: Hsm) -> None:
         super().__init__(name, settings.path)
         self._settings = settings
-        self._recalled: set[str] = set()  # These have been read, so they are online however they look.
+        # These were read, so they are online whatever their block count says.
+        self._recalled: set[str] = set()
 
     def create(self) -> None:
         if not os.path.ismount(self._settings.mount):
@@ -56,30 +57,30 @@ class HsmStore(DirectoryStore):
             return not _is_stub(self._path(key)) or key in self._recalled
 
     def is_on_tape(self, key: str) -> bool:
-        """A mount does not tell. What it has taken is its own to migrate."""
+        """Return True if the file exists. A mount cannot say more, and the HSM migrates files by itself."""
         self.stat(key)
         return True
 
     def recall(self, keys: Sequence[str]) -> None:
         if offline := [key for key in keys if not self.is_ready(key)]:
             threading.Thread(
-                target=self._bring_back, args=(offline,), name="longhold-recall", daemon=True
+                target=self._recall_and_wait, args=(offline,), name="longhold-recall", daemon=True
             ).start()
 
     def release(self, keys: Sequence[str]) -> None:
         self._recalled.difference_update(keys)
         self._run(self._settings.release_command, keys, _COMMAND_SECONDS)
 
-    def _bring_back(self, keys: Sequence[str]) -> None:
+    def _recall_and_wait(self, keys: Sequence[str]) -> None:
         self._run(self._settings.recall_command, keys, None)
         for key in keys:
             with suppress(OSError), self._path(key).open("rb", buffering=0) as file:
                 file.seek(-1, os.SEEK_END)
-                file.read(1)  # A stub may keep the file's beginning.
+                file.read(1)  # Read the end, because a stub may keep the file's beginning.
                 self._recalled.add(key)
 
     def _run(self, command: list[str], keys: Sequence[str], seconds: float | None) -> None:
-        """A failure loses nothing: reading recalls too, and the HSM frees its disk by itself."""
+        """Run a command and ignore a failure: a read recalls too, and the HSM frees its disk by itself."""
         if command and keys:
             with suppress(OSError, subprocess.TimeoutExpired):
                 words = [*command, *(str(self._path(key)) for key in keys)]
@@ -87,11 +88,14 @@ class HsmStore(DirectoryStore):
 
 
 def _is_stub(path: Path) -> bool:
-    """Tell without a read, which would recall the file. A compressed file has few blocks too."""
+    """Return whether the file is offline, without a read, which would recall the file.
+
+    The block count is not enough to tell, because a compressed file has few blocks too.
+    """
     status = path.stat()
     if status.st_size <= _NEVER_OFFLINE or status.st_blocks * _BLOCK >= status.st_size / 2:
         return False
-    # Most stubs have no block, and those of Lustre have one. A search for data might recall them.
+    # Most stubs have no block, and Lustre's have one. Seeking for data might recall them.
     if status.st_blocks <= 1 and abs(time.time() - status.st_mtime) > _NEW_FOR_SECONDS:
         return True
     with path.open("rb", buffering=0) as file:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from longhold.stores.base import check_key, is_key
 
-# No key begins with a dot, so no listing of keys shows what lies in this folder.
+# No key begins with a dot, so listings of keys never show the contents of this folder.
 INCOMING = ".incoming"
 
 

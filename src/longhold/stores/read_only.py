@@ -27,7 +27,7 @@ class ReadOnlyStore(StoreWrapper):
         self._refuse("recall from tape")
 
     def release(self, keys: Sequence[str]) -> None:
-        """Whatever is in the tape server's buffer was recalled by another process, and stays there."""
+        """Do nothing. Whatever is in the tape server's buffer was recalled by another process."""
 
     def _refuse(self, action: str) -> NoReturn:
         raise StoreError(f"the store '{self.name}' is open read-only, so it cannot {action}")

@@ -1,4 +1,4 @@
-"""Ride out a store's hiccups. A stream cannot be written twice, so a failed write is retried by its task."""
+"""Retry calls during a store's brief outages. A stream can be sent only once, so tasks retry writes."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +40,7 @@ class RetryingStore(StoreWrapper):
             yield found
 
     def _resuming(self, rest: Callable[[], Iterator[T]]) -> Iterator[T]:
-        """Give up only after several failures in a row with no progress between them."""
+        """Yield from `rest()`, and call it again after an outage. Give up after several without progress."""
         failures = 0
         while True:
             try:

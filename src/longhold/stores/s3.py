@@ -8,15 +8,16 @@ from typing import Any
 
 from longhold.config.stores import ARCHIVE_CLASSES, S3, place_of
 from longhold.errors import LongholdError, Offline
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key
 from longhold.stores.incoming import INCOMING
 from longhold.stores.s3_bucket import Bucket, Refused
 from longhold.stores.s3_incoming import Incoming
 from longhold.stores.s3_upload import Upload, copy
 
-_PAYLOAD = ("packs/", "bundles/")  # All else stays in the standard class, so a rebuild recalls nothing.
+# Only these keys get an archive storage class, so that a rebuild needs no recall.
+_PAYLOAD = ("packs/", "bundles/")
 _RESTORE_DAYS = 2
-_RESTORE_DAYS_OF_RECORDS = 3650  # They are small, and commands read them all the time.
+_RESTORE_DAYS_OF_RECORDS = 3650  # Records are small, and commands read them all the time.
 
 
 class S3Store(Store):
@@ -43,7 +44,7 @@ class S3Store(Store):
             self._call_unless("BucketAlreadyOwnedByYou", "create_bucket", "", **where)
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        sent, upload = Tallied(check_key(key), chunks, max_size), Upload(self.bucket, self._incoming, key)
+        sent, upload = SentChunks(check_key(key), chunks, max_size), Upload(self.bucket, self._incoming, key)
         upload.send(sent, max_size, self._storage_class(key))
         if not upload.was_checked:
             self.read_back(key, sent.size, sent.adler32)
@@ -52,8 +53,11 @@ class S3Store(Store):
                 self.discard_unfinished(key)
 
     def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        """Some servers check no upload, or write over an object in place, so the bytes go elsewhere first."""
-        sent = Tallied(check_key(key), chunks, max_size)
+        """Upload under a temporary name, check the bytes, and then copy them to the key.
+
+        Some servers do not check an upload, and some overwrite an object in place.
+        """
+        sent = SentChunks(check_key(key), chunks, max_size)
         with self._incoming.replacement(key) as temporary:
             upload = Upload(self.bucket, self._incoming, temporary)
             upload.send(sent, max_size, {})
@@ -100,7 +104,7 @@ class S3Store(Store):
                 raise self.bucket.wrong_reply("get_object", name)
 
     def _length_of(self, reply: Any, name: str, offset: int, size: int | None) -> int:
-        """Return how many bytes the reply must bring. Raise if its headers announce other bytes."""
+        """Return how many bytes the reply must contain. Raise if its headers announce a different range."""
         if found := re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", reply.get("ContentRange", "")):
             start, end, total = int(found[1]), int(found[2]) + 1, int(found[3])
         else:
@@ -123,31 +127,31 @@ class S3Store(Store):
         pages = self._pages(folder, after)
         first = next(pages)
         found = (
-            StoredObject(one["Key"].removeprefix(self.bucket.prefix), one["Size"])
+            StoredObject(item["Key"].removeprefix(self.bucket.prefix), item["Size"])
             for page in chain([first], pages)
-            for one in page.get("Contents", ())
+            for item in page.get("Contents", ())
         )
-        wanted = (one for one in found if one.key > after)
+        wanted = (item for item in found if item.key > after)
         yield from wanted if first["IsTruncated"] and self._lists_in_order(folder) else sorted(set(wanted))
 
     def _pages(self, folder: str, after: str) -> Iterator[Any]:
-        # rclone 1.73 lists by time, and given a key it would leave out whatever was written before that key.
-        # It ignores a name that is not a key, and "!" sorts before every character that a key may have.
+        # rclone 1.73 lists by time. If it is given a key, it omits whatever was written before that key. It
+        # ignores a name that is not a key, and "!" sorts before every character that a key may have.
         start = after and f"{self.bucket.prefix}{after}!"
         return self.bucket.pages("list_objects_v2", f"{check_key(folder)}/", StartAfter=start)
 
     def _lists_in_order(self, folder: str) -> bool:
-        """A server that lists in key order gives no key when it is asked to start after the last."""
+        """Return whether the server lists in key order. If so, it returns nothing after the last key."""
         end = f"{self.bucket.prefix}{folder}/~"
         page = self.bucket.call("list_objects_v2", Prefix=end[:-1], StartAfter=end, MaxKeys=1)
-        return all(one["Key"] > end for one in page.get("Contents", ()))
+        return all(item["Key"] > end for item in page.get("Contents", ()))
 
     def delete(self, key: str) -> None:
         self.bucket.remove(check_key(key))
         self.discard_unfinished(key)
 
     def health(self) -> Health:
-        """Ask for a listing, because the reply to a HEAD does not show that it comes from the server."""
+        """Check with a listing, because a reply to a HEAD does not prove that it comes from the server."""
         try:
             self.bucket.call("list_objects_v2", Prefix=f"{self.bucket.prefix}{INCOMING}/", MaxKeys=1)
         except LongholdError as error:
@@ -160,7 +164,7 @@ class S3Store(Store):
         for key in keys:
             head = self.bucket.head(check_key(key))
             if _is_archived(head) and 'ongoing-request="true"' not in head.get("Restore", ""):
-                # Intelligent-Tiering moves the object itself back, and refuses a number of days.
+                # Intelligent-Tiering restores the object for good, and rejects a number of days.
                 days = _RESTORE_DAYS if key.startswith(_PAYLOAD) else _RESTORE_DAYS_OF_RECORDS
                 request = {} if "ArchiveStatus" in head else {"Days": days}
                 self._call_unless("RestoreAlreadyInProgress", "restore_object", key, RestoreRequest=request)
@@ -181,6 +185,9 @@ class S3Store(Store):
 
 
 def _is_archived(head: Any) -> bool:
-    """A lifecycle rule or Intelligent-Tiering may have archived any object, whatever the settings say."""
+    """Return whether the object is offline.
+
+    A lifecycle rule or Intelligent-Tiering may have archived any object, whatever the settings say.
+    """
     is_restored = 'ongoing-request="false"' in head.get("Restore", "")
     return "ArchiveStatus" in head or (head.get("StorageClass") in ARCHIVE_CLASSES and not is_restored)

@@ -23,7 +23,7 @@ from longhold.util.names import show
 
 CONTENT_TYPE = "application/octet-stream"
 
-# A field that the server's own reply has, and that a web page with the status 200 lacks.
+# For each request, a field that a real reply has, and that a proxy's page with the status 200 lacks.
 _EXPECTED = {
     "put_object": "ETag",
     "upload_part": "ETag",
@@ -43,7 +43,7 @@ _NEXT_PAGE = {
 }
 _UPLOADING = ("put_object", "upload_part", "create_multipart_upload")
 _NOT_UNDERSTOOD = ("NotImplemented", "InvalidRequest", "InvalidArgument")
-# The right that a request needs on AWS.
+# The permission that each request needs on AWS.
 _RIGHTS = {
     "delete_object": "s3:DeleteObject, and in a versioned bucket s3:DeleteObjectVersion",
     "list_object_versions": "s3:ListBucketVersions",
@@ -61,8 +61,8 @@ class Refused(StoreUnavailable):
         self.status = status
 
     @property
-    def is_lasting(self) -> bool:
-        """Whether the server does not offer this request, or does not allow it to these keys."""
+    def is_permanent(self) -> bool:
+        """Return whether the server does not support this request, or denies it to this access key."""
         return self.status in (405, 501) or self.reason in ("AccessDenied", *_NOT_UNDERSTOOD)
 
 
@@ -71,7 +71,7 @@ class NotUnderstood(StoreError):
 
 
 class Bucket:
-    """All names are relative to the prefix in the settings."""
+    """An S3 bucket. All object names are relative to the prefix in the settings."""
 
     def __init__(self, settings: S3, title: str) -> None:
         self.settings = settings
@@ -117,7 +117,7 @@ class Bucket:
         except Refused as refusal:
             if refusal.status != 404:
                 raise
-            # The reply to a HEAD has no body. Only the reply to a GET says what is missing, and who says so.
+            # The reply to a HEAD has no body. Only a GET shows what is missing, and whether S3 says so.
             with suppress(Offline):
                 self.call("get_object", name, Range="bytes=0-0")["Body"].close()
             return self.call("head_object", name)
@@ -134,7 +134,10 @@ class Bucket:
         self._remove_versions(name, self._versions(name, _is_versioned(reply)))
 
     def remove_older_versions(self, name: str) -> None:
-        """Do nothing if the object has been deleted, because an older version may then be the last copy."""
+        """Remove all but the latest version.
+
+        Do nothing if the object has been deleted, because an older version may then be the last copy.
+        """
         with suppress(ObjectMissing):
             versions = self._versions(name, _is_versioned(self.head(name)))
             self._remove_versions(name, [version for version in versions if not version["IsLatest"]])
@@ -143,12 +146,12 @@ class Bucket:
         try:
             pages = list(self.pages("list_object_versions", name))
         except Refused as refusal:
-            if is_versioned or not refusal.is_lasting:
+            if is_versioned or not refusal.is_permanent:
                 raise
             return []
-        # Delete markers come last, so that a removal that is cut short does not bring the object back.
+        # Delete markers come last, so that an interrupted removal does not bring the object back.
         found = (
-            one for kind in ("Versions", "DeleteMarkers") for page in pages for one in page.get(kind, ())
+            item for kind in ("Versions", "DeleteMarkers") for page in pages for item in page.get(kind, ())
         )
         return [version for version in found if version["Key"] == self.prefix + name]
 
@@ -199,7 +202,7 @@ class Bucket:
             raise StoreUnavailable(f"{self.title} does not answer ({type(error).__name__})") from None
 
     def _refusal(self, operation: str, name: str, code: str, status: int) -> LongholdError:
-        """The server's own message is left out, because it may quote the access key."""
+        """Return the error for a reply. The server's message is omitted, as it may quote the access key."""
         text, is_upload = f"{self._cannot(operation, name)}: {code}", operation in _UPLOADING
         is_write = is_upload or "copy" in operation or operation == "complete_multipart_upload"
         if is_write and (status == 507 or "QuotaExceeded" in code):
@@ -231,7 +234,7 @@ def _connect(settings: S3) -> Any:
     import botocore.session
     from botocore.config import Config
 
-    # With keys, region and endpoint given, and no files to read, it has no cause to ask a metadata service.
+    # Given keys, a region, an endpoint and no files to read, botocore never asks a metadata service.
     nothing = (None, None, os.devnull, None)
     session = botocore.session.Session(
         {"config_file": nothing, "credentials_file": nothing, "profile": (None, None, None, None)}
@@ -261,6 +264,6 @@ def _connect(settings: S3) -> Any:
 
 
 def _follow_only_named_regions(response: Any, request_dict: dict[str, Any], **_: object) -> None:
-    """botocore answers a redirect that names no region with HeadBucket, and would do so without end."""
+    """Stop botocore from answering a redirect that names no region with HeadBucket, again and again."""
     if response and "x-amz-bucket-region" not in response[0].headers:
         request_dict["context"]["s3_redirect"] = {"redirected": True}

@@ -1,9 +1,8 @@
-"""The temporary objects in a bucket's folder `.incoming`, and the multipart uploads that are not finished.
+"""The temporary objects in a bucket's folder `.incoming`, and the unfinished multipart uploads.
 
-The end of a temporary object's name says what the object is:
-
+The suffix of a temporary object's name says what the object is:
 - `.new`: the bytes that will replace an object, once they have been checked.
-- `.upload`: a note with the id of a multipart upload. Not every server can list uploads, or lets us do so.
+- `.upload`: a note with the id of a multipart upload. Not every server supports or allows listing uploads.
 - `.lock`: a writer's claim on a key, on a server that cannot refuse to overwrite an object.
 """
 
@@ -46,12 +45,12 @@ class Incoming:
 
     @contextmanager
     def replacement(self, key: str) -> Iterator[str]:
-        """Give a temporary name. The caller writes the object, checks it, and copies it to the key."""
+        """Yield a temporary name. The caller writes the object, checks it, and copies it to the key."""
         name = _new_name(key, ".new")
         try:
             yield name
         except BaseException:
-            with suppress(LongholdError):  # What stays is listed as unfinished.
+            with suppress(LongholdError):  # Anything left behind is listed as unfinished.
                 self._bucket.remove(name)
             raise
         self._bucket.remove_older_versions(key)
@@ -59,14 +58,14 @@ class Incoming:
 
     @contextmanager
     def multipart_upload(self, name: str, **parameters: str) -> Iterator[str]:
-        """Give the id of a new upload, and abort the upload if the caller raises."""
+        """Yield the id of a new upload, and abort the upload if the caller raises."""
         created = self._bucket.call("create_multipart_upload", name, ContentType=CONTENT_TYPE, **parameters)
         note, upload_id = _new_name(_key_of(name), ".upload"), created["UploadId"]
         try:
             self._bucket.put_small(note, json.dumps([name, upload_id]).encode())
             yield upload_id
         except BaseException:
-            with suppress(LongholdError):  # What stays is listed as unfinished.
+            with suppress(LongholdError):  # Anything left behind is listed as unfinished.
                 self._abort(name, upload_id)
                 self._bucket.remove(note)
             raise
@@ -75,8 +74,8 @@ class Incoming:
 
     @contextmanager
     def only_if_free(self, name: str) -> Iterator[dict[str, str]]:
-        """Surround the request that makes an object appear, and give the parameters for that request."""
-        if not is_key(name):  # A temporary name is random.
+        """Keep the request in the block from overwriting an object. Yield the parameters that it needs."""
+        if not is_key(name):  # A temporary name is random, and so is always free.
             yield {}
         elif self._refuses_overwrites:
             yield {"IfNoneMatch": "*"}
@@ -92,7 +91,7 @@ class Incoming:
 
     @cached_property
     def _refuses_overwrites(self) -> bool:
-        """Whether `If-None-Match` works. rclone ignores that header, and Backblaze B2 refuses it."""
+        """Return whether `If-None-Match` works. rclone ignores that header, and Backblaze B2 refuses it."""
         try:
             for _ in range(2):
                 self._bucket.put_small(_PROBE, IfNoneMatch="*")
@@ -101,22 +100,22 @@ class Incoming:
         except NotUnderstood:
             return False
         except Refused as refusal:
-            if not refusal.is_lasting:
+            if not refusal.is_permanent:
                 raise
         return False
 
     @contextmanager
     def _lock(self, key: str) -> Iterator[None]:
-        """Each writer puts a lock and then lists the locks, so of two writers at least one sees the other."""
-        name, patience = _new_name(key, ".lock"), self._bucket.settings.timeout_seconds
-        deadline = time.monotonic() + 2 * patience + 2
+        """Lock a key. Each writer puts a lock and then lists them, so of two at least one sees the other."""
+        name, timeout = _new_name(key, ".lock"), self._bucket.settings.timeout_seconds
+        deadline = time.monotonic() + 2 * timeout + 2
         try:
             while True:
                 self._bucket.put_small(name)
                 found = self._objects(temporary_prefix(key))
                 if own := found.pop(name, None):
-                    # An older lock is that of a dead process. Both times are by the server's clock.
-                    oldest = own - timedelta(seconds=patience)
+                    # An older lock belongs to a dead process. Both times come from the server's clock.
+                    oldest = own - timedelta(seconds=timeout)
                     if not any(other.endswith(".lock") and made >= oldest for other, made in found.items()):
                         break
                 if time.monotonic() > deadline:
@@ -137,18 +136,18 @@ class Incoming:
         }
 
     def _listed_uploads(self, start: str) -> Iterator[tuple[str, str]]:
-        """Yield names and ids, if the server gives them. The uploads of release 0.1.0 have no notes."""
+        """Yield the names and ids of uploads, if the server lists them. Release 0.1.0 wrote no notes."""
         try:
             for page in self._bucket.pages("list_multipart_uploads", start):
                 for upload in page.get("Uploads", ()):
                     yield upload["Key"].removeprefix(self._bucket.prefix), upload["UploadId"]
         except Refused as refusal:
             # rclone says NoSuchUpload for a bucket that has had no uploads.
-            if not (refusal.is_lasting or refusal.reason == "NoSuchUpload"):
+            if not (refusal.is_permanent or refusal.reason == "NoSuchUpload"):
                 raise
 
     def _abort_noted(self, note: str, key: str) -> None:
-        with suppress(ObjectMissing, ValueError):  # A note that was cut short was written before any part.
+        with suppress(ObjectMissing, ValueError):  # If the note is incomplete, no part was uploaded.
             reply = self._bucket.call("get_object", note)
             with self._bucket.errors("get_object", note), closing(reply["Body"]) as body:
                 name, upload_id = json.loads(body.read(_MAX_NOTE_BYTES))

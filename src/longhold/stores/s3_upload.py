@@ -1,4 +1,4 @@
-"""Send one stream to S3: whole if it is short, and else in parts, several at a time."""
+"""Upload a stream to S3: in one request if it is short, and otherwise in parallel parts."""
 
 import base64
 import hashlib
@@ -17,7 +17,7 @@ from longhold.errors import StoreUnavailable
 from longhold.stores.s3_bucket import CONTENT_TYPE, Bucket
 from longhold.stores.s3_incoming import Incoming
 
-# The parts of a very large object wait on disk.
+# A part that is larger than this is buffered on disk.
 _IN_MEMORY = 32 * 2**20
 _TRIES = 3
 # The most that S3 copies in one request.
@@ -50,7 +50,7 @@ class _Part:
 class Upload:
     def __init__(self, bucket: Bucket, incoming: Incoming, name: str) -> None:
         self.had_parts = False
-        self.was_checked = True  # A server that does not know a checksum header may just ignore it.
+        self.was_checked = True  # False if the server ignored the checksum header, as some do.
         self._name = name
         self._call = bucket.call
         self._incoming = incoming
@@ -58,8 +58,10 @@ class Upload:
         self._open: set[_Part] = set()
 
     def send(self, chunks: Iterable[bytes], max_size: int, storage_class: dict[str, str]) -> None:
-        """Raises `ObjectExists` if the name is taken."""
-        parts = self._app(chunks, max(self._settings.part_bytes, -(-max_size // self._settings.max_parts)))
+        """Upload the chunks. Raise `ObjectExists` if the name is taken."""
+        parts = self._split_into_parts(
+            chunks, max(self._settings.part_bytes, -(-max_size // self._settings.max_parts))
+        )
         try:
             first, is_last = next(parts)
             if is_last:
@@ -71,8 +73,8 @@ class Upload:
             for part in self._open:
                 part.body.close()
 
-    def _app(self, chunks: Iterable[bytes], part_size: int) -> Iterator[tuple[_Part, bool]]:
-        """And whether it is the last."""
+    def _split_into_parts(self, chunks: Iterable[bytes], part_size: int) -> Iterator[tuple[_Part, bool]]:
+        """Yield each part, and whether it is the last."""
         part = self._new_part()
         for chunk in chunks:
             rest = memoryview(chunk)
@@ -99,8 +101,8 @@ class Upload:
                     sending.append(pool.submit(self._send_part, part, upload_id, number))
                     while sending and (len(sending) > width or sending[0].done()):
                         sent.append(sending.popleft().result())
-                sent += [one.result() for one in sending]
-            # Some servers heed the condition only when an object is sent whole.
+                sent += [future.result() for future in sending]
+            # Some servers honour `If-None-Match` only for an object that is sent in one request.
             self._incoming.require_free(self._name)
             with self._incoming.only_if_free(self._name) as condition:
                 whole = {"UploadId": upload_id, "MultipartUpload": {"Parts": sent}}
@@ -129,7 +131,7 @@ class Upload:
 def copy(
     bucket: Bucket, incoming: Incoming, source: str, key: str, size: int, storage_class: dict[str, str]
 ) -> None:
-    """Have the server copy an object to a key, which may be taken."""
+    """Make the server copy an object to a key, overwriting any object there."""
     origin = {"Bucket": bucket.settings.bucket, "Key": bucket.prefix + source}
     if size <= _MAX_COPY_BYTES:
         bucket.call("copy_object", key, CopySource=origin, **storage_class)

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class StoreWrapper(Store):
-    """Passes every call on. Those that may be repeated as they are go through `call`."""
+    """Forwards every call to `inner`. Calls that are safe to repeat go through `call`."""
 
     def __init__(self, inner: Store) -> None:
         self.inner = inner

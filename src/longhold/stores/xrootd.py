@@ -18,7 +18,7 @@ from longhold.errors import (
     StoreError,
     StoreUnavailable,
 )
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key, is_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key, is_key
 from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
 from longhold.util.iterate import batched
 from longhold.util.names import show
@@ -32,8 +32,8 @@ _WITH_STATUS = _WITH_PARENTS = 1
 _PARTIAL, _SERVER_ERROR = 3, 400
 _NO_SPACE, _NOT_FOUND, _UNSUPPORTED, _EXISTS, _OVER_QUOTA = 3009, 3011, 3013, 3018, 3021
 _BAD_MEDIUM = 3007
-# Servers bound the paths of one request, by default to 48.
-_AT_ONCE = 40
+# Servers limit the number of paths in one request, by default to 48.
+_PATHS_PER_REQUEST = 40
 _CONNECT_SECONDS = 5
 _READING = ("open", "read", "look at", "list", "check")
 
@@ -46,7 +46,7 @@ class _RecallState(msgspec.Struct):
 
     @property
     def has_failed(self) -> bool:
-        """While a recall is under way, EOS may still give the error of an earlier write to tape."""
+        """Ignore an error during a recall, when EOS may still report one from an earlier write to tape."""
         return bool(self.error_text) and not (self.online or self.requested)
 
 
@@ -72,9 +72,9 @@ class XrootdStore(Store):
     def _client(self) -> Any:
         from XRootD import client
 
-        # By default it tries a dead server for many minutes. XRD_* variables still win.
-        patience = {"ConnectionRetry": 1, "ConnectionWindow": _CONNECT_SECONDS, "StreamErrorWindow": 0}
-        for name, value in (patience | {"TimeoutResolution": 1}).items():
+        # By default the client tries a dead server for many minutes. XRD_* variables override these.
+        timeouts = {"ConnectionRetry": 1, "ConnectionWindow": _CONNECT_SECONDS, "StreamErrorWindow": 0}
+        for name, value in (timeouts | {"TimeoutResolution": 1}).items():
             client.EnvPutInt(name, value)
         return client
 
@@ -105,7 +105,7 @@ class XrootdStore(Store):
 
     def _send(self, path: str, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         """Write a new file and check it."""
-        sent = Tallied(key, chunks, max_size)
+        sent = SentChunks(key, chunks, max_size)
         self.require_up()
         file = self._client.File()
         file.set_property("WriteRecovery", "false")
@@ -122,21 +122,22 @@ class XrootdStore(Store):
                 self._checked(file.write(chunk, sent.size - len(chunk), timeout=self._timeout), "write", key)
             self._checked(file.sync(timeout=self._timeout), "write", key)
         except BaseException:
-            self._remove_unfinished(path, max_size)  # First, as closing it would make it count as whole.
+            # Before the close, which would mark the file as complete.
+            self._remove_unfinished(path, max_size)
             file.close(timeout=_CONNECT_SECONDS)
             raise
         self._checked(file.close(timeout=self._timeout), "write", key)
-        if not self._holds(path, sent):
+        if not self._matches(path, sent):
             self._remove(path, key)
             raise StoreUnavailable(f"{self._title} has another checksum for {key} than what was sent")
 
-    def _holds(self, path: str, sent: Tallied) -> bool:
+    def _matches(self, path: str, sent: SentChunks) -> bool:
         if (theirs := self._adler32(path, sent.key)) is None:
             return sent.matches(self._read(path, sent.key, 0, None))
         return (theirs, self._status(sent.key, path).size) == (sent.adler32, sent.size)
 
     def _remove_unfinished(self, path: str, max_size: int) -> None:
-        """If this writer has stalled, another may have written the whole object meanwhile."""
+        """Remove the file unless it is complete. Another writer may have written it while this stalled."""
         outcome, status = self._files.stat(path, timeout=_CONNECT_SECONDS)
         if outcome.ok and (status.flags & _UNFINISHED or status.size < max_size):
             self._files.rm(path, timeout=_CONNECT_SECONDS)
@@ -184,11 +185,11 @@ class XrootdStore(Store):
                 yield key, found[key]
 
     def _listing(self, folder: str) -> dict[str, Any]:
-        """Return each name's status. A listing with statuses leaves out the files that have none to give."""
+        """Return each name's status. A listing with statuses omits the files whose status is unavailable."""
         path = f"{self._base}/{folder}".rstrip("/")
-        names = [one.name for one in self._entries(path or "/", 0)]
+        names = [item.name for item in self._entries(path or "/", 0)]
         described = self._entries(path or "/", _WITH_STATUS) if names else ()
-        found = {one.name: one.statinfo for one in described if one.statinfo}
+        found = {item.name: item.statinfo for item in described if item.statinfo}
         for name in set(names).difference(found):
             with suppress(ObjectMissing):
                 answer = self._files.stat(f"{path}/{name}", timeout=self._timeout)
@@ -246,13 +247,18 @@ class XrootdStore(Store):
         return int(found[1], 16) if outcome.ok and found else None
 
     def recall(self, keys: Sequence[str]) -> None:
-        """EOS allows 64 requests for a file, and keeps the file on disk until each has been released."""
-        for some in batched((key for key in keys if self._status(key).flags & _OFFLINE), _AT_ONCE):
-            if paths := self._not_requested(some):
-                self._checked(self._files.prepare(paths, _STAGE, timeout=self._timeout), "recall", some[0])
+        """Request a recall, unless one is in progress.
+
+        EOS allows only 64 requests for a file, and keeps the file on disk until each has been released.
+        """
+        for batch in batched((key for key in keys if self._status(key).flags & _OFFLINE), _PATHS_PER_REQUEST):
+            if paths := self._not_requested(batch):
+                self._checked(self._files.prepare(paths, _STAGE, timeout=self._timeout), "recall", batch[0])
 
     def failed_recalls(self, keys: Sequence[str]) -> dict[str, str]:
-        states = (pair for some in batched(keys, _AT_ONCE) for pair in self._recall_states(some).items())
+        states = (
+            pair for batch in batched(keys, _PATHS_PER_REQUEST) for pair in self._recall_states(batch).items()
+        )
         return {key: show(state.error_text[:300]) for key, state in states if state.has_failed}
 
     def _not_requested(self, keys: Sequence[str]) -> Sequence[str]:
@@ -261,7 +267,7 @@ class XrootdStore(Store):
         return [self._path(key) for key in keys if not (key in states and states[key].requested)]
 
     def _recall_states(self, keys: Sequence[str]) -> dict[str, _RecallState]:
-        """Return nothing if the server does not offer this query."""
+        """Return the state of each object's recall, or nothing if the server does not offer this query."""
         by_path = {self._path(key): key for key in keys}
         outcome, reply = self._files.query(_PREPARE_QUERY, "\n".join(("*", *by_path)), self._timeout)
         if outcome.code != _SERVER_ERROR:
@@ -270,7 +276,7 @@ class XrootdStore(Store):
             answer = msgspec.json.decode((reply or b"").partition(b"\0")[0], type=_RecallStates)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return {}
-        return {by_path[one.path]: one for one in answer.responses if one.path in by_path}
+        return {by_path[item.path]: item for item in answer.responses if item.path in by_path}
 
     def is_ready(self, key: str) -> bool:
         return not self._status(key).flags & _OFFLINE
@@ -279,10 +285,10 @@ class XrootdStore(Store):
         return bool(self._status(key).flags & _ON_TAPE)
 
     def release(self, keys: Sequence[str]) -> None:
-        """Not those that somebody else has asked for."""
-        for some in batched(keys, _AT_ONCE):
-            if paths := self._not_requested(some):
-                self._checked(self._files.prepare(paths, _EVICT, timeout=self._timeout), "release", some[0])
+        """Release the objects, except those for which a recall is in progress."""
+        for batch in batched(keys, _PATHS_PER_REQUEST):
+            if paths := self._not_requested(batch):
+                self._checked(self._files.prepare(paths, _EVICT, timeout=self._timeout), "release", batch[0])
 
     def _path(self, key: str) -> str:
         return f"{self._base}/{check_key(key)}"

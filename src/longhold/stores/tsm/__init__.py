@@ -1,1 +1,1 @@
-"""IBM Spectrum Protect (TSM), through its C API. It has met only a stand-in, and no real server."""
+"""IBM Spectrum Protect (TSM), through its C API. It has been tested only against a simulated library."""

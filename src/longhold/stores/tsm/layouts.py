@@ -13,7 +13,7 @@ def _text(length: int) -> type[Array[c_char]]:
 
 
 def _versioned(name: str, version: int, /, **fields: Any) -> Any:
-    """Each instance begins with its `stVersion`."""
+    """Return a structure type whose instances begin with this `stVersion`."""
     kind = _struct(name, stVersion=c_uint16, **fields)
     kind.__init__ = lambda self, **values: Structure.__init__(self, stVersion=version, **values)
     return kind
@@ -86,7 +86,7 @@ Query = _versioned(
     expiresUntil=Date,
     description=c_char_p,
 )
-# Version 7 has a longer `objInfo` at the end, and this one is served by every library since 7.1.
+# Version 7 only has a longer `objInfo` at the end. Every library since 7.1 supports version 6.
 Found = _versioned(
     "qryRespArchiveData",
     6,

@@ -1,4 +1,4 @@
-"""One signed-on session. It takes one call at a time, in the order that the API lays down."""
+"""A signed-on session with the server. The API allows one call at a time, in a fixed order."""
 
 import ctypes
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _COMMIT = 1
 _SEND_AND_WAIT_FOR_MOUNT, _GET_ARCHIVE, _QUERY_ARCHIVE, _DELETE_ARCHIVE = 3, 1, 0, 0
 _FILE, _FOREVER = 1, 0xFFFF
 _NOT_COMPRESSED, _WHOLE_OBJECTS = 2, 2
-_DESCRIPTION = b"longhold, uncompressed"  # Release 0.1.0 gave "longhold", and let the library compress.
+_DESCRIPTION = b"longhold, uncompressed"  # Release 0.1.0 wrote "longhold", and let the library compress.
 _OLDEST_API = (7, 1, 1, 0)
 
 
@@ -30,20 +30,20 @@ class Object(NamedTuple):
     id: int
     info: str
     expires: bool
-    has_ranges: bool  # The server cannot give a part of what the library has compressed or encrypted.
+    has_ranges: bool  # False if the library compressed or encrypted the object, which prevents ranged reads.
 
 
 @cache
 def _library(path: str) -> ctypes.CDLL:
     library = ctypes.CDLL(path)
     library.dsmSetUp.restype = c_int16
-    if code := library.dsmSetUp(c_int(1), None):  # For several threads.
+    if code := library.dsmSetUp(c_int(1), None):  # 1 selects multithreaded mode.
         raise OSError(f"dsmSetUp gave {code}")
     return library
 
 
 class Session:
-    """After any error, close it: that is the one way out of every state."""
+    """Close a session after any error, because that is the only call that is valid in every state."""
 
     def __init__(self, settings: Tsm, title: str) -> None:
         self._settings = settings
@@ -78,7 +78,7 @@ class Session:
         self._call("dsmRegisterFS", byref(filespace), allowed=(_OK, _ALREADY_THERE))
 
     def find(self, folder: str, name: str) -> list[Object]:
-        """Both may hold a *. Oldest first."""
+        """Return the matching objects, oldest first. `folder` and `name` may contain a *."""
         wanted, last = self._name(folder, name), layouts.Date(year=_FOREVER)
         query = layouts.Query(
             name=addressof(wanted), owner=b"", insertedUntil=last, expiresUntil=last, description=b"*"
@@ -86,33 +86,33 @@ class Session:
         self._call("dsmBeginQuery", c_int(_QUERY_ARCHIVE), byref(query))
         found, code = [], _MORE_DATA
         while code == _MORE_DATA:
-            one = layouts.Found()
-            block = Block(bufferLen=sizeof(one), buffer=addressof(one))
+            reply = layouts.Found()
+            block = Block(bufferLen=sizeof(reply), buffer=addressof(reply))
             code = self._call("dsmGetNextQObj", byref(block), allowed=(_MORE_DATA, _FINISHED, _NO_MATCH))
             if code != _NO_MATCH and block.numBytes:
-                names = (text.decode(errors="replace") for text in (one.name.hl, one.name.ll))
-                info = one.info[: one.infoLength].decode(errors="replace")
-                is_plain = one.description == _DESCRIPTION or one.compressType == _NOT_COMPRESSED
-                facts = one.expires.year != _FOREVER, is_plain and not one.encryptionType
-                found.append(Object(next(names), next(names), value_of(one.id), info, *facts))
+                names = (text.decode(errors="replace") for text in (reply.name.hl, reply.name.ll))
+                info = reply.info[: reply.infoLength].decode(errors="replace")
+                is_plain = reply.description == _DESCRIPTION or reply.compressType == _NOT_COMPRESSED
+                facts = reply.expires.year != _FOREVER, is_plain and not reply.encryptionType
+                found.append(Object(next(names), next(names), value_of(reply.id), info, *facts))
         self._call("dsmEndQuery")
-        return sorted(found, key=lambda one: one.id)
+        return sorted(found, key=lambda reply: reply.id)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """What it has sent is stored only if the return code and the reason are both 0."""
+        """Commit what the block sends. Raise unless the return code and the reason code are both 0."""
         self._call("dsmBeginTxn")
         reason, was_refused = c_uint16(), False
         try:
             yield
         except _WillAbort:
-            was_refused = True  # A vote to commit then gives the true reason.
+            was_refused = True  # Voting to commit then returns the real reason.
         code = self._function("dsmEndTxn")(self._handle, c_uint8(_COMMIT), byref(reason))
         if code or reason.value or was_refused:
             raise self._failure("commit", reason.value or code or _WILL_ABORT)
 
     def send(self, folder: str, name: str, info: str, chunks: Iterable[bytes], max_size: int) -> None:
-        """Within a transaction."""
+        """Send an object. Call this within a transaction."""
         named, kind, management_class = (
             self._name(folder, name),
             c_int(_SEND_AND_WAIT_FOR_MOUNT),
@@ -121,36 +121,36 @@ class Session:
         self._call("dsmBindMC", byref(named), kind, byref(layouts.Binding()))
         attributes = layouts.Attributes(
             sizeEstimate=number(max_size),
-            isCompressed=1,  # This keeps the library from compressing it.
+            isCompressed=1,  # This keeps the library from compressing the data.
             infoLength=len(info),
             info=info.encode(),
             mcName=_optional(management_class),
         )
         description = layouts.Description(text=_DESCRIPTION)
-        going_on = (_OK, _WILL_ABORT)
+        expected = (_OK, _WILL_ABORT)
         if self._call(
-            "dsmSendObj", kind, byref(description), byref(named), byref(attributes), None, allowed=going_on
+            "dsmSendObj", kind, byref(description), byref(named), byref(attributes), None, allowed=expected
         ):
             raise _WillAbort
         for chunk in chunks:
             start, sent = ctypes.cast(ctypes.c_char_p(chunk), ctypes.c_void_p).value or 0, 0
             while sent < len(chunk):
                 block = Block(bufferLen=min(len(chunk) - sent, CHUNK_SIZE), buffer=start + sent)
-                if self._call("dsmSendData", byref(block), allowed=going_on):
-                    self._call("dsmEndSendObj", allowed=going_on)
+                if self._call("dsmSendData", byref(block), allowed=expected):
+                    self._call("dsmEndSendObj", allowed=expected)
                     raise _WillAbort
                 if not block.numBytes:
                     raise StoreUnavailable(f"{self._title} takes no more data")
                 sent += block.numBytes
-        if self._call("dsmEndSendObj", allowed=going_on):
+        if self._call("dsmEndSendObj", allowed=expected):
             raise _WillAbort
 
     def delete(self, object_id: int) -> None:
-        """Within a transaction."""
+        """Delete an object. Call this within a transaction."""
         self._call("dsmDeleteObj", c_int(_DELETE_ARCHIVE), layouts.Deletion(id=number(object_id)))
 
     def retrieve(self, object_id: int, span: range | None) -> Iterator[bytes]:
-        """Yield a part of an object, or all of it. Waits while the server mounts a tape."""
+        """Yield a range of an object, or all of it. This waits while the server mounts a tape."""
         wanted = number(object_id)
         listed = layouts.GetList(count=1, ids=addressof(wanted))
         if span:
@@ -160,15 +160,15 @@ class Session:
             listed.stVersion = _WHOLE_OBJECTS
         self._call("dsmBeginGetData", c_int(1), c_int(_GET_ARCHIVE), byref(listed))
         buffer = ctypes.create_string_buffer(CHUNK_SIZE)
-        block, going_on = Block(bufferLen=CHUNK_SIZE, buffer=addressof(buffer)), (_MORE_DATA, _FINISHED)
-        code = self._call("dsmGetObj", byref(wanted), byref(block), allowed=going_on)
+        block, expected = Block(bufferLen=CHUNK_SIZE, buffer=addressof(buffer)), (_MORE_DATA, _FINISHED)
+        code = self._call("dsmGetObj", byref(wanted), byref(block), allowed=expected)
         while True:
-            if block.numBytes:  # The call that says finished may bring data too.
+            if block.numBytes:  # The call that returns "finished" may return data too.
                 yield ctypes.string_at(buffer, block.numBytes)
             if code == _FINISHED:
                 break
             block.numBytes = 0
-            code = self._call("dsmGetData", byref(block), allowed=going_on)
+            code = self._call("dsmGetData", byref(block), allowed=expected)
         self._call("dsmEndGetObj")
         self._call("dsmEndGetData")
 
@@ -177,7 +177,7 @@ class Session:
 
     def _function(self, name: str) -> Any:
         function = getattr(self._library, name)
-        function.restype = c_int16  # Faults of the network are negative.
+        function.restype = c_int16  # Network errors are negative.
         return function
 
     def _call(self, name: str, *arguments: Any, allowed: tuple[int, ...] = (_OK,)) -> int:

@@ -1,8 +1,8 @@
-"""A store of archive objects in one filespace.
+"""A store of archive objects in one Spectrum Protect filespace.
 
-The server keeps no true size, and adds a second object where a name is sent again. So each object has a
-*label*: an empty object, sent after it in the same transaction, whose info is its size and a random mark
-that it carries too.
+The server does not keep an object's exact size, and adds a second object if a name is sent again. Each data
+object therefore has a *label*: an empty object that is sent after it in the same transaction. The label's
+`info` field holds the data's size and a random *mark*. The data object carries the same mark.
 """
 
 import secrets
@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from longhold.config.stores import Tsm
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, Tallied, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key
 from longhold.stores.tsm.session import Object, Session
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _DATA, _LABELS = "/objects", "/labels"
 
 
 class TsmStore(Store):
-    """The server mounts a tape when it is read, so everything counts as ready."""
+    """Every object counts as ready, because the server mounts a tape by itself during a read."""
 
     has_tape = True
     checks_writes = True
@@ -40,26 +40,26 @@ class TsmStore(Store):
             self._idle.pop().close()
 
     def create(self) -> None:
-        self._ask(Session.register_filespace)
+        self._query(Session.register_filespace)
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
         if self._find(_LABELS, key):
             raise ObjectExists(f"{self._title} already has {key}")
-        mark, sent = secrets.token_hex(8), Tallied(key, chunks, max_size)
-        with ExitStack() as turn:
+        mark, sent = secrets.token_hex(8), SentChunks(key, chunks, max_size)
+        with ExitStack() as commit_lock:
             with self._session() as session, session.transaction():
                 session.send(*_names(_DATA, key), mark, map(bytes, sent), max_size)
                 session.send(*_names(_LABELS, key), f"{mark} {sent.size}", (), 0)
-                turn.enter_context(self._committing)
+                commit_lock.enter_context(self._committing)
             if len(self._find(_LABELS, key)) > 1:
-                self._remove(one for one in self._objects(key) if _mark_of(one) == mark)
+                self._remove(item for item in self._objects(key) if _mark_of(item) == mark)
                 raise StoreUnavailable(f"{self._title} was sent {key} twice at once")
         self.read_back(key, sent.size, sent.adler32)
 
     def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        """The oldest label counts, so the new bytes take effect when the old object is removed."""
+        """Replace an object. The oldest label wins, so the new bytes take effect when the old are removed."""
         old_marks = {_mark_of(label) for label in self._find(_LABELS, key)}
-        mark, sent = secrets.token_hex(8), Tallied(key, chunks, max_size)
+        mark, sent = secrets.token_hex(8), SentChunks(key, chunks, max_size)
         try:
             with self._session() as session, session.transaction():
                 session.send(*_names(_DATA, key), mark, map(bytes, sent), max_size)
@@ -67,24 +67,24 @@ class TsmStore(Store):
             with self._session() as session, session.transaction():
                 session.send(*_names(_LABELS, key), f"{mark} {sent.size}", (), 0)
         except BaseException:
-            with suppress(LongholdError):  # What stays is listed as unfinished.
-                self._remove(one for one in self._objects(key) if _mark_of(one) == mark)
+            with suppress(LongholdError):  # Anything left behind is listed as unfinished.
+                self._remove(item for item in self._objects(key) if _mark_of(item) == mark)
             raise
         found = self._objects(key)
-        if sum(_mark_of(one) == mark for one in found) < 2:
+        if sum(_mark_of(item) == mark for item in found) < 2:
             raise StoreUnavailable(f"{self._title} lost {key} while it was written")
-        self._remove(one for one in found if _mark_of(one) in old_marks)
+        self._remove(item for item in found if _mark_of(item) in old_marks)
 
     def unfinished(self) -> Iterator[str]:
-        data = self._ask(lambda session: session.find(f"{_DATA}*", "/*"))
-        labels = self._ask(lambda session: session.find(f"{_LABELS}*", "/*"))
+        data = self._query(lambda session: session.find(f"{_DATA}*", "/*"))
+        labels = self._query(lambda session: session.find(f"{_LABELS}*", "/*"))
         marks = {_key_of(label): _mark_of(label) for label in reversed(labels)}
-        return iter(sorted({_key_of(one) for one in data if marks.get(_key_of(one)) != _mark_of(one)}))
+        return iter(sorted({_key_of(item) for item in data if marks.get(_key_of(item)) != _mark_of(item)}))
 
     def discard_unfinished(self, key: str) -> None:
         found = self._objects(key)
         kept = [_mark_of(label) for label in self._find(_LABELS, key)[:1]]
-        self._remove(one for one in found if _mark_of(one) not in kept)
+        self._remove(item for item in found if _mark_of(item) not in kept)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         mark, whole = self._label(key)
@@ -94,7 +94,7 @@ class TsmStore(Store):
         if length <= 0:
             return
         data, position = self._data(key, mark), 0
-        with suppress(_Enough), self._session() as session:
+        with suppress(_RangeComplete), self._session() as session:
             if data.has_ranges:
                 yield from session.retrieve(data.id, range(offset, offset + length))
                 return
@@ -102,7 +102,7 @@ class TsmStore(Store):
                 if wanted := chunk[max(offset - position, 0) : offset + length - position]:
                     yield wanted
                 if (position := position + len(chunk)) >= offset + length:
-                    raise _Enough
+                    raise _RangeComplete
 
     def stat(self, key: str) -> StoredObject:
         mark, size = self._label(key)
@@ -110,17 +110,17 @@ class TsmStore(Store):
         return StoredObject(key, size)
 
     def _data(self, key: str, mark: str) -> Object:
-        """Ids change when a server is exported, so each call looks the object up by its name."""
-        for one in self._find(_DATA, key):
-            if _mark_of(one) == mark:
-                return one
+        """Look the data object up by its name, because ids change when a server is exported."""
+        for item in self._find(_DATA, key):
+            if _mark_of(item) == mark:
+                return item
         if self._label(key)[0] != mark:
             raise StoreUnavailable(f"{key} was replaced in {self._title} while it was read")
         raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
-        labels = self._ask(lambda session: session.find(f"{_LABELS}/{check_key(folder)}*", "/*"))
-        sizes = {_key_of(one): _read_label(one)[1] for one in reversed(labels)}
+        labels = self._query(lambda session: session.find(f"{_LABELS}/{check_key(folder)}*", "/*"))
+        sizes = {_key_of(item): _read_label(item)[1] for item in reversed(labels)}
         yield from (
             StoredObject(key, sizes[key])
             for key in sorted(sizes)
@@ -131,7 +131,7 @@ class TsmStore(Store):
         self._remove(self._objects(key))
 
     def health(self) -> Health:
-        """By a query, since the API may answer other calls without the server."""
+        """Check with a query, because the API may answer other calls without asking the server."""
         try:
             self._find(_LABELS, "archive.json")
         except LongholdError as error:
@@ -139,12 +139,12 @@ class TsmStore(Store):
         return Health(True)
 
     def is_on_tape(self, key: str) -> bool:
-        """What the server has committed is its own to migrate."""
+        """Return True if the object exists. The server migrates committed objects to tape by itself."""
         self.stat(key)
         return True
 
     def warnings(self) -> Iterator[str]:
-        will_expire = self.health().up and any(one.expires for one in self._find(_DATA, "archive.json"))
+        will_expire = self.health().up and any(item.expires for item in self._find(_DATA, "archive.json"))
         fact = (
             "its objects have a date on which they expire"
             if will_expire
@@ -158,7 +158,7 @@ class TsmStore(Store):
         return _read_label(labels[0])
 
     def _find(self, top: str, key: str) -> Sequence[Object]:
-        return self._ask(lambda session: session.find(*_names(top, key)))
+        return self._query(lambda session: session.find(*_names(top, key)))
 
     def _objects(self, key: str) -> Sequence[Object]:
         return [*self._find(_LABELS, key), *self._find(_DATA, key)]
@@ -166,17 +166,17 @@ class TsmStore(Store):
     def _remove(self, objects: Iterable[Object]) -> None:
         if found := tuple(objects):
             with self._session() as session, session.transaction():
-                for one in found:
-                    session.delete(one.id)
+                for item in found:
+                    session.delete(item.id)
 
-    def _ask(self, question: Callable[[Session], T]) -> T:
-        """The server ends sessions that are idle for long, so a failure is tried again on a new one."""
+    def _query(self, query: Callable[[Session], T]) -> T:
+        """Run a query. If it fails on an idle session, which the server may have ended, use a new one."""
         if self._idle:
             with suppress(StoreUnavailable), self._session() as session:
-                return question(session)
+                return query(session)
             self.close()
         with self._session() as session:
-            return question(session)
+            return query(session)
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
@@ -187,13 +187,13 @@ class TsmStore(Store):
         try:
             yield session
         except BaseException:
-            session.close()  # Which rolls an open transaction back.
+            session.close()  # Closing rolls back an open transaction.
             raise
         self._idle.append(session)
 
 
-class _Enough(Exception):
-    """Closes the session in the middle of a retrieve, which is quicker than reading the rest."""
+class _RangeComplete(Exception):
+    """Raised to close the session in the middle of a retrieve, which is quicker than reading the rest."""
 
 
 def _names(top: str, key: str) -> tuple[str, str]:
