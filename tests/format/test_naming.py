@@ -16,7 +16,7 @@ def test_a_name_that_all_tools_agree_on_stays(path):
 @pytest.mark.parametrize(
     "name", [b"Th\xe9se", b"The\rse", b"The\nse", b"The%0Ase", b"The\\se", b"These .txt ", b"The\xcc\x81se"]
 )
-def test_an_awkward_name_is_escaped_but_can_still_be_told(name):
+def test_an_awkward_name_is_escaped_but_stays_recognisable(name):
     packed = payload_name(b"/dir/" + name).decode()
     assert packed.startswith("data/dir/Th")
     assert packed.isprintable()
@@ -24,7 +24,7 @@ def test_an_awkward_name_is_escaped_but_can_still_be_told(name):
     assert not set(packed) & set("%\\")
 
 
-def test_no_true_name_meets_the_escape_of_another():
+def test_no_real_name_collides_with_an_escaped_name():
     escaped = payload_name(b"/a\nb").removeprefix(b"data")
     names = [b"/a\nb", b"/a\rb", b"/a_b", escaped, b"/" + b"x/" * 2000 + b"f", b"/" + b"y/" * 2000 + b"f"]
     assert len(set(map(payload_name, names))) == len(names)

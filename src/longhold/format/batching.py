@@ -1,4 +1,4 @@
-"""Gather what is to be stored into packs."""
+"""Divide the items to be stored into batches, one for each pack."""
 
 from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
@@ -33,11 +33,11 @@ class Batcher(Generic[T]):
         self._size = self._names = self._files = self._path_bytes = 0
 
     def add(self, items: Iterable[T]) -> list[list[T]]:
-        """Returns the batches that became full."""
+        """Add items, and return the batches that became full."""
         full = []
         max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
         for item in items:
-            # A directory or link is not worth a pack of its own, whatever follows it.
+            # A directory or a link is too small to get a pack of its own, even before a large file.
             is_file = item.kind == "file"
             is_too_large = self._size and item.size and self._size + item.size > max_bytes
             if is_too_large or (is_file and self._files == self._settings.max_files):

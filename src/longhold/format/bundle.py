@@ -1,6 +1,6 @@
-"""The tar files that go to tape. Unpacked in one folder, they give an ordinary store.
+"""The tar files that go to tape. Unpacked into one folder, they form an ordinary store.
 
-A *bundle* holds packs. Its *index bundle* holds their indexes, and a manifest that says where each lies.
+A *bundle* holds packs. Its *index bundle* holds the packs' indexes, and a manifest with each pack's position.
 A *ledger* holds records.
 """
 
@@ -31,8 +31,8 @@ class Manifest(Struct):
     bundle: str
     size: int
     adler32: int
-    positions: dict[str, int]  # By the packs' ids.
-    written: Annotated[datetime, Meta(tz=True)]  # Of two bundles with one pack, the later replaces the other.
+    positions: dict[str, int]  # The offset of each pack, by pack id.
+    written: Annotated[datetime, Meta(tz=True)]  # If two bundles hold a pack, the later bundle wins.
 
 
 def bundle_key(bundle_id: str) -> str:
@@ -72,25 +72,28 @@ def member(name: str, content: bytes) -> bytes:
 
 
 def members(file: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
-    while one := file.next():
-        if one.isfile() and (content := file.extractfile(one)):
-            yield one.name, content.read()
-        file.members.clear()  # type: ignore[attr-defined]  # It would keep a million of them.
+    while info := file.next():
+        if info.isfile() and (content := file.extractfile(info)):
+            yield info.name, content.read()
+        file.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every member.
 
 
 def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack], written: datetime) -> Manifest:
-    """All of it follows from what was first packed, so a bundle that matches it holds those bytes."""
+    """Return the bundle's manifest.
+
+    It is computed from the packs' original checksums, so a bundle that matches it holds the original bytes.
+    """
     size, adler32, positions = 0, 1, {}
     for pack in packs:
         head, tail = header(pack_key(pack.id), pack.size), padding(pack.size)
         positions[pack.id] = size + len(head)
-        adler32 = zlib.adler32(tail, _joined(zlib.adler32(head, adler32), pack.adler32, pack.size))
+        adler32 = zlib.adler32(tail, _combine_adler32(zlib.adler32(head, adler32), pack.adler32, pack.size))
         size += len(head) + pack.size + len(tail)
     return Manifest(format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions, written)
 
 
-def _joined(first: int, second: int, second_size: int) -> int:
-    """The ADLER32 of two pieces, from theirs."""
+def _combine_adler32(first: int, second: int, second_size: int) -> int:
+    """Return the ADLER32 of two pieces joined together, from the ADLER32 of each."""
     carried = (first & 0xFFFF) - 1
     low = (carried + (second & 0xFFFF)) % _ADLER_BASE
     return ((first >> 16) + (second >> 16) + second_size * carried) % _ADLER_BASE << 16 | low

@@ -1,4 +1,4 @@
-"""Check the bytes of a pack against what was first packed."""
+"""Check the bytes of a pack against the checksums that were taken when it was written."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from longhold.model import Entry, Pack
 
 
 class PackCheck:
-    """Takes a pack's bytes once, from its start, and tests the digest of each of `files`."""
+    """Takes a pack's bytes in one pass from its start, and checks the digest of each of `files`."""
 
     def __init__(self, files: Iterable[Entry]) -> None:
         self.size = 0
@@ -34,7 +34,7 @@ class PackCheck:
 
     @property
     def damaged_offsets(self) -> frozenset[int]:
-        """Of the files that have failed their digests, or that the bytes so far do not reach."""
+        """Return the offsets of the files that failed their check, or that were not read to their end."""
         return frozenset(self._failed.union(file.offset for file in self._unseen if file.size))
 
     def is_whole(self, pack: Pack) -> bool:

@@ -7,23 +7,26 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from longhold.errors import Damaged
 
-_WORTH_A_THREAD = 8 * 2**20
-_AHEAD = 4
+_MIN_THREADED_SIZE = 8 * 2**20
+_MAX_PENDING_CHUNKS = 4
 
 
 class Sha256:
-    """The chunks must not change. The thread ends with this object, if `digest` is never called."""
+    """The caller must not modify a chunk later.
+
+    If `digest` is never called, the thread ends with this object.
+    """
 
     def __init__(self, size: int) -> None:
         self._digest = hashlib.sha256()
-        self._thread = ThreadPoolExecutor(1, "longhold-hash") if size >= _WORTH_A_THREAD else None
+        self._thread = ThreadPoolExecutor(1, "longhold-hash") if size >= _MIN_THREADED_SIZE else None
         self._pending: deque[Future[None]] = deque()
 
     def update(self, chunk: bytes | memoryview) -> None:
         if not self._thread:
             self._digest.update(chunk)
             return
-        if len(self._pending) == _AHEAD:
+        if len(self._pending) == _MAX_PENDING_CHUNKS:
             self._pending.popleft().result()
         self._pending.append(self._thread.submit(self._digest.update, chunk))
 
@@ -36,7 +39,7 @@ class Sha256:
 
 
 def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterator[bytes]:
-    """The last chunk comes only if all are right. Without a digest, only their length can be told."""
+    """Yield the chunks, but hold the last back until all are checked. Without a digest, check the length."""
     digest, held, left = Sha256(size) if sha256 else None, b"", size
     for chunk in chunks:
         if (left := left - len(chunk)) < 0:

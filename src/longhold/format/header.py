@@ -11,12 +11,12 @@ _MIDDLE = b"0" + bytes(100) + b"ustar\x0000" + bytes(80)
 _CONSTANT_SUM = sum(_MIDDLE) + sum(b" " * 8)
 _MAX_ID = 8**7
 _MAX_NUMBER = 8**11
-# Later dates make GNU tar warn. The index has the true time.
+# GNU tar warns about later dates. The index has the true time.
 _LATEST = 2**40
 
 
 def file_header(name: bytes, size: int, mode: int, uid: int, gid: int, mtime: int) -> bytes:
-    # Readable for whoever unpacks it, and never setuid.
+    # The file must be readable by whoever unpacks it, and never setuid.
     mode = mode & 0o777 | 0o400
     cut = name.find(b"/", -101) if len(name) > 100 else None
     if (
@@ -29,7 +29,8 @@ def file_header(name: bytes, size: int, mode: int, uid: int, gid: int, mtime: in
     ):
         prefix, name = (b"", name) if cut is None else (name[:cut], name[cut + 1 :])
         fields = _FIELDS % (mode, uid, gid, size, mtime)
-        # Started at 0, the low half of ADLER32 is the sum of the bytes; ASCII keeps it below the modulus.
+        # With a start value of 0, the low half of ADLER32 is the sum of the bytes. For ASCII, that sum stays
+        # below the modulus.
         checksum = _CONSTANT_SUM + (zlib.adler32(name + fields + prefix, 0) & 0xFFFF)
         return b"%s%s%06o\0 %s%s" % (
             name.ljust(100, b"\0"),

@@ -1,4 +1,4 @@
-"""The index of a pack: one JSON object a line, with all that tar and BagIt cannot say."""
+"""The index of a pack: one JSON object per line, with the metadata that tar and BagIt cannot hold."""
 
 import hashlib
 from itertools import islice, product
@@ -74,7 +74,7 @@ def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) 
 
 
 def decode_index(pack: Pack, content: bytes) -> list[Entry]:
-    """The entries that a pack adds or ends, checked against the digest in its record."""
+    """Check an index against the digest in its record, and return the entries that the pack adds or ends."""
     if hashlib.sha256(content).hexdigest() != pack.index_sha256:
         raise Damaged(f"the index of pack {pack.id} does not match its checksum")
     try:
@@ -132,11 +132,14 @@ def entry_of(line: Line) -> Entry:
 
 
 def pieced_together(pack: Pack, variants: list[bytes]) -> bytes:
-    """Where the copies differ, each is tried, until the whole matches its digest. Else nothing."""
+    """Reconstruct an index from damaged copies, or return b"" if that fails.
+
+    Where the copies differ, try each copy's bytes, until the result matches the index's digest.
+    """
     pieces: list[list[bytes]] = []
     for start in range(0, pack.index_size, _PIECE):
         size = min(_PIECE, pack.index_size - start)
-        choices = sorted({part for one in variants if len(part := one[start : start + size]) == size})
+        choices = sorted({part for variant in variants if len(part := variant[start : start + size]) == size})
         pieces.append(choices)
     for chosen in islice(product(*pieces), _MAX_TRIES):
         if hashlib.sha256(whole := b"".join(chosen)).hexdigest() == pack.index_sha256:

@@ -1,11 +1,11 @@
-"""Where objects lie in a store. Keys are generated; none holds users' text."""
+"""The keys of the objects in a store. All keys are generated, and none contains text from a user."""
 
 import re
 import secrets
 
 IDENTITY_KEY = "archive.json"
 README_KEY = "README.txt"
-# On tape, the archive's id is also the name of an object in this folder, so that no read is needed.
+# On tape, this folder has an object named after the archive's id, so a listing can identify the store.
 MARKS = "archive"
 PACKS = "packs"
 RECORDS = "records"

@@ -1,4 +1,4 @@
-"""Names inside a pack: the true name wherever every tar and BagIt tool agrees on it, else an escape."""
+"""The names of files inside a pack. A name is escaped unless every tar and BagIt tool handles it alike."""
 
 import hashlib
 import posixpath
@@ -7,7 +7,7 @@ import unicodedata
 
 from longhold.util.names import as_text, is_control
 
-# Leaves room below PATH_MAX for the folder that a person unpacks in.
+# This leaves room below PATH_MAX for the folder into which a pack is unpacked.
 MAX_PATH = 3000
 MAX_NAME = 255
 
@@ -17,7 +17,7 @@ _LONG_PATHS = b"/long-path~" + b"0" * 32 + b"~/"
 
 
 def payload_name(path: bytes) -> bytes:
-    """The name, relative to the bag, under which the file at the absolute `path` is packed."""
+    """Return the name, relative to the bag, under which the file at the absolute `path` is packed."""
     if len(path) <= MAX_PATH and _PLAIN_PATH.fullmatch(path):
         return b"data" + path
     packed = b"/".join(map(_component, path.split(b"/")))
@@ -27,7 +27,7 @@ def payload_name(path: bytes) -> bytes:
 
 
 def nameless(offset: int) -> bytes:
-    """For the content of a deleted file that has other names."""
+    """Return a name for the content of a deleted file that still has other hard links."""
     return b"data/linked~%032x~" % offset
 
 
@@ -35,21 +35,21 @@ def _component(name: bytes) -> bytes:
     text = as_text(name)
     plain = (
         len(name) <= MAX_NAME
-        and not any(map(_is_awkward, text))
+        and not any(map(_needs_escape, text))
         and text == text.rstrip()
         and unicodedata.is_normalized("NFC", text)
-        # A true name that looks like an escape is escaped too, so the two never meet.
+        # A real name that looks like an escaped name is escaped too, so that the two cannot collide.
         and not _MARK.search(text)
     )
     return name if plain else _escape(text, name)
 
 
-def _is_awkward(char: str) -> bool:
+def _needs_escape(char: str) -> bool:
     return char in "%\\" or is_control(char)
 
 
 def _escape(text: str, unique: bytes) -> bytes:
-    readable = "".join("_" if _is_awkward(char) else char for char in text).replace("~", "_")
+    readable = "".join("_" if _needs_escape(char) else char for char in text).replace("~", "_")
     stem, ending = posixpath.splitext(unicodedata.normalize("NFC", readable))
     mark = hashlib.sha256(unique).hexdigest()[:32]
     return f"{stem[:40]}~{mark}~{ending[:12].rstrip()}".encode()

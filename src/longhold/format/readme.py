@@ -1,4 +1,4 @@
-"""The README that lies in every store, for whoever finds the store without longhold."""
+"""The README in every store, for someone who finds the store and does not have longhold."""
 
 from importlib.resources import files
 

@@ -15,12 +15,12 @@ from longhold.model import Door, Event, Pack, Package
 MAX_RECORD_SIZE = 256 * 2**20
 
 _Serial = Annotated[int, Meta(gt=0, lt=10**12)]  # A record's number.
-_Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's.
+_Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's number.
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Time = Annotated[datetime, Meta(tz=True)]
-# Where each run of members that were kept began, and where it begins now.
+# For each run of members that a repack has kept: its old offset and its new offset.
 Shifts = list[tuple[_Count, _Count]]
-# For a pack from a merged history: the record numbers in its index, each with its present number or 0.
+# For a pack from a merged history: each record number in its index, with the present number or 0.
 Renumbered = list[tuple[_Serial, _Count]]
 
 
@@ -36,17 +36,21 @@ class VersionHead(Struct, frozen=True):
     number: _Ordinal
     source: str  # Both paths are quoted as in an index.
     base: str
-    fresh: bool = False  # It starts out empty, and not with what the version before it showed.
-    reference: Annotated[str, Meta(max_length=255)] | None = None  # What its client called the put.
+    # True if the version starts empty, and does not inherit the previous version's entries.
+    fresh: bool = False
+    reference: Annotated[str, Meta(max_length=255)] | None = None  # The client's own id for the put.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):
-    """Repeats the heads of its holding and version, so that the loss of another record does not cost it."""
+    """Adds a pack.
+
+    It repeats its holding and version, so that it is usable even if other records are lost.
+    """
 
     holding: HoldingHead
     version: VersionHead
     pack: Pack
-    void_size: _Count = 0  # Of the files that changed while they were read.
+    void_size: _Count = 0  # The size of the files that changed while they were read.
     renumbered: Renumbered | UnsetType = UNSET
 
 
@@ -56,7 +60,7 @@ class VersionFinished(Struct, frozen=True, tag="version-finished"):
 
 
 class HoldingChanged(Struct, frozen=True, tag="holding-changed"):
-    """The label and all the tags, as they are from now on."""
+    """Sets a holding's label and replaces all its tags."""
 
     holding: str
     label: str
@@ -71,24 +75,24 @@ class PackageAdded(Struct, frozen=True, tag="package-added"):
 
 
 class Deleted(Struct, frozen=True, tag="deleted"):
-    """With neither paths nor versions, the whole holding."""
+    """Deletes paths or versions. If both lists are empty, it deletes the whole holding."""
 
     holding: str
     by: str
     due: _Time
-    paths: list[str]  # Quoted. None lies under another.
+    paths: list[str]  # Quoted as in an index. No path is under another.
     versions: list[_Ordinal]
-    back_to: _Ordinal | None  # If the newest version goes: the one that takes its place.
+    back_to: _Ordinal | None  # If the newest version is deleted, the version that becomes the newest.
 
 
 class Undeleted(Struct, frozen=True, tag="undeleted"):
     deletion: _Serial
-    label: str  # That a whole holding comes back under.
-    until: _Ordinal | None  # The first version that was made meanwhile. It and later ones do not change.
+    label: str  # The label under which a whole holding is restored.
+    until: _Ordinal | None  # The first version made since the deletion. It and later versions do not change.
 
 
 class Purged(Struct, frozen=True, tag="purged"):
-    """The deletion is final. These packs, or all those of a whole holding, have bytes to lose."""
+    """Makes a deletion final. These packs (for a whole holding, all its packs) hold bytes to remove."""
 
     deletion: _Serial
     packs: list[_Serial]
@@ -101,7 +105,7 @@ class RetentionSet(Struct, frozen=True, tag="retention-set"):
 
 
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
-    """A successor, which is to reach every store before it takes over."""
+    """Adds a pack's successor, which must reach every store before it replaces the pack."""
 
     replaces: _Serial
     pack: Pack
@@ -111,13 +115,13 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
 
 
 class PacksRetired(Struct, frozen=True, tag="packs-retired"):
-    """Packs of one holding, each with its successor if it needs one."""
+    """Retires packs of one holding. Each is paired with its successor, if it needs one."""
 
     packs: list[tuple[_Serial, _Serial | None]]
 
 
 class EventsAdded(Struct, frozen=True, tag="events-added"):
-    events: list[tuple[_Serial, Event]]  # Each with its holding's id.
+    events: list[tuple[_Serial, Event]]  # Each event is paired with its holding's id.
 
 
 Change = (

@@ -1,4 +1,4 @@
-"""Where content lies after a repack."""
+"""Translate offsets in a pack to the offsets in its successor after a repack."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from longhold.format.records import Shifts
 
 
 def shifts_of(moves: Iterable[tuple[int, int]]) -> Shifts:
-    """From each member's old and new offset, in order."""
+    """Return the shifts for the members' old and new offsets, which must be in order."""
     shifts: Shifts = []
     for old, new in moves:
         if not shifts or shifted(shifts[-1:], old) != new:

@@ -1,7 +1,8 @@
-"""A pack as a client sends it: each entry's index line, and after a file's line its content and SHA-256.
+"""The form in which a client sends a pack to the server.
 
-An empty line and the SHA-256 of all the lines end it. There are no tar headers, offsets or manifests to
-believe: the server makes those itself.
+Each entry is sent as its index line. A file's line is followed by its content and its SHA-256. An empty line
+and the SHA-256 of all the lines end the stream. The server trusts no tar headers, offsets or manifests from
+the client, and makes those itself.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ from longhold.format.writer import MAX_INDEX
 from longhold.model import Entry
 
 CHUNK_SIZE = 2**20
-# In place of the digest of a file that changed while it was read.
+# This is sent in place of the digest of a file that changed while it was read.
 VOID = bytes(32)
 MAX_LINE = 4 * 2**20
 
@@ -27,7 +28,7 @@ _decoder = msgspec.json.Decoder(Line)
 
 
 class WireWriter:
-    """Has the methods of a `PackWriter`."""
+    """Writes the wire form. It has the same methods as `PackWriter`."""
 
     def __init__(self) -> None:
         self.listed = 0
@@ -51,7 +52,7 @@ class WireWriter:
         self.listed += 1
 
     def link(self, file: Entry, path: bytes) -> None:
-        """The server finds the content by the `target`, and checks it by the digest."""
+        """Add a hard link. The server finds the content by the `target`, and checks it by the digest."""
         self.note(Entry(path, "hardlink", sha256=file.sha256, target=file.path))
 
     def add(self, entry: Entry, content: bytes) -> None:
@@ -91,7 +92,10 @@ class WireReader:
         self._stream = stream
 
     def entries(self) -> Iterator[Entry]:
-        """After a file, `take` its content and then its digest. A hard link has only its path and digest."""
+        """Yield the entries. A hard link has only its path, its target and its digest.
+
+        After each file, the caller must `take` the file's content and then its digest.
+        """
         lines = hashlib.sha256()
         while (text := self._stream.readline(MAX_LINE)) != b"\n":
             if not text.endswith(b"\n"):
@@ -112,7 +116,7 @@ class WireReader:
 
 def _entry(line: Line) -> Entry:
     line.offset, line.content_pack, line.format, line.checksums = 0, None, None, ()
-    if line.kind == "hardlink":  # It is checked as the link that it resembles.
+    if line.kind == "hardlink":  # Its path and target are validated like those of a symlink.
         link = entry_of(Line(line.path, "symlink", target=line.target))
         return replace(link, kind="hardlink", sha256=bytes.fromhex(line.sha256 or ""))
     if line.kind == "file":

@@ -15,21 +15,21 @@ from longhold.format.naming import nameless, payload_name
 from longhold.model import Entry, Pack
 
 _CHUNK = 2**20
-# Long paths and extended attributes can swell an index. Past this size the pack should close.
+# Long paths and extended attributes can make an index large. A pack should be closed at this size.
 MAX_INDEX = 16 * 2**20
 DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
-# Neither BagIt nor `sha256sum -c` takes an empty manifest.
+# Neither BagIt nor `sha256sum -c` accepts an empty manifest.
 PLACEHOLDER_NAME = b"data/no-files.txt"
 PLACEHOLDER = b"This bag holds no file content. Its entries are in index.jsonl.\n"
 
 
 def max_overhead(entries: int) -> int:
-    """A bound on all that a pack holds besides content: headers, manifest and index."""
+    """Return an upper bound for the size of a pack's headers, manifest and index."""
     return entries * 8192 + 4 * MAX_INDEX
 
 
 class PackWriter:
-    """Turns entries into the chunks of a pack. Send on all that `flush`, `stream` and `close` yield."""
+    """Turns entries into a pack. The caller stores every chunk that `flush`, `stream` and `close` yield."""
 
     def __init__(self, pack_id: str, info: Mapping[str, str]) -> None:
         self.entries: list[Entry] = []
@@ -70,7 +70,7 @@ class PackWriter:
         self.entries.append(entry)
 
     def link(self, file: Entry, path: bytes) -> None:
-        """Add another name of a file."""
+        """Add a hard link to a file."""
         self.note(replace(file, path=path, kind="hardlink"))
 
     def add(self, entry: Entry, content: bytes) -> None:
