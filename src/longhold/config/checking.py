@@ -1,4 +1,4 @@
-"""Check what a settings file holds against a model, and name the path of the key at fault."""
+"""Check the contents of a settings file against a model, and name the key that is wrong."""
 
 import difflib
 import re
@@ -12,7 +12,7 @@ from msgspec import Struct
 from longhold.errors import SettingsError
 from longhold.util.names import show
 
-# List positions are numbers.
+# The path to a value, such as ("stores", "disk", "path"). A position in a list is a number.
 Key = tuple[str | int, ...]
 
 _TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
@@ -20,7 +20,7 @@ _SECRET = re.compile("pass|secret")
 
 
 class Given(NamedTuple):
-    """One value for one of longhold's settings."""
+    """A value that some source gives for one of longhold's settings."""
 
     key: Key
     value: Any
@@ -39,7 +39,7 @@ def dotted(key: Key) -> str:
 
 
 def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """A list of plain values is one leaf."""
+    """Yield each innermost value with its key. A list of plain values counts as one value."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from leaves(inner, (*key, name))
@@ -51,15 +51,15 @@ def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 
 class Checker:
-    def __init__(self, source: str, manual: str, forgives: bool = False) -> None:
-        """One that `forgives` lists in `unknown` the keys that do not look like a misspelling."""
+    def __init__(self, source: str, manual: str, lenient: bool = False) -> None:
+        """With `lenient`, an unknown key is added to `unknown`, unless it looks like a misspelling."""
         self.unknown: list[Key] = []
         self._source = source
         self._manual = manual
-        self._forgives = forgives
+        self._lenient = lenient
 
     def check(self, value: Any, kind: Any, key: Key = ()) -> Any:
-        """Returns plain values of the right types, for the keys that were given."""
+        """Return the given values, converted to the right types. Defaults are not filled in."""
         self._refuse_template(value, key)
         if isinstance(value, dict) and (tagged := _by_tag(kind)):
             return self._tagged(value, tagged, key)
@@ -71,11 +71,11 @@ class Checker:
             return value
         if isinstance(value, dict) and origin is dict:
             names = {name: self._name(name, arguments[0], key) for name in value}
-            return {names[name]: self.check(one, arguments[1], (*key, name)) for name, one in value.items()}
+            return {names[name]: self.check(item, arguments[1], (*key, name)) for name, item in value.items()}
         if isinstance(value, list) and origin is list:
-            return [self.check(one, arguments[0], (*key, place)) for place, one in enumerate(value)]
+            return [self.check(item, arguments[0], (*key, place)) for place, item in enumerate(value)]
         if isinstance(value, str) and origin is Literal:
-            value = next((one for one in arguments if one.casefold() == value.casefold()), value)
+            value = next((item for item in arguments if item.casefold() == value.casefold()), value)
             if value not in arguments:
                 raise self.fault(key, f"'{show(value)}' is not one of {', '.join(arguments)}")
         return self._convert(value, kind, key)
@@ -86,7 +86,7 @@ class Checker:
         return SettingsError(f"{place}: {problem}", hint)
 
     def _tagged(self, values: dict[str, Any], kinds: dict[str, type[Struct]], key: Key) -> dict[str, Any]:
-        """A section whose other keys depend on its `kind`."""
+        """Check a section whose other keys depend on its `kind`."""
         if "kind" not in values:
             raise self.fault((*key, "kind"), f"it is missing; the kinds are {', '.join(kinds)}")
         tag = self.check(values["kind"], Literal[tuple(kinds)], (*key, "kind"))
@@ -110,9 +110,9 @@ class Checker:
         return self._convert(name, kind, (*key, name))
 
     def _unknown(self, name: str, known: list[str], key: Key) -> None:
-        folded = {one.casefold(): one for one in known}
-        near = difflib.get_close_matches(name[:100].casefold(), folded, 1, 0.85 if self._forgives else 0.6)
-        if self._forgives and not near:
+        folded = {choice.casefold(): choice for choice in known}
+        near = difflib.get_close_matches(name[:100].casefold(), folded, 1, 0.85 if self._lenient else 0.6)
+        if self._lenient and not near:
             self.unknown.append((*key, name))
             return
         hint = f"Did you mean {dotted((*key, folded[near[0]]))}?" if near else f"See {self._manual}."
@@ -142,13 +142,15 @@ class Checker:
 
 def _by_tag(kind: Any) -> dict[str, type[Struct]]:
     choices = get_args(kind) if get_origin(kind) is UnionType else ()
-    configs = ((getattr(one, "__struct_config__", None), one) for one in choices)
-    return {config.tag: one for config, one in configs if config and config.tag}
+    configs = ((getattr(choice, "__struct_config__", None), choice) for choice in choices)
+    return {config.tag: choice for config, choice in configs if config and config.tag}
 
 
 def _choice_for(value: Any, kind: Any) -> Any:
-    """A key may be optional, and may take a list in place of one value."""
+    """Return the member of a union type that fits the value, which may be optional or a list."""
     if get_origin(kind) not in (Union, UnionType):
         return kind
-    choices = [one for one in get_args(kind) if one is not NoneType]
-    return next((one for one in choices if (get_origin(one) is list) == isinstance(value, list)), choices[0])
+    choices = [choice for choice in get_args(kind) if choice is not NoneType]
+    return next(
+        (choice for choice in choices if (get_origin(choice) is list) == isinstance(value, list)), choices[0]
+    )

@@ -10,7 +10,7 @@ from longhold.errors import SettingsError
 from longhold.util.names import show
 
 MAX_FILE_SIZE = 2**20
-MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of this.
+MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of a key's length.
 
 _LONG_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
@@ -46,17 +46,17 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
 
 
 def parse_json(text: str, source: str) -> Any:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for name, value in pairs:
             if values.setdefault(name, value) != value:
                 raise SettingsError(f"{source}: the key {show(name)} is given two values in one section")
         return values
 
-    # Quoted, a bare {{ template }} gets as far as the check that names its key.
+    # Put quotes around a bare {{ template }}, so that it parses and the later check can name its key.
     text = _STRING_OR_TEMPLATE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
     try:
-        return json.loads(text, object_pairs_hook=once_each)
+        return json.loads(text, object_pairs_hook=without_conflicts)
     except (ValueError, RecursionError) as error:
         hint = "JSON has no comments, and no comma before a closing bracket."
         raise SettingsError(f"{source} is not valid JSON: {error}", hint) from None

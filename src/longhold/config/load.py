@@ -34,13 +34,13 @@ class InForce(NamedTuple):
 
 
 class Source(msgspec.Struct):
-    """All that is needed to read the same settings again."""
+    """Everything that is needed to read the same settings again."""
 
     home: str
     config: str | None
     environ: dict[str, str]
     flags: dict[str, Any]
-    digests: dict[str, str]  # Of the settings files, by path, as they were before they were read.
+    digests: dict[str, str]  # The digest of each settings file, by path, taken before it was read.
 
 
 class Configuration(NamedTuple):
@@ -50,7 +50,7 @@ class Configuration(NamedTuple):
     source: Source
 
     def in_force(self) -> Iterator[InForce]:
-        """With passwords masked."""
+        """Yield every setting with its value and its source. Passwords are masked."""
         for key, value in leaves(msgspec.to_builtins(self.settings)):
             if value is not None or key in self.sources or key[0] not in ("roles", "logs"):
                 shown = urls.masked(value) if key[-1] == "url" and value else value
@@ -70,16 +70,16 @@ def load_configuration(
     environ: Mapping[str, str] = os.environ,
     flags: Mapping[str, Any] | None = None,
 ) -> Configuration:
-    """`flags` are settings by their dotted keys."""
+    """Read and check the settings. `flags` holds values by dotted key, such as "jobs.workers"."""
     source = _source_of(home, config := config or environ.get("LONGHOLD_CONFIG"), environ, flags or {})
     toml, found = _from_files(home, config)
     found += [*koala_variables(environ), *own_variables(environ), *_from_flags(flags or {})]
-    given = {one.key: one for one in found if isinstance(one, Given)}
+    given = {item.key: item for item in found if isinstance(item, Given)}
     settings = msgspec.convert(_nested(given), Settings)
-    for one in given.values():
-        if problem := _fault_of(one, settings):
-            raise SettingsError(f"{one.source}: {dotted(one.key)}: {problem}")
-    if config:  # It may hold passwords.
+    for item in given.values():
+        if problem := _fault_of(item, settings):
+            raise SettingsError(f"{item.source}: {dotted(item.key)}: {problem}")
+    if config:  # The file may hold passwords, so accounts must not be able to read it.
         closed = [*settings.files.closed, os.path.abspath(config)]
         settings = replace(settings, files=replace(settings.files, closed=closed))
     try:
@@ -89,14 +89,14 @@ def load_configuration(
         raise SettingsError(problem, "Set LANG=C.UTF-8.") from None
     return Configuration(
         settings,
-        {key: one.source for key, one in given.items()},
-        [one for one in found if isinstance(one, Unused)],
+        {key: item.source for key, item in given.items()},
+        [item for item in found if isinstance(item, Unused)],
         source,
     )
 
 
 def digests_of(paths: Iterable[str]) -> dict[str, str]:
-    """A file that is missing, empty or unreadable has the empty digest."""
+    """Return each file's digest, or "" for a file that is missing, empty or unreadable."""
     digests = dict.fromkeys(paths, "")
     for path in filter(os.path.isfile, digests):
         with suppress(OSError), open(path, "rb") as file:
@@ -117,15 +117,16 @@ def _source_of(
 
 
 def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path, list[Given | Unused]]:
-    """Also returns the TOML file, at which relative paths start."""
+    """Return the path of the TOML file, to whose folder paths are relative, and the values that were read."""
     own, found = home / FILE_NAME, []
     if config:
         file = Path(config).absolute()
         if not files.is_nlds(file, text := files.read_text(file)):
             return file, _from_toml(text, file)
-    # NLDS's file names no Redis, so the home's own file still counts. Stores that it names replace NLDS's.
+    # NLDS's file has no setting for Redis, so the home's longhold.toml is still read. If that file names
+    # stores, they replace NLDS's.
     ours = _from_toml(files.read_text(own), own) if os.path.lexists(own) else []
-    has_stores = any(one.key[0] == "stores" for one in ours)
+    has_stores = any(item.key[0] == "stores" for item in ours)
     if config:
         found = _from_nlds(text, file, has_stores)
     return own, ours + found
@@ -139,12 +140,12 @@ def _from_toml(text: str, file: Path) -> list[Given | Unused]:
 
 def _from_flags(flags: Mapping[str, Any]) -> list[Given]:
     given = [Given(tuple(key.split(".")), value, "a flag") for key, value in flags.items()]
-    Checker("a flag", "docs/settings.md").check(_nested({one.key: one for one in given}), Settings)
+    Checker("a flag", "docs/settings.md").check(_nested({item.key: item for item in given}), Settings)
     return given
 
 
 def _from_nlds(text: str, file: Path, has_stores: bool) -> list[Given | Unused]:
-    from longhold.config.nlds import Translation  # Most commands have no use for it.
+    from longhold.config.nlds import Translation  # Imported late, because few commands need it.
 
     source = show(str(file))
     translation = Translation(files.parse_json(text, source), source, has_stores)
@@ -153,16 +154,16 @@ def _from_nlds(text: str, file: Path, has_stores: bool) -> list[Given | Unused]:
 
 def _nested(given: Mapping[Key, Given]) -> dict[Any, Any]:
     values: dict[Any, Any] = {}
-    for key, one in given.items():
+    for key, item in given.items():
         section = values
         for name in key[:-1]:
             section = section.setdefault(name, {})
-        section[key[-1]] = one.value
+        section[key[-1]] = item.value
     return values
 
 
 def _fault_of(given: Given, settings: Settings) -> str | None:
-    """What a type cannot say."""
+    """Return what is wrong with a value, for the rules that its type cannot express."""
     match given.key:
         case (str(service), "url") if service in urls.SCHEMES:
             return urls.fault_of(given.value, service)

@@ -1,4 +1,4 @@
-"""The server that commands turn to, and the token for it, in a file that only the user can read."""
+"""The saved login: a server's URL and a token, in a file that only the user can read."""
 
 import ipaddress
 import os
@@ -18,7 +18,7 @@ class Login(Struct, frozen=True):
     url: str
     token: str
     ca_file: str | None = None
-    token_id: int | None = None  # Of a token that was made for this login, and ends with it.
+    token_id: int | None = None  # Set if the token was created for this login, so that logout revokes it.
 
     def __repr__(self) -> str:
         return f"Login({self.url!r})"
@@ -29,13 +29,13 @@ def file_of_login() -> Path:
 
 
 def checked_url(given: str) -> str:
-    """A bare host means HTTPS."""
+    """Return the server's URL in its normal form. A bare host name means HTTPS."""
     with suppress(ValueError):
         parts = urlsplit(given.strip() if "://" in given else f"https://{given.strip()}")
         if parts.username is not None:
             raise UsageError("the server's URL holds a name or password", "Give them to `longhold login`.")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and given.isprintable():
-            return f"{parts.scheme}://{parts.netloc.lower()}"  # A server has no path before its own.
+            return f"{parts.scheme}://{parts.netloc.lower()}"  # A server is always at the root path.
     raise UsageError("that is not a server's URL, such as https://archive.example.org")
 
 
@@ -57,7 +57,7 @@ def saved() -> Login | None:
 
 
 def in_force() -> Login | None:
-    """For a caller who names no archive. A variable wins over the file."""
+    """Return the login to use if the caller names no archive. A variable overrides the saved login."""
     if url := os.environ.get("LONGHOLD_URL"):
         return for_url(url)
     return None if os.environ.get("LONGHOLD_HOME") or os.environ.get("LONGHOLD_CONFIG") else saved()

@@ -1,4 +1,4 @@
-"""The settings for audits, deletion and the catalog's backups."""
+"""The settings for the scrub (the section `audit`), for deletion and for the catalog's backups."""
 
 from typing import Annotated
 

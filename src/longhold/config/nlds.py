@@ -1,4 +1,4 @@
-"""Turn an NLDS `server_config` into longhold's settings. docs/nlds-config.md has the table."""
+"""Translate an NLDS `server_config` into longhold's settings. docs/nlds-config.md has the table."""
 
 import os
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from longhold.config.stores import S3, Xrootd
 _ROOT = "nlds-api"
 _ROLES = {"index_q": "index", "transfer_put_q": "transfer-put", "transfer_get_q": "transfer-get"}
 _TAPE_ROLES = {"archive_put_q": "archive-put", "archive_get_q": "archive-get"}
-# These consumers are calls to the database here. Where two of them set one thing, the first wins.
-_DIRECT = {
+# longhold replaces these consumers with database calls. If two of them set one value, the first wins.
+_REPLACED_CONSUMERS = {
     "catalog_q": "catalog",
     "catalog_q_user": "catalog",
     "monitor_q": "jobs",
@@ -47,11 +47,11 @@ _DEFAULTS: dict[Key, Any] = {
 
 class Translation:
     def __init__(self, values: Any, source: str, has_stores: bool) -> None:
-        """`has_stores` says that longhold.toml names the stores."""
+        """`has_stores` is true if longhold.toml names the stores."""
         self._source = source
-        self._checker = Checker(source, "docs/nlds-config.md", forgives=True)
+        self._checker = Checker(source, "docs/nlds-config.md", lenient=True)
         self._values = self._checker.check(values, ServerConfig)
-        self._left = dict(leaves(self._values))
+        self._remaining = dict(leaves(self._values))
         self._given: dict[Key, Given] = {}
         self._overruled: list[Unused] = []
         self._broker()
@@ -66,14 +66,14 @@ class Translation:
     @property
     def given(self) -> list[Given]:
         defaults = (Given(key, value, "NLDS's default") for key, value in _DEFAULTS.items())
-        return list(({one.key: one for one in defaults} | self._given).values())
+        return list(({item.key: item for item in defaults} | self._given).values())
 
     @property
     def unused(self) -> list[Unused]:
-        # One line for a whole queue, exchange or policy, and not one for each key in it.
+        # Report a whole queue, exchange or policy in one line, and not each of its keys.
         left = {
             key[:3] if key[0] in ("rabbitMQ", "authentication") else key[:2]: reason_for(key)
-            for key in self._left
+            for key in self._remaining
         }
         return [
             *(Unused(dotted(key), reason) for key, reason in left.items()),
@@ -84,19 +84,19 @@ class Translation:
             ),
         ]
 
-    def _give(self, ours: Key, value: Any, theirs: Key) -> None:
+    def _set(self, ours: Key, value: Any, theirs: Key) -> None:
         if (earlier := self._given.get(ours)) is None:
             self._given[ours] = Given(ours, value, f"{self._source}: {dotted(theirs)}")
         elif earlier.value != value:
             winner = earlier.source.removeprefix(f"{self._source}: ")
             self._overruled.append(Unused(dotted(theirs), f"{winner} sets {dotted(ours)}"))
 
-    def _carry(self, theirs: Key, ours: Key, convert: Callable[[Any], Any] = lambda value: value) -> None:
-        if self._left.get(theirs, []) != []:
-            self._give(ours, convert(self._left.pop(theirs)), theirs)
+    def _translate(self, theirs: Key, ours: Key, convert: Callable[[Any], Any] = lambda value: value) -> None:
+        if self._remaining.get(theirs, []) != []:
+            self._set(ours, convert(self._remaining.pop(theirs)), theirs)
 
-    def _take_all(self, top: Key) -> None:
-        self._left = {key: value for key, value in self._left.items() if key[: len(top)] != top}
+    def _mark_used(self, top: Key) -> None:
+        self._remaining = {key: value for key, value in self._remaining.items() if key[: len(top)] != top}
 
     def _refuse_url(self, value: str, key: Key, form: str) -> None:
         if "://" in value:
@@ -106,19 +106,19 @@ class Translation:
         if "rabbitMQ" not in self._values:
             return
         user, password, server, port, vhost = (
-            self._left.pop(("rabbitMQ", name), None)
+            self._remaining.pop(("rabbitMQ", name), None)
             for name in ("user", "password", "server", "port", "vhost")
         )
         self._refuse_url(server, ("rabbitMQ", "server"), "HOST or HOST:PORT")
         user, password, vhost = (quote(text, safe="") for text in (user, password, vhost or "/"))
         place = f"{server}:{port}" if port else server
-        self._give(("broker", "url"), f"amqp://{user}:{password}@{place}/{vhost}", ("rabbitMQ",))
-        self._give(("broker", "routing_root"), _ROOT, ("rabbitMQ",))
-        self._carry(("rabbitMQ", "heartbeat"), ("broker", "heartbeat_seconds"))
+        self._set(("broker", "url"), f"amqp://{user}:{password}@{place}/{vhost}", ("rabbitMQ",))
+        self._set(("broker", "routing_root"), _ROOT, ("rabbitMQ",))
+        self._translate(("rabbitMQ", "heartbeat"), ("broker", "heartbeat_seconds"))
         exchanges = self._values["rabbitMQ"].get("exchange", [])
         first, exchanges = ((0,), exchanges) if isinstance(exchanges, list) else ((), [exchanges])
         for theirs, ours in (("name", "exchange"), ("type", "exchange_type"), ("delayed", "delayed")):
-            self._carry(("rabbitMQ", "exchange", *first, theirs), ("broker", ours))
+            self._translate(("rabbitMQ", "exchange", *first, theirs), ("broker", ours))
         queues = list(enumerate(self._values["rabbitMQ"].get("queues", ())))
         for role, default in QUEUES.items():
             named = [(place, queue) for place, queue in queues if queue["name"] == default]
@@ -135,96 +135,103 @@ class Translation:
                 bindings.append(binding["routing_key"])
             else:
                 self._overruled.append(Unused(dotted((*key, "bindings", number)), reason_for(("exchange",))))
-        self._give(("roles", role, "queue"), queue["name"], (*key, "name"))
-        self._give(("roles", role, "bindings"), bindings, (*key, "bindings"))
-        self._take_all(key)
+        self._set(("roles", role, "queue"), queue["name"], (*key, "name"))
+        self._set(("roles", role, "bindings"), bindings, (*key, "bindings"))
+        self._mark_used(key)
 
     def _database(self) -> None:
-        self._carry(("rpc_publisher", "time_limit"), ("catalog", "query_seconds"))
+        self._translate(("rpc_publisher", "time_limit"), ("catalog", "query_seconds"))
         for name in ("catalog_q", "catalog_q_user"):
             section = self._values.get(name, {})
             engine = section.get("db_engine", "sqlite")
             if "db_options" in section:
                 key = (name, "db_options", "db_name")
                 self._refuse_url(section["db_options"]["db_name"], key, "HOST[:PORT]/DATABASE")
-                self._give(("catalog", "url"), _url(engine, section["db_options"]), (name, "db_options"))
-                self._carry((name, "db_options", "echo"), ("catalog", "echo"))
-                self._take_all((name, "db_options"))
+                self._set(("catalog", "url"), _url(engine, section["db_options"]), (name, "db_options"))
+                self._translate((name, "db_options", "echo"), ("catalog", "echo"))
+                self._mark_used((name, "db_options"))
             elif not engine.startswith("sqlite"):
                 raise self._checker.fault((name, "db_options"), "it is missing, and db_engine needs it")
-            self._take_all((name, "db_engine"))
+            self._mark_used((name, "db_engine"))
 
     def _retries(self) -> None:
         for name in ("retry_delays", "max_retries"):
-            self._carry(("general", name), ("jobs", name))
+            self._translate(("general", name), ("jobs", name))
             for section, role in (_ROLES | _TAPE_ROLES).items():
-                self._carry((section, name), ("roles", role, name))
-            for section in _DIRECT:
-                self._carry((section, name), ("catalog", name))
+                self._translate((section, name), ("roles", role, name))
+            for section in _REPLACED_CONSUMERS:
+                self._translate((section, name), ("catalog", name))
 
     def _file_lists(self) -> None:
-        """A put's lists are split twice in NLDS and once here, so the lowest limit counts."""
+        """Translate the limits on file lists.
+
+        NLDS splits a put twice and longhold once, so the lowest wins.
+        """
         for ours, names in (
             ("max_files", ["filelist_max_length"]),
             ("max_bytes", ["message_threshold", "filelist_max_size"]),
         ):
             keys = [(section, name) for section in ("index_q", "transfer_put_q") for name in names]
-            for key in sorted(keys, key=lambda key: self._left.get(key, 0)):
-                self._carry(key, ("packs", ours))
-        self._carry(("transfer_get_q", "filelist_max_length"), ("get", "task_files"))
-        self._carry(("transfer_get_q", "filelist_max_size"), ("get", "task_bytes"))
-        if self._left.pop(("index_q", "check_filesize_fl"), True):
-            self._carry(("index_q", "max_filesize"), ("put", "max_file_bytes"))
+            for key in sorted(keys, key=lambda key: self._remaining.get(key, 0)):
+                self._translate(key, ("packs", ours))
+        self._translate(("transfer_get_q", "filelist_max_length"), ("get", "task_files"))
+        self._translate(("transfer_get_q", "filelist_max_size"), ("get", "task_bytes"))
+        if self._remaining.pop(("index_q", "check_filesize_fl"), True):
+            self._translate(("index_q", "max_filesize"), ("put", "max_file_bytes"))
         else:
-            self._give(("put", "max_file_bytes"), None, ("index_q", "check_filesize_fl"))
+            self._set(("put", "max_file_bytes"), None, ("index_q", "check_filesize_fl"))
 
     def _authentication(self) -> None:
         if "authentication" not in self._values:
             return
-        self._take_all(("authentication", "authenticator_backend"))
+        self._mark_used(("authentication", "authenticator_backend"))
         for theirs, ours in _JASMIN.items():
             key = ("authentication", "jasmin_authenticator", theirs)
-            if key not in self._left:
+            if key not in self._remaining:
                 raise self._checker.fault(key, "it is missing, and the authenticator needs it")
-            self._carry(key, ("jasmin", ours))
+            self._translate(key, ("jasmin", ours))
 
     def _stores(self, has_stores: bool) -> None:
-        self._carry(("archive_put_q", "filelist_max_size"), ("policy", "bundle_bytes"))
-        self._carry(
+        self._translate(("archive_put_q", "filelist_max_size"), ("policy", "bundle_bytes"))
+        self._translate(
             ("archive_get_q", "prepare_requeue"), ("policy", "poll_seconds"), lambda ms: max(ms, 1) / 1000
         )
-        settings = [] if has_stores else list(store_settings(self._left))
+        settings = [] if has_stores else list(store_settings(self._remaining))
         for ours, value, theirs in settings:
             if ours[0] == "stores" and ours[-1] != "kind":
                 kind = get_type_hints(S3 if ours[1] == "s3" else Xrootd, include_extras=True)[str(ours[-1])]
                 self._checker.check(value, kind, theirs)
-            self._give(ours, value, theirs)
-        for key in {one.theirs for one in settings if one.theirs[-1] not in _TENANCIES}:
-            del self._left[key]
+            self._set(ours, value, theirs)
+        for key in {item.theirs for item in settings if item.theirs[-1] not in _TENANCIES}:
+            del self._remaining[key]
 
     def _users_files(self) -> None:
-        """Permissions are checked unless every section that speaks of it says no."""
+        """Translate the settings for users' files. Permissions are checked if any section asks for that."""
         checks = [(section, "check_permissions_fl") for section in _ROLES]
-        for key in sorted(checks, key=lambda key: not self._left.get(key)):
-            self._carry(key, ("files", "check_permissions"))
-        self._carry(("transfer_get_q", "chown_fl"), ("files", "chown"))
-        self._carry(("transfer_get_q", "chown_cmd"), ("files", "chown_command"))
-        if named := [key for key in self._left if key[-1] in _TENANCIES]:
-            self._give(("nlds", "tenancies"), sorted({self._left.pop(key) for key in named} - {""}), named[0])
+        for key in sorted(checks, key=lambda key: not self._remaining.get(key)):
+            self._translate(key, ("files", "check_permissions"))
+        self._translate(("transfer_get_q", "chown_fl"), ("files", "chown"))
+        self._translate(("transfer_get_q", "chown_cmd"), ("files", "chown_command"))
+        if named := [key for key in self._remaining if key[-1] in _TENANCIES]:
+            self._set(
+                ("nlds", "tenancies"), sorted({self._remaining.pop(key) for key in named} - {""}), named[0]
+            )
 
     def _all_logging(self) -> None:
         self._logging(("logging",), ("logging",))
-        for section, part in (_ROLES | _TAPE_ROLES | _DIRECT | {"logging_q": "logger"}).items():
+        for section, part in (_ROLES | _TAPE_ROLES | _REPLACED_CONSUMERS | {"logging_q": "logger"}).items():
             self._logging((section, "logging"), ("logs", part))
-            self._carry((section, "print_tracebacks_fl"), ("logs", part, "tracebacks"))
+            self._translate((section, "print_tracebacks_fl"), ("logs", part, "tracebacks"))
         self._logging(("logging_q",), ("logs", "logger"))
 
     def _logging(self, theirs: Key, ours: Key) -> None:
         for name, own in _LOGGING.items():
-            self._carry((*theirs, name), (*ours, own))
-        self._carry((*theirs, "add_stdout_fl"), (*ours, "console"), lambda on: "stdout" if on else "stderr")
-        if (files := self._left.pop((*theirs, "log_files"), None)) is not None:
-            self._give((*ours, "files"), list(map(os.path.abspath, files)), (*theirs, "log_files"))
+            self._translate((*theirs, name), (*ours, own))
+        self._translate(
+            (*theirs, "add_stdout_fl"), (*ours, "console"), lambda on: "stdout" if on else "stderr"
+        )
+        if (files := self._remaining.pop((*theirs, "log_files"), None)) is not None:
+            self._set((*ours, "files"), list(map(os.path.abspath, files)), (*theirs, "log_files"))
 
 
 def _roles_of(queue: dict[str, Any]) -> list[str]:

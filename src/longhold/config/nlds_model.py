@@ -1,4 +1,4 @@
-"""What an NLDS `server_config` may hold: its published keys, and those that real files add."""
+"""The keys of an NLDS `server_config`: those that are documented, and others found in real files."""
 
 from typing import Annotated, Any, Literal
 
@@ -149,7 +149,7 @@ class _AccessPolicy(_Section):
 
 
 class ServerConfig(_Section):
-    """No section is required: deployments give each process a file with only those that it needs."""
+    """No section is required, because deployments give each process only the sections that it needs."""
 
     authentication: _Authentication | None = None
     rabbitMQ: _Rabbit | None = None

@@ -1,4 +1,4 @@
-"""The stores that an NLDS `server_config` stands for: its tenancy as the cache, and its tape."""
+"""The stores that an NLDS `server_config` implies: its S3 tenancy as the cache, and its tape server."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -20,10 +20,10 @@ class Setting(NamedTuple):
 
 
 def store_settings(values: Mapping[Key, Any]) -> Iterator[Setting]:
-    """Where several keys set one thing, the first wins."""
+    """Yield the stores' settings. If several keys set one value, the first wins."""
 
     def found(sections: tuple[str, ...], name: str) -> list[Key]:
-        return [(one, name) for one in sections if values.get((one, name), "") != ""]
+        return [(section, name) for section in sections if values.get((section, name), "") != ""]
 
     def carried(ours: Key, keys: list[Key]) -> Iterator[Setting]:
         return (Setting(ours, values[key], key) for key in keys)
@@ -39,19 +39,19 @@ def store_settings(values: Mapping[Key, Any]) -> Iterator[Setting]:
         for key in (tenancies[0], *secure):
             yield Setting((*s3, "url"), f"{scheme}://{values[tenancies[0]]}", key)
         for name in ("access_key", "secret_key"):
-            yield from carried((*s3, name), found((_CRON,), name))
+            yield from translated((*s3, name), found((_CRON,), name))
         for key in found(_ONLINE[:2], "chunk_size"):
             yield Setting((*s3, "part_bytes"), max(values[key], _SMALLEST_PART), key)
-        yield from carried((*s3, "uploads"), found(_ONLINE, "num_parallel_uploads"))
-        yield from carried((*s3, "timeout_seconds"), found(_ONLINE, "http_timeout"))
+        yield from translated((*s3, "uploads"), found(_ONLINE, "num_parallel_uploads"))
+        yield from translated((*s3, "timeout_seconds"), found(_ONLINE, "http_timeout"))
     if tape_urls:
         tape = ("stores", "tape")
         yield Setting((*tape, "kind"), "xrootd", tape_urls[0])
-        yield from carried((*tape, "url"), tape_urls)
+        yield from translated((*tape, "url"), tape_urls)
         for ours, theirs in (
             ("pool", "tape_pool"),
             ("chunk_bytes", "chunk_size"),
             ("query_checksum", "query_checksum_fl"),
         ):
-            yield from carried((*tape, ours), found(_TAPE, theirs))
+            yield from translated((*tape, ours), found(_TAPE, theirs))
         yield Setting(("policy", "cache"), ["s3" if has_s3 else DEFAULT_STORE], tape_urls[0])

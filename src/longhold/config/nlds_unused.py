@@ -1,4 +1,4 @@
-"""Why a key of NLDS's has no effect."""
+"""The reasons why keys in an NLDS `server_config` have no effect."""
 
 from longhold.config.checking import Key
 

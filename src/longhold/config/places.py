@@ -1,4 +1,4 @@
-"""Give every place in the settings an absolute path, and check that they fit together."""
+"""Make every path in the settings absolute, and check that the paths do not overlap."""
 
 import os
 from functools import partial
@@ -15,7 +15,7 @@ from longhold.util.names import show
 
 
 def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Settings:
-    """Relative paths start at `folder`, that of the settings file."""
+    """Return the settings with absolute paths. Relative paths start at `folder`, the settings file's."""
     settings = with_stores(settings, home, partial(_real, folder), source)
     settings = _with_areas(settings, home, folder, source)
     settings = _with_roots(_with_log_files(settings, folder), home, folder)
@@ -27,7 +27,7 @@ def with_places(settings: Settings, home: Path, folder: Path, source: str) -> Se
 
 
 def own_places(settings: Settings, home: Path) -> dict[str, str]:
-    """By key, the folders and files that no account may reach."""
+    """Return longhold's own folders and files, by settings key. No account may access them."""
     logs = (
         path + ending
         for own in map(settings.logging_of, ("", *settings.logs))
@@ -45,7 +45,7 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
 
 
 def shared_places(settings: Settings, roles: list[str] | None) -> dict[str, str]:
-    """By key, the paths that these roles, or any, must have in common with every other process."""
+    """Return the paths, by settings key, that these roles (or all) must share with every other process."""
     places = {name: place_of(store) for name, store in settings.stores.items()}
     stores = {f"stores.{name}.{key}": place for name, (key, place) in places.items()}
     uploads = {f"uploads.{name}.path": upload.path for name, upload in settings.uploads.items()}
@@ -68,7 +68,7 @@ def _real(folder: Path, given: str) -> str:
 
 def _with_roots(settings: Settings, home: Path, folder: Path) -> Settings:
     roots, closed = (
-        [_real(folder, one) for one in some] for some in (settings.files.roots, settings.files.closed)
+        [_real(folder, path) for path in paths] for paths in (settings.files.roots, settings.files.closed)
     )
     settings = replace(settings, files=replace(settings.files, roots=roots, closed=closed))
     for root, (key, place) in product(roots, own_places(settings, home).items()):
@@ -99,7 +99,7 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
     work, error = place(settings.deposit.work, "work"), place(settings.deposit.error, "error")
     download, backups = place(settings.download.path, "download"), place(settings.backup.path, "backups")
 
-    # Whatever lies in an upload folder is taken in and then removed, and the purger empties the others.
+    # longhold ingests and removes whatever is in an upload folder, and the purger empties the other two.
     emptied = {f"uploads.{name}.path": upload.path for name, upload in uploads.items()}
     emptied |= {"deposit.work": work, "download.path": download}
     others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}

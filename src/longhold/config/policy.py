@@ -1,4 +1,4 @@
-"""Settle which stores there are, and what each is for."""
+"""Work out which stores there are and what each is for, and check the storage policy."""
 
 import os
 from collections.abc import Callable
@@ -14,21 +14,23 @@ from longhold.util.names import show
 
 
 def with_stores(settings: Settings, home: Path, absolute: Callable[[str], str], source: str) -> Settings:
-    stores = {name: _placed(store, absolute) for name, store in settings.stores.items()}
+    stores = {name: _with_absolute_paths(store, absolute) for name, store in settings.stores.items()}
     policy = settings.policy
     if policy.kind == "tsm" and not any(isinstance(store, Tsm) for store in stores.values()):
         stores.setdefault("tsm", Tsm())
     if not stores or DEFAULT_STORE in policy.stores + policy.drain:
         stores = {DEFAULT_STORE: Directory(os.path.realpath(home / "store")), **stores}
     for first, second in combinations(stores, 2):
-        one, other = sorted(place_of(stores[name])[1].rstrip("/") + "/" for name in (first, second))
-        if other.startswith(one):
+        location, longer = sorted(place_of(stores[name])[1].rstrip("/") + "/" for name in (first, second))
+        if longer.startswith(location):
             raise SettingsError(
                 f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies"
             )
     if not policy.copies:
         free = (name for name in stores if name not in policy.cache + policy.drain)
-        policy = replace(policy, copies=[one for one in free if policy.kind in (None, kind_of(stores[one]))])
+        policy = replace(
+            policy, copies=[location for location in free if policy.kind in (None, kind_of(stores[location]))]
+        )
     _check(policy, stores, source)
     for name in settings.audit.store_days.keys() - stores.keys():
         problem = f"{source}: audit.store_days names the store '{show(name)}', which is not defined"
@@ -36,7 +38,7 @@ def with_stores(settings: Settings, home: Path, absolute: Callable[[str], str], 
     return replace(settings, stores=stores, policy=policy)
 
 
-def _placed(store: StoreSettings, absolute: Callable[[str], str]) -> StoreSettings:
+def _with_absolute_paths(store: StoreSettings, absolute: Callable[[str], str]) -> StoreSettings:
     match store:
         case Directory():
             return replace(store, path=absolute(store.path))

@@ -1,4 +1,4 @@
-"""Follow changes to the stores and the policy in the settings file, while a process runs."""
+"""Reload the stores and the policy when the settings file changes, while a process runs."""
 
 import logging
 import threading
@@ -32,7 +32,7 @@ class Reloader(Generic[T]):
 
     def __init__(self, source: Source, settings: Settings, built: T, build: Callable[[Settings], T]) -> None:
         self.settings = settings
-        self.fault: str | None = None  # Why the file, as it is now, is not in force.
+        self.fault: str | None = None  # Why the present settings file was refused.
         self._source = source
         self._built = built
         self._build = build
@@ -75,7 +75,7 @@ class Reloader(Generic[T]):
         if digests != self._seen:
             time.sleep(_QUIET_SECONDS)
         for path, digest in digests.items():
-            # An editor removes or empties the file before it writes it, and that would mean the defaults.
+            # An editor may remove or empty the file before it writes it. That must not select the defaults.
             if self._accepted[path] and not digest:
                 raise SettingsError(f"{show(path)} is missing, empty or unreadable")
         found = load_configuration(Path(source.home), source.config, source.environ, source.flags).settings

@@ -1,7 +1,7 @@
 """Queues and routing keys, which have NLDS's form: ROOT.WORKER.ACTION."""
 
 LEVELS = ("debug", "info", "warning", "error", "critical")
-# The roles that have a queue, and its name unless the settings give another.
+# The roles that have a queue, each with the queue's default name.
 QUEUES = {
     "loader": "loader_q",
     "retriever": "retriever_q",
@@ -30,7 +30,7 @@ def routing_keys(root: str, role: str) -> list[str]:
 
 
 def matches(pattern: str, key: str) -> bool:
-    """As a topic exchange does it: * stands for one word, and # for any number."""
+    """Match a key as a topic exchange does: * stands for one word, and # for any number of words."""
     words, reached = key.split("."), {0}
     for part in pattern.split("."):
         if part == "#":

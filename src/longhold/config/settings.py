@@ -87,7 +87,7 @@ class PolicySettings(Section, frozen=True):
 
     @property
     def stores(self) -> list[str]:
-        """Every store in use. New packs go to the first."""
+        """Return every store in use. New packs go to the first."""
         return self.cache + self.copies
 
 
@@ -169,7 +169,7 @@ class DepositSettings(Section, frozen=True):
 
 class ScanSettings(Section, frozen=True):
     clamd: str | None = None
-    # The lowest of clamd's own limits as Debian sets them.
+    # This is the lowest of clamd's own limits, as Debian sets them.
     max_bytes: Annotated[int, Meta(gt=0, lt=2**31)] = 25 * 2**20
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300
     not_scanned: Verdict = "accept"
@@ -281,6 +281,6 @@ class Settings(Section, frozen=True):
         return tries, own.retry_delays or self.jobs.retry_delays
 
     def logging_of(self, *names: str) -> LogSettings:
-        """The general settings, with the overrides of these roles or parts. The last one wins."""
+        """Return the log settings with the overrides for these roles or components. The last name wins."""
         overrides = (asdict(own) for wanted in names for name, own in self.logs.items() if name == wanted)
         return replace(self.logging, **{k: v for own in overrides for k, v in own.items() if v is not None})

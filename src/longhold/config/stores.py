@@ -9,7 +9,7 @@ from longhold.config.values import HttpUrl, Place, Positive, Section
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 
-_Patience = Annotated[int, Meta(gt=0, le=65_535)]
+_Timeout = Annotated[int, Meta(gt=0, le=65_535)]
 _Prefix = Annotated[str, Meta(pattern=r"^([\w.-]+(/[\w.-]+)*)?$", description="names with / between them")]
 _Bucket = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{3,255}$", description="a bucket's name")]
 RootUrl = Annotated[str, Meta(pattern=r"^x?roots?://[^/@\s]+//[^?\s]*$", description="root://HOST//FOLDER")]
@@ -65,7 +65,7 @@ class Xrootd(_Store, frozen=True, tag="xrootd"):
     tape: bool = True
     chunk_bytes: Annotated[int, Meta(gt=0, le=2**28)] = 8 * 2**20
     query_checksum: bool = True
-    timeout_seconds: _Patience = 300
+    timeout_seconds: _Timeout = 300
 
     @property
     def has_tape(self) -> bool:
@@ -93,7 +93,7 @@ def kind_of(store: StoreSettings) -> str:
 
 
 def place_of(store: StoreSettings) -> tuple[str, str]:
-    """The key that says where it lies, and a path or URL that is the same only for the same place."""
+    """Return the key that gives the store's location, and a path or URL that identifies that location."""
     match store:
         case Directory() | Hsm():
             return "path", store.path
@@ -106,5 +106,5 @@ def place_of(store: StoreSettings) -> tuple[str, str]:
 
 
 def folders_of(stores: Mapping[str, StoreSettings]) -> dict[str, str]:
-    """By name, the paths of those that lie in a file system."""
+    """Return the paths of the stores that are in a file system, by store name."""
     return {name: store.path for name, store in stores.items() if isinstance(store, Directory | Hsm)}

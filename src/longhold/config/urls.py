@@ -1,4 +1,4 @@
-"""The URLs of services, which may hold passwords."""
+"""Check and mask the URLs of services, which may hold passwords."""
 
 import re
 from urllib.parse import urlsplit
@@ -18,10 +18,10 @@ def masked(url: str) -> str:
 
 
 def fault_of(url: str, service: str) -> str | None:
-    """Never quotes the URL: in one that cannot be split, any part may be the password."""
+    """Return what is wrong with a URL. Never quote the URL, because any part may be the password."""
     scheme, slashes, _ = url.partition("://")
     if not slashes or scheme.partition("+")[0] not in SCHEMES[service]:
-        return f"it must begin with {' or '.join(f'{one}://' for one in SCHEMES[service])}"
+        return f"it must begin with {' or '.join(f'{known}://' for known in SCHEMES[service])}"
     if scheme.startswith("sqlite"):
         return None
     try:

@@ -1,4 +1,4 @@
-"""The kinds of value that several parts of the settings share."""
+"""The value types that several sections of the settings share."""
 
 from typing import Annotated
 

@@ -12,7 +12,7 @@ from longhold.config.settings import Settings
 
 _LTP, _LTP_KINDS = "LTP_IMPLEMENTATION", {"NFSHSMClient": "hsm", "TSMClient": "tsm"}
 
-_KOALAS: dict[str, Key] = {
+_KOALA_KEYS: dict[str, Key] = {
     "LOADER_CIRCUIT_BREAKER_ENABLED": ("breaker", "enabled"),
     "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_MAX_FAILED_COUNT": ("breaker", "max_errors"),
     "LOADER_CIRCUIT_BREAKER_EXCEPTION_TYPE_EXPIRATION_IN_SEC": ("breaker", "window_seconds"),
@@ -21,8 +21,8 @@ _KOALAS: dict[str, Key] = {
     "STATS_AUTORECOVERY_MIN_HEALTHY_CHECKS": ("outage", "healthy_checks"),
     "STATS_HEALTH_CHECK_INTERVAL": ("stats", "health_cycles"),
 }
-KOALA = (_LTP, *_KOALAS)
-_NO_SETTINGS = (
+KOALA = (_LTP, *_KOALA_KEYS)
+_OTHER_VARIABLES = (
     "LONGHOLD_HOME",
     "LONGHOLD_CONFIG",
     "LONGHOLD_DEBUG",
@@ -37,7 +37,7 @@ def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:
         client = Checker(_LTP, "docs/from-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
         yield Given(("policy", "kind"), _LTP_KINDS[client], _LTP)
     kinds = dict(_keys(Settings))
-    for name, key in _KOALAS.items():
+    for name, key in _KOALA_KEYS.items():
         if value := environ.get(name, "").strip():
             yield Given(key, Checker(name, "docs/from-koala.md").check(value, kinds[key]), name)
 
@@ -50,7 +50,7 @@ def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:
             is_list = isinstance(type_info(kind), ListType)
             given = [part.strip() for part in value.split(",")] if is_list else value
             yield Given(key, Checker(name, "docs/settings.md").check(given, kind, key), name)
-        elif name.startswith("LONGHOLD_") and name not in keys and name not in _NO_SETTINGS:
+        elif name.startswith("LONGHOLD_") and name not in keys and name not in _OTHER_VARIABLES:
             yield Unused(name, "no setting has this variable")
 
 

@@ -1,4 +1,4 @@
-"""The places in the settings: the volume behind one that is full, and who may look into them."""
+"""File system helpers for longhold's own folders: full disks, permissions and syncing."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from longhold.errors import DiskFull
 from longhold.util.names import show
 
-# What link() gives where it cannot make a hard link. FUSE file systems such as LTFS give ENOSYS.
+# The errors of link() where hard links are not possible. FUSE file systems such as LTFS give ENOSYS.
 NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK, errno.EXDEV, errno.EACCES}
 _WRITEBACK = 16 * 2**20
 
@@ -28,7 +28,7 @@ def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
 
 
 def private_mode(folder: Path) -> int:
-    """For what longhold makes in a folder: open to its group only if the folder is setgid."""
+    """Return the mode for new folders in `folder`. The group gets access only if `folder` is setgid."""
     return 0o770 if folder.stat().st_mode & stat.S_ISGID else 0o700
 
 
@@ -41,6 +41,6 @@ def sync_folder(folder: Path | bytes) -> None:
 
 
 def start_writeback(descriptor: int, before: int, after: int) -> None:
-    """Call it as a file grows. The device then works meanwhile, and the sync at the end is short."""
+    """Start writing a growing file to the device in the background, so that the final sync is short."""
     if (steps := after // _WRITEBACK) > before // _WRITEBACK:
         os.posix_fadvise(descriptor, (steps - 1) * _WRITEBACK, _WRITEBACK, os.POSIX_FADV_DONTNEED)
