@@ -127,7 +127,7 @@ def test_heartbeats_go_on_through_long_work(rabbit, open_archive, tree, caplog):
     assert "the broker" not in caplog.text
 
 
-def test_tries_to_connect_come_further_and_further_apart(archive, monkeypatch):
+def test_connection_attempts_back_off(archive, monkeypatch):
     broker = replace(archive.settings.broker, url=f"amqp://127.0.0.1:{free_port()}/")
     link, rests, clock = Link(replace(archive.settings, broker=broker)), [], [0.0]
     monkeypatch.setattr("longhold.broker.link.time", type("Clock", (), {"monotonic": lambda: clock[0]}))

@@ -1,4 +1,4 @@
-"""RabbitMQ. It knows nothing of catalog or jobs, and its modules are loaded only where a broker is set."""
+"""The RabbitMQ client. It knows nothing of the catalog or jobs, and is loaded only if a broker is set."""
 
 from longhold.errors import require_extra
 

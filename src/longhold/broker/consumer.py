@@ -14,14 +14,14 @@ from longhold.errors import SharedWithNlds
 
 log = logging.getLogger(__name__)
 
-# The method that has the delivery's tag, and the body.
+# The AMQP method frame, which has the delivery tag, and the message's body.
 _Delivery = tuple[Any, bytes]
 
 
 class Consumer:
-    """It is subscribed only while it is idle.
+    """Consumes a role's queue, and is subscribed only while its worker is idle.
 
-    So no message waits for a busy worker, and none is in hand for as long as the broker's consumer_timeout.
+    No message therefore waits for a busy worker, or stays unacknowledged until the broker's consumer_timeout.
     """
 
     def __init__(self, settings: Settings, role: str) -> None:
@@ -31,7 +31,7 @@ class Consumer:
         self._subscription: str | None = None
 
     def take(self, seconds: float, use: Callable[[Message], None] = lambda _: None) -> bool:
-        """False if none came. A message is acknowledged once `use` has returned."""
+        """Pass one message to `use` and then acknowledge it. Return False if none arrived in time."""
         with self.link.channel() as channel:
             if (delivery := self._next(channel, seconds)) is None:
                 return False

@@ -1,4 +1,4 @@
-"""One connection to RabbitMQ, which is made again, with back-off, whenever it is lost."""
+"""A connection to RabbitMQ that reconnects with back-off, and declares the exchange and the queues."""
 
 import logging
 import random
@@ -20,14 +20,14 @@ from longhold.config.urls import masked
 from longhold.errors import BrokerError, BrokerUnavailable, LongholdError, SettingsError
 from longhold.util.names import show
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 15
 
 log = logging.getLogger(__name__)
 
 
 class Link:
-    """For one thread at a time. The connection sends its heartbeats from a thread of its own."""
+    """Only one thread may use a link at a time. The connection sends heartbeats from its own thread."""
 
     def __init__(self, settings: Settings, on_open: Callable[[Channel], None] = lambda _: None) -> None:
         assert settings.broker.url
@@ -37,7 +37,7 @@ class Link:
         except (ValueError, TypeError, KeyError, SyntaxError, OSError):
             raise SettingsError("broker.url has an option that is unknown or wrong") from None
         self._parameters.heartbeat = settings.broker.heartbeat_seconds
-        self._parameters.blocked_connection_timeout = PATIENCE_SECONDS
+        self._parameters.blocked_connection_timeout = TIMEOUT_SECONDS
         self._parameters.client_properties = {"connection_name": "longhold"}
         self._settings = settings
         self._on_open = on_open
@@ -61,7 +61,7 @@ class Link:
             yield self._channel
         except (AMQPError, AMQPConnectorException, OSError, BrokerError) as error:
             self.close()
-            # Spread out, so that workers do not all come back at once.
+            # The jitter keeps the workers from all reconnecting at once.
             self._not_before = time.monotonic() + self._delay * random.uniform(0.5, 1)
             self._delay = min(2 * self._delay, _LONGEST_DELAY)
             self._fault = self._explain(error)
@@ -93,12 +93,12 @@ class Link:
             hint = "Make it with `rabbitmqctl add_vhost`, and let the user in with `set_permissions`."
             vhost = show(self._parameters.virtual_host)
             return BrokerError(f"{self.title} has no vhost '{vhost}' for this user", hint)
-        return BrokerUnavailable(f"{self.title} does not answer: {_in_short(error)}")
+        return BrokerUnavailable(f"{self.title} does not answer: {_root_cause(error)}")
 
 
 @contextmanager
 def connected(parameters: pika.URLParameters) -> Iterator[pika.Connection]:
-    """pika leaves the descriptors of its event loop open, which would add up during a long outage."""
+    """Open a connection, and afterwards close its event loop, whose descriptors pika would leak."""
     loops, has_ended = [], threading.Event()
 
     def note_loop(ended: Any, _: BaseException) -> None:
@@ -106,7 +106,7 @@ def connected(parameters: pika.URLParameters) -> Iterator[pika.Connection]:
         has_ended.set()
 
     try:
-        connection = pika.Connection(parameters, note_loop, note_loop, timeout=PATIENCE_SECONDS)
+        connection = pika.Connection(parameters, note_loop, note_loop, timeout=TIMEOUT_SECONDS)
         try:
             yield connection
         finally:
@@ -114,14 +114,14 @@ def connected(parameters: pika.URLParameters) -> Iterator[pika.Connection]:
             has_ended.wait(2)
     finally:
         for loop, thread in loops:
-            thread.join(PATIENCE_SECONDS)
+            thread.join(TIMEOUT_SECONDS)
             if not thread.is_alive():
                 loop.close()
 
 
-def _in_short(error: Any) -> str:
-    """pika wraps the cause in up to three errors of its own."""
+def _root_cause(error: Any) -> str:
+    """Return the text of the innermost error. pika wraps the cause in up to three errors of its own."""
     for inner in (*getattr(error, "exceptions", ())[-1:], getattr(error, "exception", None), *error.args[:1]):
         if isinstance(inner, BaseException):
-            return _in_short(inner)
+            return _root_cause(inner)
     return show(getattr(error, "strerror", None) or getattr(error, "reply_text", None) or repr(error))

@@ -1,4 +1,4 @@
-"""What travels through the broker: JSON, marked by the key "longhold"."""
+"""The messages that go through the broker. Each is a JSON object with the key "longhold"."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,20 +9,20 @@ from msgspec import Struct
 from longhold.model import LogLine
 
 
-class _Ours(Struct, tag_field="longhold"):
+class _LongholdMessage(Struct, tag_field="longhold"):
     pass
 
 
-class TaskDue(_Ours, tag="task"):
+class TaskDue(_LongholdMessage, tag="task"):
     task: int
     job: int
 
 
-class Logged(_Ours, tag="log"):
+class Logged(_LongholdMessage, tag="log"):
     line: LogLine
 
 
-class _Theirs(Struct):
+class _NldsMessage(Struct):
     details: dict[str, Any]
 
 
@@ -41,6 +41,6 @@ def decode(body: bytes) -> Message | None:
 
 def is_from_nlds(body: bytes) -> bool:
     with suppress(*_UNREADABLE):
-        msgspec.json.decode(body, type=_Theirs)
+        msgspec.json.decode(body, type=_NldsMessage)
         return True
     return False

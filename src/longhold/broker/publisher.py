@@ -7,7 +7,7 @@ from typing import Any
 import pika
 from pika.adapters.thread_safe_connection import Channel
 
-from longhold.broker.link import PATIENCE_SECONDS, Link
+from longhold.broker.link import TIMEOUT_SECONDS, Link
 from longhold.broker.messages import Message, encode
 from longhold.config.settings import Settings
 
@@ -21,19 +21,19 @@ class Publisher:
         self._exchange = settings.broker.exchange
         self._link = Link(settings, self._on_open)
         self._confirms = _Confirms()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.title = self._link.title
 
     def publish(self, messages: Iterable[tuple[str, Message]]) -> None:
-        """Each with its routing key. With none, this only makes sure of the connection."""
-        with self._turn, self._link.channel() as channel:
+        """Publish pairs of routing key and message. With no messages, this only checks the connection."""
+        with self._lock, self._link.channel() as channel:
             for key, message in messages:
                 self._confirms.expect()
                 channel.basic_publish(self._exchange, key, encode(message), _PROPERTIES)
             self._confirms.wait(channel)
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._link.close()
 
     def _on_open(self, channel: Channel) -> None:
@@ -64,7 +64,7 @@ class _Confirms:
 
     def wait(self, channel: Channel) -> None:
         with self._changed:
-            for _ in range(10 * PATIENCE_SECONDS):
+            for _ in range(10 * TIMEOUT_SECONDS):
                 if self._changed.wait_for(lambda: not self._awaited or not channel.is_open, 0.1):
                     break
             if self._awaited or self._is_refused:

@@ -10,18 +10,21 @@ from longhold.errors import BrokerError
 from longhold.util.names import show
 
 _NOT_FOUND, _MISMATCH = 404, 406
-# With no logger at work, the oldest lines go.
+# If no logger is running, the queue drops its oldest lines beyond this number.
 _MAX_LOG_LINES = 100_000
 
 
 def declare(connection: pika.Connection, settings: Settings) -> Channel:
-    """Every process declares all of it, so no message is sent before its queue exists."""
+    """Declare the exchange, the queues and their bindings.
+
+    Every process declares all of them, so that no message is sent before its queue exists.
+    """
     broker, channel = settings.broker, connection.channel()
     _declare_exchange(channel, broker)
     for role in QUEUES:
         queue = settings.queue_of(role)
         try:
-            # One that the site has made keeps its type and arguments.
+            # A queue that the site has created keeps its type and arguments.
             channel.queue_declare(queue, passive=True)
         except ChannelClosedByBroker as error:
             if error.reply_code != _NOT_FOUND:
