@@ -1,4 +1,4 @@
-"""Errors meant for people. Each has a stable code, names the thing and the cause, and may say what to do."""
+"""The errors that users see. Each has a stable code, names the thing and the cause, and may give a hint."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -56,13 +56,13 @@ class Throttled(LongholdError):
 
 
 class Forbidden(LongholdError):
-    """Whoever asks has no right to this."""
+    """The user has no permission for this."""
 
     code = "forbidden"
 
 
 class TooLarge(UsageError):
-    """A request is past a stated limit."""
+    """A request exceeds a documented limit."""
 
     code = "too-large"
 
@@ -80,7 +80,7 @@ class Conflict(LongholdError):
 
 
 class KeyReused(Conflict):
-    """An idempotency key has made a job for another request."""
+    """An idempotency key was already used for a different request."""
 
     code = "key-reused"
 
@@ -98,7 +98,7 @@ class OverQuota(LongholdError):
 
 
 class NothingDone(LongholdError):
-    """Each path of a job has failed, for a reason of its own."""
+    """Every path of a job has failed, each for its own reason."""
 
     code = "nothing-done"
 
@@ -137,7 +137,7 @@ class OutcomeUnknown(LongholdError):
 
 
 class Halt(LongholdError):
-    """A role cannot go on, so its process ends."""
+    """A role cannot continue, so its process ends."""
 
     code = "halt"
 
@@ -161,7 +161,7 @@ class Damaged(LongholdError):
 
 
 class TryAgain(LongholdError):
-    """A fault that may pass. A task that meets one runs again after a delay."""
+    """A temporary fault. A task that raises one runs again after a delay."""
 
     code = "try-again"
 
@@ -203,7 +203,7 @@ class RedisUnavailable(TryAgain):
 
 
 class SignInUnavailable(TryAgain):
-    """The directory or provider that knows a user does not answer."""
+    """The LDAP directory or the identity provider does not answer."""
 
     code = "sign-in-unavailable"
 
@@ -276,7 +276,7 @@ class StoreFull(StoreUnavailable):
 
 
 class StoreDown(LongholdError):
-    """A package was not stored, as its store was down. `longhold retry --outage` queues all such again."""
+    """A package was not stored, because its store was down. `longhold retry --outage` retries all such."""
 
     code = "store-down"
 
@@ -332,8 +332,10 @@ class TapeTimeout(LongholdError):
 
 
 def with_code(code: str, message: str) -> LongholdError:
-    """The error that another process has reported."""
-    kinds = (one for one in globals().values() if isinstance(one, type) and issubclass(one, LongholdError))
+    """Return the error that another process has reported with this code and message."""
+    kinds = (
+        value for value in globals().values() if isinstance(value, type) and issubclass(value, LongholdError)
+    )
     return _restored(next((kind for kind in kinds if kind.code == code), LongholdError), message)
 
 

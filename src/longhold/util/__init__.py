@@ -1,1 +1,1 @@
-"""Small tools that know nothing of archives."""
+"""Small utilities that know nothing of archives."""

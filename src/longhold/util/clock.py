@@ -16,7 +16,7 @@ TOLERANCE = timedelta(minutes=1)
 
 
 def latest_present() -> datetime:
-    """A stored event with a later time than this was dated by a wrong clock."""
+    """Return the latest time that counts as the present. A later event was dated by a wrong clock."""
     return now() + TOLERANCE
 
 
@@ -25,7 +25,10 @@ def is_in_future(moment: datetime) -> bool:
 
 
 def has_elapsed(since: datetime, period: timedelta) -> bool:
-    """Also true if `since` is in the future. Use it only where acting too early does no harm."""
+    """Return whether the period is over, or `since` is in the future.
+
+    Use this only where acting too early does no harm.
+    """
     return since <= now() - period or is_in_future(since)
 
 

@@ -15,5 +15,5 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def one_or_many(texts: S | Iterable[S]) -> list[S]:
-    """A lone string is not taken for its letters."""
+    """Return a list of strings. A single string becomes a list of one, and not a list of its letters."""
     return [texts] if isinstance(texts, str) else list(texts)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from longhold.errors import UsageError
 
 MAX_TEXT_LENGTH = 255
-# One plain address, with no name. A header could take nothing in it for a second one.
+# One plain mail address without a display name. It allows nothing that a header could read as a second.
 ADDRESS = r"^(?!.*=\?)[A-Za-z0-9#$&'*+/=?^_`{|}~.-]{1,64}@[A-Za-z0-9][A-Za-z0-9.-]{0,189}\Z"
 
 _SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -26,7 +26,7 @@ def as_bytes(name: str) -> bytes:
 
 
 def show(name: bytes | str) -> str:
-    """One printable line, with the escapes of the shell's $'...'."""
+    """Return the name as one printable line, with the escapes of the shell's $'...'."""
     text = as_text(name) if isinstance(name, bytes) else name
     if text.isprintable() and "\\" not in text:
         return text
@@ -36,23 +36,24 @@ def show(name: bytes | str) -> str:
 def _show_character(char: str) -> str:
     if char in _SHORT_ESCAPES:
         return _SHORT_ESCAPES[char]
-    if not is_unicode(char) and not "\udc80" <= char <= "\udcff":  # JSON can name it, but it is no byte.
+    # A surrogate that stands for no byte, as JSON allows.
+    if not is_unicode(char) and not "\udc80" <= char <= "\udcff":
         return f"\\u{ord(char):04x}"
     return char if char.isprintable() else "".join(f"\\x{byte:02x}" for byte in as_bytes(char))
 
 
 def unshow(shown: bytes) -> bytes:
-    """The name that `show` would print as `shown`."""
+    """Return the name that `show` would print as `shown`."""
     return _ESCAPE.sub(lambda found: _UNESCAPED.get(found[0]) or bytes([int(found[0][2:], 16)]), shown)
 
 
 def is_unicode(text: str) -> bool:
-    """False if the text holds a lone surrogate, which is also how a byte that is not UTF-8 is decoded."""
+    """Return False for a lone surrogate, which is also what a byte that is not UTF-8 decodes to."""
     return not _SURROGATE.search(text)
 
 
 def is_control(char: str) -> bool:
-    """True for control characters, line breaks and bytes that were not UTF-8."""
+    """Return True for control characters, line breaks and bytes that were not UTF-8."""
     return unicodedata.category(char) in {"Cc", "Cs", "Zl", "Zp"}
 
 
@@ -76,12 +77,12 @@ def check_address(address: str) -> None:
 
 
 def is_text(text: str) -> bool:
-    """Whether it could be a label or a name."""
+    """Return whether the text is valid as a label or a name."""
     return 0 < len(text) <= MAX_TEXT_LENGTH and text == text.strip() and not any(map(is_control, text))
 
 
 def split(path: bytes) -> tuple[bytes, bytes]:
-    """The folder, with its closing slash, and the name."""
+    """Return the path's folder, with its closing slash, and its last name."""
     cut = path.rfind(b"/") + 1
     return path[:cut], path[cut:]
 
@@ -95,14 +96,14 @@ def parent(path: bytes) -> bytes:
 
 
 def lineage(path: bytes) -> Iterator[bytes]:
-    """The absolute path and each directory above it, short of the root."""
+    """Yield the absolute path and each directory above it, except the root."""
     while path != b"/":
         yield path
         path = parent(path)
 
 
 def is_plain_path(path: bytes) -> bool:
-    """Absolute, below the root, and with no empty, `.` or `..` part."""
+    """Return whether the path is absolute, is not the root, and has no empty, `.` or `..` part."""
     closed = path + b"/"
     return path[:1] == b"/" and not (b"//" in closed or b"/./" in closed or b"/../" in closed or 0 in path)
 
@@ -116,7 +117,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def duration(span: timedelta) -> str:
-    """Such as: 40 s, 12 min, 3 h 5 min, 2 d 4 h."""
+    """Format a time span, for example as 40 s, 12 min, 3 h 5 min or 2 d 4 h."""
     minutes, seconds = divmod(max(int(span.total_seconds()), 0), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

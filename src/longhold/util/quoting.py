@@ -9,7 +9,7 @@ _UNSAFE = re.compile("[%\udc80-\udcff]")
 
 
 def quote(name: bytes) -> str:
-    if name.isascii() and 37 not in name:  # 37 is "%"; a number is found faster than a string.
+    if name.isascii() and 37 not in name:  # 37 is "%". Searching for a number is faster than for a string.
         return name.decode()
     return _UNSAFE.sub(lambda found: f"%{as_bytes(found[0])[0]:02X}", as_text(name))
 

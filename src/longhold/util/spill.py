@@ -1,4 +1,4 @@
-"""A sorted map in a temporary file, for what may not fit in memory."""
+"""A sorted map in a temporary file, for data that may not fit in memory."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from longhold.errors import DiskFull
 
 
 class Spill:
-    """The file has no name, so it goes with the process. Small maps never reach the disk."""
+    """The file has no name, so it vanishes when the process ends. A small map stays in memory."""
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
@@ -41,7 +41,7 @@ class Spill:
         return key
 
     def floor(self, key: bytes) -> bytes | None:
-        """The greatest key that is not greater than `key`."""
+        """Return the greatest key that is not greater than `key`."""
         return self._key("SELECT max(key) FROM map WHERE key <= ?", key)
 
     def _key(self, query: str, *parameters: bytes) -> bytes | None:

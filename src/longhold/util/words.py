@@ -1,4 +1,4 @@
-"""The words of a text as search sees them: blind to case and accents."""
+"""Split text into words for the search index, ignoring case and accents."""
 
 import re
 import unicodedata
@@ -6,13 +6,13 @@ import unicodedata
 MAX_WORD_BYTES = 128
 MAX_FIELD_LENGTH = 64
 
-# Letters whose stroke or ligature Unicode does not take apart.
+# Letters with a stroke or a ligature that Unicode does not decompose.
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
 # Accents, soft hyphens and joiners.
-_UNSEEN = ("Mn", "Mc", "Me", "Cf")
-# Chinese and Japanese have no blanks, so each of their characters is a word.
+_IGNORED_CATEGORIES = ("Mn", "Mc", "Me", "Cf")
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 
@@ -20,7 +20,7 @@ _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 def words_of(text: str) -> list[bytes]:
     if not text.isascii():
         apart = unicodedata.normalize("NFKD", text).casefold()
-        text = "".join(char for char in apart if unicodedata.category(char) not in _UNSEEN)
+        text = "".join(char for char in apart if unicodedata.category(char) not in _IGNORED_CATEGORIES)
     return [word.encode()[:MAX_WORD_BYTES] for word in _WORD.findall(text.lower().translate(_PLAIN_LETTERS))]
 
 
