@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longhold.catalog import Catalog, entries
-from longhold.catalog.apply_entries import apply_entries
+from longhold.catalog.apply import apply_entries
 from longhold.config.settings import CatalogSettings
 from longhold.model import Entry
 from longhold.util.names import is_within

@@ -10,18 +10,34 @@ from tests.support.packages import uof, write
 
 pytestmark = [on_every_backend, pytest.mark.every_database]
 
-TWINS = ["a", "A", "á", "a\u0301", "a b", "ab", "a-b", "a_b", "a%b", "ss", "ß", "Z", "🎧", "🌠", "\uff21"]
+SIMILAR_NAMES = [
+    "a",
+    "A",
+    "á",
+    "a\u0301",
+    "a b",
+    "ab",
+    "a-b",
+    "a_b",
+    "a%b",
+    "ss",
+    "ß",
+    "Z",
+    "🎧",
+    "🌠",
+    "\uff21",
+]
 
 
 def test_labels_and_tags(archive, tree):
-    for name in TWINS:
+    for name in SIMILAR_NAMES:
         archive.put(tree / "empty", name, tags={name: "x", "value": name})
-    assert [holding.label for holding in archive.holdings()] == sorted(TWINS)
-    for name in TWINS:
+    assert [holding.label for holding in archive.holdings()] == sorted(SIMILAR_NAMES)
+    for name in SIMILAR_NAMES:
         for tags in ({name: "x"}, {"value": name}):
             assert [holding.label for holding in archive.holdings(tags)] == [name]
-    archive.update("a", tags=dict.fromkeys(TWINS, "y"), untag=["value"])
-    assert archive.holding("a").tags == dict.fromkeys(TWINS, "y")
+    archive.update("a", tags=dict.fromkeys(SIMILAR_NAMES, "y"), untag=["value"])
+    assert archive.holding("a").tags == dict.fromkeys(SIMILAR_NAMES, "y")
 
 
 def test_the_longest_label_and_tag(archive, tree):
@@ -31,7 +47,7 @@ def test_the_longest_label_and_tag(archive, tree):
 
 
 def test_names_of_files_and_folders(archive, tmp_path):
-    names = sorted([*map(os.fsencode, TWINS), b"a ", b"a\\b", b"\xff", b"\xfe"])
+    names = sorted([*map(os.fsencode, SIMILAR_NAMES), b"a ", b"a\\b", b"\xff", b"\xfe"])
     tree = trees.build(tmp_path / "tree", {"files": dict.fromkeys(names, b""), "folders": {}})
     trees.build(tree / "folders", {name: {"f": name} for name in names})
     archive.put(tree)

@@ -3,8 +3,7 @@ import pytest
 from longhold.errors import StoreError, StoreUnavailable
 from longhold.stores.base import CHUNK_SIZE
 from longhold.stores.directory import DirectoryStore
-from longhold.stores.retrying import RetryingStore
-from longhold.stores.wrapper import StoreWrapper
+from longhold.stores.wrapper import RetryingStore, StoreWrapper
 from tests.support.faults import failing, on
 from tests.support.trees import noise
 

@@ -1,9 +1,11 @@
 """Read the settings. Later sources win: defaults, longhold.toml, NLDS's file, LONGHOLD_* variables, flags."""
 
 import hashlib
+import json
 import logging
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +15,7 @@ import msgspec
 import platformdirs
 from msgspec.structs import astuple, replace
 
-from longhold.config import files, urls
+from longhold.config import urls
 from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
 from longhold.config.places import with_places
 from longhold.config.routing import QUEUES
@@ -100,7 +102,7 @@ def digests_of(paths: Iterable[str]) -> dict[str, str]:
     digests = dict.fromkeys(paths, "")
     for path in filter(os.path.isfile, digests):
         with suppress(OSError), open(path, "rb") as file:
-            if content := file.read(files.MAX_FILE_SIZE + 1):
+            if content := file.read(MAX_FILE_SIZE + 1):
                 digests[path] = hashlib.sha256(content).hexdigest()
     return digests
 
@@ -121,11 +123,11 @@ def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path
     own, found = home / FILE_NAME, []
     if config:
         file = Path(config).absolute()
-        if not files.is_nlds(file, text := files.read_text(file)):
+        if not is_nlds(file, text := read_text(file)):
             return file, _from_toml(text, file)
     # NLDS's file has no setting for Redis, so the home's longhold.toml is still read. If that file names
     # stores, they replace NLDS's.
-    ours = _from_toml(files.read_text(own), own) if os.path.lexists(own) else []
+    ours = _from_toml(read_text(own), own) if os.path.lexists(own) else []
     has_stores = any(item.key[0] == "stores" for item in ours)
     if config:
         found = _from_nlds(text, file, has_stores)
@@ -134,7 +136,7 @@ def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path
 
 def _from_toml(text: str, file: Path) -> list[Given | Unused]:
     source = show(str(file))
-    values = Checker(source, "docs/settings.md").check(files.parse_toml(text, source), Settings)
+    values = Checker(source, "docs/settings.md").check(parse_toml(text, source), Settings)
     return [Given(key, value, source) for key, value in leaves(values)]
 
 
@@ -148,7 +150,7 @@ def _from_nlds(text: str, file: Path, has_stores: bool) -> list[Given | Unused]:
     from longhold.config.nlds import Translation  # Imported late, because few commands need it.
 
     source = show(str(file))
-    translation = Translation(files.parse_json(text, source), source, has_stores)
+    translation = Translation(parse_json(text, source), source, has_stores)
     return [*translation.given, *translation.unused]
 
 
@@ -194,3 +196,56 @@ def _fault_of(given: Given, settings: Settings) -> str | None:
             except (ValueError, TypeError) as error:
                 return f"it is not a format of Python's logging: {show(str(error))}"
     return None
+
+
+MAX_FILE_SIZE = 2**20
+MAX_KEY_PARTS = 32  # tomllib's time and memory grow with the square of a key's length.
+
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
+_STRING_OR_TEMPLATE = re.compile(r'"(?:[^"\\]|\\.)*+"?|(\{\{[^{}"\\\n]*\}\})', re.DOTALL)
+
+
+def read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_SIZE + 1)
+        if len(content) > MAX_FILE_SIZE:
+            raise SettingsError(f"{show(str(file))} is larger than 1 MiB, the limit for settings")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"cannot read the settings in {show(str(file))}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        raise SettingsError(f"{show(str(file))} is not UTF-8", "Save it as UTF-8.") from None
+
+
+def is_nlds(file: Path, text: str) -> bool:
+    return file.name == "server_config" or file.suffix == ".json" or text.lstrip().startswith("{")
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    if found := _LONG_KEY.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise SettingsError(f"{source}: line {line} has a name of over {MAX_KEY_PARTS} parts, the limit")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{source} is not valid TOML: {error}") from None
+
+
+def parse_json(text: str, source: str) -> Any:
+    def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name, value in pairs:
+            if values.setdefault(name, value) != value:
+                raise SettingsError(f"{source}: the key {show(name)} is given two values in one section")
+        return values
+
+    # Put quotes around a bare {{ template }}, so that it parses and the later check can name its key.
+    text = _STRING_OR_TEMPLATE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
+    try:
+        return json.loads(text, object_pairs_hook=without_conflicts)
+    except (ValueError, RecursionError) as error:
+        hint = "JSON has no comments, and no comma before a closing bracket."
+        raise SettingsError(f"{source} is not valid JSON: {error}", hint) from None

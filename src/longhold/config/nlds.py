@@ -1,15 +1,14 @@
 """Translate an NLDS `server_config` into longhold's settings. docs/nlds-config.md has the table."""
 
 import os
-from collections.abc import Callable
-from typing import Any, get_type_hints
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, get_type_hints
 from urllib.parse import quote
 
 from longhold.config.checking import Checker, Given, Key, Unused, dotted, leaves
-from longhold.config.nlds_model import ServerConfig
-from longhold.config.nlds_stores import store_settings
-from longhold.config.nlds_unused import reason_for
+from longhold.config.nlds_model import ServerConfig, why_unused
 from longhold.config.routing import QUEUES, matches, routing_keys
+from longhold.config.settings import DEFAULT_STORE
 from longhold.config.stores import S3, Xrootd
 
 _ROOT = "nlds-api"
@@ -72,7 +71,7 @@ class Translation:
     def unused(self) -> list[Unused]:
         # Report a whole queue, exchange or policy in one line, and not each of its keys.
         left = {
-            key[:3] if key[0] in ("rabbitMQ", "authentication") else key[:2]: reason_for(key)
+            key[:3] if key[0] in ("rabbitMQ", "authentication") else key[:2]: why_unused(key)
             for key in self._remaining
         }
         return [
@@ -134,7 +133,7 @@ class Translation:
             if binding["exchange"] == exchanges[0]:
                 bindings.append(binding["routing_key"])
             else:
-                self._overruled.append(Unused(dotted((*key, "bindings", number)), reason_for(("exchange",))))
+                self._overruled.append(Unused(dotted((*key, "bindings", number)), why_unused(("exchange",))))
         self._set(("roles", role, "queue"), queue["name"], (*key, "name"))
         self._set(("roles", role, "bindings"), bindings, (*key, "bindings"))
         self._mark_used(key)
@@ -196,7 +195,7 @@ class Translation:
         self._translate(
             ("archive_get_q", "prepare_requeue"), ("policy", "poll_seconds"), lambda ms: max(ms, 1) / 1000
         )
-        settings = [] if has_stores else list(store_settings(self._remaining))
+        settings = [] if has_stores else list(_store_settings(self._remaining))
         for ours, value, theirs in settings:
             if ours[0] == "stores" and ours[-1] != "kind":
                 kind = get_type_hints(S3 if ours[1] == "s3" else Xrootd, include_extras=True)[str(ours[-1])]
@@ -252,3 +251,54 @@ def _url(engine: str, options: dict[str, str]) -> str:
     login = options.get("db_user"), options.get("db_passwd") or options.get("db_password")
     credentials = ":".join(quote(part, safe="%") for part in login if part) if login[0] else ""
     return f"{engine}://{credentials}{'@' if credentials else ''}{name}"
+
+
+_CRON = "cronjob_publisher"
+_ONLINE = ("transfer_put_q", "transfer_get_q", "archive_put_q", "archive_get_q")
+_TAPE = ("archive_put_q", "archive_get_q")
+_CATALOGS = ("catalog_q", "catalog_q_user")
+_SMALLEST_PART = 5 * 2**20
+
+
+class _StoreSetting(NamedTuple):
+    ours: Key
+    value: Any
+    theirs: Key
+
+
+def _store_settings(values: Mapping[Key, Any]) -> Iterator[_StoreSetting]:
+    """Yield settings for the S3 tenancy as a cache, and for tape. If two keys set a value, the first wins."""
+
+    def found(sections: tuple[str, ...], name: str) -> list[Key]:
+        return [(section, name) for section in sections if values.get((section, name), "") != ""]
+
+    def translated(ours: Key, keys: list[Key]) -> Iterator[_StoreSetting]:
+        return (_StoreSetting(ours, values[key], key) for key in keys)
+
+    tenancies = found((*_ONLINE, _CRON), "tenancy") + found(_CATALOGS, "default_tenancy")
+    tape_urls = found((*_TAPE, _CRON), "tape_url") + found(_CATALOGS, "default_tape_url")
+    has_s3 = tenancies and found((_CRON,), "access_key") and found((_CRON,), "secret_key")
+    if has_s3:
+        s3, secure = ("stores", "s3"), found(_ONLINE, "require_secure_fl")
+        scheme = "http" if secure and not any(values[key] for key in secure) else "https"
+        yield _StoreSetting((*s3, "kind"), "s3", tenancies[0])
+        yield _StoreSetting((*s3, "bucket"), "longhold", tenancies[0])
+        for key in (tenancies[0], *secure):
+            yield _StoreSetting((*s3, "url"), f"{scheme}://{values[tenancies[0]]}", key)
+        for name in ("access_key", "secret_key"):
+            yield from translated((*s3, name), found((_CRON,), name))
+        for key in found(_ONLINE[:2], "chunk_size"):
+            yield _StoreSetting((*s3, "part_bytes"), max(values[key], _SMALLEST_PART), key)
+        yield from translated((*s3, "uploads"), found(_ONLINE, "num_parallel_uploads"))
+        yield from translated((*s3, "timeout_seconds"), found(_ONLINE, "http_timeout"))
+    if tape_urls:
+        tape = ("stores", "tape")
+        yield _StoreSetting((*tape, "kind"), "xrootd", tape_urls[0])
+        yield from translated((*tape, "url"), tape_urls)
+        for ours, theirs in (
+            ("pool", "tape_pool"),
+            ("chunk_bytes", "chunk_size"),
+            ("query_checksum", "query_checksum_fl"),
+        ):
+            yield from translated((*tape, ours), found(_TAPE, theirs))
+        yield _StoreSetting(("policy", "cache"), ["s3" if has_s3 else DEFAULT_STORE], tape_urls[0])

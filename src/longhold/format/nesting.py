@@ -16,6 +16,6 @@ def folders_above(paths: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def is_too_deep(paths: Collection[bytes]) -> bool:
-    """Return whether the untrusted paths of one pack imply so many folders that they would flood the catalog."""
+    """Return whether one pack's untrusted paths imply so many folders that they would flood the catalog."""
     room = min(16 * sum(map(len, paths)) + 8 * 2**20, 128 * 2**20)
     return any(size > room for size in accumulate(map(len, folders_above(paths))))

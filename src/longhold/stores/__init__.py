@@ -4,7 +4,7 @@ from longhold.config import stores as kinds
 from longhold.errors import require_extra
 from longhold.stores.base import Store
 from longhold.stores.directory import DirectoryStore
-from longhold.stores.retrying import RetryingStore
+from longhold.stores.wrapper import RetryingStore
 
 
 def open_store(name: str, settings: kinds.StoreSettings) -> Store:

@@ -10,6 +10,7 @@ A store that is down is never taken for an empty one.
 """
 
 import re
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -49,7 +50,7 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
-        """Add an object, durably and whole or not at all. Raises `ObjectExists` if the key is taken."""
+        """Add an object, durably and whole or not at all. Raise `ObjectExists` if the key is taken."""
 
     @abstractmethod
     def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
@@ -60,7 +61,7 @@ class Store(ABC):
 
     @abstractmethod
     def unfinished(self) -> Iterator[str]:
-        """Yield the keys of the writes that were cut short or are under way, and that take up room."""
+        """Yield the keys of the writes that were interrupted or are in progress, and that use space."""
 
     @abstractmethod
     def discard_unfinished(self, key: str) -> None:
@@ -196,3 +197,26 @@ def check_key(key: str) -> str:
     if not is_key(key):
         raise StoreError(f"{key!r} is not a store key")
     return key
+
+
+# No key begins with a dot, so listings of keys never show the contents of this folder.
+INCOMING = ".incoming"
+
+
+def temporary_prefix(key: str) -> str:
+    """Return the start of the names of temporary objects for this key, from which the key can be read."""
+    return check_key(key).replace("/", "~") + "@"
+
+
+def temporary_name(key: str) -> str:
+    return temporary_prefix(key) + secrets.token_hex(8)
+
+
+def final_key(name: str) -> str:
+    """Return the key that a temporary name is meant for, or "" if this is not a temporary name."""
+    key = re.sub("[~+]", "/", name.rpartition("@")[0])  # Release 0.1.0 wrote + for each slash.
+    return key if is_key(key) else ""
+
+
+def final_keys(names: Iterable[str]) -> set[str]:
+    return set(filter(None, map(final_key, names)))

@@ -18,8 +18,18 @@ from longhold.config.volumes import (
     sync_folder,
 )
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreError, StoreUnavailable
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, bounded, check_key
-from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
+from longhold.stores.base import (
+    CHUNK_SIZE,
+    INCOMING,
+    Health,
+    Store,
+    StoredObject,
+    bounded,
+    check_key,
+    final_key,
+    final_keys,
+    temporary_name,
+)
 from longhold.util.names import show
 
 _DOWN_HINT = "Is its volume mounted, and is that its path in the settings?"

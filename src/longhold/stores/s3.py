@@ -8,8 +8,7 @@ from typing import Any
 
 from longhold.config.stores import ARCHIVE_CLASSES, S3, place_of
 from longhold.errors import LongholdError, Offline
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key
-from longhold.stores.incoming import INCOMING
+from longhold.stores.base import CHUNK_SIZE, INCOMING, Health, SentChunks, Store, StoredObject, check_key
 from longhold.stores.s3_bucket import Bucket, Refused
 from longhold.stores.s3_incoming import Incoming
 from longhold.stores.s3_upload import Upload, copy

@@ -16,8 +16,7 @@ from functools import cached_property
 from typing import Any
 
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
-from longhold.stores.base import is_key
-from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name, temporary_prefix
+from longhold.stores.base import INCOMING, final_key, final_keys, is_key, temporary_name, temporary_prefix
 from longhold.stores.s3_bucket import CONTENT_TYPE, Bucket, NotUnderstood, Refused
 
 _PROBE = f"{INCOMING}/overwrite-test"

@@ -18,8 +18,19 @@ from longhold.errors import (
     StoreError,
     StoreUnavailable,
 )
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key, is_key
-from longhold.stores.incoming import INCOMING, final_key, final_keys, temporary_name
+from longhold.stores.base import (
+    CHUNK_SIZE,
+    INCOMING,
+    Health,
+    SentChunks,
+    Store,
+    StoredObject,
+    check_key,
+    final_key,
+    final_keys,
+    is_key,
+    temporary_name,
+)
 from longhold.util.iterate import batched
 from longhold.util.names import show
 

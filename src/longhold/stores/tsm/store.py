@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from longhold.config.stores import Tsm
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, StoreUnavailable
-from longhold.stores.base import CHUNK_SIZE, Health, Store, StoredObject, SentChunks, check_key
+from longhold.stores.base import CHUNK_SIZE, Health, SentChunks, Store, StoredObject, check_key
 from longhold.stores.tsm.session import Object, Session
 
 T = TypeVar("T")
