@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longhold.catalog import Catalog, entries
-from longhold.catalog.apply import apply_entries
+from longhold.catalog.apply import apply_index
 from longhold.config.settings import CatalogSettings
 from longhold.model import Entry
 from longhold.util.names import is_within
@@ -43,7 +43,7 @@ def test_every_version_shows_what_the_rules_say_at_any_page_size(catalog, histor
         for pack, (path, kind, starts_version) in enumerate(history):
             if starts_version:
                 versions[len(versions) + 1] = dict(versions[len(versions)])
-            apply_entries(tx, 1, len(versions), pack, [Entry(path, kind)])
+            apply_index(tx, 1, len(versions), pack, [Entry(path, kind)])
             apply_to_model(versions[len(versions)], path, kind, pack)
         for number, shown in versions.items():
             for top in (b"/", b"/a", b"/" + LONG):

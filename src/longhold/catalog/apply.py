@@ -135,7 +135,7 @@ def _add_pack(
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
     format_counts.add(tx, head.door, listed or ())
-    gained, lost = _apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
+    gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
@@ -194,7 +194,7 @@ def _change_holding(tx: Connection, holding_id: int, change: HoldingChanged) -> 
 _ENTRY_ROW = keyed(entries)
 
 
-def _apply_index(
+def apply_index(
     tx: Connection, holding_id: int, version: int, pack: int, listed: Sequence[Entry]
 ) -> tuple[Tally, Tally]:
     """Apply one pack's index to a version, by the rules in docs/format.md.
