@@ -1,4 +1,4 @@
-"""Local accounts, their tokens, and the slowing of guesses."""
+"""Local accounts, their tokens, and the throttling of password guesses."""
 
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +19,9 @@ from tests.support.web import PASSWORD, Client
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Call it to let time pass."""
+    """Return a function that moves the clock by a time span, such as `days=1`."""
     ahead = []
-    for module in ("accounts.throttle", "accounts.tokens", "catalog.tokens", "catalog.kv_cache"):
+    for module in ("accounts.sign_in", "accounts.tokens", "catalog.tokens", "catalog.kv_cache"):
         monkeypatch.setattr(f"longhold.{module}.now", lambda: archive_clock.now() + sum(ahead, timedelta()))
     return lambda **span: ahead.append(timedelta(**span))
 
@@ -34,17 +34,21 @@ def quick_hashes(monkeypatch):
 
 
 @pytest.fixture
-def gate(archive):
+def sign_in_service(archive):
     return SignInService(archive._catalog, archive.settings)
 
 
-def test_a_password_is_kept_only_as_an_argon2id_hash(longhold, archive, gate, home):
+def test_a_password_is_kept_only_as_an_argon2id_hash(longhold, archive, sign_in_service, home):
     longhold("user", "add", "ada", "-p", "admin", "--password-stdin", stdin=f"\ufeff{PASSWORD}\r\n")
     with archive._catalog.reading() as tx:
         assert accounts.proof_of(tx, "ada").startswith("$argon2id$")
-    assert gate.by_password("ada", unicodedata.normalize("NFD", PASSWORD), "::1").is_admin
+    assert sign_in_service.by_password("ada", unicodedata.normalize("NFD", PASSWORD), "::1").is_admin
     secret = longhold("token", "add", "ada").out.strip()
-    assert gate.by_token(secret, "::1").name == gate.by_password("ada", secret, "::1").name == "ada"
+    assert (
+        sign_in_service.by_token(secret, "::1").name
+        == sign_in_service.by_password("ada", secret, "::1").name
+        == "ada"
+    )
     for name, password in (
         ("ada", PASSWORD + " "),
         ("Ada", PASSWORD),
@@ -53,19 +57,19 @@ def test_a_password_is_kept_only_as_an_argon2id_hash(longhold, archive, gate, ho
         ("\0", ""),
     ):
         with pytest.raises(Unauthorized, match="the name or the password is wrong"):
-            gate.by_password(name, password, "::1")
+            sign_in_service.by_password(name, password, "::1")
     kept = b"".join(file.read_bytes() for file in home.glob("catalog.db*"))
     assert not any(text.encode() in kept for text in (PASSWORD, secret))
 
 
 @on_every_backend
-def test_accounts_and_tokens_are_kept_from_the_shell(longhold, quick_hashes):
+def test_accounts_and_tokens_are_managed_from_the_shell(longhold, quick_hashes):
     for name in ("ada", "Ada", "🎧"):
         longhold("user", "add", name, "-p", "api", "-p", "monitor", "--no-password")
     longhold("user", "set", "ada", "-g", "climate", "--manages", "ocean", "--system-user", "lovelace")
     longhold("user", "set", "ada", "--disable")
     listed = longhold("user", "ls", "--json").json["users"]
-    assert [(one["name"], one["groups"], one["manages"], one["disabled"]) for one in listed] == [
+    assert [(user["name"], user["groups"], user["manages"], user["disabled"]) for user in listed] == [
         ("Ada", ["Ada"], [], False),
         ("ada", ["climate", "ocean"], ["ocean"], True),
         ("🎧", ["🎧"], [], False),
@@ -97,8 +101,8 @@ def test_a_wrong_account_is_refused(longhold, arguments, typed, message):
     assert message in longhold("user", "add", "-p", "api", *arguments, stdin=typed, code=2).err
 
 
-def test_guesses_are_slowed_even_in_a_crowd_and_the_owner_elsewhere_is_not(
-    archive, gate, clock, quick_hashes, monkeypatch
+def test_parallel_guesses_are_throttled_but_the_owner_at_another_address_is_not(
+    archive, sign_in_service, clock, quick_hashes, monkeypatch
 ):
     frozen = now()
     monkeypatch.setattr(archive_clock, "now", lambda: frozen)
@@ -106,7 +110,7 @@ def test_guesses_are_slowed_even_in_a_crowd_and_the_owner_elsewhere_is_not(
 
     def attempt(password, address="2001:db8::1"):
         try:
-            return gate.by_password("ada", password, address).name
+            return sign_in_service.by_password("ada", password, address).name
         except Unauthorized:
             return "wrong"
         except Throttled as error:
@@ -129,18 +133,18 @@ def test_guesses_are_slowed_even_in_a_crowd_and_the_owner_elsewhere_is_not(
     assert len(list(archive.audit(actor="ada", event="sign_in_failed"))) == 11
 
 
-def test_one_address_cannot_try_name_after_name(gate, quick_hashes, clock, monkeypatch):
+def test_one_address_cannot_try_name_after_name(sign_in_service, quick_hashes, clock, monkeypatch):
     frozen = now()
     monkeypatch.setattr(archive_clock, "now", lambda: frozen)
     for number in range(101):
         with pytest.raises(Unauthorized if number < 100 else Throttled):
-            gate.by_password(f"user-{number}", "summer2026", "192.0.2.1")
+            sign_in_service.by_password(f"user-{number}", "summer2026", "192.0.2.1")
 
 
-def test_tokens_expire_and_end_with_their_account_or_password(archive, gate, clock, quick_hashes):
+def test_tokens_expire_and_end_with_their_account_or_password(archive, sign_in_service, clock, quick_hashes):
     def works(secret):
         try:
-            return gate.by_token(secret, "::1").name == "ada"
+            return sign_in_service.by_token(secret, "::1").name == "ada"
         except Unauthorized:
             return False
 
@@ -158,12 +162,12 @@ def test_tokens_expire_and_end_with_their_account_or_password(archive, gate, clo
         assert list(map(works, (lasting, brief, grant.access_token))) == [True, False, False]
         grant = archive.tokens.refresh(grant.refresh_token)
         assert works(grant.access_token)
-    assert gate.by_password("ada", PASSWORD, "::1")
+    assert sign_in_service.by_password("ada", PASSWORD, "::1")
     archive.users.change("ada", password="another one")
     assert (works(lasting), works(grant.access_token)) == (True, False)
     for refused in (
         lambda: archive.tokens.refresh(grant.refresh_token),
-        lambda: gate.by_password("ada", PASSWORD, "::1"),
+        lambda: sign_in_service.by_password("ada", PASSWORD, "::1"),
     ):
         with pytest.raises(Unauthorized):
             refused()
@@ -178,12 +182,12 @@ def test_accounts_tokens_and_grants_over_http(site, quick_hashes):
     admin = site.start(["web"]).account("root", "admin")
     admin.post("/users", 201, name="ada", permissions=["api"], password=PASSWORD)
     admin("PATCH", "/users/ada", json={"manages": ["maps"]})
-    assert [one["groups"] for one in admin.all("/users", limit=1)] == [["ada", "maps"], ["climate"]]
+    assert [user["groups"] for user in admin.all("/users", limit=1)] == [["ada", "maps"], ["climate"]]
     assert PASSWORD not in admin("POST", "/users", 422, json={"name": "bo", "password": PASSWORD}).text
     ada = Client(site.url, auth=("ada", PASSWORD.encode()))
     made = ada.post("/tokens", 201, name="script")
     script = Client(site.url, "ada", made["secret"])
-    assert [one["name"] for one in script.all("/tokens")] == ["script"]
+    assert [token["name"] for token in script.all("/tokens")] == ["script"]
     script.post("/tokens", 403, name="heir")
     script("PUT", "/me/password", 403, json={"password": "taken over"})
     script("DELETE", "/tokens/1", 404)
@@ -208,10 +212,10 @@ def test_accounts_tokens_and_grants_over_http(site, quick_hashes):
     admin.get("/users/ada", 404)
 
 
-def test_a_wrong_clock_neither_destroys_nor_revives_a_token(archive, gate, clock):
+def test_a_wrong_clock_neither_destroys_nor_revives_a_token(archive, sign_in_service, clock):
     def works(secret):
         with suppress(Unauthorized):
-            return bool(gate.by_token(secret, "::1"))
+            return bool(sign_in_service.by_token(secret, "::1"))
         return False
 
     archive.users.add("ada", ["api"])
@@ -222,7 +226,7 @@ def test_a_wrong_clock_neither_destroys_nor_revives_a_token(archive, gate, clock
     clock(days=-3640)
     assert list(map(works, (lasting, yearly, daily))) == [True, True, False]
     with pytest.raises(Unauthorized):
-        gate.by_session(from_the_future, "::1")
+        sign_in_service.by_session(from_the_future, "::1")
     clock(days=160)
     archive.tokens.refresh(grant.refresh_token)
     clock(days=-169)
@@ -243,9 +247,9 @@ def test_expired_tokens_do_not_pile_up(archive, clock, monkeypatch):
     assert len(list(archive.tokens.all())) == 3
 
 
-def test_a_clock_that_is_set_back_locks_nobody_out(archive, gate, clock, quick_hashes):
+def test_a_clock_that_is_set_back_locks_nobody_out(archive, sign_in_service, clock, quick_hashes):
     archive.users.add("ada", ["api"], password=PASSWORD)
     with pytest.raises(Unauthorized):
-        gate.by_password("ada", "a slip", "::1")
+        sign_in_service.by_password("ada", "a slip", "::1")
     clock(days=-3650)
-    assert gate.by_password("ada", PASSWORD, "::1").name == "ada"
+    assert sign_in_service.by_password("ada", PASSWORD, "::1").name == "ada"

@@ -25,7 +25,7 @@ RETIRING_B = A + B + '[policy]\ncopies = ["a"]\ndrain = ["b"]\n'
 def _quick(monkeypatch):
     monkeypatch.setattr(reloading, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(reloading, "_RETRY_SECONDS", 0)
-    monkeypatch.setattr("longhold.roles.heartbeat._SETTINGS_SECONDS", 0.05)
+    monkeypatch.setattr("longhold.roles.monitoring._SETTINGS_SECONDS", 0.05)
     monkeypatch.setattr("longhold.app.application._POLICY_POLL_SECONDS", 0.05)
 
 
@@ -107,7 +107,7 @@ def test_wrong_settings_are_reported_and_change_nothing_until_they_are_corrected
             archive.evict(everything=True)
         assert len(packs_in(home / "b")) == 2
         assert fault in wait_for(lambda: archive.overview().alerts)[0].text
-        assert any(fault in one.detail for one in archive.doctor() if one.state == "failed")
+        assert any(fault in check.detail for check in archive.doctor() if check.state == "failed")
         file.write_text(RETIRING_B)
         wait_for(lambda: not archive.overview().alerts)
         assert [archive.migrate().state, archive.evict().state] == ["done", "done"]
@@ -181,5 +181,5 @@ def test_a_running_process_does_not_follow_a_store_to_an_outdated_copy(open_arch
     shutil.copytree(home / "a", home / "moved")
     archive.put(data, "later")
     (home / "longhold.toml").write_text(A.replace('"a"', '"moved"'))
-    wait_for(lambda: any("outdated copy" in one.detail for one in archive.doctor()))
+    wait_for(lambda: any("outdated copy" in check.detail for check in archive.doctor()))
     check_round_trip(archive, "later", data)

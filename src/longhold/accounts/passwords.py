@@ -1,4 +1,4 @@
-"""Passwords, kept as Argon2id hashes."""
+"""Hash and check passwords with Argon2id."""
 
 import threading
 import unicodedata
@@ -7,11 +7,11 @@ from longhold.errors import UsageError
 from longhold.util.names import is_control
 
 MIN_LENGTH, MAX_LENGTH = 8, 1024
-# Marks a token as ours, so that it is never sent to another service to be checked.
+# This prefix marks longhold's own tokens, so that they are never sent to another service to be checked.
 TOKEN_PREFIX = "longhold_"
 
-# A hash takes 64 MiB while it is made.
-_ROOM = threading.Semaphore(2)
+# Computing a hash takes 64 MiB, so only two are computed at a time.
+_HASH_SLOTS = threading.Semaphore(2)
 
 
 def hashed(password: str) -> str:
@@ -23,25 +23,28 @@ def hashed(password: str) -> str:
         raise UsageError("the password holds a control character or is not UTF-8")
     if password.startswith(TOKEN_PREFIX):
         raise UsageError(f"a password may not begin with {TOKEN_PREFIX}, as tokens do")
-    with _ROOM:
-        return PasswordHasher().hash(_normal(password))
+    with _HASH_SLOTS:
+        return PasswordHasher().hash(_normalize(password))
 
 
 def matches(password: str, stored: str | None) -> bool:
-    """Takes as long if there is no hash, so that the time does not tell which accounts exist."""
+    """Return whether the password matches the stored hash.
+
+    The check takes as long when there is no hash, so that its duration does not reveal which accounts exist.
+    """
     from argon2 import PasswordHasher
     from argon2.exceptions import VerificationError
 
-    with _ROOM:
+    with _HASH_SLOTS:
         if not stored:
             PasswordHasher().hash("")
             return False
         try:
-            return PasswordHasher().verify(stored, _normal(password))
+            return PasswordHasher().verify(stored, _normalize(password))
         except VerificationError:
             return False
 
 
-def _normal(password: str) -> str:
-    """Keyboards differ in how they send a letter with an accent."""
+def _normalize(password: str) -> str:
+    """Normalize the password, because keyboards differ in how they encode accented letters."""
     return unicodedata.normalize("NFC", password)

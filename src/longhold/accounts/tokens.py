@@ -1,4 +1,4 @@
-"""Issue, check and revoke tokens. A secret is random, so a plain digest of it is enough to keep."""
+"""Issue, check and revoke tokens. Secrets are random, so storing a plain SHA-256 digest of each is safe."""
 
 import hashlib
 import secrets
@@ -17,11 +17,11 @@ from longhold.util.clock import now
 from longhold.util.names import check_text
 
 _PAGE = 1000
-_USE_NOTED = timedelta(hours=1)
+_RECORD_USE_EVERY = timedelta(hours=1)
 
 
 class Grant(NamedTuple):
-    """As OAuth 2 words it."""
+    """A token response, with the field names of OAuth 2."""
 
     access_token: str
     refresh_token: str
@@ -46,14 +46,17 @@ class Tokens:
         return self._catalog.paged(page, after, attrgetter("id"), _PAGE)
 
     def add(self, account: str, name: str, days: int | None = None, request_id: str | None = None) -> Issued:
-        """An API token. Its secret cannot be shown again. Requests with one `request_id` make one token."""
+        """Issue an API token. Its secret cannot be shown again.
+
+        Raise `AlreadyIssued` if a token has already been issued for `request_id`.
+        """
         check_text("token's name", name)
         if days is not None and not 0 < days <= MAX_DAYS:
             raise UsageError(f"a token lasts 1 to {MAX_DAYS:,} days")
         with self._catalog.writing() as tx:
             if request_id:
                 self._refuse_repeat(tx, f"longhold:token-request:{request_id}")
-            issued = _issue(tx, _enabled(tx, account), "api", name, timedelta(days) if days else None)
+            issued = _issue(tx, _require_enabled(tx, account), "api", name, timedelta(days) if days else None)
             audit.add(tx, self._actor, "token_added", account, f"{issued.token.id}: {name}")
         return issued
 
@@ -73,35 +76,40 @@ class Tokens:
 
     def grant(self, account: str, name: str, password_hash: str | None = None) -> Grant:
         with self._catalog.writing() as tx:
-            refresh = _issue(tx, _enabled(tx, account, password_hash), "refresh", name, self._refresh_life)
+            refresh = _issue(
+                tx, _require_enabled(tx, account, password_hash), "refresh", name, self._refresh_life
+            )
             audit.add(tx, self._actor, "token_added", account, f"{refresh.token.id}: {name}")
-            return self._access(tx, refresh)
+            return self._issue_access_token(tx, refresh)
 
     def begin_session(self, account: str, password_hash: str | None = None) -> str:
-        """Returns the secret for a browser's cookie."""
+        """Start a browser session, and return the secret for its cookie."""
         with self._catalog.writing() as tx:
-            name = _enabled(tx, account, password_hash)
+            name = _require_enabled(tx, account, password_hash)
             return _issue(tx, name, "session", "browser", self._session_life).secret
 
     def end_session(self, secret: str) -> None:
         with self._catalog.writing() as tx:
-            if (token := valid(tx, secret)) and token.kind == "session":
+            if (token := find_valid(tx, secret)) and token.kind == "session":
                 tokens.remove(tx, token)
                 audit.add(tx, self._actor, "signed_out", token.account)
 
     def refresh(self, secret: str) -> Grant:
-        """The refresh token stays, and lasts longer: several commands may share one token file."""
+        """Issue a new access token, and extend the life of the refresh token.
+
+        The refresh token is not replaced, because several commands may share one token file.
+        """
         with self._catalog.reading() as tx:
-            _refresh_token(tx, secret)  # Strangers must not queue with the writers.
+            _require_refresh_token(tx, secret)  # Reject an invalid token before taking the write lock.
         with self._catalog.writing() as tx:
-            token = _refresh_token(tx, secret)
+            token = _require_refresh_token(tx, secret)
             # A clock that is behind must not shorten the token's life.
             expires = max(now() + self._refresh_life, token.expires or now())
             tokens.change(tx, token.id, used=now(), expires=expires)
             audit.add(
                 tx, self._actor._replace(name=token.account), "signed_in", token.account, f"token {token.id}"
             )
-            return self._access(tx, Issued(token, secret))
+            return self._issue_access_token(tx, Issued(token, secret))
 
     @property
     def _session_life(self) -> timedelta:
@@ -111,25 +119,26 @@ class Tokens:
     def _refresh_life(self) -> timedelta:
         return timedelta(self._settings.refresh_days)
 
-    def _access(self, tx: Transaction, refresh: Issued) -> Grant:
+    def _issue_access_token(self, tx: Transaction, refresh: Issued) -> Grant:
         token, seconds = refresh.token, self._settings.access_seconds
         access = _issue(tx, token.account, "access", token.name, timedelta(seconds=seconds), token.id)
         return Grant(access.secret, refresh.secret, seconds)
 
 
-def valid(tx: Transaction, secret: str) -> Token | None:
+def find_valid(tx: Transaction, secret: str) -> Token | None:
     return tokens.by_digest(tx, _digest(secret))
 
 
-def note_use(catalog: Catalog, token: Token, address: str) -> None:
-    if token.kind == "api" and (not token.used or token.used + _USE_NOTED < now()):
+def record_use(catalog: Catalog, token: Token, address: str) -> None:
+    """Record the use of an API token, at most once an hour."""
+    if token.kind == "api" and (not token.used or token.used + _RECORD_USE_EVERY < now()):
         with catalog.writing() as tx:
             tokens.change(tx, token.id, used=now())
             audit.add(tx, Actor(token.account, address), "signed_in", token.account, f"token {token.id}")
 
 
-def _enabled(tx: Transaction, name: str, password_hash: str | None = None) -> str:
-    """Checked as the token is made, since the account may have changed during the sign-in."""
+def _require_enabled(tx: Transaction, name: str, password_hash: str | None = None) -> str:
+    """Return the name, or raise if the account was disabled or got a new password during the sign-in."""
     if require(tx, name).disabled:
         raise Conflict(f"the account '{name}' is disabled, so it cannot get a token", "Enable it first.")
     if password_hash not in (None, accounts.proof_of(tx, name)):
@@ -137,8 +146,8 @@ def _enabled(tx: Transaction, name: str, password_hash: str | None = None) -> st
     return name
 
 
-def _refresh_token(tx: Transaction, secret: str) -> Token:
-    token = valid(tx, secret)
+def _require_refresh_token(tx: Transaction, secret: str) -> Token:
+    token = find_valid(tx, secret)
     account = accounts.get(tx, token.account) if token and token.kind == "refresh" else None
     if not token or not account or account.disabled:
         raise Unauthorized("the refresh token is unknown, revoked or too old")
@@ -152,7 +161,7 @@ def _issue(
     tokens.add(
         tx, digest=_digest(secret), account=account, kind=kind, name=name, expires=expires, parent=parent
     )
-    token = valid(tx, secret)
+    token = find_valid(tx, secret)
     assert token
     return Issued(token, secret)
 

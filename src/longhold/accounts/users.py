@@ -17,7 +17,7 @@ from longhold.util.names import check_address, check_text, show
 
 MAX_GROUPS = 1000
 _PAGE = 1000
-_LISTS = {"permissions", "groups", "manages"}
+_LIST_FIELDS = {"permissions", "groups", "manages"}
 
 
 class AccountChanged(Conflict):
@@ -51,18 +51,21 @@ class Users:
         email: str | None = None,
         notify: bool = False,
     ) -> Account:
-        """With no group it gets one of its own name. A local account with no password has only tokens."""
+        """Add an account. If no group is given, it gets a group with the account's name.
+
+        A local account without a password can sign in only with tokens.
+        """
         managed = one_or_many(manages)
         groups = one_or_many(groups) + managed or [name]
         account = Account(name, one_or_many(permissions), groups, managed, sign_in, system_user or name)
-        account = _checked(replace(account, email=email, notify=notify))
-        proof = _proof(account, password)
+        account = _validated(replace(account, email=email, notify=notify))
+        proof = _password_hash(account, password)
         with self._catalog.writing() as tx:
             if accounts.get(tx, name):
                 raise Conflict(f"there is already an account '{name}'")
             accounts.save(tx, account)
             accounts.set_proof(tx, name, proof)
-            audit.add(tx, self._actor, "user_added", name, _told(asdict(account)))
+            audit.add(tx, self._actor, "user_added", name, _audit_detail(asdict(account)))
         return account
 
     def change(
@@ -74,13 +77,14 @@ class Users:
         if_unchanged: str | None = None,
         **fields: Any,
     ) -> Account:
-        """`fields` are those of an `Account`. `if_unchanged` is the `fingerprint` that the caller has seen.
+        """Change the given `fields` of an `Account`.
 
-        A new password ends the account's sessions, but API tokens end only with `revoke_tokens`.
-        Disabling an account ends both for good.
+        `if_unchanged` is the `fingerprint` of the account as the caller last saw it. A new password ends the
+        account's sessions, but API tokens end only with `revoke_tokens`. Disabling an account ends both for
+        good.
         """
         fields = with_lists(fields)
-        proof = _proof(replace(self.get(name), **fields), password)
+        proof = _password_hash(replace(self.get(name), **fields), password)
         with self._catalog.writing() as tx:
             old = require(tx, name)
             if if_unchanged not in (None, fingerprint(old)):
@@ -88,7 +92,7 @@ class Users:
             new = replace(old, **fields)
             if "manages" in fields:
                 new = replace(new, groups=[*new.groups, *new.manages])
-            new = _checked(new)
+            new = _validated(new)
             accounts.save(tx, new)
             if proof or new.sign_in != old.sign_in:
                 accounts.set_proof(tx, name, proof)
@@ -99,11 +103,11 @@ class Users:
             if revoke_tokens or new.disabled != old.disabled:
                 tokens.remove_all(tx, name)
                 changes["tokens"] = "revoked"
-            audit.add(tx, self._actor, "user_changed", name, _told(changes))
+            audit.add(tx, self._actor, "user_changed", name, _audit_detail(changes))
         return new
 
     def remove(self, name: str) -> None:
-        """Its holdings stay, and belong to whoever gets the name next."""
+        """Remove an account. Its holdings stay, and will belong to the next account with this name."""
         with self._catalog.writing() as tx:
             require(tx, name)
             accounts.remove(tx, name)
@@ -116,7 +120,8 @@ def fingerprint(account: Account) -> str:
 
 
 def with_lists(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {key: one_or_many(fields[key]) for key in fields.keys() & _LISTS}
+    """Return the fields, with a single value turned into a list where the field is a list."""
+    return fields | {key: one_or_many(fields[key]) for key in fields.keys() & _LIST_FIELDS}
 
 
 def require(tx: Transaction, name: str) -> Account:
@@ -126,7 +131,7 @@ def require(tx: Transaction, name: str) -> Account:
     raise NotFound(f"there is no account '{name}'", "`longhold user add` makes one.")
 
 
-def _checked(account: Account) -> Account:
+def _validated(account: Account) -> Account:
     check_text("account's name", account.name)
     if ":" in account.name or "/" in account.name:
         raise UsageError(f"the account's name '{account.name}' holds a colon or a slash")
@@ -147,20 +152,23 @@ def _checked(account: Account) -> Account:
         check_address(account.email)
     elif account.notify:
         raise UsageError("an account needs a mail address to be told of its jobs")
-    manages, permissions = [one for one in groups if one in account.manages], sorted(set(account.permissions))
+    manages, permissions = (
+        [managed for managed in groups if managed in account.manages],
+        sorted(set(account.permissions)),
+    )
     return replace(
         account, permissions=permissions, groups=groups, manages=manages, email=account.email or None
     )
 
 
-def _proof(account: Account, password: str | None) -> str | None:
+def _password_hash(account: Account, password: str | None) -> str | None:
     if password is not None and account.sign_in != "local":
         raise UsageError(f"an account that signs in through {account.sign_in} has no password here")
     return None if password is None else passwords.hashed(password)
 
 
-def _told(fields: dict[str, Any]) -> str:
-    told = ((key, ", ".join(value) if isinstance(value, list) else value) for key, value in fields.items())
+def _audit_detail(fields: dict[str, Any]) -> str:
+    pairs = ((key, ", ".join(value) if isinstance(value, list) else value) for key, value in fields.items())
     return "; ".join(
-        f"{key}: {'yes' if value is True else value or 'no'}" for key, value in told if key != "name"
+        f"{key}: {'yes' if value is True else value or 'no'}" for key, value in pairs if key != "name"
     )

@@ -1,6 +1,6 @@
-"""The program from which a worker that runs as root gets the children that act as users."""
+"""The fork server's program. A worker that runs as root gets child processes from it that act as users."""
 
-# A user may not be able to read Python's own files, so all that a child needs is loaded here.
+# A user may be unable to read Python's own files, so everything that a child needs is imported here.
 from longhold.nearline.get_delivery import Delivery
 from longhold.nearline.get_directories import Directories
 from longhold.nearline.put_packer import Packer

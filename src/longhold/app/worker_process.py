@@ -1,4 +1,4 @@
-"""A process that helps a command with its job, and ends when that command does."""
+"""The program of an extra worker process, which helps a command with its job and ends with the command."""
 
 import os
 import threading
@@ -9,8 +9,7 @@ from longhold.app.application import App, WorkerConfig
 from longhold.config.settings import Settings
 from longhold.config.stores import Tsm, Xrootd
 from longhold.errors import LongholdError
-from longhold.jobs.worker_pool import work_until_ended
-from longhold.jobs.worker_processes import fork_spare
+from longhold.jobs.worker_pool import fork_spare, work_until_ended
 
 
 def _exit_with_parent() -> None:
@@ -24,17 +23,18 @@ def main() -> None:
     if line:
         worker_config = WorkerConfig.decode(line)
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        parts = App(Path(worker_config.source.home), worker_config.settings, source=worker_config.source)
-        with suppress(LongholdError):  # The command takes the task over, meets the same fault and reports it.
-            work_until_ended(parts.queue, parts.worker, worker_config.job_id)
+        app = App(Path(worker_config.source.home), worker_config.settings, source=worker_config.source)
+        with suppress(LongholdError):  # The command takes the task over, gets the same error and reports it.
+            work_until_ended(app.queue, app.worker, worker_config.job_id)
 
 
 def fork_spares(settings: Settings) -> None:
-    """Call it before the catalog is opened, while no other thread can hold a lock.
+    """Fork the extra worker processes in advance.
 
-    The libraries for tape have threads of their own.
+    Call this before the catalog is opened, while no other thread can hold a lock. Nothing is forked if there
+    is a tape store, because the tape libraries have threads of their own.
     """
-    if not any(isinstance(one, Xrootd | Tsm) for one in settings.stores.values()):
+    if not any(isinstance(store, Xrootd | Tsm) for store in settings.stores.values()):
         with suppress(OSError):
             for _ in range(settings.jobs.workers - 1):
                 fork_spare(main)

@@ -20,13 +20,14 @@ Queued packages wait, and those that failed are in the error area."""
 
 
 def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader: str) -> None:
-    # An outage has its own pause, which must be left to end by itself.
+    """Count a failed deposit ticket, and pause ingest if too many have failed with the same type of error."""
+    # A store outage has its own pause, which must stay free to end automatically.
     if not settings.enabled or ticket.kind != "deposit" or ticket.error_code in (None, StoreDown.code):
         return
     window = timedelta(seconds=settings.window_seconds)
     with catalog.writing() as tx:
-        kind = _type_of(tx, ticket)
-        key = pauses.ERRORS + kind
+        kind = _error_type(tx, ticket)
+        key = pauses.ERROR_COUNTS + kind
         body, _ = kv_cache.starting_with(tx, key).get(key, (b"[]", None))
         earlier = msgspec.json.decode(body, type=list[datetime])[-settings.max_errors :]
         times = [*(time for time in earlier if time > now() - window), now()]
@@ -39,7 +40,7 @@ def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader
             alerts.report(tx, Problem(pauses.BREAKER_ALERT, f"{text} {last}"), _ADVICE, always=True)
 
 
-def _type_of(tx: Transaction, ticket: Job) -> str:
+def _error_type(tx: Transaction, ticket: Job) -> str:
     if ticket.state == "fatal":
         return "loader-died"
     if ticket.error_code == Refused.code:

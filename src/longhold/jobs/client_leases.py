@@ -1,4 +1,7 @@
-"""Jobs that a client carries out. It holds the plan task as a worker would, and proves that by its token."""
+"""Leases for jobs that a remote client carries out.
+
+The client holds the job's `plan` task as a worker would. Each request proves this with the task's token.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -6,8 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from longhold.catalog import Transaction, jobs, tasks
-from longhold.jobs.lease import Lease, LeaseLost
-from longhold.jobs.lease_renewer import LeaseRenewer
+from longhold.jobs.lease import Lease, LeaseLost, LeaseRenewer
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.jobs.queue import JobQueue, encode_request
 from longhold.model import BY_CLIENT, RESUMABLE_STATES
@@ -23,7 +25,10 @@ class ClientLeases:
     def open(
         self, tx: Transaction, kind: str, owner: str, label: str, request: object, address: str
     ) -> Lease:
-        """The same request takes its job up again, even from a client that may only seem to be at work."""
+        """Start a job for a client, or resume the job that has the same request.
+
+        The job is resumed even if it still seems to be running, because the earlier client may have died.
+        """
         body, fingerprint = encode_request(kind, owner, request)
         earlier = jobs.newest_like(tx, fingerprint)
         if earlier and (earlier.state in RESUMABLE_STATES or tasks.has_step(tx, earlier.id, "plan")):
@@ -32,12 +37,13 @@ class ClientLeases:
             jobs.clear_results(tx, job_id)
         else:
             job_id, step = jobs.add(tx, kind, owner, label, body, fingerprint), "queued"
-        runner = f"{address}:client:-:0"  # As a process on another machine is named.
+        runner = f"{address}:client:-:0"  # The same form as `Presence.name`.
         jobs.change(tx, job_id, state="running", runner=runner, origin=BY_CLIENT)
         jobs.add_step(tx, job_id, step)
         return self._claim(tx, job_id, "plan", runner)
 
     def lease(self, job_id: int, token: str) -> Lease:
+        """Return the client's lease on the job, or raise `LeaseLost` if the token is no longer valid."""
         with self._catalog.reading() as tx:
             for task in tasks.claimed(tx, job_id):
                 if (task.step, task.token, task.role) == ("plan", token, None):
@@ -49,13 +55,16 @@ class ClientLeases:
         jobs.change(tx, lease.job_id)
 
     @contextmanager
-    def working(self, clients: Lease) -> Iterator[Lease]:
-        """A task in which this process stores a client's pack. One that is not completed is dropped."""
+    def working(self, client_lease: Lease) -> Iterator[Lease]:
+        """Hold a `work` task while this process stores a client's pack.
+
+        The task is removed if the block does not complete it.
+        """
         refuse_if_paused(self._catalog, "ingest")
-        with clients.transaction() as tx:
-            lease = self._claim(tx, clients.job_id, "work", self._queue.presence.name)
+        with client_lease.transaction() as tx:
+            lease = self._claim(tx, client_lease.job_id, "work", self._queue.presence.name)
         try:
-            with LeaseRenewer().keeping(lease):
+            with LeaseRenewer().renewing(lease):
                 yield lease
         finally:
             if not lease.completed:

@@ -19,7 +19,7 @@ class Dispatch:
         self._root = settings.broker.routing_root
 
     def check(self) -> None:
-        """Raise if the settings are wrong. A broker that is only down holds nothing up for good."""
+        """Raise if the broker's settings are wrong. Only warn if the broker is down, since tasks can wait."""
         try:
             self.publisher.publish(())
         except BrokerUnavailable as outage:
@@ -28,7 +28,8 @@ class Dispatch:
     def announce(self, due: Iterable[Due]) -> None:
         try:
             self.publisher.publish(
-                (task_key(self._root, one.role, one.step), TaskDue(one.task_id, one.job_id)) for one in due
+                (task_key(self._root, task.role, task.step), TaskDue(task.task_id, task.job_id))
+                for task in due
             )
         except (BrokerUnavailable, BrokerError) as error:
             log.info("%s; a sweep announces the tasks later", error)

@@ -8,7 +8,10 @@ from longhold.jobs.worker import Handler
 
 
 class Guarded:
-    """`check` raises `Wait`, or an error, to stop a task."""
+    """A handler whose tasks call `check` when they begin, and again before each of their transactions.
+
+    `check` stops the task by raising `Wait` or an error.
+    """
 
     def __init__(self, handler: Handler, check: Callable[[Lease], None]) -> None:
         self._handler = handler

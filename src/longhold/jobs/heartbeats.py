@@ -1,4 +1,4 @@
-"""Which workers are alive, and how much each role has waiting and has done."""
+"""Record which workers are alive, and how many tasks each role has waiting and has done."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,24 +25,29 @@ class Heartbeats:
         self._catalog = catalog
         self._kv_cache = kv_cache
         self._settings = settings
-        own = prefix_of(catalog, settings)
-        self._heartbeats = f"{own}heartbeats:"
-        self._done = f"{own}tasks-done:"
-        self._waiting = f"{own}statistics:tasks-waiting"
+        prefix = prefix_of(catalog, settings)
+        self._heartbeat_prefix = f"{prefix}heartbeats:"
+        self._done_prefix = f"{prefix}tasks-done:"
+        self._waiting_key = f"{prefix}statistics:tasks-waiting"
 
     def beat(self, process: str, roles: list[Heartbeat], seconds: float) -> None:
-        body = msgspec.json.encode(_Process(roles, self._places([one.role for one in roles])))
-        self._kv_cache.put(self._heartbeats + process, body, seconds)
+        """Record that the process is alive. The record expires after `seconds`."""
+        body = msgspec.json.encode(
+            _Process(roles, self._shared_paths([heartbeat.role for heartbeat in roles]))
+        )
+        self._kv_cache.put(self._heartbeat_prefix + process, body, seconds)
 
-    def leave(self, process: str) -> None:
-        self._kv_cache.remove(self._heartbeats + process)
+    def remove(self, process: str) -> None:
+        """Remove the heartbeat of a process that is shutting down."""
+        self._kv_cache.remove(self._heartbeat_prefix + process)
 
     def alive(self) -> list[Heartbeat]:
         beats = (beat for process in self._processes() for beat in process.roles)
         return sorted(beats, key=lambda beat: (beat.role, beat.host, beat.pid))
 
     def differences(self) -> list[str]:
-        ours, found = self._places(None), {}
+        """Return a warning for each shared path that a live worker has set differently from this process."""
+        ours, found = self._shared_paths(None), {}
         for process in self._processes():
             for key, path in process.places.items():
                 if ours.get(key) != path:
@@ -52,21 +57,24 @@ class Heartbeats:
         return sorted(found.values())
 
     def count_done(self, role: str, number: int) -> None:
-        self._kv_cache.increment(self._done + role, number)
+        self._kv_cache.increment(self._done_prefix + role, number)
 
     def done(self) -> dict[str, int]:
-        counts = self._kv_cache.starting_with(self._done)
-        return {name.removeprefix(self._done): int(number) for name, number in counts.items()}
+        counts = self._kv_cache.starting_with(self._done_prefix)
+        return {name.removeprefix(self._done_prefix): int(number) for name, number in counts.items()}
 
     def waiting(self, cache_seconds: float | None = None) -> Mapping[str, int]:
-        """Counting costs as much as there are tasks, so the workers keep the answer on the board."""
+        """Return the number of unclaimed tasks of each role.
+
+        Counting is slow when there are many tasks, so workers pass `cache_seconds` to cache the result.
+        """
         with suppress(RedisUnavailable):
-            if cached := self._kv_cache.get(self._waiting):
+            if cached := self._kv_cache.get(self._waiting_key):
                 return msgspec.json.decode(cached, type=dict[str, int])
         with self._catalog.reading() as tx:
             counts = tasks.unclaimed_by_role(tx)
         if cache_seconds:
-            self._kv_cache.put(self._waiting, msgspec.json.encode(counts), cache_seconds)
+            self._kv_cache.put(self._waiting_key, msgspec.json.encode(counts), cache_seconds)
         return counts
 
     def workload(self) -> dict[str, Workload]:
@@ -76,8 +84,8 @@ class Heartbeats:
         return {role: Workload(waiting.get(role, 0), done.get(role, 0)) for role in sorted({*waiting, *done})}
 
     def _processes(self) -> list[_Process]:
-        bodies = self._kv_cache.starting_with(self._heartbeats).values()
+        bodies = self._kv_cache.starting_with(self._heartbeat_prefix).values()
         return [msgspec.json.decode(body, type=_Process) for body in bodies]
 
-    def _places(self, roles: list[str] | None) -> dict[str, str]:
+    def _shared_paths(self, roles: list[str] | None) -> dict[str, str]:
         return {key: show(path) for key, path in shared_places(self._settings, roles).items()}

@@ -1,4 +1,4 @@
-"""A role that only one process may have at a time. The others stand by."""
+"""Elect one process to perform a role that must not run twice. The other processes stand by."""
 
 from datetime import timedelta
 
@@ -9,14 +9,14 @@ from longhold.util.clock import now
 
 class Leadership:
     def __init__(self, queue: JobQueue, role: str) -> None:
-        self.is_held: bool | None = None  # None until it was first sought.
+        self.is_held: bool | None = None  # None before the first attempt to acquire it.
         self._catalog, self._presence = queue.catalog, queue.presence
         self._term = timedelta(seconds=queue.settings.jobs.lease_seconds)
         self._has_passed = queue.has_passed
         self._role = role
 
     def seek(self) -> bool:
-        """Take it if it is free, or renew it."""
+        """Acquire the leadership if it is free, or renew it. Return whether this process is the leader."""
         with self._catalog.reading() as tx:
             leader = leaders.get(tx, self._role)
         is_held = leader is not None and leader[0] == self._presence.name
@@ -32,7 +32,7 @@ class Leadership:
         return is_held
 
     def step_down(self) -> None:
-        """So that one who stands by need not wait for the end of the term."""
+        """Give up the leadership, so that a standby process need not wait for it to expire."""
         if self.is_held:
             with self._catalog.writing() as tx:
                 if (leader := leaders.get(tx, self._role)) and leader[0] == self._presence.name:

@@ -1,4 +1,7 @@
-"""A worker's hold on one task: all that a task's code sees of the job system."""
+"""A worker's time-limited claim on one task, and the thread that renews the claim.
+
+The `Lease` is the only part of the job system that a task's code uses.
+"""
 
 import hashlib
 import logging
@@ -18,7 +21,8 @@ from longhold.util.clock import now
 
 T = TypeVar("T")
 
-# How often progress is published: for a command's own bar, and by the many workers of a cluster.
+# How often progress is published. A command shows a progress bar, so it publishes more often than the workers
+# of a cluster, of which there may be many.
 _TICK_SECONDS, _ROLES_TICK_SECONDS = 0.3, 1
 
 log = logging.getLogger(__name__)
@@ -33,10 +37,10 @@ class Stopping(BaseException):
 
 
 class Wait(Exception):
-    """Raised by a task to give its worker back and run again later. It does not count as a failure."""
+    """A task raises this to free its worker and run again later. It does not count as a failure."""
 
     def __init__(self, reason: str, seconds: float, is_progress: bool = False) -> None:
-        """With `is_progress`, earlier failures are forgotten, so that they do not add up over hours."""
+        """Set `is_progress` to reset the task's failure count, so that failures do not add up over hours."""
         super().__init__(reason)
         self.is_progress = is_progress
         self.seconds = seconds
@@ -64,13 +68,16 @@ class Lease:
         self._stop = stop
 
     def payload(self, kind: type[T]) -> T:
+        """Return the input of this task."""
         return msgspec.msgpack.decode(self._payload, type=kind)
 
     def request(self, kind: type[T]) -> T:
+        """Return the request with which the job was submitted."""
         with self._catalog.reading() as tx:
             return msgspec.msgpack.decode(jobs.request_of(tx, self.job_id), type=kind)
 
     def context(self, kind: type[T]) -> T:
+        """Return what the job's `plan` task saved for the later tasks."""
         with self._catalog.reading() as tx:
             body = jobs.context_of(tx, self.job_id)
         if body is None:
@@ -78,6 +85,7 @@ class Lease:
         return msgspec.msgpack.decode(body, type=kind)
 
     def pages(self, kind: type[T], backwards: bool = False) -> Iterator[T]:
+        """Yield the pages that are saved with the job, such as a long list of paths."""
         last = None
         while True:
             with self._catalog.reading() as tx:
@@ -88,7 +96,7 @@ class Lease:
             yield msgspec.msgpack.decode(page[1], type=kind)
 
     def advance(self, files: int = 0, size: int = 0) -> None:
-        """Report progress. Long work calls this often: it is where a cancelled task stops."""
+        """Report progress, and raise if the task must stop. Long-running work must call this often."""
         if self._lost:
             raise LeaseLost
         if self._stop.is_set():
@@ -97,12 +105,13 @@ class Lease:
         self._size += size
 
     def counted(self, chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+        """Yield the chunks, and report their size as progress."""
         for chunk in chunks:
             self.advance(size=len(chunk))
             yield chunk
 
     def begin_step(self, name: str, detail: str = "") -> None:
-        """Add a line to the job's history. Progress starts from nothing again."""
+        """Add a step to the job's history, and reset the task's progress to zero."""
         self._files = self._size = 0
         with self.transaction() as tx:
             jobs.add_step(tx, self.job_id, name, detail)
@@ -115,7 +124,7 @@ class Lease:
 
     @contextmanager
     def transaction(self, patient: bool = False) -> Iterator[Transaction]:
-        """A write that happens only if the lease still holds."""
+        """Open a write transaction, or raise `LeaseLost` if the lease no longer holds."""
         self.precondition()
         with self._catalog.writing(patient) as tx:
             if not tasks.is_held(tx, self.task):
@@ -123,7 +132,7 @@ class Lease:
             yield tx
 
     def report(self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()) -> None:
-        """Add to the job's results and queue `work` tasks, while this task goes on."""
+        """Add to the job's results and queue `work` tasks, without ending this task."""
         with self.transaction() as tx:
             self._report(tx, tally, findings, work)
 
@@ -131,7 +140,7 @@ class Lease:
     def completing(
         self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()
     ) -> Iterator[Transaction]:
-        """The task's last write: its results and its end are committed together, or neither is."""
+        """Open the task's last transaction, which commits its results and its end together."""
         with self._catalog.writing() as tx:
             if not tasks.remove(tx, self.task):
                 raise LeaseLost
@@ -153,7 +162,8 @@ class Lease:
     def _report(
         self, tx: Transaction, tally: Tally, findings: Sequence[Finding], work: Iterable[object]
     ) -> None:
-        if findings or tally != Tally() or not self.task.role:  # A command's report is also its sign of life.
+        # A report without results is still written for a command, to show that the command is alive.
+        if findings or tally != Tally() or not self.task.role:
             jobs.report(tx, self.job_id, tally, findings)
         tasks.add(tx, self.job_id, "work", list(map(msgspec.msgpack.encode, work)))
 
@@ -162,7 +172,10 @@ class Lease:
         return min(_ROLES_TICK_SECONDS if self.task.role else _TICK_SECONDS, self._seconds / 8)
 
     def tick(self) -> None:
-        """From the keeper's thread: renew the lease and publish progress, or only look whether it holds."""
+        """Renew the lease and publish progress if either is due. Otherwise, check that the lease holds.
+
+        The thread of `LeaseRenewer` calls this.
+        """
         progress = self._files, self._size
         try:
             if self._lost or (progress == self._published and time.monotonic() < self._renew_at):
@@ -177,5 +190,42 @@ class Lease:
                 jobs.change(tx, self.job_id)
             self._published, self._renew_at = progress, time.monotonic() + self._seconds / 4
         except LongholdError as error:
-            # The task meets the same fault when it commits, and reports it.
+            # The task will get the same error when it commits, and will report it then.
             log.debug("cannot renew the lease of task %s: %s", self.task.id, error)
+
+
+class LeaseRenewer:
+    """Renews the lease of a worker's current task in a background thread.
+
+    The thread is reused from task to task, and ends when it wakes and finds no task.
+    """
+
+    def __init__(self) -> None:
+        self._lease: Lease | None = None
+        self._is_running = False
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def renewing(self, lease: Lease) -> Iterator[None]:
+        with self._lock:
+            self._lease = lease
+            if not self._is_running:
+                threading.Thread(
+                    target=self._renew_while_busy, args=(lease,), name="longhold-lease", daemon=True
+                ).start()
+                self._is_running = True
+        try:
+            yield
+        finally:
+            self._lease = None
+        with self._lock:  # Wait for a renewal in progress. After Ctrl-C or an error, this is skipped.
+            pass
+
+    def _renew_while_busy(self, lease: Lease | None) -> None:
+        while lease:
+            time.sleep(lease.tick_seconds)
+            with self._lock:
+                self._is_running = False
+                if lease := self._lease:
+                    lease.tick()
+                    self._is_running = True

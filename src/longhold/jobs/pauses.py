@@ -1,4 +1,7 @@
-"""Pause and resume ingest and retrieval. The catalog is the truth; the board mirrors it in koala's keys."""
+"""Pause and resume ingest and retrieval.
+
+The catalog holds the pauses. They are mirrored to the key-value cache, under the keys that koala uses.
+"""
 
 import logging
 
@@ -12,21 +15,21 @@ from longhold.util.clock import now
 from longhold.util.names import show
 
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
-_STRENGTH = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
+_PRIORITY = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
 BREAKER_ALERT = "circuit-breaker"
 SYSTEM = Actor("system")
-# The circuit breaker's counts, which a release empties.
-ERRORS = "longhold:loader-errors:"
+# The key prefix of the circuit breaker's error counts. Resuming ingest clears them.
+ERROR_COUNTS = "longhold:loader-errors:"
 
-# The kinds of job that a pause by hand holds. The other pauses hold only the loaders.
-_JOBS = {
+# The kinds of job that a manual pause blocks. Automatic pauses block only the loader role.
+_BLOCKED_KINDS = {
     "ingest": ("put", "deposit", "migrate", "evict", "purge", "verify"),
     "retrieval": ("get", "retrieve", "stage", "diff", "verify"),
 }
-# An operator may need these for the very work that the pause is for.
-_FREE_AS_COMMANDS = ("migrate", "evict", "purge", "verify")
-_KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
-_READY = "ready_for_ingest"
+# These still run as commands, because an operator may have paused the archive in order to run them.
+_ALLOWED_AS_COMMANDS = ("migrate", "evict", "purge", "verify")
+_PAUSED_KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
+_READY_KEY = "ready_for_ingest"
 
 log = logging.getLogger(__name__)
 
@@ -44,35 +47,39 @@ def in_force(tx: Transaction, what: str) -> Pause | None:
 
 
 def hold(tx: Transaction, what: str, reason: str) -> bool:
-    """False if the pause in force stays, which it does unless the new reason is a stronger one."""
-    if (old := in_force(tx, what)) and _STRENGTH[reason] <= _STRENGTH[old.reason]:
+    """Start a pause and return True, unless a pause with the same or a higher priority is in force."""
+    if (old := in_force(tx, what)) and _PRIORITY[reason] <= _PRIORITY[old.reason]:
         return False
     pauses.add(tx, _role(what), Pause(what, reason, now()))
     return True
 
 
 def release(tx: Transaction, what: str) -> None:
+    """End the pause, and wake the tasks that wait for it."""
     pauses.remove(tx, _role(what))
     tasks.wake_all(tx, waiting_for(what))
 
 
 def by_hand(tx: Transaction) -> list[str]:
-    """What an operator has paused."""
+    """Return what an operator has paused: "ingest", "retrieval", both or neither."""
     return sorted(pause.what for pause in pauses.by_role(tx).values() if pause.reason == MANUAL)
 
 
-def holding_job(tx: Transaction, kind: str, is_command: bool) -> list[str]:
-    """The pauses that hold a job of this kind."""
-    if is_command and kind in _FREE_AS_COMMANDS:
+def blocking_job(tx: Transaction, kind: str, is_command: bool) -> list[str]:
+    """Return the manual pauses that block a job of this kind."""
+    if is_command and kind in _ALLOWED_AS_COMMANDS:
         return []
-    return [what for what in by_hand(tx) if kind in _JOBS[what]]
+    return [what for what in by_hand(tx) if kind in _BLOCKED_KINDS[what]]
 
 
 def holding_task(tx: Transaction, task: tasks.Task) -> str | None:
-    """What the task has to wait for, if a pause holds it. A ticket or a DIP that has begun is finished."""
+    """Return what the task has to wait for, or None if no pause blocks it.
+
+    A pause does not block the last steps of a deposit or a retrieval.
+    """
     if task.kind in ("deposit", "retrieve") and task.step in ("finish", "recover"):
         return None
-    return next(map(waiting_for, holding_job(tx, task.kind, is_command=not task.role)), None)
+    return next(map(waiting_for, blocking_job(tx, task.kind, is_command=not task.role)), None)
 
 
 def waiting_for(what: str) -> str:
@@ -80,7 +87,7 @@ def waiting_for(what: str) -> str:
 
 
 def refuse_if_paused(catalog: Catalog, what: str) -> None:
-    """For work that is no job, and so cannot wait in the queue."""
+    """Raise if an operator has paused `what`. This is for work that is not a job, and so cannot wait."""
     with catalog.reading() as tx:
         if what in by_hand(tx):
             raise Paused(f"an operator has paused {what}", f"Try again when {what} has been resumed.")
@@ -105,22 +112,23 @@ class Pauses:
         return pause
 
     def resume(self, what: str, actor: Actor) -> Pause | None:
-        """Returns the pause that has ended."""
+        """End the pause and return it. Return None if there was no pause."""
         with self._catalog.writing() as tx:
             if pause := in_force(tx, what):
                 release(tx, what)
                 audit.add(tx, actor, "resumed", what, f"reason: {pause.reason}")
                 if what == "ingest":
                     alerts.end(tx, BREAKER_ALERT, f"{actor.name} has resumed ingest.")
-                for name in kv_cache.starting_with(tx, ERRORS) if what == "ingest" else ():
+                for name in kv_cache.starting_with(tx, ERROR_COUNTS) if what == "ingest" else ():
                     kv_cache.remove(tx, name)
         self.mirror_if_possible()
         return pause
 
     def mirror(self) -> None:
+        """Write the current pauses to the key-value cache."""
         reasons = {pause.what: pause.reason.encode() for pause in self.all()}
-        wanted: dict[str, bytes | None] = {_READY: b"False" if "ingest" in reasons else b"True"}
-        for what, flag in _KEYS.items():
+        wanted: dict[str, bytes | None] = {_READY_KEY: b"False" if "ingest" in reasons else b"True"}
+        for what, flag in _PAUSED_KEYS.items():
             wanted |= {f"{flag}:reason": reasons.get(what), flag: b"1" if what in reasons else None}
         for key, value in wanted.items():
             if self._kv_cache.get(key) != value:

@@ -1,4 +1,4 @@
-"""Which storage policy each running process follows. Nothing is evicted or purged while they disagree.
+"""Track which storage policy each process follows. Nothing is evicted or purged while they disagree.
 
 The announcements are kept in the catalog and not in Redis, so they can be read whenever a job can run.
 """
@@ -45,7 +45,10 @@ class Policies:
     def announce(
         self, key: str, policy: PolicySettings, fault: str | None, since: datetime, seconds: float
     ) -> None:
-        """For a process with roles. `fault` says why it does not follow its settings file."""
+        """Publish the policy of a process that runs roles, for the next `seconds`.
+
+        `fault` says why the process does not follow its settings file.
+        """
         announcement = _Announcement(_this_process(), _describe(policy), since, fault)
         self._kv_cache.put(_PROCESSES + key, msgspec.json.encode(announcement), seconds)
 
@@ -53,7 +56,7 @@ class Policies:
         self._kv_cache.remove(_PROCESSES + key)
 
     def note_command(self, policy: PolicySettings) -> None:
-        """A command has just read its settings, so the roles learn from it that theirs may be outdated."""
+        """Record the policy that a command has just read, so that roles can tell if theirs is outdated."""
         if not (last := self._last_command()) or last.policy != _describe(policy):
             announcement = _Announcement(_this_process(), _describe(policy), now())
             self._kv_cache.put(_LAST_COMMAND, msgspec.json.encode(announcement))
@@ -64,27 +67,27 @@ class Policies:
             self._kv_cache.remove(_LAST_COMMAND)
 
     def disagreements(self, policy: PolicySettings) -> list[Disagreement]:
-        """The running processes that follow another policy than this one, or cannot use their settings."""
+        """Return the running processes that follow a different policy, or cannot use their settings."""
         ours, found = _describe(policy), []
-        for one in self._processes():
-            if one.fault:
+        for announcement in self._processes():
+            if announcement.fault:
                 text = (
-                    f"The process {one.process} keeps its previous stores and policy: "
-                    f"{one.fault.rstrip('.')}. Nothing is evicted or purged until the settings file is "
-                    "corrected, or the process is restarted."
+                    f"The process {announcement.process} keeps its previous stores and policy: "
+                    f"{announcement.fault.rstrip('.')}. Nothing is evicted or purged until the settings "
+                    "file is corrected, or the process is restarted."
                 )
-            elif one.policy != ours:
+            elif announcement.policy != ours:
                 text = (
-                    f"The process {one.process} has the policy {one.policy}, and the policy here is {ours}."
+                    f"The process {announcement.process} has the policy {announcement.policy}, "
+                    f"and the policy here is {ours}. {_ADVICE}"
                 )
-                text += f" {_ADVICE}"
             else:
                 continue
-            found.append(Disagreement(one.process, text, one.since))
+            found.append(Disagreement(announcement.process, text, announcement.since))
         return found
 
     def disagreements_with_command(self, policy: PolicySettings) -> list[Disagreement]:
-        """For roles: the last migrate, evict or purge command, if it had another policy than this one."""
+        """Return the last migrate, evict or purge command, if its policy was different from `policy`."""
         if not (last := self._last_command()) or last.policy == (ours := _describe(policy)):
             return []
         text = (
@@ -112,6 +115,6 @@ def _this_process() -> str:
 
 
 def _describe(policy: PolicySettings) -> str:
-    """The part of a policy that decides where packs are written and kept."""
+    """Describe the part of a policy that decides where packs are written and kept."""
     uses = {"cache": policy.cache, "copies": policy.copies, "drain": policy.drain}
     return " ".join(f"{use} = [{', '.join(names)}]" for use, names in uses.items() if names)

@@ -1,4 +1,4 @@
-"""Tell at once whether another process on this home is alive, without waiting for its lease to run out.
+"""Tell at once whether another local process is alive, without waiting for its lease to expire.
 
 Each process locks one byte of a shared, empty file. The kernel drops the lock however the process ends.
 """
@@ -28,14 +28,15 @@ class Presence:
 
     @property
     def name(self) -> str:
+        """Return this process's name, as HOST:PID:LOCK_FILE_ID:LOCKED_BYTE."""
         self._open()
         return f"{socket.gethostname()}:{os.getpid()}:{self._identity}:{self._slot}"
 
     def is_alive(self, name: str) -> bool | None:
-        """None if there is no telling, as for a process on another machine or home."""
+        """Return whether the named process is alive, or None if it uses another machine or home directory."""
         descriptor = self._open()
         host, _, identity, slot = name.rsplit(":", 3)
-        # Locks on a shared home may not reach from one machine to another.
+        # File locks on a network file system may not be visible to other machines.
         if (host, identity) != (socket.gethostname(), self._identity):
             return None
         if int(slot) == self._slot:

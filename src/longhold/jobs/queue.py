@@ -1,4 +1,4 @@
-"""The life of a job: submit, look, cancel, run again, and notice that its process has gone."""
+"""Submit, list, cancel and retry jobs, and notice when a job's process has died."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from longhold.config.settings import Settings
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.pauses import ROLES as PAUSABLE
-from longhold.jobs.pauses import holding_job, holding_task
+from longhold.jobs.pauses import blocking_job, holding_task
 from longhold.jobs.presence import Presence
 from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Actor, Finding, Job, Step
 from longhold.util.clock import now
@@ -21,7 +21,7 @@ _PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
 _PAUSE_POLL = timedelta(seconds=10)  # The end of a pause also wakes the tasks.
 _LONGEST_WAIT_SECONDS = 1800
-_LAST_CALL = "word from a worker whose lease has run out"
+_GRACE_PERIOD_REASON = "word from a worker whose lease has run out"
 
 
 class JobQueue:
@@ -34,11 +34,11 @@ class JobQueue:
         self.longest_delay = timedelta(
             seconds=max(_LONGEST_WAIT_SECONDS, settings.jobs.lease_seconds, *delays)
         )
-        # So a time that lies further ahead than this was set by a wrong clock, and counts as past.
+        # A time that lies further ahead than this was set by a wrong clock, and counts as past.
         self._horizon = 2 * self.longest_delay
 
     def has_passed(self, time: datetime) -> bool:
-        """For the end of a lease or a delay."""
+        """Return whether a lease or a delay that ends at `time` is over."""
         return not now() <= time <= now() + self._horizon
 
     def submit(
@@ -50,7 +50,7 @@ class JobQueue:
         pages: Iterable[bytes] = (),
         for_roles: bool = False,
     ) -> int:
-        """The same request as a job that was cut short resumes that job."""
+        """Queue a job and return its id. If a job with the same request was cut short, resume that job."""
         body, fingerprint = encode_request(kind, owner, request)
         with self.catalog.writing() as tx:
             earlier = jobs.newest_like(tx, fingerprint)
@@ -85,30 +85,30 @@ class JobQueue:
             audit.add(tx, actor, "job_retried", f"job {job_id}")
 
     def _queue(self, tx: Transaction, job_id: int, step: str, for_roles: bool) -> int:
-        """For this process, or for whichever workers have the roles."""
+        """Queue the job's `plan` task, for the roles' workers if `for_roles`, or else for this process."""
         jobs.clear_results(tx, job_id)
         jobs.change(tx, job_id, state="queued", runner=None if for_roles else self.presence.name)
         jobs.add_step(tx, job_id, step)
         tasks.add(tx, job_id, "plan")
         return job_id
 
-    def unpaused(self, tx: Transaction, scope: tasks.Scope) -> tasks.Scope:
-        """A role that is paused only closes the jobs that it has begun."""
+    def _unpaused_scope(self, tx: Transaction, scope: tasks.Scope) -> tasks.Scope:
+        """Narrow the scope of a paused role to the tasks that finish jobs which it has already begun."""
         if isinstance(scope, int) or scope.role not in PAUSABLE.values():
             return scope
         return scope._replace(closing_only=True) if scope.role in pauses.by_role(tx) else scope
 
     def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
-        return tasks.due(tx, self.unpaused(tx, scope), self._horizon, limit)
+        return tasks.due(tx, self._unpaused_scope(tx, scope), self._horizon, limit)
 
     def first_due(self, tx: Transaction, scope: tasks.Scope) -> tuple[tasks.Task, bytes] | None:
-        return tasks.first_due(tx, self.unpaused(tx, scope), self._horizon)
+        return tasks.first_due(tx, self._unpaused_scope(tx, scope), self._horizon)
 
-    def hold_if_paused(self, tx: Transaction, task: tasks.Task) -> bool:
-        """Postpone a task that is due, if a pause holds it. Its job then says what it waits for."""
+    def postpone_if_paused(self, tx: Transaction, task: tasks.Task) -> bool:
+        """Postpone a due task if a pause blocks it, and return whether it was postponed."""
         if reason := holding_task(tx, task):
             tasks.hold_back(tx, task, until := now() + _PAUSE_POLL, reason)
-            if not task.role:  # Other machines must not take the waiting command for dead.
+            if not task.role:  # Other machines must not conclude that the waiting command has died.
                 jobs.change(tx, task.job_id, seen=until)
         return bool(reason)
 
@@ -129,52 +129,60 @@ class JobQueue:
                 jobs.end(tx, job_id, "interrupted")
 
     def take_lock(self, lease: Lease, name: str, activity: str, rival: str | None = None) -> None:
-        """Hold the lock until the job ends. Waits while another has it, or one of its owner has `rival`."""
+        """Take the named lock until the job ends.
+
+        Raise `Wait` while another job holds the lock, or while a job of the same owner holds the lock
+        `rival`.
+        """
         self.notice_interrupted()
         with lease.transaction() as tx:
-            # A remote client's put is claimed by no worker, so this is where it waits for a pause.
+            # No worker claims the put of a remote client, so the check for a pause has to be made here.
             if lease.task.kind == "put" and (reason := holding_task(tx, lease.task)):
                 raise Wait(reason, _LOCK_POLL_SECONDS)
             holder = jobs.lock_holder(tx, name)
             if not holder and rival:
                 holder = jobs.lock_holder(tx, rival, jobs.owner_of(tx, lease.job_id))
             if holder and holder != lease.job_id:
-                if lease.task.role or not self._is_left_by_the_clock(tx, holder):
+                if lease.task.role or not self._is_idle_scheduled_job(tx, holder):
                     raise Wait(f"job {holder}, which {activity}", _LOCK_POLL_SECONDS)
                 jobs.end(tx, holder, "interrupted")
             jobs.change(tx, lease.job_id, lock_name=name)
 
-    def _is_left_by_the_clock(self, tx: Transaction, job_id: int) -> bool:
-        """A scheduled job whose workers are gone or paused. A command that does its work need not wait."""
+    def _is_idle_scheduled_job(self, tx: Transaction, job_id: int) -> bool:
+        """Return whether this is a scheduled job whose workers are gone or paused.
+
+        A command that does the same work may interrupt such a job instead of waiting for it.
+        """
         job = _require(tx, job_id)
-        is_idle = self._is_silent(jobs.last_seen(tx, job_id)) or bool(holding_job(tx, job.kind, False))
+        is_idle = self._is_silent(jobs.last_seen(tx, job_id)) or bool(blocking_job(tx, job.kind, False))
         is_scheduled = job.name is not None and job.origin is None
         return is_scheduled and is_idle and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
 
     def is_lock_idle(self, name: str) -> bool:
-        """Whether a job holds the lock that no living worker has in hand."""
+        """Return whether the lock is held by a job on which no live worker is working."""
         with self.catalog.reading() as tx:
             holder = jobs.lock_holder(tx, name)
             return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.overdue(tx, holder))
 
     def is_in_hand(self, job_id: int) -> bool:
+        """Return whether a worker has claimed a task of the job."""
         with self.catalog.reading() as tx:
             return bool(tasks.claimed(tx, job_id))
 
     def notice_interrupted(self) -> None:
-        """End the jobs whose process has gone, which frees their locks and reserved keys."""
+        """Mark jobs whose process has died as interrupted, which frees their locks and reserved keys."""
         with self.catalog.reading() as tx:
-            if not any(map(self._has_gone, jobs.runners(tx))):
+            if not any(map(self._has_died, jobs.runners(tx))):
                 return
         with self.catalog.writing() as tx:
-            for runner in filter(self._has_gone, jobs.runners(tx)):
-                # A command on another machine gets the same last call as a worker.
+            for runner in filter(self._has_died, jobs.runners(tx)):
+                # A command on another machine gets the same grace period as a worker.
                 is_dead = self.presence.is_alive(runner.name) is False
                 if is_dead or len(self.abandoned(tx, runner.job_id)) == len(tasks.claimed(tx, runner.job_id)):
                     jobs.end(tx, runner.job_id, "interrupted")
 
     def overdue(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
-        """The tasks whose worker has died, or whose lease has run out."""
+        """Return the tasks whose worker has died, or whose lease has expired."""
         is_alive = self.presence.is_alive
         return [
             task
@@ -183,20 +191,21 @@ class JobQueue:
         ]
 
     def abandoned(self, tx: Transaction, scope: tasks.Scope) -> list[tasks.Task]:
-        """Those of them to take over. `tx` must write.
+        """Return the overdue tasks that may be taken over. `tx` must be a write transaction.
 
-        No lease can be renewed during an outage or another's long commit, so a worker gets a last call.
+        A worker cannot renew its lease during a catalog outage or during another process's long commit. So a
+        worker that may still be alive first gets a grace period of half a lease.
         """
         found = []
         for task in self.overdue(tx, scope):
-            if task.waiting_for == _LAST_CALL or self.presence.is_alive(task.worker) is False:
+            if task.waiting_for == _GRACE_PERIOD_REASON or self.presence.is_alive(task.worker) is False:
                 found.append(task)
             else:
                 grace = timedelta(seconds=self.settings.jobs.lease_seconds / 2)
-                tasks.renew(tx, task, now() + grace, waiting_for=_LAST_CALL)
+                tasks.renew(tx, task, now() + grace, waiting_for=_GRACE_PERIOD_REASON)
         return found
 
-    def _has_gone(self, runner: jobs.Runner) -> bool:
+    def _has_died(self, runner: jobs.Runner) -> bool:
         alive = self.presence.is_alive(runner.name)
         return self._is_silent(runner.seen) if alive is None else not alive
 

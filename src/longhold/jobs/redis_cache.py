@@ -1,4 +1,4 @@
-"""The board on Redis."""
+"""The key-value cache in Redis."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from longhold.config.urls import masked
 from longhold.errors import RedisUnavailable, SettingsError
 from longhold.util.names import show
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 class RedisCache:
@@ -23,8 +23,8 @@ class RedisCache:
         try:
             self._client = redis.Redis.from_url(
                 url,
-                socket_timeout=_PATIENCE_SECONDS,
-                socket_connect_timeout=_PATIENCE_SECONDS,
+                socket_timeout=_TIMEOUT_SECONDS,
+                socket_connect_timeout=_TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 1),
             )
             self._client.connection_pool.connection_class(**self._client.get_connection_kwargs())
@@ -47,9 +47,9 @@ class RedisCache:
             return {name.decode(): value for name, value in values if value is not None}
 
     def increment(self, name: str, amount: int = 1, seconds: float | None = None) -> int:
-        with self._redis() as client, client.pipeline() as together:
-            together.set(name, 0, nx=True, px=_milliseconds(seconds)).incrby(name, amount)
-            return int(together.execute()[-1])
+        with self._redis() as client, client.pipeline() as pipeline:
+            pipeline.set(name, 0, nx=True, px=_milliseconds(seconds)).incrby(name, amount)
+            return int(pipeline.execute()[-1])
 
     def remove(self, name: str) -> None:
         with self._redis() as client:

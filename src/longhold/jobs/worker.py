@@ -9,15 +9,14 @@ from typing import Protocol
 
 from longhold.catalog import Transaction, jobs, recalls, tasks
 from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
-from longhold.jobs.lease import Lease, LeaseLost, Stopping, Wait
-from longhold.jobs.lease_renewer import LeaseRenewer
+from longhold.jobs.lease import Lease, LeaseLost, LeaseRenewer, Stopping, Wait
 from longhold.jobs.pauses import holding_task
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, process_of, role_of
 from longhold.util.clock import now
 from longhold.util.names import count
 
-_RACES = 3
+_CLAIM_ATTEMPTS = 3
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +37,11 @@ class Worker:
         sweep: Callable[[], None],
         stop: threading.Event,
     ) -> None:
-        """`sweep` removes from the stores what abandoned tasks left there. `stop` makes a task go back."""
-        self.in_hand: tasks.Task | None = None
+        """`sweep` removes what abandoned tasks left in the stores.
+
+        Setting `stop` requeues the current task.
+        """
+        self.current_task: tasks.Task | None = None
         self._stop = stop
         self._renewer = LeaseRenewer()
         self._queue = queue
@@ -48,7 +50,7 @@ class Worker:
         self._sweep = sweep
 
     def run_next(self, scope: tasks.Scope, take_over: bool = True) -> Lease | None:
-        """Look for a task and run it. With `take_over`, those of dead workers are tried again."""
+        """Run the next due task, if there is one. With `take_over`, first requeue dead workers' tasks."""
         if take_over:
             self.take_over(scope)
         with self._catalog.reading() as tx:
@@ -57,34 +59,35 @@ class Worker:
         return self.run_due(scope)
 
     def run_due(self, scope: tasks.Scope) -> Lease | None:
-        """Run the task whose turn it is. This may take the write lock, so call it when one is expected."""
+        """Claim and run the next due task. This may take the write lock, so call it only if one is likely."""
         if lease := self._claim(scope):
-            self.in_hand = lease.task
+            self.current_task = lease.task
             try:
                 self._run(lease)
             finally:
-                self.in_hand = None
+                self.current_task = None
         return lease
 
     def take_over(self, scope: tasks.Scope) -> None:
+        """Requeue the tasks of dead workers. This counts as a failed attempt for each task."""
         with self._catalog.reading() as tx:
             if not self._queue.overdue(tx, scope):
                 return
         with self._catalog.writing() as tx:
-            for lost in (abandoned := self._queue.abandoned(tx, scope)):
-                death = (
-                    f"a worker ({process_of(lost.worker)}) died or stopped answering in a {lost.step} task"
+            for task in (abandoned := self._queue.abandoned(tx, scope)):
+                reason = (
+                    f"a worker ({process_of(task.worker)}) died or stopped answering in a {task.step} task"
                 )
-                self._fail(tx, lost, TryAgain(death), at_once=True)
-                if lost.role:
-                    log.warning("job %s: %s", lost.job_id, death)
+                self._fail(tx, task, TryAgain(reason), at_once=True)
+                if task.role:
+                    log.warning("job %s: %s", task.job_id, reason)
         if abandoned:
             self._sweep()
 
     def _run(self, lease: Lease) -> None:
         task = lease.task
         try:
-            with self._renewer.keeping(lease):
+            with self._renewer.renewing(lease):
                 getattr(self._handler_of(task.kind), task.step)(lease)
                 if not lease.completed:
                     lease.complete(Tally())
@@ -108,9 +111,9 @@ class Worker:
 
     def _claim(self, scope: tasks.Scope) -> Lease | None:
         if self._catalog.has_lone_statements:
-            # The claim of a work task changes its row alone, so it need not queue with the writers.
+            # Claiming a `work` task changes only the task's row, so it need not wait for the write lock.
             with suppress(CatalogUnavailable), self._catalog.lone_statements() as tx:
-                for _ in range(_RACES):
+                for _ in range(_CLAIM_ATTEMPTS):
                     if not (found := self._queue.first_due(tx, scope)):
                         return None
                     if found[0].step != "work" or holding_task(tx, found[0]):
@@ -119,11 +122,11 @@ class Worker:
                         return lease
         with self._catalog.writing() as tx:
             while found := self._queue.first_due(tx, scope):
-                if self._queue.hold_if_paused(tx, found[0]):
+                if self._queue.postpone_if_paused(tx, found[0]):
                     continue
                 if lease := self._lease_on(tx, *found):
                     if lease.task.step == "plan":
-                        # A plan that runs again starts from nothing.
+                        # A `plan` task that runs again discards the results of its earlier attempt.
                         tasks.remove_all(tx, lease.job_id, but=lease.task.id)
                         jobs.clear_results(tx, lease.job_id)
                         recalls.clear(tx, lease.job_id)

@@ -1,4 +1,4 @@
-"""What is wrong without anything having failed: the things that would otherwise stay silent."""
+"""Find problems that no failing job would reveal, such as a stalled migration or a full store."""
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -19,32 +19,34 @@ _MAIL_GRACE = timedelta(minutes=10)
 
 
 def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Problem], list[str]]:
-    """Also how the names of those alerts begin of which there is no telling now."""
+    """Return the current problems, and the name prefixes of alerts whose state could not be checked."""
     settings = monitor.settings
-    untold = [name.replace("store:", "store-filling:") for name, last in checked.items() if last.fault]
+    unchecked = [name.replace("store:", "store-filling:") for name, last in checked.items() if last.fault]
     with monitor.catalog.reading() as tx:
         found = [
-            *_copies(tx, settings),
-            *_losses(tx),
-            *_backups(tx),
-            *_records(tx, settings),
-            *_recall(tx, settings),
-            *_mail(tx, settings),
+            *_copy_problems(tx, settings),
+            *_lost_files(tx),
+            *_failed_backup(tx),
+            *_unstored_records(tx, settings),
+            *_stuck_recall(tx, settings),
+            *_stuck_mail(tx, settings),
         ]
     try:
-        found += _workers(monitor)
+        found += _missing_workers(monitor)
     except RedisUnavailable:
-        untold.append("no-worker:")
-    return [*found, *_fill(settings, checked), *_policies(monitor)], untold
+        unchecked.append("no-worker:")
+    return [*found, *_full_stores(settings, checked), *_policy_problems(monitor)], unchecked
 
 
-def _policies(monitor: Monitor) -> Iterator[Problem]:
+def _policy_problems(monitor: Monitor) -> Iterator[Problem]:
     policy, grace = monitor.settings.policy, timedelta(hours=monitor.settings.alerts.worker_hours)
-    for one in monitor.policies.disagreements(policy) + monitor.policies.disagreements_with_command(policy):
-        yield Problem(alert_name(one), one.text, grace)
+    for disagreement in monitor.policies.disagreements(policy) + monitor.policies.disagreements_with_command(
+        policy
+    ):
+        yield Problem(alert_name(disagreement), disagreement.text, grace)
 
 
-def _copies(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _copy_problems(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     held, grace = totals.read(tx), timedelta(hours=settings.alerts.migration_hours)
     for name in settings.stores:
         good, bad = held[name, "good"].number, held.of(name, *BAD_STATES).number
@@ -56,18 +58,18 @@ def _copies(tx: Transaction, settings: Settings) -> Iterator[Problem]:
             yield Problem(f"migration-stalled:{name}", f"{text} `longhold migrate` says why.", grace, good)
 
 
-def _losses(tx: Transaction) -> Iterator[Problem]:
+def _lost_files(tx: Transaction) -> Iterator[Problem]:
     if files := packs.lost_files(tx):
         text = f"No good copy is left of {count(files, 'file')}. `longhold report` names what is lost."
         yield Problem("files-lost", text, progress=files)
 
 
-def _backups(tx: Transaction) -> Iterator[Problem]:
+def _failed_backup(tx: Transaction) -> Iterator[Problem]:
     if error := jobs.last_error(tx, "backup", "scheduled"):
         yield Problem("backup-failed", f"The catalog was not backed up: {error}")
 
 
-def _records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _unstored_records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     last, alerts = journal.last_number(tx), settings.alerts
     for name in dict.fromkeys([first := settings.policy.stores[0], *settings.policy.copies]):
         if (stored := journal.stored_up_to(tx, name) or 0) < last:
@@ -77,7 +79,7 @@ def _records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
             yield Problem(f"records-owed:{name}", f"{text} A rebuild from it would miss them.", grace, stored)
 
 
-def _recall(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _stuck_recall(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     limit = timedelta(hours=settings.alerts.recall_hours)
     if (longest := recalls.longest_offline(tx)) and longest[1] < now() - limit:
         yield Problem(
@@ -85,7 +87,7 @@ def _recall(tx: Transaction, settings: Settings) -> Iterator[Problem]:
         )
 
 
-def _mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _stuck_mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     if settings.mail.host and (oldest := mail.oldest_id(tx)):
         text = (
             f"Mail has waited for more than {duration(_MAIL_GRACE)}. `longhold doctor` tries the mail server."
@@ -93,7 +95,7 @@ def _mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
         yield Problem("mail-stuck", text, _MAIL_GRACE, oldest)
 
 
-def _workers(monitor: Monitor) -> Iterator[Problem]:
+def _missing_workers(monitor: Monitor) -> Iterator[Problem]:
     grace = timedelta(hours=monitor.settings.alerts.worker_hours)
     alive = {beat.role for beat in monitor.workers.alive()}
     needs = dict.fromkeys(monitor.workers.waiting(), "Tasks wait")
@@ -104,10 +106,10 @@ def _workers(monitor: Monitor) -> Iterator[Problem]:
         yield Problem(f"no-worker:{role}", text, grace)
 
 
-def _fill(settings: Settings, checked: Mapping[str, HealthCheck]) -> Iterator[Problem]:
+def _full_stores(settings: Settings, checked: Mapping[str, HealthCheck]) -> Iterator[Problem]:
     for name in settings.policy.stores:
         last, limit = checked.get(f"store:{name}"), settings.alerts.store_fill
-        if name in settings.policy.cache:  # Up to its watermark, a cache is meant to be full.
+        if name in settings.policy.cache:  # A cache is expected to fill up to its eviction threshold.
             limit = max(limit, (1 + settings.policy.evict_above) / 2)
         if last and last.used and last.capacity and last.used > limit * last.capacity:
             text = f"The store '{name}' is more than {limit:.0%} full, of {decimal(last.capacity)}."

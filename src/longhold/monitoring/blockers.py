@@ -1,4 +1,4 @@
-"""Why a job that has not ended does not get on."""
+"""Explain why an unfinished job makes no progress."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from longhold.monitoring.monitor import Monitor
 
 
 def missing_roles(monitor: Monitor, job_id: int) -> list[str]:
-    """The roles that the job waits for, and that no living worker has."""
+    """Return the roles that the job waits for and that no live worker has."""
     with monitor.catalog.reading() as tx:
         needed = tasks.unclaimed_by_role(tx, job_id).keys()
     with suppress(RedisUnavailable):
@@ -20,17 +20,18 @@ def missing_roles(monitor: Monitor, job_id: int) -> list[str]:
 
 
 def blockers_of(monitor: Monitor, job: Job) -> Iterator[str]:
+    """Yield a sentence for each missing role or pause that blocks the job."""
     with monitor.catalog.reading() as tx:
         needed = tasks.unclaimed_by_role(tx, job.id)
-        holding = [] if job.ended else pauses.holding_job(tx, job.kind, is_command=not needed)
+        blocking = [] if job.ended else pauses.blocking_job(tx, job.kind, is_command=not needed)
     for role in missing_roles(monitor, job.id):
         yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
     for pause in monitor.pauses.all():
-        if pauses.ROLES[pause.what] in needed or pause.what in holding:
+        if pauses.ROLES[pause.what] in needed or pause.what in blocking:
             by_itself = pauses.ends_by_itself(pause, monitor.settings.outage)
-            way = (
+            advice = (
                 "it resumes when the store is back"
                 if by_itself
                 else f"`longhold resume {pause.what}` releases that"
             )
-            yield f"It waits while {pause.what} is paused ({pause.reason}): {way}."
+            yield f"It waits while {pause.what} is paused ({pause.reason}): {advice}."

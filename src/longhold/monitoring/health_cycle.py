@@ -16,7 +16,7 @@ from longhold.jobs import pauses
 from longhold.journal import store_health
 from longhold.model import HealthCheck, Pause
 from longhold.monitoring import alert_rules
-from longhold.monitoring.monitor import CHECKUPS, Monitor
+from longhold.monitoring.monitor import HEALTH_CHECKS_KEY, Monitor
 from longhold.monitoring.statistics import RESOLUTIONS
 from longhold.notifications import alerts
 from longhold.notifications.alerts import Problem
@@ -24,8 +24,8 @@ from longhold.repository import capacity
 from longhold.util.clock import is_in_future, now
 from longhold.util.names import count, duration
 
-# The coarser statistics are refreshed once in so many cycles.
-_SLOWER = 6
+# Statistics coarser than a minute are refreshed once in this many cycles.
+_SLOW_REFRESH_CYCLES = 6
 
 
 class HealthCycle:
@@ -37,36 +37,39 @@ class HealthCycle:
         self._cycle = 0
         self._checked: dict[str, HealthCheck] = {}
         self._fills: dict[str, capacity.Fill | None] = {}
-        # When each of the latest healthy checks in a row began.
-        self._runs: dict[str, deque[datetime]] = defaultdict(
+        # For each store or service, the start times of its latest consecutive healthy checks.
+        self._healthy_checks: dict[str, deque[datetime]] = defaultdict(
             lambda: deque(maxlen=self._settings.outage.healthy_checks)
         )
 
     def cycle(self) -> None:
         with self._catalog.reading() as tx:
-            pause, raised = self._to_end(tx), [alert.name for alert in alerts.raised(tx)]
-        # What is down is checked on every cycle.
-        down = {name.replace("-down:", ":", 1) for name in raised} | set(self._needed() if pause else ())
-        is_time = self._cycle % self._settings.stats.health_cycles == 0
+            pause, raised = self._automatic_pause(tx), [alert.name for alert in alerts.raised(tx)]
+        # A store or service that is down is checked in every cycle.
+        down = {name.replace("-down:", ":", 1) for name in raised} | set(
+            self._ingest_stores() if pause else ()
+        )
+        is_full_check = self._cycle % self._settings.stats.health_cycles == 0
         probes = self._probes(bool(pause))
-        if wanted := {name: probe for name, probe in probes.items() if is_time or name in down}:
+        if wanted := {name: probe for name, probe in probes.items() if is_full_check or name in down}:
             self._check(wanted)
-        if pause and all(self._is_back(name, pause.since) for name in self._needed()):
+        if pause and all(self._has_recovered(name, pause.since) for name in self._ingest_stores()):
             self._resume(pause)
-        self._alert()
+        self._update_alerts()
         with suppress(RedisUnavailable):
-            self._cache()
+            self._refresh_statistics()
         self._cycle += 1
 
-    def _to_end(self, tx: Transaction) -> Pause | None:
+    def _automatic_pause(self, tx: Transaction) -> Pause | None:
+        """Return the pause of ingest, if it is one that ends automatically."""
         pause = pauses.in_force(tx, "ingest")
         return pause if pauses.ends_by_itself(pause, self._settings.outage) else None
 
-    def _needed(self) -> list[str]:
+    def _ingest_stores(self) -> list[str]:
         return [f"store:{name}" for name in store_health.for_ingest(self.repo)]
 
     def _probes(self, is_paused: bool) -> dict[str, store_health.Probe]:
-        monitor, needed = self._monitor, self._needed()
+        monitor, needed = self._monitor, self._ingest_stores()
         probes: dict[str, store_health.Probe] = {
             f"store:{name}": partial(self._probe_store, name, is_paused and f"store:{name}" in needed)
             for name in monitor.repo.order
@@ -74,7 +77,7 @@ class HealthCycle:
         if monitor.dispatch:
             probes["service:broker"] = partial(monitor.dispatch.publisher.publish, ())
         if self._settings.redis.url:
-            probes["service:redis"] = partial(monitor.kv_cache.get, CHECKUPS)
+            probes["service:redis"] = partial(monitor.kv_cache.get, HEALTH_CHECKS_KEY)
         if scanner := scanner_of(self._settings.scan):
             probes["service:scanner"] = scanner.version
         return probes
@@ -87,74 +90,87 @@ class HealthCycle:
     def _check(self, probes: dict[str, store_health.Probe]) -> None:
         began, stats = now(), self._settings.stats
         for name, fault in self._prober.faults(probes).items():
-            self._runs[name].clear() if fault else self._runs[name].append(began)
+            self._healthy_checks[name].clear() if fault else self._healthy_checks[name].append(began)
             self._checked[name] = HealthCheck(began, fault, *(self._fills.get(name) or ()))
         life = 3 * (stats.health_cycles * stats.interval_seconds + self._settings.outage.timeout_seconds)
         with self._catalog.writing() as tx:
-            kv_cache.put(tx, CHECKUPS, msgspec.json.encode(self._checked), now() + timedelta(seconds=life))
+            kv_cache.put(
+                tx, HEALTH_CHECKS_KEY, msgspec.json.encode(self._checked), now() + timedelta(seconds=life)
+            )
 
-    def _is_back(self, name: str, down_since: datetime) -> bool:
-        run = self._runs[name]
-        return len(run) == run.maxlen and (run[0] > down_since or is_in_future(down_since))
+    def _has_recovered(self, name: str, down_since: datetime) -> bool:
+        times = self._healthy_checks[name]
+        return len(times) == times.maxlen and (times[0] > down_since or is_in_future(down_since))
 
     def _resume(self, pause: Pause) -> None:
         with self._catalog.writing() as tx:
-            if self._to_end(tx) != pause:  # Somebody has made it a manual one meanwhile.
+            if (
+                self._automatic_pause(tx) != pause
+            ):  # An operator has made the pause a manual one in the meantime.
                 return
             pauses.release(tx, "ingest")
             lasted = now() - pause.since
             facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
             audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
             stores = store_health.for_ingest(self.repo)
-            # A store that comes and goes must not send a mail each time.
+            # A store that keeps failing and recovering must not cause an email each time.
             if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
                 text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
-                parts = text, self._aftermath(tx), alerts.IF_AGAIN
+                parts = text, self._outage_advice(tx), alerts.RECURRENCE_NOTE
                 alerts.write(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
         self._monitor.pauses.mirror_if_possible()
 
-    def _alert(self) -> None:
-        found, untold = alert_rules.find(self._monitor, self._checked)
-        found += [_trouble_of(name, last.fault) for name, last in self._checked.items() if last.fault]
+    def _update_alerts(self) -> None:
+        found, unchecked = alert_rules.find(self._monitor, self._checked)
+        found += [_outage_problem(name, last.fault) for name, last in self._checked.items() if last.fault]
         with self._catalog.reading() as tx:
-            known, is_resuming = alert_table.by_name(tx), bool(self._to_end(tx))
-        news = [one for one in found if alerts.is_news(known.get(one.name), one)]
-        ours = (one for one in known.values() if not one.name.startswith((pauses.BREAKER_ALERT, *untold)))
-        gone = (one for one in ours if all(one.name != trouble.name for trouble in found))
-        over = [one.name for one in gone if not one.is_over and self._is_over(one, is_resuming)]
-        if news or over:
+            known, is_resuming = alert_table.by_name(tx), bool(self._automatic_pause(tx))
+        to_report = [problem for problem in found if alerts.needs_report(known.get(problem.name), problem)]
+        checked_alerts = (
+            alert for alert in known.values() if not alert.name.startswith((pauses.BREAKER_ALERT, *unchecked))
+        )
+        gone = (alert for alert in checked_alerts if all(alert.name != problem.name for problem in found))
+        over = [alert.name for alert in gone if not alert.is_over and self._is_over(alert, is_resuming)]
+        if to_report or over:
             with self._catalog.writing() as tx:
-                for trouble in news:
-                    alerts.report(tx, trouble)
+                for problem in to_report:
+                    alerts.report(tx, problem)
                 for name in over:
-                    alerts.end(tx, name, self._aftermath(tx) if name.startswith("store-down:") else "")
+                    alerts.end(tx, name, self._outage_advice(tx) if name.startswith("store-down:") else "")
 
     def _is_over(self, alert: alert_table.State, is_resuming: bool) -> bool:
-        """One healthy check does not end an outage, and the mail of an automatic resume tells of its end."""
+        """Return whether to end an alert whose problem was not found in this cycle.
+
+        An outage ends only after several healthy checks. If ingest is about to resume, `_resume` ends the
+        alert.
+        """
         checked = alert.name.replace("-down:", ":", 1)
         if checked not in self._checked:
             return True
-        return self._is_back(checked, alert.since) and not (is_resuming and checked in self._needed())
+        return self._has_recovered(checked, alert.since) and not (
+            is_resuming and checked in self._ingest_stores()
+        )
 
-    def _aftermath(self, tx: Transaction) -> str:
+    def _outage_advice(self, tx: Transaction) -> str:
+        """Return what the operators still have to do after an outage."""
         lines = []
         if failed := jobs.count_with_error(tx, StoreDown.code):
-            way = "Retry all on the dashboard, or `longhold retry --outage`, takes up what is there."
-            lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {way}")
-        if pauses.in_force(tx, "ingest") and not self._to_end(tx):
+            advice = "Retry all on the dashboard, or `longhold retry --outage`, takes up what is there."
+            lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {advice}")
+        if pauses.in_force(tx, "ingest") and not self._automatic_pause(tx):
             lines.append("Ingest stays paused until somebody releases it.")
         return "\n".join(lines)
 
-    def _cache(self) -> None:
+    def _refresh_statistics(self) -> None:
         for resolution in RESOLUTIONS:
-            cycles = 1 if resolution == "minute" else _SLOWER
+            cycles = 1 if resolution == "minute" else _SLOW_REFRESH_CYCLES
             if self._cycle % cycles == 0:
                 self._monitor.statistics.refresh(
                     resolution, (cycles + 1) * self._settings.stats.interval_seconds
                 )
 
 
-def _trouble_of(name: str, fault: str) -> Problem:
+def _outage_problem(name: str, fault: str) -> Problem:
     kind, _, subject = name.partition(":")
     if kind == "store":
         return store_trouble(subject, fault)

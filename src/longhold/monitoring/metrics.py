@@ -1,4 +1,4 @@
-"""The overview in Prometheus's text format. Every web process gives the same."""
+"""Export the overview in Prometheus's text format. Every web process gives the same values."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from longhold.monitoring.monitor import Monitor
 from longhold.monitoring.overview import overview
 
 _Samples = Iterable[tuple[Sequence[str], float]]
-# A counter that first appears with its first job would hide that job from `increase`.
+# These counters start at zero, because Prometheus's `increase` misses the first value of a new series.
 _KINDS = ("deposit", "put", "retrieve", "get")
 
 
@@ -29,9 +29,9 @@ class _Snapshot(Collector):
         self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
-        seen = overview(self._monitor)
-        yield from _of_archive(seen)
-        yield from _of_stores(seen)
+        state = overview(self._monitor)
+        yield from _archive_metrics(state)
+        yield from _store_metrics(state)
         with self._monitor.catalog.reading() as tx:
             counted = {kind: amounts for _, kind, amounts in activity.since(tx, activity.ALL_TIME)}
         for name, field, text in (
@@ -46,67 +46,74 @@ class _Snapshot(Collector):
             yield family
 
 
-def _of_archive(seen: Overview) -> Iterator[Metric]:
+def _archive_metrics(state: Overview) -> Iterator[Metric]:
     for name, text, value in (
-        ("well", "1 if the dashboard says that all is well.", seen.level == "well"),
-        ("ready_for_ingest", "1 unless ingest is paused.", seen.ready_for_ingest),
-        ("holdings", "Holdings and assets.", seen.holdings),
-        ("packs", "Packs, however many copies each has.", seen.packs),
-        ("packs_bytes", "The size of one copy of all packs.", seen.size),
+        ("well", "1 if the dashboard says that all is well.", state.level == "well"),
+        ("ready_for_ingest", "1 unless ingest is paused.", state.ready_for_ingest),
+        ("holdings", "Holdings and assets.", state.holdings),
+        ("packs", "Packs, however many copies each has.", state.packs),
+        ("packs_bytes", "The size of one copy of all packs.", state.size),
         (
             "outage_failed_tickets",
             "Tickets that an outage failed, and nobody has retried.",
-            seen.failed_by_outage,
+            state.failed_by_outage,
         ),
-        ("mail_unsent", "Mails that wait to be sent.", seen.unsent_mail),
+        ("mail_unsent", "Mails that wait to be sent.", state.unsent_mail),
     ):
         yield _gauge(name, text, [], [((), value)])
-    in_force, roles = {(one.what, one.reason) for one in seen.pauses}, get_args(RoleName)
+    in_force, roles = {(pause.what, pause.reason) for pause in state.pauses}, get_args(RoleName)
     possible = [*(("ingest", reason) for reason in model.PAUSE_REASONS), ("retrieval", model.MANUAL)]
     yield _gauge(
-        "paused", "1 while it is paused.", ["what", "reason"], ((one, one in in_force) for one in possible)
+        "paused",
+        "1 while it is paused.",
+        ["what", "reason"],
+        ((labels, labels in in_force) for labels in possible),
     )
-    raised = ((one.name.partition(":")[::2], 1) for one in seen.alerts)
+    raised = ((alert.name.partition(":")[::2], 1) for alert in state.alerts)
     yield _gauge("alert", "1 for each alert that is raised.", ["kind", "subject"], raised)
-    waiting = (([role], seen.tasks[role].waiting if role in seen.tasks else 0) for role in roles)
+    waiting = (([role], state.tasks[role].waiting if role in state.tasks else 0) for role in roles)
     yield _gauge("tasks_waiting", "Tasks that no worker has in hand.", ["role"], waiting)
-    if seen.workers is not None:
-        alive = Counter(beat.role for beat in seen.workers)
+    if state.workers is not None:
+        alive = Counter(beat.role for beat in state.workers)
         yield _gauge(
             "workers", "Workers with a heartbeat.", ["role"], (([role], alive[role]) for role in roles)
         )
-    services = (([name], not last.fault) for name, last in seen.services.items())
+    services = (([name], not last.fault) for name, last in state.services.items())
     yield _gauge("service_up", "1 if its last health check passed.", ["service"], services)
 
 
-def _of_stores(seen: Overview) -> Iterator[Metric]:
+def _store_metrics(state: Overview) -> Iterator[Metric]:
     for name, text, values in (
         (
             "up",
             "0 while it counts as down.",
-            [not s.fault if s.fault or s.checked else None for s in seen.stores],
+            [not store.fault if store.fault or store.checked else None for store in state.stores],
         ),
-        ("packs", "Good copies.", [s.packs for s in seen.stores]),
-        ("packs_short", "Packs that the policy wants there, and it lacks.", [s.short for s in seen.stores]),
-        ("packs_damaged", "Damaged or missing copies.", [s.damaged for s in seen.stores]),
-        ("records_owed", "Records that it has yet to get.", [s.records_owed for s in seen.stores]),
+        ("packs", "Good copies.", [store.packs for store in state.stores]),
+        (
+            "packs_short",
+            "Packs that the policy wants there, and it lacks.",
+            [store.short for store in state.stores],
+        ),
+        ("packs_damaged", "Damaged or missing copies.", [store.damaged for store in state.stores]),
+        ("records_owed", "Records that it has yet to get.", [store.records_owed for store in state.stores]),
         (
             "used_bytes",
             "Of its max_bytes, or its volume.",
-            [s.checked.used if s.checked else None for s in seen.stores],
+            [store.checked.used if store.checked else None for store in state.stores],
         ),
         (
             "capacity_bytes",
             "Its max_bytes, or its volume.",
-            [s.checked.capacity if s.checked else None for s in seen.stores],
+            [store.checked.capacity if store.checked else None for store in state.stores],
         ),
     ):
-        pairs = zip(seen.stores, values, strict=True)
+        pairs = zip(state.stores, values, strict=True)
         yield _gauge(
             f"store_{name}",
             text,
             ["store", "use"],
-            (([s.name, s.use], value) for s, value in pairs if value is not None),
+            (([store.name, store.use], value) for store, value in pairs if value is not None),
         )
 
 

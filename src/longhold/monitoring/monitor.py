@@ -1,4 +1,4 @@
-"""What the parts of the monitor share."""
+"""The parts of the application that monitoring reads."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,14 +12,14 @@ from longhold.jobs.kv_cache import KeyValueCache, prefix_of
 from longhold.jobs.pauses import Pauses
 from longhold.jobs.policies import Policies
 from longhold.model import HealthCheck
-from longhold.monitoring.statistics import Cache
+from longhold.monitoring.statistics import StatisticsCache
 from longhold.repository import Repository
 
 if TYPE_CHECKING:
     from longhold.jobs.dispatch import Dispatch
 
-# On the catalog's own board, so that they can tell of a Redis that is down.
-CHECKUPS = "longhold:checkups"
+# Health checks are kept in the catalog and never in Redis, so that they can report that Redis is down.
+HEALTH_CHECKS_KEY = "longhold:checkups"
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Monitor:
         return Heartbeats(self.catalog, self.kv_cache, self.settings)
 
     @property
-    def statistics(self) -> Cache:
-        return Cache(self.catalog, self.kv_cache, prefix_of(self.catalog, self.settings))
+    def statistics(self) -> StatisticsCache:
+        return StatisticsCache(self.catalog, self.kv_cache, prefix_of(self.catalog, self.settings))
 
 
-def checkups(tx: Transaction) -> dict[str, HealthCheck]:
-    """By "store:NAME" or "service:NAME". Empty if no `stats` role is at work."""
-    body, _ = kv_cache.starting_with(tx, CHECKUPS).get(CHECKUPS, (b"{}", None))
+def health_checks(tx: Transaction) -> dict[str, HealthCheck]:
+    """Return the latest checks by "store:NAME" or "service:NAME". There are none if no `stats` role runs."""
+    body, _ = kv_cache.starting_with(tx, HEALTH_CHECKS_KEY).get(HEALTH_CHECKS_KEY, (b"{}", None))
     return msgspec.json.decode(body, type=dict[str, HealthCheck])

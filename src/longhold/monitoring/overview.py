@@ -10,58 +10,57 @@ from longhold.jobs import pauses
 from longhold.jobs.policies import alert_name
 from longhold.model import BAD_STATES, Alert, Heartbeat, Pause
 from longhold.model.reports import Level, Overview, StoreState
-from longhold.monitoring.monitor import Monitor, checkups
+from longhold.monitoring.monitor import Monitor, health_checks
 from longhold.notifications import alerts
 from longhold.tiering.copy_summary import summarize
 from longhold.util.clock import now
 from longhold.util.names import count
 
-_FIRST_CHECK = timedelta(minutes=2)
-_GRAVE = ("files-lost", "store-down", "service-down", "damage", "records-owed")
+_FIRST_CHECK_WITHIN = timedelta(minutes=2)
+_SEVERE_ALERTS = ("files-lost", "store-down", "service-down", "damage", "records-owed")
 
 
 def overview(monitor: Monitor) -> Overview:
-    copies, paused, workers, policy = (
-        summarize(monitor.repo, None),
-        monitor.pauses.all(),
-        None,
-        monitor.settings.policy,
-    )
+    copies = summarize(monitor.repo, None)
+    paused = monitor.pauses.all()
+    policy = monitor.settings.policy
+    workers = None
     with suppress(RedisUnavailable):
         workers = monitor.workers.alive()
     with monitor.catalog.reading() as tx:
-        held, raised, checked, last = (
-            totals.read(tx),
-            alerts.raised(tx),
-            checkups(tx),
-            journal.last_number(tx),
-        )
+        held = totals.read(tx)
+        raised = alerts.raised(tx)
+        checked = health_checks(tx)
+        last = journal.last_number(tx)
         owed = {
             name: last - (journal.stored_up_to(tx, name) or 0) for name in policy.stores[:1] + policy.copies
         }
         failed, unsent = jobs.count_with_error(tx, StoreDown.code), mail.unsent(tx)
-    # These are shown at once, and also where no `stats` role runs.
+    # Policy disagreements are shown at once, even if no `stats` role runs.
     for differing in monitor.policies.disagreements(policy):
         name = alert_name(differing)
-        raised = [*(one for one in raised if one.name != name), Alert(name, differing.text, differing.since)]
+        raised = [
+            *(alert for alert in raised if alert.name != name),
+            Alert(name, differing.text, differing.since),
+        ]
     outages = {alert.name: alert.text for alert in raised}
     stores = [
         StoreState(
-            name=one.store,
-            kind=str(monitor.settings.stores[one.store].__struct_config__.tag),
-            use=one.use,
-            is_tape=one.is_tape,
-            packs=one.packs,
-            size=one.size,
-            short=one.short,
-            damaged=held.of(one.store, *BAD_STATES).number,
-            records_owed=owed.get(one.store, 0),
-            fault=outages.get(f"store-down:{one.store}"),
-            checked=checked.get(f"store:{one.store}"),
+            name=summary.store,
+            kind=str(monitor.settings.stores[summary.store].__struct_config__.tag),
+            use=summary.use,
+            is_tape=summary.is_tape,
+            packs=summary.packs,
+            size=summary.size,
+            short=summary.short,
+            damaged=held.of(summary.store, *BAD_STATES).number,
+            records_owed=owed.get(summary.store, 0),
+            fault=outages.get(f"store-down:{summary.store}"),
+            checked=checked.get(f"store:{summary.store}"),
         )
-        for one in copies.stores
+        for summary in copies.stores
     ]
-    level, headline = _verdict(raised, paused, workers, failed, bool(checked))
+    level, headline = _level_and_headline(raised, paused, workers, failed, bool(checked))
     return Overview(
         level=level,
         headline=headline,
@@ -75,37 +74,39 @@ def overview(monitor: Monitor) -> Overview:
         tasks=monitor.workers.workload(),
         stores=stores,
         services={
-            name.removeprefix("service:"): one for name, one in checked.items() if name.startswith("service:")
+            name.removeprefix("service:"): check
+            for name, check in checked.items()
+            if name.startswith("service:")
         },
         failed_by_outage=failed,
         unsent_mail=unsent,
     )
 
 
-def _verdict(
+def _level_and_headline(
     raised: list[Alert], paused: list[Pause], workers: list[Heartbeat] | None, failed: int, is_checked: bool
 ) -> tuple[Level, str]:
     found = [
-        (one.name.startswith(_GRAVE), alerts.title_of(one.name))
-        for one in raised
-        if one.name != pauses.BREAKER_ALERT
+        (alert.name.startswith(_SEVERE_ALERTS), alerts.title_of(alert.name))
+        for alert in raised
+        if alert.name != pauses.BREAKER_ALERT
     ]
     for pause in paused:
         by_breaker = pause.reason == model.BREAKER
         found.append((by_breaker, f"{pause.what.title()} is paused{' by the circuit breaker' * by_breaker}"))
     if workers is None:
-        if all(one.name != "service-down:redis" for one in raised):
+        if all(alert.name != "service-down:redis" for alert in raised):
             found.append((True, alerts.title_of("service-down:redis")))
     elif all(beat.role != "stats" for beat in workers):
         found.insert(0, (False, "Nothing watches the archive, as no stats role is running"))
     elif not is_checked and any(
-        beat.role == "stats" and beat.started < now() - _FIRST_CHECK for beat in workers
+        beat.role == "stats" and beat.started < now() - _FIRST_CHECK_WITHIN for beat in workers
     ):
         found.insert(0, (False, "The stats role has made no health check lately"))
     if failed and not found:
         found.append((False, f"{count(failed, 'package')} failed in an outage, and can be retried"))
     if not found:
         return "well", "All is well."
-    found.sort(key=lambda one: not one[0])
+    found.sort(key=lambda finding: not finding[0])
     more = [f"And {len(found) - 2} more"] if len(found) > 2 else []
     return "alarm" if found[0][0] else "warning", ". ".join([text for _, text in found[:2]] + more) + "."

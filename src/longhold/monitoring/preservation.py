@@ -1,4 +1,4 @@
-"""The preservation report: how well all that the archive holds is kept."""
+"""The preservation report: how many copies exist, when they were checked, and what was damaged or lost."""
 
 from datetime import timedelta
 from itertools import chain, islice
@@ -33,18 +33,18 @@ _LEFTOVERS = "Some packs that are deleted or replaced are still in the stores. `
 def report(repo: Repository, settings: AuditSettings) -> Report:
     copies = summarize(repo, None)
     with repo.catalog.reading() as tx:
-        held, formats = totals.read(tx), [Format(*one) for one in format_counts.read(tx)]
-        stores = [_care_of(tx, share, held, settings.days_of(share.store)) for share in copies.stores]
-        beyond_repair, having = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
+        held, formats = totals.read(tx), [Format(*row) for row in format_counts.read(tx)]
+        stores = [_store_report(tx, share, held, settings.days_of(share.store)) for share in copies.stores]
+        beyond_repair, damaged_holdings = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
         found, repairs = events.count(tx, "damage"), events.count(tx, "repair")
-        incidents = [_incident(tx, one) for one in events.newest_faults(tx, _EVENTS)]
+        incidents = [_incident(tx, event) for event in events.newest_faults(tx, _EVENTS)]
         unscanned = Unscanned(
-            *packages.unscanned(tx), sum(one.files for one in formats if one.door == "nearline")
+            *packages.unscanned(tx), sum(row.files for row in formats if row.door == "nearline")
         )
         backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
-    files = chain.from_iterable(damaged_files(repo, holding_id) for holding_id in having)
-    all_lost = (one for one in files if one.code == "lost")
+    files = chain.from_iterable(damaged_files(repo, holding_id) for holding_id in damaged_holdings)
+    all_lost = (finding for finding in files if finding.code == "lost")
     lost = list(islice(all_lost, _LOST))
     lost_files = len(lost) + sum(1 for _ in all_lost)
     down = (health.reason for name in repo.order if not (health := repo.stores[name].health()).up)
@@ -68,12 +68,12 @@ def report(repo: Repository, settings: AuditSettings) -> Report:
     )
 
 
-def _care_of(tx: Transaction, share: StoreCopies, held: totals.Totals, days: float) -> StoreReport:
-    name, never = share.store, check_times.count_before(tx, share.store, "checked", None)
-    owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if share.use == "copy" else 0
+def _store_report(tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float) -> StoreReport:
+    name, never = copies.store, check_times.count_before(tx, copies.store, "checked", None)
+    owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if copies.use == "copy" else 0
     overdue = check_times.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
     return StoreReport(
-        *(name, share.use, share.is_tape, share.packs, share.size, share.short),
+        *(name, copies.use, copies.is_tape, copies.packs, copies.size, copies.short),
         *(held.of(name, *BAD_STATES).number, owed, days, never),
         overdue + check_times.count_after(tx, name, "checked", latest_present()),
         check_times.oldest(tx, name, "checked"),
@@ -81,26 +81,26 @@ def _care_of(tx: Transaction, share: StoreCopies, held: totals.Totals, days: flo
     )
 
 
-def _incident(tx: Transaction, happening: events.NumberedEvent) -> Incident:
-    holding = holdings.find(tx, happening.holding_id)
-    return Incident(happening.holding_id, holding.label if holding else None, happening.event)
+def _incident(tx: Transaction, numbered: events.NumberedEvent) -> Incident:
+    holding = holdings.find(tx, numbered.holding_id)
+    return Incident(numbered.holding_id, holding.label if holding else None, numbered.event)
 
 
 def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) -> list[str]:
     found = [f"{count(lost_files, 'file')} lost."] if lost_files else []
     found += [f"{count(beyond_repair, 'pack')} beyond repair."] if beyond_repair else []
-    for one in stores:
+    for store in stores:
         numbers = {
-            "damaged or missing": one.damaged,
-            "yet to be copied there": max(one.short - one.damaged, 0),
-            "never checked": one.never_checked,
-            f"not checked for {one.check_days:g} days": one.overdue,
+            "damaged or missing": store.damaged,
+            "yet to be copied there": max(store.short - store.damaged, 0),
+            "never checked": store.never_checked,
+            f"not checked for {store.check_days:g} days": store.overdue,
         }
         found += [
-            f"'{one.store}': {count(number, 'pack')} {what}." for what, number in numbers.items() if number
+            f"'{store.store}': {count(number, 'pack')} {what}." for what, number in numbers.items() if number
         ]
-        if one.records_owed and not one.is_tape:  # Tape gets them in batches.
-            found.append(f"'{one.store}': {count(one.records_owed, 'record')} yet to be copied there.")
-    if sum(one.use == "copy" for one in stores) < 2:
+        if store.records_owed and not store.is_tape:  # Tape gets them in batches.
+            found.append(f"'{store.store}': {count(store.records_owed, 'record')} yet to be copied there.")
+    if sum(store.use == "copy" for store in stores) < 2:
         found.append("The policy keeps only one permanent copy, so a damaged file may be lost.")
     return found

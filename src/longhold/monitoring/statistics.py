@@ -18,7 +18,7 @@ from longhold.util.clock import now
 RESOLUTIONS: tuple[Resolution, ...] = get_args(Resolution)
 
 _DIRECTIONS = {"deposit": "ingest", "put": "ingest", "retrieve": "retrieval", "get": "retrieval"}
-# The width of the rows that each is added up from, and how many periods it has.
+# For each resolution: the time span of the rows that are added up, and the number of periods shown.
 _SHAPES = {
     "minute": (MINUTE, 60),
     "hour": (HOUR, 48),
@@ -28,7 +28,7 @@ _SHAPES = {
 }
 
 
-class Cache:
+class StatisticsCache:
     def __init__(self, catalog: Catalog, kv_cache: KeyValueCache, prefix: str) -> None:
         self._catalog = catalog
         self._kv_cache = kv_cache
@@ -51,14 +51,12 @@ def compute(tx: Transaction, resolution: Resolution, until: datetime) -> Statist
     starts = sorted(_starts(resolution, until))
     sums = {direction: dict.fromkeys(starts, Amounts()) for direction in ("ingest", "retrieval")}
     for second, kind, amounts in activity.since(tx, _SHAPES[resolution][0], int(starts[0].timestamp())):
-        series, start = (
-            sums.get(_DIRECTIONS.get(kind, ""), {}),
-            _start(resolution, datetime.fromtimestamp(second, UTC)),
-        )
+        series = sums.get(_DIRECTIONS.get(kind, ""), {})
+        start = _start(resolution, datetime.fromtimestamp(second, UTC))
         if start in series:
             series[start] = Amounts(*map(add, series[start], amounts))
     return Statistics(
-        resolution, *([Period(start, *one) for start, one in series.items()] for series in sums.values())
+        resolution, *([Period(start, *total) for start, total in series.items()] for series in sums.values())
     )
 
 
@@ -69,7 +67,7 @@ def _starts(resolution: Resolution, time: datetime) -> Iterator[datetime]:
 
 
 def _start(resolution: Resolution, time: datetime) -> datetime:
-    """A week begins on Monday."""
+    """Return the start of the period that contains `time`. A week begins on Monday."""
     width = _SHAPES[resolution][0]
     start = datetime.fromtimestamp(time.timestamp() // width * width, UTC)
     return start - timedelta({"week": start.weekday(), "month": start.day - 1}.get(resolution, 0))

@@ -1,4 +1,4 @@
-"""Raise and end alerts. The operators are told once of each, and of the same one at most once an hour."""
+"""Raise and end alerts. The operators get one email when an alert is raised, and at most one an hour."""
 
 import logging
 import secrets
@@ -14,8 +14,10 @@ from longhold.model import Alert, Email
 from longhold.util.clock import is_in_future, now
 from longhold.util.names import duration
 
-IF_AGAIN = "Should it come back within an hour of the first mail, you are told only once that hour is over."
-_QUIET = timedelta(hours=1)
+RECURRENCE_NOTE = (
+    "Should it come back within an hour of the first mail, you are told only once that hour is over."
+)
+_EMAIL_INTERVAL = timedelta(hours=1)
 _TITLES = {
     "circuit-breaker": "Ingest paused: circuit breaker",
     "store-down": "Storage down",
@@ -36,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Problem(NamedTuple):
-    """It becomes an alert once it has lasted for its `grace`, with no change in its `progress`."""
+    """Something that is wrong. It becomes an alert after lasting for `grace` with unchanged `progress`."""
 
     name: str
     text: str
@@ -50,29 +52,35 @@ def title_of(name: str) -> str:
 
 
 def raised(tx: Transaction) -> list[Alert]:
-    """Oldest first."""
-    found = (Alert(one.name, one.text, one.since) for one in alerts.by_name(tx).values() if one.is_raised)
+    """Return the raised alerts, oldest first."""
+    found = (
+        Alert(state.name, state.text, state.since) for state in alerts.by_name(tx).values() if state.is_raised
+    )
     return sorted(found, key=lambda alert: alert.since)
 
 
-def is_news(old: State | None, trouble: Problem) -> bool:
-    """Whether `report` would change anything."""
-    new = _next(old, trouble)
-    return new != old or _is_to_be_told(new)
+def needs_report(old: State | None, problem: Problem) -> bool:
+    """Return whether `report` would change anything."""
+    new = _next_state(old, problem)
+    return new != old or _is_email_due(new)
 
 
-def report(tx: Transaction, trouble: Problem, more: str = "", always: bool = False) -> None:
-    """`more` is for the mail alone. That goes `always` for what cannot come back unless a person acts."""
-    state = _next(alerts.by_name(tx).get(trouble.name), trouble)
-    if always or _is_to_be_told(state):
+def report(tx: Transaction, problem: Problem, more: str = "", always: bool = False) -> None:
+    """Record the problem, and email the operators if an email is due.
+
+    `more` is added to the email only. `always` ignores the hourly limit: use it for a problem that cannot
+    recur until a person has acted.
+    """
+    state = _next_state(alerts.by_name(tx).get(problem.name), problem)
+    if always or _is_email_due(state):
         state.told, state.told_since = now(), state.told_since or state.since
-        log.error("%s", trouble.text)
-        write(tx, title_of(trouble.name), f"{trouble.text}\n\n{more}")
+        log.error("%s", problem.text)
+        write(tx, title_of(problem.name), f"{problem.text}\n\n{more}")
     alerts.save(tx, state)
 
 
 def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bool:
-    """Returns whether the operators had been told of it."""
+    """End the alert, and return whether the operators had been told of it."""
     if not (state := alerts.by_name(tx).get(name)) or state.is_over:
         return False
     alerts.save(tx, replace(state, is_raised=False, is_over=True, told_since=None))
@@ -81,24 +89,26 @@ def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bo
         write(
             tx,
             f"Resolved: {title_of(name)}",
-            f"{text.strip()}\n\n{IF_AGAIN}" if name != "circuit-breaker" else text,
+            f"{text.strip()}\n\n{RECURRENCE_NOTE}" if name != "circuit-breaker" else text,
         )
     return bool(state.told_since)
 
 
 def write(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> None:
-    """By default to the operators. It is sent if, and only if, `tx` commits."""
+    """Queue an email, by default to the operators. It is sent if, and only if, `tx` commits."""
     mail.post(tx, Email(secrets.token_hex(16), now(), list(to), subject, text.strip()))
 
 
-def _next(old: State | None, trouble: Problem) -> State:
-    goes_on = old and not old.is_over and old.progress == trouble.progress
-    since = old.since if old and goes_on and not is_in_future(old.since) else now()
-    is_raised = now() - since >= trouble.grace
+def _next_state(old: State | None, problem: Problem) -> State:
+    continues = old and not old.is_over and old.progress == problem.progress
+    since = old.since if old and continues and not is_in_future(old.since) else now()
+    is_raised = now() - since >= problem.grace
     is_told = old and old.told and not is_in_future(old.told)
     told = (old.told, old.told_since) if old and is_told else (None, None)
-    return State(trouble.name, trouble.text, since, is_raised, False, trouble.progress, *told)
+    return State(problem.name, problem.text, since, is_raised, False, problem.progress, *told)
 
 
-def _is_to_be_told(state: State) -> bool:
-    return state.is_raised and (not state.told or (state.told < state.since and state.told + _QUIET <= now()))
+def _is_email_due(state: State) -> bool:
+    return state.is_raised and (
+        not state.told or (state.told < state.since and state.told + _EMAIL_INTERVAL <= now())
+    )

@@ -1,4 +1,4 @@
-"""Send the mail that waits in the catalog. Jobs only ever add to that, so no mail server delays them."""
+"""Send the email that is queued in the catalog. Jobs only queue email, so no mail server delays them."""
 
 import logging
 from datetime import timedelta
@@ -14,15 +14,16 @@ from longhold.notifications import alerts
 from longhold.util.clock import now
 from longhold.util.names import check_address, count, duration
 
-_LEFT = timedelta(minutes=5)
-_GIVEN_UP = timedelta(days=5)
-# While a letter is being sent, no other process takes it: so many time-outs, one for each step of SMTP.
-_STEPS = 10
+_LEAVE_TO_OTHERS_FOR = timedelta(minutes=5)
+_GIVE_UP_AFTER = timedelta(days=5)
+# While an email is being sent, other processes leave it alone for one timeout per step of SMTP.
+_SMTP_STEPS = 10
 
 log = logging.getLogger(__name__)
 
 
 def follow(catalog: Catalog, settings: Settings, job_id: int, address: str) -> None:
+    """Arrange for an email to `address` when the job ends."""
     check_address(address)
     if not settings.mail.host:
         raise Conflict("this archive sends no mail", "Its operator can set mail.host.")
@@ -30,7 +31,8 @@ def follow(catalog: Catalog, settings: Settings, job_id: int, address: str) -> N
         mail.follow(tx, job_id, address)
 
 
-def tell_followers(catalog: Catalog, settings: Settings) -> None:
+def notify_followers(catalog: Catalog, settings: Settings) -> None:
+    """Queue an email to each follower of a job that has ended."""
     with catalog.reading() as tx:
         if not mail.to_be_told(tx):
             return
@@ -38,50 +40,59 @@ def tell_followers(catalog: Catalog, settings: Settings) -> None:
         for job_id, address in mail.to_be_told(tx):
             mail.unfollow(tx, job_id, address)
             if job := jobs.get(tx, job_id):
-                alerts.write(tx, *_news_of(job, settings.web.url), to=[address])
+                alerts.write(tx, *_job_email(job, settings.web.url), to=[address])
 
 
 def send_next(catalog: Catalog, settings: Settings) -> bool:
-    """False if none is due. What this process cannot send is left to others for a while, and then dropped."""
+    """Send the next due email. Return False if none is due.
 
-    def is_ours(letter: Email) -> bool:
-        return bool(settings.mail.host and (letter.to or settings.mail.to)) or letter.time < now() - _LEFT
+    An email that this process has no settings to send is left to other processes for a while, then dropped.
+    """
+
+    def may_take(email: Email) -> bool:
+        return (
+            bool(settings.mail.host and (email.to or settings.mail.to))
+            or email.time < now() - _LEAVE_TO_OTHERS_FOR
+        )
 
     with catalog.reading() as tx:
-        if not mail.first_due(tx, is_ours):
+        if not mail.first_due(tx, may_take):
             return False
     with catalog.writing() as tx:
-        if not (found := mail.first_due(tx, is_ours)):
+        if not (found := mail.first_due(tx, may_take)):
             return False
-        number, letter = found
-        mail.postpone(tx, number, letter, now() + timedelta(seconds=_STEPS * settings.mail.timeout_seconds))
-    left = letter.to or settings.mail.to
+        number, email = found
+        mail.postpone(
+            tx, number, email, now() + timedelta(seconds=_SMTP_STEPS * settings.mail.timeout_seconds)
+        )
+    remaining = email.to or settings.mail.to
     try:
-        left = _send(settings, replace(letter, to=left))
+        remaining = _send(settings, replace(email, to=remaining))
     finally:
         with catalog.writing() as tx:
-            if left:
-                again = now() + timedelta(seconds=settings.mail.retry_seconds)
-                mail.postpone(tx, number, replace(letter, to=left), again)
+            if remaining:
+                retry_at = now() + timedelta(seconds=settings.mail.retry_seconds)
+                mail.postpone(tx, number, replace(email, to=remaining), retry_at)
             else:
                 mail.remove(tx, number)
     return True
 
 
-def _send(settings: Settings, letter: Email) -> list[str]:
+def _send(settings: Settings, email: Email) -> list[str]:
+    """Send the email, and return the addresses to try again later."""
     from longhold.notifications import smtp  # Slow to load.
 
-    if not settings.mail.host or not letter.to:
+    if not settings.mail.host or not email.to:
         return []
-    if letter.time < now() - _GIVEN_UP:
-        log.error("'%s' is dropped, as it could not be sent in %s", letter.subject, duration(_GIVEN_UP))
+    if email.time < now() - _GIVE_UP_AFTER:
+        log.error("'%s' is dropped, as it could not be sent in %s", email.subject, duration(_GIVE_UP_AFTER))
         return []
-    link = f"\n\n{settings.web.url}" if settings.web.url and settings.web.url not in letter.text else ""
-    return smtp.send(settings.mail, replace(letter, text=letter.text + link))
+    link = f"\n\n{settings.web.url}" if settings.web.url and settings.web.url not in email.text else ""
+    return smtp.send(settings.mail, replace(email, text=email.text + link))
 
 
-def _news_of(job: Job, url: str | None) -> tuple[str, str]:
-    """Subject and text. A user's own words go only into the text."""
+def _job_email(job: Job, url: str | None) -> tuple[str, str]:
+    """Return the subject and text of the email about an ended job. User input goes only into the text."""
     name, tally = f"{'Ticket' if job.kind in TICKET_KINDS else 'Job'} {job.id}", job.tally
     state = "done in part" if job.state == "partial" else job.state
     took = duration((job.ended or now()) - job.created)

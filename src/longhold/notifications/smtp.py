@@ -1,4 +1,4 @@
-"""Hand one letter to the mail server."""
+"""Send one email through the mail server."""
 
 import logging
 import smtplib
@@ -27,26 +27,26 @@ def title_of(settings: MailSettings) -> str:
     return f"the mail server {settings.host}:{settings.port or _PORTS[settings.security]}"
 
 
-def send(settings: MailSettings, letter: Email) -> list[str]:
-    """Returns the addresses to try again later. Raises `MailUnavailable` if all must be tried again."""
+def send(settings: MailSettings, email: Email) -> list[str]:
+    """Return the addresses to try again later. Raise `MailUnavailable` if all must be tried again."""
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
-    message["From"], message["To"], message["Date"] = settings.sender, ", ".join(letter.to), letter.time
-    message["Subject"] = f"[longhold] {letter.subject}"
-    # The same each time, so that a letter which had to be sent twice is shown once.
-    message["Message-ID"] = f"<{letter.id}@{str(settings.sender).partition('@')[2]}>"
+    message["From"], message["To"], message["Date"] = settings.sender, ", ".join(email.to), email.time
+    message["Subject"] = f"[longhold] {email.subject}"
+    # The id is the same in every attempt, so mail readers show an email once even if it was sent twice.
+    message["Message-ID"] = f"<{email.id}@{str(settings.sender).partition('@')[2]}>"
     message["Auto-Submitted"] = "auto-generated"
-    message.set_content(letter.text)
+    message.set_content(email.text)
     with session(settings) as server:
-        delivered, refused = _transfer(server, str(settings.sender), letter.to, message.as_bytes())
+        delivered, refused = _transfer(server, str(settings.sender), email.to, message.as_bytes())
     for address, code in refused.items():
-        log.error("%s has refused '%s' for %s (%s)", title_of(settings), letter.subject, address, code)
-    return [address for address in letter.to if address not in delivered and address not in refused]
+        log.error("%s has refused '%s' for %s (%s)", title_of(settings), email.subject, address, code)
+    return [address for address in email.to if address not in delivered and address not in refused]
 
 
 def _transfer(
     server: smtplib.SMTP, sender: str, addresses: list[str], content: bytes
 ) -> tuple[list[str], dict[str, int]]:
-    """Returns the addresses that got the mail, and the reply code for each that is refused for good.
+    """Return the addresses that got the email, and the reply code of each permanently refused address.
 
     smtplib's `sendmail` cannot tell this: when it fails, it forgets which addresses the server had accepted.
     """
@@ -87,7 +87,8 @@ def session(settings: MailSettings) -> Iterator[smtplib.SMTP]:
             yield server
             with suppress(OSError):
                 server.quit()
-    except smtplib.SMTPResponseException as error:  # Its words may quote the sign-in.
+    # The server's text is left out, as it may quote the password.
+    except smtplib.SMTPResponseException as error:
         what = {
             smtplib.SMTPAuthenticationError: "mail.user and mail.password",
             smtplib.SMTPSenderRefused: "mail.sender",
@@ -106,7 +107,7 @@ def session(settings: MailSettings) -> Iterator[smtplib.SMTP]:
 
 
 def _connect(settings: MailSettings) -> smtplib.SMTP:
-    # Given no name, smtplib would ask DNS for this machine's, which may hang.
+    # Without a host name, smtplib would look this machine up in DNS, which may hang.
     where = str(settings.host), settings.port or _PORTS[settings.security], socket.gethostname()
     if settings.security == "tls":
         context = ssl.create_default_context(cafile=settings.ca_file)

@@ -1,4 +1,4 @@
-"""The long-running roles. Each does what is due, turn by turn, in a thread of its own."""
+"""The long-running roles of `longhold run` and `longhold serve`. Each role has a thread of its own."""
 
 import logging
 import threading
@@ -11,13 +11,10 @@ from longhold.app.logs import routing
 from longhold.config.settings import RoleName
 from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, for_people
 from longhold.notifications import alerts
-from longhold.roles.auditing import Auditing
-from longhold.roles.base import Role
-from longhold.roles.deposit import Purging, Scheduling
-from longhold.roles.heartbeat import HeartbeatThread
-from longhold.roles.monitoring import Mailing, Watching
-from longhold.roles.tiering import Tiering
-from longhold.roles.working import Working
+from longhold.roles.base import Role, TaskRole
+from longhold.roles.deposit import PurgerRole, SchedulerRole
+from longhold.roles.maintenance import AuditorRole, TieringRole
+from longhold.roles.monitoring import HeartbeatRole, MailRole, StatsRole
 from longhold.util.names import show
 
 log = logging.getLogger(__name__)
@@ -41,10 +38,10 @@ class Roles:
         self._fatal: LongholdError | None = None
 
     def check_stores(self) -> None:
-        """A worker that cannot reach the archive would fail the jobs that others could do.
+        """Raise if no store can be reached, because this worker would fail jobs that others could do.
 
-        In an outage none can, and those that are restarted then must be there when it ends. So must the
-        process that tells of the outage.
+        There are two exceptions. During a known outage, a restarted worker must be running when the outage
+        ends. A process with the `stats` role must start in order to report the outage.
         """
         if not set(self._names) <= _WITHOUT_STORES:
             try:
@@ -56,19 +53,20 @@ class Roles:
                     raise
 
     def run(self) -> None:
-        """Until `stop` is set, or Ctrl-C. Work in hand then goes back to the queue."""
+        """Run the roles until `stop` is set or Ctrl-C is pressed. Unfinished tasks go back to the queue."""
         with ExitStack() as closer:
             roles = [closer.enter_context(closing(self._make(name))) for name in self._names]
-            pulse = closer.enter_context(closing(HeartbeatThread(self._app, roles)))
+            heartbeat = closer.enter_context(closing(HeartbeatRole(self._app, roles)))
             threads = [
-                threading.Thread(target=self._keep_up, args=(one,), name=one.name)
-                for one in (pulse, *roles, *self._mailing())
+                threading.Thread(target=self._run_role, args=(role,), name=role.name)
+                for role in (heartbeat, *roles, *self._mail_roles())
             ]
             try:
                 for thread in threads:
                     thread.start()
                 log.info("started: %s", ", ".join(self._names))
-                # A signal that lands in another thread does not end a wait, and is handled only after it.
+                # A signal delivered to another thread does not interrupt this wait, so the wait has to be
+                # short.
                 while not self._stop.wait(_SIGNAL_SECONDS):
                     pass
             finally:
@@ -79,52 +77,56 @@ class Roles:
             raise self._fatal
 
     def run_once(self) -> None:
-        """Do all that is due, and return. The purger goes first and last."""
-        for name in ("purger", *(one for one in ROLES if one not in ("purger", "web")), "purger"):
+        """Do all the work that is due, and return. The purger runs first and last."""
+        for name in ("purger", *(other for other in ROLES if other not in ("purger", "web")), "purger"):
             if name in self._names:
                 with closing(self._make(name)) as role, routing.in_role(name):
-                    role.catch_up()
-        for mailing in self._mailing():
-            mailing.catch_up()
+                    role.run_due()
+        for mail_role in self._mail_roles():
+            mail_role.run_due()
 
-    def _mailing(self) -> list[Role]:
-        """Any process that knows the mail server sends. If the `stats` role knows none, it drops the mail."""
+    def _mail_roles(self) -> list[Role]:
+        """Return the mail role if this process needs one.
+
+        Every process that knows the mail server sends email. If the `stats` role knows none, it drops the
+        email.
+        """
         is_wanted = self._app.settings.mail.host or "stats" in self._names
-        return [Mailing(self._app, self._stop)] if is_wanted else []
+        return [MailRole(self._app, self._stop)] if is_wanted else []
 
     def _make(self, name: str) -> Role:
         if name == "scheduler":
-            return Scheduling(self._app, self._stop, *self._owners)
+            return SchedulerRole(self._app, self._stop, *self._owners)
         if name == "purger":
-            return Purging(self._app, self._stop)
+            return PurgerRole(self._app, self._stop)
         if name == "archive-put":
-            return Tiering(name, self._app, self._stop, self._owners[0])
+            return TieringRole(name, self._app, self._stop, self._owners[0])
         if name == "auditor":
-            return Auditing(name, self._app, self._stop, self._owners[0])
+            return AuditorRole(name, self._app, self._stop, self._owners[0])
         if name == "stats":
-            return Watching(self._app, self._stop)
+            return StatsRole(self._app, self._stop)
         if name == "logger":
-            from longhold.roles.logger import Gathering
+            from longhold.roles.logger import LoggerRole
 
-            return Gathering(self._app, self._stop)
+            return LoggerRole(self._app, self._stop)
         if name == "web":
-            from longhold.roles.web import Serving
+            from longhold.roles.web import WebRole
 
-            return Serving(self._app, self._stop)
-        return Working(name, self._app, self._stop)
+            return WebRole(self._app, self._stop)
+        return TaskRole(name, self._app, self._stop)
 
-    def _keep_up(self, role: Role) -> None:
-        rest, deposit = 0.0, self._app.settings.deposit
+    def _run_role(self, role: Role) -> None:
+        delay, deposit = 0.0, self._app.settings.deposit
         with routing.in_role(role.name):
-            while not self._stop.wait(rest):
+            while not self._stop.wait(delay):
                 try:
-                    rest = role.turn()
+                    delay = role.poll()
                 except Halt as error:
                     self._fatal = error
                     self._stop.set()
                 except TryAgain as error:
                     log.warning("%s", error, exc_info=True)
-                    rest = deposit.interval_seconds
+                    delay = deposit.interval_seconds
                 except Exception as error:
                     log.error("%s", error if isinstance(error, OSError) else for_people(error), exc_info=True)
-                    rest = max(deposit.interval_seconds, deposit.hold_seconds)
+                    delay = max(deposit.interval_seconds, deposit.hold_seconds)

@@ -1,4 +1,7 @@
-"""The two roles of the deposit door that go by the clock, and have no queue."""
+"""The `scheduler` role, which finds uploaded packages, and the `purger` role, which cleans up.
+
+Both run at intervals, and have no queue in the broker.
+"""
 
 import threading
 from contextlib import suppress
@@ -8,21 +11,20 @@ from longhold.deposit import downloads, http_upload, recovery
 from longhold.deposit.scheduler import Scheduler
 from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.errors import LongholdError
-from longhold.roles.base import Role
-from longhold.roles.working import Working
+from longhold.roles.base import Role, TaskRole
 
 
-class Scheduling(Role):
+class SchedulerRole(Role):
     def __init__(self, app: App, stop: threading.Event, user: str, group: str) -> None:
         super().__init__("scheduler", app, stop)
         self._scheduler = Scheduler(app.door, user, group)
 
-    def turn(self) -> float:
+    def poll(self) -> float:
         self._scheduler.tick()
         return self.app.settings.deposit.interval_seconds
 
-    def catch_up(self) -> None:
-        # An upload is complete if it stays as it is between two looks.
+    def run_due(self) -> None:
+        # An upload counts as complete if it is unchanged between two scans.
         if self._scheduler.tick():
             self.stop.wait(self.app.settings.deposit.quiet_seconds)
             self._scheduler.tick()
@@ -32,11 +34,11 @@ class Scheduling(Role):
             self._scheduler.leadership.step_down()
 
 
-class Purging(Working):
+class PurgerRole(TaskRole):
     def __init__(self, app: App, stop: threading.Event) -> None:
         super().__init__("purger", app, stop)
 
-    def turn(self) -> float:
+    def poll(self) -> float:
         app = self.app
         recovery.notice_dead_loaders(app.door)
         for scope in recovery.PURGERS_TASKS:
@@ -48,5 +50,5 @@ class Purging(Working):
         downloads.note_removed(app.catalog, downloads.purge(app.settings.download))
         return app.settings.deposit.interval_seconds
 
-    def catch_up(self) -> None:
-        self.turn()
+    def run_due(self) -> None:
+        self.poll()

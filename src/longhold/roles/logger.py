@@ -1,4 +1,4 @@
-"""The logger role: gather every worker's log from the broker into rotating files."""
+"""The `logger` role, which collects every worker's log from the broker into rotating files."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longhold.app.application import App
-from longhold.app.logs.sinks import Files, Sink, gathered_files
+from longhold.app.logs.routing import LogFiles, Sink, central_log_files
 from longhold.broker.consumer import Consumer
 from longhold.broker.messages import Logged, Message
 from longhold.config.routing import QUEUES
@@ -19,32 +19,32 @@ _IDLE_SECONDS = 0.2
 log = logging.getLogger(__name__)
 
 
-class Gathering(Role):
-    """A file that is named after a role or its queue gets that role's lines. The others get the rest."""
+class LoggerRole(Role):
+    """A file that is named after a role or its queue gets that role's lines. The other files get the rest."""
 
     def __init__(self, app: App, stop: threading.Event) -> None:
         super().__init__("logger", app, stop)
-        settings, self._files = app.settings, Files()
+        settings, self._files = app.settings, LogFiles()
         by_stem = {stem: role for role in QUEUES for stem in (role, settings.queue_of(role))}
         by_stem |= {"scheduler": "scheduler", "purger": "purger"}
         paths: dict[str, list[str]] = {}
-        for path in (all_paths := gathered_files(settings, app.home)):
+        for path in (all_paths := central_log_files(settings, app.home)):
             paths.setdefault(by_stem.get(Path(path).stem, ""), []).append(path)
         paths.setdefault("", all_paths[:1])
-        own = settings.logging_of("logger")
+        options = settings.logging_of("logger")
         self._sinks = {
-            role: Sink(replace(own, files=some), self._files, None) for role, some in paths.items()
+            role: Sink(replace(options, files=files), self._files, None) for role, files in paths.items()
         }
         self._consumer = Consumer(settings, "logger")
 
-    def turn(self) -> float:
+    def poll(self) -> float:
         try:
             self._consumer.take(_IDLE_SECONDS, self._write)
         except BrokerUnavailable as outage:
             log.warning("%s; trying again", outage)
         return self._consumer.link.seconds_to_next_try
 
-    def catch_up(self) -> None:
+    def run_due(self) -> None:
         while not self.stop.is_set() and self._consumer.take(0, self._write):
             pass
 

@@ -1,4 +1,4 @@
-"""The web role."""
+"""The `web` role, which runs the HTTP server."""
 
 import logging
 import threading
@@ -16,17 +16,17 @@ _FIRST_ADMIN = "longhold user add NAME --permission admin"
 log = logging.getLogger("longhold.web")
 
 
-class Serving(Role):
+class WebRole(Role):
     def __init__(self, app: App, stop: threading.Event) -> None:
         super().__init__("web", app, stop)
         self._server = Server(app)
         self._has_started = False
 
-    def turn(self) -> float:
+    def poll(self) -> float:
         if not self._has_started:
             self._server.start()
             self._has_started = True
-            self._greet()
+            self._log_startup()
         elif not self._server.is_running:
             raise Halt("the web server has stopped", "Set LONGHOLD_DEBUG=1 to see why.")
         return 1
@@ -34,7 +34,7 @@ class Serving(Role):
     def close(self) -> None:
         self._server.close()
 
-    def _greet(self) -> None:
+    def _log_startup(self) -> None:
         log.info(
             "listening on %s; open it in a browser. The API's pages are at %s%s/docs",
             self._server.url,

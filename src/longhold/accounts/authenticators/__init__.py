@@ -1,15 +1,53 @@
-"""The ways of signing in. Each says who somebody is; the account says what they may do."""
+"""Sign-in methods. An authenticator establishes who a user is, and the account says what they may do."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from longhold.accounts.authenticators.base import Authenticator
-from longhold.accounts.authenticators.local import Local
+from longhold.accounts import passwords
 from longhold.config.settings import Settings
 from longhold.errors import require_extra
+from longhold.model import SignIn
+
+
+class Identity(NamedTuple):
+    name: str
+    groups: tuple[str, ...] | None = None  # If the service supplies groups, no local account is needed.
+    subject: str | None = None  # A permanent id, for services that may give a name to another person.
+    seconds: float | None = None  # The longest time for which this identity may be cached.
+
+
+class Authenticator:
+    """A sign-in method. Its methods return None to refuse, and raise `SignInUnavailable` in an outage."""
+
+    kind: SignIn
+
+    def by_password(self, name: str, password: str, proof: str | None) -> Identity | None:
+        """Check a password. `proof` is the password hash that the catalog holds for the account, if any."""
+        return None
+
+    def recognizes(self, token: str) -> bool:
+        """Return whether this service may have issued the token. Only then is the token passed to it."""
+        return False
+
+    def by_token(self, token: str) -> Identity | None:
+        return None
+
+    def check(self) -> str:
+        """Contact the service, and return a status line for `longhold doctor`."""
+        return "it is set"
+
+
+class Local(Authenticator):
+    """Checks a password against its hash in the catalog."""
+
+    kind = "local"
+
+    def by_password(self, name: str, password: str, proof: str | None) -> Identity | None:
+        return Identity(name) if passwords.matches(password, proof) else None
 
 
 def configured(settings: Settings) -> Iterator[Authenticator]:
-    """Each loads its libraries only if it is set."""
+    """Yield the configured authenticators. The libraries of the others are not imported."""
     yield Local()
     if settings.ldap.url:
         require_extra("ldap3", "ldap")

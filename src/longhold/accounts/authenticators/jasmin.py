@@ -1,11 +1,14 @@
-"""NLDS's `jasmin_authenticator`: three URLs say whether a token is good, whose it is, and their groups."""
+"""Check tokens as NLDS's `jasmin_authenticator` does.
+
+Three URLs say whether a token is valid, whose it is, and which groups that user is in.
+"""
 
 from typing import Any
 
 from msgspec import Struct
 
-from longhold.accounts.authenticators.base import Authenticator, Identity
-from longhold.accounts.authenticators.service import Service
+from longhold.accounts.authenticators import Authenticator, Identity
+from longhold.accounts.authenticators.json_client import JsonClient
 from longhold.config.settings import JasminSettings, SignInSettings
 
 
@@ -24,20 +27,20 @@ class _Services(Struct):
 class Jasmin(Authenticator):
     kind = "jasmin"
 
-    def __init__(self, settings: JasminSettings, general: SignInSettings) -> None:
+    def __init__(self, settings: JasminSettings, sign_in: SignInSettings) -> None:
         self._settings = settings
-        self._service = Service("JASMIN's accounts service", general)
+        self._client = JsonClient("JASMIN's accounts service", sign_in)
 
-    def takes(self, token: str) -> bool:
+    def recognizes(self, token: str) -> bool:
         return True
 
     def by_token(self, token: str) -> Identity | None:
-        ask, urls, bearer = self._service.ask, self._settings, f"Bearer {token}"
-        state = ask(str(urls.introspect_url), _Introspection, {"token": token}, Authorization=bearer)
+        request, urls, bearer = self._client.request, self._settings, f"Bearer {token}"
+        state = request(str(urls.introspect_url), _Introspection, {"token": token}, Authorization=bearer)
         if not state or not state.active:
             return None
-        profile = ask(str(urls.profile_url), _Profile, Authorization=bearer)
-        services = ask(str(urls.services_url), _Services, Authorization=bearer)
+        profile = request(str(urls.profile_url), _Profile, Authorization=bearer)
+        services = request(str(urls.services_url), _Services, Authorization=bearer)
         return Identity(profile.username, tuple(services.group_workspaces)) if profile and services else None
 
     def check(self) -> str:

@@ -1,4 +1,4 @@
-"""A bind to an LDAP directory, as the user."""
+"""Check a password by binding to an LDAP directory as the user."""
 
 import ssl
 import warnings
@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from math import ceil
 from typing import Any
 
-with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of its own use of pyasn1.
+# ldap3 uses deprecated parts of pyasn1.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import ldap3
     from ldap3.core.exceptions import LDAPException
     from ldap3.utils.conv import escape_filter_chars
     from ldap3.utils.dn import escape_rdn
 
-from longhold.accounts.authenticators.base import Authenticator, Identity
+from longhold.accounts.authenticators import Authenticator, Identity
 from longhold.config.settings import LdapSettings, SignInSettings
 from longhold.errors import SignInUnavailable
 from longhold.util.names import show
@@ -22,7 +23,7 @@ _BUSY = ("busy", "unavailable", "confidentialityRequired")
 
 
 class _Tls(ldap3.Tls):  # type: ignore[misc]
-    """With Python's own checks of certificate and host name, in place of ldap3's aged ones."""
+    """TLS with Python's own checks of the certificate and host name, because ldap3's are outdated."""
 
     def wrap_socket(self, connection: Any, do_handshake: bool = False) -> None:
         context = ssl.create_default_context(cafile=self.ca_certs_file)
@@ -32,13 +33,13 @@ class _Tls(ldap3.Tls):  # type: ignore[misc]
 class Ldap(Authenticator):
     kind = "ldap"
 
-    def __init__(self, settings: LdapSettings, general: SignInSettings) -> None:
+    def __init__(self, settings: LdapSettings, sign_in: SignInSettings) -> None:
         self._settings = settings
-        self._general = general
+        self._sign_in = sign_in
 
     def by_password(self, name: str, password: str, proof: str | None) -> Identity | None:
-        # With no password a bind is anonymous, and succeeds.
-        if not password or not (user := self._entry_of(name)):
+        # A bind with an empty password is anonymous, and would succeed.
+        if not password or not (user := self._find_dn(name)):
             return None
         with self._connected(user, password.encode()) as connection:
             if not connection.bind() and connection.result["description"] in _BUSY:
@@ -47,13 +48,13 @@ class Ldap(Authenticator):
 
     def check(self) -> str:
         if self._settings.base:
-            self._entry_of("longhold-doctor")
+            self._find_dn("longhold-doctor")
         else:
             with self._connected(None, None):
                 pass
         return f"{self._settings.url} answers"
 
-    def _entry_of(self, name: str) -> str | None:
+    def _find_dn(self, name: str) -> str | None:
         settings = self._settings
         if settings.user_dn:
             return settings.user_dn.replace("{name}", escape_rdn(name))
@@ -62,14 +63,14 @@ class Ldap(Authenticator):
                 connection.search(settings.base, settings.filter.replace("{name}", escape_filter_chars(name)))
             if connection.result["result"]:
                 raise self._unavailable(f"the search for the user failed: {connection.result['description']}")
-            found = [one["dn"] for one in connection.response if one["type"] == "searchResEntry"]
+            found = [entry["dn"] for entry in connection.response if entry["type"] == "searchResEntry"]
         return str(found[0]) if len(found) == 1 else None
 
     @contextmanager
     def _connected(self, user: str | None, password: str | bytes | None) -> Iterator[Any]:
-        seconds, connection = ceil(self._general.timeout_seconds), None
+        seconds, connection = ceil(self._sign_in.timeout_seconds), None
         try:
-            tls = _Tls(ca_certs_file=self._general.ca_file)
+            tls = _Tls(ca_certs_file=self._sign_in.ca_file)
             server = ldap3.Server(self._settings.url, tls=tls, connect_timeout=seconds, get_info=ldap3.NONE)
             connection = ldap3.Connection(
                 server, user, password, receive_timeout=seconds, auto_referrals=False

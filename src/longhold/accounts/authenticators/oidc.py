@@ -1,4 +1,4 @@
-"""OpenID Connect: the code flow with PKCE, and signed tokens that were made for this client."""
+"""OpenID Connect: the authorization code flow with PKCE, and signed tokens issued for this client."""
 
 import base64
 import hashlib
@@ -13,14 +13,16 @@ from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 from msgspec import Struct
 
-from longhold.accounts.authenticators.base import Authenticator, Identity
-from longhold.accounts.authenticators.service import Service
+from longhold.accounts.authenticators import Authenticator, Identity
+from longhold.accounts.authenticators.json_client import JsonClient
 from longhold.config.settings import OidcSettings, SignInSettings
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _LEEWAY_SECONDS = 30
-# How old the provider's keys may grow, and how old they must be before an unknown one is looked for.
-_KEYS_SECONDS, _NEW_KEY_SECONDS = 3600, 10
+# The provider's keys are cached for this long.
+_KEYS_SECONDS = 3600
+# A token that names an unknown key causes a fetch sooner, but not more often than this.
+_NEW_KEY_SECONDS = 10
 
 
 class _Provider(Struct):
@@ -37,14 +39,17 @@ class _Tokens(Struct):
 class Oidc(Authenticator):
     kind = "oidc"
 
-    def __init__(self, settings: OidcSettings, general: SignInSettings) -> None:
+    def __init__(self, settings: OidcSettings, sign_in: SignInSettings) -> None:
         self._settings = settings
         self._issuer = str(settings.issuer).rstrip("/")
-        self._service = Service("the OpenID provider", general)
-        self._known: tuple[float, _Provider, KeySet] | None = None
+        self._client = JsonClient("the OpenID provider", sign_in)
+        self._cached: tuple[float, _Provider, KeySet] | None = None
 
     def sign_in_url(self, secret: str, callback: str) -> str:
-        """`secret` is random, and stays with the browser. State, nonce and verifier all follow from it."""
+        """Return the provider's sign-in URL.
+
+        `secret` is random and is kept by the browser. The state, nonce and PKCE verifier are derived from it.
+        """
         query = {
             "response_type": "code",
             "client_id": self._settings.client_id,
@@ -73,10 +78,12 @@ class Oidc(Authenticator):
             headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         else:
             form["client_id"] = settings.client_id
-        tokens = self._service.ask(self._provider(_KEYS_SECONDS)[0].token_endpoint, _Tokens, form, **headers)
+        tokens = self._client.request(
+            self._provider(_KEYS_SECONDS)[0].token_endpoint, _Tokens, form, **headers
+        )
         return self._identity(tokens.id_token, nonce=_hashed("nonce" + secret)) if tokens else None
 
-    def takes(self, token: str) -> bool:
+    def recognizes(self, token: str) -> bool:
         with suppress(JoseError, ValueError, KeyError, TypeError, RecursionError):
             return (
                 str(json.loads(jws.extract_compact(token.encode()).payload)["iss"]).rstrip("/")
@@ -100,29 +107,29 @@ class Oidc(Authenticator):
                 claims = jwt.decode(token, keys, _ALGORITHMS).claims
             required |= {"iss": provider.issuer, "aud": self._settings.client_id}
             rules: dict[str, Any] = {
-                name: {"essential": True, "value": one} for name, one in required.items()
+                name: {"essential": True, "value": value} for name, value in required.items()
             }
             rules |= {name: {"essential": True} for name in ("sub", "exp")}
             jwt.JWTClaimsRegistry(leeway=_LEEWAY_SECONDS, **rules).validate(claims)
         except (JoseError, ValueError, TypeError):
             return None
         name = claims.get(self._settings.name_claim)
-        is_unproven = self._settings.name_claim == "email" and claims.get("email_verified") is False
-        if not isinstance(name, str) or is_unproven:
+        is_unverified = self._settings.name_claim == "email" and claims.get("email_verified") is False
+        if not isinstance(name, str) or is_unverified:
             return None
         return Identity(name, subject=_hashed(str(claims["sub"])), seconds=claims["exp"] - time.time())
 
     def _provider(self, max_age: float) -> tuple[_Provider, KeySet]:
-        if not self._known or time.monotonic() - self._known[0] >= max_age:
-            provider = self._service.ask(f"{self._issuer}/.well-known/openid-configuration", _Provider)
+        if not self._cached or time.monotonic() - self._cached[0] >= max_age:
+            provider = self._client.request(f"{self._issuer}/.well-known/openid-configuration", _Provider)
             if not provider or provider.issuer.rstrip("/") != self._issuer:
-                raise self._service.unavailable(f"{self._issuer} does not describe itself as that issuer")
-            keys: Any = self._service.ask(provider.jwks_uri, dict)
+                raise self._client.unavailable(f"{self._issuer} does not describe itself as that issuer")
+            keys: Any = self._client.request(provider.jwks_uri, dict)
             try:
-                self._known = time.monotonic(), provider, KeySet.import_key_set(keys)
+                self._cached = time.monotonic(), provider, KeySet.import_key_set(keys)
             except (JoseError, ValueError, KeyError, TypeError):
-                raise self._service.unavailable(f"{provider.jwks_uri} has no keys that can be read") from None
-        return self._known[1:]
+                raise self._client.unavailable(f"{provider.jwks_uri} has no keys that can be read") from None
+        return self._cached[1:]
 
 
 def _hashed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Ask another service over HTTP."""
+"""Make HTTP requests to an identity service that answers in JSON."""
 
 from typing import Any, TypeVar
 
@@ -14,28 +14,32 @@ _MAX_BYTES = 2**20
 _REFUSALS = (400, 401, 403)
 
 
-class Service:
+class JsonClient:
     def __init__(self, title: str, settings: SignInSettings) -> None:
         self._title = title
-        # No redirect is followed, as it would take a user's token to another place.
+        # Redirects are not followed, because they could send a user's token to another server.
         self._pool = urllib3.PoolManager(
             ca_certs=settings.ca_file, retries=False, timeout=settings.timeout_seconds
         )
 
-    def ask(self, url: str, kind: type[T], form: dict[str, str] | None = None, **headers: str) -> T | None:
-        """None if it refuses. With a `form`, the request is a POST."""
+    def request(
+        self, url: str, kind: type[T], form: dict[str, str] | None = None, **headers: str
+    ) -> T | None:
+        """Return the decoded response, or None if the service refuses. With a `form`, send a POST."""
         options: dict[str, Any] = {"fields": form, "encode_multipart": False} if form else {}
         headers |= {"Cache-Control": "no-cache", "Connection": "close"}
         try:
             method = "POST" if form else "GET"
-            with self._pool.request(method, url, headers=headers, preload_content=False, **options) as answer:
-                body = answer.read(_MAX_BYTES)
+            with self._pool.request(
+                method, url, headers=headers, preload_content=False, **options
+            ) as response:
+                body = response.read(_MAX_BYTES)
         except urllib3.exceptions.HTTPError as error:
             raise self.unavailable(f"{url} does not answer ({type(error).__name__})") from None
-        if answer.status in _REFUSALS:
+        if response.status in _REFUSALS:
             return None
-        if answer.status != 200:
-            raise self.unavailable(f"{url} answers with status {answer.status}")
+        if response.status != 200:
+            raise self.unavailable(f"{url} answers with status {response.status}")
         try:
             return msgspec.json.decode(body, type=kind)
         except (ValueError, RecursionError):
