@@ -1,1 +1,1 @@
-"""Whole commands, timed in turn with their references. docs/performance.md has the method and results."""
+"""Time whole commands, alternating with reference tools. docs/performance.md has the method and results."""

@@ -1,4 +1,4 @@
-"""Verify against a bare SHA-256 of the packs."""
+"""Time `longhold verify` against a plain SHA-256 of the packs."""
 
 import argparse
 from pathlib import Path

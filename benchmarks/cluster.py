@@ -1,4 +1,4 @@
-"""Workers on PostgreSQL, RabbitMQ and Redis, which run on this machine and sync as they would at a site."""
+"""Time workers on local PostgreSQL, RabbitMQ and Redis servers, with durable commits as in production."""
 
 import argparse
 import os
@@ -31,7 +31,7 @@ class Site:
 
     @contextmanager
     def archive(self, program: tuple[str, ...], cores: list[int]) -> Iterator[Archive]:
-        """A new one, with a worker on each of these cores."""
+        """Yield a new archive, with a worker on each of these cores."""
         home = self.folder / "repo"
         run("rm -rf repo out; mkdir repo", self.folder)
         with self.database.database() as url, ExitStack() as closer:

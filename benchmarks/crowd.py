@@ -27,10 +27,10 @@ def crowd(folder: Path, options: argparse.Namespace) -> None:
         small_files(folder / "root/data", 100_000, size=KIB)
         end = time.monotonic() + SECONDS
         puts = threads.submit(_put_until, client, folder / "root/data", end)
-        visits = [threads.submit(_context, client, number, end) for number in range(CLIENTS)]
+        clients = [threads.submit(_poll_and_upload, client, number, end) for number in range(CLIENTS)]
         memory = _memory_until(process, end)
-        waits = [wait for context in visits for wait in context.result()[0]]
-        tickets = [client.ended(one, "tickets") for context in visits for one in context.result()[1]]
+        waits = [wait for future in clients for wait in future.result()[0]]
+        tickets = [client.ended(ticket, "tickets") for future in clients for ticket in future.result()[1]]
         assert {ticket["state"] for ticket in tickets} == {"done"}
         print(
             f"\n{puts.result()} puts of 100,000 files, {len(tickets)} uploads, {len(waits):,} status calls."
@@ -51,11 +51,11 @@ def _put_until(client: Client, tree: Path, end: float) -> int:
     return done
 
 
-def _context(client: Client, number: int, end: float) -> tuple[list[float], list[dict]]:
-    chance, waits, tickets = random.Random(number), [], []
+def _poll_and_upload(client: Client, number: int, end: float) -> tuple[list[float], list[dict]]:
+    rng, waits, tickets = random.Random(number), [], []
     with urllib3.PoolManager(headers={"Authorization": f"Bearer {client.token}"}, retries=False) as pool:
-        while time.sleep(chance.uniform(0, 2 * POLL_SECONDS)) or time.monotonic() < end:
-            if not tickets or chance.random() < POLL_SECONDS / UPLOAD_SECONDS:
+        while time.sleep(rng.uniform(0, 2 * POLL_SECONDS)) or time.monotonic() < end:
+            if not tickets or rng.random() < POLL_SECONDS / UPLOAD_SECONDS:
                 url = f"{client.url}/api/v1/tickets?name=file.bin&identifier={number}-{len(tickets)}"
                 answer = pool.request("POST", url, body=os.urandom(100 * KIB))
                 tickets.append(answer.json())
@@ -68,9 +68,9 @@ def _context(client: Client, number: int, end: float) -> tuple[list[float], list
 
 
 def _memory_until(process: psutil.Process, end: float) -> list[float]:
-    """The median of each minute."""
+    """Return the median memory use of each minute."""
     samples = []
     while time.sleep(1) or time.monotonic() < end:
         with suppress(psutil.Error):
             samples.append((int(end - time.monotonic()) // 60, memory_of(process)))
-    return [median(size for _, size in minute) for _, minute in groupby(samples, lambda one: one[0])]
+    return [median(size for _, size in minute) for _, minute in groupby(samples, lambda sample: sample[0])]

@@ -1,4 +1,4 @@
-"""koala SIPs in plain tars, deposited and put through the same steps by hand."""
+"""Time the deposit of koala SIPs in plain tars, against the same steps done with shell commands."""
 
 import argparse
 import shutil
@@ -55,7 +55,7 @@ def deposit(folder: Path, options: argparse.Namespace) -> None:
 
 
 def uploads(folder: Path, options: argparse.Namespace) -> None:
-    """From packages that lie whole in upload/ until each has its receipt."""
+    """Time the ingest of packages that are already in upload/, until each has its receipt."""
     (folder / "sips").mkdir()
     for number in range(1000):
         small_files(folder / "sip/content", 1, 100 * KIB)
@@ -82,7 +82,10 @@ def uploads(folder: Path, options: argparse.Namespace) -> None:
 
 @contextmanager
 def clamd(folder: Path) -> Iterator[str | None]:
-    """With one signature, so a real database costs more. Yields the variables that use it."""
+    """Run clamd, and yield the variables that make longhold use it.
+
+    It has one signature, so a real signature database is slower.
+    """
     program = shutil.which("clamd") or shutil.which("clamd", path="/usr/sbin")
     if not program:
         yield None

@@ -1,4 +1,4 @@
-"""A worker whose gets are as many empty tasks as their request says. All else is as in `longhold run`."""
+"""A worker like `longhold run`, except that a get runs as many empty tasks as its request says."""
 
 import signal
 import threading
@@ -21,5 +21,5 @@ class Nothing:
 stop = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
 with Archive() as archive:
-    archive._app.handlers["get"] = Nothing()
+    archive._app._storages[0].handlers["get"] = Nothing()
     archive.run(["transfer-get"], stop=stop)

@@ -33,17 +33,17 @@ def seconds(command: str, folder: Path) -> float:
 
 
 def ratio(times: Sequence[float], references: Sequence[float]) -> float:
-    """The median, over rounds in which both ran."""
+    """Return the median of the ratios of each round."""
     return median(own / base for own, base in zip(times, references, strict=True))
 
 
 def memory_of(top: psutil.Process) -> int:
-    """PSS, summed over the process tree."""
-    return sum(one.memory_full_info().pss for one in (top, *top.children(recursive=True)))
+    """Return the proportional set size (PSS), summed over the process tree."""
+    return sum(process.memory_full_info().pss for process in (top, *top.children(recursive=True)))
 
 
 def peak_memory(command: str, folder: Path) -> int:
-    """The highest among samples taken twenty times a second."""
+    """Return the command's highest memory use, sampled twenty times a second."""
     process, peak = start(command, folder), 0
     top = psutil.Process(process.pid)
     while process.poll() is None:
@@ -56,7 +56,10 @@ def peak_memory(command: str, folder: Path) -> int:
 
 
 def forget_cached(tree: Path) -> None:
-    """So that every tool reads its store from the medium. longhold does this to its own packs anyway."""
+    """Drop the files from the page cache, so that every tool reads its store from the medium.
+
+    longhold does this to its own packs anyway.
+    """
     for path in tree.rglob("*"):
         if path.is_file():
             with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A holding of a million real files: memory, a rebuild, and getting one of them."""
+"""Measure a holding of a million real files: memory use, a rebuild, and the get of one file."""
 
 import argparse
 import time

@@ -1,4 +1,7 @@
-"""Run by the peers' Python: the seconds from each put until `stat`, asked every 20 ms, says COMPLETE."""
+"""Print the seconds from each NLDS put until `stat`, polled every 20 ms, says COMPLETE.
+
+This runs in the virtual environment that has NLDS's client.
+"""
 
 import json
 import sys

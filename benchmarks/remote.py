@@ -1,4 +1,4 @@
-"""Put and get through a server on loopback, against the same on a home."""
+"""Time put and get through a server on loopback, against the same commands on a local archive."""
 
 import argparse
 from pathlib import Path

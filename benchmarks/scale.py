@@ -1,4 +1,4 @@
-"""What users ask of a catalog with 10,000,000 entries, and of one with a tenth of that."""
+"""Time common queries on a catalog with 10,000,000 entries, and on one with a tenth of that."""
 
 import argparse
 import time

@@ -1,4 +1,4 @@
-"""`longhold serve`, through NLDS's client library and over HTTP."""
+"""Measure `longhold serve`, through NLDS's client library and over HTTP."""
 
 import argparse
 import json
@@ -38,7 +38,7 @@ def server(folder: Path, options: argparse.Namespace) -> None:
 
 @contextmanager
 def serving(folder: Path) -> Iterator[tuple[Client, psutil.Process]]:
-    """With the home `repo`, the root `root`, the log `serve.log`, and NLDS's settings in `client`."""
+    """Serve the home `repo`, with the root `root`, the log `serve.log` and NLDS's files in `client`."""
     # As root, each task runs in a child that has become this user.
     user, port = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name, free_port()
     url, root = f"http://127.0.0.1:{port}", folder / "root"
@@ -95,7 +95,7 @@ def transfers(folder: Path, client: Client, process: psutil.Process) -> None:
             assert client.ended(ticket.json(), "tickets")["state"] == "done"
 
         def download(size: int = size) -> None:
-            (url,) = [one["url"] for one in client.all("/entries", pattern="large.bin", label=size)]
+            (url,) = [entry["url"] for entry in client.all("/entries", pattern="large.bin", label=size)]
             assert sum(map(len, client("GET", url, stream=True).iter_content(MIB))) == size
 
         (up, up_peak), (down, down_peak) = _watched(upload, process), _watched(download, process)
@@ -108,7 +108,7 @@ def transfers(folder: Path, client: Client, process: psutil.Process) -> None:
 
 
 def _watched(work: Callable[[], None], process: psutil.Process) -> tuple[float, int]:
-    """Its seconds, and the peak of the server's memory."""
+    """Return the seconds that the work takes, and the server's peak memory use."""
     samples, done = [], threading.Event()
 
     def watch() -> None:

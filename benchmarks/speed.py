@@ -1,4 +1,4 @@
-"""Put and get against the floor and the peers, and the start of a command."""
+"""Time put and get against plain tar with SHA-256 (the "floor") and other tools, and time start-up."""
 
 import argparse
 import shlex

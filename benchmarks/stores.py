@@ -1,4 +1,4 @@
-"""S3 against rclone, and migration against xrdcp, each to the same server on loopback."""
+"""Time S3 against rclone, and migration against xrdcp, each with the same server on loopback."""
 
 import argparse
 import shlex

@@ -20,7 +20,7 @@ class Tool(NamedTuple):
     program: str
     prepare: str  # Not timed.
     put: str
-    again: str  # With nothing changed. The floor only looks at each file.
+    again: str  # A second put, with nothing changed. The floor only stats each file.
     get: str  # Into out/data.
 
 

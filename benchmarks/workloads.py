@@ -30,7 +30,7 @@ def sparse_file(tree: Path, size: int) -> None:
 
 
 def write_mets(sip: Path, name: str = "benchmark") -> None:
-    """With a section, a SHA-1 and a pointer for each file, as koala's producers write it."""
+    """Write mets.xml with a section, a SHA-1 and a pointer for each file, as koala's producers do."""
     files = sorted(path for path in sip.rglob("*") if path.is_file())
     section = '<techMD ID="{}"><mdWrap MDTYPE="OTHER"><xmlData>{}</xmlData></mdWrap></techMD>\n'.format
     with (sip / "mets.xml").open("w") as mets:

@@ -42,7 +42,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_finish():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a background job.
-    gc.freeze()  # What is loaded by now stays, so the collector need not look at it again and again.
+    gc.freeze()  # Imported modules live for the whole run, so the garbage collector can skip them.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,7 +55,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path):
-    """No test sees the settings, or the default home, of whoever runs it."""
+    """Hide the settings and the default home of the user who runs the tests."""
     for name in [name for name in os.environ if name.startswith("LONGHOLD_") or name in KOALA]:
         monkeypatch.delenv(name)
     for kind in ("DATA", "CONFIG", "STATE"):
@@ -66,7 +66,8 @@ def _own_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "0.05")
     monkeypatch.setenv("LONGHOLD_DEPOSIT_IDENTIFY", "false")  # It is slow to start, and has tests of its own.
     monkeypatch.setenv("LONGHOLD_STATS_INTERVAL_SECONDS", "0.1")
-    monkeypatch.setenv("LONGHOLD_ALERTS_STORE_FILL", "1")  # However full this machine's disk is.
+    # Raise no alert, however full this machine's disk is.
+    monkeypatch.setenv("LONGHOLD_ALERTS_STORE_FILL", "1")
     monkeypatch.chdir(tmp_path)
 
 
@@ -87,7 +88,7 @@ def tree(tmp_path):
 
 @pytest.fixture
 def open_archive(home):
-    """Opens the home; with `settings`, after saving those as its longhold.toml."""
+    """Return a function that opens the home. It first saves `settings`, if given, as longhold.toml."""
     opened = []
 
     def open_archive(settings=None, wrap_store=None, home=home):
@@ -122,7 +123,7 @@ def as_root():
 
 @pytest.fixture
 def volume(tmp_path):
-    """Mounts a small RAM disk under the test's folder."""
+    """Return a function that mounts a small RAM disk under the test's folder."""
     mounted = []
 
     def mount(name, size):
@@ -142,7 +143,10 @@ def volume(tmp_path):
 
 @pytest.fixture
 def corpora():
-    """Public packages, samples and schemas. They are not ours to ship, so they lie beside the checkout."""
+    """Return the folder of public packages, samples and schemas.
+
+    The project may not distribute them, so they lie beside the checkout.
+    """
     folder = Path(__file__).parents[2] / "shared" / "corpora"
     if not folder.is_dir():
         pytest.skip(f"needs the public corpora in {folder}")
@@ -158,20 +162,20 @@ def clamd(tmp_path):
 
 @pytest.fixture
 def workers(tmp_path, home):
-    """They read the home's longhold.toml, which must name the `SHARED_PLACES`."""
+    """Yield a manager of worker processes. The home's longhold.toml must contain `SHARED_PLACES`."""
     with closing(Workers(tmp_path / "workers", home / "longhold.toml")) as workers:
         yield workers
 
 
 @pytest.fixture
 def tape(xrootd):
-    """Its settings."""
+    """Return the settings of a new tape store."""
     return xrootd.settings()
 
 
 @pytest.fixture
 def tiered(open_archive, tape):
-    """Opens an archive with a cache in the home, and tape. Keys other than these are the policy's."""
+    """Return a function that opens an archive with a disk cache and tape. Extra options go to the policy."""
 
     def tiered(disk=(), stores=(), wrap_store=None, **policy):
         disk = {"kind": "directory", "path": "store", **dict(disk)}
@@ -184,7 +188,7 @@ def tiered(open_archive, tape):
 
 @pytest.fixture
 def on_tape_only(tiered, xrootd, tape, tree):
-    """An archive whose holding "tree" is offline."""
+    """Return a function that opens an archive in which the holding "tree" is offline on tape."""
 
     def on_tape_only(**options):
         archive = tiered(**options)

@@ -21,56 +21,56 @@ from tests.support.web import PASSWORD, Client, peer
 
 
 @pytest.fixture
-def gate_with(open_archive):
-    def gate_with(settings):
+def service_with(open_archive):
+    def service_with(settings):
         archive = open_archive(settings)
         return SignInService(archive._catalog, archive.settings)
 
-    return gate_with
+    return service_with
 
 
 @pytest.mark.parametrize("way", ["template", "search", "ldaps", "start_tls"])
-def test_ldap_knows_the_password_and_the_account_is_local(service, archive, gate_with, way):
+def test_ldap_knows_the_password_and_the_account_is_local(service, archive, service_with, way):
     slapd = service(Slapd)
     url = f"ldaps://127.0.0.1:{slapd.tls_port}" if way == "ldaps" else f"ldap://127.0.0.1:{slapd.port}"
     search = f"base = '{slapd.BASE}'\nbind_dn = 'cn=admin,{slapd.BASE}'\nbind_password = '{SERVICE_PASSWORD}'"
     settings = f"[ldap]\nurl = '{url}'\nstart_tls = {str(way == 'start_tls').lower()}\n"
     settings += search if way == "search" else f"user_dn = 'uid={{name}},{slapd.BASE}'"
-    gate = gate_with(f"{settings}\n[sign_in]\nca_file = '{slapd.certificate}'")
+    sign_in_service = service_with(f"{settings}\n[sign_in]\nca_file = '{slapd.certificate}'")
     for name in ("ada", "a*", "lovelace, a"):
         archive.users.add(name, ["monitor"], sign_in="ldap")
     archive.users.add("local", ["admin"])
     for name in ("ada", "lovelace, a"):
-        assert gate.by_password(name, PASSWORD, "::1").account.permissions == ["monitor"]
+        assert sign_in_service.by_password(name, PASSWORD, "::1").account.permissions == ["monitor"]
     for name, password in (("ada", "wrong"), ("ada", ""), ("a*", PASSWORD), ("local", PASSWORD)):
         with pytest.raises(Unauthorized):
-            gate.by_password(name, password, "::1")
+            sign_in_service.by_password(name, password, "::1")
     if way in ("ldaps", "start_tls"):
         with pytest.raises(SignInUnavailable, match="certificate"):
-            gate_with(settings).by_password("ada", PASSWORD, "::1")
+            service_with(settings).by_password("ada", PASSWORD, "::1")
     if way == "search":
         with pytest.raises(Unauthorized):
-            gate.by_password("no-account", PASSWORD, "::1")
+            sign_in_service.by_password("no-account", PASSWORD, "::1")
         with slapd.stopped():
-            assert gate.by_password("ada", PASSWORD, "::1").name == "ada"
+            assert sign_in_service.by_password("ada", PASSWORD, "::1").name == "ada"
             with pytest.raises(SignInUnavailable):
-                gate_with(settings).by_password("ada", PASSWORD, "::1")
+                service_with(settings).by_password("ada", PASSWORD, "::1")
 
 
-def test_a_service_that_never_answers_times_out(archive, gate_with, longhold):
+def test_a_service_that_never_answers_times_out(archive, service_with, longhold):
     archive.users.add("ada", ["api"], sign_in="ldap")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         place = f"127.0.0.1:{silent.getsockname()[1]}"
         urls = "".join(
             f"jasmin.{name}_url = 'http://{place}/'\n" for name in ("introspect", "profile", "services")
         )
-        gate = gate_with(
+        sign_in_service = service_with(
             f"{urls}sign_in.timeout_seconds = 0.1\nldap.url = 'ldap://{place}'\nldap.user_dn = 'uid={{name}}'"
         )
         with pytest.raises(SignInUnavailable):
-            gate.by_password("ada", PASSWORD, "::1")
+            sign_in_service.by_password("ada", PASSWORD, "::1")
         with pytest.raises(SignInUnavailable, match="does not answer"):
-            gate.by_token("any", "::1")
+            sign_in_service.by_token("any", "::1")
         assert "failed   sign-in jasmin" in longhold("doctor", code=1).out
 
 
@@ -124,7 +124,7 @@ def test_openid_connect(site, service):
 
 
 class Jasmin(BaseHTTPRequestHandler):
-    """Answers as NLDS's source expects. The token `of-NAME` is NAME's."""
+    """A stand-in that answers as NLDS's source code expects. The token `of-NAME` belongs to the user NAME."""
 
     def do_GET(self):
         token = self.headers["Authorization"].removeprefix("Bearer ")
@@ -172,7 +172,7 @@ def test_jasmin_users_need_no_account_when_nlds_s_file_names_the_urls(site, jasm
     nlds.configure("object_storage", tenancy="s3.example.org")
     (nlds.home / ".nlds-token").write_text('{"access_token": "of-daemon"}')
     nlds.run("put", "-l", "h", trees.build(site.root / "s", {"f": b"1"}))
-    assert [(one["owner"], one["group"]) for one in local.all("/holdings")] == [("daemon", "gws")]
+    assert [(holding["owner"], holding["group"]) for holding in local.all("/holdings")] == [("daemon", "gws")]
     assert "not a member" in nlds("list", "-g", "other", code=2).err
     assert jasmin.asked == [(f"/{name}", "of-daemon") for name in names.values()]
     for token, status in (("expired", 401), ("of-bin", 401), ("garbled", 503), ("longhold_unknown", 401)):

@@ -54,19 +54,19 @@ def test_a_missing_store_a_blocked_folder_and_work_that_nobody_takes(longhold, h
     assert "longhold run index" in found["workers"]
 
 
-def test_a_new_store_passes_only_if_its_server_takes_us(open_archive, minio, xrootd):
+def test_a_new_store_passes_only_if_its_server_accepts_the_credentials(open_archive, minio, xrootd):
     wrong = minio.settings() | {"secret_key": "not this one"}
     archive = open_archive(toml(s3=minio.settings(), tape=xrootd.settings(), wrong=wrong))
-    states = {one.subject: one.state for one in archive.doctor()}
+    states = {check.subject: check.state for check in archive.doctor()}
     assert [states[f"store {name}"] for name in ("s3", "tape", "wrong")] == ["ok", "ok", "failed"]
 
 
-def test_a_store_that_was_renamed_is_missed(open_archive, tree):
+def test_a_renamed_store_is_reported_as_missing(open_archive, tree):
     one, two = ({"kind": "directory", "path": name} for name in ("one", "two"))
     before = open_archive(toml(one=one, two=two))
     before.put(tree)
     before.migrate()
     archive = open_archive(toml(first=one, two=two))
-    assert any("'one' has copies" in one.detail for one in archive.doctor() if one.state == "failed")
+    assert any("'one' has copies" in check.detail for check in archive.doctor() if check.state == "failed")
     archive.rebuild()
-    assert [one for one in archive.doctor() if one.state == "failed"] == []
+    assert [check for check in archive.doctor() if check.state == "failed"] == []

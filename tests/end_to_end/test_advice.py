@@ -47,7 +47,9 @@ def data(tmp_path):
 def follow(longhold):
     def follow(result, start, *more, code=0):
         """Run the first command in the output that starts with these words."""
-        advised = [one for one in COMMAND.findall(result.out + result.err) if one.startswith(start)]
+        advised = [
+            command for command in COMMAND.findall(result.out + result.err) if command.startswith(start)
+        ]
         assert advised, result
         return longhold(*shlex.split(advised[0]), *more, code=code)
 
@@ -56,7 +58,7 @@ def follow(longhold):
 
 @pytest.fixture
 def one_copy(longhold, home, data):
-    """The second store is in the policy, and has nothing yet."""
+    """Put the data in an archive whose policy has a second store, which is still empty."""
     home.mkdir()
     (home / "longhold.toml").write_text(TWO_STORES)
     longhold("put", data)
@@ -225,7 +227,7 @@ def test_a_pause(longhold, follow, data):
 
 def test_a_job_that_no_worker_takes(longhold, follow, data):
     result = longhold("put", data, "--queue")
-    for _ in ("one role lists the files", "another stores them", "and one ends the job"):
+    for _ in range(3):  # One role lists the files, another stores them, and a third run ends the job.
         if "longhold run" in (status := longhold("status", 1)).out + status.err:
             follow(status, "run", "--once")
     assert longhold("status", 1, "--json").json["state"] == "done"

@@ -1,4 +1,4 @@
-"""The examples in deploy/, with the real nginx and sshd. Only places, ports and names are changed."""
+"""Run the examples in deploy/ with the real nginx and sshd. Only paths, ports and names are changed."""
 
 import json
 import os
@@ -68,8 +68,8 @@ def test_requests_pass_through_nginx_with_tls(site, nlds_for, reachable):
         secure.deposit(packages.write("sip.tar", packages.uof(content)))
         (asset,) = secure.all("/assets")
         files = secure.all(f"/holdings/{asset['id']}/entries", under="/package/content")
-        assert all(one["url"].startswith(url) for one in files)
-        assert [secure("GET", one["url"]).content for one in files] == list(content.values())
+        assert all(file["url"].startswith(url) for file in files)
+        assert [secure("GET", file["url"]).content for file in files] == list(content.values())
         assert secure("GET", files[1]["url"], 206, {"Range": "bytes=1-2"}).content == b"am"
         secure("GET", "/me", 401, {"Authorization": "Basic eDp5", "X-Forwarded-For": "192.0.2.1"})
         assert next(site.archive.audit()).address == "127.0.0.1"

@@ -1,4 +1,4 @@
-"""Each page's commands are run in order. Only places and ports are changed, and questions answered."""
+"""Run the commands of each manual page in order. Only paths and ports are changed, and prompts answered."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from tests.support.waiting import PATIENCE, wait_for
 from tests.support.web import PASSWORD, ROLES
 
 TOP = Path(__file__).parents[2]
-# CI runs the tests by these, and scripts/check-install the demo.
+# CI runs `make test`, and scripts/check-install runs `make demo`.
 _ELSEWHERE = ("make demo", "make test")
 
 
@@ -35,7 +35,10 @@ PAGES = {
 
 
 class Reader:
-    """Has what the pages take for granted. Plain commands run in this process, as that is quicker."""
+    """A reader of the manual, with the files that the pages assume.
+
+    Plain commands run in this process, because that is quicker.
+    """
 
     def __init__(self, site, monkeypatch):
         self._site, self._monkeypatch, self._longhold = site, monkeypatch, Commands(None)
@@ -61,13 +64,13 @@ class Reader:
             "-u ada http": f"-u {shlex.quote(f'ada:{PASSWORD}')} http",
         }
 
-    def placed(self, text):
+    def localized(self, text):
         for old, new in self._changes.items():
             text = text.replace(old, str(new))
         return text
 
     def run(self, line):
-        line = self.placed(line)
+        line = self.localized(line)
         words = shlex.split(line)
         if re.match(r"\w+(\(\)|=)", line):
             self._defined += f"{line}\n"
@@ -105,7 +108,7 @@ def prepare(name, reader, site, monkeypatch, request):
     if name == "operators":
         site.home.mkdir()
         settings = re.search(r"```toml\n(.*?)```", PAGES[name].read_text(), re.DOTALL)[1]
-        (site.home / "longhold.toml").write_text(reader.placed(settings))
+        (site.home / "longhold.toml").write_text(reader.localized(settings))
 
 
 @pytest.mark.parametrize("name", PAGES)

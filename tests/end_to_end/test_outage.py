@@ -1,4 +1,4 @@
-"""An operator sleeps through a storage outage."""
+"""The archive gets through a storage outage with no operator."""
 
 from tests.support import packages
 from tests.support.backends import on_every_backend
@@ -19,7 +19,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
         return [archive._app.kv_cache.get(key) for key in (FLAG, f"{FLAG}:reason", "ready_for_ingest")]
 
     home.mkdir()
-    # The cluster's variable wins over it.
+    # On a cluster, the environment variable overrides this catalog URL.
     (home / "longhold.toml").write_text(f"catalog.url = 'sqlite:///{home}/catalog.db'{SHARED_PLACES}")
     archive = site.start(["web", "scheduler", "stats"], stats__health_cycles=1000).archive
     sips = {f"urn:{number}": packages.uof(identifier=f"urn:{number}") for number in range(8)}

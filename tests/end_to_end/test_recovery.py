@@ -1,4 +1,4 @@
-"""Each disaster of docs/recovery.md happens, and the commands of its section are run as they stand."""
+"""Cause each disaster of docs/recovery.md, and run the commands of its section unchanged."""
 
 import os
 import re
@@ -49,10 +49,10 @@ class Site:
     def check(self, users):
         with Archive(self.home) as archive:
             assert promises.contents(archive) == self._contents
-            assert [one.name for one in archive.users.all()] == users
+            assert [user.name for user in archive.users.all()] == users
             promises.check_round_trip(archive, "photos", self.tree)
             assert archive.verify().state == "done"
-            assert not any(one.short for one in archive.copies().stores if one.use == "copy")
+            assert not any(store.short for store in archive.copies().stores if store.use == "copy")
             assert archive.put(self.tree, "later").state == "done"
 
 

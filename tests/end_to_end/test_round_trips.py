@@ -63,7 +63,7 @@ def test_awkward_trees(archive, tmp_path, out, kind):
     check_all_ways_back(archive, trees.build(tmp_path / "tree", KINDS[kind]), out)
 
 
-def test_all_of_them_through_a_cluster(cluster, archive, tmp_path, out):
+def test_awkward_trees_through_a_cluster(cluster, archive, tmp_path, out):
     for kind, content in KINDS.items():
         trees.build(tmp_path / "tree" / kind, content)
     check_all_ways_back(archive, tmp_path / "tree", out)
@@ -115,7 +115,7 @@ def test_gnu_tar_knows_the_size_of_a_file_of_8_gib(archive, home, tmp_path):
 
 
 @on_every_backend
-def test_many_files_in_one_directory_with_helpers(open_archive, tmp_path):
+def test_many_files_in_one_directory_with_several_workers(open_archive, tmp_path):
     archive = open_archive("[jobs]\nworkers = 3\n[packs]\nmax_entries = 2000")
     tree = trees.build(tmp_path / "many", {str(number): b"%d" % number for number in range(7000)})
     job = archive.put(tree)

@@ -22,7 +22,7 @@ def test_one_command_serves_everything_and_says_how_to_begin(site, longhold, hom
     packages.write(home / "sip.zip", packages.uof()).rename(home / "upload/sip.zip")
     assert ada.ended(wait_for(lambda: ada.all("/tickets"))[0], "tickets")["outcome"] == "stored"
     roles = {"web", "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get"}
-    assert {one["role"] for one in ada.get("/workers")["workers"]} > roles
+    assert {worker["role"] for worker in ada.get("/workers")["workers"]} > roles
     with me.announcing("/tickets?name=late.zip", 9) as upload:
         wait_for(lambda: any(home.glob("work/received/.queued/*/.part")))
         server.terminate()

@@ -21,7 +21,7 @@ def test_a_tree_goes_there_and_back(cluster, longhold, tree, out, tmp_path, monk
     )
     content["rabbitMQ"] = rabbit_section(cluster.rabbit.port, queues=queues)
     longhold.home.mkdir()
-    # A store that is named here stands in place of the file's tenancy and tape.
+    # A store that is named here replaces the tenancy and the tape of the NLDS file.
     (longhold.home / "longhold.toml").write_text('[stores.disk]\nkind = "directory"\npath = "store"')
     config = "--config", save(content)
     indexer = longhold.start(*config, "run", "index", "logger")

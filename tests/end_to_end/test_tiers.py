@@ -31,7 +31,7 @@ def test_nlds_puts_to_s3_and_gets_from_tape_with_its_own_config(site, nlds_for, 
     assert "O+T" in places()
     admin.run("/evictions", holding=1)
     assert ("T" in places(), list(bucket.list("packs"))) == (True, [])
-    assert [(one["store"], one["packs"]) for one in me.get("/holdings/1/copies")["stores"]] == [
+    assert [(store["store"], store["packs"]) for store in me.get("/holdings/1/copies")["stores"]] == [
         ("s3", 0),
         ("tape", 1),
     ]
@@ -76,7 +76,9 @@ def test_a_sip_goes_to_the_tsm_stand_in_and_comes_back_as_a_dip(open_archive, ts
     assert (archive.settings.policy.copies, (home / "nfs").exists()) == (["tsm"], False)
 
 
-def test_with_s3_stopped_a_put_fails_in_words_and_goes_on_later(open_archive, minio, longhold, tree, out):
+def test_with_s3_stopped_a_put_fails_with_a_clear_message_and_resumes_later(
+    open_archive, minio, longhold, tree, out
+):
     open_archive(toml(s3=minio.settings())).put(tree, "first")
     with minio.stopped():
         assert "the store 's3'" in longhold("put", tree, code=1).err

@@ -1,4 +1,4 @@
-"""No container engine or running systemd is at hand, so their files' commands run as plain processes.
+"""Run the commands of the systemd units and the Compose file as plain processes, without systemd or Docker.
 
 Only places, hosts and ports are changed.
 """
@@ -28,7 +28,7 @@ BIN = Path(sys.executable).parent
 
 @pytest.fixture
 def start(closer):
-    """Each must end well on SIGTERM, as it would be sent by systemd or Docker."""
+    """Return a function that starts a process. Each process must exit with 0 on SIGTERM."""
 
     def stop(process):
         process.terminate()
@@ -65,7 +65,7 @@ def test_a_unit_is_sound_and_its_command_works(name, role, home, start):
     environment = os.environ | variables | {"LONGHOLD_WEB_PORT": "0"}
     process = start(command, environment)
     with connect(home) as archive:
-        wait_for(lambda: (role, process.pid) in [(one.role, one.pid) for one in archive.workers()])
+        wait_for(lambda: (role, process.pid) in [(worker.role, worker.pid) for worker in archive.workers()])
 
 
 @pytest.fixture
@@ -80,12 +80,12 @@ def compose():
 def test_the_compose_file_has_every_role_and_checks_every_service(compose):
     roles = [
         word
-        for one in compose.values()
-        if one.get("command", [""])[0] == "run"
-        for word in one["command"][1:]
+        for service in compose.values()
+        if service.get("command", [""])[0] == "run"
+        for word in service["command"][1:]
     ]
     assert sorted(roles) == sorted(get_args(RoleName))
-    assert [name for name, one in compose.items() if "test" not in one["healthcheck"]] == []
+    assert [name for name, service in compose.items() if "test" not in service["healthcheck"]] == []
     for line in (DEPLOY / "Dockerfile").read_text().splitlines():
         if line.startswith("COPY ") and "--from" not in line:
             assert all((DEPLOY.parent / source).exists() for source in line.split()[1:-1])
@@ -115,16 +115,16 @@ def test_the_cluster_of_the_compose_file_works(
         "/opt/longhold/bin:$PATH": f"{BIN}:{os.environ['PATH']}",
     }
 
-    def placed_here(text):
+    def localized(text):
         for old, new in changes.items():
             text = text.replace(old, str(new))
         return text
 
     for name in ("compose/longhold.toml", "nginx.conf"):
-        (top / Path(name).name).write_text(placed_here((DEPLOY / name).read_text()))
+        (top / Path(name).name).write_text(localized((DEPLOY / name).read_text()))
     compose, image = (
-        json.loads(placed_here(json.dumps(compose))),
-        placed_here((DEPLOY / "Dockerfile").read_text()),
+        json.loads(localized(json.dumps(compose))),
+        localized((DEPLOY / "Dockerfile").read_text()),
     )
     last = dict(line.split(" ", 1) for line in image.splitlines() if line.startswith(("ENV ", "ENTRYPOINT ")))
     environment = os.environ | dict(pair.split("=", 1) for pair in last["ENV"].split())

@@ -1,4 +1,4 @@
-"""Four workers are in the middle of puts and deposits when the trouble comes."""
+"""A process or a service fails while four workers are in the middle of puts and deposits."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ on_one_database = pytest.mark.parametrize("cluster", ["postgresql"], indirect=Tr
 
 @pytest.fixture
 def site(cluster, open_archive, workers, home, tmp_path, monkeypatch):
-    for name in ("DEPOSIT_INTERVAL", "BROKER_SWEEP"):  # Twenty roles look this often.
+    for name in ("DEPOSIT_INTERVAL", "BROKER_SWEEP"):  # Twenty roles poll at this interval.
         monkeypatch.setenv(f"LONGHOLD_{name}_SECONDS", "0.5")
     archive = open_archive(SETTINGS)
     contents = {
@@ -90,7 +90,7 @@ def test_a_worker_is_frozen_past_its_lease_and_then_woken(site, workers):
     workers.release()
     site.wait_until_done()
     workers.processes[0].send_signal(signal.SIGCONT)
-    wait_for(lambda: [one.job_id for one in site.archive.workers()] == [None] * 4 * len(ROLES))
+    wait_for(lambda: [worker.job_id for worker in site.archive.workers()] == [None] * 4 * len(ROLES))
     site.check()
     assert f":{workers.processes[0].pid}) died or stopped answering" in workers.log
 
@@ -128,7 +128,7 @@ def test_the_queues_are_deleted(site, workers, cluster):
 
 @contextmanager
 def doubling(rabbit):
-    """Sends a second copy of every message straight to its queue. Yields the queues that got one."""
+    """Send a second copy of every message straight to its queue. Yield the queues that got one."""
     stop, queues = threading.Event(), set()
 
     def echo():
@@ -198,7 +198,7 @@ def test_redis_is_flushed_and_then_stopped(site, workers, cluster):
 def test_tasks_outlast_the_consumer_timeout(site, workers, cluster):
     site.get_busy()
     with cluster.rabbit.client() as channel:
-        # A consumer that does sit on its message shows when the time is up.
+        # This consumer never acknowledges its message, so its channel closes when the timeout has passed.
         channel.queue_declare("witness", exclusive=True)
         channel.basic_consume("witness", lambda *_: None)
         channel.basic_publish("", "witness", b"")

@@ -11,7 +11,7 @@ from tests.support.waiting import wait_for
 
 @pytest.fixture
 def held_put(open_archive, tree):
-    """A put that has committed one pack and stands in the middle of its second."""
+    """Yield a put that has committed one pack and is blocked in the middle of its second."""
     gate = Gate(after=1)
     with ThreadPoolExecutor() as pool:
         put = pool.submit(open_archive(SMALL_PACKS, on("chunk", gate)).put, tree)

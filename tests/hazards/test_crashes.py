@@ -11,7 +11,7 @@ from tests.support import crash_seed, scenarios, trees
 from tests.support.crashes import crash_at
 
 WAYS = ("die", "fail", "power", "revoke")
-# Each with the number of operations that it has at least, so that a harness gone blind is noticed.
+# Each scenario's least number of operations. A lower count means that the harness has stopped seeing some.
 SCENARIOS = {
     scenarios.FirstPut: 30,
     scenarios.SecondPut: 20,

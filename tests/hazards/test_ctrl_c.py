@@ -55,7 +55,7 @@ def test_while_a_mount_hangs(longhold, tree, hung_mount):
     assert "run the same command again" in longhold.finish(process, 130).err
 
 
-def test_at_a_question(monkeypatch):
+def test_at_a_confirmation_prompt(monkeypatch):
     def interrupted(_):
         raise KeyboardInterrupt
 

@@ -98,7 +98,7 @@ def test_put_with_verify_never_says_done_on_a_store_that_always_corrupts(open_ar
     assert (list(archive.holdings()), packs_in(home / "store")) == ([], [])
 
 
-def test_a_short_outage_is_ridden_out(open_archive, tree):
+def test_a_put_survives_a_short_outage(open_archive, tree):
     archive = open_archive(wrap_store=on("chunk", failing(StoreUnavailable("down"), 2)))
     assert archive.put(tree).state == "done"
     check_sound(archive)

@@ -40,7 +40,7 @@ def kill_a_loader(home, moment):
 
 @pytest.fixture
 def archive(open_archive, home, tree):
-    """Ticket 2 is queued."""
+    """Return an archive in which ticket 2 is queued."""
     archive = open_archive(SMALL_PACKS + "[jobs]\nmax_retries = 1")
     archive.put(tree / "notes.txt")
     write(home / "upload/sip.zip", uof())
@@ -70,7 +70,7 @@ def test_the_purger_rolls_back_and_queues_the_package_again(archive, home, step,
                 assert "to delete the AIP" in wait_for(lambda: archive.job(2).waiting_for)
             else:
                 wait_for(lambda: archive.job(2).state == "fatal")
-                assert ("warning" in [one.name for one in archive.steps(2)]) == (step == "store_aip")
+                assert ("warning" in [entry.name for entry in archive.steps(2)]) == (step == "store_aip")
         (home / "unmounted").rename(home / "store")
     with running(archive, "purger"):
         wait_for(lambda: archive.job(2).state == "fatal" and len(packs_in(home / "store")) == 1)
@@ -126,7 +126,7 @@ def test_a_live_loader_is_left_alone_and_one_that_is_shut_down_hands_its_ticket_
     check_taken_in(archive, home)
 
 
-def test_a_loader_does_not_stand_waiting_for_an_asset_that_a_dead_one_holds(archive, home, monkeypatch):
+def test_a_loader_does_not_block_on_an_asset_that_a_dead_loader_holds(archive, home, monkeypatch):
     kill_a_loader(home, "checksum")
     write(home / "upload/again.zip", uof())
     archive.run(["scheduler"], once=True)

@@ -20,7 +20,7 @@ from tests.support import packages, trees
 from tests.support.faults import records_in
 from tests.support.server_config import save, with_every_section
 
-# Far above what any input here needs, and far below what a quadratic parser would.
+# These limits are far above what any input here needs, and far below what a quadratic parser would need.
 MAX_SECONDS, MAX_BYTES = 30, 64 * 2**20
 AWKWARD = (
     *(
@@ -55,7 +55,7 @@ AWKWARD = (
     *(b"<a>", b"&#0;", b"&a;", b"<![CDATA[", b'<!DOCTYPE a [<!ENTITY a "&a;">]>', b":", b"*", b"~"),
 )
 _PIECES = st.sampled_from(AWKWARD) | st.binary(max_size=6) | st.text(max_size=6).map(str.encode)
-# Each replaces a word, or comes before it.
+# Each edit replaces a word, or is inserted before it.
 edits = st.lists(
     st.tuples(st.integers(0, 9999), st.booleans(), _PIECES, st.sampled_from((1, 1, 1, 30, 5000, 50_000))),
     min_size=1,
@@ -76,7 +76,7 @@ def edited(sample, changes):
 
 
 def with_value(document, place, value):
-    """A copy, in which one value at any depth is another."""
+    """Return the document as JSON, with one value at any depth replaced by `value`."""
 
     def slots(node):
         for key in range(len(node)) if isinstance(node, list) else node if isinstance(node, dict) else ():
@@ -91,7 +91,7 @@ def with_value(document, place, value):
 
 @contextmanager
 def bounded():
-    """It counts Python's own memory, and not libxml2's."""
+    """Fail if the block uses too much time or memory. Only Python's memory is counted, not libxml2's."""
     before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("the parser ran away"))
     signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
     tracemalloc.start()
@@ -112,11 +112,11 @@ LINES = [
 
 
 def check_index(content):
-    """It has the right checksum, so that the parser is reached."""
+    """Parse `content` as an index. It gets the right checksum, so that the parser is reached."""
     pack = Pack("id", 0, 0, 0, len(content), hashlib.sha256(content).hexdigest())
     with bounded(), suppress(Damaged):
         entries = decode_index(pack, content)
-        assert all(one.path.startswith(b"/") and b".." not in one.path.split(b"/") for one in entries)
+        assert all(entry.path.startswith(b"/") and b".." not in entry.path.split(b"/") for entry in entries)
         again = b"".join(map(encode_line, entries))
         pack = Pack("id", 0, 0, 0, len(again), hashlib.sha256(again).hexdigest())
         assert decode_index(pack, again) == entries
@@ -142,7 +142,7 @@ def test_a_record(open_archive, home, tree, pytestconfig):
     archive.purge()
     archive.verify()
     samples = [json.loads(record.read_bytes())["record"] for record in records_in(home / "store")]
-    assert len({one["change"]["type"] for one in samples}) >= 10
+    assert len({body["change"]["type"] for body in samples}) >= 10
 
     @settings(max_examples=200 * pytestconfig.getoption("--parser-rounds"))
     @given(edits, st.sampled_from(samples), st.integers(0), _VALUES)

@@ -1,4 +1,4 @@
-"""What an ordinary user meets."""
+"""File permissions, as they affect a user who is not root."""
 
 import os
 

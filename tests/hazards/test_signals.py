@@ -31,12 +31,12 @@ def endless(tmp_path, monkeypatch):
 
 
 def wait_until_busy(process, home):
-    """Returns the helper, once it and the command are each writing a large file."""
+    """Return the extra worker process, once it and the command are each writing a large file."""
     wait_for(
         lambda: len(list(home.glob("store/.incoming/packs*"))) == 2 and list(home.glob("store/records/*/*"))
     )
-    (helper,) = psutil.Process(process.pid).children()
-    return helper
+    (worker,) = psutil.Process(process.pid).children()
+    return worker
 
 
 def has_ended(process):
@@ -48,14 +48,14 @@ def has_ended(process):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
 def test_a_stopped_put_goes_on_from_its_finished_packs(archive, longhold, home, endless, stop):
     process = longhold.start("put", endless)
-    helper = wait_until_busy(process, home)
+    worker = wait_until_busy(process, home)
     process.send_signal(stop)
     if stop == signal.SIGKILL:
         longhold.finish(process, -stop)
     else:
         assert "run the same command again, or `longhold retry 1`" in longhold.finish(process, 130).err
         assert list(home.glob("store/.incoming/*")) == []
-    wait_for(lambda: has_ended(helper))
+    wait_for(lambda: has_ended(worker))
     assert archive.job(1).state == "interrupted"
     for name in "yz":
         os.truncate(endless / name, 10)
@@ -65,20 +65,22 @@ def test_a_stopped_put_goes_on_from_its_finished_packs(archive, longhold, home, 
     check_sound(archive)
 
 
-def test_the_task_of_a_killed_helper_is_taken_over(open_archive, home, endless):
-    def kill_the_helper():
-        """Runs while the command writes its first pack, so the helper has the second."""
+def test_the_task_of_a_killed_worker_process_is_taken_over(open_archive, home, endless):
+    def kill_the_worker():
+        """Kill the extra worker process, which writes the second pack while the command writes the first."""
         if (endless / "y").stat().st_size > 10:
             wait_for(lambda: list(home.glob("store/.incoming/packs*")))
-            (helper,) = [
-                one for one in psutil.Process().children() if "longhold.app.worker_process" in one.cmdline()
+            (worker,) = [
+                child
+                for child in psutil.Process().children()
+                if "longhold.app.worker_process" in child.cmdline()
             ]
-            helper.kill()
-            wait_for(lambda: has_ended(helper))
+            worker.kill()
+            wait_for(lambda: has_ended(worker))
             for name in "yz":
                 os.truncate(endless / name, 10)
 
-    archive = open_archive(wrap_store=on("write", kill_the_helper))
+    archive = open_archive(wrap_store=on("write", kill_the_worker))
     job = archive.put(endless)
     assert [step.name for step in archive.steps(job.id)] == ["queued", "retrying", "done"]
     check_round_trip(archive, "endless", endless)
@@ -116,7 +118,7 @@ class CtrlC:
         # A generator cannot be interrupted between its yield and its caller.
         if self.is_writing and (event == "call" or not frame.f_code.co_flags & inspect.CO_GENERATOR):
             self.left -= 1
-            # Python's own locks do not survive it.
+            # Python's own locks are not safe against an interrupt, so only some modules are interrupted.
             if self.left <= 0 and frame.f_globals.get("__name__", "").startswith(_INTERRUPTED):
                 raise KeyboardInterrupt
         return self

@@ -1,4 +1,4 @@
-"""`make soak` runs this with 500 kills. The seed fixes the choices, and not the moments that they hit."""
+"""`make soak` runs this test with 500 kills. The seed fixes the random choices, but not their timing."""
 
 import os
 import random
@@ -41,50 +41,55 @@ POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, 
 
 
 class Soak:
-    def __init__(self, archive, pool, services, folder, chance):
+    def __init__(self, archive, pool, services, folder, rng):
         kinds = {"ada": soak.Researcher, "bo": soak.Researcher, "cy": soak.Archivist}
         for name in kinds:
             (folder / name).mkdir()
         self.users = [
-            kind(archive, folder / name, random.Random(chance.random())) for name, kind in kinds.items()
+            kind(archive, folder / name, random.Random(rng.random())) for name, kind in kinds.items()
         ]
         self.counts = Counter()
-        self._doing = dict.fromkeys(self.users, iter(()))
-        self._archive, self._crew, self._services, self._chance = archive, pool, services, chance
+        self._actions = dict.fromkeys(self.users, iter(()))
+        self._archive, self._workers, self._services, self._rng = archive, pool, services, rng
 
-    def work(self, go_on=True):
-        """For a random while, so that a kill comes at any moment. Returns whether all are idle."""
-        end, idle = time.monotonic() + self._chance.uniform(0.3, 2), set()
+    def work(self, start_more=True):
+        """Let the users work for a random time, so that a kill can come at any moment.
+
+        Return whether all users are idle.
+        """
+        end, idle = time.monotonic() + self._rng.uniform(0.3, 2), set()
         while time.monotonic() < end and len(idle) < len(self.users):
-            self._crew.revive()
-            for user, doing in self._doing.items():
-                if next(doing, "ended") == "ended":
-                    if go_on:
-                        self._doing[user] = user.act()
+            self._workers.revive()
+            for user, action in self._actions.items():
+                if next(action, "ended") == "ended":
+                    if start_more:
+                        self._actions[user] = user.act()
                     else:
                         idle.add(user)
             time.sleep(0.1)
         return len(idle) == len(self.users)
 
     def kill_a_worker(self):
-        pids = [process.pid for process in self._crew.processes]
-        busy = [one.pid for one in self._archive.workers() if one.job_id and one.pid in pids]
-        self._crew.kill(pids.index(self._chance.choice(busy or pids)))
+        pids = [process.pid for process in self._workers.processes]
+        busy = [worker.pid for worker in self._archive.workers() if worker.job_id and worker.pid in pids]
+        self._workers.kill(pids.index(self._rng.choice(busy or pids)))
         self.counts["workers killed at work" if busy else "workers killed"] += 1
 
     def restart_a_service(self):
-        service = self._chance.choice(self._services)
+        service = self._rng.choice(self._services)
         with service.stopped():
             self.counts[f"restarts of {type(service).__name__}"] += 1
 
 
 def check_alone(archive, name, store, users, folder):
-    """A new archive, rebuilt from this store alone, holds the same."""
+    """Check that a new archive, rebuilt from this store alone, has the same contents."""
     (home := folder / f"from-{name}").mkdir()
     stores = {"cache": {"kind": "directory", "path": "cache"}, name: store}
     (home / "longhold.toml").write_text(toml(**stores, policy={"cache": ["cache"], "poll_seconds": 0.05}))
     with mock.patch.dict(os.environ, dict.fromkeys(promises.URLS, "")), Archive(home) as rebuilt:
-        assert [one for one in rebuilt.rebuild(force=True).findings if one.code != "store-down"] == []
+        assert [
+            finding for finding in rebuilt.rebuild(force=True).findings if finding.code != "store-down"
+        ] == []
         assert promises.contents(rebuilt) == promises.contents(archive)
         assert promises.bookkeeping(rebuilt) == promises.bookkeeping(archive)
         for user in users:
@@ -97,7 +102,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     for name in ("DEPOSIT_INTERVAL", "DEPOSIT_HOLD", "BROKER_SWEEP", "STATS_INTERVAL"):
         monkeypatch.setenv(f"LONGHOLD_{name}_SECONDS", "0.5")
     monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0.5")
-    cluster, chance = postgresql_cluster, random.Random(pytestconfig.getoption("--soak-seed"))
+    cluster, rng = postgresql_cluster, random.Random(pytestconfig.getoption("--soak-seed"))
     disk, s3, tape = volume("volume", "96m"), minio.settings(), xrootd.settings()
     cache = {"kind": "directory", "path": disk / "store", "max_bytes": 8 * 10**6}
     policy = POLICY | {"bundle_hours": 0.002, "evict_above": 0.4, "evict_to": 0.2}
@@ -106,9 +111,9 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
     archive = closer.enter_context(Archive(home))
     archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
-    pool = closer.enter_context(closing(soak.Crew(tmp_path, config)))
+    pool = closer.enter_context(closing(soak.WorkerProcesses(tmp_path, config)))
     services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
-    run = Soak(archive, pool, services, tmp_path, chance)
+    run = Soak(archive, pool, services, tmp_path, rng)
 
     for kill in range(1, pytestconfig.getoption("--soak-kills") + 1):
         run.work()
@@ -124,7 +129,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
             xrootd.take_offline(tape)
     (disk / "ballast").unlink(missing_ok=True)
 
-    wait_for(lambda: run.work(go_on=False))
+    wait_for(lambda: run.work(start_more=False))
     wait_for(lambda: not purge.is_due(archive._repo))
     last = next(archive.jobs()).id
     wait_for(lambda: all(job.ended for job in archive.jobs() if job.id <= last))

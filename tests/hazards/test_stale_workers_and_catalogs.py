@@ -26,12 +26,12 @@ def store_at(path, name="disk"):
 
 @pytest.fixture
 def elsewhere(open_archive, home, tmp_path):
-    """Opens the same catalog from another home."""
+    """Return a function that opens the same catalog from another home."""
     catalog = f"catalog.url = 'sqlite:///{home}/catalog.db'\n"
     return lambda settings: open_archive(catalog + settings, home=tmp_path / "elsewhere")
 
 
-def test_a_catalog_from_the_middle_of_a_put_costs_no_pack(open_archive, home, tree, tmp_path):
+def test_restoring_a_catalog_from_the_middle_of_a_put_loses_no_pack(open_archive, home, tree, tmp_path):
     def back_up():
         for file in home.glob("catalog.db*"):
             shutil.copy(file, trees.build(tmp_path / "backup", {}))
@@ -106,7 +106,7 @@ def test_a_worker_of_another_catalog_does_not_count(redis, open_archive, tree, t
         assert (archive.missing_roles(job.id), archive.workload()["index"].waiting) == (["index"], 1)
 
 
-def test_a_command_on_another_machine_gets_a_last_call(open_archive, elsewhere, home, tree):
+def test_a_command_on_another_machine_gets_a_grace_period(open_archive, elsewhere, home, tree):
     gate = Gate()
     archive = open_archive(SHARED_PLACES + "[jobs]\nlease_seconds = 86400", wrap_store=on("written", gate))
     other = elsewhere(store_at(home / "store") + "[jobs]\nlease_seconds = 86400")

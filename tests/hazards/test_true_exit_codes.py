@@ -35,7 +35,7 @@ def data(tmp_path):
 
 @pytest.fixture
 def refusing(monkeypatch):
-    """The names of the stores that take no records."""
+    """Return a set of store names. A store whose name is added refuses to write records."""
     names, real = set(), DirectoryStore.write
 
     def write(self, key, chunks, max_size):
@@ -49,7 +49,7 @@ def refusing(monkeypatch):
 
 @pytest.fixture(params=["home", "server"])
 def anywhere(request, site, open_archive, longhold, monkeypatch):
-    """The command line, for an archive with two stores and no grace period."""
+    """Return the command line, local or remote, for an archive with two stores and no grace period."""
     open_archive(TWO_STORES + "[deletion]\ngrace_days = 0\n")
     if request.param == "home":
         return longhold
@@ -208,7 +208,7 @@ def test_the_catalog_is_asked_whether_a_commit_without_an_answer_went_through(
     else:
         with pytest.raises(CatalogUnavailable):
             archive.update("data", new_label="new")
-    assert [one.label for one in archive.holdings()] == ["new" if is_committed else "data"]
+    assert [holding.label for holding in archive.holdings()] == ["new" if is_committed else "data"]
     assert len(records_in(home / "store")) == 2 + is_committed
 
 

@@ -36,7 +36,7 @@ def test_values_are_put_replaced_and_removed(kv_cache):
 
 
 @pytest.mark.parametrize("prefix", ["a%", "a_", "a*", "a?", "a[b]", "a\\", "Ä"])
-def test_a_prefix_is_no_pattern(kv_cache, prefix):
+def test_a_prefix_is_not_treated_as_a_pattern(kv_cache, prefix):
     for name in (f"{prefix}1", "ab1", "ä1", "A1"):
         kv_cache.put(name, b"x")
     assert kv_cache.starting_with(prefix) == {f"{prefix}1": b"x"}
@@ -47,7 +47,7 @@ def test_a_value_expires_and_a_counter_starts_afresh(kv_cache):
     kv_cache.put("brief", b"x", seconds=0.05)
     wait_for(lambda: kv_cache.starting_with("") == {"lasting": b"x"})
     assert kv_cache.increment("count", 5, seconds=0.05) == 5
-    # Counting on does not put the end off.
+    # A further increment does not extend the expiry.
     wait_for(lambda: kv_cache.increment("count", seconds=60) == 1)
 
 
@@ -56,7 +56,7 @@ def test_no_increment_is_lost(kv_cache):
         assert sorted(pool.map(lambda _: kv_cache.increment("count"), range(40))) == list(range(1, 41))
 
 
-def test_an_outage_of_redis_is_named_without_the_password_and_passes(redis):
+def test_a_redis_outage_is_reported_without_the_password_and_the_cache_recovers(redis):
     with closing(RedisCache(redis.url)) as kv_cache:
         kv_cache.put("a", b"x")
         with redis.stopped(), pytest.raises(RedisUnavailable, match=str(redis.port)) as raised:

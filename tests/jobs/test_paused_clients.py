@@ -1,4 +1,4 @@
-"""What a pause means for the remote client, for fsspec, and for a command whose store is away."""
+"""How a pause affects the remote client, fsspec, and a command whose store is unavailable."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +22,10 @@ def _quick(monkeypatch):
 
 
 def resumed_once_it_waits(archive, what, call):
-    """Returns the job that `call` ends with, what it waited for, and the number of packs at that time."""
+    """Run `call`, and resume `what` once the job waits.
+
+    Return the ended job, what it waited for, and the number of packs while it waited.
+    """
     reasons = []
     with ThreadPoolExecutor() as pool:
         command = pool.submit(call, lambda job: reasons.append(job.waiting_for))
@@ -94,11 +97,12 @@ def test_commands_wait_although_the_store_is_away(archive, open_archive, home, d
         ]
         wait_for(
             lambda: (
-                sum(bool(job.waiting_for) for job in archive.jobs()) + sum(one.done() for one in commands)
+                sum(bool(job.waiting_for) for job in archive.jobs())
+                + sum(command.done() for command in commands)
                 == 2
             )
         )
         (home / "away").rename(home / "store")
         archive.resume("ingest")
         archive.resume("retrieval")
-        assert [one.result().state for one in commands] == ["done", "done"]
+        assert [command.result().state for command in commands] == ["done", "done"]

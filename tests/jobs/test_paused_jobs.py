@@ -1,4 +1,4 @@
-"""A pause by hand holds the jobs that would touch the stores. The other pauses hold only the loaders."""
+"""A manual pause blocks the jobs that would touch the stores. Automatic pauses block only the loaders."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 WORKERS = ["index", "transfer-put", "transfer-get", "archive-put", "archive-get", "auditor", "purger"]
 
 
-def held(archive):
+def waiting_job(archive):
     return wait_for(lambda: next((job for job in archive.jobs() if job.waiting_for), None))
 
 
@@ -37,7 +37,7 @@ def test_a_command_waits_and_says_why(archive, open_archive, tree, what, call):
     archive.pause(what)
     with ThreadPoolExecutor() as pool:
         command = pool.submit(call, open_archive(), tree)
-        job = held(archive)
+        job = waiting_job(archive)
         obstacles = archive.obstacles(job.id)
         archive.resume(what)
         assert command.result().state == "done"
@@ -71,7 +71,7 @@ def test_a_put_under_way_stops_after_its_pack(archive, open_archive, home, tmp_p
     )
     with ThreadPoolExecutor() as pool:
         command = pool.submit(putting.put, tree)
-        held(archive)
+        waiting_job(archive)
         stored = len(packs_in(home / "store"))
         archive.resume()
         assert (stored, command.result().state) == (1, "done")
@@ -90,7 +90,7 @@ def test_changes_are_refused_but_the_operators_own_maintenance_runs(open_archive
 
 
 @pytest.mark.parametrize("reason", [model.BREAKER, model.STORAGE_DOWN])
-def test_an_automatic_pause_holds_no_put_until_an_operator_pauses_too(archive, tree, reason):
+def test_an_automatic_pause_blocks_no_put_until_an_operator_pauses_too(archive, tree, reason):
     with archive._catalog.writing() as tx:
         pauses.hold(tx, "ingest", reason)
         alerts.report(tx, alerts.Problem(pauses.BREAKER_ALERT, "Too many packages failed."))
@@ -112,7 +112,7 @@ def test_puts_and_downloads_over_http_are_held(site, nlds_for):
     ada.post("/puts", 202, paths=[data], label="new")
     nlds_for(ada)("put", data / "x", "-l", "by-nlds")
     jobs = wait_for(
-        lambda: len(found := [one for one in ada.all("/jobs") if one["waiting_for"]]) == 2 and found
+        lambda: len(found := [job for job in ada.all("/jobs") if job["waiting_for"]]) == 2 and found
     )
     answer = ada("GET", url, 503)
     assert (answer.json()["code"], answer.headers["Retry-After"]) == ("paused", "10")

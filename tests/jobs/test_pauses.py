@@ -4,7 +4,7 @@ from tests.support.waiting import wait_for
 FLAG = "apps:scheduler:paused"
 
 
-def test_a_pause_of_ingest_holds_tickets(backend, archive, longhold, home):
+def test_a_pause_of_ingest_blocks_tickets(backend, archive, longhold, home):
     assert "Ingest is paused" in longhold("pause").out
     since = archive.pauses()[0].since
     assert archive.pause().since == since

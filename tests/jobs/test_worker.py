@@ -54,7 +54,7 @@ def test_whatever_was_left_out_shows_in_the_state(queue, severity, state):
     assert (job.state, list(queue.findings(job.id))) == (state, [finding])
 
 
-def test_a_passing_fault_is_retried_up_to_the_limit(queue):
+def test_a_transient_fault_is_retried_up_to_the_limit(queue):
     twice, thrice = failing(TryAgain("busy"), 2), failing(TryAgain("busy"), 3)
     job = run(queue, lambda _: twice())
     assert [step.name for step in queue.steps(job.id)] == ["queued", "retrying", "retrying", "done"]
@@ -70,7 +70,7 @@ def test_any_other_fault_ends_the_job_at_once(queue, error):
     assert "broken" in job.error
 
 
-def test_waiting_is_no_failure(queue):
+def test_waiting_does_not_count_as_a_failure(queue):
     often = failing(Wait("the tape", 0), 10)
     assert run(queue, lambda _: often()).state == "done"
 

@@ -7,7 +7,7 @@ from longhold.monitoring.health_cycle import HealthCycle
 
 @pytest.fixture
 def away(home):
-    """While the block runs, the store's volume is not there."""
+    """Return a context manager that makes a store's folder disappear, as if its volume were unmounted."""
 
     @contextmanager
     def away(name="store"):
@@ -20,7 +20,10 @@ def away(home):
 
 @pytest.fixture
 def watch():
-    """Runs cycles of the `stats` role, each time of the same one, and sends the mail."""
+    """Return a function that runs health cycles, sends the email, and returns the names of the alerts.
+
+    Each archive keeps its `HealthCycle` from call to call.
+    """
     watches = {}
 
     def watch(archive, cycles=1):

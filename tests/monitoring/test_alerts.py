@@ -17,7 +17,7 @@ AT_ONCE = 1e-12
 RULES = Path(__file__).parents[2] / "deploy/prometheus-rules.yml"
 
 
-def test_a_stalled_migration_is_told_once_and_so_is_its_end(open_archive, watch, smtp, tree):
+def test_a_stalled_migration_and_its_end_are_each_mailed_once(open_archive, watch, smtp, tree):
     (archive := open_archive(TWO_STORES)).put(tree)
     assert watch(archive, 2) == []
     archive = open_archive(TWO_STORES + f"[alerts]\nmigration_hours = {AT_ONCE}")
@@ -66,7 +66,7 @@ def test_a_store_about_to_fill_and_a_damaged_copy(open_archive, watch, home, mon
     assert sorted(watch(archive)) == ["damage:disk", "store-filling:disk"]
 
 
-def test_services_that_are_down_are_told_of(postgresql_cluster, open_archive, watch, smtp, longhold):
+def test_a_service_that_is_down_raises_an_alert(postgresql_cluster, open_archive, watch, smtp, longhold):
     archive = open_archive("[stats]\nhealth_cycles = 1")
     assert (watch(archive), sorted(archive.overview().services)) == ([], ["broker", "redis"])
     with postgresql_cluster.redis.stopped():
@@ -114,7 +114,11 @@ def test_prometheus_takes_the_metrics_and_the_rules_name_only_those(site, watch,
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     subprocess.run(["promtool", "check", "rules", RULES], check=True)
     families = text_string_to_metric_families(text)
-    seen = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
+    seen = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
     wanted = {
         ("longhold_well",): 0,
         ("longhold_alert", "store-down", "disk"): 1,

@@ -16,7 +16,7 @@ ADA = "ada@example.org"
 
 
 def mail_check(archive):
-    return next(one for one in archive.doctor() if one.subject == "mail")
+    return next(check for check in archive.doctor() if check.subject == "mail")
 
 
 @pytest.mark.parametrize("security", ["starttls", "tls", "none"])
@@ -31,9 +31,9 @@ def test_a_follower_is_told_when_the_job_ends(smtp, open_archive, longhold, tree
     assert smtp.received == []
     for _ in range(2):
         archive.run(["transfer-put"], once=True)
-    (letter,) = smtp.received
-    assert (letter["Delivered-To"], smtp.subjects) == (ADA, ["Job 1 (put): done"])
-    assert "put of Köln <b>" in letter.get_content()
+    (email_message,) = smtp.received
+    assert (email_message["Delivered-To"], smtp.subjects) == (ADA, ["Job 1 (put): done"])
+    assert "put of Köln <b>" in email_message.get_content()
     assert mail_check(archive).state == "ok"
 
 
@@ -70,7 +70,7 @@ def test_a_server_that_hangs_delays_no_job_and_loses_no_mail(smtp, open_archive,
     assert smtp.subjects == ["Ticket 1 (deposit): done"]
 
 
-def test_an_address_that_is_put_off_gets_it_later_and_a_refused_one_blocks_nothing(smtp, open_archive, tree):
+def test_a_deferred_address_gets_the_mail_later_and_a_refused_one_blocks_nothing(smtp, open_archive, tree):
     archive, smtp.answers = open_archive(), {ADA: "450 later", "gone@example.org": "550 no such user"}
     job = archive.put(tree)
     for address in (*smtp.answers, "here@example.org"):
@@ -79,7 +79,7 @@ def test_an_address_that_is_put_off_gets_it_later_and_a_refused_one_blocks_nothi
     assert archive.overview().unsent_mail == 1
     del smtp.answers[ADA]
     wait_for(lambda: archive.run([], once=True) or not archive.overview().unsent_mail)
-    assert [one["Delivered-To"] for one in smtp.received] == ["here@example.org", ADA]
+    assert [message["Delivered-To"] for message in smtp.received] == ["here@example.org", ADA]
 
 
 @pytest.mark.parametrize(

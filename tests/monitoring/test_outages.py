@@ -37,7 +37,10 @@ def by_system(archive):
 
 @pytest.fixture
 def in_outage(open_archive, away):
-    """Its second package has met an outage, and the third waits. The store is back."""
+    """Return a function that opens an archive just after a store outage.
+
+    The outage has failed the second package, and the third package is still queued.
+    """
 
     def in_outage(settings=None, **options):
         archive = open_archive(settings, **options)
@@ -108,7 +111,7 @@ def test_an_error_resets_the_run_of_healthy_checks(in_outage, watch, away, smtp,
     assert states(archive) == ["done"] * 3
 
 
-def test_a_time_out_resets_it_too_and_piles_up_no_checks(in_outage, watch):
+def test_a_timeout_resets_the_run_of_healthy_checks_and_piles_up_no_threads(in_outage, watch):
     free, entered = threading.Event(), []
 
     def hang():
@@ -185,7 +188,7 @@ def test_automatic_resume_can_be_turned_off(in_outage, watch, monkeypatch):
     assert reason(archive) == "auto:ltp_down"
 
 
-def test_a_store_that_ingest_does_not_need_holds_no_resume_back(in_outage, watch, away):
+def test_a_store_that_ingest_does_not_need_does_not_delay_the_resume(in_outage, watch, away):
     (archive := in_outage(TWO_STORES)).migrate()
     with away("second"):
         assert (watch(archive, 3), reason(archive)) == (["store-down:two"], None)

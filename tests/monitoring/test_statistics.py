@@ -13,11 +13,11 @@ MONDAY = datetime(2027, 3, 1, 0, 0, 30, tzinfo=UTC)
 
 
 def sums(periods):
-    return [sum(getattr(one, name) for one in periods) for name in ("done", "failed", "files")]
+    return [sum(getattr(period, name) for period in periods) for name in ("done", "failed", "files")]
 
 
 @on_every_backend
-def test_both_doors_count_at_every_resolution(archive, tree, out, longhold):
+def test_puts_and_deposits_count_at_every_resolution(archive, tree, out, longhold):
     files = archive.put(tree).tally.files
     archive.get("tree", target=out)
     deposited = archive.deposit(packages.write("sip.zip", packages.uof())).job.tally.files
@@ -55,7 +55,9 @@ def test_the_overview_reads_no_table_that_grows_with_the_archive(archive, tree, 
     watch(archive)
     large = ("packs", "copies", "entries", "holdings", "versions", "steps", "audit")
     assert len(statements) > 10
-    assert [one for one in statements if any(f"longhold_{name}" in one for name in large)] == []
+    assert [
+        statement for statement in statements if any(f"longhold_{name}" in statement for name in large)
+    ] == []
 
 
 def test_what_is_cached_is_shown(open_archive, tree, watch, monkeypatch):

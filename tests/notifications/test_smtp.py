@@ -44,9 +44,9 @@ def test_each_address_gets_the_mail_or_is_tried_again_or_is_logged(
 ):
     smtp.answers = answers
     assert send() == again
-    assert [one["Delivered-To"] for one in smtp.received] == [", ".join(delivered)] * bool(delivered)
-    assert all(one.get_content().splitlines() == [".", "ö"] for one in smtp.received)
-    errors = " ".join(one.getMessage() for one in caplog.records if one.name == sending.__name__)
+    assert [message["Delivered-To"] for message in smtp.received] == [", ".join(delivered)] * bool(delivered)
+    assert all(message.get_content().splitlines() == [".", "ö"] for message in smtp.received)
+    errors = " ".join(record.getMessage() for record in caplog.records if record.name == sending.__name__)
     assert {address for address in EVERYONE if address in errors} == {*EVERYONE} - {*delivered, *again}
 
 
@@ -70,5 +70,5 @@ def test_every_operator_gets_an_alert_once_after_a_421(smtp, open_archive, monke
     outbox.send_next(archive._catalog, archive.settings)
     smtp.answers = {}
     wait_for(lambda: outbox.send_next(archive._catalog, archive.settings))
-    assert [one["Delivered-To"] for one in smtp.received] == [", ".join(EVERYONE)]
+    assert [message["Delivered-To"] for message in smtp.received] == [", ".join(EVERYONE)]
     assert archive.overview().unsent_mail == 0

@@ -1,4 +1,4 @@
-"""Writes this release's fixture: `python -m tests.releases.make_fixture`. Those of earlier releases stay."""
+"""Write this release's fixture with `python -m tests.releases.make_fixture`. Older fixtures are kept."""
 
 import json
 import os
@@ -28,7 +28,7 @@ SETTINGS = toml(
 
 
 def describe(folder):
-    """What does not depend on who restores it."""
+    """Describe the tree, without the facts that depend on which user restores it."""
     found = {path.hex(): facts for path, facts in trees.describe(folder).items() if path != b"."}
     kept = ("mode", "mtime", "content", "names")
     return json.loads(

@@ -16,13 +16,13 @@ from tests.support.faults import lose_catalog
 FIXTURES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
 
-def test_this_release_has_one():
+def test_this_release_has_a_fixture():
     assert f"{version('longhold')}.tar.xz" in [fixture.name for fixture in FIXTURES]
 
 
 @pytest.mark.parametrize("way", ["as it is", "rebuilt", "from tape alone", "from its backup"])
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.name)
-def test_it_opens_whole(fixture, way, open_archive, home, tmp_path):
+def test_the_archive_of_a_release_opens_with_nothing_lost(fixture, way, open_archive, home, tmp_path):
     with tarfile.open(fixture) as packed:
         packed.extractall(tmp_path, filter="data")
     expected = json.loads((tmp_path / "expected.json").read_text())
@@ -34,7 +34,9 @@ def test_it_opens_whole(fixture, way, open_archive, home, tmp_path):
     if way == "from its backup":
         archive.restore_catalog()
     if way != "as it is":
-        assert [one for one in archive.rebuild(force=True).findings if one.code != "store-down"] == []
+        assert [
+            finding for finding in archive.rebuild(force=True).findings if finding.code != "store-down"
+        ] == []
     if way in ("as it is", "from its backup"):
         assert (
             SignInService(archive._catalog, archive.settings)

@@ -108,13 +108,13 @@ def test_the_command_line_queues_a_job_and_returns_or_follows_it(longhold, archi
     assert longhold("get", "tree", "--target", out, "--follow", "--json").json["tally"]["files"] == 6
     assert trees.describe(out / "tree") == trees.describe(tree)
     assert longhold("put", tree, "missing", "--label", "tree", "--follow", "--json", code=3).json["findings"]
-    assert {one["pid"] for one in longhold("workers", "--json").json["workers"]} == {worker.pid}
+    assert {beat["pid"] for beat in longhold("workers", "--json").json["workers"]} == {worker.pid}
     worker.terminate()
     assert "put 1: done: tree" in longhold.finish(worker).err
     assert "No worker is running" in longhold("workers").out
 
 
-def test_a_worker_does_not_lend_its_rights_to_another_user(longhold, archive, tree, as_root):
+def test_a_worker_does_not_use_its_own_rights_for_another_users_job(longhold, archive, tree, as_root):
     longhold.as_user("put", tree, "--queue")
     archive.run(["index", "transfer-put"], once=True)
     assert archive.job(1).state == "failed"

@@ -90,7 +90,10 @@ def test_the_statistics_survive(archive, tree, error):
     archive.put(tree)
     with clock_off_by(error):
         archive.put(tree, "other")
-    assert [sum(one.done for one in archive.statistics(by).ingest) for by in ("minute", "day")] == [1, 1]
+    assert [sum(period.done for period in archive.statistics(by).ingest) for by in ("minute", "day")] == [
+        1,
+        1,
+    ]
 
 
 def test_alerts_are_raised_and_mailed_again(archive):
@@ -109,14 +112,14 @@ def test_alerts_are_raised_and_mailed_again(archive):
         assert mail.unsent(tx) == 2
     with clock_off_by(timedelta(hours=2)), archive._catalog.writing() as tx:
         alerts.report(tx, slow)
-        assert {one.name for one in alerts.raised(tx)} == {slow.name, instant.name}
+        assert {alert.name for alert in alerts.raised(tx)} == {slow.name, instant.name}
 
 
 def test_an_automatic_pause_from_the_future_ends(archive, tree):
     archive.put(tree)
     with clock_off_by(AHEAD), archive._catalog.writing() as tx:
         pauses.hold(tx, "ingest", model.STORAGE_DOWN)
-    watch = HealthCycle(archive._app.monitor)
+    health = HealthCycle(archive._app.monitor)
     for _ in range(archive.settings.outage.healthy_checks):
-        watch.cycle()
+        health.cycle()
     assert archive.pauses() == []

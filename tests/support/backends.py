@@ -55,7 +55,7 @@ class Cluster(NamedTuple):
 
 @pytest.fixture(scope="session")
 def service():
-    """Starts each kind of server when it is first asked for."""
+    """Yield a function that starts each kind of server when it is first asked for."""
     with ExitStack() as closer:
 
         @cache
@@ -76,7 +76,7 @@ def _database_server(service, name):
 
 @pytest.fixture(params=SERVERS)
 def database_url(request, service):
-    """An empty database on each server. The settings do not name it, and no broker is started."""
+    """Yield the URL of an empty database on each server. No settings are changed, and no broker starts."""
     with _database_server(service, request.param).database() as url:
         yield url
 
@@ -117,7 +117,7 @@ def start_cluster(request, service, monkeypatch):
 
 @pytest.fixture(params=["sqlite", *SERVERS])
 def backend(request, start_cluster):
-    """The cluster, or None."""
+    """Return the cluster, or None for SQLite."""
     return None if request.param == "sqlite" else start_cluster(request.param)
 
 
@@ -136,7 +136,7 @@ def is_cluster():
 
 
 class ThroughWorkers(Archive):
-    """Leaves its puts and gets to roles, which run in threads and are woken by the broker."""
+    """An archive whose puts and gets are done by roles, which run in threads and are woken by the broker."""
 
     _roles = None
 

@@ -23,12 +23,12 @@ class ClamdServer:
         self._process = None
         folder.mkdir()
         (folder / "own.ndb").write_text(f"Own.Marker:0:*:{MARKER.hex()}\n")
-        # Relative to no folder and short, as a socket's path must be.
+        # A socket's path must be short, and this one does not depend on the working directory.
         self._descriptor = os.open(folder, os.O_RDONLY)
         self.address = f"/proc/{os.getpid()}/fd/{self._descriptor}/socket"
 
     def start(self, tcp=False, **options):
-        """Returns the settings that use it."""
+        """Start clamd, and return the settings that use it."""
         listen = {"LocalSocket": "socket"}
         if tcp:
             with socket.create_server(("127.0.0.1", 0)) as probe:

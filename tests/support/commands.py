@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from longhold.cli import cli
 from tests.support.waiting import PATIENCE
 
-# In a user namespace, root's files become those of an ordinary user, for whom modes count.
+# In a user namespace, root's files belong to an ordinary user, to whom permission bits apply.
 _AS_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
 
 
@@ -33,7 +33,7 @@ class Commands:
         self._started = []
 
     def __call__(self, *arguments, code=0, stdin=None):
-        """Fails unless the command ends with `code`."""
+        """Run a command in this process, and fail unless it exits with `code`."""
         done = CliRunner().invoke(cli, self._words(arguments), input=stdin, catch_exceptions=False)
         return _checked(Result(done.exit_code, done.stdout, done.stderr), code)
 
@@ -58,7 +58,9 @@ class Commands:
                 process.kill()
 
     def _words(self, arguments):
-        given = (str(one) if isinstance(one, int) else os.fsdecode(one) for one in arguments)
+        given = (
+            str(argument) if isinstance(argument, int) else os.fsdecode(argument) for argument in arguments
+        )
         return ["--home", str(self.home), *given] if self.home else list(given)
 
 

@@ -49,7 +49,7 @@ def pytest_terminal_summary(terminalreporter, config):
 
 @pytest.fixture
 def choose_crash_points(request, record_property):
-    """A function that takes the operations of a job, and returns the numbers of those to crash at."""
+    """Return a function that takes a job's operations, and returns the numbers of those to crash at."""
     if request.config.getoption("--every-crash"):
         return lambda operations: range(1, len(operations) + 1)
     seed = request.config.stash[_SEED]

@@ -1,7 +1,7 @@
 """The crash harness: cut a job short at each store or catalog operation in turn, then check the promises.
 
-It can "die" there; "fail" that operation; cut the "power", which also drops what the stores had not synced;
-or "revoke" the job's lease behind its back and let it go on.
+There are four ways. "die" ends the process. "fail" makes the operation raise an error. "power" ends the
+process and drops what the stores had not synced. "revoke" cancels the job's lease and lets it continue.
 
 To add a job, write a `Scenario` and list it in tests/hazards/test_crashes.py.
 """
@@ -43,25 +43,25 @@ class Scenario:
     removes = False  # Whether it may remove or replace objects of the first store.
 
     def sabotage(self):
-        """Runs in the process that is cut short, to show that the harness can fail."""
+        """Disable a safeguard in the process that is cut short, to show that the harness can fail."""
 
     def prepare(self, archive, folder):
-        """Runs once. The home is put back to this state before each crash."""
+        """Set up the archive, once. The home is reset to this state before each crash."""
 
     def reset(self, folder):
         """Undo what `run` does outside the home."""
 
     def run(self, archive, folder):
-        """The work that is cut short."""
+        """Do the work that is cut short."""
 
     def check_crashed(self, archive, folder):
-        """What must hold before anyone has recovered."""
+        """Check what must hold after the crash and before recovery."""
 
     def recover(self, archive, folder):
         self.run(archive, folder)
 
     def check(self, archive, folder):
-        """What must hold in the end, besides the promises that the harness checks."""
+        """Check what must hold after recovery, besides the promises that the harness checks."""
 
 
 def crash_at(choose, scenario, folder, how):
@@ -84,7 +84,7 @@ def crash_at(choose, scenario, folder, how):
         was_reached = cut_short(scenario, folder, how, point)
         names = (folder / "operations").read_text().splitlines()
         try:
-            if was_reached or how == "power":  # The power also goes just after the job has ended.
+            if was_reached or how == "power":  # The power is also cut just after the job has ended.
                 _recover_and_check(scenario, folder, before)
         except BaseException as error:
             error.add_note(f"at operation {point}: {names[point - 1]}" if was_reached else "at the job's end")
@@ -106,7 +106,7 @@ def cut_short(scenario, folder, how, point):
 
 
 def in_child(function, *arguments):
-    """Returns the exit code."""
+    """Run the function in a child process, and return the exit code."""
     child = start_child(function, *arguments)
     child.join(PATIENCE)
     child.kill()
@@ -154,10 +154,10 @@ def _run(scenario, folder, how, point):
         os._exit(code)
 
     def operation(name, error):
-        # To stop before a look leaves what stopping before the next change does.
+        # A crash before a read leaves the same state as a crash before the next write.
         if how != "fail" and name.startswith(("read", "list", "stat")):
             return
-        # Another process cannot get in just before a commit.
+        # Just before a commit, the write lock keeps other processes out.
         if how == "revoke" and name == "commit":
             return
         # Other threads only renew leases and report progress, at times that vary.
@@ -193,7 +193,7 @@ def _run(scenario, folder, how, point):
 
 
 def _cancel_all(home):
-    """That also sweeps what the jobs have reserved."""
+    """Cancel every unfinished job. This also removes the objects that the jobs have reserved."""
     with Archive(home) as other:
         for job in other.jobs():
             if not job.ended:

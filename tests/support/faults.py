@@ -66,14 +66,14 @@ class Watched(StoreWrapper):
 
 
 def on(event, action, prefix="packs/"):
-    """A `wrap_store` that calls `action()` at each such event."""
+    """Return a `wrap_store` that calls `action()` at each such event."""
     return lambda store: Watched(
         store, lambda seen, key: seen == event and key.startswith(prefix) and action()
     )
 
 
 def failing(error, times, after=0):
-    """An action that passes `after` times, then raises `times` times."""
+    """Return an action that passes `after` times, and then raises `times` times."""
     outcomes = iter([None] * after + [error] * times)
 
     def action():

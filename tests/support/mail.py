@@ -20,14 +20,14 @@ class MailServer:
         folder.mkdir()
         self.port, self.certificate = free_port(), certify(folder)
         self.received = []
-        self.answers = {}  # To RCPT by address, and to "MAIL", "DATA" and "QUIT".
+        self.answers = {}  # Replies to RCPT by address, and to "MAIL", "DATA" and "QUIT".
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(self.certificate, folder / "key.pem")
         self._controller = None
 
     @property
     def subjects(self):
-        return [one["Subject"].removeprefix("[longhold] ") for one in self.received]
+        return [message["Subject"].removeprefix("[longhold] ") for message in self.received]
 
     @property
     def variables(self):
@@ -58,7 +58,8 @@ class MailServer:
             transports = self._controller.loop._transports
             held = list(transports.values())
             self._controller.stop()
-            # Its loop may end before it has closed a connection, whose warning would fail some test.
+            # The event loop may end before it has closed a connection, and the warning about that would fail
+            # a test.
             for transport in (*held, *transports.values()):
                 if transport._sock:
                     transport._sock = transport._sock.close()
@@ -102,7 +103,7 @@ def _check(server, session, envelope, mechanism, given):
 
 @pytest.fixture
 def smtp(tmp_path, monkeypatch):
-    """Started, and named in the environment."""
+    """Yield a running mail server, which the environment variables tell longhold to use."""
     server = MailServer(tmp_path / "smtp")
     for name, value in server.variables.items():
         monkeypatch.setenv(name, value)

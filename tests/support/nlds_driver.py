@@ -1,4 +1,7 @@
-"""Run by the peers' Python: forks NLDS's client for each line of input, which is quicker than starting it."""
+"""Fork NLDS's client for each line of input, which is quicker than starting it each time.
+
+This runs in the virtual environment that has NLDS's client.
+"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Make packages, and look into what comes back."""
+"""Make packages to deposit, and read the packages that are retrieved."""
 
 import hashlib
 import io
@@ -61,7 +61,7 @@ def mets_xml(content=CONTENT, identifier=ID, title=TITLE, algorithm="SHA-1"):
 
 
 def uof(content=CONTENT, **options):
-    """The files of a koala SIP, by path."""
+    """Return the files of a koala SIP, by path."""
     return {"mets.xml": mets_xml(content, **options), **content}
 
 
@@ -80,7 +80,7 @@ def wrapped(files, wrapper):
 
 
 def write(path, files):
-    """As a zip, a tar or a folder, by the path's ending."""
+    """Write the files as a zip, a tar or a folder, depending on the path's suffix."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".zip":
@@ -97,7 +97,7 @@ def write(path, files):
 
 
 def tar_of(files, mode="w", more=()):
-    """`more` are members with no content: each a name and a type."""
+    """Return a tar of the files. `more` adds members without content, each given as a name and a type."""
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode=mode) as archive:
         for name, data in files.items():
@@ -112,7 +112,7 @@ def tar_of(files, mode="w", more=()):
 
 
 def read(path):
-    """The files of a zip or tar, by path."""
+    """Return the files of a zip or tar, by path."""
     if str(path).endswith(".zip"):
         with zipfile.ZipFile(path) as archive:
             return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
@@ -126,17 +126,20 @@ def retrieved(archive, identifier=ID, target="dip.tar", **options):
 
 
 def verdict(archive, package, identifier=None, severity="failed", check=True):
-    """Code and path of each finding of that severity. Only a failed one may refuse the package."""
+    """Deposit the package, and return the code and path of each finding of that severity.
+
+    Also check that the package is refused if, and only if, it has a "failed" finding.
+    """
     try:
         job = archive.deposit(package, identifier, check=check).job
     except JobFailed as failure:
         job = archive.job(failure.job_id)
         assert (job.state, job.error_code) == ("error", "refused"), job.error
     assert (job.state == "done") == (job.tally.failed == 0)
-    found = [one for one in archive.findings(job.id) if one.severity == severity]
+    found = [finding for finding in archive.findings(job.id) if finding.severity == severity]
     # Every package without a scanner has this note.
-    news = (one for one in found if (one.severity, one.code) != ("note", "not-scanned"))
-    return sorted((one.code, os.fsdecode(one.path or b"")) for one in news)
+    news = (finding for finding in found if (finding.severity, finding.code) != ("note", "not-scanned"))
+    return sorted((finding.code, os.fsdecode(finding.path or b"")) for finding in news)
 
 
 def ingest_uploads(archive):
@@ -145,7 +148,7 @@ def ingest_uploads(archive):
 
 @contextmanager
 def running(archive, *roles):
-    """Yields the event that stops them."""
+    """Run the roles in the background, and yield the event that stops them."""
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
         work = pool.submit(archive.run, roles, stop=stop)

@@ -1,4 +1,4 @@
-"""A power cut, for a folder: only what was synced is still there afterwards.
+"""Simulate a power cut for some folders: only what was synced is still there afterwards.
 
 A killed process loses nothing that it has handed to the kernel, so its death cannot reveal a missing sync.
 """
@@ -14,7 +14,7 @@ class Unsynced:
 
     def __init__(self, roots, shadows):
         self._roots = [Path(root) for root in roots]
-        self._shadows = Path(shadows)  # A further name for each file, so that a removal can be undone.
+        self._shadows = Path(shadows)  # A hard link to each file, so that a removal can be undone.
         self._listings, self._synced = {}, set()
         shutil.rmtree(shadows, ignore_errors=True)
         self._shadows.mkdir()
@@ -44,11 +44,11 @@ class Unsynced:
             self._keep(path)
         elif any(path.is_relative_to(root) or path == root.parent for root in self._roots):
             self._listings[path] = {
-                one.name: None if one.is_dir() else self._keep(one) for one in path.iterdir()
+                child.name: None if child.is_dir() else self._keep(child) for child in path.iterdir()
             }
 
     def _keep(self, file):
-        """Which also keeps its inode's number from being used again."""
+        """Make a hard link to the file, which also prevents the reuse of its inode number."""
         if any(map(file.is_relative_to, self._roots)):
             inode = file.stat().st_ino
             if not (self._shadows / str(inode)).exists():

@@ -24,7 +24,7 @@ URLS = ("LONGHOLD_CATALOG_URL", "LONGHOLD_BROKER_URL", "LONGHOLD_REDIS_URL")
 
 
 def check_with_outside_tools(store):
-    """GNU tar unpacks every pack without a word, and `sha256sum -c` and bagit accept it."""
+    """Check that GNU tar unpacks every pack without a warning, and that sha256sum and bagit accept it."""
     packs = packs_in(store)
     assert packs
     for pack in packs:
@@ -39,7 +39,7 @@ def check_with_outside_tools(store):
 
 
 def restore_without_longhold(store, out):
-    """As the store's README says."""
+    """Restore the store's files with the commands in its README."""
     readme = (Path(store) / "README.txt").read_text()
     commands = [line.strip() for line in readme.partition("#!/usr")[0].splitlines() if "restore.py" in line]
     assert len(commands) == 2
@@ -50,7 +50,7 @@ def restore_without_longhold(store, out):
 
 
 def contents(archive):
-    """All that the stores must be able to tell."""
+    """Return everything about the holdings that a rebuild from the stores must reproduce."""
     return [
         (
             holding,
@@ -72,12 +72,12 @@ def _entries_of(archive, holding, version):
 
 
 def bookkeeping(archive):
-    """What else follows from the records."""
+    """Return the other state that follows from the records: events, deletions, usage and formats."""
     events = {holding.label: list(archive.events(holding.label)) for holding in archive.holdings()}
     return (
         events,
         list(archive.deletions()),
-        [one.used for one in archive.usage() if one.used],
+        [usage.used for usage in archive.usage() if usage.used],
         archive.report().formats,
     )
 
@@ -108,7 +108,9 @@ def home_with_only(store):
 def rebuilt_from(store):
     with home_with_only(store) as rebuilt:
         # A crash may leave an object that the lost catalog would have swept.
-        assert [one for one in rebuilt.rebuild(force=True).findings if one.severity != "note"] == []
+        assert [
+            finding for finding in rebuilt.rebuild(force=True).findings if finding.severity != "note"
+        ] == []
         yield rebuilt
 
 
@@ -119,7 +121,7 @@ def check_store_is_enough(archive, store="store"):
 
 
 def files_of(archive, label, version=None):
-    """As a get restores them, by their paths from the one folder that was put."""
+    """Get the holding, and return its files by their paths from the one folder that was put."""
     with tempfile.TemporaryDirectory() as scratch:
         assert archive.get(label, target=scratch, version=version).state == "done"
         (top,) = Path(scratch).iterdir()
@@ -127,7 +129,7 @@ def files_of(archive, label, version=None):
 
 
 def check_no_litter(store):
-    """The store holds its records, the packs that those name and have not retired, and its own two files."""
+    """Check that the store holds only its records, their live packs, README.txt and archive.json."""
     records, named = records_in(store), {}
     assert [int(record.stem) for record in records] == list(range(1, len(records) + 1))
     for number, change in enumerate(map(change_in, records), 1):
@@ -151,13 +153,13 @@ def bytes_in(*stores):
 
 
 def objects_in(store):
-    """A digest of each finished object."""
+    """Return a digest of each finished object."""
     found = (path for path in Path(store).rglob("*") if path.is_file() and path.parent.name != ".incoming")
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in found}
 
 
 def check_round_trip(archive, label, tree, version=None):
-    """`tree` is a path, or what `trees.describe` said of one."""
+    """Check that a get restores `tree`, which is a path or a result of `trees.describe`."""
     expected = tree if isinstance(tree, dict) else trees.describe(tree)
     with tempfile.TemporaryDirectory() as scratch:
         assert archive.get(label, target=scratch, version=version).state == "done"
@@ -180,6 +182,8 @@ def check_totals(archive):
 
 
 def findings(archive, job):
-    """Code and last name of each."""
+    """Return the code and the file name of each finding."""
     found = archive.findings(job.id)
-    return sorted((one.code, (one.path or b"").rpartition(b"/")[2].decode("latin-1")) for one in found)
+    return sorted(
+        (finding.code, (finding.path or b"").rpartition(b"/")[2].decode("latin-1")) for finding in found
+    )

@@ -153,7 +153,7 @@ class Evict(Stored):
 
 
 class Repair(Migrate):
-    """One pack has a good copy left, the other's two are damaged in different files, and a record is cut."""
+    """One pack has a good copy, the two copies of another have different damage, and a record is cut."""
 
     settings = TWO_STORES
     removes = True
@@ -203,7 +203,7 @@ class Delete(Stored):
 
 
 class Purge(Scenario):
-    """A whole holding goes, and a pack is written anew without one of its files."""
+    """A whole holding is purged, and a pack is rewritten without one of its files."""
 
     settings = TWO_STORES + "[deletion]\ngrace_days = 0\n"
     removes = True
@@ -226,7 +226,7 @@ class Purge(Scenario):
         assert promises.files_of(archive, "data") == self.left
         for store in self.permanent:
             with promises.rebuilt_from(archive.home / store) as rebuilt:
-                assert [one.label for one in rebuilt.holdings()] == ["data"]
+                assert [holding.label for holding in rebuilt.holdings()] == ["data"]
                 assert promises.files_of(rebuilt, "data") == self.left
 
     def check(self, archive, folder):
@@ -236,7 +236,7 @@ class Purge(Scenario):
 
 
 class PurgeOnTape(Purge):
-    """Its only copy shares a bundle with a holding that stays."""
+    """The only copy of the purged data shares a bundle with a holding that stays."""
 
     settings = WITH_TAPE + "[deletion]\ngrace_days = 0\n"
     permanent = ("tape",)
@@ -317,7 +317,7 @@ class MergeHistories(Scenario):
 
 
 class Upload(Scenario):
-    """From the upload folder to the receipt."""
+    """A package is ingested, from the upload folder to the receipt."""
 
     settings = "[packs]\nmax_entries = 3\n"
 
@@ -366,7 +366,10 @@ class MetadataUpdate(Scenario):
 
     def check(self, archive, folder):
         self.check_crashed(archive, folder)
-        assert [(one.version, one.aip) for one in archive.packages(packages.ID)] == [(1, 1), (2, 1)]
+        assert [(package.version, package.aip) for package in archive.packages(packages.ID)] == [
+            (1, 1),
+            (2, 1),
+        ]
 
 
 class Retrieve(Scenario):

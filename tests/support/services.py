@@ -32,7 +32,7 @@ class NotInstalled(Exception):
 
 
 def free_port():
-    """Below the range of outgoing connections, so that it is still free when its server starts again."""
+    """Return a free port below the ephemeral range, so that it is still free when its server restarts."""
     while True:
         port = random.SystemRandom().randrange(15_000, 32_000)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
@@ -46,12 +46,12 @@ def program(name, *folders):
 
 
 class Server:
-    """`with` sets it up and starts it. In between, it may be stopped and started again."""
+    """A context manager that sets a server up and starts it. A test may stop and restart the server."""
 
     stop_signal = signal.SIGKILL
 
     def __init__(self, durable=False):
-        """One that is not `durable` is quicker, and outlives its own crash but not the machine's."""
+        """A server that is not `durable` is quicker. Its data survives its own crash, but not a power cut."""
         self.durable = durable
         self.port = free_port()
         self._process = None
@@ -134,7 +134,7 @@ class _Database(Server):
 
     @contextmanager
     def database(self):
-        """The URL of a new, empty one."""
+        """Yield the URL of a new, empty database."""
         name = f"archive_{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name}")
         try:
@@ -151,7 +151,8 @@ class PostgreSQL(_Database):
     def _set_up(self):
         folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
         password = self._write("password", PASSWORD)
-        # A language's collation, as sites have it, so that the tests see whether longhold leans on it.
+        # Use a language's collation, as real sites do, so that the tests notice if longhold depends on the
+        # order.
         locale = ("--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en")
         login = ("--username=longhold", "--auth=scram-sha-256", f"--pwfile={password}")
         self._run(program("initdb", *folders), "--no-sync", *login, *locale, "data")
@@ -267,7 +268,8 @@ class RabbitMQ(Server):
         OSError,
         pika.adapters.utils.connection_workflow.AMQPConnectorException,
     )
-    # Far below the usual half hour, so that any test would notice a message that is held through work.
+    # This is far below the usual half hour, so that any test notices a message that stays unacknowledged
+    # while its task runs.
     CONSUMER_TIMEOUT = 2
     _epmd = None
 
@@ -312,7 +314,7 @@ class RabbitMQ(Server):
             yield connection.channel()
 
     def stay_silent_until_dropped(self, heartbeat):
-        """As a client that agrees on heartbeats and sends none."""
+        """Connect as a client that agrees on heartbeats and sends none, until the server drops it."""
         steps = pika.spec.Connection
         greeting = (
             steps.StartOk({}, "PLAIN", f"\0longhold\0{PASSWORD}"),
@@ -320,7 +322,10 @@ class RabbitMQ(Server):
             steps.Open("archive"),
         )
         with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as client:
-            for frame in (pika.frame.ProtocolHeader(), *(pika.frame.Method(0, one) for one in greeting)):
+            for frame in (
+                pika.frame.ProtocolHeader(),
+                *(pika.frame.Method(0, method) for method in greeting),
+            ):
                 client.sendall(frame.marshal())
                 if not isinstance(getattr(frame, "method", None), steps.TuneOk):
                     assert client.recv(8192)
@@ -334,7 +339,7 @@ class RabbitMQ(Server):
 
 
 def certify(folder):
-    """Makes cert.pem and key.pem for 127.0.0.1."""
+    """Write cert.pem and key.pem for 127.0.0.1, and return the certificate's path."""
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "key.pem"]
     names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1", "-out", folder / "cert.pem"]
     subprocess.run([program("openssl"), "req", "-x509", *key, *names], check=True, capture_output=True)
@@ -389,7 +394,7 @@ class OpenIdProvider(Server):
         return socket.create_connection(("127.0.0.1", self.port))
 
     def id_token(self, subject, client):
-        """As that client would get it."""
+        """Return the ID token that this client would get for the subject."""
         flow = {"client_id": client, "redirect_uri": "http://127.0.0.1/back"}
         query = flow | {"response_type": "code", "scope": "openid profile"}
         with requests.Session() as session:

@@ -1,4 +1,4 @@
-"""Importing this lets the catalogs of one kind share their compiled statements: the tests open thousands."""
+"""Importing this makes catalogs of one dialect share compiled statements, as the tests open thousands."""
 
 from collections import defaultdict
 
@@ -6,7 +6,7 @@ from sqlalchemy import Engine, event
 
 
 class _ForAnyEngine(dict):
-    """Each key begins with its engine's own dialect object."""
+    """A cache that ignores the first item of each key, which is the engine's own dialect object."""
 
     def get(self, key, default=None):
         return super().get(key[1:], default)

@@ -23,24 +23,24 @@ ROLES = (
 )
 
 
-class Crew:
-    """A `longhold run` for each set of roles. They are forked, so that they are back at work quickly."""
+class WorkerProcesses:
+    """One `longhold run` process for each set of roles. The processes are forked, so they restart quickly."""
 
     def __init__(self, folder, config):
         self.log = folder / "log"
         self._folder, self._config = folder, config
-        self.processes = [self._start(place) for place in range(len(ROLES))]
+        self.processes = [self._start(number) for number in range(len(ROLES))]
 
-    def kill(self, place):
-        self.processes[place].kill()
-        self.processes[place].join()
-        self.processes[place] = self._start(place)
+    def kill(self, number):
+        self.processes[number].kill()
+        self.processes[number].join()
+        self.processes[number] = self._start(number)
 
     def revive(self):
-        """As systemd would. One that starts while a service is down may end at once."""
-        for place, process in enumerate(self.processes):
+        """Restart dead processes, as systemd would. A process may exit at once while a service is down."""
+        for number, process in enumerate(self.processes):
             if not process.is_alive():
-                self.kill(place)
+                self.kill(number)
 
     def stop(self):
         for process in self.processes:
@@ -53,8 +53,8 @@ class Crew:
             process.kill()
             process.join()
 
-    def _start(self, place):
-        words = ["--home", self._folder / f"home-{place}", "--config", self._config, "run", *ROLES[place]]
+    def _start(self, number):
+        words = ["--home", self._folder / f"home-{number}", "--config", self._config, "run", *ROLES[number]]
         return start_child(_run, list(map(str, words)), self.log)
 
 
@@ -74,19 +74,22 @@ def fill(volume):
 
 
 class User:
-    def __init__(self, archive, folder, chance):
+    def __init__(self, archive, folder, rng):
         self.done = Counter()
         self.deleted = []  # Content that no store may hold in the end.
         self.failures = []
-        self._archive, self._folder, self._chance = archive, folder, chance
+        self._archive, self._folder, self._rng = archive, folder, rng
         self._numbers = itertools.count()
 
     def _content(self):
-        size = self._chance.choice((100, 5000, 5000, 300_000))
+        size = self._rng.choice((100, 5000, 5000, 300_000))
         return trees.noise(size, f"{self._folder.name} {next(self._numbers)}")
 
     def _until_done(self, job):
-        """Only a service that is away, or the full disk, may fail a job. It is then retried."""
+        """Yield until the job is done.
+
+        A job that a stopped service or the full disk has failed is retried.
+        """
         while (job := self._archive.job(job.id)).state != "done":
             if job.ended:
                 self.failures.append(job.error or next(self._archive.findings(job.id)).reason)
@@ -102,13 +105,15 @@ class Researcher(User):
 
     def act(self):
         actions = (self._put_new, self._put_again, self._get, self._delete_file, self._delete_holding)
-        label = self._chance.choice([*self.versions, None])
-        (action,) = self._chance.choices(actions, (1, 4, 4, 2, 1)) if label else actions[:1]
+        label = self._rng.choice([*self.versions, None])
+        (action,) = self._rng.choices(actions, (1, 4, 4, 2, 1)) if label else actions[:1]
         yield from action(label) or ()
 
     def check(self, archive):
         for label, versions in self.versions.items():
-            assert [one.number for one in archive.versions(label)] == list(range(1, len(versions) + 1))
+            assert [version.number for version in archive.versions(label)] == list(
+                range(1, len(versions) + 1)
+            )
             for number in range(1, len(versions) + 1):
                 assert archive.get(label, target=self._out(), version=number).state == "done"
                 self._check_got(label, number)
@@ -119,20 +124,20 @@ class Researcher(User):
         return self._put_again(label)
 
     def _put_again(self, label):
-        names = ["kept", *self._chance.sample("abcdefghijkl", 8)]
+        names = ["kept", *self._rng.sample("abcdefghijkl", 8)]
         files = {name: self._content() for name in names}
         shutil.rmtree(source := self._folder / label, ignore_errors=True)
         yield from self._until_done(self._archive.put(trees.build(source, files), queue=True))
         self.versions[label].append((self.versions[label] or [{}])[-1] | files)
 
     def _get(self, label):
-        number = self._chance.randint(1, len(self.versions[label]))
+        number = self._rng.randint(1, len(self.versions[label]))
         yield from self._until_done(self._archive.get(label, target=self._out(), version=number, queue=True))
         self._check_got(label, number)
 
     def _delete_file(self, label):
         if names := sorted(self.versions[label][-1].keys() - {"kept"}):
-            self._archive.delete(label, [self._folder / label / (name := self._chance.choice(names))])
+            self._archive.delete(label, [self._folder / label / (name := self._rng.choice(names))])
             self.deleted += [files.pop(name) for files in self.versions[label] if name in files]
             self.done["delete"] += 1
 
@@ -156,8 +161,8 @@ class Archivist(User):
 
     def act(self):
         actions = (self._deposit, self._retrieve, self._delete)
-        identifier = self._chance.choice([*self.assets, None])
-        (action,) = self._chance.choices(actions, (3, 3, 1)) if identifier else actions[:1]
+        identifier = self._rng.choice([*self.assets, None])
+        (action,) = self._rng.choices(actions, (3, 3, 1)) if identifier else actions[:1]
         yield from action(identifier) or ()
 
     def check(self, archive):
@@ -167,13 +172,15 @@ class Archivist(User):
 
     def _deposit(self, _):
         identifier, home = f"urn:soak:{(number := next(self._numbers))}", self._archive.home
-        files = packages.uof({f"content/{one}": self._content() for one in range(6)}, identifier=identifier)
+        files = packages.uof(
+            {f"content/{index}": self._content() for index in range(6)}, identifier=identifier
+        )
         (home / "upload").mkdir(exist_ok=True)
         packages.write(self._folder / "sip.zip", files).rename(home / f"upload/{number}.zip")
         while True:
             ticket = next(
                 self._archive.tickets(f"{number}.zip"), None
-            )  # A dead loader's goes on as a new one.
+            )  # The ticket of a dead loader continues as a new ticket.
             if ticket and ticket.job.state == "done":
                 break
             if ticket and ticket.job.state == "error":

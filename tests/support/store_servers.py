@@ -41,7 +41,10 @@ def compiled(name, folder):
 
 
 def toml(**stores):
-    """Each is a table of settings; "policy" is the policy."""
+    """Return settings with a table for each store.
+
+    The names "policy" and "packs" give those tables instead.
+    """
 
     def value(one):
         return str(one).lower() if isinstance(one, bool) else repr(str(one) if isinstance(one, Path) else one)
@@ -69,7 +72,7 @@ class _S3Server(Server):
     not_yet = (StoreUnavailable,)
 
     def settings(self, **more):
-        """Of a new bucket."""
+        """Return the settings of a store in a new bucket."""
         keys = {"access_key": "longhold", "secret_key": PASSWORD}
         return {"kind": "s3", "url": self.url, "bucket": f"b{secrets.token_hex(6)}", **keys, **more}
 
@@ -151,7 +154,7 @@ class XrootdServer(Server, _Switches):
         ]
 
     def settings(self, **more):
-        """Of a new folder."""
+        """Return the settings of a store in a new folder."""
         return {"kind": "xrootd", "url": f"root://127.0.0.1:{self.port}//{secrets.token_hex(6)}", **more}
 
     def client(self):
@@ -162,14 +165,14 @@ class XrootdServer(Server, _Switches):
         return self.folder / "data" / settings["url"].rpartition("//")[2]
 
     def objects(self, settings, pattern="*"):
-        return sorted(one for one in self.folder_of(settings).rglob(pattern) if one.is_file())
+        return sorted(path for path in self.folder_of(settings).rglob(pattern) if path.is_file())
 
     def take_offline(self, settings):
         for file in self.objects(settings):
             file.chmod(0o200)
 
     def requests(self, settings, what):
-        """The paths of each request of that kind."""
+        """Return the paths of each request of that kind."""
         log, folder = self.folder / "requests", f"/{self.folder_of(settings).name}/"
         lines = log.read_text().splitlines() if log.exists() else []
         return [line.split()[1:] for line in lines if line.startswith(what) and folder in line]

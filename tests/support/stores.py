@@ -41,7 +41,7 @@ def tsm(tsm_library, tmp_path):
 
 @pytest.fixture
 def hsm(volume):
-    """Its settings."""
+    """Return the settings of a new HSM store."""
     mount = volume("hsm", "64m")
     return {"kind": "hsm", "mount": str(mount), "path": str(mount / "store")}
 
@@ -54,7 +54,7 @@ def closer():
 
 @pytest.fixture
 def proxy_to(closer):
-    """Changes the settings so that they lead through the proxy."""
+    """Return a function that starts a proxy to a server, and changes the settings to lead through it."""
 
     def proxy_to(server, settings):
         proxy = closer.enter_context(closing(Proxy(server.port)))

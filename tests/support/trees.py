@@ -34,7 +34,7 @@ SAMPLE = {
 
 
 def build(top, content):
-    """Works by descriptors, so paths may be longer than PATH_MAX."""
+    """Create the tree. This uses directory descriptors, so paths may be longer than PATH_MAX."""
     top = Path(top)
     top.mkdir(parents=True, exist_ok=True)
     _fill(os.open(top, os.O_RDONLY), content, os.fsencode(top))
@@ -59,7 +59,7 @@ def _fill(folder, content, top):
 
 
 def describe(top):
-    """Each path's kind, mode, owner, time, content, attributes and other names."""
+    """Return each path's kind, mode, owner, time, content, attributes and hard links."""
     found, names = {}, defaultdict(list)
     _describe(None, os.fsencode(top), b".", found, names)
     for group in names.values():
@@ -93,6 +93,6 @@ def _describe(folder, name, path, found, names):
 
 
 def files_in(top):
-    """The content of each regular file, by its path from the top."""
+    """Return the content of each regular file, by its path from the top."""
     found = (path for path in Path(top).rglob("*") if path.is_file() and not path.is_symlink())
     return {str(path.relative_to(top)): path.read_bytes() for path in found}

@@ -1,4 +1,4 @@
-"""Run by the server from which the crash harness forks, so that no child loads or compiles anything."""
+"""The crash harness's fork server imports this, so that its children need not load or compile anything."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""Worker processes, each with a home of its own as on a machine of its own. Also their program."""
+"""Start worker processes, each with its own home as if on its own machine. This is also their program."""
 
 import os
 import signal
@@ -29,7 +29,7 @@ path = "download"
 
 
 class Workers:
-    """While `hold` is in force, each role stops when it has written a pack, short of its commit."""
+    """Worker processes. After `hold`, each role blocks between writing a pack and committing it."""
 
     def __init__(self, folder, config):
         self.processes = []
@@ -59,7 +59,7 @@ class Workers:
         (self._folder / "hold").unlink()
 
     def stop(self):
-        """By SIGTERM. Each that is still alive must end well."""
+        """Send SIGTERM, and check that each live process exits cleanly."""
         alive = [process for process in self.processes if process.poll() is None]
         for process in alive:
             process.terminate()

@@ -16,9 +16,12 @@ def observe(archive, user_files):
         top = os.fsencode(user_files.folder / tree) + b"/"
         seen = found[holding.uid] = Holding(holding.label, tree, {}, holding.tags, holding.retain_until)
         for version in archive.versions(holding.label):
-            files = [one for one in archive.entries(holding.label, version=version.number) if one.has_content]
+            files = [
+                entry for entry in archive.entries(holding.label, version=version.number) if entry.has_content
+            ]
             seen.versions[version.number] = {
-                one.path.removeprefix(top).decode(): user_files.contents[one.sha256.hex()] for one in files
+                entry.path.removeprefix(top).decode(): user_files.contents[entry.sha256.hex()]
+                for entry in files
             }
             assert version.files == len(files) == len(seen.versions[version.number])
             seen.has_gaps |= version.unreadable_packs > 0
@@ -30,7 +33,7 @@ def without(files, contents):
 
 
 def check_listing(observed, expected, may_be_lost):
-    labels = [{uid: one.label for uid, one in holdings.items()} for holdings in (observed, expected)]
+    labels = [{uid: holding.label for uid, holding in holdings.items()} for holdings in (observed, expected)]
     assert labels[0] == labels[1], "the catalog shows other holdings than the model"
     for uid, wanted in expected.items():
         seen = observed[uid]
@@ -61,7 +64,7 @@ def check_get(site, holding, number, may_be_lost, unreachable, is_strict):
 
 
 def check_store_alone(store, label, tree, files):
-    """A copy of this store, with no catalog and no other store, gives the files back even after a purge."""
+    """Check that a copy of this store, with no catalog or other store, restores the files after a purge."""
     with promises.home_with_only(store) as archive:
         archive.rebuild(force=True)
         archive.purge()

@@ -35,7 +35,7 @@ class Holding:
 
 @dataclass
 class Deletion:
-    """With neither `path` nor `version`, it takes the whole holding."""
+    """A pending deletion. With neither `path` nor `version`, it deletes the whole holding."""
 
     uid: str
     is_due: bool
@@ -95,7 +95,10 @@ class Expected:
             holding.versions.setdefault(version, {}).update(files)
 
     def purge(self):
-        """A deletion that is not due keeps the later deletions of its holding pending too."""
+        """Make the due deletions final.
+
+        One that is not due keeps its holding's later deletions pending too.
+        """
         waiting = {uid for uid, holding in self.holdings.items() if holding.retained_until}
         for number, deletion in list(self.deletions.items()):
             if deletion.is_due and deletion.uid not in waiting:

@@ -60,10 +60,10 @@ def run_seed(seed, shorten):
 
 def _run(steps, has_tape, taken):
     with tempfile.TemporaryDirectory() as folder, closing(Model(Path(folder).resolve(), has_tape)) as model:
-        for one in steps:
-            taken.append(one)
+        for step in steps:
+            taken.append(step)
             try:
-                getattr(model, one.name)(**one.options)
+                getattr(model, step.name)(**step.options)
             except NotNow:
                 taken.pop()
             if len(taken) == _LENGTH:
@@ -123,11 +123,11 @@ def _shortest(steps, has_tape, place):
     """Leave out one step or crash after the other, for as long as the rest fails in the same place."""
 
     def simpler(steps):
-        for at, one in reversed(list(enumerate(steps))):
+        for at, step in reversed(list(enumerate(steps))):
             yield steps[:at] + steps[at + 1 :]
-            if "crash" in one.options:
-                options = {key: value for key, value in one.options.items() if key != "crash"}
-                yield [*steps[:at], Step(one.name, options), *steps[at + 1 :]]
+            if "crash" in step.options:
+                options = {key: value for key, value in step.options.items() if key != "crash"}
+                yield [*steps[:at], Step(step.name, options), *steps[at + 1 :]]
 
     tried, fruitless = 0, 0
     while fruitless < len(candidates := list(simpler(steps))):

@@ -10,7 +10,7 @@ from tests.support.store_servers import toml
 
 
 class _Filling(StoreWrapper):
-    """Its disk is full after so many writes."""
+    """A store whose disk is full after the given number of writes."""
 
     def __init__(self, inner, writes):
         super().__init__(inner)
@@ -100,7 +100,7 @@ class Site:
         return result
 
     def require_done(self, job):
-        findings = [one.reason for one in self.archive.findings(job.id) if one.severity != "note"]
+        findings = [finding.reason for finding in self.archive.findings(job.id) if finding.severity != "note"]
         assert job.state == "done", f"{job.kind} ended as {job.state}: {findings}"
 
 

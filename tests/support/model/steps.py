@@ -28,7 +28,7 @@ class Backup(NamedTuple):
     live_packs: dict
     intact: set
     may_be_lost: set
-    is_scarred: bool
+    has_permanent_loss: bool
     has_rot: bool
 
 
@@ -61,7 +61,9 @@ class Model:
         self.stores = Stores(self.site.home, self.site.names, self.user_files.contents)
         self.expected = Expected()
         self.may_be_lost = set()  # Content whose last intact copy the model has destroyed.
-        self.is_scarred = False  # Some pack has lost something in all its copies, so jobs may stay partial.
+        self.has_permanent_loss = (
+            False  # Some pack has lost something in all its copies, so jobs may stay partial.
+        )
         self.has_rot = False  # Until a repair has seen each store.
         self.has_broken_structure = False  # The rot has hit a record, an index or a whole pack.
         self.is_rot_unseen = False  # Until a verify has seen each store.
@@ -100,7 +102,7 @@ class Model:
 
     @step
     def diff(self, label, read_back=False):
-        """Return the answer."""
+        """Return whether diff says that the files are safe to delete."""
         require(self.expected.labelled(label) and not self._meets_the_other_history())
         tree = self.user_files.folder / label
         is_safe = self.site.call("diff", label, tree, read_back=read_back)
@@ -131,7 +133,7 @@ class Model:
     @step
     def delete_path(self, choice, path, is_due):
         uid, holding = self._holding(choice)
-        require(not holding.has_gaps and any(is_under(one, path) for one, _ in holding.files()))
+        require(not holding.has_gaps and any(is_under(file, path) for file, _ in holding.files()))
         self._delete(Deletion(uid, is_due, path=path), [self.user_files.folder / holding.tree / path])
 
     @step
@@ -146,7 +148,7 @@ class Model:
         self._delete(Deletion(self._holding(choice)[0], is_due))
 
     def _holding(self, choice):
-        """While the catalog is behind, the holding that it shows may have changed or gone."""
+        """Choose a holding. While the catalog is behind, a holding that it shows may have changed or gone."""
         require(not self._meets_the_other_history() or self._refusal())
         return _pick(self.expected.shown().items(), choice)
 
@@ -176,7 +178,9 @@ class Model:
             if job.state == "done" and self._is_healthy() and not self.site.drained and not self.was_merged:
                 everything = promises.bytes_in(*map(self.stores.folder, self.stores.names))
                 purged = set(self.user_files.contents.values()) - self.expected.contents()
-                assert [one for one in purged if one in everything] == [], "purged content is still stored"
+                assert [content for content in purged if content in everything] == [], (
+                    "purged content is still stored"
+                )
 
     @step
     def migrate(self, crash=None):
@@ -213,12 +217,12 @@ class Model:
             assert kept, f"the repair destroyed intact files in '{name}'"
         if job and not (full or self.stores.unplugged):
             self.is_rot_unseen = False
-            if not (self.is_scarred or self.site.drained):
+            if not (self.has_permanent_loss or self.site.drained):
                 self.has_rot = self.has_broken_structure = False
 
     @step
     def drain(self, name):
-        """None makes both stores permanent again."""
+        """Drain the named store. None makes both stores permanent again."""
         require(not self.site.cache and not self.ahead and name != self.site.drained)
         self.site.drained, self.owes_records = name, True
         self.site.reopen()
@@ -235,11 +239,17 @@ class Model:
             lose_catalog(self.site.home)
             self.is_rot_unseen = self.has_rot
         result = self.site.call("rebuild", crash=crash)
-        assert self.is_scarred or [one for one in result.findings if one.severity != "note"] == []
+        assert (
+            self.has_permanent_loss
+            or [finding for finding in result.findings if finding.severity != "note"] == []
+        )
         assert before is None or before == self._everything()
         if is_forked:
             observed = checks.observe(self.site.archive, self.user_files)
-            pending, both = [one.id for one in self.site.archive.deletions()], [self.expected, self.ahead]
+            pending, both = (
+                [deletion.id for deletion in self.site.archive.deletions()],
+                [self.expected, self.ahead],
+            )
             self.expected = adopt_merge(observed, pending, both, self.backup.expected, self.may_be_lost)
             self.was_merged = True
         elif self.ahead:
@@ -260,7 +270,7 @@ class Model:
             self.stores.live_packs(self.site.first),
             self.stores.intact(*self.stores.names),
             set(self.may_be_lost),
-            self.is_scarred,
+            self.has_permanent_loss,
             self.has_rot,
         )
 
@@ -285,13 +295,13 @@ class Model:
         if newest not in backup.records.values():
             self.ahead = deepcopy(self.states[newest])
         self.may_be_lost |= backup.may_be_lost
-        self.is_scarred |= backup.is_scarred
+        self.has_permanent_loss |= backup.has_permanent_loss
         self.is_rot_unseen = self.has_rot = self.has_rot or backup.has_rot
         self.owes_records = True
         named = backup.live_packs | stores.live_packs("two")
         self._note_losses({pair for pair in before if pair[0] in named})
         for pack_id in named.keys() - stores.pack_ids(*stores.names):
-            self.is_scarred = True
+            self.has_permanent_loss = True
             self.may_be_lost |= stores.listed_in([pack_id])
             for history in filter(None, (self.expected, self.ahead)):
                 if holding := history.holdings.get(named[pack_id]):
@@ -299,7 +309,7 @@ class Model:
 
     @step
     def rot(self, name, part, choice):
-        """`part` is "file", "header", "index", "pack" or "record"."""
+        """Damage a `part` of the store: "file", "header", "index", "pack" or "record"."""
         is_structure = part in ("index", "pack", "record")
         require(name in self.stores.names and not (is_structure and self.ahead))
         require(name != "tape" or part == "file")
@@ -307,8 +317,8 @@ class Model:
             require(self.stores.damage(name, part, choice))
         self.has_rot = self.is_rot_unseen = True
         self.has_broken_structure |= is_structure
-        self.is_scarred |= part == "index" and not self.stores.can_rebuild_from(*self.stores.names)
-        self.is_scarred |= part == "pack" and not self.stores.can_rebuild_from(*self.stores.names)
+        self.has_permanent_loss |= part == "index" and not self.stores.can_rebuild_from(*self.stores.names)
+        self.has_permanent_loss |= part == "pack" and not self.stores.can_rebuild_from(*self.stores.names)
 
     @step
     def lose_store(self, name):
@@ -320,8 +330,8 @@ class Model:
         else:
             require(self.stores.can_rebuild_from("two" if name == "one" else "one"))
         with self._losing():
-            for one in ("one", "two") if self.site.cache else [name]:
-                shutil.rmtree(self.stores.folder(one))
+            for lost in ("one", "two") if self.site.cache else [name]:
+                shutil.rmtree(self.stores.folder(lost))
         self.backup = None
         self.site.call("rebuild", force=True)
         self.migrate()
@@ -338,7 +348,7 @@ class Model:
 
     @step
     def set_clock(self, days):
-        """From now on the wall clock is wrong by so many days."""
+        """Make the wall clock wrong by this many days from now on."""
         self.site.clock_days = days
 
     @contextmanager
@@ -350,7 +360,7 @@ class Model:
     def _note_losses(self, before):
         lost = {content for _, content in before - self.stores.intact(*self.stores.names)}
         self.may_be_lost |= lost
-        self.is_scarred |= bool(lost)
+        self.has_permanent_loss |= bool(lost)
 
     # Predictions
 
@@ -389,7 +399,7 @@ class Model:
         return {content for _, content in self.stores.intact(name)}
 
     def _is_healthy(self):
-        return not (self.stores.unplugged or self.has_rot or self.is_scarred)
+        return not (self.stores.unplugged or self.has_rot or self.has_permanent_loss)
 
     def _require_done_if_healthy(self, job):
         if self._is_healthy():
@@ -416,7 +426,7 @@ class Model:
         assert wanted - self.may_be_lost <= intact, "longhold destroyed the last intact copy of a file"
         observed = checks.observe(self.site.archive, self.user_files)
         checks.check_listing(observed, self.expected.shown(), self.may_be_lost)
-        pending = [one.id for one in self.site.archive.deletions()]
+        pending = [deletion.id for deletion in self.site.archive.deletions()]
         assert pending == list(self.expected.deletions), "other deletions are pending than in the model"
         state = deepcopy(self.expected)
         for name in self.stores.names:
@@ -451,4 +461,4 @@ class Model:
                     checks.check_store_alone(self.stores.folder(name), holding.label, holding.tree, files)
         self.put("red", "z", snapshot=True)
         self.migrate()
-        assert self.diff("red", read_back=True) or self.is_scarred, "diff said no to a sound archive"
+        assert self.diff("red", read_back=True) or self.has_permanent_loss, "diff said no to a sound archive"

@@ -17,7 +17,7 @@ class Pack(NamedTuple):
     """A pack as it was first written."""
 
     body: bytes
-    offsets: dict  # Of each content that it holds.
+    offsets: dict  # The offset of each content that the pack holds.
     listed: set  # The content that its index names. That includes hard links to content in other packs.
     index: slice
 
@@ -63,7 +63,7 @@ class Stores:
 
     def _read_pack(self, body):
         with tarfile.open(fileobj=io.BytesIO(body)) as tar:
-            member = next(one for one in tar if one.name.endswith("/index.jsonl"))
+            member = next(entry for entry in tar if entry.name.endswith("/index.jsonl"))
         index = slice(member.offset_data, member.offset_data + member.size)
         lines = [line for line in map(json.loads, body[index].splitlines()) if line.get("sha256")]
         own = (line for line in lines if line["kind"] != "hardlink")
@@ -137,7 +137,7 @@ class Stores:
         if part == "file":
             return self._damage_file(name, choice)
         copies = {copy.pack_id: copy for copy in self.copies(name)}
-        if not (pack_ids := [one for one in self.live_packs(*self.names) if one in copies]):
+        if not (pack_ids := [pack_id for pack_id in self.live_packs(*self.names) if pack_id in copies]):
             return False
         copy = copies[_pick(pack_ids, choice)]
         if part == "pack":
