@@ -1,21 +1,16 @@
 """Packs, their copies, and the damage found in those."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from longhold.catalog import totals
 from longhold.catalog.schema import bundled, copies, damage, losses, packs
-from longhold.catalog.tiers import clock
 from longhold.model import BAD_STATES, CopyState, Pack
 from longhold.util.iterate import batched
 
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
-_FACTS = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
-_COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
-_TIMES = select(copies.c.used, copies.c.checked, copies.c.read_back).where(_COPY)
 _IS_KEPT = packs.c.retired.is_(None)
 _IS_LOST = exists().where(losses.c.pack == packs.c.number)
 _BACKLOG = 10_000
@@ -26,17 +21,9 @@ class Copy(NamedTuple):
     state: CopyState
     damaged_offsets: frozenset[int] = frozenset()
 
-    def holds(self, offset: int) -> bool:
-        """Whether, for all that is known, the file at this offset can be relied on."""
-        return self.has_index and offset not in self.damaged_offsets
-
     def lacks(self, offset: int) -> bool:
         """Whether this copy failed to give the file at this offset, for whatever reason."""
         return self.state == "missing" or offset in self.damaged_offsets
-
-    def has_lost(self, offset: int) -> bool:
-        """Whether the file failed its checksum in this copy, or the copy is gone."""
-        return self.lacks(offset) and self.state != "unreadable"
 
     @property
     def has_index(self) -> bool:
@@ -188,62 +175,10 @@ def copy_in(tx: Connection, number: int, store: str) -> Copy | None:
     return next((copy for copy in copies_of(tx, number) if copy.store == store), None)
 
 
-def set_copy(
-    tx: Connection, number: int, copy: Copy, verified: datetime | None = None, was_read: bool = True
-) -> None:
-    """`verified` is when it was read or, if not `was_read`, when its server vouched for its checksum."""
-    old = tx.execute(_TIMES, {"of": number, "at": copy.store}).first()
-    if old:
-        remove_copy(tx, number, copy.store)
-    size, retired = tx.execute(_FACTS, {"pack": number}).one()
-    if retired:
-        copy = Copy(copy.store, "obsolete")
-    times = old._asdict() if old else {"used": clock(), "checked": 0, "read_back": 0}
-    times |= dict.fromkeys(("checked", "read_back")[: 1 + was_read], clock(verified)) if verified else {}
-    tx.execute(
-        insert(copies),
-        {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times,
-    )
-    totals.grow(tx, (copy.store, copy.state), 1, size)
-    if copy.damaged_offsets:
-        rows = [{"pack": number, "store": copy.store, "position": offset} for offset in copy.damaged_offsets]
-        tx.execute(insert(damage), rows)
-
-
-def update_copy(tx: Connection, number: int, copy: Copy, verified: datetime, was_read: bool) -> None:
-    """Not one that was evicted while it was read."""
-    if copy_in(tx, number, copy.store):
-        set_copy(tx, number, copy, verified, was_read)
-        if copy.state == "good" and was_read:
-            set_loss(tx, number, None)
-
-
-def note_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
-    times = {"verified": verified, "checked": clock(verified), "read_back": clock(verified)}
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, **times})
-
-
-def note_checked(tx: Connection, number: int, store: str) -> None:
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": clock()})
-
-
-def remove_copy(tx: Connection, number: int, store: str) -> None:
-    if state := tx.scalar(select(copies.c.state).where(_COPY), {"of": number, "at": store}):
-        totals.grow(tx, (store, state), -1, -(tx.scalar(_FACTS, {"pack": number}) or 0))
-    for table in (copies, damage):
-        tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
-
-
 def loss_of(tx: Connection, number: int) -> int | None:
     """How many files it has lost for good, if it is beyond repair."""
     files: int | None = tx.scalar(select(losses.c.files).where(losses.c.pack == number))
     return files
-
-
-def set_loss(tx: Connection, number: int, files: int | None) -> None:
-    tx.execute(delete(losses).where(losses.c.pack == number))
-    if files is not None:
-        tx.execute(insert(losses), {"pack": number, "files": files})
 
 
 def beyond_repair(tx: Connection, holding_id: int | None = None) -> tuple[int, int]:
@@ -278,44 +213,11 @@ def is_worth_repair(tx: Connection, number: int, stores: Collection[str]) -> boo
     )
 
 
-def add_damage(
-    tx: Connection, number: int, store: str, state: CopyState, offsets: Iterable[int] = ()
-) -> None:
-    """Add to what is known of a copy."""
-    if copy := copy_in(tx, number, store):
-        if copy.state == "unreadable" and state != "missing":
-            state = "unreadable"  # Any other state would count its unreadable files as lost.
-        elif state == "damaged" and not copy.has_index:
-            state = "broken"
-        if (worse := Copy(store, state, copy.damaged_offsets.union(offsets))) != copy:
-            set_copy(tx, number, worse)
-
-
-def remove_damage(tx: Connection, number: int, store: str, offsets: Collection[int]) -> None:
-    """These files have just been read whole from this copy."""
-    copy = copy_in(tx, number, store)
-    if not copy or not any(map(copy.lacks, offsets)):
-        return
-    left = frozenset() if copy.state == "missing" else copy.damaged_offsets.difference(offsets)
-    set_copy(tx, number, Copy(store, copy.state if left or copy.state == "broken" else "good", left))
-    # The rest of the copy has not been read, so the next audit takes it first, and counts its losses afresh.
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": 0})
-    set_loss(tx, number, None)
-
-
 def holdings_with_damage(tx: Connection) -> list[int]:
     query = select(packs.c.holding_id).join(copies, copies.c.pack == packs.c.number)
     return list(
         tx.scalars(query.where(copies.c.state.in_(BAD_STATES)).distinct().order_by(packs.c.holding_id))
     )
-
-
-def forget_copies(tx: Connection, except_in: Collection[str] = ()) -> None:
-    """Drop the copies of unknown packs, and those in any other store than the ones named."""
-    for table in (copies, damage):
-        unknown = ~exists().where(packs.c.number == table.c.pack)
-        tx.execute(delete(table).where(unknown | table.c.store.not_in(except_in)))
-    tx.execute(delete(losses).where(~exists().where(copies.c.pack == losses.c.pack)))
 
 
 def number_of(tx: Connection, pack_id: str) -> int:

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from longhold.catalog import folders, journal, quotas, schema, totals, trash
+from longhold.catalog import copy_writes, folders, journal, quotas, schema, totals, trash
 from longhold.catalog import packs as pack_table
 from longhold.catalog.entry_rows import from_row, to_row
-from longhold.catalog.schema import entries, losses, packs
+from longhold.catalog.schema import entries, packs
 from longhold.format.records import PackRepacked, PacksRetired, Shifts
 from longhold.format.shifts import shifted
 from longhold.model import Entry
@@ -49,10 +49,10 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
         if not (old := _row(tx, retired)) or old.retired or (successor and not _row(tx, successor)):
             continue
         _change(tx, retired, retired=number, dirty=None, replaces=None)
-        tx.execute(delete(losses).where(losses.c.pack == retired))
+        copy_writes.set_loss(tx, retired, None)
         totals.grow(tx, totals.PACKS, -1, -old.size)
         for copy in pack_table.copies_of(tx, retired):
-            pack_table.set_copy(tx, retired, copy)
+            copy_writes.set_copy(tx, retired, copy)  # It becomes obsolete.
         if old.replaces:  # It was given up before it took over, so another must be made.
             tx.execute(update(packs).where(packs.c.number == old.replaces, _IS_IN_USE).values(dirty=number))
         else:

@@ -1,10 +1,8 @@
 """The retrieve job: build a DIP, with every file checked on its way in."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +19,8 @@ from longhold.fs.writing import Chunks, write_file
 from longhold.jobs.lease import Lease
 from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Package, Tally
-from longhold.packio.reader import read_files
+from longhold.packio.content import pack_of
+from longhold.packio.reader import PackReader
 from longhold.tiering.recall import Recalling, let_go
 from longhold.tiering.tape_wait import announce, awaiting_tape, start_recall, wait_for_tape
 from longhold.util.iterate import batched
@@ -75,7 +74,7 @@ class Retrieve(Recalling):
         for _, entry in _Build(self._door, lease, request).members():
             planned.count(entry)
             if entry.has_content:
-                numbers.add(entry.pack)
+                numbers.add(pack_of(entry))
         announce(self._repo, lease, numbers)
         with lease.completing(
             Tally(planned_files=planned.files, planned_size=planned.size), request.warnings, work=[planned]
@@ -126,21 +125,19 @@ class _Build:
 
     def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:
         """Returns how many files are lost."""
-        names, by_pack = {entry.path: name for name, entry in page}, defaultdict(list)
+        names = {entry.path: name for name, entry in page}
         for name, entry in page:
-            if entry.has_content:
-                by_pack[entry.pack].append(entry)
-            else:
+            if not entry.has_content:
                 writer.add(name, entry, ())
 
         def add(entry: Entry, chunks: Chunks) -> None:
             writer.add(names[entry.path], entry, self._lease.counted(chunks))
             self._lease.advance(files=1)
 
+        files = (entry for _, entry in page if entry.has_content)
         lost = [
             Finding("failed", "damaged", names[entry.path], why)
-            for number, files in by_pack.items()
-            for entry, why in read_files(self._repo, number, sorted(files, key=attrgetter("offset")), add)
+            for entry, why in PackReader(self._repo).read_files(files, add)
         ]
         if lost:
             self._lease.report(Tally(), lost)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from longhold.format.naming import payload_name
 from longhold.fs.writing import Chunks
 from longhold.model import Entry, Finding, Tally, as_json
 from longhold.nearline.archived import PAGE, Archived, shortfalls
+from longhold.packio.content import group_by_pack
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, count, parent, show
 
@@ -61,10 +61,8 @@ class Copier:
             raise Conflict(f"nothing was exported, as {why}", "Run it again.")
 
     def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> None:
-        names, by_pack = {}, defaultdict(list)
-        for name, file in files:
-            names[file.path] = name
-            by_pack[file.location[0]].append(file)
+        named = list(files)
+        names = {file.path: name for name, file in named}
 
         def keep(file: Entry, chunks: Chunks) -> None:
             path = folder + b"/" + names[file.path]
@@ -77,8 +75,8 @@ class Copier:
                 os.utime(path, ns=(file.mtime_ns,) * 2)
             self.tally.files += 1
 
-        for some in by_pack.values():
-            for file, why in archived.read_files(sorted(some, key=lambda one: one.offset), keep):
+        for group in group_by_pack(file for _, file in named).values():
+            for file, why in archived.read_files(group, keep):
                 hint = "`longhold get` gives the other files."
                 raise Damaged(f"nothing was exported, because {show(file.path)} cannot be read: {why}", hint)
 

@@ -6,13 +6,13 @@ from longhold.catalog import journal
 from longhold.catalog.events import DELETION, UNDELETE
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, StoreUnavailable
-from longhold.format.layout import pack_key
 from longhold.journal.check_events import events_of
 from longhold.journal.records import holds_records
 from longhold.model import Entry
-from longhold.packio.checking import Advance, look_at_copy, verify_copy
-from longhold.packio.copy_states import note_broken
-from longhold.packio.reader import read_index
+from longhold.packio import availability, copy_states
+from longhold.packio.checking import Advance, check_without_reading, verify_copy
+from longhold.packio.content import content_of, pack_of
+from longhold.packio.indexes import read_index
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
 
@@ -36,9 +36,10 @@ class CopyChecker:
         listing = self._copies(entry.pack)
         if not entry.has_content:
             return [copy.store for copy in listing if copy.has_index]
+        ref = content_of(entry)
         if not entry.content_pack:
-            return [copy.store for copy in listing if copy.holds(entry.offset)]
-        content = {copy.store for copy in self._copies(entry.content_pack) if copy.holds(entry.offset)}
+            return [copy.store for copy in listing if ref.is_sound_in(copy)]
+        content = {copy.store for copy in self._copies(ref.pack) if ref.is_sound_in(copy)}
         return [copy.store for copy in listing if copy.has_index and copy.store in content]
 
     def can_lean_on(self, entry: Entry) -> bool:
@@ -49,14 +50,14 @@ class CopyChecker:
         )
 
     def has_records(self, store: str, entry: Entry) -> bool:
-        return self._recorded(store, entry.pack) and self._recorded(store, entry.location[0])
+        return self._recorded(store, entry.pack) and self._recorded(store, pack_of(entry))
 
     def is_on_tape(self, store: str, entry: Entry) -> bool:
-        return self._taped(store, entry.pack) and self._taped(store, entry.location[0])
+        return self._taped(store, entry.pack) and self._taped(store, pack_of(entry))
 
     def shared_file(self, entry: Entry) -> str | None:
         """Say which two stores only seem to have a copy each."""
-        return self._shared(entry.pack) or self._shared(entry.location[0])
+        return self._shared(entry.pack) or self._shared(pack_of(entry))
 
     def _shared_file(self, number: int) -> str | None:
         stored = self._repo.locate(number)[0]
@@ -64,7 +65,7 @@ class CopyChecker:
 
     def _is_on_tape(self, store: str, number: int) -> bool:
         stored = self._repo.locate(number)[0]
-        return bool(stored and self._repo.stores[store].is_on_tape(pack_key(stored.pack.id)))
+        return bool(stored and availability.is_on_tape(self._repo.stores[store], stored.pack))
 
     def _has_pack_records(self, store: str, number: int) -> bool:
         """Without its record, a pack is not found again when the catalog is lost."""
@@ -93,13 +94,14 @@ class CopyChecker:
         try:
             if self._read_back:
                 return verify_copy(self._repo, stored, store, self._read_back)
-            if (state := look_at_copy(self._repo, stored, store)) != "good":
+            if (state := check_without_reading(self._repo, stored, store)) != "good":
                 return copy._replace(state=state)
             if self._indexes and not store.has_tape:
                 read_index([store], stored.pack)
             return copy
         except Damaged:
-            note_broken(self._repo, stored.number, copy.store)
+            with self._repo.catalog.writing() as tx:
+                copy_states.note_broken(tx, stored.number, copy.store)
             return copy._replace(state="broken")
         except StoreUnavailable:
             if self._read_back:

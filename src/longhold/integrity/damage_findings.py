@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from longhold.catalog import deletions, entries, holdings, journal, packs, tape
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.format.layout import pack_key
 from longhold.model import Entry, Finding, Holding
+from longhold.packio.availability import describe_place
+from longhold.packio.content import content_of
 from longhold.repository import Repository
 from longhold.util.names import count
 
@@ -21,7 +22,7 @@ def describe_copy(stored: StoredPack, copy: Copy) -> str:
         "damaged": f"has damage in {files}",
         "broken": f"is cut short, or its index or headers are damaged; that affects {files}",
     }[copy.state]
-    return f"{pack_key(stored.pack.id)} in the store '{copy.store}' {what}"
+    return f"{describe_place(copy.store, stored.pack)} {what}"
 
 
 def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Iterator[Finding]:
@@ -45,8 +46,9 @@ def damaged_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
     copies_of = lru_cache(maxsize=1000)(lambda number: repo.locate(number)[1])
     for entry in entries.beneath(repo.catalog.reading, holding_id, None, b"/") if holding else ():
         if holding and entry.has_content:
-            copies = copies_of(entry.location[0])
-            if any(copy.lacks(entry.offset) for copy in copies):
+            ref = content_of(entry)
+            copies = copies_of(ref.pack)
+            if any(ref.has_failed_in(copy) for copy in copies):
                 yield _damaged_file(holding, entry, copies)
 
 
@@ -63,10 +65,11 @@ def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding
 
 
 def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Finding:
+    ref = content_of(entry)
     where = f"as stored in version {entry.since} of '{holding.label}'"
-    if good := [copy.store for copy in copies if not copy.lacks(entry.offset)]:
+    if good := [copy.store for copy in copies if not ref.has_failed_in(copy)]:
         return Finding("failed", "damaged", entry.path, f"damaged {where}; '{good[0]}' has a good copy")
-    if failing := [copy.store for copy in copies if not copy.has_lost(entry.offset)]:
+    if failing := [copy.store for copy in copies if not ref.is_lost_in(copy)]:
         advice = "Check that device, and run `longhold verify` again"
         reason = f"cannot be read now {where}, as the store '{failing[0]}' gives an I/O error. {advice}"
         return Finding("failed", "unreadable", entry.path, reason)

@@ -8,7 +8,6 @@ from itertools import islice
 from longhold.catalog import Transaction, check_times, events, holdings, packs, repacks, reservations, tape
 from longhold.catalog.check_times import Cursor
 from longhold.catalog.journal import bodies, stored_up_to
-from longhold.catalog.packs import Copy
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
 from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
 from longhold.format.layout import PACKS, RECORDS, pack_id_of, record_key, record_number_of
@@ -17,6 +16,7 @@ from longhold.integrity.ledger_check import loss
 from longhold.jobs.lease import Lease
 from longhold.journal.divergence import refuse_fork
 from longhold.model import Finding
+from longhold.packio import copy_states
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.tiering.bundling import notice_losses
@@ -129,7 +129,7 @@ def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None =
             leftovers = repacks.retired_among(tx, numbers.values())
         for number in leftovers:
             with repo.catalog.writing() as tx:
-                packs.set_copy(tx, number, Copy(store.name, "obsolete"))
+                copy_states.note_leftover(tx, number, store.name)
         for key in unknown:
             reason = (
                 f"the store '{store.name}' has {ascii(key)[1:-1]}, which no record names; it is left alone"

@@ -7,12 +7,14 @@ from operator import attrgetter
 from longhold.catalog import check_times, entries, events, jobs, packs, repacks
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.catalog.tiers import clock
-from longhold.format.layout import pack_key
 from longhold.format.records import EventsAdded
 from longhold.jobs.lease import Lease
 from longhold.journal import identity, records
 from longhold.model import BAD_STATES, Entry, Event, Finding
-from longhold.packio.checking import require_online, verify_copy
+from longhold.packio import copy_states
+from longhold.packio.availability import describe_place, require_online
+from longhold.packio.checking import verify_copy
+from longhold.packio.content import content_of, pack_of
 from longhold.packio.copier import PackCopier
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
@@ -32,7 +34,7 @@ def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
         if copy.store in repo.policy.cache and copy.state == "missing":
             with lease.transaction() as tx:
                 if copy in packs.copies_of(tx, stored.number):
-                    packs.remove_copy(tx, stored.number, copy.store)
+                    copy_states.note_removed(tx, stored.number, copy.store)
         elif not repo.takes_bundles(copy.store):
             identity.check(repo, repo.stores[copy.store])
             if not replication.copy(repo, lease, copy.store, [stored]):
@@ -102,7 +104,7 @@ def _salvage(repo: Repository, lease: Lease, stored: StoredPack) -> Iterator[Fin
         if packs.could_gain(repo.locate(stored.number)[1], copy.store):
             identity.check(repo, repo.stores[copy.store])
             PackCopier(repo, lease, stored, repo.stores[copy.store]).salvage()
-            place = f"{pack_key(stored.pack.id)} in the store '{copy.store}'"
+            place = describe_place(copy.store, stored.pack)
             yield Finding("note", "repaired", None, f"{place} was given the intact files of the other copies")
 
 
@@ -111,8 +113,8 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
 
     def lost() -> Iterator[Entry]:
         for entry in entries.beneath(repo.catalog.reading, stored.holding_id, None, b"/"):
-            is_here = entry.has_content and entry.location[0] == stored.number
-            if is_here and all(copy.has_lost(entry.offset) for copy in copies):
+            is_here = entry.has_content and pack_of(entry) == stored.number
+            if is_here and all(map(content_of(entry).is_lost_in, copies)):
                 yield entry
 
     rest = lost()
@@ -126,11 +128,11 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
     )
     with lease.transaction() as tx:
         if packs.loss_of(tx, stored.number) != number:
-            packs.set_loss(tx, stored.number, number)
+            copy_states.note_beyond_repair(tx, stored.number, number)
             event = Event(events.REPAIR, now(), "failure", detail[:100_000])
             records.commit(tx, EventsAdded([(stored.holding_id, event)]))
 
 
 def _repaired(stored: StoredPack, store: str) -> Finding:
-    reason = f"{pack_key(stored.pack.id)} in the store '{store}' was written anew from a good copy"
+    reason = f"{describe_place(store, stored.pack)} was written anew from a good copy"
     return Finding("note", "repaired", None, reason)

@@ -27,7 +27,8 @@ from longhold.journal import check_events, identity
 from longhold.journal.divergence import StoreAhead
 from longhold.lifecycle.pack_gc import PackCollector
 from longhold.model import BAD_STATES, Finding, Severity, Tally
-from longhold.packio.checking import check_copy, require_online
+from longhold.packio.availability import require_online
+from longhold.packio.checking import check_copy
 from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository

@@ -21,7 +21,8 @@ from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.selection import Selection, select
 from longhold.nearline.sources import ForAccount, Gathered, Search
 from longhold.nearline.survey import Survey
-from longhold.packio.reader import read_files
+from longhold.packio.content import pack_of
+from longhold.packio.reader import PackReader
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.repository import Repository
 from longhold.tiering.recall import Recalling, let_go
@@ -91,14 +92,14 @@ class Get(Recalling):
     def work(self, lease: Lease) -> None:
         context, batch = lease.context(_Context), lease.payload(list[Entry])
         if batch[0].has_content:
-            wait_for_tape(self._repo, lease, batch[0].location[0])
+            wait_for_tape(self._repo, lease, pack_of(batch[0]))
         access = self._rights.of(context.requester, bool(lease.task.role))
         run, attempt = str(lease.job_id), lease.task.failures
         with (
             awaiting_tape(self._repo, lease),
             access.file_ops(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
-            read = partial(read_files, self._repo, batch[0].location[0])
+            read = PackReader(self._repo).read_files
             lease.complete(*deliver(delivery, batch, read, lease.advance))
 
     def finish(self, lease: Lease) -> None:

@@ -11,6 +11,7 @@ from longhold.config.settings import GetSettings
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.archived import PAGE
 from longhold.nearline.get_directories import DirectoryMaker, Source
+from longhold.packio.content import content_size, pack_of, sort_key
 from longhold.util.iterate import batched
 from longhold.util.spill import Spill
 
@@ -27,22 +28,19 @@ def plan_pages(source: Source, maker: DirectoryMaker, limits: GetSettings) -> It
     with Spill() as shared:
         for page in batched(source, 2 * PAGE):
             made, findings = maker.make_for(page)
-            shared.update((_location_key(e), msgspec.msgpack.encode(e)) for e in page if e.shared)
-            batches = list(_batches(([e] for e in page if not e.shared), limits))
-            packs = {entry.location[0] for entry in page if entry.has_content}
+            linked = (entry for entry in page if entry.shared)
+            shared.update((sort_key(entry) + entry.path, msgspec.msgpack.encode(entry)) for entry in linked)
+            batches = list(_batches(([entry] for entry in page if not entry.shared), limits))
+            packs = {pack_of(entry) for entry in page if entry.has_content}
             yield GetPlanPage(made, source.findings + findings, batches, packs)
             source.findings.clear()
         for batch in _batches(_names_together(shared), limits, in_order=True):
             yield GetPlanPage(Tally(), [], [batch], set())
 
 
-def _location_key(entry: Entry) -> bytes:
-    return b"".join(number.to_bytes(8) for number in entry.location) + entry.path
-
-
 def _names_together(shared: Spill) -> Iterator[list[Entry]]:
-    for _, group in groupby(shared.items(), key=lambda pair: pair[0][:16]):
-        yield [msgspec.msgpack.decode(value, type=Entry) for _, value in group]
+    entries = (msgspec.msgpack.decode(value, type=Entry) for _, value in shared.items())
+    return (list(names) for _, names in groupby(entries, sort_key))
 
 
 def _batches(
@@ -58,7 +56,7 @@ def _batches(
         first = names[0]
         if first.kind == "directory":
             continue
-        pack = (first.content_pack or first.pack) if first.has_content else 0
+        pack = pack_of(first) if first.has_content else 0
         if in_order and filling and pack not in filling:
             yield filling.popitem()[1]
         filling[pack] += names
@@ -71,5 +69,4 @@ def _batches(
 
 def planned_for(batches: list[list[Entry]]) -> Tally:
     of_files = [batch for batch in batches if batch[0].has_content]
-    sizes = (sum({entry.offset: entry.size for entry in batch}.values()) for batch in of_files)
-    return Tally(planned_files=sum(map(len, of_files)), planned_size=sum(sizes))
+    return Tally(planned_files=sum(map(len, of_files)), planned_size=sum(map(content_size, of_files)))

@@ -13,7 +13,8 @@ from longhold.nearline.find import at_paths
 from longhold.nearline.safety import SafetyCheck
 from longhold.nearline.selection import Selection, select, selected
 from longhold.packio import streaming
-from longhold.packio.reader import read_files
+from longhold.packio.content import content_of
+from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
 
@@ -72,7 +73,8 @@ class InCatalog(Archived):
     def is_offline(self, file: Entry) -> bool:
         if not (self._repo.has_tape and file.has_content):
             return False
-        having = [copy.store for copy in self._copies(file.location[0]) if not copy.lacks(file.offset)]
+        ref = content_of(file)
+        having = [copy.store for copy in self._copies(ref.pack) if not ref.has_failed_in(copy)]
         return bool(having) and set(having).isdisjoint(self._repo.online)
 
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
@@ -82,7 +84,7 @@ class InCatalog(Archived):
         return streaming.stream(self._repo, file, wanted)
 
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
-        return read_files(self._repo, files[0].location[0], files, consume)
+        return PackReader(self._repo).read_files(files, consume)
 
 
 class NewestAcrossHoldings(InCatalog):

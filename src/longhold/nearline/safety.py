@@ -1,14 +1,13 @@
 """Whether each copy that the policy asks for could give entries back."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.model import Entry, Version
 from longhold.nearline.archived import unfinished
-from longhold.packio.checking import drain
-from longhold.packio.reader import read_from_copy
+from longhold.packio.content import ContentRef, content_of
+from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
 
@@ -26,7 +25,7 @@ class SafetyCheck:
         unsafe = {entry.path: why for entry in entries if (why := self._doubt(entry))}
         files = [entry for entry in entries if entry.has_content and entry.path not in unsafe]
         lost = self._lost(files) if self._read_back else {}
-        return unsafe | {file.path: lost[file.location] for file in files if file.location in lost}
+        return unsafe | {file.path: why for file in files if lost and (why := lost.get(content_of(file)))}
 
     def _doubt(self, entry: Entry) -> str | None:
         if why := unfinished(self._newest, entry):
@@ -51,24 +50,15 @@ class SafetyCheck:
                 return f"the store '{store}' has not brought it to tape yet"
         return self._checker.shared_file(entry)
 
-    def _lost(self, wanted: list[Entry]) -> dict[tuple[int, int], str]:
-        """Read each copy, since this may be the last chance to find it rotten."""
-        by_pack: dict[int, dict[int, Entry]] = defaultdict(dict)
-        for file in wanted:
-            by_pack[file.location[0]][file.offset] = file
-        lost: dict[tuple[int, int], str] = {}
-        for number, by_offset in by_pack.items():
-            files, stored = [by_offset[offset] for offset in sorted(by_offset)], self._repo.locate(number)[0]
-            assert stored
-            for store in self._repo.policy.copies:
-                try:
-                    failed, why = read_from_copy(
-                        self._repo, number, stored.pack, store, files, lambda _, c: drain(c, self._advance)
-                    )
-                except StoreUnavailable as error:
-                    # What is offline has been looked at, and is not recalled for this.
-                    failed, why = [] if isinstance(error.__cause__, Offline) else files, str(error)
-                else:
-                    why += "; `longhold verify --repair` repairs it, or says what else to do"
-                lost |= {file.location: why for file in failed}
+    def _lost(self, files: list[Entry]) -> dict[ContentRef, str]:
+        """Read the files from each copy, since the user may be about to remove the originals."""
+        lost: dict[ContentRef, str] = {}
+        reader, advice = (
+            PackReader(self._repo),
+            "`longhold verify --repair` repairs it, or says what else to do",
+        )
+        for store in self._repo.policy.copies:
+            for ref, error in reader.check_files(files, self._repo.stores[store], self._advance).items():
+                if not isinstance(error, Offline):  # An offline copy has been checked without a recall.
+                    lost[ref] = str(error) if isinstance(error, StoreUnavailable) else f"{error}; {advice}"
         return lost

@@ -9,6 +9,7 @@ from longhold.jobs.queue import JobQueue
 from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Holding, Tally
 from longhold.nearline.selection import select, selected
+from longhold.packio.content import pack_of
 from longhold.tiering.recall import Recalling
 from longhold.tiering.tape_wait import announce, start_recall
 from longhold.util.names import count
@@ -47,7 +48,7 @@ class Stage(Recalling):
             selection = select(
                 catalog, holding, version, request.paths, request.on_this_machine, lease.advance
             )
-            numbers = {entry.location[0] for entry in selected(catalog, selection) if entry.has_content}
+            numbers = {pack_of(entry) for entry in selected(catalog, selection) if entry.has_content}
             findings = selection.findings
         announce(self._repo, lease, numbers)
         with catalog.reading() as tx:

@@ -11,7 +11,9 @@ from longhold.format.records import HoldingHead, PackAdded, PackRepacked, Versio
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity, records
 from longhold.model import Entry, Pack
-from longhold.packio.checking import inspect_copy
+from longhold.packio import copy_states
+from longhold.packio.checking import read_back
+from longhold.packio.pack_object import PackObject
 from longhold.repository import Repository, capacity
 from longhold.util.clock import now
 
@@ -21,7 +23,6 @@ class PackBuilder:
 
     def __init__(self, repo: Repository, lease: Lease, holding: HoldingHead, version: VersionHead) -> None:
         self.id = new_id()
-        self.key = pack_key(self.id)
         self.store = repo.primary
         self.info = {
             "Longhold-Holding": holding.uid,
@@ -33,7 +34,7 @@ class PackBuilder:
 
     def write(self, chunks: Iterable[bytes], max_size: int) -> None:
         try:
-            self.store.write(self.key, chunks, max_size)
+            PackObject(self.store, self.id).write(chunks, max_size)
         except StoreUnavailable:
             self._lease.confirm()  # If the job has ended, a sweep has taken the file, and the store is well.
             raise
@@ -41,7 +42,7 @@ class PackBuilder:
     def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
         """Check the stored bytes against the digests that were taken from the source."""
         files = [entry for entry in listed if entry.is_packed]
-        if inspect_copy(self.store, pack, files, lambda _: self._lease.advance()).state != "good":
+        if read_back(self.store, pack, files, lambda _: self._lease.advance()).state != "good":
             raise TryAgain(f"a pack did not read back from the store '{self.store.name}' as it was written")
         self._verified = True
 
@@ -53,7 +54,8 @@ class PackBuilder:
 def commit_pack(
     tx: Transaction, store: str, change: PackAdded | PackRepacked, listed: Sequence[Entry], verified: bool
 ) -> None:
-    packs.set_copy(tx, records.commit(tx, change, listed), Copy(store, "good"), now() if verified else None)
+    number = records.commit(tx, change, listed)
+    copy_states.note_written(tx, number, Copy(store, "good"), now() if verified else None)
     reservations.remove(tx, store, pack_key(change.pack.id))
 
 
@@ -65,7 +67,7 @@ def new_pack(
     capacity.require_room(repo, repo.primary)
     pack = PackBuilder(repo, lease, holding, version)
     with lease.transaction() as tx:
-        reservations.add(tx, pack.store.name, pack.key, lease.task.token)
+        reservations.add(tx, pack.store.name, pack_key(pack.id), lease.task.token)
     try:
         yield pack
         if not lease.completed:
@@ -77,5 +79,5 @@ def new_pack(
             committed = packs.is_known(tx, pack.id)
         if not committed:
             with suppress(LongholdError):
-                pack.store.delete(pack.key)
+                PackObject(pack.store, pack.id).delete()
         raise

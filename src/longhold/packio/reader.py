@@ -1,281 +1,262 @@
-"""Read files out of packs. No byte passes unchecked; a bad copy is marked and the next one is tried."""
+"""Read the checked bytes of files from the best copy. A bad copy is marked, and the next one is tried."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from operator import attrgetter
-
-from msgspec.structs import replace
+from itertools import chain
+from typing import NamedTuple
 
 from longhold.catalog import repacks
-from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
-from longhold.format.digests import Sha256
-from longhold.format.index import decode_index, pieced_together
-from longhold.format.layout import pack_key
-from longhold.format.records import PackAdded, PackRepacked
+from longhold.catalog.packs import Copy
+from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreUnavailable
+from longhold.format.digests import checked
 from longhold.model import Consumer, Entry, Pack
-from longhold.packio.copy_states import note_damaged, note_intact, note_missing, note_unreadable
+from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
+from longhold.packio.copy_reader import CopyReader, Located, ReadError
+from longhold.packio.indexes import read_index
+from longhold.packio.pack_object import PackObject
 from longhold.repository import Repository
 from longhold.stores.base import Store
+from longhold.util.names import show
 
-# Small files are fetched together, over gaps of up to this share of the store's span.
-_GAP_SHARE = 16
+# A file of up to this size is checked in full before any of its bytes is handed out.
+CHECKED_FIRST = 4 * 2**20
 
-PURGED = "it was deleted and purged while it was being read"
+_PURGED = "it was deleted and purged while it was being read"
 _NO_COPY = "no store in the settings is known to have its pack; `longhold rebuild` looks again"
+_NO_GOOD_COPY = "no good copy of the file is left"
 
 
 class OnTape(Offline):
+    """These packs must be recalled. If a `store` is given, they must be recalled in that store."""
+
     def __init__(self, message: str, packs: Sequence[int], store: str | None = None) -> None:
-        """With a `store`, no other will do."""
         super().__init__(message)
         self.store = store
         self.packs = packs
 
 
-def read_files(
-    repo: Repository, number: int, files: Sequence[Entry], consume: Consumer
-) -> list[tuple[Entry, str]]:
-    """Hand on `files`, which lie in this pack in order of offset. Returns those that no copy has, and why.
+class PackReader:
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
 
-    A purge or repair may have replaced the pack since the files were looked up. Its successor is read then.
+    def read_files(self, files: Iterable[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+        """Pass each file's bytes to `consume`. Return the files that no copy has, each with the reason.
+
+        The chunks of a large file raise at their end if they were wrong, and `consume` is then called again
+        with those of the next copy. Raise `OnTape` or the outage if a file may be in a copy out of reach.
+        """
+        lost = []
+        for number, group in group_by_pack(files).items():
+            search = _CopySearch(self._repo, number, group)
+            for candidate in search:
+                reader = CopyReader(candidate.source)
+                search.note_result(candidate, reader, reader.read_files(candidate.files, consume))
+            lost += search.lost()
+        return lost
+
+    def read_range(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        """Return the chunks of a range of the file. Raise at once if no copy can be read.
+
+        A large file is checked only if all of it is wanted, and raises before its last chunk if it is wrong.
+        """
+        if file.size > CHECKED_FIRST:
+            chunks = _LargeRead(self._repo, file, wanted).chunks()
+            return chain([next(chunks)], chunks)
+        found = []
+        for _, reason in self.read_files([file], lambda _, chunks: found.append(b"".join(chunks))):
+            raise _purged(file) if reason == _PURGED else Damaged(f"{_NO_GOOD_COPY}: {reason}")
+        return iter([found[0][wanted.start : wanted.stop]])
+
+    def check_files(
+        self, files: Iterable[Entry], store: Store, advance: Callable[[int], None]
+    ) -> dict[ContentRef, ReadError]:
+        """Read the files from this store alone, and return the error for each one that it cannot give."""
+        errors: dict[ContentRef, ReadError] = {}
+        for number, group in group_by_pack(files).items():
+            stored = self._repo.locate(number)[0]
+            assert stored
+            reader = CopyReader(PackObject(store, stored.pack.id))
+            distinct = {content_of(file): file for file in group}
+            failed = reader.read_files(list(distinct.items()), discarding(advance))
+            reader.record(self._repo, number)
+            errors |= dict.fromkeys((ref for ref, _ in failed), reader.error)
+        return errors
+
+
+def discarding(advance: Callable[[int], None] = lambda _: None) -> Consumer:
+    """Return a consumer that only reads the chunks to their end, so that they are checked."""
+
+    def consume(_: Entry, chunks: Iterable[bytes | memoryview]) -> None:
+        for chunk in chunks:
+            advance(len(chunk))
+
+    return consume
+
+
+class _Candidate(NamedTuple):
+    """A copy to try, and the files that are still wanted from it."""
+
+    number: int
+    copy: Copy
+    source: PackObject
+    files: list[Located]
+
+
+class _CopySearch:
+    """Yields the copies that may have some files of one pack, best first, until all files have been read.
+
+    A purge or repair may have replaced the pack since the files were looked up, and may do so during the
+    read. The successor is then tried first. The caller reports on each candidate with `note_result`.
     """
-    reading, tried = _Reading(repo, files, consume), set[int | None]()
-    while reading.left and (current := pack_in_use(repo, number)) not in tried:
-        tried.add(current)
-        if current != number:
-            reading.from_successor(current)
-        if reading.left:  # The copies of a retired pack stay for a while, and still have the purged files.
-            reading.from_pack(number, [(file, file) for file in reading.left.values()])
-    return reading.lost()
 
+    def __init__(self, repo: Repository, number: int, files: Sequence[Entry]) -> None:
+        self.read_error: LongholdError | None = None  # The latest I/O error, or a successor's bad index.
+        self._repo = repo
+        self._number = number
+        # These three are keyed by the identity of the entry.
+        self._unread = {id(file): (content_of(file), file) for file in files}
+        self._reasons: dict[int, str] = {}
+        self._purged: set[int] = set()
+        self._outage: StoreUnavailable | None = None
 
-def pack_in_use(repo: Repository, number: int) -> int | None:
-    """The pack itself, or the one that has replaced it. None if a purge has left nothing of it."""
-    with repo.catalog.reading() as tx:
-        if not repacks.retired_among(tx, [number]):
-            return number
-        return repacks.in_place_of(tx, repacks.origin_of(tx, number))
+    def __iter__(self) -> Iterator[_Candidate]:
+        tried: set[int | None] = set()
+        while self._unread and (current := self._pack_in_use()) not in tried:
+            tried.add(current)
+            if current != self._number:
+                yield from self._copies(self._follow(current))
+            # The copies of a retired pack stay for a while, and still have the purged files.
+            yield from self._copies(list(self._unread.values()))
 
+    def note_result(self, candidate: _Candidate, reader: CopyReader, failed: Sequence[Located]) -> None:
+        """Record what the reader has found. All of the candidate's files but `failed` have been read."""
+        reader.record(self._repo, candidate.number)
+        reasons = dict.fromkeys((id(file) for _, file in failed), str(reader.error))
+        self._reasons |= reasons
+        for _, file in candidate.files:
+            if id(file) not in reasons:
+                self._unread.pop(id(file), None)
+        if isinstance(reader.store_error, StoreUnavailable):
+            self._note_outage(reader.store_error, candidate.number)
+        elif reader.store_error and not reader.is_cut_off:
+            self.read_error = reader.store_error
 
-def moved_into(repo: Repository, successor: int, files: Iterable[Entry]) -> list[tuple[Entry, Entry]]:
-    """Each of the files that the successor has, with an entry that says where it lies there."""
-    stored, copies = repo.locate(successor)
-    if not stored:
-        return []
-    try:
-        offsets = _offsets_by_digest(stored.pack, tuple(repo.stores[copy.store] for copy in copies))
-    except Offline as error:
-        raise OnTape(str(error), [successor]) from error
-    return [
-        (file, replace(file, pack=successor, content_pack=None, offset=offsets[file.sha256]))
-        for file in files
-        if file.sha256 in offsets
-    ]
+    def lost(self) -> list[tuple[Entry, str]]:
+        """Return each unread file with the reason. Raise if a copy that is out of reach may have one."""
+        if self._outage and self._unread.keys() - self._purged:
+            raise self._outage
+        return [
+            (file, _PURGED if key in self._purged else self._reasons.get(key, _NO_COPY))
+            for key, (_, file) in self._unread.items()
+        ]
+
+    def _copies(self, files: list[Located]) -> Iterator[_Candidate]:
+        if not files:
+            return
+        stored, copies = self._repo.locate(files[0][0].pack)
+        copies.sort(key=lambda copy: all(ref.offset in copy.damaged_offsets for ref, _ in files))
+        for copy in copies:
+            if not stored or not files:
+                return
+            source = PackObject(self._repo.stores[copy.store], stored.pack.id)
+            yield _Candidate(stored.number, copy, source, files)
+            files = [located for located in files if id(located[1]) in self._unread]
+
+    def _pack_in_use(self) -> int | None:
+        """Return the pack itself or the one that has replaced it, or None if a purge has left nothing."""
+        with self._repo.catalog.reading() as tx:
+            if not repacks.retired_among(tx, [self._number]):
+                return self._number
+            return repacks.in_place_of(tx, repacks.origin_of(tx, self._number))
+
+    def _follow(self, successor: int | None) -> list[Located]:
+        """Return the places of the unread files in the successor. A file that it lacks has been purged."""
+        stored, copies = self._repo.locate(successor) if successor else (None, [])
+        moved = []
+        if stored:
+            try:
+                stores = tuple(self._repo.stores[copy.store] for copy in copies)
+                offsets = _offsets_by_digest(stored.pack, stores)
+            except StoreUnavailable as outage:
+                self._note_outage(outage, stored.number)
+                return []
+            except Damaged as error:
+                self.read_error = error
+                self._reasons |= dict.fromkeys(self._unread, str(error))
+                return []
+            moved = [
+                (ContentRef(stored.number, offsets[ref.sha256], ref.size, ref.sha256), file)
+                for ref, file in self._unread.values()
+                if ref.sha256 in offsets
+            ]
+        self._purged = self._unread.keys() - {id(file) for _, file in moved}
+        return sorted(moved, key=lambda located: located[0].offset)
+
+    def _note_outage(self, outage: StoreUnavailable, number: int) -> None:
+        if not isinstance(self._outage, OnTape):  # A recall is better than a wait for a store that is down.
+            self._outage = OnTape(str(outage), [number]) if isinstance(outage, Offline) else outage
 
 
 @lru_cache(maxsize=2)  # An open file asks again for each range that it reads.
 def _offsets_by_digest(pack: Pack, stores: tuple[Store, ...]) -> dict[bytes | None, int]:
-    """Files are found by content, as another file may now lie at the offset of one that was purged."""
+    """Find files by their content, because another file may now lie at the offset of a purged one."""
     return {line.sha256: line.offset for line in read_index(stores, pack) if line.is_packed}
 
 
-class _Reading:
-    """The files that are still to be handed on, and what has gone wrong so far."""
+class _LargeRead:
+    """Streams a range of a large file. If a copy fails on the way, the next one continues from that byte."""
 
-    def __init__(self, repo: Repository, files: Sequence[Entry], consume: Consumer) -> None:
-        self.left = {id(file): file for file in files}
+    def __init__(self, repo: Repository, file: Entry, wanted: range) -> None:
         self._repo = repo
-        self._consume = consume
-        self._reasons: dict[int, str] = defaultdict(lambda: _NO_COPY)
-        self._purged: set[int] = set()
-        self._outage: BaseException | None = None
+        self._file = file
+        self._wanted = wanted
+        self._used: dict[tuple[ContentRef, str], PackObject] = {}  # The copies that have given bytes.
+        self._has_given_up = False
 
-    def from_successor(self, successor: int | None) -> None:
+    def chunks(self) -> Iterator[bytes]:
+        digest = self._file.sha256 if len(self._wanted) == self._file.size else None
         try:
-            moved = moved_into(self._repo, successor, self.left.values()) if successor else []
-        except StoreUnavailable as outage:
-            self._note_outage(outage)
-        except Damaged as error:
-            self._reasons |= dict.fromkeys(self.left, str(error))
-        else:
-            self._purged = self.left.keys() - {id(file) for file, _ in moved}
-            if successor and moved:
-                self.from_pack(successor, moved)
-
-    def from_pack(self, number: int, pairs: list[tuple[Entry, Entry]]) -> None:
-        """Each pair is a file as the caller knows it, and as it lies in this pack."""
-        known = {id(placed): file for file, placed in pairs}
-        files = sorted((placed for _, placed in pairs), key=attrgetter("offset"))
-
-        def consume(placed: Entry, chunks: Iterable[bytes | memoryview]) -> None:
-            self._consume(known[id(placed)], chunks)
-
-        stored, copies = self._repo.locate(number)
-        for copy in copies:
-            if not files or not stored:
-                break
-            try:
-                files, why = read_from_copy(self._repo, number, stored.pack, copy.store, files, consume)
-                self._reasons |= {id(known[id(placed)]): why for placed in files}
-            except _CutOff as cut_off:
-                files, outage = cut_off.unread, cut_off.__cause__
-                self._note_outage(OnTape(str(outage), [number]) if isinstance(outage, Offline) else outage)
-        for key in known.keys() - set(map(id, files)):
-            del self.left[id(known[key])]
-
-    def lost(self) -> list[tuple[Entry, str]]:
-        if self._outage and self.left.keys() - self._purged:
-            raise self._outage
-        return [
-            (one, PURGED if key in self._purged else self._reasons[key]) for key, one in self.left.items()
-        ]
-
-    def _note_outage(self, outage: BaseException | None) -> None:
-        """A recall is preferred to a wait for a store that is down."""
-        if not isinstance(self._outage, OnTape):
-            self._outage = outage
-
-
-def read_from_copy(
-    repo: Repository, number: int, pack: Pack, store: str, files: Sequence[Entry], consume: Consumer
-) -> tuple[list[Entry], str]:
-    """Like `read_files`, from one store. Returns the files that it could not give, and why."""
-    reader = CopyReader(repo.stores[store], pack)
-    try:
-        reader.read(files, consume)
-    except StoreUnavailable as error:
-        _record(repo, number, store, reader)
-        raise _CutOff(str(error), reader.failed + list(files[reader.passed :])) from error
-    except ObjectMissing as error:
-        note_missing(repo, number, store)
-        return reader.failed + list(files[reader.passed :]), str(error)
-    _record(repo, number, store, reader)
-    return reader.failed, reader.reason
-
-
-def _record(repo: Repository, number: int, store: str, reader: "CopyReader") -> None:
-    unreadable = {file.offset for file in reader.unreadable}
-    if damaged := {file.offset for file in reader.failed} - unreadable:
-        note_damaged(repo, number, store, damaged)
-    if unreadable:
-        note_unreadable(repo, number, store, unreadable)
-    clear_marks(repo, number, store, reader.intact)
-
-
-def clear_marks(repo: Repository, number: int, store: str, intact: Collection[int]) -> None:
-    """The files at these offsets have matched their checksums. The catalog is written only if need be."""
-    for copy in repo.locate(number)[1]:
-        if copy.store == store and (marked := list(filter(copy.lacks, intact))):
-            note_intact(repo, number, store, marked)
-
-
-class _CutOff(StoreUnavailable):
-    def __init__(self, message: str, unread: list[Entry]) -> None:
-        super().__init__(message)
-        self.unread = unread
-
-
-class CopyReader:
-    """Reads from one copy of a pack, and keeps count of how far it got."""
-
-    def __init__(self, store: Store, pack: Pack) -> None:
-        self.failed: list[Entry] = []
-        self.unreadable: list[Entry] = []  # Those of `failed` for which the store gave an error.
-        self.intact: set[int] = set()  # The offsets of the files that have matched their checksums.
-        self.passed = 0
-        self.reason = f"its copy in the store '{store.name}' is damaged (pack {pack.id})"
-        self._store = store
-        self._key = pack_key(pack.id)
-
-    def read(self, files: Sequence[Entry], consume: Consumer) -> None:
-        for span in _spans(files, self._store.span):
-            if len(span) > 1 and (content := self._fetch(span)) is not None:
-                start = span[0].offset
-                for file in span:
-                    part = content[file.offset - start : file.offset - start + file.size]
-                    if hashlib.sha256(part).digest() == file.sha256:
-                        self.intact.add(file.offset)
-                        consume(file, (part,))
-                    else:
-                        self.failed.append(file)
-                    self.passed += 1
-            else:
-                for file in span:
-                    self._read_alone(file, consume)
-                    self.passed += 1
-
-    def _fetch(self, span: list[Entry]) -> memoryview | None:
-        start = span[0].offset
-        try:
-            return memoryview(self._store.read_all(self._key, start, span[-1].offset + span[-1].size - start))
-        except ObjectMissing:
-            raise
-        except StoreError:
-            return None  # One bad sector must not cost the files beside it.
-
-    def _read_alone(self, file: Entry, consume: Consumer) -> None:
-        try:
-            consume(file, self._checked(file))
-        except ObjectMissing:
-            raise
+            yield from checked(self._unchecked_chunks(), len(self._wanted), digest)
         except Damaged:
-            self.failed.append(file)
-        except StoreError as error:
-            self.failed.append(file)
-            self.unreadable.append(file)
-            self.reason = str(error)
+            if self._has_given_up:
+                raise
+            if store := self._record_checksum(has_matched=False):
+                raise Damaged(f"the file's copy in the store '{store}' is damaged") from None
+            raise Damaged("one of the copies that the file was read from is damaged") from None
+        if digest:
+            self._record_checksum(has_matched=True)
 
-    def _checked(self, file: Entry) -> Iterator[bytes]:
-        digest = Sha256(file.size)
-        for chunk in self._store.read(self._key, file.offset, file.size):
-            digest.update(chunk)
-            yield chunk
-        if digest.digest() != file.sha256:
-            raise Damaged(self.reason)
-        self.intact.add(file.offset)
+    def _unchecked_chunks(self) -> Iterator[bytes]:
+        position, stop = self._wanted.start, self._wanted.stop
+        search = _CopySearch(self._repo, pack_of(self._file), [self._file])
+        for candidate in search:
+            ref, reader = candidate.files[0][0], CopyReader(candidate.source)
+            # A range has no checksum, so a copy in which the file has failed before is first read in full.
+            is_suspect = ref.offset in candidate.copy.damaged_offsets
+            if not (is_suspect and reader.read_files(candidate.files, discarding())):
+                reader.record(self._repo, candidate.number)
+                reader = CopyReader(candidate.source)
+                for chunk in reader.read_range(ref, position, stop):
+                    self._used[ref, reader.store_name] = candidate.source
+                    position += len(chunk)
+                    yield chunk
+                if position == stop and not reader.store_error:
+                    return
+            search.note_result(candidate, reader, candidate.files)
+        self._has_given_up = True
+        ((_, reason),) = search.lost()
+        raise _purged(self._file) if reason == _PURGED else search.read_error or Damaged(_NO_GOOD_COPY)
+
+    def _record_checksum(self, has_matched: bool) -> str | None:
+        """If one copy has given all the bytes, record the result for it and return the name of its store."""
+        if len(self._used) != 1:
+            return None
+        (((ref, store), source),) = self._used.items()
+        reader = CopyReader(source)
+        (reader.intact if has_matched else reader.damaged).add(ref.offset)
+        reader.record(self._repo, ref.pack)
+        return store
 
 
-def _spans(files: Sequence[Entry], limit: int) -> Iterator[list[Entry]]:
-    span: list[Entry] = []
-    start = end = 0
-    for file in files:
-        if span and (file.offset - end > limit // _GAP_SHARE or file.offset + file.size - start > limit):
-            yield span
-            span = []
-        if not span:
-            start = file.offset
-        span.append(file)
-        end = file.offset + file.size
-    if span:
-        yield span
-
-
-def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> list[Entry]:
-    """The index of the record's pack, with the present numbers of the packs that its hard links lead to."""
-    listed, renumbered = read_index(stores, change.pack), dict(change.renumbered or ())
-    for place, entry in enumerate(listed if renumbered else ()):
-        if entry.content_pack in renumbered:
-            entry.content_pack = renumbered[entry.content_pack]
-            listed[place] = entry if entry.content_pack else Entry(entry.path, "deleted")
-    return listed
-
-
-def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
-    """From the first store that has it whole, or else from the parts of all. Else raises `Damaged`."""
-    reason, variants = f"no store has pack {pack.id}", []
-    outage: StoreUnavailable | None = None
-    for store in stores:
-        try:
-            variants.append(store.read_all(pack_key(pack.id), pack.index_offset, pack.index_size))
-            return decode_index(pack, variants[-1])
-        except ObjectMissing:
-            continue
-        except StoreUnavailable as error:
-            outage = outage or error
-        except (Damaged, StoreError) as error:
-            reason = str(error)
-    if variants[1:] and (whole := pieced_together(pack, variants)):
-        return decode_index(pack, whole)
-    raise outage or Damaged(reason)
+def _purged(file: Entry) -> NotFound:
+    return NotFound(f"{show(file.path)} cannot be read: {_PURGED}")

@@ -16,9 +16,10 @@ from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.model import Entry
 from longhold.packio import streaming
+from longhold.packio.availability import require_online
 from longhold.packio.builder import new_pack
-from longhold.packio.checking import require_online
-from longhold.packio.reader import read_entries, read_files
+from longhold.packio.indexes import read_entries
+from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
 _IN_MEMORY = 4 * 2**20
@@ -161,8 +162,9 @@ def _groups(lines: list[Entry]) -> Iterator[list[Entry]]:
 
 def _read(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, bytes]:
     found: dict[int, bytes] = {}
-    for _, why in read_files(
-        repo, stored.number, files, lambda file, chunks: found.update({file.offset: b"".join(chunks)})
+    placed = (replace(file, pack=stored.number) for file in files)
+    for _, why in PackReader(repo).read_files(
+        placed, lambda file, chunks: found.update({file.offset: b"".join(chunks)})
     ):
         raise TryAgain(why)  # The damage is marked, so the next try knows of it.
     return found

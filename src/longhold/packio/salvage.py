@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, ObjectMissing, StoreError
-from longhold.format.layout import pack_key
-from longhold.packio.checking import files_of
-from longhold.packio.reader import read_index
+from longhold.packio.indexes import packed_files, read_index
+from longhold.packio.pack_object import PackObject
 from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 
@@ -34,7 +33,7 @@ class Salvage:
         # Headers come from a copy with a sound index. A lost file stays as the target has it.
         self._soundest = min(copies, key=lambda copy: (not copy.has_index, len(copy.damaged_offsets)))
         self._copies = sorted(copies, key=lambda copy: (copy.store != target, copy != self._soundest))
-        self.files = files_of(repo, stored, repo.stores[self._soundest.store])
+        self.files = packed_files(repo, stored, repo.stores[self._soundest.store])
         self._lost = frozenset.intersection(*(copy.damaged_offsets for copy in copies))
 
     def has_all_that_is_left(self, result: Copy) -> bool:
@@ -67,7 +66,7 @@ class Salvage:
             position = max(boundary, start)
             size = min(boundary + step, end) - position
             try:
-                yield store.read_all(pack_key(self._pack.id), position, size).ljust(size, b"\0")
+                yield PackObject(store, self._pack.id).read_all(position, size).ljust(size, b"\0")
             except StoreError as error:
                 if step == _SECTOR or isinstance(error, ObjectMissing):
                     yield bytes(size)

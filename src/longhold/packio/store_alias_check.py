@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from longhold.catalog import reservations
 from longhold.catalog.packs import StoredPack
 from longhold.errors import DiskFull, ObjectMissing, SettingsError, StoreUnavailable
 from longhold.format.layout import new_id, pack_key, record_key
 from longhold.jobs.lease import Lease
-from longhold.packio.sweep import fresh_keys, sweep
+from longhold.packio.sweep import abandon, fresh_keys, sweep
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
@@ -34,8 +33,7 @@ def refuse_aliases(repo: Repository, lease: Lease, store: Store, others: Iterabl
                 hint = "Keep one of them in the settings. If its name is a new one, run `longhold rebuild`."
                 raise SettingsError(f"the stores '{store.name}' and '{other.name}' are the same place", hint)
         with lease.transaction() as tx:
-            reservations.remove(tx, store.name, key)
-            reservations.add(tx, store.name, key, reservations.NO_LEASE)
+            abandon(tx, store.name, key)
     sweep(repo)
     return unasked
 

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from longhold.catalog import packs, repacks, reservations
-from longhold.catalog.packs import Copy
+from longhold.catalog import Transaction, packs, repacks, reservations
 from longhold.errors import LongholdError
-from longhold.format.layout import new_id, pack_id_of
+from longhold.format.layout import new_id, pack_id_of, pack_key
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity
+from longhold.model import Pack
+from longhold.packio import copy_states
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
@@ -44,6 +45,18 @@ def reserve_unfinished(lease: Lease, store: Store, key: str) -> str:
     return reservation
 
 
+def abandon(tx: Transaction, store: str, key: str) -> None:
+    """Give up a key, so that the next sweep deletes its object."""
+    reservations.remove(tx, store, key)
+    reservations.add(tx, store, key, reservations.NO_LEASE)
+
+
+def abandon_pack(tx: Transaction, store: str, pack: Pack) -> None:
+    """Let the next sweep delete the object under the pack's own key, unless that key is reserved already."""
+    if not reservations.is_reserved(tx, store, key := pack_key(pack.id)):
+        reservations.add(tx, store, key, reservations.NO_LEASE)
+
+
 def sweep(repo: Repository) -> None:
     """Remove the objects of abandoned tasks. What cannot be removed now stays reserved for the next sweep."""
     with repo.catalog.reading() as tx:
@@ -67,7 +80,7 @@ def _remove_unfinished(repo: Repository, store: Store, reservation: str) -> None
         reservations.remove(tx, store.name, reservation)
         # The write may have ended after a purge removed the pack.
         for number in repacks.retired_among(tx, packs.numbers_of(tx, [pack_id_of(key) or ""]).values()):
-            packs.set_copy(tx, number, Copy(store.name, "obsolete"))
+            copy_states.note_leftover(tx, number, store.name)
 
 
 def _remove(repo: Repository, store: Store, key: str) -> None:
@@ -86,4 +99,4 @@ def _remove(repo: Repository, store: Store, key: str) -> None:
             reservations.remove(tx, store.name, key)
         if not was_copy and packs.has_loose_copy(tx, pack_id, store.name):
             # All that happened during the delete, which may have taken the new object.
-            packs.add_damage(tx, packs.number_of(tx, pack_id), store.name, "missing")
+            copy_states.note_missing(tx, packs.number_of(tx, pack_id), store.name)

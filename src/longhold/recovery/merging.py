@@ -38,7 +38,7 @@ from longhold.journal.records import commit
 from longhold.lifecycle import deletion
 from longhold.model import Deletion, Door, Finding, Holding, Severity
 from longhold.model.deletions import subject_of
-from longhold.packio.reader import read_index
+from longhold.packio.indexes import read_index
 from longhold.recovery.record_sources import RecordSource
 from longhold.stores.base import Store
 

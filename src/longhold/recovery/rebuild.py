@@ -22,6 +22,7 @@ from longhold.journal import identity
 from longhold.journal.divergence import Forked
 from longhold.journal.records import store_owed
 from longhold.model import Finding, Severity
+from longhold.packio import copy_states
 from longhold.recovery import record_sources
 from longhold.recovery.merging import Merge
 from longhold.recovery.record_sources import MainHistory
@@ -91,7 +92,9 @@ def _read_history(
     if result.had_catalog:
         sources.append(record_sources.in_catalog(tx, closer.enter_context(Spill())))
     else:
-        packs.forget_copies(tx)  # Otherwise what is known of damage is kept, as the stores do not say it.
+        copy_states.forget_copies(
+            tx
+        )  # Otherwise what is known of damage is kept, as the stores do not say it.
     journal.clear(tx)
     reservations.clear(tx)
     journal.set_archive_id(tx, archive_id)
@@ -141,7 +144,7 @@ def _note_stores(
         if force:
             journal.forget_store(tx, name)
             tape.forget(tx, name)
-            packs.forget_copies(tx, except_in=[store.name for store in stores])
+            copy_states.forget_copies(tx, except_in=[store.name for store in stores])
         else:
             # It may only be unmounted, and a new store in its place would reuse its record numbers.
             journal.set_stored_up_to(tx, name, 0)

@@ -6,13 +6,14 @@ from msgspec import Struct
 
 from longhold.catalog import Transaction, journal, packs, repacks
 from longhold.catalog.apply import apply, forget_applied
-from longhold.catalog.packs import Copy, StoredPack
+from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, ObjectMissing
-from longhold.format.layout import pack_key
 from longhold.format.records import PackAdded, PackRepacked, PacksRetired, Record, decode_record
-from longhold.format.shifts import shifted
 from longhold.model import Entry, Finding
-from longhold.packio.reader import read_entries, read_index
+from longhold.packio import copy_states
+from longhold.packio.availability import has_full_size
+from longhold.packio.content import move_link
+from longhold.packio.indexes import read_entries, read_index
 from longhold.recovery.tape_metadata import TapeMetadata
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -64,7 +65,7 @@ class Replay:
             for stored in some:
                 self._find_copies(stored)
             after = some[-1].number
-        packs.forget_copies(tx, except_in=list(self._repo.stores))
+        copy_states.forget_copies(tx, except_in=list(self._repo.stores))
 
     def _note_succession(self, record: Record) -> None:
         if isinstance(change := record.change, PackRepacked):
@@ -129,32 +130,27 @@ class Replay:
     def _with_link_moved(self, entry: Entry) -> Entry:
         if entry.content_pack in self._successors:
             for number in filter(None, list(self._line_of(entry.content_pack))[1:]):
-                entry.content_pack, entry.offset = (
-                    number,
-                    shifted(self._repacked(number).shifts, entry.offset),
-                )
+                move_link(entry, number, self._repacked(number).shifts)
         return entry
 
     def _find_copies(self, stored: StoredPack) -> None:
         tx, (number, _, pack) = self._tx, stored
         standing = repacks.standing_of(tx, number)
-        marked = {copy.store for copy in packs.copies_of(tx, number) if copy.state != "missing"}
         found = False
         for store in self._stores:
             if isinstance(store, TapeMetadata) and (is_on_tape := store.holds(pack.id)) is not None:
                 found = True
-                if is_on_tape and store.name not in marked:
-                    packs.set_copy(tx, number, Copy(store.name, "good"))
+                if is_on_tape:
+                    copy_states.note_found(tx, number, store.name, is_whole=True)
                 continue
             try:
-                is_whole = store.stat(pack_key(pack.id)).size == pack.size and not standing.is_unlisted
+                is_whole = has_full_size(store, pack) and not standing.is_unlisted
                 found = True
-                if store.name not in marked or not is_whole:
-                    packs.set_copy(tx, number, Copy(store.name, "good" if is_whole else "broken"))
+                copy_states.note_found(tx, number, store.name, is_whole)
             except ObjectMissing:
                 if store.name in self._repo.policy.copies and not standing.retired:
-                    packs.add_damage(tx, number, store.name, "missing")
+                    copy_states.note_missing(tx, number, store.name)
                 else:  # It may have been evicted since the catalog's backup.
-                    packs.remove_copy(tx, number, store.name)
+                    copy_states.note_removed(tx, number, store.name)
         if not found and not standing.retired:
-            packs.set_copy(tx, number, Copy(self._stores[0].name, "missing"))
+            copy_states.note_found_nowhere(tx, number, self._stores[0].name)

@@ -2,18 +2,12 @@
 
 from collections.abc import Iterator
 
-from longhold.catalog import Catalog, Transaction, tape
+from longhold.catalog import Catalog, tape
 from longhold.errors import StoreError
 from longhold.format.bundle import bundle_key
 from longhold.format.layout import pack_id_of
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
-
-
-def object_of(tx: Transaction, store: str, key: str) -> str:
-    """The key of the object that holds this pack."""
-    slot = tape.slot_of(tx, store, pack_id_of(key) or "")
-    return bundle_key(slot.bundle) if slot else key
 
 
 class BundledStore(StoreWrapper):

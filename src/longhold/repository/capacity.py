@@ -31,7 +31,7 @@ def excess(repo: Repository, store: Store) -> int:
     return fill.used - int(policy.evict_to * fill.capacity)
 
 
-def can_take_back(repo: Repository, store: Store, size: int) -> bool:
+def has_room_for_recall(repo: Repository, store: Store, size: int) -> bool:
     """Half of the room above the high watermark is kept for new data."""
     fill = fill_of(repo, store)
     return not fill or fill.used + size <= fill.capacity * (1 + repo.policy.evict_above) / 2

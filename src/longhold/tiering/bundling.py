@@ -1,7 +1,6 @@
 """Write bundles and ledgers to a tape store, and count them once its server has them on tape."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -13,15 +12,14 @@ from zlib_ng import zlib_ng
 
 from longhold.catalog import Transaction, events, journal, packs, reservations, tape
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.errors import Damaged, LongholdError, ObjectMissing, Offline, StoreError, TryAgain
+from longhold.errors import Damaged, LongholdError, ObjectMissing
 from longhold.format import FORMAT_VERSION, bundle
-from longhold.format.header import padding
-from longhold.format.layout import new_id, pack_key, record_key
+from longhold.format.layout import new_id, record_key
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity
-from longhold.packio.checking import verify_copy
-from longhold.packio.reader import OnTape
-from longhold.packio.sweep import fresh_keys
+from longhold.packio import copy_states
+from longhold.packio.bundle_content import BadBundleSource, BundleContent
+from longhold.packio.sweep import abandon_pack, fresh_keys
 from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 from longhold.util.clock import now
@@ -29,57 +27,41 @@ from longhold.util.clock import now
 _SMALL = (bundle.LEDGERS, bundle.INDEXES)
 
 
-class _BadSource(Exception):
-    def __init__(self, stored: StoredPack, source: Store) -> None:
-        self.stored, self.source = stored, source
-
-
 def write_bundle(
     repo: Repository, lease: Lease, target: Store, wanted: Sequence[StoredPack], moving: bool = False
 ) -> list[StoredPack]:
     """Returns those that have no whole copy to bring. Packs that are `moving` lie in a stale bundle there."""
     identity.check(repo, target)
-    ruled_out = {(stored.number, target.name) for stored in wanted if not moving}
+    content = BundleContent(repo, lease, wanted, not_from=None if moving else target.name)
     while True:
-        chosen = [(stored, _source(repo, stored, ruled_out)) for stored in wanted]
         try:
-            if found := [(stored, source) for stored, source in chosen if source]:
-                _write(lease, target, found, moving)
-            return [stored for stored, source in chosen if not source]
-        except _BadSource as bad:
-            ruled_out.add((bad.stored.number, bad.source.name))
-            if verify_copy(repo, bad.stored, bad.source, lambda _: lease.advance()).state == "good":
-                raise TryAgain(f"the store '{bad.source.name}' gave wrong bytes once") from None
+            if chosen := content.choose_sources():
+                _write(lease, target, content, chosen, moving)
+            included = {stored.number for stored in chosen}
+            return [stored for stored in wanted if stored.number not in included]
+        except BadBundleSource as bad:
+            content.rule_out(bad)
 
 
-def _source(repo: Repository, stored: StoredPack, ruled_out: set[tuple[int, str]]) -> Store | None:
-    copies = (copy for copy in repo.locate(stored.number)[1] if copy.state == "good")
-    names = [c.store for c in copies if (stored.number, c.store) not in ruled_out]
-    sources = [repo.stores[name] for name in names]
-    if len(sources) > 1:
-        sources = [source for source in sources if source.health().up] or sources
-    return sources[0] if sources else None
-
-
-def _write(lease: Lease, target: Store, chosen: list[tuple[StoredPack, Store]], moving: bool) -> None:
-    if offline := [one.number for one, source in chosen if source.has_tape and not _is_ready(one, source)]:
-        raise OnTape("some packs are only on tape", offline)
+def _write(
+    lease: Lease, target: Store, content: BundleContent, chosen: list[StoredPack], moving: bool
+) -> None:
     bundle_id = new_id()
     keys = bundle.bundle_key(bundle_id), bundle.indexes_key(bundle_id)
     with lease.transaction() as tx:
         time = _next_manifest_time(tx, target.name)
         for key in keys:
             reservations.add(tx, target.name, key, lease.task.token)
-    manifest = bundle.manifest_of(FORMAT_VERSION, bundle_id, (stored.pack for stored, _ in chosen), time)
+    manifest = bundle.manifest_of(FORMAT_VERSION, bundle_id, (stored.pack for stored in chosen), time)
     try:
         with TemporaryFile() as indexes:
-            target.write(keys[0], _chunks(lease, chosen, indexes), manifest.size)
+            target.write(keys[0], content.chunks(indexes), manifest.size)
             written = _checked(target, keys[0], manifest.size, manifest.adler32)
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
             objects = [written._replace(manifest_time=time), _send(target, keys[1], indexes)]
         with lease.transaction() as tx:
-            _enter(tx, target.name, manifest, objects, [stored.number for stored, _ in chosen], moving)
-    except (LeaseLost, _BadSource):
+            _enter(tx, target.name, manifest, objects, [stored.number for stored in chosen], moving)
+    except (LeaseLost, BadBundleSource):
         # The sweep may have passed already, or would wait for the lease to end.
         for key in keys:
             with suppress(LongholdError):
@@ -120,38 +102,8 @@ def _enter(
     for stored in new:
         if any(copy.store == store for copy in packs.copies_of(tx, stored.number)):
             events.note_check(tx, stored.holding_id, store, "repaired")
-        packs.remove_copy(tx, stored.number, store)
+        copy_states.note_removed(tx, stored.number, store)
     tape.place(tx, store, manifest.bundle, positions)
-
-
-def _is_ready(stored: StoredPack, source: Store) -> bool:
-    try:
-        return source.is_ready(pack_key(stored.pack.id))
-    except ObjectMissing:
-        raise _BadSource(stored, source) from None
-
-
-def _chunks(lease: Lease, chosen: list[tuple[StoredPack, Store]], indexes: IO[bytes]) -> Iterator[bytes]:
-    for stored, source in chosen:
-        pack = stored.pack
-        yield bundle.header(pack_key(pack.id), pack.size)
-        size, adler32, index = 0, 1, bytearray()
-        try:
-            for chunk in source.read(pack_key(pack.id), 0, pack.size):
-                lease.advance(size=len(chunk))
-                start = pack.index_offset - size
-                index += chunk[max(start, 0) : max(start + pack.index_size, 0)]
-                size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)
-                yield chunk
-        except Offline as error:
-            raise OnTape(str(error), [stored.number]) from error
-        except StoreError as error:
-            raise _BadSource(stored, source) from error
-        if (size, adler32, hashlib.sha256(index).hexdigest()) != (pack.size, pack.adler32, pack.index_sha256):
-            raise _BadSource(stored, source)
-        indexes.write(bundle.member(bundle.index_name(pack.id), bytes(index)))
-        yield padding(pack.size)
-    yield bundle.END
 
 
 def write_ledger(repo: Repository, lease: Lease, target: Store) -> None:
@@ -229,7 +181,7 @@ def _settle(repo: Repository, store: Store, key: str) -> bool:
                 discard(tx, store.name, replaced)
             tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
-                packs.set_copy(tx, number, Copy(store.name, "good"), verified=known.written)
+                copy_states.note_written(tx, number, Copy(store.name, "good"), verified=known.written)
     return True
 
 
@@ -268,7 +220,7 @@ def note_loss(repo: Repository, store: str, key: str) -> None:
     with repo.catalog.writing() as tx:
         tape.set_stale(tx, store, [key, bundle.bundle_key(bundle.bundle_id_of(key))])
         for number in tape.packs_in(tx, store, bundle.bundle_id_of(key)):
-            packs.add_damage(tx, number, store, "broken")
+            copy_states.note_broken(tx, number, store)
         if bundle.last_record_of(key):
             # Those on their way begin after the gap.
             keys = (one.object_key for one in tape.buffered(tx, store))
@@ -308,10 +260,9 @@ def discard_if_empty(tx: Transaction, store: str, bundle_id: str) -> None:
 
 def discard_copy(tx: Transaction, stored: StoredPack, store: str) -> None:
     """The catalog forgets it while it is locked, and the sweep then deletes the object."""
-    packs.remove_copy(tx, stored.number, store)
+    copy_states.note_removed(tx, stored.number, store)
     if slot := tape.slot_of(tx, store, stored.pack.id):
         tape.unplace(tx, store, [stored.number])
         discard_if_empty(tx, store, slot.bundle)
     # A pack that was copied with a lost file lies under its own key, also on tape.
-    if not reservations.is_reserved(tx, store, key := pack_key(stored.pack.id)):
-        reservations.add(tx, store, key, reservations.NO_LEASE)
+    abandon_pack(tx, store, stored.pack)

@@ -9,16 +9,15 @@ from longhold.catalog import Transaction, packs, tape, tiers
 from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
 from longhold.errors import StoreUnavailable
-from longhold.format.layout import pack_key
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.journal import identity, records
 from longhold.model import CopyState, Finding, Tally
+from longhold.packio.availability import is_on_tape, recall_key
 from longhold.packio.checking import check_before_removal
 from longhold.packio.store_alias_check import refuse_aliases, shared_file
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository, capacity
-from longhold.repository.bundled_store import object_of
 from longhold.stores.base import Store
 from longhold.tiering import bundling
 from longhold.util.clock import latest_present
@@ -159,7 +158,7 @@ class _Guard:
             return None if has_record else f"'{permanent.name}' has lost their records; {_REPAIR}"
         if self._must_be_read(stored, permanent):
             return f"their copy in '{permanent.name}' is being recalled, to be verified"
-        if not permanent.is_on_tape(pack_key(stored.pack.id)):
+        if not is_on_tape(permanent, stored.pack):
             return f"'{permanent.name}' does not have them on tape"
         return None
 
@@ -168,7 +167,7 @@ class _Guard:
         with self._repo.catalog.reading() as tx:
             if permanent.name in tiers.verified_in(tx, stored.number):
                 return False
-            key = object_of(tx, permanent.name, pack_key(stored.pack.id))
+            key = recall_key(tx, permanent.name, stored.pack)
         permanent.recall([key])
         return True
 

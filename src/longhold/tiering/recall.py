@@ -2,29 +2,24 @@
 
 import logging
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import chain
 
-from longhold.catalog import Transaction, jobs, packs, recalls, reservations, tasks
-from longhold.catalog.packs import StoredPack
+from longhold.catalog import Transaction, jobs, packs, recalls, tasks
 from longhold.catalog.recalls import Need
 from longhold.errors import (
     LongholdError,
-    ObjectExists,
     ObjectMissing,
     StoreError,
     StoreUnavailable,
     TapeTimeout,
 )
-from longhold.format.layout import pack_key
 from longhold.jobs.lease import Lease, Wait
-from longhold.journal import identity
 from longhold.model import Tally
-from longhold.packio.checking import counted, files_of, inspect_copy
-from longhold.packio.sweep import sweep
-from longhold.repository import Repository, capacity
-from longhold.repository.bundled_store import object_of
+from longhold.packio import copy_states
+from longhold.packio.availability import recall_key
+from longhold.packio.copier import CacheBusy, refill_cache
+from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.tiering.tape_wait import TAPE, may_be_offline
 from longhold.util.clock import latest_present, now
@@ -137,7 +132,7 @@ class _Recall:
                     if not store or not stored:  # Its reader will say what is lost.
                         recalls.change(tx, self._job, need.pack, state="ready")
                         continue
-                    key = object_of(tx, store, pack_key(stored.pack.id))
+                    key = recall_key(tx, store, stored.pack)
                     recalls.change(tx, self._job, need.pack, store=store, object_key=key)
                     need = need._replace(store=store, object_key=key)
                 wanted[str(need.store)][str(need.object_key)].append(need)
@@ -193,7 +188,7 @@ class _Recall:
         self._rest = 0
         with self._lease.transaction() as tx:
             for need in some:
-                packs.add_damage(tx, need.pack, store.name, "missing")
+                copy_states.note_missing(tx, need.pack, store.name)
                 recalls.change(tx, self._job, need.pack, store=None, since=now())
 
     def _pass_over(self, need: Need) -> bool:
@@ -213,8 +208,8 @@ class _Recall:
         is_online = False
         if repo.policy.cache and self._lease.task.kind not in _FOR_CARE:
             try:
-                is_online = self._refill(stored, repo.stores[need.store])
-            except _Busy:
+                is_online = refill_cache(repo, self._lease, stored, repo.stores[need.store])
+            except CacheBusy:
                 self._rest = min(self._rest, _SOON_SECONDS)
                 return
             except LongholdError as error:
@@ -224,47 +219,8 @@ class _Recall:
         with self._lease.transaction() as tx:
             recalls.change(tx, self._job, need.pack, state="online" if is_online else "ready")
 
-    def _refill(self, stored: StoredPack, source: Store) -> bool:
-        repo, lease, cache, key = self._repo, self._lease, self._repo.primary, pack_key(stored.pack.id)
-        identity.prepare(repo, cache)
-        with suppress(ObjectMissing):
-            if cache.may_archive and not cache.is_ready(key):
-                return False
-        sweep(repo)
-        has_room = capacity.can_take_back(repo, cache, stored.pack.size)
-        with lease.transaction() as tx:
-            for copy in packs.copies_of(tx, stored.number):
-                if copy.store == cache.name and copy.state != "missing":
-                    return copy.state in ("good", "obsolete")
-            if reservations.is_reserved(tx, cache.name, key):
-                if reservations.is_abandoned(tx, cache.name, key):
-                    return False
-                raise _Busy
-            if not has_room:
-                return False
-            reservations.add(tx, cache.name, key, lease.task.token)
-            jobs.enter_step(tx, self._job, "refilling")
-        try:
-            cache.write(key, counted(source.read(key), lambda _: lease.advance()), stored.pack.size)
-        except ObjectExists:
-            log.debug("%s was left in the cache, and is checked like a new one", key)
-        made = inspect_copy(cache, stored.pack, files_of(repo, stored, cache), lambda _: lease.advance())
-        if made.state != "good":  # The reader finds out which files are damaged.
-            lease.confirm()
-            cache.delete(key)
-        with lease.transaction() as tx:
-            if made.state == "good":
-                packs.set_copy(tx, stored.number, made, verified=now())
-                packs.note_verified(tx, stored.number, source.name, now())
-            reservations.remove(tx, cache.name, key)
-        return made.state == "good"
-
 
 def _stale(waiting: list[Need]) -> datetime:
     """Return the time before which a request counts as forgotten."""
     waited = now() - min(need.since for need in waiting)
     return now() - max(_ASK_AGAIN, waited / 4)
-
-
-class _Busy(Exception):
-    """Another job is refilling or evicting that pack."""

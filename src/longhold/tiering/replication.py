@@ -9,10 +9,10 @@ from longhold.catalog.journal import stored_up_to
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, StoreError, StoreUnavailable, TapeTimeout
 from longhold.format.bundle import bundle_id_of
-from longhold.format.layout import pack_key
 from longhold.jobs.lease import Lease, Wait
 from longhold.journal import identity, records
 from longhold.model import Finding
+from longhold.packio.availability import has_full_size
 from longhold.packio.copier import PackCopier
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -94,7 +94,7 @@ def _holds_last_copy(repo: Repository, name: str, key: str) -> bool:
 
 def _has_whole_pack(store: Store, stored: StoredPack) -> bool:
     with suppress(StoreError, StoreUnavailable):
-        return store.stat(pack_key(stored.pack.id)).size == stored.pack.size
+        return has_full_size(store, stored.pack)
     return False
 
 

@@ -5,12 +5,11 @@ from contextlib import contextmanager, suppress
 
 from longhold.catalog import Transaction, jobs, packs, recalls, tasks, tiers
 from longhold.catalog.packs import StoredPack
-from longhold.errors import ObjectMissing, StoreUnavailable
-from longhold.format.layout import pack_key
+from longhold.errors import StoreUnavailable
 from longhold.jobs.lease import Lease, Wait
+from longhold.packio.availability import is_offline, recall_key
 from longhold.packio.reader import OnTape
 from longhold.repository import Repository
-from longhold.repository.bundled_store import object_of
 from longhold.util.clock import now
 from longhold.util.iterate import batched
 
@@ -58,9 +57,7 @@ def _note_archived(repo: Repository, lease: Lease, numbers: Collection[int]) -> 
 
 def _is_archived(repo: Repository, name: str, stored: StoredPack) -> bool:
     store = repo.stores[name]
-    with suppress(ObjectMissing):
-        return store.may_archive and not store.has_tape and not store.is_ready(pack_key(stored.pack.id))
-    return False
+    return not store.has_tape and is_offline(store, stored.pack)
 
 
 def _archived_in(repo: Repository, number: int) -> str | None:
@@ -119,5 +116,5 @@ def _source(tx: Transaction, number: int, store: str | None) -> dict[str, str | 
     stored = packs.by_number(tx, number)
     return {
         "store": store,
-        "object_key": object_of(tx, store, pack_key(stored.pack.id)) if store and stored else None,
+        "object_key": recall_key(tx, store, stored.pack) if store and stored else None,
     }

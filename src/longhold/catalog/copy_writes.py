@@ -1,0 +1,72 @@
+"""Write the rows that hold the state of each copy of a pack. `packio.copy_states` decides what to write."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
+
+from longhold.catalog import totals
+from longhold.catalog.packs import Copy
+from longhold.catalog.schema import copies, damage, losses, packs
+from longhold.catalog.tiers import clock
+
+_SIZE_AND_RETIRED = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
+_COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
+_TIMES = select(copies.c.used, copies.c.checked, copies.c.read_back).where(_COPY)
+
+
+def set_copy(
+    tx: Connection, number: int, copy: Copy, verified: datetime | None = None, was_read: bool = True
+) -> None:
+    """Add or replace a copy. A copy of a retired pack is always stored as obsolete.
+
+    `verified` is when the copy was read or, if not `was_read`, when its server confirmed its checksum.
+    """
+    old = tx.execute(_TIMES, {"of": number, "at": copy.store}).first()
+    if old:
+        remove_copy(tx, number, copy.store)
+    size, retired = tx.execute(_SIZE_AND_RETIRED, {"pack": number}).one()
+    if retired:
+        copy = Copy(copy.store, "obsolete")
+    times = old._asdict() if old else {"used": clock(), "checked": 0, "read_back": 0}
+    times |= dict.fromkeys(("checked", "read_back")[: 1 + was_read], clock(verified)) if verified else {}
+    tx.execute(
+        insert(copies),
+        {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times,
+    )
+    totals.grow(tx, (copy.store, copy.state), 1, size)
+    if copy.damaged_offsets:
+        rows = [{"pack": number, "store": copy.store, "position": offset} for offset in copy.damaged_offsets]
+        tx.execute(insert(damage), rows)
+
+
+def set_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
+    times = {"verified": verified, "checked": clock(verified), "read_back": clock(verified)}
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, **times})
+
+
+def set_checked(tx: Connection, number: int, store: str, checked: datetime | None) -> None:
+    time = clock(checked) if checked else 0
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": time})
+
+
+def set_loss(tx: Connection, number: int, files: int | None) -> None:
+    """Store how many files the pack has lost. None means that the pack is not beyond repair."""
+    tx.execute(delete(losses).where(losses.c.pack == number))
+    if files is not None:
+        tx.execute(insert(losses), {"pack": number, "files": files})
+
+
+def remove_copy(tx: Connection, number: int, store: str) -> None:
+    if state := tx.scalar(select(copies.c.state).where(_COPY), {"of": number, "at": store}):
+        totals.grow(tx, (store, state), -1, -(tx.scalar(_SIZE_AND_RETIRED, {"pack": number}) or 0))
+    for table in (copies, damage):
+        tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
+
+
+def remove_copies(tx: Connection, except_in: Collection[str]) -> None:
+    """Remove the copies of unknown packs, and all copies outside the named stores."""
+    for table in (copies, damage):
+        unknown = ~exists().where(packs.c.number == table.c.pack)
+        tx.execute(delete(table).where(unknown | table.c.store.not_in(except_in)))
+    tx.execute(delete(losses).where(~exists().where(copies.c.pack == losses.c.pack)))

@@ -1,0 +1,68 @@
+"""Where the bytes of a file are. Other packages use these functions and never compute with offsets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from longhold.format.records import Shifts
+from longhold.format.shifts import shifted
+from longhold.model import Entry
+
+if TYPE_CHECKING:  # A client uses this module too, and must not load the database libraries.
+    from longhold.catalog.packs import Copy
+
+
+class ContentRef(Struct, frozen=True, gc=False):
+    """The place and the checksum of a file's bytes. The hard links of one file have equal references."""
+
+    pack: int
+    offset: int
+    size: int
+    sha256: bytes | None
+
+    def is_sound_in(self, copy: "Copy") -> bool:
+        """Return whether the copy has this content and the pack's index, as far as the catalog knows."""
+        return copy.has_index and self.offset not in copy.damaged_offsets
+
+    def has_failed_in(self, copy: "Copy") -> bool:
+        """Return whether a read of this content from the copy has failed, for any reason."""
+        return copy.lacks(self.offset)
+
+    def is_lost_in(self, copy: "Copy") -> bool:
+        """Return whether the content has failed its checksum in the copy, or the copy is gone."""
+        return copy.lacks(self.offset) and copy.state != "unreadable"
+
+
+def content_of(file: Entry) -> ContentRef:
+    return ContentRef(file.content_pack or file.pack, file.offset, file.size, file.sha256)
+
+
+def pack_of(file: Entry) -> int:
+    """Return the number of the pack that has the file's bytes. Another pack may list a hard link to them."""
+    return file.content_pack or file.pack
+
+
+def group_by_pack(files: Iterable[Entry]) -> dict[int, list[Entry]]:
+    """Return the files of each pack, in the order in which they are quickest to read."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[file.content_pack or file.pack].append(file)
+    return {number: sorted(group, key=attrgetter("offset")) for number, group in groups.items()}
+
+
+def sort_key(file: Entry) -> bytes:
+    """Return a key of fixed length that sorts files in reading order, and is equal for hard links."""
+    return pack_of(file).to_bytes(8) + file.offset.to_bytes(8)
+
+
+def content_size(files: Iterable[Entry]) -> int:
+    """Return how many bytes must be read for these files. Content with several names counts once."""
+    return sum({file.location: file.size for file in files}.values())
+
+
+def move_link(link: Entry, successor: int, shifts: Shifts) -> None:
+    """Point a hard link at the place that its content has in the successor of its pack."""
+    link.content_pack, link.offset = successor, shifted(shifts, link.offset)

@@ -1,0 +1,54 @@
+"""Read the index of a pack, which lists its entries."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from longhold.catalog import pack_contents
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
+from longhold.format.index import decode_index, pieced_together
+from longhold.format.records import PackAdded, PackRepacked
+from longhold.model import Entry, Pack
+from longhold.packio.pack_object import PackObject
+from longhold.repository import Repository
+from longhold.stores.base import Store
+
+
+def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
+    """Return the index from the first store that has it whole, or else put together from all stores.
+
+    Raise `Damaged` if neither works, or the outage if a store could not be asked.
+    """
+    reason, variants = f"no store has pack {pack.id}", []
+    outage: StoreUnavailable | None = None
+    for store in stores:
+        try:
+            variants.append(PackObject(store, pack.id).read_all(pack.index_offset, pack.index_size))
+            return decode_index(pack, variants[-1])
+        except ObjectMissing:
+            continue
+        except StoreUnavailable as error:
+            outage = outage or error
+        except (Damaged, StoreError) as error:
+            reason = str(error)
+    if variants[1:] and (whole := pieced_together(pack, variants)):
+        return decode_index(pack, whole)
+    raise outage or Damaged(reason)
+
+
+def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> list[Entry]:
+    """Return the index of the record's pack, with the pack numbers of its hard links brought up to date."""
+    listed, renumbered = read_index(stores, change.pack), dict(change.renumbered or ())
+    for place, entry in enumerate(listed if renumbered else ()):
+        if entry.content_pack in renumbered:
+            entry.content_pack = renumbered[entry.content_pack]
+            listed[place] = entry if entry.content_pack else Entry(entry.path, "deleted")
+    return listed
+
+
+def packed_files(repo: Repository, stored: StoredPack, store: Store) -> list[Entry]:
+    """Return the files whose bytes are in the pack. The catalog is asked if this copy's index is damaged."""
+    with suppress(Damaged):
+        return [entry for entry in read_index([store], stored.pack) if entry.is_packed]
+    with repo.catalog.reading() as tx:
+        return list(pack_contents.files_in(tx, stored).values())
