@@ -61,14 +61,14 @@ def test_a_check_stores_nothing(archive, home):
 
 
 @on_every_backend
-def test_the_same_package_again_points_at_its_aip_whatever_it_comes_in(archive, home):
+def test_the_same_package_in_any_container_is_a_duplicate(archive, home):
     before = promises.objects_in(home / "store")
     ticket = archive.deposit(write("again.tar.gz", wrapped(uof(), "folder")))
     assert (ticket.job.state, ticket.outcome, ticket.aip) == ("done", "duplicate", 1)
     assert promises.objects_in(home / "store") == before
 
 
-def test_a_damaged_aip_is_never_pointed_at(archive, home):
+def test_a_package_is_never_a_duplicate_of_a_damaged_aip(archive, home):
     rot(home / "store", CONTENT["content/atlas.pdf"])
     assert archive.deposit("first.zip").aip == 2
     assert retrieved(archive) == uof()
@@ -201,7 +201,7 @@ def test_loaders_with_the_same_identifier_take_turns(open_archive):
     promises.check_sound(archives[0])
 
 
-def test_neither_door_writes_to_the_others_holdings(archive, tree):
+def test_put_and_deposit_never_write_to_each_others_holdings(archive, tree):
     with pytest.raises(JobFailed, match="deposited asset"):
         archive.put(tree, ID)
     with pytest.raises(Conflict, match="cannot change"):
@@ -237,7 +237,7 @@ def test_a_dip_takes_the_good_copy_of_a_damaged_file_and_is_not_made_without_one
     rot(home / "second", large)
     with pytest.raises(JobFailed, match="no good copy") as raised:
         archive.retrieve(ID, target=out / f"dip.{ending}")
-    assert [one.path for one in archive.findings(raised.value.job_id)] == [b"content/large"]
+    assert [finding.path for finding in archive.findings(raised.value.job_id)] == [b"content/large"]
     assert list(out.iterdir()) == []
 
 
@@ -248,7 +248,7 @@ def test_a_name_that_a_zip_cannot_hold_asks_for_a_tar(archive):
     assert retrieved(archive, "old") == {"caf\udce9": b"1"}
 
 
-def test_an_update_ends_a_mets_file_that_was_spelt_otherwise(archive):
+def test_an_update_removes_a_mets_file_with_another_spelling(archive):
     newer = mets_xml(title="Second thoughts")
     assert archive.deposit(write("update.zip", {"Mets.xml": newer})).outcome == "updated"
     assert retrieved(archive) == {"Mets.xml": newer, **CONTENT}

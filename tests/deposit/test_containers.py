@@ -207,7 +207,7 @@ def test_a_single_file_needs_an_id_and_is_not_unpacked_even_if_it_is_a_zip(archi
     assert retrieved(archive) == {"letter.docx": letter.read_bytes()}
 
 
-def test_folders_that_would_take_the_square_of_their_depth_are_refused(archive):
+def test_folders_that_are_nested_too_deeply_are_refused(archive):
     for members, found in ((1, []), (10, [("limit", "")])):
         Path("deep.tar").write_bytes(tar_of({f"{top}/{'a/' * 2000}file": b"1" for top in range(members)}))
         assert verdict(archive, "deep.tar", "urn:deep") == found

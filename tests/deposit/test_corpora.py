@@ -1,4 +1,4 @@
-"""Public packages, with the verdicts of those who publish them."""
+"""Public test packages, checked against the verdicts of their publishers."""
 
 import shutil
 import zipfile
@@ -30,7 +30,7 @@ VALID = [
         )
     ),
 ]
-# The finding that each must get, and words of its reason.
+# The finding that each package must get, and some words of its reason.
 REFUSED = {
     "v0.97/invalid/baginfo-missing-encoding": ("bad-declaration", "bagit.txt", "Encoding is missing"),
     "v0.97/invalid/bom-in-bagit.txt": ("bad-declaration", "bagit.txt", "byte order mark"),
@@ -80,7 +80,9 @@ def test_a_bad_bag_is_refused_for_its_own_reason_even_with_an_id(archive, corpor
     code, path, words = REFUSED[name]
     assert (code, path) in verdict(archive, corpora / "bagit" / name, "bag")
     assert any(
-        words in one.reason for one in archive.findings(1) if (one.code, one.path) == (code, path.encode())
+        words in finding.reason
+        for finding in archive.findings(1)
+        if (finding.code, finding.path) == (code, path.encode())
     )
 
 
@@ -128,7 +130,7 @@ def test_a_change_to_any_file_that_an_eark_sip_refers_to_is_found(archive, eark)
             missing = [
                 one for code, one in verdict(archive, packages.write("a.tar", without)) if code == "missing"
             ]
-            assert {one.replace("+", " ") for one in missing} == {path}
+            assert {name.replace("+", " ") for name in missing} == {path}
 
 
 def test_an_eark_sip_without_its_mets_is_not_plain_files(archive, eark):
@@ -171,6 +173,6 @@ def test_formats_are_identified_by_content_and_the_signature_is_named(open_archi
         b"noise": None,
     }
     (event,) = [
-        one for one in next(archive.packages("samples")).events if one.type == "format identification"
+        event for event in next(archive.packages("samples")).events if event.type == "format identification"
     ]
     assert "DROID_SignatureFile_V" in event.detail

@@ -9,7 +9,7 @@ from tests.support.waiting import wait_for
 
 
 def fill(folder, count):
-    """DIPs of 100 KiB. The lower its number, the newer."""
+    """Write DIPs of 100 KiB. A DIP with a lower number is newer."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
         (folder / f"{number}-dip.zip").write_bytes(b"x" * 102_400)

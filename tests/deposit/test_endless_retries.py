@@ -1,4 +1,4 @@
-"""A ticket waits for an outage to end, but a fault of its own ends it. Its package is kept."""
+"""A ticket waits for an outage to end, but fails if its own package is the cause. The package is kept."""
 
 import pytest
 

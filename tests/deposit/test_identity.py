@@ -19,7 +19,7 @@ def nameless_eark(content):
 
 
 def groups(archive):
-    return sorted((one.group, one.newest.number) for one in archive.holdings())
+    return sorted((holding.group, holding.newest.number) for holding in archive.holdings())
 
 
 @pytest.mark.parametrize("name", ["export.zip", "export"])
@@ -38,7 +38,7 @@ def test_the_same_package_is_stored_once_and_its_identifier_adds_a_version(archi
     for content in (b"1", b"2"):
         first, again = (archive.deposit(write("export.zip", nameless_bag(content))) for _ in range(2))
         assert (again.outcome, again.identifier) == ("duplicate", first.identifier)
-    (note,) = (one.reason for one in archive.findings(first.job.id) if one.code == "identifier")
+    (note,) = (finding.reason for finding in archive.findings(first.job.id) if finding.code == "identifier")
     assert f"'{first.identifier}'. To add a later package" in note
     assert archive.deposit(write("export.zip", nameless_bag(b"3")), first.identifier).aip == 2
 
@@ -55,7 +55,9 @@ def test_a_new_identifier_avoids_labels_and_deleted_assets(archive, tree):
 
 @pytest.mark.parametrize("name", ["n" * 251, "a\nb\udcff", " "], ids=["long", "control", "blank"])
 def test_any_file_name_gives_an_identifier(archive, name):
-    made = {archive.deposit(write(f"{name}.zip", nameless_bag(one))).identifier for one in (b"1", b"2")}
+    made = {
+        archive.deposit(write(f"{name}.zip", nameless_bag(content))).identifier for content in (b"1", b"2")
+    }
     assert {archive.holding(identifier).label for identifier in made} == made
     assert len(made) == 2
 
@@ -81,7 +83,7 @@ def test_a_ticket_that_was_interrupted_after_its_commit_makes_no_second_asset(op
     made = archive.ticket(2).identifier
     archive.deposit(write("next.zip", nameless_bag(b"3")), made)
     assert archive.retry(2).state == "done"
-    assert sorted(one.label for one in archive.holdings()) == ["export", made]
+    assert sorted(holding.label for holding in archive.holdings()) == ["export", made]
 
 
 def test_an_upload_that_is_found_again_after_the_loss_of_the_catalog_makes_no_second_asset(archive, home):

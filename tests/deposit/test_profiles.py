@@ -98,7 +98,9 @@ def test_all_faults_are_reported_at_once_with_what_was_expected_and_found(archiv
     del files[MAP]
     verdict(archive, write("sip.zip", files))
     assert {
-        (one.code, one.path.decode(), one.expected, one.found) for one in archive.findings(1) if one.path
+        (finding.code, finding.path.decode(), finding.expected, finding.found)
+        for finding in archive.findings(1)
+        if finding.path
     } == {
         ("size", "content/atlas.pdf", "3000", "5"),
         ("checksum", "content/atlas.pdf", ATLAS, hashlib.sha1(b"other").hexdigest()),

@@ -70,7 +70,7 @@ def test_unfinished_uploads_are_left_alone_until_they_are_renamed_or_closed(arch
     assert states(archive) == ["done", "done"]
 
 
-def test_an_upload_that_grows_between_two_looks_is_not_taken(archive, upload):
+def test_an_upload_that_grows_between_two_checks_is_not_taken(archive, upload):
     class GrowsMeanwhile(threading.Event):
         def wait(self, _):
             write(upload / "sip", {"more": b"x"})
@@ -132,7 +132,7 @@ def test_unknown_endings_links_and_plain_files_are_reported(archive, home, uploa
     assert (outside.exists(), list(archive.holdings())) == (True, [])
 
 
-def test_a_link_in_place_of_the_queue_leads_nowhere(archive, upload, out):
+def test_a_link_in_place_of_the_queue_is_not_followed(archive, upload, out):
     out.mkdir()
     (upload / ".queued").symlink_to(out)
     write(upload / "sip.zip", uof())

@@ -49,7 +49,10 @@ def test_an_ocfl_object_is_valid_and_has_each_version_with_its_content_once(two_
         (digest,) = (key for key, names in inventory["versions"][version]["state"].items() if name in names)
         return (out / inventory["manifest"][digest][0]).read_bytes()
 
-    assert [content(one, "data/tree/notes.txt") for one in ("v1", "v2")] == [b"first words", b"other words"]
+    assert [content(version, "data/tree/notes.txt") for version in ("v1", "v2")] == [
+        b"first words",
+        b"other words",
+    ]
     assert content("v2", "data/tree/moved.dat") == trees.SAMPLE["raw"]["b.dat"]
     assert list(trees.files_in(out / "v2/content/data")) == ["tree/notes.txt"]
 

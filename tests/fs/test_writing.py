@@ -13,7 +13,7 @@ ENTRY = Entry(b"/f", "file", 3, 0o640, os.geteuid(), os.getegid(), 5, 6)
 
 @pytest.fixture(params=["local", "no unnamed files", "no hard links either"])
 def folder(request, out, monkeypatch):
-    """Also as on NFS and exFAT, by refusing the calls that those refuse."""
+    """Simulate NFS and exFAT too, by refusing the calls that they refuse."""
     real_open = os.open
 
     def refuse(*_, **__):

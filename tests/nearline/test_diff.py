@@ -10,7 +10,9 @@ from tests.support.faults import SMALL_PACKS, TWO_STORES, failing, flip_at, on, 
 
 def differences(archive, path, **options):
     comparison = archive.diff("tree", path, **options)
-    found = sorted((one.state, os.path.basename(one.path).decode()) for one in comparison)
+    found = sorted(
+        (difference.state, os.path.basename(difference.path).decode()) for difference in comparison
+    )
     return comparison.safe, found
 
 

@@ -1,4 +1,4 @@
-"""A yes from diff is true of the folder and of the archive at the moment when it is given."""
+"""When diff answers yes, that is true of both the folder and the archive at that moment."""
 
 import mmap
 import os
@@ -13,14 +13,16 @@ from tests.support.faults import TWO_STORES, Watched, packs_in
 
 @pytest.fixture
 def compare_while(monkeypatch):
-    """Runs a diff, and calls `action` when each file has been read and compared."""
+    """Run a diff, and call `action` after all files have been read and compared."""
 
     def compare_while(archive, tree, action):
         last_step = Comparison._only_archived
         with monkeypatch.context() as patch:
             patch.setattr(Comparison, "_only_archived", lambda *given: (action(), last_step(*given))[1])
             comparison = archive.diff("tree", tree)
-            found = {(one.state, os.path.basename(one.path).decode()) for one in comparison}
+            found = {
+                (difference.state, os.path.basename(difference.path).decode()) for difference in comparison
+            }
         return comparison.safe, found
 
     return compare_while
@@ -108,7 +110,7 @@ def test_a_file_with_many_names_is_read_once_on_each_side(start_either, tmp_path
     events.clear()
     comparison = archive.diff("tree", tree)
     assert (comparison.safe, comparison.matched.files, len(hashed)) == (True, 31, 1)
-    # The file once, and the pack's index for each request.
+    # The file is read once, and the pack's index once for each request.
     assert sum(event == "read" and key.startswith("packs/") for event, key in events) <= 3
 
 
@@ -129,7 +131,11 @@ def test_an_exclusion_that_is_a_name_leaves_out_only_that_file(either, tmp_path)
     exclude = ["f [1].txt", "*.tmp"]
     either.put(tree, exclude=exclude)
     (tree / "f 1.txt").write_bytes(b"the only copy")
-    assert [one.path for one in either.diff("tree", tree, exclude=exclude)] == [bytes(tree / "f 1.txt")]
+    assert [difference.path for difference in either.diff("tree", tree, exclude=exclude)] == [
+        bytes(tree / "f 1.txt")
+    ]
     job = either.put(tree, exclude=exclude)
-    assert [(one.code, one.path) for one in either.findings(job.id)] == [("exact-name", b"f [1].txt")]
+    assert [(finding.code, finding.path) for finding in either.findings(job.id)] == [
+        ("exact-name", b"f [1].txt")
+    ]
     assert (job.state, job.tally.files, either.diff("tree", tree, exclude=exclude).safe) == ("done", 1, True)

@@ -25,7 +25,7 @@ def tree(tmp_path):
 
 
 def names(entries):
-    return {os.fsdecode(one.path).partition("/tree/")[2] for one in entries if one.has_content}
+    return {os.fsdecode(entry.path).partition("/tree/")[2] for entry in entries if entry.has_content}
 
 
 def test_every_reader_and_rm_take_a_name_as_a_name(either, tree):
@@ -35,7 +35,9 @@ def test_every_reader_and_rm_take_a_name_as_a_name(either, tree):
             assert names(either.entries("tree", spelling)) == {meant}
             assert either.preview_delete("tree", [spelling]).paths == [bytes(tree / name)]
             for label in ("tree", None):
-                assert [one.entry.path for one in either.find(spelling, label=label)] == [bytes(tree / name)]
+                assert [match.entry.path for match in either.find(spelling, label=label)] == [
+                    bytes(tree / name)
+                ]
     either.get("tree", ["f [1].txt", "d [1]"], target="out")
     assert set(trees.files_in("out/tree")) == {"f [1].txt", "d [1]/inner"}
 
@@ -43,7 +45,7 @@ def test_every_reader_and_rm_take_a_name_as_a_name(either, tree):
 def test_what_is_no_name_is_still_a_pattern(archive, tree):
     archive.put(tree)
     assert names(archive.entries("tree", "f [12].txt")) == {"f 1.txt"}
-    assert names(one.entry for one in archive.find("what*")) == {"what?", "whats"}
+    assert names(match.entry for match in archive.find("what*")) == {"what?", "whats"}
     assert archive.preview_delete("tree", ["*.txt"]).files == 2
 
 
@@ -55,7 +57,7 @@ def test_a_pattern_in_a_folder_with_such_a_name_stays_in_that_folder(archive, tr
     assert names(archive.entries("tree", "d [12]/*")) == {"d 1/inner"}
 
 
-def test_rm_never_takes_the_neighbour_even_when_it_is_repeated(start_either, site, run, tree):
+def test_a_repeated_rm_never_treats_the_deleted_name_as_a_pattern(start_either, site, run, tree):
     (archive := start_either(deletion__grace_days=0)).put(tree)
     run("rm", "tree", "f [1].txt", "--yes")
     for _ in ("before the purge", "after the purge"):
@@ -86,7 +88,7 @@ def test_rm_asks_for_the_path_of_a_name_that_several_folders_have(archive, tmp_p
 def test_a_deleted_file_with_the_name_of_a_pattern_does_not_spoil_find(archive, tree):
     archive.put(trees.build(tree, {"*.txt": b"made by a typo"}))
     assert archive.delete("tree", ["*.txt"]).files == 1
-    assert names(one.entry for one in archive.find("*.txt")) == {"f [1].txt", "f 1.txt"}
+    assert names(match.entry for match in archive.find("*.txt")) == {"f [1].txt", "f 1.txt"}
 
 
 def test_fsspec_takes_a_name_as_a_name(either, tree):

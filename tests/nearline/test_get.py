@@ -27,7 +27,7 @@ def archive(archive, tree):
     ],
 )
 def test_paths_and_patterns_pick_files_and_keep_their_places(archive, tree, out, wanted, expected):
-    job = archive.get("tree", [one.format(tree=tree) for one in wanted], target=out)
+    job = archive.get("tree", [pattern.format(tree=tree) for pattern in wanted], target=out)
     assert (job.state, job.tally.files) == ("done", len(expected))
     assert files_in(out / "tree") == {name: (tree / name).read_bytes() for name in expected}
 

@@ -16,7 +16,7 @@ def tree(site):
 
 @contextmanager
 def mapped(path):
-    """After the first write the page is dirty, so the kernel changes no time for a second write."""
+    """Map a file and dirty its page, so that a second write does not change the file's times."""
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as view:
         view[0:1] = b"A"
         yield view
@@ -24,7 +24,7 @@ def mapped(path):
 
 @pytest.fixture
 def unnoticed(either, tree):
-    """The put cannot tell that the file is mapped, as when the writer is on another machine."""
+    """Hide from the put that the file is mapped, as when the writer is on another machine."""
     with mapped(tree / "grid") as view, pytest.MonkeyPatch.context() as patch:
         patch.setattr("longhold.fs.reading.may_change_unnoticed", lambda _: False)
         either.put(tree)
@@ -71,7 +71,7 @@ def test_a_queued_put_takes_rehash(unnoticed, tree):
     assert stored(unnoticed) == {b"AB"}
 
 
-def test_a_rebuild_keeps_the_doubt_about_a_mapped_file(archive, tree):
+def test_a_rebuild_remembers_that_a_mapped_file_must_be_read_again(archive, tree):
     with mapped(tree / "grid") as view:
         archive.put(tree)
         view[1:2] = b"B"

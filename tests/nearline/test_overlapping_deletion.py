@@ -1,4 +1,4 @@
-"""A reader that a deletion overlaps gives the whole version, or names what it has left out."""
+"""A read that overlaps a deletion returns the whole version, or reports what it left out."""
 
 import fsspec
 import pytest
@@ -26,7 +26,7 @@ def put_twice(archive, tree):
 
 
 class Once:
-    """Calls `action` the first time after that is set."""
+    """Calls `action` once, on the first call after `action` is set."""
 
     action = None
 
@@ -40,7 +40,9 @@ def assert_whole_or_named(archive, job_id, out):
     delivered, findings = trees.files_in(out / "tree"), list(archive.findings(job_id))
     assert delivered.items() <= FILES.items()
     named = {
-        one.path and one.path.rpartition(b"/")[2].decode() for one in findings if one.severity == "failed"
+        finding.path and finding.path.rpartition(b"/")[2].decode()
+        for finding in findings
+        if finding.severity == "failed"
     }
     assert None in named or FILES.keys() - delivered.keys() <= named
     assert delivered == FILES or archive.job(job_id).state != "done"
@@ -70,7 +72,7 @@ def test_a_deletion_between_two_pages_of_a_listing(archive, tree, monkeypatch, w
     listed += pages
     assert all(entry.size == 100 for entry in listed if entry.has_content)
     expected = bytes(tree / "e") if what == "path" else None
-    assert [(one.severity, one.code, one.path) for one in listing.findings] == [
+    assert [(finding.severity, finding.code, finding.path) for finding in listing.findings] == [
         ("failed", "deleted", expected)
     ]
 
@@ -96,7 +98,7 @@ def test_a_deletion_while_a_get_searches_all_holdings(site, nlds_for, monkeypatc
     nlds("get", tree, "-r", trees.build(site.root / "out", {}))
     job = ada.ended(max(ada.all("/jobs"), key=lambda one: one["id"]))
     assert job["state"] == "partial"
-    assert [one["path"] for one in ada.all(f"/jobs/{job['id']}/findings")] == [f"{tree}/e"]
+    assert [finding["path"] for finding in ada.all(f"/jobs/{job['id']}/findings")] == [f"{tree}/e"]
 
 
 def test_an_export_is_whole_or_is_not_made(start_either, site, tree, out):

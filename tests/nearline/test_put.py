@@ -63,7 +63,7 @@ def test_what_was_deleted_from_disk_stays_until_a_snapshot(archive, tree):
     assert "tree/raw/deep/c.nc" in shown(archive, version=2)
 
 
-def test_a_snapshot_ends_nothing_that_was_excluded_or_lies_under_a_missing_root(archive, tree, tmp_path):
+def test_a_snapshot_keeps_what_was_excluded_or_lies_under_a_missing_root(archive, tree, tmp_path):
     other = trees.build(tmp_path / "mount", {"kept": b"x"})
     archive.put([tree, other], "both")
     before = shown(archive, "both")
@@ -87,7 +87,7 @@ def test_files_and_directories_may_take_each_others_places(archive, tree):
 @pytest.mark.parametrize(
     "loss", ["rot that verify found", "the pack is gone", "the pack is cut", "the record is gone"]
 )
-def test_a_put_never_leans_on_what_was_lost(open_archive, home, tree, loss):
+def test_a_put_stores_again_what_was_lost(open_archive, home, tree, loss):
     archive = open_archive(SMALL_PACKS)
     archive.put(tree)
     pack = pack_with(home / "store", b"first words")
@@ -105,7 +105,7 @@ def test_a_put_never_leans_on_what_was_lost(open_archive, home, tree, loss):
     check_round_trip(archive, "tree", tree)
 
 
-def test_put_with_verify_also_reads_back_what_it_leans_on(archive, home, tree):
+def test_put_with_verify_also_reads_back_unchanged_files(archive, home, tree):
     archive.put(tree)
     rot(home / "store", b"first words")
     assert archive.put(tree, verify=True).tally.files == 1

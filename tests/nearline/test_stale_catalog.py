@@ -13,7 +13,7 @@ from tests.support.faults import records_in
 
 @pytest.fixture
 def stale(either, site, tree):
-    """The store has a further record. As it cannot be read, the catalog cannot catch up."""
+    """Add an unreadable record to the store, so that the catalog is behind and cannot catch up."""
     either.put(tree)
     site.archive.deposit(tree / "raw/deep", "urn:x")
     last = records_in(site.home / "store")[-1]
@@ -43,7 +43,7 @@ def test_every_command_that_lists_or_copies_says_so(stale, run):
     ):
         assert "the catalog is behind" in run(*words, code=3).err, words
     for words in (["ls"], ["ls", "tree"], ["ls", "tree", "--versions"], ["find", "*.dat"]):
-        assert [one["code"] for one in run(*words, "--json", code=3).json["findings"]] == [
+        assert [finding["code"] for finding in run(*words, "--json", code=3).json["findings"]] == [
             CatalogMismatch.code
         ]
     for words in (["ls", "new"], ["ls", "tree", "new.txt"], ["export", "new", "--as", "bagit"]):
@@ -71,7 +71,7 @@ def test_the_api_the_pages_and_a_retrieval_say_so(stale, site, tree):
     reader = site.reader("cyd")
     assert all("may be out of date" in reader.text(page) for page in ("/holdings", holding))
     job = site.archive.retrieve("urn:x", target="back.tar")
-    assert (job.state, [one.code for one in site.archive.findings(job.id)]) == (
+    assert (job.state, [finding.code for finding in site.archive.findings(job.id)]) == (
         "partial",
         [CatalogMismatch.code],
     )
@@ -92,4 +92,6 @@ def test_a_catalog_from_a_backup_lists_the_newest_or_warns(open_archive, home, t
         archive.put(trees.build(tree, {"later": b"1"}))
     shutil.copy("backup.db", home / "catalog.db")
     listing = open_archive().entries("tree")
-    assert listing.version.number == 2 or [one.code for one in listing.findings] == [CatalogMismatch.code]
+    assert listing.version.number == 2 or [finding.code for finding in listing.findings] == [
+        CatalogMismatch.code
+    ]

@@ -34,7 +34,7 @@ def uid(user):
 
 
 def restrict(path, *entries):
-    """Sets a POSIX access control list. Each entry is a tag, rights and an id."""
+    """Set a POSIX access control list. Each entry is a tag, rights and an id."""
     packed = b"".join(struct.pack("<HHi", *entry) for entry in entries)
     os.setxattr(path, "system.posix_acl_access", struct.pack("<I", 2) + packed)
 
@@ -83,7 +83,7 @@ def test_neither_reads_overwrites_or_learns_of_the_others_files(users, reachable
     restrict(shared / "granted", (1, 6, -1), (2, 4, uid(BOB)), (4, 0, -1), (16, 4, -1), (32, 0, -1))
     restrict(shared / "barred", (1, 6, -1), (2, 0, uid(BOB)), (4, 4, -1), (16, 4, -1), (32, 4, -1))
 
-    # Whether it is there or not, and where a link in there leads, the answer is the same.
+    # The answer reveals neither whether a path exists nor where a link there leads.
     hidden = [anns / "secret", anns / "absent", anns / "open/inner", anns / "link/own"]
     assert bob.put(*hidden, label="x", state="failed")["findings"] == dict.fromkeys(map(str, hidden), DENIED)
     assert bob.put(bobs / "to-ann/secret", label="x", state="failed")["findings"] == {
@@ -183,7 +183,7 @@ def test_the_archives_own_folders_are_closed_even_to_root(site, reachable, tmp_p
     }
     whole = ada.put(site.root)["holding"]
     assert {
-        one["path"].split("/")[len(site.root.parts)] for one in ada.all(f"/holdings/{whole}/entries")[1:]
+        entry["path"].split("/")[len(site.root.parts)] for entry in ada.all(f"/holdings/{whole}/entries")[1:]
     } == {"mirror"}
     assert "part of the archive" in ada.run("/gets", "failed", holding=holding, target=site.home)["error"]
     refused = ada.run("/gets", "partial", holding=holding, target=site.root, overwrite=True)["findings"]
@@ -200,12 +200,12 @@ def test_the_archives_own_folders_are_closed_even_to_root(site, reachable, tmp_p
         ({"files__roots": []}, ANN, "--root DIR"),
     ],
 )
-def test_a_job_with_no_rights_to_run_with_fails_and_says_why(site, settings, system_user, message):
+def test_a_job_without_usable_rights_fails_and_says_why(site, settings, system_user, message):
     account = site.start(**settings).account("ada", system_user=system_user)
     assert message in account.put(trees.build(site.root / "s", {"f": b"1"}), state="failed")["error"]
 
 
-def test_the_child_is_the_user_for_good_holds_no_secret_and_may_be_stopped(site, monkeypatch):
+def test_the_child_drops_root_permanently_holds_no_secret_and_may_be_stopped(site, monkeypatch):
     monkeypatch.setenv("LONGHOLD_LDAP_BIND_PASSWORD", "a-server-secret")
     gate = Gate()
     ann = site.start(wrap_store=on("chunk", gate)).account("ann", system_user=ANN)
@@ -263,7 +263,7 @@ def test_a_service_account_without_checks_or_chown_says_so(site, longhold, monke
     assert "every account may read and write all" in advice
 
 
-def test_nlds_s_chown_helper_gets_its_words_with_no_shell(site, longhold, monkeypatch, reachable):
+def test_the_nlds_chown_helper_gets_its_arguments_without_a_shell(site, longhold, monkeypatch, reachable):
     users = Users(site, longhold, "service", monkeypatch)
     helper = reachable / "chown nlds; false"
     helper.write_text('#!/bin/sh\nexec chown "$1:$2" "$3"\n')
@@ -319,8 +319,8 @@ def test_neither_learns_of_the_others_holdings_jobs_tickets_or_dips(site, nlds_f
         ("POST", "/verifications", holding, lambda one: {"holding": one}),
     ):
         theirs, absent = (
-            bob(method, path.replace("/N", f"/{one}"), 404, json=body and body(one)).json()["detail"]
-            for one in (number, 999)
+            bob(method, path.replace("/N", f"/{job_id}"), 404, json=body and body(job_id)).json()["detail"]
+            for job_id in (number, 999)
         )
         assert theirs == absent.replace("999", str(number))
     assert (
@@ -367,7 +367,7 @@ def test_a_link_that_is_swapped_in_during_a_get_gains_nothing(users):
     assert users.anns.stat().st_uid == uid(ANN)
 
 
-def test_a_service_account_lends_nothing_and_finishes_what_earlier_gets_left(site, longhold, monkeypatch):
+def test_a_service_account_shares_no_rights_and_finishes_what_earlier_gets_left(site, longhold, monkeypatch):
     users = Users(site, longhold, "service", monkeypatch)
     users.work()
     bob, bobs = users.bob, users.bobs
@@ -375,7 +375,7 @@ def test_a_service_account_lends_nothing_and_finishes_what_earlier_gets_left(sit
     assert set(itself.put(bobs / "own", state="failed")["findings"].values()) == {DENIED}
 
     holding = bob.put(bobs / "own")["holding"]
-    # As a worker leaves it that dies just after making it.
+    # A worker that dies just after creating the directory leaves it like this.
     give(trees.build(bobs / "cut/own", {}), SERVICE.pw_name, 0o700)
     os.chown(bobs / "cut", uid(BOB), -1)
     bob.run("/gets", holding=holding, target=bobs / "cut/")

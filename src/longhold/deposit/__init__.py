@@ -1,1 +1,1 @@
-"""The deposit door: a SIP comes in and is checked, an AIP is kept, a DIP goes out."""
+"""Deposit of packages: check a submission (SIP), store it as an AIP, and deliver it as a DIP."""

@@ -1,4 +1,4 @@
-"""An asset as the catalog has it. Each version shows the package under /package, and its events beside it."""
+"""Read assets from the catalog. Each version has its package in /package and its events in /preservation."""
 
 from collections.abc import Iterator
 
@@ -17,19 +17,19 @@ def premis_path(version: int) -> bytes:
 
 
 def events_files(catalog: Catalog, holding_id: int, version: int) -> Iterator[Entry]:
-    """The version's own PREMIS file. Its name has another number if a merge has renumbered the version."""
+    """Yield the version's own PREMIS file. Its name has another number if a merge renumbered the version."""
     found = entries.beneath(catalog.reading, holding_id, version, _PRESERVATION)
     return (entry for entry in found if entry.has_content and entry.since == version)
 
 
 def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[bytes, Entry]]:
-    """Each entry of the package, with its path in that."""
+    """Yield each entry of the package, with its path relative to the package's root."""
     for entry in entries.beneath(catalog.reading, holding_id, version, PACKAGE):
         yield entry.path[len(PACKAGE) + 1 :], entry
 
 
 def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holding | None:
-    """The asset that a package with this identifier adds to, if there is one."""
+    """Return the existing asset that a package with this identifier adds to. Raise if it may not."""
     asset = holdings.asset(tx, identifier)
     if asset and not request.may_add_to(asset):
         raise Conflict(f"the identifier '{identifier}' belongs to another owner's asset")
@@ -50,7 +50,7 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
 def package_of(
     tx: Transaction, asset: Holding, aip: int | None = None, version: int | None = None
 ) -> Package:
-    """That of the version, or the AIP's newest metadata, or the asset's newest."""
+    """Return the package of the given version, or else the newest one of the AIP, or else of the asset."""
     name, newest = asset.label, asset.newest.number
     if aip is not None:
         if 0 < aip <= newest and (package := packages.newest(tx, asset.id, aip)):

@@ -1,4 +1,4 @@
-"""The few commands of ClamAV's daemon that a scan needs."""
+"""A client for the few commands of ClamAV's daemon that a scan needs."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ from longhold.util.names import show
 _LIMITS = "Heuristics.Limits.Exceeded"
 _ENCRYPTED = "Heuristics.Encrypted"
 _MAX_REPLY = 4096
-# clamd's MaxRecursion stays below this.
+# clamd's MaxRecursion is always below this.
 _DEEPER_THAN_ANY_LIMIT = 260
 
 
@@ -35,7 +35,7 @@ class Clamd:
         return reply
 
     def scan(self, chunks: Iterable[bytes]) -> tuple[Scan, str]:
-        """The outcome, and the signature or the reason."""
+        """Return the outcome, and either the virus signature or the reason why there was no scan."""
         reply = self._ask(b"zINSTREAM\0", _framed(chunks)).removeprefix("stream: ")
         if reply == "OK":
             return "clean", ""
@@ -44,11 +44,11 @@ class Clamd:
         return "not-scanned", reply.removesuffix(" FOUND").removesuffix(" ERROR").rstrip(".")
 
     def admits_limits(self) -> bool:
-        """Without AlertExceedsMax, clamd says OK of whatever it gave up on."""
+        """Return whether clamd reports files that exceed its limits. Without AlertExceedsMax it says OK."""
         return self.scan([_too_deep()])[1].startswith(_LIMITS)
 
     def admits_encryption(self) -> bool:
-        """Without AlertEncrypted, clamd says OK of what it cannot decrypt."""
+        """Return whether clamd reports files that it cannot decrypt. Without AlertEncrypted it says OK."""
         return self.scan([_encrypted_zip()])[1].startswith(_ENCRYPTED)
 
     def _ask(self, command: bytes, body: Iterable[bytes]) -> str:
@@ -56,7 +56,7 @@ class Clamd:
             with self._connect() as connection, connection.makefile("rb") as replies:
                 with suppress(
                     BrokenPipeError, ConnectionResetError
-                ):  # It hangs up on a stream that is too long.
+                ):  # clamd closes the connection if the stream is too long.
                     connection.sendall(command)
                     for chunk in body:
                         connection.sendall(chunk)
@@ -99,7 +99,7 @@ def _too_deep() -> bytes:
 
 @cache
 def _encrypted_zip() -> bytes:
-    """Its member only claims to be encrypted, which is all that clamd can see."""
+    """Return a zip whose member is only flagged as encrypted, which is all that clamd can see."""
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
         archive.writestr("probe", b"Does this scanner say when it cannot look inside?")
     content = bytearray(stream.getvalue())

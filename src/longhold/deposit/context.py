@@ -1,4 +1,4 @@
-"""What the parts of the deposit door share."""
+"""The objects that all parts of deposit share."""
 
 import time
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class DepositContext:
 
     @contextmanager
     def work_folder(self, lease: Lease) -> Iterator[Path]:
-        """Waits while the purger is clearing it."""
+        """Lock and yield the ticket's work folder. Wait if the purger is clearing it."""
         while True:
             with self.work.locked(lease.job_id) as folder:
                 if folder:
@@ -36,8 +36,12 @@ class DepositContext:
                     return
             _pause(lease)
 
-    def take_turn(self, lease: Lease, owner: str, identifier: str) -> None:
-        """Giving the task back wastes the work so far, so it stays while the job before it is at work."""
+    def lock_asset(self, lease: Lease, owner: str, identifier: str) -> None:
+        """Take the asset's lock.
+
+        Returning the task to the queue wastes the work done so far, so this keeps waiting while the job that
+        holds the lock is active.
+        """
         lock, rival = asset_lock(identifier), label_lock(owner, identifier)
         while True:
             try:
@@ -47,8 +51,11 @@ class DepositContext:
                     raise Wait(str(wait), self.settings.deposit.hold_seconds) from None
             _pause(lease)
 
-    def let_earlier_uploads_pass(self, lease: Lease, identifier: str, is_update: bool) -> None:
-        """A metadata update also waits for the uploads whose identifier is not known yet."""
+    def wait_for_earlier_uploads(self, lease: Lease, identifier: str, is_update: bool) -> None:
+        """Raise `Wait` if an earlier upload has the same identifier.
+
+        A metadata update also waits for earlier uploads whose identifier is not known yet.
+        """
         with self.repo.catalog.reading() as tx:
             earlier = tickets.earlier_upload(tx, lease.job_id, identifier, or_unknown=is_update)
         if earlier:

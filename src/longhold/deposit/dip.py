@@ -1,4 +1,4 @@
-"""Write a DIP as a zip or a tar. A file that turns out damaged midway is taken back, for another copy's."""
+"""Write a DIP as a zip or tar. A file that proves damaged is removed again, so another copy can be used."""
 
 import os
 import stat
@@ -37,12 +37,12 @@ class _Tar:
         member.type = tarfile.REGTYPE if entry.has_content else tarfile.DIRTYPE
         member.size, member.mode, member.mtime = entry.size, entry.mode, entry.mtime
         try:
-            # GNU's format, since GNU tar warns of the pax header that a name which is not UTF-8 needs.
+            # GNU format, because GNU tar warns about the pax header that a non-UTF-8 name would need.
             self._file.write(member.tobuf(tarfile.GNU_FORMAT, "utf-8"))
             self._file.writelines(chunks)
             self._file.write(padding(entry.size))
         except Exception:
-            _cut(self._file, start)
+            _truncate(self._file, start)
             raise
 
     def close(self) -> None:
@@ -72,14 +72,14 @@ class _Zip:
         except Exception:
             if self._zip.NameToInfo.pop(member.filename, None):
                 self._zip.start_dir = self._zip.filelist.pop().header_offset
-                _cut(self._file, self._zip.start_dir)
+                _truncate(self._file, self._zip.start_dir)
             raise
 
     def close(self) -> None:
         self._zip.close()
 
 
-def _cut(file: BinaryIO, size: int) -> None:
+def _truncate(file: BinaryIO, size: int) -> None:
     file.seek(size)
     file.truncate()
 

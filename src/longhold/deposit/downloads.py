@@ -1,4 +1,4 @@
-"""The download area: DIPs wait there until it is fuller than its watermark."""
+"""Clean the download area, where DIPs stay until the area is fuller than its watermark."""
 
 import fcntl
 import logging
@@ -10,18 +10,18 @@ from pathlib import Path
 
 from longhold.catalog import Catalog, jobs
 from longhold.config.settings import DownloadSettings
-from longhold.fs.open_files import is_open_elsewhere
+from longhold.fs.reading import is_open_elsewhere
 from longhold.util.names import show
 
 log = logging.getLogger(__name__)
 
 _DIP = re.compile(r"[0-9]+-.*\.(zip|tar)", re.IGNORECASE | re.DOTALL)
-# Only where the file system has no unnamed files.
+# Such files exist only on file systems that have no unnamed files.
 _UNFINISHED = re.compile(r"\.longhold-[0-9a-f]+\.part")
 
 
 def purge(settings: DownloadSettings) -> list[str]:
-    """Returns the names of the DIPs that were removed."""
+    """Remove the oldest DIPs until the area is below its watermark. Return their names."""
     assert settings.path
     folder, dips = Path(settings.path), []
     if not folder.is_dir():
@@ -48,7 +48,7 @@ def purge(settings: DownloadSettings) -> list[str]:
 
 
 def note_removed(catalog: Catalog, names: list[str]) -> None:
-    """So that whoever comes for a DIP learns where it went."""
+    """Record the removal in each DIP's job, so that a user who asks for the DIP learns why it is gone."""
     for name in names:
         with catalog.writing() as tx:
             if (job := jobs.get(tx, int(name.partition("-")[0][:18]))) and job.kind == "retrieve":
@@ -56,7 +56,7 @@ def note_removed(catalog: Catalog, names: list[str]) -> None:
 
 
 def _remove_unless_in_use(path: Path) -> bool:
-    """A reader is known by its open file, or on a network file system by its shared lock."""
+    """Remove the file unless a reader has it open or, on a network file system, holds a shared lock."""
     try:
         with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from zlib_ng import zlib_ng
 
-from longhold.deposit.inventory import Claim, Member
+from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.sip import Sip
 from longhold.util.names import show
 
@@ -20,7 +20,7 @@ class _Digest(Protocol):
     def hexdigest(self) -> str: ...
 
 
-class _Running:
+class _RunningChecksum:
     def __init__(self, function: Callable[[bytes, int], int], start: int) -> None:
         self._function = function
         self._value = start
@@ -46,29 +46,29 @@ _HASHES = (
 )
 ALGORITHMS: dict[str, Callable[[], _Digest]] = {
     **{name.replace("_", ""): partial(getattr(hashlib, name), usedforsecurity=False) for name in _HASHES},
-    "crc32": partial(_Running, zlib_ng.crc32, 0),
-    "adler32": partial(_Running, zlib_ng.adler32, 1),
+    "crc32": partial(_RunningChecksum, zlib_ng.crc32, 0),
+    "adler32": partial(_RunningChecksum, zlib_ng.adler32, 1),
 }
 
 
 @lru_cache(maxsize=64)
 def algorithm_named(name: str) -> str | None:
-    """The key in `ALGORITHMS` for a spelling such as SHA-1."""
+    """Return the key in `ALGORITHMS` for a name such as SHA-1."""
     key = "".join(filter(str.isalnum, name)).lower()
     return key if key in ALGORITHMS else None
 
 
 def check_fixity(sip: Sip) -> tuple[int, list[str]]:
-    """Returns how many files had a checksum, and of which algorithms."""
+    """Check all listed checksums. Return how many files had one, and the algorithms used."""
     checked, used = 0, set()
-    for member, claims in sip.inventory.with_claims():
-        if wanted := {claim.algorithm for claim in claims if claim.algorithm}:
+    for member, listed in sip.inventory.with_claims():
+        if wanted := {entry.algorithm for entry in listed if entry.algorithm}:
             checked += 1
             used |= wanted
             found = _archived(member) if member.source == "aip" else digests_of(sip, member, wanted)
-            for claim in claims:
-                if claim.algorithm and found.get(claim.algorithm) != claim.digest:
-                    _differs(sip, member, claim, found.get(claim.algorithm))
+            for entry in listed:
+                if entry.algorithm and found.get(entry.algorithm) != entry.digest:
+                    _report_mismatch(sip, member, entry, found.get(entry.algorithm))
     return checked, sorted(used)
 
 
@@ -84,13 +84,13 @@ def _archived(member: Member) -> dict[str, str]:
     return dict(checksum.split(":") for checksum in member.checksums.split())
 
 
-def _differs(sip: Sip, member: Member, claim: Claim, found: str | None) -> None:
-    what, manifest = f"its {claim.algorithm.upper()}", show(claim.manifest)
+def _report_mismatch(sip: Sip, member: Member, entry: ManifestEntry, found: str | None) -> None:
+    what, manifest = f"its {entry.algorithm.upper()}", show(entry.manifest)
     if found is None:
         why = f"{manifest} gives another type of checksum than the archived AIP has"
-        sip.findings.fail("checksum", member.path, why, " or ".join(_archived(member)), claim.algorithm)
+        sip.findings.fail("checksum", member.path, why, " or ".join(_archived(member)), entry.algorithm)
     else:
         where = " in the archived AIP" if member.source == "aip" else ""
         sip.findings.fail(
-            "checksum", member.path, f"{what}{where} is not that in {manifest}", claim.digest, found
+            "checksum", member.path, f"{what}{where} is not that in {manifest}", entry.digest, found
         )

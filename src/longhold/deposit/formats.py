@@ -1,4 +1,4 @@
-"""The PRONOM id of each file, and whether its type is one that the archive knows."""
+"""Identify each file's PRONOM format, and refuse file types that the archive does not know."""
 
 import json
 import re
@@ -17,24 +17,24 @@ from longhold.util.names import count
 _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
 _BATCH_FILES = 500
 _BATCH_SIZE = 64 * 2**20
-_PATIENCE_SECONDS = 3600
-_KEPT_SECONDS = 60  # It holds 100 MB.
+_TIMEOUT_SECONDS = 3600
+_IDLE_SECONDS = 60  # An idle siegfried process uses 100 MB.
 _ENDING = re.compile(rb"\.[A-Za-z0-9_+-]{1,20}\Z")
 
 
-class Identifier:
-    """Keeps siegfried's process from one package to the next, as it is slow to start; but not for long."""
+class FormatIdentifier:
+    """Identifies formats with siegfried. Its process is slow to start, so it is kept for a short time."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[str] | None = None
-        self._turn = threading.RLock()
-        self._farewell: threading.Timer | None = None
+        self._lock = threading.RLock()
+        self._idle_timer: threading.Timer | None = None
 
     def identify(self, sip: Sip) -> str:
-        """Put each file's id into the inventory, and say what was used."""
+        """Record each file's PRONOM id in the inventory, and return a summary for the event log."""
         version, known, unknown = "siegfried", 0, 0
         for batch in _batches(sip):
-            # siegfried reads only files with names, and also goes by their endings.
+            # siegfried reads only named files, and also uses their extensions.
             copies = [sip.folder / f"{number}{_ending(file)}" for number, file in enumerate(batch)]
             for file, copy in zip(batch, copies, strict=True):
                 with copy.open("wb") as stream:
@@ -50,9 +50,9 @@ class Identifier:
         return f"{version}: {count(known, 'file')} identified, {unknown:,} not"
 
     def _ask(self, sip: Sip, paths: list[str]) -> tuple[str, list[str]]:
-        with self._turn:
-            if self._farewell:
-                self._farewell.cancel()
+        with self._lock:
+            if self._idle_timer:
+                self._idle_timer.cancel()
             try:
                 if self._process is None or self._process.poll() is not None:
                     self.close()
@@ -62,28 +62,28 @@ class Identifier:
                 assert self._process.stdin
                 assert self._process.stdout
                 print(json.dumps(paths), file=self._process.stdin, flush=True)
-                deadline = time.monotonic() + _PATIENCE_SECONDS
+                deadline = time.monotonic() + _TIMEOUT_SECONDS
                 while not wait([self._process.stdout.fileno()], 0.2):
                     sip.advance(0, 0)
                     if time.monotonic() > deadline:
                         raise TimeoutError
                 version, ids = json.loads(self._process.stdout.readline())
             except BaseException as error:
-                self.close()  # Its next answer would be to this question.
+                self.close()  # Otherwise the next request would get the answer to this one.
                 if isinstance(error, OSError | ValueError):
                     raise TryAgain(
                         "format identification broke off; deposit.identify = false turns it off"
                     ) from error
                 raise
-            self._farewell = threading.Timer(_KEPT_SECONDS, self.close)
-            self._farewell.daemon = True
-            self._farewell.start()
+            self._idle_timer = threading.Timer(_IDLE_SECONDS, self.close)
+            self._idle_timer.daemon = True
+            self._idle_timer.start()
             return version, ids
 
     def close(self) -> None:
-        with self._turn:
-            if self._farewell:
-                self._farewell.cancel()
+        with self._lock:
+            if self._idle_timer:
+                self._idle_timer.cancel()
             if self._process:
                 self._process.kill()
                 self._process.communicate()
@@ -109,14 +109,19 @@ def _batches(sip: Sip) -> Iterator[list[Member]]:
 
 
 def refuse_unknown_types(sip: Sip, is_content: Callable[[bytes], bool], known: Collection[str]) -> None:
-    """By the declared format id or the PRONOM id. The media type counts only where there is no PRONOM id."""
-    for file, claims in sip.inventory.with_claims():
+    """Refuse content whose declared format and PRONOM id are both unknown to the archive.
+
+    The declared media type counts only for a file that has no PRONOM id.
+    """
+    for file, listed in sip.inventory.with_claims():
         if not file.is_directory and file.source != "aip" and is_content(file.path):
             declared = (
-                one for claim in claims for one in (claim.format, None if file.format else claim.media_type)
+                type_id
+                for entry in listed
+                for type_id in (entry.format, None if file.format else entry.media_type)
             )
             types = list(dict.fromkeys(filter(None, (*declared, file.format))))
-            if not any(one in known for one in types):
+            if not any(type_id in known for type_id in types):
                 why = "its type is not known to this archive"
                 sip.findings.fail(
                     "unknown-type",

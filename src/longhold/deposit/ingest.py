@@ -1,4 +1,4 @@
-"""The job behind a ticket."""
+"""The job that processes a ticket."""
 
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -9,9 +9,9 @@ from longhold.config.volumes import is_full
 from longhold.deposit import inventory, recovery
 from longhold.deposit.clamd import ScannerDown
 from longhold.deposit.context import DepositContext
-from longhold.deposit.formats import Identifier
-from longhold.deposit.loading import Loading
-from longhold.deposit.outage import failing_fast
+from longhold.deposit.formats import FormatIdentifier
+from longhold.deposit.loading import PackageLoader
+from longhold.deposit.outage import pausing_on_outage
 from longhold.deposit.scan import scanner_of
 from longhold.deposit.workarea import NoRoom
 from longhold.errors import Damaged, DiskFull, LongholdError, TryAgain
@@ -23,69 +23,70 @@ from longhold.tiering.replication import await_copies
 from longhold.util.clock import now
 from longhold.util.names import show
 
-_HOLDS_FOR_ROOM = 60
+_WAITS_FOR_ROOM = 60
 _TRIES_FOR_ROOM = 100
 
 
 class Ingest:
-    def __init__(self, door: DepositContext) -> None:
-        self._door = door
-        self._catalog = door.repo.catalog
-        self._identifier = Identifier()
+    def __init__(self, context: DepositContext) -> None:
+        self._context = context
+        self._catalog = context.repo.catalog
+        self._format_identifier = FormatIdentifier()
 
     def close(self) -> None:
-        self._identifier.close()
+        self._format_identifier.close()
 
     def plan(self, lease: Lease) -> None:
-        """All the steps up to the commit. One task, since they share a work folder."""
-        door = self._door
+        """Run all steps up to the commit. They are one task, because they share a work folder."""
+        context = self._context
         with self._catalog.reading() as tx:
             notes = tickets.notes_of(tx, lease.job_id)
-        is_waiting = notes.room_until and not door.queue.has_passed(notes.room_until)
+        is_waiting = notes.room_until and not context.queue.has_passed(notes.room_until)
         with suppress(OSError):  # The next step reports a work area that cannot be used.
-            if is_waiting and notes.room_needed > door.work.free_space():
-                raise self._waiting_for_room(notes.room_needed)
+            if is_waiting and notes.room_needed > context.work.free_space():
+                raise self._room_needed(notes.room_needed)
         try:
-            if scanner := scanner_of(door.settings.scan):
+            if scanner := scanner_of(context.settings.scan):
                 scanner.version()
         except ScannerDown as outage:
-            raise self._hold(f"the virus scanner: {outage}") from outage
+            raise self._wait(f"the virus scanner: {outage}") from outage
         try:
-            with door.work_folder(lease) as folder, ExitStack() as closer:
-                Loading(door, lease, folder, closer, self._identifier).run()
+            with context.work_folder(lease) as folder, ExitStack() as closer:
+                PackageLoader(context, lease, folder, closer, self._format_identifier).run()
         except ScannerDown as outage:
-            # This package may be what stops the scanner, so these tries are counted.
+            # This package may be what crashes the scanner, so these tries are counted.
             raise TryAgain(f"the virus scanner failed on this package: {outage}") from outage
         except NoRoom as shortage:
-            raise self._hold_for_room(lease, shortage.needed) from shortage
+            raise self._wait_for_room(lease, shortage.needed) from shortage
         except (OSError, inventory.CannotWrite) as error:
             if isinstance(error, OSError) and not is_full(error):
                 place = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
                 raise LongholdError(f"{place}{reason(error)}") from error
             if isinstance(error, inventory.CannotWrite) and not inventory.is_full(error):
                 raise TryAgain(f"the work area cannot be used: {error}") from error
-            # All that is free again, now that this ticket's folder is gone, was not enough.
-            raise self._hold_for_room(lease, door.work.free_space() + 1) from error
+            # The ticket's folder is removed by now, so the package needs more than all the free space.
+            raise self._wait_for_room(lease, context.work.free_space() + 1) from error
 
     def finish(self, lease: Lease) -> None:
-        """Past the commit point a queued ticket waits for its stores, however long that takes.
+        """Store the records and wait for the further copies.
 
-        A command whose records no store takes does not wait. It ends, and says what has taken effect.
+        After the commit, a queued ticket waits for its stores for as long as it takes. A command does not
+        wait if no store accepts its records. It ends, and reports what has taken effect.
         """
         if lease.task.kind != "deposit":
             return
-        repo, notes = self._door.repo, []
+        repo, notes = self._context.repo, []
         if lease.task.role:
             try:
-                with failing_fast(self._door, lease):
+                with pausing_on_outage(self._context, lease):
                     identity.check(repo, repo.primary)
                     records.store_owed(repo, repo.primary)
             except LongholdError as error:
-                raise self._hold(f"the store to take the records: {error}") from error
+                raise self._wait(f"the store to take the records: {error}") from error
         else:
             notes = durability.store_records(repo)
         try:
-            with failing_fast(self._door, lease):
+            with pausing_on_outage(self._context, lease):
                 await_copies(repo, lease)
             lease.complete(Tally(), notes)
         except Damaged as error:  # Waiting would not help.
@@ -94,29 +95,30 @@ class Ingest:
                 "Run `longhold verify --repair`, and then retry this ticket.",
             ) from error
         except LongholdError as error:
-            raise self._hold(f"its further copies: {error}") from error
+            raise self._wait(f"its further copies: {error}") from error
 
     def recover(self, lease: Lease) -> None:
-        recovery.roll_back(self._door, lease)
+        recovery.roll_back(self._context, lease)
 
-    def _hold_for_room(self, lease: Lease, needed: int) -> Wait | DiskFull:
+    def _wait_for_room(self, lease: Lease, needed: int) -> Wait | DiskFull:
         with suppress(LongholdError), lease.transaction() as tx:
             notes: TicketProgress = tickets.notes_of(tx, lease.job_id)
-            patience = timedelta(seconds=_HOLDS_FOR_ROOM * self._door.settings.deposit.hold_seconds)
+            patience = timedelta(seconds=_WAITS_FOR_ROOM * self._context.settings.deposit.hold_seconds)
             notes.room_needed, notes.room_until = needed, now() + patience
             notes.room_failures += 1
             tickets.change(tx, lease.job_id, notes)
             if notes.room_failures % _TRIES_FOR_ROOM == 0:
+                work = show(str(self._context.work.root))
                 return DiskFull(
-                    f"gave up after {_TRIES_FOR_ROOM} tries: the work area {show(str(self._door.work.root))} "
+                    f"gave up after {_TRIES_FOR_ROOM} tries: the work area {work} "
                     f"has no room for this package, which needs {needed:,} bytes or more",
                     "Make room, or set deposit.work to a larger volume. Then retry this ticket.",
                 )
-        return self._waiting_for_room(needed)
+        return self._room_needed(needed)
 
-    def _waiting_for_room(self, needed: int) -> Wait:
-        work = show(str(self._door.work.root))
-        return self._hold(f"room in the work area {work}: it needs {needed:,} bytes or more")
+    def _room_needed(self, needed: int) -> Wait:
+        work = show(str(self._context.work.root))
+        return self._wait(f"room in the work area {work}: it needs {needed:,} bytes or more")
 
-    def _hold(self, what: str) -> Wait:
-        return Wait(what, self._door.settings.deposit.hold_seconds)
+    def _wait(self, what: str) -> Wait:
+        return Wait(what, self._context.settings.deposit.hold_seconds)

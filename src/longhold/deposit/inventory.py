@@ -1,4 +1,4 @@
-"""The members of one package and what its manifests say of them. They may be a million, so in a file."""
+"""The members of one package and their manifest entries. There may be a million, so they are kept on disk."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-# Where a member's bytes are: in the container itself, in the work area, or only in the stored AIP.
+# Where a member's bytes are: in the container, in the spool file, or only in the stored AIP.
 Source = Literal["container", "spool", "aip"]
 
 _FLUSH_AT = 5000
@@ -15,7 +15,7 @@ _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF;
 PRAGMA cache_size = -32000;
 CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
-CREATE TABLE claims (path BLOB, manifest BLOB, algorithm, digest, format, media_type);
+CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type);
 """
 _INDEX_MEMBERS = "CREATE INDEX members_path ON members (path)"
 _UNDER = "path > CAST({0} || '/' AS BLOB) AND path < CAST({0} || '0' AS BLOB)"
@@ -32,35 +32,38 @@ def is_full(error: CannotWrite) -> bool:
 
 
 class Member(NamedTuple):
-    path: bytes  # From the package's root, with no slash at either end.
+    path: bytes  # Relative to the package's root, with no slash at either end.
     is_directory: bool
     size: int
     mode: int
     mtime: int
     source: Source = "spool"
     position: int = 0
-    checksums: str = ""  # Of a stored file: "algorithm:digest", separated by blanks.
+    checksums: str = ""  # For a stored file: "algorithm:digest" pairs, separated by spaces.
     format: str | None = None
 
 
-class Claim(NamedTuple):
-    """What one line of a manifest, or one reference in a METS file, says of a member."""
+class ManifestEntry(NamedTuple):
+    """What one line of a manifest, or one reference in a METS file, says about a member."""
 
     path: bytes
     manifest: bytes
-    algorithm: str  # Empty if it gives no checksum that can be used.
+    algorithm: str  # Empty if there is no usable checksum.
     digest: str
     format: str | None = None
     media_type: str | None = None
 
 
 class Inventory:
-    """Add members, call `index`, then look and add claims. Any call raises `CannotWrite` on a full disk."""
+    """Add the members, call `index`, and then query and add manifest entries.
+
+    Any method raises `CannotWrite` if the disk is full.
+    """
 
     def __init__(self, file: Path) -> None:
         self._db = sqlite3.connect(file)
         self._members: list[Member] = []
-        self._claims: list[Claim] = []
+        self._manifest_entries: list[ManifestEntry] = []
         try:
             self._db.executescript(_TABLES)
         except BaseException:
@@ -75,9 +78,9 @@ class Inventory:
         if len(self._members) >= _FLUSH_AT:
             self._flush()
 
-    def claim(self, claim: Claim) -> None:
-        self._claims.append(claim)
-        if len(self._claims) >= _FLUSH_AT:
+    def add_manifest_entry(self, entry: ManifestEntry) -> None:
+        self._manifest_entries.append(entry)
+        if len(self._manifest_entries) >= _FLUSH_AT:
             self._flush()
 
     def index(self) -> None:
@@ -86,7 +89,7 @@ class Inventory:
         self._query(f"DELETE FROM members WHERE is_directory AND rowid NOT IN ({first})")
 
     def clashes(self) -> Iterator[bytes]:
-        """Paths that occur twice, or both as a file and as a folder."""
+        """Yield the paths that occur twice, or both as a file and as a folder."""
         inside = f"SELECT 1 FROM members WHERE {_UNDER.format('file.path')}"
         query = f"""SELECT path FROM members GROUP BY path HAVING count(*) > 1
             UNION SELECT path FROM members AS file WHERE NOT is_directory AND EXISTS ({inside})"""
@@ -99,7 +102,7 @@ class Inventory:
         return Member._make(row) if row else None
 
     def children(self, folder: bytes) -> Iterator[bytes]:
-        """The names in `folder`, which is empty or ends in a slash. Those of folders end in one too."""
+        """Yield the names in `folder`, which is empty or ends in a slash. Folder names end in a slash."""
         query = "SELECT path, is_directory FROM members WHERE path >= ? ORDER BY path LIMIT 1"
         start = folder
         while (row := self._query(query, start).fetchone()) and row[0].startswith(folder):
@@ -109,14 +112,14 @@ class Inventory:
             start = folder + name + (b"0" if slash else b"\0")
 
     def remove(self, path: bytes) -> int:
-        """Drop a member and all under it. Returns how many files that were."""
+        """Remove a member and everything under it. Return the number of files removed."""
         where = f"FROM members WHERE path = ?1 OR {_UNDER.format('?1')}"
         files: int = self._query(f"SELECT count(nullif(is_directory, 1)) {where}", path).fetchone()[0]
         self._query(f"DELETE {where}", path)
         return files
 
     def move_root(self, folder: bytes) -> None:
-        """Drop all outside `folder`, which ends in a slash, and start the other paths there."""
+        """Make `folder`, which ends in a slash, the new root, and remove everything outside it."""
         self._query("DROP INDEX members_path")
         self._query("DELETE FROM members WHERE substr(path, 1, ?) != ?", len(folder), folder)
         self._query("UPDATE members SET path = substr(path, ?)", len(folder) + 1)
@@ -126,7 +129,7 @@ class Inventory:
         self._query("UPDATE members SET format = ? WHERE path = ?", format_id, path)
 
     def totals(self, folder: bytes = b"") -> tuple[int, int]:
-        """Number and size of the files that the package has, in all or under `folder`."""
+        """Return the number and total size of the package's files, in all or under `folder`."""
         query = (
             "SELECT count(*), coalesce(sum(size), 0) FROM members WHERE NOT is_directory AND source != 'aip'"
         )
@@ -135,7 +138,7 @@ class Inventory:
         return files, size
 
     def files(self) -> Iterator[Member]:
-        """Those that the package has, in the order of their bytes."""
+        """Yield the package's own files, in the order in which their bytes are stored."""
         query = "SELECT * FROM members WHERE NOT is_directory AND source != 'aip' ORDER BY rowid"
         return map(Member._make, self._query(query))
 
@@ -144,30 +147,31 @@ class Inventory:
         query = f"SELECT path FROM members AS folder WHERE is_directory AND NOT EXISTS ({inside})"
         return map(itemgetter(0), self._query(query))
 
-    def with_claims(self) -> Iterator[tuple[Member, list[Claim]]]:
-        """All members, in the order of their bytes."""
+    def with_claims(self) -> Iterator[tuple[Member, list[ManifestEntry]]]:
+        """Yield all members with their manifest entries, in the order in which their bytes are stored."""
         cut = len(Member._fields)
-        rows = self._of_claims(
-            "SELECT m.*, c.* FROM members m LEFT JOIN claims c USING (path) ORDER BY m.rowid"
+        rows = self._query_manifests(
+            "SELECT m.*, c.* FROM members m LEFT JOIN manifest_entries c USING (path) ORDER BY m.rowid"
         )
         for _, group in groupby(rows, itemgetter(0)):
             same = list(group)
-            yield Member._make(same[0][:cut]), [Claim._make(row[cut:]) for row in same if row[cut]]
+            yield Member._make(same[0][:cut]), [ManifestEntry._make(row[cut:]) for row in same if row[cut]]
 
-    def unclaimed(self, manifest: bytes | None = None) -> Iterator[Member]:
-        """The files that this manifest, or every manifest, leaves out."""
-        claims = "SELECT 1 FROM claims c WHERE c.path = m.path AND manifest = coalesce(?, manifest)"
-        query = f"SELECT * FROM members m WHERE NOT is_directory AND NOT EXISTS ({claims}) ORDER BY rowid"
-        return map(Member._make, self._of_claims(query, manifest))
+    def unlisted(self, manifest: bytes | None = None) -> Iterator[Member]:
+        """Yield the files that `manifest` does not list or, by default, that no manifest lists."""
+        listed = "SELECT 1 FROM manifest_entries c WHERE c.path = m.path AND manifest = coalesce(?, manifest)"
+        query = f"SELECT * FROM members m WHERE NOT is_directory AND NOT EXISTS ({listed}) ORDER BY rowid"
+        return map(Member._make, self._query_manifests(query, manifest))
 
-    def repeated_claims(self) -> Iterator[tuple[bytes, bytes, bool]]:
-        """Path, manifest and whether the digests agree, for each file that one manifest has twice."""
-        return self._of_claims(
-            "SELECT path, manifest, min(digest) = max(digest) FROM claims GROUP BY 1, 2 HAVING count(*) > 1"
+    def listed_twice(self) -> Iterator[tuple[bytes, bytes, bool]]:
+        """Yield path, manifest and whether the digests agree, for each file listed twice in a manifest."""
+        return self._query_manifests(
+            "SELECT path, manifest, min(digest) = max(digest) FROM manifest_entries "
+            "GROUP BY 1, 2 HAVING count(*) > 1"
         )
 
-    def _of_claims(self, query: str, *parameters: Any) -> sqlite3.Cursor:
-        self._query("CREATE INDEX IF NOT EXISTS claims_path ON claims (path, manifest)")
+    def _query_manifests(self, query: str, *parameters: Any) -> sqlite3.Cursor:
+        self._query("CREATE INDEX IF NOT EXISTS manifest_entries_path ON manifest_entries (path, manifest)")
         return self._query(query, *parameters)
 
     def _query(self, query: str, *parameters: Any) -> sqlite3.Cursor:
@@ -176,7 +180,7 @@ class Inventory:
 
     def _flush(self) -> None:
         pending: list[Any]
-        for table, pending in (("members", self._members), ("claims", self._claims)):
+        for table, pending in (("members", self._members), ("manifest_entries", self._manifest_entries)):
             if pending:
                 self._db.executemany(
                     f"INSERT INTO {table} VALUES ({','.join('?' * len(pending[0]))})", pending

@@ -1,4 +1,4 @@
-"""A loader's steps for one package, from unpacking to the commit."""
+"""The steps that a loader runs for one package, from unpacking to the commit."""
 
 import hashlib
 import os
@@ -14,20 +14,17 @@ from longhold.catalog.tickets import TicketProgress
 from longhold.deposit import assets, containers, naming, uploads
 from longhold.deposit.aip import AipWriter, is_stored_already
 from longhold.deposit.context import DepositContext
-from longhold.deposit.findings import Fault, Findings, quoted
 from longhold.deposit.fixity import check_fixity
-from longhold.deposit.formats import Identifier, refuse_unknown_types
+from longhold.deposit.formats import FormatIdentifier, refuse_unknown_types
 from longhold.deposit.inventory import Member
-from longhold.deposit.layout import find_root
-from longhold.deposit.outage import failing_fast
+from longhold.deposit.outage import pausing_on_outage
 from longhold.deposit.premis import premis_xml
-from longhold.deposit.profiles import PLAIN
+from longhold.deposit.profiles import PLAIN, find_root
 from longhold.deposit.profiles.base import Inspection
 from longhold.deposit.scan import scan
-from longhold.deposit.schemas import Schemas
-from longhold.deposit.sip import Sip, changed
+from longhold.deposit.sip import Findings, PackageError, Sip, changed, quoted
 from longhold.deposit.tickets import DepositRequest
-from longhold.deposit.xml import XmlReader
+from longhold.deposit.xml import Schemas, XmlReader
 from longhold.errors import Conflict, UsageError
 from longhold.format.layout import new_id
 from longhold.format.records import HoldingHead, VersionHead
@@ -51,24 +48,29 @@ _PREMIS_TYPES = {
 }
 
 
-class Loading:
+class PackageLoader:
     def __init__(
-        self, door: DepositContext, lease: Lease, folder: Path, closer: ExitStack, identifier: Identifier
+        self,
+        context: DepositContext,
+        lease: Lease,
+        folder: Path,
+        closer: ExitStack,
+        formats: FormatIdentifier,
     ) -> None:
-        self._door = door
+        self._context = context
         self._lease = lease
-        self._catalog = door.repo.catalog
-        self._settings = door.settings.deposit
+        self._catalog = context.repo.catalog
+        self._settings = context.settings.deposit
         self._request = lease.request(DepositRequest)
-        self._identifier = identifier
+        self._format_identifier = formats
         self._findings = Findings(lambda found: lease.report(Tally(), found))
         self._sip = Sip(folder, self._findings, lease.advance, closer)
         self._events: list[Event] = []
         self._profile = PLAIN
         self._name: str | None = None  # The persistent identifier.
         self._asset: Holding | None = None
-        self._updated: Package | None = None  # Whose metadata this package replaces.
-        self._replaced: list[bytes] = []  # Its metadata files that this package spells another way.
+        self._updated: Package | None = None  # The package whose metadata this one replaces.
+        self._replaced: list[bytes] = []  # Its metadata files that this package does not have by name.
         self._container_digest: Future[str] | None = None
         with lease.transaction() as tx:
             old = tickets.notes_of(tx, lease.job_id)
@@ -93,19 +95,19 @@ class Loading:
         if self._lease.task.kind == "check":
             self._lease.complete(self._totals())
         else:
-            with failing_fast(self._door, self._lease):
+            with pausing_on_outage(self._context, self._lease):
                 self._store(description)
 
     def _unpack(self) -> None:
         sip, path, name = self._sip, self._notes.place, self._request.file_name
         self._lease.begin_step("unpack")
-        self._notes.source_state = uploads.state_of(path, self._door.own)
-        with self._findings.going_on():
+        self._notes.source_state = uploads.state_of(path, self._context.own)
+        with self._findings.catching_errors():
             file = containers.open_container(sip, path)
             if file:
-                self._digest_meanwhile(file.descriptor)
+                self._digest_in_background(file.descriptor)
             as_file = self._request.identifier is not None
-            kind = containers.unpack(sip, path, name, file, self._settings, self._door.own, as_file)
+            kind = containers.unpack(sip, path, name, file, self._settings, self._context.own, as_file)
             self._findings.refuse_if_failed()
             self._profile = find_root(sip, uploads.stem_of(name))
             self._notes.profile = self._profile.name
@@ -115,7 +117,7 @@ class Loading:
                 "unpack", f"{kind} {quoted(name)}: {count(totals.files, 'file')}, {totals.size:,} bytes"
             )
 
-    def _digest_meanwhile(self, descriptor: int) -> None:
+    def _digest_in_background(self, descriptor: int) -> None:
         def digest() -> str:
             sha256, position = hashlib.sha256(), 0
             while not stop.is_set() and (chunk := os.pread(descriptor, CHUNK_SIZE, position)):
@@ -129,14 +131,14 @@ class Loading:
 
     def _scan(self) -> None:
         self._lease.begin_step("virus_scan")
-        self._notes.scan, detail = scan(self._sip, self._door.settings.scan)
+        self._notes.scan, detail = scan(self._sip, self._context.settings.scan)
         self._event("virus_scan", detail, self._notes.scan.replace("-", " "))
 
     def _validate(self) -> dict[str, list[str]]:
         self._lease.begin_step("validate")
         xml = XmlReader(self._sip, Schemas(self._schemas), self._settings.max_xml_bytes)
         inspection = Inspection(self._sip, xml, self._adopt_content, self._settings.unknown_types == "refuse")
-        with self._findings.going_on():
+        with self._findings.catching_errors():
             self._profile.inspect(inspection)
             if name := self._stated_name(inspection):
                 self._take_name(name)
@@ -152,17 +154,19 @@ class Loading:
     def _stated_name(self, inspection: Inspection) -> str | None:
         given, own = self._request.identifier, inspection.identifier
         if given and own and given != own and self._profile.has_own_identifier:
-            raise Fault("identifier", None, "the identifier given is not the package's own", given, own)
+            raise PackageError(
+                "identifier", None, "the identifier given is not the package's own", given, own
+            )
         if name := given or own:
             return name
         if self._profile is PLAIN:
             why = "it is no UOF package, bag or E-ARK SIP; with an identifier (--id), plain files are taken"
-            raise Fault("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
+            raise PackageError("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
         return None
 
     def _take_new_name(self) -> None:
-        job = self._door.queue.get(self._lease.job_id)
-        # A ticket that was interrupted after its commit has made its asset already.
+        job = self._context.queue.get(self._lease.job_id)
+        # A ticket that was interrupted after its commit has already created its asset.
         name = job.label if job.holding and job.label else self._reserve_new_name()
         self._name = name
         self._take_name(name)
@@ -175,36 +179,37 @@ class Loading:
     def _reserve_new_name(self) -> str:
         def reserve(name: str) -> bool:
             if self._lease.task.kind == "deposit":
-                self._door.take_turn(self._lease, self._request.owner, name)
+                self._context.lock_asset(self._lease, self._request.owner, name)
             return is_available(name)  # Another ticket may have taken the name while this one waited.
 
         is_available = partial(naming.is_available, self._catalog, self._sip, self._request)
         return next(filter(reserve, filter(is_available, naming.candidates(self._sip, self._request))))
 
     def _take_name(self, name: str, is_update: bool = False) -> None:
-        """From here on no other job writes to the asset."""
+        """Set the identifier and lock its asset, so that no other job writes to it."""
         try:
             check_text("identifier", name)
         except UsageError as error:
-            raise Fault("identifier", None, str(error)) from error
+            raise PackageError("identifier", None, str(error)) from error
         is_new, self._name = self._name is None, name
-        with self._catalog.reading() as tx:  # A stranger to the asset must not hold up those who own it.
+        # Check first, so that a depositor without access cannot block the asset's owners.
+        with self._catalog.reading() as tx:
             self._writable_asset(tx, name)
         self._save_notes()
         if self._request.upload and is_new:
-            self._door.let_earlier_uploads_pass(self._lease, name, is_update)
+            self._context.wait_for_earlier_uploads(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
-            self._door.take_turn(self._lease, self._request.owner, name)
+            self._context.lock_asset(self._lease, self._request.owner, name)
         with self._lease.transaction() as tx:
             self._asset = self._writable_asset(tx, name)
-            if self._asset:  # The ticket is for those to see who can read the asset.
+            if self._asset:  # Whoever can read the asset may see the ticket.
                 jobs.change(tx, self._lease.job_id, group_name=self._asset.group)
 
     def _writable_asset(self, tx: Transaction, name: str) -> Holding | None:
         try:
             return assets.writable(tx, name, self._request)
         except Conflict as conflict:
-            raise Fault("identifier", None, str(conflict)) from conflict
+            raise PackageError("identifier", None, str(conflict)) from conflict
 
     def _adopt_content(self, name: str) -> None:
         self._take_name(name, is_update=True)
@@ -213,7 +218,7 @@ class Loading:
             self._updated = packages.of_version(tx, asset.id, asset.newest.number) if asset else None
         if not asset or not self._updated or self._updated.profile != self._profile.name:
             why = f"with no content it is a metadata update, but there is no {self._profile.title} to update"
-            raise Fault(
+            raise PackageError(
                 "no-asset",
                 None,
                 why,
@@ -241,20 +246,20 @@ class Loading:
     def _identify(self) -> None:
         if self._settings.identify:
             self._lease.begin_step("identify")
-            self._event("identify", self._identifier.identify(self._sip))
+            self._event("identify", self._format_identifier.identify(self._sip))
         if self._settings.unknown_types == "refuse":
             refuse_unknown_types(self._sip, self._profile.is_content, self._known_types)
 
     def _store(self, description: dict[str, list[str]]) -> None:
-        repo, lease, notes, asset = self._door.repo, self._lease, self._notes, self._asset
+        repo, lease, notes, asset = self._context.repo, self._lease, self._notes, self._asset
         assert self._name
         lease.begin_step("store_aip")
         identity.prepare(repo, repo.primary)
-        records.store_owed(repo, repo.primary)  # An AIP counts as stored only with its records.
+        records.store_owed(repo, repo.primary)  # An AIP counts as stored only when its records are.
         with self._catalog.reading() as tx:
             newest = asset and packages.of_version(tx, asset.id, asset.newest.number)
             later = self._request.upload and tickets.later_upload(tx, lease.job_id, self._name)
-        if asset and newest and self._has_top_of(newest) and is_stored_already(repo, self._sip, asset):
+        if asset and newest and self._has_same_wrapper(newest) and is_stored_already(repo, self._sip, asset):
             notes.outcome, notes.aip = "duplicate", newest.aip
             with self._committing(self._totals(), asset.uid, newest.version):
                 return
@@ -284,18 +289,18 @@ class Loading:
         premis = premis_xml(self._name, f"{uid}/{number}", package.events)
         with lease.transaction() as tx:
             quota.claim(tx, lease.job_id, group, self._totals().size + len(premis))
-        writer.write(self._door.settings.packs, premis, self._replaced)
+        writer.write(self._context.settings.packs, premis, self._replaced)
         with self._committing(writer.tally, uid, number) as tx:
             quota.spend(tx, lease.job_id, group, writer.tally.size)
             writer.commit(tx, package)
 
-    def _has_top_of(self, stored: Package) -> bool:
-        """The name of the folder around plain files may be all that tells two packages apart."""
+    def _has_same_wrapper(self, stored: Package) -> bool:
+        """Compare the wrapper folders, whose names may be the only difference between two plain packages."""
         return self._profile is not PLAIN or len({stored.wrapper, quote(self._sip.wrapper)} - {""}) < 2
 
     @contextmanager
     def _committing(self, tally: Tally, uid: str, version: int) -> Iterator[Transaction]:
-        if uploads.state_of(self._notes.place, self._door.own) != self._notes.source_state:
+        if uploads.state_of(self._notes.place, self._context.own) != self._notes.source_state:
             raise changed()
         self._lease.begin_step("update_data_management")
         with self._lease.completing(tally) as tx:

@@ -1,4 +1,4 @@
-"""Choose an identifier for a package that carries none. Its file name never makes it part of an asset."""
+"""Choose an identifier for a package that has none. A file name never adds a package to another asset."""
 
 import hashlib
 import secrets
@@ -16,7 +16,10 @@ _SUFFIX_BYTES = 6
 
 
 def candidates(sip: Sip, request: DepositRequest) -> Iterator[str]:
-    """The second candidate depends on the content, so a package that is sent twice finds its own asset."""
+    """Yield identifiers to try.
+
+    The second depends on the content, so a resent package finds its own asset.
+    """
     stem = as_text(uploads.stem_of(request.file_name))
     stem = "".join("_" if is_control(char) else char for char in stem)[:MAX_TEXT_LENGTH].strip() or "package"
     yield stem
@@ -27,12 +30,12 @@ def candidates(sip: Sip, request: DepositRequest) -> Iterator[str]:
 
 
 def is_available(catalog: Catalog, sip: Sip, request: DepositRequest, name: str) -> bool:
-    """True if the name is unused, or names this very package with the same owner and group."""
+    """Return whether the name is unused, or belongs to the same package with the same owner and group."""
     with catalog.reading() as tx:
         asset = holdings.asset(tx, name)
         if not asset:
             # A deleted asset needs its identifier back if the deletion is undone.
-            is_deleted = any(one.is_whole for one in deletions.pending(tx, EVERYTHING, label=name))
+            is_deleted = any(deletion.is_whole for deletion in deletions.pending(tx, EVERYTHING, label=name))
             return not is_deleted and not holdings.owned(tx, request.owner, name)
     is_theirs = (asset.owner, asset.group) == (request.owner, request.group)
     return is_theirs and has_same_files(catalog, sip, asset)
@@ -40,7 +43,9 @@ def is_available(catalog: Catalog, sip: Sip, request: DepositRequest, name: str)
 
 def _fingerprint(sip: Sip, request: DepositRequest) -> bytes:
     digest = hashlib.sha256(ascii((request.owner, request.group)).encode())
-    for member, claims in sip.inventory.with_claims():
+    for member, listed in sip.inventory.with_claims():
         if not member.is_directory:
-            digest.update(ascii((member.path, member.size, sorted(one.digest for one in claims))).encode())
+            digest.update(
+                ascii((member.path, member.size, sorted(entry.digest for entry in listed))).encode()
+            )
     return digest.digest()

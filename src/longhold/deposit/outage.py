@@ -1,4 +1,4 @@
-"""Fail-fast: when a store call fails and the store is down, ingest pauses, so that no other package fails."""
+"""Pause ingest when a store is down, so that the outage does not fail further packages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,39 +35,42 @@ def store_trouble(store: str, fault: str) -> Problem:
 
 
 @contextmanager
-def failing_fast(door: DepositContext, lease: Lease) -> Iterator[None]:
-    """Around a loader's store calls. A command's own deposit is tried again by the delays instead."""
+def pausing_on_outage(context: DepositContext, lease: Lease) -> Iterator[None]:
+    """Wrap a loader's store calls, and pause ingest if one fails because a store is down.
+
+    A deposit that a command runs itself is not affected. It is retried after the usual delays.
+    """
     try:
         yield
     except (CatalogUnavailable, Offline, StoreFull):
         raise
     except (TryAgain, StoreError, DiskFull, Damaged) as error:
-        if not (lease.task.role and door.settings.outage.fail_fast):
+        if not (lease.task.role and context.settings.outage.fail_fast):
             raise
-        if _pause_if_down(door, lease):
+        if _pause_if_down(context, lease):
             raise StoreDown(f"storage outage: {error}") from error
         if isinstance(error, TryAgain):
             raise StoreError(str(error)) from error
         raise
 
 
-def retry_failed(door: DepositContext, actor: Actor) -> list[int]:
-    """Queue the tickets again that an outage has failed, oldest first."""
+def retry_failed(context: DepositContext, actor: Actor) -> list[int]:
+    """Requeue the tickets that failed because of an outage, oldest first."""
     retried, after = list[int](), None
     while True:
-        with door.repo.catalog.reading() as tx:
+        with context.repo.catalog.reading() as tx:
             page = jobs.within(tx, Scope(), jobs.JobFilter(error_code=StoreDown.code), after, 100, False)
         if not page:
             return retried
         for ticket in page:
-            clean_up_ended(door, after := ticket.id)
-            with suppress(Conflict):  # Somebody else was quicker.
-                door.queue.requeue(ticket.id, True, actor)
+            clean_up_ended(context, after := ticket.id)
+            with suppress(Conflict):  # Someone else has just requeued it.
+                context.queue.requeue(ticket.id, True, actor)
                 retried.append(ticket.id)
 
 
-def _pause_if_down(door: DepositContext, lease: Lease) -> bool:
-    repo, settings = door.repo, door.settings.outage
+def _pause_if_down(context: DepositContext, lease: Lease) -> bool:
+    repo, settings = context.repo, context.settings.outage
     names = store_health.for_ingest(repo) if lease.task.step == "finish" else [repo.primary.name]
     probes = {
         name: partial(store_health.probe_writing, repo, repo.stores[name], lease.task.token) for name in names

@@ -1,4 +1,4 @@
-"""Events as a PREMIS 3 document."""
+"""Write events as a PREMIS 3 document."""
 
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -13,7 +13,7 @@ _P = ElementMaker(namespace=_NS, nsmap={None: _NS, "xsi": _XSI})
 
 
 def premis_xml(identifier: str, own: str, events: Iterable[Event]) -> bytes:
-    """`own` names what the events happened to: a holding's uid, or one of its versions."""
+    """Return the document. `own` identifies the events' subject: a holding's uid, or one of its versions."""
     agent = "longhold"
     document = _P.premis(
         _P.object(

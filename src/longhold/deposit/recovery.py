@@ -1,4 +1,4 @@
-"""Clean up after a loader that died."""
+"""Detect loaders that died, and roll back their work."""
 
 import logging
 
@@ -18,55 +18,59 @@ from longhold.util.names import count
 log = logging.getLogger(__name__)
 
 _WATCHED = tasks.Queued("loader"), tasks.Queued("purger")
-# The purger also ends the tickets that are past their commit point.
+# The purger also finishes tickets that have already committed.
 PURGERS_TASKS = tasks.Queued("purger"), tasks.Queued("loader", closing_only=True)
 
 
-class _Death(Struct):
-    token: str  # Of the lease under which its packs are reserved.
+class _Rollback(Struct):
+    token: str  # The token of the lease under which the loader reserved its packs.
     step: str
 
 
-def notice_dead_loaders(door: DepositContext) -> None:
-    """Revoke their leases, so that nothing more is committed, and queue what has to be done."""
-    with door.repo.catalog.reading() as tx:
-        if not any(door.queue.overdue(tx, scope) for scope in _WATCHED):
+def notice_dead_loaders(context: DepositContext) -> None:
+    """Revoke the leases of dead loaders, so that they commit nothing more, and queue their rollbacks."""
+    with context.repo.catalog.reading() as tx:
+        if not any(context.queue.overdue(tx, scope) for scope in _WATCHED):
             return
-    with door.repo.catalog.writing() as tx:
-        for task in [task for scope in _WATCHED for task in door.queue.abandoned(tx, scope)]:
+    with context.repo.catalog.writing() as tx:
+        for task in [task for scope in _WATCHED for task in context.queue.abandoned(tx, scope)]:
             if task.step == "plan":
-                death = _Death(task.token, jobs.last_step(tx, task.job_id) or "")
+                rollback = _Rollback(task.token, jobs.last_step(tx, task.job_id) or "")
                 tasks.remove(tx, task)
-                tasks.add(tx, task.job_id, "recover", [msgspec.msgpack.encode(death)])
+                tasks.add(tx, task.job_id, "recover", [msgspec.msgpack.encode(rollback)])
                 jobs.change(tx, task.job_id, lock_name=None)
-                jobs.add_step(tx, task.job_id, "rollback", f"its loader died in {death.step}")
+                jobs.add_step(tx, task.job_id, "rollback", f"its loader died in {rollback.step}")
             else:
                 tasks.postpone(tx, task, now(), "the purger, as its worker died", task.failures)
 
 
-def roll_back(door: DepositContext, lease: Lease) -> None:
-    """Of store and work area. Catalog and search index change only at the commit point."""
-    death, request = lease.payload(_Death), lease.request(DepositRequest)
-    # A loader that only hangs still holds the lock. Its folder is swept once it lets go.
-    with door.work.locked(lease.job_id):
-        sweep(door.repo)
+def roll_back(context: DepositContext, lease: Lease) -> None:
+    """Clean the store and the work area. The catalog and search index change only at the commit."""
+    rollback, request = lease.payload(_Rollback), lease.request(DepositRequest)
+    # A loader that is only hanging still holds the lock. Its folder is swept once it releases the lock.
+    with context.work.locked(lease.job_id):
+        sweep(context.repo)
         with lease.transaction() as tx:
-            if reservations.any_left(tx, death.token):
-                if death.step == "update_data_management":
+            if reservations.any_left(tx, rollback.token):
+                if rollback.step == "update_data_management":
                     owed = "the store, to delete the AIP that a dead loader left there"
-                    raise Wait(owed, door.settings.deposit.interval_seconds)
+                    raise Wait(owed, context.settings.deposit.interval_seconds)
                 warning = "the store is down, so what the loader began there is swept later"
                 log.warning("ticket %s: %s", lease.job_id, warning)
                 jobs.add_step(tx, lease.job_id, "warning", warning)
-            notes, tries = tickets.notes_of(tx, lease.job_id), door.settings.retries_of("loader")[0]
+            notes, tries = tickets.notes_of(tx, lease.job_id), context.settings.retries_of("loader")[0]
             if notes.requeues < tries:
                 again = TicketProgress(notes.place, notes.requeues + 1, notes.error_place)
-                following = add_ticket(tx, door.queue, lease.task.kind, request, again, previous=lease.job_id)
+                following = add_ticket(
+                    tx, context.queue, lease.task.kind, request, again, previous=lease.job_id
+                )
                 if ticket := tickets.get(tx, lease.job_id):
                     tickets.change(tx, following, identifier=ticket.identifier)
                 tickets.change(tx, lease.job_id, next=following, settled=True)
                 outlook = f"the package is queued again as ticket {following}"
             else:
                 outlook = f"that makes {count(tries + 1, 'loader')}, so the package is not queued again"
-            jobs.end(tx, lease.job_id, "fatal", LongholdError(f"its loader died in {death.step}; {outlook}"))
+            jobs.end(
+                tx, lease.job_id, "fatal", LongholdError(f"its loader died in {rollback.step}; {outlook}")
+            )
         lease.completed = True

@@ -13,7 +13,7 @@ MAX_SCHEMA_BYTES = 16 * 2**20
 
 
 class FileTypes:
-    """An id is a PRONOM id, a media type, or a format id that producers write into mets.xml."""
+    """The known file types. An id is a PRONOM id, a media type, or a format id used in mets.xml."""
 
     def __init__(self, catalog: Catalog, actor: Actor) -> None:
         self._catalog = catalog
@@ -40,7 +40,7 @@ class FileTypes:
 
 
 class XmlSchemas:
-    """A change is refused unless all the schemas then compile with nothing else."""
+    """The registered XML schemas. A change is refused unless they then compile without any other schema."""
 
     def __init__(self, catalog: Catalog, actor: Actor) -> None:
         self._catalog = catalog
@@ -51,11 +51,11 @@ class XmlSchemas:
             return registry.all_schemas(tx)
 
     def add(self, *files: str | os.PathLike[str]) -> None:
-        """Each under its file's name, in place of any that has it."""
+        """Register each file under its name, replacing any schema of that name."""
         self.add_bodies(read_schemas(files))
 
     def add_bodies(self, bodies: Mapping[str, bytes]) -> None:
-        from longhold.deposit.schemas import read_schema
+        from longhold.deposit.xml import read_schema
 
         for name, body in bodies.items():
             check_text("schema's name", name)
@@ -89,7 +89,7 @@ def _read(path: Path) -> bytes:
 
 
 def _save(tx: Transaction, schemas: Iterable[XmlSchema]) -> None:
-    from longhold.deposit.schemas import Schemas
+    from longhold.deposit.xml import Schemas
 
     Schemas(wanted := list(schemas)).validator()
     registry.set_schemas(tx, wanted)

@@ -1,4 +1,4 @@
-"""Scan a package's files for viruses. What was not scanned in full is never called clean."""
+"""Scan a package's files for viruses. A file that was not fully scanned is never reported as clean."""
 
 import zipfile
 from collections import Counter
@@ -18,7 +18,7 @@ def scanner_of(settings: ScanSettings) -> Clamd | None:
 
 
 def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
-    """The outcome for the package, and how it came about. Raises `ScannerDown`."""
+    """Return the outcome for the package and a summary. Raise `ScannerDown` if clamd does not answer."""
     scanner = scanner_of(settings)
     if scanner is None:
         _not_scanned(sip, settings, None, "no virus scanner is set up (scan.clamd)")
@@ -58,7 +58,7 @@ def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan
             "clamd would not say if it is encrypted; set AlertEncrypted yes in its configuration",
         )
     for member in _zip_members(sip, file) if start == b"PK\x03\x04" else ():
-        # clamd cuts such a member short at its MaxFileSize and says OK, whatever AlertExceedsMax says.
+        # clamd truncates such a member at MaxFileSize and says OK, even with AlertExceedsMax.
         if member.file_size > limit:
             return "not-scanned", f"it is a zip with a member of {over}"
         if member.flag_bits & 1:
@@ -78,7 +78,7 @@ def _not_scanned(sip: Sip, settings: ScanSettings, path: bytes | None, why: str)
     if settings.not_scanned == "refuse":
         sip.findings.fail("not-scanned", path, f"not scanned, and scan.not_scanned refuses that: {why}")
     else:
-        # With no scanner nobody expects a scan, so the exit code stays 0.
+        # Without a scanner nobody expects a scan, so the exit code stays 0.
         sip.findings.add(
             Finding("skipped" if settings.clamd else "note", "not-scanned", path, f"not scanned: {why}")
         )

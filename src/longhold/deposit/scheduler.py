@@ -1,4 +1,4 @@
-"""Watch the upload folders, and make one ticket for each package that is complete."""
+"""Watch the upload folders, and create one ticket for each complete package."""
 
 import logging
 import os
@@ -16,41 +16,40 @@ from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import DepositRequest, Upload, add_ticket
 from longhold.deposit.uploads import QUEUED
 from longhold.fs.cursor import Cursor
-from longhold.fs.open_files import is_open_elsewhere
-from longhold.fs.reading import reason
+from longhold.fs.reading import is_open_elsewhere, reason
 from longhold.jobs.leadership import Leadership
 from longhold.model import Actor
 from longhold.util.names import show
 
 log = logging.getLogger(__name__)
 
-# What SFTP clients, rsync and browsers call a file until it is whole.
+# The names that SFTP clients, rsync and browsers give to a file while it is incomplete.
 _UNFINISHED = re.compile(
     rb"\..*|lost\+found|.*\.(tmp|filepart|part|partial|crdownload)", re.IGNORECASE | re.DOTALL
 )
-# Inside a package, only these endings cannot be a real file's.
+# Inside a package, only these endings certainly mean an incomplete file.
 _STALLED = (b".filepart", b".crdownload")
 _TOKEN = re.compile("[0-9a-f]{32}")
 
 
 class Scheduler:
-    def __init__(self, door: DepositContext, user: str, group: str) -> None:
-        """`user` and `group` own what comes from a folder whose settings name nobody."""
-        self._door = door
-        self._catalog = door.repo.catalog
+    def __init__(self, context: DepositContext, user: str, group: str) -> None:
+        """`user` and `group` own the packages from a folder whose settings name no owner."""
+        self._context = context
+        self._catalog = context.repo.catalog
         self._user = user
         self._group = group
-        self.leadership = Leadership(door.queue, "scheduler")
-        self._adopted: set[str] = set()  # The folders in which every moved package is known to have a ticket.
-        # Each upload's state, and since when it has had it.
+        self.leadership = Leadership(context.queue, "scheduler")
+        self._checked_folders: set[str] = set()  # The folders in which every queued package has a ticket.
+        # Each upload's state, and the time when that state was first seen.
         self._seen: dict[bytes, tuple[bytes, float]] = {}
 
     def tick(self) -> bool:
-        """True while some upload has yet to prove that it is complete."""
+        """Check the folders once. Return True while any upload is not yet known to be complete."""
         if not self._lead():
             return False
         before, self._seen = self._seen, {}
-        for area in self._door.settings.uploads.values():
+        for area in self._context.settings.uploads.values():
             try:
                 self._watch(area, before)
             except OSError as error:
@@ -60,34 +59,34 @@ class Scheduler:
     def _lead(self) -> bool:
         was_leader = self.leadership.is_held
         if (is_leader := self.leadership.seek()) != was_leader:
-            folders = ", ".join(show(area.path) for area in self._door.settings.uploads.values())
+            folders = ", ".join(show(area.path) for area in self._context.settings.uploads.values())
             log.info(
                 "%s", f"watching {folders}" if is_leader else "standing by, as another scheduler is at work"
             )
-            self._adopted = set()
+            self._checked_folders = set()
         return is_leader
 
     def _watch(self, area: UploadSettings, before: dict[bytes, tuple[bytes, float]]) -> None:
         folder = os.fsencode(area.path)
         os.makedirs(folder, exist_ok=True)
-        if area.path not in self._adopted:
-            self._adopt(area)
-            self._adopted.add(area.path)
+        if area.path not in self._checked_folders:
+            self._make_missing_tickets(area)
+            self._checked_folders.add(area.path)
         for name in _oldest_first(folder):
             path = folder + b"/" + name
-            state = uploads.state_of(path, self._door.own)
+            state = uploads.state_of(path, self._context.own)
             since = before[path][1] if before.get(path, (None,))[0] == state else time.monotonic()
             is_quiet = (
-                path in before and time.monotonic() - since >= self._door.settings.deposit.quiet_seconds
+                path in before and time.monotonic() - since >= self._context.settings.deposit.quiet_seconds
             )
             if is_quiet and before[path][0] == state and not self._is_being_written(path):
-                self._claim(area, name)
+                self._enqueue(area, name)
             else:
                 self._seen[path] = state, since
 
     def _is_being_written(self, path: bytes) -> bool:
         with Cursor() as cursor:
-            for found, status in uploads.walk(path, self._door.own):
+            for found, status in uploads.walk(path, self._context.own):
                 if found.lower().endswith(_STALLED):
                     log.warning(
                         "%s is not taken in while it holds %s", show(path), show(found[len(path) + 1 :])
@@ -104,12 +103,15 @@ class Scheduler:
                             os.close(descriptor)
         return False
 
-    def _claim(self, area: UploadSettings, name: bytes) -> None:
-        """The move comes first: only one scheduler can make it, and a crash cannot undo it."""
-        # Tokens sort by time, so the order of the uploads outlives the catalog.
+    def _enqueue(self, area: UploadSettings, name: bytes) -> None:
+        """Move the upload and then create its ticket.
+
+        Only one scheduler can move it, and the move is durable.
+        """
+        # Tokens sort by time, so the order of uploads is known even if the catalog is lost.
         token, folder = f"{time.time_ns():016x}{secrets.token_hex(8)}", os.fsencode(area.path)
         waiting = b"/".join((folder, QUEUED, token.encode()))
-        self._adopted.discard(area.path)
+        self._checked_folders.discard(area.path)
         try:
             for path in (folder + b"/" + QUEUED, waiting):
                 with suppress(FileExistsError), uploads.folder_of(path) as (above, own):
@@ -122,10 +124,10 @@ class Scheduler:
             log.warning("cannot take %s in: %s", show(folder + b"/" + name), reason(error))
             return
         self._make_ticket(area, token, name)
-        self._adopted.add(area.path)
+        self._checked_folders.add(area.path)
 
-    def _adopt(self, area: UploadSettings) -> None:
-        """Packages that were moved and never got their ticket, or whose ticket went with a lost catalog."""
+    def _make_missing_tickets(self, area: UploadSettings) -> None:
+        """Create tickets for moved packages that have none, because of a crash or a lost catalog."""
         queued = os.fsencode(area.path) + b"/" + QUEUED
         for token in sorted(filter(_TOKEN.fullmatch, _names_in(queued))):
             waiting = queued + b"/" + token.encode()
@@ -142,13 +144,13 @@ class Scheduler:
         place = b"/".join((upload.folder, QUEUED, token.encode(), name))
         with self._catalog.writing() as tx:
             if not tickets.has_token(tx, token):
-                ticket = add_ticket(tx, self._door.queue, "deposit", request, TicketProgress(place))
+                ticket = add_ticket(tx, self._context.queue, "deposit", request, TicketProgress(place))
                 audit.add(tx, Actor(request.owner), "deposit", show(name), f"job {ticket}")
                 log.info("ticket %s: %s", ticket, show(name))
 
 
 def _oldest_first(folder: bytes) -> list[bytes]:
-    """So that a metadata update follows the package that it updates."""
+    """Return the uploads, oldest first, so that a metadata update follows the package that it updates."""
     found = []
     with os.scandir(folder) as listing:
         for item in listing:

@@ -36,7 +36,7 @@ def _terms(tx: Transaction, query: str) -> Iterator[Term]:
     for part in _PART.finditer(query):
         field, text = field_name(part[1] or ""), part[2]
         if not field or not search_index.is_field(tx, field):
-            field, text = "", part[0]  # Identifiers have colons too.
+            field, text = "", part[0]  # An identifier may contain a colon too.
         for piece in text.strip('"').split():
             found = words_of(piece)
             for place, word in enumerate(found, 1):

@@ -1,6 +1,6 @@
-"""Identify formats, in a process of its own: pygfried holds the interpreter's lock, which would stall leases.
+"""Identify formats in a separate process, because pygfried holds the GIL and would stall lease renewal.
 
-A line of input is a JSON list of paths. A line of output has the signature's version and their PRONOM ids.
+Each input line is a JSON list of paths. Each output line has the signature version and their PRONOM ids.
 """
 
 import json

@@ -1,31 +1,102 @@
-"""A package under examination. Its members share one spool file, so no name of theirs reaches the disk."""
+"""A package that is being checked, and the findings about it.
+
+All members share one spool file, so their names never reach the file system. All findings are collected, so
+that the producer can correct everything at once.
+"""
 
 import io
 import os
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from longhold.deposit.findings import Findings
 from longhold.deposit.inventory import Inventory, Member
-from longhold.errors import LongholdError
+from longhold.errors import LongholdError, Refused
 from longhold.fs.reading import CHUNK_SIZE
-from longhold.util.names import as_bytes, as_text
+from longhold.model import Finding
+from longhold.util.names import as_bytes, as_text, count, show
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
+_FLUSH_AT = 1000
+_MAX_VALUE_LENGTH = 300
 Advance = Callable[[int, int], None]
 
 _LITTER = {b".DS_Store", b"Thumbs.db", b"desktop.ini"}
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
+class Findings:
+    def __init__(self, save: Callable[[list[Finding]], None]) -> None:
+        self.failures = 0
+        self._save = save
+        self._pending: list[Finding] = []
+        self._first = ""
+
+    def fail(
+        self, code: str, path: bytes | None, reason: str, expected: object = None, found: object = None
+    ) -> None:
+        """Record a finding that refuses the package. `expected` and `found` may be untrusted text."""
+        self.failures += 1
+        self._first = self._first or (f"{show(path)}: {reason}" if path else reason)
+        self.add(Finding("failed", code, path, reason, _value(expected), _value(found)))
+
+    def note(self, code: str, path: bytes | None, reason: str) -> None:
+        self.add(Finding("note", code, path, reason))
+
+    def add(self, finding: Finding) -> None:
+        self._pending.append(finding)
+        if len(self._pending) >= _FLUSH_AT:
+            self.flush()
+
+    @contextmanager
+    def catching_errors(self) -> Iterator[None]:
+        """Record a `PackageError` from the block as a failure, so that later checks still run."""
+        try:
+            yield
+        except PackageError as fault:
+            self.fail(*fault.args)
+
+    def flush(self) -> None:
+        if self._pending:
+            self._save(self._pending)
+            self._pending = []
+
+    def refuse_if_failed(self) -> None:
+        self.flush()
+        if self.failures:
+            more = f" (and {count(self.failures - 1, 'more fault')})" if self.failures > 1 else ""
+            raise Refused(f"the package was refused: {self._first}{more}")
+
+
+class PackageError(Exception):
+    """A container or file cannot be read any further. Takes the arguments of `Findings.fail`."""
+
+    def __init__(
+        self, code: str, path: bytes | None, reason: str, expected: object = None, found: object = None
+    ) -> None:
+        super().__init__(code, path, reason, expected, found)
+
+
+def quoted(text: str | bytes) -> str:
+    """Return text from a package, escaped and shortened to fit in one line of a message."""
+    return f"'{_value(text)}'"
+
+
+def _value(value: object) -> str | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str | bytes) else str(value)
+    return show(text[:_MAX_VALUE_LENGTH]) + ("..." if len(text) > _MAX_VALUE_LENGTH else "")
+
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
 class Sip:
     def __init__(self, folder: Path, findings: Findings, advance: Advance, closer: ExitStack) -> None:
-        """`closer` gets all that must be closed when the work on the package ends."""
+        """`closer` collects everything that must be closed when the work on the package ends."""
         self.folder = folder
         self.findings = findings
         self.advance = advance
@@ -33,14 +104,14 @@ class Sip:
         self.inventory = closer.enter_context(closing(Inventory(folder / "inventory")))
         self.spool = closer.enter_context((folder / "spool").open("w+b", CHUNK_SIZE))
         self.descriptors = {"spool": self.spool.fileno()}
-        self.wrapper = b""  # The folders around its root.
+        self.wrapper = b""  # The path of the folders around the package's root.
 
     def file(self, path: bytes) -> Member | None:
         member = self.inventory.get(path)
         return None if member is None or member.is_directory else member
 
     def find(self, *spellings: bytes) -> Member | None:
-        """The file of the first spelling that fits, or else the only one in another normal form."""
+        """Return the file with the first spelling that exists, or the only one in another Unicode form."""
         for path in spellings:
             if member := self.file(path):
                 return member
@@ -73,7 +144,7 @@ class Sip:
         return io.BufferedReader(_MemberFile(self, member, start), 2**16)
 
     def is_litter(self, member: Member) -> bool:
-        """What Finder and Explorer add to folders unasked."""
+        """Return whether the file is litter: one that Finder or Explorer adds to folders by itself."""
         name = member.path.rpartition(b"/")[2]
         return name in _LITTER or (name.startswith(b"._") and self.read(member, 0, 4) == _APPLE_DOUBLE)
 

@@ -1,34 +1,55 @@
-"""When a ticket has ended: remove its upload or move that to the error area, and write the receipt."""
+"""Clean up after a ticket ends: remove its upload or move it to the error area, and write its receipt.
+
+The receipt is JSON. A refused package also gets a text report beside it in the error area.
+"""
 
 import logging
 import os
 import secrets
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from longhold.catalog import jobs, tickets
+from longhold.catalog import holdings, jobs, tickets
 from longhold.catalog.tickets import TicketProgress
-from longhold.deposit import receipts, uploads
+from longhold.deposit import assets, uploads
 from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import DepositRequest, Upload
 from longhold.fs.reading import reason
-from longhold.model import ACTIVE_STATES, Ticket
+from longhold.fs.writing import write_file
+from longhold.model import ACTIVE_STATES, Ticket, as_json
 from longhold.util.names import parent, show
 
 log = logging.getLogger(__name__)
 
 _REPORT = b".report.txt"
+_RECEIPT_KEYS = (
+    "file_name",
+    "state",
+    "error",
+    "created",
+    "ended",
+    "identifier",
+    "aip",
+    "version",
+    "outcome",
+    "profile",
+    "sha256",
+    "scan",
+    "schemas",
+    "previous",
+)
 
 
-def clean_up_ended(door: DepositContext, only: int | None = None) -> None:
-    """Any process may do this at any time. What fails is tried again by the purger."""
-    with door.repo.catalog.reading() as tx:
+def clean_up_ended(context: DepositContext, only: int | None = None) -> None:
+    """Clean up ended tickets. Any process may call this at any time, and the purger retries failures."""
+    with context.repo.catalog.reading() as tx:
         ended = tickets.unsettled(tx, only)
     for job_id in ended:
         try:
-            with door.work.locked(job_id) as folder:
+            with context.work.locked(job_id) as folder:
                 if folder:
-                    _settle(door, job_id)
+                    _clean_up(context, job_id)
         except OSError as error:
             place = f" ({show(error.filename)})" if isinstance(error.filename, str | bytes) else ""
             log.warning(
@@ -39,8 +60,8 @@ def clean_up_ended(door: DepositContext, only: int | None = None) -> None:
             )
 
 
-def _settle(door: DepositContext, job_id: int) -> None:
-    catalog = door.repo.catalog
+def _clean_up(context: DepositContext, job_id: int) -> None:
+    catalog = context.repo.catalog
     with catalog.reading() as tx:
         ticket, notes = tickets.get(tx, job_id), tickets.notes_of(tx, job_id)
         upload = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=DepositRequest).upload
@@ -48,21 +69,21 @@ def _settle(door: DepositContext, job_id: int) -> None:
         return
     if upload:
         if ticket.job.state == "done":
-            _remove(door, ticket, notes, upload)
+            _remove(context, ticket, notes, upload)
         elif ticket.job.kind == "check":
             uploads.remove(notes.place)
         else:
-            _put_aside(door, ticket, notes)
+            _move_to_error_area(context, ticket, notes)
         uploads.remove_if_empty(b"/".join((upload.folder, uploads.QUEUED, upload.token.encode())))
         if upload.receipts:
-            receipts.write_receipt(door, ticket, upload.receipts)
+            write_receipt(context, ticket, upload.receipts)
     with catalog.writing() as tx:
         tickets.change(tx, job_id, settled=True)
 
 
-def _remove(door: DepositContext, ticket: Ticket, notes: TicketProgress, upload: Upload) -> None:
-    if uploads.is_there(notes.place) and uploads.state_of(notes.place, door.own) != notes.source_state:
-        # Someone wrote to it after it was read, so it goes back and gets a ticket of its own.
+def _remove(context: DepositContext, ticket: Ticket, notes: TicketProgress, upload: Upload) -> None:
+    if uploads.is_there(notes.place) and uploads.state_of(notes.place, context.own) != notes.source_state:
+        # The upload changed after it was read, so it goes back to the upload folder for a new ticket.
         name = uploads.fitting(b"changed-%s-" % secrets.token_hex(4).encode(), ticket.file_name)
         uploads.move(notes.place, upload.folder + b"/" + name)
     uploads.remove(notes.place)
@@ -70,21 +91,74 @@ def _remove(door: DepositContext, ticket: Ticket, notes: TicketProgress, upload:
         uploads.remove(notes.error_place + _REPORT)
 
 
-def _put_aside(door: DepositContext, ticket: Ticket, notes: TicketProgress) -> None:
-    assert door.settings.deposit.error
-    area = os.fsencode(door.settings.deposit.error)
+def _move_to_error_area(context: DepositContext, ticket: Ticket, notes: TicketProgress) -> None:
+    assert context.settings.deposit.error
+    area = os.fsencode(context.settings.deposit.error)
     if notes.error_place is None:
-        # After the loss of a catalog, tickets are numbered from 1 again.
+        # After a catalog is lost, tickets are numbered from 1 again, so the first name may be taken.
         for start in (b"%d-" % ticket.job.id, b"%d-%s-" % (ticket.job.id, secrets.token_hex(8).encode())):
             notes.error_place = (
                 area + b"/" + uploads.fitting(start, ticket.file_name, _REPORT)[: -len(_REPORT)]
             )
             if not uploads.is_there(notes.error_place):
                 break
-        with door.repo.catalog.writing() as tx:
+        with context.repo.catalog.writing() as tx:
             tickets.change(tx, ticket.job.id, notes)
     assert notes.error_place
     os.makedirs(parent(notes.error_place), 0o700, exist_ok=True)
-    receipts.write_report(door, ticket, notes.error_place + _REPORT)
+    write_report(context, ticket, notes.error_place + _REPORT)
     if notes.place != notes.error_place:
         uploads.move(notes.place, notes.error_place)
+
+
+def write_receipt(context: DepositContext, ticket: Ticket, folder: bytes) -> None:
+    os.makedirs(folder, exist_ok=True)
+    name = uploads.fitting(b"", ticket.file_name, b".%d.json" % ticket.job.id)
+    _write(folder + b"/" + name, _receipt(context, ticket))
+
+
+def _receipt(context: DepositContext, ticket: Ticket) -> Iterator[str]:
+    fields = {
+        key: value
+        for key, value in as_json.ticket(ticket).items()
+        if key.removesuffix("_base64") in _RECEIPT_KEYS
+    }
+    findings = map(as_json.finding, context.queue.findings(ticket.job.id))
+    yield from as_json.streamed(
+        {"ticket": ticket.job.id, **fields, "findings": findings, "files": _files(context, ticket)}, ",\n"
+    )
+    yield "\n"
+
+
+def _files(context: DepositContext, ticket: Ticket) -> Iterator[as_json.Json]:
+    with context.repo.catalog.reading() as tx:
+        asset = holdings.asset(tx, ticket.identifier or "")
+    if asset and ticket.job.state == "done" and ticket.job.version:
+        for path, entry in assets.members(context.repo.catalog, asset.id, ticket.job.version):
+            if entry.sha256:
+                facts = {"size": entry.size, "sha256": entry.sha256.hex(), "checksums": entry.checksums}
+                yield as_json.name("path", path) | facts | {"format": entry.format}
+
+
+def write_report(context: DepositContext, ticket: Ticket, path: bytes) -> None:
+    _write(path, (line + "\n" for line in _report(context, ticket)))
+
+
+def _report(context: DepositContext, ticket: Ticket) -> Iterator[str]:
+    job = ticket.job
+    yield f"Ticket {job.id} for {show(ticket.file_name)} ended in {job.state}."
+    if job.error:
+        yield job.error[0].upper() + job.error[1:]
+    for finding in context.queue.findings(job.id):
+        yield f"\n{finding.severity} ({finding.code}): {finding.reason}"
+        facts = {
+            "file": finding.path and show(finding.path),
+            "expected": finding.expected,
+            "found": finding.found,
+        }
+        yield from (f"  {name + ':':9} {value}" for name, value in facts.items() if value is not None)
+    yield f"\nUpload a mended package, or run `longhold retry {job.id}` to try this one again."
+
+
+def _write(path: bytes, text: Iterable[str]) -> None:
+    write_file(path, lambda file: file.writelines(part.encode() for part in text), "receipt", replace=True)

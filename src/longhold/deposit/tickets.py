@@ -1,4 +1,4 @@
-"""Make and find tickets."""
+"""Create and find tickets."""
 
 from collections.abc import Iterator
 from operator import attrgetter
@@ -14,10 +14,10 @@ from longhold.util.names import as_bytes, is_control
 
 
 class Upload(Struct):
-    """Where a package came from, if the scheduler found it or the server received it."""
+    """The origin of a package that the scheduler found or the server received."""
 
     folder: bytes
-    receipts: bytes | None  # A client of the server asks for its ticket instead.
+    receipts: bytes | None  # None for a client of the server, which asks for its ticket instead.
     token: str
 
 
@@ -27,10 +27,10 @@ class DepositRequest(Struct):
     group: str
     identifier: str | None = None
     upload: Upload | None = None
-    # The groups whose other assets it may add to: for an account, those that it manages.
+    # The depositor may add to other owners' assets in these groups. An account has those it manages.
     manages: list[str] | None = None
     is_admins: bool = False
-    # False if `group` is only the depositor's default, which yields to the group of an existing asset.
+    # False if `group` is only the depositor's default. The group of an existing asset then applies.
     is_group_chosen: bool = True
 
     def may_add_to(self, asset: Holding) -> bool:
@@ -46,7 +46,7 @@ def add_ticket(
     notes: TicketProgress,
     previous: int | None = None,
 ) -> int:
-    """An upload is left to the loaders. Any other package is for this process, with its user's rights."""
+    """Create a ticket. Loaders process an upload, and this process handles any other package as its user."""
     upload, identifier = request.upload, request.identifier
     job_id = queue.add(tx, kind, request.owner, identifier, request, for_roles=upload is not None)
     jobs.change(tx, job_id, group_name=request.group)

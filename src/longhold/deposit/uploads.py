@@ -1,4 +1,4 @@
-"""Packages in upload folders. Depositors can write there, so no link in one is ever followed."""
+"""Handle packages in upload folders. Depositors can write there, so links are never followed."""
 
 import errno
 import hashlib
@@ -16,7 +16,7 @@ from longhold.model import Finding
 from longhold.util.names import parent, split
 
 ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip", ".7z")
-# A package that has a ticket waits in QUEUED/TOKEN/, where a second upload of its name cannot replace it.
+# A package with a ticket waits in QUEUED/TOKEN/, where a new upload of the same name cannot replace it.
 QUEUED = b".queued"
 
 _STATE = struct.Struct("<QQqq")
@@ -33,7 +33,7 @@ def stem_of(name: bytes) -> bytes:
 
 
 def fitting(start: bytes, name: bytes, end: bytes = b"") -> bytes:
-    """A file name of these parts. A `name` that is too long for that loses its beginning."""
+    """Join the parts into a file name, dropping the beginning of `name` if the result is too long."""
     return start + name[-(_MAX_NAME - len(start) - len(end)) :] + end
 
 
@@ -42,11 +42,11 @@ def walk(path: bytes, own: OwnPlaces) -> Iterator[Found]:
 
 
 def state_of(path: bytes, own: OwnPlaces) -> bytes:
-    """A digest that changes whenever the file, or anything in the folder, does."""
+    """Return a digest that changes whenever the file, or anything in the folder, changes."""
     digest = hashlib.sha256()
     for name, status in walk(path, own):
         times = status.st_mtime_ns & _SIGNED, status.st_ctime_ns & _SIGNED
-        # A folder's own times also move when the archive's home lies in it.
+        # A folder's own times are ignored, as they also change if the archive's home is inside it.
         facts = b"" if stat.S_ISDIR(status.st_mode) else _STATE.pack(status.st_ino, status.st_size, *times)
         digest.update(name + b"\0" + facts)
     return digest.digest()
@@ -54,7 +54,7 @@ def state_of(path: bytes, own: OwnPlaces) -> bytes:
 
 @contextmanager
 def folder_of(path: bytes) -> Iterator[tuple[int, bytes]]:
-    """A descriptor of the path's folder, and its name there."""
+    """Yield a descriptor of the path's parent folder, and the path's last name."""
     with Cursor() as cursor:
         folder = cursor.open_directory(parent(path))
     try:
@@ -70,7 +70,7 @@ def is_there(path: bytes) -> bool:
 
 
 def move(source: bytes, target: bytes) -> None:
-    """To a name that is this package's alone. After a crash it may be repeated."""
+    """Move a package to a name that no other package uses. It is safe to repeat this after a crash."""
     if is_there(source) and not is_there(target):
         with folder_of(source) as (old_folder, old), folder_of(target) as (new_folder, new):
             try:
@@ -101,16 +101,16 @@ def _copy_file(source: str, target: str) -> None:
 
 
 def remove(path: bytes) -> None:
-    """A folder first loses its name, so that a crash leaves no half of a package under it."""
+    """Remove a package. A folder is renamed first, so a crash leaves no partial package under its name."""
     with suppress(FileNotFoundError, NotADirectoryError), folder_of(path) as (folder, name):
-        doomed = split(_beside(path, b"gone"))[1]
-        if exists(folder, doomed):
-            shutil.rmtree(os.fsdecode(doomed), dir_fd=folder)
+        renamed = split(_beside(path, b"gone"))[1]
+        if exists(folder, renamed):
+            shutil.rmtree(os.fsdecode(renamed), dir_fd=folder)
         try:
             os.unlink(name, dir_fd=folder)
         except IsADirectoryError:
-            os.rename(name, doomed, src_dir_fd=folder, dst_dir_fd=folder)
-            shutil.rmtree(os.fsdecode(doomed), dir_fd=folder)
+            os.rename(name, renamed, src_dir_fd=folder, dst_dir_fd=folder)
+            shutil.rmtree(os.fsdecode(renamed), dir_fd=folder)
 
 
 def remove_if_empty(path: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Each ticket's folder in the work area, which whoever works on the ticket holds locked."""
+"""The work area has one folder for each ticket. The process that works on the ticket locks that folder."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ _NAME = re.compile(r"ticket-([0-9]{1,18})(\.lock)?")
 
 
 class NoRoom(Exception):
-    """The work area is too full for this package, which is no fault of the package."""
+    """The work area is too full for this package. The package itself is not at fault."""
 
     def __init__(self, needed: int) -> None:
         self.needed = needed
@@ -28,9 +28,9 @@ class WorkArea:
 
     @contextmanager
     def locked(self, ticket: int) -> Iterator[Path | None]:
-        """The ticket's folder, empty, or None if another process has it. It goes when the block ends."""
+        """Yield the ticket's empty folder and remove it afterwards. Yield None if another process has it."""
         folder = self.root / f"ticket-{ticket}"
-        # NFS carries the lock of a file to other machines, and not that of a folder.
+        # NFS shares a lock on a file with other machines, but not a lock on a folder.
         descriptor = _lock(lock := folder.with_suffix(".lock"))
         if descriptor is None:
             yield None
@@ -46,11 +46,11 @@ class WorkArea:
                 lock.unlink()
             os.close(descriptor)
 
-    def sweep(self, is_in_hand: Callable[[int], bool]) -> None:
-        """Remove what dead processes left. The catalog is asked too, as a mount may keep its locks local."""
+    def sweep(self, is_active: Callable[[int], bool]) -> None:
+        """Remove what dead processes left. `is_active` is asked too, as some mounts keep locks local."""
         with suppress(OSError):
             for ticket in {int(found[1]) for found in map(_NAME.fullmatch, os.listdir(self.root)) if found}:
-                if not is_in_hand(ticket):
+                if not is_active(ticket):
                     with self.locked(ticket):
                         pass
 
@@ -61,7 +61,7 @@ def _lock(file: Path) -> int | None:
         descriptor = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with suppress(FileNotFoundError):  # Its last holder has just removed it.
+            with suppress(FileNotFoundError):  # The previous holder has just removed the file.
                 if os.path.samestat(os.fstat(descriptor), file.stat()):
                     return os.dup(descriptor)
         except BlockingIOError:

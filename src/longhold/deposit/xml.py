@@ -1,6 +1,10 @@
-"""Read a package's XML in flat memory. Nothing outside the file is ever loaded."""
+"""Read a package's XML in constant memory, and validate it against the registered schemas.
+
+Nothing that a document refers to is ever loaded.
+"""
 
 import codecs
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,24 +12,27 @@ from typing import Any
 
 from lxml import etree
 
-from longhold.deposit.findings import Fault, quoted
 from longhold.deposit.inventory import Member
-from longhold.deposit.schemas import Schemas
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip, quoted
+from longhold.errors import UsageError
+from longhold.model import XmlSchema
+from longhold.util.names import show
 
 Element = etree._Element
 
-MAX_DEPTH = 256  # libxml2's own limit.
-# A tree takes about ten times its file's size.
+MAX_DEPTH = 256  # This is libxml2's own limit.
+# A parsed tree takes about ten times the size of its file.
 MAX_TREE_BYTES = 8 * 2**20
 
-# Read as a stream, libxml2 takes these marks for those of UTF-16.
+# When libxml2 reads a stream, it mistakes these byte order marks for those of UTF-16.
 _UTF_32 = {codecs.BOM_UTF32_LE: "UTF-32LE", codecs.BOM_UTF32_BE: "UTF-32BE"}
 _BLANKS_BEFORE_DECLARATION = re.compile(b"(?:%s)?[ \t\r\n]+(?=<\\?xml )" % codecs.BOM_UTF8)
+_XS = "{http://www.w3.org/2001/XMLSchema}"
+_SCHEME = "registry:"
 
 
 def parse(sip: Sip, member: Member, entities: bool = True, **options: Any) -> Iterator[tuple[str, Any]]:
-    # Strict parsers refuse a blank line before the declaration, and koala's own tutorial writes one.
+    # Strict parsers refuse a blank line before the declaration, but koala's own tutorial writes one.
     blanks = _BLANKS_BEFORE_DECLARATION.match(start := sip.read(member, 0, 4096))
     skipped = blanks.end() if blanks else 0
     if encoding := _UTF_32.get(start[:4]):
@@ -43,12 +50,12 @@ def parse(sip: Sip, member: Member, entities: bool = True, **options: Any) -> It
 
 
 def root_of(sip: Sip, member: Member) -> Element:
-    """The root's name, attributes and namespaces."""
+    """Return the root element with only its name, attributes and namespaces."""
     root: Element = next(parse(sip, member, entities=False, events=("start",)))[1]
     declared = root.getroottree().docinfo.internalDTD
     for entity in declared.iterentities() if declared else ():
         if entity.system_url:
-            raise Fault(
+            raise PackageError(
                 "xml-entity", member.path, "it declares an external entity", "none", entity.system_url
             )
     return root
@@ -60,22 +67,105 @@ def _errors(member: Member) -> Iterator[None]:
         yield
     except etree.XMLSyntaxError as error:
         if "depth" in error.msg.lower():
-            raise Fault(
+            raise PackageError(
                 "limit", member.path, "it is nested too deeply", f"at most {MAX_DEPTH} levels", "more"
             ) from error
-        raise Fault("bad-xml", member.path, "it is not well-formed", "well-formed XML", error.msg) from error
+        raise PackageError(
+            "bad-xml", member.path, "it is not well-formed", "well-formed XML", error.msg
+        ) from error
 
 
 def forget(element: Element, among: Sequence[str] | None = None) -> None:
-    """Free an element that has been dealt with, and its elder sibling if that has one of these tags."""
+    """Free a processed element, and also its previous sibling if that has one of the tags in `among`."""
     element.clear()
-    elder, parent = element.getprevious(), element.getparent()
-    if elder is not None and parent is not None and (among is None or elder.tag in among):
-        parent.remove(elder)
+    previous, parent = element.getprevious(), element.getparent()
+    if previous is not None and parent is not None and (among is None or previous.tag in among):
+        parent.remove(previous)
+
+
+def read_schema(name: str, body: bytes) -> XmlSchema:
+    return XmlSchema(name, _parse(name, body).get("targetNamespace", ""), body)
+
+
+def _parse(name: str, body: bytes) -> etree._Element:
+    try:
+        root = etree.fromstring(body, etree.XMLParser(resolve_entities="internal", no_network=True))
+    except etree.XMLSyntaxError as error:
+        raise UsageError(f"{name} is not well-formed XML: {show(error.msg)}") from error
+    if root.tag != f"{_XS}schema":
+        raise UsageError(f"{name} is not an XML schema: its root is {show(str(root.tag))}")
+    return root
+
+
+class Schemas(etree.Resolver):
+    """The registered schemas. Raises `UsageError` if they conflict or need an unregistered schema.
+
+    An import finds its schema by namespace, and an include finds it by file name.
+    """
+
+    def __init__(self, registered: Sequence[XmlSchema]) -> None:
+        super().__init__()
+        self._roots = {schema.name: _parse(schema.name, schema.body) for schema in registered}
+        self._validator: etree.XMLSchema | None = None
+        parts = {_file_of(part) for root in self._roots.values() for part in _includes(root)}
+        self._by_namespace: dict[str, str] = {}
+        for name, namespace, _ in (schema for schema in registered if schema.name not in parts):
+            if (other := self._by_namespace.setdefault(namespace, name)) != name:
+                raise UsageError(
+                    f"{other} and {name} are both for the namespace '{show(namespace)}'", "Keep one."
+                )
+        self._locations = {name: f"{_SCHEME}{number}" for number, name in enumerate(self._roots)}
+        for name, root in self._roots.items():
+            self._redirect_locations(name, root)
+
+    def name_of(self, namespace: str) -> str | None:
+        return self._by_namespace.get(namespace)
+
+    def validator(self) -> etree.XMLSchema:
+        """Return one validator for all schemas, so that metadata embedded in METS is validated too."""
+        if self._validator is None:
+            parser = etree.XMLParser(resolve_entities=False, no_network=True)
+            parser.resolvers.add(self)
+            whole = parser.makeelement(f"{_XS}schema", targetNamespace=f"{_SCHEME}all")
+            for namespace, name in self._by_namespace.items():
+                part = etree.SubElement(whole, f"{_XS}import", schemaLocation=self._locations[name])
+                if namespace:
+                    part.set("namespace", namespace)
+            try:
+                self._validator = etree.XMLSchema(whole)
+            except etree.XMLSchemaParseError as error:
+                raise UsageError(f"the schemas do not compile: {show(str(error))}") from error
+        return self._validator
+
+    def resolve(self, url: str | None, public_id: str | None, context: Any) -> Any:
+        root = next((self._roots[name] for name, place in self._locations.items() if place == url), None)
+        return self.resolve_string(b"" if root is None else etree.tostring(root), context, base_url=url)
+
+    def _redirect_locations(self, name: str, root: etree._Element) -> None:
+        for part in _includes(root):
+            if (file := _file_of(part)) not in self._roots:
+                raise UsageError(f"{name} includes {show(file)}, which is not registered")
+            part.set("schemaLocation", self._locations[file])
+        for part in root.iterchildren(f"{_XS}import"):
+            if other := self.name_of(namespace := part.get("namespace", "")):
+                part.set("schemaLocation", self._locations[other])
+            elif part.get("schemaLocation"):
+                raise UsageError(
+                    f"{name} imports the namespace '{show(namespace)}', which has no registered schema",
+                    f"Nothing is fetched: add {show(_file_of(part))} together with it.",
+                )
+
+
+def _includes(root: etree._Element) -> list[etree._Element]:
+    return list(root.iterchildren(f"{_XS}include", f"{_XS}redefine"))
+
+
+def _file_of(part: etree._Element) -> str:
+    return posixpath.basename(part.get("schemaLocation", ""))
 
 
 class XmlReader:
-    """Holds each document to the limits and to the registered schemas."""
+    """Checks each document against the limits and the registered schemas."""
 
     def __init__(self, sip: Sip, schemas: Schemas, max_bytes: int) -> None:
         self.schemas_used: set[str] = set()
@@ -84,17 +174,20 @@ class XmlReader:
         self._max_bytes = max_bytes
 
     def open(self, member: Member) -> Element:
-        """Check a document, and return what `root_of` does. Raises `Fault` if it cannot be read."""
+        """Check a document and return its `root_of`. Raise `PackageError` if it cannot be read."""
         if member.size > self._max_bytes:
             limit = f"at most {self._max_bytes:,} bytes (deposit.max_xml_bytes)"
-            raise Fault("limit", member.path, "it is too large", limit, f"{member.size:,}")
+            raise PackageError("limit", member.path, "it is too large", limit, f"{member.size:,}")
         root = root_of(self._sip, member)
         if self._schemas.name_of(etree.QName(root).namespace or ""):
             self._validate(member)
         return root
 
     def tree(self, member: Member) -> Element | None:
-        """The whole document, or None if it is too large for that and was only read through."""
+        """Return the whole document.
+
+        If it is too large, only check that it is well-formed and return None.
+        """
         is_small, root = member.size <= MAX_TREE_BYTES, None
         for _, root in parse(self._sip, member):
             if not is_small:
@@ -104,7 +197,7 @@ class XmlReader:
     def _validate(self, member: Member) -> None:
         schema, is_small = self._schemas.validator(), member.size <= MAX_TREE_BYTES
         namespaces, last = {""}, None
-        etree.clear_error_log()  # An exception carries the log of the whole thread.
+        etree.clear_error_log()  # An exception carries the error log of the whole thread.
         try:
             for event, item in parse(
                 self._sip, member, events=("start-ns", "end"), schema=None if is_small else schema
@@ -115,7 +208,7 @@ class XmlReader:
                     last = item
                 else:
                     forget(item)
-        except Fault as fault:
+        except PackageError as fault:
             cause = fault.__cause__
             errors = cause.error_log if isinstance(cause, etree.XMLSyntaxError) else []
             invalid = [error for error in errors if error.domain == etree.ErrorDomains.SCHEMASV]

@@ -1,4 +1,4 @@
-"""Write a holding out in a standard form, which needs no longhold to be read."""
+"""Export a holding in a standard format that can be read without longhold."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ class Exported(Struct):
     form: Form
     target: bytes
     versions: list[int]
-    tally: Tally  # Of the files that were written.
+    tally: Tally  # Counts the files that were written.
     findings: list[Finding]
 
 
@@ -36,7 +36,7 @@ def export(
     warnings: list[Finding],
     progress: Callable[[Tally], None] | None,
 ) -> Exported:
-    """The target appears only when it is whole."""
+    """Write the versions to `target`, which appears only when it is complete."""
     if form not in get_args(Form):
         raise UsageError(f"the form must be one of {', '.join(get_args(Form))}")
     if os.path.lexists(target):

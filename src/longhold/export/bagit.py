@@ -1,4 +1,4 @@
-"""One version as a BagIt 1.0 bag."""
+"""Export one version as a BagIt 1.0 bag."""
 
 import hashlib
 import time

@@ -1,4 +1,4 @@
-"""Versions as an OCFL 1.1 object. Content that several files or versions share is written once."""
+"""Export versions as an OCFL 1.1 object. Content that several files or versions share is written once."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from longhold.export.copier import ABOUT, INDEX, Copier, digest_of, write
 from longhold.nearline.archived import Archived
 from longhold.util.spill import Spill
 
-_DIGITS = 128  # Of a SHA-512. It comes first in the keys of a state and a manifest, and a path follows.
+_DIGITS = 128  # The length of a SHA-512 in hex. Each key of a state or manifest is a digest and a path.
 
 
 def write_object(versions: Iterable[Archived], folder: bytes, copier: Copier) -> None:
@@ -23,7 +23,7 @@ def write_object(versions: Iterable[Archived], folder: bytes, copier: Copier) ->
         for place, archived in enumerate(versions, 1):
             head = f"v{place}"
             inventory.write(',\n"versions": {\n' if place == 1 else ",\n")
-            inventory.write(f'"{head}": {json.dumps(_facts(archived))[:-1]}, "state": ')
+            inventory.write(f'"{head}": {json.dumps(_version_metadata(archived))[:-1]}, "state": ')
             with Spill() as state:
                 for digest, name, is_new in _files(
                     archived, b"%s/%s" % (folder, head.encode()), copier, sha512_of
@@ -42,7 +42,7 @@ def write_object(versions: Iterable[Archived], folder: bytes, copier: Copier) ->
     write(folder + b"/0=ocfl_object_1.1", [b"ocfl_object_1.1\n"])
 
 
-def _facts(archived: Archived) -> dict[str, object]:
+def _version_metadata(archived: Archived) -> dict[str, object]:
     holding, version = archived.holding, archived.version
     return {
         "created": version.created.isoformat(timespec="seconds"),
@@ -54,7 +54,7 @@ def _facts(archived: Archived) -> dict[str, object]:
 def _files(
     archived: Archived, version: bytes, copier: Copier, sha512_of: Spill
 ) -> Iterator[tuple[bytes, bytes, bool]]:
-    """Each one's digest and name, and whether this version's folder has its content."""
+    """Write a version. Yield each file's digest, name, and whether this version's folder has its content."""
     content = version + b"/content"
     for files in copier.pages(archived, content):
         new = {file.sha256: (name, file) for name, file in files if not sha512_of.get(file.sha256 or b"")}

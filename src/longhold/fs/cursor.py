@@ -1,4 +1,4 @@
-"""Reach directories one component at a time: no link is followed, and PATH_MAX does not apply."""
+"""Open directories one path component at a time, so no link is followed and PATH_MAX does not apply."""
 
 import os
 from collections.abc import Callable
@@ -13,18 +13,18 @@ _MAX_OPEN = 64
 
 
 class Cursor:
-    """Keeps the way to the last directory open, since the next path usually lies near it."""
+    """Opens paths below a root. It keeps the last directory open, as the next path is usually near it."""
 
     def __init__(self, root: bytes = b"/", guard: Guard = TRUSTING) -> None:
         self.guard = guard
         self._root = _opened(root, os.O_PATH | os.O_DIRECTORY, None, guard.enter)
         self._names: list[bytes] = []
-        self._open: list[int] = []  # Descriptors for the last few of the names.
+        self._open: list[int] = []  # Descriptors for the last few components in `_names`.
         self._folder: bytes | None = None
         self._descriptor = self._root
 
     def locate(self, path: bytes) -> tuple[int, bytes]:
-        """A descriptor of the path's directory, valid until the next call, and the name in it."""
+        """Return a descriptor of the path's parent, valid until the next call, and the path's last name."""
         folder, name = split(path)
         if folder != self._folder:
             self._folder = None

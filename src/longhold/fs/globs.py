@@ -1,4 +1,7 @@
-"""Shell patterns on paths: `*`, `?` and `[...]` stay within one name, and `**` spans any directories."""
+"""Match paths against users' shell patterns.
+
+`*`, `?` and `[...]` match within one name, and `**` matches any number of directories.
+"""
 
 import fnmatch
 import re
@@ -10,11 +13,11 @@ from longhold.util.names import as_folder, as_text, split, unshow
 
 
 class IndexHint(NamedTuple):
-    """What all matches of a pattern have in common."""
+    """What all matches of a pattern have in common, so that a search can use an index."""
 
-    folder: bytes  # They lie under it. It ends in a slash.
-    is_flat: bool  # Directly in it.
-    name: bytes  # Their names begin so.
+    folder: bytes  # Every match is under this folder. It ends in a slash.
+    is_flat: bool  # Every match is directly in the folder.
+    name: bytes  # The last name of every match starts with this.
     is_whole_name: bool
 
     @property
@@ -33,7 +36,10 @@ def has_magic(pattern: bytes) -> bool:
 
 
 def literal_spellings(pattern: bytes) -> list[bytes]:
-    """The names that an argument may be, if it could also mean something else: as given, and as listed."""
+    """Return the file names that a pattern could stand for: as typed, and without a listing's escapes.
+
+    The list is empty if the pattern has no wildcards or escapes.
+    """
     spellings = [pattern] if has_magic(pattern) or b"\\" in pattern else []
     if (unescaped := unshow(pattern)) != pattern and 0 not in unescaped and unescaped.strip(b"./"):
         spellings.append(unescaped)
@@ -41,10 +47,10 @@ def literal_spellings(pattern: bytes) -> list[bytes]:
 
 
 class Glob:
-    """An absolute pattern matches whole paths; any other matches their last names."""
+    """A shell pattern. An absolute pattern matches a whole path, and a relative one the end of a path."""
 
     def __init__(self, pattern: bytes, with_contents: bool = False, is_literal: bool = False) -> None:
-        """`with_contents` also matches whatever lies under a match. A literal pattern has no wildcards."""
+        """`with_contents` also matches everything under a match. `is_literal` turns wildcards off."""
         if len(pattern) > MAX_PATTERN_LENGTH:
             raise UsageError(f"a pattern has {len(pattern):,} bytes; the limit is {MAX_PATTERN_LENGTH:,}")
         self.pattern = pattern
@@ -63,40 +69,40 @@ class Glob:
         parts = [_matcher(as_text(name), is_wild) for name, is_wild in zip(names, wild, strict=True)]
         if parts and parts[-1] is None:
             parts.append(bool)  # A final `**` needs a name to match, so `DIR/**` leaves DIR itself out.
-        self._app = [None] * (not self.is_absolute) + parts + [None] * with_contents
+        self._parts = [None] * (not self.is_absolute) + parts + [None] * with_contents
         self._folder: bytes | None = None
         self._in_folder: set[int] = set()
 
     def matches(self, path: bytes) -> bool:
-        # Tracks how many parts can have matched so far, so the time is linear in the path.
+        # This tracks how many parts of the pattern can have matched so far, which takes linear time.
         folder, name = split(path)
         if folder != self._folder:
-            self._folder, self._in_folder = folder, self._past_spans({0})
+            self._folder, self._in_folder = folder, self._skip_double_stars({0})
             for directory in filter(None, folder.split(b"/")):
                 self._in_folder = self._step(self._in_folder, as_text(directory))
-        return len(self._app) in self._step(self._in_folder, as_text(name))
+        return len(self._parts) in self._step(self._in_folder, as_text(name))
 
     def _step(self, reached: set[int], name: str) -> set[int]:
         after = set()
         for place in reached:
-            if place < len(self._app):
-                if (part := self._app[place]) is None:
+            if place < len(self._parts):
+                if (part := self._parts[place]) is None:
                     after.add(place)
                 elif part(name):
                     after.add(place + 1)
-        return self._past_spans(after)
+        return self._skip_double_stars(after)
 
-    def _past_spans(self, reached: set[int]) -> set[int]:
+    def _skip_double_stars(self, reached: set[int]) -> set[int]:
         for place in list(reached):
-            while place < len(self._app) and self._app[place] is None and place + 1 not in reached:
+            while place < len(self._parts) and self._parts[place] is None and place + 1 not in reached:
                 place += 1
                 reached.add(place)
         return reached
 
 
 def _matcher(name: str, is_wild: bool) -> _Matcher | None:
-    """None stands for any directories."""
+    """Return a function that matches one name, or None for `**`."""
     if not is_wild:
         return name.__eq__
-    # In "scan [1]/*.tif", the folder also matches itself.
+    # A name also matches literally, so that "scan [1]/*.tif" finds the folder "scan [1]".
     return None if name == "**" else re.compile(f"{re.escape(name)}\\Z|{fnmatch.translate(name)}").match

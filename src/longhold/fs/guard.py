@@ -1,4 +1,7 @@
-"""What is asked before each step among users' files. It judges open descriptors, so no swap can fool it."""
+"""Permission checks that run before each operation on users' files.
+
+The checks look at open descriptors and not at paths, so replacing a file after a check cannot bypass it.
+"""
 
 import errno
 import os
@@ -7,37 +10,37 @@ from contextlib import suppress
 from longhold.fs.paths import resolve
 from longhold.model import Entry
 
-Identities = frozenset[tuple[int, int]]  # Inode and device.
+Identities = frozenset[tuple[int, int]]  # Pairs of inode and device.
 
 
 class Guard:
-    """Leaves everything to the kernel. Others raise `PermissionError`."""
+    """Allows everything and leaves the checks to the kernel. Subclasses raise `PermissionError`."""
 
-    lends = False  # What a get makes is at first the process's own, and not the user's.
-    hands_over = False
+    defers_ownership = False  # What a get creates belongs at first to the process, not to the user.
+    changes_owner = False
 
     def enter(self, folder: int) -> None:
-        """Before a name is looked up in a directory."""
+        """Check that names may be looked up in the directory."""
 
     def read(self, descriptor: int) -> None:
-        """Before a file is read or a directory listed."""
+        """Check that the file may be read, or the directory listed."""
 
     def change(self, folder: int, name: bytes) -> None:
-        """Before a name is made or replaced."""
+        """Check that the name may be created or replaced."""
 
     def made(self, folder: int, name: bytes) -> None:
-        """After a get has made a directory."""
+        """Record that a get has created a directory."""
 
-    def is_lent(self, folder: int) -> bool:
-        """Whether a get made this directory for the user, and has not handed it over."""
+    def awaits_chown(self, folder: int) -> bool:
+        """Return whether a get created this directory for the user, who does not own it yet."""
         return False
 
-    def is_left_over(self, folder: int, name: bytes) -> bool:
-        """Whether this directory is one that a get made and never finished. It is the next get's."""
+    def is_unfinished(self, folder: int, name: bytes) -> bool:
+        """Return whether a get created this directory and never finished it. The next get finishes it."""
         return False
 
-    def hand_over(self, descriptor: int, entry: Entry) -> None:
-        """The last step for each file and directory that a get has made."""
+    def chown_to_user(self, descriptor: int, entry: Entry) -> None:
+        """Make the user the owner of a file or directory that a get has created. This is the last step."""
 
     def resolve(self, path: bytes) -> bytes:
         return resolve(path)
@@ -47,22 +50,22 @@ TRUSTING = Guard()
 
 
 class PathGuard(Guard):
-    """Keeps out of the archive's own folders and files, under whatever name they are reached."""
+    """Refuses access to the archive's own folders and files, by whatever path they are reached."""
 
     def __init__(self, own: Identities) -> None:
         self._own = own
 
     def enter(self, folder: int) -> None:
-        self._outside(os.fstat(folder))
+        self._refuse_own(os.fstat(folder))
 
     def read(self, descriptor: int) -> None:
-        self._outside(os.fstat(descriptor))
+        self._refuse_own(os.fstat(descriptor))
 
     def change(self, folder: int, name: bytes) -> None:
         with suppress(FileNotFoundError):
-            self._outside(os.lstat(name, dir_fd=folder))
+            self._refuse_own(os.lstat(name, dir_fd=folder))
 
-    def _outside(self, status: os.stat_result) -> os.stat_result:
+    def _refuse_own(self, status: os.stat_result) -> os.stat_result:
         if (status.st_ino, status.st_dev) in self._own:
             raise PermissionError(errno.EACCES, "it is part of the archive itself")
         return status

@@ -1,4 +1,4 @@
-"""Read a list of paths: one a line as editors save it, or ended by NULs as `find -print0` writes it."""
+"""Read a list of paths, either one on each line or separated by NULs as `find -print0` writes them."""
 
 import codecs
 import os
@@ -19,7 +19,7 @@ _ENDS = (b"\0", b"\n", b"\r")
 
 
 def read_path_list(stream: IO[bytes]) -> Iterator[bytes]:
-    """A pipe is read to its end before a path is looked at, so that an endless one is refused soon."""
+    """Yield the paths. A pipe is first read to its end, so that an endless one is refused early."""
     try:
         status = os.fstat(stream.fileno())
     except UnsupportedOperation:  # The list is in memory.
@@ -36,7 +36,7 @@ def read_path_list(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _is_device(status: os.stat_result) -> bool:
-    """/dev/null counts as an empty list."""
+    """Return False for /dev/null, which counts as an empty list."""
     is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
     return is_device and status.st_rdev != os.stat(os.devnull).st_rdev
 
@@ -72,10 +72,10 @@ def _paths(stream: IO[bytes]) -> Iterator[bytes]:
         whole, rest = rest[:cut], rest[cut:]
         if len(rest) >= MAX_PATH_LENGTH:
             raise _line_too_long()
-        yield from filter(None, whole.split(b"\0") if b"\0" in ends else map(_as_meant, whole.splitlines()))
+        yield from filter(None, whole.split(b"\0") if b"\0" in ends else map(_stripped, whole.splitlines()))
         rest += more
 
 
-def _as_meant(line: bytes) -> bytes:
-    """Blanks around a line are part of the path only if there is such a file."""
+def _stripped(line: bytes) -> bytes:
+    """Strip the white space around a line, unless a file has exactly that name."""
     return line if line != line.strip() and os.path.lexists(line) else line.strip()

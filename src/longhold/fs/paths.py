@@ -1,4 +1,4 @@
-"""Paths as they lie on this machine."""
+"""Resolve local paths, and reduce a set of paths to the outermost ones."""
 
 import os
 
@@ -6,7 +6,7 @@ from longhold.util.names import split
 
 
 def resolve(given: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> bytes:
-    """The absolute path, with every link resolved but the last. `link/` resolves that one too."""
+    """Return the absolute path, with all links resolved except a final one. `link/` resolves that too."""
     path = os.fsencode(given)
     folder, name = split(path)
     if name in (b"", b".", b".."):

@@ -1,17 +1,20 @@
-"""Read what lies on disk, and notice when it changes meanwhile."""
+"""Read files and their metadata from disk, and detect changes during the read."""
 
+import ctypes
 import errno
+import fcntl
 import hashlib
 import os
+import signal
 import stat
 import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import TRUSTING, Guard
-from longhold.fs.open_files import may_change_unnoticed
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
@@ -20,14 +23,17 @@ _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _SIGNED = 2**63 - 1
 _SECOND = 10**9
 _CLOCK_TICK = 20_000_000
-# A label of the host's policy, on every file of such a host; not part of the data.
+# An SELinux host puts this label on every file. It belongs to the host's policy and not to the data.
 _HOST_XATTRS = {"security.selinux"}
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 _SPECIAL = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
+_WAIT_FOR_EARLIER_WRITES, _START_WRITING = 1, 2
+_sync_file_range = ctypes.CDLL(None).sync_file_range
+_sync_file_range.argtypes = (ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)
 
 
 class Status(Struct, array_like=True, gc=False):
-    """The part of an `os.stat_result` that a plan needs, in a form that can pass between processes."""
+    """The fields of `os.stat_result` that planning needs, in a form that can be sent between processes."""
 
     st_mode: int
     st_ino: int
@@ -46,7 +52,7 @@ class Changed(OSError):
 
 
 def kind_of(status: os.stat_result | Status) -> Kind | None:
-    """None for sockets, FIFOs and devices."""
+    """Return None for sockets, FIFOs and devices."""
     return _KINDS.get(status.st_mode & 0o170000)
 
 
@@ -86,7 +92,7 @@ def describe(path: bytes, kind: Kind, status: os.stat_result) -> Entry:
 
 
 def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
-    """By kind, size, mtime, ctime and inode."""
+    """Return whether the kind, size, mtime, ctime and inode on disk are those of the entry."""
     return (
         abs(entry.ctime_ns) == status.st_ctime_ns & _SIGNED
         and entry.inode == status.st_ino & _SIGNED
@@ -100,7 +106,7 @@ def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
 
 
 def mark_as_racy(file: Entry) -> None:
-    """Its content may change while its times stay the same. A negative ctime says so."""
+    """Record, as a negative ctime, that the file's content may change while its times stay the same."""
     file.ctime_ns = -abs(file.ctime_ns)
 
 
@@ -109,7 +115,7 @@ def is_racy(file: Entry) -> bool:
 
 
 class OpenFile:
-    """A regular file that raises `Changed` unless all that was read belongs to one state of it."""
+    """An open regular file. Its methods raise `Changed` if the file changes while it is read."""
 
     __slots__ = ("_is_from_future", "descriptor", "status")
 
@@ -120,7 +126,7 @@ class OpenFile:
             self.status = os.fstat(self.descriptor)
             if not stat.S_ISREG(self.status.st_mode):
                 raise Changed
-            self._is_from_future = not _let_clock_pass(self.status.st_ctime_ns)
+            self._is_from_future = not _wait_for_clock_tick(self.status.st_ctime_ns)
         except BaseException:
             os.close(self.descriptor)
             raise
@@ -132,7 +138,7 @@ class OpenFile:
         os.close(self.descriptor)
 
     def is_racy(self) -> bool:
-        """Whether a later write might leave the times as they are. Ask before reading."""
+        """Return whether a later write might leave the file's times unchanged. Call this before reading."""
         return may_change_unnoticed(self.descriptor) or self._is_from_future
 
     def read(self) -> bytes:
@@ -170,10 +176,10 @@ class OpenFile:
             raise Changed
 
 
-def _let_clock_pass(ctime_ns: int) -> bool:
-    """A second write within one tick of the file system's clock would leave the times as they are.
+def _wait_for_clock_tick(ctime_ns: int) -> bool:
+    """Wait for the file system's clock to tick, as a second write in one tick leaves the times unchanged.
 
-    False if that clock is ahead of this machine's, so that nobody can tell when the tick is over.
+    Return False if that clock is ahead of this machine's, because the end of the tick is then unknown.
     """
     tick = _CLOCK_TICK if ctime_ns % _SECOND else 2 * _SECOND
     if 0 <= (age := time.time_ns() - ctime_ns) < tick:
@@ -182,7 +188,7 @@ def _let_clock_pass(ctime_ns: int) -> bool:
 
 
 def read_xattrs(descriptor: int) -> dict[bytes, bytes] | None:
-    """Extended attributes, which include POSIX access control lists."""
+    """Return the extended attributes, which include POSIX access control lists."""
     try:
         if not (names := os.listxattr(descriptor)):
             return None
@@ -200,8 +206,50 @@ def directory_xattrs(cursor: Cursor, path: bytes) -> dict[bytes, bytes] | None:
     try:
         descriptor = cursor.open_directory(path)
     except PermissionError:
-        return None  # The walk has reported it.
+        return None  # The walk has already reported this error.
     try:
         return read_xattrs(descriptor)
     finally:
         os.close(descriptor)
+
+
+def is_open_elsewhere(descriptor: int, for_writing: bool = False) -> bool:
+    """Return whether the file is open elsewhere.
+
+    Also return False if the kernel cannot tell: on NFS, or for another user's file unless this process is
+    root.
+    """
+    return bool(_is_open(descriptor, for_writing))
+
+
+def may_change_unnoticed(descriptor: int) -> bool:
+    """Return whether the file is open for writing, so that it could change while its times stay the same.
+
+    A write through a memory map updates the times only if the page was clean. If the kernel cannot tell
+    whether the file is open for writing, this starts to write the dirty pages to disk. They are then clean,
+    so the next write updates the times.
+    """
+    if (is_open := _is_open(descriptor, for_writing=True)) is None:
+        _sync_file_range(descriptor, 0, 0, _WAIT_FOR_EARLIER_WRITES | _START_WRITING)
+    return bool(is_open)
+
+
+def _is_open(descriptor: int, for_writing: bool) -> bool | None:
+    """Return None if the kernel cannot tell. A memory map counts, even after its descriptor is closed."""
+    try:
+        # Opening the file during the lease sends this process a signal. SIGURG is ignored by default.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
+    except OSError as error:
+        is_busy = isinstance(error, BlockingIOError) and _grants_leases(os.fstat(descriptor).st_dev)
+        return True if is_busy else None
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
+@lru_cache(maxsize=64)
+def _grants_leases(device: int) -> bool:
+    """Return False for network file systems, which answer "busy" even if nobody has the file open."""
+    with open("/proc/self/mountinfo", errors="replace") as mounts:
+        own = (line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}")
+        return not any(line.partition(" - ")[2].startswith(("nfs", "cifs", "smb")) for line in own)

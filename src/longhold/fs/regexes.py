@@ -6,10 +6,13 @@ from longhold.util.names import as_bytes, show
 
 
 class Regex:
-    """Matches anywhere in a text. In a name that is not UTF-8, each stray byte counts as a character."""
+    """A user's regular expression, which matches anywhere in a text. RE2 runs it in linear time.
+
+    In a name that is not UTF-8, each invalid byte counts as one character.
+    """
 
     def __init__(self, pattern: str) -> None:
-        import re2  # Slow to load, and most commands have no use for it.
+        import re2  # It is slow to import, and most commands do not need it.
 
         if len(pattern) > MAX_PATTERN_LENGTH:
             raise TooLarge(f"a pattern has {len(pattern):,} characters; the limit is {MAX_PATTERN_LENGTH:,}")

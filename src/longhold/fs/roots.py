@@ -8,7 +8,7 @@ from longhold.util.spill import Spill
 
 
 def tree_key(path: bytes) -> bytes:
-    """Sorts each directory directly before all that it contains."""
+    """Return a key that sorts each directory directly before its contents."""
     return path.replace(b"/", b"\0")
 
 
@@ -30,7 +30,7 @@ class Roots:
     def __iter__(self) -> Iterator[bytes]:
         return (from_tree_key(key) for key, _ in self._outermost.items())
 
-    def cover(self, path: bytes) -> bool:
+    def covers(self, path: bytes) -> bool:
         nearest = self._outermost.floor(tree_key(path))
         return nearest is not None and is_within(path, from_tree_key(nearest))
 
@@ -54,7 +54,7 @@ def _outermost(paths: Spill) -> Iterator[bytes]:
 
 
 def common_path(first: bytes | None, second: bytes) -> bytes:
-    """The deepest path that is or contains both."""
+    """Return the deepest path that equals or contains both paths."""
     while first is not None and not is_within(second, first):
         first = first[: first.rfind(b"/")] or b"/"
     return first or second

@@ -1,4 +1,4 @@
-"""Walk trees on disk, of any depth and width, in flat memory."""
+"""Walk directory trees of any depth and width in constant memory."""
 
 import errno
 import os
@@ -29,13 +29,13 @@ _PAGE = 2000
 
 
 class Marks(Struct, frozen=True):
-    """How the archive's own places are known: by inode too, for bind mounts and other spellings."""
+    """Recognises the archive's own files by path, and by inode in case of bind mounts or other aliases."""
 
     identities: Identities
-    closed: list[bytes]  # Nothing in these may be put.
+    store_paths: list[bytes]  # Nothing in these folders may be put.
 
     def covers(self, path: bytes) -> bool:
-        return any(is_within(path, place) for place in self.closed)
+        return any(is_within(path, place) for place in self.store_paths)
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ class OwnPlaces:
 
 
 class Excludes:
-    """A pattern that ends in a slash matches only directories."""
+    """Patterns of paths to leave out. A pattern that ends in a slash matches only directories."""
 
     def __init__(self, patterns: Sequence[bytes], names: Sequence[bytes] = ()) -> None:
-        """`names` have no wildcards."""
+        """`names` are matched literally."""
         self._globs = [(Glob(pattern), pattern.endswith(b"/")) for pattern in patterns]
         self._globs += [(Glob(name, is_literal=True), name.endswith(b"/")) for name in names]
 
@@ -82,14 +82,14 @@ class Excludes:
 
     @staticmethod
     def anchored(pattern: bytes, resolve: Callable[[bytes], bytes] = resolve) -> bytes:
-        """`./x` and `../x` start at the working directory, and absolute patterns are resolved like paths."""
+        """Resolve a pattern that starts with `/`, `./` or `../` like a path. Return others unchanged."""
         if not pattern.startswith((b"/", b"./", b"../")):
             return pattern
         return resolve(pattern.rstrip(b"/") or b"/") + (b"/" if pattern.endswith(b"/") else b"")
 
 
 class Walk:
-    """Each root and all under it, with a finding for what cannot be read or is left out."""
+    """Yields each root and everything under it, and a finding for what is unreadable or left out."""
 
     def __init__(
         self, roots: Iterable[bytes], excludes: Excludes, own: Marks, guard: Guard = TRUSTING
@@ -102,8 +102,8 @@ class Walk:
     def pages(self) -> Iterator[tuple[list[Found], list[Finding]]]:
         for page in batched(self, _PAGE):
             yield (
-                [one for one in page if isinstance(one, tuple)],
-                [one for one in page if isinstance(one, Finding)],
+                [item for item in page if isinstance(item, tuple)],
+                [item for item in page if isinstance(item, Finding)],
             )
 
     def __iter__(self) -> Iterator[Found | Finding]:
@@ -169,23 +169,23 @@ def existing_names(
     guard: Guard,
     advance: Callable[[], None],
 ) -> set[bytes]:
-    """Those of the `names` that something under the roots has, outside the folders that `patterns` match."""
+    """Return the `names` that exist under the roots, outside the folders that `patterns` match."""
     sought, found = {name: Excludes([], [name]) for name in names}, set[bytes]()
     last_names = {Glob(name, is_literal=True).hint.name for name in names}
 
-    class Watching(Excludes):
+    class NameRecorder(Excludes):
         def match(self, path: bytes, is_directory: bool) -> bool:
             advance()
             if split(path)[1] in last_names:
-                found.update(name for name, one in sought.items() if one.match(path, is_directory))
+                found.update(name for name, exclude in sought.items() if exclude.match(path, is_directory))
             return is_directory and super().match(path, is_directory)
 
-    deque(Walk(roots, Watching(patterns), own, guard), 0)
+    deque(Walk(roots, NameRecorder(patterns), own, guard), 0)
     return found
 
 
 def is_gone(cursor: Cursor, path: bytes) -> bool:
-    """Only if it is certain: a path in a directory that cannot be read is not gone."""
+    """Return whether the path is certainly missing. A path in an unreadable directory is not."""
     try:
         cursor.lstat(path)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Write files so that each appears under its name only when whole, with its owner, mode and time."""
+"""Write files atomically: each gets its name only when its content, owner, mode and time are complete."""
 
 import ctypes
 import errno
@@ -27,10 +27,10 @@ _PRIVILEGED_XATTRS = (b"trusted.", b"security.")
 
 
 class Writer:
-    """Makes entries in open directories. Metadata that the target cannot take goes to `findings`."""
+    """Creates files and links in open directories. Metadata that cannot be set is reported in `findings`."""
 
     def __init__(self, run: str, attempt: int = 0, guard: Guard = TRUSTING) -> None:
-        """The first two mark temporary names. A repeated run clears what its earlier attempts left."""
+        """Temporary names derive from `run` and `attempt`, so a retry can remove earlier ones."""
         self.findings: list[Finding] = []
         self._run = run.encode()
         self._attempt = attempt
@@ -38,11 +38,11 @@ class Writer:
         self._groups = {os.getegid(), *os.getgroups()}
         self._guard = guard
         # Only its owner can give an unnamed file a name.
-        self._unnamed_files = os.path.isdir("/proc/self/fd") and not guard.hands_over
+        self._unnamed_files = os.path.isdir("/proc/self/fd") and not guard.changes_owner
 
     def file(self, folder: int, name: bytes, entry: Entry, chunks: Chunks, replace: bool) -> None:
-        # In a sticky directory only its owner can rename a file, so there it is handed over afterwards.
-        is_late = self._guard.hands_over and os.fstat(folder).st_mode & stat.S_ISVTX
+        # In a sticky directory only the owner can rename a file, so the owner is changed afterwards.
+        is_late = self._guard.changes_owner and os.fstat(folder).st_mode & stat.S_ISVTX
         kept: list[int] = []
 
         def fill(descriptor: int) -> None:
@@ -50,14 +50,14 @@ class Writer:
             if is_late:
                 kept.append(os.dup(descriptor))
             else:
-                self.hand_over(descriptor, entry)
+                self.chown_to_user(descriptor, entry)
             if replace:
-                os.fsync(descriptor)  # Or a power cut could leave neither the old file nor the new.
+                os.fsync(descriptor)  # Otherwise a power cut could lose both the old and the new file.
 
         try:
             self.publish(folder, name, fill, replace)
             for descriptor in kept:
-                self.hand_over(descriptor, entry)
+                self.chown_to_user(descriptor, entry)
         finally:
             for descriptor in kept:
                 os.close(descriptor)
@@ -65,9 +65,9 @@ class Writer:
     def publish(
         self, folder: int, name: bytes, fill: Callable[[int], None], replace: bool, mode: int = 0o600
     ) -> None:
-        """`fill` writes to a descriptor. The file gets its name only if that returns."""
+        """Create a file and call `fill` with its descriptor. The file is named only if `fill` returns."""
         if self._unnamed_files:
-            # A file with no name leaves no litter, however the process ends.
+            # An unnamed file leaves nothing behind, however the process ends.
             try:
                 descriptor = os.open(b".", os.O_TMPFILE | os.O_RDWR, mode, dir_fd=folder)
             except OSError as error:
@@ -97,18 +97,18 @@ class Writer:
     ) -> None:
         temporary = self._temporary(folder, name)
         descriptor = os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder)
-        # A worker that was given up for dead may be at work on the same file.
+        # A worker that has lost its lease may still be writing under the same temporary name.
         made = os.fstat(descriptor)
         try:
             try:
                 fill(descriptor)
             finally:
                 os.close(descriptor)  # Network file systems report failed writes here.
-            if not _leads_to(folder, temporary, made):
+            if not _is_same_file(folder, temporary, made):
                 raise OSError(errno.EBUSY, "another process is writing it")
             _rename(temporary, folder, name, replace)
         finally:
-            if _leads_to(folder, temporary, made):
+            if _is_same_file(folder, temporary, made):
                 _remove(folder, temporary)
 
     def hardlink(self, source_folder: int, source: bytes, folder: int, name: bytes, replace: bool) -> None:
@@ -139,14 +139,14 @@ class Writer:
         except OSError as error:
             self._not_restored(entry, "mode or time", error)
 
-    def hand_over(self, descriptor: int, entry: Entry) -> None:
+    def chown_to_user(self, descriptor: int, entry: Entry) -> None:
         try:
-            self._guard.hand_over(descriptor, entry)
+            self._guard.chown_to_user(descriptor, entry)
         except OSError as error:
             self._not_restored(entry, "owner", error)
 
     def _apply_owner(self, descriptor: int, entry: Entry) -> int:
-        """Return the mode to set: a file is never setuid or setgid for someone other than it was."""
+        """Set the owner, and return the mode without setuid or setgid if that user or group was not set."""
         as_root = self._uid == 0
         has_user, has_group = as_root or entry.uid == self._uid, as_root or entry.gid in self._groups
         try:
@@ -161,7 +161,7 @@ class Writer:
         return entry.mode & ~(0 if has_user else stat.S_ISUID) & ~(0 if has_group else stat.S_ISGID)
 
     def _apply_xattrs(self, descriptor: int, entry: Entry, xattrs: dict[bytes, bytes]) -> None:
-        # An access control list may take away the right to set the others, so "user." goes first.
+        # An access control list may remove the right to set other attributes, so "user." goes first.
         for key in sorted(xattrs, reverse=True):
             if self._uid == 0 or not key.startswith(_PRIVILEGED_XATTRS):
                 try:
@@ -212,7 +212,7 @@ def _copy(source: int, target: int) -> None:
     for position in range(0, status.st_size, CHUNK_SIZE):
         write(target, os.pread(source, CHUNK_SIZE, position), position)
     os.ftruncate(target, status.st_size)
-    with suppress(OSError):  # Then the source could not be given its owner either, and that is reported.
+    with suppress(OSError):  # The source's owner could not be set either, which is reported.
         os.fchown(target, status.st_uid, status.st_gid)
     with suppress(OSError):
         shutil.copystat(_path_of(source), _path_of(target))
@@ -220,7 +220,7 @@ def _copy(source: int, target: int) -> None:
     os.fsync(target)
 
 
-def _leads_to(folder: int, name: bytes, file: os.stat_result) -> bool:
+def _is_same_file(folder: int, name: bytes, file: os.stat_result) -> bool:
     with suppress(FileNotFoundError):
         return os.path.samestat(os.lstat(name, dir_fd=folder), file)
     return False
@@ -272,10 +272,10 @@ def write_file(
     attempt: int = 0,
     mode: int = 0o666,
 ) -> None:
-    """A file of longhold's own making, whole and synced under its name, or not there at all."""
+    """Write a file that longhold generates. It is either complete and synced, or absent."""
 
     def fill_and_sync(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)  # Tells a named, unfinished file from litter.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)  # The lock shows that this temporary file is not abandoned.
         with open(descriptor, "wb", closefd=False) as file:
             fill(file)
         os.fsync(descriptor)
@@ -290,10 +290,10 @@ def write_file(
 
 
 def sync_volume(path: bytes) -> None:
-    """One flush for all the files under `path`; a sync for each would take many times as long."""
+    """Flush all files under `path` at once, which is many times faster than syncing each file."""
     with suppress(FileNotFoundError), open("/proc/self/mounts", "rb") as mounts:
         if b" " + as_folder(path).replace(b" ", rb"\040") in mounts.read():
-            os.sync()  # Other volumes are mounted under it.
+            os.sync()  # Other file systems are mounted under the path.
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):

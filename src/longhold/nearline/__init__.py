@@ -1,1 +1,1 @@
-"""The near-line door: put and get trees of files by path."""
+"""Near-line storage: put, get and compare trees of files by path."""

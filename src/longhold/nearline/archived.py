@@ -1,4 +1,4 @@
-"""One version of a holding, as all who read it see it: in this catalog, or on a server."""
+"""The interface for reading one version of a holding, from the local catalog or from a server."""
 
 import posixpath
 from abc import ABC, abstractmethod
@@ -9,13 +9,13 @@ from longhold.model import Consumer, Entry, Finding, Holding, Version
 from longhold.util.names import count
 
 PAGE = 2000  # How many entries are looked up at once.
-# Says, by path, why any of these entries could not be got back as the policy wants.
+# Returns, by path, why entries are not stored as safely as the policy requires.
 Safety = Callable[[list[Entry]], dict[bytes, str]]
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Iterate for the entries. After that, `findings` says what may be missing from them, and why."""
+    """An iterable of entries. After the iteration, `findings` says what may be missing and why."""
 
     holding: Holding
     version: Version
@@ -36,57 +36,60 @@ class Archived(ABC):
 
     @abstractmethod
     def exists(self, path: bytes) -> bool:
-        """Whether there is anything at the path or under it."""
+        """Return whether the version has anything at the path or under it."""
 
     @abstractmethod
     def children(self, directory: bytes, after: bytes, limit: int) -> list[Entry]:
-        """By name."""
+        """Return one page of the directory's entries, sorted by name."""
 
     @abstractmethod
     def beneath(self, directory: bytes) -> Iterator[Entry]: ...
 
     @abstractmethod
     def select(self, wanted: Iterable[bytes]) -> Listing:
-        """By paths and patterns, as a user gives them."""
+        """Return the entries that match a user's paths and patterns."""
 
     @abstractmethod
     def can_lean_on(self, entry: Entry) -> bool:
-        """Whether a put need not store it again. Ask before the next lookup."""
+        """Return whether a put need not store the entry again. Call this before the next lookup."""
 
     @abstractmethod
     def note_changed(self, files: Sequence[Entry]) -> None:
-        """Remember that these files have other content on disk, but the same size and times."""
+        """Record that these files have different content on disk, but the same size and times."""
 
     @abstractmethod
     def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
-        """The paths of the entries that `note_changed` was told of. Ask before the next lookup."""
+        """Return the paths of the entries that `note_changed` recorded. Call this before the next lookup."""
 
     @abstractmethod
     def has_had(self, path: bytes) -> bool:
-        """Whether any version of the holding has the path, or had it until a deletion."""
+        """Return whether any version of the holding has the path, or had it before a deletion."""
 
     @abstractmethod
     def refreshed(self) -> "Archived":
-        """The same version as it is now. Raises `NotFound` if it has been deleted."""
+        """Return the current state of the same version. Raise `NotFound` if it has been deleted."""
 
     @abstractmethod
     def is_offline(self, file: Entry) -> bool:
-        """Ask before the next lookup, or the next entry of a list."""
+        """Return whether the file needs a recall. Call this before the next lookup or listed entry."""
 
     @abstractmethod
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety: ...
 
     @abstractmethod
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
-        """Raises at once if no copy can be read. A whole file that is damaged raises before its end."""
+        """Return a range of the file's content. Raise at once if no copy can be read.
+
+        If the range is the whole file and the file is damaged, the iterator raises before its end.
+        """
 
     @abstractmethod
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
-        """They lie in one pack, in order of offset. Returns those that no copy has, and why."""
+        """Read files of one pack, sorted by offset. Return those that no copy has, with the reasons."""
 
 
 def shortfalls(version: Version) -> Iterator[Finding]:
-    """Why a version may show less than was put."""
+    """Yield the reasons why a version may show fewer files than were put."""
     if not version.finished:
         why = f"the put of version {version.number} has not finished, so files may be missing or older"
         yield Finding("skipped", "unfinished", None, why)
@@ -101,7 +104,10 @@ def absolute(base: bytes, path: bytes) -> bytes:
 
 
 def unfinished(newest: Version, entry: Entry) -> str | None:
-    """A resumed put may still replace the entry, and leave no version that shows its content."""
+    """Return a reason if the entry belongs to an unfinished put.
+
+    When the put resumes it may replace the entry, and then no version would have this content.
+    """
     if entry.since == newest.number and not newest.finished:
         return f"the put of version {entry.since} has not finished"
     return None

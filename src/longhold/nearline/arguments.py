@@ -1,4 +1,4 @@
-"""Paths and patterns as callers give them: one or many, as text, bytes or path objects."""
+"""Normalise callers' paths and patterns, which may be one or many, and text, bytes or path objects."""
 
 import grp
 import hashlib
@@ -18,7 +18,7 @@ Paths = AnyPath | Iterable[AnyPath]
 
 def encoded(paths: Paths) -> Iterator[bytes]:
     for path in map(os.fsencode, [paths] if isinstance(paths, str | bytes | os.PathLike) else paths):
-        # An unset shell variable must not come to mean the working directory.
+        # An unset shell variable gives an empty path, which must not mean the working directory.
         if not path or 0 in path:
             raise UsageError(f"'{show(path)}' is not a path")
         yield path
@@ -34,12 +34,12 @@ def resolved(paths: Paths) -> Iterator[bytes]:
 
 def exclude_patterns(patterns: Paths) -> list[bytes]:
     anchored = [Excludes.anchored(pattern) for pattern in encoded(patterns)]
-    Excludes(anchored)  # Refuse a bad pattern before there is a job.
+    Excludes(anchored)  # This refuses a bad pattern before a job is created.
     return anchored
 
 
 def summarise(roots: Roots) -> tuple[bytes, bytes]:
-    """The deepest path that holds all the roots, and a digest of them."""
+    """Return the deepest path that contains all the roots, and a digest of the roots."""
     source, digest = None, hashlib.sha256()
     for root in roots:
         source = common_path(source, root)

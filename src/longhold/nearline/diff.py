@@ -1,6 +1,7 @@
 """Answer "may I delete this from disk?" by comparing content.
 
-A comparison can take hours. Before it says yes, it checks that neither archive nor disk has changed since.
+A comparison can take hours, so before it answers yes, it checks that neither the archive nor the disk has
+changed in the meantime.
 """
 
 from collections import Counter
@@ -46,7 +47,7 @@ class DiffOptions(NamedTuple):
 
 
 class _Match(Struct, array_like=True, gc=False):
-    """A path that was found equal to an entry, and its status on disk before it was read."""
+    """A path that matched an entry, with the status that it had on disk before it was read."""
 
     status: Status
     entry: Entry
@@ -57,12 +58,12 @@ _decode_match = msgspec.msgpack.Decoder(_Match).decode
 
 
 class Comparison:
-    """Iterate once for the differences. `safe` is the answer; asking for it finishes the comparison."""
+    """Yields the differences, once. Reading `safe` finishes the comparison and gives the answer."""
 
     def __init__(
         self,
         archived: Archived,
-        question: DiffOptions,
+        options: DiffOptions,
         access: Access,
         own: OwnPlaces,
         check_catalog: Callable[[], None],
@@ -71,19 +72,19 @@ class Comparison:
         """`check_catalog` raises if the catalog is behind a store."""
         self.holding = archived.holding
         self.version = archived.version
-        self.path = question.path
+        self.path = options.path
         self.matched = Tally()
         self.counts: Counter[State] = Counter()
         self._archived = archived
-        self._question = question
-        self._why_unsafe = archived.safety(question.read_back, partial(self._advance, 0))
+        self._options = options
+        self._why_unsafe = archived.safety(options.read_back, partial(self._advance, 0))
         self._access = access
         self._own = own
         self._check_catalog = check_catalog
         self._progress = progress
         self._read = Tally()
         self._complete = False
-        self.archived_path = self._counterpart()
+        self.archived_path = self._find_archived_path()
         self._differences = self._compare()
 
     def __iter__(self) -> Iterator[Difference]:
@@ -95,23 +96,23 @@ class Comparison:
     def safe(self) -> bool:
         for _ in self:
             pass
-        return self._complete and not self._has_obstacles
+        return self._complete and not self._has_blockers
 
     @property
-    def _has_obstacles(self) -> bool:
+    def _has_blockers(self) -> bool:
         return not self.counts.keys() <= {"only-archived"}
 
-    def _counterpart(self) -> bytes:
-        """The path itself or, for a tree that was moved or restored elsewhere, its place in the holding."""
+    def _find_archived_path(self) -> bytes:
+        """Return the path in the holding to compare with, which differs if the tree was moved or restored."""
         with self._access.file_ops(Survey, self._advance) as survey:
-            (look,) = survey.look([self.path])
-            if look.fault:
-                raise NotFound(f"cannot look at {show(self.path)}: {look.fault}")
+            (status,) = survey.statuses([self.path])
+            if status.fault:
+                raise NotFound(f"cannot look at {show(self.path)}: {status.fault}")
             base, source = self.version.base, self.version.source
             for candidate in (self.path, as_folder(base) + split(self.path)[1]):
                 if self._archived.exists(candidate):
                     return candidate
-            if look.kind != "directory" or self.path.startswith(as_folder(source)):
+            if status.kind != "directory" or self.path.startswith(as_folder(source)):
                 return self.path
             for top in (base, b"/"):
                 if not any(survey.are_gone([as_folder(self.path) + source[len(as_folder(top)) :]])):
@@ -119,22 +120,22 @@ class Comparison:
             return source
 
     def _compare(self) -> Iterator[Difference]:
-        if not self._question.may_undelete:
+        if not self._options.may_undelete:
             why = (
                 f"the holding '{self.holding.label}' belongs to {self.holding.owner}, who can delete it, "
                 "and you could not undo that; put the files into a holding of your own"
             )
             yield Difference("unsafe", self.path, why)
-        own = self._own.under(self.path)  # Whatever is excluded.
+        own = self._own.under(self.path)  # These are unsafe even if they are excluded.
         yield from (Difference("unsafe", place, _OWN) for place in own)
         with self._access.file_ops(Survey, self._advance) as survey, Spill() as matches, Spill() as verdicts:
-            excludes = exclusions(survey, [self.path], self._question.excludes, self._access.marks)
+            excludes = exclusions(survey, [self.path], self._options.excludes, self._access.marks)
             try:
                 for found, findings in walk(survey, [self.path], excludes, self._access.marks):
                     yield from self._compare_page(survey, found, matches, verdicts)
                     yield from (_not_compared(finding) for finding in findings if finding.path not in own)
                 yield from self._only_archived(survey)
-                if not self._has_obstacles:
+                if not self._has_blockers:
                     yield from self._check_again(survey, excludes, matches)
             except NotFound:
                 why = f"version {self.version.number} was deleted during the comparison"
@@ -151,7 +152,7 @@ class Comparison:
             if entry := known.get(name):
                 difference, is_racy = survey.compare(path, kind_of(status), entry)
                 if difference:
-                    yield self._remembered(difference, entry, status)
+                    yield self._record_hidden_change(difference, entry, status)
                 else:
                     same[path] = _Match(status, entry, is_racy)
             elif kind_of(status) is None:
@@ -167,23 +168,26 @@ class Comparison:
                 self.matched.count(match.entry)
 
     def _is_implied(self, path: bytes, status: Status) -> bool:
-        """Files that were put one by one have no entry for their directory."""
+        """Return whether this is a directory that has no entry because its files were put one by one."""
         return kind_of(status) == "directory" and self._archived.exists(
             _moved(path, self.path, self.archived_path)
         )
 
-    def _remembered(self, difference: Difference, entry: Entry, status: Status) -> Difference:
-        """A put goes by size and times, so it must be told of a change that has left those as they were."""
+    def _record_hidden_change(self, difference: Difference, entry: Entry, status: Status) -> Difference:
+        """Record a change that left the size and times the same, as the next put would otherwise miss it."""
         if difference.reason == OTHER_CONTENT and is_unchanged(entry, status):
             self._archived.note_changed([entry])
         return difference
 
-    def _unsafe(self, some: list[Entry], verdicts: Spill) -> dict[bytes, str]:
-        """Of the names that a pack lists for one file, the first is read back and speaks for all."""
-        keys = {one.path: b"%d %d %d" % (one.pack, *one.location) for one in some if one.shared}
+    def _unsafe(self, entries: list[Entry], verdicts: Spill) -> dict[bytes, str]:
+        """Return why entries are unsafe, by path.
+
+        Of the hard links to one file, only the first is checked.
+        """
+        keys = {entry.path: b"%d %d %d" % (entry.pack, *entry.location) for entry in entries if entry.shared}
         first = {key: path for path, key in reversed(keys.items()) if verdicts.get(key) is None}
         unsafe = self._why_unsafe(
-            [one for one in some if not one.shared or first.get(keys[one.path]) == one.path]
+            [entry for entry in entries if not entry.shared or first.get(keys[entry.path]) == entry.path]
         )
         verdicts.update((key, msgspec.msgpack.encode(unsafe.get(path))) for key, path in first.items())
         reasons = ((path, msgspec.msgpack.decode(verdicts.get(key) or b"")) for path, key in keys.items())
@@ -197,15 +201,15 @@ class Comparison:
                 yield Difference("only-archived", path, "it is in the archive, and not on disk")
 
     def _check_again(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
-        """The slow steps come first, so that the answer follows the last look at each side closely."""
+        """Check both sides again. The slow steps come first, so that the last checks are recent."""
         yield from self._racy_files_again(survey, matches)
         self._check_catalog()
         archived = self._archived.refreshed()
-        if not self._has_obstacles:
+        if not self._has_blockers:
             yield from self._lost_since(archived, matches)
-        if not self._has_obstacles:
+        if not self._has_blockers:
             yield from self._written_since(survey, excludes, matches)
-        if not self._has_obstacles and (newer := archived.refreshed()).version != archived.version:
+        if not self._has_blockers and (newer := archived.refreshed()).version != archived.version:
             yield from self._lost_since(newer, matches)
 
     def _lost_since(self, archived: Archived, matches: Spill) -> Iterator[Difference]:
@@ -227,13 +231,13 @@ class Comparison:
                     yield Difference("unsafe", path, why)
 
     def _racy_files_again(self, survey: Survey, matches: Spill) -> Iterator[Difference]:
-        """The times of these files would not show a change, so they are read once more."""
+        """Read again the files whose times would not show a change."""
         survey.forget_digests()
         for path, body in matches.items():
             match = _decode_match(body)
             if match.is_racy and (difference := survey.compare(path, "file", match.entry).difference):
                 self._unmatch(match.entry)
-                yield self._remembered(difference, match.entry, match.status)
+                yield self._record_hidden_change(difference, match.entry, match.status)
 
     def _written_since(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
         for found, findings in walk(survey, [self.path], excludes, self._access.marks):
@@ -244,7 +248,7 @@ class Comparison:
                     if not self._is_implied(path, status):
                         yield Difference("new", path, _ADDED)
                 elif (match := _decode_match(stored)).status != status:
-                    # A directory's times change with each name in it, and those are looked at themselves.
+                    # A directory's times change with its contents, and those are checked separately.
                     is_directory = kind_of(status) == "directory"
                     if not is_directory or survey.compare(path, "directory", match.entry).difference:
                         self._unmatch(match.entry)

@@ -1,4 +1,4 @@
-"""A comparison as a job, for an account. It ends as done if the path may be deleted, and else in part."""
+"""Run a comparison as an account's job. It ends as done if the path may be deleted, or else as partial."""
 
 from msgspec import Struct
 

@@ -1,7 +1,7 @@
-"""Tell a name from a pattern.
+"""Decide whether an argument is a file name or a pattern.
 
 An argument that is exactly the name of an entry means that entry: `f [1].txt` does not also match `f 1.txt`.
-That holds for an entry that was deleted too, so that a repeated deletion cannot take its neighbour.
+This includes deleted entries, so that repeating a deletion cannot delete a different file.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -18,7 +18,7 @@ from longhold.util.spill import Spill
 
 
 class KnownNames:
-    """The paths that one holding has in any version, or has had until a deletion."""
+    """The paths that one holding has in any version, or had before a deletion."""
 
     def __init__(self, catalog: Catalog, holding_id: int) -> None:
         self._reading = catalog.reading
@@ -30,13 +30,15 @@ class KnownNames:
         return known | {path for path in paths if path not in known and self._deleted.get(path) is not None}
 
     def as_name(self, argument: bytes, cut: int) -> bytes | None:
-        """The argument without escapes, if a path ends in it. A path counts from byte `cut` on."""
+        """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""
         if argument.startswith(b"/") or len(argument) > MAX_PATTERN_LENGTH:
             return None
-        return next((one for one in literal_spellings(argument) if self.ending_in(one, cut, limit=1)), None)
+        return next(
+            (name for name in literal_spellings(argument) if self.ending_in(name, cut, limit=1)), None
+        )
 
     def with_exact_folders(self, pattern: bytes, tops: Sequence[bytes]) -> bytes:
-        """In `d [1]/*`, escape the folder if there is one of that name in any of the `tops`."""
+        """Escape the folder in a pattern like `d [1]/*`, if any of the `tops` has a folder of that name."""
         names = pattern.split(b"/") if len(pattern) <= MAX_PATTERN_LENGTH else []
         for end in reversed(range(1, len(names))):
             folder = b"/".join(names[:end])
@@ -59,7 +61,7 @@ class KnownNames:
 
     @cached_property
     def _deleted(self) -> Spill:
-        """After a purge, only the deletion still knows a path."""
+        """Return the deleted paths. After a purge, only the deletion records still have them."""
         for deletion in deletions_after(self._reading, self._holding_id, 0):
             self._spill.update((path, b"deleted") for path in deletion.paths)
         return self._spill
@@ -74,13 +76,13 @@ class KnownNames:
 def as_meant(
     catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.HoldingFilter, all_versions: bool
 ) -> Glob:
-    """For a search across holdings: the glob without wildcards, if the search finds an entry of that name.
+    """Return the glob as a literal name, if a search across holdings finds an entry with that name.
 
-    Deleted names do not count, or a stray file called `*.nc` would spoil that search for good.
+    Deleted names do not count. Otherwise a stray file called `*.nc` would break that search forever.
     """
     for spelling in literal_spellings(glob.pattern):
         literal = Glob(spelling, is_literal=True)
         candidates = entry_search.candidates(catalog.reading, literal.hint, scope, wanted, all_versions)
-        if any(literal.matches(one.entry.path) for one in candidates):
+        if any(literal.matches(candidate.entry.path) for candidate in candidates):
             return literal
     return glob

@@ -1,4 +1,4 @@
-"""Bring one batch of links, or of files from one pack, into the target."""
+"""Restore one batch into the target directory: either symbolic links, or files from one pack."""
 
 import os
 from collections.abc import Callable
@@ -12,14 +12,14 @@ from longhold.model import Entry, Finding, Tally
 from longhold.nearline.get_target import Placement, has_same_metadata
 from longhold.privilege.access import Advance
 
-# Hands on the content of files. Returns those that are lost, and why.
+# Passes each file's content to a callback. Returns the files that could not be read, with the reasons.
 Reader = Callable[[list[Entry], Callable[[Entry, Chunks], None]], list[tuple[Entry, str]]]
 
 _OFFSET = attrgetter("offset")
 
 
 class Delivery:
-    """After `begin`, each file of each `next_round` is either given to `write`, or reported to `lose`."""
+    """Restores one batch. After `begin`, pass each file from `next_round` to `write` or `report_lost`."""
 
     def __init__(self, guard: Guard, advance: Advance, placement: Placement, run: str, attempt: int) -> None:
         self._tally = Tally()
@@ -41,13 +41,13 @@ class Delivery:
         for _, group in groupby(sorted(batch, key=_OFFSET), key=_OFFSET):
             names = list(group)
             needed = [name for name in names if self._is_needed(name)]
-            if needed and len(needed) < len(names) and (twin := self._delivered_earlier(names, needed)):
-                self._link(twin, needed)
+            if needed and len(needed) < len(names) and (restored := self._delivered_earlier(names, needed)):
+                self._link(restored, needed)
             elif needed:
                 self._queue(needed)
 
     def next_round(self) -> list[Entry]:
-        """The files whose content is wanted, in order of offset."""
+        """Return the files whose content is needed next, sorted by offset."""
         files, self._next_round = self._next_round, []
         return sorted(files, key=_OFFSET)
 
@@ -67,7 +67,7 @@ class Delivery:
         if others:
             self._link(file, others)
 
-    def lose(self, file: Entry, reason: str) -> None:
+    def report_lost(self, file: Entry, reason: str) -> None:
         for name in (file, *self._other_names.get(file.path, ())):
             self._findings.append(self._target.loss(name.path, reason))
 
@@ -113,7 +113,7 @@ class Delivery:
             self._tally.planned_size -= entry.size if entry.kind == "file" else 0
 
     def _delivered_earlier(self, names: list[Entry], needed: list[Entry]) -> Entry | None:
-        """A name of this file that is in place, down to its mode and time."""
+        """Return a hard link to this file that is already restored, with the right mode and time."""
         missing = {name.path for name in needed}
         for name in names:
             try:
@@ -128,7 +128,7 @@ class Delivery:
         return None
 
     def _fail(self, entry: Entry, error: OSError) -> None:
-        # Another get of the same file may have come first.
+        # Another get may have just restored the same file.
         if isinstance(error, FileExistsError) and self._target.action_for(entry) == "present":
             self._count_present(entry)
         else:
@@ -145,7 +145,7 @@ class Delivery:
                 except FileExistsError as error:
                     self._fail(entry, error)
                 except OSError:
-                    # The target has no hard links, or no more for this file: write the content again.
+                    # The target has no hard links, or this file has too many. Write the content again.
                     self._findings.append(self._target.not_linked(entry.path))
                     self._queue(names[place:])
                     return
@@ -172,5 +172,5 @@ def deliver(
     delivery.begin(batch)
     while files := delivery.next_round():
         for file, reason in read(files, write):
-            delivery.lose(file, reason)
+            delivery.report_lost(file, reason)
     return delivery.outcome()

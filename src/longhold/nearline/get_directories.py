@@ -1,4 +1,4 @@
-"""Make the directories of a get, and give them their owners, modes and times when all is in them."""
+"""Create the directories of a get, and set their owners, modes and times once they are filled."""
 
 import os
 import stat
@@ -19,12 +19,12 @@ from longhold.util.names import lineage, parent
 
 
 class Source(Protocol):
-    findings: list[Finding]  # The caller empties it between entries.
+    findings: list[Finding]  # The caller empties this list between entries.
 
     def __iter__(self) -> Iterator[Entry]: ...
 
     def directories(self, paths: list[bytes]) -> list[Entry]:
-        """Those that may be made, in order. One that is not archived has an entry with no pack."""
+        """Return entries, in order, for the paths that may be created. Unarchived ones have no pack."""
 
 
 class Selected:
@@ -39,20 +39,21 @@ class Selected:
     def directories(self, paths: list[bytes]) -> list[Entry]:
         try:
             known = self._archived.lookup(paths)
-        except NotFound:  # A server's version was deleted meanwhile. Each file that is left out is named.
+        except NotFound:  # The version was just deleted on the server. Each missing file is reported.
             known = {}
         return [known.get(path) or Entry(path, "directory") for path in paths]
 
 
-# Until it is finished a directory is private, whatever mode it will have.
+# A directory stays private until it is finished, whatever its final mode is.
 _UNFINISHED = 0o700
-_REMEMBERED = 20_000
+_MAX_SEEN = 20_000
 
 
 class Directories:
-    """An entry that is in no pack stands for a directory that is only on the way.
+    """Creates, unlocks and finishes directories in the target.
 
-    If such an entry has an inode, the directory was there and read-only. The get unlocks it while it writes.
+    An entry without a pack stands for a parent directory that is not archived. If such an entry has an inode,
+    the directory already existed and was read-only, and the get unlocks it while it writes.
     """
 
     def __init__(self, guard: Guard, advance: Advance, placement: Placement, create: bool) -> None:
@@ -67,7 +68,7 @@ class Directories:
         return [path for path in paths if self._target.contains(path) and not self._is_finished(path)]
 
     def locked(self, paths: list[bytes]) -> list[Entry]:
-        """The user's own directories whose modes shut the user out, as an earlier get may have left them."""
+        """Return the user's own directories that lack owner permissions, as an earlier get may leave them."""
         found = []
         for path in filter(self._target.contains, paths):
             with suppress(OSError):
@@ -75,8 +76,8 @@ class Directories:
                 is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
                 if not is_own or status.st_mode & stat.S_IRWXU == stat.S_IRWXU:
                     continue
-                # Of a service account's directories, only those that a get made for this user are the user's.
-                if not self._guard.lends or self._guard.is_left_over(*self._target.locate(path)):
+                # A service account's directory counts only if a get created it for this user.
+                if not self._guard.defers_ownership or self._guard.is_unfinished(*self._target.locate(path)):
                     found.append(describe(path, "directory", status))
         return found
 
@@ -95,7 +96,7 @@ class Directories:
         return tally, findings
 
     def finish(self, made: list[Entry]) -> list[Finding]:
-        """Deepest first, since a parent's mode may shut the way to its children."""
+        """Set the metadata, deepest directory first, because a parent's mode may block access to children."""
         writer = Writer("", guard=self._guard)
         for entry in reversed(made):
             self._advance(0, 0)
@@ -105,21 +106,24 @@ class Directories:
             try:
                 descriptor = self._target.open_directory(entry.path)
             except OSError:
-                continue  # It was never made, which is reported, or an earlier try has finished it.
+                continue  # It could not be created, which is reported, or an earlier try finished it.
             try:
-                if not self._guard.lends or self._guard.is_lent(descriptor):
+                if not self._guard.defers_ownership or self._guard.awaits_chown(descriptor):
                     if entry.pack and os.fstat(descriptor).st_mode & 0o777 == _UNFINISHED:
                         writer.apply_metadata(descriptor, entry)
-                    writer.hand_over(descriptor, entry)
+                    writer.chown_to_user(descriptor, entry)
             finally:
                 os.close(descriptor)
         return writer.findings
 
     def _change_mode(self, entry: Entry, old: int, new: int) -> None:
-        """Only if it is still the same directory, with the old mode. A failure shows in the writes to it."""
+        """Change the mode if it is still the same directory with the old mode.
+
+        Errors are ignored here, because the writes to the directory then fail and are reported.
+        """
         with suppress(OSError):
             folder, name = self._target.locate_to_change(entry.path)
-            # The directory may not be readable, and no link may be followed.
+            # O_PATH is needed because the directory may be unreadable.
             descriptor = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             try:
                 now = describe(entry.path, "directory", os.fstat(descriptor))
@@ -129,7 +133,7 @@ class Directories:
                 os.close(descriptor)
 
     def _is_finished(self, path: bytes) -> bool:
-        return self._is_directory(path) and not self._guard.is_left_over(*self._target.locate(path))
+        return self._is_directory(path) and not self._guard.is_unfinished(*self._target.locate(path))
 
     def _is_directory(self, path: bytes) -> bool:
         try:
@@ -138,7 +142,7 @@ class Directories:
             return False
 
     def _make(self, path: bytes, mode: int) -> None:
-        if self._guard.lends and self._is_directory(path):
+        if self._guard.defers_ownership and self._is_directory(path):
             return
         folder, name = self._target.locate_to_change(path)
         if self._target.overwrite:
@@ -147,39 +151,44 @@ class Directories:
         try:
             os.mkdir(name, mode, dir_fd=folder)
         except FileExistsError:
-            if not self._is_directory(path):  # Another get may have made it just now.
+            if not self._is_directory(path):  # Another get may have just created it.
                 raise
         else:
             self._guard.made(folder, name)
 
 
 class DirectoryMaker:
-    def __init__(self, note: Callable[[list[Entry]], None], directories: Directories, source: Source) -> None:
-        """`note` saves them before they are made, so that after a crash they still count as this job's."""
-        self._note = note
+    def __init__(
+        self, record: Callable[[list[Entry]], None], directories: Directories, source: Source
+    ) -> None:
+        """`record` saves directories before they are created, so the job knows them after a crash."""
+        self._record = record
         self._directories = directories
         self._source = source
         self._seen: set[bytes] = set()
 
     def make_for(self, page: list[Entry]) -> tuple[Tally, list[Finding]]:
-        paths = self._on_the_way(page)
+        paths = self._directories_for(page)
         self._unlock(paths)
         wanted = self._source.directories(self._directories.missing(paths))
         if not wanted:
             return Tally(), []
-        self._note(wanted)
+        self._record(wanted)
         return self._directories.make(wanted)
 
     def _unlock(self, paths: list[bytes]) -> None:
-        """Only directories that the archive has. One that is unlocked may reveal others inside it."""
+        """Unlock the directories that the archive has.
+
+        Unlocking one may reveal more locked ones inside it.
+        """
         while found := {entry.path: entry for entry in self._directories.locked(paths)}:
-            if locked := [found[one.path] for one in self._source.directories(list(found)) if one.pack]:
-                self._note(locked)
+            if locked := [found[entry.path] for entry in self._source.directories(list(found)) if entry.pack]:
+                self._record(locked)
                 self._directories.unlock(locked)
             paths = [path for path in paths if path not in found]
 
-    def _on_the_way(self, page: list[Entry]) -> list[bytes]:
-        if len(self._seen) > _REMEMBERED:
+    def _directories_for(self, page: list[Entry]) -> list[bytes]:
+        if len(self._seen) > _MAX_SEEN:
             self._seen.clear()
         found = []
         for deepest in {entry.path if entry.kind == "directory" else parent(entry.path) for entry in page}:

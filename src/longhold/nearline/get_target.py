@@ -1,4 +1,4 @@
-"""The directory that a get writes into: where each entry goes, and what is there already."""
+"""The target directory of a get: where each entry goes, and what is already there."""
 
 import errno
 import os
@@ -15,7 +15,7 @@ from longhold.fs.writing import exists, sync_volume
 from longhold.model import Entry, Finding
 from longhold.util.names import as_folder, show
 
-# What a get does about an entry. "conflict" and "blocked" fail it.
+# What a get does with an entry. With "conflict" and "blocked", the entry fails.
 Action = Literal["restore", "replace", "present", "conflict", "blocked"]
 
 OUTSIDE_BASE = "it lies outside its version's base; --full-paths restores it"
@@ -26,7 +26,7 @@ _REASONS = {
 
 
 class Placement(Struct):
-    """Entries go into `directory`, by their paths from `base` on."""
+    """Says where entries are restored: in `directory`, under their paths relative to `base`."""
 
     directory: bytes
     base: bytes
@@ -36,7 +36,7 @@ class Placement(Struct):
         return as_folder(self.directory) + path[len(as_folder(self.base)) :]
 
     def origin(self, destination: bytes) -> bytes:
-        """What lies outside the directory stays as it is."""
+        """Return the archived path for a destination. A path outside the directory is returned unchanged."""
         top = as_folder(self.directory)
         return as_folder(self.base) + destination[len(top) :] if destination.startswith(top) else destination
 
@@ -64,7 +64,7 @@ class Placement(Struct):
 
 
 class Target(Cursor):
-    """Takes the paths of entries. No link under the target is followed, whoever made it."""
+    """A cursor that takes the archived paths of entries. It never follows a link under the target."""
 
     def __init__(self, placement: Placement, guard: Guard) -> None:
         super().__init__(placement.directory, guard)
@@ -85,7 +85,7 @@ class Target(Cursor):
         return folder, name
 
     def contains(self, path: bytes) -> bool:
-        """Whether this directory, on the way to an entry, lies below the target."""
+        """Return whether this parent directory of an entry is below the target."""
         return len(path) > self._cut
 
     def action_for(self, entry: Entry) -> Action:
@@ -97,9 +97,9 @@ class Target(Cursor):
             return "present" if entry.kind == "directory" else "blocked"
         if self.overwrite and not has_same_metadata(entry, status):
             return "replace"
-        # What an earlier try has put into a lent directory may be closed to the user.
+        # The user may not yet be able to read what an earlier try wrote into a directory awaiting chown.
         if _has_same_content(
-            entry, folder, name, status, TRUSTING if self.guard.is_lent(folder) else self.guard
+            entry, folder, name, status, TRUSTING if self.guard.awaits_chown(folder) else self.guard
         ):
             return "present"
         return "replace" if self.overwrite else "conflict"
@@ -115,7 +115,7 @@ class Target(Cursor):
         return Finding("skipped", "metadata", self.destination(path), why)
 
     def failure(self, path: bytes, error: OSError) -> Finding:
-        """Raises if the fault is not this path's alone."""
+        """Return a finding for the error. Raise if the error affects more than this path."""
         if is_full(error):
             raise self._placement.unusable(error) from error
         if error.errno == errno.EEXIST:

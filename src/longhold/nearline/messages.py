@@ -1,6 +1,6 @@
-"""What the remote client and the server say to each other in a put, get or diff, in MessagePack.
+"""The MessagePack messages between the remote client and the server in a put, get or diff.
 
-Clients and servers of different releases meet, so fields are only ever added, with a default.
+A client and a server may be of different releases, so fields are only ever added, and with a default.
 """
 
 from collections.abc import Iterator
@@ -19,11 +19,11 @@ T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.msgpack"
 RUN_HEADER = "Longhold-Run"
 PAGE = 2000
-MAX_PATHS = 500_000  # In one request.
+MAX_PATHS = 500_000  # The limit for one request.
 MAX_PATH_LENGTH = 2**16
 LAST_FRAME = bytes(4) + b"end of the list"
 _LENGTH_BYTES = 4
-# Larger files are downloaded one by one.
+# Files larger than `SMALL_FILE` are downloaded one by one.
 SMALL_FILE, MAX_CONTENTS = 4 * 2**20, 8 * 2**20
 
 _Key = Annotated[bytes, Meta(max_length=32)]
@@ -33,12 +33,12 @@ _Path = Annotated[bytes, Meta(min_length=1, max_length=MAX_PATH_LENGTH)]
 
 
 class Places(Struct):
-    """Where the archive lies on the server. A client may see the same folders."""
+    """The archive's folders on the server. A client may have the same folders mounted."""
 
     archive: str | None
     home: bytes
     stores: list[bytes]
-    warnings: list[Finding] = []  # Why what the server lists and gives may not be the newest.
+    warnings: list[Finding] = []  # Why the server's data may be out of date.
 
 
 class PutSettingsRequest(Struct):
@@ -47,7 +47,7 @@ class PutSettingsRequest(Struct):
 
 
 class PutSettings(Struct):
-    """Where a put would go, and how it is to be packed."""
+    """The holding that a put would write to, and the limits for its packs."""
 
     label: str
     holding: int | None
@@ -62,12 +62,12 @@ class PutSettings(Struct):
 
 
 class PutOpening(Struct, tag="put"):
-    key: _Key  # The same for the same command on the same machine.
+    key: _Key  # It is equal for the same command on the same machine.
     label: str
     group: str | None
     tags: Annotated[dict[str, str], Meta(max_length=MAX_TAGS)]
     verify: bool
-    resumes: _Count | None = None  # The job of a run that broke off, unless that has ended since.
+    resumes: _Count | None = None  # An interrupted job to resume, unless it has ended since.
 
 
 class GetOpening(Struct, tag="get"):
@@ -85,7 +85,7 @@ class Opened(Struct):
 
 
 class WriteLock(Struct):
-    """Either it has not come, or the holding is this put's to write to."""
+    """Says either what the put still waits for, or which holding it may now write to."""
 
     waiting_for: str | None = None
     holding: int | None = None
@@ -94,45 +94,45 @@ class WriteLock(Struct):
 
 
 class Report(Struct):
-    """The tally is the whole so far, and the findings are new."""
+    """A progress report. The tally is the total so far, and the findings are only the new ones."""
 
     tally: Tally = field(default_factory=Tally)
     findings: Annotated[list[Finding], Meta(max_length=PAGE)] = []
-    claim: _Count | None = None  # Bytes of the group's quota.
+    claim: _Count | None = None  # The bytes to reserve from the group's quota.
 
 
 class Ending(Struct):
-    packs: _Count = 0  # That the client takes for stored.
+    packs: _Count = 0  # How many packs the client believes are stored.
     is_stopped: bool = False
-    error: tuple[str, str] | None = None  # Code and message.
+    error: tuple[str, str] | None = None  # The code and the message.
 
 
 class PathsRequest(Struct):
-    """Whole paths in a version."""
+    """A request about exact paths in a version."""
 
     version: _Number
     paths: Annotated[list[_Path], Meta(max_length=PAGE)]
-    check_copies: bool = False  # For a lookup.
-    read_back: bool = False  # For a check.
-    ask_former: bool = False  # For a lookup, which then fills in `Found.former`.
+    check_copies: bool = False  # Only for a lookup.
+    read_back: bool = False  # Only for a safety check.
+    ask_former: bool = False  # Makes a lookup fill in `Found.former`.
 
 
 class Found(Struct):
     entries: list[Entry]
-    offline: list[bytes] = []  # The paths of some of them.
+    offline: list[bytes] = []  # The paths of the entries that need a recall.
     unsound: list[bytes] = []
-    findings: list[Finding] = []  # On the first page of a selection.
-    changed: list[bytes] = []  # A diff has found other content on disk.
+    findings: list[Finding] = []  # Only on the first page of a selection.
+    changed: list[bytes] = []  # Paths for which a diff found different content on disk.
     former: list[bytes] = []  # Paths that only another version has, or that were deleted.
 
     def __post_init__(self) -> None:
-        # Whoever has sent it, no path may lead out of a target directory.
+        # No path may lead out of a target directory, whoever sent it.
         if not all(is_plain_path(entry.path) for entry in self.entries):
             raise ValueError("a path is not plain and absolute")
 
 
 class Selecting(Struct):
-    """All under `directory`; or else paths and patterns as a user gives them, or everything."""
+    """Selects everything under `directory`, or else a user's paths and patterns, or else everything."""
 
     version: _Number
     directory: _Path | None = None
@@ -152,7 +152,7 @@ def framed(value: object) -> bytes:
 
 
 def frames_in(file: IO[bytes], kind: type[T]) -> Iterator[T]:
-    """Several readers may share the file."""
+    """Yield the decoded frames. It seeks before each read, so several readers can share the file."""
     start = 0
     while True:
         file.seek(start)

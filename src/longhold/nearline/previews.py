@@ -28,13 +28,13 @@ class Restoration(NamedTuple):
 
 
 class PutPreview:
-    """Iterate once. After that, `tally` has the totals."""
+    """Yields what a put would add, once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, newest: Archived | None, roots: Roots, scheme: PutOptions) -> None:
-        """It closes `roots`."""
+    def __init__(self, label: str, newest: Archived | None, roots: Roots, options: PutOptions) -> None:
+        """The preview closes `roots` when it is done."""
         self.label = label
         self.tally = Tally()
-        self._planned = _planned(newest, roots, scheme)
+        self._planned = _planned(newest, roots, options)
 
     def __iter__(self) -> Iterator[Addition | Finding]:
         for planner, items in self._planned:
@@ -51,17 +51,17 @@ class PutPreview:
 
 
 def _planned(
-    newest: Archived | None, roots: Roots, scheme: PutOptions
+    newest: Archived | None, roots: Roots, options: PutOptions
 ) -> Iterator[tuple[Planner, list[Item]]]:
     with roots, closing(Survey(TRUSTING, lambda *_: None)) as survey:
         version = version_for(newest.holding if newest else None, extent_of(survey, roots))
-        planner = Planner(newest, survey, roots, version, scheme)
+        planner = Planner(newest, survey, roots, version, options)
         for items in chain(planner.items(), [[]]):
             yield planner, items
 
 
 class GetPreview:
-    """Iterate once. After that, `tally` has the totals, and `from_tape` the files that would be recalled."""
+    """Yields what a get would do, once. Then `tally` has the totals, and `from_tape` the files to recall."""
 
     def __init__(self, archived: Archived, listing: Listing, placement: Placement) -> None:
         self.findings = listing.findings

@@ -37,7 +37,7 @@ class Packed(Struct):
     pack: Pack
     entries: list[Entry]
     findings: list[Finding]
-    left_over: list[Item]  # For another pack: a name may occur only once in a tar.
+    left_over: list[Item]  # These go into another pack, as a tar may hold each name only once.
     void_size: int
 
 
@@ -106,7 +106,7 @@ class ItemReader:
         self._advance(1, 0)
 
     def _add_without_content(self, cursor: Cursor, item: Item) -> bool:
-        """False if it is a file that has to be read."""
+        """Add an item that needs no content. Return False if it is a file that must be read."""
         self._advance(0, 0)
         if item.kind == "gone":
             self._writer.note(Entry(item.path, "gone"))
@@ -146,7 +146,7 @@ class ItemReader:
                 self.left_over.append(Item(path, "file", status.st_size, tries=1))
 
     def _give_up_or_retry(self, item: Item, error: OSError) -> None:
-        # ELOOP: a link has taken the file's place. EINVAL: the other way round.
+        # ELOOP means that a link has replaced the file, and EINVAL that a file has replaced the link.
         has_changed = isinstance(error, Changed) or error.errno in (errno.ELOOP, errno.EINVAL)
         if has_changed and item.tries + 1 < MAX_TRIES:
             self.left_over.append(replace(item, tries=item.tries + 1))

@@ -15,7 +15,7 @@ from longhold.fs.roots import Roots, common_path
 from longhold.fs.walk import Marks
 from longhold.model import Entry, Finding, Holding, Kind, Tally
 from longhold.nearline.archived import PAGE, Archived
-from longhold.nearline.survey import Seen, Survey, exclusions, looks, walk
+from longhold.nearline.survey import Seen, Survey, exclusions, walk, with_statuses
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, parent, show
 from longhold.util.quoting import quote, unquote
@@ -25,13 +25,13 @@ _INODE = struct.Struct(">QQ")
 
 
 class Item(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Something to store. It is looked at afresh when it is packed."""
+    """A path to store. Its status is read again when it is packed."""
 
     path: bytes
     kind: Kind
     size: int = 0
     other_names: tuple[bytes, ...] = ()
-    stored: Entry | None = None  # The holding has this file already, under another name.
+    stored: Entry | None = None  # The holding already has this file under another name.
     tries: int = 0
 
     @property
@@ -43,17 +43,17 @@ Batches = list[list[Item]]
 
 
 class PutOptions(Struct):
-    """What a put leaves out, whether it ends what is gone, and whether it trusts times."""
+    """What a put leaves out, whether it records removed files, and whether it trusts file times."""
 
     excludes: list[bytes]
     own: Marks
     max_file_bytes: int | None
     snapshot: bool
-    rehash: bool  # No file counts as unchanged before it has been read.
+    rehash: bool  # Read every file before counting it as unchanged.
 
 
 class Extent(Struct):
-    """The deepest paths that hold all the roots that are there, and all their parents."""
+    """`source` is the deepest path that contains all existing roots, and `base` contains their parents."""
 
     source: bytes | None = None
     base: bytes | None = None
@@ -61,8 +61,8 @@ class Extent(Struct):
 
 def extent_of(survey: Survey, roots: Roots) -> Extent:
     extent = Extent()
-    for root, look in looks(survey, roots):
-        if not look.fault:  # A path that fails must not move the layout of the others.
+    for root, status in with_statuses(survey, roots):
+        if not status.fault:  # A path that fails must not change the layout of the others.
             extent = Extent(common_path(extent.source, root), common_path(extent.base, parent(root)))
     return extent
 
@@ -70,7 +70,10 @@ def extent_of(survey: Survey, roots: Roots) -> Extent:
 def version_for(
     holding: Holding | None, extent: Extent, begun: int | None = None, reference: str | None = None
 ) -> VersionHead:
-    """`begun` is the version that an earlier run of this job added to. No other job may change that."""
+    """Return the version that a put writes to.
+
+    `begun` is the version that an earlier run of this job added to. Only this job may continue that version.
+    """
     source, base, number = extent.source, extent.base, 1
     if holding:
         newest = holding.newest
@@ -89,7 +92,7 @@ def planned_for(batches: Batches) -> Tally:
 
 
 def after_claiming(planned: Iterable[Batches], claim: Callable[[int], None]) -> Iterator[Batches]:
-    """Under a quota no work begins until all of it is known to fit."""
+    """Claim the total size before yielding any batch, so that no work starts unless all fits the quota."""
     with Spill() as held:
         size = 0
         for place, batches in enumerate(planned):
@@ -107,41 +110,41 @@ def _too_large(path: bytes, size: int, limit: int | None) -> Finding | None:
 
 
 class Planner:
-    """Yields items in short lists. Between those, the caller may take `findings` and `unchanged`."""
+    """Yields the items to store in short lists. The caller may collect `findings` and `unchanged` between."""
 
     def __init__(
-        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, scheme: PutOptions
+        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, options: PutOptions
     ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
         self._newest = newest
         self._survey = survey
         self._roots = roots
-        self._scheme = scheme
+        self._options = options
         self._base = as_folder(unquote(version.base))
-        # Another job's unfinished version may still change, so this put needs one of its own.
+        # Another job's unfinished version may still change, so this put needs its own version.
         self._needs_version = bool(
             newest and not newest.version.finished and newest.version.number != version.number
         )
 
     def items(self) -> Iterator[list[Item]]:
-        excludes = exclusions(self._survey, self._roots, self._scheme.excludes, self._scheme.own)
+        excludes = exclusions(self._survey, self._roots, self._options.excludes, self._options.own)
         why = "a file or folder has exactly this name, so the exclusion was not taken as a pattern"
         self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
         with Spill() as shared:
             for roots in batched(self._roots, PAGE):
-                for found, findings in walk(self._survey, roots, excludes, self._scheme.own):
+                for found, findings in walk(self._survey, roots, excludes, self._options.own):
                     self.findings += findings
                     yield list(self._compare(found, shared))
             yield from batched(self._shared_files(shared), PAGE)
-        if self._scheme.snapshot and self._newest:
+        if self._options.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
     def batches(
         self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]
     ) -> Iterator[Batches]:
-        """Each for one pack. The last findings are left to the caller."""
+        """Yield batches, each for one pack. The caller must report the findings that remain at the end."""
         batcher = Batcher[Item](settings)
         for items in self.items():
             advance()
@@ -155,8 +158,8 @@ class Planner:
 
     def _compare(self, found: list[Seen], shared: Spill) -> Iterator[Item]:
         known = self._newest.lookup([path for path, _ in found]) if self._newest else {}
-        doubted = self._newest.found_changed(list(known.values())) if self._newest else set()
-        limit = self._scheme.max_file_bytes
+        found_changed = self._newest.found_changed(list(known.values())) if self._newest else set()
+        limit = self._options.max_file_bytes
         for path, status in found:
             if (kind := kind_of(status)) is None:
                 self.findings.append(special(path, status))
@@ -169,7 +172,11 @@ class Planner:
             stored = known.get(path)
             if stored and stored.kind == "directory" != kind:
                 self._note_displaced(path)
-            if stored and not self._needs_version and self._is_kept(stored, status, path in doubted):
+            if (
+                stored
+                and not self._needs_version
+                and self._is_unchanged(stored, status, path in found_changed)
+            ):
                 self.unchanged += 1
             elif kind == "file" and (refusal := _too_large(path, status.st_size, limit)):
                 self.findings.append(refusal)
@@ -177,7 +184,7 @@ class Planner:
             else:
                 stored, self._needs_version = None, False
             if kind == "file" and status.st_nlink > 1:
-                # Its other names may come at any point of the walk.
+                # Other hard links to the file may come at any point in the walk.
                 key = _INODE.pack(status.st_dev, status.st_ino) + path
                 shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, stored=stored)))
             elif not stored:
@@ -185,11 +192,11 @@ class Planner:
                     self._note_outside_target(path)
                 yield Item(path, kind, status.st_size if kind == "file" else 0)
 
-    def _is_kept(self, stored: Entry, status: Status, is_doubted: bool) -> bool:
+    def _is_unchanged(self, stored: Entry, status: Status, was_found_changed: bool) -> bool:
         assert self._newest
         if not (is_unchanged(stored, status) and self._newest.can_lean_on(stored)):
             return False
-        must_read = stored.has_content and (self._scheme.rehash or is_doubted or is_racy(stored))
+        must_read = stored.has_content and (self._options.rehash or was_found_changed or is_racy(stored))
         return not must_read or self._survey.has_content_of(stored)
 
     def _note_displaced(self, path: bytes) -> None:
@@ -205,12 +212,15 @@ class Planner:
                 yield Item(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
 
     def _note_outside_target(self, path: bytes) -> None:
-        if (ways := self._survey.follow(path)) and not any(map(self._roots.cover, ways[1:])):
-            reason = f"kept as a link; its target {show(ways[0])} is not part of this put"
+        if (targets := self._survey.follow(path)) and not any(map(self._roots.covers, targets[1:])):
+            reason = f"kept as a link; its target {show(targets[0])} is not part of this put"
             self.findings.append(Finding("note", "link-outside", path, reason))
 
     def _known(self, newest: Archived) -> Iterator[Entry]:
-        """A root that is missing has failed. It ends nothing, as its volume may only be unmounted."""
-        for root, look in looks(self._survey, self._roots):
-            if look.kind == "directory":
+        """Yield the archived entries under the roots that exist.
+
+        A missing root fails, but its files do not count as removed, because its volume may only be unmounted.
+        """
+        for root, status in with_statuses(self._survey, self._roots):
+            if status.kind == "directory":
                 yield from newest.beneath(root)

@@ -1,4 +1,7 @@
-"""Pack what a client sends. Offsets, digests and sizes are found here, and all else is checked."""
+"""Build a pack from a client's upload.
+
+The server computes offsets, digests and sizes, and checks the rest.
+"""
 
 import stat
 from collections.abc import Iterator
@@ -49,7 +52,10 @@ class Reception:
         self._findings: list[Finding] = []
 
     def chunks(self, size: int, entries: int) -> Iterator[bytes]:
-        """Of a pack with no more content and entries than that."""
+        """Yield the pack's bytes.
+
+        Raise if it has more than `size` bytes of content, or more than `entries`.
+        """
         writer = self._writer
         for entry in self._wire.entries():
             self._check(entry)
@@ -93,11 +99,11 @@ class Reception:
             raise TooLarge(f"{show(path[:300])} is larger than the archive takes (put.max_file_bytes)")
 
     def _unprivileged(self, entry: Entry) -> Entry:
-        """A client can name any owner, and root might restore the file one day."""
+        """Remove the entry's privileges, as a client can claim any owner and root may later restore it."""
         plain = without_privileges(entry)
         if (plain.mode, plain.xattrs) != (entry.mode, entry.xattrs):
             self._findings.append(Finding("skipped", "metadata", entry.path, _PRIVILEGES))
-            plain.ctime_ns = 0  # So that no later put takes it for unchanged.
+            plain.ctime_ns = 0  # A later put must not treat the file as unchanged.
         return plain
 
     def _stream(self, file: Entry) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Turn the paths and patterns of a deletion into paths. They are looked for in every version."""
+"""Resolve the paths and patterns of a deletion into paths, searching every version of the holding."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,14 +13,17 @@ from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.selection import MAX_SEARCHES, known_path
 from longhold.util.names import as_folder, show
 
-# They must fit into one record, where a byte may take six.
+# The paths must fit into one record, where one byte may be escaped as six.
 MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20
 
 
 def paths_to_delete(
     catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
 ) -> list[bytes]:
-    """Unlike a get, this takes no bare name for a pattern, and refuses all if one matches nothing."""
+    """Return the paths to delete. Raise if any argument matches nothing.
+
+    Unlike a get, a deletion does not treat a plain name as a pattern.
+    """
     with (
         KnownNames(catalog, holding.id) as known,
         Roots(_found(catalog, known, holding, wanted, on_this_machine)) as roots,
@@ -63,7 +66,7 @@ def _found(
 
 
 def _named(catalog: Catalog, known: KnownNames, holding: Holding, name: bytes) -> Iterator[bytes]:
-    """The one entry that the name stands for: that in the folder which was put, or else the only one."""
+    """Return the one entry that the name means: the one in the folder that was put, or else the only one."""
     in_source = absolute(holding.newest.source, name)
     paths = {in_source}
     if not known.among(paths):

@@ -1,4 +1,4 @@
-"""Turn the paths and patterns that a user gives into entries of one version."""
+"""Resolve a user's paths and patterns into the entries of one version."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -18,11 +18,11 @@ from longhold.nearline.exact_names import KnownNames
 from longhold.util.iterate import batched
 from longhold.util.names import as_bytes, as_folder, as_text, lineage, show, unshow
 
-MAX_SEARCHES = 250  # Each may read the whole version.
+MAX_SEARCHES = 250  # Each search may read the whole version.
 
 
 class Selection(Struct, tag=True):
-    """Each path or match stands for itself and all under it."""
+    """The selected entries of a version. Each path or match includes everything under it."""
 
     holding_id: int
     version: int
@@ -31,7 +31,7 @@ class Selection(Struct, tag=True):
     globs: list[bytes] = []
     findings: list[Finding] = []
     names: list[bytes] = []  # Like `globs`, but without wildcards.
-    last_deletion: int | None = None  # Of the holding, when the selection was made.
+    last_deletion: int | None = None  # The holding's last deletion when the selection was made.
 
 
 def select(
@@ -42,11 +42,11 @@ def select(
     on_this_machine: bool = True,
     advance: Callable[[], None] = lambda: None,
 ) -> Selection:
-    """Raises `NotFound` if none of `wanted` matches. With nothing wanted, all is selected."""
+    """Select what `wanted` matches, or everything if it is empty. Raise `NotFound` if nothing matches."""
     selection = Selection(holding.id, version.number, version.base)
     with catalog.reading() as tx:
         selection.last_deletion = last_deletion(tx, holding.id)
-        find_version(tx, holdings.by_id(tx, holding.id), version.number)  # It may have been deleted just now.
+        find_version(tx, holdings.by_id(tx, holding.id), version.number)  # It may have just been deleted.
     with KnownNames(catalog, holding.id) as known:
         _add_all(catalog, known, selection, version.source, wanted, on_this_machine, advance)
     if not (selection.paths or selection.globs or selection.names):
@@ -91,8 +91,8 @@ def _add_all(
 
 
 def known_path(known: KnownNames, base: bytes, argument: bytes, on_this_machine: bool) -> bytes | None:
-    """The first reading of the argument that the holding has or has had."""
-    paths = list(_readings(base, argument, on_this_machine))
+    """Return the first interpretation of the argument that is, or was, a path in the holding."""
+    paths = list(_interpretations(base, argument, on_this_machine))
     found = known.among(paths)
     return next((path for path in paths if path in found), None)
 
@@ -129,8 +129,8 @@ def _add_matches(
         selection.findings.append(_no_match(selection, pattern))
 
 
-def _readings(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
-    """As it stands, as a listing would show it, and as a path from the working directory."""
+def _interpretations(base: bytes, pattern: bytes, on_this_machine: bool) -> Iterator[bytes]:
+    """Yield the paths that the argument may mean: as typed, unescaped, and from the working directory."""
     if pattern and 0 not in pattern:
         yield absolute(base, pattern)
         if b"\\" in pattern:
@@ -160,15 +160,15 @@ def _normal(path: bytes) -> bytes:
 
 
 def selected(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
-    """Each selected entry, once. The selection's findings then name what was deleted meanwhile."""
-    undone_before = {one.id for one in _deletions_since(catalog, selection) if one.state == "undone"}
+    """Yield each selected entry once. Then add what was deleted meanwhile to the selection's findings."""
+    undone_before = {change.id for change in _deletions_since(catalog, selection) if change.state == "undone"}
 
     def deletions() -> Iterator[Deletion]:
-        return (one for one in _deletions_since(catalog, selection) if one.id not in undone_before)
+        return (change for change in _deletions_since(catalog, selection) if change.id not in undone_before)
 
     for page in batched(_selected(catalog, selection), entries.PAGE):
-        # Without its newest version, a holding shows entries that this version never had.
-        if any(selection.version in one.versions for one in deletions()):
+        # Once its newest version is deleted, a holding lists entries that this version never had.
+        if any(selection.version in change.versions for change in deletions()):
             break
         yield from page
     for deletion in deletions():
@@ -181,8 +181,8 @@ def _deletions_since(catalog: Catalog, selection: Selection) -> Iterator[Deletio
 
 
 def _left_out(selection: Selection, deletion: Deletion) -> Iterator[Finding]:
-    """What a deletion may have taken from a reader of the selection."""
-    # The entries of a whole holding stay until it is purged.
+    """Yield findings for what a deletion may have removed while the selection was being read."""
+    # The entries of a deleted holding stay readable until it is purged.
     if selection.version in deletion.versions or (deletion.is_whole and deletion.state == "purged"):
         why = f"version {selection.version} was deleted while it was being read, so files may be left out"
         yield Finding("failed", "deleted", None, why)
@@ -212,7 +212,7 @@ def _selected(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
 def _matching(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
     globs = [Glob(pattern, with_contents=True) for pattern in selection.globs]
     globs += [Glob(name, with_contents=True, is_literal=True) for name in selection.names]
-    # A relative pattern is not tried on the directories above what was put.
+    # A relative pattern is not matched against the directories above what was put.
     cut = len(as_folder(selection.base)) - 1
     listed = set(selection.paths)
     for entry in entries.beneath(catalog.reading, selection.holding_id, selection.version, b"/"):

@@ -1,4 +1,4 @@
-"""Where the entries of a get come from: one version, or the newest among many holdings."""
+"""Sources of entries for a get: the newest entries across holdings, and a filter for accounts."""
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
@@ -24,10 +24,10 @@ from longhold.util.spill import Spill
 
 
 class Search(Struct, tag=True):
-    """Of each path, the entry that was put last into any of these holdings."""
+    """Selects, for each path, the entry that was most recently put into any of these holdings."""
 
     holding_ids: list[int]
-    paths: list[bytes]  # Each stands for all under it.
+    paths: list[bytes]  # Each path includes everything under it.
     are_regexes: bool = False
 
 
@@ -47,8 +47,8 @@ class Gathered:
         why = "no path matches this pattern" if search.are_regexes else "no holding has it"
         for paths in batched(search.paths, 1 if search.are_regexes else entries.PAGE):
             advance()
-            missing = self._gather_matches(paths[0]) if search.are_regexes else self._gather(paths, survey)
-            self.findings += [Finding("failed", "no-match", one, why) for one in missing]
+            missing = self._collect_matches(paths[0]) if search.are_regexes else self._collect(paths, survey)
+            self.findings += [Finding("failed", "no-match", argument, why) for argument in missing]
         for holding_id in self._used:
             with catalog.reading() as tx:
                 self.findings += shortfalls(holdings.by_id(tx, holding_id).newest)
@@ -72,21 +72,26 @@ class Gathered:
             known |= {path: entry for path, entry in found.items() if entry.kind == "directory"}
         return [known.get(path) or Entry(path, "directory") for path in paths]
 
-    def _gather(self, given: list[bytes], survey: Survey) -> list[bytes]:
-        """Returns those that are missing. A put stores resolved paths, so that form is tried too."""
-        missing = self._gather_at({path: b"/" + posixpath.normpath(path).lstrip(b"/") for path in given})
+    def _collect(self, given: list[bytes], survey: Survey) -> list[bytes]:
+        """Collect the entries at the paths, and return the paths that no holding has.
+
+        A put stores paths with their links resolved, so the resolved form is tried too.
+        """
+        missing = self._collect_at({path: b"/" + posixpath.normpath(path).lstrip(b"/") for path in given})
         absolute = [path for path in missing if path.startswith(b"/")]
-        still = self._gather_at(dict(zip(absolute, survey.resolve(absolute), strict=True)))
+        still = self._collect_at(dict(zip(absolute, survey.resolve(absolute), strict=True)))
         return sorted({*missing} - {*absolute} | {*still})
 
-    def _gather_at(self, readings: dict[bytes, bytes]) -> list[bytes]:
+    def _collect_at(self, paths_by_argument: dict[bytes, bytes]) -> list[bytes]:
         found = set()
-        for holding_id, path, entry in at_paths(self._catalog, self._search.holding_ids, readings.values()):
+        for holding_id, path, entry in at_paths(
+            self._catalog, self._search.holding_ids, paths_by_argument.values()
+        ):
             found.add(path)
             self._keep(holding_id, entry)
-        return [given for given, path in readings.items() if path not in found]
+        return [given for given, path in paths_by_argument.items() if path not in found]
 
-    def _gather_matches(self, pattern: bytes) -> list[bytes]:
+    def _collect_matches(self, pattern: bytes) -> list[bytes]:
         regex, missing = Regex(as_text(pattern)), [pattern]
         for holding_id in self._search.holding_ids:
             self._advance()
@@ -109,7 +114,7 @@ class Gathered:
 
 
 class ForAccount:
-    """Gives entries as they are to lie on disk, under their destinations, and only those within bounds."""
+    """Yields entries with their destination paths and the account as owner, except those out of bounds."""
 
     def __init__(self, source: Source, placement: Placement, access: AccountAccess) -> None:
         self.findings = source.findings
@@ -128,7 +133,7 @@ class ForAccount:
                 yield self._access.as_own(entry, path)
 
     def directories(self, paths: list[bytes]) -> list[Entry]:
-        # A root that is missing may only be unmounted.
+        # Never create a root, because a missing root may only be unmounted.
         allowed = [
             path for path in paths if not self._access.refusal(path) and path not in self._access.roots
         ]

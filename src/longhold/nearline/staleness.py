@@ -8,7 +8,10 @@ from longhold.model import Finding
 
 
 def refuse_if_stale(warnings: list[Finding]) -> None:
-    """For a reader that asks for the newest version, and gets nothing but bytes."""
+    """Raise if the catalog is behind a store.
+
+    For readers of the newest version that cannot show a warning.
+    """
     for warning in warnings:
         hint = "Until then, name the version that you want to read."
         raise CatalogMismatch(f"the newest version is not known, as {warning.reason.rstrip('.')}", hint)
@@ -16,7 +19,7 @@ def refuse_if_stale(warnings: list[Finding]) -> None:
 
 @contextmanager
 def explaining_absence(warnings: list[Finding]) -> Iterator[list[Finding]]:
-    """A store may well have the holding or path that a stale catalog lacks."""
+    """Add the warning to a `NotFound`, since a store may have the holding or path that the catalog lacks."""
     try:
         yield warnings
     except NotFound as error:

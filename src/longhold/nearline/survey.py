@@ -1,4 +1,4 @@
-"""Look at users' files, and change nothing."""
+"""Inspect users' files without changing them."""
 
 import os
 import posixpath
@@ -20,14 +20,14 @@ from longhold.util.iterate import batched
 from longhold.util.names import parent
 from longhold.util.spill import Spill
 
-# Every state but "only-archived" stands in the way of deleting.
+# Every state except "only-archived" means that the path must not be deleted.
 State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
 Seen = tuple[bytes, Status]
 Page = tuple[list[Seen], list[Finding]]
 
 OTHER_CONTENT = "its content differs"
-_AT_ONCE = 2000
-_FACTS = attrgetter(*Status.__struct_fields__)
+_BATCH_SIZE = 2000
+_STATUS_FIELDS = attrgetter(*Status.__struct_fields__)
 
 
 class Difference(NamedTuple):
@@ -38,17 +38,17 @@ class Difference(NamedTuple):
 
 class PathStatus(NamedTuple):
     kind: Kind | None = None
-    fault: str | None = None  # Why nothing can be seen there.
+    fault: str | None = None  # Why the path cannot be inspected.
 
 
 class Exclusions(Struct):
     patterns: list[bytes]
-    names: list[bytes]  # These have no wildcards.
+    names: list[bytes]  # These are matched literally.
 
 
 class Compared(NamedTuple):
     difference: Difference | None = None
-    is_racy: bool = False  # The content could change again, and leave the file's times as they are.
+    is_racy: bool = False  # The content could change again without a change of the file's times.
 
 
 class Survey:
@@ -56,7 +56,7 @@ class Survey:
         self._guard = guard
         self._advance = advance
         self._cursor = Cursor(guard=guard)
-        self._digests = Spill()  # Of the files that have several names.
+        self._digests = Spill()  # The digests of files that have several hard links.
         self._pages: Iterator[tuple[list[Found], list[Finding]]] = iter(())
 
     def close(self) -> None:
@@ -67,15 +67,15 @@ class Survey:
     def resolve(self, paths: list[bytes]) -> list[bytes]:
         return list(map(self._guard.resolve, paths))
 
-    def look(self, paths: list[bytes]) -> list[PathStatus]:
-        return list(map(self._look, paths))
+    def statuses(self, paths: list[bytes]) -> list[PathStatus]:
+        return list(map(self._status, paths))
 
     def are_gone(self, paths: list[bytes]) -> list[bool]:
         return [is_gone(self._cursor, path) for path in paths]
 
     def anchored(self, patterns: list[bytes]) -> list[bytes]:
-        """With the links resolved that an absolute pattern leads through."""
-        resolved = (Excludes.anchored(one, self._guard.resolve) for one in patterns if one[:1] == b"/")
+        """Return the patterns, and also each absolute pattern with its links resolved."""
+        resolved = (Excludes.anchored(glob, self._guard.resolve) for glob in patterns if glob[:1] == b"/")
         return sorted({*patterns, *resolved})
 
     def existing(
@@ -88,11 +88,11 @@ class Survey:
 
     def next_page(self) -> Page | None:
         if page := next(self._pages, None):
-            return [(path, Status(*_FACTS(status))) for path, status in page[0]], page[1]
+            return [(path, Status(*_STATUS_FIELDS(status))) for path, status in page[0]], page[1]
         return None
 
     def follow(self, link: bytes) -> list[bytes]:
-        """Its target as it is written, as a path, and as that resolves. Nothing if it cannot be read."""
+        """Return the link's target as written, made absolute, and resolved. Return [] on an error."""
         with suppress(OSError):
             folder, name = self._cursor.locate(link)
             target = os.readlink(name, dir_fd=folder)
@@ -101,7 +101,7 @@ class Survey:
         return []
 
     def compare(self, path: bytes, kind: Kind | None, entry: Entry) -> Compared:
-        """By content."""
+        """Compare the path with the entry by content."""
 
         def changed(why: str) -> Compared:
             return Compared(Difference("changed", path, why))
@@ -129,7 +129,7 @@ class Survey:
         return Compared(is_racy=is_racy)
 
     def has_content_of(self, entry: Entry) -> bool:
-        """Whether the file at the entry's path can be read, and has the archived content."""
+        """Return whether the file at the entry's path is readable and has the archived content."""
         try:
             with OpenFile(*self._cursor.locate(entry.path), self._guard) as file:
                 return self._sha256(file, lambda _: self._advance(0, 0)) == entry.sha256
@@ -141,7 +141,7 @@ class Survey:
         self._digests = Spill()
 
     def _sha256(self, file: OpenFile, advance: Callable[[int], None]) -> bytes:
-        """A file is read once, however many names it has."""
+        """Return the file's digest. A file with several hard links is read only once."""
         if (status := file.status).st_nlink == 1:
             return file.sha256(advance)
         key = b"%d %d %d %d" % (status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
@@ -149,7 +149,7 @@ class Survey:
             self._digests.add(key, digest := file.sha256(advance))
         return digest
 
-    def _look(self, path: bytes) -> PathStatus:
+    def _status(self, path: bytes) -> PathStatus:
         try:
             return PathStatus(kind_of(self._cursor.lstat(path)))
         except OSError as error:
@@ -159,21 +159,25 @@ class Survey:
         self._advance(0, size)
 
 
-def looks(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, PathStatus]]:
-    for some in batched(paths, _AT_ONCE):
-        yield from zip(some, survey.look(some), strict=True)
+def with_statuses(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, PathStatus]]:
+    for batch in batched(paths, _BATCH_SIZE):
+        yield from zip(batch, survey.statuses(batch), strict=True)
 
 
 def exclusions(survey: Survey, roots: Iterable[bytes], given: list[bytes], own: Marks) -> Exclusions:
-    """An argument that is exactly the name of something under the roots excludes only what has that name."""
+    """Split exclusions into patterns and names. An argument that exactly names something is a name."""
     patterns = survey.anchored(given) if given else []
     spellings = {pattern: literal_spellings(pattern) for pattern in patterns}
     found: set[bytes] = set()
-    if names := [name for some in spellings.values() for name in some]:
-        for some in batched(roots, _AT_ONCE):
-            found.update(survey.existing(some, names, patterns, own))
-    meant = {pattern: next((one for one in spellings[pattern] if one in found), None) for pattern in patterns}
-    return Exclusions([one for one in patterns if not meant[one]], [name for name in meant.values() if name])
+    if names := [name for forms in spellings.values() for name in forms]:
+        for batch in batched(roots, _BATCH_SIZE):
+            found.update(survey.existing(batch, names, patterns, own))
+    meant = {
+        pattern: next((name for name in spellings[pattern] if name in found), None) for pattern in patterns
+    }
+    return Exclusions(
+        [pattern for pattern in patterns if not meant[pattern]], [name for name in meant.values() if name]
+    )
 
 
 def walk(survey: Survey, roots: list[bytes], excludes: Exclusions, own: Marks) -> Iterator[Page]:
@@ -182,7 +186,7 @@ def walk(survey: Survey, roots: list[bytes], excludes: Exclusions, own: Marks) -
 
 
 def _has_more_attributes(on_disk: dict[bytes, bytes] | None, entry: Entry) -> bool:
-    """Only users' own count: the others say who may do what, like modes and owners."""
+    """Return whether the archive lacks a `user.` attribute. The others are permissions, and do not count."""
     archived = entry.xattrs or {}
     return any(
         key.startswith(b"user.") and archived.get(key) != value for key, value in (on_disk or {}).items()

@@ -1,1 +1,1 @@
-"""Touch users' files with their own rights, and no more. docs/users-files.md describes the ways."""
+"""Access users' files with those users' rights and no more. docs/users-files.md describes the methods."""

@@ -1,4 +1,4 @@
-"""With whose rights, and within which folders, a task touches files."""
+"""Decide with whose rights, and in which folders, a task may access files."""
 
 import os
 import stat
@@ -20,11 +20,11 @@ from longhold.util.names import is_within, show
 if TYPE_CHECKING:  # A client uses `Access` too, and must not load the catalog.
     from longhold.catalog import Catalog
 
-Advance = Callable[[int, int], None]  # Files and bytes done. It raises when the task is to stop.
+Advance = Callable[[int, int], None]  # Reports files and bytes done. It raises if the task must stop.
 
 
 class FileOps(Protocol):
-    """An object that does a task's work on files. Its arguments and results are plain, typed values."""
+    """Does a task's work on files, possibly in a child process, so arguments and results are plain values."""
 
     def close(self) -> None: ...
 
@@ -36,14 +36,14 @@ _ACLS_AND_OWN_XATTRS = (b"user.", b"system.posix_acl_")
 
 
 class Requester(Struct, frozen=True):
-    """A command's own user; or, for an account, the name of its system user."""
+    """Who asked for a job: the uid that ran a command, or the system user of an account."""
 
     uid: int | None = None
     system_user: str | None = None
 
 
 class Access:
-    """The process's own rights, anywhere but in the archive."""
+    """Access with the process's own rights, to everything except the archive itself."""
 
     guard = TRUSTING
     is_for_account = False
@@ -56,15 +56,15 @@ class Access:
         self,
         kind: Callable[Concatenate[Guard, Advance, P], H],
         advance: Advance,
-        *given: P.args,
-        **_: P.kwargs,
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Iterator[H]:
-        with closing(kind(self.guard, advance, *given, **_)) as file_ops:
+        with closing(kind(self.guard, advance, *args, **kwargs)) as file_ops:
             yield file_ops
 
 
 class AccountAccess(Access):
-    """An account's rights, under the roots."""
+    """Access with the rights of an account's system user, limited to the folders in `files.roots`."""
 
     is_for_account = True
 
@@ -75,41 +75,41 @@ class AccountAccess(Access):
             hint = "An operator names them with `longhold serve --root DIR`, or in files.roots."
             raise Forbidden("the server has no folders in which it may put and get files", hint)
         self.user = _user_for(name, settings)
-        self._drops = os.geteuid() == 0
+        self._drops_privileges = os.geteuid() == 0
         self.guard = PathGuard(self.marks.identities)
-        if not self._drops and (self.user.uid != os.geteuid() or _has_capabilities()):
+        if not self._drops_privileges and (self.user.uid != os.geteuid() or _has_capabilities()):
             from longhold.privilege.emulator import PermissionEmulator
 
             self.guard = PermissionEmulator(self.marks.identities, self.user, settings, catalog)
-        self.keeps_files = not self._drops and self.user.uid != os.geteuid() and not settings.chown
+        self.keeps_files = not self._drops_privileges and self.user.uid != os.geteuid() and not settings.chown
 
     @contextmanager
     def file_ops(
         self,
         kind: Callable[Concatenate[Guard, Advance, P], H],
         advance: Advance,
-        *given: P.args,
-        **_: P.kwargs,
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Iterator[H]:
-        if not self._drops:
-            with super().file_ops(kind, advance, *given, **_) as file_ops:
+        if not self._drops_privileges:
+            with super().file_ops(kind, advance, *args, **kwargs) as file_ops:
                 yield file_ops
             return
         from longhold.privilege.child import ChildConfig
-        from longhold.privilege.proxy import ChildProxy
+        from longhold.privilege.forkserver import ChildProxy
 
         with closing(ChildProxy(cast(type, kind), advance)) as remote:
-            remote.commission(ChildConfig(self.user, self.marks.identities, kind.__name__), given)
+            remote.start(ChildConfig(self.user, self.marks.identities, kind.__name__), args)
             yield cast(H, remote)
 
     def refusal(self, path: bytes) -> str | None:
-        """Why a path, whose links are resolved, is out of bounds."""
+        """Return why the account may not use the path, or None. Links in the path must be resolved."""
         if not any(is_within(path, root) for root in self.roots):
             return f"it lies outside the folders that the server works in: {', '.join(map(show, self.roots))}"
         return "it is part of the archive itself" if self.marks.covers(path) else None
 
     def as_own(self, entry: Entry, path: bytes) -> Entry:
-        """As it is restored at `path`: the requester's, and with no privilege."""
+        """Return the entry as it is restored at `path`: owned by the requester, and without privileges."""
         gid = entry.gid if entry.gid in self.user.groups else -1
         return replace(without_privileges(entry), path=path, uid=self.user.uid, gid=gid)
 
@@ -121,12 +121,12 @@ def without_privileges(entry: Entry) -> Entry:
 
 
 class Rights:
-    """Gives each task the access of whoever asked for its job."""
+    """Gives each task the access rights of the user who asked for its job."""
 
     def __init__(
         self, settings: FileSettings, own: OwnPlaces, all_own: OwnPlaces, catalog: "Catalog"
     ) -> None:
-        """A command is kept out of `own`, and an account out of `all_own`."""
+        """Commands are kept out of `own`, and accounts are kept out of `all_own`."""
         self._settings = settings
         self._own = own
         self._all_own = all_own
@@ -143,15 +143,15 @@ class Rights:
         return Access(self._own)
 
     def get_ready(self) -> None:
-        """So that the first task need not wait for the process that its child comes from."""
+        """Start the fork server now, so that the first task does not have to wait for it."""
         if self._settings.roots and os.geteuid() == 0:
-            from longhold.privilege.forkserver import NURSERY
+            from longhold.privilege.forkserver import FORK_SERVER
 
-            NURSERY.start()
+            FORK_SERVER.start()
 
 
 def _has_capabilities() -> bool:
-    """With any, the process can do more than its user."""
+    """Return whether the process has Linux capabilities, and so can do more than its user can."""
     with open("/proc/self/status") as status:
         return any(line.startswith("CapEff:") and int(line.split()[1], 16) for line in status)
 

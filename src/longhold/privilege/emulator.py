@@ -1,4 +1,4 @@
-"""A service account cannot become a user, so it checks the user's permissions and hands over what it made."""
+"""Emulate a user's permissions under a service account, which cannot become that user."""
 
 import errno
 import hashlib
@@ -21,13 +21,17 @@ _CHOWN_SECONDS = 60
 
 
 class PermissionEmulator(PathGuard):
-    """The directories that a get makes are the service account's until it ends, and count as the user's."""
+    """Checks the user's permissions, and makes the user the owner of what a get creates.
 
-    lends = True
+    The directories that a get creates belong to the service account until the get ends. The checks treat them
+    as the user's.
+    """
+
+    defers_ownership = True
 
     def __init__(self, own: Identities, user: SystemUser, settings: FileSettings, catalog: Catalog) -> None:
         super().__init__(own)
-        self.hands_over = settings.chown
+        self.changes_owner = settings.chown
         self._user = user
         self._settings = settings
         self._catalog = catalog
@@ -44,45 +48,46 @@ class PermissionEmulator(PathGuard):
         if status.st_mode & stat.S_ISVTX and self._settings.check_permissions:
             with suppress(FileNotFoundError):
                 owners = (0, status.st_uid, os.lstat(name, dir_fd=folder).st_uid)
-                if self._user.uid not in owners and not self.is_lent(folder):
+                if self._user.uid not in owners and not self.awaits_chown(folder):
                     raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
     def made(self, folder: int, name: bytes) -> None:
         with _opened(folder, name) as descriptor:
-            if _is_empty(descriptor):  # Or another has been put in its place.
+            if _is_empty(descriptor):  # If it is not empty, another directory has replaced it.
                 with self._catalog.writing() as tx:
-                    pending_chown.add(tx, _mark(descriptor), self._user.uid)
+                    pending_chown.add(tx, _directory_key(descriptor), self._user.uid)
 
-    def is_left_over(self, folder: int, name: bytes) -> bool:
+    def is_unfinished(self, folder: int, name: bytes) -> bool:
         with suppress(OSError), _opened(folder, name) as descriptor:
             status = os.fstat(descriptor)
             if status.st_uid != os.geteuid():
                 return False
             with self._catalog.reading() as tx:
-                borrower = pending_chown.borrower(tx, _mark(descriptor))
-            # Its worker died before it could note it. The user could remove it, so may as well have it.
-            if borrower is None and status.st_mode & 0o777 == 0o700 and _is_empty(descriptor):
+                future_owner = pending_chown.borrower(tx, _directory_key(descriptor))
+            # A worker died before it recorded the directory. The user could remove it, so may also own it.
+            if future_owner is None and status.st_mode & 0o777 == 0o700 and _is_empty(descriptor):
                 self.change(folder, name)
                 self.made(folder, name)
                 return True
-            return borrower == self._user.uid
+            return future_owner == self._user.uid
         return False
 
-    def is_lent(self, descriptor: int) -> bool:
+    def awaits_chown(self, descriptor: int) -> bool:
         status = os.fstat(descriptor)
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
             return False
         with self._catalog.reading() as tx:
-            return pending_chown.borrower(tx, _mark(descriptor)) == self._user.uid
+            return pending_chown.borrower(tx, _directory_key(descriptor)) == self._user.uid
 
-    def hand_over(self, descriptor: int, entry: Entry) -> None:
-        if not self.hands_over:
+    def chown_to_user(self, descriptor: int, entry: Entry) -> None:
+        if not self.changes_owner:
             if not self._user.may(os.R_OK, descriptor, os.fstat(descriptor)):
                 raise OSError(0, "files.chown is not set, so you cannot read it")
             return
         program, user = self._settings.chown_command, self._user
         owner = [str(user.uid), str(entry.gid if entry.gid in user.groups else user.gid)]
-        # NLDS's helper takes two words. This path leads to the open file, whatever has taken its name.
+        # NLDS's helper takes uid and gid separately. The /proc path leads to the open file even if its name
+        # now belongs to another file.
         words = [":".join(owner)] if os.path.basename(program) == "chown" else owner
         command = [program, *words, f"/proc/{os.getpid()}/fd/{descriptor}"]
         try:
@@ -101,10 +106,10 @@ class PermissionEmulator(PathGuard):
             raise OSError(0, f"files.chown_command failed: {show(done.stderr.strip()[-200:])}")
         if entry.kind == "directory":
             with self._catalog.writing() as tx:
-                pending_chown.remove(tx, _mark(descriptor))
+                pending_chown.remove(tx, _directory_key(descriptor))
 
     def resolve(self, path: bytes) -> bytes:
-        """Reads no link that the user could not read. From there on, the path stays as it is."""
+        """Resolve only the links that the user could read, and leave the rest of the path unchanged."""
         reached, ahead, links = b"/", path.split(b"/")[::-1], 0
         with Cursor(guard=self) as cursor:
             while ahead:
@@ -121,9 +126,9 @@ class PermissionEmulator(PathGuard):
         return reached
 
     def _require(self, wanted: int, descriptor: int) -> os.stat_result:
-        status = self._outside(os.fstat(descriptor))
+        status = self._refuse_own(os.fstat(descriptor))
         is_allowed = not self._settings.check_permissions or self._user.may(wanted, descriptor, status)
-        if not is_allowed and not self.is_lent(descriptor):
+        if not is_allowed and not self.awaits_chown(descriptor):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         return status
 
@@ -142,7 +147,7 @@ def _is_empty(descriptor: int) -> bool:
         return not any(listing)
 
 
-def _mark(descriptor: int) -> str:
-    """Names a directory alike on every machine that mounts it in the same place."""
+def _directory_key(descriptor: int) -> str:
+    """Return a key for the directory that is the same on all machines that mount it at the same path."""
     place = b"%d %s" % (os.fstat(descriptor).st_ino, os.readlink(b"/proc/self/fd/%d" % descriptor))
     return hashlib.sha256(place).hexdigest()

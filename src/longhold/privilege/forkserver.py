@@ -1,4 +1,7 @@
-"""The process from which children are forked. It starts afresh, so none inherits a secret or a connection."""
+"""Fork child processes, and call their methods from a worker.
+
+The fork server is a newly started program, so no child inherits a secret or a connection from the worker.
+"""
 
 import atexit
 import gc
@@ -9,27 +12,33 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from longhold.privilege.channel import signature_of
-from longhold.privilege.child import serve
+import msgspec
+
+from longhold.errors import DiskFull, LongholdError, NotFound, TryAgain, UsageError
+from longhold.privilege.child import Channel, ChildConfig, Frame, Tag, serve, signature_of
 
 # -P keeps the working directory off the import path.
 _COMMAND = (sys.executable, "-P", "-m", "longhold.app.file_ops")
 _INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "TMPDIR")
+_POLL_SECONDS = 0.2
+_FAULTS = {kind.code: kind for kind in (DiskFull, NotFound, UsageError)}
 
 
-class _Nursery:
-    """It knows no settings, so one serves a whole process, and ends with that."""
+class _ForkServer:
+    """Starts the fork server on demand. It has no settings, so one serves the whole process until exit."""
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         atexit.register(self._stop)
 
     def start(self) -> socket.socket:
-        with self._turn:
+        with self._lock:
             if not self._running or self._running[0].poll() is not None:
                 self._stop()
                 ours, theirs = socket.socketpair()
@@ -48,7 +57,7 @@ class _Nursery:
 
     def new_child(self) -> socket.socket:
         ours, theirs = socket.socketpair()
-        with self._turn, theirs, suppress(ConnectionError):  # The worker then finds that its child has gone.
+        with self._lock, theirs, suppress(ConnectionError):  # The worker then sees a dead child.
             socket.send_fds(self.start(), [b"."], [theirs.fileno()])
         return ours
 
@@ -60,12 +69,12 @@ class _Nursery:
             process.wait()
 
 
-NURSERY = _Nursery()
+FORK_SERVER = _ForkServer()
 
 
 def serve_forks(kinds: Mapping[str, type]) -> None:
-    """Fork one for each socket that arrives on standard input."""
-    for kind in kinds.values():  # Once, and not in each child.
+    """Fork a child for each socket that arrives on standard input."""
+    for kind in kinds.values():  # Cache the signatures once, and not in each child.
         for _, method in inspect.getmembers(kind, inspect.isfunction):
             signature_of(method)
     gc.freeze()
@@ -84,8 +93,77 @@ def serve_forks(kinds: Mapping[str, type]) -> None:
 
 
 def _reap(*_: object) -> None:
-    """Users can signal their children. One that is stopped would hold a worker up for good."""
+    """Reap children, and kill any that its user has stopped, as it would block a worker forever."""
     with suppress(ChildProcessError):
         while (changed := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
             if os.WIFSTOPPED(changed[1]):
                 os.kill(changed[0], signal.SIGKILL)
+
+
+class ChildProxy:
+    """Stands in for an object of class `kind` that lives in a child process.
+
+    A method that takes `chunks` returns without waiting. If it fails, a later call raises the error.
+    """
+
+    def __init__(self, kind: type, advance: Callable[[int, int], None]) -> None:
+        self._kind = kind
+        self._advance = advance
+        self._connection = FORK_SERVER.new_child()
+        self._connection.settimeout(_POLL_SECONDS)
+        self._channel = Channel(self._connection, partial(advance, 0, 0))
+
+    def start(self, config: ChildConfig, arguments: Iterable[object]) -> None:
+        self._send(Tag.VALUE, msgspec.json.encode(config))
+        self._send(Tag.CALL, msgspec.json.encode(("__init__", list(arguments))))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self._call, name)
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        signature = signature_of(getattr(self._kind, name))
+        self._send(Tag.CALL, msgspec.json.encode((name, arguments[: len(signature.values)])))
+        if signature.takes_chunks:
+            return self._send_chunks(arguments[-1])
+        if signature.gives_chunks:
+            return self._chunks()
+        return msgspec.json.decode(self._receive().body, type=signature.result)
+
+    def _send_chunks(self, chunks: Iterable[bytes | memoryview]) -> None:
+        remaining = iter(chunks)
+        while True:
+            try:
+                chunk = next(remaining, None)
+            except LongholdError:
+                self._send(Tag.BROKEN, b"")
+                raise
+            if chunk is None:
+                return self._send(Tag.END, b"")
+            self._send(Tag.CHUNK, chunk)
+
+    def _chunks(self) -> Iterator[bytes]:
+        while (frame := self._receive()).tag == Tag.CHUNK:
+            yield frame.body
+
+    def _send(self, tag: Tag, body: bytes | memoryview) -> None:
+        try:
+            self._channel.send(tag, body)
+        except EOFError:
+            self._receive()  # This raises the child's error, or reports that the child died.
+            raise
+
+    def _receive(self) -> Frame:
+        with suppress(EOFError):
+            self._channel.flush()
+        try:
+            frame = self._channel.receive()
+        except EOFError:
+            raise TryAgain("the process that works with the user's rights has died") from None
+        self._advance(frame.files, frame.size)
+        if frame.tag == Tag.FAULT:
+            code, message = msgspec.json.decode(frame.body, type=tuple[str, str])
+            raise _FAULTS.get(code, LongholdError)(message)
+        return frame

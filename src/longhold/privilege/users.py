@@ -25,7 +25,7 @@ class SystemUser(Struct, frozen=True):
         return cls(found.pw_uid, found.pw_gid, frozenset(os.getgrouplist(name, found.pw_gid)))
 
     def may(self, wanted: int, descriptor: int, status: os.stat_result) -> bool:
-        """`wanted` is a sum of `os.R_OK`, `os.W_OK` and `os.X_OK`."""
+        """Return whether the user has the `wanted` rights, a sum of `os.R_OK`, `os.W_OK` and `os.X_OK`."""
         if self.uid == 0:
             return True
         return any(granted & wanted == wanted for granted in self._grants(descriptor, status))
@@ -34,7 +34,7 @@ class SystemUser(Struct, frozen=True):
         mode = status.st_mode
         if status.st_uid == self.uid:
             return [mode >> 6]
-        # With an access control list, the group's bits are only its mask.
+        # If there is an access control list, the mode's group bits are only its mask.
         acl = _access_list(descriptor) or [(_OWNING_GROUP, 7, 0)]
         own = [rights for tag, rights, who in acl if tag == _NAMED_USER and who == self.uid]
         of_groups = [
@@ -48,7 +48,7 @@ class SystemUser(Struct, frozen=True):
 
 def _access_list(descriptor: int) -> list[tuple[int, int, int]]:
     try:
-        # By path, since a descriptor that was opened with O_PATH has no attributes.
+        # This uses a path, because getxattr does not accept a descriptor opened with O_PATH.
         stored = os.getxattr(f"/proc/self/fd/{descriptor}", "system.posix_acl_access")
     except OSError as error:
         if error.errno in (errno.ENODATA, errno.ENOTSUP):

@@ -1,4 +1,4 @@
-"""Take members in from any container, and hold them to the rules and limits."""
+"""Add the members of any kind of container to the inventory, and enforce the rules and limits."""
 
 import io
 import re
@@ -8,9 +8,8 @@ from contextlib import contextmanager
 
 from longhold.config.settings import DepositSettings
 from longhold.config.volumes import is_full
-from longhold.deposit.findings import Fault, quoted
 from longhold.deposit.inventory import CannotWrite, Member, Source
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip, quoted
 from longhold.deposit.workarea import NoRoom
 from longhold.errors import LongholdError
 from longhold.format.nesting import is_too_deep
@@ -18,7 +17,7 @@ from longhold.fs.reading import CHUNK_SIZE
 from longhold.jobs.lease import LeaseLost
 
 MAX_PATH_BYTES = 4096
-MAX_NAME_BYTES = 1020  # 255 characters, as Windows allows.
+MAX_NAME_BYTES = 1020  # Windows allows 255 characters, of up to four bytes each.
 
 _ABSOLUTE = re.compile(rb"/|\\|[A-Za-z]:[/\\]")
 _CLIMBS = re.compile(rb"(?:^|[/\\])\.\.(?:[/\\]|$)")
@@ -35,7 +34,7 @@ class Intake:
         self._unchecked: list[bytes] = []
 
     def expect(self, members: int, size: int) -> None:
-        """For a container that lists its members ahead of them: refuse or wait before any is unpacked."""
+        """Check the totals that a container lists in advance, to refuse or wait before unpacking."""
         self._check_limits(members, size)
         self._reserve(size)
 
@@ -43,7 +42,7 @@ class Intake:
         self._add(name, True, 0, mode, mtime, "spool", 0)
 
     def in_place(self, name: bytes, size: int, mode: int, mtime: int, position: int) -> None:
-        """A file whose bytes stand in the container as they are, and need no copy."""
+        """Add a file that is stored uncompressed in the container, and so needs no copy."""
         self._add(name, False, size, mode, mtime, "container", position)
         self._sip.advance(1, size)
 
@@ -55,10 +54,12 @@ class Intake:
                 break
         if self._spooled != end:
             found = "more" if self._spooled > end else size - end + self._spooled
-            raise Fault("bad-container", name, "it has another size than its container says", size, found)
+            raise PackageError(
+                "bad-container", name, "it has another size than its container says", size, found
+            )
 
     def begin_file(self, name: bytes, size: int, mode: int, mtime: int) -> int:
-        """The next `size` bytes that are written are this file's. Returns where they end."""
+        """Add a file that consists of the next `size` bytes written. Return its end position in the spool."""
         self._add(name, False, size, mode, mtime, "spool", self._spooled)
         if size > CHUNK_SIZE:
             self._reserve(size)
@@ -83,7 +84,7 @@ class Intake:
             self.findings.fail("duplicate", path, "the name occurs twice", "one member", "several")
 
     def path_of(self, name: bytes, is_directory: bool) -> bytes | None:
-        """The plain form of a member's name. None for one that is refused, and for the root."""
+        """Return the normalised path of a member, or None for the root and for a name that is refused."""
         names = [part for part in name.split(b"/") if part not in (b"", b".")]
         path = b"/".join(names)
         if _ABSOLUTE.match(name):
@@ -118,7 +119,7 @@ class Intake:
     def _check_nesting(self) -> None:
         if is_too_deep(self._unchecked):
             depth = max(path.count(b"/") for path in self._unchecked)
-            raise Fault("limit", None, "its folders are nested too deeply", "fewer levels", depth)
+            raise PackageError("limit", None, "its folders are nested too deeply", "fewer levels", depth)
         self._unchecked.clear()
 
     def _count(self, size: int) -> None:
@@ -130,30 +131,30 @@ class Intake:
     def _check_limits(self, members: int, size: int) -> None:
         if members > self.limits.max_members:
             limit = f"at most {self.limits.max_members:,} (deposit.max_members)"
-            raise Fault("limit", None, "it has too many members", limit, f"{members:,} or more")
+            raise PackageError("limit", None, "it has too many members", limit, f"{members:,} or more")
         if size > self.limits.max_bytes:
             limit = f"at most {self.limits.max_bytes:,} bytes (deposit.max_bytes)"
-            raise Fault("limit", None, "it is too large when unpacked", limit, f"{size:,} or more")
+            raise PackageError("limit", None, "it is too large when unpacked", limit, f"{size:,} or more")
 
     def _reserve(self, size: int) -> None:
         if size > shutil.disk_usage(self._sip.folder).free:
             raise NoRoom(self._spooled + size)
 
 
-def damaged(kind: str, why: object) -> Fault:
-    return Fault("bad-container", None, f"the {kind} is cut or damaged", f"a whole {kind}", why)
+def damaged(kind: str, why: object) -> PackageError:
+    return PackageError("bad-container", None, f"the {kind} is cut or damaged", f"a whole {kind}", why)
 
 
-def encrypted(name: bytes | None) -> Fault:
-    return Fault("encrypted", name, "the container is encrypted", "no password", "a password")
+def encrypted(name: bytes | None) -> PackageError:
+    return PackageError("encrypted", name, "the container is encrypted", "no password", "a password")
 
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """Libraries meet a malformed container with any exception at all."""
+    """Report errors as a damaged container, since libraries raise any exception for malformed input."""
     try:
         yield
-    except (Fault, NoRoom, LeaseLost, LongholdError, CannotWrite):
+    except (PackageError, NoRoom, LeaseLost, LongholdError, CannotWrite):
         raise
     except Exception as error:
         if isinstance(error, OSError) and is_full(error):
@@ -161,8 +162,8 @@ def reading(kind: str) -> Iterator[None]:
         raise damaged(kind, str(error) or type(error).__name__) from error
 
 
-class Bounded(io.BufferedReader):
-    """Libraries read a header into memory whole, at whatever size it claims. This sets a limit."""
+class BoundedReader(io.BufferedReader):
+    """Limits the size of one read, as libraries read a whole header into memory at any size it claims."""
 
     def __init__(self, stream: io.RawIOBase, limit: int) -> None:
         super().__init__(stream, 2**16)
@@ -170,5 +171,7 @@ class Bounded(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         if size is not None and size > self._limit:
-            raise Fault("limit", None, "a header is too large", f"at most {self._limit:,} bytes", f"{size:,}")
+            raise PackageError(
+                "limit", None, "a header is too large", f"at most {self._limit:,} bytes", f"{size:,}"
+            )
         return super().read(size)

@@ -1,4 +1,4 @@
-"""7z files. py7zr is slow to load, so this module is imported only when one is met."""
+"""Unpack 7z files. py7zr is slow to import, so this module is imported only when it is needed."""
 
 import stat
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def unpack(intake: Intake, descriptor: int) -> str:
             if archive.needs_password():
                 raise encrypted(None)
             intake.expect(len(archive.files), sum(member.uncompressed for member in archive.files))
-            filled = [member for member in archive.files if _check(intake, member)]
+            filled = [member for member in archive.files if _needs_extracting(intake, member)]
             intake.findings.refuse_if_failed()
             spooler = _Spooler(intake, iter(filled))
             archive.extract(targets=[member.filename for member in filled], factory=spooler)
@@ -29,9 +29,9 @@ def unpack(intake: Intake, descriptor: int) -> str:
     return "7z"
 
 
-def _check(intake: Intake, member: ArchiveFile) -> bool:
-    """Take a member that has no bytes to unpack. True for the others."""
-    name, mode, mtime = _facts(member)
+def _needs_extracting(intake: Intake, member: ArchiveFile) -> bool:
+    """Return True for a member with content to extract. Add or refuse any other member at once."""
+    name, mode, mtime = _metadata(member)
     if member.is_symlink or member.is_junction:
         intake.refuse(name, "a symbolic link")
     elif member.st_fmt not in (None, 0, stat.S_IFREG, stat.S_IFDIR):
@@ -45,13 +45,13 @@ def _check(intake: Intake, member: ArchiveFile) -> bool:
     return False
 
 
-def _facts(member: ArchiveFile) -> tuple[bytes, int, int]:
+def _metadata(member: ArchiveFile) -> tuple[bytes, int, int]:
     written = member.lastwritetime
     return as_bytes(member.filename), member.posix_mode or 0, int(written.totimestamp()) if written else 0
 
 
 class _Spooler(WriterFactory, NullIO):
-    """py7zr asks for a writer for each file in the order of its list, and checks size and CRC itself."""
+    """Writes files to the spool. py7zr asks for a writer for each in order, and checks size and CRC."""
 
     def __init__(self, intake: Intake, members: Iterator[ArchiveFile]) -> None:
         self._intake = intake
@@ -59,7 +59,7 @@ class _Spooler(WriterFactory, NullIO):
 
     def create(self, filename: str) -> Py7zIO:
         member = next(self._members)
-        name, mode, mtime = _facts(member)
+        name, mode, mtime = _metadata(member)
         self._intake.begin_file(name, member.uncompressed, mode or 0o644, mtime)
         return self
 

@@ -1,4 +1,4 @@
-"""Tar files: plain, or compressed with gzip, bzip2 or xz."""
+"""Unpack tar files, either plain or compressed with gzip, bzip2 or xz."""
 
 import bz2
 import gzip
@@ -11,8 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from longhold.deposit.containers.intake import Bounded, Intake, damaged, reading
-from longhold.deposit.findings import Fault
+from longhold.deposit.containers.intake import BoundedReader, Intake, damaged, reading
+from longhold.deposit.sip import PackageError
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.names import as_bytes
 
@@ -22,7 +22,7 @@ _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"\xfd7zXZ\0": ("tar.xz", lzma.open),
 }
 _BLOCK = tarfile.BLOCKSIZE
-# Type 0, octal numbers, and no prefix to the name.
+# Matches a header of type 0 with octal numbers and no name prefix.
 _ORDINARY = re.compile(
     rb"(?P<name>.{100})(?P<mode>[0-7]{7})\0.{16}(?P<size>[0-7]{11})\0(?P<mtime>[0-7]{11})\0"
     rb"(?P<sum>[0-7]{6})\0 0.{188}\0.{166}",
@@ -37,69 +37,72 @@ def unpack(intake: Intake, descriptor: int, start: bytes) -> str:
         (how for magic, how in _COMPRESSIONS.items() if start.startswith(magic)), ("tar", None)
     )
     with reading(kind), io.FileIO(descriptor, closefd=False) as file:
-        stream = Bounded(decompress(file) if decompress else file, _MAX_HEADER)
+        stream = BoundedReader(decompress(file) if decompress else file, _MAX_HEADER)
         try:
             tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         except tarfile.ReadError as error:
-            raise Fault(
+            raise PackageError(
                 "bad-container", None, "it is no container", "a tar, zip or 7z file", error
             ) from error
         while member := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps them all.
-            _take(intake, tar, member, is_plain=not decompress)
+            tar.members.clear()  # type: ignore[attr-defined]  # Otherwise it keeps all in memory.
+            _add_member(intake, tar, member, is_plain=not decompress)
             if not tar.pax_headers:
-                tar.offset = _take_ordinary(intake, stream, tar.offset, is_plain=not decompress)
+                tar.offset = _add_ordinary_files(intake, stream, tar.offset, is_plain=not decompress)
         _check_end(kind, tar, stream)
     return kind
 
 
-def _take_ordinary(intake: Intake, stream: io.BufferedReader, offset: int, is_plain: bool) -> int:
-    """Take regular files with one plain header each, faster than `tarfile`. Returns where they end."""
+def _add_ordinary_files(intake: Intake, stream: io.BufferedReader, offset: int, is_plain: bool) -> int:
+    """Add regular files that have one plain header each, faster than `tarfile`. Return the end offset."""
     while True:
         stream.seek(offset)
         header = stream.peek(_BLOCK)[:_BLOCK]
         if not (fields := _ORDINARY.fullmatch(header)):
             return offset
         name = fields["name"].partition(b"\0")[0]
-        # Started at 0, the low half of ADLER32 is the sum of the bytes; ASCII keeps it below the modulus.
+        # With a start of 0, the low half of ADLER32 is the sum of the bytes. ASCII keeps it below the
+        # modulus.
         total = zlib.adler32(header[:148] + b" " * 8 + header[156:], 0) & 0xFFFF
         if not header.isascii() or total != int(fields["sum"], 8) or name.endswith(b"/"):
             return offset
-        size, facts = int(fields["size"], 8), (int(fields["mode"], 8), int(fields["mtime"], 8))
+        size, metadata = int(fields["size"], 8), (int(fields["mode"], 8), int(fields["mtime"], 8))
         if is_plain:
-            intake.in_place(name, size, *facts, offset + _BLOCK)
+            intake.in_place(name, size, *metadata, offset + _BLOCK)
         else:
             stream.seek(offset + _BLOCK)
             intake.file(
                 name,
                 size,
-                *facts,
+                *metadata,
                 (stream.read(min(CHUNK_SIZE, size - at)) for at in range(0, size, CHUNK_SIZE)),
             )
         offset += _BLOCK + size + -size % _BLOCK
 
 
-def _take(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, is_plain: bool) -> None:
-    name, facts = as_bytes(member.name), (member.mode, int(member.mtime))
+def _add_member(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, is_plain: bool) -> None:
+    name, metadata = as_bytes(member.name), (member.mode, int(member.mtime))
     if member.size < 0:
         raise ValueError("a negative size")
     if member.isdir():
-        intake.directory(name, *facts)
+        intake.directory(name, *metadata)
     elif not member.isreg():
         intake.refuse(
             name,
             "a symbolic link" if member.issym() else "a hard link" if member.islnk() else "a device or FIFO",
         )
     elif is_plain and not member.issparse():
-        intake.in_place(name, member.size, *facts, member.offset_data)
+        intake.in_place(name, member.size, *metadata, member.offset_data)
     else:
         content = tar.extractfile(member)
         assert content
-        intake.file(name, member.size, *facts, iter(partial(content.read, min(member.size, CHUNK_SIZE)), b""))
+        intake.file(
+            name, member.size, *metadata, iter(partial(content.read, min(member.size, CHUNK_SIZE)), b"")
+        )
 
 
 def _check_end(kind: str, tar: tarfile.TarFile, stream: io.BufferedReader) -> None:
-    """`tarfile` takes a cut or damaged header for the end, and would lose the members after it."""
+    """Raise unless the tar really ends here. `tarfile` treats a truncated or damaged header as the end."""
     if stream.tell() != tar.offset + _BLOCK:
         raise damaged(kind, "no end-of-archive mark")
     stream.seek(tar.offset)

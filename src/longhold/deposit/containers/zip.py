@@ -1,4 +1,4 @@
-"""Zip files, with Zip64, and with the Deflate64 that Windows Explorer uses for large ones."""
+"""Unpack zip files, including Zip64 and the Deflate64 that Windows Explorer uses for large files."""
 
 import copy
 import io
@@ -12,7 +12,7 @@ from functools import partial
 
 import inflate64
 
-from longhold.deposit.containers.intake import Bounded, Intake, encrypted, reading
+from longhold.deposit.containers.intake import BoundedReader, Intake, encrypted, reading
 from longhold.fs.reading import CHUNK_SIZE
 
 MAGIC = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00")
@@ -23,12 +23,12 @@ _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNIX_SYSTEMS = (3, 19)
 _UNICODE_PATH = 0x7075
 _DIRECTORY_BYTES_PER_MEMBER = 1024
-# The inflater takes no limit on its output, which can be 30,000 times its input.
+# The inflater cannot limit its output, which can be 30,000 times as large as its input.
 _DEFLATE64_INPUT = 2048
 
 
-class _Counting(Bounded):
-    """`zipfile` reads the whole directory in one call, and would make an object of each member in it."""
+class _MemberCountingReader(BoundedReader):
+    """Checks the number of members before `zipfile` makes an object for each entry in the directory."""
 
     intake: Intake | None = None
 
@@ -41,7 +41,7 @@ class _Counting(Bounded):
 
 def unpack(intake: Intake, descriptor: int) -> str:
     limit = CHUNK_SIZE + intake.limits.max_members * _DIRECTORY_BYTES_PER_MEMBER
-    with reading("zip"), _Counting(io.FileIO(descriptor, closefd=False), limit) as stream:
+    with reading("zip"), _MemberCountingReader(io.FileIO(descriptor, closefd=False), limit) as stream:
         stream.intake = intake
         with zipfile.ZipFile(stream) as archive:
             stream.intake, members = None, archive.infolist()
@@ -49,11 +49,11 @@ def unpack(intake: Intake, descriptor: int) -> str:
                 raise encrypted(_name(locked))
             intake.expect(len(members), sum(member.file_size for member in members))
             for member in members:
-                _take(intake, archive, member)
+                _add_member(intake, archive, member)
     return "zip"
 
 
-def _take(intake: Intake, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+def _add_member(intake: Intake, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     name, mtime = _name(member), int(time.mktime((*member.date_time, 0, 0, -1)))
     mode = member.external_attr >> 16 if member.create_system in _UNIX_SYSTEMS else 0
     if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR):
@@ -71,7 +71,7 @@ def _take(intake: Intake, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> 
 
 
 def _name(member: zipfile.ZipInfo) -> bytes:
-    """Many tools write UTF-8 without saying so. What is not UTF-8 is CP437, as the format has it."""
+    """Return the member's name. Many tools write UTF-8 without the flag. Any other name is CP437."""
     name = member.orig_filename.encode()
     if not member.flag_bits & _UTF8 and not name.isascii():
         written = member.orig_filename.encode("cp437")
@@ -97,7 +97,7 @@ def _chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo, size: int = CHUNK
 def _inflate64(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
     raw = copy.copy(member)
     raw.compress_type, raw.file_size = zipfile.ZIP_STORED, member.compress_size
-    del raw.CRC  # It is that of the inflated bytes.
+    del raw.CRC  # This CRC belongs to the inflated bytes.
     inflater, crc = inflate64.Inflater(), 0
     for chunk in map(inflater.inflate, _chunks(archive, raw, _DEFLATE64_INPUT)):
         crc = zlib.crc32(chunk, crc)

@@ -1,14 +1,65 @@
-"""The kinds of package. Each is a module with one class that follows `base.Profile`."""
+"""Detect a package's profile: BagIt, E-ARK, UOF or plain files. Each implements `base.Profile`."""
+
+from itertools import islice
 
 from longhold.deposit.profiles.bagit import Bag
-from longhold.deposit.profiles.base import Profile
+from longhold.deposit.profiles.base import Plain, Profile
 from longhold.deposit.profiles.eark import Eark
-from longhold.deposit.profiles.plain import Plain
 from longhold.deposit.profiles.uof import Uof
+from longhold.deposit.sip import Sip
 
 PLAIN: Profile = Plain()
-# The first that recognises a package has it.
+# A package gets the first of these profiles that recognises it.
 RECOGNISED: tuple[Profile, ...] = (Bag(), Eark(), Uof())
 BY_NAME = {profile.name: profile for profile in (*RECOGNISED, PLAIN)}
 
-__all__ = ["BY_NAME", "PLAIN", "RECOGNISED", "Profile"]
+__all__ = ["BY_NAME", "PLAIN", "Profile", "find_root"]
+
+_FINDER_FOLDER = b"__MACOSX"
+_MAX_WRAPPERS = 32
+# A folder with more names than this is not a wrapper.
+_MAX_BESIDE = 20
+
+
+def find_root(sip: Sip, name: bytes) -> Profile:
+    """Find the package's root inside any wrapper folders, and return its profile.
+
+    For plain files, only a folder with the container's `name` is a wrapper. Any other folder is data.
+    """
+    sip.leave_out(_FINDER_FOLDER)
+    root = plain_root = b""
+    litter: list[bytes] = []
+    plain_litter: list[bytes] = []
+    beside: list[bytes] = []
+    for depth in range(_MAX_WRAPPERS):
+        if profile := next((known for known in RECOGNISED if known.recognises(sip, root)), None):
+            for path in beside:
+                reason = f"it lies outside the {profile.title} beside it"
+                sip.findings.fail("unlisted", path, reason, "nothing beside the package", "this file")
+            _move_root(sip, root, litter)
+            return profile
+        names = list(islice(sip.inventory.children(root), _MAX_BESIDE))
+        folders = [name for name in names if name.endswith(b"/")]
+        for folder in folders if len(folders) > 1 else ():
+            if sip.file(root + folder + b"bagit.txt"):
+                reason = (
+                    "it is a bag beside other folders; deposit each bag on its own, so that it is checked"
+                )
+                sip.findings.fail("several-packages", (root + folder)[:-1], reason, "one package", "several")
+        if len(folders) != 1 or len(names) == _MAX_BESIDE or beside:
+            break
+        for file in filter(None, (sip.file(root + name) for name in names if name not in folders)):
+            (litter if sip.is_litter(file) else beside).append(file.path)
+        root += folders[0]
+        if depth == 0 and not beside and root == name + b"/":
+            plain_root, plain_litter = root, list(litter)
+    _move_root(sip, plain_root, plain_litter)
+    return PLAIN
+
+
+def _move_root(sip: Sip, root: bytes, litter: list[bytes]) -> None:
+    for path in litter:
+        sip.leave_out(path)
+    if root:
+        sip.inventory.move_root(root)
+        sip.wrapper = root[:-1]

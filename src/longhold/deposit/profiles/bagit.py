@@ -1,4 +1,4 @@
-"""BagIt 0.93 to 1.0 (RFC 8493). Nothing is fetched."""
+"""Validate BagIt bags of versions 0.93 to 1.0 (RFC 8493). Nothing in fetch.txt is fetched."""
 
 import codecs
 import io
@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator
 
 from longhold.deposit import fixity
-from longhold.deposit.findings import Fault
-from longhold.deposit.inventory import Claim, Member
+from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip
 from longhold.util.names import as_bytes, show
 
 _VERSIONS = ("0.93", "0.94", "0.95", "0.96", "0.97", "1.0")
@@ -39,25 +38,25 @@ class Bag:
         return path == b"data" or path.startswith(b"data/")
 
     def inspect(self, inspection: Inspection) -> None:
-        _Reading(inspection).run()
+        _BagValidator(inspection).run()
 
 
-class _Reading:
+class _BagValidator:
     def __init__(self, inspection: Inspection) -> None:
         self._inspection = inspection
         self._sip = inspection.sip
         self._findings = inspection.sip.findings
-        self._is_strict = False  # Version 1.0.
+        self._is_strict = False  # True for BagIt 1.0.
         self._encoding = "utf-8-sig"
 
     def run(self) -> None:
         sip = self._sip
-        with self._findings.going_on():
+        with self._findings.catching_errors():
             self._declaration()
         if not has_folder(sip, b"data"):
             self._findings.fail("missing", b"data", "every bag needs this folder", "a folder", "none")
         manifests = self._manifests()
-        for path, manifest, agree in sip.inventory.repeated_claims():
+        for path, manifest, agree in sip.inventory.listed_twice():
             why = f"{show(manifest)} lists it twice"
             if not agree:
                 self._findings.fail(
@@ -69,13 +68,13 @@ class _Reading:
                 self._findings.note("listed-twice", path, why)
         self._check_complete(manifests)
         for info in filter(None, map(sip.file, _INFO_FILES)):
-            with self._findings.going_on():
+            with self._findings.catching_errors():
                 self._info(info)
 
     def _declaration(self) -> None:
         file = self._sip.file(_DECLARATION)
         if file is None:
-            raise Fault("missing", _DECLARATION, "every bag needs it", "a file", "none")
+            raise PackageError("missing", _DECLARATION, "every bag needs it", "a file", "none")
         text = self._sip.read(file, 0, 4096)
         if text.startswith(codecs.BOM_UTF8):
             self._findings.fail(
@@ -100,7 +99,7 @@ class _Reading:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except (LookupError, ValueError):
             why = "its Tag-File-Character-Encoding is missing or unknown"
-            raise Fault(
+            raise PackageError(
                 "bad-declaration", file.path, why, "an encoding such as UTF-8", encoding or "none"
             ) from None
         if codecs.lookup(encoding).name != "utf-8":
@@ -117,7 +116,7 @@ class _Reading:
             while line := text.readline(_MAX_LINE):
                 number += 1
                 if len(line) == _MAX_LINE:
-                    raise Fault(
+                    raise PackageError(
                         "limit",
                         file.path,
                         f"line {number} is too long",
@@ -130,18 +129,18 @@ class _Reading:
                     yield number, line.rstrip("\n")
         except UnicodeError as error:
             encoding = self._encoding.removesuffix("-sig")
-            raise Fault(
+            raise PackageError(
                 "bad-tag-file", file.path, "it is not in the encoding that bagit.txt names", encoding, error
             ) from error
 
     def _manifests(self) -> list[bytes]:
-        """Read them all, and return the names of those of the payload."""
+        """Read all manifests, and return the names of the payload manifests."""
         found = []
         for named in list(filter(None, map(_MANIFEST.fullmatch, self._sip.inventory.children(b"")))):
             file, algorithm = self._sip.file(named[0]), fixity.algorithm_named(named[2].decode("latin-1"))
             if file and algorithm:
                 found += [] if named[1] else [file.path]
-                with self._findings.going_on():
+                with self._findings.catching_errors():
                     self._manifest(file, algorithm, of_tags=bool(named[1]))
             else:
                 self._findings.note(
@@ -153,7 +152,7 @@ class _Reading:
         return found
 
     def _manifest(self, manifest: Member, algorithm: str, of_tags: bool) -> None:
-        habits, name = set(), show(manifest.path)
+        quirks, name = set(), show(manifest.path)
         for number, line in self._lines(manifest):
             if not (parts := _LINE.fullmatch(line)):
                 self._findings.fail(
@@ -166,9 +165,9 @@ class _Reading:
                 continue
             written = as_bytes(parts[3])
             if parts[2]:
-                habits.add("it has md5sum's * before paths")
+                quirks.add("it has md5sum's * before paths")
             if written.startswith(b"./"):
-                habits.add("it has ./ before paths")
+                quirks.add("it has ./ before paths")
             paths = self._spellings(written)
             if paths[0].startswith((b"/", b"../")) or paths[0].startswith(b"data/") == of_tags:
                 place = "a tag file" if of_tags else "a path under data/"
@@ -181,7 +180,9 @@ class _Reading:
                 )
             elif file := self._sip.find(*paths):
                 digest = show(as_bytes(parts[1])).lower()
-                self._sip.inventory.claim(Claim(file.path, manifest.path, algorithm, digest))
+                self._sip.inventory.add_manifest_entry(
+                    ManifestEntry(file.path, manifest.path, algorithm, digest)
+                )
                 if self._sip.is_litter(file):
                     self._findings.note(
                         "litter", file.path, f"Finder or Explorer added it; it is kept, as {name} lists it"
@@ -191,11 +192,11 @@ class _Reading:
                 self._findings.fail(
                     "missing", paths[0], f"{name} lists it, but the bag lacks it{fetch}", "a file", "none"
                 )
-        for habit in sorted(habits):
-            self._findings.note("manifest-style", manifest.path, habit)
+        for quirk in sorted(quirks):
+            self._findings.note("manifest-style", manifest.path, quirk)
 
     def _spellings(self, written: bytes) -> list[bytes]:
-        """Many tools leave % as it is, though BagIt 1.0 has them write %25."""
+        """Return the paths that a manifest line may mean. Many tools write % where BagIt 1.0 requires %25."""
         forms = [written]
         if b"%" in written:
             forms.insert(
@@ -208,7 +209,7 @@ class _Reading:
         return [posixpath.normpath(form) for form in forms]
 
     def _check_complete(self, manifests: list[bytes]) -> None:
-        """From 1.0 on each manifest must list each file; before, any one of them had to."""
+        """Check that every file is listed: in each manifest since BagIt 1.0, and in any manifest before."""
         for manifest in manifests if self._is_strict else [None] * bool(manifests):
             for file in self._inspection.unlisted(manifest):
                 if file.path.startswith(b"data/"):

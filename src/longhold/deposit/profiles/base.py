@@ -1,4 +1,4 @@
-"""The interface of a profile, and what all profiles share."""
+"""The interface of a profile, the helpers that profiles share, and the profile for plain files."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,18 +12,18 @@ from longhold.util.names import is_control
 from longhold.util.spill import Spill
 from longhold.util.words import field_name
 
-# All of it goes into one record, and into every page of search results.
+# The whole description goes into one record, and into every page of search results.
 MAX_DESCRIPTION = 2**20
 _COST_OF_A_VALUE = 16
 
 
 @dataclass
 class Inspection:
-    """A profile's tools, and what it has learnt. Its claims and findings go to the package."""
+    """What a profile needs to validate a package, and what it finds. Findings go to `sip`."""
 
     sip: Sip
     xml: XmlReader
-    # Adds the content of an asset's newest AIP to the inventory, which makes the package a metadata update.
+    # Adds the content of the asset's newest AIP to the inventory, which makes the package a metadata update.
     adopt_content: Callable[[str], None]
     needs_formats: bool
     identifier: str | None = None
@@ -44,19 +44,22 @@ class Inspection:
                 )
 
     def describe_tree(self, top: Element) -> None:
-        """Each element's text, under the element's name."""
+        """Add each element's text to the description, under the element's name."""
         for element in top.iter("{*}*"):
             texts = (element.text, *(child.tail for child in element))
             self.describe(str(element.tag).rpartition("}")[2], " ".join(filter(None, texts)))
 
     def unlisted(self, manifest: bytes | None = None) -> Iterator[Member]:
-        """The files that the manifest, or every manifest, leaves out. Litter that none lists is dropped."""
+        """Yield the files that `manifest`, or any manifest, does not list.
+
+        Unlisted litter is dropped first.
+        """
         sip = self.sip
         with Spill() as litter:
-            litter.update((file.path, b"") for file in sip.inventory.unclaimed() if _is_own_litter(sip, file))
+            litter.update((file.path, b"") for file in sip.inventory.unlisted() if _is_own_litter(sip, file))
             for path, _ in litter.items():
                 sip.leave_out(path)
-        return sip.inventory.unclaimed(manifest)
+        return sip.inventory.unlisted(manifest)
 
 
 def _is_own_litter(sip: Sip, file: Member) -> bool:
@@ -66,18 +69,18 @@ def _is_own_litter(sip: Sip, file: Member) -> bool:
 class Profile(Protocol):
     name: str
     title: str
-    keeps_wrapper: bool  # Whether a DIP has the wrapper folder that the SIP had.
-    # Whether the package names itself for certain, so that another --id is a mistake and not a choice.
+    keeps_wrapper: bool  # Whether a DIP keeps the SIP's wrapper folder.
+    # Whether the package's own identifier is binding, so that a different --id is an error.
     has_own_identifier: bool
 
     def recognises(self, sip: Sip, root: bytes) -> bool:
-        """Whether the folder `root` looks like such a package, whole or broken."""
+        """Return whether the folder `root` looks like such a package, even a broken one."""
 
     def inspect(self, inspection: Inspection) -> None:
-        """Check structure, presence and sizes, and claim checksums. May raise `Fault`."""
+        """Check the structure, files and sizes, and record the checksums. May raise `PackageError`."""
 
     def is_content(self, path: bytes) -> bool:
-        """False for metadata."""
+        """Return whether the path is content, as opposed to metadata."""
 
 
 def has_folder(sip: Sip, path: bytes) -> bool:
@@ -87,3 +90,22 @@ def has_folder(sip: Sip, path: bytes) -> bool:
 
 def is_number(text: str | None, number: int) -> bool:
     return re.fullmatch(rf"\s*\+?0*{number}\s*", text or "") is not None
+
+
+class Plain:
+    """Files without a manifest, under an identifier that the depositor gives."""
+
+    name = "plain"
+    title = "plain files"
+    keeps_wrapper = True
+    has_own_identifier = False
+
+    def recognises(self, sip: Sip, root: bytes) -> bool:
+        return True
+
+    def inspect(self, inspection: Inspection) -> None:
+        if not inspection.sip.inventory.totals()[0]:
+            inspection.sip.findings.fail("empty", None, "it holds no file", "at least one", 0)
+
+    def is_content(self, path: bytes) -> bool:
+        return True

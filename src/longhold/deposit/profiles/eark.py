@@ -1,4 +1,4 @@
-"""E-ARK SIP: a METS.xml at the root, and one in each representation. Every reference must hold."""
+"""Validate an E-ARK SIP, which has a METS.xml at its root and one in each representation."""
 
 import posixpath
 from collections import deque
@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from longhold.deposit import xml
-from longhold.deposit.findings import Fault, quoted
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip, quoted
 from longhold.deposit.xml import Element
 from longhold.util.names import show, split
 
@@ -29,7 +28,7 @@ class Eark:
         document = mets.file_in(sip, root)
         if document is None:
             return all(folders)
-        with suppress(Fault):
+        with suppress(PackageError):
             top = xml.root_of(sip, document)
             said = " ".join((top.get("PROFILE", ""), *top.nsmap.values())).lower()
             if any(mark in said for mark in _MARKS):
@@ -44,22 +43,22 @@ class Eark:
         sip = inspection.sip
         first = mets.file_in(sip, b"")
         if first is None:
-            raise Fault("missing", b"METS.xml", "an E-ARK SIP needs it", "a file", "none")
-        reading = _Reading(inspection, first)
-        top = reading.read(first)
+            raise PackageError("missing", b"METS.xml", "an E-ARK SIP needs it", "a file", "none")
+        validator = _MetsValidator(inspection, first)
+        top = validator.read(first)
         inspection.identifier = top.get("OBJID", "").strip() or None
         inspection.describe("label", top.get("LABEL"))
-        while reading.waiting:
-            with inspection.sip.findings.going_on():
-                reading.read(reading.waiting.popleft())
+        while validator.waiting:
+            with inspection.sip.findings.catching_errors():
+                validator.read(validator.waiting.popleft())
         for file in inspection.unlisted():
-            if file.path not in reading.documents:
+            if file.path not in validator.documents:
                 sip.findings.note(
                     "unlisted", file.path, "no METS file lists it, so its fixity was not checked"
                 )
 
 
-class _Reading:
+class _MetsValidator:
     def __init__(self, inspection: Inspection, first: Member) -> None:
         self.waiting: deque[Member] = deque()
         self.documents = {first.path}
@@ -71,7 +70,7 @@ class _Reading:
         for part in mets.parts(self._inspection.sip, document):
             if part.tag == mets.FILE:
                 for href in mets.hrefs_of(self._inspection, document, part):
-                    file = mets.claim(self._inspection, document, part, _paths(document, href))
+                    file = mets.check_reference(self._inspection, document, part, _paths(document, href))
                     if file and not Eark().is_content(file.path) and file.path.endswith(b"/METS.xml"):
                         self._queue(file)
             elif part.tag == f"{mets.NS}mptr":
@@ -99,9 +98,9 @@ class _Reading:
         if mets.is_remote(href):
             self._findings.note("remote", document.path, f"the metadata at {quoted(href)} was not fetched")
             return
-        file = mets.claim(inspection, document, reference, _paths(document, href))
+        file = mets.check_reference(inspection, document, reference, _paths(document, href))
         if file and posixpath.splitext(file.path)[1].lower() == b".xml":
-            with inspection.sip.findings.going_on():
+            with inspection.sip.findings.catching_errors():
                 inspection.xml.open(file)
                 tree = inspection.xml.tree(file)
                 if is_descriptive and tree is not None:

@@ -1,4 +1,4 @@
-"""What the profiles that are built on METS share."""
+"""Helpers for the profiles that are based on METS."""
 
 import posixpath
 import re
@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
 from longhold.deposit import fixity, xml
-from longhold.deposit.findings import Fault, quoted
-from longhold.deposit.inventory import Claim, Member
+from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import Inspection, is_number
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip, quoted
 from longhold.deposit.xml import Element
 from longhold.util.names import show
 
@@ -19,7 +18,7 @@ FILE, FILE_GROUP, DESCRIPTION = f"{NS}file", f"{NS}fileGrp", f"{NS}dmdSec"
 ADMINISTRATIVE = tuple(f"{NS}{name}MD" for name in ("tech", "rights", "source", "digiprov"))
 
 _LOCATION = f"{NS}FLocat"
-# All that can occur once for each file, and must not pile up.
+# These elements can occur once for each file, so they must not accumulate in memory.
 _PARTS = (
     FILE,
     FILE_GROUP,
@@ -39,12 +38,12 @@ def file_in(sip: Sip, root: bytes) -> Member | None:
 def open_document(inspection: Inspection, member: Member) -> Element:
     root = inspection.xml.open(member)
     if root.tag != f"{NS}mets":
-        raise Fault("bad-mets", member.path, "it is not a METS document", f"{NS}mets", root.tag)
+        raise PackageError("bad-mets", member.path, "it is not a METS document", f"{NS}mets", root.tag)
     return root
 
 
 def parts(sip: Sip, member: Member) -> Iterator[Element]:
-    """Sections, files and pointers, each whole, and gone when the next is asked for."""
+    """Yield each complete section, file and pointer element. Each is freed when the next is read."""
     for _, element in xml.parse(sip, member, tag=_PARTS):
         yield element
         xml.forget(element, among=_PARTS)
@@ -71,7 +70,7 @@ def hrefs_of(inspection: Inspection, document: Member, file: Element) -> list[st
 
 
 def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> Iterator[bytes]:
-    """The paths that a reference may mean. Producers disagree on whether, and how, it is percent-encoded."""
+    """Yield the paths that a reference may mean. Producers differ in whether and how they percent-encode."""
     scheme = _FILE_SCHEME.match(href)
     literal = href[scheme.end() if scheme else 0 :].encode()
     forms = [literal]
@@ -84,14 +83,14 @@ def spellings(href: str, folders: tuple[bytes, ...], literal_first: bool) -> Ite
     return (posixpath.normpath(folder + form) for folder in folders for form in forms)
 
 
-def claim(
+def check_reference(
     inspection: Inspection,
     document: Member,
     reference: Element,
     paths: Iterator[bytes],
     format_id: str | None = None,
 ) -> Member | None:
-    """Hold a `file` or `mdRef` against the package. Returns the file that it means."""
+    """Check a `file` or `mdRef` element against the package, record its checksum, and return its file."""
     sip, source = inspection.sip, document.path
     likeliest = next(paths)
     member = sip.file(likeliest) or sip.find(likeliest, *paths)
@@ -114,7 +113,9 @@ def claim(
             "no-checksum", member.path, why, f"CHECKSUM and a CHECKSUMTYPE of {fixity.IN_METS}", found
         )
         algorithm, digest = "", ""
-    sip.inventory.claim(
-        Claim(member.path, source, algorithm, digest.strip().lower(), format_id, reference.get("MIMETYPE"))
+    sip.inventory.add_manifest_entry(
+        ManifestEntry(
+            member.path, source, algorithm, digest.strip().lower(), format_id, reference.get("MIMETYPE")
+        )
     )
     return member

@@ -1,14 +1,13 @@
-"""koala's SIP, the Universal Object Format: mets.xml with LMER metadata, and the files under content/."""
+"""Validate koala's Universal Object Format: mets.xml with LMER metadata, and files under content/."""
 
 import re
 from itertools import islice
 
 from longhold.deposit import fixity
-from longhold.deposit.findings import Fault
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
-from longhold.deposit.sip import Sip
+from longhold.deposit.sip import PackageError, Sip
 from longhold.deposit.xml import Element
 from longhold.util.spill import Spill
 
@@ -19,8 +18,8 @@ _HEX = re.compile("[0-9a-fA-F]{1,128}")
 _SEARCHED = {"objectIdentifier": "id", "groupIdentifier": "id", "name": "name"}
 _MAX_OBJECTS = 1000
 
-# The LMER values of one object's section, by element.
-_Facts = dict[str, str]
+# The LMER values in one object's section, by element name.
+_LmerValues = dict[str, str]
 
 
 class Uof:
@@ -32,7 +31,7 @@ class Uof:
     def recognises(self, sip: Sip, root: bytes) -> bool:
         if mets.file_in(sip, root):
             return True
-        # One that lacks its mets.xml, or has it under a wrong name.
+        # Also recognise a package whose mets.xml is missing or misnamed.
         if not has_folder(sip, root + b"content"):
             return False
         others = (
@@ -41,8 +40,8 @@ class Uof:
             if name != b"content/"
         )
         return all(
-            one and not one.is_directory and (sip.is_litter(one) or b"mets" in one.path.lower())
-            for one in others
+            member and not member.is_directory and (sip.is_litter(member) or b"mets" in member.path.lower())
+            for member in others
         )
 
     def is_content(self, path: bytes) -> bool:
@@ -52,7 +51,7 @@ class Uof:
         sip = inspection.sip
         document = mets.file_in(sip, b"")
         if document is None:
-            raise Fault("missing", b"mets.xml", "a package with content/ needs it", "a file", "none")
+            raise PackageError("missing", b"mets.xml", "a package with content/ needs it", "a file", "none")
         inspection.describe("label", mets.open_document(inspection, document).get("LABEL"))
         if not any(self.is_content(file.path) and not sip.is_litter(file) for file in sip.inventory.files()):
             objects = _Objects()
@@ -61,14 +60,14 @@ class Uof:
             inspection.adopt_content(objects.own(inspection, document)["persistentIdentifier"])
             inspection.is_update = True
         with Spill() as formats:
-            _Reading(inspection, document, formats).run()
+            _UofValidator(inspection, document, formats).run()
 
 
 class _Objects:
-    """The sections that describe an object. The file group points to the package's own."""
+    """Collects the sections that describe objects. The file group points to the package's own section."""
 
     def __init__(self) -> None:
-        self._sections: dict[str, _Facts] = {}
+        self._sections: dict[str, _LmerValues] = {}
         self._pointed_to: set[str] = set()
 
     def read(self, part: Element) -> None:
@@ -76,21 +75,21 @@ class _Objects:
             self._pointed_to.update(self._sections.keys() & part.get("ADMID", "").split())
         elif part.tag == mets.ADMINISTRATIVE[0] and len(self._sections) < _MAX_OBJECTS:
             for element in part.iter(f"{_OBJECT}*"):
-                facts, name = (
+                values, name = (
                     self._sections.setdefault(part.get("ID", ""), {}),
                     str(element.tag)[len(_OBJECT) :],
                 )
-                facts.setdefault(name, (element.text or "").strip())
+                values.setdefault(name, (element.text or "").strip())
                 if name == "transferChecksum":
-                    facts.setdefault("checksumType", element.get("CHECKSUMTYPE", ""))
+                    values.setdefault("checksumType", element.get("CHECKSUMTYPE", ""))
 
-    def own(self, inspection: Inspection, document: Member) -> _Facts:
-        named = {key: facts for key, facts in self._sections.items() if facts.get("persistentIdentifier")}
-        found = [facts for key, facts in named.items() if key in self._pointed_to] or list(named.values())
-        identifiers = sorted({facts["persistentIdentifier"] for facts in found})
+    def own(self, inspection: Inspection, document: Member) -> _LmerValues:
+        named = {key: values for key, values in self._sections.items() if values.get("persistentIdentifier")}
+        found = [values for key, values in named.items() if key in self._pointed_to] or list(named.values())
+        identifiers = sorted({values["persistentIdentifier"] for values in found})
         if len(identifiers) != 1:
             why = "it must give one persistent identifier, in the techMD that its fileGrp points to"
-            raise Fault(
+            raise PackageError(
                 "identifier",
                 document.path,
                 why,
@@ -101,7 +100,7 @@ class _Objects:
         return found[0]
 
 
-class _Reading:
+class _UofValidator:
     def __init__(self, inspection: Inspection, document: Member, formats: Spill) -> None:
         self._inspection = inspection
         self._findings = inspection.sip.findings
@@ -121,12 +120,12 @@ class _Reading:
             if inspection.needs_formats and (declared := next(part.iter(_FORMAT), None)) is not None:
                 self._formats.add(part.get("ID", "").encode(), (declared.text or "").strip().encode())
         self._check_list()
-        facts = objects.own(inspection, self._document)
+        values = objects.own(inspection, self._document)
         for name, field in _SEARCHED.items():
-            inspection.describe(field, facts.get(name))
-        self._check_count(facts.get("numberOfFiles"))
-        if "xor" in (kind := facts.get("checksumType", "").lower()):
-            self._check_xor(facts["transferChecksum"], kind)
+            inspection.describe(field, values.get(name))
+        self._check_count(values.get("numberOfFiles"))
+        if "xor" in (kind := values.get("checksumType", "").lower()):
+            self._check_xor(values["transferChecksum"], kind)
 
     def _file(self, file: Element) -> None:
         self._files += 1
@@ -136,10 +135,10 @@ class _Reading:
         format_id = None
         if self._inspection.needs_formats:
             declared = (self._formats.get(section.encode()) for section in file.get("ADMID", "").split())
-            format_id = next((one.decode() for one in declared if one), None)
+            format_id = next((value.decode() for value in declared if value), None)
         for href in mets.hrefs_of(self._inspection, self._document, file)[:1]:
             paths = mets.spellings(href, _FOLDERS, literal_first=True)
-            mets.claim(self._inspection, self._document, file, paths, format_id)
+            mets.check_reference(self._inspection, self._document, file, paths, format_id)
 
     def _check_list(self) -> None:
         for file in self._inspection.unlisted():
@@ -152,7 +151,7 @@ class _Reading:
                     "a file element",
                     "none",
                 )
-        for path, _, _ in self._inspection.sip.inventory.repeated_claims():
+        for path, _, _ in self._inspection.sip.inventory.listed_twice():
             self._findings.fail(
                 "listed-twice", path, "mets.xml lists it twice", "one file element", "several"
             )
