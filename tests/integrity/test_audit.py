@@ -16,13 +16,13 @@ ONE_A_PACK = "[packs]\nmax_files = 1\n"
 
 
 @pytest.fixture
-def six(tmp_path):
+def six_holdings(tmp_path):
     return trees.build(tmp_path / "six", {str(number): trees.noise(100_000, number) for number in range(6)})
 
 
 @pytest.fixture
 def later(monkeypatch):
-    """Puts the archive's clock forward."""
+    """Return a function that puts the archive's clock forward."""
 
     class Clock(clock.datetime):
         ahead = timedelta()
@@ -40,14 +40,14 @@ def later(monkeypatch):
 
 
 @on_every_backend
-def test_a_budget_takes_what_has_waited_longest_and_the_next_run_goes_on(open_archive, six):
+def test_a_budget_takes_what_has_waited_longest_and_the_next_run_goes_on(open_archive, six_holdings):
     def note(what, key):
         if what == "read" and key.startswith("packs/") and key not in runs[-1]:
             runs[-1].append(key)
 
     runs = [[]]
     archive = open_archive(ONE_A_PACK, lambda store: Watched(store, note))
-    archive.put(six)
+    archive.put(six_holdings)
     for _ in range(4):
         runs.append([])
         assert findings(archive, archive.verify(max_bytes=200_000)) == [("budget", "")]
@@ -55,12 +55,12 @@ def test_a_budget_takes_what_has_waited_longest_and_the_next_run_goes_on(open_ar
     assert runs[4] == runs[1]
 
 
-def test_a_run_that_is_out_of_time_stops(open_archive, six, later):
+def test_a_run_that_is_out_of_time_stops(open_archive, six_holdings, later):
     def slow(what, key):
         if what == "stat" and key.startswith("packs/"):
             later(seconds=10)
 
-    open_archive(ONE_A_PACK).put(six)
+    open_archive(ONE_A_PACK).put(six_holdings)
     archive = open_archive(wrap_store=lambda store: Watched(store, slow))
     job = archive.verify(max_seconds=25)
     assert (job.tally.packs, findings(archive, job), archive.report().stores[0].never_checked) == (
@@ -91,17 +91,17 @@ def test_each_store_is_checked_at_its_own_interval_by_the_auditor(open_archive, 
         open_archive(TWO_STORES + "[audit.store_days]\nthree = 1")
 
 
-def test_records_and_keys_are_gone_through_a_part_at_a_time(open_archive, six, home, monkeypatch):
+def test_records_and_keys_are_checked_a_part_at_a_time(open_archive, six_holdings, home, monkeypatch):
     monkeypatch.setattr("longhold.integrity.inventory.AT_A_TIME", 4)
     archive = open_archive(ONE_A_PACK)
-    archive.put(six)
+    archive.put(six_holdings)
     flip_at(records_in(home / "store")[5], 100)
     (home / "store/records/stray").touch()
     runs = [findings(archive, archive.verify(only_due=True)) for _ in range(6)]
     assert runs == [[], [("bad-record", "")], [], [("unknown-object", "")], [], []]
 
 
-def test_tape_is_looked_at_often_and_recalled_seldom(on_tape_only, xrootd, tape, later):
+def test_tape_is_checked_often_and_recalled_seldom(on_tape_only, xrootd, tape, later):
     archive = on_tape_only()
     later(days=91)
     job = archive.verify(only_due=True)
@@ -116,7 +116,7 @@ def test_tape_is_looked_at_often_and_recalled_seldom(on_tape_only, xrootd, tape,
 
 
 def test_tape_is_checked_by_the_checksum_that_its_server_keeps(on_tape_only, xrootd, tape, monkeypatch):
-    """As CTA does. A plain xrootd has none for a file that is offline."""
+    """CTA keeps the checksum of an offline file. A plain xrootd does not."""
     archive, folder = on_tape_only(), xrootd.folder_of(tape)
     kept = {str(one.relative_to(folder)): zlib.adler32(one.read_bytes()) for one in xrootd.objects(tape)}
     monkeypatch.setattr("longhold.stores.xrootd.XrootdStore.adler32", lambda _, key: kept[key])
@@ -173,7 +173,7 @@ def test_no_backup_is_written_under_an_empty_mount_point(open_archive, tree, tmp
     assert archive.backup_catalog().state == "done"
 
 
-def test_backups_come_by_the_clock_are_private_and_the_oldest_go(
+def test_scheduled_backups_are_private_and_the_oldest_are_removed(
     open_archive, tree, home, later, longhold, smtp
 ):
     archive = open_archive("[backup]\nkeep = 2\n[audit]\nevery_hours = 0")

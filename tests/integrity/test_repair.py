@@ -71,7 +71,7 @@ def test_damage_outside_the_files_is_repaired_even_with_one_store(archive, tree,
     promises.check_with_outside_tools(home / "store")
 
 
-def test_damage_beyond_repair_is_named_and_told_once_and_the_rest_is_read(smtp, two_copies, home, out):
+def test_damage_beyond_repair_is_named_and_mailed_once_and_the_rest_is_read(smtp, two_copies, home, out):
     archive = two_copies
     for store, content in (("store", b"first words"), ("second", b"first words"), ("store", B_DAT)):
         rot(home / store, content)
@@ -89,7 +89,7 @@ def test_damage_beyond_repair_is_named_and_told_once_and_the_rest_is_read(smtp, 
     assert (report.lost_files, [one.path.rpartition(b"/")[2] for one in report.lost]) == (1, [b"notes.txt"])
 
 
-def test_records_and_the_stores_own_files_are_written_anew_and_a_sound_stranger_is_not(two_copies, home):
+def test_records_and_the_stores_own_files_are_rewritten_but_a_valid_foreign_record_is_not(two_copies, home):
     first, second = records_in(home / "second")[:2]
     flip_at(first, 100)
     for lost in (second, home / "second/README.txt"):
@@ -148,7 +148,7 @@ def test_a_store_that_was_lost_is_filled_again(two_copies, home):
     promises.check_store_is_enough(two_copies, "second")
 
 
-def test_the_commands_tell_of_checks_and_repairs(two_copies, longhold, home):
+def test_the_commands_show_checks_and_repairs(two_copies, longhold, home):
     rot(home / "store", A_DAT)
     assert "verify --repair" in longhold("verify", code=1).out
     assert "1 repair made, and no damage left" in longhold("verify", "--repair").out
@@ -162,7 +162,7 @@ def test_the_commands_tell_of_checks_and_repairs(two_copies, longhold, home):
 
 
 @pytest.mark.parametrize("size", [5000, 5 * 2**20])
-def test_a_lost_file_that_is_put_again_mends_the_earlier_version(open_archive, tree, home, size, longhold):
+def test_a_lost_file_that_is_put_again_repairs_the_earlier_version(open_archive, tree, home, size, longhold):
     archive, content = open_archive(TWO_STORES), trees.noise(size, 7)
     archive.put(trees.build(tree, {"precious": content}))
     rot(home / "store", content)

@@ -83,7 +83,7 @@ def test_all_can_be_undone_during_the_grace_period(archive, three_versions, tree
     assert [line.event for line in archive.audit()][:6] == ["undeleted"] * 5 + ["deleted"]
 
 
-def test_a_version_takes_along_only_what_no_other_shows(open_archive, three_versions, home):
+def test_deleting_a_version_removes_only_what_no_other_version_shows(open_archive, three_versions, home):
     archive = three_versions(open_archive(AT_ONCE))
     assert archive.delete("tree", version=2).files == 1
     archive.purge()
@@ -124,7 +124,7 @@ def test_a_file_stays_for_as_long_as_it_has_another_name(open_archive, tree, hom
 
 
 @on_every_backend
-def test_an_aip_goes_with_its_updates_and_its_words(open_archive, tmp_path, home):
+def test_an_aip_is_deleted_with_its_updates_and_its_search_terms(open_archive, tmp_path, home):
     archive = open_archive(AT_ONCE)
     first = packages.uof({"content/a.txt": b"only in the first"})
     update = {"mets.xml": packages.mets_xml({"content/a.txt": b"only in the first"}, title="Berge")}
@@ -193,7 +193,7 @@ def test_too_many_paths_are_refused(archive, tree, monkeypatch):
         archive.delete("tree", ["*.dat"])
 
 
-def test_nothing_goes_that_the_preview_did_not_show(archive, tree):
+def test_nothing_is_deleted_that_the_preview_did_not_show(archive, tree):
     archive.put(tree)
     preview = archive.preview_delete("tree", ["tree/raw"])
     archive.put(trees.build(tree / "raw", {"new": b"new"}), "tree")

@@ -57,7 +57,7 @@ def test_find_looks_in_all_holdings_or_in_some(archive, tree):
     assert found("raw/c.nc") == []
 
 
-def test_a_lone_name_is_not_taken_for_its_letters(archive, tree):
+def test_a_single_string_is_not_treated_as_a_list_of_letters(archive, tree):
     archive.put(tree, tags=dict.fromkeys(("id", "i", "d"), "1"))
     assert archive.update("tree", untag="id").tags.keys() == {"i", "d"}
     assert archive.users.add("ada", "api", groups="ice").groups == ["ice"]

@@ -1,4 +1,4 @@
-"""The order in which old packs and bundles go."""
+"""The order in which a purge removes old packs and bundles."""
 
 import os
 import shutil
@@ -163,14 +163,14 @@ def test_tape_alone_gives_back_both_kinds_of_holding_and_nothing_that_was_delete
     assert files_of(archive, "photos")["notes.txt"] == b"first words"
 
 
-def letters(archive, folder, names):
-    """A version for each, which adds one file."""
+def put_versions(archive, folder, names):
+    """Put one version for each name, which adds one file."""
     for name in names:
         archive.put(trees.build(folder / "tree", {name: name.encode() * 5000}))
 
 
 def test_a_purged_version_takes_nothing_of_earlier_ones_out_of_a_rebuild(archive, tmp_path, home, out):
-    letters(archive, tmp_path, "abc")
+    put_versions(archive, tmp_path, "abc")
     archive.delete("tree", version=2)
     archive.purge()
     promises.check_sound(archive)
@@ -179,7 +179,7 @@ def test_a_purged_version_takes_nothing_of_earlier_ones_out_of_a_rebuild(archive
 
 
 @pytest.mark.parametrize("purges", [1, 2])
-def test_a_successor_stands_in_though_the_record_that_said_so_is_lost(open_archive, tree, home, out, purges):
+def test_a_successor_takes_over_although_the_retiring_record_is_lost(open_archive, tree, home, out, purges):
     archive = open_archive()
     archive.put(tree)
     for path in ("tree/notes.txt", "tree/raw/b.dat")[:purges]:
@@ -200,7 +200,7 @@ def test_a_successor_stands_in_though_the_record_that_said_so_is_lost(open_archi
 
 
 def test_a_pack_that_is_gone_is_written_off_once_its_files_are_deleted(archive, tmp_path, home):
-    letters(archive, tmp_path, "ab")
+    put_versions(archive, tmp_path, "ab")
     pack_with(home / "store", b"a" * 5000).unlink()
     assert archive.verify(repair=True).state == "partial"
     archive.delete("tree", ["tree/a"])
@@ -208,7 +208,7 @@ def test_a_pack_that_is_gone_is_written_off_once_its_files_are_deleted(archive, 
     assert (archive.rebuild().findings, list(files_of(archive, "tree"))) == ([], ["b"])
 
 
-def test_a_purge_that_falls_short_says_so_until_it_is_done(open_archive, tree, home, longhold):
+def test_an_incomplete_purge_says_so_until_it_is_done(open_archive, tree, home, longhold):
     archive = open_archive(TWO_STORES)
     archive.put(tree)
     archive.migrate()

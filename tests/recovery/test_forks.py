@@ -36,7 +36,7 @@ class Site:
         self.archive = self._open(self.settings + more, wrap_store)
 
     def put(self, label, files, **options):
-        """Afterwards the folder has only these files."""
+        """Put a version whose source folder has only these files."""
         folder = self.home.parent / "data"
         for path, content in (old := trees.files_in(folder)).items():
             if files.get(path) != content:

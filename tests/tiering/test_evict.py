@@ -12,7 +12,7 @@ from tests.support.waiting import wait_for
 
 
 def fill(archive, labels):
-    """Each holding is one pack of about 110 kB."""
+    """Put one holding for each label. Each is one pack of about 110 kB."""
     for label in labels:
         archive.put(trees.build(label, {"file": trees.noise(100_000, label)}))
 
@@ -25,7 +25,7 @@ def reasons(archive, job):
     return " ".join(one.reason for one in archive.findings(job.id))
 
 
-def test_the_least_used_go_between_the_watermarks_and_pins_stay(tiered, home, out):
+def test_the_least_used_packs_are_evicted_to_the_low_watermark_and_pinned_ones_stay(tiered, home, out):
     archive = tiered({"max_bytes": 600_000}, evict_above=0.8, evict_to=0.6)
     fill(archive, "abcd")
     archive.migrate()
@@ -56,7 +56,7 @@ def test_with_tape_down_and_the_cache_full_nothing_is_evicted(tiered, xrootd, ho
 
 
 @pytest.mark.parametrize("harm", ["missing", "broken", "cut"])
-def test_a_permanent_copy_is_looked_at_before_the_cached_one_goes(tiered, xrootd, tape, harm):
+def test_a_permanent_copy_is_checked_before_the_cached_one_is_evicted(tiered, xrootd, tape, harm):
     archive = tiered()
     fill(archive, "a")
     archive.migrate()
@@ -73,7 +73,7 @@ def test_a_permanent_copy_is_looked_at_before_the_cached_one_goes(tiered, xrootd
 
 @pytest.mark.parametrize("lost", ["ledgers/*", "indexes/*/*"])
 @pytest.mark.parametrize("finder", ["evict", "verify"])
-def test_what_a_rebuild_from_tape_needs_is_missed_and_replaced(tiered, xrootd, tape, lost, finder):
+def test_a_lost_ledger_or_index_bundle_is_noticed_and_replaced(tiered, xrootd, tape, lost, finder):
     archive = tiered()
     fill(archive, "a")
     archive.migrate()

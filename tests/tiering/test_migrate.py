@@ -16,8 +16,8 @@ from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
 
 
-def short(archive, label=None):
-    return {one.store: one.short for one in archive.copies(label).stores if one.short}
+def missing_copies(archive, label=None):
+    return {one.store: one.missing_copies for one in archive.copies(label).stores if one.missing_copies}
 
 
 def holding(name, size):
@@ -44,7 +44,7 @@ def test_tape_alone_is_read_with_tar_and_rebuilds_the_catalog(on_tape_only, xroo
     assert [one.code for one in archive.rebuild(force=True).findings] == ["store-down"]
     assert promises.contents(archive) == expected
     assert "bundles" not in str(xrootd.requests(tape, "stage"))
-    assert (short(archive), archive.migrate().tally.packs) == ({}, 0)
+    assert (missing_copies(archive), archive.migrate().tally.packs) == ({}, 0)
     check_round_trip(archive, "tree", tree)
 
 
@@ -62,7 +62,7 @@ def test_a_copy_counts_only_once_the_server_has_it_on_tape(tiered, xrootd, tape,
     packs = archive.put(tree).tally.packs
     with xrootd.being("slow"):
         assert findings(archive, archive.migrate()) == [("buffered", "")]
-        assert (short(archive), archive.evict(everything=True).tally.packs) == ({"tape": packs}, 0)
+        assert (missing_copies(archive), archive.evict(everything=True).tally.packs) == ({"tape": packs}, 0)
         assert not archive.diff("tree", tree).safe
         assert archive.migrate().tally.packs == 0
     assert archive.evict(everything=True).tally.packs == packs
@@ -82,7 +82,7 @@ def test_what_never_leaves_the_buffer_for_tape_is_sent_again(tiered, xrootd, tap
         ]
         if fate == "lost":
             xrootd.objects(tape, "bundles/*/*")[0].unlink()
-    assert (archive.migrate().tally.packs, short(archive)) == (packs, {})
+    assert (archive.migrate().tally.packs, missing_copies(archive)) == (packs, {})
     archive.verify()
     assert len(xrootd.objects(tape, "indexes/*/*")) == 1
 
@@ -98,13 +98,13 @@ def test_a_rebuild_counts_no_ledger_in_the_buffer_and_no_bundle_that_is_gone(tie
     assert len(xrootd.objects(tape, "ledgers/*")) == 1
     xrootd.objects(tape, "bundles/*/*")[0].unlink()
     archive.rebuild()
-    assert short(archive) == {"tape": packs}
+    assert missing_copies(archive) == {"tape": packs}
 
 
 def test_a_put_that_waits_for_a_new_store_recalls_what_that_lacks(on_tape_only, tiered, tsm, tree):
     on_tape_only()
     archive = tiered(stores={"tsm": tsm.settings}, wait_for=["tsm"])
-    assert (archive.put(tree).state, short(archive)) == ("done", {})
+    assert (archive.put(tree).state, missing_copies(archive)) == ("done", {})
 
 
 def test_bundles_fill_by_size_keep_a_holding_together_and_go_when_due(tiered, xrootd, tape):
@@ -112,14 +112,14 @@ def test_bundles_fill_by_size_keep_a_holding_together_and_go_when_due(tiered, xr
     for name, size in (("a", 400_000), ("b", 400_000), ("c", 400_000)):
         archive.put(holding(name, size))
     archive.run(["archive-put"], once=True)
-    assert [bool(short(archive, label)) for label in "abc"] == [False, False, True]
+    assert [bool(missing_copies(archive, label)) for label in "abc"] == [False, False, True]
     (bundle,) = xrootd.objects(tape, "bundles/*/*")
     assert set(re.findall(rb"Longhold-Label: (\w)", bundle.read_bytes())) == {b"a", b"b"}
     archive.run(["archive-put"], once=True)
     assert [job.kind for job in archive.jobs()].count("migrate") == 1
     archive = tiered(bundle_hours=0)
     archive.run(["archive-put"], once=True)
-    assert (short(archive), len(xrootd.objects(tape, "bundles/*/*"))) == ({}, 2)
+    assert (missing_copies(archive), len(xrootd.objects(tape, "bundles/*/*"))) == ({}, 2)
 
 
 def test_a_rotten_pack_never_reaches_tape_and_the_others_do(tiered, xrootd, tape, home):
@@ -128,12 +128,12 @@ def test_a_rotten_pack_never_reaches_tape_and_the_others_do(tiered, xrootd, tape
     archive.put(holding("good", 8000))
     rot(home / "store", b"soon to be rotten")
     assert findings(archive, archive.migrate()) == [("no-copy", "")]
-    assert (short(archive, "bad"), short(archive, "good")) == ({"tape": 1}, {})
+    assert (missing_copies(archive, "bad"), missing_copies(archive, "good")) == ({"tape": 1}, {})
     assert len(xrootd.objects(tape, "bundles/*/*")) == 1
 
 
 @pytest.mark.parametrize("fault", ["cut", "wrong checksum"])
-def test_a_fault_on_the_way_is_tried_again_and_leaves_no_litter(tiered, xrootd, tape, proxy_to, fault):
+def test_a_fault_on_the_way_is_tried_again_and_leaves_no_stray_objects(tiered, xrootd, tape, proxy_to, fault):
     proxy = proxy_to(xrootd, tape)
     archive, tree = tiered(), holding("large", 4_000_000)
     archive.put(tree)
@@ -142,10 +142,10 @@ def test_a_fault_on_the_way_is_tried_again_and_leaves_no_litter(tiered, xrootd, 
     else:
         proxy.alter = lambda data, _: re.sub(rb"adler32 [0-9a-f]{8}", b"adler32 00000bad", data)
         assert archive.migrate().state == "partial"
-        assert short(archive)
+        assert missing_copies(archive)
         proxy.alter = lambda data, _: data
     job = archive.migrate()
-    assert (job.state, short(archive)) == ("done", {})
+    assert (job.state, missing_copies(archive)) == ("done", {})
     assert fault != "cut" or "retrying" in [step.name for step in archive.steps(job.id)]
     assert len(xrootd.objects(tape, "bundles/*/*")) == 1
     archive.evict("large")
@@ -161,17 +161,17 @@ def test_a_second_bundle_of_the_same_packs_does_not_displace_the_first(tiered, x
     archive = tiered(wrap_store=on("write", overtake, "bundles/"))
     archive.put(tree)
     archive.migrate()
-    assert short(archive) == {}
+    assert missing_copies(archive) == {}
     archive.verify()
     assert len(xrootd.objects(tape, "bundles/*/*")) == 1
 
 
-def test_a_store_that_is_down_holds_no_other_back(tiered, tsm, tree):
+def test_a_store_that_is_down_does_not_delay_the_others(tiered, tsm, tree):
     archive = tiered(stores={"tsm": tsm.settings})
     packs = archive.put(tree).tally.packs
     with tsm.being("down"):
         assert findings(archive, archive.migrate()) == [("store-unavailable", "")]
-    assert short(archive) == {"tsm": packs}
+    assert missing_copies(archive) == {"tsm": packs}
 
 
 def test_a_new_store_is_filled_from_tape_and_a_drained_one_is_emptied(
@@ -181,14 +181,14 @@ def test_a_new_store_is_filled_from_tape_and_a_drained_one_is_emptied(
     archive = tiered(stores={"s3": minio.settings()}, drain=["tape"])
     assert archive.evict().state == "partial"
     assert xrootd.objects(tape, "bundles/*/*")
-    assert (archive.migrate().state, short(archive)) == ("done", {})
+    assert (archive.migrate().state, missing_copies(archive)) == ("done", {})
     assert archive.evict().state == "done"
     assert xrootd.objects(tape, "bundles/*/*") == []
     check_round_trip(archive, "tree", tree)
     assert archive.verify().state == "done"
 
 
-def test_done_can_wait_for_tape(tiered, xrootd, tree):
+def test_a_put_can_wait_until_its_packs_are_on_tape(tiered, xrootd, tree):
     archive = tiered(wait_for=["tape"])
     with packages.running(archive, "index", "transfer-put"):
         with xrootd.being("slow"):
@@ -196,13 +196,15 @@ def test_done_can_wait_for_tape(tiered, xrootd, tree):
             wait_for(lambda: "to tape" in (archive.job(job.id).waiting_for or ""))
         assert archive.follow(job.id).state == "done"
     archive.deposit(packages.write("sip.zip", packages.uof()))
-    assert short(archive) == {}
+    assert missing_copies(archive) == {}
     with xrootd.being("slow"), pytest.raises(JobFailed, match="has not brought"):
         tiered(wait_for=["tape"], tape_timeout_hours=1e-9).put(holding("late", 800))
 
 
 @pytest.mark.parametrize("kind", ["s3", "xrootd", "tsm", "hsm"])
-def test_each_kind_of_store_serves_both_doors_alone_and_as_a_copy(kind, request, open_archive, home, tree):
+def test_each_kind_of_store_serves_puts_and_deposits_alone_and_as_a_copy(
+    kind, request, open_archive, home, tree
+):
     def settings():
         found = request.getfixturevalue("minio" if kind == "s3" else kind)
         return found if kind == "hsm" else found.settings if kind == "tsm" else found.settings()
@@ -234,7 +236,7 @@ def test_a_store_that_waits_for_a_recall_delays_no_other(on_tape_only, tiered, x
         archive.put(holding("later", 1000))
         archive.run(["archive-put"], once=True)
         assert [job.name for job in archive.jobs() if not job.ended] == ["to new"]
-        assert {one.store: one.short for one in archive.copies("later").stores}["tape"] == 0
+        assert {one.store: one.missing_copies for one in archive.copies("later").stores}["tape"] == 0
 
 
 def test_a_command_does_not_wait_for_a_scheduled_job_that_no_worker_is_left_for(open_archive, tree):

@@ -57,7 +57,9 @@ def test_many_gets_share_one_recall(on_tape_only, xrootd, tape, tree, out, backe
     assert len(xrootd.requests(tape, "stage")) == 1
 
 
-def test_a_recall_that_never_ends_fails_in_words_and_can_be_retried(on_tape_only, tiered, xrootd, tree, out):
+def test_a_recall_that_never_ends_fails_with_a_clear_message_and_can_be_retried(
+    on_tape_only, tiered, xrootd, tree, out
+):
     archive = on_tape_only(tape_timeout_hours=0.0001)
     with (
         xrootd.being("stuck"),
@@ -78,14 +80,14 @@ def test_a_get_turns_to_the_other_tape(on_tape_only, xrootd, tape, tsm, tree, fa
     check_round_trip(archive, "tree", tree)
 
 
-def test_with_the_only_tape_down_a_get_fails_in_words(on_tape_only, xrootd, out):
+def test_with_the_only_tape_down_a_get_fails_with_a_clear_message(on_tape_only, xrootd, out):
     archive = on_tape_only()
     with xrootd.stopped(), pytest.raises(JobFailed, match=r"gave up after 4 tries.*'tape'"):
         archive.get("tree", target=out)
 
 
 @pytest.mark.parametrize("fault", ["rotten", "gone", "down"])
-def test_a_cache_that_fails_a_get_sends_it_to_tape(tiered, xrootd, tape, home, fault):
+def test_a_get_reads_from_tape_when_the_cached_copy_fails(tiered, xrootd, tape, home, fault):
     archive, tree = tiered(), trees.build("data", {"file": b"the only words"})
     archive.put(tree)
     archive.migrate()
@@ -97,7 +99,7 @@ def test_a_cache_that_fails_a_get_sends_it_to_tape(tiered, xrootd, tape, home, f
     check_round_trip(archive, "data", tree)
 
 
-def test_a_full_cache_is_passed_by(on_tape_only, tiered, home, tree):
+def test_a_get_bypasses_a_full_cache(on_tape_only, tiered, home, tree):
     on_tape_only()
     archive = tiered({"max_bytes": 1})
     assert findings(archive, archive.stage("tree")) == [("not-cached", "")]

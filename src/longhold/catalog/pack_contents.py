@@ -16,7 +16,7 @@ _TABLES = (schema.entries, schema.trash)
 
 
 def files_in(tx: Connection, stored: StoredPack) -> dict[int, Entry]:
-    """One entry for each piece of content in the pack that is still wanted, by its offset."""
+    """Return one entry for each piece of content in the pack that is still wanted, by its offset."""
     return {
         entry.offset: entry
         for table in _TABLES
@@ -28,7 +28,7 @@ def files_in(tx: Connection, stored: StoredPack) -> dict[int, Entry]:
 
 
 def index_of(tx: Connection, stored: StoredPack) -> list[Entry]:
-    """Index lines that have the same effect in a rebuild as the pack's own would have."""
+    """Return index lines that have the same effect in a rebuild as the pack's own index would have."""
     listed = {
         entry.path: entry
         for table in _TABLES
@@ -46,7 +46,10 @@ def index_of(tx: Connection, stored: StoredPack) -> list[Entry]:
 
 
 def _ended(tx: Connection, stored: StoredPack) -> Iterator[Entry]:
-    """The catalog does not know which pack of a version ended a path, and to end one twice does no harm."""
+    """Yield a `gone` line for each path that the pack's version has ended.
+
+    The catalog does not know which pack of the version ended a path, but to end a path twice does no harm.
+    """
     version = tx.scalar(select(schema.packs.c.version).where(schema.packs.c.number == stored.number))
     ended = {
         entry.path for table in _TABLES for entry in _entries(tx, table, stored, table.c.until == version)

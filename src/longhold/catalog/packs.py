@@ -1,4 +1,4 @@
-"""Packs, their copies, and the damage found in those."""
+"""Queries about packs, their copies, and the damage found in those. `copy_writes` changes the copies."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Copy(NamedTuple):
     damaged_offsets: frozenset[int] = frozenset()
 
     def lacks(self, offset: int) -> bool:
-        """Whether this copy failed to give the file at this offset, for whatever reason."""
+        """Return whether this copy has failed to give the file at this offset, for any reason."""
         return self.state == "missing" or offset in self.damaged_offsets
 
     @property
@@ -31,7 +31,7 @@ class Copy(NamedTuple):
 
 
 def could_gain(copies: Sequence[Copy], store: str) -> bool:
-    """Whether the copy in this store would gain a file, or the index, from the others, and lose nothing."""
+    """Return whether this store's copy would gain a file or the index from the others, and lose nothing."""
     others = [copy for copy in copies if copy.store != store and copy.state != "missing"]
     own = next((copy for copy in copies if copy.store == store and copy.state != "missing"), None)
     if not own:
@@ -61,12 +61,13 @@ def is_known(tx: Connection, pack_id: str) -> bool:
 def page(
     tx: Connection, after: int, holding_id: int | None = None, not_in_store: str | None = None
 ) -> list[StoredPack]:
+    """Return a page of the packs that are not retired, optionally only those that a store lacks."""
     conditions = [packs.c.number > after, _IS_KEPT]
     if holding_id is not None:
         conditions.append(packs.c.holding_id == holding_id)
     if not_in_store is not None:
         if not after and holding_id is None:
-            if (first := _first_short(tx, not_in_store)) is None:
+            if (first := _first_lacking(tx, not_in_store)) is None:
                 return []
             conditions[0] = packs.c.number >= first
         conditions.append(_is_lacking(not_in_store))
@@ -74,13 +75,13 @@ def page(
 
 
 def lacking_of(tx: Connection, holding_ids: Collection[int], store: str, after: int) -> list[StoredPack]:
-    """A page of these holdings' packs that the store lacks."""
+    """Return a page of these holdings' packs that the store lacks."""
     ours = packs.c.holding_id.in_(holding_ids)
     return _select(tx, ours, packs.c.number > after, _IS_KEPT, _is_lacking(store))
 
 
 def count_uncopied(tx: Connection, store: str, holding_id: int | None) -> int:
-    """The packs, of one holding or of all, of which the store has no copy in any state."""
+    """Count the packs, of one holding or of all, of which the store has no copy in any state."""
     if holding_id is None:
         held = totals.read(tx)
         return held[totals.PACKS].number - held.of(store, "good", *BAD_STATES).number
@@ -88,53 +89,58 @@ def count_uncopied(tx: Connection, store: str, holding_id: int | None) -> int:
     return tx.execute(select(func.count()).select_from(packs).where(*uncopied)).scalar_one()
 
 
-def _first_short(tx: Connection, store: str) -> int | None:
-    """No pack before this one lacks a good copy there. The totals say how many do, and most are new."""
+def _first_lacking(tx: Connection, store: str) -> int | None:
+    """Return a number below which every pack has a good copy in the store, or None if all packs have one.
+
+    The totals say how many packs lack a copy, and most of those are new, so the search starts from the end.
+    """
     held, uncopied = totals.read(tx), count_uncopied(tx, store, None)
     if uncopied > _BACKLOG:
         return 0
     newest = select(packs.c.number).where(_IS_KEPT, ~_has_copy(store)).order_by(packs.c.number.desc())
     found = list(tx.scalars(newest.limit(uncopied))) if uncopied > 0 else []
-    for state in (one for one in BAD_STATES if held[store, one].number):
+    for state in (bad_state for bad_state in BAD_STATES if held[store, bad_state].number):
         bad = select(copies.c.pack).where(copies.c.state == state, copies.c.store == store)
         found += tx.scalars(bad.order_by(copies.c.pack).limit(1))
     return min(found, default=None)
 
 
 def all_after(tx: Connection, after: int) -> list[StoredPack]:
-    """Retired ones too."""
+    """Return a page of all packs, including retired ones."""
     return _select(tx, packs.c.number > after)
 
 
 def listed_ids(tx: Connection) -> Iterable[str]:
-    """The ids of the packs whose entries the catalog has."""
+    """Return the ids of the packs whose entries the catalog has."""
     return tx.scalars(select(packs.c.id).where(~packs.c.is_unlisted))
 
 
 def with_copies(tx: Connection, states: Collection[str], after: int) -> list[StoredPack]:
-    """Those that have a copy in such a state."""
+    """Return a page of the packs that have a copy in one of these states."""
     having = select(copies.c.pack).where(copies.c.state.in_(states), copies.c.pack > after)
     return _select(tx, packs.c.number.in_(having))
 
 
 def lacking(tx: Connection, numbers: Iterable[int], store: str) -> list[StoredPack]:
-    """Those of them that are still to be brought there."""
-    pages = (_select(tx, packs.c.number.in_(some), _is_lacking(store)) for some in batched(numbers, 500))
+    """Return those of the packs that must still be copied to the store."""
+    pages = (_select(tx, packs.c.number.in_(batch), _is_lacking(store)) for batch in batched(numbers, 500))
     return [stored for page in pages for stored in page]
 
 
 def are_all_in(tx: Connection, holding_id: int, store: str, last_record: int) -> bool:
-    is_short = ~_has_copy(store, copies.c.state == "good") | (packs.c.number > last_record)
-    return not tx.scalar(select(exists().where(packs.c.holding_id == holding_id, _IS_KEPT, is_short)))
+    """Return whether the store has a good copy and the record of each pack of the holding."""
+    is_lacking = ~_has_copy(store, copies.c.state == "good") | (packs.c.number > last_record)
+    return not tx.scalar(select(exists().where(packs.c.holding_id == holding_id, _IS_KEPT, is_lacking)))
 
 
 def has_loose_copy(tx: Connection, pack_id: str, store: str) -> bool:
+    """Return whether the store has a copy of the pack under its own key, and not in a bundle."""
     is_there = _has_copy(store, copies.c.state != "missing") & ~_is_bundled(store)
     return bool(_select(tx, packs.c.id == pack_id, is_there))
 
 
 def numbers_of(tx: Connection, pack_ids: Iterable[str]) -> dict[str, int]:
-    pages = (_select(tx, packs.c.id.in_(some)) for some in batched(pack_ids, 500))
+    pages = (_select(tx, packs.c.id.in_(batch)) for batch in batched(pack_ids, 500))
     return {stored.pack.id: stored.number for page in pages for stored in page}
 
 
@@ -176,13 +182,13 @@ def copy_in(tx: Connection, number: int, store: str) -> Copy | None:
 
 
 def loss_of(tx: Connection, number: int) -> int | None:
-    """How many files it has lost for good, if it is beyond repair."""
+    """Return how many files the pack has lost, or None unless it is beyond repair."""
     files: int | None = tx.scalar(select(losses.c.files).where(losses.c.pack == number))
     return files
 
 
 def beyond_repair(tx: Connection, holding_id: int | None = None) -> tuple[int, int]:
-    """How many packs, and how many files in them."""
+    """Return how many packs are beyond repair, and how many files they have lost."""
     query = select(func.count(), func.sum(losses.c.files)).join_from(
         losses, packs, losses.c.pack == packs.c.number
     )
@@ -206,10 +212,10 @@ def any_to_repair(tx: Connection, stores: Collection[str]) -> bool:
 
 
 def is_worth_repair(tx: Connection, number: int, stores: Collection[str]) -> bool:
-    """False for a pack that is beyond repair, once each of its copies has all the files that are left."""
+    """Return False if the pack is beyond repair, and each of its copies has all the files that are left."""
     found = copies_of(tx, number)
     return loss_of(tx, number) is None or any(
-        could_gain(found, one.store) for one in found if one.store in stores
+        could_gain(found, copy.store) for copy in found if copy.store in stores
     )
 
 

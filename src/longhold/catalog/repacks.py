@@ -1,4 +1,4 @@
-"""Packs that take over from one another: apply their records, and find what is left to do."""
+"""Apply the records that replace a pack by its successor, and find the repacks that are still to be done."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -53,7 +53,7 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
         totals.grow(tx, totals.PACKS, -1, -old.size)
         for copy in pack_table.copies_of(tx, retired):
             copy_writes.set_copy(tx, retired, copy)  # It becomes obsolete.
-        if old.replaces:  # It was given up before it took over, so another must be made.
+        if old.replaces:  # This successor was given up before it took over, so a new one is needed.
             tx.execute(update(packs).where(packs.c.number == old.replaces, _IS_IN_USE).values(dirty=number))
         else:
             quotas.grow(tx, old.group_name, -old.content)
@@ -68,7 +68,10 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
 
 
 def retire_unrecorded(tx: Connection, retired: int, successor: int) -> None:
-    """In a rebuild. The successor is written anew, as purges of the old pack will not reach it."""
+    """Retire a pack in a rebuild, when the record that retired it is lost.
+
+    The successor is marked for another repack, because purges of the old pack did not reach it.
+    """
     retire(tx, successor, PacksRetired([(retired, successor)]))
     _change(tx, successor, dirty=successor)
 
@@ -78,7 +81,9 @@ def _move_entries(tx: Connection, holding_id: int, moves: dict[int, tuple[int, S
         touched = table.c.pack.in_(moves) | (table.c.kind == "hardlink")
         for rows in trash.listed(tx, table, holding_id, touched):
             listed = ((trash.key_of(row), from_row(b"/", row)) for row in rows)
-            moving = [(key, one) for key, one in listed if one.pack in moves or one.content_pack in moves]
+            moving = [
+                (key, entry) for key, entry in listed if moves.keys() & {entry.pack, entry.content_pack}
+            ]
             if changes := [key | _moved(entry, moves) for key, entry in moving]:
                 tx.execute(update(table).where(trash.keyed(table)), changes)
 
@@ -91,45 +96,49 @@ def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]
     return {"pack": pack, "position": entry.offset, "extras": to_row(0, b"", 0, pack, entry)[-1]}
 
 
-def standing_of(tx: Connection, number: int) -> RepackStatus:
+def status_of(tx: Connection, number: int) -> RepackStatus:
     return _select(tx, packs.c.number == number)[0]
 
 
-def is_free(tx: Connection, number: int) -> bool:
-    """Whether it is in use, and has no successor yet."""
+def can_repack(tx: Connection, number: int) -> bool:
+    """Return whether the pack is in use and has no successor yet."""
     return bool(_select(tx, packs.c.number == number, _IS_IN_USE, ~_HAS_SUCCESSOR))
 
 
 def dirty(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
+    """Return the packs that hold purged content."""
     return _select(tx, packs.c.dirty > 0, limit=limit)
 
 
 def successors(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
-    """Those that are yet to take over."""
+    """Return the successors that have not taken over yet."""
     return _select(tx, packs.c.replaces > 0, limit=limit)
 
 
 def in_place_of(tx: Connection, origin: int) -> int | None:
-    return next((one.number for one in _select(tx, packs.c.origin == origin, _IS_IN_USE)), None)
+    """Return the pack that is now in use for the original pack `origin`, if there is one."""
+    return next((status.number for status in _select(tx, packs.c.origin == origin, _IS_IN_USE)), None)
 
 
 def origin_of(tx: Connection, number: int) -> int:
-    """It tells when the pack's entries were put."""
-    return standing_of(tx, number).origin
+    """Return the number of the original pack, which shows when the entries were put."""
+    return status_of(tx, number).origin
 
 
 def retired_among(tx: Connection, numbers: Collection[int]) -> list[int]:
     return [
-        one.number for one in _select(tx, packs.c.number.in_(list(numbers)), packs.c.retired.is_not(None))
+        status.number
+        for status in _select(tx, packs.c.number.in_(list(numbers)), packs.c.retired.is_not(None))
     ]
 
 
 def has_unlisted(tx: Connection, holding_id: int) -> bool:
+    """Return whether the holding has a pack whose index the last rebuild could not read."""
     return bool(_select(tx, packs.c.holding_id == holding_id, packs.c.is_unlisted, _IS_IN_USE, limit=1))
 
 
 def referred_to(tx: Connection, holding_id: int) -> set[int]:
-    """The packs that list any of its entries."""
+    """Return the packs that list any entry of the holding."""
     queries = (
         select(table.c.pack).where(trash.of_holding(table, holding_id)).distinct() for table in _TABLES
     )
@@ -137,30 +146,33 @@ def referred_to(tx: Connection, holding_id: int) -> set[int]:
 
 
 def is_wanted(tx: Connection, holding_id: int, number: int) -> bool:
-    """Whether it lists or holds anything but directories."""
+    """Return whether the pack lists or holds anything but directories."""
     wanted = ((table.c.pack == number, table.c.kind != "directory") for table in _TABLES)
-    pages = (trash.listed(tx, table, holding_id, *one) for table, one in zip(_TABLES, wanted, strict=True))
-    return any(any(some) for some in pages) or bool(linked(tx, holding_id, number))
+    pages = (
+        trash.listed(tx, table, holding_id, *conditions)
+        for table, conditions in zip(_TABLES, wanted, strict=True)
+    )
+    return any(any(rows) for rows in pages) or bool(linked(tx, holding_id, number))
 
 
 def surviving(tx: Connection, holding_id: int, number: int, paths: Collection[bytes]) -> Iterator[bytes]:
-    """Those of the pack's paths that are entries still, or may be undeleted."""
+    """Yield those of the pack's paths that are still entries, or that can be undeleted."""
     names: dict[bytes, list[bytes]] = {}
     for folder, name in map(split, paths):
         names.setdefault(folder, []).append(name)
     for folder, folder_id in folders.ids(tx, holding_id, names).items():
         for table in _TABLES:
             query = select(table.c.name).where(table.c.folder_id == folder_id, table.c.pack == number)
-            for some in batched(names[folder], 1000):
-                yield from (folder + name for name in tx.scalars(query.where(table.c.name.in_(some))).all())
+            for batch in batched(names[folder], 1000):
+                yield from (folder + name for name in tx.scalars(query.where(table.c.name.in_(batch))).all())
 
 
 def linked(tx: Connection, holding_id: int, number: int) -> set[int]:
-    """The offsets in this pack that the hard links of other packs lead to."""
+    """Return the offsets in this pack to which the hard links of other packs point."""
     if not _select(tx, packs.c.holding_id == holding_id, packs.c.has_links, limit=1):
         return set()
     pages = (trash.listed(tx, table, holding_id, table.c.kind == "hardlink") for table in _TABLES)
-    links = (from_row(b"/", row) for some in pages for rows in some for row in rows)
+    links = (from_row(b"/", row) for listing in pages for rows in listing for row in rows)
     return {link.offset for link in links if link.content_pack == number}
 
 

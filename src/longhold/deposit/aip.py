@@ -36,15 +36,15 @@ class _Item(NamedTuple):
 
 
 def is_stored_already(repo: Repository, sip: Sip, asset: Holding) -> bool:
-    """Whether the asset's newest version has just these files, and reads back undamaged."""
+    """Return whether the asset's newest version has exactly these files, and reads back undamaged."""
     if not has_same_files(repo.catalog, sip, asset):
         return False
     checker = CopyChecker(repo, read_back=lambda _: sip.advance(0, 0))
-    return all(checker.can_lean_on(entry) for _, entry in _pairs(repo.catalog, sip, asset))
+    return all(checker.can_restore(entry) for _, entry in _pairs(repo.catalog, sip, asset))
 
 
 def has_same_files(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
-    """Whether the catalog lists just these files for the asset's newest version. No store is read."""
+    """Return whether the catalog lists exactly these files for the newest version. No store is read."""
     files = 0
     for path, entry in members(catalog, asset.id, asset.newest.number):
         if entry.has_content:
@@ -60,14 +60,14 @@ def has_same_files(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
 
 
 def _pairs(catalog: Catalog, sip: Sip, asset: Holding) -> Iterator[tuple[Member, Entry]]:
-    """Each file that the package brings, with the entry at its path in the asset's newest version."""
+    """Yield each file of the package, with the entry at its path in the asset's newest version."""
     for path, entry in members(catalog, asset.id, asset.newest.number):
         if entry.sha256 and (file := sip.file(path)) and file.source != "aip":
             yield file, entry
 
 
 def _has_folders(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
-    """Only empty folders count, as some tools make no members of the others."""
+    """Return whether the asset has the package's empty folders. Some tools do not list folders with files."""
     return all(
         entries.exists(catalog.reading, asset.id, asset.newest.number, PACKAGE + b"/" + path)
         for path in sip.inventory.empty_folders()
@@ -86,13 +86,13 @@ class AipWriter:
         self._replaced: list[bytes] = []
 
     def write(self, settings: PackSettings, premis: bytes, replaced: list[bytes]) -> None:
-        """Each pack is read back, since the depositor's own copy is about to go."""
+        """Write the packs and read each one back, because the depositor's own copy is about to be removed."""
         self._replaced = replaced
         for batch, following in pairwise(chain(self._batches(settings), [[]])):
             self._write_pack(batch, None if following else premis)
 
     def commit(self, tx: Transaction, package: Package) -> None:
-        """The commit point."""
+        """Commit the records of all packs and of the package in one transaction."""
         for number in range(self.tally.packs):
             saved = (self._sip.folder / f"pack-{number}").read_bytes()
             added, listed = msgspec.msgpack.decode(saved, type=tuple[PackAdded, list[Entry]])

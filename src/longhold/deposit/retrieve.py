@@ -1,4 +1,4 @@
-"""The retrieve job: build a DIP, with every file checked on its way in."""
+"""The retrieve job: build a download package (DIP), and check every file as it is added."""
 
 import os
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Package, Tally
 from longhold.packio.content import pack_of
 from longhold.packio.reader import PackReader
-from longhold.tiering.recall import Recalling, let_go
-from longhold.tiering.tape_wait import announce, awaiting_tape, start_recall, wait_for_tape
+from longhold.tiering.recall import RecallingJob, release_packs
+from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_recall, wait_for_tape
 from longhold.util.iterate import batched
 from longhold.util.names import count, parent
 from longhold.util.quoting import unquote
@@ -54,28 +54,30 @@ def request_for(
     )
 
 
-def dip_path(door: DepositContext, job_id: int) -> bytes:
-    with door.repo.catalog.reading() as tx:
+def dip_path(context: DepositContext, job_id: int) -> bytes:
+    with context.repo.catalog.reading() as tx:
         request = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=RetrieveRequest)
-    assert door.settings.download.path
+    assert context.settings.download.path
     if request.target.startswith(b"/"):
         return request.target
-    return os.fsencode(door.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
+    return (
+        os.fsencode(context.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
+    )
 
 
-class Retrieve(Recalling):
-    def __init__(self, door: DepositContext) -> None:
-        super().__init__(door.repo)
-        self._door = door
+class Retrieve(RecallingJob):
+    def __init__(self, context: DepositContext) -> None:
+        super().__init__(context.repo)
+        self._context = context
 
     def plan(self, lease: Lease) -> None:
         request = lease.request(RetrieveRequest)
         planned, numbers = Tally(), set()
-        for _, entry in _Build(self._door, lease, request).members():
+        for _, entry in _DipBuilder(self._context, lease, request).members():
             planned.count(entry)
             if entry.has_content:
                 numbers.add(pack_of(entry))
-        announce(self._repo, lease, numbers)
+        declare_needed(self._repo, lease, numbers)
         with lease.completing(
             Tally(planned_files=planned.files, planned_size=planned.size), request.warnings, work=[planned]
         ) as tx:
@@ -89,21 +91,21 @@ class Retrieve(Recalling):
         lease.complete(lease.payload(Tally))
 
     def finish(self, lease: Lease) -> None:
-        let_go(self._repo, lease)
+        release_packs(self._repo, lease)
 
     def _write(self, lease: Lease, request: RetrieveRequest) -> None:
-        path, build = dip_path(self._door, lease.job_id), _Build(self._door, lease, request)
+        path, build = dip_path(self._context, lease.job_id), _DipBuilder(self._context, lease, request)
         with writing_dip(path):
             replace = request.overwrite or path != request.target
             mode = 0o666 & private_mode(Path(os.fsdecode(parent(path)))) if request.is_private else 0o666
             write_file(path, build.fill, str(lease.job_id), replace, lease.task.failures, mode)
 
 
-class _Build:
-    def __init__(self, door: DepositContext, lease: Lease, request: RetrieveRequest) -> None:
+class _DipBuilder:
+    def __init__(self, context: DepositContext, lease: Lease, request: RetrieveRequest) -> None:
         from longhold.deposit.profiles import BY_NAME  # They load lxml, which a listing has no use for.
 
-        self._repo = door.repo
+        self._repo = context.repo
         self._lease = lease
         self._request = request
         self._profile = BY_NAME[request.profile]
@@ -114,7 +116,7 @@ class _Build:
         for path, entry in assets.members(self._repo.catalog, request.holding_id, request.version):
             if not request.metadata_only or (entry.has_content and not self._profile.is_content(path)):
                 yield self._top + path, entry
-        with self._repo.catalog.reading() as tx:  # Had it been deleted meanwhile, some would be missing.
+        with self._repo.catalog.reading() as tx:  # Raise if the version was deleted during the listing.
             find_version(tx, holdings.by_id(tx, request.holding_id), request.version)
 
     def fill(self, file: BinaryIO) -> None:
@@ -124,7 +126,7 @@ class _Build:
             raise Damaged(f"no DIP was made, as no good copy is left of {count(lost, 'file')}")
 
     def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:
-        """Returns how many files are lost."""
+        """Add a page of entries to the package, and return how many files are lost."""
         names = {entry.path: name for name, entry in page}
         for name, entry in page:
             if not entry.has_content:

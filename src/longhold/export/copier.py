@@ -1,4 +1,4 @@
-"""What both forms share: a version's files under names that every tool takes, and all else as tag files."""
+"""What the BagIt and OCFL exports share: copy a version's files, and describe the rest in tag files."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ class Copier:
         self._links = self._escaped = 0
 
     def pages(self, archived: Archived, folder: bytes) -> Iterator[list[Named]]:
-        """The files, each with its name. When they have ended, the folder has the two tag files."""
+        """Yield the files in pages, each with a name that every tool accepts, and write the two tag files."""
         self.versions.append(archived.version.number)
         self._shortfalls += shortfalls(archived.version)
         self._escaped = 0
@@ -81,7 +81,7 @@ class Copier:
                 raise Damaged(f"nothing was exported, because {show(file.path)} cannot be read: {why}", hint)
 
     def findings(self) -> list[Finding]:
-        """The counts are those of the last version."""
+        """Return the notes on the export. Their counts are those of the last version."""
         notes = {
             "links": (self._links, "symbolic link", "kept only as a line"),
             "escaped": (self._escaped, "name", "escaped, as tools disagree on it; the true one is a line"),

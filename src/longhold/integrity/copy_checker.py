@@ -1,4 +1,4 @@
-"""Which stores can be relied on to give an entry back."""
+"""Find out which stores can be relied on to give an entry back."""
 
 from functools import lru_cache
 
@@ -18,15 +18,18 @@ from longhold.repository import Repository
 
 
 class CopyChecker:
-    """Asks the stores about each pack once, as the catalog alone would not notice a lost one."""
+    """Asks the stores about each pack once, because the catalog alone would not notice a lost pack."""
 
     def __init__(self, repo: Repository, read_back: Advance | None = None, indexes: bool = False) -> None:
-        """With `read_back`, each pack is read in full and not only looked at; with `indexes`, its index."""
+        """By default, only sizes and server checksums are compared.
+
+        With `read_back`, each pack is read in full. With `indexes`, its index is read.
+        """
         self.stores_down: set[str] = set()
         self._repo = repo
         self._read_back = read_back
         self._indexes = indexes
-        self._copies = lru_cache(maxsize=10_000)(self._look)
+        self._copies = lru_cache(maxsize=10_000)(self._checked_copies)
         self._recorded = lru_cache(maxsize=10_000)(self._has_pack_records)
         self._deletions = lru_cache(maxsize=10_000)(self._has_deletion_records)
         self._shared = lru_cache(maxsize=10_000)(self._shared_file)
@@ -42,8 +45,8 @@ class CopyChecker:
         content = {copy.store for copy in self._copies(ref.pack) if ref.is_sound_in(copy)}
         return [copy.store for copy in listing if copy.has_index and copy.store in content]
 
-    def can_lean_on(self, entry: Entry) -> bool:
-        """Whether some store alone could give the entry back."""
+    def can_restore(self, entry: Entry) -> bool:
+        """Return whether some store alone could give the entry back."""
         return any(
             store in self.stores_down or self.has_records(store, entry)
             for store in self.stores_holding(entry)
@@ -56,7 +59,7 @@ class CopyChecker:
         return self._taped(store, entry.pack) and self._taped(store, pack_of(entry))
 
     def shared_file(self, entry: Entry) -> str | None:
-        """Say which two stores only seem to have a copy each."""
+        """Return a message if two stores share one file for the entry, so that it has only one copy."""
         return self._shared(entry.pack) or self._shared(pack_of(entry))
 
     def _shared_file(self, number: int) -> str | None:
@@ -68,22 +71,29 @@ class CopyChecker:
         return bool(stored and availability.is_on_tape(self._repo.stores[store], stored.pack))
 
     def _has_pack_records(self, store: str, number: int) -> bool:
-        """Without its record, a pack is not found again when the catalog is lost."""
+        """Return whether the store has the records that a rebuild needs to find the pack again."""
         stored = self._repo.locate(number)[0]
-        return bool(stored and self._holds(store, [number]) and self._deletions(store, stored.holding_id))
+        return bool(
+            stored and self._has_stored_records(store, [number]) and self._deletions(store, stored.holding_id)
+        )
 
     def _has_deletion_records(self, store: str, holding_id: int) -> bool:
-        """A store that has a deletion and lacks its undelete would lose the holding after a rebuild."""
-        events = events_of(self._repo.catalog, holding_id)
-        return self._holds(store, [one.place[0] for one in events if one.event.type in (DELETION, UNDELETE)])
+        """Check the deletions and undeletes.
 
-    def _holds(self, name: str, numbers: list[int]) -> bool:
+        A rebuild from a store that lacks an undelete loses the holding.
+        """
+        events = events_of(self._repo.catalog, holding_id)
+        return self._has_stored_records(
+            store, [found.place[0] for found in events if found.event.type in (DELETION, UNDELETE)]
+        )
+
+    def _has_stored_records(self, name: str, numbers: list[int]) -> bool:
         if name in self._repo.online:
             return holds_records(self._repo, self._repo.stores[name], numbers)
         with self._repo.catalog.reading() as tx:
             return max(numbers, default=0) <= (journal.stored_up_to(tx, name) or 0)
 
-    def _look(self, number: int) -> list[Copy]:
+    def _checked_copies(self, number: int) -> list[Copy]:
         stored, copies = self._repo.locate(number)
         return [self._confirm(stored, copy) for copy in copies] if stored else []
 

@@ -26,7 +26,7 @@ def describe_copy(stored: StoredPack, copy: Copy) -> str:
 
 
 def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Iterator[Finding]:
-    """One finding for each permanent store that lacks packs, or records up to the number `newest`."""
+    """Yield a finding for each permanent store that lacks packs, or records up to the number `newest`."""
     for name in repo.policy.copies:
         with repo.catalog.reading() as tx:
             uncopied = packs.count_uncopied(tx, name, holding_id)
@@ -41,6 +41,7 @@ def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Ite
 
 
 def damaged_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
+    """Yield a finding for each file of the holding that has failed in any copy."""
     with repo.catalog.reading() as tx:
         holding = holdings.find(tx, holding_id)
     copies_of = lru_cache(maxsize=1000)(lambda number: repo.locate(number)[1])
@@ -53,7 +54,7 @@ def damaged_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
 
 
 def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
-    """A deleted file stays in its pack until the purge, so the pack stays damaged until then."""
+    """Yield a note if the holding has deleted files, since damage in those is reported until the purge."""
     with repo.catalog.reading() as tx:
         pending = deletions.pending_of(tx, holding_id)
     if pending:

@@ -23,7 +23,7 @@ from longhold.tiering.bundling import notice_losses
 from longhold.util.clock import has_elapsed, now
 from longhold.util.iterate import batched
 
-# What one run with a budget takes of a store's records, and of its keys.
+# How many of a store's records, and how many of its keys, one run with a budget checks.
 AT_A_TIME = 20_000
 _FOLDERS = (BUNDLES, INDEXES, LEDGERS, PACKS, RECORDS)  # In the order of their keys.
 
@@ -39,13 +39,15 @@ class StoreInventory:
         yield from self._lost_on_tape()
         last = self._last_record()
         if holding_id:
-            yield from self._records(one.number for one in self._repo.packs(holding_id) if one.number <= last)
+            yield from self._records(
+                stored.number for stored in self._repo.packs(holding_id) if stored.number <= last
+            )
         else:
             yield from self._records(range(1, last + 1))
             yield from unknown_objects(self._repo, self._store)
 
     def in_part(self, days: float) -> Iterator[Finding]:
-        """From where the last run stopped. A new round begins so many days after the last one did."""
+        """Continue from where the last run stopped. A new round begins `days` after the last one began."""
         if cursor := self._cursor("records", days):
             done, last = int(cursor.place or 0), self._last_record()
             if not done:
@@ -79,11 +81,11 @@ class StoreInventory:
             )
 
     def _records(self, numbers: Iterable[int]) -> Iterator[Finding]:
-        for some in batched(numbers, 200):
+        for batch in batched(numbers, 200):
             self._lease.advance()
             with self._repo.catalog.reading() as tx:
-                ours = bodies(tx, some)
-            yield from filter(None, (self._check(number, ours.get(number, b"")) for number in some))
+                ours = bodies(tx, batch)
+            yield from filter(None, (self._check(number, ours.get(number, b"")) for number in batch))
 
     def _check(self, number: int, body: bytes) -> Finding | None:
         store, key = self._store, record_key(number)
@@ -102,7 +104,10 @@ class StoreInventory:
         return Finding("failed", "bad-record", None, reason)
 
     def _rewrite(self, number: int, body: bytes) -> None:
-        """Never with a record that is unsound, and never one that is sound."""
+        """Replace a damaged record.
+
+        Raise if the catalog's body is invalid, or the store's record is valid.
+        """
         decode_record(body)
         with suppress(ObjectMissing, StoreError):
             refuse_fork(self._store, number, body)
@@ -115,11 +120,14 @@ class StoreInventory:
 
 
 def _keys(store: Store, after: str) -> Iterator[str]:
-    return (one.key for folder in _FOLDERS if f"{folder}0" > after for one in store.list(folder, after))
+    return (found.key for folder in _FOLDERS if f"{folder}0" > after for found in store.list(folder, after))
 
 
 def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None = None) -> Iterator[Finding]:
-    """A retired pack that has turned up again, as from a store's backup, is left to the next purge."""
+    """Yield a note for each object that no record names.
+
+    A retired pack that has turned up again, as from a backup of the store, is marked for the next purge.
+    """
     for page in batched(_keys(store, "") if keys is None else keys, 500):
         with repo.catalog.reading() as tx:
             numbers = packs.numbers_of(tx, filter(None, map(pack_id_of, page)))

@@ -18,36 +18,37 @@ from longhold.tiering.tape_wait import TAPE
 from longhold.util.clock import has_elapsed, is_in_future, now
 from longhold.util.iterate import batched
 
-_IN_A_TASK, _IN_A_SCHEDULED_RUN = 200, 1000
+_MAX_PER_TASK, _MAX_PER_SCHEDULED_RUN = 200, 1000
 
 
-class Ledgers(Struct):
+class LedgerBatch(Struct):
     store: str
     keys: list[str]
     recalled: list[str]
 
 
-def ask_for_ledgers(
+def plan_ledger_checks(
     repo: Repository, settings: AuditSettings, request: VerifyRequest, name: str
-) -> Iterator[Ledgers]:
-    """Those that this verify reads. It asks the server for the ones that are offline."""
+) -> Iterator[LedgerBatch]:
+    """Yield the batches of objects that this verify will read, and recall those that are offline."""
     if request.holding_id or request.only_damaged or (request.is_in_part and not request.only_due):
         return
-    store, chosen = repo.stores[name], bundling.small_objects(repo, name)
+    store, chosen = repo.stores[name], bundling.metadata_objects(repo, name)
     if request.only_due:
-        due = (one for one in chosen if has_elapsed(one.written, timedelta(days=settings.recall_days)))
-        in_order = sorted(due, key=lambda one: (not is_in_future(one.written), one.written))
-        chosen = in_order[: _IN_A_SCHEDULED_RUN * bool(settings.recall_bytes)]
-    for keys in batched((one.object_key for one in chosen), _IN_A_TASK):
+        due = (found for found in chosen if has_elapsed(found.written, timedelta(days=settings.recall_days)))
+        in_order = sorted(due, key=lambda found: (not is_in_future(found.written), found.written))
+        chosen = in_order[: _MAX_PER_SCHEDULED_RUN * bool(settings.recall_bytes)]
+    for keys in batched((found.object_key for found in chosen), _MAX_PER_TASK):
         offline = [key for key in keys if _is_offline(store, key)]
         if request.recall or request.only_due:
             store.recall(offline)
-            yield Ledgers(name, list(keys), offline)
+            yield LedgerBatch(name, list(keys), offline)
         else:
-            yield Ledgers(name, [key for key in keys if key not in offline], [])
+            yield LedgerBatch(name, [key for key in keys if key not in offline], [])
 
 
-def read_ledgers(repo: Repository, lease: Lease, ledgers: Ledgers, began: datetime, repair: bool) -> None:
+def read_ledgers(repo: Repository, lease: Lease, ledgers: LedgerBatch, began: datetime, repair: bool) -> None:
+    """Check a batch against its checksums. Raise `Wait` while any of its objects is being recalled."""
     store, hours, offline = repo.stores[ledgers.store], repo.policy.tape_timeout_hours, []
     for key in ledgers.keys:
         lease.advance()

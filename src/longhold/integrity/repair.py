@@ -1,4 +1,4 @@
-"""Mend a pack's bad copies: from a good one or, if there is none, from the good files of each."""
+"""Repair the bad copies of a pack from a good copy or, if there is none, from the good files of each copy."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -22,14 +22,14 @@ from longhold.tiering import replication
 from longhold.util.clock import now
 from longhold.util.names import count, show
 
-_NAMED = 100
+_MAX_NAMED = 100
 
 
 def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
-    """Copies in bundles are left to `repair_bundled`, which gathers them."""
+    """Repair the pack's copies, except those in bundles, which `repair_bundled` writes together."""
     findings = []
-    for copy in _bad(repo, stored):
-        if not _has_good(repo, stored):
+    for copy in _bad_copies(repo, stored):
+        if not _has_good_copy(repo, stored):
             break
         if copy.store in repo.policy.cache and copy.state == "missing":
             with lease.transaction() as tx:
@@ -39,21 +39,23 @@ def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
             identity.check(repo, repo.stores[copy.store])
             if not replication.copy(repo, lease, copy.store, [stored]):
                 findings.append(_repaired(stored, copy.store))
-    if _bad(repo, stored) and not _has_good(repo, stored):
-        # A mark may be out of date, or stand for a whole bundle.
+    if _bad_copies(repo, stored) and not _has_good_copy(repo, stored):
+        # Read every copy first. A mark may be out of date, or come from damage elsewhere in a bundle.
         for copy in repo.locate(stored.number)[1]:
             if not _was_read(repo, lease, stored, copy):
                 require_online(stored, repo.stores[copy.store])
                 verify_copy(repo, stored, repo.stores[copy.store], lambda _: lease.advance())
-        return findings + (repair if _has_good(repo, stored) else _merge)(repo, lease, stored)
+        return findings + (repair if _has_good_copy(repo, stored) else _merge)(repo, lease, stored)
     return findings
 
 
 def repair_bundled(repo: Repository, lease: Lease, name: str, holding_id: int | None) -> list[Finding]:
     def is_bad(stored: StoredPack) -> bool:
-        return any(copy.store == name for copy in _bad(repo, stored))
+        return any(copy.store == name for copy in _bad_copies(repo, stored))
 
-    wanted = [one for one in damaged(repo, holding_id) if is_bad(one) and _has_good(repo, one)]
+    wanted = [
+        stored for stored in damaged(repo, holding_id) if is_bad(stored) and _has_good_copy(repo, stored)
+    ]
     replication.copy_all(repo, lease, name, wanted)
     return [_repaired(stored, name) for stored in wanted if not is_bad(stored)]
 
@@ -65,17 +67,17 @@ def damaged(repo: Repository, holding_id: int | None) -> Iterator[StoredPack]:
     return (stored for stored in found if holding_id in (None, stored.holding_id))
 
 
-def _bad(repo: Repository, stored: StoredPack) -> list[Copy]:
+def _bad_copies(repo: Repository, stored: StoredPack) -> list[Copy]:
     copies = repo.locate(stored.number)[1]
     return [copy for copy in copies if copy.state in BAD_STATES and copy.store in repo.policy.stores]
 
 
-def _has_good(repo: Repository, stored: StoredPack) -> bool:
+def _has_good_copy(repo: Repository, stored: StoredPack) -> bool:
     return any(copy.state == "good" for copy in repo.locate(stored.number)[1])
 
 
 def _was_read(repo: Repository, lease: Lease, stored: StoredPack, copy: Copy) -> bool:
-    """By this job, so that it does not recall one tape after the other without end."""
+    """Return whether this job has read the copy already. Otherwise it would recall tapes without end."""
     with repo.catalog.reading() as tx:
         job = jobs.get(tx, lease.job_id)
         read = check_times.last_checks(tx, stored.number).get(copy.store, (0, 0))[1]
@@ -83,8 +85,12 @@ def _was_read(repo: Repository, lease: Lease, stored: StoredPack, copy: Copy) ->
 
 
 def _merge(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
+    """Write a successor from the good files of each copy.
+
+    If a file is lost, record that and salvage the rest.
+    """
     with repo.catalog.reading() as tx:
-        if repacks.standing_of(tx, stored.number).replaces:
+        if repacks.status_of(tx, stored.number).replaces:
             return []  # A successor that has not taken over is given up, and made again.
     try:
         if not repack(repo, lease, stored):
@@ -99,8 +105,8 @@ def _merge(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
 
 
 def _salvage(repo: Repository, lease: Lease, stored: StoredPack) -> Iterator[Finding]:
-    """A lost file must not keep the other files of its pack from being repaired."""
-    for copy in _bad(repo, stored):
+    """Give each bad copy the intact files of the others, although some file of the pack is lost."""
+    for copy in _bad_copies(repo, stored):
         if packs.could_gain(repo.locate(stored.number)[1], copy.store):
             identity.check(repo, repo.stores[copy.store])
             PackCopier(repo, lease, stored, repo.stores[copy.store]).salvage()
@@ -118,11 +124,11 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
                 yield entry
 
     rest = lost()
-    names = [show(entry.path) for entry in islice(rest, _NAMED)]
+    names = [show(entry.path) for entry in islice(rest, _MAX_NAMED)]
     number = len(names) + sum(1 for _ in rest)
     if not number and any(copy.state == "unreadable" for copy in copies):
         return  # The read error may pass, so later repairs try again.
-    more = f", and {number - _NAMED:,} more" if number > _NAMED else ""
+    more = f", and {number - _MAX_NAMED:,} more" if number > _MAX_NAMED else ""
     detail = (
         f"{count(number, 'file')} lost: {', '.join(names)}{more}" if number else f"no file is lost, but {why}"
     )

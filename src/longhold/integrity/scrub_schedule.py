@@ -15,16 +15,16 @@ from longhold.integrity.repair import damaged
 from longhold.repository import Repository
 from longhold.util.clock import latest_present
 
-# So that a run which is short of time has not queued millions.
-_MAX_TURNS = 50_000
+# This limit keeps a run with a short time budget from queueing millions of tasks.
+_MAX_CHECKS = 50_000
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class VerifyRequest(Struct):
     holding_id: int | None
     repair: bool = False
-    recall: bool = False  # Read what is offline, too.
-    only_due: bool = False  # By the intervals of the settings, for recalls too.
+    recall: bool = False  # Also read the copies that are offline.
+    only_due: bool = False  # Check and recall only what is due by the intervals in the settings.
     only_damaged: bool = False
     max_bytes: int | None = None
     max_seconds: float | None = None
@@ -43,7 +43,7 @@ class ScheduledCheck(NamedTuple):
 
 
 class ScrubSchedule:
-    """`is_cut` tells afterwards whether the budget has left any out."""
+    """Yields the checks of one verify. Afterwards `is_cut` says whether the budget has left any out."""
 
     def __init__(
         self,
@@ -88,32 +88,36 @@ class ScrubSchedule:
             *(self._waiting(name, "checked", self._settings.days_of(name)) for name in self._stores)
         )
         size, recalled = 0, set()
-        for place, one in enumerate(waiting):
-            if place == _MAX_TURNS or size >= (request.max_bytes or float("inf")):
+        for place, copy in enumerate(waiting):
+            if place == _MAX_CHECKS or size >= (request.max_bytes or float("inf")):
                 self.is_cut = True
                 return
             # A job recalls a pack from one store at a time.
-            if one.pack in recalls or (one.store in tapes and one.pack in recalled):
+            if copy.pack in recalls or (copy.store in tapes and copy.pack in recalled):
                 continue
-            if recall := request.recall and one.store in tapes:
-                recalled.add(one.pack)
-            size += (cost := one.size if recall or one.store not in tapes else 0)
-            yield ScheduledCheck(one.pack, [one.store], recall, cost)
+            if recall := request.recall and copy.store in tapes:
+                recalled.add(copy.pack)
+            size += (cost := copy.size if recall or copy.store not in tapes else 0)
+            yield ScheduledCheck(copy.pack, [copy.store], recall, cost)
 
     def _recalls(self, tapes: list[str]) -> Iterator[tuple[int, ScheduledCheck]]:
         size = 0
-        for one in heapq.merge(
+        for copy in heapq.merge(
             *(self._waiting(name, "read_back", self._settings.recall_days) for name in tapes)
         ):
             if size >= self._settings.recall_bytes:
                 return
-            size += one.size
-            yield one.pack, ScheduledCheck(one.pack, [one.store], True, one.size)
+            size += copy.size
+            yield copy.pack, ScheduledCheck(copy.pack, [copy.store], True, copy.size)
 
     def _waiting(self, store: str, measure: Measure, days: float) -> Iterator[Waiting]:
-        """A time in the future comes from a wrong clock and proves no check, so those copies come first."""
+        """Yield the copies that are due, the longest waiting first.
+
+        A time in the future comes from a wrong clock and proves no check, so those copies come before all
+        others.
+        """
         future = Waiting(clock(latest_present()), 0, store, 0)
-        yield from (one._replace(since=0) for one in self._between(store, measure, future, _END_OF_TIME))
+        yield from (copy._replace(since=0) for copy in self._between(store, measure, future, _END_OF_TIME))
         before = self._began - timedelta(days=days * self._request.only_due)
         yield from self._between(store, measure, None, before)
 

@@ -19,7 +19,7 @@ from longhold.integrity.damage_findings import (
     missing_copies,
 )
 from longhold.integrity.inventory import StoreInventory
-from longhold.integrity.ledger_check import Ledgers, ask_for_ledgers, read_ledgers
+from longhold.integrity.ledger_check import LedgerBatch, plan_ledger_checks, read_ledgers
 from longhold.integrity.repair import damaged, repair, repair_bundled
 from longhold.integrity.scrub_schedule import ScheduledCheck, ScrubSchedule, VerifyRequest
 from longhold.jobs.lease import Lease
@@ -33,22 +33,22 @@ from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
 from longhold.tiering import replication
-from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
 
 _CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
-_Task = ScheduledCheck | Ledgers
+_Task = ScheduledCheck | LedgerBatch
 
 
 class _Context(Struct):
     request: VerifyRequest
     began: datetime
-    stores: list[str]  # Those that were up.
+    stores: list[str]  # The stores that were up when the job was planned.
 
 
-class Verify(Recalling):
+class Verify(RecallingJob):
     def __init__(self, repo: Repository, settings: AuditSettings) -> None:
         super().__init__(repo)
         self._settings = settings
@@ -59,40 +59,42 @@ class Verify(Recalling):
         with lease.transaction() as tx:
             jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(context))
         schedule = ScrubSchedule(self._repo, self._settings, context.request, context.stores, context.began)
-        for turns in batched(schedule, 100):
-            lease.report(Tally(planned_size=sum(turn.size for turn in turns)), work=turns)
+        for checks in batched(schedule, 100):
+            lease.report(Tally(planned_size=sum(check.size for check in checks)), work=checks)
         for name in filter(self._repo.takes_bundles, context.stores):
             lease.report(
-                Tally(), work=list(ask_for_ledgers(self._repo, self._settings, context.request, name))
+                Tally(), work=list(plan_ledger_checks(self._repo, self._settings, context.request, name))
             )
         lease.complete(Tally(), [_CUT] * schedule.is_cut)
 
     def work(self, lease: Lease) -> None:
-        context, turn = lease.context(_Context), lease.payload(_Task)  # type: ignore[var-annotated, arg-type]
-        if isinstance(turn, Ledgers):
-            read_ledgers(self._repo, lease, turn, context.began, context.request.repair)
+        context, check = lease.context(_Context), lease.payload(_Task)  # type: ignore[var-annotated, arg-type]
+        if isinstance(check, LedgerBatch):
+            read_ledgers(self._repo, lease, check, context.began, context.request.repair)
         else:
-            self._take_turn(lease, context, turn)
+            self._check_pack(lease, context, check)
 
-    def _take_turn(self, lease: Lease, context: _Context, turn: ScheduledCheck) -> None:
-        if self._is_out_of_time(lease, context, turn):
+    def _check_pack(self, lease: Lease, context: _Context, check: ScheduledCheck) -> None:
+        if self._is_out_of_time(lease, context, check):
             return
-        stored, tally = self._repo.locate(turn.pack)[0], Tally()
+        stored, tally = self._repo.locate(check.pack)[0], Tally()
         assert stored
         with awaiting_tape(self._repo, lease):
-            for name in turn.stores:
+            for name in check.stores:
                 with _reporting_outage(lease):
-                    tally += self._check(lease, context, stored, name, turn.recall)
-            findings = list(self._faults(stored, turn.stores, "note" if context.request.repair else "failed"))
+                    tally += self._check(lease, context, stored, name, check.recall)
+            findings = list(
+                self._faults(stored, check.stores, "note" if context.request.repair else "failed")
+            )
             if context.request.repair and findings:
                 findings += self._repair(lease, stored)
         if why := shared_file(self._repo, stored, self._repo.order):
             findings.append(Finding("failed", "shared-file", None, f"pack {stored.pack.id}: {why}"))
-        if not turn.stores:
+        if not check.stores:
             findings.append(
                 Finding("failed", "no-copy", None, f"no store in the settings has pack {stored.pack.id}")
             )
-        let_go(self._repo, lease, turn.pack)
+        release_packs(self._repo, lease, check.pack)
         lease.complete(tally, findings)
 
     def finish(self, lease: Lease) -> None:
@@ -104,11 +106,13 @@ class Verify(Recalling):
                 repo.stores[name].require_up()
                 up.append(name)
         for name in () if request.only_damaged else up:
-            stock = StoreInventory(repo, lease, repo.stores[name], request.repair)
+            inventory = StoreInventory(repo, lease, repo.stores[name], request.repair)
             days = self._settings.days_of(name) * request.only_due
             is_in_part = request.is_in_part and not request.holding_id
             with _reporting_outage(lease):
-                _report(lease, stock.in_part(days) if is_in_part else stock.in_full(request.holding_id))
+                _report(
+                    lease, inventory.in_part(days) if is_in_part else inventory.in_full(request.holding_id)
+                )
         if request.repair:
             with awaiting_tape(repo, lease):
                 self._finish_repairs(lease, request, collector, up)
@@ -116,14 +120,18 @@ class Verify(Recalling):
             newest = journal.last_number(tx)
         if not request.read_only:
             check_events.record_checks(repo, lease)
-        let_go(repo, lease)
+        release_packs(repo, lease)
         _report(lease, self._what_is_left(request))
         if not lease.task.role or not (request.only_due or request.only_damaged):
             # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
             _report(lease, missing_copies(repo, request.holding_id, newest))
 
     def _stores_up(self, lease: Lease, request: VerifyRequest) -> Iterator[str]:
-        """A catalog that is behind a store must not repair it, or add records."""
+        """Yield the stores that can be checked.
+
+        Raise if a store is ahead of the catalog, because such a catalog must neither repair it nor add
+        records.
+        """
         for name in self._repo.order:
             with self._repo.catalog.reading() as tx:
                 if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
@@ -132,17 +140,20 @@ class Verify(Recalling):
                 try:
                     identity.check(self._repo, self._repo.stores[name])
                 except StoreAhead:
-                    if not request.read_only:  # Its catalog is a copy, and a server may have written since.
+                    if not request.read_only:  # A read-only run has a snapshot of the catalog, which may lag.
                         raise
                 yield name
 
-    def _is_out_of_time(self, lease: Lease, context: _Context, turn: ScheduledCheck) -> bool:
-        """What is being recalled is read however long that takes."""
+    def _is_out_of_time(self, lease: Lease, context: _Context, check: ScheduledCheck) -> bool:
+        """Return whether the time budget is spent, and if so drop the tasks that have not started.
+
+        A pack that is being recalled is still read, however long that takes.
+        """
         seconds = context.request.max_seconds
         if not seconds or now() < context.began + timedelta(seconds=seconds):
             return False
         with lease.transaction() as tx:
-            if recalls.get(tx, lease.job_id, turn.pack):
+            if recalls.get(tx, lease.job_id, check.pack):
                 return False
             tasks.remove_unstarted(tx, lease.job_id)
             if not jobs.has_finding(tx, lease.job_id, _CUT.code):
@@ -150,7 +161,7 @@ class Verify(Recalling):
         return True
 
     def _check(self, lease: Lease, context: _Context, stored: StoredPack, name: str, recall: bool) -> Tally:
-        """Not again if the task has waited for tape since."""
+        """Check one copy, unless this job has already done so before the task waited for tape."""
         store, began = self._repo.stores[name], clock(context.began)
         with self._repo.catalog.reading() as tx:
             if not (times := check_times.last_checks(tx, stored.number).get(name)):
@@ -163,8 +174,8 @@ class Verify(Recalling):
             copy, method = check_copy(self._repo, stored, store, lambda size: lease.advance(size=size))
             with lease.transaction() as tx:
                 if any(
-                    one.store == name and one.state != "obsolete"
-                    for one in packs.copies_of(tx, stored.number)
+                    known.store == name and known.state != "obsolete"
+                    for known in packs.copies_of(tx, stored.number)
                 ):
                     is_known = packs.loss_of(tx, stored.number) is not None
                     outcome = method if copy.state == "good" else "known" if is_known else copy.state
@@ -179,10 +190,11 @@ class Verify(Recalling):
 
     def _repair(self, lease: Lease, stored: StoredPack) -> list[Finding]:
         findings, collector = [], PackCollector(self._repo, lease)
-        with collector.passing_over():
+        with collector.tolerating_store_errors():
             findings = repair(self._repo, lease, stored)
         return findings + [
-            Finding("note", "not-yet", None, f"its repair waits for {one}") for one in collector.obstacles
+            Finding("note", "not-yet", None, f"its repair waits for {blocker}")
+            for blocker in collector.blockers
         ]
 
     def _finish_repairs(
@@ -190,19 +202,22 @@ class Verify(Recalling):
     ) -> None:
         repo = self._repo
         for name in (name for name in up if name in repo.policy.stores):
-            with collector.passing_over():
+            with collector.tolerating_store_errors():
                 if repo.takes_bundles(name):
                     lease.report(Tally(), repair_bundled(repo, lease, name, request.holding_id))
-                    replication.bring_records(repo, lease, name, flush=False)
+                    replication.send_records(repo, lease, name, flush=False)
                 elif not request.is_in_part:
-                    identity.mend(repo, repo.stores[name])
+                    identity.restore_identity_files(repo, repo.stores[name])
         with repo.catalog.reading() as tx:
             has_successors = bool(repacks.successors(tx, 1))
         if has_successors:
             collector.run()
         lease.report(
             Tally(),
-            [Finding("note", "not-yet", None, f"a repair waits for {one}") for one in collector.obstacles],
+            [
+                Finding("note", "not-yet", None, f"a repair waits for {blocker}")
+                for blocker in collector.blockers
+            ],
         )
 
     def _what_is_left(self, request: VerifyRequest) -> Iterator[Finding]:
@@ -219,7 +234,7 @@ class Verify(Recalling):
 
 @contextmanager
 def _reporting_outage(lease: Lease) -> Iterator[None]:
-    """A store that cannot be asked now is a finding. It is no damage, and the other checks go on."""
+    """Turn a store's outage into a finding. It is not damage, and the other checks continue."""
     try:
         yield
     except OnTape:
@@ -229,5 +244,5 @@ def _reporting_outage(lease: Lease) -> Iterator[None]:
 
 
 def _report(lease: Lease, findings: Iterator[Finding]) -> None:
-    for some in batched(findings, 1000):
-        lease.report(Tally(), some)
+    for batch in batched(findings, 1000):
+        lease.report(Tally(), batch)

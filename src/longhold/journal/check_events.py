@@ -1,4 +1,4 @@
-"""Checks and repairs as PREMIS events."""
+"""Record the results of checks and repairs as PREMIS events, and list a holding's events."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,15 +32,14 @@ _EVENTS = {
 
 
 def record_checks(repo: Repository, lease: Lease) -> None:
-    """One event for a holding's packs that fared alike in a store, in whichever job."""
+    """Commit the results that any job has noted, as one event for each holding, store and outcome."""
     with lease.transaction() as tx:
-        for some in batched(sorted(events.take_checks(tx), key=attrgetter("time")), 5000):
-            records.commit(tx, EventsAdded([(one.holding_id, _event(one)) for one in some]))
-    with suppress(
-        StoreError, StoreUnavailable, DiskFull
-    ):  # A store that takes no writes can still be checked.
+        for batch in batched(sorted(events.take_checks(tx), key=attrgetter("time")), 5000):
+            records.commit(tx, EventsAdded([(checked.holding_id, _event(checked)) for checked in batch]))
+    # A store that takes no writes can still be checked.
+    with suppress(StoreError, StoreUnavailable, DiskFull):
         records.store_owed(repo, repo.primary)
-    records.spread(repo)
+    records.store_in_other_stores(repo)
 
 
 def _event(checked: Checked) -> Event:

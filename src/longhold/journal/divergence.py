@@ -24,6 +24,7 @@ class Forked(CatalogMismatch):
 
 
 def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> None:
+    """Raise `StoreAhead` or `Forked` unless the store's records are a part of the catalog's history."""
     newest = newest_record(store, stored_up_to)
     # Read after the store, since another process may have committed and stored a record meanwhile.
     with repo.catalog.reading() as tx:
@@ -47,6 +48,7 @@ def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> N
 
 
 def refuse_fork(store: Store, number: int, body: bytes) -> None:
+    """Raise `Forked` if the store has a valid record with this number that differs from `body`."""
     if (theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE)) != body:
         with suppress(Damaged):  # `verify` reports a damaged record.
             decode_record(theirs)
@@ -66,12 +68,16 @@ def _compare(repo: Repository, store: Store, number: int) -> None:
 
 
 def newest_record(store: Store, after: int) -> int:
+    """Return the highest record number in the store after `after`, or 0 if there is none."""
     numbers = (record_number_of(found.key) for found in store.list(RECORDS, after=record_key(after)))
     return max(filter(None, numbers), default=0)
 
 
 def _unknown_ledger(repo: Repository, store: Store, after: int) -> int | None:
-    """The last record of a ledger that this catalog did not write. Reading it would take a recall."""
+    """Return the last record number of a ledger that this catalog did not write.
+
+    Only the key is used, because to read the ledger would need a recall.
+    """
     for found in store.list(LEDGERS) if store.has_tape else ():
         if (last := last_record_of(found.key) or 0) > after:
             with repo.catalog.reading() as tx:

@@ -1,4 +1,4 @@
-"""Bring the records of a committed change to a store, and say truly whether that has worked.
+"""Write the records of a committed change to a store, and report accurately whether that has worked.
 
 A change takes effect when the catalog commits it. It is durable once any store has its record.
 """
@@ -15,7 +15,7 @@ from longhold.errors import (
     RecordNotStored,
     with_code,
 )
-from longhold.journal.records import spread, store_owed
+from longhold.journal.records import store_in_other_stores, store_owed
 from longhold.model import Finding
 from longhold.repository import Repository
 
@@ -23,23 +23,23 @@ T = TypeVar("T")
 
 
 def record(repo: Repository, change: Callable[[Transaction], T]) -> T:
-    """Commit a change that is no job, and store its records. Returns what `change` returns.
+    """Commit a change that is made outside a job, store its records, and return what `change` returns.
 
     Any error other than `RecordNotStored` and `OutcomeUnknown` means that nothing was changed.
     """
     result, number = _commit(repo, change)
     try:
         if not _store(repo, number):
-            spread(repo)
+            store_in_other_stores(repo)
     except LongholdError as cause:
         raise RecordNotStored(RecordNotStored.describe(str(cause)), result) from cause
     return result
 
 
 def store_records(repo: Repository) -> list[Finding]:
-    """For the end of a job. Returns a note if only another store than the first has taken the records.
+    """Store the records at the end of a job. Return a note if the first store does not have them yet.
 
-    If no store has them, the error is of the same kind as its cause, so a passing fault is tried again.
+    If no store has them, the error has the code of its cause, so that a temporary fault is retried.
     """
     with repo.catalog.reading() as tx:
         number = journal.last_number(tx)
@@ -57,7 +57,7 @@ def store_records(repo: Repository) -> list[Finding]:
 
 
 def _commit(repo: Repository, change: Callable[[Transaction], T]) -> tuple[T, int]:
-    """Also returns the number of the newest record."""
+    """Return the result of `change` and the number of the newest record."""
     newest: dict[int, bytes] | None = None
     try:
         with repo.catalog.writing(patient=True) as tx:
@@ -78,13 +78,13 @@ def _commit(repo: Repository, change: Callable[[Transaction], T]) -> tuple[T, in
 
 
 def _store(repo: Repository, number: int) -> LongholdError | None:
-    """Returns the first store's fault if another store has the record, and raises it if none has."""
+    """Store the records up to `number`. If the first store fails, return its error, or raise it if all do."""
     try:
         store_owed(repo, repo.primary)
     except CatalogMismatch:
         raise  # Another catalog writes to the first store. The other stores must not get a second history.
     except LongholdError as fault:
-        spread(repo)
+        store_in_other_stores(repo)
         with repo.catalog.reading() as tx:
             if all((journal.stored_up_to(tx, name) or 0) < number for name in repo.policy.stores):
                 raise

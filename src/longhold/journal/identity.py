@@ -1,4 +1,4 @@
-"""Make sure that catalog and store belong together before anything is written or swept."""
+"""Make sure that the catalog and a store belong together before anything is written or swept."""
 
 import threading
 import time
@@ -45,14 +45,14 @@ def prepare(repo: Repository, store: Store) -> None:
         archive_id = journal.archive_id(tx) or new_id()
         journal.set_archive_id(tx, archive_id)
     store.create()
-    introduce(store, archive_id)
+    write_identity_files(store, archive_id)
     check(repo, store)
     with repo.catalog.writing() as tx:
         journal.set_stored_up_to(tx, store.name, 0)
 
 
 def check_others(repo: Repository, store: Store) -> None:
-    """Raise if any other store has records that the catalog lacks. One that is down is passed over."""
+    """Raise if any other store has records that the catalog lacks. A store that is down is skipped."""
     for name in repo.order:
         if name != store.name and repo.not_asked_until.get(name, 0) <= time.monotonic():
             began, outcome = time.monotonic(), Future[None]()
@@ -74,7 +74,8 @@ def _check_other(repo: Repository, store: Store, outcome: Future[None]) -> None:
     outcome.set_result(None)
 
 
-def introduce(store: Store, archive_id: str) -> None:
+def write_identity_files(store: Store, archive_id: str) -> None:
+    """Write the store's README and `archive.json`, unless they are there."""
     identity = msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n"
     marks = [(f"{MARKS}/{archive_id}", identity)] if store.has_tape else []
     for key, content in (*marks, (README_KEY, readme()), (IDENTITY_KEY, identity)):
@@ -82,12 +83,12 @@ def introduce(store: Store, archive_id: str) -> None:
             store.write(key, [content], len(content))
 
 
-def mend(repo: Repository, store: Store) -> None:
-    """Write the store's own two files again, if they are lost."""
+def restore_identity_files(repo: Repository, store: Store) -> None:
+    """Write the store's README and `archive.json` again if they are lost."""
     with repo.catalog.reading() as tx:
         archive_id = journal.archive_id(tx)
     assert archive_id
-    introduce(store, archive_id)
+    write_identity_files(store, archive_id)
 
 
 def check(repo: Repository, store: Store) -> None:
@@ -127,7 +128,7 @@ def check(repo: Repository, store: Store) -> None:
 
 
 def archive_id_of(store: Store) -> str | None:
-    """From `archive.json` or, should that be lost, from the first record that can be read."""
+    """Return the archive's id from `archive.json` or, if that is lost, from the first readable record."""
     for mark in store.list(MARKS) if store.has_tape else ():
         return mark.key.removeprefix(f"{MARKS}/")
     with suppress(ObjectMissing, msgspec.DecodeError, UnicodeDecodeError):

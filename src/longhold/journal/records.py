@@ -1,4 +1,4 @@
-"""Commit records to the catalog, and bring them to the stores."""
+"""Commit records to the catalog, and write them to the stores."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -22,7 +22,10 @@ from longhold.util.iterate import batched
 def commit(
     tx: Transaction, change: Change, listed: Sequence[Entry] = (), time: datetime | None = None
 ) -> int:
-    """Give the change the next number and apply it. The stores are owed its record from then on."""
+    """Give the change the next record number, apply it, and return that number.
+
+    The record is only in the catalog until `store_owed` writes it to a store.
+    """
     archive_id = journal.archive_id(tx)
     assert archive_id, "no store was prepared"
     record = Record(FORMAT_VERSION, archive_id, journal.last_number(tx) + 1, time or now(), change)
@@ -32,7 +35,10 @@ def commit(
 
 
 def store_owed(repo: Repository, store: Store) -> None:
-    """Any process may do this at any time. Records go in order, so a store never has a gap."""
+    """Write the records that the store lacks. Any process may call this at any time.
+
+    The records are written in order, so a store never has a gap.
+    """
     while True:
         with repo.catalog.reading() as tx:
             stored = journal.stored_up_to(tx, store.name)
@@ -47,8 +53,11 @@ def store_owed(repo: Repository, store: Store) -> None:
             journal.set_stored_up_to(tx, store.name, owed[-1][0])
 
 
-def spread(repo: Repository) -> None:
-    """To the other permanent stores that take records one by one. What fails is left to `migrate`."""
+def store_in_other_stores(repo: Repository) -> None:
+    """Write the new records to the other permanent stores that take no ledgers.
+
+    `migrate` retries failures.
+    """
     for name in repo.policy.copies:
         if name != repo.primary.name and not repo.takes_bundles(name):
             with suppress(LongholdError):
@@ -56,10 +65,10 @@ def spread(repo: Repository) -> None:
 
 
 def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> bool:
-    """Whether these records read back from an online store as the catalog has them."""
-    for some in batched(numbers, 200):
+    """Return whether these records read back from an online store exactly as the catalog has them."""
+    for batch in batched(numbers, 200):
         with repo.catalog.reading() as tx:
-            bodies = journal.bodies(tx, some)
+            bodies = journal.bodies(tx, batch)
         try:
             if any(
                 body and store.read_all(record_key(n), 0, len(body) + 1) != body for n, body in bodies.items()

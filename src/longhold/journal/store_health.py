@@ -1,4 +1,4 @@
-"""Ask stores whether they are well, without waiting for ever on one that hangs."""
+"""Check the health of stores, with a time limit for a store that hangs."""
 
 import threading
 import time
@@ -14,16 +14,16 @@ from longhold.journal import identity
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
-Probe = Callable[[], object]  # Raises unless all is well.
+Probe = Callable[[], object]  # Raises if it finds a fault.
 
 
 def for_ingest(repo: Repository) -> list[str]:
-    """The stores without which no ticket gets done."""
+    """Return the names of the stores that must be up for a deposit to finish."""
     return list(dict.fromkeys([repo.primary.name, *repo.policy.wait_for]))
 
 
 def probe_store(repo: Repository, store: Store) -> bool:
-    """Raises if it is down. False for one that is not in use yet."""
+    """Raise if the store is down. Return whether it is in use yet."""
     with repo.catalog.reading() as tx:
         is_in_use = journal.stored_up_to(tx, store.name) is not None
     if store.name in for_ingest(repo):
@@ -34,7 +34,10 @@ def probe_store(repo: Repository, store: Store) -> bool:
 
 
 def probe_writing(repo: Repository, store: Store, token: str = reservations.NO_LEASE) -> bool:
-    """A volume that was remounted after a fault still reads. This also sets a new store up."""
+    """Write and delete a test object, and set the store up if it is new.
+
+    A read is not enough, because a volume that was remounted read-only after a fault still reads.
+    """
     identity.prepare(repo, store)
     if store.has_tape:
         return True
@@ -57,7 +60,10 @@ class Prober:
         self._running: dict[str, Future[str | None]] = {}
 
     def faults(self, probes: Mapping[str, Probe]) -> dict[str, str | None]:
-        """They run together. One that still runs from an earlier call is late, and is not started again."""
+        """Run the probes in parallel, and return the fault of each, or None.
+
+        A probe that is still running from an earlier call is reported as late, and is not started again.
+        """
         started = {name for name in probes if name not in self._running or self._running[name].done()}
         for name in started:
             self._running[name] = Future()

@@ -1,7 +1,8 @@
 """Let successors take over, and remove the packs that they replace.
 
-A successor and its record reach every permanent store. Then a record retires the old pack, and reaches them
-too. Only then do the old copies go. So each store can be rebuilt from at every moment.
+First a successor and its record reach every permanent store. Then a record retires the old pack, and reaches
+those stores too. Only then are the old copies removed. So the catalog can be rebuilt from any store at any
+time.
 """
 
 from collections.abc import Iterator
@@ -25,16 +26,16 @@ from longhold.repository import Repository
 from longhold.tiering import bundling, replication
 from longhold.util.iterate import batched
 
-# These look entries up once, and read their packs later.
+# These jobs look entries up once, and read their packs later.
 _READERS = ("get", "retrieve", "stage", "diff")
 AT_ONCE = 5000
 
 
 class PackCollector:
-    """Does what can be done now. `obstacles` says what the rest waits for."""
+    """Does as much as is possible now. Afterwards `blockers` says what the rest is waiting for."""
 
     def __init__(self, repo: Repository, lease: Lease) -> None:
-        self.obstacles: dict[str, None] = {}
+        self.blockers: dict[str, None] = {}
         self._repo = repo
         self._lease = lease
         self._catalog = repo.catalog
@@ -43,45 +44,45 @@ class PackCollector:
         with self._catalog.reading() as tx:
             successors = repacks.successors(tx)
         if successors:
-            self._spread(successors)
+            self._replicate(successors)
             self._take_over(successors)
         self._remove_obsolete()
 
     @contextmanager
-    def passing_over(self) -> Iterator[None]:
-        """One store's trouble is an obstacle, and no failure."""
+    def tolerating_store_errors(self) -> Iterator[None]:
+        """Add a store's error in the block to `blockers`, so that it does not fail the job."""
         try:
             yield
         except OnTape:
             raise
         except (StoreUnavailable, StoreError, DiskFull, TapeTimeout) as error:
-            self.obstacles[f"a store ({error})"] = None
+            self.blockers[f"a store ({error})"] = None
 
-    def _spread(self, successors: list[RepackStatus]) -> None:
+    def _replicate(self, successors: list[RepackStatus]) -> None:
         repo = self._repo
         for name in repo.policy.copies:
-            with self.passing_over():
+            with self.tolerating_store_errors():
                 identity.prepare(repo, repo.stores[name])
                 bundling.confirm(repo, repo.stores[name])
                 with self._catalog.reading() as tx:
-                    lacking = packs.lacking(tx, (one.number for one in successors), name)
+                    lacking = packs.lacking(tx, (successor.number for successor in successors), name)
                 replication.copy_all(repo, self._lease, name, lacking)
                 bundling.confirm(repo, repo.stores[name])
-        self._bring_records(successors[-1].number)
+        self._send_records(successors[-1].number)
 
-    def _bring_records(self, number: int) -> int:
-        """Returns the number up to which every store has them."""
+    def _send_records(self, number: int) -> int:
+        """Send the records up to `number`, and return the number up to which every store has them."""
         repo, reached = self._repo, []
         for name in dict.fromkeys([repo.primary.name, *repo.policy.copies]):
             if self._stored_up_to(name) < number:
-                with self.passing_over():
+                with self.tolerating_store_errors():
                     identity.prepare(repo, repo.stores[name])
                     replication.refuse_overdue(
-                        repo, name, replication.bring_records(repo, self._lease, name, True)
+                        repo, name, replication.send_records(repo, self._lease, name, True)
                     )
             reached.append(self._stored_up_to(name))
             if reached[-1] < number:
-                self.obstacles[f"the store '{name}' to have the newest records"] = None
+                self.blockers[f"the store '{name}' to have the newest records"] = None
         return min(reached)
 
     def _stored_up_to(self, name: str) -> int:
@@ -91,29 +92,32 @@ class PackCollector:
     def _take_over(self, successors: list[RepackStatus]) -> None:
         by_holding = attrgetter("holding_id")
         for holding_id, group in groupby(sorted(successors, key=by_holding), by_holding):
-            for some in batched(group, AT_ONCE):
+            for batch in batched(group, AT_ONCE):
                 with self._lease.transaction(patient=True) as tx:
                     if moves := [
-                        move for one in some if (move := self._move_for(tx, holding_id, one.number))
+                        move
+                        for successor in batch
+                        if (move := self._move_for(tx, holding_id, successor.number))
                     ]:
                         records.commit(tx, PacksRetired(moves))
 
     def _move_for(self, tx: Transaction, holding_id: int, number: int) -> tuple[int, int | None] | None:
-        if not (old := repacks.standing_of(tx, number).replaces):
+        """Return the pack to retire and the pack that replaces it, or None if the successor must wait."""
+        if not (old := repacks.status_of(tx, number).replaces):
             return None
         good = {copy.store for copy in packs.copies_of(tx, number) if copy.state == "good"}
         if not good and not self._is_on_its_way(tx, number):
-            # It is given up and made again, unless it is all that is left.
+            # The successor has no good copy. It is given up and made again, unless the old pack is gone.
             is_all = all(copy.state == "missing" for copy in packs.copies_of(tx, old))
             return (old, number) if is_all else (number, None)
         for name in self._repo.policy.copies:
             if name not in good or (stored_up_to(tx, name) or 0) < number:
-                self.obstacles[f"the store '{name}' to have the new packs"] = None
+                self.blockers[f"the store '{name}' to have the new packs"] = None
                 return None
         # A put may have planned hard links to where a file lies now.
         holding = holdings.find(tx, holding_id)
         if holding and (job_id := writer_of(tx, holding.owner, holding.label, holding.door)):
-            self.obstacles[f"job {job_id}, which is writing to '{holding.label}'"] = None
+            self.blockers[f"job {job_id}, which is writing to '{holding.label}'"] = None
             return None
         return old, number
 
@@ -125,46 +129,51 @@ class PackCollector:
         while True:
             with self._catalog.reading() as tx:
                 page = packs.with_copies(tx, ["obsolete"], after)
-                standings = [repacks.standing_of(tx, stored.number) for stored in page]
+                statuses = [repacks.status_of(tx, stored.number) for stored in page]
             if not page:
                 return
-            everywhere = self._bring_records(max(one.retired or 0 for one in standings))
-            for stored, standing in zip(page, standings, strict=True):
+            everywhere = self._send_records(max(found.retired or 0 for found in statuses))
+            for stored, status in zip(page, statuses, strict=True):
                 self._lease.advance()
-                if standing.retired and standing.retired <= everywhere and self._may_go(standing):
+                if status.retired and status.retired <= everywhere and self._may_remove(status):
                     with self._lease.transaction() as tx:
                         self._discard(tx, stored)
             sweep(self._repo)
             after = page[-1].number
 
-    def _may_go(self, standing: RepackStatus) -> bool:
-        """It asks each permanent store for the successor, as the catalog would not notice a loss."""
-        assert standing.retired
+    def _may_remove(self, status: RepackStatus) -> bool:
+        """Return whether the copies of a retired pack may be removed.
+
+        Each permanent store is asked for the successor, because the catalog would not notice its loss.
+        """
+        assert status.retired
         with self._catalog.reading() as tx:
-            if job_id := jobs.running_before(tx, _READERS, standing.retired):
-                self.obstacles[f"job {job_id}, which may be reading the old packs"] = None
+            if job_id := jobs.running_before(tx, _READERS, status.retired):
+                self.blockers[f"job {job_id}, which may be reading the old packs"] = None
                 return False
-            number = repacks.in_place_of(tx, standing.origin)
+            number = repacks.in_place_of(tx, status.origin)
         if not number:
             return True
         successor, copies = self._repo.locate(number)
         assert successor
-        if number < standing.number:
-            return self._has_every_file(successor, copies)  # The successor that is to go was given up.
+        if number < status.number:
+            return self._has_every_file(successor, copies)  # The retired pack is an abandoned successor.
         wanted = set(self._repo.policy.copies)
-        good = [self._repo.stores[one.store] for one in copies if one.state == "good" and one.store in wanted]
-        with self.passing_over():
+        good = [
+            self._repo.stores[copy.store] for copy in copies if copy.state == "good" and copy.store in wanted
+        ]
+        with self.tolerating_store_errors():
             for store, state in check_before_removal(self._repo, successor, good, self._advance):
                 if state == "good":
                     wanted.remove(store.name)
         for name in sorted(wanted):
-            self.obstacles[f"the store '{name}' to have the new packs"] = None
+            self.blockers[f"the store '{name}' to have the new packs"] = None
         return not wanted
 
     def _has_every_file(self, stored: StoredPack, copies: list[Copy]) -> bool:
         found = []
         for copy in copies:
-            with self.passing_over():
+            with self.tolerating_store_errors():
                 found.append(verify_copy(self._repo, stored, self._repo.stores[copy.store], self._advance))
         lacking = [copy.damaged_offsets for copy in found if copy.state != "missing"]
         return bool(lacking) and not frozenset.intersection(*lacking)
@@ -173,11 +182,11 @@ class PackCollector:
         self._lease.advance()
 
     def _discard(self, tx: Transaction, stored: StoredPack) -> None:
-        """From every store, as a killed migration may have left a copy that the catalog does not know."""
+        """Discard the pack in every store, since a killed migrate may have left an unrecorded copy."""
         having = {copy.store for copy in packs.copies_of(tx, stored.number)}
         in_use = {name for name in self._repo.policy.stores if stored_up_to(tx, name) is not None}
         for name in sorted(having | in_use):
             if name in self._repo.stores:
                 bundling.discard_copy(tx, stored, name)
             else:
-                self.obstacles[f"the store '{name}', which the settings do not name"] = None
+                self.blockers[f"the store '{name}', which the settings do not name"] = None

@@ -37,7 +37,9 @@ def grace_left(
 ) -> list[timedelta | None]:
     """Return the time left for each deletion, or None where its grace period must start again."""
     found = timers.find(tx, [(deletion.id, deletion.due) for deletion in deletions])
-    return [_grace_left(tx, one, found.get((one.id, one.due)), is_unattended) for one in deletions]
+    return [
+        _grace_left(tx, pending, found.get((pending.id, pending.due)), is_unattended) for pending in deletions
+    ]
 
 
 def is_retention_over(tx: Transaction, holding_id: int, until: datetime) -> bool:
@@ -66,7 +68,7 @@ def _grace_left(
 
 
 def _was_clock_behind(tx: Transaction, deletion: Deletion, started: datetime) -> bool:
-    """Whether a record from before the deletion has a later time than the start of its grace period."""
+    """Return whether a record from before the deletion is dated after the start of its grace period."""
     earlier = journal.times_before(tx, deletion.id, _RECORDS_COMPARED)
     if started != deletion.time:
         # A record that is dated far ahead would otherwise start the period again after every reboot.

@@ -41,15 +41,15 @@ from longhold.packio.sweep import sweep
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling
-from longhold.tiering.recall import Recalling, let_go
+from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
 from longhold.util.names import count
 
 
-class Purge(Recalling):
-    """It finds its work in the catalog, so each run goes on where any earlier one stopped."""
+class Purge(RecallingJob):
+    """Finds its work in the catalog, so each run continues where any earlier run stopped."""
 
     def __init__(self, repo: Repository, queue: JobQueue) -> None:
         super().__init__(repo)
@@ -65,13 +65,13 @@ class Purge(Recalling):
             dirty = repacks.dirty(tx)
         by_holding = attrgetter("holding_id")
         for holding_id, group in groupby(sorted(dirty, key=by_holding), by_holding):
-            self._drop_unwanted(lease, holding_id, [one.number for one in group])
+            self._drop_unwanted(lease, holding_id, [status.number for status in group])
         with suppress(LongholdError):  # `finish` reports it. A second plan would not count the deletions.
             durability.store_records(repo)
         with awaiting_tape(repo, lease):  # A full store gets its room back before the repacks need some.
             PackCollector(repo, lease).run()
         with repo.catalog.reading() as tx:
-            work = [one.number for one in repacks.dirty(tx) if repacks.is_free(tx, one.number)]
+            work = [status.number for status in repacks.dirty(tx) if repacks.can_repack(tx, status.number)]
         lease.complete(Tally(), work=work)
 
     def work(self, lease: Lease) -> None:
@@ -84,7 +84,7 @@ class Purge(Recalling):
             done = None
             if not self._write_off(lease, stored):
                 findings = [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}")]
-        let_go(self._repo, lease, stored.number)
+        release_packs(self._repo, lease, stored.number)
         lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
 
     def finish(self, lease: Lease) -> None:
@@ -96,18 +96,18 @@ class Purge(Recalling):
         with awaiting_tape(repo, lease):
             collector.run()
             for name in filter(repo.takes_bundles, repo.policy.copies):
-                with collector.passing_over():
+                with collector.tolerating_store_errors():
                     if self._rebundle(lease, name):
-                        collector.obstacles[f"the store '{name}' to have new bundles on tape"] = None
+                        collector.blockers[f"the store '{name}' to have new bundles on tape"] = None
         for name in repo.online:
             with suppress(StoreUnavailable):  # The sweep reports a store that is down and has bytes to lose.
                 _discard_unfinished_copies(repo, repo.stores[name])
-        let_go(repo, lease)
+        release_packs(repo, lease)
         sweep(repo)
         with repo.catalog.reading() as tx:
             unswept = {name for name, _ in reservations.abandoned(tx)}
             kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
-        waits = [*collector.obstacles, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
+        waits = [*collector.blockers, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
         reasons = [f"some bytes stay until a later purge: it waits for {what}" for what in waits]
         if not reasons and job and not job.tally.failed and has_leftovers(repo):
             reasons.append("some bytes stay until the next purge")
@@ -117,7 +117,10 @@ class Purge(Recalling):
         lease.complete(Tally(), findings)
 
     def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
-        """A pack whose index is lost needs no successor once all its files are purged."""
+        """Retire a damaged pack with no successor if all its files are purged.
+
+        Return whether that was done.
+        """
         with lease.transaction(patient=True) as tx:
             holding_id, number = stored.holding_id, stored.number
             if repacks.has_unlisted(tx, holding_id) or repacks.is_wanted(tx, holding_id, number):
@@ -141,7 +144,10 @@ class Purge(Recalling):
             lease.report(Tally(removed=1, files=deletion.files))
 
     def _drop_unwanted(self, lease: Lease, holding_id: int, numbers: list[int]) -> None:
-        """No later version builds on the packs of a whole holding or AIP, so these need no successor."""
+        """Retire the packs of a whole holding or AIP.
+
+        No later version builds on them, so none needs a successor.
+        """
         with self._repo.catalog.reading() as tx:
             holding = holdings.find(tx, holding_id)
             is_gone = not holding and not deletions.pending_of(tx, holding_id)
@@ -149,41 +155,48 @@ class Purge(Recalling):
             if not is_gone and (not is_asset or repacks.has_unlisted(tx, holding_id)):
                 return
             wanted = repacks.referred_to(tx, holding_id)
-            standings = (repacks.standing_of(tx, number) for number in numbers)
-            unwanted = [one.number for one in standings if (one.replaces or one.number) not in wanted]
-        for some in batched(unwanted, AT_ONCE):
+            statuses = (repacks.status_of(tx, number) for number in numbers)
+            unwanted = [
+                status.number for status in statuses if (status.replaces or status.number) not in wanted
+            ]
+        for batch in batched(unwanted, AT_ONCE):
             with lease.transaction() as tx:
                 size = totals.read(tx)[totals.PACKS].size
-                records.commit(tx, PacksRetired([(number, None) for number in some]))
+                records.commit(tx, PacksRetired([(number, None) for number in batch]))
                 size -= totals.read(tx)[totals.PACKS].size
             lease.report(Tally(size=size))
 
     def _rebundle(self, lease: Lease, name: str) -> bool:
-        """Move what is still wanted out of the stale bundles. Returns whether any of those are left."""
+        """Move the packs that are still wanted out of the stale bundles.
+
+        Return whether any bundle is left.
+        """
         repo, store = self._repo, self._repo.stores[name]
         bundling.confirm(repo, store)
         with repo.catalog.reading() as tx:
-            inside = (number for one in _stale(tx, name) for number in tape.packs_in(tx, name, one))
+            inside = (number for bundle in _stale(tx, name) for number in tape.packs_in(tx, name, bundle))
             moving = [
-                one for one in tape.to_move(tx, name, inside) if not repacks.standing_of(tx, one).retired
+                number
+                for number in tape.to_move(tx, name, inside)
+                if not repacks.status_of(tx, number).retired
             ]
             wanted = list(filter(None, (packs.by_number(tx, number) for number in moving)))
-        for load in bundle_planner.filled(repo, wanted):
-            if left := bundling.write_bundle(repo, lease, store, load, moving=True):
+        for batch in bundle_planner.split_into_bundles(repo, wanted):
+            if left := bundling.write_bundle(repo, lease, store, batch, moving=True):
                 reason = (
                     f"a bundle in '{name}' stays, as it has {count(len(left), 'pack')} with no whole copy"
                 )
                 lease.report(Tally(), [Finding("failed", "not-purged", None, reason)])
-            let_go(repo, lease)
+            release_packs(repo, lease)
         bundling.confirm(repo, store)
         with lease.transaction() as tx:
-            for one in _stale(tx, name):
-                bundling.discard_if_empty(tx, name, one)
+            for bundle_id in _stale(tx, name):
+                bundling.discard_if_empty(tx, name, bundle_id)
             return bool(_stale(tx, name))
 
 
 def _discard_unfinished_copies(repo: Repository, store: Store) -> None:
-    """Those of retired packs. A catalog that was rebuilt or restored has no reservation for them."""
+    """Remove unfinished copies of retired packs. A rebuilt catalog has no reservations for them."""
     for key in list(store.unfinished()):
         with repo.catalog.reading() as tx:
             is_retired = repacks.retired_among(tx, packs.numbers_of(tx, [pack_id_of(key) or ""]).values())
@@ -206,7 +219,7 @@ def _due(repo: Repository) -> Iterator[Deletion]:
 
 
 def _grace_not_over(tx: Transaction, deletion: Deletion, is_unattended: bool) -> str | None:
-    """Say why a deletion that seems due still has time. Its grace period may start again here."""
+    """Return why a deletion that seems due still has time. This may start its grace period again."""
     (left,) = periods.grace_left(tx, [deletion], is_unattended)
     if left is None:
         periods.start_grace(tx, deletion, now())
@@ -230,7 +243,7 @@ def is_due(repo: Repository) -> bool:
 
 
 def has_leftovers(repo: Repository) -> bool:
-    """Whether any packs or bundles are yet to be replaced or removed."""
+    """Return whether any packs or bundles must still be replaced or removed."""
     with repo.catalog.reading() as tx:
         held = totals.read(tx)
         return (

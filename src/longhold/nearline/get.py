@@ -1,4 +1,4 @@
-"""The get job."""
+"""The get job: restore files from the archive into a folder."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -25,8 +25,8 @@ from longhold.packio.content import pack_of
 from longhold.packio.reader import PackReader
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.repository import Repository
-from longhold.tiering.recall import Recalling, let_go
-from longhold.tiering.tape_wait import announce, awaiting_tape, start_recall, wait_for_tape
+from longhold.tiering.recall import RecallingJob, release_packs
+from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_recall, wait_for_tape
 from longhold.util.names import is_within, show
 from longhold.util.spill import Spill
 
@@ -34,7 +34,7 @@ _KEPT = "the files belong to the service account, as files.chown is not set"
 
 
 class Choice(Struct, tag=True):
-    """Paths and patterns in one version, which the job looks up."""
+    """Paths and patterns in one version, which the job has yet to look up."""
 
     holding_id: int
     version: int
@@ -49,7 +49,7 @@ class GetRequest(Struct):
 
 
 class _Context(Struct):
-    placement: Placement  # For an account it is the whole file system, and entries have their destinations.
+    placement: Placement  # For an account this is "/", and each entry has its destination as its path.
     requester: Requester
     volumes: list[bytes]  # Folders whose file systems are written to.
 
@@ -61,7 +61,7 @@ class _Outline(Struct):
     requester: Requester
 
 
-class Get(Recalling):
+class Get(RecallingJob):
     def __init__(self, repo: Repository, settings: GetSettings, rights: Rights) -> None:
         super().__init__(repo)
         self._settings = settings
@@ -83,7 +83,7 @@ class Get(Recalling):
             )
             maker = DirectoryMaker(partial(_note_directories, lease), directories, source)
             for made, findings, batches, packs in plan_pages(source, maker, self._settings):
-                announce(self._repo, lease, packs)
+                declare_needed(self._repo, lease, packs)
                 lease.report(made + planned_for(batches), findings, batches)
         with lease.completing(Tally(), source.findings) as tx:
             if self._repo.has_tape:
@@ -103,7 +103,7 @@ class Get(Recalling):
             lease.complete(*deliver(delivery, batch, read, lease.advance))
 
     def finish(self, lease: Lease) -> None:
-        let_go(self._repo, lease)
+        release_packs(self._repo, lease)
         context = lease.context(_Context)
         access = self._rights.of(context.requester, bool(lease.task.role))
         with access.file_ops(Directories, lease.advance, context.placement, False) as directories:
@@ -159,7 +159,7 @@ def _note_directories(lease: Lease, wanted: list[Entry]) -> None:
 
 
 def _adopt_directories(tx: Transaction, job_id: int, request: GetRequest) -> None:
-    """Those that an unfinished get made in the same place, and never gave their modes."""
+    """Take over the directories that an unfinished get made in the same place, to give them their modes."""
     ours = request.placement.directory, request.placement.base, request.requester
     for other, body in jobs.cut_short(tx, "get", jobs.owner_of(tx, job_id)):
         theirs = msgspec.msgpack.decode(body, type=_Outline)

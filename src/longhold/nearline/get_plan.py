@@ -20,11 +20,11 @@ class GetPlanPage(NamedTuple):
     made: Tally
     findings: list[Finding]
     batches: list[list[Entry]]
-    packs: set[int]  # That are first heard of, or may be.
+    packs: set[int]  # The packs that the page's files are in. Earlier pages may have named some too.
 
 
 def plan_pages(source: Source, maker: DirectoryMaker, limits: GetSettings) -> Iterator[GetPlanPage]:
-    """The last findings stay with the source."""
+    """Yield the plan in pages. Findings that come after the last page stay in `source.findings`."""
     with Spill() as shared:
         for page in batched(source, 2 * PAGE):
             made, findings = maker.make_for(page)
@@ -46,9 +46,9 @@ def _names_together(shared: Spill) -> Iterator[list[Entry]]:
 def _batches(
     files: Iterable[list[Entry]], limits: GetSettings, in_order: bool = False
 ) -> Iterator[list[Entry]]:
-    """Each batch is of links, or of files from one pack. The names of one file stay together.
+    """Yield batches, each of links or of files from one pack. The names of one file stay together.
 
-    If `files` come `in_order` of their packs, only one batch is held at a time.
+    If the files come `in_order` of their packs, only one batch is held in memory at a time.
     """
     filling: dict[int, list[Entry]] = defaultdict(list)
     sizes: dict[int, int] = defaultdict(int)

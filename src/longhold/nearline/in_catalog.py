@@ -1,19 +1,19 @@
-"""A version of a holding in this catalog."""
+"""A version of a holding, read directly from the catalog and the stores."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 from longhold.catalog import changed_files, entries, holdings, repacks
+from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.lifecycle.labels import find_version
 from longhold.model import Consumer, Entry, Holding, Version
-from longhold.nearline.archived import Archived, Listing, Safety
+from longhold.nearline.archived import Archived, Listing, Safety, unfinished
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.find import at_paths
-from longhold.nearline.safety import SafetyCheck
 from longhold.nearline.selection import Selection, select, selected
 from longhold.packio import streaming
-from longhold.packio.content import content_of
+from longhold.packio.content import ContentRef, content_of
 from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
@@ -51,7 +51,7 @@ class InCatalog(Archived):
         return Listing(self.holding, self.version, selection.findings, entries)
 
     def can_lean_on(self, entry: Entry) -> bool:
-        return self._checker.can_lean_on(entry)
+        return self._checker.can_restore(entry)
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         with self._catalog.writing() as tx:
@@ -88,7 +88,7 @@ class InCatalog(Archived):
 
 
 class NewestAcrossHoldings(InCatalog):
-    """Hides a file if one of the holdings `rivals` has a newer one at its path, so that it is put again."""
+    """Hides a file if one of the `rivals` has a newer file at its path, so that a put stores it again."""
 
     def __init__(
         self, repo: Repository, holding: Holding, checker: CopyChecker, rivals: Sequence[int]
@@ -106,3 +106,56 @@ class NewestAcrossHoldings(InCatalog):
                     if repacks.origin_of(tx, theirs.pack) > repacks.origin_of(tx, ours.pack):
                         del known[path]
         return known
+
+
+class SafetyCheck:
+    """Says why any entry could not be restored from each store in which the policy wants a copy."""
+
+    def __init__(
+        self, repo: Repository, newest: Version, read_back: bool, advance: Callable[[int], None]
+    ) -> None:
+        self._repo = repo
+        self._newest = newest
+        self._read_back = read_back
+        self._advance = advance
+        self._checker = CopyChecker(repo, indexes=read_back)
+
+    def __call__(self, entries: list[Entry]) -> dict[bytes, str]:
+        unsafe = {entry.path: why for entry in entries if (why := self._reason_against(entry))}
+        files = [entry for entry in entries if entry.has_content and entry.path not in unsafe]
+        lost = self._lost(files) if self._read_back else {}
+        return unsafe | {file.path: why for file in files if lost and (why := lost.get(content_of(file)))}
+
+    def _reason_against(self, entry: Entry) -> str | None:
+        if why := unfinished(self._newest, entry):
+            return why
+        having = self._checker.stores_holding(entry)
+        for store in self._repo.policy.copies:
+            if store in self._checker.stores_down:
+                return f"the store '{store}' is down"
+            if store not in having:
+                advice = (
+                    "a server makes it by itself, and so does `longhold migrate`"
+                    if having
+                    else "put it again"
+                )
+                return f"the store '{store}' has no good copy; {advice}"
+            if not self._checker.has_records(store, entry):
+                return (
+                    f"the store '{store}' lacks some of the holding's records; `longhold migrate` stores "
+                    "new ones, and `longhold verify --repair` replaces damaged ones"
+                )
+            if self._repo.stores[store].has_tape and not self._checker.is_on_tape(store, entry):
+                return f"the store '{store}' has not brought it to tape yet"
+        return self._checker.shared_file(entry)
+
+    def _lost(self, files: list[Entry]) -> dict[ContentRef, str]:
+        """Read the files from each copy, since the user may be about to remove the originals."""
+        lost: dict[ContentRef, str] = {}
+        reader = PackReader(self._repo)
+        advice = "`longhold verify --repair` repairs it, or says what else to do"
+        for store in self._repo.policy.copies:
+            for ref, error in reader.check_files(files, self._repo.stores[store], self._advance).items():
+                if not isinstance(error, Offline):  # An offline copy has been checked without a recall.
+                    lost[ref] = str(error) if isinstance(error, StoreUnavailable) else f"{error}; {advice}"
+        return lost

@@ -1,4 +1,4 @@
-"""The put job."""
+"""The put job: store files as a new version of a holding."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -38,13 +38,13 @@ from longhold.packio.builder import PackBuilder, new_pack
 from longhold.packio.sweep import sweep
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.repository import Repository
-from longhold.tiering.recall import Recalling
+from longhold.tiering.recall import RecallingJob
 from longhold.tiering.replication import await_copies
 from longhold.tiering.tape_wait import awaiting_tape
 
 
 class PutRequest(Struct):
-    """The paths themselves are in the job's pages."""
+    """The options of a put. Its paths are stored separately, in the job's pages."""
 
     label: str
     owner: str
@@ -55,11 +55,11 @@ class PutRequest(Struct):
     snapshot: bool
     verify: bool
     requester: Requester
-    holding: str | None = None  # Its uid, if the put is for a holding that was there.
+    holding: str | None = None  # The holding's uid, if it existed when the put was requested.
     reference: str | None = None
     warnings: list[Finding] = []
-    rivals: list[int] = []  # Holdings among which a get takes the newest of each path.
-    insists_on_group: bool = False  # A holding that is there must have this group.
+    rivals: list[int] = []  # Other holdings from which a get may take a newer file at the same path.
+    insists_on_group: bool = False  # An existing holding must belong to `group`.
     rehash: bool = False
 
 
@@ -68,7 +68,7 @@ class Destination(Struct):
     version: VersionHead
 
 
-class Put(Recalling):
+class Put(RecallingJob):
     def __init__(self, repo: Repository, queue: JobQueue, settings: Settings, rights: Rights) -> None:
         super().__init__(repo)
         self._queue = queue
@@ -84,22 +84,22 @@ class Put(Recalling):
             destination = self.settle(lease, request, holding, extent_of(survey, roots))
             checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
             newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
-            scheme = PutOptions(
+            options = PutOptions(
                 request.excludes, access.marks, self._max_file_bytes, request.snapshot, request.rehash
             )
-            planner = Planner(newest, survey, roots, destination.version, scheme)
+            planner = Planner(newest, survey, roots, destination.version, options)
             planner.findings += request.warnings
             batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))
             if self.has_quota(group := destination.holding.group):
                 batches = after_claiming(batches, partial(claim_room, lease, group))
-            for some in batches:
-                lease.report(planned_for(some), work=some)
+            for batch_group in batches:
+                lease.report(planned_for(batch_group), work=batch_group)
         lease.complete(Tally(unchanged=planner.unchanged), planner.findings)
 
     def settle(
         self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
     ) -> Destination:
-        """Which version of which holding the job's packs are for."""
+        """Decide which version of which holding the job's packs belong to, and save that with the job."""
         identity.prepare(self._repo, self._repo.primary)
         sweep(self._repo)
         if holding:
@@ -128,7 +128,7 @@ class Put(Recalling):
         self.store(lease, request, write)
 
     def store(self, lease: Lease, request: PutRequest, write: Callable[[PackBuilder], Packed]) -> None:
-        """One pack, from the reservation of its key to its record."""
+        """Store one pack: reserve its key, let `write` fill it, and commit its record."""
         destination = lease.context(Destination)
         with new_pack(self._repo, lease, destination.holding, destination.version) as pack:
             packed = write(pack)
@@ -148,7 +148,7 @@ class Put(Recalling):
                     jobs.change(tx, lease.job_id, version=destination.version.number)
         if not listed:
             sweep(self._repo)
-        with suppress(LongholdError):  # The job does not end before `finish` has stored them.
+        with suppress(LongholdError):  # `finish` tries again, and the job does not end before it succeeds.
             records.store_owed(self._repo, self._repo.primary)
 
     def finish(self, lease: Lease) -> None:
@@ -168,7 +168,7 @@ class Put(Recalling):
         lease.complete(Tally(), notes)
 
     def take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
-        """From here on no other job writes to the holding, and it keeps its label."""
+        """Lock the holding and return it. No other job can then write to it or change its label."""
         locked = None
         while True:
             holding = self.holding_for(request)
@@ -206,7 +206,7 @@ def claim_room(lease: Lease, group: str, size: int) -> None:
 
 
 def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
-    """An account's paths are resolved here, as only its own rights may tell where they lead."""
+    """Yield the paths of the put. An account's paths are resolved here, with that account's own rights."""
     for paths in lease.pages(list[bytes]):
         if not isinstance(access, AccountAccess):
             yield from paths

@@ -1,4 +1,4 @@
-"""The stage job: recall from tape ahead of need."""
+"""The stage job: recall packs from tape before they are needed."""
 
 from msgspec import Struct
 
@@ -10,8 +10,8 @@ from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Holding, Tally
 from longhold.nearline.selection import select, selected
 from longhold.packio.content import pack_of
-from longhold.tiering.recall import Recalling
-from longhold.tiering.tape_wait import announce, start_recall
+from longhold.tiering.recall import RecallingJob
+from longhold.tiering.tape_wait import declare_needed, start_recall
 from longhold.util.names import count
 
 
@@ -20,11 +20,11 @@ class StageRequest(Struct):
     version: int
     paths: list[bytes]
     on_this_machine: bool = False
-    pack: int | None = None  # In place of the paths.
+    pack: int | None = None  # Recall this pack, and ignore the paths.
 
 
 def recall_for_reader(tx: Transaction, queue: JobQueue, reader: str, holding: Holding, pack: int) -> int:
-    """Queue the recall of a pack. A reader who asks again and again gets one job."""
+    """Queue the recall of a pack, and return the job's id. Repeated requests of one reader share a job."""
     wanted = jobs.JobFilter(["stage"], name=f"pack {pack}")
     for job in jobs.within(tx, Scope(owner=reader), wanted, None, 1, backwards=True):
         if not job.ended:
@@ -35,7 +35,7 @@ def recall_for_reader(tx: Transaction, queue: JobQueue, reader: str, holding: Ho
     return job_id
 
 
-class Stage(Recalling):
+class Stage(RecallingJob):
     def plan(self, lease: Lease) -> None:
         request, catalog = lease.request(StageRequest), self._repo.catalog
         findings: list[Finding] = []
@@ -50,18 +50,21 @@ class Stage(Recalling):
             )
             numbers = {pack_of(entry) for entry in selected(catalog, selection) if entry.has_content}
             findings = selection.findings
-        announce(self._repo, lease, numbers)
+        declare_needed(self._repo, lease, numbers)
         with catalog.reading() as tx:
             offline = [packs.by_number(tx, need.pack) for need in recalls.of_job(tx, lease.job_id, "offline")]
         size = sum(stored.pack.size for stored in offline if stored)
         tally = Tally(packs=len(offline), size=size, planned_size=size, unchanged=len(numbers) - len(offline))
         with lease.completing(tally, findings) as tx:
-            if request.pack and not offline:  # Its online copy has failed a reader.
+            if request.pack and not offline:  # A reader has found the online copy unusable.
                 recalls.change(tx, lease.job_id, request.pack, state="offline", rounds=1)
             start_recall(tx, lease.job_id)
 
     def finish(self, lease: Lease) -> None:
-        """What the cache has not taken stays in the tape server's buffer, for as long as that keeps it."""
+        """Report the packs that the cache did not take.
+
+        Those stay in the tape server's buffer for a while.
+        """
         with lease.transaction() as tx:
             left = recalls.of_job(tx, lease.job_id, "ready")
             lost = [packs.by_number(tx, need.pack) for need in left if not need.store]
@@ -79,4 +82,6 @@ class Stage(Recalling):
                 f"the cache did not take {count(len(left) - len(lost), 'pack')}, which a get reads from tape"
             )
             findings.append(Finding("note", "not-cached", None, reason))
-        lease.complete(Tally(packs=-len(lost), size=-sum(one.pack.size for one in lost if one)), findings)
+        lease.complete(
+            Tally(packs=-len(lost), size=-sum(stored.pack.size for stored in lost if stored)), findings
+        )

@@ -1,4 +1,4 @@
-"""The order of a write: reserve the key, write the pack, commit. And the sweep of what never got that far."""
+"""Write a new pack in three steps: reserve its key, write it to the first store, and commit its record."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +19,7 @@ from longhold.util.clock import now
 
 
 class PackBuilder:
-    """A pack on its way to the primary store, under a reserved key."""
+    """Writes one new pack to the first store. Get one from `new_pack`, which reserves its key."""
 
     def __init__(self, repo: Repository, lease: Lease, holding: HoldingHead, version: VersionHead) -> None:
         self.id = new_id()
@@ -36,7 +36,7 @@ class PackBuilder:
         try:
             PackObject(self.store, self.id).write(chunks, max_size)
         except StoreUnavailable:
-            self._lease.confirm()  # If the job has ended, a sweep has taken the file, and the store is well.
+            self._lease.confirm()  # If the job has ended, a sweep has removed the file; the store is up.
             raise
 
     def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
@@ -47,13 +47,14 @@ class PackBuilder:
         self._verified = True
 
     def commit(self, tx: Transaction, change: PackAdded | PackRepacked, listed: Sequence[Entry] = ()) -> None:
-        """The commit point. `tx` must be one that checks the lease."""
+        """Commit the pack's record. `tx` must be a transaction that checks the lease."""
         commit_pack(tx, self.store.name, change, listed, self._verified)
 
 
 def commit_pack(
     tx: Transaction, store: str, change: PackAdded | PackRepacked, listed: Sequence[Entry], verified: bool
 ) -> None:
+    """Commit the record of a pack that has been written, add its copy, and end its reservation."""
     number = records.commit(tx, change, listed)
     copy_states.note_written(tx, number, Copy(store, "good"), now() if verified else None)
     reservations.remove(tx, store, pack_key(change.pack.id))
@@ -63,7 +64,8 @@ def commit_pack(
 def new_pack(
     repo: Repository, lease: Lease, holding: HoldingHead, version: VersionHead
 ) -> Iterator[PackBuilder]:
-    identity.prepare(repo, repo.primary)  # The job may have been planned elsewhere, or for another store.
+    """Reserve a key for a new pack. If the pack is never committed, a sweep removes it."""
+    identity.prepare(repo, repo.primary)  # The job may have been planned elsewhere, for another store.
     capacity.require_room(repo, repo.primary)
     pack = PackBuilder(repo, lease, holding, version)
     with lease.transaction() as tx:
@@ -73,8 +75,8 @@ def new_pack(
         if not lease.completed:
             lease.confirm()
     except LeaseLost:
-        # The sweep may have passed before the write ended. On any other fault the commit may have
-        # gone through after all, so the sweep, which asks the catalog, decides.
+        # The sweep may have run before the write ended, so the pack is deleted here. After any other error
+        # the commit may have succeeded, so the pack is left to the sweep, which asks the catalog.
         with repo.catalog.reading() as tx:
             committed = packs.is_known(tx, pack.id)
         if not committed:

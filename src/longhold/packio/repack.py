@@ -1,4 +1,4 @@
-"""Write a pack's successor: what is still wanted of it, with each file from a copy that has it whole."""
+"""Write a pack's successor, which has only the files that are still wanted, each from a copy that has it."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -27,7 +27,7 @@ _IF_LOST = "`longhold verify` names the lost files; delete those too."
 
 
 class BeyondRepair(Damaged):
-    """No copy has some file that is still wanted, or the catalog does not know all of the holding's files."""
+    """No copy has a file that is still wanted, or the catalog does not know all of the holding's files."""
 
 
 class Repacked(NamedTuple):
@@ -36,38 +36,41 @@ class Repacked(NamedTuple):
 
 
 def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | None:
-    """None if it has a successor already, or is retired."""
+    """Write and commit the successor. Return None if the pack has a successor already, or is retired."""
     with repo.catalog.reading() as tx:
-        if not repacks.is_free(tx, stored.number):
+        if not repacks.can_repack(tx, stored.number):
             return None
-        before = repacks.standing_of(tx, stored.number)
+        before = repacks.status_of(tx, stored.number)
         added = journal.record(tx, before.origin).change
         assert isinstance(added, PackAdded)
         if repacks.has_unlisted(tx, stored.holding_id):
             problem = f"the last rebuild could not read all indexes of '{added.holding.label}'"
             hint = "Rebuild with all stores up; or put what is left under a new label, and delete this one."
             raise BeyondRepair(problem, hint)
-    lines = _lines(repo, stored)
+    lines = _successor_index(repo, stored)
     files = [line for line in lines if line.is_packed]
-    stand_ins = _stand_ins(repo, stored, files)
+    substitutes = _find_substitutes(repo, stored, files)
     identity.prepare(repo, repo.primary)
     with new_pack(repo, lease, added.holding, added.version) as pack:
         writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
         moves: dict[int, int] = {}
-        chunks = _chunks(repo, lease, stored, lines, stand_ins, writer, moves)
+        chunks = _chunks(repo, lease, stored, lines, substitutes, writer, moves)
         pack.write(chunks, content + max_overhead(len(lines)))
         pack.read_back(writer.pack, writer.entries)
         with lease.transaction() as tx:
-            if not repacks.is_free(tx, stored.number):
+            if not repacks.can_repack(tx, stored.number):
                 return None
-            if repacks.standing_of(tx, stored.number) != before:
+            if repacks.status_of(tx, stored.number) != before:
                 raise TryAgain(f"more of pack {stored.pack.id} was purged while it was rewritten")
             pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
     return Repacked(stored.pack.size, writer.pack.size)
 
 
-def _stand_ins(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, Entry]:
-    """For each file that no copy has whole, by its offset: the same content, as it was put again."""
+def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, Entry]:
+    """For each file that no copy has whole, find the same content where a user has put it again.
+
+    The result is keyed by the offset of the lost file.
+    """
     copies_of, found = cache(lambda number: repo.locate(number)[1]), {}
 
     def is_lost(number: int, offset: int) -> bool:
@@ -80,16 +83,16 @@ def _stand_ins(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict
     for file in lost:
         with repo.catalog.reading() as tx:
             paths = {file.path, names.get(file.offset, file).path}
-            others = [one for path in paths for one in entries.history_of(tx, stored.holding_id, path)]
-        twins = (one for one in others if one.sha256 == file.sha256 and not is_lost(*one.location))
-        if not (twin := next(twins, None)):
+            others = [entry for path in paths for entry in entries.history_of(tx, stored.holding_id, path)]
+        matches = (entry for entry in others if entry.sha256 == file.sha256 and not is_lost(*entry.location))
+        if not (match := next(matches, None)):
             raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole", _IF_LOST)
-        found[file.offset] = twin
+        found[file.offset] = match
     return found
 
 
-def _lines(repo: Repository, stored: StoredPack) -> list[Entry]:
-    """The successor's index, with the old offsets."""
+def _successor_index(repo: Repository, stored: StoredPack) -> list[Entry]:
+    """Return the lines of the successor's index, still with the old offsets."""
     stores = [repo.stores[copy.store] for copy in repo.locate(stored.number)[1]]
     with repo.catalog.reading() as tx:
         change = journal.record(tx, stored.number).change
@@ -103,7 +106,7 @@ def _lines(repo: Repository, stored: StoredPack) -> list[Entry]:
     except Damaged:
         with repo.catalog.reading() as tx:
             return pack_contents.index_of(tx, stored)
-    with repo.catalog.reading() as tx:  # One snapshot, as entries may move to the trash and back.
+    with repo.catalog.reading() as tx:  # One snapshot, because entries may move to the trash and back.
         kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
         wanted = {
             line.offset for line in listed if line.path in kept and line.has_content and not line.content_pack
@@ -114,7 +117,7 @@ def _lines(repo: Repository, stored: StoredPack) -> list[Entry]:
     def successor_of(line: Entry) -> Entry:
         if line.kind == "gone" or (line.path in kept and line.kind != "deleted"):
             return line
-        if line.kind == "directory":  # A `deleted` line would end all under it, which may be wanted.
+        if line.kind == "directory":  # A `deleted` line would also end the entries in the directory.
             return Entry(line.path, "directory")
         if line.is_packed and line.offset in wanted:
             return Entry(line.path, "deleted", line.size, sha256=line.sha256, offset=line.offset)
@@ -128,13 +131,14 @@ def _chunks(
     lease: Lease,
     stored: StoredPack,
     lines: list[Entry],
-    stand_ins: dict[int, Entry],
+    substitutes: dict[int, Entry],
     writer: PackWriter,
     moves: dict[int, int],
 ) -> Iterator[bytes]:
+    """Yield the successor's bytes, and fill `moves` with the new offset for each old one."""
     for group in _groups(lines):
-        own = (line for line in group if line.is_packed and line.offset not in stand_ins)
-        small = _read(repo, stored, [line for line in own if 0 < line.size <= _IN_MEMORY])
+        own = (line for line in group if line.is_packed and line.offset not in substitutes)
+        small = _read_small_files(repo, stored, [line for line in own if 0 < line.size <= _IN_MEMORY])
         for line in group:
             new = replace(line)
             if not line.is_packed:
@@ -145,7 +149,7 @@ def _chunks(
                 writer.add(new, small.get(line.offset, b""))
                 lease.advance(size=line.size)
             else:
-                source = stand_ins.get(line.offset) or replace(line, pack=stored.number)
+                source = substitutes.get(line.offset) or replace(line, pack=stored.number)
                 yield from writer.stream(new, _streamed(repo, lease, source))
             moves[line.offset] = new.offset
         yield from writer.flush()
@@ -153,6 +157,7 @@ def _chunks(
 
 
 def _groups(lines: list[Entry]) -> Iterator[list[Entry]]:
+    """Split the lines into runs whose small files fit in memory together."""
     start = size = 0
     for place, line in enumerate(lines, 1):
         if (size := size + line.size * line.is_packed) >= _IN_MEMORY or place == len(lines):
@@ -160,13 +165,13 @@ def _groups(lines: list[Entry]) -> Iterator[list[Entry]]:
             start, size = place, 0
 
 
-def _read(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, bytes]:
+def _read_small_files(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, bytes]:
     found: dict[int, bytes] = {}
     placed = (replace(file, pack=stored.number) for file in files)
     for _, why in PackReader(repo).read_files(
         placed, lambda file, chunks: found.update({file.offset: b"".join(chunks)})
     ):
-        raise TryAgain(why)  # The damage is marked, so the next try knows of it.
+        raise TryAgain(why)  # The damage is now recorded, so the next attempt takes it into account.
     return found
 
 

@@ -27,7 +27,7 @@ class _Piece(NamedTuple):
 
 class Salvage:
     def __init__(self, repo: Repository, stored: StoredPack, copies: Sequence[Copy], target: str) -> None:
-        """`copies` have just been read, and none is missing. The target's own copy may be among them."""
+        """The `copies` must just have been read, and none may be missing. They may include the target's."""
         self._repo = repo
         self._pack = stored.pack
         # Headers come from a copy with a sound index. A lost file stays as the target has it.
@@ -37,6 +37,7 @@ class Salvage:
         self._lost = frozenset.intersection(*(copy.damaged_offsets for copy in copies))
 
     def has_all_that_is_left(self, result: Copy) -> bool:
+        """Return whether the new copy has every file that any copy has, and the index if any has that."""
         has_lost_index = self._soundest.has_index and not result.has_index
         return result.damaged_offsets <= self._lost and not has_lost_index
 
@@ -62,6 +63,10 @@ class Salvage:
         return self._copies[0].store
 
     def _read(self, store: Store, start: int, end: int, step: int = 4 * CHUNK_SIZE) -> Iterator[bytes]:
+        """Read a range in steps.
+
+        After an I/O error, read sector by sector and fill the bad ones with zeros.
+        """
         for boundary in range(start - start % step, end, step):
             position = max(boundary, start)
             size = min(boundary + step, end) - position

@@ -1,4 +1,7 @@
-"""Two names for one place would pass for two copies, and the removal of one would take both."""
+"""Detect two stores that are the same place.
+
+They would count as two copies, and an eviction would take both.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,13 +16,14 @@ from longhold.stores.base import Store
 
 
 def refuse_aliases(repo: Repository, lease: Lease, store: Store, others: Iterable[Store]) -> dict[str, str]:
-    """Write an object to the store, and look for it in the others. Returns why any could not be asked.
+    """Raise if a test object that is written to the store appears in any of the others.
 
-    The settings cannot tell: a server may have several names, and a volume several mounts.
+    The settings cannot show this, because a server may have several names and a volume several mounts. Return
+    the outage of each store that could not be asked, by its name.
     """
-    key, unasked = f"probe-{new_id()}", {}
+    key, outages = f"probe-{new_id()}", {}
     with fresh_keys(lease, store, key):
-        # A store that is full must still be emptied. Each was looked at when it got its first copy, too.
+        # Eviction must work on a full store. That store was also tested when it got its first copy.
         with suppress(DiskFull):
             store.write(key, [b"\n"], 1)
         for other in others:
@@ -28,18 +32,18 @@ def refuse_aliases(repo: Repository, lease: Lease, store: Store, others: Iterabl
             except ObjectMissing:
                 continue
             except StoreUnavailable as outage:
-                unasked[other.name] = str(outage)
+                outages[other.name] = str(outage)
             else:
                 hint = "Keep one of them in the settings. If its name is a new one, run `longhold rebuild`."
                 raise SettingsError(f"the stores '{store.name}' and '{other.name}' are the same place", hint)
         with lease.transaction() as tx:
             abandon(tx, store.name, key)
     sweep(repo)
-    return unasked
+    return outages
 
 
 def shared_file(repo: Repository, stored: StoredPack, names: Sequence[str]) -> str | None:
-    """Say which two of these stores reach one file for the pack or its record, as through a link."""
+    """Return a message if two of the stores share the file of the pack or its record, as through a link."""
     for key in (pack_key(stored.pack.id), record_key(stored.number)):
         owners: dict[tuple[int, int], str] = {}
         for name in dict.fromkeys(names):

@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def fresh_keys(lease: Lease, store: Store, *keys: str) -> Iterator[None]:
-    """Reserve keys that nobody else uses. The block must end with a transaction that checks the lease."""
+    """Reserve new, unique keys. The block must end with a transaction that checks the lease."""
     with lease.transaction() as tx:
         for key in keys:
             reservations.add(tx, store.name, key, lease.task.token)
     try:
         yield
-    except LeaseLost:  # The sweep may have passed before the write ended.
+    except LeaseLost:  # The sweep may have run before the write ended.
         for key in keys:
             with suppress(LongholdError):
                 store.delete(key)
@@ -35,9 +35,9 @@ def fresh_keys(lease: Lease, store: Store, *keys: str) -> Iterator[None]:
 
 
 def reserve_unfinished(lease: Lease, store: Store, key: str) -> str:
-    """For a write to a key that may hold a wanted object. Returns the name of the reservation.
+    """Reserve a write to a key that may hold a wanted object, and return the name of the reservation.
 
-    If the task dies, the sweep removes what the write has left, and not a whole object under the key.
+    If the task dies, the sweep removes what the write has left, but not a whole object under the key.
     """
     reservation = f"{key}{_UNFINISHED}{new_id()}"
     with lease.transaction() as tx:
@@ -86,7 +86,7 @@ def _remove_unfinished(repo: Repository, store: Store, reservation: str) -> None
 def _remove(repo: Repository, store: Store, key: str) -> None:
     pack_id = pack_id_of(key) or ""
     with repo.catalog.reading() as tx:
-        # Another sweep may have come first, and the pack may be back from tape.
+        # Another sweep may have removed the object, and a recall may have written it again since.
         if not reservations.is_abandoned(tx, store.name, key):
             return
         was_copy = packs.has_loose_copy(tx, pack_id, store.name)
@@ -98,5 +98,5 @@ def _remove(repo: Repository, store: Store, key: str) -> None:
         if reservations.is_abandoned(tx, store.name, key):
             reservations.remove(tx, store.name, key)
         if not was_copy and packs.has_loose_copy(tx, pack_id, store.name):
-            # All that happened during the delete, which may have taken the new object.
+            # A new copy was recorded during the delete, so the delete may have removed that copy.
             copy_states.note_missing(tx, packs.number_of(tx, pack_id), store.name)

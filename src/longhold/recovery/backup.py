@@ -57,7 +57,10 @@ class Backup:
         pass
 
     def _refuse_if_unmounted(self) -> None:
-        """Made anew under an empty mount point, the folder would be hidden when its disk is back."""
+        """Raise if the folder of earlier backups is gone.
+
+        A new folder under an empty mount point would be hidden when the volume is mounted again.
+        """
         if self._folder.exists() or self._folder.is_relative_to(self._home):
             return
         with self._queue.catalog.reading() as tx:
@@ -74,12 +77,15 @@ def last_backup(tx: Transaction) -> Job | None:
 
 
 def backups_in(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the backups in the folder, oldest first."""
     return sorted(folder.glob(_NAMES))
 
 
 def _next_time(folder: Path) -> datetime:
-    """The names decide which backup is removed and which is restored, so the newest must sort last."""
+    """Return a time for the name of a new backup that sorts last, even if the clock has gone back.
+
+    The order of the names decides which backup is removed and which is restored.
+    """
     times = [now()]
     for file in backups_in(folder):
         with suppress(ValueError):
@@ -89,7 +95,7 @@ def _next_time(folder: Path) -> datetime:
 
 
 def _write(source: Catalog, file: Path, lease: Lease) -> None:
-    """From a snapshot, so that nobody waits for it."""
+    """Write the backup from a snapshot of the catalog, so that no other process waits for it."""
     with _scratch(file.parent) as copy:
         with source.reading() as old, copy.writing() as new:
             if table := copying.copy_all(old, new, lambda _: lease.advance()):
@@ -107,7 +113,7 @@ def _write(source: Catalog, file: Path, lease: Lease) -> None:
 
 
 def end_work_in_progress(copy: Transaction) -> None:
-    """For a copy of a catalog. The processes that were at work belong to the original."""
+    """End the running jobs in a copy of a catalog, since their processes belong to the original."""
     for job_id in jobs.active(copy):
         jobs.end(copy, job_id, "interrupted")
     reservations.clear(copy)
@@ -115,13 +121,13 @@ def end_work_in_progress(copy: Transaction) -> None:
 
 
 def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None) -> int:
-    """Into an empty catalog. Returns the number of rows."""
+    """Restore a backup into an empty catalog, and return the number of rows."""
     with _scratch(None) as copy:
         assert copy.file
         try:
             if not stat.S_ISREG(file.stat().st_mode):  # A device may never end.
                 raise NotFound(f"cannot read {show(str(file))}: it is not a regular file")
-            shutil.copyfile(file, copy.file)  # To open it may upgrade it.
+            shutil.copyfile(file, copy.file)  # Opening a catalog may upgrade it, so a copy is opened.
         except OSError as error:
             raise NotFound(f"cannot read {show(str(file))}: {error.strerror}") from error
         try:
@@ -156,7 +162,7 @@ def copy_catalog(
     progress: Callable[[int], None] | None,
     if_in_use: str = "Give a database that has no catalog of longhold's.",
 ) -> int:
-    """All or nothing, while every writer waits. Returns the number of rows."""
+    """Copy all rows in one transaction while every writer waits, and return the number of rows."""
     rows = 0
 
     def advance(more: int) -> None:

@@ -65,12 +65,12 @@ class Merge:
         self._heads: dict[str, HoldingHead] = {}
         self._versions: dict[tuple[str, int], VersionHead] = {}
         self._newest: dict[str, int] = {}
-        self._successors: dict[int, int | None] = {}  # Of the packs that the other history has retired.
+        self._successors: dict[int, int | None] = {}  # For the packs that the other history has retired.
         self._undone: set[int] = set()  # The deletions that the other history has undone.
         self._hiding: list[int] = []  # The deletions that hide versions until the merge ends.
 
     def run(self) -> None:
-        self._survey()
+        self._find_retirements_and_undeletes()
         self._undo_deletions()
         ours = (decode_record(body) for _, body in journal.all_after(self._tx, self._fork - 1))
         merged = {_identity(record): record.number for record in ours}
@@ -93,7 +93,7 @@ class Merge:
                     reason = f"record {number} of the other history in {self._source.title} is damaged"
                     self._note(f"{reason}: {error}", "bad-record", "failed")
 
-    def _survey(self) -> None:
+    def _find_retirements_and_undeletes(self) -> None:
         for record in self._records():
             if isinstance(record.change, PacksRetired):
                 self._successors |= dict(record.change.packs)
@@ -105,23 +105,27 @@ class Merge:
         pending: list[Deletion] = []
         while page := deletions.pending(self._tx, EVERYTHING, pending[-1].id if pending else 0):
             pending += page
-        for one in reversed(pending):
-            if (one.id >= self._fork or one.id in self._undone) and self._undo(one.id) and one.by != _REBUILD:
+        for found in reversed(pending):
+            if (
+                (found.id >= self._fork or found.id in self._undone)
+                and self._undo(found.id)
+                and found.by != _REBUILD
+            ):
                 self._note(
-                    f"the deletion of {subject_of(one)} of '{one.label}' was undone, "
+                    f"the deletion of {subject_of(found)} of '{found.label}' was undone, "
                     f"because only one of the histories has it. {_DELETE_AGAIN}"
                 )
 
     def _undo(self, number: int) -> bool:
-        one = deletion.require(self._tx, number)
-        if not one.is_whole and not holdings.find(self._tx, one.holding):
+        undone = deletion.require(self._tx, number)
+        if not undone.is_whole and not holdings.find(self._tx, undone.holding):
             return False
-        label = self._free_label(one.owner, one.label, one.door) if one.is_whole else one.label
-        commit(self._tx, Undeleted(number, label, deletion.first_version_without(self._tx, one)))
+        label = self._free_label(undone.owner, undone.label, undone.door) if undone.is_whole else undone.label
+        commit(self._tx, Undeleted(number, label, deletion.first_version_without(self._tx, undone)))
         return True
 
     def _note_merged(self, record: Record, known: Record) -> None:
-        """An earlier merge, or another source of the same history, has brought this record already."""
+        """Remember the new numbers of a record that an earlier merge has already carried over."""
         self.numbers[record.number] = known.number
         if isinstance(theirs := record.change, PackAdded) and isinstance(ours := known.change, PackAdded):
             uid = theirs.holding.uid
@@ -130,7 +134,7 @@ class Merge:
             self._newest[uid] = theirs.version.number
 
     def _carried_over(self, record: Record) -> Change | None:
-        """The change as the main history must have it, or None if it is left out."""
+        """Return the change as the main history must have it, or None if it is left out."""
         match change := record.change:
             case PackAdded() if not self._is_purged(record.number):
                 head = self._head(change.holding, change.version.number)
@@ -157,8 +161,8 @@ class Merge:
             case PackageAdded():
                 package = change.package
                 version, aip = (
-                    self._version_number(holding, change.holding, one)
-                    for one in (package.version, package.aip)
+                    self._version_number(holding, change.holding, theirs)
+                    for theirs in (package.version, package.aip)
                 )
                 if version and not packages.of_version(self._tx, holding.id, version):
                     return PackageAdded(holding.uid, replace(package, version=version, aip=aip or version))
@@ -189,7 +193,7 @@ class Merge:
             )
 
     def _number(self, theirs: int) -> int:
-        """The main history's number for a record, or 0 if it lacks that record."""
+        """Return the main history's number for a record, or 0 if it lacks that record."""
         return theirs if theirs < self._fork else self.numbers.get(theirs, 0)
 
     def _holding(self, uid: str) -> Holding | None:
@@ -249,15 +253,18 @@ class Merge:
         return theirs if theirs in forks.versions_begun_before(self._tx, holding.id, self._fork) else 0
 
     def _is_purged(self, number: int | None) -> bool:
-        """Whether the other history has retired the pack, and no successor of it is left."""
+        """Return whether the other history has retired the pack, and no successor of it is left."""
         while number in self._successors:
             number = self._successors[number]
         return number is None
 
     def _successor(self, number: int, change: PackRepacked) -> PackRepacked | None:
-        """A pack that both histories share is kept as it is, as long as any store has it."""
+        """Return the repack to carry over.
+
+        A pack that both histories share is kept while any store has it.
+        """
         old = packs.by_number(self._tx, self._number(change.replaces))
-        if not old or not repacks.is_free(self._tx, old.number):
+        if not old or not repacks.can_repack(self._tx, old.number):
             return None
         if change.replaces < self._fork or self._successors.get(change.replaces) != number:
             with suppress(Damaged):
@@ -266,7 +273,7 @@ class Merge:
         return self._with_links(replace(change, replaces=old.number))
 
     def _with_links(self, change: _WithPack) -> _WithPack:
-        """An index names the pack that has a hard link's content by the number of that pack's record."""
+        """Add the new numbers of the packs that hard links point to. An index has the old numbers."""
         before = dict(change.renumbered or ())
         try:
             named = {
@@ -279,12 +286,12 @@ class Merge:
         return replace(change, renumbered=[pair for pair in now if pair[0] != pair[1]] or UNSET)
 
     def _is_kept(self, number: int) -> bool:
-        """Whether the main history still has the pack, or a successor of it."""
+        """Return whether the main history still has the pack, or a successor of it."""
         if not packs.by_number(self._tx, number):
             return False
-        standing = repacks.standing_of(self._tx, number)
+        status = repacks.status_of(self._tx, number)
         return bool(
-            holdings.find(self._tx, standing.holding_id) and repacks.in_place_of(self._tx, standing.origin)
+            holdings.find(self._tx, status.holding_id) and repacks.in_place_of(self._tx, status.origin)
         )
 
     def _note(self, reason: str, code: str = "forked", severity: Severity = "note") -> None:
@@ -292,7 +299,7 @@ class Merge:
 
 
 def _identity(record: Record) -> object:
-    """What stays the same when a record is carried over."""
+    """Return what stays the same when a record is carried over."""
     if isinstance(record.change, PackAdded | PackRepacked):
         return record.change.pack.id
     return record.time, type(record.change)

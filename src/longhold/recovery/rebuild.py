@@ -1,4 +1,4 @@
-"""Make the catalog anew by replaying the records in the stores. It reads indexes and no payload."""
+"""Rebuild the catalog by replaying the records in the stores. Only indexes are read, and no file content."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -40,7 +40,10 @@ _MAX_UNKNOWN_LISTED = 1000
 def rebuild(
     repo: Repository, force: bool, progress: Callable[[Rebuilt], None] | None, is_automatic: bool = False
 ) -> Rebuilt:
-    """An automatic rebuild has nobody to read its findings, so it refuses to merge or to accept any loss."""
+    """Rebuild the catalog in one transaction.
+
+    Nobody reads the findings of an automatic rebuild, so it refuses to merge histories or to accept any loss.
+    """
     result = Rebuilt()
     with ExitStack() as closer:
         archive_id, stores = _sources(repo, result, closer, force)
@@ -61,8 +64,12 @@ def rebuild(
             (replay := Replay(repo, tx, stores, result, progress)).run()
             if not force and (known or history.forks):
                 # A pack whose entries the old catalog lacks too is reported, but nothing of it is forgotten.
-                new = {one for pack_id, one in replay.unreadable.items() if not listed.get(pack_id.encode())}
-                losses = [one for one in result.findings if is_automatic or one not in new]
+                new = {
+                    finding
+                    for pack_id, finding in replay.unreadable.items()
+                    if not listed.get(pack_id.encode())
+                }
+                losses = [loss for loss in result.findings if is_automatic or loss not in new]
                 _refuse_to_forget(losses, 0 if history.forks else known - history.last)
             _note_stores(repo, tx, stores, history, result, force)
             totals.recount(tx)
@@ -71,7 +78,7 @@ def rebuild(
             _store_merged_history(repo, stores, history, result)
         for store in stores:
             with suppress(StoreError, StoreUnavailable):  # A store may be read-only.
-                identity.introduce(store, archive_id)
+                identity.write_identity_files(store, archive_id)
             result.findings += islice(unknown_objects(repo, repo.stores[store.name]), _MAX_UNKNOWN_LISTED)
     return result
 
@@ -88,13 +95,14 @@ def _read_history(
     tx: Transaction, archive_id: str, stores: list[Store], closer: ExitStack, result: Rebuilt
 ) -> MainHistory:
     sources = list(map(record_sources.in_store, stores))
-    sources += (one for store in stores if isinstance(store, TapeMetadata) for one in store.other_histories())
+    sources += (
+        source for store in stores if isinstance(store, TapeMetadata) for source in store.other_histories()
+    )
     if result.had_catalog:
         sources.append(record_sources.in_catalog(tx, closer.enter_context(Spill())))
     else:
-        copy_states.forget_copies(
-            tx
-        )  # Otherwise what is known of damage is kept, as the stores do not say it.
+        # An existing catalog keeps its marks of damage, because the stores do not hold them.
+        copy_states.forget_copies(tx)
     journal.clear(tx)
     reservations.clear(tx)
     journal.set_archive_id(tx, archive_id)
@@ -153,9 +161,10 @@ def _note_stores(
 def _store_merged_history(
     repo: Repository, stores: list[Store], history: MainHistory, result: Rebuilt
 ) -> None:
-    """A store loses the records of its own history only after another store has all the merged records.
+    """Replace the records in the online stores by the merged history.
 
-    Tape takes records only in a later job. If the main history is on tape alone, the first online store is
+    A store loses the records of its own history only after another store has all the merged records. Tape
+    takes records only in a later job. If the main history is on tape alone, the first online store is
     therefore rewritten at once, and the catalog has the merged records meanwhile.
     """
     online = [repo.stores[store.name] for store in stores if not repo.takes_bundles(store.name)]
@@ -177,7 +186,7 @@ def _store_merged_history(
 
 
 def _remove_records(store: Store, first: int) -> None:
-    """The newest go first, so that a crash leaves no gap."""
+    """Delete the records from `first` on, newest first, so that a crash leaves no gap."""
     for number in reversed([n for n in record_sources.in_store(store).numbers() if n >= first]):
         store.delete(record_key(number))
 
@@ -187,6 +196,7 @@ def _fork_in(history: MainHistory, store: Store) -> int | None:
 
 
 def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
+    """Return the archive's id, and the stores that are up and hold that archive."""
     ids, down, stores = {}, [], []
     for name in repo.order:
         store = repo.stores[name]
@@ -213,7 +223,7 @@ def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) 
 
 
 def _keep_catalog(repo: Repository, archive_id: str, stores: list[Store]) -> bool:
-    """Whether the catalog is sound and this archive's. If so, the stores first get what they are owed."""
+    """Return whether the catalog is sound and this archive's. If so, write its new records to the stores."""
     try:
         repo.catalog.check()
         with repo.catalog.reading() as tx:

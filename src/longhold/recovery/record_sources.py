@@ -29,7 +29,7 @@ from longhold.util.spill import Spill
 @dataclass(eq=False)
 class RecordSource:
     store: str | None  # None stands for the old catalog.
-    keys: Callable[[], Iterator[str]]  # In order.
+    keys: Callable[[], Iterator[str]]  # Yields the keys in order.
     read_key: Callable[[str], bytes]
 
     @property
@@ -40,7 +40,7 @@ class RecordSource:
         return filter(None, map(record_number_of, self.keys()))
 
     def read(self, archive_id: str, number: int) -> tuple[Record, bytes]:
-        """Raises `Damaged` or `StoreError`."""
+        """Return the record and its body. Raise `Damaged` or `StoreError` if it cannot be read."""
         record = decode_record(body := self.read_key(record_key(number)))
         if (record.archive, record.number) != (archive_id, number):
             raise Damaged("it belongs to another archive or has the wrong name")
@@ -64,7 +64,7 @@ def in_spill(store: str | None, spill: Spill, prefix: str = "") -> RecordSource:
 
 
 def in_catalog(tx: Transaction, spill: Spill) -> RecordSource:
-    """Copies the catalog's records, so that they can be read after the catalog has been emptied."""
+    """Copy the catalog's records, so that they can be read after the catalog has been emptied."""
     spill.update((record_key(number).encode(), body) for number, body in journal.all_after(tx, 0))
     return in_spill(None, spill)
 
@@ -108,7 +108,7 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
 
 
 def _listings(sources: Sequence[RecordSource]) -> Iterator[tuple[int, list[RecordSource]]]:
-    """Each record's number, in order, and the sources that have it."""
+    """Yield each record number in order, with the sources that have that record."""
 
     def listed(place: int) -> Iterator[tuple[int, int]]:
         return ((number, place) for number in sources[place].numbers())
@@ -120,7 +120,7 @@ def _listings(sources: Sequence[RecordSource]) -> Iterator[tuple[int, list[Recor
 def _choose(
     tx: Transaction, history: MainHistory, archive_id: str, number: int, having: list[RecordSource]
 ) -> bytes:
-    """The body of the main history's record, or nothing if that is damaged."""
+    """Return the body of the main history's record, or empty bytes if that record is damaged."""
     sound: dict[RecordSource, tuple[Record, bytes]] = {}
     reason = ""
     for source in having:
@@ -156,7 +156,7 @@ def _choose(
 
 
 class _Changed(NamedTuple):
-    """The uids of holdings."""
+    """The uids of the holdings that one history has changed since the fork."""
 
     needed: set[str]  # Added to, undeleted or retained.
     purged: set[str]

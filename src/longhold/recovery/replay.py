@@ -24,14 +24,14 @@ class Rebuilt(Struct):
     records: int = 0
     packs: int = 0
     entries: int = 0
-    size: int = 0  # Of the packs.
+    size: int = 0  # The total size of the packs.
     findings: list[Finding] = []
-    had_catalog: bool = False  # If so, what the stores do not hold was kept.
+    had_catalog: bool = False  # If so, the data that only the catalog holds was kept.
     replaced_catalog: str | None = None  # Where a catalog that was corrupt, or another archive's, was put.
 
 
 class Replay:
-    """All records are read first, as a retired pack's entries come from the index of its last successor."""
+    """Reads all records before it applies any, as a retired pack's entries come from its last successor."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Replay:
         self._result = result
         self._progress = progress or (lambda _: None)
         self._successors: dict[int, int | None] = {}
-        self._candidates: dict[int, int] = {}  # Successors that no record has retired, or put in charge.
+        self._candidates: dict[int, int] = {}  # Successors that have neither taken over nor been retired.
         self._inferred: set[int] = set()
         self.unreadable: dict[str, Finding] = {}  # By the id of each pack whose index no store gives.
 
@@ -79,7 +79,7 @@ class Replay:
                     self._successors.setdefault(old, new)
 
     def _infer_successors(self) -> None:
-        """The record that put one in charge may be lost, and the pack before it gone."""
+        """Let a successor take over if the old pack is gone, since the record that said so may be lost."""
         for new, old in list(self._candidates.items()):
             body = journal.bodies(self._tx, [old]).get(old)
             if body and isinstance(change := decode_record(body).change, PackAdded | PackRepacked):
@@ -99,7 +99,7 @@ class Replay:
             if isinstance(change, PackRepacked) and record.number in self._inferred:
                 repacks.retire_unrecorded(self._tx, change.replaces, record.number)
             return
-        *_, number = self._line_of(record.number)
+        *_, number = self._succession(record.number)
         listed: list[Entry] | None = []
         try:
             if number:
@@ -115,8 +115,11 @@ class Replay:
             self.unreadable[change.pack.id] = finding
         apply(self._tx, record, listed, number or 0)
 
-    def _line_of(self, number: int | None) -> Iterator[int | None]:
-        """The pack and its successors. It ends in None if the last was retired with no successor."""
+    def _succession(self, number: int | None) -> Iterator[int | None]:
+        """Yield the pack and its successors.
+
+        The last item is None if a pack was retired with no successor.
+        """
         yield number
         while number in self._successors:
             yield (number := self._successors[number])
@@ -129,13 +132,13 @@ class Replay:
 
     def _with_link_moved(self, entry: Entry) -> Entry:
         if entry.content_pack in self._successors:
-            for number in filter(None, list(self._line_of(entry.content_pack))[1:]):
+            for number in filter(None, list(self._succession(entry.content_pack))[1:]):
                 move_link(entry, number, self._repacked(number).shifts)
         return entry
 
     def _find_copies(self, stored: StoredPack) -> None:
         tx, (number, _, pack) = self._tx, stored
-        standing = repacks.standing_of(tx, number)
+        status = repacks.status_of(tx, number)
         found = False
         for store in self._stores:
             if isinstance(store, TapeMetadata) and (is_on_tape := store.holds(pack.id)) is not None:
@@ -144,13 +147,13 @@ class Replay:
                     copy_states.note_found(tx, number, store.name, is_whole=True)
                 continue
             try:
-                is_whole = has_full_size(store, pack) and not standing.is_unlisted
+                is_whole = has_full_size(store, pack) and not status.is_unlisted
                 found = True
                 copy_states.note_found(tx, number, store.name, is_whole)
             except ObjectMissing:
-                if store.name in self._repo.policy.copies and not standing.retired:
+                if store.name in self._repo.policy.copies and not status.retired:
                     copy_states.note_missing(tx, number, store.name)
                 else:  # It may have been evicted since the catalog's backup.
                     copy_states.note_removed(tx, number, store.name)
-        if not found and not standing.retired:
+        if not found and not status.retired:
             copy_states.note_found_nowhere(tx, number, self._stores[0].name)

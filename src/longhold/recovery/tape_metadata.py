@@ -31,7 +31,7 @@ _SLOT = "slot/"
 
 
 class TapeMetadata(StoreWrapper):
-    """Of a bundled pack it gives only the index, whatever range is asked for."""
+    """Gives records from the ledgers. For a bundled pack it gives the index, whatever range is asked for."""
 
     def __init__(self, inner: Store, policy: PolicySettings, spill: Spill) -> None:
         super().__init__(inner)
@@ -45,10 +45,12 @@ class TapeMetadata(StoreWrapper):
         # For each history in the ledgers: the prefix of its keys in the spill. The first has none.
         self._histories = [""]
         small = {
-            one.key: one.size for folder in (bundle.LEDGERS, bundle.INDEXES) for one in inner.list(folder)
+            found.key: found.size
+            for folder in (bundle.LEDGERS, bundle.INDEXES)
+            for found in inner.list(folder)
         }
         self.ledgers = list(filter(bundle.last_record_of, small))
-        self._bring_online([*small, *(one.key for one in inner.list(RECORDS))])
+        self._bring_online([*small, *(found.key for found in inner.list(RECORDS))])
         for key in small:
             try:
                 self._unpack(key)
@@ -59,7 +61,7 @@ class TapeMetadata(StoreWrapper):
                     self._damaged_ledgers.append(tape.TapeObject(key, small[key], 0, now(), True, True, True))
 
     def other_histories(self) -> Sequence[RecordSource]:
-        """Ledgers that contradict earlier ones, because a restored catalog has written them."""
+        """Return the ledgers that contradict earlier ones, because a restored catalog has written them."""
         return [in_spill(self.name, self._spill, prefix) for prefix in self._histories[1:]]
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
@@ -69,8 +71,8 @@ class TapeMetadata(StoreWrapper):
             for key, body in self._spill.items()
             if key.startswith(prefix)
         )
-        merged = merge((one for one in own if one.key > after), self.inner.list(folder, after))
-        return (next(same) for _, same in groupby(merged, lambda one: one.key))
+        merged = merge((found for found in own if found.key > after), self.inner.list(folder, after))
+        return (next(same) for _, same in groupby(merged, lambda found: found.key))
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         pack_id = pack_id_of(key)
@@ -82,22 +84,22 @@ class TapeMetadata(StoreWrapper):
         return self.inner.read(key, offset, size)
 
     def holds(self, pack_id: str) -> bool | None:
-        """Whether its bundle is on tape. None if it is in no bundle."""
+        """Return whether the pack's bundle is on tape, or None if the pack is in no bundle."""
         bundle_id = self._bundle_of(pack_id)
         return None if bundle_id is None else bundle_id in self._on_tape
 
     def records_on_tape(self, last: int) -> int:
-        """Of those up to `last`, which it has. A ledger that is only in the buffer does not count."""
-        ledgers = [(bundle.last_record_of(one.object_key), one.on_tape) for one in self._objects]
+        """Return the number up to which the records are on tape. A ledger in the buffer does not count."""
+        ledgers = [(bundle.last_record_of(found.object_key), found.on_tape) for found in self._objects]
         if all(on_tape for number, on_tape in ledgers if number):
             return last
         return min(last, max((number for number, on_tape in ledgers if number and on_tape), default=0))
 
     def save(self, tx: Transaction) -> Sequence[Finding]:
-        """After the records are replayed."""
+        """Write the bundles and ledgers to the catalog. Call this after the records have been replayed."""
         tape.forget(tx, self.name)
-        for some in batched(self._objects + self._damaged_ledgers, 500):
-            tape.add(tx, self.name, some)
+        for batch in batched(self._objects + self._damaged_ledgers, 500):
+            tape.add(tx, self.name, batch)
         findings = []
         for manifest in self._manifests.values():
             numbers = packs.numbers_of(tx, manifest.positions)
@@ -113,7 +115,9 @@ class TapeMetadata(StoreWrapper):
                 tape.set_has_unknown(tx, self.name, key := bundle.bundle_key(manifest.bundle))
                 reason = f"{key} in the store '{self.name}' has {count(unknown, 'pack')} that no record names"
                 findings.append(Finding("note", "unknown-object", None, f"{reason}; it is left alone"))
-        for manifest in (one for one in self._manifests.values() if one.bundle not in self._on_tape):
+        for manifest in (
+            candidate for candidate in self._manifests.values() if candidate.bundle not in self._on_tape
+        ):
             self._move_later(tx, manifest)
         return findings
 
@@ -145,20 +149,23 @@ class TapeMetadata(StoreWrapper):
             self._objects.append(unpacked)
 
     def _history_of(self, ledger: IO[bytes]) -> str:
-        """The first history that the ledger does not contradict, or better one that it continues."""
+        """Return a history that the ledger continues, or else the first that it does not contradict."""
         fitting, first = list(self._histories), 0
         with suppress(tarfile.TarError):  # It is reported when the ledger is unpacked.
             for name, body in _members(ledger):
                 first = first or record_number_of(name) or 0
-                differing = [one for one in fitting if self._sound_record(one + name) not in (None, body)]
+                differing = [
+                    prefix for prefix in fitting if self._sound_record(prefix + name) not in (None, body)
+                ]
                 if differing and _is_sound(body):
-                    fitting = [one for one in fitting if one not in differing]
+                    fitting = [prefix for prefix in fitting if prefix not in differing]
         if not fitting:
             self._histories.append(f"history {len(self._histories)}/")
             return self._histories[-1]
         before = record_key(max(first - 1, 0))
         return next(
-            (one for one in reversed(fitting) if self._spill.get((one + before).encode())), fitting[0]
+            (prefix for prefix in reversed(fitting) if self._spill.get((prefix + before).encode())),
+            fitting[0],
         )
 
     def _sound_record(self, key: str) -> bytes | None:
@@ -181,7 +188,10 @@ class TapeMetadata(StoreWrapper):
                 self._spill.update(((_SLOT + id).encode(), manifest.bundle.encode()) for id in new)
 
     def _rank(self, bundle_id: str | None) -> tuple[bool, float]:
-        """A pack is in two bundles when the later one is to replace the other, which may be rotten."""
+        """Rank the bundles that hold one pack.
+
+        A later bundle replaces an earlier one, which may be damaged.
+        """
         if bundle_id is None:
             return False, float("-inf")
         return bundle_id in self._on_tape, self._manifests[bundle_id].written.timestamp()

@@ -12,7 +12,7 @@ from longhold.stores.base import Store
 
 @dataclass
 class Repository:
-    """Its policy never changes, so a task acts on one policy from start to end."""
+    """A catalog, its stores and their policy. The policy never changes, so a task follows only one."""
 
     catalog: Catalog
     stores: Mapping[str, Store]
@@ -29,7 +29,7 @@ class Repository:
 
     @property
     def order(self) -> list[str]:
-        """All stores, as they are tried for a read: those online first."""
+        """The names of all stores in the order in which a read tries them, online stores first."""
         return sorted(
             {**dict.fromkeys(self.policy.stores), **self.stores}, key=lambda name: self.stores[name].has_tape
         )
@@ -47,16 +47,21 @@ class Repository:
         return bool(self.has_tape or self.policy.cache or self.policy.drain)
 
     def takes_bundles(self, name: str) -> bool:
-        """A tape store that is written first gets each pack and record at once, as an object of its own."""
+        """Return whether the store gets packs in bundles and records in ledgers.
+
+        That is every tape store except the first store, which gets each pack and record at once as its own
+        object.
+        """
         return self.stores[name].has_tape and name != self.primary.name
 
     def ranked(self, copies: Iterable[Copy]) -> list[Copy]:
-        """Those in the stores that the settings name, the most promising first."""
+        """Return the copies that are in configured stores: good ones first, and then in reading order."""
         self.stores = {**self.stores, **self.newest_stores()}
         order, reachable = self.order, (copy for copy in copies if copy.store in self.stores)
         return sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
 
     def locate(self, number: int) -> tuple[StoredPack | None, list[Copy]]:
+        """Return the pack with this number and its copies, the best copy first."""
         with self.catalog.reading() as tx:
             return packs.by_number(tx, number), self.ranked(packs.copies_of(tx, number))
 

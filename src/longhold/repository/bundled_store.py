@@ -1,4 +1,4 @@
-"""A tape store as the archive sees it: a pack has its usual key, also where it lies in a bundle."""
+"""A wrapper for a tape store that gives each pack under its usual key, even if it lies in a bundle."""
 
 from collections.abc import Iterator
 

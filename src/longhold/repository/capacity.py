@@ -14,7 +14,10 @@ class Fill(NamedTuple):
 
 
 def fill_of(repo: Repository, store: Store) -> Fill | None:
-    """Its packs against `max_bytes`, or else its whole volume. None if it has neither."""
+    """Return the size of the store's packs and its `max_bytes`, or else the use of its whole volume.
+
+    Return None if the store has neither a limit nor a volume.
+    """
     if store.max_bytes:
         with repo.catalog.reading() as tx:
             held = totals.read(tx).of(store.name, "good", "damaged", "broken", "unreadable", "obsolete")
@@ -24,7 +27,7 @@ def fill_of(repo: Repository, store: Store) -> Fill | None:
 
 
 def excess(repo: Repository, store: Store) -> int:
-    """How many bytes to evict: none up to the high watermark, and then down to the low one."""
+    """Return how many bytes to evict: none up to the high watermark, and above it down to the low one."""
     fill, policy = fill_of(repo, store), repo.policy
     if not fill or fill.used <= policy.evict_above * fill.capacity:
         return 0
@@ -32,7 +35,7 @@ def excess(repo: Repository, store: Store) -> int:
 
 
 def has_room_for_recall(repo: Repository, store: Store, size: int) -> bool:
-    """Half of the room above the high watermark is kept for new data."""
+    """Return whether a recalled pack fits. Half of the room above the high watermark is for new data."""
     fill = fill_of(repo, store)
     return not fill or fill.used + size <= fill.capacity * (1 + repo.policy.evict_above) / 2
 
@@ -44,14 +47,14 @@ def require_room(repo: Repository, store: Store) -> None:
 
 
 def is_pressed_by(repo: Repository, name: str) -> bool:
-    """Whether a cache needs its room back from packs that this store lacks, so that no bundle may wait."""
+    """Return whether a full cache is waiting for this store, so that its bundles must be sent at once."""
     policy = repo.policy
     with repo.catalog.reading() as tx:
         held = totals.read(tx)
     lacking = held[totals.PACKS].size - held[name, "good"].size
     for cache in policy.cache if lacking else ():
         if held[cache, "good"].number and (fill := fill_of(repo, repo.stores[cache])):
-            # A volume that others keep full must not make a bundle of each pack.
+            # If other programs keep the volume full, each pack must not become a bundle of its own.
             is_worth_it = lacking >= (policy.evict_above - policy.evict_to) * fill.capacity
             if fill.used >= fill.capacity or (is_worth_it and fill.used > policy.evict_above * fill.capacity):
                 return True

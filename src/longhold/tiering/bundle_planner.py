@@ -1,4 +1,4 @@
-"""Choose which packs go into which bundle: oldest first, with a holding's together."""
+"""Choose which packs go into which bundle. The oldest go first, and the packs of a holding stay together."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -17,7 +17,7 @@ _AT_ONCE = 100
 def bundles_for(
     repo: Repository, store: str, flush: bool, holding_id: int | None = None
 ) -> Iterator[list[StoredPack]]:
-    """Without `flush`, the last one waits until it is full or its oldest pack is due."""
+    """Yield the packs of each bundle. Without `flush`, the last bundle waits until it is full or due."""
     limit = repo.policy.bundle_bytes
     bundle: list[StoredPack] = []
     size = 0
@@ -35,8 +35,8 @@ def bundles_for(
         yield bundle
 
 
-def filled(repo: Repository, wanted: Iterable[StoredPack]) -> Iterator[list[StoredPack]]:
-    """In the order given."""
+def split_into_bundles(repo: Repository, wanted: Iterable[StoredPack]) -> Iterator[list[StoredPack]]:
+    """Split the packs into bundles, in the order given."""
     bundle: list[StoredPack] = []
     size = 0
     for stored in wanted:
@@ -49,6 +49,7 @@ def filled(repo: Repository, wanted: Iterable[StoredPack]) -> Iterator[list[Stor
 
 
 def is_due(repo: Repository, record: int) -> bool:
+    """Return whether this record has waited for tape as long as the policy allows."""
     with repo.catalog.reading() as tx:
         body = journal.bodies(tx, [record]).get(record)
     return not body or has_elapsed(decode_record(body).time, timedelta(hours=repo.policy.bundle_hours))
@@ -56,9 +57,9 @@ def is_due(repo: Repository, record: int) -> bool:
 
 def _by_holding(repo: Repository, store: str, only: int | None) -> Iterator[list[StoredPack]]:
     seen = set[int]()
-    for some in batched(repo.packs(only, not_in_store=store), _AT_ONCE):
+    for batch in batched(repo.packs(only, not_in_store=store), _AT_ONCE):
         found: dict[int, list[StoredPack]] = {
-            one.holding_id: [] for one in some if one.holding_id not in seen
+            candidate.holding_id: [] for candidate in batch if candidate.holding_id not in seen
         }
         seen.update(found)
         after = 0
@@ -73,5 +74,5 @@ def _by_holding(repo: Repository, store: str, only: int | None) -> Iterator[list
         yield from found.values()
 
 
-def _size(some: Iterable[StoredPack]) -> int:
-    return sum(stored.pack.size for stored in some)
+def _size(group: Iterable[StoredPack]) -> int:
+    return sum(stored.pack.size for stored in group)

@@ -1,4 +1,4 @@
-"""Write bundles and ledgers to a tape store, and count them once its server has them on tape."""
+"""Write bundles and ledgers to a tape store, and count them as copies once its server has them on tape."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -24,13 +24,16 @@ from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 from longhold.util.clock import now
 
-_SMALL = (bundle.LEDGERS, bundle.INDEXES)
+_METADATA_FOLDERS = (bundle.LEDGERS, bundle.INDEXES)
 
 
 def write_bundle(
     repo: Repository, lease: Lease, target: Store, wanted: Sequence[StoredPack], moving: bool = False
 ) -> list[StoredPack]:
-    """Returns those that have no whole copy to bring. Packs that are `moving` lie in a stale bundle there."""
+    """Write the packs as one bundle, and return those that were left out because no copy is whole.
+
+    With `moving`, the packs are in a stale bundle in the same store, and may be read from there.
+    """
     identity.check(repo, target)
     content = BundleContent(repo, lease, wanted, not_from=None if moving else target.name)
     while True:
@@ -60,9 +63,9 @@ def _write(
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
             objects = [written._replace(manifest_time=time), _send(target, keys[1], indexes)]
         with lease.transaction() as tx:
-            _enter(tx, target.name, manifest, objects, [stored.number for stored in chosen], moving)
+            _add_to_catalog(tx, target.name, manifest, objects, [stored.number for stored in chosen], moving)
     except (LeaseLost, BadBundleSource):
-        # The sweep may have passed already, or would wait for the lease to end.
+        # The sweep may have run already, or else it would wait for the lease to end.
         for key in keys:
             with suppress(LongholdError):
                 target.delete(key)
@@ -70,12 +73,12 @@ def _write(
 
 
 def _next_manifest_time(tx: Transaction, store: str) -> datetime:
-    """Of two bundles that hold the same pack, a rebuild takes the later, so this time must never go back."""
+    """Return a time later than every manifest's, since a rebuild takes a pack from its latest bundle."""
     newest = tape.newest_manifest_time(tx, store)
     return max(now(), newest + timedelta(milliseconds=1)) if newest else now()
 
 
-def _enter(
+def _add_to_catalog(
     tx: Transaction,
     store: str,
     manifest: bundle.Manifest,
@@ -83,16 +86,17 @@ def _enter(
     numbers: list[int],
     moving: bool,
 ) -> None:
-    # Another job may have brought some meanwhile, and their cached copies may be gone by now.
+    """Add a bundle that has been written to the catalog. If no pack needs it now, the sweep removes it."""
+    # Another job may have bundled some of the packs meanwhile, and their cached copies may be gone by now.
     if moving:
-        new = list(filter(None, (packs.by_number(tx, one) for one in tape.to_move(tx, store, numbers))))
+        new = list(filter(None, (packs.by_number(tx, number) for number in tape.to_move(tx, store, numbers))))
     else:
         new = packs.lacking(tx, numbers, store)
     if not new:
         return
     tape.add(tx, store, objects)
-    for one in objects:
-        reservations.remove(tx, store, one.object_key)
+    for written in objects:
+        reservations.remove(tx, store, written.object_key)
     if len(new) < len(numbers):
         tape.set_stale(tx, store, [bundle.bundle_key(manifest.bundle)])
     positions = {stored.number: manifest.positions[stored.pack.id] for stored in new}
@@ -107,7 +111,7 @@ def _enter(
 
 
 def write_ledger(repo: Repository, lease: Lease, target: Store) -> None:
-    """Of the records that the store lacks. One at a time is on its way, so that there is never a gap."""
+    """Write the records that the store lacks. Only one ledger waits for tape at a time, to avoid gaps."""
     with repo.catalog.reading() as tx:
         if (last := journal.stored_up_to(tx, target.name)) is None or not owes_ledger(tx, target.name):
             return
@@ -129,7 +133,9 @@ def write_ledger(repo: Repository, lease: Lease, target: Store) -> None:
 
 def owes_ledger(tx: Transaction, store: str) -> bool:
     is_behind = (journal.stored_up_to(tx, store) or 0) < journal.last_number(tx)
-    return is_behind and not any(bundle.last_record_of(one.object_key) for one in tape.buffered(tx, store))
+    return is_behind and not any(
+        bundle.last_record_of(buffered.object_key) for buffered in tape.buffered(tx, store)
+    )
 
 
 def _send(target: Store, key: str, file: IO[bytes]) -> tape.TapeObject:
@@ -153,19 +159,25 @@ def _checked(target: Store, key: str, size: int, adler32: int) -> tape.TapeObjec
 
 
 def confirm(repo: Repository, store: Store) -> list[tape.TapeObject]:
-    """Count what the server has brought to tape, and forget what it has lost. Returns the rest."""
+    """Count the objects that have reached tape, and forget those that the server has lost.
+
+    Return the objects that are still waiting in the server's buffer.
+    """
     with repo.catalog.reading() as tx:
         waiting = [
-            one for one in tape.buffered(tx, store.name) if not one.object_key.startswith(bundle.INDEXES)
+            buffered
+            for buffered in tape.buffered(tx, store.name)
+            if not buffered.object_key.startswith(bundle.INDEXES)
         ]
-    return [one for one in waiting if not _settle(repo, store, one.object_key)]
+    return [buffered for buffered in waiting if not _confirm_object(repo, store, buffered.object_key)]
 
 
-def _settle(repo: Repository, store: Store, key: str) -> bool:
+def _confirm_object(repo: Repository, store: Store, key: str) -> bool:
+    """Return whether the wait for this object is over, because it is either on tape or lost."""
     last_record, bundle_id = bundle.last_record_of(key), bundle.bundle_id_of(key)
     keys = with_indexes(key)
     try:
-        if not all(_is_on_tape(repo, store, one) for one in keys):
+        if not all(_is_on_tape(repo, store, part) for part in keys):
             return False
     except (ObjectMissing, Damaged):
         give_up(repo, store.name, key)
@@ -177,7 +189,9 @@ def _settle(repo: Repository, store: Store, key: str) -> bool:
                 journal.set_stored_up_to(tx, store.name, last_record)
                 # After a ledger is found damaged, the next one begins with the first record.
                 ledgers = tape.on_tape_in(tx, store.name, bundle.LEDGERS)
-                replaced = [one.object_key for one in ledgers if one.is_stale and not one.has_unknown]
+                replaced = [
+                    ledger.object_key for ledger in ledgers if ledger.is_stale and not ledger.has_unknown
+                ]
                 discard(tx, store.name, replaced)
             tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
@@ -186,11 +200,12 @@ def _settle(repo: Repository, store: Store, key: str) -> bool:
 
 
 def with_indexes(key: str) -> list[str]:
+    """Return the key and, if it is a bundle's, the key of its index bundle."""
     return [key] if bundle.last_record_of(key) else [key, bundle.indexes_key(bundle.bundle_id_of(key))]
 
 
 def give_up(repo: Repository, store: str, key: str) -> None:
-    """On a bundle or ledger that has not reached tape. The next migrate sends its content again."""
+    """Discard a bundle or ledger that has not reached tape. The next migrate sends its content again."""
     with repo.catalog.writing() as tx:
         if (known := tape.get(tx, store, key)) and not known.on_tape:
             discard(tx, store, with_indexes(key))
@@ -199,16 +214,16 @@ def give_up(repo: Repository, store: str, key: str) -> None:
 
 
 def notice_losses(repo: Repository, store: Store, by_checksum: bool = False) -> list[str]:
-    """The ledgers and index bundles that are gone, cut or rotten. What they held counts as missing now."""
+    """Find the ledgers and index bundles that are gone or damaged, record that, and return their keys."""
     if not store.has_tape:
         return []
-    known = small_objects(repo, store.name)
-    present = {key: size for folder in _SMALL for key, size in store.list(folder)}
+    known = metadata_objects(repo, store.name)
+    present = {key: size for folder in _METADATA_FOLDERS for key, size in store.list(folder)}
     lost = [
-        one.object_key
-        for one in known
-        if present.get(one.object_key) != one.size
-        or (by_checksum and store.has_checksum(one.object_key, one.adler32) is False)
+        small.object_key
+        for small in known
+        if present.get(small.object_key) != small.size
+        or (by_checksum and store.has_checksum(small.object_key, small.adler32) is False)
     ]
     for key in lost:
         note_loss(repo, store.name, key)
@@ -216,23 +231,28 @@ def notice_losses(repo: Repository, store: Store, by_checksum: bool = False) -> 
 
 
 def note_loss(repo: Repository, store: str, key: str) -> None:
-    """Of a ledger or an index bundle."""
+    """Record the loss of a ledger or an index bundle, so that its content is sent again."""
     with repo.catalog.writing() as tx:
         tape.set_stale(tx, store, [key, bundle.bundle_key(bundle.bundle_id_of(key))])
         for number in tape.packs_in(tx, store, bundle.bundle_id_of(key)):
             copy_states.note_broken(tx, number, store)
         if bundle.last_record_of(key):
-            # Those on their way begin after the gap.
-            keys = (one.object_key for one in tape.buffered(tx, store))
+            # The ledgers that are waiting for tape begin after the gap, so they are discarded too.
+            keys = (buffered.object_key for buffered in tape.buffered(tx, store))
             discard(tx, store, list(filter(bundle.last_record_of, keys)))
             journal.forget_store(tx, store)
             journal.set_stored_up_to(tx, store, 0)
 
 
-def small_objects(repo: Repository, store: str) -> list[tape.TapeObject]:
-    """The ledgers and index bundles that count."""
+def metadata_objects(repo: Repository, store: str) -> list[tape.TapeObject]:
+    """Return the ledgers and index bundles that are on tape and not stale."""
     with repo.catalog.reading() as tx:
-        return [one for folder in _SMALL for one in tape.on_tape_in(tx, store, folder) if not one.is_stale]
+        return [
+            found
+            for folder in _METADATA_FOLDERS
+            for found in tape.on_tape_in(tx, store, folder)
+            if not found.is_stale
+        ]
 
 
 def _is_on_tape(repo: Repository, store: Store, key: str) -> bool:
@@ -246,7 +266,7 @@ def _is_on_tape(repo: Repository, store: Store, key: str) -> bool:
 
 
 def discard(tx: Transaction, store: str, keys: Sequence[str]) -> None:
-    """Leave them to the sweep."""
+    """Remove the objects from the catalog, and leave them for the sweep to delete."""
     tape.remove(tx, store, keys)
     for key in keys:
         reservations.add(tx, store, key, reservations.NO_LEASE)
@@ -259,7 +279,7 @@ def discard_if_empty(tx: Transaction, store: str, bundle_id: str) -> None:
 
 
 def discard_copy(tx: Transaction, stored: StoredPack, store: str) -> None:
-    """The catalog forgets it while it is locked, and the sweep then deletes the object."""
+    """Remove a copy from the catalog within the caller's transaction. The sweep deletes the object later."""
     copy_states.note_removed(tx, stored.number, store)
     if slot := tape.slot_of(tx, store, stored.pack.id):
         tape.unplace(tx, store, [stored.number])

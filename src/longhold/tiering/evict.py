@@ -29,7 +29,7 @@ _REPAIR = "`longhold verify --repair` writes them again"
 
 class EvictRequest(Struct):
     holding_id: int | None = None
-    everything: bool = False  # Whatever the watermarks say.
+    everything: bool = False  # Ignore the watermarks.
 
 
 class Evict:
@@ -47,10 +47,10 @@ class Evict:
             with lease.transaction() as tx:
                 tiers.correct_future_uses(tx, name, latest_present())
                 if not tiers.least_used(tx, name, (-1, 0), None):
-                    continue  # It may not even be there yet.
+                    continue  # The store has no copies, and may not even exist yet.
             is_whole = request.everything or request.holding_id or name in repo.policy.drain
             if wanted := float("inf") if is_whole else capacity.excess(repo, store):
-                guard.tell_apart(store)
+                guard.check_not_an_alias(store)
                 self._free(lease, guard, store, wanted, request.holding_id)
 
     def finish(self, lease: Lease) -> None:
@@ -93,7 +93,7 @@ class Evict:
 
 
 class _Guard:
-    """Says why a copy may not go. It asks each permanent store, as the catalog would not notice a loss."""
+    """Says why a copy must be kept. It asks each permanent store, since the catalog would miss a loss."""
 
     def __init__(self, repo: Repository, lease: Lease) -> None:
         self._repo = repo
@@ -107,7 +107,8 @@ class _Guard:
             except StoreUnavailable as outage:
                 self._outages[name] = str(outage)
 
-    def tell_apart(self, store: Store) -> None:
+    def check_not_an_alias(self, store: Store) -> None:
+        """Raise if the store is the same place as a permanent store."""
         others = (self._repo.stores[name] for name in self._repo.policy.copies if name not in self._outages)
         self._outages |= refuse_aliases(self._repo, self._lease, store, others)
 
@@ -126,11 +127,12 @@ class _Guard:
                     return why
         except StoreUnavailable as outage:
             # A fault of one object does not keep the other packs.
-            self._outages = {one.name: str(outage) for one in permanent if not one.health().up}
+            self._outages = {asked.name: str(outage) for asked in permanent if not asked.health().up}
             return str(outage)
         return None
 
     def catalog_reason(self, tx: Transaction, stored: StoredPack, store: Store) -> str | None:
+        """Return a reason to keep the copy that the catalog alone can give."""
         is_pinned, is_needed = tiers.holds_on(tx, stored.number)
         if is_pinned and store.name in self._repo.policy.cache:
             return "their holdings are pinned"
@@ -163,7 +165,7 @@ class _Guard:
         return None
 
     def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:
-        """Recall an offline copy whose bytes nobody has ever checked."""
+        """Return whether the bytes of this offline copy have never been checked. If so, start its recall."""
         with self._repo.catalog.reading() as tx:
             if permanent.name in tiers.verified_in(tx, stored.number):
                 return False

@@ -13,7 +13,7 @@ from longhold.journal import check_events, identity
 from longhold.model import Finding, Tally, role_of
 from longhold.repository import Repository
 from longhold.tiering import bundling, replication
-from longhold.tiering.recall import Recalling
+from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.iterate import batched
 from longhold.util.names import count
@@ -22,12 +22,12 @@ _ALL_STORES = lock_name("migrate")
 
 
 class MigrateRequest(Struct):
-    flush: bool = True  # Also bundles that are neither full nor due.
+    flush: bool = True  # Also send bundles that are neither full nor due.
     store: str | None = None  # The schedule gives each store a job, so that a slow one delays no other.
 
 
-class Migrate(Recalling):
-    """A task names a store, and the packs that go there together. One with no packs looks for those."""
+class Migrate(RecallingJob):
+    """Each task names a store and a batch of packs to copy. A task without packs plans those batches."""
 
     def __init__(self, repo: Repository, queue: JobQueue) -> None:
         super().__init__(repo)
@@ -43,11 +43,11 @@ class Migrate(Recalling):
 
     def work(self, lease: Lease) -> None:
         name, numbers = lease.payload(tuple[str, list[int]])
-        with self._leaving_others_be(lease, name), awaiting_tape(self._repo, lease):
+        with self._isolating_store_errors(lease, name), awaiting_tape(self._repo, lease):
             if numbers:
                 self._copy(lease, name, numbers)
             else:
-                self._survey(lease, name)
+                self._plan_batches(lease, name)
 
     def finish(self, lease: Lease) -> None:
         repo, flush = self._repo, lease.request(MigrateRequest).flush
@@ -61,8 +61,8 @@ class Migrate(Recalling):
             )
             lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):
-            with self._leaving_others_be(lease, name):
-                buffered = replication.bring_records(repo, lease, name, flush)
+            with self._isolating_store_errors(lease, name):
+                buffered = replication.send_records(repo, lease, name, flush)
                 replication.refuse_overdue(repo, name, buffered)
                 if buffered:
                     reason = f"'{name}' has yet to bring {count(len(buffered), 'object')} to tape"
@@ -72,28 +72,29 @@ class Migrate(Recalling):
         chosen = lease.request(MigrateRequest).store
         return [name for name in self._repo.policy.copies if chosen in (None, name)]
 
-    def _survey(self, lease: Lease, name: str) -> None:
+    def _plan_batches(self, lease: Lease, name: str) -> None:
         repo = self._repo
         identity.prepare(repo, repo.stores[name])
         bundling.confirm(repo, repo.stores[name])
-        for loads in batched(replication.loads_for(repo, name, lease.request(MigrateRequest).flush), 100):
-            size = sum(stored.pack.size for load in loads for stored in load)
+        for batches in batched(replication.batches_for(repo, name, lease.request(MigrateRequest).flush), 100):
+            size = sum(stored.pack.size for batch in batches for stored in batch)
             lease.report(
-                Tally(planned_size=size), work=[(name, [one.number for one in load]) for load in loads]
+                Tally(planned_size=size),
+                work=[(name, [member.number for member in batch]) for batch in batches],
             )
 
     def _copy(self, lease: Lease, name: str, numbers: list[int]) -> None:
         with self._repo.catalog.reading() as tx:
-            load = packs.lacking(tx, numbers, name)
-        findings = replication.copy(self._repo, lease, name, load)
+            batch = packs.lacking(tx, numbers, name)
+        findings = replication.copy(self._repo, lease, name, batch)
         with self._repo.catalog.reading() as tx:
             left = packs.lacking(tx, numbers, name)
-        size = sum(stored.pack.size for stored in load if stored not in left)
-        lease.complete(Tally(packs=len(load) - len(findings), size=size), findings)
+        size = sum(stored.pack.size for stored in batch if stored not in left)
+        lease.complete(Tally(packs=len(batch) - len(findings), size=size), findings)
 
     @contextmanager
-    def _leaving_others_be(self, lease: Lease, name: str) -> Iterator[None]:
-        """A store that stays down or full makes the job partial, and the other stores get their copies."""
+    def _isolating_store_errors(self, lease: Lease, name: str) -> Iterator[None]:
+        """Report a store that stays down or full as a finding, so that the other stores get their copies."""
         tries = self._queue.settings.retries_of(role_of("migrate", "work"))[0]
         try:
             yield
@@ -101,16 +102,16 @@ class Migrate(Recalling):
             if lease.task.failures < tries and isinstance(error, TryAgain | DiskFull):
                 raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
             reason = f"'{name}' is short of copies: {error}"
-            if not any(one.reason == reason for one in self._queue.findings(lease.job_id)):
+            if not any(finding.reason == reason for finding in self._queue.findings(lease.job_id)):
                 lease.report(Tally(), [Finding("failed", error.code, None, reason)])
 
 
 def is_due(repo: Repository, name: str, flush: bool) -> bool:
-    """Whether a migrate would have anything to bring to this store."""
+    """Return whether a migrate would have anything to send to this store."""
     with repo.catalog.reading() as tx:
         stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
     if repo.takes_bundles(name):
         owes_records = replication.is_ledger_due(repo, name)
     else:
         owes_records = stored < last and name != repo.primary.name
-    return owes_records or (len(repo.stores) > 1 and any(replication.loads_for(repo, name, flush)))
+    return owes_records or (len(repo.stores) > 1 and any(replication.batches_for(repo, name, flush)))

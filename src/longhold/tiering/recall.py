@@ -1,4 +1,4 @@
-"""A job's recall task: ask tape for all that it needs, look until that is there, and refill the cache."""
+"""A job's recall task: ask tape for the packs that the job needs, wait for them, and refill the cache."""
 
 import logging
 from collections import defaultdict
@@ -28,14 +28,14 @@ from longhold.util.clock import latest_present, now
 # objects whose recall is under way. Not every server can tell, so the interval grows with the wait.
 _ASK_AGAIN = timedelta(minutes=15)
 _SOON_SECONDS = 0.3
-# What these jobs recall, no user is waiting to read.
-_FOR_CARE = ("migrate", "verify", "purge")
+# No user is waiting to read what these jobs recall, so it does not go into the cache.
+_MAINTENANCE_JOBS = ("migrate", "verify", "purge")
 
 log = logging.getLogger(__name__)
 
 
-class Recalling:
-    """A kind of job that may have a recall task."""
+class RecallingJob:
+    """The base class of the kinds of job that may need a recall task."""
 
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
@@ -45,7 +45,10 @@ class Recalling:
 
 
 def release_unneeded(repo: Repository) -> None:
-    """A failure loses nothing: tape servers free their buffers by themselves."""
+    """Let recalled objects that no job needs go offline again.
+
+    A failure is only logged, because tape servers also free their buffers by themselves.
+    """
     if not may_be_offline(repo):
         return
     by_store = defaultdict(list)
@@ -60,8 +63,8 @@ def release_unneeded(repo: Repository) -> None:
             log.warning("%s", error)
 
 
-def let_go(repo: Repository, lease: Lease, number: int | None = None) -> None:
-    """When a job has read this pack, or all that it needed."""
+def release_packs(repo: Repository, lease: Lease, number: int | None = None) -> None:
+    """Record that the job has finished with this pack, or with all its packs, and release them."""
     if may_be_offline(repo):
         with lease.transaction() as tx:
             recalls.clear(tx, lease.job_id, number)
@@ -73,7 +76,7 @@ class _Recall:
         self._repo = repo
         self._lease = lease
         self._job = lease.job_id
-        self._rest = repo.policy.poll_seconds
+        self._poll_seconds = repo.policy.poll_seconds
         self._failed: dict[Need, str] = {}  # The recalls that the server has given up, with its reasons.
 
     def run(self) -> None:
@@ -81,10 +84,10 @@ class _Recall:
         for name, by_object in self._assign().items():
             store = self._repo.stores[name]
             try:
-                ready += self._ask(store, by_object)
+                ready += self._request_recalls(store, by_object)
             except (StoreUnavailable, TapeTimeout) as error:
                 for need in chain.from_iterable(by_object.values()):
-                    if not self._pass_over(need):
+                    if not self._try_next_store(need):
                         fault = error
         for need in ready:
             self._deliver(need)
@@ -97,13 +100,13 @@ class _Recall:
         self._raise_if_only_failures_remain()
         with self._lease.completing(Tally()) as tx:
             if recalls.any_offline(tx, self._job):
-                raise Wait(TAPE, self._rest, is_progress=True)
+                raise Wait(TAPE, self._poll_seconds, is_progress=True)
             jobs.enter_step(tx, self._job, "recalled")
             tasks.wake(tx, self._job, TAPE)
         release_unneeded(self._repo)
 
     def _raise_if_only_failures_remain(self) -> None:
-        """One bad tape must not cost the job the packs that are on other tapes."""
+        """Raise for failed recalls, but only after the job has read the packs that are on other tapes."""
         if not self._failed:
             return
         with self._lease.transaction() as tx:
@@ -118,7 +121,10 @@ class _Recall:
         raise StoreError(problem, f"Run `longhold retry {self._job}` when the fault has been fixed.")
 
     def _assign(self) -> dict[str, dict[str, list[Need]]]:
-        """By store and object. In one transaction, so that no object is released in between."""
+        """Choose a store for each offline pack, and return the needs by store and object.
+
+        This is one transaction, so that no object is released in between.
+        """
         wanted: dict[str, dict[str, list[Need]]] = defaultdict(lambda: defaultdict(list))
         with self._lease.transaction() as tx:
             jobs.enter_step(tx, self._job, "recalling")
@@ -129,7 +135,7 @@ class _Recall:
                         self._next_store(tx, need.pack, need.passed),
                         packs.by_number(tx, need.pack),
                     )
-                    if not store or not stored:  # Its reader will say what is lost.
+                    if not store or not stored:  # The task that reads the pack will report the loss.
                         recalls.change(tx, self._job, need.pack, state="ready")
                         continue
                     key = recall_key(tx, store, stored.pack)
@@ -144,22 +150,22 @@ class _Recall:
         tapes = [store.name for store in stores if store.has_tape]
         return next(iter(tapes or [store.name for store in stores if store.may_archive]), None)
 
-    def _ask(self, store: Store, by_object: dict[str, list[Need]]) -> list[Need]:
-        """Returns those that can be read now."""
+    def _request_recalls(self, store: Store, by_object: dict[str, list[Need]]) -> list[Need]:
+        """Request the recall of the objects that are offline, and return the needs that can be read now."""
         ready, offline, hours = [], [], self._repo.policy.tape_timeout_hours
-        for key, some in by_object.items():
+        for key, needs in by_object.items():
             self._lease.advance()
             try:
                 if store.is_ready(key):
-                    ready += some
+                    ready += needs
                     continue
             except ObjectMissing:
-                self._note_missing(store, some)
+                self._note_missing(store, needs)
                 continue
-            if min(need.since for need in some) < now() - timedelta(hours=hours):
+            if min(need.since for need in needs) < now() - timedelta(hours=hours):
                 with self._lease.transaction() as tx:
-                    for one in by_object:
-                        recalls.forget_recall(tx, store.name, one)
+                    for asked in by_object:
+                        recalls.forget_recall(tx, store.name, asked)
                 problem = f"the store '{store.name}' has not recalled {key} in {hours:g} hours"
                 raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
             offline.append(key)
@@ -180,37 +186,38 @@ class _Recall:
         # For an object that has only just been asked for, the server may still give an earlier error.
         for key, reason in store.failed_recalls(sorted(set(offline) - set(ours))).items():
             for need in by_object[key]:
-                if not self._pass_over(need):
+                if not self._try_next_store(need):
                     self._failed[need] = f"the store '{store.name}' could not recall {key}: {reason}"
         return ready
 
-    def _note_missing(self, store: Store, some: list[Need]) -> None:
-        self._rest = 0
+    def _note_missing(self, store: Store, needs: list[Need]) -> None:
+        self._poll_seconds = 0
         with self._lease.transaction() as tx:
-            for need in some:
+            for need in needs:
                 copy_states.note_missing(tx, need.pack, store.name)
                 recalls.change(tx, self._job, need.pack, store=None, since=now())
 
-    def _pass_over(self, need: Need) -> bool:
-        """Turn to another tape store, if one has the pack."""
+    def _try_next_store(self, need: Need) -> bool:
+        """Move the need to another tape store, and return whether one has the pack."""
         passed = f"{need.passed} {need.store}"
         with self._lease.transaction() as tx:
             if not self._next_store(tx, need.pack, passed):
                 return False
             recalls.change(tx, self._job, need.pack, store=None, passed=passed, since=now())
-        self._rest = 0
+        self._poll_seconds = 0
         return True
 
     def _deliver(self, need: Need) -> None:
+        """Mark a recalled pack as readable, after copying it to the cache if that is wanted and possible."""
         repo, stored = self._repo, self._repo.locate(need.pack)[0]
         assert stored
         assert need.store
         is_online = False
-        if repo.policy.cache and self._lease.task.kind not in _FOR_CARE:
+        if repo.policy.cache and self._lease.task.kind not in _MAINTENANCE_JOBS:
             try:
                 is_online = refill_cache(repo, self._lease, stored, repo.stores[need.store])
             except CacheBusy:
-                self._rest = min(self._rest, _SOON_SECONDS)
+                self._poll_seconds = min(self._poll_seconds, _SOON_SECONDS)
                 return
             except LongholdError as error:
                 log.warning(

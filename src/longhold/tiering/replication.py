@@ -1,4 +1,4 @@
-"""Bring packs and records to a permanent store, in whichever form it keeps them."""
+"""Copy packs and records to a permanent store, singly or in bundles and ledgers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,33 +20,37 @@ from longhold.tiering import bundle_planner, bundling
 from longhold.util.clock import has_elapsed
 
 
-def loads_for(
+def batches_for(
     repo: Repository, store: str, flush: bool, holding_id: int | None = None
 ) -> Iterator[list[StoredPack]]:
-    """The packs that the store lacks, oldest first, as they are to be written together."""
+    """Return the packs that the store lacks, oldest first, in the batches that are written together."""
     if repo.takes_bundles(store):
         return bundle_planner.bundles_for(repo, store, flush, holding_id)
     return ([stored] for stored in repo.packs(holding_id, not_in_store=store))
 
 
-def copy(repo: Repository, lease: Lease, name: str, load: Sequence[StoredPack]) -> list[Finding]:
-    """Returns one finding for each pack of which the store has no good copy afterwards."""
+def copy(repo: Repository, lease: Lease, name: str, batch: Sequence[StoredPack]) -> list[Finding]:
+    """Copy a batch of packs. Return a finding for each pack of which the store still has no good copy."""
     target = repo.stores[name]
     if repo.takes_bundles(name):
-        left = bundling.write_bundle(repo, lease, target, load)
+        left = bundling.write_bundle(repo, lease, target, batch)
         for stored in left:
             PackCopier(repo, lease, stored, target).salvage()
     else:
-        left = [stored for stored in load if not PackCopier(repo, lease, stored, target).copy()]
+        left = [stored for stored in batch if not PackCopier(repo, lease, stored, target).copy()]
     return [_no_whole_copy(repo, stored, name) for stored in left]
 
 
 def copy_all(repo: Repository, lease: Lease, name: str, wanted: Iterable[StoredPack]) -> list[Finding]:
-    return [one for load in bundle_planner.filled(repo, wanted) for one in copy(repo, lease, name, load)]
+    return [
+        finding
+        for batch in bundle_planner.split_into_bundles(repo, wanted)
+        for finding in copy(repo, lease, name, batch)
+    ]
 
 
-def bring_records(repo: Repository, lease: Lease, name: str, flush: bool) -> list[tape.TapeObject]:
-    """Returns what still waits in a tape server's buffer."""
+def send_records(repo: Repository, lease: Lease, name: str, flush: bool) -> list[tape.TapeObject]:
+    """Send the records that the store lacks. Return the objects that still wait in a tape server's buffer."""
     store = repo.stores[name]
     if not repo.takes_bundles(name):
         records.store_owed(repo, store)
@@ -58,7 +62,7 @@ def bring_records(repo: Repository, lease: Lease, name: str, flush: bool) -> lis
 
 
 def is_ledger_due(repo: Repository, name: str) -> bool:
-    """When a record has waited long enough, or a pack on tape cannot be found without it."""
+    """Return whether a record has waited long enough, or a pack on tape cannot be found without it."""
     with repo.catalog.reading() as tx:
         if not bundling.owes_ledger(tx, name):
             return False
@@ -69,8 +73,11 @@ def is_ledger_due(repo: Repository, name: str) -> bool:
 
 
 def refuse_overdue(repo: Repository, name: str, buffered: Sequence[tape.TapeObject]) -> None:
+    """Raise if any object has waited too long for tape. It is sent again, unless it holds a last copy."""
     hours = repo.policy.tape_timeout_hours
-    late = [one.object_key for one in buffered if has_elapsed(one.written, timedelta(hours=hours))]
+    late = [
+        waiting.object_key for waiting in buffered if has_elapsed(waiting.written, timedelta(hours=hours))
+    ]
     kept = [key for key in late if _holds_last_copy(repo, name, key)]
     for key in set(late).difference(kept):
         bundling.give_up(repo, name, key)
@@ -81,7 +88,7 @@ def refuse_overdue(repo: Repository, name: str, buffered: Sequence[tape.TapeObje
 
 
 def _holds_last_copy(repo: Repository, name: str, key: str) -> bool:
-    """Whether this bundle holds a pack that could not be sent again from another store."""
+    """Return whether this bundle holds a pack that could not be sent again from another store."""
     with repo.catalog.reading() as tx:
         numbers = tape.packs_in(tx, name, bundle_id_of(key))
     for number in numbers:
@@ -99,7 +106,7 @@ def _has_whole_pack(store: Store, stored: StoredPack) -> bool:
 
 
 def await_copies(repo: Repository, lease: Lease) -> None:
-    """Return once each store of `policy.wait_for` has all of the job's holding."""
+    """Copy the job's holding to each store of `policy.wait_for`. Raise `Wait` until it is on tape there."""
     if not (names := [name for name in repo.policy.wait_for if name != repo.primary.name]):
         return
     with lease.transaction() as tx:
@@ -109,10 +116,10 @@ def await_copies(repo: Repository, lease: Lease) -> None:
     for name in names if job.holding else ():  # It may have been deleted since its commit.
         assert job.holding
         identity.prepare(repo, repo.stores[name])
-        for load in loads_for(repo, name, True, job.holding):
-            for finding in copy(repo, lease, name, load):
+        for batch in batches_for(repo, name, True, job.holding):
+            for finding in copy(repo, lease, name, batch):
                 raise Damaged(finding.reason)
-        buffered = bring_records(repo, lease, name, flush=True)
+        buffered = send_records(repo, lease, name, flush=True)
         with repo.catalog.reading() as tx:
             if packs.are_all_in(tx, job.holding, name, stored_up_to(tx, name) or 0):
                 continue
@@ -123,7 +130,9 @@ def await_copies(repo: Repository, lease: Lease) -> None:
 
 
 def _no_whole_copy(repo: Repository, stored: StoredPack, name: str) -> Finding:
-    has_rest = any(one.store == name and one.state != "missing" for one in repo.locate(stored.number)[1])
+    has_rest = any(
+        known.store == name and known.state != "missing" for known in repo.locate(stored.number)[1]
+    )
     outcome = f"'{name}' has only its intact files" if has_rest else f"it was not copied to '{name}'"
     advice = "`longhold verify --repair` repairs the pack, or names the files that are lost"
     return Finding(

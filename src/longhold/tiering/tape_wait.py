@@ -1,4 +1,4 @@
-"""How a task says which packs it will read, and waits for those that are on tape."""
+"""Let a task declare the packs that it will read, and wait for those that are on tape."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -14,9 +14,9 @@ from longhold.util.clock import now
 from longhold.util.iterate import batched
 
 TAPE = "tape"
-# A server that keeps taking back what it has recalled is as good as down.
+# A server that takes a recalled pack offline again this many times is treated as down.
 _MAX_ROUNDS = 5
-# The recall task wakes a reader. It looks by itself only in case it has missed that.
+# The recall task wakes a waiting reader. The reader polls only in case it has missed that.
 _POLLS_ASLEEP = 6
 
 
@@ -24,13 +24,13 @@ def may_be_offline(repo: Repository) -> bool:
     return any(store.has_tape or store.may_archive for store in repo.stores.values())
 
 
-def announce(repo: Repository, lease: Lease, numbers: Collection[int]) -> None:
-    """None of these packs is evicted from now until the job ends."""
-    for some in batched(numbers, 500) if repo.is_tiered else ():
+def declare_needed(repo: Repository, lease: Lease, numbers: Collection[int]) -> None:
+    """Declare that the job will read these packs. None of them is evicted until the job ends."""
+    for batch in batched(numbers, 500) if repo.is_tiered else ():
         with lease.transaction() as tx:
-            recalls.add(tx, lease.job_id, some, "offline" if repo.has_tape else "online")
+            recalls.add(tx, lease.job_id, batch, "offline" if repo.has_tape else "online")
             recalls.settle(tx, lease.job_id, repo.online)
-            tiers.touch(tx, some)
+            tiers.touch(tx, batch)
     if any(repo.stores[name].may_archive for name in repo.online):
         _note_archived(repo, lease, numbers)
 
@@ -71,14 +71,14 @@ def _archived_in(repo: Repository, number: int) -> str | None:
 
 
 def start_recall(tx: Transaction, job_id: int) -> None:
-    """Of all that the job needs and is offline, at once."""
+    """Add one task that recalls all the offline packs that the job needs."""
     if recalls.any_offline(tx, job_id) and not tasks.has_step(tx, job_id, "recall"):
         tasks.add(tx, job_id, "recall")
         jobs.enter_step(tx, job_id, "recalling")
 
 
 def wait_for_tape(repo: Repository, lease: Lease, number: int | None = None) -> None:
-    """Give the worker back while this pack of the job's, or any, is offline."""
+    """Raise `Wait`, which frees the worker, while this pack or any pack of the job is offline."""
     if not may_be_offline(repo):
         return
     with repo.catalog.reading() as tx:
@@ -93,7 +93,7 @@ def wait_for_tape(repo: Repository, lease: Lease, number: int | None = None) -> 
 
 @contextmanager
 def awaiting_tape(repo: Repository, lease: Lease) -> Iterator[None]:
-    """A pack that turns out to be offline is recalled, and the task runs again."""
+    """If a pack turns out to be offline in the block, recall it and run the task again later."""
     try:
         yield
     except OnTape as offline:
