@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 
 def missing_copies(archive, label=None):
-    return {one.store: one.missing_copies for one in archive.copies(label).stores if one.missing_copies}
+    return {one.store: one.short for one in archive.copies(label).stores if one.short}
 
 
 def holding(name, size):
@@ -236,7 +236,7 @@ def test_a_store_that_waits_for_a_recall_delays_no_other(on_tape_only, tiered, x
         archive.put(holding("later", 1000))
         archive.run(["archive-put"], once=True)
         assert [job.name for job in archive.jobs() if not job.ended] == ["to new"]
-        assert {one.store: one.missing_copies for one in archive.copies("later").stores}["tape"] == 0
+        assert {one.store: one.short for one in archive.copies("later").stores}["tape"] == 0
 
 
 def test_a_command_does_not_wait_for_a_scheduled_job_that_no_worker_is_left_for(open_archive, tree):
