@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from longhold.archive import Archive
+    from longhold.archive.connecting import AnyArchive, connect
+    from longhold.archive.local import Archive
     from longhold.client import RemoteArchive
-    from longhold.connecting import AnyArchive, connect
     from longhold.errors import LongholdError
     from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
 
@@ -27,10 +27,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "AnyArchive": "connecting",
-    "connect": "connecting",
+    "AnyArchive": "archive.connecting",
+    "connect": "archive.connecting",
     "RemoteArchive": "client",
-    "Archive": "archive",
+    "Archive": "archive.local",
     "LongholdError": "errors",
 }
 

@@ -16,7 +16,7 @@ from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from fsspec.utils import isfilelike
 
-from longhold.connecting import connect
+from longhold.archive.connecting import connect
 from longhold.errors import Damaged, NotFound, UsageError
 from longhold.fs.globs import has_magic
 from longhold.fs.writing import Chunks, write_file

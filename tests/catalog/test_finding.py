@@ -4,10 +4,10 @@ from itertools import count
 
 from longhold.accounts.principal import Principal
 from longhold.catalog.holdings import HoldingFilter
-from longhold.desk import holdings
-from longhold.desk.visit import RequestContext
 from longhold.fs.globs import Glob
 from longhold.model import Account
+from longhold.service import queries
+from longhold.service.context import RequestContext, Submission
 from tests.support import trees
 from tests.support.backends import on_every_backend
 
@@ -49,9 +49,11 @@ def test_every_kind_of_pattern(archive, tmp_path, monkeypatch):
         return sorted((holding.label, entry.path, entry.since) for holding, entry in found)
 
     def by_pages(account, glob):
-        context, start = RequestContext(archive._app, Principal(account, None)), (0, None)
+        context, start = RequestContext(archive._app, Principal(account, None), Submission("api")), None
         for length in count(1):
-            page, start = holdings.find(context, HoldingFilter(), glob, True, start, length)
+            page, start = queries.find(
+                context, HoldingFilter(), glob, all_versions=True, after=start
+            ).first_page(length)
             yield from page
             if not start:
                 return

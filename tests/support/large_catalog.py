@@ -15,13 +15,12 @@ from longhold.accounts.principal import Principal
 from longhold.catalog import holdings, jobs, journal, schema, tiers, totals
 from longhold.catalog.bulk import insert_rows
 from longhold.catalog.entry_rows import to_row
-from longhold.desk import holdings as holdings_desk
-from longhold.desk import jobs as jobs_desk
-from longhold.desk.visit import RequestContext
 from longhold.fs.globs import Glob
 from longhold.integrity.scrub_schedule import ScrubSchedule, VerifyRequest
 from longhold.model import Account, Entry, Package
 from longhold.monitoring.overview import overview
+from longhold.service import queries
+from longhold.service.context import RequestContext, Submission
 from longhold.tiering import bundle_planner
 from longhold.util.clock import now
 from longhold.util.iterate import batched
@@ -137,9 +136,13 @@ def _entries(number, count):
 def questions(archive, last):
     """By title: a function that gives the first page of an answer, and how long that page must be."""
     app, repo, number, asset = archive._app, archive._repo, last // 2 + 1, last // 20 * 10
-    admin = RequestContext(app, Principal(Account("ada", ["admin"], [], [], "local", "ada"), None))
+    admin = RequestContext(
+        app, Principal(Account("ada", ["admin"], [], [], "local", "ada"), None), Submission("api")
+    )
     member = RequestContext(
-        app, Principal(Account("user-3", ["api"], ["group-3", "group-4"], [], "local", "bo"), None)
+        app,
+        Principal(Account("user-3", ["api"], ["group-3", "group-4"], [], "local", "bo"), None),
+        Submission("api"),
     )
     folder, holding = f"{folder_of(number)}/raw", archive.holding(label_of(number))
 
@@ -150,7 +153,7 @@ def questions(archive, last):
         return page(archive.find(pattern))
 
     def find_for_member(pattern):
-        return holdings_desk.find(member, holdings.HoldingFilter(), Glob(pattern), False, (0, None), PAGE)[0]
+        return queries.find(member, holdings.HoldingFilter(), Glob(pattern)).first_page(PAGE)[0]
 
     def to_evict():
         with repo.catalog.reading() as tx:
@@ -162,7 +165,7 @@ def questions(archive, last):
 
     def dashboard():
         monitor = app.monitor
-        return [overview(monitor), monitor.statistics.get("hour"), *jobs_desk.recent_failures(admin, 6)]
+        return [overview(monitor), monitor.statistics.get("hour"), *queries.recent_failures(admin, 6)]
 
     each = len(list(archive.entries(holding.label)))
     return {
@@ -174,12 +177,12 @@ def questions(archive, last):
         "find a name's prefix": (lambda: find(f"obs-{number:06}-*"), each - 1),
         "find a path's prefix": (lambda: find("/data/project-3/**"), PAGE),
         "list a folder": (
-            lambda: holdings_desk.children(admin, holding, 1, folder.encode(), b"", PAGE),
+            lambda: queries.children(admin, holding, 1, folder.encode(), b"", PAGE),
             each,
         ),
         "holdings by label": (lambda: page(archive.holdings()), PAGE),
         "a member's holdings, halfway": (
-            lambda: page(holdings_desk.listed(member, holdings.HoldingFilter(), after=number)),
+            lambda: page(queries.holdings_by_age(member, holdings.HoldingFilter(), after=number)),
             PAGE,
         ),
         "holdings with a common tag": (lambda: page(archive.holdings({"instrument": "lidar"})), PAGE),
@@ -188,11 +191,11 @@ def questions(archive, last):
             20,
         ),
         "a member's jobs, halfway": (
-            lambda: page(jobs_desk.listed(member, jobs.JobFilter(), after=number)),
+            lambda: page(queries.jobs_by_age(member, jobs.JobFilter(), after=number)),
             PAGE,
         ),
-        "failed jobs": (lambda: page(jobs_desk.listed(admin, jobs.JobFilter(state="failed"))), PAGE),
-        "tickets": (lambda: page(jobs_desk.listed(admin, jobs.JobFilter(["deposit", "check"]))), PAGE),
+        "failed jobs": (lambda: page(queries.jobs_by_age(admin, jobs.JobFilter(state="failed"))), PAGE),
+        "tickets": (lambda: page(queries.jobs_by_age(admin, jobs.JobFilter(["deposit", "check"]))), PAGE),
         "search for a rare word and a common one": (lambda: page(archive.search(f"atlas s{asset}")), 1),
         "search for common words": (lambda: page(archive.search("atlas rivers")), PAGE),
         "the dashboard": (dashboard, 8),

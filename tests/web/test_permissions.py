@@ -5,6 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from longhold.service.operation import all_operations
 from longhold.web.app import make_app
 
 ADMIN = {"admin"}
@@ -145,6 +146,20 @@ _OTHERS = {
         (ADMIN, "POST", "/users/edit /users/remove /users/tokens"),
     )
     for path in paths.split()
+}
+# Longhold's own client reaches each operation at a second route, with the same permission.
+_WITHOUT_PUBLIC_ROUTE = {
+    "list_warnings": USERS,
+    "remove_schemas": ADMIN,
+    "list_pauses": WATCHERS,
+    "list_heartbeats": WATCHERS,
+    "get_workload": WATCHERS,
+}
+_API |= {
+    f"POST /operations/{one.name}": _API[one.route.replace(":any", "")]
+    if one.route
+    else _WITHOUT_PUBLIC_ROUTE[one.name]
+    for one in all_operations()
 }
 WHO_MAY = {
     route.replace(" ", f" {prefix}"): allowed

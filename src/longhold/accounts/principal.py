@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from longhold.catalog.scope import Scope
 from longhold.errors import Forbidden
 from longhold.model import Account, Actor, Deletion, Holding, Job, Permission
 
@@ -23,7 +22,7 @@ def permissions_for(need: Need) -> tuple[Permission, ...]:
 
 class Principal(NamedTuple):
     account: Account
-    address: str
+    address: str | None  # None for a command on the home.
     token: str | None = None  # Its kind, if they came with one of longhold's own.
     password_hash: str | None = None  # The hash that their local password was checked against.
 
@@ -38,11 +37,6 @@ class Principal(NamedTuple):
     @property
     def is_admin(self) -> bool:
         return "admin" in self.account.permissions
-
-    @property
-    def scope(self) -> Scope:
-        """The holdings and jobs that they may read."""
-        return Scope() if self.is_admin else Scope(self.name, tuple(self.account.groups))
 
     def meets(self, need: Need) -> bool:
         return bool(set(_MEETS[need]) & set(self.account.permissions))

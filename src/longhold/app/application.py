@@ -123,6 +123,7 @@ class App:
     ) -> None:
         """With a `source`, the stores and the policy follow the settings file."""
         self.home = home
+        self.is_read_only = False
         self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
         # Wakes a role of this process, which with no broker would otherwise wait for its next look.
         self.bells = {role: threading.Event() for role in get_args(RoleName)}
@@ -308,6 +309,16 @@ class App:
         repo = self.repo
         check_or_catch_up(repo, self.queue, partial(identity.prepare, repo, repo.primary))
 
+    def prepare_and_recover(self) -> None:
+        """Get ready for a command's write, and finish whatever dead commands have left."""
+        if not self.is_paused("ingest"):  # In a pause a job waits, even if its store is away.
+            self.prepare_to_write()
+        self.recover()
+
+    def check_broker(self) -> None:
+        if self.dispatch:
+            self.dispatch.check()
+
     def _check_stores(self) -> None:
         """Tape may be slow to answer, so it is asked only if no other store does."""
         repo = self.repo
@@ -387,7 +398,7 @@ class App:
 
     def close(self) -> None:
         self._closer.close()
-        for name in ("board", "dispatch"):
+        for name in ("kv_cache", "dispatch"):
             vars(self).pop(name, None)
         for storage, kind in product(self._storages, TICKET_KINDS):
             storage.handlers.pop(kind, None)

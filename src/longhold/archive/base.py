@@ -1,105 +1,510 @@
-"""What all the calls of the API share."""
+"""The calls of the Python API. Each turns its arguments into the request of one operation."""
 
 import os
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
+from datetime import date
+from typing import Any, Self, TypeVar, cast
 
-from longhold.accounts.tokens import Tokens
-from longhold.accounts.users import Users
-from longhold.app.application import App
-from longhold.calls import SharedCalls
-from longhold.config.load import find_home, load_configuration
-from longhold.config.settings import Settings
-from longhold.config.stores import folders_of
-from longhold.deposit.registries import FileTypes, XmlSchemas
-from longhold.errors import UsageError
-from longhold.format.layout import IDENTITY_KEY, RECORDS
+from longhold.archive.administration import FileTypes, Schemas, Tokens, Users
+from longhold.errors import Conflict, NotFound, UsageError
+from longhold.export import Exported, Form, export
 from longhold.fs.walk import OwnPlaces
-from longhold.jobs.pauses import refuse_if_paused
-from longhold.lifecycle import labels
-from longhold.model import Actor, Finding, Holding, Job, Progress, Version
+from longhold.model import (
+    AuditLine,
+    CopySummary,
+    Deletion,
+    Event,
+    Finding,
+    Heartbeat,
+    Holding,
+    Job,
+    Match,
+    Package,
+    Pause,
+    Progress,
+    Resolution,
+    SearchResult,
+    Statistics,
+    Step,
+    Tally,
+    Ticket,
+    Usage,
+    Version,
+    Workload,
+)
+from longhold.model.deletions import end_of, mark_of
+from longhold.model.reports import Overview, Report
 from longhold.nearline import arguments
-from longhold.repository import Repository
-from longhold.stores.base import Store
-from longhold.util.names import check_text, show
+from longhold.nearline.archived import Archived, Listing, absolute
+from longhold.nearline.arguments import AnyPath, Paths
+from longhold.nearline.diff import Comparison, DiffOptions
+from longhold.nearline.get_target import Placement
+from longhold.nearline.previews import GetPreview
+from longhold.nearline.staleness import explaining_absence, refuse_if_stale
+from longhold.privilege.access import Access
+from longhold.service import deletion, deposit, holdings, jobs, monitoring, storage
+from longhold.service.operation import ById, NoArguments, Operation, RequestT
+from longhold.util.iterate import one_or_many
+from longhold.util.names import as_bytes, check_tags, check_text, is_control, show
 
+T = TypeVar("T")
 Tags = Mapping[str, str]
 
 
-class Base(SharedCalls):
-    def __init__(
+class BaseArchive(ABC):
+    """An archive, either in a home or on a server.
+
+    A call that runs a job returns when the job has ended as "done" or "partial", and otherwise raises
+    `JobFailed`. Check `job.state`: "partial" means that something was left out, and `findings` says what.
+    With `queue` such a call returns at once and leaves the job to the workers; `follow` waits for it.
+    A `progress` function is called from another thread, several times a second.
+    """
+
+    place: str  # The home or the URL, for messages.
+    _owner: str | None = None  # Whose holding a label means, if not the caller's.
+
+    def __init__(self) -> None:
+        self.users, self.tokens = Users(self), Tokens(self)
+        self.file_types, self.schemas = FileTypes(self), Schemas(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # What a home and a server do differently
+
+    @abstractmethod
+    def call(self, operation: Operation[RequestT, T], request: RequestT) -> T:
+        """Run an operation of the service layer. If it makes a job, the workers run that job."""
+
+    @abstractmethod
+    def run_job(
         self,
-        home: str | os.PathLike[str] | None = None,
-        config: str | os.PathLike[str] | None = None,
-        *,
-        settings: Mapping[str, object] | None = None,
-        wrap_store: Callable[[Store], Store] | None = None,
-    ) -> None:
-        """`settings`, by dotted key, win over all others. `wrap_store` wraps this process's stores only."""
-        self.home = find_home(home)
-        self.configuration = load_configuration(self.home, config, flags=settings)
-        self._app = App(self.home, self.configuration.settings, wrap_store, self.configuration.source)
-        if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
-            self._refuse_store_as_home()
-        self.place = show(str(self.home))
-        self._user = self.settings.user or arguments.current_user()
-        check_text("user's name", self.user)
-        self._actor = Actor(self.user)
-        self._use(self._app)
+        operation: Operation[RequestT, Job],
+        request: RequestT,
+        progress: Progress | None = None,
+        queue: bool = False,
+    ) -> Job:
+        """Run an operation that starts a job. Unless `queue` is set, return only when the job has ended."""
 
-    def _use(self, app: App) -> None:
-        self._app, self._catalog, self._queue = app, app.catalog, app.queue
-        self.file_types = FileTypes(self._catalog, self._actor)
-        self.schemas = XmlSchemas(self._catalog, self._actor)
-        self.users = Users(self._catalog, self._actor)
-        self.tokens = Tokens(self._catalog, self.settings.sign_in, self._actor)
+    @abstractmethod
+    def follow(self, job_id: int, *, progress: Progress | None = None) -> Job:
+        """Wait for a job that others run. Ctrl-C ends the wait, and not the job."""
 
-    def close(self) -> None:
-        self._app.close()
+    @abstractmethod
+    def archived(self, label: str, version: int | None = None) -> Archived:
+        """Open one version of a holding, to look up and read its entries."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     @property
-    def user(self) -> str:
-        return self._user
+    @abstractmethod
+    def user(self) -> str: ...
 
     @property
-    def settings(self) -> Settings:
-        """The stores and the policy follow the settings file. All else stays as it was at the start."""
-        return self._app.current_settings()
-
-    @property
-    def _repo(self) -> Repository:
-        return self._app.repo
-
-    @property
+    @abstractmethod
     def _own(self) -> OwnPlaces:
-        return self._app.own
+        """The archive's own folders on this machine, which no put may read and no get may write."""
 
-    def _refuse_store_as_home(self) -> None:
-        if str(self.home) not in folders_of(self.settings.stores).values():
-            hint = "Give the folder that has it as store/, or one whose settings name it under [stores]."
-            raise UsageError(f"{show(str(self.home))} is a store, not a home", hint)
+    @abstractmethod
+    def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
+        """Return the paths as an operation must get them, if some are relative to the working directory."""
 
-    def _start(self, job_id: int, queue: bool, progress: Progress | None) -> Job:
-        return self._queue.get(job_id) if queue else self._app.run(job_id, progress)
+    @abstractmethod
+    def _may_undelete(self, holding: Holding) -> bool: ...
 
-    def _check_broker(self, is_needed: bool) -> None:
-        if is_needed and self._app.dispatch:
-            self._app.dispatch.check()
+    @abstractmethod
+    def _prepare_to_compare(self) -> None: ...
 
-    def _prepare_to_write(self) -> None:
-        if not self._app.is_paused("ingest"):  # In a pause a job waits, even if its store is away.
-            self._app.prepare_to_write()
-        self._app.recover()
+    # Holdings
+
+    def holdings(self, tags: Tags | None = None, *, prefix: str = "") -> Iterator[Holding]:
+        """List by label the holdings that have these tags, and whose labels begin with the prefix."""
+        request = holdings.ListHoldings(_tag_filter(tags), prefix=prefix, order="label")
+        return iter(() if any(map(is_control, prefix)) else self.call(holdings.list_holdings, request))
+
+    def holding(self, label: str) -> Holding:
+        check_text("label", label)
+        return self.call(holdings.get_labelled, holdings.ByLabel(label, self._owner))
+
+    def versions(self, label: str) -> Iterator[Version]:
+        return iter(self.call(holdings.list_versions, holdings.ListVersions(self.holding(label).id)))
+
+    def find(
+        self,
+        pattern: AnyPath,
+        *,
+        label: str | None = None,
+        tags: Tags | None = None,
+        all_versions: bool = False,
+    ) -> Iterator[Match]:
+        """Find the entries whose path, or the last names of whose path, match the pattern."""
+        owner = None if label is None else self.holding(label).owner
+        request = holdings.FindEntries(
+            next(arguments.encoded(pattern)), _tag_filter(tags), label, owner, all_versions
+        )
+        return iter(self.call(holdings.find_entries, request))
+
+    def update(
+        self,
+        label: str,
+        *,
+        new_label: str | None = None,
+        tags: Tags | None = None,
+        untag: Collection[str] = (),
+    ) -> Holding:
+        """Relabel a holding, and set and remove its tags. Either all of that is done, or none of it."""
+        check_tags(tags := dict(tags or {}))
+        request = holdings.ChangeHolding(self.holding(label).id, new_label, tags, one_or_many(untag))
+        return self.call(holdings.change_holding, request)
 
     def warnings(self) -> list[Finding]:
-        return self._app.warnings_for_listings()
+        """Say why lists may be out of date: the catalog is behind a store, or is another archive's."""
+        return self.call(holdings.list_warnings, NoArguments())
 
-    def _prepare_to_compare(self) -> None:
-        refuse_if_paused(self._catalog, "retrieval")
-        self._app.check_current()
-        self._app.recover()
+    def warned(self) -> AbstractContextManager[list[Finding]]:
+        """Yield the warnings, and add them to the message of any `NotFound` in the block."""
+        return explaining_absence(self.warnings())
 
-    def _holding_at(self, label: str, version: int | None) -> tuple[Holding, Version]:
-        self._app.check_readable()
-        with self._catalog.reading() as tx:
-            holding = labels.find_holding(tx, self.user, label)
-            return holding, labels.find_version(tx, holding, version)
+    def require_current(self) -> None:
+        """Raise if there are warnings. This is for a reader that has no way to pass them on."""
+        refuse_if_stale(self.warnings())
+
+    def _holding_and_version(self, label: str, number: int | None) -> tuple[Holding, Version]:
+        holding = self.holding(label)
+        if number is None or number == holding.newest.number:
+            return holding, holding.newest
+        return holding, self.call(holdings.get_version, holdings.GetVersion(holding.id, number))
+
+    def _id_or_all(self, label: str | None) -> int | None:
+        return None if label is None else self.holding(label).id
+
+    # Reading a version
+
+    def entries(self, label: str, paths: Paths = (), *, version: int | None = None) -> Listing:
+        """List the entries of a version, or those at and under `paths`, which may be patterns."""
+        with self.warned() as warnings:
+            listing = self.archived(label, version).select(arguments.encoded(paths))
+        listing.findings.extend(warnings)
+        return listing
+
+    def read(
+        self,
+        label: str,
+        path: AnyPath,
+        *,
+        version: int | None = None,
+        start: int = 0,
+        stop: int | None = None,
+    ) -> Iterator[bytes]:
+        """Read a file, or its bytes [start:stop]. A part of a file above 4 MiB is not checked."""
+        if version is None:
+            self.require_current()
+        archived = self.archived(label, version)
+        whole = absolute(archived.version.base, next(arguments.encoded(path)))
+        file = archived.lookup([whole]).get(whole)
+        if not file or not file.has_content:
+            raise NotFound(f"version {archived.version.number} of '{label}' has no file {show(whole)}")
+        wanted = range(file.size)[start:stop]
+        return archived.read(file, wanted) if wanted else iter(())
+
+    def preview_get(
+        self,
+        label: str,
+        paths: Paths = (),
+        *,
+        target: AnyPath,
+        version: int | None = None,
+        full_paths: bool = False,
+        overwrite: bool = False,
+    ) -> GetPreview:
+        """Say what `get` would do with each entry."""
+        with self.warned() as warnings:
+            archived = self.archived(label, version)
+            placement = self._placement(archived.version, target, full_paths, overwrite)
+            listing = archived.select(arguments.encoded(paths))
+        listing.findings.extend(warnings)
+        return GetPreview(archived, listing, placement)
+
+    def diff(
+        self,
+        label: str,
+        path: AnyPath,
+        *,
+        version: int | None = None,
+        exclude: Paths = (),
+        read_back: bool = True,
+        progress: Callable[[Tally], None] | None = None,
+    ) -> Comparison:
+        """Compare `path` with the holding by content. The result's `safe` says whether it may be deleted."""
+        archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
+        self._prepare_to_compare()
+        on_disk = next(arguments.resolved(path))
+        question = DiffOptions(on_disk, excludes, read_back, self._may_undelete(archived.holding))
+        own = self._own
+        return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
+
+    def export(
+        self,
+        label: str,
+        form: Form,
+        *,
+        target: AnyPath,
+        version: int | None = None,
+        progress: Callable[[Tally], None] | None = None,
+    ) -> Exported:
+        """Make the directory `target`: a bag of one version, or an OCFL object of all versions up to it."""
+        with self.warned() as warnings:
+            last, path = self.archived(label, version), next(arguments.resolved(target))
+        self._refuse_target_in_store(path)
+        earlier = (one.number for one in self.versions(label) if one.number < last.version.number)
+        numbers = [*(earlier if form == "ocfl" else ()), last.version.number]
+
+        def online(number: int) -> Archived:
+            archived = self.archived(label, number)
+            if any(map(archived.is_offline, archived.beneath(b"/"))):
+                self.stage(label, version=number)
+                return self.archived(label, number)
+            return archived
+
+        return export(form, map(online, numbers), path, warnings, progress)
+
+    def _placement(self, shown: Version, target: AnyPath, full_paths: bool, overwrite: bool) -> Placement:
+        directory = os.path.realpath(next(arguments.resolved(target)))
+        self._refuse_target_in_store(directory)
+        return Placement(directory, b"/" if full_paths else shown.base, overwrite)
+
+    def _refuse_target_in_store(self, target: bytes) -> None:
+        if self._own.is_in_store(target):
+            raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
+
+    # Jobs
+
+    def jobs(self) -> Iterator[Job]:
+        """List the jobs, newest first."""
+        return iter(self.call(jobs.list_jobs, jobs.ListJobs()))
+
+    def job(self, job_id: int) -> Job:
+        return self.call(jobs.get_job, ById(job_id))
+
+    def steps(self, job_id: int) -> list[Step]:
+        return list(self.call(jobs.list_steps, jobs.ListSteps(job_id)))
+
+    def findings(self, job_id: int) -> Iterator[Finding]:
+        return iter(self.call(jobs.list_findings, jobs.ListFindings(job_id)))
+
+    def obstacles(self, job_id: int) -> list[str]:
+        """List the pauses and missing roles that hold the job up, each as a sentence."""
+        return self.call(jobs.list_obstacles, ById(job_id))
+
+    def notify(self, job_id: int, address: str) -> None:
+        """Send a mail when the job ends, or at once if it has ended."""
+        self.call(jobs.ask_for_mail, jobs.AskForMail(job_id, address))
+
+    def retry(self, job_id: int, *, queue: bool = False, progress: Progress | None = None) -> Job:
+        """Run a job again that did not end as "done". Whatever it had finished is not done twice."""
+        return self.run_job(jobs.retry_job, ById(job_id), progress, queue)
+
+    def retry_outage(self) -> list[int]:
+        """Queue all the tickets again that have failed because a store was down. Return their numbers."""
+        return self.call(monitoring.retry_after_outage, NoArguments()).tickets
+
+    def cancel(self, job_id: int) -> Job:
+        """Stop a job, in whichever process it runs. Whatever it has stored or restored stays."""
+        return self.call(jobs.cancel_job, ById(job_id))
+
+    # Deletion, retention and quotas
+
+    def preview_delete(
+        self, label: str, paths: Paths | None = None, *, version: int | None = None, aip: int | None = None
+    ) -> Deletion:
+        """Say what `delete` would delete."""
+        return self._delete(label, paths, version=version, aip=aip, dry_run=True)
+
+    def delete(
+        self,
+        label: str,
+        paths: Paths | None = None,
+        *,
+        version: int | None = None,
+        aip: int | None = None,
+        expected: Deletion | None = None,
+    ) -> Deletion:
+        """Delete paths from every version, or a version, or an AIP, or with none of them the whole holding.
+
+        An empty list of paths is an error. With a preview as `expected`, nothing else than that is deleted.
+        """
+        return self._delete(label, paths, version=version, aip=aip, mark=expected and mark_of(expected))
+
+    def _delete(self, label: str, paths: Paths | None, **options: Any) -> Deletion:
+        holding = self.holding(label)
+        given = None if paths is None else self._paths_in(holding, None, paths)
+        return self.call(deletion.delete, deletion.Delete(holding.id, given, **options))
+
+    def deletions(self, label: str | None = None) -> Iterator[Deletion]:
+        """List the deletions that can be undone, oldest first."""
+        return iter(self.call(deletion.list_deletions, deletion.ListDeletions(label)))
+
+    def undelete(self, which: str | int, *, label: str | None = None) -> Deletion:
+        """Undo a deletion by its id, or the newest one of a label. A whole holding may get a new `label`."""
+        deletion_id = which if isinstance(which, int) else self._newest_deletion(which).id
+        return self.call(deletion.undelete, deletion.Undelete(deletion_id, label))
+
+    def _newest_deletion(self, label: str) -> Deletion:
+        if not (found := list(self.deletions(label))):
+            raise NotFound(f"nothing of '{label}' waits to be purged", "`longhold undelete` lists what does.")
+        own = [one for one in found if one.owner == self.user]
+        if not own and len({one.owner for one in found}) > 1:
+            raise Conflict(f"several owners have deleted from a '{label}'", "Give the deletion's id.")
+        return (own or found)[-1]
+
+    def purge(self, *, progress: Progress | None = None) -> Job:
+        """Remove from every store what was deleted, once its grace period is over."""
+        return self.run_job(deletion.purge, NoArguments(), progress)
+
+    def retain(self, label: str, until: date) -> Holding:
+        """Forbid all deletion from the holding until then. Nobody can bring that time forward again."""
+        return self.call(deletion.retain, deletion.Retain(self.holding(label).id, end_of(until)))
+
+    def set_legal_hold(self, label: str, reason: str | None) -> Holding:
+        """Forbid all deletion from the holding. A `reason` of None releases the hold."""
+        if reason is None:
+            return self.call(deletion.release_legal_hold, ById(self.holding(label).id))
+        return self.call(deletion.place_legal_hold, deletion.PlaceLegalHold(self.holding(label).id, reason))
+
+    def usage(self) -> list[Usage]:
+        return self.call(deletion.list_usage, NoArguments())
+
+    def set_quota(self, group: str, size: int | None) -> Usage:
+        if size is None:
+            return self.call(deletion.lift_quota, deletion.LiftQuota(group))
+        return self.call(deletion.set_quota, deletion.SetQuota(group, size))
+
+    # Copies and stores
+
+    def verify(
+        self,
+        label: str | None = None,
+        *,
+        repair: bool = False,
+        recall: bool = False,
+        only_due: bool = False,
+        max_bytes: int | None = None,
+        max_seconds: float | None = None,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Read copies back. The job is "partial" if anything stays damaged, and its findings say what.
+
+        With a budget or with `only_due`, it begins with the copies that have gone longest without a check.
+        """
+        request = storage.Verify(self._id_or_all(label), repair, recall, only_due, max_bytes, max_seconds)
+        return self.run_job(storage.verify, request, progress)
+
+    def events(self, label: str) -> Iterator[Event]:
+        """List a holding's checks, repairs and deletions, oldest first."""
+        return iter(self.call(storage.list_events, storage.ListEvents(self.holding(label).id)))
+
+    def report(self) -> Report:
+        return self.call(storage.get_report, NoArguments())
+
+    def copies(self, holding: str | Holding | None = None) -> CopySummary:
+        """Count the copies of a holding in each store, or those of the whole archive."""
+        if holding_id := holding.id if isinstance(holding, Holding) else self._id_or_all(holding):
+            return self.call(storage.get_copies, ById(holding_id))
+        return self.call(storage.get_all_copies, NoArguments())
+
+    def migrate(self, *, progress: Progress | None = None) -> Job:
+        """Make the copies that the policy asks for. Bundles go to tape even if they are not full."""
+        return self.run_job(storage.migrate, NoArguments(), progress)
+
+    def evict(
+        self, label: str | None = None, *, everything: bool = False, progress: Progress | None = None
+    ) -> Job:
+        """Free the caches down to the low watermark, or evict one holding, or `everything` that may go."""
+        return self.run_job(storage.evict, storage.Evict(self._id_or_all(label), everything), progress)
+
+    def stage(
+        self,
+        label: str,
+        paths: Paths = (),
+        *,
+        version: int | None = None,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Recall a holding from tape, or the `paths` and patterns in it, so that a get need not wait."""
+        holding = self.holding(label)
+        request = storage.Stage(holding.id, self._paths_in(holding, version, paths), version)
+        return self.run_job(storage.stage, request, progress, queue)
+
+    def pin(self, label: str, pinned: bool = True) -> None:
+        """A pinned holding is not evicted from a cache."""
+        self.call(storage.pin if pinned else storage.unpin, ById(self.holding(label).id))
+
+    # Deposited packages
+
+    def packages(self, identifier: str) -> Iterator[Package]:
+        """List the AIPs and metadata updates of an asset, oldest first."""
+        return iter(self.call(deposit.list_packages, deposit.ListPackages(self._asset(identifier).id)))
+
+    def search(self, query: str) -> Iterator[SearchResult]:
+        """Find the AIPs that have all the words, in the order of their identifiers."""
+        hits = self.call(deposit.search_assets, deposit.SearchAssets(query))
+        return (SearchResult(hit.identifier, hit.package) for hit in hits)
+
+    def ticket(self, job_id: int) -> Ticket:
+        return self.call(deposit.get_ticket, ById(job_id))
+
+    def tickets(self, name: str) -> Iterator[Ticket]:
+        """List the tickets with this file name or persistent identifier, newest first."""
+        return iter(self.call(deposit.list_tickets, deposit.ListTickets(as_bytes(name))))
+
+    def _asset(self, identifier: str) -> Holding:
+        check_text("identifier", identifier)
+        return self.call(holdings.get_labelled, holdings.ByLabel(identifier, asset=True))
+
+    # Monitoring
+
+    def pause(self, what: str = "ingest") -> Pause:
+        """Pause "ingest" or "retrieval". Tasks that have begun are finished, and other jobs wait."""
+        return self.call(monitoring.pause, monitoring.ChangePause(cast(Any, what)))
+
+    def resume(self, what: str = "ingest") -> Pause | None:
+        """Return the pause that has ended, if there was one."""
+        return self.call(monitoring.resume, monitoring.ChangePause(cast(Any, what)))
+
+    def pauses(self) -> list[Pause]:
+        return self.call(monitoring.list_pauses, NoArguments())
+
+    def overview(self) -> Overview:
+        """Return all that the dashboard shows. Its `level` is "well", "warning" or "alarm"."""
+        return self.call(monitoring.get_health, NoArguments())
+
+    def statistics(self, resolution: Resolution = "day") -> Statistics:
+        return self.call(monitoring.get_statistics, monitoring.GetStatistics(resolution))
+
+    def workers(self) -> list[Heartbeat]:
+        """Return one heartbeat for each role of each running process."""
+        return self.call(monitoring.list_heartbeats, NoArguments())
+
+    def workload(self) -> dict[str, Workload]:
+        """Count the tasks of each role. The figures may be a few seconds old."""
+        return self.call(monitoring.get_workload, NoArguments())
+
+    def differences(self) -> list[str]:
+        """Say where running workers have other stores or folders than this process. A client has none."""
+        return []
+
+    def audit(self, *, actor: str | None = None, event: str | None = None) -> Iterator[AuditLine]:
+        """Read the audit log, newest line first."""
+        return iter(self.call(monitoring.read_audit_log, monitoring.ReadAuditLog(actor, event)))
+
+
+def _tag_filter(tags: Tags | None) -> list[str]:
+    check_tags(tags or {})
+    return [f"{name}:{value}" for name, value in (tags or {}).items()]

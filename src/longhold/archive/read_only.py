@@ -27,6 +27,7 @@ def read_only_app(real: App) -> Iterator[tuple[App, list[Finding]]]:
         TemporaryDirectory(prefix="longhold-") as folder,
         closing(App(Path(folder), _isolated(real.current_settings()), ReadOnlyStore)) as app,
     ):
+        app.is_read_only = True
         # Listed before the catalog is copied, so that records which a server adds meanwhile do not count.
         newest = _newest_records(app.repo)
         _copy(real.catalog, app.catalog)

@@ -12,19 +12,19 @@ from importlib import import_module
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
 
-from longhold.app import worker_process
-from longhold.archive import Archive
 from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
-from longhold.connecting import AnyArchive
 from longhold.errors import Interrupted, LongholdError, UsageError
 from longhold.util.names import show
+
+if TYPE_CHECKING:
+    from longhold import AnyArchive, Archive
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,7 +69,7 @@ class Invocation(Output):
         return None if self.home or self.config else in_force()
 
     @cached_property
-    def archive(self) -> AnyArchive:
+    def archive(self) -> "AnyArchive":
         if not self.login:
             return self.at_home
         from longhold.client import RemoteArchive  # Slow to load.
@@ -77,7 +77,7 @@ class Invocation(Output):
         return self._context.with_resource(RemoteArchive(self.login))
 
     @property
-    def local(self) -> Archive:
+    def local(self) -> "Archive":
         """For what no server does for a client."""
         if self.login:
             raise UsageError(
@@ -95,7 +95,11 @@ class Invocation(Output):
         return len(self.archive.copies().stores) > 1
 
     @cached_property
-    def at_home(self) -> Archive:
+    def at_home(self) -> "Archive":
+        # A command that talks to a server must not load the catalog.
+        from longhold.app import worker_process
+        from longhold.archive.local import Archive
+
         archive = self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
         if self._may_fork:
             worker_process.fork_spares(archive.settings)

@@ -17,7 +17,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from longhold.archive import Archive
+from longhold.archive.local import Archive
 from longhold.catalog import Catalog, activity
 from longhold.cli.base import Invocation
 from longhold.config.variables import KOALA

@@ -1,11 +1,8 @@
-"""The Python API for an archive on a server. It has the calls of `Archive` that an account may make."""
+"""The Python API for an archive on a server, and the HTTP transport behind it."""
 
-from longhold.client.care import CareCalls
 from longhold.client.deposit import DepositCalls
-from longhold.client.holdings import HoldingCalls
 from longhold.client.nearline import NearlineCalls
-from longhold.client.operations import OperationCalls
 
 
-class RemoteArchive(NearlineCalls, DepositCalls, HoldingCalls, CareCalls, OperationCalls):
+class RemoteArchive(NearlineCalls, DepositCalls):
     """An archive on a server, as the token's account sees it. `longhold.connect` opens one."""

@@ -6,7 +6,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode
 
 import msgspec
@@ -14,19 +15,21 @@ import urllib3
 from urllib3 import BaseHTTPResponse
 from urllib3.connection import HTTPConnection
 
-from longhold.client.from_json import not_understood
 from longhold.errors import (
     BeingRecalled,
     LongholdError,
+    NotFound,
     OutcomeUnknown,
     Paused,
     RecordNotStored,
     TryAgain,
     Unauthorized,
     Unreachable,
+    UsageError,
     with_code,
 )
 from longhold.nearline.messages import MEDIA_TYPE
+from longhold.service.operation import Operation, Paged, RequestT
 from longhold.util.names import show
 
 T = TypeVar("T")
@@ -58,49 +61,67 @@ class Connection:
             self._pool.pools[key].close()
         self._pool.clear()
 
-    def get(self, path: str, /, **query: object) -> Any:
-        return self.persist(lambda: self._json(self.send("GET", path, query)))
+    def run(self, operation: Operation[RequestT, T], request: RequestT, **options: object) -> T:
+        """Run an operation on the server. Fetch the first page of a list at once, so that errors come early."""
+        if not operation.item_type:
+            return cast(T, self._run_once(operation, request, operation.result_type, options))
+        page_type: Any = tuple[list[operation.item_type], str | None]  # type: ignore[name-defined]
 
-    def pages(self, path: str, /, **query: object) -> Iterator[Any]:
-        """The first page is asked for at once, so that a fault is raised where the list is made."""
+        def pairs(items: list[object], after: str | None) -> Iterator[tuple[None, object]]:
+            while True:
+                yield from ((None, item) for item in items)
+                if not after:
+                    return
+                items, after = self._run_once(operation, request, page_type, {"limit": 1000, "after": after})
 
-        def items(page: Any) -> Iterator[Any]:
-            yield from page["items"]
-            while page["next"]:
-                page = self.get(path, **query, limit=1000, after=page["next"])
-                yield from page["items"]
+        return cast(T, Paged(pairs(*self._run_once(operation, request, page_type, {}))))
 
-        return items(self.get(path, **query))
-
-    def change(self, method: str, path: str, /, headers: Mapping[str, str] = {}, **body: object) -> Any:
-        """Once only."""
-        headers = {"Content-Type": "application/json", **headers}
-        return self._json(self.send(method, path, body=json.dumps(body).encode(), headers=headers))
-
-    def record(self, method: str, path: str, convert: Callable[[Any], T], /, **body: object) -> T:
-        """A `change` that commits a record. It raises the same errors as the call on a home does."""
-        headers = {"Content-Type": "application/json"}
+    def _run_once(
+        self, operation: Operation[Any, Any], request: object, kind: Any, query: Mapping[str, object]
+    ) -> Any:
+        """Send the request again after a fault only if that cannot make the same change twice."""
+        headers = {"Idempotency-Key": str(uuid.uuid4())} if operation.effect == "job" else {}
+        send = partial(self._post, f"/operations/{operation.name}", request, query=query, headers=headers)
         try:
-            answer = self.send(method, path, body=json.dumps(body).encode(), headers=headers)
+            answer = self.persist(send) if operation.effect in ("read", "job") else send()
+        except NotFound as error:
+            if str(error).rstrip(".") != "Not Found":
+                raise
+            hint = "Check the address. If it is right, the server is older than this client: upgrade it."
+            raise LongholdError(f"{self.url} does not know this request", hint) from None
         except Unreachable as error:
-            if isinstance(error.__cause__, urllib3.exceptions.ConnectTimeoutError):
-                raise  # No connection was made. urllib3 counts a refused one as this, too.
-            raise OutcomeUnknown.after(error) from error
-        result = convert(self._json(answer))
+            # urllib3 counts a refused connection as a timeout too. In both cases nothing was sent.
+            if operation.effect == "record" and not isinstance(
+                error.__cause__, urllib3.exceptions.ConnectTimeoutError
+            ):
+                raise OutcomeUnknown.after(error) from error
+            raise
+        result = self._decode(answer, kind)
         if answer.status == 202:
             raise RecordNotStored(RecordNotStored.describe(), result)
         return result
 
-    def submit(self, path: str, /, **body: object) -> Any:
-        """It makes one job, however often it has to be sent."""
-        key = {"Idempotency-Key": str(uuid.uuid4())}
-        return self.persist(lambda: self.change("POST", path, key, **body))
-
     def call(self, path: str, message: object, kind: Any = None, **options: Any) -> Any:
-        headers = {"Content-Type": MEDIA_TYPE, **options.pop("headers", {})}
-        answer = self.send("POST", path, body=msgspec.msgpack.encode(message), headers=headers, **options)
+        """Send one message of a put, get or diff, and return the server's answer."""
+        answer = self._post(path, message, **options)
         if answer.status == 202:
             raise BeingRecalled("a file", answer.json()["id"])
+        return self._decode(answer, kind)
+
+    def _post(
+        self, path: str, message: object, headers: Mapping[str, str] = {}, **options: Any
+    ) -> BaseHTTPResponse:
+        try:
+            body = msgspec.msgpack.encode(message)
+        except UnicodeEncodeError as error:
+            raise UsageError(f"'{show(error.object[:300])}' is not valid Unicode") from None
+        except OverflowError:
+            raise UsageError("a number is too large") from None
+        return self.send("POST", path, body=body, headers={"Content-Type": MEDIA_TYPE, **headers}, **options)
+
+    def _decode(self, answer: BaseHTTPResponse, kind: Any) -> Any:
+        if answer.headers.get("Content-Type") != MEDIA_TYPE:
+            raise LongholdError(f"{self.url} does not answer as a longhold server does")
         try:
             return msgspec.msgpack.decode(answer.data, type=kind)
         except msgspec.ValidationError as error:
@@ -210,12 +231,6 @@ class Connection:
             why = (cause and cause.strerror) or "the connection has broken or timed out"
             raise Unreachable(f"cannot reach {self.url}: {why[:1].lower()}{why[1:]}") from error
 
-    def _json(self, answer: BaseHTTPResponse) -> Any:
-        try:
-            return answer.json() if answer.data else None
-        except ValueError:
-            raise LongholdError(f"{self.url} does not answer as a longhold server does") from None
-
     def _fault(self, answer: BaseHTTPResponse) -> LongholdError:
         with suppress(ValueError, KeyError, TypeError):
             problem = json.loads(answer.data)
@@ -237,3 +252,8 @@ def rest(delays: Iterator[float], error: LongholdError) -> None:
     if (delay := next(delays, None)) is None:
         raise error
     time.sleep(delay)
+
+
+def not_understood(error: msgspec.ValidationError) -> LongholdError:
+    hint = "If the server is newer, upgrade longhold here."
+    return LongholdError(f"the server's answer is not understood: {show(str(error)[:300])}", hint)

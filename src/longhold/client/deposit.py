@@ -8,19 +8,19 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
-from longhold.client import from_json
-from longhold.client.base import Base
+from longhold.client.base import ServerArchive
 from longhold.client.package_upload import PackageUpload
 from longhold.deposit.dip import already_there, writer_for, writing_dip
 from longhold.format.digests import checked
 from longhold.fs.writing import write_file
-from longhold.model import Job, Package, Progress, SearchResult, Ticket
+from longhold.model import Job, Progress, Ticket
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
-from longhold.util.names import as_bytes, check_text
+from longhold.service import deposit
+from longhold.util.names import check_text
 
 
-class DepositCalls(Base):
+class DepositCalls(ServerArchive):
     def deposit(
         self,
         package: AnyPath,
@@ -59,12 +59,14 @@ class DepositCalls(Base):
         queue: bool = False,
         progress: Progress | None = None,
     ) -> Job:
-        asset, path = self._labelled("identifier", identifier), next(arguments.resolved(target))
+        asset, path = self._asset(identifier), next(arguments.resolved(target))
         writer_for(path)
         if not (queue or overwrite) and os.path.lexists(path):
             raise already_there(path)
-        options = {"container": path[-3:].decode().lower(), "aip": aip, "version": version}
-        job = self._run(f"/assets/{asset.id}/dips", queue, progress, metadata_only=metadata_only, **options)
+        request = deposit.RequestDip(
+            asset.id, "tar" if path[-3:].lower() == b"tar" else "zip", aip, version, metadata_only
+        )
+        job = self.run_job(deposit.request_dip, request, progress, queue)
         if not queue:
             with writing_dip(path):
                 write_file(path, partial(self._download, job.id), str(job.id), overwrite)
@@ -75,21 +77,9 @@ class DepositCalls(Base):
         """Where `retrieve` has written it, or else its URL."""
         return self._dips.get(job_id) or f"{self.place}/api/v1/dips/{job_id}".encode()
 
-    def packages(self, identifier: str) -> Iterator[Package]:
-        asset = self._labelled("identifier", identifier)
-        return map(from_json.package, self._link.pages(f"/assets/{asset.id}/packages"))
-
-    def search(self, query: str) -> Iterator[SearchResult]:
-        found = self._link.pages("/search", q=as_bytes(query))
-        return (SearchResult(one["identifier"], from_json.package(one)) for one in found)
-
-    def ticket(self, job_id: int) -> Ticket:
-        return from_json.ticket(self._link.get(f"/tickets/{job_id}"))
-
     def tickets(self, name: str) -> Iterator[Ticket]:
-        """A folder went as a tar."""
-        found = (self._link.pages("/tickets", name=as_bytes(one)) for one in (name, f"{name}.tar"))
-        return map(from_json.ticket, chain.from_iterable(found))
+        """A folder is uploaded as a tar, so its tickets have that ending."""
+        return chain(super().tickets(name), super().tickets(f"{name}.tar"))
 
     def _download(self, job_id: int, file: BinaryIO) -> None:
         url, wish = f"/dips/{job_id}", {"Want-Repr-Digest": "sha-256=10"}

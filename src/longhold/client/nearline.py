@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from longhold.client import from_json
-from longhold.client.base import Base, Tags
+from longhold.archive.base import Tags
+from longhold.client.base import ServerArchive
 from longhold.client.fetching import fetch, survey
 from longhold.client.on_server import OnServer
 from longhold.client.sending import Sender, await_turn
@@ -17,10 +17,12 @@ from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_plan import Planner, PutOptions, extent_of
 from longhold.nearline.survey import Survey
-from longhold.util.names import as_text, check_tags, check_text
+from longhold.service import holdings, nearline, storage
+from longhold.service.operation import ById
+from longhold.util.names import check_tags, check_text
 
 
-class NearlineCalls(Base):
+class NearlineCalls(ServerArchive):
     def put(
         self,
         paths: Paths,
@@ -41,9 +43,10 @@ class NearlineCalls(Base):
         with Roots(arguments.resolved(paths)) as roots:
             terms, scheme, key = self._terms(roots, label, exclude, snapshot, rehash)
             if queue:
-                lists = {"paths": list(map(as_text, roots)), "exclude": list(map(as_text, scheme.excludes))}
-                options = {"group": group, "tags": tags, "snapshot": snapshot, "verify": verify}
-                return self._run("/puts", True, None, label=terms.label, rehash=rehash, **lists, **options)
+                request = nearline.Put(
+                    list(roots), terms.label, None, group, tags, scheme.excludes, snapshot, verify, rehash
+                )
+                return self.call(nearline.put, request)
             if verify and terms.holding:
                 self._read_back(terms.holding, progress)
 
@@ -92,12 +95,10 @@ class NearlineCalls(Base):
         placement = self._placement(archived.version, target, full_paths, overwrite)
         wanted = list(arguments.encoded(paths))
         if queue:
-            options = {"version": number, "full_paths": full_paths, "overwrite": overwrite}
-            where = {
-                "paths": list(map(as_text, archived.spelled(wanted))),
-                "target": as_text(placement.directory),
-            }
-            return self._run("/gets", True, None, holding=holding, **where, **options)
+            request = nearline.Get(
+                holding, placement.directory, archived.spelled(wanted), number, full_paths, overwrite
+            )
+            return self.call(nearline.get, request)
         listing = archived.select(wanted)
         planned, is_offline = survey(archived, listing)
         if is_offline:
@@ -126,7 +127,7 @@ class NearlineCalls(Base):
 
     def _read_back(self, holding_id: int, progress: Progress | None) -> None:
         """What this finds damaged is then sent again."""
-        job = self._run("/verifications", False, progress, holding=holding_id)
+        job = self.run_job(storage.verify, storage.Verify(holding_id), progress)
         for finding in self.findings(job.id):
             if finding.code == "store-down":
                 raise StoreUnavailable(
@@ -136,5 +137,5 @@ class NearlineCalls(Base):
     def _newest(self, holding_id: int | None) -> OnServer | None:
         if holding_id is None:
             return None
-        holding = from_json.holding(self._link.get(f"/holdings/{holding_id}"))
+        holding = self.call(holdings.get_holding, ById(holding_id))
         return OnServer(self._link, holding, holding.newest, for_put=True)

@@ -10,10 +10,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from longhold.client import from_json
 from longhold.client.background import Background
-from longhold.client.connection import Connection
-from longhold.client.from_json import not_understood
+from longhold.client.connection import Connection, not_understood
 from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
 from longhold.format.digests import checked
 from longhold.fs.paths import resolve
@@ -21,6 +19,8 @@ from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline import messages
 from longhold.nearline.archived import Archived, Listing, Safety, absolute, unfinished
 from longhold.nearline.messages import Found, PathsRequest
+from longhold.service import holdings
+from longhold.service.operation import ById
 from longhold.util.iterate import batched
 from longhold.util.names import show
 
@@ -88,8 +88,8 @@ class OnServer(Archived):
         return bool(self._known_among([path]))
 
     def refreshed(self) -> "OnServer":
-        holding = from_json.holding(self._link.get(self._url))
-        version = from_json.version(self._link.get(f"{self._url}/versions/{self.version.number}"))
+        holding = self._link.run(holdings.get_holding, ById(self.holding.id))
+        version = self._link.run(holdings.get_version, holdings.GetVersion(holding.id, self.version.number))
         return OnServer(self._link, holding, version)
 
     def is_offline(self, file: Entry) -> bool:
@@ -130,15 +130,13 @@ class OnServer(Archived):
 
     def _version_with(self, file: Entry) -> int | None:
         """After a deletion of this version, the nearest versions on either side may still have the file."""
-        numbers, own = (
-            [one["number"] for one in self._link.pages(f"{self._url}/versions")],
-            self.version.number,
-        )
+        versions = self._link.run(holdings.list_versions, holdings.ListVersions(self.holding.id))
+        numbers, own = [version.number for version in versions], self.version.number
         later, earlier = [one for one in numbers if one > own], [one for one in numbers if one < own]
         for number in (*later[:1], *earlier[-1:]):
             found: Found = self._link.ask(f"{self._url}/lookups", PathsRequest(number, [file.path]), Found)
             if any(entry.sha256 == file.sha256 for entry in found.entries):
-                return int(number)
+                return number
         return None
 
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:

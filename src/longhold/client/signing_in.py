@@ -10,6 +10,8 @@ from longhold.client.connection import Connection
 from longhold.config.login import Login, file_of_login
 from longhold.errors import NotFound, Unauthorized, UsageError
 from longhold.fs.writing import write_file
+from longhold.service import accounts
+from longhold.service.operation import ById
 from longhold.util.names import as_bytes
 
 
@@ -22,8 +24,8 @@ def link_for(login: Login) -> Connection:
 def by_password(url: str, user: str, password: str, ca_file: str | None) -> Login:
     basic = base64.b64encode(as_bytes(f"{user}:{password}")).decode()
     with closing(Connection(url, f"Basic {basic}", ca_file)) as link:
-        made = link.change("POST", "/tokens", name=f"login on {socket.gethostname()}")
-    return Login(url, made["secret"], ca_file, made["id"])
+        made = link.run(accounts.add_token, accounts.AddToken(f"login on {socket.gethostname()}"))
+    return Login(url, made.secret, ca_file, made.token.id)
 
 
 def save(login: Login) -> None:
@@ -36,4 +38,4 @@ def save(login: Login) -> None:
 def revoke(login: Login) -> None:
     if login.token_id:
         with suppress(Unauthorized, NotFound), closing(link_for(login)) as link:
-            link.change("DELETE", f"/tokens/{login.token_id}")
+            link.run(accounts.revoke_token, ById(login.token_id))

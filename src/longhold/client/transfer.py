@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from longhold.client import connection
-from longhold.client.base import Base
+from longhold.client.base import ServerArchive
 from longhold.client.connection import Connection
 from longhold.errors import (
     BadPack,
@@ -116,7 +116,7 @@ def key_of(*facts: object) -> bytes:
 
 
 def carry_out(
-    archive: Base,
+    archive: ServerArchive,
     link: Connection,
     opening: messages.PutOpening | messages.GetOpening,
     work: Callable[[Transfer], int],
@@ -157,7 +157,7 @@ def carry_out(
 
 
 def _run(
-    archive: Base, transfer: Transfer, work: Callable[[Transfer], int], progress: Progress | None
+    archive: ServerArchive, transfer: Transfer, work: Callable[[Transfer], int], progress: Progress | None
 ) -> None:
     with transfer.alive(archive.job(transfer.job_id), progress):
         packs = work(transfer)
@@ -166,7 +166,7 @@ def _run(
     transfer.call("end", messages.Ending(packs))
 
 
-def _await_resume(archive: Base, transfer: Transfer, progress: Progress | None) -> None:
+def _await_resume(archive: ServerArchive, transfer: Transfer, progress: Progress | None) -> None:
     """A pause is waited for without limit, and does not count as a failed try."""
     transfer.waiting_for = "the server's operator to end a pause"
     with transfer.alive(archive.job(transfer.job_id), progress):
@@ -175,7 +175,7 @@ def _await_resume(archive: Base, transfer: Transfer, progress: Progress | None) 
             time.sleep(_PAUSE_POLL_SECONDS)
 
 
-def _give_up(archive: Base, transfer: Transfer, error: LongholdError) -> int:
+def _give_up(archive: ServerArchive, transfer: Transfer, error: LongholdError) -> int:
     """Raises unless the job tells of the fault. If another run has taken it over, its outcome is not ours."""
     try:
         with suppress(TransferEnded):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from longhold.catalog import (
     Catalog,
     Transaction,
-    audit,
     deleting,
     deletions,
     holdings,
@@ -22,10 +21,10 @@ from longhold.format.records import Deleted, RetentionSet, Undeleted
 from longhold.journal import records
 from longhold.lifecycle import periods
 from longhold.lifecycle.labels import find_version, refuse_while_written
-from longhold.model import Actor, Deletion, Holding
+from longhold.model import Deletion, Holding
 from longhold.model.deletions import mark_of, retention_of, subject_of
 from longhold.util.clock import now
-from longhold.util.names import check_text, lineage, show
+from longhold.util.names import check_text, lineage
 from longhold.util.quoting import quote
 
 
@@ -37,22 +36,21 @@ class Target(NamedTuple):
     aip: int | None = None
 
 
-def preview(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deletion:
-    change = _change(tx, actor, holding, target, grace_days)
+def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deletion:
+    change = _change(tx, user, holding, target, grace_days)
     spans = trash.spans(tx, schema.entries, trash.going(tx, holding.id, target.paths, change.versions))
     return deleting.describe(holding, 0, now(), change, spans)
 
 
 def delete(
-    tx: Transaction, actor: Actor, seen: Holding, target: Target, grace_days: float, mark: str | None
+    tx: Transaction, user: str, seen: Holding, target: Target, grace_days: float, mark: str | None
 ) -> Deletion:
     """The target was chosen in the holding as `seen`. `mark` is that of the preview that was agreed to."""
     holding = holdings.by_id(tx, seen.id)
-    deletion = require(tx, records.commit(tx, _change(tx, actor, holding, target, grace_days)))
+    deletion = require(tx, records.commit(tx, _change(tx, user, holding, target, grace_days)))
     if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
         raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
     periods.start_grace(tx, deletion, deletion.time)
-    _log(tx, actor, "deleted", deletion)
     return deletion
 
 
@@ -66,7 +64,7 @@ def pending(catalog: Catalog, scope: Scope, after: int = 0, label: str | None = 
     )
 
 
-def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, grace_days: float) -> Deleted:
+def _change(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deleted:
     if why := retention_of(holding) or _unexpired(tx, holding.id, holding.retain_until):
         raise Retained(f"nothing of '{holding.label}' can be deleted, as {why}")
     refuse_while_written(tx, holding.owner, holding.label, holding.door)
@@ -74,7 +72,7 @@ def _change(tx: Transaction, actor: Actor, holding: Holding, target: Target, gra
     left = [number for number in holdings.version_numbers(tx, holding.id) if number not in going]
     back_to = left[-1] if left and holding.newest.number in going else None
     due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
-    return Deleted(holding.uid, actor.name, due, paths, going if left else [], back_to)
+    return Deleted(holding.uid, user, due, paths, going if left else [], back_to)
 
 
 def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
@@ -92,7 +90,7 @@ def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
     raise NotFound(f"'{holding.label}' has no AIP {target.aip}")
 
 
-def undelete(tx: Transaction, actor: Actor, deletion_id: int, label: str | None) -> Deletion:
+def undelete(tx: Transaction, deletion_id: int, label: str | None) -> Deletion:
     """`label` is for a whole holding whose own is taken."""
     deletion = require(tx, deletion_id)
     if deletion.state != "pending":
@@ -109,7 +107,6 @@ def undelete(tx: Transaction, actor: Actor, deletion_id: int, label: str | None)
         holding = holdings.by_id(tx, deletion.holding)
         refuse_while_written(tx, holding.owner, holding.label, holding.door)
     records.commit(tx, Undeleted(deletion.id, label or deletion.label, first_version_without(tx, deletion)))
-    _log(tx, actor, "undeleted", deletion)
     return require(tx, deletion.id)
 
 
@@ -167,7 +164,7 @@ def _unexpired(tx: Transaction, holding_id: int, until: datetime | None) -> str 
     return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{doubt}"
 
 
-def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> Holding:
+def retain(tx: Transaction, holding_id: int, until: datetime) -> Holding:
     holding = holdings.by_id(tx, holding_id)
     if until <= now():
         raise UsageError(f"{until:%Y-%m-%d} has passed")
@@ -177,13 +174,11 @@ def retain(tx: Transaction, actor: Actor, holding_id: int, until: datetime) -> H
         )
     records.commit(tx, RetentionSet(holding.uid, until, holding.legal_hold))
     periods.start_retention(tx, holding_id, until)
-    audit.add(tx, actor, "retained", _name(holding.label, holding.id), f"until {until.isoformat()}")
     return holdings.by_id(tx, holding_id)
 
 
-def set_legal_hold(tx: Transaction, actor: Actor, holding_id: int, reason: str | None) -> Holding:
-    """None releases it."""
-    holding = holdings.by_id(tx, holding_id)
+def set_legal_hold(tx: Transaction, holding: Holding, reason: str | None) -> Holding:
+    """A `reason` of None releases the hold."""
     if reason is not None:
         check_text("reason for the legal hold", reason)
     if reason != holding.legal_hold:
@@ -191,16 +186,4 @@ def set_legal_hold(tx: Transaction, actor: Actor, holding_id: int, reason: str |
             problem = f"'{holding.label}' is under a legal hold already ({holding.legal_hold})"
             raise Conflict(problem, "Give a reason that has both, as one release ends it.")
         records.commit(tx, RetentionSet(holding.uid, holding.retain_until, reason))
-        event = "legal_hold_set" if reason else "legal_hold_released"
-        audit.add(tx, actor, event, _name(holding.label, holding.id), reason or holding.legal_hold or "")
-    return holdings.by_id(tx, holding_id)
-
-
-def _log(tx: Transaction, actor: Actor, event: str, deletion: Deletion) -> None:
-    paths = f": {', '.join(map(show, deletion.paths[:20]))}" if deletion.paths[1:] else ""
-    detail = f"deletion {deletion.id}: {subject_of(deletion)}{paths}"
-    audit.add(tx, actor, event, _name(deletion.label, deletion.holding), detail)
-
-
-def _name(label: str, holding_id: int) -> str:
-    return f"{label} (holding {holding_id})"
+    return holdings.by_id(tx, holding.id)

@@ -4,13 +4,13 @@ import difflib
 from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter
 
-from longhold.catalog import Catalog, Transaction, audit, deletions, entries, holdings, jobs
+from longhold.catalog import Catalog, Transaction, deletions, entries, holdings, jobs
 from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.errors import Conflict, NotFound
 from longhold.format.records import HoldingChanged
 from longhold.jobs.lease import lock_name
 from longhold.journal import records
-from longhold.model import Actor, Door, Holding, Version
+from longhold.model import Door, Holding, Version
 from longhold.util.names import (
     MAX_TEXT_LENGTH,
     as_text,
@@ -141,7 +141,6 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
 
 def edit_holding(
     tx: Transaction,
-    actor: Actor,
     holding: Holding,
     label: str | None,
     tags: Mapping[str, str],
@@ -161,9 +160,6 @@ def edit_holding(
             refuse_while_written(tx, holding.owner, one, holding.door)
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})
-    changes = [f"label: {label}"] if label not in (None, holding.label) else []
-    changes += [f"tag {name}:{value}" for name, value in tags.items()] + [f"untag {name}" for name in untag]
-    audit.add(tx, actor, "holding_changed", f"{holding.label} (holding {holding.id})", "; ".join(changes))
 
 
 def change_holding(tx: Transaction, holding: Holding, label: str, tags: dict[str, str]) -> None:

@@ -2,10 +2,9 @@
 
 from rich.filesize import decimal
 
-from longhold.catalog import Transaction, audit, quotas
-from longhold.errors import OverQuota, UsageError
-from longhold.model import MAX_QUOTA, Actor, Usage
-from longhold.util.names import check_text
+from longhold.catalog import Transaction, quotas
+from longhold.errors import OverQuota
+from longhold.model import Usage
 
 
 def claim(tx: Transaction, job_id: int, group: str, size: int) -> None:
@@ -32,12 +31,3 @@ def require_room(usage: Usage, size: int) -> None:
             f"it uses {decimal(usage.used)} of its quota of {decimal(usage.quota)}{claimed}",
             "What is deleted counts until it is purged.",
         )
-
-
-def set_quota(tx: Transaction, actor: Actor, group: str, size: int | None) -> Usage:
-    check_text("group", group)
-    if size is not None and not 0 <= size <= MAX_QUOTA:
-        raise UsageError(f"a quota is from 0 to {MAX_QUOTA:,} bytes")
-    quotas.set_quota(tx, group, size)
-    audit.add(tx, actor, "quota_set", group, "none" if size is None else f"{size:,} bytes")
-    return quotas.usage_of(tx, group)

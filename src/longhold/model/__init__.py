@@ -496,9 +496,6 @@ class Match(NamedTuple):
     entry: Entry
 
 
-MAX_QUOTA = 2**62
-
-
 MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
 PAUSE_REASONS = {
     MANUAL: "Paused by hand",
@@ -515,3 +512,14 @@ Consumer = Callable[[Entry, Iterable[bytes | memoryview]], None]
 class Actor(NamedTuple):
     name: str
     address: str | None = None  # None for a command.
+
+
+class ListedEntry(NamedTuple):
+    holding_id: int
+    entry: Entry
+
+
+class SearchHit(NamedTuple):
+    asset: int
+    identifier: str
+    package: Package

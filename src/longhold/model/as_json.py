@@ -2,12 +2,13 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.model.reports import Report
 from longhold.util.names import show
 from longhold.util.quoting import unquote
 
@@ -52,7 +53,7 @@ def deletion(value: Deletion) -> Json:
     return {**plain(value), "paths": [name("path", path) for path in value.paths]}
 
 
-def report(value: Any) -> Json:
+def report(value: Report) -> Json:
     return {**plain(value), "lost": list(map(finding, value.lost))}
 
 
@@ -80,6 +81,17 @@ def package(value: Package) -> Json:
 def plain(value: msgspec.Struct) -> Json:
     fields: Json = msgspec.to_builtins(value)
     return fields
+
+
+# The types whose JSON form is not simply their fields.
+FORMS: dict[type, Callable[[Any], Json]] = {
+    Version: version,
+    Holding: holding,
+    Report: report,
+    Finding: finding,
+    Ticket: ticket,
+    Package: package,
+}
 
 
 def streamed(fields: Json, between: str = ", ") -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Where copies are, and what is still short of the policy."""
 
-from longhold.catalog import audit, journal, tiers, totals
-from longhold.model import Actor, CopySummary, Holding, StoreCopies, Use
+from longhold.catalog import journal, tiers, totals
+from longhold.model import CopySummary, StoreCopies, Use
 from longhold.repository import Repository
 
 
@@ -20,12 +20,6 @@ def summarize(repo: Repository, holding_id: int | None) -> CopySummary:
             StoreCopies(name, use, repo.stores[name].has_tape, has, taken, short, owed.get(name, 0))
         )
     return CopySummary(number, size, is_pinned, shares)
-
-
-def pin(repo: Repository, actor: Actor, holding: Holding, pinned: bool) -> None:
-    with repo.catalog.writing() as tx:
-        tiers.set_pinned(tx, holding.id, pinned)
-        audit.add(tx, actor, "pinned" if pinned else "unpinned", holding.label)
 
 
 def _use_of(repo: Repository, name: str) -> Use:

@@ -7,18 +7,8 @@ from fastapi import FastAPI
 from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
 from longhold.web import docs, probes, problems, sign_in
-from longhold.web.api import (
-    accounts,
-    assets,
-    deletions,
-    holdings,
-    jobs,
-    operations,
-    preservation,
-    tickets,
-    tiers,
-    transfers,
-)
+from longhold.web.api import files as api_files
+from longhold.web.api import operations, transfers
 from longhold.web.middleware import Middleware
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
@@ -44,16 +34,9 @@ def make_app(app: App) -> FastAPI:
     )
     api.state.site = Site(app, SignInService(app.catalog, app.settings))
     for module in (
-        holdings,
-        jobs,
-        tiers,
-        transfers,
-        deletions,
-        preservation,
-        tickets,
-        assets,
         operations,
-        accounts,
+        api_files,
+        transfers,
         sign_in,
         docs,
         files,

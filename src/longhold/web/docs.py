@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.routing import iter_route_contexts
 
 from longhold.accounts.principal import permissions_for
+from longhold.web.api.openapi import components
 from longhold.web.problems import MEDIA_TYPE, Problem
 from longhold.web.routes import API, router
 
@@ -51,6 +52,7 @@ def _description(app: FastAPI) -> dict[str, Any]:
     """FastAPI knows neither of the sign-in, which comes before it, nor of our form of errors."""
     description = app.openapi()
     schemas = description["components"]["schemas"]
+    schemas |= components
     schemas.pop("HTTPValidationError", None)
     schemas.pop("ValidationError", None)
     schemas["Problem"] = Problem.model_json_schema(mode="serialization")

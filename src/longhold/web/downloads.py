@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
 from longhold.jobs.pauses import refuse_if_paused
-from longhold.model import Entry, Holding
+from longhold.model import Entry
 from longhold.web.routes import API
 
 OCTETS = "application/octet-stream"
@@ -24,9 +24,9 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 _RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
 
 
-def file_url(base: str, holding: Holding, entry: Entry) -> str:
+def file_url(base: str, holding_id: int, entry: Entry) -> str:
     """It names the version that brought the file, so it gives the same bytes for good."""
-    return f"{base}{API}/holdings/{holding.id}/files{quote(entry.path)}?version={entry.since}"
+    return f"{base}{API}/holdings/{holding_id}/files{quote(entry.path)}?version={entry.since}"
 
 
 def digest_header(sha256: bytes) -> dict[str, str]:

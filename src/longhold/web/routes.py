@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import anyio
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import Field
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import HTTPConnection
 from starlette.types import Message
 
@@ -19,28 +20,30 @@ from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.principal import Need, Principal
 from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
-from longhold.desk.visit import RequestContext
 from longhold.errors import Forbidden, TooLarge, Unauthorized, UsageError
+from longhold.service.context import RequestContext, Submission
+from longhold.service.operation import MAX_BODY
 from longhold.util.names import as_bytes, show
 from longhold.web import sessions
 from longhold.web.urls import ExactRequest, refuse_bad_text
 
 API = "/api/v1"
-MAX_BODY = 2**20
-MAX_LIST_BODY = 128 * 2**20  # For a list of paths.
 SILENCE_SECONDS = 300
-# The further answer of each route that commits a record.
-RECORDING: dict[int | str, dict[str, Any]] = {
-    202: {
-        "description": "The change has taken effect, but no store has its record yet. The body is as usual."
-    }
-}
 _MAX_COMMAS = 1_000_000
 _SAFE = ("GET", "HEAD")
 
 # Each stops at its first fault, so that a long, wrong list costs nothing.
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Tags = Annotated[dict[str, str], Field(fail_fast=True)]
+Id = Annotated[int, Path(ge=1)]
+Number = Annotated[int | None, Query(ge=1)]
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # A name may hold a line break.
+
+
+register_url_convertor("any", _AnyText())
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ def router(
 
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle, known = super().get_route_handler(), set(_parameters(self.dependant))
+            described = (self.openapi_extra or {}).get("parameters", ())
+            known |= {parameter["name"] for parameter in described if parameter["in"] == "query"}
 
             async def guarded(request: Request) -> Response:
                 request = ExactRequest(request.scope, request.receive)
@@ -116,7 +121,9 @@ def router(
                 _refuse_other_sites(request)
                 if need:
                     site, principal = site_of(request), await _sign_in(request, takes_basic, takes_session)
-                    request.state.context = RequestContext(site.app, principal)
+                    request.state.context = RequestContext(
+                        site.app, principal, Submission("ui" if for_pages else "api")
+                    )
                     principal.require(need)
                 refuse_bad_text(request, for_pages)
                 if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
@@ -126,10 +133,7 @@ def router(
                     request = await _with_body(request, max_body)
                 if principal and principal.token == "session" and request.method not in _SAFE:
                     await sessions.require_proof(request, max_body is not None)
-                response = await handle(request)
-                if need and prefix == API and request.state.context.has_unstored_record:
-                    response.status_code = 202
-                return response
+                return await handle(request)
 
             return guarded
 

@@ -56,7 +56,7 @@ def test_a_tree_goes_there_and_back_and_every_list_is_paged(site, ada, tree):
 
 
 def test_a_search_through_many_entries_goes_on_where_it_stopped(ada, tree, monkeypatch):
-    monkeypatch.setattr("longhold.desk.holdings.MAX_LOOKED_AT", 3)
+    monkeypatch.setattr("longhold.service.queries.MAX_LOOKED_AT", 3)
     for label in "ab":
         ada.put(tree, label=label)
     assert ada.get("/entries", pattern="*.nc")["items"] == []

@@ -1,142 +1,133 @@
-"""Workers and pauses, file types and schemas, and the audit log."""
+"""Make the routes of the operations.
 
-import hashlib
-from typing import Annotated, Any, Literal
+Each operation that names a route is part of the public JSON API. Every operation is also offered at
+`POST /operations/NAME`, in MessagePack, for longhold's own client.
+"""
 
-from fastapi import Path, Request, Response
-from pydantic import Base64Bytes, Field
+import time
+from collections.abc import Callable
+from typing import Any
 
-from longhold.catalog.audit import AuditFilter, audit_lines
-from longhold.deposit.outage import retry_failed
-from longhold.deposit.registries import MAX_SCHEMA_BYTES, FileTypes, XmlSchemas
-from longhold.desk.visit import RequestContext
-from longhold.errors import NotFound
-from longhold.model import Resolution, as_json
-from longhold.monitoring.overview import overview
-from longhold.util.names import show
-from longhold.web import downloads
-from longhold.web.api import shapes
-from longhold.web.api.asking import Body
-from longhold.web.api.paging import Name, Page, Paged, Serial
-from longhold.web.routes import Context, router
+import anyio
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 
-watchers = router("monitor", "Operations")
-admins = router("admin", "Operations")
-readers = router("use", "File types and schemas")
-keepers = router("admin", "File types and schemas", max_body=4 * MAX_SCHEMA_BYTES)
-ROUTERS = [watchers, admins, readers, keepers]
+from longhold.errors import UsageError
+from longhold.model import ACTIVE_STATES, Job, Ticket
+from longhold.nearline.messages import MEDIA_TYPE
+from longhold.service.context import RequestContext
+from longhold.service.operation import Operation, Paged, all_operations
+from longhold.web.api import json_requests, json_results, openapi
+from longhold.web.api.json_requests import Options
+from longhold.web.paging import decode_cursor, encode_cursor
+from longhold.web.routes import API, base_url, digest_of, router
 
-_What = Literal["ingest", "retrieval"]
-_TypeId = Annotated[str, Path(description="A PRONOM id, a media type, or a format id of mets.xml.")]
+_AnyOperation = Operation[Any, Any]
 
 
-class FileType(Body):
-    description: str = ""
+def _public_router(operation: _AnyOperation) -> APIRouter:
+    assert operation.route
+    method, path = operation.route.split()
+    has_body = method != "DELETE" and operation.result_type is not type(None)
 
+    async def answer(request: Request) -> Response:
+        given = await json_requests.read(request, operation)
+        result = await _run(request, operation, given)
+        context, base = request.state.context, base_url(request)
+        status = 202 if context.unstored else operation.status if has_body else 204
+        headers = await _headers(request, operation, result)
+        if not has_body:
+            return Response(None, status, headers)
+        if operation.item_type:
+            result = {"items": result[0], "next": result[1]}
+        elif isinstance(result, list):
+            result = {"items": result, "next": None}
+        return await anyio.to_thread.run_sync(
+            lambda: JSONResponse(json_results.to_json(result, base), status, headers)
+        )
 
-class Schemas(Body):
-    files: Annotated[dict[str, Base64Bytes], Field(fail_fast=True)] = Field(
-        description="By file name, in base64. Send those that one imports with it."
+    tag = operation.function.__module__.rpartition(".")[2].capitalize()
+    made = router(operation.permission, tag, max_body=operation.max_body)
+    made.add_api_route(
+        path,
+        answer,
+        methods=[method],
+        name=operation.name,
+        description=operation.function.__doc__ or "",
+        status_code=operation.status if has_body else 204,
+        openapi_extra=openapi.describe(operation, has_body),
     )
+    return made
 
 
-@watchers.get("/workers", response_model=shapes.Workers)
-def list_workers(context: Context) -> Any:
-    """Who is at work, what waits, and what is paused."""
-    workers = context.app.workers
-    return {
-        "workers": list(map(as_json.plain, workers.alive())),
-        "tasks": {role: as_json.plain(load) for role, load in workers.workload().items()},
-        "pauses": list(map(as_json.plain, context.app.pauses.all())),
-    }
+def _client_router(operation: _AnyOperation) -> APIRouter:
+    async def answer(request: Request) -> Response:
+        given = decode_msgpack(await request.body(), operation.request_type)
+        result = await _run(request, operation, given)
+        return msgpack_response(result, 202 if request.state.context.unstored else 200)
+
+    made = router(operation.permission, max_body=operation.max_body)
+    parameters = {"parameters": openapi.option_parameters(operation)}
+    made.add_api_route(f"/operations/{operation.name}", answer, methods=["POST"], openapi_extra=parameters)
+    return made
 
 
-@watchers.get("/health", response_model=shapes.Overview)
-def get_health(context: Context) -> Any:
-    """All that the dashboard shows."""
-    return as_json.plain(overview(context.app.monitor))
+async def _run(request: Request, operation: _AnyOperation, given: Any) -> Any:
+    """Return the operation's result. Of a paged list, return one page of items and the next cursor."""
+    context: RequestContext = request.state.context
+    options: Options = json_requests.read_options(request)
+    if operation.effect == "job":
+        key = request.headers.get("idempotency-key", "").strip('"') or None
+        context.submission = context.submission._replace(digest=await digest_of(request), reference=key)
+    if options.after:
+        given.after = decode_cursor(options.after, json_requests.field_types(given.__class__)["after"])
+
+    def run() -> Any:
+        if not isinstance(result := operation(context, given), Paged):
+            return result
+        items, next_key = result.first_page(options.limit)
+        return items, encode_cursor(next_key)
+
+    return await (_when_ended(run, options.wait) if operation.can_wait else anyio.to_thread.run_sync(run))
 
 
-@watchers.get("/statistics", response_model=shapes.Statistics)
-def get_statistics(context: Context, resolution: Resolution = "day") -> Any:
-    """Ingest and retrieval, oldest period first. They may be half a minute old."""
-    return as_json.plain(context.app.monitor.statistics.get(resolution))
+async def _when_ended(look: Callable[[], Job | Ticket], seconds: float) -> Job | Ticket:
+    """Wait for the job to end, for at most this many seconds. No thread is held while it waits."""
+    deadline, delay = time.monotonic() + seconds, 0.02
+    while True:
+        found = await anyio.to_thread.run_sync(look)
+        job = found.job if isinstance(found, Ticket) else found
+        if job.state not in ACTIVE_STATES or (left := deadline - time.monotonic()) <= 0:
+            return found
+        await anyio.sleep(min(delay := min(delay * 1.3, 0.5), left))
 
 
-@admins.post("/outage/retry", status_code=202, response_model=shapes.Retried)
-def retry_after_outage(context: Context) -> Any:
-    """Queue all the tickets again that a storage outage has failed."""
-    return {"tickets": retry_failed(context.app.door, context.who.actor)}
+async def _headers(request: Request, operation: _AnyOperation, result: object) -> dict[str, str]:
+    context, headers = request.state.context, {}
+    if operation.status == 202 and isinstance(result, Job):
+        headers["Location"] = f"{base_url(request)}{API}/jobs/{result.id}"
+    if context.tokens_kept is not None:
+        headers["Longhold-Tokens-Kept"] = str(context.tokens_kept)
+    # Only the first page of a list is marked, because the stores have to be asked for this.
+    if operation.warns_if_stale and "after" not in request.query_params:
+        for warning in await anyio.to_thread.run_sync(context.app.warnings_for_listings):
+            headers["Longhold-Warning"] = warning.code
+    return headers
 
 
-@admins.put("/pauses/{what}", response_model=shapes.Pause)
-def pause(context: Context, what: _What) -> Any:
-    """Tasks that have begun are finished. Other jobs wait, and downloads or changes are answered with 503."""
-    return as_json.plain(context.app.pauses.pause(what, context.who.actor))
+def decode_msgpack(body: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the body cannot be read: {str(error)[:300]!a}") from None
 
 
-@admins.delete("/pauses/{what}", status_code=204)
-def resume(context: Context, what: _What) -> None:
-    context.app.pauses.resume(what, context.who.actor)
+def msgpack_response(value: object, status: int = 200) -> Response:
+    return Response(msgspec.msgpack.encode(value), status, media_type=MEDIA_TYPE)
 
 
-@admins.get("/audit", response_model=Page[shapes.AuditLine])
-def read_audit_log(context: Context, pager: Paged, actor: str | None = None, event: str | None = None) -> Any:
-    """Sign-ins, changes and deletions, newest first."""
-    found = audit_lines(context.catalog, AuditFilter(actor, event), pager.after(Serial))
-    return pager.page(found, lambda line: line.id, as_json.plain)
-
-
-@readers.get("/file-types", response_model=Page[shapes.FileType])
-def list_file_types(context: Context, pager: Paged) -> Any:
-    after = pager.after(Name, "")
-    found = (one for one in _file_types(context).all() if one.id > after)
-    return pager.page(found, lambda one: one.id, lambda one: one._asdict())
-
-
-@keepers.put("/file-types/{id:any}", response_model=shapes.FileType)
-def set_file_type(context: Context, id: _TypeId, given: FileType | None = None) -> Any:
-    _file_types(context).add(id, description := given.description if given else "")
-    return {"id": id, "description": description}
-
-
-@keepers.delete("/file-types/{id:any}", status_code=204)
-def remove_file_type(context: Context, id: _TypeId) -> None:
-    """What is archived stays."""
-    _file_types(context).remove(id)
-
-
-@readers.get("/schemas", response_model=Page[shapes.Schema])
-def list_schemas(context: Context, pager: Paged) -> Any:
-    after = pager.after(Name, "")
-    found = (one for one in _schemas(context).all() if one.name > after)
-    return pager.page(found, lambda one: one.name, lambda one: one._asdict())
-
-
-@readers.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
-def read_schema(request: Request, context: Context, name: str) -> Response:
-    if (body := next((one.body for one in _schemas(context).all() if one.name == name), None)) is None:
-        raise NotFound(f"there is no schema '{show(name)}'")
-    etag = hashlib.sha256(body).hexdigest()
-    return downloads.download(
-        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]]), is_retrieval=False
-    )
-
-
-@keepers.post("/schemas", status_code=204)
-def add_schemas(context: Context, given: Schemas) -> None:
-    """Each in place of any that has its name. It is refused unless all then compile with nothing fetched."""
-    _schemas(context).add_bodies(given.files)
-
-
-@keepers.delete("/schemas/{name}", status_code=204)
-def remove_schema(context: Context, name: str) -> None:
-    _schemas(context).remove(name)
-
-
-def _file_types(context: RequestContext) -> FileTypes:
-    return FileTypes(context.catalog, context.who.actor)
-
-
-def _schemas(context: RequestContext) -> XmlSchemas:
-    return XmlSchemas(context.catalog, context.who.actor)
+ROUTERS = [
+    *(_public_router(operation) for operation in all_operations() if operation.route),
+    *map(_client_router, all_operations()),
+]

@@ -1,23 +1,22 @@
 """The routes for the remote client's puts, gets and diffs. `nearline/messages.py` has the bodies."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import anyio
-import msgspec
 from fastapi import Depends, Header, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from longhold.desk import holdings, reading, tiers, transfers
-from longhold.errors import UsageError
 from longhold.model import as_json
 from longhold.nearline import messages
 from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import MAX_ENTRIES
 from longhold.packio.reader import OnTape
-from longhold.web.api.asking import Id
+from longhold.service import client_reads, client_transfers, storage
+from longhold.service.operation import MAX_LIST_BODY
+from longhold.web.api.operations import decode_msgpack, msgpack_response
 from longhold.web.bodies import body_as_file
-from longhold.web.routes import MAX_LIST_BODY, Context, router, site_of
+from longhold.web.routes import Context, Id, router, site_of
 
 users = router("use", max_body=MAX_LIST_BODY)
 senders = router("use", max_body=None)
@@ -34,25 +33,29 @@ Run = Annotated[str, Header(alias=messages.RUN_HEADER)]
 
 @users.post("/transfers/places")
 def get_places(context: Context) -> Response:
-    return _answer(transfers.places(context))
+    return msgpack_response(client_transfers.places(context))
 
 
 @users.post("/transfers/terms")
 def get_terms(context: Context, body: Packed) -> Response:
-    return _answer(transfers.terms(context, _decode(body, messages.PutSettingsRequest)))
+    return msgpack_response(
+        client_transfers.terms(context, decode_msgpack(body, messages.PutSettingsRequest))
+    )
 
 
 @users.post("/transfers")
 def open_transfer(context: Context, body: Packed) -> Response:
-    asked = _decode(body, messages.PutOpening | messages.GetOpening)
+    asked = decode_msgpack(body, messages.PutOpening | messages.GetOpening)
     is_put = isinstance(asked, messages.PutOpening)
-    return _answer((transfers.open_put if is_put else transfers.open_get)(context, asked))
+    return msgpack_response(
+        (client_transfers.open_put if is_put else client_transfers.open_get)(context, asked)
+    )
 
 
 @users.post("/transfers/{id}/turn")
 def take_turn(context: Context, id: Id, run: Run, body: Packed) -> Response:
-    with transfers.holding_lease(context, id, run, "put") as lease:
-        return _answer(transfers.take_turn(context, lease, _decode(body, Extent)))
+    with client_transfers.holding_lease(context, id, run, "put") as lease:
+        return msgpack_response(client_transfers.take_turn(context, lease, decode_msgpack(body, Extent)))
 
 
 @senders.post("/transfers/{id}/packs")
@@ -67,47 +70,47 @@ async def receive_pack(
     """Both numbers are upper bounds."""
 
     def receive() -> None:
-        with transfers.holding_lease(context, id, run, "put") as lease:
-            transfers.receive_pack(context, lease, body_as_file(request), size, entries)
+        with client_transfers.holding_lease(context, id, run, "put") as lease:
+            client_transfers.receive_pack(context, lease, body_as_file(request), size, entries)
 
     await anyio.to_thread.run_sync(receive, limiter=site_of(request).uploads)
-    return _answer(None)
+    return msgpack_response(None)
 
 
 @users.post("/transfers/{id}/reports")
 def report(context: Context, id: Id, run: Run, body: Packed) -> Response:
-    with transfers.holding_lease(context, id, run) as lease:
-        transfers.report(context, lease, _decode(body, messages.Report))
-    return _answer(None)
+    with client_transfers.holding_lease(context, id, run) as lease:
+        client_transfers.report(context, lease, decode_msgpack(body, messages.Report))
+    return msgpack_response(None)
 
 
 @users.post("/transfers/{id}/end")
 def end_transfer(context: Context, id: Id, run: Run, body: Packed) -> Response:
-    with transfers.holding_lease(context, id, run) as lease:
-        transfers.end(context, lease, _decode(body, messages.Ending))
-    return _answer(None)
+    with client_transfers.holding_lease(context, id, run) as lease:
+        client_transfers.end(context, lease, decode_msgpack(body, messages.Ending))
+    return msgpack_response(None)
 
 
 @users.post("/holdings/{id}/lookups")
 def look_up(context: Context, id: Id, body: Packed) -> Response:
-    return _answer(reading.lookup(context, id, _decode(body, messages.PathsRequest)))
+    return msgpack_response(client_reads.lookup(context, id, decode_msgpack(body, messages.PathsRequest)))
 
 
 @users.post("/holdings/{id}/children")
 def list_children(context: Context, id: Id, body: Packed) -> Response:
-    return _answer(reading.children(context, id, _decode(body, messages.Browsing)))
+    return msgpack_response(client_reads.children(context, id, decode_msgpack(body, messages.Browsing)))
 
 
 @users.post("/holdings/{id}/selections")
 def select(context: Context, id: Id, body: Packed) -> Response:
     """Pages, each after its length. An empty one ends them."""
-    last_deletion = holdings.last_deletion(context, id)
-    pages = reading.selection(context, id, _decode(body, messages.Selecting))
+    last_deletion = client_reads.last_deletion(context, id)
+    pages = client_reads.selection(context, id, decode_msgpack(body, messages.Selecting))
 
     def frames() -> Iterator[bytes]:
         yield from map(messages.framed, pages)
         # A deletion meanwhile may have left a gap. A client asks again for a list that has no end.
-        if holdings.last_deletion(context, id) == last_deletion:
+        if client_reads.last_deletion(context, id) == last_deletion:
             yield messages.LAST_FRAME
 
     return StreamingResponse(frames(), media_type=messages.MEDIA_TYPE)
@@ -116,32 +119,25 @@ def select(context: Context, id: Id, body: Packed) -> Response:
 @users.post("/holdings/{id}/checks")
 async def check(request: Request, context: Context, id: Id, body: Packed) -> Response:
     """It may read for a long time."""
-    wanted, threads = _decode(body, messages.PathsRequest), site_of(request).uploads
-    return _answer(await anyio.to_thread.run_sync(reading.why_unsafe, context, id, wanted, limiter=threads))
+    wanted, threads = decode_msgpack(body, messages.PathsRequest), site_of(request).uploads
+    return msgpack_response(
+        await anyio.to_thread.run_sync(client_reads.why_unsafe, context, id, wanted, limiter=threads)
+    )
 
 
 @users.post("/holdings/{id}/changes")
 def note_changed(context: Context, id: Id, body: Packed) -> Response:
-    reading.note_changed(context, id, _decode(body, messages.PathsRequest))
-    return _answer(None)
+    client_reads.note_changed(context, id, decode_msgpack(body, messages.PathsRequest))
+    return msgpack_response(None)
 
 
 @users.post("/holdings/{id}/contents")
 def read_contents(context: Context, id: Id, body: Packed) -> Response:
     """If any is on tape, it answers as a download does."""
     try:
-        return _answer(reading.contents(context, id, _decode(body, messages.PathsRequest)))
+        return msgpack_response(
+            client_reads.contents(context, id, decode_msgpack(body, messages.PathsRequest))
+        )
     except OnTape as offline:
-        job = tiers.stage_pack(context, holdings.get(context, id), offline.packs[0])
+        job = storage.stage_pack(context, context.holding(id), offline.packs[0])
     return JSONResponse(as_json.job(job), 202)
-
-
-def _decode(body: bytes, kind: Any) -> Any:
-    try:
-        return msgspec.msgpack.decode(body, type=kind)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"the body cannot be read: {str(error)[:300]!a}") from None
-
-
-def _answer(value: object) -> Response:
-    return Response(msgspec.msgpack.encode(value), media_type=messages.MEDIA_TYPE)

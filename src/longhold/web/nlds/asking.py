@@ -12,14 +12,15 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from longhold.catalog import jobs as job_table
 from longhold.catalog.holdings import HoldingFilter
-from longhold.desk import holdings, jobs
-from longhold.desk.visit import RequestContext
 from longhold.errors import NotFound, UsageError
 from longhold.fs.regexes import Regex
 from longhold.model import Holding, Job
+from longhold.service import queries
+from longhold.service.context import RequestContext
+from longhold.service.operation import MAX_BODY
 from longhold.util.names import is_text, show
 from longhold.web.nlds import wire
-from longhold.web.routes import MAX_BODY, Context, router
+from longhold.web.routes import Context, router
 
 T = TypeVar("T")
 
@@ -117,7 +118,9 @@ class Filter:
             return _by_transaction(asker, self.transaction_id)
         regex = Regex(self.label) if self.is_regex and self.label is not None else None
         wanted = HoldingFilter("nearline", None if regex else self.label, self.tags)
-        found = holdings.listed(context, wanted, owner=asker.owner, group=asker.group, backwards=backwards)
+        found = queries.holdings_by_age(
+            context, wanted, owner=asker.owner, group=asker.group, backwards=backwards
+        )
         return (one for one in found if not regex or regex.matches(one.label))
 
 
@@ -137,7 +140,7 @@ def up_to(limit: int, items: Iterator[T]) -> Iterator[T] | None:
 
 def _by_id(context: RequestContext, holding_id: int) -> list[Holding]:
     with suppress(NotFound):
-        return [holdings.get(context, holding_id)]
+        return [context.holding(holding_id)]
     return []
 
 
@@ -147,10 +150,10 @@ def _by_transaction(asker: Asker, transaction_id: UUID) -> list[Holding]:
         number, version = made_up
         if version:
             return _by_id(context, number)
-    elif found := holdings.with_reference(context, reference):
+    elif found := queries.holdings_with_reference(context, reference):
         return found
     # A put that found nothing changed has made no version.
-    of_jobs = (holdings.of_job(context, job) for job in jobs_of(asker, transaction_id))
+    of_jobs = (queries.holding_of_job(context, job) for job in jobs_of(asker, transaction_id))
     return [holding for holding in of_jobs if holding]
 
 
@@ -158,10 +161,10 @@ def jobs_of(asker: Asker, transaction_id: UUID) -> Iterator[Job]:
     if made_up := wire.read_made_up_id(transaction_id):
         return job_by_id(asker, 0 if made_up[1] else made_up[0])
     wanted = job_table.JobFilter(reference=str(transaction_id))
-    return jobs.listed(asker.context, wanted, owner=asker.owner, group=asker.group)
+    return queries.jobs_by_age(asker.context, wanted, owner=asker.owner, group=asker.group)
 
 
 def job_by_id(asker: Asker, job_id: int) -> Iterator[Job]:
     with suppress(NotFound):
-        if asker.is_about(job := jobs.get(asker.context, job_id)):
+        if asker.is_about(job := asker.context.job(job_id)):
             yield job

@@ -12,11 +12,11 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from longhold.catalog.entries import NEWEST
-from longhold.desk import holdings
 from longhold.errors import Conflict, Forbidden, NotFound, RecordNotStored, UsageError
 from longhold.fs.regexes import Regex
 from longhold.model import Entry, Holding, Version
 from longhold.nearline.find import at_paths, by_regex
+from longhold.service import holdings, queries
 from longhold.util.iterate import batched
 from longhold.util.names import show
 from longhold.util.spill import Spill
@@ -112,7 +112,7 @@ def nlds_meta(
             raise NotFound(which.nothing_found(asker))
         if meta.new_label is not None and len(found) > 1:
             raise Conflict(f"{len(found)} holdings match, and they cannot all have one label")
-        changed = holdings.edit(asker.context, [_edit(holding, meta) for holding in found])
+        changed = holdings.change_holdings(asker.context, [_edit(holding, meta) for holding in found])
     except (NotFound, Conflict, Forbidden, UsageError) as error:
         return asker.answer("meta", {"holdings": []}, str(error))
     listed = [
@@ -125,14 +125,14 @@ def nlds_meta(
         }
         for old, new in changed
     ]
-    failure = RecordNotStored.describe() if asker.context.has_unstored_record else None
+    failure = RecordNotStored.describe() if asker.context.unstored else None
     return asker.answer("meta", {"holdings": listed}, failure)
 
 
-def _edit(holding: Holding, meta: Meta) -> holdings.Edit:
+def _edit(holding: Holding, meta: Meta) -> holdings.ChangeHolding:
     """A tag is removed only if its value matches too. An unknown one is an error."""
     untag = [key for key, value in (meta.del_tag or {}).items() if holding.tags.get(key, value) == value]
-    return holdings.Edit(holding.id, meta.new_label, meta.new_tag or {}, untag)
+    return holdings.ChangeHolding(holding.id, meta.new_label, meta.new_tag or {}, untag)
 
 
 def _files(
@@ -143,14 +143,14 @@ def _files(
         ids = [holding.id for holding in some]
         if path and not regex:
             exact = path_of(path).rstrip(b"/") or b"/"
-            ids = holdings.near(asker.context, ids, exact)
+            ids = queries.holdings_near(asker.context, ids, exact)
         for holding in (one for one in some if one.id in ids):
             if regex:
                 entries = by_regex(catalog, holding.id, regex)
             elif path:
                 entries = (entry for _, _, entry in at_paths(catalog, [holding.id], [exact]))
             else:
-                entries = holdings.beneath(asker.context, holding, NEWEST, b"/")
+                entries = queries.beneath(asker.context, holding, NEWEST, b"/")
             files = (entry for entry in entries if entry.kind != "directory")
             in_order = files if holding.newest.number == 1 else _by_version(files, descending)
             yield from ((holding, entry) for entry in in_order)
@@ -181,7 +181,7 @@ def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[E
 
     def transactions() -> Iterator[tuple[str, Any]]:
         for number, brought in groupby(entries, lambda entry: entry.since):
-            version = holdings.version(asker.context, holding, number)
+            version = asker.context.version(holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
             files = (
                 _file(base, holding, entry, name, time, storage_types(entry.location[0])) for entry in brought
@@ -200,7 +200,7 @@ def _file(
         "root": transaction_id,
         "path": path,
         "access_time": time,
-        "url": file_url(base, holding, entry),
+        "url": file_url(base, holding.id, entry),
     }
     return {
         "original_path": path,
@@ -216,7 +216,9 @@ def _file(
 
 
 def _versions(asker: Asker, holding: Holding) -> Iterable[Version]:
-    return [holding.newest] if holding.newest.number == 1 else holdings.versions(asker.context, holding)
+    if holding.newest.number == 1:
+        return [holding.newest]
+    return holdings.list_versions(asker.context, holdings.ListVersions(holding.id))
 
 
 def _transaction_id(holding: Holding, version: Version) -> str:

@@ -8,14 +8,15 @@ from uuid import UUID
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
-from longhold.desk import holdings, nearline
-from longhold.desk.visit import Submission
 from longhold.errors import Conflict, Forbidden, KeyReused, NotFound, UsageError
 from longhold.model import Finding, Job
+from longhold.service import nearline
+from longhold.service.context import Submission
+from longhold.service.operation import MAX_LIST_BODY
 from longhold.util.names import show
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Filter, nlds_router, tags_in
-from longhold.web.routes import MAX_LIST_BODY, Tags, Texts, digest_of, path_of
+from longhold.web.routes import Tags, Texts, digest_of, path_of
 
 users = nlds_router(MAX_LIST_BODY)
 ROUTERS = [users]
@@ -42,22 +43,16 @@ class Transaction:
     tenancy: str | None
     digest: str
 
-    def answer(
-        self, action: str, files: Files, paths: list[bytes], start: Callable[[Submission], Job]
-    ) -> Response:
+    def answer(self, action: str, files: Files, paths: list[bytes], start: Callable[[], Job]) -> Response:
         """As in NLDS, what is wrong with the holding shows in `stat`. Here the reply says it too."""
-        asker, how = (
-            self.asker,
-            Submission(ORIGIN + action, self.digest, str(self.id), self.job_label or None),
-        )
+        asker, context = self.asker, self.asker.context
+        context.submission = Submission(ORIGIN + action, self.digest, str(self.id), self.job_label or None)
         try:
-            job = asker.context.earlier(how) or start(how)
+            job = context.earlier_job() or start()
         except KeyReused:
             raise
         except (NotFound, Conflict, Forbidden) as error:
-            job = nearline.note_refusal(
-                asker.context, how, action[:3], files.label, asker.group, paths, error
-            )
+            job = nearline.add_refused_job(context, action[:3], files.label, asker.group, paths, error)
         outcome = f"failed: {job.error}" if job.error else "accepted for processing."
         body = {
             "transaction_id": str(self.id),
@@ -100,12 +95,12 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
     )
     nearline.check_paths(paths := [path_of(line) for line in lines if line])
 
-    def start(how: Submission) -> Job:
+    def start() -> Job:
         label = str(transaction.id)[:8] if files.label is None else files.label
         if files.holding_id is None:
             holding = nearline.own_holding(asker.context, label)
         else:
-            holding = holdings.get(asker.context, files.holding_id, "nearline")
+            holding = asker.context.holding(files.holding_id, "nearline")
         kept = {
             key: old for key, old in (holding.tags if holding else {}).items() if tags.get(key, old) != old
         }
@@ -113,16 +108,11 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
             Finding("note", "tag-kept", None, f"the tag {key} keeps its value {old}; `nlds meta` changes it")
             for key, old in kept.items()
         ]
-        return nearline.put(
-            asker.context,
-            how,
-            paths,
-            holding or label,
-            asker.group,
-            tags=tags | kept,
-            warnings=warnings,
-            rivals=Filter().holdings(replace(asker, groupall=True)) if holding else (),
+        request = nearline.Put(
+            paths, None if holding else label, holding.id if holding else None, asker.group, tags | kept
         )
+        others = Filter().holdings(replace(asker, groupall=True)) if holding else ()
+        return nearline.queue_put(asker.context, request, warnings, others)
 
     return transaction.answer("put" if len(files.filelist) == 1 else "putlist", files, paths, start)
 
@@ -156,12 +146,12 @@ def _get(transaction: Transaction, action: str, files: Files, target: str | None
     nearline.check_paths(paths, are_absolute=False)
     which = Filter(files.label, files.holding_id, None, files.tag or {}, is_regex)
 
-    def start(how: Submission) -> Job:
+    def start() -> Job:
         if not (among := list(which.exact_if_possible(asker).holdings(asker))):
             raise NotFound(which.nothing_found(asker))
         place = path_of(target or "/")
         return nearline.get_newest(
-            asker.context, how, among, paths, place, group=asker.group, are_regexes=is_regex
+            asker.context, among, paths, place, group=asker.group, are_regexes=is_regex
         )
 
     return transaction.answer(action, files, paths, start)

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from longhold.catalog.jobs import JobFilter
-from longhold.desk import holdings, jobs
-from longhold.desk.visit import RequestContext
 from longhold.errors import UsageError
 from longhold.fs.regexes import Regex
 from longhold.model import Finding, Job
+from longhold.service import jobs, queries
+from longhold.service.context import RequestContext
 from longhold.util.names import show
 from longhold.web.nlds import wire
 from longhold.web.nlds.asking import Asker, Asking, Limit, job_by_id, jobs_of, nlds_router, up_to
@@ -79,7 +79,9 @@ def nlds_stat(
 def _listed(asker: Asker, job_label: str | None, is_regex: bool, descending: bool) -> Iterator[Job]:
     regex = Regex(job_label) if is_regex and job_label is not None else None
     wanted = JobFilter(list(_RUNNING), name=None if regex else job_label)
-    found = jobs.listed(asker.context, wanted, owner=asker.owner, group=asker.group, backwards=descending)
+    found = queries.jobs_by_age(
+        asker.context, wanted, owner=asker.owner, group=asker.group, backwards=descending
+    )
     return (job for job in found if not regex or regex.matches(job.name or ""))
 
 
@@ -107,7 +109,7 @@ def _record(context: RequestContext, job: Job) -> dict[str, Any]:
     transaction_id = (
         job.reference if job.reference and wire.is_uuid(job.reference) else wire.made_up_id(job.id)
     )
-    holding, updated = holdings.of_job(context, job), wire.timestamp(job.ended or job.updated)
+    holding, updated = queries.holding_of_job(context, job), wire.timestamp(job.ended or job.updated)
     sub_records = (
         {
             "id": job.id * _PARTS + place,

@@ -13,8 +13,8 @@ from starlette.datastructures import QueryParams
 from longhold.catalog.audit import AuditFilter, audit_lines
 from longhold.errors import UsageError
 from longhold.model import AuditLine
+from longhold.service.operation import Serial
 from longhold.util.iterate import batched
-from longhold.web.api.paging import Serial
 from longhold.web.routes import Context
 from longhold.web.ui.pages import after, page_router, paged, render, typed
 

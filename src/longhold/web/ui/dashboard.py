@@ -8,11 +8,11 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import QueryParams
 
-from longhold.desk import jobs
-from longhold.desk.visit import RequestContext
 from longhold.model import Heartbeat, Resolution
 from longhold.monitoring.overview import overview
 from longhold.monitoring.statistics import RESOLUTIONS
+from longhold.service import queries
+from longhold.service.context import RequestContext
 from longhold.web.routes import Context
 from longhold.web.ui.charts import chart
 from longhold.web.ui.pages import View, page_router, render
@@ -49,7 +49,7 @@ def view(context: RequestContext, query: QueryParams) -> View:
         "resolution": resolution,
         "by_size": by_size,
         "charts": {title: chart(periods, resolution, by_size) for title, periods in series.items()},
-        "failures": jobs.recent_failures(context, _FAILURES),
+        "failures": queries.recent_failures(context, _FAILURES),
     }
     return View("dashboard.html", values)
 

@@ -12,19 +12,17 @@ from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import JobFilter
 from longhold.catalog.packs import beyond_repair
 from longhold.deposit import assets
-from longhold.deposit.registries import FileTypes
-from longhold.desk import deposit, holdings, jobs
-from longhold.desk.visit import RequestContext, Submission
 from longhold.errors import NotFound
 from longhold.integrity.damage_findings import damaged_files
 from longhold.journal.check_events import events_of
 from longhold.model import Holding, Package, Version
 from longhold.model.deletions import retention_of
+from longhold.service import deposit, queries, registries, storage
+from longhold.service.context import RequestContext
+from longhold.service.operation import Ordinal, Serial
 from longhold.tiering.copy_summary import summarize
 from longhold.util.names import is_within, lineage, show
-from longhold.web.api.asking import Id, Number
-from longhold.web.api.paging import Ordinal, Serial
-from longhold.web.routes import Context
+from longhold.web.routes import Context, Id, Number
 from longhold.web.ui.pages import (
     PAGE_LENGTH,
     Form,
@@ -57,8 +55,8 @@ class _Look(NamedTuple):
 def holding_page(
     request: Request, context: Context, id: Id, tab: _Tab = "files", version: Number = None
 ) -> Response:
-    holding = holdings.get(context, id)
-    look = _Look(request, context, holding, holdings.version(context, holding, version))
+    holding = context.holding(id)
+    look = _Look(request, context, holding, context.version(holding, version))
     with context.catalog.reading() as tx:
         lost_files = beyond_repair(tx, holding.id)[1]
     values = {
@@ -82,17 +80,15 @@ def holding_page(
 
 @users.post("/holdings/{id}/dips")
 def request_dip_by_form(context: Context, id: Id, form: Form, version: Number = None) -> Response:
-    asset, what = holdings.get(context, id, "deposit"), typed(form, "what")
-    package = deposit.package(context, asset, None, version)
-    job = deposit.request_dip(
-        context, Submission("ui"), asset, package, "tar" if what == "tar" else "zip", what == "metadata"
-    )
+    what = typed(form, "what")
+    request = deposit.RequestDip(id, "tar" if what == "tar" else "zip", None, version, what == "metadata")
+    job = deposit.request_dip(context, request)
     return done(f"/jobs/{job.id}", "dip")
 
 
 @users.post("/holdings/{id}/verify")
 def verify_by_form(context: Context, id: Id) -> Response:
-    job = jobs.verify(context, Submission("ui"), holdings.get(context, id), context.app.settings.audit.repair)
+    job = storage.verify(context, storage.Verify(id, context.app.settings.audit.repair))
     return done(f"/jobs/{job.id}", "verify")
 
 
@@ -100,13 +96,13 @@ def _files(look: _Look) -> dict[str, Any]:
     request, context, holding, version = look
     if (folder := exact_path(request)) is None:
         folder = assets.PACKAGE if holding.door == "deposit" else _top_of(look)
-    found = holdings.children(
+    found = queries.children(
         context, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
     )
     if (
         not found
         and folder != b"/"
-        and holdings.entry(context, holding, version.number, folder).kind != "directory"
+        and queries.entry(context, holding, version.number, folder).kind != "directory"
     ):
         raise NotFound(f"{show(folder)} is not a folder")
     page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES)
@@ -119,7 +115,7 @@ def _top_of(look: _Look) -> bytes:
     _, context, holding, version = look
     folder = b"/"
     while True:
-        found = holdings.children(context, holding, version.number, folder, b"", 2)
+        found = queries.children(context, holding, version.number, folder, b"", 2)
         if len(found) != 1 or found[0].kind != "directory" or not is_within(version.source, found[0].path):
             return folder
         folder = found[0].path
@@ -134,17 +130,17 @@ def _formats(look: _Look) -> dict[str, Any]:
     _, context, holding, version = look
     files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
     top = assets.PACKAGE if holding.door == "deposit" else b"/"
-    for entry in islice(holdings.beneath(context, holding, version.number, top), holdings.MAX_LOOKED_AT):
+    for entry in islice(queries.beneath(context, holding, version.number, top), queries.MAX_LOOKED_AT):
         looked_at += 1
         if entry.has_content:
             files[key := (entry.format or "", splitext(entry.path)[1].lower())] += 1
             sizes[key] += entry.size
     return {
         "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_FORMATS)],
-        "known": dict(FileTypes(context.catalog, context.who.actor).all()),
+        "known": dict(registries.list_file_types(context, registries.ListByName())),
         "total": files.total(),
         "more": max(len(files) - _FORMATS, 0),
-        "is_cut": looked_at == holdings.MAX_LOOKED_AT,
+        "is_cut": looked_at == queries.MAX_LOOKED_AT,
     }
 
 
@@ -154,14 +150,14 @@ def _copies(look: _Look) -> dict[str, Any]:
 
 def _events(look: _Look) -> dict[str, Any]:
     """Its jobs, checks, repairs and deletions. The events of an ingest are in the version's package."""
-    found = jobs.listed(
+    found = queries.jobs_by_age(
         look.context, JobFilter(holding=look.holding.uid), after=after(look.request.query_params, Serial)
     )
     page = paged(found, lambda job: job.id)
     since = islice(events_of(look.context.catalog, look.holding.id, backwards=True), PAGE_LENGTH)
     return {
         "page": page,
-        "files": deposit.file_names(look.context, page["items"]),
+        "files": queries.file_names(look.context, page["items"]),
         "since": [one.event for one in since],
     }
 
@@ -175,7 +171,7 @@ def _newest_versions(look: _Look) -> dict[str, Any]:
 def _package(look: _Look, version: Version) -> Package | None:
     if look.holding.door != "deposit" or not version.finished:
         return None
-    return deposit.package(look.context, look.holding, None, version.number)
+    return deposit.package_of(look.context, look.holding, None, version.number)
 
 
 _TABS: dict[_Tab, Callable[[_Look], dict[str, Any]]] = {

@@ -7,14 +7,13 @@ from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
 from longhold.catalog.jobs import JobFilter
-from longhold.desk import deposit, holdings, jobs
-from longhold.desk.visit import RequestContext
 from longhold.errors import LongholdError
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, Job
 from longhold.monitoring.blockers import blockers_of
-from longhold.web.api.asking import Id
-from longhold.web.api.paging import Serial
-from longhold.web.routes import Context
+from longhold.service import deposit, jobs, queries
+from longhold.service.context import RequestContext
+from longhold.service.operation import ById, Serial
+from longhold.web.routes import Context, Id
 from longhold.web.ui import wording
 from longhold.web.ui.pages import Form, View, after, done, page_router, paged, render, typed
 
@@ -43,17 +42,20 @@ def deposit_page(request: Request, context: Context) -> Response:
 
 @users.post("/jobs/{id}/retry")
 def retry_by_form(context: Context, id: Id) -> Response:
-    return done(f"/jobs/{jobs.retry(context, id).id}", "retried")
+    return done(f"/jobs/{jobs.retry_job(context, ById(id)).id}", "retried")
 
 
 @users.post("/jobs/{id}/cancel")
 def cancel_by_form(context: Context, id: Id) -> Response:
-    return done(f"/jobs/{jobs.cancel(context, id).id}", "cancelled")
+    return done(f"/jobs/{jobs.cancel_job(context, ById(id)).id}", "cancelled")
 
 
 @users.post("/jobs/{id}/notify")
 def notify_by_form(context: Context, id: Id, form: Form) -> Response:
-    jobs.notify(context, id, is_wanted := typed(form, "wanted") == "yes")
+    if is_wanted := typed(form, "wanted") == "yes":
+        jobs.ask_for_mail(context, jobs.AskForMail(id))
+    else:
+        jobs.ask_for_no_mail(context, ById(id))
     return done(f"/jobs/{id}", "notify" if is_wanted else "unnotify")
 
 
@@ -65,14 +67,18 @@ def list_view(context: RequestContext, query: QueryParams) -> View:
         _FAILURES if state == "failed" else state if state in wording.STATES else None,
         text=typed(query, "q") or None,
     )
-    found = jobs.listed(context, wanted, owner=typed(query, "owner") or None, after=after(query, Serial))
+    found = queries.jobs_by_age(
+        context, wanted, owner=typed(query, "owner") or None, after=after(query, Serial)
+    )
     page = paged(found, lambda job: job.id)
     return View("jobs.html", {"page": page, "files": _file_names(context, page["items"])})
 
 
 def deposit_view(context: RequestContext) -> View:
     context.who.require("use")
-    own = list(islice(jobs.listed(context, JobFilter(TICKET_KINDS), owner=context.who.name), _OWN_TICKETS))
+    own = list(
+        islice(queries.jobs_by_age(context, JobFilter(TICKET_KINDS), owner=context.who.name), _OWN_TICKETS)
+    )
     is_paused = any(pause.what == "ingest" for pause in context.app.pauses.all())
     limit = context.app.settings.deposit.max_bytes
     return View(
@@ -83,31 +89,29 @@ def deposit_view(context: RequestContext) -> View:
 
 def job_view(context: RequestContext, job_id: int, query: QueryParams) -> View:
     context.who.require("use")
-    job, parts = jobs.get(context, job_id), context.app
-    ticket = deposit.ticket(context, job_id) if job.kind in TICKET_KINDS else None
-    is_active, steps = job.state in ACTIVE_STATES, parts.queue.steps(job_id)
+    job, app = context.job(job_id), context.app
+    ticket = deposit.get_ticket(context, ById(job_id)) if job.kind in TICKET_KINDS else None
+    is_active, steps = job.state in ACTIVE_STATES, app.queue.steps(job_id)
     values = {
         "job": job,
         "ticket": ticket,
-        "holding": holdings.of_job(context, job),
+        "holding": queries.holding_of_job(context, job),
         "steps": steps[-_LAST_STEPS:],
         "earlier_steps": max(len(steps) - _LAST_STEPS, 0),
-        "findings": paged(
-            parts.queue.numbered_findings(job_id, after(query, Serial, 0)), lambda pair: pair[0]
-        ),
-        "obstacles": list(blockers_of(parts.monitor, job)) if is_active else [],
+        "findings": paged(app.queue.numbered_findings(job_id, after(query, Serial, 0)), lambda pair: pair[0]),
+        "obstacles": list(blockers_of(app.monitor, job)) if is_active else [],
         "is_active": is_active,
         "may_cancel": is_active and context.who.may_change(job),
         "may_retry": not is_active and job.state != "done" and jobs.may_retry(context, job),
-        "has_mail": bool(parts.settings.mail.host),
-        "is_notified": jobs.is_notified(context, job),
+        "has_mail": bool(app.settings.mail.host),
+        "is_notified": jobs.gets_mail(context, job),
         "has_dip": job.kind == "retrieve" and _has_dip(context, job),
     }
     return View("job.html", values)
 
 
 def _file_names(context: RequestContext, listed: list[Job]) -> dict[int, bytes]:
-    return deposit.file_names(context, [job for job in listed if job.kind in TICKET_KINDS])
+    return queries.file_names(context, [job for job in listed if job.kind in TICKET_KINDS])
 
 
 def _has_dip(context: RequestContext, job: Job) -> bool:

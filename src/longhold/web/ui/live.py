@@ -8,8 +8,8 @@ import anyio
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from starlette.datastructures import QueryParams
 
-from longhold.desk.visit import RequestContext
 from longhold.errors import Forbidden, NotFound, Unauthorized, for_people
+from longhold.service.context import RequestContext, Submission
 from longhold.web import sessions
 from longhold.web.routes import address_of, is_own_origin, site_of
 from longhold.web.ui import dashboard, jobs, manage, pages
@@ -60,7 +60,9 @@ async def _send_changes(socket: WebSocket, page: str) -> None:
 def _block_of(socket: WebSocket, page: str) -> str:
     """The session and its rights are checked each time."""
     site, (path, _, search) = site_of(socket), page.partition("?")
-    context = RequestContext(site.app, site.gate.by_session(sessions.secret_of(socket), address_of(socket)))
+    context = RequestContext(
+        site.app, site.gate.by_session(sessions.secret_of(socket), address_of(socket)), Submission("ui")
+    )
     view = _view_of(context, path, query := QueryParams(search))
     template = pages.environment().get_template(view.template)
     values = pages.common_values(context.who, sessions.proof_for(socket), path, query) | view.values

@@ -5,12 +5,12 @@ from typing import Literal
 from fastapi import Request, Response
 
 from longhold.catalog import jobs
-from longhold.deposit.outage import retry_failed
-from longhold.deposit.registries import FileTypes, XmlSchemas
-from longhold.desk.visit import RequestContext
 from longhold.errors import StoreDown
 from longhold.jobs.pauses import BREAKER_ALERT
 from longhold.notifications import alerts
+from longhold.service import monitoring, registries
+from longhold.service.context import RequestContext
+from longhold.service.operation import NoArguments
 from longhold.web.routes import Context
 from longhold.web.ui.pages import Form, View, done, page_router, render, typed
 
@@ -23,43 +23,44 @@ _What = Literal["ingest", "retrieval"]
 @admins.get("/manage")
 def manage_page(request: Request, context: Context) -> Response:
     template, values = view(context)
-    registries = {"file_types": _file_types(context).all(), "schemas": _schemas(context).all()}
-    return render(request, template, values | registries)
+    values["file_types"] = list(registries.list_file_types(context, registries.ListByName()))
+    values["schemas"] = list(registries.list_schemas(context, registries.ListByName()))
+    return render(request, template, values)
 
 
 @admins.post("/manage/{what}/pause")
 def pause_by_form(context: Context, what: _What) -> Response:
-    context.app.pauses.pause(what, context.who.actor)
+    monitoring.pause(context, monitoring.ChangePause(what))
     return done("/manage", "paused")
 
 
 @admins.post("/manage/{what}/resume")
 def resume_by_form(context: Context, what: _What) -> Response:
-    context.app.pauses.resume(what, context.who.actor)
+    monitoring.resume(context, monitoring.ChangePause(what))
     return done("/manage", "resumed")
 
 
 @admins.post("/manage/outage/retry")
 def retry_outage_by_form(context: Context) -> Response:
-    retry_failed(context.app.door, context.who.actor)
+    monitoring.retry_after_outage(context, NoArguments())
     return done("/jobs", "retried")
 
 
 @admins.post("/manage/file-types")
 def add_file_type_by_form(context: Context, form: Form) -> Response:
-    _file_types(context).add(typed(form, "id"), typed(form, "description"))
+    registries.set_file_type(context, registries.SetFileType(typed(form, "id"), typed(form, "description")))
     return done("/manage", "saved")
 
 
 @admins.post("/manage/file-types/remove")
 def remove_file_type_by_form(context: Context, form: Form) -> Response:
-    _file_types(context).remove(typed(form, "id"))
+    registries.remove_file_type(context, registries.RemoveFileType(typed(form, "id")))
     return done("/manage", "removed")
 
 
 @admins.post("/manage/schemas/remove")
 def remove_schema_by_form(context: Context, form: Form) -> Response:
-    _schemas(context).remove(typed(form, "name"))
+    registries.remove_schema(context, registries.RemoveSchema(typed(form, "name")))
     return done("/manage", "removed")
 
 
@@ -78,11 +79,3 @@ def view(context: RequestContext) -> View:
             "settings": context.app.settings,
         },
     )
-
-
-def _file_types(context: RequestContext) -> FileTypes:
-    return FileTypes(context.catalog, context.who.actor)
-
-
-def _schemas(context: RequestContext) -> XmlSchemas:
-    return XmlSchemas(context.catalog, context.who.actor)

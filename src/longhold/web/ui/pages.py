@@ -19,11 +19,12 @@ from starlette.datastructures import FormData, QueryParams
 from longhold.accounts.principal import Need
 from longhold.model import PAUSE_REASONS
 from longhold.notifications import alerts
+from longhold.service.operation import Paged
 from longhold.util.clock import now
 from longhold.util.names import as_bytes, count, duration, parent, show, split
 from longhold.util.quoting import unquote
 from longhold.web import downloads, sessions
-from longhold.web.api.paging import Pager
+from longhold.web.paging import decode_cursor, encode_cursor
 from longhold.web.routes import API, router
 from longhold.web.ui import wording
 
@@ -69,12 +70,17 @@ def exact_path(request: Request) -> bytes | None:
 
 
 def paged(items: Iterable[T], key: Callable[[T], object], length: int = PAGE_LENGTH) -> dict[str, Any]:
-    """`items`, and `next` unless they are the last."""
-    return Pager(length, None).page(items, key, lambda one: one)
+    return page_of(Paged.by(key, items), length)
+
+
+def page_of(listed: Paged[T], length: int = PAGE_LENGTH) -> dict[str, Any]:
+    """Return the first `items` of the list, and the cursor `next`, which is None if no more follow."""
+    items, next_key = listed.first_page(length)
+    return {"items": items, "next": encode_cursor(next_key)}
 
 
 def after(query: QueryParams, kind: Any, default: Any = None) -> Any:
-    return Pager(PAGE_LENGTH, query.get("after")).after(kind, default)
+    return decode_cursor(cursor, kind) if (cursor := query.get("after")) else default
 
 
 def render(request: Request, template: str, values: Mapping[str, Any], status: int = 200) -> Response:

@@ -9,16 +9,16 @@ from longhold.catalog import packages
 from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.search_index import Hit
 from longhold.deposit import search
-from longhold.desk import holdings
-from longhold.desk.visit import RequestContext
 from longhold.errors import UsageError
-from longhold.fs.globs import Glob, has_magic
+from longhold.fs.globs import has_magic
 from longhold.model import Holding
-from longhold.web.api.holdings import SearchKey
-from longhold.web.api.paging import Name, Ordinal, Serial, cursor
+from longhold.service import holdings, queries
+from longhold.service.context import RequestContext
+from longhold.service.holdings import SearchKey
+from longhold.service.operation import Name, Ordinal, Serial
 from longhold.web.routes import Context, path_of
 from longhold.web.ui import wording
-from longhold.web.ui.pages import PAGE_LENGTH, after, page_router, paged, render, typed
+from longhold.web.ui.pages import PAGE_LENGTH, after, page_of, page_router, paged, render, typed
 
 users = page_router("use")
 ROUTERS = [users]
@@ -50,7 +50,7 @@ def _titles(context: RequestContext, listed: list[Holding]) -> dict[int, str | N
 
 
 def _by_label(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
-    found = holdings.listed(
+    found = queries.holdings_by_age(
         context, HoldingFilter(label_part=text or None), after=after(query, Serial), backwards=True
     )
     return paged(found, lambda holding: holding.id, length)
@@ -59,7 +59,7 @@ def _by_label(context: RequestContext, text: str, query: QueryParams, length: in
 def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     last = after(query, tuple[Name, Ordinal, Serial])
     try:
-        found = search.hits(context.catalog, text, context.who.scope, last and Hit(*last))
+        found = search.hits(context.catalog, text, context.scope, last and Hit(*last))
     except UsageError:  # Such as "*", which has no word, and may still match a label or a file.
         return {"items": [], "next": None}
     return paged(found, lambda pair: pair[0], length)
@@ -67,8 +67,8 @@ def _by_metadata(context: RequestContext, text: str, query: QueryParams, length:
 
 def _by_file_name(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     pattern = path_of(text)
-    glob = Glob(pattern if has_magic(pattern) or b"/" in pattern else b"*%s*" % pattern)
-    found, stop = holdings.find(
-        context, HoldingFilter(), glob, False, after(query, SearchKey, (0, None)), length
+    if not has_magic(pattern) and b"/" not in pattern:
+        pattern = b"*%s*" % pattern
+    return page_of(
+        holdings.find_entries(context, holdings.FindEntries(pattern, after=after(query, SearchKey))), length
     )
-    return {"items": found, "next": stop and cursor(stop)}

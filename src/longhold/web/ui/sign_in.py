@@ -10,8 +10,8 @@ import anyio
 from fastapi import Request, Response
 
 from longhold.catalog import accounts as account_table
-from longhold.desk import accounts
 from longhold.errors import Throttled, Unauthorized
+from longhold.service import accounts
 from longhold.web import sessions, sign_in
 from longhold.web.routes import Context, address_of, site_of
 from longhold.web.ui.pages import Form, done, page_router, render, typed
@@ -47,7 +47,7 @@ async def sign_in_by_form(request: Request, form: Form) -> Response:
 
 @everybody.post("/sign-out")
 def sign_out(request: Request, context: Context) -> Response:
-    accounts.tokens(context).end_session(sessions.secret_of(request))
+    accounts.tokens_of(context).end_session(sessions.secret_of(request))
     response = done("/sign-in", "signed-out")
     response.delete_cookie(sessions.COOKIE)
     return response

@@ -9,13 +9,13 @@ from starlette.datastructures import FormData
 
 from longhold.accounts.tokens import AlreadyIssued
 from longhold.accounts.users import AccountChanged, fingerprint
-from longhold.desk import accounts
-from longhold.desk.visit import RequestContext
 from longhold.errors import Conflict, UsageError
 from longhold.model import Account
-from longhold.web.api.paging import Name, Serial
+from longhold.service import accounts
+from longhold.service.context import RequestContext
+from longhold.service.operation import Name, Serial
 from longhold.web.routes import Context, site_of
-from longhold.web.ui.pages import Form, after, done, page_router, paged, render, typed
+from longhold.web.ui.pages import Form, after, done, page_of, page_router, paged, render, typed
 
 admins = page_router("admin")
 ROUTERS = [admins]
@@ -29,14 +29,14 @@ CHANGED_MEANWHILE = (
 
 @admins.get("/users")
 def users_page(request: Request, context: Context) -> Response:
-    found = accounts.users(context).all(after(request.query_params, Name, ""))
-    return render(request, "users.html", {"tab": "users", "page": paged(found, lambda one: one.name)})
+    found = accounts.list_users(context, accounts.ListUsers(after(request.query_params, Name, "")))
+    return render(request, "users.html", {"tab": "users", "page": page_of(found)})
 
 
 @admins.get("/groups")
 def groups_page(request: Request, context: Context) -> Response:
     members, last = defaultdict(list), after(request.query_params, Name, "")
-    for account in accounts.users(context).all():
+    for account in accounts.list_users(context, accounts.ListUsers()):
         for group in account.groups:
             members[group].append(account)
     found = ((group, members[group]) for group in sorted(members) if group > last)
@@ -45,8 +45,8 @@ def groups_page(request: Request, context: Context) -> Response:
 
 @admins.get("/tokens")
 def tokens_page(request: Request, context: Context) -> Response:
-    found = accounts.tokens(context).all(None, after(request.query_params, Serial, 0))
-    return render(request, "users.html", {"tab": "tokens", "page": paged(found, lambda one: one.id)})
+    found = accounts.list_tokens(context, accounts.ListTokens(after=after(request.query_params, Serial, 0)))
+    return render(request, "users.html", {"tab": "tokens", "page": page_of(found)})
 
 
 @admins.get("/users/edit")
@@ -54,35 +54,37 @@ def user_page(request: Request, context: Context, name: str | None = None) -> Re
     """The name is no part of the path, where a browser would take ".." for a step."""
     if name is None:
         return _form(request, _BLANK, None)
-    return _form(request, account := accounts.users(context).get(name), fingerprint(account))
+    return _form(request, account := accounts.get_user(context, accounts.ByName(name)), fingerprint(account))
 
 
 @admins.post("/users/edit")
 def save_user(request: Request, context: Context, form: Form, name: str | None = None) -> Response:
-    users, seen = accounts.users(context), None if name is None else typed(form, "seen")
+    seen = None if name is None else typed(form, "seen")
     name = typed(form, "name") if name is None else name
     fields, password = _fields_of(form, name), str(form.get("password", "")) or None
     try:
         if seen is None:
-            users.add(name, password=password, **fields)
+            accounts.add_user(context, accounts.AddUser(name, password=password, **fields))
         else:
             fields["disabled"] = "disabled" in form
             if fields["disabled"] or "admin" not in fields["permissions"]:
                 _refuse_own(context, name)
-            revoke = "revoke_tokens" in form
-            users.change(name, password=password, revoke_tokens=revoke, if_unchanged=seen, **fields)
+            change = accounts.ChangeUser(
+                name, password, revoke_tokens="revoke_tokens" in form, if_unchanged=seen, **fields
+            )
+            accounts.change_user(context, change)
     except AccountChanged:
-        return _form(request, account := users.get(name), fingerprint(account), CHANGED_MEANWHILE, 409)
+        account = accounts.get_user(context, accounts.ByName(name))
+        return _form(request, account, fingerprint(account), CHANGED_MEANWHILE, 409)
     except (UsageError, Conflict) as refusal:
         return _form(request, Account(name, **fields), seen, str(refusal), 400)
-    keeps_tokens = password and accounts.count_api_tokens(context, name)
-    return done("/users", "saved-tokens-kept" if keeps_tokens else "saved")
+    return done("/users", "saved-tokens-kept" if context.tokens_kept else "saved")
 
 
 @admins.post("/users/remove")
 def remove_user_by_form(context: Context, form: Form) -> Response:
     _refuse_own(context, name := typed(form, "name"))
-    accounts.users(context).remove(name)
+    accounts.remove_user(context, accounts.ByName(name))
     return done("/users", "removed")
 
 
@@ -96,8 +98,9 @@ def new_token_page(
 ) -> Response:
     """A reload sends the same form again. Each form has a random field, so a new form differs from it."""
     request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
+    context.submission = context.submission._replace(reference=request_id)
     try:
-        issued = accounts.add_token(context, typed(form, "name"), _days_of(form), account, request_id)
+        issued = accounts.add_token(context, accounts.AddToken(typed(form, "name"), _days_of(form), account))
     except AlreadyIssued:
         return done(back, "token-exists")
     return render(request, "new_token.html", {"issued": issued, "back": back})
@@ -119,7 +122,7 @@ def _fields_of(form: FormData, name: str) -> dict[str, Any]:
         "manages": manages,
         "sign_in": typed(form, "sign_in"),
         "system_user": typed(form, "system_user") or name,
-        "email": typed(form, "email") or None,
+        "email": typed(form, "email"),
         "notify": "notify" in form,
     }
 

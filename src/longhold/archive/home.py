@@ -1,0 +1,373 @@
+"""An archive in a home, and the calls that move files between this process and its stores."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
+from typing import TypeVar
+
+import msgspec
+
+from longhold.accounts.principal import Principal
+from longhold.app.application import App
+from longhold.archive.base import BaseArchive, Tags
+from longhold.catalog import Catalog, audit, entries
+from longhold.catalog.tickets import TicketProgress
+from longhold.config.load import find_home, load_configuration
+from longhold.config.settings import Settings
+from longhold.config.stores import folders_of
+from longhold.deposit.retrieve import dip_path, request_for
+from longhold.deposit.tickets import DepositRequest, add_ticket
+from longhold.errors import (
+    BeingRecalled,
+    RecordNotStored,
+    UsageError,
+)
+from longhold.format.layout import IDENTITY_KEY, RECORDS
+from longhold.fs.roots import Roots
+from longhold.fs.walk import OwnPlaces
+from longhold.jobs.pauses import refuse_if_paused
+from longhold.jobs.queue import JobQueue
+from longhold.jobs.worker_pool import until_ended
+from longhold.lifecycle import labels
+from longhold.model import (
+    ACTIVE_STATES,
+    Account,
+    Actor,
+    Consumer,
+    Entry,
+    Holding,
+    Job,
+    Progress,
+    Ticket,
+    Version,
+    succeeded,
+)
+from longhold.monitoring.blockers import blockers_of
+from longhold.nearline import arguments
+from longhold.nearline.archived import Archived
+from longhold.nearline.arguments import AnyPath, Paths
+from longhold.nearline.get import GetRequest
+from longhold.nearline.in_catalog import InCatalog
+from longhold.nearline.previews import PutPreview
+from longhold.nearline.put import PutRequest
+from longhold.nearline.put_plan import PutOptions
+from longhold.nearline.selection import select
+from longhold.nearline.stage import recall_for_reader
+from longhold.nearline.staleness import explaining_absence
+from longhold.packio.reader import OnTape
+from longhold.privilege.access import Requester
+from longhold.repository import Repository
+from longhold.service.context import RequestContext, Submission
+from longhold.service.deposit import package_of
+from longhold.service.operation import Operation, RequestT
+from longhold.stores.base import Store
+from longhold.util import names
+from longhold.util.iterate import batched
+from longhold.util.names import check_text, show, split
+
+T = TypeVar("T")
+
+_FOLLOW_SECONDS = 0.2
+
+
+class HomeArchive(BaseArchive):
+    """Runs the operations in this process, as a user who has every permission."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        settings: Mapping[str, object] | None = None,
+        wrap_store: Callable[[Store], Store] | None = None,
+    ) -> None:
+        """`settings`, by dotted key, win over all others. `wrap_store` wraps this process's stores only."""
+        super().__init__()
+        self.home = find_home(home)
+        self.configuration = load_configuration(self.home, config, flags=settings)
+        self._app = App(self.home, self.configuration.settings, wrap_store, self.configuration.source)
+        if os.path.isfile(self.home / IDENTITY_KEY) and os.path.isdir(self.home / RECORDS):
+            self._refuse_store_as_home()
+        self.place = show(str(self.home))
+        self._user = self.settings.user or arguments.current_user()
+        check_text("user's name", self.user)
+        self._actor = Actor(self.user)
+
+    def call(self, operation: Operation[RequestT, T], request: RequestT) -> T:
+        context = self._context()
+        result = operation(context, request)
+        if context.unstored:
+            raise RecordNotStored(str(context.unstored), result)
+        return result
+
+    def run_job(
+        self,
+        operation: Operation[RequestT, Job],
+        request: RequestT,
+        progress: Progress | None = None,
+        queue: bool = False,
+    ) -> Job:
+        return self._start(operation(self._context(for_workers=queue), request).id, queue, progress)
+
+    def _context(self, for_workers: bool = True) -> RequestContext:
+        account = Account(self.user, ["admin"], [], [], "local", self.user)
+        return RequestContext(self._app, Principal(account, None), Submission(None, for_workers=for_workers))
+
+    def follow(self, job_id: int, *, progress: Progress | None = None) -> Job:
+        delays = chain([0.02] * 10, repeat(_FOLLOW_SECONDS))
+
+        def look() -> Job:
+            if (job := self.job(job_id)).state in ACTIVE_STATES:
+                if progress:
+                    progress(job)
+                time.sleep(next(delays))
+            return job
+
+        return succeeded(until_ended(look))
+
+    def archived(self, label: str, version: int | None = None) -> Archived:
+        return _RecallingVersion(self._app, self.user, *self._holding_and_version(label, version))
+
+    def close(self) -> None:
+        self._app.close()
+
+    @property
+    def user(self) -> str:
+        return self._user
+
+    @property
+    def settings(self) -> Settings:
+        """The stores and the policy follow the settings file. All else stays as it was at the start."""
+        return self._app.current_settings()
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._app.catalog
+
+    @property
+    def _queue(self) -> JobQueue:
+        return self._app.queue
+
+    @property
+    def _repo(self) -> Repository:
+        return self._app.repo
+
+    @property
+    def _own(self) -> OwnPlaces:
+        return self._app.own
+
+    def _refuse_store_as_home(self) -> None:
+        if str(self.home) not in folders_of(self.settings.stores).values():
+            hint = "Give the folder that has it as store/, or one whose settings name it under [stores]."
+            raise UsageError(f"{show(str(self.home))} is a store, not a home", hint)
+
+    def _start(self, job_id: int, queue: bool, progress: Progress | None) -> Job:
+        return self._queue.get(job_id) if queue else self._app.run(job_id, progress)
+
+    def _check_broker(self, is_needed: bool) -> None:
+        if is_needed:
+            self._app.check_broker()
+
+    def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
+        return list(arguments.encoded(paths))
+
+    def _may_undelete(self, holding: Holding) -> bool:
+        return True
+
+    def _prepare_to_compare(self) -> None:
+        refuse_if_paused(self._catalog, "retrieval")
+        self._app.check_current()
+        self._app.recover()
+
+    def put(
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        group: str | None = None,
+        tags: Tags | None = None,
+        exclude: Paths = (),
+        snapshot: bool = False,
+        verify: bool = False,
+        rehash: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Store what is new or changed under `paths` as a version of the holding `label`."""
+        with Roots(arguments.resolved(paths)) as roots:
+            request = self._put_request(roots, label, group, tags or {}, exclude, snapshot, verify, rehash)
+            self._app.prepare_and_recover()
+            self._check_broker(queue)
+            pages = map(msgspec.msgpack.encode, batched(roots, entries.PAGE))
+            job_id = self._queue.submit("put", self.user, request.label, request, pages, queue)
+        return self._start(job_id, queue, progress)
+
+    def preview_put(
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        exclude: Paths = (),
+        snapshot: bool = False,
+        rehash: bool = False,
+    ) -> PutPreview:
+        """Say what `put` would store."""
+        roots = Roots(arguments.resolved(paths))
+        try:
+            request = self._put_request(roots, label, None, {}, exclude, snapshot, False, rehash)
+            holding = self._app.put.holding_for(request)
+            newest = InCatalog(self._repo, holding, holding.newest) if holding else None
+            scheme = PutOptions(
+                request.excludes, self._own.marks(), self.settings.put.max_file_bytes, snapshot, rehash
+            )
+            return PutPreview(request.label, newest, roots, scheme)
+        except BaseException:
+            roots.close()
+            raise
+
+    def get(
+        self,
+        label: str,
+        paths: Paths = (),
+        *,
+        target: AnyPath,
+        version: int | None = None,
+        full_paths: bool = False,
+        overwrite: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Restore a holding, or the `paths` and patterns in it, into the directory `target`."""
+        with explaining_absence(self._app.warnings_for_readers()) as warnings:
+            holding, shown = self._holding_and_version(label, version)
+            placement = self._placement(shown, target, full_paths, overwrite)
+            selection = select(self._catalog, holding, shown, arguments.encoded(paths))
+        selection.findings += warnings
+        request = GetRequest(selection, placement, Requester(os.geteuid()))
+        self._app.recover()
+        self._check_broker(queue)
+        return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
+
+    def _put_request(
+        self,
+        roots: Roots,
+        label: str | None,
+        group: str | None,
+        tags: Tags,
+        exclude: Paths,
+        snapshot: bool,
+        verify: bool,
+        rehash: bool,
+    ) -> PutRequest:
+        self._app.check_readable()
+        source, digest = arguments.summarise(roots)
+        if label is None:
+            label = labels.default_label(self._catalog, self.user, source)
+        check_text("label", label)
+        names.check_tags(tags)
+        if group is not None:
+            check_text("group", group)
+        return PutRequest(
+            label,
+            self.user,
+            group or arguments.current_group(),
+            digest,
+            dict(tags),
+            arguments.exclude_patterns(exclude),
+            snapshot,
+            verify,
+            Requester(os.geteuid()),
+            insists_on_group=group is not None,
+            rehash=rehash,
+        )
+
+    def deposit(
+        self,
+        package: AnyPath,
+        identifier: str | None = None,
+        *,
+        group: str | None = None,
+        check: bool = False,
+        progress: Progress | None = None,
+    ) -> Ticket:
+        """Check a package and store it, or with `check` only check it. The package's file is left alone."""
+        for what, text in (("identifier", identifier), ("group", group)):
+            if text is not None:
+                check_text(what, text)
+        path = os.path.realpath(next(arguments.resolved(package)))
+        request = DepositRequest(
+            split(path)[1][:1024],
+            self.user,
+            group or arguments.current_group(),
+            identifier,
+            is_group_chosen=group is not None,
+        )
+        self._app.check_readable()
+        self._app.recover()
+        with self._catalog.writing() as tx:
+            job_id = add_ticket(
+                tx, self._queue, "check" if check else "deposit", request, TicketProgress(path)
+            )
+            if not check:
+                audit.add(tx, self._actor, "deposit", show(request.file_name), f"job {job_id}")
+        return self.ticket(self._app.run(job_id, progress).id)
+
+    def retrieve(
+        self,
+        identifier: str,
+        *,
+        target: AnyPath,
+        aip: int | None = None,
+        version: int | None = None,
+        metadata_only: bool = False,
+        overwrite: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Build a DIP. With `queue`, return at once: a retriever builds it, at `dip_path`."""
+        with self.warned() as warnings:
+            asset = self._asset(identifier)
+            package = package_of(self._context(), asset, aip, version)
+        path = next(arguments.encoded(target) if queue else arguments.resolved(target))
+        if queue and b"/" in path:
+            raise UsageError(
+                "a queued DIP is built in the download area, so its target is only a file's name"
+            )
+        self._refuse_target_in_store(path)
+        request = request_for(asset.id, package, metadata_only, path, overwrite)
+        request.warnings = warnings
+        self._app.recover()
+        self._check_broker(queue)
+        with self._catalog.writing() as tx:
+            job_id = self._queue.add(tx, "retrieve", self.user, identifier, request, for_roles=queue)
+        return self._start(job_id, queue, progress)
+
+    def dip_path(self, job_id: int) -> bytes:
+        """Return the path at which a retrieve job builds its DIP."""
+        if self._queue.get(job_id).kind != "retrieve":
+            raise UsageError(f"job {job_id} is no retrieval")
+        return dip_path(self._app.door, job_id)
+
+
+class _RecallingVersion(InCatalog):
+    """Obeys a pause of retrieval, and queues a recall for a file that is only on tape."""
+
+    def __init__(self, app: App, reader: str, holding: Holding, version: Version) -> None:
+        super().__init__(app.repo, holding, version)
+        self._app = app
+        self._reader = reader
+
+    def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+        refuse_if_paused(self._catalog, "retrieval")
+        return super().read_files(files, consume)
+
+    def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        refuse_if_paused(self._catalog, "retrieval")
+        try:
+            return super().read(file, wanted)
+        except OnTape as offline:
+            with self._catalog.writing() as tx:
+                job_id = recall_for_reader(tx, self._app.queue, self._reader, self.holding, offline.packs[0])
+        in_the_way = " ".join(blockers_of(self._app.monitor, self._app.queue.get(job_id)))
+        raise BeingRecalled(show(file.path), job_id, in_the_way)

@@ -1,0 +1,184 @@
+"""Manage your own account and tokens or, as an admin, everybody's."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import asdict
+
+from longhold.errors import Forbidden
+from longhold.model import Account, Issued, Permission, SignIn, Token
+from longhold.service.context import RequestContext
+from longhold.service.lazy import accounts
+from longhold.service.operation import INTERNAL, ById, Name, NoArguments, Paged, Request, Serial, operation
+
+if TYPE_CHECKING:
+    from longhold.accounts.tokens import Tokens
+    from longhold.accounts.users import Users
+
+_RevokeTokens = Annotated[
+    bool,
+    Meta(
+        description="Revoke all the account's tokens. After a new password, the header Longhold-Tokens-Kept "
+        "says how many API tokens still work."
+    ),
+]
+_Email = Annotated[str | None, Meta(description="The address for mail about jobs. Empty text removes it.")]
+_Notify = Annotated[bool | None, Meta(description="Send a mail when one of the account's long jobs ends.")]
+_Manages = Annotated[list[str], Meta(description="The groups whose holdings the account may change.")]
+# The fingerprint of the account as a form has shown it. Nothing is saved if the account has changed since.
+_IfUnchanged = Annotated[str | None, INTERNAL]
+
+
+@operation("account", "GET /me")
+def get_own_account(context: RequestContext, request: NoArguments) -> Account:
+    return context.who.account
+
+
+class ChangeOwnAccount(Request):
+    email: _Email = None
+    notify: _Notify = None
+    if_unchanged: _IfUnchanged = None
+
+
+@operation("account", "PATCH /me", effect="change")
+def change_own_account(context: RequestContext, request: ChangeOwnAccount) -> Account:
+    return _users(context).change(context.who.name, **_given(request))
+
+
+class SetOwnPassword(Request):
+    password: str
+    revoke_tokens: _RevokeTokens = False
+
+
+@operation("account", "PUT /me/password", effect="change")
+def set_own_password(context: RequestContext, request: SetOwnPassword) -> None:
+    """For this request, sign in with your old password and not with a token."""
+    if context.who.token:
+        raise Forbidden("a token cannot change the password", "Sign in with the old one.")
+    _users(context).change(context.who.name, **_given(request))
+    _count_kept_tokens(context, context.who.name)
+
+
+class ListTokens(Request):
+    account: Annotated[str | None, INTERNAL] = None
+    after: Serial = 0
+
+
+@operation("account", "GET /tokens")
+def list_tokens(context: RequestContext, request: ListTokens) -> Paged[Token]:
+    """List your own tokens. An admin sees everybody's."""
+    if not context.who.is_admin and request.account not in (None, context.who.name):
+        return Paged(())
+    account = request.account if context.who.is_admin else context.who.name
+    return Paged.by(attrgetter("id"), tokens_of(context).all(account, request.after))
+
+
+class AddToken(Request):
+    name: Annotated[str, Meta(description="What the token is for.")]
+    days: Annotated[int | None, Meta(description="By default the token lasts until it is revoked.")] = None
+    account: Annotated[str | None, INTERNAL] = None
+
+
+@operation("account", "POST /tokens", effect="change", status=201)
+def add_token(context: RequestContext, request: AddToken) -> Issued:
+    """Make a token with all your rights. Sign in with your password for this, if you have one."""
+    who = context.who
+    # The new token would outlive the revocation of the token that had made it.
+    if who.token == "api" or (who.token == "access" and who.account.sign_in != "oidc"):
+        hint = "Sign in with your password, or make it in the web UI or in the server's shell."
+        raise Forbidden("a token cannot make another", hint)
+    if request.account is not None:
+        who.require("admin")
+    account = who.name if request.account is None else request.account
+    return tokens_of(context).add(account, request.name, request.days, context.submission.reference)
+
+
+@operation("account", "DELETE /tokens/{id}", effect="change")
+def revoke_token(context: RequestContext, request: ById) -> Token:
+    return tokens_of(context).remove(request.id, None if context.who.is_admin else context.who.name)
+
+
+class ListUsers(Request):
+    after: Name = ""
+
+
+@operation("admin", "GET /users")
+def list_users(context: RequestContext, request: ListUsers) -> Paged[Account]:
+    return Paged.by(attrgetter("name"), _users(context).all(request.after))
+
+
+class AddUser(Request):
+    name: str
+    permissions: list[Permission]
+    password: str | None = None
+    groups: Annotated[list[str], Meta(description="The default is one group with the account's name.")] = []
+    manages: _Manages = []
+    sign_in: SignIn = "local"
+    system_user: Annotated[str | None, Meta(description="The default is the account's name.")] = None
+    email: _Email = None
+    notify: bool = False
+
+
+@operation("admin", "POST /users", effect="change", status=201)
+def add_user(context: RequestContext, request: AddUser) -> Account:
+    return _users(context).add(**asdict(request))
+
+
+class ByName(Request):
+    name: str
+
+
+@operation("admin", "GET /users/{name}")
+def get_user(context: RequestContext, request: ByName) -> Account:
+    return _users(context).get(request.name)
+
+
+class ChangeUser(Request):
+    name: str
+    password: str | None = None
+    permissions: list[Permission] | None = None
+    groups: list[str] | None = None
+    manages: _Manages | None = None
+    sign_in: SignIn | None = None
+    system_user: Annotated[
+        str | None, Meta(description="The account's puts and gets touch files with this user's rights.")
+    ] = None
+    disabled: Annotated[bool | None, Meta(description="Disabling ends all sessions and tokens for good.")] = (
+        None
+    )
+    email: _Email = None
+    notify: _Notify = None
+    revoke_tokens: _RevokeTokens = False
+    if_unchanged: _IfUnchanged = None
+
+
+@operation("admin", "PATCH /users/{name}", effect="change")
+def change_user(context: RequestContext, request: ChangeUser) -> Account:
+    """Fields that are left out stay as they are."""
+    changed = _users(context).change(**_given(request))
+    if request.password is not None:
+        _count_kept_tokens(context, request.name)
+    return changed
+
+
+@operation("admin", "DELETE /users/{name}", effect="change")
+def remove_user(context: RequestContext, request: ByName) -> None:
+    """Its holdings stay, and belong to whoever gets the name next. Disable it to keep the name taken."""
+    _users(context).remove(request.name)
+
+
+def tokens_of(context: RequestContext) -> "Tokens":
+    return accounts.tokens.Tokens(context.catalog, context.app.settings.sign_in, context.who.actor)
+
+
+def _users(context: RequestContext) -> "Users":
+    return accounts.users.Users(context.catalog, context.who.actor)
+
+
+def _given(request: Request) -> dict[str, Any]:
+    return {name: value for name, value in asdict(request).items() if value is not None}
+
+
+def _count_kept_tokens(context: RequestContext, account: str) -> None:
+    context.tokens_kept = sum(token.kind == "api" for token in tokens_of(context).all(account))

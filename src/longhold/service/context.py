@@ -1,0 +1,186 @@
+"""Who makes a request, what they may see, and how their request becomes a job or a record."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+
+from longhold.accounts.principal import Principal
+from longhold.errors import Forbidden, KeyReused, NotFound, RecordNotStored, UsageError
+from longhold.model import Door, Holding, Job, Version
+from longhold.service.lazy import catalog, lifecycle
+from longhold.util.names import check_text
+
+if TYPE_CHECKING:
+    from longhold.app.application import App
+    from longhold.catalog import Catalog, Transaction
+    from longhold.catalog.scope import Scope
+
+T = TypeVar("T")
+
+# The kinds of job that get a line in the audit log, because they change what the stores hold.
+_AUDITED_JOBS = ("put", "deposit", "migrate", "evict", "purge")
+
+log = logging.getLogger("longhold.web")
+
+
+class Submission(NamedTuple):
+    """How a request has reached the archive."""
+
+    origin: str | None  # Such as "api" or "ui". It is None for a process that has opened the home itself.
+    digest: str = ""  # The SHA-256 of what the client sent.
+    reference: str | None = None  # The client's idempotency key.
+    name: str | None = None  # The client's name for the job.
+    for_workers: bool = True  # If not, the process that has made the job runs it.
+
+
+@dataclass
+class RequestContext:
+    app: App
+    who: Principal
+    submission: Submission
+    # An operation sets these two, to tell its caller more than its result says.
+    unstored: RecordNotStored | None = None  # The change has taken effect, and no store has its record.
+    tokens_kept: int | None = None  # How many API tokens still work after a change of password.
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.app.catalog
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the caller has opened the home itself, and so shares this process's files and rights."""
+        return self.submission.origin is None
+
+    @property
+    def scope(self) -> Scope:
+        """The holdings and jobs that the caller may read."""
+        if self.who.is_admin:
+            return catalog.scope.EVERYTHING
+        return catalog.scope.Scope(self.who.name, tuple(self.who.account.groups))
+
+    def holding(self, holding_id: int, door: Door | None = None) -> Holding:
+        self.app.check_readable()
+        with self.catalog.reading() as tx:
+            return self.holding_in(tx, holding_id, door)
+
+    def holding_in(self, tx: Transaction, holding_id: int, door: Door | None = None) -> Holding:
+        holding = catalog.holdings.find(tx, holding_id) if 0 < holding_id < 2**63 else None
+        if holding and self.who.may_read(holding) and door in (None, holding.door):
+            return holding
+        raise NotFound(f"there is no {'asset' if door == 'deposit' else 'holding'} {holding_id}")
+
+    def version(self, holding: Holding, number: int | None) -> Version:
+        with self.catalog.reading() as tx:
+            return lifecycle.labels.find_version(tx, holding, number)
+
+    def job(self, job_id: int) -> Job:
+        with self.catalog.reading() as tx:
+            job = catalog.jobs.get(tx, job_id) if 0 < job_id < 2**63 else None
+        if job and self.who.may_read(job):
+            return job
+        raise NotFound(f"there is no job {job_id}", "`longhold status` lists the jobs." * self.is_local)
+
+    def require_change(self, holding: Holding) -> None:
+        if not self.who.may_change(holding):
+            allowed = f"its owner, {holding.owner}, and the managers of the group '{holding.group}'"
+            raise Forbidden(f"only {allowed} may change '{holding.label}'")
+
+    def group_for(self, given: str | None) -> str:
+        """Return the group of a new holding. Among several none is guessed, as its members could read it."""
+        groups = self.who.account.groups
+        if given is None:
+            if len(groups) != 1:
+                raise UsageError(f"give `group`, to say which group it is for: {', '.join(groups)}")
+            return groups[0]
+        check_text("group", given)
+        if not self.who.is_in(given):
+            raise Forbidden(f"you are not a member of the group '{given}'")
+        return given
+
+    def audit(self, tx: Transaction, event: str, subject: str, detail: str = "") -> None:
+        catalog.audit.add(tx, self.who.actor, event, subject, detail)
+
+    def notice_interrupted_jobs(self) -> None:
+        """Mark the jobs of dead commands as interrupted. On a server, the roles do that."""
+        if self.is_local:
+            self.app.queue.notice_interrupted()
+
+    def record(self, change: Callable[[Transaction], T]) -> T:
+        """Make a change that commits records. Once the change has taken effect, this raises no error."""
+        if self.is_local:
+            self.app.prepare_and_recover()
+        try:
+            return self.app.record(change)
+        except RecordNotStored as unstored:
+            if not self.is_local:
+                log.warning("%s", unstored)
+            self.unstored = unstored
+            return cast(T, unstored.result)
+
+    def earlier_job(self) -> Job | None:
+        """Return the job that a request with the same idempotency key has made."""
+        for what, text in (
+            ("idempotency key", self.submission.reference),
+            ("job's name", self.submission.name),
+        ):
+            if text is not None:
+                check_text(what, text)
+        if self.submission.reference is None:
+            return None
+        with self.catalog.reading() as tx:
+            return self._earlier_job(tx)
+
+    def start_job(self, kind: str, request: object, holding: Holding | None = None) -> Job:
+        """Make a job that only its owner can see. On a home, the same request resumes an interrupted job."""
+        queue, owner, label = self.app.queue, self.who.name, holding.label if holding else None
+        if not self.is_local:
+            return self.add_job(lambda tx: queue.add(tx, kind, owner, label, request, True), holding=holding)
+        self.app.recover()
+        if self.submission.for_workers:
+            self.app.check_broker()
+        job_id = queue.submit(kind, owner, label, request, (), self.submission.for_workers)
+        if kind in _AUDITED_JOBS:
+            with self.catalog.writing() as tx:
+                self.audit(tx, kind, "", f"job {job_id}")
+        return queue.get(job_id)
+
+    def add_job(
+        self,
+        add: Callable[[Transaction], int],
+        subject: str = "",
+        group: str | None = None,
+        holding: Holding | None = None,
+    ) -> Job:
+        """Make a job on a server with `add`, which returns its id. The members of `group` can see the job."""
+        origin, digest, reference, name, _ = self.submission
+        with self.catalog.writing() as tx:
+            if earlier := self._earlier_job(tx):
+                return earlier
+            job_id = add(tx)
+            catalog.jobs.change(
+                tx,
+                job_id,
+                origin=origin,
+                reference=reference,
+                name=name,
+                fingerprint=digest,
+                group_name=group,
+                holding=holding and holding.uid,
+            )
+            job = catalog.jobs.get(tx, job_id)
+            assert job
+            if job.kind in _AUDITED_JOBS:
+                self.audit(tx, job.kind, subject, f"job {job_id}")
+        return job
+
+    def _earlier_job(self, tx: Transaction) -> Job | None:
+        key = self.submission.reference
+        if key is None or not (found := catalog.jobs.with_reference(tx, self.who.name, key)):
+            return None
+        job_id, digest = found
+        if digest != self.submission.digest:
+            raise KeyReused(f"the key '{key}' has made job {job_id}, for another request")
+        return catalog.jobs.get(tx, job_id)

@@ -1,0 +1,223 @@
+"""Delete and undelete, protect holdings from deletion, and set quotas."""
+
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from longhold.errors import Forbidden, NotFound, UsageError
+from longhold.model import Deletion, Holding, Job, Usage
+from longhold.model.deletions import subject_of
+from longhold.service.context import RequestContext
+from longhold.service.holdings import audit_name
+from longhold.service.lazy import catalog, lifecycle, nearline
+from longhold.service.operation import (
+    MAX_LIST_BODY,
+    ById,
+    HoldingId,
+    NoArguments,
+    Number,
+    Paged,
+    Request,
+    Serial,
+    operation,
+)
+from longhold.util.names import check_text, show
+
+if TYPE_CHECKING:
+    from longhold.catalog import Transaction
+
+_MAX_QUOTA = 2**62
+_LAST_DATE = datetime.max.replace(tzinfo=UTC)
+_PATHS_IN_AUDIT_LINE = 20
+
+
+class Delete(Request):
+    """Give at most one of `paths`, `version` and `aip`. With none, the whole holding or asset is deleted."""
+
+    holding: HoldingId
+    paths: Annotated[
+        list[bytes] | None, Meta(description="Paths and shell patterns. They are deleted from every version.")
+    ] = None
+    version: Number | None = None
+    aip: Number | None = None
+    dry_run: Annotated[bool, Meta(description="Only say what would be deleted.")] = False
+    mark: Annotated[
+        str | None, Meta(description="The mark of a dry run. Nothing is deleted if the result would differ.")
+    ] = None
+
+
+@operation("delete", "POST /deletions", effect="record", max_body=MAX_LIST_BODY)
+def delete(context: RequestContext, request: Delete) -> Deletion:
+    """Delete from a holding, as its owner or a manager of its group. This can be undone until `due`."""
+    holding = context.holding(request.holding)
+    context.require_change(holding)
+    paths = []
+    if request.paths is not None:
+        paths = nearline.removal.paths_to_delete(context.catalog, holding, request.paths, context.is_local)
+    target = lifecycle.deletion.Target(paths, request.version, request.aip)
+    user, days = context.who.name, context.app.settings.deletion.grace_days
+    if request.dry_run:
+        context.notice_interrupted_jobs()
+        with context.catalog.reading() as tx:
+            return lifecycle.deletion.preview(tx, user, holding, target, days)
+
+    def commit(tx: "Transaction") -> Deletion:
+        deletion = lifecycle.deletion.delete(tx, user, holding, target, days, request.mark)
+        _audit(context, tx, "deleted", deletion)
+        return deletion
+
+    return context.record(commit)
+
+
+class ListDeletions(Request):
+    label: str | None = None
+    after: Serial = 0
+
+
+@operation("use", "GET /deletions")
+def list_deletions(context: RequestContext, request: ListDeletions) -> Paged[Deletion]:
+    """List the deletions that can be undone, oldest first."""
+    if request.label is not None:
+        check_text("label", request.label)
+    context.app.check_readable()
+    found = lifecycle.deletion.pending(context.catalog, context.scope, request.after, request.label)
+    return Paged.by(attrgetter("id"), found)
+
+
+@operation("use", "GET /deletions/{id}")
+def get_deletion(context: RequestContext, request: ById) -> Deletion:
+    with context.catalog.reading() as tx:
+        deletion = catalog.deletions.get(tx, request.id)
+    if deletion and context.who.may_read(deletion):
+        return deletion
+    raise NotFound(f"there is no deletion {request.id}")
+
+
+class Undelete(Request):
+    id: int
+    label: Annotated[
+        str | None, Meta(description="A new label for a whole holding whose old label has been used again.")
+    ] = None
+
+
+@operation("use", "POST /deletions/{id}/undo", effect="record")
+def undelete(context: RequestContext, request: Undelete) -> Deletion:
+    context.app.check_has_content()
+    deletion = get_deletion(context, ById(request.id))
+    if not context.who.may_change(deletion):
+        raise Forbidden(
+            f"only {deletion.owner} and the managers of the group '{deletion.group}' may undo this"
+        )
+
+    def commit(tx: "Transaction") -> Deletion:
+        undone = lifecycle.deletion.undelete(tx, request.id, request.label)
+        _audit(context, tx, "undeleted", deletion)
+        return undone
+
+    return context.record(commit)
+
+
+@operation("admin", "POST /purges", effect="job")
+def purge(context: RequestContext, request: NoArguments) -> Job:
+    """Remove the bytes of the deletions that are due, without waiting for the schedule."""
+    context.app.check_has_content()
+    return context.start_job("purge", {})
+
+
+class Retain(Request):
+    id: int
+    until: Annotated[datetime, Meta(tz=True, description="A time with its zone: 2040-12-31T23:59:59Z.")]
+
+
+@operation("admin", "PUT /holdings/{id}/retention", effect="record")
+def retain(context: RequestContext, request: Retain) -> Holding:
+    """Forbid all deletion from the holding until this time. Nobody can bring the time forward again."""
+    holding = context.holding(request.id)
+    if not datetime.fromtimestamp(0, UTC) < request.until <= _LAST_DATE:
+        raise UsageError("the retention date must lie between the years 1970 and 9999")
+    until = request.until.astimezone(UTC)
+
+    def commit(tx: "Transaction") -> Holding:
+        retained = lifecycle.deletion.retain(tx, holding.id, until)
+        context.audit(tx, "retained", audit_name(retained.label, retained.id), f"until {until.isoformat()}")
+        return retained
+
+    return context.record(commit)
+
+
+class PlaceLegalHold(Request):
+    id: int
+    reason: str
+
+
+@operation("admin", "PUT /holdings/{id}/legal-hold", effect="record")
+def place_legal_hold(context: RequestContext, request: PlaceLegalHold) -> Holding:
+    """Forbid all deletion from the holding until the hold is released."""
+    return _set_legal_hold(context, request.id, request.reason)
+
+
+@operation("admin", "DELETE /holdings/{id}/legal-hold", effect="record")
+def release_legal_hold(context: RequestContext, request: ById) -> Holding:
+    return _set_legal_hold(context, request.id, None)
+
+
+def _set_legal_hold(context: RequestContext, holding_id: int, reason: str | None) -> Holding:
+    context.holding(holding_id)
+
+    def commit(tx: "Transaction") -> Holding:
+        before = context.holding_in(tx, holding_id)
+        after = lifecycle.deletion.set_legal_hold(tx, before, reason)
+        if reason != before.legal_hold:
+            event = "legal_hold_set" if reason else "legal_hold_released"
+            context.audit(tx, event, audit_name(before.label, before.id), reason or before.legal_hold or "")
+        return after
+
+    return context.record(commit)
+
+
+@operation("use", "GET /usage")
+def list_usage(context: RequestContext, request: NoArguments) -> list[Usage]:
+    """Show what your groups have stored. An admin sees every group that has data or a quota."""
+    context.app.check_readable()
+    context.notice_interrupted_jobs()
+    with context.catalog.reading() as tx:
+        groups = catalog.quotas.groups(tx) if context.who.is_admin else context.who.account.groups
+        return [catalog.quotas.usage_of(tx, group) for group in groups]
+
+
+class SetQuota(Request):
+    group: str
+    size: Annotated[int, Meta(description="The number of bytes that the group may store.")]
+
+
+class LiftQuota(Request):
+    group: str
+
+
+@operation("admin", "PUT /quotas/{group:any}", effect="change")
+def set_quota(context: RequestContext, request: SetQuota) -> Usage:
+    if not 0 <= request.size <= _MAX_QUOTA:
+        raise UsageError(f"a quota is from 0 to {_MAX_QUOTA:,} bytes")
+    return _set_quota(context, request.group, request.size)
+
+
+@operation("admin", "DELETE /quotas/{group:any}", effect="change")
+def lift_quota(context: RequestContext, request: LiftQuota) -> Usage:
+    return _set_quota(context, request.group, None)
+
+
+def _set_quota(context: RequestContext, group: str, size: int | None) -> Usage:
+    check_text("group", group)
+    context.app.check_readable()
+    with context.catalog.writing() as tx:
+        catalog.quotas.set_quota(tx, group, size)
+        context.audit(tx, "quota_set", group, "none" if size is None else f"{size:,} bytes")
+        return catalog.quotas.usage_of(tx, group)
+
+
+def _audit(context: RequestContext, tx: "Transaction", event: str, deletion: Deletion) -> None:
+    paths = f": {', '.join(map(show, deletion.paths[:_PATHS_IN_AUDIT_LINE]))}" if deletion.paths[1:] else ""
+    detail = f"deletion {deletion.id}: {subject_of(deletion)}{paths}"
+    context.audit(tx, event, audit_name(deletion.label, deletion.holding), detail)

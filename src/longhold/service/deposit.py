@@ -1,0 +1,256 @@
+"""Deposit packages and follow their tickets; list and search assets; and hand out DIPs."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from io import BufferedReader
+from itertools import islice
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta
+
+from longhold.errors import Conflict, Gone, NotFound, UsageError
+from longhold.model import Holding, Job, ListedEntry, Package, SearchHit, Ticket
+from longhold.service.context import RequestContext
+from longhold.service.lazy import catalog, deposit, service
+from longhold.service.operation import (
+    ById,
+    Name,
+    Number,
+    Ordinal,
+    Paged,
+    Request,
+    Serial,
+    VersionNumber,
+    operation,
+)
+from longhold.util.names import as_text, check_text, show
+
+if TYPE_CHECKING:
+    from longhold.catalog import Transaction
+
+_TICKETS_AT_ONCE = 100
+_AipNumber = Annotated[
+    Number | None, Meta(description="With its newest metadata. The default is the newest AIP.")
+]
+
+
+def receive_package(
+    context: RequestContext,
+    name: bytes,
+    chunks: Iterable[bytes],
+    *,
+    length: int | None,
+    sha256: str | None,
+    identifier: str | None,
+    group: str | None,
+    check: bool,
+) -> Ticket:
+    """Save an uploaded package in the work area, and make its ticket."""
+    app, account, submission = context.app, context.who.account, context.submission
+    is_group_chosen, group = group is not None, context.group_for(group)
+    for what, text in (("identifier", identifier), ("idempotency key", submission.reference)):
+        if text is not None:
+            check_text(what, text)
+    with deposit.http_upload.receiving(app.door, name, chunks, length) as received:
+        if sha256 and sha256.lower() != received.sha256:
+            raise UsageError(f"the package has arrived with the SHA-256 {received.sha256}", "Send it again.")
+        digest = hashlib.sha256((submission.digest + received.sha256).encode()).hexdigest()
+        job_request = deposit.tickets.DepositRequest(
+            name,
+            account.name,
+            group,
+            identifier,
+            received.upload,
+            account.manages,
+            context.who.is_admin,
+            is_group_chosen,
+        )
+
+        def add(tx: "Transaction") -> int:
+            progress = catalog.tickets.TicketProgress(received.place)
+            return deposit.tickets.add_ticket(
+                tx, app.queue, "check" if check else "deposit", job_request, progress
+            )
+
+        job = replace(context, submission=submission._replace(digest=digest)).add_job(add, show(name), group)
+    return deposit.tickets.get_ticket(context.catalog, job.id)
+
+
+class ListTickets(Request):
+    name: Annotated[bytes | None, Meta(description="A package's file name, or an identifier.")] = None
+    after: Serial | None = None
+
+
+@operation("use", "GET /tickets")
+def list_tickets(context: RequestContext, request: ListTickets) -> Paged[Ticket]:
+    """List your own tickets and those of your groups, newest first, however their packages came."""
+    context.notice_interrupted_jobs()
+    name, key = None if request.name is None else as_text(request.name), attrgetter("job.id")
+    found = context.catalog.paged(
+        lambda tx, last: catalog.tickets.within(tx, context.scope, name, last, _TICKETS_AT_ONCE),
+        request.after,
+        key,
+        _TICKETS_AT_ONCE,
+    )
+    return Paged.by(key, found)
+
+
+@operation("use", "GET /tickets/{id}", can_wait=True)
+def get_ticket(context: RequestContext, request: ById) -> Ticket:
+    """A ticket is a job, so its steps and findings are under `/jobs`."""
+    context.notice_interrupted_jobs()
+    ticket = deposit.tickets.get_ticket(context.catalog, request.id)
+    if not context.who.may_read(ticket.job):
+        raise NotFound(f"there is no ticket {request.id}")
+    return ticket
+
+
+class ListAssets(Request):
+    identifier: str | None = None
+    after: Serial | None = None
+
+
+@operation("use", "GET /assets", warns_if_stale=True)
+def list_assets(context: RequestContext, request: ListAssets) -> Paged[Holding]:
+    """An asset is a holding that was deposited, so its files and tags are under `/holdings`."""
+    wanted = catalog.holdings.HoldingFilter("deposit", request.identifier)
+    return Paged.by(attrgetter("id"), service.queries.holdings_by_age(context, wanted, after=request.after))
+
+
+@operation("use", "GET /assets/{id}")
+def get_asset(context: RequestContext, request: ById) -> Holding:
+    return context.holding(request.id, "deposit")
+
+
+class ListPackages(Request):
+    id: int
+    after: Ordinal = 0
+
+
+@operation("use", "GET /assets/{id}/packages", warns_if_stale=True)
+def list_packages(context: RequestContext, request: ListPackages) -> Paged[Package]:
+    """List an asset's AIPs and their metadata updates, oldest first."""
+    found = deposit.assets.all_packages(
+        context.catalog, context.holding(request.id, "deposit"), request.after
+    )
+    return Paged.by(attrgetter("version"), found)
+
+
+class GetAip(Request):
+    id: int
+    aip: Number
+
+
+@operation("use", "GET /assets/{id}/aips/{aip}")
+def get_aip(context: RequestContext, request: GetAip) -> Package:
+    """Show an AIP with its newest metadata."""
+    return package_of(context, context.holding(request.id, "deposit"), request.aip, None)
+
+
+def package_of(context: RequestContext, asset: Holding, aip: int | None, version: int | None) -> Package:
+    if aip is not None and version is not None:
+        raise UsageError("give an AIP or a version, not both")
+    with context.catalog.reading() as tx:
+        return deposit.assets.package_of(tx, asset, aip, version)
+
+
+class ListMetadataFiles(Request):
+    id: int
+    aip: _AipNumber = None
+    version: VersionNumber = None
+    after: Ordinal = 0
+
+
+@operation("use", "GET /assets/{id}/metadata")
+def list_metadata_files(context: RequestContext, request: ListMetadataFiles) -> Paged[ListedEntry]:
+    """List the package's metadata files, such as `mets.xml`, and the PREMIS events of its version."""
+    asset = context.holding(request.id, "deposit")
+    package = package_of(context, asset, request.aip, request.version)
+    profile = deposit.profiles.BY_NAME[package.profile]
+
+    def files() -> Iterable[ListedEntry]:
+        for path, entry in deposit.assets.members(context.catalog, asset.id, package.version):
+            if entry.has_content and not profile.is_content(path):
+                yield ListedEntry(asset.id, entry)
+        for entry in deposit.assets.events_files(context.catalog, asset.id, package.version):
+            yield ListedEntry(asset.id, entry)
+
+    return Paged(islice(enumerate(files(), 1), request.after, None))
+
+
+class SearchAssets(Request):
+    q: Annotated[
+        str, Meta(description="Words that must all occur. WORD* is a prefix; FIELD:WORD names a field.")
+    ]
+    after: tuple[Name, Ordinal, Serial] | None = None
+
+
+@operation("use", "GET /search", warns_if_stale=True)
+def search_assets(context: RequestContext, request: SearchAssets) -> Paged[SearchHit]:
+    """Find AIPs by their metadata, in the order of their identifiers."""
+    context.app.check_readable()
+    after = request.after and catalog.search_index.Hit(*request.after)
+    found = deposit.search.hits(context.catalog, request.q, context.scope, after)
+    return Paged((hit, SearchHit(hit.holding_id, hit.identifier, package)) for hit, package in found)
+
+
+class RequestDip(Request):
+    id: int
+    container: Literal["zip", "tar"] = "zip"
+    aip: _AipNumber = None
+    version: VersionNumber = None
+    metadata_only: bool = False
+
+
+@operation("use", "POST /assets/{id}/dips", effect="job")
+def request_dip(context: RequestContext, request: RequestDip) -> Job:
+    """Build a DIP. When the job is `done`, the DIP is at `/dips/{id}`, under the job's id."""
+    asset = context.holding(request.id, "deposit")
+    package = package_of(context, asset, request.aip, request.version)
+    # The file's name must tell nothing to someone who can list the download area.
+    name = f"dip.{request.container}".encode()
+    job_request = deposit.retrieve.request_for(asset.id, package, request.metadata_only, name, True)
+    job_request.is_private, job_request.warnings = True, context.app.warnings_for_listings()
+    return context.start_job("retrieve", job_request, asset)
+
+
+def open_dip(context: RequestContext, job_id: int) -> tuple[BufferedReader, str]:
+    """Return the open DIP and a file name for it. The purger leaves a DIP alone while it is open."""
+    job, path = _finished_dip(context, job_id)
+    try:
+        file = open(path, "rb")  # noqa: SIM115
+    except FileNotFoundError:
+        raise _gone(job_id) from None
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file, f"{job.label}.{path[-3:].decode()}"
+
+
+@operation("delete", "DELETE /dips/{id}", effect="change")
+def remove_dip(context: RequestContext, request: ById) -> None:
+    """Remove a DIP from the download area. The asset stays."""
+    job, path = _finished_dip(context, request.id)
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        raise _gone(job.id) from None
+    with context.catalog.writing() as tx:
+        catalog.jobs.add_step(tx, job.id, "purged", f"{context.who.name} has removed it")
+        context.audit(tx, "dip_removed", job.label or "", f"job {job.id}")
+
+
+def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, bytes]:
+    job = context.job(job_id)
+    # A DIP that a command has asked for may lie anywhere, so the server does not hand it out.
+    if job.kind != "retrieve" or not job.origin or not service.queries.holding_of_job(context, job):
+        raise NotFound(f"there is no DIP {job_id}")
+    if job.state != "done":
+        raise Conflict(f"DIP {job_id} is not ready: its job is {job.state}")
+    return job, deposit.retrieve.dip_path(context.app.door, job_id)
+
+
+def _gone(job_id: int) -> Gone:
+    return Gone(f"DIP {job_id} has been removed from the download area", "Request a new one.")

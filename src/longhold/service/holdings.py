@@ -1,0 +1,195 @@
+"""List holdings, their versions and their entries, and change their labels and tags."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta
+
+from longhold.errors import UsageError
+from longhold.fs.globs import Glob
+from longhold.model import Door, Finding, Holding, ListedEntry, Match, Version
+from longhold.service.context import RequestContext
+from longhold.service.lazy import catalog, lifecycle, service
+from longhold.service.operation import (
+    ById,
+    Name,
+    NoArguments,
+    Ordinal,
+    Paged,
+    Request,
+    Serial,
+    VersionNumber,
+    operation,
+)
+from longhold.util.names import show
+
+if TYPE_CHECKING:
+    from longhold.catalog import Transaction
+
+_TagFilter = Annotated[list[str], Meta(description="NAME:VALUE. A holding must have all these tags.")]
+PlaceKey = tuple[bytes, bytes, Ordinal]
+SearchKey = tuple[Serial, PlaceKey | None]
+
+
+class ListHoldings(Request):
+    tag: _TagFilter = []
+    label: str | None = None
+    owner: str | None = None
+    group: str | None = None
+    door: Door | None = None
+    prefix: Annotated[str, Meta(description="The label must begin with this text.")] = ""
+    order: Literal["age", "label"] = "age"
+    after: Serial | tuple[Name, Name] | None = None
+
+
+@operation("use", "GET /holdings", warns_if_stale=True)
+def list_holdings(context: RequestContext, request: ListHoldings) -> Paged[Holding]:
+    """List your own holdings and those of your groups. By default the oldest comes first."""
+    wanted = catalog.holdings.HoldingFilter(
+        request.door, request.label, _tags(request.tag), prefix=request.prefix
+    )
+    owner, group, after = request.owner, request.group, request.after
+    if request.order == "label" and not isinstance(after, int):
+        found = service.queries.holdings_by_label(context, wanted, owner=owner, group=group, after=after)
+        return Paged.by(attrgetter("label", "owner"), found)
+    if request.order == "age" and not isinstance(after, tuple):
+        found = service.queries.holdings_by_age(context, wanted, owner=owner, group=group, after=after)
+        return Paged.by(attrgetter("id"), found)
+    raise UsageError("`after` is not the `next` of a page of this list")
+
+
+class ByLabel(Request):
+    label: str
+    owner: str | None = None
+    asset: bool = False
+
+
+@operation("use", "GET /labels")
+def get_labelled(context: RequestContext, request: ByLabel) -> Holding:
+    """Find the holding that a command means by a label: yours or the `owner`'s, or else the only one."""
+    context.app.check_readable()
+    with context.catalog.reading() as tx:
+        if request.asset:
+            return lifecycle.labels.find_asset(tx, request.label, context.scope)
+        return lifecycle.labels.find_holding(
+            tx, request.owner or context.who.name, request.label, context.scope
+        )
+
+
+@operation("use", "GET /holdings/{id}")
+def get_holding(context: RequestContext, request: ById) -> Holding:
+    return context.holding(request.id)
+
+
+@operation("use")
+def list_warnings(context: RequestContext, request: NoArguments) -> list[Finding]:
+    """Say why lists may be out of date: the catalog is behind a store, or is another archive's."""
+    return context.app.warnings_for_listings()
+
+
+class ChangeHolding(Request):
+    id: int
+    label: str | None = None
+    tags: Annotated[dict[str, str], Meta(description="The tags to set.")] = {}
+    untag: Annotated[list[str], Meta(description="The names of the tags to remove.")] = []
+
+
+@operation("use", "PATCH /holdings/{id}", effect="record")
+def change_holding(context: RequestContext, request: ChangeHolding) -> Holding:
+    """Change the label and tags, all together or not at all. The owner and the group's managers may do so."""
+    ((_, changed),) = change_holdings(context, [request])
+    return changed
+
+
+def change_holdings(context: RequestContext, changes: list[ChangeHolding]) -> list[tuple[Holding, Holding]]:
+    """Make all the changes or none. Return each holding as it was before and as it is now."""
+    for change in changes:
+        context.require_change(context.holding(change.id))
+
+    def apply(tx: "Transaction", change: ChangeHolding) -> tuple[Holding, Holding]:
+        before = context.holding_in(tx, change.id)
+        lifecycle.labels.edit_holding(tx, before, change.label, change.tags, change.untag)
+        details = [f"label: {change.label}"] if change.label not in (None, before.label) else []
+        details += [f"tag {name}:{value}" for name, value in change.tags.items()]
+        details += [f"untag {name}" for name in change.untag]
+        context.audit(tx, "holding_changed", audit_name(before.label, before.id), "; ".join(details))
+        return before, catalog.holdings.by_id(tx, before.id)
+
+    return context.record(lambda tx: [apply(tx, change) for change in changes])
+
+
+class ListVersions(Request):
+    id: int
+    after: Ordinal = 0
+
+
+@operation("use", "GET /holdings/{id}/versions", warns_if_stale=True)
+def list_versions(context: RequestContext, request: ListVersions) -> Paged[Version]:
+    found = lifecycle.labels.all_versions(context.catalog, context.holding(request.id), request.after)
+    return Paged.by(attrgetter("number"), found)
+
+
+class GetVersion(Request):
+    id: int
+    number: int
+
+
+@operation("use", "GET /holdings/{id}/versions/{number}")
+def get_version(context: RequestContext, request: GetVersion) -> Version:
+    return context.version(context.holding(request.id), request.number)
+
+
+class ListEntries(Request):
+    id: int
+    version: VersionNumber = None
+    under: Annotated[bytes, Meta(description="The whole path of a directory, from its first slash.")] = b"/"
+    after: PlaceKey | None = None
+
+
+@operation("use", "GET /holdings/{id}/entries", warns_if_stale=True)
+def list_entries(context: RequestContext, request: ListEntries) -> Paged[ListedEntry]:
+    """List the files, links and directories of a version, folder by folder."""
+    if not request.under.startswith(b"/"):
+        raise UsageError("`under` must begin with a slash")
+    holding = context.holding(request.id)
+    number = context.version(holding, request.version).number
+    found = service.queries.beneath(context, holding, number, request.under, request.after)
+    return Paged((catalog.entries.place_of(entry), ListedEntry(holding.id, entry)) for entry in found)
+
+
+class FindEntries(Request):
+    pattern: Annotated[bytes, Meta(description="A shell pattern for a whole path, or for its last names.")]
+    tag: _TagFilter = []
+    label: str | None = None
+    owner: str | None = None
+    all_versions: bool = False
+    after: SearchKey | None = None
+
+
+@operation("use", "GET /entries", warns_if_stale=True)
+def find_entries(context: RequestContext, request: FindEntries) -> Paged[Match]:
+    """Search all the holdings that you may read. A page may be short or empty and still have a `next`."""
+    return service.queries.find(
+        context,
+        catalog.holdings.HoldingFilter(None, request.label, _tags(request.tag)),
+        Glob(request.pattern),
+        owner=request.owner,
+        all_versions=request.all_versions,
+        after=request.after,
+    )
+
+
+def audit_name(label: str, holding_id: int) -> str:
+    """Name a holding for the audit log. The id is included because a label can be used again."""
+    return f"{label} (holding {holding_id})"
+
+
+def _tags(given: list[str]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for tag in given:
+        name, colon, value = tag.partition(":")
+        if not colon or tags.setdefault(name, value) != value:
+            raise UsageError(
+                f"the tag '{show(tag[:300])}' is not NAME:VALUE, or gives its name a second value"
+            )
+    return tags

@@ -1,0 +1,50 @@
+"""The packages below the service layer, each module of which is imported when it is first used.
+
+A client imports the operations for their request types, and must start without loading SQLAlchemy. An
+operation therefore writes `catalog.quotas.groups(tx)` with the `catalog` of this module.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "accounts",
+    "catalog",
+    "deposit",
+    "integrity",
+    "jobs",
+    "journal",
+    "lifecycle",
+    "monitoring",
+    "nearline",
+    "notifications",
+    "service",
+    "tiering",
+]
+
+if TYPE_CHECKING:
+    # The type checker knows a module only if something imports it, and nothing else imports these two.
+    import longhold.monitoring.preservation
+    import longhold.nearline.removal  # noqa: F401
+    from longhold import (
+        accounts,
+        catalog,
+        deposit,
+        integrity,
+        jobs,
+        journal,
+        lifecycle,
+        monitoring,
+        nearline,
+        notifications,
+        service,
+        tiering,
+    )
+else:
+
+    class _LazyPackage(ModuleType):
+        def __getattr__(self, name: str) -> ModuleType:
+            return import_module(f"{self.__name__}.{name}")
+
+    globals().update({name: _LazyPackage(f"longhold.{name}") for name in __all__})

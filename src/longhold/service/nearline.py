@@ -1,0 +1,281 @@
+"""Put, get and compare files on the server's own file system.
+
+These operations only queue jobs. A worker looks at the paths later, with the rights of the caller's account.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from msgspec import Meta
+
+from longhold.errors import LongholdError, TooLarge, UsageError
+from longhold.fs.roots import common_path
+from longhold.fs.walk import Excludes
+from longhold.model import Finding, Holding, Job
+from longhold.nearline.get_target import Placement
+from longhold.nearline.messages import MAX_PATH_LENGTH, MAX_PATHS
+from longhold.privilege.access import Requester
+from longhold.service.context import RequestContext
+from longhold.service.lazy import catalog, lifecycle, nearline
+from longhold.service.operation import MAX_LIST_BODY, HoldingId, Request, VersionNumber, operation
+from longhold.util.iterate import batched
+from longhold.util.names import as_text, check_tags, check_text, is_text, show
+
+if TYPE_CHECKING:
+    from longhold.catalog import Transaction
+
+MAX_PATTERNS = 250
+MAX_GET_BYTES = 24 * 2**20  # A get's paths are saved as one value, for which MySQL needs twice the room.
+_PATHS_IN_A_PAGE = 400
+
+PathsOrAll = Annotated[list[bytes], Meta(description="Paths and shell patterns. The default is all files.")]
+_Excludes = Annotated[list[bytes], Meta(description="Shell patterns for what to leave out.")]
+
+
+class Put(Request):
+    paths: Annotated[
+        list[bytes],
+        Meta(description="Absolute paths on the server's file system.", examples=[["/data/photos"]]),
+    ]
+    label: Annotated[
+        str | None,
+        Meta(description="One of your own holdings, or a new one. The default is the path's name."),
+    ] = None
+    holding: HoldingId | None = None
+    group: Annotated[str | None, Meta(description="A new holding's group. Give it if you have several.")] = (
+        None
+    )
+    tags: dict[str, str] = {}
+    exclude: _Excludes = []
+    snapshot: Annotated[bool, Meta(description="Leave files that are gone out of the new version.")] = False
+    verify: Annotated[bool, Meta(description="Read the stored bytes back before the job is done.")] = False
+    rehash: Annotated[bool, Meta(description="Read every file, even if its size and times are the same.")] = (
+        False
+    )
+
+
+@operation("use", "POST /puts", effect="job", max_body=MAX_LIST_BODY)
+def put(context: RequestContext, request: Put) -> Job:
+    """Archive files and trees. They are read with your system user's rights, and must lie under a root."""
+    return queue_put(context, request)
+
+
+def queue_put(
+    context: RequestContext, request: Put, warnings: Sequence[Finding] = (), others: Iterable[Holding] = ()
+) -> Job:
+    """A file counts as changed if one of the holdings in `others` has a newer one at the same path."""
+    if request.holding and request.label is not None:
+        raise UsageError("give a label or a holding, not both")
+    check_paths(request.paths)
+    if request.holding:
+        label = context.holding(request.holding).label
+    else:
+        label = _default_label(context, request.paths) if request.label is None else request.label
+    holding = context.holding(request.holding) if request.holding else own_holding(context, label)
+    group = check_put(context, holding, request.group, request.tags)
+    job_request = nearline.put.PutRequest(
+        label,
+        holding.owner if holding else context.who.name,
+        group,
+        b"",
+        request.tags,
+        _checked_excludes(request.exclude),
+        request.snapshot,
+        request.verify,
+        requester_of(context),
+        holding.uid if holding else None,
+        context.submission.reference,
+        list(warnings),
+        [other.id for other in others if other.id != holding.id] if holding else [],
+        insists_on_group=True,
+        rehash=request.rehash,
+    )
+
+    def add(tx: "Transaction") -> int:
+        job_id = context.app.queue.add(tx, "put", context.who.name, label, job_request, True)
+        _add_paths(tx, job_id, request.paths)
+        return job_id
+
+    return context.add_job(add, label, group, holding)
+
+
+def check_put(
+    context: RequestContext, holding: Holding | None, group: str | None, tags: dict[str, str]
+) -> str:
+    """Raise unless the caller may put into this holding, or into a new one. Return the holding's group."""
+    if holding:
+        context.require_change(holding)
+        nearline.put.check_takes_put(holding, group)
+    group = holding.group if holding else context.group_for(group)
+    check_tags({**(holding.tags if holding else {}), **tags})
+    return group
+
+
+def own_holding(context: RequestContext, label: str) -> Holding | None:
+    check_text("label", label)
+    context.app.check_readable()
+    with context.catalog.reading() as tx:
+        return catalog.holdings.owned(tx, context.who.name, label)
+
+
+def _default_label(context: RequestContext, paths: Sequence[bytes]) -> str:
+    source = reduce(common_path, (path.rstrip(b"/") or b"/" for path in paths))
+    return lifecycle.labels.default_label(context.catalog, context.who.name, source)
+
+
+class Get(Request):
+    holding: HoldingId
+    target: Annotated[
+        bytes,
+        Meta(description="A directory on the server. It is made if it is missing.", examples=["/data/out"]),
+    ]
+    paths: PathsOrAll = []
+    version: VersionNumber = None
+    full_paths: Annotated[bool, Meta(description="Lay the files out by their whole original paths.")] = False
+    overwrite: bool = False
+
+
+@operation("use", "POST /gets", effect="job", max_body=MAX_LIST_BODY)
+def get(context: RequestContext, request: Get) -> Job:
+    """Restore files, laid out as `cp -r` would lay them out. They belong to your system user."""
+    holding = context.holding(request.holding)
+    check_paths([request.target])
+    if request.paths:
+        check_selection(request.paths)
+    version = context.version(holding, request.version)
+    base = b"/" if request.full_paths else version.base
+    job_request = nearline.get.GetRequest(
+        nearline.get.Choice(holding.id, version.number, request.paths),
+        Placement(request.target.rstrip(b"/") or b"/", base, request.overwrite),
+        requester_of(context),
+        context.app.warnings_for_readers(),
+    )
+    return context.start_job("get", job_request, holding)
+
+
+def get_newest(
+    context: RequestContext,
+    among: Sequence[Holding],
+    paths: Sequence[bytes],
+    target: bytes,
+    *,
+    group: str,
+    are_regexes: bool,
+) -> Job:
+    """Restore the newest entry that any of the holdings has at each path. Nothing is overwritten."""
+    from longhold.fs.regexes import Regex
+
+    check_paths([target])
+    check_selection(paths)
+    if are_regexes:
+        _check_count(paths, MAX_PATTERNS, "patterns")
+        for pattern in paths:
+            Regex(as_text(pattern))
+    job_request = nearline.get.GetRequest(
+        nearline.sources.Search([holding.id for holding in among], list(paths), are_regexes),
+        Placement(target, b"/", False),
+        requester_of(context),
+        context.app.warnings_for_readers(),
+    )
+    only = among[0] if len(among) == 1 else None
+    label = only.label if only else None
+    return context.add_job(
+        lambda tx: context.app.queue.add(tx, "get", context.who.name, label, job_request, True),
+        "",
+        group,
+        only,
+    )
+
+
+class Diff(Request):
+    holding: HoldingId
+    path: bytes
+    version: VersionNumber = None
+    exclude: _Excludes = []
+    read_back: Annotated[bool, Meta(description="Read the archive's copies too.")] = True
+
+
+@operation("use", "POST /diffs", effect="job", max_body=MAX_LIST_BODY)
+def diff(context: RequestContext, request: Diff) -> Job:
+    """Ask whether a path may be deleted. It may if the job ends as `done`; the findings are the differences.
+
+    Whatever `exclude` matches is not compared, and would be lost with the path.
+    """
+    holding = context.holding(request.holding)
+    check_paths([request.path])
+    job_request = nearline.diff_job.DiffRequest(
+        holding.id,
+        context.version(holding, request.version).number,
+        request.path,
+        _checked_excludes(request.exclude),
+        request.read_back,
+        requester_of(context),
+        context.who.name,
+        context.who.may_change(holding),
+    )
+    return context.start_job("diff", job_request, holding)
+
+
+def add_refused_job(
+    context: RequestContext,
+    kind: str,
+    label: str | None,
+    group: str,
+    paths: Sequence[bytes],
+    error: LongholdError,
+) -> Job:
+    """Record a refusal as a failed job, for a client that looks for every outcome among its jobs."""
+
+    def add(tx: "Transaction") -> int:
+        job_id = catalog.jobs.add(
+            tx, kind, context.who.name, label if is_text(label or "") else None, b"", ""
+        )
+        _add_paths(tx, job_id, paths)
+        catalog.jobs.end(tx, job_id, "failed", error)
+        return job_id
+
+    return context.add_job(add, show(label or ""), group)
+
+
+def requester_of(context: RequestContext) -> Requester:
+    return Requester(system_user=context.who.account.system_user)
+
+
+def check_paths(paths: Sequence[bytes], are_absolute: bool = True) -> None:
+    if not paths:
+        raise UsageError("no path was given")
+    _check_count(paths, MAX_PATHS, "paths")
+    for path in paths:
+        if len(path) > MAX_PATH_LENGTH:
+            raise TooLarge(f"a path has {len(path):,} bytes; the limit is {MAX_PATH_LENGTH:,}")
+        if not path or 0 in path or (are_absolute and not path.startswith(b"/")):
+            raise UsageError(f"'{show(path[:300])}' is not {'an absolute' if are_absolute else 'a'} path")
+
+
+def check_selection(paths: Sequence[bytes]) -> None:
+    """Check the paths and patterns that select entries of a holding."""
+    check_paths(paths, are_absolute=False)
+    if (size := sum(map(len, paths))) > MAX_GET_BYTES:
+        raise TooLarge(f"the paths have {size:,} bytes; the limit for one get is {MAX_GET_BYTES:,}")
+
+
+def _add_paths(tx: "Transaction", job_id: int, paths: Sequence[bytes]) -> None:
+    catalog.jobs.add_pages(tx, job_id, map(msgspec.msgpack.encode, batched(paths, _PATHS_IN_A_PAGE)))
+
+
+def _checked_excludes(patterns: list[bytes]) -> list[bytes]:
+    _check_count(patterns, MAX_PATTERNS, "patterns")
+    for pattern in patterns:
+        if 0 in pattern or pattern.startswith((b"./", b"../")):
+            raise UsageError(
+                f"'{show(pattern[:300])}' is no pattern for the server, which has no working directory"
+            )
+    Excludes(patterns)
+    return patterns
+
+
+def _check_count(given: Sequence[bytes], limit: int, what: str) -> None:
+    if len(given) > limit:
+        raise TooLarge(f"there are {len(given):,} {what}; the limit for one request is {limit:,}")

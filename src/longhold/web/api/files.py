@@ -1,0 +1,186 @@
+"""The routes whose bodies are files and not JSON: uploads and downloads."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import unquote_to_bytes
+
+import anyio
+from fastapi import Header, Path, Query, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+from longhold.deposit.premis import premis_xml
+from longhold.errors import NotFound, UsageError
+from longhold.model import Job, Ticket, as_json
+from longhold.nearline.staleness import refuse_if_stale
+from longhold.packio import streaming
+from longhold.packio.reader import OnTape
+from longhold.service import deposit, queries, registries, storage
+from longhold.service.context import Submission
+from longhold.stores.base import CHUNK_SIZE
+from longhold.util.names import show, split
+from longhold.web import downloads
+from longhold.web.api import openapi
+from longhold.web.bodies import body_in_thread
+from longhold.web.routes import (
+    API,
+    Context,
+    Id,
+    Number,
+    base_url,
+    digest_of,
+    length_of,
+    path_of,
+    router,
+    site_of,
+)
+
+users = router("use", "Files")
+senders = router("use", "Files", max_body=None)
+ROUTERS = [users, senders]
+
+_FILE = "/holdings/{id}/files/{path:any}"
+_XML = "application/xml"
+_PACKAGE = {
+    "required": True,
+    "content": {downloads.OCTETS: {"schema": {"type": "string", "format": "binary"}}},
+}
+_RECALLING: dict[int | str, dict[str, Any]] = {
+    202: openapi.result(Job, "This job is recalling the file from tape. Ask again after Retry-After.")
+}
+
+
+@users.head(_FILE, include_in_schema=False)
+@users.get(_FILE, response_class=Response, responses=downloads.RESPONSES | _RECALLING)
+def read_file(
+    request: Request,
+    context: Context,
+    id: Id,
+    path: Annotated[str, Path(description="The file's whole path, without its first slash.")],
+    version: Number = None,
+) -> Response:
+    """With `Range`, `If-Range` and `If-None-Match`. The ETag is the file's SHA-256.
+
+    `Longhold-Checked: no` marks a part of a file above 4 MiB, which cannot be checked. If a whole one
+    turns out damaged, the connection is cut before its end.
+    """
+    # `path` has lost the bytes that are not UTF-8.
+    exact = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
+    holding = context.holding(id)
+    if version is None:
+        refuse_if_stale(context.app.warnings_for_listings())
+    file = queries.entry(context, holding, version, exact)
+    if file.sha256 is None:
+        raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
+    digest = downloads.digest_header(file.sha256)
+
+    def facts(wanted: range) -> dict[str, str]:
+        return digest | {"Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no"}
+
+    def read(wanted: range) -> Iterator[bytes]:
+        if wanted.start and request.headers["range"].endswith("-"):
+            streaming.check_may_resume(context.app.repo, file)
+        return streaming.stream(context.app.repo, file, wanted)
+
+    name = split(exact)[1].decode(errors="replace")
+    try:
+        return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
+    except OnTape as offline:
+        job = storage.stage_pack(context, holding, offline.packs[0])
+    if context.who.token == "session":
+        return RedirectResponse(f"/jobs/{job.id}?done=recall", 303)
+    seconds = math.ceil(context.app.settings.policy.poll_seconds)
+    headers = {"Retry-After": str(seconds), "Location": f"{base_url(request)}{API}/jobs/{job.id}"}
+    return JSONResponse(as_json.job(job), 202, headers | {"Cache-Control": "no-store"})
+
+
+@senders.post(
+    "/tickets",
+    status_code=202,
+    responses={202: openapi.result(Ticket, "The new ticket.")},
+    openapi_extra={"requestBody": _PACKAGE},
+)
+async def upload_package(
+    request: Request,
+    context: Context,
+    name: Annotated[str, Query(description="The package's file name.", examples=["thesis.zip"])],
+    identifier: Annotated[
+        str | None, Query(description="Its persistent identifier. Plain files need one.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        Query(description="Needed if you have several. If the asset exists, it must have this group."),
+    ] = None,
+    check: Annotated[bool, Query(description="Run every check, and store nothing.")] = False,
+    sha256: Annotated[
+        str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="To check the upload.")
+    ] = None,
+    idempotency_key: Annotated[
+        str | None, Header(description="A repeated upload with the same key makes one ticket.")
+    ] = None,
+) -> Response:
+    """The body is the tar, zip or 7z file itself. Keep your copy until the ticket is `done`."""
+    # `curl -d` sends a file as a form, and takes its line breaks out.
+    is_form = request.headers.get("content-type", "").startswith(("multipart/", "application/x-www-form"))
+    if is_form or request.headers.get("content-encoding", "identity") != "identity":
+        hint = f"Send the package's bytes as they are, with `curl -T` or as {downloads.OCTETS}."
+        raise UsageError("the body is a form, or has a Content-Encoding", hint)
+    key = (idempotency_key or "").strip('"') or None
+    context.submission = Submission("api", await digest_of(request, with_body=False), key)
+    receive = partial(
+        deposit.receive_package,
+        context,
+        path_of(name),
+        body_in_thread(request),
+        length=length_of(request),
+        sha256=sha256,
+        identifier=identifier,
+        group=group,
+        check=check,
+    )
+    ticket = await anyio.to_thread.run_sync(receive, limiter=site_of(request).uploads)
+    location = f"{base_url(request)}{API}/tickets/{ticket.job.id}"
+    return JSONResponse(as_json.ticket(ticket), 202, {"Location": location})
+
+
+@users.head("/dips/{id}", include_in_schema=False)
+@users.get("/dips/{id}", response_class=Response, responses=downloads.RESPONSES)
+def download_dip(request: Request, context: Context, id: Id) -> Response:
+    """For whoever requested it. 409 until it is ready, and 410 once the download area has dropped it."""
+    file, name = deposit.open_dip(context, id)
+    request.state.closer.enter_context(file)
+
+    def read(wanted: range) -> Iterator[bytes]:
+        for start in wanted[::CHUNK_SIZE]:
+            yield os.pread(file.fileno(), min(CHUNK_SIZE, wanted.stop - start), start)
+
+    def digest(_: range) -> dict[str, str]:
+        if "sha-256" not in request.headers.get("want-repr-digest", ""):
+            return {}
+        return downloads.digest_header(hashlib.file_digest(file, "sha256").digest())
+
+    status = os.fstat(file.fileno())
+    return downloads.download(request, name, status.st_size, f"{id}-{status.st_mtime_ns:x}", read, digest)
+
+
+@users.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
+def read_schema(request: Request, context: Context, name: str) -> Response:
+    schemas = registries.list_schemas(context, registries.ListByName())
+    if (body := next((schema.body for schema in schemas if schema.name == name), None)) is None:
+        raise NotFound(f"there is no schema '{show(name)}'")
+    etag = hashlib.sha256(body).hexdigest()
+    return downloads.download(
+        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]]), is_retrieval=False
+    )
+
+
+@users.get("/holdings/{id}/premis", response_class=Response, responses={200: {"content": {_XML: {}}}})
+def get_premis(context: Context, id: Id) -> Response:
+    """Download a holding's events as a PREMIS 3 document."""
+    holding = context.holding(id)
+    events = storage.list_events(context, storage.ListEvents(id))
+    name = f'attachment; filename="premis-{holding.id}.xml"'
+    return Response(premis_xml(holding.label, holding.uid, events), 200, {"Content-Disposition": name}, _XML)
