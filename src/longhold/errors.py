@@ -343,7 +343,7 @@ def _restored(kind: type[LongholdError], message: str) -> LongholdError:
     return kind.__new__(kind, message)
 
 
-def for_people(error: Exception) -> LongholdError:
+def as_longhold_error(error: Exception) -> LongholdError:
     if isinstance(error, LongholdError):
         return error
     return LongholdError(

@@ -18,10 +18,10 @@ from fsspec.utils import isfilelike
 
 from longhold.archive.connecting import connect
 from longhold.errors import Damaged, NotFound, UsageError
-from longhold.fs.globs import has_magic
+from longhold.fs.patterns import has_magic
 from longhold.fs.writing import Chunks, write_file
 from longhold.model import Entry
-from longhold.nearline.archived import Archived, absolute
+from longhold.nearline.archived import VersionReader, absolute
 from longhold.util.names import as_bytes, as_text, lineage, parent, show, split
 
 Info = dict[str, Any]
@@ -138,7 +138,7 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
             for child in page:
                 yield _as_listed(f"{path}/{as_text(after := split(child.path)[1])}", archived, child)
 
-    def _locate(self, path: str, number: int | None = None) -> tuple[Archived, bytes]:
+    def _locate(self, path: str, number: int | None = None) -> tuple[VersionReader, bytes]:
         label, _, rest = path.partition("/")
         if not (number or self._version):
             self._require_current()
@@ -169,13 +169,13 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
             archived.has_had(absolute(top, rest)) for top in (version.base, version.source, b"/")
         )
 
-    def _online_file(self, path: str, version: int | None = None) -> tuple[Archived, Entry]:
+    def _online_file(self, path: str, version: int | None = None) -> tuple[VersionReader, Entry]:
         archived, file = self._file(path, version)
         if archived.is_offline(file):  # Here the error is plain to see; a library's read might bury it.
             _read(archived, file, range(file.size)[:1])
         return archived, file
 
-    def _file(self, path: str, version: int | None = None) -> tuple[Archived, Entry]:
+    def _file(self, path: str, version: int | None = None) -> tuple[VersionReader, Entry]:
         archived, whole = self._locate(self._strip_protocol(path), version)
         if not (file := _follow(archived, whole)).has_content:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
@@ -186,7 +186,7 @@ class LongholdFile(AbstractBufferedFile):  # type: ignore[misc]
     """It keeps to the version that it was opened in. Read in order to its end, it is checked."""
 
     def __init__(
-        self, fs: LongholdFileSystem, path: str, archived: Archived, file: Entry, **options: Any
+        self, fs: LongholdFileSystem, path: str, archived: VersionReader, file: Entry, **options: Any
     ) -> None:
         self._archived = archived
         self._file = file
@@ -214,11 +214,11 @@ def _reopen(files: LongholdFileSystem, path: str, version: int, block_size: int,
     return file
 
 
-def _read(archived: Archived, file: Entry, wanted: range) -> bytes:
+def _read(archived: VersionReader, file: Entry, wanted: range) -> bytes:
     return b"".join(archived.read(file, wanted)) if wanted else b""
 
 
-def _follow(archived: Archived, path: bytes) -> Entry:
+def _follow(archived: VersionReader, path: bytes) -> Entry:
     """As the kernel does: `..` after a link leads up from its target."""
     known, links = archived.lookup(list(lineage(path))), 0
     here, names = b"/", path.split(b"/")[::-1]
@@ -237,7 +237,7 @@ def _follow(archived: Archived, path: bytes) -> Entry:
     raise FileNotFoundError(errno.ENOENT, why, as_text(path))
 
 
-def _as_listed(name: str, archived: Archived, entry: Entry) -> Info:
+def _as_listed(name: str, archived: VersionReader, entry: Entry) -> Info:
     """A link to a file counts as that file. No walk goes through a link to a directory."""
     if not entry.target:
         return _info(name, entry)

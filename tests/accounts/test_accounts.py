@@ -10,6 +10,7 @@ import pytest
 from longhold.accounts.sign_in import SignInService
 from longhold.catalog import accounts
 from longhold.errors import Throttled, Unauthorized
+from longhold.service.accounts import tokens_of
 from longhold.util import clock as archive_clock
 from longhold.util.clock import now
 from tests.support.backends import on_every_backend
@@ -150,7 +151,7 @@ def test_tokens_expire_and_end_with_their_account_or_password(archive, sign_in_s
 
     archive.users.add("ada", ["api"], password=PASSWORD)
     lasting, brief = (archive.tokens.add("ada", "t", days).secret for days in (None, 1))
-    grant = archive.tokens.grant("ada", "test")
+    grant = tokens_of(archive._context()).grant("ada", "test")
     assert list(map(works, (lasting, brief, grant.access_token, grant.refresh_token))) == [
         True,
         True,
@@ -160,13 +161,13 @@ def test_tokens_expire_and_end_with_their_account_or_password(archive, sign_in_s
     for _ in range(2):
         clock(days=179)
         assert list(map(works, (lasting, brief, grant.access_token))) == [True, False, False]
-        grant = archive.tokens.refresh(grant.refresh_token)
+        grant = tokens_of(archive._context()).refresh(grant.refresh_token)
         assert works(grant.access_token)
     assert sign_in_service.by_password("ada", PASSWORD, "::1")
     archive.users.change("ada", password="another one")
     assert (works(lasting), works(grant.access_token)) == (True, False)
     for refused in (
-        lambda: archive.tokens.refresh(grant.refresh_token),
+        lambda: tokens_of(archive._context()).refresh(grant.refresh_token),
         lambda: sign_in_service.by_password("ada", PASSWORD, "::1"),
     ):
         with pytest.raises(Unauthorized):
@@ -220,28 +221,28 @@ def test_a_wrong_clock_neither_destroys_nor_revives_a_token(archive, sign_in_ser
 
     archive.users.add("ada", ["api"])
     lasting, yearly, daily = (archive.tokens.add("ada", "t", days).secret for days in (None, 365, 1))
-    grant = archive.tokens.grant("ada", "t")
+    grant = tokens_of(archive._context()).grant("ada", "t")
     clock(days=3650)
-    from_the_future = archive.tokens.begin_session("ada")
+    from_the_future = tokens_of(archive._context()).begin_session("ada")
     clock(days=-3640)
     assert list(map(works, (lasting, yearly, daily))) == [True, True, False]
     with pytest.raises(Unauthorized):
         sign_in_service.by_session(from_the_future, "::1")
     clock(days=160)
-    archive.tokens.refresh(grant.refresh_token)
+    tokens_of(archive._context()).refresh(grant.refresh_token)
     clock(days=-169)
-    archive.tokens.refresh(grant.refresh_token)
+    tokens_of(archive._context()).refresh(grant.refresh_token)
     clock(days=-3650)
     assert list(map(works, (lasting, daily))) == [True, False]
     clock(days=3650 + 200)
-    assert works(archive.tokens.refresh(grant.refresh_token).access_token)
+    assert works(tokens_of(archive._context()).refresh(grant.refresh_token).access_token)
 
 
 def test_expired_tokens_do_not_pile_up(archive, clock, monkeypatch):
     monkeypatch.setattr("longhold.catalog.tokens._EXPIRED_KEPT", 2)
     archive.users.add("ada", ["api"])
     for _ in range(6):
-        archive.tokens.grant("ada", "t")
+        tokens_of(archive._context()).grant("ada", "t")
         clock(days=200)
     clock(days=-1200)
     assert len(list(archive.tokens.all())) == 3

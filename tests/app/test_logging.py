@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from longhold.app.logs.routing import in_role, logging_for
+from longhold.app.log_routing import in_role, logging_for
 from longhold.errors import StoreError
 from tests.support.faults import failing, on
 from tests.support.packages import running

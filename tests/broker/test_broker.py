@@ -4,7 +4,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from longhold.broker.link import Link
+from longhold.broker.connection import BrokerConnection
 from longhold.config.routing import QUEUES
 from longhold.errors import BrokerUnavailable
 from tests.support.faults import Gate, on
@@ -129,8 +129,8 @@ def test_heartbeats_go_on_through_long_work(rabbit, open_archive, tree, caplog):
 
 def test_connection_attempts_back_off(archive, monkeypatch):
     broker = replace(archive.settings.broker, url=f"amqp://127.0.0.1:{free_port()}/")
-    link, rests, clock = Link(replace(archive.settings, broker=broker)), [], [0.0]
-    monkeypatch.setattr("longhold.broker.link.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    link, rests, clock = BrokerConnection(replace(archive.settings, broker=broker)), [], [0.0]
+    monkeypatch.setattr("longhold.broker.connection.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     for _ in range(9):
         with pytest.raises(BrokerUnavailable, match="does not answer"), link.channel():
             pass

@@ -264,7 +264,7 @@ def test_a_worker_retries_through_any_outage_and_never_sleeps_past_its_lease(
             return count_jobs(tx)
 
     catalog = open_catalog(postgresql_cluster, lease_seconds=1, max_retries=0, retry_delays=[86_400])
-    catalog.stop, catalog.sits_out_outages = threading.Event(), True
+    catalog.stop, catalog.retries_in_outage = threading.Event(), True
     with ThreadPoolExecutor(1) as pool:
         with postgresql_cluster.database.stopped():
             later = pool.submit(read)

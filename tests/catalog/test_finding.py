@@ -4,7 +4,7 @@ from itertools import count
 
 from longhold.accounts.principal import Principal
 from longhold.catalog.holdings import HoldingFilter
-from longhold.fs.globs import Glob
+from longhold.fs.patterns import Glob
 from longhold.model import Account
 from longhold.service import queries
 from longhold.service.context import RequestContext, Submission

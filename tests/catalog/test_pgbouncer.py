@@ -53,9 +53,9 @@ def test_each_transaction_has_its_settings_whatever_the_database_sets(service, h
             with catalog.writing() as tx:
                 assert settings_in(tx, writing) == writing
             # A statement outside a transaction has only the session's settings.
-            assert catalog.has_lone_statements == (way == "direct")
-            if catalog.has_lone_statements:
-                with catalog.lone_statements() as tx:
+            assert catalog.supports_autocommit == (way == "direct")
+            if catalog.supports_autocommit:
+                with catalog.autocommit() as tx:
                     assert settings_in(tx, writing) == writing
 
 

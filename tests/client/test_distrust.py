@@ -38,7 +38,7 @@ def pack(*lines):
 
 def begin(remote, label="made-up"):
     opening = messages.PutOpening(b"key", label, None, {}, False)
-    transfer = Transfer(remote._link, remote._link.call("/transfers", opening, messages.Opened))
+    transfer = Transfer(remote._connection, remote._connection.call("/transfers", opening, messages.Opened))
     transfer.call("turn", Extent(b"/top/in", b"/top"), messages.WriteLock)
     return transfer
 
@@ -66,7 +66,7 @@ def test_a_pack_that_is_not_what_it_says_is_refused_and_leaves_nothing(site, rem
         with pytest.raises(BadPack, match=why):
             transfer.send_pack([body], 1000, 5)
     with pytest.raises(LongholdError, match="1 packs, and 0"):
-        transfer.call("end", messages.Ending(packs=1))
+        transfer.call("end", messages.EndRequest(packs=1))
     assert (remote.job(transfer.job_id).state, len(list(remote.holdings()))) == ("failed", 1)
     promises.check_no_litter(site.home / "store")
 
@@ -77,7 +77,7 @@ def test_places_privileges_and_counts_are_the_servers_own(site, remote):
     (transfer := begin(remote)).send_pack([pack(line("/top/a", **claims, **rights))], 3, 1)
     transfer.tally = Tally(files=99, size=99, failed=-1, packs=5)
     transfer.report([Finding("note", "any", None, "two\nlines\0")])
-    transfer.call("end", messages.Ending(packs=1))
+    transfer.call("end", messages.EndRequest(packs=1))
     job, (entry,) = remote.follow(transfer.job_id), remote.entries("made-up")
     assert (job.state, job.tally.files, job.tally.size, job.tally.failed) == ("partial", 1, 3, 0)
     assert (entry.mode, entry.xattrs, entry.format, entry.content_pack) == (
@@ -134,11 +134,11 @@ def test_a_run_is_only_its_own_clients(site, remote, remote_for, tree):
     first, second = begin(remote), begin(remote)
     with pytest.raises(TransferEnded):
         first.send_pack([pack(line("/top/a"))], 3, 1)
-    second._link = remote_for(site.account("bo", "admin"))._link
+    second._connection = remote_for(site.account("bo", "admin"))._connection
     with pytest.raises(Conflict, match="of yours"):
         second.report()
     holding = remote.put(trees.build(tree, {})).holding
-    stranger = remote_for(site.account("cy", groups=["ocean"]))._link
+    stranger = remote_for(site.account("cy", groups=["ocean"]))._connection
     for route in ("lookups", "checks", "contents", "selections"):
         with pytest.raises(NotFound):
             stranger.call(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longhold.format.header import file_header
+from longhold.format.tar import file_header
 
 names = st.lists(st.text("abz09 ._é", min_size=1, max_size=120), min_size=1, max_size=4).map("/".join)
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longhold.format.naming import payload_name
-from longhold.util.quoting import quote, unquote
+from longhold.format.tar import payload_name
+from longhold.util.names import quote, unquote
 
 
 @pytest.mark.parametrize("path", ["/a/b.txt", "/a b/c+d", "/Česká/🎧", "/~/x~", "/ lead", "/" + "n" * 255])

@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from longhold.format.check import PackCheck
+from longhold.format.checksums import PackCheck
 from longhold.format.index import decode_index
 from longhold.format.writer import PackWriter
 from longhold.model import Entry

@@ -1,7 +1,7 @@
 import pytest
 
 from longhold.errors import UsageError
-from longhold.fs.globs import Glob
+from longhold.fs.patterns import Glob
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ class NoLeaseCheck(scenarios.FirstPut):
 class NoLastCopyCheck(scenarios.Evict):
     def sabotage(self):
         for name in ("reason_to_keep", "catalog_reason"):
-            mock.patch.object(evict._Guard, name, return_value=None).start()
+            mock.patch.object(evict._LastCopyGuard, name, return_value=None).start()
 
 
 @pytest.mark.parametrize(

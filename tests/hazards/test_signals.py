@@ -126,7 +126,7 @@ class CtrlC:
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_inside_a_transaction_leaves_no_lock_behind(archive, tree, monkeypatch):
-    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", PATIENCE)
+    monkeypatch.setattr(sqlite, "_LOCK_WAIT_SECONDS", PATIENCE)
     archive.put(tree)
     for number in range(1, 1200, 7):
         sys.settrace(CtrlC(number))

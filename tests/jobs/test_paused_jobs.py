@@ -92,7 +92,7 @@ def test_changes_are_refused_but_the_operators_own_maintenance_runs(open_archive
 @pytest.mark.parametrize("reason", [model.BREAKER, model.STORAGE_DOWN])
 def test_an_automatic_pause_blocks_no_put_until_an_operator_pauses_too(archive, tree, reason):
     with archive._catalog.writing() as tx:
-        pauses.hold(tx, "ingest", reason)
+        pauses.start(tx, "ingest", reason)
         alerts.report(tx, alerts.Problem(pauses.BREAKER_ALERT, "Too many packages failed."))
     assert archive.put(tree).state == "done"
     assert archive.pause().reason == "manual"

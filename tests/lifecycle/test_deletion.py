@@ -188,7 +188,7 @@ def test_doubtful_paths_delete_nothing(archive, tree, paths, error):
 
 def test_too_many_paths_are_refused(archive, tree, monkeypatch):
     archive.put(tree)
-    monkeypatch.setattr("longhold.nearline.removal.MAX_PATHS", 2)
+    monkeypatch.setattr("longhold.nearline.selection.MAX_PATHS", 2)
     with pytest.raises(TooLarge, match="a part at a time"):
         archive.delete("tree", ["*.dat"])
 

@@ -5,7 +5,7 @@ import pytest
 
 from longhold.errors import JobFailed, UsageError
 from longhold.nearline.arguments import current_group
-from longhold.util.sizes import size_of
+from longhold.util.units import size_of
 from tests.support import packages, trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import SMALL_PACKS, on, packs_in

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from longhold.catalog import alerts
+from longhold.catalog import notices
 from longhold.errors import StoreError, StoreUnavailable
 from longhold.jobs import pauses
 from tests.support import packages, promises
@@ -156,9 +156,9 @@ def test_outages_within_an_hour_make_one_alert_and_a_later_one_another(in_outage
         ingest_uploads(archive)
         assert (watch(archive), smtp.subjects.count("Storage down: disk")) == (["store-down:disk"], 1)
         with archive._catalog.writing() as tx:
-            state = alerts.by_name(tx)["store-down:disk"]
+            state = notices.alert_states(tx)["store-down:disk"]
             state.told -= timedelta(hours=1)
-            alerts.save(tx, state)
+            notices.save_alert(tx, state)
         watch(archive, 3)
     assert smtp.subjects.count("Storage down: disk") == 2
 

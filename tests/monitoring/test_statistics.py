@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import event
 
-from longhold.catalog import activity
+from longhold.catalog import totals
 from longhold.errors import JobFailed
 from longhold.monitoring.statistics import RESOLUTIONS, compute
 from tests.support import packages
@@ -33,7 +33,7 @@ def test_puts_and_deposits_count_at_every_resolution(archive, tree, out, longhol
 def test_a_period_ends_where_the_calendar_says(archive, resolution):
     with archive._catalog.writing() as tx:
         for seconds, number in ((-31, 1), (-30, 10), (0, 100)):
-            activity.add(tx, "put", MONDAY + timedelta(seconds=seconds), activity.Amounts(number))
+            totals.add_activity(tx, "put", MONDAY + timedelta(seconds=seconds), totals.Amounts(number))
         *_, before, last = compute(tx, resolution, MONDAY).ingest
     assert (before.done, last.done, last.start) == (1, 110, MONDAY.replace(second=0))
 
@@ -41,9 +41,9 @@ def test_a_period_ends_where_the_calendar_says(archive, resolution):
 def test_years_of_activity_keep_a_bounded_number_of_rows(archive):
     with archive._catalog.writing() as tx:
         for days in range(1000):
-            activity.add(tx, "put", MONDAY + timedelta(days), activity.Amounts(1))
-        kept = [len(activity.since(tx, width)) for width in (activity.MINUTE, activity.HOUR, activity.DAY)]
-        assert (kept, activity.since(tx, activity.ALL_TIME)[0][2].done) == ([121, 73, 401], 1000)
+            totals.add_activity(tx, "put", MONDAY + timedelta(days), totals.Amounts(1))
+        kept = [len(totals.activity_since(tx, width)) for width in (totals.MINUTE, totals.HOUR, totals.DAY)]
+        assert (kept, totals.activity_since(tx, totals.ALL_TIME)[0][2].done) == ([121, 73, 401], 1000)
 
 
 def test_the_overview_reads_no_table_that_grows_with_the_archive(archive, tree, watch):

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from longhold.errors import Conflict, JobFailed, StoreError, UsageError
-from longhold.fs.walk import Excludes, OwnPlaces, Walk
+from longhold.fs.walk import ArchivePaths, Excludes, Walk
 from tests.support import trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import SMALL_PACKS, failing, on, pack_with, packs_in, records_in, rot
@@ -220,6 +220,6 @@ def test_a_link_in_place_of_an_archived_directory_is_noted(archive, tree):
 
 def test_findings_come_in_pages_however_many_paths_fail(tmp_path):
     walk = Walk(
-        (b"/none/%d" % number for number in range(5000)), Excludes([]), OwnPlaces([], [tmp_path]).marks()
+        (b"/none/%d" % number for number in range(5000)), Excludes([]), ArchivePaths([], [tmp_path]).marks()
     )
     assert [len(findings) for _, findings in walk.pages()] == [2000, 2000, 1000]

@@ -66,7 +66,7 @@ def test_every_operator_gets_an_alert_once_after_a_421(smtp, open_archive, monke
     monkeypatch.setenv("LONGHOLD_MAIL_TO", ",".join(EVERYONE))
     archive, smtp.answers = open_archive(), {B: "421 closing"}
     with archive._catalog.writing() as tx:
-        alerts.write(tx, "Trouble", "A store is down.")
+        alerts.queue_email(tx, "Trouble", "A store is down.")
     outbox.send_next(archive._catalog, archive.settings)
     smtp.answers = {}
     wait_for(lambda: outbox.send_next(archive._catalog, archive.settings))

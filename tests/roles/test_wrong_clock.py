@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from longhold import model
-from longhold.catalog import jobs, mail, tasks
+from longhold.catalog import jobs, notices, tasks
 from longhold.errors import TryAgain
 from longhold.jobs import pauses
 from longhold.jobs.leadership import Leadership
@@ -80,9 +80,9 @@ def test_a_leader_appointed_in_the_future_is_replaced(archive, open_archive, tre
     archive.put(tree)
     other = open_archive(f'[catalog]\nurl = "sqlite:///{archive.home}/catalog.db"', home=tmp_path / "other")
     with clock_off_by(AHEAD):
-        assert Leadership(other._queue, "stats").seek()
-    assert Leadership(archive._queue, "stats").seek()
-    assert not Leadership(other._queue, "stats").seek()
+        assert Leadership(other._queue, "stats").acquire()
+    assert Leadership(archive._queue, "stats").acquire()
+    assert not Leadership(other._queue, "stats").acquire()
 
 
 @either_way
@@ -106,10 +106,10 @@ def test_alerts_are_raised_and_mailed_again(archive):
         alerts.report(tx, instant)
         alerts.end(tx, instant.name, quietly=True)
     with archive._catalog.writing() as tx:
-        assert mail.first_due(tx, bool)
+        assert notices.first_due_mail(tx, bool)
         alerts.report(tx, slow)
         alerts.report(tx, instant)
-        assert mail.unsent(tx) == 2
+        assert notices.count_unsent_mail(tx) == 2
     with clock_off_by(timedelta(hours=2)), archive._catalog.writing() as tx:
         alerts.report(tx, slow)
         assert {alert.name for alert in alerts.raised(tx)} == {slow.name, instant.name}
@@ -118,7 +118,7 @@ def test_alerts_are_raised_and_mailed_again(archive):
 def test_an_automatic_pause_from_the_future_ends(archive, tree):
     archive.put(tree)
     with clock_off_by(AHEAD), archive._catalog.writing() as tx:
-        pauses.hold(tx, "ingest", model.STORAGE_DOWN)
+        pauses.start(tx, "ingest", model.STORAGE_DOWN)
     health = HealthCycle(archive._app.monitor)
     for _ in range(archive.settings.outage.healthy_checks):
         health.cycle()

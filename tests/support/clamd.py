@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from longhold.deposit.clamd import Clamd, ScannerDown
+from longhold.deposit.scan import Clamd, ScannerDown
 from tests.support.waiting import wait_for
 
 MARKER = b"longhold-test-marker-5f1c"

@@ -13,9 +13,9 @@ from sqlalchemy import delete, insert, literal, select
 
 from longhold.accounts.principal import Principal
 from longhold.catalog import holdings, jobs, journal, schema, tiers, totals
-from longhold.catalog.bulk import insert_rows
-from longhold.catalog.entry_rows import to_row
-from longhold.fs.globs import Glob
+from longhold.catalog.entries import to_row
+from longhold.catalog.sql_helpers import insert_rows
+from longhold.fs.patterns import Glob
 from longhold.integrity.scrub_schedule import ScrubSchedule, VerifyRequest
 from longhold.model import Account, Entry, Package
 from longhold.monitoring.overview import overview

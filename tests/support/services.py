@@ -20,7 +20,7 @@ import pymysql
 import redis
 import requests
 
-from longhold.broker.link import connected
+from longhold.broker.connection import connected
 from tests.support.waiting import PATIENCE, wait_for
 
 PASSWORD = "s3cret-word"

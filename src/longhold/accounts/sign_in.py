@@ -27,8 +27,7 @@ from longhold.accounts.principal import Principal
 from longhold.catalog import Catalog, Transaction, accounts, audit, kv_cache
 from longhold.config.settings import Settings
 from longhold.errors import NotFound, Throttled, Unauthorized
-from longhold.jobs.pauses import SYSTEM
-from longhold.model import Account, Actor
+from longhold.model import SYSTEM, Account, Actor
 from longhold.util.clock import now
 from longhold.util.names import is_text
 

@@ -34,20 +34,19 @@ from longhold.errors import (
     StoreUnavailable,
     require_extra,
 )
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.integrity.verify import Verify
-from longhold.jobs.guarded import Guarded
 from longhold.jobs.heartbeats import Heartbeats
 from longhold.jobs.kv_cache import KeyValueCache, TableCache
 from longhold.jobs.lease import Lease, Wait
-from longhold.jobs.pauses import Pauses, by_hand, holding_task, refuse_if_paused
-from longhold.jobs.policies import Policies
+from longhold.jobs.pauses import Pauses, blocking_task, manually_paused, refuse_if_paused
+from longhold.jobs.policies import PolicyRegistry
 from longhold.jobs.presence import Presence
 from longhold.jobs.queue import JobQueue
-from longhold.jobs.worker import Handler, Worker
+from longhold.jobs.worker import GuardedHandler, Handler, Worker
 from longhold.jobs.worker_pool import WorkerPool, work_until_ended
 from longhold.journal import durability, identity
-from longhold.journal.records import store_owed
+from longhold.journal.records import store_new_records
 from longhold.lifecycle.purge import Purge
 from longhold.model import TICKET_KINDS, Finding, Job, Progress, succeeded
 from longhold.monitoring.monitor import Monitor
@@ -68,7 +67,7 @@ from longhold.tiering.migrate import Migrate
 from longhold.util.names import show
 
 if TYPE_CHECKING:
-    from longhold.jobs.dispatch import Dispatch
+    from longhold.jobs.dispatch import TaskAnnouncer
 
 T = TypeVar("T")
 
@@ -98,10 +97,10 @@ class _Storage:
     settings: Settings
     stores: dict[str, Store]
     repo: Repository
-    own: OwnPlaces
+    own: ArchivePaths
     rights: Rights
     put: Put
-    door: DepositContext
+    deposit: DepositContext
     handlers: dict[str, Handler]
 
 
@@ -126,10 +125,10 @@ class App:
         self.is_read_only = False
         self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
         # Wakes a role of this process, which with no broker would otherwise wait for its next look.
-        self.bells = {role: threading.Event() for role in get_args(RoleName)}
+        self.wakeups = {role: threading.Event() for role in get_args(RoleName)}
         self.catalog.announce = self._announce
         self.queue = JobQueue(self.catalog, Presence(home), settings)
-        self.policies = Policies(self.catalog)
+        self.policies = PolicyRegistry(self.catalog)
         self.worker = self.new_worker(threading.Event())
         self._closer = ExitStack()
         self._wrap_store = wrap_store
@@ -154,7 +153,7 @@ class App:
         return self._reloader.current().repo
 
     @property
-    def own(self) -> OwnPlaces:
+    def own(self) -> ArchivePaths:
         return self._reloader.current().own
 
     @property
@@ -166,8 +165,8 @@ class App:
         return self._reloader.current().put
 
     @property
-    def door(self) -> DepositContext:
-        return self._reloader.current().door
+    def deposit(self) -> DepositContext:
+        return self._reloader.current().deposit
 
     def current_settings(self) -> Settings:
         return self._reloader.current().settings
@@ -177,28 +176,28 @@ class App:
         stores = {name: kept.get(name) or self._open(name, one) for name, one in settings.stores.items()}
         repo = Repository(self.catalog, stores, settings.policy, lambda: self._reloader.current().stores)
         work = WorkArea(settings.deposit.work or str(home / "work"))
-        own = OwnPlaces(
+        own = ArchivePaths(
             list(map(Path, folders_of(settings.stores).values())), [home, *self.catalog.files, work.root]
         )
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
-        all_own = OwnPlaces(closed, [home])
+        all_own = ArchivePaths(closed, [home])
         rights = Rights(settings.files, own, all_own, self.catalog)
         put = Put(repo, queue, settings, rights)
-        door = DepositContext(repo, queue, settings, own, work)
+        deposit = DepositContext(repo, queue, settings, own, work)
         may_remove = partial(self._check_may_remove, repo)
         handlers: dict[str, Handler] = {
             "put": put,
             "get": Get(repo, settings.get, rights),
             "diff": Diff(repo, rights, all_own),
             "verify": Verify(repo, settings.audit),
-            "purge": Guarded(Purge(repo, queue), may_remove),
+            "purge": GuardedHandler(Purge(repo, queue), may_remove),
             "backup": Backup(queue, settings.backup, home),
             "migrate": Migrate(repo, queue),
-            "evict": Guarded(Evict(repo, queue), may_remove),
+            "evict": GuardedHandler(Evict(repo, queue), may_remove),
             "stage": Stage(repo),
-            "retrieve": Retrieve(door),
+            "retrieve": Retrieve(deposit),
         }
-        return _Storage(settings, stores, repo, own, rights, put, door, handlers)
+        return _Storage(settings, stores, repo, own, rights, put, deposit, handlers)
 
     def _rebuild(self, settings: Settings) -> _Storage:
         old = self._storages[-1]
@@ -220,7 +219,7 @@ class App:
                 raise SettingsError(f"nothing is evicted or purged while the settings are wrong: {fault}")
             raise Wait("the settings file to be corrected", _POLICY_POLL_SECONDS)
         with self.catalog.reading() as tx:  # These tasks can run for hours, so they stop for a pause.
-            if reason := holding_task(tx, lease.task):
+            if reason := blocking_task(tx, lease.task):
                 raise Wait(reason, _POLICY_POLL_SECONDS)
         if repo is not self.repo:
             raise Wait("the task to start again with the changed stores or policy", 0)
@@ -241,12 +240,12 @@ class App:
         return self._closer.enter_context(closing(RedisCache(self.settings.redis.url)))
 
     @cached_property
-    def dispatch(self) -> "Dispatch | None":
+    def dispatch(self) -> "TaskAnnouncer | None":
         if not self.settings.broker.url:
             return None
-        from longhold.jobs.dispatch import Dispatch
+        from longhold.jobs.dispatch import TaskAnnouncer
 
-        dispatch = Dispatch(self.settings)
+        dispatch = TaskAnnouncer(self.settings)
         self._closer.callback(dispatch.publisher.close)
         return dispatch
 
@@ -273,7 +272,7 @@ class App:
     def is_paused(self, what: str) -> bool:
         """Whether an operator has paused "ingest" or "retrieval", as before work on a store's disk."""
         with self.catalog.reading() as tx:
-            return what in by_hand(tx)
+            return what in manually_paused(tx)
 
     def _handler(self, kind: str) -> Handler:
         storage = self._reloader.current()
@@ -282,7 +281,7 @@ class App:
         if kind in TICKET_KINDS and kind not in storage.handlers:
             from longhold.deposit.ingest import Ingest  # Slow to load, and most commands have no use for it.
 
-            ingest = self._closer.enter_context(closing(Ingest(storage.door)))
+            ingest = self._closer.enter_context(closing(Ingest(storage.deposit)))
             storage.handlers |= dict.fromkeys(TICKET_KINDS, ingest)
         return storage.handlers[kind]
 
@@ -290,7 +289,7 @@ class App:
         if self.dispatch:
             self.dispatch.announce(due)
         for role in {one.role for one in due}:
-            self.bells[role].set()
+            self.wakeups[role].set()
 
     def check_readable(self) -> None:
         """A lost catalog must not pass for an empty archive."""
@@ -370,11 +369,11 @@ class App:
     def recover(self) -> None:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
         self.queue.notice_interrupted()
-        self.door.work.sweep(self.queue.is_in_hand)
+        self.deposit.work.sweep(self.queue.has_claimed_task)
         if not self.is_paused("ingest"):
             sweep(repo := self.repo)
             with suppress(LongholdError):
-                store_owed(repo, repo.primary)
+                store_new_records(repo, repo.primary)
 
     def run(self, job_id: int, progress: Progress | None) -> Job:
         worker_config = WorkerConfig(self._source, self.current_settings(), job_id).encode()
@@ -391,7 +390,7 @@ class App:
                 raise Interrupted(job_id) from None
             raise
         if job.kind in TICKET_KINDS:
-            clean_up_ended(self.door, job.id)
+            clean_up_ended(self.deposit, job.id)
         if job.state not in ("done", "partial"):
             self._sweep()
         return succeeded(job)

@@ -10,17 +10,18 @@ from typing import Literal, NamedTuple
 from longhold.accounts.authenticators import Authenticator, configured
 from longhold.accounts.users import Users
 from longhold.app.application import App
-from longhold.app.logs.routing import central_log_files
+from longhold.app.log_routing import central_log_files
 from longhold.catalog import journal, tasks, totals
 from longhold.config.load import Configuration
 from longhold.config.stores import S3, Directory, Hsm, place_of
-from longhold.deposit.clamd import Clamd, ScannerDown
+from longhold.deposit.scan import Clamd, ScannerDown
 from longhold.errors import LongholdError, MissingExtra, StoreError
 from longhold.journal import identity
 from longhold.model import Actor
 from longhold.notifications import smtp
 from longhold.stores.base import Store
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 State = Literal["ok", "warning", "failed"]
 
@@ -40,8 +41,8 @@ _ADVICE = {
 }
 
 
-def examine(app: App, configuration: Configuration) -> Iterator[Check]:
-    app.catalog.sits_out_outages = False
+def run_checks(app: App, configuration: Configuration) -> Iterator[Check]:
+    app.catalog.retries_in_outage = False
     failed: set[str] = set()
     probes: list[tuple[str, Callable[[], _Outcomes]]] = [
         ("settings", partial(_check_settings, app, configuration)),
@@ -187,9 +188,9 @@ def _check_scanner(app: App) -> _Outcomes:
         return
     scanner = Clamd(address, timeout=10)
     try:
-        if not scanner.admits_limits():
+        if not scanner.reports_limits():
             yield "failed", "clamd calls clean whatever exceeds its limits. Set AlertExceedsMax yes."
-        elif not scanner.admits_encryption():
+        elif not scanner.reports_encryption():
             yield "warning", "clamd calls clean what it cannot decrypt. Set AlertEncrypted yes."
         else:
             yield "ok", scanner.version()

@@ -4,8 +4,8 @@
 from longhold.nearline.get_delivery import Delivery
 from longhold.nearline.get_directories import Directories
 from longhold.nearline.put_packer import Packer
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 from longhold.privilege.forkserver import serve_forks
 
 if __name__ == "__main__":
-    serve_forks({kind.__name__: kind for kind in (Survey, Packer, Directories, Delivery)})
+    serve_forks({kind.__name__: kind for kind in (Inspector, Packer, Directories, Delivery)})

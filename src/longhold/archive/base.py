@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 from longhold.archive.administration import FileTypes, Schemas, Tokens, Users
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.export import Exported, Form, export
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.model import (
     AuditLine,
     CopySummary,
@@ -37,12 +37,11 @@ from longhold.model import (
 from longhold.model.deletions import end_of, mark_of
 from longhold.model.reports import Overview, Report
 from longhold.nearline import arguments
-from longhold.nearline.archived import Archived, Listing, absolute
+from longhold.nearline.archived import Listing, VersionReader, absolute, explaining_absence, refuse_if_stale
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.diff import Comparison, DiffOptions
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
-from longhold.nearline.staleness import explaining_absence, refuse_if_stale
 from longhold.privilege.access import Access
 from longhold.service import deletion, deposit, holdings, jobs, monitoring, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
@@ -96,7 +95,7 @@ class BaseArchive(ABC):
         """Wait for a job that others run. Ctrl-C ends the wait, and not the job."""
 
     @abstractmethod
-    def archived(self, label: str, version: int | None = None) -> Archived:
+    def archived(self, label: str, version: int | None = None) -> VersionReader:
         """Open one version of a holding, to look up and read its entries."""
 
     @abstractmethod
@@ -108,7 +107,7 @@ class BaseArchive(ABC):
 
     @property
     @abstractmethod
-    def _own(self) -> OwnPlaces:
+    def _own(self) -> ArchivePaths:
         """The archive's own folders on this machine, which no put may read and no get may write."""
 
     @abstractmethod
@@ -265,7 +264,7 @@ class BaseArchive(ABC):
         earlier = (one.number for one in self.versions(label) if one.number < last.version.number)
         numbers = [*(earlier if form == "ocfl" else ()), last.version.number]
 
-        def online(number: int) -> Archived:
+        def online(number: int) -> VersionReader:
             archived = self.archived(label, number)
             if any(map(archived.is_offline, archived.beneath(b"/"))):
                 self.stage(label, version=number)

@@ -24,8 +24,8 @@ from longhold.errors import (
     UsageError,
 )
 from longhold.format.layout import IDENTITY_KEY, RECORDS
-from longhold.fs.roots import Roots
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.paths import Roots
+from longhold.fs.walk import ArchivePaths
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker_pool import until_ended
@@ -45,7 +45,7 @@ from longhold.model import (
 )
 from longhold.monitoring.blockers import blockers_of
 from longhold.nearline import arguments
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import VersionReader, explaining_absence
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.get import GetRequest
 from longhold.nearline.in_catalog import InCatalog
@@ -54,7 +54,6 @@ from longhold.nearline.put import PutRequest
 from longhold.nearline.put_plan import PutOptions
 from longhold.nearline.selection import select
 from longhold.nearline.stage import recall_for_reader
-from longhold.nearline.staleness import explaining_absence
 from longhold.packio.reader import OnTape
 from longhold.privilege.access import Requester
 from longhold.repository import Repository
@@ -126,7 +125,7 @@ class HomeArchive(BaseArchive):
 
         return succeeded(until_ended(look))
 
-    def archived(self, label: str, version: int | None = None) -> Archived:
+    def archived(self, label: str, version: int | None = None) -> VersionReader:
         return _RecallingVersion(self._app, self.user, *self._holding_and_version(label, version))
 
     def close(self) -> None:
@@ -154,7 +153,7 @@ class HomeArchive(BaseArchive):
         return self._app.repo
 
     @property
-    def _own(self) -> OwnPlaces:
+    def _own(self) -> ArchivePaths:
         return self._app.own
 
     def _refuse_store_as_home(self) -> None:
@@ -347,7 +346,7 @@ class HomeArchive(BaseArchive):
         """Return the path at which a retrieve job builds its DIP."""
         if self._queue.get(job_id).kind != "retrieve":
             raise UsageError(f"job {job_id} is no retrieval")
-        return dip_path(self._app.door, job_id)
+        return dip_path(self._app.deposit, job_id)
 
 
 class _RecallingVersion(InCatalog):

@@ -92,7 +92,7 @@ class Archive(HomeArchive):
     def run(self, roles: Iterable[str], *, once: bool = False, stop: threading.Event | None = None) -> None:
         """Work in these roles until `stop` is set or, with `once`, until nothing is due."""
         from longhold.app.doctor import settings_warnings
-        from longhold.app.logs.routing import logging_for
+        from longhold.app.log_routing import logging_for
         from longhold.roles import Roles
 
         roles, stop, catalog = one_or_many(roles), stop or threading.Event(), self._catalog
@@ -101,7 +101,7 @@ class Archive(HomeArchive):
             for warning in settings_warnings(self._app, self.configuration):
                 log.warning("%s", warning)
             closer.callback(setattr, catalog, "stop", catalog.stop)
-            catalog.stop, catalog.sits_out_outages = None if once else stop, True
+            catalog.stop, catalog.retries_in_outage = None if once else stop, True
             self._app.check_readable()
             self._app.policies.forget_command()
             if not once:
@@ -156,9 +156,9 @@ class Archive(HomeArchive):
 
     def doctor(self) -> Iterator["Check"]:
         """Try every service, store and folder."""
-        from longhold.app.doctor import examine
+        from longhold.app.doctor import run_checks
 
-        return examine(self._app, self.configuration)
+        return run_checks(self._app, self.configuration)
 
     def upgrade_catalog(self) -> tuple[str | None, str]:
         """Return the schema's revision before and after. A catalog that was missing had none."""

@@ -17,7 +17,7 @@ from longhold.model import Finding
 from longhold.recovery.backup import end_work_in_progress
 from longhold.recovery.rebuild import rebuild
 from longhold.repository import Repository
-from longhold.stores.read_only import ReadOnlyStore
+from longhold.stores.wrapper import ReadOnlyStore
 
 
 @contextmanager

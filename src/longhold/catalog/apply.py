@@ -8,10 +8,9 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, insert, select, update
 
 from longhold.catalog import (
-    deleting,
+    apply_deletions,
     events,
     folders,
-    format_counts,
     packages,
     quotas,
     repacks,
@@ -19,11 +18,10 @@ from longhold.catalog import (
     search_index,
     totals,
 )
-from longhold.catalog.bulk import insert_rows
-from longhold.catalog.entries import beneath, lookup_names
-from longhold.catalog.entry_rows import to_row
+from longhold.catalog.entries import beneath, lookup_names, to_row
 from longhold.catalog.holdings import free_label, id_of
 from longhold.catalog.schema import entries, holdings, packs, tags, versions
+from longhold.catalog.sql_helpers import insert_rows
 from longhold.catalog.trash import key_of, keyed, of_holding
 from longhold.format.records import (
     Deleted,
@@ -42,12 +40,11 @@ from longhold.format.records import (
 )
 from longhold.model import Entry, Event, Tally
 from longhold.util.iterate import batched
-from longhold.util.names import split
-from longhold.util.quoting import unquote
+from longhold.util.names import split, unquote
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 _FROM_RECORDS = (
-    *(schema.words, schema.fields, schema.packages, schema.events, schema.census, schema.usage),
+    *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
     *(schema.trash, schema.reopened, schema.deletions),
     *(schema.entries, schema.folders, packs, versions, tags, holdings),
 )
@@ -66,9 +63,9 @@ def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = (), s
         case PackAdded():
             _add_pack(tx, record, change, listed, successor or record.number)
         case Undeleted():
-            deleting.undelete(tx, record, change)
+            apply_deletions.undelete(tx, record, change)
         case Purged():
-            deleting.purge(tx, record, change)
+            apply_deletions.purge(tx, record, change)
         case PackRepacked():
             repacks.add_successor(tx, record.number, change)
         case PacksRetired():
@@ -99,7 +96,7 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
                 tx, record.number, [(holding_id, Event("policy assignment", record.time, "success", detail))]
             )
         case Deleted():
-            deleting.take_away(tx, holding_id, record, change)
+            apply_deletions.apply_deletion(tx, holding_id, record, change)
 
 
 def forget_applied(tx: Connection) -> None:
@@ -134,7 +131,7 @@ def _add_pack(
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
-    format_counts.add(tx, head.door, listed or ())
+    totals.count_formats(tx, head.door, listed or ())
     gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
     if listed and change.version.fresh:
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
@@ -276,6 +273,6 @@ def _end_entries(tx: Connection, holding_id: int, version: int, ending: Iterable
 
 
 def _mark_unreferenced(tx: Connection, replaced: list[Entry]) -> None:
-    format_counts.add(tx, "nearline", replaced, -1)
+    totals.count_formats(tx, "nearline", replaced, -1)
     has_their_content = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
     tx.execute(update(schema.packs).where(has_their_content).values(has_strays=True))

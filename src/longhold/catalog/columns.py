@@ -6,13 +6,11 @@ from typing import Any
 from sqlalchemy import (
     VARBINARY,
     BigInteger,
-    ColumnElement,
     Dialect,
     Integer,
     LargeBinary,
     String,
     TypeDecorator,
-    or_,
 )
 from sqlalchemy.types import TypeEngine
 
@@ -71,12 +69,3 @@ class Prose(TypeDecorator[str]):
 
     def process_result_value(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else bytes(value).decode()
-
-
-def holds_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
-    """Return a condition that the column contains `part`, ignoring case.
-
-    The databases agree on case only for ASCII, so the condition tries each usual spelling.
-    """
-    spellings = sorted({part, part.lower(), part.upper(), part.title()})
-    return or_(*(column.icontains(spelling, autoescape=True) for spelling in spellings))

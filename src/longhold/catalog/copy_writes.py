@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, insert, select, up
 from longhold.catalog import totals
 from longhold.catalog.packs import Copy
 from longhold.catalog.schema import copies, damage, losses, packs
-from longhold.catalog.tiers import clock
+from longhold.catalog.tiers import microseconds
 
 _SIZE_AND_RETIRED = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
 _COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
@@ -28,8 +28,10 @@ def set_copy(
     size, retired = tx.execute(_SIZE_AND_RETIRED, {"pack": number}).one()
     if retired:
         copy = Copy(copy.store, "obsolete")
-    times = old._asdict() if old else {"used": clock(), "checked": 0, "read_back": 0}
-    times |= dict.fromkeys(("checked", "read_back")[: 1 + was_read], clock(verified)) if verified else {}
+    times = old._asdict() if old else {"used": microseconds(), "checked": 0, "read_back": 0}
+    times |= (
+        dict.fromkeys(("checked", "read_back")[: 1 + was_read], microseconds(verified)) if verified else {}
+    )
     tx.execute(
         insert(copies),
         {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times,
@@ -41,12 +43,12 @@ def set_copy(
 
 
 def set_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
-    times = {"verified": verified, "checked": clock(verified), "read_back": clock(verified)}
+    times = {"verified": verified, "checked": microseconds(verified), "read_back": microseconds(verified)}
     tx.execute(update(copies).where(_COPY), {"of": number, "at": store, **times})
 
 
 def set_checked(tx: Connection, number: int, store: str, checked: datetime | None) -> None:
-    time = clock(checked) if checked else 0
+    time = microseconds(checked) if checked else 0
     tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": time})
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, delete, func, insert, literal, select
 
 from longhold.catalog import schema
-from longhold.catalog.bulk import insert_rows
+from longhold.catalog.sql_helpers import insert_rows
 
 _NEVER_EMPTY = (schema.archive, schema.totals)
 _LONG_TABLES = (schema.entries, schema.trash, schema.words)

@@ -30,7 +30,7 @@ _SERVERS: dict[str, type[PostgreSQL | MySQL]] = {
 }
 _MAX_CLOCK_GAP = 5
 # Set this where a user waits for an answer. An outage is then reported at once and not waited out.
-impatient: ContextVar[bool] = ContextVar("impatient", default=False)
+fail_fast: ContextVar[bool] = ContextVar("impatient", default=False)
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -65,7 +65,7 @@ class Catalog:
         # This is called after each commit that has made tasks due for a role.
         self.announce: Callable[[list[tasks.Due]], None] = lambda _: None
         # Whether to retry during an outage. True after the first connection, or from the start in a worker.
-        self.sits_out_outages = False
+        self.retries_in_outage = False
         # If a worker sets this event object, the retries go on until the event is set.
         self.stop: threading.Event | None = None
         self._lease_seconds = lease_seconds
@@ -121,11 +121,11 @@ class Catalog:
             self.announce(due)
 
     @property
-    def has_lone_statements(self) -> bool:
-        return bool(self._server and self._server.has_lone_statements)
+    def supports_autocommit(self) -> bool:
+        return bool(self._server and self._server.supports_autocommit)
 
     @contextmanager
-    def lone_statements(self) -> Iterator[Connection]:
+    def autocommit(self) -> Iterator[Connection]:
         """Open a connection on which each statement commits by itself, without waiting for the write lock."""
         assert self._server
         assert self._server.autocommits
@@ -203,7 +203,7 @@ class Catalog:
                     connection = self._connect(begin)
             except CatalogUnavailable as outage:
                 is_last_try = tries >= self._settings.max_retries and not self.stop
-                if not self.sits_out_outages or is_last_try or (tries >= 0 and impatient.get()):
+                if not self.retries_in_outage or is_last_try or (tries >= 0 and fail_fast.get()):
                     raise
                 if tries == 0:
                     log.warning("%s; trying again", outage)
@@ -236,7 +236,7 @@ class Catalog:
                 except BaseException:
                     engine.dispose()
                     raise
-                self._engine, self.sits_out_outages = engine, True
+                self._engine, self.retries_in_outage = engine, True
             return self._engine
 
     def _new_engine(self) -> Engine:

@@ -1,13 +1,14 @@
-"""Queries for deletions."""
+"""Queries for deletions, and the timers that measure grace periods and retention periods."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, func, select, true
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, true
 
 from longhold.catalog.entries import Reading
-from longhold.catalog.schema import deletions, holdings
+from longhold.catalog.schema import deletions, holdings, timers
 from longhold.catalog.scope import Scope
 from longhold.model import Deletion
 
@@ -78,3 +79,33 @@ def deletions_after(reading: Reading, holding_id: int | None, after: int) -> Ite
 
 def _in_holding(holding_id: int | None) -> ColumnElement[bool]:
     return true() if holding_id is None else deletions.c.holding_id == holding_id
+
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Timer(NamedTuple):
+    started: datetime
+    boot: str
+    uptime: timedelta
+
+
+# The id of a deletion and its due time, or the id of a holding and its retention date. A rebuild keeps the
+# timers, and may give an id to another subject or bring a later retention date, so both must match.
+Period = tuple[int, datetime]
+
+
+def find_timers(tx: Connection, periods: Collection[Period]) -> dict[Period, Timer]:
+    rows = tx.execute(select(timers).where(timers.c.subject.in_([subject for subject, _ in periods])))
+    return {(row.subject, row.ends): Timer(row.started, row.boot, row.uptime * _MICROSECOND) for row in rows}
+
+
+def start_timer(tx: Connection, period: Period, timer: Timer) -> None:
+    subject, ends = period
+    remove_timer(tx, subject)
+    row = {"subject": subject, "ends": ends, "started": timer.started, "boot": timer.boot}
+    tx.execute(insert(timers), row | {"uptime": timer.uptime // _MICROSECOND})
+
+
+def remove_timer(tx: Connection, subject: int) -> None:
+    tx.execute(delete(timers).where(timers.c.subject == subject))

@@ -1,13 +1,15 @@
 """Queries for entries. Lists are paged by key, and each page is read in a transaction of its own."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from operator import attrgetter
+from typing import Any
 
+import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true, tuple_
 
 from longhold.catalog import folders as folder_table
-from longhold.catalog.entry_rows import from_row
 from longhold.catalog.schema import entries, folders
 from longhold.model import Entry
 from longhold.util.iterate import batched
@@ -172,3 +174,57 @@ def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) 
         if lookup(tx, holding_id, version, [path]):
             return True
     return next(beneath(reading, holding_id, version, path, page=1), None) is not None
+
+
+_SPARSE, _SHARED = 1, 2
+
+_encode_extras = msgspec.msgpack.Encoder().encode
+_decode_extras = msgspec.msgpack.Decoder(tuple[Any, Any, Any, Any, tuple[str, ...]]).decode
+_extras = attrgetter("target", "content_pack", "xattrs", "format", "checksums")
+_NO_EXTRAS = _extras(Entry(b"", "file"))
+
+
+def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -> tuple[Any, ...]:
+    has_extras = entry.target or entry.content_pack or entry.xattrs or entry.format or entry.checksums
+    return (
+        folder_id,
+        name,
+        version,
+        None,
+        pack,
+        entry.kind,
+        entry.size,
+        entry.mode,
+        entry.uid,
+        entry.gid,
+        entry.mtime,
+        entry.mtime_nsec,
+        entry.ctime_ns,
+        entry.inode,
+        entry.sha256,
+        entry.offset,
+        entry.sparse * _SPARSE + entry.shared * _SHARED,
+        _encode_extras(_extras(entry)) if has_extras else None,
+    )
+
+
+def from_row(folder: bytes, row: Sequence[Any]) -> Entry:
+    """Return the entry for a row that begins with all the columns of `entries`."""
+    flags, extras = row[16:18]
+    target, content_pack, xattrs, format_id, checksums = _decode_extras(extras) if extras else _NO_EXTRAS
+    since, until, pack = row[2:5]
+    sparse, shared = flags & _SPARSE != 0, flags & _SHARED != 0
+    return Entry(  # type: ignore[call-arg]
+        folder + row[1],
+        *row[5:16],
+        sparse,
+        shared,
+        target,
+        content_pack,
+        xattrs,
+        pack,
+        since,
+        until,
+        format_id,
+        checksums,
+    )

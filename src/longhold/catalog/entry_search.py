@@ -7,12 +7,11 @@ from sqlalchemy import ColumnElement, Row, Select, exists, select, true, tuple_
 
 from longhold.catalog import folders as folder_table
 from longhold.catalog import holdings as holding_table
-from longhold.catalog.entries import Place, Reading
-from longhold.catalog.entry_rows import from_row
+from longhold.catalog.entries import Place, Reading, from_row
 from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.schema import entries, folders, holdings
 from longhold.catalog.scope import Scope
-from longhold.fs.globs import IndexHint
+from longhold.fs.patterns import IndexHint
 from longhold.model import Entry, Holding
 
 # Where a search resumes: a holding's id (in a search by name, a folder's id) and an entry's position.

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tuple_, update
 
-from longhold.catalog.columns import holds_text
-from longhold.catalog.query_planning import rarest
 from longhold.catalog.schema import holdings, tags, versions
 from longhold.catalog.scope import EVERYTHING, Scope
+from longhold.catalog.sql_helpers import contains_text, most_selective
 from longhold.errors import NotFound
 from longhold.model import Door, Holding, Version
 
@@ -111,7 +110,7 @@ def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]
         found += [] if value is None else [column == value]
     if wanted.prefix:
         found.append(holdings.c.label.between(wanted.prefix, wanted.prefix + chr(sys.maxunicode)))
-    return found + ([holds_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])
+    return found + ([contains_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])
 
 
 def by_ids(tx: Connection, ids: Collection[int]) -> dict[int, Holding]:
@@ -136,7 +135,7 @@ def _tag_conditions(tx: Connection, with_tags: Mapping[str, str]) -> list[Column
     tag_queries = [select(tags.c.holding_id).where(_is_tag(tag)) for tag in with_tags.items()]
     return [
         *map(_has_tag, with_tags.items()),
-        *(holdings.c.id.in_(query) for query in rarest(tx, tag_queries)),
+        *(holdings.c.id.in_(query) for query in most_selective(tx, tag_queries)),
     ]
 
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
-from longhold.catalog import activity, journal, mail
-from longhold.catalog.columns import holds_text
+from longhold.catalog import journal, notices, totals
 from longhold.catalog.schema import (
     accounts,
     claims,
@@ -22,6 +21,7 @@ from longhold.catalog.schema import (
     tickets,
 )
 from longhold.catalog.scope import Scope
+from longhold.catalog.sql_helpers import contains_text
 from longhold.errors import Conflict, LongholdError
 from longhold.model import (
     ACTIVE_STATES,
@@ -122,9 +122,9 @@ def _note_end(tx: Connection, job_id: int, state: JobState) -> None:
     kind, body, created, email = tx.execute(_ENDING, {"job": job_id}).one()
     tally = msgspec.json.decode(body, type=Tally)
     amounts = int(state == "done"), int(state in FAILED_STATES), tally.files, tally.size
-    activity.add(tx, kind, now(), activity.Amounts(*amounts))
+    totals.add_activity(tx, kind, now(), totals.Amounts(*amounts))
     if email and now() - created >= LONG_JOB:
-        mail.follow(tx, job_id, email)
+        notices.follow(tx, job_id, email)
 
 
 def get(tx: Connection, job_id: int) -> Job | None:
@@ -144,7 +144,7 @@ def within(
     query = select(jobs.c.id)
     if wanted.text:
         named = select(tickets.c.job_id).where(tickets.c.file_name == wanted.text.encode())
-        query = query.where(holds_text(jobs.c.label, wanted.text) | jobs.c.id.in_(named))
+        query = query.where(contains_text(jobs.c.label, wanted.text) | jobs.c.id.in_(named))
     for name, value in wanted._replace(text=None)._asdict().items():
         if value:
             query = query.where(jobs.c[name].in_([value] if isinstance(value, str) else value))
@@ -210,7 +210,7 @@ def last_seen(tx: Connection, job_id: int) -> datetime:
     return seen
 
 
-def any_at_work(tx: Connection) -> int | None:
+def any_running(tx: Connection) -> int | None:
     """Return a job that a command or a worker is running. A job that is only queued does not count."""
     claimed: int | None = tx.scalar(select(tasks.c.job_id).where(tasks.c.token.is_not(None)).limit(1))
     return next((runner.job_id for runner in runners(tx)), claimed)
@@ -235,8 +235,8 @@ def active(tx: Connection) -> list[int]:
     return list(tx.scalars(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE_STATES))))
 
 
-def require_none_at_work(tx: Connection) -> None:
-    if job := any_at_work(tx):
+def require_none_running(tx: Connection) -> None:
+    if job := any_running(tx):
         raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
 
 
@@ -317,7 +317,7 @@ def add_pages(tx: Connection, job_id: int, bodies: Iterable[bytes]) -> None:
         tx.execute(insert(job_pages), {"job_id": job_id, "body": body})
 
 
-def cut_short(tx: Connection, kind: str, owner: str) -> list[tuple[int, bytes]]:
+def resumable_with_pages(tx: Connection, kind: str, owner: str) -> list[tuple[int, bytes]]:
     """Return the id and the request of each stopped or failed job that has pages."""
     query = select(jobs.c.id, jobs.c.request).where(jobs.c.kind == kind, jobs.c.state.in_(RESUMABLE_STATES))
     query = query.where(jobs.c.owner == owner, jobs.c.id.in_(select(job_pages.c.job_id)))

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from sqlalchemy import ColumnElement, Connection, Table, select
 
 from longhold.catalog import entries, schema, trash
-from longhold.catalog.entry_rows import from_row
+from longhold.catalog.entries import from_row
 from longhold.catalog.packs import StoredPack
 from longhold.model import Entry
 from longhold.util.names import lineage

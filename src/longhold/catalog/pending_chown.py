@@ -2,18 +2,18 @@
 
 from sqlalchemy import Connection, delete, insert, select
 
-from longhold.catalog.schema import lent
+from longhold.catalog.schema import pending_chown
 
 
 def add(tx: Connection, mark: str, uid: int) -> None:
     remove(tx, mark)
-    tx.execute(insert(lent), {"mark": mark, "uid": uid})
+    tx.execute(insert(pending_chown), {"mark": mark, "uid": uid})
 
 
-def borrower(tx: Connection, mark: str) -> int | None:
-    uid: int | None = tx.scalar(select(lent.c.uid).where(lent.c.mark == mark))
+def future_owner(tx: Connection, mark: str) -> int | None:
+    uid: int | None = tx.scalar(select(pending_chown.c.uid).where(pending_chown.c.mark == mark))
     return uid
 
 
 def remove(tx: Connection, mark: str) -> None:
-    tx.execute(delete(lent).where(lent.c.mark == mark))
+    tx.execute(delete(pending_chown).where(pending_chown.c.mark == mark))

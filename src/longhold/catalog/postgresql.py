@@ -66,7 +66,7 @@ class PostgreSQL(Server):
         else:
             connection.prepare_threshold = None  # A prepared statement stays in its session.
         connection.commit()
-        self.has_lone_statements = is_direct
+        self.supports_autocommit = is_direct
 
     def _settings(self, scope: str) -> str:
         # Every query has an index. Without the last three settings, the planner may still scan a whole table

@@ -62,7 +62,7 @@ def change(tx: Connection, job_id: int, number: int, **values: Any) -> None:
     tx.execute(update(needs).where(needs.c.job_id == job_id, needs.c.pack == number).values(**values))
 
 
-def settle(tx: Connection, job_id: int, online_stores: Collection[str]) -> None:
+def mark_online(tx: Connection, job_id: int, online_stores: Collection[str]) -> None:
     """Mark the needed packs as online if they have a good online copy, unless a read of them has failed."""
     is_there = exists().where(
         copies.c.pack == needs.c.pack, copies.c.store.in_(online_stores), copies.c.state == "good"

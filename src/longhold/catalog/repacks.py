@@ -8,10 +8,9 @@ from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
 from longhold.catalog import copy_writes, folders, journal, quotas, schema, totals, trash
 from longhold.catalog import packs as pack_table
-from longhold.catalog.entry_rows import from_row, to_row
+from longhold.catalog.entries import from_row, to_row
 from longhold.catalog.schema import entries, packs
-from longhold.format.records import PackRepacked, PacksRetired, Shifts
-from longhold.format.shifts import shifted
+from longhold.format.records import PackRepacked, PacksRetired, Shifts, shifted
 from longhold.model import Entry
 from longhold.util.iterate import batched
 from longhold.util.names import split

@@ -235,7 +235,7 @@ fields = _table("fields", _key("name", text(MAX_FIELD_LENGTH)))
 usage = _table("usage", _key("group_name", text(255)), _required("used", BigInteger))
 
 # Totals of the files of all versions, by PRONOM id or else by file name extension.
-census = _table(
+format_totals = _table(
     "census",
     _key("door", text(16)),
     _key("format", text(255)),
@@ -301,7 +301,7 @@ copies = _table(
 )
 
 # The objects in tape stores: bundles, their index bundles, and ledgers.
-shelved = _table(
+tape_objects = _table(
     "shelved",
     _key("store", text(64)),
     _key("object_key", text(255)),
@@ -567,7 +567,7 @@ audit = _table(
     Index("longhold_audit_event", "event", "id"),
 )
 
-lent = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))
+pending_chown = _table("lent", _key("mark", text(64)), _required("uid", BigInteger))
 
 # Running totals, updated with each change so that nothing has to be counted. See totals.py.
 totals = _table(

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, tuple_
 
-from longhold.catalog.bulk import insert_rows
-from longhold.catalog.query_planning import rarest
 from longhold.catalog.schema import fields, holdings, packages, words
 from longhold.catalog.scope import Scope
+from longhold.catalog.sql_helpers import insert_rows, most_selective
 from longhold.model import Entry, Package
 from longhold.util.words import MAX_WORD_BYTES, words_of
 
@@ -87,7 +86,9 @@ def matching(tx: Connection, terms: Sequence[Term], after: Hit | None, scope: Sc
     term_queries = [select(words.c.holding_id).where(_has(term)) for term in terms]
     # Select the assets first, so that no database sorts all the matches to return one page.
     assets = select(holdings.c.id).where(
-        exists().where(*fits), *map(holdings.c.id.in_, rarest(tx, term_queries)), *scope.conditions(holdings)
+        exists().where(*fits),
+        *map(holdings.c.id.in_, most_selective(tx, term_queries)),
+        *scope.conditions(holdings),
     )
     order = holdings.c.label, packages.c.aip
     query = select(*order, holdings.c.id).where(*fits).order_by(*order).limit(PAGE)

@@ -24,7 +24,7 @@ class Server(ABC):
     # Whether a statement outside `begin_reading` and `begin_writing` is a transaction of its own.
     autocommits = False
     # Whether such a statement also runs with longhold's settings. This is known once a connection is open.
-    has_lone_statements = False
+    supports_autocommit = False
 
     def __init__(self, url: URL, settings: CatalogSettings, lease_seconds: float) -> None:
         self.title = f"the catalog at {url.set(query={}).render_as_string(hide_password=True)}"

@@ -19,7 +19,7 @@ from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import CatalogDamaged, CatalogError, LongholdError
 from longhold.util.names import show
 
-_PATIENCE_SECONDS = 3600
+_LOCK_WAIT_SECONDS = 3600
 _NEARLY_FULL = 2**20
 _REBUILD = "Run `longhold catalog restore` if you have a backup, or else `longhold rebuild`."
 
@@ -129,7 +129,7 @@ def changing_schema(connection: Connection) -> Iterator[None]:
 
 def begin_writing(connection: Connection) -> None:
     """Wait for the write lock in short attempts, because SQLite ignores Ctrl-C while it waits."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     connection.connection.execute("PRAGMA busy_timeout = 50")
     while True:
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, true, update
 
-from longhold.catalog.schema import bundled, packs, rebundled, shelved
+from longhold.catalog.schema import bundled, packs, rebundled, tape_objects
 from longhold.format.bundle import BUNDLES, bundle_key
 from longhold.util.iterate import batched
 
@@ -28,11 +28,11 @@ class Slot(NamedTuple):
     size: int
 
 
-_OBJECTS = select(*(shelved.c[name] for name in TapeObject._fields))
+_OBJECTS = select(*(tape_objects.c[name] for name in TapeObject._fields))
 
 
 def add(tx: Connection, store: str, objects: Iterable[TapeObject]) -> None:
-    tx.execute(insert(shelved), [{"store": store, **item._asdict()} for item in objects])
+    tx.execute(insert(tape_objects), [{"store": store, **item._asdict()} for item in objects])
 
 
 def get(tx: Connection, store: str, key: str) -> TapeObject | None:
@@ -41,12 +41,12 @@ def get(tx: Connection, store: str, key: str) -> TapeObject | None:
 
 
 def buffered(tx: Connection, store: str) -> list[TapeObject]:
-    query = _OBJECTS.where(shelved.c.store == store, shelved.c.on_tape.is_(False))
-    return [TapeObject(*row) for row in tx.execute(query.order_by(shelved.c.object_key))]
+    query = _OBJECTS.where(tape_objects.c.store == store, tape_objects.c.on_tape.is_(False))
+    return [TapeObject(*row) for row in tx.execute(query.order_by(tape_objects.c.object_key))]
 
 
 def on_tape_in(tx: Connection, store: str, folder: str) -> list[TapeObject]:
-    query = _OBJECTS.where(shelved.c.store == store, _under(folder), shelved.c.on_tape)
+    query = _OBJECTS.where(tape_objects.c.store == store, _under(folder), tape_objects.c.on_tape)
     return [TapeObject(*row) for row in tx.execute(query)]
 
 
@@ -55,42 +55,42 @@ def newest_manifest_time(tx: Connection, store: str) -> datetime | None:
 
     Release 0.1.0 did not store that time, so its bundles use the slightly later time of the write.
     """
-    time = func.max(func.coalesce(shelved.c.manifest_time, shelved.c.written))
-    newest: datetime | None = tx.scalar(select(time).where(shelved.c.store == store, _under(BUNDLES)))
+    time = func.max(func.coalesce(tape_objects.c.manifest_time, tape_objects.c.written))
+    newest: datetime | None = tx.scalar(select(time).where(tape_objects.c.store == store, _under(BUNDLES)))
     return newest
 
 
 def set_on_tape(tx: Connection, store: str, keys: Collection[str]) -> None:
-    tx.execute(update(shelved).where(_with_keys(store, keys)).values(on_tape=True))
+    tx.execute(update(tape_objects).where(_with_keys(store, keys)).values(on_tape=True))
 
 
 def note_read(tx: Connection, store: str, key: str, time: datetime) -> None:
-    tx.execute(update(shelved).where(_with_keys(store, [key])).values(written=time))
+    tx.execute(update(tape_objects).where(_with_keys(store, [key])).values(written=time))
 
 
 def remove(tx: Connection, store: str, keys: Collection[str]) -> None:
-    tx.execute(delete(shelved).where(_with_keys(store, keys)))
+    tx.execute(delete(tape_objects).where(_with_keys(store, keys)))
 
 
 def stale(tx: Connection) -> list[tuple[str, str]]:
     """Return the store and key of each bundle on tape that must be replaced."""
-    query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
-    query = query.where(shelved.c.on_tape, ~shelved.c.has_unknown)
+    query = select(tape_objects.c.store, tape_objects.c.object_key).where(tape_objects.c.is_stale == true())
+    query = query.where(tape_objects.c.on_tape, ~tape_objects.c.has_unknown)
     return sorted((store, key) for store, key in tx.execute(query) if key.startswith(BUNDLES))
 
 
 def stale_with_unknown(tx: Connection) -> list[tuple[str, str]]:
-    query = select(shelved.c.store, shelved.c.object_key).where(shelved.c.is_stale == true())
-    found = tx.execute(query.where(shelved.c.has_unknown))
+    query = select(tape_objects.c.store, tape_objects.c.object_key).where(tape_objects.c.is_stale == true())
+    found = tx.execute(query.where(tape_objects.c.has_unknown))
     return [(store, key) for store, key in found if key.startswith(BUNDLES)]
 
 
 def set_stale(tx: Connection, store: str, keys: Iterable[str]) -> None:
-    tx.execute(update(shelved).where(_with_keys(store, list(keys))).values(is_stale=True))
+    tx.execute(update(tape_objects).where(_with_keys(store, list(keys))).values(is_stale=True))
 
 
 def set_has_unknown(tx: Connection, store: str, key: str) -> None:
-    tx.execute(update(shelved).where(_with_keys(store, [key])).values(has_unknown=True))
+    tx.execute(update(tape_objects).where(_with_keys(store, [key])).values(has_unknown=True))
 
 
 def place(tx: Connection, store: str, bundle: str, positions: dict[int, int]) -> None:
@@ -155,13 +155,13 @@ def has_packs_after(tx: Connection, store: str, number: int) -> bool:
 
 def forget(tx: Connection, store: str) -> None:
     table: Table
-    for table in (shelved, bundled, rebundled):
+    for table in (tape_objects, bundled, rebundled):
         tx.execute(delete(table).where(table.c.store == store))
 
 
 def _under(folder: str) -> ColumnElement[bool]:
-    return (shelved.c.object_key > f"{folder}/") & (shelved.c.object_key < f"{folder}0")
+    return (tape_objects.c.object_key > f"{folder}/") & (tape_objects.c.object_key < f"{folder}0")
 
 
 def _with_keys(store: str, keys: Collection[str]) -> ColumnElement[bool]:
-    return (shelved.c.store == store) & shelved.c.object_key.in_(keys)
+    return (tape_objects.c.store == store) & tape_objects.c.object_key.in_(keys)

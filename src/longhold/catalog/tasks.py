@@ -191,7 +191,7 @@ def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | Non
     return was_held
 
 
-def step_back(tx: Connection, task: Task) -> None:
+def move_to_end(tx: Connection, task: Task) -> None:
     """Move a work task to the end of its role's queue, so that polling tasks do not starve the others."""
     last = tx.scalar(select(func.max(tasks.c.turn)).where(tasks.c.role == task.role)) or 0
     tx.execute(
@@ -246,7 +246,7 @@ def wake_all(tx: Connection, waiting_for: str) -> None:
         wake(tx, job_id, waiting_for)
 
 
-def hold_back(tx: Connection, task: Task, until: datetime, waiting_for: str) -> None:
+def postpone_step(tx: Connection, task: Task, until: datetime, waiting_for: str) -> None:
     """Postpone this unclaimed task, and the job's other unclaimed tasks of the same step."""
     alike = tasks.c.job_id == task.job_id, tasks.c.step == task.step, tasks.c.token.is_(None)
     tx.execute(update(tasks).where(*alike).values(due=until, waiting_for=waiting_for))

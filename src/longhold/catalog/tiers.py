@@ -19,19 +19,21 @@ _IS_NOT_OBSOLETE = copies.c.state != "obsolete"
 _IS_NEEDED = exists().where(needs.c.pack == packs.c.number)
 
 
-def clock(time: datetime | None = None) -> int:
+def microseconds(time: datetime | None = None) -> int:
     """Return the time, by default the present, in microseconds since 1970."""
     return round((time or now()).timestamp() * 10**6)
 
 
 def touch(tx: Connection, numbers: Collection[int]) -> None:
-    tx.execute(update(copies).where(copies.c.pack.in_(numbers)).values(used=clock()))
+    tx.execute(update(copies).where(copies.c.pack.in_(numbers)).values(used=microseconds()))
 
 
 def correct_future_uses(tx: Connection, store: str, latest: datetime) -> None:
     """Reset last-use times that a wrong clock put in the future. Those packs would never be evicted."""
     tx.execute(
-        update(copies).where(copies.c.store == store, copies.c.used > clock(latest)).values(used=clock())
+        update(copies)
+        .where(copies.c.store == store, copies.c.used > microseconds(latest))
+        .values(used=microseconds())
     )
 
 
@@ -67,7 +69,7 @@ def least_used(tx: Connection, store: str, after: Place, holding_id: int | None)
     return [(when, number) for when, number in tx.execute(query.order_by(used, pack).limit(500))]
 
 
-def holds_on(tx: Connection, number: int) -> tuple[bool, bool]:
+def eviction_blockers(tx: Connection, number: int) -> tuple[bool, bool]:
     """Return whether the pack's holding is pinned, and whether a running job needs the pack."""
     query = select(_IS_PINNED, _IS_NEEDED).select_from(packs).where(packs.c.number == number)
     is_pinned, is_needed = tx.execute(query).one()

@@ -1,10 +1,15 @@
-"""Running totals of holdings, packs, and each store's copies by their state."""
+"""Running totals: of holdings, packs and copies, of finished jobs by period, and of files by format."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, func, insert, literal, or_, select, update
 
-from longhold.catalog.schema import copies, holdings, packs, totals
+from longhold.catalog.schema import activity, copies, format_totals, holdings, packs, totals
+from longhold.model import Door, Entry
 
 # A store's name and a copy state, or else `HOLDINGS` or `PACKS`.
 Key = tuple[str, str]
@@ -58,3 +63,108 @@ def recount(tx: Connection) -> None:
     tx.execute(delete(totals))
     for key, total in counted(tx).items():
         grow(tx, key, *total)
+
+
+MINUTE, HOUR, DAY, ALL_TIME = 60, 3600, 86_400, 0
+# How many periods of each length are kept.
+_PERIODS_KEPT = {MINUTE: 120, HOUR: 72, DAY: 400}
+
+
+class Amounts(NamedTuple):
+    done: int = 0
+    failed: int = 0
+    files: int = 0
+    size: int = 0
+
+
+_CURRENT_PERIODS = and_(
+    activity.c.kind == bindparam("of"),
+    or_(
+        *(
+            (activity.c.width == width) & (activity.c.start == bindparam(f"start_{width}"))
+            for width in (*_PERIODS_KEPT, ALL_TIME)
+        )
+    ),
+)
+_GROW_ACTIVITY = (
+    update(activity)
+    .where(_CURRENT_PERIODS)
+    .values({name: activity.c[name] + bindparam(f"more_{name}") for name in Amounts._fields})
+)
+
+
+def add_activity(tx: Connection, kind: str, when: datetime, amounts: Amounts) -> None:
+    starts = {width: int(when.timestamp()) // width * width for width in _PERIODS_KEPT} | {ALL_TIME: 0}
+    current = {"of": kind, **{f"start_{width}": start for width, start in starts.items()}}
+    more = {f"more_{name}": amount for name, amount in amounts._asdict().items()}
+    if tx.execute(_GROW_ACTIVITY, current | more).rowcount == len(starts):
+        return
+    for width in starts.keys() - set(tx.scalars(select(activity.c.width).where(_CURRENT_PERIODS), current)):
+        if width in _PERIODS_KEPT:
+            _prune_activity(tx, width, starts[width])
+        row = {"width": width, "start": starts[width], "kind": kind}
+        tx.execute(insert(activity), row | amounts._asdict())
+
+
+def _prune_activity(tx: Connection, width: int, current: int) -> None:
+    """Remove the oldest periods.
+
+    This counts the periods that have rows and ignores the time, so a clock that is far ahead cannot remove
+    all of them.
+    """
+    earlier = select(activity.c.start).where(activity.c.width == width, activity.c.start < current).distinct()
+    oldest = tx.scalar(earlier.order_by(activity.c.start.desc()).offset(_PERIODS_KEPT[width] - 1).limit(1))
+    if oldest is not None:
+        tx.execute(delete(activity).where(activity.c.width == width, activity.c.start < oldest))
+
+
+def activity_since(tx: Connection, width: int, first: int = 0) -> list[tuple[int, str, Amounts]]:
+    """Return the start, the job kind and the amounts of each period of `width` seconds, from `first` on."""
+    rows = tx.execute(select(activity).where(activity.c.width == width, activity.c.start >= first))
+    return [(start, kind, Amounts(*amounts)) for _, start, kind, *amounts in rows]
+
+
+# Serial numbers and dates do not count as extensions, or a holding could have as many formats as files.
+_EXTENSION = re.compile(rb"(?=.*[a-z])(?!.*[0-9]{2})[a-z0-9]{1,8}")
+_GROW_FORMAT = (
+    update(format_totals)
+    .where(format_totals.c.door == bindparam("of"), format_totals.c.format == bindparam("kind"))
+    .values(files=format_totals.c.files + bindparam("more"), size=format_totals.c.size + bindparam("bytes"))
+)
+
+
+class FormatCount(NamedTuple):
+    door: Door
+    format: str  # A PRONOM id, a file name extension with its dot, or "".
+    files: int
+    size: int
+
+
+def count_formats(tx: Connection, door: Door, listed: Iterable[Entry], sign: int = 1) -> None:
+    sizes: dict[bytes | str, list[int]] = {}
+    for entry in listed:
+        if entry.kind == "file":
+            sizes.setdefault(entry.format or entry.path[-9:].rpartition(b".")[2], []).append(entry.size)
+    files, total = Counter[str](), Counter[str]()
+    for key, file_sizes in sizes.items():
+        files[name := _format_of(key)] += len(file_sizes)
+        total[name] += sum(file_sizes)
+    for name in files:
+        more, size = sign * files[name], sign * total[name]
+        if not tx.execute(_GROW_FORMAT, {"of": door, "kind": name, "more": more, "bytes": size}).rowcount:
+            tx.execute(insert(format_totals), {"door": door, "format": name, "files": more, "size": size})
+
+
+def _format_of(key: bytes | str) -> str:
+    if isinstance(key, str):
+        return key[:255]
+    return f".{key.lower().decode()}" if _EXTENSION.fullmatch(key.lower()) else ""
+
+
+def by_format(tx: Connection) -> list[FormatCount]:
+    """Return the totals, with the most common format first."""
+    query = select(format_totals).where(format_totals.c.files > 0)
+    return [
+        FormatCount(*row)
+        for row in tx.execute(query.order_by(format_totals.c.files.desc(), *format_totals.primary_key))
+    ]

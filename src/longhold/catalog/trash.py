@@ -19,10 +19,10 @@ from sqlalchemy import (
 )
 
 from longhold.catalog import folders, schema
-from longhold.catalog.bulk import insert_rows
-from longhold.catalog.entry_rows import from_row
+from longhold.catalog.entries import from_row
 from longhold.catalog.holdings import version_numbers
 from longhold.catalog.schema import entries, reopened, trash, versions
+from longhold.catalog.sql_helpers import insert_rows
 from longhold.model import Entry, Tally
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, split
@@ -61,7 +61,9 @@ def key_of(row: Sequence[Any]) -> dict[str, Any]:
     return {"in_folder": row[0], "of_name": row[1], "from_version": row[2]}
 
 
-def going(tx: Connection, holding_id: int, paths: Sequence[bytes], numbers: Sequence[int]) -> list[Condition]:
+def selected_by(
+    tx: Connection, holding_id: int, paths: Sequence[bytes], numbers: Sequence[int]
+) -> list[Condition]:
     """Return conditions that select the entries which a deletion removes.
 
     These are the entries at and under `paths`, or else those that only the versions `numbers` have, or else
@@ -149,7 +151,7 @@ def reopen(tx: Connection, deletion: int, holding_id: int, newest: int) -> None:
     tx.execute(update(entries).where(ended).values(until=None))
 
 
-def close_again(tx: Connection, deletion: int, resume: int | None) -> Iterator[list[Entry]]:
+def undo_reopen(tx: Connection, deletion: int, resume: int | None) -> Iterator[list[Entry]]:
     """Undo `reopen`.
 
     Versions from `resume` on have inherited the entries, so each entry gets a second row for those versions.

@@ -11,7 +11,8 @@ from longhold.accounts.authenticators import configured
 from longhold.cli.base import PATH, F, Invocation, command, confirm, password_from
 from longhold.cli.output import when
 from longhold.model import Account, Permission, SignIn, as_json
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 _RECENT = 50
 

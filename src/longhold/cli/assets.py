@@ -6,8 +6,7 @@ from longhold.cli.base import LABEL, Invocation, command
 from longhold.cli.output import when
 from longhold.cli.staleness import warns_if_stale
 from longhold.model import Package, as_json
-from longhold.util.names import show
-from longhold.util.quoting import unquote
+from longhold.util.names import show, unquote
 
 _TITLES = ("title", "unittitle", "titleproper", "label", "name", "external-description")
 _TITLE_LENGTH = 80

@@ -11,8 +11,8 @@ from longhold.cli.report import run_job
 from longhold.cli.staleness import warns_if_stale
 from longhold.model import as_json
 from longhold.model.reports import Report, StoreReport
-from longhold.util.names import count, show
-from longhold.util.sizes import size_of
+from longhold.util.names import show
+from longhold.util.units import count, size_of
 
 _SHOWN = 10
 _ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"

@@ -14,8 +14,8 @@ from longhold.cli.staleness import warns_if_stale
 from longhold.errors import UsageError
 from longhold.model import Deletion, Usage, as_json
 from longhold.model.deletions import retention_of, subject_of
-from longhold.util.names import count, show
-from longhold.util.sizes import size_of
+from longhold.util.names import show
+from longhold.util.units import count, size_of
 
 _SHOWN = 20
 

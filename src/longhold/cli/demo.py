@@ -14,7 +14,7 @@ import click
 
 from longhold.cli.base import Invocation, command
 from longhold.errors import LongholdError
-from longhold.util.names import count
+from longhold.util.units import count
 
 _LEFT_OUT = ("__pycache__", "site-packages", "test", "config-*")
 _IDENTIFIER = "urn:example:python-json"

@@ -18,7 +18,7 @@ from itertools import count
 from pathlib import Path
 
 from longhold.archive.local import Archive
-from longhold.catalog import Catalog, activity
+from longhold.catalog import Catalog, totals
 from longhold.cli.base import Invocation
 from longhold.config.variables import KOALA
 from longhold.errors import LongholdError
@@ -110,8 +110,8 @@ def _make_up_history(catalog: Catalog) -> None:
             for kind, rate in (("deposit", 3), ("retrieve", 1)):
                 done = round(rate * minutes * rhythm * dice.uniform(0.5, 1.1))
                 failed = round(done * 0.04 * dice.random() ** 3)
-                activity.add(
-                    tx, kind, time, activity.Amounts(done, failed, 9 * done, 6 * _PLATE_BYTES * done)
+                totals.add_activity(
+                    tx, kind, time, totals.Amounts(done, failed, 9 * done, 6 * _PLATE_BYTES * done)
                 )
 
 

@@ -4,8 +4,7 @@ from longhold.cli.base import EXIT_FAILED, LABEL, PATH, Invocation, command, exc
 from longhold.cli.output import contents
 from longhold.cli.progress import Bar
 from longhold.model import as_json
-from longhold.nearline.causes import by_cause
-from longhold.nearline.diff import Comparison
+from longhold.nearline.diff import Comparison, by_cause
 from longhold.util.names import show
 
 

@@ -9,7 +9,8 @@ from longhold.cli.progress import Bar
 from longhold.cli.report import sentence
 from longhold.export import Form
 from longhold.model import as_json
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 _UNSAFE = re.compile(r"[^\w.-]")
 

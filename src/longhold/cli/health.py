@@ -10,7 +10,7 @@ from longhold.cli.output import size, when
 from longhold.config.settings import RoleName
 from longhold.errors import RedisUnavailable
 from longhold.model import PAUSE_REASONS, Resolution, as_json
-from longhold.util.names import count
+from longhold.util.units import count
 
 
 @command

@@ -13,7 +13,8 @@ from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles
 from longhold.cli.staleness import warns_if_stale
 from longhold.errors import NotFound, UsageError
 from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job, as_json
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 _RECENT = 20
 

@@ -10,7 +10,8 @@ from rich.filesize import decimal
 
 from longhold.model import CopySummary, Finding, Tally, as_json
 from longhold.util.iterate import batched
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 
 class Output:

@@ -11,7 +11,8 @@ from longhold.cli.output import contents, finding_line, size
 from longhold.cli.progress import Bar
 from longhold.errors import JobFailed
 from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 _SHOWN = {"failed": 20, "skipped": 20, "note": 5}
 _OBSTACLE_SECONDS = 2

@@ -10,7 +10,8 @@ from longhold.cli.progress import Bar
 from longhold.cli.report import run_job
 from longhold.config.load import find_home, load_configuration
 from longhold.config.urls import masked
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 
 @command

@@ -11,16 +11,16 @@ import msgspec
 from longhold.accounts.principal import Principal
 from longhold.archive.base import BaseArchive
 from longhold.client.on_server import OnServer
-from longhold.client.signing_in import link_for
+from longhold.client.signing_in import connection_for
 from longhold.config.login import Login, file_of_login
 from longhold.errors import Interrupted
 from longhold.format.layout import IDENTITY_KEY
 from longhold.format.records import Identity
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.model import ACTIVE_STATES, Account, Holding, Job, Progress, succeeded
 from longhold.nearline import arguments
 from longhold.nearline.arguments import Paths
-from longhold.nearline.messages import Places
+from longhold.nearline.messages import ServerPaths
 from longhold.service import accounts, jobs
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
 
@@ -35,11 +35,11 @@ class ServerArchive(BaseArchive):
         super().__init__()
         self.place = login.url
         self._owner = os.environ.get("LONGHOLD_USER") or None
-        self._link = link_for(login)
+        self._connection = connection_for(login)
         self._dips: dict[int, bytes] = {}
 
     def call(self, operation: Operation[RequestT, T], request: RequestT) -> T:
-        return self._link.run(operation, request)
+        return self._connection.run(operation, request)
 
     def run_job(
         self,
@@ -53,16 +53,16 @@ class ServerArchive(BaseArchive):
 
     def follow(self, job_id: int, *, progress: Progress | None = None) -> Job:
         seconds = _PROGRESS_SECONDS if progress else _WAIT_SECONDS
-        while (job := self._link.run(jobs.get_job, ById(job_id), wait=seconds)).state in ACTIVE_STATES:
+        while (job := self._connection.run(jobs.get_job, ById(job_id), wait=seconds)).state in ACTIVE_STATES:
             if progress:
                 progress(job)
         return succeeded(job)
 
     def archived(self, label: str, version: int | None = None) -> OnServer:
-        return OnServer(self._link, *self._holding_and_version(label, version))
+        return OnServer(self._connection, *self._holding_and_version(label, version))
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     @cached_property
     def account(self) -> Account:
@@ -73,13 +73,13 @@ class ServerArchive(BaseArchive):
         return self.account.name
 
     @property
-    def _own(self) -> OwnPlaces:
+    def _own(self) -> ArchivePaths:
         """The server's folders count only if they are this archive's, and not merely of the same name."""
-        places: Places = self._link.ask("/transfers/places", None, Places)
+        places: ServerPaths = self._connection.ask("/transfers/places", None, ServerPaths)
         stores = [Path(os.fsdecode(store)) for store in places.stores if _is_store_of(places.archive, store)]
         home = Path(os.fsdecode(places.home))
         homes = [home] if stores and os.path.exists(home / "work/presence") else []
-        return OwnPlaces(stores, [file_of_login(), *homes])
+        return ArchivePaths(stores, [file_of_login(), *homes])
 
     def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
         return self.archived(holding.label, version).spelled(arguments.encoded(paths))

@@ -62,7 +62,7 @@ class Connection:
         self._pool.clear()
 
     def run(self, operation: Operation[RequestT, T], request: RequestT, **options: object) -> T:
-        """Run an operation on the server. Fetch the first page of a list at once, so that errors come early."""
+        """Run an operation on the server. The first page of a list is fetched at once, to raise early."""
         if not operation.item_type:
             return cast(T, self._run_once(operation, request, operation.result_type, options))
         page_type: Any = tuple[list[operation.item_type], str | None]  # type: ignore[name-defined]

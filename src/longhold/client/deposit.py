@@ -11,7 +11,7 @@ from typing import BinaryIO
 from longhold.client.base import ServerArchive
 from longhold.client.package_upload import PackageUpload
 from longhold.deposit.dip import already_there, writer_for, writing_dip
-from longhold.format.digests import checked
+from longhold.format.checksums import checked
 from longhold.fs.writing import write_file
 from longhold.model import Job, Progress, Ticket
 from longhold.nearline import arguments
@@ -41,10 +41,12 @@ class DepositCalls(ServerArchive):
 
         def upload() -> int:
             body = upload_file.chunks()
-            answer = self._link.send("POST", "/tickets", query, body=body, headers=headers, is_patient=True)
+            answer = self._connection.send(
+                "POST", "/tickets", query, body=body, headers=headers, is_patient=True
+            )
             return int(answer.json()["id"])
 
-        job_id = self._link.persist(upload)
+        job_id = self._connection.persist(upload)
         return self.ticket(self._await(job_id, progress).id)
 
     def retrieve(
@@ -83,8 +85,8 @@ class DepositCalls(ServerArchive):
 
     def _download(self, job_id: int, file: BinaryIO) -> None:
         url, wish = f"/dips/{job_id}", {"Want-Repr-Digest": "sha-256=10"}
-        facts = self._link.persist(
-            lambda: self._link.send("HEAD", url, headers=wish, is_patient=True)
+        facts = self._connection.persist(
+            lambda: self._connection.send("HEAD", url, headers=wish, is_patient=True)
         ).headers
         size, sha256 = int(facts["Content-Length"]), base64.b64decode(facts["Repr-Digest"].split(":")[1])
-        file.writelines(checked(self._link.download(url, {}, range(size), facts["ETag"]), size, sha256))
+        file.writelines(checked(self._connection.download(url, {}, range(size), facts["ETag"]), size, sha256))

@@ -12,15 +12,15 @@ from longhold.config.settings import GetSettings
 from longhold.fs.guard import TRUSTING
 from longhold.fs.writing import write_file
 from longhold.model import Entry, Tally
-from longhold.nearline.archived import Archived, Listing
+from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_delivery import Delivery, deliver
-from longhold.nearline.get_directories import Directories, DirectoryMaker, Selected
+from longhold.nearline.get_directories import Directories, DirectoryMaker, ListingSource
 from longhold.nearline.get_plan import plan_pages
 from longhold.nearline.get_target import Placement
 
 
-def fetch(transfer: Transfer, archived: Archived, listing: Listing, placement: Placement) -> None:
-    source = Selected(archived, listing)
+def fetch(transfer: Transfer, archived: VersionReader, listing: Listing, placement: Placement) -> None:
+    source = ListingSource(archived, listing)
     source.findings = source.findings + transfer.warnings
     unfinished = _Unfinished(placement)
     with closing(Directories(TRUSTING, transfer.advance, placement, True)) as directories:
@@ -43,7 +43,7 @@ def fetch(transfer: Transfer, archived: Archived, listing: Listing, placement: P
     transfer.report(source.findings)
 
 
-def survey(archived: Archived, listing: Listing) -> tuple[Tally, bool]:
+def survey(archived: VersionReader, listing: Listing) -> tuple[Tally, bool]:
     """What is to be fetched, and whether any of it is on tape."""
     planned, is_offline = Tally(), False
     for entry in listing:

@@ -10,13 +10,13 @@ from longhold.client.sending import Sender, await_turn
 from longhold.client.transfer import Transfer, carry_out, key_of
 from longhold.errors import StoreUnavailable
 from longhold.fs.guard import TRUSTING
-from longhold.fs.roots import Roots
+from longhold.fs.paths import Roots
 from longhold.model import Job, Progress
 from longhold.nearline import arguments, messages
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_plan import Planner, PutOptions, extent_of
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 from longhold.service import holdings, nearline, storage
 from longhold.service.operation import ById
 from longhold.util.names import check_tags, check_text
@@ -51,14 +51,14 @@ class NearlineCalls(ServerArchive):
                 self._read_back(terms.holding, progress)
 
             def work(transfer: Transfer) -> int:
-                with closing(Survey(TRUSTING, transfer.advance)) as looker:
+                with closing(Inspector(TRUSTING, transfer.advance)) as looker:
                     turn = await_turn(transfer, extent_of(looker, roots))
                     assert turn.version
                     planner = Planner(self._newest(turn.holding), looker, roots, turn.version, scheme)
                     return Sender(transfer, terms.packs).send_all(planner, turn.has_quota)
 
             opening = messages.PutOpening(key, terms.label, group, tags, verify)
-            return self._await(carry_out(self, self._link, opening, work, progress), progress)
+            return self._await(carry_out(self, self._connection, opening, work, progress), progress)
 
     def preview_put(
         self,
@@ -110,7 +110,7 @@ class NearlineCalls(ServerArchive):
             return 0
 
         opening = messages.GetOpening(key_of(wanted, placement), holding, number)
-        return self._await(carry_out(self, self._link, opening, work, progress), progress)
+        return self._await(carry_out(self, self._connection, opening, work, progress), progress)
 
     def _terms(
         self, roots: Roots, label: str | None, exclude: Paths, snapshot: bool, rehash: bool
@@ -119,7 +119,7 @@ class NearlineCalls(ServerArchive):
         if label is not None:
             check_text("label", label)
         excludes = arguments.exclude_patterns(exclude)
-        terms = self._link.ask(
+        terms = self._connection.ask(
             "/transfers/terms", messages.PutSettingsRequest(label, source), messages.PutSettings
         )
         scheme = PutOptions(excludes, self._own.marks(), terms.max_file_bytes, snapshot, rehash)
@@ -138,4 +138,4 @@ class NearlineCalls(ServerArchive):
         if holding_id is None:
             return None
         holding = self.call(holdings.get_holding, ById(holding_id))
-        return OnServer(self._link, holding, holding.newest, for_put=True)
+        return OnServer(self._connection, holding, holding.newest, for_put=True)

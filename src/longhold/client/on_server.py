@@ -13,11 +13,11 @@ import msgspec
 from longhold.client.background import Background
 from longhold.client.connection import Connection, not_understood
 from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
-from longhold.format.digests import checked
+from longhold.format.checksums import checked
 from longhold.fs.paths import resolve
 from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline import messages
-from longhold.nearline.archived import Archived, Listing, Safety, absolute, unfinished
+from longhold.nearline.archived import Listing, Safety, VersionReader, absolute, unfinished
 from longhold.nearline.messages import Found, PathsRequest
 from longhold.service import holdings
 from longhold.service.operation import ById
@@ -29,10 +29,12 @@ _DELETED = "it was deleted from the archive while the version was being read"
 _READ_BACK_AT_ONCE = 2**28
 
 
-class OnServer(Archived):
-    def __init__(self, link: Connection, holding: Holding, version: Version, for_put: bool = False) -> None:
+class OnServer(VersionReader):
+    def __init__(
+        self, connection: Connection, holding: Holding, version: Version, for_put: bool = False
+    ) -> None:
         super().__init__(holding, version)
-        self._link = link
+        self._connection = connection
         self._url = f"/holdings/{holding.id}"
         self._for_put = for_put
         self._offline: set[bytes] = set()
@@ -41,7 +43,7 @@ class OnServer(Archived):
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
         pages = [
-            self._link.ask(
+            self._connection.ask(
                 f"{self._url}/lookups", PathsRequest(self.version.number, some, self._for_put), Found
             )
             for some in batched(paths, messages.PAGE)
@@ -55,14 +57,14 @@ class OnServer(Archived):
         return bool(self.lookup([path]) or self.children(path, b"", 1))
 
     def children(self, directory: bytes, after: bytes, limit: int) -> list[Entry]:
-        asked = messages.Browsing(self.version.number, directory, after, limit)
-        return list(self._link.ask(f"{self._url}/children", asked, Found).entries)
+        asked = messages.BrowseRequest(self.version.number, directory, after, limit)
+        return list(self._connection.ask(f"{self._url}/children", asked, Found).entries)
 
     def beneath(self, directory: bytes) -> Iterator[Entry]:
-        return iter(self._listing(messages.Selecting(self.version.number, directory)))
+        return iter(self._listing(messages.SelectRequest(self.version.number, directory)))
 
     def select(self, wanted: Iterable[bytes]) -> Listing:
-        return self._listing(messages.Selecting(self.version.number, paths=self.spelled(wanted)))
+        return self._listing(messages.SelectRequest(self.version.number, paths=self.spelled(wanted)))
 
     def spelled(self, wanted: Iterable[bytes]) -> list[bytes]:
         """The server cannot tell what a path means in this machine's working directory."""
@@ -74,12 +76,12 @@ class OnServer(Archived):
             spelled += [here if here in known and plain not in known else one for one, (plain, here) in pairs]
         return spelled
 
-    def can_lean_on(self, entry: Entry) -> bool:
+    def can_reuse(self, entry: Entry) -> bool:
         return entry.path not in self._unsound
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         for paths in batched((file.path for file in files), messages.PAGE):
-            self._link.ask(f"{self._url}/changes", PathsRequest(self.version.number, paths), Any)
+            self._connection.ask(f"{self._url}/changes", PathsRequest(self.version.number, paths), Any)
 
     def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
         return self._changed
@@ -88,9 +90,11 @@ class OnServer(Archived):
         return bool(self._known_among([path]))
 
     def refreshed(self) -> "OnServer":
-        holding = self._link.run(holdings.get_holding, ById(self.holding.id))
-        version = self._link.run(holdings.get_version, holdings.GetVersion(holding.id, self.version.number))
-        return OnServer(self._link, holding, version)
+        holding = self._connection.run(holdings.get_holding, ById(self.holding.id))
+        version = self._connection.run(
+            holdings.get_version, holdings.GetVersion(holding.id, self.version.number)
+        )
+        return OnServer(self._connection, holding, version)
 
     def is_offline(self, file: Entry) -> bool:
         return file.path in self._offline
@@ -102,7 +106,9 @@ class OnServer(Archived):
                 wanted = PathsRequest(
                     self.version.number, [entry.path for entry in some], read_back=read_back
                 )
-                unsafe |= self._link.ask(f"{self._url}/checks", wanted, dict[bytes, str], is_patient=True)
+                unsafe |= self._connection.ask(
+                    f"{self._url}/checks", wanted, dict[bytes, str], is_patient=True
+                )
                 advance(sum(entry.size for entry in some) * read_back)
             # As the version was when they were looked up.
             return unsafe | {
@@ -124,17 +130,19 @@ class OnServer(Archived):
         assert file.sha256
         url = f"{self._url}/files{quote(file.path)}"
         try:
-            return self._link.download(url, {"version": version}, wanted, f'"{file.sha256.hex()}"')
+            return self._connection.download(url, {"version": version}, wanted, f'"{file.sha256.hex()}"')
         except BeingRecalled as recall:
             raise BeingRecalled(show(file.path), recall.job_id) from None
 
     def _version_with(self, file: Entry) -> int | None:
         """After a deletion of this version, the nearest versions on either side may still have the file."""
-        versions = self._link.run(holdings.list_versions, holdings.ListVersions(self.holding.id))
+        versions = self._connection.run(holdings.list_versions, holdings.ListVersions(self.holding.id))
         numbers, own = [version.number for version in versions], self.version.number
         later, earlier = [one for one in numbers if one > own], [one for one in numbers if one < own]
         for number in (*later[:1], *earlier[-1:]):
-            found: Found = self._link.ask(f"{self._url}/lookups", PathsRequest(number, [file.path]), Found)
+            found: Found = self._connection.ask(
+                f"{self._url}/lookups", PathsRequest(number, [file.path]), Found
+            )
             if any(entry.sha256 == file.sha256 for entry in found.entries):
                 return number
         return None
@@ -162,7 +170,7 @@ class OnServer(Archived):
         return lost + [(file, why) for file in alone if (why := self._read_alone(file, consume))]
 
     def _known_among(self, paths: list[bytes]) -> set[bytes]:
-        found: Found = self._link.ask(
+        found: Found = self._connection.ask(
             f"{self._url}/lookups", PathsRequest(self.version.number, paths, ask_former=True), Found
         )
         return {*found.former, *(entry.path for entry in found.entries)}
@@ -170,7 +178,7 @@ class OnServer(Archived):
     def _contents(self, files: list[Entry]) -> list[bytes | str]:
         wanted = PathsRequest(self.version.number, [file.path for file in files])
         try:
-            return list(self._link.ask(f"{self._url}/contents", wanted, list))
+            return list(self._connection.ask(f"{self._url}/contents", wanted, list))
         except NotFound:
             return [_DELETED] * len(files)
 
@@ -186,7 +194,7 @@ class OnServer(Archived):
                 why = str(error)
         return why
 
-    def _listing(self, asked: messages.Selecting) -> Listing:
+    def _listing(self, asked: messages.SelectRequest) -> Listing:
         """It is taken in whole first, so that a slow reader holds no connection."""
         spool = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
 
@@ -202,25 +210,25 @@ class OnServer(Archived):
                 yield from page.entries
 
         weakref.finalize(pages, spool.close)
-        self._link.persist(partial(self._fill, spool, asked))
+        self._connection.persist(partial(self._fill, spool, asked))
         return Listing(self.holding, self.version, next(pages()).findings, entries)
 
-    def _fill(self, spool: IO[bytes], asked: messages.Selecting) -> None:
+    def _fill(self, spool: IO[bytes], asked: messages.SelectRequest) -> None:
         spool.seek(0)
         spool.truncate()
-        answer = self._link.send(
+        answer = self._connection.send(
             "POST",
             f"{self._url}/selections",
             body=msgspec.msgpack.encode(asked),
             is_stream=True,
             is_patient=True,
         )
-        with self._link.reading(answer):
+        with self._connection.reading(answer):
             for chunk in answer.stream():
                 spool.write(chunk)
         spool.seek(max(spool.tell() - len(messages.LAST_FRAME), 0))
         if spool.read() != messages.LAST_FRAME:
-            raise Unreachable(f"the list from {self._link.url} is cut short")
+            raise Unreachable(f"the list from {self._connection.url} is cut short")
 
 
 def _up_to(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:

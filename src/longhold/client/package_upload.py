@@ -7,11 +7,11 @@ import tarfile
 from collections.abc import Iterator
 
 from longhold.errors import Damaged, LongholdError, NotFound
-from longhold.format.digests import checked
-from longhold.format.header import BLOCK, padding
+from longhold.format.checksums import checked
+from longhold.format.tar import BLOCK, padding
 from longhold.fs.cursor import Cursor
 from longhold.fs.reading import OpenFile, reason
-from longhold.fs.walk import Excludes, Marks, Walk
+from longhold.fs.walk import Excludes, ProtectedPaths, Walk
 from longhold.model import Finding
 from longhold.util.names import as_text, show, split
 
@@ -22,7 +22,7 @@ _TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_I
 class PackageUpload:
     """It is read for its checksum, and again to be sent. It arrives whole only if both readings agree."""
 
-    def __init__(self, path: bytes, own: Marks) -> None:
+    def __init__(self, path: bytes, own: ProtectedPaths) -> None:
         if not (os.path.isfile(path) or os.path.isdir(path)):
             raise NotFound(f"there is no file or folder {show(path)}")
         self._path = path

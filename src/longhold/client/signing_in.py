@@ -15,7 +15,7 @@ from longhold.service.operation import ById
 from longhold.util.names import as_bytes
 
 
-def link_for(login: Login) -> Connection:
+def connection_for(login: Login) -> Connection:
     if not (login.token.isascii() and login.token.isprintable() and login.token):
         raise UsageError("that is not a token")
     return Connection(login.url, f"Bearer {login.token}", login.ca_file)
@@ -23,8 +23,8 @@ def link_for(login: Login) -> Connection:
 
 def by_password(url: str, user: str, password: str, ca_file: str | None) -> Login:
     basic = base64.b64encode(as_bytes(f"{user}:{password}")).decode()
-    with closing(Connection(url, f"Basic {basic}", ca_file)) as link:
-        made = link.run(accounts.add_token, accounts.AddToken(f"login on {socket.gethostname()}"))
+    with closing(Connection(url, f"Basic {basic}", ca_file)) as connection:
+        made = connection.run(accounts.add_token, accounts.AddToken(f"login on {socket.gethostname()}"))
     return Login(url, made.secret, ca_file, made.token.id)
 
 
@@ -37,5 +37,5 @@ def save(login: Login) -> None:
 
 def revoke(login: Login) -> None:
     if login.token_id:
-        with suppress(Unauthorized, NotFound), closing(link_for(login)) as link:
-            link.run(accounts.revoke_token, ById(login.token_id))
+        with suppress(Unauthorized, NotFound), closing(connection_for(login)) as connection:
+            connection.run(accounts.revoke_token, ById(login.token_id))

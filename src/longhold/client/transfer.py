@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from longhold.client import connection
 from longhold.client.base import ServerArchive
 from longhold.client.connection import Connection
 from longhold.errors import (
@@ -35,7 +34,7 @@ _PAUSE_POLL_SECONDS = 1
 class Transfer:
     """One run of the job. Its `tally` goes to the server with each sign of life."""
 
-    def __init__(self, link: Connection, opened: messages.Opened) -> None:
+    def __init__(self, connection: Connection, opened: messages.Opened) -> None:
         self.job_id = opened.job
         self.warnings = opened.warnings
         self.tally = Tally()
@@ -43,7 +42,7 @@ class Transfer:
         self.waiting_for: str | None = None
         self.is_ending = False
         self.stored = 0  # Entries, that a put has had confirmed.
-        self._link = link
+        self._connection = connection
         self._run = {messages.RUN_HEADER: opened.run}
         self._pulse_seconds = min(opened.lease_seconds / 4, _PULSE_SECONDS)
         self._files = self._size = 0
@@ -66,11 +65,11 @@ class Transfer:
         self._size += size
 
     def call(self, what: str, message: object, kind: Any = None) -> Any:
-        return self._link.call(f"/transfers/{self.job_id}/{what}", message, kind, headers=self._run)
+        return self._connection.call(f"/transfers/{self.job_id}/{what}", message, kind, headers=self._run)
 
     def send_pack(self, chunks: Iterable[bytes], size: int, entries: int) -> None:
         path, query = f"/transfers/{self.job_id}/packs", {"size": size, "entries": entries}
-        self._link.send("POST", path, query, body=chunks, headers=self._run, is_patient=True)
+        self._connection.send("POST", path, query, body=chunks, headers=self._run, is_patient=True)
 
     def report(self, findings: Iterable[Finding] = (), claim: int | None = None) -> None:
         with self._reporting:  # Or an older tally might arrive last.
@@ -117,7 +116,7 @@ def key_of(*facts: object) -> bytes:
 
 def carry_out(
     archive: ServerArchive,
-    link: Connection,
+    connection: Connection,
     opening: messages.PutOpening | messages.GetOpening,
     work: Callable[[Transfer], int],
     progress: Progress | None,
@@ -126,7 +125,7 @@ def carry_out(
 
     Returns the job's id. The job has ended, or is in the hands of the server.
     """
-    transfer = Transfer(link, link.ask("/transfers", opening, messages.Opened))
+    transfer = Transfer(connection, connection.ask("/transfers", opening, messages.Opened))
     delays, furthest = iter(connection.DELAYS), 0
     try:
         while True:
@@ -147,10 +146,10 @@ def carry_out(
                     delays, furthest = iter(connection.DELAYS), transfer.reached
                 connection.rest(delays, error)
             again = replace(opening, resumes=transfer.job_id)
-            transfer = Transfer(link, link.ask("/transfers", again, messages.Opened))
+            transfer = Transfer(connection, connection.ask("/transfers", again, messages.Opened))
     except KeyboardInterrupt:
         with suppress(LongholdError):
-            transfer.call("end", messages.Ending(is_stopped=True))
+            transfer.call("end", messages.EndRequest(is_stopped=True))
         raise Interrupted(transfer.job_id, "To go on, run the same command again.") from None
     except LongholdError as error:
         return _give_up(archive, transfer, error)
@@ -163,7 +162,7 @@ def _run(
         packs = work(transfer)
         transfer.report()
     transfer.is_ending = True
-    transfer.call("end", messages.Ending(packs))
+    transfer.call("end", messages.EndRequest(packs))
 
 
 def _await_resume(archive: ServerArchive, transfer: Transfer, progress: Progress | None) -> None:
@@ -179,7 +178,7 @@ def _give_up(archive: ServerArchive, transfer: Transfer, error: LongholdError) -
     """Raises unless the job tells of the fault. If another run has taken it over, its outcome is not ours."""
     try:
         with suppress(TransferEnded):
-            transfer.call("end", messages.Ending(error=(error.code, str(error))))
+            transfer.call("end", messages.EndRequest(error=(error.code, str(error))))
     except TryAgain:
         hint = "What was done so far is kept: run the same command again to go on."
         raise Unreachable(f"job {transfer.job_id} is cut off: {error}", hint) from None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from longhold.config.load import Source, digests_of, load_configuration
 from longhold.config.settings import Settings
-from longhold.errors import SettingsError, for_people
+from longhold.errors import SettingsError, as_longhold_error
 from longhold.util.names import show
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Reloader(Generic[T]):
                 log.info("this process now uses the changed stores and policy from the settings")
             self._accepted, self.fault = digests, None
         except Exception as error:
-            if (fault := str(for_people(error))) != self.fault:
+            if (fault := str(as_longhold_error(error))) != self.fault:
                 log.error("this process keeps its previous stores and policy: %s", fault)
             self.fault, self._retry_at = fault, time.monotonic() + _RETRY_SECONDS
         self._seen = digests

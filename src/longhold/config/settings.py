@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
-from longhold.config.maintenance import AuditSettings, BackupSettings, DeletionSettings
-from longhold.config.monitoring import (
+from longhold.config.maintenance import (
     AlertSettings,
+    BackupSettings,
     BreakerSettings,
+    DeletionSettings,
     MailSettings,
     OutageSettings,
+    ScrubSettings,
     StatsSettings,
 )
 from longhold.config.routing import QUEUES
@@ -242,7 +244,7 @@ class Settings(Section, frozen=True):
     redis: RedisSettings = field(default_factory=RedisSettings)
     stores: dict[Word, StoreSettings] = {}
     policy: PolicySettings = field(default_factory=PolicySettings)
-    audit: AuditSettings = field(default_factory=AuditSettings)
+    audit: ScrubSettings = field(default_factory=ScrubSettings)
     deletion: DeletionSettings = field(default_factory=DeletionSettings)
     backup: BackupSettings = field(default_factory=BackupSettings)
     jobs: JobSettings = field(default_factory=JobSettings)

@@ -106,7 +106,7 @@ class AipWriter:
         yield from batcher.rest()
 
     def _items(self) -> Iterator[_Item]:
-        for member, claims in self._sip.inventory.with_claims():
+        for member, claims in self._sip.inventory.with_manifest_entries():
             if member.source != "aip":
                 checksums = tuple({f"{claim.algorithm}:{claim.digest}": 0 for claim in claims})
                 kind: Kind = "directory" if member.is_directory else "file"

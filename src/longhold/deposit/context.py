@@ -9,7 +9,7 @@ from pathlib import Path
 from longhold.catalog import tickets
 from longhold.config.settings import Settings
 from longhold.deposit.workarea import WorkArea
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.queue import JobQueue
 from longhold.lifecycle.labels import asset_lock, label_lock
@@ -23,7 +23,7 @@ class DepositContext:
     repo: Repository
     queue: JobQueue
     settings: Settings
-    own: OwnPlaces
+    own: ArchivePaths
     work: WorkArea
 
     @contextmanager

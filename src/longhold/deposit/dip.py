@@ -11,7 +11,7 @@ from typing import BinaryIO, Protocol
 
 from longhold.config.volumes import disk_full, is_full
 from longhold.errors import Conflict, LongholdError, UsageError
-from longhold.format.header import BLOCK, padding
+from longhold.format.tar import BLOCK, padding
 from longhold.fs.reading import reason
 from longhold.fs.writing import Chunks
 from longhold.model import Entry

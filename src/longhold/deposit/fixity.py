@@ -61,7 +61,7 @@ def algorithm_named(name: str) -> str | None:
 def check_fixity(sip: Sip) -> tuple[int, list[str]]:
     """Check all listed checksums. Return how many files had one, and the algorithms used."""
     checked, used = 0, set()
-    for member, listed in sip.inventory.with_claims():
+    for member, listed in sip.inventory.with_manifest_entries():
         if wanted := {entry.algorithm for entry in listed if entry.algorithm}:
             checked += 1
             used |= wanted

@@ -12,7 +12,7 @@ from multiprocessing.connection import wait
 from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.errors import TryAgain
-from longhold.util.names import count
+from longhold.util.units import count
 
 _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
 _BATCH_FILES = 500
@@ -113,7 +113,7 @@ def refuse_unknown_types(sip: Sip, is_content: Callable[[bytes], bool], known: C
 
     The declared media type counts only for a file that has no PRONOM id.
     """
-    for file, listed in sip.inventory.with_claims():
+    for file, listed in sip.inventory.with_manifest_entries():
         if not file.is_directory and file.source != "aip" and is_content(file.path):
             declared = (
                 type_id

@@ -75,7 +75,7 @@ def sweep(context: DepositContext) -> None:
             if age > _ABANDONED_SECONDS and not _has_ticket(context, token.decode(errors="replace")):
                 for path in paths:
                     if not (name := os.path.basename(path)).startswith(b"."):
-                        _move_to_error_area(context, path, uploads.fitting(b"no-ticket-%s-" % token, name))
+                        _move_to_error_area(context, path, uploads.fit_name(b"no-ticket-%s-" % token, name))
                 uploads.remove(folder)
 
 

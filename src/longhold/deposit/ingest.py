@@ -7,12 +7,11 @@ from longhold.catalog import tickets
 from longhold.catalog.tickets import TicketProgress
 from longhold.config.volumes import is_full
 from longhold.deposit import inventory, recovery
-from longhold.deposit.clamd import ScannerDown
 from longhold.deposit.context import DepositContext
 from longhold.deposit.formats import FormatIdentifier
 from longhold.deposit.loading import PackageLoader
 from longhold.deposit.outage import pausing_on_outage
-from longhold.deposit.scan import scanner_of
+from longhold.deposit.scan import ScannerDown, scanner_of
 from longhold.deposit.workarea import NoRoom
 from longhold.errors import Damaged, DiskFull, LongholdError, TryAgain
 from longhold.fs.reading import reason
@@ -80,7 +79,7 @@ class Ingest:
             try:
                 with pausing_on_outage(self._context, lease):
                     identity.check(repo, repo.primary)
-                    records.store_owed(repo, repo.primary)
+                    records.store_new_records(repo, repo.primary)
             except LongholdError as error:
                 raise self._wait(f"the store to take the records: {error}") from error
         else:

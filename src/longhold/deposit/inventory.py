@@ -147,7 +147,7 @@ class Inventory:
         query = f"SELECT path FROM members AS folder WHERE is_directory AND NOT EXISTS ({inside})"
         return map(itemgetter(0), self._query(query))
 
-    def with_claims(self) -> Iterator[tuple[Member, list[ManifestEntry]]]:
+    def with_manifest_entries(self) -> Iterator[tuple[Member, list[ManifestEntry]]]:
         """Yield all members with their manifest entries, in the order in which their bytes are stored."""
         cut = len(Member._fields)
         rows = self._query_manifests(

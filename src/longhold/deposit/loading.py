@@ -34,8 +34,8 @@ from longhold.journal import identity, records
 from longhold.lifecycle import quota
 from longhold.model import Event, Finding, Holding, Package, Tally
 from longhold.util.clock import now
-from longhold.util.names import check_text, count
-from longhold.util.quoting import quote
+from longhold.util.names import check_text, quote
+from longhold.util.units import count
 
 _PREMIS_TYPES = {
     "unpack": "unpacking",
@@ -255,7 +255,7 @@ class PackageLoader:
         assert self._name
         lease.begin_step("store_aip")
         identity.prepare(repo, repo.primary)
-        records.store_owed(repo, repo.primary)  # An AIP counts as stored only when its records are.
+        records.store_new_records(repo, repo.primary)  # An AIP counts as stored only when its records are.
         with self._catalog.reading() as tx:
             newest = asset and packages.of_version(tx, asset.id, asset.newest.number)
             later = self._request.upload and tickets.later_upload(tx, lease.job_id, self._name)

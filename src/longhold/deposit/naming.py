@@ -43,7 +43,7 @@ def is_available(catalog: Catalog, sip: Sip, request: DepositRequest, name: str)
 
 def _fingerprint(sip: Sip, request: DepositRequest) -> bytes:
     digest = hashlib.sha256(ascii((request.owner, request.group)).encode())
-    for member, listed in sip.inventory.with_claims():
+    for member, listed in sip.inventory.with_manifest_entries():
         if not member.is_directory:
             digest.update(
                 ascii((member.path, member.size, sorted(entry.digest for entry in listed))).encode()

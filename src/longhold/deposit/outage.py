@@ -28,7 +28,7 @@ from longhold.notifications import alerts
 from longhold.notifications.alerts import Problem
 
 
-def store_trouble(store: str, fault: str) -> Problem:
+def store_down_problem(store: str, fault: str) -> Problem:
     own = f"the store '{store}'"
     text = fault if fault.startswith(own) else f"{own} is down: {fault}"
     return Problem(f"store-down:{store}", f"T{text[1:]}")
@@ -71,7 +71,7 @@ def retry_failed(context: DepositContext, actor: Actor) -> list[int]:
 
 def _pause_if_down(context: DepositContext, lease: Lease) -> bool:
     repo, settings = context.repo, context.settings.outage
-    names = store_health.for_ingest(repo) if lease.task.step == "finish" else [repo.primary.name]
+    names = store_health.stores_for_ingest(repo) if lease.task.step == "finish" else [repo.primary.name]
     probes = {
         name: partial(store_health.probe_writing, repo, repo.stores[name], lease.task.token) for name in names
     }
@@ -82,10 +82,10 @@ def _pause_if_down(context: DepositContext, lease: Lease) -> bool:
     }
     if faults:
         with repo.catalog.writing() as tx:
-            if pauses.hold(tx, "ingest", model.STORAGE_DOWN):
+            if pauses.start(tx, "ingest", model.STORAGE_DOWN):
                 loader = process_of(lease.task.worker)
                 facts = f"reason: {model.STORAGE_DOWN}; loader: {loader}; ticket: {lease.job_id}"
-                audit.add(tx, pauses.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
+                audit.add(tx, model.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
             by_itself = pauses.ends_by_itself(pauses.in_force(tx, "ingest"), settings)
             outlook = (
                 "It resumes by itself once the store is back."
@@ -94,6 +94,8 @@ def _pause_if_down(context: DepositContext, lease: Lease) -> bool:
             )
             for name, fault in faults.items():
                 alerts.report(
-                    tx, store_trouble(name, fault), f"Ingest is paused, and queued packages wait. {outlook}"
+                    tx,
+                    store_down_problem(name, fault),
+                    f"Ingest is paused, and queued packages wait. {outlook}",
                 )
     return bool(faults)

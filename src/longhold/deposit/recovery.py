@@ -13,13 +13,13 @@ from longhold.errors import LongholdError
 from longhold.jobs.lease import Lease, Wait
 from longhold.packio.sweep import sweep
 from longhold.util.clock import now
-from longhold.util.names import count
+from longhold.util.units import count
 
 log = logging.getLogger(__name__)
 
 _WATCHED = tasks.Queued("loader"), tasks.Queued("purger")
 # The purger also finishes tickets that have already committed.
-PURGERS_TASKS = tasks.Queued("purger"), tasks.Queued("loader", closing_only=True)
+PURGER_TASKS = tasks.Queued("purger"), tasks.Queued("loader", closing_only=True)
 
 
 class _Rollback(Struct):
@@ -27,7 +27,7 @@ class _Rollback(Struct):
     step: str
 
 
-def notice_dead_loaders(context: DepositContext) -> None:
+def revoke_dead_loaders(context: DepositContext) -> None:
     """Revoke the leases of dead loaders, so that they commit nothing more, and queue their rollbacks."""
     with context.repo.catalog.reading() as tx:
         if not any(context.queue.overdue(tx, scope) for scope in _WATCHED):

@@ -24,8 +24,8 @@ from longhold.packio.reader import PackReader
 from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_recall, wait_for_tape
 from longhold.util.iterate import batched
-from longhold.util.names import count, parent
-from longhold.util.quoting import unquote
+from longhold.util.names import parent, unquote
+from longhold.util.units import count
 
 
 class RetrieveRequest(Struct):
@@ -61,7 +61,7 @@ def dip_path(context: DepositContext, job_id: int) -> bytes:
     if request.target.startswith(b"/"):
         return request.target
     return (
-        os.fsencode(context.settings.download.path) + b"/" + uploads.fitting(b"%d-" % job_id, request.target)
+        os.fsencode(context.settings.download.path) + b"/" + uploads.fit_name(b"%d-" % job_id, request.target)
     )
 
 

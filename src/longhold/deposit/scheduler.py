@@ -58,7 +58,7 @@ class Scheduler:
 
     def _lead(self) -> bool:
         was_leader = self.leadership.is_held
-        if (is_leader := self.leadership.seek()) != was_leader:
+        if (is_leader := self.leadership.acquire()) != was_leader:
             folders = ", ".join(show(area.path) for area in self._context.settings.uploads.values())
             log.info(
                 "%s", f"watching {folders}" if is_leader else "standing by, as another scheduler is at work"

@@ -16,7 +16,8 @@ from longhold.deposit.inventory import Inventory, Member
 from longhold.errors import LongholdError, Refused
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.model import Finding
-from longhold.util.names import as_bytes, as_text, count, show
+from longhold.util.names import as_bytes, as_text, show
+from longhold.util.units import count
 
 _FLUSH_AT = 1000
 _MAX_VALUE_LENGTH = 300

@@ -84,7 +84,7 @@ def _clean_up(context: DepositContext, job_id: int) -> None:
 def _remove(context: DepositContext, ticket: Ticket, notes: TicketProgress, upload: Upload) -> None:
     if uploads.is_there(notes.place) and uploads.state_of(notes.place, context.own) != notes.source_state:
         # The upload changed after it was read, so it goes back to the upload folder for a new ticket.
-        name = uploads.fitting(b"changed-%s-" % secrets.token_hex(4).encode(), ticket.file_name)
+        name = uploads.fit_name(b"changed-%s-" % secrets.token_hex(4).encode(), ticket.file_name)
         uploads.move(notes.place, upload.folder + b"/" + name)
     uploads.remove(notes.place)
     if notes.error_place:
@@ -98,7 +98,7 @@ def _move_to_error_area(context: DepositContext, ticket: Ticket, notes: TicketPr
         # After a catalog is lost, tickets are numbered from 1 again, so the first name may be taken.
         for start in (b"%d-" % ticket.job.id, b"%d-%s-" % (ticket.job.id, secrets.token_hex(8).encode())):
             notes.error_place = (
-                area + b"/" + uploads.fitting(start, ticket.file_name, _REPORT)[: -len(_REPORT)]
+                area + b"/" + uploads.fit_name(start, ticket.file_name, _REPORT)[: -len(_REPORT)]
             )
             if not uploads.is_there(notes.error_place):
                 break
@@ -113,7 +113,7 @@ def _move_to_error_area(context: DepositContext, ticket: Ticket, notes: TicketPr
 
 def write_receipt(context: DepositContext, ticket: Ticket, folder: bytes) -> None:
     os.makedirs(folder, exist_ok=True)
-    name = uploads.fitting(b"", ticket.file_name, b".%d.json" % ticket.job.id)
+    name = uploads.fit_name(b"", ticket.file_name, b".%d.json" % ticket.job.id)
     _write(folder + b"/" + name, _receipt(context, ticket))
 
 

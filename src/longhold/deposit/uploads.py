@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from longhold.fs.cursor import Cursor
-from longhold.fs.walk import Excludes, Found, OwnPlaces, Walk
+from longhold.fs.walk import ArchivePaths, Excludes, Found, Walk
 from longhold.fs.writing import exists, sync_volume
 from longhold.model import Finding
 from longhold.util.names import parent, split
@@ -32,16 +32,16 @@ def stem_of(name: bytes) -> bytes:
     return name[: len(name) - len(container_ending(name) or b"")]
 
 
-def fitting(start: bytes, name: bytes, end: bytes = b"") -> bytes:
+def fit_name(start: bytes, name: bytes, end: bytes = b"") -> bytes:
     """Join the parts into a file name, dropping the beginning of `name` if the result is too long."""
     return start + name[-(_MAX_NAME - len(start) - len(end)) :] + end
 
 
-def walk(path: bytes, own: OwnPlaces) -> Iterator[Found]:
+def walk(path: bytes, own: ArchivePaths) -> Iterator[Found]:
     return (found for found in Walk([path], Excludes([]), own.marks()) if not isinstance(found, Finding))
 
 
-def state_of(path: bytes, own: OwnPlaces) -> bytes:
+def state_of(path: bytes, own: ArchivePaths) -> bytes:
     """Return a digest that changes whenever the file, or anything in the folder, changes."""
     digest = hashlib.sha256()
     for name, status in walk(path, own):

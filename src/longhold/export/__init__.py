@@ -11,10 +11,10 @@ from msgspec import Struct
 from longhold.config.volumes import sync_folder
 from longhold.errors import Conflict, UsageError
 from longhold.export.bagit import write_bag
-from longhold.export.copier import Copier
+from longhold.export.copier import VersionCopier
 from longhold.export.ocfl import write_object
 from longhold.model import Finding, Tally
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import VersionReader
 from longhold.nearline.get_target import Placement
 from longhold.util.names import parent, show
 
@@ -31,7 +31,7 @@ class Exported(Struct):
 
 def export(
     form: Form,
-    versions: Iterable[Archived],
+    versions: Iterable[VersionReader],
     target: bytes,
     warnings: list[Finding],
     progress: Callable[[Tally], None] | None,
@@ -41,7 +41,7 @@ def export(
         raise UsageError(f"the form must be one of {', '.join(get_args(Form))}")
     if os.path.lexists(target):
         raise Conflict(f"{show(target)} is there already", "Give a target that is not.")
-    place, copier = Placement(parent(target), b"/", False), Copier(progress)
+    place, copier = Placement(parent(target), b"/", False), VersionCopier(progress)
     try:
         os.makedirs(place.directory, exist_ok=True)
         folder = tempfile.mkdtemp(b".part", b".longhold-export-", place.directory)

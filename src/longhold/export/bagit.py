@@ -4,14 +4,14 @@ import hashlib
 import time
 from collections.abc import Iterable
 
-from longhold.export.copier import ABOUT, INDEX, Copier, digest_of, write
+from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, write
 from longhold.format.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import VersionReader
 
 _MANIFEST = b"manifest-sha256.txt"
 
 
-def write_bag(versions: Iterable[Archived], folder: bytes, copier: Copier) -> None:
+def write_bag(versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier) -> None:
     (archived,) = versions
     number = size = 0
     with open(folder + b"/" + _MANIFEST, "xb") as manifest:

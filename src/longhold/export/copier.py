@@ -10,20 +10,21 @@ from msgspec.structs import replace
 
 from longhold.errors import Conflict, Damaged
 from longhold.format.index import encode_line
-from longhold.format.naming import payload_name
+from longhold.format.tar import payload_name
 from longhold.fs.writing import Chunks
 from longhold.model import Entry, Finding, Tally, as_json
-from longhold.nearline.archived import PAGE, Archived, shortfalls
+from longhold.nearline.archived import PAGE, VersionReader, incompleteness_findings
 from longhold.packio.content import group_by_pack
 from longhold.util.iterate import batched
-from longhold.util.names import as_folder, count, parent, show
+from longhold.util.names import as_folder, parent, show
+from longhold.util.units import count
 
 INDEX, ABOUT = b"longhold/index.jsonl", b"longhold/holding.json"
 
 Named = tuple[bytes, Entry]
 
 
-class Copier:
+class VersionCopier:
     def __init__(self, progress: Callable[[Tally], None] | None) -> None:
         self.tally = Tally()
         self.versions: list[int] = []
@@ -31,10 +32,10 @@ class Copier:
         self._shortfalls: list[Finding] = []
         self._links = self._escaped = 0
 
-    def pages(self, archived: Archived, folder: bytes) -> Iterator[list[Named]]:
+    def pages(self, archived: VersionReader, folder: bytes) -> Iterator[list[Named]]:
         """Yield the files in pages, each with a name that every tool accepts, and write the two tag files."""
         self.versions.append(archived.version.number)
-        self._shortfalls += shortfalls(archived.version)
+        self._shortfalls += incompleteness_findings(archived.version)
         self._escaped = 0
         about = as_json.holding(archived.holding) | {"version": as_json.version(archived.version)}
         write(folder + b"/" + ABOUT, [json.dumps(about, indent=2, ensure_ascii=False).encode(), b"\n"])
@@ -60,7 +61,7 @@ class Copier:
             why = f"version {shown.number} has changed meanwhile"
             raise Conflict(f"nothing was exported, as {why}", "Run it again.")
 
-    def copy(self, archived: Archived, files: Iterable[Named], folder: bytes) -> None:
+    def copy(self, archived: VersionReader, files: Iterable[Named], folder: bytes) -> None:
         named = list(files)
         names = {file.path: name for name, file in named}
 

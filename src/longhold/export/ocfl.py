@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TextIO
 
-from longhold.export.copier import ABOUT, INDEX, Copier, digest_of, write
-from longhold.nearline.archived import Archived
+from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, write
+from longhold.nearline.archived import VersionReader
 from longhold.util.spill import Spill
 
 _DIGITS = 128  # The length of a SHA-512 in hex. Each key of a state or manifest is a digest and a path.
 
 
-def write_object(versions: Iterable[Archived], folder: bytes, copier: Copier) -> None:
+def write_object(versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier) -> None:
     with (
         open(path := folder + b"/inventory.json", "x", encoding="utf-8") as inventory,
         Spill() as manifest,
@@ -42,7 +42,7 @@ def write_object(versions: Iterable[Archived], folder: bytes, copier: Copier) ->
     write(folder + b"/0=ocfl_object_1.1", [b"ocfl_object_1.1\n"])
 
 
-def _version_metadata(archived: Archived) -> dict[str, object]:
+def _version_metadata(archived: VersionReader) -> dict[str, object]:
     holding, version = archived.holding, archived.version
     return {
         "created": version.created.isoformat(timespec="seconds"),
@@ -52,7 +52,7 @@ def _version_metadata(archived: Archived) -> dict[str, object]:
 
 
 def _files(
-    archived: Archived, version: bytes, copier: Copier, sha512_of: Spill
+    archived: VersionReader, version: bytes, copier: VersionCopier, sha512_of: Spill
 ) -> Iterator[tuple[bytes, bytes, bool]]:
     """Write a version. Yield each file's digest, name, and whether this version's folder has its content."""
     content = version + b"/content"

@@ -13,8 +13,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from longhold.format.header import BLOCK, file_header, padding
-from longhold.format.layout import pack_key
+from longhold.format.pack_key import pack_key
+from longhold.format.tar import BLOCK, file_header, padding
 from longhold.model import Pack
 
 BUNDLES = "bundles"

@@ -9,8 +9,7 @@ from msgspec import Meta, Struct
 
 from longhold.errors import Damaged, LongholdError
 from longhold.model import Entry, Kind, Pack
-from longhold.util.names import is_plain_path
-from longhold.util.quoting import quote, unquote
+from longhold.util.names import is_plain_path, quote, unquote
 
 _PIECE, _MAX_TRIES = 64, 1024
 
@@ -131,7 +130,7 @@ def entry_of(line: Line) -> Entry:
     )
 
 
-def pieced_together(pack: Pack, variants: list[bytes]) -> bytes:
+def reconstruct_index(pack: Pack, variants: list[bytes]) -> bytes:
     """Reconstruct an index from damaged copies, or return b"" if that fails.
 
     Where the copies differ, try each copy's bytes, until the result matches the index's digest.

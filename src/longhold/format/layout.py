@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from importlib.resources import files
 
 IDENTITY_KEY = "archive.json"
 README_KEY = "README.txt"
@@ -17,13 +18,9 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
-def pack_key(pack_id: str) -> str:
-    return f"{PACKS}/{pack_id[:2]}/{pack_id}.tar"
-
-
 def pack_id_of(key: str) -> str | None:
     pack_id = key.rpartition("/")[2].removesuffix(".tar")
-    return pack_id if pack_id.isascii() and key == pack_key(pack_id) else None
+    return pack_id if pack_id.isascii() and key == f"{PACKS}/{pack_id[:2]}/{pack_id}.tar" else None
 
 
 def record_key(number: int) -> str:
@@ -33,3 +30,9 @@ def record_key(number: int) -> str:
 def record_number_of(key: str) -> int | None:
     found = _RECORD_KEY.fullmatch(key)
     return int(found[1]) if found and key == record_key(int(found[1])) else None
+
+
+def readme() -> bytes:
+    """Return the README of every store, for someone who finds the store and does not have longhold."""
+    package = files("longhold.format")
+    return (package / "README.txt").read_bytes() + (package / "restore_script.py").read_bytes()

@@ -1,7 +1,10 @@
 """Records: small JSON objects that say what happened. Replaying them by number rebuilds the catalog."""
 
 import hashlib
+from bisect import bisect_right
+from collections.abc import Iterable
 from datetime import datetime
+from operator import itemgetter
 from typing import Annotated
 
 import msgspec
@@ -204,3 +207,19 @@ def check_format(version: int) -> None:
             f"the store is in format {version}, and this longhold knows only up to {FORMAT_VERSION}",
             "Upgrade longhold.",
         )
+
+
+def shifts_of(moves: Iterable[tuple[int, int]]) -> Shifts:
+    """Return the shifts for the members' old and new offsets, which must be in order."""
+    shifts: Shifts = []
+    for old, new in moves:
+        if not shifts or shifted(shifts[-1:], old) != new:
+            shifts.append((old, new))
+    return shifts
+
+
+def shifted(shifts: Shifts, offset: int) -> int:
+    if not (place := bisect_right(shifts, offset, key=itemgetter(0))):
+        return offset
+    old, new = shifts[place - 1]
+    return offset - old + new

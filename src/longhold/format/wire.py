@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from longhold.errors import BadPack
-from longhold.format.digests import Sha256
+from longhold.format.checksums import Sha256
 from longhold.format.index import Line, encode_line, entry_of
 from longhold.format.writer import MAX_INDEX
 from longhold.model import Entry

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
 from longhold.format import FORMAT_VERSION
-from longhold.format.digests import Sha256
-from longhold.format.header import BLOCK, file_header, padding
+from longhold.format.checksums import Sha256
 from longhold.format.index import encode_line, require_readable
-from longhold.format.naming import nameless, payload_name
+from longhold.format.tar import BLOCK, file_header, nameless, padding, payload_name
 from longhold.model import Entry, Pack
 
 _CHUNK = 2**20

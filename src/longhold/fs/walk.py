@@ -12,11 +12,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
-from longhold.fs.globs import Glob
 from longhold.fs.guard import TRUSTING, Guard, Identities
-from longhold.fs.paths import resolve
+from longhold.fs.paths import Roots, from_tree_key, resolve, tree_key
+from longhold.fs.patterns import Glob
 from longhold.fs.reading import unreadable
-from longhold.fs.roots import Roots, from_tree_key, tree_key
 from longhold.model import Finding
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, is_within, split
@@ -28,7 +27,7 @@ _SORTED_AT_ONCE = 10_000
 _PAGE = 2000
 
 
-class Marks(Struct, frozen=True):
+class ProtectedPaths(Struct, frozen=True):
     """Recognises the archive's own files by path, and by inode in case of bind mounts or other aliases."""
 
     identities: Identities
@@ -39,19 +38,19 @@ class Marks(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class OwnPlaces:
+class ArchivePaths:
     """The archive's own folders and files, which are never put into it."""
 
     stores: Sequence[Path]
     others: Sequence[Path]
 
-    def marks(self) -> Marks:
+    def marks(self) -> ProtectedPaths:
         identities = set()
         for place in (*self.stores, *self.others):
             with suppress(OSError):
                 status = place.stat()
                 identities.add((status.st_ino, status.st_dev))
-        return Marks(frozenset(identities), list(map(bytes, self.stores)))
+        return ProtectedPaths(frozenset(identities), list(map(bytes, self.stores)))
 
     def under(self, path: bytes) -> list[bytes]:
         places = (bytes(place) for place in (*self.stores, *self.others) if place.exists())
@@ -92,7 +91,7 @@ class Walk:
     """Yields each root and everything under it, and a finding for what is unreadable or left out."""
 
     def __init__(
-        self, roots: Iterable[bytes], excludes: Excludes, own: Marks, guard: Guard = TRUSTING
+        self, roots: Iterable[bytes], excludes: Excludes, own: ProtectedPaths, guard: Guard = TRUSTING
     ) -> None:
         self._roots = roots
         self._excludes = excludes
@@ -165,7 +164,7 @@ def existing_names(
     roots: Sequence[bytes],
     names: Sequence[bytes],
     patterns: Sequence[bytes],
-    own: Marks,
+    own: ProtectedPaths,
     guard: Guard,
     advance: Callable[[], None],
 ) -> set[bytes]:

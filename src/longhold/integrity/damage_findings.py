@@ -9,7 +9,7 @@ from longhold.model import Entry, Finding, Holding
 from longhold.packio.availability import describe_place
 from longhold.packio.content import content_of
 from longhold.repository import Repository
-from longhold.util.names import count
+from longhold.util.units import count
 
 _MIGRATE = "A running server makes the copies by itself, and so does `longhold migrate`"
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
-from longhold.catalog import Transaction, check_times, events, holdings, packs, repacks, reservations, tape
-from longhold.catalog.check_times import Cursor
+from longhold.catalog import Transaction, events, holdings, packs, repacks, reservations, scrub_state, tape
 from longhold.catalog.journal import bodies, stored_up_to
+from longhold.catalog.scrub_state import Cursor
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
 from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
 from longhold.format.layout import PACKS, RECORDS, pack_id_of, record_key, record_number_of
@@ -61,14 +61,14 @@ class StoreInventory:
 
     def _cursor(self, what: str, days: float) -> Cursor | None:
         with self._repo.catalog.reading() as tx:
-            cursor = check_times.cursor_of(tx, self._store.name, what)
+            cursor = scrub_state.cursor_of(tx, self._store.name, what)
         if cursor and cursor.place:
             return cursor
         return Cursor(None, now()) if not cursor or has_elapsed(cursor.began, timedelta(days=days)) else None
 
     def _save(self, what: str, cursor: Cursor, place: str | None) -> None:
         with self._lease.transaction() as tx:
-            check_times.set_cursor(tx, self._store.name, what, cursor._replace(place=place))
+            scrub_state.set_cursor(tx, self._store.name, what, cursor._replace(place=place))
 
     def _lost_on_tape(self) -> Iterator[Finding]:
         for key in notice_losses(self._repo, self._store, by_checksum=True):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from longhold.catalog import tape
-from longhold.config.maintenance import AuditSettings
+from longhold.config.maintenance import ScrubSettings
 from longhold.errors import ObjectMissing, Offline, StoreError
 from longhold.integrity.scrub_schedule import VerifyRequest
 from longhold.jobs.lease import Lease, Wait
@@ -28,7 +28,7 @@ class LedgerBatch(Struct):
 
 
 def plan_ledger_checks(
-    repo: Repository, settings: AuditSettings, request: VerifyRequest, name: str
+    repo: Repository, settings: ScrubSettings, request: VerifyRequest, name: str
 ) -> Iterator[LedgerBatch]:
     """Yield the batches of objects that this verify will read, and recall those that are offline."""
     if request.holding_id or request.only_damaged or (request.is_in_part and not request.only_due):

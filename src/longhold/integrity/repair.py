@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from operator import attrgetter
 
-from longhold.catalog import check_times, entries, events, jobs, packs, repacks
+from longhold.catalog import entries, events, jobs, packs, repacks, scrub_state
 from longhold.catalog.packs import Copy, StoredPack
-from longhold.catalog.tiers import clock
+from longhold.catalog.tiers import microseconds
 from longhold.format.records import EventsAdded
 from longhold.jobs.lease import Lease
 from longhold.journal import identity, records
@@ -20,7 +20,8 @@ from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
 from longhold.tiering import replication
 from longhold.util.clock import now
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 _MAX_NAMED = 100
 
@@ -80,8 +81,8 @@ def _was_read(repo: Repository, lease: Lease, stored: StoredPack, copy: Copy) ->
     """Return whether this job has read the copy already. Otherwise it would recall tapes without end."""
     with repo.catalog.reading() as tx:
         job = jobs.get(tx, lease.job_id)
-        read = check_times.last_checks(tx, stored.number).get(copy.store, (0, 0))[1]
-        return bool(job and clock(job.created) <= read <= clock())
+        read = scrub_state.last_checks(tx, stored.number).get(copy.store, (0, 0))[1]
+        return bool(job and microseconds(job.created) <= read <= microseconds())
 
 
 def _merge(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:

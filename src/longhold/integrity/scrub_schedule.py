@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from longhold.catalog import check_times, packs
-from longhold.catalog.check_times import Measure, Waiting
-from longhold.catalog.tiers import clock
-from longhold.config.maintenance import AuditSettings
+from longhold.catalog import packs, scrub_state
+from longhold.catalog.scrub_state import Measure, Waiting
+from longhold.catalog.tiers import microseconds
+from longhold.config.maintenance import ScrubSettings
 from longhold.integrity.repair import damaged
 from longhold.repository import Repository
 from longhold.util.clock import latest_present
@@ -48,7 +48,7 @@ class ScrubSchedule:
     def __init__(
         self,
         repo: Repository,
-        settings: AuditSettings,
+        settings: ScrubSettings,
         request: VerifyRequest,
         stores: list[str],
         began: datetime,
@@ -116,7 +116,7 @@ class ScrubSchedule:
         A time in the future comes from a wrong clock and proves no check, so those copies come before all
         others.
         """
-        future = Waiting(clock(latest_present()), 0, store, 0)
+        future = Waiting(microseconds(latest_present()), 0, store, 0)
         yield from (copy._replace(since=0) for copy in self._between(store, measure, future, _END_OF_TIME))
         before = self._began - timedelta(days=days * self._request.only_due)
         yield from self._between(store, measure, None, before)
@@ -126,7 +126,7 @@ class ScrubSchedule:
     ) -> Iterator[Waiting]:
         while True:
             with self._repo.catalog.reading() as tx:
-                page = check_times.longest_waiting(tx, store, measure, before, self._request.holding_id, last)
+                page = scrub_state.longest_waiting(tx, store, measure, before, self._request.holding_id, last)
             if not page:
                 return
             yield from page

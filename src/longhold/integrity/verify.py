@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import check_times, events, jobs, journal, packs, recalls, repacks, tasks
+from longhold.catalog import events, jobs, journal, packs, recalls, repacks, scrub_state, tasks
 from longhold.catalog.packs import StoredPack
-from longhold.catalog.tiers import clock
-from longhold.config.maintenance import AuditSettings
+from longhold.catalog.tiers import microseconds
+from longhold.config.maintenance import ScrubSettings
 from longhold.errors import StoreError, StoreUnavailable
 from longhold.integrity.damage_findings import (
     damaged_deleted_files,
@@ -49,7 +49,7 @@ class _Context(Struct):
 
 
 class Verify(RecallingJob):
-    def __init__(self, repo: Repository, settings: AuditSettings) -> None:
+    def __init__(self, repo: Repository, settings: ScrubSettings) -> None:
         super().__init__(repo)
         self._settings = settings
 
@@ -162,12 +162,12 @@ class Verify(RecallingJob):
 
     def _check(self, lease: Lease, context: _Context, stored: StoredPack, name: str, recall: bool) -> Tally:
         """Check one copy, unless this job has already done so before the task waited for tape."""
-        store, began = self._repo.stores[name], clock(context.began)
+        store, began = self._repo.stores[name], microseconds(context.began)
         with self._repo.catalog.reading() as tx:
-            if not (times := check_times.last_checks(tx, stored.number).get(name)):
+            if not (times := scrub_state.last_checks(tx, stored.number).get(name)):
                 return Tally()  # It was evicted meanwhile.
         # A time in the future comes from a wrong clock, and proves no check.
-        was_checked, was_read = (began <= time <= clock() for time in times)
+        was_checked, was_read = (began <= time <= microseconds() for time in times)
         if not was_read and (recall or not was_checked):
             if recall:
                 require_online(stored, store)

@@ -6,14 +6,14 @@ import msgspec
 
 from longhold import model
 from longhold.catalog import Catalog, Transaction, audit, jobs, kv_cache
-from longhold.config.monitoring import BreakerSettings
+from longhold.config.maintenance import BreakerSettings
 from longhold.errors import Refused, StoreDown
 from longhold.jobs import pauses
 from longhold.model import Job
 from longhold.notifications import alerts
 from longhold.notifications.alerts import Problem
 from longhold.util.clock import now
-from longhold.util.names import count, duration
+from longhold.util.units import count, duration
 
 _ADVICE = """Ingest stays paused until somebody releases it, on the Manage page or with `longhold resume`.
 Queued packages wait, and those that failed are in the error area."""
@@ -32,9 +32,9 @@ def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader
         earlier = msgspec.json.decode(body, type=list[datetime])[-settings.max_errors :]
         times = [*(time for time in earlier if time > now() - window), now()]
         kv_cache.put(tx, key, msgspec.json.encode(times), now() + window)
-        if len(times) > settings.max_errors and pauses.hold(tx, "ingest", model.BREAKER):
+        if len(times) > settings.max_errors and pauses.start(tx, "ingest", model.BREAKER):
             facts = f"loader: {loader}; error: {kind}; ticket: {ticket.id}"
-            audit.add(tx, pauses.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
+            audit.add(tx, model.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
             text = f"{count(len(times), 'package')} failed with '{kind}' within {duration(window)}."
             last = f"The last was ticket {ticket.id}, on {loader}."
             alerts.report(tx, Problem(pauses.BREAKER_ALERT, f"{text} {last}"), _ADVICE, always=True)

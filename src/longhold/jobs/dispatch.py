@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from longhold.broker.messages import TaskDue
-from longhold.broker.publisher import Publisher
+from longhold.broker.messaging import Publisher, TaskDue
 from longhold.catalog.tasks import Due
 from longhold.config.routing import task_key
 from longhold.config.settings import Settings
@@ -13,7 +12,7 @@ from longhold.errors import BrokerError, BrokerUnavailable
 log = logging.getLogger(__name__)
 
 
-class Dispatch:
+class TaskAnnouncer:
     def __init__(self, settings: Settings) -> None:
         self.publisher = Publisher(settings)
         self._root = settings.broker.routing_root

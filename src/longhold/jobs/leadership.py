@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from longhold.catalog import leaders
+from longhold.catalog import role_state
 from longhold.jobs.queue import JobQueue
 from longhold.util.clock import now
 
@@ -15,10 +15,10 @@ class Leadership:
         self._has_passed = queue.has_passed
         self._role = role
 
-    def seek(self) -> bool:
+    def acquire(self) -> bool:
         """Acquire the leadership if it is free, or renew it. Return whether this process is the leader."""
         with self._catalog.reading() as tx:
-            leader = leaders.get(tx, self._role)
+            leader = role_state.leader_of(tx, self._role)
         is_held = leader is not None and leader[0] == self._presence.name
         if (
             leader is None
@@ -26,8 +26,8 @@ class Leadership:
             or self._presence.is_alive(leader[0]) is False
         ):
             with self._catalog.writing() as tx:
-                if is_held := leaders.get(tx, self._role) == leader:
-                    leaders.appoint(tx, self._role, self._presence.name, now() + self._term)
+                if is_held := role_state.leader_of(tx, self._role) == leader:
+                    role_state.appoint_leader(tx, self._role, self._presence.name, now() + self._term)
         self.is_held = is_held
         return is_held
 
@@ -35,5 +35,5 @@ class Leadership:
         """Give up the leadership, so that a standby process need not wait for it to expire."""
         if self.is_held:
             with self._catalog.writing() as tx:
-                if (leader := leaders.get(tx, self._role)) and leader[0] == self._presence.name:
-                    leaders.appoint(tx, self._role, leader[0], now() - timedelta(days=1))
+                if (leader := role_state.leader_of(tx, self._role)) and leader[0] == self._presence.name:
+                    role_state.appoint_leader(tx, self._role, leader[0], now() - timedelta(days=1))

@@ -5,8 +5,8 @@ The catalog holds the pauses. They are mirrored to the key-value cache, under th
 
 import logging
 
-from longhold.catalog import Catalog, Transaction, audit, kv_cache, pauses, tasks
-from longhold.config.monitoring import OutageSettings
+from longhold.catalog import Catalog, Transaction, audit, kv_cache, role_state, tasks
+from longhold.config.maintenance import OutageSettings
 from longhold.errors import Paused, RedisUnavailable, UsageError
 from longhold.jobs.kv_cache import KeyValueCache
 from longhold.model import BREAKER, MANUAL, STORAGE_DOWN, Actor, Pause
@@ -17,7 +17,6 @@ from longhold.util.names import show
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
 _PRIORITY = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
 BREAKER_ALERT = "circuit-breaker"
-SYSTEM = Actor("system")
 # The key prefix of the circuit breaker's error counts. Resuming ingest clears them.
 ERROR_COUNTS = "longhold:loader-errors:"
 
@@ -43,36 +42,36 @@ def ends_by_itself(pause: Pause | None, settings: OutageSettings) -> bool:
 
 
 def in_force(tx: Transaction, what: str) -> Pause | None:
-    return pauses.by_role(tx).get(_role(what))
+    return role_state.pauses_by_role(tx).get(_role(what))
 
 
-def hold(tx: Transaction, what: str, reason: str) -> bool:
+def start(tx: Transaction, what: str, reason: str) -> bool:
     """Start a pause and return True, unless a pause with the same or a higher priority is in force."""
     if (old := in_force(tx, what)) and _PRIORITY[reason] <= _PRIORITY[old.reason]:
         return False
-    pauses.add(tx, _role(what), Pause(what, reason, now()))
+    role_state.add_pause(tx, _role(what), Pause(what, reason, now()))
     return True
 
 
 def release(tx: Transaction, what: str) -> None:
     """End the pause, and wake the tasks that wait for it."""
-    pauses.remove(tx, _role(what))
+    role_state.remove_pause(tx, _role(what))
     tasks.wake_all(tx, waiting_for(what))
 
 
-def by_hand(tx: Transaction) -> list[str]:
+def manually_paused(tx: Transaction) -> list[str]:
     """Return what an operator has paused: "ingest", "retrieval", both or neither."""
-    return sorted(pause.what for pause in pauses.by_role(tx).values() if pause.reason == MANUAL)
+    return sorted(pause.what for pause in role_state.pauses_by_role(tx).values() if pause.reason == MANUAL)
 
 
 def blocking_job(tx: Transaction, kind: str, is_command: bool) -> list[str]:
     """Return the manual pauses that block a job of this kind."""
     if is_command and kind in _ALLOWED_AS_COMMANDS:
         return []
-    return [what for what in by_hand(tx) if kind in _BLOCKED_KINDS[what]]
+    return [what for what in manually_paused(tx) if kind in _BLOCKED_KINDS[what]]
 
 
-def holding_task(tx: Transaction, task: tasks.Task) -> str | None:
+def blocking_task(tx: Transaction, task: tasks.Task) -> str | None:
     """Return what the task has to wait for, or None if no pause blocks it.
 
     A pause does not block the last steps of a deposit or a retrieval.
@@ -89,7 +88,7 @@ def waiting_for(what: str) -> str:
 def refuse_if_paused(catalog: Catalog, what: str) -> None:
     """Raise if an operator has paused `what`. This is for work that is not a job, and so cannot wait."""
     with catalog.reading() as tx:
-        if what in by_hand(tx):
+        if what in manually_paused(tx):
             raise Paused(f"an operator has paused {what}", f"Try again when {what} has been resumed.")
 
 
@@ -100,11 +99,11 @@ class Pauses:
 
     def all(self) -> list[Pause]:
         with self._catalog.reading() as tx:
-            return sorted(pauses.by_role(tx).values(), key=lambda pause: pause.what)
+            return sorted(role_state.pauses_by_role(tx).values(), key=lambda pause: pause.what)
 
     def pause(self, what: str, actor: Actor) -> Pause:
         with self._catalog.writing() as tx:
-            hold(tx, what, MANUAL)
+            start(tx, what, MANUAL)
             audit.add(tx, actor, "paused", what)
             pause = in_force(tx, what)
         self.mirror_if_possible()

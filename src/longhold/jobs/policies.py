@@ -38,7 +38,7 @@ class Disagreement(Struct):
     since: datetime
 
 
-class Policies:
+class PolicyRegistry:
     def __init__(self, catalog: Catalog) -> None:
         self._kv_cache = TableCache(catalog)
 

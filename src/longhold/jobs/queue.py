@@ -7,12 +7,12 @@ from operator import attrgetter, itemgetter
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, audit, forks, jobs, pauses, tasks
+from longhold.catalog import Catalog, Transaction, audit, forks, jobs, role_state, tasks
 from longhold.config.settings import Settings
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.pauses import ROLES as PAUSABLE
-from longhold.jobs.pauses import blocking_job, holding_task
+from longhold.jobs.pauses import blocking_job, blocking_task
 from longhold.jobs.presence import Presence
 from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Actor, Finding, Job, Step
 from longhold.util.clock import now
@@ -96,7 +96,7 @@ class JobQueue:
         """Narrow the scope of a paused role to the tasks that finish jobs which it has already begun."""
         if isinstance(scope, int) or scope.role not in PAUSABLE.values():
             return scope
-        return scope._replace(closing_only=True) if scope.role in pauses.by_role(tx) else scope
+        return scope._replace(closing_only=True) if scope.role in role_state.pauses_by_role(tx) else scope
 
     def due(self, tx: Transaction, scope: tasks.Scope, limit: int = 1) -> list[tasks.Task]:
         return tasks.due(tx, self._unpaused_scope(tx, scope), self._horizon, limit)
@@ -106,8 +106,8 @@ class JobQueue:
 
     def postpone_if_paused(self, tx: Transaction, task: tasks.Task) -> bool:
         """Postpone a due task if a pause blocks it, and return whether it was postponed."""
-        if reason := holding_task(tx, task):
-            tasks.hold_back(tx, task, until := now() + _PAUSE_POLL, reason)
+        if reason := blocking_task(tx, task):
+            tasks.postpone_step(tx, task, until := now() + _PAUSE_POLL, reason)
             if not task.role:  # Other machines must not conclude that the waiting command has died.
                 jobs.change(tx, task.job_id, seen=until)
         return bool(reason)
@@ -137,7 +137,7 @@ class JobQueue:
         self.notice_interrupted()
         with lease.transaction() as tx:
             # No worker claims the put of a remote client, so the check for a pause has to be made here.
-            if lease.task.kind == "put" and (reason := holding_task(tx, lease.task)):
+            if lease.task.kind == "put" and (reason := blocking_task(tx, lease.task)):
                 raise Wait(reason, _LOCK_POLL_SECONDS)
             holder = jobs.lock_holder(tx, name)
             if not holder and rival:
@@ -164,7 +164,7 @@ class JobQueue:
             holder = jobs.lock_holder(tx, name)
             return holder is not None and len(tasks.claimed(tx, holder)) <= len(self.overdue(tx, holder))
 
-    def is_in_hand(self, job_id: int) -> bool:
+    def has_claimed_task(self, job_id: int) -> bool:
         """Return whether a worker has claimed a task of the job."""
         with self.catalog.reading() as tx:
             return bool(tasks.claimed(tx, job_id))

@@ -5,16 +5,17 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Protocol
 
 from longhold.catalog import Transaction, jobs, recalls, tasks
-from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, for_people
+from longhold.errors import CatalogUnavailable, LongholdError, TryAgain, as_longhold_error
 from longhold.jobs.lease import Lease, LeaseLost, LeaseRenewer, Stopping, Wait
-from longhold.jobs.pauses import holding_task
+from longhold.jobs.pauses import blocking_task
 from longhold.jobs.queue import JobQueue
 from longhold.model import TICKET_KINDS, JobState, Tally, process_of, role_of
 from longhold.util.clock import now
-from longhold.util.names import count
+from longhold.util.units import count
 
 _CLAIM_ATTEMPTS = 3
 
@@ -100,23 +101,23 @@ class Worker:
         except Wait as wait:
             with self._catalog.writing() as tx:
                 if task.role:
-                    tasks.step_back(tx, task)
+                    tasks.move_to_end(tx, task)
                 self._postpone(tx, task, str(wait), wait.seconds, 0 if wait.is_progress else task.failures)
         except Exception as error:
             log.debug("task %s failed", task.id, exc_info=True)
             lease.fault = error
             with self._catalog.writing() as tx:
-                self._fail(tx, task, for_people(error))
+                self._fail(tx, task, as_longhold_error(error))
         self._sweep()
 
     def _claim(self, scope: tasks.Scope) -> Lease | None:
-        if self._catalog.has_lone_statements:
+        if self._catalog.supports_autocommit:
             # Claiming a `work` task changes only the task's row, so it need not wait for the write lock.
-            with suppress(CatalogUnavailable), self._catalog.lone_statements() as tx:
+            with suppress(CatalogUnavailable), self._catalog.autocommit() as tx:
                 for _ in range(_CLAIM_ATTEMPTS):
                     if not (found := self._queue.first_due(tx, scope)):
                         return None
-                    if found[0].step != "work" or holding_task(tx, found[0]):
+                    if found[0].step != "work" or blocking_task(tx, found[0]):
                         break
                     if lease := self._lease_on(tx, *found):
                         return lease
@@ -161,3 +162,21 @@ class Worker:
         due = now() + min(timedelta(seconds=seconds), self._queue.longest_delay)
         if tasks.postpone(tx, task, due, reason, failures):
             jobs.change(tx, task.job_id, seen=due)
+
+
+class GuardedHandler:
+    """A handler whose tasks call `check` when they begin, and again before each of their transactions.
+
+    `check` stops the task by raising `Wait` or an error.
+    """
+
+    def __init__(self, handler: Handler, check: Callable[[Lease], None]) -> None:
+        self._handler = handler
+        self._check = check
+
+    def plan(self, lease: Lease) -> None:
+        self._check(lease)
+        lease.precondition = partial(self._check, lease)
+        getattr(self._handler, lease.task.step)(lease)
+
+    work = recall = finish = plan

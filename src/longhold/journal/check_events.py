@@ -13,7 +13,7 @@ from longhold.journal import records
 from longhold.model import Event
 from longhold.repository import Repository
 from longhold.util.iterate import batched
-from longhold.util.names import count
+from longhold.util.units import count
 
 _EVENTS = {
     "read": (CHECK, "success", "read back, and each SHA-256 matches"),
@@ -38,7 +38,7 @@ def record_checks(repo: Repository, lease: Lease) -> None:
             records.commit(tx, EventsAdded([(checked.holding_id, _event(checked)) for checked in batch]))
     # A store that takes no writes can still be checked.
     with suppress(StoreError, StoreUnavailable, DiskFull):
-        records.store_owed(repo, repo.primary)
+        records.store_new_records(repo, repo.primary)
     records.store_in_other_stores(repo)
 
 

@@ -15,7 +15,7 @@ from longhold.errors import (
     RecordNotStored,
     with_code,
 )
-from longhold.journal.records import store_in_other_stores, store_owed
+from longhold.journal.records import store_in_other_stores, store_new_records
 from longhold.model import Finding
 from longhold.repository import Repository
 
@@ -80,7 +80,7 @@ def _commit(repo: Repository, change: Callable[[Transaction], T]) -> tuple[T, in
 def _store(repo: Repository, number: int) -> LongholdError | None:
     """Store the records up to `number`. If the first store fails, return its error, or raise it if all do."""
     try:
-        store_owed(repo, repo.primary)
+        store_new_records(repo, repo.primary)
     except CatalogMismatch:
         raise  # Another catalog writes to the first store. The other stores must not get a second history.
     except LongholdError as fault:

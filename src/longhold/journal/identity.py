@@ -18,8 +18,7 @@ from longhold.errors import (
     StoreUnavailable,
 )
 from longhold.format import FORMAT_VERSION
-from longhold.format.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, record_number_of
-from longhold.format.readme import readme
+from longhold.format.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, readme, record_number_of
 from longhold.format.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
 from longhold.journal.divergence import Forked, StoreAhead, require_same_history
 from longhold.repository import Repository

@@ -24,7 +24,7 @@ def commit(
 ) -> int:
     """Give the change the next record number, apply it, and return that number.
 
-    The record is only in the catalog until `store_owed` writes it to a store.
+    The record is only in the catalog until `store_new_records` writes it to a store.
     """
     archive_id = journal.archive_id(tx)
     assert archive_id, "no store was prepared"
@@ -34,7 +34,7 @@ def commit(
     return record.number
 
 
-def store_owed(repo: Repository, store: Store) -> None:
+def store_new_records(repo: Repository, store: Store) -> None:
     """Write the records that the store lacks. Any process may call this at any time.
 
     The records are written in order, so a store never has a gap.
@@ -61,7 +61,7 @@ def store_in_other_stores(repo: Repository) -> None:
     for name in repo.policy.copies:
         if name != repo.primary.name and not repo.takes_bundles(name):
             with suppress(LongholdError):
-                store_owed(repo, repo.stores[name])
+                store_new_records(repo, repo.stores[name])
 
 
 def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from longhold.catalog import journal, reservations
-from longhold.errors import LongholdError, StoreUnavailable, for_people
+from longhold.errors import LongholdError, StoreUnavailable, as_longhold_error
 from longhold.format.layout import new_id
 from longhold.journal import identity
 from longhold.repository import Repository
@@ -17,7 +17,7 @@ from longhold.stores.base import Store
 Probe = Callable[[], object]  # Raises if it finds a fault.
 
 
-def for_ingest(repo: Repository) -> list[str]:
+def stores_for_ingest(repo: Repository) -> list[str]:
     """Return the names of the stores that must be up for a deposit to finish."""
     return list(dict.fromkeys([repo.primary.name, *repo.policy.wait_for]))
 
@@ -26,7 +26,7 @@ def probe_store(repo: Repository, store: Store) -> bool:
     """Raise if the store is down. Return whether it is in use yet."""
     with repo.catalog.reading() as tx:
         is_in_use = journal.stored_up_to(tx, store.name) is not None
-    if store.name in for_ingest(repo):
+    if store.name in stores_for_ingest(repo):
         identity.check(repo, store)
     if not (health := store.health()).up and (is_in_use or not health.is_absent):
         raise StoreUnavailable(health.reason, health.advice)
@@ -84,6 +84,6 @@ def _run(probe: Probe, fault: Future[str | None]) -> None:
     try:
         probe()
     except Exception as error:
-        fault.set_result(str(for_people(error)))
+        fault.set_result(str(as_longhold_error(error)))
     else:
         fault.set_result(None)

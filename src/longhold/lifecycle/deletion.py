@@ -8,7 +8,7 @@ from typing import NamedTuple
 from longhold.catalog import (
     Catalog,
     Transaction,
-    deleting,
+    apply_deletions,
     deletions,
     holdings,
     packages,
@@ -24,8 +24,7 @@ from longhold.lifecycle.labels import find_version, refuse_while_written
 from longhold.model import Deletion, Holding
 from longhold.model.deletions import mark_of, retention_of, subject_of
 from longhold.util.clock import now
-from longhold.util.names import check_text, lineage
-from longhold.util.quoting import quote
+from longhold.util.names import check_text, lineage, quote
 
 
 class Target(NamedTuple):
@@ -38,8 +37,8 @@ class Target(NamedTuple):
 
 def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deletion:
     change = _change(tx, user, holding, target, grace_days)
-    spans = trash.spans(tx, schema.entries, trash.going(tx, holding.id, target.paths, change.versions))
-    return deleting.describe(holding, 0, now(), change, spans)
+    spans = trash.spans(tx, schema.entries, trash.selected_by(tx, holding.id, target.paths, change.versions))
+    return apply_deletions.describe(holding, 0, now(), change, spans)
 
 
 def delete(

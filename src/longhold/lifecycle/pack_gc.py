@@ -63,11 +63,11 @@ class PackCollector:
         for name in repo.policy.copies:
             with self.tolerating_store_errors():
                 identity.prepare(repo, repo.stores[name])
-                bundling.confirm(repo, repo.stores[name])
+                bundling.confirm_on_tape(repo, repo.stores[name])
                 with self._catalog.reading() as tx:
                     lacking = packs.lacking(tx, (successor.number for successor in successors), name)
                 replication.copy_all(repo, self._lease, name, lacking)
-                bundling.confirm(repo, repo.stores[name])
+                bundling.confirm_on_tape(repo, repo.stores[name])
         self._send_records(successors[-1].number)
 
     def _send_records(self, number: int) -> int:

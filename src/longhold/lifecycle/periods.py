@@ -7,8 +7,8 @@ another machine, only the wall clock is left. A grace period then starts again i
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from longhold.catalog import Transaction, journal, timers
-from longhold.catalog.timers import Timer
+from longhold.catalog import Transaction, journal
+from longhold.catalog.deletions import Timer, find_timers, start_timer
 from longhold.model import Deletion
 from longhold.util import clock
 from longhold.util.clock import now
@@ -21,11 +21,11 @@ _RECORDS_COMPARED = 50
 
 
 def start_grace(tx: Transaction, deletion: Deletion, started: datetime) -> None:
-    timers.start(tx, (deletion.id, deletion.due), Timer(started, *clock.boot_clock()))
+    start_timer(tx, (deletion.id, deletion.due), Timer(started, *clock.boot_clock()))
 
 
 def start_retention(tx: Transaction, holding_id: int, until: datetime) -> None:
-    timers.start(tx, (holding_id, until), Timer(now(), *clock.boot_clock()))
+    start_timer(tx, (holding_id, until), Timer(now(), *clock.boot_clock()))
 
 
 def grace_period(deletion: Deletion) -> timedelta:
@@ -36,7 +36,7 @@ def grace_left(
     tx: Transaction, deletions: Sequence[Deletion], is_unattended: bool = False
 ) -> list[timedelta | None]:
     """Return the time left for each deletion, or None where its grace period must start again."""
-    found = timers.find(tx, [(deletion.id, deletion.due) for deletion in deletions])
+    found = find_timers(tx, [(deletion.id, deletion.due) for deletion in deletions])
     return [
         _grace_left(tx, pending, found.get((pending.id, pending.due)), is_unattended) for pending in deletions
     ]
@@ -45,7 +45,7 @@ def grace_left(
 def is_retention_over(tx: Transaction, holding_id: int, until: datetime) -> bool:
     if until > now():
         return False
-    timer = timers.find(tx, [(holding_id, until)]).get((holding_id, until))
+    timer = find_timers(tx, [(holding_id, until)]).get((holding_id, until))
     if timer is None or (elapsed := _elapsed_in_this_boot(timer)) is None:
         return True
     return elapsed >= until - timer.started

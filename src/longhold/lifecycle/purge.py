@@ -9,8 +9,8 @@ from operator import attrgetter
 
 from longhold.catalog import (
     Transaction,
+    apply_deletions,
     audit,
-    deleting,
     deletions,
     holdings,
     jobs,
@@ -28,13 +28,12 @@ from longhold.format.bundle import bundle_id_of
 from longhold.format.layout import pack_id_of
 from longhold.format.records import PacksRetired, Purged
 from longhold.jobs.lease import Lease, lock_name
-from longhold.jobs.pauses import SYSTEM
 from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
 from longhold.lifecycle import periods
 from longhold.lifecycle.deletion import pending, retention_at_purge
 from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
-from longhold.model import Deletion, Finding, Tally
+from longhold.model import SYSTEM, Deletion, Finding, Tally
 from longhold.model.deletions import subject_of
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.packio.sweep import sweep
@@ -45,7 +44,7 @@ from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
-from longhold.util.names import count
+from longhold.util.units import count
 
 
 class Purge(RecallingJob):
@@ -134,7 +133,7 @@ class Purge(RecallingJob):
                 return
             why = _grace_not_over(tx, deletion, is_unattended=bool(lease.task.role))
             if not (why := why or _reason_to_keep(tx, deletion, waiting[0])):
-                records.commit(tx, Purged(deletion.id, deleting.packs_to_purge(tx, deletion)))
+                records.commit(tx, Purged(deletion.id, apply_deletions.packs_to_purge(tx, deletion)))
                 subject = f"{deletion.label} (holding {deletion.holding})"
                 audit.add(tx, SYSTEM, "purged", subject, f"deletion {deletion.id}: {subject_of(deletion)}")
         if why:
@@ -172,7 +171,7 @@ class Purge(RecallingJob):
         Return whether any bundle is left.
         """
         repo, store = self._repo, self._repo.stores[name]
-        bundling.confirm(repo, store)
+        bundling.confirm_on_tape(repo, store)
         with repo.catalog.reading() as tx:
             inside = (number for bundle in _stale(tx, name) for number in tape.packs_in(tx, name, bundle))
             moving = [
@@ -188,7 +187,7 @@ class Purge(RecallingJob):
                 )
                 lease.report(Tally(), [Finding("failed", "not-purged", None, reason)])
             release_packs(repo, lease)
-        bundling.confirm(repo, store)
+        bundling.confirm_on_tape(repo, store)
         with lease.transaction() as tx:
             for bundle_id in _stale(tx, name):
                 bundling.discard_if_empty(tx, name, bundle_id)

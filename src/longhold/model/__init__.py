@@ -523,3 +523,6 @@ class SearchHit(NamedTuple):
     asset: int
     identifier: str
     package: Package
+
+
+SYSTEM = Actor("system")

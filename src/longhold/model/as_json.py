@@ -9,8 +9,7 @@ import msgspec
 
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
 from longhold.model.reports import Report
-from longhold.util.names import show
-from longhold.util.quoting import unquote
+from longhold.util.names import show, unquote
 
 Json = dict[str, Any]
 

@@ -7,7 +7,8 @@ import msgspec
 
 from longhold.model import Deletion, Holding
 from longhold.util.clock import now
-from longhold.util.names import count, show
+from longhold.util.names import show
+from longhold.util.units import count
 
 
 def mark_of(deletion: Deletion) -> str:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from rich.filesize import decimal
 
-from longhold.catalog import Transaction, jobs, journal, mail, packs, recalls, totals
+from longhold.catalog import Transaction, jobs, journal, notices, packs, recalls, totals
 from longhold.config.settings import Settings
 from longhold.errors import RedisUnavailable
 from longhold.jobs.policies import alert_name
@@ -13,7 +13,7 @@ from longhold.model import BAD_STATES, HealthCheck
 from longhold.monitoring.monitor import Monitor
 from longhold.notifications.alerts import Problem
 from longhold.util.clock import now
-from longhold.util.names import count, duration
+from longhold.util.units import count, duration
 
 _MAIL_GRACE = timedelta(minutes=10)
 
@@ -88,7 +88,7 @@ def _stuck_recall(tx: Transaction, settings: Settings) -> Iterator[Problem]:
 
 
 def _stuck_mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
-    if settings.mail.host and (oldest := mail.oldest_id(tx)):
+    if settings.mail.host and (oldest := notices.oldest_mail_id(tx)):
         text = (
             f"Mail has waited for more than {duration(_MAIL_GRACE)}. `longhold doctor` tries the mail server."
         )

@@ -7,9 +7,9 @@ from functools import partial
 
 import msgspec
 
-from longhold.catalog import Transaction, audit, jobs, kv_cache
-from longhold.catalog import alerts as alert_table
-from longhold.deposit.outage import store_trouble
+from longhold import model
+from longhold.catalog import Transaction, audit, jobs, kv_cache, notices
+from longhold.deposit.outage import store_down_problem
 from longhold.deposit.scan import scanner_of
 from longhold.errors import RedisUnavailable, StoreDown
 from longhold.jobs import pauses
@@ -22,7 +22,7 @@ from longhold.notifications import alerts
 from longhold.notifications.alerts import Problem
 from longhold.repository import capacity
 from longhold.util.clock import is_in_future, now
-from longhold.util.names import count, duration
+from longhold.util.units import count, duration
 
 # Statistics coarser than a minute are refreshed once in this many cycles.
 _SLOW_REFRESH_CYCLES = 6
@@ -66,7 +66,7 @@ class HealthCycle:
         return pause if pauses.ends_by_itself(pause, self._settings.outage) else None
 
     def _ingest_stores(self) -> list[str]:
-        return [f"store:{name}" for name in store_health.for_ingest(self.repo)]
+        return [f"store:{name}" for name in store_health.stores_for_ingest(self.repo)]
 
     def _probes(self, is_paused: bool) -> dict[str, store_health.Probe]:
         monitor, needed = self._monitor, self._ingest_stores()
@@ -111,20 +111,20 @@ class HealthCycle:
             pauses.release(tx, "ingest")
             lasted = now() - pause.since
             facts = f"reason: {pause.reason}; duration: {lasted.total_seconds():.0f} s"
-            audit.add(tx, pauses.SYSTEM, "auto_resume", "ingest", facts)
-            stores = store_health.for_ingest(self.repo)
+            audit.add(tx, model.SYSTEM, "auto_resume", "ingest", facts)
+            stores = store_health.stores_for_ingest(self.repo)
             # A store that keeps failing and recovering must not cause an email each time.
             if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
                 text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
                 parts = text, self._outage_advice(tx), alerts.RECURRENCE_NOTE
-                alerts.write(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
+                alerts.queue_email(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
         self._monitor.pauses.mirror_if_possible()
 
     def _update_alerts(self) -> None:
         found, unchecked = alert_rules.find(self._monitor, self._checked)
         found += [_outage_problem(name, last.fault) for name, last in self._checked.items() if last.fault]
         with self._catalog.reading() as tx:
-            known, is_resuming = alert_table.by_name(tx), bool(self._automatic_pause(tx))
+            known, is_resuming = notices.alert_states(tx), bool(self._automatic_pause(tx))
         to_report = [problem for problem in found if alerts.needs_report(known.get(problem.name), problem)]
         checked_alerts = (
             alert for alert in known.values() if not alert.name.startswith((pauses.BREAKER_ALERT, *unchecked))
@@ -138,7 +138,7 @@ class HealthCycle:
                 for name in over:
                     alerts.end(tx, name, self._outage_advice(tx) if name.startswith("store-down:") else "")
 
-    def _is_over(self, alert: alert_table.State, is_resuming: bool) -> bool:
+    def _is_over(self, alert: notices.AlertState, is_resuming: bool) -> bool:
         """Return whether to end an alert whose problem was not found in this cycle.
 
         An outage ends only after several healthy checks. If ingest is about to resume, `_resume` ends the
@@ -173,5 +173,5 @@ class HealthCycle:
 def _outage_problem(name: str, fault: str) -> Problem:
     kind, _, subject = name.partition(":")
     if kind == "store":
-        return store_trouble(subject, fault)
+        return store_down_problem(subject, fault)
     return Problem(f"service-down:{subject}", f"The {subject} is down: {fault}".replace("The redis", "Redis"))

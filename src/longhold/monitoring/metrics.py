@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from longhold import model
-from longhold.catalog import activity
+from longhold.catalog import totals
 from longhold.config.settings import RoleName
 from longhold.model.reports import Overview
 from longhold.monitoring.monitor import Monitor
@@ -33,7 +33,7 @@ class _Snapshot(Collector):
         yield from _archive_metrics(state)
         yield from _store_metrics(state)
         with self._monitor.catalog.reading() as tx:
-            counted = {kind: amounts for _, kind, amounts in activity.since(tx, activity.ALL_TIME)}
+            counted = {kind: amounts for _, kind, amounts in totals.activity_since(tx, totals.ALL_TIME)}
         for name, field, text in (
             ("jobs_done", "done", "Jobs that ended as done."),
             ("jobs_failed", "failed", "Jobs that failed, or were done in part."),
@@ -41,7 +41,7 @@ class _Snapshot(Collector):
             ("job_bytes", "size", "Bytes of the jobs that have ended."),
         ):
             family = CounterMetricFamily(f"longhold_{name}", text, labels=["kind"])
-            for kind, amounts in (dict.fromkeys(_KINDS, activity.Amounts()) | counted).items():
+            for kind, amounts in (dict.fromkeys(_KINDS, totals.Amounts()) | counted).items():
                 family.add_metric([kind], getattr(amounts, field))
             yield family
 

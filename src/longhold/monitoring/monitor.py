@@ -10,13 +10,13 @@ from longhold.config.settings import Settings
 from longhold.jobs.heartbeats import Heartbeats
 from longhold.jobs.kv_cache import KeyValueCache, prefix_of
 from longhold.jobs.pauses import Pauses
-from longhold.jobs.policies import Policies
+from longhold.jobs.policies import PolicyRegistry
 from longhold.model import HealthCheck
 from longhold.monitoring.statistics import StatisticsCache
 from longhold.repository import Repository
 
 if TYPE_CHECKING:
-    from longhold.jobs.dispatch import Dispatch
+    from longhold.jobs.dispatch import TaskAnnouncer
 
 # Health checks are kept in the catalog and never in Redis, so that they can report that Redis is down.
 HEALTH_CHECKS_KEY = "longhold:checkups"
@@ -27,7 +27,7 @@ class Monitor:
     repo: Repository
     settings: Settings
     kv_cache: KeyValueCache
-    dispatch: "Dispatch | None"
+    dispatch: "TaskAnnouncer | None"
 
     @property
     def catalog(self) -> Catalog:
@@ -38,8 +38,8 @@ class Monitor:
         return Pauses(self.catalog, self.kv_cache)
 
     @property
-    def policies(self) -> Policies:
-        return Policies(self.catalog)
+    def policies(self) -> PolicyRegistry:
+        return PolicyRegistry(self.catalog)
 
     @property
     def workers(self) -> Heartbeats:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from longhold import model
-from longhold.catalog import jobs, journal, mail, totals
+from longhold.catalog import jobs, journal, notices, totals
 from longhold.errors import RedisUnavailable, StoreDown
 from longhold.jobs import pauses
 from longhold.jobs.policies import alert_name
@@ -14,7 +14,7 @@ from longhold.monitoring.monitor import Monitor, health_checks
 from longhold.notifications import alerts
 from longhold.tiering.copy_summary import summarize
 from longhold.util.clock import now
-from longhold.util.names import count
+from longhold.util.units import count
 
 _FIRST_CHECK_WITHIN = timedelta(minutes=2)
 _SEVERE_ALERTS = ("files-lost", "store-down", "service-down", "damage", "records-owed")
@@ -35,7 +35,7 @@ def overview(monitor: Monitor) -> Overview:
         owed = {
             name: last - (journal.stored_up_to(tx, name) or 0) for name in policy.stores[:1] + policy.copies
         }
-        failed, unsent = jobs.count_with_error(tx, StoreDown.code), mail.unsent(tx)
+        failed, unsent = jobs.count_with_error(tx, StoreDown.code), notices.count_unsent_mail(tx)
     # Policy disagreements are shown at once, even if no `stats` role runs.
     for differing in monitor.policies.disagreements(policy):
         name = alert_name(differing)

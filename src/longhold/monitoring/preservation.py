@@ -3,18 +3,8 @@
 from datetime import timedelta
 from itertools import chain, islice
 
-from longhold.catalog import (
-    Transaction,
-    check_times,
-    events,
-    format_counts,
-    holdings,
-    journal,
-    packages,
-    packs,
-    totals,
-)
-from longhold.config.maintenance import AuditSettings
+from longhold.catalog import Transaction, events, holdings, journal, packages, packs, scrub_state, totals
+from longhold.config.maintenance import ScrubSettings
 from longhold.integrity.damage_findings import damaged_files
 from longhold.lifecycle.purge import has_leftovers
 from longhold.model import BAD_STATES, StoreCopies
@@ -23,17 +13,17 @@ from longhold.recovery.backup import last_backup
 from longhold.repository import Repository
 from longhold.tiering.copy_summary import summarize
 from longhold.util.clock import latest_present, now
-from longhold.util.names import count
+from longhold.util.units import count
 
 _FORMATS, _EVENTS, _LOST = 200, 50, 1000
 _GAP = "A record is lost. It may have held a pack, a new label, a deletion or a legal hold."
 _LEFTOVERS = "Some packs that are deleted or replaced are still in the stores. `longhold purge` says why."
 
 
-def report(repo: Repository, settings: AuditSettings) -> Report:
+def report(repo: Repository, settings: ScrubSettings) -> Report:
     copies = summarize(repo, None)
     with repo.catalog.reading() as tx:
-        held, formats = totals.read(tx), [Format(*row) for row in format_counts.read(tx)]
+        held, formats = totals.read(tx), [Format(*row) for row in totals.by_format(tx)]
         stores = [_store_report(tx, share, held, settings.days_of(share.store)) for share in copies.stores]
         beyond_repair, damaged_holdings = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
         found, repairs = events.count(tx, "damage"), events.count(tx, "repair")
@@ -69,15 +59,15 @@ def report(repo: Repository, settings: AuditSettings) -> Report:
 
 
 def _store_report(tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float) -> StoreReport:
-    name, never = copies.store, check_times.count_before(tx, copies.store, "checked", None)
+    name, never = copies.store, scrub_state.count_before(tx, copies.store, "checked", None)
     owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if copies.use == "copy" else 0
-    overdue = check_times.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
+    overdue = scrub_state.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
     return StoreReport(
         *(name, copies.use, copies.is_tape, copies.packs, copies.size, copies.short),
         *(held.of(name, *BAD_STATES).number, owed, days, never),
-        overdue + check_times.count_after(tx, name, "checked", latest_present()),
-        check_times.oldest(tx, name, "checked"),
-        check_times.oldest(tx, name, "read_back"),
+        overdue + scrub_state.count_after(tx, name, "checked", latest_present()),
+        scrub_state.oldest(tx, name, "checked"),
+        scrub_state.oldest(tx, name, "read_back"),
     )
 
 

@@ -8,8 +8,8 @@ from typing import get_args
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, activity
-from longhold.catalog.activity import DAY, HOUR, MINUTE, Amounts
+from longhold.catalog import Catalog, Transaction, totals
+from longhold.catalog.totals import DAY, HOUR, MINUTE, Amounts
 from longhold.errors import RedisUnavailable
 from longhold.jobs.kv_cache import KeyValueCache
 from longhold.model import Period, Resolution, Statistics
@@ -50,7 +50,9 @@ class StatisticsCache:
 def compute(tx: Transaction, resolution: Resolution, until: datetime) -> Statistics:
     starts = sorted(_starts(resolution, until))
     sums = {direction: dict.fromkeys(starts, Amounts()) for direction in ("ingest", "retrieval")}
-    for second, kind, amounts in activity.since(tx, _SHAPES[resolution][0], int(starts[0].timestamp())):
+    for second, kind, amounts in totals.activity_since(
+        tx, _SHAPES[resolution][0], int(starts[0].timestamp())
+    ):
         series = sums.get(_DIRECTIONS.get(kind, ""), {})
         start = _start(resolution, datetime.fromtimestamp(second, UTC))
         if start in series:

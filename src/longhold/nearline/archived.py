@@ -3,10 +3,12 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from longhold.errors import CatalogMismatch, NotFound
 from longhold.model import Consumer, Entry, Finding, Holding, Version
-from longhold.util.names import count
+from longhold.util.units import count
 
 PAGE = 2000  # How many entries are looked up at once.
 # Returns, by path, why entries are not stored as safely as the policy requires.
@@ -26,7 +28,7 @@ class Listing:
         return self._entries()
 
 
-class Archived(ABC):
+class VersionReader(ABC):
     def __init__(self, holding: Holding, version: Version) -> None:
         self.holding = holding
         self.version = version
@@ -50,7 +52,7 @@ class Archived(ABC):
         """Return the entries that match a user's paths and patterns."""
 
     @abstractmethod
-    def can_lean_on(self, entry: Entry) -> bool:
+    def can_reuse(self, entry: Entry) -> bool:
         """Return whether a put need not store the entry again. Call this before the next lookup."""
 
     @abstractmethod
@@ -66,7 +68,7 @@ class Archived(ABC):
         """Return whether any version of the holding has the path, or had it before a deletion."""
 
     @abstractmethod
-    def refreshed(self) -> "Archived":
+    def refreshed(self) -> "VersionReader":
         """Return the current state of the same version. Raise `NotFound` if it has been deleted."""
 
     @abstractmethod
@@ -88,7 +90,7 @@ class Archived(ABC):
         """Read files of one pack, sorted by offset. Return those that no copy has, with the reasons."""
 
 
-def shortfalls(version: Version) -> Iterator[Finding]:
+def incompleteness_findings(version: Version) -> Iterator[Finding]:
     """Yield the reasons why a version may show fewer files than were put."""
     if not version.finished:
         why = f"the put of version {version.number} has not finished, so files may be missing or older"
@@ -111,3 +113,24 @@ def unfinished(newest: Version, entry: Entry) -> str | None:
     if entry.since == newest.number and not newest.finished:
         return f"the put of version {entry.since} has not finished"
     return None
+
+
+def refuse_if_stale(warnings: list[Finding]) -> None:
+    """Raise if the catalog is behind a store.
+
+    For readers of the newest version that cannot show a warning.
+    """
+    for warning in warnings:
+        hint = "Until then, name the version that you want to read."
+        raise CatalogMismatch(f"the newest version is not known, as {warning.reason.rstrip('.')}", hint)
+
+
+@contextmanager
+def explaining_absence(warnings: list[Finding]) -> Iterator[list[Finding]]:
+    """Add the warning to a `NotFound`, since a store may have the holding or path that the catalog lacks."""
+    try:
+        yield warnings
+    except NotFound as error:
+        if warnings:
+            raise NotFound(str(error).rstrip("."), f"However, {warnings[0].reason}") from None
+        raise

@@ -7,8 +7,7 @@ import pwd
 from collections.abc import Iterable, Iterator
 
 from longhold.errors import UsageError
-from longhold.fs.paths import resolve
-from longhold.fs.roots import Roots, common_path
+from longhold.fs.paths import Roots, common_path, resolve
 from longhold.fs.walk import Excludes
 from longhold.util.names import show
 

@@ -5,7 +5,8 @@ changed in the meantime.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -15,16 +16,16 @@ from msgspec import Struct
 
 from longhold.errors import NotFound
 from longhold.fs.reading import Status, is_unchanged, kind_of, special
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.model import Entry, Finding, Tally
-from longhold.nearline.archived import PAGE, Archived
+from longhold.nearline.archived import PAGE, VersionReader
 from longhold.nearline.survey import (
     OTHER_CONTENT,
     Difference,
     Exclusions,
+    Inspector,
     Seen,
     State,
-    Survey,
     exclusions,
     walk,
 )
@@ -32,6 +33,7 @@ from longhold.privilege.access import Access
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, show, split
 from longhold.util.spill import Spill
+from longhold.util.units import count
 
 _OWN = "the archive itself lies here"
 _DELETED = "it was deleted from the archive during the comparison"
@@ -62,10 +64,10 @@ class Comparison:
 
     def __init__(
         self,
-        archived: Archived,
+        archived: VersionReader,
         options: DiffOptions,
         access: Access,
-        own: OwnPlaces,
+        own: ArchivePaths,
         check_catalog: Callable[[], None],
         progress: Callable[[Tally], None] | None,
     ) -> None:
@@ -104,7 +106,7 @@ class Comparison:
 
     def _find_archived_path(self) -> bytes:
         """Return the path in the holding to compare with, which differs if the tree was moved or restored."""
-        with self._access.file_ops(Survey, self._advance) as survey:
+        with self._access.file_ops(Inspector, self._advance) as survey:
             (status,) = survey.statuses([self.path])
             if status.fault:
                 raise NotFound(f"cannot look at {show(self.path)}: {status.fault}")
@@ -128,7 +130,11 @@ class Comparison:
             yield Difference("unsafe", self.path, why)
         own = self._own.under(self.path)  # These are unsafe even if they are excluded.
         yield from (Difference("unsafe", place, _OWN) for place in own)
-        with self._access.file_ops(Survey, self._advance) as survey, Spill() as matches, Spill() as verdicts:
+        with (
+            self._access.file_ops(Inspector, self._advance) as survey,
+            Spill() as matches,
+            Spill() as verdicts,
+        ):
             excludes = exclusions(survey, [self.path], self._options.excludes, self._access.marks)
             try:
                 for found, findings in walk(survey, [self.path], excludes, self._access.marks):
@@ -143,7 +149,7 @@ class Comparison:
         self._complete = True
 
     def _compare_page(
-        self, survey: Survey, found: list[Seen], matches: Spill, verdicts: Spill
+        self, survey: Inspector, found: list[Seen], matches: Spill, verdicts: Spill
     ) -> Iterator[Difference]:
         names = [_moved(path, self.path, self.archived_path) for path, _ in found]
         known = self._archived.lookup(names)
@@ -193,14 +199,14 @@ class Comparison:
         reasons = ((path, msgspec.msgpack.decode(verdicts.get(key) or b"")) for path, key in keys.items())
         return unsafe | {path: why for path, why in reasons if why}
 
-    def _only_archived(self, survey: Survey) -> Iterator[Difference]:
+    def _only_archived(self, survey: Inspector) -> Iterator[Difference]:
         top = self.archived_path
         archived = self._archived.beneath(top)
         for paths in batched((_moved(entry.path, top, self.path) for entry in archived), PAGE):
             for path in compress(paths, survey.are_gone(paths)):
                 yield Difference("only-archived", path, "it is in the archive, and not on disk")
 
-    def _check_again(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
+    def _check_again(self, survey: Inspector, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
         """Check both sides again. The slow steps come first, so that the last checks are recent."""
         yield from self._racy_files_again(survey, matches)
         self._check_catalog()
@@ -212,7 +218,7 @@ class Comparison:
         if not self._has_blockers and (newer := archived.refreshed()).version != archived.version:
             yield from self._lost_since(newer, matches)
 
-    def _lost_since(self, archived: Archived, matches: Spill) -> Iterator[Difference]:
+    def _lost_since(self, archived: VersionReader, matches: Spill) -> Iterator[Difference]:
         why_unsafe = archived.safety(False, lambda _: None)
         for page in batched(matches.items(), PAGE):
             self._advance(0, 0)
@@ -230,7 +236,7 @@ class Comparison:
                     self._unmatch(entry)
                     yield Difference("unsafe", path, why)
 
-    def _racy_files_again(self, survey: Survey, matches: Spill) -> Iterator[Difference]:
+    def _racy_files_again(self, survey: Inspector, matches: Spill) -> Iterator[Difference]:
         """Read again the files whose times would not show a change."""
         survey.forget_digests()
         for path, body in matches.items():
@@ -239,7 +245,7 @@ class Comparison:
                 self._unmatch(match.entry)
                 yield self._record_hidden_change(difference, match.entry, match.status)
 
-    def _written_since(self, survey: Survey, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
+    def _written_since(self, survey: Inspector, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
         for found, findings in walk(survey, [self.path], excludes, self._access.marks):
             self._advance(0, 0)
             yield from map(_not_compared, findings)
@@ -275,3 +281,44 @@ def _not_compared(finding: Finding) -> Difference:
     if finding.code == "own-home":
         return Difference("unsafe", finding.path or b"", _OWN)
     return Difference("unreadable", finding.path or b"", finding.reason)
+
+
+_MAX_PATHS_SHOWN = 5
+_MAX_CAUSES = 1000  # The most that are kept in memory at a time.
+
+
+@dataclass
+class Cause:
+    """A group of differences that have the same state and reason."""
+
+    first: Difference
+    paths: list[bytes]  # Only the first few paths are kept.
+    number: int = 1
+
+    @property
+    def subject(self) -> str:
+        if self.number == 1:
+            return show(self.first.path)
+        more = f" and {self.number - _MAX_PATHS_SHOWN:,} more" if self.number > _MAX_PATHS_SHOWN else ""
+        return f"{count(self.number, 'path')} ({', '.join(map(show, self.paths))}{more})"
+
+
+def by_cause(differences: Iterable[Difference]) -> Iterator[Cause]:
+    """Yield the unsafe paths last, grouped by reason, and each other difference by itself.
+
+    Without the grouping, one store that is down would fill the screen.
+    """
+    causes: dict[str, Cause] = {}
+    for difference in differences:
+        if difference.state != "unsafe":
+            yield Cause(difference, [difference.path])
+        elif cause := causes.get(difference.reason):
+            cause.number += 1
+            if cause.number <= _MAX_PATHS_SHOWN:
+                cause.paths.append(difference.path)
+        else:
+            if len(causes) == _MAX_CAUSES:
+                yield from causes.values()
+                causes.clear()
+            causes[difference.reason] = Cause(difference, [difference.path])
+    yield from causes.values()

@@ -4,15 +4,14 @@ from msgspec import Struct
 
 from longhold.catalog import holdings
 from longhold.errors import Forbidden
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Severity, Tally
-from longhold.nearline.causes import Cause, by_cause
-from longhold.nearline.diff import Comparison, DiffOptions
+from longhold.nearline.diff import Cause, Comparison, DiffOptions, by_cause
 from longhold.nearline.in_catalog import InCatalog
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 from longhold.privilege.access import AccountAccess, Requester, Rights
 from longhold.repository import Repository
 from longhold.util.iterate import batched
@@ -33,7 +32,7 @@ class DiffRequest(Struct):
 
 
 class Diff:
-    def __init__(self, repo: Repository, rights: Rights, own: OwnPlaces) -> None:
+    def __init__(self, repo: Repository, rights: Rights, own: ArchivePaths) -> None:
         self._repo = repo
         self._rights = rights
         self._own = own
@@ -42,7 +41,7 @@ class Diff:
         request = lease.request(DiffRequest)
         access = self._rights.of(request.requester)
         assert isinstance(access, AccountAccess)
-        with access.file_ops(Survey, lease.advance) as survey:
+        with access.file_ops(Inspector, lease.advance) as survey:
             (path,) = survey.resolve([request.path])
         if why := access.refusal(path):
             raise Forbidden(f"cannot look at {show(request.path)}: {why}")

@@ -13,7 +13,7 @@ from typing import Self
 from longhold.catalog import Catalog, entry_search, exact_names, holdings
 from longhold.catalog.deletions import deletions_after
 from longhold.catalog.scope import Scope
-from longhold.fs.globs import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
 from longhold.util.spill import Spill
 
 
@@ -73,7 +73,7 @@ class KnownNames:
         self._spill.close()
 
 
-def as_meant(
+def literal_if_exists(
     catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.HoldingFilter, all_versions: bool
 ) -> Glob:
     """Return the glob as a literal name, if a search across holdings finds an entry with that name.

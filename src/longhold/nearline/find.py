@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from longhold.catalog import Catalog, entries, folders, holdings
-from longhold.fs.regexes import Regex
+from longhold.fs.patterns import Regex
 from longhold.model import Entry
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder

@@ -14,13 +14,13 @@ from longhold.jobs.lease import Lease
 from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.get_delivery import Delivery, deliver
-from longhold.nearline.get_directories import Directories, DirectoryMaker, Selected, Source
+from longhold.nearline.get_directories import Directories, DirectoryMaker, ListingSource, Source
 from longhold.nearline.get_plan import plan_pages, planned_for
 from longhold.nearline.get_target import Placement
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.selection import Selection, select
-from longhold.nearline.sources import ForAccount, Gathered, Search
-from longhold.nearline.survey import Survey
+from longhold.nearline.sources import AccountSource, Search, SearchSource
+from longhold.nearline.survey import Inspector
 from longhold.packio.content import pack_of
 from longhold.packio.reader import PackReader
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
@@ -121,7 +121,7 @@ class Get(RecallingJob):
         self, lease: Lease, request: GetRequest, access: Access, closer: ExitStack
     ) -> tuple[Source, _Context]:
         catalog, wanted, placement = self._repo.catalog, request.wanted, request.placement
-        survey = closer.enter_context(access.file_ops(Survey, lease.advance))
+        survey = closer.enter_context(access.file_ops(Inspector, lease.advance))
         if not isinstance(wanted, Search):  # It may have been deleted while the job was queued.
             with catalog.reading() as tx:
                 holding = holdings.by_id(tx, wanted.holding_id)
@@ -133,19 +133,19 @@ class Get(RecallingJob):
         source: Source
         if isinstance(wanted, Selection):
             archived = InCatalog(self._repo, holding, version)
-            source = Selected(archived, archived.listing(wanted))
+            source = ListingSource(archived, archived.listing(wanted))
         else:
-            source = Gathered(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)
+            source = SearchSource(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)
         if not isinstance(access, AccountAccess):
             return source, _Context(placement, request.requester, [placement.directory])
         (target,) = survey.resolve([placement.directory + b"/"])
         if target != b"/" and (why := access.refusal(target)):
             raise Forbidden(f"cannot use the target {show(placement.directory)}: {why}")
-        if access.keeps_files:
+        if access.cannot_chown:
             source.findings.append(Finding("note", "owner", None, _KEPT))
         roots = [root for root in access.roots if is_within(target, root) or target == b"/"]
         context = _Context(Placement(b"/", b"/", placement.overwrite), request.requester, roots)
-        return ForAccount(source, replace(placement, directory=target), access), context
+        return AccountSource(source, replace(placement, directory=target), access), context
 
 
 def refuse_if_nothing_restored(tally: Tally) -> None:
@@ -161,7 +161,7 @@ def _note_directories(lease: Lease, wanted: list[Entry]) -> None:
 def _adopt_directories(tx: Transaction, job_id: int, request: GetRequest) -> None:
     """Take over the directories that an unfinished get made in the same place, to give them their modes."""
     ours = request.placement.directory, request.placement.base, request.requester
-    for other, body in jobs.cut_short(tx, "get", jobs.owner_of(tx, job_id)):
+    for other, body in jobs.resumable_with_pages(tx, "get", jobs.owner_of(tx, job_id)):
         theirs = msgspec.msgpack.decode(body, type=_Outline)
         if (theirs.placement.directory, theirs.placement.base, theirs.requester) == ours:
             jobs.move_pages(tx, other, job_id)

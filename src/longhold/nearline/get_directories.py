@@ -8,11 +8,11 @@ from typing import Protocol
 
 from longhold.errors import NotFound
 from longhold.fs.guard import Guard
+from longhold.fs.paths import tree_key
 from longhold.fs.reading import describe
-from longhold.fs.roots import tree_key
 from longhold.fs.writing import Writer
 from longhold.model import Entry, Finding, Tally
-from longhold.nearline.archived import Archived, Listing
+from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_target import Placement
 from longhold.privilege.access import Advance
 from longhold.util.names import lineage, parent
@@ -27,8 +27,8 @@ class Source(Protocol):
         """Return entries, in order, for the paths that may be created. Unarchived ones have no pack."""
 
 
-class Selected:
-    def __init__(self, archived: Archived, listing: Listing) -> None:
+class ListingSource:
+    def __init__(self, archived: VersionReader, listing: Listing) -> None:
         self.findings = listing.findings
         self._archived = archived
         self._listing = listing

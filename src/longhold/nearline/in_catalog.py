@@ -8,7 +8,7 @@ from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.lifecycle.labels import find_version
 from longhold.model import Consumer, Entry, Holding, Version
-from longhold.nearline.archived import Archived, Listing, Safety, unfinished
+from longhold.nearline.archived import Listing, Safety, VersionReader, unfinished
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.find import at_paths
 from longhold.nearline.selection import Selection, select, selected
@@ -18,7 +18,7 @@ from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
 
-class InCatalog(Archived):
+class InCatalog(VersionReader):
     def __init__(
         self, repo: Repository, holding: Holding, version: Version, checker: CopyChecker | None = None
     ) -> None:
@@ -50,7 +50,7 @@ class InCatalog(Archived):
         entries = partial(selected, self._catalog, selection)
         return Listing(self.holding, self.version, selection.findings, entries)
 
-    def can_lean_on(self, entry: Entry) -> bool:
+    def can_reuse(self, entry: Entry) -> bool:
         return self._checker.can_restore(entry)
 
     def note_changed(self, files: Sequence[Entry]) -> None:
@@ -65,7 +65,7 @@ class InCatalog(Archived):
         with KnownNames(self._catalog, self.holding.id) as known:
             return bool(known.among([path]))
 
-    def refreshed(self) -> Archived:
+    def refreshed(self) -> VersionReader:
         with self._catalog.reading() as tx:
             holding = holdings.by_id(tx, self.holding.id)
             return InCatalog(self._repo, holding, find_version(tx, holding, self.version.number))

@@ -32,7 +32,7 @@ _Count = Annotated[int, Meta(ge=0, le=2**62)]
 _Path = Annotated[bytes, Meta(min_length=1, max_length=MAX_PATH_LENGTH)]
 
 
-class Places(Struct):
+class ServerPaths(Struct):
     """The archive's folders on the server. A client may have the same folders mounted."""
 
     archive: str | None
@@ -101,7 +101,7 @@ class Report(Struct):
     claim: _Count | None = None  # The bytes to reserve from the group's quota.
 
 
-class Ending(Struct):
+class EndRequest(Struct):
     packs: _Count = 0  # How many packs the client believes are stored.
     is_stopped: bool = False
     error: tuple[str, str] | None = None  # The code and the message.
@@ -131,7 +131,7 @@ class Found(Struct):
             raise ValueError("a path is not plain and absolute")
 
 
-class Selecting(Struct):
+class SelectRequest(Struct):
     """Selects everything under `directory`, or else a user's paths and patterns, or else everything."""
 
     version: _Number
@@ -139,7 +139,7 @@ class Selecting(Struct):
     paths: Annotated[list[_Path], Meta(max_length=MAX_PATHS)] = []
 
 
-class Browsing(Struct):
+class BrowseRequest(Struct):
     version: _Number
     directory: _Path
     after: Annotated[bytes, Meta(max_length=1024)]

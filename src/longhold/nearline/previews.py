@@ -7,12 +7,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from longhold.fs.guard import TRUSTING
-from longhold.fs.roots import Roots
+from longhold.fs.paths import Roots
 from longhold.model import Entry, Finding, Kind, Tally
-from longhold.nearline.archived import Archived, Listing
+from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_target import Action, Placement
 from longhold.nearline.put_plan import Item, Planner, PutOptions, extent_of, version_for
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 
 
 class Addition(NamedTuple):
@@ -30,7 +30,7 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Yields what a put would add, once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, newest: Archived | None, roots: Roots, options: PutOptions) -> None:
+    def __init__(self, label: str, newest: VersionReader | None, roots: Roots, options: PutOptions) -> None:
         """The preview closes `roots` when it is done."""
         self.label = label
         self.tally = Tally()
@@ -51,9 +51,9 @@ class PutPreview:
 
 
 def _planned(
-    newest: Archived | None, roots: Roots, options: PutOptions
+    newest: VersionReader | None, roots: Roots, options: PutOptions
 ) -> Iterator[tuple[Planner, list[Item]]]:
-    with roots, closing(Survey(TRUSTING, lambda *_: None)) as survey:
+    with roots, closing(Inspector(TRUSTING, lambda *_: None)) as survey:
         version = version_for(newest.holding if newest else None, extent_of(survey, roots))
         planner = Planner(newest, survey, roots, version, options)
         for items in chain(planner.items(), [[]]):
@@ -63,7 +63,7 @@ def _planned(
 class GetPreview:
     """Yields what a get would do, once. Then `tally` has the totals, and `from_tape` the files to recall."""
 
-    def __init__(self, archived: Archived, listing: Listing, placement: Placement) -> None:
+    def __init__(self, archived: VersionReader, listing: Listing, placement: Placement) -> None:
         self.findings = listing.findings
         self.tally = Tally()
         self.from_tape = Tally()

@@ -13,7 +13,7 @@ from longhold.errors import Conflict, LongholdError, NotFound, NothingDone
 from longhold.format.batching import Batcher
 from longhold.format.layout import new_id
 from longhold.format.records import HoldingHead, PackAdded, VersionFinished, VersionHead
-from longhold.fs.roots import Roots
+from longhold.fs.paths import Roots
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
@@ -33,7 +33,7 @@ from longhold.nearline.put_plan import (
     planned_for,
     version_for,
 )
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 from longhold.packio.builder import PackBuilder, new_pack
 from longhold.packio.sweep import sweep
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
@@ -79,9 +79,12 @@ class Put(RecallingJob):
     def plan(self, lease: Lease) -> None:
         request = lease.request(PutRequest)
         access = self._rights.of(request.requester, bool(lease.task.role))
-        holding = self.take_turn(lease, request)
-        with access.file_ops(Survey, lease.advance) as survey, Roots(_given(lease, access, survey)) as roots:
-            destination = self.settle(lease, request, holding, extent_of(survey, roots))
+        holding = self.lock_holding(lease, request)
+        with (
+            access.file_ops(Inspector, lease.advance) as survey,
+            Roots(_given(lease, access, survey)) as roots,
+        ):
+            destination = self.choose_destination(lease, request, holding, extent_of(survey, roots))
             checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
             newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
             options = PutOptions(
@@ -96,7 +99,7 @@ class Put(RecallingJob):
                 lease.report(planned_for(batch_group), work=batch_group)
         lease.complete(Tally(unchanged=planner.unchanged), planner.findings)
 
-    def settle(
+    def choose_destination(
         self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
     ) -> Destination:
         """Decide which version of which holding the job's packs belong to, and save that with the job."""
@@ -125,9 +128,9 @@ class Put(RecallingJob):
                 pack.write(packer.chunks(), max_pack_size(items))
                 return packer.outcome()
 
-        self.store(lease, request, write)
+        self.store_pack(lease, request, write)
 
-    def store(self, lease: Lease, request: PutRequest, write: Callable[[PackBuilder], Packed]) -> None:
+    def store_pack(self, lease: Lease, request: PutRequest, write: Callable[[PackBuilder], Packed]) -> None:
         """Store one pack: reserve its key, let `write` fill it, and commit its record."""
         destination = lease.context(Destination)
         with new_pack(self._repo, lease, destination.holding, destination.version) as pack:
@@ -149,7 +152,7 @@ class Put(RecallingJob):
         if not listed:
             sweep(self._repo)
         with suppress(LongholdError):  # `finish` tries again, and the job does not end before it succeeds.
-            records.store_owed(self._repo, self._repo.primary)
+            records.store_new_records(self._repo, self._repo.primary)
 
     def finish(self, lease: Lease) -> None:
         request, destination = lease.request(PutRequest), lease.context(Destination)
@@ -167,7 +170,7 @@ class Put(RecallingJob):
         sweep(self._repo)
         lease.complete(Tally(), notes)
 
-    def take_turn(self, lease: Lease, request: PutRequest) -> Holding | None:
+    def lock_holding(self, lease: Lease, request: PutRequest) -> Holding | None:
         """Lock the holding and return it. No other job can then write to it or change its label."""
         locked = None
         while True:
@@ -188,11 +191,11 @@ class Put(RecallingJob):
                 )
             holding = holdings.owned(tx, request.owner, request.label)
         if holding:
-            check_takes_put(holding, request.group if request.insists_on_group else None)
+            require_accepts_put(holding, request.group if request.insists_on_group else None)
         return holding
 
 
-def check_takes_put(holding: Holding, group: str | None) -> None:
+def require_accepts_put(holding: Holding, group: str | None) -> None:
     if holding.door != "nearline":
         raise Conflict(f"'{holding.label}' is a deposited asset", "Give another label.")
     if group not in (None, holding.group):
@@ -205,7 +208,7 @@ def claim_room(lease: Lease, group: str, size: int) -> None:
         quota.claim(tx, lease.job_id, group, size)
 
 
-def _given(lease: Lease, access: Access, survey: Survey) -> Iterator[bytes]:
+def _given(lease: Lease, access: Access, survey: Inspector) -> Iterator[bytes]:
     """Yield the paths of the put. An account's paths are resolved here, with that account's own rights."""
     for paths in lease.pages(list[bytes]):
         if not isinstance(access, AccountAccess):

@@ -116,7 +116,7 @@ class ItemReader:
         if kind == "file":
             if not item.stored or not is_unchanged(item.stored, status):
                 return False
-            stored = replace(item.stored, content_pack=item.stored.location[0])
+            stored = replace(item.stored, content_pack=pack_of(item.stored))
             self._add_names(cursor, stored, (item.path, *item.other_names))
             return True
         self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]

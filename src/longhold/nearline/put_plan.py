@@ -10,15 +10,14 @@ from msgspec import Struct
 from longhold.config.settings import PackSettings
 from longhold.format.batching import Batcher
 from longhold.format.records import VersionHead
+from longhold.fs.paths import Roots, common_path
 from longhold.fs.reading import Status, is_racy, is_unchanged, kind_of, special
-from longhold.fs.roots import Roots, common_path
-from longhold.fs.walk import Marks
+from longhold.fs.walk import ProtectedPaths
 from longhold.model import Entry, Finding, Holding, Kind, Tally
-from longhold.nearline.archived import PAGE, Archived
-from longhold.nearline.survey import Seen, Survey, exclusions, walk, with_statuses
+from longhold.nearline.archived import PAGE, VersionReader
+from longhold.nearline.survey import Inspector, Seen, exclusions, walk, with_statuses
 from longhold.util.iterate import batched
-from longhold.util.names import as_folder, parent, show
-from longhold.util.quoting import quote, unquote
+from longhold.util.names import as_folder, parent, quote, show, unquote
 from longhold.util.spill import Spill
 
 _INODE = struct.Struct(">QQ")
@@ -46,7 +45,7 @@ class PutOptions(Struct):
     """What a put leaves out, whether it records removed files, and whether it trusts file times."""
 
     excludes: list[bytes]
-    own: Marks
+    own: ProtectedPaths
     max_file_bytes: int | None
     snapshot: bool
     rehash: bool  # Read every file before counting it as unchanged.
@@ -59,7 +58,7 @@ class Extent(Struct):
     base: bytes | None = None
 
 
-def extent_of(survey: Survey, roots: Roots) -> Extent:
+def extent_of(survey: Inspector, roots: Roots) -> Extent:
     extent = Extent()
     for root, status in with_statuses(survey, roots):
         if not status.fault:  # A path that fails must not change the layout of the others.
@@ -113,7 +112,12 @@ class Planner:
     """Yields the items to store in short lists. The caller may collect `findings` and `unchanged` between."""
 
     def __init__(
-        self, newest: Archived | None, survey: Survey, roots: Roots, version: VersionHead, options: PutOptions
+        self,
+        newest: VersionReader | None,
+        survey: Inspector,
+        roots: Roots,
+        version: VersionHead,
+        options: PutOptions,
     ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
@@ -194,7 +198,7 @@ class Planner:
 
     def _is_unchanged(self, stored: Entry, status: Status, was_found_changed: bool) -> bool:
         assert self._newest
-        if not (is_unchanged(stored, status) and self._newest.can_lean_on(stored)):
+        if not (is_unchanged(stored, status) and self._newest.can_reuse(stored)):
             return False
         must_read = stored.has_content and (self._options.rehash or was_found_changed or is_racy(stored))
         return not must_read or self._survey.has_content_of(stored)
@@ -216,7 +220,7 @@ class Planner:
             reason = f"kept as a link; its target {show(targets[0])} is not part of this put"
             self.findings.append(Finding("note", "link-outside", path, reason))
 
-    def _known(self, newest: Archived) -> Iterator[Entry]:
+    def _known(self, newest: VersionReader) -> Iterator[Entry]:
         """Yield the archived entries under the roots that exist.
 
         A missing root fails, but its files do not count as removed, because its volume may only be unmounted.

@@ -14,9 +14,10 @@ from longhold.format.nesting import folders_above, is_too_deep
 from longhold.format.wire import CHUNK_SIZE, VOID, WireReader
 from longhold.format.writer import MAX_INDEX, PackWriter
 from longhold.model import Entry, Finding
-from longhold.nearline.archived import Archived
+from longhold.nearline.archived import VersionReader
 from longhold.nearline.messages import MAX_PATH_LENGTH
 from longhold.nearline.put_packer import Packed
+from longhold.packio.content import pack_of
 from longhold.privilege.access import Advance, without_privileges
 from longhold.util.names import as_folder, show
 
@@ -32,12 +33,12 @@ class _Changed(OSError):
     """The client's file changed while it was read."""
 
 
-class Reception:
+class PackReceiver:
     def __init__(
         self,
         stream: BinaryIO,
         writer: PackWriter,
-        newest: Archived | None,
+        newest: VersionReader | None,
         base: bytes,
         max_file_bytes: int | None,
         advance: Advance,
@@ -132,8 +133,8 @@ class Reception:
             file = None
         if not file and self._newest:
             stored = self._newest.lookup([link.target]).get(link.target)
-            if stored and self._newest.can_lean_on(stored):
-                file = replace(stored, content_pack=stored.location[0])
+            if stored and self._newest.can_reuse(stored):
+                file = replace(stored, content_pack=pack_of(stored))
         if not file or file.sha256 != link.sha256 or not file.shared:
             raise BadPack(f"{show(link.path[:300])} is a further name of a file that the holding lacks")
         return file

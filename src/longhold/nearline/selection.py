@@ -1,19 +1,19 @@
-"""Resolve a user's paths and patterns into the entries of one version."""
+"""Resolve a user's paths and patterns into the entries to read, or the paths to delete."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 
 from longhold.catalog import Catalog, entries, holdings
 from longhold.catalog.deletions import deletions_after, last_deletion
-from longhold.errors import NotFound
-from longhold.fs.globs import MAX_PATTERN_LENGTH, Glob, has_magic
-from longhold.fs.paths import resolve
-from longhold.fs.roots import Roots
+from longhold.errors import NotFound, TooLarge, UsageError
+from longhold.fs.paths import Roots, resolve
+from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic
 from longhold.lifecycle.labels import find_version
 from longhold.model import Deletion, Entry, Finding, Holding, Version
-from longhold.nearline.archived import absolute, shortfalls
+from longhold.nearline.archived import absolute, incompleteness_findings
 from longhold.nearline.exact_names import KnownNames
 from longhold.util.iterate import batched
 from longhold.util.names import as_bytes, as_folder, as_text, lineage, show, unshow
@@ -57,7 +57,7 @@ def select(
                 f"Paths are absolute or start from {show(version.base)}, as `longhold ls` shows them.",
             )
         selection.paths.append(b"/")
-    selection.findings += shortfalls(version)
+    selection.findings += incompleteness_findings(version)
     return selection
 
 
@@ -220,3 +220,75 @@ def _matching(catalog: Catalog, selection: Selection) -> Iterator[Entry]:
         is_match = any(glob.matches(path if glob.is_absolute else path[cut:]) for glob in globs)
         if is_match and not (listed and listed.intersection(lineage(path))):
             yield entry
+
+
+# The paths must fit into one record, where one byte may be escaped as six.
+MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20
+
+
+def paths_to_delete(
+    catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
+) -> list[bytes]:
+    """Return the paths to delete. Raise if any argument matches nothing.
+
+    Unlike a get, a deletion does not treat a plain name as a pattern.
+    """
+    with (
+        KnownNames(catalog, holding.id) as known,
+        Roots(_found(catalog, known, holding, wanted, on_this_machine)) as roots,
+    ):
+        paths = list(islice(roots, MAX_PATHS + 1))
+    if not paths:
+        raise UsageError("the list of paths is empty, so nothing was deleted")
+    if paths == [b"/"]:
+        raise UsageError(f"that is all of '{holding.label}'", "To delete the holding, give no path.")
+    if len(paths) > MAX_PATHS or sum(map(len, paths)) > _MAX_BYTES:
+        limit = f"one deletion takes {MAX_PATHS:,} paths, of 2 MiB in all"
+        raise TooLarge(limit, "Delete their folders, or a part at a time.")
+    return paths
+
+
+def _found(
+    catalog: Catalog, known: KnownNames, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
+) -> Iterator[bytes]:
+    base, searches = holding.newest.base, 0
+    for pattern in wanted:
+        matches: Iterator[bytes] = iter(())
+        hint = "That is the exact name of an entry that was deleted earlier, so it is not taken as a pattern."
+        if path := known_path(known, base, pattern, on_this_machine):
+            matches = iter([path] if entries.exists(catalog.reading, holding.id, None, path) else [])
+        elif (searches := searches + 1) > MAX_SEARCHES:
+            raise TooLarge(f"one deletion takes {MAX_SEARCHES} patterns")
+        elif name := known.as_name(pattern, len(as_folder(base)) - 1):
+            matches = _named(catalog, known, holding, name)
+        else:
+            if has_magic(pattern):
+                glob = Glob(known.with_exact_folders(pattern, (base, holding.newest.source)))
+                matches = _paths_matching(catalog, holding, glob)
+            hint = f"Paths are absolute or start from {show(base)}, as `longhold ls` shows them."
+        if not (first := next(matches, None)):
+            raise NotFound(
+                f"no version of '{holding.label}' has '{show(pattern)}', so nothing was deleted", hint
+            )
+        yield first
+        yield from matches
+
+
+def _named(catalog: Catalog, known: KnownNames, holding: Holding, name: bytes) -> Iterator[bytes]:
+    """Return the one entry that the name means: the one in the folder that was put, or else the only one."""
+    in_source = absolute(holding.newest.source, name)
+    paths = {in_source}
+    if not known.among(paths):
+        paths = known.ending_in(name, len(as_folder(holding.newest.base)) - 1, limit=2)
+    if len(paths) > 1:
+        raise UsageError(
+            f"'{show(name)}' could mean {' or '.join(map(show, sorted(paths)))}, so nothing was deleted",
+            "Give the whole path.",
+        )
+    return (path for path in paths if entries.exists(catalog.reading, holding.id, None, path))
+
+
+def _paths_matching(catalog: Catalog, holding: Holding, glob: Glob) -> Iterator[bytes]:
+    cut = 0 if glob.is_absolute else len(as_folder(holding.newest.base)) - 1
+    everything = entries.beneath(catalog.reading, holding.id, None, glob.directory)
+    return (entry.path for entry in everything if glob.matches(entry.path[cut:]))

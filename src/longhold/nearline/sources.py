@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from longhold.catalog import Catalog, entries, holdings, repacks
 from longhold.catalog.deletions import deletions_after, last_deletion
-from longhold.fs.regexes import Regex
-from longhold.fs.roots import tree_key
+from longhold.fs.paths import tree_key
+from longhold.fs.patterns import Regex
 from longhold.model import Entry, Finding
-from longhold.nearline.archived import shortfalls
+from longhold.nearline.archived import incompleteness_findings
 from longhold.nearline.find import at_paths, by_regex
 from longhold.nearline.get_directories import Source
 from longhold.nearline.get_target import OUTSIDE_BASE, Placement
-from longhold.nearline.survey import Survey
+from longhold.nearline.survey import Inspector
 from longhold.privilege.access import AccountAccess
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, as_text, is_within
@@ -31,9 +31,9 @@ class Search(Struct, tag=True):
     are_regexes: bool = False
 
 
-class Gathered:
+class SearchSource:
     def __init__(
-        self, catalog: Catalog, search: Search, survey: Survey, newest: Spill, advance: Callable[[], None]
+        self, catalog: Catalog, search: Search, survey: Inspector, newest: Spill, advance: Callable[[], None]
     ) -> None:
         self.findings: list[Finding] = []
         self._catalog = catalog
@@ -51,7 +51,7 @@ class Gathered:
             self.findings += [Finding("failed", "no-match", argument, why) for argument in missing]
         for holding_id in self._used:
             with catalog.reading() as tx:
-                self.findings += shortfalls(holdings.by_id(tx, holding_id).newest)
+                self.findings += incompleteness_findings(holdings.by_id(tx, holding_id).newest)
         for deletion in deletions_after(catalog.reading, None, deleted_before):
             if deletion.holding in search.holding_ids:
                 why = (
@@ -72,7 +72,7 @@ class Gathered:
             known |= {path: entry for path, entry in found.items() if entry.kind == "directory"}
         return [known.get(path) or Entry(path, "directory") for path in paths]
 
-    def _collect(self, given: list[bytes], survey: Survey) -> list[bytes]:
+    def _collect(self, given: list[bytes], survey: Inspector) -> list[bytes]:
         """Collect the entries at the paths, and return the paths that no holding has.
 
         A put stores paths with their links resolved, so the resolved form is tried too.
@@ -113,7 +113,7 @@ class Gathered:
             self._newest.add(key, msgspec.msgpack.encode(entry))
 
 
-class ForAccount:
+class AccountSource:
     """Yields entries with their destination paths and the account as owner, except those out of bounds."""
 
     def __init__(self, source: Source, placement: Placement, access: AccountAccess) -> None:
@@ -130,7 +130,7 @@ class ForAccount:
             elif why := self._access.refusal(path):
                 self.findings.append(Finding("failed", "out-of-bounds", path, why))
             else:
-                yield self._access.as_own(entry, path)
+                yield self._access.as_restored(entry, path)
 
     def directories(self, paths: list[bytes]) -> list[Entry]:
         # Never create a root, because a missing root may only be unmounted.
@@ -142,5 +142,6 @@ class ForAccount:
         archived = self._source.directories([base + path[len(as_folder(top)) :] for path in inside])
         known = dict(zip(inside, archived, strict=True))
         return [
-            self._access.as_own(known.get(path, Entry(path, "directory", gid=-1)), path) for path in allowed
+            self._access.as_restored(known.get(path, Entry(path, "directory", gid=-1)), path)
+            for path in allowed
         ]

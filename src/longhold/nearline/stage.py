@@ -12,7 +12,7 @@ from longhold.nearline.selection import select, selected
 from longhold.packio.content import pack_of
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import declare_needed, start_recall
-from longhold.util.names import count
+from longhold.util.units import count
 
 
 class StageRequest(Struct):

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
-from longhold.fs.globs import literal_spellings
 from longhold.fs.guard import Guard
+from longhold.fs.patterns import literal_spellings
 from longhold.fs.reading import OpenFile, Status, directory_xattrs, kind_of, read_xattrs, reason
-from longhold.fs.walk import Excludes, Found, Marks, Walk, existing_names, is_gone
+from longhold.fs.walk import Excludes, Found, ProtectedPaths, Walk, existing_names, is_gone
 from longhold.model import Entry, Finding, Kind
 from longhold.privilege.access import Advance
 from longhold.util.iterate import batched
@@ -51,7 +51,7 @@ class Compared(NamedTuple):
     is_racy: bool = False  # The content could change again without a change of the file's times.
 
 
-class Survey:
+class Inspector:
     def __init__(self, guard: Guard, advance: Advance) -> None:
         self._guard = guard
         self._advance = advance
@@ -79,11 +79,11 @@ class Survey:
         return sorted({*patterns, *resolved})
 
     def existing(
-        self, roots: list[bytes], names: list[bytes], patterns: list[bytes], own: Marks
+        self, roots: list[bytes], names: list[bytes], patterns: list[bytes], own: ProtectedPaths
     ) -> list[bytes]:
         return list(existing_names(roots, names, patterns, own, self._guard, lambda: self._advance(0, 0)))
 
-    def begin_walk(self, roots: list[bytes], excludes: Exclusions, own: Marks) -> None:
+    def begin_walk(self, roots: list[bytes], excludes: Exclusions, own: ProtectedPaths) -> None:
         self._pages = Walk(roots, Excludes(excludes.patterns, excludes.names), own, self._guard).pages()
 
     def next_page(self) -> Page | None:
@@ -159,12 +159,14 @@ class Survey:
         self._advance(0, size)
 
 
-def with_statuses(survey: Survey, paths: Iterable[bytes]) -> Iterator[tuple[bytes, PathStatus]]:
+def with_statuses(survey: Inspector, paths: Iterable[bytes]) -> Iterator[tuple[bytes, PathStatus]]:
     for batch in batched(paths, _BATCH_SIZE):
         yield from zip(batch, survey.statuses(batch), strict=True)
 
 
-def exclusions(survey: Survey, roots: Iterable[bytes], given: list[bytes], own: Marks) -> Exclusions:
+def exclusions(
+    survey: Inspector, roots: Iterable[bytes], given: list[bytes], own: ProtectedPaths
+) -> Exclusions:
     """Split exclusions into patterns and names. An argument that exactly names something is a name."""
     patterns = survey.anchored(given) if given else []
     spellings = {pattern: literal_spellings(pattern) for pattern in patterns}
@@ -180,7 +182,7 @@ def exclusions(survey: Survey, roots: Iterable[bytes], given: list[bytes], own: 
     )
 
 
-def walk(survey: Survey, roots: list[bytes], excludes: Exclusions, own: Marks) -> Iterator[Page]:
+def walk(survey: Inspector, roots: list[bytes], excludes: Exclusions, own: ProtectedPaths) -> Iterator[Page]:
     survey.begin_walk(roots, excludes, own)
     return iter(survey.next_page, None)
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from longhold.catalog import Transaction, alerts, mail
-from longhold.catalog.alerts import State
+from longhold.catalog import Transaction, notices
+from longhold.catalog.notices import AlertState
 from longhold.model import Alert, Email
 from longhold.util.clock import is_in_future, now
-from longhold.util.names import duration
+from longhold.util.units import duration
 
 RECURRENCE_NOTE = (
     "Should it come back within an hour of the first mail, you are told only once that hour is over."
@@ -54,12 +54,14 @@ def title_of(name: str) -> str:
 def raised(tx: Transaction) -> list[Alert]:
     """Return the raised alerts, oldest first."""
     found = (
-        Alert(state.name, state.text, state.since) for state in alerts.by_name(tx).values() if state.is_raised
+        Alert(state.name, state.text, state.since)
+        for state in notices.alert_states(tx).values()
+        if state.is_raised
     )
     return sorted(found, key=lambda alert: alert.since)
 
 
-def needs_report(old: State | None, problem: Problem) -> bool:
+def needs_report(old: AlertState | None, problem: Problem) -> bool:
     """Return whether `report` would change anything."""
     new = _next_state(old, problem)
     return new != old or _is_email_due(new)
@@ -71,22 +73,22 @@ def report(tx: Transaction, problem: Problem, more: str = "", always: bool = Fal
     `more` is added to the email only. `always` ignores the hourly limit: use it for a problem that cannot
     recur until a person has acted.
     """
-    state = _next_state(alerts.by_name(tx).get(problem.name), problem)
+    state = _next_state(notices.alert_states(tx).get(problem.name), problem)
     if always or _is_email_due(state):
         state.told, state.told_since = now(), state.told_since or state.since
         log.error("%s", problem.text)
-        write(tx, title_of(problem.name), f"{problem.text}\n\n{more}")
-    alerts.save(tx, state)
+        queue_email(tx, title_of(problem.name), f"{problem.text}\n\n{more}")
+    notices.save_alert(tx, state)
 
 
 def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bool:
     """End the alert, and return whether the operators had been told of it."""
-    if not (state := alerts.by_name(tx).get(name)) or state.is_over:
+    if not (state := notices.alert_states(tx).get(name)) or state.is_over:
         return False
-    alerts.save(tx, replace(state, is_raised=False, is_over=True, told_since=None))
+    notices.save_alert(tx, replace(state, is_raised=False, is_over=True, told_since=None))
     if state.told_since and not quietly:
         text = f"This is over, after {duration(now() - state.told_since)}:\n\n{state.text}\n\n{more}"
-        write(
+        queue_email(
             tx,
             f"Resolved: {title_of(name)}",
             f"{text.strip()}\n\n{RECURRENCE_NOTE}" if name != "circuit-breaker" else text,
@@ -94,21 +96,21 @@ def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bo
     return bool(state.told_since)
 
 
-def write(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> None:
+def queue_email(tx: Transaction, subject: str, text: str, to: Sequence[str] = ()) -> None:
     """Queue an email, by default to the operators. It is sent if, and only if, `tx` commits."""
-    mail.post(tx, Email(secrets.token_hex(16), now(), list(to), subject, text.strip()))
+    notices.add_mail(tx, Email(secrets.token_hex(16), now(), list(to), subject, text.strip()))
 
 
-def _next_state(old: State | None, problem: Problem) -> State:
+def _next_state(old: AlertState | None, problem: Problem) -> AlertState:
     continues = old and not old.is_over and old.progress == problem.progress
     since = old.since if old and continues and not is_in_future(old.since) else now()
     is_raised = now() - since >= problem.grace
     is_told = old and old.told and not is_in_future(old.told)
     told = (old.told, old.told_since) if old and is_told else (None, None)
-    return State(problem.name, problem.text, since, is_raised, False, problem.progress, *told)
+    return AlertState(problem.name, problem.text, since, is_raised, False, problem.progress, *told)
 
 
-def _is_email_due(state: State) -> bool:
+def _is_email_due(state: AlertState) -> bool:
     return state.is_raised and (
         not state.told or (state.told < state.since and state.told + _EMAIL_INTERVAL <= now())
     )

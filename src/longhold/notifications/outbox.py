@@ -6,13 +6,14 @@ from datetime import timedelta
 from msgspec.structs import replace
 from rich.filesize import decimal
 
-from longhold.catalog import Catalog, jobs, mail
+from longhold.catalog import Catalog, jobs, notices
 from longhold.config.settings import Settings
 from longhold.errors import Conflict
 from longhold.model import TICKET_KINDS, Email, Job
 from longhold.notifications import alerts
 from longhold.util.clock import now
-from longhold.util.names import check_address, count, duration
+from longhold.util.names import check_address
+from longhold.util.units import count, duration
 
 _LEAVE_TO_OTHERS_FOR = timedelta(minutes=5)
 _GIVE_UP_AFTER = timedelta(days=5)
@@ -28,19 +29,19 @@ def follow(catalog: Catalog, settings: Settings, job_id: int, address: str) -> N
     if not settings.mail.host:
         raise Conflict("this archive sends no mail", "Its operator can set mail.host.")
     with catalog.writing() as tx:
-        mail.follow(tx, job_id, address)
+        notices.follow(tx, job_id, address)
 
 
 def notify_followers(catalog: Catalog, settings: Settings) -> None:
     """Queue an email to each follower of a job that has ended."""
     with catalog.reading() as tx:
-        if not mail.to_be_told(tx):
+        if not notices.due_job_notices(tx):
             return
     with catalog.writing() as tx:
-        for job_id, address in mail.to_be_told(tx):
-            mail.unfollow(tx, job_id, address)
+        for job_id, address in notices.due_job_notices(tx):
+            notices.unfollow(tx, job_id, address)
             if job := jobs.get(tx, job_id):
-                alerts.write(tx, *_job_email(job, settings.web.url), to=[address])
+                alerts.queue_email(tx, *_job_email(job, settings.web.url), to=[address])
 
 
 def send_next(catalog: Catalog, settings: Settings) -> bool:
@@ -56,13 +57,13 @@ def send_next(catalog: Catalog, settings: Settings) -> bool:
         )
 
     with catalog.reading() as tx:
-        if not mail.first_due(tx, may_take):
+        if not notices.first_due_mail(tx, may_take):
             return False
     with catalog.writing() as tx:
-        if not (found := mail.first_due(tx, may_take)):
+        if not (found := notices.first_due_mail(tx, may_take)):
             return False
         number, email = found
-        mail.postpone(
+        notices.postpone_mail(
             tx, number, email, now() + timedelta(seconds=_SMTP_STEPS * settings.mail.timeout_seconds)
         )
     remaining = email.to or settings.mail.to
@@ -72,9 +73,9 @@ def send_next(catalog: Catalog, settings: Settings) -> bool:
         with catalog.writing() as tx:
             if remaining:
                 retry_at = now() + timedelta(seconds=settings.mail.retry_seconds)
-                mail.postpone(tx, number, replace(email, to=remaining), retry_at)
+                notices.postpone_mail(tx, number, replace(email, to=remaining), retry_at)
             else:
-                mail.remove(tx, number)
+                notices.remove_mail(tx, number)
     return True
 
 

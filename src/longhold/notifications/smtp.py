@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from email.policy import SMTP
 
-from longhold.config.monitoring import MailSettings
+from longhold.config.maintenance import MailSettings
 from longhold.errors import MailUnavailable
 from longhold.model import Email
 from longhold.util.names import show

@@ -6,7 +6,7 @@ from longhold.catalog import Transaction, tape
 from longhold.catalog.packs import StoredPack
 from longhold.errors import ObjectMissing
 from longhold.format.bundle import bundle_key
-from longhold.format.layout import pack_key
+from longhold.format.pack_key import pack_key
 from longhold.model import Pack
 from longhold.packio.pack_object import PackObject
 from longhold.packio.reader import OnTape

@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from longhold.catalog import Transaction, packs, reservations
 from longhold.catalog.packs import Copy
 from longhold.errors import LongholdError, StoreUnavailable, TryAgain
-from longhold.format.layout import new_id, pack_key
+from longhold.format.layout import new_id
+from longhold.format.pack_key import pack_key
 from longhold.format.records import HoldingHead, PackAdded, PackRepacked, VersionHead
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity, records

@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 from longhold.catalog.packs import StoredPack
 from longhold.errors import ObjectMissing, Offline, StoreError, TryAgain
 from longhold.format import bundle
-from longhold.format.header import padding
+from longhold.format.tar import padding
 from longhold.jobs.lease import Lease
 from longhold.packio.checking import verify_copy
 from longhold.packio.pack_object import PackObject

@@ -6,7 +6,7 @@ from typing import Literal
 from longhold.catalog import tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import ObjectMissing, Offline, StoreError
-from longhold.format.check import PackCheck
+from longhold.format.checksums import PackCheck
 from longhold.model import CopyState, Entry, Pack
 from longhold.packio import copy_states
 from longhold.packio.availability import recall_key

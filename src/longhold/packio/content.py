@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from longhold.format.records import Shifts
-from longhold.format.shifts import shifted
+from longhold.format.records import Shifts, shifted
 from longhold.model import Entry
 
 if TYPE_CHECKING:  # A client uses this module too, and must not load the database libraries.

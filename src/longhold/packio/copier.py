@@ -12,7 +12,7 @@ from typing import NamedTuple
 from longhold.catalog import Transaction, events, jobs, packs, reservations, tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import ObjectExists, Offline, StoreError, StoreUnavailable, TryAgain
-from longhold.format.layout import pack_key
+from longhold.format.pack_key import pack_key
 from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.model import Entry

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 
 from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
-from longhold.format.digests import Sha256
+from longhold.format.checksums import Sha256
 from longhold.model import Consumer, Entry
 from longhold.packio import copy_states
 from longhold.packio.content import ContentRef

@@ -6,7 +6,7 @@ from contextlib import suppress
 from longhold.catalog import pack_contents
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
-from longhold.format.index import decode_index, pieced_together
+from longhold.format.index import decode_index, reconstruct_index
 from longhold.format.records import PackAdded, PackRepacked
 from longhold.model import Entry, Pack
 from longhold.packio.pack_object import PackObject
@@ -31,7 +31,7 @@ def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
             outage = outage or error
         except (Damaged, StoreError) as error:
             reason = str(error)
-    if variants[1:] and (whole := pieced_together(pack, variants)):
+    if variants[1:] and (whole := reconstruct_index(pack, variants)):
         return decode_index(pack, whole)
     raise outage or Damaged(reason)
 

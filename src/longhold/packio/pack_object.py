@@ -7,7 +7,7 @@ pack, so this is the place for anything that changes how a pack is stored.
 from collections.abc import Iterable, Iterator
 
 from longhold.errors import ObjectMissing
-from longhold.format.layout import pack_key
+from longhold.format.pack_key import pack_key
 from longhold.model import Pack
 from longhold.stores.base import Store
 

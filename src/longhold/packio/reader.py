@@ -8,7 +8,7 @@ from typing import NamedTuple
 from longhold.catalog import repacks
 from longhold.catalog.packs import Copy
 from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreUnavailable
-from longhold.format.digests import checked
+from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Pack
 from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError

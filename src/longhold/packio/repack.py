@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from longhold.catalog import entries, journal, pack_contents, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, Offline, TryAgain
-from longhold.format.records import PackAdded, PackRepacked
-from longhold.format.shifts import shifts_of
+from longhold.format.records import PackAdded, PackRepacked, shifts_of
 from longhold.format.writer import PackWriter, max_overhead
 from longhold.jobs.lease import Lease
 from longhold.journal import identity

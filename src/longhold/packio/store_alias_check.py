@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from longhold.catalog.packs import StoredPack
 from longhold.errors import DiskFull, ObjectMissing, SettingsError, StoreUnavailable
-from longhold.format.layout import new_id, pack_key, record_key
+from longhold.format.layout import new_id, record_key
+from longhold.format.pack_key import pack_key
 from longhold.jobs.lease import Lease
 from longhold.packio.sweep import abandon, fresh_keys, sweep
 from longhold.repository import Repository

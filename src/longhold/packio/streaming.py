@@ -39,7 +39,7 @@ def note_use(repo: Repository, number: int) -> None:
     if not repo.policy.cache:
         return
     with repo.catalog.reading() as tx:
-        if abs(tiers.clock() - tiers.last_use(tx, number)) < _USE_INTERVAL:
+        if abs(tiers.microseconds() - tiers.last_use(tx, number)) < _USE_INTERVAL:
             return
     with repo.catalog.writing() as tx:
         tiers.touch(tx, [number])

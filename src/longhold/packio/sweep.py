@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 
 from longhold.catalog import Transaction, packs, repacks, reservations
 from longhold.errors import LongholdError
-from longhold.format.layout import new_id, pack_id_of, pack_key
+from longhold.format.layout import new_id, pack_id_of
+from longhold.format.pack_key import pack_key
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity
 from longhold.model import Pack

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from longhold.config.settings import FileSettings
 from longhold.errors import Forbidden
 from longhold.fs.guard import TRUSTING, Guard, PathGuard
-from longhold.fs.walk import OwnPlaces
+from longhold.fs.walk import ArchivePaths
 from longhold.model import Entry
 from longhold.privilege.users import SystemUser
 from longhold.util.names import is_within, show
@@ -48,7 +48,7 @@ class Access:
     guard = TRUSTING
     is_for_account = False
 
-    def __init__(self, own: OwnPlaces) -> None:
+    def __init__(self, own: ArchivePaths) -> None:
         self.marks = own.marks()
 
     @contextmanager
@@ -68,7 +68,7 @@ class AccountAccess(Access):
 
     is_for_account = True
 
-    def __init__(self, name: str, settings: FileSettings, own: OwnPlaces, catalog: "Catalog") -> None:
+    def __init__(self, name: str, settings: FileSettings, own: ArchivePaths, catalog: "Catalog") -> None:
         super().__init__(own)
         self.roots = list(map(os.fsencode, settings.roots))
         if not self.roots:
@@ -81,7 +81,9 @@ class AccountAccess(Access):
             from longhold.privilege.emulator import PermissionEmulator
 
             self.guard = PermissionEmulator(self.marks.identities, self.user, settings, catalog)
-        self.keeps_files = not self._drops_privileges and self.user.uid != os.geteuid() and not settings.chown
+        self.cannot_chown = (
+            not self._drops_privileges and self.user.uid != os.geteuid() and not settings.chown
+        )
 
     @contextmanager
     def file_ops(
@@ -108,7 +110,7 @@ class AccountAccess(Access):
             return f"it lies outside the folders that the server works in: {', '.join(map(show, self.roots))}"
         return "it is part of the archive itself" if self.marks.covers(path) else None
 
-    def as_own(self, entry: Entry, path: bytes) -> Entry:
+    def as_restored(self, entry: Entry, path: bytes) -> Entry:
         """Return the entry as it is restored at `path`: owned by the requester, and without privileges."""
         gid = entry.gid if entry.gid in self.user.groups else -1
         return replace(without_privileges(entry), path=path, uid=self.user.uid, gid=gid)
@@ -124,7 +126,7 @@ class Rights:
     """Gives each task the access rights of the user who asked for its job."""
 
     def __init__(
-        self, settings: FileSettings, own: OwnPlaces, all_own: OwnPlaces, catalog: "Catalog"
+        self, settings: FileSettings, own: ArchivePaths, all_own: ArchivePaths, catalog: "Catalog"
     ) -> None:
         """Commands are kept out of `own`, and accounts are kept out of `all_own`."""
         self._settings = settings
@@ -142,7 +144,7 @@ class Rights:
             )
         return Access(self._own)
 
-    def get_ready(self) -> None:
+    def start_fork_server(self) -> None:
         """Start the fork server now, so that the first task does not have to wait for it."""
         if self._settings.roots and os.geteuid() == 0:
             from longhold.privilege.forkserver import FORK_SERVER

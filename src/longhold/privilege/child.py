@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, get_type_hints
 import msgspec
 from msgspec import Raw, Struct
 
-from longhold.errors import LongholdError, for_people
+from longhold.errors import LongholdError, as_longhold_error
 from longhold.fs.guard import Identities, PathGuard
 from longhold.privilege.users import SystemUser
 
@@ -166,7 +166,7 @@ class _Child:
                 name, arguments = self._next_call()
                 self._call(file_ops, getattr(kind, name), arguments)
         except Exception as error:
-            fault: LongholdError = for_people(error)
+            fault: LongholdError = as_longhold_error(error)
             self._send(Tag.FAULT, msgspec.json.encode((fault.code, str(fault))))
             self._channel.flush()
 

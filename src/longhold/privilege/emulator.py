@@ -63,7 +63,7 @@ class PermissionEmulator(PathGuard):
             if status.st_uid != os.geteuid():
                 return False
             with self._catalog.reading() as tx:
-                future_owner = pending_chown.borrower(tx, _directory_key(descriptor))
+                future_owner = pending_chown.future_owner(tx, _directory_key(descriptor))
             # A worker died before it recorded the directory. The user could remove it, so may also own it.
             if future_owner is None and status.st_mode & 0o777 == 0o700 and _is_empty(descriptor):
                 self.change(folder, name)
@@ -77,7 +77,7 @@ class PermissionEmulator(PathGuard):
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
             return False
         with self._catalog.reading() as tx:
-            return pending_chown.borrower(tx, _directory_key(descriptor)) == self._user.uid
+            return pending_chown.future_owner(tx, _directory_key(descriptor)) == self._user.uid
 
     def chown_to_user(self, descriptor: int, entry: Entry) -> None:
         if not self.changes_owner:

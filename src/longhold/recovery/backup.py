@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from longhold.catalog import Catalog, Transaction, copying, jobs, journal, mail, reservations
+from longhold.catalog import Catalog, Transaction, copying, jobs, journal, notices, reservations
 from longhold.catalog.scope import Scope
 from longhold.config.maintenance import BackupSettings
 from longhold.config.settings import CatalogSettings
@@ -117,7 +117,7 @@ def end_work_in_progress(copy: Transaction) -> None:
     for job_id in jobs.active(copy):
         jobs.end(copy, job_id, "interrupted")
     reservations.clear(copy)
-    mail.clear(copy)
+    notices.clear_mail(copy)
 
 
 def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None) -> int:
@@ -175,7 +175,7 @@ def copy_catalog(
         is_empty = copying.is_empty(tx)
     if is_empty:
         with source.writing(patient=True) as old, target.writing(patient=True) as new:
-            jobs.require_none_at_work(old)
+            jobs.require_none_running(old)
             if copying.is_empty(new):
                 if table := copying.copy_all(old, new, advance):
                     raise CatalogError(

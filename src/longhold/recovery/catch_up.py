@@ -8,7 +8,7 @@ from longhold.errors import LongholdError
 from longhold.jobs.queue import JobQueue
 from longhold.journal import identity
 from longhold.journal.divergence import StoreAhead
-from longhold.journal.records import store_owed
+from longhold.journal.records import store_new_records
 from longhold.recovery.rebuild import rebuild
 from longhold.repository import Repository
 
@@ -41,7 +41,7 @@ def _catch_up(repo: Repository, queue: JobQueue) -> bool:
         log.debug("cannot catch up with the stores: %s", error)
         return False
     with suppress(LongholdError):
-        store_owed(repo, repo.primary)
+        store_new_records(repo, repo.primary)
     log.warning(
         "The catalog was older than a store, as after a restore from a backup, and has been brought up to "
         "date. Run `longhold migrate` to give every store the newer files."

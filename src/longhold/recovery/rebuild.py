@@ -20,7 +20,7 @@ from longhold.format.records import decode_record
 from longhold.integrity.inventory import unknown_objects
 from longhold.journal import identity
 from longhold.journal.divergence import Forked
-from longhold.journal.records import store_owed
+from longhold.journal.records import store_new_records
 from longhold.model import Finding, Severity
 from longhold.packio import copy_states
 from longhold.recovery import record_sources
@@ -31,8 +31,8 @@ from longhold.recovery.tape_metadata import TapeMetadata
 from longhold.repository import Repository
 from longhold.repository.bundled_store import BundledStore
 from longhold.stores.base import Store
-from longhold.util.names import count
 from longhold.util.spill import Spill
+from longhold.util.units import count
 
 _MAX_UNKNOWN_LISTED = 1000
 
@@ -51,7 +51,7 @@ def rebuild(
             _set_catalog_aside(repo, result, force)
         # One transaction: others see the old catalog or the new one, and a crash changes nothing.
         with repo.catalog.writing(patient=True) as tx:
-            jobs.require_none_at_work(tx)
+            jobs.require_none_running(tx)
             known = journal.last_number(tx) if journal.archive_id(tx) == archive_id else 0
             result.had_catalog = known > 0
             listed = closer.enter_context(Spill())
@@ -175,7 +175,7 @@ def _store_merged_history(
                 if place and not is_stored:
                     return
                 _remove_records(store, fork)
-            store_owed(repo, store)
+            store_new_records(repo, store)
             is_stored = True
         except LongholdError as error:
             reason = (
@@ -234,7 +234,7 @@ def _keep_catalog(repo: Repository, archive_id: str, stores: list[Store]) -> boo
     for store in stores:
         with suppress(CatalogMismatch):
             if not repo.takes_bundles(store.name):
-                store_owed(repo, store)
+                store_new_records(repo, store)
     return True
 
 

@@ -24,8 +24,8 @@ from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
 from longhold.util.clock import now
 from longhold.util.iterate import batched
-from longhold.util.names import count
 from longhold.util.spill import Spill
+from longhold.util.units import count
 
 _SLOT = "slot/"
 

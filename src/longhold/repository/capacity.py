@@ -46,7 +46,7 @@ def require_room(repo: Repository, store: Store) -> None:
         raise StoreFull(f"the store '{store.name}' has reached its max_bytes", hint)
 
 
-def is_pressed_by(repo: Repository, name: str) -> bool:
+def is_cache_waiting_for(repo: Repository, name: str) -> bool:
     """Return whether a full cache is waiting for this store, so that its bundles must be sent at once."""
     policy = repo.policy
     with repo.catalog.reading() as tx:

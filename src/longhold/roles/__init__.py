@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import get_args
 
+from longhold.app import log_routing
 from longhold.app.application import App
-from longhold.app.logs import routing
 from longhold.config.settings import RoleName
-from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, for_people
+from longhold.errors import Halt, LongholdError, StoreUnavailable, TryAgain, UsageError, as_longhold_error
 from longhold.notifications import alerts
 from longhold.roles.base import Role, TaskRole
 from longhold.roles.deposit import PurgerRole, SchedulerRole
@@ -80,7 +80,7 @@ class Roles:
         """Do all the work that is due, and return. The purger runs first and last."""
         for name in ("purger", *(other for other in ROLES if other not in ("purger", "web")), "purger"):
             if name in self._names:
-                with closing(self._make(name)) as role, routing.in_role(name):
+                with closing(self._make(name)) as role, log_routing.in_role(name):
                     role.run_due()
         for mail_role in self._mail_roles():
             mail_role.run_due()
@@ -117,7 +117,7 @@ class Roles:
 
     def _run_role(self, role: Role) -> None:
         delay, deposit = 0.0, self._app.settings.deposit
-        with routing.in_role(role.name):
+        with log_routing.in_role(role.name):
             while not self._stop.wait(delay):
                 try:
                     delay = role.poll()
@@ -128,5 +128,7 @@ class Roles:
                     log.warning("%s", error, exc_info=True)
                     delay = deposit.interval_seconds
                 except Exception as error:
-                    log.error("%s", error if isinstance(error, OSError) else for_people(error), exc_info=True)
+                    log.error(
+                        "%s", error if isinstance(error, OSError) else as_longhold_error(error), exc_info=True
+                    )
                     delay = max(deposit.interval_seconds, deposit.hold_seconds)

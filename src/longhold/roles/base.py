@@ -14,15 +14,15 @@ from longhold.catalog import Transaction, jobs, journal
 from longhold.catalog.scope import Scope
 from longhold.catalog.tasks import Due, Queued, Task
 from longhold.deposit.ticket_cleanup import clean_up_ended
-from longhold.errors import BrokerUnavailable, for_people
+from longhold.errors import BrokerUnavailable, as_longhold_error
 from longhold.jobs import circuit_breaker
 from longhold.jobs.lease import Lease
 from longhold.model import TICKET_KINDS, Job, process_of
 from longhold.util.clock import has_elapsed, latest_present, now
-from longhold.util.names import count
+from longhold.util.units import count
 
 if TYPE_CHECKING:
-    from longhold.broker.consumer import Consumer
+    from longhold.broker.messaging import Consumer
 
 _IDLE_SECONDS = 0.2
 _MAX_ANNOUNCED_TASKS = 1000
@@ -67,7 +67,7 @@ class TaskRole(Role):
         self._takes_over = name != "loader"  # The purger cleans up after a dead loader.
         self._next_sweep = 0.0
         if name in ("index", "transfer-put", "transfer-get", "auditor"):
-            app.rights.get_ready()
+            app.rights.start_fork_server()
 
     @property
     def current_task(self) -> Task | None:
@@ -76,7 +76,7 @@ class TaskRole(Role):
     def poll(self) -> float:
         if self.app.dispatch:
             return self._listen()
-        bell = self.app.bells[self.name]
+        bell = self.app.wakeups[self.name]
         bell.clear()
         if not self.report(self.worker.run_next(self._scope, self._takes_over)):
             bell.wait(min(_IDLE_SECONDS, self.app.settings.deposit.interval_seconds))
@@ -110,7 +110,7 @@ class TaskRole(Role):
                 "%s: %s: %s",
                 name,
                 job.state if job.ended else "to be tried again",
-                for_people(lease.fault),
+                as_longhold_error(lease.fault),
                 exc_info=lease.fault,
             )
         elif job.ended:
@@ -126,11 +126,11 @@ class TaskRole(Role):
         if lease.fault or (lease.completed and job.state == "fatal"):
             circuit_breaker.count_error(app.catalog, app.settings.breaker, job, process_of(lease.task.worker))
             app.pauses.mirror_if_possible()
-        clean_up_ended(app.door, job.id)
+        clean_up_ended(app.deposit, job.id)
 
     @cached_property
     def _consumer(self) -> "Consumer":
-        from longhold.broker.consumer import Consumer
+        from longhold.broker.messaging import Consumer
 
         return Consumer(self.app.settings, self.name)
 

@@ -17,7 +17,7 @@ from longhold.roles.base import Role, TaskRole
 class SchedulerRole(Role):
     def __init__(self, app: App, stop: threading.Event, user: str, group: str) -> None:
         super().__init__("scheduler", app, stop)
-        self._scheduler = Scheduler(app.door, user, group)
+        self._scheduler = Scheduler(app.deposit, user, group)
 
     def poll(self) -> float:
         self._scheduler.tick()
@@ -40,13 +40,13 @@ class PurgerRole(TaskRole):
 
     def poll(self) -> float:
         app = self.app
-        recovery.notice_dead_loaders(app.door)
-        for scope in recovery.PURGERS_TASKS:
+        recovery.revoke_dead_loaders(app.deposit)
+        for scope in recovery.PURGER_TASKS:
             while not self.stop.is_set() and self.report(self.worker.run_next(scope, take_over=False)):
                 pass
         app.recover()
-        clean_up_ended(app.door)
-        http_upload.sweep(app.door)
+        clean_up_ended(app.deposit)
+        http_upload.sweep(app.deposit)
         downloads.note_removed(app.catalog, downloads.purge(app.settings.download))
         return app.settings.deposit.interval_seconds
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longhold.app.application import App
-from longhold.app.logs.routing import LogFiles, Sink, central_log_files
-from longhold.broker.consumer import Consumer
-from longhold.broker.messages import Logged, Message
+from longhold.app.log_routing import LogFiles, Sink, central_log_files
+from longhold.broker.messaging import Consumer, Logged, Message
 from longhold.config.routing import QUEUES
 from longhold.errors import BrokerUnavailable
 from longhold.roles.base import Role

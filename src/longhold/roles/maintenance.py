@@ -27,14 +27,14 @@ class TieringRole(PeriodicRole):
         repo = self.app.repo
         for name in filter(repo.takes_bundles, repo.policy.copies):
             try:
-                replication.refuse_overdue(repo, name, bundling.confirm(repo, repo.stores[name]))
+                replication.refuse_overdue(repo, name, bundling.confirm_on_tape(repo, repo.stores[name]))
             except LongholdError as error:
                 log.warning("%s", error)
         release_unneeded(repo)
         for name in repo.policy.copies:
             flush = False
             with suppress(StoreUnavailable):  # A cache that is down takes no new packs.
-                flush = capacity.is_pressed_by(repo, name)
+                flush = capacity.is_cache_waiting_for(repo, name)
             if migrate.is_due(repo, name, flush):
                 self.schedule(
                     "migrate", f"to {name}", migrate.MigrateRequest(flush, name), self.may_run_again

@@ -39,7 +39,7 @@ class StatsRole(Role):
         if self._health and self._health.repo is not monitor.repo:
             self._health = None  # The stores or the policy have changed.
         # Earlier health checks are discarded when the leadership is lost, because they may become outdated.
-        self._health = (self._health or HealthCycle(monitor)) if self._leadership.seek() else None
+        self._health = (self._health or HealthCycle(monitor)) if self._leadership.acquire() else None
         if self._health:
             self._health.cycle()
         return self.app.settings.stats.interval_seconds

@@ -1,8 +1,6 @@
 """Answer the remote client's questions about one version."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from operator import attrgetter
 
 from longhold.catalog import deletions
 from longhold.errors import TooLarge
@@ -12,6 +10,7 @@ from longhold.model import Entry
 from longhold.nearline import messages
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.in_catalog import InCatalog
+from longhold.packio.content import pack_of
 from longhold.packio.streaming import note_use
 from longhold.service.context import RequestContext
 from longhold.service.nearline import check_selection
@@ -24,7 +23,7 @@ def lookup(context: RequestContext, holding_id: int, wanted: messages.PathsReque
     archived = _archived(context, holding_id, wanted.version)
     found = _found(archived, list(archived.lookup(wanted.paths).values()))
     if wanted.check_copies:
-        found.unsound = [entry.path for entry in found.entries if not archived.can_lean_on(entry)]
+        found.unsound = [entry.path for entry in found.entries if not archived.can_reuse(entry)]
         found.changed = list(archived.found_changed(found.entries))
     if wanted.ask_former:
         with KnownNames(context.catalog, holding_id) as known:
@@ -32,13 +31,13 @@ def lookup(context: RequestContext, holding_id: int, wanted: messages.PathsReque
     return found
 
 
-def children(context: RequestContext, holding_id: int, asked: messages.Browsing) -> messages.Found:
+def children(context: RequestContext, holding_id: int, asked: messages.BrowseRequest) -> messages.Found:
     archived = _archived(context, holding_id, asked.version)
     return _found(archived, archived.children(asked.directory, asked.after, asked.limit))
 
 
 def selection(
-    context: RequestContext, holding_id: int, asked: messages.Selecting
+    context: RequestContext, holding_id: int, asked: messages.SelectRequest
 ) -> Iterator[messages.Found]:
     """It raises at once if nothing matches."""
     archived = _archived(context, holding_id, asked.version)
@@ -84,18 +83,16 @@ def contents(context: RequestContext, holding_id: int, wanted: messages.PathsReq
         raise TooLarge(
             f"these files have more than {messages.MAX_CONTENTS:,} bytes, the limit for one request"
         )
-    by_pack: dict[int, list[Entry]] = defaultdict(list)
-    for file in filter(attrgetter("has_content"), found.values()):
-        by_pack[file.location[0]].append(file)
+    files = [file for file in found.values() if file.has_content]
     answers: dict[bytes, bytes | str] = {}
 
     def keep(file: Entry, chunks: Chunks) -> None:
         answers[file.path] = b"".join(chunks)
 
-    for number, files in by_pack.items():
+    for number in set(map(pack_of, files)):
         note_use(context.app.repo, number)
-        for file, why in archived.read_files(sorted(files, key=attrgetter("offset")), keep):
-            answers[file.path] = why
+    for file, why in archived.read_files(files, keep):
+        answers[file.path] = why
     return [answers.get(path, _GONE) for path in wanted.paths]
 
 

@@ -29,16 +29,15 @@ from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Tally
 from longhold.nearline import messages
 from longhold.nearline.get import refuse_if_nothing_restored
 from longhold.nearline.in_catalog import InCatalog
-from longhold.nearline.put import Destination, PutRequest, check_takes_put
+from longhold.nearline.put import Destination, PutRequest, require_accepts_put
 from longhold.nearline.put_packer import Packed
 from longhold.nearline.put_plan import Extent
-from longhold.nearline.put_reception import Reception
+from longhold.nearline.put_reception import PackReceiver
 from longhold.packio.builder import PackBuilder
 from longhold.packio.sweep import sweep
 from longhold.service.context import RequestContext
 from longhold.service.nearline import check_put, own_holding, requester_of
-from longhold.util.names import is_plain_path, is_within, show
-from longhold.util.quoting import unquote
+from longhold.util.names import is_plain_path, is_within, show, unquote
 
 _CODE = re.compile("[a-z-]{1,32}")
 _MAX_TEXT = 4096
@@ -54,11 +53,11 @@ class _GetRequest(Struct):
     version: int
 
 
-def places(context: RequestContext) -> messages.Places:
+def places(context: RequestContext) -> messages.ServerPaths:
     home, stores = context.app.home, context.app.own.stores
     warnings = context.app.warnings_for_listings()
     with context.catalog.reading() as tx:
-        return messages.Places(journal.archive_id(tx), bytes(home), list(map(bytes, stores)), warnings)
+        return messages.ServerPaths(journal.archive_id(tx), bytes(home), list(map(bytes, stores)), warnings)
 
 
 def terms(context: RequestContext, asked: messages.PutSettingsRequest) -> messages.PutSettings:
@@ -66,7 +65,7 @@ def terms(context: RequestContext, asked: messages.PutSettingsRequest) -> messag
     if label is None:
         label = labels.default_label(context.catalog, context.who.name, asked.source)
     if holding := own_holding(context, label):
-        check_takes_put(holding, None)
+        require_accepts_put(holding, None)
     packs = settings.packs
     limits = packs.max_bytes, packs.max_entries, packs.max_files, settings.put.max_file_bytes
     return messages.PutSettings(label, holding.id if holding else None, *limits)
@@ -142,10 +141,10 @@ def take_turn(context: RequestContext, lease: Lease, extent: Extent) -> messages
         if jobs.context_of(tx, lease.job_id):  # Its packs must all be for one version.
             raise Conflict(f"job {lease.job_id} has had its turn")
     try:
-        holding = put.take_turn(lease, request)
+        holding = put.lock_holding(lease, request)
     except Wait as wait:
         return messages.WriteLock(waiting_for=str(wait))
-    destination = put.settle(lease, request, holding, extent)
+    destination = put.choose_destination(lease, request, holding, extent)
     has_quota = put.has_quota(destination.holding.group)
     return messages.WriteLock(None, holding.id if holding else None, destination.version, has_quota)
 
@@ -161,13 +160,13 @@ def receive_pack(context: RequestContext, clients: Lease, stream: BinaryIO, size
 
     def write(pack: PackBuilder) -> Packed:
         base, limit = unquote(destination.version.base), app.settings.put.max_file_bytes
-        reception = Reception(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
+        reception = PackReceiver(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
         pack.write(reception.chunks(size, entries), size + max_overhead(entries))
         return reception.outcome()
 
     try:
         with _clients(context).working(clients) as lease:
-            app.put.store(lease, request, write)
+            app.put.store_pack(lease, request, write)
     except BaseException:
         sweep(app.repo)
         raise
@@ -199,7 +198,7 @@ def report(context: RequestContext, lease: Lease, told: messages.Report) -> None
             quota.claim(tx, lease.job_id, group, told.claim or 0)
 
 
-def end(context: RequestContext, lease: Lease, ending: messages.Ending) -> None:
+def end(context: RequestContext, lease: Lease, ending: messages.EndRequest) -> None:
     tally = context.app.queue.get(lease.job_id).tally
     if ending.error or ending.is_stopped:
         code, message = ending.error or ("", "")

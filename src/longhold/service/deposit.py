@@ -55,7 +55,7 @@ def receive_package(
     for what, text in (("identifier", identifier), ("idempotency key", submission.reference)):
         if text is not None:
             check_text(what, text)
-    with deposit.http_upload.receiving(app.door, name, chunks, length) as received:
+    with deposit.http_upload.receiving(app.deposit, name, chunks, length) as received:
         if sha256 and sha256.lower() != received.sha256:
             raise UsageError(f"the package has arrived with the SHA-256 {received.sha256}", "Send it again.")
         digest = hashlib.sha256((submission.digest + received.sha256).encode()).hexdigest()
@@ -194,7 +194,7 @@ def search_assets(context: RequestContext, request: SearchAssets) -> Paged[Searc
     """Find AIPs by their metadata, in the order of their identifiers."""
     context.app.check_readable()
     after = request.after and catalog.search_index.Hit(*request.after)
-    found = deposit.search.hits(context.catalog, request.q, context.scope, after)
+    found = deposit.assets.hits(context.catalog, request.q, context.scope, after)
     return Paged((hit, SearchHit(hit.holding_id, hit.identifier, package)) for hit, package in found)
 
 
@@ -249,7 +249,7 @@ def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, bytes]:
         raise NotFound(f"there is no DIP {job_id}")
     if job.state != "done":
         raise Conflict(f"DIP {job_id} is not ready: its job is {job.state}")
-    return job, deposit.retrieve.dip_path(context.app.door, job_id)
+    return job, deposit.retrieve.dip_path(context.app.deposit, job_id)
 
 
 def _gone(job_id: int) -> Gone:

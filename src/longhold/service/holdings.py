@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta
 
 from longhold.errors import UsageError
-from longhold.fs.globs import Glob
+from longhold.fs.patterns import Glob
 from longhold.model import Door, Finding, Holding, ListedEntry, Match, Version
 from longhold.service.context import RequestContext
 from longhold.service.lazy import catalog, lifecycle, service

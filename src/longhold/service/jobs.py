@@ -110,7 +110,7 @@ def cancel_job(context: RequestContext, request: ById) -> Job:
     context.app.queue.cancel(request.id, context.who.actor)
     if context.is_local:
         context.app.recover()
-    deposit.ticket_cleanup.clean_up_ended(context.app.door, request.id)
+    deposit.ticket_cleanup.clean_up_ended(context.app.deposit, request.id)
     return context.job(request.id)
 
 
@@ -195,12 +195,12 @@ def ask_for_mail(context: RequestContext, request: AskForMail) -> None:
 def ask_for_no_mail(context: RequestContext, request: ById) -> None:
     job, address = context.job(request.id), _own_address(context)
     with context.catalog.writing() as tx:
-        catalog.mail.unfollow(tx, job.id, address)
+        catalog.notices.unfollow(tx, job.id, address)
 
 
 def gets_mail(context: RequestContext, job: Job) -> bool:
     with context.catalog.reading() as tx:
-        return context.who.account.email in catalog.mail.followers_of(tx, job.id)
+        return context.who.account.email in catalog.notices.followers_of(tx, job.id)
 
 
 def _own_address(context: RequestContext) -> str:

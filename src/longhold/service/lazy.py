@@ -25,8 +25,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     # The type checker knows a module only if something imports it, and nothing else imports these two.
-    import longhold.monitoring.preservation
-    import longhold.nearline.removal  # noqa: F401
+    import longhold.deposit.schemas
+    import longhold.monitoring.preservation  # noqa: F401
     from longhold import (
         accounts,
         catalog,

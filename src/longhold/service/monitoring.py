@@ -87,7 +87,7 @@ def retry_after_outage(context: RequestContext, request: NoArguments) -> Retried
     """Queue all the tickets again that have failed because a store was down."""
     if context.is_local:
         context.app.check_broker()
-    return Retried(deposit.outage.retry_failed(context.app.door, context.who.actor))
+    return Retried(deposit.outage.retry_failed(context.app.deposit, context.who.actor))
 
 
 class ReadAuditLog(Request):

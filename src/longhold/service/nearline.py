@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from longhold.errors import LongholdError, TooLarge, UsageError
-from longhold.fs.roots import common_path
+from longhold.fs.paths import common_path
 from longhold.fs.walk import Excludes
 from longhold.model import Finding, Holding, Job
 from longhold.nearline.get_target import Placement
@@ -107,7 +107,7 @@ def check_put(
     """Raise unless the caller may put into this holding, or into a new one. Return the holding's group."""
     if holding:
         context.require_change(holding)
-        nearline.put.check_takes_put(holding, group)
+        nearline.put.require_accepts_put(holding, group)
     group = holding.group if holding else context.group_for(group)
     check_tags({**(holding.tags if holding else {}), **tags})
     return group
@@ -165,7 +165,7 @@ def get_newest(
     are_regexes: bool,
 ) -> Job:
     """Restore the newest entry that any of the holdings has at each path. Nothing is overwritten."""
-    from longhold.fs.regexes import Regex
+    from longhold.fs.patterns import Regex
 
     check_paths([target])
     check_selection(paths)

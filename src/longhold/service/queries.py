@@ -11,10 +11,10 @@ from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.jobs import JobFilter
 from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.errors import NotFound
-from longhold.fs.globs import Glob
+from longhold.fs.patterns import Glob
 from longhold.lifecycle import labels
 from longhold.model import FAILED_STATES, Entry, Holding, Job, Match
-from longhold.nearline.exact_names import as_meant
+from longhold.nearline.exact_names import literal_if_exists
 from longhold.service.context import RequestContext
 from longhold.service.operation import Paged
 from longhold.util.names import check_tags, is_text, show
@@ -119,7 +119,7 @@ def find(
 ) -> Paged[Match]:
     if not (scope := _scope(context, wanted, owner, None)):
         return Paged(())
-    glob = as_meant(context.catalog, glob, scope, wanted, all_versions)
+    glob = literal_if_exists(context.catalog, glob, scope, wanted, all_versions)
     first, place = after or (0, None)
 
     def in_each_holding() -> _Candidates:

@@ -158,7 +158,7 @@ def _checked(target: Store, key: str, size: int, adler32: int) -> tape.TapeObjec
     return tape.TapeObject(key, size, adler32, now())
 
 
-def confirm(repo: Repository, store: Store) -> list[tape.TapeObject]:
+def confirm_on_tape(repo: Repository, store: Store) -> list[tape.TapeObject]:
     """Count the objects that have reached tape, and forget those that the server has lost.
 
     Return the objects that are still waiting in the server's buffer.

@@ -21,7 +21,7 @@ from longhold.repository import Repository, capacity
 from longhold.stores.base import Store
 from longhold.tiering import bundling
 from longhold.util.clock import latest_present
-from longhold.util.names import count
+from longhold.util.units import count
 
 _SWEEP_AFTER = 50
 _REPAIR = "`longhold verify --repair` writes them again"
@@ -40,7 +40,7 @@ class Evict:
     def plan(self, lease: Lease) -> None:
         self._queue.take_lock(lease, lock_name("evict"), "is evicting")
         repo, request = self._repo, lease.request(EvictRequest)
-        guard = _Guard(repo, lease)
+        guard = _LastCopyGuard(repo, lease)
         for name in repo.policy.cache + repo.policy.drain:
             store = repo.stores[name]
             identity.check(repo, store)
@@ -57,7 +57,7 @@ class Evict:
         sweep(self._repo)
 
     def _free(
-        self, lease: Lease, guard: "_Guard", store: Store, wanted: float, holding_id: int | None
+        self, lease: Lease, guard: "_LastCopyGuard", store: Store, wanted: float, holding_id: int | None
     ) -> None:
         kept: Counter[str] = Counter()
         for place, stored in enumerate(self._least_used(store, holding_id), 1):
@@ -83,7 +83,7 @@ class Evict:
             yield from filter(None, page)
             after = places[-1]
 
-    def _remove(self, lease: Lease, guard: "_Guard", stored: StoredPack, store: Store) -> str | None:
+    def _remove(self, lease: Lease, guard: "_LastCopyGuard", stored: StoredPack, store: Store) -> str | None:
         with lease.transaction() as tx:
             if why := guard.catalog_reason(tx, stored, store):
                 return why
@@ -92,7 +92,7 @@ class Evict:
         return None
 
 
-class _Guard:
+class _LastCopyGuard:
     """Says why a copy must be kept. It asks each permanent store, since the catalog would miss a loss."""
 
     def __init__(self, repo: Repository, lease: Lease) -> None:
@@ -102,7 +102,7 @@ class _Guard:
         for name in repo.policy.copies:
             try:
                 identity.check(repo, repo.stores[name])
-                bundling.confirm(repo, repo.stores[name])
+                bundling.confirm_on_tape(repo, repo.stores[name])
                 bundling.notice_losses(repo, repo.stores[name])
             except StoreUnavailable as outage:
                 self._outages[name] = str(outage)
@@ -133,7 +133,7 @@ class _Guard:
 
     def catalog_reason(self, tx: Transaction, stored: StoredPack, store: Store) -> str | None:
         """Return a reason to keep the copy that the catalog alone can give."""
-        is_pinned, is_needed = tiers.holds_on(tx, stored.number)
+        is_pinned, is_needed = tiers.eviction_blockers(tx, stored.number)
         if is_pinned and store.name in self._repo.policy.cache:
             return "their holdings are pinned"
         if is_needed:

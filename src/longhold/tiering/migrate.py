@@ -16,7 +16,7 @@ from longhold.tiering import bundling, replication
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.iterate import batched
-from longhold.util.names import count
+from longhold.util.units import count
 
 _ALL_STORES = lock_name("migrate")
 
@@ -75,7 +75,7 @@ class Migrate(RecallingJob):
     def _plan_batches(self, lease: Lease, name: str) -> None:
         repo = self._repo
         identity.prepare(repo, repo.stores[name])
-        bundling.confirm(repo, repo.stores[name])
+        bundling.confirm_on_tape(repo, repo.stores[name])
         for batches in batched(replication.batches_for(repo, name, lease.request(MigrateRequest).flush), 100):
             size = sum(stored.pack.size for batch in batches for stored in batch)
             lease.report(

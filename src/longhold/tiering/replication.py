@@ -53,12 +53,12 @@ def send_records(repo: Repository, lease: Lease, name: str, flush: bool) -> list
     """Send the records that the store lacks. Return the objects that still wait in a tape server's buffer."""
     store = repo.stores[name]
     if not repo.takes_bundles(name):
-        records.store_owed(repo, store)
+        records.store_new_records(repo, store)
         return []
-    bundling.confirm(repo, store)
+    bundling.confirm_on_tape(repo, store)
     if flush or is_ledger_due(repo, name):
         bundling.write_ledger(repo, lease, store)
-    return bundling.confirm(repo, store)
+    return bundling.confirm_on_tape(repo, store)
 
 
 def is_ledger_due(repo: Repository, name: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from urllib.parse import unquote_to_bytes
 
 from longhold.errors import UsageError
 
@@ -112,20 +112,6 @@ def is_within(path: bytes, top: bytes) -> bool:
     return path == top or path.startswith(as_folder(top))
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def duration(span: timedelta) -> str:
-    """Format a time span, for example as 40 s, 12 min, 3 h 5 min or 2 d 4 h."""
-    minutes, seconds = divmod(max(int(span.total_seconds()), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days or hours:
-        return f"{days} d {hours} h" if days else f"{hours} h {minutes} min"
-    return f"{minutes} min" if minutes else f"{seconds} s"
-
-
 MAX_TAGS = 1000
 
 
@@ -137,3 +123,17 @@ def check_tags(tags: Mapping[str, str]) -> None:
         check_text(f"value of the tag '{name}'", value)
         if ":" in name:
             raise UsageError(f"the tag's name '{name}' holds a colon")
+
+
+_UNSAFE = re.compile("[%\udc80-\udcff]")
+
+
+def quote(name: bytes) -> str:
+    """Return bytes as text for JSON. UTF-8 stays as it is; `%` and all other bytes are percent-encoded."""
+    if name.isascii() and 37 not in name:  # 37 is "%". Searching for a number is faster than for a string.
+        return name.decode()
+    return _UNSAFE.sub(lambda found: f"%{as_bytes(found[0])[0]:02X}", as_text(name))
+
+
+def unquote(text: str) -> bytes:
+    return unquote_to_bytes(text) if "%" in text else text.encode()

@@ -10,8 +10,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from longhold.catalog.database import impatient
-from longhold.errors import TryAgain, for_people
+from longhold.catalog.database import fail_fast
+from longhold.errors import TryAgain, as_longhold_error
 from longhold.util.names import show
 from longhold.web import problems
 
@@ -36,7 +36,7 @@ class Middleware:
         scope["query_string"] = b"&".join(
             p for p in pairs if unquote_to_bytes(p.partition(b"=")[0]) not in _SECRETS
         )
-        impatient.set(True)
+        fail_fast.set(True)
         if scope["type"] == "websocket":
             await self._app(scope, receive, send)
             return
@@ -62,7 +62,7 @@ class Middleware:
                 )
         except Exception as error:
             if status:  # The connection is cut, so that the client does not take a part for the whole.
-                log.error("%s was cut short: %s", _line(request), for_people(error), exc_info=True)
+                log.error("%s was cut short: %s", _line(request), as_longhold_error(error), exc_info=True)
             else:
                 await problems.answer(request, error)(scope, receive, send_with_headers)
         context = getattr(request.state, "visit", None)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from longhold import errors
-from longhold.errors import Throttled, Unauthorized, for_people
+from longhold.errors import Throttled, Unauthorized, as_longhold_error
 from longhold.util.names import show
 from longhold.web import sessions
 from longhold.web.nlds import wire
@@ -79,7 +79,7 @@ def answer(request: Request, error: Exception) -> Response:
         headers = {"Allow": _methods(request)} if error.status_code == 405 else error.headers or {}
         return _document(request, error.status_code, code, error.detail, headers)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    fault, headers = for_people(error), {}
+    fault, headers = as_longhold_error(error), {}
     detail = str(fault)
     if status >= 500:
         log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", fault, exc_info=error)

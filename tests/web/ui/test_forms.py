@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from longhold.catalog import accounts
 from longhold.errors import Conflict
+from longhold.service.accounts import tokens_of
 from longhold.web import sign_in
 from tests.accounts.test_accounts import quick_hashes  # noqa: F401
 from tests.support.commands import Commands
@@ -68,7 +69,10 @@ def test_a_stale_page_does_not_release_a_newer_legal_hold(site, tree):
 @pytest.mark.parametrize("way", ["disabled", "disabled by 0.1.0", "removed"])
 def test_sessions_and_tokens_do_not_come_back_with_their_account(site, way):
     bo, archive = site.start(["web"]).reader("bo", "api"), site.archive
-    token, grant = archive.tokens.add("bo", "script").secret, archive.tokens.grant("bo", "login")
+    token, grant = (
+        archive.tokens.add("bo", "script").secret,
+        tokens_of(archive._context()).grant("bo", "login"),
+    )
     if way == "removed":
         archive.users.remove("bo")
         archive.users.add("bo", ["api"], password=PASSWORD)

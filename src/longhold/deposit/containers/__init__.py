@@ -11,7 +11,7 @@ from longhold.deposit.sip import PackageError, Sip
 from longhold.deposit.uploads import ENDINGS, container_ending
 from longhold.fs.cursor import Cursor
 from longhold.fs.reading import OpenFile, reason
-from longhold.fs.walk import Excludes, OwnPlaces, Walk
+from longhold.fs.walk import ArchivePaths, Excludes, Walk
 from longhold.model import Finding
 from longhold.util.names import as_folder
 
@@ -42,7 +42,7 @@ def unpack(
     name: bytes,
     file: OpenFile | None,
     limits: DepositSettings,
-    own: OwnPlaces,
+    own: ArchivePaths,
     as_file: bool,
 ) -> str:
     """Fill the inventory, and return the kind of container. `as_file` allows a single plain file."""
@@ -76,7 +76,7 @@ def _unpack_file(intake: Intake, descriptor: int) -> str:
     )
 
 
-def _copy_folder(intake: Intake, top: bytes, own: OwnPlaces) -> str:
+def _copy_folder(intake: Intake, top: bytes, own: ArchivePaths) -> str:
     cut = len(as_folder(top))
     with Cursor() as cursor:
         for found in Walk([top], Excludes([]), own.marks()):

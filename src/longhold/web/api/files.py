@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from longhold.deposit.premis import premis_xml
 from longhold.errors import NotFound, UsageError
 from longhold.model import Job, Ticket, as_json
-from longhold.nearline.staleness import refuse_if_stale
+from longhold.nearline.archived import refuse_if_stale
 from longhold.packio import streaming
 from longhold.packio.reader import OnTape
 from longhold.service import deposit, queries, registries, storage

@@ -87,7 +87,7 @@ def report(context: Context, id: Id, run: Run, body: Packed) -> Response:
 @users.post("/transfers/{id}/end")
 def end_transfer(context: Context, id: Id, run: Run, body: Packed) -> Response:
     with client_transfers.holding_lease(context, id, run) as lease:
-        client_transfers.end(context, lease, decode_msgpack(body, messages.Ending))
+        client_transfers.end(context, lease, decode_msgpack(body, messages.EndRequest))
     return msgpack_response(None)
 
 
@@ -98,14 +98,14 @@ def look_up(context: Context, id: Id, body: Packed) -> Response:
 
 @users.post("/holdings/{id}/children")
 def list_children(context: Context, id: Id, body: Packed) -> Response:
-    return msgpack_response(client_reads.children(context, id, decode_msgpack(body, messages.Browsing)))
+    return msgpack_response(client_reads.children(context, id, decode_msgpack(body, messages.BrowseRequest)))
 
 
 @users.post("/holdings/{id}/selections")
 def select(context: Context, id: Id, body: Packed) -> Response:
     """Pages, each after its length. An empty one ends them."""
     last_deletion = client_reads.last_deletion(context, id)
-    pages = client_reads.selection(context, id, decode_msgpack(body, messages.Selecting))
+    pages = client_reads.selection(context, id, decode_msgpack(body, messages.SelectRequest))
 
     def frames() -> Iterator[bytes]:
         yield from map(messages.framed, pages)

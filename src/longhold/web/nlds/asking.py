@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from longhold.catalog import jobs as job_table
 from longhold.catalog.holdings import HoldingFilter
 from longhold.errors import NotFound, UsageError
-from longhold.fs.regexes import Regex
+from longhold.fs.patterns import Regex
 from longhold.model import Holding, Job
 from longhold.service import queries
 from longhold.service.context import RequestContext

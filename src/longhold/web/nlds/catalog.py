@@ -13,9 +13,10 @@ from pydantic import BaseModel
 
 from longhold.catalog.entries import NEWEST
 from longhold.errors import Conflict, Forbidden, NotFound, RecordNotStored, UsageError
-from longhold.fs.regexes import Regex
+from longhold.fs.patterns import Regex
 from longhold.model import Entry, Holding, Version
 from longhold.nearline.find import at_paths, by_regex
+from longhold.packio.content import pack_of
 from longhold.service import holdings, queries
 from longhold.util.iterate import batched
 from longhold.util.names import show
@@ -184,7 +185,7 @@ def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[E
             version = asker.context.version(holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
             files = (
-                _file(base, holding, entry, name, time, storage_types(entry.location[0])) for entry in brought
+                _file(base, holding, entry, name, time, storage_types(pack_of(entry))) for entry in brought
             )
             yield name, {"transaction_id": name, "ingest_time": time, "filelist": files}
 

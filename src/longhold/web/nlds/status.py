@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from longhold.catalog.jobs import JobFilter
 from longhold.errors import UsageError
-from longhold.fs.regexes import Regex
+from longhold.fs.patterns import Regex
 from longhold.model import Finding, Job
 from longhold.service import jobs, queries
 from longhold.service.context import RequestContext

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.filesize import decimal
 
 from longhold.model import Period, Resolution
-from longhold.util.names import count
+from longhold.util.units import count
 
 _LABELS = {"minute": "%H:%M", "hour": "%a %H:00", "day": "%-d %b", "week": "%-d %b", "month": "%b %Y"}
 

@@ -8,7 +8,7 @@ import anyio
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from starlette.datastructures import QueryParams
 
-from longhold.errors import Forbidden, NotFound, Unauthorized, for_people
+from longhold.errors import Forbidden, NotFound, Unauthorized, as_longhold_error
 from longhold.service.context import RequestContext, Submission
 from longhold.web import sessions
 from longhold.web.routes import address_of, is_own_origin, site_of
@@ -48,7 +48,7 @@ async def _send_changes(socket: WebSocket, page: str) -> None:
             except (Unauthorized, Forbidden, NotFound):
                 return await socket.close(_NO_ACCESS)
             except Exception as error:
-                log.warning("a page cannot be kept live: %s", for_people(error), exc_info=True)
+                log.warning("a page cannot be kept live: %s", as_longhold_error(error), exc_info=True)
                 return await socket.close(_TRY_AGAIN)
             quiet = quiet + 1 if html == sent else 0
             if quiet % _SIGN_OF_LIFE_EVERY == 0:

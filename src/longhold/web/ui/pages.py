@@ -21,8 +21,8 @@ from longhold.model import PAUSE_REASONS
 from longhold.notifications import alerts
 from longhold.service.operation import Paged
 from longhold.util.clock import now
-from longhold.util.names import as_bytes, count, duration, parent, show, split
-from longhold.util.quoting import unquote
+from longhold.util.names import as_bytes, parent, show, split, unquote
+from longhold.util.units import count, duration
 from longhold.web import downloads, sessions
 from longhold.web.paging import decode_cursor, encode_cursor
 from longhold.web.routes import API, router

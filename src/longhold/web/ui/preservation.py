@@ -4,7 +4,7 @@ from fastapi import Request, Response
 
 from longhold.service import deletion, registries, storage
 from longhold.service.operation import NoArguments
-from longhold.util.sizes import size_of
+from longhold.util.units import size_of
 from longhold.web.routes import Context
 from longhold.web.ui.pages import Form, done, page_router, render, typed
 

@@ -8,9 +8,9 @@ from starlette.datastructures import QueryParams
 from longhold.catalog import packages
 from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.search_index import Hit
-from longhold.deposit import search
+from longhold.deposit import assets
 from longhold.errors import UsageError
-from longhold.fs.globs import has_magic
+from longhold.fs.patterns import has_magic
 from longhold.model import Holding
 from longhold.service import holdings, queries
 from longhold.service.context import RequestContext
@@ -59,7 +59,7 @@ def _by_label(context: RequestContext, text: str, query: QueryParams, length: in
 def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     last = after(query, tuple[Name, Ordinal, Serial])
     try:
-        found = search.hits(context.catalog, text, context.scope, last and Hit(*last))
+        found = assets.hits(context.catalog, text, context.scope, last and Hit(*last))
     except UsageError:  # Such as "*", which has no word, and may still match a label or a file.
         return {"items": [], "next": None}
     return paged(found, lambda pair: pair[0], length)

@@ -1,8 +1,9 @@
-"""Insert many rows at once."""
+"""Bulk inserts and query fragments that work well on every supported database."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, or_, select
 from sqlalchemy.exc import DBAPIError
 
 
@@ -31,3 +32,26 @@ def _copy(tx: Connection, statement: str, rows: list[tuple[Any, ...]]) -> None:
         raise DBAPIError.instance(
             statement, None, error, error_class, connection_invalidated=is_lost
         ) from error
+
+
+_FEW = 1000
+
+
+def most_selective(tx: Connection, filters: Sequence[Select[Any]]) -> list[Select[Any]]:
+    """Return the filter with the fewest rows as a list of one, or an empty list if all have many rows.
+
+    With many matching rows, a page fills faster if the query walks the table in order.
+    """
+    counts = [
+        tx.scalar(select(func.count()).select_from(query.limit(_FEW).subquery())) or 0 for query in filters
+    ]
+    return [filters[counts.index(min(counts))]] if counts and min(counts) < _FEW else []
+
+
+def contains_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
+    """Return a condition that the column contains `part`, ignoring case.
+
+    The databases agree on case only for ASCII, so the condition tries each usual spelling.
+    """
+    spellings = sorted({part, part.lower(), part.upper(), part.title()})
+    return or_(*(column.icontains(spelling, autoescape=True) for spelling in spellings))

@@ -1,11 +1,14 @@
-"""SHA-256 in a thread of its own, so that a large file is read, hashed and written at the same time."""
+"""Check content and whole packs against their checksums, hashing large files in a separate thread."""
 
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from zlib_ng import zlib_ng
+
 from longhold.errors import Damaged
+from longhold.model import Entry, Pack
 
 _MIN_THREADED_SIZE = 8 * 2**20
 _MAX_PENDING_CHUNKS = 4
@@ -52,3 +55,36 @@ def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterato
     if left or (digest and digest.digest() != sha256):
         raise Damaged("what has arrived is not what was archived")
     yield held
+
+
+class PackCheck:
+    """Takes a pack's bytes in one pass from its start, and checks the digest of each of `files`."""
+
+    def __init__(self, files: Iterable[Entry]) -> None:
+        self.size = 0
+        self._adler32 = 1
+        self._unseen = sorted(files, key=lambda file: file.offset, reverse=True)
+        self._failed: set[int] = set()
+        self._digest: Sha256 | None = None
+
+    def update(self, chunk: bytes) -> None:
+        self._adler32 = zlib_ng.adler32(chunk, self._adler32)
+        view, start, end = memoryview(chunk), self.size, self.size + len(chunk)
+        while self._unseen and (file := self._unseen[-1]).offset <= end:
+            self._digest = self._digest or Sha256(file.size)
+            self._digest.update(view[max(file.offset - start, 0) : file.offset + file.size - start])
+            if file.offset + file.size > end:
+                break
+            if self._digest.digest() != file.sha256:
+                self._failed.add(file.offset)
+            self._unseen.pop()
+            self._digest = None
+        self.size = end
+
+    @property
+    def damaged_offsets(self) -> frozenset[int]:
+        """Return the offsets of the files that failed their check, or that were not read to their end."""
+        return frozenset(self._failed.union(file.offset for file in self._unseen if file.size))
+
+    def is_whole(self, pack: Pack) -> bool:
+        return (self.size, self._adler32) == (pack.size, pack.adler32) and not self.damaged_offsets

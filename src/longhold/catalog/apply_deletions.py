@@ -8,23 +8,13 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from longhold.catalog import (
-    deletions,
-    events,
-    format_counts,
-    holdings,
-    schema,
-    search_index,
-    timers,
-    totals,
-    trash,
-)
-from longhold.catalog.entry_rows import from_row
+from longhold.catalog import deletions, events, holdings, schema, search_index, totals, trash
+from longhold.catalog.entries import from_row
 from longhold.catalog.schema import entries, packages, packs, tags, versions
 from longhold.format.records import Deleted, Purged, Record, Undeleted
 from longhold.model import Deletion, Event, Holding, Package
 from longhold.model.deletions import subject_of
-from longhold.util.quoting import unquote
+from longhold.util.names import unquote
 
 Stash = dict[str, list[dict[str, Any]]]
 
@@ -41,9 +31,9 @@ def describe(
     )
 
 
-def take_away(tx: Connection, holding_id: int, record: Record, change: Deleted) -> None:
+def apply_deletion(tx: Connection, holding_id: int, record: Record, change: Deleted) -> None:
     holding = holdings.by_id(tx, holding_id)
-    selection = trash.going(tx, holding_id, list(map(unquote, change.paths)), change.versions)
+    selection = trash.selected_by(tx, holding_id, list(map(unquote, change.paths)), change.versions)
     spans, stash = trash.spans(tx, entries, selection), Stash()
     deletion = describe(holding, record.number, record.time, change, spans)
     # An interrupted put must not resume in a version that has lost entries.
@@ -84,8 +74,8 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     spans = trash.move_back(tx, deletion.id, change.until)
     if deletion.paths:
         trash.recount(tx, deletion.holding, spans, 1)
-    for duplicates in trash.close_again(tx, deletion.id, change.until):
-        format_counts.add(tx, deletion.door, duplicates)
+    for duplicates in trash.undo_reopen(tx, deletion.id, change.until):
+        totals.count_formats(tx, deletion.door, duplicates)
     _update_newest_version(tx, deletion.holding)
     _add_event(tx, record, deletion, events.UNDELETE, "undeleted")
 
@@ -100,7 +90,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     own = trash.of_holding(entries, holding_id) if deletion.is_whole else table.c.deletion == deletion.id
     for rows in trash.listed(tx, table, holding_id, *(() if deletion.is_whole else (own,))):
         purged = [from_row(b"/", row) for row in rows]
-        format_counts.add(tx, deletion.door, purged, -1)
+        totals.count_formats(tx, deletion.door, purged, -1)
         search_index.forget_checksums(tx, holding_id, purged)
     tx.execute(delete(table).where(own))
     tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
@@ -109,7 +99,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:
         tx.execute(mark)
-        timers.remove(tx, holding_id)
+        deletions.remove_timer(tx, holding_id)
         for table in (schema.folders, schema.pins, schema.changed_files):
             tx.execute(delete(table).where(table.c.holding_id == holding_id))
     for pack in change.packs:
@@ -148,7 +138,7 @@ def _close_deletion(tx: Connection, deletion: Deletion) -> Stash:
         tx.execute(select(schema.deletions.c.stash).where(this)).scalar_one()
     )
     tx.execute(update(schema.deletions).where(this).values(stash=None, **_row_of(deletion)))
-    timers.remove(tx, deletion.id)
+    deletions.remove_timer(tx, deletion.id)
     return stash
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection, delete, func, insert, select, tuple_
 
 from longhold.catalog.schema import copies, cursors, packs
-from longhold.catalog.tiers import clock
+from longhold.catalog.tiers import microseconds
 
 Measure = Literal["checked", "read_back"]
 
@@ -37,7 +37,7 @@ def longest_waiting(
     query = select(*key, copies.c.store, packs.c.size).join_from(
         copies, packs, copies.c.pack == packs.c.number
     )
-    query = query.where(copies.c.store == store, key[0] < clock(before), copies.c.state != "obsolete")
+    query = query.where(copies.c.store == store, key[0] < microseconds(before), copies.c.state != "obsolete")
     if holding_id:
         query = query.where(packs.c.holding_id == holding_id)
     if after:
@@ -47,13 +47,13 @@ def longest_waiting(
 
 def count_before(tx: Connection, store: str, measure: Measure, before: datetime | None) -> int:
     """Count the copies last checked before this time. If `before` is None, count those never checked."""
-    is_earlier = copies.c[measure] < (clock(before) if before else 1)
+    is_earlier = copies.c[measure] < (microseconds(before) if before else 1)
     query = select(func.count()).where(copies.c.store == store, is_earlier, copies.c.state != "obsolete")
     return tx.execute(query).scalar_one()
 
 
 def count_after(tx: Connection, store: str, measure: Measure, time: datetime) -> int:
-    is_later = copies.c[measure] > clock(time)
+    is_later = copies.c[measure] > microseconds(time)
     query = select(func.count()).where(copies.c.store == store, is_later, copies.c.state != "obsolete")
     return tx.execute(query).scalar_one()
 

@@ -185,7 +185,7 @@ class _Shipper:
     """Sends log lines through the broker to the `logger` role, without blocking the thread that logs."""
 
     def __init__(self, settings: Settings) -> None:
-        from longhold.broker.publisher import Publisher  # The broker needs an optional library.
+        from longhold.broker.messaging import Publisher  # The broker needs an optional library.
 
         self._publisher = Publisher(settings)
         self._root = settings.broker.routing_root
@@ -209,7 +209,7 @@ class _Shipper:
         self._send()
 
     def _send(self) -> None:
-        from longhold.broker.messages import Logged
+        from longhold.broker.messaging import Logged
 
         while self._unsent or self._lines:
             self._unsent = self._unsent or [self._lines.popleft() for _ in range(len(self._lines))]

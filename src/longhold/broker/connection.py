@@ -26,7 +26,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 0.2, 15
 log = logging.getLogger(__name__)
 
 
-class Link:
+class BrokerConnection:
     """Only one thread may use a link at a time. The connection sends heartbeats from its own thread."""
 
     def __init__(self, settings: Settings, on_open: Callable[[Channel], None] = lambda _: None) -> None:

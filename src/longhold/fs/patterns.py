@@ -1,4 +1,4 @@
-"""Match paths against users' shell patterns.
+"""Match paths against users' shell patterns and regular expressions.
 
 `*`, `?` and `[...]` match within one name, and `**` matches any number of directories.
 """
@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from longhold.errors import UsageError
-from longhold.util.names import as_folder, as_text, split, unshow
+from longhold.errors import TooLarge, UsageError
+from longhold.util.names import as_bytes, as_folder, as_text, show, split, unshow
 
 
 class IndexHint(NamedTuple):
@@ -106,3 +106,30 @@ def _matcher(name: str, is_wild: bool) -> _Matcher | None:
         return name.__eq__
     # A name also matches literally, so that "scan [1]/*.tif" finds the folder "scan [1]".
     return None if name == "**" else re.compile(f"{re.escape(name)}\\Z|{fnmatch.translate(name)}").match
+
+
+class Regex:
+    """A user's regular expression, which matches anywhere in a text. RE2 runs it in linear time.
+
+    In a name that is not UTF-8, each invalid byte counts as one character.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        import re2  # It is slow to import, and most commands do not need it.
+
+        if len(pattern) > MAX_PATTERN_LENGTH:
+            raise TooLarge(f"a pattern has {len(pattern):,} characters; the limit is {MAX_PATTERN_LENGTH:,}")
+        options = re2.Options()
+        options.dot_nl, options.never_capture, options.log_errors = True, True, False
+        try:
+            self._search = re2.compile(_valid(as_bytes(pattern)), options).search
+        except re2.error as error:
+            hint = "Patterns have RE2's syntax, which has no look-ahead and no back-references."
+            raise UsageError(f"the pattern '{show(pattern)}' is wrong: {show(error.args[0])}", hint) from None
+
+    def matches(self, text: bytes | str) -> bool:
+        return self._search(_valid(text) if isinstance(text, bytes) else text.encode()) is not None
+
+
+def _valid(text: bytes) -> bytes:
+    return text if text.isascii() else text.decode(errors="replace").encode()
