@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 from pathlib import Path
 
@@ -114,3 +115,21 @@ def test_slips_in_a_program_get_a_clear_error(archive, tree):
         connect("localhost:8000")
     with pytest.raises(UsageError, match="must be text"):
         archive.put(tree, tags={"year": 2024})
+
+
+def test_help_and_commands_on_a_server_do_not_load_the_catalog(site, ada, tree):
+    environment = os.environ | {
+        "LONGHOLD_URL": site.url,
+        "LONGHOLD_TOKEN": ada.token,
+        "PYTHONPROFILEIMPORTTIME": "1",
+    }
+    for words in (
+        ["--help"],
+        ["put", tree],
+        ["ls"],
+        ["diff", "tree", tree],
+        ["get", "tree", "--target", "out"],
+        ["rm", "tree", "--yes"],
+    ):
+        imports = longhold.finish(longhold.start(*words, env=environment)).err
+        assert ("click" in imports, "sqlalchemy" in imports) == (True, False), words

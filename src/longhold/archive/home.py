@@ -4,13 +4,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
-from typing import TypeVar
 
 import msgspec
 
 from longhold.accounts.principal import Principal
 from longhold.app.application import App
-from longhold.archive.base import BaseArchive, Tags
+from longhold.archive.base import BaseArchive, T, Tags
 from longhold.catalog import Catalog, audit, entries
 from longhold.catalog.tickets import TicketProgress
 from longhold.config.load import find_home, load_configuration
@@ -64,8 +63,6 @@ from longhold.stores.base import Store
 from longhold.util import names
 from longhold.util.iterate import batched
 from longhold.util.names import check_text, show, split
-
-T = TypeVar("T")
 
 _FOLLOW_SECONDS = 0.2
 

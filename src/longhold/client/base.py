@@ -4,12 +4,11 @@ import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from longhold.accounts.principal import Principal
-from longhold.archive.base import BaseArchive
+from longhold.archive.base import BaseArchive, T
 from longhold.client.on_server import OnServer
 from longhold.client.signing_in import connection_for
 from longhold.config.login import Login, file_of_login
@@ -23,8 +22,6 @@ from longhold.nearline.arguments import Paths
 from longhold.nearline.messages import ServerPaths
 from longhold.service import accounts, jobs
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
-
-T = TypeVar("T")
 
 # How long the server may hold one request for a job's state: with a progress bar, and without one.
 _PROGRESS_SECONDS, _WAIT_SECONDS = 0.3, 30

@@ -149,12 +149,12 @@ class Connection:
 
         def chunks(answer: BaseHTTPResponse) -> Iterator[bytes]:
             nonlocal position
-            delays = iter(DELAYS)
+            delays = retry_delays()
             while True:
                 try:
                     with self.reading(answer):
                         while chunk := answer.read1(_CHUNK):
-                            position, delays = position + len(chunk), iter(DELAYS)
+                            position, delays = position + len(chunk), retry_delays()
                             yield chunk
                     return
                 except Unreachable as error:
@@ -165,7 +165,7 @@ class Connection:
 
     def persist(self, attempt: Callable[[], T]) -> T:
         """A server that has never answered is not waited for."""
-        delays = iter(DELAYS)
+        delays = retry_delays()
         while True:
             try:
                 return attempt()
@@ -245,6 +245,10 @@ class Connection:
         return LongholdError(
             f"{self.url} answers {answer.status}{moved}", "Is that a longhold server's address?"
         )
+
+
+def retry_delays() -> Iterator[float]:
+    return iter(DELAYS)
 
 
 def rest(delays: Iterator[float], error: LongholdError) -> None:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from longhold.client.base import ServerArchive
-from longhold.client.connection import Connection
+from longhold.client.connection import Connection, rest, retry_delays
 from longhold.errors import (
     BadPack,
     BeingRecalled,
@@ -126,7 +126,7 @@ def carry_out(
     Returns the job's id. The job has ended, or is in the hands of the server.
     """
     transfer = Transfer(connection, connection.ask("/transfers", opening, messages.Opened))
-    delays, furthest = iter(connection.DELAYS), 0
+    delays, furthest = retry_delays(), 0
     try:
         while True:
             try:
@@ -143,8 +143,8 @@ def carry_out(
                 if isinstance(error, BeingRecalled):
                     archive.follow(error.job_id, progress=progress)
                 if transfer.reached > furthest:
-                    delays, furthest = iter(connection.DELAYS), transfer.reached
-                connection.rest(delays, error)
+                    delays, furthest = retry_delays(), transfer.reached
+                rest(delays, error)
             again = replace(opening, resumes=transfer.job_id)
             transfer = Transfer(connection, connection.ask("/transfers", again, messages.Opened))
     except KeyboardInterrupt:

@@ -87,7 +87,7 @@ class VersionReader(ABC):
 
     @abstractmethod
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
-        """Read files of one pack, sorted by offset. Return those that no copy has, with the reasons."""
+        """Read the files. Return those that no copy has, with the reasons."""
 
 
 def incompleteness_findings(version: Version) -> Iterator[Finding]:

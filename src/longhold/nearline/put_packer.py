@@ -26,6 +26,7 @@ from longhold.fs.reading import (
 )
 from longhold.model import Entry, Finding, Pack
 from longhold.nearline.put_plan import Item
+from longhold.packio.content import pack_of
 from longhold.privilege.access import Advance
 
 MAX_TRIES = 3

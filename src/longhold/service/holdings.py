@@ -39,7 +39,7 @@ class ListHoldings(Request):
     door: Door | None = None
     prefix: Annotated[str, Meta(description="The label must begin with this text.")] = ""
     order: Literal["age", "label"] = "age"
-    after: Serial | tuple[Name, Name] | None = None
+    after: tuple[Name, Name, Serial] | None = None
 
 
 @operation("use", "GET /holdings", warns_if_stale=True)
@@ -49,13 +49,15 @@ def list_holdings(context: RequestContext, request: ListHoldings) -> Paged[Holdi
         request.door, request.label, _tags(request.tag), prefix=request.prefix
     )
     owner, group, after = request.owner, request.group, request.after
-    if request.order == "label" and not isinstance(after, int):
-        found = service.queries.holdings_by_label(context, wanted, owner=owner, group=group, after=after)
-        return Paged.by(attrgetter("label", "owner"), found)
-    if request.order == "age" and not isinstance(after, tuple):
-        found = service.queries.holdings_by_age(context, wanted, owner=owner, group=group, after=after)
-        return Paged.by(attrgetter("id"), found)
-    raise UsageError("`after` is not the `next` of a page of this list")
+    if request.order == "label":
+        found = service.queries.holdings_by_label(
+            context, wanted, owner=owner, group=group, after=after and after[:2]
+        )
+    else:
+        found = service.queries.holdings_by_age(
+            context, wanted, owner=owner, group=group, after=after and after[2]
+        )
+    return Paged.by(attrgetter("label", "owner", "id"), found)
 
 
 class ByLabel(Request):

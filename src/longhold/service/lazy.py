@@ -25,7 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     # The type checker knows a module only if something imports it, and nothing else imports these two.
-    import longhold.deposit.schemas
+    import longhold.deposit.xml
     import longhold.monitoring.preservation  # noqa: F401
     from longhold import (
         accounts,

@@ -82,7 +82,7 @@ def add_schemas(context: RequestContext, request: AddSchemas) -> None:
         check_text("schema's name", name)
         if len(body) > MAX_SCHEMA_BYTES:
             raise TooLarge(f"{name} is larger than 16 MiB, the limit for a schema")
-    new = {name: deposit.schemas.read_schema(name, body) for name, body in request.files.items()}
+    new = {name: deposit.xml.read_schema(name, body) for name, body in request.files.items()}
     with context.catalog.writing() as tx:
         _save(tx, ({old.name: old for old in catalog.registry.all_schemas(tx)} | new).values())
         context.audit(tx, "schema_added", ", ".join(new))
@@ -115,5 +115,5 @@ def remove_schemas(context: RequestContext, request: RemoveSchemas) -> None:
 
 def _save(tx: "Transaction", schemas: Iterable[XmlSchema]) -> None:
     wanted = list(schemas)
-    deposit.schemas.Schemas(wanted).validator()  # It raises if the schemas do not compile together.
+    deposit.xml.Schemas(wanted).validator()  # It raises if the schemas do not compile together.
     catalog.registry.set_schemas(tx, wanted)

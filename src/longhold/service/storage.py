@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from longhold.errors import UsageError
+from longhold.errors import Forbidden, UsageError
 from longhold.model import CopySummary, Event, Holding, Job
 from longhold.model.reports import Report
 from longhold.service.context import RequestContext, Submission
@@ -50,8 +50,8 @@ def verify(context: RequestContext, request: Verify) -> Job:
         raise UsageError("a read-only check cannot repair, and cannot recall from tape")
     if holding := _holding_or_all(context, request.holding):
         context.require_change(holding)
-    else:
-        context.who.require("admin")
+    elif not context.who.is_admin:
+        raise Forbidden("only an admin may verify the whole archive", "Name one of your holdings.")
     if not is_read_only:
         context.app.check_has_content()
     job_request = integrity.scrub_schedule.VerifyRequest(

@@ -3,15 +3,15 @@
 import json
 import re
 from functools import cache
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
 
 import anyio
 import msgspec
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
-from msgspec import Meta, Struct, inspect
+from msgspec import Meta, Struct
 
-from longhold.service.operation import Operation
+from longhold.service.operation import INTERNAL, Operation
 from longhold.web.routes import path_of
 
 
@@ -111,14 +111,11 @@ def _invalid(place: str, message: str) -> RequestValidationError:
 
 
 def _is_public(field: msgspec.structs.FieldInfo) -> bool:
-    info = inspect.type_info(field.type)
-    return field.name != "after" and not (isinstance(info, inspect.Metadata) and info.extra)
+    return field.name != "after" and INTERNAL not in get_args(field.type)
 
 
-@cache
 def _is_list(kind: Any) -> bool:
-    info = inspect.type_info(kind)
-    return isinstance(info.type if isinstance(info, inspect.Metadata) else info, inspect.ListType)
+    return get_origin(get_args(kind)[0] if get_origin(kind) is Annotated else kind) is list
 
 
 _PATHS_AS_TEXT: dict[Any, Any] = {
