@@ -10,7 +10,7 @@ import pytest
 from longhold.errors import DiskFull, JobFailed, StoreError
 from longhold.stores.wrapper import StoreWrapper
 from tests.support import promises, trees
-from tests.support.faults import TWO_STORES, failing, flip_at, on, packs_in, records_in, rewrite, rot
+from tests.support.faults import TWO_STORES, Watched, failing, flip_at, on, packs_in, records_in, rewrite, rot
 from tests.support.promises import bytes_in, check_round_trip, findings
 
 A_DAT, B_DAT = (trees.SAMPLE["raw"][name] for name in ("a.dat", "b.dat"))
@@ -287,3 +287,18 @@ def test_a_link_to_another_store_is_no_second_copy(two_copies, open_archive, hom
     assert draining.evict().state == "partial"
     assert packs_in(home / "store")
     check_round_trip(draining, "tree", tree)
+
+
+@pytest.mark.parametrize("event", ["stat", "read"])
+def test_one_passing_error_does_not_mark_a_copy(two_copies, open_archive, event):
+    def fail_once(store):
+        failed = []
+
+        def hook(kind, key):
+            if kind == event and key.startswith("packs/") and not failed:
+                failed.append(key)
+                raise StoreError(os.strerror(errno.EIO))
+
+        return Watched(store, hook)
+
+    assert open_archive(wrap_store=fail_once).verify().state == "done"

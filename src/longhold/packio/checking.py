@@ -30,15 +30,7 @@ def check_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adva
     method: Method = "read"
     pack, source = stored.pack, PackObject(store, stored.pack.id)
     try:
-        if source.exists():
-            copy = read_back(store, pack, packed_files(repo, stored, store), advance)
-        else:
-            copy = Copy(store.name, "missing")
-    except ObjectMissing:
-        copy = Copy(store.name, "missing")
-    except StoreError:
-        offsets = frozenset(file.offset for file in packed_files(repo, stored, store))
-        copy = Copy(store.name, "unreadable", offsets)
+        copy = _read_state(repo, stored, store, advance)
     except Offline:
         check_without_reading(repo, stored, store)
         known = (copy for copy in repo.locate(stored.number)[1] if copy.store == store.name)
@@ -58,6 +50,23 @@ def check_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adva
     return copy, method
 
 
+def _read_state(repo: Repository, stored: StoredPack, store: Store, advance: Advance, tries: int = 2) -> Copy:
+    """An I/O error that affects no file in particular counts only if it comes again."""
+    try:
+        if not PackObject(store, stored.pack.id).exists():
+            return Copy(store.name, "missing")
+        copy = read_back(store, stored.pack, packed_files(repo, stored, store), advance)
+        if copy.state != "unreadable" or copy.damaged_offsets or tries == 1:
+            return copy
+    except ObjectMissing:
+        return Copy(store.name, "missing")
+    except StoreError:
+        if tries == 1:
+            offsets = frozenset(file.offset for file in packed_files(repo, stored, store))
+            return Copy(store.name, "unreadable", offsets)
+    return _read_state(repo, stored, store, advance, tries - 1)
+
+
 def verify_copy(repo: Repository, stored: StoredPack, store: Store, advance: Advance) -> Copy:
     """Call `check_copy` for a caller that does not need the method."""
     return check_copy(repo, stored, store, advance)[0]
@@ -75,7 +84,7 @@ def check_without_reading(repo: Repository, stored: StoredPack, store: Store) ->
     except ObjectMissing:
         state, note = "missing", copy_states.note_missing
     except StoreError:
-        state, note = "unreadable", copy_states.note_unreadable
+        return "unreadable"  # No byte was read, so nothing is recorded, and the next check asks again.
     with repo.catalog.writing() as tx:
         note(tx, stored.number, store.name)
         tape.set_stale(tx, store.name, [recall_key(tx, store.name, pack)])

@@ -201,15 +201,22 @@ class PackCopier:
         require_online(self._stored, source)
         if copy.state != "good" and self._verify(source).state != "good":  # The mark may be out of date.
             return False
+        was_read = False
+
+        def chunks() -> Iterator[bytes]:
+            nonlocal was_read
+            yield from PackObject(source, self._stored.pack.id).read()
+            was_read = True
+
         try:
-            files = packed_files(self._repo, self._stored, source)
-            self._send(PackBytes(PackObject(source, self._stored.pack.id).read(), files))
+            self._send(PackBytes(chunks(), packed_files(self._repo, self._stored, source)))
         except _BadSource:
             if self._verify(source).state == "good":
                 raise TryAgain(f"the store '{source.name}' gave wrong bytes for {self._key} once") from None
             return False
-        with self._lease.transaction() as tx:
-            copy_states.note_copied_from(tx, self._stored.number, source.name)
+        if was_read:  # The source is not read if another job has written the copy first.
+            with self._lease.transaction() as tx:
+                copy_states.note_copied_from(tx, self._stored.number, source.name)
         return True
 
     def _salvage(self) -> bool:
