@@ -19,7 +19,7 @@ LARGE = trees.noise(6 * 2**20)
 
 @pytest.fixture(params=["home", "server"])
 def start(request, site, monkeypatch):
-    """The environment then names the archive, as it would for a command."""
+    """Return a function that starts an archive and names it in the environment, as for a command."""
 
     def start(roles=("web",), **options):
         token = site.start(roles, **options).account("ada", "admin").token
@@ -76,7 +76,7 @@ def test_it_lists_follows_links_reads_ranges_and_writes_nothing(start, tree):
             change(f"{top}/large")
 
 
-def test_a_rotten_file_that_is_read_in_parts_raises_before_its_end(start, home, tmp_path):
+def test_a_damaged_file_that_is_read_in_parts_raises_before_its_end(start, home, tmp_path):
     start().put(trees.build(tmp_path / "tree", {"large": LARGE}))
     rot(home / "store", LARGE[:99])
     with (
@@ -109,7 +109,7 @@ def test_a_damaged_copy_is_passed_over_and_leaves_no_wrong_file(start, home, tmp
     assert not Path("wrong").exists()
 
 
-def test_an_open_file_goes_to_another_process_with_its_version_and_place(start, tree):
+def test_a_pickled_open_file_keeps_its_version_and_position(start, tree):
     (archive := start()).put(tree)
     with fsspec.filesystem("longhold").open("tree/notes.txt") as file:
         file.read(6)

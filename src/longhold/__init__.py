@@ -36,7 +36,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that the command can answer Ctrl-C while it starts.
+    # Names are imported on first use, so that `main` can handle Ctrl-C during the slow imports.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"longhold.{_MODULES.get(name, 'model')}"), name)

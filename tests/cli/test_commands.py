@@ -10,7 +10,7 @@ from tests.support import trees
 from tests.support.faults import lose_catalog, rot
 
 
-def test_a_first_afternoon(longhold, tree, out):
+def test_the_basic_commands_work_together(longhold, tree, out):
     assert "longhold put PATH" in longhold("ls").err
     put = longhold("put", "tree", "--tag", "year:2024")
     assert put.out == "Done: stored 6 files (8.7 kB), 1 link, 4 directories as version 1 of 'tree'. (job 1)\n"
@@ -114,10 +114,10 @@ def test_verify_in_a_mistyped_home_does_not_say_that_all_is_well(longhold):
 
 @pytest.mark.parametrize("name", cli.commands)
 def test_every_command_and_option_has_help(longhold, name):
-    for inner, command in getattr(cli.commands[name], "commands", {"": cli.commands[name]}).items():
-        assert "--json" in longhold(name, *inner.split(), "--help").out
+    for subcommand, command in getattr(cli.commands[name], "commands", {"": cli.commands[name]}).items():
+        assert "--json" in longhold(name, *subcommand.split(), "--help").out
         assert command.help
-        assert all(one.help for one in command.params if one.param_type_name == "option")
+        assert all(param.help for param in command.params if param.param_type_name == "option")
 
 
 def test_a_closed_pipe_ends_a_listing_quietly(longhold, tmp_path):
@@ -138,7 +138,7 @@ def test_the_demo_restores_a_real_tree_and_leaves_the_home_alone(longhold, home)
     assert not home.exists()
 
 
-def test_a_store_is_not_taken_for_a_home(longhold, home, tree):
+def test_a_store_is_not_mistaken_for_a_home(longhold, home, tree):
     longhold("put", tree)
     longhold.home = home / "store"
     assert "is a store, not a home" in longhold("ls", code=2).err

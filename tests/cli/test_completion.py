@@ -1,4 +1,4 @@
-"""With the real shells. bash is typed into, as only that shows what a Tab puts on the line."""
+"""These tests use real shells. They type into bash, because nothing else shows what Tab inserts."""
 
 import os
 import pty
@@ -25,14 +25,14 @@ def test_bash_completes_commands_labels_and_files(environment, longhold):
         longhold("completion", "bash").out + "show() { printf '%s|' \"${@:3}\" >>lines; }\n"
     )
     typed = ("retr\ti\t", "ls urn:nbn:d\t", "meta field\\ n\t", "put tree/not\te\t --label phot\t")
-    ours, terminal = pty.openpty()
+    controller, terminal = pty.openpty()
     shell = ["bash", "--noprofile", "--rcfile", "rc", "-i"]
     with subprocess.Popen(
         shell, stdin=subprocess.PIPE, stdout=terminal, stderr=terminal, env=environment
     ) as bash:
         # Ctrl-A goes to the start of the line, so that it is shown and not run.
-        bash.communicate("".join(f"longhold {one}\x01show _ \n" for one in typed).encode(), PATIENCE)
-    os.close(ours), os.close(terminal)
+        bash.communicate("".join(f"longhold {keys}\x01show _ \n" for keys in typed).encode(), PATIENCE)
+    os.close(controller), os.close(terminal)
     expected = "retrieve|ls|urn:nbn:de:example-7|meta|field notes|put|tree/notes.txt|--label|photos|"
     assert Path("lines").read_text() == expected
 

@@ -3,7 +3,7 @@ import pytest
 from tests.support.packages import ID, mets_xml, read, uof, write
 
 
-def test_a_librarians_afternoon(longhold, home):
+def test_the_deposit_commands_work_together(longhold, home):
     write("atlas.zip", uof())
     assert longhold("deposit", "atlas.zip", "--check").out.startswith(
         f"Valid: atlas.zip would be taken as '{ID}'"
@@ -40,7 +40,7 @@ def test_some_good_and_some_bad_packages_are_done_in_part(longhold):
     assert "ticket 1 for bad.zip failed" in result.err
     longhold("deposit", "bad.zip", "--check", code=1)
     tickets = longhold("deposit", "bad.zip", "good.zip", "--json", code=3).json["tickets"]
-    assert [(one["file_name"], one["state"], len(one["findings"])) for one in tickets] == [
+    assert [(ticket["file_name"], ticket["state"], len(ticket["findings"])) for ticket in tickets] == [
         ("bad.zip", "error", 3),
         ("good.zip", "done", 1),
     ]

@@ -5,7 +5,7 @@ from tests.support.proxy import Proxy
 
 @pytest.fixture
 def ada(site):
-    """The server has no roots, so it cannot touch the client's files."""
+    """Return an admin's account on a server that has no roots, and so cannot touch the client's files."""
     return site.start(files__roots=[], packs__max_entries=10, logging__level="warning").account(
         "ada", "admin"
     )

@@ -22,7 +22,7 @@ def test_a_folder_arrives_whole(site, remote):
     )
 
 
-def test_what_is_no_file_is_refused_as_on_a_home(site, remote):
+def test_links_and_special_files_are_refused_as_in_a_local_deposit(site, remote):
     trees.build(Path("sip"), FILES | {"link": trees.Link("a")})
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("sip/socket")

@@ -37,15 +37,15 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
     assert not list(site.archive.find("login.json"))
     assert "own shell" in longhold("rebuild", code=2).err
     assert "No holdings" in longhold("--home", "local", "ls").err
-    with connect() as there, connect("local") as here:
-        assert (type(there), type(here), there.holding("all").owner) == (RemoteArchive, Archive, "bo")
+    with connect() as remote, connect("local") as local:
+        assert (type(remote), type(local), remote.holding("all").owner) == (RemoteArchive, Archive, "bo")
     longhold("logout")
     assert "No holdings" in longhold("ls").err
     with (
-        connect(site.url, token=json.loads(saved)["token"]) as there,
+        connect(site.url, token=json.loads(saved)["token"]) as remote,
         pytest.raises(Unauthorized, match="login"),
     ):
-        there.holding("all")
+        remote.holding("all")
 
 
 def test_variables_name_a_server_and_a_saved_token_goes_to_no_other(site, ada, monkeypatch):
@@ -75,7 +75,7 @@ def test_urls_are_taken_as_people_type_them(monkeypatch):
     assert "not a server's URL" in longhold("login", "ftp://archive.example.org", code=2).err
 
 
-def test_an_admin_runs_the_server_from_afar(site, ada, tree):
+def test_an_admin_manages_the_server_remotely(site, ada, tree):
     longhold("login", site.url, "--token-stdin", stdin=ada.token)
     longhold("user", "add", "bo", "-p", "api", "--password-stdin", stdin=PASSWORD)
     assert longhold("user", "set", "bo", "--group", "ocean", "--json").json["groups"] == ["ocean"]
@@ -96,8 +96,8 @@ def test_an_admin_runs_the_server_from_afar(site, ada, tree):
         "user ls",
         "schemas ls",
     ):
-        ours, theirs = (one(*command.split(), "--json").json for one in (longhold, Commands(site.home)))
-        assert ours.keys() == theirs.keys()
+        remote, local = (run(*command.split(), "--json").json for run in (longhold, Commands(site.home)))
+        assert remote.keys() == local.keys()
     longhold("user", "rm", "bo")
     assert [user.name for user in site.archive.users.all()] == ["ada"]
 
@@ -110,7 +110,7 @@ def test_another_groups_holdings_are_not_even_suggested(site, remote, remote_for
         stranger.holding("secret-plan")
 
 
-def test_slips_in_a_program_get_a_clear_error(archive, tree):
+def test_wrong_arguments_to_the_python_api_get_a_clear_error(archive, tree):
     with pytest.raises(UsageError, match="a server or a folder"):
         connect("localhost:8000")
     with pytest.raises(UsageError, match="must be text"):

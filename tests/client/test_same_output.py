@@ -1,4 +1,4 @@
-"""One script is run on a home and through a server, and must print the same."""
+"""The same commands must print the same output on a local archive and through a server."""
 
 import inspect
 import os
@@ -71,7 +71,7 @@ cancel 1
 pause
 resume
 """
-# Times, random ids, and what only a server knows of a job.
+# Times, random ids, and the job fields that only a server fills in.
 _VARYING = re.compile(
     r'\d{4}-\d\d-\d\d[ T][\d:.]+Z?|\b[0-9a-f]{24}\b|"size": \d+(?=, "(short|pinned))'
     r'|"(group|origin|reference|holding)": (null|\d+|"[\w-]*")'
@@ -103,11 +103,11 @@ def test_the_same_commands_print_the_same(site, tmp_path, monkeypatch):
     site.start(files__roots=[], logging__level="critical").account("ada", "admin", password=PASSWORD)
     Commands(None)("login", site.url, "--user", "ada", "--password-stdin", stdin=PASSWORD)
     monkeypatch.setenv("LONGHOLD_USER", "ada")
-    here = list(transcript(["--home", "local"], tmp_path / "tree"))
-    there = list(transcript([], tmp_path / "tree"))
-    assert "Done: stored 7 files" in here[1]
-    for ours, theirs in zip(here, there, strict=True):
-        assert theirs == ours
+    local = list(transcript(["--home", "local"], tmp_path / "tree"))
+    remote = list(transcript([], tmp_path / "tree"))
+    assert "Done: stored 7 files" in local[1]
+    for local_output, remote_output in zip(local, remote, strict=True):
+        assert remote_output == local_output
     assert [holding.label for holding in site.archive.holdings()] == ["other", "tree", packages.ID]
 
 
@@ -117,11 +117,13 @@ def calls_of(thing):
 
 
 @pytest.mark.parametrize("part", [None, "file_types", "schemas"])
-def test_each_call_has_one_shape(archive, remote, part):
+def test_local_and_remote_methods_have_the_same_signatures(archive, remote, part):
     assert (type(archive), type(remote)) == (Archive, RemoteArchive)
-    here, there = (calls_of(getattr(one, part) if part else one) for one in (archive, remote))
-    assert there == {name: here[name] for name in there}
-    only_at_home = (
+    local_calls, remote_calls = (calls_of(getattr(api, part) if part else api) for api in (archive, remote))
+    assert remote_calls == {name: local_calls[name] for name in remote_calls}
+    local_only = (
         "backup_catalog copy_catalog doctor missing_roles nlds_config rebuild restore_catalog run serve"
     )
-    assert sorted(here.keys() - there.keys()) == ([] if part else [*only_at_home.split(), "upgrade_catalog"])
+    assert sorted(local_calls.keys() - remote_calls.keys()) == (
+        [] if part else [*local_only.split(), "upgrade_catalog"]
+    )

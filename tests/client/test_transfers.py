@@ -18,7 +18,7 @@ TWO_STORES = toml(disk={"kind": "directory", "path": "store"}, second={"kind": "
 
 
 @on_every_backend
-def test_a_tree_goes_there_and_back_and_the_store_alone_has_it(site, remote, tree, out):
+def test_a_tree_survives_a_round_trip_and_can_be_rebuilt_from_the_store(site, remote, tree, out):
     trees.build(tree, {"large": LARGE, b"\xff %41\n": {"é?#": b"odd"}})
     os.setxattr(tree / "notes.txt", "user.note", b"kept")
     assert remote.put(tree, verify=True).state == "done"
@@ -39,7 +39,7 @@ def test_a_new_name_of_a_stored_file_is_sent_without_its_content(site, remote, t
     assert trees.describe(out / "tree") == trees.describe(tree)
 
 
-def test_a_put_goes_on_after_each_break_and_ends_as_one_job(site, ada, remote_for, proxy, tmp_path, out):
+def test_a_put_resumes_after_each_disconnect_and_ends_as_one_job(site, ada, remote_for, proxy, tmp_path, out):
     tree, cuts = trees.build(tmp_path / "tree", MANY), proxy.cut_after(450_000, upward=True, times=3)
     job = remote_for(ada, proxy.port).put(tree)
     assert cuts
@@ -49,7 +49,7 @@ def test_a_put_goes_on_after_each_break_and_ends_as_one_job(site, ada, remote_fo
     promises.check_no_litter(site.home / "store")
 
 
-def test_a_get_goes_on_within_a_file(ada, remote, remote_for, proxy, tmp_path, out):
+def test_a_get_resumes_within_a_file(ada, remote, remote_for, proxy, tmp_path, out):
     remote.put(tree := trees.build(tmp_path / "tree", {"large": LARGE, "small": b"1"}))
     cuts = proxy.cut_after(2**20, upward=False, times=99)
     assert remote_for(ada, proxy.port).get("tree", target=out).state == "done"
@@ -77,7 +77,7 @@ def test_a_byte_that_changes_on_the_way_is_sent_again(site, ada, remote_for, pro
     assert trees.describe(out / "tree") == trees.describe(tree)
 
 
-def test_a_link_that_stays_down_ends_in_an_error_and_the_same_put_goes_on(site, ada, remote_for, proxy, tree):
+def test_a_lasting_network_outage_raises_and_the_same_put_resumes_later(site, ada, remote_for, proxy, tree):
     is_down = []
 
     def alter(data, _):
@@ -91,9 +91,7 @@ def test_a_link_that_stays_down_ends_in_an_error_and_the_same_put_goes_on(site, 
     assert (job.id, job.state) == (1, "done")
 
 
-def test_a_killed_client_leaves_a_job_that_times_out_and_is_taken_up_again(
-    site, remote_for, tree, monkeypatch
-):
+def test_a_killed_client_leaves_a_job_that_times_out_and_can_be_resumed(site, remote_for, tree, monkeypatch):
     gate, client = Gate(), Commands(None)
     ada = site.start(wrap_store=on("written", gate), jobs__lease_seconds=2).account("ada")
     monkeypatch.setenv("LONGHOLD_URL", site.url)
@@ -134,7 +132,7 @@ def test_a_damaged_copy_is_passed_over_and_a_lost_file_is_named(site, home, remo
     ):
         rot(home / store, content)
     job = remote.get("tree", target=out)
-    assert [(one.code, one.path) for one in remote.findings(job.id)] == [
+    assert [(finding.code, finding.path) for finding in remote.findings(job.id)] == [
         ("damaged", bytes(out / "tree/lost"))
     ]
     assert (job.state, trees.files_in(out / "tree")) == ("partial", {"large": LARGE, "small": b"in one copy"})
@@ -158,7 +156,7 @@ def test_a_get_waits_for_tape(site, home, xrootd, remote_for, tree, out):
     assert trees.describe(out / "tree") == trees.describe(tree)
 
 
-def test_the_archive_itself_is_known_where_the_client_sees_it(site, remote, home, tree, tmp_path):
+def test_the_client_recognises_the_archives_own_folders(site, remote, home, tree, tmp_path):
     remote.put(tree)
     assert remote.put(tmp_path, "all").tally.notes
     assert not list(remote.find("catalog.db"))
@@ -167,14 +165,14 @@ def test_the_archive_itself_is_known_where_the_client_sees_it(site, remote, home
         remote.get("tree", target=home / "store/inside")
 
 
-def test_another_archive_on_the_clients_machine_is_data_like_any(remote, tree, tmp_path):
+def test_another_archive_on_the_clients_machine_is_ordinary_data(remote, tree, tmp_path):
     with Archive() as other:
         other.put(tree)
     assert remote.put(tmp_path / "user-data", "mine").tally.notes == 0
     assert len(list(remote.find("catalog.db"))) == 1
 
 
-def test_verify_does_not_lean_on_a_store_that_is_down(site, home, remote_for, tree):
+def test_a_verified_put_does_not_rely_on_a_store_that_is_down(site, home, remote_for, tree):
     home.mkdir()
     (home / "longhold.toml").write_text(TWO_STORES)
     remote = remote_for(site.start(["web", "transfer-put", "auditor"]).account("ada"))
@@ -186,19 +184,21 @@ def test_verify_does_not_lean_on_a_store_that_is_down(site, home, remote_for, tr
 
 
 @pytest.mark.parametrize(("meanwhile", "error"), [("put", TransferEnded), ("cancel", JobFailed)])
-def test_a_run_that_broke_off_does_not_go_on_once_its_job_has_ended(
+def test_an_interrupted_transfer_does_not_resume_once_its_job_has_ended(
     ada, remote, remote_for, proxy, tree, monkeypatch, meanwhile, error
 ):
     proxy.alter = lambda data, _: None if b"/packs" in data else data
     monkeypatch.setattr(
-        connection, "rest", lambda *_: remote.put(tree) if meanwhile == "put" else remote.cancel(1)
+        connection,
+        "wait_before_retry",
+        lambda *_: remote.put(tree) if meanwhile == "put" else remote.cancel(1),
     )
     with pytest.raises(error):
         remote_for(ada, proxy.port).put(tree)
     assert [job.state for job in remote.jobs()] == ["done" if meanwhile == "put" else "cancelled"]
 
 
-def test_a_put_that_gets_no_further_gives_up_though_it_stores_packs(ada, remote_for, proxy, tmp_path):
+def test_a_put_that_makes_no_progress_gives_up_although_it_stores_packs(ada, remote_for, proxy, tmp_path):
     tree = trees.build(tmp_path / "tree", MANY | {"zz": b"is always cut off"})
 
     def alter(data, _):

@@ -1,69 +1,72 @@
-"""The command line: parse, call, print."""
+"""The command line. Each command parses its arguments, calls the Python API and prints the result."""
 
 from pathlib import Path
 
 import click
 
-from longhold.cli import completion  # noqa: F401  It teaches click how to complete in bash.
-from longhold.cli.base import Invocation, Longhold, OnDemand
+from longhold.cli import completion  # noqa: F401  Importing it registers our bash completion with click.
+from longhold.cli.base import Invocation, LazyCommands, MainGroup
 
-# Each command and its module, in the order of the help.
+# `main` passes this as the context object. A program that only embeds the command line must not be forked.
+OWN_PROCESS = "own process"
+
+# The module of each command, in the order that the help lists them.
 _COMMANDS = {
-    "put": "put",
-    "get": "get",
-    "ls": "listing",
-    "find": "listing",
-    "diff": "diff",
-    "meta": "meta",
+    "put": "put_get_diff",
+    "get": "put_get_diff",
+    "ls": "ls_find_meta",
+    "find": "ls_find_meta",
+    "diff": "put_get_diff",
+    "meta": "ls_find_meta",
     "export": "export",
     "login": "login",
     "logout": "login",
-    "rm": "deletion",
-    "undelete": "deletion",
-    "retain": "deletion",
-    "usage": "deletion",
-    "quota": "deletion",
-    "deposit": "deposit",
-    "retrieve": "deposit",
-    "search": "assets",
-    "asset": "assets",
-    "types": "registries",
-    "schemas": "registries",
-    "status": "jobs",
-    "retry": "jobs",
-    "cancel": "jobs",
-    "notify": "health",
-    "verify": "care",
-    "report": "care",
-    "events": "care",
-    "migrate": "tiers",
-    "evict": "tiers",
-    "stage": "tiers",
-    "pin": "tiers",
-    "purge": "deletion",
-    "rebuild": "care",
-    "serve": "run",
+    "rm": "rm_retain_quota",
+    "undelete": "rm_retain_quota",
+    "retain": "rm_retain_quota",
+    "usage": "rm_retain_quota",
+    "quota": "rm_retain_quota",
+    "deposit": "deposit_retrieve_search",
+    "retrieve": "deposit_retrieve_search",
+    "search": "deposit_retrieve_search",
+    "asset": "deposit_retrieve_search",
+    "types": "types_schemas",
+    "schemas": "types_schemas",
+    "status": "status_retry_cancel",
+    "retry": "status_retry_cancel",
+    "cancel": "status_retry_cancel",
+    "notify": "status_retry_cancel",
+    "verify": "verify_report_events",
+    "report": "verify_report_events",
+    "events": "verify_report_events",
+    "migrate": "migrate_evict_stage",
+    "evict": "migrate_evict_stage",
+    "stage": "migrate_evict_stage",
+    "pin": "migrate_evict_stage",
+    "purge": "rm_retain_quota",
+    "rebuild": "catalog_rebuild",
+    "serve": "serve_run_pause",
     "user": "accounts",
     "token": "accounts",
     "audit": "accounts",
     "nlds-config": "accounts",
-    "run": "run",
-    "workers": "run",
-    "health": "health",
-    "stats": "health",
-    "pause": "run",
-    "resume": "run",
-    "config": "setup",
-    "doctor": "setup",
-    "catalog": "setup",
+    "run": "serve_run_pause",
+    "workers": "serve_run_pause",
+    "health": "config_doctor_health",
+    "stats": "config_doctor_health",
+    "pause": "serve_run_pause",
+    "resume": "serve_run_pause",
+    "config": "config_doctor_health",
+    "doctor": "config_doctor_health",
+    "catalog": "catalog_rebuild",
     "completion": "completion",
     "demo": "demo",
 }
 
 
 @click.group(
-    cls=Longhold,
-    commands=OnDemand(_COMMANDS),
+    cls=MainGroup,
+    commands=LazyCommands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(
@@ -93,4 +96,4 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
 
     Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
     """
-    context.obj = Invocation(context, home, config, may_fork=context.obj == "alone")
+    context.obj = Invocation(context, home, config, may_fork=context.obj == OWN_PROCESS)

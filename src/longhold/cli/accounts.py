@@ -1,4 +1,4 @@
-"""`user`, `token`, `audit` and `nlds-config`."""
+"""The commands `user`, `token`, `audit` and `nlds-config`."""
 
 import shlex
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ import click
 
 from longhold.accounts.authenticators import configured
 from longhold.cli.base import PATH, F, Invocation, command, confirm, password_from
-from longhold.cli.output import when
+from longhold.cli.output import format_time
 from longhold.model import Account, Permission, SignIn, as_json
 from longhold.util.names import show
 from longhold.util.units import count
@@ -65,7 +65,7 @@ def _account_options(is_new: bool) -> Callable[[F], F]:
 @click.argument("name")
 @_account_options(is_new=True)
 @click.option("--no-password", is_flag=True, help="It signs in with tokens only.")
-def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **fields: Any) -> None:
+def add_user(run: Invocation, name: str, password_stdin: bool, no_password: bool, **fields: Any) -> None:
     """Add an account. It asks for the password.
 
     With no --group, the account gets a group of its own name.
@@ -77,14 +77,14 @@ def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **f
     fields |= {"sign_in": fields["sign_in"] or "local", "notify": bool(fields["notify"])}
     needs_password = password_stdin or (fields["sign_in"] == "local" and not no_password)
     password = password_from(password_stdin) if needs_password else None
-    _show(run, run.archive.users.add(name, password=password, **fields))
+    _print_account(run, run.archive.users.add(name, password=password, **fields))
 
 
 @command
 @click.argument("name")
 @_account_options(is_new=False)
 @click.option("--manages-none", is_flag=True, help="It manages no group.")
-@click.option("--password", "asks", is_flag=True, help="Ask for a new password.")
+@click.option("--password", "ask_password", is_flag=True, help="Ask for a new password.")
 @click.option(
     "--disable/--enable",
     "disabled",
@@ -92,11 +92,11 @@ def add(run: Invocation, name: str, password_stdin: bool, no_password: bool, **f
     help="Disabling stops all sign-ins, and ends the account's sessions and tokens for good.",
 )
 @click.option("--revoke-tokens", is_flag=True, help="Revoke all its tokens. A new password alone keeps them.")
-def change(
+def change_user(
     run: Invocation,
     name: str,
     password_stdin: bool,
-    asks: bool,
+    ask_password: bool,
     manages_none: bool,
     revoke_tokens: bool,
     **fields: Any,
@@ -105,30 +105,30 @@ def change(
 
     Permissions or groups that are given replace all that it had. What is left out stays.
     """
-    given: dict[str, Any] = {
-        key: list(one) if isinstance(one, tuple) else one
-        for key, one in fields.items()
-        if one not in (None, ())
+    updates: dict[str, Any] = {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in fields.items()
+        if value not in (None, ())
     }
-    given |= {"manages": []} if manages_none else {}
-    if not (given or password_stdin or asks or revoke_tokens):
+    updates |= {"manages": []} if manages_none else {}
+    if not (updates or password_stdin or ask_password or revoke_tokens):
         raise click.UsageError("say what to change")
     before = run.archive.users.get(name)
-    password = password_from(password_stdin) if password_stdin or asks else None
-    # They are counted first, since a new password may end this command's own sign-in.
-    at_stake = (
+    password = password_from(password_stdin) if password_stdin or ask_password else None
+    # Count the tokens first, because a new password may end this command's own sign-in.
+    keeps_tokens = (
         password is not None
         and not revoke_tokens
-        and given.get("disabled", before.disabled) == before.disabled
+        and updates.get("disabled", before.disabled) == before.disabled
     )
-    kept = sum(one.kind == "api" for one in run.archive.tokens.all(name)) if at_stake else 0
-    if kept and not password_stdin:
-        revoke_tokens = confirm(f"Also revoke {count(kept, 'API token')} of {name}?")
-    given |= {"revoke_tokens": True} if revoke_tokens else {}
-    _show(run, run.archive.users.change(name, password=password, **given))
-    if kept and not revoke_tokens:
-        run.say(
-            f"The new password has not revoked {count(kept, 'API token')} of {name}. "
+    kept_tokens = sum(token.kind == "api" for token in run.archive.tokens.all(name)) if keeps_tokens else 0
+    if kept_tokens and not password_stdin:
+        revoke_tokens = confirm(f"Also revoke {count(kept_tokens, 'API token')} of {name}?")
+    updates |= {"revoke_tokens": True} if revoke_tokens else {}
+    _print_account(run, run.archive.users.change(name, password=password, **updates))
+    if kept_tokens and not revoke_tokens:
+        run.message(
+            f"The new password has not revoked {count(kept_tokens, 'API token')} of {name}. "
             f"To revoke them all, run `longhold user set {shlex.quote(name)} --revoke-tokens`."
         )
 
@@ -139,13 +139,13 @@ def list_users(run: Invocation) -> None:
     accounts = run.archive.users.all()
     if run.as_json:
         run.json(users=map(as_json.plain, accounts))
-    elif not _table(run, accounts):
-        run.say("There is no account. `longhold user add NAME --permission admin` makes the first.")
+    elif not _print_accounts(run, accounts):
+        run.message("There is no account. `longhold user add NAME --permission admin` makes the first.")
 
 
 @command
 @click.argument("name")
-def remove(run: Invocation, name: str) -> None:
+def remove_user(run: Invocation, name: str) -> None:
     """Remove an account and its tokens.
 
     Its holdings stay, and belong to whoever gets the name next. `user set NAME --disable` keeps it taken.
@@ -160,11 +160,11 @@ def remove(run: Invocation, name: str) -> None:
 @click.option("--days", type=int, metavar="N", help="How long it lasts. Default: until it is revoked.")
 def add_token(run: Invocation, account: str, name: str, days: int | None) -> None:
     """Make a token with all the account's rights, and print it."""
-    made, secret = run.archive.tokens.add(account, name, days)
+    new_token, secret = run.archive.tokens.add(account, name, days)
     if run.as_json:
-        run.json(**as_json.plain(made), secret=secret)
+        run.json(**as_json.plain(new_token), secret=secret)
     else:
-        run.say(f"It is not shown again. `longhold token rm {made.id}` revokes it.")
+        run.message(f"It is not shown again. `longhold token rm {new_token.id}` revokes it.")
         run.line(secret)
 
 
@@ -177,20 +177,26 @@ def list_tokens(run: Invocation, account: str | None) -> None:
         run.json(tokens=map(as_json.plain, tokens))
         return
     rows = (
-        (str(t.id), t.account, t.kind, t.name, *(when(at) if at else "never" for at in (t.used, t.expires)))
+        (
+            str(t.id),
+            t.account,
+            t.kind,
+            t.name,
+            *(format_time(at) if at else "never" for at in (t.used, t.expires)),
+        )
         for t in tokens
     )
     if not run.table(("ID", "USER", "KIND", "NAME", "LAST USED", "EXPIRES"), rows, right=("ID",)):
-        run.say("There is no token.")
+        run.message("There is no token.")
 
 
 @command
 @click.argument("token_id", type=int, metavar="ID")
-def revoke(run: Invocation, token_id: int) -> None:
+def revoke_token(run: Invocation, token_id: int) -> None:
     """Revoke a token."""
-    gone = run.archive.tokens.remove(token_id)
-    run.json(**as_json.plain(gone)) if run.as_json else run.line(
-        f"Revoked token {gone.id} of {gone.account}."
+    revoked = run.archive.tokens.remove(token_id)
+    run.json(**as_json.plain(revoked)) if run.as_json else run.line(
+        f"Revoked token {revoked.id} of {revoked.account}."
     )
 
 
@@ -206,17 +212,17 @@ def audit(run: Invocation, actor: str | None, event: str | None, show_all: bool)
         return
     rows = (
         (
-            f"{one.time.astimezone():%Y-%m-%d %H:%M:%S}",
-            one.actor,
-            one.address or "command",
-            one.event,
-            one.subject,
-            one.detail,
+            f"{line.time.astimezone():%Y-%m-%d %H:%M:%S}",
+            line.actor,
+            line.address or "command",
+            line.event,
+            line.subject,
+            line.detail,
         )
-        for one in lines
+        for line in lines
     )
     if not run.table(("TIME", "USER", "FROM", "EVENT", "SUBJECT", "DETAIL"), rows):
-        run.say("Nothing is logged.")
+        run.message("Nothing is logged.")
 
 
 @command
@@ -247,27 +253,29 @@ def nlds_config(run: Invocation, account: str, folder: str, **options: Any) -> N
         run.line(f"Wrote {' and '.join(paths)}. The client looks for both in $HOME.")
 
 
-def _show(run: Invocation, account: Account) -> None:
-    run.json(**as_json.plain(account)) if run.as_json else _table(run, [account])
-    if not run.login and account.sign_in not in {one.kind for one in configured(run.local.settings)}:
-        run.say(f"[{account.sign_in}] is not set here, so nobody can sign in that way.")
+def _print_account(run: Invocation, account: Account) -> None:
+    run.json(**as_json.plain(account)) if run.as_json else _print_accounts(run, [account])
+    if not run.login and account.sign_in not in {method.kind for method in configured(run.local.settings)}:
+        run.message(f"[{account.sign_in}] is not set here, so nobody can sign in that way.")
 
 
-def _table(run: Invocation, accounts: Iterable[Account]) -> bool:
+def _print_accounts(run: Invocation, accounts: Iterable[Account]) -> bool:
     rows = (
         (
-            one.name,
-            ", ".join(one.permissions),
-            ", ".join(f"{group} (manager)" if group in one.manages else group for group in one.groups),
-            "disabled" if one.disabled else one.sign_in,
-            one.system_user,
+            account.name,
+            ", ".join(account.permissions),
+            ", ".join(
+                f"{group} (manager)" if group in account.manages else group for group in account.groups
+            ),
+            "disabled" if account.disabled else account.sign_in,
+            account.system_user,
         )
-        for one in accounts
+        for account in accounts
     )
     return run.table(("NAME", "PERMISSIONS", "GROUPS", "SIGN-IN", "SYSTEM USER"), rows)
 
 
-for _name, _command in (("add", add), ("set", change), ("ls", list_users), ("rm", remove)):
+for _name, _command in (("add", add_user), ("set", change_user), ("ls", list_users), ("rm", remove_user)):
     user.add_command(_command, _name)
-for _name, _command in (("add", add_token), ("ls", list_tokens), ("rm", revoke)):
+for _name, _command in (("add", add_token), ("ls", list_tokens), ("rm", revoke_token)):
     token.add_command(_command, _name)

@@ -1,4 +1,4 @@
-"""What all commands share: the archive, --json, and turning errors into messages and exit codes."""
+"""What all commands share: the open archive, common options, error messages and exit codes."""
 
 import logging
 import os
@@ -32,59 +32,63 @@ EXIT_FAILED = 1
 EXIT_PARTIAL = 3
 EXIT_INTERRUPTED = 128 + signal.SIGINT
 _MAX_COMPLETIONS = 1000
-_WORTH_HELP = ("put", "get", "verify", "migrate")
+# The commands that do enough work to gain from worker processes.
+_PARALLEL_COMMANDS = ("put", "get", "verify", "migrate")
 
 
 class Invocation(Output):
+    """One run of the command line. It opens the archive on first use, and prints the output."""
+
     def __init__(
         self, context: click.Context, home: Path | None, config: Path | None, may_fork: bool
     ) -> None:
         super().__init__()
-        self._may_fork = may_fork and context.invoked_subcommand in _WORTH_HELP
+        self._may_fork = may_fork and context.invoked_subcommand in _PARALLEL_COMMANDS
         self._context = context
         self.home = home
         self.config = config
-        self.flags: dict[str, object] = {}  # Settings, by their dotted keys.
-        self.changes: list[str] = []  # What has taken effect so far, each as a clause.
+        self.setting_overrides: dict[str, object] = {}  # Settings given as options, by their dotted keys.
+        self.changes: list[str] = []  # What has taken effect so far, such as "the deletion was made".
 
     def fail(self, code: str, message: str, exit_code: int) -> int:
-        """Returns the exit code. That of a command which has changed something is never a plain failure."""
+        """Print an error and return the exit code, which is "done in part" if a change has taken effect."""
         if self.changes:
             message = f"{' and '.join(self.changes)}, but the rest has failed: {message}"
             exit_code = EXIT_PARTIAL
         try:
             self.error(code, message)
         except OSError:
-            # Standard output takes nothing. Python would try again as it exits, and change the exit code.
+            # Standard output is broken. Python would flush it again at exit, and change the exit code.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            self.say(f"longhold: {message}")
+            self.message(f"longhold: {message}")
         return exit_code
 
     def json(self, **fields: Any) -> None:
-        WATCHDOG.owes_json = False
+        WATCHDOG.is_json_pending = False
         super().json(**fields)
 
     @cached_property
     def login(self) -> Login | None:
+        """Return the login to a server, or None if commands use the archive on this machine."""
         return None if self.home or self.config else in_force()
 
     @cached_property
     def archive(self) -> "AnyArchive":
         if not self.login:
-            return self.at_home
-        from longhold.client import RemoteArchive  # Slow to load.
+            return self.local_ignoring_login
+        from longhold.client import RemoteArchive  # It is slow to import.
 
         return self._context.with_resource(RemoteArchive(self.login))
 
     @property
     def local(self) -> "Archive":
-        """For what no server does for a client."""
+        """Return the archive on this machine, for a command that cannot be sent to a server."""
         if self.login:
             raise UsageError(
                 f"you are logged in to {self.login.url}, and this command is for the server's own shell",
                 "For an archive on this machine, give --home.",
             )
-        return self.at_home
+        return self.local_ignoring_login
 
     def switch_to_read_only(self) -> None:
         self._may_fork = False
@@ -95,25 +99,29 @@ class Invocation(Output):
         return len(self.archive.copies().stores) > 1
 
     @cached_property
-    def at_home(self) -> "Archive":
+    def local_ignoring_login(self) -> "Archive":
         # A command that talks to a server must not load the catalog.
         from longhold.app import worker_process
         from longhold.archive.local import Archive
 
-        archive = self._context.with_resource(Archive(self.home, self.config, settings=self.flags))
+        archive = self._context.with_resource(
+            Archive(self.home, self.config, settings=self.setting_overrides)
+        )
         if self._may_fork:
             worker_process.fork_spares(archive.settings)
         return archive
 
 
-class OnDemand(UserDict[str, Any]):
-    """Commands by name. To load them all would slow each one down."""
+class LazyCommands(UserDict[str, Any]):
+    """Imports the module of a command only when it is needed, so that each command starts quickly."""
 
     def __getitem__(self, name: str) -> Any:
         return getattr(import_module(f"longhold.cli.{self.data[name]}"), name.replace("-", "_"))
 
 
-class Longhold(click.Group):
+class MainGroup(click.Group):
+    """The top-level command. It turns exceptions into messages and exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -136,26 +144,26 @@ class Longhold(click.Group):
             exit_code = EXIT_INTERRUPTED
         except OSError as error:
             if isinstance(error, BrokenPipeError) and not (ctx.obj and ctx.obj.changes):
-                raise  # Click ends quietly.
-            place = (
+                raise  # Click then exits without a message.
+            prefix = (
                 f"{show(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
             )
-            exit_code = ctx.obj.fail("system", f"{place}{error.strerror or error}", EXIT_FAILED)
+            exit_code = ctx.obj.fail("system", f"{prefix}{error.strerror or error}", EXIT_FAILED)
         ctx.exit(exit_code or 0)
 
 
 def command(function: Callable[..., int | None]) -> click.Command:
-    """A command that takes --json, gets the `Invocation` first, and returns its exit code."""
+    """Make a command that accepts --json, receives the `Invocation` first, and returns its exit code."""
 
     def set_json(context: click.Context, _: click.Parameter, value: bool) -> None:
-        context.obj.as_json = WATCHDOG.owes_json = value
+        context.obj.as_json = WATCHDOG.is_json_pending = value
 
-    made = click.command(click.pass_obj(function))
+    new_command = click.command(click.pass_obj(function))
     help_text = "Print the result as one JSON object."
-    made.params.append(
+    new_command.params.append(
         click.Option(["--json"], is_flag=True, expose_value=False, callback=set_json, help=help_text)
     )
-    return made
+    return new_command
 
 
 class _Label(click.types.StringParamType):
@@ -173,7 +181,7 @@ class _Label(click.types.StringParamType):
 
 
 LABEL = _Label()
-# Only for completion: each command says itself what is wrong with a path.
+# This type only enables completion. Each command reports a bad path itself.
 PATH = click.Path(readable=False)
 
 

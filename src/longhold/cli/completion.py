@@ -1,3 +1,5 @@
+"""The `completion` command, and the completion script for bash."""
+
 import os
 import re
 
@@ -18,7 +20,7 @@ _SPECIAL = re.compile(r"[^\w@%+=:,./-]")
 
 @add_completion_class
 class _Bash(BashComplete):
-    """Click's own breaks a word at its colons, which every URN has, and leaves blanks unquoted."""
+    """Replaces click's class, which splits words at colons (every URN has them) and does not quote spaces."""
 
     source_template = r"""
 %(complete_func)s() {
@@ -36,13 +38,13 @@ complete -F %(complete_func)s %(prog_name)s
 """
 
     def get_completion_args(self) -> tuple[list[str], str]:
-        """COMP_WORDS has the line up to the cursor."""
+        """Return the finished words and the unfinished one. COMP_WORDS holds the line up to the cursor."""
         *words, last = split_arg_string(os.environ["COMP_WORDS"] + "\0")
         self._typed = last[:-1]
         return words[1:], self._typed
 
     def format_completion(self, item: CompletionItem) -> str:
-        """COMP_CWORD has the end of the last word, which is all that bash replaces."""
+        """Return the text to insert. Bash replaces only the end of the last word, which is in COMP_CWORD."""
         if item.type != "plain":
             return f"{item.type},"
         replaced = "".join(split_arg_string(os.environ["COMP_CWORD"]))
@@ -65,7 +67,7 @@ def completion(context: click.Context, run: Invocation, shell: str) -> None:
       longhold completion zsh >> ~/.zshrc
       longhold completion fish > ~/.config/fish/completions/longhold.fish
     """
-    kind = get_completion_class(shell)
-    assert kind
-    script = kind(context.find_root().command, {}, "longhold", _VARIABLE).source()
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(context.find_root().command, {}, "longhold", _VARIABLE).source()
     run.json(script=script) if run.as_json else run.line(script)

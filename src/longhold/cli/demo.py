@@ -1,3 +1,5 @@
+"""The `demo` command."""
+
 import filecmp
 import hashlib
 import json
@@ -16,7 +18,7 @@ from longhold.cli.base import Invocation, command
 from longhold.errors import LongholdError
 from longhold.util.units import count
 
-_LEFT_OUT = ("__pycache__", "site-packages", "test", "config-*")
+_EXCLUDED = ("__pycache__", "site-packages", "test", "config-*")
 _IDENTIFIER = "urn:example:python-json"
 
 
@@ -32,16 +34,16 @@ def demo(run: Invocation, serve: bool, port: int) -> None:
     Then deposits and retrieves a package. Your own archive is not touched, and nothing is left behind.
     """
     if serve:
-        from longhold.cli.demo_site import serve_demo
+        from longhold.cli.demo_serve import serve_demo
 
         serve_demo(run, port)
         return
     tree = Path(sysconfig.get_path("stdlib")).resolve()
-    excludes = [f"--exclude={pattern}" for pattern in _LEFT_OUT]
+    excludes = [f"--exclude={pattern}" for pattern in _EXCLUDED]
     with tempfile.TemporaryDirectory(prefix="longhold-demo-") as scratch:
         _make_bag(tree / "json", Path(scratch, "bag"))
         steps = [
-            _step(run, scratch, remark, *arguments)
+            _run_step(run, scratch, remark, *arguments)
             for remark, *arguments in (
                 ("Archive a real tree.", "put", str(tree), "--label=python", "--tag=kind:demo", *excludes),
                 ("Put it again: only changes are stored.", "put", str(tree), "--label=python", *excludes),
@@ -76,28 +78,29 @@ def _make_bag(source: Path, bag: Path) -> None:
     )
 
 
-def _step(run: Invocation, scratch: str, remark: str, *arguments: str) -> object:
-    typed = shlex.join(("longhold", *arguments))
+def _run_step(run: Invocation, scratch: str, remark: str, *arguments: str) -> object:
+    command_line = shlex.join(("longhold", *arguments))
     if not run.as_json:
         click.secho(f"# {remark}", dim=True)
-        click.secho(f"$ {typed}", bold=True)
+        click.secho(f"$ {command_line}", bold=True)
     # The user's own settings must not lead the demo to a real catalog or store.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LONGHOLD_")}
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "-P", "-m", "longhold", "--home=home", *arguments, *["--json"] * run.as_json],
         cwd=scratch,
         env=environment,
         stdout=subprocess.PIPE if run.as_json else None,
     )
-    if done.returncode:
-        raise LongholdError(f"the demo stopped: `{typed}` ended with code {done.returncode}")
+    if process.returncode:
+        raise LongholdError(f"the demo stopped: `{command_line}` ended with code {process.returncode}")
     if run.as_json:
-        return {"command": typed, "result": json.loads(done.stdout)}
+        return {"command": command_line, "result": json.loads(process.stdout)}
     click.echo()
     return None
 
 
 def _compare(original: Path, restored: Path) -> int:
+    """Raise if a restored file differs from its original. Return the number of files."""
     files = [path for path in restored.rglob("*") if path.is_file() and not path.is_symlink()]
     for path in files:
         if not filecmp.cmp(path, original / path.relative_to(restored), shallow=False):

@@ -1,12 +1,13 @@
+"""The `export` command."""
+
 import re
 from typing import get_args
 
 import click
 
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, version_option
-from longhold.cli.output import contents, finding_line
-from longhold.cli.progress import Bar
-from longhold.cli.report import sentence
+from longhold.cli.job_output import closing_line
+from longhold.cli.output import ProgressBar, format_contents, format_finding
 from longhold.export import Form
 from longhold.model import as_json
 from longhold.util.names import show
@@ -34,8 +35,8 @@ def export(run: Invocation, label: str, form: Form, target: str | None, version:
       longhold export photos --as bagit
       longhold export urn:nbn:de:example-7 --as ocfl --target out/example-7
     """
-    with Bar(run) as bar:
-        done = run.archive.export(
+    with ProgressBar(run) as bar:
+        result = run.archive.export(
             label,
             form,
             target=_UNSAFE.sub("_", label)[:60] + f".{form}" if target is None else target,
@@ -43,18 +44,15 @@ def export(run: Invocation, label: str, form: Form, target: str | None, version:
             progress=lambda so_far: bar.show(count(so_far.files, "file"), so_far.size),
         )
     if run.as_json:
-        run.json(**as_json.plain(done) | as_json.name("target", done.target))
+        run.json(**as_json.plain(result) | as_json.name("target", result.target))
     else:
-        for finding in done.findings:
-            run.say(finding_line(finding))
-        what = (
-            f"version {done.versions[0]}" if len(done.versions) == 1 else count(len(done.versions), "version")
+        for finding in result.findings:
+            run.message(format_finding(finding))
+        versions = (
+            f"version {result.versions[0]}"
+            if len(result.versions) == 1
+            else count(len(result.versions), "version")
         )
-        run.line(
-            sentence(
-                f"wrote {contents(done.tally)} from {what} of '{label}' to {show(done.target)}",
-                done.tally,
-                "",
-            )
-        )
-    return EXIT_PARTIAL if done.tally.is_partial else 0
+        text = f"wrote {format_contents(result.tally)} from {versions} of '{label}' to {show(result.target)}"
+        run.line(closing_line(text, result.tally, ""))
+    return EXIT_PARTIAL if result.tally.is_partial else 0

@@ -1,4 +1,4 @@
-"""`login` and `logout`."""
+"""The commands `login` and `logout`."""
 
 import os
 import sys
@@ -13,7 +13,8 @@ from longhold.errors import LongholdError, NotFound, SettingsError, UsageError
 from longhold.model import Account, as_json
 from longhold.nearline.arguments import current_user
 
-_STRONGER = ("LONGHOLD_URL", "LONGHOLD_HOME", "LONGHOLD_CONFIG")
+# These variables override a saved login.
+_OVERRIDING_VARIABLES = ("LONGHOLD_URL", "LONGHOLD_HOME", "LONGHOLD_CONFIG")
 
 
 @command
@@ -47,12 +48,12 @@ def login(
       longhold login https://archive.example.org --user ada
     """
     if url is None:
-        if not run.login and (kept := saved()):
-            raise NotFound(f"--home, --config or their variables win over your login to {kept.url}")
+        if not run.login and (saved_login := saved()):
+            raise NotFound(f"--home, --config or their variables win over your login to {saved_login.url}")
         if not run.login:
             raise NotFound("you are not logged in, so commands use this machine's archive")
         with RemoteArchive(run.login) as archive:
-            _show(run, archive.place, archive.account)
+            _print_login(run, archive.place, archive.account)
         return
     url = checked_url(url)
     if is_in_the_clear(url) and not allow_http:
@@ -63,16 +64,16 @@ def login(
         if user is None and sys.stdin.isatty() and not password_stdin:
             user = click.prompt("Account", current_user(), err=True)
         password = password_from(password_stdin, is_new=False)
-        new = signing_in.by_password(url, user or current_user(), password, ca_file)
+        new = signing_in.with_password(url, user or current_user(), password, ca_file)
     with RemoteArchive(new) as archive:
         account = archive.account
     with suppress(LongholdError):
         if (old := saved()) and old.token != new.token:
             signing_in.revoke(old)
     signing_in.save(new)
-    _show(run, url, account)
-    for name in filter(os.environ.get, _STRONGER):
-        run.say(f"{name} is set, and wins over this login.")
+    _print_login(run, url, account)
+    for name in filter(os.environ.get, _OVERRIDING_VARIABLES):
+        run.message(f"{name} is set, and wins over this login.")
 
 
 @command
@@ -85,7 +86,7 @@ def logout(run: Invocation) -> None:
         if old:
             signing_in.revoke(old)
     except LongholdError as error:
-        run.say(f"The token was not revoked, so do that in the web UI: {error}")
+        run.message(f"The token was not revoked, so do that in the web UI: {error}")
     file_of_login().unlink(missing_ok=True)
     if run.as_json:
         run.json(url=old.url if old else None)
@@ -93,7 +94,7 @@ def logout(run: Invocation) -> None:
         run.line(f"Logged out of {old.url}." if old else "You were not logged in.")
 
 
-def _show(run: Invocation, url: str, account: Account) -> None:
+def _print_login(run: Invocation, url: str, account: Account) -> None:
     if run.as_json:
         run.json(url=url, account=as_json.plain(account))
     else:

@@ -1,17 +1,24 @@
-"""Results go to standard output, as text or JSON; messages go to standard error."""
+"""Print results to standard output, as text or JSON. Print messages and progress to standard error."""
 
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.cells import cell_len
 from rich.filesize import decimal
 
-from longhold.model import CopySummary, Finding, Tally, as_json
+from longhold.model import TICKET_KINDS, CopySummary, Finding, Job, Tally, as_json
 from longhold.util.iterate import batched
 from longhold.util.names import show
 from longhold.util.units import count
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# A quick command shows no bar, which saves the time to import it.
+_BAR_DELAY_SECONDS = 0.3
 
 
 class Output:
@@ -20,47 +27,51 @@ class Output:
         self._began_json = False
 
     def line(self, text: str = "") -> None:
+        """Print a line of the result to standard output."""
         sys.stdout.write(text + "\n")
 
-    def say(self, text: str) -> None:
+    def message(self, text: str) -> None:
+        """Print a message to standard error."""
         sys.stdout.flush()
         print(text, file=sys.stderr, flush=True)
 
     def error(self, code: str, message: str) -> None:
         if self.as_json and not self._began_json:
             self.json(error={"code": code, "message": message})
-        self.say(f"longhold: {message}")
+        self.message(f"longhold: {message}")
 
     def json(self, **fields: Any) -> None:
-        """One object. It may hold iterators and functions, as `as_json.streamed` describes."""
+        """Print one object. It may hold iterators and functions, as `as_json.streamed` describes."""
         self._began_json = True
         sys.stdout.writelines(as_json.streamed(fields))
         self.line()
 
-    def table(self, heads: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()) -> bool:
-        """False if there were no rows. The columns named in `right` are aligned that way."""
-        widths = [0] * len(heads)
+    def table(
+        self, headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()
+    ) -> bool:
+        """Print a table, and return whether it had rows. The columns named in `right` are right-aligned."""
+        widths = [0] * len(headings)
         number = -1
         for number, page in enumerate(batched(rows, 1000)):
-            lines = page if number else [heads, *page]
+            lines = page if number else [headings, *page]
             widths = [max(width, *(cell_len(row[i]) for row in lines)) for i, width in enumerate(widths)]
             for row in lines:
                 pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-                cells = (p + c if h in right else c + p for h, c, p in zip(heads, row, pads, strict=True))
+                cells = (p + c if h in right else c + p for h, c, p in zip(headings, row, pads, strict=True))
                 self.line("  ".join(cells).rstrip())
         return number >= 0
 
 
-def size(number: int) -> str:
+def format_size(number: int) -> str:
     return decimal(number)
 
 
-def when(time: datetime) -> str:
+def format_time(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M}"
 
 
-def contents(tally: Tally) -> str:
-    parts = [f"{count(tally.files, 'file')} ({size(tally.size)})"]
+def format_contents(tally: Tally) -> str:
+    parts = [f"{count(tally.files, 'file')} ({format_size(tally.size)})"]
     if tally.links:
         parts.append(count(tally.links, "link"))
     if tally.directories:
@@ -68,14 +79,14 @@ def contents(tally: Tally) -> str:
     return ", ".join(parts)
 
 
-def finding_line(finding: Finding) -> str:
+def format_finding(finding: Finding) -> str:
     place = "" if finding.path is None else f"{show(finding.path)}: "
     values = "" if finding.expected is None else f" (expected {finding.expected}, found {finding.found})"
     return f"{finding.severity}: {place}{finding.reason}{values}"
 
 
-def places(copies: CopySummary) -> str:
-    """Such as: disk, tape (2 of 5 packs)."""
+def format_copies(copies: CopySummary) -> str:
+    """Return the stores that have copies, as in "disk, tape (2 of 5 packs)"."""
     words = (
         share.store
         + ("" if share.packs == copies.packs else f" ({share.packs:,} of {count(copies.packs, 'pack')})")
@@ -83,3 +94,71 @@ def places(copies: CopySummary) -> str:
         if share.packs or share.short
     )
     return ", ".join(words) + ("; pinned" if copies.pinned else "")
+
+
+class ProgressBar:
+    """A progress bar on a terminal. Without a terminal it only prints a line when a job has to wait."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._show_after = time.monotonic() + _BAR_DELAY_SECONDS if sys.stderr.isatty() else float("inf")
+        self._progress: Progress | None = None
+        self._waiting_for: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """Make room for other output. The bar comes back with the next update."""
+        if self._progress:
+            self._progress.stop()
+            self._progress = None
+            self._show_after = time.monotonic() + _BAR_DELAY_SECONDS
+
+    def show_job(self, job: Job) -> None:
+        if job.waiting_for and job.waiting_for != self._waiting_for:
+            self._waiting_for = job.waiting_for
+            self.clear()
+            self._output.message(f"Waiting for {job.waiting_for}")
+        tally = job.tally
+        if job.kind in TICKET_KINDS:
+            text = f"{job.step or ''}: {tally.files:,} files"
+        elif job.kind in ("put", "get", "retrieve"):
+            text = f"{tally.files:,}/{tally.planned_files:,}{'+' if job.planning else ''} files"
+        else:
+            text = f"{tally.packs:,} packs"
+        self.show(text, tally.size, tally.planned_size or None, is_growing=job.planning)
+
+    def show(self, text: str, completed: int, total: int | None = None, is_growing: bool = False) -> None:
+        if self._progress is None:
+            if time.monotonic() < self._show_after:
+                return
+            self._progress = _start_bar()
+        # While the total still grows, add one byte, or the bar would count as finished when it catches up.
+        total = None if total is None else max(total, completed) + is_growing
+        self._progress.update(self._progress.task_ids[0], description=text, completed=completed, total=total)
+
+
+def _start_bar() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=None),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        expand=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=None)
+    bar.start()
+    return bar

@@ -1,8 +1,5 @@
 """The Python API for an archive on a server, and the HTTP transport behind it."""
 
-from longhold.client.deposit import DepositCalls
-from longhold.client.nearline import NearlineCalls
+from longhold.client.remote_archive import RemoteArchive
 
-
-class RemoteArchive(NearlineCalls, DepositCalls):
-    """An archive on a server, as the token's account sees it. `longhold.connect` opens one."""
+__all__ = ["RemoteArchive"]

@@ -1,13 +1,14 @@
-"""HTTP to one server. Its problem documents become errors, and what may be repeated is tried again."""
+"""The connection to a server. It turns error responses into exceptions, and retries if that is safe."""
 
 import json
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import urlencode
 
 import msgspec
@@ -34,14 +35,14 @@ from longhold.util.names import show
 
 T = TypeVar("T")
 
-# Before each further try. Whatever makes progress starts them again.
+# The seconds to wait before each retry. Any progress restarts the sequence.
 DELAYS = (0.2, 1, 2, 5, 10, 20, 30, 30, 60, 60, 60)
 _API = "/api/v1"
 _CHUNK = 2**20
 _TIMEOUT = urllib3.Timeout(connect=20, read=330)
-# The first also bounds a stall in sending. A server that dies while it works is noticed by the probes.
-_PATIENT = urllib3.Timeout(connect=330, read=None)
-_PROBES = [
+# `connect` also limits a stall in sending. TCP keep-alive detects a server that dies during a slow request.
+_SLOW_TIMEOUT = urllib3.Timeout(connect=330, read=None)
+_KEEP_ALIVE = [
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10),
@@ -53,7 +54,7 @@ class Connection:
         self.url = url
         self._authorization = authorization
         self._has_answered = False
-        options = [*HTTPConnection.default_socket_options, *_PROBES]
+        options = [*HTTPConnection.default_socket_options, *_KEEP_ALIVE]
         self._pool = urllib3.PoolManager(maxsize=8, retries=False, ca_certs=ca_file, socket_options=options)
 
     def close(self) -> None:
@@ -62,9 +63,9 @@ class Connection:
         self._pool.clear()
 
     def run(self, operation: Operation[RequestT, T], request: RequestT, **options: object) -> T:
-        """Run an operation on the server. The first page of a list is fetched at once, to raise early."""
+        """Run an operation on the server. Fetch the first page of a list at once, to raise errors early."""
         if not operation.item_type:
-            return cast(T, self._run_once(operation, request, operation.result_type, options))
+            return cast(T, self._request(operation, request, operation.result_type, options))
         page_type: Any = tuple[list[operation.item_type], str | None]  # type: ignore[name-defined]
 
         def pairs(items: list[object], after: str | None) -> Iterator[tuple[None, object]]:
@@ -72,18 +73,18 @@ class Connection:
                 yield from ((None, item) for item in items)
                 if not after:
                     return
-                items, after = self._run_once(operation, request, page_type, {"limit": 1000, "after": after})
+                items, after = self._request(operation, request, page_type, {"limit": 1000, "after": after})
 
-        return cast(T, Paged(pairs(*self._run_once(operation, request, page_type, {}))))
+        return cast(T, Paged(pairs(*self._request(operation, request, page_type, {}))))
 
-    def _run_once(
-        self, operation: Operation[Any, Any], request: object, kind: Any, query: Mapping[str, object]
+    def _request(
+        self, operation: Operation[Any, Any], request: object, result_type: Any, query: Mapping[str, object]
     ) -> Any:
-        """Send the request again after a fault only if that cannot make the same change twice."""
+        """Send one request. Retry it after an error only if that cannot make the same change twice."""
         headers = {"Idempotency-Key": str(uuid.uuid4())} if operation.effect == "job" else {}
         send = partial(self._post, f"/operations/{operation.name}", request, query=query, headers=headers)
         try:
-            answer = self.persist(send) if operation.effect in ("read", "job") else send()
+            response = self.with_retries(send) if operation.effect in ("read", "job") else send()
         except NotFound as error:
             if str(error).rstrip(".") != "Not Found":
                 raise
@@ -96,17 +97,17 @@ class Connection:
             ):
                 raise OutcomeUnknown.after(error) from error
             raise
-        result = self._decode(answer, kind)
-        if answer.status == 202:
+        result = self._decode(response, result_type)
+        if response.status == 202:
             raise RecordNotStored(RecordNotStored.describe(), result)
         return result
 
-    def call(self, path: str, message: object, kind: Any = None, **options: Any) -> Any:
+    def call(self, path: str, message: object, result_type: Any = None, **options: Any) -> Any:
         """Send one message of a put, get or diff, and return the server's answer."""
-        answer = self._post(path, message, **options)
-        if answer.status == 202:
-            raise BeingRecalled("a file", answer.json()["id"])
-        return self._decode(answer, kind)
+        response = self._post(path, message, **options)
+        if response.status == 202:
+            raise BeingRecalled("a file", response.json()["id"])
+        return self._decode(response, result_type)
 
     def _post(
         self, path: str, message: object, headers: Mapping[str, str] = {}, **options: Any
@@ -119,52 +120,54 @@ class Connection:
             raise UsageError("a number is too large") from None
         return self.send("POST", path, body=body, headers={"Content-Type": MEDIA_TYPE, **headers}, **options)
 
-    def _decode(self, answer: BaseHTTPResponse, kind: Any) -> Any:
-        if answer.headers.get("Content-Type") != MEDIA_TYPE:
+    def _decode(self, response: BaseHTTPResponse, result_type: Any) -> Any:
+        if response.headers.get("Content-Type") != MEDIA_TYPE:
             raise LongholdError(f"{self.url} does not answer as a longhold server does")
         try:
-            return msgspec.msgpack.decode(answer.data, type=kind)
+            return msgspec.msgpack.decode(response.data, type=result_type)
         except msgspec.ValidationError as error:
             raise not_understood(error) from None
         except ValueError:
             raise Unreachable(f"an answer of {self.url} has arrived garbled") from None
 
-    def ask(self, path: str, message: object, kind: Any, is_patient: bool = False) -> Any:
-        """A `call` that changes nothing."""
-        return self.persist(lambda: self.call(path, message, kind, is_patient=is_patient))
+    def call_with_retries(self, path: str, message: object, result_type: Any, is_slow: bool = False) -> Any:
+        """Send a message that is safe to repeat, with retries, and return the answer."""
+        return self.with_retries(lambda: self.call(path, message, result_type, is_slow=is_slow))
 
-    def download(self, path: str, query: Mapping[str, object], wanted: range, etag: str) -> Iterator[bytes]:
-        """It raises at once if the server refuses, and goes on where it was if the connection breaks."""
-        position = wanted.start
+    def download(
+        self, path: str, query: Mapping[str, object], byte_range: range, etag: str
+    ) -> Iterator[bytes]:
+        """Return a byte range of a file. Raise at once if the server refuses. Resume after a disconnect."""
+        position = byte_range.start
 
-        def begin() -> BaseHTTPResponse:
-            headers = {"Range": f"bytes={position}-{wanted.stop - 1}", "If-Match": etag}
-            answer = self.send("GET", path, query, headers=headers, is_stream=True)
-            if answer.status == 206:
-                return answer
-            with self.reading(answer):
-                if answer.status == 202:
-                    raise BeingRecalled("the file", answer.json()["id"])
+        def request_rest() -> BaseHTTPResponse:
+            headers = {"Range": f"bytes={position}-{byte_range.stop - 1}", "If-Match": etag}
+            response = self.send("GET", path, query, headers=headers, is_stream=True)
+            if response.status == 206:
+                return response
+            with self.reading(response):
+                if response.status == 202:
+                    raise BeingRecalled("the file", response.json()["id"])
             raise LongholdError(f"{self.url} does not give ranges of files")
 
-        def chunks(answer: BaseHTTPResponse) -> Iterator[bytes]:
+        def chunks(response: BaseHTTPResponse) -> Iterator[bytes]:
             nonlocal position
             delays = retry_delays()
             while True:
                 try:
-                    with self.reading(answer):
-                        while chunk := answer.read1(_CHUNK):
+                    with self.reading(response):
+                        while chunk := response.read1(_CHUNK):
                             position, delays = position + len(chunk), retry_delays()
                             yield chunk
                     return
                 except Unreachable as error:
-                    rest(delays, error)
-                answer = self.persist(begin)
+                    wait_before_retry(delays, error)
+                response = self.with_retries(request_rest)
 
-        return chunks(self.persist(begin))
+        return chunks(self.with_retries(request_rest))
 
-    def persist(self, attempt: Callable[[], T]) -> T:
-        """A server that has never answered is not waited for."""
+    def with_retries(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt` again after each temporary error, unless the server has never answered."""
         delays = retry_delays()
         while True:
             try:
@@ -172,7 +175,7 @@ class Connection:
             except TryAgain as error:
                 if not self._has_answered or isinstance(error, BeingRecalled | Paused):
                     raise
-                rest(delays, error)
+                wait_before_retry(delays, error)
 
     def send(
         self,
@@ -183,43 +186,44 @@ class Connection:
         body: bytes | Iterable[bytes] | None = None,
         headers: Mapping[str, str] = {},
         is_stream: bool = False,
-        is_patient: bool = False,
+        is_slow: bool = False,
     ) -> BaseHTTPResponse:
-        pairs = {key: value for key, value in query.items() if value is not None}
-        given = urlencode(pairs, doseq=True, errors="surrogateescape")
-        with self._translating():
-            answer = self._pool.request(
+        """Send one HTTP request. If `is_slow`, wait for the response without a time limit."""
+        parameters = {key: value for key, value in query.items() if value is not None}
+        query_string = urlencode(parameters, doseq=True, errors="surrogateescape")
+        with self._translate_errors():
+            response = self._pool.request(
                 method,
-                f"{self.url}{_API}{path}{'?' * bool(given)}{given}",
+                f"{self.url}{_API}{path}{'?' * bool(query_string)}{query_string}",
                 body=body,
                 headers={"Authorization": self._authorization, **headers},
-                timeout=_PATIENT if is_patient else _TIMEOUT,
+                timeout=_SLOW_TIMEOUT if is_slow else _TIMEOUT,
                 preload_content=not is_stream,
                 redirect=False,
             )
-            if answer.status >= 300:
-                raise self._fault(answer)
+            if response.status >= 300:
+                raise self._error_from(response)
         self._has_answered = True
-        return answer
+        return response
 
     @contextmanager
-    def reading(self, answer: BaseHTTPResponse) -> Iterator[None]:
-        """For the body of a stream."""
+    def reading(self, response: BaseHTTPResponse) -> Iterator[None]:
+        """Guard the reading of a streamed body: translate errors, and release the connection afterwards."""
         try:
-            with self._translating():
+            with self._translate_errors():
                 yield
         except BaseException:
-            answer.close()
+            response.close()
             raise
         finally:
-            answer.release_conn()
+            response.release_conn()
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except urllib3.exceptions.HTTPError as error:
-            cause = next((one for one in (*error.args, error.__cause__) if isinstance(one, OSError)), None)
+            cause = next((arg for arg in (*error.args, error.__cause__) if isinstance(arg, OSError)), None)
             why = getattr(cause, "verify_message", None)
             if why:
                 hint = "If a private authority has issued it, give `longhold login` its --ca-file."
@@ -231,19 +235,23 @@ class Connection:
             why = (cause and cause.strerror) or "the connection has broken or timed out"
             raise Unreachable(f"cannot reach {self.url}: {why[:1].lower()}{why[1:]}") from error
 
-    def _fault(self, answer: BaseHTTPResponse) -> LongholdError:
+    def _error_from(self, response: BaseHTTPResponse) -> LongholdError:
         with suppress(ValueError, KeyError, TypeError):
-            problem = json.loads(answer.data)
+            problem = json.loads(response.data)
             code, detail = str(problem["code"]), str(problem["detail"])
             detail = detail if detail.isprintable() else show(detail)
             if code == Unauthorized.code and self._authorization.startswith("Bearer"):
                 return Unauthorized(detail, f"Run `longhold login {self.url}`.")
-            return Unreachable(detail) if answer.status == 408 else with_code(code, detail)
-        if answer.status in (502, 503, 504):
-            return Unreachable(f"cannot reach {self.url}: its proxy answers {answer.status}")
-        moved = f", and points to {show(place[:300])}" if (place := answer.headers.get("location")) else ""
+            return Unreachable(detail) if response.status == 408 else with_code(code, detail)
+        if response.status in (502, 503, 504):
+            return Unreachable(f"cannot reach {self.url}: its proxy answers {response.status}")
+        redirect = (
+            f", and points to {show(location[:300])}"
+            if (location := response.headers.get("location"))
+            else ""
+        )
         return LongholdError(
-            f"{self.url} answers {answer.status}{moved}", "Is that a longhold server's address?"
+            f"{self.url} answers {response.status}{redirect}", "Is that a longhold server's address?"
         )
 
 
@@ -251,8 +259,8 @@ def retry_delays() -> Iterator[float]:
     return iter(DELAYS)
 
 
-def rest(delays: Iterator[float], error: LongholdError) -> None:
-    """Before another try. If none is left, it raises the error."""
+def wait_before_retry(delays: Iterator[float], error: LongholdError) -> None:
+    """Sleep for the next delay. Raise the error if no delay is left."""
     if (delay := next(delays, None)) is None:
         raise error
     time.sleep(delay)
@@ -261,3 +269,26 @@ def rest(delays: Iterator[float], error: LongholdError) -> None:
 def not_understood(error: msgspec.ValidationError) -> LongholdError:
     hint = "If the server is newer, upgrade longhold here."
     return LongholdError(f"the server's answer is not understood: {show(str(error)[:300])}", hint)
+
+
+class BackgroundCall(Generic[T]):
+    """Runs a call in a daemon thread. An executor's thread would keep the process alive after Ctrl-C."""
+
+    def __init__(self, call: Callable[[], T], on_end: Callable[[], None] = lambda: None) -> None:
+        self.ended = threading.Event()
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, args=(call, on_end), name="longhold-request", daemon=True).start()
+
+    def result(self) -> T:
+        self.ended.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+    def _run(self, call: Callable[[], T], on_end: Callable[[], None]) -> None:
+        try:
+            self._value = call()
+        except BaseException as error:
+            self._error = error
+        self.ended.set()
+        on_end()

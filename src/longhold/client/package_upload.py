@@ -1,4 +1,4 @@
-"""A package as the one file that is uploaded. A folder becomes a tar on the way."""
+"""Read a package as the single file to upload. A folder is turned into a tar stream."""
 
 import hashlib
 import os
@@ -15,18 +15,18 @@ from longhold.fs.walk import Excludes, ProtectedPaths, Walk
 from longhold.model import Finding
 from longhold.util.names import as_text, show, split
 
-# The server refuses all that is no file or folder, and names it in the ticket.
+# Anything but a file or a folder is sent too, so that the server refuses it and names it in the ticket.
 _TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}
 
 
 class PackageUpload:
-    """It is read for its checksum, and again to be sent. It arrives whole only if both readings agree."""
+    """Reads the package twice: for its checksum, then to send it. The upload fails if the readings differ."""
 
-    def __init__(self, path: bytes, own: ProtectedPaths) -> None:
+    def __init__(self, path: bytes, protected: ProtectedPaths) -> None:
         if not (os.path.isfile(path) or os.path.isdir(path)):
             raise NotFound(f"there is no file or folder {show(path)}")
         self._path = path
-        self._own = own
+        self._protected = protected
         self._is_folder = os.path.isdir(path)
         self.name = split(path)[1] + b".tar" * self._is_folder
         self.size, digest = 0, hashlib.sha256()
@@ -46,12 +46,12 @@ class PackageUpload:
             yield from filter(None, self._tar(cursor) if self._is_folder else _content(cursor, self._path))
 
     def _tar(self, cursor: Cursor) -> Iterator[bytes]:
-        cut = len(split(self._path)[0])
-        for found in Walk([self._path], Excludes([]), self._own):
+        prefix_length = len(split(self._path)[0])
+        for found in Walk([self._path], Excludes([]), self._protected):
             if isinstance(found, Finding):
                 raise _not_sent(found.path or self._path, found.reason)
             path, status = found
-            member = tarfile.TarInfo(as_text(path[cut:]))
+            member = tarfile.TarInfo(as_text(path[prefix_length:]))
             member.type = _TYPES.get(stat.S_IFMT(status.st_mode), tarfile.FIFOTYPE)
             member.mode, member.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
             member.size = status.st_size if member.isfile() else 0

@@ -1,4 +1,4 @@
-"""Begin and end a login."""
+"""Create, save and revoke a login to a server."""
 
 import base64
 import socket
@@ -21,11 +21,11 @@ def connection_for(login: Login) -> Connection:
     return Connection(login.url, f"Bearer {login.token}", login.ca_file)
 
 
-def by_password(url: str, user: str, password: str, ca_file: str | None) -> Login:
+def with_password(url: str, user: str, password: str, ca_file: str | None) -> Login:
     basic = base64.b64encode(as_bytes(f"{user}:{password}")).decode()
     with closing(Connection(url, f"Basic {basic}", ca_file)) as connection:
-        made = connection.run(accounts.add_token, accounts.AddToken(f"login on {socket.gethostname()}"))
-    return Login(url, made.secret, ca_file, made.token.id)
+        created = connection.run(accounts.add_token, accounts.AddToken(f"login on {socket.gethostname()}"))
+    return Login(url, created.secret, ca_file, created.token.id)
 
 
 def save(login: Login) -> None:

@@ -1,4 +1,4 @@
-"""A put or get that this process carries out, as a job on the server."""
+"""Run a put or get in this process, while the server tracks it as a job."""
 
 import hashlib
 import socket
@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from longhold.client.base import ServerArchive
-from longhold.client.connection import Connection, rest, retry_delays
+from longhold.archive.base import BaseArchive
+from longhold.client.connection import Connection, retry_delays, wait_before_retry
 from longhold.errors import (
     BadPack,
     BeingRecalled,
@@ -27,12 +27,12 @@ from longhold.model import Finding, Job, Progress, Tally
 from longhold.nearline import messages
 from longhold.util.iterate import batched
 
-_TICK_SECONDS, _PULSE_SECONDS = 0.1, 2
+_TICK_SECONDS, _HEARTBEAT_SECONDS = 0.1, 2
 _PAUSE_POLL_SECONDS = 1
 
 
 class Transfer:
-    """One run of the job. Its `tally` goes to the server with each sign of life."""
+    """One attempt at the job. Each heartbeat sends its `tally` to the server."""
 
     def __init__(self, connection: Connection, opened: messages.Opened) -> None:
         self.job_id = opened.job
@@ -41,17 +41,17 @@ class Transfer:
         self.is_planning = True
         self.waiting_for: str | None = None
         self.is_ending = False
-        self.stored = 0  # Entries, that a put has had confirmed.
+        self.stored = 0  # The entries of a put that the server has confirmed.
         self._connection = connection
-        self._run = {messages.RUN_HEADER: opened.run}
-        self._pulse_seconds = min(opened.lease_seconds / 4, _PULSE_SECONDS)
+        self._headers = {messages.RUN_HEADER: opened.run}
+        self._heartbeat_seconds = min(opened.lease_seconds / 4, _HEARTBEAT_SECONDS)
         self._files = self._size = 0
-        self._fault: LongholdError | None = None
-        self._reporting = threading.Lock()
+        self._error: LongholdError | None = None
+        self._report_lock = threading.Lock()
 
     @property
-    def reached(self) -> int:
-        """It grows from run to run for as long as they get anywhere."""
+    def progress_mark(self) -> int:
+        """Return a number that grows from attempt to attempt as long as the attempts make progress."""
         return self.stored + self.tally.files + self.tally.unchanged
 
     def wait(self, event: threading.Event) -> None:
@@ -59,78 +59,81 @@ class Transfer:
             self.advance()
 
     def advance(self, files: int = 0, size: int = 0) -> None:
-        if self._fault:
-            raise self._fault
+        if self._error:
+            raise self._error
         self._files += files
         self._size += size
 
     def call(self, what: str, message: object, kind: Any = None) -> Any:
-        return self._connection.call(f"/transfers/{self.job_id}/{what}", message, kind, headers=self._run)
+        return self._connection.call(f"/transfers/{self.job_id}/{what}", message, kind, headers=self._headers)
 
     def send_pack(self, chunks: Iterable[bytes], size: int, entries: int) -> None:
         path, query = f"/transfers/{self.job_id}/packs", {"size": size, "entries": entries}
-        self._connection.send("POST", path, query, body=chunks, headers=self._run, is_patient=True)
+        self._connection.send("POST", path, query, body=chunks, headers=self._headers, is_slow=True)
 
     def report(self, findings: Iterable[Finding] = (), claim: int | None = None) -> None:
-        with self._reporting:  # Or an older tally might arrive last.
-            for some in list(batched(findings, messages.PAGE)) or [[]]:
-                self.call("reports", messages.Report(self.tally, some, claim))
+        with self._report_lock:  # Without the lock, an older tally might arrive last.
+            for page in list(batched(findings, messages.PAGE)) or [[]]:
+                self.call("reports", messages.Report(self.tally, page, claim))
 
-    def stop(self, fault: LongholdError) -> None:
-        """Whoever advances next gets it."""
-        self._fault = self._fault or fault
+    def stop(self, error: LongholdError) -> None:
+        """Make the next call of `advance` raise the error, in whichever thread it is made."""
+        self._error = self._error or error
 
     @contextmanager
-    def alive(self, job: Job, progress: Progress | None) -> Iterator[None]:
+    def keep_alive(self, job: Job, progress: Progress | None) -> Iterator[None]:
+        """Send heartbeats and show progress in background threads."""
         done = threading.Event()
 
-        def pulse() -> None:
-            while not done.wait(self._pulse_seconds):
+        def send_heartbeats() -> None:
+            while not done.wait(self._heartbeat_seconds):
                 try:
                     self.report()
                 except TransferEnded as ended:
                     self.stop(ended)
                 except LongholdError:
-                    continue  # The work meets the same fault.
+                    continue  # The main thread will meet the same error and handle it.
 
         def show_progress(progress: Progress) -> None:
             while not done.wait(_TICK_SECONDS):
                 tally = replace(self.tally, files=self._files, size=self._size)
                 progress(replace(job, tally=tally, planning=self.is_planning, waiting_for=self.waiting_for))
 
-        threading.Thread(target=pulse, name="longhold-pulse", daemon=True).start()
-        shower = threading.Thread(target=show_progress, args=(progress,), daemon=True)
+        threading.Thread(target=send_heartbeats, name="longhold-pulse", daemon=True).start()
+        progress_thread = threading.Thread(target=show_progress, args=(progress,), daemon=True)
         if progress:
-            shower.start()
+            progress_thread.start()
         try:
             yield
         finally:
             done.set()
             if progress:
-                shower.join()
+                progress_thread.join()
 
 
-def key_of(*facts: object) -> bytes:
-    return hashlib.sha256(msgspec.msgpack.encode((socket.gethostname(), *facts))).digest()
+def transfer_key(*arguments: object) -> bytes:
+    """Return the key by which the server recognises the same command from the same machine."""
+    return hashlib.sha256(msgspec.msgpack.encode((socket.gethostname(), *arguments))).digest()
 
 
-def carry_out(
-    archive: ServerArchive,
+def run_transfer(
+    archive: BaseArchive,
     connection: Connection,
     opening: messages.PutOpening | messages.GetOpening,
     work: Callable[[Transfer], int],
     progress: Progress | None,
 ) -> int:
-    """`work` returns the packs that it has stored. After a break it runs again, and finds what is left to do.
+    """Run `work` as a job, and return the job's id once the job has ended or the server has taken over.
 
-    Returns the job's id. The job has ended, or is in the hands of the server.
+    `work` returns how many packs it has stored. After an interruption it is called again, and must find
+    out what is left to do.
     """
-    transfer = Transfer(connection, connection.ask("/transfers", opening, messages.Opened))
+    transfer = Transfer(connection, connection.call_with_retries("/transfers", opening, messages.Opened))
     delays, furthest = retry_delays(), 0
     try:
         while True:
             try:
-                _run(archive, transfer, work, progress)
+                _attempt(archive, transfer, work, progress)
                 return transfer.job_id
             except Paused:
                 _await_resume(archive, transfer, progress)
@@ -142,11 +145,13 @@ def carry_out(
                     raise
                 if isinstance(error, BeingRecalled):
                     archive.follow(error.job_id, progress=progress)
-                if transfer.reached > furthest:
-                    delays, furthest = retry_delays(), transfer.reached
-                rest(delays, error)
-            again = replace(opening, resumes=transfer.job_id)
-            transfer = Transfer(connection, connection.ask("/transfers", again, messages.Opened))
+                if transfer.progress_mark > furthest:
+                    delays, furthest = retry_delays(), transfer.progress_mark
+                wait_before_retry(delays, error)
+            reopening = replace(opening, resumes=transfer.job_id)
+            transfer = Transfer(
+                connection, connection.call_with_retries("/transfers", reopening, messages.Opened)
+            )
     except KeyboardInterrupt:
         with suppress(LongholdError):
             transfer.call("end", messages.EndRequest(is_stopped=True))
@@ -155,27 +160,30 @@ def carry_out(
         return _give_up(archive, transfer, error)
 
 
-def _run(
-    archive: ServerArchive, transfer: Transfer, work: Callable[[Transfer], int], progress: Progress | None
+def _attempt(
+    archive: BaseArchive, transfer: Transfer, work: Callable[[Transfer], int], progress: Progress | None
 ) -> None:
-    with transfer.alive(archive.job(transfer.job_id), progress):
+    with transfer.keep_alive(archive.job(transfer.job_id), progress):
         packs = work(transfer)
         transfer.report()
     transfer.is_ending = True
     transfer.call("end", messages.EndRequest(packs))
 
 
-def _await_resume(archive: ServerArchive, transfer: Transfer, progress: Progress | None) -> None:
-    """A pause is waited for without limit, and does not count as a failed try."""
+def _await_resume(archive: BaseArchive, transfer: Transfer, progress: Progress | None) -> None:
+    """Wait for a pause to end. There is no time limit, and a pause does not count as a failed attempt."""
     transfer.waiting_for = "the server's operator to end a pause"
-    with transfer.alive(archive.job(transfer.job_id), progress):
+    with transfer.keep_alive(archive.job(transfer.job_id), progress):
         time.sleep(_PAUSE_POLL_SECONDS)
         while archive.obstacles(transfer.job_id):
             time.sleep(_PAUSE_POLL_SECONDS)
 
 
-def _give_up(archive: ServerArchive, transfer: Transfer, error: LongholdError) -> int:
-    """Raises unless the job tells of the fault. If another run has taken it over, its outcome is not ours."""
+def _give_up(archive: BaseArchive, transfer: Transfer, error: LongholdError) -> int:
+    """End the job with the error. Return the job's id if the job has failed or was cancelled, or else raise.
+
+    Another attempt may have taken the job over, and its outcome must not be reported as ours.
+    """
     try:
         with suppress(TransferEnded):
             transfer.call("end", messages.EndRequest(error=(error.code, str(error))))

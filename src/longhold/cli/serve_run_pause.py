@@ -1,4 +1,4 @@
-"""`run`, `workers`, `pause` and `resume`."""
+"""The commands `serve`, `run`, `workers`, `pause` and `resume`."""
 
 import signal
 from collections.abc import Iterator
@@ -7,17 +7,17 @@ from contextlib import contextmanager, suppress
 import click
 
 from longhold.cli.base import Invocation, command
-from longhold.cli.output import when
+from longhold.cli.output import format_time
 from longhold.cli.watchdog import WATCHDOG
 from longhold.errors import RedisUnavailable
 from longhold.model import as_json
 
-_what = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
+_activity_argument = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
 
 
 @contextmanager
 def _until_stopped() -> Iterator[None]:
-    """A signal is the normal end of the roles. They get time to hand their work back."""
+    """Treat a signal as the normal way to stop, and give the roles time to release their tasks."""
     WATCHDOG.seconds = {signal.SIGINT: 8, signal.SIGTERM: 25}
     with suppress(KeyboardInterrupt):
         yield
@@ -50,10 +50,10 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
       longhold run scheduler loader retriever purger
     """
     if once:
-        run.at_home.run(roles, once=True)
+        run.local_ignoring_login.run(roles, once=True)
     else:
         with _until_stopped():
-            run.at_home.run(roles)
+            run.local_ignoring_login.run(roles)
     if run.as_json:
         run.json(roles=roles)
 
@@ -78,10 +78,10 @@ def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str,
       longhold user add ada --permission admin
       longhold serve --root /data
     """
-    flags = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
-    run.flags = {key: value for key, value in flags.items() if value is not None}
+    options = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
+    run.setting_overrides = {key: value for key, value in options.items() if value is not None}
     with _until_stopped():
-        run.at_home.serve()
+        run.local_ignoring_login.serve()
     if run.as_json:
         run.json(stopped=True)
 
@@ -91,36 +91,36 @@ def workers(run: Invocation) -> None:
     """Show who is at work, what waits, and what is paused."""
     workload, pauses = run.archive.workload(), run.archive.pauses()
     try:
-        alive, nobody = run.archive.workers(), "No worker is running. `longhold run ROLE` starts one."
+        alive, if_none = run.archive.workers(), "No worker is running. `longhold run ROLE` starts one."
     except RedisUnavailable as outage:
-        run.say(str(outage))
-        alive, nobody = [], "Who is at work is not known until Redis is back."
+        run.message(str(outage))
+        alive, if_none = [], "Who is at work is not known until Redis is back."
     if run.as_json:
         by_role = {role: as_json.plain(load) for role, load in workload.items()}
         run.json(workers=map(as_json.plain, alive), tasks=by_role, pauses=map(as_json.plain, pauses))
         return
     rows = (
         (
-            one.role,
-            one.host,
-            str(one.pid),
-            when(one.started),
-            f"job {one.job_id} ({one.step})" if one.job_id else "idle",
+            worker.role,
+            worker.host,
+            str(worker.pid),
+            format_time(worker.started),
+            f"job {worker.job_id} ({worker.step})" if worker.job_id else "idle",
         )
-        for one in alive
+        for worker in alive
     )
     if not run.table(("ROLE", "HOST", "PID", "STARTED", "DOING"), rows, right=("PID",)):
-        run.line(nobody)
+        run.line(if_none)
     if workload:
         run.line()
         loads = ((role, f"{load.waiting:,}", f"{load.done:,}") for role, load in workload.items())
         run.table(("TASKS OF", "WAITING", "DONE"), loads, right=("WAITING", "DONE"))
     for pause in pauses:
-        run.line(f"{pause.what.title()} is paused since {when(pause.since)} ({pause.reason}).")
+        run.line(f"{pause.what.title()} is paused since {format_time(pause.since)} ({pause.reason}).")
 
 
 @command
-@_what
+@_activity_argument
 def pause(run: Invocation, what: str) -> None:
     """Hold ingest, or retrieval. Pause both before work on a store's disk.
 
@@ -131,16 +131,17 @@ def pause(run: Invocation, what: str) -> None:
     Tasks that have begun are finished, and all other jobs wait. Your own migrate, evict, purge, verify and
     rebuild commands in the server's shell still run.
     """
-    held = run.archive.pause(what)
+    current = run.archive.pause(what)
     if run.as_json:
-        run.json(**as_json.plain(held))
+        run.json(**as_json.plain(current))
     else:
-        run.line(f"{what.title()} is paused since {when(held.since)}. `longhold resume {what}` releases it.")
+        since = format_time(current.since)
+        run.line(f"{what.title()} is paused since {since}. `longhold resume {what}` releases it.")
         run.line("Tasks that have begun are finished first. `longhold workers` shows them.")
 
 
 @command
-@_what
+@_activity_argument
 def resume(run: Invocation, what: str) -> None:
     """Release ingest, or retrieval."""
     ended = run.archive.resume(what)

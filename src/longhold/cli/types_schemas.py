@@ -1,4 +1,4 @@
-"""`types` and `schemas`."""
+"""The commands `types` and `schemas`."""
 
 import click
 
@@ -19,9 +19,9 @@ def types_ls(run: Invocation) -> None:
     """List the known file types."""
     known = run.archive.file_types.all()
     if run.as_json:
-        run.json(types=[one._asdict() for one in known])
+        run.json(types=[file_type._asdict() for file_type in known])
     elif not run.table(("ID", "DESCRIPTION"), known):
-        run.say("No file type is known.")
+        run.message("No file type is known.")
 
 
 @command
@@ -62,9 +62,11 @@ def schemas_ls(run: Invocation) -> None:
     """List the registered schemas."""
     registered = run.archive.schemas.all()
     if run.as_json:
-        run.json(schemas=[{"name": one.name, "namespace": one.namespace} for one in registered])
-    elif not run.table(("NAME", "NAMESPACE"), ((one.name, show(one.namespace)) for one in registered)):
-        run.say("No schema is registered.")
+        run.json(schemas=[{"name": schema.name, "namespace": schema.namespace} for schema in registered])
+    elif not run.table(
+        ("NAME", "NAMESPACE"), ((schema.name, show(schema.namespace)) for schema in registered)
+    ):
+        run.message("No schema is registered.")
 
 
 @command
@@ -89,10 +91,10 @@ def schemas_rm(context: click.Context, run: Invocation, names: tuple[str, ...]) 
     context.invoke(schemas_ls)
 
 
-for name, of_types, of_schemas in (
+for name, types_command, schemas_command in (
     ("ls", types_ls, schemas_ls),
     ("add", types_add, schemas_add),
     ("rm", types_rm, schemas_rm),
 ):
-    types.add_command(of_types, name)
-    schemas.add_command(of_schemas, name)
+    types.add_command(types_command, name)
+    schemas.add_command(schemas_command, name)

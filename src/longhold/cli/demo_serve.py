@@ -1,4 +1,4 @@
-"""`demo --serve`: a scratch archive with sample data, whose depositors and readers never rest."""
+"""`demo --serve`: a temporary archive with sample data, and a steady flow of deposits and retrievals."""
 
 import hashlib
 import json
@@ -47,8 +47,8 @@ _SERIES = {
     "maps": ("Survey of the northern coast, sheet", "River atlas, plate", "Town plans, folio"),
     "press": ("Harbour gazette, issue", "Farmers' weekly, issue", "Railway timetables, volume"),
 }
-_FIRST_PACKAGES, _MOST_PACKAGES, _REST_SECONDS = 14, 300, 12
-_PLATE_BYTES = 400_000
+_FIRST_PACKAGES, _MAX_PACKAGES, _INTERVAL_SECONDS = 14, 300, 12
+_SCAN_BYTES = 400_000
 
 
 def serve_demo(run: Invocation, port: int) -> None:
@@ -59,28 +59,30 @@ def serve_demo(run: Invocation, port: int) -> None:
         home, password, stop = Path(scratch), secrets.token_urlsafe(9), threading.Event()
         (home / "longhold.toml").write_text(_SETTINGS)
         with Archive(home, settings={"web.port": port}) as archive, suppress(KeyboardInterrupt):
-            _fill(archive, password)
-            greet = partial(_greet, run, home, f"http://127.0.0.1:{port}", password)
-            visitors = threading.Thread(target=_keep_busy, args=(archive, stop, greet))
-            visitors.start()
+            _add_sample_data(archive, password)
+            welcome = partial(_print_welcome, run, home, f"http://127.0.0.1:{port}", password)
+            traffic = threading.Thread(target=_simulate_traffic, args=(archive, stop, welcome))
+            traffic.start()
             try:
                 archive.serve(stop=stop)
             finally:
                 stop.set()
-                visitors.join()
+                traffic.join()
 
 
-def _greet(run: Invocation, home: Path, url: str, password: str) -> None:
+def _print_welcome(run: Invocation, home: Path, url: str, password: str) -> None:
     if run.as_json:
         run.json(url=url, users=list(_ACCOUNTS), password=password, home=str(home))
     else:
         run.line(f"Open {url} and sign in as admin, with the password {password}")
         run.line(f"It also signs in {', '.join(list(_ACCOUNTS)[1:])}, who see less.")
         run.line(f"To see an outage, rename {home / 'fast'} for a minute.")
-    run.say("The packages, and the charts up to now, are made up. Ctrl-C stops it and removes everything.")
+    run.message(
+        "The packages, and the charts up to now, are made up. Ctrl-C stops it and removes everything."
+    )
 
 
-def _fill(archive: Archive, password: str) -> None:
+def _add_sample_data(archive: Archive, password: str) -> None:
     for name, (permission, group) in _ACCOUNTS.items():
         archive.users.add(name, [permission], password=password, groups=[group])
     for type_id, text in (
@@ -93,12 +95,12 @@ def _fill(archive: Archive, password: str) -> None:
         tree = Path(sysconfig.get_path("stdlib"), name)
         archive.put(tree, label=f"python-{name}", tags={"kind": "source code"}, exclude=["__pycache__"])
     with closing(Catalog(archive.settings.catalog, archive.home)) as catalog:
-        _make_up_history(catalog)
+        _add_sample_history(catalog)
 
 
-def _make_up_history(catalog: Catalog) -> None:
-    dice, start = random.Random(1), now()
-    # The age of each sample in minutes, and the minutes that it stands for.
+def _add_sample_history(catalog: Catalog) -> None:
+    rng, start = random.Random(1), now()
+    # Each sample has an age and a duration, both in minutes.
     samples = [(age, 1) for age in range(1, 61 + start.minute)] + [
         (60 * age, 60) for age in range(2, 49 + start.hour)
     ]
@@ -106,43 +108,43 @@ def _make_up_history(catalog: Catalog) -> None:
     with catalog.writing() as tx:
         for age, minutes in reversed(samples):
             time = start - timedelta(minutes=age)
-            rhythm = 1 + 0.6 * math.cos(math.tau * age / 1440) if minutes < 1440 else 1.3 - age / 700_000
+            load = 1 + 0.6 * math.cos(math.tau * age / 1440) if minutes < 1440 else 1.3 - age / 700_000
             for kind, rate in (("deposit", 3), ("retrieve", 1)):
-                done = round(rate * minutes * rhythm * dice.uniform(0.5, 1.1))
-                failed = round(done * 0.04 * dice.random() ** 3)
+                done = round(rate * minutes * load * rng.uniform(0.5, 1.1))
+                failed = round(done * 0.04 * rng.random() ** 3)
                 totals.add_activity(
-                    tx, kind, time, totals.Amounts(done, failed, 9 * done, 6 * _PLATE_BYTES * done)
+                    tx, kind, time, totals.Amounts(done, failed, 9 * done, 6 * _SCAN_BYTES * done)
                 )
 
 
-def _keep_busy(archive: Archive, stop: threading.Event, greet: Callable[[], None]) -> None:
-    while not archive.workers():  # Then the server has its port.
+def _simulate_traffic(archive: Archive, stop: threading.Event, welcome: Callable[[], None]) -> None:
+    while not archive.workers():  # Once a worker runs, the server has opened its port.
         if stop.wait(0.1):
             return
-    greet()
-    dice = random.Random(2)
+    welcome()
+    rng = random.Random(2)
     for number in count(1):
-        if number > _MOST_PACKAGES or stop.wait(_REST_SECONDS * (number > _FIRST_PACKAGES)):
+        if number > _MAX_PACKAGES or stop.wait(_INTERVAL_SECONDS * (number > _FIRST_PACKAGES)):
             return
-        folder = Path(archive.settings.uploads[source := dice.choice(list(_SERIES))].path)
+        folder = Path(archive.settings.uploads[source := rng.choice(list(_SERIES))].path)
         folder.mkdir(parents=True, exist_ok=True)
-        _write_bag(folder / "next.tmp", source, number, dice)
+        _write_bag(folder / "next.tmp", source, number, rng)
         (folder / "next.tmp").rename(folder / f"{source}-{number:04}.zip")
-        assets = [one.label for one in archive.holdings() if one.door == "deposit"]
+        assets = [holding.label for holding in archive.holdings() if holding.door == "deposit"]
         if assets and number % 3 == 0:
-            with suppress(LongholdError):  # Such as in an outage.
-                archive.retrieve(dice.choice(assets), target=f"dip-{number}.zip", queue=True)
+            with suppress(LongholdError):  # The user may be trying out an outage.
+                archive.retrieve(rng.choice(assets), target=f"dip-{number}.zip", queue=True)
 
 
-def _write_bag(path: Path, source: str, number: int, dice: random.Random) -> None:
-    title = f"{dice.choice(_SERIES[source])} {number}"
+def _write_bag(path: Path, source: str, number: int, rng: random.Random) -> None:
+    title = f"{rng.choice(_SERIES[source])} {number}"
     files = {
-        f"data/scans/{page:03}.tif": b"II*\0" + dice.randbytes(_PLATE_BYTES)
-        for page in range(1, dice.randint(4, 11))
+        f"data/scans/{page:03}.tif": b"II*\0" + rng.randbytes(_SCAN_BYTES)
+        for page in range(1, rng.randint(4, 11))
     }
     files |= {"data/notes.txt": f"{title}\n".encode(), "data/scan.json": json.dumps({"dpi": 400}).encode()}
     manifest = "".join(f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in files.items())
-    if number % 17 == 6:  # As if it had been damaged on its way.
+    if number % 17 == 6:  # Simulate damage in transit.
         files["data/scans/002.tif"] = files["data/scans/002.tif"][:-1]
     with zipfile.ZipFile(path, "w") as bag:
         bag.writestr("bagit.txt", "BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n")

@@ -1,4 +1,4 @@
-"""A client, or a server, that says what is not so."""
+"""The server does not trust what a client sends, and the client does not trust the server."""
 
 import hashlib
 import json
@@ -33,21 +33,25 @@ def line(path, kind="file", content=b"abc", digest=None, **more):
 
 
 def pack(*lines):
-    return b"".join(map(b"".join, lines)) + b"\n" + hashlib.sha256(b"".join(one for one, _ in lines)).digest()
+    return (
+        b"".join(map(b"".join, lines))
+        + b"\n"
+        + hashlib.sha256(b"".join(header for header, _ in lines)).digest()
+    )
 
 
-def begin(remote, label="made-up"):
+def begin_put(remote, label="made-up"):
     opening = messages.PutOpening(b"key", label, None, {}, False)
     transfer = Transfer(remote._connection, remote._connection.call("/transfers", opening, messages.Opened))
     transfer.call("turn", Extent(b"/top/in", b"/top"), messages.WriteLock)
     return transfer
 
 
-def test_a_pack_that_is_not_what_it_says_is_refused_and_leaves_nothing(site, remote, tree):
+def test_an_invalid_pack_is_refused_and_leaves_nothing(site, remote, tree):
     site.archive.put(tree, "anothers")
     theirs = next(iter(site.archive.entries("anothers", "twin.dat")))
     borrowed = {"sha256": theirs.sha256.hex(), "content_pack": theirs.pack, "offset": theirs.offset}
-    transfer, good = begin(remote), line("/top/a")
+    transfer, good = begin_put(remote), line("/top/a")
     for why, body in {
         "another SHA-256": pack(line("/top/a", digest=b"x" * 32)),
         "plain absolute path": pack(line("/top/../etc/passwd")),
@@ -71,10 +75,10 @@ def test_a_pack_that_is_not_what_it_says_is_refused_and_leaves_nothing(site, rem
     promises.check_no_litter(site.home / "store")
 
 
-def test_places_privileges_and_counts_are_the_servers_own(site, remote):
+def test_the_server_ignores_offsets_privileges_and_counts_from_the_client(site, remote):
     claims = {"offset": 7, "content_pack": 1, "sha256": "ab" * 32, "format": "fmt/1", "void": True}
     rights = {"ctime_ns": 7, "mode": 0o4755, "xattrs": {"security.capability": "AQ==", "user.a": "AQ=="}}
-    (transfer := begin(remote)).send_pack([pack(line("/top/a", **claims, **rights))], 3, 1)
+    (transfer := begin_put(remote)).send_pack([pack(line("/top/a", **claims, **rights))], 3, 1)
     transfer.tally = Tally(files=99, size=99, failed=-1, packs=5)
     transfer.report([Finding("note", "any", None, "two\nlines\0")])
     transfer.call("end", messages.EndRequest(packs=1))
@@ -95,25 +99,25 @@ def test_places_privileges_and_counts_are_the_servers_own(site, remote):
 def test_a_quota_holds_without_a_claim(remote):
     remote.set_quota("climate", 2)
     with pytest.raises(LongholdError, match="quota"):
-        begin(remote).send_pack([pack(line("/top/a"))], 3, 1)
+        begin_put(remote).send_pack([pack(line("/top/a"))], 3, 1)
     assert list(remote.holdings()) == []
 
 
 def test_void_bytes_count_towards_a_quota(site, remote):
     size, folder = 2**21, line("/top/in", "directory")
     remote.set_quota("climate", size + 1)
-    body, transfer = pack(folder, line("/top/a", content=bytes(size), digest=VOID)), begin(remote)
+    body, transfer = pack(folder, line("/top/a", content=bytes(size), digest=VOID)), begin_put(remote)
     transfer.send_pack([body], size, 2)
     with pytest.raises(OverQuota):
         transfer.send_pack([body], size, 2)
     site.archive.rebuild(force=True)
-    assert [one.used for one in remote.usage()] == [size]
+    assert [group.used for group in remote.usage()] == [size]
 
 
-def test_folders_that_would_take_the_square_of_their_depth_are_refused(remote):
-    begin(remote).send_pack([pack(line("/top" + "/a" * 1000, "directory"))], 0, 1)
+def test_folders_that_are_nested_too_deeply_are_refused(remote):
+    begin_put(remote).send_pack([pack(line("/top" + "/a" * 1000, "directory"))], 0, 1)
     with pytest.raises(TooLarge, match="nested too deeply"):
-        begin(remote).send_pack([pack(line("/top" + "/a" * 30_000, "directory"))], 0, 1)
+        begin_put(remote).send_pack([pack(line("/top" + "/a" * 30_000, "directory"))], 0, 1)
 
 
 def test_a_path_from_a_server_cannot_lead_out_of_the_target(ada, remote, remote_for, proxy, tree, out):
@@ -124,14 +128,14 @@ def test_a_path_from_a_server_cannot_lead_out_of_the_target(ada, remote, remote_
     assert list(out.parent.rglob("escape")) == []
 
 
-def test_a_value_of_a_later_server_gets_a_clear_error(ada, remote_for, proxy):
+def test_an_unknown_value_from_a_newer_server_gets_a_clear_error(ada, remote_for, proxy):
     proxy.alter = lambda data, _: data.replace(b'"local"', b'"novel"')
     with pytest.raises(LongholdError, match="upgrade longhold"):
         remote_for(ada, proxy.port).account  # noqa: B018
 
 
-def test_a_run_is_only_its_own_clients(site, remote, remote_for, tree):
-    first, second = begin(remote), begin(remote)
+def test_only_the_client_that_opened_a_transfer_can_use_it(site, remote, remote_for, tree):
+    first, second = begin_put(remote), begin_put(remote)
     with pytest.raises(TransferEnded):
         first.send_pack([pack(line("/top/a"))], 3, 1)
     second._connection = remote_for(site.account("bo", "admin"))._connection

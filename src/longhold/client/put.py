@@ -8,7 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from longhold.client.background import Background
+from longhold.client.connection import BackgroundCall
 from longhold.client.transfer import Transfer
 from longhold.config.settings import PackSettings
 from longhold.errors import TransferEnded
@@ -20,29 +20,29 @@ from longhold.nearline.put_packer import ItemReader, max_content
 from longhold.nearline.put_plan import Batches, Extent, Item, Planner, after_claiming, planned_for
 
 _POLL_SECONDS = 0.3
-# The server commits these while the next is read and sent.
-_UNCONFIRMED = 2
+# How many packs the server may still be committing while the client reads and sends the next one.
+_MAX_UNCONFIRMED = 2
 
 
-def await_turn(transfer: Transfer, extent: Extent) -> WriteLock:
+def wait_for_write_lock(transfer: Transfer, extent: Extent) -> WriteLock:
     while True:
-        turn: WriteLock = transfer.call("turn", extent, WriteLock)
-        transfer.waiting_for = turn.waiting_for
-        if not turn.waiting_for:
-            return turn
+        lock: WriteLock = transfer.call("turn", extent, WriteLock)
+        transfer.waiting_for = lock.waiting_for
+        if not lock.waiting_for:
+            return lock
         time.sleep(_POLL_SECONDS)
 
 
-class Sender:
+class PackSender:
     def __init__(self, transfer: Transfer, settings: PackSettings) -> None:
         self._transfer = transfer
         self._settings = settings
         self._packs = 0
         self._left_over: list[Item] = []
-        self._under_way: deque[tuple[Background[None], WireWriter]] = deque()
+        self._uploads: deque[tuple[BackgroundCall[None], WireWriter]] = deque()
 
     def send_all(self, planner: Planner, has_quota: bool) -> int:
-        """Returns how many packs the server has stored."""
+        """Send everything that the planner yields. Return how many packs the server has stored."""
         transfer = self._transfer
         planned: Iterable[Batches] = planner.batches(self._settings, transfer.advance, transfer.report)
         if has_quota:
@@ -64,12 +64,15 @@ class Sender:
 
     def _send_left_over(self, at_least: int) -> None:
         while len(self._left_over) >= at_least:
-            batcher, again, self._left_over = Batcher[Item](self._settings), self._left_over, []
-            for items in batcher.add(again) + batcher.rest():
+            batcher, left_over, self._left_over = Batcher[Item](self._settings), self._left_over, []
+            for items in batcher.add(left_over) + batcher.rest():
                 self._send(items)
 
     def _send(self, items: list[Item]) -> None:
-        """Returns when all is read. Two threads that read small files would only slow each other down."""
+        """Start sending a pack, and return once its files are read.
+
+        Two threads that read small files would only slow each other down.
+        """
         writer, is_read = WireWriter(), threading.Event()
         reader = ItemReader(TRUSTING, self._transfer.advance, writer, items)
 
@@ -78,17 +81,18 @@ class Sender:
             is_read.set()
 
         bounds = max_content(items), sum(item.name_count for item in items)
-        sending = Background(partial(self._transfer.send_pack, chunks(), *bounds), then=is_read.set)
+        sending = BackgroundCall(partial(self._transfer.send_pack, chunks(), *bounds), on_end=is_read.set)
         self._transfer.wait(is_read)
-        self._under_way.append((sending, writer))
-        self._confirm(_UNCONFIRMED)
+        self._uploads.append((sending, writer))
+        self._confirm(_MAX_UNCONFIRMED)
         self._left_over += reader.left_over
         if reader.findings:
             self._transfer.report(reader.findings)
 
-    def _confirm(self, leave: int) -> None:
-        while len(self._under_way) > leave or any(one.ended.is_set() for one, _ in self._under_way):
-            sending, writer = self._under_way.popleft()
+    def _confirm(self, max_pending: int) -> None:
+        """Collect the finished uploads, and wait until at most `max_pending` are left."""
+        while len(self._uploads) > max_pending or any(upload.ended.is_set() for upload, _ in self._uploads):
+            sending, writer = self._uploads.popleft()
             self._transfer.wait(sending.ended)
             sending.result()
             self._packs += bool(writer.listed)

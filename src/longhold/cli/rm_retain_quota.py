@@ -1,4 +1,4 @@
-"""`rm`, `undelete`, `purge`, `retain`, `usage` and `quota`."""
+"""The commands `rm`, `undelete`, `retain`, `usage`, `quota` and `purge`."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -7,27 +7,26 @@ from functools import partial
 import click
 
 from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, yes_option
-from longhold.cli.changes import Changes
-from longhold.cli.output import size, when
-from longhold.cli.report import run_job
-from longhold.cli.staleness import warns_if_stale
+from longhold.cli.job_output import run_job
+from longhold.cli.output import format_size, format_time
+from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.errors import UsageError
 from longhold.model import Deletion, Usage, as_json
 from longhold.model.deletions import retention_of, subject_of
 from longhold.util.names import show
 from longhold.util.units import count, size_of
 
-_SHOWN = 20
+_MAX_PATHS_SHOWN = 20
 
 
 def _number_option(name: str, help_text: str) -> Callable[[F], F]:
-    def only_one(_: click.Context, __: click.Parameter, given: tuple[int, ...]) -> int | None:
+    def at_most_one(_: click.Context, __: click.Parameter, given: tuple[int, ...]) -> int | None:
         if len(set(given)) > 1:
             raise click.BadParameter("delete one at a time")
         return next(iter(given), None)
 
     return click.option(
-        name, type=click.IntRange(min=1), metavar="N", multiple=True, callback=only_one, help=help_text
+        name, type=click.IntRange(min=1), metavar="N", multiple=True, callback=at_most_one, help=help_text
     )
 
 
@@ -58,9 +57,9 @@ def rm(
       longhold rm photos --version 3
     """
     deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
-    changes = Changes(run)
+    changes = ChangeTracker(run)
     if not (run.as_json and (yes or dry_run)):
-        _show(run, preview)
+        _print_preview(run, preview)
     if not dry_run:
         if not (yes or confirm("Delete?")):
             run.error("declined", "nothing was deleted")
@@ -71,29 +70,29 @@ def rm(
         run.json(**as_json.deletion(deletion))
     elif not dry_run:
         run.line(
-            f"Deleted. It is purged after {when(deletion.due)}; "
+            f"Deleted. It is purged after {format_time(deletion.due)}; "
             f"until then `longhold undelete --id {deletion.id}` brings it back."
         )
-    return changes.conclude()
+    return changes.finish()
 
 
-def _show(run: Invocation, deletion: Deletion) -> None:
+def _print_preview(run: Invocation, deletion: Deletion) -> None:
     files, name = (
-        f"{count(deletion.files, 'file')} ({size(deletion.size)})",
+        f"{count(deletion.files, 'file')} ({format_size(deletion.size)})",
         f"'{deletion.label}' of {deletion.owner}",
     )
     if deletion.is_whole:
-        run.say(f"This deletes {subject_of(deletion)} {name}, with all its versions: {files}.")
+        run.message(f"This deletes {subject_of(deletion)} {name}, with all its versions: {files}.")
     elif deletion.versions:
-        run.say(f"This deletes {subject_of(deletion)} of {name}, and the {files} that no other shows.")
+        run.message(f"This deletes {subject_of(deletion)} of {name}, and the {files} that no other shows.")
     else:
-        run.say(f"This deletes {files} from all versions of {name}:")
-    for path in deletion.paths[:_SHOWN]:
-        run.say(f"  {show(path)}")
-    if more := deletion.paths[_SHOWN:]:
-        run.say(f"  ... and {len(more):,} more, which --dry-run --json lists")
+        run.message(f"This deletes {files} from all versions of {name}:")
+    for path in deletion.paths[:_MAX_PATHS_SHOWN]:
+        run.message(f"  {show(path)}")
+    if more := deletion.paths[_MAX_PATHS_SHOWN:]:
+        run.message(f"  ... and {len(more):,} more, which --dry-run --json lists")
     if deletion.back_to:
-        run.say(f"Version {deletion.back_to} will be the newest.")
+        run.message(f"Version {deletion.back_to} will be the newest.")
 
 
 @command
@@ -103,38 +102,48 @@ def _show(run: Invocation, deletion: Deletion) -> None:
 @warns_if_stale
 def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_label: str | None) -> int:
     """Undo the last deletion in LABEL, or list those that can be undone."""
-    which = label if deletion_id is None else deletion_id
-    if (label is not None and deletion_id is not None) or (which is None and new_label is not None):
+    label_or_id = label if deletion_id is None else deletion_id
+    if (label is not None and deletion_id is not None) or (label_or_id is None and new_label is not None):
         raise UsageError("give either a LABEL or --id")
-    if which is None:
-        _list(run)
+    if label_or_id is None:
+        _list_deletions(run)
         return 0
-    changes = Changes(run)
-    deletion = changes.make("the deletion was undone", lambda: run.archive.undelete(which, label=new_label))
+    changes = ChangeTracker(run)
+    deletion = changes.make(
+        "the deletion was undone", lambda: run.archive.undelete(label_or_id, label=new_label)
+    )
     label = new_label or deletion.label
     if run.as_json:
         run.json(**as_json.deletion(deletion))
-        return changes.conclude()
+        return changes.finish()
     run.line(f"Undeleted {subject_of(deletion)}{' of' * (not deletion.is_whole)} '{label}'.")
     if deletion.until:
         later = f"Version {deletion.until} and later ones were made without it, and stay as they are"
-        run.say(f"{later}: get it from an earlier one, with --version.")
-    return changes.conclude()
+        run.message(f"{later}: get it from an earlier one, with --version.")
+    return changes.finish()
 
 
-def _list(run: Invocation) -> None:
-    found = run.archive.deletions()
+def _list_deletions(run: Invocation) -> None:
+    deletions = run.archive.deletions()
     if run.as_json:
-        run.json(deletions=map(as_json.deletion, found))
+        run.json(deletions=map(as_json.deletion, deletions))
         return
     rows = (
-        (str(one.id), one.label, subject_of(one), f"{one.files:,}", size(one.size), one.by, when(one.due))
-        for one in found
+        (
+            str(deletion.id),
+            deletion.label,
+            subject_of(deletion),
+            f"{deletion.files:,}",
+            format_size(deletion.size),
+            deletion.by,
+            format_time(deletion.due),
+        )
+        for deletion in deletions
     )
     if not run.table(
         ("ID", "LABEL", "WHAT", "FILES", "SIZE", "BY", "UNTIL"), rows, right=("ID", "FILES", "SIZE")
     ):
-        run.say("Nothing that was deleted waits to be purged.")
+        run.message("Nothing that was deleted waits to be purged.")
 
 
 @command
@@ -164,7 +173,7 @@ def retain(
     """
     if hold is not None and release:
         raise UsageError("give either --hold or --release")
-    holding, changes = run.archive.holding(label), Changes(run)
+    holding, changes = run.archive.holding(label), ChangeTracker(run)
     if until:
         if not (
             yes
@@ -183,7 +192,7 @@ def retain(
     else:
         why = retention_of(holding)
         run.line(f"Nothing of '{label}' can be deleted, as {why}." if why else f"'{label}' may be deleted.")
-    return changes.conclude()
+    return changes.finish()
 
 
 @command
@@ -204,24 +213,20 @@ def quota(run: Invocation, group: str, limit: str) -> None:
     number = None if limit.lower() == "none" else size_of(limit)
     _print_usage(run, [after := run.archive.set_quota(group, number)])
     if number is not None and not after.used:
-        run.say(f"The group '{group}' has stored nothing so far. Is its name right?")
+        run.message(f"The group '{group}' has stored nothing so far. Is its name right?")
 
 
 def _print_usage(run: Invocation, groups: list[Usage]) -> None:
     if run.as_json:
         run.json(groups=map(as_json.plain, groups))
         return
-    rows = (
-        (
-            *(one.group, size(one.used), size(one.claimed) if one.claimed else "-"),
-            *(
-                ("-", "-")
-                if one.quota is None
-                else (size(one.quota), size(max(one.quota - one.used - one.claimed, 0)))
-            ),
-        )
-        for one in groups
-    )
-    heads = ("GROUP", "USED", "CLAIMED", "QUOTA", "FREE")
-    if not run.table(heads, rows, right=heads[1:]):
-        run.say("No group has data or a quota.")
+    headings = ("GROUP", "USED", "CLAIMED", "QUOTA", "FREE")
+    if not run.table(headings, map(_usage_row, groups), right=headings[1:]):
+        run.message("No group has data or a quota.")
+
+
+def _usage_row(group: Usage) -> tuple[str, ...]:
+    cells = (group.group, format_size(group.used), format_size(group.claimed) if group.claimed else "-")
+    if group.quota is None:
+        return *cells, "-", "-"
+    return *cells, format_size(group.quota), format_size(max(group.quota - group.used - group.claimed, 0))

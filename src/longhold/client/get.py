@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import msgspec
 import platformdirs
 
-from longhold.client.transfer import Transfer, key_of
+from longhold.client.transfer import Transfer, transfer_key
 from longhold.config.settings import GetSettings
 from longhold.fs.guard import TRUSTING
 from longhold.fs.writing import write_file
@@ -19,32 +19,34 @@ from longhold.nearline.get_plan import plan_pages
 from longhold.nearline.get_target import Placement
 
 
-def fetch(transfer: Transfer, archived: VersionReader, listing: Listing, placement: Placement) -> None:
+def download_files(
+    transfer: Transfer, archived: VersionReader, listing: Listing, placement: Placement
+) -> None:
     source = ListingSource(archived, listing)
     source.findings = source.findings + transfer.warnings
-    unfinished = _Unfinished(placement)
+    pending = _PendingDirectories(placement)
     with closing(Directories(TRUSTING, transfer.advance, placement, True)) as directories:
         for made, findings, batches, _ in plan_pages(
-            source, DirectoryMaker(unfinished.add, directories, source), GetSettings()
+            source, DirectoryMaker(pending.add, directories, source), GetSettings()
         ):
             for batch in batches:
                 with closing(
                     Delivery(TRUSTING, transfer.advance, placement, str(transfer.job_id), 0)
                 ) as delivery:
-                    tally, faults = deliver(delivery, batch, archived.read_files, transfer.advance)
+                    tally, failures = deliver(delivery, batch, archived.read_files, transfer.advance)
                 transfer.tally += tally
-                findings += faults
+                findings += failures
             transfer.tally += made
             if findings:
                 transfer.report(findings)
-        for page in unfinished.take_backwards():
+        for page in pending.pop_newest_first():
             source.findings += directories.finish(page)
         placement.sync()
     transfer.report(source.findings)
 
 
-def survey(archived: VersionReader, listing: Listing) -> tuple[Tally, bool]:
-    """What is to be fetched, and whether any of it is on tape."""
+def plan_download(archived: VersionReader, listing: Listing) -> tuple[Tally, bool]:
+    """Return how much there is to download, and whether any of it is on tape."""
     planned, is_offline = Tally(), False
     for entry in listing:
         planned.planned_files += entry.has_content
@@ -53,22 +55,22 @@ def survey(archived: VersionReader, listing: Listing) -> tuple[Tally, bool]:
     return planned, is_offline
 
 
-class _Unfinished:
-    """The directories that gets into one place have made, and have yet to give their modes and times.
+class _PendingDirectories:
+    """Remembers the directories that gets into one target have created, until their modes and times are set.
 
-    Each page is a file, so that several gets at once, and one that was killed, leave only whole ones.
+    Each page of directories is a separate file, so a concurrent or killed get never leaves a partial page.
     """
 
     def __init__(self, placement: Placement) -> None:
         self._folder = platformdirs.user_state_path("longhold")
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        self._prefix = f"get-{key_of(placement.directory, placement.base).hex()[:32]}-"
+        self._prefix = f"get-{transfer_key(placement.directory, placement.base).hex()[:32]}-"
 
     def add(self, directories: list[Entry]) -> None:
         path, body = self._folder / f"{self._prefix}{time.time_ns():020}", msgspec.msgpack.encode(directories)
         write_file(bytes(path), lambda file: file.writelines([body]), "get", replace=True)
 
-    def take_backwards(self) -> Iterator[list[Entry]]:
+    def pop_newest_first(self) -> Iterator[list[Entry]]:
         for path in sorted(self._folder.glob(f"{self._prefix}*"), reverse=True):
             with suppress(FileNotFoundError):
                 yield msgspec.msgpack.decode(path.read_bytes(), type=list[Entry])

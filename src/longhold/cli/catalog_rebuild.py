@@ -1,61 +1,54 @@
-"""`config`, `doctor` and `catalog`."""
-
-import json
+"""The commands `rebuild` and `catalog`."""
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, PATH, Invocation, command
-from longhold.cli.care import run_rebuild
-from longhold.cli.progress import Bar
-from longhold.cli.report import run_job
-from longhold.config.load import find_home, load_configuration
+from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
+from longhold.cli.job_output import run_job
+from longhold.cli.output import ProgressBar, format_finding
 from longhold.config.urls import masked
+from longhold.model import as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
-
-@command
-def config(run: Invocation) -> None:
-    """Show each setting in force and its source.
-
-    Passwords are masked. Keys that have no effect are listed with the reason.
-    """
-    home = find_home(run.home)
-    if run.login:
-        run.say(f"Other commands go to {run.login.url}. These are the settings of this machine.")
-    configuration = load_configuration(home, run.config)
-    if run.as_json:
-        settings = {one.key: {"value": one.value, "source": one.source} for one in configuration.in_force()}
-        run.json(home=str(home), settings=settings, unused=dict(configuration.unused))
-        return
-    run.line(f"The home is {show(str(home))}\n")
-    for key, value, source in configuration.in_force():
-        setting = f"{key} is not set" if value is None else f"{key} = {_literal(value)}"
-        run.line(f"{setting:52}  # {source}")
-    if configuration.unused:
-        run.line()
-        run.table(("NO EFFECT", "REASON"), configuration.unused)
-
-
-def _literal(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if text.isprintable() else json.dumps(value)
+_ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"
 
 
 @command
-def doctor(run: Invocation) -> int:
-    """Try every service and store, and say what to fix.
+@click.option("--force", is_flag=True, help="Go on even if the catalog knows more than the stores still do.")
+def rebuild(run: Invocation, force: bool) -> int:
+    """Make the catalog anew from the stores alone.
 
-    Exits with 1 if something has failed.
+    Use it when the catalog is lost, damaged, or restored from a backup. Holdings, labels, tags, versions,
+    events, deletions and the search index come back. Accounts, jobs and the like are only in the catalog:
+    see `longhold catalog restore`.
     """
-    checks = []
-    for check in run.local.doctor():
-        checks.append(check)
-        if not run.as_json:
-            run.line(f"{check.state:7}  {check.subject}: {check.detail}")
+    return _run_rebuild(run, force)
+
+
+def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
+    with ProgressBar(run) as bar:
+        result = run.local.rebuild(
+            force=force,
+            progress=lambda so_far: bar.show(count(so_far.entries, "entry", "entries"), so_far.size),
+        )
+    is_partial = any(finding.severity != "note" for finding in result.findings)
     if run.as_json:
-        run.json(checks=(check._asdict() for check in checks))
-    return EXIT_FAILED if any(check.state == "failed" for check in checks) else 0
+        run.json(**{**as_json.plain(result), **extra_json, "findings": map(as_json.finding, result.findings)})
+    else:
+        if result.replaced_catalog:
+            run.message(
+                f"The old catalog, damaged or another archive's, is kept as {show(result.replaced_catalog)}."
+            )
+        for finding in result.findings:
+            run.message(format_finding(finding))
+        state = "are as the catalog last knew them" if result.had_catalog else "did not come back"
+        run.message(f"The stores do not hold {_ONLY_IN_THE_CATALOG}, so those {state}.")
+        run.line(
+            f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} with "
+            f"{count(result.entries, 'entry', 'entries')} from {count(result.records, 'record')} and "
+            f"{count(result.packs, 'pack')}."
+        )
+    return EXIT_PARTIAL if is_partial else 0
 
 
 @click.group()
@@ -91,7 +84,7 @@ def copy(run: Invocation, url: str) -> None:
     \b
       longhold catalog copy postgresql://longhold@db/longhold
     """
-    with Bar(run) as bar:
+    with ProgressBar(run) as bar:
         rows = run.local.copy_catalog(url, progress=lambda rows: bar.show(count(rows, "row"), 0))
     if run.as_json:
         run.json(rows=rows, url=masked(url))
@@ -117,12 +110,12 @@ def restore(run: Invocation, file: str | None, force: bool) -> int:
 
     With no FILE, the newest in backup.path.
     """
-    with Bar(run) as bar:
-        used = show(
+    with ProgressBar(run) as bar:
+        backup_file = show(
             str(run.local.restore_catalog(file, progress=lambda rows: bar.show(count(rows, "row"), 0)))
         )
-    run.say(f"Restored {used}. What has happened since comes from the stores, by a rebuild.")
-    return run_rebuild(run, force, backup=used)
+    run.message(f"Restored {backup_file}. What has happened since comes from the stores, by a rebuild.")
+    return _run_rebuild(run, force, backup=backup_file)
 
 
 catalog.add_command(backup)

@@ -1,4 +1,4 @@
-"""A version of a holding on a server. Each file is checked here once more, as it arrives."""
+"""Read a version of a holding from a server. The client checks each file again as it arrives."""
 
 import hashlib
 import tempfile
@@ -10,8 +10,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from longhold.client.background import Background
-from longhold.client.connection import Connection, not_understood
+from longhold.client.connection import BackgroundCall, Connection, not_understood
 from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
 from longhold.format.checksums import checked
 from longhold.fs.paths import resolve
@@ -26,10 +25,10 @@ from longhold.util.names import show
 
 _TRIES = 3
 _DELETED = "it was deleted from the archive while the version was being read"
-_READ_BACK_AT_ONCE = 2**28
+_READ_BACK_BATCH_BYTES = 2**28
 
 
-class OnServer(VersionReader):
+class RemoteVersionReader(VersionReader):
     def __init__(
         self, connection: Connection, holding: Holding, version: Version, for_put: bool = False
     ) -> None:
@@ -38,18 +37,18 @@ class OnServer(VersionReader):
         self._url = f"/holdings/{holding.id}"
         self._for_put = for_put
         self._offline: set[bytes] = set()
-        self._unsound: set[bytes] = set()
+        self._not_reusable: set[bytes] = set()
         self._changed: set[bytes] = set()
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
         pages = [
-            self._connection.ask(
-                f"{self._url}/lookups", PathsRequest(self.version.number, some, self._for_put), Found
+            self._connection.call_with_retries(
+                f"{self._url}/lookups", PathsRequest(self.version.number, batch, self._for_put), Found
             )
-            for some in batched(paths, messages.PAGE)
+            for batch in batched(paths, messages.PAGE)
         ]
         self._offline = {path for page in pages for path in page.offline}
-        self._unsound = {path for page in pages for path in page.unsound}
+        self._not_reusable = {path for page in pages for path in page.unsound}
         self._changed = {path for page in pages for path in page.changed}
         return {entry.path: entry for page in pages for entry in page.entries}
 
@@ -57,44 +56,54 @@ class OnServer(VersionReader):
         return bool(self.lookup([path]) or self.children(path, b"", 1))
 
     def children(self, directory: bytes, after: bytes, limit: int) -> list[Entry]:
-        asked = messages.BrowseRequest(self.version.number, directory, after, limit)
-        return list(self._connection.ask(f"{self._url}/children", asked, Found).entries)
+        request = messages.BrowseRequest(self.version.number, directory, after, limit)
+        return list(self._connection.call_with_retries(f"{self._url}/children", request, Found).entries)
 
     def beneath(self, directory: bytes) -> Iterator[Entry]:
         return iter(self._listing(messages.SelectRequest(self.version.number, directory)))
 
     def select(self, wanted: Iterable[bytes]) -> Listing:
-        return self._listing(messages.SelectRequest(self.version.number, paths=self.spelled(wanted)))
+        return self._listing(messages.SelectRequest(self.version.number, paths=self.resolve_paths(wanted)))
 
-    def spelled(self, wanted: Iterable[bytes]) -> list[bytes]:
-        """The server cannot tell what a path means in this machine's working directory."""
-        spelled: list[bytes] = []
-        for some in batched(wanted, messages.PAGE // 2):
-            readings = [(absolute(self.version.base, one), resolve(one.rstrip(b"/") or b"/")) for one in some]
-            known = self._known_among([path for pair in readings for path in pair])
-            pairs = zip(some, readings, strict=True)
-            spelled += [here if here in known and plain not in known else one for one, (plain, here) in pairs]
-        return spelled
+    def resolve_paths(self, wanted: Iterable[bytes]) -> list[bytes]:
+        """Return the paths to send to the server, which does not know this machine's working directory.
+
+        A relative path becomes absolute if the holding knows it only as a path under the working directory.
+        """
+        resolved: list[bytes] = []
+        for batch in batched(wanted, messages.PAGE // 2):
+            candidates = [
+                (absolute(self.version.base, given), resolve(given.rstrip(b"/") or b"/")) for given in batch
+            ]
+            known = self._known_paths([path for pair in candidates for path in pair])
+            pairs = zip(batch, candidates, strict=True)
+            resolved += [
+                from_cwd if from_cwd in known and from_base not in known else given
+                for given, (from_base, from_cwd) in pairs
+            ]
+        return resolved
 
     def can_reuse(self, entry: Entry) -> bool:
-        return entry.path not in self._unsound
+        return entry.path not in self._not_reusable
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         for paths in batched((file.path for file in files), messages.PAGE):
-            self._connection.ask(f"{self._url}/changes", PathsRequest(self.version.number, paths), Any)
+            self._connection.call_with_retries(
+                f"{self._url}/changes", PathsRequest(self.version.number, paths), Any
+            )
 
     def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
         return self._changed
 
     def has_had(self, path: bytes) -> bool:
-        return bool(self._known_among([path]))
+        return bool(self._known_paths([path]))
 
-    def refreshed(self) -> "OnServer":
+    def refreshed(self) -> "RemoteVersionReader":
         holding = self._connection.run(holdings.get_holding, ById(self.holding.id))
         version = self._connection.run(
             holdings.get_version, holdings.GetVersion(holding.id, self.version.number)
         )
-        return OnServer(self._connection, holding, version)
+        return RemoteVersionReader(self._connection, holding, version)
 
     def is_offline(self, file: Entry) -> bool:
         return file.path in self._offline
@@ -102,17 +111,17 @@ class OnServer(VersionReader):
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
         def why_unsafe(entries: list[Entry]) -> dict[bytes, str]:
             unsafe: dict[bytes, str] = {}
-            for some in _up_to(entries, _READ_BACK_AT_ONCE if read_back else 2**63):
-                wanted = PathsRequest(
-                    self.version.number, [entry.path for entry in some], read_back=read_back
+            for batch in _batches_by_size(entries, _READ_BACK_BATCH_BYTES if read_back else 2**63):
+                request = PathsRequest(
+                    self.version.number, [entry.path for entry in batch], read_back=read_back
                 )
-                unsafe |= self._connection.ask(
-                    f"{self._url}/checks", wanted, dict[bytes, str], is_patient=True
+                unsafe |= self._connection.call_with_retries(
+                    f"{self._url}/checks", request, dict[bytes, str], is_slow=True
                 )
-                advance(sum(entry.size for entry in some) * read_back)
-            # As the version was when they were looked up.
+                advance(sum(entry.size for entry in batch) * read_back)
+            # Use the state that the version had when the entries were looked up.
             return unsafe | {
-                one.path: why for one in entries if (why := unfinished(self.holding.newest, one))
+                entry.path: why for entry in entries if (why := unfinished(self.holding.newest, entry))
             }
 
         return why_unsafe
@@ -135,12 +144,12 @@ class OnServer(VersionReader):
             raise BeingRecalled(show(file.path), recall.job_id) from None
 
     def _version_with(self, file: Entry) -> int | None:
-        """After a deletion of this version, the nearest versions on either side may still have the file."""
+        """Return a neighbouring version that still has the file, after this version was deleted."""
         versions = self._connection.run(holdings.list_versions, holdings.ListVersions(self.holding.id))
         numbers, own = [version.number for version in versions], self.version.number
-        later, earlier = [one for one in numbers if one > own], [one for one in numbers if one < own]
+        later, earlier = [n for n in numbers if n > own], [n for n in numbers if n < own]
         for number in (*later[:1], *earlier[-1:]):
-            found: Found = self._connection.ask(
+            found: Found = self._connection.call_with_retries(
                 f"{self._url}/lookups", PathsRequest(number, [file.path]), Found
             )
             if any(entry.sha256 == file.sha256 for entry in found.entries):
@@ -148,42 +157,42 @@ class OnServer(VersionReader):
         return None
 
     def read_files(self, files: Sequence[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
-        alone, lost = [file for file in files if file.size > messages.SMALL_FILE], []
-        groups = list(
-            _up_to((file for file in files if file.size <= messages.SMALL_FILE), messages.SMALL_FILE)
+        singles, lost = [file for file in files if file.size > messages.SMALL_FILE], []
+        batches = list(
+            _batches_by_size(
+                (file for file in files if file.size <= messages.SMALL_FILE), messages.SMALL_FILE
+            )
         )
-        ahead = (Background(partial(self._contents, some)) for some in groups)
-        coming = next(ahead, None)
-        for some in groups:
-            assert coming
-            contents, coming = (
-                coming.result(),
-                next(ahead, None),
-            )  # The server reads on while these are written.
-            for file, content in zip(some, contents, strict=True):
+        requests = (BackgroundCall(partial(self._contents, batch)) for batch in batches)
+        pending = next(requests, None)
+        for batch in batches:
+            assert pending
+            contents = pending.result()
+            pending = next(requests, None)  # The server reads the next batch while this one is written.
+            for file, content in zip(batch, contents, strict=True):
                 if isinstance(content, str):
                     lost.append((file, content))
                 elif hashlib.sha256(content).digest() == file.sha256:
                     consume(file, (content,))
                 else:
-                    alone.append(file)
-        return lost + [(file, why) for file in alone if (why := self._read_alone(file, consume))]
+                    singles.append(file)
+        return lost + [(file, why) for file in singles if (why := self._read_single(file, consume))]
 
-    def _known_among(self, paths: list[bytes]) -> set[bytes]:
-        found: Found = self._connection.ask(
+    def _known_paths(self, paths: list[bytes]) -> set[bytes]:
+        found: Found = self._connection.call_with_retries(
             f"{self._url}/lookups", PathsRequest(self.version.number, paths, ask_former=True), Found
         )
         return {*found.former, *(entry.path for entry in found.entries)}
 
     def _contents(self, files: list[Entry]) -> list[bytes | str]:
-        wanted = PathsRequest(self.version.number, [file.path for file in files])
+        request = PathsRequest(self.version.number, [file.path for file in files])
         try:
-            return list(self._connection.ask(f"{self._url}/contents", wanted, list))
+            return list(self._connection.call_with_retries(f"{self._url}/contents", request, list))
         except NotFound:
             return [_DELETED] * len(files)
 
-    def _read_alone(self, file: Entry, consume: Consumer) -> str | None:
-        """Each try that meets a damaged copy makes the server turn to another."""
+    def _read_single(self, file: Entry, consume: Consumer) -> str | None:
+        """Read one file. Return why it is lost, or None. After damage, the server tries another copy."""
         for _ in range(_TRIES):
             try:
                 consume(file, self.read(file, range(file.size)))
@@ -194,8 +203,8 @@ class OnServer(VersionReader):
                 why = str(error)
         return why
 
-    def _listing(self, asked: messages.SelectRequest) -> Listing:
-        """It is taken in whole first, so that a slow reader holds no connection."""
+    def _listing(self, request: messages.SelectRequest) -> Listing:
+        """Download the whole listing first, so that a slow reader does not hold a connection."""
         spool = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
 
         def pages() -> Iterator[Found]:
@@ -210,35 +219,35 @@ class OnServer(VersionReader):
                 yield from page.entries
 
         weakref.finalize(pages, spool.close)
-        self._connection.persist(partial(self._fill, spool, asked))
+        self._connection.with_retries(partial(self._download_listing, spool, request))
         return Listing(self.holding, self.version, next(pages()).findings, entries)
 
-    def _fill(self, spool: IO[bytes], asked: messages.SelectRequest) -> None:
+    def _download_listing(self, spool: IO[bytes], request: messages.SelectRequest) -> None:
         spool.seek(0)
         spool.truncate()
-        answer = self._connection.send(
+        response = self._connection.send(
             "POST",
             f"{self._url}/selections",
-            body=msgspec.msgpack.encode(asked),
+            body=msgspec.msgpack.encode(request),
             is_stream=True,
-            is_patient=True,
+            is_slow=True,
         )
-        with self._connection.reading(answer):
-            for chunk in answer.stream():
+        with self._connection.reading(response):
+            for chunk in response.stream():
                 spool.write(chunk)
         spool.seek(max(spool.tell() - len(messages.LAST_FRAME), 0))
         if spool.read() != messages.LAST_FRAME:
             raise Unreachable(f"the list from {self._connection.url} is cut short")
 
 
-def _up_to(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:
-    """Each list closes when it has that many bytes, or a page of entries."""
-    some: list[Entry] = []
+def _batches_by_size(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:
+    """Yield batches that end once they reach `limit` bytes or a page of entries."""
+    batch: list[Entry] = []
     size = 0
     for entry in entries:
-        some.append(entry)
-        if (size := size + entry.size) >= limit or len(some) == messages.PAGE:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
+        batch.append(entry)
+        if (size := size + entry.size) >= limit or len(batch) == messages.PAGE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,4 +1,4 @@
-"""Run a job under a progress bar, and say how it ended."""
+"""Run or follow a job under a progress bar, and print how it ended."""
 
 import time
 from collections import Counter
@@ -7,27 +7,26 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
-from longhold.cli.output import contents, finding_line, size
-from longhold.cli.progress import Bar
+from longhold.cli.output import ProgressBar, format_contents, format_finding, format_size
 from longhold.errors import JobFailed
 from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
-_SHOWN = {"failed": 20, "skipped": 20, "note": 5}
-_OBSTACLE_SECONDS = 2
+_MAX_FINDINGS = {"failed": 20, "skipped": 20, "note": 5}
+_BLOCKER_POLL_SECONDS = 2
 
 
 def run_job(run: Invocation, start: Callable[[Progress], Job]) -> int:
-    job = run_under_bar(run, start)
+    job = run_with_progress(run, start)
     if run.as_json:
         run.json(**job_json(run, job))
     print_result(run, job)
     return exit_code(job)
 
 
-def hand_over(run: Invocation, job: Job, follow: bool) -> int:
-    """Report on a job that was left to the workers."""
+def report_queued(run: Invocation, job: Job, follow: bool) -> int:
+    """Print that a job was queued for the workers, or follow it to its end. Return the exit code."""
     if follow:
         return follow_job(run, job.id)
     if run.as_json:
@@ -35,25 +34,25 @@ def hand_over(run: Invocation, job: Job, follow: bool) -> int:
     elif job.kind == "retrieve":
         run.line(f"Queued: a retriever will build {show(run.archive.dip_path(job.id))}. (job {job.id})")
     else:
-        run.line(f"Queued as {noun(job)} {job.id}. `longhold status {job.id} --follow` waits for it.")
-    for advice in obstacles(run, job):
-        run.say(advice)
+        run.line(f"Queued as {job_noun(job)} {job.id}. `longhold status {job.id} --follow` waits for it.")
+    for blocker in blockers(run, job):
+        run.message(blocker)
     return 0
 
 
 def follow_job(run: Invocation, job_id: int) -> int:
-    said: set[str] = set()
-    next_look = time.monotonic() + _OBSTACLE_SECONDS
+    printed: set[str] = set()
+    next_check = time.monotonic() + _BLOCKER_POLL_SECONDS
 
     def follow(progress: Progress) -> Job:
         def watch(job: Job) -> None:
-            nonlocal next_look
+            nonlocal next_check
             progress(job)
-            if time.monotonic() > next_look:
-                next_look = time.monotonic() + _OBSTACLE_SECONDS
-                for advice in set(obstacles(run, job)) - said:
-                    said.add(advice)
-                    run.say(advice)
+            if time.monotonic() > next_check:
+                next_check = time.monotonic() + _BLOCKER_POLL_SECONDS
+                for blocker in set(blockers(run, job)) - printed:
+                    printed.add(blocker)
+                    run.message(blocker)
 
         return run.archive.follow(job_id, progress=watch)
 
@@ -64,46 +63,49 @@ def follow_job(run: Invocation, job_id: int) -> int:
         return EXIT_INTERRUPTED
 
 
-def obstacles(run: Invocation, job: Job) -> Iterator[str]:
+def blockers(run: Invocation, job: Job) -> Iterator[str]:
+    """Yield the reasons why the workers cannot run the job now."""
     yield from run.archive.obstacles(job.id)
-    places = ("stores.", "download.") if job.kind == "retrieve" else "stores."
-    yield from (one for one in run.archive.differences() if one.startswith(places))
+    prefixes = ("stores.", "download.") if job.kind == "retrieve" else "stores."
+    yield from (difference for difference in run.archive.differences() if difference.startswith(prefixes))
 
 
-def run_under_bar(run: Invocation, start: Callable[[Progress], Job]) -> Job:
+def run_with_progress(run: Invocation, start: Callable[[Progress], Job]) -> Job:
     try:
-        with Bar(run) as bar:
-            job = start(bar.follow)
+        with ProgressBar(run) as bar:
+            job = start(bar.show_job)
     except JobFailed as failure:
         job = run.archive.job(failure.job_id)
     if job.has_changed_holdings:
-        run.changes.append(f"{noun(job)} {job.id} has changed the archive")
+        run.changes.append(f"{job_noun(job)} {job.id} has changed the archive")
     return job
 
 
 def job_json(run: Invocation, job: Job) -> as_json.Json:
-    facts = as_json.ticket(run.archive.ticket(job.id)) if job.kind in TICKET_KINDS else as_json.job(job)
+    fields = as_json.ticket(run.archive.ticket(job.id)) if job.kind in TICKET_KINDS else as_json.job(job)
     if job.kind == "retrieve":
-        facts |= as_json.name("path", run.archive.dip_path(job.id))
-    return facts | {"findings": map(as_json.finding, run.archive.findings(job.id))}
+        fields |= as_json.name("path", run.archive.dip_path(job.id))
+    return fields | {"findings": map(as_json.finding, run.archive.findings(job.id))}
 
 
 def print_result(run: Invocation, job: Job) -> None:
-    """With --json, only a failure is also told in words."""
-    name = f"{noun(job)} {job.id}"
+    """Print the job's findings and summary. With --json, print only the message of a failure."""
+    name = f"{job_noun(job)} {job.id}"
     if not run.as_json:
         _print_findings(run, job)
     if job.state not in ("done", "partial"):
         if job.kind in TICKET_KINDS:
             name += f" for {show(run.archive.ticket(job.id).file_name)}"
-        run.say(f"longhold: {name} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
+        run.message(f"longhold: {name} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
         if job.has_changed_holdings:
-            run.say(f"Done in part: {_what_stays(job)}. To finish, run the same command again. ({name})")
+            run.message(
+                f"Done in part: {_changes_made(job)}. To finish, run the same command again. ({name})"
+            )
     elif not run.as_json:
-        run.line(f"{summary(run, job)} ({name})")
+        run.line(f"{job_summary(run, job)} ({name})")
 
 
-def _what_stays(job: Job) -> str:
+def _changes_made(job: Job) -> str:
     if job.kind == "purge":
         return (
             f"made {count(job.tally.removed, 'deletion')} final, and rewrote {count(job.tally.packs, 'pack')}"
@@ -111,7 +113,8 @@ def _what_stays(job: Job) -> str:
     return f"what was stored so far stays in version {job.version} of '{job.label}'"
 
 
-def noun(job: Job) -> str:
+def job_noun(job: Job) -> str:
+    """Return the word that users know this kind of job by."""
     return "ticket" if job.kind in TICKET_KINDS else "job"
 
 
@@ -129,31 +132,33 @@ def _print_findings(run: Invocation, job: Job) -> None:
         seen[finding.severity] += 1
         # The damage that `verify` finds is its result, and is listed in full.
         if job.kind == "verify":
-            run.line(finding_line(finding))
-        # However many notes there are, the one about the archive's own home must be seen.
-        elif seen[finding.severity] <= _SHOWN[finding.severity] or finding.code == "own-home":
-            run.say(finding_line(finding))
+            run.line(format_finding(finding))
+        # The note about the archive's own home is always shown, however many notes there are.
+        elif seen[finding.severity] <= _MAX_FINDINGS[finding.severity] or finding.code == "own-home":
+            run.message(format_finding(finding))
         else:
             seen["hidden"] += 1
     if seen["hidden"]:
-        run.say(f"... and {seen['hidden']:,} more: `longhold status {job.id}` lists all.")
+        run.message(f"... and {seen['hidden']:,} more: `longhold status {job.id}` lists all.")
 
 
-def summary(run: Invocation, job: Job) -> str:
+def job_summary(run: Invocation, job: Job) -> str:
     if job.kind in TICKET_KINDS:
         return _ticket_summary(run.archive.ticket(job.id))
-    tally, place = job.tally, f"version {job.version} of '{job.label}'"
-    copies = f"{count(tally.packs, 'pack')} ({size(tally.size)})"
+    tally, version = job.tally, f"version {job.version} of '{job.label}'"
+    copies = f"{count(tally.packs, 'pack')} ({format_size(tally.size)})"
     if job.kind == "verify":
         return _verify_summary(run, job, copies)
     if job.kind == "backup":
-        return f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({size(tally.size)})."
+        return (
+            f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({format_size(tally.size)})."
+        )
     if job.kind == "purge":
         text = f"made {count(tally.removed, 'deletion')} final, and rewrote {count(tally.packs, 'pack')}"
         if not (tally.removed or tally.packs):
             text = "no deletion became final"
         text += "" if tally.is_partial else "; no store has bytes left to remove"
-        return sentence(text, replace(tally, removed=0), "")
+        return closing_line(text, replace(tally, removed=0), "")
     if job.kind == "diff":
         return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
     if job.kind == "migrate":
@@ -161,16 +166,20 @@ def summary(run: Invocation, job: Job) -> str:
     elif job.kind == "evict":
         text = f"evicted {copies}" if tally.packs or tally.skipped else "nothing had to be evicted"
     elif job.kind == "stage":
-        return sentence(
+        return closing_line(
             f"recalled {copies}" if tally.packs else "nothing was offline", tally, "online already"
         )
     elif job.kind == "retrieve":
-        text = f"wrote {contents(tally)} from {place} to {show(run.archive.dip_path(job.id))}"
+        text = f"wrote {format_contents(tally)} from {version} to {show(run.archive.dip_path(job.id))}"
     elif job.kind == "get":
-        text = f"restored {contents(tally)} from {place}"
+        text = f"restored {format_contents(tally)} from {version}"
     else:
-        text = f"stored {contents(tally)} as {place}" if tally.packs else f"nothing new to store in {place}"
-    return sentence(text, tally, "already there" if job.kind == "get" else "unchanged")
+        text = (
+            f"stored {format_contents(tally)} as {version}"
+            if tally.packs
+            else f"nothing new to store in {version}"
+        )
+    return closing_line(text, tally, "already there" if job.kind == "get" else "unchanged")
 
 
 def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
@@ -192,7 +201,11 @@ def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
     return f"Verified {copies}{offline}: {'; '.join(results)}.{advice}"
 
 
-def sentence(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:
+def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:
+    """Return a closing line, as in "Done: TEXT; 2 unchanged; 1 failed."
+
+    `unchanged` is the wording for the files that needed no work.
+    """
     extras = {
         unchanged: tally.unchanged,
         "gone": tally.removed,
@@ -209,7 +222,7 @@ def _ticket_summary(ticket: Ticket) -> str:
     job, name = ticket.job, show(ticket.file_name)
     aip, files = (
         f"AIP {ticket.aip} of '{ticket.identifier}'",
-        f"{count(job.tally.files, 'file')} ({size(job.tally.size)})",
+        f"{count(job.tally.files, 'file')} ({format_size(job.tally.size)})",
     )
     text = {
         None: f"Valid: {name} would be taken as '{ticket.identifier}', with {files}; nothing was stored",

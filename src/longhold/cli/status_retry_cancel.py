@@ -1,4 +1,4 @@
-"""`status`, `retry` and `cancel`."""
+"""The commands `status`, `retry`, `cancel` and `notify`."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +8,17 @@ from itertools import chain, islice
 import click
 
 from longhold.cli.base import Invocation, command, queue_options
-from longhold.cli.output import finding_line, places, size, when
-from longhold.cli.report import follow_job, hand_over, job_json, noun, obstacles, run_job, summary
-from longhold.cli.staleness import warns_if_stale
+from longhold.cli.job_output import (
+    blockers,
+    follow_job,
+    job_json,
+    job_noun,
+    job_summary,
+    report_queued,
+    run_job,
+)
+from longhold.cli.output import format_copies, format_finding, format_size, format_time
+from longhold.cli.sync_warnings import warns_if_stale
 from longhold.errors import NotFound, UsageError
 from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job, as_json
 from longhold.util.names import show
@@ -20,7 +28,7 @@ _RECENT = 20
 
 
 @command
-@click.argument("wanted", required=False, metavar="[JOB]")
+@click.argument("name", required=False, metavar="[JOB]")
 @click.option(
     "--all",
     "show_all",
@@ -29,74 +37,74 @@ _RECENT = 20
 )
 @click.option("--follow", is_flag=True, help="Wait until JOB has ended, and exit as it did.")
 @warns_if_stale
-def status(run: Invocation, wanted: str | None, show_all: bool, follow: bool) -> int:
+def status(run: Invocation, name: str | None, show_all: bool, follow: bool) -> int:
     """List jobs, or show one with its history and findings.
 
     JOB is a number, or a package's file name or persistent identifier, which shows its newest ticket.
     """
     if follow:
-        if wanted is None or show_all:
+        if name is None or show_all:
             raise click.UsageError("--follow takes one JOB")
-        return follow_job(run, next(_jobs_named(run, wanted)).id)
-    if wanted is not None and not show_all:
-        _show(run, next(_jobs_named(run, wanted)))
+        return follow_job(run, next(_jobs_named(run, name)).id)
+    if name is not None and not show_all:
+        _print_job(run, next(_jobs_named(run, name)))
     else:
-        _list(run, wanted, show_all)
+        _list_jobs(run, name, show_all)
     return 0
 
 
-def _list(run: Invocation, wanted: str | None, show_all: bool) -> None:
+def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
     jobs = islice(
-        run.archive.jobs() if wanted is None else _jobs_named(run, wanted), None if show_all else _RECENT
+        run.archive.jobs() if name is None else _jobs_named(run, name), None if show_all else _RECENT
     )
     if run.as_json:
         run.json(jobs=map(as_json.job, jobs), copies=as_json.plain(run.archive.copies()))
         return
     rows = (
         (
-            str(j.id),
-            j.kind,
-            j.label or _file_name(run, j),
-            _state(j),
-            f"{j.tally.files:,}",
-            size(j.tally.size),
-            when(j.created),
+            str(job.id),
+            job.kind,
+            job.label or _file_name(run, job),
+            _state(job),
+            f"{job.tally.files:,}",
+            format_size(job.tally.size),
+            format_time(job.created),
         )
-        for j in jobs
+        for job in jobs
     )
-    heads = ("JOB", "KIND", "LABEL", "STATE", "FILES", "SIZE", "STARTED")
-    if not run.table(heads, rows, right=("JOB", "FILES", "SIZE")):
-        run.say("No jobs yet.")
-    if wanted is None and run.has_several_stores:
+    headings = ("JOB", "KIND", "LABEL", "STATE", "FILES", "SIZE", "STARTED")
+    if not run.table(headings, rows, right=("JOB", "FILES", "SIZE")):
+        run.message("No jobs yet.")
+    if name is None and run.has_several_stores:
         shares = (
             (
-                one.store,
-                one.use,
-                f"{one.packs:,}",
-                size(one.size),
-                count(one.short, "pack") if one.short else "",
+                share.store,
+                share.use,
+                f"{share.packs:,}",
+                format_size(share.size),
+                count(share.short, "pack") if share.short else "",
             )
-            for one in run.archive.copies().stores
+            for share in run.archive.copies().stores
         )
         run.line()
         run.table(("STORE", "USE", "PACKS", "SIZE", "SHORT OF THE POLICY"), shares, right=("PACKS", "SIZE"))
 
 
-def _jobs_named(run: Invocation, wanted: str) -> Iterator[Job]:
-    if re.fullmatch("[0-9]{1,18}", wanted):
+def _jobs_named(run: Invocation, name: str) -> Iterator[Job]:
+    if re.fullmatch("[0-9]{1,18}", name):
         with suppress(NotFound):
-            return iter([run.archive.job(int(wanted))])
-    jobs = (ticket.job for ticket in run.archive.tickets(wanted))
+            return iter([run.archive.job(int(name))])
+    jobs = (ticket.job for ticket in run.archive.tickets(name))
     if first := next(jobs, None):
         return chain([first], jobs)
-    raise NotFound(f"there is no job or ticket '{show(wanted)}'", "`longhold status` lists them.")
+    raise NotFound(f"there is no job or ticket '{show(name)}'", "`longhold status` lists them.")
 
 
 def _file_name(run: Invocation, job: Job) -> str:
     return show(run.archive.ticket(job.id).file_name) if job.kind in TICKET_KINDS else ""
 
 
-def _way_on(job: Job) -> str:
+def _how_to_resume(job: Job) -> str:
     return "The same command" if job.origin == BY_CLIENT else f"`longhold retry {job.id}`"
 
 
@@ -104,38 +112,38 @@ def _state(job: Job) -> str:
     return "waiting" if job.waiting_for else job.state
 
 
-def _show(run: Invocation, job: Job) -> None:
+def _print_job(run: Invocation, job: Job) -> None:
     steps, findings = run.archive.steps(job.id), run.archive.findings(job.id)
-    in_the_way = list(obstacles(run, job))
+    job_blockers = list(blockers(run, job))
     if run.as_json:
-        run.json(**job_json(run, job), steps=map(as_json.plain, steps), obstacles=in_the_way)
+        run.json(**job_json(run, job), steps=map(as_json.plain, steps), obstacles=job_blockers)
         return
     subject = f" '{job.label}'" if job.label else ""
     if job.kind in TICKET_KINDS:
         previous = run.archive.ticket(job.id).previous
         subject += f" from {_file_name(run, job)}" + (f", after ticket {previous}" if previous else "")
-    run.line(f"{noun(job).title()} {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
+    run.line(f"{job_noun(job).title()} {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
     for step in steps:
         run.line(f"  {step.time.astimezone():%Y-%m-%d %H:%M:%S}  {step.name}  {step.detail}".rstrip())
     for finding in findings:
-        run.line(finding_line(finding))
+        run.line(format_finding(finding))
     if job.state in ("done", "partial"):
-        run.line(summary(run, job))
+        run.line(job_summary(run, job))
     elif job.waiting_for:
         run.line(f"Waiting for {job.waiting_for}")
     elif job.kind not in TICKET_KINDS:
-        total = size(job.tally.planned_size) + (" or more" if job.planning else "")
-        advice = "" if job.state in ACTIVE_STATES else f" {_way_on(job)} goes on from there."
-        run.line(f"{size(job.tally.size)} of {total} so far.{advice}")
+        total = format_size(job.tally.planned_size) + (" or more" if job.planning else "")
+        advice = "" if job.state in ACTIVE_STATES else f" {_how_to_resume(job)} goes on from there."
+        run.line(f"{format_size(job.tally.size)} of {total} so far.{advice}")
     if job.workers:
         run.line(f"In the hands of {', '.join(job.workers)}.")
-    elif job.state in ACTIVE_STATES and not (job.waiting_for or in_the_way):
+    elif job.state in ACTIVE_STATES and not (job.waiting_for or job_blockers):
         run.line("Waiting for a free worker.")
     if job.label and job.kind in ("put", "deposit") and run.has_several_stores:
         with suppress(NotFound, UsageError):
-            run.line(f"Copies: {places(run.archive.copies(job.label))}.")
-    for obstacle in in_the_way:
-        run.line(obstacle)
+            run.line(f"Copies: {format_copies(run.archive.copies(job.label))}.")
+    for blocker in job_blockers:
+        run.line(blocker)
 
 
 @command
@@ -154,7 +162,7 @@ def retry(run: Invocation, job_id: int | None, queue: bool, follow: bool, outage
         run.json(tickets=queued) if run.as_json else run.line(f"Queued {count(len(queued), 'ticket')} again.")
         return 0
     if queue or follow:
-        return hand_over(run, run.archive.retry(job_id, queue=True), follow)
+        return report_queued(run, run.archive.retry(job_id, queue=True), follow)
     return run_job(run, lambda progress: run.archive.retry(job_id, progress=progress))
 
 
@@ -169,4 +177,18 @@ def cancel(run: Invocation, job_id: int) -> None:
     if run.as_json:
         run.json(**as_json.job(job))
     else:
-        run.line(f"Cancelled job {job.id}. {_way_on(job)} takes it up again.")
+        run.line(f"Cancelled job {job.id}. {_how_to_resume(job)} takes it up again.")
+
+
+@command
+@click.argument("job_id", type=int, metavar="JOB")
+@click.argument("address")
+def notify(run: Invocation, job_id: int, address: str) -> None:
+    """Have a mail sent to ADDRESS when JOB ends.
+
+    It is sent by `longhold serve`, or by any running role.
+    """
+    run.archive.notify(job_id, address)
+    run.json(job=job_id, address=address) if run.as_json else run.line(
+        f"{address} is told when job {job_id} ends."
+    )

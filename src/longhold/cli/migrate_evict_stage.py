@@ -1,10 +1,10 @@
-"""`migrate`, `evict`, `stage` and `pin`."""
+"""The commands `migrate`, `evict`, `stage` and `pin`."""
 
 import click
 
 from longhold.cli.base import LABEL, Invocation, command, queue_options, version_option
-from longhold.cli.output import places
-from longhold.cli.report import hand_over, run_job
+from longhold.cli.job_output import report_queued, run_job
+from longhold.cli.output import format_copies
 from longhold.model import as_json
 
 
@@ -40,7 +40,7 @@ def stage(
 ) -> int:
     """Recall from tape now, so that a later get need not wait."""
     if queue or follow:
-        return hand_over(run, run.archive.stage(label, paths, version=version, queue=True), follow)
+        return report_queued(run, run.archive.stage(label, paths, version=version, queue=True), follow)
     return run_job(run, lambda progress: run.archive.stage(label, paths, version=version, progress=progress))
 
 
@@ -57,6 +57,5 @@ def pin(run: Invocation, label: str, off: bool) -> None:
     if run.as_json:
         run.json(label=label, copies=as_json.plain(copies))
     else:
-        run.line(
-            f"'{label}' {'may be evicted again' if off else 'will not be evicted'}. Copies: {places(copies)}."
-        )
+        state = "may be evicted again" if off else "will not be evicted"
+        run.line(f"'{label}' {state}. Copies: {format_copies(copies)}.")

@@ -1,0 +1,243 @@
+"""The commands `ls`, `find` and `meta`."""
+
+import stat
+import time
+from functools import partial
+
+import click
+
+from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
+from longhold.cli.output import format_contents, format_copies, format_finding, format_size, format_time
+from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
+from longhold.errors import CatalogMismatch
+from longhold.model import Entry, Finding, Holding, Tally, Version, as_json
+from longhold.model.deletions import retention_of
+from longhold.util.names import as_folder, show
+
+_TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
+
+
+@command
+@click.argument("label", type=LABEL, required=False)
+@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@version_option
+@click.option("--versions", is_flag=True, help="List the holding's versions.")
+@tag_option("List only holdings with this tag. May be repeated.")
+def ls(
+    run: Invocation,
+    label: str | None,
+    paths: tuple[str, ...],
+    version: int | None,
+    versions: bool,
+    tags: dict[str, str],
+) -> int:
+    """List holdings, or what is in one.
+
+    \b
+      longhold ls
+      longhold ls photos photos/2024
+      longhold ls photos --versions
+    """
+    if label is None:
+        if version or versions:
+            raise click.UsageError("--version and --versions need a LABEL")
+        return _list_holdings(run, tags)
+    if tags:
+        raise click.UsageError("--tag picks holdings, so it cannot go with a LABEL")
+    if versions:
+        if version or paths:
+            raise click.UsageError("--versions cannot go with --version or a path")
+        return _list_versions(run, label)
+    return _list_entries(run, label, paths, version)
+
+
+def _report_findings(run: Invocation, findings: list[Finding]) -> int:
+    """Print the findings and return the exit code.
+
+    The listing of an unfinished version is correct, but a listing from a stale catalog may be wrong.
+    """
+    for finding in () if run.as_json else findings:
+        run.message(format_finding(finding))
+    is_partial = any(
+        finding.severity == "failed" or finding.code == CatalogMismatch.code for finding in findings
+    )
+    return EXIT_PARTIAL if is_partial else 0
+
+
+def _list_holdings(run: Invocation, tags: dict[str, str]) -> int:
+    warnings = run.archive.warnings()
+    holdings, copies = run.archive.holdings(tags), run.archive.copies
+    if run.as_json:
+        run.json(
+            holdings=(
+                {**as_json.holding(holding), "copies": as_json.plain(copies(holding))} for holding in holdings
+            ),
+            findings=map(as_json.finding, warnings),
+        )
+        return _report_findings(run, warnings)
+    has_copies = run.has_several_stores
+    rows = (
+        (
+            holding.label,
+            holding.owner,
+            *_version_cells(holding.newest),
+            *([format_copies(copies(holding))] if has_copies else []),
+            ", ".join(f"{k}:{v}" for k, v in holding.tags.items()),
+        )
+        for holding in holdings
+    )
+    headings = (
+        "LABEL",
+        "OWNER",
+        "VERSION",
+        "FILES",
+        "SIZE",
+        "PUT",
+        *(["COPIES"] if has_copies else []),
+        "TAGS",
+    )
+    if not run.table(headings, rows, ("FILES", "SIZE")):
+        empty = f"No holdings in {run.archive.place}. `longhold put PATH` makes one."
+        run.message("No holding has these tags." if tags else empty)
+    return _report_findings(run, warnings)
+
+
+def _list_versions(run: Invocation, label: str) -> int:
+    with run.archive.warned() as warnings:
+        versions = run.archive.versions(label)
+    if run.as_json:
+        run.json(
+            label=label, versions=map(as_json.version, versions), findings=map(as_json.finding, warnings)
+        )
+    else:
+        rows = ((*_version_cells(version), show(version.source)) for version in versions)
+        run.table(("VERSION", "FILES", "SIZE", "PUT", "FROM"), rows, ("FILES", "SIZE"))
+    return _report_findings(run, warnings)
+
+
+def _version_cells(version: Version) -> tuple[str, ...]:
+    number = f"{version.number}{'' if version.finished else ' (unfinished)'}"
+    return number, f"{version.files:,}", format_size(version.size), format_time(version.created)
+
+
+def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: int | None) -> int:
+    listing = run.archive.entries(label, paths, version=version)
+    if run.as_json:
+        run.json(
+            holding=as_json.holding(listing.holding),
+            version=as_json.version(listing.version),
+            entries=map(as_json.entry, listing),
+            findings=map(as_json.finding, listing.findings),
+        )
+    else:
+        base = listing.version.base
+        run.message(f"Version {listing.version.number} of '{label}', in {show(base)}:")
+        for entry in listing:
+            run.line(f"{_entry_details(entry)}  {_entry_name(entry, len(as_folder(base)))}")
+    return _report_findings(run, listing.findings)
+
+
+@command
+@click.argument("glob")
+@click.option("--label", "-l", type=LABEL, help="Look only in this holding.")
+@tag_option("Look only in holdings with this tag. May be repeated.")
+@click.option("--all-versions", is_flag=True, help="Also find what only earlier versions have.")
+def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> int:
+    """Find files by name or path in all holdings.
+
+    GLOB matches the last names of a path, or the whole path if it starts with a slash. * and ? stay
+    within a name, and ** spans directories.
+
+    \b
+      longhold find '*.nc'
+      longhold find '/data/2024/**/summary.csv'
+    """
+    with run.archive.warned() as warnings:
+        matches = run.archive.find(glob, label=label, tags=tags, all_versions=all_versions)
+    if run.as_json:
+        run.json(
+            entries=(
+                {"label": holding.label, "owner": holding.owner, **as_json.entry(entry)}
+                for holding, entry in matches
+            ),
+            findings=map(as_json.finding, warnings),
+        )
+        return _report_findings(run, warnings)
+    rows = (
+        (
+            holding.label,
+            _version_range(entry, holding.newest.number),
+            format_size(entry.size) if entry.has_content else "",
+            _entry_name(entry),
+        )
+        for holding, entry in matches
+    )
+    if not run.table(("LABEL", "VERSIONS", "SIZE", "PATH"), rows, ("SIZE",)):
+        run.message(f"Nothing matches {show(glob)}.")
+    return _report_findings(run, warnings)
+
+
+def _version_range(entry: Entry, newest: int) -> str:
+    last = newest if entry.until is None else entry.until - 1
+    return str(last) if last == entry.since else f"{entry.since}-{last}"
+
+
+def _entry_details(entry: Entry) -> str:
+    try:
+        modified = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.mtime))
+    except (OverflowError, OSError):
+        modified = f"@{entry.mtime}"
+    mode = stat.filemode(_TYPES.get(entry.kind, stat.S_IFREG) | entry.mode)
+    return f"{mode}  {format_size(entry.size) if entry.has_content else '':>9}  {modified}"
+
+
+def _entry_name(entry: Entry, prefix_length: int = 0) -> str:
+    ending = f" -> {show(entry.target)}" if entry.target else "/" if entry.kind == "directory" else ""
+    return show(entry.path[prefix_length:]) + ending
+
+
+@command
+@click.argument("label", type=LABEL)
+@click.option("--label", "-l", "new_label", metavar="NEW", help="Give the holding this label.")
+@tag_option("Set a tag. May be repeated.")
+@click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")
+@warns_if_stale
+def meta(
+    run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
+) -> int:
+    """Show a holding, or change its label and tags.
+
+    \b
+      longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
+    """
+    changes = ChangeTracker(run)
+    if new_label is not None or tags or untag:
+        update = partial(run.archive.update, label, new_label=new_label, tags=tags, untag=untag)
+        holding = changes.make("the holding was changed", update)
+    else:
+        holding = run.archive.holding(label)
+    if run.as_json:
+        run.json(**as_json.holding(holding))
+    else:
+        _print_holding(run, holding)
+    return changes.finish()
+
+
+def _print_holding(run: Invocation, holding: Holding) -> None:
+    newest = holding.newest
+    totals = Tally(files=newest.files, size=newest.size, links=newest.links, directories=newest.directories)
+    for name, value in (
+        ("Label", holding.label),
+        ("Owner", f"{holding.owner} (group {holding.group})"),
+        ("Created", format_time(holding.created)),
+        (
+            "Version",
+            f"{newest.number}, put {format_time(newest.created)}{'' if newest.finished else ', unfinished'}",
+        ),
+        ("From", show(newest.source)),
+        ("Holds", format_contents(totals)),
+        ("Copies", format_copies(run.archive.copies(holding))),
+        *((("Kept", why),) if (why := retention_of(holding)) else ()),
+        *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
+    ):
+        run.line(f"{name:8} {value}")
