@@ -3,7 +3,7 @@ import os
 import pytest
 
 from longhold import Archive
-from longhold.client import connection
+from longhold.client import transfer
 from longhold.errors import Conflict, JobFailed, StoreUnavailable, TransferEnded, Unreachable, UsageError
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
@@ -189,7 +189,7 @@ def test_an_interrupted_transfer_does_not_resume_once_its_job_has_ended(
 ):
     proxy.alter = lambda data, _: None if b"/packs" in data else data
     monkeypatch.setattr(
-        connection,
+        transfer,
         "wait_before_retry",
         lambda *_: remote.put(tree) if meanwhile == "put" else remote.cancel(1),
     )

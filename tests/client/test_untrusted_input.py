@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import pytest
+from msgspec import msgpack
 
 from longhold.client.transfer import Transfer
 from longhold.errors import (
@@ -129,7 +130,7 @@ def test_a_path_from_a_server_cannot_lead_out_of_the_target(ada, remote, remote_
 
 
 def test_an_unknown_value_from_a_newer_server_gets_a_clear_error(ada, remote_for, proxy):
-    proxy.alter = lambda data, _: data.replace(b'"local"', b'"novel"')
+    proxy.alter = lambda data, _: data.replace(msgpack.encode("local"), msgpack.encode("novel"))
     with pytest.raises(LongholdError, match="upgrade longhold"):
         remote_for(ada, proxy.port).account  # noqa: B018
 
