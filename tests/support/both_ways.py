@@ -10,7 +10,7 @@ _ROLES = ("web", "index", "transfer-put", "transfer-get")
 
 @pytest.fixture(params=["home", "server"])
 def start_either(request, site, monkeypatch, closer):
-    """Gives the archive as a user sees it. The environment then names it, for commands and fsspec."""
+    """Return a function that opens the archive. It also sets the environment, for commands and fsspec."""
 
     def start(wrap_store=None, **settings):
         if request.param == "home":
@@ -32,5 +32,5 @@ def either(start_either):
 
 @pytest.fixture
 def run():
-    """Runs commands on the archive that the environment names."""
+    """Return a runner of commands on the archive that the environment names."""
     return Commands(None)

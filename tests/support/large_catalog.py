@@ -1,6 +1,7 @@
-"""Fill a catalog with made-up rows, as if so many holdings had been stored, and ask it what users ask.
+"""Fill a catalog with made-up rows for many holdings, and define the queries that users run on it.
 
-One holding in ten is an asset. All are in the cache, and all but the newest 50 on tape. No store is written.
+One holding in ten is an asset. All are in the cache, and all but the newest 50 are on tape. Nothing is
+written to a store.
 """
 
 import hashlib
@@ -34,7 +35,7 @@ SETTINGS = toml(
 )
 PAGE = 100
 _NOT_YET_ON_TAPE, _GROUPS, _FOLDERS = 50, 10, 5
-_RECORD = bytes(450)  # The mean length of a put's two.
+_RECORD = bytes(450)  # The mean length of the two records of a put.
 _SIZE = 4096
 
 
@@ -47,39 +48,39 @@ def folder_of(number):
 
 
 def load(archive, first, last, entries_each):
-    """The holdings with these numbers, which count from 1."""
+    """Add the holdings from number `first` to number `last`. The numbers start at 1."""
     for numbers in batched(range(first, last + 1), 1000):
         rows, entries = defaultdict(list), []
         for number in numbers:
-            _describe(number, rows)
+            _add_rows(number, rows)
             entries += _entries(number, entries_each)
         with archive._catalog.writing() as tx:
-            for table in (one for one in schema.metadata.sorted_tables if one in rows):
+            for table in (table for table in schema.metadata.sorted_tables if table in rows):
                 tx.execute(insert(table), rows[table])
             insert_rows(tx, schema.entries, entries)
     with archive._catalog.writing() as tx:
         journal.set_archive_id(tx, "0" * 24)
         copies = schema.copies
-        on_tape = select(*(one if one.name != "store" else literal("tape") for one in copies.c))
+        on_tape = select(*(column if column.name != "store" else literal("tape") for column in copies.c))
         tx.execute(delete(copies).where(copies.c.store == "tape"))
         older = on_tape.where(copies.c.pack < 2 * (last - _NOT_YET_ON_TAPE))
         tx.execute(insert(copies).from_select(copies.c.keys(), older))
         totals.recount(tx)
-        if tx.dialect.name == "postgresql":  # As its autovacuum would.
+        if tx.dialect.name == "postgresql":  # Its autovacuum would do this.
             tx.exec_driver_sql("ANALYZE")
 
 
-def _describe(number, rows):
+def _add_rows(number, rows):
     id, uid, time, is_asset = 2 * number - 1, f"{number:024x}", now(), number % 10 == 0
-    whose = {
+    ownership = {
         "label": label_of(number),
         "owner": f"user-{number % 100}",
         "group_name": f"group-{number // 10 % _GROUPS}",
     }
-    rows[schema.records] += [{"number": id + place, "body": _RECORD} for place in range(2)]
+    rows[schema.records] += [{"number": id + index, "body": _RECORD} for index in range(2)]
     door = "deposit" if is_asset else "nearline"
     rows[schema.holdings].append(
-        {"id": id, "uid": uid, "created": time, "door": door, "newest_version": 1} | whose
+        {"id": id, "uid": uid, "created": time, "door": door, "newest_version": 1} | ownership
     )
     tags = {"instrument": "lidar", "batch": str(number // 20)}
     rows[schema.tags] += [{"holding_id": id, "name": name, "value": value} for name, value in tags.items()]
@@ -95,19 +96,19 @@ def _describe(number, rows):
     pack = {"number": id, "origin": id, "holding_id": id, "version": 1, "id": uid, "index_sha256": "0" * 64}
     rows[schema.packs].append(pack | dict.fromkeys(("size", "adler32", "index_offset", "index_size"), 10**6))
     rows[schema.copies].append({"pack": id, "store": "disk", "state": "good", "used": id, "checked": id})
-    for place, path in enumerate(_folders(number)):
+    for index, path in enumerate(_folders(number)):
         rows[schema.folders].append(
-            {"id": _FOLDERS * number + place, "holding_id": id, "sort_key": path, "path": path}
-            | {"is_filled": place == 0}
+            {"id": _FOLDERS * number + index, "holding_id": id, "sort_key": path, "path": path}
+            | {"is_filled": index == 0}
         )
     job = {"id": number, "kind": "deposit" if is_asset else "put", "holding": uid, "fingerprint": uid * 2}
     job |= {"state": "failed" if number % 7 == 0 else "done", "request": bytes(200), "tally": b"{}"}
-    rows[schema.jobs].append(job | whose | dict.fromkeys(("seen", "created", "ended"), time))
+    rows[schema.jobs].append(job | ownership | dict.fromkeys(("seen", "created", "ended"), time))
     rows[schema.steps] += [
-        {"job_id": number, "time": time, "name": one, "detail": ""} for one in ("queued", "done")
+        {"job_id": number, "time": time, "name": step, "detail": ""} for step in ("queued", "done")
     ]
     if is_asset:
-        description = {"title": [f"Atlas of the rivers, sheet s{number}"], "id": [whose["label"]]}
+        description = {"title": [f"Atlas of the rivers, sheet s{number}"], "id": [ownership["label"]]}
         package = Package(1, 1, "uof", "sip.zip", "", None, "clean", description, [])
         rows[schema.packages].append(
             {"holding_id": id, "version": 1, "aip": 1, "body": msgspec.msgpack.encode(package)}
@@ -119,22 +120,22 @@ def _describe(number, rows):
 
 
 def _folders(number):
-    """The one that has the files comes first."""
+    """Return the holding's folders, starting with the one that has the files."""
     names = f"{folder_of(number)}/raw".encode().split(b"/")
     return [b"/".join(names[:length]) + b"/" for length in range(len(names), 0, -1)]
 
 
 def _entries(number, count):
-    facts = {"mode": 0o644, "uid": 1000, "gid": 1000, "mtime": 1_700_000_000, "mtime_nsec": 123_456_789}
-    entry = Entry(b"", "file", _SIZE, ctime_ns=17 * 10**17, inode=10**8 + number, offset=10**6, **facts)
-    names = [b"README.txt", *(b"obs-%06d-%03d.nc" % (number, place) for place in range(count - 1))]
+    attributes = {"mode": 0o644, "uid": 1000, "gid": 1000, "mtime": 1_700_000_000, "mtime_nsec": 123_456_789}
+    entry = Entry(b"", "file", _SIZE, ctime_ns=17 * 10**17, inode=10**8 + number, offset=10**6, **attributes)
+    names = [b"README.txt", *(b"obs-%06d-%03d.nc" % (number, index) for index in range(count - 1))]
     for name in names:
         entry.sha256 = os.urandom(32)
         yield to_row(_FOLDERS * number, name, 1, 2 * number - 1, entry)
 
 
 def questions(archive, last):
-    """By title: a function that gives the first page of an answer, and how long that page must be."""
+    """Return the queries by title. Each is a function that fetches a first page, and that page's length."""
     app, repo, number, asset = archive._app, archive._repo, last // 2 + 1, last // 20 * 10
     admin = RequestContext(
         app, Principal(Account("ada", ["admin"], [], [], "local", "ada"), None), Submission("api")
@@ -167,18 +168,18 @@ def questions(archive, last):
         monitor = app.monitor
         return [overview(monitor), monitor.statistics.get("hour"), *queries.recent_failures(admin, 6)]
 
-    each = len(list(archive.entries(holding.label)))
+    entries_each = len(list(archive.entries(holding.label)))
     return {
         "find an exact path": (lambda: find(f"{folder}/README.txt"), 1),
         "find a path that every asset has": (lambda: find("/package/raw/README.txt"), PAGE),
         "find a rare name": (lambda: find(f"obs-{number:06}-001.nc"), 1),
         "find a name that every holding has": (lambda: find("README.txt"), PAGE),
         "the same, for a member of two groups": (lambda: find_for_member(b"README.txt"), PAGE),
-        "find a name's prefix": (lambda: find(f"obs-{number:06}-*"), each - 1),
+        "find a name's prefix": (lambda: find(f"obs-{number:06}-*"), entries_each - 1),
         "find a path's prefix": (lambda: find("/data/project-3/**"), PAGE),
         "list a folder": (
             lambda: queries.children(admin, holding, 1, folder.encode(), b"", PAGE),
-            each,
+            entries_each,
         ),
         "holdings by label": (lambda: page(archive.holdings()), PAGE),
         "a member's holdings, halfway": (

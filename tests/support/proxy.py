@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that cuts connections, or changes what passes."""
+"""A TCP proxy on loopback that cuts connections or changes the bytes that pass through it."""
 
 import socket
 import threading
@@ -17,7 +17,10 @@ class Proxy:
         self._start(self._accept)
 
     def cut_after(self, size, upward, times=1):
-        """Each time that so many bytes have passed in that direction."""
+        """Cut the connection after each `size` bytes in one direction.
+
+        Return a list that grows with each cut.
+        """
         left, cuts = size, []
 
         def alter(data, is_upward):
@@ -32,13 +35,13 @@ class Proxy:
         return cuts
 
     def close(self):
-        _shut(self._listener)
+        _shut_down(self._listener)
         self._threads[0].join()
-        _shut(*self._sockets)
+        _shut_down(*self._sockets)
         for thread in self._threads:
             thread.join()
-        for one in self._sockets:
-            one.close()
+        for connection in self._sockets:
+            connection.close()
 
     def _start(self, work, *arguments):
         self._threads.append(thread := threading.Thread(target=work, args=arguments, daemon=True))
@@ -49,17 +52,17 @@ class Proxy:
             while True:
                 self._sockets.append(client := self._listener.accept()[0])
                 self._sockets.append(server := socket.create_connection(("127.0.0.1", self._target)))
-                self._start(self._carry, client, server, True)
-                self._start(self._carry, server, client, False)
+                self._start(self._forward, client, server, True)
+                self._start(self._forward, server, client, False)
 
-    def _carry(self, source, target, is_upward):
+    def _forward(self, source, target, is_upward):
         with suppress(OSError):
             while (data := source.recv(2**18)) and (data := self.alter(data, is_upward)) is not None:
                 target.sendall(data)
-        _shut(source, target)
+        _shut_down(source, target)
 
 
-def _shut(*sockets):
-    for one in sockets:
+def _shut_down(*sockets):
+    for connection in sockets:
         with suppress(OSError):
-            one.shutdown(socket.SHUT_RDWR)
+            connection.shutdown(socket.SHUT_RDWR)

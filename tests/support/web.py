@@ -41,23 +41,27 @@ ROLES = (
 
 
 def peer(program):
+    """Return the path of a third-party program, or skip the test if it is not installed."""
     if not (PEERS / program).exists():
         pytest.skip(f"needs {program} in {PEERS}, which `make test` installs")
     return PEERS / program
 
 
 def give(path, user, mode=None):
-    """A file or a whole tree."""
+    """Make `user` the owner of a file or of a whole tree."""
     found = pwd.getpwnam(user)
-    for one in (path, *path.rglob("*")):
-        os.chown(one, found.pw_uid, found.pw_gid, follow_symlinks=False)
+    for item in (path, *path.rglob("*")):
+        os.chown(item, found.pw_uid, found.pw_gid, follow_symlinks=False)
     if mode:
         path.chmod(mode)
     return path
 
 
 class Client:
-    """Paths start at /api/v1. Each call fails unless the answer has the status, by default any success."""
+    """A client of the HTTP API. Its paths are relative to /api/v1.
+
+    Each call asserts that the response has the given status, or by default that it is a success.
+    """
 
     def __init__(self, url, name=None, token=None, **session):
         self.name, self.token, self.url = name, token, url
@@ -81,8 +85,8 @@ class Client:
         return self("POST", path, status, data=json.dumps(body, default=os.fsdecode), headers=_JSON).json()
 
     @contextmanager
-    def announcing(self, path, length):
-        """A socket on which the head of a POST has been sent, and none of its body."""
+    def post_without_body(self, path, length):
+        """Yield a socket on which the headers of a POST have been sent, but none of its body."""
         headers = f"Host: x\r\nAuthorization: Bearer {self.token}\r\nContent-Length: {length}\r\n"
         with socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2])), PATIENCE) as client:
             client.sendall(f"POST /api/v1{path} HTTP/1.1\r\n{headers}\r\n".encode())
@@ -96,11 +100,11 @@ class Client:
         return wait_for(lambda: (seen := self.get(f"/{kind}/{job['id']}", wait=5))["ended"] and seen)
 
     def run(self, path, /, state="done", **body):
-        """The job as it has ended, with the reasons of its findings by path."""
+        """Start a job and return it once it has ended, with the reasons of its findings by path."""
         job = self.ended(self.post(path, 202, **body))
         findings = self.all(f"/jobs/{job['id']}/findings")
         assert job["state"] == state, (job["error"], findings)
-        return job | {"findings": {one["path"]: one["reason"] for one in findings}}
+        return job | {"findings": {finding["path"]: finding["reason"] for finding in findings}}
 
     def put(self, *paths, state="done", **body):
         return self.run("/puts", state, paths=paths, **body)
@@ -117,8 +121,8 @@ class Client:
 _JSON = {"Content-Type": "application/json"}
 
 
-class Reader:
-    """A browser without scripts, signed in through the form."""
+class PlainBrowser:
+    """A browser without scripts that has signed in through the form."""
 
     def __init__(self, url, name, password=PASSWORD):
         self.url = url
@@ -163,7 +167,7 @@ def words_of(page):
 
 
 class Site:
-    """An archive with a root that system users can reach."""
+    """An archive and its server, with a root folder that system users can reach."""
 
     def __init__(self, home, root, closer):
         self.home, self.root, self.port = home, root, free_port()
@@ -172,7 +176,7 @@ class Site:
         self._closer = closer
 
     def start(self, roles=ROLES, config=None, wrap_store=None, **settings):
-        """In threads of this process. Keys have __ for their dots."""
+        """Run the roles in threads of this process. In the name of a setting, __ stands for a dot."""
         given = {"web.port": self.port, "files.roots": [str(self.root)], "files.allow_root": True}
         given |= {key.replace("__", "."): value for key, value in settings.items()}
         self.archive = self._closer.enter_context(
@@ -186,7 +190,7 @@ class Site:
         return self
 
     def open(self, wrap_store=None, **settings):
-        """With no server, or for one in another process."""
+        """Open the archive without starting a server. A server may run in another process."""
         given = {key.replace("__", "."): value for key, value in settings.items()}
         self.archive = self._closer.enter_context(Archive(self.home, settings=given, wrap_store=wrap_store))
         return self
@@ -196,14 +200,14 @@ class Site:
             return self.anybody("GET", f"{self.url}/probe/healthz").ok
 
     def account(self, name, permission="api", groups=("climate",), system_user=None, **more):
-        """By default it acts as whoever runs the tests."""
+        """Add an account and return its client. By default its system user is the one who runs the tests."""
         system_user = system_user or pwd.getpwuid(os.geteuid()).pw_name
         self.archive.users.add(name, [permission], groups=groups, system_user=system_user, **more)
         return Client(self.url, name, self.archive.tokens.add(name, "test").secret)
 
     def reader(self, name, permission="admin", **more):
         self.account(name, permission, password=PASSWORD, **more)
-        return Reader(self.url, name)
+        return PlainBrowser(self.url, name)
 
 
 class Nlds:
@@ -214,7 +218,9 @@ class Nlds:
         self._driver = driver
 
     def __call__(self, *arguments, code=0, typed=None, folder=None):
-        words = [str(one) if isinstance(one, int) else os.fsdecode(one) for one in arguments]
+        words = [
+            str(argument) if isinstance(argument, int) else os.fsdecode(argument) for argument in arguments
+        ]
         assert words[0] != "renew"
         assert words[0] != "init" or words[words.index("-U") + 1].startswith("http://127.0.0.1:")
         print(
@@ -228,19 +234,19 @@ class Nlds:
         return result
 
     def run(self, *arguments, state="COMPLETE", **options):
-        """Waits for the transaction to end. Returns its record, with its failures by path."""
+        """Run a command and wait for its transaction. Return the record, with its failures by path."""
         asked = self(*arguments, "-j", **options).json
         stat = ("stat", "-n", asked["transaction_id"], "-g", asked["group"])
 
         def ended():
             (record,) = self(*stat, "-j").json["data"]["records"]
-            states = {one["state"] for one in record["sub_records"]}
+            states = {part["state"] for part in record["sub_records"]}
             return states and states <= {"COMPLETE", "FAILED"} and record
 
         record = wait_for(ended)
         assert f"state           : {state}\n" in self(*stat).out, record
         failed = {
-            one["filepath"]: one["reason"] for sub in record["sub_records"] for one in sub["failed_files"]
+            part["filepath"]: part["reason"] for sub in record["sub_records"] for part in sub["failed_files"]
         }
         return record | {"failed": failed, "reply": asked}
 
@@ -248,7 +254,7 @@ class Nlds:
         return self("list", "-j", *arguments).json["data"]["holdings"]
 
     def labels(self, *arguments):
-        return [one["label"] for one in self.holdings(*arguments)]
+        return [holding["label"] for holding in self.holdings(*arguments)]
 
     def found(self, *arguments):
         return self("find", "-1", *arguments).out.splitlines()
@@ -261,7 +267,7 @@ class Nlds:
 
 @pytest.fixture
 def reachable():
-    """A temporary folder that other users can enter, which pytest's own is not."""
+    """Yield a temporary folder that other users can enter. They cannot enter pytest's own."""
     folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="longhold-test-")))
     folder.chmod(0o755)
     yield folder
@@ -270,7 +276,7 @@ def reachable():
 
 @pytest.fixture
 def site(home, reachable):
-    """Not started."""
+    """Yield a site that has not been started."""
     (reachable / "data").mkdir(0o755)
     with ExitStack() as closer:
         yield Site(home, reachable / "data", closer)
@@ -278,7 +284,7 @@ def site(home, reachable):
 
 @pytest.fixture
 def remote_for(closer, monkeypatch):
-    """Opens an account's view of the server, maybe by another port."""
+    """Return a function that connects to the server as an account, optionally through another port."""
     monkeypatch.setattr("longhold.client.connection.DELAYS", (0,) * 4)
 
     def remote_for(account, port=None):
@@ -292,7 +298,7 @@ def remote_for(closer, monkeypatch):
 def nlds_driver():
     command = [peer("nlds").with_name("python"), "-P", Path(__file__).with_name("nlds_driver.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    # With no terminal, it reads a password from what the test types.
+    # Without a terminal, the client reads a password from the input that the test gives.
     with subprocess.Popen(command, env={"LANG": "C.UTF-8"}, start_new_session=True, **pipes) as driver:
         yield driver
 

@@ -17,7 +17,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 
-from longhold.web.app import make_app
+from longhold.web.server import make_app
 from tests.support.packages import ID, bag, uof, write
 from tests.support.services import PostgreSQL
 from tests.support.waiting import PATIENCE
@@ -26,11 +26,11 @@ from tests.support.web import PASSWORD
 BAD_BYTES = (b"\xff", b"\0")
 BAD_JSON = ("\ud800", "\udcff", "\0")
 HEADERS = ("Host", "Idempotency-Key", "Cookie", "Authorization", "Origin", "Content-Type", "X-CSRF-Token")
-# Pages read their fields by hand, so the names come from the templates.
+# Pages do not declare their fields, so the names are taken from the templates.
 TEMPLATES = "".join(one.read_text() for one in (files("longhold.web.ui") / "templates").iterdir())
 PAGE_FIELDS = {*re.findall(r'name="(\w+)"', TEMPLATES), "after", "done", "in", "mark", "path", "release"}
 PAGE_FIELDS |= {"grant_type", "username", "refresh_token"}
-# All routes read the common headers alike, so these stand for the others.
+# All routes read the common headers in the same way, so only these are tested with them.
 WITH_HEADERS = ("/api/v1/puts", "/api/v1/tickets", "/account", "/sign-in", "/api/1.0.0/catalog/list/")
 # With these values, a request gets far enough to use the field under test.
 GOOD = {
@@ -171,7 +171,7 @@ def test_file_names_need_not_be_utf_8(site, remote_for):
 
 
 def test_a_link_to_the_next_page_of_a_folder_keeps_its_name(site, tree, monkeypatch):
-    monkeypatch.setattr("longhold.web.ui.holdings._ENTRIES", 1)
+    monkeypatch.setattr("longhold.web.ui.holdings._ENTRIES_PER_PAGE", 1)
     folder = tree / "K\udcf6ln"
     folder.mkdir()
     for name in ("first", "second"):

@@ -6,7 +6,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from longhold.service.operation import all_operations
-from longhold.web.app import make_app
+from longhold.web.server import make_app
 
 ADMIN = {"admin"}
 WATCHERS = {"admin", "monitor"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.support import packages, trees
 
-# Half the time an id is one that is there, so that the run gets past the 404s.
+# Half of the ids exist, so that the run gets past the 404s.
 SETTINGS = """
 [dictionaries.ids]
 values = [1, 2, 3, 4, 5]
@@ -26,7 +26,7 @@ def test_a_seeded_run_finds_no_server_error_and_no_answer_that_is_not_described(
     command += ["--url", site.url, "--header", f"Authorization: Bearer {ada.token}", "--checks", CHECKS]
     command += ["--seed", "7", "--max-examples", "4", "--phases", "examples,coverage,fuzzing", "--no-shrink"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--max-redirects", "0"]
-    # They would lock the run out, or make it wait.
+    # These routes would lock the run out, or make it wait.
     for name in ("revoke_token", "remove_user", "change_user", "pause"):
         command += ["--exclude-operation-id", name]
     done = subprocess.run(command, capture_output=True, text=True)

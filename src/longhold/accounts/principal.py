@@ -1,13 +1,14 @@
-"""Whoever has signed in, and what they may do."""
+"""The signed-in user of a request, and what that user may do."""
 
 from typing import Literal, NamedTuple
 
 from longhold.errors import Forbidden
 from longhold.model import Account, Actor, Deletion, Holding, Job, Permission
 
+# The access level that an operation or a route requires.
 Need = Literal["account", "monitor", "use", "delete", "admin"]
 
-_MEETS: dict[Need, tuple[Permission, ...]] = {
+_SUFFICIENT_PERMISSIONS: dict[Need, tuple[Permission, ...]] = {
     "account": ("admin", "monitor", "api", "api_restricted"),
     "monitor": ("admin", "monitor"),
     "use": ("admin", "api", "api_restricted"),
@@ -17,14 +18,14 @@ _MEETS: dict[Need, tuple[Permission, ...]] = {
 
 
 def permissions_for(need: Need) -> tuple[Permission, ...]:
-    return _MEETS[need]
+    return _SUFFICIENT_PERMISSIONS[need]
 
 
 class Principal(NamedTuple):
     account: Account
-    address: str | None  # None for a command on the home.
-    token: str | None = None  # Its kind, if they came with one of longhold's own.
-    password_hash: str | None = None  # The hash that their local password was checked against.
+    address: str | None  # None for a command that opens the home directly.
+    token: str | None = None  # The kind of token, if the user signed in with one that longhold issued.
+    password_hash: str | None = None  # The hash that the user's local password was checked against.
 
     @property
     def name(self) -> str:
@@ -39,17 +40,17 @@ class Principal(NamedTuple):
         return "admin" in self.account.permissions
 
     def meets(self, need: Need) -> bool:
-        return bool(set(_MEETS[need]) & set(self.account.permissions))
+        return bool(set(_SUFFICIENT_PERMISSIONS[need]) & set(self.account.permissions))
 
     def require(self, need: Need) -> None:
         if not self.meets(need):
-            raise Forbidden(f"this needs the permission {' or '.join(_MEETS[need])}")
+            raise Forbidden(f"this needs the permission {' or '.join(_SUFFICIENT_PERMISSIONS[need])}")
 
     def is_in(self, group: str | None) -> bool:
         return self.is_admin or group in self.account.groups
 
-    def may_read(self, thing: Holding | Job | Deletion) -> bool:
-        return thing.owner == self.name or self.is_in(thing.group)
+    def may_read(self, item: Holding | Job | Deletion) -> bool:
+        return item.owner == self.name or self.is_in(item.group)
 
-    def may_change(self, thing: Holding | Job | Deletion) -> bool:
-        return thing.owner == self.name or self.is_admin or thing.group in self.account.manages
+    def may_change(self, item: Holding | Job | Deletion) -> bool:
+        return item.owner == self.name or self.is_admin or item.group in self.account.manages

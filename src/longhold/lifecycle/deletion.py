@@ -1,4 +1,7 @@
-"""Delete, undelete, and what forbids either. The bytes stay until the purge."""
+"""Delete and undelete, and set the retention dates and legal holds that forbid a deletion.
+
+Deleted bytes stay in the stores until they are purged.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -28,15 +31,15 @@ from longhold.util.names import check_text, lineage, quote
 
 
 class Target(NamedTuple):
-    """At most one of these. With none, the whole holding."""
+    """What to delete. At most one field is set. If none is, the target is the whole holding."""
 
-    paths: Sequence[bytes] = ()  # Absolute, and none under another.
+    paths: Sequence[bytes] = ()  # The paths are absolute, and none is under another.
     version: int | None = None
     aip: int | None = None
 
 
 def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deletion:
-    change = _change(tx, user, holding, target, grace_days)
+    change = _deletion_record(tx, user, holding, target, grace_days)
     spans = trash.spans(tx, schema.entries, trash.selected_by(tx, holding.id, target.paths, change.versions))
     return apply_deletions.describe(holding, 0, now(), change, spans)
 
@@ -44,9 +47,12 @@ def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_
 def delete(
     tx: Transaction, user: str, seen: Holding, target: Target, grace_days: float, mark: str | None
 ) -> Deletion:
-    """The target was chosen in the holding as `seen`. `mark` is that of the preview that was agreed to."""
+    """Commit a deletion, or raise if the holding has changed since the user chose the target.
+
+    `seen` is the holding as it was then. `mark` identifies the preview that the user confirmed.
+    """
     holding = holdings.by_id(tx, seen.id)
-    deletion = require(tx, records.commit(tx, _change(tx, user, holding, target, grace_days)))
+    deletion = require(tx, records.commit(tx, _deletion_record(tx, user, holding, target, grace_days)))
     if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
         raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
     periods.start_grace(tx, deletion, deletion.time)
@@ -54,7 +60,7 @@ def delete(
 
 
 def pending(catalog: Catalog, scope: Scope, after: int = 0, label: str | None = None) -> Iterator[Deletion]:
-    """Oldest first."""
+    """Yield the deletions that can still be undone, oldest first."""
     return catalog.paged(
         lambda tx, last: deletions.pending(tx, scope, last, label),
         after,
@@ -63,18 +69,20 @@ def pending(catalog: Catalog, scope: Scope, after: int = 0, label: str | None = 
     )
 
 
-def _change(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deleted:
-    if why := retention_of(holding) or _unexpired(tx, holding.id, holding.retain_until):
-        raise Retained(f"nothing of '{holding.label}' can be deleted, as {why}")
+def _deletion_record(
+    tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float
+) -> Deleted:
+    if reason := retention_of(holding) or _retention_reason(tx, holding.id, holding.retain_until):
+        raise Retained(f"nothing of '{holding.label}' can be deleted, as {reason}")
     refuse_while_written(tx, holding.owner, holding.label, holding.door)
-    going = _versions(tx, holding, target)
-    left = [number for number in holdings.version_numbers(tx, holding.id) if number not in going]
-    back_to = left[-1] if left and holding.newest.number in going else None
+    numbers = _versions_to_delete(tx, holding, target)
+    remaining = [number for number in holdings.version_numbers(tx, holding.id) if number not in numbers]
+    back_to = remaining[-1] if remaining and holding.newest.number in numbers else None
     due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
-    return Deleted(holding.uid, user, due, paths, going if left else [], back_to)
+    return Deleted(holding.uid, user, due, paths, numbers if remaining else [], back_to)
 
 
-def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
+def _versions_to_delete(tx: Transaction, holding: Holding, target: Target) -> list[int]:
     if bool(target.paths) + (target.version is not None) + (target.aip is not None) > 1:
         raise UsageError(
             "give paths, a version or an AIP, and not two of them", "A path goes from every version."
@@ -84,24 +92,26 @@ def _versions(tx: Transaction, holding: Holding, target: Target) -> list[int]:
         raise UsageError(f"'{holding.label}' is an asset, whose packages stay as they were accepted", hint)
     if target.aip is None:
         return [] if target.version is None else [find_version(tx, holding, target.version).number]
-    if 0 < target.aip <= holding.last_number and (going := packages.versions_of(tx, holding.id, target.aip)):
-        return going
+    if 0 < target.aip <= holding.last_number and (
+        numbers := packages.versions_of(tx, holding.id, target.aip)
+    ):
+        return numbers
     raise NotFound(f"'{holding.label}' has no AIP {target.aip}")
 
 
 def undelete(tx: Transaction, deletion_id: int, label: str | None) -> Deletion:
-    """`label` is for a whole holding whose own is taken."""
+    """Undo a deletion. `label` gives a whole holding a new label, for use when its old one is taken."""
     deletion = require(tx, deletion_id)
     if deletion.state != "pending":
         raise Conflict(f"deletion {deletion.id} is {deletion.state} already")
     for later in reversed(deletions.pending_of(tx, deletion.holding)):
-        if later.id > deletion.id and not _are_apart(later, deletion):
+        if later.id > deletion.id and not _are_disjoint(later, deletion):
             problem = f"{subject_of(later)} of '{later.label}' was deleted after it"
             raise Conflict(problem, f"Undo deletion {later.id} first; you can then repeat that one.")
     if label is not None and (not deletion.is_whole or deletion.door == "deposit"):
         raise UsageError("only a whole holding that was put can come back under another label")
     if deletion.is_whole:
-        _require_free(tx, deletion, label or deletion.label)
+        _require_free_label(tx, deletion, label or deletion.label)
     else:
         holding = holdings.by_id(tx, deletion.holding)
         refuse_while_written(tx, holding.owner, holding.label, holding.door)
@@ -110,25 +120,32 @@ def undelete(tx: Transaction, deletion_id: int, label: str | None) -> Deletion:
 
 
 def first_version_without(tx: Transaction, deletion: Deletion) -> int | None:
-    """The first version that was made without what the deletion took. An undelete does not change it."""
-    # To delete a version that is not the newest has changed nothing that later ones build on.
+    """Return the first version that was made after the deletion, and so lacks what was deleted.
+
+    An undelete changes neither that version nor any later one.
+    """
+    # Later versions build on the newest one, so the deletion of an older version does not affect them.
     if not deletion.paths and not deletion.back_to:
         return None
     last = deletions.last_number_at(tx, deletion.id)
     return last + 1 if holdings.by_id(tx, deletion.holding).newest.number > last else None
 
 
-def _are_apart(one: Deletion, other: Deletion) -> bool:
-    """Whether both are of paths, and none of one's lies at or under any of the other's."""
+def _are_disjoint(deletion: Deletion, other: Deletion) -> bool:
+    """Return whether both deletions are of paths, and no path of either is at or under one of the other."""
 
-    def reaches(first: Deletion, second: Deletion) -> bool:
-        tops = set(second.paths)
-        return any(tops.intersection(lineage(path)) for path in first.paths)
+    def has_path_under(first: Deletion, second: Deletion) -> bool:
+        roots = set(second.paths)
+        return any(roots.intersection(lineage(path)) for path in first.paths)
 
-    return bool(one.paths and other.paths) and not reaches(one, other) and not reaches(other, one)
+    return (
+        bool(deletion.paths and other.paths)
+        and not has_path_under(deletion, other)
+        and not has_path_under(other, deletion)
+    )
 
 
-def _require_free(tx: Transaction, deletion: Deletion, label: str) -> None:
+def _require_free_label(tx: Transaction, deletion: Deletion, label: str) -> None:
     check_text("label", label)
     refuse_while_written(tx, deletion.owner, label, deletion.door)
     if deletion.door == "deposit" and (
@@ -149,18 +166,21 @@ def require(tx: Transaction, deletion_id: int) -> Deletion:
 
 
 def retention_at_purge(tx: Transaction, holding_id: int) -> str | None:
-    """Say why no deletion of this holding may become final. A wrong clock may have allowed the deletion."""
+    """Return the reason why no deletion of this holding may be purged, or None.
+
+    This is checked again at the purge, because a wrong clock may have allowed the deletion.
+    """
     if holding := holdings.find(tx, holding_id):
-        return retention_of(holding) or _unexpired(tx, holding_id, holding.retain_until)
-    whole = next((one for one in deletions.pending_of(tx, holding_id) if one.is_whole), None)
-    return _unexpired(tx, holding_id, deletions.retention_date(tx, whole)) if whole else None
+        return retention_of(holding) or _retention_reason(tx, holding_id, holding.retain_until)
+    whole = next((deletion for deletion in deletions.pending_of(tx, holding_id) if deletion.is_whole), None)
+    return _retention_reason(tx, holding_id, deletions.retention_date(tx, whole)) if whole else None
 
 
-def _unexpired(tx: Transaction, holding_id: int, until: datetime | None) -> str | None:
+def _retention_reason(tx: Transaction, holding_id: int, until: datetime | None) -> str | None:
     if until is None or periods.is_retention_over(tx, holding_id, until):
         return None
-    doubt = "" if until > now() else ", and this machine's clock has jumped past that date"
-    return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{doubt}"
+    clock_warning = "" if until > now() else ", and this machine's clock has jumped past that date"
+    return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{clock_warning}"
 
 
 def retain(tx: Transaction, holding_id: int, until: datetime) -> Holding:
@@ -177,7 +197,7 @@ def retain(tx: Transaction, holding_id: int, until: datetime) -> Holding:
 
 
 def set_legal_hold(tx: Transaction, holding: Holding, reason: str | None) -> Holding:
-    """A `reason` of None releases the hold."""
+    """Place a legal hold, or release it if `reason` is None."""
     if reason is not None:
         check_text("reason for the legal hold", reason)
     if reason != holding.legal_hold:

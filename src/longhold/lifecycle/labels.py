@@ -21,7 +21,7 @@ from longhold.util.names import (
     split,
 )
 
-_PAGE = 200
+_PAGE_LENGTH = 200
 
 
 def label_lock(owner: str, label: str) -> str:
@@ -29,12 +29,12 @@ def label_lock(owner: str, label: str) -> str:
 
 
 def asset_lock(identifier: str) -> str:
-    """For all owners, as an identifier is unique in the archive."""
+    """Return the lock's name. It has no owner in it, because an identifier is unique in the whole archive."""
     return lock_name("asset", identifier)
 
 
 def writer_of(tx: Transaction, owner: str, label: str, door: Door) -> int | None:
-    """The job that is writing to this label."""
+    """Return the id of the job that is writing to this label, or None."""
     depositing = jobs.lock_holder(tx, asset_lock(label), None if door == "deposit" else owner)
     return jobs.lock_holder(tx, label_lock(owner, label)) or depositing
 
@@ -45,7 +45,10 @@ def refuse_while_written(tx: Transaction, owner: str, label: str, door: Door) ->
 
 
 def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHING) -> Holding:
-    """The user's own, or else the only one. Whoever can open the home can read all of it."""
+    """Return the user's own holding with this label, or else the only one in `scope` that has it.
+
+    The default scope is everything, because anybody who can open the home can read all of it.
+    """
     check_text("label", label)
     found = holdings.by_label(tx, label, scope)
     if own := [holding for holding in found if holding.owner == user or len(found) == 1]:
@@ -61,7 +64,7 @@ def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHI
 def find_asset(tx: Transaction, identifier: str, scope: Scope = EVERYTHING) -> Holding:
     check_text("identifier", identifier)
     found = holdings.by_label(tx, identifier, scope)
-    if asset := next((one for one in found if one.door == "deposit"), None):
+    if asset := next((holding for holding in found if holding.door == "deposit"), None):
         return asset
     if found:
         raise NotFound(f"'{identifier}' was put, not deposited", "`longhold get` brings it back.")
@@ -69,14 +72,14 @@ def find_asset(tx: Transaction, identifier: str, scope: Scope = EVERYTHING) -> H
 
 
 def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
-    if any(one.is_whole for one in deletions.pending(tx, scope, label=label)):
+    if any(deletion.is_whole for deletion in deletions.pending(tx, scope, label=label)):
         return "It was deleted; `longhold undelete` brings it back."
     known = holdings.labels_around(tx, label, scope)
     folded = {other.casefold(): other for other in known}
-    near = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
-    near = near or [other for key, other in folded.items() if label.casefold() in key][:3]
-    if near:
-        return "Did you mean " + " or ".join(f"'{other}'" for other in near) + "?"
+    similar = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
+    similar = similar or [other for key, other in folded.items() if label.casefold() in key][:3]
+    if similar:
+        return "Did you mean " + " or ".join(f"'{other}'" for other in similar) + "?"
     return "`longhold ls` lists the holdings." if known else "The archive is empty."
 
 
@@ -95,12 +98,12 @@ def all_holdings(
     scope: Scope = EVERYTHING,
     after: tuple[str, str] | None = None,
 ) -> Iterator[Holding]:
-    """By label and owner."""
+    """Yield the matching holdings, ordered by label and owner."""
     return catalog.paged(
-        lambda tx, last: holdings.page(tx, scope, wanted, last, _PAGE),
+        lambda tx, last: holdings.page(tx, scope, wanted, last, _PAGE_LENGTH),
         after,
         attrgetter("label", "owner"),
-        _PAGE,
+        _PAGE_LENGTH,
     )
 
 
@@ -112,10 +115,10 @@ def holdings_by_age(
     backwards: bool = False,
 ) -> Iterator[Holding]:
     return catalog.paged(
-        lambda tx, last: holdings.within(tx, scope, wanted, last, _PAGE, backwards),
+        lambda tx, last: holdings.within(tx, scope, wanted, last, _PAGE_LENGTH, backwards),
         after,
         attrgetter("id"),
-        _PAGE,
+        _PAGE_LENGTH,
     )
 
 
@@ -126,7 +129,10 @@ def all_versions(catalog: Catalog, holding: Holding, after: int = 0) -> Iterator
 
 
 def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
-    """The name of what is put, unless a holding from another place already has it."""
+    """Return a label made from the name of `source`.
+
+    Raise if a holding that was put from another place already has that label.
+    """
     name = as_text(split(source)[1])
     label = "".join("_" if is_control(char) else char for char in name)[:MAX_TEXT_LENGTH].strip() or "root"
     with catalog.reading() as tx:
@@ -146,7 +152,7 @@ def edit_holding(
     tags: Mapping[str, str],
     untag: Collection[str],
 ) -> None:
-    """All of it, or nothing."""
+    """Change the label and the tags. If any of the changes is refused, none is made."""
     for name in untag:
         if name not in holding.tags:
             raise NotFound(f"'{holding.label}' has no tag '{show(name)}', so nothing was changed")
@@ -156,8 +162,8 @@ def edit_holding(
             raise Conflict(f"'{holding.label}' is the persistent identifier of an asset, and cannot change")
         if holdings.owned(tx, holding.owner, label):
             raise Conflict(f"there is already a holding '{label}'")
-        for one in (holding.label, label):
-            refuse_while_written(tx, holding.owner, one, holding.door)
+        for locked_label in (holding.label, label):
+            refuse_while_written(tx, holding.owner, locked_label, holding.door)
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})
 

@@ -1,4 +1,7 @@
-"""Hold each group to its quota. A job claims its room first, so that no two count on the same."""
+"""Enforce each group's quota.
+
+A job claims space before it writes, so two jobs never count on the same space.
+"""
 
 from rich.filesize import decimal
 
@@ -8,7 +11,7 @@ from longhold.model import Usage
 
 
 def claim(tx: Transaction, job_id: int, group: str, size: int) -> None:
-    """In place of what the job had claimed."""
+    """Replace the job's claim by one of `size` bytes, or raise if the group has no room for it."""
     if quotas.quota_of(tx, group) is not None:
         quotas.set_claim(tx, job_id, group, 0)
         require_room(quotas.usage_of(tx, group), size)
@@ -16,7 +19,10 @@ def claim(tx: Transaction, job_id: int, group: str, size: int) -> None:
 
 
 def spend(tx: Transaction, job_id: int, group: str, size: int) -> None:
-    """Just before so many bytes are committed. Files may have grown since the claim."""
+    """Take `size` bytes from the job's claim, just before they are committed.
+
+    The claim is raised first if files have grown since it was made.
+    """
     if quotas.quota_of(tx, group) is not None:
         if size > (claimed := quotas.claim_of(tx, job_id)):
             claim(tx, job_id, group, size)

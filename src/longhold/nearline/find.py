@@ -9,22 +9,26 @@ from longhold.model import Entry
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder
 
-_AT_ONCE = 500
+_BATCH_LENGTH = 500
 
 
 def at_paths(
     catalog: Catalog, holding_ids: Sequence[int], paths: Iterable[bytes]
 ) -> Iterator[tuple[int, bytes, Entry]]:
-    """Holding, path and entry, for all that the newest versions show at and under these paths."""
-    for some, ids in product(batched(set(paths), _AT_ONCE), batched(holding_ids, _AT_ONCE)):
+    """Yield (holding id, given path, entry) for each entry at or under `paths` in the newest versions."""
+    for batch, ids in product(batched(set(paths), _BATCH_LENGTH), batched(holding_ids, _BATCH_LENGTH)):
         with catalog.reading() as tx:
-            candidates = [one for one in entries.holdings_near(tx, ids, some) if holdings.find(tx, one)]
+            candidates = [
+                candidate
+                for candidate in entries.holdings_near(tx, ids, batch)
+                if holdings.find(tx, candidate)
+            ]
         for holding_id in candidates:
             with catalog.reading() as tx:
-                found = entries.lookup(tx, holding_id, entries.NEWEST, some)
-                filled = folders.ids(tx, holding_id, list(map(as_folder, some)))
+                found = entries.lookup(tx, holding_id, entries.NEWEST, batch)
+                folder_ids = folders.ids(tx, holding_id, list(map(as_folder, batch)))
             yield from ((holding_id, path, entry) for path, entry in found.items())
-            for path in (path for path in some if as_folder(path) in filled):
+            for path in (path for path in batch if as_folder(path) in folder_ids):
                 for entry in entries.beneath(catalog.reading, holding_id, entries.NEWEST, path):
                     yield holding_id, path, entry
 

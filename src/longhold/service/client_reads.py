@@ -1,4 +1,4 @@
-"""Answer the remote client's questions about one version."""
+"""Answer the remote client's queries about the entries of one version of a holding."""
 
 from collections.abc import Iterator
 
@@ -19,37 +19,39 @@ from longhold.util.iterate import batched
 _GONE = "it is no longer in the archive"
 
 
-def lookup(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> messages.Found:
-    archived = _archived(context, holding_id, wanted.version)
-    found = _found(archived, list(archived.lookup(wanted.paths).values()))
-    if wanted.check_copies:
-        found.unsound = [entry.path for entry in found.entries if not archived.can_reuse(entry)]
-        found.changed = list(archived.found_changed(found.entries))
-    if wanted.ask_former:
+def lookup(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> messages.Found:
+    reader = _version_reader(context, holding_id, request.version)
+    found = _found(reader, list(reader.lookup(request.paths).values()))
+    if request.check_copies:
+        found.unsound = [entry.path for entry in found.entries if not reader.can_reuse(entry)]
+        found.changed = list(reader.found_changed(found.entries))
+    if request.ask_former:
         with KnownNames(context.catalog, holding_id) as known:
-            found.former = list(known.among({*wanted.paths} - {entry.path for entry in found.entries}))
+            found.former = list(known.among({*request.paths} - {entry.path for entry in found.entries}))
     return found
 
 
-def children(context: RequestContext, holding_id: int, asked: messages.BrowseRequest) -> messages.Found:
-    archived = _archived(context, holding_id, asked.version)
-    return _found(archived, archived.children(asked.directory, asked.after, asked.limit))
+def children(context: RequestContext, holding_id: int, request: messages.BrowseRequest) -> messages.Found:
+    reader = _version_reader(context, holding_id, request.version)
+    return _found(reader, reader.children(request.directory, request.after, request.limit))
 
 
 def selection(
-    context: RequestContext, holding_id: int, asked: messages.SelectRequest
+    context: RequestContext, holding_id: int, request: messages.SelectRequest
 ) -> Iterator[messages.Found]:
-    """It raises at once if nothing matches."""
-    archived = _archived(context, holding_id, asked.version)
-    if asked.paths:
-        check_selection(asked.paths)
-    listing = archived.select(asked.paths, on_this_machine=False)
+    """Return the selected entries in pages. If nothing matches, raise before the first page."""
+    reader = _version_reader(context, holding_id, request.version)
+    if request.paths:
+        check_selection(request.paths)
+    listing = reader.select(request.paths, on_this_machine=False)
 
     def pages() -> Iterator[messages.Found]:
         yield messages.Found([], findings=listing.findings)
-        for page in batched(archived.beneath(asked.directory) if asked.directory else listing, messages.PAGE):
-            yield _found(archived, page)
-        context.version(context.holding(holding_id), asked.version)  # It raises if the version is gone now.
+        for page in batched(
+            reader.beneath(request.directory) if request.directory else listing, messages.PAGE
+        ):
+            yield _found(reader, page)
+        context.version(context.holding(holding_id), request.version)  # Raises if the version was deleted.
 
     return pages()
 
@@ -59,47 +61,51 @@ def last_deletion(context: RequestContext, holding_id: int) -> int:
         return deletions.last_deletion(tx, holding_id)
 
 
-def why_unsafe(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> dict[bytes, str]:
-    archived = _archived(context, holding_id, wanted.version)
+def why_unsafe(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> dict[bytes, str]:
+    """Return the paths whose content is not safely stored, each with the reason."""
+    reader = _version_reader(context, holding_id, request.version)
     refuse_if_paused(context.catalog, "retrieval")
     context.app.check_current()
-    found = archived.lookup(wanted.paths)
-    unsafe = archived.safety(wanted.read_back, lambda _: None)(list(found.values()))
-    return unsafe | {path: _GONE for path in wanted.paths if path not in found}
+    found = reader.lookup(request.paths)
+    unsafe = reader.safety(request.read_back, lambda _: None)(list(found.values()))
+    return unsafe | {path: _GONE for path in request.paths if path not in found}
 
 
-def note_changed(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> None:
-    """Whoever may read the holding may report this, as it only makes the next put read these files."""
-    archived = _archived(context, holding_id, wanted.version)
-    archived.note_changed([entry for entry in archived.lookup(wanted.paths).values() if entry.has_content])
+def note_changed(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> None:
+    """Record that these files differ from their archived content.
+
+    Anybody who may read the holding may report this, because it only makes the next put read these files.
+    """
+    reader = _version_reader(context, holding_id, request.version)
+    reader.note_changed([entry for entry in reader.lookup(request.paths).values() if entry.has_content])
 
 
-def contents(context: RequestContext, holding_id: int, wanted: messages.PathsRequest) -> list[bytes | str]:
-    """For each path its checked content, or why there is none."""
-    archived = _archived(context, holding_id, wanted.version)
+def contents(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> list[bytes | str]:
+    """Return for each path its checked content, or the reason why that cannot be read."""
+    reader = _version_reader(context, holding_id, request.version)
     refuse_if_paused(context.catalog, "retrieval")
-    found = archived.lookup(wanted.paths)
-    if sum(found[path].size for path in wanted.paths if path in found) > messages.MAX_CONTENTS:
+    found = reader.lookup(request.paths)
+    if sum(found[path].size for path in request.paths if path in found) > messages.MAX_CONTENTS:
         raise TooLarge(
             f"these files have more than {messages.MAX_CONTENTS:,} bytes, the limit for one request"
         )
     files = [file for file in found.values() if file.has_content]
-    answers: dict[bytes, bytes | str] = {}
+    results: dict[bytes, bytes | str] = {}
 
     def keep(file: Entry, chunks: Chunks) -> None:
-        answers[file.path] = b"".join(chunks)
+        results[file.path] = b"".join(chunks)
 
     for number in set(map(pack_of, files)):
         note_use(context.app.repo, number)
-    for file, why in archived.read_files(files, keep):
-        answers[file.path] = why
-    return [answers.get(path, _GONE) for path in wanted.paths]
+    for file, reason in reader.read_files(files, keep):
+        results[file.path] = reason
+    return [results.get(path, _GONE) for path in request.paths]
 
 
-def _archived(context: RequestContext, holding_id: int, number: int) -> InCatalog:
+def _version_reader(context: RequestContext, holding_id: int, number: int) -> InCatalog:
     holding = context.holding(holding_id)
     return InCatalog(context.app.repo, holding, context.version(holding, number))
 
 
-def _found(archived: InCatalog, entries: list[Entry]) -> messages.Found:
-    return messages.Found(entries, [entry.path for entry in entries if archived.is_offline(entry)])
+def _found(reader: InCatalog, entries: list[Entry]) -> messages.Found:
+    return messages.Found(entries, [entry.path for entry in entries if reader.is_offline(entry)])

@@ -1,4 +1,4 @@
-"""Puts and gets that the remote client carries out on its own machine."""
+"""The server's side of puts and gets for which the remote client reads or writes the user's files."""
 
 import re
 from collections.abc import Iterator
@@ -39,12 +39,13 @@ from longhold.service.context import RequestContext
 from longhold.service.nearline import check_put, own_holding, requester_of
 from longhold.util.names import is_plain_path, is_within, show, unquote
 
-_CODE = re.compile("[a-z-]{1,32}")
+_FINDING_CODE = re.compile("[a-z-]{1,32}")
 _MAX_TEXT = 4096
-_MAX_FINDINGS = 100_000  # Further ones are only counted.
-_CLIENTS_FAULTS = (DiskFull.code, BadPack.code, Unreachable.code)
-# So that files which have grown past a quota are refused for that reason, at their commit.
-_SLACK = 64 * 2**20
+_MAX_FINDINGS = 100_000  # Further findings are only counted.
+_CLIENT_ERROR_CODES = (DiskFull.code, BadPack.code, Unreachable.code)
+# A pack may exceed the quota by this much. If files have grown, the commit then refuses them with a
+# message about the quota.
+_QUOTA_MARGIN = 64 * 2**20
 
 
 class _GetRequest(Struct):
@@ -53,17 +54,17 @@ class _GetRequest(Struct):
     version: int
 
 
-def places(context: RequestContext) -> messages.ServerPaths:
+def server_paths(context: RequestContext) -> messages.ServerPaths:
     home, stores = context.app.home, context.app.own.stores
     warnings = context.app.warnings_for_listings()
     with context.catalog.reading() as tx:
         return messages.ServerPaths(journal.archive_id(tx), bytes(home), list(map(bytes, stores)), warnings)
 
 
-def terms(context: RequestContext, asked: messages.PutSettingsRequest) -> messages.PutSettings:
-    label, settings = asked.label, context.app.settings
+def put_settings(context: RequestContext, request: messages.PutSettingsRequest) -> messages.PutSettings:
+    label, settings = request.label, context.app.settings
     if label is None:
-        label = labels.default_label(context.catalog, context.who.name, asked.source)
+        label = labels.default_label(context.catalog, context.who.name, request.source)
     if holding := own_holding(context, label):
         require_accepts_put(holding, None)
     packs = settings.packs
@@ -71,54 +72,52 @@ def terms(context: RequestContext, asked: messages.PutSettingsRequest) -> messag
     return messages.PutSettings(label, holding.id if holding else None, *limits)
 
 
-def open_put(context: RequestContext, asked: messages.PutOpening) -> messages.Opened:
-    name, label = context.who.name, asked.label
-    group = check_put(context, own_holding(context, label), asked.group, asked.tags)
+def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.Opened:
+    name, label = context.who.name, opening.label
+    group = check_put(context, own_holding(context, label), opening.group, opening.tags)
     request = PutRequest(
         label,
         name,
         group,
-        asked.key,
-        asked.tags,
+        opening.key,
+        opening.tags,
         [],
         False,
-        asked.verify,
+        opening.verify,
         requester_of(context),
         insists_on_group=True,
     )
     with context.catalog.writing() as tx:
-        _check_may_resume(tx, context, asked.resumes)
-        lease = _clients(context).open(tx, "put", name, label, request, context.who.address or "")
+        _check_may_resume(tx, context, opening.resumes)
+        lease = _client_leases(context).open(tx, "put", name, label, request, context.who.address or "")
         jobs.change(tx, lease.job_id, group_name=group)
         context.audit(tx, "put", label, f"job {lease.job_id}")
-    return messages.Opened(lease.job_id, lease.task.token, _clients(context).lease_seconds, [])
+    return messages.Opened(lease.job_id, lease.task.token, _client_leases(context).lease_seconds, [])
 
 
-def open_get(context: RequestContext, asked: messages.GetOpening) -> messages.Opened:
-    holding, warnings = context.holding(asked.holding), context.app.warnings_for_readers()
-    version = context.version(holding, asked.version)
-    request = _GetRequest(asked.key, holding.id, version.number)
-    # The client's reports are held to these, also if the version is deleted meanwhile.
+def open_get(context: RequestContext, opening: messages.GetOpening) -> messages.Opened:
+    holding, warnings = context.holding(opening.holding), context.app.warnings_for_readers()
+    version = context.version(holding, opening.version)
+    request = _GetRequest(opening.key, holding.id, version.number)
+    # These totals limit the counts that the client reports, even if the version is deleted meanwhile.
     totals = msgspec.msgpack.encode(Tally(files=version.files, size=version.size, links=version.links))
     with context.catalog.writing() as tx:
-        _check_may_resume(tx, context, asked.resumes)
-        lease = _clients(context).open(
+        _check_may_resume(tx, context, opening.resumes)
+        lease = _client_leases(context).open(
             tx, "get", context.who.name, holding.label, request, context.who.address or ""
         )
-        jobs.change(tx, lease.job_id, holding=holding.uid, version=asked.version, context=totals)
-    return messages.Opened(lease.job_id, lease.task.token, _clients(context).lease_seconds, warnings)
+        jobs.change(tx, lease.job_id, holding=holding.uid, version=opening.version, context=totals)
+    return messages.Opened(lease.job_id, lease.task.token, _client_leases(context).lease_seconds, warnings)
 
 
 @contextmanager
-def holding_lease(
-    context: RequestContext, job_id: int, token: str, kind: str | None = None
-) -> Iterator[Lease]:
-    """A fault that would not pass with another try ends the job."""
+def job_lease(context: RequestContext, job_id: int, token: str, kind: str | None = None) -> Iterator[Lease]:
+    """Yield the lease of the client's job. An error that a retry cannot cure makes the job fail."""
     job = context.job(job_id)
     if (job.origin, job.owner, job.kind) != (BY_CLIENT, context.who.name, kind or job.kind):
         raise Conflict(f"job {job_id} is no such transfer of yours")
     try:
-        lease = _clients(context).lease(job_id, token)
+        lease = _client_leases(context).lease(job_id, token)
         try:
             yield lease
         except (TryAgain, BadPack):
@@ -131,14 +130,15 @@ def holding_lease(
         raise TransferEnded(f"job {job_id} has ended, or the same command has taken it over") from None
 
 
-def take_turn(context: RequestContext, lease: Lease, extent: Extent) -> messages.WriteLock:
+def lock_holding(context: RequestContext, lease: Lease, extent: Extent) -> messages.WriteLock:
+    """Lock the holding and choose the version to write, or say what the put is waiting for."""
     if extent != Extent():
         source, base = extent.source or b"", extent.base or b""
-        if not (_is_place(source) and _is_place(base) and is_within(source, base)):
+        if not (_is_valid_path(source) and _is_valid_path(base) and is_within(source, base)):
             raise UsageError(f"'{show(source[:300])}' is no plain path under '{show(base[:300])}'")
     put, request = context.app.put, lease.request(PutRequest)
     with context.catalog.reading() as tx:
-        if jobs.context_of(tx, lease.job_id):  # Its packs must all be for one version.
+        if jobs.context_of(tx, lease.job_id):  # All packs of a job must belong to one version.
             raise Conflict(f"job {lease.job_id} has had its turn")
     try:
         holding = put.lock_holding(lease, request)
@@ -149,60 +149,71 @@ def take_turn(context: RequestContext, lease: Lease, extent: Extent) -> messages
     return messages.WriteLock(None, holding.id if holding else None, destination.version, has_quota)
 
 
-def receive_pack(context: RequestContext, clients: Lease, stream: BinaryIO, size: int, entries: int) -> None:
-    app, request, destination = context.app, clients.request(PutRequest), clients.context(Destination)
+def receive_pack(
+    context: RequestContext, client_lease: Lease, stream: BinaryIO, size: int, entries: int
+) -> None:
+    app, request, destination = (
+        context.app,
+        client_lease.request(PutRequest),
+        client_lease.context(Destination),
+    )
     with context.catalog.reading() as tx:
         holding = holdings.by_uid(tx, destination.holding.uid)
-        usage, claimed = quotas.usage_of(tx, request.group), quotas.claim_of(tx, clients.job_id)
+        usage, claimed = quotas.usage_of(tx, request.group), quotas.claim_of(tx, client_lease.job_id)
     newest = InCatalog(app.repo, holding, holding.newest) if holding else None
-    if usage.quota is not None:  # No more is written than could be committed.
-        size = min(size, max(usage.quota - usage.used - usage.claimed, 0) + claimed + _SLACK)
+    if usage.quota is not None:  # Do not write more than could be committed.
+        size = min(size, max(usage.quota - usage.used - usage.claimed, 0) + claimed + _QUOTA_MARGIN)
 
     def write(pack: PackBuilder) -> Packed:
         base, limit = unquote(destination.version.base), app.settings.put.max_file_bytes
-        reception = PackReceiver(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
-        pack.write(reception.chunks(size, entries), size + max_overhead(entries))
-        return reception.outcome()
+        receiver = PackReceiver(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
+        pack.write(receiver.chunks(size, entries), size + max_overhead(entries))
+        return receiver.outcome()
 
     try:
-        with _clients(context).working(clients) as lease:
+        with _client_leases(context).working(client_lease) as lease:
             app.put.store_pack(lease, request, write)
     except BaseException:
         sweep(app.repo)
         raise
 
 
-def report(context: RequestContext, lease: Lease, told: messages.Report) -> None:
-    """What is stored is counted here. Of the rest, the client's word must do."""
-    tally = told.tally
+def report(context: RequestContext, lease: Lease, progress: messages.Report) -> None:
+    """Record the client's progress and findings, and renew its lease.
+
+    The server itself counts what it stores. For the other counts it has to trust the client.
+    """
+    tally = progress.tally
     if not all(abs(number) < 2**62 for number in astuple(tally)):
         raise UsageError("a count is out of range")
     counts = {name: getattr(tally, name) for name in ("planned_files", "planned_size", "unchanged")}
-    if lease.task.kind == "get":  # These go into the statistics.
+    if lease.task.kind == "get":  # These counts go into the statistics, so they are limited.
         totals = lease.context(Tally)
         counts |= {
             name: min(abs(getattr(tally, name)), getattr(totals, name)) for name in ("files", "size", "links")
         }
         counts["directories"] = tally.directories
-    findings = list(map(_as_text, told.findings))
-    group = lease.request(PutRequest).group if told.claim is not None and lease.task.kind == "put" else None
+    findings = list(map(_sanitized, progress.findings))
+    group = (
+        lease.request(PutRequest).group if progress.claim is not None and lease.task.kind == "put" else None
+    )
     with lease.transaction() as tx:
-        _clients(context).renew(tx, lease)
+        _client_leases(context).renew(tx, lease)
         jobs.set_counts(tx, lease.job_id, **counts)
-        so_far, counted = jobs.tally_of(tx, lease.job_id), Tally()
-        room = max(_MAX_FINDINGS - so_far.failed - so_far.skipped - so_far.notes, 0)
+        recorded, unlisted = jobs.tally_of(tx, lease.job_id), Tally()
+        room = max(_MAX_FINDINGS - recorded.failed - recorded.skipped - recorded.notes, 0)
         for finding in findings[room:]:
-            counted.count_finding(finding)
-        jobs.report(tx, lease.job_id, counted, findings[:room])
+            unlisted.count_finding(finding)
+        jobs.report(tx, lease.job_id, unlisted, findings[:room])
         if group:
-            quota.claim(tx, lease.job_id, group, told.claim or 0)
+            quota.claim(tx, lease.job_id, group, progress.claim or 0)
 
 
 def end(context: RequestContext, lease: Lease, ending: messages.EndRequest) -> None:
     tally = context.app.queue.get(lease.job_id).tally
     if ending.error or ending.is_stopped:
         code, message = ending.error or ("", "")
-        error = ending.error and with_code(code if code in _CLIENTS_FAULTS else "", _printable(message))
+        error = ending.error and with_code(code if code in _CLIENT_ERROR_CODES else "", _printable(message))
         with lease.transaction() as tx:
             jobs.end(tx, lease.job_id, "failed" if error else "interrupted", error)
         sweep(context.app.repo)
@@ -214,7 +225,7 @@ def end(context: RequestContext, lease: Lease, ending: messages.EndRequest) -> N
         lease.context(Destination)
         if tally.packs != ending.packs:
             raise LongholdError(f"the client has sent {ending.packs:,} packs, and {tally.packs:,} are stored")
-        with lease.completing(Tally()) as tx:  # The roles finish it, as that may have to wait for tape.
+        with lease.completing(Tally()) as tx:  # A worker finishes the job, which may wait for tape.
             tasks.remove_all(tx, lease.job_id)
             jobs.change(tx, lease.job_id, runner=None)
 
@@ -225,16 +236,16 @@ def _check_may_resume(tx: Transaction, context: RequestContext, job_id: int | No
         raise TransferEnded(f"job {job_id} has ended meanwhile")
 
 
-def _clients(context: RequestContext) -> ClientLeases:
+def _client_leases(context: RequestContext) -> ClientLeases:
     return ClientLeases(context.app.queue)
 
 
-def _is_place(path: bytes) -> bool:
+def _is_valid_path(path: bytes) -> bool:
     return path == b"/" or (is_plain_path(path) and len(path) <= messages.MAX_PATH_LENGTH)
 
 
-def _as_text(finding: Finding) -> Finding:
-    if not _CODE.fullmatch(finding.code):
+def _sanitized(finding: Finding) -> Finding:
+    if not _FINDING_CODE.fullmatch(finding.code):
         raise UsageError("a finding's code is 1 to 32 small letters and hyphens")
     expected, found = (text and _printable(text) for text in (finding.expected, finding.found))
     path = finding.path and finding.path[:_MAX_TEXT]

@@ -1,4 +1,4 @@
-"""Where copies are, and what is still short of the policy."""
+"""Count the copies in each store, and the copies that the policy still requires."""
 
 from longhold.catalog import journal, tiers, totals
 from longhold.model import CopySummary, StoreCopies, Use
@@ -6,20 +6,28 @@ from longhold.repository import Repository
 
 
 def summarize(repo: Repository, holding_id: int | None) -> CopySummary:
-    """Of one holding, or of the whole archive."""
+    """Summarize the copies of one holding, or of the whole archive if `holding_id` is None."""
     with repo.catalog.reading() as tx:
-        found = totals.read(tx) if holding_id is None else tiers.totals_of(tx, holding_id)
+        counts = totals.read(tx) if holding_id is None else tiers.totals_of(tx, holding_id)
         is_pinned = holding_id is not None and tiers.is_pinned(tx, holding_id)
-        last, wanting = journal.last_number(tx), (repo.primary.name, *repo.policy.copies)
-        owed = {name: last - (journal.stored_up_to(tx, name) or 0) for name in wanting}
-    (number, size), shares = found[totals.PACKS], []
+        last, record_stores = journal.last_number(tx), (repo.primary.name, *repo.policy.copies)
+        missing_records = {name: last - (journal.stored_up_to(tx, name) or 0) for name in record_stores}
+    (packs, size), stores = counts[totals.PACKS], []
     for name in repo.order:
-        use, (has, taken) = _use_of(repo, name), found[name, "good"]
-        short = number - has if use == "copy" else 0
-        shares.append(
-            StoreCopies(name, use, repo.stores[name].has_tape, has, taken, short, owed.get(name, 0))
+        use, (good_packs, good_size) = _use_of(repo, name), counts[name, "good"]
+        missing_packs = packs - good_packs if use == "copy" else 0
+        stores.append(
+            StoreCopies(
+                name,
+                use,
+                repo.stores[name].has_tape,
+                good_packs,
+                good_size,
+                missing_packs,
+                missing_records.get(name, 0),
+            )
         )
-    return CopySummary(number, size, is_pinned, shares)
+    return CopySummary(packs, size, is_pinned, stores)
 
 
 def _use_of(repo: Repository, name: str) -> Use:

@@ -1,1 +1,1 @@
-"""The HTTP server: parse, call the desk, answer. It never touches users' files itself."""
+"""The HTTP server. Its routes parse a request and call the service layer. They never open users' files."""

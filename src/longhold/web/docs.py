@@ -1,4 +1,4 @@
-"""The OpenAPI description, and its pages. Nothing is loaded from another site."""
+"""Serve the OpenAPI description and Swagger UI. The pages load nothing from another site."""
 
 from importlib.resources import files
 from typing import Any, Literal
@@ -12,8 +12,8 @@ from longhold.web.api.openapi import components
 from longhold.web.problems import MEDIA_TYPE, Problem
 from longhold.web.routes import API, router
 
-anybody = router(None, prefix="")
-ROUTERS = [anybody]
+public = router(None, prefix="")
+ROUTERS = [public]
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -27,29 +27,35 @@ _PAGE = """<!doctype html>
 <script src="docs/start.js"></script>
 </html>
 """
-_START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", validatorUrl: null, deepLinking: true});'
-_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_START_SCRIPT = (
+    'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", validatorUrl: null, deepLinking: true});'
+)
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+)
 
 
-@anybody.get(f"{API}/docs")
+@public.get(f"{API}/docs")
 async def api_pages() -> Response:
-    return HTMLResponse(_PAGE, headers={"Content-Security-Policy": _POLICY})
+    return HTMLResponse(_PAGE, headers={"Content-Security-Policy": _CONTENT_SECURITY_POLICY})
 
 
-@anybody.get(f"{API}/docs/{{name}}")
-def api_page_part(name: Literal["swagger-ui.css", "swagger-ui-bundle.js", "start.js"]) -> Response:
-    content = _START if name == "start.js" else (files("fastapi_swagger.resources") / name).read_bytes()
+@public.get(f"{API}/docs/{{name}}")
+def api_page_asset(name: Literal["swagger-ui.css", "swagger-ui-bundle.js", "start.js"]) -> Response:
+    content = (
+        _START_SCRIPT if name == "start.js" else (files("fastapi_swagger.resources") / name).read_bytes()
+    )
     media_type = "text/css" if name.endswith(".css") else "text/javascript"
     return Response(content, headers={"Cache-Control": "max-age=3600"}, media_type=media_type)
 
 
-@anybody.get(f"{API}/openapi.json")
+@public.get(f"{API}/openapi.json")
 def openapi(request: Request) -> Response:
     return JSONResponse(_description(request.app))
 
 
 def _description(app: FastAPI) -> dict[str, Any]:
-    """FastAPI knows neither of the sign-in, which comes before it, nor of our form of errors."""
+    """Return FastAPI's description, completed with our authentication and our error format."""
     description = app.openapi()
     schemas = description["components"]["schemas"]
     schemas |= components
@@ -69,6 +75,6 @@ def _description(app: FastAPI) -> dict[str, Any]:
             operation["responses"] |= {"4XX": problem, "5XX": problem}
             if (need := route.original_route.needs) and "security" not in operation:  # type: ignore[attr-defined]
                 operation["security"] = [{name: []} for name in schemes]
-                needs = f"Needs {' or '.join(f'`{one}`' for one in permissions_for(need))}."
+                needs = f"Needs {' or '.join(f'`{permission}`' for permission in permissions_for(need))}."
                 operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
     return description

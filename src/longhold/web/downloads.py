@@ -1,4 +1,7 @@
-"""Send archived bytes, with `Range` and `ETag`, as a download that no browser runs as a page of ours."""
+"""Send archived bytes, with support for `Range` and `ETag`.
+
+They are always sent as an attachment, so that no browser runs them as a page of this site.
+"""
 
 import base64
 import re
@@ -25,7 +28,7 @@ _RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
 
 
 def file_url(base: str, holding_id: int, entry: Entry) -> str:
-    """It names the version that brought the file, so it gives the same bytes for good."""
+    """Return a URL that always gives the same bytes, because it names the version that added the file."""
     return f"{base}{API}/holdings/{holding_id}/files{quote(entry.path)}?version={entry.since}"
 
 
@@ -46,33 +49,36 @@ def download(
         refuse_if_paused(request.state.context.catalog, "retrieval")
     etag = f'"{etag}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
-    if _names(request.headers.get("if-none-match", ""), etag):
+    if _matches_etag(request.headers.get("if-none-match", ""), etag):
         return Response(status_code=304, headers=headers)
-    if not _names(request.headers.get("if-match", "*"), etag):
+    if not _matches_etag(request.headers.get("if-match", "*"), etag):
         raise HTTPException(412, "it has another ETag than If-Match gives")
-    part = _range(request, size) if request.headers.get("if-range", etag) == etag else None
+    part = _requested_range(request, size) if request.headers.get("if-range", etag) == etag else None
     wanted = part or range(size)
-    plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    ascii_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)
     headers |= more_headers(wanted) | {
         "Content-Length": str(len(wanted)),
-        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}",
     }
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-    chunks = read(wanted)  # For HEAD too, as it raises if there is nothing to read.
+    chunks = read(wanted)  # HEAD calls it too, because it raises if the bytes cannot be read.
     return StreamingResponse(
         () if request.method == "HEAD" else chunks, 206 if part else 200, headers, OCTETS
     )
 
 
-def _names(header: str, etag: str) -> bool:
-    return any(one.strip().removeprefix("W/") in (etag, "*") for one in header.split(","))
+def _matches_etag(header: str, etag: str) -> bool:
+    return any(item.strip().removeprefix("W/") in (etag, "*") for item in header.split(","))
 
 
-def _range(request: Request, size: int) -> range | None:
-    """One that is malformed, or has several parts, is ignored, as RFC 9110 allows."""
-    found = _RANGE.fullmatch(request.headers.get("range", ""))
-    first, last = found.groups() if found else ("", "")
+def _requested_range(request: Request, size: int) -> range | None:
+    """Return the requested range, or None for the whole file.
+
+    A header that is malformed, or has several ranges, is ignored, as RFC 9110 allows.
+    """
+    match = _RANGE.fullmatch(request.headers.get("range", ""))
+    first, last = match.groups() if match else ("", "")
     if not size or not (first or last) or (first and last and int(first) > int(last)):
         return None
     wanted = (

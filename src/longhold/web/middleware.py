@@ -1,4 +1,4 @@
-"""What every request passes first and last: drop secrets, set headers, catch faults, log a line."""
+"""Wrap every request: remove secrets from the query, set security headers, catch errors, and log a line."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ from longhold.util.names import show
 from longhold.web import problems
 
 # NLDS's client sends its S3 keys in every put and get.
-_SECRETS = (b"access_key", b"secret_key")
+_SECRET_PARAMETERS = (b"access_key", b"secret_key")
 _HEADERS = {
     "content-security-policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
     "x-content-type-options": "nosniff",
@@ -34,13 +34,13 @@ class Middleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         pairs = scope["query_string"].split(b"&")
         scope["query_string"] = b"&".join(
-            p for p in pairs if unquote_to_bytes(p.partition(b"=")[0]) not in _SECRETS
+            p for p in pairs if unquote_to_bytes(p.partition(b"=")[0]) not in _SECRET_PARAMETERS
         )
         fail_fast.set(True)
         if scope["type"] == "websocket":
             await self._app(scope, receive, send)
             return
-        began, status, request = time.monotonic(), 0, Request(scope)
+        started, status, request = time.monotonic(), 0, Request(scope)
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
@@ -51,32 +51,34 @@ class Middleware:
             await send(message)
 
         try:
-            with ExitStack() as request.state.closer:  # For what must stay open while the answer is sent.
+            with ExitStack() as request.state.closer:  # Closed after the response is sent.
                 await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
         except CancelledError:
             if not status:
-                await problems.answer(request, TryAgain("the server is shutting down"))(
+                await problems.error_response(request, TryAgain("the server is shutting down"))(
                     scope, receive, send_with_headers
                 )
         except Exception as error:
-            if status:  # The connection is cut, so that the client does not take a part for the whole.
-                log.error("%s was cut short: %s", _line(request), as_longhold_error(error), exc_info=True)
+            if status:  # The connection is dropped, so that the client knows that the body is incomplete.
+                log.error(
+                    "%s was cut short: %s", _request_line(request), as_longhold_error(error), exc_info=True
+                )
             else:
-                await problems.answer(request, error)(scope, receive, send_with_headers)
-        context = getattr(request.state, "visit", None)
+                await problems.error_response(request, error)(scope, receive, send_with_headers)
+        context = getattr(request.state, "context", None)
         log.log(
             logging.DEBUG if scope["path"].startswith(("/probe/", "/metrics", "/static/")) else logging.INFO,
             "%s %s %s %s in %.3f s",
             request.client.host if request.client else "-",
             context.who.name if context else "-",
-            _line(request),
+            _request_line(request),
             status or "cut off",
-            time.monotonic() - began,
+            time.monotonic() - started,
         )
 
 
-def _line(request: Request) -> str:
-    """With no query."""
+def _request_line(request: Request) -> str:
+    """Return the method and path for the log. The query is left out, because it may hold a secret."""
     return f"{request.method} {show(request.scope['path'][:1000])}"

@@ -1,4 +1,4 @@
-"""Cursors for paged lists. A cursor holds the key of the last item, so a change never makes a list skip."""
+"""Cursors for paged lists. A cursor holds the key of the last item, so no change makes a list skip items."""
 
 import base64
 from typing import Any

@@ -1,4 +1,4 @@
-"""Errors, as RFC 9457 problem documents or in the form that NLDS's client reads."""
+"""Turn an exception into a response: an RFC 9457 problem document, an HTML page, or an NLDS error."""
 
 import logging
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from longhold.web.ui import pages
 
 MEDIA_TYPE = "application/problem+json"
 
-# The first that fits counts.
+# The first class that matches gives the status.
 _STATUSES = {
     errors.Unauthorized: 401,
     errors.Forbidden: 403,
@@ -39,9 +39,9 @@ _STATUSES = {
     errors.StoreError: 503,
     errors.OutcomeUnknown: 503,
 }
-# Other faults of the server name its hosts and folders.
-_FOR_USERS = errors.Damaged | errors.DiskFull | errors.Paused
-_MAX_FAULTS = 5
+# Only admins see the messages of other server errors, because those name hosts and folders.
+_SHOWN_TO_USERS = errors.Damaged | errors.DiskFull | errors.Paused
+_MAX_VALIDATION_ERRORS = 5
 
 log = logging.getLogger("longhold.web")
 
@@ -55,58 +55,63 @@ class Problem(BaseModel):
 
 
 def install(app: FastAPI) -> None:
-    """`Middleware` answers for all other exceptions."""
+    """Handle the framework's own exceptions. `Middleware` handles all others."""
 
     async def handle(request: Request, error: Exception) -> Response:
-        return answer(request, error)
+        return error_response(request, error)
 
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, handle)
 
 
-def answer(request: Request, error: Exception) -> Response:
+def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        # The values are left out, as one may be a password.
-        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:_MAX_FAULTS])
+        # The values are left out, because one of them may be a password.
+        messages = (
+            f"{'.'.join(map(str, item['loc']))}: {item['msg']}"
+            for item in error.errors()[:_MAX_VALIDATION_ERRORS]
+        )
         hint = (
             ""
             if "json" in request.headers.get("content-type", "json")
             else "; a body must be application/json"
         )
-        return _document(request, 422, "usage", show("; ".join(faults)[:2000]) + hint, {})
+        return _response(request, 422, "usage", show("; ".join(messages)[:2000]) + hint, {})
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
-        headers = {"Allow": _methods(request)} if error.status_code == 405 else error.headers or {}
-        return _document(request, error.status_code, code, error.detail, headers)
+        headers = {"Allow": _allowed_methods(request)} if error.status_code == 405 else error.headers or {}
+        return _response(request, error.status_code, code, error.detail, headers)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    fault, headers = as_longhold_error(error), {}
-    detail = str(fault)
+    known_error, headers = as_longhold_error(error), {}
+    detail = str(known_error)
     if status >= 500:
-        log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", fault, exc_info=error)
+        log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", known_error, exc_info=error)
         context = getattr(request.state, "context", None)
-        if not context or not (context.who.is_admin or isinstance(error, _FOR_USERS)):
+        if not context or not (context.who.is_admin or isinstance(error, _SHOWN_TO_USERS)):
             detail = "the server cannot do this at present. Its log says why."
             if isinstance(error, errors.OutcomeUnknown):
                 detail = str(error.after("the server's log says why"))
-    if isinstance(error, Unauthorized) and not sessions.secret_of(request):  # A browser would ask for Basic.
+    if isinstance(error, Unauthorized) and not sessions.secret_of(request):  # A browser would show a dialog.
         headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'
     if isinstance(error, Throttled) or status == 503:
         headers["Retry-After"] = str(error.seconds if isinstance(error, Throttled) else 10)
-    return _document(request, status, fault.code, detail, headers)
+    return _response(request, status, known_error.code, detail, headers)
 
 
-def _document(request: Request, status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
+def _response(request: Request, status: int, code: str, detail: str, headers: Mapping[str, str]) -> Response:
     detail = detail.encode(errors="backslashreplace").decode()
     if request.scope["path"].startswith(wire.PREFIX):
         return wire.error(status, detail, headers)
-    if pages.is_wanted(request):
-        return pages.problem(request, status, detail, headers)
+    if pages.wants_html(request):
+        return pages.error_page(request, status, detail, headers)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
-def _methods(request: Request) -> str:
+def _allowed_methods(request: Request) -> str:
     routes = (
-        one for one in iter_route_contexts(request.app.routes) if one.path_regex.match(request.scope["path"])
+        route
+        for route in iter_route_contexts(request.app.routes)
+        if route.path_regex.match(request.scope["path"])
     )
     return ", ".join(sorted({method for route in routes for method in route.methods or ()}))

@@ -1,16 +1,25 @@
-"""Serve the application with uvicorn, in a thread."""
+"""Build the web application, and serve it with uvicorn in a thread."""
 
 import logging
 import os
 import socket
 import threading
 from contextvars import copy_context
+from importlib.metadata import version
 
 import uvicorn
+from fastapi import FastAPI
 
+from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
 from longhold.errors import LongholdError
-from longhold.web.app import make_app
+from longhold.web import auth, docs, probes, problems
+from longhold.web.api import files as api_files
+from longhold.web.api import operations, transfers
+from longhold.web.middleware import Middleware
+from longhold.web.nlds import catalog, files, setup, status
+from longhold.web.routes import Site
+from longhold.web.ui import admin, dashboard, deletion, holdings, jobs, live, search, sign_in, users
 
 _GRACE_SECONDS = 3
 _MAX_HEAD_BYTES = 2**18  # NLDS's client sends a path in the query.
@@ -18,17 +27,49 @@ _MAX_HEAD_BYTES = 2**18  # NLDS's client sends a path in the query.
 log = logging.getLogger("longhold.web")
 
 
-class _Relay(logging.Handler):
+class _UvicornLogHandler(logging.Handler):
+    """A handler that passes uvicorn's messages to our log, at the debug level."""
+
     def emit(self, record: logging.LogRecord) -> None:
         log.debug("%s", record.getMessage())
 
 
-logging.getLogger("uvicorn").addHandler(_Relay())
+logging.getLogger("uvicorn").addHandler(_UvicornLogHandler())
 logging.getLogger("uvicorn").propagate = False
 
 
+_ABOUT = """
+Put and get trees of files, and deposit and retrieve packages.
+
+Sign in with Basic (name and password) or Bearer (a token). A list gives `items`, and `next` until it ends:
+send that as `after`. Work is done by jobs: `GET /api/v1/jobs/{id}?wait=30` answers when one has ended.
+Errors are RFC 9457 problem documents, each with a stable `code`.
+"""
+
+
+def make_app(app: App) -> FastAPI:
+    api = FastAPI(
+        title="longhold",
+        description=_ABOUT,
+        version=version("longhold"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.site = Site(app, SignInService(app.catalog, app.settings))
+    api_modules = operations, api_files, transfers, auth, docs, probes
+    nlds_modules = files, catalog, status, setup
+    page_modules = sign_in, live, dashboard, jobs, search, holdings, deletion, admin, users
+    for module in (*api_modules, *nlds_modules, *page_modules):
+        for router in module.ROUTERS:
+            api.include_router(router)
+    problems.install(api)
+    api.add_middleware(Middleware)
+    return api
+
+
 class Server:
-    """It listens once it is made, and answers once it is started."""
+    """The server listens as soon as it is made, and answers requests after `start`."""
 
     def __init__(self, app: App) -> None:
         settings = app.settings.web
@@ -52,12 +93,12 @@ class Server:
             family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
             self._socket = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
         except OSError as error:
-            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
             hint = "Give another --port or --host, or set web.port or web.host."
             raise LongholdError(
-                f"cannot listen on {settings.host}:{settings.port}: {why.lower()}", hint
+                f"cannot listen on {settings.host}:{settings.port}: {reason.lower()}", hint
             ) from None
-        # asyncio sets this only on sockets that name their protocol. Without it, each answer waits 40 ms.
+        # asyncio sets this only on sockets that name their protocol. Without it, each response waits 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{settings.host}]" if is_ipv6 else settings.host
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"
@@ -73,7 +114,7 @@ class Server:
         return bool(self._thread and self._thread.is_alive())
 
     def close(self) -> None:
-        """Requests that are under way get a few seconds."""
+        """Stop the server. Requests in progress get a few seconds to finish."""
         self._server.should_exit = True
         if self._thread:
             self._thread.join()

@@ -101,7 +101,7 @@ def test_an_upload_is_checked_and_a_repeated_one_makes_one_ticket(site):
 
 
 def test_an_upload_that_breaks_off_leaves_nothing(site):
-    with site.start(["web"]).account("ada").announcing("/tickets?name=a.tar", 9) as client:
+    with site.start(["web"]).account("ada").post_without_body("/tickets?name=a.tar", 9) as client:
         client.sendall(b"half")
         wait_for(lambda: waiting(site))
     wait_for(lambda: not waiting(site))
@@ -121,7 +121,7 @@ def test_the_purger_clears_what_a_dead_server_left_and_keeps_whole_packages(site
     assert trees.files_in(site.home / "error") == {"no-ticket-whole-sip.zip": b"all"}
 
 
-def test_an_admin_keeps_file_types_schemas_and_pauses(site):
+def test_an_admin_manages_file_types_schemas_and_pauses(site):
     admin = site.start(["web"]).account("ada", "admin")
     admin("PUT", "/file-types/fmt/95", json={"description": "PDF/A"})
     admin("PUT", "/file-types/text/plain")

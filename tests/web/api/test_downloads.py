@@ -12,7 +12,7 @@ SMALL, LARGE = trees.noise(1000, 1), trees.noise(CHECKED_FIRST + 2**20 + 7, 2)
 
 
 def stored(site, content):
-    """An admin, and the URL of each file."""
+    """Put the files, and return an admin's client and the URL of each file."""
     site.home.mkdir()
     (site.home / "longhold.toml").write_text(TWO_STORES)
     ada = site.start().account("ada", "admin")
@@ -71,7 +71,7 @@ def test_any_name_has_a_url_and_no_content_runs_as_a_page(site):
         assert "sandbox" in answer.headers["Content-Security-Policy"]
 
 
-def test_damage_never_passes_for_the_file(site):
+def test_damaged_bytes_are_never_served_as_the_file(site):
     ada, (small, large) = stored(site, {"1": SMALL, "2": LARGE})
     for content in (SMALL, LARGE):
         rot(site.home / "store", content)

@@ -20,7 +20,7 @@ def tree(site):
 
 
 @on_every_backend
-def test_a_tree_goes_there_and_back_and_every_list_is_paged(site, ada, tree):
+def test_a_tree_is_put_and_restored_and_every_list_is_paged(site, ada, tree):
     holding = ada.put(tree, tags={"a": "1", "b": "2"}, verify=True)["holding"]
     ada.run("/gets", holding=holding, target=site.root / "out")
     assert trees.describe(site.root / "out/tree") == trees.describe(tree)
@@ -106,7 +106,7 @@ def test_a_damaged_file_is_never_restored_and_verify_names_it(site, ada):
     ada.post("/verifications", 403)
 
 
-def test_a_full_target_fails_the_get_in_words(site, ada, volume, tmp_path):
+def test_a_full_target_fails_the_get_with_a_reason(site, ada, volume, tmp_path):
     holding = ada.put(trees.build(site.root / "s", {"large": trees.noise(8 * 2**20)}))["holding"]
     small = volume(os.path.relpath(site.root / "small", tmp_path), "1m")
     assert ada.run("/gets", "failed", holding=holding, target=small)["error_code"] == "disk-full"
@@ -145,7 +145,7 @@ def test_wrong_requests_get_problem_documents(site, ada):
 )
 def test_a_request_is_refused_before_its_body_is_sent(site, path, signed_in, status):
     ada = site.start(["web"]).account("ada")
-    with (ada if signed_in else site.anybody).announcing(f"/{path}", 2**41) as client:
+    with (ada if signed_in else site.anybody).post_without_body(f"/{path}", 2**41) as client:
         assert client.recv(100).startswith(b"HTTP/1.1 %d" % status)
 
 
@@ -163,7 +163,7 @@ def test_an_exclude_holds_where_its_path_leads_through_a_link(site, ada, tree):
     assert ada.all(f"/holdings/{holding}/entries", under=f"{tree}/raw") == []
 
 
-def test_only_so_many_missing_paths_are_searched_for(site, ada, tree):
+def test_the_search_for_missing_paths_is_limited(site, ada, tree):
     holding, paths = (
         ada.put(tree)["holding"],
         [*(f"gone-{number}" for number in range(260)), "tree/notes.txt"],

@@ -160,7 +160,7 @@ def test_awkward_names_and_paths_through_links_come_back(site, nlds):
     assert trees.describe(out / tree.relative_to("/")).keys() == trees.describe(tree).keys()
 
 
-def test_what_came_another_way_shows_too_and_transaction_ids_outlive_the_catalog(
+def test_holdings_from_other_clients_show_too_and_transaction_ids_outlive_the_catalog(
     site, ada, nlds, longhold, tmp_path
 ):
     file = trees.build(site.root / "s", {"f": b"1"}) / "f"
@@ -179,7 +179,7 @@ def test_what_came_another_way_shows_too_and_transaction_ids_outlive_the_catalog
     )
 
 
-def test_another_user_group_or_tenancy_is_refused_in_words(site, nlds):
+def test_another_user_group_or_tenancy_is_refused_with_a_reason(site, nlds):
     assert "not a member of the group strangers" in nlds("list", "-g", "strangers", code=2).err
     assert "the token is ada's" in nlds("list", "-u", "bo", code=2).err
     with socket.create_server(("127.0.0.1", 0)) as object_store:
@@ -230,7 +230,7 @@ def test_a_tenancy_that_the_server_lists_is_taken(site, nlds_for):
 
 
 def test_the_script_moves_holdings_with_their_labels_and_tags(site, nlds_for, tmp_path):
-    """longhold's own door stands in for NLDS's server."""
+    """longhold's own server stands in for NLDS's server."""
     nlds, new = nlds_for(site.start().account("ada")), tmp_path / "new"
     nlds.run(
         "put",

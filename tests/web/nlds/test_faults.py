@@ -1,4 +1,4 @@
-"""What has gone wrong in NLDS itself, each with the smallest input that showed it."""
+"""Known bugs of NLDS itself must not appear in longhold. Each test has the smallest input that showed one."""
 
 import json
 import os
@@ -182,7 +182,7 @@ def test_overlapping_paths_are_stored_once_and_each_has_a_url(ada, nlds, tree, t
 
 
 def test_the_keys_are_gone_before_the_application_sees_the_request(ada, site, tree):
-    """They are no part of what makes it the same request."""
+    """A request that differs only in its keys counts as a repeat."""
     query = {"user": "ada", "group": "g1", "transaction_id": "904ef483-1b24-4d1d-a23f-75187e8aac64"}
     for key in ("one", "another"):
         keys = {"access_key": key, "secret_key": key}

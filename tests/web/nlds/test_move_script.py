@@ -35,7 +35,7 @@ def staging(site):
 
 @pytest.fixture
 def move(nlds, new, staging, monkeypatch, capsys):
-    """Runs the script in this process. `change` may alter each answer of the client, or raise."""
+    """Return a function that runs the script in this process. Its `change` may alter each reply, or raise."""
 
     def move(target=staging, code=0, change=lambda command, answer: answer):
         def call(*arguments):

@@ -1,4 +1,4 @@
-"""Debian's Chromium, driven as people would use it."""
+"""Drive the pages in Debian's Chromium, as a user would."""
 
 import json
 import shutil
@@ -30,7 +30,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 
 @pytest.fixture
 def page():
-    """Fails the test on any complaint of the browser's, and on any request to another machine."""
+    """Yield a page. The test fails on any error in the browser, and on any request to another machine."""
     path = shutil.which("chromium") or pytest.skip("needs chromium")
     with sync_playwright() as playwright:
         arguments = [*_OFFLINE, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -54,7 +54,7 @@ def page():
 
 
 def sign_in(page, url, name, password=PASSWORD):
-    """By keyboard alone."""
+    """Sign in with the keyboard alone."""
     page.goto(url)
     expect(page.get_by_label("Name")).to_be_focused()
     page.keyboard.type(name)
@@ -75,7 +75,7 @@ def downloaded(page, locator):
 
 
 def drop(page, path):
-    """As from a file manager."""
+    """Drop a file on the page, as if it were dragged from a file manager."""
     box = page.locator(".drop").bounding_box()
     data = {"items": [], "files": [str(path.absolute())], "dragOperationsMask": 1}
     session = page.context.new_cdp_session(page)

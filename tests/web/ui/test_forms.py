@@ -1,4 +1,4 @@
-"""Forms that are stale or sent twice, and what ends sessions and tokens."""
+"""Forms that are out of date or are sent twice, and the changes that end sessions and tokens."""
 
 import pytest
 from msgspec.structs import replace
@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from longhold.catalog import accounts
 from longhold.errors import Conflict
 from longhold.service.accounts import tokens_of
-from longhold.web import sign_in
+from longhold.web import auth
 from tests.accounts.test_accounts import quick_hashes  # noqa: F401
 from tests.support.commands import Commands
-from tests.support.web import PASSWORD, Client, Reader, words_of
+from tests.support.web import PASSWORD, Client, PlainBrowser, words_of
 
 pytestmark = pytest.mark.usefixtures("quick_hashes")
 NEW = "a new password"
@@ -93,7 +93,7 @@ def test_sessions_and_tokens_do_not_come_back_with_their_account(site, way):
     Client(site.url, token=archive.tokens.add("bo", "script").secret).get("/me")
 
 
-def test_a_sign_in_that_a_new_password_overtakes_gets_no_session_or_token(site, monkeypatch):
+def test_a_sign_in_during_a_password_change_gets_no_session_or_token(site, monkeypatch):
     def overtaken(*arguments):
         site.archive.users.change("bo", password=PASSWORD)
         who = by_password(*arguments)
@@ -101,8 +101,8 @@ def test_a_sign_in_that_a_new_password_overtakes_gets_no_session_or_token(site, 
         return who
 
     site.start(["web"]).account("bo")
-    by_password = sign_in.by_password
-    monkeypatch.setattr(sign_in, "by_password", overtaken)
+    by_password = auth.by_password
+    monkeypatch.setattr(auth, "by_password", overtaken)
     form = {"name": "bo", "username": "bo", "password": PASSWORD, "grant_type": "password"}
     site.anybody("POST", f"{site.url}/auth/token", 400, data=form)
     assert not site.anybody("POST", f"{site.url}/sign-in", "any", data=form, allow_redirects=False).cookies
@@ -137,7 +137,7 @@ def test_a_password_form_offers_to_revoke_the_tokens(site, revoke):
         form.inputs["revoke_tokens"].checked = revoke
         assert ("still work" in words_of(submit(ada, form, **fields))) != revoke
         client.get("/me", 401 if revoke else 200)
-    ada = Reader(site.url, "ada", NEW)
+    ada = PlainBrowser(site.url, "ada", NEW)
     for page in ("/account", "/tokens"):
         for form in [one for one in ada.get(page).forms if one.action.endswith("/revoke")]:
             submit(ada, form)

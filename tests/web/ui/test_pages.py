@@ -11,7 +11,7 @@ from tests.support.backends import on_every_backend
 from tests.support.faults import Gate, on
 from tests.support.store_servers import toml
 from tests.support.waiting import PATIENCE, wait_for
-from tests.support.web import PASSWORD, Client, Reader, words_of
+from tests.support.web import PASSWORD, Client, PlainBrowser, words_of
 
 
 def names(page):
@@ -38,7 +38,7 @@ def test_an_empty_archive_says_how_to_begin(site):
 
 
 def test_a_session_ends_with_sign_out_a_new_password_or_its_account(site):
-    first, second = site.start(["web"]).reader("ada"), Reader(site.url, "ada")
+    first, second = site.start(["web"]).reader("ada"), PlainBrowser(site.url, "ada")
     stolen = {"Cookie": first.cookie}
     site.anybody("GET", "/me", 200, stolen)
     Client(site.url, token=first.cookie.partition("=")[2]).get("/me", 401)
@@ -50,7 +50,7 @@ def test_a_session_ends_with_sign_out_a_new_password_or_its_account(site):
     )
     second.post("/account/password", old=PASSWORD, new="a new one", again="a new one")
     assert second.text("/jobs").startswith("Sign in")
-    third = Reader(site.url, "ada", "a new one")
+    third = PlainBrowser(site.url, "ada", "a new one")
     site.archive.users.change("ada", disabled=True)
     assert third.text("/jobs").startswith("Sign in")
 
@@ -71,8 +71,8 @@ def test_a_token_opens_no_session(site):
     site.anybody("POST", f"{site.url}/sign-in", 403, data={"name": "ada", "password": token})
 
 
-def test_no_form_or_call_of_a_session_works_without_its_proof(site):
-    ada, other = site.start(["web"]).reader("ada"), Reader(site.url, "ada")
+def test_no_form_or_call_of_a_session_works_without_its_csrf_token(site):
+    ada, other = site.start(["web"]).reader("ada"), PlainBrowser(site.url, "ada")
     for csrf in ("", other.csrf, "ü"):
         ada.post("/manage/ingest/pause", 403, csrf=csrf)
     ada("PUT", "/api/v1/pauses/ingest", 403)
@@ -149,7 +149,7 @@ def test_a_holding_is_browsed_as_a_tree_page_by_page(site, tmp_path):
     tree = trees.build(
         tmp_path / "t", many | {"a": {"deep": {"f": b""}}, odd: {"g": b"content"}, "z.txt": b""}
     )
-    site.archive.put([*tree.glob("*/*"), tree / "z.txt"], "t")  # So none of the folders has an entry.
+    site.archive.put([*tree.glob("*/*"), tree / "z.txt"], "t")  # The folders get no entries.
     first = ada.get("/holdings/1")
     second = ada.get(link(first, "Next page"))
     assert names(first) + names(second) == ["a", *many, r"caf\xe9 %41", "z.txt"]
@@ -222,7 +222,7 @@ def test_a_form_that_is_refused_keeps_what_was_typed_and_no_admin_locks_themself
     Client(site.url, token=secret).get("/me", 401)
 
 
-def test_the_audit_log_is_filtered_and_exported_with_text_as_text(site):
+def test_the_audit_log_is_filtered_and_exported_with_formulas_escaped(site):
     ada, texts = site.start(["web"]).reader("ada"), ["=1+1", "+1", "-1", "@x", "\uff1d1", "'q", 'ü, "a";=b']
     for text in texts:
         ada.post("/manage/file-types", id=text, description=text)

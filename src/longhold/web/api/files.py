@@ -24,27 +24,16 @@ from longhold.stores.base import CHUNK_SIZE
 from longhold.util.names import show, split
 from longhold.web import downloads
 from longhold.web.api import openapi
-from longhold.web.bodies import body_in_thread
-from longhold.web.routes import (
-    API,
-    Context,
-    Id,
-    Number,
-    base_url,
-    digest_of,
-    length_of,
-    path_of,
-    router,
-    site_of,
-)
+from longhold.web.request_data import body_in_thread, content_length
+from longhold.web.routes import API, Context, Id, Number, base_url, digest_of, path_of, router, site_of
 
 users = router("use", "Files")
-senders = router("use", "Files", max_body=None)
-ROUTERS = [users, senders]
+uploaders = router("use", "Files", max_body=None)
+ROUTERS = [users, uploaders]
 
 _FILE = "/holdings/{id}/files/{path:any}"
 _XML = "application/xml"
-_PACKAGE = {
+_PACKAGE_BODY = {
     "required": True,
     "content": {downloads.OCTETS: {"schema": {"type": "string", "format": "binary"}}},
 }
@@ -62,22 +51,23 @@ def read_file(
     path: Annotated[str, Path(description="The file's whole path, without its first slash.")],
     version: Number = None,
 ) -> Response:
-    """With `Range`, `If-Range` and `If-None-Match`. The ETag is the file's SHA-256.
+    """Download a file. `Range`, `If-Range` and `If-None-Match` are supported. The ETag is the file's
+    SHA-256.
 
-    `Longhold-Checked: no` marks a part of a file above 4 MiB, which cannot be checked. If a whole one
-    turns out damaged, the connection is cut before its end.
+    The header `Longhold-Checked: no` marks a part of a file larger than 4 MiB, which cannot be checked. If
+    a whole file turns out to be damaged, the server drops the connection before the end of the file.
     """
-    # `path` has lost the bytes that are not UTF-8.
-    exact = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
+    # The framework has replaced the bytes of `path` that are not UTF-8, so the raw path is used.
+    exact_path = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
     holding = context.holding(id)
     if version is None:
         refuse_if_stale(context.app.warnings_for_listings())
-    file = queries.entry(context, holding, version, exact)
+    file = queries.entry(context, holding, version, exact_path)
     if file.sha256 is None:
-        raise NotFound(f"{show(exact)} is a {file.kind}, which has no content")
+        raise NotFound(f"{show(exact_path)} is a {file.kind}, which has no content")
     digest = downloads.digest_header(file.sha256)
 
-    def facts(wanted: range) -> dict[str, str]:
+    def checksum_headers(wanted: range) -> dict[str, str]:
         return digest | {"Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no"}
 
     def read(wanted: range) -> Iterator[bytes]:
@@ -85,9 +75,9 @@ def read_file(
             streaming.check_may_resume(context.app.repo, file)
         return streaming.stream(context.app.repo, file, wanted)
 
-    name = split(exact)[1].decode(errors="replace")
+    name = split(exact_path)[1].decode(errors="replace")
     try:
-        return downloads.download(request, name, file.size, file.sha256.hex(), read, facts)
+        return downloads.download(request, name, file.size, file.sha256.hex(), read, checksum_headers)
     except OnTape as offline:
         job = storage.stage_pack(context, holding, offline.packs[0])
     if context.who.token == "session":
@@ -97,11 +87,11 @@ def read_file(
     return JSONResponse(as_json.job(job), 202, headers | {"Cache-Control": "no-store"})
 
 
-@senders.post(
+@uploaders.post(
     "/tickets",
     status_code=202,
     responses={202: openapi.result(Ticket, "The new ticket.")},
-    openapi_extra={"requestBody": _PACKAGE},
+    openapi_extra={"requestBody": _PACKAGE_BODY},
 )
 async def upload_package(
     request: Request,
@@ -122,8 +112,11 @@ async def upload_package(
         str | None, Header(description="A repeated upload with the same key makes one ticket.")
     ] = None,
 ) -> Response:
-    """The body is the tar, zip or 7z file itself. Keep your copy until the ticket is `done`."""
-    # `curl -d` sends a file as a form, and takes its line breaks out.
+    """Deposit a package.
+
+    The body is the tar, zip or 7z file itself. Keep your own copy until the ticket is `done`.
+    """
+    # `curl -d` sends a file as a form, and removes its line breaks.
     is_form = request.headers.get("content-type", "").startswith(("multipart/", "application/x-www-form"))
     if is_form or request.headers.get("content-encoding", "identity") != "identity":
         hint = f"Send the package's bytes as they are, with `curl -T` or as {downloads.OCTETS}."
@@ -135,13 +128,13 @@ async def upload_package(
         context,
         path_of(name),
         body_in_thread(request),
-        length=length_of(request),
+        length=content_length(request),
         sha256=sha256,
         identifier=identifier,
         group=group,
         check=check,
     )
-    ticket = await anyio.to_thread.run_sync(receive, limiter=site_of(request).uploads)
+    ticket = await anyio.to_thread.run_sync(receive, limiter=site_of(request).upload_threads)
     location = f"{base_url(request)}{API}/tickets/{ticket.job.id}"
     return JSONResponse(as_json.ticket(ticket), 202, {"Location": location})
 
@@ -149,7 +142,10 @@ async def upload_package(
 @users.head("/dips/{id}", include_in_schema=False)
 @users.get("/dips/{id}", response_class=Response, responses=downloads.RESPONSES)
 def download_dip(request: Request, context: Context, id: Id) -> Response:
-    """For whoever requested it. 409 until it is ready, and 410 once the download area has dropped it."""
+    """Download a DIP that you have requested.
+
+    The status is 409 until the DIP is ready, and 410 after it has been removed from the download area.
+    """
     file, name = deposit.open_dip(context, id)
     request.state.closer.enter_context(file)
 

@@ -1,1 +1,1 @@
-"""The routes of /api/1.0.0, for NLDS's client. All its oddities are here, and nothing else is."""
+"""The routes under /api/1.0.0, for NLDS's client. This package holds all the quirks of that protocol."""

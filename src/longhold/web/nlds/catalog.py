@@ -1,4 +1,4 @@
-"""list, find and meta."""
+"""The routes for the commands `nlds list`, `nlds find` and `nlds meta`."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,16 +23,24 @@ from longhold.util.names import show
 from longhold.util.spill import Spill
 from longhold.web.downloads import file_url
 from longhold.web.nlds import wire
-from longhold.web.nlds.asking import Asker, Asking, Filter, Limit, nlds_router, tags_in, up_to
+from longhold.web.nlds.selection import (
+    Caller,
+    CurrentCaller,
+    HoldingSelector,
+    Limit,
+    limited,
+    nlds_router,
+    parse_tags,
+)
 from longhold.web.routes import Tags, base_url, path_of
 
 users = nlds_router()
 ROUTERS = [users]
 
-_Found = tuple[Holding, Entry]
+_Match = tuple[Holding, Entry]
 
 
-class Meta(BaseModel):
+class MetaBody(BaseModel):
     new_label: str | None = None
     new_tag: Tags | None = None
     del_tag: Tags | None = None
@@ -40,7 +48,7 @@ class Meta(BaseModel):
 
 @users.get("/catalog/list/")
 def nlds_list(
-    asker: Asking,
+    caller: CurrentCaller,
     label: str | None = None,
     holding_id: int | None = None,
     transaction_id: UUID | None = None,
@@ -49,9 +57,9 @@ def nlds_list(
     limit: Limit = 0,
     descending: bool = False,
 ) -> Response:
-    which = Filter(label, holding_id, transaction_id, tags_in(tag), regex)
-    if not (found := up_to(limit, which.holdings(asker, descending))):
-        return asker.answer("list", {"holdings": []}, which.nothing_found(asker))
+    selector = HoldingSelector(label, holding_id, transaction_id, parse_tags(tag), regex)
+    if not (found := limited(limit, selector.holdings(caller, descending))):
+        return caller.answer("list", {"holdings": []}, selector.not_found_message(caller))
     listed = (
         {
             "id": holding.id,
@@ -59,18 +67,18 @@ def nlds_list(
             "user": holding.owner,
             "group": holding.group,
             "tags": holding.tags,
-            "transactions": [_transaction_id(holding, one) for one in _versions(asker, holding)],
+            "transactions": [_transaction_id(holding, version) for version in _versions(caller, holding)],
             "date": wire.timestamp(holding.created),
         }
         for holding in found
     )
-    return asker.answer("list", {"holdings": listed})
+    return caller.answer("list", {"holdings": listed})
 
 
 @users.get("/catalog/find/")
 def nlds_find(
     request: Request,
-    asker: Asking,
+    caller: CurrentCaller,
     label: str | None = None,
     holding_id: int | None = None,
     transaction_id: UUID | None = None,
@@ -80,42 +88,46 @@ def nlds_find(
     limit: Limit = 0,
     descending: bool = False,
 ) -> Response:
-    which = Filter(label, holding_id, transaction_id, tags_in(tag), regex)
-    among = up_to(
-        0, (which.exact_if_possible(asker) if path and regex else which).holdings(asker, descending)
+    selector = HoldingSelector(label, holding_id, transaction_id, parse_tags(tag), regex)
+    candidates = limited(
+        0, (selector.exact_if_possible(caller) if path and regex else selector).holdings(caller, descending)
     )
-    if not among:
-        return asker.answer("find", {"holdings": []}, which.nothing_found(asker))
-    if not (found := up_to(limit, _files(asker, among, path, regex, descending))):
-        return asker.answer(
+    if not candidates:
+        return caller.answer("find", {"holdings": []}, selector.not_found_message(caller))
+    if not (found := limited(limit, _matching_files(caller, candidates, path, regex, descending))):
+        return caller.answer(
             "find", {"holdings": []}, f"No file{f' at {show(path)}' if path else ''} was found."
         )
     by_holding = (
         (
-            _key(asker, holding),
-            _holding_with(asker, base_url(request), holding, (entry for _, entry in pairs)),
+            _holding_key(caller, holding),
+            _holding_json(caller, base_url(request), holding, (entry for _, entry in pairs)),
         )
         for holding, pairs in groupby(found, lambda pair: pair[0])
     )
-    return asker.answer("find", {"holdings": wire.Pairs(by_holding)})
+    return caller.answer("find", {"holdings": wire.LazyObject(by_holding)})
 
 
 @users.post("/catalog/meta/")
 def nlds_meta(
-    asker: Asking, meta: Meta, label: str | None = None, holding_id: int | None = None, tag: str | None = None
+    caller: CurrentCaller,
+    meta: MetaBody,
+    label: str | None = None,
+    holding_id: int | None = None,
+    tag: str | None = None,
 ) -> Response:
-    which = Filter(label, holding_id, None, tags_in(tag))
+    selector = HoldingSelector(label, holding_id, None, parse_tags(tag))
     try:
-        if label is None and holding_id is None and not which.tags:
+        if label is None and holding_id is None and not selector.tags:
             raise UsageError("no holding was named: give its label, its id or a tag")
-        # By its id, a manager names a holding of another member.
-        if not (found := list(which.holdings(replace(asker, groupall=holding_id is not None)))):
-            raise NotFound(which.nothing_found(asker))
+        # A group's manager may name another member's holding by its id.
+        if not (found := list(selector.holdings(replace(caller, groupall=holding_id is not None)))):
+            raise NotFound(selector.not_found_message(caller))
         if meta.new_label is not None and len(found) > 1:
             raise Conflict(f"{len(found)} holdings match, and they cannot all have one label")
-        changed = holdings.change_holdings(asker.context, [_edit(holding, meta) for holding in found])
+        changed = holdings.change_holdings(caller.context, [_change_for(holding, meta) for holding in found])
     except (NotFound, Conflict, Forbidden, UsageError) as error:
-        return asker.answer("meta", {"holdings": []}, str(error))
+        return caller.answer("meta", {"holdings": []}, str(error))
     listed = [
         {
             "id": new.id,
@@ -126,54 +138,56 @@ def nlds_meta(
         }
         for old, new in changed
     ]
-    failure = RecordNotStored.describe() if asker.context.unstored else None
-    return asker.answer("meta", {"holdings": listed}, failure)
+    failure = RecordNotStored.describe() if caller.context.unstored else None
+    return caller.answer("meta", {"holdings": listed}, failure)
 
 
-def _edit(holding: Holding, meta: Meta) -> holdings.ChangeHolding:
-    """A tag is removed only if its value matches too. An unknown one is an error."""
+def _change_for(holding: Holding, meta: MetaBody) -> holdings.ChangeHolding:
+    """Return the change to make. A tag is removed only if its value matches. An unknown tag is an error."""
     untag = [key for key, value in (meta.del_tag or {}).items() if holding.tags.get(key, value) == value]
     return holdings.ChangeHolding(holding.id, meta.new_label, meta.new_tag or {}, untag)
 
 
-def _files(
-    asker: Asker, among: Iterator[Holding], path: str | None, is_regex: bool, descending: bool
-) -> Iterator[_Found]:
-    catalog, regex = asker.context.catalog, Regex(path) if path and is_regex else None
-    for some in batched(among, 200):
-        ids = [holding.id for holding in some]
+def _matching_files(
+    caller: Caller, candidates: Iterator[Holding], path: str | None, is_regex: bool, descending: bool
+) -> Iterator[_Match]:
+    catalog, regex = caller.context.catalog, Regex(path) if path and is_regex else None
+    for batch in batched(candidates, 200):
+        ids = [holding.id for holding in batch]
         if path and not regex:
             exact = path_of(path).rstrip(b"/") or b"/"
-            ids = queries.holdings_near(asker.context, ids, exact)
-        for holding in (one for one in some if one.id in ids):
+            ids = queries.holdings_near(caller.context, ids, exact)
+        for holding in (candidate for candidate in batch if candidate.id in ids):
             if regex:
                 entries = by_regex(catalog, holding.id, regex)
             elif path:
                 entries = (entry for _, _, entry in at_paths(catalog, [holding.id], [exact]))
             else:
-                entries = queries.beneath(asker.context, holding, NEWEST, b"/")
+                entries = queries.beneath(caller.context, holding, NEWEST, b"/")
             files = (entry for entry in entries if entry.kind != "directory")
             in_order = files if holding.newest.number == 1 else _by_version(files, descending)
             yield from ((holding, entry) for entry in in_order)
 
 
 def _by_version(entries: Iterable[Entry], descending: bool) -> Iterator[Entry]:
+    """Sort the entries by the version that added them, and then by path."""
     with Spill() as ordered:
         for page in batched(entries, 1000):
-            turns = ((NEWEST - entry.since if descending else entry.since).to_bytes(4) for entry in page)
+            prefixes = ((NEWEST - entry.since if descending else entry.since).to_bytes(4) for entry in page)
             ordered.update(
-                (turn + one.path, msgspec.msgpack.encode(one)) for turn, one in zip(turns, page, strict=True)
+                (prefix + entry.path, msgspec.msgpack.encode(entry))
+                for prefix, entry in zip(prefixes, page, strict=True)
             )
         yield from (msgspec.msgpack.decode(body, type=Entry) for _, body in ordered.items())
 
 
-def _key(asker: Asker, holding: Holding) -> str:
-    """Members of a group may use the same label."""
-    return holding.label if holding.owner == asker.user else f"{holding.label}\t{holding.owner}"
+def _holding_key(caller: Caller, holding: Holding) -> str:
+    """Return the holding's key in the reply. Other owners are named, because two may use the same label."""
+    return holding.label if holding.owner == caller.user else f"{holding.label}\t{holding.owner}"
 
 
-def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[Entry]) -> dict[str, Any]:
-    repo = asker.context.app.repo
+def _holding_json(caller: Caller, base: str, holding: Holding, entries: Iterator[Entry]) -> dict[str, Any]:
+    repo = caller.context.app.repo
 
     @lru_cache(10_000)
     def storage_types(number: int) -> list[str]:
@@ -181,19 +195,19 @@ def _holding_with(asker: Asker, base: str, holding: Holding, entries: Iterator[E
         return sorted({"OBJECT_STORAGE" if copy.store in repo.online else "TAPE" for copy in copies})
 
     def transactions() -> Iterator[tuple[str, Any]]:
-        for number, brought in groupby(entries, lambda entry: entry.since):
-            version = asker.context.version(holding, number)
+        for number, added in groupby(entries, lambda entry: entry.since):
+            version = caller.context.version(holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
             files = (
-                _file(base, holding, entry, name, time, storage_types(pack_of(entry))) for entry in brought
+                _file_json(base, holding, entry, name, time, storage_types(pack_of(entry))) for entry in added
             )
             yield name, {"transaction_id": name, "ingest_time": time, "filelist": files}
 
     head = {"label": holding.label, "holding_id": holding.id, "user": holding.owner, "group": holding.group}
-    return {**head, "transactions": wire.Pairs(transactions())}
+    return {**head, "transactions": wire.LazyObject(transactions())}
 
 
-def _file(
+def _file_json(
     base: str, holding: Holding, entry: Entry, transaction_id: str, time: str, storage_types: list[str]
 ) -> dict[str, Any]:
     path = wire.path(entry.path)
@@ -212,16 +226,18 @@ def _file(
         "group": entry.gid,
         "permissions": entry.mode & 0o777,
         "holding_id": holding.id,
-        "locations": [{"storage_type": one, **location} for one in storage_types if entry.has_content],
+        "locations": [
+            {"storage_type": storage_type, **location} for storage_type in storage_types if entry.has_content
+        ],
     }
 
 
-def _versions(asker: Asker, holding: Holding) -> Iterable[Version]:
+def _versions(caller: Caller, holding: Holding) -> Iterable[Version]:
     if holding.newest.number == 1:
         return [holding.newest]
-    return holdings.list_versions(asker.context, holdings.ListVersions(holding.id))
+    return holdings.list_versions(caller.context, holdings.ListVersions(holding.id))
 
 
 def _transaction_id(holding: Holding, version: Version) -> str:
     reference = version.reference or ""
-    return reference if wire.is_uuid(reference) else wire.made_up_id(holding.id, version.number)
+    return reference if wire.is_uuid(reference) else wire.synthetic_id(holding.id, version.number)

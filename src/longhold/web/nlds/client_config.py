@@ -1,4 +1,4 @@
-"""The files that NLDS's client keeps in its user's home."""
+"""Write the config and token files that NLDS's client reads from its user's home directory."""
 
 import json
 import os
@@ -16,7 +16,10 @@ CONFIG, TOKEN = ".nlds-config", ".nlds-token"
 
 
 def authentication(url: str) -> dict[str, str]:
-    """The client insists on an id, a secret and a scope. The server does not look at them."""
+    """Return the OAuth settings.
+
+    The client requires an id, a secret and a scope, which the server ignores.
+    """
     names = dict.fromkeys(("oauth_client_id", "oauth_client_secret", "oauth_scopes"), "nlds")
     return {**names, "oauth_token_url": f"{url}/auth/token"}
 
@@ -24,7 +27,7 @@ def authentication(url: str) -> dict[str, str]:
 def write(
     folder: bytes, url: str, user: str, group: str, token: Callable[[], Mapping[str, Any]], overwrite: bool
 ) -> list[bytes]:
-    """Only the folder's owner can read them."""
+    """Write both files, readable only by the owner of `folder`, and return their paths."""
     if not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url := url.rstrip("/")):
         raise UsageError(
             f"'{show(url)}' is not a server's URL", "Give one such as https://archive.example.org."
@@ -40,16 +43,16 @@ def write(
     with ExitStack() as closer:
         closer.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
         paths = {name: os.path.join(folder, name) for name in (CONFIG.encode(), TOKEN.encode())}
-        if not overwrite and (taken := next((name for name in paths if exists(descriptor, name)), None)):
-            raise Conflict(f"{show(paths[taken])} is there already", "--overwrite replaces it.")
+        if not overwrite and (existing := next((name for name in paths if exists(descriptor, name)), None)):
+            raise Conflict(f"{show(paths[existing])} is there already", "--overwrite replaces it.")
         for name, content in zip(paths, (config, token()), strict=True):
             Writer("config").publish(
-                descriptor, name, partial(_fill, content, os.fstat(descriptor)), overwrite
+                descriptor, name, partial(_write_json, content, os.fstat(descriptor)), overwrite
             )
     return list(paths.values())
 
 
-def _fill(content: Mapping[str, Any], folder: os.stat_result, descriptor: int) -> None:
+def _write_json(content: Mapping[str, Any], folder: os.stat_result, descriptor: int) -> None:
     with open(descriptor, "w", closefd=False) as file:
         print(json.dumps(content, indent=4), file=file)
     if os.geteuid() == 0:

@@ -1,4 +1,4 @@
-"""put, putlist, get and getlist."""
+"""The routes for the commands `nlds put`, `putlist`, `get` and `getlist`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,20 +15,20 @@ from longhold.service.context import Submission
 from longhold.service.operation import MAX_LIST_BODY
 from longhold.util.names import show
 from longhold.web.nlds import wire
-from longhold.web.nlds.asking import Asker, Asking, Filter, nlds_router, tags_in
+from longhold.web.nlds.selection import Caller, CurrentCaller, HoldingSelector, nlds_router, parse_tags
 from longhold.web.routes import Tags, Texts, digest_of, path_of
 
 users = nlds_router(MAX_LIST_BODY)
 ROUTERS = [users]
 
-ORIGIN = "nlds "  # And the action.
+ORIGIN = "nlds "  # A job's origin is this prefix and the action.
 
 _TITLES = {"put": "put", "putlist": "putlist", "get": "GET", "getlist": "GETLIST"}
-# What the client's config holds after an `nlds init` that had no object store to ask.
+# The client's config has this tenancy after an `nlds init` that could not reach an object store.
 _UNSET_TENANCY = "{{ os_tenancy }}"
 
 
-class Files(BaseModel):
+class FilesBody(BaseModel):
     filelist: Texts
     label: str | None = None
     holding_id: int | None = None
@@ -37,28 +37,32 @@ class Files(BaseModel):
 
 @dataclass(frozen=True)
 class Transaction:
-    asker: Asker
+    caller: Caller
     id: UUID
     job_label: str | None
     tenancy: str | None
     digest: str
 
-    def answer(self, action: str, files: Files, paths: list[bytes], start: Callable[[], Job]) -> Response:
-        """As in NLDS, what is wrong with the holding shows in `stat`. Here the reply says it too."""
-        asker, context = self.asker, self.asker.context
+    def answer(self, action: str, files: FilesBody, paths: list[bytes], start: Callable[[], Job]) -> Response:
+        """Start the job, unless the request is a repeat, and return the reply.
+
+        If the holding cannot be used, a failed job is recorded, so that `nlds stat` shows the error as it
+        does with NLDS. Unlike NLDS's, the reply gives the error too.
+        """
+        caller, context = self.caller, self.caller.context
         context.submission = Submission(ORIGIN + action, self.digest, str(self.id), self.job_label or None)
         try:
             job = context.earlier_job() or start()
         except KeyReused:
             raise
         except (NotFound, Conflict, Forbidden) as error:
-            job = nearline.add_refused_job(context, action[:3], files.label, asker.group, paths, error)
+            job = nearline.add_refused_job(context, action[:3], files.label, caller.group, paths, error)
         outcome = f"failed: {job.error}" if job.error else "accepted for processing."
         body = {
             "transaction_id": str(self.id),
             "msg": f"{_TITLES[action]} transaction {outcome}",
-            "user": asker.user,
-            "group": asker.group,
+            "user": caller.user,
+            "group": caller.group,
             "api_action": action,
             "job_label": self.job_label or "",
             "tenancy": self.tenancy or "",
@@ -71,25 +75,30 @@ class Transaction:
 
 async def _transaction(
     request: Request,
-    asker: Asking,
+    caller: CurrentCaller,
     transaction_id: UUID,
     job_label: str | None = None,
     tenancy: str | None = None,
 ) -> Transaction:
-    """The tenancy is only compared. The data goes to the server's own stores, with its own credentials."""
-    if tenancy and tenancy not in (*asker.context.app.settings.nlds.tenancies, _UNSET_TENANCY):
+    """Read the parameters that all these routes share.
+
+    The tenancy is only validated. The data always goes to the server's own stores, with its own
+    credentials.
+    """
+    if tenancy and tenancy not in (*caller.context.app.settings.nlds.tenancies, _UNSET_TENANCY):
         hint = "Set object_storage.tenancy to null in your .nlds-config."
         raise UsageError(f"this server does not have the tenancy {show(tenancy[:300])}", hint)
-    return Transaction(asker, transaction_id, job_label, tenancy, await digest_of(request))
+    return Transaction(caller, transaction_id, job_label, tenancy, await digest_of(request))
 
 
-Transacting = Annotated[Transaction, Depends(_transaction)]
+CurrentTransaction = Annotated[Transaction, Depends(_transaction)]
 
 
 @users.put("/files/")
-def nlds_put(transaction: Transacting, files: Files) -> Response:
-    asker, tags = transaction.asker, files.tag or {}
-    # After a blank line the client leaves a line break on a path, and makes another blank one CWD/.
+def nlds_put(transaction: CurrentTransaction, files: FilesBody) -> Response:
+    caller, tags = transaction.caller, files.tag or {}
+    # After a blank line in a list, the client leaves the line break on the next path. It turns a second
+    # blank line into its working directory and a line break.
     lines = (
         line.removesuffix("\n") for line in _without_bom(files.filelist) if line.rpartition("/")[2] != "\n"
     )
@@ -98,9 +107,9 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
     def start() -> Job:
         label = str(transaction.id)[:8] if files.label is None else files.label
         if files.holding_id is None:
-            holding = nearline.own_holding(asker.context, label)
+            holding = nearline.own_holding(caller.context, label)
         else:
-            holding = asker.context.holding(files.holding_id, "nearline")
+            holding = caller.context.holding(files.holding_id, "nearline")
         kept = {
             key: old for key, old in (holding.tags if holding else {}).items() if tags.get(key, old) != old
         }
@@ -109,17 +118,17 @@ def nlds_put(transaction: Transacting, files: Files) -> Response:
             for key, old in kept.items()
         ]
         request = nearline.Put(
-            paths, None if holding else label, holding.id if holding else None, asker.group, tags | kept
+            paths, None if holding else label, holding.id if holding else None, caller.group, tags | kept
         )
-        others = Filter().holdings(replace(asker, groupall=True)) if holding else ()
-        return nearline.queue_put(asker.context, request, warnings, others)
+        others = HoldingSelector().holdings(replace(caller, groupall=True)) if holding else ()
+        return nearline.queue_put(caller.context, request, warnings, others)
 
     return transaction.answer("put" if len(files.filelist) == 1 else "putlist", files, paths, start)
 
 
 @users.get("/files/")
 def nlds_get(
-    transaction: Transacting,
+    transaction: CurrentTransaction,
     filepath: str,
     target: str | None = None,
     label: str | None = None,
@@ -127,38 +136,43 @@ def nlds_get(
     tag: str | None = None,
     regex: bool = False,
 ) -> Response:
-    # A list of one line comes this way too.
+    # The client also uses this route for a list file of one line.
     line = filepath.strip() if filepath.endswith("\n") else filepath
-    files = Files(filelist=[line], label=label, holding_id=holding_id, tag=tags_in(tag))
+    files = FilesBody(filelist=[line], label=label, holding_id=holding_id, tag=parse_tags(tag))
     return _get(transaction, "get", files, target, regex)
 
 
 @users.put("/files/getlist/")
 def nlds_getlist(
-    transaction: Transacting, files: Files, target: str | None = None, regex: bool = False
+    transaction: CurrentTransaction, files: FilesBody, target: str | None = None, regex: bool = False
 ) -> Response:
     files.filelist = [line.strip() for line in files.filelist]
     return _get(transaction, "getlist", files, target, regex)
 
 
-def _get(transaction: Transaction, action: str, files: Files, target: str | None, is_regex: bool) -> Response:
-    asker, paths = transaction.asker, [path_of(line) for line in _without_bom(files.filelist) if line]
+def _get(
+    transaction: Transaction, action: str, files: FilesBody, target: str | None, is_regex: bool
+) -> Response:
+    caller, paths = transaction.caller, [path_of(line) for line in _without_bom(files.filelist) if line]
     nearline.check_paths(paths, are_absolute=False)
-    which = Filter(files.label, files.holding_id, None, files.tag or {}, is_regex)
+    selector = HoldingSelector(files.label, files.holding_id, None, files.tag or {}, is_regex)
 
     def start() -> Job:
-        if not (among := list(which.exact_if_possible(asker).holdings(asker))):
-            raise NotFound(which.nothing_found(asker))
-        place = path_of(target or "/")
+        if not (candidates := list(selector.exact_if_possible(caller).holdings(caller))):
+            raise NotFound(selector.not_found_message(caller))
+        target_path = path_of(target or "/")
         return nearline.get_newest(
-            asker.context, among, paths, place, group=asker.group, are_regexes=is_regex
+            caller.context, candidates, paths, target_path, group=caller.group, are_regexes=is_regex
         )
 
     return transaction.answer(action, files, paths, start)
 
 
 def _without_bom(lines: list[str]) -> list[str]:
-    """The client takes a list's byte order mark for part of the first path, and may put CWD/ before it."""
+    """Remove the byte order mark of a list file.
+
+    The client takes the mark for a part of the first path, and may put its working directory before it.
+    """
     before, mark, path = (lines or [""])[0].partition("\ufeff")
     if not mark or before[-1:] not in ("", "/"):
         return lines

@@ -1,4 +1,4 @@
-"""What a client needs to begin."""
+"""The routes for the command `nlds init`."""
 
 import base64
 import json
@@ -10,20 +10,21 @@ from longhold.web.nlds import wire
 from longhold.web.nlds.client_config import authentication
 from longhold.web.routes import base_url, router
 
-anybody = router(None, prefix="")
-ROUTERS = [anybody]
+public = router(None, prefix="")
+ROUTERS = [public]
 
-# The protocol hands out the key beside what it locks, so it hides nothing. Every web process needs the same.
+# The protocol gives the key to anybody, so it protects nothing. It is fixed, because all web processes
+# must use the same key.
 _KEY = base64.urlsafe_b64encode(bytes(32))
 
 
-@anybody.get(f"{wire.PREFIX}/init/")
+@public.get(f"{wire.PREFIX}/init/")
 def nlds_init(request: Request) -> Response:
-    """With no tenancy, the client ends before it sends the user's password to an object store."""
+    """Return settings without a tenancy, so that the client never sends the password to an object store."""
     settings = {"authentication": authentication(base_url(request)), "object_storage": {}}
     return wire.reply({"encrypted_keys": Fernet(_KEY).encrypt(json.dumps(settings).encode()).decode()})
 
 
-@anybody.get(f"{wire.PREFIX}/init/token/")
+@public.get(f"{wire.PREFIX}/init/token/")
 async def nlds_init_key() -> Response:
     return wire.reply({"token": base64.b64encode(_KEY).decode()})

@@ -1,4 +1,8 @@
-"""stat. The client folds a record's sub-records into one state, so they are chosen to give the right one."""
+"""The route for the command `nlds stat`.
+
+The client derives a record's state from its sub-records, so this module makes up sub-records that give the
+right state.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -17,8 +21,8 @@ from longhold.service import jobs, queries
 from longhold.service.context import RequestContext
 from longhold.util.names import show
 from longhold.web.nlds import wire
-from longhold.web.nlds.asking import Asker, Asking, Limit, job_by_id, jobs_of, nlds_router, up_to
 from longhold.web.nlds.files import ORIGIN
+from longhold.web.nlds.selection import Caller, CurrentCaller, Limit, job_by_id, jobs_of, limited, nlds_router
 from longhold.web.routes import Texts
 
 users = nlds_router()
@@ -31,28 +35,34 @@ _STATES = (
     *("CATALOG_ARCHIVE_UPDATING", "CATALOG_REMOVING", "COMPLETE", "FAILED", "COMPLETE_WITH_ERRORS"),
     *("COMPLETE_WITH_WARNINGS", "SPLIT", "SEARCHING", "QUEUED"),
 )
-_RUNNING = {"put": ("INDEXING", "TRANSFER_PUTTING"), "get": ("CATALOG_GETTING", "TRANSFER_GETTING")}
-_ON_TAPE = {"recalling": "ARCHIVE_PREPARING", "refilling": "ARCHIVE_GETTING", "copying": "ARCHIVE_PUTTING"}
-_PARTS = 10  # A job at work has so many sub-records, from which the client takes its percentage.
+_RUNNING_STATES = {"put": ("INDEXING", "TRANSFER_PUTTING"), "get": ("CATALOG_GETTING", "TRANSFER_GETTING")}
+_TAPE_STATES = {
+    "recalling": "ARCHIVE_PREPARING",
+    "refilling": "ARCHIVE_GETTING",
+    "copying": "ARCHIVE_PUTTING",
+}
+_SUB_RECORDS = 10  # The number of sub-records of a running job. The client computes its percentage from them.
 _MAX_WARNINGS = 1000
-_EXISTS = "something else is there already, and is left as it is; move it away, or give another --target"
+_EXISTS_REASON = (
+    "something else is there already, and is left as it is; move it away, or give another --target"
+)
 
 
-class Narrowing(BaseModel):
+class StatFilter(BaseModel):
     api_action: Texts | None = None
     exclude_api_action: Texts | None = None
     state: Texts | None = None
 
-    def admits(self, job: Job) -> bool:
+    def matches(self, job: Job) -> bool:
         action = _action(job)
         is_wanted = action in (self.api_action or [action]) and action not in (self.exclude_api_action or ())
-        return is_wanted and (not self.state or _folded_state(job) in self.state)
+        return is_wanted and (not self.state or _overall_state(job) in self.state)
 
 
 @users.get("/status/")
 def nlds_stat(
-    asker: Asking,
-    narrowing: Narrowing | None = None,
+    caller: CurrentCaller,
+    stat_filter: StatFilter | None = None,
     id: int | None = None,
     transaction_id: UUID | None = None,
     job_label: str | None = None,
@@ -60,27 +70,31 @@ def nlds_stat(
     limit: Limit = 0,
     descending: bool = False,
 ) -> Response:
-    narrowing = narrowing or Narrowing()
-    if wrong := next((state for state in narrowing.state or () if state not in _STATES), None):
+    stat_filter = stat_filter or StatFilter()
+    if wrong := next((state for state in stat_filter.state or () if state not in _STATES), None):
         raise UsageError(
             f"{show(ascii(wrong[:100])[1:-1])} is not a state", f"The states are: {', '.join(_STATES)}."
         )
     if id is not None:
-        named = job_by_id(asker, id)
+        named = job_by_id(caller, id)
     elif transaction_id and job_label is None:
-        named = jobs_of(asker, transaction_id)
+        named = jobs_of(caller, transaction_id)
     else:
-        named = _listed(asker, job_label, regex, descending)
-    if not (found := up_to(limit, (job for job in named if job.kind in _RUNNING and narrowing.admits(job)))):
-        return asker.answer("stat", {"records": []}, "No transaction matches.")
-    return asker.answer("stat", {"records": (_record(asker.context, job) for job in found)})
+        named = _jobs_by_label(caller, job_label, regex, descending)
+    if not (
+        found := limited(
+            limit, (job for job in named if job.kind in _RUNNING_STATES and stat_filter.matches(job))
+        )
+    ):
+        return caller.answer("stat", {"records": []}, "No transaction matches.")
+    return caller.answer("stat", {"records": (_record(caller.context, job) for job in found)})
 
 
-def _listed(asker: Asker, job_label: str | None, is_regex: bool, descending: bool) -> Iterator[Job]:
+def _jobs_by_label(caller: Caller, job_label: str | None, is_regex: bool, descending: bool) -> Iterator[Job]:
     regex = Regex(job_label) if is_regex and job_label is not None else None
-    wanted = JobFilter(list(_RUNNING), name=None if regex else job_label)
+    wanted = JobFilter(list(_RUNNING_STATES), name=None if regex else job_label)
     found = queries.jobs_by_age(
-        asker.context, wanted, owner=asker.owner, group=asker.group, backwards=descending
+        caller.context, wanted, owner=caller.owner, group=caller.group, backwards=descending
     )
     return (job for job in found if not regex or regex.matches(job.name or ""))
 
@@ -89,36 +103,38 @@ def _action(job: Job) -> str:
     return job.origin.removeprefix(ORIGIN) if job.origin and job.origin.startswith(ORIGIN) else job.kind
 
 
-def _folded_state(job: Job) -> str:
+def _overall_state(job: Job) -> str:
     if job.state == "running":
-        return _ON_TAPE.get(job.step or "") or _RUNNING[job.kind][not job.planning]
+        return _TAPE_STATES.get(job.step or "") or _RUNNING_STATES[job.kind][not job.planning]
     if job.state == "done":
         return "COMPLETE_WITH_WARNINGS" if job.tally.notes else "COMPLETE"
     return {"queued": "QUEUED", "partial": "COMPLETE_WITH_ERRORS"}.get(job.state, "FAILED")
 
 
 def _sub_states(job: Job) -> list[str]:
-    state, tally = _folded_state(job), job.tally
+    state, tally = _overall_state(job), job.tally
     if job.state == "running" and not job.planning:
-        done = min(_PARTS * tally.size // max(tally.planned_size, 1), _PARTS - 1)
-        return ["COMPLETE"] * done + [state] * (_PARTS - done)
+        done = min(_SUB_RECORDS * tally.size // max(tally.planned_size, 1), _SUB_RECORDS - 1)
+        return ["COMPLETE"] * done + [state] * (_SUB_RECORDS - done)
     return {"queued": [], "done": ["COMPLETE"], "partial": ["COMPLETE", "FAILED"]}.get(job.state, [state])
 
 
 def _record(context: RequestContext, job: Job) -> dict[str, Any]:
     transaction_id = (
-        job.reference if job.reference and wire.is_uuid(job.reference) else wire.made_up_id(job.id)
+        job.reference if job.reference and wire.is_uuid(job.reference) else wire.synthetic_id(job.id)
     )
     holding, updated = queries.holding_of_job(context, job), wire.timestamp(job.ended or job.updated)
     sub_records = (
         {
-            "id": job.id * _PARTS + place,
-            "sub_id": str(uuid5(UUID(transaction_id), str(place))),
+            "id": job.id * _SUB_RECORDS + index,
+            "sub_id": str(uuid5(UUID(transaction_id), str(index))),
             "state": state,
             "last_updated": updated,
-            "failed_files": _failed_files(context, job, job.id * _PARTS + place) if state == "FAILED" else [],
+            "failed_files": _failed_files(context, job, job.id * _SUB_RECORDS + index)
+            if state == "FAILED"
+            else [],
         }
-        for place, state in enumerate(_sub_states(job))
+        for index, state in enumerate(_sub_states(job))
     )
     return {
         "id": job.id,
@@ -135,18 +151,18 @@ def _record(context: RequestContext, job: Job) -> dict[str, Any]:
 
 
 def _warnings(context: RequestContext, job: Job) -> list[str]:
-    found = [f"waiting for {job.waiting_for}"] if job.waiting_for else []
+    warnings = [f"waiting for {job.waiting_for}"] if job.waiting_for else []
     if job.ended and job.state not in ("done", "partial"):
-        found.append(job.error or f"it was {job.state}")
+        warnings.append(job.error or f"it was {job.state}")
     if job.tally.notes:
-        notes = (one for one in context.app.queue.findings(job.id) if one.severity == "note")
-        found += [
-            f"{show(one.path)}: {one.reason}" if one.path else one.reason
-            for one in islice(notes, _MAX_WARNINGS)
+        notes = (note for note in context.app.queue.findings(job.id) if note.severity == "note")
+        warnings += [
+            f"{show(note.path)}: {note.reason}" if note.path else note.reason
+            for note in islice(notes, _MAX_WARNINGS)
         ]
     if job.tally.notes > _MAX_WARNINGS:
-        found.append(f"and {job.tally.notes - _MAX_WARNINGS:,} more")
-    return found
+        warnings.append(f"and {job.tally.notes - _MAX_WARNINGS:,} more")
+    return warnings
 
 
 def _failed_files(context: RequestContext, job: Job, sub_record_id: int) -> Iterator[dict[str, Any]]:
@@ -155,20 +171,19 @@ def _failed_files(context: RequestContext, job: Job, sub_record_id: int) -> Iter
             "id": number,
             "sub_record_id": sub_record_id,
             "filepath": wire.path(finding.path or b""),
-            "reason": _EXISTS if finding.code == "exists" else finding.reason,
+            "reason": _EXISTS_REASON if finding.code == "exists" else finding.reason,
         }
 
 
 def _failures(context: RequestContext, job: Job) -> Iterator[Finding]:
-    """If the job as a whole has failed, so has each path that it was given."""
-    is_whole = job.state != "partial" and not (job.tally.failed and job.error_code == "nothing-done")
-    given = dict.fromkeys(jobs.given_paths(context, job) if is_whole else ())
+    """Yield the job's failures. If the whole job has failed, each path that it was given counts as failed."""
+    failed_as_a_whole = job.state != "partial" and not (job.tally.failed and job.error_code == "nothing-done")
+    given = dict.fromkeys(jobs.given_paths(context, job) if failed_as_a_whole else ())
     placement = jobs.placement_of(context, job)
     for finding in context.app.queue.findings(job.id):
         if finding.severity != "note":
-            if (
-                placement and finding.path and finding.code != "no-match"
-            ):  # So that the list can be got again.
+            # The archived path is reported, so that the list of failures can be used for another get.
+            if placement and finding.path and finding.code != "no-match":
                 finding = replace(finding, path=placement.origin(finding.path))
             given.pop(finding.path or b"", None)
             yield finding

@@ -1,4 +1,4 @@
-"""What the client needs on the wire."""
+"""Encode replies, errors, times, paths and transaction ids as NLDS's client expects them."""
 
 import json
 import re
@@ -15,19 +15,22 @@ from longhold.util.names import show
 
 PREFIX = "/api/1.0.0"
 
-_CHUNK = 2**18
-_MADE_UP = 0x10E6_401D << 96
+_CHUNK_SIZE = 2**18
+_SYNTHETIC_PREFIX = 0x10E6_401D << 96
 
 
-class Pairs(NamedTuple):
-    """An object whose members are made as they are sent."""
+class LazyObject(NamedTuple):
+    """A JSON object whose members are computed while they are sent."""
 
     members: Iterable[tuple[str, Any]]
 
 
 def reply(body: Mapping[str, Any]) -> Response:
-    """A JSON string whose text is JSON. Lists may be iterators, so a long reply takes no memory."""
-    chunks = _joined(chain('"', (json.dumps(piece)[1:-1] for piece in _pieces(body)), '"'))
+    """Return `body` encoded twice: as a JSON string whose text is JSON.
+
+    An iterator is sent as a list, item by item, so a long reply needs little memory.
+    """
+    chunks = _in_chunks(chain('"', (json.dumps(piece)[1:-1] for piece in _json_pieces(body)), '"'))
     first = list(islice(chunks, 2))
     if len(first) == 1:
         return Response(first[0], 202, media_type="application/json")
@@ -35,19 +38,24 @@ def reply(body: Mapping[str, Any]) -> Response:
 
 
 def error(status: int, message: str, headers: Mapping[str, str]) -> Response:
-    """At a 403 the client would ask for a new token, and not show the message."""
+    """Return an error reply.
+
+    A 403 becomes a 400, because the client would renew its token and hide the message.
+    """
     status = 400 if status in (403, 413, 422) else status
     detail = json.dumps({"loc": [], "msg": message, "type": "error"}) if status == 400 else message
     return JSONResponse({"detail": detail}, status, headers)
 
 
 def timestamp(time: datetime) -> str:
-    """In the server's zone. The client cannot compare one that has an offset."""
+    """Format a time in the server's zone, without an offset, because the client cannot compare times with
+    one.
+    """
     return time.astimezone().replace(tzinfo=None).isoformat()
 
 
 def path(name: bytes) -> str:
-    """The client fails to print bytes that are not UTF-8, so those are escaped."""
+    """Return a path as text. Bytes that are not UTF-8 are escaped, because the client cannot print them."""
     try:
         return name.decode()
     except UnicodeDecodeError:
@@ -58,41 +66,46 @@ def is_uuid(text: str) -> bool:
     return re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text) is not None
 
 
-def made_up_id(number: int, part: int = 0) -> str:
-    """A transaction id for a job or version that did not come through this door."""
-    return str(uuid.UUID(int=_MADE_UP | number << 32 | part))
+def synthetic_id(number: int, part: int = 0) -> str:
+    """Return a transaction id for a job or a version that NLDS's client did not make."""
+    return str(uuid.UUID(int=_SYNTHETIC_PREFIX | number << 32 | part))
 
 
-def read_made_up_id(transaction_id: uuid.UUID) -> tuple[int, int] | None:
+def parse_synthetic_id(transaction_id: uuid.UUID) -> tuple[int, int] | None:
+    """Return the two numbers that `synthetic_id` was given, or None for any other id."""
     return (
-        divmod(transaction_id.int - _MADE_UP, 2**32) if transaction_id.int >> 96 << 96 == _MADE_UP else None
+        divmod(transaction_id.int - _SYNTHETIC_PREFIX, 2**32)
+        if transaction_id.int >> 96 << 96 == _SYNTHETIC_PREFIX
+        else None
     )
 
 
-def _pieces(value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and any(isinstance(one, dict | Pairs | Iterator) for one in value.values()):
-        value = Pairs(value.items())
-    if isinstance(value, Pairs):
+def _json_pieces(value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and any(
+        isinstance(child, dict | LazyObject | Iterator) for child in value.values()
+    ):
+        value = LazyObject(value.items())
+    if isinstance(value, LazyObject):
         yield "{"
-        for place, (key, member) in enumerate(value.members):
-            yield f"{', ' if place else ''}{json.dumps(key)}: "
-            yield from _pieces(member)
+        for index, (key, member) in enumerate(value.members):
+            yield f"{', ' if index else ''}{json.dumps(key)}: "
+            yield from _json_pieces(member)
         yield "}"
     elif isinstance(value, Iterator):
         yield "["
-        for place, item in enumerate(value):
-            yield ", " if place else ""
-            yield from _pieces(item)
+        for index, item in enumerate(value):
+            yield ", " if index else ""
+            yield from _json_pieces(item)
         yield "]"
     else:
         yield json.dumps(value)
 
 
-def _joined(pieces: Iterable[str]) -> Iterator[str]:
-    kept, size = [], 0
+def _in_chunks(pieces: Iterable[str]) -> Iterator[str]:
+    pending, size = [], 0
     for piece in pieces:
-        kept.append(piece)
-        if (size := size + len(piece)) >= _CHUNK:
-            yield "".join(kept)
-            kept, size = [], 0
-    yield "".join(kept)
+        pending.append(piece)
+        if (size := size + len(piece)) >= _CHUNK_SIZE:
+            yield "".join(pending)
+            pending, size = [], 0
+    yield "".join(pending)

@@ -1,1 +1,1 @@
-"""The web UI: pages that the server renders, with one script that keeps them live."""
+"""The web UI. The server renders the pages, and a script keeps some of them up to date."""

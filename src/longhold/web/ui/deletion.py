@@ -1,4 +1,4 @@
-"""Ask before a deletion, list those that can be undone, and retain a holding."""
+"""The pages and forms that delete, undelete, and set retention dates and legal holds."""
 
 from datetime import date
 
@@ -10,7 +10,16 @@ from longhold.service import deletion
 from longhold.service.context import RequestContext
 from longhold.service.operation import ById, Serial
 from longhold.web.routes import Context, Id, Number
-from longhold.web.ui.pages import Form, after, done, exact_path, page_of, page_router, render, typed
+from longhold.web.ui.pages import (
+    Form,
+    cursor_key,
+    exact_path,
+    field_text,
+    page_of,
+    page_router,
+    redirect_with_notice,
+    render,
+)
 
 deleters, users, admins = page_router("delete"), page_router("use"), page_router("admin")
 ROUTERS = [deleters, users, admins]
@@ -29,24 +38,28 @@ def delete_page(
 def delete_by_form(
     request: Request, context: Context, id: Id, form: Form, version: Number = None, aip: Number = None
 ) -> Response:
-    deletion.delete(context, deletion.Delete(id, _paths(request), version, aip, mark=typed(form, "mark")))
-    return _recorded(context, "/deleted", "deleted")
+    deletion.delete(
+        context, deletion.Delete(id, _paths(request), version, aip, mark=field_text(form, "mark"))
+    )
+    return _redirect_after_record(context, "/deleted", "deleted")
 
 
 @users.get("/deleted")
 def deleted_page(request: Request, context: Context) -> Response:
     page = page_of(
-        deletion.list_deletions(context, deletion.ListDeletions(after=after(request.query_params, Serial, 0)))
+        deletion.list_deletions(
+            context, deletion.ListDeletions(after=cursor_key(request.query_params, Serial, 0))
+        )
     )
     return render(request, "deleted.html", {"page": page, "subject_of": subject_of})
 
 
 @users.post("/deleted/{id}/undo")
 def undelete_by_form(context: Context, id: Id, form: Form) -> Response:
-    label = typed(form, "label")
+    label = field_text(form, "label")
     is_new_label = label not in ("", deletion.get_deletion(context, ById(id)).label)
     undone = deletion.undelete(context, deletion.Undelete(id, label if is_new_label else None))
-    return _recorded(
+    return _redirect_after_record(
         context, f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted"
     )
 
@@ -54,17 +67,17 @@ def undelete_by_form(context: Context, id: Id, form: Form) -> Response:
 @admins.post("/holdings/{id}/retention")
 def retain_by_form(context: Context, id: Id, form: Form) -> Response:
     try:
-        day = date.fromisoformat(typed(form, "until"))
+        day = date.fromisoformat(field_text(form, "until"))
     except ValueError:
         raise UsageError("give a date such as 2040-12-31") from None
     deletion.retain(context, deletion.Retain(id, end_of(day)))
-    return _recorded(context, f"/holdings/{id}", "saved")
+    return _redirect_after_record(context, f"/holdings/{id}", "saved")
 
 
 @admins.post("/holdings/{id}/legal-hold")
 def hold_by_form(context: Context, id: Id, form: Form) -> Response:
-    """`release` is the reason of the hold that the page showed."""
-    holding, release = context.holding(id), typed(form, "release")
+    """Place or release a legal hold. The field `release` has the reason of the hold that the page showed."""
+    holding, release = context.holding(id), field_text(form, "release")
     if release and holding.legal_hold not in (None, release):
         raise Conflict(
             f"the legal hold was not released, because its reason has changed to '{holding.legal_hold}'",
@@ -73,12 +86,12 @@ def hold_by_form(context: Context, id: Id, form: Form) -> Response:
     if release:
         deletion.release_legal_hold(context, ById(id))
     else:
-        deletion.place_legal_hold(context, deletion.PlaceLegalHold(id, typed(form, "reason")))
-    return _recorded(context, f"/holdings/{id}", "saved")
+        deletion.place_legal_hold(context, deletion.PlaceLegalHold(id, field_text(form, "reason")))
+    return _redirect_after_record(context, f"/holdings/{id}", "saved")
 
 
-def _recorded(context: RequestContext, path: str, notice: str) -> Response:
-    return done(path, "record-not-stored" if context.unstored else notice)
+def _redirect_after_record(context: RequestContext, path: str, notice: str) -> Response:
+    return redirect_with_notice(path, "record-not-stored" if context.unstored else notice)
 
 
 def _paths(request: Request) -> list[bytes] | None:

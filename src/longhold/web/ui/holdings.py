@@ -1,4 +1,4 @@
-"""One holding: its files as a tree, versions, formats, copies and events."""
+"""The page of one holding, with tabs for its files, versions, formats, copies and events."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -26,25 +26,25 @@ from longhold.web.routes import Context, Id, Number
 from longhold.web.ui.pages import (
     PAGE_LENGTH,
     Form,
-    after,
-    done,
+    cursor_key,
     exact_path,
+    field_text,
     page_router,
     paged,
+    redirect_with_notice,
     render,
-    typed,
 )
 
 users = page_router("use")
 ROUTERS = [users]
 
 _Tab = Literal["files", "versions", "formats", "copies", "events"]
-_ENTRIES = 200
-_FORMATS = 100
-_LOST = 20
+_ENTRIES_PER_PAGE = 200
+_MAX_FORMATS = 100
+_MAX_LOST_FILES = 20
 
 
-class _Look(NamedTuple):
+class _TabRequest(NamedTuple):
     request: Request
     context: RequestContext
     holding: Holding
@@ -56,48 +56,56 @@ def holding_page(
     request: Request, context: Context, id: Id, tab: _Tab = "files", version: Number = None
 ) -> Response:
     holding = context.holding(id)
-    look = _Look(request, context, holding, context.version(holding, version))
+    tab_request = _TabRequest(request, context, holding, context.version(holding, version))
     with context.catalog.reading() as tx:
         lost_files = beyond_repair(tx, holding.id)[1]
     values = {
         "lost": list(
-            islice((one for one in damaged_files(context.app.repo, id) if one.code == "lost"), _LOST)
+            islice(
+                (finding for finding in damaged_files(context.app.repo, id) if finding.code == "lost"),
+                _MAX_LOST_FILES,
+            )
         )
         if lost_files
         else [],
         "lost_files": lost_files,
         "holding": holding,
-        "version": look.version,
-        "package": _package(look, look.version),
+        "version": tab_request.version,
+        "package": _package(tab_request, tab_request.version),
         "retention": (retention := retention_of(holding)),
         "may_delete": context.who.meets("delete") and context.who.may_change(holding) and not retention,
         "tab": tab,
         "tabs": _TABS,
         "is_stale": bool(context.app.warnings_for_listings()),
     }
-    return render(request, "holding.html", values | _TABS[tab](look))
+    return render(request, "holding.html", values | _TABS[tab](tab_request))
 
 
 @users.post("/holdings/{id}/dips")
 def request_dip_by_form(context: Context, id: Id, form: Form, version: Number = None) -> Response:
-    what = typed(form, "what")
+    what = field_text(form, "what")
     request = deposit.RequestDip(id, "tar" if what == "tar" else "zip", None, version, what == "metadata")
     job = deposit.request_dip(context, request)
-    return done(f"/jobs/{job.id}", "dip")
+    return redirect_with_notice(f"/jobs/{job.id}", "dip")
 
 
 @users.post("/holdings/{id}/verify")
 def verify_by_form(context: Context, id: Id) -> Response:
     job = storage.verify(context, storage.Verify(id, context.app.settings.audit.repair))
-    return done(f"/jobs/{job.id}", "verify")
+    return redirect_with_notice(f"/jobs/{job.id}", "verify")
 
 
-def _files(look: _Look) -> dict[str, Any]:
-    request, context, holding, version = look
+def _files_tab(tab_request: _TabRequest) -> dict[str, Any]:
+    request, context, holding, version = tab_request
     if (folder := exact_path(request)) is None:
-        folder = assets.PACKAGE if holding.door == "deposit" else _top_of(look)
+        folder = assets.PACKAGE if holding.door == "deposit" else _top_folder(tab_request)
     found = queries.children(
-        context, holding, version.number, folder, after(request.query_params, bytes, b""), _ENTRIES + 1
+        context,
+        holding,
+        version.number,
+        folder,
+        cursor_key(request.query_params, bytes, b""),
+        _ENTRIES_PER_PAGE + 1,
     )
     if (
         not found
@@ -105,14 +113,14 @@ def _files(look: _Look) -> dict[str, Any]:
         and queries.entry(context, holding, version.number, folder).kind != "directory"
     ):
         raise NotFound(f"{show(folder)} is not a folder")
-    page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES)
+    page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES_PER_PAGE)
     page["items"].sort(key=lambda entry: entry.kind != "directory")
     return {"folder": folder, "trail": list(lineage(folder))[::-1], "page": page}
 
 
-def _top_of(look: _Look) -> bytes:
-    """The deepest folder that holds all of the version."""
-    _, context, holding, version = look
+def _top_folder(tab_request: _TabRequest) -> bytes:
+    """Return the deepest folder that contains everything in the version."""
+    _, context, holding, version = tab_request
     folder = b"/"
     while True:
         found = queries.children(context, holding, version.number, folder, b"", 2)
@@ -121,13 +129,16 @@ def _top_of(look: _Look) -> bytes:
         folder = found[0].path
 
 
-def _versions(look: _Look) -> dict[str, Any]:
-    page = _newest_versions(look)
-    return {"page": page, "packages": {one.number: _package(look, one) for one in page["items"]}}
+def _versions_tab(tab_request: _TabRequest) -> dict[str, Any]:
+    page = _newest_versions(tab_request)
+    return {
+        "page": page,
+        "packages": {version.number: _package(tab_request, version) for version in page["items"]},
+    }
 
 
-def _formats(look: _Look) -> dict[str, Any]:
-    _, context, holding, version = look
+def _formats_tab(tab_request: _TabRequest) -> dict[str, Any]:
+    _, context, holding, version = tab_request
     files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
     top = assets.PACKAGE if holding.door == "deposit" else b"/"
     for entry in islice(queries.beneath(context, holding, version.number, top), queries.MAX_LOOKED_AT):
@@ -136,48 +147,55 @@ def _formats(look: _Look) -> dict[str, Any]:
             files[key := (entry.format or "", splitext(entry.path)[1].lower())] += 1
             sizes[key] += entry.size
     return {
-        "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_FORMATS)],
+        "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_MAX_FORMATS)],
         "known": dict(registries.list_file_types(context, registries.ListByName())),
         "total": files.total(),
-        "more": max(len(files) - _FORMATS, 0),
+        "more": max(len(files) - _MAX_FORMATS, 0),
         "is_cut": looked_at == queries.MAX_LOOKED_AT,
     }
 
 
-def _copies(look: _Look) -> dict[str, Any]:
-    return {"copies": summarize(look.context.app.repo, look.holding.id)}
+def _copies_tab(tab_request: _TabRequest) -> dict[str, Any]:
+    return {"copies": summarize(tab_request.context.app.repo, tab_request.holding.id)}
 
 
-def _events(look: _Look) -> dict[str, Any]:
-    """Its jobs, checks, repairs and deletions. The events of an ingest are in the version's package."""
+def _events_tab(tab_request: _TabRequest) -> dict[str, Any]:
+    """List the holding's jobs, checks, repairs and deletions. The version's package has the ingest events."""
     found = queries.jobs_by_age(
-        look.context, JobFilter(holding=look.holding.uid), after=after(look.request.query_params, Serial)
+        tab_request.context,
+        JobFilter(holding=tab_request.holding.uid),
+        after=cursor_key(tab_request.request.query_params, Serial),
     )
     page = paged(found, lambda job: job.id)
-    since = islice(events_of(look.context.catalog, look.holding.id, backwards=True), PAGE_LENGTH)
+    events = islice(
+        events_of(tab_request.context.catalog, tab_request.holding.id, backwards=True), PAGE_LENGTH
+    )
     return {
         "page": page,
-        "files": queries.file_names(look.context, page["items"]),
-        "since": [one.event for one in since],
+        "files": queries.file_names(tab_request.context, page["items"]),
+        "since": [item.event for item in events],
     }
 
 
-def _newest_versions(look: _Look) -> dict[str, Any]:
-    before = after(look.request.query_params, Ordinal, look.holding.newest.number + 1)
-    with look.context.catalog.reading() as tx:
-        return paged(versions_before(tx, look.holding.id, before, PAGE_LENGTH + 1), lambda one: one.number)
+def _newest_versions(tab_request: _TabRequest) -> dict[str, Any]:
+    before = cursor_key(tab_request.request.query_params, Ordinal, tab_request.holding.newest.number + 1)
+    with tab_request.context.catalog.reading() as tx:
+        return paged(
+            versions_before(tx, tab_request.holding.id, before, PAGE_LENGTH + 1),
+            lambda version: version.number,
+        )
 
 
-def _package(look: _Look, version: Version) -> Package | None:
-    if look.holding.door != "deposit" or not version.finished:
+def _package(tab_request: _TabRequest, version: Version) -> Package | None:
+    if tab_request.holding.door != "deposit" or not version.finished:
         return None
-    return deposit.package_of(look.context, look.holding, None, version.number)
+    return deposit.package_of(tab_request.context, tab_request.holding, None, version.number)
 
 
-_TABS: dict[_Tab, Callable[[_Look], dict[str, Any]]] = {
-    "files": _files,
-    "versions": _versions,
-    "formats": _formats,
-    "copies": _copies,
-    "events": _events,
+_TABS: dict[_Tab, Callable[[_TabRequest], dict[str, Any]]] = {
+    "files": _files_tab,
+    "versions": _versions_tab,
+    "formats": _formats_tab,
+    "copies": _copies_tab,
+    "events": _events_tab,
 }

@@ -1,4 +1,4 @@
-"""Tickets and jobs, and the page that takes packages."""
+"""The pages for jobs and tickets, and the page for uploading packages."""
 
 from contextlib import suppress
 from itertools import islice
@@ -15,14 +15,23 @@ from longhold.service.context import RequestContext
 from longhold.service.operation import ById, Serial
 from longhold.web.routes import Context, Id
 from longhold.web.ui import wording
-from longhold.web.ui.pages import Form, View, after, done, page_router, paged, render, typed
+from longhold.web.ui.pages import (
+    Form,
+    View,
+    cursor_key,
+    field_text,
+    page_router,
+    paged,
+    redirect_with_notice,
+    render,
+)
 
 users = page_router("use")
 ROUTERS = [users]
 
-_OWN_TICKETS = 15
-_LAST_STEPS = 100
-_FAILURES = ("failed", "error", "fatal")
+_MAX_OWN_TICKETS = 15
+_MAX_STEPS = 100
+_FAILED_STATES = ("failed", "error", "fatal")
 
 
 @users.get("/jobs")
@@ -42,33 +51,33 @@ def deposit_page(request: Request, context: Context) -> Response:
 
 @users.post("/jobs/{id}/retry")
 def retry_by_form(context: Context, id: Id) -> Response:
-    return done(f"/jobs/{jobs.retry_job(context, ById(id)).id}", "retried")
+    return redirect_with_notice(f"/jobs/{jobs.retry_job(context, ById(id)).id}", "retried")
 
 
 @users.post("/jobs/{id}/cancel")
 def cancel_by_form(context: Context, id: Id) -> Response:
-    return done(f"/jobs/{jobs.cancel_job(context, ById(id)).id}", "cancelled")
+    return redirect_with_notice(f"/jobs/{jobs.cancel_job(context, ById(id)).id}", "cancelled")
 
 
 @users.post("/jobs/{id}/notify")
 def notify_by_form(context: Context, id: Id, form: Form) -> Response:
-    if is_wanted := typed(form, "wanted") == "yes":
+    if is_wanted := field_text(form, "wanted") == "yes":
         jobs.ask_for_mail(context, jobs.AskForMail(id))
     else:
         jobs.ask_for_no_mail(context, ById(id))
-    return done(f"/jobs/{id}", "notify" if is_wanted else "unnotify")
+    return redirect_with_notice(f"/jobs/{id}", "notify" if is_wanted else "unnotify")
 
 
 def list_view(context: RequestContext, query: QueryParams) -> View:
     context.who.require("use")
-    kind, state = (typed(query, name) for name in ("kind", "state"))
+    kind, state = (field_text(query, name) for name in ("kind", "state"))
     wanted = JobFilter(
         [kind] if kind in wording.KINDS else (),
-        _FAILURES if state == "failed" else state if state in wording.STATES else None,
-        text=typed(query, "q") or None,
+        _FAILED_STATES if state == "failed" else state if state in wording.STATES else None,
+        text=field_text(query, "q") or None,
     )
     found = queries.jobs_by_age(
-        context, wanted, owner=typed(query, "owner") or None, after=after(query, Serial)
+        context, wanted, owner=field_text(query, "owner") or None, after=cursor_key(query, Serial)
     )
     page = paged(found, lambda job: job.id)
     return View("jobs.html", {"page": page, "files": _file_names(context, page["items"])})
@@ -77,7 +86,9 @@ def list_view(context: RequestContext, query: QueryParams) -> View:
 def deposit_view(context: RequestContext) -> View:
     context.who.require("use")
     own = list(
-        islice(queries.jobs_by_age(context, JobFilter(TICKET_KINDS), owner=context.who.name), _OWN_TICKETS)
+        islice(
+            queries.jobs_by_age(context, JobFilter(TICKET_KINDS), owner=context.who.name), _MAX_OWN_TICKETS
+        )
     )
     is_paused = any(pause.what == "ingest" for pause in context.app.pauses.all())
     limit = context.app.settings.deposit.max_bytes
@@ -96,10 +107,12 @@ def job_view(context: RequestContext, job_id: int, query: QueryParams) -> View:
         "job": job,
         "ticket": ticket,
         "holding": queries.holding_of_job(context, job),
-        "steps": steps[-_LAST_STEPS:],
-        "earlier_steps": max(len(steps) - _LAST_STEPS, 0),
-        "findings": paged(app.queue.numbered_findings(job_id, after(query, Serial, 0)), lambda pair: pair[0]),
-        "obstacles": list(blockers_of(app.monitor, job)) if is_active else [],
+        "steps": steps[-_MAX_STEPS:],
+        "earlier_steps": max(len(steps) - _MAX_STEPS, 0),
+        "findings": paged(
+            app.queue.numbered_findings(job_id, cursor_key(query, Serial, 0)), lambda pair: pair[0]
+        ),
+        "blockers": list(blockers_of(app.monitor, job)) if is_active else [],
         "is_active": is_active,
         "may_cancel": is_active and context.who.may_change(job),
         "may_retry": not is_active and job.state != "done" and jobs.may_retry(context, job),

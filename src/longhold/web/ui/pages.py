@@ -1,4 +1,4 @@
-"""What all pages share: routers, forms, templates and the page for an error."""
+"""What all pages share: routers, forms, paging, templates and the error page."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -30,19 +30,19 @@ from longhold.web.ui import wording
 
 T = TypeVar("T")
 
-_PROBLEMS = {409: "That cannot be done now", 500: "That has failed"}
+_ERROR_TITLES = {409: "That cannot be done now", 500: "That has failed"}
 PAGE_LENGTH = 50
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    # With "no-referrer", a browser would send no origin with our own forms either.
+    # With "no-referrer", a browser would send no Origin header, even with our own forms.
     "Referrer-Policy": "same-origin",
 }
 
 
 class View(NamedTuple):
-    """A page whose block `live` is rendered again while it is open."""
+    """The template and values of a page whose block `live` is rendered again while the page is open."""
 
     template: str
     values: dict[str, Any]
@@ -53,14 +53,14 @@ def page_router(need: Need | None) -> APIRouter:
 
 
 async def _form(request: Request) -> FormData:
-    return FormData(list(await sessions.fields_of(request)))
+    return FormData(list(await sessions.form_fields(request)))
 
 
 Form = Annotated[FormData, Depends(_form)]
 
 
-def typed(form: FormData | QueryParams, name: str) -> str:
-    """Without the blanks that come with a paste."""
+def field_text(form: FormData | QueryParams, name: str) -> str:
+    """Return a field's value, without the spaces that often surround pasted text."""
     return str(form.get(name, "")).strip()
 
 
@@ -79,14 +79,15 @@ def page_of(listed: Paged[T], length: int = PAGE_LENGTH) -> dict[str, Any]:
     return {"items": items, "next": encode_cursor(next_key)}
 
 
-def after(query: QueryParams, kind: Any, default: Any = None) -> Any:
+def cursor_key(query: QueryParams, kind: Any, default: Any = None) -> Any:
+    """Return the key in the query's cursor, or `default` on the first page."""
     return decode_cursor(cursor, kind) if (cursor := query.get("after")) else default
 
 
 def render(request: Request, template: str, values: Mapping[str, Any], status: int = 200) -> Response:
     context = getattr(request.state, "context", None)
     shared = common_values(
-        context and context.who, sessions.proof_for(request), request.url.path, request.query_params
+        context and context.who, sessions.csrf_token(request), request.url.path, request.query_params
     )
     return HTMLResponse(environment().get_template(template).render({**shared, **values}), status, _HEADERS)
 
@@ -105,20 +106,26 @@ def common_values(who: object, csrf: str, path: str, query: QueryParams) -> dict
     }
 
 
-def done(path: str, notice: str) -> Response:
-    """After a form. The notice is named, so that no link can put words on a page."""
+def redirect_with_notice(path: str, notice: str) -> Response:
+    """Redirect after a form.
+
+    The URL has only the notice's name, so no link can put its own text on a page.
+    """
     assert notice in wording.NOTICES
     return RedirectResponse(f"{path}?done={notice}", 303)
 
 
-def is_wanted(request: Request) -> bool:
-    """Also for a download that a page links to, and a browser's unknown path."""
+def wants_html(request: Request) -> bool:
+    """Return whether an error should be shown as a page.
+
+    That holds for pages, for downloads that a page links to, and for unknown paths opened in a browser.
+    """
     is_browsing = request.method == "GET" and "text/html" in request.headers.get("accept", "")
     is_ours = sessions.secret_of(request) or not request.url.path.startswith("/api/")
     return getattr(request.state, "is_page", False) or bool(is_browsing and is_ours)
 
 
-def problem(request: Request, status: int, detail: str, headers: Mapping[str, str]) -> Response:
+def error_page(request: Request, status: int, detail: str, headers: Mapping[str, str]) -> Response:
     if status == 401 and not request.url.path.startswith("/auth/"):
         page = (
             request.scope["raw_path"] + b"?" + request.scope["query_string"]
@@ -130,16 +137,16 @@ def problem(request: Request, status: int, detail: str, headers: Mapping[str, st
     response = render(
         request,
         "problem.html",
-        {"title": _PROBLEMS.get(status) or HTTPStatus(status).phrase, "detail": detail},
+        {"title": _ERROR_TITLES.get(status) or HTTPStatus(status).phrase, "detail": detail},
         status,
     )
-    response.headers.update({name: one for name, one in headers.items() if name != "WWW-Authenticate"})
+    response.headers.update({name: value for name, value in headers.items() if name != "WWW-Authenticate"})
     return response
 
 
 @cache
 def environment() -> Environment:
-    made = Environment(
+    jinja = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -147,7 +154,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= {
+    jinja.filters |= {
         "size": decimal,
         "number": "{:,}".format,
         "count": count,
@@ -163,7 +170,7 @@ def environment() -> Environment:
         "sentence": wording.sentence,
         "alert_title": alerts.title_of,
     }
-    made.globals |= {
+    jinja.globals |= {
         "API": API,
         "PAUSE_REASONS": PAUSE_REASONS,
         "VERSION": version("longhold"),
@@ -171,25 +178,28 @@ def environment() -> Environment:
         "random_id": secrets.token_hex,
         "file_url": partial(downloads.file_url, ""),
     }
-    return made
+    return jinja
 
 
 def _link(path: str, query: QueryParams, /, **changes: object) -> str:
-    """This page, with other parameters. It begins a list anew unless it is given `after`."""
+    """Return this page's URL with changed parameters.
+
+    A list starts at its first page unless `after` is given.
+    """
     kept = {name: value for name, value in query.items() if name not in ("after", "done")} | changes
     search = urlencode({name: value for name, value in kept.items() if value}, errors="surrogateescape")
     return f"{path}?{search}".rstrip("?")
 
 
 def _time(time: datetime, seconds: bool = False) -> Markup:
-    """The script shows it in the reader's own zone."""
+    """Return a `time` element, which the script converts to the reader's time zone."""
     text = f"{time:%Y-%m-%d %H:%M:%S}" if seconds else f"{time:%Y-%m-%d %H:%M}"
     exact = Markup(" data-seconds") if seconds else ""
     return Markup('<time datetime="{}"{}>{} UTC</time>').format(f"{time:%Y-%m-%dT%H:%M:%SZ}", exact, text)
 
 
 def _modified(seconds: int) -> str:
-    """File systems hold dates that no calendar has."""
+    """Format a modification time. File systems allow times that `datetime` cannot represent."""
     try:
         return _time(datetime.fromtimestamp(seconds, UTC))
     except (OverflowError, OSError, ValueError):
@@ -197,5 +207,5 @@ def _modified(seconds: int) -> str:
 
 
 def _age(since: datetime) -> str:
-    """To the minute, so that a live page rests between."""
+    """Format an age in whole minutes at the finest, so that a live page does not change every second."""
     return duration(now() - since) if now() - since >= timedelta(minutes=1) else "under a minute"

@@ -18,13 +18,13 @@ from longhold.service.holdings import SearchKey
 from longhold.service.operation import Name, Ordinal, Serial
 from longhold.web.routes import Context, path_of
 from longhold.web.ui import wording
-from longhold.web.ui.pages import PAGE_LENGTH, after, page_of, page_router, paged, render, typed
+from longhold.web.ui.pages import PAGE_LENGTH, cursor_key, field_text, page_of, page_router, paged, render
 
 users = page_router("use")
 ROUTERS = [users]
 
-# Of each kind of result, while all three are shown.
-_FEW = 10
+# The number of results of each kind while all three kinds are shown.
+_PREVIEW_LENGTH = 10
 
 
 @users.get("/holdings")
@@ -33,11 +33,13 @@ def holdings_page(request: Request, context: Context) -> Response:
         request.query_params,
         {"labels": _by_label, "metadata": _by_metadata, "files": _by_file_name},
     )
-    only = query.get("in") if (text := typed(query, "q")) else "labels"
+    only = query.get("in") if (text := field_text(query, "q")) else "labels"
     if only in searches:
         found = {only: searches[only](context, text, query, PAGE_LENGTH)}
     else:
-        found = {name: look(context, text, QueryParams(), _FEW) for name, look in searches.items()}
+        found = {
+            name: search(context, text, QueryParams(), _PREVIEW_LENGTH) for name, search in searches.items()
+        }
     titles = _titles(context, found["labels"]["items"] if "labels" in found else [])
     values = {"text": text, "found": found, "titles": titles}
     return render(request, "holdings.html", values | {"is_stale": bool(context.app.warnings_for_listings())})
@@ -45,22 +47,24 @@ def holdings_page(request: Request, context: Context) -> Response:
 
 def _titles(context: RequestContext, listed: list[Holding]) -> dict[int, str | None]:
     with context.catalog.reading() as tx:
-        newest = {one.id: packages.of_version(tx, one.id, one.newest.number) for one in listed}
+        newest = {
+            holding.id: packages.of_version(tx, holding.id, holding.newest.number) for holding in listed
+        }
     return {number: wording.title_of(package) for number, package in newest.items() if package}
 
 
 def _by_label(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
     found = queries.holdings_by_age(
-        context, HoldingFilter(label_part=text or None), after=after(query, Serial), backwards=True
+        context, HoldingFilter(label_part=text or None), after=cursor_key(query, Serial), backwards=True
     )
     return paged(found, lambda holding: holding.id, length)
 
 
 def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
-    last = after(query, tuple[Name, Ordinal, Serial])
+    last = cursor_key(query, tuple[Name, Ordinal, Serial])
     try:
         found = assets.hits(context.catalog, text, context.scope, last and Hit(*last))
-    except UsageError:  # Such as "*", which has no word, and may still match a label or a file.
+    except UsageError:  # A text such as "*" has no word, but may still match a label or a file.
         return {"items": [], "next": None}
     return paged(found, lambda pair: pair[0], length)
 
@@ -70,5 +74,6 @@ def _by_file_name(context: RequestContext, text: str, query: QueryParams, length
     if not has_magic(pattern) and b"/" not in pattern:
         pattern = b"*%s*" % pattern
     return page_of(
-        holdings.find_entries(context, holdings.FindEntries(pattern, after=after(query, SearchKey))), length
+        holdings.find_entries(context, holdings.FindEntries(pattern, after=cursor_key(query, SearchKey))),
+        length,
     )

@@ -1,4 +1,4 @@
-"""Sign in and out, and the files that every page needs."""
+"""The forms for signing in and out, and the static files that the pages load."""
 
 import hashlib
 from functools import cache
@@ -12,48 +12,48 @@ from fastapi import Request, Response
 from longhold.catalog import accounts as account_table
 from longhold.errors import Throttled, Unauthorized
 from longhold.service import accounts
-from longhold.web import sessions, sign_in
+from longhold.web import auth, sessions
 from longhold.web.routes import Context, address_of, site_of
-from longhold.web.ui.pages import Form, done, page_router, render, typed
+from longhold.web.ui.pages import Form, field_text, page_router, redirect_with_notice, render
 
-anybody = page_router(None)
-everybody = page_router("account")
-ROUTERS = [anybody, everybody]
+public = page_router(None)
+signed_in = page_router("account")
+ROUTERS = [public, signed_in]
 
 _Static = Literal["longhold.css", "longhold.js", "upload.js", "icon.svg"]
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-@anybody.get("/sign-in")
+@public.get("/sign-in")
 def sign_in_page(request: Request, page: str = "/") -> Response:
-    return _form_again(request, 200, "", page, None)
+    return _sign_in_form(request, 200, "", page, None)
 
 
-@anybody.post("/sign-in")
+@public.post("/sign-in")
 async def sign_in_by_form(request: Request, form: Form) -> Response:
-    site, name, page = site_of(request), typed(form, "name"), typed(form, "page")
+    site, name, page = site_of(request), field_text(form, "name"), field_text(form, "page")
 
     def attempt() -> Response:
         try:
-            who = sign_in.by_password(site, name, str(form.get("password", "")), address_of(request))
+            who = auth.by_password(site, name, str(form.get("password", "")), address_of(request))
         except (Unauthorized, Throttled) as refusal:
-            return _form_again(
-                request, 429 if isinstance(refusal, Throttled) else 403, name, page, str(refusal)
+            return _sign_in_form(
+                request, 429 if isinstance(error, Throttled) else 403, name, page, str(error)
             )
-        return sign_in.in_session(request, who, page)
+        return auth.start_session(request, who, page)
 
-    return await anyio.to_thread.run_sync(attempt, limiter=site.sign_ins)
+    return await anyio.to_thread.run_sync(attempt, limiter=site.sign_in_threads)
 
 
-@everybody.post("/sign-out")
+@signed_in.post("/sign-out")
 def sign_out(request: Request, context: Context) -> Response:
     accounts.tokens_of(context).end_session(sessions.secret_of(request))
-    response = done("/sign-in", "signed-out")
+    response = redirect_with_notice("/sign-in", "signed-out")
     response.delete_cookie(sessions.COOKIE)
     return response
 
 
-@anybody.get("/static/{name}")
+@public.get("/static/{name}")
 def static_file(request: Request, name: _Static) -> Response:
     content, etag = _static(name)
     headers = {"Cache-Control": "no-cache", "ETag": etag}
@@ -68,14 +68,14 @@ def _static(name: str) -> tuple[bytes, str]:
     return content, f'"{hashlib.sha256(content).hexdigest()[:16]}"'
 
 
-def _form_again(request: Request, status: int, name: str, page: str, fault: str | None) -> Response:
+def _sign_in_form(request: Request, status: int, name: str, page: str, fault: str | None) -> Response:
     site = site_of(request)
     with site.app.catalog.reading() as tx:
         has_admin = account_table.any_admin(tx)
-    facts = {"has_admin": has_admin, "has_oidc": "oidc" in site.gate.authenticators}
+    facts = {"has_admin": has_admin, "has_oidc": "oidc" in site.sign_in.authenticators}
     return render(
         request,
         "sign_in.html",
-        {"name": name, "page": sessions.own_path(page), "fault": fault, **facts},
+        {"name": name, "page": sessions.local_path(page), "fault": fault, **facts},
         status,
     )

@@ -1,7 +1,9 @@
-"""Users, groups and everybody's tokens."""
+"""The pages for accounts: the admins' lists of users, groups and tokens, and each user's own account."""
 
 import hashlib
 from collections import defaultdict
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from fastapi import Request, Response
@@ -9,19 +11,30 @@ from starlette.datastructures import FormData
 
 from longhold.accounts.tokens import AlreadyIssued
 from longhold.accounts.users import AccountChanged, fingerprint
-from longhold.errors import Conflict, UsageError
-from longhold.model import Account
+from longhold.errors import Conflict, Throttled, Unauthorized, UsageError
+from longhold.model import LONG_JOB, Account
 from longhold.service import accounts
 from longhold.service.context import RequestContext
-from longhold.service.operation import Name, Serial
-from longhold.web.routes import Context, site_of
-from longhold.web.ui.pages import Form, after, done, page_of, page_router, paged, render, typed
+from longhold.service.operation import ById, Name, Serial
+from longhold.web import auth
+from longhold.web.routes import Context, Id, address_of, site_of
+from longhold.web.ui.pages import (
+    Form,
+    cursor_key,
+    field_text,
+    page_of,
+    page_router,
+    paged,
+    redirect_with_notice,
+    render,
+)
 
-admins = page_router("admin")
-ROUTERS = [admins]
+admins, signed_in = page_router("admin"), page_router("account")
+ROUTERS = [admins, signed_in]
 
-_BLANK = Account("", ["api_restricted"], [], [], "local", "")
-CHANGED_MEANWHILE = (
+_MAX_TOKENS = 1000
+_NEW_ACCOUNT = Account("", ["api_restricted"], [], [], "local", "")
+_CHANGED_MEANWHILE = (
     "nothing was saved, because the account was changed after you opened the form. "
     "The form now shows the current values. Make your change again."
 )
@@ -29,13 +42,13 @@ CHANGED_MEANWHILE = (
 
 @admins.get("/users")
 def users_page(request: Request, context: Context) -> Response:
-    found = accounts.list_users(context, accounts.ListUsers(after(request.query_params, Name, "")))
+    found = accounts.list_users(context, accounts.ListUsers(cursor_key(request.query_params, Name, "")))
     return render(request, "users.html", {"tab": "users", "page": page_of(found)})
 
 
 @admins.get("/groups")
 def groups_page(request: Request, context: Context) -> Response:
-    members, last = defaultdict(list), after(request.query_params, Name, "")
+    members, last = defaultdict(list), cursor_key(request.query_params, Name, "")
     for account in accounts.list_users(context, accounts.ListUsers()):
         for group in account.groups:
             members[group].append(account)
@@ -45,22 +58,26 @@ def groups_page(request: Request, context: Context) -> Response:
 
 @admins.get("/tokens")
 def tokens_page(request: Request, context: Context) -> Response:
-    found = accounts.list_tokens(context, accounts.ListTokens(after=after(request.query_params, Serial, 0)))
+    found = accounts.list_tokens(
+        context, accounts.ListTokens(after=cursor_key(request.query_params, Serial, 0))
+    )
     return render(request, "users.html", {"tab": "tokens", "page": page_of(found)})
 
 
 @admins.get("/users/edit")
 def user_page(request: Request, context: Context, name: str | None = None) -> Response:
-    """The name is no part of the path, where a browser would take ".." for a step."""
+    """Show the form for a user. The name is in the query, because a browser would resolve ".." in a path."""
     if name is None:
-        return _form(request, _BLANK, None)
-    return _form(request, account := accounts.get_user(context, accounts.ByName(name)), fingerprint(account))
+        return _user_form(request, _NEW_ACCOUNT, None)
+    return _user_form(
+        request, account := accounts.get_user(context, accounts.ByName(name)), fingerprint(account)
+    )
 
 
 @admins.post("/users/edit")
 def save_user(request: Request, context: Context, form: Form, name: str | None = None) -> Response:
-    seen = None if name is None else typed(form, "seen")
-    name = typed(form, "name") if name is None else name
+    seen = None if name is None else field_text(form, "seen")
+    name = field_text(form, "name") if name is None else name
     fields, password = _fields_of(form, name), str(form.get("password", "")) or None
     try:
         if seen is None:
@@ -68,74 +85,147 @@ def save_user(request: Request, context: Context, form: Form, name: str | None =
         else:
             fields["disabled"] = "disabled" in form
             if fields["disabled"] or "admin" not in fields["permissions"]:
-                _refuse_own(context, name)
+                _refuse_own_account(context, name)
             change = accounts.ChangeUser(
                 name, password, revoke_tokens="revoke_tokens" in form, if_unchanged=seen, **fields
             )
             accounts.change_user(context, change)
     except AccountChanged:
         account = accounts.get_user(context, accounts.ByName(name))
-        return _form(request, account, fingerprint(account), CHANGED_MEANWHILE, 409)
+        return _user_form(request, account, fingerprint(account), _CHANGED_MEANWHILE, 409)
     except (UsageError, Conflict) as refusal:
-        return _form(request, Account(name, **fields), seen, str(refusal), 400)
-    return done("/users", "saved-tokens-kept" if context.tokens_kept else "saved")
+        return _user_form(request, Account(name, **fields), seen, str(error), 400)
+    return redirect_with_notice("/users", "saved-tokens-kept" if context.tokens_kept else "saved")
 
 
 @admins.post("/users/remove")
 def remove_user_by_form(context: Context, form: Form) -> Response:
-    _refuse_own(context, name := typed(form, "name"))
+    _refuse_own_account(context, name := field_text(form, "name"))
     accounts.remove_user(context, accounts.ByName(name))
-    return done("/users", "removed")
+    return redirect_with_notice("/users", "removed")
 
 
 @admins.post("/users/tokens")
 def add_users_token(request: Request, context: Context, form: Form) -> Response:
-    return new_token_page(request, context, form, typed(form, "account"), "/tokens")
+    return new_token_page(request, context, form, field_text(form, "account"), "/tokens")
 
 
 def new_token_page(
     request: Request, context: RequestContext, form: FormData, account: str | None, back: str
 ) -> Response:
-    """A reload sends the same form again. Each form has a random field, so a new form differs from it."""
+    """Make a token and show its secret, unless this very form has made one before.
+
+    A reload sends the same form again. Each form has a random field, so a new form differs from it.
+    """
     request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
     context.submission = context.submission._replace(reference=request_id)
     try:
-        issued = accounts.add_token(context, accounts.AddToken(typed(form, "name"), _days_of(form), account))
+        issued = accounts.add_token(
+            context, accounts.AddToken(field_text(form, "name"), _days_of(form), account)
+        )
     except AlreadyIssued:
-        return done(back, "token-exists")
+        return redirect_with_notice(back, "token-exists")
     return render(request, "new_token.html", {"issued": issued, "back": back})
 
 
 def _days_of(form: FormData) -> int | None:
-    if (days := typed(form, "days")) and not (days.isdecimal() and len(days) < 9):
+    if (days := field_text(form, "days")) and not (days.isdecimal() and len(days) < 9):
         raise UsageError("the days must be a whole number")
     return int(days) if days else None
 
 
 def _fields_of(form: FormData, name: str) -> dict[str, Any]:
     groups, manages = (
-        [one.strip() for one in typed(form, key).splitlines() if one.strip()] for key in ("groups", "manages")
+        [line.strip() for line in field_text(form, key).splitlines() if line.strip()]
+        for key in ("groups", "manages")
     )
     return {
         "permissions": form.getlist("permissions"),
         "groups": groups if groups or manages else [name],
         "manages": manages,
-        "sign_in": typed(form, "sign_in"),
-        "system_user": typed(form, "system_user") or name,
-        "email": typed(form, "email"),
+        "sign_in": field_text(form, "sign_in"),
+        "system_user": field_text(form, "system_user") or name,
+        "email": field_text(form, "email"),
         "notify": "notify" in form,
     }
 
 
-def _refuse_own(context: RequestContext, name: str) -> None:
+def _refuse_own_account(context: RequestContext, name: str) -> None:
     if name == context.who.name:
         raise Conflict("that would lock you out", "Another admin can do it.")
 
 
-def _form(
+def _user_form(
     request: Request, account: Account, seen: str | None, fault: str | None = None, status: int = 200
 ) -> Response:
-    """`seen` is the account's fingerprint from when the form was opened, or None for a new account."""
-    ways = dict.fromkeys([*site_of(request).gate.authenticators, account.sign_in])
-    values = {"account": account, "is_new": seen is None, "seen": seen, "ways": ways, "fault": fault}
+    """Render the form. `seen` is the account's fingerprint when it was opened, or None for a new account."""
+    sign_in_methods = dict.fromkeys([*site_of(request).sign_in.authenticators, account.sign_in])
+    values = {
+        "account": account,
+        "is_new": seen is None,
+        "seen": seen,
+        "sign_in_methods": sign_in_methods,
+        "fault": fault,
+    }
     return render(request, "user.html", values, status)
+
+
+@signed_in.get("/account")
+def account_page(request: Request, context: Context) -> Response:
+    return _account_page(request, context)
+
+
+@signed_in.post("/account/mail")
+def set_mail(request: Request, context: Context, form: Form) -> Response:
+    change = accounts.ChangeOwnAccount(
+        field_text(form, "email"), "notify" in form, field_text(form, "seen") or None
+    )
+    try:
+        accounts.change_own_account(context, change)
+    except AccountChanged:
+        return _account_page(request, context, _CHANGED_MEANWHILE)
+    except UsageError as refusal:
+        return _account_page(request, context, str(error))
+    return redirect_with_notice("/account", "saved")
+
+
+@signed_in.post("/account/password")
+def set_password(request: Request, context: Context, form: Form) -> Response:
+    old, new, again = (str(form.get(name, "")) for name in ("old", "new", "again"))
+    try:
+        if new != again:
+            raise UsageError("the new password was not typed the same both times")
+        who = auth.by_password(site_of(request), context.who.name, old, address_of(request))
+        with_password = replace(context, who=who)
+        accounts.set_own_password(with_password, accounts.SetOwnPassword(new, "revoke_tokens" in form))
+    except Unauthorized:
+        return _account_page(request, context, "the present password is wrong")
+    except (UsageError, Throttled) as refusal:
+        return _account_page(request, context, str(error))
+    return redirect_with_notice(
+        "/sign-in", "password-tokens-kept" if with_password.tokens_kept else "password"
+    )
+
+
+@signed_in.post("/account/tokens")
+def add_own_token(request: Request, context: Context, form: Form) -> Response:
+    return new_token_page(request, context, form, None, "/account")
+
+
+@signed_in.post("/tokens/{id}/revoke")
+def revoke_by_form(context: Context, id: Id, form: Form) -> Response:
+    accounts.revoke_token(context, ById(id))
+    return redirect_with_notice("/tokens" if field_text(form, "back") == "/tokens" else "/account", "revoked")
+
+
+def _account_page(request: Request, context: RequestContext, fault: str | None = None) -> Response:
+    values = {
+        "tokens": list(
+            islice(accounts.list_tokens(context, accounts.ListTokens(context.who.name)), _MAX_TOKENS)
+        ),
+        "has_mail": bool(context.app.settings.mail.host),
+        "long_job": LONG_JOB,
+        "seen": fingerprint(context.who.account),
+        "fault": fault,
+    }
+    return render(request, "account.html", values, 400 if fault else 200)

@@ -1,4 +1,4 @@
-"""The pages' plain words for states, steps and codes."""
+"""The text that the pages show for states, steps and codes."""
 
 import re
 
@@ -20,7 +20,7 @@ KINDS = {
     "purge": "Purge",
     "backup": "Catalog backup",
 }
-# With the tone of each.
+# Each state has a text and the CSS class of its badge.
 STATES = {
     "queued": ("Queued", "plain"),
     "running": ("Running", "busy"),
@@ -50,7 +50,7 @@ STEPS = {state: text for state, (text, _) in STATES.items()} | {
     "rollback": "Roll back",
     "purged": "Removed from the download area",
 }
-# For whoever may not read a job's own message.
+# These are shown to users who may not read the job's own message.
 ERRORS = {
     "refused": "The package was refused",
     "store-down": "The storage was down",
@@ -102,10 +102,10 @@ NOTICES = {
 
 
 def prose(text: str) -> Markup:
-    """With the commands that it names set as code."""
+    """Return the text as HTML, with each longhold command in it marked as code."""
     parts = re.split(r"`(longhold [\w -]+)`", text)
     return Markup().join(
-        Markup("<code>{}</code>").format(one) if place % 2 else one for place, one in enumerate(parts)
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )
 
 

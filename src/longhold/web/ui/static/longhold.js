@@ -1,4 +1,4 @@
-// What every page does: local times, questions before a form, and live updates.
+// Every page loads this script. It shows local times, asks for confirmation of forms, and applies live updates.
 
 const NO_ACCESS = 4403;
 const SILENCE_MS = 20000;
@@ -13,15 +13,15 @@ function showLocalTimes(root) {
   }
 }
 
-// Touches only what differs, so that focus, selection and scrolling stay.
+// Change only the nodes that differ, so that the focus, the selection and the scroll position are kept.
 function morph(old, fresh) {
   const wanted = [...fresh.childNodes];
   while (old.childNodes.length > wanted.length) old.lastChild.remove();
-  wanted.forEach((node, place) => {
-    const present = old.childNodes[place];
+  wanted.forEach((node, index) => {
+    const present = old.childNodes[index];
     if (!present) old.append(node);
     else if (present.isEqualNode(node)) return;
-    // A form that has changed is replaced, or a key press that was meant for the old one would send the new.
+    // Replace a changed form, because a key press meant for the old form must not submit the new one.
     else if (present.nodeName !== node.nodeName || !node.tagName || node.tagName === "FORM") present.replaceWith(node);
     else {
       for (const name of present.getAttributeNames()) if (!node.hasAttribute(name)) present.removeAttribute(name);
@@ -35,9 +35,9 @@ function keepLive(region, delay = 500) {
   const page = encodeURIComponent(location.pathname + location.search);
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?page=${page}`);
   const status = document.getElementById("connection");
-  let watchdog = setTimeout(lost, SILENCE_MS);
+  let watchdog = setTimeout(onDisconnect, SILENCE_MS);
 
-  function lost(event) {
+  function onDisconnect(event) {
     clearTimeout(watchdog);
     socket.onmessage = socket.onclose = null;
     socket.close();
@@ -47,10 +47,10 @@ function keepLive(region, delay = 500) {
     setTimeout(keepLive, delay, region, Math.min(delay * 2, 8000));
   }
 
-  socket.onclose = lost;
+  socket.onclose = onDisconnect;
   socket.onmessage = ({ data }) => {
     clearTimeout(watchdog);
-    watchdog = setTimeout(lost, SILENCE_MS);
+    watchdog = setTimeout(onDisconnect, SILENCE_MS);
     delay = 500;
     if (data) {
       const fresh = document.createElement("template");
@@ -73,7 +73,7 @@ for (const button of document.querySelectorAll("[data-back]")) {
   button.onclick = () => history.back();
 }
 
-// A notice belongs to the form that was just sent, and not to a reload or a bookmark.
+// Remove the notice from the URL, so that a reload or a bookmark does not show it again.
 const address = new URL(location);
 if (address.searchParams.has("done")) {
   address.searchParams.delete("done");

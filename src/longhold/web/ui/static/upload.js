@@ -1,14 +1,14 @@
 // Send packages and schemas to the HTTP API.
 
-const proof = document.querySelector("meta[name=csrf]").content;
+const csrfToken = document.querySelector("meta[name=csrf]").content;
 
-// Not fetch, which tells nothing of an upload's progress.
+// This uses XMLHttpRequest, because fetch does not report the progress of an upload.
 function post(request, url, type, body) {
   return new Promise((resolve, reject) => {
     request.open("POST", url);
     request.responseType = "json";
     request.setRequestHeader("Content-Type", type);
-    request.setRequestHeader("X-CSRF-Token", proof);
+    request.setRequestHeader("X-CSRF-Token", csrfToken);
     request.onload = () => {
       if (request.status < 300) resolve(request.response);
       else reject(new Error(request.response?.detail ?? `the server has answered ${request.status}`));
@@ -19,13 +19,13 @@ function post(request, url, type, body) {
   });
 }
 
-function takePackages(form) {
+function setUpPackageForm(form) {
   const picker = form.querySelector("[type=file]");
-  let turn = Promise.resolve();
+  let queue = Promise.resolve();
 
   function add(file, isFolder) {
     const row = document.getElementById("upload").content.firstElementChild.cloneNode(true);
-    const [name, outcome, stop, bar] = ["strong", ".outcome", "button", "progress"].map((one) => row.querySelector(one));
+    const [name, outcome, stop, bar] = ["strong", ".outcome", "button", "progress"].map((selector) => row.querySelector(selector));
     const options = [...new FormData(form)].map(([key, value]) => [key, value.trim()]).filter(([, value]) => value);
     const url = `${form.action}?${new URLSearchParams([["name", file.name], ...options])}`;
     const request = new XMLHttpRequest();
@@ -43,8 +43,8 @@ function takePackages(form) {
       bar.value = total ? loaded / total : 1;
       outcome.textContent = `${Math.floor(100 * bar.value)}%`;
     };
-    // One at a time, so that a metadata update follows its package.
-    turn = turn.then(async () => {
+    // Upload one file at a time, so that a metadata update arrives after its package.
+    queue = queue.then(async () => {
       try {
         if (fault) throw new Error(fault);
         const ticket = await post(request, url, "application/octet-stream", file);
@@ -65,8 +65,8 @@ function takePackages(form) {
     const isAmbiguous = files.length > 1 && identifier.value.trim();
     identifier.setCustomValidity(isAmbiguous ? "An identifier is for one package at a time." : "");
     if (form.reportValidity()) {
-      [...files].forEach((file, place) => add(file, entries[place]?.isDirectory));
-      identifier.value = ""; // Or the next package would become a version of this one.
+      [...files].forEach((file, index) => add(file, entries[index]?.isDirectory));
+      identifier.value = ""; // Otherwise the next package would become a version of this one.
     }
     picker.value = "";
   }
@@ -87,7 +87,7 @@ function takePackages(form) {
   addEventListener("beforeunload", (event) => document.querySelector("[data-uploading]") && event.preventDefault());
 }
 
-function inBase64(file) {
+function readAsBase64(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve([file.name, reader.result.split(",")[1] ?? ""]);
@@ -96,11 +96,11 @@ function inBase64(file) {
   });
 }
 
-function takeSchemas(form) {
+function setUpSchemaForm(form) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     try {
-      const files = Object.fromEntries(await Promise.all([...form.querySelector("input").files].map(inBase64)));
+      const files = Object.fromEntries(await Promise.all([...form.querySelector("input").files].map(readAsBase64)));
       await post(new XMLHttpRequest(), form.action, "application/json", JSON.stringify({ files }));
       location = "/manage?done=saved";
     } catch (error) {
@@ -109,7 +109,7 @@ function takeSchemas(form) {
   };
 }
 
-for (const [id, setUp] of [["deposit", takePackages], ["schemas", takeSchemas]]) {
+for (const [id, setUp] of [["deposit", setUpPackageForm], ["schemas", setUpSchemaForm]]) {
   const form = document.getElementById(id);
   if (form) setUp(form);
 }

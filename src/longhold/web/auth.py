@@ -1,4 +1,4 @@
-"""Get tokens: by OAuth 2's password and refresh grants, or through the OpenID provider."""
+"""The routes under /auth: OAuth 2's password and refresh grants, and sign-in through OpenID Connect."""
 
 import secrets
 from urllib.parse import parse_qsl, quote, unquote
@@ -16,42 +16,42 @@ from longhold.web.routes import Site, address_of, base_url, router, site_of
 
 TOKEN_PATH = "/auth/token"
 
-anybody = router(None, prefix="", max_body=2**16)
-ROUTERS = [anybody]
+public = router(None, prefix="", max_body=2**16)
+ROUTERS = [public]
 
 _CALLBACK = "/auth/oidc/callback"
 _COOKIE, _PAGE_COOKIE = "longhold_sign_in", "longhold_sign_in_page"
 _COOKIE_SECONDS = 600
 
 
-@anybody.post(TOKEN_PATH)
+@public.post(TOKEN_PATH)
 async def grant_token(request: Request) -> Response:
-    """Errors have the form of RFC 6749."""
+    """Issue tokens. Errors have the form that RFC 6749 gives."""
     form, site = dict(parse_qsl((await request.body()).decode(errors="replace"))), site_of(request)
     if form.get("grant_type") not in ("password", "refresh_token"):
-        return _refusal("unsupported_grant_type", "grant_type must be password or refresh_token")
-    threads = None if form["grant_type"] == "refresh_token" else site.sign_ins
+        return _oauth_error("unsupported_grant_type", "grant_type must be password or refresh_token")
+    threads = None if form["grant_type"] == "refresh_token" else site.sign_in_threads
     try:
         grant = await anyio.to_thread.run_sync(_grant, site, form, address_of(request), limiter=threads)
     except Unauthorized as error:
-        return _refusal("invalid_grant", str(error))
+        return _oauth_error("invalid_grant", str(error))
     return JSONResponse(grant._asdict())
 
 
-@anybody.get("/auth/oidc")
+@public.get("/auth/oidc")
 async def begin_oidc(request: Request, page: str = "") -> Response:
-    """With a `page` it ends there, in a session. Otherwise it ends with tokens."""
+    """Redirect to the provider. The sign-in ends in a session at `page`, or with tokens if that is empty."""
     secret, base, site = secrets.token_urlsafe(48), base_url(request), site_of(request)
     url = await anyio.to_thread.run_sync(
-        site.gate.oidc.sign_in_url, secret, base + _CALLBACK, limiter=site.sign_ins
+        site.sign_in.oidc.sign_in_url, secret, base + _CALLBACK, limiter=site.sign_in_threads
     )
     response = RedirectResponse(url, 303)
-    for name, value in ((_COOKIE, secret), (_PAGE_COOKIE, page and quote(sessions.own_path(page)))):
+    for name, value in ((_COOKIE, secret), (_PAGE_COOKIE, page and quote(sessions.local_path(page)))):
         response.set_cookie(name, value, _COOKIE_SECONDS, secure=base.startswith("https:"), httponly=True)
     return response
 
 
-@anybody.get(_CALLBACK)
+@public.get(_CALLBACK)
 async def finish_oidc(request: Request, code: str = "", state: str = "") -> Response:
     site, page = site_of(request), unquote(request.cookies.get(_PAGE_COOKIE, ""))
     if not code or not (secret := request.cookies.get(_COOKIE)):
@@ -60,27 +60,29 @@ async def finish_oidc(request: Request, code: str = "", state: str = "") -> Resp
         )
 
     def sign_in() -> Response:
-        who = site.gate.by_code(code, state, secret, base_url(request) + _CALLBACK, address_of(request))
+        who = site.sign_in.by_code(code, state, secret, base_url(request) + _CALLBACK, address_of(request))
         return (
-            in_session(request, who, page)
+            start_session(request, who, page)
             if page
-            else JSONResponse(_granted(site, who, "OpenID sign-in")._asdict())
+            else JSONResponse(_issue_tokens(site, who, "OpenID sign-in")._asdict())
         )
 
-    response = await anyio.to_thread.run_sync(sign_in, limiter=site.sign_ins)
+    response = await anyio.to_thread.run_sync(sign_in, limiter=site.sign_in_threads)
     response.delete_cookie(_COOKIE)
     return response
 
 
 def by_password(site: Site, name: str, password: str, address: str) -> Principal:
-    who = site.gate.by_password(name, password, address)
-    if who.token:  # What it got would outlive its revocation.
+    """Check a name and a real password. Unlike Basic authentication, this does not accept a token."""
+    who = site.sign_in.by_password(name, password, address)
+    if who.token:  # The new session or token would still work after this token was revoked.
         raise Unauthorized("a token cannot stand in for the password here")
     return who
 
 
-def in_session(request: Request, who: Principal, page: str) -> Response:
-    response = RedirectResponse(sessions.own_path(page), 303)
+def start_session(request: Request, who: Principal, page: str) -> Response:
+    """Start a session, and redirect to `page`."""
+    response = RedirectResponse(sessions.local_path(page), 303)
     sessions.set_cookie(
         response,
         _tokens(site_of(request), who.actor).begin_session(who.name, who.password_hash),
@@ -93,10 +95,10 @@ def _grant(site: Site, form: dict[str, str], address: str) -> Grant:
     if form["grant_type"] == "refresh_token":
         return _tokens(site, Actor("", address)).refresh(form.get("refresh_token", ""))
     who = by_password(site, form.get("username", ""), form.get("password", ""), address)
-    return _granted(site, who, "password sign-in")
+    return _issue_tokens(site, who, "password sign-in")
 
 
-def _granted(site: Site, who: Principal, name: str) -> Grant:
+def _issue_tokens(site: Site, who: Principal, name: str) -> Grant:
     return _tokens(site, who.actor).grant(who.name, name, who.password_hash)
 
 
@@ -104,5 +106,5 @@ def _tokens(site: Site, actor: Actor) -> Tokens:
     return Tokens(site.app.catalog, site.app.settings.sign_in, actor)
 
 
-def _refusal(code: str, description: str) -> Response:
+def _oauth_error(code: str, description: str) -> Response:
     return JSONResponse({"error": code, "error_description": description}, 400)

@@ -1,4 +1,4 @@
-"""Who asks, and which holdings they mean."""
+"""Identify the caller of an NLDS route, and select the holdings and jobs that the request names."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -24,16 +24,18 @@ from longhold.web.routes import Context, router
 
 T = TypeVar("T")
 
-Limit = Annotated[int, Query(ge=0, le=2**31)]  # 0 for none.
+Limit = Annotated[int, Query(ge=0, le=2**31)]  # 0 means no limit.
 
 
 def nlds_router(max_body: int = MAX_BODY) -> APIRouter:
-    # Only with a token: a GET here starts jobs, and browsers send Basic passwords unasked.
+    # Basic is refused, because a GET here starts jobs, and browsers send Basic passwords by themselves.
     return router("use", prefix=wire.PREFIX, max_body=max_body, takes_basic=False)
 
 
 @dataclass(frozen=True)
-class Asker:
+class Caller:
+    """The user and group that a request names. With `groupall`, it covers all members of the group."""
+
     context: RequestContext
     user: str
     group: str
@@ -43,11 +45,11 @@ class Asker:
     def owner(self) -> str | None:
         return None if self.groupall else self.user
 
-    def is_about(self, thing: Holding | Job) -> bool:
-        return thing.group == self.group and self.owner in (None, thing.owner)
+    def covers(self, item: Holding | Job) -> bool:
+        return item.group == self.group and self.owner in (None, item.owner)
 
     def answer(self, action: str, data: dict[str, Any], failure: str | None = None) -> Response:
-        """To a query. The mere presence of `failure` tells the client that it has failed."""
+        """Return the reply to a query. The client takes any reply with the key `failure` for a failure."""
         details = {"user": self.user, "group": self.group, "groupall": self.groupall, "api_action": action}
         return wire.reply(
             {
@@ -59,21 +61,21 @@ class Asker:
         )
 
 
-async def _asker(context: Context, user: str, group: str, groupall: bool = False) -> Asker:
-    # As in NLDS these are 404s, since the client answers a 403 by renewing its token.
+async def _caller(context: Context, user: str, group: str, groupall: bool = False) -> Caller:
+    # These are 404s, as in NLDS, because the client reacts to a 403 by renewing its token.
     if user != context.who.name:
         raise NotFound(f"the token is {context.who.name}'s, and not that of the user {show(user)}")
     if not is_text(group) or not context.who.is_in(group):
         raise NotFound(f"{user} is not a member of the group {show(group)}")
-    return Asker(context, user, group, groupall)
+    return Caller(context, user, group, groupall)
 
 
-Asking = Annotated[Asker, Depends(_asker)]
+CurrentCaller = Annotated[Caller, Depends(_caller)]
 
 
 @dataclass(frozen=True)
-class Filter:
-    """The id counts before the transaction, and that before the label. All the tags must match too."""
+class HoldingSelector:
+    """Selects holdings by id, or else by transaction id, or else by label. All the tags must match too."""
 
     label: str | None = None
     holding_id: int | None = None
@@ -81,21 +83,24 @@ class Filter:
     tags: Mapping[str, str] = field(default_factory=dict)
     is_regex: bool = False
 
-    def holdings(self, asker: Asker, backwards: bool = False) -> Iterator[Holding]:
-        found = self._named(asker, backwards)
+    def holdings(self, caller: Caller, backwards: bool = False) -> Iterator[Holding]:
+        found = self._candidates(caller, backwards)
         wanted = self.tags.items()
         return (
-            one
-            for one in found
-            if asker.is_about(one) and one.door == "nearline" and wanted <= one.tags.items()
+            holding
+            for holding in found
+            if caller.covers(holding) and holding.door == "nearline" and wanted <= holding.tags.items()
         )
 
-    def exact_if_possible(self, asker: Asker) -> "Filter":
-        """For a request whose path is the pattern: its label means that holding, if there is one."""
-        exact = replace(self, is_regex=False)
-        return exact if next(exact.holdings(asker), None) else self
+    def exact_if_possible(self, caller: Caller) -> "HoldingSelector":
+        """Return a filter that takes the label literally, if a holding has exactly that label.
 
-    def nothing_found(self, asker: Asker) -> str:
+        A request has one `regex` flag for the path and the label, and may mean it only for the path.
+        """
+        exact = replace(self, is_regex=False)
+        return exact if next(exact.holdings(caller), None) else self
+
+    def not_found_message(self, caller: Caller) -> str:
         given = {
             "id": self.holding_id,
             "transaction id": self.transaction_id,
@@ -105,35 +110,33 @@ class Filter:
         facts = ", ".join(
             f"{show(name)}:{show(str(value))}" for name, value in given.items() if value is not None
         )
-        whose = "anybody" if asker.groupall else asker.user
-        return (
-            f"No holding{' with ' + facts if facts else ''} was found for {whose} in the group {asker.group}."
-        )
+        whose = "anybody" if caller.groupall else caller.user
+        return f"No holding{' with ' + facts if facts else ''} was found for {whose} in the group {caller.group}."
 
-    def _named(self, asker: Asker, backwards: bool) -> Iterable[Holding]:
-        context = asker.context
+    def _candidates(self, caller: Caller, backwards: bool) -> Iterable[Holding]:
+        context = caller.context
         if self.holding_id is not None:
             return _by_id(context, self.holding_id)
         if self.transaction_id:
-            return _by_transaction(asker, self.transaction_id)
+            return _by_transaction(caller, self.transaction_id)
         regex = Regex(self.label) if self.is_regex and self.label is not None else None
         wanted = HoldingFilter("nearline", None if regex else self.label, self.tags)
         found = queries.holdings_by_age(
-            context, wanted, owner=asker.owner, group=asker.group, backwards=backwards
+            context, wanted, owner=caller.owner, group=caller.group, backwards=backwards
         )
-        return (one for one in found if not regex or regex.matches(one.label))
+        return (holding for holding in found if not regex or regex.matches(holding.label))
 
 
-def tags_in(text: str | None) -> dict[str, str]:
-    """Of the form k1:v1,k2:v2."""
+def parse_tags(text: str | None) -> dict[str, str]:
+    """Parse tags of the form k1:v1,k2:v2."""
     pairs = [item.partition(":") for item in (text or "").strip("{}").split(",") if item.strip()]
     if wrong := next((name for name, colon, _ in pairs if not colon), None):
         raise UsageError(f"the tag '{show(wrong)}' is not KEY:VALUE")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def up_to(limit: int, items: Iterator[T]) -> Iterator[T] | None:
-    """None if there are none at all."""
+def limited(limit: int, items: Iterator[T]) -> Iterator[T] | None:
+    """Return the first `limit` items, or all if `limit` is 0. Return None if there are no items."""
     first = list(islice(items, 1))
     return islice(chain(first, items), limit or None) if first else None
 
@@ -144,27 +147,27 @@ def _by_id(context: RequestContext, holding_id: int) -> list[Holding]:
     return []
 
 
-def _by_transaction(asker: Asker, transaction_id: UUID) -> list[Holding]:
-    context, reference = asker.context, str(transaction_id)
-    if made_up := wire.read_made_up_id(transaction_id):
-        number, version = made_up
+def _by_transaction(caller: Caller, transaction_id: UUID) -> list[Holding]:
+    context, reference = caller.context, str(transaction_id)
+    if synthetic := wire.parse_synthetic_id(transaction_id):
+        number, version = synthetic
         if version:
             return _by_id(context, number)
     elif found := queries.holdings_with_reference(context, reference):
         return found
-    # A put that found nothing changed has made no version.
-    of_jobs = (queries.holding_of_job(context, job) for job in jobs_of(asker, transaction_id))
+    # A put that found no change has made no version, so the holding is found through its job.
+    of_jobs = (queries.holding_of_job(context, job) for job in jobs_of(caller, transaction_id))
     return [holding for holding in of_jobs if holding]
 
 
-def jobs_of(asker: Asker, transaction_id: UUID) -> Iterator[Job]:
-    if made_up := wire.read_made_up_id(transaction_id):
-        return job_by_id(asker, 0 if made_up[1] else made_up[0])
+def jobs_of(caller: Caller, transaction_id: UUID) -> Iterator[Job]:
+    if synthetic := wire.parse_synthetic_id(transaction_id):
+        return job_by_id(caller, 0 if synthetic[1] else synthetic[0])
     wanted = job_table.JobFilter(reference=str(transaction_id))
-    return queries.jobs_by_age(asker.context, wanted, owner=asker.owner, group=asker.group)
+    return queries.jobs_by_age(caller.context, wanted, owner=caller.owner, group=caller.group)
 
 
-def job_by_id(asker: Asker, job_id: int) -> Iterator[Job]:
+def job_by_id(caller: Caller, job_id: int) -> Iterator[Job]:
     with suppress(NotFound):
-        if asker.is_about(job := asker.context.job(job_id)):
+        if caller.covers(job := caller.context.job(job_id)):
             yield job
