@@ -17,7 +17,6 @@ from longhold.util.names import check_address, check_text, show
 
 MAX_GROUPS = 1000
 _PAGE = 1000
-_LIST_FIELDS = {"permissions", "groups", "manages"}
 
 
 class AccountChanged(Conflict):
@@ -83,7 +82,6 @@ class Users:
         account's sessions, but API tokens end only with `revoke_tokens`. Disabling an account ends both for
         good.
         """
-        fields = with_lists(fields)
         proof = _password_hash(replace(self.get(name), **fields), password)
         with self._catalog.writing() as tx:
             old = require(tx, name)
@@ -117,11 +115,6 @@ class Users:
 
 def fingerprint(account: Account) -> str:
     return hashlib.sha256(msgspec.json.encode(account)).hexdigest()
-
-
-def with_lists(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields, with a single value turned into a list where the field is a list."""
-    return fields | {key: one_or_many(fields[key]) for key in fields.keys() & _LIST_FIELDS}
 
 
 def require(tx: Transaction, name: str) -> Account:

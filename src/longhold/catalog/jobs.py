@@ -132,12 +132,6 @@ def get(tx: Connection, job_id: int) -> Job | None:
     return _job(tx, row) if row else None
 
 
-def page(tx: Connection, before: int | None, limit: int) -> list[Job]:
-    """Return a page of jobs, newest first."""
-    query = _SUMMARY if before is None else _SUMMARY.where(jobs.c.id < before)
-    return [_job(tx, row) for row in tx.execute(query.order_by(jobs.c.id.desc()).limit(limit)).all()]
-
-
 def within(
     tx: Connection, scope: Scope, wanted: JobFilter, after: int | None, limit: int, backwards: bool
 ) -> list[Job]:

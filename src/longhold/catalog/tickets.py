@@ -71,14 +71,6 @@ def get(tx: Connection, job_id: int) -> Ticket | None:
     return next(iter(_select(tx, tickets.c.job_id == job_id)), None)
 
 
-def page(tx: Connection, before: int | None, file_name: bytes, identifier: str | None) -> list[Ticket]:
-    """Return the tickets with this file name or this identifier, newest first."""
-    named = tickets.c.file_name == file_name
-    if identifier is not None:
-        named |= tickets.c.identifier == identifier
-    return _select(tx, named if before is None else named & (tickets.c.job_id < before))
-
-
 def within(tx: Connection, scope: Scope, name: str | None, before: int | None, limit: int) -> list[Ticket]:
     """Return a page of tickets, newest first. `name` is a file name or an identifier."""
     conditions = scope.conditions(schema.jobs)

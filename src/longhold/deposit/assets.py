@@ -9,7 +9,7 @@ from longhold.catalog.search_index import Hit, Term
 from longhold.deposit.tickets import DepositRequest
 from longhold.errors import Conflict, Damaged, NotFound, UsageError
 from longhold.lifecycle.labels import find_version
-from longhold.model import Entry, Holding, Package, SearchResult
+from longhold.model import Entry, Holding, Package
 from longhold.util.words import field_name, words_of
 
 PACKAGE = b"/package"
@@ -81,10 +81,6 @@ MAX_QUERY_LENGTH = 4096
 MAX_TERMS = 64
 
 _PART = re.compile(r'(?:([\w-]+):)?("[^"]*"|\S+)')
-
-
-def search(catalog: Catalog, query: str) -> Iterator[SearchResult]:
-    return (SearchResult(hit.identifier, package) for hit, package in hits(catalog, query, Scope(), None))
 
 
 def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Iterator[tuple[Hit, Package]]:

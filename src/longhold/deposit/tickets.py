@@ -1,8 +1,5 @@
 """Create and find tickets."""
 
-from collections.abc import Iterator
-from operator import attrgetter
-
 from msgspec import Struct
 
 from longhold.catalog import Catalog, Transaction, jobs, tickets
@@ -10,7 +7,6 @@ from longhold.catalog.tickets import TicketProgress
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.queue import JobQueue
 from longhold.model import Holding, Ticket
-from longhold.util.names import as_bytes, is_control
 
 
 class Upload(Struct):
@@ -65,13 +61,3 @@ def get_ticket(catalog: Catalog, job_id: int) -> Ticket:
 def check_is_last(catalog: Catalog, job_id: int) -> None:
     if following := get_ticket(catalog, job_id).next:
         raise Conflict(f"ticket {job_id} went on as ticket {following}")
-
-
-def find_tickets(catalog: Catalog, name: str) -> Iterator[Ticket]:
-    identifier = None if any(map(is_control, name)) else name
-    return catalog.paged(
-        lambda tx, last: tickets.page(tx, last, as_bytes(name), identifier),
-        None,
-        attrgetter("job.id"),
-        tickets.PAGE,
-    )

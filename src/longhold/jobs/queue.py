@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 import msgspec
 
@@ -215,11 +215,6 @@ class JobQueue:
     def get(self, job_id: int) -> Job:
         with self.catalog.reading() as tx:
             return _require(tx, job_id)
-
-    def newest_first(self) -> Iterator[Job]:
-        return self.catalog.paged(
-            lambda tx, before: jobs.page(tx, before, _PAGE), None, attrgetter("id"), _PAGE
-        )
 
     def steps(self, job_id: int) -> list[Step]:
         with self.catalog.reading() as tx:

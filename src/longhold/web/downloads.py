@@ -55,10 +55,10 @@ def download(
         raise HTTPException(412, "it has another ETag than If-Match gives")
     part = _requested_range(request, size) if request.headers.get("if-range", etag) == etag else None
     wanted = part or range(size)
-    ascii_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    safe = re.sub(r"[^A-Za-z0-9._-]", "_", name)
     headers |= more_headers(wanted) | {
         "Content-Length": str(len(wanted)),
-        "Content-Disposition": f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": f"attachment; filename=\"{safe}\"; filename*=UTF-8''{quote(name, safe='')}",
     }
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"

@@ -1,4 +1,4 @@
-"""A browser's session: its cookie, and the CSRF token, which proves that a request comes from our own page."""
+"""A browser's session: its cookie, and the CSRF token that proves a request comes from our own page."""
 
 import hmac
 from urllib.parse import parse_qsl

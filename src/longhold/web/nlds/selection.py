@@ -111,7 +111,8 @@ class HoldingSelector:
             f"{show(name)}:{show(str(value))}" for name, value in given.items() if value is not None
         )
         whose = "anybody" if caller.groupall else caller.user
-        return f"No holding{' with ' + facts if facts else ''} was found for {whose} in the group {caller.group}."
+        described = f" with {facts}" if facts else ""
+        return f"No holding{described} was found for {whose} in the group {caller.group}."
 
     def _candidates(self, caller: Caller, backwards: bool) -> Iterable[Holding]:
         context = caller.context

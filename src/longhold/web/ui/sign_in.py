@@ -36,7 +36,7 @@ async def sign_in_by_form(request: Request, form: Form) -> Response:
     def attempt() -> Response:
         try:
             who = auth.by_password(site, name, str(form.get("password", "")), address_of(request))
-        except (Unauthorized, Throttled) as refusal:
+        except (Unauthorized, Throttled) as error:
             return _sign_in_form(
                 request, 429 if isinstance(error, Throttled) else 403, name, page, str(error)
             )

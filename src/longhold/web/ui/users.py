@@ -93,7 +93,7 @@ def save_user(request: Request, context: Context, form: Form, name: str | None =
     except AccountChanged:
         account = accounts.get_user(context, accounts.ByName(name))
         return _user_form(request, account, fingerprint(account), _CHANGED_MEANWHILE, 409)
-    except (UsageError, Conflict) as refusal:
+    except (UsageError, Conflict) as error:
         return _user_form(request, Account(name, **fields), seen, str(error), 400)
     return redirect_with_notice("/users", "saved-tokens-kept" if context.tokens_kept else "saved")
 
@@ -184,7 +184,7 @@ def set_mail(request: Request, context: Context, form: Form) -> Response:
         accounts.change_own_account(context, change)
     except AccountChanged:
         return _account_page(request, context, _CHANGED_MEANWHILE)
-    except UsageError as refusal:
+    except UsageError as error:
         return _account_page(request, context, str(error))
     return redirect_with_notice("/account", "saved")
 
@@ -200,7 +200,7 @@ def set_password(request: Request, context: Context, form: Form) -> Response:
         accounts.set_own_password(with_password, accounts.SetOwnPassword(new, "revoke_tokens" in form))
     except Unauthorized:
         return _account_page(request, context, "the present password is wrong")
-    except (UsageError, Throttled) as refusal:
+    except (UsageError, Throttled) as error:
         return _account_page(request, context, str(error))
     return redirect_with_notice(
         "/sign-in", "password-tokens-kept" if with_password.tokens_kept else "password"
