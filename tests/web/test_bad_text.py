@@ -13,16 +13,20 @@ from functools import cache
 from importlib.resources import files
 from urllib.parse import quote, urlencode
 
+import msgspec
 import pytest
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 
+from longhold.service.operation import all_operations
+from longhold.web.api.json_requests import layout_of
 from longhold.web.server import make_app
 from tests.support.packages import ID, bag, uof, write
 from tests.support.services import PostgreSQL
 from tests.support.waiting import PATIENCE
 from tests.support.web import PASSWORD
 
+OPERATIONS = {operation.name: operation for operation in all_operations() if operation.route}
 BAD_BYTES = (b"\xff", b"\0")
 BAD_JSON = ("\ud800", "\udcff", "\0")
 HEADERS = ("Host", "Idempotency-Key", "Cookie", "Authorization", "Origin", "Content-Type", "X-CSRF-Token")
@@ -48,20 +52,20 @@ GOOD = {
 
 def parameters(dependant, place):
     yield from getattr(dependant, f"{place}_params")
-    for one in dependant.dependencies:
-        yield from parameters(one, place)
+    for dependency in dependant.dependencies:
+        yield from parameters(dependency, place)
 
 
 def options_of(annotation):
     if typing.get_origin(annotation) is typing.Annotated:
         return options_of(typing.get_args(annotation)[0])
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):
-        return [one for part in typing.get_args(annotation) for one in options_of(part)]
+        return [option for part in typing.get_args(annotation) for option in options_of(part)]
     return [annotation]
 
 
 def values(annotation, text):
-    """The ways to put the text into a field of this type."""
+    """Return the ways to put the text into a field of this type."""
     kind = options_of(annotation)[0]
     return {list: [[text]], dict: [{text: "a"}, {"a": text}]}.get(typing.get_origin(kind), [text])
 
@@ -75,32 +79,54 @@ def good(name, annotation):
     return GOOD.get(name, 1 if int in options_of(annotation) else values(annotation, "/a")[0])
 
 
+def declared_fields(route):
+    """Return the fields in the path, the query and the body, each as {name: (type, whether required)}."""
+    if operation := OPERATIONS.get(route.name):
+        path, query, body = (
+            {field.name: (field.type, field.required) for field in msgspec.structs.fields(part)}
+            if part
+            else {}
+            for part in layout_of(operation)
+        )
+        return path, query | ({"after": (str, False)} if operation.item_type else {}), body
+    path, query = (
+        {field.alias: field.field_info for field in parameters(route.dependant, place)}
+        for place in ("path", "query")
+    )
+    model = options_of(route.body_field.field_info.annotation)[0] if route.body_field else object
+    body = model.model_fields if issubclass(model, BaseModel) else {}
+    return [
+        {name: (info.annotation, info.is_required()) for name, info in part.items()}
+        for part in (path, query, body)
+    ]
+
+
+def required_values(fields):
+    return {name: good(name, kind) for name, (kind, is_required) in fields.items() if is_required}
+
+
 def requests_for(route, method):
-    """Each as: the field under test, the path's values, the query, the body and the headers."""
-    path = {one.alias: str(good(one.alias, int)) for one in parameters(route.dependant, "path")}
-    fields = {one.alias: one.field_info for one in parameters(route.dependant, "query")}
-    query = {name: good(name, one.annotation) for name, one in fields.items() if one.is_required()}
-    is_page, body, model_fields = not route.path.startswith(("/api/", "/probe", "/metrics")), None, {}
-    if route.body_field:
-        model = next(one for one in options_of(route.body_field.field_info.annotation))
-        model_fields = model.model_fields if issubclass(model, BaseModel) else {}
-        body = {name: good(name, one.annotation) for name, one in model_fields.items() if one.is_required()}
+    """Yield for each request the field under test, the path's values, the query, the body and the headers."""
+    path_fields, query_fields, body_fields = declared_fields(route)
+    path = {name: str(good(name, int)) for name in path_fields}
+    query, body = required_values(query_fields), required_values(body_fields) if body_fields else None
+    is_page = not route.path.startswith(("/api/", "/probe", "/metrics"))
     page_fields = PAGE_FIELDS & words_in(inspect.getmodule(route.endpoint)) if is_page else set()
     for bad in BAD_BYTES:
         for name in path:
             yield name, path | {name: b"a" + bad}, query, body, {}
-        for name in {*fields, *(page_fields if method == "GET" else ())}:
+        for name in {*query_fields, *(page_fields if method == "GET" else ())}:
             yield name, path, query | {name: b"/a:" + bad}, body, {}
         for name in page_fields if method == "POST" else ():
             form = {key: GOOD.get(key, "a") for key in ("name", "account", "group")}
             yield name, path, query, urlencode(form | {"grant_type": "password", name: b"a" + bad}), {}
-    for bad in BAD_JSON if model_fields else ():
+    for bad in BAD_JSON if body_fields else ():
         yield "a key", path, query, body | {bad: 1}, {}
-        for name, field in model_fields.items():
-            for value in values(field.annotation, f"/a{bad}"):
+        for name, (kind, _) in body_fields.items():
+            for value in values(kind, f"/a{bad}"):
                 yield name, path, query, body | {name: value}, {}
     common = HEADERS if route.path in WITH_HEADERS else ()
-    for name in {*common, *(one.alias for one in parameters(route.dependant, "header"))}:
+    for name in {*common, *(header.alias for header in parameters(route.dependant, "header"))}:
         start = {"Cookie": b"longhold_session=", "Authorization": b"Bearer longhold_"}.get(name, b"")
         yield name, path, query, body, {name: start + b"\xff\x80"}
 
@@ -123,12 +149,12 @@ def on_postgresql(service, monkeypatch):
 
 
 def test_no_field_of_any_route_gives_a_server_error(on_postgresql, site, filled):
-    faults, sent = {}, 0
+    faults, sent, tested = {}, 0, set()
     with closing(http.client.HTTPConnection("127.0.0.1", site.port, PATIENCE)) as connection:
         for route in iter_route_contexts(make_app(site.archive._app).routes):
             for method in route.methods or ():
                 for field, path, query, body, headers in requests_for(route, method):
-                    url = route.path_format.format(**{name: quote(one) for name, one in path.items()})
+                    url = route.path_format.format(**{name: quote(value) for name, value in path.items()})
                     kind = "x-www-form-urlencoded" if isinstance(body, str) else "json"
                     usual = {"Authorization": f"Bearer {filled.token}", "Content-Type": f"application/{kind}"}
                     if "Cookie" in headers:
@@ -138,11 +164,13 @@ def test_no_field_of_any_route_gives_a_server_error(on_postgresql, site, filled)
                     answer = connection.getresponse()
                     answer.read()
                     sent += 1
+                    tested.add((route.name, field))
                     assert answer.status != 401 or headers or url.startswith("/auth/"), url
                     if answer.status >= 500 and url != "/probe/ready":
                         faults.setdefault(f"{method} {route.path}", set()).add(ascii(field))
     assert faults == {}
     assert sent > 500
+    assert {("change_holding", "id"), ("change_holding", "label"), ("list_holdings", "after")} <= tested
 
 
 def test_two_names_that_are_not_utf_8_are_never_taken_for_one(site, filled):

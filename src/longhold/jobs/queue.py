@@ -17,7 +17,6 @@ from longhold.jobs.presence import Presence
 from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Actor, Finding, Job, Step
 from longhold.util.clock import now
 
-_PAGE = 100
 _LOCK_POLL_SECONDS = 0.3
 _PAUSE_POLL = timedelta(seconds=10)  # The end of a pause also wakes the tasks.
 _LONGEST_WAIT_SECONDS = 1800
