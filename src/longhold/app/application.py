@@ -1,4 +1,4 @@
-"""Build the parts of an archive from its settings, and run jobs on them."""
+"""Build the application from its settings, and run a command's job in it."""
 
 import json
 import threading
@@ -75,7 +75,7 @@ _POLICY_POLL_SECONDS = 1
 
 
 class WorkerConfig(msgspec.Struct):
-    """What a helper process is told. It travels by pipe, since settings may hold secrets."""
+    """What a worker process needs to start. It is sent through a pipe, as settings may hold secrets."""
 
     source: Source
     settings: Settings
@@ -105,7 +105,7 @@ class _Storage:
 
 
 def _prepare_new_primary(repo: Repository) -> None:
-    """A job may have been planned while another store was the first of the policy."""
+    """Set up a new first store. A job may have been planned while another store was the first."""
     with repo.catalog.reading() as tx:
         is_new = journal.stored_up_to(tx, repo.primary.name) is None and journal.store_names(tx)
     if is_new:
@@ -124,7 +124,7 @@ class App:
         self.home = home
         self.is_read_only = False
         self.catalog = Catalog(settings.catalog, home, settings.jobs.lease_seconds)
-        # Wakes a role of this process, which with no broker would otherwise wait for its next look.
+        # Without a broker, these wake the roles of this process before their next poll.
         self.wakeups = {role: threading.Event() for role in get_args(RoleName)}
         self.catalog.announce = self._announce
         self.queue = JobQueue(self.catalog, Presence(home), settings)
@@ -133,18 +133,18 @@ class App:
         self._closer = ExitStack()
         self._wrap_store = wrap_store
         self._source = source or Source(str(home), None, {}, {}, {})
-        # Tasks that began earlier may still use the older ones, so their stores stay open.
+        # A task that began before a change of the settings keeps its `_Storage`, so all of them stay open.
         self._storages = [self._build(settings, {})]
         self._reloader = Reloader(self._source, settings, self._storages[0], self._rebuild)
 
     @property
     def settings(self) -> Settings:
-        """As they were last read. Unlike the parts below, this never waits for a file."""
+        """The settings as they were last read. Unlike the properties below, this never waits for a file."""
         return self._reloader.settings
 
     @property
     def settings_fault(self) -> str | None:
-        """Why the stores and the policy in the settings file are not in force."""
+        """Why the stores and the policy in the settings file cannot be used, or None."""
         self._reloader.current()
         return self._reloader.fault
 
@@ -213,7 +213,7 @@ class App:
         return BundledStore(store, self.catalog) if store.has_tape else store
 
     def _check_may_remove(self, repo: Repository, lease: Lease) -> None:
-        """An outdated policy may remove the copies that the current one keeps, or that others still read."""
+        """Raise unless the task's policy is current. An outdated one may remove copies that must stay."""
         if fault := self.settings_fault:
             if not lease.task.role:
                 raise SettingsError(f"nothing is evicted or purged while the settings are wrong: {fault}")
@@ -279,7 +279,7 @@ class App:
         if kind in ("put", "deposit"):
             _prepare_new_primary(storage.repo)
         if kind in TICKET_KINDS and kind not in storage.handlers:
-            from longhold.deposit.ingest import Ingest  # Slow to load, and most commands have no use for it.
+            from longhold.deposit.ingest import Ingest  # Slow to load, and few commands need it.
 
             ingest = self._closer.enter_context(closing(Ingest(storage.deposit)))
             storage.handlers |= dict.fromkeys(TICKET_KINDS, ingest)
@@ -292,7 +292,7 @@ class App:
             self.wakeups[role].set()
 
     def check_readable(self) -> None:
-        """A lost catalog must not pass for an empty archive."""
+        """Raise if the catalog is lost, which would otherwise look like an empty archive."""
         with self.catalog.reading() as tx:
             if journal.archive_id(tx):
                 return
@@ -301,7 +301,7 @@ class App:
             identity.check(repo, store)
 
     def check_current(self) -> None:
-        """Raise unless some store is up, and the catalog knows all that those which are up know."""
+        """Raise unless some store is up, and the catalog has every record that the reachable stores have."""
         check_or_catch_up(self.repo, self.queue, self._check_stores)
 
     def prepare_to_write(self) -> None:
@@ -319,7 +319,7 @@ class App:
             self.dispatch.check()
 
     def _check_stores(self) -> None:
-        """Tape may be slow to answer, so it is asked only if no other store does."""
+        """Check the online stores. Tape may be slow, so it is asked only if no other store answers."""
         repo = self.repo
         outages: list[StoreUnavailable] = []
         for place, name in enumerate(repo.order):
@@ -333,14 +333,14 @@ class App:
             raise outages[0]
 
     def check_has_content(self) -> None:
-        """With a mistyped home, "nothing is wrong" would be the wrong answer."""
+        """Raise if there is no archive here, so that a mistyped home never gives "nothing is wrong"."""
         self.check_current()
         with self.catalog.reading() as tx:
             if journal.archive_id(tx) is None:
                 raise NotFound(f"there is no archive in {show(str(self.home))}")
 
     def warnings_for_readers(self) -> list[Finding]:
-        """A catalog that is behind still gives its files, but they may not be the newest."""
+        """Warn if the catalog is behind a store. It still gives its files, but they may not be the newest."""
         try:
             self.check_current()
         except CatalogMismatch as mismatch:
@@ -352,7 +352,7 @@ class App:
         return []
 
     def warnings_for_listings(self) -> list[Finding]:
-        """The catalog alone can give a listing, so no store has to answer."""
+        """Like `warnings_for_readers`, but no store has to answer, as a listing needs only the catalog."""
         try:
             return self.warnings_for_readers()
         except (StoreError, StoreUnavailable):

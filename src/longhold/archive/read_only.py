@@ -22,7 +22,7 @@ from longhold.stores.wrapper import ReadOnlyStore
 
 @contextmanager
 def read_only_app(real: App) -> Iterator[tuple[App, list[Finding]]]:
-    """Also yields what a rebuild could not read, if there was no catalog to copy."""
+    """Yield the read-only application and, if the catalog had to be rebuilt, what that could not read."""
     with (
         TemporaryDirectory(prefix="longhold-") as folder,
         closing(App(Path(folder), _isolated(real.current_settings()), ReadOnlyStore)) as app,
@@ -44,7 +44,7 @@ def read_only_app(real: App) -> Iterator[tuple[App, list[Finding]]]:
 
 
 def _isolated(settings: Settings) -> Settings:
-    """Helper processes would open the stores for writing, so one process does all the work."""
+    """Return settings with no outside services, and with one worker, as others could write to the stores."""
     return replace(
         settings,
         catalog=CatalogSettings(),

@@ -14,7 +14,17 @@ from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.pauses import ROLES as PAUSABLE
 from longhold.jobs.pauses import blocking_job, blocking_task
 from longhold.jobs.presence import Presence
-from longhold.model import ACTIVE_STATES, BY_CLIENT, RESUMABLE_STATES, TICKET_KINDS, Actor, Finding, Job, Step
+from longhold.model import (
+    ACTIVE_STATES,
+    BY_CLIENT,
+    JOB_KINDS,
+    RESUMABLE_STATES,
+    TICKET_KINDS,
+    Actor,
+    Finding,
+    Job,
+    Step,
+)
 from longhold.util.clock import now
 
 _LOCK_POLL_SECONDS = 0.3
@@ -56,7 +66,7 @@ class JobQueue:
             if earlier and earlier.state in RESUMABLE_STATES:
                 return self._queue(tx, earlier.id, "resumed", for_roles)
             job_id = jobs.add(tx, kind, owner, label, body, fingerprint)
-            if kind == "put":
+            if JOB_KINDS[kind].is_audited:
                 audit.add(tx, Actor(owner), kind, label or "", f"job {job_id}")
             jobs.add_pages(tx, job_id, pages)
             return self._queue(tx, job_id, "queued", for_roles)

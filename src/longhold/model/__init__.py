@@ -1,6 +1,6 @@
-"""The things that an archive holds and does, as plain values."""
+"""The things that an archive holds and does, as plain values that every layer shares."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
@@ -15,11 +15,12 @@ Kind = Literal["file", "hardlink", "symlink", "directory", "gone", "deleted"]
 JobState = Literal[
     "queued", "running", "done", "partial", "failed", "cancelled", "interrupted", "error", "fatal"
 ]
+# How a holding was made: by a put, or by the deposit of a package.
 Door = Literal["nearline", "deposit"]
 Scan = Literal["clean", "infected", "not-scanned"]
-# "damaged" has lost known files. "broken" is cut, or has lost its index or tar headers.
-# "unreadable" gave an I/O error, which may pass, so its files do not count as lost.
-# "obsolete" is of a retired pack, and waits to be removed.
+# A "damaged" copy has lost known files. A "broken" copy is cut short, or has lost its index or tar headers.
+# An "unreadable" copy gave an I/O error, which may pass, so its files do not count as lost.
+# An "obsolete" copy belongs to a retired pack, and waits to be removed.
 CopyState = Literal["good", "damaged", "broken", "unreadable", "missing", "obsolete"]
 DeletionState = Literal["pending", "undone", "purged"]
 # Whatever failed or was skipped makes a job partial. A note does not.
@@ -38,38 +39,59 @@ RESUMABLE_STATES = ("interrupted", "failed", "cancelled")
 TICKET_KINDS = ("deposit", "check")
 # The origin of a put or get that the remote client carries out.
 BY_CLIENT = "client"
-# Of such jobs an account may ask always to be told.
+# An account may ask for a mail about each of its jobs that takes at least this long.
 LONG_JOB = timedelta(minutes=10)
-_ROLES = {
-    "deposit": "loader",
-    "check": "loader",
-    "diff": "auditor",
-    "verify": "auditor",
-    "backup": "auditor",
-    "purge": "archive-put",
-    "migrate": "archive-put",
-    "evict": "archive-put",
-    "stage": "archive-get",
-    "retrieve": "retriever",
-    "put": "transfer-put",
-    "get": "transfer-get",
+MAX_DAYS = 36_500  # The longest life of a token.
+MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
+PAUSE_REASONS = {
+    MANUAL: "Paused by hand",
+    BREAKER: "Circuit breaker",
+    STORAGE_DOWN: "Storage down (automatic)",
 }
-_ROLES_OF_STEPS = {("deposit", "recover"): "purger", ("check", "recover"): "purger", ("put", "plan"): "index"}
+
+
+def _about(text: str) -> Meta:
+    """Describe a field, both for the reader of this file and in OpenAPI."""
+    return Meta(description=text)
+
+
+class JobKind(NamedTuple):
+    role: str  # The role whose workers run the job's tasks.
+    is_audited: bool = False  # A job that changes what the stores hold gets a line in the audit log.
+    other_roles: Mapping[str, str] = {}  # The steps that another role runs.
+
+
+# `App` gives each kind its handler.
+JOB_KINDS = {
+    "put": JobKind("transfer-put", True, {"plan": "index"}),
+    "get": JobKind("transfer-get"),
+    "diff": JobKind("auditor"),
+    "deposit": JobKind("loader", True, {"recover": "purger"}),
+    "check": JobKind("loader", False, {"recover": "purger"}),
+    "retrieve": JobKind("retriever"),
+    "verify": JobKind("auditor"),
+    "migrate": JobKind("archive-put", True),
+    "evict": JobKind("archive-put", True),
+    "stage": JobKind("archive-get"),
+    "purge": JobKind("archive-put", True),
+    "backup": JobKind("auditor"),
+}
 
 
 def role_of(kind: str, step: str) -> str | None:
     if step == "recall":
         return "archive-get"
-    return _ROLES_OF_STEPS.get((kind, step), _ROLES.get(kind))
+    known = JOB_KINDS.get(kind)
+    return known.other_roles.get(step, known.role) if known else None
 
 
 def process_of(worker: str) -> str:
-    """Host and process id, from the name under which a worker holds its tasks."""
+    """Return the host and the process id from the name under which a worker holds its tasks."""
     return worker.rsplit(":", 2)[0]
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """A file, link or directory, and where its content lies. Clients get it by position: add fields last."""
+    """A file, link or directory. It is sent to clients as an array, so a new field must come last."""
 
     path: bytes
     kind: Kind
@@ -86,7 +108,7 @@ class Entry(Struct, array_like=True, gc=False):
     sparse: bool = False
     shared: bool = False  # The file had several names.
     target: bytes | None = None
-    content_pack: int | None = None  # Set when an earlier pack holds the content of a hard link.
+    content_pack: int | None = None  # Set if the content of a hard link lies in an earlier pack.
     xattrs: dict[bytes, bytes] | None = None
     pack: int = 0  # The pack whose index lists this entry.
     since: int = 0
@@ -104,50 +126,52 @@ class Entry(Struct, array_like=True, gc=False):
 
     @property
     def is_packed(self) -> bool:
-        """Whether its own pack has a member for it. A deleted file keeps one for its other names."""
+        """Whether the entry's own pack has its content. A deleted file keeps it for its hard links."""
         return self.sha256 is not None and self.kind != "hardlink"
 
     @property
     def location(self) -> tuple[int, int]:
-        """Pack and offset of the content. Names of one file share a location."""
+        """The pack and the offset of the content. All hard links to one file have the same location."""
         return self.content_pack or self.pack, self.offset
 
 
 class Version(Struct, frozen=True):
-    """What a holding showed after one put. The totals count all that it shows, not only what it added."""
+    """A holding as it was after one put. The totals count all its entries, and not only the new ones."""
 
     number: int
     created: datetime
-    source: bytes  # The deepest path that holds all that this put was given.
-    base: bytes  # `get` lays files out relative to this directory.
+    source: Annotated[bytes, _about("The deepest path that holds all that was put.")]
+    base: Annotated[bytes, _about("A get lays the files out relative to this directory.")]
     finished: bool
     files: int
     links: int
     directories: int
     size: int
-    unreadable_packs: int  # Packs whose entries a rebuild could not learn.
-    reference: str | None = None  # What its client called the put.
+    unreadable_packs: Annotated[
+        int, _about("The number of packs whose index the last rebuild could not read.")
+    ]
+    reference: Annotated[str | None, _about("The name that the client gave to the put.")] = None
 
 
 class Holding(Struct, frozen=True):
     id: int
     uid: str
-    label: str
+    label: Annotated[str, _about("For an asset, this is its persistent identifier.")]
     owner: str
     group: str
     created: datetime
     door: Door
     tags: dict[str, str]
     newest: Version
-    last_number: int  # No version gets this number or a lower one again, whatever was deleted.
+    last_number: Annotated[int, _about("The highest version number ever used, which is never used again.")]
     retain_until: datetime | None
-    legal_hold: str | None  # Its reason.
+    legal_hold: Annotated[str | None, _about("The reason for the legal hold, if there is one.")]
 
 
 class Deletion(Struct, frozen=True):
-    """A holding, some of its versions, or some of its paths in every version."""
+    """The deletion of a holding, of some of its versions, or of some paths in every version."""
 
-    id: int  # 0 in a preview.
+    id: Annotated[int, _about("It is 0 in a dry run.")]
     holding: int
     label: str
     owner: str
@@ -155,14 +179,16 @@ class Deletion(Struct, frozen=True):
     door: Door
     paths: list[bytes]
     versions: list[int]
-    back_to: int | None  # If the newest version goes: the one that takes its place.
-    files: int  # One that several versions show counts once.
+    back_to: Annotated[int | None, _about("The version that becomes the newest, if the newest is deleted.")]
+    files: Annotated[int, _about("A file that several versions show counts once.")]
     size: int
     by: str
     time: datetime
-    due: datetime  # The end of its grace period.
+    due: Annotated[datetime, _about("The end of the grace period.")]
     state: DeletionState = "pending"
-    until: int | None = None  # Once it is undone: the first version that was made without it.
+    until: Annotated[int | None, _about("After an undelete: the first version made without these files.")] = (
+        None
+    )
 
     @property
     def is_whole(self) -> bool:
@@ -170,11 +196,11 @@ class Deletion(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """Bytes of content, in all versions and until they are purged."""
+    """The bytes that a group has stored. All versions count, and so do deletions until they are purged."""
 
     group: str
     used: int
-    claimed: int  # By the jobs that are storing more.
+    claimed: Annotated[int, _about("The bytes that running jobs have reserved.")]
     quota: int | None
 
 
@@ -195,10 +221,10 @@ class StoreCopies(Struct, frozen=True):
     store: str
     use: Use
     is_tape: bool
-    packs: int
+    packs: Annotated[int, _about("The number of packs that have a good copy in this store.")]
     size: int
-    short: int  # The packs that the policy wants there, and it lacks.
-    records_owed: int = 0  # Of the whole archive.
+    short: Annotated[int, _about("The number of packs that the policy wants here and that are missing.")]
+    records_owed: Annotated[int, _about("How many of the archive's records the store still lacks.")] = 0
 
 
 class CopySummary(Struct, frozen=True):
@@ -222,7 +248,7 @@ class Finding(Struct, frozen=True):
 
 
 class Tally(Struct):
-    """What a job has set out to do and has done. Tasks report their parts, which add up."""
+    """The counts of what a job has planned and has done. Each task reports its share."""
 
     planned_files: int = 0
     planned_size: int = 0
@@ -266,29 +292,31 @@ class Tally(Struct):
 class Job(Struct, frozen=True):
     id: int
     kind: str
-    state: JobState
+    state: Annotated[JobState, _about("Only `done` means that nothing was left out.")]
     owner: str
     label: str | None
     version: int | None
     created: datetime
-    updated: datetime  # When it last showed life.
+    updated: Annotated[datetime, _about("The last time that the job showed a sign of life.")]
     ended: datetime | None
     error: str | None
     error_code: str | None
     tally: Tally = field(default_factory=Tally)
-    planning: bool = False  # The planned figures are still growing.
+    planning: Annotated[bool, _about("Whether the planned figures are still growing.")] = False
     waiting_for: str | None = None
-    step: str | None = None  # The last line of its history, while it runs.
-    group: str | None = None  # Whose members may see it.
-    name: str | None = None  # Free text, from whoever asked for it.
-    reference: str | None = None  # A client's key. An owner has one job for each.
-    origin: str | None = None  # How it came to the server.
-    holding: int | None = None  # Its id, once it is there.
-    workers: list[str] = field(default_factory=list)  # Those that have its tasks in hand, as HOST:PID.
+    step: Annotated[str | None, _about("The last line of the job's history, while it runs.")] = None
+    group: Annotated[str | None, _about("The members of this group may see the job.")] = None
+    name: Annotated[str | None, _about("Free text from whoever asked for the job.")] = None
+    reference: Annotated[str | None, _about("The idempotency key, or the NLDS transaction id.")] = None
+    origin: Annotated[str | None, _about("How the job came to the server. A command's job has none.")] = None
+    holding: Annotated[int | None, _about("The id of the holding or asset, once that exists.")] = None
+    workers: Annotated[list[str], _about("The processes that run its tasks, as HOST:PID.")] = field(
+        default_factory=list
+    )
 
     @property
     def has_changed_holdings(self) -> bool:
-        """Whether it has committed a change. That change stays if the job fails later."""
+        """Whether the job has committed a change. That change stays if the job fails later."""
         if self.kind == "purge":
             return bool(self.tally.removed or self.tally.packs or self.tally.size)
         return self.kind in ("put", "deposit") and self.version is not None
@@ -315,24 +343,24 @@ class Package(Struct, frozen=True):
     """What one accepted package added to an asset: a new AIP, or new metadata for one."""
 
     version: int
-    aip: int  # An AIP has the number of the version that brought it.
+    aip: Annotated[int, _about("The version that brought the content. A metadata update differs from it.")]
     profile: str
-    file_name: str  # Quoted as in an index, like the wrapper.
+    file_name: str  # Percent-encoded as in a pack's index. So is the wrapper.
     wrapper: str  # The folders around the package in its container, or nothing.
-    sha256: str | None  # Of the container. A folder has none.
+    sha256: Annotated[str | None, _about("The checksum of the package's file. A folder has none.")]
     scan: Scan
-    description: dict[str, list[str]]  # What search finds, by field.
+    description: Annotated[dict[str, list[str]], _about("The text that a search finds, by field.")]
     events: list[Event]
 
 
 class Ticket(Struct, frozen=True):
-    """A job that takes in or checks one package, with what is known of that so far."""
+    """A job that ingests or checks one package, with what is known of the package so far."""
 
     job: Job
     file_name: bytes
     identifier: str | None
-    previous: int | None  # The ticket whose loader died.
-    next: int | None  # The ticket that took over from this one.
+    previous: Annotated[int | None, _about("The ticket before this one, whose loader died.")]
+    next: Annotated[int | None, _about("The ticket that took over from this one.")]
     profile: str | None
     sha256: str | None
     scan: Scan
@@ -348,13 +376,13 @@ class Pause(Struct, frozen=True):
 
 
 class Alert(Struct, frozen=True):
-    name: str  # Its kind and, after a colon, the store, service or role.
+    name: Annotated[str, _about("The kind of alert and, after a colon, the store, service or role.")]
     text: str
     since: datetime
 
 
 class Period(Struct, frozen=True):
-    """The jobs that ended in it. One that was done in part counts as failed."""
+    """The jobs that ended in one period. A job that was done in part counts as failed."""
 
     start: datetime
     done: int
@@ -364,7 +392,7 @@ class Period(Struct, frozen=True):
 
 
 class Statistics(Struct, frozen=True):
-    """Oldest first. The last period is still running."""
+    """The periods are listed oldest first. The last period is not over yet."""
 
     resolution: Resolution
     ingest: list[Period]
@@ -383,7 +411,7 @@ class HealthCheck(Struct, frozen=True):
 class Email(Struct, frozen=True):
     id: str
     time: datetime
-    to: list[str]  # Nobody stands for the operators.
+    to: list[str]  # An empty list means the operators' addresses.
     subject: str
     text: str
 
@@ -395,7 +423,7 @@ class Heartbeat(Struct, frozen=True):
     host: str
     pid: int
     started: datetime
-    job_id: int | None  # What it has in hand.
+    job_id: Annotated[int | None, _about("The job that the worker is running.")]
     step: str | None
 
 
@@ -403,23 +431,23 @@ class Workload(Struct, frozen=True):
     """The tasks of one role."""
 
     waiting: int
-    done: int  # Since the board was last emptied.
+    done: Annotated[int, _about("The count starts again when the key-value cache is emptied.")]
 
 
 class Account(Struct, frozen=True):
     name: str
     permissions: list[Permission]
     groups: list[str]
-    manages: list[str]  # Some of its groups.
+    manages: Annotated[list[str], _about("Those of its groups whose holdings the account may change.")]
     sign_in: SignIn
-    system_user: str  # With whose rights its jobs touch files.
+    system_user: Annotated[str, _about("The account's jobs touch files with this user's rights.")]
     disabled: bool = False
     email: str | None = None
-    notify: bool = False  # Whether it is told when a long job of its own ends.
+    notify: Annotated[bool, _about("Whether it gets a mail when one of its long jobs ends.")] = False
 
 
 class Token(Struct, frozen=True):
-    """What is known of a token. Its secret is not."""
+    """A token, without its secret."""
 
     id: int
     account: str
@@ -427,21 +455,21 @@ class Token(Struct, frozen=True):
     name: str
     created: datetime
     expires: datetime | None
-    used: datetime | None  # To the hour.
+    used: Annotated[datetime | None, _about("The time of the last use, to the hour.")]
 
 
 class AuditLine(Struct, frozen=True):
     id: int
     time: datetime
     actor: str
-    address: str | None  # None for a command.
+    address: Annotated[str | None, _about("The client's address. A command has none.")]
     event: str
     subject: str
     detail: str
 
 
 class LogLine(Struct, frozen=True, kw_only=True):
-    """A log record as it travels. The names are those that a log format uses."""
+    """A log record as it is sent to the logger role. The fields have the names that a log format uses."""
 
     msg: str
     role: str
@@ -462,6 +490,7 @@ Progress = Callable[[Job], None]
 
 
 def succeeded(job: Job) -> Job:
+    """Return the job, or raise `JobFailed` unless it has ended as done or partial."""
     if job.state not in ("done", "partial"):
         raise JobFailed(job.id, job.error or f"job {job.id} was {job.state}")
     return job
@@ -478,17 +507,16 @@ class XmlSchema(NamedTuple):
     body: bytes
 
 
-MAX_DAYS = 36_500
-
-
 class Issued(NamedTuple):
+    """A new token. This is the only time that its secret is known."""
+
     token: Token
     secret: str
 
 
 class SearchResult(NamedTuple):
     identifier: str
-    package: Package  # The one with the AIP's newest metadata.
+    package: Package  # The package that has the AIP's newest metadata.
 
 
 class Match(NamedTuple):
@@ -496,20 +524,14 @@ class Match(NamedTuple):
     entry: Entry
 
 
-MANUAL, BREAKER, STORAGE_DOWN = "manual", "circuit_breaker", "auto:ltp_down"
-PAUSE_REASONS = {
-    MANUAL: "Paused by hand",
-    BREAKER: "Circuit breaker",
-    STORAGE_DOWN: "Storage down (automatic)",
-}
-
-
-# Gets a file's content. The chunks of a large file raise at their end if it is damaged, so whatever
-# was made of them must not be published before then.
+# A function that receives a file's content. If a large file is damaged, its chunks raise an error only at
+# their end, so the function must not publish anything before then.
 Consumer = Callable[[Entry, Iterable[bytes | memoryview]], None]
 
 
 class Actor(NamedTuple):
+    """Whom the audit log names as the author of a change."""
+
     name: str
     address: str | None = None  # None for a command.
 

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 def name(key: str, value: bytes | None) -> Json:
-    """A name that is not UTF-8 is shown with escapes, and given exactly under KEY_base64."""
+    """Return the name as text. One that is not UTF-8 gets escapes, and its exact bytes go in KEY_base64."""
     try:
         return {key: None if value is None else value.decode()}
     except UnicodeDecodeError as error:
@@ -94,7 +94,7 @@ FORMS: dict[type, Callable[[Any], Json]] = {
 
 
 def streamed(fields: Json, between: str = ", ") -> Iterator[str]:
-    """The text of an object. An iterator in it becomes a list, and a function is called in its turn."""
+    """Yield the JSON text of an object. An iterator becomes a list, and a function is called when reached."""
     for place, (key, value) in enumerate(fields.items()):
         yield f'{between if place else "{"}"{key}": '
         if isinstance(value, Iterator):

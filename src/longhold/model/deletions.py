@@ -12,7 +12,7 @@ from longhold.util.units import count
 
 
 def mark_of(deletion: Deletion) -> str:
-    """The same for a preview and its deletion, unless the holding changes in between."""
+    """Return a digest that is the same for a preview and its deletion, unless the holding has changed."""
     facts = (
         deletion.holding,
         deletion.paths,
@@ -25,7 +25,7 @@ def mark_of(deletion: Deletion) -> str:
 
 
 def retention_of(holding: Holding) -> str | None:
-    """Why it may not lose anything now."""
+    """Say why nothing may be deleted from the holding now, or return None."""
     reasons = [] if holding.legal_hold is None else [f"under a legal hold ({holding.legal_hold})"]
     if holding.retain_until and holding.retain_until > now():
         reasons.append(f"retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC")
@@ -33,14 +33,14 @@ def retention_of(holding: Holding) -> str | None:
 
 
 def end_of(until: date) -> datetime:
-    """A day lasts to its last second in UTC."""
+    """Return the time in UTC. A date without a time means the last second of that day."""
     if isinstance(until, datetime):
         return until.astimezone(UTC)
     return datetime.combine(until, time(23, 59, 59), UTC)
 
 
 def subject_of(deletion: Deletion) -> str:
-    """Such as: the holding, version 3, AIP 2, 4 paths."""
+    """Name what is deleted, such as "the holding", "version 3", "AIP 2" or "4 paths"."""
     if paths := deletion.paths:
         return show(paths[0]) if len(paths) == 1 else count(len(paths), "path")
     if deletion.versions:

@@ -12,14 +12,14 @@ class StoreReport(Struct, frozen=True):
     store: str
     use: Use
     is_tape: bool
-    packs: int  # That have a good copy there.
+    packs: int  # The packs that have a good copy in this store.
     size: int
-    short: int  # That the policy wants there, and that have no good copy there.
+    short: int  # The packs that the policy wants here, and that have no good copy here.
     damaged: int
     records_owed: int
     check_days: float
     never_checked: int
-    overdue: int  # Checked, but longer ago than `check_days`.
+    overdue: int  # The copies that were last checked longer ago than `check_days`.
     oldest_check: datetime | None
     oldest_read: datetime | None
 
@@ -32,13 +32,13 @@ class Incident(Struct, frozen=True):
 
 class Format(Struct, frozen=True):
     door: Door
-    format: str  # A PRONOM id, an ending with its dot, or nothing.
+    format: str  # A PRONOM id, a file extension with its dot, or nothing.
     files: int
     size: int
 
 
 class Unscanned(Struct, frozen=True):
-    aips: int  # That were not scanned for viruses in full.
+    aips: int  # The AIPs that were not scanned for viruses in full.
     files_in_aips: int
     files_put: int  # A put never scans.
 
@@ -50,13 +50,13 @@ class Report(Struct, frozen=True):
     packs: int
     size: int
     stores: list[StoreReport]
-    damage_found: int  # This and the next count events.
+    damage_found: int  # This field and `repairs` count events.
     repairs: int
     lost_files: int
     lost: list[Finding]  # The first 1,000.
     incidents: list[Incident]  # The newest 50.
     unscanned: Unscanned
-    formats: list[Format]  # The commonest 200.
+    formats: list[Format]  # The 200 most common formats.
     last_backup: datetime | None
 
 
@@ -70,7 +70,7 @@ class StoreState(Struct):
     is_tape: bool
     packs: int
     size: int
-    short: int  # The packs that the policy wants there, and it lacks.
+    short: int  # The packs that the policy wants here, and that are missing.
     damaged: int
     records_owed: int
     fault: str | None

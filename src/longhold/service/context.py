@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from longhold.accounts.principal import Principal
 from longhold.errors import Forbidden, KeyReused, NotFound, RecordNotStored, UsageError
-from longhold.model import Door, Holding, Job, Version
+from longhold.model import JOB_KINDS, Door, Holding, Job, Version
 from longhold.service.lazy import catalog, lifecycle
 from longhold.util.names import check_text
 
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from longhold.catalog.scope import Scope
 
 T = TypeVar("T")
-
-# The kinds of job that get a line in the audit log, because they change what the stores hold.
-_AUDITED_JOBS = ("put", "deposit", "migrate", "evict", "purge")
 
 log = logging.getLogger("longhold.web")
 
@@ -141,11 +138,7 @@ class RequestContext:
         self.app.recover()
         if self.submission.for_workers:
             self.app.check_broker()
-        job_id = queue.submit(kind, owner, label, request, (), self.submission.for_workers)
-        if kind in _AUDITED_JOBS:
-            with self.catalog.writing() as tx:
-                self.audit(tx, kind, "", f"job {job_id}")
-        return queue.get(job_id)
+        return queue.get(queue.submit(kind, owner, label, request, (), self.submission.for_workers))
 
     def add_job(
         self,
@@ -172,7 +165,7 @@ class RequestContext:
             )
             job = catalog.jobs.get(tx, job_id)
             assert job
-            if job.kind in _AUDITED_JOBS:
+            if JOB_KINDS[job.kind].is_audited:
                 self.audit(tx, job.kind, subject, f"job {job_id}")
         return job
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from longhold.errors import Conflict, Forbidden, NotFound, UsageError
-from longhold.model import TICKET_KINDS, Finding, Job, JobState, Step
+from longhold.model import JOB_KINDS, TICKET_KINDS, Finding, Job, JobState, Step
 from longhold.nearline.get_target import Placement
 from longhold.privilege.access import Requester
 from longhold.service.context import RequestContext
@@ -16,20 +16,7 @@ from longhold.service.lazy import catalog, deposit, jobs, monitoring, notificati
 from longhold.service.nearline import requester_of
 from longhold.service.operation import INTERNAL, ById, Ordinal, Paged, Request, Serial, operation
 
-_Kind = Literal[
-    "put",
-    "get",
-    "diff",
-    "deposit",
-    "check",
-    "retrieve",
-    "verify",
-    "migrate",
-    "evict",
-    "stage",
-    "purge",
-    "backup",
-]
+_Kind: TypeAlias = Literal[*JOB_KINDS]  # type: ignore[valid-type]
 
 
 class _Selection(Struct):
