@@ -38,6 +38,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="compare with the floor alone")
     parser.add_argument("--database", choices=HOLDINGS, action="append", help="for scale: only this one")
+    parser.add_argument("--against", help="for speed and startup: also time this other longhold command")
     options = parser.parse_args()
     print(f"{len(os.sched_getaffinity(0))} cores, data in {options.dir}, medians of {options.rounds} rounds")
     for name in options.only or PARTS:

@@ -9,14 +9,14 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import forget_cached, ratio, run, seconds
-from benchmarks.tools import LONGHOLD, TOOLS, Tool
+from benchmarks.tools import LONGHOLD, TOOLS, Tool, longhold_tool
 from benchmarks.workloads import GIB, MIB, large_files, small_files
 
 FRESH = "rm -rf repo out; mkdir repo out"
 
 
 def speed(folder: Path, options: argparse.Namespace) -> None:
-    tools = TOOLS[:2]
+    tools = TOOLS[:2] + ([longhold_tool("other longhold", options.against)] if options.against else [])
     for peer in [] if options.no_peers else TOOLS[2:]:
         if shutil.which(peer.program):
             tools.append(peer)
@@ -60,3 +60,11 @@ def startup(folder: Path, options: argparse.Namespace) -> None:
     pairs = [[seconds(command, folder) for command in commands] for _ in range(5 * options.rounds)]
     own, base = zip(*pairs, strict=True)
     print(f"\n`longhold ls` takes {ratio(own, base):.2f}x the {median(base):.2f} s of importing SQLAlchemy.")
+    if options.against:
+        run(f"{options.against} --home other-home put data", folder)
+        for words, other_words in (("--home home ls", "--home other-home ls"), ("--help", "--help")):
+            commands = f"{LONGHOLD} {words}", f"{options.against} {other_words}"
+            pairs = [[seconds(command, folder) for command in commands] for _ in range(5 * options.rounds)]
+            print(
+                f"`longhold {words}` takes {ratio(*zip(*pairs, strict=True)):.2f}x the time of the other longhold."
+            )

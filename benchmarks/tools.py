@@ -24,6 +24,11 @@ class Tool(NamedTuple):
     get: str  # Into out/data.
 
 
+def longhold_tool(name: str, command: str) -> Tool:
+    put = f"{command} --home repo/home put data"
+    return Tool(name, sys.executable, "true", put, put, f"{command} --home repo/home get data --target out")
+
+
 TOOLS = [
     Tool(
         "floor",
@@ -33,14 +38,7 @@ TOOLS = [
         "du -s data",
         "{ tee /dev/fd/3 < repo/data.tar | tar xf - -C out; } 3>&1 | openssl dgst -sha256",
     ),
-    Tool(
-        "longhold",
-        sys.executable,
-        "true",
-        f"{LONGHOLD} --home repo/home put data",
-        f"{LONGHOLD} --home repo/home put data",
-        f"{LONGHOLD} --home repo/home get data --target out",
-    ),
+    longhold_tool("longhold", LONGHOLD),
     Tool(
         "restic",
         "restic",
