@@ -66,5 +66,5 @@ def startup(folder: Path, options: argparse.Namespace) -> None:
             commands = f"{LONGHOLD} {words}", f"{options.against} {other_words}"
             pairs = [[seconds(command, folder) for command in commands] for _ in range(5 * options.rounds)]
             print(
-                f"`longhold {words}` takes {ratio(*zip(*pairs, strict=True)):.2f}x the time of the other longhold."
+                f"`longhold {words}` takes {ratio(*zip(*pairs, strict=True)):.2f}x the other's time."
             )
