@@ -65,6 +65,4 @@ def startup(folder: Path, options: argparse.Namespace) -> None:
         for words, other_words in (("--home home ls", "--home other-home ls"), ("--help", "--help")):
             commands = f"{LONGHOLD} {words}", f"{options.against} {other_words}"
             pairs = [[seconds(command, folder) for command in commands] for _ in range(5 * options.rounds)]
-            print(
-                f"`longhold {words}` takes {ratio(*zip(*pairs, strict=True)):.2f}x the other's time."
-            )
+            print(f"`longhold {words}` takes {ratio(*zip(*pairs, strict=True)):.2f}x the other's time.")

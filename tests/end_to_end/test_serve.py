@@ -23,7 +23,7 @@ def test_one_command_serves_everything_and_says_how_to_begin(site, longhold, hom
     assert ada.ended(wait_for(lambda: ada.all("/tickets"))[0], "tickets")["outcome"] == "stored"
     roles = {"web", "scheduler", "loader", "retriever", "purger", "index", "transfer-put", "transfer-get"}
     assert {worker["role"] for worker in ada.get("/workers")["workers"]} > roles
-    with me.announcing("/tickets?name=late.zip", 9) as upload:
+    with me.post_without_body("/tickets?name=late.zip", 9) as upload:
         wait_for(lambda: any(home.glob("work/received/.queued/*/.part")))
         server.terminate()
         assert upload.recv(100).startswith(b"HTTP/1.1 503")

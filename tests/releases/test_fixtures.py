@@ -41,7 +41,7 @@ def test_the_archive_of_a_release_opens_with_nothing_lost(fixture, way, open_arc
         assert (
             SignInService(archive._catalog, archive.settings)
             .by_password("reader", PASSWORD, "")
-            .is_in("library")
+            .is_in_group("library")
         )
 
     assert [holding.label for holding in archive.holdings()] == ["tree", packages.ID]

@@ -85,7 +85,7 @@ class Client:
         return self("POST", path, status, data=json.dumps(body, default=os.fsdecode), headers=_JSON).json()
 
     @contextmanager
-    def announcing(self, path, length):
+    def post_without_body(self, path, length):
         """Yield a socket on which the headers of a POST have been sent, but none of its body."""
         headers = f"Host: x\r\nAuthorization: Bearer {self.token}\r\nContent-Length: {length}\r\n"
         with socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2])), PATIENCE) as client:

@@ -155,12 +155,15 @@ _WITHOUT_PUBLIC_ROUTE = {
     "list_heartbeats": WATCHERS,
     "get_workload": WATCHERS,
 }
-_API |= {
-    f"POST /operations/{one.name}": _API[one.route.replace(":any", "")]
-    if one.route
-    else _WITHOUT_PUBLIC_ROUTE[one.name]
-    for one in all_operations()
-}
+_BY_LEVEL = {"account": ACCOUNTS, "monitor": WATCHERS, "use": USERS, "delete": DELETERS, "admin": ADMIN}
+# A new operation that the tables do not list is held to the permission that it declares.
+for operation in all_operations():
+    table, key = (
+        (_API, operation.route.replace(":any", ""))
+        if operation.route
+        else (_WITHOUT_PUBLIC_ROUTE, operation.name)
+    )
+    _API[f"POST /operations/{operation.name}"] = table.setdefault(key, _BY_LEVEL[operation.permission])
 WHO_MAY = {
     route.replace(" ", f" {prefix}"): allowed
     for prefix, table in (("/api/v1", _API), ("/api/1.0.0", _NLDS), ("", _OTHERS))

@@ -6,9 +6,9 @@ from longhold.errors import Forbidden
 from longhold.model import Account, Actor, Deletion, Holding, Job, Permission
 
 # The access level that an operation or a route requires.
-Need = Literal["account", "monitor", "use", "delete", "admin"]
+AccessLevel = Literal["account", "monitor", "use", "delete", "admin"]
 
-_SUFFICIENT_PERMISSIONS: dict[Need, tuple[Permission, ...]] = {
+_SUFFICIENT_PERMISSIONS: dict[AccessLevel, tuple[Permission, ...]] = {
     "account": ("admin", "monitor", "api", "api_restricted"),
     "monitor": ("admin", "monitor"),
     "use": ("admin", "api", "api_restricted"),
@@ -17,7 +17,7 @@ _SUFFICIENT_PERMISSIONS: dict[Need, tuple[Permission, ...]] = {
 }
 
 
-def permissions_for(need: Need) -> tuple[Permission, ...]:
+def permissions_for(need: AccessLevel) -> tuple[Permission, ...]:
     return _SUFFICIENT_PERMISSIONS[need]
 
 
@@ -39,18 +39,18 @@ class Principal(NamedTuple):
     def is_admin(self) -> bool:
         return "admin" in self.account.permissions
 
-    def meets(self, need: Need) -> bool:
+    def meets(self, need: AccessLevel) -> bool:
         return bool(set(_SUFFICIENT_PERMISSIONS[need]) & set(self.account.permissions))
 
-    def require(self, need: Need) -> None:
+    def require(self, need: AccessLevel) -> None:
         if not self.meets(need):
             raise Forbidden(f"this needs the permission {' or '.join(_SUFFICIENT_PERMISSIONS[need])}")
 
-    def is_in(self, group: str | None) -> bool:
+    def is_in_group(self, group: str | None) -> bool:
         return self.is_admin or group in self.account.groups
 
     def may_read(self, item: Holding | Job | Deletion) -> bool:
-        return item.owner == self.name or self.is_in(item.group)
+        return item.owner == self.name or self.is_in_group(item.group)
 
     def may_change(self, item: Holding | Job | Deletion) -> bool:
         return item.owner == self.name or self.is_admin or item.group in self.account.manages

@@ -107,7 +107,7 @@ class BaseArchive(ABC):
 
     @property
     @abstractmethod
-    def _own(self) -> ArchivePaths:
+    def _archive_paths(self) -> ArchivePaths:
         """The archive's own folders on this machine, which no put may read and no get may write."""
 
     @abstractmethod
@@ -245,7 +245,7 @@ class BaseArchive(ABC):
         self._prepare_to_compare()
         on_disk = next(arguments.resolved(path))
         question = DiffOptions(on_disk, excludes, read_back, self._may_undelete(archived.holding))
-        own = self._own
+        own = self._archive_paths
         return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 
     def export(
@@ -279,7 +279,7 @@ class BaseArchive(ABC):
         return Placement(directory, b"/" if full_paths else shown.base, overwrite)
 
     def _refuse_target_in_store(self, target: bytes) -> None:
-        if self._own.is_in_store(target):
+        if self._archive_paths.is_in_store(target):
             raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
 
     # Jobs

@@ -150,7 +150,7 @@ class HomeArchive(BaseArchive):
         return self._app.repo
 
     @property
-    def _own(self) -> ArchivePaths:
+    def _archive_paths(self) -> ArchivePaths:
         return self._app.own
 
     def _refuse_store_as_home(self) -> None:
@@ -215,7 +215,11 @@ class HomeArchive(BaseArchive):
             holding = self._app.put.holding_for(request)
             newest = InCatalog(self._repo, holding, holding.newest) if holding else None
             scheme = PutOptions(
-                request.excludes, self._own.marks(), self.settings.put.max_file_bytes, snapshot, rehash
+                request.excludes,
+                self._archive_paths.marks(),
+                self.settings.put.max_file_bytes,
+                snapshot,
+                rehash,
             )
             return PutPreview(request.label, newest, roots, scheme)
         except BaseException:

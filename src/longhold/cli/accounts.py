@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from longhold.accounts.authenticators import configured
-from longhold.cli.base import PATH, F, Invocation, command, confirm, password_from
+from longhold.cli.base import PATH, F, Invocation, command, confirm, read_password
 from longhold.cli.output import format_time
 from longhold.model import Account, Permission, SignIn, as_json
 from longhold.util.names import show
@@ -76,7 +76,7 @@ def add_user(run: Invocation, name: str, password_stdin: bool, no_password: bool
     """
     fields |= {"sign_in": fields["sign_in"] or "local", "notify": bool(fields["notify"])}
     needs_password = password_stdin or (fields["sign_in"] == "local" and not no_password)
-    password = password_from(password_stdin) if needs_password else None
+    password = read_password(password_stdin) if needs_password else None
     _print_account(run, run.archive.users.add(name, password=password, **fields))
 
 
@@ -114,7 +114,7 @@ def change_user(
     if not (updates or password_stdin or ask_password or revoke_tokens):
         raise click.UsageError("say what to change")
     before = run.archive.users.get(name)
-    password = password_from(password_stdin) if password_stdin or ask_password else None
+    password = read_password(password_stdin) if password_stdin or ask_password else None
     # Count the tokens first, because a new password may end this command's own sign-in.
     keeps_tokens = (
         password is not None

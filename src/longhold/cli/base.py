@@ -197,7 +197,7 @@ def confirm(question: str) -> bool:
         raise UsageError("there is nobody to ask, so nothing was changed", "Give --yes.") from None
 
 
-def password_from(stdin: bool, is_new: bool = True) -> str:
+def read_password(stdin: bool, is_new: bool = True) -> str:
     if stdin:
         return sys.stdin.buffer.readline(2**15).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     if not sys.stdin.isatty():

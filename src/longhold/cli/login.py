@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import click
 
-from longhold.cli.base import Invocation, command, password_from
+from longhold.cli.base import Invocation, command, read_password
 from longhold.client import RemoteArchive, signing_in
 from longhold.config.login import Login, checked_url, file_of_login, is_in_the_clear, saved
 from longhold.errors import LongholdError, NotFound, SettingsError, UsageError
@@ -59,11 +59,11 @@ def login(
     if is_in_the_clear(url) and not allow_http:
         raise UsageError(f"{url} would get your password in the clear", "Use https://, or give --allow-http.")
     if token_stdin:
-        new = Login(url, password_from(stdin=True).strip(), ca_file)
+        new = Login(url, read_password(stdin=True).strip(), ca_file)
     else:
         if user is None and sys.stdin.isatty() and not password_stdin:
             user = click.prompt("Account", current_user(), err=True)
-        password = password_from(password_stdin, is_new=False)
+        password = read_password(password_stdin, is_new=False)
         new = signing_in.with_password(url, user or current_user(), password, ca_file)
     with RemoteArchive(new) as archive:
         account = archive.account

@@ -196,7 +196,9 @@ class RemoteArchive(BaseArchive):
             if text is not None:
                 check_text(what, text)
         # This line makes a request, so a wrong token is noticed before the package is read.
-        upload_file = PackageUpload(os.path.realpath(next(arguments.resolved(package))), self._own.marks())
+        upload_file = PackageUpload(
+            os.path.realpath(next(arguments.resolved(package))), self._archive_paths.marks()
+        )
         query = {"name": upload_file.name, "identifier": identifier, "group": group, "check": check}
         query["sha256"] = upload_file.sha256.hex()
         headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Length": str(upload_file.size)}
@@ -246,7 +248,7 @@ class RemoteArchive(BaseArchive):
         return chain(super().tickets(name), super().tickets(f"{name}.tar"))
 
     @property
-    def _own(self) -> ArchivePaths:
+    def _archive_paths(self) -> ArchivePaths:
         """Return the archive's folders on this machine. Folders that only have the same path do not count."""
         paths: ServerPaths = self._connection.call_with_retries("/transfers/places", None, ServerPaths)
         stores = [Path(os.fsdecode(store)) for store in paths.stores if _is_store_of(paths.archive, store)]
@@ -280,7 +282,7 @@ class RemoteArchive(BaseArchive):
         settings = self._connection.call_with_retries(
             "/transfers/terms", messages.PutSettingsRequest(label, source), messages.PutSettings
         )
-        options = PutOptions(excludes, self._own.marks(), settings.max_file_bytes, snapshot, rehash)
+        options = PutOptions(excludes, self._archive_paths.marks(), settings.max_file_bytes, snapshot, rehash)
         return settings, options, transfer_key(digest, excludes, snapshot)
 
     def _verify_before_put(self, holding_id: int, progress: Progress | None) -> None:

@@ -93,7 +93,7 @@ class RequestContext:
                 raise UsageError(f"give `group`, to say which group it is for: {', '.join(groups)}")
             return groups[0]
         check_text("group", given)
-        if not self.who.is_in(given):
+        if not self.who.is_in_group(given):
             raise Forbidden(f"you are not a member of the group '{given}'")
         return given
 

@@ -21,7 +21,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, cast, get_args, ge
 
 from msgspec import Meta, Struct
 
-from longhold.accounts.principal import Need
+from longhold.accounts.principal import AccessLevel
 from longhold.service.context import RequestContext
 
 MAX_BODY = 2**20
@@ -93,7 +93,7 @@ class Paged(Generic[T]):
 @dataclass(frozen=True)
 class Operation(Generic[RequestT, T]):
     function: Callable[[RequestContext, RequestT], T]
-    permission: Need
+    permission: AccessLevel
     route: str | None
     effect: Effect
     status: int
@@ -126,7 +126,7 @@ class Operation(Generic[RequestT, T]):
 
 
 def operation(
-    permission: Need,
+    permission: AccessLevel,
     route: str | None = None,
     *,
     effect: Effect = "read",

@@ -16,7 +16,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import HTTPConnection
 
 from longhold.accounts.passwords import TOKEN_PREFIX
-from longhold.accounts.principal import Need, Principal
+from longhold.accounts.principal import AccessLevel, Principal
 from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
 from longhold.errors import Forbidden, Unauthorized, UsageError
@@ -98,7 +98,7 @@ Context = Annotated[RequestContext, Depends(_context)]
 
 
 def router(
-    need: Need | None,
+    need: AccessLevel | None,
     tag: str | None = None,
     *,
     prefix: str = API,

@@ -101,7 +101,7 @@ def test_an_upload_is_checked_and_a_repeated_one_makes_one_ticket(site):
 
 
 def test_an_upload_that_breaks_off_leaves_nothing(site):
-    with site.start(["web"]).account("ada").announcing("/tickets?name=a.tar", 9) as client:
+    with site.start(["web"]).account("ada").post_without_body("/tickets?name=a.tar", 9) as client:
         client.sendall(b"half")
         wait_for(lambda: waiting(site))
     wait_for(lambda: not waiting(site))

@@ -145,7 +145,7 @@ def test_wrong_requests_get_problem_documents(site, ada):
 )
 def test_a_request_is_refused_before_its_body_is_sent(site, path, signed_in, status):
     ada = site.start(["web"]).account("ada")
-    with (ada if signed_in else site.anybody).announcing(f"/{path}", 2**41) as client:
+    with (ada if signed_in else site.anybody).post_without_body(f"/{path}", 2**41) as client:
         assert client.recv(100).startswith(b"HTTP/1.1 %d" % status)
 
 

@@ -65,7 +65,7 @@ async def _caller(context: Context, user: str, group: str, groupall: bool = Fals
     # These are 404s, as in NLDS, because the client reacts to a 403 by renewing its token.
     if user != context.who.name:
         raise NotFound(f"the token is {context.who.name}'s, and not that of the user {show(user)}")
-    if not is_text(group) or not context.who.is_in(group):
+    if not is_text(group) or not context.who.is_in_group(group):
         raise NotFound(f"{user} is not a member of the group {show(group)}")
     return Caller(context, user, group, groupall)
 

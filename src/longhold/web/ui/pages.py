@@ -16,7 +16,7 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from starlette.datastructures import FormData, QueryParams
 
-from longhold.accounts.principal import Need
+from longhold.accounts.principal import AccessLevel
 from longhold.model import PAUSE_REASONS
 from longhold.notifications import alerts
 from longhold.service.operation import Paged
@@ -48,7 +48,7 @@ class View(NamedTuple):
     values: dict[str, Any]
 
 
-def page_router(need: Need | None) -> APIRouter:
+def page_router(need: AccessLevel | None) -> APIRouter:
     return router(need, prefix="", takes_basic=False, for_pages=True)
 
 
