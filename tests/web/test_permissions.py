@@ -5,6 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from longhold.catalog import jobs
 from longhold.service.operation import all_operations
 from longhold.web.server import make_app
 
@@ -230,3 +231,19 @@ def test_a_holding_is_read_by_its_group_and_changed_by_its_owner_and_managers(si
     others[0].post(f"/jobs/{failed}/retry", 403)
     failed = owner.put(site.root / "absent", state="failed")["id"]
     assert "another user's rights" in others[1].post(f"/jobs/{failed}/retry", 403)["detail"]
+
+
+@pytest.mark.parametrize("route", ["/evictions", "/verifications", "/migrations", "/purges"])
+def test_a_former_admin_cannot_retry_a_job_that_needed_an_admin(site, route):
+    owner, admin = site.start().account("ada"), site.account("di", "admin", ["climate"])
+    (file := site.root / "f").write_bytes(b"1")
+    holding = owner.put(file)["holding"]
+    request = {"holding": holding} if route in ("/evictions", "/verifications") else {}
+    job = admin.run(route, **request)["id"]
+    with site.archive._catalog.writing() as tx:
+        jobs.change(tx, job, state="failed")
+
+    site.archive.users.change("di", permissions=["api"])
+    admin.post(f"/jobs/{job}/retry", 403)
+    site.archive.users.change("di", permissions=["admin"])
+    admin.post(f"/jobs/{job}/retry", 202)

@@ -115,7 +115,8 @@ class BaseArchive(ABC):
         """Return the paths as an operation must get them, if some are relative to the working directory."""
 
     @abstractmethod
-    def _may_undelete(self, holding: Holding) -> bool: ...
+    def _may_change(self, holding: Holding) -> bool:
+        """Return whether the user may change the holding, and so could undo a deletion from it."""
 
     @abstractmethod
     def _prepare_to_compare(self) -> None: ...
@@ -244,7 +245,7 @@ class BaseArchive(ABC):
         archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
         self._prepare_to_compare()
         on_disk = next(arguments.resolved(path))
-        question = DiffOptions(on_disk, excludes, read_back, self._may_undelete(archived.holding))
+        question = DiffOptions(on_disk, excludes, read_back, self._may_change(archived.holding))
         own = self._archive_paths
         return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 

@@ -93,8 +93,8 @@ class HomeArchive(BaseArchive):
     def call(self, operation: Operation[RequestT, T], request: RequestT) -> T:
         context = self._context()
         result = operation(context, request)
-        if context.unstored:
-            raise RecordNotStored(str(context.unstored), result)
+        if context.record_not_stored:
+            raise RecordNotStored(str(context.record_not_stored), result)
         return result
 
     def run_job(
@@ -168,7 +168,7 @@ class HomeArchive(BaseArchive):
     def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
         return list(arguments.encoded(paths))
 
-    def _may_undelete(self, holding: Holding) -> bool:
+    def _may_change(self, holding: Holding) -> bool:
         return True
 
     def _prepare_to_compare(self) -> None:

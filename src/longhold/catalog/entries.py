@@ -24,6 +24,7 @@ NEWEST = 2**31 - 1  # A version number that stands for the newest version.
 _FOLDERS_PER_LOOKUP = 8
 _NAMES_PER_LOOKUP = 1000
 
+_FOLDER = len(entries.c)  # The position of the folder's path in a row of `_WITH_FOLDER`.
 _WITH_FOLDER = select(entries, folders.c.path, folders.c.sort_key, folders.c.holding_id).join_from(
     folders, entries, entries.c.folder_id == folders.c.id
 )
@@ -71,8 +72,10 @@ def lookup_names(
                     yield from_row(paths[row[0]], row)
 
 
-def holdings_near(tx: Connection, holding_ids: Collection[int], paths: Collection[bytes]) -> list[int]:
-    """Return the holdings that have anything at or under one of the paths. The result may include others."""
+def holdings_that_may_have(
+    tx: Connection, holding_ids: Collection[int], paths: Collection[bytes]
+) -> list[int]:
+    """Return the holdings that have anything at or under one of the paths, and perhaps some others."""
     among = select(folders.c.holding_id).where(folders.c.holding_id.in_(holding_ids)).distinct()
     above, names = map(set, zip(*map(split, paths), strict=True))
     named = among.join(entries, entries.c.folder_id == folders.c.id).where(entries.c.name.in_(names))
@@ -112,7 +115,7 @@ def beneath(
             query = shown.where(folder_table.beneath(top, last_key)).order_by(folders.c.sort_key, *order)
         with reading() as tx:
             rows = tx.execute(query).all()
-        yield from [from_row(row[18], row) for row in rows if row[18].startswith(top)]
+        yield from [from_row(row[_FOLDER], row) for row in rows if row[_FOLDER].startswith(top)]
         if len(rows) == page:
             after = rows[-1].sort_key, rows[-1].name, rows[-1].since
         elif after:

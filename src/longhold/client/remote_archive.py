@@ -259,7 +259,7 @@ class RemoteArchive(BaseArchive):
     def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
         return self.archived(holding.label, version).resolve_paths(arguments.encoded(paths))
 
-    def _may_undelete(self, holding: Holding) -> bool:
+    def _may_change(self, holding: Holding) -> bool:
         return Principal(self.account, None).may_change(holding)
 
     def _prepare_to_compare(self) -> None:

@@ -59,6 +59,7 @@ class JobKind(NamedTuple):
     role: str  # The role whose workers run the job's tasks.
     is_audited: bool = False  # A job that changes what the stores hold gets a line in the audit log.
     other_roles: Mapping[str, str] = {}  # The steps that another role runs.
+    is_for_admins: bool = False
 
 
 # `App` gives each kind its handler.
@@ -70,11 +71,11 @@ JOB_KINDS = {
     "check": JobKind("loader", False, {"recover": "purger"}),
     "retrieve": JobKind("retriever"),
     "verify": JobKind("auditor"),
-    "migrate": JobKind("archive-put", True),
-    "evict": JobKind("archive-put", True),
+    "migrate": JobKind("archive-put", True, is_for_admins=True),
+    "evict": JobKind("archive-put", True, is_for_admins=True),
     "stage": JobKind("archive-get"),
-    "purge": JobKind("archive-put", True),
-    "backup": JobKind("auditor"),
+    "purge": JobKind("archive-put", True, is_for_admins=True),
+    "backup": JobKind("auditor", is_for_admins=True),
 }
 
 

@@ -20,7 +20,7 @@ def at_paths(
         with catalog.reading() as tx:
             candidates = [
                 candidate
-                for candidate in entries.holdings_near(tx, ids, batch)
+                for candidate in entries.holdings_that_may_have(tx, ids, batch)
                 if holdings.find(tx, candidate)
             ]
         for holding_id in candidates:

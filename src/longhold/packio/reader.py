@@ -18,8 +18,8 @@ from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.names import show
 
-# A file of up to this size is checked in full before any of its bytes is handed out.
-CHECKED_FIRST = 4 * 2**20
+# A file of up to this size is read into memory and checked before any of its bytes is handed out.
+MAX_BUFFERED_SIZE = 4 * 2**20
 
 _PURGED = "it was deleted and purged while it was being read"
 _NO_COPY = "no store in the settings is known to have its pack; `longhold rebuild` looks again"
@@ -42,8 +42,9 @@ class PackReader:
     def read_files(self, files: Iterable[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
         """Pass each file's bytes to `consume`. Return the files that no copy has, each with the reason.
 
-        The chunks of a large file raise at their end if they were wrong, and `consume` is then called again
-        with those of the next copy. Raise `OnTape` or the outage if a file may be in a copy out of reach.
+        If a large file fails its checksum, its chunks raise an error after the last one, and `consume` is
+        called again with the chunks of the next copy. If a file may be in a copy that cannot be read now,
+        this raises `OnTape` or `StoreUnavailable`.
         """
         lost = []
         for number, group in group_by_pack(files).items():
@@ -59,7 +60,7 @@ class PackReader:
 
         A large file is checked only if all of it is wanted, and raises before its last chunk if it is wrong.
         """
-        if file.size > CHECKED_FIRST:
+        if file.size > MAX_BUFFERED_SIZE:
             chunks = _LargeRead(self._repo, file, wanted).chunks()
             return chain([next(chunks)], chunks)
         found = []
@@ -154,6 +155,7 @@ class _CopySearch:
         if not files:
             return
         stored, copies = self._repo.locate(files[0][0].pack)
+        # A copy in which all these files have failed before is tried last.
         copies.sort(key=lambda copy: all(ref.offset in copy.damaged_offsets for ref, _ in files))
         for copy in copies:
             if not stored or not files:
@@ -233,7 +235,8 @@ class _LargeRead:
             ref, reader = candidate.files[0][0], CopyReader(candidate.source)
             # A range has no checksum, so a copy in which the file has failed before is first read in full.
             is_suspect = ref.offset in candidate.copy.damaged_offsets
-            if not (is_suspect and reader.read_files(candidate.files, discarding())):
+            failed_again = is_suspect and reader.read_files(candidate.files, discarding())
+            if not failed_again:
                 reader.record(self._repo, candidate.number)
                 reader = CopyReader(candidate.source)
                 for chunk in reader.read_range(ref, position, stop):

@@ -6,7 +6,7 @@ from longhold.catalog import tiers
 from longhold.errors import Conflict
 from longhold.model import Entry
 from longhold.packio.content import pack_of
-from longhold.packio.reader import CHECKED_FIRST, PackReader
+from longhold.packio.reader import MAX_BUFFERED_SIZE, PackReader
 from longhold.repository import Repository
 
 _USE_INTERVAL = 60 * 10**6  # Microseconds.
@@ -20,12 +20,12 @@ def stream(repo: Repository, file: Entry, wanted: range) -> Iterator[bytes]:
 
 def is_checked(file: Entry, wanted: range) -> bool:
     """Return whether `stream` compares this range with a checksum."""
-    return file.size <= CHECKED_FIRST or len(wanted) == file.size
+    return file.size <= MAX_BUFFERED_SIZE or len(wanted) == file.size
 
 
 def check_may_resume(repo: Repository, file: Entry) -> None:
     """Raise if the client may have got bad bytes, to which a resumed download would add good ones."""
-    copies = repo.locate(pack_of(file))[1] if file.size > CHECKED_FIRST else ()
+    copies = repo.locate(pack_of(file))[1] if file.size > MAX_BUFFERED_SIZE else ()
     if any(file.offset in copy.damaged_offsets for copy in copies):
         hint = "Discard what you have of it, and download it from its start."
         raise Conflict("a copy of this file is damaged, so a download of it cannot be resumed", hint)

@@ -91,7 +91,7 @@ def add_token(context: RequestContext, request: AddToken) -> Issued:
     if request.account is not None:
         who.require("admin")
     account = who.name if request.account is None else request.account
-    return tokens_of(context).add(account, request.name, request.days, context.submission.reference)
+    return tokens_of(context).add(account, request.name, request.days, context.submission.idempotency_key)
 
 
 @operation("account", "DELETE /tokens/{id}", effect="change")

@@ -115,7 +115,7 @@ def job_lease(context: RequestContext, job_id: int, token: str, kind: str | None
     """Yield the lease of the client's job. An error that a retry cannot cure makes the job fail."""
     job = context.job(job_id)
     if (job.origin, job.owner, job.kind) != (BY_CLIENT, context.who.name, kind or job.kind):
-        raise Conflict(f"job {job_id} is no such transfer of yours")
+        raise Conflict(f"job {job_id} is not a transfer that your client has opened")
     try:
         lease = _client_leases(context).lease(job_id, token)
         try:
@@ -139,7 +139,7 @@ def lock_holding(context: RequestContext, lease: Lease, extent: Extent) -> messa
     put, request = context.app.put, lease.request(PutRequest)
     with context.catalog.reading() as tx:
         if jobs.context_of(tx, lease.job_id):  # All packs of a job must belong to one version.
-            raise Conflict(f"job {lease.job_id} has had its turn")
+            raise Conflict(f"job {lease.job_id} has already locked its holding, and cannot lock it again")
     try:
         holding = put.lock_holding(lease, request)
     except Wait as wait:
@@ -192,7 +192,7 @@ def report(context: RequestContext, lease: Lease, progress: messages.Report) -> 
         counts |= {
             name: min(abs(getattr(tally, name)), getattr(totals, name)) for name in ("files", "size", "links")
         }
-        counts["directories"] = tally.directories
+        counts["directories"] = abs(tally.directories)
     findings = list(map(_sanitized, progress.findings))
     group = (
         lease.request(PutRequest).group if progress.claim is not None and lease.task.kind == "put" else None
@@ -224,7 +224,7 @@ def end(context: RequestContext, lease: Lease, ending: messages.EndRequest) -> N
     else:
         lease.context(Destination)
         if tally.packs != ending.packs:
-            raise LongholdError(f"the client has sent {ending.packs:,} packs, and {tally.packs:,} are stored")
+            raise LongholdError(f"the client sent {ending.packs:,} packs, but the server has {tally.packs:,}")
         with lease.completing(Tally()) as tx:  # A worker finishes the job, which may wait for tape.
             tasks.remove_all(tx, lease.job_id)
             jobs.change(tx, lease.job_id, runner=None)

@@ -28,7 +28,7 @@ class Submission(NamedTuple):
 
     origin: str | None  # Such as "api" or "ui". It is None for a process that has opened the home itself.
     digest: str = ""  # The SHA-256 of what the client sent.
-    reference: str | None = None  # The client's idempotency key.
+    idempotency_key: str | None = None
     name: str | None = None  # The client's name for the job.
     for_workers: bool = True  # If not, the process that has made the job runs it.
 
@@ -39,7 +39,7 @@ class RequestContext:
     who: Principal
     submission: Submission
     # An operation sets these two, to tell its caller more than its result says.
-    unstored: RecordNotStored | None = None  # The change has taken effect, and no store has its record.
+    record_not_stored: RecordNotStored | None = None  # The change has taken effect all the same.
     tokens_kept: int | None = None  # How many API tokens still work after a change of password.
 
     @property
@@ -78,7 +78,8 @@ class RequestContext:
             job = catalog.jobs.get(tx, job_id) if 0 < job_id < 2**63 else None
         if job and self.who.may_read(job):
             return job
-        raise NotFound(f"there is no job {job_id}", "`longhold status` lists the jobs." * self.is_local)
+        hint = "`longhold status` lists the jobs." if self.is_local else ""
+        raise NotFound(f"there is no job {job_id}", hint)
 
     def require_change(self, holding: Holding) -> None:
         if not self.who.may_change(holding):
@@ -86,7 +87,10 @@ class RequestContext:
             raise Forbidden(f"only {allowed} may change '{holding.label}'")
 
     def group_for(self, given: str | None) -> str:
-        """Return the group of a new holding. Among several none is guessed, as its members could read it."""
+        """Return the group of a new holding.
+
+        A user with several groups must name one, because a wrong guess would let the wrong people read it.
+        """
         groups = self.who.account.groups
         if given is None:
             if len(groups) != 1:
@@ -114,24 +118,27 @@ class RequestContext:
         except RecordNotStored as unstored:
             if not self.is_local:
                 log.warning("%s", unstored)
-            self.unstored = unstored
+            self.record_not_stored = unstored
             return cast(T, unstored.result)
 
     def earlier_job(self) -> Job | None:
         """Return the job that a request with the same idempotency key has made."""
         for what, text in (
-            ("idempotency key", self.submission.reference),
+            ("idempotency key", self.submission.idempotency_key),
             ("job's name", self.submission.name),
         ):
             if text is not None:
                 check_text(what, text)
-        if self.submission.reference is None:
+        if self.submission.idempotency_key is None:
             return None
         with self.catalog.reading() as tx:
             return self._earlier_job(tx)
 
     def start_job(self, kind: str, request: object, holding: Holding | None = None) -> Job:
-        """Make a job that only its owner can see. On a home, the same request resumes an interrupted job."""
+        """Queue a job that only its owner can see. Most operations make their job with this method.
+
+        On a home, the same request resumes an interrupted job instead.
+        """
         queue, owner, label = self.app.queue, self.who.name, holding.label if holding else None
         if not self.is_local:
             return self.add_job(lambda tx: queue.add(tx, kind, owner, label, request, True), holding=holding)
@@ -147,8 +154,11 @@ class RequestContext:
         group: str | None = None,
         holding: Holding | None = None,
     ) -> Job:
-        """Make a job on a server with `add`, which returns its id. The members of `group` can see the job."""
-        origin, digest, reference, name, _ = self.submission
+        """Queue a job on a server, if it needs more rows than `start_job` writes, or a group may see it.
+
+        `add` inserts the job and returns its id. The members of `group` can see the job.
+        """
+        origin, digest, idempotency_key, name, _ = self.submission
         with self.catalog.writing() as tx:
             if earlier := self._earlier_job(tx):
                 return earlier
@@ -157,7 +167,7 @@ class RequestContext:
                 tx,
                 job_id,
                 origin=origin,
-                reference=reference,
+                reference=idempotency_key,
                 name=name,
                 fingerprint=digest,
                 group_name=group,
@@ -170,7 +180,7 @@ class RequestContext:
         return job
 
     def _earlier_job(self, tx: Transaction) -> Job | None:
-        key = self.submission.reference
+        key = self.submission.idempotency_key
         if key is None or not (found := catalog.jobs.with_reference(tx, self.who.name, key)):
             return None
         job_id, digest = found

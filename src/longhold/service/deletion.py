@@ -133,7 +133,7 @@ class Retain(Request):
 
 @operation("admin", "PUT /holdings/{id}/retention", effect="record")
 def retain(context: RequestContext, request: Retain) -> Holding:
-    """Forbid all deletion from the holding until this time. Nobody can bring the time forward again."""
+    """Forbid all deletion from the holding until this time. The time can only be extended afterwards."""
     holding = context.holding(request.id)
     if not datetime.fromtimestamp(0, UTC) < request.until <= _LAST_DATE:
         raise UsageError("the retention date must lie between the years 1970 and 9999")

@@ -52,7 +52,7 @@ def receive_package(
     """Save an uploaded package in the work area, and make its ticket."""
     app, account, submission = context.app, context.who.account, context.submission
     is_group_chosen, group = group is not None, context.group_for(group)
-    for what, text in (("identifier", identifier), ("idempotency key", submission.reference)):
+    for what, text in (("identifier", identifier), ("idempotency key", submission.idempotency_key)):
         if text is not None:
             check_text(what, text)
     with deposit.http_upload.receiving(app.deposit, name, chunks, length) as received:

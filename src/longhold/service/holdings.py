@@ -68,7 +68,10 @@ class ByLabel(Request):
 
 @operation("use", "GET /labels")
 def get_labelled(context: RequestContext, request: ByLabel) -> Holding:
-    """Find the holding that a command means by a label: yours or the `owner`'s, or else the only one."""
+    """Find a holding by its label.
+
+    If several owners use the label, the answer is the holding of `owner`, who is yourself by default.
+    """
     context.app.check_readable()
     with context.catalog.reading() as tx:
         if request.asset:

@@ -157,8 +157,10 @@ def _require_same_access(context: RequestContext, job: Job, saved: _SavedRequest
         if holding:
             context.require_change(holding)
         context.group_for(job.group)
-    elif not holding and not saved.wanted.holding_ids:
+    elif JOB_KINDS[job.kind].is_for_admins or not (holding or saved.wanted.holding_ids):
         raise lost
+    elif job.kind == "verify" and holding:
+        context.require_change(holding)
     for holding_id in saved.wanted.holding_ids:
         context.holding(holding_id)
 

@@ -65,7 +65,11 @@ def put(context: RequestContext, request: Put) -> Job:
 def queue_put(
     context: RequestContext, request: Put, warnings: Sequence[Finding] = (), others: Iterable[Holding] = ()
 ) -> Job:
-    """A file counts as changed if one of the holdings in `others` has a newer one at the same path."""
+    """Check a put and queue its job.
+
+    NLDS's protocol passes `others`. The put stores a file again if one of those holdings has a newer file at
+    the same path, even if the file is unchanged in the put's own holding.
+    """
     if request.holding and request.label is not None:
         raise UsageError("give a label or a holding, not both")
     check_paths(request.paths)
@@ -86,7 +90,7 @@ def queue_put(
         request.verify,
         requester_of(context),
         holding.uid if holding else None,
-        context.submission.reference,
+        context.submission.idempotency_key,
         list(warnings),
         [other.id for other in others if other.id != holding.id] if holding else [],
         insists_on_group=True,

@@ -10,6 +10,15 @@
 
 The function may lie in any module of this package. The server then offers it at that route, and describes it
 in OpenAPI. A command runs it with `archive.call(rename, Rename(id, label))`, on a home or on a server.
+`docs/contributing.md` shows the whole change, with the command.
+
+Three rules apply to every operation:
+
+- It reaches the lower packages through `service/lazy.py`, so that a client can import it without SQLAlchemy.
+- The constraints in `Meta` are checked only when a request is decoded, which does not happen on a home. The
+  function itself must check any value that could do harm.
+- The HTTP API adds the parameters `limit` to a `Paged` result and `wait` to an operation that `can_wait`, so
+  a request cannot have fields with those names. A request for a `Paged` result has the field `after`.
 """
 
 import pkgutil
@@ -27,8 +36,11 @@ from longhold.service.context import RequestContext
 MAX_BODY = 2**20
 MAX_LIST_BODY = 128 * 2**20  # The limit for a request that holds a list of paths.
 
-# "read" changes nothing. "change" changes only the catalog. "record" commits a record, which a store must
-# take. "job" makes a job, and makes only one however often the request is repeated.
+# What an operation changes:
+# - "read" changes nothing.
+# - "change" changes only the catalog.
+# - "record" changes a holding, and so writes a record to the stores.
+# - "job" queues a job. A repeated request with the same idempotency key gets the first request's job.
 Effect = Literal["read", "change", "record", "job"]
 
 # Marks a field that longhold's own callers use, and that the public HTTP API does not offer.
@@ -62,9 +74,9 @@ RequestT = TypeVar("RequestT", bound=Request)
 
 @dataclass(frozen=True)
 class Paged(Generic[T]):
-    """A list that can be continued: the key of any item is a valid `after` for the same request.
+    """A list that is sent in pages. Each item has a key, and a request with that `after` continues from it.
 
-    A key with None for its item ends a page, so that one request does a bounded amount of work.
+    A pair whose item is None ends the page early. That limits the work of a search that finds few matches.
     """
 
     pairs: Iterable[tuple[object, T | None]]

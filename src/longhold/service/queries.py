@@ -76,10 +76,10 @@ def holdings_with_reference(context: RequestContext, reference: str) -> list[Hol
         return list(filter(context.who.may_read, holdings.with_reference(tx, reference)))
 
 
-def holdings_near(context: RequestContext, holding_ids: list[int], path: bytes) -> list[int]:
-    """Return at least those of the holdings that have an entry at or under the path."""
+def holdings_that_may_have(context: RequestContext, holding_ids: list[int], path: bytes) -> list[int]:
+    """Return the holdings that have an entry at or under the path. The result may include others."""
     with context.catalog.reading() as tx:
-        return entries.holdings_near(tx, holding_ids, [path])
+        return entries.holdings_that_may_have(tx, holding_ids, [path])
 
 
 def entry(context: RequestContext, holding: Holding, number: int | None, path: bytes) -> Entry:

@@ -9,6 +9,7 @@ from longhold.errors import Forbidden, UsageError
 from longhold.model import CopySummary, Event, Holding, Job
 from longhold.model.reports import Report
 from longhold.service.context import RequestContext, Submission
+from longhold.service.holdings import audit_name
 from longhold.service.lazy import catalog, integrity, journal, monitoring, nearline, tiering
 from longhold.service.nearline import PathsOrAll, check_selection
 from longhold.service.operation import (
@@ -40,12 +41,11 @@ class Verify(Request):
 @operation("use", "POST /verifications", effect="job")
 def verify(context: RequestContext, request: Verify) -> Job:
     """Read the copies back. The job ends as `partial` if any copy stays damaged."""
-    budgets, is_read_only = (
-        ((request.max_bytes, 2**63), (request.max_seconds, 10**9)),
-        context.app.is_read_only,
-    )
-    if not all(budget is None or 0 < budget < limit for budget, limit in budgets):
-        raise UsageError("a budget must be above 0, and within reason")
+    if request.max_bytes is not None and not 0 < request.max_bytes < 2**63:
+        raise UsageError("the limit on bytes must be above 0 and below 2^63")
+    if request.max_seconds is not None and not 0 < request.max_seconds < 10**9:
+        raise UsageError("the time limit must be above 0 and below 1,000,000,000 seconds")
+    is_read_only = context.app.is_read_only
     if is_read_only and (request.repair or request.recall):
         raise UsageError("a read-only check cannot repair, and cannot recall from tape")
     if holding := _holding_or_all(context, request.holding):
@@ -165,7 +165,7 @@ def _set_pinned(context: RequestContext, holding_id: int, is_pinned: bool) -> No
     holding = context.holding(holding_id)
     with context.catalog.writing() as tx:
         catalog.tiers.set_pinned(tx, holding.id, is_pinned)
-        context.audit(tx, "pinned" if is_pinned else "unpinned", holding.label)
+        context.audit(tx, "pinned" if is_pinned else "unpinned", audit_name(holding.label, holding.id))
 
 
 def _holding_or_all(context: RequestContext, holding_id: int | None) -> Holding | None:

@@ -4,11 +4,11 @@ import os
 import pytest
 import requests
 
-from longhold.packio.streaming import CHECKED_FIRST
+from longhold.packio.streaming import MAX_BUFFERED_SIZE
 from tests.support import trees
 from tests.support.faults import TWO_STORES, packs_in, rot
 
-SMALL, LARGE = trees.noise(1000, 1), trees.noise(CHECKED_FIRST + 2**20 + 7, 2)
+SMALL, LARGE = trees.noise(1000, 1), trees.noise(MAX_BUFFERED_SIZE + 2**20 + 7, 2)
 
 
 def stored(site, content):

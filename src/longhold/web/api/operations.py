@@ -35,7 +35,7 @@ def _public_router(operation: _AnyOperation) -> APIRouter:
         given = await json_requests.read(request, operation)
         result = await _run(request, operation, given)
         context, base = request.state.context, base_url(request)
-        status = 202 if context.unstored else operation.status if has_body else 204
+        status = 202 if context.record_not_stored else operation.status if has_body else 204
         headers = await _headers(request, operation, result)
         if not has_body:
             return Response(None, status, headers)
@@ -65,7 +65,7 @@ def _client_router(operation: _AnyOperation) -> APIRouter:
     async def answer(request: Request) -> Response:
         given = decode_msgpack(await request.body(), operation.request_type)
         result = await _run(request, operation, given)
-        return msgpack_response(result, 202 if request.state.context.unstored else 200)
+        return msgpack_response(result, 202 if request.state.context.record_not_stored else 200)
 
     made = router(operation.permission, max_body=operation.max_body)
     parameters = {"parameters": openapi.option_parameters(operation)}
@@ -79,7 +79,7 @@ async def _run(request: Request, operation: _AnyOperation, given: Any) -> Any:
     options: Options = json_requests.read_options(request)
     if operation.effect == "job":
         key = request.headers.get("idempotency-key", "").strip('"') or None
-        context.submission = context.submission._replace(digest=await digest_of(request), reference=key)
+        context.submission = context.submission._replace(digest=await digest_of(request), idempotency_key=key)
     if options.after:
         given.after = decode_cursor(options.after, json_requests.field_types(given.__class__)["after"])
 

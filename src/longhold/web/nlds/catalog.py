@@ -138,7 +138,7 @@ def nlds_meta(
         }
         for old, new in changed
     ]
-    failure = RecordNotStored.describe() if caller.context.unstored else None
+    failure = RecordNotStored.describe() if caller.context.record_not_stored else None
     return caller.answer("meta", {"holdings": listed}, failure)
 
 
@@ -156,7 +156,7 @@ def _matching_files(
         ids = [holding.id for holding in batch]
         if path and not regex:
             exact = path_of(path).rstrip(b"/") or b"/"
-            ids = queries.holdings_near(caller.context, ids, exact)
+            ids = queries.holdings_that_may_have(caller.context, ids, exact)
         for holding in (candidate for candidate in batch if candidate.id in ids):
             if regex:
                 entries = by_regex(catalog, holding.id, regex)

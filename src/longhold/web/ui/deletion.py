@@ -91,7 +91,7 @@ def hold_by_form(context: Context, id: Id, form: Form) -> Response:
 
 
 def _redirect_after_record(context: RequestContext, path: str, notice: str) -> Response:
-    return redirect_with_notice(path, "record-not-stored" if context.unstored else notice)
+    return redirect_with_notice(path, "record-not-stored" if context.record_not_stored else notice)
 
 
 def _paths(request: Request) -> list[bytes] | None:

@@ -118,7 +118,7 @@ def new_token_page(
     A reload sends the same form again. Each form has a random field, so a new form differs from it.
     """
     request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
-    context.submission = context.submission._replace(reference=request_id)
+    context.submission = context.submission._replace(idempotency_key=request_id)
     try:
         issued = accounts.add_token(
             context, accounts.AddToken(field_text(form, "name"), _days_of(form), account)
