@@ -37,7 +37,7 @@ def worker_for(queue, work, payloads=(1,)):
 
 
 def run(queue, work, payloads=(1,)):
-    return work_until_ended(queue, worker_for(queue, work, payloads), queue.submit("test", "me", None, None))
+    return work_until_ended(queue, worker_for(queue, work, payloads), queue.submit("diff", "me", None, None))
 
 
 def test_the_results_of_all_tasks_add_up(queue):
@@ -78,7 +78,7 @@ def test_waiting_does_not_count_as_a_failure(queue):
 def test_a_waiting_task_frees_its_worker_and_says_what_it_waits_for(queue):
     first = failing(Wait("the tape", 3600), 1)
     worker = worker_for(queue, lambda lease: first() or lease.complete(Tally(files=1)), [1, 2])
-    job_id = queue.submit("test", "me", None, None)
+    job_id = queue.submit("diff", "me", None, None)
     while worker.run_next(job_id):
         pass
     job = queue.get(job_id)
@@ -123,7 +123,7 @@ def test_a_cancelled_task_stops_at_its_next_report(queue):
 
 def test_a_job_whose_process_has_gone_is_noticed_at_once_and_resumes_under_its_number(queue, home):
     with closing(Presence(home)) as other:
-        job_id = JobQueue(queue.catalog, other, queue.settings).submit("test", "me", None, None)
+        job_id = JobQueue(queue.catalog, other, queue.settings).submit("diff", "me", None, None)
         queue.notice_interrupted()
         assert queue.get(job_id).state == "queued"
     queue.notice_interrupted()

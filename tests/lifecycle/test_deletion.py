@@ -80,7 +80,7 @@ def test_all_can_be_undone_during_the_grace_period(archive, three_versions, tree
     for label in ("tree", "tree", "tree", "tree", packages.ID):
         archive.undelete(label)
     assert (promises.contents(archive), list(archive.deletions())) == (before, [])
-    assert [line.event for line in archive.audit()][:6] == ["undeleted"] * 5 + ["deleted"]
+    assert [line.event for line in archive.audit()][:7] == ["undeleted"] * 5 + ["purge", "deleted"]
 
 
 def test_deleting_a_version_removes_only_what_no_other_version_shows(open_archive, three_versions, home):
