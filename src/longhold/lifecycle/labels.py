@@ -1,6 +1,5 @@
 """Find holdings by label, and change their labels and tags."""
 
-import difflib
 from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter
 
@@ -11,6 +10,7 @@ from longhold.format.records import HoldingChanged
 from longhold.jobs.lease import lock_name
 from longhold.journal import records
 from longhold.model import Door, Holding, Version
+from longhold.util.advice import did_you_mean
 from longhold.util.names import (
     MAX_TEXT_LENGTH,
     as_text,
@@ -75,11 +75,8 @@ def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
     if any(deletion.is_whole for deletion in deletions.pending(tx, scope, label=label)):
         return "It was deleted; `longhold undelete` brings it back."
     known = holdings.labels_around(tx, label, scope)
-    folded = {other.casefold(): other for other in known}
-    similar = [folded[match] for match in difflib.get_close_matches(label.casefold(), folded, n=3)]
-    similar = similar or [other for key, other in folded.items() if label.casefold() in key][:3]
-    if similar:
-        return "Did you mean " + " or ".join(f"'{other}'" for other in similar) + "?"
+    if suggestion := did_you_mean(label, known):
+        return suggestion
     return "`longhold ls` lists the holdings." if known else "The archive is empty."
 
 
