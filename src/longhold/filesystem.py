@@ -205,8 +205,8 @@ class LongholdFile(AbstractBufferedFile):  # type: ignore[misc]
         if self._digested == self._file.size and self._digest.digest() != self._file.sha256:
             # Reading the whole file finds the bad copy and marks it.
             lost = self._archived.read_files([self._file], lambda _, chunks: deque(chunks, 0).clear())
-            hint = f"Discard what was read{'' if lost else ', and open it again: another copy is good'}."
-            raise Damaged(f"{show(self._file.path)} does not match its SHA-256", hint)
+            hint = f"Discard what was read{'' if lost else ', and open the file again to read a good copy'}."
+            raise Damaged(f"{show(self._file.path)} is damaged: it does not match its SHA-256 checksum", hint)
         return content
 
 
@@ -234,7 +234,7 @@ def _resolve(archived: VersionReader, path: bytes) -> Entry:
             current = step
     if not names and (current in known or current == archived.version.base or archived.exists(current)):
         return known.get(current) or Entry(current, "directory")
-    why = f"version {archived.version.number} of '{archived.holding.label}' has nothing there"
+    why = f"version {archived.version.number} of '{archived.holding.label}' has no such file or folder"
     raise FileNotFoundError(errno.ENOENT, why, as_text(path))
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import date
-from typing import Any, Self, TypeVar, cast
+from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from longhold.archive.administration import FileTypes, Schemas, Tokens, Users
 from longhold.errors import Conflict, NotFound, UsageError
@@ -40,6 +40,8 @@ from longhold.nearline import arguments
 from longhold.nearline.archived import Listing, VersionReader, absolute, explaining_absence, refuse_if_stale
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.diff import Comparison, DiffOptions
+from longhold.nearline.diff_paths import paths_to_compare
+from longhold.nearline.get_stream import Streamed, write_stream
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
 from longhold.privilege.access import Access
@@ -231,6 +233,28 @@ class BaseArchive(ABC):
         listing.findings.extend(warnings)
         return GetPreview(archived, listing, placement)
 
+    def get_stream(
+        self,
+        label: str,
+        paths: Paths = (),
+        *,
+        output: BinaryIO,
+        version: int | None = None,
+        full_paths: bool = False,
+        progress: Callable[[Tally], None] | None = None,
+    ) -> Streamed:
+        """Write one file's content to `output`, or a tar file if the paths select anything else."""
+        wanted = list(arguments.encoded(paths))
+        with self.warned() as warnings:
+            archived = self.archived(label, version)
+            listing = archived.select(wanted)
+        if any(map(archived.is_offline, listing)):
+            self.stage(label, wanted, version=archived.version.number)
+            archived = self.archived(label, archived.version.number)
+            listing = archived.select(wanted)
+        listing.findings.extend(warnings)
+        return write_stream(archived, listing, output, full_paths, len(wanted) > 1, progress)
+
     def diff(
         self,
         label: str,
@@ -244,8 +268,10 @@ class BaseArchive(ABC):
         """Compare `path` with the holding by content. The result's `safe` says whether it may be deleted."""
         archived, excludes = self.archived(label, version), arguments.exclude_patterns(exclude)
         self._prepare_to_compare()
-        on_disk = next(arguments.resolved(path))
-        question = DiffOptions(on_disk, excludes, read_back, self._may_change(archived.holding))
+        on_disk, named = paths_to_compare(
+            archived, next(arguments.encoded(path)), next(arguments.resolved(path))
+        )
+        question = DiffOptions(on_disk, excludes, read_back, self._may_change(archived.holding), named)
         own = self._archive_paths
         return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 
@@ -281,7 +307,9 @@ class BaseArchive(ABC):
 
     def _refuse_target_in_store(self, target: bytes) -> None:
         if self._archive_paths.is_in_store(target):
-            raise UsageError(f"the target {show(target)} lies in one of the archive's stores")
+            raise UsageError(
+                f"the target {show(target)} is inside one of the archive's stores", "Choose another folder."
+            )
 
     # Jobs
 
@@ -357,10 +385,16 @@ class BaseArchive(ABC):
 
     def _newest_deletion(self, label: str) -> Deletion:
         if not (found := list(self.deletions(label))):
-            raise NotFound(f"nothing of '{label}' waits to be purged", "`longhold undelete` lists what does.")
+            raise NotFound(
+                f"'{label}' has no deletion that can still be undone",
+                "To list the deletions that can, run `longhold undelete`.",
+            )
         own = [one for one in found if one.owner == self.user]
         if not own and len({one.owner for one in found}) > 1:
-            raise Conflict(f"several owners have deleted from a '{label}'", "Give the deletion's id.")
+            raise Conflict(
+                f"several owners have deletions in a holding called '{label}'",
+                "Choose one by its number with --id. `longhold undelete` lists the numbers.",
+            )
         return (own or found)[-1]
 
     def purge(self, *, progress: Progress | None = None) -> Job:

@@ -21,7 +21,10 @@ def connect(
     if isinstance(where, str) and "://" in where:
         login = for_url(where, token, ca_file)
     elif isinstance(where, str) and re.fullmatch(r"[\w.-]+:[0-9]+", where):
-        raise UsageError(f"'{where}' could be a server or a folder", "Begin it with https://, http:// or ./")
+        raise UsageError(
+            f"'{where}' could be a server or a folder",
+            "Start a server's address with https:// or http://, and a folder with ./",
+        )
     elif where is not None or not (found := in_force()):
         from longhold.archive.local import Archive  # A client must not load the catalog.
 

@@ -155,8 +155,11 @@ class HomeArchive(BaseArchive):
 
     def _refuse_store_as_home(self) -> None:
         if str(self.home) not in folders_of(self.settings.stores).values():
-            hint = "Give the folder that has it as store/, or one whose settings name it under [stores]."
-            raise UsageError(f"{show(str(self.home))} is a store, not a home", hint)
+            hint = (
+                "Use the folder that contains this store as its subfolder store/, "
+                "or a folder whose longhold.toml names this store."
+            )
+            raise UsageError(f"{show(str(self.home))} is a store, and not the archive's home folder", hint)
 
     def _start(self, job_id: int, queue: bool, progress: Progress | None) -> Job:
         return self._queue.get(job_id) if queue else self._app.run(job_id, progress)
@@ -332,7 +335,8 @@ class HomeArchive(BaseArchive):
         path = next(arguments.encoded(target) if queue else arguments.resolved(target))
         if queue and b"/" in path:
             raise UsageError(
-                "a queued DIP is built in the download area, so its target is only a file's name"
+                "a queued retrieval writes to the server's download folder, "
+                "so its target must be a file name without a folder"
             )
         self._refuse_target_in_store(path)
         request = request_for(asset.id, package, metadata_only, path, overwrite)
@@ -346,7 +350,7 @@ class HomeArchive(BaseArchive):
     def dip_path(self, job_id: int) -> bytes:
         """Return the path at which a retrieve job builds its DIP."""
         if self._queue.get(job_id).kind != "retrieve":
-            raise UsageError(f"job {job_id} is no retrieval")
+            raise UsageError(f"job {job_id} is not a retrieve job")
         return dip_path(self._app.deposit, job_id)
 
 

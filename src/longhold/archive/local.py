@@ -85,7 +85,10 @@ class Archive(HomeArchive):
         """Fill an empty catalog from a backup, by default the newest. `rebuild` must follow."""
         folder = Path(self.settings.backup.path or "")
         if not (found := [Path(file)] if file else backup.backups_in(folder)):
-            raise NotFound(f"there is no backup in {show(str(folder))}", "`longhold rebuild` needs none.")
+            raise NotFound(
+                f"there is no backup in {show(str(folder))}",
+                "To rebuild the catalog from the stores without a backup, run `longhold rebuild`.",
+            )
         backup.restore(found[-1], self._catalog, progress)
         return found[-1]
 
@@ -133,7 +136,10 @@ class Archive(HomeArchive):
         if group is None and len(account.groups) == 1:
             group = account.groups[0]
         if group not in account.groups:
-            raise UsageError(f"give one of the groups of {user}: {', '.join(account.groups)}")
+            raise UsageError(
+                f"the group is missing, or {user} is not a member of it",
+                f"Choose one of these with --group: {', '.join(account.groups)}.",
+            )
         assert group
         url = url or web.url or f"http://{f'[{web.host}]' if ':' in web.host else web.host}:{web.port}"
         return client_config.write(
@@ -167,7 +173,7 @@ class Archive(HomeArchive):
     def copy_catalog(self, url: str, *, progress: Callable[[int], None] | None = None) -> int:
         """Copy the whole catalog into an empty database, and read it back. Return the number of rows."""
         if problem := urls.fault_of(url, "catalog"):
-            raise UsageError(f"the URL is wrong: {problem}")
+            raise UsageError(f"the URL is not valid: {problem}")
         self._app.check_has_content()
         self._app.recover()
         with closing(Catalog(replace(self.settings.catalog, url=url), self.home)) as target:

@@ -70,4 +70,6 @@ def _copy(source: Catalog, target: Catalog) -> None:
         return
     with source.reading() as old, target.writing() as new:
         if table := copying.copy_all(old, new, lambda _: None):
-            raise CatalogError(f"{table} did not read back from the copy of the catalog")
+            raise CatalogError(
+                f"the temporary copy of the catalog differs from the original in the table {table}"
+            )

@@ -5,95 +5,104 @@ from pathlib import Path
 import click
 
 from longhold.cli import completion  # noqa: F401  Importing it registers our bash completion with click.
-from longhold.cli.base import Invocation, LazyCommands, MainGroup
+from longhold.cli.base import Invocation
+from longhold.cli.main_group import MainGroup
 
 # `main` passes this as the context object. A program that only embeds the command line must not be forked.
 OWN_PROCESS = "own process"
 
-# The module of each command, in the order that the help lists them.
-_COMMANDS = {
-    "put": "nearline",
-    "get": "nearline",
-    "ls": "holdings",
-    "find": "holdings",
-    "diff": "nearline",
-    "meta": "holdings",
-    "export": "export",
-    "login": "login",
-    "logout": "login",
-    "rm": "deletion",
-    "undelete": "deletion",
-    "retain": "deletion",
-    "usage": "deletion",
-    "quota": "deletion",
-    "deposit": "deposit",
-    "retrieve": "deposit",
-    "search": "deposit",
-    "asset": "deposit",
-    "types": "registries",
-    "schemas": "registries",
-    "status": "jobs",
-    "retry": "jobs",
-    "cancel": "jobs",
-    "notify": "jobs",
-    "verify": "integrity",
-    "report": "integrity",
-    "events": "integrity",
-    "migrate": "tiering",
-    "evict": "tiering",
-    "stage": "tiering",
-    "pin": "tiering",
-    "purge": "deletion",
-    "rebuild": "recovery",
-    "serve": "server",
-    "user": "accounts",
-    "token": "accounts",
-    "audit": "accounts",
-    "nlds-config": "accounts",
-    "run": "server",
-    "workers": "server",
-    "health": "diagnostics",
-    "stats": "diagnostics",
-    "pause": "server",
-    "resume": "server",
-    "config": "diagnostics",
-    "doctor": "diagnostics",
-    "catalog": "recovery",
-    "completion": "completion",
-    "demo": "demo",
+# The commands as the help lists them, each with its module.
+COMMAND_GROUPS = {
+    "Archive and restore files": {
+        "put": "nearline",
+        "get": "nearline",
+        "ls": "holdings",
+        "find": "holdings",
+        "diff": "nearline",
+        "meta": "holdings",
+        "rm": "deletion",
+        "undelete": "deletion",
+        "export": "export",
+    },
+    "Use a server": {"login": "login", "logout": "login", "usage": "deletion"},
+    "Deposit and retrieve packages": {
+        "deposit": "deposit",
+        "retrieve": "deposit",
+        "search": "deposit",
+        "asset": "deposit",
+        "retain": "deletion",
+        "types": "registries",
+        "schemas": "registries",
+    },
+    "Follow jobs": {"status": "jobs", "retry": "jobs", "cancel": "jobs", "notify": "jobs"},
+    "Check and repair the archive": {
+        "verify": "integrity",
+        "report": "integrity",
+        "events": "integrity",
+        "rebuild": "recovery",
+        "catalog": "recovery",
+    },
+    "Manage stores and copies": {
+        "migrate": "tiering",
+        "evict": "tiering",
+        "stage": "tiering",
+        "pin": "tiering",
+        "purge": "deletion",
+    },
+    "Run a server": {
+        "serve": "server",
+        "run": "server",
+        "workers": "server",
+        "health": "diagnostics",
+        "stats": "diagnostics",
+        "pause": "server",
+        "resume": "server",
+    },
+    "Manage accounts": {
+        "user": "accounts",
+        "token": "accounts",
+        "quota": "deletion",
+        "audit": "accounts",
+        "nlds-config": "accounts",
+    },
+    "Set up": {"demo": "demo", "config": "diagnostics", "doctor": "diagnostics", "completion": "completion"},
 }
 
 
 @click.group(
     cls=MainGroup,
-    commands=LazyCommands(_COMMANDS),
+    groups=COMMAND_GROUPS,
+    epilog="The exit code is 0 if everything was done, 1 if the command failed or found a problem, 2 if the "
+    "command line or the settings are wrong, and 3 if only a part was done.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(
     "--home",
     type=click.Path(path_type=Path, readable=False),
     metavar="DIR",
-    help="The archive's folder. Default: $LONGHOLD_HOME, else ~/.local/share/longhold.",
+    help="Use the archive whose home folder is DIR. The default is $LONGHOLD_HOME, or else "
+    "~/.local/share/longhold. The first put creates the folder.",
 )
 @click.option(
     "--config",
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
-    help="The settings, or an NLDS server_config. Default: $LONGHOLD_CONFIG, else longhold.toml in the home.",
+    help="Read the settings from FILE, which may also be the server_config file of NLDS. The default is "
+    "$LONGHOLD_CONFIG, or else longhold.toml in the home folder.",
 )
 @click.version_option(package_name="longhold")
 @click.pass_context
 def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
     """Keep the only copy of your data safe, and get any of it back.
 
-    \b
-      longhold put photos                archive a folder
-      longhold diff photos photos        may I delete it from disk?
-      longhold get photos --target out   bring it back
-      longhold deposit thesis.zip        check a package and archive it
-      longhold serve                     do all that for others, over HTTP
-      longhold login URL                 use another machine's archive
+    longhold keeps files in holdings. A holding is a collection of files with a name, called its label,
+    and with numbered versions. Run `longhold COMMAND --help` to learn about a command.
 
-    Exit codes: 0 all done, 1 failed, 2 wrong usage, 3 done in part.
+    \b
+    Examples:
+      longhold put photos               # Archive the folder photos.
+      longhold diff photos ~/photos     # Check that it is safe to delete.
+      longhold get photos --target out  # Restore it into the folder out.
+      longhold deposit thesis.zip       # Check a package and archive it.
     """
     context.obj = Invocation(context, home, config, may_fork=context.obj == OWN_PROCESS)

@@ -1,15 +1,11 @@
-"""What all commands share: the open archive, common options, error messages and exit codes."""
+"""What all commands share: the open archive, common options and exit codes."""
 
-import logging
 import os
 import signal
 import sys
-from collections import UserDict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
-from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +16,7 @@ from click.shell_completion import CompletionItem
 from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
-from longhold.errors import Interrupted, LongholdError, UsageError
+from longhold.errors import LongholdError, UsageError
 from longhold.util.names import show
 
 if TYPE_CHECKING:
@@ -53,7 +49,7 @@ class Invocation(Output):
     def fail(self, code: str, message: str, exit_code: int) -> int:
         """Print an error and return the exit code, which is "done in part" if a change has taken effect."""
         if self.changes:
-            message = f"{' and '.join(self.changes)}, but the rest has failed: {message}"
+            message = f"{' and '.join(self.changes)}, but the command then failed: {message}"
             exit_code = EXIT_PARTIAL
         try:
             self.error(code, message)
@@ -85,8 +81,8 @@ class Invocation(Output):
         """Return the archive on this machine, for a command that cannot be sent to a server."""
         if self.login:
             raise UsageError(
-                f"you are logged in to {self.login.url}, and this command is for the server's own shell",
-                "For an archive on this machine, give --home.",
+                f"you are logged in to {self.login.url}, but this command cannot be sent to a server",
+                "Run it on the server itself. To use an archive on this machine, add --home DIR.",
             )
         return self.local_ignoring_login
 
@@ -112,46 +108,6 @@ class Invocation(Output):
         return archive
 
 
-class LazyCommands(UserDict[str, Any]):
-    """Imports the module of a command only when it is needed, so that each command starts quickly."""
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(import_module(f"longhold.cli.{self.data[name]}"), name.replace("-", "_"))
-
-
-class MainGroup(click.Group):
-    """The top-level command. It turns exceptions into messages and exit codes."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-    def invoke(self, ctx: click.Context) -> None:
-        if isinstance(sys.stdout, TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        if os.environ.get("LONGHOLD_DEBUG"):
-            logging.basicConfig()
-            logging.getLogger("longhold").setLevel(logging.DEBUG)
-        try:
-            exit_code = super().invoke(ctx)
-            sys.stdout.flush()
-        except LongholdError as error:
-            exit_code = ctx.obj.fail(error.code, str(error), error.exit_code)
-        except KeyboardInterrupt as interrupt:
-            message = "stopped"
-            if isinstance(interrupt, Interrupted):
-                message += f". {interrupt.advice}"
-            ctx.obj.error("interrupted", message)
-            exit_code = EXIT_INTERRUPTED
-        except OSError as error:
-            if isinstance(error, BrokenPipeError) and not (ctx.obj and ctx.obj.changes):
-                raise  # Click then exits without a message.
-            prefix = (
-                f"{show(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
-            )
-            exit_code = ctx.obj.fail("system", f"{prefix}{error.strerror or error}", EXIT_FAILED)
-        ctx.exit(exit_code or 0)
-
-
 def command(function: Callable[..., int | None]) -> click.Command:
     """Make a command that accepts --json, receives the `Invocation` first, and returns its exit code."""
 
@@ -159,7 +115,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
         context.obj.as_json = WATCHDOG.is_json_pending = value
 
     new_command = click.command(click.pass_obj(function))
-    help_text = "Print the result as one JSON object."
+    help_text = "Print the result as one JSON object, for use in scripts."
     new_command.params.append(
         click.Option(["--json"], is_flag=True, expose_value=False, callback=set_json, help=help_text)
     )
@@ -194,14 +150,20 @@ def confirm(question: str) -> bool:
         if sys.stdin.isatty():
             return False
         click.echo(err=True)
-        raise UsageError("there is nobody to ask, so nothing was changed", "Give --yes.") from None
+        raise UsageError(
+            "this command asks for confirmation, but no answer could be read, so nothing was changed",
+            "Add --yes to confirm without being asked.",
+        ) from None
 
 
 def read_password(stdin: bool, is_new: bool = True) -> str:
     if stdin:
         return sys.stdin.buffer.readline(2**15).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     if not sys.stdin.isatty():
-        raise UsageError("there is no terminal to ask for the password", "Give --password-stdin.")
+        raise UsageError(
+            "longhold cannot ask for the password, because standard input is not a terminal",
+            "Add --password-stdin to read the password from standard input.",
+        )
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=is_new, err=True))
 
 
@@ -211,9 +173,9 @@ def tag_option(help_text: str) -> Callable[[F], F]:
         for tag in given:
             name, colon, value = (part.strip() for part in tag.partition(":"))
             if not colon:
-                raise click.BadParameter(f"'{show(tag)}' is not NAME:VALUE")
+                raise click.BadParameter(f"'{show(tag)}' has no colon. Write a tag as NAME:VALUE.")
             if tags.setdefault(name, value) != value:
-                raise click.BadParameter(f"'{show(name)}' is given two values")
+                raise click.BadParameter(f"The tag '{show(name)}' is given two different values.")
         return tags
 
     return click.option(
@@ -222,23 +184,29 @@ def tag_option(help_text: str) -> Callable[[F], F]:
 
 
 def queue_options(function: F) -> F:
-    follow = click.option(
-        "--follow", is_flag=True, help="Leave it to the workers, and wait until it has ended."
-    )
-    return click.option("--queue", is_flag=True, help="Leave it to the workers, and return.")(
-        follow(function)
-    )
+    queue_help = "Let the workers of a running server (`longhold serve`) do the job, and do not wait for it."
+    follow_help = "Like --queue, but wait until the job has ended."
+    follow = click.option("--follow", is_flag=True, help=follow_help)
+    return click.option("--queue", is_flag=True, help=queue_help)(follow(function))
 
 
 version_option = click.option(
-    "--version", type=click.IntRange(min=1), metavar="N", help="Use this version and not the newest."
+    "--version", type=click.IntRange(min=1), metavar="N", help="Use version N instead of the newest version."
 )
 exclude_option = click.option(
-    "--exclude", multiple=True, metavar="GLOB", help="Leave out what matches, such as '*.tmp' or 'cache/'."
+    "--exclude",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out the files and folders that match PATTERN, such as '*.tmp' or 'cache/'. "
+    "You can repeat this option.",
 )
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 group_option = click.option(
     "--group",
     "-g",
-    help="Whose members may read it, if it is new. Default: your Unix group, or your only one.",
+    metavar="GROUP",
+    help="Let the members of GROUP read the new holding. The default is your Unix group, or on a server "
+    "the only group of your account.",
 )
+# With this target, a command writes to standard output.
+STANDARD_OUTPUT = "-"

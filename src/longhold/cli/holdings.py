@@ -7,7 +7,8 @@ from functools import partial
 import click
 
 from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
-from longhold.cli.output import format_contents, format_copies, format_finding, format_size, format_time
+from longhold.cli.findings import print_all
+from longhold.cli.output import format_contents, format_copies, format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.errors import CatalogMismatch
 from longhold.model import Entry, Finding, Holding, Tally, Version, as_json
@@ -19,10 +20,10 @@ _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 
 @command
 @click.argument("label", type=LABEL, required=False)
-@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@click.argument("paths", nargs=-1, metavar="[PATH...]")
 @version_option
-@click.option("--versions", is_flag=True, help="List the holding's versions.")
-@tag_option("List only holdings with this tag. May be repeated.")
+@click.option("--versions", is_flag=True, help="List the versions of the holding instead of its files.")
+@tag_option("List only the holdings that have this tag. You can repeat this option.")
 def ls(
     run: Invocation,
     label: str | None,
@@ -31,22 +32,28 @@ def ls(
     versions: bool,
     tags: dict[str, str],
 ) -> int:
-    """List holdings, or what is in one.
+    """List the holdings, or the files in one holding.
+
+    Without LABEL, this lists the holdings. With LABEL, it lists the files and folders in the newest version
+    of that holding, or only those that you name.
+
+    A PATH can be a full path, a path as this command shows it, a path inside the folder that you archived,
+    or just the end of a path. It can also be a pattern in quotes, such as '*.jpg'.
 
     \b
+    Examples:
       longhold ls
-      longhold ls photos photos/2024
-      longhold ls photos --versions
+      longhold ls photos 2024
     """
     if label is None:
         if version or versions:
-            raise click.UsageError("--version and --versions need a LABEL")
+            raise click.UsageError("--version and --versions need the LABEL of a holding.")
         return _list_holdings(run, tags)
     if tags:
-        raise click.UsageError("--tag picks holdings, so it cannot go with a LABEL")
+        raise click.UsageError("--tag filters the list of holdings, so it cannot be combined with a LABEL.")
     if versions:
         if version or paths:
-            raise click.UsageError("--versions cannot go with --version or a path")
+            raise click.UsageError("--versions cannot be combined with --version or a path.")
         return _list_versions(run, label)
     return _list_entries(run, label, paths, version)
 
@@ -56,8 +63,8 @@ def _report_findings(run: Invocation, findings: list[Finding]) -> int:
 
     The listing of an unfinished version is correct, but a listing from a stale catalog may be wrong.
     """
-    for finding in () if run.as_json else findings:
-        run.message(format_finding(finding))
+    if not run.as_json:
+        print_all(run.message, findings)
     is_partial = any(
         finding.severity == "failed" or finding.code == CatalogMismatch.code for finding in findings
     )
@@ -92,12 +99,12 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> int:
         "VERSION",
         "FILES",
         "SIZE",
-        "PUT",
-        *(["COPIES"] if has_copies else []),
+        "ARCHIVED",
+        *(["STORES"] if has_copies else []),
         "TAGS",
     )
     if not run.table(headings, rows, ("FILES", "SIZE")):
-        empty = f"No holdings in {run.archive.place}. `longhold put PATH` makes one."
+        empty = f"The archive in {run.archive.place} has no holdings. To create one, run `longhold put PATH`."
         run.message("No holding has these tags." if tags else empty)
     return _report_findings(run, warnings)
 
@@ -111,7 +118,7 @@ def _list_versions(run: Invocation, label: str) -> int:
         )
     else:
         rows = ((*_version_cells(version), show(version.source)) for version in versions)
-        run.table(("VERSION", "FILES", "SIZE", "PUT", "FROM"), rows, ("FILES", "SIZE"))
+        run.table(("VERSION", "FILES", "SIZE", "ARCHIVED", "FROM"), rows, ("FILES", "SIZE"))
     return _report_findings(run, warnings)
 
 
@@ -131,26 +138,28 @@ def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: 
         )
     else:
         base = listing.version.base
-        run.message(f"Version {listing.version.number} of '{label}', in {show(base)}:")
+        run.message(f"Version {listing.version.number} of '{label}'. The paths are relative to {show(base)}.")
         for entry in listing:
             run.line(f"{_entry_details(entry)}  {_entry_name(entry, len(as_folder(base)))}")
     return _report_findings(run, listing.findings)
 
 
 @command
-@click.argument("glob")
-@click.option("--label", "-l", type=LABEL, help="Look only in this holding.")
-@tag_option("Look only in holdings with this tag. May be repeated.")
-@click.option("--all-versions", is_flag=True, help="Also find what only earlier versions have.")
+@click.argument("glob", metavar="PATTERN")
+@click.option("--label", "-l", type=LABEL, help="Search only the holding with this label.")
+@tag_option("Search only the holdings that have this tag. You can repeat this option.")
+@click.option("--all-versions", is_flag=True, help="Search all versions, and not only the newest one.")
 def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> int:
     """Find files by name or path in all holdings.
 
-    GLOB matches the last names of a path, or the whole path if it starts with a slash. * and ? stay
-    within a name, and ** spans directories.
+    PATTERN is a name or a shell pattern. Put it in quotes, so that your shell does not expand it. A pattern
+    that starts with a slash must match the full path. Any other pattern must match the end of the path.
+    `*` and `?` match within one name, and `**` matches any number of folders.
 
     \b
+    Examples:
       longhold find '*.nc'
-      longhold find '/data/2024/**/summary.csv'
+      longhold find '/data/2024/**/summary.csv' --all-versions
     """
     with run.archive.warned() as warnings:
         matches = run.archive.find(glob, label=label, tags=tags, all_versions=all_versions)
@@ -173,7 +182,7 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
         for holding, entry in matches
     )
     if not run.table(("LABEL", "VERSIONS", "SIZE", "PATH"), rows, ("SIZE",)):
-        run.message(f"Nothing matches {show(glob)}.")
+        run.message(f"No file or folder matches '{show(glob)}'.")
     return _report_findings(run, warnings)
 
 
@@ -198,16 +207,23 @@ def _entry_name(entry: Entry, prefix_length: int = 0) -> str:
 
 @command
 @click.argument("label", type=LABEL)
-@click.option("--label", "-l", "new_label", metavar="NEW", help="Give the holding this label.")
-@tag_option("Set a tag. May be repeated.")
-@click.option("--untag", multiple=True, metavar="NAME", help="Remove a tag. May be repeated.")
+@click.option("--label", "-l", "new_label", metavar="NEW", help="Rename the holding to NEW.")
+@tag_option("Add a tag, or change its value. You can repeat this option.")
+@click.option(
+    "--untag", multiple=True, metavar="NAME", help="Remove the tag NAME. You can repeat this option."
+)
 @warns_if_stale
 def meta(
     run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
 ) -> int:
     """Show a holding, or change its label and tags.
 
+    Without options, this shows the owner, size, copies and tags of the holding LABEL. A tag is a name with
+    a value, such as year:2024. `longhold ls` and `longhold find` can filter holdings by their tags.
+
     \b
+    Examples:
+      longhold meta photos
       longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
     """
     changes = ChangeTracker(run)
@@ -232,12 +248,13 @@ def _print_holding(run: Invocation, holding: Holding) -> None:
         ("Created", format_time(holding.created)),
         (
             "Version",
-            f"{newest.number}, put {format_time(newest.created)}{'' if newest.finished else ', unfinished'}",
+            f"{newest.number}, archived {format_time(newest.created)}"
+            + ("" if newest.finished else ", unfinished"),
         ),
         ("From", show(newest.source)),
-        ("Holds", format_contents(totals)),
-        ("Copies", format_copies(run.archive.copies(holding))),
-        *((("Kept", why),) if (why := retention_of(holding)) else ()),
+        ("Contents", format_contents(totals)),
+        ("Stores", format_copies(run.archive.copies(holding))),
+        *((("Protected", why),) if (why := retention_of(holding)) else ()),
         *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
     ):
-        run.line(f"{name:8} {value}")
+        run.line(f"{name:9} {value}")

@@ -7,14 +7,20 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
-from longhold.cli.output import ProgressBar, format_contents, format_finding, format_size
+from longhold.cli.findings import print_all, print_some
+from longhold.cli.output import ProgressBar, format_contents, format_size
 from longhold.errors import JobFailed
 from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
-_MAX_FINDINGS = {"failed": 20, "skipped": 20, "note": 5}
 _BLOCKER_POLL_SECONDS = 2
+_PROFILES = {
+    "bagit": "a BagIt bag",
+    "eark": "an E-ARK package",
+    "uof": "a koala package",
+    "plain": "plain files",
+}
 
 
 def run_job(run: Invocation, start: Callable[[Progress], Job]) -> int:
@@ -32,9 +38,13 @@ def report_queued(run: Invocation, job: Job, follow: bool) -> int:
     if run.as_json:
         run.json(**job_json(run, job))
     elif job.kind == "retrieve":
-        run.line(f"Queued: a retriever will build {show(run.archive.dip_path(job.id))}. (job {job.id})")
+        run.line(
+            f"Queued: a worker will write the package to {show(run.archive.dip_path(job.id))}. (job {job.id})"
+        )
     else:
-        run.line(f"Queued as {job_noun(job)} {job.id}. `longhold status {job.id} --follow` waits for it.")
+        run.line(
+            f"Queued as {job_noun(job)} {job.id}. To wait for it, run `longhold status {job.id} --follow`."
+        )
     for blocker in blockers(run, job):
         run.message(blocker)
     return 0
@@ -59,7 +69,8 @@ def follow_job(run: Invocation, job_id: int) -> int:
     try:
         return run_job(run, follow)
     except KeyboardInterrupt:
-        run.error("interrupted", f"stopped following. The job goes on; `longhold cancel {job_id}` stops it.")
+        advice = f"To stop the job, run `longhold cancel {job_id}`."
+        run.error("interrupted", f"you stopped waiting, but job {job_id} continues. {advice}")
         return EXIT_INTERRUPTED
 
 
@@ -107,10 +118,13 @@ def print_result(run: Invocation, job: Job) -> None:
 
 def _changes_made(job: Job) -> str:
     if job.kind == "purge":
-        return (
-            f"made {count(job.tally.removed, 'deletion')} final, and rewrote {count(job.tally.packs, 'pack')}"
-        )
-    return f"what was stored so far stays in version {job.version} of '{job.label}'"
+        return _purged(job.tally)
+    return f"the files stored so far are kept in version {job.version} of '{job.label}'"
+
+
+def _purged(tally: Tally) -> str:
+    rewritten = f", and rewrote {count(tally.packs, 'pack')} without the deleted files" if tally.packs else ""
+    return f"made {count(tally.removed, 'deletion')} permanent{rewritten}"
 
 
 def job_noun(job: Job) -> str:
@@ -127,19 +141,11 @@ def exit_code(job: Job) -> int:
 
 
 def _print_findings(run: Invocation, job: Job) -> None:
-    seen: Counter[str] = Counter()
-    for finding in run.archive.findings(job.id):
-        seen[finding.severity] += 1
-        # The damage that `verify` finds is its result, and is listed in full.
-        if job.kind == "verify":
-            run.line(format_finding(finding))
-        # The note about the archive's own home is always shown, however many notes there are.
-        elif seen[finding.severity] <= _MAX_FINDINGS[finding.severity] or finding.code == "own-home":
-            run.message(format_finding(finding))
-        else:
-            seen["hidden"] += 1
-    if seen["hidden"]:
-        run.message(f"... and {seen['hidden']:,} more: `longhold status {job.id}` lists all.")
+    findings = run.archive.findings(job.id)
+    if job.kind == "verify":  # The damage that `verify` finds is its result.
+        print_all(run.line, findings)
+    else:
+        print_some(run.message, findings, f"run `longhold status {job.id}`")
 
 
 def job_summary(run: Invocation, job: Job) -> str:
@@ -148,57 +154,61 @@ def job_summary(run: Invocation, job: Job) -> str:
     tally, version = job.tally, f"version {job.version} of '{job.label}'"
     copies = f"{count(tally.packs, 'pack')} ({format_size(tally.size)})"
     if job.kind == "verify":
-        return _verify_summary(run, job, copies)
+        return _verify_summary(run, job)
     if job.kind == "backup":
         return (
             f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({format_size(tally.size)})."
         )
     if job.kind == "purge":
-        text = f"made {count(tally.removed, 'deletion')} final, and rewrote {count(tally.packs, 'pack')}"
-        if not (tally.removed or tally.packs):
-            text = "no deletion became final"
-        text += "" if tally.is_partial else "; no store has bytes left to remove"
+        text = _purged(tally) if tally.removed or tally.packs else "no deletion was made permanent"
+        text += "" if tally.is_partial else "; the stores hold no more data that is due to be removed"
         return closing_line(text, replace(tally, removed=0), "")
     if job.kind == "diff":
-        return f"Compared with '{job.label}': {count(tally.failed, 'difference')} in the way of deleting."
+        if not tally.failed:
+            return f"Compared with '{job.label}': everything is archived, so you may delete the original."
+        paths = count(tally.failed, "path is", "paths are")
+        return f"Compared with '{job.label}': {paths} not safely archived, so do not delete the original."
     if job.kind == "migrate":
         text = f"copied {copies}" if tally.packs or tally.failed else "every store is up to date"
     elif job.kind == "evict":
-        text = f"evicted {copies}" if tally.packs or tally.skipped else "nothing had to be evicted"
+        text = f"removed the copies of {copies}" if tally.packs else "no copy was removed"
     elif job.kind == "stage":
-        return closing_line(
-            f"recalled {copies}" if tally.packs else "nothing was offline", tally, "online already"
-        )
+        size = format_size(tally.size)
+        text = f"recalled {size} from tape" if tally.packs else "nothing had to be recalled from tape"
+        return closing_line(text, replace(tally, unchanged=0), "")
     elif job.kind == "retrieve":
         text = f"wrote {format_contents(tally)} from {version} to {show(run.archive.dip_path(job.id))}"
     elif job.kind == "get":
         text = f"restored {format_contents(tally)} from {version}"
+    elif tally.packs:
+        text = f"stored {format_contents(tally)} as {version}"
     else:
-        text = (
-            f"stored {format_contents(tally)} as {version}"
-            if tally.packs
-            else f"nothing new to store in {version}"
-        )
-    return closing_line(text, tally, "already there" if job.kind == "get" else "unchanged")
+        text = f"there was nothing new to store, so {version} is still the newest"
+    return closing_line(text, tally, "already in the target folder" if job.kind == "get" else "unchanged")
 
 
-def _verify_summary(run: Invocation, job: Job, copies: str) -> str:
+def _verify_summary(run: Invocation, job: Job) -> str:
     tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
-    offline = f", and looked at {tally.unchanged:,} on tape without a recall" if tally.unchanged else ""
     damage = tally.failed - codes["not-copied"] - codes["store-down"]
-    faults = count(damage, "fault") if damage else "no damage"
     if codes["repaired"]:
-        results = [f"{count(codes['repaired'], 'repair')} made, and {faults} left"]
+        left = count(damage, "problem remains", "problems remain") if damage else "no damage remains"
+        results = [f"made {count(codes['repaired'], 'repair')}, and {left}"]
+    elif damage:
+        results = [f"found {count(damage, 'problem')}"]
     else:
-        results = [f"{faults} found"] if damage or not tally.failed else []
+        results = [] if tally.failed else ["found no damage"]
     if codes["store-down"]:
         results.append("a store could not be checked")
     if codes["not-copied"]:
         results.append(f"copies are missing from {count(codes['not-copied'], 'store')}")
+    text = f"Checked {format_size(tally.size)} of stored data: {'; '.join(results)}."
+    if tally.unchanged:
+        on_tape = count(tally.unchanged, "copy on tape was", "copies on tape were")
+        text += f" {on_tape} not read, and only compared with what the tape system reports."
     is_repairable = codes["bad-copy"] or codes["bad-record"]
-    is_worth_repair = damage and is_repairable and not (codes["repaired"] or codes["not-repaired"])
-    advice = " `longhold verify --repair` mends what it can." if is_worth_repair else ""
-    return f"Verified {copies}{offline}: {'; '.join(results)}.{advice}"
+    if damage and is_repairable and not (codes["repaired"] or codes["not-repaired"]):
+        text += " To repair the damage from other copies, run `longhold verify --repair`."
+    return text
 
 
 def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:
@@ -208,7 +218,7 @@ def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = 
     """
     extras = {
         unchanged: tally.unchanged,
-        "gone": tally.removed,
+        "no longer on disk": tally.removed,
         "failed": tally.failed,
         "skipped": tally.skipped,
     }
@@ -220,19 +230,17 @@ def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = 
 
 def _ticket_summary(ticket: Ticket) -> str:
     job, name = ticket.job, show(ticket.file_name)
-    aip, files = (
-        f"AIP {ticket.aip} of '{ticket.identifier}'",
-        f"{count(job.tally.files, 'file')} ({format_size(job.tally.size)})",
-    )
+    package = f"package {ticket.aip} of '{ticket.identifier}'"
+    files = f"{count(job.tally.files, 'file')}, {format_size(job.tally.size)}"
     text = {
-        None: f"Valid: {name} would be taken as '{ticket.identifier}', with {files}; nothing was stored",
-        "stored": f"Done: stored {name}, {files}, as {aip}",
-        "updated": f"Done: {name} is the new metadata of {aip}",
-        "duplicate": f"Done: {name} is already stored, undamaged, as {aip}",
+        None: f"Valid: {name} ({files}) would be accepted as '{ticket.identifier}'. Nothing was stored.",
+        "stored": f"Done: stored {name} ({files}) as {package}.",
+        "updated": f"Done: stored {name} as the new metadata of {package}.",
+        "duplicate": f"Done: {name} is already stored as {package}, which is undamaged.",
     }[ticket.outcome]
-    scan = (
-        "no virus found"
-        if ticket.scan == "clean"
-        else "NOT scanned for viruses" + " in full" * job.tally.is_partial
-    )
-    return f"{text}; profile {ticket.profile}; {scan}; schemas used: {', '.join(ticket.schemas) or 'none'}."
+    checks = f"It was checked as {_PROFILES.get(ticket.profile or '', ticket.profile)}"
+    if ticket.schemas:
+        checks += f", with the XML schemas {', '.join(ticket.schemas)}"
+    if ticket.scan == "clean":
+        return f"{text} {checks}. No virus was found."
+    return f"{text} {checks}. It was NOT {'fully ' * job.tally.is_partial}scanned for viruses."

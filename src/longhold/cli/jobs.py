@@ -8,6 +8,7 @@ from itertools import chain, islice
 import click
 
 from longhold.cli.base import Invocation, command, queue_options
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import (
     blockers,
     follow_job,
@@ -17,7 +18,7 @@ from longhold.cli.job_output import (
     report_queued,
     run_job,
 )
-from longhold.cli.output import format_copies, format_finding, format_size, format_time
+from longhold.cli.output import format_copies, format_size, format_time
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.errors import NotFound, UsageError
 from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job, as_json
@@ -25,6 +26,7 @@ from longhold.util.names import show
 from longhold.util.units import count
 
 _RECENT = 20
+_STORE_USES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in use"}
 
 
 @command
@@ -33,18 +35,28 @@ _RECENT = 20
     "--all",
     "show_all",
     is_flag=True,
-    help=f"List every job, not only the last {_RECENT}; or every ticket of JOB.",
+    help=f"List all jobs instead of the last {_RECENT}. With a package's name as JOB, list all its tickets.",
 )
-@click.option("--follow", is_flag=True, help="Wait until JOB has ended, and exit as it did.")
+@click.option("--follow", is_flag=True, help="Wait until JOB has ended, and return the job's exit code.")
 @warns_if_stale
 def status(run: Invocation, name: str | None, show_all: bool, follow: bool) -> int:
-    """List jobs, or show one with its history and findings.
+    """List recent jobs, or show the details of one job.
 
-    JOB is a number, or a package's file name or persistent identifier, which shows its newest ticket.
+    Each put, get, deposit or check is a job with a number. The job for a deposited package is also called a
+    ticket. Without JOB, this lists the most recent jobs. With JOB, it shows the job's history and every
+    problem that the job found.
+
+    JOB is the job's number. For a deposit, it can also be the package's file name or identifier, which
+    shows the newest ticket for that package.
+
+    \b
+    Examples:
+      longhold status
+      longhold status 12 --follow
     """
     if follow:
         if name is None or show_all:
-            raise click.UsageError("--follow takes one JOB")
+            raise click.UsageError("--follow needs a JOB, and cannot be combined with --all.")
         return follow_job(run, next(_jobs_named(run, name)).id)
     if name is not None and not show_all:
         _print_job(run, next(_jobs_named(run, name)))
@@ -74,12 +86,12 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
     )
     headings = ("JOB", "KIND", "LABEL", "STATE", "FILES", "SIZE", "STARTED")
     if not run.table(headings, rows, right=("JOB", "FILES", "SIZE")):
-        run.message("No jobs yet.")
+        run.message("There are no jobs yet.")
     if name is None and run.has_several_stores:
         shares = (
             (
                 share.store,
-                share.use,
+                _STORE_USES[share.use],
                 f"{share.packs:,}",
                 format_size(share.size),
                 count(share.short, "pack") if share.short else "",
@@ -87,7 +99,7 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
             for share in run.archive.copies().stores
         )
         run.line()
-        run.table(("STORE", "USE", "PACKS", "SIZE", "SHORT OF THE POLICY"), shares, right=("PACKS", "SIZE"))
+        run.table(("STORE", "USE", "PACKS (TAR FILES)", "SIZE", "STILL TO COPY"), shares, right=("SIZE",))
 
 
 def _jobs_named(run: Invocation, name: str) -> Iterator[Job]:
@@ -97,7 +109,7 @@ def _jobs_named(run: Invocation, name: str) -> Iterator[Job]:
     jobs = (ticket.job for ticket in run.archive.tickets(name))
     if first := next(jobs, None):
         return chain([first], jobs)
-    raise NotFound(f"there is no job or ticket '{show(name)}'", "`longhold status` lists them.")
+    raise NotFound(f"there is no job or ticket '{show(name)}'", "To list the jobs, run `longhold status`.")
 
 
 def _file_name(run: Invocation, job: Job) -> str:
@@ -105,11 +117,12 @@ def _file_name(run: Invocation, job: Job) -> str:
 
 
 def _how_to_resume(job: Job) -> str:
-    return "The same command" if job.origin == BY_CLIENT else f"`longhold retry {job.id}`"
+    command = "the same command again" if job.origin == BY_CLIENT else f"`longhold retry {job.id}`"
+    return f"To continue the job, run {command}."
 
 
 def _state(job: Job) -> str:
-    return "waiting" if job.waiting_for else job.state
+    return "waiting" if job.waiting_for else "done in part" if job.state == "partial" else job.state
 
 
 def _print_job(run: Invocation, job: Job) -> None:
@@ -121,27 +134,28 @@ def _print_job(run: Invocation, job: Job) -> None:
     subject = f" '{job.label}'" if job.label else ""
     if job.kind in TICKET_KINDS:
         previous = run.archive.ticket(job.id).previous
-        subject += f" from {_file_name(run, job)}" + (f", after ticket {previous}" if previous else "")
+        subject += f" from {_file_name(run, job)}" + (
+            f", replacing the interrupted ticket {previous}" if previous else ""
+        )
     run.line(f"{job_noun(job).title()} {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
     for step in steps:
         run.line(f"  {step.time.astimezone():%Y-%m-%d %H:%M:%S}  {step.name}  {step.detail}".rstrip())
-    for finding in findings:
-        run.line(format_finding(finding))
+    print_all(run.line, findings)
     if job.state in ("done", "partial"):
         run.line(job_summary(run, job))
     elif job.waiting_for:
         run.line(f"Waiting for {job.waiting_for}")
     elif job.kind not in TICKET_KINDS:
         total = format_size(job.tally.planned_size) + (" or more" if job.planning else "")
-        advice = "" if job.state in ACTIVE_STATES else f" {_how_to_resume(job)} goes on from there."
-        run.line(f"{format_size(job.tally.size)} of {total} so far.{advice}")
+        advice = "" if job.state in ACTIVE_STATES else f" {_how_to_resume(job)}"
+        run.line(f"The job has processed {format_size(job.tally.size)} of {total}.{advice}")
     if job.workers:
-        run.line(f"In the hands of {', '.join(job.workers)}.")
+        run.line(f"The job is running in these processes (host:process id): {', '.join(job.workers)}.")
     elif job.state in ACTIVE_STATES and not (job.waiting_for or job_blockers):
-        run.line("Waiting for a free worker.")
+        run.line("The job is waiting for a free worker.")
     if job.label and job.kind in ("put", "deposit") and run.has_several_stores:
         with suppress(NotFound, UsageError):
-            run.line(f"Copies: {format_copies(run.archive.copies(job.label))}.")
+            run.line(f"Stores: {format_copies(run.archive.copies(job.label))}.")
     for blocker in job_blockers:
         run.line(blocker)
 
@@ -149,14 +163,24 @@ def _print_job(run: Invocation, job: Job) -> None:
 @command
 @click.argument("job_id", type=int, required=False, metavar="[JOB]")
 @queue_options
-@click.option("--outage", is_flag=True, help="Queue all the packages again that a storage outage has failed.")
+@click.option(
+    "--outage",
+    is_flag=True,
+    help="Instead of one JOB, retry every deposit that failed because a store was down.",
+)
 def retry(run: Invocation, job_id: int | None, queue: bool, follow: bool, outage: bool) -> int:
-    """Run a job again that failed, was stopped or was done in part.
+    """Run a failed, stopped or partly done job again.
 
-    What it had finished is not done twice.
+    JOB is the job's number, as `longhold status` shows it. The work that the job has already finished is
+    not repeated.
+
+    \b
+    Examples:
+      longhold retry 12
+      longhold retry --outage
     """
     if outage == (job_id is not None) or (outage and follow):
-        raise click.UsageError("give a JOB, or --outage alone")
+        raise click.UsageError("Give either the number of a job, or --outage without other options.")
     if job_id is None:
         queued = run.archive.retry_outage()
         run.json(tickets=queued) if run.as_json else run.line(f"Queued {count(len(queued), 'ticket')} again.")
@@ -169,26 +193,36 @@ def retry(run: Invocation, job_id: int | None, queue: bool, follow: bool, outage
 @command
 @click.argument("job_id", type=int, metavar="JOB")
 def cancel(run: Invocation, job_id: int) -> None:
-    """Stop a job, in whichever process it runs.
+    """Stop a job that is running or waiting.
 
-    What it has stored or restored stays, and `retry` goes on from there.
+    JOB is the job's number, as `longhold status` shows it. The job may be running in another terminal or on
+    a server. The files that it has already stored or restored are kept, and `longhold retry` continues it.
+
+    \b
+    Examples:
+      longhold cancel 12
     """
     job = run.archive.cancel(job_id)
     if run.as_json:
         run.json(**as_json.job(job))
     else:
-        run.line(f"Cancelled job {job.id}. {_how_to_resume(job)} takes it up again.")
+        run.line(f"Cancelled job {job.id}. {_how_to_resume(job)}")
 
 
 @command
 @click.argument("job_id", type=int, metavar="JOB")
 @click.argument("address")
 def notify(run: Invocation, job_id: int, address: str) -> None:
-    """Have a mail sent to ADDRESS when JOB ends.
+    """Ask for an email when a job ends.
 
-    It is sent by `longhold serve`, or by any running role.
+    JOB is the job's number, and ADDRESS is the email address. The email is sent by a running server
+    (`longhold serve` or `longhold run`), which must have a mail server in its settings.
+
+    \b
+    Examples:
+      longhold notify 12 ada@example.org
     """
     run.archive.notify(job_id, address)
     run.json(job=job_id, address=address) if run.as_json else run.line(
-        f"{address} is told when job {job_id} ends."
+        f"An email will be sent to {address} when job {job_id} ends."
     )

@@ -1,5 +1,6 @@
 """The commands `put`, `get` and `diff`."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -12,6 +13,7 @@ from longhold.cli.base import (
     EXIT_PARTIAL,
     LABEL,
     PATH,
+    STANDARD_OUTPUT,
     Invocation,
     command,
     exclude_option,
@@ -20,33 +22,65 @@ from longhold.cli.base import (
     tag_option,
     version_option,
 )
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import closing_line, report_queued, run_job
-from longhold.cli.output import ProgressBar, format_contents, format_finding
+from longhold.cli.output import ProgressBar, format_contents
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.fs.path_lists import read_path_list
 from longhold.model import Finding, as_json
 from longhold.nearline.diff import Comparison, by_cause
 from longhold.nearline.previews import GetPreview, PutPreview
 from longhold.util.names import show
+from longhold.util.units import count
+
+_GET_ACTIONS = {
+    "restore": "restore  {}",
+    "replace": "replace  {}",
+    "present": "keep     {} (already there and identical)",
+    "conflict": "fail     {} (a different file is there; --overwrite would replace it)",
+    "blocked": "fail     {} (a folder is there, and folders are never replaced)",
+}
+_DIFFERENCES = {
+    "new": "not in the archive",
+    "changed": "different from the archive",
+    "unsafe": "not stored safely",
+    "unreadable": "unreadable",
+}
 
 
 @command
 @click.argument("paths", type=PATH, nargs=-1, metavar="PATH...")
-@click.option("--label", "-l", type=LABEL, help="The holding to put into. Default: the name of what is put.")
+@click.option(
+    "--label",
+    "-l",
+    type=LABEL,
+    help="Put the files into the holding with this label. The default is the name of the file or folder.",
+)
 @group_option
-@tag_option("Tag the holding. May be repeated.")
+@tag_option("Add a tag to the holding, such as year:2024. You can repeat this option.")
 @click.option(
     "--from",
     "path_list",
     type=click.File("rb"),
     metavar="LIST",
-    help="Also put the paths in this file, one a line or NUL-ended. - is standard input.",
+    help="Also archive the paths that the file LIST names, one on each line or separated by NUL "
+    "characters. Use - to read the list from standard input.",
 )
 @exclude_option
-@click.option("--snapshot", is_flag=True, help="Leave out of the new version what is gone from these paths.")
-@click.option("--verify", is_flag=True, help="Read the store back before saying done.")
-@click.option("--rehash", is_flag=True, help="Read every file, and store those whose content has changed.")
-@click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, and store nothing.")
+@click.option(
+    "--snapshot",
+    is_flag=True,
+    help="Leave files that you have deleted from disk out of the new version. Without this option, the new "
+    "version keeps them. Earlier versions keep them in both cases.",
+)
+@click.option("--verify", is_flag=True, help="Read the stored data back and check it before finishing.")
+@click.option(
+    "--rehash",
+    is_flag=True,
+    help="Read every file to find out whether it has changed. Without this option, a file whose size and "
+    "times are the same counts as unchanged.",
+)
+@click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, but store nothing.")
 @queue_options
 def put(
     run: Invocation,
@@ -63,14 +97,19 @@ def put(
     queue: bool,
     follow: bool,
 ) -> int:
-    """Archive files and trees.
+    """Archive files and folders.
 
-    Putting to a label again stores only what is new or changed, as a new version. A put that was
-    stopped goes on where it was when you run it again. Links are kept as links; write LINK/ to put the
-    directory that one leads to.
+    The files go into a holding, which is a named collection with numbered versions. The first put creates
+    the holding. Each later put with the same label stores only new and changed files, as a new version.
+    Your own files are never changed or deleted.
+
+    If a put is interrupted, run the same command again, and it continues where it stopped.
+
+    A symbolic link is archived as a link. To archive the folder that a link points to, add a slash: LINK/.
 
     \b
-      longhold put photos --tag year:2024 --verify
+    Examples:
+      longhold put photos --tag year:2024
       find runs -name '*.nc' -print0 | longhold put --from - --label runs
     """
     all_paths: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
@@ -102,14 +141,21 @@ def _print_put_preview(run: Invocation, preview: PutPreview) -> int:
             tally=lambda: as_json.plain(preview.tally),
         )
     else:
-        for item in preview:
-            if isinstance(item, Finding):
-                run.message(format_finding(item))
-            else:
-                run.line(f"{'end' if item.kind == 'gone' else 'store':5}  {show(item.path)}")
+        print_all(run.message, _print_additions(run, preview))
         text = f"would store {format_contents(preview.tally)} in '{preview.label}'"
         run.line(closing_line(text, preview.tally, "unchanged", opening="Dry run"))
     return EXIT_PARTIAL if preview.tally.is_partial else 0
+
+
+def _print_additions(run: Invocation, preview: PutPreview) -> Iterator[Finding]:
+    """Print each path that the put would change, and yield the findings."""
+    for item in preview:
+        if isinstance(item, Finding):
+            yield item
+        elif item.kind == "gone":
+            run.line(f"leave out  {show(item.path)} (no longer on disk)")
+        else:
+            run.line(f"store      {show(item.path)}")
 
 
 def _put_items_json(preview: PutPreview) -> Iterator[as_json.Json]:
@@ -122,18 +168,27 @@ def _put_items_json(preview: PutPreview) -> Iterator[as_json.Json]:
 
 @command
 @click.argument("label", type=LABEL)
-@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@click.argument("paths", nargs=-1, metavar="[PATH...]")
 @click.option(
     "--target",
     type=PATH,
     required=True,
     metavar="DIR",
-    help="The directory to restore into. Made if missing.",
+    help="Restore into the folder DIR, which is created if it does not exist. "
+    "Use - to write to standard output.",
 )
 @version_option
-@click.option("--full-paths", is_flag=True, help="Lay files out by their whole original paths.")
-@click.option("--overwrite", is_flag=True, help="Replace files and links that differ from the archived ones.")
-@click.option("--dry-run", "-n", is_flag=True, help="List what would be done, and write nothing.")
+@click.option(
+    "--full-paths",
+    is_flag=True,
+    help="Recreate the full original paths inside the target folder, as in out/home/ada/photos.",
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace files and links in the target folder that differ from the archived ones.",
+)
+@click.option("--dry-run", "-n", is_flag=True, help="List what would be restored, but write nothing.")
 @queue_options
 def get(
     run: Invocation,
@@ -144,21 +199,47 @@ def get(
     follow: bool,
     **options: Any,
 ) -> int:
-    """Bring files back.
+    """Restore files from the archive.
 
-    Files are laid out as `cp -r` would: after `put /a/b/photos`, `--target out` gives out/photos.
-    Each is checked against its SHA-256 before it gets its name. An identical file that is already there
-    counts as delivered. Give paths as `ls` shows them, and quote patterns.
+    This restores the holding LABEL, or only the files and folders that you name. If you archived the folder
+    /home/ada/photos, then `--target out` creates out/photos. Each file is checked against its SHA-256
+    checksum. Existing files are not replaced unless you add --overwrite.
+
+    A PATH can be a full path, a path as `longhold ls LABEL` shows it, a path inside the folder that you
+    archived, or just the end of a path. It can also be a pattern in quotes, such as '*.jpg'.
+
+    With `--target -`, a single file is written to standard output as it is. Several files or a folder are
+    written as one tar file.
 
     \b
+    Examples:
       longhold get photos --target out
-      longhold get photos photos/2024 '*.raw' --version 2 --target out
+      longhold get photos 2024/notes.txt --version 2 --target -
     """
+    if options["target"] == STANDARD_OUTPUT:
+        if run.as_json or dry_run or queue or follow:
+            raise click.UsageError(
+                "--target - cannot be combined with --json, --dry-run, --queue or --follow."
+            )
+        return _get_to_standard_output(run, label, paths, options["version"], options["full_paths"])
     if dry_run:
         return _print_get_preview(run, run.archive.preview_get(label, paths, **options))
     if queue or follow:
         return report_queued(run, run.archive.get(label, paths, queue=True, **options), follow)
     return run_job(run, lambda progress: run.archive.get(label, paths, progress=progress, **options))
+
+
+def _get_to_standard_output(
+    run: Invocation, label: str, paths: tuple[str, ...], version: int | None, full_paths: bool
+) -> int:
+    result = run.archive.get_stream(
+        label, paths, output=sys.stdout.buffer, version=version, full_paths=full_paths
+    )
+    print_all(run.message, result.findings)
+    if result.is_tar or result.tally.is_partial:
+        text = f"wrote {format_contents(result.tally)} from version {result.version} of '{label}'"
+        run.message(closing_line(text + " as a tar file" * result.is_tar, result.tally, ""))
+    return EXIT_PARTIAL if result.tally.is_partial else 0
 
 
 def _print_get_preview(run: Invocation, preview: GetPreview) -> int:
@@ -177,13 +258,12 @@ def _print_get_preview(run: Invocation, preview: GetPreview) -> int:
         )
     else:
         for _, destination, action in preview:
-            run.line(f"{action:8}  {show(destination)}")
-        for finding in preview.findings:
-            run.message(format_finding(finding))
+            run.line(_GET_ACTIONS[action].format(show(destination)))
+        print_all(run.message, preview.findings)
         text = f"would restore {format_contents(preview.tally)}"
         if preview.from_tape.files:
-            text += f", of which {format_contents(preview.from_tape)} from tape"
-        run.line(closing_line(text, preview.tally, "already there", opening="Dry run"))
+            text += f"; {format_contents(preview.from_tape)} would be recalled from tape"
+        run.line(closing_line(text, preview.tally, "already in the target folder", opening="Dry run"))
     return EXIT_PARTIAL if preview.tally.is_partial else 0
 
 
@@ -192,17 +272,33 @@ def _print_get_preview(run: Invocation, preview: GetPreview) -> int:
 @click.argument("path", type=PATH)
 @version_option
 @exclude_option
-@click.option("--quick", is_flag=True, help="Check that the copies exist, but do not read them back.")
+@click.option(
+    "--quick", is_flag=True, help="Only check that the archive's copies exist, and do not read them back."
+)
 def diff(
     run: Invocation, label: str, path: str, version: int | None, exclude: tuple[str, ...], quick: bool
 ) -> int:
-    """Answer "may I delete this from disk?".
+    """Check whether files on disk are safe to delete.
 
-    Compares all under PATH with the holding by content, and reads the archive's copies back. Exits with
-    0 only if all of it is archived, with every copy that the policy asks for.
+    This compares the file or folder PATH on your disk with the holding LABEL, by content. It also reads the
+    archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
+    archived and every store that must have a copy has a good one. Nothing is deleted.
+
+    If PATH does not exist in your working folder, it is understood as `longhold get` understands it, and
+    the file is looked for in the place where you archived it from.
 
     \b
-      longhold diff photos photos && rm -r photos
+    Each difference is listed with one of these words:
+      new            The path is not in the archive.
+      changed        The archive has different content.
+      unsafe         The path is archived, but not safely. The line says why.
+      unreadable     The path could not be read, so it was not compared.
+      only-archived  The path is archived but not on disk. This is no problem.
+
+    \b
+    Examples:
+      longhold diff photos ~/photos
+      longhold diff photos ~/photos && rm -r ~/photos
     """
     with ProgressBar(run) as bar:
         comparison = run.archive.diff(
@@ -217,7 +313,9 @@ def diff(
             _print_comparison_json(run, comparison)
         else:
             if comparison.archived_path != comparison.path:
-                run.message(f"Comparing it with {show(comparison.archived_path)} in the archive.")
+                run.message(
+                    f"Comparing {show(comparison.path)} with the archived {show(comparison.archived_path)}."
+                )
             for cause in by_cause(comparison):
                 bar.clear()
                 run.line(f"{cause.first.state:13}  {cause.subject}: {cause.first.reason}")
@@ -249,11 +347,12 @@ def _verdict(comparison: Comparison, user: str, has_excludes: bool) -> str:
     if comparison.holding.owner != user:
         version += f" (owned by {comparison.holding.owner})"
     if comparison.safe:
-        proviso = ", if you do not need what was excluded" if has_excludes else ""
-        return (
-            f"Yes, you may delete {path}{proviso}: {version} has its {format_contents(comparison.matched)}."
-        )
+        proviso = ", if you do not need the excluded files" if has_excludes else ""
+        contents = format_contents(comparison.matched)
+        return f"Yes, you may delete {path}{proviso}. Its content is safe in {version}: {contents}."
     differences = (
-        f"{number:,} {state}" for state, number in comparison.counts.items() if state != "only-archived"
+        f"{count(number, 'path is', 'paths are')} {_DIFFERENCES[state]}"
+        for state, number in comparison.counts.items()
+        if state in _DIFFERENCES
     )
-    return f"No, do not delete {path}: against {version}, {', '.join(differences)}."
+    return f"No, do not delete {path}. Compared with {version}, {' and '.join(differences)}."

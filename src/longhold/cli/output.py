@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rich.cells import cell_len
 from rich.filesize import decimal
 
-from longhold.model import TICKET_KINDS, CopySummary, Finding, Job, Tally, as_json
+from longhold.model import TICKET_KINDS, CopySummary, Finding, Job, StoreCopies, Tally, as_json
 from longhold.util.iterate import batched
 from longhold.util.names import show
 from longhold.util.units import count
@@ -75,25 +75,26 @@ def format_contents(tally: Tally) -> str:
     if tally.links:
         parts.append(count(tally.links, "link"))
     if tally.directories:
-        parts.append(count(tally.directories, "directory", "directories"))
-    return ", ".join(parts)
+        parts.append(count(tally.directories, "folder"))
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
-def format_finding(finding: Finding) -> str:
-    place = "" if finding.path is None else f"{show(finding.path)}: "
+def format_finding(finding: Finding, subject: str | None = None) -> str:
+    place = "" if finding.path is None else f"{subject or show(finding.path)}: "
     values = "" if finding.expected is None else f" (expected {finding.expected}, found {finding.found})"
     return f"{finding.severity}: {place}{finding.reason}{values}"
 
 
 def format_copies(copies: CopySummary) -> str:
-    """Return the stores that have copies, as in "disk, tape (2 of 5 packs)"."""
-    words = (
-        share.store
-        + ("" if share.packs == copies.packs else f" ({share.packs:,} of {count(copies.packs, 'pack')})")
-        for share in copies.stores
-        if share.packs or share.short
-    )
-    return ", ".join(words) + ("; pinned" if copies.pinned else "")
+    """Return the stores that have or should have copies, as in "disk, tape (partial copy)"."""
+
+    def state(share: StoreCopies) -> str:
+        if share.packs == copies.packs:
+            return ""
+        return " (partial copy)" if share.packs else " (no copy)"
+
+    words = (share.store + state(share) for share in copies.stores if share.packs or share.short)
+    return ", ".join(words) + ("; pinned in the cache" if copies.pinned else "")
 
 
 class ProgressBar:
@@ -125,11 +126,11 @@ class ProgressBar:
             self._output.message(f"Waiting for {job.waiting_for}")
         tally = job.tally
         if job.kind in TICKET_KINDS:
-            text = f"{job.step or ''}: {tally.files:,} files"
+            text = f"{(job.step or '').replace('_', ' ')}: {tally.files:,} files"
         elif job.kind in ("put", "get", "retrieve"):
             text = f"{tally.files:,}/{tally.planned_files:,}{'+' if job.planning else ''} files"
         else:
-            text = f"{tally.packs:,} packs"
+            text = job.kind
         self.show(text, tally.size, tally.planned_size or None, is_growing=job.planning)
 
     def show(self, text: str, completed: int, total: int | None = None, is_growing: bool = False) -> None:

@@ -88,7 +88,10 @@ class Connection:
         except NotFound as error:
             if str(error).rstrip(".") != "Not Found":
                 raise
-            hint = "Check the address. If it is right, the server is older than this client: upgrade it."
+            hint = (
+                "Check the address. If it is correct, the server is older than this client and must "
+                "be upgraded."
+            )
             raise LongholdError(f"{self.url} does not know this request", hint) from None
         except Unreachable as error:
             # urllib3 counts a refused connection as a timeout too. In both cases nothing was sent.
@@ -128,7 +131,7 @@ class Connection:
         except msgspec.ValidationError as error:
             raise not_understood(error) from None
         except ValueError:
-            raise Unreachable(f"an answer of {self.url} has arrived garbled") from None
+            raise Unreachable(f"an answer from {self.url} was damaged in transit") from None
 
     def call_with_retries(self, path: str, message: object, result_type: Any, is_slow: bool = False) -> Any:
         """Send a message that is safe to repeat, with retries, and return the answer."""
@@ -148,7 +151,7 @@ class Connection:
             with self.reading(response):
                 if response.status == 202:
                     raise BeingRecalled("the file", response.json()["id"])
-            raise LongholdError(f"{self.url} does not give ranges of files")
+            raise LongholdError(f"{self.url} does not support downloading a part of a file")
 
         def chunks(response: BaseHTTPResponse) -> Iterator[bytes]:
             nonlocal position
@@ -226,11 +229,15 @@ class Connection:
             cause = next((arg for arg in (*error.args, error.__cause__) if isinstance(arg, OSError)), None)
             why = getattr(cause, "verify_message", None)
             if why:
-                hint = "If a private authority has issued it, give `longhold login` its --ca-file."
+                hint = (
+                    "If your organisation issues its own certificates, "
+                    "log in again with --ca-file and its CA certificate."
+                )
                 raise LongholdError(f"the certificate of {self.url} is not trusted: {why}", hint) from error
             if getattr(cause, "reason", None) == "WRONG_VERSION_NUMBER":
                 raise LongholdError(
-                    f"{self.url} does not speak TLS", "Does its URL begin with http://?"
+                    f"{self.url} does not accept HTTPS",
+                    "Check whether its address should start with http://.",
                 ) from error
             why = (cause and cause.strerror) or "the connection has broken or timed out"
             raise Unreachable(f"cannot reach {self.url}: {why[:1].lower()}{why[1:]}") from error
@@ -244,14 +251,17 @@ class Connection:
                 return Unauthorized(detail, f"Run `longhold login {self.url}`.")
             return Unreachable(detail) if response.status == 408 else with_code(code, detail)
         if response.status in (502, 503, 504):
-            return Unreachable(f"cannot reach {self.url}: its proxy answers {response.status}")
+            return Unreachable(
+                f"cannot reach {self.url}: its proxy answers with HTTP status {response.status}"
+            )
         redirect = (
-            f", and points to {show(location[:300])}"
+            f", and redirects to {show(location[:300])}"
             if (location := response.headers.get("location"))
             else ""
         )
         return LongholdError(
-            f"{self.url} answers {response.status}{redirect}", "Is that a longhold server's address?"
+            f"{self.url} answers with HTTP status {response.status}{redirect}",
+            "Check that this is the address of a longhold server.",
         )
 
 
@@ -267,8 +277,10 @@ def wait_before_retry(delays: Iterator[float], error: LongholdError) -> None:
 
 
 def not_understood(error: msgspec.ValidationError) -> LongholdError:
-    hint = "If the server is newer, upgrade longhold here."
-    return LongholdError(f"the server's answer is not understood: {show(str(error)[:300])}", hint)
+    hint = "If the server is newer, upgrade longhold on this computer."
+    return LongholdError(
+        f"this client does not understand the server's answer: {show(str(error)[:300])}", hint
+    )
 
 
 class BackgroundCall(Generic[T]):

@@ -39,7 +39,7 @@ class PackageUpload:
         try:
             yield from checked(self._read(), self.size, self.sha256)
         except Damaged:
-            raise _not_sent(self._path, "it has changed while it was read") from None
+            raise _not_sent(self._path, "the package changed while it was being read") from None
 
     def _read(self) -> Iterator[bytes]:
         with Cursor() as cursor:

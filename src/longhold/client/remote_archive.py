@@ -269,7 +269,9 @@ class RemoteArchive(BaseArchive):
         try:
             return self.follow(job_id, progress=progress)
         except KeyboardInterrupt:
-            raise Interrupted(job_id, f"The job goes on; `longhold cancel {job_id}` stops it.") from None
+            raise Interrupted(
+                job_id, f"The job continues on the server. To stop it, run `longhold cancel {job_id}`."
+            ) from None
 
     def _prepare_put(
         self, roots: Roots, label: str | None, exclude: Paths, snapshot: bool, rehash: bool
@@ -291,7 +293,8 @@ class RemoteArchive(BaseArchive):
         for finding in self.findings(job.id):
             if finding.code == "store-down":
                 raise StoreUnavailable(
-                    f"nothing was put, as job {job.id} could not read all back: {finding.reason}"
+                    f"nothing was stored, because job {job.id} could not check the existing copies: "
+                    f"{finding.reason}"
                 )
 
     def _newest_version(self, holding_id: int | None) -> RemoteVersionReader | None:

@@ -17,7 +17,7 @@ from longhold.util.names import as_bytes
 
 def connection_for(login: Login) -> Connection:
     if not (login.token.isascii() and login.token.isprintable() and login.token):
-        raise UsageError("that is not a token")
+        raise UsageError("the token is not valid: it is empty or contains characters that no token has")
     return Connection(login.url, f"Bearer {login.token}", login.ca_file)
 
 

@@ -155,7 +155,7 @@ def run_transfer(
     except KeyboardInterrupt:
         with suppress(LongholdError):
             transfer.call("end", messages.EndRequest(is_stopped=True))
-        raise Interrupted(transfer.job_id, "To go on, run the same command again.") from None
+        raise Interrupted(transfer.job_id, "To continue, run the same command again.") from None
     except LongholdError as error:
         return _give_up(archive, transfer, error)
 
@@ -188,8 +188,10 @@ def _give_up(archive: BaseArchive, transfer: Transfer, error: LongholdError) -> 
         with suppress(TransferEnded):
             transfer.call("end", messages.EndRequest(error=(error.code, str(error))))
     except TryAgain:
-        hint = "What was done so far is kept: run the same command again to go on."
-        raise Unreachable(f"job {transfer.job_id} is cut off: {error}", hint) from None
+        hint = "The work done so far is kept. Run the same command again to continue."
+        raise Unreachable(
+            f"job {transfer.job_id} has lost its connection to the server: {error}", hint
+        ) from None
     if archive.job(transfer.job_id).state not in ("failed", "cancelled"):
         raise error
     return transfer.job_id

@@ -16,7 +16,14 @@ from longhold.format.checksums import checked
 from longhold.fs.paths import resolve
 from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline import messages
-from longhold.nearline.archived import Listing, Safety, VersionReader, absolute, unfinished
+from longhold.nearline.archived import (
+    Listing,
+    Safety,
+    VersionReader,
+    absolute,
+    is_in_source_on_disk,
+    unfinished,
+)
 from longhold.nearline.messages import Found, PathsRequest
 from longhold.service import holdings
 from longhold.service.operation import ById
@@ -24,7 +31,7 @@ from longhold.util.iterate import batched
 from longhold.util.names import show
 
 _TRIES = 3
-_DELETED = "it was deleted from the archive while the version was being read"
+_DELETED = "the file was deleted from the archive while it was being read"
 _READ_BACK_BATCH_BYTES = 2**28
 
 
@@ -77,10 +84,9 @@ class RemoteVersionReader(VersionReader):
             ]
             known = self._known_paths([path for pair in candidates for path in pair])
             pairs = zip(batch, candidates, strict=True)
-            resolved += [
-                from_cwd if from_cwd in known and from_base not in known else given
-                for given, (from_base, from_cwd) in pairs
-            ]
+            for given, (from_base, from_cwd) in pairs:
+                is_local = from_cwd in known or is_in_source_on_disk(self.version, given, from_cwd)
+                resolved.append(from_cwd if is_local and from_base not in known else given)
         return resolved
 
     def can_reuse(self, entry: Entry) -> bool:
@@ -237,7 +243,7 @@ class RemoteVersionReader(VersionReader):
                 spool.write(chunk)
         spool.seek(max(spool.tell() - len(messages.LAST_FRAME), 0))
         if spool.read() != messages.LAST_FRAME:
-            raise Unreachable(f"the list from {self._connection.url} is cut short")
+            raise Unreachable(f"the list of files from {self._connection.url} arrived incomplete")
 
 
 def _batches_by_size(entries: Iterable[Entry], limit: int) -> Iterator[list[Entry]]:

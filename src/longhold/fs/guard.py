@@ -67,5 +67,5 @@ class PathGuard(Guard):
 
     def _refuse_own(self, status: os.stat_result) -> os.stat_result:
         if (status.st_ino, status.st_dev) in self._own:
-            raise PermissionError(errno.EACCES, "it is part of the archive itself")
+            raise PermissionError(errno.EACCES, "the path is part of the archive itself")
         return status

@@ -27,7 +27,9 @@ def read_path_list(stream: IO[bytes]) -> Iterator[bytes]:
     if status is None or stat.S_ISREG(status.st_mode):
         yield from _paths(stream)
     elif _is_device(status) and not stream.isatty():
-        raise UsageError("the list of paths is a device", "Give a file or a pipe that has one path a line.")
+        raise UsageError(
+            "the list of paths is a device", "Use a file or a pipe that has one path on each line."
+        )
     else:
         with tempfile.SpooledTemporaryFile(MAX_PATH_LENGTH) as copy:
             _copy_within_limits(stream, copy)
@@ -50,23 +52,27 @@ def _copy_within_limits(stream: IO[bytes], copy: IO[bytes]) -> None:
         lines, size = lines + ends, size + len(chunk)
         if lines > MAX_LINES or size > MAX_SIZE:
             limit = f"{MAX_LINES:,} lines" if lines > MAX_LINES else "1 GiB"
-            hint = "If the list is meant to be so long, save it in a file and give that file to --from."
+            hint = (
+                "If the list really is this long, save it in a file and read it from there (`--from FILE`)."
+            )
             raise TooLarge(f"the piped list of paths has more than {limit}, so nothing was stored", hint)
         copy.write(chunk)
 
 
 def _line_too_long() -> UsageError:
-    return UsageError("the list of paths has a line of over 1 MiB", "Is it the right file?")
+    return UsageError("the list of paths has a line of over 1 MiB", "Check that you named the right file.")
 
 
 def _paths(stream: IO[bytes]) -> Iterator[bytes]:
     rest = stream.read(MAX_PATH_LENGTH).removeprefix(codecs.BOM_UTF8)
     if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise UsageError("the list of paths is UTF-16", "Save it as UTF-8.")
+        raise UsageError("the list of paths is encoded as UTF-16", "Save it as UTF-8.")
     ends = (b"\0",) if b"\0" in rest else (b"\r", b"\n")
     while rest:
         if len(rest) >= MAX_PATH_LENGTH and not rest.strip(b"\0"):
-            raise UsageError("the list of paths has 1 MiB of NUL bytes in a row", "Is it the right file?")
+            raise UsageError(
+                "the list of paths has 1 MiB of NUL bytes in a row", "Check that you named the right file."
+            )
         more = stream.read(MAX_PATH_LENGTH)
         cut = max(map(rest.rfind, ends)) + 1 if more else len(rest)
         whole, rest = rest[:cut], rest[cut:]

@@ -124,8 +124,10 @@ class Regex:
         try:
             self._search = re2.compile(_valid(as_bytes(pattern)), options).search
         except re2.error as error:
-            hint = "Patterns have RE2's syntax, which has no look-ahead and no back-references."
-            raise UsageError(f"the pattern '{show(pattern)}' is wrong: {show(error.args[0])}", hint) from None
+            hint = "longhold uses the RE2 syntax, which has no look-ahead and no back-references."
+            raise UsageError(
+                f"the regular expression '{show(pattern)}' is not valid: {show(error.args[0])}", hint
+            ) from None
 
     def matches(self, text: bytes | str) -> bool:
         return self._search(_valid(text) if isinstance(text, bytes) else text.encode()) is not None

@@ -26,7 +26,7 @@ _CLOCK_TICK = 20_000_000
 # An SELinux host puts this label on every file. It belongs to the host's policy and not to the data.
 _HOST_XATTRS = {"security.selinux"}
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
-_SPECIAL = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
+_SPECIAL = {stat.S_IFIFO: "a named pipe (FIFO)", stat.S_IFSOCK: "a socket"}
 _WAIT_FOR_EARLIER_WRITES, _START_WRITING = 1, 2
 _sync_file_range = ctypes.CDLL(None).sync_file_range
 _sync_file_range.argtypes = (ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)
@@ -48,7 +48,9 @@ class Changed(OSError):
     """The file changed while it was read."""
 
     def __init__(self) -> None:
-        super().__init__(0, "it keeps changing while it is read")
+        super().__init__(
+            0, "the file changed each time that it was read. Try again when no program is writing to it"
+        )
 
 
 def kind_of(status: os.stat_result | Status) -> Kind | None:
@@ -58,7 +60,7 @@ def kind_of(status: os.stat_result | Status) -> Kind | None:
 
 def special(path: bytes, status: os.stat_result | Status) -> Finding:
     what = _SPECIAL.get(stat.S_IFMT(status.st_mode), "a device")
-    return Finding("skipped", "special", path, f"it is {what}, which holds no data to archive")
+    return Finding("skipped", "special", path, f"this is {what}, which has no content that could be archived")
 
 
 def unreadable(path: bytes, error: OSError) -> Finding:

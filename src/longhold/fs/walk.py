@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import TRUSTING, Guard, Identities
+from longhold.fs.lookalikes import Lookalikes
 from longhold.fs.paths import Roots, from_tree_key, resolve, tree_key
 from longhold.fs.patterns import Glob
 from longhold.fs.reading import unreadable
@@ -106,15 +107,22 @@ class Walk:
             )
 
     def __iter__(self) -> Iterator[Found | Finding]:
-        with Cursor(guard=self._guard) as cursor, Spill() as pending:
+        with Cursor(guard=self._guard) as cursor, Spill() as pending, Spill() as listings:
+            lookalikes = Lookalikes(cursor, listings)
             for root in self._roots:
                 try:
                     status = cursor.lstat(root)
                 except OSError as error:
-                    yield unreadable(root, error)
+                    why = lookalikes.explain(root) if error.errno == errno.ENOENT else None
+                    yield Finding("failed", "missing", root, why) if why else unreadable(root, error)
                     continue
                 if (status.st_ino, status.st_dev) in self._own.identities or self._own.covers(root):
-                    yield Finding("failed", "own-home", root, "it is part of the archive itself")
+                    yield Finding(
+                        "failed",
+                        "own-home",
+                        root,
+                        "this path is part of the archive itself, so it cannot be archived",
+                    )
                 elif not self._excludes.match(root, stat.S_ISDIR(status.st_mode)):
                     if root != b"/":
                         yield root, status
@@ -151,7 +159,10 @@ class Walk:
                         if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
                             continue
                         if (status.st_ino, status.st_dev) in self._own.identities:
-                            reason = "left out, as it is the archive's own home, store or login"
+                            reason = (
+                                "this path was left out, because it is longhold's own home, "
+                                "store or login file"
+                            )
                             findings.append(Finding("note", "own-home", path, reason))
                         else:
                             found.append((path, status))

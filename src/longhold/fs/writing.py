@@ -105,7 +105,7 @@ class Writer:
             finally:
                 os.close(descriptor)  # Network file systems report failed writes here.
             if not _is_same_file(folder, temporary, made):
-                raise OSError(errno.EBUSY, "another process is writing it")
+                raise OSError(errno.EBUSY, "another process is writing this file")
             _rename(temporary, folder, name, replace)
         finally:
             if _is_same_file(folder, temporary, made):
@@ -137,7 +137,7 @@ class Writer:
             os.utime(descriptor, ns=(entry.mtime_ns,) * 2)
             os.fchmod(descriptor, mode)
         except OSError as error:
-            self._not_restored(entry, "mode or time", error)
+            self._not_restored(entry, "permissions or time", error)
 
     def chown_to_user(self, descriptor: int, entry: Entry) -> None:
         try:
@@ -170,7 +170,7 @@ class Writer:
                     self._not_restored(entry, f"attribute {show(key)}", error)
 
     def _not_restored(self, entry: Entry, what: str, error: OSError) -> None:
-        text = f"it was restored, but not its {what}: {reason(error)}"
+        text = f"the path was restored, but its {what} could not be set: {reason(error)}"
         self.findings.append(Finding("skipped", "metadata", entry.path, text))
 
     def _fill(self, descriptor: int, entry: Entry, chunks: Chunks) -> None:

@@ -15,8 +15,8 @@ from longhold.notifications.alerts import Problem
 from longhold.util.clock import now
 from longhold.util.units import count, duration
 
-_ADVICE = """Ingest stays paused until somebody releases it, on the Manage page or with `longhold resume`.
-Queued packages wait, and those that failed are in the error area."""
+_ADVICE = """Deposits stay paused until an operator resumes them on the Manage page (`longhold resume`).
+Queued packages wait. The packages that failed are in the error folder."""
 
 
 def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader: str) -> None:
@@ -35,8 +35,11 @@ def count_error(catalog: Catalog, settings: BreakerSettings, ticket: Job, loader
         if len(times) > settings.max_errors and pauses.start(tx, "ingest", model.BREAKER):
             facts = f"loader: {loader}; error: {kind}; ticket: {ticket.id}"
             audit.add(tx, model.SYSTEM, "auto_pause_circuit_breaker", "ingest", facts)
-            text = f"{count(len(times), 'package')} failed with '{kind}' within {duration(window)}."
-            last = f"The last was ticket {ticket.id}, on {loader}."
+            text = (
+                f"{count(len(times), 'package')} failed within {duration(window)} with the same error "
+                f"({kind}), so deposits were paused."
+            )
+            last = f"The last one was ticket {ticket.id}, on the worker {loader}."
             alerts.report(tx, Problem(pauses.BREAKER_ALERT, f"{text} {last}"), _ADVICE, always=True)
 
 

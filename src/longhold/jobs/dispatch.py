@@ -22,7 +22,7 @@ class TaskAnnouncer:
         try:
             self.publisher.publish(())
         except BrokerUnavailable as outage:
-            log.warning("%s; tasks wait in the catalog until it is back", outage)
+            log.warning("%s; tasks wait in the catalog until RabbitMQ is back", outage)
 
     def announce(self, due: Iterable[Due]) -> None:
         try:
@@ -31,4 +31,4 @@ class TaskAnnouncer:
                 for task in due
             )
         except (BrokerUnavailable, BrokerError) as error:
-            log.info("%s; a sweep announces the tasks later", error)
+            log.info("%s; the workers will find the tasks in the catalog later", error)

@@ -52,8 +52,11 @@ class Heartbeats:
             for key, path in process.places.items():
                 if ours.get(key) != path:
                     worker = f"{process.roles[0].host}:{process.roles[0].pid}"
-                    here = f"{ours[key]} here" if key in ours else "not set here"
-                    found[key, path] = f"{key} is {path} for the worker {worker}, and {here}. Set it alike."
+                    here = f"it is {ours[key]} here" if key in ours else "it is not set here"
+                    found[key, path] = (
+                        f"{key} is {path} for the worker {worker}, but {here}. "
+                        "Give this setting the same value in both places."
+                    )
         return sorted(found.values())
 
     def count_done(self, role: str, number: int) -> None:

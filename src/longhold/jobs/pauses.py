@@ -15,6 +15,7 @@ from longhold.util.clock import now
 from longhold.util.names import show
 
 ROLES = {"ingest": "loader", "retrieval": "retriever"}
+_MEANINGS = {"ingest": "adding and changing data", "retrieval": "reading data from the archive"}
 _PRIORITY = {STORAGE_DOWN: 0, BREAKER: 1, MANUAL: 2}
 BREAKER_ALERT = "circuit-breaker"
 # The key prefix of the circuit breaker's error counts. Resuming ingest clears them.
@@ -82,14 +83,16 @@ def blocking_task(tx: Transaction, task: tasks.Task) -> str | None:
 
 
 def waiting_for(what: str) -> str:
-    return f"{what} to be resumed, as an operator has paused it"
+    return f"an operator to resume {what}, which is paused"
 
 
 def refuse_if_paused(catalog: Catalog, what: str) -> None:
     """Raise if an operator has paused `what`. This is for work that is not a job, and so cannot wait."""
     with catalog.reading() as tx:
         if what in manually_paused(tx):
-            raise Paused(f"an operator has paused {what}", f"Try again when {what} has been resumed.")
+            raise Paused(
+                f"an operator has paused {what} ({_MEANINGS[what]})", "Try again when the pause has ended."
+            )
 
 
 class Pauses:
@@ -137,10 +140,10 @@ class Pauses:
         try:
             self.mirror()
         except RedisUnavailable as outage:
-            log.warning("%s; the workers mirror the pause there once it is back", outage)
+            log.warning("%s; the workers will copy the pause to Redis when it is back", outage)
 
 
 def _role(what: str) -> str:
     if what not in ROLES:
-        raise UsageError(f"'{show(what)}' cannot be paused", "Give ingest or retrieval.")
+        raise UsageError(f"'{show(what)}' cannot be paused", "Choose ingest or retrieval.")
     return ROLES[what]

@@ -20,8 +20,8 @@ ALERT = "settings-differ"
 _PROCESSES = "longhold:policies:"
 _LAST_COMMAND = "longhold:policy-of-last-command"
 _ADVICE = (
-    "Nothing is evicted or purged until they agree. Give every machine the same stores and policy in its "
-    "settings file, and restart a process that has them from environment variables."
+    "No copy is evicted or purged until the two agree. Put the same stores and policy into the settings "
+    "file on every machine, and restart any process that takes them from environment variables."
 )
 
 
@@ -72,14 +72,15 @@ class PolicyRegistry:
         for announcement in self._processes():
             if announcement.fault:
                 text = (
-                    f"The process {announcement.process} keeps its previous stores and policy: "
+                    f"The process {announcement.process} cannot use the changed settings file, "
+                    "and keeps its previous stores and copy policy: "
                     f"{announcement.fault.rstrip('.')}. Nothing is evicted or purged until the settings "
                     "file is corrected, or the process is restarted."
                 )
             elif announcement.policy != ours:
                 text = (
-                    f"The process {announcement.process} has the policy {announcement.policy}, "
-                    f"and the policy here is {ours}. {_ADVICE}"
+                    f"The process {announcement.process} uses the copy policy {announcement.policy}, "
+                    f"but the policy here is {ours}. {_ADVICE}"
                 )
             else:
                 continue
@@ -91,8 +92,9 @@ class PolicyRegistry:
         if not (last := self._last_command()) or last.policy == (ours := _describe(policy)):
             return []
         text = (
-            f"The last migrate, evict or purge command ({last.process}) had the policy {last.policy}, and "
-            f"the process {_this_process()} has {ours}. This process evicts and purges nothing until its "
+            f"The last migrate, evict or purge command ({last.process}) used the copy policy "
+            f"{last.policy}, but "
+            f"the process {_this_process()} uses {ours}. That process evicts and purges nothing until its "
             "policy is changed, it is restarted, or such a command is run with the same policy."
         )
         return [Disagreement(last.process, text, last.since)]

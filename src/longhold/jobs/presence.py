@@ -59,7 +59,7 @@ class Presence:
                     fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _lock_on(self._slot))
                 except OSError as error:
                     if is_full(error):
-                        raise disk_full(self._file, "the archive's home") from error
+                        raise disk_full(self._file, "the archive's home folder") from error
                     raise LongholdError(f"cannot use {show(str(self._file))}: {error.strerror}") from error
                 status = os.fstat(descriptor)
                 self._descriptor, self._identity = descriptor, f"{status.st_ino:x}-{status.st_mtime_ns:x}"

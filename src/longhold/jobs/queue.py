@@ -30,7 +30,7 @@ from longhold.util.clock import now
 _LOCK_POLL_SECONDS = 0.3
 _PAUSE_POLL = timedelta(seconds=10)  # The end of a pause also wakes the tasks.
 _LONGEST_WAIT_SECONDS = 1800
-_GRACE_PERIOD_REASON = "word from a worker whose lease has run out"
+_GRACE_PERIOD_REASON = "a worker that has stopped answering"
 
 
 class JobQueue:
@@ -82,12 +82,15 @@ class JobQueue:
         with self.catalog.writing() as tx:
             job = _require(tx, job_id)
             if job.state in ACTIVE_STATES:
-                raise Conflict(f"job {job_id} is still running")
+                raise Conflict(f"job {job_id} is still running, so it cannot be retried")
             if job.state == "done":
                 raise Conflict(f"job {job_id} is done, so there is nothing to retry")
             refuse_if_by_client(job)
             if not jobs.request_of(tx, job_id):
-                raise Conflict(f"job {job_id} was refused when it was asked for", "Ask for it again.")
+                raise Conflict(
+                    f"job {job_id} was refused before it started, so it cannot be retried",
+                    "Make the request again.",
+                )
             if job.error_code == forks.RENUMBERED:
                 raise Conflict(f"job {job_id} cannot be retried: {job.error}", "Make the request again.")
             self._queue(tx, job_id, "resumed", for_roles)
@@ -128,7 +131,7 @@ class JobQueue:
             if job.state not in (*ACTIVE_STATES, "interrupted"):
                 raise Conflict(f"job {job_id} has already ended ({job.state})")
             if job.kind in TICKET_KINDS and tasks.has_step(tx, job_id, "finish"):
-                raise Conflict(f"ticket {job_id} is past its commit point, and can only end as done")
+                raise Conflict(f"ticket {job_id} cannot be cancelled, because its package is already stored")
             jobs.end(tx, job_id, "cancelled")
             audit.add(tx, actor, "job_cancelled", f"job {job_id}")
 
@@ -240,7 +243,10 @@ class JobQueue:
 
 def refuse_if_by_client(job: Job) -> None:
     if job.origin == BY_CLIENT and job.state != "done":
-        raise Conflict(f"job {job.id} was carried out by a client", "Run the same command there again.")
+        raise Conflict(
+            f"job {job.id} was run from another computer, so the server cannot retry it",
+            "Run the same command again on that computer.",
+        )
 
 
 def encode_request(kind: str, owner: str, request: object) -> tuple[bytes, str]:
@@ -251,4 +257,4 @@ def encode_request(kind: str, owner: str, request: object) -> tuple[bytes, str]:
 def _require(tx: Transaction, job_id: int) -> Job:
     if 0 < job_id < 2**63 and (job := jobs.get(tx, job_id)):
         return job
-    raise NotFound(f"there is no job {job_id}", "`longhold status` lists the jobs.")
+    raise NotFound(f"there is no job {job_id}", "Look up its number in the list of jobs (`longhold status`).")

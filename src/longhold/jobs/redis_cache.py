@@ -29,7 +29,9 @@ class RedisCache:
             )
             self._client.connection_pool.connection_class(**self._client.get_connection_kwargs())
         except (ValueError, TypeError):
-            raise SettingsError("redis.url has an option that is unknown or wrong") from None
+            raise SettingsError(
+                "the setting redis.url contains an option that is unknown or has an invalid value"
+            ) from None
 
     def put(self, name: str, value: bytes, seconds: float | None = None) -> None:
         with self._redis() as client:

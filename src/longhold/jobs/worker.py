@@ -77,7 +77,8 @@ class Worker:
         with self._catalog.writing() as tx:
             for task in (abandoned := self._queue.abandoned(tx, scope)):
                 reason = (
-                    f"a worker ({process_of(task.worker)}) died or stopped answering in a {task.step} task"
+                    f"a worker ({process_of(task.worker)}) died or stopped answering during the step "
+                    f"'{task.step}'"
                 )
                 self._fail(tx, task, TryAgain(reason), at_once=True)
                 if task.role:
@@ -95,7 +96,7 @@ class Worker:
             return
         except Stopping:
             with self._catalog.writing() as tx:
-                self._postpone(tx, task, "a worker, as the last one was shut down", 0, task.failures)
+                self._postpone(tx, task, "a worker, because the previous one was shut down", 0, task.failures)
         except LeaseLost:
             log.debug("lost the lease of task %s", task.id)
         except Wait as wait:
@@ -150,11 +151,11 @@ class Worker:
         elif task.failures >= max_retries:
             tries = count(task.failures + 1, "try", "tries")
             place = f", the last on {process_of(task.worker)}" if task.role and not at_once else ""
-            jobs.end(tx, task.job_id, failed, type(error)(f"gave up after {tries}{place}: {error}"))
+            jobs.end(tx, task.job_id, failed, type(error)(f"longhold gave up after {tries}{place}: {error}"))
         else:
             delay = 0 if at_once else delays[min(task.failures, len(delays) - 1)]
             jobs.add_step(tx, task.job_id, "retrying", str(error))
-            self._postpone(tx, task, f"another try, as {error}", delay, task.failures + 1)
+            self._postpone(tx, task, f"the next try, because {error}", delay, task.failures + 1)
 
     def _postpone(
         self, tx: Transaction, task: tasks.Task, reason: str, seconds: float, failures: int

@@ -141,8 +141,10 @@ class Version(Struct, frozen=True):
 
     number: int
     created: datetime
-    source: Annotated[bytes, _about("The deepest path that holds all that was put.")]
-    base: Annotated[bytes, _about("A get lays the files out relative to this directory.")]
+    source: Annotated[
+        bytes, _about("The file or folder that was put. For several, their closest common folder.")
+    ]
+    base: Annotated[bytes, _about("A get restores the paths relative to this folder.")]
     finished: bool
     files: int
     links: int
@@ -172,7 +174,7 @@ class Holding(Struct, frozen=True):
 class Deletion(Struct, frozen=True):
     """The deletion of a holding, of some of its versions, or of some paths in every version."""
 
-    id: Annotated[int, _about("It is 0 in a dry run.")]
+    id: Annotated[int, _about("The number of the deletion. It is 0 in a dry run.")]
     holding: int
     label: str
     owner: str
@@ -181,7 +183,7 @@ class Deletion(Struct, frozen=True):
     paths: list[bytes]
     versions: list[int]
     back_to: Annotated[int | None, _about("The version that becomes the newest, if the newest is deleted.")]
-    files: Annotated[int, _about("A file that several versions show counts once.")]
+    files: Annotated[int, _about("The number of files. A file that is in several versions counts once.")]
     size: int
     by: str
     time: datetime
@@ -298,7 +300,7 @@ class Job(Struct, frozen=True):
     label: str | None
     version: int | None
     created: datetime
-    updated: Annotated[datetime, _about("The last time that the job showed a sign of life.")]
+    updated: Annotated[datetime, _about("The last time that the job made progress or its worker reported.")]
     ended: datetime | None
     error: str | None
     error_code: str | None
@@ -309,7 +311,10 @@ class Job(Struct, frozen=True):
     group: Annotated[str | None, _about("The members of this group may see the job.")] = None
     name: Annotated[str | None, _about("Free text from whoever asked for the job.")] = None
     reference: Annotated[str | None, _about("The idempotency key, or the NLDS transaction id.")] = None
-    origin: Annotated[str | None, _about("How the job came to the server. A command's job has none.")] = None
+    origin: Annotated[
+        str | None,
+        _about("How the job reached the server. It is null for a job that a local command started."),
+    ] = None
     holding: Annotated[int | None, _about("The id of the holding or asset, once that exists.")] = None
     workers: Annotated[list[str], _about("The processes that run its tasks, as HOST:PID.")] = field(
         default_factory=list
@@ -344,7 +349,13 @@ class Package(Struct, frozen=True):
     """What one accepted package added to an asset: a new AIP, or new metadata for one."""
 
     version: int
-    aip: Annotated[int, _about("The version that brought the content. A metadata update differs from it.")]
+    aip: Annotated[
+        int,
+        _about(
+            "The number of the archived package (AIP), which is the version that added its content. "
+            "For a metadata update, it is the package that was updated."
+        ),
+    ]
     profile: str
     file_name: str  # Percent-encoded as in a pack's index. So is the wrapper.
     wrapper: str  # The folders around the package in its container, or nothing.
@@ -360,7 +371,7 @@ class Ticket(Struct, frozen=True):
     job: Job
     file_name: bytes
     identifier: str | None
-    previous: Annotated[int | None, _about("The ticket before this one, whose loader died.")]
+    previous: Annotated[int | None, _about("The earlier ticket for this package, whose worker died.")]
     next: Annotated[int | None, _about("The ticket that took over from this one.")]
     profile: str | None
     sha256: str | None
@@ -439,12 +450,16 @@ class Account(Struct, frozen=True):
     name: str
     permissions: list[Permission]
     groups: list[str]
-    manages: Annotated[list[str], _about("Those of its groups whose holdings the account may change.")]
+    manages: Annotated[list[str], _about("The groups in which the account may change all holdings.")]
     sign_in: SignIn
-    system_user: Annotated[str, _about("The account's jobs touch files with this user's rights.")]
+    system_user: Annotated[
+        str, _about("The account's jobs read and write files with the rights of this Unix user.")
+    ]
     disabled: bool = False
     email: str | None = None
-    notify: Annotated[bool, _about("Whether it gets a mail when one of its long jobs ends.")] = False
+    notify: Annotated[bool, _about("Whether the account gets an email when one of its long jobs ends.")] = (
+        False
+    )
 
 
 class Token(Struct, frozen=True):
@@ -463,7 +478,7 @@ class AuditLine(Struct, frozen=True):
     id: int
     time: datetime
     actor: str
-    address: Annotated[str | None, _about("The client's address. A command has none.")]
+    address: Annotated[str | None, _about("The client's IP address. It is null for a local command.")]
     event: str
     subject: str
     detail: str

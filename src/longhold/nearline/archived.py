@@ -1,5 +1,6 @@
 """The interface for reading one version of a holding, from the local catalog or from a server."""
 
+import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,10 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from longhold.errors import CatalogMismatch, NotFound
+from longhold.fs.patterns import has_magic
 from longhold.model import Consumer, Entry, Finding, Holding, Version
+from longhold.util.names import is_within
 from longhold.util.units import count
 
 PAGE = 2000  # How many entries are looked up at once.
+SEVERAL_MATCHES = "several-matches"  # The code of the note that a typed name ends several paths.
+_INCOMPLETE = "files may be missing or out of date"
 # Returns, by path, why entries are not stored as safely as the policy requires.
 Safety = Callable[[list[Entry]], dict[bytes, str]]
 
@@ -93,16 +98,26 @@ class VersionReader(ABC):
 def incompleteness_findings(version: Version) -> Iterator[Finding]:
     """Yield the reasons why a version may show fewer files than were put."""
     if not version.finished:
-        why = f"the put of version {version.number} has not finished, so files may be missing or older"
+        why = f"the put that made version {version.number} has not finished, so {_INCOMPLETE}"
         yield Finding("skipped", "unfinished", None, why)
     if version.unreadable_packs:
-        packs = count(version.unreadable_packs, "pack")
-        why = f"the last rebuild could not read the index of {packs}, so files may be missing or older"
+        why = (
+            f"when the catalog was last rebuilt, {count(version.unreadable_packs, 'stored file list')} "
+            f"of this holding could not be read, so {_INCOMPLETE}"
+        )
         yield Finding("skipped", "bad-index", None, why)
 
 
 def absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
+
+
+def is_in_source_on_disk(version: Version, argument: bytes, on_disk: bytes) -> bool:
+    """Return whether the argument names a file on disk in the folder that was put.
+
+    Such an argument means that file even if it was never archived, and not another file of the same name.
+    """
+    return not has_magic(argument) and is_within(on_disk, version.source) and os.path.lexists(on_disk)
 
 
 def unfinished(newest: Version, entry: Entry) -> str | None:
@@ -111,7 +126,7 @@ def unfinished(newest: Version, entry: Entry) -> str | None:
     When the put resumes it may replace the entry, and then no version would have this content.
     """
     if entry.since == newest.number and not newest.finished:
-        return f"the put of version {entry.since} has not finished"
+        return f"the put that made version {entry.since} has not finished. Run that put again to finish it"
     return None
 
 
@@ -121,8 +136,8 @@ def refuse_if_stale(warnings: list[Finding]) -> None:
     For readers of the newest version that cannot show a warning.
     """
     for warning in warnings:
-        hint = "Until then, name the version that you want to read."
-        raise CatalogMismatch(f"the newest version is not known, as {warning.reason.rstrip('.')}", hint)
+        hint = "You can still read a version if you give its number."
+        raise CatalogMismatch(f"the newest version is not known, because {warning.reason.rstrip('.')}", hint)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def encoded(paths: Paths) -> Iterator[bytes]:
     for path in map(os.fsencode, [paths] if isinstance(paths, str | bytes | os.PathLike) else paths):
         # An unset shell variable gives an empty path, which must not mean the working directory.
         if not path or 0 in path:
-            raise UsageError(f"'{show(path)}' is not a path")
+            raise UsageError(f"'{show(path)}' is not a valid path: it is empty or contains a NUL character")
         yield path
 
 
@@ -28,7 +28,9 @@ def resolved(paths: Paths) -> Iterator[bytes]:
         try:
             yield resolve(path)
         except FileNotFoundError as error:
-            raise UsageError(f"{show(path)} is relative, and the working directory is gone") from error
+            raise UsageError(
+                f"{show(path)} is a relative path, but the current working folder no longer exists"
+            ) from error
 
 
 def exclude_patterns(patterns: Paths) -> list[bytes]:
@@ -44,7 +46,7 @@ def summarise(roots: Roots) -> tuple[bytes, bytes]:
         source = common_path(source, root)
         digest.update(root + b"\0")
     if source is None:
-        raise UsageError("no path was given")
+        raise UsageError("no path was given", "Name at least one file or folder.")
     return source, digest.digest()
 
 

@@ -35,10 +35,10 @@ from longhold.util.names import as_folder, show, split
 from longhold.util.spill import Spill
 from longhold.util.units import count
 
-_OWN = "the archive itself lies here"
-_DELETED = "it was deleted from the archive during the comparison"
-_CHANGED = "it changed during the comparison; compare again when nothing writes to it"
-_ADDED = "it appeared during the comparison"
+_OWN = "this path holds the archive itself, so deleting it would destroy the archive"
+_DELETED = "the path was deleted from the archive during the comparison"
+_CHANGED = "the path changed during the comparison. Stop the program that writes to it, and compare again"
+_ADDED = "the path was created during the comparison"
 
 
 class DiffOptions(NamedTuple):
@@ -46,6 +46,7 @@ class DiffOptions(NamedTuple):
     excludes: list[bytes]
     read_back: bool
     may_undelete: bool  # Whether the user who asks could undo a deletion of the holding.
+    named: bytes | None = None  # The archived path that the user's argument names.
 
 
 class _Match(Struct, array_like=True, gc=False):
@@ -109,11 +110,14 @@ class Comparison:
         with self._access.file_ops(Inspector, self._advance) as survey:
             (status,) = survey.statuses([self.path])
             if status.fault:
-                raise NotFound(f"cannot look at {show(self.path)}: {status.fault}")
+                raise NotFound(f"{show(self.path)} cannot be compared: {status.fault}")
             base, source = self.version.base, self.version.source
             for candidate in (self.path, as_folder(base) + split(self.path)[1]):
                 if self._archived.exists(candidate):
                     return candidate
+            named = self._options.named
+            if named and (status.kind != "directory" or self._has_children_of(survey, named)):
+                return named
             if status.kind != "directory" or self.path.startswith(as_folder(source)):
                 return self.path
             for top in (base, b"/"):
@@ -121,11 +125,18 @@ class Comparison:
                     return top
             return source
 
+    def _has_children_of(self, survey: Inspector, archived_folder: bytes) -> bool:
+        """Tell a copy of an archived folder from a renamed folder that only has the same name."""
+        children = self._archived.children(archived_folder, b"", PAGE)
+        return not all(
+            survey.are_gone([_moved(child.path, archived_folder, self.path) for child in children])
+        )
+
     def _compare(self) -> Iterator[Difference]:
         if not self._options.may_undelete:
             why = (
-                f"the holding '{self.holding.label}' belongs to {self.holding.owner}, who can delete it, "
-                "and you could not undo that; put the files into a holding of your own"
+                f"the holding '{self.holding.label}' belongs to {self.holding.owner}, who could delete it, "
+                "and you could not undo that deletion. Archive the files in a holding of your own"
             )
             yield Difference("unsafe", self.path, why)
         own = self._own.under(self.path)  # These are unsafe even if they are excluded.
@@ -164,7 +175,7 @@ class Comparison:
             elif kind_of(status) is None:
                 yield Difference("new", path, special(path, status).reason)
             elif not self._is_implied(path, status):
-                yield Difference("new", path, "it is not in the archive")
+                yield Difference("new", path, "the path is not in the archive")
         unsafe = self._unsafe([match.entry for match in same.values()], verdicts)
         matches.update((path, msgspec.msgpack.encode(match)) for path, match in same.items())
         for path, match in same.items():
@@ -204,7 +215,7 @@ class Comparison:
         archived = self._archived.beneath(top)
         for paths in batched((_moved(entry.path, top, self.path) for entry in archived), PAGE):
             for path in compress(paths, survey.are_gone(paths)):
-                yield Difference("only-archived", path, "it is in the archive, and not on disk")
+                yield Difference("only-archived", path, "the path is in the archive, but not on disk")
 
     def _check_again(self, survey: Inspector, excludes: Exclusions, matches: Spill) -> Iterator[Difference]:
         """Check both sides again. The slow steps come first, so that the last checks are recent."""

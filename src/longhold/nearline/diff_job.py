@@ -17,7 +17,7 @@ from longhold.repository import Repository
 from longhold.util.iterate import batched
 from longhold.util.names import show
 
-_EXCLUDED = "what matches was not compared, and would be lost with the path"
+_EXCLUDED = "files that match this pattern were not compared, so deleting the folder could lose them"
 
 
 class DiffRequest(Struct):
@@ -44,7 +44,7 @@ class Diff:
         with access.file_ops(Inspector, lease.advance) as survey:
             (path,) = survey.resolve([request.path])
         if why := access.refusal(path):
-            raise Forbidden(f"cannot look at {show(request.path)}: {why}")
+            raise Forbidden(f"{show(request.path)} cannot be compared: {why}")
         self._check_catalog()
         with self._repo.catalog.reading() as tx:
             holding = holdings.by_id(tx, request.holding_id)

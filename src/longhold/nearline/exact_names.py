@@ -33,9 +33,7 @@ class KnownNames:
         """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""
         if argument.startswith(b"/") or len(argument) > MAX_PATTERN_LENGTH:
             return None
-        return next(
-            (name for name in literal_spellings(argument) if self.ending_in(name, cut, limit=1)), None
-        )
+        return next((name for name in literal_spellings(argument) if any(self.ending_in(name, cut))), None)
 
     def with_exact_folders(self, pattern: bytes, tops: Sequence[bytes]) -> bytes:
         """Escape the folder in a pattern like `d [1]/*`, if any of the `tops` has a folder of that name."""
@@ -46,14 +44,10 @@ class KnownNames:
                 return escape(folder) + pattern[len(folder) :]
         return pattern
 
-    def ending_in(self, name: bytes, cut: int, limit: int) -> set[bytes]:
-        glob, found = Glob(name, is_literal=True), set()
-        for path in self._candidates(glob.hint.name):
-            if path[cut:] and glob.matches(path[cut:]):
-                found.add(path)
-                if len(found) == limit:
-                    break
-        return found
+    def ending_in(self, name: bytes, cut: int) -> Iterator[bytes]:
+        """Yield the known paths that end with the name. A path may come more than once."""
+        glob = Glob(name, is_literal=True)
+        return (path for path in self._candidates(glob.hint.name) if path[cut:] and glob.matches(path[cut:]))
 
     def _candidates(self, name: bytes) -> Iterator[bytes]:
         yield from exact_names.with_last_name(self._reading, self._holding_id, name)
@@ -70,6 +64,9 @@ class KnownNames:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._spill.close()
 
 

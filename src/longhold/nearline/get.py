@@ -30,7 +30,7 @@ from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_reca
 from longhold.util.names import is_within, show
 from longhold.util.spill import Spill
 
-_KEPT = "the files belong to the service account, as files.chown is not set"
+_KEPT = "the restored files belong to longhold's service account, because the setting files.chown is not set"
 
 
 class Choice(Struct, tag=True):
@@ -140,7 +140,7 @@ class Get(RecallingJob):
             return source, _Context(placement, request.requester, [placement.directory])
         (target,) = survey.resolve([placement.directory + b"/"])
         if target != b"/" and (why := access.refusal(target)):
-            raise Forbidden(f"cannot use the target {show(placement.directory)}: {why}")
+            raise Forbidden(f"the target folder {show(placement.directory)} cannot be used: {why}")
         if access.cannot_chown:
             source.findings.append(Finding("note", "owner", None, _KEPT))
         roots = [root for root in access.roots if is_within(target, root) or target == b"/"]

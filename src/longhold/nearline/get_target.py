@@ -18,10 +18,15 @@ from longhold.util.names import as_folder, show
 # What a get does with an entry. With "conflict" and "blocked", the entry fails.
 Action = Literal["restore", "replace", "present", "conflict", "blocked"]
 
-OUTSIDE_BASE = "it lies outside its version's base; --full-paths restores it"
+OUTSIDE_BASE = (
+    "this path is outside the folder that the version was archived from. To get it, "
+    "restore with full paths (`--full-paths`)"
+)
 _REASONS = {
-    "conflict": "something else is there already; --overwrite replaces it",
-    "blocked": "a directory is there already, and directories are never replaced",
+    "conflict": "a different file already exists here, so it was not replaced. To replace it, "
+    "allow overwriting (`--overwrite`)",
+    "blocked": "a folder already exists here, and longhold never replaces a folder. Move it, "
+    "or choose another target",
 }
 
 
@@ -60,7 +65,7 @@ class Placement(Struct):
         title = f"the target {show(self.directory)}"
         if is_full(error):
             return disk_full(self.directory, title)
-        return LongholdError(f"cannot use {title}: {reason(error)}")
+        return LongholdError(f"{title} cannot be used: {reason(error)}")
 
 
 class Target(Cursor):
@@ -108,10 +113,12 @@ class Target(Cursor):
         return Finding("failed", "exists", self.destination(path), _REASONS[action])
 
     def loss(self, path: bytes, why: str) -> Finding:
-        return Finding("failed", "damaged", self.destination(path), f"not restored: {why}")
+        return Finding(
+            "failed", "damaged", self.destination(path), f"the file was not restored, because {why}"
+        )
 
     def not_linked(self, path: bytes) -> Finding:
-        why = "it could not be made a hard link here, so it is written as a file of its own"
+        why = "a hard link could not be created here, so the file was restored as a separate copy"
         return Finding("skipped", "metadata", self.destination(path), why)
 
     def failure(self, path: bytes, error: OSError) -> Finding:
@@ -122,7 +129,7 @@ class Target(Cursor):
             return self.refusal(path, "conflict")
         why = reason(error)
         if error.errno in (errno.ENOTDIR, errno.ELOOP):
-            why = "a file or link stands where one of its directories should be"
+            why = "one of the folders in this path cannot be created, because a file or link has its name"
         return Finding("failed", "unwritable", self.destination(path), why)
 
 

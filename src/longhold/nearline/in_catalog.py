@@ -132,30 +132,35 @@ class SafetyCheck:
         having = self._checker.stores_holding(entry)
         for store in self._repo.policy.copies:
             if store in self._checker.stores_down:
-                return f"the store '{store}' is down"
+                return f"the store '{store}' cannot be reached, so its copy could not be checked"
             if store not in having:
                 advice = (
-                    "a server makes it by itself, and so does `longhold migrate`"
+                    "Wait for the server to make the copy, or make it now (`longhold migrate`)"
                     if having
-                    else "put it again"
+                    else "No other store has one either, so archive the file again"
                 )
-                return f"the store '{store}' has no good copy; {advice}"
+                return f"the store '{store}' has no good copy. {advice}"
             if not self._checker.has_records(store, entry):
                 return (
-                    f"the store '{store}' lacks some of the holding's records; `longhold migrate` stores "
-                    "new ones, and `longhold verify --repair` replaces damaged ones"
+                    f"the store '{store}' lacks some of the change records that describe this holding. "
+                    "Copy the new ones (`longhold migrate`), and repair any damaged ones "
+                    "(`longhold verify --repair`)"
                 )
             if self._repo.stores[store].has_tape and not self._checker.is_on_tape(store, entry):
-                return f"the store '{store}' has not brought it to tape yet"
+                return f"the store '{store}' has not written its copy to tape yet"
         return self._checker.shared_file(entry)
 
     def _lost(self, files: list[Entry]) -> dict[ContentRef, str]:
         """Read the files from each copy, since the user may be about to remove the originals."""
         lost: dict[ContentRef, str] = {}
         reader = PackReader(self._repo)
-        advice = "`longhold verify --repair` repairs it, or says what else to do"
+        advice = "Run a repair, which fixes the copy or says what else to do (`longhold verify --repair`)"
         for store in self._repo.policy.copies:
             for ref, error in reader.check_files(files, self._repo.stores[store], self._advance).items():
                 if not isinstance(error, Offline):  # An offline copy has been checked without a recall.
-                    lost[ref] = str(error) if isinstance(error, StoreUnavailable) else f"{error}; {advice}"
+                    lost[ref] = (
+                        str(error)
+                        if isinstance(error, StoreUnavailable)
+                        else f"{str(error).rstrip('.')}. {advice}"
+                    )
         return lost

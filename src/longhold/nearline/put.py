@@ -187,7 +187,8 @@ class Put(RecallingJob):
                 if holding := holdings.by_uid(tx, request.holding):
                     return holding
                 raise NotFound(
-                    f"the holding '{request.label}' has been deleted", "Put it again as a new one."
+                    f"the holding '{request.label}' was deleted before this put finished",
+                    "Run the put again to create a new holding.",
                 )
             holding = holdings.owned(tx, request.owner, request.label)
         if holding:
@@ -197,9 +198,12 @@ class Put(RecallingJob):
 
 def require_accepts_put(holding: Holding, group: str | None) -> None:
     if holding.door != "nearline":
-        raise Conflict(f"'{holding.label}' is a deposited asset", "Give another label.")
+        raise Conflict(
+            f"'{holding.label}' holds deposited packages, so files cannot be added to it with a put",
+            "Choose a different label (`--label NAME`).",
+        )
     if group not in (None, holding.group):
-        hint = "Give that group, or another label."
+        hint = "Use that group to add to this holding, or choose a different label to create a new holding."
         raise Conflict(f"the holding '{holding.label}' belongs to the group '{holding.group}'", hint)
 
 

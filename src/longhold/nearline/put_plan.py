@@ -104,7 +104,7 @@ def after_claiming(planned: Iterable[Batches], claim: Callable[[int], None]) -> 
 def _too_large(path: bytes, size: int, limit: int | None) -> Finding | None:
     if limit is None or size <= limit:
         return None
-    reason = "it is larger than the archive takes (put.max_file_bytes)"
+    reason = "the file is larger than this archive allows (the setting put.max_file_bytes)"
     return Finding("failed", "too-large", path, reason, f"{limit:,} bytes at most", f"{size:,}")
 
 
@@ -133,7 +133,10 @@ class Planner:
 
     def items(self) -> Iterator[list[Item]]:
         excludes = exclusions(self._survey, self._roots, self._options.excludes, self._options.own)
-        why = "a file or folder has exactly this name, so the exclusion was not taken as a pattern"
+        why = (
+            "a file or folder has exactly this name, so only that name was excluded and it was not used "
+            "as a pattern"
+        )
         self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
         with Spill() as shared:
             for roots in batched(self._roots, PAGE):
@@ -170,7 +173,12 @@ class Planner:
                 continue
             if not path.startswith(self._base):
                 self.findings.append(
-                    Finding("failed", "changing", path, "it appeared after the put had begun")
+                    Finding(
+                        "failed",
+                        "changing",
+                        path,
+                        "this path was created after the put had started. Run the put again to archive it",
+                    )
                 )
                 continue
             stored = known.get(path)
@@ -205,7 +213,10 @@ class Planner:
 
     def _note_displaced(self, path: bytes) -> None:
         assert self._newest
-        reason = f"it takes the place of a directory, which version {self._newest.version.number} still has"
+        reason = (
+            "this file or link replaces a folder of the same name. "
+            f"The folder is still in version {self._newest.version.number}"
+        )
         self.findings.append(Finding("note", "displaced", path, reason))
 
     def _shared_files(self, shared: Spill) -> Iterator[Item]:
@@ -217,7 +228,9 @@ class Planner:
 
     def _note_outside_target(self, path: bytes) -> None:
         if (targets := self._survey.follow(path)) and not any(map(self._roots.covers, targets[1:])):
-            reason = f"kept as a link; its target {show(targets[0])} is not part of this put"
+            reason = (
+                f"only the link was archived. It points to {show(targets[0])}, which is not part of this put"
+            )
             self.findings.append(Finding("note", "link-outside", path, reason))
 
     def _known(self, newest: VersionReader) -> Iterator[Entry]:

@@ -25,7 +25,8 @@ MAX_ENTRIES = 200_000
 _MAX_NAME = 1020
 _MAX_ID = 2**32 - 1
 _PRIVILEGES = (
-    "it is stored without its setuid or setgid bit, or the system's own attributes, as it came by HTTP"
+    "this path was stored without its setuid and setgid bits and its system attributes, "
+    "because the server does not accept those from a client"
 )
 
 
@@ -62,7 +63,7 @@ class PackReceiver:
             self._check(entry)
             size -= entry.size
             if size < 0 or len(self._seen) >= entries or writer.index_size > 2 * MAX_INDEX:
-                raise BadPack("the pack is larger than was announced")
+                raise BadPack("the client sent more data than it had announced")
             if entry.xattrs or entry.mode & (stat.S_ISUID | stat.S_ISGID):
                 entry = self._unprivileged(entry)
             self._seen[entry.path] = entry
@@ -89,15 +90,20 @@ class PackReceiver:
         if len(path) > _MAX_NAME and (
             len(path) > MAX_PATH_LENGTH or max(map(len, path.split(b"/"))) > _MAX_NAME
         ):
-            limit = f"a server takes paths of {MAX_PATH_LENGTH:,} bytes, and names of {_MAX_NAME:,}"
+            limit = (
+                f"a server accepts paths of up to {MAX_PATH_LENGTH:,} bytes and names of up to "
+                f"{_MAX_NAME:,} bytes"
+            )
             raise TooLarge(f"{show(path[:300])}... is too long: {limit}")
         if path in self._seen or not path.startswith(self._base):
-            raise BadPack(f"{show(path[:300])} occurs twice, or lies outside what is being put")
+            raise BadPack(f"{show(path[:300])} was sent twice, or is outside the paths of this put")
         names = (entry.target or b"", *(entry.xattrs or ()))
         if entry.uid > _MAX_ID or entry.gid > _MAX_ID or 0 in b"".join(names):
-            raise BadPack(f"{show(path[:300])} has an owner, target or attribute that no file can have")
+            raise BadPack(f"{show(path[:300])} has an invalid owner, link target or attribute")
         if self._max_file_bytes and entry.size > self._max_file_bytes:
-            raise TooLarge(f"{show(path[:300])} is larger than the archive takes (put.max_file_bytes)")
+            raise TooLarge(
+                f"{show(path[:300])} is larger than this archive allows (the setting put.max_file_bytes)"
+            )
 
     def _unprivileged(self, entry: Entry) -> Entry:
         """Remove the entry's privileges, as a client can claim any owner and root may later restore it."""
@@ -136,7 +142,7 @@ class PackReceiver:
             if stored and self._newest.can_reuse(stored):
                 file = replace(stored, content_pack=pack_of(stored))
         if not file or file.sha256 != link.sha256 or not file.shared:
-            raise BadPack(f"{show(link.path[:300])} is a further name of a file that the holding lacks")
+            raise BadPack(f"{show(link.path[:300])} is a hard link to a file that is not in the holding")
         return file
 
     def _check_is_a_tree(self) -> None:
@@ -145,9 +151,12 @@ class PackReceiver:
             raise TooLarge("the folders are nested too deeply for a server")
         for above in folders_above(filled):
             if above in self._seen and getattr(self._seen[above], "kind", "file") != "directory":
-                raise BadPack(f"{show(above[:300])} is no directory, and has something in it")
+                raise BadPack(f"{show(above[:300])} is not a folder, but the client sent paths inside it")
 
 
 def _compare(file: Entry, claimed: bytes) -> None:
     if file.sha256 != claimed:
-        raise BadPack(f"{show(file.path[:300])} has arrived with another SHA-256 than it left with")
+        raise BadPack(
+            f"{show(file.path[:300])} was damaged on its way to the server: its SHA-256 checksum "
+            "does not match"
+        )

@@ -12,7 +12,6 @@ from longhold.nearline.selection import select, selected
 from longhold.packio.content import pack_of
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import declare_needed, start_recall
-from longhold.util.units import count
 
 
 class StageRequest(Struct):
@@ -74,12 +73,14 @@ class Stage(RecallingJob):
         findings = []
         if lost:
             reason = (
-                f"no store in the settings has {count(len(lost), 'pack')}; `longhold rebuild` looks again"
+                "some of the data is in none of the stores that the settings name. "
+                "An operator can search the stores again by rebuilding the catalog (`longhold rebuild`)"
             )
             findings.append(Finding("failed", "no-copy", None, reason))
         if self._repo.policy.cache and len(left) > len(lost):
             reason = (
-                f"the cache did not take {count(len(left) - len(lost), 'pack')}, which a get reads from tape"
+                "some of the recalled data could not be copied to the cache, "
+                "so a get will read it from the tape store"
             )
             findings.append(Finding("note", "not-cached", None, reason))
         lease.complete(

@@ -25,7 +25,8 @@ State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
 Seen = tuple[bytes, Status]
 Page = tuple[list[Seen], list[Finding]]
 
-OTHER_CONTENT = "its content differs"
+OTHER_CONTENT = "the content differs from the archived file"
+_KIND_NAMES = {"file": "file", "directory": "folder", "symlink": "symbolic link"}
 _BATCH_SIZE = 2000
 _STATUS_FIELDS = attrgetter(*Status.__struct_fields__)
 
@@ -107,12 +108,12 @@ class Inspector:
             return Compared(Difference("changed", path, why))
 
         if kind != (archived_kind := "file" if entry.has_content else entry.kind):
-            return changed(f"the archive has a {archived_kind} here")
+            return changed(f"in the archive, this path is a {_KIND_NAMES[archived_kind]}")
         is_racy = False
         try:
             folder, name = self._cursor.locate(path)
             if kind == "symlink" and os.readlink(name, dir_fd=folder) != entry.target:
-                return changed("the link has another target")
+                return changed("the link points to a different place than the archived link")
             if kind == "file":
                 with OpenFile(folder, name, self._guard) as file:
                     is_racy = file.is_racy()
@@ -123,7 +124,7 @@ class Inspector:
             else:
                 attributes = directory_xattrs(self._cursor, path) if kind == "directory" else None
             if _has_more_attributes(attributes, entry):
-                return changed("it has extended attributes that the archive lacks")
+                return changed("the path has extended attributes that are not in the archive")
         except OSError as error:
             return Compared(Difference("unreadable", path, reason(error)))
         return Compared(is_racy=is_racy)

@@ -16,7 +16,7 @@ from longhold.service.context import RequestContext
 from longhold.service.nearline import check_selection
 from longhold.util.iterate import batched
 
-_GONE = "it is no longer in the archive"
+_GONE = "the file is no longer in the archive"
 
 
 def lookup(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> messages.Found:

@@ -127,7 +127,9 @@ def job_lease(context: RequestContext, job_id: int, token: str, kind: str | None
                 jobs.end(tx, job_id, "failed", error)
             raise
     except LeaseLost:
-        raise TransferEnded(f"job {job_id} has ended, or the same command has taken it over") from None
+        raise TransferEnded(
+            f"job {job_id} has ended, or another run of the same command has taken it over"
+        ) from None
 
 
 def lock_holding(context: RequestContext, lease: Lease, extent: Extent) -> messages.WriteLock:
@@ -135,7 +137,7 @@ def lock_holding(context: RequestContext, lease: Lease, extent: Extent) -> messa
     if extent != Extent():
         source, base = extent.source or b"", extent.base or b""
         if not (_is_valid_path(source) and _is_valid_path(base) and is_within(source, base)):
-            raise UsageError(f"'{show(source[:300])}' is no plain path under '{show(base[:300])}'")
+            raise UsageError(f"'{show(source[:300])}' is not a normalised path inside '{show(base[:300])}'")
     put, request = context.app.put, lease.request(PutRequest)
     with context.catalog.reading() as tx:
         if jobs.context_of(tx, lease.job_id):  # All packs of a job must belong to one version.
@@ -233,7 +235,7 @@ def end(context: RequestContext, lease: Lease, ending: messages.EndRequest) -> N
 def _check_may_resume(tx: Transaction, context: RequestContext, job_id: int | None) -> None:
     job = jobs.get(tx, job_id) if job_id else None
     if job and job.owner == context.who.name and job.state not in (*ACTIVE_STATES, "interrupted"):
-        raise TransferEnded(f"job {job_id} has ended meanwhile")
+        raise TransferEnded(f"job {job_id} has ended in the meantime")
 
 
 def _client_leases(context: RequestContext) -> ClientLeases:
@@ -246,7 +248,7 @@ def _is_valid_path(path: bytes) -> bool:
 
 def _sanitized(finding: Finding) -> Finding:
     if not _FINDING_CODE.fullmatch(finding.code):
-        raise UsageError("a finding's code is 1 to 32 small letters and hyphens")
+        raise UsageError("a finding's code must consist of 1 to 32 lower-case letters and hyphens")
     expected, found = (text and _printable(text) for text in (finding.expected, finding.found))
     path = finding.path and finding.path[:_MAX_TEXT]
     return replace(finding, path=path, reason=_printable(finding.reason), expected=expected, found=found)

@@ -11,6 +11,7 @@ from longhold.accounts.principal import Principal
 from longhold.errors import Forbidden, KeyReused, NotFound, RecordNotStored, UsageError
 from longhold.model import JOB_KINDS, Door, Holding, Job, Version
 from longhold.service.lazy import catalog, lifecycle
+from longhold.util.advice import did_you_mean
 from longhold.util.names import check_text
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class RequestContext:
             job = catalog.jobs.get(tx, job_id) if 0 < job_id < 2**63 else None
         if job and self.who.may_read(job):
             return job
-        hint = "`longhold status` lists the jobs." if self.is_local else ""
+        hint = "Look up its number in the list of jobs (`longhold status`)." if self.is_local else ""
         raise NotFound(f"there is no job {job_id}", hint)
 
     def require_change(self, holding: Holding) -> None:
@@ -93,12 +94,17 @@ class RequestContext:
         """
         groups = self.who.account.groups
         if given is None:
-            if len(groups) != 1:
-                raise UsageError(f"give `group`, to say which group it is for: {', '.join(groups)}")
+            if not groups:
+                raise UsageError("your account is in no group", "Ask an admin to add you to one.")
+            if len(groups) > 1:
+                raise UsageError(
+                    "your account is in several groups",
+                    f"Choose the group that the data belongs to (`--group NAME`): {', '.join(groups)}.",
+                )
             return groups[0]
         check_text("group", given)
         if not self.who.is_in_group(given):
-            raise Forbidden(f"you are not a member of the group '{given}'")
+            raise Forbidden(f"you are not a member of the group '{given}'", did_you_mean(given, groups))
         return given
 
     def audit(self, tx: Transaction, event: str, subject: str, detail: str = "") -> None:
@@ -185,5 +191,9 @@ class RequestContext:
             return None
         job_id, digest = found
         if digest != self.submission.digest:
-            raise KeyReused(f"the key '{key}' has made job {job_id}, for another request")
+            raise KeyReused(
+                f"the idempotency key '{key}' was already used for a different request, "
+                f"which became job {job_id}",
+                "Use a new key.",
+            )
         return catalog.jobs.get(tx, job_id)

@@ -147,7 +147,7 @@ def get_version(context: RequestContext, request: GetVersion) -> Version:
 class ListEntries(Request):
     id: int
     version: VersionNumber = None
-    under: Annotated[bytes, Meta(description="The whole path of a directory, from its first slash.")] = b"/"
+    under: Annotated[bytes, Meta(description="The absolute path of a folder.")] = b"/"
     after: PlaceKey | None = None
 
 
@@ -163,7 +163,7 @@ def list_entries(context: RequestContext, request: ListEntries) -> Paged[ListedE
 
 
 class FindEntries(Request):
-    pattern: Annotated[bytes, Meta(description="A shell pattern for a whole path, or for its last names.")]
+    pattern: Annotated[bytes, Meta(description="A shell pattern that matches the full path or its end.")]
     tag: _TagFilter = []
     label: str | None = None
     owner: str | None = None
@@ -195,6 +195,7 @@ def _tags(given: list[str]) -> dict[str, str]:
         name, colon, value = tag.partition(":")
         if not colon or tags.setdefault(name, value) != value:
             raise UsageError(
-                f"the tag '{show(tag[:300])}' is not NAME:VALUE, or gives its name a second value"
+                f"the tag '{show(tag[:300])}' is not of the form NAME:VALUE, "
+                "or the same name is given two values"
             )
     return tags

@@ -85,7 +85,7 @@ def list_findings(context: RequestContext, request: ListFindings) -> Paged[Findi
 
 @operation("use", "GET /jobs/{id}/obstacles")
 def list_obstacles(context: RequestContext, request: ById) -> list[str]:
-    """List the pauses and missing roles that hold the job up, each as a sentence."""
+    """List the reasons why the job cannot run now, such as a pause or a missing worker."""
     return list(monitoring.blockers.blockers_of(context.app.monitor, context.job(request.id)))
 
 
@@ -93,7 +93,9 @@ def list_obstacles(context: RequestContext, request: ById) -> list[str]:
 def cancel_job(context: RequestContext, request: ById) -> Job:
     """Stop a job. Whatever it has stored or restored stays."""
     if not context.who.may_change(context.job(request.id)):
-        raise Forbidden(f"only its owner and the managers of its group may cancel job {request.id}")
+        raise Forbidden(
+            f"job {request.id} can be cancelled only by its owner and by the managers of its group"
+        )
     context.app.queue.cancel(request.id, context.who.actor)
     if context.is_local:
         context.app.recover()
@@ -103,7 +105,7 @@ def cancel_job(context: RequestContext, request: ById) -> Job:
 
 @operation("use", "POST /jobs/{id}/retry", effect="change", status=202)
 def retry_job(context: RequestContext, request: ById) -> Job:
-    """Run one of your jobs again that did not end as `done`. Whatever it had finished is not done twice."""
+    """Retry one of your jobs that did not end as `done`. Work that it has finished is not repeated."""
     _check_retry(context, get_job(context, request))
     if context.is_local:
         context.app.check_current()
@@ -128,12 +130,18 @@ def _check_retry(context: RequestContext, job: Job) -> None:
     jobs.queue.refuse_if_by_client(job)
     if context.is_local:
         if context.submission.for_workers and not _workers_can_run(job, saved):
-            raise UsageError(f"job {job.id} is not one that workers run", "Retry it without --queue.")
+            raise UsageError(
+                f"job {job.id} needs your own file permissions, so a worker cannot run it",
+                "Retry it without queueing it (`longhold retry JOB`).",
+            )
     elif not job.origin and not saved.upload:
-        raise Conflict(f"job {job.id} was made by a command", f"`longhold retry {job.id}` runs it again.")
+        raise Conflict(
+            f"job {job.id} was started by a command on the server itself",
+            f"An operator can retry it there (`longhold retry {job.id}`).",
+        )
     if not who.is_admin:
         if job.owner != who.name or saved.requester not in (None, requester_of(context)):
-            raise Forbidden(f"job {job.id} runs with another user's rights")
+            raise Forbidden(f"job {job.id} runs with another user's rights, so you cannot retry it")
         _require_same_access(context, job, saved)
     if job.kind in TICKET_KINDS:
         deposit.tickets.check_is_last(context.catalog, job.id)
@@ -150,7 +158,7 @@ def _workers_can_run(job: Job, saved: _SavedRequest) -> bool:
 
 def _require_same_access(context: RequestContext, job: Job, saved: _SavedRequest) -> None:
     holding = service.queries.holding_of_job(context, job)
-    lost = Forbidden(f"you have lost a right that job {job.id} had")
+    lost = Forbidden(f"you no longer have a permission that job {job.id} needs, so you cannot retry it")
     if saved.is_admins or not set(saved.manages or ()) <= set(context.who.account.manages):
         raise lost
     if job.kind in ("put", *TICKET_KINDS):
@@ -175,7 +183,10 @@ def ask_for_mail(context: RequestContext, request: AskForMail) -> None:
     """Send a mail to your account's address when the job ends, or at once if it has ended."""
     job, address = context.job(request.id), request.address
     if address not in (None, context.who.account.email) and not context.is_local:
-        raise Forbidden("a server mails only to your account's own address", "Set that in the web UI.")
+        raise Forbidden(
+            "the server sends email only to the address of your account",
+            "You can set that address on your account page.",
+        )
     address = _own_address(context) if address is None else address
     notifications.outbox.follow(context.catalog, context.app.settings, job.id, address)
 
@@ -195,7 +206,7 @@ def gets_mail(context: RequestContext, job: Job) -> bool:
 def _own_address(context: RequestContext) -> str:
     if address := context.who.account.email:
         return address
-    raise Conflict("your account has no mail address", "Give it one first.")
+    raise Conflict("your account has no email address", "Add one on your account page.")
 
 
 def given_paths(context: RequestContext, job: Job) -> Iterator[bytes]:

@@ -24,9 +24,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    # The type checker knows a module only if something imports it, and nothing else imports these two.
+    # The type checker knows a module only if something imports it, and nothing else imports these.
     import longhold.deposit.xml
-    import longhold.monitoring.preservation  # noqa: F401
+    import longhold.monitoring.preservation
+    import longhold.nearline.paths_to_delete  # noqa: F401
     from longhold import (
         accounts,
         catalog,

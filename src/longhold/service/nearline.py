@@ -31,7 +31,7 @@ MAX_GET_BYTES = 24 * 2**20  # A get's paths are saved as one value, for which My
 _PATHS_IN_A_PAGE = 400
 
 PathsOrAll = Annotated[list[bytes], Meta(description="Paths and shell patterns. The default is all files.")]
-_Excludes = Annotated[list[bytes], Meta(description="Shell patterns for what to leave out.")]
+_Excludes = Annotated[list[bytes], Meta(description="Shell patterns for the files and folders to leave out.")]
 
 
 class Put(Request):
@@ -44,12 +44,15 @@ class Put(Request):
         Meta(description="One of your own holdings, or a new one. The default is the path's name."),
     ] = None
     holding: HoldingId | None = None
-    group: Annotated[str | None, Meta(description="A new holding's group. Give it if you have several.")] = (
-        None
-    )
+    group: Annotated[
+        str | None,
+        Meta(description="The group of a new holding. It is required if your account is in several groups."),
+    ] = None
     tags: dict[str, str] = {}
     exclude: _Excludes = []
-    snapshot: Annotated[bool, Meta(description="Leave files that are gone out of the new version.")] = False
+    snapshot: Annotated[
+        bool, Meta(description="Leave files that are no longer on disk out of the new version.")
+    ] = False
     verify: Annotated[bool, Meta(description="Read the stored bytes back before the job is done.")] = False
     rehash: Annotated[bool, Meta(description="Read every file, even if its size and times are the same.")] = (
         False
@@ -133,11 +136,15 @@ class Get(Request):
     holding: HoldingId
     target: Annotated[
         bytes,
-        Meta(description="A directory on the server. It is made if it is missing.", examples=["/data/out"]),
+        Meta(
+            description="A folder on the server. It is created if it does not exist.", examples=["/data/out"]
+        ),
     ]
     paths: PathsOrAll = []
     version: VersionNumber = None
-    full_paths: Annotated[bool, Meta(description="Lay the files out by their whole original paths.")] = False
+    full_paths: Annotated[
+        bool, Meta(description="Recreate the full original paths inside the target folder.")
+    ] = False
     overwrite: bool = False
 
 
@@ -274,7 +281,7 @@ def _checked_excludes(patterns: list[bytes]) -> list[bytes]:
     for pattern in patterns:
         if 0 in pattern or pattern.startswith((b"./", b"../")):
             raise UsageError(
-                f"'{show(pattern[:300])}' is no pattern for the server, which has no working directory"
+                f"'{show(pattern[:300])}' is relative to a working folder, which the server does not have"
             )
     Excludes(patterns)
     return patterns

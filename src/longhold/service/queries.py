@@ -87,7 +87,7 @@ def entry(context: RequestContext, holding: Holding, number: int | None, path: b
         shown = labels.find_version(tx, holding, number).number
         if found := entries.lookup(tx, holding.id, shown, [path]).get(path):
             return found
-    raise NotFound(f"version {shown} of '{holding.label}' has nothing at {show(path)}")
+    raise NotFound(f"version {shown} of '{holding.label}' has no file or folder {show(path)}")
 
 
 def beneath(

@@ -60,20 +60,20 @@ def is_control(char: str) -> bool:
 def check_text(what: str, text: str) -> None:
     """Refuse a label or tag that could not be typed and told apart later."""
     if not isinstance(text, str):
-        raise UsageError(f"the {what} must be text, and is a {type(text).__name__}")
+        raise UsageError(f"the {what} must be text, but is a {type(text).__name__}")
     if not text.strip():
         raise UsageError(f"the {what} is empty")
     if len(text) > MAX_TEXT_LENGTH:
         raise UsageError(f"the {what} has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH}")
     if any(map(is_control, text)):
-        raise UsageError(f"the {what} '{show(text)}' holds a control character or is not UTF-8")
+        raise UsageError(f"the {what} '{show(text)}' contains a control character or is not valid UTF-8")
     if text != text.strip():
-        raise UsageError(f"the {what} '{show(text)}' begins or ends with a blank")
+        raise UsageError(f"the {what} '{show(text)}' starts or ends with a space")
 
 
 def check_address(address: str) -> None:
     if not re.match(ADDRESS, address):
-        raise UsageError(f"'{show(address[:300])}' is not one mail address, such as name@example.org")
+        raise UsageError(f"'{show(address[:300])}' is not a single email address, such as name@example.org")
 
 
 def is_text(text: str) -> bool:
@@ -117,12 +117,12 @@ MAX_TAGS = 1000
 
 def check_tags(tags: Mapping[str, str]) -> None:
     if len(tags) > MAX_TAGS:
-        raise UsageError(f"that makes {len(tags):,} tags; the limit for a holding is {MAX_TAGS:,}")
+        raise UsageError(f"the holding would have {len(tags):,} tags; the limit is {MAX_TAGS:,}")
     for name, value in tags.items():
         check_text("tag's name", name)
         check_text(f"value of the tag '{name}'", value)
         if ":" in name:
-            raise UsageError(f"the tag's name '{name}' holds a colon")
+            raise UsageError(f"the tag's name '{name}' must not contain a colon")
 
 
 _UNSAFE = re.compile("[%\udc80-\udcff]")

@@ -20,6 +20,7 @@ from longhold.accounts.principal import AccessLevel
 from longhold.model import PAUSE_REASONS
 from longhold.notifications import alerts
 from longhold.service.operation import Paged
+from longhold.util.advice import without_shell_advice
 from longhold.util.clock import now
 from longhold.util.names import as_bytes, parent, show, split, unquote
 from longhold.util.units import count, duration
@@ -166,6 +167,7 @@ def environment() -> Environment:
         "unquoted": unquote,
         "parent": parent,
         "name": lambda path: split(path)[1],
+        "without_shell_advice": without_shell_advice,
         "prose": wording.prose,
         "sentence": wording.sentence,
         "alert_title": alerts.title_of,

@@ -5,6 +5,7 @@ import re
 from markupsafe import Markup
 
 from longhold.model import Package
+from longhold.util.advice import without_shell_advice
 
 KINDS = {
     "deposit": "Deposit",
@@ -31,6 +32,12 @@ STATES = {
     "fatal": ("Fatal", "bad"),
     "cancelled": ("Cancelled", "plain"),
     "interrupted": ("Interrupted", "warn"),
+}
+PARTIAL = {
+    "verify": "The check found damaged or missing data, or could not check everything.",
+    "diff": "Some files are not safely archived. Do not delete the original.",
+    "put": "Some files were not archived. Keep your own copy of them.",
+    "get": "Some files were not restored, or not completely.",
 }
 STEPS = {state: text for state, (text, _) in STATES.items()} | {
     "resumed": "Queued again",
@@ -102,8 +109,8 @@ NOTICES = {
 
 
 def prose(text: str) -> Markup:
-    """Return the text as HTML, with each longhold command in it marked as code."""
-    parts = re.split(r"`(longhold [\w -]+)`", text)
+    """Return a message as HTML. Advice for the shell is left out, and other commands are marked as code."""
+    parts = re.split(r"`(longhold [\w -]+)`", without_shell_advice(text))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )

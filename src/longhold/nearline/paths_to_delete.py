@@ -1,0 +1,83 @@
+"""Resolve a user's paths and patterns into the paths to delete from every version of a holding."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from longhold.catalog import Catalog, entries
+from longhold.errors import NotFound, TooLarge, UsageError
+from longhold.fs.paths import Roots
+from longhold.fs.patterns import Glob, has_magic
+from longhold.model import Holding
+from longhold.nearline.typed_paths import MAX_SEARCHES, PATH_HINT, TypedPaths, is_ending, pattern_for_all
+from longhold.util.names import as_folder, show
+
+# The paths must fit into one record, where one byte may be escaped as six.
+MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20
+_DELETED_BEFORE = (
+    "A file or folder with exactly this name was deleted earlier, so it is not used as a pattern."
+)
+
+
+def paths_to_delete(
+    catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
+) -> list[bytes]:
+    """Return the paths to delete. Raise if an argument matches nothing, or is the end of several paths."""
+    with (
+        TypedPaths(catalog, holding.id, holding.newest, on_this_machine) as typed,
+        Roots(_found(catalog, typed, holding, wanted)) as roots,
+    ):
+        paths = list(islice(roots, MAX_PATHS + 1))
+    if not paths:
+        raise UsageError("the list of paths is empty, so nothing was deleted")
+    if paths == [b"/"]:
+        raise UsageError(
+            f"the path / covers all of '{holding.label}', so nothing was deleted",
+            "To delete the whole holding, give no path.",
+        )
+    if len(paths) > MAX_PATHS or sum(map(len, paths)) > _MAX_BYTES:
+        raise TooLarge(
+            f"one deletion can name at most {MAX_PATHS:,} paths, with a total length of 2 MiB",
+            "Delete the folders that contain them, or delete them in several steps.",
+        )
+    return paths
+
+
+def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterable[bytes]) -> Iterator[bytes]:
+    searches = 0
+    for argument in wanted:
+        matches: Iterator[bytes] = iter(())
+        hint = _DELETED_BEFORE if has_magic(argument) else PATH_HINT
+        if path := typed.exact(argument):
+            matches = _existing(catalog, holding, [path])
+        elif (searches := searches + 1) > MAX_SEARCHES:
+            raise TooLarge(f"one deletion can search for at most {MAX_SEARCHES} patterns or path endings")
+        elif name := typed.literal_name(argument) or (argument if is_ending(argument) else None):
+            matches = _existing(catalog, holding, _only_path_ending_in(typed, name))
+        elif has_magic(argument):
+            matches, hint = _matching(catalog, holding, Glob(typed.pattern(argument))), PATH_HINT
+        if not (first := next(matches, None)):
+            raise NotFound(
+                f"no version of '{holding.label}' contains '{show(argument)}', so nothing was deleted", hint
+            )
+        yield first
+        yield from matches
+
+
+def _only_path_ending_in(typed: TypedPaths, name: bytes) -> list[bytes]:
+    """Deleted paths count too, so that repeating a deletion cannot delete a different file."""
+    if len(paths := typed.ending_in(name, None)) > 1:
+        raise UsageError(
+            f"several paths end with '{show(name)}' ({typed.describe(paths)}), so nothing was deleted",
+            f"Give more of the path, or use the pattern '{pattern_for_all(name)}' to delete all of them.",
+        )
+    return paths
+
+
+def _existing(catalog: Catalog, holding: Holding, paths: list[bytes]) -> Iterator[bytes]:
+    return (path for path in paths if entries.exists(catalog.reading, holding.id, None, path))
+
+
+def _matching(catalog: Catalog, holding: Holding, glob: Glob) -> Iterator[bytes]:
+    cut = 0 if glob.is_absolute else len(as_folder(holding.newest.base)) - 1
+    everything = entries.beneath(catalog.reading, holding.id, None, glob.directory)
+    return (entry.path for entry in everything if glob.matches(entry.path[cut:]))
