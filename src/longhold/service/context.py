@@ -94,8 +94,6 @@ class RequestContext:
         """
         groups = self.who.account.groups
         if given is None:
-            if not groups:
-                raise UsageError("your account is in no group", "Ask an admin to add you to one.")
             if len(groups) > 1:
                 raise UsageError(
                     "your account is in several groups",
