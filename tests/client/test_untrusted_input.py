@@ -70,7 +70,7 @@ def test_an_invalid_pack_is_refused_and_leaves_nothing(site, remote, tree):
     }.items():
         with pytest.raises(BadPack, match=why):
             transfer.send_pack([body], 1000, 5)
-    with pytest.raises(LongholdError, match="1 packs, and 0"):
+    with pytest.raises(LongholdError, match="sent 1 packs, but the server has 0"):
         transfer.call("end", messages.EndRequest(packs=1))
     assert (remote.job(transfer.job_id).state, len(list(remote.holdings()))) == ("failed", 1)
     promises.check_no_litter(site.home / "store")
@@ -140,7 +140,7 @@ def test_only_the_client_that_opened_a_transfer_can_use_it(site, remote, remote_
     with pytest.raises(TransferEnded):
         first.send_pack([pack(line("/top/a"))], 3, 1)
     second._connection = remote_for(site.account("bo", "admin"))._connection
-    with pytest.raises(Conflict, match="of yours"):
+    with pytest.raises(Conflict, match="not a transfer that your client has opened"):
         second.report()
     holding = remote.put(trees.build(tree, {})).holding
     stranger = remote_for(site.account("cy", groups=["ocean"]))._connection

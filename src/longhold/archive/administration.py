@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longhold.errors import NotFound
-from longhold.model import Account, FileType, Issued, Permission, Token, XmlSchema
+from longhold.model import Account, FileType, Issued, Permission, SignIn, Token, XmlSchema
 from longhold.service import accounts, registries
 from longhold.service.operation import ById
 from longhold.util.iterate import one_or_many
@@ -28,15 +28,37 @@ class Users(_Part):
     def get(self, name: str) -> Account:
         return self._archive.call(accounts.get_user, accounts.ByName(name))
 
-    def add(self, name: str, permissions: Iterable[Permission], **fields: Any) -> Account:
-        """`fields` are `password`, `groups`, `manages`, `sign_in`, `system_user`, `email` and `notify`."""
-        request = accounts.AddUser(name, one_or_many(permissions), **_with_lists(fields))
+    def add(
+        self,
+        name: str,
+        permissions: Iterable[Permission],
+        *,
+        password: str | None = None,
+        groups: Iterable[str] = (),
+        manages: Iterable[str] = (),
+        sign_in: SignIn = "local",
+        system_user: str | None = None,
+        email: str | None = None,
+        notify: bool = False,
+    ) -> Account:
+        request = accounts.AddUser(
+            name=name,
+            permissions=one_or_many(permissions),
+            password=password,
+            groups=one_or_many(groups),
+            manages=one_or_many(manages),
+            sign_in=sign_in,
+            system_user=system_user,
+            email=email,
+            notify=notify,
+        )
         return self._archive.call(accounts.add_user, request)
 
-    def change(self, name: str, **fields: Any) -> Account:
-        """`fields` are those of an `Account`, `password` and `revoke_tokens`."""
+    def change(self, name: str, *, password: str | None = None, **fields: Any) -> Account:
+        """`fields` are those of an `Account`, and `revoke_tokens`."""
         fields |= {"email": fields["email"] or ""} if "email" in fields else {}
-        return self._archive.call(accounts.change_user, accounts.ChangeUser(name, **_with_lists(fields)))
+        request = accounts.ChangeUser(name, password, **_with_lists(fields))
+        return self._archive.call(accounts.change_user, request)
 
     def remove(self, name: str) -> None:
         self._archive.call(accounts.remove_user, accounts.ByName(name))
