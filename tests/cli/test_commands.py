@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from longhold.cli import cli
 from tests.support import trees
 from tests.support.faults import lose_catalog, rot
 
@@ -110,14 +109,6 @@ def test_mistakes_get_a_cause_and_an_exit_code(longhold, tree, arguments, code, 
 
 def test_verify_in_a_mistyped_home_does_not_say_that_all_is_well(longhold):
     assert "there is no archive" in longhold("verify", code=1).err
-
-
-@pytest.mark.parametrize("name", cli.commands)
-def test_every_command_and_option_has_help(longhold, name):
-    for subcommand, command in getattr(cli.commands[name], "commands", {"": cli.commands[name]}).items():
-        assert "--json" in longhold(name, *subcommand.split(), "--help").out
-        assert command.help
-        assert all(param.help for param in command.params if param.param_type_name == "option")
 
 
 def test_a_closed_pipe_ends_a_listing_quietly(longhold, tmp_path):

@@ -86,12 +86,12 @@ def format_finding(finding: Finding, subject: str | None = None) -> str:
 
 
 def format_copies(copies: CopySummary) -> str:
-    """Return the stores that have or should have copies, as in "disk, tape (partial copy)"."""
+    """Return the stores that have or should have copies, as in "disk, tape (only 40%)"."""
 
     def state(share: StoreCopies) -> str:
         if share.packs == copies.packs:
             return ""
-        return " (partial copy)" if share.packs else " (no copy)"
+        return f" (only {100 * share.size // max(copies.size, 1)}%)" if share.packs else " (no copy)"
 
     words = (share.store + state(share) for share in copies.stores if share.packs or share.short)
     return ", ".join(words) + ("; pinned in the cache" if copies.pinned else "")
