@@ -7,7 +7,7 @@ def failed(path, reason="it broke"):
 
 
 def test_many_equal_findings_share_a_line_and_status_lists_each(longhold, tree):
-    missing = [tree / f"missing-{number:02}" for number in range(50)]
+    missing = [tree.parent / f"missing-{number:02}" for number in range(50)]
     lines = longhold("put", tree, *missing, "--label", "x", code=3).err.splitlines()
     assert lines[0] == f"failed: 50 paths, such as {missing[0]}: no such file or directory"
     assert lines[1:] == ["To see the full list, run `longhold status 1`."]

@@ -80,7 +80,7 @@ def test_a_name_of_another_version_is_no_pattern(archive, tree):
 
 def test_rm_asks_for_the_path_of_a_name_that_several_folders_have(archive, tmp_path):
     archive.put(trees.build(tmp_path / "tree", {"a": {"x[1]": b"1", "x1": b""}, "b": {"x[1]": b"2"}}))
-    with pytest.raises(UsageError, match="Give the whole path"):
+    with pytest.raises(UsageError, match="Give more of the path"):
         archive.delete("tree", ["x[1]"])
     assert archive.delete("tree", ["tree/a/x[1]"]).files == 1
 

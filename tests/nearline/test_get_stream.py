@@ -24,6 +24,11 @@ def output_of(longhold, *arguments, code=0):
     return output
 
 
+def members_of(output):
+    with tarfile.open(fileobj=io.BytesIO(output)) as tar:
+        return {member.name: member.isfile() and tar.extractfile(member).read() for member in tar}
+
+
 def streamed(archive, *paths):
     output = io.BytesIO()
     return archive.get_stream("tree", paths, output=output), output.getvalue()
@@ -45,7 +50,7 @@ def test_one_file_comes_as_it_is_and_several_paths_always_as_a_tar(archive, long
     assert output_of(longhold, "get", "tree", "twin.dat") == (tree / "twin.dat").read_bytes()
     assert streamed(archive, "empty")[1] == b""
     result, output = streamed(archive, "notes.txt", "absent")
-    assert tarfile.open(fileobj=io.BytesIO(output)).getnames() == ["tree/notes.txt"]
+    assert members_of(output) == {"tree/notes.txt": b"first words"}
     assert result.tally.failed == 1
 
 
@@ -63,7 +68,7 @@ def test_no_damaged_byte_is_written(open_archive, home, tree, monkeypatch, conte
         archive.get_stream("tree", "file", output=(output := io.BytesIO()))
     assert output.getvalue() == b""
     result, written = streamed(archive)
-    names = tarfile.open(fileobj=io.BytesIO(written)).getnames()
+    names = members_of(written)
     assert ("tree/file" in names, "tree/notes.txt" in names) == (False, True)
     assert [finding.path for finding in result.findings] == [bytes(tree / "file")]
 
@@ -92,8 +97,8 @@ def test_options_that_need_a_folder_or_the_output_are_refused(longhold, tree, op
 
 def test_export_and_retrieve_write_a_tar_too(longhold, tree):
     longhold("put", tree)
-    bag = tarfile.open(fileobj=io.BytesIO(output_of(longhold, "export", "tree", "--as", "bagit")))
-    assert bag.extractfile("tree.bagit/data/tree/notes.txt").read() == b"first words"
+    bag = members_of(output_of(longhold, "export", "tree", "--as", "bagit"))
+    assert bag["tree.bagit/data/tree/notes.txt"] == b"first words"
     longhold("deposit", packages.write("sip.zip", packages.uof()))
     longhold("retrieve", packages.ID, "--target", "dip.tar")
     assert output_of(longhold, "retrieve", packages.ID) == Path("dip.tar").read_bytes()

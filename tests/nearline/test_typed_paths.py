@@ -35,10 +35,10 @@ def test_each_command_takes_each_way_of_naming_a_file(run, photos):
     for meant, typed in ((photos / meant, typed) for meant, some in spellings.items() for typed in some):
         assert listed(run, typed) == [str(meant)]
         assert run("get", "photos", typed, "--target", "-").out == meant.read_text()
-        assert run("rm", "photos", typed, "--dry-run", "--json").json["paths"] == [str(meant)]
+        assert run("rm", "photos", typed, "--dry-run", "--json").json["paths"] == [{"path": str(meant)}]
         answer = run("diff", "photos", typed, "--json").json
         assert (answer["path"], answer["safe"]) == (str(meant), True)
-    assert run("rm", "photos", "deep/", "--dry-run", "--json").json["paths"] == [f"{photos}/d0/deep"]
+    assert run("rm", "photos", "deep/", "--dry-run", "--json").json["paths"] == [{"path": f"{photos}/d0/deep"}]
     assert run("diff", "photos", "deep", "--json").json["path"] == f"{photos}/d0/deep"
 
 
