@@ -22,27 +22,53 @@ from longhold.util.names import show, unquote
 
 _TITLE_FIELDS = ("title", "unittitle", "titleproper", "label", "name", "external-description")
 _TITLE_LENGTH = 80
+_PACKAGE_TYPES = {"bagit": "BagIt", "eark": "E-ARK", "uof": "koala", "plain": "plain files"}
 
 
 @command
 @click.argument("packages", type=PATH, nargs=-1, required=True, metavar="PACKAGE...")
-@click.option("--id", "identifier", help="The persistent identifier. Plain files need one.")
+@click.option(
+    "--id",
+    "identifier",
+    metavar="NAME",
+    help="Archive the package under this persistent identifier. Plain files need this option. By default, "
+    "the identifier in the package is used, or a new one is made from the package's file name.",
+)
 @group_option
-@click.option("--check", is_flag=True, help="Run every check, and store nothing.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Only check the packages, and store nothing. By default, a package that passes the checks is "
+    "stored.",
+)
 def deposit(
     run: Invocation, packages: tuple[str, ...], identifier: str | None, group: str | None, check: bool
 ) -> int:
-    """Check packages and archive them.
+    """Check packages and store them in the archive.
 
-    A package is a tar, zip or 7z file, or a folder, that holds a koala SIP (UOF), a BagIt bag, an E-ARK SIP
-    or plain files. It is taken whole or refused with all its faults. The original is left alone.
+    Each PACKAGE is a folder, or a tar, zip or 7z file. It contains a BagIt bag, an E-ARK package, a koala
+    package (Universal Object Format) or plain files. With --id, PACKAGE can also be any other single file.
+
+    longhold checks the package's structure and checksums, and scans it for viruses if a scanner is set up.
+    The package is either stored completely, or refused with a list of the problems that were found. Your
+    original is not changed or removed.
+
+    A stored package becomes part of an asset, which is a holding that is named by the package's identifier.
+    A later package with the same identifier becomes a new version of that asset. The job for each package is
+    called a ticket, and `longhold status` shows its steps and findings.
+
+    The exit code is 0 if every package was accepted, and 1 if none was. It is 3 if only some were accepted,
+    or if the virus scanner could not scan all of an accepted package.
 
     \b
-      longhold deposit thesis.zip
+    Examples:
+      longhold deposit thesis.zip --check
       longhold deposit scans/ --id urn:nbn:de:example-7
     """
     if identifier is not None and len(packages) > 1:
-        raise click.UsageError("--id names one package, so give only one")
+        raise click.UsageError(
+            "--id can be used with only one package. Deposit each package with its own command."
+        )
     exit_codes = set()
 
     def start(path: str, progress: Progress) -> Job:
@@ -65,25 +91,54 @@ def deposit(
 @command
 @click.argument("identifier", type=LABEL, metavar="ID")
 @click.option(
-    "--target", type=PATH, required=True, metavar="FILE", help="The DIP to make. It ends in .zip or .tar."
+    "--target",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="Write the package to this file. The name must end in .zip or .tar, which chooses the format.",
 )
 @click.option(
-    "--aip", type=click.IntRange(min=1), metavar="N", help="This AIP of the asset, and not the newest."
+    "--aip",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Retrieve the archived package (AIP) with this number, with its newest metadata. The default is "
+    "the newest package.",
 )
 @click.option(
-    "--version", type=click.IntRange(min=1), metavar="N", help="This version, with the metadata that it had."
+    "--version",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Retrieve the package as it was in this version of the asset, with the metadata that it had then. "
+    "The default is the newest version.",
 )
-@click.option("--metadata-only", is_flag=True, help="Leave the content out.")
-@click.option("--overwrite", is_flag=True, help="Replace the target if it is there.")
+@click.option(
+    "--metadata-only",
+    is_flag=True,
+    help="Retrieve only the package's metadata files. By default, the content files are included too.",
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace the target file if it exists. By default, an existing file is kept and the command fails.",
+)
 @queue_options
 def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **options: Any) -> int:
-    """Get a package back as it was deposited.
+    """Retrieve a deposited package as a zip or tar file.
 
-    It has its newest metadata, and every file is checked against its SHA-256. `longhold asset ID` lists the
-    AIPs and versions. A retriever builds a queued DIP in the download area.
+    ID is the identifier under which the package was deposited. You get the files as they were deposited,
+    with the newest metadata. Every file is checked against its SHA-256 checksum.
+
+    If several packages were deposited under ID, you get the newest. `longhold asset ID` lists the package
+    numbers and the versions. To choose an earlier one, use either --aip or --version.
+
+    With --queue or --follow, a background worker (role `retriever`) builds the file in the archive's download
+    area (download.path), and the command prints where the file is. In that case, --target must be a file
+    name without a folder.
 
     \b
+    Examples:
       longhold retrieve urn:nbn:de:example-7 --target scans.zip
+      longhold retrieve urn:nbn:de:example-7 --aip 1 --target first.tar
     """
     if queue or follow:
         return report_queued(run, run.archive.retrieve(identifier, queue=True, **options), follow)
@@ -96,11 +151,16 @@ def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **opti
 def search(run: Invocation, words: tuple[str, ...]) -> None:
     """Find deposited packages by their metadata.
 
-    Looks in identifiers, descriptive metadata and the producers' checksums, blind to case and accents.
-    Every word must occur. WORD* is a prefix. FIELD:WORD looks in one field: id, checksum, or the name of
-    a metadata element or bag-info label.
+    The command searches the identifiers, the descriptive metadata and the checksums that the depositors
+    supplied. It lists the packages that contain all the WORDS. Upper and lower case and accents are ignored.
+
+    A word that ends in * matches every word with that beginning. FIELD:WORD searches only one field. FIELD is
+    id, checksum, the name of a metadata element (such as title), or a label in a bag's bag-info.txt.
+
+    The column PACKAGE shows the package's number, which you can use with `longhold retrieve --aip`.
 
     \b
+    Examples:
       longhold search muller 'kart*'
       longhold search title:faust creator:goethe
     """
@@ -110,9 +170,9 @@ def search(run: Invocation, words: tuple[str, ...]) -> None:
     if run.as_json:
         run.json(results=({"identifier": name, **as_json.package(package)} for name, package in results))
         return
-    rows = ((name, str(package.aip), package.profile, _title(package)) for name, package in results)
-    if not run.table(("IDENTIFIER", "AIP", "PROFILE", "TITLE"), rows):
-        run.message(f"Nothing matches {show(query)}.")
+    rows = ((name, str(package.aip), _type_of(package), _title(package)) for name, package in results)
+    if not run.table(("IDENTIFIER", "PACKAGE", "TYPE", "TITLE"), rows):
+        run.message(f"No deposited package matches the search '{show(query)}'.")
 
 
 def _quote_phrase(word: str) -> str:
@@ -124,6 +184,10 @@ def _quote_phrase(word: str) -> str:
     )
 
 
+def _type_of(package: Package) -> str:
+    return _PACKAGE_TYPES.get(package.profile, package.profile)
+
+
 def _title(package: Package) -> str:
     title = next((package.description[name][0] for name in _TITLE_FIELDS if name in package.description), "")
     return title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "..."
@@ -133,17 +197,27 @@ def _title(package: Package) -> str:
 @click.argument("identifier", type=LABEL, metavar="ID")
 @warns_if_stale
 def asset(run: Invocation, identifier: str) -> None:
-    """Show an asset's AIPs, metadata updates and events.
+    """Show the packages that were deposited under an identifier.
 
-    `longhold ls ID` lists its files.
+    An asset is a holding that was made from deposited packages, and ID is its identifier. Each version of the
+    asset is either a new package or new metadata for an earlier package. A package has the number of the
+    version that added it.
+
+    For each version, the command shows the file that was deposited, and the events that the archive recorded,
+    such as the virus check and the comparison of checksums (fixity check). To list the asset's files, run
+    `longhold ls ID`.
+
+    \b
+    Examples:
+      longhold asset urn:nbn:de:example-7
     """
     packages = run.archive.packages(identifier)
     if run.as_json:
         run.json(identifier=identifier, packages=map(as_json.package, packages))
         return
     for package in packages:
-        what = "AIP" if package.aip == package.version else "new metadata for AIP"
-        source = f"{package.profile}, from {show(unquote(package.file_name))}"
+        what = "package" if package.aip == package.version else "new metadata for package"
+        source = f"{_type_of(package)}, from {show(unquote(package.file_name))}"
         run.line(f"Version {package.version}: {what} {package.aip} ({source})  {_title(package)}".rstrip())
         for event in package.events:
             run.line(f"  {format_time(event.time)}  {event.type:21}  {event.outcome:11}  {event.detail}")

@@ -19,19 +19,34 @@ _UNSAFE = re.compile(r"[^\w.-]")
 @command
 @click.argument("label", type=LABEL)
 @click.option(
-    "--as", "form", type=click.Choice(get_args(Form)), required=True, help="The standard to follow."
+    "--as",
+    "form",
+    type=click.Choice(get_args(Form)),
+    required=True,
+    help="Write the export in this format: a BagIt bag or an OCFL object.",
 )
 @click.option(
-    "--target", type=PATH, metavar="DIR", help="The directory to make. Default: LABEL.bagit or LABEL.ocfl."
+    "--target",
+    type=PATH,
+    metavar="FOLDER",
+    help="Create the export as this folder, which must not exist yet. The default is LABEL.bagit or "
+    "LABEL.ocfl in the current folder.",
 )
 @version_option
 def export(run: Invocation, label: str, form: Form, target: str | None, version: int | None) -> int:
-    """Write a holding out as a BagIt bag or an OCFL object.
+    """Export a holding as a BagIt bag or an OCFL object.
 
-    A bag has one version. An OCFL object has all of them, up to --version. Links, modes, owners and tags,
-    for which neither has a place, are in the folder longhold/ beside data/.
+    BagIt and OCFL (Oxford Common File Layout) are standard folder layouts that can be read and checked
+    without longhold. LABEL is the label of a holding, or the identifier of a deposited package.
+
+    A bag contains one version of the holding: the newest, or the version that you choose with --version. An
+    OCFL object contains that version and all earlier versions.
+
+    The exported files are in the folder data/. Neither format can store symbolic links, file permissions,
+    owners or tags, so the export lists these in the folder longhold/, next to data/.
 
     \b
+    Examples:
       longhold export photos --as bagit
       longhold export urn:nbn:de:example-7 --as ocfl --target out/example-7
     """
@@ -53,6 +68,8 @@ def export(run: Invocation, label: str, form: Form, target: str | None, version:
             if len(result.versions) == 1
             else count(len(result.versions), "version")
         )
-        text = f"wrote {format_contents(result.tally)} from {versions} of '{label}' to {show(result.target)}"
+        text = (
+            f"exported {format_contents(result.tally)} from {versions} of '{label}' to {show(result.target)}"
+        )
         run.line(closing_line(text, result.tally, ""))
     return EXIT_PARTIAL if result.tally.is_partial else 0

@@ -36,7 +36,11 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
     """Return the existing asset that a package with this identifier adds to. Raise if it may not."""
     asset = holdings.asset(tx, identifier)
     if asset and not request.may_add_to(asset):
-        raise Conflict(f"the identifier '{identifier}' belongs to another owner's asset")
+        raise Conflict(
+            f"the identifier '{identifier}' is already used by an asset that belongs to another owner, and "
+            "you may not add packages to that asset",
+            "Use another identifier, or ask the asset's owner to deposit the package.",
+        )
     if asset and request.is_group_chosen and asset.group != request.group:
         raise Conflict(
             f"the asset '{identifier}' belongs to the group '{asset.group}', "
@@ -46,7 +50,9 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
         )
     if not asset and holdings.owned(tx, request.owner, identifier):
         raise Conflict(
-            f"'{identifier}' is the label of a holding that was put", "`longhold meta` relabels that."
+            f"the identifier '{identifier}' is already the label of a holding that was not made from "
+            "packages",
+            "Use another identifier for the package, or change the label of that holding (`longhold meta`).",
         )
     return asset
 
@@ -59,13 +65,18 @@ def package_of(
     if aip is not None:
         if 0 < aip <= newest and (package := packages.newest(tx, asset.id, aip)):
             return package
-        raise NotFound(f"'{name}' has no AIP {aip}", "`longhold asset` lists its AIPs.")
+        raise NotFound(
+            f"the asset '{name}' has no archived package {aip}",
+            "Look up the package numbers in the asset's list of packages (`longhold asset`).",
+        )
     number = newest if version is None else version
     find_version(tx, asset, number)
     if package := packages.of_version(tx, asset.id, number):
         return package
     raise Damaged(
-        f"a record of version {number} of '{name}' is lost", "`longhold get` gives what is known of it."
+        f"the package in version {number} of '{name}' cannot be reconstructed, because a change record of "
+        "that version is lost",
+        "You can still restore the files that the archive knows of (`longhold get`).",
     )
 
 
@@ -85,13 +96,21 @@ _PART = re.compile(r'(?:([\w-]+):)?("[^"]*"|\S+)')
 
 def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Iterator[tuple[Hit, Package]]:
     if len(query) > MAX_QUERY_LENGTH:
-        raise UsageError(f"the query has {len(query):,} characters; the limit is {MAX_QUERY_LENGTH:,}")
+        raise UsageError(
+            f"the search text has {len(query):,} characters, but the limit is {MAX_QUERY_LENGTH:,}",
+            "Shorten the search text.",
+        )
     with catalog.reading() as tx:
         terms = list(dict.fromkeys(_terms(tx, query)))
     if not terms:
-        raise UsageError("the query has no word to search for")
+        raise UsageError(
+            "the search text contains no word", "Enter at least one word or number to search for."
+        )
     if len(terms) > MAX_TERMS:
-        raise UsageError(f"the query has {len(terms)} words; the limit is {MAX_TERMS}")
+        raise UsageError(
+            f"the search text has {len(terms)} words, but the limit is {MAX_TERMS}",
+            "Search with fewer words.",
+        )
     return _results(catalog, terms, scope, after)
 
 

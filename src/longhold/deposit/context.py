@@ -59,7 +59,7 @@ class DepositContext:
         with self.repo.catalog.reading() as tx:
             earlier = tickets.earlier_upload(tx, lease.job_id, identifier, or_unknown=is_update)
         if earlier:
-            reason = f"ticket {earlier}, which came first and may be for the same asset"
+            reason = f"ticket {earlier}, whose package was uploaded earlier and may belong to the same asset"
             raise Wait(reason, self.settings.deposit.hold_seconds)
 
 

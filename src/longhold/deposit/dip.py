@@ -59,7 +59,8 @@ class _Zip:
             text = name.decode()
         except UnicodeDecodeError:
             raise UsageError(
-                f"a zip cannot hold the name {show(name)}, which is not UTF-8", "Retrieve a .tar."
+                f"the name {show(name)} is not valid UTF-8, so it cannot be written to a zip file",
+                "Retrieve the package as a .tar file instead.",
             ) from None
         moment = min(max(time.localtime(entry.mtime)[:6], _ZIP_TIMES[0]), _ZIP_TIMES[1])
         member = zipfile.ZipInfo(text if entry.has_content else f"{text}/", moment)
@@ -89,11 +90,14 @@ def writer_for(target: bytes) -> type[DipWriter]:
         return _Zip
     if target.lower().endswith(b".tar"):
         return _Tar
-    raise UsageError(f"the target {show(target)} must end in .zip or .tar")
+    raise UsageError(f"the name of the target file {show(target)} must end in .zip or .tar")
 
 
 def already_there(target: bytes) -> Conflict:
-    return Conflict(f"{show(target)} is there already", "--overwrite replaces it.")
+    return Conflict(
+        f"the file {show(target)} already exists",
+        "Choose another name, or allow the file to be replaced (`--overwrite`).",
+    )
 
 
 @contextmanager
@@ -106,4 +110,6 @@ def writing_dip(path: bytes) -> Iterator[None]:
             raise disk_full(path, show(path)) from error
         if isinstance(error, FileExistsError) and os.path.lexists(path):
             raise already_there(path) from error
-        raise LongholdError(f"cannot write {show(path)}: {reason(error)}") from error
+        raise LongholdError(
+            f"the download package cannot be written to {show(path)}: {reason(error)}"
+        ) from error

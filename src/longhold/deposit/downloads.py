@@ -41,7 +41,11 @@ def purge(settings: DownloadSettings) -> list[str]:
     removed = []
     for _, path, size in sorted(dips):
         if used > settings.watermark * capacity and _remove_unless_in_use(path):
-            log.info("removed %s, as the download area is above its watermark", show(path.name))
+            log.info(
+                "removed the download package %s, because the download area is fuller than "
+                "download.watermark allows",
+                show(path.name),
+            )
             used -= size
             removed.append(path.name)
     return removed
@@ -52,7 +56,13 @@ def note_removed(catalog: Catalog, names: list[str]) -> None:
     for name in names:
         with catalog.writing() as tx:
             if (job := jobs.get(tx, int(name.partition("-")[0][:18]))) and job.kind == "retrieve":
-                jobs.add_step(tx, job.id, "purged", "the download area was above its watermark")
+                jobs.add_step(
+                    tx,
+                    job.id,
+                    "purged",
+                    "the download package was removed to free space, because the download area was fuller "
+                    "than the setting download.watermark allows",
+                )
 
 
 def _remove_unless_in_use(path: Path) -> bool:
@@ -64,5 +74,5 @@ def _remove_unless_in_use(path: Path) -> bool:
                 os.unlink(path)
                 return True
     except OSError as error:
-        log.warning("cannot remove %s: %s", show(str(path)), error.strerror)
+        log.warning("the download package %s cannot be removed: %s", show(str(path)), error.strerror)
     return False

@@ -85,12 +85,15 @@ def _archived(member: Member) -> dict[str, str]:
 
 
 def _report_mismatch(sip: Sip, member: Member, entry: ManifestEntry, found: str | None) -> None:
-    what, manifest = f"its {entry.algorithm.upper()}", show(entry.manifest)
+    algorithm, manifest = entry.algorithm.upper(), show(entry.manifest)
     if found is None:
-        why = f"{manifest} gives another type of checksum than the archived AIP has"
+        why = (
+            f"{manifest} lists a checksum of the type {algorithm} for the file, but the archived package "
+            "has no checksum of that type. A metadata update must use a checksum type that the archived "
+            "package has"
+        )
         sip.findings.fail("checksum", member.path, why, " or ".join(_archived(member)), entry.algorithm)
     else:
-        where = " in the archived AIP" if member.source == "aip" else ""
-        sip.findings.fail(
-            "checksum", member.path, f"{what}{where} is not that in {manifest}", entry.digest, found
-        )
+        file = "archived file" if member.source == "aip" else "file"
+        why = f"the {file} does not match the {algorithm} checksum that {manifest} lists for it"
+        sip.findings.fail("checksum", member.path, why, entry.digest, found)

@@ -47,7 +47,7 @@ class FormatIdentifier:
                 else:
                     known += 1
                     sip.inventory.set_format(file.path, format_id)
-        return f"{version}: {count(known, 'file')} identified, {unknown:,} not"
+        return f"identified the format of {known:,} of {count(known + unknown, 'file')} with {version}"
 
     def _ask(self, sip: Sip, paths: list[str]) -> tuple[str, list[str]]:
         with self._lock:
@@ -72,7 +72,9 @@ class FormatIdentifier:
                 self.close()  # Otherwise the next request would get the answer to this one.
                 if isinstance(error, OSError | ValueError):
                     raise TryAgain(
-                        "format identification broke off; deposit.identify = false turns it off"
+                        "the program that identifies file formats (siegfried) stopped or did not answer",
+                        "If this happens again, an operator can turn format identification off with the "
+                        "setting deposit.identify = false.",
                     ) from error
                 raise
             self._idle_timer = threading.Timer(_IDLE_SECONDS, self.close)
@@ -122,11 +124,14 @@ def refuse_unknown_types(sip: Sip, is_content: Callable[[bytes], bool], known: C
             )
             types = list(dict.fromkeys(filter(None, (*declared, file.format))))
             if not any(type_id in known for type_id in types):
-                why = "its type is not known to this archive"
+                why = (
+                    "the file's type is not one of the file types that this archive accepts. Convert the "
+                    "file, or ask an administrator to add its type (`longhold types add`)"
+                )
                 sip.findings.fail(
                     "unknown-type",
                     file.path,
                     why,
-                    "one that `longhold types ls` lists",
+                    "a known file type",
                     ", ".join(types) or "no type",
                 )

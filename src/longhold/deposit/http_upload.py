@@ -36,10 +36,17 @@ def receiving(
 ) -> Iterator[Received]:
     """Store the package durably, then run the block. Remove the package unless the block makes a ticket."""
     if not 0 < len(name) <= 255 or b"/" in name or 0 in name or name.startswith(b"."):
-        raise UsageError(f"'{show(name[:300])}' is no name for a package's file")
+        raise UsageError(
+            f"'{show(name[:300])}' cannot be used as the file name of a package",
+            "The name must have 1 to 255 bytes, must not begin with a dot, and must not contain a slash or "
+            "a NUL character.",
+        )
     _check_size(context, length or 0)
     if (length or 0) > context.work.free_space():
-        raise DiskFull("the work area has no room for the package at present")
+        raise DiskFull(
+            "the server's work area (deposit.work) does not have enough free space for the package",
+            "Try again later, or ask an operator to free space there.",
+        )
     upload = Upload(_area(context), None, secrets.token_hex(16))
     folder = b"/".join((upload.folder, uploads.QUEUED, upload.token.encode()))
     try:
@@ -83,7 +90,11 @@ def _move_to_error_area(context: DepositContext, path: bytes, name: bytes) -> No
     assert context.settings.deposit.error
     os.makedirs(area := os.fsencode(context.settings.deposit.error), 0o700, exist_ok=True)
     uploads.move(path, area + b"/" + name)
-    log.warning("%s was uploaded and has no ticket, so it is now in the error area", show(name))
+    log.warning(
+        "the package %s was uploaded but never got a ticket, so it was moved to the error folder "
+        "(deposit.error)",
+        show(name),
+    )
 
 
 def _area(context: DepositContext) -> bytes:
@@ -97,7 +108,10 @@ def _has_ticket(context: DepositContext, token: str) -> bool:
 
 def _check_size(context: DepositContext, size: int) -> None:
     if size > (limit := context.settings.deposit.max_bytes):
-        raise TooLarge(f"the package is larger than {limit:,} bytes, the limit that deposit.max_bytes sets")
+        raise TooLarge(
+            f"the package is larger than this archive's limit of {limit:,} bytes",
+            "Divide it into smaller packages, or ask an operator to raise the setting deposit.max_bytes.",
+        )
 
 
 def _write(context: DepositContext, path: bytes, chunks: Iterable[bytes]) -> str:
@@ -111,6 +125,8 @@ def _write(context: DepositContext, path: bytes, chunks: Iterable[bytes]) -> str
         os.fsync(file.fileno())
     if not size:
         raise UsageError(
-            "the package is empty", "A program must send its bytes as they are, with no form around them."
+            "the uploaded package is empty (0 bytes)",
+            "Check that you chose the right file. A program must send the file itself as the body of the "
+            "request, not as a form field.",
         )
     return digest.hexdigest()

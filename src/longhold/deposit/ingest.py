@@ -48,21 +48,25 @@ class Ingest:
             if scanner := scanner_of(context.settings.scan):
                 scanner.version()
         except ScannerDown as outage:
-            raise self._wait(f"the virus scanner: {outage}") from outage
+            raise self._wait(f"the virus scanner to become available: {outage}") from outage
         try:
             with context.work_folder(lease) as folder, ExitStack() as closer:
                 PackageLoader(context, lease, folder, closer, self._format_identifier).run()
         except ScannerDown as outage:
             # This package may be what crashes the scanner, so these tries are counted.
-            raise TryAgain(f"the virus scanner failed on this package: {outage}") from outage
+            raise TryAgain(
+                f"the virus scanner failed while it was scanning this package: {outage}"
+            ) from outage
         except NoRoom as shortage:
             raise self._wait_for_room(lease, shortage.needed) from shortage
         except (OSError, inventory.CannotWrite) as error:
             if isinstance(error, OSError) and not is_full(error):
                 place = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-                raise LongholdError(f"{place}{reason(error)}") from error
+                raise LongholdError(f"the package could not be processed: {place}{reason(error)}") from error
             if isinstance(error, inventory.CannotWrite) and not inventory.is_full(error):
-                raise TryAgain(f"the work area cannot be used: {error}") from error
+                raise TryAgain(
+                    f"the work area (deposit.work), where packages are unpacked, cannot be used: {error}"
+                ) from error
             # The ticket's folder is removed by now, so the package needs more than all the free space.
             raise self._wait_for_room(lease, context.work.free_space() + 1) from error
 
@@ -81,7 +85,7 @@ class Ingest:
                     identity.check(repo, repo.primary)
                     records.store_new_records(repo, repo.primary)
             except LongholdError as error:
-                raise self._wait(f"the store to take the records: {error}") from error
+                raise self._wait(f"the store to accept the package's change records: {error}") from error
         else:
             notes = durability.store_records(repo)
         try:
@@ -90,11 +94,11 @@ class Ingest:
             lease.complete(Tally(), notes)
         except Damaged as error:  # Waiting would not help.
             raise Damaged(
-                f"the package is stored, but its further copies cannot be made: {error}",
-                "Run `longhold verify --repair`, and then retry this ticket.",
+                f"the package is stored, but it cannot be copied to the other stores: {error}",
+                "Repair the damage (`longhold verify --repair`), and then retry this ticket.",
             ) from error
         except LongholdError as error:
-            raise self._wait(f"its further copies: {error}") from error
+            raise self._wait(f"the package to be copied to the other stores: {error}") from error
 
     def recover(self, lease: Lease) -> None:
         recovery.roll_back(self._context, lease)
@@ -109,15 +113,16 @@ class Ingest:
             if notes.room_failures % _TRIES_FOR_ROOM == 0:
                 work = show(str(self._context.work.root))
                 return DiskFull(
-                    f"gave up after {_TRIES_FOR_ROOM} tries: the work area {work} "
-                    f"has no room for this package, which needs {needed:,} bytes or more",
-                    "Make room, or set deposit.work to a larger volume. Then retry this ticket.",
+                    f"the work area {work} still does not have enough free space after {_TRIES_FOR_ROOM} "
+                    f"attempts. The package needs at least {needed:,} bytes there",
+                    "Free some space, or change the setting deposit.work to a folder on a larger disk. "
+                    "Then retry this ticket.",
                 )
         return self._room_needed(needed)
 
     def _room_needed(self, needed: int) -> Wait:
         work = show(str(self._context.work.root))
-        return self._wait(f"room in the work area {work}: it needs {needed:,} bytes or more")
+        return self._wait(f"free space in the work area {work}: the package needs at least {needed:,} bytes")
 
     def _wait(self, what: str) -> Wait:
         return Wait(what, self._context.settings.deposit.hold_seconds)

@@ -113,8 +113,9 @@ class PackageLoader:
             self._notes.profile = self._profile.name
             totals = self._totals()
             self._lease.report(Tally(planned_files=totals.files, planned_size=totals.size))
+            source = f"the {kind if kind in ('file', 'folder') else f'{kind} file'} {quoted(name)}"
             self._event(
-                "unpack", f"{kind} {quoted(name)}: {count(totals.files, 'file')}, {totals.size:,} bytes"
+                "unpack", f"read {count(totals.files, 'file')} ({count(totals.size, 'byte')}) from {source}"
             )
 
     def _digest_in_background(self, descriptor: int) -> None:
@@ -146,7 +147,8 @@ class PackageLoader:
                 self._take_new_name()
         self._notes.schemas = sorted(xml.schemas_used)
         self._event(
-            "validate", f"{self._profile.title}; XML schemas used: {', '.join(self._notes.schemas) or 'none'}"
+            "validate",
+            f"checked as {self._profile.title}; XML schemas used: {', '.join(self._notes.schemas) or 'none'}",
         )
         inspection.describe("id", inspection.identifier if inspection.identifier != self._name else None)
         return inspection.description | {"id": [self._name or "", *inspection.description.get("id", ())]}
@@ -155,12 +157,21 @@ class PackageLoader:
         given, own = self._request.identifier, inspection.identifier
         if given and own and given != own and self._profile.has_own_identifier:
             raise PackageError(
-                "identifier", None, "the identifier given is not the package's own", given, own
+                "identifier",
+                None,
+                "the identifier that was entered for the deposit differs from the identifier in the "
+                "package's mets.xml. Deposit the package without entering an identifier, or correct "
+                "mets.xml",
+                given,
+                own,
             )
         if name := given or own:
             return name
         if self._profile is PLAIN:
-            why = "it is no UOF package, bag or E-ARK SIP; with an identifier (--id), plain files are taken"
+            why = (
+                "this is not a BagIt, E-ARK or koala package. To archive it as plain files, deposit it "
+                "with an identifier (`--id NAME`)"
+            )
             raise PackageError("identifier", None, why, "mets.xml, bagit.txt or METS.xml", "none of them")
         return None
 
@@ -171,8 +182,8 @@ class PackageLoader:
         self._name = name
         self._take_name(name)
         why = (
-            f"the package carries no identifier, so it gets the identifier {quoted(name)}. "
-            "To add a later package to this asset, deposit that package with this identifier"
+            f"the package contains no identifier, so the archive gives it the identifier {quoted(name)}. "
+            "To add a later package to this asset, deposit that package with this identifier (`--id NAME`)"
         )
         self._findings.note("identifier", None, why)
 
@@ -217,7 +228,11 @@ class PackageLoader:
         with self._catalog.reading() as tx:
             self._updated = packages.of_version(tx, asset.id, asset.newest.number) if asset else None
         if not asset or not self._updated or self._updated.profile != self._profile.name:
-            why = f"with no content it is a metadata update, but there is no {self._profile.title} to update"
+            why = (
+                "the package has no content files, so it is treated as a metadata update, but the archive "
+                f"has no asset with this identifier whose newest package is {self._profile.title}. Check "
+                "the identifier, or add the content files to the package"
+            )
             raise PackageError(
                 "no-asset",
                 None,
@@ -235,11 +250,12 @@ class PackageLoader:
     def _checksum(self) -> None:
         self._lease.begin_step("checksum")
         files, algorithms = check_fixity(self._sip)
-        against = "the archived AIP" if self._updated else "their bytes"
-        detail = f"the {', '.join(algorithms).upper()} of {count(files, 'file')} compared with {against}"
+        against = "the archived package" if self._updated else "the files' content"
+        listed = f"the listed checksums ({', '.join(algorithms).upper()}) of {count(files, 'file')}"
+        detail = f"compared {listed} with {against}"
         self._event(
             "checksum",
-            detail if files else "the package gives no checksums",
+            detail if files else "the package lists no checksums",
             "success" if files else "not checked",
         )
 
@@ -264,15 +280,18 @@ class PackageLoader:
             with self._committing(self._totals(), asset.uid, newest.version):
                 return
         if later:
-            why = f"ticket {later} was uploaded after it and stored before it, so this one is now the newest"
+            why = (
+                f"the package of ticket {later} was uploaded after this package but was stored first. As a "
+                "result, this older upload is now the asset's newest version"
+            )
             lease.report(Tally(), [Finding("note", "overtaken", None, why)])
         number = asset.last_number + 1 if asset else 1
         notes.outcome, notes.aip = ("updated", self._updated.aip) if self._updated else ("stored", number)
-        self._event("store_aip", f"written to the store '{repo.primary.name}' and read back")
         self._event(
-            "update_data_management",
-            f"version {number}: {'new metadata for ' if self._updated else ''}AIP {notes.aip}",
+            "store_aip", f"wrote the package to the store '{repo.primary.name}' and read it back to check it"
         )
+        added = f"{'new metadata for ' if self._updated else ''}archived package {notes.aip}"
+        self._event("update_data_management", f"added {added} to the catalog as version {number}")
         names = quote(self._request.file_name), quote(self._sip.wrapper)
         package = Package(
             number, notes.aip, self._profile.name, *names, notes.sha256, notes.scan, description, self._events

@@ -48,7 +48,7 @@ def pausing_on_outage(context: DepositContext, lease: Lease) -> Iterator[None]:
         if not (lease.task.role and context.settings.outage.fail_fast):
             raise
         if _pause_if_down(context, lease):
-            raise StoreDown(f"storage outage: {error}") from error
+            raise StoreDown(f"a store is down: {error}") from error
         if isinstance(error, TryAgain):
             raise StoreError(str(error)) from error
         raise
@@ -88,14 +88,14 @@ def _pause_if_down(context: DepositContext, lease: Lease) -> bool:
                 audit.add(tx, model.SYSTEM, "auto_pause_ltp_down", "ingest", facts)
             by_itself = pauses.ends_by_itself(pauses.in_force(tx, "ingest"), settings)
             outlook = (
-                "It resumes by itself once the store is back."
+                "The pause ends automatically when the store works again."
                 if by_itself
-                else "`longhold resume` releases it."
+                else "When the store works again, an operator must end the pause (`longhold resume`)."
             )
             for name, fault in faults.items():
                 alerts.report(
                     tx,
                     store_down_problem(name, fault),
-                    f"Ingest is paused, and queued packages wait. {outlook}",
+                    f"Deposits are paused, and uploaded packages wait in the queue. {outlook}",
                 )
     return bool(faults)

@@ -20,11 +20,25 @@ log = logging.getLogger(__name__)
 _WATCHED = tasks.Queued("loader"), tasks.Queued("purger")
 # The purger also finishes tickets that have already committed.
 PURGER_TASKS = tasks.Queued("purger"), tasks.Queued("loader", closing_only=True)
+_ACTIVITIES = {
+    "unpack": "unpacking the package",
+    "virus_scan": "scanning the package for viruses",
+    "validate": "validating the package",
+    "checksum": "comparing the package's checksums",
+    "identify": "identifying the package's file formats",
+    "store_aip": "writing the package to the store",
+    "update_data_management": "adding the package to the catalog",
+}
 
 
 class _Rollback(Struct):
     token: str  # The token of the lease under which the loader reserved its packs.
     step: str
+
+
+def _describe_death(step: str) -> str:
+    activity = _ACTIVITIES.get(step, "working on the package")
+    return f"the worker (role `loader`) stopped unexpectedly while it was {activity}"
 
 
 def revoke_dead_loaders(context: DepositContext) -> None:
@@ -39,9 +53,12 @@ def revoke_dead_loaders(context: DepositContext) -> None:
                 tasks.remove(tx, task)
                 tasks.add(tx, task.job_id, "recover", [msgspec.msgpack.encode(rollback)])
                 jobs.change(tx, task.job_id, lock_name=None)
-                jobs.add_step(tx, task.job_id, "rollback", f"its loader died in {rollback.step}")
+                jobs.add_step(tx, task.job_id, "rollback", _describe_death(rollback.step))
             else:
-                tasks.postpone(tx, task, now(), "the purger, as its worker died", task.failures)
+                cleaner = (
+                    "the clean-up worker (role `purger`), because the previous worker stopped unexpectedly"
+                )
+                tasks.postpone(tx, task, now(), cleaner, task.failures)
 
 
 def roll_back(context: DepositContext, lease: Lease) -> None:
@@ -53,9 +70,15 @@ def roll_back(context: DepositContext, lease: Lease) -> None:
         with lease.transaction() as tx:
             if reservations.any_left(tx, rollback.token):
                 if rollback.step == "update_data_management":
-                    owed = "the store, to delete the AIP that a dead loader left there"
+                    owed = (
+                        "the store to become available, so that the data of the interrupted deposit can be "
+                        "deleted from it"
+                    )
                     raise Wait(owed, context.settings.deposit.interval_seconds)
-                warning = "the store is down, so what the loader began there is swept later"
+                warning = (
+                    "the store is down, so the data that the interrupted deposit wrote there will be "
+                    "deleted later"
+                )
                 log.warning("ticket %s: %s", lease.job_id, warning)
                 jobs.add_step(tx, lease.job_id, "warning", warning)
             notes, tries = tickets.notes_of(tx, lease.job_id), context.settings.retries_of("loader")[0]
@@ -67,10 +90,10 @@ def roll_back(context: DepositContext, lease: Lease) -> None:
                 if ticket := tickets.get(tx, lease.job_id):
                     tickets.change(tx, following, identifier=ticket.identifier)
                 tickets.change(tx, lease.job_id, next=following, settled=True)
-                outlook = f"the package is queued again as ticket {following}"
+                outlook = f"The package is queued again as ticket {following}."
             else:
-                outlook = f"that makes {count(tries + 1, 'loader')}, so the package is not queued again"
-            jobs.end(
-                tx, lease.job_id, "fatal", LongholdError(f"its loader died in {rollback.step}; {outlook}")
-            )
+                outlook = (
+                    f"The package is not queued again, because this has happened {count(tries + 1, 'time')}."
+                )
+            jobs.end(tx, lease.job_id, "fatal", LongholdError(_describe_death(rollback.step), outlook))
         lease.completed = True

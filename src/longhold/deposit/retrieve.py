@@ -45,7 +45,11 @@ def request_for(
 ) -> RetrieveRequest:
     writer_for(target)
     if metadata_only and package.profile == "plain":
-        raise NotFound("plain files have no metadata of their own", "`longhold asset` shows their events.")
+        raise NotFound(
+            "this package was deposited as plain files, so it has no metadata files to retrieve",
+            "Retrieve the whole package, or look at the events that the archive recorded for "
+            "it (`longhold asset`).",
+        )
     if target.startswith(b"/") and not overwrite and os.path.lexists(target):
         raise already_there(target)
     wrapper = unquote(package.wrapper)
@@ -123,7 +127,11 @@ class _DipBuilder:
         with closing(writer_for(self._request.target)(file)) as writer:
             lost = sum(self._add(writer, page) for page in batched(self.members(), entries.PAGE))
         if lost:
-            raise Damaged(f"no DIP was made, as no good copy is left of {count(lost, 'file')}")
+            raise Damaged(
+                "the download package was not created, because the archive has no undamaged copy of "
+                f"{count(lost, 'file')}",
+                "You can still restore the other files of the asset (`longhold get`).",
+            )
 
     def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:
         """Add a page of entries to the package, and return how many files are lost."""

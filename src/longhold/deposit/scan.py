@@ -36,7 +36,10 @@ class Clamd:
     def version(self) -> str:
         reply = self._ask(b"zVERSION\0", ())
         if not reply.startswith("ClamAV"):
-            raise ScannerDown(f"what answers at {show(self._address)} is not clamd")
+            raise ScannerDown(
+                f"the program that answers at {show(self._address)} (scan.clamd) is not the virus scanner "
+                "clamd"
+            )
         return reply
 
     def scan(self, chunks: Iterable[bytes]) -> tuple[Scan, str]:
@@ -73,7 +76,7 @@ class Clamd:
                 f"clamd at {show(self._address)} does not answer: {error.strerror or error}"
             ) from error
         if not reply:
-            raise ScannerDown(f"clamd at {show(self._address)} hung up")
+            raise ScannerDown(f"clamd at {show(self._address)} closed the connection without an answer")
         return show(reply[:_MAX_REPLY].partition(b"\0")[0].strip())
 
     def _connect(self) -> socket.socket:
@@ -132,40 +135,50 @@ def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
         outcomes[outcome] += 1
         if outcome == "infected":
             sip.findings.fail(
-                "infected", file.path, "the virus scanner has found something in it", "clean", why
+                "infected",
+                file.path,
+                "the virus scanner reports that the file is infected. Remove or replace the file",
+                "clean",
+                why,
             )
         elif outcome == "not-scanned":
             _not_scanned(sip, settings, file.path, why)
     if outcomes["clean"] and not scanner.reports_limits():
-        why = "clamd calls clean whatever exceeds its limits; set AlertExceedsMax yes in its configuration"
+        why = (
+            "the virus scanner is set up to report a file as clean even if the file exceeds the scanner's "
+            "limits. An operator must set 'AlertExceedsMax yes' in clamd.conf"
+        )
         _not_scanned(sip, settings, None, why)
         outcomes["not-scanned"] += outcomes.pop("clean")
     worst: Scan = (
         "infected" if outcomes["infected"] else "not-scanned" if outcomes["not-scanned"] else "clean"
     )
     parts = (f"{count(number, 'file')} {outcome.replace('-', ' ')}" for outcome, number in outcomes.items())
-    return worst, f"{version}: {', '.join(parts)}"
+    return worst, f"scanned with {version}: {', '.join(parts)}"
 
 
 def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan, str]:
-    over = f"over {limit:,} bytes (scan.max_bytes)"
+    over = f"larger than the scan limit of {limit:,} bytes (scan.max_bytes)"
     if file.size > limit:
-        return "not-scanned", f"it has {over}"
+        return "not-scanned", f"the file is {over}"
     outcome, why = scanner.scan(sip.chunks(file))
-    if outcome != "clean":
+    if outcome == "not-scanned":
+        return outcome, f"the virus scanner could not check the whole file, and answered '{why}'"
+    if outcome == "infected":
         return outcome, why
     start = sip.read(file, 0, 4)
     if start in _MAY_BE_ENCRYPTED and not scanner.reports_encryption():
         return (
             "not-scanned",
-            "clamd would not say if it is encrypted; set AlertEncrypted yes in its configuration",
+            "this 7z or RAR file may be encrypted, and the virus scanner is not set up to report encrypted "
+            "files. An operator must set 'AlertEncrypted yes' in clamd.conf",
         )
     for member in _zip_members(sip, file) if start == b"PK\x03\x04" else ():
         # clamd truncates such a member at MaxFileSize and says OK, even with AlertExceedsMax.
         if member.file_size > limit:
-            return "not-scanned", f"it is a zip with a member of {over}"
+            return "not-scanned", f"this zip file contains a file that is {over}"
         if member.flag_bits & 1:
-            return "not-scanned", "it is a zip with an encrypted member"
+            return "not-scanned", "this zip file contains an encrypted file"
     return outcome, why
 
 
@@ -178,10 +191,13 @@ def _zip_members(sip: Sip, file: Member) -> list[zipfile.ZipInfo]:
 
 
 def _not_scanned(sip: Sip, settings: ScanSettings, path: bytes | None, why: str) -> None:
+    subject = "the package" if path is None else "the file"
     if settings.not_scanned == "refuse":
-        sip.findings.fail("not-scanned", path, f"not scanned, and scan.not_scanned refuses that: {why}")
+        rule = "this archive accepts only packages that were fully scanned for viruses (scan.not_scanned)"
+        sip.findings.fail("not-scanned", path, f"{rule}, but {subject} was not scanned: {why}")
+    elif settings.clamd:
+        reason = f"{subject} was not scanned for viruses: {why}"
+        sip.findings.add(Finding("skipped", "not-scanned", path, reason))
     else:
         # Without a scanner nobody expects a scan, so the exit code stays 0.
-        sip.findings.add(
-            Finding("skipped" if settings.clamd else "note", "not-scanned", path, f"not scanned: {why}")
-        )
+        sip.findings.note("not-scanned", path, f"not scanned for viruses, because {why}")

@@ -53,16 +53,21 @@ class Scheduler:
             try:
                 self._watch(area, before)
             except OSError as error:
-                log.warning("cannot watch %s: %s", show(area.path), reason(error))
+                log.warning(
+                    "the upload folder %s cannot be checked for new packages: %s",
+                    show(area.path),
+                    reason(error),
+                )
         return bool(self._seen)
 
     def _lead(self) -> bool:
         was_leader = self.leadership.is_held
         if (is_leader := self.leadership.acquire()) != was_leader:
             folders = ", ".join(show(area.path) for area in self._context.settings.uploads.values())
-            log.info(
-                "%s", f"watching {folders}" if is_leader else "standing by, as another scheduler is at work"
-            )
+            if is_leader:
+                log.info("watching %s for new packages", folders)
+            else:
+                log.info("standing by, because another scheduler is watching the upload folders")
             self._checked_folders = set()
         return is_leader
 
@@ -89,7 +94,9 @@ class Scheduler:
             for found, status in uploads.walk(path, self._context.own):
                 if found.lower().endswith(_STALLED):
                     log.warning(
-                        "%s is not taken in while it holds %s", show(path), show(found[len(path) + 1 :])
+                        "the upload %s gets no ticket yet, because it contains the unfinished file %s",
+                        show(path),
+                        show(found[len(path) + 1 :]),
                     )
                     return True
                 if stat.S_ISREG(status.st_mode):
@@ -121,7 +128,11 @@ class Scheduler:
                 os.fsync(inside)
         except OSError as error:
             uploads.remove_if_empty(waiting)
-            log.warning("cannot take %s in: %s", show(folder + b"/" + name), reason(error))
+            log.warning(
+                "the upload %s cannot be moved to the queue, so it gets no ticket yet: %s",
+                show(folder + b"/" + name),
+                reason(error),
+            )
             return
         self._make_ticket(area, token, name)
         self._checked_folders.add(area.path)
@@ -146,7 +157,7 @@ class Scheduler:
             if not tickets.has_token(tx, token):
                 ticket = add_ticket(tx, self._context.queue, "deposit", request, TicketProgress(place))
                 audit.add(tx, Actor(request.owner), "deposit", show(name), f"job {ticket}")
-                log.info("ticket %s: %s", ticket, show(name))
+                log.info("ticket %s: created for the upload %s", ticket, show(name))
 
 
 def _oldest_first(folder: bytes) -> list[bytes]:

@@ -17,7 +17,6 @@ from longhold.errors import LongholdError, Refused
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.model import Finding
 from longhold.util.names import as_bytes, as_text, show
-from longhold.util.units import count
 
 _FLUSH_AT = 1000
 _MAX_VALUE_LENGTH = 300
@@ -66,8 +65,8 @@ class Findings:
     def refuse_if_failed(self) -> None:
         self.flush()
         if self.failures:
-            more = f" (and {count(self.failures - 1, 'more fault')})" if self.failures > 1 else ""
-            raise Refused(f"the package was refused: {self._first}{more}")
+            several = f" because of {self.failures:,} problems. The first problem" * (self.failures > 1)
+            raise Refused(f"the package was refused{several}: {self._first}")
 
 
 class PackageError(Exception):
@@ -124,7 +123,12 @@ class Sip:
         found = list(filter(None, map(self.file, forms.difference(spellings))))
         if len(found) != 1:
             return None
-        self.findings.note("normalised", found[0].path, "it is listed in another Unicode normal form")
+        self.findings.note(
+            "normalised",
+            found[0].path,
+            "the package lists the file under a name that looks the same but is stored differently "
+            "(another Unicode normalisation form). The two names are treated as the same file",
+        )
         return found[0]
 
     def read(self, member: Member, start: int, size: int) -> bytes:
@@ -152,12 +156,18 @@ class Sip:
     def leave_out(self, path: bytes) -> None:
         if self.inventory.remove(path):
             self.findings.note(
-                "litter", path, "left out, as Finder or Explorer added it and nothing lists it"
+                "litter",
+                path,
+                "this item is not archived, because macOS or Windows added it automatically and the "
+                "package does not list it",
             )
 
 
 def changed() -> LongholdError:
-    return LongholdError("the package changed while it was read", "Deposit it when it is complete.")
+    return LongholdError(
+        "the package changed while longhold was reading it",
+        "Wait until the package is completely written, and then deposit it again.",
+    )
 
 
 class _MemberFile(io.RawIOBase):

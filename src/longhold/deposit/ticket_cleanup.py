@@ -23,6 +23,7 @@ from longhold.util.names import parent, show
 log = logging.getLogger(__name__)
 
 _REPORT = b".report.txt"
+_ENDINGS = {"cancelled": "was cancelled", "interrupted": "was interrupted"}
 _RECEIPT_KEYS = (
     "file_name",
     "state",
@@ -53,7 +54,8 @@ def clean_up_ended(context: DepositContext, only: int | None = None) -> None:
         except OSError as error:
             place = f" ({show(error.filename)})" if isinstance(error.filename, str | bytes) else ""
             log.warning(
-                "ticket %s: cannot clear its upload or write its receipt yet: %s%s",
+                "ticket %s: its upload cannot be cleaned up, or its receipt cannot be written. This will "
+                "be tried again. The cause: %s%s",
                 job_id,
                 reason(error),
                 place,
@@ -146,7 +148,8 @@ def write_report(context: DepositContext, ticket: Ticket, path: bytes) -> None:
 
 def _report(context: DepositContext, ticket: Ticket) -> Iterator[str]:
     job = ticket.job
-    yield f"Ticket {job.id} for {show(ticket.file_name)} ended in {job.state}."
+    ending = _ENDINGS.get(job.state, "failed")
+    yield f"Ticket {job.id} for the package {show(ticket.file_name)} {ending} (state: {job.state})."
     if job.error:
         yield job.error[0].upper() + job.error[1:]
     for finding in context.queue.findings(job.id):
@@ -157,7 +160,10 @@ def _report(context: DepositContext, ticket: Ticket) -> Iterator[str]:
             "found": finding.found,
         }
         yield from (f"  {name + ':':9} {value}" for name, value in facts.items() if value is not None)
-    yield f"\nUpload a mended package, or run `longhold retry {job.id}` to try this one again."
+    yield "\nIf the package has a problem, correct the package and upload it again."
+    yield (
+        f"If the cause was in the archive, an operator can retry this package with `longhold retry {job.id}`."
+    )
 
 
 def _write(path: bytes, text: Iterable[str]) -> None:

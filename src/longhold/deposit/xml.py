@@ -56,7 +56,12 @@ def root_of(sip: Sip, member: Member) -> Element:
     for entity in declared.iterentities() if declared else ():
         if entity.system_url:
             raise PackageError(
-                "xml-entity", member.path, "it declares an external entity", "none", entity.system_url
+                "xml-entity",
+                member.path,
+                "the XML file declares an external entity, which is not allowed. Remove the entity from "
+                "the DOCTYPE declaration",
+                "none",
+                entity.system_url,
             )
     return root
 
@@ -68,10 +73,18 @@ def _errors(member: Member) -> Iterator[None]:
     except etree.XMLSyntaxError as error:
         if "depth" in error.msg.lower():
             raise PackageError(
-                "limit", member.path, "it is nested too deeply", f"at most {MAX_DEPTH} levels", "more"
+                "limit",
+                member.path,
+                "the elements of the XML file are nested too deeply",
+                f"at most {MAX_DEPTH} levels",
+                "more",
             ) from error
         raise PackageError(
-            "bad-xml", member.path, "it is not well-formed", "well-formed XML", error.msg
+            "bad-xml",
+            member.path,
+            "the file is not well-formed XML, so it cannot be read",
+            "well-formed XML",
+            error.msg,
         ) from error
 
 
@@ -91,9 +104,11 @@ def _parse(name: str, body: bytes) -> etree._Element:
     try:
         root = etree.fromstring(body, etree.XMLParser(resolve_entities="internal", no_network=True))
     except etree.XMLSyntaxError as error:
-        raise UsageError(f"{name} is not well-formed XML: {show(error.msg)}") from error
+        raise UsageError(f"the schema file {name} is not well-formed XML: {show(error.msg)}") from error
     if root.tag != f"{_XS}schema":
-        raise UsageError(f"{name} is not an XML schema: its root is {show(str(root.tag))}")
+        raise UsageError(
+            f"the file {name} is not an XML schema: its root element is {show(str(root.tag))}, not xs:schema"
+        )
     return root
 
 
@@ -112,7 +127,8 @@ class Schemas(etree.Resolver):
         for name, namespace, _ in (schema for schema in registered if schema.name not in parts):
             if (other := self._by_namespace.setdefault(namespace, name)) != name:
                 raise UsageError(
-                    f"{other} and {name} are both for the namespace '{show(namespace)}'", "Keep one."
+                    f"the schemas {other} and {name} are both for the namespace '{show(namespace)}'",
+                    "A namespace can have only one schema, so remove or leave out one of the two.",
                 )
         self._locations = {name: f"{_SCHEME}{number}" for number, name in enumerate(self._roots)}
         for name, root in self._roots.items():
@@ -134,7 +150,10 @@ class Schemas(etree.Resolver):
             try:
                 self._validator = etree.XMLSchema(whole)
             except etree.XMLSchemaParseError as error:
-                raise UsageError(f"the schemas do not compile: {show(str(error))}") from error
+                raise UsageError(
+                    "the schemas cannot be used for validation, because they contain an error: "
+                    f"{show(str(error))}"
+                ) from error
         return self._validator
 
     def resolve(self, url: str | None, public_id: str | None, context: Any) -> Any:
@@ -144,15 +163,20 @@ class Schemas(etree.Resolver):
     def _redirect_locations(self, name: str, root: etree._Element) -> None:
         for part in _includes(root):
             if (file := _file_of(part)) not in self._roots:
-                raise UsageError(f"{name} includes {show(file)}, which is not registered")
+                raise UsageError(
+                    f"the schema {name} includes the schema {show(file)}, which would not be registered",
+                    "Add both schemas together, or remove both together.",
+                )
             part.set("schemaLocation", self._locations[file])
         for part in root.iterchildren(f"{_XS}import"):
             if other := self.name_of(namespace := part.get("namespace", "")):
                 part.set("schemaLocation", self._locations[other])
             elif part.get("schemaLocation"):
                 raise UsageError(
-                    f"{name} imports the namespace '{show(namespace)}', which has no registered schema",
-                    f"Nothing is fetched: add {show(_file_of(part))} together with it.",
+                    f"the schema {name} imports the namespace '{show(namespace)}', which would have no "
+                    "registered schema",
+                    f"longhold never downloads schemas. Add {show(_file_of(part))} together with {name}, or "
+                    "remove both together.",
                 )
 
 
@@ -177,7 +201,8 @@ class XmlReader:
         """Check a document and return its `root_of`. Raise `PackageError` if it cannot be read."""
         if member.size > self._max_bytes:
             limit = f"at most {self._max_bytes:,} bytes (deposit.max_xml_bytes)"
-            raise PackageError("limit", member.path, "it is too large", limit, f"{member.size:,}")
+            why = "the XML file is larger than this archive allows"
+            raise PackageError("limit", member.path, why, limit, f"{member.size:,}")
         root = root_of(self._sip, member)
         if self._schemas.name_of(etree.QName(root).namespace or ""):
             self._validate(member)
@@ -218,7 +243,9 @@ class XmlReader:
             invalid = [] if last is None or schema.validate(last) else list(schema.error_log)
         self.schemas_used.update(filter(None, map(self._schemas.name_of, namespaces)))
         for error in invalid:
-            line = f"line {error.line} " if error.line else "it "
+            line = f"line {error.line} of the file" if error.line else "the file"
             self._sip.findings.fail(
-                "schema", member.path, f"{line}breaks its schema: {quoted(error.message)}"
+                "schema",
+                member.path,
+                f"{line} is not valid according to its XML schema: {quoted(error.message)}",
             )

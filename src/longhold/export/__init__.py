@@ -38,9 +38,13 @@ def export(
 ) -> Exported:
     """Write the versions to `target`, which appears only when it is complete."""
     if form not in get_args(Form):
-        raise UsageError(f"the form must be one of {', '.join(get_args(Form))}")
+        raise UsageError(f"the export format must be {' or '.join(get_args(Form))}")
     if os.path.lexists(target):
-        raise Conflict(f"{show(target)} is there already", "Give a target that is not.")
+        raise Conflict(
+            f"the target {show(target)} already exists",
+            "An export always creates a new folder, so choose a path that does not exist "
+            "yet (`--target FOLDER`).",
+        )
     place, copier = Placement(parent(target), b"/", False), VersionCopier(progress)
     try:
         os.makedirs(place.directory, exist_ok=True)

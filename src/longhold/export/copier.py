@@ -58,8 +58,8 @@ class VersionCopier:
                 yield files
         self._links, shown = listed.links, archived.version
         if (listed.files, listed.links) != (shown.files, shown.links):
-            why = f"version {shown.number} has changed meanwhile"
-            raise Conflict(f"nothing was exported, as {why}", "Run it again.")
+            why = f"version {shown.number} changed during the export"
+            raise Conflict(f"nothing was exported, because {why}", "Start the export again.")
 
     def copy(self, archived: VersionReader, files: Iterable[Named], folder: bytes) -> None:
         named = list(files)
@@ -70,28 +70,42 @@ class VersionCopier:
             try:
                 write(path, self._counted(chunks))
             except FileExistsError:
-                why = f"the target takes {show(file.path)} and another name for the same"
-                raise Conflict(f"nothing was exported, as {why}", "Does it ignore case?") from None
+                why = (
+                    f"the target's file system treats {show(file.path)} and the name of another file as the "
+                    "same name"
+                )
+                hint = "The file system may ignore upper and lower case. Export to another file system."
+                raise Conflict(f"nothing was exported, because {why}", hint) from None
             with suppress(OverflowError):
                 os.utime(path, ns=(file.mtime_ns,) * 2)
             self.tally.files += 1
 
         for group in group_by_pack(file for _, file in named).values():
             for file, why in archived.read_files(group, keep):
-                hint = "`longhold get` gives the other files."
+                hint = "You can still restore the other files (`longhold get`)."
                 raise Damaged(f"nothing was exported, because {show(file.path)} cannot be read: {why}", hint)
 
     def findings(self) -> list[Finding]:
         """Return the notes on the export. Their counts are those of the last version."""
-        notes = {
-            "links": (self._links, "symbolic link", "kept only as a line"),
-            "escaped": (self._escaped, "name", "escaped, as tools disagree on it; the true one is a line"),
-        }
-        return self._shortfalls + [
-            Finding("note", code, None, f"{count(number, noun)}: each is {fate} of {INDEX.decode()}")
-            for code, (number, noun, fate) in notes.items()
-            if number
-        ]
+        links, names, index = (
+            count(self._links, "symbolic link"),
+            count(self._escaped, "file name"),
+            INDEX.decode(),
+        )
+        notes = []
+        if self._links:
+            why = (
+                f"version {self.versions[-1]} has {links}. The export format cannot contain links, so they "
+                f"are only listed in {index}"
+            )
+            notes.append(Finding("note", "links", None, why))
+        if self._escaped:
+            why = (
+                f"version {self.versions[-1]} has {names} that not all tools can read correctly. Such names "
+                f"are changed (escaped) in the export, and the original names are listed in {index}"
+            )
+            notes.append(Finding("note", "escaped", None, why))
+        return self._shortfalls + notes
 
     def _counted(self, chunks: Chunks) -> Chunks:
         for chunk in chunks:

@@ -53,7 +53,10 @@ def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterato
         if digest:
             digest.update(chunk)
     if left or (digest and digest.digest() != sha256):
-        raise Damaged("what has arrived is not what was archived")
+        raise Damaged(
+            "the data that was read does not match the size or checksum that was recorded when it was "
+            "archived"
+        )
     yield held
 
 

@@ -75,11 +75,11 @@ def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) 
 def decode_index(pack: Pack, content: bytes) -> list[Entry]:
     """Check an index against the digest in its record, and return the entries that the pack adds or ends."""
     if hashlib.sha256(content).hexdigest() != pack.index_sha256:
-        raise Damaged(f"the index of pack {pack.id} does not match its checksum")
+        raise Damaged(f"the list of files in pack {pack.id} does not match its checksum")
     try:
         return _entries_of(content)
     except (ValueError, RecursionError) as error:
-        raise Damaged(f"the index of pack {pack.id} cannot be read: {error}") from error
+        raise Damaged(f"the list of files in pack {pack.id} cannot be read: {error}") from error
 
 
 def require_readable(content: bytes) -> None:
@@ -88,7 +88,8 @@ def require_readable(content: bytes) -> None:
         _entries_of(content)
     except ValueError as error:
         raise LongholdError(
-            f"a pack was not stored, because its index would be unreadable: {error}"
+            "some files were not stored, because longhold would not be able to read their entries back "
+            f"later: {error}"
         ) from error
 
 
@@ -104,9 +105,13 @@ def entry_of(line: Line) -> Entry:
     sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
     has_content = line.kind in ("file", "hardlink") or (line.kind == "deleted" and sha256 is not None)
     if len(sha256 or b"") != (32 if has_content else 0) or sha256 == b"":
-        raise ValueError(f"{line.path!r} has a wrong digest for a {line.kind}")
+        raise ValueError(
+            f"{line.path!r} has a checksum that is not valid for an entry of the kind '{line.kind}'"
+        )
     if (line.kind == "symlink") != bool(line.target):
-        raise ValueError(f"{line.path!r} has a wrong target for a {line.kind}")
+        raise ValueError(
+            f"{line.path!r} has a link target that is not valid for an entry of the kind '{line.kind}'"
+        )
     return Entry(
         path,
         line.kind,

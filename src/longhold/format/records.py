@@ -177,15 +177,16 @@ def encode_readable(record: Record) -> bytes:
         body = encode_record(record)
         if len(body) > MAX_RECORD_SIZE:
             raise TooLarge(
-                f"this change was not made, because its record would have {len(body):,} bytes "
-                f"and the limit is {MAX_RECORD_SIZE:,}",
-                "Make the change in smaller parts.",
+                f"this change was not made, because its change record would have {len(body):,} bytes, "
+                f"and the limit is {MAX_RECORD_SIZE:,} bytes",
+                "Divide the change into several smaller changes.",
             )
         decode_record(body)
     except (Damaged, UnicodeEncodeError) as error:
         why = error.__cause__ or error
         raise LongholdError(
-            f"this change was not made, because its record would be unreadable: {why}"
+            "this change was not made, because longhold would not be able to read its change record later: "
+            f"{why}"
         ) from error
     return body
 
@@ -194,18 +195,19 @@ def decode_record(content: bytes) -> Record:
     try:
         envelope = msgspec.json.decode(content, type=_Envelope)
         if hashlib.sha256(memoryview(envelope.record)).hexdigest() != envelope.sha256:
-            raise Damaged("it does not match its checksum")
+            raise Damaged("the change record does not match its checksum")
         check_format(msgspec.json.decode(envelope.record, type=_Format).format)
         return msgspec.json.decode(envelope.record, type=Record)
     except (ValueError, RecursionError) as error:
-        raise Damaged(f"it cannot be read: {error}") from error
+        raise Damaged(f"the change record cannot be read: {error}") from error
 
 
 def check_format(version: int) -> None:
     if version > FORMAT_VERSION:
         raise LongholdError(
-            f"the store is in format {version}, and this longhold knows only up to {FORMAT_VERSION}",
-            "Upgrade longhold.",
+            f"the store uses storage format {version}, but this version of longhold can read only formats "
+            f"up to {FORMAT_VERSION}",
+            "Upgrade longhold to use this store.",
         )
 
 

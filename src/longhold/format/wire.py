@@ -99,18 +99,23 @@ class WireReader:
         lines = hashlib.sha256()
         while (text := self._stream.readline(MAX_LINE)) != b"\n":
             if not text.endswith(b"\n"):
-                raise BadPack(f"the pack is cut short, or has a line of more than {MAX_LINE:,} bytes")
+                raise BadPack(
+                    f"the uploaded data is incomplete, or has a file description of more than {MAX_LINE:,} "
+                    "bytes"
+                )
             lines.update(text)
             try:
                 yield _entry(_decoder.decode(text))
             except (ValueError, RecursionError) as error:
-                raise BadPack(f"a line of the pack cannot be read: {str(error)[:300]!a}") from None
+                raise BadPack(
+                    f"a file description in the uploaded data cannot be read: {str(error)[:300]!a}"
+                ) from None
         if self.take(len(VOID)) != lines.digest() or self._stream.read(1):
-            raise BadPack("the pack's lines do not match their checksum")
+            raise BadPack("the file descriptions in the uploaded data do not match their checksum")
 
     def take(self, size: int) -> bytes:
         if len(content := self._stream.read(size)) < size:
-            raise BadPack("the pack is cut short")
+            raise BadPack("the uploaded data is incomplete")
         return content
 
 

@@ -34,7 +34,11 @@ if TYPE_CHECKING:
 
 _TICKETS_AT_ONCE = 100
 _AipNumber = Annotated[
-    Number | None, Meta(description="With its newest metadata. The default is the newest AIP.")
+    Number | None,
+    Meta(
+        description="The number of an archived package of the asset. The package is used with its newest "
+        "metadata. The default is the newest package."
+    ),
 ]
 
 
@@ -57,7 +61,11 @@ def receive_package(
             check_text(what, text)
     with deposit.http_upload.receiving(app.deposit, name, chunks, length) as received:
         if sha256 and sha256.lower() != received.sha256:
-            raise UsageError(f"the package has arrived with the SHA-256 {received.sha256}", "Send it again.")
+            raise UsageError(
+                f"the package that arrived has the SHA-256 {received.sha256}, which differs from the "
+                "SHA-256 that was sent with it",
+                "The package may have been damaged in transit. Upload it again.",
+            )
         digest = hashlib.sha256((submission.digest + received.sha256).encode()).hexdigest()
         job_request = deposit.tickets.DepositRequest(
             name,
@@ -81,13 +89,20 @@ def receive_package(
 
 
 class ListTickets(Request):
-    name: Annotated[bytes | None, Meta(description="A package's file name, or an identifier.")] = None
+    name: Annotated[
+        bytes | None,
+        Meta(description="List only the tickets with this package file name or this asset identifier."),
+    ] = None
     after: Serial | None = None
 
 
 @operation("use", "GET /tickets")
 def list_tickets(context: RequestContext, request: ListTickets) -> Paged[Ticket]:
-    """List your own tickets and those of your groups, newest first, however their packages came."""
+    """List your own tickets and the tickets of your groups, newest first.
+
+    A ticket is the job for one deposited package. The list includes packages that came over HTTP, through an
+    upload folder or from the command line.
+    """
     context.notice_interrupted_jobs()
     name, key = None if request.name is None else as_text(request.name), attrgetter("job.id")
     found = context.catalog.paged(
@@ -101,7 +116,10 @@ def list_tickets(context: RequestContext, request: ListTickets) -> Paged[Ticket]
 
 @operation("use", "GET /tickets/{id}", can_wait=True)
 def get_ticket(context: RequestContext, request: ById) -> Ticket:
-    """A ticket is a job, so its steps and findings are under `/jobs`."""
+    """Show a ticket, which is the job for one deposited package.
+
+    The ticket's steps and findings are under `/jobs/{id}`, with the same id.
+    """
     context.notice_interrupted_jobs()
     ticket = deposit.tickets.get_ticket(context.catalog, request.id)
     if not context.who.may_read(ticket.job):
@@ -110,19 +128,24 @@ def get_ticket(context: RequestContext, request: ById) -> Ticket:
 
 
 class ListAssets(Request):
-    identifier: str | None = None
+    identifier: Annotated[str | None, Meta(description="List only the asset with this identifier.")] = None
     after: Serial | None = None
 
 
 @operation("use", "GET /assets", warns_if_stale=True)
 def list_assets(context: RequestContext, request: ListAssets) -> Paged[Holding]:
-    """An asset is a holding that was deposited, so its files and tags are under `/holdings`."""
+    """List the assets that you may read.
+
+    An asset is a holding that was made from deposited packages. Its files and tags are under
+    `/holdings/{id}`, with the same id.
+    """
     wanted = catalog.holdings.HoldingFilter("deposit", request.identifier)
     return Paged.by(attrgetter("id"), service.queries.holdings_by_age(context, wanted, after=request.after))
 
 
 @operation("use", "GET /assets/{id}")
 def get_asset(context: RequestContext, request: ById) -> Holding:
+    """Show an asset, which is a holding that was made from deposited packages."""
     return context.holding(request.id, "deposit")
 
 
@@ -133,7 +156,7 @@ class ListPackages(Request):
 
 @operation("use", "GET /assets/{id}/packages", warns_if_stale=True)
 def list_packages(context: RequestContext, request: ListPackages) -> Paged[Package]:
-    """List an asset's AIPs and their metadata updates, oldest first."""
+    """List an asset's archived packages and their metadata updates, oldest first."""
     found = deposit.assets.all_packages(
         context.catalog, context.holding(request.id, "deposit"), request.after
     )
@@ -142,18 +165,21 @@ def list_packages(context: RequestContext, request: ListPackages) -> Paged[Packa
 
 class GetAip(Request):
     id: int
-    aip: Number
+    aip: Annotated[Number, Meta(description="The number of an archived package of the asset.")]
 
 
 @operation("use", "GET /assets/{id}/aips/{aip}")
 def get_aip(context: RequestContext, request: GetAip) -> Package:
-    """Show an AIP with its newest metadata."""
+    """Show one archived package (AIP) of an asset, with its newest metadata."""
     return package_of(context, context.holding(request.id, "deposit"), request.aip, None)
 
 
 def package_of(context: RequestContext, asset: Holding, aip: int | None, version: int | None) -> Package:
     if aip is not None and version is not None:
-        raise UsageError("give an AIP or a version, not both")
+        raise UsageError(
+            "both a package number and a version were requested",
+            "Choose either the package number (`--aip N`) or the version (`--version N`).",
+        )
     with context.catalog.reading() as tx:
         return deposit.assets.package_of(tx, asset, aip, version)
 
@@ -167,7 +193,10 @@ class ListMetadataFiles(Request):
 
 @operation("use", "GET /assets/{id}/metadata")
 def list_metadata_files(context: RequestContext, request: ListMetadataFiles) -> Paged[ListedEntry]:
-    """List the package's metadata files, such as `mets.xml`, and the PREMIS events of its version."""
+    """List the metadata files of an archived package, such as `mets.xml`.
+
+    The list also includes the PREMIS file in which the archive recorded the events of that version.
+    """
     asset = context.holding(request.id, "deposit")
     package = package_of(context, asset, request.aip, request.version)
     profile = deposit.profiles.BY_NAME[package.profile]
@@ -184,14 +213,18 @@ def list_metadata_files(context: RequestContext, request: ListMetadataFiles) -> 
 
 class SearchAssets(Request):
     q: Annotated[
-        str, Meta(description="Words that must all occur. WORD* is a prefix; FIELD:WORD names a field.")
+        str,
+        Meta(
+            description="The words to search for. A package must contain all of them. `kart*` finds words "
+            "that begin with `kart`, and `title:faust` searches only the field `title`."
+        ),
     ]
     after: tuple[Name, Ordinal, Serial] | None = None
 
 
 @operation("use", "GET /search", warns_if_stale=True)
 def search_assets(context: RequestContext, request: SearchAssets) -> Paged[SearchHit]:
-    """Find AIPs by their metadata, in the order of their identifiers."""
+    """Find archived packages by their metadata. The results are sorted by identifier."""
     context.app.check_readable()
     after = request.after and catalog.search_index.Hit(*request.after)
     found = deposit.assets.hits(context.catalog, request.q, context.scope, after)
@@ -200,15 +233,22 @@ def search_assets(context: RequestContext, request: SearchAssets) -> Paged[Searc
 
 class RequestDip(Request):
     id: int
-    container: Literal["zip", "tar"] = "zip"
+    container: Annotated[
+        Literal["zip", "tar"], Meta(description="The file format of the download package.")
+    ] = "zip"
     aip: _AipNumber = None
     version: VersionNumber = None
-    metadata_only: bool = False
+    metadata_only: Annotated[
+        bool, Meta(description="Include only the package's metadata files, without its content.")
+    ] = False
 
 
 @operation("use", "POST /assets/{id}/dips", effect="job")
 def request_dip(context: RequestContext, request: RequestDip) -> Job:
-    """Build a DIP. When the job is `done`, the DIP is at `/dips/{id}`, under the job's id."""
+    """Start a job that builds a download package (DIP): a zip or tar file of one archived package.
+
+    When the job's state is `done`, download the file from `/dips/{id}`, where `id` is the id of the job.
+    """
     asset = context.holding(request.id, "deposit")
     package = package_of(context, asset, request.aip, request.version)
     # The file's name must tell nothing to someone who can list the download area.
@@ -231,14 +271,16 @@ def open_dip(context: RequestContext, job_id: int) -> tuple[BufferedReader, str]
 
 @operation("delete", "DELETE /dips/{id}", effect="change")
 def remove_dip(context: RequestContext, request: ById) -> None:
-    """Remove a DIP from the download area. The asset stays."""
+    """Remove a download package (DIP) from the server's download area. The asset is not changed."""
     job, path = _finished_dip(context, request.id)
     try:
         os.unlink(path)
     except FileNotFoundError:
         raise _gone(job.id) from None
     with context.catalog.writing() as tx:
-        catalog.jobs.add_step(tx, job.id, "purged", f"{context.who.name} has removed it")
+        catalog.jobs.add_step(
+            tx, job.id, "purged", f"the user {context.who.name} removed the download package"
+        )
         context.audit(tx, "dip_removed", job.label or "", f"job {job.id}")
 
 
@@ -246,11 +288,17 @@ def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, bytes]:
     job = context.job(job_id)
     # A DIP that a command has asked for may lie anywhere, so the server does not hand it out.
     if job.kind != "retrieve" or not job.origin or not service.queries.holding_of_job(context, job):
-        raise NotFound(f"there is no DIP {job_id}")
+        raise NotFound(f"there is no download package {job_id}")
     if job.state != "done":
-        raise Conflict(f"DIP {job_id} is not ready: its job is {job.state}")
+        raise Conflict(
+            f"download package {job_id} is not ready, because the job that builds it has the state "
+            f"'{job.state}'"
+        )
     return job, deposit.retrieve.dip_path(context.app.deposit, job_id)
 
 
 def _gone(job_id: int) -> Gone:
-    return Gone(f"DIP {job_id} has been removed from the download area", "Request a new one.")
+    return Gone(
+        f"download package {job_id} has been removed from the download area",
+        "Request a new download package from the asset.",
+    )

@@ -27,11 +27,16 @@ def open_container(sip: Sip, path: bytes) -> OpenFile | None:
                 return None
             if not stat.S_ISREG(mode):
                 raise PackageError(
-                    "link", None, "the package is a link or special file", "a file or folder", "neither"
+                    "link",
+                    None,
+                    "the package is a link or a special file, such as a device. Deposit the actual file or "
+                    "folder instead",
+                    "a file or folder",
+                    "neither",
                 )
             file = sip.closer.enter_context(OpenFile(*cursor.locate(path)))
     except OSError as error:
-        raise PackageError("unreadable", path, reason(error)) from error
+        raise PackageError("unreadable", path, f"the package cannot be read: {reason(error)}") from error
     sip.descriptors["container"] = file.descriptor
     return file
 
@@ -55,7 +60,10 @@ def unpack(
         intake.in_place(name, file.status.st_size, file.status.st_mode, int(file.status.st_mtime), 0)
         kind = "file"
     else:
-        why = "its ending is not that of a container; with an identifier (--id), a single file is taken"
+        why = (
+            "the file's name does not end like that of a tar, zip or 7z file. To archive it as a single "
+            "file, deposit it with an identifier (`--id NAME`)"
+        )
         raise PackageError(
             "unknown-ending", name, why, ", ".join(ENDINGS), os.path.splitext(name)[1] or "none"
         )
@@ -104,4 +112,4 @@ def _copy_file(intake: Intake, cursor: Cursor, path: bytes, name: bytes) -> None
     except OSError as error:
         if is_full(error):
             raise
-        intake.findings.fail("unreadable", name, reason(error))
+        intake.findings.fail("unreadable", name, f"the file cannot be read: {reason(error)}")

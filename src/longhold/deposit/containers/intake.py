@@ -54,9 +54,11 @@ class Intake:
                 break
         if self._spooled != end:
             found = "more" if self._spooled > end else size - end + self._spooled
-            raise PackageError(
-                "bad-container", name, "it has another size than its container says", size, found
+            why = (
+                "the file's actual size differs from the size that the package states for it, so the "
+                "package may be damaged"
             )
+            raise PackageError("bad-container", name, why, size, found)
 
     def begin_file(self, name: bytes, size: int, mode: int, mtime: int) -> int:
         """Add a file that consists of the next `size` bytes written. Return its end position in the spool."""
@@ -74,31 +76,68 @@ class Intake:
     def refuse(self, name: bytes, kind: str) -> None:
         self._count(0)
         code = "link" if "link" in kind else "special"
-        self.findings.fail(code, name, "a package may hold only files and folders", "a file or folder", kind)
+        self.findings.fail(
+            code,
+            name,
+            "a package may contain only ordinary files and folders. Remove this item, or replace it with "
+            "an ordinary file",
+            "a file or folder",
+            kind,
+        )
 
     def finish(self) -> None:
         self._check_nesting()
         self._sip.spool.flush()
         self._sip.inventory.index()
         for path in self._sip.inventory.clashes():
-            self.findings.fail("duplicate", path, "the name occurs twice", "one member", "several")
+            self.findings.fail(
+                "duplicate",
+                path,
+                "the package contains this path more than once, or both as a file and as a folder",
+                "one member",
+                "several",
+            )
 
     def path_of(self, name: bytes, is_directory: bool) -> bytes | None:
         """Return the normalised path of a member, or None for the root and for a name that is refused."""
         names = [part for part in name.split(b"/") if part not in (b"", b".")]
         path = b"/".join(names)
         if _ABSOLUTE.match(name):
-            self.findings.fail("absolute", name, "the name is absolute", "a relative name", name)
+            self.findings.fail(
+                "absolute",
+                name,
+                "the path is absolute, but all paths in a package must be relative. Create the package "
+                "again with relative paths",
+                "a relative name",
+                name,
+            )
         elif b".." in name and _CLIMBS.search(name):
-            self.findings.fail("climbs-out", name, "the name climbs out of the package", "no ..", name)
+            self.findings.fail(
+                "climbs-out",
+                name,
+                "the path contains '..', which could lead outside the package. Create the package again "
+                "without such paths",
+                "no ..",
+                name,
+            )
         elif len(path) > MAX_NAME_BYTES and (
             len(path) > MAX_PATH_BYTES or max(map(len, names)) > MAX_NAME_BYTES
         ):
             limit = f"at most {MAX_PATH_BYTES:,} bytes, and {MAX_NAME_BYTES:,} for each folder or file"
-            self.findings.fail("limit", name[:MAX_NAME_BYTES], "the name is too long", limit, len(path))
+            self.findings.fail(
+                "limit",
+                name[:MAX_NAME_BYTES],
+                "the path, or one of the names in the path, is too long",
+                limit,
+                len(path),
+            )
         elif 0 in path or not (path or is_directory):
             self.findings.fail(
-                "bad-name", name, "the name is empty or holds a NUL", "a file's name", quoted(name)
+                "bad-name",
+                name,
+                "the name of a file or folder is empty or contains a NUL character",
+                "a file's name",
+                quoted(name),
             )
         else:
             return path or None
@@ -119,7 +158,9 @@ class Intake:
     def _check_nesting(self) -> None:
         if is_too_deep(self._unchecked):
             depth = max(path.count(b"/") for path in self._unchecked)
-            raise PackageError("limit", None, "its folders are nested too deeply", "fewer levels", depth)
+            raise PackageError(
+                "limit", None, "the package's folders are nested too deeply", "fewer levels", depth
+            )
         self._unchecked.clear()
 
     def _count(self, size: int) -> None:
@@ -131,10 +172,22 @@ class Intake:
     def _check_limits(self, members: int, size: int) -> None:
         if members > self.limits.max_members:
             limit = f"at most {self.limits.max_members:,} (deposit.max_members)"
-            raise PackageError("limit", None, "it has too many members", limit, f"{members:,} or more")
+            raise PackageError(
+                "limit",
+                None,
+                "the package has more files and folders than this archive allows",
+                limit,
+                f"{members:,} or more",
+            )
         if size > self.limits.max_bytes:
             limit = f"at most {self.limits.max_bytes:,} bytes (deposit.max_bytes)"
-            raise PackageError("limit", None, "it is too large when unpacked", limit, f"{size:,} or more")
+            raise PackageError(
+                "limit",
+                None,
+                "the unpacked package is larger than this archive allows",
+                limit,
+                f"{size:,} or more",
+            )
 
     def _reserve(self, size: int) -> None:
         if size > shutil.disk_usage(self._sip.folder).free:
@@ -142,11 +195,23 @@ class Intake:
 
 
 def damaged(kind: str, why: object) -> PackageError:
-    return PackageError("bad-container", None, f"the {kind} is cut or damaged", f"a whole {kind}", why)
+    return PackageError(
+        "bad-container",
+        None,
+        f"the {kind} file is incomplete or damaged. Copy or create it again",
+        f"a whole {kind}",
+        why,
+    )
 
 
 def encrypted(name: bytes | None) -> PackageError:
-    return PackageError("encrypted", name, "the container is encrypted", "no password", "a password")
+    return PackageError(
+        "encrypted",
+        name,
+        "the package is encrypted, so it cannot be checked. Create it again without a password",
+        "no password",
+        "a password",
+    )
 
 
 @contextmanager
@@ -172,6 +237,10 @@ class BoundedReader(io.BufferedReader):
     def read(self, size: int | None = -1) -> bytes:
         if size is not None and size > self._limit:
             raise PackageError(
-                "limit", None, "a header is too large", f"at most {self._limit:,} bytes", f"{size:,}"
+                "limit",
+                None,
+                "a header in the package's tar or zip file is too large to be read",
+                f"at most {self._limit:,} bytes",
+                f"{size:,}",
             )
         return super().read(size)

@@ -42,7 +42,12 @@ def unpack(intake: Intake, descriptor: int, start: bytes) -> str:
             tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         except tarfile.ReadError as error:
             raise PackageError(
-                "bad-container", None, "it is no container", "a tar, zip or 7z file", error
+                "bad-container",
+                None,
+                "the package is not a tar, zip or 7z file, although its name ends like one. The file may "
+                "be damaged or wrongly named",
+                "a tar, zip or 7z file",
+                error,
             ) from error
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # Otherwise it keeps all in memory.

@@ -63,7 +63,12 @@ def _add_member(intake: Intake, archive: zipfile.ZipFile, member: zipfile.ZipInf
     elif member.compress_type not in _METHODS:
         method = f"method {member.compress_type}"
         intake.findings.fail(
-            "bad-container", name, "its compression is not supported", "Deflate, Deflate64 or none", method
+            "bad-container",
+            name,
+            "the file is compressed with a method that is not supported. Create the zip file again with "
+            "Deflate compression",
+            "Deflate, Deflate64 or none",
+            method,
         )
     else:
         chunks = _inflate64 if member.compress_type == _DEFLATE64 else _chunks

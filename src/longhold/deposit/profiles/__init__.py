@@ -34,7 +34,10 @@ def find_root(sip: Sip, name: bytes) -> Profile:
     for depth in range(_MAX_WRAPPERS):
         if profile := next((known for known in RECOGNISED if known.recognises(sip, root)), None):
             for path in beside:
-                reason = f"it lies outside the {profile.title} beside it"
+                reason = (
+                    f"the file is outside the folder that contains {profile.title}. Remove the file, or add "
+                    "it to the package in that folder"
+                )
                 sip.findings.fail("unlisted", path, reason, "nothing beside the package", "this file")
             _move_root(sip, root, litter)
             return profile
@@ -43,7 +46,8 @@ def find_root(sip: Sip, name: bytes) -> Profile:
         for folder in folders if len(folders) > 1 else ():
             if sip.file(root + folder + b"bagit.txt"):
                 reason = (
-                    "it is a bag beside other folders; deposit each bag on its own, so that it is checked"
+                    "this folder is a BagIt bag, but there are other folders next to it. Deposit each bag "
+                    "separately, so that each bag can be checked"
                 )
                 sip.findings.fail("several-packages", (root + folder)[:-1], reason, "one package", "several")
         if len(folders) != 1 or len(names) == _MAX_BESIDE or beside:

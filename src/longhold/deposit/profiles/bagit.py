@@ -11,6 +11,7 @@ from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
 from longhold.deposit.sip import PackageError, Sip
 from longhold.util.names import as_bytes, show
+from longhold.util.units import count
 
 _VERSIONS = ("0.93", "0.94", "0.95", "0.96", "0.97", "1.0")
 _DECLARATION = b"bagit.txt"
@@ -18,12 +19,13 @@ _INFO_FILES = (b"bag-info.txt", b"package-info.txt")
 _MANIFEST = re.compile(rb"(tag)?manifest-(.+)\.txt")
 _LINE = re.compile(r"[ \t]*(\S+)[ \t]+(\*?)(.+)")
 _ESCAPE = re.compile(rb"%(0[AaDd]|25)")
+_OXUM = re.compile(r"([0-9]{1,30})\.([0-9]{1,30})")
 _MAX_LINE = 2**16
 
 
 class Bag:
     name = "bagit"
-    title = "bag"
+    title = "a BagIt bag"
     keeps_wrapper = True
     has_own_identifier = False
 
@@ -54,10 +56,16 @@ class _BagValidator:
         with self._findings.catching_errors():
             self._declaration()
         if not has_folder(sip, b"data"):
-            self._findings.fail("missing", b"data", "every bag needs this folder", "a folder", "none")
+            self._findings.fail(
+                "missing",
+                b"data",
+                "the bag does not have this folder, which every bag must have",
+                "a folder",
+                "none",
+            )
         manifests = self._manifests()
         for path, manifest, agree in sip.inventory.listed_twice():
-            why = f"{show(manifest)} lists it twice"
+            why = f"the file is listed more than once in {show(manifest)}"
             if not agree:
                 self._findings.fail(
                     "listed-twice", path, f"{why}, with different checksums", "one line", "several"
@@ -74,11 +82,22 @@ class _BagValidator:
     def _declaration(self) -> None:
         file = self._sip.file(_DECLARATION)
         if file is None:
-            raise PackageError("missing", _DECLARATION, "every bag needs it", "a file", "none")
+            raise PackageError(
+                "missing",
+                _DECLARATION,
+                "the bag does not have this file, which every bag must have under exactly this name",
+                "a file",
+                "none",
+            )
         text = self._sip.read(file, 0, 4096)
         if text.startswith(codecs.BOM_UTF8):
             self._findings.fail(
-                "bad-declaration", file.path, "it begins with a byte order mark", "none", "a BOM"
+                "bad-declaration",
+                file.path,
+                "the file begins with a byte order mark (BOM), which BagIt does not allow here. Save the "
+                "file as UTF-8 without a BOM",
+                "none",
+                "a BOM",
             )
         lines = [line.partition(":") for line in text.decode("utf-8-sig", "replace").splitlines()]
         values = {label.strip(): value.strip() for label, _, value in lines}
@@ -88,7 +107,7 @@ class _BagValidator:
             self._findings.fail(
                 "bad-declaration",
                 file.path,
-                "its BagIt-Version is unknown",
+                "the line BagIt-Version is missing, or names a version that is not supported",
                 "0.93 to 0.97, or 1.0",
                 version or "none",
             )
@@ -98,7 +117,7 @@ class _BagValidator:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except (LookupError, ValueError):
-            why = "its Tag-File-Character-Encoding is missing or unknown"
+            why = "the line Tag-File-Character-Encoding is missing, or names an unknown encoding"
             raise PackageError(
                 "bad-declaration", file.path, why, "an encoding such as UTF-8", encoding or "none"
             ) from None
@@ -107,7 +126,7 @@ class _BagValidator:
 
     def _check_label(self, file: Member, label: str) -> None:
         if self._is_strict and label.strip() and label != label.rstrip():
-            why = "in BagIt 1.0 no blank may stand before a colon"
+            why = "a label in the file has a space before its colon, which BagIt 1.0 does not allow"
             self._findings.fail("bad-tag-file", file.path, why, f"{label.rstrip()}:", f"{label}:")
 
     def _lines(self, file: Member) -> Iterator[tuple[int, str]]:
@@ -119,7 +138,7 @@ class _BagValidator:
                     raise PackageError(
                         "limit",
                         file.path,
-                        f"line {number} is too long",
+                        f"line {number} of the file is too long",
                         f"under {_MAX_LINE:,} characters",
                         "more",
                     )
@@ -130,7 +149,11 @@ class _BagValidator:
         except UnicodeError as error:
             encoding = self._encoding.removesuffix("-sig")
             raise PackageError(
-                "bad-tag-file", file.path, "it is not in the encoding that bagit.txt names", encoding, error
+                "bad-tag-file",
+                file.path,
+                "the file is not written in the character encoding that bagit.txt declares",
+                encoding,
+                error,
             ) from error
 
     def _manifests(self) -> list[bytes]:
@@ -144,10 +167,16 @@ class _BagValidator:
                     self._manifest(file, algorithm, of_tags=bool(named[1]))
             else:
                 self._findings.note(
-                    "no-checksum", named[0], "its algorithm is unknown, so it was not checked"
+                    "no-checksum",
+                    named[0],
+                    "the manifest uses a checksum algorithm that is not supported, so its checksums were "
+                    "not checked",
                 )
         if not found:
-            why = "every bag needs a manifest of its payload, with an algorithm that can be checked"
+            why = (
+                "the bag has no payload manifest with a supported checksum algorithm. Every bag needs a "
+                "manifest that lists the files in data/"
+            )
             self._findings.fail("missing", b"manifest-*.txt", why, "such as manifest-sha512.txt", "none")
         return found
 
@@ -158,23 +187,25 @@ class _BagValidator:
                 self._findings.fail(
                     "bad-tag-file",
                     manifest.path,
-                    f"line {number} cannot be read",
+                    f"line {number} of the manifest is not a checksum followed by a path",
                     "a checksum and a path",
                     line,
                 )
                 continue
             written = as_bytes(parts[3])
             if parts[2]:
-                quirks.add("it has md5sum's * before paths")
+                quirks.add("the manifest has '*' before its paths, as md5sum writes them. The '*' is ignored")
             if written.startswith(b"./"):
-                quirks.add("it has ./ before paths")
+                quirks.add("the manifest has './' before its paths. The './' is ignored")
             paths = self._spellings(written)
             if paths[0].startswith((b"/", b"../")) or paths[0].startswith(b"data/") == of_tags:
                 place = "a tag file" if of_tags else "a path under data/"
+                allowed = "files of the bag that are outside data/" if of_tags else "files inside data/"
                 self._findings.fail(
                     "bad-tag-file",
                     manifest.path,
-                    f"line {number} has a path that does not belong there",
+                    f"line {number} has a path that is not allowed, because this manifest may list only "
+                    f"{allowed}",
                     place,
                     written,
                 )
@@ -185,13 +216,16 @@ class _BagValidator:
                 )
                 if self._sip.is_litter(file):
                     self._findings.note(
-                        "litter", file.path, f"Finder or Explorer added it; it is kept, as {name} lists it"
+                        "litter",
+                        file.path,
+                        f"macOS or Windows added this file automatically, but it is archived because {name} "
+                        "lists it",
                     )
             else:
-                fetch = "; nothing in fetch.txt is fetched" if self._sip.file(b"fetch.txt") else ""
-                self._findings.fail(
-                    "missing", paths[0], f"{name} lists it, but the bag lacks it{fetch}", "a file", "none"
-                )
+                why = f"the file is listed in {name} but is not in the bag"
+                if self._sip.file(b"fetch.txt"):
+                    why += ". The archive does not download the files that fetch.txt lists"
+                self._findings.fail("missing", paths[0], why, "a file", "none")
         for quirk in sorted(quirks):
             self._findings.note("manifest-style", manifest.path, quirk)
 
@@ -213,7 +247,8 @@ class _BagValidator:
         for manifest in manifests if self._is_strict else [None] * bool(manifests):
             for file in self._inspection.unlisted(manifest):
                 if file.path.startswith(b"data/"):
-                    why = f"{show(manifest)} does not list it" if manifest else "no manifest lists it"
+                    where = show(manifest) if manifest else "any manifest"
+                    why = f"the file is in the bag but is not listed in {where}"
                     self._findings.fail("unlisted", file.path, why, "a line in the manifest", "none")
 
     def _info(self, file: Member) -> None:
@@ -225,7 +260,11 @@ class _BagValidator:
             label, colon, value = line.partition(":")
             if not colon:
                 self._findings.fail(
-                    "bad-tag-file", file.path, f"line {number} cannot be read", "Label: value", line
+                    "bad-tag-file",
+                    file.path,
+                    f"line {number} of the file has no colon between a label and a value",
+                    "Label: value",
+                    line,
                 )
                 continue
             self._check_label(file, label)
@@ -241,10 +280,17 @@ class _BagValidator:
         files, size = self._sip.inventory.totals(b"data")
         octets, _, streams = declared.partition(".")
         if not (is_number(octets, size) and is_number(streams, files)):
-            self._findings.fail(
-                "oxum",
-                file.path,
-                "Payload-Oxum is not the size and number of the files",
-                declared,
-                f"{size}.{files}",
-            )
+            actual = _contents(files, size)
+            if numbers := _OXUM.fullmatch(declared):
+                stated = _contents(int(numbers[2]), int(numbers[1]))
+                why = (
+                    f"the bag declares {stated}, but holds {actual}. The declared numbers are in the line "
+                    "Payload-Oxum"
+                )
+            else:
+                why = f"the line Payload-Oxum does not have the form BYTES.FILES. The bag holds {actual}"
+            self._findings.fail("oxum", file.path, why, declared, f"{size}.{files}")
+
+
+def _contents(files: int, size: int) -> str:
+    return f"{count(files, 'file')} ({count(size, 'byte')})"

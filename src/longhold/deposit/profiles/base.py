@@ -40,7 +40,10 @@ class Inspection:
             self._room -= len(text) + _COST_OF_A_VALUE
             if self._room <= 0:
                 self.sip.findings.note(
-                    "not-indexed", None, "search finds only the first 1 MiB of its description"
+                    "not-indexed",
+                    None,
+                    "the package has more than 1 MiB of descriptive metadata, and only the first 1 MiB can "
+                    "be searched",
                 )
 
     def describe_tree(self, top: Element) -> None:
@@ -68,7 +71,7 @@ def _is_own_litter(sip: Sip, file: Member) -> bool:
 
 class Profile(Protocol):
     name: str
-    title: str
+    title: str  # As it stands in a sentence, such as "a BagIt bag".
     keeps_wrapper: bool  # Whether a DIP keeps the SIP's wrapper folder.
     # Whether the package's own identifier is binding, so that a different --id is an error.
     has_own_identifier: bool
@@ -105,7 +108,7 @@ class Plain:
 
     def inspect(self, inspection: Inspection) -> None:
         if not inspection.sip.inventory.totals()[0]:
-            inspection.sip.findings.fail("empty", None, "it holds no file", "at least one", 0)
+            inspection.sip.findings.fail("empty", None, "the package contains no files", "at least one", 0)
 
     def is_content(self, path: bytes) -> bool:
         return True

@@ -19,7 +19,7 @@ _METADATA = (b"METS.xml", b"metadata", b"schemas")
 
 class Eark:
     name = "eark"
-    title = "E-ARK SIP"
+    title = "an E-ARK package"
     keeps_wrapper = True
     has_own_identifier = False
 
@@ -43,7 +43,14 @@ class Eark:
         sip = inspection.sip
         first = mets.file_in(sip, b"")
         if first is None:
-            raise PackageError("missing", b"METS.xml", "an E-ARK SIP needs it", "a file", "none")
+            raise PackageError(
+                "missing",
+                b"METS.xml",
+                "the package has the folders of an E-ARK package but does not have this file, which every "
+                "E-ARK package must have",
+                "a file",
+                "none",
+            )
         validator = _MetsValidator(inspection, first)
         top = validator.read(first)
         inspection.identifier = top.get("OBJID", "").strip() or None
@@ -54,7 +61,10 @@ class Eark:
         for file in inspection.unlisted():
             if file.path not in validator.documents:
                 sip.findings.note(
-                    "unlisted", file.path, "no METS file lists it, so its fixity was not checked"
+                    "unlisted",
+                    file.path,
+                    "the file is not listed in any METS file, so there is no checksum to compare it with. "
+                    "This does not prevent the file from being archived",
                 )
 
 
@@ -85,7 +95,7 @@ class _MetsValidator:
         if file := self._inspection.sip.find(*paths):
             self._queue(file)
         else:
-            why = f"{show(document.path)} points to it, but the package lacks it"
+            why = f"{show(document.path)} points to this METS file (mptr), but the file is not in the package"
             self._findings.fail("missing", paths[0], why, "a file", "none")
 
     def _queue(self, document: Member) -> None:
@@ -96,7 +106,12 @@ class _MetsValidator:
     def _metadata(self, document: Member, reference: Element, is_descriptive: bool) -> None:
         inspection, href = self._inspection, reference.get(mets.HREF, "")
         if mets.is_remote(href):
-            self._findings.note("remote", document.path, f"the metadata at {quoted(href)} was not fetched")
+            self._findings.note(
+                "remote",
+                document.path,
+                f"the file refers to metadata outside the package, at {quoted(href)}. The archive does not "
+                "download such metadata",
+            )
             return
         file = mets.check_reference(inspection, document, reference, _paths(document, href))
         if file and posixpath.splitext(file.path)[1].lower() == b".xml":
@@ -107,7 +122,9 @@ class _MetsValidator:
                     inspection.describe_tree(tree)
                 elif is_descriptive:
                     self._findings.note(
-                        "not-indexed", file.path, "it has over 8 MiB, so search does not find it"
+                        "not-indexed",
+                        file.path,
+                        "the metadata file is larger than 8 MiB, so its text cannot be searched",
                     )
 
 

@@ -38,7 +38,13 @@ def file_in(sip: Sip, root: bytes) -> Member | None:
 def open_document(inspection: Inspection, member: Member) -> Element:
     root = inspection.xml.open(member)
     if root.tag != f"{NS}mets":
-        raise PackageError("bad-mets", member.path, "it is not a METS document", f"{NS}mets", root.tag)
+        raise PackageError(
+            "bad-mets",
+            member.path,
+            "the file is not a METS document, because its root element is not <mets> in the METS namespace",
+            f"{NS}mets",
+            root.tag,
+        )
     return root
 
 
@@ -64,7 +70,10 @@ def is_remote(href: str) -> bool:
 def hrefs_of(inspection: Inspection, document: Member, file: Element) -> list[str]:
     hrefs = [href.strip() for location in file.iterchildren(_LOCATION) if (href := location.get(HREF))]
     if not hrefs:
-        why = f"the file {quoted(file.get('ID', ''))} in line {file.sourceline} has no location"
+        why = (
+            f"the <file> element with the ID {quoted(file.get('ID', ''))} in line {file.sourceline} does "
+            "not give the path of its file"
+        )
         inspection.sip.findings.fail("bad-mets", document.path, why, "FLocat with xlink:href", "none")
     return hrefs
 
@@ -95,19 +104,29 @@ def check_reference(
     likeliest = next(paths)
     member = sip.file(likeliest) or sip.find(likeliest, *paths)
     if member is None:
-        where = "the archived AIP" if inspection.is_update else "the package"
+        where = (
+            "the archived package that this metadata update is for" if inspection.is_update else "the package"
+        )
         sip.findings.fail(
-            "missing", likeliest, f"{show(source)} lists it, but {where} lacks it", "a file", "none"
+            "missing",
+            likeliest,
+            f"the file is listed in {show(source)} but is not in {where}",
+            "a file",
+            "none",
         )
         return None
     size, kind, digest = reference.get("SIZE"), reference.get("CHECKSUMTYPE"), reference.get("CHECKSUM")
     if size != str(member.size) and not is_number(size, member.size):
         sip.findings.fail(
-            "size", member.path, f"its size is not that in {show(source)}", size or "a SIZE", member.size
+            "size",
+            member.path,
+            f"the file's size in bytes does not match the SIZE that {show(source)} lists for it",
+            size or "a SIZE",
+            member.size,
         )
     algorithm = fixity.algorithm_named(kind or "")
     if not algorithm or not digest:
-        why = f"{show(source)} gives no checksum for it that can be checked"
+        why = f"{show(source)} lists no checksum for the file, or uses a checksum type that is not supported"
         found = kind if kind and digest else "none"
         sip.findings.fail(
             "no-checksum", member.path, why, f"CHECKSUM and a CHECKSUMTYPE of {fixity.IN_METS}", found

@@ -24,7 +24,7 @@ _LmerValues = dict[str, str]
 
 class Uof:
     name = "uof"
-    title = "UOF package"
+    title = "a koala package"
     keeps_wrapper = False
     has_own_identifier = True
 
@@ -51,7 +51,14 @@ class Uof:
         sip = inspection.sip
         document = mets.file_in(sip, b"")
         if document is None:
-            raise PackageError("missing", b"mets.xml", "a package with content/ needs it", "a file", "none")
+            raise PackageError(
+                "missing",
+                b"mets.xml",
+                "the package has the folder content/ of a koala package but does not have this file, which "
+                "every koala package must have",
+                "a file",
+                "none",
+            )
         inspection.describe("label", mets.open_document(inspection, document).get("LABEL"))
         if not any(self.is_content(file.path) and not sip.is_litter(file) for file in sip.inventory.files()):
             objects = _Objects()
@@ -88,7 +95,10 @@ class _Objects:
         found = [values for key, values in named.items() if key in self._pointed_to] or list(named.values())
         identifiers = sorted({values["persistentIdentifier"] for values in found})
         if len(identifiers) != 1:
-            why = "it must give one persistent identifier, in the techMD that its fileGrp points to"
+            why = (
+                "the package is read as a koala package, so this file must contain exactly one persistent "
+                "identifier, in the <techMD> section that its <fileGrp> points to"
+            )
             raise PackageError(
                 "identifier",
                 document.path,
@@ -143,30 +153,37 @@ class _UofValidator:
     def _check_list(self) -> None:
         for file in self._inspection.unlisted():
             if file.path != self._document.path:
-                where = "the archived AIP" if file.source == "aip" else "the package"
+                where = "the archived package" if file.source == "aip" else "the package"
                 self._findings.fail(
                     "unlisted",
                     file.path,
-                    f"{where} has it, but mets.xml does not list it",
+                    f"the file is in {where} but is not listed in mets.xml",
                     "a file element",
                     "none",
                 )
         for path, _, _ in self._inspection.sip.inventory.listed_twice():
             self._findings.fail(
-                "listed-twice", path, "mets.xml lists it twice", "one file element", "several"
+                "listed-twice",
+                path,
+                "the file is listed more than once in mets.xml",
+                "one file element",
+                "several",
             )
 
     def _check_count(self, declared: str | None) -> None:
         path = self._document.path
         if declared is None:
             self._findings.note(
-                "file-count", path, "it has no lmerObject:numberOfFiles, so that was not checked"
+                "file-count",
+                path,
+                "the file has no element lmerObject:numberOfFiles, so the number of files was not checked",
             )
         elif not is_number(declared, self._files):
             self._findings.fail(
                 "file-count",
                 path,
-                "numberOfFiles is not the number of files that it lists",
+                "the value of lmerObject:numberOfFiles differs from the number of files that this METS "
+                "file lists",
                 declared,
                 self._files,
             )
@@ -176,10 +193,18 @@ class _UofValidator:
         named = next(filter(None, map(fixity.algorithm_named, kind.split())), None)
         if len(self._checksum_types | ({named} - {None})) > 1:
             self._findings.note(
-                "xor", path, "its XOR checksum was not checked, as the checksums are of several types"
+                "xor",
+                path,
+                "the XOR checksum in lmerObject:transferChecksum was not checked, because the checksums in "
+                "this METS file are not all of the same type",
             )
         elif not _HEX.fullmatch(declared) or int(declared, 16) != self._xor:
             found = f"{self._xor:0{min(len(declared), 128)}x}"
             self._findings.fail(
-                "xor", path, "transferChecksum is not the XOR of its files' checksums", declared, found
+                "xor",
+                path,
+                "the value of lmerObject:transferChecksum differs from the XOR of the checksums that this "
+                "METS file lists",
+                declared,
+                found,
             )
