@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.packages import ID, mets_xml, read, uof, write
+from tests.support.packages import ID, bag, mets_xml, read, uof, write
 
 
 def test_the_deposit_commands_work_together(longhold, home):
@@ -19,11 +19,11 @@ def test_the_deposit_commands_work_together(longhold, home):
     assert longhold("search", "title:neue wege").out.splitlines()[1].split() == [
         ID,
         "1",
-        "uof",
+        "koala",
         "Neue",
         "Wege",
     ]
-    assert "Version 2: new metadata for AIP 1 (uof, from new.zip)" in longhold("asset", ID).out
+    assert "Version 2: new metadata for package 1 (koala, from new.zip)" in longhold("asset", ID).out
     assert longhold("status", "atlas.zip").out.startswith(f"Ticket 3: deposit '{ID}' from atlas.zip")
     assert len(longhold("status", ID, "--all").out.splitlines()) == 5
     assert "package/content/atlas.pdf" in longhold("ls", ID).out
@@ -36,7 +36,8 @@ def test_some_good_and_some_bad_packages_are_done_in_part(longhold):
     write("good.zip", uof())
     write("bad.zip", uof() | {"content/empty": b"x"})
     result = longhold("deposit", "bad.zip", "good.zip", code=3)
-    assert "failed: content/empty: its size is not that in mets.xml (expected 0, found 1)" in result.err
+    reason = "the file's size in bytes does not match the SIZE that mets.xml lists for it"
+    assert f"failed: content/empty: {reason} (expected 0, found 1)" in result.err
     assert "ticket 1 for bad.zip failed" in result.err
     longhold("deposit", "bad.zip", "--check", code=1)
     tickets = longhold("deposit", "bad.zip", "good.zip", "--json", code=3).json["tickets"]
@@ -44,6 +45,24 @@ def test_some_good_and_some_bad_packages_are_done_in_part(longhold):
         ("bad.zip", "error", 3),
         ("good.zip", "done", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "reason"),
+    [
+        ("20.3", "the bag declares 3 files (20 bytes), but holds 2 files (12 bytes)."),
+        (
+            "many",
+            "the line Payload-Oxum does not have the form BYTES.FILES. The bag holds 2 files (12 bytes)",
+        ),
+    ],
+)
+def test_a_wrong_payload_oxum_is_explained_in_files_and_bytes(longhold, declared, reason):
+    write("bag.zip", bag({"a": b"123456", "b": b"654321"}, info=f"Payload-Oxum: {declared}\n"))
+    (ticket,) = longhold("deposit", "bag.zip", "--json", code=1).json["tickets"]
+    (finding,) = (finding for finding in ticket["findings"] if finding["code"] == "oxum")
+    assert finding["reason"].startswith(reason)
+    assert (finding["expected"], finding["found"]) == (declared, "12.2")
 
 
 def test_the_other_commands_answer_in_json(longhold, corpora):
@@ -71,7 +90,7 @@ def test_the_other_commands_answer_in_json(longhold, corpora):
         (["deposit", "typo.zip"], 1, "no such file"),
         (["retrieve", ID[:-1], "--target=a.zip"], 1, f"Did you mean '{ID}'?"),
         (["retrieve", ID, "--target=a.rar"], 2, "must end in .zip or .tar"),
-        (["retrieve", ID, "--target=a.zip", "--aip=2"], 1, "has no AIP 2"),
+        (["retrieve", ID, "--target=a.zip", "--aip=2"], 1, "has no archived package 2"),
         (["retrieve", ID, "--target=../a.zip", "--queue"], 2, "only a file's name"),
         (["run", "lodaer"], 2, "The roles are"),
         (["status", "typo.zip"], 1, "no job or ticket"),

@@ -186,7 +186,7 @@ def test_a_package_that_changes_after_its_checks_is_not_stored(open_archive):
             file.write(b"SECOND")
 
     archive = open_archive(wrap_store=on("write", alter))
-    with pytest.raises(JobFailed, match="changed while it was read"):
+    with pytest.raises(JobFailed, match="changed while longhold was reading it"):
         archive.deposit(sip)
     assert list(archive.holdings()) == []
 
@@ -235,7 +235,7 @@ def test_a_dip_takes_the_good_copy_of_a_damaged_file_and_is_not_made_without_one
     assert retrieved(archive, target=f"dip.{ending}") == files
     assert Path(f"dip.{ending}").stat().st_size < 4 * 2**20
     rot(home / "second", large)
-    with pytest.raises(JobFailed, match="no good copy") as raised:
+    with pytest.raises(JobFailed, match="no undamaged copy") as raised:
         archive.retrieve(ID, target=out / f"dip.{ending}")
     assert [finding.path for finding in archive.findings(raised.value.job_id)] == [b"content/large"]
     assert list(out.iterdir()) == []
@@ -243,7 +243,7 @@ def test_a_dip_takes_the_good_copy_of_a_damaged_file_and_is_not_made_without_one
 
 def test_a_name_that_a_zip_cannot_hold_asks_for_a_tar(archive):
     archive.deposit(write("old", {"caf\udce9": b"1"}), "old")
-    with pytest.raises(JobFailed, match=r"Retrieve a \.tar"):
+    with pytest.raises(JobFailed, match=r"Retrieve the package as a \.tar"):
         archive.retrieve("old", target="dip.zip")
     assert retrieved(archive, "old") == {"caf\udce9": b"1"}
 

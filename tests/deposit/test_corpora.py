@@ -36,10 +36,10 @@ REFUSED = {
     "v0.97/invalid/bom-in-bagit.txt": ("bad-declaration", "bagit.txt", "byte order mark"),
     "v0.97/invalid/corrupt-data-file": ("checksum", "data/bare-filename", "manifest-md5.txt"),
     "v0.97/invalid/corrupt-tag-file": ("checksum", "bag-info.txt", "tagmanifest-md5.txt"),
-    "v0.97/invalid/extra-file-in-bag": ("unlisted", "data/bar", "no manifest"),
-    "v0.97/invalid/invalid-version-number": ("bad-declaration", "bagit.txt", "Version is unknown"),
+    "v0.97/invalid/extra-file-in-bag": ("unlisted", "data/bar", "not listed in any manifest"),
+    "v0.97/invalid/invalid-version-number": ("bad-declaration", "bagit.txt", "version that is not supported"),
     "v0.97/invalid/missing-baginfo": ("missing", "bag-info.txt", "tagmanifest"),
-    "v0.97/invalid/missing-bagit.txt": ("missing", "bagit.txt", "every bag needs"),
+    "v0.97/invalid/missing-bagit.txt": ("missing", "bagit.txt", "every bag must have"),
     "v0.97/invalid/same-filename-listed-twice-with-different-hashes": (
         "listed-twice",
         "data/README",
@@ -50,11 +50,19 @@ REFUSED = {
         "data/README",
         "different",
     ),
-    "v1.0/invalid/same-filename-listed-twice-with-the-same-hash": ("listed-twice", "data/README", "twice"),
-    "v1.0/invalid/bagit-with-invalid-whitespace": ("bad-tag-file", "bagit.txt", "before a colon"),
-    "v1.0/invalid/notAllManifestsListAllFiles": ("unlisted", "data/missingFromManifest.txt", "does not list"),
-    "v0.97/warning/duplicate-file-with-different-case": ("missing", "data/HELLO.txt", "lacks it"),
-    "v0.97/warning/special-system-files": ("missing", "data/.DS_Store", "lacks it"),
+    "v1.0/invalid/same-filename-listed-twice-with-the-same-hash": (
+        "listed-twice",
+        "data/README",
+        "more than once",
+    ),
+    "v1.0/invalid/bagit-with-invalid-whitespace": ("bad-tag-file", "bagit.txt", "before its colon"),
+    "v1.0/invalid/notAllManifestsListAllFiles": (
+        "unlisted",
+        "data/missingFromManifest.txt",
+        "is not listed in",
+    ),
+    "v0.97/warning/duplicate-file-with-different-case": ("missing", "data/HELLO.txt", "is not in the bag"),
+    "v0.97/warning/special-system-files": ("missing", "data/.DS_Store", "is not in the bag"),
 }
 WARNED = {
     "v0.97/warning/made-with-md5sum-tools": "manifest-style",

@@ -15,7 +15,9 @@ def test_a_package_on_which_the_scanner_always_hangs_up(open_archive, clamd):
     try:
         proxy.cut_after(10_000, upward=True, times=100)
         archive = open_archive(f'[scan]\nclamd = "127.0.0.1:{proxy.port}"\n[jobs]\nretry_delays = [0]\n')
-        with pytest.raises(JobFailed, match=r"gave up after .* the virus scanner failed on this package"):
+        with pytest.raises(
+            JobFailed, match=r"gave up after .* the virus scanner failed while it was scanning"
+        ):
             archive.deposit(write("sip.zip", uof({"content/large": trees.noise(1_000_000)})))
     finally:
         proxy.close()
@@ -26,7 +28,7 @@ def test_a_package_that_never_fits_the_work_area(open_archive, volume, monkeypat
     archive = open_archive("[deposit]\nhold_seconds = 0.001\n")
     volume("home/work", "1m")
     package = write("sip.tar.gz", uof({"content/large": trees.noise(2_000_000)}))
-    with pytest.raises(JobFailed, match="gave up after 3 tries: the work area") as failure:
+    with pytest.raises(JobFailed, match=r"the work area .* free space after 3 attempts") as failure:
         archive.deposit(package)
     volume("home/work", "20m")
     assert archive.retry(failure.value.job_id).state == "done"
@@ -36,5 +38,5 @@ def test_a_further_copy_that_damage_makes_impossible(open_archive, home):
     open_archive(TWO_STORES).deposit(write("first.zip", bag({"file": b"the first AIP"})))
     rot(home / "store", b"the first AIP")
     archive = open_archive(TWO_STORES + '[policy]\nwait_for = ["two"]\n')
-    with pytest.raises(JobFailed, match="the package is stored, but its further copies cannot be made"):
+    with pytest.raises(JobFailed, match="the package is stored, but it cannot be copied to the other stores"):
         archive.deposit(write("second.zip", bag({"file": b"the second AIP"})))

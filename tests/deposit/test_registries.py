@@ -59,7 +59,7 @@ def test_nothing_that_a_package_points_to_is_fetched(with_mets):
 
 
 def test_the_schemas_must_always_be_complete(archive, corpora):
-    with pytest.raises(UsageError, match=r"add xlink\.xsd together with it"):
+    with pytest.raises(UsageError, match=r"Add xlink\.xsd together with mets\.xsd"):
         archive.schemas.add(corpora / "schemas/mets.xsd")
     archive.schemas.add(corpora / "schemas/mets.xsd", corpora / "schemas/xlink.xsd")
     with pytest.raises(UsageError, match="imports the namespace"):
@@ -67,6 +67,8 @@ def test_the_schemas_must_always_be_complete(archive, corpora):
     Path("mets.xml").write_bytes(mets_xml())
     with pytest.raises(UsageError, match="not an XML schema"):
         archive.schemas.add("mets.xml")
+    with pytest.raises(NotFound, match=r"no schema named 'mets'\. Did you mean 'mets\.xsd'\?"):
+        archive.schemas.remove("mets")
     archive.schemas.remove("mets.xsd")
     assert [schema.name for schema in archive.schemas.all()] == ["xlink.xsd"]
 
@@ -80,8 +82,10 @@ def test_a_setting_refuses_unknown_types(open_archive):
     assert verdict(archive, sip) == [("unknown-type", "content/maps/Köln 1.tif")]
     archive.file_types.add("application/octet-stream", "Anything")
     assert verdict(archive, sip) == []
-    with pytest.raises(NotFound):
+    with pytest.raises(NotFound, match="Check the list of file types"):
         archive.file_types.remove("typo")
+    with pytest.raises(NotFound, match=r"Did you mean 'application/octet-stream'\?"):
+        archive.file_types.remove("application/octet-steam")
 
 
 def test_an_identified_format_counts_as_a_type(open_archive, monkeypatch):

@@ -164,7 +164,7 @@ def test_each_folder_has_its_owner_and_group_and_no_other_group_adds_to_their_as
         ingest_uploads(archive)
     assert (archive.holding(ID).owner, archive.holding(ID).group) == ("maps", "geo")
     assert states(archive) == ["done", "done", "error"]
-    assert "another owner's asset" in receipt(home / "music/out", "sip.zip.3.json")["error"]
+    assert "belongs to another owner" in receipt(home / "music/out", "sip.zip.3.json")["error"]
 
 
 def test_a_cancelled_ticket_keeps_its_package(archive, home, upload):
@@ -197,7 +197,7 @@ def test_a_full_work_area_holds_the_ticket_and_does_not_blame_the_package(archiv
     with running(archive, "loader"):
         wait_for(lambda: archive.job(3).state == "done")
         for held in (1, 2):
-            assert "room in the work area" in wait_for(lambda: archive.job(held).waiting_for)  # noqa: B023
+            assert "free space in the work area" in wait_for(lambda: archive.job(held).waiting_for)  # noqa: B023
         volume("home/work", "20m")
         wait_for(lambda: states(archive) == ["done"] * 3)
     assert not (home / "error").exists()

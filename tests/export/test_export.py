@@ -36,7 +36,7 @@ def test_a_bag_is_valid_and_its_index_gives_the_true_names(two_versions, longhol
     packed = {line["path"]: Path("tree.bagit", line["packed_as"]) for line in lines if "sha256" in line}
     assert packed[f"{tree}/caf%E9"].read_bytes() == b"latin"
     assert sorted(file.read_bytes() for file in packed.values()) == sorted(trees.files_in(tree).values())
-    assert "is there already" in longhold("export", "tree", "--as", "bagit", code=1).err
+    assert "already exists" in longhold("export", "tree", "--as", "bagit", code=1).err
     longhold("deposit", "tree.bagit", "--id", "again")
 
 
@@ -80,7 +80,7 @@ def test_an_export_is_whole_or_not_there(archive, home, tree, out):
 def test_names_that_the_target_cannot_tell_apart_stop_it(archive, tree, out, monkeypatch):
     archive.put(trees.build(tree, {"NOTES.txt": b"others"}))
     monkeypatch.setattr(copier, "payload_name", lambda path: b"data" + path.lower())  # As exFAT would.
-    with pytest.raises(Conflict, match="another name"):
+    with pytest.raises(Conflict, match="as the same name"):
         archive.export("tree", "bagit", target=out)
     assert not out.exists()
 
@@ -88,7 +88,7 @@ def test_names_that_the_target_cannot_tell_apart_stop_it(archive, tree, out, mon
 def test_a_deletion_meanwhile_stops_it(archive, tmp_path, out):
     tree = trees.build(tmp_path / "tree", {f"{number:05}": b"1" for number in range(copier.PAGE + 5)})
     archive.put(tree)
-    with pytest.raises(Conflict, match="changed meanwhile"):
+    with pytest.raises(Conflict, match="changed during the export"):
         archive.export(
             "tree",
             "bagit",

@@ -52,7 +52,8 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
         raise Conflict(
             f"the identifier '{identifier}' is already the label of a holding that was not made from "
             "packages",
-            "Use another identifier for the package, or change the label of that holding (`longhold meta`).",
+            "Use another identifier for the package, or change the label of that "
+            "holding (`longhold meta LABEL --label NEW`).",
         )
     return asset
 
@@ -67,7 +68,7 @@ def package_of(
             return package
         raise NotFound(
             f"the asset '{name}' has no archived package {aip}",
-            "Look up the package numbers in the asset's list of packages (`longhold asset`).",
+            "Look up the package numbers in the asset's list of packages (`longhold asset ID`).",
         )
     number = newest if version is None else version
     find_version(tx, asset, number)
@@ -76,7 +77,7 @@ def package_of(
     raise Damaged(
         f"the package in version {number} of '{name}' cannot be reconstructed, because a change record of "
         "that version is lost",
-        "You can still restore the files that the archive knows of (`longhold get`).",
+        "You can still restore the files that the archive knows of (`longhold get ID`).",
     )
 
 

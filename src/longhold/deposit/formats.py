@@ -126,7 +126,7 @@ def refuse_unknown_types(sip: Sip, is_content: Callable[[bytes], bool], known: C
             if not any(type_id in known for type_id in types):
                 why = (
                     "the file's type is not one of the file types that this archive accepts. Convert the "
-                    "file, or ask an administrator to add its type (`longhold types add`)"
+                    "file, or ask an administrator to add its type (`longhold types add TYPE`)"
                 )
                 sip.findings.fail(
                     "unknown-type",

@@ -48,7 +48,7 @@ def request_for(
         raise NotFound(
             "this package was deposited as plain files, so it has no metadata files to retrieve",
             "Retrieve the whole package, or look at the events that the archive recorded for "
-            "it (`longhold asset`).",
+            "it (`longhold asset ID`).",
         )
     if target.startswith(b"/") and not overwrite and os.path.lexists(target):
         raise already_there(target)
@@ -130,7 +130,7 @@ class _DipBuilder:
             raise Damaged(
                 "the download package was not created, because the archive has no undamaged copy of "
                 f"{count(lost, 'file')}",
-                "You can still restore the other files of the asset (`longhold get`).",
+                "You can still restore the other files of the asset (`longhold get ID`).",
             )
 
     def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:

@@ -164,7 +164,8 @@ class Schemas(etree.Resolver):
         for part in _includes(root):
             if (file := _file_of(part)) not in self._roots:
                 raise UsageError(
-                    f"the schema {name} includes the schema {show(file)}, which would not be registered",
+                    f"the schema {name} includes the schema {show(file)}, so it can be registered only if "
+                    "that schema is registered too",
                     "Add both schemas together, or remove both together.",
                 )
             part.set("schemaLocation", self._locations[file])
@@ -173,8 +174,8 @@ class Schemas(etree.Resolver):
                 part.set("schemaLocation", self._locations[other])
             elif part.get("schemaLocation"):
                 raise UsageError(
-                    f"the schema {name} imports the namespace '{show(namespace)}', which would have no "
-                    "registered schema",
+                    f"the schema {name} imports the namespace '{show(namespace)}', so it can be registered "
+                    "only if a schema for that namespace is registered too",
                     f"longhold never downloads schemas. Add {show(_file_of(part))} together with {name}, or "
                     "remove both together.",
                 )

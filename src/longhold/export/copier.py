@@ -82,7 +82,7 @@ class VersionCopier:
 
         for group in group_by_pack(file for _, file in named).values():
             for file, why in archived.read_files(group, keep):
-                hint = "You can still restore the other files (`longhold get`)."
+                hint = "You can still restore the other files (`longhold get LABEL`)."
                 raise Damaged(f"nothing was exported, because {show(file.path)} cannot be read: {why}", hint)
 
     def findings(self) -> list[Finding]:
