@@ -13,25 +13,44 @@ import pytest
 from longhold import Archive
 from tests.support import packages, trees
 from tests.support.commands import Commands
+from tests.support.faults import packs_in
+from tests.support.manual import DOCS, SettingsFile, steps_of
 from tests.support.server_config import save
+from tests.support.store_servers import toml
 from tests.support.waiting import PATIENCE, wait_for
 from tests.support.web import PASSWORD, ROLES
 
-TOP = Path(__file__).parents[2]
-# CI runs `make test`, and scripts/check-install runs `make demo`.
-_ELSEWHERE = ("make demo", "make test")
-
-
-def commands_of(page):
-    found = re.findall(r"^\$ (.*?)(?:\s+# .*)?$", page.read_text(), re.MULTILINE)
-    return [line for line in found if line not in _ELSEWHERE]
-
-
-PAGES = {
-    page.stem: page
-    for page in (TOP / "README.md", *sorted(TOP.glob("docs/*.md")))
-    if commands_of(page) and page.stem != "recovery"  # It has a test of its own.
+# CI runs the `make` commands, and scripts/check-install runs `make demo`.
+_ELSEWHERE = ("make demo", "make docs", "make test")
+# These pages have tests of their own. The examples of commands.md come from the commands' help.
+_TESTED_ELSEWHERE = (
+    "commands",
+    "recover-the-catalog",
+    "recover-without-longhold",
+    "replace-a-disk",
+    "tutorial",
+)
+_FOUND = {
+    page.stem: [step for step in steps_of(page.read_text()) if step not in _ELSEWHERE]
+    for page in (DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md")))
+    if page.stem not in _TESTED_ELSEWHERE
 }
+PAGES = {name: steps for name, steps in _FOUND.items() if any(isinstance(step, str) for step in steps)}
+
+# What the pages assume that their reader has already.
+_HAVE_A_SERVER = ("api", "monitoring", "remote", "use-a-server")
+_HAVE_NO_HOME = ("remote", "use-a-server")
+_HAVE_PHOTOS = (
+    "back-up-the-catalog",
+    "delete-data",
+    "monitoring",
+    "pause-and-outages",
+    "retention",
+    "second-copy",
+    "upgrade",
+    "verify-and-repair",
+)
+_HAVE_AN_ASSET = ("preservation-report", "retention", "search-and-retrieve")
 
 
 class Reader:
@@ -44,6 +63,7 @@ class Reader:
         self._site, self._monkeypatch, self._longhold = site, monkeypatch, Commands(None)
         self._defined, self._running = "", []
         variables = {"HOME": site.home, "WEB_PORT": site.port, "FILES_ALLOW_ROOT": "true"}
+        variables["DEPOSIT_QUIET_SECONDS"] = 0.1
         for name, value in variables.items():
             monkeypatch.setenv(f"LONGHOLD_{name}", str(value))
         monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
@@ -69,6 +89,17 @@ class Reader:
             text = text.replace(old, str(new))
         return text
 
+    def write_settings(self, text):
+        self._site.home.mkdir(exist_ok=True)
+        (self._site.home / "longhold.toml").write_text(text)
+
+    def follow(self, step):
+        if isinstance(step, SettingsFile):
+            self.write_settings(self.localized(step.text))
+        else:
+            print("$", step)
+            self.run(step)
+
     def run(self, line):
         line = self.localized(line)
         words = shlex.split(line)
@@ -77,7 +108,7 @@ class Reader:
         elif words[0] != "longhold" or re.search("[|;&<>*]", re.sub("'.*?'", "", line)):
             script = f"{self._defined}{line}"
             subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], check=True, timeout=PATIENCE)
-        elif words[1] in ("serve", "run"):
+        elif words[1] in ("serve", "run") and "--once" not in words:
             self._running.append(self._longhold.start(*words[1:], stdout=None, stderr=None))
             with Archive(self._site.home) as archive:
                 wait_for(self._site.answers if words[1] == "serve" else archive.workers)
@@ -93,28 +124,31 @@ class Reader:
 
 
 def prepare(name, reader, site, monkeypatch, request):
-    if name in ("api", "remote", "operations"):
+    if name in _HAVE_A_SERVER:
         account = site.start([*ROLES, "stats", "scheduler", "purger"]).account("ada", password=PASSWORD)
         monkeypatch.setenv("TOKEN", account.token)
-    if name == "remote":
+    if name in _HAVE_NO_HOME:
         monkeypatch.delenv("LONGHOLD_HOME")
-    if name in ("care", "operations"):
+    if name in _HAVE_PHOTOS:
         reader.run("longhold put photos")
-    if name == "operations":
+    if name in _HAVE_AN_ASSET:
+        reader.run("longhold deposit thesis.zip")
+    if name == "monitoring":
         wait_for(lambda: site.archive.overview().level == "well")
-    if name == "deposit":
+    if name == "schemas-and-file-types":
         for schema in ("mets.xsd", "xlink.xsd"):
             shutil.copy(next(request.getfixturevalue("corpora").rglob(schema)), schema)
-    if name == "operators":
-        site.home.mkdir()
-        settings = re.search(r"```toml\n(.*?)```", PAGES[name].read_text(), re.DOTALL)[1]
-        (site.home / "longhold.toml").write_text(reader.localized(settings))
+    if name == "use-s3-and-tape":
+        # Two folders stand in for the bucket and the tape server, which test_tiers.py runs for real.
+        folders = {store: {"kind": "directory", "path": store} for store in ("fast", "tape")}
+        reader.write_settings(toml(**folders, policy={"cache": ["fast"], "copies": ["tape"]}))
 
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_commands_of_a_page_succeed(name, site, monkeypatch, request, closer):
     closer.callback((reader := Reader(site, monkeypatch)).close)
     prepare(name, reader, site, monkeypatch, request)
-    for line in commands_of(PAGES[name]):
-        print("$", line)
-        reader.run(line)
+    for step in PAGES[name]:
+        reader.follow(step)
+    if name == "second-copy":
+        assert packs_in(Path("disk-2/longhold"))

@@ -1,7 +1,8 @@
-"""Cause each disaster of docs/recovery.md, and run the commands of its section unchanged."""
+"""Cause each disaster that the guides cover, and follow the steps of its section. Only paths are changed."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,13 +13,27 @@ import pytest
 from longhold import Archive, LongholdError
 from tests.support import packages, promises, trees
 from tests.support.faults import lose_catalog, packs_in
+from tests.support.manual import SettingsFile, sections_of, steps_of
 from tests.support.store_servers import toml
 
-PAGE = (Path(__file__).parents[2] / "docs/recovery.md").read_text()
-SECTIONS = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
+# test_manual.py does not run these guides, so each of their sections with commands needs a test here.
+ONLY_HERE = {
+    title: text
+    for guide in ("recover-the-catalog", "recover-without-longhold", "replace-a-disk")
+    for title, text in sections_of(guide).items()
+    if steps_of(text)
+}
+SECTIONS = sections_of("delete-data") | sections_of("verify-and-repair") | ONLY_HERE
 TWO_FOLDERS = toml(
     disk={"kind": "directory", "path": "store"}, second={"kind": "directory", "path": "second"}
 )
+
+
+def as_command(step):
+    if not isinstance(step, SettingsFile):
+        return step
+    text = step.text.replace("/srv/disk-2/longhold", "second").replace("/srv/disk-3/longhold", "third")
+    return f'printf %s {shlex.quote(text)} >"$LONGHOLD_HOME/longhold.toml"'
 
 
 class Site:
@@ -41,7 +56,8 @@ class Site:
     def follow(self, title, **variables):
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         environment = os.environ | {"PATH": path, "LONGHOLD_HOME": self.home} | variables
-        script = "\n".join(re.findall(r"^\$ (.*)", SECTIONS[title], re.MULTILINE))
+        script = "\n".join(map(as_command, steps_of(SECTIONS[title])))
+        assert script
         done = subprocess.run(["bash", "-e", "-c", script], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -69,20 +85,20 @@ def on_tape(home, tree, xrootd):
 
 def test_each_section_has_a_test():
     source = Path(__file__).read_text()
-    assert [title for title in SECTIONS if not re.search(rf'follow\(\s*"{title}"', source)] == []
+    assert [title for title in ONLY_HERE if not re.search(rf'follow\(\s*"{title}"', source)] == []
 
 
 def test_a_deletion(on_disks, home):
     with Archive(home) as archive:
         archive.delete("photos")
-    on_disks.follow("A deletion")
+    on_disks.follow("Undo a deletion")
     on_disks.check(["bo"])
 
 
 def test_damaged_copies(on_disks, home):
     packs_in(home / "second")[0].unlink()
     os.truncate(packs_in(home / "store")[1], 600)
-    assert "and 2 repairs" in on_disks.follow("Damaged copies")
+    assert "and 2 repairs" in on_disks.follow("Repair damaged copies")
     on_disks.check(["bo"])
 
 
@@ -93,14 +109,23 @@ def test_a_lost_pack_comes_back_from_a_backup_of_the_store(on_disks, home):
     with Archive(home) as archive:
         assert archive.verify(repair=True).state == "partial"
     pack.write_bytes(whole)
-    assert "lost." not in on_disks.follow("Damaged copies").partition("STORE")[0]
+    assert "lost." not in on_disks.follow("Repair damaged copies").partition("STORE")[0]
+    on_disks.check(["bo"])
+
+
+def test_a_failing_disk(on_disks, home):
+    os.truncate(packs_in(home / "second")[0], 600)
+    on_disks.follow("Move the data off a disk that still works")
+    assert not packs_in(home / "second")
+    assert len(packs_in(home / "third")) == len(packs_in(home / "store"))
+    shutil.rmtree(home / "second")
     on_disks.check(["bo"])
 
 
 @pytest.mark.parametrize("folder", ["store", "second"])
 def test_a_lost_store(on_disks, home, folder):
     shutil.rmtree(home / folder)
-    on_disks.follow("A lost store")
+    on_disks.follow("Replace a disk that has died")
     on_disks.check(["bo"])
 
 
@@ -110,14 +135,14 @@ def test_a_lost_catalog_with_a_backup(on_disks, home, is_corrupt, longhold):
     if is_corrupt:
         (home / "catalog.db").write_bytes(trees.noise(9000))
     assert "catalog restore" in longhold("ls", code=1).err
-    on_disks.follow("A lost catalog, with a backup")
+    on_disks.follow("Restore the catalog from a backup")
     on_disks.check(["bo"])
 
 
 def test_a_lost_catalog_with_no_backup(on_disks, home):
     lose_catalog(home)
     Path("password.txt").write_text("a long password\n")
-    on_disks.follow("A lost catalog, with no backup")
+    on_disks.follow("Rebuild the catalog without a backup")
     on_disks.check(["ada"])
 
 
@@ -126,7 +151,7 @@ def test_an_old_catalog(on_disks, home, tree):
     shutil.copy("last-week.db", home / "catalog.db")
     with Archive(home) as archive, pytest.raises(LongholdError, match="rebuild"):
         archive.put(tree, "refused")
-    on_disks.follow("An old catalog")
+    on_disks.follow("Update an old catalog")
     on_disks.check(["bo"])
 
 
@@ -135,20 +160,23 @@ def test_only_tape(on_tape, xrootd, home, tree, out):
     lose_catalog(home)
     shutil.rmtree(home / "store")
     xrootd.take_offline(tape)
-    site.follow("Only tape")
+    site.follow("Recover from tape alone")
     assert trees.describe(out / "tree") == trees.describe(tree)
     site.check([])
 
 
 def test_only_tar(on_tape, xrootd, tmp_path, tree):
     site, tape = on_tape
-    shown = site.follow(
-        "Only tar", TAPE=xrootd.folder_of(tape), STORE=tmp_path / "unpacked", PATH="/usr/bin:/bin"
-    )
+    variables = {"TAPE": xrootd.folder_of(tape), "STORE": tmp_path / "unpacked", "PATH": "/usr/bin:/bin"}
+    site.follow("If the store is on tape", **variables)
+    shown = site.follow("Unpack everything with tar", **variables)
     (bag,) = re.findall(r"(\w+)/bag-info.txt:Longhold-Label: photos", shown)
     found = trees.files_in(tmp_path / "bags" / bag / f"data{tree}")
     assert set(found.values()) == set(trees.files_in(tree).values())
     assert found["raw/deep/c.nc"] == trees.SAMPLE["raw"]["deep"]["c.nc"]
+    site.follow("Restore the newest versions with Python", **variables)
+    (restored,) = tmp_path.glob("restored/*/photos")
+    assert trees.files_in(restored / tree.relative_to("/")) == trees.files_in(tree)
 
 
 def test_two_histories(on_disks, home, tree, tmp_path):
