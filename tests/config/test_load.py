@@ -48,14 +48,17 @@ def test_a_file_saved_on_windows_reads_the_same(load):
     [
         ("[jobs]\nwokers = 2", r"unknown setting jobs.wokers. Did you mean jobs.workers\?"),
         ("[store.a]\npath = 'x'", r"Did you mean stores\?"),
-        ("[jobs]\nworkers = 0", "jobs.workers: expected int >= 1"),
-        ("[stores.a]\nkind = 'directory'", "missing required field path"),
+        ("[jobs]\nworkers = 0", "jobs.workers: expected a whole number from 1 to 256"),
+        ("[stores.a]\nkind = 'directory'", "stores.a.path: this setting is required"),
         ("[jobs", "not valid TOML.*"),
         ("user = 'é'".encode("utf-16"), "not UTF-8"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("#" * (2**20 + 1), "larger than 1 MiB"),
-        ("[uploads.a]\npath = '.'\nreceipts = '../r'", "lies in uploads.a.path"),
-        ("[scan]\nclamd = 'localhost'", "scan.clamd: it must be a socket's absolute path, or HOST:PORT"),
+        ("[uploads.a]\npath = '.'\nreceipts = '../r'", "is inside uploads.a.path"),
+        (
+            "[scan]\nclamd = 'localhost'",
+            "scan.clamd: the value must be the absolute path of clamd's socket, or",
+        ),
         ("[policy]\ncopies = ['tape']", "'tape', which is not defined"),
         ("[policy]\ncopies = ['disk', 'disk']", "twice"),
         ("[policy]\ncache = ['disk']", "at least one store"),
@@ -65,6 +68,62 @@ def test_a_file_saved_on_windows_reads_the_same(load):
 )
 def test_a_wrong_file_is_refused_with_its_name_and_the_cause(load, content, message):
     with pytest.raises(SettingsError, match=f"longhold.toml.*{message}"):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        *(
+            (
+                f"{TWO_STORES}[policy]\n{key} = ['twoo']",
+                f"policy.{key} names the store 'twoo'.* Did you mean 'two'",
+            )
+            for key in ("copies", "cache", "drain", "wait_for")
+        ),
+        (TWO_STORES + "[audit]\nstore_days = { One = 1 }", "audit.store_days .* Did you mean 'one'"),
+        (TWO_STORES + "[policy]\ncopies = ['xyz']", "not defined. The defined stores are: one, two"),
+        ("[stores.a]\nkind = 'directroy'", "stores.a.kind: .* Did you mean 'directory'"),
+        ("[stores.a]\nkind = 's3'\nbuckt = 'b'", "Did you mean stores.a.bucket"),
+        ("[roles.loder]\nmax_retries = 1", "Did you mean roles.loader"),
+        ("[logging]\nlevel = 'warn'", "Did you mean 'warning'"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_mistyped_name_gets_a_suggestion(load, content, message):
+    with pytest.raises(SettingsError, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("variable", "ending"),
+    [
+        ("LONGHOLD_JOBS_WOKERS", "Did you mean LONGHOLD_JOBS_WORKERS?"),
+        ("LONGHOLD_HOEM", "Did you mean LONGHOLD_HOME?"),
+        ("LONGHOLD_XYZ", "does not know this variable"),
+        ("LONGHOLD_STORES_DISK_PATH", "can only be set in the settings file"),
+    ],
+)
+def test_a_mistyped_variable_is_listed_with_a_suggestion(tmp_path, variable, ending):
+    ((name, reason),) = load_configuration(tmp_path, None, {variable: "1"}).unused
+    assert name == variable
+    assert reason.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("policy.evict_above = 85", "a number above 0 and at most 1"),
+        ("packs.max_bytes = '1GB'", "a whole number of at least 1"),
+        ("scan.max_bytes = 0", "a whole number from 1 to 2,147,483,647"),
+        ("audit.repair = 'perhaps'", "true or false"),
+        ("policy.copies = 'disk'", "a list in which each item is text"),
+        ("jobs.retry_delays = []", "a non-empty list in which each item is a number of seconds"),
+        ("jobs = 4", "a section with settings in it"),
+    ],
+)
+def test_a_wrong_value_is_refused_with_the_allowed_values_in_words(load, content, expected):
+    with pytest.raises(SettingsError, match=f"{content.split()[0]}: expected {expected}"):
         load(content)
 
 

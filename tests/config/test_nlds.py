@@ -158,9 +158,9 @@ def test_each_key_of_a_whole_file_has_an_effect_or_a_reason(load):
         ),
     ]
     reasons = dict(configuration.unused)
-    assert reasons["monitor_q.db_options"] == "catalog_q names the one database"
+    assert reasons["monitor_q.db_options"] == "longhold uses only the database that catalog_q names"
     assert "no role" in reasons["rabbitMQ.queues[1]"]
-    assert "it is empty" not in reasons.values()
+    assert "the value is empty" not in reasons.values()
 
 
 def test_the_broker_is_put_together_from_its_parts(load):
@@ -224,27 +224,42 @@ def test_a_file_saved_on_windows_reads_the_same(load, home):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"index_q": {"max_retries": "many"}}, "index_q.max_retries: expected int"),
-        ({"general": {"retry_delays": 5}}, "general.retry_delays: expected array"),
+        ({"index_q": {"max_retries": "many"}}, "index_q.max_retries: expected a whole number"),
+        ({"general": {"retry_delays": 5}}, "general.retry_delays: expected a non-empty list"),
         ({"general": {"retry_delays": [1, -1]}}, r"general.retry_delays\[1\]: expected"),
         ({"logging": {"log_level": "loud"}}, "logging.log_level: 'loud' is not one of none, debug"),
-        ({"logging": {"log_format": "%(nothing)s"}}, "logging.log_format: .*not a format"),
+        ({"logging": {"log_format": "%(nothing)s"}}, "logging.log_format: .*not a valid format"),
         ({"index_q": {"filelist_maxlength": 1}}, r"Did you mean index_q.filelist_max_length\?"),
         ({"rabbitMQ": rabbit_section(exchange={"name": 5})}, "exchange.name: expected a name of"),
-        ({"general": {"retry_delays": [86_400_000]}}, "expected seconds"),
-        ({"rabbitMQ": rabbit_section(server="amqp://mq")}, "rabbitMQ.server: it takes HOST"),
+        ({"general": {"retry_delays": [86_400_000]}}, "expected a number of seconds"),
+        (
+            {"rabbitMQ": rabbit_section(server="amqp://mq")},
+            "rabbitMQ.server: the value must have the form HOST",
+        ),
         ({"rabbitmq": {}}, r"Did you mean rabbitMQ\?"),
-        ({"rabbitMQ": {"user": "u", "password": "p"}}, "rabbitMQ: missing required field server"),
-        ({"rabbitMQ": rabbit_section(password="{{ rabbit_password }}")}, "rabbitMQ.password: it holds a {{"),
-        ({"rabbitMQ": rabbit_section(queues=[queue("q", "{{ key }}")])}, r"\[0\].routing_key: it holds a {{"),
-        ({"rabbitMQ": rabbit_section(queues=[queue("index_q", "#", exchange="x")])}, "not an exchange that"),
-        ('{"index_q": {"max_retries": {{ retries }} }}', "index_q.max_retries: it holds a {{ template }}"),
-        ({"catalog_q": {"db_engine": "postgresql"}}, "catalog_q.db_options: it is missing"),
+        ({"rabbitMQ": {"user": "u", "password": "p"}}, "rabbitMQ.server: this setting is required"),
+        (
+            {"rabbitMQ": rabbit_section(password="{{ rabbit_password }}")},
+            "rabbitMQ.password: the value contains a {{",
+        ),
+        (
+            {"rabbitMQ": rabbit_section(queues=[queue("q", "{{ key }}")])},
+            r"\[0\].routing_key: the value contains a {{",
+        ),
+        (
+            {"rabbitMQ": rabbit_section(queues=[queue("index_q", "#", exchange="x")])},
+            "exchange is not defined",
+        ),
+        (
+            '{"index_q": {"max_retries": {{ retries }} }}',
+            "index_q.max_retries: the value contains a {{ template }}",
+        ),
+        ({"catalog_q": {"db_engine": "postgresql"}}, "catalog_q.db_options: this key is missing"),
         ({"catalog_q": database_section("oracle://@db")}, "catalog_q.db_options: .*must begin with"),
-        ('{"general": {"max_retries": 1, "max_retries": 2}}', "max_retries is given two values"),
+        ('{"general": {"max_retries": 1, "max_retries": 2}}', "max_retries appears twice"),
         ('{"general": {},}', "not valid JSON.*line 1"),
         ('{"a":' + "[" * 100_000, "not valid JSON"),
-        ("[]", "expected object"),
+        ("[]", "expected a section"),
     ],
     ids=lambda value: str(value)[:30],
 )

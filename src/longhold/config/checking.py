@@ -2,14 +2,16 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
 
+from longhold.config.values import describe
 from longhold.errors import SettingsError
+from longhold.util.advice import did_you_mean
 from longhold.util.names import show
 
 # The path to a value, such as ("stores", "disk", "path"). A position in a list is a number.
@@ -50,6 +52,13 @@ def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
         yield key, value
 
 
+def closest(typed: str, names: Iterable[str], min_similarity: float) -> str | None:
+    """Return the name that is most like a mistyped one, if any is similar enough."""
+    folded = {name.casefold(): name for name in names}
+    similar = difflib.get_close_matches(typed[:100].casefold(), folded, 1, min_similarity)
+    return folded[similar[0]] if similar else None
+
+
 class Checker:
     def __init__(self, source: str, manual: str, lenient: bool = False) -> None:
         """With `lenient`, an unknown key is added to `unknown`, unless it looks like a misspelling."""
@@ -67,6 +76,9 @@ class Checker:
         origin, arguments = get_origin(kind), get_args(kind)
         if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
             value = self._section(value, kind, key)
+            for field in msgspec.structs.fields(kind):
+                if field.required and field.name not in value:
+                    raise self.fault((*key, field.name), "this setting is required, but it is missing")
             self._convert(value, kind, key)
             return value
         if isinstance(value, dict) and origin is dict:
@@ -77,18 +89,19 @@ class Checker:
         if isinstance(value, str) and origin is Literal:
             value = next((item for item in arguments if item.casefold() == value.casefold()), value)
             if value not in arguments:
-                raise self.fault(key, f"'{show(value)}' is not one of {', '.join(arguments)}")
+                problem = f"'{show(value)}' is not one of {', '.join(arguments)}"
+                raise self.fault(key, problem, did_you_mean(value, arguments) or None)
         return self._convert(value, kind, key)
 
     def fault(self, key: Key, problem: str, hint: str | None = None) -> SettingsError:
         place = ": ".join(filter(None, (self._source, dotted(key))))
-        hint = f"{self._manual} lists what each key takes." if hint is None else hint
+        hint = f"See {self._manual} for the allowed values." if hint is None else hint
         return SettingsError(f"{place}: {problem}", hint)
 
     def _tagged(self, values: dict[str, Any], kinds: dict[str, type[Struct]], key: Key) -> dict[str, Any]:
         """Check a section whose other keys depend on its `kind`."""
         if "kind" not in values:
-            raise self.fault((*key, "kind"), f"it is missing; the kinds are {', '.join(kinds)}")
+            raise self.fault((*key, "kind"), f"this setting is missing. Set it to one of {', '.join(kinds)}")
         tag = self.check(values["kind"], Literal[tuple(kinds)], (*key, "kind"))
         rest = {name: value for name, value in values.items() if name != "kind"}
         return {"kind": tag, **self.check(rest, kinds[tag], key)}
@@ -110,12 +123,11 @@ class Checker:
         return self._convert(name, kind, (*key, name))
 
     def _unknown(self, name: str, known: list[str], key: Key) -> None:
-        folded = {choice.casefold(): choice for choice in known}
-        near = difflib.get_close_matches(name[:100].casefold(), folded, 1, 0.85 if self._lenient else 0.6)
+        near = closest(name, known, 0.85 if self._lenient else 0.6)
         if self._lenient and not near:
             self.unknown.append((*key, name))
             return
-        hint = f"Did you mean {dotted((*key, folded[near[0]]))}?" if near else f"See {self._manual}."
+        hint = f"Did you mean {dotted((*key, near))}?" if near else f"See {self._manual} for all settings."
         raise SettingsError(f"{self._source}: unknown setting {dotted((*key, name))}", hint)
 
     def _refuse_template(self, value: Any, key: Key) -> None:
@@ -127,17 +139,18 @@ class Checker:
             # A password may hold any characters.
             find = _TEMPLATE.fullmatch if _SECRET.search(dotted(key[-1:])) else _TEMPLATE.search
             if find(value):
-                raise self.fault(key, "it holds a {{ template }} that was not filled in", "")
+                raise self.fault(
+                    key,
+                    "the value contains a {{ template }} placeholder",
+                    "Replace the placeholder with the real value.",
+                )
 
     def _convert(self, value: Any, kind: Any, key: Key) -> Any:
         try:
             return msgspec.convert(value, kind, strict=False)
-        except (msgspec.ValidationError, UnicodeError) as error:
-            problem = str(error).replace("`", "").partition(" - at ")[0].removeprefix("Object ")
-            meanings = (note.description for note in getattr(kind, "__metadata__", ()) if note.description)
-            if meaning := next(meanings, None):
-                problem = f"expected {meaning}"
-            raise self.fault(key, problem[0].lower() + show(problem[1:])) from None
+        except (msgspec.ValidationError, UnicodeError):
+            # The value is not quoted, because it may be a password.
+            raise self.fault(key, f"expected {describe(kind)}") from None
 
 
 def _by_tag(kind: Any) -> dict[str, type[Struct]]:

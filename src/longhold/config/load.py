@@ -26,6 +26,7 @@ from longhold.util.names import show
 
 FILE_NAME = "longhold.toml"
 
+_FLAG_SOURCE = "given as an option"
 _CLAMD = re.compile(r"/[^\0]+|[^/\0]+:[0-9]{1,5}")
 
 
@@ -87,8 +88,10 @@ def load_configuration(
     try:
         settings = with_places(settings, home, toml.parent, show(str(toml)))
     except UnicodeEncodeError as error:
-        problem = f"the path {error.object!a} of the settings cannot be spelt in this locale"
-        raise SettingsError(problem, "Set LANG=C.UTF-8.") from None
+        problem = (
+            f"the path {error.object!a} in the settings has characters that this locale does not support"
+        )
+        raise SettingsError(problem, "Set the environment variable LANG=C.UTF-8.") from None
     return Configuration(
         settings,
         {key: item.source for key, item in given.items()},
@@ -141,8 +144,8 @@ def _from_toml(text: str, file: Path) -> list[Given | Unused]:
 
 
 def _from_flags(flags: Mapping[str, Any]) -> list[Given]:
-    given = [Given(tuple(key.split(".")), value, "a flag") for key, value in flags.items()]
-    Checker("a flag", "docs/settings.md").check(_nested({item.key: item for item in given}), Settings)
+    given = [Given(tuple(key.split(".")), value, _FLAG_SOURCE) for key, value in flags.items()]
+    Checker(_FLAG_SOURCE, "docs/settings.md").check(_nested({item.key: item for item in given}), Settings)
     return given
 
 
@@ -170,31 +173,31 @@ def _fault_of(given: Given, settings: Settings) -> str | None:
         case (str(service), "url") if service in urls.SCHEMES:
             return urls.fault_of(given.value, service)
         case ("ldap", "url") if bool(settings.ldap.user_dn) == bool(settings.ldap.base):
-            return "it needs either ldap.user_dn or ldap.base"
+            return "you must also set either ldap.user_dn or ldap.base, but not both"
         case ("jasmin", _) if not all(astuple(settings.jasmin)):
-            return "all three URLs are needed"
+            return "you must set all of jasmin.introspect_url, jasmin.profile_url and jasmin.services_url"
         case ("mail", "host") if not settings.mail.sender:
-            return "it needs mail.sender, the address that mail comes from"
+            return "you must also set mail.sender, the address from which mail is sent"
         case ("mail", "host") if given.value.count(":") == 1:
-            return "the port goes into mail.port"
+            return "the host name must not include a port. Set the port in mail.port"
         case ("mail", "to") if given.value and not settings.mail.host:
-            return "it needs mail.host"
+            return "you must also set mail.host, the name of the mail server"
         case ("mail", "user" | "password") if not (settings.mail.user and settings.mail.password):
-            return "both mail.user and mail.password are needed"
+            return "you must set both mail.user and mail.password, or neither"
         case ("mail", "user" | "password") if not given.value.isascii():
-            return "it may hold only ASCII characters"
+            return "the value may contain only ASCII characters"
         case ("mail", "password") if settings.mail.security == "none":
-            return "it is never sent in the clear; set mail.security to starttls or tls"
+            return "longhold never sends a password unencrypted. Set mail.security to starttls or tls"
         case ("scan", "clamd") if not _CLAMD.fullmatch(given.value):
-            return "it must be a socket's absolute path, or HOST:PORT"
+            return "the value must be the absolute path of clamd's socket, or HOST:PORT"
         case ("roles", _, "queue") if [settings.queue_of(role) for role in QUEUES].count(given.value) > 1:
-            return "another role has that queue"
+            return "another role already uses this queue. Choose a different name"
         case ("logging", "format") | ("logs", _, "format"):
             sample = logging.makeLogRecord({"role": "", "host": "", "levelno": 0})
             try:
                 logging.Formatter(given.value).format(sample)
             except (ValueError, TypeError) as error:
-                return f"it is not a format of Python's logging: {show(str(error))}"
+                return f"the value is not a valid format for Python's logging module: {show(str(error))}"
     return None
 
 
@@ -212,12 +215,16 @@ def read_text(file: Path) -> str:
         with file.open("rb") as stream:
             content = stream.read(MAX_FILE_SIZE + 1)
         if len(content) > MAX_FILE_SIZE:
-            raise SettingsError(f"{show(str(file))} is larger than 1 MiB, the limit for settings")
+            raise SettingsError(
+                f"{show(str(file))} is larger than 1 MiB, which is the limit for a settings file"
+            )
         return content.decode("utf-8-sig")
     except OSError as error:
-        raise SettingsError(f"cannot read the settings in {show(str(file))}: {error.strerror}") from error
+        raise SettingsError(f"cannot read the settings file {show(str(file))}: {error.strerror}") from error
     except UnicodeDecodeError:
-        raise SettingsError(f"{show(str(file))} is not UTF-8", "Save it as UTF-8.") from None
+        raise SettingsError(
+            f"{show(str(file))} is not UTF-8 text", "Save the file with the encoding UTF-8."
+        ) from None
 
 
 def is_nlds(file: Path, text: str) -> bool:
@@ -227,7 +234,9 @@ def is_nlds(file: Path, text: str) -> bool:
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     if found := _LONG_KEY.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise SettingsError(f"{source}: line {line} has a name of over {MAX_KEY_PARTS} parts, the limit")
+        raise SettingsError(
+            f"{source}: line {line} has a name with more than {MAX_KEY_PARTS} parts separated by dots"
+        )
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -239,7 +248,9 @@ def parse_json(text: str, source: str) -> Any:
         values: dict[str, Any] = {}
         for name, value in pairs:
             if values.setdefault(name, value) != value:
-                raise SettingsError(f"{source}: the key {show(name)} is given two values in one section")
+                raise SettingsError(
+                    f"{source}: the key {show(name)} appears twice in one section, with different values"
+                )
         return values
 
     # Put quotes around a bare {{ template }}, so that it parses and the later check can name its key.
@@ -247,5 +258,5 @@ def parse_json(text: str, source: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=without_conflicts)
     except (ValueError, RecursionError) as error:
-        hint = "JSON has no comments, and no comma before a closing bracket."
+        hint = "JSON does not allow comments, or a comma before a closing bracket."
         raise SettingsError(f"{source} is not valid JSON: {error}", hint) from None

@@ -33,10 +33,13 @@ def checked_url(given: str) -> str:
     with suppress(ValueError):
         parts = urlsplit(given.strip() if "://" in given else f"https://{given.strip()}")
         if parts.username is not None:
-            raise UsageError("the server's URL holds a name or password", "Give them to `longhold login`.")
+            raise UsageError(
+                "the server's URL must not contain a user name or a password",
+                "Remove them from the URL. `longhold login` asks for them.",
+            )
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and given.isprintable():
             return f"{parts.scheme}://{parts.netloc.lower()}"  # A server is always at the root path.
-    raise UsageError("that is not a server's URL, such as https://archive.example.org")
+    raise UsageError("the address is not a server's URL", "Write it in the form https://archive.example.org.")
 
 
 def is_in_the_clear(url: str) -> bool:
@@ -53,7 +56,10 @@ def saved() -> Login | None:
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
     except ValueError:
-        raise SettingsError(f"{show(str(file))} is damaged", "`longhold logout` removes it.") from None
+        raise SettingsError(
+            f"the saved login in {show(str(file))} is damaged",
+            "Run `longhold logout` to remove it, then run `longhold login` again.",
+        ) from None
 
 
 def in_force() -> Login | None:
@@ -70,7 +76,7 @@ def for_url(given: str, token: str | None = None, ca_file: str | None = None) ->
         token = token or os.environ.get("LONGHOLD_TOKEN")
     if not (token := token or (known.token if known else None)):
         raise Unauthorized(
-            f"there is no token for {url}",
-            f"Run `longhold login {url}`, or set LONGHOLD_URL and LONGHOLD_TOKEN.",
+            f"you are not logged in to {url}",
+            f"Run `longhold login {url}`, or set the environment variables LONGHOLD_URL and LONGHOLD_TOKEN.",
         )
     return Login(url, token.strip(), ca_file or (known.ca_file if known else None))

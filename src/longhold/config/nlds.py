@@ -78,7 +78,7 @@ class Translation:
             *(Unused(dotted(key), reason) for key, reason in left.items()),
             *self._overruled,
             *(
-                Unused(dotted(key), "neither NLDS's manual nor longhold knows it")
+                Unused(dotted(key), "this key is not in NLDS's manual, and longhold does not know it")
                 for key in self._checker.unknown
             ),
         ]
@@ -88,7 +88,9 @@ class Translation:
             self._given[ours] = Given(ours, value, f"{self._source}: {dotted(theirs)}")
         elif earlier.value != value:
             winner = earlier.source.removeprefix(f"{self._source}: ")
-            self._overruled.append(Unused(dotted(theirs), f"{winner} sets {dotted(ours)}"))
+            self._overruled.append(
+                Unused(dotted(theirs), f"{winner} already sets {dotted(ours)} to a different value")
+            )
 
     def _translate(self, theirs: Key, ours: Key, convert: Callable[[Any], Any] = lambda value: value) -> None:
         if self._remaining.get(theirs, []) != []:
@@ -99,7 +101,9 @@ class Translation:
 
     def _refuse_url(self, value: str, key: Key, form: str) -> None:
         if "://" in value:
-            raise self._checker.fault(key, f"it takes {form}, and not a whole URL", "")
+            raise self._checker.fault(
+                key, f"the value must have the form {form}, and must not be a whole URL", ""
+            )
 
     def _broker(self) -> None:
         if "rabbitMQ" not in self._values:
@@ -128,7 +132,7 @@ class Translation:
         key, bindings = ("rabbitMQ", "queues", place), []
         for number, binding in enumerate(queue.get("bindings", ())):
             if binding["exchange"] not in exchanges:
-                problem = "it is not an exchange that rabbitMQ.exchange names"
+                problem = "this exchange is not defined in rabbitMQ.exchange"
                 raise self._checker.fault((*key, "bindings", number, "exchange"), problem, "")
             if binding["exchange"] == exchanges[0]:
                 bindings.append(binding["routing_key"])
@@ -150,7 +154,9 @@ class Translation:
                 self._translate((name, "db_options", "echo"), ("catalog", "echo"))
                 self._mark_used((name, "db_options"))
             elif not engine.startswith("sqlite"):
-                raise self._checker.fault((name, "db_options"), "it is missing, and db_engine needs it")
+                raise self._checker.fault(
+                    (name, "db_options"), "this key is missing, and the chosen db_engine requires it"
+                )
             self._mark_used((name, "db_engine"))
 
     def _retries(self) -> None:
@@ -187,7 +193,9 @@ class Translation:
         for theirs, ours in _JASMIN.items():
             key = ("authentication", "jasmin_authenticator", theirs)
             if key not in self._remaining:
-                raise self._checker.fault(key, "it is missing, and the authenticator needs it")
+                raise self._checker.fault(
+                    key, "this key is missing, and the JASMIN authenticator requires it"
+                )
             self._translate(key, ("jasmin", ours))
 
     def _stores(self, has_stores: bool) -> None:

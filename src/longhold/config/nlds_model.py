@@ -173,34 +173,38 @@ class ServerConfig(_Section):
     object_store_access_policy: _AccessPolicy | None = None
 
 
-_NO_S3 = "it needs a tenancy and cronjob_publisher's keys, and no store in longhold.toml"
-_NO_TAPE = "it needs a tape_url, and no store in longhold.toml"
+_NO_S3 = (
+    "it is used only if a tenancy and the keys in cronjob_publisher are set, "
+    "and longhold.toml defines no store"
+)
+_NO_TAPE = "it is used only if tape_url is set and longhold.toml defines no store"
 
 _BY_SECTION = {
-    "authentication": "managers are named in their accounts",
-    "object_store_access_policy": "users get no direct access to a store",
-    "transfer_del_q": "NLDS has no such consumer, and longhold no such role",
+    "authentication": "a group's managers are set in longhold's own accounts",
+    "object_store_access_policy": "longhold does not give users direct access to a store",
+    "transfer_del_q": "neither NLDS nor longhold has a worker for this section",
 }
 _BY_NAME = {
     "admin_port": "RabbitMQ's management interface is not used",
-    "timeout": "no task waits for a broker that is blocked",
-    "compress": "a message only names a task, and holds no file list",
+    "timeout": "longhold's tasks do not wait while RabbitMQ is blocked",
+    "compress": "longhold's messages contain no file lists, so there is nothing to compress",
     "exchange": "only the first exchange is used",
-    "queues": "no role of this release uses that queue, so it is not declared",
-    "rollover": "log files rotate by size",
-    "check_filesize_fl": "only index_q checks sizes",
+    "queues": "no role uses this queue, so longhold does not create it",
+    "rollover": "longhold rotates log files by size, not by time",
+    "check_filesize_fl": "file sizes are checked only if index_q asks for it",
     "max_filesize": "check_filesize_fl is false",
-    "queue_exclusivity_fl": "queries go straight to the database, with no queue",
-    **dict.fromkeys(("db_engine", "db_options"), "catalog_q names the one database"),
-    "chown_user": "only what a get has made is handed over, whoever owns the rest",
+    "queue_exclusivity_fl": "longhold sends queries directly to the database, not through a queue",
+    **dict.fromkeys(("db_engine", "db_options"), "longhold uses only the database that catalog_q names"),
+    "chown_user": "longhold changes the owner only of the files and folders that a get has created",
     **dict.fromkeys(("require_secure_fl", "chunk_size", "num_parallel_uploads", "http_timeout"), _NO_S3),
     **dict.fromkeys(("access_key", "secret_key"), _NO_S3),
     **dict.fromkeys(("tape_url", "default_tape_url", "tape_pool", "query_checksum_fl"), _NO_TAPE),
-    "check_permissions_fl": "no user's file is touched there",
+    "check_permissions_fl": "the worker for this section does not read or write users' files",
     **dict.fromkeys(
-        ("filelist_max_length", "filelist_max_size"), "only archive_put_q's size bounds a bundle"
+        ("filelist_max_length", "filelist_max_size"),
+        "only archive_put_q.filelist_max_size limits the size of a file on tape",
     ),
-    "prepare_requeue": "only archive_get_q looks after recalls",
+    "prepare_requeue": "only the value in archive_get_q applies to recalls from tape",
 }
 
 
@@ -211,5 +215,5 @@ def why_unused(key: Key) -> str:
     if named := next((_BY_NAME[part] for part in key if isinstance(part, str) and part in _BY_NAME), None):
         return named
     if section == "logging_q":
-        return "the logger has no tasks to try again"
-    return "it is empty"
+        return "the logger has no tasks, so it never retries anything"
+    return "the value is empty"

@@ -1,7 +1,7 @@
 """Complete the settings: make every path absolute, define the stores, and check the storage policy."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import combinations, product
 from pathlib import Path
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from longhold.config.settings import DEFAULT_STORE, PolicySettings, Settings, UploadSettings
 from longhold.config.stores import S3, Directory, Hsm, StoreSettings, Tsm, folders_of, kind_of, place_of
 from longhold.errors import SettingsError
+from longhold.util.advice import did_you_mean
 from longhold.util.names import show
 
 
@@ -35,7 +36,7 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
         for ending in ("", *(f".{number}" for number in range(1, min(own.backup_count, 1000) + 1)))
     )
     return {
-        "the home": str(home),
+        "the archive's home folder": str(home),
         "backup.path": settings.backup.path or str(home),
         **{key: place for key, place in shared_places(settings, None).items() if place.startswith("/")},
         **{f"uploads.{name}.receipts": upload.receipts for name, upload in settings.uploads.items()},
@@ -73,7 +74,10 @@ def _with_roots(settings: Settings, home: Path, folder: Path) -> Settings:
     settings = replace(settings, files=replace(settings.files, roots=roots, closed=closed))
     for root, (key, place) in product(roots, own_places(settings, home).items()):
         if os.path.commonpath((root, place)) == place:
-            raise SettingsError(f"the root {show(root)} lies in {key}, which is closed to accounts")
+            raise SettingsError(
+                f"the folder {show(root)} in files.roots is inside {key}, which is closed to accounts",
+                "Choose a different folder for users' files.",
+            )
     return settings
 
 
@@ -104,11 +108,14 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
     emptied |= {"deposit.work": work, "download.path": download}
     others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
     others |= {f"stores.{name}": path for name, path in folders_of(settings.stores).items()}
-    others |= {"deposit.error": error, "backup.path": backups, "the home": str(home)}
+    others |= {"deposit.error": error, "backup.path": backups, "the archive's home folder": str(home)}
     for key, path in emptied.items():
         for other, inner in (emptied | others).items():
             if other != key and os.path.commonpath((path, inner)) == path:
-                raise SettingsError(f"{source}: {other} lies in {key}, which must be a folder of its own")
+                raise SettingsError(
+                    f"{source}: {other} is inside {key}, but longhold removes files from that folder",
+                    f"Set {key} to a folder that is used for nothing else.",
+                )
     return replace(
         settings,
         uploads=uploads,
@@ -129,7 +136,8 @@ def _with_stores(settings: Settings, home: Path, absolute: Callable[[str], str],
         location, longer = sorted(place_of(stores[name])[1].rstrip("/") + "/" for name in (first, second))
         if longer.startswith(location):
             raise SettingsError(
-                f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies"
+                f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies",
+                "Give each store its own location, and do not put one store inside another.",
             )
     if not policy.copies:
         free = (name for name in stores if name not in policy.cache + policy.drain)
@@ -137,9 +145,7 @@ def _with_stores(settings: Settings, home: Path, absolute: Callable[[str], str],
             policy, copies=[location for location in free if policy.kind in (None, kind_of(stores[location]))]
         )
     _check_policy(policy, stores, source)
-    for name in settings.audit.store_days.keys() - stores.keys():
-        problem = f"{source}: audit.store_days names the store '{show(name)}', which is not defined"
-        raise SettingsError(problem, f"The stores are: {', '.join(stores)}.")
+    _require_defined("audit.store_days", settings.audit.store_days, stores, source)
     return replace(settings, stores=stores, policy=policy)
 
 
@@ -154,27 +160,56 @@ def _with_absolute_paths(store: StoreSettings, absolute: Callable[[str], str]) -
     return store
 
 
+def _require_defined(key: str, names: Iterable[str], stores: dict[str, StoreSettings], source: str) -> None:
+    for name in names:
+        if name not in stores:
+            raise SettingsError(
+                f"{source}: {key} names the store '{show(name)}', which is not defined",
+                f"{did_you_mean(name, stores)} The defined stores are: {', '.join(stores)}.".lstrip(),
+            )
+
+
 def _check_policy(policy: PolicySettings, stores: dict[str, StoreSettings], source: str) -> None:
-    def fault(problem: str, hint: str = "") -> SettingsError:
+    def fault(problem: str, hint: str) -> SettingsError:
         return SettingsError(f"{source}: {problem}", hint)
 
+    for key in ("cache", "copies", "drain", "wait_for"):
+        _require_defined(f"policy.{key}", getattr(policy, key), stores, source)
     for name in (named := policy.stores + policy.drain):
-        if name not in stores:
-            known = f"The stores are: {', '.join(stores)}."
-            raise fault(f"the policy names the store '{show(name)}', which is not defined", known)
         if named.count(name) > 1:
-            raise fault(f"the policy names the store '{name}' twice")
+            raise fault(
+                f"the copy policy names the store '{name}' twice",
+                "List each store only once, in policy.copies, policy.cache or policy.drain.",
+            )
     if policy.kind and not any(kind_of(stores[name]) == policy.kind for name in policy.copies):
-        problem = f"policy.kind (LTP_IMPLEMENTATION) asks for a permanent store of the kind {policy.kind}"
-        raise fault(problem, "docs/stores.md says how to define one.")
+        raise fault(
+            f"policy.kind (or LTP_IMPLEMENTATION) asks for a permanent store of the kind {policy.kind}, "
+            "but there is none",
+            "Define such a store, as docs/stores.md describes.",
+        )
     if not policy.copies:
-        raise fault("policy.copies needs at least one store that is not a cache")
+        raise fault(
+            "no store is left to keep a permanent copy",
+            "Define at least one store that is in neither policy.cache nor policy.drain.",
+        )
     if name := next((name for name in policy.wait_for if name not in policy.copies), ""):
-        raise fault(f"policy.wait_for names '{show(name)}', which is not one of policy.copies")
+        raise fault(
+            f"policy.wait_for names the store '{name}', which is not in policy.copies",
+            "Add the store to policy.copies, or remove it from policy.wait_for.",
+        )
     if name := next((name for name in policy.cache if stores[name].has_tape), ""):
-        raise fault(f"the store '{name}' is on tape, so it cannot be a cache")
+        raise fault(
+            f"the store '{name}' keeps its data on tape, so it cannot be a cache",
+            "Remove the store from policy.cache.",
+        )
     if policy.evict_to > policy.evict_above:
-        raise fault("policy.evict_to is above policy.evict_above")
+        raise fault(
+            f"policy.evict_to ({policy.evict_to}) is higher than policy.evict_above ({policy.evict_above})",
+            "Lower policy.evict_to, or raise policy.evict_above.",
+        )
     for name, store in stores.items():
         if isinstance(store, Hsm) and os.path.commonpath((store.mount, store.path)) != store.mount:
-            raise fault(f"stores.{name}.path does not lie under stores.{name}.mount")
+            raise fault(
+                f"stores.{name}.path is not inside stores.{name}.mount",
+                "Set mount to the mount point of the file system that contains the store's folder.",
+            )

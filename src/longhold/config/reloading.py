@@ -66,7 +66,10 @@ class Reloader(Generic[T]):
             self._accepted, self.fault = digests, None
         except Exception as error:
             if (fault := str(as_longhold_error(error))) != self.fault:
-                log.error("this process keeps its previous stores and policy: %s", fault)
+                log.error(
+                    "this process keeps its previous stores and policy, as it cannot use the new ones: %s",
+                    fault,
+                )
             self.fault, self._retry_at = fault, time.monotonic() + _RETRY_SECONDS
         self._seen = digests
 
@@ -77,7 +80,7 @@ class Reloader(Generic[T]):
         for path, digest in digests.items():
             # An editor may remove or empty the file before it writes it. That must not select the defaults.
             if self._accepted[path] and not digest:
-                raise SettingsError(f"{show(path)} is missing, empty or unreadable")
+                raise SettingsError(f"the settings file {show(path)} is missing, empty or unreadable")
         found = load_configuration(Path(source.home), source.config, source.environ, source.flags).settings
         if self._digests() != digests:
             raise SettingsError("the settings file is still being written")

@@ -1,4 +1,4 @@
-"""The settings of each kind of store. docs/stores.md describes each key."""
+"""The settings of each kind of store. docs/settings.md is generated from the docstrings."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -10,9 +10,17 @@ from longhold.config.values import HttpUrl, Place, Positive, Section
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 
 _Timeout = Annotated[int, Meta(gt=0, le=65_535)]
-_Prefix = Annotated[str, Meta(pattern=r"^([\w.-]+(/[\w.-]+)*)?$", description="names with / between them")]
-_Bucket = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{3,255}$", description="a bucket's name")]
-RootUrl = Annotated[str, Meta(pattern=r"^x?roots?://[^/@\s]+//[^?\s]*$", description="root://HOST//FOLDER")]
+_Prefix = Annotated[str, Meta(pattern=r"^([\w.-]+(/[\w.-]+)*)?$", description="folder names separated by /")]
+_Bucket = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z0-9._-]{3,255}$",
+        description="a bucket name of 3 to 255 letters, digits, dots, _ and -",
+    ),
+]
+RootUrl = Annotated[
+    str, Meta(pattern=r"^x?roots?://[^/@\s]+//[^?\s]*$", description="a URL of the form root://HOST//FOLDER")
+]
 _Filespace = Annotated[str, Meta(pattern=r"^/[\w./-]{1,200}$", description="a name that begins with /")]
 
 
@@ -23,15 +31,31 @@ class _Store(Section, frozen=True, tag_field="kind"):
 
 
 class Directory(_Store, frozen=True, tag="directory"):
+    """A folder on a local disk or a network file system."""
+
     path: Place
+    """The folder. longhold leaves 64 MiB of its volume free when it writes packs, so that there is room for
+    change records and a catalog.
+    """
     max_bytes: Positive | None = None
+    """How much space the store's packs may use. Default: no limit."""
 
 
 class Hsm(_Store, frozen=True, tag="hsm"):
+    """A folder on a file system that moves files to tape by itself (hierarchical storage management)."""
+
     path: Place
+    """The folder, which must be inside `mount`. longhold leaves 64 MiB of its volume free when it writes
+    packs.
+    """
     mount: Place
+    """The mount point of the file system. While nothing is mounted there, the store counts as down."""
     recall_command: list[Place] = []
+    """A command that recalls files from tape, as a list of the program and its arguments. longhold adds the
+    paths of the files. Without it, longhold recalls a file by reading it.
+    """
     release_command: list[Place] = []
+    """A command that frees the disk space of recalled files, in the same form as `recall_command`."""
 
     @property
     def has_tape(self) -> bool:
@@ -39,20 +63,46 @@ class Hsm(_Store, frozen=True, tag="hsm"):
 
 
 class S3(_Store, frozen=True, tag="s3"):
+    """A bucket in an object store that speaks the S3 protocol."""
+
     url: HttpUrl
+    """The URL of the S3 server."""
     bucket: _Bucket
+    """The name of the bucket. longhold creates the bucket if it does not exist."""
     access_key: Place
+    """The access key with which longhold signs in."""
     secret_key: Place
+    """The secret key that belongs to the access key."""
     prefix: _Prefix = ""
+    """A folder in the bucket under which longhold keeps all its objects."""
     region: Place = "us-east-1"
+    """The region of the bucket."""
     ca_file: Place | None = None
+    """A file with the certificate authorities that longhold trusts when it connects to the server. Default:
+    the system's certificate authorities.
+    """
     checksum: Literal["crc32", "md5"] = "crc32"
+    """The checksum with which the server checks each uploaded part. Use `"md5"` for older servers. If the
+    server ignores CRC32, longhold reads each object back to check it.
+    """
     storage_class: Place | None = None
+    """The S3 storage class for the archived data. `"GLACIER"` and `"DEEP_ARCHIVE"` make this a tape store.
+    Change records and indexes stay in the standard class.
+    """
     part_bytes: Annotated[int, Meta(ge=5 * 2**20, le=5 * 2**30)] = 8 * 2**20
+    """The size of each part of an upload. longhold uses larger parts if the object would otherwise need more
+    than `max_parts` parts.
+    """
     max_parts: Annotated[int, Meta(gt=0, le=10_000)] = 10_000
+    """The largest number of parts in one upload."""
     uploads: Annotated[int, Meta(gt=0, le=64)] = 3
+    """How many parts of an object are sent at the same time."""
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 60
+    """How long a request may make no progress before it fails."""
     max_bytes: Positive | None = None
+    """How much space the store's packs may use. If an S3 cache has no limit, longhold never removes data from
+    it automatically. Default: no limit.
+    """
 
     @property
     def has_tape(self) -> bool:
@@ -60,12 +110,22 @@ class S3(_Store, frozen=True, tag="s3"):
 
 
 class Xrootd(_Store, frozen=True, tag="xrootd"):
+    """An XRootD server, usually in front of a tape system such as the CERN Tape Archive (CTA)."""
+
     url: RootUrl
+    """The server, and the folder on it."""
     pool: _Prefix = ""
+    """A subfolder of that folder, to which the tape site has assigned a storage class."""
     tape: bool = True
+    """Set this to `false` if the server has only disks."""
     chunk_bytes: Annotated[int, Meta(gt=0, le=2**28)] = 8 * 2**20
+    """The size of each read and write request."""
     query_checksum: bool = True
+    """With `true`, longhold checks a written file by asking the server for its Adler-32 checksum. With
+    `false`, it reads the file back.
+    """
     timeout_seconds: _Timeout = 300
+    """The time limit for each request."""
 
     @property
     def has_tape(self) -> bool:
@@ -73,12 +133,24 @@ class Xrootd(_Store, frozen=True, tag="xrootd"):
 
 
 class Tsm(_Store, frozen=True, tag="tsm"):
+    """An IBM Spectrum Protect server (formerly Tivoli Storage Manager, TSM)."""
+
     library: Place = "/opt/tivoli/tsm/client/api/bin64/libApiTSM64.so"
+    """The path of IBM's client library. The library reads the environment variables `DSMI_DIR`, `DSMI_CONFIG`
+    and `DSMI_LOG`.
+    """
     filespace: _Filespace = "/longhold"
+    """The file space in which longhold keeps its objects."""
     options: str = ""
+    """Client options that are passed to the library. Default: those in `dsm.sys`."""
     node: Place | None = None
+    """The node name with which longhold signs in. Default: the one in `dsm.sys`."""
     password: Place | None = None
+    """The password of the node. Default: as set up in `dsm.sys`."""
     management_class: Place | None = None
+    """The management class for the objects. **It must never expire archive objects** (`RETVER=NOLIMIT`).
+    Default: as set up in `dsm.sys`.
+    """
 
     @property
     def has_tape(self) -> bool:

@@ -21,15 +21,18 @@ def fault_of(url: str, service: str) -> str | None:
     """Return what is wrong with a URL. Never quote the URL, because any part may be the password."""
     scheme, slashes, _ = url.partition("://")
     if not slashes or scheme.partition("+")[0] not in SCHEMES[service]:
-        return f"it must begin with {' or '.join(f'{known}://' for known in SCHEMES[service])}"
+        return f"the URL must begin with {' or '.join(f'{known}://' for known in SCHEMES[service])}"
     if scheme.startswith("sqlite"):
         return None
     try:
         parts = urlsplit(url)
         if service == "redis" and parts.username and parts.password is None:
-            return "a password needs a colon before it: redis://:PASSWORD@HOST"
+            return "the password in the URL needs a colon before it, as in redis://:PASSWORD@HOST"
         if url.count("@") == parts.netloc.count("@") <= 1 and parts.port != 0:
             return None
     except ValueError:
         pass
-    return "it has a wrong port, or a user or password in which @ / ? # [ ] are not percent-encoded"
+    return (
+        "the URL has an invalid port, or its user name or password contains one of the characters "
+        "@ / ? # [ ]. Percent-encode those characters, for example @ as %40"
+    )

@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.inspect import ListType, type_info
 
-from longhold.config.checking import Checker, Given, Key, Unused
+from longhold.config.checking import Checker, Given, Key, Unused, closest
 from longhold.config.settings import Settings
 
+_PREFIX = "LONGHOLD_"
 _LTP, _LTP_KINDS = "LTP_IMPLEMENTATION", {"NFSHSMClient": "hsm", "TSMClient": "tsm"}
 
 _KOALA_KEYS: dict[str, Key] = {
@@ -43,15 +44,28 @@ def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:
 
 
 def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:
-    keys = {"_".join(map(str, ("longhold", *key))).upper(): (key, kind) for key, kind in _keys(Settings)}
+    keys = {variable_of(key): (key, kind) for key, kind in _keys(Settings)}
     for name in sorted(environ):
         if name in keys and (value := environ[name]):
             key, kind = keys[name]
             is_list = isinstance(type_info(kind), ListType)
             given = [part.strip() for part in value.split(",")] if is_list else value
             yield Given(key, Checker(name, "docs/settings.md").check(given, kind, key), name)
-        elif name.startswith("LONGHOLD_") and name not in keys and name not in _OTHER_VARIABLES:
-            yield Unused(name, "no setting has this variable")
+        elif name.startswith(_PREFIX) and name not in keys and name not in _OTHER_VARIABLES:
+            yield Unused(name, _why_unknown(name, [*keys, *_OTHER_VARIABLES]))
+
+
+def variable_of(key: Key) -> str:
+    return _PREFIX + "_".join(map(str, key)).upper()
+
+
+def _why_unknown(name: str, known: list[str]) -> str:
+    # The prefix is left out of the comparison, because it would make all names look similar.
+    typed = name.removeprefix(_PREFIX)
+    if (section := typed.partition("_")[0].lower()) in ("stores", "roles", "uploads", "logs"):
+        return f"the settings in [{section}.NAME] can only be set in the settings file"
+    similar = closest(typed, (variable.removeprefix(_PREFIX) for variable in known), 0.7)
+    return "longhold does not know this variable" + (f". Did you mean {_PREFIX}{similar}?" if similar else "")
 
 
 def _keys(section: type[Struct], above: Key = ()) -> Iterator[tuple[Key, Any]]:

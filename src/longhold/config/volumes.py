@@ -22,8 +22,8 @@ def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
     while not os.path.ismount(mount):
         mount = os.path.dirname(mount)
     return DiskFull(
-        f"no room left on the volume {show(mount)}, which holds {what}",
-        "Free some space there, then run the command again.",
+        f"there is no room left on the volume {show(mount)}, which holds {what}",
+        "Free some space on that volume, then try again.",
     )
 
 
