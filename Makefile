@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .venv/peers/.ready
+DOCS := .venv/docs/.ready
 
-.PHONY: demo test soak lint bench bytecode peers
+.PHONY: demo test soak lint docs reference bench bytecode peers
 
 demo: $(READY)
 	$(BIN)/longhold demo
@@ -19,6 +20,14 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(DOCS)
+	NO_MKDOCS_2_WARNING=1 .venv/docs/bin/mkdocs build
+	@echo "To read and search the manual, run: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/docs 8001"
+
+# Rewrites the pages in docs/ that are generated from the code.
+reference: $(READY)
+	$(BIN)/python -m docgen
 
 bench: $(READY) $(PEERS) bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -38,4 +47,9 @@ $(READY): pyproject.toml requirements-dev.txt
 $(PEERS): requirements-peers.txt
 	$(PYTHON) -m venv .venv/peers
 	.venv/peers/bin/pip install --quiet --disable-pip-version-check -r requirements-peers.txt
+	touch $@
+
+$(DOCS): requirements-docs.txt
+	$(PYTHON) -m venv .venv/docs
+	.venv/docs/bin/pip install --quiet --disable-pip-version-check -r requirements-docs.txt
 	touch $@

@@ -2,12 +2,16 @@ import inspect
 import json
 import re
 from operator import attrgetter
-from pathlib import Path
 from typing import get_args
 
 import msgspec
+import pytest
 from msgspec.inspect import type_info
 
+from docgen.pages import DOCS, PAGES, render
+from longhold import errors
+from longhold.config.checking import dotted, leaves
+from longhold.config.load import load_configuration
 from longhold.config.nlds_model import ServerConfig
 from longhold.config.settings import Settings
 from longhold.config.stores import StoreSettings
@@ -16,8 +20,6 @@ from longhold.format.index import Line
 from longhold.format.records import Change
 from tests.support.faults import records_in
 from tests.support.packages import uof, write
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def keys_of(value):
@@ -55,15 +57,42 @@ def test_the_format_page_names_every_key_that_is_stored(archive, home, tree):
     assert [key for key in (*keys, *Line.__struct_fields__) if not re.search(f'[`".]{key}[`"]', page)] == []
 
 
-def test_the_settings_page_names_every_key():
-    sections = msgspec.to_builtins(Settings()).items()
-    keys = [f"`{name}.{key}`" for name, section in sections if isinstance(section, dict) for key in section]
-    assert len(keys) > 5
-    keys += [f"`{key}`" for kind in get_args(StoreSettings) for key in kind.__struct_fields__]
-    pages = "".join(
-        (DOCS / name).read_text() for name in ("settings.md", "stores.md", "operations.md", "care.md")
-    )
-    assert [key for key in keys if key not in pages] == []
+@pytest.mark.parametrize("name", PAGES)
+def test_a_generated_page_is_up_to_date(name):
+    is_current = (DOCS / name).read_text() == render(name)
+    assert is_current, "Run `make reference`."
+
+
+def test_the_settings_page_has_every_key_and_only_real_variables(tmp_path):
+    keys = [dotted(key) for key, _ in leaves(msgspec.to_builtins(Settings()))]
+    assert len(keys) > 100
+    keys += [f"stores.NAME.{key}" for kind in get_args(StoreSettings) for key in kind.__struct_fields__]
+    page = render("settings.md")
+    assert [key for key in keys if f"| `{key}` |" not in page] == []
+    variables = dict.fromkeys(re.findall(r"LONGHOLD_\w+", page), "")
+    assert load_configuration(tmp_path, None, variables).unused == []
+
+
+def test_two_errors_cannot_share_a_code(monkeypatch):
+    monkeypatch.setattr(errors.Gone, "code", errors.NotFound.code)
+    with pytest.raises(ValueError, match="more than one error class has the code not-found"):
+        render("errors.md")
+
+
+def test_each_route_has_its_permission_and_the_api_page_names_only_real_routes():
+    sections = dict(re.findall(r"^### (.*)\n((?:[^#].*\n|\n)*)", render("api-routes.md"), re.MULTILINE))
+    assert [route for route, text in sections.items() if not re.search("Permission:.*`admin`", text)] == []
+    named = re.findall(r"`((?:GET|PUT|POST|PATCH|DELETE) /.*?)`", (DOCS / "api.md").read_text())
+    assert len(named) > 50
+    assert set(named) <= sections.keys()
+
+
+def test_the_example_of_each_kind_of_store_is_valid(tmp_path):
+    kinds = []
+    for example in re.findall(r"```toml\n(.*?)```", (DOCS / "stores.md").read_text(), re.DOTALL):
+        (tmp_path / "longhold.toml").write_text(example)
+        kinds += map(type, load_configuration(tmp_path, None, {}).settings.stores.values())
+    assert tuple(kinds) == get_args(StoreSettings)
 
 
 def test_the_table_of_nlds_and_koala_has_every_key():
@@ -76,7 +105,7 @@ def test_the_table_of_nlds_and_koala_has_every_key():
 
     keys = {*keys_in(type_info(ServerConfig)), *KOALA}
     assert {"routing_key", "db_passwd", "LTP_IMPLEMENTATION"} <= keys
-    pages = (DOCS / "nlds-config.md").read_text() + (DOCS / "from-koala.md").read_text()
+    pages = (DOCS / "nlds-config.md").read_text() + (DOCS / "guides/from-koala.md").read_text()
     assert [key for key in keys if f"`{key}`" not in pages] == []
 
 
@@ -85,8 +114,9 @@ def test_the_smallest_mets_file_passes(archive):
     assert archive.deposit(write("sip", {"mets.xml": mets.encode(), "content/a.txt": b"abc"})).aip == 1
 
 
-def test_every_link_leads_to_a_page_and_a_heading():
-    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+def test_every_link_in_the_readme_and_the_changelog_leads_to_a_page_and_a_heading():
+    """`make docs` checks the links of the pages in docs/."""
+    for page in (DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md"):
         for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             if (page.parent / name).is_dir() and name:
                 continue
