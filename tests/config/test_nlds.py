@@ -225,7 +225,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, home):
     ("content", "message"),
     [
         ({"index_q": {"max_retries": "many"}}, "index_q.max_retries: expected a whole number"),
-        ({"general": {"retry_delays": 5}}, "general.retry_delays: expected a non-empty list"),
+        ({"general": {"retry_delays": 5}}, "general.retry_delays: expected a list"),
         ({"general": {"retry_delays": [1, -1]}}, r"general.retry_delays\[1\]: expected"),
         ({"logging": {"log_level": "loud"}}, "logging.log_level: 'loud' is not one of none, debug"),
         ({"logging": {"log_format": "%(nothing)s"}}, "logging.log_format: .*not a valid format"),

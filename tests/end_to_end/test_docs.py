@@ -80,7 +80,7 @@ def test_two_errors_cannot_share_a_code(monkeypatch):
 
 
 def test_each_route_has_its_permission_and_the_api_page_names_only_real_routes():
-    sections = dict(re.findall(r"^### (.*)\n((?:[^#].*\n|\n)*)", render("api-routes.md"), re.MULTILINE))
+    sections = dict(section.split("\n", 1) for section in render("api-routes.md").split("\n### ")[1:])
     assert [route for route, text in sections.items() if not re.search("Permission:.*`admin`", text)] == []
     named = re.findall(r"`((?:GET|PUT|POST|PATCH|DELETE) /.*?)`", (DOCS / "api.md").read_text())
     assert len(named) > 50
