@@ -1,7 +1,4 @@
-"""Publish the changelog, and the files in deploy/ that pages link to, without copying them into docs/.
-
-Pages link to those files as a repository browser needs it, such as `../CHANGELOG.md`.
-"""
+"""Publish CHANGELOG.md in the site without a copy in docs/, and adjust the links from it and to it."""
 
 import re
 from pathlib import Path
@@ -10,22 +7,16 @@ from typing import Any
 from mkdocs.structure.files import File
 
 _CHANGELOG = "CHANGELOG.md"
-_LINK_OUT_OF_DOCS = re.compile(r"\]\(\.\./((?:\.\./)*)(CHANGELOG\.md|deploy/[^)#]+)")
+# In the site, the changelog is one folder further down than in the repository.
+_LINK_TO_CHANGELOG = re.compile(r"\]\(\.\./((?:\.\./)*CHANGELOG\.md)")
 
 
 def on_files(files: Any, config: Any) -> None:
-    top = Path(config.config_file_path).parent
-    linked = {
-        name
-        for page in files.documentation_pages()
-        for _, name in _LINK_OUT_OF_DOCS.findall(page.content_string)
-    }
-    for name in sorted(linked | {_CHANGELOG}):
-        if (top / name).is_file():  # MkDocs reports a link to anything else as broken.
-            files.append(File.generated(config, name, abs_src_path=str(top / name)))
+    source = Path(config.config_file_path).parent / _CHANGELOG
+    files.append(File.generated(config, _CHANGELOG, abs_src_path=str(source)))
 
 
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri == _CHANGELOG:
         return markdown.replace("](docs/", "](")
-    return _LINK_OUT_OF_DOCS.sub(r"](\1\2", markdown)
+    return _LINK_TO_CHANGELOG.sub(r"](\1", markdown)

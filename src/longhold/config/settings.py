@@ -299,7 +299,7 @@ class UploadSettings(Section, frozen=True):
     """
 
     path: Place
-    """The upload folder. longhold empties this folder, so none of its other folders may be inside it."""
+    """The upload folder. longhold removes files from it, so none of its other folders may be inside it."""
     receipts: Place
     """The folder in which longhold writes a receipt for each package from this upload folder."""
     owner: str | None = None
@@ -316,8 +316,8 @@ class DepositSettings(Section, frozen=True):
     """A deposit checks a package and archives it."""
 
     work: Place | None = None
-    """The folder in which packages are unpacked, and in which packages sent over HTTP wait. longhold empties
-    this folder, so none of its other folders may be inside it. Default: `work/` in the home folder.
+    """The folder in which packages are unpacked, and in which packages sent over HTTP wait. longhold removes
+    files from it, so none of its other folders may be inside it. Default: `work/` in the home folder.
     """
     error: Place | None = None
     """The folder to which uploaded packages are moved if they are refused. Default: `error/` in the home
@@ -367,7 +367,7 @@ class DownloadSettings(Section, frozen=True):
     """When a user retrieves an asset, longhold builds a download package in the download folder."""
 
     path: Place | None = None
-    """The download folder. longhold empties this folder, so none of its other folders may be inside it.
+    """The download folder. longhold removes files from it, so none of its other folders may be inside it.
     Default: `download/` in the home folder.
     """
     max_bytes: Positive | None = None
