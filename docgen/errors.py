@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from docgen.markup import paragraphs
 from longhold import errors
 from longhold.errors import LongholdError
-from longhold.web.problems import _STATUSES
+from longhold.web.problems import STATUSES
 
 
 def blocks() -> Iterator[str]:
@@ -33,4 +33,4 @@ def blocks() -> Iterator[str]:
 def _status(kind: type[LongholdError]) -> int:
     if kind is errors.RecordNotStored:  # The change has taken effect, so the server does not send an error.
         return 202
-    return next((status for base, status in _STATUSES.items() if issubclass(kind, base)), 500)
+    return next((status for base, status in STATUSES.items() if issubclass(kind, base)), 500)

@@ -51,11 +51,11 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
 def test_variables_name_a_server_and_a_saved_token_goes_to_no_other(site, ada, monkeypatch):
     longhold("login", site.url, "--token-stdin", stdin=ada.token)
     monkeypatch.setenv("LONGHOLD_URL", f"http://127.0.0.1:{free_port()}")
-    assert "no token" in longhold("ls", code=1).err
+    assert "not logged in to" in longhold("ls", code=1).err
     monkeypatch.setenv("LONGHOLD_TOKEN", ada.token)
     refused = longhold("ls", code=1).err
     assert ("connection refused" in refused, ada.token in refused) == (True, False)
-    with pytest.raises(Unauthorized, match="no token"):
+    with pytest.raises(Unauthorized, match="not logged in to"):
         connect(f"http://localhost:{site.port}")
     longhold("logout")
     monkeypatch.setenv("LONGHOLD_URL", site.url)

@@ -64,7 +64,7 @@ def test_an_invalid_pack_is_refused_and_leaves_nothing(site, remote, tree):
         "cannot be a directory": pack(line("/top/a", "directory", size=9)),
         "no file can have": pack(line("/top/a", uid=2**40)),
         "larger than was announced": pack(line("/top/a", content=bytes(2000))),
-        "cut short": pack(good)[:-40],
+        "is incomplete": pack(good)[:-40],
         "their checksum": pack(good)[:-1] + b"?",
         "cannot be read": pack(line("/top/a", mode=-1)),
     }.items():

@@ -38,8 +38,8 @@ _FOUND = {
 PAGES = {name: steps for name, steps in _FOUND.items() if any(isinstance(step, str) for step in steps)}
 
 # What the pages assume that their reader has already.
-_HAVE_A_SERVER = ("api", "monitoring", "remote", "use-a-server")
-_HAVE_NO_HOME = ("remote", "use-a-server")
+_HAVE_A_SERVER = ("api", "monitoring", "use-a-server")
+_HAVE_NO_HOME = ("use-a-server",)
 _HAVE_PHOTOS = (
     "back-up-the-catalog",
     "delete-data",

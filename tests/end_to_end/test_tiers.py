@@ -91,16 +91,16 @@ def test_with_s3_stopped_a_put_fails_with_a_clear_message_and_resumes_later(
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[stores.a]\npath = 'x'", "stores.a.kind: it is missing"),
+        ("[stores.a]\npath = 'x'", "stores.a.kind: this setting is missing"),
         ("[stores.a]\nkind = 'tape'", "'tape' is not one of directory, hsm, s3, xrootd, tsm"),
-        ("[stores.a]\nkind = 'xrootd'\nurl = 'root://127.0.0.1/x'", "expected root://HOST//FOLDER"),
+        ("[stores.a]\nkind = 'xrootd'\nurl = 'root://127.0.0.1/x'", "of the form root://HOST//FOLDER"),
         ("[stores.a]\nkind = 'tsm'\nfilespce = '/x'", "Did you mean stores.a.filespace"),
-        ("[stores.a]\nkind = 'hsm'\nmount = '/a'\npath = '/b'", "does not lie under"),
+        ("[stores.a]\nkind = 'hsm'\nmount = '/a'\npath = '/b'", "is not inside"),
         ("[stores.a]\nkind = 'tsm'\n[stores.b]\nkind = 'tsm'", "not two copies"),
         ("[stores.a]\nkind = 'tsm'\n[policy]\ncache = ['a']\ncopies = ['disk']", "cannot be a cache"),
         ("[policy]\nkind = 'hsm'", "asks for a permanent store of the kind hsm"),
-        ("[policy]\nwait_for = ['tape']", "not one of policy.copies"),
-        ("[policy]\nevict_to = 0.9", "is above"),
+        ("[stores.a]\nkind = 'tsm'\n[policy]\ncopies = ['disk']\nwait_for = ['a']", "not in policy.copies"),
+        ("[policy]\nevict_to = 0.9", "is higher than"),
     ],
 )
 def test_settings_that_do_not_fit_are_named(home, text, message):

@@ -67,17 +67,26 @@ def test_the_purger_rolls_back_and_queues_the_package_again(archive, home, step,
         (home / "store").rename(home / "unmounted")
         with running(archive, "purger"):
             if step == "update_data_management":
-                assert "to delete the AIP" in wait_for(lambda: archive.job(2).waiting_for)
+                assert "can be deleted from it" in wait_for(lambda: archive.job(2).waiting_for)
             else:
                 wait_for(lambda: archive.job(2).state == "fatal")
                 assert ("warning" in [entry.name for entry in archive.steps(2)]) == (step == "store_aip")
         (home / "unmounted").rename(home / "store")
     with running(archive, "purger"):
         wait_for(lambda: archive.job(2).state == "fatal" and len(packs_in(home / "store")) == 1)
-    assert f"died in {step}" in archive.job(2).error
+    activities = {
+        "unpack": "unpacking",
+        "virus_scan": "scanning",
+        "validate": "validating",
+        "checksum": "comparing",
+        "identify": "identifying",
+        "store_aip": "writing",
+        "update_data_management": "adding",
+    }
+    assert f"stopped unexpectedly while it was {activities[step]}" in archive.job(2).error
     assert (archive.ticket(2).next, archive.ticket(3).previous, archive.job(3).state) == (3, 2, "queued")
     assert (list(archive.search("strassen")), os.listdir(home / "work")) == ([], ["presence"])
-    with pytest.raises(Conflict, match="went on as ticket 3"):
+    with pytest.raises(Conflict, match="was queued again as ticket 3"):
         archive.retry(2)
     archive.run(["loader"], once=True)
     assert archive.job(3).state == "done"
@@ -90,7 +99,7 @@ def test_past_the_commit_point_the_purger_finishes_the_ingest(archive, home, sto
     if store == "down":
         (home / "store").rename(home / "unmounted")
         with running(archive, "purger"):
-            wait_for(lambda: "take the records" in (archive.job(2).waiting_for or ""))
+            wait_for(lambda: "change records" in (archive.job(2).waiting_for or ""))
         assert len(trees.files_in(home / "upload")) == 1
         (home / "unmounted").rename(home / "store")
     with running(archive, "purger"):
@@ -133,7 +142,7 @@ def test_a_loader_does_not_block_on_an_asset_that_a_dead_loader_holds(archive, h
     monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "600")
     with Archive(home) as other:
         other.run(["loader"], once=True)
-    assert archive.job(3).waiting_for.startswith("ticket 2, which came first")
+    assert archive.job(3).waiting_for.startswith("ticket 2, whose package was uploaded earlier")
 
 
 def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open_archive, home):
@@ -144,7 +153,9 @@ def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open
     with held, running(open_archive(), "loader"):
         wait_for(lambda: archive.job(2).state == "running")
         with running(archive, "loader"):
-            assert "ticket 2, which came first" in wait_for(lambda: archive.job(3).waiting_for)
+            assert "ticket 2, whose package was uploaded earlier" in wait_for(
+                lambda: archive.job(3).waiting_for
+            )
             held.close()
             wait_for(lambda: archive.job(3).ended)
     assert [archive.ticket(number).outcome for number in (2, 3)] == ["stored", "updated"]

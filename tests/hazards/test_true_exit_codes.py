@@ -16,7 +16,7 @@ from tests.support.faults import SMALL_PACKS, TWO_STORES, failing, lose_catalog,
 from tests.support.packages import ID, uof, write
 from tests.support.proxy import Proxy
 
-NOT_STORED = "has taken effect, but no store has its record yet"
+NOT_STORED = "has taken effect, but its change record is not in any store yet"
 # Each command, and how to see that it has taken effect. They run in this order.
 CHANGES = [
     (["meta", "data", "--tag", "a:b"], lambda archive: archive.holding("data").tags),
@@ -177,7 +177,8 @@ def test_the_api_the_pages_and_nlds_say_that_no_store_has_the_record(site, nlds_
     refusing.add("disk")
     assert ada("PATCH", "/holdings/1", 202, json={"label": "new"}).json()["label"] == "new"
     assert ada.get("/copies")["stores"][0]["records_owed"] == 1
-    assert NOT_STORED in site.reader("bo").post("/holdings/1/legal-hold", reason="case 7").text_content()
+    on_the_page = "has taken effect, but no store has its record yet"
+    assert on_the_page in site.reader("bo").post("/holdings/1/legal-hold", reason="case 7").text_content()
     asked = {"user": "ada", "group": "climate", "label": "new"}
     answer = ada("POST", f"{site.url}/api/1.0.0/catalog/meta/", params=asked, json={"new_label": "newer"})
     assert NOT_STORED in answer.text

@@ -25,7 +25,7 @@ def test_a_change_whose_record_is_too_large_is_refused_and_changes_nothing(archi
     archive.put(tree)
     before = stored_records(home)
     monkeypatch.setattr(records, "MAX_RECORD_SIZE", 1000)
-    with pytest.raises(TooLarge, match="smaller parts"):
+    with pytest.raises(TooLarge, match="smaller changes"):
         archive.update("tree", tags={f"tag {number}": "x" * 200 for number in range(5)})
     assert (archive.holding("tree").tags, stored_records(home)) == ({}, before)
 
@@ -35,7 +35,7 @@ def test_a_record_with_a_value_that_a_rebuild_refuses_is_not_committed(archive, 
     archive.put(tree)
     with archive._app.catalog.writing() as tx:
         before = last_number(tx)
-        with pytest.raises(LongholdError, match="record would be unreadable"):
+        with pytest.raises(LongholdError, match="not be able to read its change record"):
             commit(tx, change)
         assert last_number(tx) == before
 
@@ -45,7 +45,7 @@ def test_a_pack_with_a_line_that_a_rebuild_refuses_is_not_stored(archive, home, 
     monkeypatch.setattr(
         writer, "encode_line", lambda entry, *rest: encode_line(replace(entry, **wrong), *rest)
     )
-    with pytest.raises(JobFailed, match="index would be unreadable"):
+    with pytest.raises(JobFailed, match="not be able to read their entries"):
         archive.put(tree)
     assert (list(home.glob("store/packs/*/*")), stored_records(home)) == ([], [])
 

@@ -101,7 +101,7 @@ def test_no_password_goes_to_a_server_without_tls(smtp, open_archive, longhold, 
     assert "STARTTLS" in mail_check(open_archive()).detail
     assert PASSWORD not in longhold("config").out
     monkeypatch.setenv("LONGHOLD_MAIL_SECURITY", "none")
-    with pytest.raises(SettingsError, match="in the clear"):
+    with pytest.raises(SettingsError, match="never sends a password unencrypted"):
         open_archive()
 
 

@@ -38,7 +38,9 @@ def test_each_command_takes_each_way_of_naming_a_file(run, photos):
         assert run("rm", "photos", typed, "--dry-run", "--json").json["paths"] == [{"path": str(meant)}]
         answer = run("diff", "photos", typed, "--json").json
         assert (answer["path"], answer["safe"]) == (str(meant), True)
-    assert run("rm", "photos", "deep/", "--dry-run", "--json").json["paths"] == [{"path": f"{photos}/d0/deep"}]
+    assert run("rm", "photos", "deep/", "--dry-run", "--json").json["paths"] == [
+        {"path": f"{photos}/d0/deep"}
+    ]
     assert run("diff", "photos", "deep", "--json").json["path"] == f"{photos}/d0/deep"
 
 

@@ -64,7 +64,7 @@ class Workers:
         for process in alive:
             process.terminate()
         assert [process.wait(PATIENCE) for process in alive] == [0] * len(alive), self.log
-        assert "unexpected fault" not in self.log
+        assert "unexpected error:" not in self.log
         assert "Traceback" not in self.log
 
     def close(self):

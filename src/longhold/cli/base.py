@@ -208,5 +208,3 @@ group_option = click.option(
     help="Let the members of GROUP read the new holding. The default is your Unix group, or on a server "
     "the only group of your account.",
 )
-# With this target, a command writes to standard output.
-STANDARD_OUTPUT = "-"

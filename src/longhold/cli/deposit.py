@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
+from longhold.cli import standard_output
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, group_option, queue_options
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import (
     exit_code,
     job_json,
@@ -95,7 +98,8 @@ def deposit(
     type=PATH,
     required=True,
     metavar="FILE",
-    help="Write the package to this file. The name must end in .zip or .tar, which chooses the format.",
+    help="Write the package to this file. The name must end in .zip or .tar, which chooses the format. "
+    "Use - to write a tar file to standard output.",
 )
 @click.option(
     "--aip",
@@ -140,9 +144,27 @@ def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **opti
       longhold retrieve urn:nbn:de:example-7 --target scans.zip
       longhold retrieve urn:nbn:de:example-7 --aip 1 --target first.tar
     """
+    if options["target"] == standard_output.STANDARD_OUTPUT:
+        standard_output.check_usage(run, queue=queue, follow=follow)
+        return _retrieve_to_standard_output(run, identifier, options)
     if queue or follow:
         return report_queued(run, run.archive.retrieve(identifier, queue=True, **options), follow)
     return run_job(run, lambda progress: run.archive.retrieve(identifier, progress=progress, **options))
+
+
+def _retrieve_to_standard_output(run: Invocation, identifier: str, options: dict[str, Any]) -> int:
+    standard_output.refuse_terminal()
+    with TemporaryDirectory(prefix="longhold-") as folder:
+        options["target"] = f"{folder}/package.tar"
+        job = run_with_progress(
+            run, lambda progress: run.archive.retrieve(identifier, progress=progress, **options)
+        )
+        if job.state in ("done", "partial"):
+            standard_output.send(options["target"])
+            print_all(run.message, run.archive.findings(job.id))
+        else:
+            print_result(run, job)
+    return exit_code(job)
 
 
 @command

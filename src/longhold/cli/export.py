@@ -1,14 +1,17 @@
 """The `export` command."""
 
 import re
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import click
 
+from longhold.cli import standard_output
 from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, version_option
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import closing_line
-from longhold.cli.output import ProgressBar, format_contents, format_finding
-from longhold.export import Form
+from longhold.cli.output import ProgressBar, format_contents
+from longhold.export import Exported, Form
 from longhold.model import as_json
 from longhold.util.names import show
 from longhold.util.units import count
@@ -30,7 +33,7 @@ _UNSAFE = re.compile(r"[^\w.-]")
     type=PATH,
     metavar="FOLDER",
     help="Create the export as this folder, which must not exist yet. The default is LABEL.bagit or "
-    "LABEL.ocfl in the current folder.",
+    "LABEL.ocfl in the current folder. Use - to write the folder to standard output as a tar file.",
 )
 @version_option
 def export(run: Invocation, label: str, form: Form, target: str | None, version: int | None) -> int:
@@ -50,26 +53,38 @@ def export(run: Invocation, label: str, form: Form, target: str | None, version:
       longhold export photos --as bagit
       longhold export urn:nbn:de:example-7 --as ocfl --target out/example-7
     """
+    default_name = _UNSAFE.sub("_", label)[:60] + f".{form}"
+    if target == standard_output.STANDARD_OUTPUT:
+        standard_output.check_usage(run)
+        standard_output.refuse_terminal()
+        with TemporaryDirectory(prefix="longhold-") as folder:
+            result = _export(run, label, form, f"{folder}/{default_name}", version)
+            standard_output.send(f"{folder}/{default_name}")
+        print_all(run.message, result.findings)
+        run.message(_summary(result, label, "standard output"))
+    else:
+        result = _export(run, label, form, default_name if target is None else target, version)
+        if run.as_json:
+            run.json(**as_json.plain(result) | as_json.name("target", result.target))
+        else:
+            print_all(run.message, result.findings)
+            run.line(_summary(result, label, show(result.target)))
+    return EXIT_PARTIAL if result.tally.is_partial else 0
+
+
+def _export(run: Invocation, label: str, form: Form, target: str, version: int | None) -> Exported:
     with ProgressBar(run) as bar:
-        result = run.archive.export(
+        return run.archive.export(
             label,
             form,
-            target=_UNSAFE.sub("_", label)[:60] + f".{form}" if target is None else target,
+            target=target,
             version=version,
             progress=lambda so_far: bar.show(count(so_far.files, "file"), so_far.size),
         )
-    if run.as_json:
-        run.json(**as_json.plain(result) | as_json.name("target", result.target))
-    else:
-        for finding in result.findings:
-            run.message(format_finding(finding))
-        versions = (
-            f"version {result.versions[0]}"
-            if len(result.versions) == 1
-            else count(len(result.versions), "version")
-        )
-        text = (
-            f"exported {format_contents(result.tally)} from {versions} of '{label}' to {show(result.target)}"
-        )
-        run.line(closing_line(text, result.tally, ""))
-    return EXIT_PARTIAL if result.tally.is_partial else 0
+
+
+def _summary(result: Exported, label: str, place: str) -> str:
+    numbers = result.versions
+    versions = f"version {numbers[0]}" if len(numbers) == 1 else count(len(numbers), "version")
+    text = f"exported {format_contents(result.tally)} from {versions} of '{label}' to {place}"
+    return closing_line(text, result.tally, "")

@@ -13,7 +13,6 @@ from longhold.cli.base import (
     EXIT_PARTIAL,
     LABEL,
     PATH,
-    STANDARD_OUTPUT,
     Invocation,
     command,
     exclude_option,
@@ -25,6 +24,7 @@ from longhold.cli.base import (
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import closing_line, report_queued, run_job
 from longhold.cli.output import ProgressBar, format_contents
+from longhold.cli.standard_output import STANDARD_OUTPUT, check_usage
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.fs.path_lists import read_path_list
 from longhold.model import Finding, as_json
@@ -217,10 +217,7 @@ def get(
       longhold get photos 2024/notes.txt --version 2 --target -
     """
     if options["target"] == STANDARD_OUTPUT:
-        if run.as_json or dry_run or queue or follow:
-            raise click.UsageError(
-                "--target - cannot be combined with --json, --dry-run, --queue or --follow."
-            )
+        check_usage(run, dry_run=dry_run, queue=queue, follow=follow)
         return _get_to_standard_output(run, label, paths, options["version"], options["full_paths"])
     if dry_run:
         return _print_get_preview(run, run.archive.preview_get(label, paths, **options))

@@ -35,12 +35,12 @@ _OTHER_VARIABLES = (
 
 def koala_variables(environ: Mapping[str, str]) -> Iterator[Given]:
     if value := environ.get(_LTP, "").strip():
-        client = Checker(_LTP, "docs/from-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
+        client = Checker(_LTP, "docs/guides/from-koala.md").check(value, Literal[tuple(_LTP_KINDS)])
         yield Given(("policy", "kind"), _LTP_KINDS[client], _LTP)
     kinds = dict(_keys(Settings))
     for name, key in _KOALA_KEYS.items():
         if value := environ.get(name, "").strip():
-            yield Given(key, Checker(name, "docs/from-koala.md").check(value, kinds[key]), name)
+            yield Given(key, Checker(name, "docs/guides/from-koala.md").check(value, kinds[key]), name)
 
 
 def own_variables(environ: Mapping[str, str]) -> Iterator[Given | Unused]:

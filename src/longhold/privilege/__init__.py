@@ -1,1 +1,1 @@
-"""Access users' files with those users' rights and no more. docs/users-files.md describes the methods."""
+"""Access users' files with those users' rights and no more. docs/guides/users-files.md says how."""

@@ -20,7 +20,7 @@ from longhold.web.ui import pages
 MEDIA_TYPE = "application/problem+json"
 
 # The first class that matches gives the status.
-_STATUSES = {
+STATUSES = {
     errors.Unauthorized: 401,
     errors.Forbidden: 403,
     errors.Gone: 410,
@@ -81,7 +81,7 @@ def error_response(request: Request, error: Exception) -> Response:
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
         headers = {"Allow": _allowed_methods(request)} if error.status_code == 405 else error.headers or {}
         return _response(request, error.status_code, code, error.detail, headers)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 500)
     known_error, headers = as_longhold_error(error), {}
     detail = str(known_error)
     if status >= 500:

@@ -322,7 +322,7 @@ class Model:
 
     @step
     def lose_store(self, name):
-        """Follow docs/recovery.md. With tape, both folder stores are lost."""
+        """Follow docs/guides/replace-a-disk.md. With tape, both folder stores are lost."""
         require(not (self.stores.unplugged or self.site.drained or self.ahead))
         if self.site.cache:
             require(self._is_healthy())

@@ -87,11 +87,11 @@ def test_an_upload_is_checked_and_a_repeated_one_makes_one_ticket(site):
     digest = hashlib.sha256(body).hexdigest()
     assert [send(202, key="k", sha256=digest)["id"] for _ in range(2)] == [1, 1]
     assert send(422, body + b"!", "k")["code"] == "key-reused"
-    assert "has arrived with" in send(400, body[:-1], sha256=digest)["detail"]
+    assert "differs from the SHA-256" in send(400, body[:-1], sha256=digest)["detail"]
     assert "deposit.max_bytes" in send(413, iter([trees.noise(100_001)]))["detail"]
     assert "is empty" in send(400, b"")["detail"]
     for name in ("../sip.zip", ".part", "", "a" * 256):
-        assert "no name" in send(400, name=name)["detail"]
+        assert "cannot be used as the file name" in send(400, name=name)["detail"]
     assert "form" in ada("POST", "/tickets?name=a.zip", 400, files={"file": body}).text
     for headers in ({"Content-Type": "application/x-www-form-urlencoded"}, {"Content-Encoding": "gzip"}):
         ada("POST", "/tickets?name=a.zip", 400, headers, data=body)
