@@ -6,7 +6,7 @@ from itertools import chain, groupby
 
 import msgspec
 
-from longhold.cli.output import format_finding
+from longhold.cli.output import format_finding, format_values
 from longhold.model import Finding
 from longhold.util.names import show
 from longhold.util.spill import Spill
@@ -16,11 +16,11 @@ _MAX_LINES = {"failed": 20, "skipped": 20, "note": 5}
 
 
 def print_all(write: Callable[[str], None], findings: Iterable[Finding]) -> None:
-    """Print every finding. The further paths of a shared line are indented below it."""
+    """Print every finding. The paths of a shared line are listed below it."""
     for first, number, others in _by_reason(findings):
         write(_shared_line(first, number))
-        for other in others if first.path is not None else ():
-            write(f"    {show(other.path or b'')}")
+        for member in chain([first], others) if number > 1 and first.path is not None else ():
+            write(f"    {show(member.path or b'')}{format_values(member)}")
 
 
 def print_some(write: Callable[[str], None], findings: Iterable[Finding], how_to_see_all: str) -> None:
@@ -44,7 +44,7 @@ def _shared_line(first: Finding, number: int) -> str:
         return format_finding(first)
     if first.path is None:
         return f"{format_finding(first)} ({number:,} times)"
-    return format_finding(first, f"{number:,} paths, such as {show(first.path)}")
+    return f"{first.severity}: {number:,} paths, such as {show(first.path)}: {first.reason}"
 
 
 def _by_reason(findings: Iterable[Finding]) -> Iterator[tuple[Finding, int, Iterator[Finding]]]:
@@ -66,8 +66,8 @@ def _by_reason(findings: Iterable[Finding]) -> Iterator[tuple[Finding, int, Iter
 
 
 def _key(finding: Finding) -> bytes:
-    has_path = finding.path is not None
-    return ascii((finding.severity, finding.reason, finding.expected, finding.found, has_path)).encode()
+    values = format_values(finding) if finding.path is None else None
+    return ascii((finding.severity, finding.reason, values)).encode()
 
 
 _decode_group = msgspec.msgpack.Decoder(tuple[int, int]).decode

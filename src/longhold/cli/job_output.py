@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
 from longhold.cli.findings import print_all, print_some
 from longhold.cli.output import ProgressBar, format_contents, format_size
-from longhold.errors import JobFailed
+from longhold.errors import JobFailed, Refused
 from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
 from longhold.util.units import count
@@ -107,13 +107,20 @@ def print_result(run: Invocation, job: Job) -> None:
     if job.state not in ("done", "partial"):
         if job.kind in TICKET_KINDS:
             name += f" for {show(run.archive.ticket(job.id).file_name)}"
-        run.message(f"longhold: {name} " + (f"failed: {job.error}" if job.error else f"was {job.state}"))
+        run.message(f"longhold: {name} {_failure(job, has_printed_findings=not run.as_json)}")
         if job.has_changed_holdings:
             run.message(
                 f"Done in part: {_changes_made(job)}. To finish, run the same command again. ({name})"
             )
     elif not run.as_json:
         run.line(f"{job_summary(run, job)} ({name})")
+
+
+def _failure(job: Job, has_printed_findings: bool) -> str:
+    if has_printed_findings and job.error_code == Refused.code and job.tally.failed:
+        problems = "problem" if job.tally.failed == 1 else f"{job.tally.failed:,} problems"
+        return f"failed: the package was refused because of the {problems} above. Nothing was stored."
+    return f"failed: {job.error}" if job.error else f"was {job.state}"
 
 
 def _changes_made(job: Job) -> str:

@@ -19,6 +19,19 @@ if TYPE_CHECKING:
 
 # A quick command shows no bar, which saves the time to import it.
 _BAR_DELAY_SECONDS = 0.3
+# The reason of such a finding already says what was expected and what was found.
+_CODES_WITH_OBVIOUS_VALUES = {
+    "absolute",
+    "climbs-out",
+    "duplicate",
+    "encrypted",
+    "identifier",
+    "listed-twice",
+    "missing",
+    "oxum",
+    "several-packages",
+    "unlisted",
+}
 
 
 class Output:
@@ -79,10 +92,15 @@ def format_contents(tally: Tally) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
-def format_finding(finding: Finding, subject: str | None = None) -> str:
-    place = "" if finding.path is None else f"{subject or show(finding.path)}: "
-    values = "" if finding.expected is None else f" (expected {finding.expected}, found {finding.found})"
-    return f"{finding.severity}: {place}{finding.reason}{values}"
+def format_finding(finding: Finding) -> str:
+    place = "" if finding.path is None else f"{show(finding.path)}: "
+    return f"{finding.severity}: {place}{finding.reason}{format_values(finding)}"
+
+
+def format_values(finding: Finding) -> str:
+    if finding.expected is None or finding.code in _CODES_WITH_OBVIOUS_VALUES:
+        return ""
+    return f" (expected {finding.expected}, found {finding.found})"
 
 
 def format_copies(copies: CopySummary) -> str:

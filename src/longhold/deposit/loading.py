@@ -182,7 +182,8 @@ class PackageLoader:
         self._name = name
         self._take_name(name)
         why = (
-            f"the package contains no identifier, so the archive gives it the identifier {quoted(name)}. "
+            f"the package contains no identifier, so the archive gives it the identifier {quoted(name)} if "
+            "it is accepted. "
             "To add a later package to this asset, deposit that package with this identifier (`--id NAME`)"
         )
         self._findings.note("identifier", None, why)
