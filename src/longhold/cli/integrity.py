@@ -13,18 +13,53 @@ from longhold.model.reports import Report, StoreReport
 from longhold.util.units import count, size_of
 
 _MAX_ROWS = 10
+_PURPOSES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in the policy"}
 
 
 @command
 @click.argument("label", type=LABEL, required=False)
-@click.option("--repair", is_flag=True, help="Mend what can be mended from other copies.")
 @click.option(
-    "--recall", is_flag=True, help="Recall and read what is on tape, and not only ask for its checksum."
+    "--repair",
+    is_flag=True,
+    help="Repair damaged or missing copies from the good copies. By default, damage is only reported.",
 )
-@click.option("--due", "only_due", is_flag=True, help="Only what the audit's intervals ask for.")
-@click.option("--max-bytes", type=size_of, metavar="SIZE", help="Stop after so much, such as 500GB.")
-@click.option("--max-minutes", type=float, metavar="N", help="Stop after so long.")
-@click.option("--read-only", is_flag=True, help="Change neither the stores nor the catalog.")
+@click.option(
+    "--recall",
+    is_flag=True,
+    help=(
+        "Recall the copies that are on tape, and read them. By default, only their size and the tape "
+        "server's checksum are compared."
+    ),
+)
+@click.option(
+    "--due",
+    "only_due",
+    is_flag=True,
+    help=(
+        "Check only the copies whose regular check is due (every 90 days, unless audit.days or "
+        "audit.store_days sets another interval). By default, all copies are checked."
+    ),
+)
+@click.option(
+    "--max-bytes",
+    type=size_of,
+    metavar="SIZE",
+    help="Stop after reading about this much data, such as 500GB. By default, there is no limit.",
+)
+@click.option(
+    "--max-minutes",
+    type=float,
+    metavar="N",
+    help="Stop after about this many minutes. By default, there is no limit.",
+)
+@click.option(
+    "--read-only",
+    is_flag=True,
+    help=(
+        "Write nothing to the stores or the catalog database. This cannot be combined with --repair or "
+        "--recall. By default, the results of the check are saved."
+    ),
+)
 def verify(
     run: Invocation,
     label: str | None,
@@ -35,11 +70,27 @@ def verify(
     max_minutes: float | None,
     read_only: bool,
 ) -> int:
-    """Read the stores back, name any damage, and repair it.
+    """Check the stored copies for damage, and repair them.
 
-    Checks one holding, or with no LABEL the whole archive. Exits with 1 if damage is left. With a budget
-    it takes what has gone longest without a check, so the next run goes on where this one stopped.
-    `serve` checks and repairs by itself.
+    The command reads the copies of the holding LABEL from every store, and compares each file with its
+    checksum. Without LABEL, it checks the whole archive. It repairs damage only if you add --repair.
+
+    Each problem is printed with the holding, the files and the store that it affects. A file is reported as
+    lost only if no store has a good copy of it. The output also uses two special words: a pack is a tar
+    file in a store that contains some of a holding's files, and a change record is a small file in a store
+    that describes one change to the archive.
+
+    With --max-bytes or --max-minutes, the command starts with the copies that have not been checked for the
+    longest time, so the next such run continues where this one stopped. A running server (`longhold serve`)
+    checks and repairs the copies automatically.
+
+    The exit code is 1 if damage remains, if a copy has not been made yet, or if a store could not be
+    checked.
+
+    \b
+    Examples:
+      longhold verify photos
+      longhold verify --repair --max-minutes 60
     """
     seconds = None if max_minutes is None else 60 * max_minutes
     if read_only:
@@ -60,12 +111,26 @@ def verify(
 
 @command
 @click.argument("label", type=LABEL)
-@click.option("--premis", is_flag=True, help="Print them as a PREMIS 3 document.")
+@click.option(
+    "--premis",
+    is_flag=True,
+    help="Print the events as a PREMIS 3 XML document. By default, they are printed as a table.",
+)
 @warns_if_stale
 def events(run: Invocation, label: str, premis: bool) -> None:
-    """List a holding's checks, repairs and deletions.
+    """List the checks, repairs and deletions of a holding.
 
-    `longhold asset` shows the events of an ingest.
+    The command lists the preservation events of the holding LABEL, oldest first. The events have their
+    PREMIS names: "fixity check" is a check of the copies, "recovery" is a repair, "deaccession" is a
+    deletion, and "accession" is a deletion that was undone. A pack is a tar file in a store that contains
+    some of the holding's files.
+
+    To see what happened while a package was deposited, use `longhold asset`.
+
+    \b
+    Examples:
+      longhold events photos
+      longhold events photos --premis
     """
     history = run.archive.events(label)
     if run.as_json:
@@ -78,16 +143,26 @@ def events(run: Invocation, label: str, premis: bool) -> None:
         ("TIME", "EVENT", "OUTCOME", "DETAIL"),
         ((format_time(event.time), event.type, event.outcome, event.detail) for event in history),
     ):
-        run.message(f"Nothing has happened to '{label}' since it was stored.")
+        run.message(f"No checks, repairs or deletions have been recorded for '{label}'.")
 
 
 @command
 @warns_if_stale
 def report(run: Invocation) -> int:
-    """Say how well the archive is kept.
+    """Show how well the archive's data is protected.
 
-    Copies against the policy, the age of the checks, damage and repairs, what was not scanned, and formats.
-    Exits with 1 if files are lost.
+    The report shows whether each store has the copies that it must have (policy.copies), when the copies
+    were last checked, what damage was found and repaired, which files are lost, what was not scanned for
+    viruses, and the most common file formats. Copies are counted in packs. A pack is a tar file in a store
+    that contains some of a holding's files.
+
+    The report uses the results of earlier checks. To check the copies now, run `longhold verify`. The exit
+    code is 1 if any files are lost.
+
+    \b
+    Examples:
+      longhold report
+      longhold report --json
     """
     result = run.archive.report()
     if run.as_json:
@@ -99,15 +174,28 @@ def report(run: Invocation) -> int:
 
 def _print_report(run: Invocation, result: Report) -> None:
     run.line(
-        f"{count(result.holdings, 'holding')} in {count(result.packs, 'pack')} ({format_size(result.size)})."
+        f"The archive has {count(result.holdings, 'holding')}, stored in {count(result.packs, 'pack')} "
+        f"({format_size(result.size)}). A pack is a tar file in a store."
     )
-    for concern in result.concerns or ["Each copy is there, undamaged, and was checked in time."]:
+    for concern in result.concerns or [
+        "All required copies exist, have no known damage, and were checked on time."
+    ]:
         run.line(concern)
-    run.line()
-    headings = ("STORE", "USE", "GOOD", "LACKS", "DAMAGED", "UNCHECKED", "OVERDUE", "OLDEST CHECK")
+    run.line("\nNumber of packs in each store:")
+    headings = (
+        "STORE",
+        "PURPOSE",
+        "GOOD",
+        "NOT COPIED",
+        "DAMAGED",
+        "NEVER CHECKED",
+        "CHECK OVERDUE",
+        "OLDEST CHECK",
+    )
     run.table(headings, map(_store_row, result.stores), right=headings[2:7])
     run.line(
-        f"\nSo far: {count(result.damage_found, 'failed check')}, and {count(result.repairs, 'repair')}."
+        f"\nThe archive has recorded {count(result.damage_found, 'failed check')} and "
+        f"{count(result.repairs, 'repair')} so far."
     )
     for incident in result.incidents[:_MAX_ROWS]:
         event = incident.event
@@ -115,13 +203,17 @@ def _print_report(run: Invocation, result: Report) -> None:
     for finding in result.lost:
         run.line(format_finding(finding))
     unscanned = result.unscanned
-    aips = f"{count(unscanned.aips, 'AIP')} with {count(unscanned.files_in_aips, 'file')}"
+    aips = f"{count(unscanned.aips, 'archived package')} with {count(unscanned.files_in_aips, 'file')}"
     run.line(
-        f"Not scanned for viruses, or not in full: {aips}, and {count(unscanned.files_put, 'file')} put."
+        f"Not scanned for viruses, or scanned only in part: {aips}, and "
+        f"{count(unscanned.files_put, 'file')} stored by `longhold put`, which never scans."
     )
-    run.line(
-        f"The catalog's last backup: {format_time(result.last_backup) if result.last_backup else 'none'}.\n"
-    )
+    if result.last_backup:
+        run.line(f"The catalog database was last backed up at {format_time(result.last_backup)}.\n")
+    else:
+        run.line(
+            "No backup of the catalog database is recorded. To make one, run `longhold catalog backup`.\n"
+        )
     rows = (
         (
             total.format or "(none)",
@@ -131,9 +223,9 @@ def _print_report(run: Invocation, result: Report) -> None:
         )
         for total in result.formats[:_MAX_ROWS]
     )
-    run.table(("FORMAT", "CAME BY", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
+    run.table(("FORMAT", "STORED BY", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
     if result.formats[_MAX_ROWS:]:
-        run.line("... and more, which --json lists.")
+        run.line("There are more formats. Add the option --json to list them.")
 
 
 def _store_row(store: StoreReport) -> tuple[str, ...]:
@@ -146,7 +238,7 @@ def _store_row(store: StoreReport) -> tuple[str, ...]:
     )
     return (
         store.store,
-        store.use,
+        _PURPOSES[store.use],
         *map("{:,}".format, numbers),
         format_time(store.oldest_check) if store.oldest_check else "-",
     )

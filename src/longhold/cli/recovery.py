@@ -12,15 +12,34 @@ from longhold.util.units import count
 
 _ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"
 
+_force_option = click.option(
+    "--force",
+    is_flag=True,
+    help=(
+        "Rebuild even if the catalog has information that the stores no longer have, and treat any store "
+        "that cannot be read as empty. By default, the rebuild stops if it would lose information."
+    ),
+)
+
 
 @command
-@click.option("--force", is_flag=True, help="Go on even if the catalog knows more than the stores still do.")
+@_force_option
 def rebuild(run: Invocation, force: bool) -> int:
-    """Make the catalog anew from the stores alone.
+    """Rebuild the catalog database from the stores.
 
-    Use it when the catalog is lost, damaged, or restored from a backup. Holdings, labels, tags, versions,
-    events, deletions and the search index come back. Accounts, jobs and the like are only in the catalog:
-    see `longhold catalog restore`.
+    The catalog is the database that lists the archive's holdings and files. Use this command when the
+    catalog is lost, damaged, or older than the stores. It reads the change records (small files that each
+    describe one change to the archive) and the index of each pack (a tar file in a store). It does not read
+    the content of your files.
+
+    The rebuild brings back the holdings with their labels, tags, versions, events and deletions, and the
+    search index. Accounts, tokens, jobs, the audit log, quotas, pins, file types and schemas exist only in
+    the catalog. If the catalog is lost and you have a backup of it, use `longhold catalog restore`, which
+    brings those back too.
+
+    \b
+    Examples:
+      longhold rebuild
     """
     return _run_rebuild(run, force)
 
@@ -37,39 +56,58 @@ def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
     else:
         if result.replaced_catalog:
             run.message(
-                f"The old catalog, damaged or another archive's, is kept as {show(result.replaced_catalog)}."
+                "The old catalog was damaged or belonged to another archive. It has been kept as "
+                f"{show(result.replaced_catalog)}."
             )
         for finding in result.findings:
             run.message(format_finding(finding))
-        state = "are as the catalog last knew them" if result.had_catalog else "did not come back"
-        run.message(f"The stores do not hold {_ONLY_IN_THE_CATALOG}, so those {state}.")
+        state = "were kept as they were in the catalog" if result.had_catalog else "could not be recovered"
+        run.message(f"The stores do not contain {_ONLY_IN_THE_CATALOG}, so those {state}.")
         run.line(
-            f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} with "
-            f"{count(result.entries, 'entry', 'entries')} from {count(result.records, 'record')} and "
-            f"{count(result.packs, 'pack')}."
+            f"{'Done in part' if is_partial else 'Done'}: rebuilt the catalog from "
+            f"{count(result.records, 'change record')} and {count(result.packs, 'pack')}. It lists "
+            f"{count(result.holdings, 'holding')} with {count(result.entries, 'entry', 'entries')} (files, "
+            "folders and links)."
         )
     return EXIT_PARTIAL if is_partial else 0
 
 
 @click.group()
 def catalog() -> None:
-    """Back the catalog up, restore it, upgrade it, or move it to a database server."""
+    """Back up, restore, upgrade or move the catalog database.
+
+    The catalog is the database that lists the archive's holdings and files. It also contains the accounts,
+    the jobs and the audit log, which are not saved in the stores.
+
+    \b
+    Examples:
+      longhold catalog backup
+      longhold catalog restore
+    """
 
 
 @command
 def upgrade(run: Invocation) -> None:
-    """Bring the catalog's tables up to this longhold.
+    """Upgrade the catalog database for this version of longhold.
 
-    Stop the workers and back the database up first. A SQLite catalog upgrades itself.
+    Run this command after you install a new version of longhold, if the catalog is on a database server.
+    First stop all longhold servers and workers, and back up the database. A SQLite catalog is upgraded
+    automatically.
+
+    \b
+    Examples:
+      longhold catalog upgrade
     """
     before, after = run.local.upgrade_catalog()
     if run.as_json:
         run.json(before=before, after=after)
     elif before == after:
-        run.line(f"The catalog has schema {after} already.")
+        run.line(f"The catalog is already up to date (schema {after}).")
     else:
         run.line(
-            f"Upgraded the catalog from schema {before} to {after}." if before else "Made a new catalog."
+            f"Upgraded the catalog from schema {before} to {after}."
+            if before
+            else "Created a new, empty catalog."
         )
 
 
@@ -78,10 +116,18 @@ def upgrade(run: Invocation) -> None:
 def copy(run: Invocation, url: str) -> None:
     """Copy the whole catalog into an empty database.
 
-    Holdings, jobs, tickets and all else are copied and read back, or nothing is. Stop the workers first.
-    To keep a password out of the process list, give the URL in $LONGHOLD_COPY_URL.
+    Use this command to move the catalog to a database server. URL is the address of the new database. First
+    stop all longhold servers and workers.
+
+    The command copies everything in the catalog, including holdings, accounts and jobs, and reads the copy
+    back to check it. If any step fails, nothing is copied. The old catalog is not changed. Afterwards, set
+    catalog.url to the new database.
+
+    To keep a password out of the process list, leave out URL and set the environment variable
+    LONGHOLD_COPY_URL instead.
 
     \b
+    Examples:
       longhold catalog copy postgresql://longhold@db/longhold
     """
     with ProgressBar(run) as bar:
@@ -89,32 +135,57 @@ def copy(run: Invocation, url: str) -> None:
     if run.as_json:
         run.json(rows=rows, url=masked(url))
     else:
-        run.line(f"Done: copied {count(rows, 'row')} and read them back. The old catalog is as it was.")
-        run.line(f"Now set catalog.url to {show(masked(url))} wherever longhold runs.")
+        run.line(f"Done: copied {count(rows, 'row')} and checked the copy. The old catalog was not changed.")
+        run.line(
+            f"To use the new catalog, set catalog.url to {show(masked(url))} on every machine where "
+            "longhold runs."
+        )
 
 
 @command
 def backup(run: Invocation) -> int:
-    """Save the whole catalog as a file in backup.path.
+    """Save a backup of the catalog database.
 
-    Work goes on meanwhile. It has what the stores do not, such as accounts and jobs. `serve` makes one a day.
+    The command saves the whole catalog as one file in the folder that the setting backup.path names. The
+    archive can be used while the backup is made. The backup includes what the stores do not contain, such
+    as accounts and jobs. It does not include your archived files.
+
+    By default, a running server (`longhold serve`) makes a backup every day (backup.every_hours), and only
+    the newest 7 backups are kept (backup.keep).
+
+    \b
+    Examples:
+      longhold catalog backup
     """
     return run_job(run, lambda progress: run.local.backup_catalog(progress=progress))
 
 
 @command
 @click.argument("file", type=PATH, required=False)
-@click.option("--force", is_flag=True, help="As for `rebuild`.")
+@_force_option
 def restore(run: Invocation, file: str | None, force: bool) -> int:
-    """Fill an empty catalog from a backup, and bring it up to date from the stores.
+    """Restore the catalog database from a backup.
 
-    With no FILE, the newest in backup.path.
+    FILE is a backup that `longhold catalog backup` has made. Without FILE, the command uses the newest
+    backup in the folder that the setting backup.path names. The current catalog must be missing, empty or
+    damaged.
+
+    The command then rebuilds the catalog from the stores, as `longhold rebuild` does. That adds the changes
+    to holdings that were made after the backup.
+
+    \b
+    Examples:
+      longhold catalog restore
+      longhold catalog restore catalog-20300101T020000Z-000000000042.db
     """
     with ProgressBar(run) as bar:
         backup_file = show(
             str(run.local.restore_catalog(file, progress=lambda rows: bar.show(count(rows, "row"), 0)))
         )
-    run.message(f"Restored {backup_file}. What has happened since comes from the stores, by a rebuild.")
+    run.message(
+        f"Restored {backup_file}. A rebuild from the stores now adds the changes that were made after this "
+        "backup."
+    )
     return _run_rebuild(run, force, backup=backup_file)
 
 

@@ -51,7 +51,7 @@ class ChangeTracker:
             stores = self._run.archive.copies().stores if self._run.changes else []
             if lacking := [f"'{share.store}'" for share in stores if share.records_owed]:
                 self._run.message(
-                    f"The record of this change is stored, but not yet in {', '.join(lacking)}. "
-                    "`longhold migrate` sends it there."
+                    "This change is saved, but its change record has not been copied to every store yet "
+                    f"(missing from {', '.join(lacking)}). To copy it now, run `longhold migrate`."
                 )
         return 0

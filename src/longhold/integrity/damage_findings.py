@@ -2,27 +2,60 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
-from longhold.catalog import deletions, entries, holdings, journal, packs, tape
+from longhold.catalog import deletions, entries, holdings, journal, pack_contents, packs, tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.model import Entry, Finding, Holding
 from longhold.packio.availability import describe_place
 from longhold.packio.content import content_of
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    MAX_NAMED,
+    holdings_waiting_for_tape,
+    join_names,
+    name_holding,
+    name_holdings,
+)
+from longhold.util.names import show
 from longhold.util.units import count
 
-_MIGRATE = "A running server makes the copies by itself, and so does `longhold migrate`"
+_MIGRATE = (
+    "A running server makes the missing copies automatically, or you can make them now (`longhold migrate`)"
+)
 
 
-def describe_copy(stored: StoredPack, copy: Copy) -> str:
-    files = count(len(copy.damaged_offsets), "file")
-    what = {
-        "missing": "is missing",
-        "unreadable": "gives an I/O error when it is read",
-        "damaged": f"has damage in {files}",
-        "broken": f"is cut short, or its index or headers are damaged; that affects {files}",
-    }[copy.state]
-    return f"{describe_place(copy.store, stored.pack)} {what}"
+def describe_copy(repo: Repository, stored: StoredPack, copy: Copy) -> str:
+    """Describe a bad copy: first the files and the holding, and then the store and the pack."""
+    holding, place = name_holding(repo, stored.holding_id), describe_place(copy.store, stored.pack)
+    if copy.state == "missing":
+        return f"data of {holding} is missing from {place}"
+    affected = (
+        f"{_name_files(repo, stored, copy)} of {holding}" if copy.damaged_offsets else f"data of {holding}"
+    )
+    if copy.state == "unreadable":
+        return f"{affected} cannot be read from {place}, because the store gives an I/O error"
+    if not copy.damaged_offsets:
+        return (
+            f"a tar file with {affected} is incomplete or damaged in {place}. So far, no damage has been "
+            "found in the files that it contains"
+        )
+    damage = f"{affected} {'is' if len(copy.damaged_offsets) == 1 else 'are'} damaged in {place}"
+    if copy.state == "broken":
+        return f"{damage}. The pack is also incomplete, or its index or tar headers are damaged"
+    return damage
+
+
+def _name_files(repo: Repository, stored: StoredPack, copy: Copy) -> str:
+    with repo.catalog.reading() as tx:
+        files = pack_contents.files_in(tx, stored)
+    paths = sorted(files[offset].path for offset in copy.damaged_offsets if offset in files)
+    number, names = len(copy.damaged_offsets), [show(path) for path in paths[:MAX_NAMED]]
+    if not names:  # The catalog has forgotten the names of purged files.
+        return count(number, "file")
+    if more := number - len(names):
+        names.append(f"{more:,} more")
+    return f"the {'file' if number == 1 else 'files'} {join_names(names)}"
 
 
 def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Iterator[Finding]:
@@ -35,9 +68,23 @@ def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Ite
             is_behind = (
                 tape.has_packs_after(tx, name, stored) if repo.takes_bundles(name) else stored < newest
             )
-        if uncopied or is_behind:
-            lacks = f"has no copy of {count(uncopied, 'pack')}" if uncopied else "lacks the newest records"
-            yield Finding("failed", "not-copied", None, f"the store '{name}' {lacks} yet. {_MIGRATE}")
+        if uncopied:
+            names = name_holdings(repo, [holding_id] if holding_id else _holdings_not_copied(repo, name))
+            reason = (
+                f"data of {names} has not been copied to the store '{name}' yet ({count(uncopied, 'pack')})"
+            )
+            yield Finding("failed", "not-copied", None, f"{reason}. {_MIGRATE}")
+        elif is_behind:
+            reason = f"the archive's newest change records have not been copied to the store '{name}' yet"
+            yield Finding("failed", "not-copied", None, f"{reason}. {_MIGRATE}")
+
+
+def _holdings_not_copied(repo: Repository, store: str) -> Iterator[int]:
+    def has_copy(stored: StoredPack) -> bool:
+        return any(copy.store == store for copy in repo.locate(stored.number)[1])
+
+    unsent = (stored.holding_id for stored in repo.packs(not_in_store=store) if not has_copy(stored))
+    return chain(unsent, holdings_waiting_for_tape(repo, store))
 
 
 def damaged_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
@@ -59,37 +106,48 @@ def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding
         pending = deletions.pending_of(tx, holding_id)
     if pending:
         reason = (
-            f"if the damage in '{pending[-1].label}' is in files that you have deleted, it is reported until "
-            f"`longhold purge` removes them, after {pending[-1].due:%Y-%m-%d %H:%M} UTC"
+            f"the damage in the holding '{pending[-1].label}' may be in files that you have deleted. Such "
+            "damage is reported until a purge removes those files (`longhold purge`), which is possible "
+            f"after {pending[-1].due:%Y-%m-%d %H:%M} UTC"
         )
         yield Finding("note", "deleted", None, reason)
 
 
 def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Finding:
     ref = content_of(entry)
-    where = f"as stored in version {entry.since} of '{holding.label}'"
+    file = f"this file, as stored in version {entry.since} of the holding '{holding.label}',"
     if good := [copy.store for copy in copies if not ref.has_failed_in(copy)]:
-        return Finding("failed", "damaged", entry.path, f"damaged {where}; '{good[0]}' has a good copy")
+        bad = [f"'{copy.store}'" for copy in copies if ref.has_failed_in(copy)]
+        reason = (
+            f"{file} is damaged, missing or unreadable in the {'stores' if bad[1:] else 'store'} "
+            f"{join_names(bad)}. The file is not lost, because the store '{good[0]}' has a good copy"
+        )
+        return Finding("failed", "damaged", entry.path, reason)
     if failing := [copy.store for copy in copies if not ref.is_lost_in(copy)]:
-        advice = "Check that device, and run `longhold verify` again"
-        reason = f"cannot be read now {where}, as the store '{failing[0]}' gives an I/O error. {advice}"
+        reason = (
+            f"{file} cannot be read now, because the store '{failing[0]}' gives an I/O error. Check the "
+            "disk or server of that store, and then verify the holding again (`longhold verify`)"
+        )
         return Finding("failed", "unreadable", entry.path, reason)
-    return Finding("failed", "lost", entry.path, f"no good copy is left {where}. {_advice(holding, entry)}")
+    reason = f"{file} is lost: no good copy is left in any store. {_advice(holding, entry)}"
+    return Finding("failed", "lost", entry.path, reason)
 
 
 def _advice(holding: Holding, entry: Entry) -> str:
     if holding.door == "deposit":
         return (
-            "If you still have the package, deposit it again under this identifier, "
-            "and then delete the damaged AIP with `longhold rm --aip`"
+            "If you still have the package, deposit it again under the same identifier. Then delete the "
+            "damaged package from the archive (`longhold rm --aip`)"
         )
     if entry.until is None:
         return (
-            "If you still have the file, put it again from the same path and run `longhold verify --repair`. "
-            "If not, delete it with `longhold rm`, which takes it from every version"
+            "If you still have the original file, put it again from the same path, and then repair the "
+            "holding (`longhold verify --repair`). If you do not have it, delete the file from every "
+            "version of the holding (`longhold rm`), so that it is no longer reported"
         )
     return (
-        "If you still have that content, put it at the same path and run `longhold verify --repair`. "
-        "If not, delete the versions that show it with `longhold rm --version`, "
-        "but first get any other files that you need from them"
+        "If you still have the file with the content that it had in that version, put it again from the "
+        "same path, and then repair the holding (`longhold verify --repair`). If you do not have it, first "
+        "restore any other files that you need from the versions that contain the lost file, and then "
+        "delete those versions (`longhold rm --version`)"
     )

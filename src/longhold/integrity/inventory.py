@@ -5,19 +5,41 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
-from longhold.catalog import Transaction, events, holdings, packs, repacks, reservations, scrub_state, tape
+from longhold.catalog import (
+    Transaction,
+    deletions,
+    events,
+    holdings,
+    packs,
+    repacks,
+    reservations,
+    scrub_state,
+    tape,
+)
 from longhold.catalog.journal import bodies, stored_up_to
 from longhold.catalog.scrub_state import Cursor
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
 from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
 from longhold.format.layout import PACKS, RECORDS, pack_id_of, record_key, record_number_of
-from longhold.format.records import MAX_RECORD_SIZE, decode_record
+from longhold.format.records import (
+    MAX_RECORD_SIZE,
+    EventsAdded,
+    PackAdded,
+    PackRepacked,
+    PacksRetired,
+    Purged,
+    Undeleted,
+    decode_record,
+)
 from longhold.integrity.ledger_check import loss
 from longhold.jobs.lease import Lease
 from longhold.journal.divergence import refuse_fork
 from longhold.model import Finding
 from longhold.packio import copy_states
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    name_holdings,
+)
 from longhold.stores.base import Store
 from longhold.tiering.bundling import notice_losses
 from longhold.util.clock import has_elapsed, now
@@ -26,6 +48,7 @@ from longhold.util.iterate import batched
 # How many of a store's records, and how many of its keys, one run with a budget checks.
 AT_A_TIME = 20_000
 _FOLDERS = (BUNDLES, INDEXES, LEDGERS, PACKS, RECORDS)  # In the order of their keys.
+_WHY_RECORDS_MATTER = "Change records contain no file content, but are needed to rebuild the catalog"
 
 
 class StoreInventory:
@@ -92,16 +115,22 @@ class StoreInventory:
         try:
             if body and store.read_all(key, 0, MAX_RECORD_SIZE) == body:
                 return None
-            reason = f"{key} in the store '{store.name}' is damaged"
+            problem = f"is damaged in the store '{store.name}' ({key})"
         except Offline:
             return None
         except StoreError as error:
-            reason = str(error)
+            problem = f"cannot be read from the store '{store.name}' ({str(error).rstrip('.')})"
+        reason = (
+            f"a change record of {name_holdings(self._repo, _holdings_of(self._repo, number, body))} "
+            f"{problem}"
+        )
         if self._repair and body:
             with suppress(CatalogMismatch, Damaged):
                 self._rewrite(number, body)
-                return Finding("note", "repaired", None, f"{reason}, and was written anew from the catalog")
-        return Finding("failed", "bad-record", None, reason)
+                return Finding(
+                    "note", "repaired", None, f"{reason}. The repair has written it again from the catalog"
+                )
+        return Finding("failed", "bad-record", None, f"{reason}. {_WHY_RECORDS_MATTER}")
 
     def _rewrite(self, number: int, body: bytes) -> None:
         """Replace a damaged record.
@@ -117,6 +146,26 @@ class StoreInventory:
         with self._lease.transaction() as tx:
             if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):
                 events.note_check(tx, holding_id, self._store.name, "rewritten")
+
+
+def _holdings_of(repo: Repository, number: int, body: bytes) -> list[int]:
+    """Return the holdings that a record is about, as far as the catalog knows them."""
+    try:
+        change = decode_record(body).change
+    except Damaged:
+        return []
+    if isinstance(change, EventsAdded):
+        return [holding_id for holding_id, _ in change.events]
+    with repo.catalog.reading() as tx:
+        if isinstance(change, PackAdded | PackRepacked | PacksRetired):
+            numbers = [old for old, _ in change.packs] if isinstance(change, PacksRetired) else [number]
+            return [stored.holding_id for pack in numbers if (stored := packs.by_number(tx, pack))]
+        if deletion := deletions.get(
+            tx, change.deletion if isinstance(change, Purged | Undeleted) else number
+        ):
+            return [deletion.holding]
+        holding_id = holdings.id_of(tx, getattr(change, "holding", ""))
+    return [holding_id] if holding_id else []
 
 
 def _keys(store: Store, after: str) -> Iterator[str]:
@@ -140,7 +189,8 @@ def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None =
                 copy_states.note_leftover(tx, number, store.name)
         for key in unknown:
             reason = (
-                f"the store '{store.name}' has {ascii(key)[1:-1]}, which no record names; it is left alone"
+                f"the store '{store.name}' contains {ascii(key)[1:-1]}, which does not belong to any known "
+                "holding. longhold has not changed or removed it"
             )
             yield Finding("note", "unknown-object", None, reason)
 

@@ -75,15 +75,24 @@ def read_ledgers(repo: Repository, lease: Lease, ledgers: LedgerBatch, began: da
     if late and now() < began + timedelta(hours=hours):
         raise Wait(TAPE, repo.policy.poll_seconds, is_progress=True)
     store.release(ledgers.recalled)
-    reasons = (f"not checked: '{store.name}' has not recalled {key} in {hours:g} hours" for key in late)
+    reasons = (
+        "a tar file that is needed to rebuild the catalog could not be checked, because the store "
+        f"'{store.name}' did not recall it from tape within {hours:g} hours ({key})"
+        for key in late
+    )
     lease.complete(Tally(), [Finding("failed", "not-recalled", None, reason) for reason in reasons])
 
 
 def loss(store: str, key: str, repair: bool) -> Finding:
-    what = f"{key} in the store '{store}' is damaged or lost"
+    what = (
+        f"a tar file that is needed to rebuild the catalog is damaged or missing in the store '{store}' "
+        f"({key})"
+    )
     if repair:
-        return Finding("note", "bad-record", None, f"{what}, and what it held is sent again")
-    return Finding("failed", "bad-record", None, f"{what}; `longhold migrate` replaces it")
+        return Finding("note", "bad-record", None, f"{what}. Its content will be written to the store again")
+    return Finding(
+        "failed", "bad-record", None, f"{what}. To replace it, update the copies (`longhold migrate`)"
+    )
 
 
 def _is_offline(store: Store, key: str) -> bool:

@@ -18,6 +18,9 @@ from longhold.packio.content import content_of, pack_of
 from longhold.packio.copier import PackCopier
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    name_holding,
+)
 from longhold.tiering import replication
 from longhold.util.clock import now
 from longhold.util.names import show
@@ -39,7 +42,7 @@ def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
         elif not repo.takes_bundles(copy.store):
             identity.check(repo, repo.stores[copy.store])
             if not replication.copy(repo, lease, copy.store, [stored]):
-                findings.append(_repaired(stored, copy.store))
+                findings.append(_repaired(repo, stored, copy.store))
     if _bad_copies(repo, stored) and not _has_good_copy(repo, stored):
         # Read every copy first. A mark may be out of date, or come from damage elsewhere in a bundle.
         for copy in repo.locate(stored.number)[1]:
@@ -58,7 +61,7 @@ def repair_bundled(repo: Repository, lease: Lease, name: str, holding_id: int | 
         stored for stored in damaged(repo, holding_id) if is_bad(stored) and _has_good_copy(repo, stored)
     ]
     replication.copy_all(repo, lease, name, wanted)
-    return [_repaired(stored, name) for stored in wanted if not is_bad(stored)]
+    return [_repaired(repo, stored, name) for stored in wanted if not is_bad(stored)]
 
 
 def damaged(repo: Repository, holding_id: int | None) -> Iterator[StoredPack]:
@@ -101,7 +104,10 @@ def _merge(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
         return list(_salvage(repo, lease, stored))
     with lease.transaction() as tx:
         events.note_check(tx, stored.holding_id, repo.primary.name, "merged")
-    reason = f"pack {stored.pack.id} had no whole copy, and was made anew from the good files"
+    reason = (
+        f"data of {name_holding(repo, stored.holding_id)} was repaired. No store had a complete copy of the "
+        f"pack {stored.pack.id}, so a new pack was made from the intact files"
+    )
     return [Finding("note", "repaired", None, reason)]
 
 
@@ -112,7 +118,11 @@ def _salvage(repo: Repository, lease: Lease, stored: StoredPack) -> Iterator[Fin
             identity.check(repo, repo.stores[copy.store])
             PackCopier(repo, lease, stored, repo.stores[copy.store]).salvage()
             place = describe_place(copy.store, stored.pack)
-            yield Finding("note", "repaired", None, f"{place} was given the intact files of the other copies")
+            reason = (
+                f"data of {name_holding(repo, stored.holding_id)} was partly repaired in {place}. That copy "
+                "now has every file that is intact in any other copy"
+            )
+            yield Finding("note", "repaired", None, reason)
 
 
 def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> None:
@@ -131,7 +141,9 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
         return  # The read error may pass, so later repairs try again.
     more = f", and {number - _MAX_NAMED:,} more" if number > _MAX_NAMED else ""
     detail = (
-        f"{count(number, 'file')} lost: {', '.join(names)}{more}" if number else f"no file is lost, but {why}"
+        f"the repair found no good copy of {count(number, 'file')}: {', '.join(names)}{more}"
+        if number
+        else f"no file is known to be lost, but the repair failed: {why}"
     )
     with lease.transaction() as tx:
         if packs.loss_of(tx, stored.number) != number:
@@ -140,6 +152,9 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
             records.commit(tx, EventsAdded([(stored.holding_id, event)]))
 
 
-def _repaired(stored: StoredPack, store: str) -> Finding:
-    reason = f"{describe_place(store, stored.pack)} was written anew from a good copy"
+def _repaired(repo: Repository, stored: StoredPack, store: str) -> Finding:
+    reason = (
+        f"data of {name_holding(repo, stored.holding_id)} was repaired in "
+        f"{describe_place(store, stored.pack)}, using a good copy from another store"
+    )
     return Finding("note", "repaired", None, reason)

@@ -1,6 +1,6 @@
 """The verify job: read copies back, repair them if asked to, and name what is damaged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -32,13 +32,23 @@ from longhold.packio.checking import check_copy
 from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    name_holding,
+    name_holdings,
+)
 from longhold.tiering import replication
 from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
 
-_CUT = Finding("note", "budget", None, "it stopped at its budget; the next run goes on with what it left")
+_CUT = Finding(
+    "note",
+    "budget",
+    None,
+    "the check stopped at its size or time limit. The next check with a limit continues with the copies "
+    "that were not checked",
+)
 _Task = ScheduledCheck | LedgerBatch
 
 
@@ -81,7 +91,7 @@ class Verify(RecallingJob):
         assert stored
         with awaiting_tape(self._repo, lease):
             for name in check.stores:
-                with _reporting_outage(lease):
+                with self._reporting_outage(lease, stored.holding_id):
                     tally += self._check(lease, context, stored, name, check.recall)
             findings = list(
                 self._faults(stored, check.stores, "note" if context.request.repair else "failed")
@@ -89,11 +99,18 @@ class Verify(RecallingJob):
             if context.request.repair and findings:
                 findings += self._repair(lease, stored)
         if why := shared_file(self._repo, stored, self._repo.order):
-            findings.append(Finding("failed", "shared-file", None, f"pack {stored.pack.id}: {why}"))
-        if not check.stores:
-            findings.append(
-                Finding("failed", "no-copy", None, f"no store in the settings has pack {stored.pack.id}")
+            reason = (
+                f"{name_holding(self._repo, stored.holding_id)} has fewer copies than it seems to have "
+                f"(pack {stored.pack.id}): {why}"
             )
+            findings.append(Finding("failed", "shared-file", None, reason))
+        if not check.stores:
+            reason = (
+                f"data of {name_holding(self._repo, stored.holding_id)} is not in any store that the "
+                f"settings name (pack {stored.pack.id}). If a store was removed from the settings, add it "
+                "again. If a store was renamed, rebuild the catalog (`longhold rebuild`)"
+            )
+            findings.append(Finding("failed", "no-copy", None, reason))
         release_packs(self._repo, lease, check.pack)
         lease.complete(tally, findings)
 
@@ -102,14 +119,14 @@ class Verify(RecallingJob):
         request, collector = context.request, PackCollector(repo, lease)
         up = []
         for name in context.stores:
-            with _reporting_outage(lease):
+            with self._reporting_outage(lease, request.holding_id):
                 repo.stores[name].require_up()
                 up.append(name)
         for name in () if request.only_damaged else up:
             inventory = StoreInventory(repo, lease, repo.stores[name], request.repair)
             days = self._settings.days_of(name) * request.only_due
             is_in_part = request.is_in_part and not request.holding_id
-            with _reporting_outage(lease):
+            with self._reporting_outage(lease, request.holding_id):
                 _report(
                     lease, inventory.in_part(days) if is_in_part else inventory.in_full(request.holding_id)
                 )
@@ -136,7 +153,7 @@ class Verify(RecallingJob):
             with self._repo.catalog.reading() as tx:
                 if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
                     continue
-            with _reporting_outage(lease):
+            with self._reporting_outage(lease, request.holding_id):
                 try:
                     identity.check(self._repo, self._repo.stores[name])
                 except StoreAhead:
@@ -186,16 +203,21 @@ class Verify(RecallingJob):
     def _faults(self, stored: StoredPack, names: list[str], severity: Severity) -> Iterator[Finding]:
         for copy in self._repo.locate(stored.number)[1]:
             if copy.store in names and copy.state in BAD_STATES:
-                yield Finding(severity, "bad-copy", None, describe_copy(stored, copy))
+                yield Finding(severity, "bad-copy", None, describe_copy(self._repo, stored, copy))
 
     def _repair(self, lease: Lease, stored: StoredPack) -> list[Finding]:
         findings, collector = [], PackCollector(self._repo, lease)
         with collector.tolerating_store_errors():
             findings = repair(self._repo, lease, stored)
-        return findings + [
-            Finding("note", "not-yet", None, f"its repair waits for {blocker}")
-            for blocker in collector.blockers
-        ]
+        return findings + self._unfinished_repairs(collector, [stored.holding_id])
+
+    def _unfinished_repairs(self, collector: PackCollector, holding_ids: Iterable[int]) -> list[Finding]:
+        if not collector.blockers:
+            return []
+        reason = (
+            f"the repair of {name_holdings(self._repo, holding_ids)} is not finished, and has to wait for"
+        )
+        return [Finding("note", "not-yet", None, f"{reason} {blocker}") for blocker in collector.blockers]
 
     def _finish_repairs(
         self, lease: Lease, request: VerifyRequest, collector: PackCollector, up: list[str]
@@ -212,18 +234,15 @@ class Verify(RecallingJob):
             has_successors = bool(repacks.successors(tx, 1))
         if has_successors:
             collector.run()
-        lease.report(
-            Tally(),
-            [
-                Finding("note", "not-yet", None, f"a repair waits for {blocker}")
-                for blocker in collector.blockers
-            ],
-        )
+        still_damaged = (stored.holding_id for stored in damaged(repo, request.holding_id))
+        lease.report(Tally(), self._unfinished_repairs(collector, still_damaged))
 
     def _what_is_left(self, request: VerifyRequest) -> Iterator[Finding]:
         for stored in damaged(self._repo, request.holding_id) if request.repair else ():
             for fault in self._faults(stored, self._repo.order, "failed"):
-                yield Finding("failed", "not-repaired", None, f"{fault.reason}, and is not repaired")
+                yield Finding(
+                    "failed", "not-repaired", None, f"{fault.reason}. This copy has not been repaired"
+                )
         with self._repo.catalog.reading() as tx:
             having = packs.holdings_with_damage(tx)
         for holding_id in having:
@@ -231,16 +250,18 @@ class Verify(RecallingJob):
                 yield from damaged_files(self._repo, holding_id)
                 yield from damaged_deleted_files(self._repo, holding_id)
 
-
-@contextmanager
-def _reporting_outage(lease: Lease) -> Iterator[None]:
-    """Turn a store's outage into a finding. It is not damage, and the other checks continue."""
-    try:
-        yield
-    except OnTape:
-        raise
-    except (StoreUnavailable, StoreError) as outage:
-        lease.report(Tally(), [Finding("failed", "store-down", None, f"not checked: {outage}")])
+    @contextmanager
+    def _reporting_outage(self, lease: Lease, holding_id: int | None) -> Iterator[None]:
+        """Turn a store's outage into a finding. It is not damage, and the other checks continue."""
+        try:
+            yield
+        except OnTape:
+            raise
+        except (StoreUnavailable, StoreError) as outage:
+            what = f"a copy of {name_holding(self._repo, holding_id)}" if holding_id else "a store"
+            lease.report(
+                Tally(), [Finding("failed", "store-down", None, f"{what} could not be checked: {outage}")]
+            )
 
 
 def _report(lease: Lease, findings: Iterator[Finding]) -> None:

@@ -15,19 +15,24 @@ from longhold.repository import Repository
 from longhold.util.iterate import batched
 from longhold.util.units import count
 
+# In each text, {} stands for words such as "2 packs (tar files) in the store 'disk'".
 _EVENTS = {
-    "read": (CHECK, "success", "read back, and each SHA-256 matches"),
-    "checksum": (CHECK, "success", "not recalled; the server's ADLER32 matches"),
-    "size": (CHECK, "success", "not recalled; only the size was compared"),
-    "damaged": (CHECK, "failure", "found with damaged files"),
-    "broken": (CHECK, "failure", "found cut or damaged"),
-    "unreadable": (CHECK, "failure", "could not be read in full"),
-    "missing": (CHECK, "failure", "found missing"),
-    "known": (CHECK, "warning", "found damaged still"),
-    "rewritten": (REPAIR, "success", "written anew from the catalog"),
-    "repaired": (REPAIR, "success", "written anew from a good copy"),
-    "salvaged": (REPAIR, "warning", "written with the files that are still intact"),
-    "merged": (REPAIR, "success", "made anew from the good files of each copy"),
+    "read": (CHECK, "success", "the check read {}, and every SHA-256 checksum matched"),
+    "checksum": (
+        CHECK,
+        "success",
+        "the check confirmed the server's ADLER32 checksum for {}, without a recall from tape",
+    ),
+    "size": (CHECK, "success", "the check compared only the size of {}, without a recall from tape"),
+    "damaged": (CHECK, "failure", "the check found damaged files in {}"),
+    "broken": (CHECK, "failure", "the check found {} to be incomplete or damaged"),
+    "unreadable": (CHECK, "failure", "the check could not completely read {}"),
+    "missing": (CHECK, "failure", "the check could not find {}"),
+    "known": (CHECK, "warning", "the check found {} to be still damaged"),
+    "rewritten": (REPAIR, "success", "the repair rewrote {} from the catalog"),
+    "repaired": (REPAIR, "success", "the repair replaced {} with a good copy"),
+    "salvaged": (REPAIR, "warning", "the repair wrote {} with the files that are still intact"),
+    "merged": (REPAIR, "success", "the repair rebuilt {} from the intact files of all copies"),
 }
 
 
@@ -44,8 +49,11 @@ def record_checks(repo: Repository, lease: Lease) -> None:
 
 def _event(checked: Checked) -> Event:
     kind, outcome, what = _EVENTS[checked.method]
-    things = count(checked.packs, "record" if checked.method == "rewritten" else "pack")
-    return Event(kind, checked.time, outcome, f"{things} in '{checked.store}' {what}")
+    if checked.method == "rewritten":
+        things = count(checked.packs, "change record")
+    else:
+        things = count(checked.packs, "pack (tar file)", "packs (tar files)")
+    return Event(kind, checked.time, outcome, what.format(f"{things} in the store '{checked.store}'"))
 
 
 def events_of(

@@ -40,10 +40,10 @@ def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> N
                 _compare(repo, store, newest_record(store, 0))
     if unknown := (newest if newest > last else _unknown_ledger(repo, store, stored_up_to)):
         raise StoreAhead(
-            f"the catalog is behind the store '{store.name}', which has records up to number {unknown} "
-            "that the catalog does not know",
-            f"If {repo.catalog.title} is the wrong catalog, correct catalog.url. "
-            "If it comes from a backup, run `longhold rebuild`.",
+            f"the catalog is behind the store '{store.name}': the store has change records up to number "
+            f"{unknown}, and the catalog does not know all of them",
+            f"If {repo.catalog.title} is the wrong catalog, correct the setting catalog.url. If the catalog "
+            "was restored from a backup, rebuild it from the stores (`longhold rebuild`).",
         )
 
 
@@ -53,10 +53,10 @@ def refuse_fork(store: Store, number: int, body: bytes) -> None:
         with suppress(Damaged):  # `verify` reports a damaged record.
             decode_record(theirs)
             raise Forked(
-                f"the store '{store.name}' and the catalog have different records with the number {number}, "
-                "so the archive has two histories",
-                "If two catalogs write to this store, stop one of them. "
-                "Then run `longhold rebuild`, which keeps the content of both histories.",
+                f"the store '{store.name}' and the catalog have different change records with the number "
+                f"{number}, so the archive has two histories that contradict each other",
+                "If two installations with separate catalogs write to this store, stop one of them. Then "
+                "rebuild the catalog (`longhold rebuild`), which keeps the content of both histories.",
             )
 
 

@@ -50,10 +50,21 @@ def store_records(repo: Repository) -> list[Finding]:
     if not fault:
         return []
     name = repo.primary.name
-    reason = f"another store has the records of this job, but the store '{name}' does not have them yet"
+    reason = (
+        f"the change records of this job are saved in another store, but the store '{name}' does not have "
+        "them yet"
+    )
     if name in repo.policy.wait_for:
         raise with_code(fault.code, f"the change has taken effect, and {reason}: {fault}") from fault
-    return [Finding("note", "records-owed", None, f"{reason}; `longhold migrate` sends them ({fault})")]
+    return [
+        Finding(
+            "note",
+            "records-owed",
+            None,
+            f"{reason} ({str(fault).rstrip('.')}). When that store works again, update the copies "
+            "(`longhold migrate`)",
+        )
+    ]
 
 
 def _commit(repo: Repository, change: Callable[[Transaction], T]) -> tuple[T, int]:

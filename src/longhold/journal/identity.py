@@ -100,29 +100,36 @@ def check(repo: Repository, store: Store) -> None:
     theirs = archive_id_of(store) if health.up else None
     if known and not theirs and not repo.stores.keys() & known:
         raise CatalogMismatch(
-            f"the settings name none of this archive's stores: {', '.join(known)}",
-            "Name them under [stores] and [policy], as on the other machines.",
+            f"the settings name none of this archive's stores, which are: {', '.join(known)}",
+            "Add these stores to the sections [stores] and [policy] of the settings file, as on the other "
+            "machines that use this archive.",
         )
     # Read after the store: another process may have committed and stored meanwhile.
     with repo.catalog.reading() as tx:
         ours = journal.archive_id(tx)
     if theirs and ours and theirs != ours:
         raise CatalogMismatch(
-            f"the store '{store.name}' belongs to archive {theirs}, and the catalog to archive {ours}",
-            "Check the store's path in the settings. If it is right, run `longhold rebuild`.",
+            f"the store '{store.name}' belongs to archive {theirs}, but the catalog belongs to archive "
+            f"{ours}",
+            "Check the store's path in the settings. If the path is right, rebuild the catalog from the "
+            "store (`longhold rebuild`).",
         )
     if theirs and not ours:
         raise CatalogLost(
-            f"the store '{store.name}' holds an archive, but its catalog is missing",
-            f"If {repo.catalog.title} is the wrong one, correct catalog.url. Else run `longhold rebuild`. "
-            "With a backup, `longhold catalog restore` also brings the accounts back.",
+            f"the store '{store.name}' contains an archive, but the archive's catalog database is missing "
+            "or empty",
+            f"If {repo.catalog.title} is the wrong catalog, correct the setting catalog.url. Otherwise, "
+            "rebuild the catalog from the stores (`longhold rebuild`). If you have a backup of the "
+            "catalog, restore the backup instead (`longhold catalog restore`), because that also brings "
+            "back the accounts.",
         )
     if health.up:
         require_same_history(repo, store, stored or 0)
     if not theirs and not is_new:
         raise StoreUnavailable(
-            f"the store '{store.name}' has no {IDENTITY_KEY} and no records",
-            "Is the right volume mounted?",
+            f"the store '{store.name}' has been used before, but now has no {IDENTITY_KEY} and no change "
+            "records",
+            "Check that the right volume is mounted.",
         )
 
 

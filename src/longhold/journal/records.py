@@ -89,4 +89,7 @@ def store_record(store: Store, number: int, body: bytes) -> None:
         return
     if not store.checks_writes and store.read_all(key) != body:
         store.delete(key)
-        raise TryAgain(f"record {number} did not read back from the store '{store.name}' as it was written")
+        raise TryAgain(
+            f"the data that was read back from the store '{store.name}' differs from what was just written "
+            f"(change record {number})"
+        )

@@ -71,7 +71,7 @@ class Prober:
             threading.Thread(target=copy_context().run, args=task, name="longhold-probe", daemon=True).start()
         deadline, late = (
             time.monotonic() + self._seconds,
-            f"it has not answered a health check in {self._seconds:g} s",
+            f"it did not answer a health check within {self._seconds:g} seconds",
         )
         faults: dict[str, str | None] = dict.fromkeys(probes, late)
         for name in started:

@@ -25,7 +25,7 @@ from longhold.journal import records
 from longhold.lifecycle import periods
 from longhold.lifecycle.labels import find_version, refuse_while_written
 from longhold.model import Deletion, Holding
-from longhold.model.deletions import mark_of, retention_of, subject_of
+from longhold.model.deletions import mark_of, retention_of, subject_with_label
 from longhold.util.clock import now
 from longhold.util.names import check_text, lineage, quote
 
@@ -54,7 +54,11 @@ def delete(
     holding = holdings.by_id(tx, seen.id)
     deletion = require(tx, records.commit(tx, _deletion_record(tx, user, holding, target, grace_days)))
     if holding.newest != seen.newest or mark not in (None, mark_of(deletion)):
-        raise Conflict(f"'{holding.label}' has changed meanwhile, so nothing was deleted", "Look again.")
+        raise Conflict(
+            f"the holding '{holding.label}' has changed since the deletion was prepared, so nothing was "
+            "deleted",
+            "Check what the holding contains now, and then repeat the deletion.",
+        )
     periods.start_grace(tx, deletion, deletion.time)
     return deletion
 
@@ -73,7 +77,7 @@ def _deletion_record(
     tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float
 ) -> Deleted:
     if reason := retention_of(holding) or _retention_reason(tx, holding.id, holding.retain_until):
-        raise Retained(f"nothing of '{holding.label}' can be deleted, as {reason}")
+        raise Retained(f"nothing can be deleted from '{holding.label}', because {reason}")
     refuse_while_written(tx, holding.owner, holding.label, holding.door)
     numbers = _versions_to_delete(tx, holding, target)
     remaining = [number for number in holdings.version_numbers(tx, holding.id) if number not in numbers]
@@ -85,31 +89,49 @@ def _deletion_record(
 def _versions_to_delete(tx: Transaction, holding: Holding, target: Target) -> list[int]:
     if bool(target.paths) + (target.version is not None) + (target.aip is not None) > 1:
         raise UsageError(
-            "give paths, a version or an AIP, and not two of them", "A path goes from every version."
+            "one deletion can name paths, a version or an archived package, but only one of these",
+            "A path is always deleted from every version.",
         )
     if holding.door == "deposit" and (target.paths or target.version is not None):
-        hint = "Delete an AIP, with its metadata updates, or the whole asset."
-        raise UsageError(f"'{holding.label}' is an asset, whose packages stay as they were accepted", hint)
+        hint = (
+            "Delete one archived package together with its metadata updates (`--aip N`), or delete the "
+            "whole asset."
+        )
+        raise UsageError(
+            f"'{holding.label}' was made from deposited packages, so single files or versions cannot be "
+            "deleted from it",
+            hint,
+        )
     if target.aip is None:
         return [] if target.version is None else [find_version(tx, holding, target.version).number]
     if 0 < target.aip <= holding.last_number and (
         numbers := packages.versions_of(tx, holding.id, target.aip)
     ):
         return numbers
-    raise NotFound(f"'{holding.label}' has no AIP {target.aip}")
+    raise NotFound(f"'{holding.label}' has no archived package {target.aip}")
 
 
 def undelete(tx: Transaction, deletion_id: int, label: str | None) -> Deletion:
     """Undo a deletion. `label` gives a whole holding a new label, for use when its old one is taken."""
     deletion = require(tx, deletion_id)
     if deletion.state != "pending":
-        raise Conflict(f"deletion {deletion.id} is {deletion.state} already")
+        raise Conflict(f"deletion {deletion.id} has already been {deletion.state}")
     for later in reversed(deletions.pending_of(tx, deletion.holding)):
         if later.id > deletion.id and not _are_disjoint(later, deletion):
-            problem = f"{subject_of(later)} of '{later.label}' was deleted after it"
-            raise Conflict(problem, f"Undo deletion {later.id} first; you can then repeat that one.")
+            problem = (
+                f"deletion {deletion.id} cannot be undone yet, because {subject_with_label(later)} was "
+                "deleted later"
+            )
+            raise Conflict(
+                problem,
+                f"Undo deletion {later.id} first (`longhold undelete --id {later.id}`). You can repeat "
+                f"deletion {later.id} afterwards.",
+            )
     if label is not None and (not deletion.is_whole or deletion.door == "deposit"):
-        raise UsageError("only a whole holding that was put can come back under another label")
+        raise UsageError(
+            "a new label can be given only when a whole holding is undeleted, and not to a holding that "
+            "was made from deposited packages"
+        )
     if deletion.is_whole:
         _require_free_label(tx, deletion, label or deletion.label)
     else:
@@ -152,11 +174,16 @@ def _require_free_label(tx: Transaction, deletion: Deletion, label: str) -> None
         holdings.asset(tx, label) or holdings.owned(tx, deletion.owner, label)
     ):
         raise Conflict(
-            f"the identifier '{label}' has been used again",
-            "Retrieve what has it now, and delete that first.",
+            f"the deleted asset cannot be brought back, because its identifier '{label}' has been used again",
+            "Download the data that has this identifier now, delete that data from the archive, and then "
+            "undo the earlier deletion.",
         )
     if holdings.owned(tx, deletion.owner, label):
-        raise Conflict(f"there is a new holding '{label}'", "Give the old one another label (--label).")
+        raise Conflict(
+            f"the deleted holding cannot be brought back as '{label}', because another holding has that "
+            "label now",
+            "Choose a different label for the deleted holding (`--label NEW`).",
+        )
 
 
 def require(tx: Transaction, deletion_id: int) -> Deletion:
@@ -179,17 +206,24 @@ def retention_at_purge(tx: Transaction, holding_id: int) -> str | None:
 def _retention_reason(tx: Transaction, holding_id: int, until: datetime | None) -> str | None:
     if until is None or periods.is_retention_over(tx, holding_id, until):
         return None
-    clock_warning = "" if until > now() else ", and this machine's clock has jumped past that date"
-    return f"it is retained until {until:%Y-%m-%d %H:%M} UTC{clock_warning}"
+    clock_warning = (
+        ""
+        if until > now()
+        else ", and that date seems to have passed only because this machine's clock has jumped forward"
+    )
+    return f"the holding is retained until {until:%Y-%m-%d %H:%M} UTC{clock_warning}"
 
 
 def retain(tx: Transaction, holding_id: int, until: datetime) -> Holding:
     holding = holdings.by_id(tx, holding_id)
     if until <= now():
-        raise UsageError(f"{until:%Y-%m-%d} has passed")
+        raise UsageError(
+            f"the retention date {until:%Y-%m-%d} is in the past", "Choose a date in the future."
+        )
     if holding.retain_until and until < holding.retain_until:
         raise Retained(
-            f"'{holding.label}' is retained until {holding.retain_until:%Y-%m-%d}", "Nobody can shorten that."
+            f"the holding '{holding.label}' is already retained until {holding.retain_until:%Y-%m-%d}",
+            "A retention period can be extended, but nobody can shorten it.",
         )
     records.commit(tx, RetentionSet(holding.uid, until, holding.legal_hold))
     periods.start_retention(tx, holding_id, until)
@@ -202,7 +236,11 @@ def set_legal_hold(tx: Transaction, holding: Holding, reason: str | None) -> Hol
         check_text("reason for the legal hold", reason)
     if reason != holding.legal_hold:
         if reason and holding.legal_hold and holding.legal_hold not in reason:
-            problem = f"'{holding.label}' is under a legal hold already ({holding.legal_hold})"
-            raise Conflict(problem, "Give a reason that has both, as one release ends it.")
+            problem = f"the holding '{holding.label}' is already under a legal hold ({holding.legal_hold})"
+            raise Conflict(
+                problem,
+                "A holding has only one legal hold, and one release ends it. To add a reason, enter a text "
+                "that contains both the existing reason and the new one.",
+            )
         records.commit(tx, RetentionSet(holding.uid, holding.retain_until, reason))
     return holdings.by_id(tx, holding.id)

@@ -41,7 +41,7 @@ def writer_of(tx: Transaction, owner: str, label: str, door: Door) -> int | None
 
 def refuse_while_written(tx: Transaction, owner: str, label: str, door: Door) -> None:
     if job_id := writer_of(tx, owner, label, door):
-        raise Conflict(f"job {job_id} is writing to '{label}'", "Try again when it has ended.")
+        raise Conflict(f"job {job_id} is writing to '{label}'", "Try again when that job has ended.")
 
 
 def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHING) -> Holding:
@@ -56,7 +56,8 @@ def find_holding(tx: Transaction, user: str, label: str, scope: Scope = EVERYTHI
     if found:
         owners = ", ".join(holding.owner for holding in found)
         raise Conflict(
-            f"several owners have a holding '{label}': {owners}", "Set LONGHOLD_USER to one of them."
+            f"several users own a holding with the label '{label}': {owners}",
+            "To choose one, set the environment variable LONGHOLD_USER to the name of its owner.",
         )
     raise NotFound(f"there is no holding '{label}'", _suggestion(tx, label, scope))
 
@@ -67,17 +68,20 @@ def find_asset(tx: Transaction, identifier: str, scope: Scope = EVERYTHING) -> H
     if asset := next((holding for holding in found if holding.door == "deposit"), None):
         return asset
     if found:
-        raise NotFound(f"'{identifier}' was put, not deposited", "`longhold get` brings it back.")
+        raise NotFound(
+            f"the holding '{identifier}' was made by a put, so it has no deposited packages",
+            "Restore its files instead (`longhold get`).",
+        )
     raise NotFound(f"there is no asset '{identifier}'", _suggestion(tx, identifier, scope))
 
 
 def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
     if any(deletion.is_whole for deletion in deletions.pending(tx, scope, label=label)):
-        return "It was deleted; `longhold undelete` brings it back."
+        return "It was deleted, but the deletion can still be undone (`longhold undelete`)."
     known = holdings.labels_around(tx, label, scope)
     if suggestion := did_you_mean(label, known):
         return suggestion
-    return "`longhold ls` lists the holdings." if known else "The archive is empty."
+    return "Look for the name in the list of holdings (`longhold ls`)." if known else "The archive is empty."
 
 
 def find_version(tx: Transaction, holding: Holding, number: int | None) -> Version:
@@ -86,7 +90,7 @@ def find_version(tx: Transaction, holding: Holding, number: int | None) -> Versi
         return holding.newest
     if 0 < number <= newest and (version := holdings.version(tx, holding.id, number)):
         return version
-    raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest is version {newest}.")
+    raise NotFound(f"'{holding.label}' has no version {number}", f"Its newest version is {newest}.")
 
 
 def all_holdings(
@@ -136,8 +140,10 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
         holding = holdings.owned(tx, owner, label)
     if holding and not entries.exists(catalog.reading, holding.id, holding.newest.number, source):
         raise Conflict(
-            f"the holding '{label}' was put from {show(holding.newest.source)}, not from {show(source)}",
-            "Give a label: another for a new holding, or this one to add to it.",
+            f"the holding '{label}' already exists, and was put from {show(holding.newest.source)}, not "
+            f"from {show(source)}",
+            "To make a new holding, choose a different label (`--label NAME`). To add these files to the "
+            f"existing holding, set the label to '{label}' explicitly.",
         )
     return label
 
@@ -156,9 +162,12 @@ def edit_holding(
     if label is not None and label != holding.label:
         check_text("label", label)
         if holding.door == "deposit":
-            raise Conflict(f"'{holding.label}' is the persistent identifier of an asset, and cannot change")
+            raise Conflict(
+                f"'{holding.label}' cannot be renamed, because it is the permanent identifier of deposited "
+                "packages"
+            )
         if holdings.owned(tx, holding.owner, label):
-            raise Conflict(f"there is already a holding '{label}'")
+            raise Conflict(f"there is already a holding '{label}'", "Choose a different label.")
         for locked_label in (holding.label, label):
             refuse_while_written(tx, holding.owner, locked_label, holding.door)
     kept = {name: value for name, value in holding.tags.items() if name not in untag}

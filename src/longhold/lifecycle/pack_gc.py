@@ -56,7 +56,7 @@ class PackCollector:
         except OnTape:
             raise
         except (StoreUnavailable, StoreError, DiskFull, TapeTimeout) as error:
-            self.blockers[f"a store ({error})"] = None
+            self.blockers[f"a store to work again ({str(error).rstrip('.')})"] = None
 
     def _replicate(self, successors: list[RepackStatus]) -> None:
         repo = self._repo
@@ -82,7 +82,7 @@ class PackCollector:
                     )
             reached.append(self._stored_up_to(name))
             if reached[-1] < number:
-                self.blockers[f"the store '{name}' to have the newest records"] = None
+                self.blockers[f"the store '{name}' to receive the newest change records"] = None
         return min(reached)
 
     def _stored_up_to(self, name: str) -> int:
@@ -112,7 +112,7 @@ class PackCollector:
             return (old, number) if is_all else (number, None)
         for name in self._repo.policy.copies:
             if name not in good or (stored_up_to(tx, name) or 0) < number:
-                self.blockers[f"the store '{name}' to have the new packs"] = None
+                self.blockers[f"the store '{name}' to have a good copy of the rewritten data"] = None
                 return None
         # A put may have planned hard links to where a file lies now.
         holding = holdings.find(tx, holding_id)
@@ -149,7 +149,7 @@ class PackCollector:
         assert status.retired
         with self._catalog.reading() as tx:
             if job_id := jobs.running_before(tx, _READERS, status.retired):
-                self.blockers[f"job {job_id}, which may be reading the old packs"] = None
+                self.blockers[f"job {job_id}, which may still be reading the old data"] = None
                 return False
             number = repacks.in_place_of(tx, status.origin)
         if not number:
@@ -167,7 +167,7 @@ class PackCollector:
                 if state == "good":
                     wanted.remove(store.name)
         for name in sorted(wanted):
-            self.blockers[f"the store '{name}' to have the new packs"] = None
+            self.blockers[f"the store '{name}' to have a good copy of the rewritten data"] = None
         return not wanted
 
     def _has_every_file(self, stored: StoredPack, copies: list[Copy]) -> bool:
@@ -189,4 +189,4 @@ class PackCollector:
             if name in self._repo.stores:
                 bundling.discard_copy(tx, stored, name)
             else:
-                self.blockers[f"the store '{name}', which the settings do not name"] = None
+                self.blockers[f"the store '{name}' to be added to the settings again"] = None

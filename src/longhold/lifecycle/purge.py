@@ -34,10 +34,14 @@ from longhold.lifecycle import periods
 from longhold.lifecycle.deletion import pending, retention_at_purge
 from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
 from longhold.model import SYSTEM, Deletion, Finding, Tally
-from longhold.model.deletions import subject_of
+from longhold.model.deletions import subject_of, subject_with_label
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    name_holding,
+    name_holdings,
+)
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling
 from longhold.tiering.recall import RecallingJob, release_packs
@@ -56,7 +60,7 @@ class Purge(RecallingJob):
 
     def plan(self, lease: Lease) -> None:
         repo = self._repo
-        self._queue.take_lock(lease, lock_name("purge"), "is purging")
+        self._queue.take_lock(lease, lock_name("purge"), "is purging deleted data")
         identity.prepare(repo, repo.primary)
         for deletion in _due(repo):
             self._make_final(lease, deletion)
@@ -82,7 +86,11 @@ class Purge(RecallingJob):
         except BeyondRepair as error:
             done = None
             if not self._write_off(lease, stored):
-                findings = [Finding("failed", "not-purged", None, f"deleted bytes stay, as {error}")]
+                reason = (
+                    f"deleted data of {name_holding(self._repo, stored.holding_id)} could not be removed "
+                    f"from the stores, because {error}"
+                )
+                findings = [Finding("failed", "not-purged", None, reason)]
         release_packs(self._repo, lease, stored.number)
         lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
 
@@ -97,7 +105,9 @@ class Purge(RecallingJob):
             for name in filter(repo.takes_bundles, repo.policy.copies):
                 with collector.tolerating_store_errors():
                     if self._rebundle(lease, name):
-                        collector.blockers[f"the store '{name}' to have new bundles on tape"] = None
+                        collector.blockers[
+                            f"the store '{name}' to write the remaining data to tape again"
+                        ] = None
         for name in repo.online:
             with suppress(StoreUnavailable):  # The sweep reports a store that is down and has bytes to lose.
                 _discard_unfinished_copies(repo, repo.stores[name])
@@ -106,14 +116,29 @@ class Purge(RecallingJob):
         with repo.catalog.reading() as tx:
             unswept = {name for name, _ in reservations.abandoned(tx)}
             kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
-        waits = [*collector.blockers, *(f"the store '{name}' to remove objects" for name in sorted(unswept))]
-        reasons = [f"some bytes stay until a later purge: it waits for {what}" for what in waits]
+        waits = [
+            *collector.blockers,
+            *(f"the store '{name}' to remove the old data" for name in sorted(unswept)),
+        ]
+        reasons = [
+            f"{self._leftovers()}. A later purge will remove it, but has to wait for {what}" for what in waits
+        ]
         if not reasons and job and not job.tally.failed and has_leftovers(repo):
-            reasons.append("some bytes stay until the next purge")
-        why = "may hold deleted bytes, and stays, as it has a pack that no record names"
-        reasons += [f"{key} in the store '{name}' {why}" for name, key in kept]
+            reasons.append(f"{self._leftovers()}. The next purge will continue to remove it")
+        why = (
+            "may contain deleted data. It was kept, because it also contains data that does not belong to "
+            "any known holding"
+        )
+        reasons += [f"the tar file {key} in the store '{name}' {why}" for name, key in kept]
         findings += [Finding("skipped", "not-yet", None, reason) for reason in reasons]
         lease.complete(Tally(), findings)
+
+    def _leftovers(self) -> str:
+        """Say which holdings still have data that a purge must remove."""
+        with self._repo.catalog.reading() as tx:
+            ids = [status.holding_id for status in repacks.dirty(tx, 500) + repacks.successors(tx, 500)]
+            ids += [stored.holding_id for stored in packs.with_copies(tx, ["obsolete"], 0)]
+        return f"some deleted or replaced data of {name_holdings(self._repo, ids)} is still in the stores"
 
     def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
         """Retire a damaged pack with no successor if all its files are purged.
@@ -137,7 +162,7 @@ class Purge(RecallingJob):
                 subject = f"{deletion.label} (holding {deletion.holding})"
                 audit.add(tx, SYSTEM, "purged", subject, f"deletion {deletion.id}: {subject_of(deletion)}")
         if why:
-            reason = f"deletion {deletion.id}, in '{deletion.label}', is kept, as {why}"
+            reason = f"deletion {deletion.id} ({subject_with_label(deletion)}) was not purged, because {why}"
             lease.report(Tally(), [Finding("note", "kept", None, reason)])
         else:
             lease.report(Tally(removed=1, files=deletion.files))
@@ -182,8 +207,11 @@ class Purge(RecallingJob):
             wanted = list(filter(None, (packs.by_number(tx, number) for number in moving)))
         for batch in bundle_planner.split_into_bundles(repo, wanted):
             if left := bundling.write_bundle(repo, lease, store, batch, moving=True):
+                names = name_holdings(repo, (stored.holding_id for stored in left))
                 reason = (
-                    f"a bundle in '{name}' stays, as it has {count(len(left), 'pack')} with no whole copy"
+                    f"data of {names} is damaged in every store ({count(len(left), 'pack')}), so the tar "
+                    f"file that contains it in the store '{name}' could not be replaced. Any deleted data "
+                    "in that tar file is still on tape"
                 )
                 lease.report(Tally(), [Finding("failed", "not-purged", None, reason)])
             release_packs(repo, lease)
@@ -222,18 +250,22 @@ def _grace_not_over(tx: Transaction, deletion: Deletion, is_unattended: bool) ->
     (left,) = periods.grace_left(tx, [deletion], is_unattended)
     if left is None:
         periods.start_grace(tx, deletion, now())
-        return "the clock may have been wrong since the deletion, so its grace period starts again now"
+        return "the system clock may have been wrong since the deletion. Its grace period starts again now"
     if left > timedelta():
         hours = count(math.ceil(left / timedelta(hours=1)), "more hour")
-        return f"its grace period lasts {hours}; the clock has changed since it was made"
+        return f"its grace period lasts {hours}. The system clock has changed since the deletion was made"
     return None
 
 
 def _reason_to_keep(tx: Transaction, deletion: Deletion, first: Deletion) -> str | None:
     if first != deletion:
-        return f"deletion {first.id} comes before it"
+        return f"the earlier deletion {first.id} in the same holding has to be purged first"
     if has_gap_after(tx, deletion.id):
-        return "a later record is lost, which may have undone it; undo it, and delete again"
+        return (
+            "a later change record is lost, and that record may have undone the deletion. If you still "
+            f"want to delete the data, undo the deletion (`longhold undelete --id {deletion.id}`), and then "
+            "delete the data again"
+        )
     return retention_at_purge(tx, deletion.holding)
 
 

@@ -31,9 +31,13 @@ def spend(tx: Transaction, job_id: int, group: str, size: int) -> None:
 
 def require_room(usage: Usage, size: int) -> None:
     if size and usage.quota is not None and size > (room := usage.quota - usage.used - usage.claimed):
-        claimed = f", and running jobs have claimed {decimal(usage.claimed)}" if usage.claimed else ""
+        claimed = (
+            f", and running jobs have reserved another {decimal(usage.claimed)}" if usage.claimed else ""
+        )
         raise OverQuota(
-            f"{decimal(size)} is {decimal(size - max(room, 0))} too much for the group '{usage.group}': "
-            f"it uses {decimal(usage.used)} of its quota of {decimal(usage.quota)}{claimed}",
-            "What is deleted counts until it is purged.",
+            f"storing {decimal(size)} would exceed the quota of the group '{usage.group}' by "
+            f"{decimal(size - room)}. The group uses {decimal(usage.used)} of its quota of "
+            f"{decimal(usage.quota)}{claimed}",
+            "Ask an admin for a larger quota, or delete data. Deleted data counts towards the quota until "
+            "it is purged.",
         )

@@ -29,7 +29,7 @@ def retention_of(holding: Holding) -> str | None:
     reasons = [] if holding.legal_hold is None else [f"under a legal hold ({holding.legal_hold})"]
     if holding.retain_until and holding.retain_until > now():
         reasons.append(f"retained until {holding.retain_until:%Y-%m-%d %H:%M} UTC")
-    return f"it is {' and '.join(reasons)}" if reasons else None
+    return f"the holding is {' and '.join(reasons)}" if reasons else None
 
 
 def end_of(until: date) -> datetime:
@@ -40,9 +40,15 @@ def end_of(until: date) -> datetime:
 
 
 def subject_of(deletion: Deletion) -> str:
-    """Name what is deleted, such as "the holding", "version 3", "AIP 2" or "4 paths"."""
+    """Name what is deleted, such as "the holding", "version 3", "archived package 2" or "4 paths"."""
     if paths := deletion.paths:
         return show(paths[0]) if len(paths) == 1 else count(len(paths), "path")
     if deletion.versions:
-        return f"{'AIP' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
+        return f"{'archived package' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
     return "the asset" if deletion.door == "deposit" else "the holding"
+
+
+def subject_with_label(deletion: Deletion, label: str | None = None) -> str:
+    """Name what is deleted with its holding, such as "the holding 'a'" or "version 3 of 'a'"."""
+    link = " in" if deletion.paths else " of" if deletion.versions else ""
+    return f"{subject_of(deletion)}{link} '{label or deletion.label}'"

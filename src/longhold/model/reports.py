@@ -1,9 +1,9 @@
 """The preservation report and the health overview, as plain values."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from longhold.model import Alert, Door, Event, Finding, HealthCheck, Heartbeat, Pause, Use, Workload
 
@@ -12,14 +12,25 @@ class StoreReport(Struct, frozen=True):
     store: str
     use: Use
     is_tape: bool
-    packs: int  # The packs that have a good copy in this store.
+    packs: Annotated[
+        int, Meta(description="The number of packs (tar files) that have a good copy in this store.")
+    ]
     size: int
-    short: int  # The packs that the policy wants here, and that have no good copy here.
+    short: Annotated[
+        int,
+        Meta(description="The number of packs that this store must have, but of which it has no good copy."),
+    ]
     damaged: int
-    records_owed: int
-    check_days: float
+    records_owed: Annotated[
+        int, Meta(description="The number of change records that have not been copied to this store yet.")
+    ]
+    check_days: Annotated[
+        float, Meta(description="The interval, in days, at which each copy in this store should be checked.")
+    ]
     never_checked: int
-    overdue: int  # The copies that were last checked longer ago than `check_days`.
+    overdue: Annotated[
+        int, Meta(description="The number of copies whose last check is more than `check_days` days old.")
+    ]
     oldest_check: datetime | None
     oldest_read: datetime | None
 
@@ -31,16 +42,34 @@ class Incident(Struct, frozen=True):
 
 
 class Format(Struct, frozen=True):
-    door: Door
-    format: str  # A PRONOM id, a file extension with its dot, or nothing.
+    door: Annotated[
+        Door,
+        Meta(
+            description=(
+                "How the files were stored: `nearline` means by a put, and `deposit` means in a package."
+            )
+        ),
+    ]
+    format: Annotated[
+        str,
+        Meta(
+            description=(
+                "A PRONOM identifier, a file extension with its dot, or an empty string if neither is known."
+            )
+        ),
+    ]
     files: int
     size: int
 
 
 class Unscanned(Struct, frozen=True):
-    aips: int  # The AIPs that were not scanned for viruses in full.
+    aips: Annotated[
+        int, Meta(description="The number of archived packages that were not completely scanned for viruses.")
+    ]
     files_in_aips: int
-    files_put: int  # A put never scans.
+    files_put: Annotated[
+        int, Meta(description="The number of files that were stored by a put, which never scans for viruses.")
+    ]
 
 
 class Report(Struct, frozen=True):
@@ -50,13 +79,17 @@ class Report(Struct, frozen=True):
     packs: int
     size: int
     stores: list[StoreReport]
-    damage_found: int  # This field and `repairs` count events.
-    repairs: int
+    damage_found: Annotated[int, Meta(description="The number of events that record a failed check.")]
+    repairs: Annotated[int, Meta(description="The number of events that record a successful repair.")]
     lost_files: int
-    lost: list[Finding]  # The first 1,000.
-    incidents: list[Incident]  # The newest 50.
+    lost: Annotated[
+        list[Finding], Meta(description="The first 1,000 files of which no store has a good copy.")
+    ]
+    incidents: Annotated[
+        list[Incident], Meta(description="The newest 50 events that record damage, a repair or a loss.")
+    ]
     unscanned: Unscanned
-    formats: list[Format]  # The 200 most common formats.
+    formats: Annotated[list[Format], Meta(description="The 200 most common file formats.")]
     last_backup: datetime | None
 
 
@@ -68,11 +101,18 @@ class StoreState(Struct):
     kind: str
     use: Use
     is_tape: bool
-    packs: int
+    packs: Annotated[
+        int, Meta(description="The number of packs (tar files) that have a good copy in this store.")
+    ]
     size: int
-    short: int  # The packs that the policy wants here, and that are missing.
+    short: Annotated[
+        int,
+        Meta(description="The number of packs that this store must have, but of which it has no good copy."),
+    ]
     damaged: int
-    records_owed: int
+    records_owed: Annotated[
+        int, Meta(description="The number of change records that have not been copied to this store yet.")
+    ]
     fault: str | None
     checked: HealthCheck | None
 
@@ -86,7 +126,9 @@ class Overview(Struct):
     size: int
     alerts: list[Alert]
     pauses: list[Pause]
-    workers: list[Heartbeat] | None  # None while Redis is down.
+    workers: Annotated[
+        list[Heartbeat] | None, Meta(description="The running workers, or null while Redis is down.")
+    ]
     tasks: dict[str, Workload]
     stores: list[StoreState]
     services: dict[str, HealthCheck]

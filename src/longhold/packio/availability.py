@@ -23,7 +23,7 @@ def is_offline(store: Store, pack: Pack) -> bool:
 def require_online(stored: StoredPack, store: Store) -> None:
     """Raise `OnTape` if the copy must be recalled before it can be read."""
     if is_offline(store, stored.pack):
-        problem = f"pack {stored.pack.id} is offline in the store '{store.name}'"
+        problem = f"the pack {stored.pack.id} has to be recalled from tape in the store '{store.name}'"
         raise OnTape(problem, [stored.number], store.name)
 
 
@@ -43,4 +43,4 @@ def recall_key(tx: Transaction, store: str, pack: Pack) -> str:
 
 
 def describe_place(store: str, pack: Pack) -> str:
-    return f"{pack_key(pack.id)} in the store '{store}'"
+    return f"the store '{store}' (pack {pack_key(pack.id)})"

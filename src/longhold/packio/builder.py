@@ -44,7 +44,10 @@ class PackBuilder:
         """Check the stored bytes against the digests that were taken from the source."""
         files = [entry for entry in listed if entry.is_packed]
         if read_back(self.store, pack, files, lambda _: self._lease.advance()).state != "good":
-            raise TryAgain(f"a pack did not read back from the store '{self.store.name}' as it was written")
+            raise TryAgain(
+                f"the data that was read back from the store '{self.store.name}' differs from what was just "
+                "written"
+            )
         self._verified = True
 
     def commit(self, tx: Transaction, change: PackAdded | PackRepacked, listed: Sequence[Entry] = ()) -> None:

@@ -40,14 +40,16 @@ class BundleContent:
         chosen = ((stored, self._best_source(stored)) for stored in self._wanted)
         self._sources = [(stored, PackObject(store, stored.pack.id)) for stored, store in chosen if store]
         if offline := [stored.number for stored, source in self._sources if _is_offline(stored, source)]:
-            raise OnTape("some packs are only on tape", offline)
+            raise OnTape("some of the data has to be recalled from tape first", offline)
         return [stored for stored, _ in self._sources]
 
     def rule_out(self, bad: BadBundleSource) -> None:
         """Record the damage of the copy that has failed, and do not choose that copy again."""
         self._ruled_out.add((bad.stored.number, bad.store.name))
         if verify_copy(self._repo, bad.stored, bad.store, lambda _: self._lease.advance()).state == "good":
-            raise TryAgain(f"the store '{bad.store.name}' gave wrong bytes once") from None
+            raise TryAgain(
+                f"the store '{bad.store.name}' returned wrong data once, but the right data on a second read"
+            ) from None
 
     def chunks(self, indexes: IO[bytes]) -> Iterator[bytes]:
         """Yield the bundle of the chosen packs, and write the members of its index bundle to `indexes`."""

@@ -180,7 +180,9 @@ class PackCopier:
         sweep(repo)
         with repo.catalog.reading() as tx:
             if reservations.is_reserved(tx, target.name, self._key):
-                raise TryAgain(f"{self._key} is yet to be removed from the store '{target.name}'")
+                raise TryAgain(
+                    f"an old copy of {self._key} has to be removed from the store '{target.name}' first"
+                )
             known = packs.copy_in(tx, stored.number, target.name)
         if not PackObject(target, stored.pack.id).exists():
             return False
@@ -212,7 +214,10 @@ class PackCopier:
             self._send(PackBytes(chunks(), packed_files(self._repo, self._stored, source)))
         except _BadSource:
             if self._verify(source).state == "good":
-                raise TryAgain(f"the store '{source.name}' gave wrong bytes for {self._key} once") from None
+                raise TryAgain(
+                    f"the store '{source.name}' returned wrong data for {self._key} once, but the right "
+                    "data on a second read"
+                ) from None
             return False
         if was_read:  # The source is not read if another job has written the copy first.
             with self._lease.transaction() as tx:
@@ -231,7 +236,7 @@ class PackCopier:
         try:
             return self._send(PackBytes(salvage.chunks(), salvage.files, salvage.has_all_that_is_left))
         except _BadSource:
-            raise TryAgain(f"a copy of {self._key} got worse while it was read") from None
+            raise TryAgain(f"more damage appeared in a copy of {self._key} while it was being read") from None
 
     def _send(self, content: PackBytes) -> bool:
         """Write the new copy, and return whether it is good."""
@@ -241,7 +246,10 @@ class PackCopier:
             self._repo, lease, self._stored, content, target, record, overwrite=self._target_has_object
         )
         if not content.is_acceptable(written):
-            raise TryAgain(f"{self._key} did not read back from the store '{target.name}' as it was written")
+            raise TryAgain(
+                f"the data that was read back from the store '{target.name}' differs from what was just "
+                f"written ({self._key})"
+            )
         return written.state == "good"
 
     def _verify(self, store: Store) -> Copy:

@@ -131,7 +131,9 @@ class CopyReader:
         self.intact.add(ref.offset)
 
     def _checksum_error(self) -> Damaged:
-        return Damaged(f"its copy in the store '{self.store_name}' is damaged (pack {self._source.pack_id})")
+        return Damaged(
+            f"the file's copy in the store '{self.store_name}' is damaged (pack {self._source.pack_id})"
+        )
 
 
 def _spans(files: Sequence[Located], limit: int) -> Iterator[list[Located]]:

@@ -19,7 +19,7 @@ def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
 
     Raise `Damaged` if neither works, or the outage if a store could not be asked.
     """
-    reason, variants = f"no store has pack {pack.id}", []
+    reason, variants = f"no store has the pack {pack.id}", []
     outage: StoreUnavailable | None = None
     for store in stores:
         try:

@@ -21,8 +21,11 @@ from longhold.util.names import show
 # A file of up to this size is read into memory and checked before any of its bytes is handed out.
 MAX_BUFFERED_SIZE = 4 * 2**20
 
-_PURGED = "it was deleted and purged while it was being read"
-_NO_COPY = "no store in the settings is known to have its pack; `longhold rebuild` looks again"
+_PURGED = "the file was deleted and purged while it was being read"
+_NO_COPY = (
+    "none of the stores in the settings is known to have the file. To search the stores again, rebuild the "
+    "catalog (`longhold rebuild`)"
+)
 _NO_GOOD_COPY = "no good copy of the file is left"
 
 

@@ -22,7 +22,9 @@ from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
 _IN_MEMORY = 4 * 2**20
-_IF_LOST = "`longhold verify` names the lost files; delete those too."
+_IF_LOST = (
+    "Verify the holding to see which files are lost (`longhold verify`), and then delete those files too."
+)
 
 
 class BeyondRepair(Damaged):
@@ -43,8 +45,15 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
         added = journal.record(tx, before.origin).change
         assert isinstance(added, PackAdded)
         if repacks.has_unlisted(tx, stored.holding_id):
-            problem = f"the last rebuild could not read all indexes of '{added.holding.label}'"
-            hint = "Rebuild with all stores up; or put what is left under a new label, and delete this one."
+            problem = (
+                "the last rebuild of the catalog could not read the complete list of files of "
+                f"'{added.holding.label}'"
+            )
+            hint = (
+                "Rebuild the catalog again when all stores are available (`longhold rebuild`). If that "
+                "does not help, restore the remaining files, put them under a new label, and delete this "
+                "holding."
+            )
             raise BeyondRepair(problem, hint)
     lines = _successor_index(repo, stored)
     files = [line for line in lines if line.is_packed]
@@ -60,7 +69,9 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
             if not repacks.can_repack(tx, stored.number):
                 return None
             if repacks.status_of(tx, stored.number) != before:
-                raise TryAgain(f"more of pack {stored.pack.id} was purged while it was rewritten")
+                raise TryAgain(
+                    f"more files were purged from the pack {stored.pack.id} while it was being rewritten"
+                )
             pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
     return Repacked(stored.pack.size, writer.pack.size)
 
@@ -85,7 +96,10 @@ def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) 
             others = [entry for path in paths for entry in entries.history_of(tx, stored.holding_id, path)]
         matches = (entry for entry in others if entry.sha256 == file.sha256 and not is_lost(*entry.location))
         if not (match := next(matches, None)):
-            raise BeyondRepair(f"pack {stored.pack.id} has files that no copy has whole", _IF_LOST)
+            raise BeyondRepair(
+                f"some files in the same tar file (pack {stored.pack.id}) have no good copy in any store",
+                _IF_LOST,
+            )
         found[file.offset] = match
     return found
 

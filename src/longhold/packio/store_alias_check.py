@@ -35,8 +35,14 @@ def refuse_aliases(repo: Repository, lease: Lease, store: Store, others: Iterabl
             except StoreUnavailable as outage:
                 outages[other.name] = str(outage)
             else:
-                hint = "Keep one of them in the settings. If its name is a new one, run `longhold rebuild`."
-                raise SettingsError(f"the stores '{store.name}' and '{other.name}' are the same place", hint)
+                hint = (
+                    "They would count as two copies although there is only one, so keep only one of them "
+                    "in the settings. If you keep the store under a new name, rebuild the catalog "
+                    "afterwards (`longhold rebuild`)."
+                )
+                raise SettingsError(
+                    f"the stores '{store.name}' and '{other.name}' are the same storage location", hint
+                )
         with lease.transaction() as tx:
             abandon(tx, store.name, key)
     sweep(repo)
@@ -51,7 +57,7 @@ def shared_file(repo: Repository, stored: StoredPack, names: Sequence[str]) -> s
             file_id = repo.stores[name].file_id(key)
             if file_id and owners.setdefault(file_id, name) != name:
                 return (
-                    f"the stores '{owners[file_id]}' and '{name}' share files through links, so those files "
-                    "exist only once; replace the links with real copies"
+                    f"the stores '{owners[file_id]}' and '{name}' share files through symbolic or hard "
+                    "links, so those files exist only once. Replace the links with real copies"
                 )
     return None

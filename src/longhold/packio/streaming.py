@@ -27,8 +27,8 @@ def check_may_resume(repo: Repository, file: Entry) -> None:
     """Raise if the client may have got bad bytes, to which a resumed download would add good ones."""
     copies = repo.locate(pack_of(file))[1] if file.size > MAX_BUFFERED_SIZE else ()
     if any(file.offset in copy.damaged_offsets for copy in copies):
-        hint = "Discard what you have of it, and download it from its start."
-        raise Conflict("a copy of this file is damaged, so a download of it cannot be resumed", hint)
+        hint = "Delete the part that you have downloaded, and download the file again from the beginning."
+        raise Conflict("the download cannot be resumed, because one of this file's copies is damaged", hint)
 
 
 def note_use(repo: Repository, number: int) -> None:

@@ -35,7 +35,7 @@ class Backup:
         self._keep = settings.keep
 
     def plan(self, lease: Lease) -> None:
-        self._queue.take_lock(lease, lock_name("backup"), "is backing the catalog up")
+        self._queue.take_lock(lease, lock_name("backup"), "is backing up the catalog")
         try:
             self._refuse_if_unmounted()
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -67,8 +67,11 @@ class Backup:
             last = last_backup(tx)
             steps = jobs.steps_of(tx, last.id) if last else []
         if any(step.detail.startswith(f"{show(str(self._folder))}/catalog-") for step in steps):
-            hint = "Is its volume mounted? If you have removed it, make it again."
-            raise CatalogError(f"the folder {show(str(self._folder))} of the backups is gone", hint)
+            hint = (
+                "Check that its volume is mounted. If you have removed the folder on purpose, create it "
+                "again."
+            )
+            raise CatalogError(f"the backup folder {show(str(self._folder))} no longer exists", hint)
 
 
 def last_backup(tx: Transaction) -> Job | None:
@@ -99,7 +102,10 @@ def _write(source: Catalog, file: Path, lease: Lease) -> None:
     with _scratch(file.parent) as copy:
         with source.reading() as old, copy.writing() as new:
             if table := copying.copy_all(old, new, lambda _: lease.advance()):
-                raise CatalogError(f"{table} did not read back from the backup")
+                raise CatalogError(
+                    f"the backup was not saved, because its copy of the table {table} differs from the "
+                    "original"
+                )
             jobs.add_step(new, lease.job_id, "saved", show(str(file)))
             jobs.end(new, lease.job_id, "done")
             end_work_in_progress(new)
@@ -138,13 +144,20 @@ def restore(file: Path, target: Catalog, progress: Callable[[int], None] | None)
             is_backup = None
         if not is_backup:
             raise CatalogError(
-                f"{show(str(file))} is damaged, or is no backup of a catalog that this longhold knows"
+                f"{show(str(file))} is damaged, or is not a catalog backup that this version of longhold "
+                "can read"
             )
         try:
             target.check()
         except CatalogDamaged:
             target.set_aside()
-        return copy_catalog(copy, target, progress, "Move the old catalog away, or give an empty database.")
+        return copy_catalog(
+            copy,
+            target,
+            progress,
+            "A backup can be restored only into an empty catalog. Move the old catalog file to another "
+            "folder, or set catalog.url to an empty database.",
+        )
 
 
 @contextmanager
@@ -160,7 +173,7 @@ def copy_catalog(
     source: Catalog,
     target: Catalog,
     progress: Callable[[int], None] | None,
-    if_in_use: str = "Give a database that has no catalog of longhold's.",
+    if_in_use: str = "Choose a database that does not contain a longhold catalog.",
 ) -> int:
     """Copy all rows in one transaction while every writer waits, and return the number of rows."""
     rows = 0
@@ -179,7 +192,8 @@ def copy_catalog(
             if copying.is_empty(new):
                 if table := copying.copy_all(old, new, advance):
                     raise CatalogError(
-                        f"{table} did not read back from {target.title}, so nothing was copied"
+                        f"nothing was copied, because the copy of the table {table} in {target.title} "
+                        "differed from the original"
                     )
                 return rows
-    raise Conflict(f"{target.title} is in use already", if_in_use)
+    raise Conflict(f"{target.title} already contains data", if_in_use)

@@ -43,7 +43,8 @@ def _catch_up(repo: Repository, queue: JobQueue) -> bool:
     with suppress(LongholdError):
         store_new_records(repo, repo.primary)
     log.warning(
-        "The catalog was older than a store, as after a restore from a backup, and has been brought up to "
-        "date. Run `longhold migrate` to give every store the newer files."
+        "The catalog was older than one of the stores, which can happen after it is restored from a "
+        "backup. longhold has brought the catalog up to date. Run `longhold migrate` to copy the newer "
+        "files to every store."
     )
     return True

@@ -37,14 +37,14 @@ from longhold.format.records import (
 from longhold.journal.records import commit
 from longhold.lifecycle import deletion
 from longhold.model import Deletion, Door, Finding, Holding, Severity
-from longhold.model.deletions import subject_of
+from longhold.model.deletions import subject_with_label
 from longhold.packio.indexes import read_index
 from longhold.recovery.record_sources import RecordSource
 from longhold.stores.base import Store
 
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 _REBUILD = "longhold rebuild"
-_DELETE_AGAIN = "If you still want to delete it, delete it again"
+_DELETE_AGAIN = "If you still want to delete that data, delete it again"
 _WithPack = TypeVar("_WithPack", PackAdded, PackRepacked)
 
 
@@ -90,7 +90,10 @@ class Merge:
                 try:
                     yield self._source.read(self._archive_id, number)[0]
                 except (Damaged, StoreError) as error:
-                    reason = f"record {number} of the other history in {self._source.title} is damaged"
+                    reason = (
+                        f"change record {number} of the second history, in {self._source.title}, is damaged "
+                        "and could not be merged"
+                    )
                     self._note(f"{reason}: {error}", "bad-record", "failed")
 
     def _find_retirements_and_undeletes(self) -> None:
@@ -112,8 +115,8 @@ class Merge:
                 and found.by != _REBUILD
             ):
                 self._note(
-                    f"the deletion of {subject_of(found)} of '{found.label}' was undone, "
-                    f"because only one of the histories has it. {_DELETE_AGAIN}"
+                    f"the deletion of {subject_with_label(found)} was undone, because only one of the two "
+                    f"histories contains that deletion. {_DELETE_AGAIN}"
                 )
 
     def _undo(self, number: int) -> bool:
@@ -149,7 +152,10 @@ class Merge:
                 if holding := self._holding(change.holding):
                     return self._change_of_holding(holding, record)
                 if isinstance(change, HoldingChanged):
-                    self._note(f"'{change.label}' stays deleted, although one history renamed or tagged it")
+                    self._note(
+                        f"the holding '{change.label}' stays deleted, although it was renamed or tagged in "
+                        "one of the two histories"
+                    )
             case Purged() if change.deletion < self._fork:
                 self._note_dropped_purge(deletions.get(self._tx, change.deletion))
         return None
@@ -180,16 +186,17 @@ class Merge:
                     self._newest[change.holding] = change.back_to
                 if record.number not in self._undone:
                     self._note(
-                        f"a deletion in '{holding.label}' on {record.time:%Y-%m-%d} was not carried over, "
-                        f"because only one of the histories has it. {_DELETE_AGAIN}"
+                        f"a deletion that was made in the holding '{holding.label}' on "
+                        f"{record.time:%Y-%m-%d} was not applied, because only one of the two histories "
+                        f"contains that deletion. {_DELETE_AGAIN}"
                     )
         return None
 
     def _note_dropped_purge(self, deletion: Deletion | None) -> None:
         if deletion and deletion.state == "undone":
             self._note(
-                f"one history purged {subject_of(deletion)} of '{deletion.label}', and the other "
-                f"undid that deletion, so the content is kept. {_DELETE_AGAIN}"
+                f"one history purged {subject_with_label(deletion)}, but the other history undid that "
+                f"deletion, so the data is kept. {_DELETE_AGAIN}"
             )
 
     def _number(self, theirs: int) -> int:
@@ -216,7 +223,10 @@ class Merge:
         ):
             label = f"{wanted[:200]}-{(tries := tries + 1)}"
         if label != wanted:
-            self._note(f"both histories use the label '{wanted}', so one of the holdings is now '{label}'")
+            self._note(
+                f"both histories have a holding with the label '{wanted}', so one of the two holdings was "
+                f"renamed to '{label}'"
+            )
         return label
 
     def _version(self, uid: str, theirs: VersionHead) -> VersionHead:
@@ -241,9 +251,10 @@ class Merge:
         number = max(theirs.number, holdings.by_id(self._tx, holding.id).last_number + 1)
         if number != theirs.number:
             self._note(
-                f"both histories added to '{holding.label}'; version {theirs.number} of the later history "
-                f"is now version {number}. It does not show the files that only the earlier history added, "
-                f"so keep version {later[-1] if later else base}, and get those files with --version"
+                f"both histories added files to the holding '{holding.label}', so version {theirs.number} "
+                f"of the later history is now version {number}. That version does not contain the files "
+                f"that only the earlier history added. Keep version {later[-1] if later else base}, and "
+                f"restore those files from it (`longhold get --version {later[-1] if later else base}`)"
             )
         return replace(theirs, number=number, fresh=fresh)
 

@@ -59,7 +59,10 @@ def rebuild(
             history = _read_history(tx, archive_id, stores, closer, result)
             if history.forks:
                 if is_automatic:
-                    raise Forked("the archive has two histories", "Run `longhold rebuild`.")
+                    raise Forked(
+                        "the archive has two histories",
+                        "To merge them, rebuild the catalog (`longhold rebuild`).",
+                    )
                 _merge(tx, archive_id, stores, history, result)
             (replay := Replay(repo, tx, stores, result, progress)).run()
             if not force and (known or history.forks):
@@ -87,8 +90,11 @@ def _set_catalog_aside(repo: Repository, result: Rebuilt, force: bool) -> None:
     if kept := repo.catalog.set_aside():
         result.replaced_catalog = str(kept)
     elif not force:
-        hint = "Check the settings. `longhold rebuild --force` replaces it, and keeps no copy."
-        raise Conflict(f"{repo.catalog.title} is another archive's, so nothing was changed", hint)
+        hint = (
+            "Check catalog.url and the stores in the settings. To replace that catalog without keeping a "
+            "copy of it, run `longhold rebuild --force`."
+        )
+        raise Conflict(f"{repo.catalog.title} belongs to another archive, so nothing was changed", hint)
 
 
 def _read_history(
@@ -119,8 +125,9 @@ def _merge(
         apply(tx, decode_record(body))
     titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
     reason = (
-        f"from record {min(history.forks.values())} on, the archive had two histories. The history in "
-        f"{titles} was merged into the other. Run `longhold migrate` to give every store the files of both"
+        f"the archive had two histories, which differed from change record {min(history.forks.values())} "
+        f"onwards. The history in {titles} was merged into the other history. Run `longhold migrate` to "
+        "copy the files of both histories to every store"
     )
     findings = [Finding("note", "forked", None, reason)]
     for source, fork in history.forks.items():
@@ -179,8 +186,9 @@ def _store_merged_history(
             is_stored = True
         except LongholdError as error:
             reason = (
-                f"the store '{store.name}' did not take the merged records ({str(error).rstrip('.')}). "
-                "When the store can be written again, run `longhold rebuild` again"
+                f"the merged change records could not be written to the store '{store.name}' "
+                f"({str(error).rstrip('.')}). When the store can be written to again, repeat "
+                "`longhold rebuild`"
             )
             result.findings.append(Finding("skipped", "forked", None, reason))
 
@@ -213,12 +221,19 @@ def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) 
         raise NotFound("there is no archive to rebuild from: " + ("; ".join(down) or "the stores are empty"))
     if len(set(ids.values())) > 1:
         raise CatalogMismatch(
-            f"the stores {', '.join(ids)} belong to different archives", "Check their paths."
+            f"the stores {', '.join(ids)} belong to different archives",
+            "Check the path of each store in the settings.",
         )
-    advice = "rebuild again when it is back; if it is new or lost for good, --force lets it start empty"
-    advice = "it starts empty" if force else advice
+    advice = (
+        "Repeat the rebuild when the store is available again. If the store is new or permanently lost, "
+        "run `longhold rebuild --force`, which treats it as empty"
+    )
+    advice = "Because of --force, the store is now treated as empty" if force else advice
     severity: Severity = "note" if force else "skipped"
-    result.findings += [Finding(severity, "store-down", None, f"not read: {why}; {advice}") for why in down]
+    result.findings += [
+        Finding(severity, "store-down", None, f"a store could not be read: {why.rstrip('.')}. {advice}")
+        for why in down
+    ]
     return next(iter(ids.values())), stores
 
 
@@ -241,9 +256,11 @@ def _keep_catalog(repo: Repository, archive_id: str, stores: list[Store]) -> boo
 def _refuse_to_forget(findings: list[Finding], records_short: int) -> None:
     losses = [finding.reason for finding in findings if finding.severity == "failed"]
     if records_short > 0:
-        losses.append(f"the stores lack the last {count(records_short, 'record')}")
+        losses.append(f"the stores do not have the newest {count(records_short, 'change record')}")
     if losses:
         raise Conflict(
-            f"a rebuild could forget what the catalog still knows, so nothing was changed: {losses[0]}",
-            "`longhold verify` lists the damage. `longhold rebuild --force` rebuilds all the same.",
+            "nothing was changed, because a rebuild could lose information that the catalog still has: "
+            f"{losses[0].rstrip('.')}",
+            "Run `longhold verify` to list the damage. To rebuild the catalog in spite of the loss, run "
+            "`longhold rebuild --force`.",
         )

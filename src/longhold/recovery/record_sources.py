@@ -14,6 +14,7 @@ from longhold.format.records import (
     MAX_RECORD_SIZE,
     Change,
     Deleted,
+    HoldingChanged,
     PackAdded,
     Purged,
     Record,
@@ -24,6 +25,11 @@ from longhold.format.records import (
 from longhold.model import Finding
 from longhold.stores.base import Store
 from longhold.util.spill import Spill
+
+_IF_LOST = (
+    "A rebuilt catalog may therefore lack files or other changes, such as a new label, a deletion or a "
+    "legal hold"
+)
 
 
 @dataclass(eq=False)
@@ -43,7 +49,7 @@ class RecordSource:
         """Return the record and its body. Raise `Damaged` or `StoreError` if it cannot be read."""
         record = decode_record(body := self.read_key(record_key(number)))
         if (record.archive, record.number) != (archive_id, number):
-            raise Damaged("it belongs to another archive or has the wrong name")
+            raise Damaged("the record belongs to another archive or has the wrong file name")
         return record, body
 
 
@@ -96,8 +102,19 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
             continue
         if number > history.last + 1:
             first = history.last + 1
-            gap = f"record {first} is" if number == first + 1 else f"records {first} to {number - 1} are"
-            history.findings.append(Finding("failed", "missing-record", None, f"{gap} missing"))
+            gap = (
+                f"change record {first} is"
+                if number == first + 1
+                else f"change records {first} to {number - 1} are"
+            )
+            history.findings.append(
+                Finding(
+                    "failed",
+                    "missing-record",
+                    None,
+                    f"{gap} missing from every store that was read. {_IF_LOST}",
+                )
+            )
         # A damaged record is added too, because its number is taken.
         journal.add(tx, number, _choose(tx, history, archive_id, number, having))
         for source in sources:
@@ -132,27 +149,42 @@ def _choose(
     if not candidates and history.forks:
         candidates = list(sound)
     if not candidates:
-        reason = f"record {number} is damaged: {reason}"
+        reason = (
+            f"change record {number} is damaged in every store that has it ({reason.rstrip('.')}). {_IF_LOST}"
+        )
         history.findings.append(Finding("failed", "bad-record", None, reason))
         return b""
     if len({body for _, body in sound.values()}) == 1:
         return sound[candidates[0]][1]
     changed = {source: _changed_holdings(tx, archive_id, source, number) for source in sound}
 
-    def purges_needed_files(source: RecordSource) -> bool:
+    def purged_but_needed(source: RecordSource) -> set[str]:
         others = (other for other in sound if sound[other][1] != sound[source][1])
-        return any(changed[source].purged & changed[other].needed for other in others)
+        return {uid for other in others for uid in changed[source].purged & changed[other].needed}
 
-    main = min(candidates, key=lambda source: (purges_needed_files(source), sound[source][0].time))
-    if purges_needed_files(main):
+    main = min(candidates, key=lambda source: (bool(purged_but_needed(source)), sound[source][0].time))
+    if uids := purged_but_needed(main):
         reason = (
-            f"{main.title} has purged files of a holding that another history has added to, undeleted or "
-            "retained; the merged archive will lack those files"
+            f"the history in {main.title} has purged files of {_name_holdings(tx, uids)}, which another "
+            "history has added to, undeleted or retained. The merged archive will not contain the purged "
+            "files"
         )
         history.findings.append(Finding("failed", "forked", None, reason))
     chosen = sound[main][1]
     history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
     return chosen
+
+
+def _name_holdings(tx: Transaction, uids: set[str]) -> str:
+    """Name holdings by their labels in the records that have been read so far. None is applied yet."""
+    labels = {}
+    for _, body in journal.all_after(tx, 0):
+        change = decode_record(body).change
+        if isinstance(change, PackAdded) and change.holding.uid in uids:
+            labels[change.holding.uid] = change.holding.label
+        elif isinstance(change, HoldingChanged) and change.holding in uids:
+            labels[change.holding] = change.label
+    return " and ".join(f"the holding '{labels.get(uid, uid)}'" for uid in sorted(uids))
 
 
 class _Changed(NamedTuple):

@@ -109,8 +109,14 @@ class Replay:
                 self._result.size += lister.pack.size
                 self._result.entries += sum(entry.kind != "deleted" for entry in listed)
         except Damaged as error:
-            place, listed = f"version {change.version.number} of '{change.holding.label}'", None
-            finding = Finding("failed", "bad-index", None, f"some entries of {place} are unknown: {error}")
+            place, listed = f"version {change.version.number} of the holding '{change.holding.label}'", None
+            finding = Finding(
+                "failed",
+                "bad-index",
+                None,
+                f"some files of {place} are unknown, because the index that lists them cannot be read: "
+                f"{error}",
+            )
             self._result.findings.append(finding)
             self.unreadable[change.pack.id] = finding
         apply(self._tx, record, listed, number or 0)
@@ -128,7 +134,9 @@ class Replay:
         body = journal.bodies(self._tx, [number]).get(number)
         if body and isinstance(change := decode_record(body).change, PackRepacked):
             return change
-        raise Damaged(f"record {number}, which names the pack that has them now, is lost")
+        raise Damaged(
+            f"change record {number} is lost, and only that record says which pack contains the files now"
+        )
 
     def _with_link_moved(self, entry: Entry) -> Entry:
         if entry.content_pack in self._successors:

@@ -55,7 +55,10 @@ class TapeMetadata(StoreWrapper):
             try:
                 self._unpack(key)
             except (tarfile.TarError, msgspec.DecodeError, StoreError) as error:
-                reason = f"{key} in the store '{self.name}' is damaged: {error}"
+                reason = (
+                    "a tar file that is needed to rebuild the catalog is damaged in the store "
+                    f"'{self.name}' ({key}): {error}"
+                )
                 self.findings.append(Finding("skipped", "bad-bundle", None, reason))
                 if key in self.ledgers:  # It may hold the only copy of some records, so it is never removed.
                     self._damaged_ledgers.append(tape.TapeObject(key, small[key], 0, now(), True, True, True))
@@ -113,8 +116,15 @@ class TapeMetadata(StoreWrapper):
                 tape.set_stale(tx, self.name, [bundle.bundle_key(manifest.bundle)])
             if unknown := len(manifest.positions) - len(numbers):
                 tape.set_has_unknown(tx, self.name, key := bundle.bundle_key(manifest.bundle))
-                reason = f"{key} in the store '{self.name}' has {count(unknown, 'pack')} that no record names"
-                findings.append(Finding("note", "unknown-object", None, f"{reason}; it is left alone"))
+                reason = (
+                    f"the tar file {key} in the store '{self.name}' contains {count(unknown, 'pack')} of no "
+                    "known holding"
+                )
+                findings.append(
+                    Finding(
+                        "note", "unknown-object", None, f"{reason}. longhold has not changed or removed it"
+                    )
+                )
         for manifest in (
             candidate for candidate in self._manifests.values() if candidate.bundle not in self._on_tape
         ):
@@ -202,7 +212,9 @@ class TapeMetadata(StoreWrapper):
         self.inner.recall(keys)
         while keys := [key for key in keys if not self.inner.is_ready(key)]:
             if time.monotonic() > deadline:
-                raise TapeTimeout(f"the store '{self.name}' has not recalled {keys[0]} in {hours:g} hours")
+                raise TapeTimeout(
+                    f"the store '{self.name}' did not recall {keys[0]} from tape within {hours:g} hours"
+                )
             time.sleep(self._policy.poll_seconds)
 
 

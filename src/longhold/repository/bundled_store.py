@@ -53,5 +53,9 @@ class BundledStore(StoreWrapper):
             if not (slot := tape.slot_of(tx, self.name, pack_id)):
                 return None
             if not (bundle := tape.get(tx, self.name, bundle_key(slot.bundle))):
-                raise StoreError(f"the catalog has lost bundle {slot.bundle}", "Run `longhold rebuild`.")
+                raise StoreError(
+                    f"the catalog has no entry for the tar file {bundle_key(slot.bundle)} in the store "
+                    f"'{self.name}'",
+                    "Rebuild the catalog (`longhold rebuild`).",
+                )
         return slot, bundle

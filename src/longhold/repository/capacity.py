@@ -42,8 +42,11 @@ def has_room_for_recall(repo: Repository, store: Store, size: int) -> bool:
 
 def require_room(repo: Repository, store: Store) -> None:
     if store.max_bytes and (fill := fill_of(repo, store)) and fill.used >= fill.capacity:
-        hint = "`longhold status` shows whether it waits for copies to be made."
-        raise StoreFull(f"the store '{store.name}' has reached its max_bytes", hint)
+        hint = (
+            "If the store is a cache, its data can be removed only after the permanent stores have their "
+            "copies. Check whether any copies are missing (`longhold status`)."
+        )
+        raise StoreFull(f"the store '{store.name}' is full: it has reached its size limit (max_bytes)", hint)
 
 
 def is_cache_waiting_for(repo: Repository, name: str) -> bool:

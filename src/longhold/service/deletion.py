@@ -34,23 +34,44 @@ _PATHS_IN_AUDIT_LINE = 20
 
 
 class Delete(Request):
-    """Give at most one of `paths`, `version` and `aip`. With none, the whole holding or asset is deleted."""
+    """What to delete from a holding.
+
+    Set at most one of `paths`, `version` and `aip`. If none is set, the whole holding or asset is deleted.
+    """
 
     holding: HoldingId
     paths: Annotated[
-        list[bytes] | None, Meta(description="Paths and shell patterns. They are deleted from every version.")
+        list[bytes] | None,
+        Meta(
+            description="The paths or shell patterns of the files and folders to delete from every version."
+        ),
     ] = None
-    version: Number | None = None
-    aip: Number | None = None
-    dry_run: Annotated[bool, Meta(description="Only say what would be deleted.")] = False
+    version: Annotated[Number | None, Meta(description="The number of the version to delete.")] = None
+    aip: Annotated[
+        Number | None, Meta(description="The number of the archived package to delete from an asset.")
+    ] = None
+    dry_run: Annotated[
+        bool,
+        Meta(description="If true, the response describes what would be deleted, and nothing is deleted."),
+    ] = False
     mark: Annotated[
-        str | None, Meta(description="The mark of a dry run. Nothing is deleted if the result would differ.")
+        str | None,
+        Meta(
+            description=(
+                "The `mark` from the response to a dry run. If the deletion would now remove something "
+                "other than what that dry run showed, nothing is deleted."
+            )
+        ),
     ] = None
 
 
 @operation("delete", "POST /deletions", effect="record", max_body=MAX_LIST_BODY)
 def delete(context: RequestContext, request: Delete) -> Deletion:
-    """Delete from a holding, as its owner or a manager of its group. This can be undone until `due`."""
+    """Delete a holding, a version, an archived package or some paths.
+
+    Only the holding's owner, a manager of its group or an admin may delete. The deletion can be undone
+    until the time `due` in the response. After that time, a purge removes the data permanently.
+    """
     holding = context.holding(request.holding)
     context.require_change(holding)
     paths = []
@@ -78,7 +99,7 @@ class ListDeletions(Request):
 
 @operation("use", "GET /deletions")
 def list_deletions(context: RequestContext, request: ListDeletions) -> Paged[Deletion]:
-    """List the deletions that can be undone, oldest first."""
+    """List the deletions that can still be undone, oldest first."""
     if request.label is not None:
         check_text("label", request.label)
     context.app.check_readable()
@@ -88,6 +109,7 @@ def list_deletions(context: RequestContext, request: ListDeletions) -> Paged[Del
 
 @operation("use", "GET /deletions/{id}")
 def get_deletion(context: RequestContext, request: ById) -> Deletion:
+    """Return one deletion, even if it has been undone or purged."""
     with context.catalog.reading() as tx:
         deletion = catalog.deletions.get(tx, request.id)
     if deletion and context.who.may_read(deletion):
@@ -98,17 +120,25 @@ def get_deletion(context: RequestContext, request: ById) -> Deletion:
 class Undelete(Request):
     id: int
     label: Annotated[
-        str | None, Meta(description="A new label for a whole holding whose old label has been used again.")
+        str | None,
+        Meta(
+            description=(
+                "A new label for the holding, if a whole holding is undeleted. It is needed if another "
+                "holding has the old label now."
+            )
+        ),
     ] = None
 
 
 @operation("use", "POST /deletions/{id}/undo", effect="record")
 def undelete(context: RequestContext, request: Undelete) -> Deletion:
+    """Undo a deletion that has not been purged yet."""
     context.app.check_has_content()
     deletion = get_deletion(context, ById(request.id))
     if not context.who.may_change(deletion):
         raise Forbidden(
-            f"only {deletion.owner} and the managers of the group '{deletion.group}' may undo this"
+            f"only the owner {deletion.owner} and the managers of the group '{deletion.group}' may undo "
+            f"deletion {deletion.id}"
         )
 
     def commit(tx: "Transaction") -> Deletion:
@@ -121,22 +151,31 @@ def undelete(context: RequestContext, request: Undelete) -> Deletion:
 
 @operation("admin", "POST /purges", effect="job")
 def purge(context: RequestContext, request: NoArguments) -> Job:
-    """Remove the bytes of the deletions that are due, without waiting for the schedule."""
+    """Start a job that permanently removes the deleted data whose grace period is over."""
     context.app.check_has_content()
     return context.start_job("purge", {})
 
 
 class Retain(Request):
     id: int
-    until: Annotated[datetime, Meta(tz=True, description="A time with its zone: 2040-12-31T23:59:59Z.")]
+    until: Annotated[
+        datetime,
+        Meta(
+            tz=True,
+            description="The end of the retention period, with a time zone, such as 2040-12-31T23:59:59Z.",
+        ),
+    ]
 
 
 @operation("admin", "PUT /holdings/{id}/retention", effect="record")
 def retain(context: RequestContext, request: Retain) -> Holding:
-    """Forbid all deletion from the holding until this time. The time can only be extended afterwards."""
+    """Protect a holding from deletion until a given time.
+
+    The retention period can be extended later, but nobody can shorten it.
+    """
     holding = context.holding(request.id)
     if not datetime.fromtimestamp(0, UTC) < request.until <= _LAST_DATE:
-        raise UsageError("the retention date must lie between the years 1970 and 9999")
+        raise UsageError("the retention date must be between the years 1970 and 9999")
     until = request.until.astimezone(UTC)
 
     def commit(tx: "Transaction") -> Holding:
@@ -154,12 +193,13 @@ class PlaceLegalHold(Request):
 
 @operation("admin", "PUT /holdings/{id}/legal-hold", effect="record")
 def place_legal_hold(context: RequestContext, request: PlaceLegalHold) -> Holding:
-    """Forbid all deletion from the holding until the hold is released."""
+    """Place a legal hold, which protects a holding from deletion until the hold is released."""
     return _set_legal_hold(context, request.id, request.reason)
 
 
 @operation("admin", "DELETE /holdings/{id}/legal-hold", effect="record")
 def release_legal_hold(context: RequestContext, request: ById) -> Holding:
+    """Release a holding's legal hold. A retention date still applies."""
     return _set_legal_hold(context, request.id, None)
 
 
@@ -179,7 +219,10 @@ def _set_legal_hold(context: RequestContext, holding_id: int, reason: str | None
 
 @operation("use", "GET /usage")
 def list_usage(context: RequestContext, request: NoArguments) -> list[Usage]:
-    """Show what your groups have stored. An admin sees every group that has data or a quota."""
+    """Show how much data each of your groups has stored, and its quota.
+
+    An admin sees every group that has data or a quota.
+    """
     context.app.check_readable()
     context.notice_interrupted_jobs()
     with context.catalog.reading() as tx:
@@ -198,13 +241,15 @@ class LiftQuota(Request):
 
 @operation("admin", "PUT /quotas/{group:any}", effect="change")
 def set_quota(context: RequestContext, request: SetQuota) -> Usage:
+    """Set the limit on how much data a group may store."""
     if not 0 <= request.size <= _MAX_QUOTA:
-        raise UsageError(f"a quota is from 0 to {_MAX_QUOTA:,} bytes")
+        raise UsageError(f"a quota must be between 0 and {_MAX_QUOTA:,} bytes")
     return _set_quota(context, request.group, request.size)
 
 
 @operation("admin", "DELETE /quotas/{group:any}", effect="change")
 def lift_quota(context: RequestContext, request: LiftQuota) -> Usage:
+    """Remove a group's quota, so that the group may store any amount of data."""
     return _set_quota(context, request.group, None)
 
 

@@ -29,29 +29,54 @@ from longhold.service.operation import (
 
 class Verify(Request):
     holding: Annotated[
-        Number | None, Meta(description="The holding's id. Only an admin may leave it out, to check all.")
+        Number | None,
+        Meta(
+            description=(
+                "The id of the holding to check. An admin may leave it out to check the whole archive."
+            )
+        ),
     ] = None
-    repair: Annotated[bool, Meta(description="Repair bad copies from the other copies.")] = False
-    recall: Annotated[bool, Meta(description="Read copies on tape, and not only their checksums.")] = False
-    only_due: Annotated[bool, Meta(description="Check only the copies whose next check is due.")] = False
-    max_bytes: int | None = None
-    max_seconds: float | None = None
+    repair: Annotated[
+        bool, Meta(description="If true, damaged or missing copies are repaired from the good copies.")
+    ] = False
+    recall: Annotated[
+        bool,
+        Meta(
+            description=(
+                "If true, copies on tape are recalled and read. Otherwise, only their size and the tape "
+                "server's checksum are compared."
+            )
+        ),
+    ] = False
+    only_due: Annotated[
+        bool, Meta(description="If true, only the copies whose regular check is due are checked.")
+    ] = False
+    max_bytes: Annotated[int | None, Meta(description="The check stops after about this many bytes.")] = None
+    max_seconds: Annotated[
+        float | None, Meta(description="The check stops after about this many seconds.")
+    ] = None
 
 
 @operation("use", "POST /verifications", effect="job")
 def verify(context: RequestContext, request: Verify) -> Job:
-    """Read the copies back. The job ends as `partial` if any copy stays damaged."""
+    """Start a job that checks the stored copies for damage.
+
+    The job ends in the state `partial` if any copy is still damaged. Its findings name the affected
+    holdings and files.
+    """
     if request.max_bytes is not None and not 0 < request.max_bytes < 2**63:
-        raise UsageError("the limit on bytes must be above 0 and below 2^63")
+        raise UsageError("the size limit must be more than 0 and less than 2^63 bytes")
     if request.max_seconds is not None and not 0 < request.max_seconds < 10**9:
-        raise UsageError("the time limit must be above 0 and below 1,000,000,000 seconds")
+        raise UsageError("the time limit must be more than 0 and less than 1,000,000,000 seconds")
     is_read_only = context.app.is_read_only
     if is_read_only and (request.repair or request.recall):
-        raise UsageError("a read-only check cannot repair, and cannot recall from tape")
+        raise UsageError("a read-only check cannot repair copies or recall them from tape")
     if holding := _holding_or_all(context, request.holding):
         context.require_change(holding)
     elif not context.who.is_admin:
-        raise Forbidden("only an admin may verify the whole archive", "Name one of your holdings.")
+        raise Forbidden(
+            "only an admin may verify the whole archive", "Choose one of your own holdings to verify."
+        )
     if not is_read_only:
         context.app.check_has_content()
     job_request = integrity.scrub_schedule.VerifyRequest(
@@ -80,43 +105,69 @@ def list_events(context: RequestContext, request: ListEvents) -> Paged[Event]:
 
 @operation("admin", "GET /preservation")
 def get_report(context: RequestContext, request: NoArguments) -> Report:
-    """Say how well the archive's content is kept, as `longhold report` does."""
+    """Return the preservation report.
+
+    The report shows which copies exist, when they were checked, and what was damaged, repaired or lost.
+    """
     context.app.check_readable()
     return monitoring.preservation.report(context.app.repo, context.app.settings.audit)
 
 
 @operation("use", "GET /copies")
 def get_all_copies(context: RequestContext, request: NoArguments) -> CopySummary:
-    """Count the copies that each store has, and those that it lacks."""
+    """Count the copies that each store has, and the copies that are still missing.
+
+    Copies are counted in packs. A pack is a tar file in a store that contains some of a holding's files.
+    """
     return tiering.copy_summary.summarize(context.app.repo, None)
 
 
 @operation("use", "GET /holdings/{id}/copies")
 def get_copies(context: RequestContext, request: ById) -> CopySummary:
-    """Count the copies of this holding's packs that each store has, and those that it lacks."""
+    """Count the copies of one holding that each store has, and the copies that are still missing.
+
+    Copies are counted in packs. A pack is a tar file in a store that contains some of the holding's files.
+    """
     return tiering.copy_summary.summarize(context.app.repo, context.holding(request.id).id)
 
 
 @operation("admin", "POST /migrations", effect="job")
 def migrate(context: RequestContext, request: NoArguments) -> Job:
-    """Make the copies that the policy asks for."""
+    """Start a job that copies new data to every store that must have a copy (policy.copies)."""
     context.app.check_has_content()
     return context.start_job("migrate", tiering.migrate.MigrateRequest())
 
 
 class Evict(Request):
     holding: Annotated[
-        Number | None, Meta(description="Evict the holding with this id, whatever the watermarks say.")
+        Number | None,
+        Meta(description="The id of a holding. Only its data is removed, however full the cache is."),
     ] = None
-    everything: Annotated[bool, Meta(description="Evict all that may be evicted.")] = False
+    everything: Annotated[
+        bool,
+        Meta(
+            description=(
+                "If true, everything that can safely be removed is removed, however full the cache is."
+            )
+        ),
+    ] = False
 
 
 @operation("admin", "POST /evictions", effect="job")
 def evict(context: RequestContext, request: Evict) -> Job:
-    """Free the caches down to their low watermark."""
+    """Start a job that frees space in the cache stores.
+
+    If a cache is fuller than policy.evict_above, the job removes the least recently used data until the
+    cache is no fuller than policy.evict_to. It also empties the stores in policy.drain. Data is removed
+    only if every permanent store has a good copy of it.
+    """
     holding, policy = _holding_or_all(context, request.holding), context.app.current_settings().policy
     if context.is_local and not (policy.cache or policy.drain):
-        raise UsageError("there is nothing to evict from", "Only policy.cache and policy.drain are evicted.")
+        raise UsageError(
+            "there is no store from which data may be removed",
+            "Data is removed only from cache stores (policy.cache) and from stores that are being emptied "
+            "(policy.drain), and the settings name neither.",
+        )
     context.app.check_has_content()
     return context.start_job(
         "evict", tiering.evict.EvictRequest(request.holding, request.everything), holding
@@ -131,7 +182,7 @@ class Stage(Request):
 
 @operation("use", "POST /stagings", effect="job", max_body=MAX_LIST_BODY)
 def stage(context: RequestContext, request: Stage) -> Job:
-    """Recall files from tape, so that a later get need not wait."""
+    """Start a job that recalls files from tape, so that a later download need not wait."""
     holding = context.holding(request.holding)
     if request.paths and not context.is_local:
         check_selection(request.paths)
@@ -152,12 +203,16 @@ def stage_pack(context: RequestContext, holding: Holding, number: int) -> Job:
 
 @operation("admin", "PUT /holdings/{id}/pin", effect="change")
 def pin(context: RequestContext, request: ById) -> None:
-    """Keep the holding from being evicted. Only an admin may do so, because all users share the cache."""
+    """Pin a holding, so that its data is not removed from the cache.
+
+    Only an admin may pin a holding, because all users share the cache.
+    """
     _set_pinned(context, request.id, True)
 
 
 @operation("admin", "DELETE /holdings/{id}/pin", effect="change")
 def unpin(context: RequestContext, request: ById) -> None:
+    """Remove a holding's pin, so that its data can be removed from the cache again."""
     _set_pinned(context, request.id, False)
 
 

@@ -261,7 +261,9 @@ def _is_on_tape(repo: Repository, store: Store, key: str) -> bool:
     if not known or not store.is_on_tape(key):
         return False
     if store.stat(key).size != known.size or store.has_checksum(key, known.adler32) is False:
-        raise Damaged(f"{key} has changed in the store '{store.name}'")
+        raise Damaged(
+            f"{key} in the store '{store.name}' no longer has the size or checksum that it was written with"
+        )
     return True
 
 

@@ -1,6 +1,6 @@
 """The evict job: free the caches between their watermarks, and empty the stores that are being drained."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -18,13 +18,15 @@ from longhold.packio.checking import check_before_removal
 from longhold.packio.store_alias_check import refuse_aliases, shared_file
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository, capacity
+from longhold.repository.holding_names import (
+    name_holdings,
+)
 from longhold.stores.base import Store
 from longhold.tiering import bundling
 from longhold.util.clock import latest_present
 from longhold.util.units import count
 
 _SWEEP_AFTER = 50
-_REPAIR = "`longhold verify --repair` writes them again"
 
 
 class EvictRequest(Struct):
@@ -38,7 +40,7 @@ class Evict:
         self._queue = queue
 
     def plan(self, lease: Lease) -> None:
-        self._queue.take_lock(lease, lock_name("evict"), "is evicting")
+        self._queue.take_lock(lease, lock_name("evict"), "is removing data from the cache")
         repo, request = self._repo, lease.request(EvictRequest)
         guard = _LastCopyGuard(repo, lease)
         for name in repo.policy.cache + repo.policy.drain:
@@ -59,17 +61,21 @@ class Evict:
     def _free(
         self, lease: Lease, guard: "_LastCopyGuard", store: Store, wanted: float, holding_id: int | None
     ) -> None:
-        kept: Counter[str] = Counter()
+        kept: dict[str, list[int]] = defaultdict(list)  # For each reason, the holding of each pack.
         for place, stored in enumerate(self._least_used(store, holding_id), 1):
             lease.advance()
             if why := guard.reason_to_keep(stored, store) or self._remove(lease, guard, stored, store):
-                kept[why] += 1
+                kept[why].append(stored.holding_id)
             elif (wanted := wanted - stored.pack.size) <= 0:
                 kept.clear()
                 break
             if place % _SWEEP_AFTER == 0:
                 sweep(self._repo)
-        reasons = (f"'{store.name}' keeps {count(number, 'pack')}, as {why}" for why, number in kept.items())
+        reasons = (
+            f"data of {name_holdings(self._repo, ids)} was kept in the store '{store.name}' "
+            f"({count(len(ids), 'pack')}), because {why}"
+            for why, ids in kept.items()
+        )
         lease.report(Tally(), [Finding("skipped", "kept", None, reason) for reason in reasons])
 
     def _least_used(self, store: Store, holding_id: int | None) -> Iterator[StoredPack]:
@@ -135,18 +141,24 @@ class _LastCopyGuard:
         """Return a reason to keep the copy that the catalog alone can give."""
         is_pinned, is_needed = tiers.eviction_blockers(tx, stored.number)
         if is_pinned and store.name in self._repo.policy.cache:
-            return "their holdings are pinned"
+            return "the data is pinned to the cache"
         if is_needed:
-            return "a running job reads them"
+            return "a running job is reading the data"
         copies = packs.copies_of(tx, stored.number)
         good = {copy.store for copy in copies if copy.state == "good"}
         for name in self._repo.policy.copies:
             if name not in good or (stored_up_to(tx, name) or 0) < stored.number:
                 if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
-                    return f"'{name}' has yet to bring them to tape"
+                    return f"the copy in the store '{name}' is not on tape yet"
                 if packs.loss_of(tx, stored.number) is not None:
-                    return "they have lost files; `longhold verify` names those, and says what to do"
-                return f"'{name}' has no good copy of them yet; `longhold migrate` makes it"
+                    return (
+                        "some of the files have no good copy left. Verify the data to see which files are "
+                        "lost and what to do (`longhold verify`)"
+                    )
+                return (
+                    f"the store '{name}' has no good copy yet. Make the missing copies first "
+                    "(`longhold migrate`)"
+                )
         return None
 
     def _advance(self, _: int) -> None:
@@ -154,14 +166,25 @@ class _LastCopyGuard:
 
     def _fault_of(self, stored: StoredPack, permanent: Store, state: CopyState) -> str | None:
         if state != "good":
-            return f"their copy in '{permanent.name}' is {state}; `longhold migrate` replaces it"
+            fault = "incomplete or damaged" if state == "broken" else state
+            return (
+                f"the copy in the store '{permanent.name}' is {fault}. Replace that copy first "
+                "(`longhold migrate`)"
+            )
         if not permanent.has_tape:
-            has_record = records.holds_records(self._repo, permanent, [stored.number])
-            return None if has_record else f"'{permanent.name}' has lost their records; {_REPAIR}"
+            if records.holds_records(self._repo, permanent, [stored.number]):
+                return None
+            return (
+                f"a change record for this data is damaged or missing in the store '{permanent.name}'. "
+                "Repair that store first (`longhold verify --repair`)"
+            )
         if self._must_be_read(stored, permanent):
-            return f"their copy in '{permanent.name}' is being recalled, to be verified"
+            return (
+                f"the copy in the store '{permanent.name}' has to be verified first, and is being recalled "
+                "from tape for that"
+            )
         if not is_on_tape(permanent, stored.pack):
-            return f"'{permanent.name}' does not have them on tape"
+            return f"the copy in the store '{permanent.name}' is not on tape"
         return None
 
     def _must_be_read(self, stored: StoredPack, permanent: Store) -> bool:

@@ -12,6 +12,10 @@ from longhold.jobs.queue import JobQueue
 from longhold.journal import check_events, identity
 from longhold.model import Finding, Tally, role_of
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    holdings_waiting_for_tape,
+    name_holdings,
+)
 from longhold.tiering import bundling, replication
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import awaiting_tape
@@ -55,9 +59,11 @@ class Migrate(RecallingJob):
         with repo.catalog.reading() as tx:
             lost = 0 if lease.request(MigrateRequest).store else packs.beyond_repair(tx)[0]
         if lost:
+            names = name_holdings(repo, self._holdings_with_losses())
             reason = (
-                f"no copy of {count(lost, 'pack')} is whole, so only the intact files have their copies; "
-                "`longhold verify` names the files that are lost"
+                f"some data of {names} is damaged in every store ({count(lost, 'pack')}), so only the "
+                "intact files have been copied. Verify the data to see which files are lost "
+                "(`longhold verify`)"
             )
             lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):
@@ -65,8 +71,17 @@ class Migrate(RecallingJob):
                 buffered = replication.send_records(repo, lease, name, flush)
                 replication.refuse_overdue(repo, name, buffered)
                 if buffered:
-                    reason = f"'{name}' has yet to bring {count(len(buffered), 'object')} to tape"
+                    names = name_holdings(repo, holdings_waiting_for_tape(repo, name))
+                    reason = (
+                        f"data of {names} has been sent to the store '{name}', but is not on tape yet "
+                        f"({count(len(buffered), 'tar file')} in the tape server's buffer)"
+                    )
                     lease.report(Tally(), [Finding("note", "buffered", None, reason)])
+
+    def _holdings_with_losses(self) -> list[int]:
+        with self._repo.catalog.reading() as tx:
+            damaged = packs.holdings_with_damage(tx)
+            return [holding_id for holding_id in damaged if packs.beyond_repair(tx, holding_id)[0]]
 
     def _stores(self, lease: Lease) -> list[str]:
         chosen = lease.request(MigrateRequest).store
@@ -101,7 +116,7 @@ class Migrate(RecallingJob):
         except (TryAgain, DiskFull, StoreError, TapeTimeout) as error:
             if lease.task.failures < tries and isinstance(error, TryAgain | DiskFull):
                 raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
-            reason = f"'{name}' is short of copies: {error}"
+            reason = f"some copies could not be made in the store '{name}': {error}"
             if not any(finding.reason == reason for finding in self._queue.findings(lease.job_id)):
                 lease.report(Tally(), [Finding("failed", error.code, None, reason)])
 

@@ -118,7 +118,9 @@ class _Recall:
             for need in self._failed:
                 recalls.forget_recall(tx, str(need.store), str(need.object_key))
         problem = next(iter(self._failed.values()))
-        raise StoreError(problem, f"Run `longhold retry {self._job}` when the fault has been fixed.")
+        raise StoreError(
+            problem, f"When the fault has been fixed, retry the job (`longhold retry {self._job}`)."
+        )
 
     def _assign(self) -> dict[str, dict[str, list[Need]]]:
         """Choose a store for each offline pack, and return the needs by store and object.
@@ -166,8 +168,10 @@ class _Recall:
                 with self._lease.transaction() as tx:
                     for asked in by_object:
                         recalls.forget_recall(tx, store.name, asked)
-                problem = f"the store '{store.name}' has not recalled {key} in {hours:g} hours"
-                raise TapeTimeout(problem, f"`longhold retry {self._job}` asks again.")
+                problem = f"the store '{store.name}' did not recall {key} from tape within {hours:g} hours"
+                raise TapeTimeout(
+                    problem, f"To request the recall again, retry the job (`longhold retry {self._job}`)."
+                )
             offline.append(key)
         with self._lease.transaction() as tx:
             ours = [
@@ -187,7 +191,9 @@ class _Recall:
         for key, reason in store.failed_recalls(sorted(set(offline) - set(ours))).items():
             for need in by_object[key]:
                 if not self._try_next_store(need):
-                    self._failed[need] = f"the store '{store.name}' could not recall {key}: {reason}"
+                    self._failed[need] = (
+                        f"the store '{store.name}' could not recall {key} from tape: {reason}"
+                    )
         return ready
 
     def _note_missing(self, store: Store, needs: list[Need]) -> None:
@@ -221,7 +227,10 @@ class _Recall:
                 return
             except LongholdError as error:
                 log.warning(
-                    "pack %s is read from tape, as the cache was not refilled: %s", stored.pack.id, error
+                    "The pack %s is read directly from the tape store, because it could not be copied to "
+                    "the cache: %s",
+                    stored.pack.id,
+                    error,
                 )
         with self._lease.transaction() as tx:
             recalls.change(tx, self._job, need.pack, state="online" if is_online else "ready")

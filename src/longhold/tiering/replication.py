@@ -15,6 +15,9 @@ from longhold.model import Finding
 from longhold.packio.availability import has_full_size
 from longhold.packio.copier import PackCopier
 from longhold.repository import Repository
+from longhold.repository.holding_names import (
+    name_holding,
+)
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling
 from longhold.util.clock import has_elapsed
@@ -82,9 +85,12 @@ def refuse_overdue(repo: Repository, name: str, buffered: Sequence[tape.TapeObje
     for key in set(late).difference(kept):
         bundling.give_up(repo, name, key)
     if late:
-        problem = f"the store '{name}' has not brought {(kept or late)[0]} to tape in {hours:g} hours"
-        advice = "It stays, because no other store has a good copy of its packs. Check the tape server."
-        raise TapeTimeout(problem, advice if kept else "It is sent again.")
+        problem = f"the store '{name}' did not write {(kept or late)[0]} to tape within {hours:g} hours"
+        advice = (
+            "The file stays in the tape server's buffer, because no other store has a good copy of its "
+            "data. Check the tape server."
+        )
+        raise TapeTimeout(problem, advice if kept else "longhold will send its data to the store again.")
 
 
 def _holds_last_copy(repo: Repository, name: str, key: str) -> bool:
@@ -123,18 +129,27 @@ def await_copies(repo: Repository, lease: Lease) -> None:
         with repo.catalog.reading() as tx:
             if packs.are_all_in(tx, job.holding, name, stored_up_to(tx, name) or 0):
                 continue
-            if packs.beyond_repair(tx, job.holding)[0]:
-                raise Damaged(f"a damaged pack of this holding cannot be brought to '{name}'")
+            has_losses = packs.beyond_repair(tx, job.holding)[0]
+        if has_losses:
+            raise Damaged(
+                f"{name_holding(repo, job.holding)} cannot be copied in full to the store '{name}', because "
+                "some of its data is damaged in every store",
+                "Verify the holding to see which files are lost (`longhold verify`).",
+            )
         refuse_overdue(repo, name, buffered)
-        raise Wait(f"the store '{name}' to bring it to tape", repo.policy.poll_seconds, is_progress=True)
+        raise Wait(
+            f"the store '{name}' to write the data to tape", repo.policy.poll_seconds, is_progress=True
+        )
 
 
 def _no_whole_copy(repo: Repository, stored: StoredPack, name: str) -> Finding:
     has_rest = any(
         known.store == name and known.state != "missing" for known in repo.locate(stored.number)[1]
     )
-    outcome = f"'{name}' has only its intact files" if has_rest else f"it was not copied to '{name}'"
-    advice = "`longhold verify --repair` repairs the pack, or names the files that are lost"
-    return Finding(
-        "failed", "no-copy", None, f"no copy of pack {stored.pack.id} is whole, so {outcome}; {advice}"
+    outcome = "only the intact files were copied" if has_rest else "the data was not copied"
+    reason = (
+        f"data of {name_holding(repo, stored.holding_id)} is damaged or missing in every store (pack "
+        f"{stored.pack.id}), so {outcome} to the store '{name}'. Run a repair, which also lists any files "
+        "that are lost (`longhold verify --repair`)"
     )
+    return Finding("failed", "no-copy", None, reason)

@@ -102,7 +102,10 @@ def awaiting_tape(repo: Repository, lease: Lease) -> Iterator[None]:
             recalls.add(tx, lease.job_id, offline.packs, "ready")
             for need in filter(None, (recalls.get(tx, lease.job_id, number) for number in offline.packs)):
                 if need.rounds >= _MAX_ROUNDS and need.state != "offline":
-                    raise StoreUnavailable(f"{offline}, however often it is recalled") from offline
+                    raise StoreUnavailable(
+                        f"the data went offline again after each of {_MAX_ROUNDS} recalls from tape: "
+                        f"{offline}"
+                    ) from offline
                 if need.state != "offline":
                     again = {"state": "offline", "rounds": need.rounds + 1, "since": now()}
                     recalls.change(
