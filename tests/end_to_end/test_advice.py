@@ -110,7 +110,7 @@ def test_a_lost_file_that_the_user_still_has(longhold, follow, home, data, out, 
         (data / "file").write_bytes(CONTENT)
     damage(home / "store", harm)
     result = longhold("verify", code=1)
-    assert re.search("put it (again|at the same path)", result.out)
+    assert "put it again from the same path" in result.out
     longhold("put", data)
     follow(result, "verify --repair")
     longhold("verify")

@@ -93,7 +93,7 @@ def test_put_with_verify_writes_again_what_the_writer_corrupted(open_archive, tr
 
 def test_put_with_verify_never_says_done_on_a_store_that_always_corrupts(open_archive, home, tree):
     archive = open_archive(wrap_store=lambda store: Corrupting(store, b"first words", times=99))
-    with pytest.raises(JobFailed, match="did not read back"):
+    with pytest.raises(JobFailed, match="differs from what was just written"):
         archive.put(tree, verify=True)
     assert (list(archive.holdings()), packs_in(home / "store")) == ([], [])
 

@@ -81,7 +81,7 @@ def test_a_change_whose_record_one_store_has_is_done(
     refusing.add(lacking)
     for words, has_taken_effect in CHANGES:
         before = len(records_in(home / having))
-        assert f"stored, but not yet in '{lacking}'." in anywhere(*words).err
+        assert f"to every store yet (missing from '{lacking}')." in anywhere(*words).err
         assert has_taken_effect(archive)
         assert len(records_in(home / having)) == before + 1
 

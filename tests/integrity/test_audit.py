@@ -121,7 +121,7 @@ def test_tape_is_checked_by_the_checksum_that_its_server_keeps(on_tape_only, xro
     kept = {str(one.relative_to(folder)): zlib.adler32(one.read_bytes()) for one in xrootd.objects(tape)}
     monkeypatch.setattr("longhold.stores.xrootd.XrootdStore.adler32", lambda _, key: kept[key])
     assert archive.verify().state == "done"
-    assert "ADLER32 matches" in list(archive.events("tree"))[-1].detail
+    assert "confirmed the server's ADLER32" in list(archive.events("tree"))[-1].detail
     kept[next(key for key in kept if key.startswith("bundles"))] += 1
     assert findings(archive, archive.verify()) == [("bad-copy", "")] * 2
     assert xrootd.requests(tape, "stage") == []
@@ -150,11 +150,11 @@ def test_last_weeks_backup_brings_the_accounts_and_the_stores_bring_the_rest(
     archive.delete("tree", ["tree/raw/b.dat"])
     archive.purge()
     expected = promises.contents(archive), promises.bookkeeping(archive)
-    with pytest.raises(Conflict, match="Move the old catalog away"):
+    with pytest.raises(Conflict, match="Move the old catalog file"):
         archive.restore_catalog()
     archive.close()
     lose_catalog(home)
-    assert "are as the catalog last knew them" in longhold("catalog", "restore").err
+    assert "were kept as they were in the catalog" in longhold("catalog", "restore").err
     assert (promises.contents(archive), promises.bookkeeping(archive)) == expected
     assert (archive.users.get("ada").name, archive.usage()[0].quota) == ("ada", 10**9)
     assert [archive.job(one).state for one in unfinished] == ["done", "interrupted"]
@@ -195,6 +195,6 @@ def test_scheduled_backups_are_private_and_the_oldest_are_removed(
     assert "Backup failed" in smtp.subjects
     archive.close()
     lose_catalog(home)
-    with pytest.raises(CatalogError, match="no backup of a catalog"):
+    with pytest.raises(CatalogError, match="not a catalog backup"):
         archive.restore_catalog(tree / "raw/a.dat")
-    assert "did not come back" in longhold("rebuild").err
+    assert "could not be recovered" in longhold("rebuild").err

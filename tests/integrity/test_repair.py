@@ -152,10 +152,12 @@ def test_the_commands_show_checks_and_repairs(two_copies, longhold, home):
     rot(home / "store", A_DAT)
     assert "verify --repair" in longhold("verify", code=1).out
     assert "1 repair made, and no damage left" in longhold("verify", "--repair").out
-    assert "1 pack in 'one' written anew from a good copy" in longhold("events", "tree").out
+    assert "replaced 1 pack (tar file) in the store 'one' with a good copy" in longhold("events", "tree").out
     premis = etree.fromstring(longhold("events", "tree", "--premis").out.encode())
     assert [one.text for one in premis.iterfind(".//{*}eventType")].count("recovery") == 1
-    assert "Each copy is there, undamaged, and was checked in time." in longhold("report").out
+    assert (
+        "All required copies exist, have no known damage, and were checked on time." in longhold("report").out
+    )
     report = longhold("report", "--json").json
     assert (report["damage_found"], report["repairs"], report["unscanned"]["files_put"]) == (2, 1, 5)
     assert report["formats"][0] == {"door": "nearline", "format": ".dat", "files": 2, "size": 8000}

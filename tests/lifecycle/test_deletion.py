@@ -130,7 +130,7 @@ def test_an_aip_is_deleted_with_its_updates_and_its_search_terms(open_archive, t
     update = {"mets.xml": packages.mets_xml({"content/a.txt": b"only in the first"}, title="Berge")}
     for number, package in enumerate((first, update, packages.uof())):
         archive.deposit(packages.write(tmp_path / f"{number}.zip", package))
-    with pytest.raises(UsageError, match="packages stay as they were accepted"):
+    with pytest.raises(UsageError, match="single files or versions cannot be deleted"):
         archive.delete(packages.ID, ["/package/mets.xml"])
     assert archive.delete(packages.ID, aip=1).versions == [1, 2]
     assert list(archive.search("berge")) == []
@@ -162,7 +162,7 @@ def test_a_label_is_free_at_once_and_the_old_holding_can_come_back_under_another
     archive.put(tree)
     archive.delete("tree")
     archive.put(tree / "raw", "tree")
-    with pytest.raises(Conflict, match="another label"):
+    with pytest.raises(Conflict, match="Choose a different label"):
         archive.undelete("tree")
     archive.undelete("tree", label="old")
     check_round_trip(archive, "old", tree)
@@ -197,7 +197,7 @@ def test_nothing_is_deleted_that_the_preview_did_not_show(archive, tree):
     archive.put(tree)
     preview = archive.preview_delete("tree", ["tree/raw"])
     archive.put(trees.build(tree / "raw", {"new": b"new"}), "tree")
-    with pytest.raises(Conflict, match="changed meanwhile"):
+    with pytest.raises(Conflict, match="has changed since the deletion was prepared"):
         archive.delete("tree", ["tree/raw"], expected=preview)
     assert list(archive.deletions()) == []
 

@@ -38,7 +38,7 @@ def test_labels_are_unique_for_each_owner(open_archive, tree):
     open_archive("user = 'first'").put(tree / "raw", "data")
     open_archive("user = 'second'").put(tree / "empty", "data")
     assert open_archive("user = 'first'").holding("data").newest.files == 3
-    with pytest.raises(Conflict, match="several owners"):
+    with pytest.raises(Conflict, match="several users own"):
         open_archive("user = 'third'").holding("data")
 
 

@@ -36,7 +36,7 @@ def test_a_get_that_began_before_the_purge_still_finds_its_pack(archive, tree, h
     archive.delete("tree", ["tree/notes.txt", "tree/raw/b.dat"])
     job = archive.get("tree", target=out, queue=True)
     archive._app.worker.run_next(job.id)
-    assert "may be reading" in next(archive.findings(archive.purge().id)).reason
+    assert "may still be reading" in next(archive.findings(archive.purge().id)).reason
     archive.run(["transfer-get"], once=True)
     assert (archive.job(job.id).state, (out / "tree/raw/a.dat").read_bytes()) == ("done", A_DAT)
     assert (archive.purge().state, B_DAT in bytes_in(home / "store")) == ("done", False)

@@ -25,7 +25,7 @@ def test_a_put_that_does_not_fit_moves_no_data_and_a_purge_makes_room(open_archi
     assert archive.put(first).state == "done"
     writes.clear()
     archive.delete("first")
-    with pytest.raises(JobFailed, match=r"5\.0 kB too much for the group"):
+    with pytest.raises(JobFailed, match=r"exceed the quota of the group '.*' by 5\.0 kB"):
         archive.put(second := ten_files("second"))
     assert writes == []
     assert longhold("usage", "--json").json == {
@@ -69,6 +69,20 @@ def test_a_deposit_is_held_to_the_quota(archive, tmp_path, home):
     with pytest.raises(JobFailed, match="quota"):
         archive.deposit(packages.write(tmp_path / "sip.zip", packages.uof()))
     assert packs_in(home / "store") == []
+
+
+def test_a_quota_for_an_unknown_group_is_set_with_a_note_and_a_suggestion(archive, longhold):
+    archive.put(ten_files("tree"), group="climate")
+    archive.users.add("ada", ["api"], groups=["physics"], password="a long password")
+    for typed, meant in (("climat", "climate"), ("phyiscs", "physics")):
+        note = longhold("quota", typed, "1GB").err
+        assert f"note: the group '{typed}' has no accounts and no stored data" in note
+        assert f"Did you mean '{meant}'?" in note
+    assert "Check that the name is right" in longhold("quota", "zoo", "1GB").err
+    for known in ("climate", "physics", "zoo"):
+        assert longhold("quota", known, "2GB").err == ""
+    assert {share.group: share.quota for share in archive.usage()}["phyiscs"] == 10**9
+    assert "RESERVED BY JOBS" in longhold("usage").out
 
 
 def test_sizes_as_people_type_them():

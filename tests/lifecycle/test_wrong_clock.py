@@ -197,7 +197,7 @@ def test_a_purge_under_a_clock_that_is_behind_leaves_a_running_get_its_packs(ope
     archive._app.worker.run_next(job.id)
     with clock_off_by(-30 * DAY):
         archive.purge()
-    assert "may be reading" in next(archive.findings(archive.purge().id)).reason
+    assert "may still be reading" in next(archive.findings(archive.purge().id)).reason
     archive.run(["transfer-get"], once=True)
     assert (out / "data/b").read_bytes() == b"the second file"
 

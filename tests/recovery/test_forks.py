@@ -108,7 +108,7 @@ def test_the_first_command_catches_up_with_a_store_that_is_ahead(site, first, ca
         "purge": archive.purge,
         "holdings": archive.warnings,
     }[first]()
-    assert "has been brought up to date" in caplog.text
+    assert "has brought the catalog up to date" in caplog.text
     assert files_of(archive, "later") == {"x": b"after the backup"}
     site.check_whole()
 
@@ -279,7 +279,7 @@ def test_a_rebuild_refuses_if_each_history_builds_on_what_the_other_has_purged(o
     site.restore()
     purge_and_put("blue", "red")
     site.replug()
-    with pytest.raises(Conflict, match="will lack those files"):
+    with pytest.raises(Conflict, match=r"purged files of the holding '.*will not contain the purged files"):
         site.archive.rebuild()
     site.archive.rebuild(force=True)
     assert [files_of(site.archive, label).keys() for label in ("red", "blue")] == [

@@ -48,7 +48,7 @@ def test_with_tape_down_and_the_cache_full_nothing_is_evicted(tiered, xrootd, ho
         job = archive.evict()
         assert (job.state, cached(archive), len(packs_in(home / "store"))) == ("partial", "ab", 2)
         assert "'tape'" in reasons(archive, job)
-        with pytest.raises(JobFailed, match="has reached its max_bytes"):
+        with pytest.raises(JobFailed, match="has reached its size limit"):
             fill(archive, "c")
         check_round_trip(archive, "a", trees.describe("a"))
     assert archive.evict().tally.packs == 1
@@ -102,7 +102,7 @@ def test_nothing_is_evicted_under_a_running_get(tiered, out):
     archive.migrate()
     job, worker = archive.get("a", target=out, queue=True), archive._app.worker
     worker.run_next(job.id)
-    assert "a running job reads them" in reasons(archive, archive.evict("a"))
+    assert "a running job is reading the data" in reasons(archive, archive.evict("a"))
     archive.run(["transfer-get"], once=True)
     assert (archive.job(job.id).state, archive.evict("a").tally.packs) == ("done", 1)
 

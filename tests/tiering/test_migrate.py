@@ -197,7 +197,7 @@ def test_a_put_can_wait_until_its_packs_are_on_tape(tiered, xrootd, tree):
         assert archive.follow(job.id).state == "done"
     archive.deposit(packages.write("sip.zip", packages.uof()))
     assert missing_copies(archive) == {}
-    with xrootd.being("slow"), pytest.raises(JobFailed, match="has not brought"):
+    with xrootd.being("slow"), pytest.raises(JobFailed, match=r"did not write .* to tape"):
         tiered(wait_for=["tape"], tape_timeout_hours=1e-9).put(holding("late", 800))
 
 

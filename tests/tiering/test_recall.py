@@ -35,7 +35,7 @@ def test_only_the_pack_that_is_needed_is_read_and_a_dry_run_says_so(on_tape_only
     assert len(packs_in(home / "store")) == 1
     assert "tape" not in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out
     assert f"disk (1 of {archive.copies().packs} packs), tape" in longhold("status", 1).out
-    assert "will not be evicted" in longhold("pin", "tree").out
+    assert "will not be removed from the cache" in longhold("pin", "tree").out
     assert "pinned" in longhold("evict", "--all", code=3).err
 
 
@@ -63,7 +63,7 @@ def test_a_recall_that_never_ends_fails_with_a_clear_message_and_can_be_retried(
     archive = on_tape_only(tape_timeout_hours=0.0001)
     with (
         xrootd.being("stuck"),
-        pytest.raises(JobFailed, match=r"has not recalled bundles/.*longhold retry") as failure,
+        pytest.raises(JobFailed, match=r"did not recall bundles/.*longhold retry") as failure,
     ):
         archive.get("tree", target=out)
     assert tiered().retry(failure.value.job_id).state == "done"

@@ -64,10 +64,9 @@ def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
         state = "were kept as they were in the catalog" if result.had_catalog else "could not be recovered"
         run.message(f"The stores do not contain {_ONLY_IN_THE_CATALOG}, so those {state}.")
         run.line(
-            f"{'Done in part' if is_partial else 'Done'}: rebuilt the catalog from "
-            f"{count(result.records, 'change record')} and {count(result.packs, 'pack')}. It lists "
-            f"{count(result.holdings, 'holding')} with {count(result.entries, 'entry', 'entries')} (files, "
-            "folders and links)."
+            f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} in "
+            f"the catalog, from {count(result.records, 'change record')} and {count(result.packs, 'pack')} "
+            f"with {count(result.entries, 'entry', 'entries')} (files, folders and links)."
         )
     return EXIT_PARTIAL if is_partial else 0
 

@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 
-from longhold.catalog import deletions, entries, holdings, journal, pack_contents, packs, tape
+from longhold.catalog import deletions, entries, holdings, journal, packs, tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.model import Entry, Finding, Holding
 from longhold.packio.availability import describe_place
 from longhold.packio.content import content_of
 from longhold.repository import Repository
 from longhold.repository.holding_names import (
-    MAX_NAMED,
     holdings_waiting_for_tape,
     join_names,
+    name_files,
     name_holding,
     name_holdings,
 )
-from longhold.util.names import show
 from longhold.util.units import count
 
+_FAULTS = {"missing": "missing from", "unreadable": "unreadable in"}
 _MIGRATE = (
     "A running server makes the missing copies automatically, or you can make them now (`longhold migrate`)"
 )
@@ -27,12 +27,10 @@ _MIGRATE = (
 
 def describe_copy(repo: Repository, stored: StoredPack, copy: Copy) -> str:
     """Describe a bad copy: first the files and the holding, and then the store and the pack."""
-    holding, place = name_holding(repo, stored.holding_id), describe_place(copy.store, stored.pack)
+    place = describe_place(copy.store, stored.pack)
     if copy.state == "missing":
-        return f"data of {holding} is missing from {place}"
-    affected = (
-        f"{_name_files(repo, stored, copy)} of {holding}" if copy.damaged_offsets else f"data of {holding}"
-    )
+        return f"data of {name_holding(repo, stored.holding_id)} is missing from {place}"
+    affected = name_files(repo, stored, copy.damaged_offsets)
     if copy.state == "unreadable":
         return f"{affected} cannot be read from {place}, because the store gives an I/O error"
     if not copy.damaged_offsets:
@@ -44,18 +42,6 @@ def describe_copy(repo: Repository, stored: StoredPack, copy: Copy) -> str:
     if copy.state == "broken":
         return f"{damage}. The pack is also incomplete, or its index or tar headers are damaged"
     return damage
-
-
-def _name_files(repo: Repository, stored: StoredPack, copy: Copy) -> str:
-    with repo.catalog.reading() as tx:
-        files = pack_contents.files_in(tx, stored)
-    paths = sorted(files[offset].path for offset in copy.damaged_offsets if offset in files)
-    number, names = len(copy.damaged_offsets), [show(path) for path in paths[:MAX_NAMED]]
-    if not names:  # The catalog has forgotten the names of purged files.
-        return count(number, "file")
-    if more := number - len(names):
-        names.append(f"{more:,} more")
-    return f"the {'file' if number == 1 else 'files'} {join_names(names)}"
 
 
 def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Iterator[Finding]:
@@ -117,10 +103,14 @@ def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Fin
     ref = content_of(entry)
     file = f"this file, as stored in version {entry.since} of the holding '{holding.label}',"
     if good := [copy.store for copy in copies if not ref.has_failed_in(copy)]:
-        bad = [f"'{copy.store}'" for copy in copies if ref.has_failed_in(copy)]
+        bad = [
+            f"{_FAULTS.get(copy.state, 'damaged in')} the store '{copy.store}'"
+            for copy in copies
+            if ref.has_failed_in(copy)
+        ]
         reason = (
-            f"{file} is damaged, missing or unreadable in the {'stores' if bad[1:] else 'store'} "
-            f"{join_names(bad)}. The file is not lost, because the store '{good[0]}' has a good copy"
+            f"{file} is {join_names(bad)}. The file is not lost, because the store '{good[0]}' has a good "
+            "copy"
         )
         return Finding("failed", "damaged", entry.path, reason)
     if failing := [copy.store for copy in copies if not ref.is_lost_in(copy)]:
@@ -142,8 +132,9 @@ def _advice(holding: Holding, entry: Entry) -> str:
     if entry.until is None:
         return (
             "If you still have the original file, put it again from the same path, and then repair the "
-            "holding (`longhold verify --repair`). If you do not have it, delete the file from every "
-            "version of the holding (`longhold rm`), so that it is no longer reported"
+            "holding (`longhold verify --repair`). If you do not have it, you can stop this report by "
+            "deleting the file (`longhold rm`). That deletes the file from every version, so first restore "
+            "any intact earlier version of it that you need"
         )
     return (
         "If you still have the file with the content that it had in that version, put it again from the "

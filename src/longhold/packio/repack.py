@@ -20,6 +20,7 @@ from longhold.packio.builder import new_pack
 from longhold.packio.indexes import read_entries
 from longhold.packio.reader import PackReader
 from longhold.repository import Repository
+from longhold.util.names import show
 
 _IN_MEMORY = 4 * 2**20
 _IF_LOST = (
@@ -96,8 +97,10 @@ def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) 
             others = [entry for path in paths for entry in entries.history_of(tx, stored.holding_id, path)]
         matches = (entry for entry in others if entry.sha256 == file.sha256 and not is_lost(*entry.location))
         if not (match := next(matches, None)):
+            path = show(names.get(file.offset, file).path)
             raise BeyondRepair(
-                f"some files in the same tar file (pack {stored.pack.id}) have no good copy in any store",
+                f"the file {path} has no good copy in any store, so the tar file that contains it cannot be "
+                f"rewritten (pack {stored.pack.id})",
                 _IF_LOST,
             )
         found[file.offset] = match

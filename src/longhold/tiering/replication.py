@@ -16,6 +16,7 @@ from longhold.packio.availability import has_full_size
 from longhold.packio.copier import PackCopier
 from longhold.repository import Repository
 from longhold.repository.holding_names import (
+    name_files,
     name_holding,
 )
 from longhold.stores.base import Store
@@ -143,13 +144,13 @@ def await_copies(repo: Repository, lease: Lease) -> None:
 
 
 def _no_whole_copy(repo: Repository, stored: StoredPack, name: str) -> Finding:
-    has_rest = any(
-        known.store == name and known.state != "missing" for known in repo.locate(stored.number)[1]
-    )
+    present = [known for known in repo.locate(stored.number)[1] if known.state != "missing"]
+    has_rest = any(known.store == name for known in present)
+    lost = frozenset.intersection(*(known.damaged_offsets for known in present)) if present else ()
     outcome = "only the intact files were copied" if has_rest else "the data was not copied"
     reason = (
-        f"data of {name_holding(repo, stored.holding_id)} is damaged or missing in every store (pack "
-        f"{stored.pack.id}), so {outcome} to the store '{name}'. Run a repair, which also lists any files "
-        "that are lost (`longhold verify --repair`)"
+        f"no store has a good copy of {name_files(repo, stored, lost)} (pack {stored.pack.id}), so "
+        f"{outcome} to the store '{name}'. Run a repair, which also lists any files that are lost "
+        "(`longhold verify --repair`)"
     )
     return Finding("failed", "no-copy", None, reason)
