@@ -49,7 +49,7 @@ def test_a_path_goes_from_every_version_and_from_every_store(open_archive, three
     for number, files in enumerate(expected, 1):
         del files["notes.txt"], files["raw/b.dat"]
         assert files_of(archive, "tree", number) == files
-    with pytest.raises(Conflict, match="purged already"):
+    with pytest.raises(Conflict, match="has already been purged"):
         archive.undelete(deletion.id)
     promises.check_sound(archive)
 

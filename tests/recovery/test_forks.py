@@ -191,7 +191,7 @@ def test_a_label_that_both_histories_gave_gets_a_number(site):
     site.put("same", {"x": b"first history"})
     site.restore()
     site.put("same", {"x": b"second history"})
-    assert "now 'same-2'" in site.merge()
+    assert "renamed to 'same-2'" in site.merge()
     assert site.everything() == {
         "old": [OLD],
         "same": [{"x": b"first history"}],
@@ -432,6 +432,6 @@ def test_a_pack_that_was_lost_with_the_home_is_named_and_needs_no_force(site):
     with pytest.raises(CatalogMismatch, match="longhold rebuild"):
         site.archive.put(folder, "other")
     (finding,) = site.archive.rebuild().findings
-    assert (finding.severity, "of 'lost' are unknown" in finding.reason) == ("failed", True)
+    assert (finding.severity, "of the holding 'lost' are unknown" in finding.reason) == ("failed", True)
     assert site.archive.rebuild().findings == [finding]
     assert files_of(site.archive, "old") == OLD

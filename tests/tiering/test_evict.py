@@ -127,10 +127,10 @@ def test_one_bucket_under_two_names_is_not_taken_for_two_copies(open_archive, mi
     proxy_to(minio, new := dict(old))
     fill(open_archive(toml(old=old)), "a")
     archive = open_archive(toml(old=old, new=new, policy={use: ["old"], "copies": ["new"]}))
-    with pytest.raises(JobFailed, match="are the same place"):
+    with pytest.raises(JobFailed, match="are the same storage location"):
         archive.migrate()
     archive.rebuild()  # It finds the pack under both names.
-    with pytest.raises(JobFailed, match="are the same place"):
+    with pytest.raises(JobFailed, match="are the same storage location"):
         archive.evict(everything=True)
     check_round_trip(archive, "a", trees.describe("a"))
     assert archive.verify().state == "done"
