@@ -60,7 +60,7 @@ def test_a_catalog_that_has_forked_neither_writes_nor_sweeps(archive, open_archi
     archive.copy_catalog(url := f"sqlite:///{tmp_path}/twin.db")
     twin = open_archive(f"catalog.url = '{url}'\n" + store_at(home / "store"), home=tmp_path / "twin")
     racing = open_archive(wrap_store=on("written", let_the_twin_write))
-    with pytest.raises(Exception, match=r"another record|behind the store"):
+    with pytest.raises(Exception, match=r"different change records|behind the store"):
         racing.put(tree, "third")
     with pytest.raises(CatalogMismatch):
         archive.put(tree, "fourth")

@@ -37,9 +37,7 @@ from longhold.journal.divergence import refuse_fork
 from longhold.model import Finding
 from longhold.packio import copy_states
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    name_holdings,
-)
+from longhold.repository.holding_names import name_holdings
 from longhold.stores.base import Store
 from longhold.tiering.bundling import notice_losses
 from longhold.util.clock import has_elapsed, now

@@ -18,9 +18,7 @@ from longhold.packio.content import content_of, pack_of
 from longhold.packio.copier import PackCopier
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    name_holding,
-)
+from longhold.repository.holding_names import name_holding
 from longhold.tiering import replication
 from longhold.util.clock import now
 from longhold.util.names import show

@@ -32,10 +32,7 @@ from longhold.packio.checking import check_copy
 from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    name_holding,
-    name_holdings,
-)
+from longhold.repository.holding_names import name_holding, name_holdings
 from longhold.tiering import replication
 from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape

@@ -38,10 +38,7 @@ from longhold.model.deletions import subject_of, subject_with_label
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    name_holding,
-    name_holdings,
-)
+from longhold.repository.holding_names import name_holding, name_holdings
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling
 from longhold.tiering.recall import RecallingJob, release_packs

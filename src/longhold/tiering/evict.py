@@ -18,9 +18,7 @@ from longhold.packio.checking import check_before_removal
 from longhold.packio.store_alias_check import refuse_aliases, shared_file
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository, capacity
-from longhold.repository.holding_names import (
-    name_holdings,
-)
+from longhold.repository.holding_names import name_holdings
 from longhold.stores.base import Store
 from longhold.tiering import bundling
 from longhold.util.clock import latest_present

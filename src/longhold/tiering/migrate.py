@@ -12,10 +12,7 @@ from longhold.jobs.queue import JobQueue
 from longhold.journal import check_events, identity
 from longhold.model import Finding, Tally, role_of
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    holdings_waiting_for_tape,
-    name_holdings,
-)
+from longhold.repository.holding_names import holdings_waiting_for_tape, name_holdings
 from longhold.tiering import bundling, replication
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import awaiting_tape

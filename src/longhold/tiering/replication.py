@@ -15,10 +15,7 @@ from longhold.model import Finding
 from longhold.packio.availability import has_full_size
 from longhold.packio.copier import PackCopier
 from longhold.repository import Repository
-from longhold.repository.holding_names import (
-    name_files,
-    name_holding,
-)
+from longhold.repository.holding_names import name_files, name_holding
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling
 from longhold.util.clock import has_elapsed
