@@ -108,7 +108,7 @@ def test_the_first_command_catches_up_with_a_store_that_is_ahead(site, first, ca
         "purge": archive.purge,
         "holdings": archive.warnings,
     }[first]()
-    assert "has been brought up to date" in caplog.text
+    assert "has brought the catalog up to date" in caplog.text
     assert files_of(archive, "later") == {"x": b"after the backup"}
     site.check_whole()
 
@@ -191,7 +191,7 @@ def test_a_label_that_both_histories_gave_gets_a_number(site):
     site.put("same", {"x": b"first history"})
     site.restore()
     site.put("same", {"x": b"second history"})
-    assert "now 'same-2'" in site.merge()
+    assert "renamed to 'same-2'" in site.merge()
     assert site.everything() == {
         "old": [OLD],
         "same": [{"x": b"first history"}],
@@ -279,7 +279,7 @@ def test_a_rebuild_refuses_if_each_history_builds_on_what_the_other_has_purged(o
     site.restore()
     purge_and_put("blue", "red")
     site.replug()
-    with pytest.raises(Conflict, match="will lack those files"):
+    with pytest.raises(Conflict, match=r"purged files of the holding '.*will not contain the purged files"):
         site.archive.rebuild()
     site.archive.rebuild(force=True)
     assert [files_of(site.archive, label).keys() for label in ("red", "blue")] == [
@@ -432,6 +432,6 @@ def test_a_pack_that_was_lost_with_the_home_is_named_and_needs_no_force(site):
     with pytest.raises(CatalogMismatch, match="longhold rebuild"):
         site.archive.put(folder, "other")
     (finding,) = site.archive.rebuild().findings
-    assert (finding.severity, "of 'lost' are unknown" in finding.reason) == ("failed", True)
+    assert (finding.severity, "of the holding 'lost' are unknown" in finding.reason) == ("failed", True)
     assert site.archive.rebuild().findings == [finding]
     assert files_of(site.archive, "old") == OLD
