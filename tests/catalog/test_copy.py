@@ -30,7 +30,7 @@ def test_an_archive_moves_whole_and_goes_on(archive, longhold, home, tree, url, 
     queued = archive.put(tree, "later", queue=True)
     monkeypatch.setenv("LONGHOLD_COPY_URL", url)
     copied = longhold("catalog", "copy")
-    assert "Now set catalog.url" in copied.out
+    assert "To use the new catalog, set catalog.url" in copied.out
     assert PASSWORD not in copied.out + copied.err
     monkeypatch.setenv("LONGHOLD_CATALOG_URL", url)
     with Archive(home) as moved:
@@ -56,7 +56,7 @@ def test_the_old_catalog_cannot_write_once_the_new_one_has(archive, longhold, ho
 def test_a_database_in_use_is_left_alone(archive, tree, url):
     archive.put(tree)
     archive.copy_catalog(url)
-    with pytest.raises(Conflict, match="in use already"):
+    with pytest.raises(Conflict, match="already contains data"):
         archive.copy_catalog(url)
 
 

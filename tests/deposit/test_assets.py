@@ -172,7 +172,7 @@ def test_a_failed_step_leaves_store_catalog_and_index_as_they_were(archive, open
 
 def test_what_the_writer_corrupts_is_never_called_done(open_archive, home):
     archive = open_archive(wrap_store=lambda store: Corrupting(store, b"second edition", times=99))
-    with pytest.raises(JobFailed, match="did not read back"):
+    with pytest.raises(JobFailed, match="differs from what was just written"):
         archive.deposit(write("sip.zip", uof(OTHER)))
     assert packs_in(home / "store") == []
 
@@ -204,7 +204,7 @@ def test_loaders_with_the_same_identifier_take_turns(open_archive):
 def test_put_and_deposit_never_write_to_each_others_holdings(archive, tree):
     with pytest.raises(JobFailed, match="deposited asset"):
         archive.put(tree, ID)
-    with pytest.raises(Conflict, match="cannot change"):
+    with pytest.raises(Conflict, match="cannot be renamed"):
         archive.update(ID, new_label="other")
     archive.put(tree, "mine")
     assert verdict(archive, write("plain", OTHER | {"x": b""}), "mine") == [("identifier", "")]

@@ -125,7 +125,7 @@ def test_a_timeout_resets_the_run_of_healthy_checks_and_piles_up_no_threads(in_o
     free.clear()
     watch(archive, 2)
     free.set()
-    assert "has not answered" in archive.overview().stores[0].checked.fault
+    assert "did not answer a health check" in archive.overview().stores[0].checked.fault
     (only,) = entered
     only.join()
     watch(archive, 2)

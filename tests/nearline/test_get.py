@@ -144,7 +144,7 @@ def test_the_store_is_no_target(archive, home):
 
 
 def test_a_missing_version_names_the_newest(archive, out):
-    with pytest.raises(NotFound, match="newest is version 1"):
+    with pytest.raises(NotFound, match="newest version is 1"):
         archive.get("tree", target=out, version=2)
 
 

@@ -170,7 +170,7 @@ def test_excludes(archive, tree):
 
 def test_a_default_label_never_mixes_trees_from_two_places(archive, tree, tmp_path):
     archive.put(tree)
-    with pytest.raises(Conflict, match="Give a label"):
+    with pytest.raises(Conflict, match="choose a different label"):
         archive.put(trees.build(tmp_path / "other/tree", {"f": b"x"}))
 
 

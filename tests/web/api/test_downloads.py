@@ -78,7 +78,7 @@ def test_damaged_bytes_are_never_served_as_the_file(site):
     # Marking the first copy sends later readers to the second, so the large file goes first.
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         ada("GET", large)
-    assert "from its start" in ada("GET", large, 409, {"Range": "bytes=4000000-"}).text
+    assert "again from the beginning" in ada("GET", large, 409, {"Range": "bytes=4000000-"}).text
     assert (ada("GET", large).content, ada("GET", small).content) == (LARGE, SMALL)
     packs_in(site.home / "second")[0].unlink()
     for url in (large, small):
