@@ -5,8 +5,9 @@ import sys
 import click
 
 from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
-from longhold.cli.output import format_finding, format_size, format_time
+from longhold.cli.output import format_size, format_time
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.model import as_json
 from longhold.model.reports import Report, StoreReport
@@ -200,8 +201,7 @@ def _print_report(run: Invocation, result: Report) -> None:
     for incident in result.incidents[:_MAX_ROWS]:
         event = incident.event
         run.line(f"  {format_time(event.time)}  {incident.label or '(deleted)'}: {event.detail[:200]}")
-    for finding in result.lost:
-        run.line(format_finding(finding))
+    print_all(run.line, result.lost)
     unscanned = result.unscanned
     aips = f"{count(unscanned.aips, 'archived package')} with {count(unscanned.files_in_aips, 'file')}"
     run.line(

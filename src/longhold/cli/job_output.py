@@ -212,7 +212,7 @@ def _verify_summary(run: Invocation, job: Job) -> str:
     if tally.unchanged:
         on_tape = count(tally.unchanged, "copy on tape was", "copies on tape were")
         text += f" {on_tape} not read, and only compared with what the tape system reports."
-    is_repairable = codes["bad-copy"] or codes["bad-record"]
+    is_repairable = codes["damaged"] or codes["bad-record"] or (codes["bad-copy"] and not codes["lost"])
     if damage and is_repairable and not (codes["repaired"] or codes["not-repaired"]):
         text += " To repair the damage from other copies, run `longhold verify --repair`."
     return text

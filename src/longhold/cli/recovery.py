@@ -3,8 +3,9 @@
 import click
 
 from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
+from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
-from longhold.cli.output import ProgressBar, format_finding
+from longhold.cli.output import ProgressBar
 from longhold.config.urls import masked
 from longhold.model import as_json
 from longhold.util.names import show
@@ -59,8 +60,7 @@ def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
                 "The old catalog was damaged or belonged to another archive. It has been kept as "
                 f"{show(result.replaced_catalog)}."
             )
-        for finding in result.findings:
-            run.message(format_finding(finding))
+        print_all(run.message, result.findings)
         state = "were kept as they were in the catalog" if result.had_catalog else "could not be recovered"
         run.message(f"The stores do not contain {_ONLY_IN_THE_CATALOG}, so those {state}.")
         run.line(
