@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f deploy/Dockerfile -t longhold .
+# Build the image in the repository's top folder: docker build -f deploy/Dockerfile -t longhold .
 FROM python:3.11-slim-bookworm AS build
 ARG EXTRAS=postgresql,mysql,rabbitmq,redis,s3,ldap
 COPY pyproject.toml README.md LICENSE /source/
@@ -8,7 +8,7 @@ RUN python -m venv /opt/longhold && /opt/longhold/bin/pip install --no-cache-dir
 FROM debian:bookworm-slim AS sftp
 RUN apt-get update && apt-get install -y --no-install-recommends openssh-server \
     && rm -r /var/lib/apt/lists/* /etc/ssh/ssh_host_* && mkdir -p /run/sshd
-# The group is longhold's, so that the roles can move what is uploaded.
+# The group has the same id as longhold's group, so that the workers can move uploaded packages.
 RUN groupadd --gid 900 depositors && useradd --uid 901 --gid 900 --password '*' depositor \
     && install -d -m 755 /srv/sftp/depositor /var/lib/ssh
 COPY deploy/sftp.conf /etc/ssh/sshd_config.d/

@@ -1,4 +1,4 @@
-# The full cluster on one host. docs/deploy.md says what to put beside this file.
+# Runs longhold and all its services on one host. docs/deploy.md says what to put beside this file.
 x-checks: &checks
   interval: 30s
   timeout: 20s
@@ -120,7 +120,7 @@ services:
   sftp:
     build: {context: ../.., dockerfile: deploy/Dockerfile, target: sftp}
     restart: unless-stopped
-    # sshd takes the depositor's keys only from a file of root's.
+    # The depositor's public keys are copied, because sshd accepts them only from a file that root owns.
     command:
       - sh
       - -ec
@@ -134,7 +134,7 @@ services:
       - host-key:/var/lib/ssh
       - upload:/srv/sftp/depositor/upload
       - receipts:/srv/sftp/depositor/receipts:ro
-    # The first container to mount a volume gives it its owner.
+    # The first container that mounts a volume decides who owns it, so a longhold container must start first.
     depends_on: [care]
     healthcheck:
       <<: *checks

@@ -44,7 +44,10 @@ class Principal(NamedTuple):
 
     def require(self, need: AccessLevel) -> None:
         if not self.meets(need):
-            raise Forbidden(f"this needs the permission {' or '.join(_SUFFICIENT_PERMISSIONS[need])}")
+            raise Forbidden(
+                f"this action needs the permission {' or '.join(_SUFFICIENT_PERMISSIONS[need])}, which the "
+                f"account '{self.name}' does not have"
+            )
 
     def is_in_group(self, group: str | None) -> bool:
         return self.is_admin or group in self.account.groups

@@ -35,7 +35,7 @@ _TOKEN = re.compile(r"[!-~]{1,16384}")
 _MAX_CACHED = 10_000
 _LOCKS = 256
 _WRONG_PASSWORD = "the name or the password is wrong"
-_WRONG_TOKEN = "the token is unknown, revoked or too old"
+_WRONG_TOKEN = "the token is unknown, revoked or expired"
 
 _FORGET_FAILURES_AFTER = timedelta(hours=1)
 
@@ -119,7 +119,7 @@ class SignInService:
     def oidc(self) -> Oidc:
         if isinstance(found := self.authenticators.get("oidc"), Oidc):
             return found
-        raise NotFound("no OpenID provider is set")
+        raise NotFound("sign-in with OpenID Connect is not configured on this server")
 
     def by_password(self, name: str, password: str, address: str) -> Principal:
         """Sign in with a password. A longhold token also works, for clients that know only HTTP Basic."""
@@ -162,7 +162,7 @@ class SignInService:
     def by_session(self, secret: str, address: str) -> Principal:
         if found := self._by_own_token(secret, address, ("session",)):
             return found
-        raise Unauthorized("the session has ended", "Sign in again.")
+        raise Unauthorized("your session has ended", "Sign in again.")
 
     def _by_own_token(
         self, secret: str, address: str, kinds: tuple[str, ...] = ("api", "access")
@@ -255,7 +255,10 @@ class SignInService:
             who = name if name and is_safe else "(unknown)"
             audit.add(tx, Actor(who, address), "sign_in_failed", who, authenticator.kind)
         if name and not by_password:
-            return Unauthorized(f"'{who}' has no account here that signs in through {authenticator.kind}")
+            return Unauthorized(
+                f"this archive has no account '{who}' that can sign in through {authenticator.kind}",
+                "Ask an admin to create or enable the account.",
+            )
         return Unauthorized(_WRONG_PASSWORD if by_password else _WRONG_TOKEN)
 
 

@@ -50,9 +50,9 @@ class Tokens:
 
         Raise `AlreadyIssued` if a token has already been issued for `request_id`.
         """
-        check_text("token's name", name)
+        check_text("token name", name)
         if days is not None and not 0 < days <= MAX_DAYS:
-            raise UsageError(f"a token lasts 1 to {MAX_DAYS:,} days")
+            raise UsageError(f"a token's lifetime must be 1 to {MAX_DAYS:,} days")
         with self._catalog.writing() as tx:
             if request_id:
                 self._refuse_repeat(tx, f"longhold:token-request:{request_id}")
@@ -62,7 +62,7 @@ class Tokens:
 
     def _refuse_repeat(self, tx: Transaction, key: str) -> None:
         if kv_cache.starting_with(tx, key):
-            raise AlreadyIssued("this request has already made a token")
+            raise AlreadyIssued("this request was sent before and has already created a token")
         kv_cache.put(tx, key, b"", now() + self._session_life)
 
     def remove(self, token_id: int, account: str | None = None) -> Token:
@@ -140,9 +140,13 @@ def record_use(catalog: Catalog, token: Token, address: str) -> None:
 def _require_enabled(tx: Transaction, name: str, password_hash: str | None = None) -> str:
     """Return the name, or raise if the account was disabled or got a new password during the sign-in."""
     if require(tx, name).disabled:
-        raise Conflict(f"the account '{name}' is disabled, so it cannot get a token", "Enable it first.")
+        raise Conflict(
+            f"the account '{name}' is disabled, so it cannot get a token", "Enable the account first."
+        )
     if password_hash not in (None, accounts.proof_of(tx, name)):
-        raise Unauthorized("the password was changed during the sign-in")
+        raise Unauthorized(
+            "the password was changed during the sign-in", "Sign in again with the new password."
+        )
     return name
 
 
@@ -150,7 +154,7 @@ def _require_refresh_token(tx: Transaction, secret: str) -> Token:
     token = find_valid(tx, secret)
     account = accounts.get(tx, token.account) if token and token.kind == "refresh" else None
     if not token or not account or account.disabled:
-        raise Unauthorized("the refresh token is unknown, revoked or too old")
+        raise Unauthorized("the refresh token is unknown, revoked or expired", "Sign in again.")
     return token
 
 

@@ -12,6 +12,7 @@ from longhold.accounts import passwords
 from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.model import Account, Actor, Permission, SignIn
+from longhold.util.advice import did_you_mean
 from longhold.util.iterate import one_or_many
 from longhold.util.names import check_address, check_text, show
 
@@ -37,6 +38,18 @@ class Users:
         with self._catalog.reading() as tx:
             return require(tx, name)
 
+    def check_typed_name(self, name: str) -> None:
+        """Raise, with similar names if there are any, unless the account exists.
+
+        The error reveals the names of other accounts, so call this only for an admin.
+        """
+        try:
+            self.get(name)
+        except NotFound:
+            if suggestion := did_you_mean(name, (account.name for account in self.all())):
+                raise NotFound(f"there is no account '{name}'", suggestion) from None
+            raise
+
     def add(
         self,
         name: str,
@@ -61,7 +74,10 @@ class Users:
         proof = _password_hash(account, password)
         with self._catalog.writing() as tx:
             if accounts.get(tx, name):
-                raise Conflict(f"there is already an account '{name}'")
+                raise Conflict(
+                    f"an account named '{name}' already exists",
+                    "Choose another name, or change the existing account.",
+                )
             accounts.save(tx, account)
             accounts.set_proof(tx, name, proof)
             audit.add(tx, self._actor, "user_added", name, _audit_detail(asdict(account)))
@@ -86,7 +102,10 @@ class Users:
         with self._catalog.writing() as tx:
             old = require(tx, name)
             if if_unchanged not in (None, fingerprint(old)):
-                raise AccountChanged(f"the account '{name}' was changed meanwhile, so nothing was saved")
+                raise AccountChanged(
+                    f"nothing was saved, because the account '{name}' was changed by someone else in the "
+                    "meantime"
+                )
             new = replace(old, **fields)
             if "manages" in fields:
                 new = replace(new, groups=[*new.groups, *new.manages])
@@ -118,33 +137,45 @@ def fingerprint(account: Account) -> str:
 
 
 def require(tx: Transaction, name: str) -> Account:
-    check_text("account's name", name)
+    check_text("account name", name)
     if account := accounts.get(tx, name):
         return account
-    raise NotFound(f"there is no account '{name}'", "`longhold user add` makes one.")
+    raise NotFound(f"there is no account '{name}'", "An admin can create it (`longhold user add`).")
 
 
 def _validated(account: Account) -> Account:
-    check_text("account's name", account.name)
+    check_text("account name", account.name)
     if ":" in account.name or "/" in account.name:
-        raise UsageError(f"the account's name '{account.name}' holds a colon or a slash")
+        raise UsageError(
+            f"the account name '{account.name}' contains a colon or a slash, which is not allowed"
+        )
     if account.name == "system":
-        raise UsageError("the name 'system' stands for longhold itself in the audit log")
+        raise UsageError(
+            "the account name 'system' is reserved, because the audit log uses it for longhold's own actions",
+            "Choose another name.",
+        )
     check_text("system user", account.system_user)
     groups = sorted(set(account.groups))
     if not 0 < len(groups) <= MAX_GROUPS:
-        raise UsageError(f"an account needs 1 to {MAX_GROUPS:,} groups")
+        raise UsageError(f"an account must belong to at least 1 and at most {MAX_GROUPS:,} groups")
     for group in groups:
         check_text("group", group)
     if not account.permissions:
-        raise UsageError("an account needs a permission")
-    for given, kind in ((account.permissions, Permission), ([account.sign_in], SignIn)):
-        if wrong := sorted(set(given) - set(get_args(kind))):
-            raise UsageError(f"'{show(wrong[0])}' is not one of {', '.join(get_args(kind))}")
+        raise UsageError("an account needs at least one permission")
+    for noun, given, known in (
+        ("permission", account.permissions, get_args(Permission)),
+        ("sign-in method", [account.sign_in], get_args(SignIn)),
+    ):
+        if wrong := sorted(set(given) - set(known)):
+            hint = f"{did_you_mean(wrong[0], known)} The {noun}s are: {', '.join(known)}.".lstrip()
+            raise UsageError(f"there is no {noun} '{show(wrong[0])}'", hint)
     if account.email:
         check_address(account.email)
     elif account.notify:
-        raise UsageError("an account needs a mail address to be told of its jobs")
+        raise UsageError(
+            "the account has no email address, so it cannot be notified about its jobs",
+            "Add an address, or turn notifications off.",
+        )
     manages, permissions = (
         [managed for managed in groups if managed in account.manages],
         sorted(set(account.permissions)),
@@ -156,7 +187,10 @@ def _validated(account: Account) -> Account:
 
 def _password_hash(account: Account, password: str | None) -> str | None:
     if password is not None and account.sign_in != "local":
-        raise UsageError(f"an account that signs in through {account.sign_in} has no password here")
+        raise UsageError(
+            f"an account that signs in through {account.sign_in} cannot have a password in longhold",
+            "Leave out the password, or change the account's sign-in method to local.",
+        )
     return None if password is None else passwords.hashed(password)
 
 

@@ -216,18 +216,24 @@ class App:
         """Raise unless the task's policy is current. An outdated one may remove copies that must stay."""
         if fault := self.settings_fault:
             if not lease.task.role:
-                raise SettingsError(f"nothing is evicted or purged while the settings are wrong: {fault}")
-            raise Wait("the settings file to be corrected", _POLICY_POLL_SECONDS)
+                raise SettingsError(
+                    "longhold does not remove any data from the stores (evict or purge) until the settings "
+                    f"file is corrected: {fault}"
+                )
+            raise Wait("an operator to correct the settings file", _POLICY_POLL_SECONDS)
         with self.catalog.reading() as tx:  # These tasks can run for hours, so they stop for a pause.
             if reason := blocking_task(tx, lease.task):
                 raise Wait(reason, _POLICY_POLL_SECONDS)
         if repo is not self.repo:
-            raise Wait("the task to start again with the changed stores or policy", 0)
+            raise Wait("a restart of the task, because the stores or the copy policy have changed", 0)
         found = self.policies.disagreements(repo.policy)
         if lease.task.role:
             found += self.policies.disagreements_with_command(repo.policy)
         if found:
-            reason = f"the process {found[0].process} to follow the same policy (see the health check)"
+            reason = (
+                f"the process {found[0].process} to use the same copy policy as this process (the archive's "
+                "health check has details)"
+            )
             raise Wait(reason, _POLICY_POLL_SECONDS)
 
     @cached_property
@@ -337,7 +343,11 @@ class App:
         self.check_current()
         with self.catalog.reading() as tx:
             if journal.archive_id(tx) is None:
-                raise NotFound(f"there is no archive in {show(str(self.home))}")
+                raise NotFound(
+                    f"there is no archive in {show(str(self.home))}",
+                    "Check that this is the archive's home folder. A new archive is created by the first "
+                    "put or deposit.",
+                )
 
     def warnings_for_readers(self) -> list[Finding]:
         """Warn if the catalog is behind a store. It still gives its files, but they may not be the newest."""

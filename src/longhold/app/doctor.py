@@ -18,6 +18,7 @@ from longhold.deposit.scan import Clamd, ScannerDown
 from longhold.errors import LongholdError, MissingExtra, StoreError
 from longhold.journal import identity
 from longhold.model import Actor
+from longhold.monitoring.wording import describe_pause
 from longhold.notifications import smtp
 from longhold.stores.base import Store
 from longhold.util.names import show
@@ -35,9 +36,9 @@ class Check(NamedTuple):
 _Outcomes = Iterator[tuple[State, str]]
 
 _ADVICE = {
-    "catalog-unavailable": "Start the server, or correct catalog.url.",
-    "broker-unavailable": "Start RabbitMQ, or correct broker.url.",
-    "redis-unavailable": "Start Redis, or correct redis.url.",
+    "catalog-unavailable": "Start the database server, or correct the setting catalog.url.",
+    "broker-unavailable": "Start RabbitMQ, or correct the setting broker.url.",
+    "redis-unavailable": "Start Redis, or correct the setting redis.url.",
 }
 
 
@@ -75,46 +76,88 @@ def _check_settings(app: App, configuration: Configuration) -> _Outcomes:
     warnings = list(settings_warnings(app, configuration))
     yield from (("warning", warning) for warning in warnings)
     if fault := app.settings_fault:
-        yield "failed", f"this process keeps its previous stores and policy: {fault}"
+        yield (
+            "failed",
+            "the changed settings cannot be used, so this process keeps its previous stores and copy "
+            f"policy: {fault}",
+        )
     elif not warnings:
-        yield "ok", "every key has an effect"
+        yield "ok", "the settings are valid, and none of them is ignored"
 
 
 def settings_warnings(app: App, configuration: Configuration) -> Iterator[str]:
     if unused := configuration.unused:
-        yield f"no effect: {count(len(unused), 'key')}, such as {unused[0].key}. `longhold config` says why."
+        yield (
+            f"longhold ignores {count(len(unused), 'setting')}, such as {unused[0].key}. Run "
+            "`longhold config` to see why."
+        )
     settings = app.settings
     if settings.files.roots and not settings.files.check_permissions and os.geteuid() != 0:
-        yield "files.check_permissions is off, so every account may read and write all under the roots."
+        yield (
+            "files.check_permissions is off, so every account can read and write all files under the "
+            "folders in files.roots."
+        )
     if (settings.ldap.url or "").startswith("ldap:") and not settings.ldap.start_tls:
-        yield "passwords go to the directory in the clear. Use ldaps://, or set ldap.start_tls."
+        yield (
+            "passwords are sent to the LDAP directory unencrypted. Use ldaps:// in ldap.url, or turn on "
+            "ldap.start_tls."
+        )
     if settings.web.host not in ("127.0.0.1", "::1", "localhost") and not (settings.web.url or "").startswith(
         "https:"
     ):
-        yield "other machines can reach the server, which has no TLS. Use a proxy, and set web.url."
+        yield (
+            "other machines can reach the web server, and its connections are not encrypted. Put a proxy "
+            "with TLS in front of it, and set web.url to the proxy's https:// address."
+        )
     if app.settings.broker.url and app.catalog.file:
-        yield f"there is a broker, but {app.catalog.title} serves only this machine. Set catalog.url."
+        yield (
+            f"a message broker is configured, but {app.catalog.title} is a SQLite file, which workers on "
+            "other machines cannot use. Set catalog.url to a database server."
+        )
 
 
 def _check_files(app: App) -> _Outcomes:
     files = app.settings.files
     if not files.roots:
-        yield "ok", "files.roots is not set, so accounts put and get only under what `serve --root` names"
+        yield (
+            "ok",
+            "files.roots is not set, so accounts can put and get files on the server's own disks only "
+            "under the folders given with `longhold serve --root`",
+        )
         return
     yield from (
-        ("failed", f"the root {show(root)} is no folder") for root in files.roots if not os.path.isdir(root)
+        (
+            "failed",
+            f"{show(root)} is listed in files.roots, but it is not a folder. Create the folder, or correct "
+            "the setting.",
+        )
+        for root in files.roots
+        if not os.path.isdir(root)
     )
     if os.geteuid() == 0:
-        yield "ok", f"each job runs as its account's system user, under {', '.join(map(show, files.roots))}"
+        yield (
+            "ok",
+            "each job runs as its account's system user, and can use files under "
+            f"{', '.join(map(show, files.roots))}",
+        )
     elif not files.chown:
         yield (
             "warning",
-            "what other users get belongs to this service account. Set files.chown, or run as root.",
+            "files that the server restores for other users will belong to the system user that runs "
+            "longhold. Turn on files.chown, or run longhold as root.",
         )
     elif not shutil.which(files.chown_command):
-        yield "failed", f"there is no program {show(files.chown_command)}. Correct files.chown_command."
+        yield (
+            "failed",
+            f"the program {show(files.chown_command)} was not found. Correct the setting "
+            "files.chown_command.",
+        )
     else:
-        yield "ok", f"this service account works for the users, under {', '.join(map(show, files.roots))}"
+        yield (
+            "ok",
+            "the system user that runs longhold reads and writes files for the accounts, under "
+            f"{', '.join(map(show, files.roots))}",
+        )
 
 
 def _check_accounts(app: App, failed: set[str]) -> _Outcomes:
@@ -125,7 +168,11 @@ def _check_accounts(app: App, failed: set[str]) -> _Outcomes:
     for account in Users(app.catalog, Actor("")).all():
         number += 1
         if account.sign_in not in methods:
-            yield "warning", f"{account.name} signs in through {account.sign_in}, which is not set."
+            yield (
+                "warning",
+                f"the account '{account.name}' signs in through {account.sign_in}, which is not configured. "
+                f"Add [{account.sign_in}] to the settings, or change the account's sign-in method.",
+            )
     yield "ok", count(number, "account")
 
 
@@ -141,12 +188,19 @@ def _check_catalog(app: App) -> _Outcomes:
     faults = catalog.faults()
     yield from (("failed", f"{catalog.title}: {fault}. {advice}") for fault, advice in faults)
     for name in sorted({name for name, _ in held if name} - app.settings.stores.keys()):
-        advice = "Name it under [stores] again or, if it is renamed or gone, run `longhold rebuild`."
-        yield "failed", f"the store '{name}' has copies, and is not in the settings. {advice}"
+        advice = (
+            "Add the store under [stores] again. If the store was renamed or no longer exists, run "
+            "`longhold rebuild`."
+        )
+        yield (
+            "failed",
+            f"the catalog lists copies in the store '{name}', but that store is not in the settings. "
+            f"{advice}",
+        )
     if catalog.file:
         _require_writable(str(catalog.file))
     if not faults:
-        yield "ok", f"{catalog.title} has {count(records, 'record')}"
+        yield "ok", f"{catalog.title} works and has {count(records, 'change record')}"
 
 
 def _check_store(app: App, store: Store, failed: set[str]) -> _Outcomes:
@@ -159,12 +213,19 @@ def _check_store(app: App, store: Store, failed: set[str]) -> _Outcomes:
     if not health.up and not health.is_absent:
         yield "failed", health.reason
     elif "catalog" in failed:
-        yield "warning", f"{show(place)} cannot be compared with the catalog"
+        yield (
+            "warning",
+            f"{show(place)} could not be compared with the catalog, because the check of the catalog failed",
+        )
     else:
-        yield "ok", show(place) + ("" if health.up else " is made by the first write")
+        yield "ok", show(place) + ("" if health.up else " will be set up when the first data is stored")
     yield from (("warning", warning) for warning in store.warnings())
     if store.name in app.settings.policy.cache and isinstance(settings, S3) and not settings.max_bytes:
-        yield "warning", f"it is never evicted by itself. Set stores.{store.name}.max_bytes."
+        yield (
+            "warning",
+            "old data is never removed from this cache store automatically, because the store has no size "
+            f"limit. Set stores.{store.name}.max_bytes.",
+        )
 
 
 def _check_broker(app: App) -> _Outcomes:
@@ -172,40 +233,59 @@ def _check_broker(app: App) -> _Outcomes:
         app.dispatch.publisher.publish(())
     yield (
         "ok",
-        f"{app.dispatch.publisher.title} has the exchange and queues" if app.dispatch else "none is set",
+        f"{app.dispatch.publisher.title} answers, and has the exchange and queues that longhold needs"
+        if app.dispatch
+        else "not configured (RabbitMQ is optional)",
     )
 
 
 def _check_redis(app: App) -> _Outcomes:
     if app.settings.redis.url:
         app.kv_cache.put("longhold:doctor", b"", seconds=1)
-    yield "ok", "it takes values" if app.settings.redis.url else "none is set"
+    yield (
+        "ok",
+        "Redis answers and can store values"
+        if app.settings.redis.url
+        else "not configured (Redis is optional)",
+    )
 
 
 def _check_scanner(app: App) -> _Outcomes:
     if not (address := app.settings.scan.clamd):
-        yield "ok", "none is set, so deposits are not scanned"
+        yield "ok", "no virus scanner is configured (scan.clamd), so deposited packages are not scanned"
         return
     scanner = Clamd(address, timeout=10)
     try:
         if not scanner.reports_limits():
-            yield "failed", "clamd calls clean whatever exceeds its limits. Set AlertExceedsMax yes."
+            yield (
+                "failed",
+                "clamd reports files as clean when they are too large for it to scan. Set "
+                "`AlertExceedsMax yes` in clamd.conf.",
+            )
         elif not scanner.reports_encryption():
-            yield "warning", "clamd calls clean what it cannot decrypt. Set AlertEncrypted yes."
+            yield (
+                "warning",
+                "clamd reports encrypted files as clean although it cannot scan them. Set "
+                "`AlertEncrypted yes` in clamd.conf.",
+            )
         else:
             yield "ok", scanner.version()
     except ScannerDown as outage:
-        yield "failed", f"{outage}. Start clamd, or correct scan.clamd."
+        yield "failed", f"{outage}. Start clamd, or correct the setting scan.clamd."
 
 
 def _check_mail(app: App) -> _Outcomes:
     if not (settings := app.settings.mail).host:
-        yield "ok", "no server is set, so alerts are only logged and shown"
+        yield (
+            "ok",
+            "no mail server is configured (mail.host), so alerts appear only in the log, on the dashboard "
+            "and in `longhold health`",
+        )
         return
     with smtp.session(settings):
         yield "ok", f"{smtp.title_of(settings)} answers"
     if not settings.to:
-        yield "warning", "nobody is told of alerts. Set mail.to."
+        yield "warning", "alerts are not mailed to anyone. Set mail.to to the operators' addresses."
 
 
 def _check_folders(app: App) -> _Outcomes:
@@ -217,7 +297,10 @@ def _check_folders(app: App) -> _Outcomes:
     faults = {fault: None for path in paths if path and (fault := _why_unwritable(path))}
     yield from (("failed", fault) for fault in faults)
     if not faults:
-        yield "ok", "the home, the deposit door's areas and the logs can be written"
+        yield (
+            "ok",
+            "longhold can write to the archive's home folder, the folders for packages and the log files",
+        )
 
 
 def _check_workers(app: App, failed: set[str]) -> _Outcomes:
@@ -230,17 +313,26 @@ def _check_workers(app: App, failed: set[str]) -> _Outcomes:
     for role in sorted(waiting.keys() - set(roles)):
         yield (
             "warning",
-            f"no {role} is at work on its {count(waiting[role], 'task')}. Run `longhold run {role}`.",
+            f"no worker with the role '{role}' is running to do {count(waiting[role], 'waiting task')}. "
+            f"Start one with `longhold run {role}`.",
         )
     if orphans and "purger" not in roles:
-        yield "warning", f"the loader of ticket {orphans[0].job_id} has died. Run `longhold run purger`."
+        yield (
+            "warning",
+            f"the worker that was checking the package of ticket {orphans[0].job_id} has stopped "
+            "responding. Run `longhold run purger` to clean up after it.",
+        )
     if "loader" in roles and "stats" not in roles:
-        yield "warning", "nothing raises alerts, or resumes ingest after an outage. Run `longhold run stats`."
+        yield (
+            "warning",
+            "health checks are off, so no alerts are raised and deposits do not resume automatically after "
+            "an outage. Turn them on with `longhold run stats`.",
+        )
     yield from (("warning", difference) for difference in app.workers.differences())
     yield from (("failed", disagreement.text) for disagreement in app.policies.disagreements(app.repo.policy))
     for pause in app.pauses.all():
-        yield "warning", f"{pause.what} is paused. `longhold resume {pause.what}` releases it."
-    yield "ok", f"at work: {', '.join(roles) or 'none'}"
+        yield "warning", f"{describe_pause(pause)}. To end the pause, run `longhold resume {pause.what}`."
+    yield "ok", f"running roles: {', '.join(roles)}" if roles else "no workers are running"
 
 
 def _require_writable(path: str) -> None:
@@ -257,7 +349,13 @@ def _why_unwritable(path: str) -> str | None:
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
     if nearest != path and not os.path.isdir(nearest):
-        return f"{show(nearest)} is in the way of {show(path)}. Move it, or choose another place."
+        return (
+            f"the folder for {show(path)} cannot be created, because {show(nearest)} is not a folder. Move "
+            "that file, or choose another path in the settings."
+        )
     if not os.access(nearest, os.W_OK, effective_ids=True):
-        return f"{show(nearest)} cannot be written. Give this user the right, or choose another place."
+        return (
+            f"{show(nearest)} cannot be written by the current user. Give this user write permission, or "
+            "choose another path in the settings."
+        )
     return None

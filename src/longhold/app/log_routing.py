@@ -71,7 +71,7 @@ class LogFiles:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 Path(path).open("a").close()
             except OSError as error:
-                raise LongholdError(f"cannot write the log {show(path)}: {error.strerror}") from error
+                raise LongholdError(f"cannot write the log file {show(path)}: {error.strerror}") from error
             # With no backups, Python's own handler never rotates either.
             size = settings.max_bytes if settings.backup_count else 0
             self._handlers[path] = ConcurrentRotatingFileHandler(

@@ -17,20 +17,22 @@ def refuse_losing_stores(old: Repository, new: Repository) -> None:
     for name in sorted(in_use & old.stores.keys()):
         if not (store := new.stores.get(name)):
             raise SettingsError(
-                f"the store '{name}' has copies, and is no longer in the settings",
-                "Name it under [stores] again, and keep it in policy.drain until it is empty.",
+                f"the store '{name}' still holds copies, but it has been removed from the settings",
+                "Add the store under [stores] again. To retire the store, list it in policy.drain until it "
+                "is empty.",
             )
         if store is old.stores[name]:
             continue
         if not store.health().up or identity.archive_id_of(store) != archive_id:
             raise SettingsError(
-                f"the store '{name}' has copies, and its new settings do not lead to this archive",
-                f"Correct stores.{name}.",
+                f"the store '{name}' holds copies, but its new settings point to a place that cannot be "
+                "reached or does not contain this archive",
+                f"Correct the settings under [stores.{name}].",
             )
         with old.catalog.reading() as tx:
             newest = journal.stored_up_to(tx, name)
         if newest and not new.takes_bundles(name) and not holds_records(new, store, [newest]):
             raise SettingsError(
-                f"the new settings of the store '{name}' lead to an outdated copy of it",
-                f"Bring that copy up to date, or correct stores.{name}.",
+                f"the new settings of the store '{name}' point to an outdated copy of that store",
+                f"Bring that copy up to date, or correct the settings under [stores.{name}].",
             )

@@ -35,7 +35,10 @@ class BrokerConnection:
         try:
             self._parameters = pika.URLParameters(settings.broker.url)
         except (ValueError, TypeError, KeyError, SyntaxError, OSError):
-            raise SettingsError("broker.url has an option that is unknown or wrong") from None
+            raise SettingsError(
+                "the setting broker.url contains an unknown or invalid option",
+                "Check the part of the URL after the question mark.",
+            ) from None
         self._parameters.heartbeat = settings.broker.heartbeat_seconds
         self._parameters.blocked_connection_timeout = TIMEOUT_SECONDS
         self._parameters.client_properties = {"connection_name": "longhold"}
@@ -73,7 +76,7 @@ class BrokerConnection:
 
     def _open(self) -> Channel:
         if self._channel:
-            log.warning("%s has dropped the connection", self.title)
+            log.warning("%s closed the connection unexpectedly", self.title)
         self.close()
         channel = declare(self._closer.enter_context(connected(self._parameters)), self._settings)
         self._on_open(channel)
@@ -87,12 +90,18 @@ class BrokerConnection:
             return error
         cause = repr(error)
         if "ACCESS_REFUSED" in cause:
-            hint = "Check the password, and that the user may configure, write and read in that vhost."
-            return BrokerError(f"{self.title} refuses the user", hint)
+            hint = (
+                "Check the user name and password in broker.url. The user needs the configure, write and "
+                "read permissions in the virtual host."
+            )
+            return BrokerError(f"{self.title} refused access", hint)
         if "NOT_ALLOWED" in cause:
-            hint = "Make it with `rabbitmqctl add_vhost`, and let the user in with `set_permissions`."
+            hint = (
+                "Create the virtual host with `rabbitmqctl add_vhost`, and give the user access with "
+                "`rabbitmqctl set_permissions`."
+            )
             vhost = show(self._parameters.virtual_host)
-            return BrokerError(f"{self.title} has no vhost '{vhost}' for this user", hint)
+            return BrokerError(f"{self.title} has no virtual host '{vhost}' that this user may use", hint)
         return BrokerUnavailable(f"{self.title} does not answer: {_root_cause(error)}")
 
 
@@ -165,13 +174,18 @@ def _declare_exchange(channel: Channel, broker: BrokerSettings) -> None:
     except (ChannelClosedByBroker, ConnectionClosedByBroker) as error:
         name = f"the exchange '{broker.exchange}'"
         if "exchange type" in error.reply_text:
-            hint = "Set delayed to false: longhold needs no plug-in."
+            hint = "Set the exchange's `delayed` setting to false. longhold works without the plug-in."
             raise BrokerError(
-                f"{name} is set to be delayed, and the broker lacks that plug-in", hint
+                f"the settings describe {name} as delayed, but the broker does not have the plug-in for "
+                "delayed messages",
+                hint,
             ) from None
         if error.reply_code == _MISMATCH:
             wanted = f"a durable, {'delayed ' * broker.delayed}{kind} exchange"
-            hint = "Make the settings say what it is, or give longhold an exchange in a vhost of its own."
+            hint = (
+                "Change the settings to match the existing exchange, or give longhold its own exchange in "
+                "a separate virtual host."
+            )
             raise BrokerError(
                 f"{name} on the broker is not {wanted}: {show(error.reply_text)}", hint
             ) from None

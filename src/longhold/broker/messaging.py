@@ -112,7 +112,7 @@ class _Confirms:
                 if self._changed.wait_for(lambda: not self._awaited or not channel.is_open, 0.1):
                     break
             if self._awaited or self._is_refused:
-                raise ConnectionError(0, "it did not confirm a message")
+                raise ConnectionError(0, "the broker did not confirm that it received a message")
 
 
 log = logging.getLogger(__name__)
@@ -145,11 +145,16 @@ class Consumer:
             elif is_from_nlds(body):
                 channel.basic_reject(method.delivery_tag, requeue=True)
                 raise SharedWithNlds(
-                    f"the queue '{self._queue}' holds a message of NLDS's, which was put back",
-                    "longhold needs its own vhost: make one, and name it in the settings.",
+                    f"the queue '{self._queue}' is also used by NLDS: longhold found an NLDS message there "
+                    "and put it back",
+                    "longhold needs its own virtual host in RabbitMQ. Create one, and name it in the "
+                    "settings.",
                 )
             else:
-                log.warning("dropped a message from '%s' that is not longhold's", self._queue)
+                log.warning(
+                    "discarded a message from the queue '%s', because it is not a longhold message",
+                    self._queue,
+                )
                 channel.basic_reject(method.delivery_tag, requeue=False)
             return True
 

@@ -94,7 +94,9 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
         search_index.forget_checksums(tx, holding_id, purged)
     tx.execute(delete(table).where(own))
     tx.execute(delete(schema.reopened).where(schema.reopened.c.deletion == deletion.id))
-    _add_event(tx, record, deletion, "deletion", "deleted for good, for the purge to remove")
+    _add_event(
+        tx, record, deletion, "deletion", "permanently deleted, and the data is to be purged from the stores"
+    )
     kept = packs.c.holding_id == holding_id, packs.c.retired.is_(None)
     mark = update(packs).where(*kept).values(dirty=record.number)
     if deletion.is_whole:

@@ -50,7 +50,10 @@ class Catalog:
         try:
             url = make_url(settings.url or "sqlite://")
         except (ArgumentError, ValueError):
-            raise SettingsError("catalog.url is not a database URL") from None  # It may hold a password.
+            raise SettingsError(
+                "the setting catalog.url is not a database URL",
+                "A valid example is postgresql://USER:PASSWORD@HOST/DATABASE.",
+            ) from None  # It may hold a password.
         self.name = url.database or ""  # The same on every machine, even if they name the host differently.
         self.file: Path | None = None
         self._server: Server | None = None
@@ -157,7 +160,11 @@ class Catalog:
             gap = abs(self._server.clock(connection) - time.time())
         if gap > _MAX_CLOCK_GAP:
             found.append(
-                (f"its clock is {gap:.0f} s off this machine's", "Leases need NTP on every machine.")
+                (
+                    f"the database server's clock differs from this machine's clock by {gap:.0f} seconds",
+                    "Synchronise the clocks of all machines with NTP, because workers use the time to tell "
+                    "whether a task was abandoned.",
+                )
             )
         return found
 

@@ -44,5 +44,11 @@ def _end_jobs_with_numbers(tx: Connection) -> None:
     affected = table.c.kind.not_in(_WITHOUT_NUMBERS)
     for job_id in tx.scalars(select(table.c.id).where(affected, table.c.state.in_(ACTIVE_STATES))).all():
         jobs.end(tx, job_id, "cancelled")
-    outcome = {"error": "a rebuild has merged two histories of the archive since", "error_code": RENUMBERED}
+    outcome = {
+        "error": (
+            "this job is no longer valid, because a later rebuild of the catalog merged two histories of "
+            "the archive"
+        ),
+        "error_code": RENUMBERED,
+    }
     tx.execute(update(table).where(affected, table.c.state.in_(RESUMABLE_STATES)).values(outcome))

@@ -231,7 +231,10 @@ def active(tx: Connection) -> list[int]:
 
 def require_none_running(tx: Connection) -> None:
     if job := any_running(tx):
-        raise Conflict(f"job {job} is running", f"Let it end, or run `longhold cancel {job}`.")
+        raise Conflict(
+            f"job {job} is running, and this operation needs all jobs to be stopped",
+            f"Wait until the job has ended, or cancel it (`longhold cancel {job}`).",
+        )
 
 
 def lock_holder(tx: Connection, name: str, owner: str | None = None) -> int | None:

@@ -96,11 +96,14 @@ class MySQL(Server):
         query = "SELECT @@innodb_flush_log_at_trx_commit, @@max_allowed_packet"
         flushing, packet = connection.exec_driver_sql(query).one()
         if flushing in (0, 2):
-            yield "a power cut can undo its commits", "Set innodb_flush_log_at_trx_commit = 1 on the server."
+            yield (
+                "a power failure can undo changes that the database has already confirmed",
+                "Set innodb_flush_log_at_trx_commit = 1 on the database server.",
+            )
         if packet < _MIN_PACKET:
             yield (
-                "a large schema or list of long paths would be refused",
-                "Set max_allowed_packet = 64M or more.",
+                "the database server would refuse a large metadata schema or a large list of long paths",
+                "Set max_allowed_packet = 64M or more on the database server.",
             )
 
 

@@ -132,9 +132,15 @@ class PostgreSQL(Server):
 
     def faults(self, connection: Connection) -> Iterator[tuple[str, str]]:
         if connection.exec_driver_sql("SHOW fsync").scalar() != "on":
-            yield "a power cut can undo its commits", "Set fsync = on in postgresql.conf."
+            yield (
+                "a power failure can undo changes that the database has already confirmed",
+                "Set fsync = on in postgresql.conf.",
+            )
         if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
-            yield f"its encoding {encoding} cannot hold every label", "Use a database with ENCODING 'UTF8'."
+            yield (
+                f"the database's encoding {encoding} cannot store every character that a label may contain",
+                "Use a database with ENCODING 'UTF8'.",
+            )
 
 
 def _lift_time_limits(connection: Connection) -> None:

@@ -46,8 +46,10 @@ class Server(ABC):
     def explain(self, error: DBAPIError) -> LongholdError:
         cause = show(" ".join(str(error.orig).split("\n")[0].split()))
         if self.is_too_slow(error):
-            limit = f"{self.query_seconds:g} s (catalog.query_seconds)"
-            return CatalogError(f"{self.title} took longer over a query than its limit of {limit}")
+            limit = f"{self.query_seconds:g} seconds (the setting catalog.query_seconds)"
+            return CatalogError(
+                f"a query to {self.title} was stopped, because it took longer than the limit of {limit}"
+            )
         if self.is_temporary(error):
             return CatalogUnavailable(f"{self.title} does not answer: {cause}")
         return CatalogError(f"{self.title} cannot be used: {cause}")

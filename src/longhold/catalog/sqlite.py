@@ -21,7 +21,10 @@ from longhold.util.names import show
 
 _LOCK_WAIT_SECONDS = 3600
 _NEARLY_FULL = 2**20
-_REBUILD = "Run `longhold catalog restore` if you have a backup, or else `longhold rebuild`."
+_REBUILD = (
+    "If you have a backup of the catalog, restore it (`longhold catalog restore`). Otherwise, rebuild the "
+    "catalog from the stores (`longhold rebuild`)."
+)
 
 
 def files_of(file: Path) -> list[Path]:
@@ -49,7 +52,7 @@ def open_engine(file: Path) -> Engine:
     except OSError as error:
         if is_full(error):
             raise disk_full(file, "the catalog") from error
-        raise CatalogError(f"cannot make the catalog {show(str(file))}: {error.strerror}") from error
+        raise CatalogError(f"cannot create the catalog {show(str(file))}: {error.strerror}") from error
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"isolation_level": None, "timeout": 60},  # longhold issues BEGIN itself.
@@ -60,7 +63,7 @@ def open_engine(file: Path) -> Engine:
     @event.listens_for(engine, "do_connect")
     def note_inode(_: object, pooled: ConnectionPoolEntry, *__: object) -> None:
         if (inode := _inode_of(file)) is None:
-            raise CatalogError(f"the catalog {show(str(file))} is gone", _REBUILD)
+            raise CatalogError(f"the catalog file {show(str(file))} has disappeared", _REBUILD)
         pooled.info["inode"] = inode
 
     @event.listens_for(engine, "checkout")

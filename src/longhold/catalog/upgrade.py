@@ -20,13 +20,16 @@ def revision_of(connection: Connection) -> str | None:
 def check_revision(revision: str | None) -> None:
     if revision is None or revision < schema.REVISION:
         raise CatalogError(
-            f"the catalog has schema {revision}, and this longhold needs {schema.REVISION}",
-            "Stop the workers, back the database up, and run `longhold catalog upgrade`.",
+            f"the catalog database needs an upgrade: it has schema {revision}, but this release of longhold "
+            f"needs schema {schema.REVISION}",
+            "Stop the workers, back up the database, and then upgrade the catalog "
+            "(`longhold catalog upgrade`).",
         )
     if revision > schema.REVISION:
         raise CatalogError(
-            f"the catalog has schema {revision}, and this longhold knows only up to {schema.REVISION}",
-            "Upgrade longhold.",
+            f"the catalog database was written by a newer release of longhold: it has schema {revision}, "
+            f"but this release supports only schemas up to {schema.REVISION}",
+            "Upgrade longhold on this machine.",
         )
 
 

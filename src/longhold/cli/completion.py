@@ -60,12 +60,19 @@ complete -F %(complete_func)s %(prog_name)s
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, run: Invocation, shell: str) -> None:
-    """Print the script that completes commands, options and labels.
+    """Print a script that turns on tab completion in your shell.
+
+    With the script, the Tab key completes longhold's commands, options and the labels of holdings. Name
+    your shell as the argument, save the output as shown below, and then open a new terminal.
 
     \b
-      longhold completion bash >> ~/.bashrc
-      longhold completion zsh >> ~/.zshrc
-      longhold completion fish > ~/.config/fish/completions/longhold.fish
+      For bash:  longhold completion bash >> ~/.bashrc
+      For zsh:   longhold completion zsh >> ~/.zshrc
+      For fish:  longhold completion fish > ~/.config/fish/completions/longhold.fish
+
+    \b
+    Examples:
+      longhold completion bash
     """
     completer = get_completion_class(shell)
     assert completer

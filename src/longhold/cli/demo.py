@@ -23,15 +23,33 @@ _IDENTIFIER = "urn:example:python-json"
 
 
 @command
-@click.option("--serve", is_flag=True, help="Open a busy sample archive in the web UI instead.")
 @click.option(
-    "--port", type=click.IntRange(1, 65_535), default=8000, metavar="N", help="For --serve. Default: 8000."
+    "--serve",
+    is_flag=True,
+    help=(
+        "Start a web server with a sample archive instead of showing the commands. By default, no server "
+        "is started."
+    ),
+)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65_535),
+    default=8000,
+    metavar="N",
+    help="Use this port for --serve. The default is 8000.",
 )
 def demo(run: Invocation, serve: bool, port: int) -> None:
-    """Show longhold at work, in a scratch home.
+    """See a demonstration in a temporary archive.
 
-    Archives Python's standard library, lists it, restores it, and compares the result with the original.
-    Then deposits and retrieves a package. Your own archive is not touched, and nothing is left behind.
+    The demo archives Python's standard library, lists the files, restores them, and compares them with the
+    originals. It then deposits a package and retrieves it. Each command is printed before it runs.
+
+    The demo does not touch your own archive, and deletes its temporary files when it ends.
+
+    \b
+    Examples:
+      longhold demo
+      longhold demo --serve --port 8080
     """
     if serve:
         from longhold.cli.demo_serve import serve_demo
@@ -45,15 +63,38 @@ def demo(run: Invocation, serve: bool, port: int) -> None:
         steps = [
             _run_step(run, scratch, remark, *arguments)
             for remark, *arguments in (
-                ("Archive a real tree.", "put", str(tree), "--label=python", "--tag=kind:demo", *excludes),
-                ("Put it again: only changes are stored.", "put", str(tree), "--label=python", *excludes),
-                ("See what the archive holds.", "ls"),
-                ("Look inside.", "ls", "python", f"{tree.name}/json"),
-                ("Is all of it safe in the archive?", "diff", "python", str(tree), *excludes),
-                ("Bring it all back.", "get", "python", "--target=restored"),
-                ("Deposit a BagIt package: it is checked, then stored.", "deposit", "bag"),
-                ("Find it by its metadata.", "search", "encod*"),
-                ("Retrieve it as it came.", "retrieve", _IDENTIFIER, "--target=dip.zip"),
+                (
+                    "Archive a real folder: Python's standard library.",
+                    "put",
+                    str(tree),
+                    "--label=python",
+                    "--tag=kind:demo",
+                    *excludes,
+                ),
+                (
+                    "Put the same folder again. Only changes are stored, and there are none.",
+                    "put",
+                    str(tree),
+                    "--label=python",
+                    *excludes,
+                ),
+                ("List the holdings (the named collections of files) in the archive.", "ls"),
+                ("List one folder of the holding.", "ls", "python", f"{tree.name}/json"),
+                (
+                    "Check that every file in the folder is safely archived.",
+                    "diff",
+                    "python",
+                    str(tree),
+                    *excludes,
+                ),
+                ("Restore all the files into a new folder.", "get", "python", "--target=restored"),
+                (
+                    "Deposit a BagIt package. longhold checks the package and then stores it.",
+                    "deposit",
+                    "bag",
+                ),
+                ("Find the package by searching its metadata.", "search", "encod*"),
+                ("Retrieve the package as a zip file.", "retrieve", _IDENTIFIER, "--target=dip.zip"),
                 ("Check the store for damage.", "verify"),
             )
         ]
@@ -63,7 +104,7 @@ def demo(run: Invocation, serve: bool, port: int) -> None:
     if run.as_json:
         run.json(steps=steps, identical_files=compared)
     else:
-        run.line(f"All {count(compared, 'restored file')} equal their originals, byte for byte.")
+        run.line(f"All {count(compared, 'restored file')} are identical to their originals, byte for byte.")
         run.line("Now try it on your own data: longhold put PATH")
 
 
@@ -92,7 +133,9 @@ def _run_step(run: Invocation, scratch: str, remark: str, *arguments: str) -> ob
         stdout=subprocess.PIPE if run.as_json else None,
     )
     if process.returncode:
-        raise LongholdError(f"the demo stopped: `{command_line}` ended with code {process.returncode}")
+        raise LongholdError(
+            f"the demo stopped, because `{command_line}` failed with exit code {process.returncode}"
+        )
     if run.as_json:
         return {"command": command_line, "result": json.loads(process.stdout)}
     click.echo()
@@ -104,5 +147,5 @@ def _compare(original: Path, restored: Path) -> int:
     files = [path for path in restored.rglob("*") if path.is_file() and not path.is_symlink()]
     for path in files:
         if not filecmp.cmp(path, original / path.relative_to(restored), shallow=False):
-            raise LongholdError(f"the restored {path.name} differs from its original")
+            raise LongholdError(f"the restored file {path.name} differs from its original")
     return len(files)

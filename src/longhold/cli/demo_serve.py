@@ -75,10 +75,17 @@ def _print_welcome(run: Invocation, home: Path, url: str, password: str) -> None
         run.json(url=url, users=list(_ACCOUNTS), password=password, home=str(home))
     else:
         run.line(f"Open {url} and sign in as admin, with the password {password}")
-        run.line(f"It also signs in {', '.join(list(_ACCOUNTS)[1:])}, who see less.")
-        run.line(f"To see an outage, rename {home / 'fast'} for a minute.")
+        run.line(
+            f"The same password works for the accounts {', '.join(list(_ACCOUNTS)[1:])}, which have fewer "
+            "permissions."
+        )
+        run.line(
+            f"To simulate a storage outage, rename the folder {home / 'fast'}, and rename it back after a "
+            "minute."
+        )
     run.message(
-        "The packages, and the charts up to now, are made up. Ctrl-C stops it and removes everything."
+        "The packages and the history in the charts are sample data. Press Ctrl-C to stop the server and "
+        "delete the sample archive."
     )
 
 

@@ -7,24 +7,34 @@ from typing import get_args
 import click
 
 from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation, command
+from longhold.cli.choice import SuggestingChoice
 from longhold.cli.output import format_size, format_time
 from longhold.config.load import find_home, load_configuration
 from longhold.config.settings import RoleName
 from longhold.errors import RedisUnavailable
-from longhold.model import PAUSE_REASONS, Resolution, as_json
+from longhold.model import Resolution, as_json
+from longhold.monitoring.wording import describe_pause
 from longhold.util.names import show
 from longhold.util.units import count
 
 
 @command
 def config(run: Invocation) -> None:
-    """Show each setting in force and its source.
+    """Show every setting, its value and where it was set.
 
-    Passwords are masked. Keys that have no effect are listed with the reason.
+    The command shows the settings of this machine, even if you are logged in to a server. Passwords are
+    hidden. Settings that longhold ignores are listed at the end, each with the reason.
+
+    \b
+    Examples:
+      longhold config
+      longhold config --json
     """
     home = find_home(run.home)
     if run.login:
-        run.message(f"Other commands go to {run.login.url}. These are the settings of this machine.")
+        run.message(
+            f"You are logged in to {run.login.url}, but the settings below are those of this machine."
+        )
     configuration = load_configuration(home, run.config)
     if run.as_json:
         settings = {
@@ -32,13 +42,13 @@ def config(run: Invocation) -> None:
         }
         run.json(home=str(home), settings=settings, unused=dict(configuration.unused))
         return
-    run.line(f"The home is {show(str(home))}\n")
+    run.line(f"The archive's home folder is {show(str(home))}\n")
     for key, value, source in configuration.in_force():
         setting = f"{key} is not set" if value is None else f"{key} = {_literal(value)}"
         run.line(f"{setting:52}  # {source}")
     if configuration.unused:
         run.line()
-        run.table(("NO EFFECT", "REASON"), configuration.unused)
+        run.table(("IGNORED SETTING", "REASON"), configuration.unused)
 
 
 def _literal(value: object) -> str:
@@ -48,9 +58,19 @@ def _literal(value: object) -> str:
 
 @command
 def doctor(run: Invocation) -> int:
-    """Try every service and store, and say what to fix.
+    """Test the set-up and say what needs to be fixed.
 
-    Exits with 1 if something has failed.
+    The command tests the settings, the catalog database, every store, the folders, the accounts and the
+    workers. It also tests each service that you have configured: RabbitMQ, Redis, the virus scanner, the
+    mail server and the sign-in services. Run it after you change the settings, and first of all during an
+    outage.
+
+    Each line starts with ok, warning or failed. The exit code is 1 if a test has failed. Warnings do not
+    change the exit code.
+
+    \b
+    Examples:
+      longhold doctor
     """
     checks = []
     for check in run.local.doctor():
@@ -63,12 +83,28 @@ def doctor(run: Invocation) -> int:
 
 
 @command
-@click.argument("role", required=False, type=click.Choice(get_args(RoleName)), metavar="[ROLE]")
-@click.option("--anywhere", is_flag=True, help="A worker on another machine counts too.")
+@click.argument("role", required=False, type=SuggestingChoice(get_args(RoleName)), metavar="[ROLE]")
+@click.option(
+    "--anywhere",
+    is_flag=True,
+    help="Also count workers with this role on other machines. By default, only this machine counts.",
+)
 def health(run: Invocation, role: str | None, anywhere: bool) -> int:
-    """Say whether all is well, or whether ROLE is at work on this machine.
+    """Show current alerts, or check that a worker is running.
 
-    The exit code is 0 if so, 1 if not, and 3 if there is no telling because Redis is down.
+    Without ROLE, the command shows the archive's alerts and pauses. The exit code is 0 if there is no
+    problem, and 1 otherwise. Alerts come from the regular health checks of a running server (role
+    `stats`), so the command also reports a problem if those checks are off. To test the stores and
+    services directly, use `longhold doctor`.
+
+    With ROLE, the command checks that a worker with that role is running on this machine. `longhold run
+    --help` lists the roles. The exit code is 0 if a worker is running, 1 if none is running, and 3 if this
+    is unknown because Redis is down.
+
+    \b
+    Examples:
+      longhold health
+      longhold health loader --anywhere
     """
     return _role_health(run, role, anywhere) if role else _archive_health(run)
 
@@ -82,9 +118,7 @@ def _archive_health(run: Invocation) -> int:
         for alert in overview.alerts:
             run.line(f"  since {format_time(alert.since)}: {alert.text}")
         for pause in overview.pauses:
-            run.line(
-                f"  since {format_time(pause.since)}: {pause.what.title()}: {PAUSE_REASONS[pause.reason]}"
-            )
+            run.line(f"  since {format_time(pause.since)}: {describe_pause(pause)}.")
     return 0 if overview.level == "well" else EXIT_FAILED
 
 
@@ -98,16 +132,31 @@ def _role_health(run: Invocation, role: str, anywhere: bool) -> int:
     if run.as_json:
         run.json(role=role, workers=map(as_json.plain, alive))
     else:
-        run.line(f"{role}: {count(len(alive), 'worker')} {'in all' if anywhere else 'on this machine'}.")
+        where = "in total" if anywhere else "on this machine"
+        run.line(f"{role}: {count(len(alive), 'worker')} running {where}.")
     return 0 if alive else EXIT_FAILED
 
 
 @command
 @click.option(
-    "--by", "resolution", type=click.Choice(get_args(Resolution)), default="day", help="Default: day."
+    "--by",
+    "resolution",
+    type=click.Choice(get_args(Resolution)),
+    default="day",
+    help="The length of the period that each row covers. The default is day.",
 )
 def stats(run: Invocation, resolution: Resolution) -> None:
-    """Show how much has come in and gone out."""
+    """Show how much data was archived and retrieved over time.
+
+    Each row covers one period, and periods without activity are left out. The IN columns count puts and
+    deposits. The OUT columns count gets and retrievals of packages. JOBS is the number of jobs that
+    succeeded, and FAILED is the number that failed or were only partly done.
+
+    \b
+    Examples:
+      longhold stats
+      longhold stats --by hour
+    """
     statistics = run.archive.statistics(resolution)
     if run.as_json:
         run.json(**as_json.plain(statistics))
@@ -124,8 +173,8 @@ def stats(run: Invocation, resolution: Resolution) -> None:
         for pair in zip(statistics.ingest, statistics.retrieval, strict=True)
         if any(period.done or period.failed or period.size for period in pair)
     )
-    headings = ("FROM (UTC)", "INGESTS", "FAILED", "SIZE", "RETRIEVALS", "FAILED", "SIZE")
+    headings = ("FROM (UTC)", "JOBS IN", "FAILED IN", "SIZE IN", "JOBS OUT", "FAILED OUT", "SIZE OUT")
     if not run.table(headings, rows, right=headings[1:]):
         run.message(
-            f"Nothing has come in or gone out in the last {count(len(statistics.ingest), resolution)}."
+            f"No data was archived or retrieved in the last {count(len(statistics.ingest), resolution)}."
         )

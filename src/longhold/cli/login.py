@@ -19,17 +19,36 @@ _OVERRIDING_VARIABLES = ("LONGHOLD_URL", "LONGHOLD_HOME", "LONGHOLD_CONFIG")
 
 @command
 @click.argument("url", required=False)
-@click.option("--user", "-u", metavar="NAME", help="The account. It asks, and suggests your login name.")
-@click.option("--password-stdin", is_flag=True, help="Read the password from standard input.")
 @click.option(
-    "--token-stdin", is_flag=True, help="Read a token from there instead, such as one from the web UI."
+    "--user",
+    "-u",
+    metavar="NAME",
+    help=(
+        "Sign in as this account. By default, the command asks for the name and suggests your user name on "
+        "this machine."
+    ),
+)
+@click.option(
+    "--password-stdin", is_flag=True, help="Read the password from standard input instead of asking for it."
+)
+@click.option(
+    "--token-stdin",
+    is_flag=True,
+    help=(
+        "Read an API token from standard input, and sign in with it. You can create a token on the "
+        "server's web pages. By default, you sign in with a password."
+    ),
 )
 @click.option(
     "--ca-file",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-    help="Trust these certificates, and not the system's.",
+    help="Trust the certificates in this file. By default, the system's certificates are trusted.",
 )
-@click.option("--allow-http", is_flag=True, help="Allow plain HTTP to another machine.")
+@click.option(
+    "--allow-http",
+    is_flag=True,
+    help="Allow an unencrypted http:// connection to another machine. By default, this is refused.",
+)
 def login(
     run: Invocation,
     url: str | None,
@@ -39,25 +58,40 @@ def login(
     ca_file: str | None,
     allow_http: bool,
 ) -> None:
-    """Use a server's archive from now on, or show which.
+    """Sign in to a longhold server and use its archive.
 
-    The same commands then work there, and put and get carry the files over HTTP. A token is saved, and not
-    the password. With --home a command still uses an archive on this machine.
+    URL is the server's address. After you sign in, commands work on the server's archive, and put and get
+    transfer the files between this machine and the server. longhold saves a token on this machine, and
+    does not save your password.
+
+    Without URL, the command shows which server and account you are using. To run a single command on an
+    archive on this machine, add the option --home before the command's name.
 
     \b
+    Examples:
       longhold login https://archive.example.org --user ada
+      longhold login
     """
     if url is None:
         if not run.login and (saved_login := saved()):
-            raise NotFound(f"--home, --config or their variables win over your login to {saved_login.url}")
+            raise NotFound(
+                f"your login to {saved_login.url} is not used, because --home, --config, LONGHOLD_HOME or "
+                "LONGHOLD_CONFIG selects an archive on this machine"
+            )
         if not run.login:
-            raise NotFound("you are not logged in, so commands use this machine's archive")
+            raise NotFound(
+                "you are not logged in, so commands use the archive on this machine",
+                "To use a server, run `longhold login URL`.",
+            )
         with RemoteArchive(run.login) as archive:
             _print_login(run, archive.place, archive.account)
         return
     url = checked_url(url)
     if is_in_the_clear(url) and not allow_http:
-        raise UsageError(f"{url} would get your password in the clear", "Use https://, or give --allow-http.")
+        raise UsageError(
+            f"your password or token would be sent to {url} unencrypted",
+            "Use an https:// URL, or add the option --allow-http to accept the risk.",
+        )
     if token_stdin:
         new = Login(url, read_password(stdin=True).strip(), ca_file)
     else:
@@ -73,12 +107,21 @@ def login(
     signing_in.save(new)
     _print_login(run, url, account)
     for name in filter(os.environ.get, _OVERRIDING_VARIABLES):
-        run.message(f"{name} is set, and wins over this login.")
+        run.message(
+            f"The environment variable {name} is set and overrides this login. Unset it to use the login."
+        )
 
 
 @command
 def logout(run: Invocation) -> None:
-    """Revoke the login's token, and use this machine's archive again."""
+    """Sign out of the server and use the local archive again.
+
+    The command revokes the token that `longhold login` saved, and removes it from this machine.
+
+    \b
+    Examples:
+      longhold logout
+    """
     old = None
     try:
         with suppress(SettingsError):
@@ -86,7 +129,10 @@ def logout(run: Invocation) -> None:
         if old:
             signing_in.revoke(old)
     except LongholdError as error:
-        run.message(f"The token was not revoked, so do that in the web UI: {error}")
+        run.message(
+            "The server could not revoke your token. Revoke it on the server's web pages. The cause was: "
+            f"{error}"
+        )
     file_of_login().unlink(missing_ok=True)
     if run.as_json:
         run.json(url=old.url if old else None)
@@ -98,4 +144,6 @@ def _print_login(run: Invocation, url: str, account: Account) -> None:
     if run.as_json:
         run.json(url=url, account=as_json.plain(account))
     else:
-        run.line(f"Logged in to {url} as {account.name}. Commands go there until `longhold logout`.")
+        run.line(
+            f"Logged in to {url} as {account.name}. Commands use this server until you run `longhold logout`."
+        )

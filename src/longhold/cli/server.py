@@ -11,6 +11,7 @@ from longhold.cli.output import format_time
 from longhold.cli.watchdog import WATCHDOG
 from longhold.errors import RedisUnavailable
 from longhold.model import as_json
+from longhold.monitoring.wording import describe_pause
 
 _activity_argument = click.argument("what", type=click.Choice(["ingest", "retrieval"]), default="ingest")
 
@@ -25,29 +26,43 @@ def _until_stopped() -> Iterator[None]:
 
 @command
 @click.argument("roles", nargs=-1, required=True, metavar="ROLE...")
-@click.option("--once", is_flag=True, help="Do all that is due, then exit.")
+@click.option(
+    "--once",
+    is_flag=True,
+    help="Do all the work that is due now, and then exit. By default, the workers keep running.",
+)
 def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
-    """Work in one or more roles, until Ctrl-C or SIGTERM.
+    """Run background workers for the roles that you name.
 
-    Run as many processes of each role as you like. One that is stopped hands its work back.
+    A role is one kind of background work. `longhold serve` runs the roles together in one process. Use
+    `run` instead to spread them over several processes or machines. You can run any number of processes
+    with the same role.
 
-    \b
-      scheduler     makes a ticket for each package in upload/
-      loader        checks and stores packages
-      retriever     builds the DIPs that were queued, in download/
-      purger        cleans up after dead loaders, and removes old DIPs
-      index         walks the trees of queued puts
-      transfer-put  packs and stores their files
-      transfer-get  restores the files of queued gets
-      archive-put   makes the policy's copies, evicts, and purges what was deleted
-      archive-get   recalls from tape
-      stats         checks health, resumes ingest after an outage, and raises alerts
-      auditor       checks and repairs copies, backs the catalog up, and compares for accounts
-      logger        gathers every worker's log from the broker
-      web           serves the web UI, the HTTP API and NLDS's client
+    The workers run until you press Ctrl-C or send SIGTERM. Their unfinished tasks then return to the
+    queue, where other workers can pick them up.
 
     \b
+    The roles are:
+      scheduler     Creates a job (a ticket) for each package in the upload folders.
+      loader        Checks and stores deposited packages.
+      retriever     Builds requested download packages in the download folder.
+      purger        Cleans up after crashed loaders, and removes old download packages.
+      index         Lists the files in the folders of queued puts.
+      transfer-put  Stores the files of queued puts.
+      transfer-get  Restores the files of queued gets.
+      archive-put   Makes the copies that the copy policy requires, frees space in
+                    cache stores, and removes deleted data from the stores.
+      archive-get   Recalls data from tape.
+      stats         Checks health, raises alerts, and resumes deposits after an outage.
+      auditor       Checks and repairs copies, backs up the catalog database, and
+                    compares folders with holdings (diff) for the server's accounts.
+      logger        Collects the logs of all workers through RabbitMQ.
+      web           Serves the web pages, the HTTP API and the NLDS client.
+
+    \b
+    Examples:
       longhold run scheduler loader retriever purger
+      longhold run archive-put --once
     """
     if once:
         run.local_ignoring_login.run(roles, once=True)
@@ -59,24 +74,47 @@ def run(run: Invocation, roles: tuple[str, ...], once: bool) -> None:
 
 
 @command
-@click.option("--port", type=click.IntRange(0, 65_535), metavar="N", help="Default: 8000.")
-@click.option("--host", metavar="ADDRESS", help="Default: 127.0.0.1, for this machine alone.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65_535),
+    metavar="N",
+    help="Listen on this port. The default is the setting web.port, or 8000.",
+)
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    help=(
+        "Listen on this address. The default is the setting web.host, or 127.0.0.1, which only this "
+        "machine can reach."
+    ),
+)
 @click.option(
     "--root",
     "roots",
     multiple=True,
     type=click.Path(exists=True, file_okay=False, readable=False, resolve_path=True),
     metavar="DIR",
-    help="Accounts may put and get files under this folder. May be repeated. Default: none.",
+    help=(
+        "Let accounts put and get files under this folder on the server. You can repeat this option. The "
+        "default is the setting files.roots, or no folder."
+    ),
 )
 def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str, ...]) -> None:
-    """Run the web server and every role, until Ctrl-C or SIGTERM.
+    """Run the web server and all background workers.
 
-    It serves the web UI, the HTTP API and NLDS's client, and takes in what is dropped into upload/.
+    The server provides the web pages and the HTTP API, and answers the NLDS client. Its workers run queued
+    jobs, deposit the packages that arrive in the upload folders, make copies and check the archive's
+    health. It runs until you press Ctrl-C or send SIGTERM.
+
+    There is no default account. Create the first one with `longhold user add NAME --permission admin`.
+
+    The server does not encrypt its connections. Before you let other machines reach it, put a proxy with
+    TLS in front of it.
 
     \b
-      longhold user add ada --permission admin
-      longhold serve --root /data
+    Examples:
+      longhold serve
+      longhold serve --port 8080 --root /home
     """
     options = {"web.port": port, "web.host": host, "files.roots": list(roots) or None}
     run.setting_overrides = {key: value for key, value in options.items() if value is not None}
@@ -88,13 +126,26 @@ def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str,
 
 @command
 def workers(run: Invocation) -> None:
-    """Show who is at work, what waits, and what is paused."""
+    """Show the running workers, waiting tasks and pauses.
+
+    A worker does the background work of one role, and a task is one part of a job. `longhold run --help`
+    explains the roles. The first table shows what each worker is doing. The second table counts the tasks
+    of each role.
+
+    \b
+    Examples:
+      longhold workers
+    """
     workload, pauses = run.archive.workload(), run.archive.pauses()
     try:
-        alive, if_none = run.archive.workers(), "No worker is running. `longhold run ROLE` starts one."
+        alive, if_none = (
+            run.archive.workers(),
+            "No worker is running. Start all roles with `longhold serve`, or one role with "
+            "`longhold run ROLE`.",
+        )
     except RedisUnavailable as outage:
         run.message(str(outage))
-        alive, if_none = [], "Who is at work is not known until Redis is back."
+        alive, if_none = [], "The running workers cannot be listed while Redis is down."
     if run.as_json:
         by_role = {role: as_json.plain(load) for role, load in workload.items()}
         run.json(workers=map(as_json.plain, alive), tasks=by_role, pauses=map(as_json.plain, pauses))
@@ -105,47 +156,74 @@ def workers(run: Invocation) -> None:
             worker.host,
             str(worker.pid),
             format_time(worker.started),
-            f"job {worker.job_id} ({worker.step})" if worker.job_id else "idle",
+            f"job {worker.job_id} (step: {worker.step})" if worker.job_id else "idle",
         )
         for worker in alive
     )
-    if not run.table(("ROLE", "HOST", "PID", "STARTED", "DOING"), rows, right=("PID",)):
+    if not run.table(("ROLE", "HOST", "PID", "STARTED", "CURRENT WORK"), rows, right=("PID",)):
         run.line(if_none)
     if workload:
         run.line()
         loads = ((role, f"{load.waiting:,}", f"{load.done:,}") for role, load in workload.items())
-        run.table(("TASKS OF", "WAITING", "DONE"), loads, right=("WAITING", "DONE"))
+        run.table(("ROLE", "TASKS WAITING", "TASKS DONE"), loads, right=("TASKS WAITING", "TASKS DONE"))
     for pause in pauses:
-        run.line(f"{pause.what.title()} is paused since {format_time(pause.since)} ({pause.reason}).")
+        run.line(f"{describe_pause(pause)}. The pause began at {format_time(pause.since)}.")
 
 
 @command
 @_activity_argument
 def pause(run: Invocation, what: str) -> None:
-    """Hold ingest, or retrieval. Pause both before work on a store's disk.
+    """Pause incoming data (ingest) or outgoing data (retrieval).
+
+    Without an argument, the command pauses ingest. Pause both before you do maintenance on a store's disk.
+    A pause lasts until you run `longhold resume`.
 
     \b
-      ingest      puts, deposits, changes to holdings, and the roles' migrate, evict, purge and verify
-      retrieval   gets, downloads, other reads of files, recalls, DIPs, and the roles' verify
+      ingest     Pauses puts, deposits and changes to holdings, and the migrate,
+                 evict, purge and verify jobs of the background workers.
+      retrieval  Pauses gets, downloads, other reads of archived files, recalls from
+                 tape, the building of download packages, and the verify jobs of
+                 the background workers.
 
-    Tasks that have begun are finished, and all other jobs wait. Your own migrate, evict, purge, verify and
-    rebuild commands in the server's shell still run.
+    Tasks that have already started will finish, and `longhold workers` shows them. Other affected jobs
+    wait. Downloads and changes to holdings are refused until the pause ends.
+
+    You can still run the commands migrate, evict, purge, verify and rebuild yourself on the server's
+    machine.
+
+    \b
+    Examples:
+      longhold pause ingest
+      longhold pause retrieval
     """
     current = run.archive.pause(what)
     if run.as_json:
         run.json(**as_json.plain(current))
     else:
         since = format_time(current.since)
-        run.line(f"{what.title()} is paused since {since}. `longhold resume {what}` releases it.")
-        run.line("Tasks that have begun are finished first. `longhold workers` shows them.")
+        run.line(f"{describe_pause(current)}. The pause began at {since}.")
+        run.line("Tasks that have already started will finish first. To see them, run `longhold workers`.")
+        run.line(f"To end the pause, run `longhold resume {what}`.")
 
 
 @command
 @_activity_argument
 def resume(run: Invocation, what: str) -> None:
-    """Release ingest, or retrieval."""
+    """End a pause, so that the waiting jobs continue.
+
+    Name what to resume: ingest (puts, deposits and changes to holdings) or retrieval (gets and downloads).
+    Without an argument, the command resumes ingest.
+
+    The command also ends a pause that longhold started automatically, because a store went down or because
+    too many packages failed. Fix the cause first: `longhold health` shows it.
+
+    \b
+    Examples:
+      longhold resume ingest
+      longhold resume retrieval
+    """
     ended = run.archive.resume(what)
     if run.as_json:
         run.json(what=what, was_paused=ended is not None)
     else:
-        run.line(f"{what.title()} {'goes on' if ended else 'was not paused'}.")
+        run.line(f"{what.title()} {'has resumed' if ended else 'was not paused'}.")

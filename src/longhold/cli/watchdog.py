@@ -15,8 +15,8 @@ from contextlib import suppress
 _SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _POLL_SECONDS = 0.5
 _MESSAGE = (
-    "stopped without finishing the clean-up, because a store, a server or a disk did not answer in time. "
-    "To go on, run the same command again."
+    "the command was stopped before it finished cleaning up, because a store, a server or a disk did not "
+    "answer in time. To continue, run the same command again."
 )
 _SHOW_CURSOR = "\x1b[?25h\n"  # A progress bar hides it.
 

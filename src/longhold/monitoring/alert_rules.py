@@ -11,11 +11,13 @@ from longhold.errors import RedisUnavailable
 from longhold.jobs.policies import alert_name
 from longhold.model import BAD_STATES, HealthCheck
 from longhold.monitoring.monitor import Monitor
+from longhold.monitoring.wording import describe_role
 from longhold.notifications.alerts import Problem
 from longhold.util.clock import now
 from longhold.util.units import count, duration
 
 _MAIL_GRACE = timedelta(minutes=10)
+_PACKS = "(a pack is a tar file of archived data)"
 
 
 def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Problem], list[str]]:
@@ -51,22 +53,37 @@ def _copy_problems(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     for name in settings.stores:
         good, bad = held[name, "good"].number, held.of(name, *BAD_STATES).number
         if bad and name not in settings.policy.cache:
-            text = f"The store '{name}' has {count(bad, 'damaged or missing pack')}."
-            yield Problem(f"damage:{name}", f"{text} `longhold verify --repair` mends what it can.")
+            text = f"The store '{name}' has {count(bad, 'damaged or missing pack')} {_PACKS}."
+            yield Problem(
+                f"damage:{name}",
+                f"{text} Run a repair, which uses the good copies in other stores "
+                "(`longhold verify --repair`).",
+            )
         if name in settings.policy.copies and (short := held[totals.PACKS].number - good - bad) > 0:
-            text = f"The store '{name}' lacks {count(short, 'pack')}, and has got none for {duration(grace)}."
-            yield Problem(f"migration-stalled:{name}", f"{text} `longhold migrate` says why.", grace, good)
+            text = (
+                f"The store '{name}' still needs a copy of {count(short, 'pack')} {_PACKS}, and has "
+                f"received none for {duration(grace)}."
+            )
+            yield Problem(
+                f"migration-stalled:{name}",
+                f"{text} Start the copying by hand to see what stops it (`longhold migrate`).",
+                grace,
+                good,
+            )
 
 
 def _lost_files(tx: Transaction) -> Iterator[Problem]:
     if files := packs.lost_files(tx):
-        text = f"No good copy is left of {count(files, 'file')}. `longhold report` names what is lost."
+        text = (
+            f"No good copy is left of {count(files, 'file')}. The preservation report lists the lost files "
+            "(`longhold report`)."
+        )
         yield Problem("files-lost", text, progress=files)
 
 
 def _failed_backup(tx: Transaction) -> Iterator[Problem]:
     if error := jobs.last_error(tx, "backup", "scheduled"):
-        yield Problem("backup-failed", f"The catalog was not backed up: {error}")
+        yield Problem("backup-failed", f"The scheduled backup of the catalog database failed: {error}")
 
 
 def _unstored_records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
@@ -74,23 +91,32 @@ def _unstored_records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     for name in dict.fromkeys([first := settings.policy.stores[0], *settings.policy.copies]):
         if (stored := journal.stored_up_to(tx, name) or 0) < last:
             grace = timedelta(hours=alerts.records_hours if name == first else alerts.migration_hours)
-            owed = count(last - stored, "record")
-            text = f"The store '{name}' is owed {owed}, and has got none for {duration(grace)}."
-            yield Problem(f"records-owed:{name}", f"{text} A rebuild from it would miss them.", grace, stored)
+            owed = count(last - stored, "change record")
+            text = f"The store '{name}' is missing {owed}, and has received none for {duration(grace)}."
+            yield Problem(
+                f"records-owed:{name}",
+                f"{text} If the catalog were rebuilt from this store, those changes would be lost. Check "
+                "that the store can be written, and copy the change records to it (`longhold migrate`).",
+                grace,
+                stored,
+            )
 
 
 def _stuck_recall(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     limit = timedelta(hours=settings.alerts.recall_hours)
     if (longest := recalls.longest_offline(tx)) and longest[1] < now() - limit:
         yield Problem(
-            "recall-stuck", f"Job {longest[0]} has waited for tape for more than {duration(limit)}."
+            "recall-stuck",
+            f"Job {longest[0]} has been waiting for a recall from tape for more than {duration(limit)}. "
+            "Check the tape system.",
         )
 
 
 def _stuck_mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     if settings.mail.host and (oldest := notices.oldest_mail_id(tx)):
         text = (
-            f"Mail has waited for more than {duration(_MAIL_GRACE)}. `longhold doctor` tries the mail server."
+            f"Mail has been waiting to be sent for more than {duration(_MAIL_GRACE)}. Check the connection "
+            "to the mail server (`longhold doctor`)."
         )
         yield Problem("mail-stuck", text, _MAIL_GRACE, oldest)
 
@@ -98,11 +124,11 @@ def _stuck_mail(tx: Transaction, settings: Settings) -> Iterator[Problem]:
 def _missing_workers(monitor: Monitor) -> Iterator[Problem]:
     grace = timedelta(hours=monitor.settings.alerts.worker_hours)
     alive = {beat.role for beat in monitor.workers.alive()}
-    needs = dict.fromkeys(monitor.workers.waiting(), "Tasks wait")
+    needs = dict.fromkeys(monitor.workers.waiting(), "Tasks are waiting")
     if "loader" in alive:
-        needs = dict.fromkeys(("scheduler", "purger"), "Loaders are running") | needs
+        needs = dict.fromkeys(("scheduler", "purger"), "Workers are accepting packages") | needs
     for role in needs.keys() - alive:
-        text = f"{needs[role]}, and no {role} is at work. Run `longhold run {role}`."
+        text = f"{needs[role]}, but {describe_role(role)} is not running. Start it (`longhold run {role}`)."
         yield Problem(f"no-worker:{role}", text, grace)
 
 
@@ -112,5 +138,8 @@ def _full_stores(settings: Settings, checked: Mapping[str, HealthCheck]) -> Iter
         if name in settings.policy.cache:  # A cache is expected to fill up to its eviction threshold.
             limit = max(limit, (1 + settings.policy.evict_above) / 2)
         if last and last.used and last.capacity and last.used > limit * last.capacity:
-            text = f"The store '{name}' is more than {limit:.0%} full, of {decimal(last.capacity)}."
+            text = (
+                f"The store '{name}' is more than {limit:.0%} full. Its capacity is "
+                f"{decimal(last.capacity)}. Free some space or enlarge the store."
+            )
             yield Problem(f"store-filling:{name}", text)

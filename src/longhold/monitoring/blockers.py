@@ -8,6 +8,7 @@ from longhold.errors import RedisUnavailable
 from longhold.jobs import pauses
 from longhold.model import Job
 from longhold.monitoring.monitor import Monitor
+from longhold.monitoring.wording import describe_pause, describe_role
 
 
 def missing_roles(monitor: Monitor, job_id: int) -> list[str]:
@@ -25,13 +26,16 @@ def blockers_of(monitor: Monitor, job: Job) -> Iterator[str]:
         needed = tasks.unclaimed_by_role(tx, job.id)
         blocking = [] if job.ended else pauses.blocking_job(tx, job.kind, is_command=not needed)
     for role in missing_roles(monitor, job.id):
-        yield f"No worker has the role {role} at present: `longhold run {role}` starts one."
+        yield (
+            f"The job is waiting for {describe_role(role)}, which is not running. An operator can start it "
+            f"(`longhold run {role}`)."
+        )
     for pause in monitor.pauses.all():
         if pauses.ROLES[pause.what] in needed or pause.what in blocking:
             by_itself = pauses.ends_by_itself(pause, monitor.settings.outage)
             advice = (
-                "it resumes when the store is back"
+                "The pause ends automatically when the store is working again"
                 if by_itself
-                else f"`longhold resume {pause.what}` releases that"
+                else f"An operator can end the pause (`longhold resume {pause.what}`)"
             )
-            yield f"It waits while {pause.what} is paused ({pause.reason}): {advice}."
+            yield f"{describe_pause(pause)}. The job waits until the pause ends. {advice}."

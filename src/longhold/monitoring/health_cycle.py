@@ -26,6 +26,7 @@ from longhold.util.units import count, duration
 
 # Statistics coarser than a minute are refreshed once in this many cycles.
 _SLOW_REFRESH_CYCLES = 6
+_SERVICE_NAMES = {"broker": "The message broker (RabbitMQ)", "redis": "Redis", "scanner": "The virus scanner"}
 
 
 class HealthCycle:
@@ -115,7 +116,10 @@ class HealthCycle:
             stores = store_health.stores_for_ingest(self.repo)
             # A store that keeps failing and recovering must not cause an email each time.
             if sum(alerts.end(tx, f"store-down:{name}", quietly=True) for name in stores):
-                text = f"The storage is back, and ingest has resumed after {duration(lasted)}."
+                text = (
+                    "The storage is working again. Ingest (incoming data) has resumed after a pause of "
+                    f"{duration(lasted)}."
+                )
                 parts = text, self._outage_advice(tx), alerts.RECURRENCE_NOTE
                 alerts.queue_email(tx, "Ingest resumed", "\n\n".join(filter(None, parts)))
         self._monitor.pauses.mirror_if_possible()
@@ -155,10 +159,18 @@ class HealthCycle:
         """Return what the operators still have to do after an outage."""
         lines = []
         if failed := jobs.count_with_error(tx, StoreDown.code):
-            advice = "Retry all on the dashboard, or `longhold retry --outage`, takes up what is there."
-            lines.append(f"The outage has failed {count(failed, 'package')}, now in the error area. {advice}")
+            advice = (
+                "To deposit these packages again, choose Retry all on the dashboard "
+                "(`longhold retry --outage`)."
+            )
+            lines.append(
+                f"Because of the outage, {count(failed, 'package')} could not be stored. Failed packages "
+                f"are kept in the error folder. {advice}"
+            )
         if pauses.in_force(tx, "ingest") and not self._automatic_pause(tx):
-            lines.append("Ingest stays paused until somebody releases it.")
+            lines.append(
+                "Ingest (incoming data) stays paused until an operator resumes it (`longhold resume ingest`)."
+            )
         return "\n".join(lines)
 
     def _refresh_statistics(self) -> None:
@@ -174,4 +186,4 @@ def _outage_problem(name: str, fault: str) -> Problem:
     kind, _, subject = name.partition(":")
     if kind == "store":
         return store_down_problem(subject, fault)
-    return Problem(f"service-down:{subject}", f"The {subject} is down: {fault}".replace("The redis", "Redis"))
+    return Problem(f"service-down:{subject}", f"{_SERVICE_NAMES[subject]} is down: {fault}")

@@ -35,10 +35,10 @@ class _Snapshot(Collector):
         with self._monitor.catalog.reading() as tx:
             counted = {kind: amounts for _, kind, amounts in totals.activity_since(tx, totals.ALL_TIME)}
         for name, field, text in (
-            ("jobs_done", "done", "Jobs that ended as done."),
-            ("jobs_failed", "failed", "Jobs that failed, or were done in part."),
-            ("job_files", "files", "Files of the jobs that have ended."),
-            ("job_bytes", "size", "Bytes of the jobs that have ended."),
+            ("jobs_done", "done", "Number of jobs that finished successfully."),
+            ("jobs_failed", "failed", "Number of jobs that failed or were only partly done."),
+            ("job_files", "files", "Number of files processed by jobs that have ended."),
+            ("job_bytes", "size", "Number of bytes processed by jobs that have ended."),
         ):
             family = CounterMetricFamily(f"longhold_{name}", text, labels=["kind"])
             for kind, amounts in (dict.fromkeys(_KINDS, totals.Amounts()) | counted).items():
@@ -48,63 +48,93 @@ class _Snapshot(Collector):
 
 def _archive_metrics(state: Overview) -> Iterator[Metric]:
     for name, text, value in (
-        ("well", "1 if the dashboard says that all is well.", state.level == "well"),
-        ("ready_for_ingest", "1 unless ingest is paused.", state.ready_for_ingest),
-        ("holdings", "Holdings and assets.", state.holdings),
-        ("packs", "Packs, however many copies each has.", state.packs),
-        ("packs_bytes", "The size of one copy of all packs.", state.size),
+        ("well", "1 if the dashboard shows no problem, otherwise 0.", state.level == "well"),
+        (
+            "ready_for_ingest",
+            "0 while ingest (puts and deposits) is paused, otherwise 1.",
+            state.ready_for_ingest,
+        ),
+        (
+            "holdings",
+            "Number of holdings, including assets (holdings made from deposited packages).",
+            state.holdings,
+        ),
+        (
+            "packs",
+            "Number of packs (tar files in the stores). Each pack counts once, whatever its number of "
+            "copies.",
+            state.packs,
+        ),
+        ("packs_bytes", "Total size of all packs in bytes, counting one copy of each.", state.size),
         (
             "outage_failed_tickets",
-            "Tickets that an outage failed, and nobody has retried.",
+            "Number of deposited packages that failed because a store was down and have not been retried.",
             state.failed_by_outage,
         ),
-        ("mail_unsent", "Mails that wait to be sent.", state.unsent_mail),
+        ("mail_unsent", "Number of mails that are waiting to be sent.", state.unsent_mail),
     ):
         yield _gauge(name, text, [], [((), value)])
     in_force, roles = {(pause.what, pause.reason) for pause in state.pauses}, get_args(RoleName)
     possible = [*(("ingest", reason) for reason in model.PAUSE_REASONS), ("retrieval", model.MANUAL)]
     yield _gauge(
         "paused",
-        "1 while it is paused.",
+        "1 while ingest or retrieval is paused for this reason, otherwise 0.",
         ["what", "reason"],
         ((labels, labels in in_force) for labels in possible),
     )
     raised = ((alert.name.partition(":")[::2], 1) for alert in state.alerts)
-    yield _gauge("alert", "1 for each alert that is raised.", ["kind", "subject"], raised)
+    yield _gauge("alert", "1 for each active alert.", ["kind", "subject"], raised)
     waiting = (([role], state.tasks[role].waiting if role in state.tasks else 0) for role in roles)
-    yield _gauge("tasks_waiting", "Tasks that no worker has in hand.", ["role"], waiting)
+    yield _gauge("tasks_waiting", "Number of tasks that no worker has started.", ["role"], waiting)
     if state.workers is not None:
         alive = Counter(beat.role for beat in state.workers)
         yield _gauge(
-            "workers", "Workers with a heartbeat.", ["role"], (([role], alive[role]) for role in roles)
+            "workers",
+            "Number of running workers that have recently reported in.",
+            ["role"],
+            (([role], alive[role]) for role in roles),
         )
     services = (([name], not last.fault) for name, last in state.services.items())
-    yield _gauge("service_up", "1 if its last health check passed.", ["service"], services)
+    yield _gauge(
+        "service_up", "1 if the service passed its latest health check, otherwise 0.", ["service"], services
+    )
 
 
 def _store_metrics(state: Overview) -> Iterator[Metric]:
     for name, text, values in (
         (
             "up",
-            "0 while it counts as down.",
+            "0 while the store is considered down, otherwise 1.",
             [not store.fault if store.fault or store.checked else None for store in state.stores],
         ),
-        ("packs", "Good copies.", [store.packs for store in state.stores]),
+        (
+            "packs",
+            "Number of packs that have a good copy in the store.",
+            [store.packs for store in state.stores],
+        ),
         (
             "packs_short",
-            "Packs that the policy wants there, and it lacks.",
+            "Number of packs that the copy policy requires in the store, but that have no good copy there.",
             [store.short for store in state.stores],
         ),
-        ("packs_damaged", "Damaged or missing copies.", [store.damaged for store in state.stores]),
-        ("records_owed", "Records that it has yet to get.", [store.records_owed for store in state.stores]),
+        (
+            "packs_damaged",
+            "Number of packs whose copy in the store is damaged or missing.",
+            [store.damaged for store in state.stores],
+        ),
+        (
+            "records_owed",
+            "Number of change records that have not been copied to the store yet.",
+            [store.records_owed for store in state.stores],
+        ),
         (
             "used_bytes",
-            "Of its max_bytes, or its volume.",
+            "Bytes in use, out of the store's max_bytes setting or out of its volume.",
             [store.checked.used if store.checked else None for store in state.stores],
         ),
         (
             "capacity_bytes",
-            "Its max_bytes, or its volume.",
+            "Capacity in bytes: the store's max_bytes setting, or the size of its volume.",
             [store.checked.capacity if store.checked else None for store in state.stores],
         ),
     ):

@@ -93,20 +93,37 @@ def _level_and_headline(
     ]
     for pause in paused:
         by_breaker = pause.reason == model.BREAKER
-        found.append((by_breaker, f"{pause.what.title()} is paused{' by the circuit breaker' * by_breaker}"))
+        found.append(
+            (
+                by_breaker,
+                f"{pause.what.title()} is paused{' after repeated errors (circuit breaker)' * by_breaker}",
+            )
+        )
     if workers is None:
         if all(alert.name != "service-down:redis" for alert in raised):
             found.append((True, alerts.title_of("service-down:redis")))
     elif all(beat.role != "stats" for beat in workers):
-        found.insert(0, (False, "Nothing watches the archive, as no stats role is running"))
+        found.insert(0, (False, "Health checks are off. Start the server to turn them on (`longhold serve`)"))
     elif not is_checked and any(
         beat.role == "stats" and beat.started < now() - _FIRST_CHECK_WITHIN for beat in workers
     ):
-        found.insert(0, (False, "The stats role has made no health check lately"))
+        found.insert(
+            0,
+            (
+                False,
+                "Health checks are overdue. Look for errors in the log of the worker with the role 'stats'",
+            ),
+        )
     if failed and not found:
-        found.append((False, f"{count(failed, 'package')} failed in an outage, and can be retried"))
+        found.append(
+            (
+                False,
+                f"{count(failed, 'package')} failed while a store was down, and can be retried "
+                "(`longhold retry --outage`)",
+            )
+        )
     if not found:
         return "well", "All is well."
     found.sort(key=lambda finding: not finding[0])
-    more = [f"And {len(found) - 2} more"] if len(found) > 2 else []
+    more = [f"And {count(len(found) - 2, 'more problem')}"] if len(found) > 2 else []
     return "alarm" if found[0][0] else "warning", ". ".join([text for _, text in found[:2]] + more) + "."

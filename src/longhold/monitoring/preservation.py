@@ -16,8 +16,11 @@ from longhold.util.clock import latest_present, now
 from longhold.util.units import count
 
 _FORMATS, _EVENTS, _LOST = 200, 50, 1000
-_GAP = "A record is lost. It may have held a pack, a new label, a deletion or a legal hold."
-_LEFTOVERS = "Some packs that are deleted or replaced are still in the stores. `longhold purge` says why."
+_GAP = "A change record is lost. It may have described stored files, a new label, a deletion or a legal hold."
+_LEFTOVERS = (
+    "Some deleted or replaced data is still in the stores. Run a purge to remove the data or to see why it "
+    "is kept (`longhold purge`)."
+)
 
 
 def report(repo: Repository, settings: ScrubSettings) -> Report:
@@ -38,7 +41,9 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     lost = list(islice(all_lost, _LOST))
     lost_files = len(lost) + sum(1 for _ in all_lost)
     down = (health.reason for name in repo.order if not (health := repo.stores[name].health()).up)
-    concerns = [f"Not reached now: {why}." for why in down] + _concerns(stores, beyond_repair, lost_files)
+    concerns = [f"A store cannot be reached at the moment: {why}." for why in down] + _concerns(
+        stores, beyond_repair, lost_files
+    )
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(repo)
     return Report(
         time=now(),
@@ -77,20 +82,36 @@ def _incident(tx: Transaction, numbered: events.NumberedEvent) -> Incident:
 
 
 def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) -> list[str]:
-    found = [f"{count(lost_files, 'file')} lost."] if lost_files else []
-    found += [f"{count(beyond_repair, 'pack')} beyond repair."] if beyond_repair else []
+    found = [f"No good copy is left of {count(lost_files, 'file')}."] if lost_files else []
+    found += (
+        [
+            (
+                f"{count(beyond_repair, 'pack')} cannot be repaired from any store. A pack is a tar file of "
+                "archived data."
+            )
+        ]
+        if beyond_repair
+        else []
+    )
     for store in stores:
         numbers = {
             "damaged or missing": store.damaged,
-            "yet to be copied there": max(store.short - store.damaged, 0),
+            "not copied there yet": max(store.short - store.damaged, 0),
             "never checked": store.never_checked,
-            f"not checked for {store.check_days:g} days": store.overdue,
+            f"not checked in the last {store.check_days:g} days": store.overdue,
         }
         found += [
-            f"'{store.store}': {count(number, 'pack')} {what}." for what, number in numbers.items() if number
+            f"Store '{store.store}': {count(number, 'pack')} {what}."
+            for what, number in numbers.items()
+            if number
         ]
         if store.records_owed and not store.is_tape:  # Tape gets them in batches.
-            found.append(f"'{store.store}': {count(store.records_owed, 'record')} yet to be copied there.")
+            found.append(
+                f"Store '{store.store}': {count(store.records_owed, 'change record')} not copied there yet."
+            )
     if sum(store.use == "copy" for store in stores) < 2:
-        found.append("The policy keeps only one permanent copy, so a damaged file may be lost.")
+        found.append(
+            "The copy policy keeps only one permanent copy, so a damaged file may be lost. Add a second "
+            "store to the setting policy.copies."
+        )
     return found

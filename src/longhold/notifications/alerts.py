@@ -15,22 +15,23 @@ from longhold.util.clock import is_in_future, now
 from longhold.util.units import duration
 
 RECURRENCE_NOTE = (
-    "Should it come back within an hour of the first mail, you are told only once that hour is over."
+    "longhold sends at most one alert an hour about the same problem. If the problem returns within an "
+    "hour of the first mail, the next alert is sent when that hour is over."
 )
 _EMAIL_INTERVAL = timedelta(hours=1)
 _TITLES = {
     "circuit-breaker": "Ingest paused: circuit breaker",
     "store-down": "Storage down",
     "service-down": "Service down",
-    "migration-stalled": "Migration stalled",
-    "records-owed": "Records owed",
-    "recall-stuck": "Recall stuck",
-    "store-filling": "Store about to fill",
+    "migration-stalled": "Copying stalled",
+    "records-owed": "Change records not copied",
+    "recall-stuck": "Tape recall stuck",
+    "store-filling": "Store nearly full",
     "damage": "Damaged copies",
     "files-lost": "Files lost",
-    "backup-failed": "Backup failed",
-    "no-worker": "No worker",
-    "settings-differ": "A process has other settings",
+    "backup-failed": "Catalog backup failed",
+    "no-worker": "Worker not running",
+    "settings-differ": "A process uses different settings",
     "mail-stuck": "Mail not sent",
 }
 
@@ -87,7 +88,10 @@ def end(tx: Transaction, name: str, more: str = "", quietly: bool = False) -> bo
         return False
     notices.save_alert(tx, replace(state, is_raised=False, is_over=True, told_since=None))
     if state.told_since and not quietly:
-        text = f"This is over, after {duration(now() - state.told_since)}:\n\n{state.text}\n\n{more}"
+        text = (
+            "The following problem has ended. It lasted "
+            f"{duration(now() - state.told_since)}.\n\n{state.text}\n\n{more}"
+        )
         queue_email(
             tx,
             f"Resolved: {title_of(name)}",

@@ -27,7 +27,10 @@ def follow(catalog: Catalog, settings: Settings, job_id: int, address: str) -> N
     """Arrange for an email to `address` when the job ends."""
     check_address(address)
     if not settings.mail.host:
-        raise Conflict("this archive sends no mail", "Its operator can set mail.host.")
+        raise Conflict(
+            "this archive cannot send mail, because no mail server is configured",
+            "An operator can add one with the setting mail.host.",
+        )
     with catalog.writing() as tx:
         notices.follow(tx, job_id, address)
 
@@ -86,7 +89,11 @@ def _send(settings: Settings, email: Email) -> list[str]:
     if not settings.mail.host or not email.to:
         return []
     if email.time < now() - _GIVE_UP_AFTER:
-        log.error("'%s' is dropped, as it could not be sent in %s", email.subject, duration(_GIVE_UP_AFTER))
+        log.error(
+            "the mail '%s' was discarded, because it could not be sent within %s",
+            email.subject,
+            duration(_GIVE_UP_AFTER),
+        )
         return []
     link = f"\n\n{settings.web.url}" if settings.web.url and settings.web.url not in email.text else ""
     return smtp.send(settings.mail, replace(email, text=email.text + link))
@@ -95,14 +102,18 @@ def _send(settings: Settings, email: Email) -> list[str]:
 def _job_email(job: Job, url: str | None) -> tuple[str, str]:
     """Return the subject and text of the email about an ended job. User input goes only into the text."""
     name, tally = f"{'Ticket' if job.kind in TICKET_KINDS else 'Job'} {job.id}", job.tally
-    state = "done in part" if job.state == "partial" else job.state
+    state = "partly done" if job.state == "partial" else job.state
     took = duration((job.ended or now()) - job.created)
     lines = [
         f"{name} ({job.kind}{f' of {job.label}' if job.label else ''}) has ended: {state}.",
-        f"{count(tally.files, 'file')} ({decimal(tally.size)}) in {took}.",
+        f"It processed {count(tally.files, 'file')} ({decimal(tally.size)}) in {took}.",
         job.error,
-        f"{tally.failed:,} failed and {tally.skipped:,} skipped." if tally.is_partial else None,
-        "Keep your own copy." if job.kind in ("put", "deposit") and job.state != "done" else None,
-        f"{url.rstrip('/')}/jobs/{job.id}" if url else f"`longhold status {job.id}` tells more.",
+        f"Some items were not processed: {tally.failed:,} failed and {tally.skipped:,} skipped."
+        if tally.is_partial
+        else None,
+        "Keep your own copy of the files, because they may not all be in the archive."
+        if job.kind in ("put", "deposit") and job.state != "done"
+        else None,
+        f"{url.rstrip('/')}/jobs/{job.id}" if url else f"For details, run `longhold status {job.id}`.",
     ]
     return f"{name} ({job.kind}): {state}", "\n".join(filter(None, lines))

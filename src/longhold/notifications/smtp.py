@@ -39,7 +39,13 @@ def send(settings: MailSettings, email: Email) -> list[str]:
     with session(settings) as server:
         delivered, refused = _transfer(server, str(settings.sender), email.to, message.as_bytes())
     for address, code in refused.items():
-        log.error("%s has refused '%s' for %s (%s)", title_of(settings), email.subject, address, code)
+        log.error(
+            "%s refused to deliver the mail '%s' to %s (SMTP code %s)",
+            title_of(settings),
+            email.subject,
+            address,
+            code,
+        )
     return [address for address in email.to if address not in delivered and address not in refused]
 
 
@@ -90,17 +96,24 @@ def session(settings: MailSettings) -> Iterator[smtplib.SMTP]:
     # The server's text is left out, as it may quote the password.
     except smtplib.SMTPResponseException as error:
         what = {
-            smtplib.SMTPAuthenticationError: "mail.user and mail.password",
-            smtplib.SMTPSenderRefused: "mail.sender",
+            smtplib.SMTPAuthenticationError: "the sign-in with mail.user and mail.password",
+            smtplib.SMTPSenderRefused: "the sender address in mail.sender",
         }
         is_final = error.smtp_code >= 500
-        refusal = f"refuses {what.get(type(error), 'to serve')}" if is_final else "cannot take mail now"
+        refusal = (
+            f"refused {what.get(type(error), 'the request')}"
+            if is_final
+            else "cannot accept mail at the moment"
+        )
         raise MailUnavailable(f"{title_of(settings)} {refusal} ({error.smtp_code})") from None
     except ssl.SSLError as error:
         hint = (
-            "Check mail.security and mail.port. If a private CA has signed its certificate, set mail.ca_file."
+            "Check the settings mail.security and mail.port. If a private certificate authority signed the "
+            "server's certificate, set mail.ca_file."
         )
-        raise MailUnavailable(f"TLS with {title_of(settings)} failed: {error.reason}", hint) from None
+        raise MailUnavailable(
+            f"the TLS connection to {title_of(settings)} failed: {error.reason}", hint
+        ) from None
     except (OSError, UnicodeError) as error:
         why = show(str(getattr(error, "strerror", None) or error).rstrip("."))
         raise MailUnavailable(f"{title_of(settings)} cannot be used: {why}") from None

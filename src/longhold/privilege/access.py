@@ -72,8 +72,11 @@ class AccountAccess(Access):
         super().__init__(own)
         self.roots = list(map(os.fsencode, settings.roots))
         if not self.roots:
-            hint = "An operator names them with `longhold serve --root DIR`, or in files.roots."
-            raise Forbidden("the server has no folders in which it may put and get files", hint)
+            hint = (
+                "An operator can allow folders in the setting files.roots, or when starting the server "
+                "(`longhold serve --root DIR`)."
+            )
+            raise Forbidden("the server is not allowed to put or get files in any of its own folders", hint)
         self.user = _user_for(name, settings)
         self._drops_privileges = os.geteuid() == 0
         self.guard = PathGuard(self.marks.identities)
@@ -107,8 +110,10 @@ class AccountAccess(Access):
     def refusal(self, path: bytes) -> str | None:
         """Return why the account may not use the path, or None. Links in the path must be resolved."""
         if not any(is_within(path, root) for root in self.roots):
-            return f"it lies outside the folders that the server works in: {', '.join(map(show, self.roots))}"
-        return "it is part of the archive itself" if self.marks.covers(path) else None
+            return (
+                f"the path is outside the folders that the server may use: {', '.join(map(show, self.roots))}"
+            )
+        return "the path is part of the archive itself" if self.marks.covers(path) else None
 
     def as_restored(self, entry: Entry, path: bytes) -> Entry:
         """Return the entry as it is restored at `path`: owned by the requester, and without privileges."""
@@ -139,8 +144,10 @@ class Rights:
             return AccountAccess(requester.system_user, self._settings, self._all_own, self._catalog)
         if is_worker and requester.uid not in (0, os.geteuid()):
             raise Forbidden(
-                f"it was queued by uid {requester.uid}, and its worker runs as uid {os.geteuid()}",
-                "Run it without --queue, or as that user, or through the server.",
+                f"the job was queued by the system user with uid {requester.uid}, but the worker runs with "
+                f"uid {os.geteuid()} and cannot use that user's file permissions",
+                "Run the job directly instead of queueing it, run the worker as that user, or send the job "
+                "through the server.",
             )
         return Access(self._own)
 
@@ -163,8 +170,19 @@ def _user_for(name: str, settings: FileSettings) -> SystemUser:
     if user is None and os.geteuid() != 0 and not settings.check_permissions:
         return SystemUser(os.geteuid(), os.getegid(), frozenset({os.getegid(), *os.getgroups()}))
     if user is None:
-        hint = "An admin gives the account another with `longhold user set NAME --system-user USER`."
-        raise Forbidden(f"the server's machine has no user '{name}', whose rights the job needs", hint)
+        hint = (
+            "Ask an admin to set the account's system user to one that exists "
+            "(`longhold user set NAME --system-user USER`)."
+        )
+        raise Forbidden(
+            f"the job needs the file permissions of the system user '{name}', but the server's machine has "
+            "no such user",
+            hint,
+        )
     if user.uid == 0 and not settings.allow_root:
-        raise Forbidden(f"the user '{name}' has uid 0, and files.allow_root is not set")
+        raise Forbidden(
+            f"the system user '{name}' is root (uid 0), and the server does not run jobs as root",
+            "Ask an admin to give the account another system user, or to turn on the setting "
+            "files.allow_root.",
+        )
     return user

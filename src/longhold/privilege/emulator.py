@@ -82,7 +82,11 @@ class PermissionEmulator(PathGuard):
     def chown_to_user(self, descriptor: int, entry: Entry) -> None:
         if not self.changes_owner:
             if not self._user.may(os.R_OK, descriptor, os.fstat(descriptor)):
-                raise OSError(0, "files.chown is not set, so you cannot read it")
+                raise OSError(
+                    0,
+                    "you would not be able to read the restored file, because the server's setting "
+                    "files.chown is off",
+                )
             return
         program, user = self._settings.chown_command, self._user
         owner = [str(user.uid), str(entry.gid if entry.gid in user.groups else user.gid)]
@@ -100,10 +104,16 @@ class PermissionEmulator(PathGuard):
                 timeout=_CHOWN_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            why = error.strerror if isinstance(error, OSError) else "it does not end"
-            raise OSError(0, f"files.chown_command cannot be run: {why}") from error
+            why = error.strerror if isinstance(error, OSError) else "it did not finish in time"
+            raise OSError(
+                0, f"the program that changes the file's owner (files.chown_command) could not be run: {why}"
+            ) from error
         if done.returncode or os.fstat(descriptor).st_uid != user.uid:
-            raise OSError(0, f"files.chown_command failed: {show(done.stderr.strip()[-200:])}")
+            raise OSError(
+                0,
+                "the program that changes the file's owner (files.chown_command) failed: "
+                f"{show(done.stderr.strip()[-200:])}",
+            )
         if entry.kind == "directory":
             with self._catalog.writing() as tx:
                 pending_chown.remove(tx, _directory_key(descriptor))

@@ -161,7 +161,9 @@ class ChildProxy:
         try:
             frame = self._channel.receive()
         except EOFError:
-            raise TryAgain("the process that works with the user's rights has died") from None
+            raise TryAgain(
+                "the process that reads and writes files with the user's permissions stopped unexpectedly"
+            ) from None
         self._advance(frame.files, frame.size)
         if frame.tag == Tag.FAULT:
             code, message = msgspec.json.decode(frame.body, type=tuple[str, str])

@@ -15,6 +15,7 @@ from longhold.roles.base import Role, TaskRole
 from longhold.roles.deposit import PurgerRole, SchedulerRole
 from longhold.roles.maintenance import AuditorRole, TieringRole
 from longhold.roles.monitoring import HeartbeatRole, MailRole, StatsRole
+from longhold.util.advice import did_you_mean
 from longhold.util.names import show
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,18 @@ class Roles:
     def __init__(self, app: App, names: Iterable[str], user: str, group: str, stop: threading.Event) -> None:
         self._names = list(names)
         if unknown := next((name for name in self._names if name not in ROLES), None):
-            raise UsageError(f"there is no role '{show(unknown)}'", f"The roles are: {', '.join(ROLES)}.")
+            hint = f"{did_you_mean(unknown, ROLES)} The roles are: {', '.join(ROLES)}.".lstrip()
+            raise UsageError(f"there is no role '{show(unknown)}'", hint)
         if "logger" in self._names and not app.settings.broker.url:
-            hint = "Set broker.url; or, on one machine, logging.files."
-            raise UsageError("the logger gathers logs from a broker, and none is set", hint)
+            hint = (
+                "Set broker.url. If longhold runs on only one machine, you do not need this role: set "
+                "logging.files instead."
+            )
+            raise UsageError(
+                "the role 'logger' collects logs through a message broker (RabbitMQ), but no broker is "
+                "configured",
+                hint,
+            )
         self._app = app
         self._owners = user, group
         self._stop = stop

@@ -109,7 +109,7 @@ class TaskRole(Role):
                 level,
                 "%s: %s: %s",
                 name,
-                job.state if job.ended else "to be tried again",
+                job.state if job.ended else "will be tried again",
                 as_longhold_error(lease.fault),
                 exc_info=lease.fault,
             )

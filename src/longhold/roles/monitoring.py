@@ -60,7 +60,7 @@ class MailRole(Role):
             while not self.stop.is_set() and outbox.send_next(catalog, settings):
                 pass
         except MailUnavailable as outage:
-            log.warning("%s; the mail waits", outage)
+            log.warning("mail could not be sent and will be tried again: %s", outage)
             return settings.mail.retry_seconds
         return min(settings.stats.interval_seconds, 5)
 

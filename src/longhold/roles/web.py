@@ -28,7 +28,10 @@ class WebRole(Role):
             self._has_started = True
             self._log_startup()
         elif not self._server.is_running:
-            raise Halt("the web server has stopped", "Set LONGHOLD_DEBUG=1 to see why.")
+            raise Halt(
+                "the web server stopped unexpectedly",
+                "To see the cause, start it again with the environment variable LONGHOLD_DEBUG=1.",
+            )
         return 1
 
     def close(self) -> None:
@@ -36,7 +39,7 @@ class WebRole(Role):
 
     def _log_startup(self) -> None:
         log.info(
-            "listening on %s; open it in a browser. The API's pages are at %s%s/docs",
+            "listening on %s; open it in a browser. The API documentation is at %s%s/docs",
             self._server.url,
             self._server.url,
             API,
@@ -44,7 +47,14 @@ class WebRole(Role):
         if roots := self.app.settings.files.roots:
             log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
         else:
-            log.info("no root is set here, so accounts put and get only after `longhold login`")
+            log.info(
+                "files.roots is not set, so accounts can put and get only their own machine's files, after "
+                "`longhold login`"
+            )
         with self.app.catalog.reading() as tx:
             if not accounts.any_admin(tx):
-                log.warning("there is no admin, and no default password. Make one: %s", _FIRST_ADMIN)
+                log.warning(
+                    "there is no admin account, and longhold has no default password. To create an admin "
+                    "account, run: %s",
+                    _FIRST_ADMIN,
+                )

@@ -19,19 +19,29 @@ if TYPE_CHECKING:
 _RevokeTokens = Annotated[
     bool,
     Meta(
-        description="Revoke all the account's tokens. After a new password, the header Longhold-Tokens-Kept "
-        "says how many API tokens still work."
+        description=(
+            "If true, all the account's tokens are revoked. A new password alone does not revoke API "
+            "tokens: the response header Longhold-Tokens-Kept then says how many still work."
+        )
     ),
 ]
-_Email = Annotated[str | None, Meta(description="The address for mail about jobs. Empty text removes it.")]
-_Notify = Annotated[bool | None, Meta(description="Send a mail when one of the account's long jobs ends.")]
-_Manages = Annotated[list[str], Meta(description="The groups whose holdings the account may change.")]
+_Email = Annotated[
+    str | None,
+    Meta(description="The address for mail about the account's jobs. An empty text removes the address."),
+]
+_Notify = Annotated[
+    bool | None, Meta(description="If true, a mail is sent when one of the account's long jobs ends.")
+]
+_Manages = Annotated[
+    list[str], Meta(description="The groups in which the account may also change other members' holdings.")
+]
 # The fingerprint of the account as a form has shown it. Nothing is saved if the account has changed since.
 _IfUnchanged = Annotated[str | None, INTERNAL]
 
 
 @operation("account", "GET /me")
 def get_own_account(context: RequestContext, request: NoArguments) -> Account:
+    """Return the account that you are signed in with."""
     return context.who.account
 
 
@@ -43,6 +53,7 @@ class ChangeOwnAccount(Request):
 
 @operation("account", "PATCH /me", effect="change")
 def change_own_account(context: RequestContext, request: ChangeOwnAccount) -> Account:
+    """Change your own email address, or whether you get mail about your jobs."""
     return _users(context).change(context.who.name, **_given(request))
 
 
@@ -53,9 +64,12 @@ class SetOwnPassword(Request):
 
 @operation("account", "PUT /me/password", effect="change")
 def set_own_password(context: RequestContext, request: SetOwnPassword) -> None:
-    """For this request, sign in with your old password and not with a token."""
+    """Change your own password. Sign in with your current password for this request, not with a token."""
     if context.who.token:
-        raise Forbidden("a token cannot change the password", "Sign in with the old one.")
+        raise Forbidden(
+            "you cannot change your password while you are signed in with a token",
+            "Sign in with your current password.",
+        )
     _users(context).change(context.who.name, **_given(request))
     _count_kept_tokens(context, context.who.name)
 
@@ -67,35 +81,52 @@ class ListTokens(Request):
 
 @operation("account", "GET /tokens")
 def list_tokens(context: RequestContext, request: ListTokens) -> Paged[Token]:
-    """List your own tokens. An admin sees everybody's."""
+    """List your own tokens. An admin gets the tokens of all accounts."""
     if not context.who.is_admin and request.account not in (None, context.who.name):
         return Paged(())
+    if request.account and context.who.is_admin:
+        _users(context).check_typed_name(request.account)
     account = request.account if context.who.is_admin else context.who.name
     return Paged.by(attrgetter("id"), tokens_of(context).all(account, request.after))
 
 
 class AddToken(Request):
-    name: Annotated[str, Meta(description="What the token is for.")]
-    days: Annotated[int | None, Meta(description="By default the token lasts until it is revoked.")] = None
+    name: Annotated[str, Meta(description="A name that reminds you what the token is for.")]
+    days: Annotated[
+        int | None,
+        Meta(
+            description=(
+                "The number of days until the token expires. By default, it works until it is revoked."
+            )
+        ),
+    ] = None
     account: Annotated[str | None, INTERNAL] = None
 
 
 @operation("account", "POST /tokens", effect="change", status=201)
 def add_token(context: RequestContext, request: AddToken) -> Issued:
-    """Make a token with all your rights. Sign in with your password for this, if you have one."""
+    """Create an API token that has all your permissions.
+
+    If your account has a password, sign in with that password for this request, not with a token.
+    """
     who = context.who
     # The new token would outlive the revocation of the token that had made it.
     if who.token == "api" or (who.token == "access" and who.account.sign_in != "oidc"):
-        hint = "Sign in with your password, or make it in the web UI or in the server's shell."
-        raise Forbidden("a token cannot make another", hint)
+        hint = (
+            "Sign in with your password, or create the token on the web pages or on the server's command "
+            "line."
+        )
+        raise Forbidden("you cannot create a token while you are signed in with another token", hint)
     if request.account is not None:
         who.require("admin")
+        _users(context).check_typed_name(request.account)
     account = who.name if request.account is None else request.account
     return tokens_of(context).add(account, request.name, request.days, context.submission.idempotency_key)
 
 
 @operation("account", "DELETE /tokens/{id}", effect="change")
 def revoke_token(context: RequestContext, request: ById) -> Token:
+    """Revoke one of your tokens. An admin can revoke any account's token."""
     return tokens_of(context).remove(request.id, None if context.who.is_admin else context.who.name)
 
 
@@ -105,6 +136,7 @@ class ListUsers(Request):
 
 @operation("admin", "GET /users")
 def list_users(context: RequestContext, request: ListUsers) -> Paged[Account]:
+    """List all accounts."""
     return Paged.by(attrgetter("name"), _users(context).all(request.after))
 
 
@@ -112,16 +144,33 @@ class AddUser(Request):
     name: str
     permissions: list[Permission]
     password: str | None = None
-    groups: Annotated[list[str], Meta(description="The default is one group with the account's name.")] = []
+    groups: Annotated[
+        list[str],
+        Meta(
+            description=(
+                "The groups whose holdings the account may read. The default is one group with the "
+                "account's name."
+            )
+        ),
+    ] = []
     manages: _Manages = []
     sign_in: SignIn = "local"
-    system_user: Annotated[str | None, Meta(description="The default is the account's name.")] = None
+    system_user: Annotated[
+        str | None,
+        Meta(
+            description=(
+                "The user on the server's machine whose file permissions apply to the account's puts and "
+                "gets. The default is the account's name."
+            )
+        ),
+    ] = None
     email: _Email = None
     notify: bool = False
 
 
 @operation("admin", "POST /users", effect="change", status=201)
 def add_user(context: RequestContext, request: AddUser) -> Account:
+    """Create an account."""
     return _users(context).add(**asdict(request))
 
 
@@ -131,6 +180,8 @@ class ByName(Request):
 
 @operation("admin", "GET /users/{name}")
 def get_user(context: RequestContext, request: ByName) -> Account:
+    """Return one account."""
+    _users(context).check_typed_name(request.name)
     return _users(context).get(request.name)
 
 
@@ -142,11 +193,23 @@ class ChangeUser(Request):
     manages: _Manages | None = None
     sign_in: SignIn | None = None
     system_user: Annotated[
-        str | None, Meta(description="The account's puts and gets touch files with this user's rights.")
+        str | None,
+        Meta(
+            description=(
+                "The user on the server's machine whose file permissions apply to the account's puts and "
+                "gets."
+            )
+        ),
     ] = None
-    disabled: Annotated[bool | None, Meta(description="Disabling ends all sessions and tokens for good.")] = (
-        None
-    )
+    disabled: Annotated[
+        bool | None,
+        Meta(
+            description=(
+                "If true, the account cannot sign in. Its sessions and tokens end, and enabling the "
+                "account does not restore them."
+            )
+        ),
+    ] = None
     email: _Email = None
     notify: _Notify = None
     revoke_tokens: _RevokeTokens = False
@@ -155,7 +218,8 @@ class ChangeUser(Request):
 
 @operation("admin", "PATCH /users/{name}", effect="change")
 def change_user(context: RequestContext, request: ChangeUser) -> Account:
-    """Fields that are left out stay as they are."""
+    """Change an account. Fields that you leave out keep their values."""
+    _users(context).check_typed_name(request.name)
     changed = _users(context).change(**_given(request))
     if request.password is not None:
         _count_kept_tokens(context, request.name)
@@ -164,7 +228,12 @@ def change_user(context: RequestContext, request: ChangeUser) -> Account:
 
 @operation("admin", "DELETE /users/{name}", effect="change")
 def remove_user(context: RequestContext, request: ByName) -> None:
-    """Its holdings stay, and belong to whoever gets the name next. Disable it to keep the name taken."""
+    """Remove an account and its tokens.
+
+    The account's holdings remain, and will belong to any later account with the same name. To prevent
+    that, disable the account instead.
+    """
+    _users(context).check_typed_name(request.name)
     _users(context).remove(request.name)
 
 

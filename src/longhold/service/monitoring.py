@@ -15,7 +15,7 @@ from longhold.service.operation import NoArguments, Paged, Request, Serial, oper
 
 @operation("monitor", "GET /health")
 def get_health(context: RequestContext, request: NoArguments) -> Overview:
-    """Return all that the dashboard shows."""
+    """Return the archive's health as the dashboard shows it: alerts, pauses, workers and stores."""
     context.app.check_readable()
     return monitoring.overview.overview(context.app.monitor)
 
@@ -26,7 +26,10 @@ class GetStatistics(Request):
 
 @operation("monitor", "GET /statistics")
 def get_statistics(context: RequestContext, request: GetStatistics) -> Statistics:
-    """Count ingest and retrieval, oldest period first. The figures may be half a minute old."""
+    """Count the incoming data (`ingest`) and outgoing data (`retrieval`) in each period.
+
+    The oldest period comes first. The figures can be half a minute old.
+    """
     if request.resolution not in get_args(Resolution):
         raise UsageError(f"the resolution must be one of {', '.join(get_args(Resolution))}")
     return context.app.monitor.statistics.get(request.resolution)
@@ -40,7 +43,7 @@ class Workers(Struct):
 
 @operation("monitor", "GET /workers")
 def list_workers(context: RequestContext, request: NoArguments) -> Workers:
-    """Show the running workers, the tasks that wait for each role, and the pauses."""
+    """List the running workers, the number of tasks that are waiting for each role, and the pauses."""
     return Workers(
         list_heartbeats(context, request), get_workload(context, request), list_pauses(context, request)
     )
@@ -67,13 +70,18 @@ class ChangePause(Request):
 
 @operation("admin", "PUT /pauses/{what}", effect="change")
 def pause(context: RequestContext, request: ChangePause) -> Pause:
-    """Tasks that have begun are finished. Other jobs wait, and downloads or changes are answered with 503."""
+    """Pause `ingest` (puts, deposits and changes) or `retrieval` (gets and downloads).
+
+    Tasks that have already started will finish. Other affected jobs wait until the pause ends. Affected
+    downloads and changes to holdings are refused with status 503.
+    """
     context.app.check_readable()
     return context.app.pauses.pause(request.what, context.who.actor)
 
 
 @operation("admin", "DELETE /pauses/{what}", effect="change")
 def resume(context: RequestContext, request: ChangePause) -> Pause | None:
+    """End the pause of `ingest` or `retrieval`, so that the waiting jobs continue."""
     context.app.check_readable()
     return context.app.pauses.resume(request.what, context.who.actor)
 
@@ -84,7 +92,7 @@ class Retried(Struct):
 
 @operation("admin", "POST /outage/retry", effect="change", status=202)
 def retry_after_outage(context: RequestContext, request: NoArguments) -> Retried:
-    """Queue all the tickets again that have failed because a store was down."""
+    """Retry every ticket (the job for a deposited package) that failed because a store was down."""
     if context.is_local:
         context.app.check_broker()
     return Retried(deposit.outage.retry_failed(context.app.deposit, context.who.actor))
@@ -98,6 +106,6 @@ class ReadAuditLog(Request):
 
 @operation("admin", "GET /audit")
 def read_audit_log(context: RequestContext, request: ReadAuditLog) -> Paged[AuditLine]:
-    """List the sign-ins, changes and deletions, newest first."""
+    """List the audit log's entries about sign-ins, changes and deletions, newest first."""
     wanted = catalog.audit.AuditFilter(request.actor, request.event)
     return Paged.by(attrgetter("id"), catalog.audit.audit_lines(context.catalog, wanted, request.after))

@@ -178,14 +178,18 @@ def _size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
 
 
 def _read_back_error(key: str, store_name: str) -> StoreUnavailable:
-    return StoreUnavailable(f"{key} did not read back from the store '{store_name}' as it was written")
+    return StoreUnavailable(
+        f"{key} was written to the store '{store_name}', but reading it back gave different content"
+    )
 
 
 def bounded(key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[bytes]:
     size = 0
     for chunk in chunks:
         if (size := size + len(chunk)) > max_size:
-            raise StoreError(f"{key} is longer than the {max_size:,} bytes that were announced")
+            raise StoreError(
+                f"{key} was not stored, because it is larger than its declared size of {max_size:,} bytes"
+            )
         yield chunk
 
 
@@ -195,7 +199,7 @@ def is_key(text: str) -> bool:
 
 def check_key(key: str) -> str:
     if not is_key(key):
-        raise StoreError(f"{key!r} is not a store key")
+        raise StoreError(f"{key!r} is not a valid name for an object in a store")
     return key
 
 

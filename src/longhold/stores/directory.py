@@ -32,7 +32,7 @@ from longhold.stores.base import (
 )
 from longhold.util.names import show
 
-_DOWN_HINT = "Is its volume mounted, and is that its path in the settings?"
+_DOWN_HINT = "Check that the store's volume is mounted, and that the store's path in the settings is correct."
 # Packs must leave this much free space for the records and for a catalog, so that gets still work.
 _SPARE_BYTES = 64 * 2**20
 _ZEROS = bytes(CHUNK_SIZE)
@@ -44,7 +44,7 @@ _TEMPORARY_ERRORS = {
     errno.EHOSTDOWN,
     errno.EMFILE,
 }
-_READING = ("read", "look at")
+_READING = ("read", "look up")
 _BAD_MEDIUM = {errno.EIO, errno.EBADMSG, errno.EUCLEAN}
 
 
@@ -81,7 +81,9 @@ class DirectoryStore(Store):
         with self._incoming(key, hashed(), max_size) as temporary:
             with temporary.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").digest() != sent.digest():
-                    raise StoreUnavailable(f"{key} did not read back from {self._title} as it was written")
+                    raise StoreUnavailable(
+                        f"{key} was written to {self._title}, but reading it back gave different content"
+                    )
             temporary.replace(self._path(key))
 
     @contextmanager
@@ -130,7 +132,7 @@ class DirectoryStore(Store):
                 yield chunk
 
     def stat(self, key: str) -> StoredObject:
-        with self._errors("look at", key):
+        with self._errors("look up", key):
             return StoredObject(key, self._path(key).stat().st_size)
 
     def file_id(self, key: str) -> tuple[int, int] | None:
@@ -167,8 +169,8 @@ class DirectoryStore(Store):
         self.require_up()
         for part in (Path(name), *Path(name).parents):
             if (path := self.root / part).is_symlink() and not path.exists():
-                problem = f"{show(str(part))} in {self._title} is a link whose target is missing"
-                raise StoreUnavailable(problem, "Mount the volume that the link leads to.")
+                problem = f"{show(str(part))} in {self._title} is a symbolic link whose target is missing"
+                raise StoreUnavailable(problem, "Mount the volume that the link points to.")
 
     def delete(self, key: str) -> None:
         path = self._path(key)
@@ -193,7 +195,7 @@ class DirectoryStore(Store):
         return Health(False, f"{self._title} is an empty folder", _DOWN_HINT, is_absent=True)
 
     def volume(self) -> tuple[int, int] | None:
-        with self._errors("measure", "its volume"):
+        with self._errors("measure", "the free space on its volume"):
             usage = shutil.disk_usage(self.root)
         return usage.used, usage.used + usage.free
 
@@ -221,7 +223,9 @@ class DirectoryStore(Store):
         except FileNotFoundError as error:
             self._require_reachable(key)
             if verb == "write":
-                raise StoreUnavailable(f"{self._title} lost {key} while it was written") from error
+                raise StoreUnavailable(
+                    f"{key} disappeared from {self._title} while it was being written"
+                ) from error
             raise ObjectMissing(f"{self._title} does not have {key}") from error
         except OSError as error:
             if verb in _READING and error.errno in _BAD_MEDIUM:

@@ -43,17 +43,17 @@ class HsmStore(DirectoryStore):
     def health(self) -> Health:
         if not os.path.ismount(self._settings.mount):
             return Health(
-                False, f"{self._title} is down, as nothing is mounted at {show(self._settings.mount)}"
+                False, f"{self._title} is down, because nothing is mounted at {show(self._settings.mount)}"
             )
         return super().health()
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         if not self.is_ready(key):
-            raise Offline(f"{self._title} has {key} only on tape")
+            raise Offline(f"{self._title} has {key} only on tape, from which it must be recalled first")
         yield from super().read(key, offset, size)
 
     def is_ready(self, key: str) -> bool:
-        with self._errors("look at", key):
+        with self._errors("look up", key):
             return not _is_stub(self._path(key)) or key in self._recalled
 
     def is_on_tape(self, key: str) -> bool:

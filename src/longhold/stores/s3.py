@@ -84,7 +84,9 @@ class S3Store(Store):
             if key.startswith(_PAYLOAD):
                 raise
             self.recall([key])  # Jobs recall only packs and bundles.
-            raise Offline(str(error), "Its restore has been requested. Try again in some hours.") from None
+            raise Offline(
+                str(error), "longhold has asked the S3 server to recall the object. Try again in a few hours."
+            ) from None
 
     def _read(self, name: str, offset: int, size: int | None) -> Iterator[bytes]:
         wanted = {"Range": f"bytes={offset}-{offset + size - 1 if size else ''}"} if offset or size else {}
@@ -155,7 +157,7 @@ class S3Store(Store):
             self.bucket.call("list_objects_v2", Prefix=f"{self.bucket.prefix}{INCOMING}/", MaxKeys=1)
         except LongholdError as error:
             if isinstance(error, Refused) and error.reason == "NoSuchBucket":
-                return Health(False, f"{self.bucket.title} has no such bucket", is_absent=True)
+                return Health(False, f"the bucket of {self.bucket.title} does not exist", is_absent=True)
             return Health(False, str(error))
         return Health(True)
 

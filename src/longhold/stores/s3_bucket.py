@@ -45,7 +45,7 @@ _UPLOADING = ("put_object", "upload_part", "create_multipart_upload")
 _NOT_UNDERSTOOD = ("NotImplemented", "InvalidRequest", "InvalidArgument")
 # The permission that each request needs on AWS.
 _RIGHTS = {
-    "delete_object": "s3:DeleteObject, and in a versioned bucket s3:DeleteObjectVersion",
+    "delete_object": "s3:DeleteObject (for a versioned bucket, also s3:DeleteObjectVersion)",
     "list_object_versions": "s3:ListBucketVersions",
     "abort_multipart_upload": "s3:AbortMultipartUpload",
     "restore_object": "s3:RestoreObject",
@@ -174,8 +174,8 @@ class Bucket:
 
     def wrong_reply(self, operation: str, name: str) -> StoreUnavailable:
         return StoreUnavailable(
-            f"{self._cannot(operation, name)}: the reply is not what was asked for",
-            "Check the store's url, and any proxy between longhold and the server.",
+            f"{self._cannot(operation, name)}: the server's reply does not match the request",
+            "Check the store's `url` setting, and any proxy between longhold and the S3 server.",
         )
 
     @contextmanager
@@ -196,8 +196,13 @@ class Bucket:
         except ResponseParserError:
             raise self.wrong_reply(operation, name) from None
         except SSLError:
-            hint = "If a private CA has signed its certificate, set ca_file."
-            raise StoreUnavailable(f"{self.title} cannot be reached, as TLS failed", hint) from None
+            hint = (
+                "If a private certificate authority signed the server's certificate, set the store's "
+                "`ca_file`."
+            )
+            raise StoreUnavailable(
+                f"{self.title} cannot be reached, because the TLS connection failed", hint
+            ) from None
         except (BotoCoreError, HTTPError) as error:
             raise StoreUnavailable(f"{self.title} does not answer ({type(error).__name__})") from None
 
@@ -206,20 +211,34 @@ class Bucket:
         text, is_upload = f"{self._cannot(operation, name)}: {code}", operation in _UPLOADING
         is_write = is_upload or "copy" in operation or operation == "complete_multipart_upload"
         if is_write and (status == 507 or "QuotaExceeded" in code):
-            return DiskFull(f"{self.title} has no room left ({code})")
+            return DiskFull(f"{self.title} has no space left ({code})")
         if is_write and status == 412:
             return ObjectExists(f"{self.title} already has {name}")
         if is_write and code == "InvalidStorageClass":
-            return StoreError(text, "Check storage_class. Its names are in capitals.")
+            return StoreError(
+                text,
+                "Check the store's `storage_class` setting. Storage classes are written in capital letters.",
+            )
         if is_upload and code in _NOT_UNDERSTOOD:
-            return NotUnderstood(text, "If the server is an older one, set checksum to md5.")
+            return NotUnderstood(
+                text,
+                "An older S3 server may not support this checksum. Try setting the store's `checksum` to "
+                "md5.",
+            )
         if name and not is_write and status == 404 and code in ("NoSuchKey", "NoSuchVersion"):
             return ObjectMissing(f"{self.title} does not have {name}")
         if code == "InvalidObjectState":
-            return Offline(f"{self.title} has {name} only in an archive storage class")
-        hint = "Check access_key and secret_key, and what they may do." if status in (401, 403) else ""
+            return Offline(
+                f"{self.title} has {name} only in an archive storage class, from which it must be recalled "
+                "first"
+            )
+        hint = (
+            "Check the store's `access_key` and `secret_key` settings, and the permissions of that key."
+            if status in (401, 403)
+            else ""
+        )
         if hint and operation in _RIGHTS:
-            hint = f"Give the store's access key the right {_RIGHTS[operation]}."
+            hint = f"Grant the store's access key the permission {_RIGHTS[operation]}."
         return Refused(text, hint, code, status)
 
     def _cannot(self, operation: str, name: str) -> str:

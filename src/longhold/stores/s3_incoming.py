@@ -118,7 +118,10 @@ class Incoming:
                     if not any(other.endswith(".lock") and made >= oldest for other, made in found.items()):
                         break
                 if time.monotonic() > deadline:
-                    raise StoreUnavailable(f"{self._bucket.title} is still busy with another write of {key}")
+                    raise StoreUnavailable(
+                        f"{self._bucket.title} cannot write {key}, because another write of that object has "
+                        "not finished"
+                    )
                 self._bucket.remove(name)
                 time.sleep(random.uniform(0.01, 0.3))
             yield

@@ -156,4 +156,4 @@ class ReadOnlyStore(StoreWrapper):
         """Do nothing. Whatever is in the tape server's buffer was recalled by another process."""
 
     def _refuse(self, action: str) -> NoReturn:
-        raise StoreError(f"the store '{self.name}' is open read-only, so it cannot {action}")
+        raise StoreError(f"the store '{self.name}' was opened read-only and cannot {action}")

@@ -46,7 +46,7 @@ _BAD_MEDIUM = 3007
 # Servers limit the number of paths in one request, by default to 48.
 _PATHS_PER_REQUEST = 40
 _CONNECT_SECONDS = 5
-_READING = ("open", "read", "look at", "list", "check")
+_READING = ("open", "read", "look up", "list", "check")
 
 
 class _RecallState(msgspec.Struct):
@@ -97,7 +97,9 @@ class XrootdStore(Store):
         if not self.health().up:
             with suppress(ObjectExists):
                 self._checked(
-                    self._files.mkdir(self._base, _WITH_PARENTS, timeout=self._timeout), "make", "its folder"
+                    self._files.mkdir(self._base, _WITH_PARENTS, timeout=self._timeout),
+                    "create",
+                    "its folder",
                 )
 
     def write(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
@@ -127,7 +129,9 @@ class XrootdStore(Store):
             with suppress(ObjectMissing):
                 self.stat(key)
                 raise
-            raise StoreUnavailable(f"{self._title} is still busy with another write of {key}") from None
+            raise StoreUnavailable(
+                f"{self._title} cannot write {key}, because another write of that object has not finished"
+            ) from None
         try:
             for chunk in _joined(sent, self._settings.chunk_bytes):
                 self._checked(file.write(chunk, sent.size - len(chunk), timeout=self._timeout), "write", key)
@@ -140,7 +144,9 @@ class XrootdStore(Store):
         self._checked(file.close(timeout=self._timeout), "write", key)
         if not self._matches(path, sent):
             self._remove(path, key)
-            raise StoreUnavailable(f"{self._title} has another checksum for {key} than what was sent")
+            raise StoreUnavailable(
+                f"{self._title} reports a checksum for {key} that does not match the data that was sent"
+            )
 
     def _matches(self, path: str, sent: SentChunks) -> bool:
         if (theirs := self._adler32(path, sent.key)) is None:
@@ -159,7 +165,7 @@ class XrootdStore(Store):
     def _read(self, path: str, key: str, offset: int, size: int | None) -> Iterator[bytes]:
         status = self._status(key, path)
         if status.flags & _OFFLINE:
-            raise Offline(f"{self._title} has {key} only on tape")
+            raise Offline(f"{self._title} has {key} only on tape, from which it must be recalled first")
         end, file = status.size if size is None else min(offset + size, status.size), self._client.File()
         self._checked(file.open(f"{self._server}/{path}", _READ, timeout=self._timeout), "open", key)
         try:
@@ -168,7 +174,10 @@ class XrootdStore(Store):
                 if not (
                     chunk := self._checked(file.read(offset, length, timeout=self._timeout), "read", key)
                 ):
-                    raise StoreUnavailable(f"{self._title} sent less of {key} than it says that it has")
+                    raise StoreUnavailable(
+                        f"{self._title} sent fewer bytes of {key} than the size that it reports for that "
+                        "object"
+                    )
                 offset += len(chunk)
                 yield chunk
         finally:
@@ -210,7 +219,7 @@ class XrootdStore(Store):
     def _entries(self, path: str, flags: int) -> Sequence[Any]:
         outcome, listing = self._files.dirlist(path, flags, self._timeout)
         if outcome.ok and outcome.code == _PARTIAL:
-            raise StoreUnavailable(f"{self._title} gave only a part of the listing of {path}")
+            raise StoreUnavailable(f"{self._title} returned an incomplete listing of {path}")
         with suppress(ObjectMissing):
             return [*self._checked((outcome, listing), "list", path)]
         return ()
@@ -226,7 +235,7 @@ class XrootdStore(Store):
                 self._remove(f"{self._base}/{INCOMING}/{name}", key)
         with suppress(ObjectMissing):
             if (
-                self._checked(self._files.stat(path, timeout=self._timeout), "look at", key).flags
+                self._checked(self._files.stat(path, timeout=self._timeout), "look up", key).flags
                 & _UNFINISHED
             ):
                 self._remove(path, key)
@@ -242,7 +251,7 @@ class XrootdStore(Store):
     def health(self) -> Health:
         outcome, _ = self._files.stat(self._base or "/", timeout=min(self._timeout, 2 * _CONNECT_SECONDS))
         if outcome.code == _SERVER_ERROR and outcome.errno == _NOT_FOUND:
-            return Health(False, f"{self._title} has no such folder", is_absent=True)
+            return Health(False, f"the folder of {self._title} does not exist on the server", is_absent=True)
         return Health(True) if outcome.ok else Health(False, f"{self._title} is down: {_message(outcome)}")
 
     def adler32(self, key: str) -> int | None:
@@ -282,7 +291,7 @@ class XrootdStore(Store):
         by_path = {self._path(key): key for key in keys}
         outcome, reply = self._files.query(_PREPARE_QUERY, "\n".join(("*", *by_path)), self._timeout)
         if outcome.code != _SERVER_ERROR:
-            self._checked((outcome, reply), "look at", keys[0])
+            self._checked((outcome, reply), "look up", keys[0])
         try:
             answer = msgspec.json.decode((reply or b"").partition(b"\0")[0], type=_RecallStates)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -306,10 +315,10 @@ class XrootdStore(Store):
 
     def _status(self, key: str, path: str = "") -> Any:
         status = self._checked(
-            self._files.stat(path or self._path(key), timeout=self._timeout), "look at", key
+            self._files.stat(path or self._path(key), timeout=self._timeout), "look up", key
         )
         if status.flags & _UNFINISHED:
-            raise ObjectMissing(f"{self._title} does not have all of {key}")
+            raise ObjectMissing(f"{self._title} has only an unfinished upload of {key}")
         return status
 
     def _checked(self, answer: tuple[Any, Any], verb: str, key: str) -> Any:

@@ -56,7 +56,8 @@ async def finish_oidc(request: Request, code: str = "", state: str = "") -> Resp
     site, page = site_of(request), unquote(request.cookies.get(_PAGE_COOKIE, ""))
     if not code or not (secret := request.cookies.get(_COOKIE)):
         raise Unauthorized(
-            "the provider has refused the sign-in, or it took too long", "Begin at /auth/oidc."
+            "the OpenID provider refused the sign-in, or the sign-in took too long",
+            "Open /auth/oidc to start again.",
         )
 
     def sign_in() -> Response:
@@ -76,7 +77,7 @@ def by_password(site: Site, name: str, password: str, address: str) -> Principal
     """Check a name and a real password. Unlike Basic authentication, this does not accept a token."""
     who = site.sign_in.by_password(name, password, address)
     if who.token:  # The new session or token would still work after this token was revoked.
-        raise Unauthorized("a token cannot stand in for the password here")
+        raise Unauthorized("this sign-in needs your password, and does not accept a token")
     return who
 
 

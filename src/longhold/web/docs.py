@@ -65,7 +65,7 @@ def _description(app: FastAPI) -> dict[str, Any]:
     schemes = {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")}
     description["components"]["securitySchemes"] = schemes
     problem = {
-        "description": "A problem",
+        "description": "An error, described as an RFC 9457 problem document.",
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
     for route in iter_route_contexts(app.routes):
@@ -73,8 +73,11 @@ def _description(app: FastAPI) -> dict[str, Any]:
             operation = description["paths"][route.path_format][method.lower()]
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": problem, "5XX": problem}
-            if (need := route.original_route.needs) and "security" not in operation:  # type: ignore[attr-defined]
+            if (need := route.original_route.needs) and ("security") not in operation:  # type: ignore[attr-defined]
                 operation["security"] = [{name: []} for name in schemes]
-                needs = f"Needs {' or '.join(f'`{permission}`' for permission in permissions_for(need))}."
+                needs = (
+                    "Needs the permission "
+                    f"{' or '.join(f'`{permission}`' for permission in permissions_for(need))}."
+                )
                 operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
     return description

@@ -19,9 +19,9 @@ from longhold.web.routes import API
 OCTETS = "application/octet-stream"
 _BINARY = {"content": {OCTETS: {"schema": {"type": "string", "format": "binary"}}}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"description": "All of it", **_BINARY},
-    206: {"description": "The range", **_BINARY},
-    304: {"description": "It has the ETag of If-None-Match"},
+    200: {"description": "The whole file.", **_BINARY},
+    206: {"description": "The part of the file that the Range header asked for.", **_BINARY},
+    304: {"description": "The file has not changed: its ETag matches the If-None-Match header."},
 }
 
 _RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
@@ -52,7 +52,7 @@ def download(
     if _matches_etag(request.headers.get("if-none-match", ""), etag):
         return Response(status_code=304, headers=headers)
     if not _matches_etag(request.headers.get("if-match", "*"), etag):
-        raise HTTPException(412, "it has another ETag than If-Match gives")
+        raise HTTPException(412, "the file's ETag does not match the If-Match header")
     part = _requested_range(request, size) if request.headers.get("if-range", etag) == etag else None
     wanted = part or range(size)
     safe = re.sub(r"[^A-Za-z0-9._-]", "_", name)
@@ -87,5 +87,9 @@ def _requested_range(request: Request, size: int) -> range | None:
         else range(max(size - int(last), 0), size)
     )
     if not wanted:
-        raise HTTPException(416, f"it has {size:,} bytes", {"Content-Range": f"bytes */{size}"})
+        raise HTTPException(
+            416,
+            f"the requested range is outside the file, which has {size:,} bytes",
+            {"Content-Range": f"bytes */{size}"},
+        )
     return wanted

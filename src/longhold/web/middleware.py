@@ -63,7 +63,10 @@ class Middleware:
         except Exception as error:
             if status:  # The connection is dropped, so that the client knows that the body is incomplete.
                 log.error(
-                    "%s was cut short: %s", _request_line(request), as_longhold_error(error), exc_info=True
+                    "the response to %s was interrupted by an error: %s",
+                    _request_line(request),
+                    as_longhold_error(error),
+                    exc_info=True,
                 )
             else:
                 await problems.error_response(request, error)(scope, receive, send_with_headers)

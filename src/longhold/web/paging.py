@@ -17,4 +17,7 @@ def decode_cursor(cursor: str, key_type: Any) -> Any:
     try:
         return msgspec.msgpack.decode(base64.urlsafe_b64decode(cursor + "=="), type=key_type)
     except (ValueError, RecursionError):
-        raise UsageError("`after` is not the `next` of a page of this list") from None
+        raise UsageError(
+            "the parameter `after` is not valid for this list",
+            "Send the value of `next` from the previous page.",
+        ) from None

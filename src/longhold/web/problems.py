@@ -50,8 +50,11 @@ class Problem(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
-    detail: str = Field(description="The thing, the cause, and what to do.")
-    code: str = Field(description="Stable, for programs.", examples=["not-found"])
+    detail: str = Field(description="A message for people: what went wrong, and what to do next.")
+    code: str = Field(
+        description="An error code for programs. Codes do not change between releases.",
+        examples=["not-found"],
+    )
 
 
 def install(app: FastAPI) -> None:
@@ -74,7 +77,7 @@ def error_response(request: Request, error: Exception) -> Response:
         hint = (
             ""
             if "json" in request.headers.get("content-type", "json")
-            else "; a body must be application/json"
+            else "; send the request body with the content type application/json"
         )
         return _response(request, 422, "usage", show("; ".join(messages)[:2000]) + hint, {})
     if isinstance(error, HTTPException):
@@ -88,9 +91,11 @@ def error_response(request: Request, error: Exception) -> Response:
         log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", known_error, exc_info=error)
         context = getattr(request.state, "context", None)
         if not context or not (context.who.is_admin or isinstance(error, _SHOWN_TO_USERS)):
-            detail = "the server cannot do this at present. Its log says why."
+            detail = (
+                "the server cannot do this at the moment. An operator can find the cause in the server's log."
+            )
             if isinstance(error, errors.OutcomeUnknown):
-                detail = str(error.after("the server's log says why"))
+                detail = str(error.after("the cause is in the server's log"))
     if isinstance(error, Unauthorized) and not sessions.secret_of(request):  # A browser would show a dialog.
         headers["WWW-Authenticate"] = 'Basic realm="longhold", charset="UTF-8", Bearer'
     if isinstance(error, Throttled) or status == 503:

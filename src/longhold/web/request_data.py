@@ -96,7 +96,9 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
             with anyio.fail_after(_IDLE_TIMEOUT_SECONDS):
                 chunk = await anext(chunks, b"")
         except TimeoutError:
-            raise HTTPException(408, f"nothing has arrived for {_IDLE_TIMEOUT_SECONDS} s") from None
+            raise HTTPException(
+                408, f"the request was abandoned, because no data arrived for {_IDLE_TIMEOUT_SECONDS} seconds"
+            ) from None
         if not chunk:
             return
         yield chunk
@@ -109,7 +111,7 @@ def content_length(request: Request) -> int | None:
 async def with_buffered_body(request: Request, limit: int) -> ExactRequest:
     """Read the whole body, up to `limit` bytes, and return a request from which it can be read again."""
     body = bytearray()
-    too_large = TooLarge(f"the request's body is larger than {limit:,} bytes, the limit here")
+    too_large = TooLarge(f"the request body is larger than the limit of {limit:,} bytes for this route")
     if (content_length(request) or 0) > limit:
         raise too_large
     async for chunk in body_chunks(request):
@@ -118,7 +120,9 @@ async def with_buffered_body(request: Request, limit: int) -> ExactRequest:
             raise too_large
     # Parsing blocks every other request, and its time grows with the number of values.
     if body.count(b",") > _MAX_COMMAS:
-        raise TooLarge(f"the request's body has more than {_MAX_COMMAS:,} values")
+        raise TooLarge(
+            f"the request body has more than {_MAX_COMMAS:,} values", "Split it into several requests."
+        )
     unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
     async def receive() -> Message:

@@ -80,7 +80,7 @@ def path_of(text: str) -> bytes:
     try:
         return as_bytes(text)
     except UnicodeEncodeError:
-        raise UsageError(f"{text[:300]!a} is not a path") from None
+        raise UsageError(f"{text[:300]!a} is not a valid path") from None
 
 
 async def digest_of(request: Request, with_body: bool = True) -> str:
@@ -137,7 +137,7 @@ def router(
                     principal.require(need)
                 refuse_bad_text(request, for_pages)
                 if need and prefix == API and (unknown := sorted(request.query_params.keys() - known)):
-                    hint = f"It takes: {', '.join(sorted(known)) or 'none'}."
+                    hint = f"Its parameters are: {', '.join(sorted(known)) or 'none'}."
                     raise UsageError(f"this route has no parameter '{show(unknown[0][:100])}'", hint)
                 if max_body is not None:
                     request = await with_buffered_body(request, max_body)
@@ -168,7 +168,7 @@ def _refuse_other_sites(request: Request) -> None:
         site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
         is_ours = origin is None or is_own_origin(request, origin)
         if site not in ("same-origin", "none") and (site or not is_ours):
-            raise Forbidden("another site's page may not change anything here")
+            raise Forbidden("the request was refused, because it comes from a page of another web site")
 
 
 async def _authenticate(request: Request, takes_basic: bool, takes_session: bool) -> Principal:
@@ -182,11 +182,17 @@ async def _authenticate(request: Request, takes_basic: bool, takes_session: bool
             site.sign_in.by_token, token, address, limiter=site.threads_for(token)
         )
     if scheme.lower() != "basic" or not takes_basic:
-        raise Unauthorized(f"sign in with a Bearer token{', or with Basic' if takes_basic else ''}")
+        raise Unauthorized(
+            "you are not signed in",
+            "Send a Bearer "
+            f"token{', or a name and password with Basic authentication' if takes_basic else ''}.",
+        )
     try:
         name, _, password = base64.b64decode(credentials).decode().partition(":")
     except ValueError:
-        raise Unauthorized("the name and password must be UTF-8, in base64") from None
+        raise Unauthorized(
+            "for Basic authentication, the name and password must be UTF-8 text encoded in base64"
+        ) from None
     return await anyio.to_thread.run_sync(
         site.sign_in.by_password, name, password, address, limiter=site.threads_for(password)
     )

@@ -39,11 +39,17 @@ logging.getLogger("uvicorn").propagate = False
 
 
 _ABOUT = """
-Put and get trees of files, and deposit and retrieve packages.
+With this API you can archive and restore files and folders (put and get), and deposit and retrieve packages.
 
-Sign in with Basic (name and password) or Bearer (a token). A list gives `items`, and `next` until it ends:
-send that as `after`. Work is done by jobs: `GET /api/v1/jobs/{id}?wait=30` answers when one has ended.
-Errors are RFC 9457 problem documents, each with a stable `code`.
+**Signing in.** Use Basic authentication with your name and password, or Bearer authentication with a token.
+
+**Lists.** A list comes in pages. Each page has `items` and `next`. To get the following page, send the value
+of `next` as the parameter `after`. On the last page, `next` is null.
+
+**Jobs.** Longer work runs as a job. `GET /api/v1/jobs/{id}?wait=30` answers as soon as the job has ended,
+or after 30 seconds.
+
+**Errors.** An error is an RFC 9457 problem document. Its `code` does not change between releases.
 """
 
 
@@ -93,8 +99,13 @@ class Server:
             family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
             self._socket = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
         except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
-            hint = "Give another --port or --host, or set web.port or web.host."
+            reason = (
+                os.strerror(error.errno) if error.errno and error.errno > 0 else "the host name is unknown"
+            )
+            hint = (
+                "Choose another port or address with the option --port or --host, or with the setting "
+                "web.port or web.host."
+            )
             raise LongholdError(
                 f"cannot listen on {settings.host}:{settings.port}: {reason.lower()}", hint
             ) from None

@@ -31,14 +31,16 @@ async def require_csrf_token(request: Request, has_body: bool) -> None:
     if given is None and has_body and "urlencoded" in request.headers.get("content-type", ""):
         given = dict(await form_fields(request)).get("csrf")
     if not hmac.compare_digest((given or "").encode(), csrf_token(request).encode()):
-        raise Forbidden("the form is not from this session", "Go back, reload the page, and try again.")
+        raise Forbidden(
+            "the form has expired or belongs to another session", "Go back, reload the page, and try again."
+        )
 
 
 async def form_fields(request: Request) -> list[tuple[str, str]]:
     try:
         return parse_qsl((await request.body()).decode(), True, errors="strict", max_num_fields=_MAX_FIELDS)
     except ValueError:
-        raise UsageError("the form is not UTF-8, or has too many fields") from None
+        raise UsageError("the form data is not valid UTF-8, or has too many fields") from None
 
 
 def local_path(wanted: str) -> str:

@@ -34,7 +34,7 @@ class Authenticator:
 
     def check(self) -> str:
         """Contact the service, and return a status line for `longhold doctor`."""
-        return "it is set"
+        return "this sign-in method is configured"
 
 
 class Local(Authenticator):

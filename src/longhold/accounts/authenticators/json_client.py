@@ -39,11 +39,11 @@ class JsonClient:
         if response.status in _REFUSALS:
             return None
         if response.status != 200:
-            raise self.unavailable(f"{url} answers with status {response.status}")
+            raise self.unavailable(f"{url} answered with HTTP status {response.status}")
         try:
             return msgspec.json.decode(body, type=kind)
         except (ValueError, RecursionError):
-            raise self.unavailable(f"{url} does not answer with the JSON that is expected") from None
+            raise self.unavailable(f"{url} did not answer with the expected JSON") from None
 
     def unavailable(self, why: str) -> SignInUnavailable:
         return SignInUnavailable(f"{self._title} cannot be used: {why}")

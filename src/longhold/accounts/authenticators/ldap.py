@@ -77,7 +77,7 @@ class Ldap(Authenticator):
             )
             connection.open()
             if self._settings.start_tls and not connection.start_tls():
-                raise self._unavailable("it refuses StartTLS")
+                raise self._unavailable("the server refused to start encryption (StartTLS)")
             yield connection
         except LDAPException as error:
             raise self._unavailable(show(str(error))) from None
@@ -86,4 +86,4 @@ class Ldap(Authenticator):
                 connection.socket.close()
 
     def _unavailable(self, why: str) -> SignInUnavailable:
-        return SignInUnavailable(f"the directory at {self._settings.url} cannot be used: {why}")
+        return SignInUnavailable(f"the LDAP directory at {self._settings.url} cannot be used: {why}")

@@ -123,12 +123,17 @@ class Oidc(Authenticator):
         if not self._cached or time.monotonic() - self._cached[0] >= max_age:
             provider = self._client.request(f"{self._issuer}/.well-known/openid-configuration", _Provider)
             if not provider or provider.issuer.rstrip("/") != self._issuer:
-                raise self._client.unavailable(f"{self._issuer} does not describe itself as that issuer")
+                raise self._client.unavailable(
+                    f"the discovery document at {self._issuer} is missing or names an issuer other than "
+                    "oidc.issuer"
+                )
             keys: Any = self._client.request(provider.jwks_uri, dict)
             try:
                 self._cached = time.monotonic(), provider, KeySet.import_key_set(keys)
             except (JoseError, ValueError, KeyError, TypeError):
-                raise self._client.unavailable(f"{provider.jwks_uri} has no keys that can be read") from None
+                raise self._client.unavailable(
+                    f"the signing keys at {provider.jwks_uri} cannot be read"
+                ) from None
         return self._cached[1:]
 
 

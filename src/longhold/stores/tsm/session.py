@@ -38,7 +38,7 @@ def _library(path: str) -> ctypes.CDLL:
     library = ctypes.CDLL(path)
     library.dsmSetUp.restype = c_int16
     if code := library.dsmSetUp(c_int(1), None):  # 1 selects multithreaded mode.
-        raise OSError(f"dsmSetUp gave {code}")
+        raise OSError(f"dsmSetUp returned the error code {code}")
     return library
 
 
@@ -52,7 +52,7 @@ class Session:
         try:
             self._library = _library(settings.library)
         except (OSError, AttributeError) as error:
-            raise StoreUnavailable(f"{title} cannot load IBM's library: {show(str(error))}") from None
+            raise StoreUnavailable(f"{title} cannot load IBM's client library: {show(str(error))}") from None
         version, release, level, sublevel = _OLDEST_API
         wanted = layouts.ApiVersion(version=version, release=release, level=level, subLevel=sublevel)
         ours = layouts.AppVersion()
@@ -140,7 +140,7 @@ class Session:
                     self._call("dsmEndSendObj", allowed=expected)
                     raise _WillAbort
                 if not block.numBytes:
-                    raise StoreUnavailable(f"{self._title} takes no more data")
+                    raise StoreUnavailable(f"{self._title} stopped accepting data during a write")
                 sent += block.numBytes
         if self._call("dsmEndSendObj", allowed=expected):
             raise _WillAbort
@@ -183,14 +183,14 @@ class Session:
     def _call(self, name: str, *arguments: Any, allowed: tuple[int, ...] = (_OK,)) -> int:
         code: int = self._function(name)(self._handle, *arguments)
         if code not in allowed:
-            raise self._failure(f"do {name}", code)
+            raise self._failure(f"run {name}", code)
         return code
 
     def _failure(self, action: str, code: int) -> LongholdError:
         message = ctypes.create_string_buffer(1025)
         self._function("dsmRCMsg")(self._handle, c_int16(code), message)
         # No code is sure to mean a failed medium. Even "data unavailable" does not say for how long.
-        kind = DiskFull if code in _NO_ROOM and not action.startswith("do dsmGet") else StoreUnavailable
+        kind = DiskFull if code in _NO_ROOM and not action.startswith("run dsmGet") else StoreUnavailable
         return kind(f"{self._title} cannot {action}: {show(message.value.strip()) or code}")
 
 

@@ -53,7 +53,10 @@ class TsmStore(Store):
                 commit_lock.enter_context(self._committing)
             if len(self._find(_LABELS, key)) > 1:
                 self._remove(item for item in self._objects(key) if _mark_of(item) == mark)
-                raise StoreUnavailable(f"{self._title} was sent {key} twice at once")
+                raise StoreUnavailable(
+                    f"{self._title} did not keep this write of {key}, because another write of it ran at "
+                    "the same time"
+                )
         self.read_back(key, sent.size, sent.adler32)
 
     def replace(self, key: str, chunks: Iterable[bytes], max_size: int) -> None:
@@ -72,7 +75,7 @@ class TsmStore(Store):
             raise
         found = self._objects(key)
         if sum(_mark_of(item) == mark for item in found) < 2:
-            raise StoreUnavailable(f"{self._title} lost {key} while it was written")
+            raise StoreUnavailable(f"{key} disappeared from {self._title} while it was being written")
         self._remove(item for item in found if _mark_of(item) in old_marks)
 
     def unfinished(self) -> Iterator[str]:
@@ -115,8 +118,8 @@ class TsmStore(Store):
             if _mark_of(item) == mark:
                 return item
         if self._label(key)[0] != mark:
-            raise StoreUnavailable(f"{key} was replaced in {self._title} while it was read")
-        raise ObjectMissing(f"{self._title} has the label of {key}, and not its data")
+            raise StoreUnavailable(f"{key} was replaced in {self._title} while it was being read")
+        raise ObjectMissing(f"{self._title} lists {key}, but the data of that object is missing")
 
     def list(self, folder: str, after: str = "") -> Iterator[StoredObject]:
         labels = self._query(lambda session: session.find(f"{_LABELS}/{check_key(folder)}*", "/*"))
@@ -146,11 +149,11 @@ class TsmStore(Store):
     def warnings(self) -> Iterator[str]:
         will_expire = self.health().up and any(item.expires for item in self._find(_DATA, "archive.json"))
         fact = (
-            "its objects have a date on which they expire"
+            "the objects in this store have an expiry date, after which the server deletes them"
             if will_expire
-            else "longhold cannot see its policy"
+            else "longhold cannot check whether the Spectrum Protect server will delete old objects"
         )
-        yield f"{fact}. The management class must never expire archive objects: RETVER=NOLIMIT."
+        yield f"{fact}. Make sure that the management class keeps archive objects forever (RETVER=NOLIMIT)."
 
     def _label(self, key: str) -> tuple[str, int]:
         if not (labels := self._find(_LABELS, key)):

@@ -38,7 +38,11 @@ _PACKAGE_BODY = {
     "content": {downloads.OCTETS: {"schema": {"type": "string", "format": "binary"}}},
 }
 _RECALLING: dict[int | str, dict[str, Any]] = {
-    202: openapi.result(Job, "This job is recalling the file from tape. Ask again after Retry-After.")
+    202: openapi.result(
+        Job,
+        "The file is on tape, and the job in the response is recalling it. Repeat the request after the "
+        "number of seconds in the Retry-After header.",
+    )
 }
 
 
@@ -48,14 +52,16 @@ def read_file(
     request: Request,
     context: Context,
     id: Id,
-    path: Annotated[str, Path(description="The file's whole path, without its first slash.")],
+    path: Annotated[str, Path(description="The file's full path in the holding, without the leading slash.")],
     version: Number = None,
 ) -> Response:
-    """Download a file. `Range`, `If-Range` and `If-None-Match` are supported. The ETag is the file's
-    SHA-256.
+    """Download a file.
 
-    The header `Longhold-Checked: no` marks a part of a file larger than 4 MiB, which cannot be checked. If
-    a whole file turns out to be damaged, the server drops the connection before the end of the file.
+    You can use the headers `Range`, `If-Range` and `If-None-Match`. The ETag is the file's SHA-256.
+
+    If you request only part of a file that is larger than 4 MiB, the server cannot check that part against
+    the file's checksum, and sends the header `Longhold-Checked: no`. If you request a whole file and it turns
+    out to be damaged, the server closes the connection before the end of the file.
     """
     # The framework has replaced the bytes of `path` that are not UTF-8, so the raw path is used.
     exact_path = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
@@ -64,7 +70,7 @@ def read_file(
         refuse_if_stale(context.app.warnings_for_listings())
     file = queries.entry(context, holding, version, exact_path)
     if file.sha256 is None:
-        raise NotFound(f"{show(exact_path)} is a {file.kind}, which has no content")
+        raise NotFound(f"{show(exact_path)} is a {file.kind}, so it has no content to download")
     digest = downloads.digest_header(file.sha256)
 
     def checksum_headers(wanted: range) -> dict[str, str]:
@@ -90,7 +96,9 @@ def read_file(
 @uploaders.post(
     "/tickets",
     status_code=202,
-    responses={202: openapi.result(Ticket, "The new ticket.")},
+    responses={
+        202: openapi.result(Ticket, "The new ticket, which is the job that checks and stores the package.")
+    },
     openapi_extra={"requestBody": _PACKAGE_BODY},
 )
 async def upload_package(
@@ -98,29 +106,62 @@ async def upload_package(
     context: Context,
     name: Annotated[str, Query(description="The package's file name.", examples=["thesis.zip"])],
     identifier: Annotated[
-        str | None, Query(description="Its persistent identifier. Plain files need one.")
+        str | None,
+        Query(
+            description=(
+                "The persistent identifier of the asset. Required if the upload contains plain files and "
+                "is not a BagIt, E-ARK or koala package."
+            )
+        ),
     ] = None,
     group: Annotated[
         str | None,
-        Query(description="Needed if you have several. If the asset exists, it must have this group."),
+        Query(
+            description=(
+                "The group that the asset belongs to. Required if your account has several groups. If the "
+                "asset already exists, this must be its group."
+            )
+        ),
     ] = None,
-    check: Annotated[bool, Query(description="Run every check, and store nothing.")] = False,
+    check: Annotated[
+        bool, Query(description="If true, the package is only checked, and is not stored.")
+    ] = False,
     sha256: Annotated[
-        str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="To check the upload.")
+        str | None,
+        Query(
+            pattern="^[0-9a-fA-F]{64}$",
+            description=(
+                "The SHA-256 of the package, in hexadecimal. The server uses it to check that the upload "
+                "arrived intact."
+            ),
+        ),
     ] = None,
     idempotency_key: Annotated[
-        str | None, Header(description="A repeated upload with the same key makes one ticket.")
+        str | None,
+        Header(
+            description=(
+                "A unique text of your choice. If you repeat the upload with the same key, no second "
+                "ticket is created."
+            )
+        ),
     ] = None,
 ) -> Response:
     """Deposit a package.
 
-    The body is the tar, zip or 7z file itself. Keep your own copy until the ticket is `done`.
+    Send the tar, zip or 7z file itself as the request body. The response is a ticket, which is the job that
+    checks and stores the package. Keep your own copy until the ticket's state is `done`.
     """
     # `curl -d` sends a file as a form, and removes its line breaks.
     is_form = request.headers.get("content-type", "").startswith(("multipart/", "application/x-www-form"))
     if is_form or request.headers.get("content-encoding", "identity") != "identity":
-        hint = f"Send the package's bytes as they are, with `curl -T` or as {downloads.OCTETS}."
-        raise UsageError("the body is a form, or has a Content-Encoding", hint)
+        hint = (
+            "Send the package file itself as the body, for example with `curl -T` or with the content type "
+            f"{downloads.OCTETS}."
+        )
+        raise UsageError(
+            "the package was sent as a form or with a Content-Encoding, which this route does not accept",
+            hint,
+        )
     key = (idempotency_key or "").strip('"') or None
     context.submission = Submission("api", await digest_of(request, with_body=False), key)
     receive = partial(
@@ -142,9 +183,9 @@ async def upload_package(
 @users.head("/dips/{id}", include_in_schema=False)
 @users.get("/dips/{id}", response_class=Response, responses=downloads.RESPONSES)
 def download_dip(request: Request, context: Context, id: Id) -> Response:
-    """Download a DIP that you have requested.
+    """Fetch a download package that you have requested.
 
-    The status is 409 until the DIP is ready, and 410 after it has been removed from the download area.
+    The status is 409 until the package is ready, and 410 after it has been removed from the download folder.
     """
     file, name = deposit.open_dip(context, id)
     request.state.closer.enter_context(file)
@@ -175,7 +216,7 @@ def read_schema(request: Request, context: Context, name: str) -> Response:
 
 @users.get("/holdings/{id}/premis", response_class=Response, responses={200: {"content": {_XML: {}}}})
 def get_premis(context: Context, id: Id) -> Response:
-    """Download a holding's events as a PREMIS 3 document."""
+    """Download a holding's preservation events as a PREMIS 3 document."""
     holding = context.holding(id)
     events = storage.list_events(context, storage.ListEvents(id))
     name = f'attachment; filename="premis-{holding.id}.xml"'

@@ -19,8 +19,19 @@ class Options(Struct):
     """The query parameters that the web layer handles, for the operations that page or can wait."""
 
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
-    after: Annotated[str | None, Meta(description="The `next` of the page before.")] = None
-    wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for the job to end.")] = 0
+    after: Annotated[
+        str | None, Meta(description="To get the next page, send the value of `next` from the previous page.")
+    ] = None
+    wait: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=60,
+            description=(
+                "The longest time, in seconds, that the server waits for the job to end before it answers."
+            ),
+        ),
+    ] = 0
 
 
 class Layout(NamedTuple):
@@ -98,11 +109,11 @@ def _query_values(request: Request, struct: type[Struct]) -> dict[str, Any]:
 def _parsed(body: bytes, media_type: str) -> object:
     """Unlike msgspec, the json module accepts the escapes of a file name that is not UTF-8."""
     if body and "json" not in media_type:
-        raise _invalid("body", "It is not JSON")
+        raise _invalid("body", "The request body is not JSON")
     try:
         parsed = json.loads(body or b"{}")
     except (ValueError, RecursionError):
-        raise _invalid("body", "It is not valid JSON") from None
+        raise _invalid("body", "The request body is not valid JSON") from None
     return {} if parsed is None else parsed
 
 

@@ -71,11 +71,15 @@ class _Entry(Struct):
     mtime_ns: int
     sha256: str | None
     target: bytes | None
-    since: Annotated[int, Meta(description="The first version that shows the entry.")]
-    until: Annotated[int | None, Meta(description="The first version that no longer shows it.")]
-    format: Annotated[str | None, Meta(description="The PRONOM id of a deposited file.")]
+    since: Annotated[int, Meta(description="The first version of the holding that contains this entry.")]
+    until: Annotated[
+        int | None, Meta(description="The first version of the holding that no longer contains this entry.")
+    ]
+    format: Annotated[
+        str | None, Meta(description="The file format of a deposited file, as a PRONOM identifier.")
+    ]
     checksums: list[str]
-    url: Annotated[str | None, Meta(description="The URL of a file's content.")]
+    url: Annotated[str | None, Meta(description="The URL from which the file can be downloaded.")]
 
 
 class _Path(Struct):
@@ -98,13 +102,19 @@ _SPECIAL: dict[Any, tuple[str, dict[str, Any]]] = {
     Ticket: ("Ticket", _fields(Job) | _fields(Ticket, "job")),
     Issued: (
         "NewToken",
-        _fields(Token) | {"secret": Annotated[str, Meta(description="It is shown only once.")]},
+        _fields(Token)
+        | {
+            "secret": Annotated[
+                str, Meta(description="The token itself. Save it now, because it is shown only once.")
+            ]
+        },
     ),
     FileType: ("FileType", _fields(FileType)),
     XmlSchema: ("Schema", _fields(XmlSchema, "body")),
 }
 _EXACT_NAME = Annotated[
-    str, Meta(description="The exact bytes in base64, only for a name that is not UTF-8.")
+    str,
+    Meta(description="The exact bytes of the name, in base64. Present only if the name is not valid UTF-8."),
 ]
 
 
@@ -128,7 +138,12 @@ def json_type(kind: Any) -> Any:
 @cache
 def page_type(item: Any) -> Any:
     following = Annotated[
-        str | None, Meta(description="Send it as `after` for the next page. Null at the end.")
+        str | None,
+        Meta(
+            description=(
+                "To get the next page, send this value as the parameter `after`. It is null on the last page."
+            )
+        ),
     ]
     return _struct(f"{json_type(item).__name__}Page", {"items": list[item], "next": following})
 

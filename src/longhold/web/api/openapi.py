@@ -9,11 +9,16 @@ from longhold.web.api.json_requests import Options, layout_of
 from longhold.web.api.json_results import json_type, page_type
 
 _REFERENCE = "#/components/schemas/{name}"
-_RECORD_NOT_STORED = "The change has taken effect, but no store has its record yet. The body is as usual."
+_RECORD_NOT_STORED = (
+    "The change has taken effect, but its change record has not been written to any store yet. The "
+    "response body is the same as after a full success."
+)
 _IDEMPOTENCY_KEY = {
     "name": "idempotency-key",
     "in": "header",
-    "description": "A request that is repeated with the same key makes only one job.",
+    "description": (
+        "A unique text of your choice. If you repeat the request with the same key, no second job is created."
+    ),
     "schema": {"type": "string"},
 }
 

@@ -120,7 +120,7 @@ def decode_msgpack(body: bytes, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(body, type=kind)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"the body cannot be read: {str(error)[:300]!a}") from None
+        raise UsageError(f"the request body cannot be read: {str(error)[:300]!a}") from None
 
 
 def msgpack_response(value: object, status: int = 200) -> Response:

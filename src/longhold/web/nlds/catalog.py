@@ -119,12 +119,15 @@ def nlds_meta(
     selector = HoldingSelector(label, holding_id, None, parse_tags(tag))
     try:
         if label is None and holding_id is None and not selector.tags:
-            raise UsageError("no holding was named: give its label, its id or a tag")
+            raise UsageError("the request does not name a holding", "Specify a label, a holding id or a tag.")
         # A group's manager may name another member's holding by its id.
         if not (found := list(selector.holdings(replace(caller, groupall=holding_id is not None)))):
             raise NotFound(selector.not_found_message(caller))
         if meta.new_label is not None and len(found) > 1:
-            raise Conflict(f"{len(found)} holdings match, and they cannot all have one label")
+            raise Conflict(
+                f"{len(found)} holdings match, but a new label can be given to only one holding",
+                "Select one holding by its id.",
+            )
         changed = holdings.change_holdings(caller.context, [_change_for(holding, meta) for holding in found])
     except (NotFound, Conflict, Forbidden, UsageError) as error:
         return caller.answer("meta", {"holdings": []}, str(error))

@@ -30,7 +30,7 @@ def write(
     """Write both files, readable only by the owner of `folder`, and return their paths."""
     if not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url := url.rstrip("/")):
         raise UsageError(
-            f"'{show(url)}' is not a server's URL", "Give one such as https://archive.example.org."
+            f"'{show(url)}' is not a valid server URL", "A valid example is https://archive.example.org."
         )
     config = {
         "server": {"url": f"{url}/", "api": "api/1.0.0"},
@@ -44,7 +44,9 @@ def write(
         closer.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
         paths = {name: os.path.join(folder, name) for name in (CONFIG.encode(), TOKEN.encode())}
         if not overwrite and (existing := next((name for name in paths if exists(descriptor, name)), None)):
-            raise Conflict(f"{show(paths[existing])} is there already", "--overwrite replaces it.")
+            raise Conflict(
+                f"{show(paths[existing])} already exists", "To replace it, add the option --overwrite."
+            )
         for name, content in zip(paths, (config, token()), strict=True):
             Writer("config").publish(
                 descriptor, name, partial(_write_json, content, os.fstat(descriptor)), overwrite

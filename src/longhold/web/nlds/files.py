@@ -114,7 +114,13 @@ def nlds_put(transaction: CurrentTransaction, files: FilesBody) -> Response:
             key: old for key, old in (holding.tags if holding else {}).items() if tags.get(key, old) != old
         }
         warnings = [
-            Finding("note", "tag-kept", None, f"the tag {key} keeps its value {old}; `nlds meta` changes it")
+            Finding(
+                "note",
+                "tag-kept",
+                None,
+                f"the tag {key} already exists and keeps its value {old}; use `nlds meta` to change the "
+                "value",
+            )
             for key, old in kept.items()
         ]
         request = nearline.Put(

@@ -64,7 +64,9 @@ class Caller:
 async def _caller(context: Context, user: str, group: str, groupall: bool = False) -> Caller:
     # These are 404s, as in NLDS, because the client reacts to a 403 by renewing its token.
     if user != context.who.name:
-        raise NotFound(f"the token is {context.who.name}'s, and not that of the user {show(user)}")
+        raise NotFound(
+            f"the token belongs to {context.who.name}, but the request names the user {show(user)}"
+        )
     if not is_text(group) or not context.who.is_in_group(group):
         raise NotFound(f"{user} is not a member of the group {show(group)}")
     return Caller(context, user, group, groupall)
@@ -132,7 +134,7 @@ def parse_tags(text: str | None) -> dict[str, str]:
     """Parse tags of the form k1:v1,k2:v2."""
     pairs = [item.partition(":") for item in (text or "").strip("{}").split(",") if item.strip()]
     if wrong := next((name for name, colon, _ in pairs if not colon), None):
-        raise UsageError(f"the tag '{show(wrong)}' is not KEY:VALUE")
+        raise UsageError(f"the tag '{show(wrong)}' does not have the form KEY:VALUE")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

@@ -44,7 +44,8 @@ _TAPE_STATES = {
 _SUB_RECORDS = 10  # The number of sub-records of a running job. The client computes its percentage from them.
 _MAX_WARNINGS = 1000
 _EXISTS_REASON = (
-    "something else is there already, and is left as it is; move it away, or give another --target"
+    "a different file or folder already exists at this path and was not changed; move it away, or choose "
+    "another --target"
 )
 
 
@@ -153,7 +154,7 @@ def _record(context: RequestContext, job: Job) -> dict[str, Any]:
 def _warnings(context: RequestContext, job: Job) -> list[str]:
     warnings = [f"waiting for {job.waiting_for}"] if job.waiting_for else []
     if job.ended and job.state not in ("done", "partial"):
-        warnings.append(job.error or f"it was {job.state}")
+        warnings.append(job.error or f"the job was {job.state}")
     if job.tally.notes:
         notes = (note for note in context.app.queue.findings(job.id) if note.severity == "note")
         warnings += [
