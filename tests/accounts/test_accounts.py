@@ -95,7 +95,7 @@ def test_accounts_and_tokens_are_managed_from_the_shell(longhold, quick_hashes):
         (["ada"], None, "--password-stdin"),
         (["ada", "--password-stdin"], "short\n", "8 to 1,024"),
         (["ada", "--password-stdin"], b"caf\xe9 au lait\n", "not UTF-8"),
-        (["ada", "--password-stdin", "--sign-in", "ldap"], PASSWORD, "no password here"),
+        (["ada", "--password-stdin", "--sign-in", "ldap"], PASSWORD, "cannot have a password in longhold"),
     ],
 )
 def test_a_wrong_account_is_refused(longhold, arguments, typed, message):

@@ -101,7 +101,7 @@ def test_openid_connect(site, service):
         assert "No jobs yet" in browser.post(form, {"sub": "1"}).text
     assert ada.post("/tokens", name="script")["account"] == "ada"
     for subject, name in (("2", "stranger"), ("3", "local"), ("4", "ada")):
-        assert f"'{name}' has no account here" in sign_in(subject, name, 401)["detail"]
+        assert f"has no account '{name}' that can sign in" in sign_in(subject, name, 401)["detail"]
     sign_in("1", "ada", 401, lambda url: url.replace("state=", "state=x"))
     sign_in("1", "ada", 401, lambda url: url.replace("code=", "code=x"))
 

@@ -25,11 +25,13 @@ def test_a_sound_cluster(postgresql_cluster, longhold, tree, monkeypatch):
         longhold("put", tree)
         found = checks(longhold)
     assert {state for _, state, _ in found} == {"ok"}
-    assert "none is set" not in [detail for subject, _, detail in found if subject in ("broker", "redis")]
+    assert "not configured" not in str(
+        [detail for subject, _, detail in found if subject in ("broker", "redis")]
+    )
 
 
 def test_a_database_that_would_lose_commits(cluster, longhold):
-    assert "a power cut can undo its commits" in str(checks(longhold, 1))
+    assert "a power failure can undo changes" in str(checks(longhold, 1))
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
@@ -41,7 +43,7 @@ def test_every_service_that_is_down_is_named_with_what_to_do(longhold, monkeypat
     monkeypatch.setenv("LONGHOLD_SCAN_CLAMD", place.partition("@")[2])
     found = not_ok(longhold, 1)
     for subject, key in {"catalog": "url", "broker": "url", "redis": "url", "scanner": "clamd"}.items():
-        assert found[subject].endswith(f"or correct {subject.removesuffix('ner')}.{key}.")
+        assert found[subject].endswith(f"or correct the setting {subject.removesuffix('ner')}.{key}.")
 
 
 def test_a_missing_store_a_blocked_folder_and_work_that_nobody_takes(longhold, home, tree):
@@ -50,7 +52,7 @@ def test_a_missing_store_a_blocked_folder_and_work_that_nobody_takes(longhold, h
     (home / "logs").touch()
     found = not_ok(longhold, 1)
     assert "mounted" in found["store disk"]
-    assert "is in the way" in found["folders"]
+    assert "logs is not a folder" in found["folders"]
     assert "longhold run index" in found["workers"]
 
 
@@ -67,6 +69,10 @@ def test_a_renamed_store_is_reported_as_missing(open_archive, tree):
     before.put(tree)
     before.migrate()
     archive = open_archive(toml(first=one, two=two))
-    assert any("'one' has copies" in check.detail for check in archive.doctor() if check.state == "failed")
+    assert any(
+        "lists copies in the store 'one'" in check.detail
+        for check in archive.doctor()
+        if check.state == "failed"
+    )
     archive.rebuild()
     assert [check for check in archive.doctor() if check.state == "failed"] == []

@@ -56,7 +56,7 @@ def test_a_job_that_is_queued_while_the_broker_is_down_is_not_lost(
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [(PASSWORD, "wrong-word", "refuses the user"), ("/archive", "/other", "no vhost 'other'")],
+    [(PASSWORD, "wrong-word", "refused access"), ("/archive", "/other", "no virtual host 'other'")],
 )
 def test_a_wrong_login_is_named_and_queues_nothing(rabbit, longhold, tree, monkeypatch, old, new, message):
     monkeypatch.setenv("LONGHOLD_BROKER_URL", rabbit.url.replace(old, new))
@@ -75,7 +75,7 @@ def test_an_exchange_of_another_type_is_a_clear_error(rabbit, longhold):
 
 def test_a_delayed_exchange_without_its_plug_in_is_a_clear_error(rabbit, longhold, monkeypatch):
     monkeypatch.setenv("LONGHOLD_BROKER_DELAYED", "true")
-    assert "Set delayed to false" in longhold("run", "index", code=1).err
+    assert "delayed setting to false" in longhold("run", "index", code=1).err
 
 
 @pytest.mark.parametrize("kind", ["direct", "fanout"])
@@ -96,7 +96,7 @@ def test_a_message_of_nlds_is_put_back_and_stops_the_worker(rabbit, longhold):
     with rabbit.client() as channel:
         channel.queue_declare("index_q", durable=True)
         channel.basic_publish("", "index_q", FROM_NLDS)
-    assert "longhold needs its own vhost" in longhold("run", "index", "transfer-put", code=1).err
+    assert "longhold needs its own virtual host" in longhold("run", "index", "transfer-put", code=1).err
     wait_for(lambda: rabbit.count("index_q"))
     with rabbit.client() as channel:
         assert channel.basic_get("index_q", auto_ack=True)[2] == FROM_NLDS
@@ -111,7 +111,7 @@ def test_other_messages_are_dropped_and_do_no_harm(rabbit, archive, tree, caplog
     with running(archive, "index", "transfer-put"):
         assert archive.follow(archive.put(tree, queue=True).id).state == "done"
         wait_for(lambda: not rabbit.count("index_q"))
-    assert caplog.text.count("dropped a message") == 3
+    assert caplog.text.count("discarded a message") == 3
 
 
 def test_heartbeats_go_on_through_long_work(rabbit, open_archive, tree, caplog):

@@ -77,7 +77,7 @@ def test_an_old_catalog_is_migrated_and_a_server_only_when_asked(
     monkeypatch.setattr(upgrade, "_MIGRATIONS", later)
     monkeypatch.setattr(schema, "REVISION", "9000")
     if backend:
-        assert "run `longhold catalog upgrade`" in longhold("ls", code=1).err
+        assert "(`longhold catalog upgrade`)" in longhold("ls", code=1).err
     assert longhold("catalog", "upgrade", "--json").json == {"before": before, "after": "9000"}
     assert "already" in longhold("catalog", "upgrade").out
     assert longhold("status", "--json").json["jobs"][0]["owner"] == "migrated"

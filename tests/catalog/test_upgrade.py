@@ -64,7 +64,7 @@ def test_the_catalog_upgrades_and_the_upgrade_can_be_repeated(
     expected, database_url, home, longhold, open_archive
 ):
     load_at_schema_0001(home / "catalog.db", database_url)
-    assert "run `longhold catalog upgrade`" in longhold("ls", code=1).err
+    assert "(`longhold catalog upgrade`)" in longhold("ls", code=1).err
     for _ in range(2):
         assert longhold("catalog", "upgrade", "--json").json == {"before": "0001", "after": schema.REVISION}
         # MySQL keeps the new tables if the upgrade is killed before it records the new revision.

@@ -24,7 +24,7 @@ def test_a_stalled_migration_and_its_end_are_each_mailed_once(open_archive, watc
     assert sorted(watch(archive, 5)) == ["migration-stalled:two", "records-owed:two"]
     archive.migrate()
     assert watch(archive, 2) == []
-    told = ["Migration stalled: two", "Records owed: two"]
+    told = ["Change records not copied: two", "Copying stalled: two"]
     assert sorted(smtp.subjects) == told + [f"Resolved: {subject}" for subject in told]
 
 
@@ -77,9 +77,9 @@ def test_a_service_that_is_down_raises_an_alert(postgresql_cluster, open_archive
 
 
 def test_health_answers_for_a_role_and_for_the_archive(archive, longhold, tree):
-    assert "no stats role" in longhold("health", code=1).out
+    assert "Health checks are off" in longhold("health", code=1).out
     job = archive.put(tree, queue=True)
-    assert "No worker has the role index" in longhold("status", job.id).out
+    assert "(role 'index'), which is not running" in longhold("status", job.id).out
     with running(archive, "stats", "stats"):
         wait_for(archive.workers)
         assert longhold("health").out == "All is well.\n"

@@ -26,7 +26,7 @@ def test_puts_and_deposits_count_at_every_resolution(archive, tree, out, longhol
     archive.verify()
     for found in map(archive.statistics, RESOLUTIONS):
         assert (sums(found.ingest), sums(found.retrieval)) == ([2, 1, files + deposited], [1, 0, files])
-    assert "INGESTS" in longhold("stats", "--by", "month").out
+    assert "JOBS IN" in longhold("stats", "--by", "month").out
 
 
 @pytest.mark.parametrize("resolution", RESOLUTIONS)

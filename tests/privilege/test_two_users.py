@@ -179,7 +179,7 @@ def test_the_archives_own_folders_are_closed_even_to_root(site, reachable, tmp_p
     holding = ada.put(*mirror.iterdir(), label="m")["holding"]
     own = [site.home / "catalog.db", site.root / "store/packs", config]
     assert set(ada.put(*own, label="x", state="failed")["findings"].values()) == {
-        "it is part of the archive itself"
+        "the path is part of the archive itself"
     }
     whole = ada.put(site.root)["holding"]
     assert {
@@ -195,8 +195,12 @@ def test_the_archives_own_folders_are_closed_even_to_root(site, reachable, tmp_p
 @pytest.mark.parametrize(
     ("settings", "system_user", "message"),
     [
-        ({"files__allow_root": False}, "root", "files.allow_root is not set"),
-        ({"files__check_permissions": False}, "no-such-user", "has no user 'no-such-user'"),
+        ({"files__allow_root": False}, "root", "turn on the setting files.allow_root"),
+        (
+            {"files__check_permissions": False},
+            "no-such-user",
+            "'no-such-user', but the server's machine has no such user",
+        ),
         ({"files__roots": []}, ANN, "--root DIR"),
     ],
 )
@@ -229,7 +233,7 @@ def test_the_child_drops_root_permanently_holds_no_secret_and_may_be_stopped(sit
     finally:
         gate.open()
     assert ann.ended(job)["state"] == "done"
-    assert "has died" in "".join(step["detail"] for step in ann.all(f"/jobs/{job['id']}/steps"))
+    assert "stopped unexpectedly" in "".join(step["detail"] for step in ann.all(f"/jobs/{job['id']}/steps"))
 
 
 def _children_of(user):
@@ -255,12 +259,12 @@ def test_a_service_account_without_checks_or_chown_says_so(site, longhold, monke
     (users.bobs / "own/secret").chmod(0o600)
     private = {"holding": users.bob.put(users.bobs / "own")["holding"], "target": users.bobs / "back"}
     assert (
-        "you cannot read it"
+        "you would not be able to read"
         in users.bob.run("/gets", "partial", **private)["findings"][f"{users.bobs}/back/own/secret"]
     )
     assert users.bob.run("/gets", **private)["tally"]["unchanged"] == 1
     advice = longhold.finish(longhold.start("doctor", prefix=AS_SERVICE), code=0).out
-    assert "every account may read and write all" in advice
+    assert "every account can read and write all" in advice
 
 
 def test_the_nlds_chown_helper_gets_its_arguments_without_a_shell(site, longhold, monkeypatch, reachable):

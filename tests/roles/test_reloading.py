@@ -88,8 +88,8 @@ def test_an_open_archive_and_an_open_file_follow_too(open_archive, home, data):
         (None, "is missing, empty or unreadable"),
         ("", "is missing, empty or unreadable"),
         (RETIRING_A[:-4], "is not valid TOML"),
-        (A, "the store 'b' has copies, and is no longer in the settings"),
-        (A + B.replace('"b"', '"typo"'), "do not lead to this archive"),
+        (A, "the store 'b' still holds copies, but it has been removed from the settings"),
+        (A + B.replace('"b"', '"typo"'), "does not contain this archive"),
         (RETIRING_A + '[catalog]\nurl = "sqlite:///other.db"', "only after a restart"),
     ],
 )
@@ -103,7 +103,7 @@ def test_wrong_settings_are_reported_and_change_nothing_until_they_are_corrected
         file.unlink() if text is None else file.write_text(text)
         archive.put(data, "meanwhile")
         check_round_trip(archive, "meanwhile", data)
-        with pytest.raises(JobFailed, match="while the settings are wrong"):
+        with pytest.raises(JobFailed, match="until the settings file is corrected"):
             archive.evict(everything=True)
         assert len(packs_in(home / "b")) == 2
         assert fault in wait_for(lambda: archive.overview().alerts)[0].text
@@ -128,7 +128,7 @@ def test_eviction_waits_for_a_process_that_cannot_follow(
         wait_for(other.workers)
         (operator := open_archive(RETIRING_A)).migrate()
         evicting = pool.submit(operator.evict)
-        assert f":{os.getpid()} to follow the same policy" in waiting_for(operator, "evict")
+        assert f":{os.getpid()} to use the same copy policy" in waiting_for(operator, "evict")
         for command in ("doctor", "health"):
             assert f"The process {os.uname().nodename}:{os.getpid()} " in longhold(command, code=1).out
         assert packs_in(home / "a")
@@ -151,7 +151,7 @@ def test_roles_with_an_outdated_policy_evict_nothing_after_a_command_with_a_newe
         wait_for(other.workers)
         archive.migrate()
         archive.resume()
-        assert "to follow the same policy" in waiting_for(archive, "evict")
+        assert "to use the same copy policy" in waiting_for(archive, "evict")
         assert packs_in(home / "a")
         own.write_text(RETIRING_B)
         wait_for(lambda: not packs_in(home / "b"))

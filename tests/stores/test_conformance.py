@@ -222,7 +222,7 @@ def test_a_recalled_object_can_be_read_and_released(store):
 
 @pytest.mark.parametrize("key", ["", "/a", "../a", "a/../../b", "a//b", ".hidden", "a b", "a\n"])
 def test_only_generated_keys_are_taken(store, key):
-    with pytest.raises(StoreError, match="not a store key"):
+    with pytest.raises(StoreError, match="not a valid name for an object"):
         put(store, key, b"x")
 
 

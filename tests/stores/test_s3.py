@@ -78,7 +78,7 @@ def test_only_the_keys_in_the_settings_are_used_and_none_is_shown(minio, make_st
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
     monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", minio.url)
     assert make_store(settings, create=False).health().up
-    with pytest.raises(StoreUnavailable, match="Check access_key") as refusal:
+    with pytest.raises(StoreUnavailable, match="Check the store's access_key") as refusal:
         make_store(settings | {"secret_key": "wrong-secret"}, create=False).read_all("a")
     assert "wrong-secret" not in str(refusal.value)
 

@@ -44,9 +44,9 @@ def test_a_wrong_password_or_library_is_named_and_the_password_is_not(tsm, make_
 
 def test_doctor_warns_about_expiry(tsm, open_archive, longhold, tree):
     open_archive(toml(tsm=tsm.settings)).put(tree)
-    assert "must never expire" in longhold("doctor").out
+    assert "keeps archive objects forever" in longhold("doctor").out
     with tsm.being("expiring"):
-        assert "have a date on which they expire" in longhold("doctor").out
+        assert "have an expiry date" in longhold("doctor").out
 
 
 def send_as_the_first_release(store, monkeypatch):

@@ -37,7 +37,7 @@ def test_an_object_with_a_wrong_checksum_is_removed(xrootd, make_store, proxy_to
     proxy = proxy_to(xrootd, settings := xrootd.settings())
     store = make_store(settings)
     proxy.alter = lambda data, _: re.sub(rb"adler32 [0-9a-f]{8}", b"adler32 00000bad", data)
-    with pytest.raises(StoreUnavailable, match="another checksum"):
+    with pytest.raises(StoreUnavailable, match=r"reports a checksum for .* that does not match"):
         store.write("a", [b"kept"], 4)
     assert xrootd.objects(settings) == []
 

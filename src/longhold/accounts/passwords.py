@@ -20,7 +20,7 @@ def hashed(password: str) -> str:
     if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
         raise UsageError(f"a password must be {MIN_LENGTH} to {MAX_LENGTH:,} characters long")
     if any(map(is_control, password)):
-        raise UsageError("the password contains a control character or is not valid UTF-8 text")
+        raise UsageError("the password contains a control character or is not UTF-8 text")
     if password.startswith(TOKEN_PREFIX):
         raise UsageError(f"a password cannot begin with {TOKEN_PREFIX}, because that prefix marks a token")
     with _HASH_SLOTS:

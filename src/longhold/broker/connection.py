@@ -174,7 +174,7 @@ def _declare_exchange(channel: Channel, broker: BrokerSettings) -> None:
     except (ChannelClosedByBroker, ConnectionClosedByBroker) as error:
         name = f"the exchange '{broker.exchange}'"
         if "exchange type" in error.reply_text:
-            hint = "Set the exchange's `delayed` setting to false. longhold works without the plug-in."
+            hint = "Set the exchange's delayed setting to false. longhold works without the plug-in."
             raise BrokerError(
                 f"the settings describe {name} as delayed, but the broker does not have the plug-in for "
                 "delayed messages",

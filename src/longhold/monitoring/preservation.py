@@ -94,21 +94,20 @@ def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) ->
         else []
     )
     for store in stores:
-        numbers = {
-            "damaged or missing": store.damaged,
-            "not copied there yet": max(store.short - store.damaged, 0),
-            "never checked": store.never_checked,
-            f"not checked in the last {store.check_days:g} days": store.overdue,
-        }
-        found += [
-            f"Store '{store.store}': {count(number, 'pack')} {what}."
-            for what, number in numbers.items()
-            if number
-        ]
-        if store.records_owed and not store.is_tape:  # Tape gets them in batches.
+        name, uncopied = f"store '{store.store}'", max(store.short - store.damaged, 0)
+        if store.damaged:
+            found.append(f"The {name} has {count(store.damaged, 'damaged or missing pack')}.")
+        if uncopied:
+            found.append(f"The {name} still needs a copy of {count(uncopied, 'pack')}.")
+        if store.never_checked:
+            found.append(f"In the {name}, longhold has never checked {count(store.never_checked, 'pack')}.")
+        if store.overdue:
+            period = f"the last {store.check_days:g} days"
             found.append(
-                f"Store '{store.store}': {count(store.records_owed, 'change record')} not copied there yet."
+                f"In the {name}, longhold has not checked {count(store.overdue, 'pack')} in {period}."
             )
+        if store.records_owed and not store.is_tape:  # Tape gets them in batches.
+            found.append(f"The {name} still needs a copy of {count(store.records_owed, 'change record')}.")
     if sum(store.use == "copy" for store in stores) < 2:
         found.append(
             "The copy policy keeps only one permanent copy, so a damaged file may be lost. Add a second "

@@ -175,7 +175,7 @@ class Bucket:
     def wrong_reply(self, operation: str, name: str) -> StoreUnavailable:
         return StoreUnavailable(
             f"{self._cannot(operation, name)}: the server's reply does not match the request",
-            "Check the store's `url` setting, and any proxy between longhold and the S3 server.",
+            "Check the store's url setting, and any proxy between longhold and the S3 server.",
         )
 
     @contextmanager
@@ -197,8 +197,7 @@ class Bucket:
             raise self.wrong_reply(operation, name) from None
         except SSLError:
             hint = (
-                "If a private certificate authority signed the server's certificate, set the store's "
-                "`ca_file`."
+                "If a private certificate authority signed the server's certificate, set the store's ca_file."
             )
             raise StoreUnavailable(
                 f"{self.title} cannot be reached, because the TLS connection failed", hint
@@ -217,13 +216,12 @@ class Bucket:
         if is_write and code == "InvalidStorageClass":
             return StoreError(
                 text,
-                "Check the store's `storage_class` setting. Storage classes are written in capital letters.",
+                "Check the store's storage_class setting. Storage classes are written in capital letters.",
             )
         if is_upload and code in _NOT_UNDERSTOOD:
             return NotUnderstood(
                 text,
-                "An older S3 server may not support this checksum. Try setting the store's `checksum` to "
-                "md5.",
+                "An older S3 server may not support this checksum. Try setting the store's checksum to md5.",
             )
         if name and not is_write and status == 404 and code in ("NoSuchKey", "NoSuchVersion"):
             return ObjectMissing(f"{self.title} does not have {name}")
@@ -233,7 +231,7 @@ class Bucket:
                 "first"
             )
         hint = (
-            "Check the store's `access_key` and `secret_key` settings, and the permissions of that key."
+            "Check the store's access_key and secret_key settings, and the permissions of that key."
             if status in (401, 403)
             else ""
         )

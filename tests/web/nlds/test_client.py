@@ -144,7 +144,9 @@ def test_a_put_to_a_holding_keeps_its_tags_and_its_earlier_files(site, ada, nlds
     (old_url,) = nlds.found("-U")
     file.write_bytes(b"new")
     record = nlds.run("put", "-l", "h", "-t", "k:2,more:3", file, state="COMPLETE_WITH_WARNINGS")
-    assert record["warnings"] == ["the tag k keeps its value 1; `nlds meta` changes it"]
+    assert record["warnings"] == [
+        "the tag k already exists and keeps its value 1; use `nlds meta` to change the value"
+    ]
     assert nlds.holdings()[0]["tags"] == {"k": "1", "more": "3"}
     assert [ada("GET", url).content for url in (old_url, *nlds.found("-U"))] == [b"old", b"new"]
 

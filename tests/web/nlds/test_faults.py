@@ -101,7 +101,7 @@ def test_meta_reports_old_and_new_and_changes_all_or_nothing(nlds, tree):
         ("other", {"k": "v"}),
         ("newer", {"k": "v"}),
     ]
-    assert "no holding was named" in nlds("meta", "-T", "a:1", code=2).err
+    assert "does not name a holding" in nlds("meta", "-T", "a:1", code=2).err
 
 
 def test_times_are_those_of_the_request(nlds, tree):
