@@ -85,7 +85,7 @@ def test_a_deferred_address_gets_the_mail_later_and_a_refused_one_blocks_nothing
 @pytest.mark.parametrize(
     ("variable", "value", "words"),
     [
-        ("PASSWORD", "wrong", "refuses mail.user"),
+        ("PASSWORD", "wrong", "refused the sign-in with mail.user"),
         ("CA_FILE", "", "set mail.ca_file"),
         ("SECURITY", "tls", "TLS"),
     ],

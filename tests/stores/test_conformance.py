@@ -63,7 +63,7 @@ def test_a_range_gives_those_bytes_and_stops_at_the_end(store, offset, size):
 
 def test_a_stream_may_be_shorter_than_its_bound_but_not_longer(store):
     store.write("short", [b"abc"], 1000)
-    with pytest.raises(StoreError, match="longer"):
+    with pytest.raises(StoreError, match="larger than its declared size"):
         store.write("in/long", [b"abc", b"def"], 5)
     assert store.read_all("short") == b"abc"
     assert list(store.list("in")) == []
