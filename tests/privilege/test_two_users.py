@@ -280,7 +280,8 @@ def test_the_nlds_chown_helper_gets_its_arguments_without_a_shell(site, longhold
     helper.write_text("#!/bin/sh\necho not today >&2\n")
     findings = users.bob.run("/gets", "partial", holding=holding, target=users.bobs / "again")["findings"]
     assert (
-        "not its owner: files.chown_command failed: not today" in findings[f"{users.bobs}/again/own/secret"]
+        "the file's owner (files.chown_command) failed: not today"
+        in findings[f"{users.bobs}/again/own/secret"]
     )
 
 

@@ -97,9 +97,9 @@ def health(run: Invocation, role: str | None, anywhere: bool) -> int:
     `stats`), so the command also reports a problem if those checks are off. To test the stores and
     services directly, use `longhold doctor`.
 
-    With ROLE, the command checks that a worker with that role is running on this machine. `longhold run
-    --help` lists the roles. The exit code is 0 if a worker is running, 1 if none is running, and 3 if this
-    is unknown because Redis is down.
+    With ROLE, the command checks that a worker with that role is running on this machine. The help of
+    `longhold run` lists the roles. The exit code is 0 if a worker is running, 1 if none is running, and 3 if
+    this is unknown because Redis is down.
 
     \b
     Examples:

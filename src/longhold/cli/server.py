@@ -128,9 +128,9 @@ def serve(run: Invocation, port: int | None, host: str | None, roots: tuple[str,
 def workers(run: Invocation) -> None:
     """Show the running workers, waiting tasks and pauses.
 
-    A worker does the background work of one role, and a task is one part of a job. `longhold run --help`
-    explains the roles. The first table shows what each worker is doing. The second table counts the tasks
-    of each role.
+    A worker does the background work of one role, and a task is one part of a job. The first table
+    shows what each worker is doing. The second table counts the tasks of each role. The help of
+    `longhold run` explains the roles.
 
     \b
     Examples:

@@ -183,7 +183,7 @@ def test_holdings_from_other_clients_show_too_and_transaction_ids_outlive_the_ca
 
 def test_another_user_group_or_tenancy_is_refused_with_a_reason(site, nlds):
     assert "not a member of the group strangers" in nlds("list", "-g", "strangers", code=2).err
-    assert "the token is ada's" in nlds("list", "-u", "bo", code=2).err
+    assert "the token belongs to ada" in nlds("list", "-u", "bo", code=2).err
     with socket.create_server(("127.0.0.1", 0)) as object_store:
         nlds.configure("object_storage", tenancy=f"127.0.0.1:{object_store.getsockname()[1]}")
         assert "does not have the tenancy" in nlds("put", site.root, code=2).err
