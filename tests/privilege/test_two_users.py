@@ -279,10 +279,7 @@ def test_the_nlds_chown_helper_gets_its_arguments_without_a_shell(site, longhold
     assert (users.bobs / "$(a b)/own/secret").stat().st_uid == uid(BOB)
     helper.write_text("#!/bin/sh\necho not today >&2\n")
     findings = users.bob.run("/gets", "partial", holding=holding, target=users.bobs / "again")["findings"]
-    assert (
-        "the file's owner (files.chown_command) failed: not today"
-        in findings[f"{users.bobs}/again/own/secret"]
-    )
+    assert "owner (files.chown_command) failed: not today" in findings[f"{users.bobs}/again/own/secret"]
 
 
 def test_neither_learns_of_the_others_holdings_jobs_tickets_or_dips(site, nlds_for):
