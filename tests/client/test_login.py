@@ -28,7 +28,7 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
     assert "password is wrong" in log_in(site, password="wrong", code=1).err
     assert "http://" in longhold("login", site.url[7:], "--token-stdin", stdin="any", code=1).err
     log_in(site)
-    assert "win over your login" in longhold("--home", "local", "login", code=1).err
+    assert "selects an archive on this machine" in longhold("--home", "local", "login", code=1).err
     assert "as bo" in log_in(site).out
     assert [token.name[:8] for token in site.archive.tokens.all("bo")] == ["test", "login on"]
     saved = file_of_login().read_text()
@@ -70,7 +70,7 @@ def test_urls_are_taken_as_people_type_them(monkeypatch):
         " https://archive.example.org/jobs?x=1",
     ):
         assert checked_url(typed) == "https://archive.example.org"
-    assert "in the clear" in longhold("login", "http://archive.example.org", code=2).err
+    assert "unencrypted" in longhold("login", "http://archive.example.org", code=2).err
     assert "secret" not in longhold("login", "https://ada:secret@archive.example.org", code=2).err
     assert "not a server's URL" in longhold("login", "ftp://archive.example.org", code=2).err
 

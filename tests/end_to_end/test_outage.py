@@ -45,7 +45,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
     (pause,) = archive.pauses()
     for page in ("/", "/manage"):
         assert f"Storage down (automatic) since {pause.since:%Y-%m-%d %H:%M:%S}" in ada.text(page)
-    assert "It waits while ingest is paused" in ada.text(f"/jobs/{min(waiting)}")
+    assert "is paused, because a store went down" in ada.text(f"/jobs/{min(waiting)}")
     for _ in range(archive.settings.outage.healthy_checks + 1):  # Cycles in which it must not resume.
         checked = archive.overview().stores[0].checked
         wait_for(lambda checked=checked: archive.overview().stores[0].checked != checked)
@@ -63,7 +63,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
     assert (paused.event, resumed.event) == ("auto_pause_ltp_down", "auto_resume")
     assert [part.partition(":")[0] for part in paused.detail.split("; ")] == ["reason", "loader", "ticket"]
     assert resumed.detail.startswith("reason: auto:ltp_down; duration: ")
-    assert "The outage has failed 3 packages" in smtp.received[1].get_content()
+    assert "3 packages could not be stored" in smtp.received[1].get_content()
     assert "3 packages failed while the storage was down" in ada.text("/")
 
     assert "Queued again" in words_of(ada.post("/manage/outage/retry"))

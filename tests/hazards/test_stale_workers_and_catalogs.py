@@ -76,7 +76,7 @@ def test_a_worker_writes_nothing_into_a_folder_that_is_not_the_store(archive, el
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("disk", "its path in the settings"), ("other", "name none of")]
+    ("name", "message"), [("disk", "store's path in the settings"), ("other", "name none of")]
 )
 def test_a_worker_without_the_archives_store_does_not_start(
     archive, elsewhere, longhold, tree, name, message

@@ -192,7 +192,7 @@ def test_scheduled_backups_are_private_and_the_oldest_are_removed(
     (home / "backups").touch()
     later(hours=25)
     archive.run(["auditor", "stats"], once=True)
-    assert "Backup failed" in smtp.subjects
+    assert "Catalog backup failed" in smtp.subjects
     archive.close()
     lose_catalog(home)
     with pytest.raises(CatalogError, match="not a catalog backup"):

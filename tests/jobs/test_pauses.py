@@ -5,13 +5,13 @@ FLAG = "apps:scheduler:paused"
 
 
 def test_a_pause_of_ingest_blocks_tickets(backend, archive, longhold, home):
-    assert "Ingest is paused" in longhold("pause").out
+    assert "is paused by an operator" in longhold("pause").out
     since = archive.pauses()[0].since
     assert archive.pause().since == since
     write(home / "upload/sip.zip", uof())
     ingest_uploads(archive)
     assert [ticket.job.state for ticket in archive.tickets("sip.zip")] == ["queued"]
-    assert "Ingest is paused" in longhold("workers").out
+    assert "is paused by an operator" in longhold("workers").out
     assert longhold("resume", "--json").json == {"what": "ingest", "was_paused": True}
     assert "was not paused" in longhold("resume").out
     ingest_uploads(archive)
@@ -58,5 +58,5 @@ def test_what_waits_and_is_paused_is_shown_while_redis_is_down(postgresql_cluste
     with postgresql_cluster.redis.stopped():
         shown = longhold("workers").out
     assert [
-        words for words in ("until Redis is back", "index", "Ingest is paused") if words not in shown
+        words for words in ("while Redis is down", "index", "is paused by an operator") if words not in shown
     ] == []

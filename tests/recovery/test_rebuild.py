@@ -149,7 +149,7 @@ def test_a_store_that_was_given_up_and_comes_back_is_merged(first_store_unmounte
 def test_a_process_that_runs_on_leaves_a_lost_catalog_and_follows_the_new_one(open_archive, home, tree):
     (running := open_archive()).put(tree, "before")
     lose_catalog(home)
-    with pytest.raises(CatalogError, match="is gone"):
+    with pytest.raises(CatalogError, match="has disappeared"):
         running.put(tree, "lost")
     (other := open_archive()).rebuild()
     running.put(tree, "after")

@@ -188,14 +188,14 @@ def test_each_route_admits_only_those_in_the_table(site):
         for permission, client in clients.items():
             answer = client(method, site.url + path, "any", allow_redirects=False)
             assert answer.status_code < 500, route
-            is_stopped = "WWW-Authenticate" in answer.headers and "sign in with" in answer.text
+            is_stopped = "WWW-Authenticate" in answer.headers and "you are not signed in" in answer.text
             if method == "HEAD":
                 is_stopped = answer.status_code in (401, 403)
             is_stopped |= answer.headers.get("Location", "").partition("?page")[0] in (
                 "/sign-in",
                 "/holdings",
             )
-            if not is_stopped and "his needs the permission" not in answer.text:
+            if not is_stopped and "action needs the permission" not in answer.text:
                 admitted.add(permission)
         assert admitted == allowed, route
 

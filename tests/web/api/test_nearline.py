@@ -117,7 +117,7 @@ def test_wrong_requests_get_problem_documents(site, ada):
     for client, body, status, words in (
         (ada, {"paths": ["relative"]}, 400, "not an absolute path"),
         (ada, {"paths": []}, 400, "no path"),
-        (ada, {"paths": ["/a\ud800"]}, 400, "not a path"),
+        (ada, {"paths": ["/a\ud800"]}, 400, "not a valid path"),
         (ada, {"paths": ["/a"], "lable": "x"}, 422, "unknown field `lable`"),
         (ada, {"paths": ["/a"], "label": "a\nb"}, 400, "control character"),
         (ada, {"paths": ["/a"] * 500_001}, 413, "the limit for one request is 500,000"),

@@ -144,7 +144,9 @@ def test_a_put_to_a_holding_keeps_its_tags_and_its_earlier_files(site, ada, nlds
     (old_url,) = nlds.found("-U")
     file.write_bytes(b"new")
     record = nlds.run("put", "-l", "h", "-t", "k:2,more:3", file, state="COMPLETE_WITH_WARNINGS")
-    assert record["warnings"] == ["the tag k keeps its value 1; `nlds meta` changes it"]
+    assert record["warnings"] == [
+        "the tag k already exists and keeps its value 1; use `nlds meta` to change the value"
+    ]
     assert nlds.holdings()[0]["tags"] == {"k": "1", "more": "3"}
     assert [ada("GET", url).content for url in (old_url, *nlds.found("-U"))] == [b"old", b"new"]
 
@@ -181,7 +183,7 @@ def test_holdings_from_other_clients_show_too_and_transaction_ids_outlive_the_ca
 
 def test_another_user_group_or_tenancy_is_refused_with_a_reason(site, nlds):
     assert "not a member of the group strangers" in nlds("list", "-g", "strangers", code=2).err
-    assert "the token is ada's" in nlds("list", "-u", "bo", code=2).err
+    assert "the token belongs to ada" in nlds("list", "-u", "bo", code=2).err
     with socket.create_server(("127.0.0.1", 0)) as object_store:
         nlds.configure("object_storage", tenancy=f"127.0.0.1:{object_store.getsockname()[1]}")
         assert "does not have the tenancy" in nlds("put", site.root, code=2).err

@@ -78,7 +78,7 @@ def test_sessions_and_tokens_do_not_come_back_with_their_account(site, way):
         archive.users.add("bo", ["api"], password=PASSWORD)
     elif way == "disabled":
         archive.users.change("bo", disabled=True)
-        with pytest.raises(Conflict, match="Enable it first"):
+        with pytest.raises(Conflict, match="Enable the account first"):
             archive.tokens.add("bo", "script")
     else:
         account = archive.users.get("bo")
