@@ -1,4 +1,4 @@
-# Runs longhold and all its services on one host. docs/deploy.md says what to put beside this file.
+# Runs longhold and all its services on one host. docs/guides/deploy.md says what to put beside this file.
 x-checks: &checks
   interval: 30s
   timeout: 20s

@@ -217,9 +217,11 @@ def test_an_incomplete_purge_says_so_until_it_is_done(open_archive, tree, home, 
     (home / "second").rename(home / "away")
     assert "no store has bytes left" not in longhold("purge", code=3).out
     shown = longhold("report").out
-    assert ("still in the stores" in shown, "A store cannot be reached" in shown, "still needs a copy" in shown) == (
-        True,
-    ) * 3
+    assert (
+        "still in the stores" in shown,
+        "A store cannot be reached" in shown,
+        "still needs a copy" in shown,
+    ) == (True,) * 3
     (home / "away").rename(home / "second")
     assert "no store has bytes left" in longhold("purge").out
     assert archive.report().concerns == []

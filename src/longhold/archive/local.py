@@ -34,6 +34,7 @@ from longhold.recovery.backup import copy_catalog
 from longhold.recovery.rebuild import rebuild
 from longhold.recovery.replay import Rebuilt
 from longhold.service.accounts import tokens_of
+from longhold.util.advice import did_you_mean
 from longhold.util.iterate import one_or_many
 from longhold.util.names import show
 
@@ -138,7 +139,8 @@ class Archive(HomeArchive):
         if group not in account.groups:
             raise UsageError(
                 f"the group is missing, or {user} is not a member of it",
-                f"Choose one of these with --group: {', '.join(account.groups)}.",
+                f"{did_you_mean(group, account.groups) if group else ''} Choose one of these with --group: "
+                f"{', '.join(account.groups)}.".lstrip(),
             )
         assert group
         url = url or web.url or f"http://{f'[{web.host}]' if ':' in web.host else web.host}:{web.port}"

@@ -208,7 +208,10 @@ def test_a_ticket_is_cancelled_and_retried(site):
 def test_a_form_that_is_refused_keeps_what_was_typed_and_no_admin_locks_themself_out(site):
     ada, form = site.start(["web"]).reader("ada"), {"sign_in": "local", "groups": " a, b \r\n\r\nc"}
     page = ada.post("/users/edit", 400, name="bo", **form)
-    assert ("needs at least one permission" in words_of(page), page.xpath("//input[@name='name']/@value")) == (
+    assert (
+        "needs at least one permission" in words_of(page),
+        page.xpath("//input[@name='name']/@value"),
+    ) == (
         True,
         ["bo"],
     )
