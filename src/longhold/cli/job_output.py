@@ -219,17 +219,14 @@ def _verify_summary(run: Invocation, job: Job) -> str:
 
 
 def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = None) -> str:
-    """Return a closing line, as in "Done: TEXT; 2 unchanged; 1 failed."
+    """Return a closing line, as in "Done: TEXT; 2 paths unchanged; 1 failed."
 
     `unchanged` is the wording for the files that needed no work.
     """
-    extras = {
-        unchanged: tally.unchanged,
-        "no longer on disk": tally.removed,
-        "failed": tally.failed,
-        "skipped": tally.skipped,
-    }
-    parts = [text, *(f"{number:,} {word}" for word, number in extras.items() if number)]
+    paths = {unchanged: tally.unchanged, "no longer on disk": tally.removed}
+    problems = {"failed": tally.failed, "skipped": tally.skipped}
+    parts = [text, *(f"{count(number, 'path')} {words}" for words, number in paths.items() if number)]
+    parts += [f"{number:,} {word}" for word, number in problems.items() if number]
     if tally.notes:
         parts.append(count(tally.notes, "note"))
     return f"{opening or ('Done in part' if tally.is_partial else 'Done')}: {'; '.join(parts)}."
