@@ -79,10 +79,9 @@ def test_paths_from_a_list(longhold, tree, out):
 def test_damage_shows_in_the_exit_codes(longhold, home, tree):
     longhold("put", "tree")
     rot(home / "store", b"first words")
-    assert (
-        f"{tree}/notes.txt: this file, as stored in version 1 of the holding 'tree', is lost"
-        in longhold("verify", code=1).out
-    )
+    verified = longhold("verify", code=1).out
+    assert f"{tree}/notes.txt: this file, as stored in version 1 of the holding 'tree', is lost" in verified
+    assert "from other copies" not in verified
     assert longhold("diff", "tree", "tree", code=1).out.splitlines()[-1].startswith("No, do not delete")
     assert longhold("get", "tree", "--target=out", code=3).out.startswith("Done in part")
 

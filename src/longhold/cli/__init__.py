@@ -59,11 +59,11 @@ COMMAND_GROUPS = {
         "resume": "server",
     },
     "Manage accounts": {
-        "user": "accounts",
-        "token": "accounts",
+        "user": "users",
+        "token": "tokens",
         "quota": "deletion",
-        "audit": "accounts",
-        "nlds-config": "accounts",
+        "audit": "audit",
+        "nlds-config": "tokens",
     },
     "Set up": {"demo": "demo", "config": "diagnostics", "doctor": "diagnostics", "completion": "completion"},
 }

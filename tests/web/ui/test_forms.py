@@ -176,7 +176,7 @@ def test_a_password_change_in_the_shell_says_how_to_revoke_the_tokens(site, long
 def test_the_shell_asks_about_the_tokens_when_it_asks_for_the_password(
     archive, longhold, monkeypatch, answer, left
 ):
-    monkeypatch.setattr("longhold.cli.accounts.read_password", lambda _: NEW)
+    monkeypatch.setattr("longhold.cli.users.read_password", lambda _: NEW)
     archive.users.add("bo", ["api"])
     archive.tokens.add("bo", "script")
     assert "Also revoke 1 API token" in longhold("user", "set", "bo", "--password", stdin=f"{answer}\n").err

@@ -1,22 +1,18 @@
-"""The commands `user`, `token`, `audit` and `nlds-config`."""
+"""The command `user`."""
 
 import shlex
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Any, get_args
 
 import click
 
 from longhold.accounts.authenticators import configured
-from longhold.cli.base import PATH, F, Invocation, command, confirm, read_password
+from longhold.cli.base import F, Invocation, command, confirm, read_password
 from longhold.cli.choice import SuggestingChoice
-from longhold.cli.output import format_time
-from longhold.model import PAUSE_REASONS, Account, Permission, SignIn, as_json
+from longhold.model import Account, Permission, SignIn, as_json
 from longhold.util.advice import did_you_mean
 from longhold.util.names import show
 from longhold.util.units import count
-
-_RECENT = 50
 
 
 @click.group()
@@ -30,19 +26,6 @@ def user() -> None:
     Examples:
       longhold user add ada --permission admin
       longhold user ls
-    """
-
-
-@click.group()
-def token() -> None:
-    """Create, list and revoke API tokens.
-
-    A token is a secret text with which a script signs in to the server instead of using a password.
-
-    \b
-    Examples:
-      longhold token add ada --name backup
-      longhold token ls
     """
 
 
@@ -295,186 +278,6 @@ def remove_user(run: Invocation, name: str) -> None:
     )
 
 
-@command
-@click.argument("account", metavar="USER")
-@click.option(
-    "--name",
-    default="Name the token, to remind you what it is for. The default is 'API token'.",
-    help="What it is for.",
-)
-@click.option(
-    "--days",
-    type=int,
-    metavar="N",
-    help="Let the token expire after N days. By default, it works until it is revoked.",
-)
-def add_token(run: Invocation, account: str, name: str, days: int | None) -> None:
-    """Create an API token for an account and print it.
-
-    USER is the account's name. The token has all the permissions of that account. It is printed only once,
-    so save it in a safe place.
-
-    \b
-    Examples:
-      longhold token add grace --name backup --days 365
-    """
-    new_token, secret = run.archive.tokens.add(account, name, days)
-    if run.as_json:
-        run.json(**as_json.plain(new_token), secret=secret)
-    else:
-        run.message(
-            "Save this token now, because it cannot be shown again. To revoke it, run "
-            f"`longhold token rm {new_token.id}`."
-        )
-        run.line(secret)
-
-
-@command
-@click.argument("account", required=False, metavar="[USER]")
-def list_tokens(run: Invocation, account: str | None) -> None:
-    """List the tokens that are still valid.
-
-    With USER, the command lists only that account's tokens. Without USER, an admin sees the tokens of all
-    accounts, and other users see their own. The secret text of a token is never shown.
-
-    \b
-    Examples:
-      longhold token ls
-      longhold token ls grace
-    """
-    tokens = run.archive.tokens.all(account)
-    if run.as_json:
-        run.json(tokens=map(as_json.plain, tokens))
-        return
-    rows = (
-        (
-            str(t.id),
-            t.account,
-            t.kind,
-            t.name,
-            *(format_time(at) if at else "never" for at in (t.used, t.expires)),
-        )
-        for t in tokens
-    )
-    if not run.table(("ID", "USER", "KIND", "NAME", "LAST USED", "EXPIRES"), rows, right=("ID",)):
-        run.message("There are no valid tokens. To create one, run `longhold token add USER`.")
-
-
-@command
-@click.argument("token_id", type=int, metavar="ID")
-def revoke_token(run: Invocation, token_id: int) -> None:
-    """Revoke a token, so that it stops working at once.
-
-    ID is the token's number, which `longhold token ls` shows.
-
-    \b
-    Examples:
-      longhold token rm 3
-    """
-    revoked = run.archive.tokens.remove(token_id)
-    run.json(**as_json.plain(revoked)) if run.as_json else run.line(
-        f"Revoked token {revoked.id} of {revoked.account}."
-    )
-
-
-@command
-@click.option("--user", "actor", help="Show only what this user did. By default, all users are shown.")
-@click.option(
-    "--event", help="Show only events of this kind, such as sign_in_failed. By default, all kinds are shown."
-)
-@click.option(
-    "--all",
-    "show_all",
-    is_flag=True,
-    help=f"Show all entries. By default, only the newest {_RECENT} are shown.",
-)
-def audit(run: Invocation, actor: str | None, event: str | None, show_all: bool) -> None:
-    """Show who signed in, and who changed or deleted what.
-
-    The command prints the audit log, newest entry first. FROM is the network address of the request, or
-    "command" if the action did not come over the network. The user "system" stands for longhold's own
-    automatic actions.
-
-    \b
-    Examples:
-      longhold audit --user grace
-      longhold audit --event sign_in_failed --all
-    """
-    lines = islice(run.archive.audit(actor=actor, event=event), None if show_all else _RECENT)
-    if run.as_json:
-        run.json(lines=map(as_json.plain, lines))
-        return
-    rows = (
-        (
-            f"{line.time.astimezone():%Y-%m-%d %H:%M:%S}",
-            line.actor,
-            line.address or "command",
-            line.event,
-            line.subject,
-            _detail_in_words(line.detail),
-        )
-        for line in lines
-    )
-    if not run.table(("TIME", "USER", "FROM", "EVENT", "SUBJECT", "DETAIL"), rows):
-        names = [account.name for account in run.archive.users.all()] if actor else []
-        suggestion = did_you_mean(actor, names) if actor and actor not in names else ""
-        run.message(
-            f"The audit log has no {'matching ' if actor or event else ''}entries. {suggestion}".rstrip()
-        )
-
-
-@command
-@click.argument("account", metavar="USER")
-@click.option(
-    "--group",
-    "-g",
-    help=(
-        "Make this the client's default group. The option is required if the account has several groups. "
-        "The default is the account's only group."
-    ),
-)
-@click.option(
-    "--url",
-    help=(
-        "Tell the client to reach the server at this URL. The default is the setting web.url or, if that "
-        "is not set, web.host and web.port."
-    ),
-)
-@click.option(
-    "--dir",
-    "folder",
-    type=PATH,
-    required=True,
-    metavar="DIR",
-    help=(
-        "Write the files into this folder: the user's home folder, or a folder that you pass on to the user."
-    ),
-)
-@click.option(
-    "--overwrite",
-    is_flag=True,
-    help="Replace the two files if they already exist. By default, the command stops with an error.",
-)
-def nlds_config(run: Invocation, account: str, folder: str, **options: Any) -> None:
-    """Write the files that an NLDS client needs to connect.
-
-    NLDS is the Near-line Data Store, whose `nlds` command also works with a longhold server. This command
-    writes the client's configuration file (.nlds-config) and a token file for the account USER. Run it on
-    the server's machine. The client expects both files in the user's home folder.
-
-    \b
-    Examples:
-      longhold nlds-config grace --group climate --url https://archive.example.org --dir /home/grace
-    """
-    paths = list(map(show, run.local.nlds_config(account, folder, **options)))
-    if run.as_json:
-        run.json(config=paths[0], token=paths[1])
-    else:
-        run.line(
-            f"Wrote {' and '.join(paths)}. The NLDS client expects both files in the user's home folder."
-        )
-
-
 def _notes_on_new_groups(run: Invocation, name: str, groups: list[str]) -> list[str]:
     """Return a note for each group that has no member yet and looks like a misspelling of one that has."""
     known = {group for account in run.archive.users.all() for group in account.groups} if groups else set()
@@ -484,14 +287,6 @@ def _notes_on_new_groups(run: Invocation, name: str, groups: list[str]) -> list[
         for group in dict.fromkeys(groups)
         if group not in known and (suggestion := did_you_mean(group, sorted(known)))
     ]
-
-
-def _detail_in_words(detail: str) -> str:
-    """Return the detail of an audit line, with the code of a pause's reason replaced by its description."""
-    for code, words in PAUSE_REASONS.items():
-        if detail.partition(";")[0] == f"reason: {code}":
-            return detail.replace(code, words, 1)
-    return detail
 
 
 def _print_account(run: Invocation, account: Account) -> None:
@@ -521,5 +316,3 @@ def _print_accounts(run: Invocation, accounts: Iterable[Account]) -> bool:
 
 for _name, _command in (("add", add_user), ("set", change_user), ("ls", list_users), ("rm", remove_user)):
     user.add_command(_command, _name)
-for _name, _command in (("add", add_token), ("ls", list_tokens), ("rm", revoke_token)):
-    token.add_command(_command, _name)
