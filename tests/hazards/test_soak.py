@@ -111,6 +111,8 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
     archive = closer.enter_context(Archive(home))
     archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
+    # XRootD would block a file's name for ten minutes if a worker were killed while it set the store up.
+    archive.migrate()
     pool = closer.enter_context(closing(soak.WorkerProcesses(tmp_path, config)))
     services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
     run = Soak(archive, pool, services, tmp_path, rng)
