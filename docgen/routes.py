@@ -78,6 +78,8 @@ def _response(status: int, response: Json) -> str:
 def _row(name: str, place: str, is_required: bool, schema: Json, schemas: Json) -> tuple[str, ...]:
     described = (choice.get("description") for choice in (schema, *schema.get("anyOf", ())))
     notes = list(map(from_plain, paragraphs(next(filter(None, described), ""))))
+    if name == "id" and not notes:
+        notes.append("The `id` of the object that the path names.")
     if is_required and place != "Path":
         notes.append("Required.")
     if schema.get("default") not in (None, "", [], {}):

@@ -58,7 +58,7 @@ def change_own_account(context: RequestContext, request: ChangeOwnAccount) -> Ac
 
 
 class SetOwnPassword(Request):
-    password: str
+    password: Annotated[str, Meta(description="The new password.")]
     revoke_tokens: _RevokeTokens = False
 
 
@@ -141,9 +141,12 @@ def list_users(context: RequestContext, request: ListUsers) -> Paged[Account]:
 
 
 class AddUser(Request):
-    name: str
-    permissions: list[Permission]
-    password: str | None = None
+    name: Annotated[str, Meta(description="The name with which the user signs in.")]
+    permissions: Annotated[list[Permission], Meta(description="What the account may do.")]
+    password: Annotated[
+        str | None,
+        Meta(description="The password of a local account. Without one, the account can use only tokens."),
+    ] = None
     groups: Annotated[
         list[str],
         Meta(
@@ -154,7 +157,7 @@ class AddUser(Request):
         ),
     ] = []
     manages: _Manages = []
-    sign_in: SignIn = "local"
+    sign_in: Annotated[SignIn, Meta(description="Where the password is checked.")] = "local"
     system_user: Annotated[
         str | None,
         Meta(
@@ -165,7 +168,7 @@ class AddUser(Request):
         ),
     ] = None
     email: _Email = None
-    notify: bool = False
+    notify: Annotated[bool, Meta(description="Send an email when a long job of this account ends.")] = False
 
 
 @operation("admin", "POST /users", effect="change", status=201)
@@ -175,7 +178,7 @@ def add_user(context: RequestContext, request: AddUser) -> Account:
 
 
 class ByName(Request):
-    name: str
+    name: Annotated[str, Meta(description="The name of the account.")]
 
 
 @operation("admin", "GET /users/{name}")
@@ -186,12 +189,14 @@ def get_user(context: RequestContext, request: ByName) -> Account:
 
 
 class ChangeUser(Request):
-    name: str
-    password: str | None = None
-    permissions: list[Permission] | None = None
-    groups: list[str] | None = None
+    name: Annotated[str, Meta(description="The name of the account.")]
+    password: Annotated[str | None, Meta(description="A new password.")] = None
+    permissions: Annotated[
+        list[Permission] | None, Meta(description="These replace the current permissions.")
+    ] = None
+    groups: Annotated[list[str] | None, Meta(description="These replace the current groups.")] = None
     manages: _Manages | None = None
-    sign_in: SignIn | None = None
+    sign_in: Annotated[SignIn | None, Meta(description="Where the password is checked.")] = None
     system_user: Annotated[
         str | None,
         Meta(

@@ -95,7 +95,9 @@ def delete(context: RequestContext, request: Delete) -> Deletion:
 
 
 class ListDeletions(Request):
-    label: str | None = None
+    label: Annotated[
+        str | None, Meta(description="Include only the deletions in holdings with this label.")
+    ] = None
     after: Serial = 0
 
 
@@ -190,7 +192,7 @@ def retain(context: RequestContext, request: Retain) -> Holding:
 
 class PlaceLegalHold(Request):
     id: int
-    reason: str
+    reason: Annotated[str, Meta(description="Why the holding must be kept.")]
 
 
 @operation("admin", "PUT /holdings/{id}/legal-hold", effect="record")
@@ -233,12 +235,12 @@ def list_usage(context: RequestContext, request: NoArguments) -> list[Usage]:
 
 
 class SetQuota(Request):
-    group: str
+    group: Annotated[str, Meta(description="The name of the group.")]
     size: Annotated[int, Meta(description="The number of bytes that the group may store.")]
 
 
 class LiftQuota(Request):
-    group: str
+    group: Annotated[str, Meta(description="The name of the group.")]
 
 
 @operation("admin", "PUT /quotas/{group:any}", effect="change")

@@ -33,12 +33,15 @@ SearchKey = tuple[Serial, PlaceKey | None]
 
 class ListHoldings(Request):
     tag: _TagFilter = []
-    label: str | None = None
-    owner: str | None = None
-    group: str | None = None
-    door: Door | None = None
+    label: Annotated[str | None, Meta(description="Include only holdings with this label.")] = None
+    owner: Annotated[str | None, Meta(description="Include only holdings of this owner.")] = None
+    group: Annotated[str | None, Meta(description="Include only holdings of this group.")] = None
+    door: Annotated[
+        Door | None,
+        Meta(description="Include only holdings that were put, or only those that were deposited."),
+    ] = None
     prefix: Annotated[str, Meta(description="The label must begin with this text.")] = ""
-    order: Literal["age", "label"] = "age"
+    order: Annotated[Literal["age", "label"], Meta(description="How the holdings are sorted.")] = "age"
     after: tuple[Name, Name, Serial] | None = None
 
 
@@ -61,9 +64,14 @@ def list_holdings(context: RequestContext, request: ListHoldings) -> Paged[Holdi
 
 
 class ByLabel(Request):
-    label: str
-    owner: str | None = None
-    asset: bool = False
+    label: Annotated[str, Meta(description="The label of the holding.")]
+    owner: Annotated[
+        str | None,
+        Meta(
+            description="The owner whose holding is preferred if several have this label. The default is you."
+        ),
+    ] = None
+    asset: Annotated[bool, Meta(description="Look only for a holding of deposited packages.")] = False
 
 
 @operation("use", "GET /labels")
@@ -83,6 +91,7 @@ def get_labelled(context: RequestContext, request: ByLabel) -> Holding:
 
 @operation("use", "GET /holdings/{id}")
 def get_holding(context: RequestContext, request: ById) -> Holding:
+    """Return one holding or asset."""
     return context.holding(request.id)
 
 
@@ -94,7 +103,7 @@ def list_warnings(context: RequestContext, request: NoArguments) -> list[Finding
 
 class ChangeHolding(Request):
     id: int
-    label: str | None = None
+    label: Annotated[str | None, Meta(description="A new label.")] = None
     tags: Annotated[dict[str, str], Meta(description="The tags to set.")] = {}
     untag: Annotated[list[str], Meta(description="The names of the tags to remove.")] = []
 
@@ -130,17 +139,19 @@ class ListVersions(Request):
 
 @operation("use", "GET /holdings/{id}/versions", warns_if_stale=True)
 def list_versions(context: RequestContext, request: ListVersions) -> Paged[Version]:
+    """List the versions of a holding."""
     found = lifecycle.labels.all_versions(context.catalog, context.holding(request.id), request.after)
     return Paged.by(attrgetter("number"), found)
 
 
 class GetVersion(Request):
     id: int
-    number: int
+    number: Annotated[int, Meta(description="The number of the version.")]
 
 
 @operation("use", "GET /holdings/{id}/versions/{number}")
 def get_version(context: RequestContext, request: GetVersion) -> Version:
+    """Return one version of a holding."""
     return context.version(context.holding(request.id), request.number)
 
 
@@ -165,9 +176,9 @@ def list_entries(context: RequestContext, request: ListEntries) -> Paged[ListedE
 class FindEntries(Request):
     pattern: Annotated[bytes, Meta(description="A shell pattern that matches the full path or its end.")]
     tag: _TagFilter = []
-    label: str | None = None
-    owner: str | None = None
-    all_versions: bool = False
+    label: Annotated[str | None, Meta(description="Search only holdings with this label.")] = None
+    owner: Annotated[str | None, Meta(description="Search only holdings of this owner.")] = None
+    all_versions: Annotated[bool, Meta(description="Search all versions, and not only the newest.")] = False
     after: SearchKey | None = None
 
 

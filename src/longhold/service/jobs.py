@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from longhold.errors import Conflict, Forbidden, NotFound, UsageError
 from longhold.model import JOB_KINDS, TICKET_KINDS, Finding, Job, JobState, Step
@@ -37,11 +37,13 @@ class _SavedRequest(Struct):
 
 
 class ListJobs(Request):
-    kind: list[_Kind] = []
-    state: JobState | None = None
-    label: str | None = None
-    owner: str | None = None
-    reference: str | None = None
+    kind: Annotated[list[_Kind], Meta(description="Include only jobs of these kinds.")] = []
+    state: Annotated[JobState | None, Meta(description="Include only jobs in this state.")] = None
+    label: Annotated[str | None, Meta(description="Include only jobs for this label.")] = None
+    owner: Annotated[str | None, Meta(description="Include only jobs of this user.")] = None
+    reference: Annotated[
+        str | None, Meta(description="Include only jobs with this idempotency key or NLDS transaction id.")
+    ] = None
     after: Serial | None = None
 
 
@@ -56,6 +58,7 @@ def list_jobs(context: RequestContext, request: ListJobs) -> Paged[Job]:
 
 @operation("use", "GET /jobs/{id}", can_wait=True)
 def get_job(context: RequestContext, request: ById) -> Job:
+    """Return one job or ticket, with its state and counts."""
     context.notice_interrupted_jobs()
     return context.job(request.id)
 
@@ -193,6 +196,7 @@ def ask_for_mail(context: RequestContext, request: AskForMail) -> None:
 
 @operation("use", "DELETE /jobs/{id}/notification", effect="change")
 def ask_for_no_mail(context: RequestContext, request: ById) -> None:
+    """Cancel the email that you asked for about this job."""
     job, address = context.job(request.id), _own_address(context)
     with context.catalog.writing() as tx:
         catalog.notices.unfollow(tx, job.id, address)

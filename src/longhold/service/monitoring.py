@@ -1,9 +1,9 @@
 """Watch the archive's health and workers, pause and resume them, and read the audit log."""
 
 from operator import attrgetter
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from longhold.errors import UsageError
 from longhold.model import AuditLine, Heartbeat, Pause, Resolution, Statistics, Workload
@@ -21,7 +21,7 @@ def get_health(context: RequestContext, request: NoArguments) -> Overview:
 
 
 class GetStatistics(Request):
-    resolution: Resolution = "day"
+    resolution: Annotated[Resolution, Meta(description="The length of each period.")] = "day"
 
 
 @operation("monitor", "GET /statistics")
@@ -65,7 +65,10 @@ def get_workload(context: RequestContext, request: NoArguments) -> dict[str, Wor
 
 
 class ChangePause(Request):
-    what: Literal["ingest", "retrieval"]
+    what: Annotated[
+        Literal["ingest", "retrieval"],
+        Meta(description="`ingest` is adding data, and `retrieval` is reading data."),
+    ]
 
 
 @operation("admin", "PUT /pauses/{what}", effect="change")
@@ -99,8 +102,8 @@ def retry_after_outage(context: RequestContext, request: NoArguments) -> Retried
 
 
 class ReadAuditLog(Request):
-    actor: str | None = None
-    event: str | None = None
+    actor: Annotated[str | None, Meta(description="Include only the actions of this user.")] = None
+    event: Annotated[str | None, Meta(description="Include only events with this name.")] = None
     after: Serial | None = None
 
 

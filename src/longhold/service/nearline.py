@@ -48,7 +48,7 @@ class Put(Request):
         str | None,
         Meta(description="The group of a new holding. It is required if your account is in several groups."),
     ] = None
-    tags: dict[str, str] = {}
+    tags: Annotated[dict[str, str], Meta(description="The tags to set on the holding.")] = {}
     exclude: _Excludes = []
     snapshot: Annotated[
         bool, Meta(description="Leave files that are no longer on disk out of the new version.")
@@ -145,7 +145,7 @@ class Get(Request):
     full_paths: Annotated[
         bool, Meta(description="Recreate the full original paths inside the target folder.")
     ] = False
-    overwrite: bool = False
+    overwrite: Annotated[bool, Meta(description="Replace files that differ from the archived ones.")] = False
 
 
 @operation("use", "POST /gets", effect="job", max_body=MAX_LIST_BODY)
@@ -202,7 +202,9 @@ def get_newest(
 
 class Diff(Request):
     holding: HoldingId
-    path: bytes
+    path: Annotated[
+        bytes, Meta(description="The absolute path of a file or folder on the server's file system.")
+    ]
     version: VersionNumber = None
     exclude: _Excludes = []
     read_back: Annotated[bool, Meta(description="Read the archive's copies too.")] = True

@@ -37,7 +37,7 @@ _SAFE_METHODS = ("GET", "HEAD")
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Tags = Annotated[dict[str, str], Field(fail_fast=True)]
 Id = Annotated[int, Path(ge=1)]
-Number = Annotated[int | None, Query(ge=1)]
+Number = Annotated[int | None, Query(ge=1, description="The default is the newest.")]
 
 
 class _AnyText(PathConvertor):

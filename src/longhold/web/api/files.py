@@ -205,6 +205,7 @@ def download_dip(request: Request, context: Context, id: Id) -> Response:
 
 @users.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
 def read_schema(request: Request, context: Context, name: str) -> Response:
+    """Download an XML schema."""
     schemas = registries.list_schemas(context, registries.ListByName())
     if (body := next((schema.body for schema in schemas if schema.name == name), None)) is None:
         raise NotFound(f"there is no schema '{show(name)}'")

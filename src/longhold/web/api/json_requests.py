@@ -18,7 +18,7 @@ from longhold.web.routes import path_of
 class Options(Struct):
     """The query parameters that the web layer handles, for the operations that page or can wait."""
 
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    limit: Annotated[int, Meta(ge=1, le=1000, description="The largest number of items in one page.")] = 100
     after: Annotated[
         str | None, Meta(description="To get the next page, send the value of `next` from the previous page.")
     ] = None
