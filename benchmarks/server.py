@@ -70,12 +70,12 @@ def puts(folder: Path, rounds: int) -> None:
         command = [PEERS / "python", "-P", Path(__file__).with_name("nlds_put.py"), *trees]
         # The first is left out, as it also sets the store up.
         times = json.loads(subprocess.check_output(command, env={"HOME": str(folder / "client")}))[1:]
-        floor = median(
-            seconds(f"tar -c -C {tree} . | tee floor.tar | sha256sum; sync floor.tar", folder)
+        baseline = median(
+            seconds(f"tar -c -C {tree} . | tee baseline.tar | sha256sum; sync baseline.tar", folder)
             for tree in trees
         )
         print(
-            f"| {title} | {median(times):.3f} s | {max(times):.3f} s | {median(times) / floor:.1f}x |",
+            f"| {title} | {median(times):.3f} s | {max(times):.3f} s | {median(times) / baseline:.1f}x |",
             flush=True,
         )
 

@@ -1,4 +1,4 @@
-"""Time put and get against plain tar with SHA-256 (the "floor") and other tools, and time start-up."""
+"""Time put and get against plain tar with SHA-256 (the "baseline") and other tools, and time start-up."""
 
 import argparse
 import shlex
@@ -31,9 +31,9 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
         make(folder / "data")
         times = _times(folder, tools, works, options.rounds)
         for work in works:
-            floor = times[work, "floor"]
-            ratios = (f"{ratio(times[work, tool.name], floor):.2f}x" for tool in tools[1:])
-            print(f"| {work} {title} | {median(floor):.2f} s | {' | '.join(ratios)} |", flush=True)
+            baseline = times[work, "baseline"]
+            ratios = (f"{ratio(times[work, tool.name], baseline):.2f}x" for tool in tools[1:])
+            print(f"| {work} {title} | {median(baseline):.2f} s | {' | '.join(ratios)} |", flush=True)
         run("rm -rf data repo out", folder)
 
 

@@ -20,7 +20,7 @@ class Tool(NamedTuple):
     program: str
     prepare: str  # Not timed.
     put: str
-    again: str  # A second put, with nothing changed. The floor only stats each file.
+    again: str  # A second put, with nothing changed. The baseline only stats each file.
     get: str  # Into out/data.
 
 
@@ -31,7 +31,7 @@ def longhold_tool(name: str, command: str) -> Tool:
 
 TOOLS = [
     Tool(
-        "floor",
+        "baseline",
         "openssl",
         "true",
         "tar cf - data | tee repo/data.tar | openssl dgst -sha256",

@@ -246,3 +246,36 @@ def test_a_lost_file_that_keeps_a_store_from_being_drained(one_copy, longhold, f
     longhold("purge")
     longhold("evict")
     assert not packs_in(home / "store")
+
+
+def test_doctor_and_the_list_of_accounts_notice_a_lost_catalog(longhold, follow, home, data):
+    longhold("put", data)
+    longhold("catalog", "backup")
+    lose_catalog(home)
+    assert "is missing" in longhold("user", "ls", code=1).err
+    result = longhold("doctor", code=1)
+    assert re.findall(r"^failed +(.*?):", result.out, re.MULTILINE) == ["catalog"]
+    assert COMMAND.findall(result.out)[0] == "catalog restore"
+    follow(result, "catalog restore")
+    longhold("doctor")
+
+
+def test_doctor_notices_that_the_backup_folder_is_gone(longhold, home, data, tmp_path):
+    home.mkdir()
+    (home / "longhold.toml").write_text(f'[backup]\npath = "{tmp_path}/disk/backups"\n')
+    longhold("put", data)
+    longhold("catalog", "backup")
+    longhold("doctor")
+    shutil.rmtree(tmp_path / "disk")
+    assert re.search("^failed +backups: .* no longer exists", longhold("doctor", code=1).out, re.MULTILINE)
+
+
+def test_closing_lines_say_what_a_user_needs_next(two_copies, longhold, home, data):
+    assert "(job" not in longhold("verify", "--read-only").out
+    (data / "scratch.tmp").touch()
+    assert "same --exclude" in longhold("diff", "data", data, code=1).err
+    rot(home / "second", CONTENT)
+    assert "found damage in 1 file." in longhold("verify", code=1).out
+    assert longhold("rm", "data", "other", "--dry-run").err.startswith("Dry run")
+    longhold("rm", "data", "other", "--yes")
+    assert "1 deletion is still waiting" in longhold("purge").out

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from longhold.accounts.authenticators import Authenticator, configured
@@ -20,6 +21,7 @@ from longhold.journal import identity
 from longhold.model import Actor
 from longhold.monitoring.wording import describe_pause
 from longhold.notifications import smtp
+from longhold.recovery.backup import refuse_if_unmounted
 from longhold.stores.base import Store
 from longhold.util.names import show
 from longhold.util.units import count
@@ -58,6 +60,7 @@ def run_checks(app: App, configuration: Configuration) -> Iterator[Check]:
         ("mail", partial(_check_mail, app)),
         ("folders", partial(_check_folders, app)),
         ("files", partial(_check_files, app)),
+        ("backups", partial(_check_backups, app, failed)),
         ("accounts", partial(_check_accounts, app, failed)),
         ("workers", partial(_check_workers, app, failed)),
     ]
@@ -121,8 +124,8 @@ def _check_files(app: App) -> _Outcomes:
     if not files.roots:
         yield (
             "ok",
-            "files.roots is not set, so accounts can put and get files on the server's own disks only "
-            "under the folders given with `longhold serve --root`",
+            "nothing to check. Only a server that archives files from its own file system needs the "
+            "setting files.roots",
         )
         return
     yield from (
@@ -183,6 +186,8 @@ def _check_sign_in(authenticator: Authenticator) -> _Outcomes:
 def _check_catalog(app: App) -> _Outcomes:
     catalog = app.catalog
     catalog.check()
+    for store in app.repo.stores.values():
+        identity.refuse_if_catalog_lost(app.repo, store)
     with catalog.reading() as tx:
         records, held = journal.last_number(tx), totals.read(tx)
     faults = catalog.faults()
@@ -293,7 +298,7 @@ def _check_folders(app: App) -> _Outcomes:
     paths = [str(app.home), settings.deposit.work, settings.deposit.error, settings.download.path]
     paths += [path for upload in settings.uploads.values() for path in (upload.path, upload.receipts)]
     paths += [path for name in ("", *settings.logs) for path in settings.logging_of(name).files or ()]
-    paths += central_log_files(settings, app.home)
+    paths += [*central_log_files(settings, app.home), settings.backup.path]
     faults = {fault: None for path in paths if path and (fault := _why_unwritable(path))}
     yield from (("failed", fault) for fault in faults)
     if not faults:
@@ -301,6 +306,12 @@ def _check_folders(app: App) -> _Outcomes:
             "ok",
             "longhold can write to the archive's home folder, the folders for packages and the log files",
         )
+
+
+def _check_backups(app: App, failed: set[str]) -> _Outcomes:
+    if "catalog" not in failed and (path := app.settings.backup.path):
+        refuse_if_unmounted(app.catalog, Path(path), app.home)
+        yield "ok", f"backups of the catalog go to {show(path)}"
 
 
 def _check_workers(app: App, failed: set[str]) -> _Outcomes:

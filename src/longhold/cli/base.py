@@ -41,6 +41,7 @@ class Invocation(Output):
         super().__init__()
         self._may_fork = may_fork and context.invoked_subcommand in _PARALLEL_COMMANDS
         self._context = context
+        self.is_read_only = False
         self.home = home
         self.config = config
         self.setting_overrides: dict[str, object] = {}  # Settings given as options, by their dotted keys.
@@ -82,12 +83,12 @@ class Invocation(Output):
         if self.login:
             raise UsageError(
                 f"you are logged in to {self.login.url}, but this command cannot be sent to a server",
-                "Run it on the server itself. To use an archive on this machine, add --home DIR.",
+                "Run it on the server's machine, either after `longhold logout` or with --home DIR.",
             )
         return self.local_ignoring_login
 
     def switch_to_read_only(self) -> None:
-        self._may_fork = False
+        self._may_fork, self.is_read_only = False, True
         self.archive = self._context.with_resource(self.local.read_only())
 
     @property

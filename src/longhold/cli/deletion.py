@@ -1,7 +1,7 @@
 """The commands `rm`, `undelete`, `retain`, `usage`, `quota` and `purge`."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date
 from functools import partial
 
 import click
@@ -20,7 +20,14 @@ from longhold.util.units import count, size_of
 _MAX_PATHS_SHOWN = 20
 
 
-def _number_option(name: str, help_text: str) -> Callable[[F], F]:
+def _date(typed: str) -> date:
+    try:
+        return date.fromisoformat(typed)
+    except ValueError:
+        raise click.BadParameter("Write the date as YYYY-MM-DD, for example 2040-12-31.") from None
+
+
+def _number_option(name: str, *aliases: str, help_text: str) -> Callable[[F], F]:
     def at_most_one(_: click.Context, __: click.Parameter, given: tuple[int, ...]) -> int | None:
         if len(set(given)) > 1:
             raise click.BadParameter(
@@ -29,17 +36,27 @@ def _number_option(name: str, help_text: str) -> Callable[[F], F]:
         return next(iter(given), None)
 
     return click.option(
-        name, type=click.IntRange(min=1), metavar="N", multiple=True, callback=at_most_one, help=help_text
+        name,
+        *aliases,
+        type=click.IntRange(min=1),
+        metavar="N",
+        multiple=True,
+        callback=at_most_one,
+        help=help_text,
     )
 
 
 @command
 @click.argument("label", type=LABEL)
-@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
-@_number_option("--version", "Delete only version N of the holding. By default, all versions are affected.")
+@click.argument("paths", nargs=-1, metavar="[PATH...]")
+@_number_option(
+    "--version", help_text="Delete only version N of the holding. By default, all versions are affected."
+)
 @_number_option(
     "--aip",
-    "Delete only archived package N of an asset, with its metadata updates. By default, the whole asset is "
+    "--package",
+    help_text="Delete only archived package N of an asset, with its metadata updates. By default, "
+    "the whole asset is "
     "deleted.",
 )
 @yes_option
@@ -82,7 +99,7 @@ def rm(
     deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
     changes = ChangeTracker(run)
     if not (run.as_json and (yes or dry_run)):
-        _print_preview(run, preview)
+        _print_preview(run, preview, "Dry run: this would delete" if dry_run else "This will delete")
     if not dry_run:
         if not (yes or confirm("Do you want to delete this?")):
             run.error("declined", "nothing was deleted")
@@ -99,18 +116,18 @@ def rm(
     return changes.finish()
 
 
-def _print_preview(run: Invocation, deletion: Deletion) -> None:
+def _print_preview(run: Invocation, deletion: Deletion, opening: str) -> None:
     files, owner = (
         f"{count(deletion.files, 'file')} ({format_size(deletion.size)})",
         f"(owner: {deletion.owner})",
     )
     subject = f"{subject_with_label(deletion)} {owner}"
     if deletion.is_whole:
-        run.message(f"This deletes {subject}, with all its versions: {files}.")
+        run.message(f"{opening} {subject}, with all its versions: {files}.")
     elif deletion.versions:
-        run.message(f"This deletes {subject}, including {files} that no other version contains.")
+        run.message(f"{opening} {subject}, including {files} that no other version contains.")
     else:
-        run.message(f"This deletes {files} from all versions of '{deletion.label}' {owner}:")
+        run.message(f"{opening} {files} from all versions of '{deletion.label}' {owner}:")
     for path in deletion.paths[:_MAX_PATHS_SHOWN]:
         run.message(f"  {show(path)}")
     if more := deletion.paths[_MAX_PATHS_SHOWN:]:
@@ -224,7 +241,7 @@ def purge(run: Invocation) -> int:
 @click.argument("label", type=LABEL)
 @click.option(
     "--until",
-    type=click.DateTime(["%Y-%m-%d"]),
+    type=_date,
     metavar="DATE",
     help=(
         "Block deletion until the end of this day in UTC, written as YYYY-MM-DD. By default, the retention "
@@ -245,7 +262,7 @@ def purge(run: Invocation) -> int:
 @yes_option
 @warns_if_stale
 def retain(
-    run: Invocation, label: str, until: datetime | None, hold: str | None, release: bool, yes: bool
+    run: Invocation, label: str, until: date | None, hold: str | None, release: bool, yes: bool
 ) -> int:
     """Protect a holding from deletion.
 
@@ -273,7 +290,7 @@ def retain(
         ):
             run.error("declined", "nothing was changed")
             return EXIT_FAILED
-        holding = changes.make("the retention date was set", lambda: run.archive.retain(label, until.date()))
+        holding = changes.make("the retention date was set", lambda: run.archive.retain(label, until))
     if hold is not None or release:
         what = f"the legal hold was {'released' if release else 'placed'}"
         holding = changes.make(what, lambda: run.archive.set_legal_hold(label, hold))

@@ -79,6 +79,8 @@ def deposit(
 
     def jobs() -> Iterator[Job]:
         for path in packages:
+            if packages[1:] and not run.as_json:
+                run.message(f"Package {show(path)}:")
             job = run_with_progress(run, partial(start, path))
             exit_codes.add(exit_code(job))
             yield job
@@ -103,17 +105,18 @@ def deposit(
 )
 @click.option(
     "--aip",
+    "--package",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Retrieve the archived package (AIP) with this number, with its newest metadata. The default is "
-    "the newest package.",
+    help="Retrieve the package with this number, for example an earlier edition. "
+    "The default is the newest package.",
 )
 @click.option(
     "--version",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Retrieve the package as it was in this version of the asset, with the metadata that it had then. "
-    "The default is the newest version.",
+    help="Retrieve the package of this version of the asset, without later metadata updates. "
+    "This differs from --package only for a koala package that received such an update.",
 )
 @click.option(
     "--metadata-only",
@@ -133,7 +136,7 @@ def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **opti
     with the newest metadata. Every file is checked against its SHA-256 checksum.
 
     If several packages were deposited under ID, you get the newest. `longhold asset ID` lists the package
-    numbers and the versions. To choose an earlier one, use either --aip or --version.
+    numbers and the versions. To choose an earlier one, use --package.
 
     With --queue or --follow, a background worker (role `retriever`) builds the file in the archive's download
     area (download.path), and the command prints where the file is. In that case, --target must be a file
@@ -142,7 +145,7 @@ def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **opti
     \b
     Examples:
       longhold retrieve urn:nbn:de:example-7 --target scans.zip
-      longhold retrieve urn:nbn:de:example-7 --aip 1 --target first.tar
+      longhold retrieve urn:nbn:de:example-7 --package 1 --target first.tar
     """
     if options["target"] == standard_output.STANDARD_OUTPUT:
         standard_output.check_usage(run, queue=queue, follow=follow)

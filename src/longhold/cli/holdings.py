@@ -154,7 +154,7 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
 
     PATTERN is a name or a shell pattern. Put it in quotes, so that your shell does not expand it. A pattern
     that starts with a slash must match the full path. Any other pattern must match the end of the path.
-    `*` and `?` match within one name, and `**` matches any number of folders.
+    `*` and `?` match within one name, and `**` matches any number of folders. Letter case matters.
 
     \b
     Examples:
@@ -177,12 +177,14 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
             holding.label,
             _version_range(entry, holding.newest.number),
             format_size(entry.size) if entry.has_content else "",
+            _modified(entry),
             _entry_name(entry),
         )
         for holding, entry in matches
     )
-    if not run.table(("LABEL", "VERSIONS", "SIZE", "PATH"), rows, ("SIZE",)):
-        run.message(f"No file or folder matches '{show(glob)}'.")
+    if not run.table(("LABEL", "VERSIONS", "SIZE", "MODIFIED", "PATH"), rows, ("SIZE",)):
+        advice = "" if "*" in glob else " To find a part of a name, write '*part*'."
+        run.message(f"No file or folder matches '{show(glob)}'. Letter case matters.{advice}")
     return _report_findings(run, warnings)
 
 
@@ -191,13 +193,16 @@ def _version_range(entry: Entry, newest: int) -> str:
     return str(last) if last == entry.since else f"{entry.since}-{last}"
 
 
-def _entry_details(entry: Entry) -> str:
+def _modified(entry: Entry) -> str:
     try:
-        modified = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.mtime))
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.mtime))
     except (OverflowError, OSError):
-        modified = f"@{entry.mtime}"
+        return f"@{entry.mtime}"
+
+
+def _entry_details(entry: Entry) -> str:
     mode = stat.filemode(_TYPES.get(entry.kind, stat.S_IFREG) | entry.mode)
-    return f"{mode}  {format_size(entry.size) if entry.has_content else '':>9}  {modified}"
+    return f"{mode}  {format_size(entry.size) if entry.has_content else '':>9}  {_modified(entry)}"
 
 
 def _entry_name(entry: Entry, prefix_length: int = 0) -> str:
@@ -251,7 +256,7 @@ def _print_holding(run: Invocation, holding: Holding) -> None:
             f"{newest.number}, archived {format_time(newest.created)}"
             + ("" if newest.finished else ", unfinished"),
         ),
-        ("From", show(newest.source)),
+        *((("From", show(newest.source)),) if holding.door == "nearline" else ()),
         ("Contents", format_contents(totals)),
         ("Stores", format_copies(run.archive.copies(holding))),
         *((("Protected", why),) if (why := retention_of(holding)) else ()),

@@ -7,14 +7,13 @@ import click
 from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
-from longhold.cli.output import format_size, format_time
+from longhold.cli.output import STORE_PURPOSES, format_size, format_time
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.model import as_json
 from longhold.model.reports import Report, StoreReport
 from longhold.util.units import count, size_of
 
 _MAX_ROWS = 10
-_PURPOSES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in the policy"}
 
 
 @command
@@ -122,9 +121,9 @@ def events(run: Invocation, label: str, premis: bool) -> None:
     """List the checks, repairs and deletions of a holding.
 
     The command lists the preservation events of the holding LABEL, oldest first. The events have their
-    PREMIS names: "fixity check" is a check of the copies, "recovery" is a repair, "deaccession" is a
-    deletion, and "accession" is a deletion that was undone. A pack is a tar file in a store that contains
-    some of the holding's files.
+    PREMIS names: "fixity check" is a check of the copies, "recovery" is a repair, and "deaccession" is a
+    deletion. An undone deletion is recorded as a new "accession". A pack is a tar file in a store that
+    contains some of the holding's files.
 
     To see what happened while a package was deposited, use `longhold asset`.
 
@@ -174,12 +173,13 @@ def report(run: Invocation) -> int:
 
 
 def _print_report(run: Invocation, result: Report) -> None:
+    run.line(f"Preservation report for {run.archive.place}, {format_time(result.time)}\n")
     run.line(
         f"The archive has {count(result.holdings, 'holding')}, stored in {count(result.packs, 'pack')} "
         f"({format_size(result.size)}). A pack is a tar file in a store."
     )
     for concern in result.concerns or [
-        "All required copies exist, have no known damage, and were checked on time."
+        "No files are lost. All required copies exist, have no known damage, and were checked on time."
     ]:
         run.line(concern)
     run.line("\nNumber of packs in each store:")
@@ -194,20 +194,24 @@ def _print_report(run: Invocation, result: Report) -> None:
         "OLDEST CHECK",
     )
     run.table(headings, map(_store_row, result.stores), right=headings[2:7])
-    run.line(
-        f"\nThe archive has recorded {count(result.damage_found, 'failed check')} and "
-        f"{count(result.repairs, 'repair')} so far."
-    )
+    if result.damage_found or result.repairs:
+        found, repairs = count(result.damage_found, "time"), count(result.repairs, "repair")
+        run.line(
+            f"\nSince the archive began, checks have found damage {found}, and longhold has made {repairs}."
+        )
+    else:
+        run.line("\nNo check has ever found damage in the stored copies.")
     for incident in result.incidents[:_MAX_ROWS]:
         event = incident.event
         run.line(f"  {format_time(event.time)}  {incident.label or '(deleted)'}: {event.detail[:200]}")
     print_all(run.line, result.lost)
     unscanned = result.unscanned
-    aips = f"{count(unscanned.aips, 'archived package')} with {count(unscanned.files_in_aips, 'file')}"
-    run.line(
-        f"Not scanned for viruses, or scanned only in part: {aips}, and "
-        f"{count(unscanned.files_put, 'file')} stored by `longhold put`, which never scans."
-    )
+    if unscanned.aips:
+        packages = f"{count(unscanned.aips, 'package')} ({count(unscanned.files_in_aips, 'file')})"
+        run.line(f"The virus scan was missing or incomplete for {packages}.")
+    if unscanned.files_put:
+        files = count(unscanned.files_put, "file was", "files were")
+        run.line(f"{files} archived with `longhold put`, which does not scan for viruses.")
     if result.last_backup:
         run.line(f"The catalog database was last backed up at {format_time(result.last_backup)}.\n")
     else:
@@ -238,7 +242,7 @@ def _store_row(store: StoreReport) -> tuple[str, ...]:
     )
     return (
         store.store,
-        _PURPOSES[store.use],
+        STORE_PURPOSES[store.use],
         *map("{:,}".format, numbers),
         format_time(store.oldest_check) if store.oldest_check else "-",
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
 from longhold.cli.findings import print_all, print_some
-from longhold.cli.output import ProgressBar, format_contents, format_size
+from longhold.cli.output import ProgressBar, format_contents, format_size, format_time
 from longhold.errors import JobFailed, Refused
 from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
@@ -113,7 +113,7 @@ def print_result(run: Invocation, job: Job) -> None:
                 f"Done in part: {_changes_made(job)}. To finish, run the same command again. ({name})"
             )
     elif not run.as_json:
-        run.line(f"{job_summary(run, job)} ({name})")
+        run.line(job_summary(run, job) + ("" if run.is_read_only else f" ({name})"))
 
 
 def _failure(job: Job, has_printed_findings: bool) -> str:
@@ -167,9 +167,7 @@ def job_summary(run: Invocation, job: Job) -> str:
             f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({format_size(tally.size)})."
         )
     if job.kind == "purge":
-        text = _purged(tally) if tally.removed or tally.packs else "no deletion was made permanent"
-        text += "" if tally.is_partial else "; the stores hold no more data that is due to be removed"
-        return closing_line(text, replace(tally, removed=0), "")
+        return _purge_summary(run, job)
     if job.kind == "diff":
         if not tally.failed:
             return f"Compared with '{job.label}': everything is archived, so you may delete the original."
@@ -194,14 +192,28 @@ def job_summary(run: Invocation, job: Job) -> str:
     return closing_line(text, tally, "already in the target folder" if job.kind == "get" else "unchanged")
 
 
+def _purge_summary(run: Invocation, job: Job) -> str:
+    tally = job.tally
+    text = _purged(tally) if tally.removed or tally.packs else "no deletion was made permanent"
+    summary = closing_line(text, replace(tally, removed=0), "")
+    if waiting := [deletion.due for deletion in run.archive.deletions()]:
+        deletions = count(len(waiting), "deletion is", "deletions are")
+        return f"{summary} {deletions} still waiting, the first until {format_time(min(waiting))}."
+    return summary if tally.is_partial else f"{summary} No deleted data is left in the stores."
+
+
 def _verify_summary(run: Invocation, job: Job) -> str:
     tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
     damage = tally.failed - codes["not-copied"] - codes["store-down"]
+    files = codes["damaged"] + codes["lost"] + codes["unreadable"]
+    # A damaged file has two findings: one for the file, and one for the copy that contains it.
+    is_only_in_files = files and damage == files + codes["bad-copy"]
+    what = f"damage in {count(files, 'file')}" if is_only_in_files else count(damage, "problem")
     if codes["repaired"]:
-        left = count(damage, "problem remains", "problems remain") if damage else "no damage remains"
+        left = f"could not repair {what}" if damage else "no damage remains"
         results = [f"made {count(codes['repaired'], 'repair')}, and {left}"]
     elif damage:
-        results = [f"found {count(damage, 'problem')}"]
+        results = [f"found {what}"]
     else:
         results = [] if tally.failed else ["found no damage"]
     if codes["store-down"]:

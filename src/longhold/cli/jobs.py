@@ -18,7 +18,7 @@ from longhold.cli.job_output import (
     report_queued,
     run_job,
 )
-from longhold.cli.output import format_copies, format_size, format_time
+from longhold.cli.output import STORE_PURPOSES, format_copies, format_size, format_time
 from longhold.cli.sync_warnings import warns_if_stale
 from longhold.errors import NotFound, UsageError
 from longhold.model import ACTIVE_STATES, BY_CLIENT, TICKET_KINDS, Job, as_json
@@ -26,7 +26,6 @@ from longhold.util.names import show
 from longhold.util.units import count
 
 _RECENT = 20
-_STORE_USES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in use"}
 
 
 @command
@@ -91,7 +90,7 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
         shares = (
             (
                 share.store,
-                _STORE_USES[share.use],
+                STORE_PURPOSES[share.use],
                 f"{share.packs:,}",
                 format_size(share.size),
                 count(share.short, "pack") if share.short else "",
@@ -99,7 +98,7 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
             for share in run.archive.copies().stores
         )
         run.line()
-        run.table(("STORE", "USE", "PACKS (TAR FILES)", "SIZE", "STILL TO COPY"), shares, right=("SIZE",))
+        run.table(("STORE", "PURPOSE", "PACKS (TAR FILES)", "SIZE", "STILL TO COPY"), shares, right=("SIZE",))
 
 
 def _jobs_named(run: Invocation, name: str) -> Iterator[Job]:
@@ -122,7 +121,9 @@ def _how_to_resume(job: Job) -> str:
 
 
 def _state(job: Job) -> str:
-    return "waiting" if job.waiting_for else "done in part" if job.state == "partial" else job.state
+    if job.state == "partial":
+        return "found problems" if job.kind in ("verify", "diff") else "done in part"
+    return "waiting" if job.waiting_for else job.state
 
 
 def _print_job(run: Invocation, job: Job) -> None:

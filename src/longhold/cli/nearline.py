@@ -1,5 +1,6 @@
 """The commands `put`, `get` and `diff`."""
 
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -40,6 +41,7 @@ _GET_ACTIONS = {
     "conflict": "fail     {} (a different file is there; --overwrite would replace it)",
     "blocked": "fail     {} (a folder is there, and folders are never replaced)",
 }
+_EXCLUDE_ADVICE = " If you left some out on purpose, give `diff` the same --exclude options as the put."
 _DIFFERENCES = {
     "new": "not in the archive",
     "changed": "different from the archive",
@@ -70,8 +72,8 @@ _DIFFERENCES = {
 @click.option(
     "--snapshot",
     is_flag=True,
-    help="Leave files that you have deleted from disk out of the new version. Without this option, the new "
-    "version keeps them. Earlier versions keep them in both cases.",
+    help="Make the new version match your disk, so that it does not contain the files that you have "
+    "deleted. Without this option, the new version keeps them. Earlier versions keep them in both cases.",
 )
 @click.option("--verify", is_flag=True, help="Read the stored data back and check it before finishing.")
 @click.option(
@@ -219,6 +221,8 @@ def get(
     if options["target"] == STANDARD_OUTPUT:
         check_usage(run, dry_run=dry_run, queue=queue, follow=follow)
         return _get_to_standard_output(run, label, paths, options["version"], options["full_paths"])
+    if options["target"].lower().endswith((".tar", ".zip")) and not os.path.isdir(options["target"]):
+        run.message("note: the target will be a folder. For a tar file, use `--target - >NAME.tar`.")
     if dry_run:
         return _print_get_preview(run, run.archive.preview_get(label, paths, **options))
     if queue or follow:
@@ -281,8 +285,8 @@ def diff(
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
     archived and every store that must have a copy has a good one. Nothing is deleted.
 
-    If PATH does not exist in your working folder, it is understood as `longhold get` understands it, and
-    the file is looked for in the place where you archived it from.
+    If PATH is not in your working folder, longhold finds that name in the holding and checks the file at its
+    original location. If you archived the folder with --exclude, repeat those options here.
 
     \b
     Each difference is listed with one of these words:
@@ -317,6 +321,11 @@ def diff(
                 bar.clear()
                 run.line(f"{cause.first.state:13}  {cause.subject}: {cause.first.reason}")
     if not run.as_json:
+        if comparison.counts.keys() & {"new", "changed"}:
+            run.message(
+                "To archive the new and changed paths, run `longhold put` again."
+                + _EXCLUDE_ADVICE * ("new" in comparison.counts)
+            )
         run.line(_verdict(comparison, run.archive.user, bool(exclude)))
     return 0 if comparison.safe else EXIT_FAILED
 

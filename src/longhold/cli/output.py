@@ -17,6 +17,7 @@ from longhold.util.units import count
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+STORE_PURPOSES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in use"}
 # A quick command shows no bar, which saves the time to import it.
 _BAR_DELAY_SECONDS = 0.3
 # The reason of such a finding already says what was expected and what was found.

@@ -11,14 +11,15 @@ from longhold.model import as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
-_ONLY_IN_THE_CATALOG = "accounts, tokens, jobs, the audit log, quotas, pins, file types or schemas"
+_ONLY_IN_THE_CATALOG = "Accounts, tokens, jobs, the audit log, quotas, pins, file types and schemas"
 
 _force_option = click.option(
     "--force",
     is_flag=True,
     help=(
-        "Rebuild even if the catalog has information that the stores no longer have, and treat any store "
-        "that cannot be read as empty. By default, the rebuild stops if it would lose information."
+        "Rebuild even if the catalog has information that the stores no longer have. "
+        "If a store cannot be read, treat it as empty. By default, "
+        "the rebuild stops if it would lose information."
     ),
 )
 
@@ -61,8 +62,15 @@ def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
                 f"{show(result.replaced_catalog)}."
             )
         print_all(run.message, result.findings)
-        state = "were kept as they were in the catalog" if result.had_catalog else "could not be recovered"
-        run.message(f"The stores do not contain {_ONLY_IN_THE_CATALOG}, so those {state}.")
+        if "backup" in extra_json:
+            run.message(f"{_ONLY_IN_THE_CATALOG} are as they were at the time of the backup.")
+        elif result.had_catalog:
+            run.message(f"{_ONLY_IN_THE_CATALOG} were not changed.")
+        else:
+            run.message(
+                f"{_ONLY_IN_THE_CATALOG} could not be recovered, because the stores do not contain them. "
+                "Only a backup of the catalog has them: see `longhold catalog restore --help`."
+            )
         run.line(
             f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} in "
             f"the catalog, from {count(result.records, 'change record')} and {count(result.packs, 'pack')} "

@@ -40,7 +40,7 @@ def migrate(run: Invocation) -> int:
     ),
 )
 def evict(run: Invocation, label: str | None, everything: bool) -> int:
-    """Free space in the cache by removing data stored elsewhere.
+    """Free space in the cache, or empty a store that you replace.
 
     If a cache store (policy.cache) is more than 85% full, the command removes data from it until it is 70%
     full. The settings policy.evict_above and policy.evict_to change these limits. The data that has not
@@ -64,7 +64,7 @@ def evict(run: Invocation, label: str | None, everything: bool) -> int:
 
 @command
 @click.argument("label", type=LABEL)
-@click.argument("paths", nargs=-1, metavar="[PATH-OR-GLOB...]")
+@click.argument("paths", nargs=-1, metavar="[PATH...]")
 @version_option
 @queue_options
 def stage(

@@ -253,6 +253,7 @@ def list_users(run: Invocation) -> None:
     if run.as_json:
         run.json(users=map(as_json.plain, accounts))
     elif not _print_accounts(run, accounts):
+        run.archive.usage()  # This raises if the accounts are missing because the catalog is lost.
         run.message(
             "There are no accounts yet. To create the first one, run "
             "`longhold user add NAME --permission admin`."

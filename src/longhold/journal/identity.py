@@ -90,6 +90,18 @@ def restore_identity_files(repo: Repository, store: Store) -> None:
     write_identity_files(store, archive_id)
 
 
+def refuse_if_catalog_lost(repo: Repository, store: Store) -> None:
+    """Raise if the store has an archive and the catalog is empty. Ignore the store's own faults."""
+    with repo.catalog.reading() as tx:
+        if journal.archive_id(tx):
+            return
+    try:
+        check(repo, store)
+    except LongholdError as error:
+        if isinstance(error, CatalogLost):
+            raise
+
+
 def check(repo: Repository, store: Store) -> None:
     """Raise if the store is down, is another archive's, or has a record that the catalog lacks."""
     with repo.catalog.reading() as tx:
@@ -118,10 +130,10 @@ def check(repo: Repository, store: Store) -> None:
         raise CatalogLost(
             f"the store '{store.name}' contains an archive, but the archive's catalog database is missing "
             "or empty",
-            f"If {repo.catalog.title} is the wrong catalog, correct the setting catalog.url. Otherwise, "
-            "rebuild the catalog from the stores (`longhold rebuild`). If you have a backup of the "
-            "catalog, restore the backup instead (`longhold catalog restore`), because that also brings "
-            "back the accounts.",
+            f"If {repo.catalog.title} is the wrong catalog, correct the setting catalog.url. "
+            "If you have a backup of the catalog, restore it (`longhold catalog restore`). "
+            "If you have none, rebuild the catalog from the stores (`longhold rebuild`), "
+            "which brings back the holdings but not the accounts.",
         )
     if health.up:
         require_same_history(repo, store, stored or 0)

@@ -135,11 +135,11 @@ class SafetyCheck:
                 return f"the store '{store}' cannot be reached, so its copy could not be checked"
             if store not in having:
                 advice = (
-                    "Wait for the server to make the copy, or make it now (`longhold migrate`)"
+                    "Make the copy now (`longhold migrate`). A running server also does that by itself"
                     if having
                     else "No other store has one either, so archive the file again"
                 )
-                return f"the store '{store}' has no good copy. {advice}"
+                return f"the store '{store}' has no good copy yet. {advice}"
             if not self._checker.has_records(store, entry):
                 return (
                     f"the store '{store}' lacks some of the change records that describe this holding. "

@@ -8,7 +8,7 @@ from longhold.errors import NotFound, TooLarge, UsageError
 from longhold.fs.paths import Roots
 from longhold.fs.patterns import Glob, has_magic
 from longhold.model import Holding
-from longhold.nearline.typed_paths import MAX_SEARCHES, PATH_HINT, TypedPaths, is_ending, pattern_for_all
+from longhold.nearline.typed_paths import MAX_SEARCHES, TypedPaths, is_ending, path_hint, pattern_for_all
 from longhold.util.names import as_folder, show
 
 # The paths must fit into one record, where one byte may be escaped as six.
@@ -46,7 +46,7 @@ def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterab
     searches = 0
     for argument in wanted:
         matches: Iterator[bytes] = iter(())
-        hint = _DELETED_BEFORE if has_magic(argument) else PATH_HINT
+        hint = _DELETED_BEFORE if has_magic(argument) else path_hint(holding.label)
         if path := typed.exact(argument):
             matches = _existing(catalog, holding, [path])
         elif (searches := searches + 1) > MAX_SEARCHES:
@@ -54,7 +54,10 @@ def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterab
         elif name := typed.literal_name(argument) or (argument if is_ending(argument) else None):
             matches = _existing(catalog, holding, _only_path_ending_in(typed, name))
         elif has_magic(argument):
-            matches, hint = _matching(catalog, holding, Glob(typed.pattern(argument))), PATH_HINT
+            matches, hint = (
+                _matching(catalog, holding, Glob(typed.pattern(argument))),
+                path_hint(holding.label),
+            )
         if not (first := next(matches, None)):
             raise NotFound(
                 f"no version of '{holding.label}' contains '{show(argument)}', so nothing was deleted", hint

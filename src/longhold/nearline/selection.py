@@ -13,7 +13,7 @@ from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic
 from longhold.lifecycle.labels import find_version
 from longhold.model import Deletion, Entry, Finding, Holding, Version
 from longhold.nearline.archived import SEVERAL_MATCHES, absolute, incompleteness_findings
-from longhold.nearline.typed_paths import MAX_SEARCHES, PATH_HINT, TypedPaths, is_ending
+from longhold.nearline.typed_paths import MAX_SEARCHES, TypedPaths, is_ending, path_hint
 from longhold.util.iterate import batched
 from longhold.util.names import as_bytes, as_folder, as_text, lineage, show
 
@@ -49,7 +49,7 @@ def select(
     if not (selection.paths or selection.globs or selection.names):
         if selection.findings:
             path, reason = selection.findings[0].path or b"", selection.findings[0].reason
-            raise NotFound(f"{show(path)}: {reason} of '{holding.label}'", PATH_HINT)
+            raise NotFound(f"{show(path)}: {reason} of '{holding.label}'", path_hint(holding.label))
         selection.paths.append(b"/")
     selection.findings += incompleteness_findings(version)
     return selection

@@ -8,6 +8,7 @@ The first of these meanings that fits is used:
 4. the end of a path.
 """
 
+import shlex
 from functools import cached_property
 from glob import escape
 from typing import Self
@@ -21,7 +22,7 @@ from longhold.nearline.exact_names import KnownNames
 from longhold.util.names import as_folder, is_within, show, unshow
 
 MAX_SEARCHES = 250  # Each search for a pattern or an ending may read the whole version.
-PATH_HINT = "Look up the path in the holding's list of files (`longhold ls LABEL`)."
+
 _MAX_CANDIDATES_SHOWN = 3
 
 
@@ -89,6 +90,10 @@ class TypedPaths:
 
     def __exit__(self, *_: object) -> None:
         self._known.close()
+
+
+def path_hint(label: str) -> str:
+    return f"Look up the path in the holding's list of files (`longhold ls {shlex.quote(label)}`)."
 
 
 def is_ending(argument: bytes) -> bool:

@@ -37,7 +37,7 @@ class Backup:
     def plan(self, lease: Lease) -> None:
         self._queue.take_lock(lease, lock_name("backup"), "is backing up the catalog")
         try:
-            self._refuse_if_unmounted()
+            refuse_if_unmounted(self._queue.catalog, self._folder, self._home)
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             for leftover in self._folder.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(leftover)
@@ -56,22 +56,20 @@ class Backup:
     def finish(self, lease: Lease) -> None:
         pass
 
-    def _refuse_if_unmounted(self) -> None:
-        """Raise if the folder of earlier backups is gone.
 
-        A new folder under an empty mount point would be hidden when the volume is mounted again.
-        """
-        if self._folder.exists() or self._folder.is_relative_to(self._home):
-            return
-        with self._queue.catalog.reading() as tx:
-            last = last_backup(tx)
-            steps = jobs.steps_of(tx, last.id) if last else []
-        if any(step.detail.startswith(f"{show(str(self._folder))}/catalog-") for step in steps):
-            hint = (
-                "Check that its volume is mounted. If you have removed the folder on purpose, create it "
-                "again."
-            )
-            raise CatalogError(f"the backup folder {show(str(self._folder))} no longer exists", hint)
+def refuse_if_unmounted(catalog: Catalog, folder: Path, home: Path) -> None:
+    """Raise if the folder of earlier backups is gone.
+
+    A new folder under an empty mount point would be hidden when the volume is mounted again.
+    """
+    if folder.exists() or folder.is_relative_to(home):
+        return
+    with catalog.reading() as tx:
+        last = last_backup(tx)
+        steps = jobs.steps_of(tx, last.id) if last else []
+    if any(step.detail.startswith(f"{show(str(folder))}/catalog-") for step in steps):
+        hint = "Check that its volume is mounted. If you have removed the folder on purpose, create it again."
+        raise CatalogError(f"the backup folder {show(str(folder))} no longer exists", hint)
 
 
 def last_backup(tx: Transaction) -> Job | None:

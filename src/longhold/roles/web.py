@@ -48,8 +48,8 @@ class WebRole(Role):
             log.info("accounts may put and get files under %s", ", ".join(map(show, roots)))
         else:
             log.info(
-                "files.roots is not set, so accounts can put and get only their own machine's files, after "
-                "`longhold login`"
+                "users can send files from their own computers. To let them also archive files that are "
+                "already on this server, set files.roots"
             )
         with self.app.catalog.reading() as tx:
             if not accounts.any_admin(tx):
