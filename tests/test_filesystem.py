@@ -97,7 +97,7 @@ def test_a_damaged_copy_is_passed_over_and_leaves_no_wrong_file(start, home, tmp
     if first == "read":
         with (
             files.open("tree/large", block_size=2**20) as file,
-            pytest.raises(Damaged, match="open it again"),
+            pytest.raises(Damaged, match="open the file again"),
         ):
             list(iter(lambda: file.read(2**20), b""))
     files.get("tree/tree", str(out), recursive=True)

@@ -12,15 +12,15 @@ from tests.support.faults import lose_catalog, rot
 def test_the_basic_commands_work_together(longhold, tree, out):
     assert "longhold put PATH" in longhold("ls").err
     put = longhold("put", "tree", "--tag", "year:2024")
-    assert put.out == "Done: stored 6 files (8.7 kB), 1 link, 4 directories as version 1 of 'tree'. (job 1)\n"
+    assert put.out == "Done: stored 6 files (8.7 kB), 1 link and 4 folders as version 1 of 'tree'. (job 1)\n"
     assert put.err == ""
     assert longhold("ls").out.splitlines()[1].endswith("year:2024")
     assert "tree/latest -> raw/b.dat" in longhold("ls", "tree").out
     assert longhold("find", "*.nc").out.splitlines()[1].endswith(f"{tree}/raw/deep/c.nc")
-    assert longhold("diff", "tree", "tree").out.startswith(f"Yes, you may delete {tree}:")
-    assert "Tag      place:lab" in longhold("meta", "tree", "--label", "final", "--tag", "place:lab").out
+    assert longhold("diff", "tree", "tree").out.startswith(f"Yes, you may delete {tree}.")
+    assert "Tag       place:lab" in longhold("meta", "tree", "--label", "final", "--tag", "place:lab").out
     assert "restored 6 files" in longhold("get", "final", "--target", "out").out
-    assert "no damage found" in longhold("verify").out
+    assert "found no damage" in longhold("verify").out
     assert [line.split()[1] for line in longhold("status").out.splitlines()] == [
         "KIND",
         "verify",
@@ -90,14 +90,14 @@ def test_damage_shows_in_the_exit_codes(longhold, home, tree):
     ("arguments", "code", "message"),
     [
         (["put"], 2, "no path was given"),
-        (["put", "tree", "--tag", "year"], 2, "is not NAME:VALUE"),
+        (["put", "tree", "--tag", "year"], 2, "Write a tag as NAME:VALUE"),
         (["put", "tree", "--label", ""], 2, "the label is empty"),
         (["put", "typo"], 1, "no such file or directory"),
         (["get", "tree"], 2, "--target"),
         (["get", "trea", "--target=out"], 1, "Did you mean 'tree'?"),
         (["get", "tree", "--target=tree/notes.txt"], 1, "not a directory"),
-        (["ls", "--versions"], 2, "need a LABEL"),
-        (["diff", "tree", "typo"], 1, "cannot look at"),
+        (["ls", "--versions"], 2, "need the LABEL"),
+        (["diff", "tree", "typo"], 1, "cannot be compared"),
         (["status", 10**30], 1, "there is no job or ticket"),
         (["retry", 1], 1, "nothing to retry"),
     ],
@@ -134,4 +134,4 @@ def test_the_demo_restores_a_real_tree_and_leaves_the_home_alone(longhold, home)
 def test_a_store_is_not_mistaken_for_a_home(longhold, home, tree):
     longhold("put", tree)
     longhold.home = home / "store"
-    assert "is a store, not a home" in longhold("ls", code=2).err
+    assert "is a store, and not the archive's home" in longhold("ls", code=2).err

@@ -6,14 +6,14 @@ from tests.support.packages import ID, bag, mets_xml, read, uof, write
 def test_the_deposit_commands_work_together(longhold, home):
     write("atlas.zip", uof())
     assert longhold("deposit", "atlas.zip", "--check").out.startswith(
-        f"Valid: atlas.zip would be taken as '{ID}'"
+        f"Valid: atlas.zip (4 files, 5.8 kB) would be accepted as '{ID}'"
     )
     done = longhold("deposit", "atlas.zip").out
-    assert done.startswith(f"Done: stored atlas.zip, 4 files (5.8 kB), as AIP 1 of '{ID}'")
-    assert done.endswith("NOT scanned for viruses; schemas used: none. (ticket 2)\n")
+    assert done.startswith(f"Done: stored atlas.zip (4 files, 5.8 kB) as package 1 of '{ID}'")
+    assert done.endswith("a koala package. It was NOT scanned for viruses. (ticket 2)\n")
     assert "already stored" in longhold("deposit", "atlas.zip").out
     assert (
-        "new metadata of AIP 1"
+        "new metadata of package 1"
         in longhold("deposit", write("new.zip", {"mets.xml": mets_xml(title="Neue Wege")})).out
     )
     assert longhold("search", "title:neue wege").out.splitlines()[1].split() == [
@@ -91,7 +91,7 @@ def test_the_other_commands_answer_in_json(longhold, corpora):
         (["retrieve", ID[:-1], "--target=a.zip"], 1, f"Did you mean '{ID}'?"),
         (["retrieve", ID, "--target=a.rar"], 2, "must end in .zip or .tar"),
         (["retrieve", ID, "--target=a.zip", "--aip=2"], 1, "has no archived package 2"),
-        (["retrieve", ID, "--target=../a.zip", "--queue"], 2, "only a file's name"),
+        (["retrieve", ID, "--target=../a.zip", "--queue"], 2, "a file name without a folder"),
         (["run", "lodaer"], 2, "The roles are"),
         (["status", "typo.zip"], 1, "no job or ticket"),
     ],

@@ -35,7 +35,7 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
     assert (stat.S_IMODE(file_of_login().stat().st_mode), PASSWORD in saved) == (0o600, False)
     assert "own home" in longhold("put", tree, file_of_login().parent, "--label", "all").err
     assert not list(site.archive.find("login.json"))
-    assert "own shell" in longhold("rebuild", code=2).err
+    assert "cannot be sent to a server" in longhold("rebuild", code=2).err
     assert "No holdings" in longhold("--home", "local", "ls").err
     with connect() as remote, connect("local") as local:
         assert (type(remote), type(local), remote.holding("all").owner) == (RemoteArchive, Archive, "bo")

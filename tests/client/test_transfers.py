@@ -85,7 +85,7 @@ def test_a_lasting_network_outage_raises_and_the_same_put_resumes_later(site, ad
         return None if is_down else data
 
     proxy.alter = alter
-    with pytest.raises(Unreachable, match="run the same command again"):
+    with pytest.raises(Unreachable, match="Run the same command again"):
         remote_for(ada, proxy.port).put(tree)
     job = remote_for(ada).put(tree)
     assert (job.id, job.state) == (1, "done")
@@ -179,7 +179,7 @@ def test_a_verified_put_does_not_rely_on_a_store_that_is_down(site, home, remote
     remote.put(tree)
     site.archive.migrate()
     (home / "second").rename(home / "unmounted")
-    with pytest.raises(StoreUnavailable, match="could not read all back"):
+    with pytest.raises(StoreUnavailable, match="could not check the existing copies"):
         remote.put(tree, verify=True)
 
 

@@ -54,16 +54,16 @@ def test_an_invalid_pack_is_refused_and_leaves_nothing(site, remote, tree):
     borrowed = {"sha256": theirs.sha256.hex(), "content_pack": theirs.pack, "offset": theirs.offset}
     transfer, good = begin_put(remote), line("/top/a")
     for why, body in {
-        "another SHA-256": pack(line("/top/a", digest=b"x" * 32)),
+        "checksum does not match": pack(line("/top/a", digest=b"x" * 32)),
         "plain absolute path": pack(line("/top/../etc/passwd")),
         "outside": pack(line("/etc/passwd")),
         "twice": pack(good, good),
-        "no directory": pack(line("/top/a", "symlink", target="/etc"), line("/top/a/b/passwd")),
-        "holding lacks": pack(line("/top/a", "hardlink", target=theirs.path.decode(), **borrowed)),
+        "not a folder": pack(line("/top/a", "symlink", target="/etc"), line("/top/a/b/passwd")),
+        "not in the holding": pack(line("/top/a", "hardlink", target=theirs.path.decode(), **borrowed)),
         "cannot be a deleted": pack(line("/top/a", "deleted")),
         "cannot be a directory": pack(line("/top/a", "directory", size=9)),
-        "no file can have": pack(line("/top/a", uid=2**40)),
-        "larger than was announced": pack(line("/top/a", content=bytes(2000))),
+        "invalid owner": pack(line("/top/a", uid=2**40)),
+        "more data than it had announced": pack(line("/top/a", content=bytes(2000))),
         "is incomplete": pack(good)[:-40],
         "their checksum": pack(good)[:-1] + b"?",
         "cannot be read": pack(line("/top/a", mode=-1)),

@@ -202,7 +202,7 @@ def test_loaders_with_the_same_identifier_take_turns(open_archive):
 
 
 def test_put_and_deposit_never_write_to_each_others_holdings(archive, tree):
-    with pytest.raises(JobFailed, match="deposited asset"):
+    with pytest.raises(JobFailed, match="holds deposited packages"):
         archive.put(tree, ID)
     with pytest.raises(Conflict, match="cannot be renamed"):
         archive.update(ID, new_label="other")
@@ -261,7 +261,7 @@ def test_a_ticket_past_its_commit_point_cannot_be_cancelled(archive, open_archiv
         deposit = pool.submit(depositor.deposit, write("sip.zip", uof(OTHER)))
         gate.wait()
         try:
-            with pytest.raises(Conflict, match="past its commit point"):
+            with pytest.raises(Conflict, match="its package is already stored"):
                 archive.cancel(2)
         finally:
             gate.open()

@@ -39,7 +39,7 @@ def test_the_same_package_is_stored_once_and_its_identifier_adds_a_version(archi
         first, again = (archive.deposit(write("export.zip", nameless_bag(content))) for _ in range(2))
         assert (again.outcome, again.identifier) == ("duplicate", first.identifier)
     (note,) = (finding.reason for finding in archive.findings(first.job.id) if finding.code == "identifier")
-    assert f"'{first.identifier}'. To add a later package" in note
+    assert f"'{first.identifier}' if it is accepted. To add a later package" in note
     assert archive.deposit(write("export.zip", nameless_bag(b"3")), first.identifier).aip == 2
 
 

@@ -73,7 +73,7 @@ def test_not_scanned_is_never_clean_and_a_setting_decides(open_archive, longhold
     refusing = open_archive(f'{settings}\nnot_scanned = "refuse"')
     assert [code for code, _ in verdict(refusing, sip)] == ["not-scanned"]
     archive = open_archive(settings)
-    assert "NOT scanned for viruses" in longhold("deposit", sip, code=3).out
+    assert "NOT fully scanned for viruses" in longhold("deposit", sip, code=3).out
     assert (archive.ticket(2).job.state, archive.ticket(2).scan, scan_of(archive)) == (
         "done",
         "not-scanned",

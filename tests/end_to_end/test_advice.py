@@ -34,7 +34,7 @@ def test_every_command_and_option_that_a_message_names_exists():
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
             command = command.get_command(None, words.pop(0))
             assert command, advice
-        known = {name for parameter in command.params for name in parameter.opts}
+        known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
         assert {word for word in words if word.startswith("--")} <= known, advice
 
 

@@ -9,7 +9,17 @@ from longhold.util.advice import without_shell_advice
 
 SOURCE = Path(longhold.__file__).parent
 # The text of these parts is shown only in a terminal.
-SHELL_ONLY = ("cli/", "client/", "archive/", "config/", "filesystem.py")
+SHELL_ONLY = (
+    "cli/",
+    "client/",
+    "archive/",
+    "config/",
+    "filesystem.py",
+    "recovery/rebuild.py",
+    "roles/web.py",
+    "web/server.py",
+    "web/nlds/",
+)
 
 
 def texts_in(file):

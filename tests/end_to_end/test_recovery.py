@@ -98,7 +98,7 @@ def test_a_deletion(on_disks, home):
 def test_damaged_copies(on_disks, home):
     packs_in(home / "second")[0].unlink()
     os.truncate(packs_in(home / "store")[1], 600)
-    assert "and 2 repairs" in on_disks.follow("Repair damaged copies")
+    assert "has made 2 repairs" in on_disks.follow("Repair damaged copies")
     on_disks.check(["bo"])
 
 
@@ -109,7 +109,7 @@ def test_a_lost_pack_comes_back_from_a_backup_of_the_store(on_disks, home):
     with Archive(home) as archive:
         assert archive.verify(repair=True).state == "partial"
     pack.write_bytes(whole)
-    assert "lost." not in on_disks.follow("Repair damaged copies").partition("STORE")[0]
+    assert "No files are lost." in on_disks.follow("Repair damaged copies")
     on_disks.check(["bo"])
 
 

@@ -220,7 +220,7 @@ def test_a_task_that_kills_every_worker_ends_as_failed_with_the_reason(
     wait_for(lambda: archive.job(job.id).ended and not packs_in(home / "store"))
     job = archive.job(job.id)
     assert job.state == "failed"
-    assert job.error.startswith("gave up after 3 tries: a worker")
+    assert job.error.startswith("longhold gave up after 3 tries: a worker")
     assert "died" in job.error
     workers.stop()
     assert archive.retry(job.id).state == "done"

@@ -53,7 +53,7 @@ def test_a_stopped_put_goes_on_from_its_finished_packs(archive, longhold, home, 
     if stop == signal.SIGKILL:
         longhold.finish(process, -stop)
     else:
-        assert "run the same command again, or `longhold retry 1`" in longhold.finish(process, 130).err
+        assert "run the same command again, or run `longhold retry 1`" in longhold.finish(process, 130).err
         assert list(home.glob("store/.incoming/*")) == []
     wait_for(lambda: has_ended(worker))
     assert archive.job(1).state == "interrupted"

@@ -94,7 +94,7 @@ def test_a_put_says_whether_a_store_has_its_records(anywhere, archive, data, ref
     refusing.add("two")
     result = anywhere("put", data, "--label", "third", code=3)
     assert NOT_STORED in result.err
-    assert "stays in version 1 of 'third'. To finish, run the same command again" in result.err
+    assert "are kept in version 1 of 'third'. To finish, run the same command again" in result.err
     refusing.clear()
     anywhere("put", data, "--label", "third")
     assert archive.copies().stores[0].records_owed == 0
@@ -115,7 +115,7 @@ def test_a_failed_put_exits_with_1_only_if_it_has_stored_nothing(open_archive, l
     with pytest.raises(JobFailed):
         archive.put(data)
     assert len(list(archive.holdings())) == packs
-    assert ("stays in version 1" in longhold("status", 1, "--follow", code=code).err) == bool(packs)
+    assert ("are kept in version 1" in longhold("status", 1, "--follow", code=code).err) == bool(packs)
 
 
 def test_a_deposit_ends_although_no_store_takes_its_records(archive, longhold, home, refusing):
@@ -155,7 +155,7 @@ def test_retain_says_that_the_date_is_set_if_the_hold_is_refused(archive, longho
     archive.put(data)
     archive.set_legal_hold("data", "case 7")
     result = longhold("retain", "data", "--until", "2999-01-01", "--hold", "case 8", "--yes", code=3)
-    assert "the retention date was set, but the rest has failed" in result.err
+    assert "the retention date was set, but the command then failed" in result.err
 
 
 @pytest.mark.parametrize("fault", [errno.EPIPE, errno.ENOSPC], ids=["closed-pipe", "full-disk"])

@@ -27,7 +27,7 @@ def state_of(home):
 def test_the_command_names_damage_and_touches_no_file(longhold, home, data):
     longhold("put", data)
     before = state_of(home)
-    assert "no damage found" in longhold("verify", "--read-only").out
+    assert "found no damage" in longhold("verify", "--read-only").out
     assert state_of(home) == before
     rot(home / "store", CONTENT)
     before = state_of(home)
@@ -56,7 +56,7 @@ def test_a_home_on_a_read_only_disk(archive, longhold, home, data, volume, left)
     disk = volume("disk", "16m")
     shutil.copytree(home, disk / "home", ignore=shutil.ignore_patterns(*["*-shm"] * (left == "a log")))
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
-    assert "Verified 1 pack" in longhold("--home", disk / "home", "verify", "--read-only").out
+    assert "Checked 8.7 kB of stored data" in longhold("--home", disk / "home", "verify", "--read-only").out
 
 
 def test_a_store_with_no_catalog_is_checked_too(archive, home, data):
@@ -75,7 +75,7 @@ def test_a_catalog_of_an_earlier_release_is_not_upgraded(longhold, tmp_path):
     shutil.unpack_archive(min(Path(__file__).parents[1].glob("releases/*.tar*")), tmp_path, filter="tar")
     (old,) = tmp_path.rglob("catalog.db")
     before = state_of(old.parent)
-    assert "no damage found" in longhold("--home", old.parent, "verify", "--read-only").out
+    assert "found no damage" in longhold("--home", old.parent, "verify", "--read-only").out
     assert state_of(old.parent) == before
 
 

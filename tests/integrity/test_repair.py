@@ -151,7 +151,7 @@ def test_a_store_that_was_lost_is_filled_again(two_copies, home):
 def test_the_commands_show_checks_and_repairs(two_copies, longhold, home):
     rot(home / "store", A_DAT)
     assert "verify --repair" in longhold("verify", code=1).out
-    assert "1 repair made, and no damage left" in longhold("verify", "--repair").out
+    assert "made 1 repair, and no damage remains" in longhold("verify", "--repair").out
     assert "replaced 1 pack (tar file) in the store 'one' with a good copy" in longhold("events", "tree").out
     premis = etree.fromstring(longhold("events", "tree", "--premis").out.encode())
     assert [one.text for one in premis.iterfind(".//{*}eventType")].count("recovery") == 1

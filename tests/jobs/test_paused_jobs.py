@@ -41,7 +41,7 @@ def test_a_command_waits_and_says_why(archive, open_archive, tree, what, call):
         obstacles = archive.obstacles(job.id)
         archive.resume(what)
         assert command.result().state == "done"
-    assert (job.state, job.waiting_for) == ("queued", f"{what} to be resumed, as an operator has paused it")
+    assert (job.state, job.waiting_for) == ("queued", f"an operator to resume {what}, which is paused")
     assert f"`longhold resume {what}`" in obstacles[0]
 
 
@@ -83,7 +83,7 @@ def test_changes_are_refused_but_the_operators_own_maintenance_runs(open_archive
     archive.pause("ingest")
     archive.pause("retrieval")
     assert [call().state for call in (archive.migrate, archive.verify, archive.purge)] == ["done"] * 3
-    with pytest.raises(Paused, match="Try again when ingest has been resumed"):
+    with pytest.raises(Paused, match="paused ingest .* Try again when the pause has ended"):
         archive.delete("tree")
     archive.resume()
     assert archive.delete("tree").label == "tree"

@@ -59,7 +59,7 @@ def test_a_transient_fault_is_retried_up_to_the_limit(queue):
     job = run(queue, lambda _: twice())
     assert [step.name for step in queue.steps(job.id)] == ["queued", "retrying", "retrying", "done"]
     job = run(queue, lambda _: thrice())
-    assert (job.state, job.error) == ("failed", "gave up after 3 tries: busy")
+    assert (job.state, job.error) == ("failed", "longhold gave up after 3 tries: busy")
 
 
 @pytest.mark.parametrize("error", [LongholdError("broken"), ZeroDivisionError("broken")])

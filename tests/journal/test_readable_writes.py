@@ -12,7 +12,6 @@ from longhold.format import records, writer
 from longhold.format.index import encode_line
 from longhold.format.records import Purged, VersionFinished
 from longhold.journal.records import commit
-from longhold.nearline import selection
 from longhold.util.names import MAX_TAGS, MAX_TEXT_LENGTH
 from tests.support.faults import lose_catalog
 
@@ -61,8 +60,8 @@ def test_the_most_and_longest_tags_survive_a_rebuild(archive, tree):
 def test_a_deletion_of_too_many_paths_is_refused_and_works_in_parts(archive, tree, monkeypatch):
     names = sorted(os.listdir(tree))[:3]
     archive.put(tree)
-    monkeypatch.setattr(selection, "MAX_PATHS", 2)
-    with pytest.raises(TooLarge, match="a part at a time"):
+    monkeypatch.setattr("longhold.nearline.paths_to_delete.MAX_PATHS", 2)
+    with pytest.raises(TooLarge, match="in several steps"):
         archive.delete("tree", [tree / name for name in names])
     for part in (names[:2], names[2:]):
         assert len(archive.delete("tree", [tree / name for name in part]).paths) == len(part)

@@ -175,7 +175,7 @@ def test_a_label_is_free_at_once_and_the_old_holding_can_come_back_under_another
         ([], UsageError),
         ([""], UsageError),
         (["/"], UsageError),
-        (["a.dat"], NotFound),
+        (["dat"], NotFound),
         (["tree/raw", "tree/typo"], NotFound),
     ],
 )
@@ -188,8 +188,8 @@ def test_doubtful_paths_delete_nothing(archive, tree, paths, error):
 
 def test_too_many_paths_are_refused(archive, tree, monkeypatch):
     archive.put(tree)
-    monkeypatch.setattr("longhold.nearline.selection.MAX_PATHS", 2)
-    with pytest.raises(TooLarge, match="a part at a time"):
+    monkeypatch.setattr("longhold.nearline.paths_to_delete.MAX_PATHS", 2)
+    with pytest.raises(TooLarge, match="in several steps"):
         archive.delete("tree", ["*.dat"])
 
 
@@ -260,12 +260,12 @@ def test_rm_shows_what_will_go_and_asks(longhold, tree):
     asked = longhold("rm", "tree", "tree/raw", stdin="n\n", code=1)
     assert "3 files (8.7 kB) from all versions of 'tree'" in asked.err
     assert f"  {tree}/raw\n" in asked.err
-    assert "Give --yes" in longhold("rm", "tree", stdin="", code=2).err
+    assert "Add --yes" in longhold("rm", "tree", stdin="", code=2).err
     assert longhold("rm", "tree", "--dry-run", "--json").json["files"] == 6
     assert longhold("undelete", "--json").json == {"deletions": []}
     assert "undelete --id 3" in longhold("rm", "tree", "tree/raw", stdin="y\n").out
     assert f"{tree}/raw" in longhold("undelete").out
-    assert "no deletion became final" in longhold("purge").out
+    assert "no deletion was made permanent" in longhold("purge").out
     assert "Undeleted" in longhold("undelete", "tree").out
     longhold("retain", "tree", "--until", "2999-01-01", stdin="n\n", code=1)
     assert "retained until 2999-01-01" in longhold("retain", "tree", "--until", "2999-01-01", "--yes").out

@@ -41,7 +41,7 @@ def test_a_follower_is_told_when_the_job_ends(smtp, open_archive, longhold, tree
 def test_an_account_is_told_of_its_long_jobs_and_of_those_it_asks_for(site, smtp, tree):
     ada = site.start(["web"]).account("ada")
     short, long, asked = (ada.post("/puts", 202, paths=[site.root], label=name)["id"] for name in "abc")
-    assert "no mail address" in ada("PUT", f"/jobs/{asked}/notification", 409).text
+    assert "no email address" in ada("PUT", f"/jobs/{asked}/notification", 409).text
     ada("PATCH", "/me", json={"email": ADA, "notify": True})
     for method, job in (("PUT", asked), ("PUT", short), ("DELETE", short)):
         ada(method, f"/jobs/{job}/notification", 204)
@@ -109,5 +109,5 @@ def test_no_password_goes_to_a_server_without_tls(smtp, open_archive, longhold, 
     "address", ["a@b\n", "a@b\r\nBcc: c@d", "a@b, c@d", "Ada <a@b>", "ada", "=?utf-8?q?x?=@b"]
 )
 def test_only_one_plain_address_is_taken(archive, address):
-    with pytest.raises(UsageError, match="not one mail address"):
+    with pytest.raises(UsageError, match="not a single email address"):
         archive.users.add("ada", ["api"], email=address)

@@ -47,7 +47,7 @@ def test_several_trees_lie_as_under_their_common_parent(archive, tmp_path, out):
 def test_a_pattern_that_matches_nothing_fails_alone(archive, out):
     job = archive.get("tree", ["*.nc", "*.typo"], target=out)
     assert (job.state, job.tally.files, findings(archive, job)) == ("partial", 1, [("no-match", "*.typo")])
-    with pytest.raises(NotFound, match="nothing matches"):
+    with pytest.raises(NotFound, match="no file or folder matches"):
         archive.get("tree", "*.typo", target=out)
 
 

@@ -55,7 +55,7 @@ def test_readers_that_give_only_bytes_need_a_version(stale):
         lambda: stale.read("tree", "tree/notes.txt"),
         lambda: fsspec.filesystem("longhold").ls("tree"),
     ):
-        with pytest.raises(CatalogMismatch, match="name the version"):
+        with pytest.raises(CatalogMismatch, match="give its number"):
             read()
     assert b"".join(stale.read("tree", "tree/notes.txt", version=1)) == b"first words"
     assert fsspec.filesystem("longhold", version=1).cat("tree/notes.txt") == b"first words"

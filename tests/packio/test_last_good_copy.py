@@ -256,7 +256,7 @@ def test_verify_fails_while_a_store_of_the_policy_has_no_copy(
         (home / "unplugged").rename(home / "second")
     longhold("migrate")
     result = longhold("verify")
-    assert "no damage found" in result.out + result.err
+    assert "found no damage" in result.out + result.err
 
 
 @pytest.mark.parametrize("command", ["verify", "migrate"])

@@ -254,7 +254,7 @@ def test_a_service_account_without_checks_or_chown_says_so(site, longhold, monke
     users.work()
     holding = users.bob.put(users.anns / "open")["holding"]
     job = users.bob.run("/gets", holding=holding, target=users.bobs)
-    assert "belong to the service account" in job["findings"][None]
+    assert "belong to longhold's service account" in job["findings"][None]
     assert (users.bobs / "open/inner").stat().st_uid == SERVICE.pw_uid
     (users.bobs / "own/secret").chmod(0o600)
     private = {"holding": users.bob.put(users.bobs / "own")["holding"], "target": users.bobs / "back"}

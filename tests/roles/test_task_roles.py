@@ -94,7 +94,9 @@ def test_a_role_has_its_own_retries_and_the_last_delay_repeats(open_archive, tre
             delays += [round((row.due - now()) / timedelta(seconds=1000)) * 1000 for row in rows]
             tx.execute(tasks.tasks.update().values(due=now()))
     assert delays == [1000, 5000, 5000]
-    assert archive.job(job.id).error.startswith(f"gave up after 4 tries, the last on {socket.gethostname()}:")
+    assert archive.job(job.id).error.startswith(
+        f"longhold gave up after 4 tries, the last on {socket.gethostname()}:"
+    )
 
 
 @on_every_backend

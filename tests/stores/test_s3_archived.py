@@ -1,6 +1,7 @@
 """Objects that a lifecycle rule or Intelligent-Tiering has archived. A proxy plays the part of AWS."""
 
 import pytest
+from rich.filesize import decimal
 
 from longhold.errors import JobFailed, Offline
 from tests.support import trees
@@ -74,8 +75,8 @@ def test_a_get_restores_the_packs_it_needs(archived, tree):
 def test_stage_restores_the_packs_and_says_so(archived, longhold, tree):
     archive, aws = archived()
     said = longhold("stage", "tree").out
-    assert f"recalled {len(aws.requested)} packs" in said
-    assert "nothing was offline" in longhold("stage", "tree").out
+    assert f"recalled {decimal(archive.copies().size)} from tape" in said
+    assert "nothing had to be recalled" in longhold("stage", "tree").out
     aws.restores_at_once = False
     check_round_trip(archive, "tree", tree)
 

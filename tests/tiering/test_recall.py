@@ -27,14 +27,14 @@ def test_all_bundles_are_asked_for_at_once_and_the_cache_is_refilled(on_tape_onl
 def test_only_the_pack_that_is_needed_is_read_and_a_dry_run_says_so(on_tape_only, longhold, home, out):
     archive = on_tape_only()
     assert (
-        "1 file ("
-        in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out.partition("of which")[2]
+        "1 file (" in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out.rpartition("; ")[2]
     )
     assert "tape" in longhold("ls").out
-    assert "recalled 1 pack" in longhold("stage", "tree", "tree/notes.txt").out
+    assert longhold("stage", "tree", "tree/notes.txt", "--json").json["tally"]["packs"] == 1
     assert len(packs_in(home / "store")) == 1
     assert "tape" not in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out
-    assert f"disk (1 of {archive.copies().packs} packs), tape" in longhold("status", 1).out
+    share = 100 * packs_in(home / "store")[0].stat().st_size // archive.copies().size
+    assert f"disk (only {share}%), tape" in longhold("status", 1).out
     assert "will not be removed from the cache" in longhold("pin", "tree").out
     assert "pinned" in longhold("evict", "--all", code=3).err
 
@@ -121,7 +121,7 @@ def test_damage_on_tape_costs_only_its_file_and_never_enters_the_cache(tiered, x
 
 def test_verify_recalls_nothing(on_tape_only, xrootd, tape, longhold):
     on_tape_only()
-    assert "on tape without a recall: no damage" in longhold("verify").out
+    assert "found no damage. 2 copies on tape were not read" in longhold("verify").out
     xrootd.objects(tape, "bundles/*/*")[0].unlink()
     assert "is missing" in longhold("verify", code=1).out
     assert xrootd.requests(tape, "stage") == []

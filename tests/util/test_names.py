@@ -23,7 +23,7 @@ def test_names_show_with_the_escapes_of_the_shell(name, shown):
 
 @pytest.mark.parametrize(
     ("label", "cause"),
-    [("", "empty"), ("x" * 256, "limit is 255"), ("a\nb", "control"), (" a", "blank"), ("\udce9", "UTF-8")],
+    [("", "empty"), ("x" * 256, "limit is 255"), ("a\nb", "control"), (" a", "a space"), ("\udce9", "UTF-8")],
 )
 def test_a_label_that_cannot_be_typed_is_refused(label, cause):
     with pytest.raises(UsageError, match=cause):

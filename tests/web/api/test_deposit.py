@@ -158,4 +158,4 @@ def test_a_ticket_is_not_retried_with_a_right_that_its_owner_has_lost(site):
     site.archive.run(["loader"], once=True)
     assert (ada.get("/tickets/2")["group"], ada.get("/tickets/2")["aip"]) == ("climate", 2)
     site.archive.users.change("eve", groups=["eves"])
-    assert "lost a right" in eve.post("/jobs/3/retry", 403)["detail"]
+    assert "no longer have a permission" in eve.post("/jobs/3/retry", 403)["detail"]

@@ -125,8 +125,8 @@ def test_wrong_requests_get_problem_documents(site, ada):
         (ada, {"paths": [1] * 500_000}, 422, "body.paths[0]"),
         (ada, {"paths": [1] * 1_000_002}, 413, "1,000,000 values"),
         (ada, dict.fromkeys(map(str, range(101))), 422, "unknown field `0`"),
-        (ada, {"paths": ["/a"], "exclude": ["./b"]}, 400, "no working directory"),
-        (several, {"paths": ["/a"]}, 400, "which group it is for: one, two"),
+        (ada, {"paths": ["/a"], "exclude": ["./b"]}, 400, "relative to a working folder"),
+        (several, {"paths": ["/a"]}, 400, "belongs to (`--group NAME`): one, two"),
     ):
         answer = client("POST", "/puts", status, json=body)
         problem = answer.json()
@@ -169,7 +169,7 @@ def test_the_search_for_missing_paths_is_limited(site, ada, tree):
         [*(f"gone-{number}" for number in range(260)), "tree/notes.txt"],
     )
     job = ada.run("/gets", "partial", holding=holding, target=site.root / "out", paths=paths)
-    assert (job["tally"]["files"], sum("only 250" in reason for reason in job["findings"].values())) == (
+    assert (job["tally"]["files"], sum("at most 250" in reason for reason in job["findings"].values())) == (
         1,
         10,
     )
