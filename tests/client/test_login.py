@@ -36,11 +36,11 @@ def test_a_login_keeps_a_token_until_the_logout_revokes_it(site, ada, tree):
     assert "own home" in longhold("put", tree, file_of_login().parent, "--label", "all").err
     assert not list(site.archive.find("login.json"))
     assert "cannot be sent to a server" in longhold("rebuild", code=2).err
-    assert "No holdings" in longhold("--home", "local", "ls").err
+    assert "has no holdings" in longhold("--home", "local", "ls").err
     with connect() as remote, connect("local") as local:
         assert (type(remote), type(local), remote.holding("all").owner) == (RemoteArchive, Archive, "bo")
     longhold("logout")
-    assert "No holdings" in longhold("ls").err
+    assert "has no holdings" in longhold("ls").err
     with (
         connect(site.url, token=json.loads(saved)["token"]) as remote,
         pytest.raises(Unauthorized, match="login"),

@@ -135,7 +135,7 @@ def test_a_purge_counts_the_deletions_that_it_has_made_final(open_archive, longh
     archive.delete("data")
     refusing.add("disk")
     result = longhold("purge", code=3)
-    assert ("made 1 deletion final" in result.out, NOT_STORED in result.err) == (True, True)
+    assert ("made 1 deletion permanent" in result.out, NOT_STORED in result.err) == (True, True)
     assert list(home.glob("store/packs/*/*"))
     refusing.clear()
     longhold("purge")

@@ -78,7 +78,7 @@ def test_reads_are_refused_until_retrieval_is_resumed(site, remote_for, data, ou
         )
         site.archive.pause("retrieval")
         for read in reads:
-            with pytest.raises(Paused, match="paused retrieval .* Try again when the pause has ended"):
+            with pytest.raises(Paused, match=r"paused retrieval .* Try again when the pause has ended"):
                 read()
         assert len(files.ls("data/data")) == 30
         site.archive.resume("retrieval")

@@ -83,7 +83,7 @@ def test_changes_are_refused_but_the_operators_own_maintenance_runs(open_archive
     archive.pause("ingest")
     archive.pause("retrieval")
     assert [call().state for call in (archive.migrate, archive.verify, archive.purge)] == ["done"] * 3
-    with pytest.raises(Paused, match="paused ingest .* Try again when the pause has ended"):
+    with pytest.raises(Paused, match=r"paused ingest .* Try again when the pause has ended"):
         archive.delete("tree")
     archive.resume()
     assert archive.delete("tree").label == "tree"

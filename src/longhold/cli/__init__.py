@@ -96,7 +96,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
     """Keep the only copy of your data safe, and get any of it back.
 
     longhold keeps files in holdings. A holding is a collection of files with a name, called its label,
-    and with numbered versions. Run `longhold COMMAND --help` to learn about a command.
+    and with numbered versions. To learn about a command, add --help after its name.
 
     \b
     Examples:

@@ -28,7 +28,7 @@ _ADVICE_FOR_USUAL_NAMES = {
         "ingest": "To archive a package, use 'deposit'.",
         "jobs tickets": "To list jobs and tickets, use 'status'.",
         "init": "The first 'put' or 'deposit' creates the archive.",
-        "help": "For help, run `longhold --help` or `longhold COMMAND --help`.",
+        "help": "For help, run `longhold --help`, or add --help after a command.",
     }.items()
     for name in names.split()
 }
