@@ -1,20 +1,19 @@
 """The `longhold` command."""
 
-import gc
 import signal
 import sys
+
+from longhold.util import fast_imports
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        # Imported objects live until the process ends, so collecting garbage now only wastes time.
-        gc.disable()
-        from longhold.cli import OWN_PROCESS, cli
-        from longhold.cli.watchdog import WATCHDOG
+        fast_imports.enable()
+        with fast_imports.importing():
+            from longhold.cli import OWN_PROCESS, cli
+            from longhold.cli.watchdog import WATCHDOG
 
-        gc.freeze()
-        gc.enable()
         WATCHDOG.start()
         cli(prog_name="longhold", obj=OWN_PROCESS)
     except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """Running totals: of holdings, packs and copies, of finished jobs by period, and of files by format."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
@@ -141,10 +141,11 @@ class FormatCount(NamedTuple):
 
 
 def count_formats(tx: Connection, door: Door, listed: Iterable[Entry], sign: int = 1) -> None:
-    sizes: dict[bytes | str, list[int]] = {}
+    sizes: dict[bytes | str, list[int]] = defaultdict(list)
     for entry in listed:
         if entry.kind == "file":
-            sizes.setdefault(entry.format or entry.path[-9:].rpartition(b".")[2], []).append(entry.size)
+            _, dot, ending = entry.path[-9:].rpartition(b".")
+            sizes[entry.format or (dot and ending)].append(entry.size)
     files, total = Counter[str](), Counter[str]()
     for key, file_sizes in sizes.items():
         files[name := _format_of(key)] += len(file_sizes)

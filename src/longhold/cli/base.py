@@ -17,6 +17,7 @@ from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
 from longhold.errors import LongholdError, UsageError
+from longhold.util.fast_imports import importing
 from longhold.util.names import show
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class Invocation(Output):
     def archive(self) -> "AnyArchive":
         if not self.login:
             return self.local_ignoring_login
-        from longhold.client import RemoteArchive  # It is slow to import.
+        with importing():
+            from longhold.client import RemoteArchive  # It is slow to import.
 
         return self._context.with_resource(RemoteArchive(self.login))
 
@@ -97,9 +99,9 @@ class Invocation(Output):
 
     @cached_property
     def local_ignoring_login(self) -> "Archive":
-        # A command that talks to a server must not load the catalog.
-        from longhold.app import worker_process
-        from longhold.archive.local import Archive
+        with importing():  # A command that talks to a server must not load the catalog.
+            from longhold.app import worker_process
+            from longhold.archive.local import Archive
 
         archive = self._context.with_resource(
             Archive(self.home, self.config, settings=self.setting_overrides)

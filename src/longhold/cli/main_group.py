@@ -13,6 +13,7 @@ import click
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED
 from longhold.errors import Interrupted, LongholdError
 from longhold.util.advice import did_you_mean
+from longhold.util.fast_imports import importing
 from longhold.util.names import show
 
 # Other tools have these commands, and their spelling does not lead to ours.
@@ -43,7 +44,8 @@ class _LazyCommands(UserDict[str, Any]):
     """Imports the module of a command only when it is needed, so that each command starts quickly."""
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(import_module(f"longhold.cli.{self.data[name]}"), name.replace("-", "_"))
+        with importing():
+            return getattr(import_module(f"longhold.cli.{self.data[name]}"), name.replace("-", "_"))
 
 
 class MainGroup(click.Group):

@@ -30,6 +30,7 @@ class CopyChecker:
         self._read_back = read_back
         self._indexes = indexes
         self._copies = lru_cache(maxsize=10_000)(self._checked_copies)
+        self._whole = lru_cache(maxsize=10_000)(self._has_whole_copy)
         self._recorded = lru_cache(maxsize=10_000)(self._has_pack_records)
         self._deletions = lru_cache(maxsize=10_000)(self._has_deletion_records)
         self._shared = lru_cache(maxsize=10_000)(self._shared_file)
@@ -47,9 +48,18 @@ class CopyChecker:
 
     def can_restore(self, entry: Entry) -> bool:
         """Return whether some store alone could give the entry back."""
+        if not entry.content_pack and self._whole(entry.pack):
+            return True
         return any(
             store in self.stores_down or self.has_records(store, entry)
             for store in self.stores_holding(entry)
+        )
+
+    def _has_whole_copy(self, number: int) -> bool:
+        """Answer `can_restore` for all the entries of a pack at once, which is the usual case."""
+        return any(
+            copy.has_index and not copy.damaged_offsets and self._recorded(copy.store, number)
+            for copy in self._copies(number)
         )
 
     def has_records(self, store: str, entry: Entry) -> bool:

@@ -87,7 +87,8 @@ class CopyReader:
             with repo.catalog.writing() as tx:
                 copy_states.note_unreadable(tx, number, store, self.unreadable)
         for copy in repo.locate(number)[1] if self.intact else ():
-            if copy.store == store and (wrongly_marked := list(filter(copy.lacks, self.intact))):
+            is_marked = copy.store == store and (copy.damaged_offsets or copy.state == "missing")
+            if is_marked and (wrongly_marked := list(filter(copy.lacks, self.intact))):
                 with repo.catalog.writing() as tx:
                     copy_states.note_intact(tx, number, store, wrongly_marked)
 

@@ -137,9 +137,11 @@ class _CopySearch:
         reader.record(self._repo, candidate.number)
         reasons = dict.fromkeys((id(file) for _, file in failed), str(reader.error))
         self._reasons |= reasons
-        for _, file in candidate.files:
-            if id(file) not in reasons:
-                self._unread.pop(id(file), None)
+        if not failed and len(candidate.files) == len(self._unread):
+            self._unread.clear()
+        else:
+            for key in {id(file) for _, file in candidate.files} - reasons.keys():
+                self._unread.pop(key, None)
         if isinstance(reader.store_error, StoreUnavailable):
             self._note_outage(reader.store_error, candidate.number)
         elif reader.store_error and not reader.is_cut_off:

@@ -14,14 +14,16 @@ _PLAIN_LETTERS = str.maketrans(
 _IGNORED_CATEGORIES = ("Mn", "Mc", "Me", "Cf")
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_WORD = f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+"  # It is slow to compile, so `re` does that on first use.
 
 
 def words_of(text: str) -> list[bytes]:
     if not text.isascii():
         apart = unicodedata.normalize("NFKD", text).casefold()
         text = "".join(char for char in apart if unicodedata.category(char) not in _IGNORED_CATEGORIES)
-    return [word.encode()[:MAX_WORD_BYTES] for word in _WORD.findall(text.lower().translate(_PLAIN_LETTERS))]
+    return [
+        word.encode()[:MAX_WORD_BYTES] for word in re.findall(_WORD, text.lower().translate(_PLAIN_LETTERS))
+    ]
 
 
 def field_name(name: str) -> str:
