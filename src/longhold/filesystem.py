@@ -166,7 +166,7 @@ class LongholdFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return False
         rest, version = as_bytes(path.partition("/")[2]), archived.version
         return self.exists(path) or any(
-            archived.has_had(absolute(base, rest)) for base in (version.base, version.source, b"/")
+            archived.known_among([absolute(base, rest)]) for base in (version.base, version.source, b"/")
         )
 
     def _online_file(self, path: str, version: int | None = None) -> tuple[VersionReader, Entry]:

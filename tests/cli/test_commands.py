@@ -18,7 +18,7 @@ def test_the_basic_commands_work_together(longhold, tree, out):
     assert "tree/latest -> raw/b.dat" in longhold("ls", "tree").out
     assert longhold("find", "*.nc").out.splitlines()[1].endswith(f"{tree}/raw/deep/c.nc")
     assert longhold("diff", "tree", "tree").out.startswith(f"Yes, you may delete {tree}.")
-    assert "Tag       place:lab" in longhold("meta", "tree", "--label", "final", "--tag", "place:lab").out
+    assert "Tag:       place:lab" in longhold("meta", "tree", "--label", "final", "--tag", "place:lab").out
     assert "restored 6 files" in longhold("get", "final", "--target", "out").out
     assert "found no damage" in longhold("verify").out
     assert [line.split()[1] for line in longhold("status").out.splitlines()] == [
@@ -80,7 +80,10 @@ def test_damage_shows_in_the_exit_codes(longhold, home, tree):
     longhold("put", "tree")
     rot(home / "store", b"first words")
     verified = longhold("verify", code=1).out
-    assert f"{tree}/notes.txt: this file, as stored in version 1 of the holding 'tree', is lost" in verified
+    assert (
+        f"{tree}/notes.txt: the archived copy of this file (version 1 of the holding 'tree') is lost"
+        in verified
+    )
     assert "from other copies" not in verified
     assert longhold("diff", "tree", "tree", code=1).out.splitlines()[-1].startswith("No, do not delete")
     assert longhold("get", "tree", "--target=out", code=3).out.startswith("Done in part")

@@ -71,3 +71,8 @@ def test_a_mistyped_group_gets_a_suggestion(site, run, monkeypatch, tree):
     monkeypatch.setenv("LONGHOLD_TOKEN", site.start(["web"]).account("ada", groups=["climate"]).token)
     monkeypatch.setenv("LONGHOLD_URL", site.url)
     assert "Did you mean 'climate'?" in run("put", tree, "--group", "climte", code=1).err
+
+
+def test_a_new_group_that_resembles_an_old_one_gets_a_note(longhold, tree):
+    assert longhold("put", tree, "--group", "climate").err == ""
+    assert "Did you mean 'climate'?" in longhold("put", tree, "--group", "climte", "--label", "other").err

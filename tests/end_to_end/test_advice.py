@@ -279,3 +279,13 @@ def test_closing_lines_say_what_a_user_needs_next(two_copies, longhold, home, da
     assert longhold("rm", "data", "other", "--dry-run").err.startswith("Dry run")
     longhold("rm", "data", "other", "--yes")
     assert "1 deletion is still waiting" in longhold("purge").out
+
+
+def test_a_backup_is_found_by_its_bare_name(longhold, home, data):
+    longhold("put", data)
+    longhold("user", "add", "ada", "--permission", "admin", "--no-password")
+    longhold("catalog", "backup")
+    (backup,) = (home / "backups").glob("catalog-*")
+    lose_catalog(home)
+    longhold("catalog", "restore", backup.name)
+    assert "ada" in longhold("user", "ls").out

@@ -215,7 +215,7 @@ def test_an_incomplete_purge_says_so_until_it_is_done(open_archive, tree, home, 
     archive.delete("tree")
     assert len(records_in(home / "second")) == len(records_in(home / "store"))
     (home / "second").rename(home / "away")
-    assert "No deleted data is left" not in longhold("purge", code=3).out
+    assert "Nothing else is waiting" not in longhold("purge", code=3).out
     shown = longhold("report").out
     assert (
         "still in the stores" in shown,
@@ -223,5 +223,5 @@ def test_an_incomplete_purge_says_so_until_it_is_done(open_archive, tree, home, 
         "still needs a copy" in shown,
     ) == (True,) * 3
     (home / "away").rename(home / "second")
-    assert "No deleted data is left" in longhold("purge").out
+    assert "Nothing else is waiting" in longhold("purge").out
     assert archive.report().concerns == []

@@ -28,7 +28,7 @@ def listed(run, path):
 
 def test_each_command_takes_each_way_of_naming_a_file(run, photos):
     spellings = {
-        "d0/f1.dat": ("d0/f1.dat", "./d0/f1.dat", "photos/d0/f1.dat", f"{photos}/d0/f1.dat"),
+        "d0/f1.dat": ("d0/f1.dat", "photos/d0/f1.dat", f"{photos}/d0/f1.dat"),
         "d0/deep/only.dat": ("only.dat", "deep/only.dat"),
         "notes.txt": ("notes.txt",),
     }
@@ -109,3 +109,58 @@ def test_a_listed_path_that_only_looks_like_a_file_is_explained(either, run, tmp
     assert difference in said
     assert "absent: no such file" in said
     assert run("ls", "x", "--json").json["version"]["files"] == 1
+
+
+def test_a_file_that_was_left_out_is_not_mistaken_for_one_with_the_same_ending(run, photos):
+    trees.build(photos, {"deep": {"only.dat": b"only"}})
+    for typed in ("deep/only.dat", "photos/deep/only.dat"):
+        assert run("diff", "photos", typed, code=1).out.startswith(f"new            {photos}/deep/only.dat")
+        run("rm", "photos", typed, "--yes", code=1)
+        run("ls", "photos", typed, code=1)
+
+
+def test_a_dotted_path_means_only_the_working_folder(run, photos, monkeypatch):
+    for words in (["rm", "--yes"], ["ls"], ["diff"]):
+        run(*words, "photos", "./only.dat", code=1)
+    monkeypatch.chdir(photos / "d0/deep")
+    for typed, meant in {
+        ".": "d0/deep",
+        "..": "d0",
+        "./*.dat": "d0/deep/only.dat",
+        "../f1.dat": "d0/f1.dat",
+    }.items():
+        assert run("rm", "photos", typed, "--dry-run", "--json").json["paths"] == [
+            {"path": f"{photos}/{meant}"}
+        ]
+        assert listed(run, typed)[0] == f"{photos}/{meant}"
+
+
+def test_rm_in_a_restored_folder_deletes_no_file_of_another_folder(run, photos, monkeypatch):
+    run("get", "photos", "--target", "out")
+    monkeypatch.chdir("out/photos/d0")
+    for typed in ("notes.txt", "./notes.txt"):
+        run("rm", "photos", typed, "--yes", code=1)
+    assert run("undelete", "--json").json["deletions"] == []
+
+
+def test_rm_refuses_a_path_with_two_meanings(run, photos, monkeypatch):
+    run("put", trees.build(photos, {"photos": {"notes.txt": b"nested"}}))
+    monkeypatch.chdir(photos)
+    assert "could mean" in run("rm", "photos", "photos/notes.txt", "--yes", code=2).err
+
+
+def test_a_path_in_a_purged_folder_means_no_other_file(open_archive, longhold, tmp_path):
+    archive = open_archive("[deletion]\ngrace_days = 0\n")
+    archive.put(top := trees.build(tmp_path / "disk/p", {"d0": {"f": b"new"}, "old": {"d0": {"f": b"old"}}}))
+    shutil.rmtree(top)
+    archive.delete("p", ["d0"])
+    archive.purge()
+    longhold("rm", "p", "d0/f", "--yes", code=1)
+    longhold("get", "p", "d0/f", "--target", "-", code=1)
+
+
+def test_an_ending_is_found_in_another_unicode_form(archive, tmp_path):
+    archive.put(top := trees.build(tmp_path / "disk/p", {"sub": {"café": b"x"}}))
+    listing = archive.entries("p", unicodedata.normalize("NFD", "café"))
+    assert [entry.path for entry in listing] == [bytes(top / "sub/café")]
+    assert [finding.code for finding in listing.findings] == ["normalised"]

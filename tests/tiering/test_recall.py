@@ -25,7 +25,7 @@ def test_all_bundles_are_asked_for_at_once_and_the_cache_is_refilled(on_tape_onl
 
 
 def test_only_the_pack_that_is_needed_is_read_and_a_dry_run_says_so(on_tape_only, longhold, home, out):
-    archive = on_tape_only()
+    on_tape_only()
     assert (
         "1 file (" in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out.rpartition("; ")[2]
     )
@@ -33,8 +33,7 @@ def test_only_the_pack_that_is_needed_is_read_and_a_dry_run_says_so(on_tape_only
     assert longhold("stage", "tree", "tree/notes.txt", "--json").json["tally"]["packs"] == 1
     assert len(packs_in(home / "store")) == 1
     assert "tape" not in longhold("get", "tree", "tree/notes.txt", "--target", out, "-n").out
-    share = 100 * packs_in(home / "store")[0].stat().st_size // archive.copies().size
-    assert f"disk (only {share}%), tape" in longhold("status", 1).out
+    assert "disk (partly cached), tape" in longhold("status", 1).out
     assert "will not be removed from the cache" in longhold("pin", "tree").out
     assert "pinned" in longhold("evict", "--all", code=3).err
 

@@ -345,8 +345,8 @@ class App:
             if journal.archive_id(tx) is None:
                 raise NotFound(
                     f"there is no archive in {show(str(self.home))}",
-                    "Check that this is the archive's home folder. A new archive is created by the first "
-                    "put or deposit.",
+                    "If this is the right home folder, nothing has been archived yet. "
+                    "Try again after the first put or deposit.",
                 )
 
     def warnings_for_readers(self) -> list[Finding]:

@@ -124,8 +124,8 @@ def _check_files(app: App) -> _Outcomes:
     if not files.roots:
         yield (
             "ok",
-            "nothing to check. Only a server that archives files from its own file system needs the "
-            "setting files.roots",
+            "the setting files.roots is not set. Only a server that archives files from its own file "
+            "system needs it",
         )
         return
     yield from (

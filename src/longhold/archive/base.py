@@ -44,6 +44,7 @@ from longhold.nearline.diff_paths import paths_to_compare
 from longhold.nearline.get_stream import Streamed, write_stream
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
+from longhold.nearline.working_folder import with_local_paths
 from longhold.privilege.access import Access
 from longhold.service import deletion, deposit, holdings, jobs, monitoring, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
@@ -111,10 +112,6 @@ class BaseArchive(ABC):
     @abstractmethod
     def _archive_paths(self) -> ArchivePaths:
         """The archive's own folders on this machine, which no put may read and no get may write."""
-
-    @abstractmethod
-    def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
-        """Return the paths as an operation must get them, if some are relative to the working directory."""
 
     @abstractmethod
     def _may_change(self, holding: Holding) -> bool:
@@ -191,7 +188,8 @@ class BaseArchive(ABC):
     def entries(self, label: str, paths: Paths = (), *, version: int | None = None) -> Listing:
         """List the entries of a version, or those at and under `paths`, which may be patterns."""
         with self.warned() as warnings:
-            listing = self.archived(label, version).select(arguments.encoded(paths))
+            archived = self.archived(label, version)
+            listing = archived.select(with_local_paths(archived, arguments.encoded(paths)))
         listing.findings.extend(warnings)
         return listing
 
@@ -229,7 +227,7 @@ class BaseArchive(ABC):
         with self.warned() as warnings:
             archived = self.archived(label, version)
             placement = self._placement(archived.version, target, full_paths, overwrite)
-            listing = archived.select(arguments.encoded(paths))
+            listing = archived.select(with_local_paths(archived, arguments.encoded(paths)))
         listing.findings.extend(warnings)
         return GetPreview(archived, listing, placement)
 
@@ -244,9 +242,9 @@ class BaseArchive(ABC):
         progress: Callable[[Tally], None] | None = None,
     ) -> Streamed:
         """Write one file's content to `output`, or a tar file if the paths select anything else."""
-        wanted = list(arguments.encoded(paths))
         with self.warned() as warnings:
             archived = self.archived(label, version)
+            wanted = with_local_paths(archived, arguments.encoded(paths))
             listing = archived.select(wanted)
         if any(map(archived.is_offline, listing)):
             self.stage(label, wanted, version=archived.version.number)
@@ -370,9 +368,10 @@ class BaseArchive(ABC):
         return self._delete(label, paths, version=version, aip=aip, mark=expected and mark_of(expected))
 
     def _delete(self, label: str, paths: Paths | None, **options: Any) -> Deletion:
-        holding = self.holding(label)
-        given = None if paths is None else self._paths_in(holding, None, paths)
-        return self.call(deletion.delete, deletion.Delete(holding.id, given, **options))
+        archived, given = self.archived(label), None
+        if paths is not None:
+            given = with_local_paths(archived, arguments.encoded(paths), for_deletion=True)
+        return self.call(deletion.delete, deletion.Delete(archived.holding.id, given, **options))
 
     def deletions(self, label: str | None = None) -> Iterator[Deletion]:
         """List the deletions that can be undone, oldest first."""
@@ -472,8 +471,10 @@ class BaseArchive(ABC):
         progress: Progress | None = None,
     ) -> Job:
         """Recall a holding from tape, or the `paths` and patterns in it, so that a get need not wait."""
-        holding = self.holding(label)
-        request = storage.Stage(holding.id, self._paths_in(holding, version, paths), version)
+        archived = self.archived(label, version)
+        request = storage.Stage(
+            archived.holding.id, with_local_paths(archived, arguments.encoded(paths)), version
+        )
         return self.run_job(storage.stage, request, progress, queue)
 
     def pin(self, label: str, pinned: bool = True) -> None:

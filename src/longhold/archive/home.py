@@ -53,6 +53,7 @@ from longhold.nearline.put import PutRequest
 from longhold.nearline.put_plan import PutOptions
 from longhold.nearline.selection import select
 from longhold.nearline.stage import recall_for_reader
+from longhold.nearline.working_folder import with_local_paths
 from longhold.packio.reader import OnTape
 from longhold.privilege.access import Requester
 from longhold.repository import Repository
@@ -168,9 +169,6 @@ class HomeArchive(BaseArchive):
         if is_needed:
             self._app.check_broker()
 
-    def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
-        return list(arguments.encoded(paths))
-
     def _may_change(self, holding: Holding) -> bool:
         return True
 
@@ -245,7 +243,8 @@ class HomeArchive(BaseArchive):
         with explaining_absence(self._app.warnings_for_readers()) as warnings:
             holding, shown = self._holding_and_version(label, version)
             placement = self._placement(shown, target, full_paths, overwrite)
-            selection = select(self._catalog, holding, shown, arguments.encoded(paths))
+            wanted = with_local_paths(InCatalog(self._repo, holding, shown), arguments.encoded(paths))
+            selection = select(self._catalog, holding, shown, wanted)
         selection.findings += warnings
         request = GetRequest(selection, placement, Requester(os.geteuid()))
         self._app.recover()

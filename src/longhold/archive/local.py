@@ -85,6 +85,8 @@ class Archive(HomeArchive):
     ) -> Path:
         """Fill an empty catalog from a backup, by default the newest. `rebuild` must follow."""
         folder = Path(self.settings.backup.path or "")
+        if file and not os.path.exists(file) and (folder / file).exists():
+            file = folder / file
         if not (found := [Path(file)] if file else backup.backups_in(folder)):
             raise NotFound(
                 f"there is no backup in {show(str(folder))}",

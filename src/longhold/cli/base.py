@@ -17,6 +17,7 @@ from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
 from longhold.errors import LongholdError, UsageError
+from longhold.util.advice import did_you_mean
 from longhold.util.fast_imports import importing
 from longhold.util.names import show
 
@@ -88,6 +89,12 @@ class Invocation(Output):
                 "Run it on the server's machine, either after `longhold logout` or with --home DIR.",
             )
         return self.local_ignoring_login
+
+    def note_similar_group(self, group: str | None) -> None:
+        """Any text is a valid group for an admin, so a typing error would silently make a new group."""
+        known = [usage.group for usage in self.archive.usage()] if group else []
+        if group and group not in known and (suggestion := did_you_mean(group, known)):
+            self.message(f"note: the group '{show(group)}' has no data in the archive yet. {suggestion}")
 
     def switch_to_read_only(self) -> None:
         self._may_fork, self.is_read_only = False, True

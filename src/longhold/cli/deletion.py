@@ -110,8 +110,9 @@ def rm(
         run.json(**as_json.deletion(deletion))
     elif not dry_run:
         run.line(
-            f"Deleted. The data will be removed permanently after {format_time(deletion.due)}. Until then, "
-            f"you can bring it back with `longhold undelete --id {deletion.id}`."
+            f"Deleted. You can bring it back with `longhold undelete --id {deletion.id}`, "
+            f"at least until {format_time(deletion.due)}. After that, "
+            "a server or `longhold purge` removes the data permanently."
         )
     return changes.finish()
 
@@ -157,7 +158,7 @@ def undelete(run: Invocation, label: str | None, deletion_id: int | None, new_la
     """Undo a deletion, or list the deletions that can be undone.
 
     With LABEL, the command undoes the most recent deletion in that holding, or the deletion of the holding
-    itself. Without LABEL and --id, it lists the deletions that can be undone, with their IDs.
+    itself. If you give neither LABEL nor --id, it lists the deletions that can be undone, with their IDs.
 
     A deletion can be undone until it is purged. That happens after the grace period, which is 7 days by
     default.

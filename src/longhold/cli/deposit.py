@@ -72,6 +72,7 @@ def deposit(
         raise click.UsageError(
             "--id can be used with only one package. Deposit each package with its own command."
         )
+    run.note_similar_group(group)
     exit_codes = set()
 
     def start(path: str, progress: Progress) -> Job:

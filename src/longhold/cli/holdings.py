@@ -15,6 +15,7 @@ from longhold.model import Entry, Finding, Holding, Tally, Version, as_json
 from longhold.model.deletions import retention_of
 from longhold.util.names import as_folder, show
 
+_OWN_FILES = ", including the PREMIS record that longhold has added"
 _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 
 
@@ -257,9 +258,9 @@ def _print_holding(run: Invocation, holding: Holding) -> None:
             + ("" if newest.finished else ", unfinished"),
         ),
         *((("From", show(newest.source)),) if holding.door == "nearline" else ()),
-        ("Contents", format_contents(totals)),
+        ("Contents", format_contents(totals) + _OWN_FILES * (holding.door == "deposit")),
         ("Stores", format_copies(run.archive.copies(holding))),
-        *((("Protected", why),) if (why := retention_of(holding)) else ()),
+        *((("Protected", f"yes, because {why}"),) if (why := retention_of(holding)) else ()),
         *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
     ):
-        run.line(f"{name:9} {value}")
+        run.line(f"{name + ':':10} {value}")

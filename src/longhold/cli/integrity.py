@@ -122,7 +122,8 @@ def events(run: Invocation, label: str, premis: bool) -> None:
 
     The command lists the preservation events of the holding LABEL, oldest first. The events have their
     PREMIS names: "fixity check" is a check of the copies, "recovery" is a repair, and "deaccession" is a
-    deletion. An undone deletion is recorded as a new "accession". A pack is a tar file in a store that
+    deletion. An undone deletion is recorded as a new "accession", and a retention date or legal hold as a
+    "policy assignment". A pack is a tar file in a store that
     contains some of the holding's files.
 
     To see what happened while a package was deposited, use `longhold asset`.
@@ -195,10 +196,11 @@ def _print_report(run: Invocation, result: Report) -> None:
     )
     run.table(headings, map(_store_row, result.stores), right=headings[2:7])
     if result.damage_found or result.repairs:
-        found, repairs = count(result.damage_found, "time"), count(result.repairs, "repair")
-        run.line(
-            f"\nSince the archive began, checks have found damage {found}, and longhold has made {repairs}."
+        found, repairs = (
+            count(result.damage_found, "check has", "checks have"),
+            count(result.repairs, "repair"),
         )
+        run.line(f"\nSo far, {found} found damage, and longhold has made {repairs}.")
     else:
         run.line("\nNo check has ever found damage in the stored copies.")
     for incident in result.incidents[:_MAX_ROWS]:
@@ -208,7 +210,7 @@ def _print_report(run: Invocation, result: Report) -> None:
     unscanned = result.unscanned
     if unscanned.aips:
         packages = f"{count(unscanned.aips, 'package')} ({count(unscanned.files_in_aips, 'file')})"
-        run.line(f"The virus scan was missing or incomplete for {packages}.")
+        run.line(f"No virus scan, or only an incomplete one, was made for {packages}.")
     if unscanned.files_put:
         files = count(unscanned.files_put, "file was", "files were")
         run.line(f"{files} archived with `longhold put`, which does not scan for viruses.")

@@ -10,11 +10,12 @@ from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invoc
 from longhold.cli.findings import print_all, print_some
 from longhold.cli.output import ProgressBar, format_contents, format_size, format_time
 from longhold.errors import JobFailed, Refused
-from longhold.model import TICKET_KINDS, Job, Progress, Tally, Ticket, as_json
+from longhold.model import TICKET_KINDS, Finding, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
 _BLOCKER_POLL_SECONDS = 2
+_FILE_CODES = ("damaged", "lost", "unreadable")
 _PROFILES = {
     "bagit": "a BagIt bag",
     "eark": "an E-ARK package",
@@ -119,6 +120,8 @@ def print_result(run: Invocation, job: Job) -> None:
 def _failure(job: Job, has_printed_findings: bool) -> str:
     if has_printed_findings and job.error_code == Refused.code and job.tally.failed:
         problems = "problem" if job.tally.failed == 1 else f"{job.tally.failed:,} problems"
+        if job.kind == "check":
+            return f"failed: the package would be refused because of the {problems} above."
         return f"failed: the package was refused because of the {problems} above. Nothing was stored."
     return f"failed: {job.error}" if job.error else f"was {job.state}"
 
@@ -148,11 +151,25 @@ def exit_code(job: Job) -> int:
 
 
 def _print_findings(run: Invocation, job: Job) -> None:
-    findings = run.archive.findings(job.id)
-    if job.kind == "verify":  # The damage that `verify` finds is its result.
-        print_all(run.line, findings)
+    if job.kind == "verify":
+        _print_damage(run, job)
     else:
-        print_some(run.message, findings, f"run `longhold status {job.id}`")
+        print_some(run.message, run.archive.findings(job.id), f"run `longhold status {job.id}`")
+
+
+def _print_damage(run: Invocation, job: Job) -> None:
+    """The damage that `verify` finds is its result. A damaged file has a finding, and so has its copy."""
+    has_files = any(finding.code in _FILE_CODES for finding in run.archive.findings(job.id))
+
+    def findings(of_copies: bool) -> Iterator[Finding]:
+        everything = run.archive.findings(job.id)
+        return (one for one in everything if (has_files and one.code == "bad-copy") == of_copies)
+
+    print_all(run.line, findings(of_copies=False))
+    if any(findings(of_copies=True)):
+        run.line("The damage is in these places:")
+        for finding in findings(of_copies=True):
+            run.line(f"    {finding.reason}")
 
 
 def job_summary(run: Invocation, job: Job) -> str:
@@ -199,13 +216,13 @@ def _purge_summary(run: Invocation, job: Job) -> str:
     if waiting := [deletion.due for deletion in run.archive.deletions()]:
         deletions = count(len(waiting), "deletion is", "deletions are")
         return f"{summary} {deletions} still waiting, the first until {format_time(min(waiting))}."
-    return summary if tally.is_partial else f"{summary} No deleted data is left in the stores."
+    return summary if tally.is_partial else f"{summary} Nothing else is waiting to be purged."
 
 
 def _verify_summary(run: Invocation, job: Job) -> str:
     tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
     damage = tally.failed - codes["not-copied"] - codes["store-down"]
-    files = codes["damaged"] + codes["lost"] + codes["unreadable"]
+    files = sum(codes[code] for code in _FILE_CODES)
     # A damaged file has two findings: one for the file, and one for the copy that contains it.
     is_only_in_files = files and damage == files + codes["bad-copy"]
     what = f"damage in {count(files, 'file')}" if is_only_in_files else count(damage, "problem")

@@ -26,6 +26,7 @@ from longhold.util.names import show
 from longhold.util.units import count
 
 _RECENT = 20
+_KINDS_THAT_COUNT_FILES = ("put", "get", "diff", "retrieve", *TICKET_KINDS)
 
 
 @command
@@ -77,7 +78,7 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
             job.kind,
             job.label or _file_name(run, job),
             _state(job),
-            f"{job.tally.files:,}",
+            f"{job.tally.files:,}" if job.kind in _KINDS_THAT_COUNT_FILES else "",
             format_size(job.tally.size),
             format_time(job.created),
         )
@@ -97,8 +98,8 @@ def _list_jobs(run: Invocation, name: str | None, show_all: bool) -> None:
             )
             for share in run.archive.copies().stores
         )
-        run.line()
-        run.table(("STORE", "PURPOSE", "PACKS (TAR FILES)", "SIZE", "STILL TO COPY"), shares, right=("SIZE",))
+        run.line("\nThe stores keep the data in tar files, called packs:")
+        run.table(("STORE", "PURPOSE", "GOOD PACKS", "SIZE", "MISSING OR DAMAGED"), shares, right=("SIZE",))
 
 
 def _jobs_named(run: Invocation, name: str) -> Iterator[Job]:

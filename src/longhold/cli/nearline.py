@@ -114,6 +114,7 @@ def put(
       longhold put photos --tag year:2024
       find runs -name '*.nc' -print0 | longhold put --from - --label runs
     """
+    run.note_similar_group(group)
     all_paths: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
     if dry_run:
         preview = run.archive.preview_put(all_paths, label, exclude=exclude, snapshot=snapshot, rehash=rehash)
@@ -285,8 +286,9 @@ def diff(
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
     archived and every store that must have a copy has a good one. Nothing is deleted.
 
-    If PATH is not in your working folder, longhold finds that name in the holding and checks the file at its
-    original location. If you archived the folder with --exclude, repeat those options here.
+    If a relative PATH does not exist on your disk as you typed it, longhold looks for that name in the
+    holding, and compares the place from which you archived it. If you archived the folder with --exclude,
+    repeat those options here.
 
     \b
     Each difference is listed with one of these words:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rich.cells import cell_len
 from rich.filesize import decimal
 
-from longhold.model import TICKET_KINDS, CopySummary, Finding, Job, StoreCopies, Tally, as_json
+from longhold.model import TICKET_KINDS, CopySummary, Finding, Job, Tally, as_json
 from longhold.util.iterate import batched
 from longhold.util.names import show
 from longhold.util.units import count
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 STORE_PURPOSES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in use"}
+_INCOMPLETE = {"copy": "incomplete or damaged", "cache": "partly cached"}
 # A quick command shows no bar, which saves the time to import it.
 _BAR_DELAY_SECONDS = 0.3
 # The reason of such a finding already says what was expected and what was found.
@@ -105,14 +106,12 @@ def format_values(finding: Finding) -> str:
 
 
 def format_copies(copies: CopySummary) -> str:
-    """Return the stores that have or should have copies, as in "disk, tape (only 40%)"."""
-
-    def state(share: StoreCopies) -> str:
-        if share.packs == copies.packs:
-            return ""
-        return f" (only {100 * share.size // max(copies.size, 1)}%)" if share.packs else " (no copy)"
-
-    words = (share.store + state(share) for share in copies.stores if share.packs or share.short)
+    """Return the stores that have or should have copies, as in "disk, tape (incomplete or damaged)"."""
+    words = (
+        share.store + ("" if share.packs == copies.packs else f" ({_INCOMPLETE.get(share.use, 'partly')})")
+        for share in copies.stores
+        if share.packs or share.short
+    )
     return ", ".join(words) + ("; pinned in the cache" if copies.pinned else "")
 
 

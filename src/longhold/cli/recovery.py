@@ -17,7 +17,7 @@ _force_option = click.option(
     "--force",
     is_flag=True,
     help=(
-        "Rebuild even if the catalog has information that the stores no longer have. "
+        "Continue even if the catalog or its backup lists data that the stores no longer have. "
         "If a store cannot be read, treat it as empty. By default, "
         "the rebuild stops if it would lose information."
     ),
@@ -69,7 +69,8 @@ def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
         else:
             run.message(
                 f"{_ONLY_IN_THE_CATALOG} could not be recovered, because the stores do not contain them. "
-                "Only a backup of the catalog has them: see `longhold catalog restore --help`."
+                "If you have a backup of the catalog, remove this new catalog and run "
+                "`longhold catalog restore`."
             )
         run.line(
             f"{'Done in part' if is_partial else 'Done'}: rebuilt {count(result.holdings, 'holding')} in "

@@ -37,6 +37,7 @@ from longhold.nearline.messages import ServerPaths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_plan import Planner, PutOptions, extent_of
 from longhold.nearline.survey import Inspector
+from longhold.nearline.working_folder import with_local_paths
 from longhold.service import accounts, deposit, holdings, jobs, nearline, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
 from longhold.util.names import check_tags, check_text
@@ -164,11 +165,9 @@ class RemoteArchive(BaseArchive):
             archived = self.archived(label, version)
         holding, number = archived.holding.id, archived.version.number
         placement = self._placement(archived.version, target, full_paths, overwrite)
-        wanted = list(arguments.encoded(paths))
+        wanted = with_local_paths(archived, arguments.encoded(paths))
         if queue:
-            request = nearline.Get(
-                holding, placement.directory, archived.resolve_paths(wanted), number, full_paths, overwrite
-            )
+            request = nearline.Get(holding, placement.directory, wanted, number, full_paths, overwrite)
             return self.call(nearline.get, request)
         listing = archived.select(wanted)
         planned, is_offline = plan_download(archived, listing)
@@ -255,9 +254,6 @@ class RemoteArchive(BaseArchive):
         home = Path(os.fsdecode(paths.home))
         homes = [home] if stores and os.path.exists(home / "work/presence") else []
         return ArchivePaths(stores, [file_of_login(), *homes])
-
-    def _paths_in(self, holding: Holding, version: int | None, paths: Paths) -> list[bytes]:
-        return self.archived(holding.label, version).resolve_paths(arguments.encoded(paths))
 
     def _may_change(self, holding: Holding) -> bool:
         return Principal(self.account, None).may_change(holding)

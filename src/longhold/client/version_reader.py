@@ -13,15 +13,12 @@ import msgspec
 from longhold.client.connection import BackgroundCall, Connection, not_understood
 from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
 from longhold.format.checksums import checked
-from longhold.fs.paths import resolve
 from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline import messages
 from longhold.nearline.archived import (
     Listing,
     Safety,
     VersionReader,
-    absolute,
-    is_in_source_on_disk,
     unfinished,
 )
 from longhold.nearline.messages import Found, PathsRequest
@@ -70,24 +67,7 @@ class RemoteVersionReader(VersionReader):
         return iter(self._listing(messages.SelectRequest(self.version.number, directory)))
 
     def select(self, wanted: Iterable[bytes]) -> Listing:
-        return self._listing(messages.SelectRequest(self.version.number, paths=self.resolve_paths(wanted)))
-
-    def resolve_paths(self, wanted: Iterable[bytes]) -> list[bytes]:
-        """Return the paths to send to the server, which does not know this machine's working directory.
-
-        A relative path becomes absolute if the holding knows it only as a path under the working directory.
-        """
-        resolved: list[bytes] = []
-        for batch in batched(wanted, messages.PAGE // 2):
-            candidates = [
-                (absolute(self.version.base, given), resolve(given.rstrip(b"/") or b"/")) for given in batch
-            ]
-            known = self._known_paths([path for pair in candidates for path in pair])
-            pairs = zip(batch, candidates, strict=True)
-            for given, (from_base, from_cwd) in pairs:
-                is_local = from_cwd in known or is_in_source_on_disk(self.version, given, from_cwd)
-                resolved.append(from_cwd if is_local and from_base not in known else given)
-        return resolved
+        return self._listing(messages.SelectRequest(self.version.number, paths=list(wanted)))
 
     def can_reuse(self, entry: Entry) -> bool:
         return entry.path not in self._not_reusable
@@ -100,9 +80,6 @@ class RemoteVersionReader(VersionReader):
 
     def found_changed(self, entries: Sequence[Entry]) -> set[bytes]:
         return self._changed
-
-    def has_had(self, path: bytes) -> bool:
-        return bool(self._known_paths([path]))
 
     def refreshed(self) -> "RemoteVersionReader":
         holding = self._connection.run(holdings.get_holding, ById(self.holding.id))
@@ -184,7 +161,7 @@ class RemoteVersionReader(VersionReader):
                     singles.append(file)
         return lost + [(file, why) for file in singles if (why := self._read_single(file, consume))]
 
-    def _known_paths(self, paths: list[bytes]) -> set[bytes]:
+    def known_among(self, paths: list[bytes]) -> set[bytes]:
         found: Found = self._connection.call_with_retries(
             f"{self._url}/lookups", PathsRequest(self.version.number, paths, ask_former=True), Found
         )

@@ -101,7 +101,7 @@ def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding
 
 def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Finding:
     ref = content_of(entry)
-    file = f"this file, as stored in version {entry.since} of the holding '{holding.label}',"
+    file = f"the archived copy of this file (version {entry.since} of the holding '{holding.label}')"
     if good := [copy.store for copy in copies if not ref.has_failed_in(copy)]:
         bad = [
             f"{_FAULTS.get(copy.state, 'damaged in')} the store '{copy.store}'"

@@ -130,10 +130,10 @@ def check(repo: Repository, store: Store) -> None:
         raise CatalogLost(
             f"the store '{store.name}' contains an archive, but the archive's catalog database is missing "
             "or empty",
-            f"If {repo.catalog.title} is the wrong catalog, correct the setting catalog.url. "
-            "If you have a backup of the catalog, restore it (`longhold catalog restore`). "
+            f"If you have a backup of the catalog, restore it (`longhold catalog restore`). "
             "If you have none, rebuild the catalog from the stores (`longhold rebuild`), "
-            "which brings back the holdings but not the accounts.",
+            "which brings back the holdings but not the accounts. "
+            f"longhold looked for {repo.catalog.title}. If yours is somewhere else, set catalog.url.",
         )
     if health.up:
         require_same_history(repo, store, stored or 0)

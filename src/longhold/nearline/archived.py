@@ -1,6 +1,5 @@
 """The interface for reading one version of a holding, from the local catalog or from a server."""
 
-import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,9 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from longhold.errors import CatalogMismatch, NotFound
-from longhold.fs.patterns import has_magic
 from longhold.model import Consumer, Entry, Finding, Holding, Version
-from longhold.util.names import is_within
 from longhold.util.units import count
 
 PAGE = 2000  # How many entries are looked up at once.
@@ -69,8 +66,8 @@ class VersionReader(ABC):
         """Return the paths of the entries that `note_changed` recorded. Call this before the next lookup."""
 
     @abstractmethod
-    def has_had(self, path: bytes) -> bool:
-        """Return whether any version of the holding has the path, or had it before a deletion."""
+    def known_among(self, paths: list[bytes]) -> set[bytes]:
+        """Return those of the paths that any version of the holding has, or had before a deletion."""
 
     @abstractmethod
     def refreshed(self) -> "VersionReader":
@@ -112,12 +109,9 @@ def absolute(base: bytes, path: bytes) -> bytes:
     return b"/" + posixpath.normpath(posixpath.join(base, path)).lstrip(b"/")
 
 
-def is_in_source_on_disk(version: Version, argument: bytes, on_disk: bytes) -> bool:
-    """Return whether the argument names a file on disk in the folder that was put.
-
-    Such an argument means that file even if it was never archived, and not another file of the same name.
-    """
-    return not has_magic(argument) and is_within(on_disk, version.source) and os.path.lexists(on_disk)
+def is_dotted(argument: bytes) -> bool:
+    """Return whether a path starts with `.` or `..`, which ties it to the working folder."""
+    return argument.partition(b"/")[0] in (b".", b"..")
 
 
 def unfinished(newest: Version, entry: Entry) -> str | None:

@@ -4,6 +4,7 @@ import os
 
 from longhold.errors import NotFound, UsageError
 from longhold.nearline.archived import SEVERAL_MATCHES, VersionReader, absolute
+from longhold.nearline.working_folder import with_local_paths
 from longhold.util.names import is_within, lineage, show
 
 
@@ -14,7 +15,14 @@ def paths_to_compare(archived: VersionReader, typed: bytes, on_disk: bytes) -> t
     """
     if typed.startswith((b"/", b"../")) or not typed.strip(b"./") or archived.exists(on_disk):
         return on_disk, None
-    is_here = os.path.lexists(on_disk)
+    if is_here := os.path.lexists(on_disk):
+        if is_within(on_disk, archived.version.source):
+            return on_disk, None
+        typed = absolute(b"/", typed)[
+            1:
+        ]  # In a restored folder, `./raw` may be a copy of the archived `raw`.
+    elif (meant := with_local_paths(archived, [typed])[0]) != typed:
+        return meant, None
     if archived.exists(as_listed := absolute(archived.version.base, typed)):
         return on_disk if is_here else as_listed, as_listed
     try:

@@ -14,6 +14,7 @@ from longhold.catalog import Catalog, entry_search, exact_names, holdings
 from longhold.catalog.deletions import deletions_after
 from longhold.catalog.scope import Scope
 from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+from longhold.util.names import lineage
 from longhold.util.spill import Spill
 
 
@@ -28,6 +29,9 @@ class KnownNames:
     def among(self, paths: Collection[bytes]) -> set[bytes]:
         known = exact_names.known_among(self._reading, self._holding_id, paths)
         return known | {path for path in paths if path not in known and self._deleted.get(path) is not None}
+
+    def is_in_deleted(self, path: bytes) -> bool:
+        return any(self._deleted.get(above) is not None for above in lineage(path))
 
     def as_name(self, argument: bytes, cut: int) -> bytes | None:
         """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""

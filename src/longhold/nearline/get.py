@@ -127,9 +127,7 @@ class Get(RecallingJob):
                 holding = holdings.by_id(tx, wanted.holding_id)
                 version = find_version(tx, holding, wanted.version)
         if isinstance(wanted, Choice):
-            wanted = select(
-                catalog, holding, version, wanted.paths, on_this_machine=False, advance=lease.advance
-            )
+            wanted = select(catalog, holding, version, wanted.paths, advance=lease.advance)
         source: Source
         if isinstance(wanted, Selection):
             archived = InCatalog(self._repo, holding, version)

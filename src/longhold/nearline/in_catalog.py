@@ -17,6 +17,8 @@ from longhold.packio.content import ContentRef, content_of
 from longhold.packio.reader import PackReader
 from longhold.repository import Repository
 
+_REPAIR = "Run a repair, which fixes the copy or says what else to do (`longhold verify --repair`)"
+
 
 class InCatalog(VersionReader):
     def __init__(
@@ -43,8 +45,8 @@ class InCatalog(VersionReader):
     def beneath(self, directory: bytes) -> Iterator[Entry]:
         return entries.beneath(self._catalog.reading, *self._place, directory)
 
-    def select(self, wanted: Iterable[bytes], on_this_machine: bool = True) -> Listing:
-        return self.listing(select(self._catalog, self.holding, self.version, wanted, on_this_machine))
+    def select(self, wanted: Iterable[bytes]) -> Listing:
+        return self.listing(select(self._catalog, self.holding, self.version, wanted))
 
     def listing(self, selection: Selection) -> Listing:
         entries = partial(selected, self._catalog, selection)
@@ -61,9 +63,9 @@ class InCatalog(VersionReader):
         with self._catalog.reading() as tx:
             return changed_files.among(tx, self.holding.id, entries)
 
-    def has_had(self, path: bytes) -> bool:
+    def known_among(self, paths: list[bytes]) -> set[bytes]:
         with KnownNames(self._catalog, self.holding.id) as known:
-            return bool(known.among([path]))
+            return known.among(paths)
 
     def refreshed(self) -> VersionReader:
         with self._catalog.reading() as tx:
@@ -119,6 +121,7 @@ class SafetyCheck:
         self._read_back = read_back
         self._advance = advance
         self._checker = CopyChecker(repo, indexes=read_back)
+        self._copies = lru_cache(10_000)(lambda number: repo.locate(number)[1])
 
     def __call__(self, entries: list[Entry]) -> dict[bytes, str]:
         unsafe = {entry.path: why for entry in entries if (why := self._reason_against(entry))}
@@ -133,6 +136,8 @@ class SafetyCheck:
         for store in self._repo.policy.copies:
             if store in self._checker.stores_down:
                 return f"the store '{store}' cannot be reached, so its copy could not be checked"
+            if store not in having and self._has_failed_in(store, entry):
+                return f"the copy in the store '{store}' is damaged. {_REPAIR}"
             if store not in having:
                 advice = (
                     "Make the copy now (`longhold migrate`). A running server also does that by itself"
@@ -150,17 +155,22 @@ class SafetyCheck:
                 return f"the store '{store}' has not written its copy to tape yet"
         return self._checker.shared_file(entry)
 
+    def _has_failed_in(self, store: str, entry: Entry) -> bool:
+        ref = content_of(entry)
+        copies = self._copies(ref.pack) if entry.has_content else ()
+        return any(copy.store == store and ref.offset in copy.damaged_offsets for copy in copies)
+
     def _lost(self, files: list[Entry]) -> dict[ContentRef, str]:
         """Read the files from each copy, since the user may be about to remove the originals."""
         lost: dict[ContentRef, str] = {}
         reader = PackReader(self._repo)
-        advice = "Run a repair, which fixes the copy or says what else to do (`longhold verify --repair`)"
+
         for store in self._repo.policy.copies:
             for ref, error in reader.check_files(files, self._repo.stores[store], self._advance).items():
                 if not isinstance(error, Offline):  # An offline copy has been checked without a recall.
                     lost[ref] = (
                         str(error)
                         if isinstance(error, StoreUnavailable)
-                        else f"{str(error).rstrip('.')}. {advice}"
+                        else f"{str(error).rstrip('.')}. {_REPAIR}"
                     )
         return lost

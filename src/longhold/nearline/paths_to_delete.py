@@ -18,12 +18,10 @@ _DELETED_BEFORE = (
 )
 
 
-def paths_to_delete(
-    catalog: Catalog, holding: Holding, wanted: Iterable[bytes], on_this_machine: bool
-) -> list[bytes]:
+def paths_to_delete(catalog: Catalog, holding: Holding, wanted: Iterable[bytes]) -> list[bytes]:
     """Return the paths to delete. Raise if an argument matches nothing, or is the end of several paths."""
     with (
-        TypedPaths(catalog, holding.id, holding.newest, on_this_machine) as typed,
+        TypedPaths(catalog, holding.id, holding.newest) as typed,
         Roots(_found(catalog, typed, holding, wanted)) as roots,
     ):
         paths = list(islice(roots, MAX_PATHS + 1))

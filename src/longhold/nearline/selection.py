@@ -36,7 +36,6 @@ def select(
     holding: Holding,
     version: Version,
     wanted: Iterable[bytes],
-    on_this_machine: bool = True,
     advance: Callable[[], None] = lambda: None,
 ) -> Selection:
     """Select what `wanted` matches, or everything if it is empty. Raise `NotFound` if nothing matches."""
@@ -44,7 +43,7 @@ def select(
     with catalog.reading() as tx:
         selection.last_deletion = last_deletion(tx, holding.id)
         find_version(tx, holdings.by_id(tx, holding.id), version.number)  # It may have just been deleted.
-    with TypedPaths(catalog, holding.id, version, on_this_machine) as typed:
+    with TypedPaths(catalog, holding.id, version) as typed:
         _add_all(catalog, typed, selection, wanted, advance)
     if not (selection.paths or selection.globs or selection.names):
         if selection.findings:
@@ -143,7 +142,13 @@ def _other_spellings(catalog: Catalog, selection: Selection, pattern: bytes) -> 
         return set()
     wanted = _normal(absolute(selection.base, pattern))
     everything = entries.beneath(catalog.reading, selection.holding_id, selection.version, b"/")
-    return {entry.path for entry in everything if _normal(entry.path) == wanted}
+    ending = _normal(absolute(b"/", pattern)) if is_ending(pattern) else None
+    found = {
+        entry.path
+        for entry in everything
+        if (path := _normal(entry.path)) == wanted or (ending and path.endswith(ending))
+    }
+    return {path for path in found if _normal(path) == wanted} or found
 
 
 def _normal(path: bytes) -> bytes:

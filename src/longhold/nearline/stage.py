@@ -18,7 +18,6 @@ class StageRequest(Struct):
     holding_id: int
     version: int
     paths: list[bytes]
-    on_this_machine: bool = False
     pack: int | None = None  # Recall this pack, and ignore the paths.
 
 
@@ -44,9 +43,7 @@ class Stage(RecallingJob):
             with catalog.reading() as tx:
                 holding = holdings.by_id(tx, request.holding_id)
                 version = find_version(tx, holding, request.version)
-            selection = select(
-                catalog, holding, version, request.paths, request.on_this_machine, lease.advance
-            )
+            selection = select(catalog, holding, version, request.paths, lease.advance)
             numbers = {pack_of(entry) for entry in selected(catalog, selection) if entry.has_content}
             findings = selection.findings
         declare_needed(self._repo, lease, numbers)

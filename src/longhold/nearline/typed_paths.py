@@ -3,7 +3,7 @@
 The first of these meanings that fits is used:
 
 1. an absolute path, or a path as `ls` shows it;
-2. a path relative to the working folder;
+2. a path relative to the working folder, which `working_folder.py` has already made absolute;
 3. a path relative to the folder that was put;
 4. the end of a path.
 """
@@ -14,10 +14,9 @@ from glob import escape
 from typing import Self
 
 from longhold.catalog import Catalog, entries
-from longhold.fs.paths import resolve
 from longhold.fs.patterns import MAX_PATTERN_LENGTH, has_magic
 from longhold.model import Version
-from longhold.nearline.archived import absolute, is_in_source_on_disk
+from longhold.nearline.archived import absolute, is_dotted
 from longhold.nearline.exact_names import KnownNames
 from longhold.util.names import as_folder, is_within, show, unshow
 
@@ -27,30 +26,26 @@ _MAX_CANDIDATES_SHOWN = 3
 
 
 class TypedPaths:
-    def __init__(self, catalog: Catalog, holding_id: int, version: Version, on_this_machine: bool) -> None:
+    def __init__(self, catalog: Catalog, holding_id: int, version: Version) -> None:
         self._catalog = catalog
         self._holding_id = holding_id
         self._version = version
-        self._on_this_machine = on_this_machine
         self._known = KnownNames(catalog, holding_id)
         self._cut = len(as_folder(version.base)) - 1
 
     def exact(self, argument: bytes) -> bytes | None:
-        """Return the path that the argument means by rules 1 to 3. The path may have been deleted."""
+        """Return the path that the argument means by rule 1 or 3. The path may have been deleted."""
         if not argument or 0 in argument:
             return None
         spellings = list(dict.fromkeys([argument, unshow(argument)]))
-        paths = [absolute(self._version.base, spelling) for spelling in spellings]
-        if self._on_this_machine:
-            paths.append(resolve(argument.rstrip(b"/") or b"/"))
-        if path := self._first_known(paths):
+        if path := self._first_known([absolute(self._version.base, spelling) for spelling in spellings]):
             return path
-        if self._on_this_machine and is_in_source_on_disk(self._version, argument, paths[-1]):
-            return paths[-1]
-        if not (top := self._top_folder):
+        if is_dotted(argument) or not (top := self._top_folder):
             return None
-        inside = (absolute(top, spelling) for spelling in spellings)
-        return self._first_known([path for path in inside if is_within(path, top)])
+        inside = [path for spelling in spellings if is_within(path := absolute(top, spelling), top)]
+        # After a purge, the catalog knows a deleted folder, but no longer the files that were in it.
+        purged = (path for path in inside if not has_magic(argument) and self._known.is_in_deleted(path))
+        return self._first_known(inside) or next(purged, None)
 
     def literal_name(self, argument: bytes) -> bytes | None:
         """Return the name that an argument with wildcards or escapes stands for, if a path ends with it."""
@@ -98,7 +93,7 @@ def path_hint(label: str) -> str:
 
 def is_ending(argument: bytes) -> bool:
     """Return whether the argument is a relative path without wildcards."""
-    is_plain = not (argument.startswith(b"/") or has_magic(argument))
+    is_plain = not (argument.startswith(b"/") or is_dotted(argument) or has_magic(argument))
     return is_plain and len(argument) <= MAX_PATTERN_LENGTH and bool(argument.strip(b"./"))
 
 

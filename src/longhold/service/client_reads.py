@@ -43,7 +43,7 @@ def selection(
     reader = _version_reader(context, holding_id, request.version)
     if request.paths:
         check_selection(request.paths)
-    listing = reader.select(request.paths, on_this_machine=False)
+    listing = reader.select(request.paths)
 
     def pages() -> Iterator[messages.Found]:
         yield messages.Found([], findings=listing.findings)

@@ -76,9 +76,7 @@ def delete(context: RequestContext, request: Delete) -> Deletion:
     context.require_change(holding)
     paths = []
     if request.paths is not None:
-        paths = nearline.paths_to_delete.paths_to_delete(
-            context.catalog, holding, request.paths, context.is_local
-        )
+        paths = nearline.paths_to_delete.paths_to_delete(context.catalog, holding, request.paths)
     target = lifecycle.deletion.Target(paths, request.version, request.aip)
     user, days = context.who.name, context.app.settings.deletion.grace_days
     if request.dry_run:
