@@ -186,10 +186,8 @@ def stage(context: RequestContext, request: Stage) -> Job:
     holding = context.holding(request.holding)
     if request.paths and not context.is_local:
         check_selection(request.paths)
-    number, runs_here = context.version(holding, request.version).number, not context.submission.for_workers
-    return context.start_job(
-        "stage", nearline.stage.StageRequest(holding.id, number, request.paths, runs_here), holding
-    )
+    number = context.version(holding, request.version).number
+    return context.start_job("stage", nearline.stage.StageRequest(holding.id, number, request.paths), holding)
 
 
 def stage_pack(context: RequestContext, holding: Holding, number: int) -> Job:
