@@ -113,7 +113,7 @@ def test_mistakes_get_a_cause_and_an_exit_code(longhold, tree, arguments, code, 
 
 
 def test_verify_in_a_mistyped_home_does_not_say_that_all_is_well(longhold):
-    assert "there is no archive" in longhold("verify", code=1).err
+    assert "no data has been archived" in longhold("verify", code=1).err
 
 
 def test_a_closed_pipe_ends_a_listing_quietly(longhold, tmp_path):

@@ -289,3 +289,12 @@ def test_a_backup_is_found_by_its_bare_name(longhold, home, data):
     lose_catalog(home)
     longhold("catalog", "restore", backup.name)
     assert "ada" in longhold("user", "ls").out
+
+
+def test_health_agrees_at_once_with_a_check_and_with_a_repair(two_copies, longhold, follow, home):
+    rot(home / "second", CONTENT)
+    longhold("verify", code=1)
+    result = longhold("health", code=1)
+    assert result.out.startswith("Damaged copies in the store 'two'.")
+    follow(result, "verify --repair")
+    assert "Damaged" not in longhold("health", code=1).out

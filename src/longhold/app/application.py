@@ -344,9 +344,9 @@ class App:
         with self.catalog.reading() as tx:
             if journal.archive_id(tx) is None:
                 raise NotFound(
-                    f"there is no archive in {show(str(self.home))}",
-                    "If this is the right home folder, nothing has been archived yet. "
-                    "Try again after the first put or deposit.",
+                    f"no data has been archived in {show(str(self.home))}",
+                    "Check that this is the archive's home folder. If it is, "
+                    "try again after the first put or deposit.",
                 )
 
     def warnings_for_readers(self) -> list[Finding]:

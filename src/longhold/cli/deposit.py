@@ -116,8 +116,8 @@ def deposit(
     "--version",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Retrieve the package of this version of the asset, without later metadata updates. "
-    "This differs from --package only for a koala package that received such an update.",
+    help="Get the package with the metadata that it had in version N. "
+    "You need this only for a koala package whose metadata was updated later.",
 )
 @click.option(
     "--metadata-only",

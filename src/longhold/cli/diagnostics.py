@@ -119,9 +119,6 @@ def _archive_health(run: Invocation) -> int:
             run.line(f"  since {format_time(alert.since)}: {alert.text}")
         for pause in overview.pauses:
             run.line(f"  since {format_time(pause.since)}: {describe_pause(pause)}.")
-        run.message(
-            "A server updates its alerts about once a minute, so a very recent change may be missing."
-        )
     return 0 if overview.level == "well" else EXIT_FAILED
 
 

@@ -210,7 +210,7 @@ def _print_report(run: Invocation, result: Report) -> None:
     unscanned = result.unscanned
     if unscanned.aips:
         packages = f"{count(unscanned.aips, 'package')} ({count(unscanned.files_in_aips, 'file')})"
-        run.line(f"No virus scan, or only an incomplete one, was made for {packages}.")
+        run.line(f"{packages} {'was' if unscanned.aips == 1 else 'were'} not fully scanned for viruses.")
     if unscanned.files_put:
         files = count(unscanned.files_put, "file was", "files were")
         run.line(f"{files} archived with `longhold put`, which does not scan for viruses.")

@@ -180,9 +180,8 @@ def job_summary(run: Invocation, job: Job) -> str:
     if job.kind == "verify":
         return _verify_summary(run, job)
     if job.kind == "backup":
-        return (
-            f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail} ({format_size(tally.size)})."
-        )
+        size = f" ({format_size(tally.size)})" if tally.size else ""  # A backup cannot contain its own size.
+        return f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail}{size}."
     if job.kind == "purge":
         return _purge_summary(run, job)
     if job.kind == "diff":

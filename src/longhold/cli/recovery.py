@@ -18,7 +18,8 @@ _force_option = click.option(
     is_flag=True,
     help=(
         "Continue even if the catalog or its backup lists data that the stores no longer have. "
-        "If a store cannot be read, treat it as empty. By default, "
+        "With this option, longhold also treats a store that it cannot read as empty, "
+        "but deletes nothing in it. By default, "
         "the rebuild stops if it would lose information."
     ),
 )

@@ -18,6 +18,7 @@ from longhold.util.units import count, duration
 
 _MAIL_GRACE = timedelta(minutes=10)
 _PACKS = "(a pack is a tar file of archived data)"
+DAMAGE_ALERTS = ("damage:", "files-lost")
 
 
 def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Problem], list[str]]:
@@ -27,7 +28,7 @@ def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Pro
     with monitor.catalog.reading() as tx:
         found = [
             *_copy_problems(tx, settings),
-            *_lost_files(tx),
+            *damage(tx, settings),
             *_failed_backup(tx),
             *_unstored_records(tx, settings),
             *_stuck_recall(tx, settings),
@@ -52,13 +53,6 @@ def _copy_problems(tx: Transaction, settings: Settings) -> Iterator[Problem]:
     held, grace = totals.read(tx), timedelta(hours=settings.alerts.migration_hours)
     for name in settings.stores:
         good, bad = held[name, "good"].number, held.of(name, *BAD_STATES).number
-        if bad and name not in settings.policy.cache:
-            text = f"The store '{name}' has {count(bad, 'damaged or missing pack')} {_PACKS}."
-            yield Problem(
-                f"damage:{name}",
-                f"{text} Run a repair, which uses the good copies in other stores "
-                "(`longhold verify --repair`).",
-            )
         if name in settings.policy.copies and (short := held[totals.PACKS].number - good - bad) > 0:
             text = (
                 f"The store '{name}' still needs a copy of {count(short, 'pack')} {_PACKS}, and has "
@@ -72,7 +66,18 @@ def _copy_problems(tx: Transaction, settings: Settings) -> Iterator[Problem]:
             )
 
 
-def _lost_files(tx: Transaction) -> Iterator[Problem]:
+def damage(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+    """Yield the problems whose names start with one of `DAMAGE_ALERTS`."""
+    held = totals.read(tx)
+    for name in settings.stores:
+        bad = held.of(name, *BAD_STATES).number
+        if bad and name not in settings.policy.cache:
+            text = f"The store '{name}' has {count(bad, 'damaged or missing pack')} {_PACKS}."
+            yield Problem(
+                f"damage:{name}",
+                f"{text} Run a repair, which uses the good copies in other stores "
+                "(`longhold verify --repair`).",
+            )
     if files := packs.lost_files(tx):
         text = (
             f"No good copy is left of {count(files, 'file')}. The preservation report lists the lost files "

@@ -1,5 +1,6 @@
 """The state of the whole archive, for the dashboard, the metrics and `longhold health`."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -10,8 +11,10 @@ from longhold.jobs import pauses
 from longhold.jobs.policies import alert_name
 from longhold.model import BAD_STATES, Alert, Heartbeat, Pause
 from longhold.model.reports import Level, Overview, StoreState
+from longhold.monitoring import alert_rules
 from longhold.monitoring.monitor import Monitor, health_checks
 from longhold.notifications import alerts
+from longhold.notifications.alerts import Problem
 from longhold.tiering.copy_summary import summarize
 from longhold.util.clock import now
 from longhold.util.units import count
@@ -29,7 +32,7 @@ def overview(monitor: Monitor) -> Overview:
         workers = monitor.workers.alive()
     with monitor.catalog.reading() as tx:
         held = totals.read(tx)
-        raised = alerts.raised(tx)
+        raised = _with_current_damage(alerts.raised(tx), alert_rules.damage(tx, monitor.settings))
         checked = health_checks(tx)
         last = journal.last_number(tx)
         owed = {
@@ -81,6 +84,14 @@ def overview(monitor: Monitor) -> Overview:
         failed_by_outage=failed,
         unsent_mail=unsent,
     )
+
+
+def _with_current_damage(raised: list[Alert], damage: Iterable[Problem]) -> list[Alert]:
+    """Take damage from the catalog, so the overview agrees with a check or repair that has just ended."""
+    since = {alert.name: alert.since for alert in raised}
+    others = [alert for alert in raised if not alert.name.startswith(alert_rules.DAMAGE_ALERTS)]
+    current = [Alert(problem.name, problem.text, since.get(problem.name) or now()) for problem in damage]
+    return sorted(others + current, key=lambda alert: alert.since)
 
 
 def _level_and_headline(

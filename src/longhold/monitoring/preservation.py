@@ -110,7 +110,7 @@ def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) ->
             found.append(f"The {name} still needs a copy of {count(store.records_owed, 'change record')}.")
     if sum(store.use == "copy" for store in stores) < 2:
         found.append(
-            "The copy policy keeps only one permanent copy, so a damaged file may be lost. Add a second "
-            "store to the setting policy.copies."
+            "The archive keeps only one permanent copy. If a file becomes damaged, "
+            "longhold cannot repair it. The guide 'Keep a second copy' in the manual says how to add a store."
         )
     return found

@@ -140,7 +140,8 @@ class SafetyCheck:
                 return f"the copy in the store '{store}' is damaged. {_REPAIR}"
             if store not in having:
                 advice = (
-                    "Make the copy now (`longhold migrate`). A running server also does that by itself"
+                    "A running server makes the copy by itself, so compare again later. Without a server, "
+                    "make the copy now (`longhold migrate`)"
                     if having
                     else "No other store has one either, so archive the file again"
                 )

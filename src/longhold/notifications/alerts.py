@@ -49,6 +49,8 @@ class Problem(NamedTuple):
 
 def title_of(name: str) -> str:
     kind, _, subject = name.partition(":")
+    if kind == "damage":
+        return f"{_TITLES[kind]} in the store '{subject}'"
     return _TITLES[kind] + (f": {subject}" if subject else "")
 
 

@@ -68,7 +68,10 @@ def refuse_if_unmounted(catalog: Catalog, folder: Path, home: Path) -> None:
         last = last_backup(tx)
         steps = jobs.steps_of(tx, last.id) if last else []
     if any(step.detail.startswith(f"{show(str(folder))}/catalog-") for step in steps):
-        hint = "Check that its volume is mounted. If you have removed the folder on purpose, create it again."
+        hint = (
+            "Check that its volume is mounted. If you have removed the folder on purpose, "
+            "create it again, or change the setting backup.path."
+        )
         raise CatalogError(f"the backup folder {show(str(folder))} no longer exists", hint)
 
 

@@ -61,7 +61,10 @@ class Put(Request):
 
 @operation("use", "POST /puts", effect="job", max_body=MAX_LIST_BODY)
 def put(context: RequestContext, request: Put) -> Job:
-    """Archive files and trees. They are read with your system user's rights, and must lie under a root."""
+    """Archive files and folders that are on the server's file system.
+
+    They must be inside a folder of the setting files.roots, and are read with your system user's rights.
+    """
     return queue_put(context, request)
 
 

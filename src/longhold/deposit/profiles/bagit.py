@@ -284,8 +284,8 @@ class _BagValidator:
             if numbers := _OXUM.fullmatch(declared):
                 stated = _contents(int(numbers[2]), int(numbers[1]))
                 why = (
-                    f"the bag declares {stated}, but holds {actual}. A missing, "
-                    "added or changed file causes such a difference from the line Payload-Oxum"
+                    f"the bag declares {stated}, but holds {actual}. This happens when a file is missing, "
+                    "added or changed. The line Payload-Oxum has the declared numbers"
                 )
             else:
                 why = f"the line Payload-Oxum does not have the form BYTES.FILES. The bag holds {actual}"
