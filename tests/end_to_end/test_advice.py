@@ -278,7 +278,7 @@ def test_closing_lines_say_what_a_user_needs_next(two_copies, longhold, home, da
     assert "found damage in 1 file." in longhold("verify", code=1).out
     assert longhold("rm", "data", "other", "--dry-run").err.startswith("Dry run")
     longhold("rm", "data", "other", "--yes")
-    assert "1 deletion is still waiting" in longhold("purge").out
+    assert "1 deletion is not purged yet" in longhold("purge").out
 
 
 def test_a_backup_is_found_by_its_bare_name(longhold, home, data):
@@ -298,3 +298,12 @@ def test_health_agrees_at_once_with_a_check_and_with_a_repair(two_copies, longho
     assert result.out.startswith("Damaged copies in the store 'two'.")
     follow(result, "verify --repair")
     assert "Damaged" not in longhold("health", code=1).out
+
+
+def test_a_yes_from_diff_says_if_the_only_copy_is_on_the_same_disk(longhold, home, data):
+    longhold("put", data)
+    notes = longhold("diff", "data", data).err
+    assert ("only one copy" in notes, "same disk" in notes) == (True, True)
+    (home / "longhold.toml").write_text(TWO_STORES.replace("[stores.one]", "[stores.disk]"))
+    longhold("migrate")
+    assert "only one copy" not in longhold("diff", "data", data).err

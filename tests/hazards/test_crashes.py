@@ -1,4 +1,5 @@
 import os
+import re
 from unittest import mock
 
 import pytest
@@ -103,3 +104,14 @@ def test_the_harness_notices_a_missing_safeguard(scenario, how, first, tmp_path)
     with pytest.raises((AssertionError, LongholdError, FileNotFoundError)) as caught:
         crash_at(lambda operations: range(first, len(operations) + 1), scenario(), tmp_path, how)
     print(repr(caught.value), caught.value.__notes__)  # Only a check of the promises adds a note.
+
+
+def test_a_merge_waits_if_the_first_record_of_a_history_cannot_be_read(tmp_path):
+    def reads_of_that_record(operations):
+        points = [
+            number for number, name in enumerate(operations, 1) if re.match(r"read records/.*03\.json", name)
+        ]
+        assert len(points) > 3
+        return points
+
+    crash_at(reads_of_that_record, scenarios.MergeHistories(), tmp_path, "fail")

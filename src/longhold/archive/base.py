@@ -385,8 +385,8 @@ class BaseArchive(ABC):
     def _newest_deletion(self, label: str) -> Deletion:
         if not (found := list(self.deletions(label))):
             raise NotFound(
-                f"'{label}' has no deletion that can still be undone",
-                "To list the deletions that can, run `longhold undelete`.",
+                f"no holding with the label '{label}' has a deletion that can be undone",
+                "To list the deletions with their labels, run `longhold undelete`.",
             )
         own = [one for one in found if one.owner == self.user]
         if not own and len({one.owner for one in found}) > 1:

@@ -208,7 +208,7 @@ exclude_option = click.option(
     multiple=True,
     metavar="PATTERN",
     help="Leave out the files and folders that match PATTERN, such as '*.tmp' or 'cache/'. "
-    "You can repeat this option.",
+    "You can repeat this option. longhold does not remember it for later commands.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 group_option = click.option(

@@ -214,7 +214,10 @@ def _purge_summary(run: Invocation, job: Job) -> str:
     summary = closing_line(text, replace(tally, removed=0), "")
     if waiting := [deletion.due for deletion in run.archive.deletions()]:
         deletions = count(len(waiting), "deletion is", "deletions are")
-        return f"{summary} {deletions} still waiting, the first until {format_time(min(waiting))}."
+        return (
+            f"{summary} {deletions} not purged yet. The next grace period ends at "
+            f"{format_time(min(waiting))}."
+        )
     return summary if tally.is_partial else f"{summary} Nothing else is waiting to be purged."
 
 

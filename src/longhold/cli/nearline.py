@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
@@ -27,6 +28,7 @@ from longhold.cli.job_output import closing_line, report_queued, run_job
 from longhold.cli.output import ProgressBar, format_contents
 from longhold.cli.standard_output import STANDARD_OUTPUT, check_usage
 from longhold.cli.sync_warnings import warns_if_stale
+from longhold.config.stores import folders_of
 from longhold.fs.path_lists import read_path_list
 from longhold.model import Finding, as_json
 from longhold.nearline.diff import Comparison, by_cause
@@ -286,9 +288,10 @@ def diff(
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
     archived and every store that must have a copy has a good one. Nothing is deleted.
 
-    If a relative PATH does not exist on your disk as you typed it, longhold looks for that name in the
-    holding, and compares the place from which you archived it. If you archived the folder with --exclude,
-    repeat those options here.
+    If PATH is a relative path that does not exist, longhold looks for that name in the holding. It then checks
+    the original file or folder, at the path that it had when you archived it.
+
+    If you archived the folder with --exclude, repeat those options here.
 
     \b
     Each difference is listed with one of these words:
@@ -328,6 +331,8 @@ def diff(
                 "To archive the new and changed paths, run `longhold put` again."
                 + _EXCLUDE_ADVICE * ("new" in comparison.counts)
             )
+        if comparison.safe:
+            print_all(run.message, _risks(run, comparison.path))
         run.line(_verdict(comparison, run.archive.user, bool(exclude)))
     return 0 if comparison.safe else EXIT_FAILED
 
@@ -345,6 +350,18 @@ def _print_comparison_json(run: Invocation, comparison: Comparison) -> None:
         matched=lambda: as_json.plain(comparison.matched),
         safe=lambda: comparison.safe,
     )
+
+
+def _risks(run: Invocation, path: bytes) -> Iterator[Finding]:
+    """Yield what a user should know before deleting, although the archive has every copy that it requires."""
+    if sum(store.use == "copy" for store in run.archive.copies().stores) == 1:
+        yield Finding("note", "one-copy", None, "the archive keeps only one copy of your files")
+    if not run.login:
+        folders = folders_of(run.local.settings.stores)
+        with suppress(OSError):
+            devices = {os.stat(folder).st_dev for folder in folders.values()}
+            if len(folders) == len(run.local.settings.stores) and devices == {os.lstat(path).st_dev}:
+                yield Finding("note", "same-disk", None, "the archive is on the same disk as your files")
 
 
 def _verdict(comparison: Comparison, user: str, has_excludes: bool) -> str:

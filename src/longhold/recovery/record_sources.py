@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import dropwhile, groupby
 from typing import NamedTuple
@@ -85,6 +84,8 @@ class MainHistory:
     # For each store that lacks some records, the number up to which it has them all.
     complete_up_to: dict[str, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # For each source, the number of the latest record that it could not give.
+    last_unreadable: dict[RecordSource, int] = field(default_factory=dict)
 
 
 def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[RecordSource]) -> MainHistory:
@@ -145,6 +146,7 @@ def _choose(
             sound[source] = source.read(archive_id, number)
         except (Damaged, StoreError) as error:
             reason = reason or str(error)
+            history.last_unreadable[source] = number
     candidates = [source for source in sound if source.store]
     if not candidates and history.forks:
         candidates = list(sound)
@@ -156,7 +158,10 @@ def _choose(
         return b""
     if len({body for _, body in sound.values()}) == 1:
         return sound[candidates[0]][1]
-    changed = {source: _changed_holdings(tx, archive_id, source, number) for source in sound}
+    # If a source could not give the record before this one, the histories may already differ there.
+    unsure = (source for source in sound if history.last_unreadable.get(source) == number - 1)
+    history.findings += (_needed_for_merge(source, number - 1) for source in unsure)
+    changed = {source: _changed_holdings(tx, history, archive_id, source, number) for source in sound}
 
     def purged_but_needed(source: RecordSource) -> set[str]:
         others = (other for other in sound if sound[other][1] != sound[source][1])
@@ -173,6 +178,15 @@ def _choose(
     chosen = sound[main][1]
     history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
     return chosen
+
+
+def _needed_for_merge(source: RecordSource, number: int) -> Finding:
+    reason = (
+        f"change record {number} cannot be read from {source.title}, "
+        "and is needed to merge the archive's two "
+        "histories correctly. If the error was temporary, repeat the rebuild"
+    )
+    return Finding("failed", "bad-record", None, reason)
 
 
 def _name_holdings(tx: Transaction, uids: set[str]) -> str:
@@ -194,7 +208,9 @@ class _Changed(NamedTuple):
     purged: set[str]
 
 
-def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fork: int) -> _Changed:
+def _changed_holdings(
+    tx: Transaction, history: MainHistory, archive_id: str, source: RecordSource, fork: int
+) -> _Changed:
     def change_in(number: int) -> Change:
         if number < fork:
             return journal.record(tx, number).change
@@ -202,7 +218,7 @@ def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fo
 
     changed = _Changed(set(), set())
     for number in dropwhile(lambda number: number < fork, source.numbers()):
-        with suppress(Damaged, StoreError, KeyError):  # A damaged or missing record is reported elsewhere.
+        try:
             change = change_in(number)
             if isinstance(change, PackAdded):
                 changed.needed.add(change.holding.uid)
@@ -212,4 +228,8 @@ def _changed_holdings(tx: Transaction, archive_id: str, source: RecordSource, fo
                 changed.needed.add(deleted.holding)
             elif isinstance(change, Purged) and isinstance(deleted := change_in(change.deletion), Deleted):
                 changed.purged.add(deleted.holding)
+        except StoreError:  # The error may pass before the merge reads the record, so it is reported here.
+            history.findings.append(_needed_for_merge(source, number))
+        except (Damaged, KeyError):
+            pass  # A damaged or missing record is reported elsewhere.
     return changed
