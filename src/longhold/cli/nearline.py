@@ -288,8 +288,8 @@ def diff(
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
     archived and every store that must have a copy has a good one. Nothing is deleted.
 
-    If PATH is a relative path that does not exist, longhold looks for that name in the holding. It then checks
-    the original file or folder, at the path that it had when you archived it.
+    If PATH is a relative path that does not exist, longhold looks for that name in the holding. It then
+    checks the original file or folder, at the path that it had when you archived it.
 
     If you archived the folder with --exclude, repeat those options here.
 
