@@ -107,7 +107,10 @@ def test_the_same_commands_print_the_same(site, tmp_path, monkeypatch):
     remote = list(transcript([], tmp_path / "tree"))
     assert "Done: stored 7 files" in local[1]
     for local_output, remote_output in zip(local, remote, strict=True):
-        assert remote_output == local_output
+        # A client cannot know on which disks the server keeps its stores.
+        assert remote_output == local_output.replace(
+            "note: the archive is on the same disk as your files\n", ""
+        )
     assert [holding.label for holding in site.archive.holdings()] == ["other", "tree", packages.ID]
 
 

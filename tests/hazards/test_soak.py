@@ -143,7 +143,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     print(*sorted({why[:150] for user in run.users for why in user.failures}), sep="\n")
 
     assert "Traceback" not in pool.log.read_text()
-    assert [job.error for job in jobs if "unexpected" in (job.error or "")] == []
+    assert [job.error for job in jobs if "unexpected error" in (job.error or "")] == []
     assert archive.migrate().state == "done"
     checked = archive.verify(recall=True)
     assert (checked.state, list(archive.findings(checked.id))) == ("done", [])

@@ -154,7 +154,7 @@ def test_last_weeks_backup_brings_the_accounts_and_the_stores_bring_the_rest(
         archive.restore_catalog()
     archive.close()
     lose_catalog(home)
-    assert "were kept as they were in the catalog" in longhold("catalog", "restore").err
+    assert "are as they were at the time of the backup" in longhold("catalog", "restore").err
     assert (promises.contents(archive), promises.bookkeeping(archive)) == expected
     assert (archive.users.get("ada").name, archive.usage()[0].quota) == ("ada", 10**9)
     assert [archive.job(one).state for one in unfinished] == ["done", "interrupted"]
