@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from longhold import Archive  # noqa: E402
 from longhold.config.variables import KOALA  # noqa: E402
+from longhold.util import clock  # noqa: E402
 from tests.support import shared_cache, trees  # noqa: E402, F401
 from tests.support.backends import ThroughWorkers, is_cluster  # noqa: E402
 from tests.support.clamd import ClamdServer  # noqa: E402
@@ -199,3 +201,22 @@ def on_tape_only(tiered, xrootd, tape, tree):
         return archive
 
     return on_tape_only
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Return a function that puts the archive's clock forward."""
+
+    class Clock(clock.datetime):
+        ahead = timedelta()
+
+        @classmethod
+        def now(cls, zone):
+            return real.now(zone) + cls.ahead
+
+    def later(**span):
+        Clock.ahead += timedelta(**span)
+
+    real = clock.datetime
+    monkeypatch.setattr(clock, "datetime", Clock)
+    return later

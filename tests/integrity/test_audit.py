@@ -1,12 +1,10 @@
 import sqlite3
 import zlib
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
 
 from longhold.errors import CatalogError, Conflict, JobFailed, SettingsError
-from longhold.util import clock
 from tests.support import packages, promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import TWO_STORES, Watched, flip_at, lose_catalog, records_in
@@ -18,25 +16,6 @@ ONE_A_PACK = "[packs]\nmax_files = 1\n"
 @pytest.fixture
 def six_holdings(tmp_path):
     return trees.build(tmp_path / "six", {str(number): trees.noise(100_000, number) for number in range(6)})
-
-
-@pytest.fixture
-def later(monkeypatch):
-    """Return a function that puts the archive's clock forward."""
-
-    class Clock(clock.datetime):
-        ahead = timedelta()
-
-        @classmethod
-        def now(cls, zone):
-            return real.now(zone) + cls.ahead
-
-    def later(**span):
-        Clock.ahead += timedelta(**span)
-
-    real = clock.datetime
-    monkeypatch.setattr(clock, "datetime", Clock)
-    return later
 
 
 @on_every_backend

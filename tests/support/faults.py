@@ -132,10 +132,32 @@ def pack_with(store, content):
 
 
 def rewrite(path, change):
+    """Change an object beyond the reach of its parity."""
+    unprotect(path)
+    damage(path, change)
+
+
+def damage(path, change):
     content, before = change(path.read_bytes()), path.stat()
     path.unlink()
     path.write_bytes(content)
     os.chown(path, before.st_uid, before.st_gid)  # A server may have to change its mode.
+
+
+def parity_of(path):
+    """Return the parity file of a pack or a record, or None for any other file."""
+    store = path.parents[2]
+    return (
+        store / "parity" / f"{path.relative_to(store)}.parity"
+        if path.parents[1].name in ("packs", "records")
+        else None
+    )
+
+
+def unprotect(path):
+    """Remove an object's parity file, so that damage to the object cannot be healed."""
+    if parity := parity_of(path):
+        parity.unlink(missing_ok=True)
 
 
 def flip_at(path, position):

@@ -129,7 +129,7 @@ def files_of(archive, label, version=None):
 
 
 def check_no_litter(store):
-    """Check that the store holds only its records, their live packs, README.txt and archive.json."""
+    """Check that the store has only its records, their live packs and its two own files, with parity."""
     records, named = records_in(store), {}
     assert [int(record.stem) for record in records] == list(range(1, len(records) + 1))
     for number, change in enumerate(map(change_in, records), 1):
@@ -139,7 +139,8 @@ def check_no_litter(store):
             for retired, _ in change["packs"]:
                 del named[retired]
     present = {path.name for path in Path(store).rglob("*") if path.is_file()}
-    assert present == {*named.values(), *(record.name for record in records), "README.txt", "archive.json"}
+    objects = {*named.values(), *(record.name for record in records), "README.txt", "archive.json"}
+    assert present == {*objects, *(f"{name}.parity" for name in objects)}
 
 
 def change_in(record):

@@ -55,6 +55,7 @@ from longhold.nearline.get import Get
 from longhold.nearline.put import Put
 from longhold.nearline.stage import Stage
 from longhold.packio.sweep import sweep
+from longhold.parity.stored import ProtectedStore
 from longhold.privilege.access import Rights
 from longhold.recovery.backup import Backup
 from longhold.recovery.catch_up import check_or_catch_up
@@ -190,7 +191,7 @@ class App:
             "get": Get(repo, settings.get, rights),
             "diff": Diff(repo, rights, all_own),
             "verify": Verify(repo, settings.audit),
-            "purge": GuardedHandler(Purge(repo, queue), may_remove),
+            "purge": GuardedHandler(Purge(repo, queue, settings.backup), may_remove),
             "backup": Backup(queue, settings.backup, home),
             "migrate": Migrate(repo, queue),
             "evict": GuardedHandler(Evict(repo, queue), may_remove),
@@ -209,7 +210,9 @@ class App:
 
     def _open(self, name: str, settings: StoreSettings) -> Store:
         store = open_store(name, settings)
-        store = self._wrap_store(store) if self._wrap_store else store
+        store = ProtectedStore(
+            self._wrap_store(store) if self._wrap_store else store, settings.parity_percent
+        )
         return BundledStore(store, self.catalog) if store.has_tape else store
 
     def _check_may_remove(self, repo: Repository, lease: Lease) -> None:

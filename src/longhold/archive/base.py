@@ -202,7 +202,7 @@ class BaseArchive(ABC):
         start: int = 0,
         stop: int | None = None,
     ) -> Iterator[bytes]:
-        """Read a file, or its bytes [start:stop]. A part of a file above 4 MiB is not checked."""
+        """Read a file, or its bytes [start:stop]. Every byte is checked before it is given."""
         if version is None:
             self.require_current()
         archived = self.archived(label, version)

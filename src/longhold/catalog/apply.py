@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from longhold.catalog import (
     apply_deletions,
+    contents,
     events,
     folders,
     packages,
@@ -45,7 +46,7 @@ from longhold.util.names import split, unquote
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
-    *(schema.trash, schema.reopened, schema.deletions),
+    *(schema.trash, schema.reopened, schema.deletions, schema.contents, schema.content_keys),
     *(schema.entries, schema.folders, packs, versions, tags, holdings),
 )
 
@@ -90,13 +91,15 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
         case RetentionSet():
             retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
             tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
-            until = f"{change.until:%Y-%m-%d}" if change.until else "none"
-            detail = f"retention date: {until}; legal hold: {change.legal_hold or 'none'}"
-            events.add(
-                tx, record.number, [(holding_id, Event("policy assignment", record.time, "success", detail))]
-            )
+            events.add(tx, record.number, [(holding_id, retention_event(record, change))])
         case Deleted():
             apply_deletions.apply_deletion(tx, holding_id, record, change)
+
+
+def retention_event(record: Record, change: RetentionSet) -> Event:
+    until = f"{change.until:%Y-%m-%d}" if change.until else "none"
+    detail = f"retention date: {until}; legal hold: {change.legal_hold or 'none'}"
+    return Event("policy assignment", record.time, "success", detail)
 
 
 def forget_applied(tx: Connection) -> None:
@@ -125,14 +128,16 @@ def _add_pack(
         "group_name": head.group,
         "content": content,
         "has_strays": change.void_size > 0,
-        "has_links": any(entry.content_pack for entry in listed or ()),
         "is_unlisted": listed is None,
+        "has_endings": listed is None or any(entry.kind in ("gone", "deleted") for entry in listed),
     }
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
     totals.count_formats(tx, head.door, listed or ())
     gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
+    if listed and holding_id != record.number:
+        contents.extend(tx, holding_id, index_pack, listed)
     if listed and change.version.fresh:
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
@@ -269,10 +274,11 @@ def _end_entries(tx: Connection, holding_id: int, version: int, ending: Iterable
             tx.execute(update(entries).where(_ENTRY_ROW).values(until=version), earlier)
         if same_version:
             tx.execute(delete(entries).where(_ENTRY_ROW), same_version)
-            _mark_unreferenced(tx, [entry for entry in batch if entry.since == version])
+            _mark_unreferenced(tx, holding_id, [entry for entry in batch if entry.since == version])
 
 
-def _mark_unreferenced(tx: Connection, replaced: list[Entry]) -> None:
+def _mark_unreferenced(tx: Connection, holding_id: int, replaced: list[Entry]) -> None:
+    contents.drop(tx, holding_id)
     totals.count_formats(tx, "nearline", replaced, -1)
-    has_their_content = schema.packs.c.number.in_({entry.location[0] for entry in replaced})
-    tx.execute(update(schema.packs).where(has_their_content).values(has_strays=True))
+    numbers = {number for entry in replaced for number in (entry.pack, entry.location[0])}
+    tx.execute(update(packs).where(packs.c.number.in_(numbers)).values(has_strays=True))

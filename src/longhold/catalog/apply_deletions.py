@@ -8,7 +8,16 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from longhold.catalog import deletions, events, holdings, schema, search_index, totals, trash
+from longhold.catalog import (
+    contents,
+    deletions,
+    events,
+    holdings,
+    schema,
+    search_index,
+    totals,
+    trash,
+)
 from longhold.catalog.entries import from_row
 from longhold.catalog.schema import entries, packages, packs, tags, versions
 from longhold.format.records import Deleted, Purged, Record, Undeleted
@@ -36,6 +45,7 @@ def apply_deletion(tx: Connection, holding_id: int, record: Record, change: Dele
     selection = trash.selected_by(tx, holding_id, list(map(unquote, change.paths)), change.versions)
     spans, stash = trash.spans(tx, entries, selection), Stash()
     deletion = describe(holding, record.number, record.time, change, spans)
+    contents.drop(tx, holding_id)
     # An interrupted put must not resume in a version that has lost entries.
     last_number = holding.last_number + (not holding.newest.finished)
     _change_holding(tx, holding_id, last_number=last_number)
@@ -64,6 +74,7 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     if not (deletion := _pending(tx, change.deletion)):
         return
     stash = _close_deletion(tx, replace(deletion, state="undone", until=change.until))
+    contents.drop(tx, deletion.holding)
     for row in stash.get(schema.holdings.name, ()):
         holdings.free_label(tx, deletion.owner, change.label, deletion.holding)
         row["label"] = change.label

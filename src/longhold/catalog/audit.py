@@ -1,4 +1,4 @@
-"""The audit log: who signed in, and who changed or deleted what. Lines are never changed or removed."""
+"""The audit log: who signed in, and who changed or deleted what. A purge erases names, but no line."""
 
 from collections.abc import Iterator
 from datetime import datetime

@@ -12,7 +12,7 @@ from longhold.catalog.tiers import microseconds
 
 _SIZE_AND_RETIRED = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
 _COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
-_TIMES = select(copies.c.used, copies.c.checked, copies.c.read_back).where(_COPY)
+_KEPT = select(copies.c.used, copies.c.checked, copies.c.read_back, copies.c.parity).where(_COPY)
 
 
 def set_copy(
@@ -22,7 +22,7 @@ def set_copy(
 
     `verified` is when the copy was read or, if not `was_read`, when its server confirmed its checksum.
     """
-    old = tx.execute(_TIMES, {"of": number, "at": copy.store}).first()
+    old = tx.execute(_KEPT, {"of": number, "at": copy.store}).first()
     if old:
         remove_copy(tx, number, copy.store)
     size, retired = tx.execute(_SIZE_AND_RETIRED, {"pack": number}).one()
@@ -50,6 +50,10 @@ def set_verified(tx: Connection, number: int, store: str, verified: datetime) ->
 def set_checked(tx: Connection, number: int, store: str, checked: datetime | None) -> None:
     time = microseconds(checked) if checked else 0
     tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": time})
+
+
+def set_parity(tx: Connection, number: int, store: str, state: str | None) -> None:
+    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "parity": state})
 
 
 def set_loss(tx: Connection, number: int, files: int | None) -> None:

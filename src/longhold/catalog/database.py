@@ -151,6 +151,12 @@ class Catalog:
             with self.reading() as connection:
                 sqlite.check(connection, self.file)
 
+    def remove_remnants(self) -> None:
+        """Remove what is left of deleted rows in a SQLite file. A database server does that by itself."""
+        if self.file:
+            with self._transaction(lambda _: None) as connection:
+                sqlite.remove_remnants(connection, self.file)
+
     def faults(self) -> list[tuple[str, str]]:
         """Return the problems in the database server's configuration, each with its remedy."""
         if not self._server:

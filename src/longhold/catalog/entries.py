@@ -179,16 +179,33 @@ def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) 
     return next(beneath(reading, holding_id, version, path, page=1), None) is not None
 
 
-_SPARSE, _SHARED = 1, 2
+_SPARSE, _SHARED, _REUSED = 1, 2, 4
+
+
+class _Extras(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """A new field must come last."""
+
+    target: bytes | None = None
+    content_pack: int | None = None
+    xattrs: dict[bytes, bytes] | None = None
+    format: str | None = None
+    checksums: tuple[str, ...] = ()
+    link_group: int = 0
+    sample: int | None = None
+
 
 _encode_extras = msgspec.msgpack.Encoder().encode
-_decode_extras = msgspec.msgpack.Decoder(tuple[Any, Any, Any, Any, tuple[str, ...]]).decode
-_extras = attrgetter("target", "content_pack", "xattrs", "format", "checksums")
-_NO_EXTRAS = _extras(Entry(b"", "file"))
+_decode_extras = msgspec.msgpack.Decoder(_Extras).decode
+_extras = attrgetter(*_Extras.__struct_fields__)
+_NO_EXTRAS = _Extras()
+_DEFAULTS = _extras(_NO_EXTRAS)
+
+
+def extras_of(entry: Entry) -> bytes | None:
+    return None if (values := _extras(entry)) == _DEFAULTS else _encode_extras(_Extras(*values))
 
 
 def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -> tuple[Any, ...]:
-    has_extras = entry.target or entry.content_pack or entry.xattrs or entry.format or entry.checksums
     return (
         folder_id,
         name,
@@ -206,28 +223,31 @@ def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -
         entry.inode,
         entry.sha256,
         entry.offset,
-        entry.sparse * _SPARSE + entry.shared * _SHARED,
-        _encode_extras(_extras(entry)) if has_extras else None,
+        entry.sparse * _SPARSE + entry.shared * _SHARED + entry.reused * _REUSED,
+        extras_of(entry),
+        entry.content_pack,
     )
 
 
 def from_row(folder: bytes, row: Sequence[Any]) -> Entry:
     """Return the entry for a row that begins with all the columns of `entries`."""
-    flags, extras = row[16:18]
-    target, content_pack, xattrs, format_id, checksums = _decode_extras(extras) if extras else _NO_EXTRAS
+    flags, encoded = row[16:18]
+    extras = _decode_extras(encoded) if encoded else _NO_EXTRAS
     since, until, pack = row[2:5]
-    sparse, shared = flags & _SPARSE != 0, flags & _SHARED != 0
     return Entry(  # type: ignore[call-arg]
         folder + row[1],
         *row[5:16],
-        sparse,
-        shared,
-        target,
-        content_pack,
-        xattrs,
+        flags & _SPARSE != 0,
+        flags & _SHARED != 0,
+        extras.target,
+        extras.content_pack,
+        extras.xattrs,
         pack,
         since,
         until,
-        format_id,
-        checksums,
+        extras.format,
+        extras.checksums,
+        flags & _REUSED != 0,
+        extras.link_group,
+        extras.sample,
     )

@@ -42,6 +42,11 @@ def add(tx: Connection, record: int, added: Iterable[tuple[int, Event]]) -> None
         tx.execute(insert(events), rows)
 
 
+def replace(tx: Connection, record: int, added: Iterable[tuple[int, Event]]) -> None:
+    tx.execute(delete(events).where(events.c.record == record))
+    add(tx, record, added)
+
+
 def _topic_of(event: Event) -> str:
     if event.type == REPAIR and event.outcome != "warning":
         return "repair" if event.outcome == "success" else "loss"

@@ -11,6 +11,7 @@ from longhold.format.records import Record, decode_record
 # Each write runs these queries several times, so they are built only once.
 _ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))
 _STORED_UP_TO = select(stores.c.last_record).where(stores.c.name == bindparam("store"))
+_FORMAT = select(stores.c.format).where(stores.c.name == bindparam("store"))
 _PAGE = select(records).where(records.c.number > bindparam("after")).order_by(records.c.number).limit(200)
 
 
@@ -47,6 +48,15 @@ def stored_up_to(tx: Connection, store: str) -> int | None:
     """Return the number up to which the store has every record, or None if it was never written to."""
     number: int | None = tx.scalar(_STORED_UP_TO, {"store": store})
     return number
+
+
+def format_of(tx: Connection, store: str) -> int | None:
+    version: int | None = tx.scalar(_FORMAT, {"store": store})
+    return version
+
+
+def set_format(tx: Connection, store: str, version: int) -> None:
+    tx.execute(update(stores).where(stores.c.name == store).values(format=version))
 
 
 def store_names(tx: Connection) -> list[str]:

@@ -21,7 +21,7 @@ def files_in(tx: Connection, stored: StoredPack) -> dict[int, Entry]:
         entry.offset: entry
         for table in _TABLES
         for entry in _entries(
-            tx, table, stored, (table.c.pack == stored.number) | (table.c.kind == "hardlink")
+            tx, table, stored, (table.c.pack == stored.number) | (table.c.content_pack == stored.number)
         )
         if entry.has_content and entry.location[0] == stored.number
     }
@@ -36,7 +36,7 @@ def index_of(tx: Connection, stored: StoredPack) -> list[Entry]:
     }
     content = {entry.offset: entry for entry in listed.values() if entry.is_packed}
     for offset, link in files_in(tx, stored).items():
-        # Only hard links lead to this content now. Its line needs a path that no entry has.
+        # Only references lead to this content now. Its line needs a path that no entry has.
         unused_path = b"/longhold-linked-%s-%d" % (stored.pack.id.encode(), offset)
         content.setdefault(
             offset, Entry(unused_path, "deleted", link.size, sha256=link.sha256, offset=offset)

@@ -181,6 +181,24 @@ def copy_in(tx: Connection, number: int, store: str) -> Copy | None:
     return next((copy for copy in copies_of(tx, number) if copy.store == store), None)
 
 
+def parity_of(tx: Connection, number: int, store: str) -> str | None:
+    """Return "good" or "damaged", or None if the copy has never had parity."""
+    state: str | None = tx.scalar(
+        select(copies.c.parity).where(copies.c.pack == number, copies.c.store == store)
+    )
+    return state
+
+
+def protected_in(tx: Connection, store: str) -> totals.Total:
+    """Count the store's good copies that have intact parity."""
+    query = select(func.count(), func.sum(packs.c.size)).join_from(
+        copies, packs, copies.c.pack == packs.c.number
+    )
+    is_protected = copies.c.store == store, copies.c.state == "good", copies.c.parity == "good"
+    number, size = tx.execute(query.where(*is_protected)).one()
+    return totals.Total(number, int(size or 0))
+
+
 def loss_of(tx: Connection, number: int) -> int | None:
     """Return how many files the pack has lost, or None unless it is beyond repair."""
     files: int | None = tx.scalar(select(losses.c.files).where(losses.c.pack == number))

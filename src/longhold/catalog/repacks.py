@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, true, update
 
-from longhold.catalog import copy_writes, folders, journal, quotas, schema, totals, trash
+from longhold.catalog import contents, copy_writes, folders, journal, quotas, schema, totals, trash
 from longhold.catalog import packs as pack_table
-from longhold.catalog.entries import from_row, to_row
+from longhold.catalog.entries import extras_of, from_row
 from longhold.catalog.schema import entries, packs
 from longhold.format.records import PackRepacked, PacksRetired, Shifts, shifted
 from longhold.model import Entry
@@ -16,7 +17,7 @@ from longhold.util.iterate import batched
 from longhold.util.names import split
 
 _TABLES = (entries, schema.trash)
-_INHERITED = ("holding_id", "version", "origin", "group_name", "has_links", "is_unlisted")
+_INHERITED = ("holding_id", "version", "origin", "group_name", "is_unlisted")
 _SUCCESSORS = packs.alias()
 _HAS_SUCCESSOR = exists().where(_SUCCESSORS.c.replaces == packs.c.number)
 _IS_IN_USE = packs.c.retired.is_(None) & packs.c.replaces.is_(None)
@@ -34,7 +35,8 @@ class RepackStatus(NamedTuple):
 
 def add_successor(tx: Connection, number: int, change: PackRepacked) -> None:
     if old := _row(tx, change.replaces):
-        own = {"number": number, "replaces": change.replaces, "content": change.content}
+        own: dict[str, Any] = {"number": number, "replaces": change.replaces, "content": change.content}
+        own["has_endings"] = None if change.has_endings is UNSET else change.has_endings
         tx.execute(
             insert(packs), {name: getattr(old, name) for name in _INHERITED} | own | asdict(change.pack)
         )
@@ -48,6 +50,7 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
         if not (old := _row(tx, retired)) or old.retired or (successor and not _row(tx, successor)):
             continue
         _change(tx, retired, retired=number, dirty=None, replaces=None)
+        contents.drop(tx, old.holding_id)
         copy_writes.set_loss(tx, retired, None)
         totals.grow(tx, totals.PACKS, -1, -old.size)
         for copy in pack_table.copies_of(tx, retired):
@@ -77,14 +80,10 @@ def retire_unrecorded(tx: Connection, retired: int, successor: int) -> None:
 
 def _move_entries(tx: Connection, holding_id: int, moves: dict[int, tuple[int, Shifts]]) -> None:
     for table in _TABLES:
-        touched = table.c.pack.in_(moves) | (table.c.kind == "hardlink")
+        touched = table.c.pack.in_(moves) | table.c.content_pack.in_(moves)
         for rows in trash.listed(tx, table, holding_id, touched):
-            listed = ((trash.key_of(row), from_row(b"/", row)) for row in rows)
-            moving = [
-                (key, entry) for key, entry in listed if moves.keys() & {entry.pack, entry.content_pack}
-            ]
-            if changes := [key | _moved(entry, moves) for key, entry in moving]:
-                tx.execute(update(table).where(trash.keyed(table)), changes)
+            changes = [trash.key_of(row) | _moved(from_row(b"/", row), moves) for row in rows]
+            tx.execute(update(table).where(trash.keyed(table)), changes)
 
 
 def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]:
@@ -92,7 +91,12 @@ def _moved(entry: Entry, moves: dict[int, tuple[int, Shifts]]) -> dict[str, Any]
         entry.offset = shifted(move[1], entry.offset)
         entry.content_pack = entry.content_pack and move[0]
     pack = moves[entry.pack][0] if entry.pack in moves else entry.pack
-    return {"pack": pack, "position": entry.offset, "extras": to_row(0, b"", 0, pack, entry)[-1]}
+    return {
+        "pack": pack,
+        "position": entry.offset,
+        "extras": extras_of(entry),
+        "content_pack": entry.content_pack,
+    }
 
 
 def status_of(tx: Connection, number: int) -> RepackStatus:
@@ -107,6 +111,32 @@ def can_repack(tx: Connection, number: int) -> bool:
 def dirty(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
     """Return the packs that hold purged content."""
     return _select(tx, packs.c.dirty > 0, limit=limit)
+
+
+def mark_dirty(tx: Connection, number: int) -> None:
+    tx.execute(update(packs).where(packs.c.number == number, packs.c.retired.is_(None)).values(dirty=number))
+
+
+def with_endings(tx: Connection, holding_id: int) -> list[int]:
+    """Return the holding's newest packs whose index may name a path that it adds no entry for."""
+    own = packs.c.holding_id == holding_id
+    # Release 0.1.0 did not note this. A first version ends paths only if it was resumed or has been repacked.
+    was_resumed = tx.scalar(
+        select(exists().where(own, packs.c.has_strays | (packs.c.origin != packs.c.number)))
+    )
+    may_have = func.coalesce(packs.c.has_endings, true() if was_resumed else packs.c.version > 1)
+    return [
+        status.number for status in _select(tx, own, packs.c.retired.is_(None), ~_HAS_SUCCESSOR, may_have)
+    ]
+
+
+def is_being_purged(tx: Connection, holding_id: int) -> bool:
+    """Return whether any pack of the holding must still be replaced or removed."""
+    has_copy = exists().where(schema.copies.c.pack == packs.c.number)
+    is_unfinished = (
+        packs.c.dirty.is_not(None) | packs.c.replaces.is_not(None) | (packs.c.retired.is_not(None) & has_copy)
+    )
+    return bool(_select(tx, packs.c.holding_id == holding_id, is_unfinished, limit=1))
 
 
 def successors(tx: Connection, limit: int | None = None) -> list[RepackStatus]:
@@ -131,17 +161,31 @@ def retired_among(tx: Connection, numbers: Collection[int]) -> list[int]:
     ]
 
 
+def stable_among(tx: Connection, numbers: Collection[int]) -> set[int]:
+    """Return the packs whose content a new entry may refer to, because no repack can be dropping any of it.
+
+    A purge repacks a dirty pack. A repair repacks one that has no good copy, and leaves out its strays.
+    """
+    has_good_copy = exists().where(schema.copies.c.pack == packs.c.number, schema.copies.c.state == "good")
+    stable = _IS_IN_USE, ~_HAS_SUCCESSOR, packs.c.dirty.is_(None), ~packs.c.has_strays | has_good_copy
+    queries = (
+        select(packs.c.number).where(packs.c.number.in_(batch), *stable) for batch in batched(numbers, 500)
+    )
+    return {number for query in queries for number in tx.scalars(query)}
+
+
 def has_unlisted(tx: Connection, holding_id: int) -> bool:
     """Return whether the holding has a pack whose index the last rebuild could not read."""
     return bool(_select(tx, packs.c.holding_id == holding_id, packs.c.is_unlisted, _IS_IN_USE, limit=1))
 
 
 def referred_to(tx: Connection, holding_id: int) -> set[int]:
-    """Return the packs that list any entry of the holding."""
+    """Return the packs that list any entry of the holding, or have the content of one."""
     queries = (
-        select(table.c.pack).where(trash.of_holding(table, holding_id)).distinct() for table in _TABLES
+        select(table.c.pack, table.c.content_pack).where(trash.of_holding(table, holding_id)).distinct()
+        for table in _TABLES
     )
-    return {number for query in queries for number in tx.scalars(query)}
+    return {number for query in queries for row in tx.execute(query) for number in row if number}
 
 
 def is_wanted(tx: Connection, holding_id: int, number: int) -> bool:
@@ -151,7 +195,7 @@ def is_wanted(tx: Connection, holding_id: int, number: int) -> bool:
         trash.listed(tx, table, holding_id, *conditions)
         for table, conditions in zip(_TABLES, wanted, strict=True)
     )
-    return any(any(rows) for rows in pages) or bool(linked(tx, holding_id, number))
+    return any(any(rows) for rows in pages) or bool(referenced_offsets(tx, number))
 
 
 def surviving(tx: Connection, holding_id: int, number: int, paths: Collection[bytes]) -> Iterator[bytes]:
@@ -166,13 +210,10 @@ def surviving(tx: Connection, holding_id: int, number: int, paths: Collection[by
                 yield from (folder + name for name in tx.scalars(query.where(table.c.name.in_(batch))).all())
 
 
-def linked(tx: Connection, holding_id: int, number: int) -> set[int]:
-    """Return the offsets in this pack to which the hard links of other packs point."""
-    if not _select(tx, packs.c.holding_id == holding_id, packs.c.has_links, limit=1):
-        return set()
-    pages = (trash.listed(tx, table, holding_id, table.c.kind == "hardlink") for table in _TABLES)
-    links = (from_row(b"/", row) for listing in pages for rows in listing for row in rows)
-    return {link.offset for link in links if link.content_pack == number}
+def referenced_offsets(tx: Connection, number: int) -> set[int]:
+    """Return the offsets in this pack to which the entries of other packs refer."""
+    queries = (select(table.c.position).where(table.c.content_pack == number).distinct() for table in _TABLES)
+    return {offset for query in queries for offset in tx.scalars(query)}
 
 
 def _select(tx: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[RepackStatus]:

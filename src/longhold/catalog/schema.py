@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, false
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, MetaData, Table, column, false
 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.util.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -45,7 +45,13 @@ def _job() -> Column[int]:
 # This table has one row.
 archive = _table("archive", _key("slot", Integer), Column("id", text(32)))
 
-stores = _table("stores", _key("name", text(64)), _required("last_record", BigInteger))
+stores = _table(
+    "stores",
+    _key("name", text(64)),
+    _required("last_record", BigInteger),
+    # The storage format that the store's `archive.json` and README are known to describe.
+    Column("format", Integer),
+)
 
 records = _table("records", _key("number", Id), _required("body", Blob))
 
@@ -111,11 +117,11 @@ packs = _table(
     _amount("origin"),
     Column("group_name", text(255)),
     _amount("content"),
-    # In this order: the pack holds bytes that no entry refers to; it lists hard links to content in other
-    # packs; a rebuild could not read its index.
+    # In this order: the pack holds bytes that no entry refers to; a rebuild could not read its index.
     _flag("has_strays"),
-    _flag("has_links"),
     _flag("is_unlisted"),
+    # The index names paths that it adds no entry for. NULL if that is not known.
+    Column("has_endings", Boolean),
     # In this order: the record that purged something in the pack; the pack that this one has yet to replace;
     # the record that retired the pack.
     Column("dirty", Id),
@@ -161,15 +167,23 @@ def _entry_columns() -> list[Column[Any]]:
         Column("sha256", short_bytes(32)),
         _required("position", BigInteger),
         _required("flags", Integer),
-        # Link target, content pack, extended attributes, format and the producer's checksums.
+        # The fields that most entries leave empty. See entries.py.
         Column("extras", Blob),
+        # Repeats that field of the extras, so that a purge can find the references to a pack.
+        Column("content_pack", Id),
     ]
+
+
+def _references_index(table: str) -> Index:
+    is_set = column("content_pack").is_not(None)
+    return Index(f"longhold_{table}_references", "content_pack", sqlite_where=is_set, postgresql_where=is_set)
 
 
 entries = _table(
     "entries",
     *_entry_columns(),
     Index("longhold_entries_named", "name", "folder_id", "since"),
+    _references_index("entries"),
     sqlite_with_rowid=False,
 )
 
@@ -179,7 +193,23 @@ trash = _table(
     *_entry_columns(),
     _required("deletion", Id),
     Index("longhold_trash_deletion", "deletion"),
+    _references_index("trash"),
     sqlite_with_rowid=False,
+)
+
+# Where a holding has each content, and keys that rule out most other content. See contents.py.
+contents = _table(
+    "contents",
+    _key("holding_id", Id),
+    _key("sha256", short_bytes(32)),
+    _key("pack", Id),
+    _key("position", BigInteger),
+    _required("size", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+content_keys = _table(
+    "content_keys", _key("holding_id", Id), _key("content_key", BigInteger), sqlite_with_rowid=False
 )
 
 # The entries that a deleted newest version had ended, and that are current again.
@@ -294,6 +324,8 @@ copies = _table(
     # When the copy was last checked in any way, and last read in full. In microseconds, or 0 for never.
     _amount("checked"),
     _amount("read_back"),
+    # "good" or "damaged", or NULL if the copy has never had parity.
+    Column("parity", text(16)),
     Index("longhold_copies_checked", "store", "checked", "pack"),
     Index("longhold_copies_read_back", "store", "read_back", "pack"),
     Index("longhold_copies_state", "state", "pack"),
@@ -315,6 +347,8 @@ tape_objects = _table(
     _flag("has_unknown"),
     # The time in a bundle's manifest, by which a rebuild puts the bundles in order.
     Column("manifest_time", Time),
+    # Where the parity file begins in a bundle that has one.
+    Column("parity_offset", BigInteger),
     Index("longhold_shelved_stale", "is_stale"),
     Index("longhold_shelved_buffered", "store", "on_tape"),
 )
@@ -352,6 +386,12 @@ needs = _table(
     Column("object_key", text(255)),
     Index("longhold_needs_pack", "pack"),
 )
+
+# The purged deletions whose names have been erased from this catalog.
+erasures = _table("erasures", _key("deletion", Id))
+
+# The records that a store may still have with names that the catalog has erased.
+rewrites = _table("rewrites", _key("store", text(64)), _key("number", Id))
 
 pins = _table("pins", _key("holding_id", Id))
 

@@ -21,6 +21,7 @@ from longhold.util.names import show
 
 _LOCK_WAIT_SECONDS = 3600
 _NEARLY_FULL = 2**20
+_MAX_REWRITTEN_SIZE = 2**30
 _REBUILD = (
     "If you have a backup of the catalog, restore it (`longhold catalog restore`). Otherwise, rebuild the "
     "catalog from the stores (`longhold rebuild`)."
@@ -86,6 +87,7 @@ def open_engine(file: Path) -> Engine:
         for pragma in (
             "synchronous = FULL",
             "foreign_keys = ON",
+            "secure_delete = ON",
             "journal_size_limit = 16777216",
             "cache_size = -16000",
         ):
@@ -147,6 +149,20 @@ def begin_writing(connection: Connection) -> None:
 def check(connection: Connection, file: Path) -> None:
     if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
         raise CatalogDamaged(f"the catalog {show(str(file))} is damaged", _REBUILD)
+
+
+def remove_remnants(connection: Connection, file: Path) -> None:
+    """Rewrite the file, because parts of deleted rows may remain in its pages and in its log.
+
+    All writers wait for that, so a very large file only has its log emptied.
+    """
+    if file.stat().st_size <= _MAX_REWRITTEN_SIZE:
+        connection.exec_driver_sql("VACUUM")
+    connection.connection.execute("PRAGMA busy_timeout = 5000")
+    try:
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+    finally:
+        connection.connection.execute("PRAGMA busy_timeout = 60000")
 
 
 def copy_untouched(file: Path, target: Path) -> None:

@@ -20,6 +20,7 @@ class TapeObject(NamedTuple):
     is_stale: bool = False
     has_unknown: bool = False
     manifest_time: datetime | None = None
+    parity_offset: int | None = None
 
 
 class Slot(NamedTuple):

@@ -218,6 +218,12 @@ def count(tx: Connection, job_id: int) -> int:
     return tx.execute(select(func.count()).where(tasks.c.job_id == job_id)).scalar_one()
 
 
+def has_earlier(tx: Connection, task: Task) -> bool:
+    """Return whether the task's job has an unfinished task that was added before this one."""
+    query = select(tasks.c.id).where(tasks.c.job_id == task.job_id, tasks.c.id < task.id)
+    return tx.scalar(query.limit(1)) is not None
+
+
 def any_left(tx: Connection, job_id: int) -> bool:
     return tx.scalar(_LAST, {"job": job_id}) is not None
 

@@ -195,6 +195,12 @@ def _print_report(run: Invocation, result: Report) -> None:
         "OLDEST CHECK",
     )
     run.table(headings, map(_store_row, result.stores), right=headings[2:7])
+    for store in (store for store in result.stores if store.size):
+        share = f"{100 * store.protected_size // store.size}%"
+        run.line(
+            f"In the store '{store.store}', parity data protects {share} of the good copies "
+            f"({format_size(store.protected_size)} of {format_size(store.size)})."
+        )
     if result.damage_found or result.repairs:
         found, repairs = (
             count(result.damage_found, "check has", "checks have"),

@@ -202,10 +202,15 @@ def job_summary(run: Invocation, job: Job) -> str:
     elif job.kind == "get":
         text = f"restored {format_contents(tally)} from {version}"
     elif tally.packs:
-        text = f"stored {format_contents(tally)} as {version}"
+        text = f"stored {format_contents(tally)} as {version}{already_stored(tally)}"
     else:
         text = f"there was nothing new to store, so {version} is still the newest"
     return closing_line(text, tally, "already in the target folder" if job.kind == "get" else "unchanged")
+
+
+def already_stored(tally: Tally) -> str:
+    size = format_size(tally.reused_size)
+    return f"; {size} of that is content that the holding already has" if tally.reused_size else ""
 
 
 def _purge_summary(run: Invocation, job: Job) -> str:
@@ -267,6 +272,8 @@ def _ticket_summary(ticket: Ticket) -> str:
     job, name = ticket.job, show(ticket.file_name)
     package = f"package {ticket.aip} of '{ticket.identifier}'"
     files = f"{count(job.tally.files, 'file')}, {format_size(job.tally.size)}"
+    if job.tally.reused_size:
+        files += f", of which the asset already had {format_size(job.tally.reused_size)}"
     text = {
         None: f"Valid: {name} ({files}) would be accepted as '{ticket.identifier}'. Nothing was stored.",
         "stored": f"Done: stored {name} ({files}) as {package}.",

@@ -24,7 +24,7 @@ from longhold.cli.base import (
     version_option,
 )
 from longhold.cli.findings import print_all
-from longhold.cli.job_output import closing_line, report_queued, run_job
+from longhold.cli.job_output import already_stored, closing_line, report_queued, run_job
 from longhold.cli.output import ProgressBar, format_contents
 from longhold.cli.standard_output import STANDARD_OUTPUT, check_usage
 from longhold.cli.sync_warnings import warns_if_stale
@@ -148,6 +148,7 @@ def _print_put_preview(run: Invocation, preview: PutPreview) -> int:
     else:
         print_all(run.message, _print_additions(run, preview))
         text = f"would store {format_contents(preview.tally)} in '{preview.label}'"
+        text += already_stored(preview.tally)
         run.line(closing_line(text, preview.tally, "unchanged", opening="Dry run"))
     return EXIT_PARTIAL if preview.tally.is_partial else 0
 

@@ -16,8 +16,9 @@ from longhold.format.batching import Batcher
 from longhold.format.wire import WireWriter
 from longhold.fs.guard import TRUSTING
 from longhold.nearline.messages import WriteLock
-from longhold.nearline.put_packer import ItemReader, max_content
-from longhold.nearline.put_plan import Batches, Extent, Item, Planner, after_claiming, planned_for
+from longhold.nearline.put_items import Item, digests_to_reuse, split_unconfirmed
+from longhold.nearline.put_packer import ItemReader, expected_pack_size, max_content
+from longhold.nearline.put_plan import Batches, Extent, Planner, after_claiming, planned_for
 
 _POLL_SECONDS = 0.3
 # How many packs the server may still be committing while the client reads and sends the next one.
@@ -73,6 +74,13 @@ class PackSender:
 
         Two threads that read small files would only slow each other down.
         """
+        if any(item.is_repeat for item in items):
+            self._confirm(0)
+        confirmed = self._transfer.confirm_content(digests_to_reuse(items))
+        items, unconfirmed = split_unconfirmed(items, confirmed)
+        self._left_over += unconfirmed
+        if not items:
+            return
         writer, is_read = WireWriter(), threading.Event()
         reader = ItemReader(TRUSTING, self._transfer.advance, writer, items)
 
@@ -80,7 +88,7 @@ class PackSender:
             yield from reader.chunks()
             is_read.set()
 
-        bounds = max_content(items), sum(item.name_count for item in items)
+        bounds = max_content(items), sum(item.name_count for item in items), expected_pack_size(items)
         sending = BackgroundCall(partial(self._transfer.send_pack, chunks(), *bounds), on_end=is_read.set)
         self._transfer.wait(is_read)
         self._uploads.append((sending, writer))

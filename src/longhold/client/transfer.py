@@ -67,8 +67,21 @@ class Transfer:
     def call(self, what: str, message: object, kind: Any = None) -> Any:
         return self._connection.call(f"/transfers/{self.job_id}/{what}", message, kind, headers=self._headers)
 
-    def send_pack(self, chunks: Iterable[bytes], size: int, entries: int) -> None:
-        path, query = f"/transfers/{self.job_id}/packs", {"size": size, "entries": entries}
+    def confirm_content(self, digests: Iterable[bytes]) -> set[bytes]:
+        """Return the digests of the content that the server has just read back."""
+        path, confirmed = f"/transfers/{self.job_id}/confirmations", set()
+        for batch in batched(digests, messages.PAGE):
+            request = messages.ContentRequest(digests=batch)
+            confirmed.update(
+                self._connection.call(path, request, list[bytes], headers=self._headers, is_slow=True)
+            )
+        return confirmed
+
+    def send_pack(self, chunks: Iterable[bytes], size: int, entries: int, expected: int) -> None:
+        path, query = (
+            f"/transfers/{self.job_id}/packs",
+            {"size": size, "entries": entries, "expected": expected},
+        )
         self._connection.send("POST", path, query, body=chunks, headers=self._headers, is_slow=True)
 
     def report(self, findings: Iterable[Finding] = (), claim: int | None = None) -> None:

@@ -21,7 +21,7 @@ from longhold.nearline.archived import (
     VersionReader,
     unfinished,
 )
-from longhold.nearline.messages import Found, PathsRequest
+from longhold.nearline.messages import ContentRequest, Found, PathsRequest
 from longhold.service import holdings
 from longhold.service.operation import ById
 from longhold.util.iterate import batched
@@ -71,6 +71,22 @@ class RemoteVersionReader(VersionReader):
 
     def can_reuse(self, entry: Entry) -> bool:
         return entry.path not in self._not_reusable
+
+    def known_content_keys(self, keys: Sequence[int]) -> set[int]:
+        return {
+            key for batch in batched(keys, messages.PAGE) for key in self._ask(ContentRequest(batch)).keys
+        }
+
+    def reusable_digests(self, digests: Sequence[bytes]) -> set[bytes]:
+        answers = (self._ask(ContentRequest(digests=batch)) for batch in batched(digests, messages.PAGE))
+        return {digest for answer in answers for digest in answer.digests}
+
+    def _ask(self, request: ContentRequest) -> ContentRequest:
+        url = f"{self._url}/known-content"
+        answer: ContentRequest = self._connection.call_with_retries(
+            url, request, ContentRequest, is_slow=True
+        )
+        return answer
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         for paths in batched((file.path for file in files), messages.PAGE):

@@ -24,7 +24,13 @@ RootUrl = Annotated[
 _Filespace = Annotated[str, Meta(pattern=r"^/[\w./-]{1,200}$", description="a name that begins with /")]
 
 
-class _Store(Section, frozen=True, tag_field="kind"):
+class _Store(Section, frozen=True, tag_field="kind", kw_only=True):
+    parity_percent: Annotated[int, Meta(ge=0, le=50)] = 2
+    """How much parity data longhold stores with new data, in percent of its size. With parity data, a damaged
+    copy can be repaired without another copy. A damaged stretch of about this share of a stored file can be
+    repaired. With 0, longhold writes no parity data.
+    """
+
     @property
     def has_tape(self) -> bool:
         return False

@@ -303,15 +303,15 @@ class PackageLoader:
             else (new_id(), self._request.owner, self._request.group)
         )
         version = VersionHead(number, quote(assets.PACKAGE), "/", fresh=not self._updated)
-        writer = AipWriter(
-            repo, lease, self._sip, HoldingHead(uid, self._name, owner, group, "deposit"), version
-        )
+        head = HoldingHead(uid, self._name, owner, group, "deposit")
         premis = premis_xml(self._name, f"{uid}/{number}", package.events)
-        with lease.transaction() as tx:
-            quota.claim(tx, lease.job_id, group, self._totals().size + len(premis))
-        writer.write(self._context.settings.packs, premis, self._replaced)
+        with AipWriter(repo, lease, self._sip, head, version) as writer:
+            reused_size = writer.find_reusable(asset) if asset else 0
+            with lease.transaction() as tx:
+                quota.claim(tx, lease.job_id, group, self._totals().size - reused_size + len(premis))
+            writer.write(self._context.settings.packs, premis, self._replaced)
         with self._committing(writer.tally, uid, number) as tx:
-            quota.spend(tx, lease.job_id, group, writer.tally.size)
+            quota.spend(tx, lease.job_id, group, writer.tally.size - writer.tally.reused_size)
             writer.commit(tx, package)
 
     def _has_same_wrapper(self, stored: Package) -> bool:

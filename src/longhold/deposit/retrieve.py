@@ -60,13 +60,12 @@ def request_for(
 
 def dip_path(context: DepositContext, job_id: int) -> bytes:
     with context.repo.catalog.reading() as tx:
-        request = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=RetrieveRequest)
+        body = jobs.request_of(tx, job_id)  # It is empty if a purge has erased it.
+    target = msgspec.msgpack.decode(body, type=RetrieveRequest).target if body else b"erased"
     assert context.settings.download.path
-    if request.target.startswith(b"/"):
-        return request.target
-    return (
-        os.fsencode(context.settings.download.path) + b"/" + uploads.fit_name(b"%d-" % job_id, request.target)
-    )
+    if target.startswith(b"/"):
+        return target
+    return os.fsencode(context.settings.download.path) + b"/" + uploads.fit_name(b"%d-" % job_id, target)
 
 
 class Retrieve(RecallingJob):

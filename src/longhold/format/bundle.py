@@ -1,12 +1,11 @@
 """The tar files that go to tape. Unpacked into one folder, they form an ordinary store.
 
 A *bundle* holds packs. Its *index bundle* holds the packs' indexes, and a manifest with each pack's position.
-A *ledger* holds records.
+A *ledger* holds records. The last member of each is the parity file of the members before it.
 """
 
 import re
 import tarfile
-import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Annotated
@@ -23,7 +22,6 @@ LEDGERS = "ledgers"
 END = bytes(2 * BLOCK)
 
 _LEDGER_KEY = re.compile(rf"{LEDGERS}/([0-9]{{12}})-[0-9a-f]+\.tar")
-_ADLER_BASE = 65521
 
 
 class Manifest(Struct):
@@ -33,6 +31,7 @@ class Manifest(Struct):
     adler32: int
     positions: dict[str, int]  # The offset of each pack, by pack id.
     written: Annotated[datetime, Meta(tz=True)]  # If two bundles hold a pack, the later bundle wins.
+    parity_offset: int | None = None
 
 
 def bundle_key(bundle_id: str) -> str:
@@ -78,22 +77,10 @@ def members(file: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
         file.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every member.
 
 
-def manifest_of(format: int, bundle_id: str, packs: Iterable[Pack], written: datetime) -> Manifest:
-    """Return the bundle's manifest.
-
-    It is computed from the packs' original checksums, so a bundle that matches it holds the original bytes.
-    """
-    size, adler32, positions = 0, 1, {}
+def positions_of(packs: Iterable[Pack]) -> tuple[dict[str, int], int]:
+    """Return the offset of each pack in a bundle, by its id, and the size of all these members together."""
+    size, positions = 0, {}
     for pack in packs:
-        head, tail = header(pack_key(pack.id), pack.size), padding(pack.size)
-        positions[pack.id] = size + len(head)
-        adler32 = zlib.adler32(tail, _combine_adler32(zlib.adler32(head, adler32), pack.adler32, pack.size))
-        size += len(head) + pack.size + len(tail)
-    return Manifest(format, bundle_id, size + len(END), zlib.adler32(END, adler32), positions, written)
-
-
-def _combine_adler32(first: int, second: int, second_size: int) -> int:
-    """Return the ADLER32 of two pieces joined together, from the ADLER32 of each."""
-    carried = (first & 0xFFFF) - 1
-    low = (carried + (second & 0xFFFF)) % _ADLER_BASE
-    return ((first >> 16) + (second >> 16) + second_size * carried) % _ADLER_BASE << 16 | low
+        positions[pack.id] = size = size + len(header(pack_key(pack.id), pack.size))
+        size += pack.size + len(padding(pack.size))
+    return positions, size

@@ -60,6 +60,11 @@ def checked(chunks: Iterable[bytes], size: int, sha256: bytes | None) -> Iterato
     yield held
 
 
+def content_key(size: int, sample: int | None) -> int:
+    """Return a number that is equal for equal content, and needs no full read. It is never negative."""
+    return size if sample is None else 2**62 | (size % 2**30) << 32 | sample
+
+
 class PackCheck:
     """Takes a pack's bytes in one pass from its start, and checks the digest of each of `files`."""
 

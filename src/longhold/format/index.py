@@ -39,6 +39,9 @@ class Line(Struct, omit_defaults=True, gc=False):
     checksums: tuple[str, ...] = ()
     packed_as: str | None = None
     void: bool = False
+    reused: bool = False
+    link_group: Count = 0
+    sample: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
 
 
 _encoder = msgspec.json.Encoder()
@@ -68,6 +71,9 @@ def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) 
         entry.checksums,
         packed_as,
         void,
+        entry.reused,
+        entry.link_group,
+        entry.sample,
     )
     return _encoder.encode(line) + b"\n"
 
@@ -85,7 +91,10 @@ def decode_index(pack: Pack, content: bytes) -> list[Entry]:
 def require_readable(content: bytes) -> None:
     """Raise unless a rebuild could read this index."""
     try:
-        _entries_of(content)
+        for line in _decoder.decode_lines(content):
+            # The writer itself computes a file's digest, so the types and the path are all that can be wrong.
+            if line.kind != "file" or line.target or not is_plain_path(unquote(line.path)):
+                entry_of(line)
     except ValueError as error:
         raise LongholdError(
             "some files were not stored, because longhold would not be able to read their entries back "
@@ -132,6 +141,9 @@ def entry_of(line: Line) -> Entry:
         {unquote(name): value for name, value in line.xattrs.items()} if line.xattrs else None,
         format=line.format,
         checksums=line.checksums,
+        reused=line.reused,
+        link_group=line.link_group,
+        sample=line.sample,
     )
 
 

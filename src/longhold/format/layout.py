@@ -10,6 +10,7 @@ README_KEY = "README.txt"
 MARKS = "archive"
 PACKS = "packs"
 RECORDS = "records"
+PARITY = "parity"
 
 _RECORD_KEY = re.compile(rf"{RECORDS}/[0-9]{{9}}/([0-9]{{12}})\.json")
 
@@ -32,7 +33,19 @@ def record_number_of(key: str) -> int | None:
     return int(found[1]) if found and key == record_key(int(found[1])) else None
 
 
+def parity_key(key: str) -> str:
+    return f"{PARITY}/{key}.parity"
+
+
+def object_key_of(key: str) -> str | None:
+    """If this is the key of a parity file that lies beside its object, return the key of that object."""
+    inner = key.removeprefix(f"{PARITY}/").removesuffix(".parity")
+    is_protected = inner.startswith((f"{PACKS}/", f"{RECORDS}/")) or inner in (IDENTITY_KEY, README_KEY)
+    return inner if is_protected and key == parity_key(inner) else None
+
+
 def readme() -> bytes:
     """Return the README of every store, for someone who finds the store and does not have longhold."""
     package = files("longhold.format")
-    return (package / "README.txt").read_bytes() + (package / "restore_script.py").read_bytes()
+    parts = ("README.txt", "heal_script.py", "restore_script.py")
+    return b"\n".join((package / name).read_bytes() for name in parts)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Annotated
 
 import msgspec
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from longhold.errors import Damaged, LongholdError, TooLarge
 from longhold.format import FORMAT_VERSION
@@ -16,6 +16,8 @@ from longhold.model import Door, Event, Pack, Package
 
 # No record is written or read beyond this size. The limits on requests keep records far below it.
 MAX_RECORD_SIZE = 256 * 2**20
+
+_OPENING, _CLOSING = b'{"sha256":"%s","record":', b"}\n"
 
 _Serial = Annotated[int, Meta(gt=0, lt=10**12)]  # A record's number.
 _Ordinal = Annotated[int, Meta(gt=0, lt=2**31)]  # A version's number.
@@ -114,6 +116,7 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     pack: Pack
     content: _Count
     shifts: Shifts
+    has_endings: bool | UnsetType = UNSET  # Whether the index names paths that it adds no entry for.
     renumbered: Renumbered | UnsetType = UNSET
 
 
@@ -142,17 +145,13 @@ Change = (
 )
 
 
-class Record(Struct, frozen=True):
+class Record(Struct, frozen=True, omit_defaults=True):
     format: int
     archive: str
     number: _Serial
     time: _Time
     change: Change
-
-
-class _Envelope(Struct):
-    sha256: str
-    record: Raw
+    erasures: _Count = 0  # How often a purge has rewritten the record to erase names from it.
 
 
 class _Format(Struct):
@@ -167,8 +166,11 @@ class Identity(Struct, frozen=True):
 
 
 def encode_record(record: Record) -> bytes:
-    body = msgspec.json.encode(record)
-    return msgspec.json.encode(_Envelope(hashlib.sha256(body).hexdigest(), Raw(body))) + b"\n"
+    return _enclosed(msgspec.json.encode(record))
+
+
+def _enclosed(inner: bytes) -> bytes:
+    return _OPENING % hashlib.sha256(inner).hexdigest().encode() + inner + _CLOSING
 
 
 def encode_readable(record: Record) -> bytes:
@@ -191,15 +193,37 @@ def encode_readable(record: Record) -> bytes:
     return body
 
 
+def check_envelope(content: bytes) -> bytes:
+    """Check every byte of a record's file, and return the record that it encloses."""
+    inner = content[len(_OPENING % bytes(64)) : -len(_CLOSING)]
+    if content != _enclosed(inner):
+        raise Damaged("the change record does not match its checksum")
+    return inner
+
+
 def decode_record(content: bytes) -> Record:
+    inner = check_envelope(content)
     try:
-        envelope = msgspec.json.decode(content, type=_Envelope)
-        if hashlib.sha256(memoryview(envelope.record)).hexdigest() != envelope.sha256:
-            raise Damaged("the change record does not match its checksum")
-        check_format(msgspec.json.decode(envelope.record, type=_Format).format)
-        return msgspec.json.decode(envelope.record, type=Record)
+        check_format(msgspec.json.decode(inner, type=_Format).format)
+        return msgspec.json.decode(inner, type=Record)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"the change record cannot be read: {error}") from error
+
+
+def are_same_record(first: bytes, second: bytes) -> bool:
+    """Return whether both are valid forms of one record, from which a purge may have erased names."""
+    if first == second:
+        return True
+    try:
+        one, other = decode_record(first), decode_record(second)
+    except Damaged:
+        return False
+    same = ((record.archive, record.number, record.time, type(record.change)) for record in (one, other))
+    return bool(one.erasures or other.erasures) and len(set(same)) == 1
+
+
+def erasures_in(body: bytes) -> int:
+    return decode_record(body).erasures
 
 
 def check_format(version: int) -> None:

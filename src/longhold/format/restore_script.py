@@ -124,9 +124,10 @@ def link(source: bytes, name: bytes) -> bool:
 
 def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
     place = moved(entry["content_pack"], entry.get("offset", 0), packs)
+    group = (*place, entry.get("link_group", 0)) if entry.get("shared") else None
     if entry["kind"] == "symlink":
         os.symlink(unquote_to_bytes(entry["target"]), name)
-    elif place not in written or not link(written[place], name):
+    elif group not in written or not link(written[group], name):
         digest, left = hashlib.sha256(), entry.get("size", 0)
         with open(packs[place[0]]["file"], "rb") as tar, open(name, "xb") as file:
             tar.seek(place[1])
@@ -139,8 +140,8 @@ def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
         if digest.hexdigest() != entry["sha256"]:
             os.unlink(name)
         check(digest, entry["sha256"])
-        if entry.get("shared"):
-            written[place] = os.path.abspath(name)
+        if group:
+            written[group] = os.path.abspath(name)
     describe(name, entry)
 
 

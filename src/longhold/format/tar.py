@@ -79,7 +79,7 @@ def payload_name(path: bytes) -> bytes:
 
 
 def nameless(offset: int) -> bytes:
-    """Return a name for the content of a deleted file that still has other hard links."""
+    """Return a name for the content of a deleted file to which other entries still refer."""
     return b"data/linked~%032x~" % offset
 
 

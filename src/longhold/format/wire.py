@@ -1,8 +1,8 @@
 """The form in which a client sends a pack to the server.
 
-Each entry is sent as its index line. A file's line is followed by its content and its SHA-256. An empty line
-and the SHA-256 of all the lines end the stream. The server trusts no tar headers, offsets or manifests from
-the client, and makes those itself.
+Each entry is sent as its index line. A file's line is followed by its content and its SHA-256, unless the
+holding has that content. An empty line and the SHA-256 of all the lines end the stream. The server trusts no
+tar headers, offsets or manifests from the client, and makes those itself.
 """
 
 import hashlib
@@ -51,6 +51,11 @@ class WireWriter:
         self._index_size += len(line)
         self.listed += 1
 
+    def reuse(self, file: Entry) -> None:
+        """Add a file whose content the server has. The server finds that content by its digest."""
+        file.reused = True
+        self.note(file)
+
     def link(self, file: Entry, path: bytes) -> None:
         """Add a hard link. The server finds the content by the `target`, and checks it by the digest."""
         self.note(Entry(path, "hardlink", sha256=file.sha256, target=file.path))
@@ -94,7 +99,7 @@ class WireReader:
     def entries(self) -> Iterator[Entry]:
         """Yield the entries. A hard link has only its path, its target and its digest.
 
-        After each file, the caller must `take` the file's content and then its digest.
+        After each file that is not `reused`, the caller must `take` the file's content and then its digest.
         """
         lines = hashlib.sha256()
         while (text := self._stream.readline(MAX_LINE)) != b"\n":
@@ -120,12 +125,12 @@ class WireReader:
 
 
 def _entry(line: Line) -> Entry:
-    line.offset, line.content_pack, line.format, line.checksums = 0, None, None, ()
+    line.offset, line.content_pack, line.format, line.checksums, line.link_group = 0, None, None, (), 0
     if line.kind == "hardlink":  # Its path and target are validated like those of a symlink.
         link = entry_of(Line(line.path, "symlink", target=line.target))
         return replace(link, kind="hardlink", sha256=bytes.fromhex(line.sha256 or ""))
     if line.kind == "file":
-        line.sha256 = _UNKNOWN
-    elif line.size or line.kind == "deleted":
+        line.sha256 = line.sha256 if line.reused else _UNKNOWN
+    elif line.size or line.reused or line.kind == "deleted":
         raise ValueError(f"{line.path!r} cannot be a {line.kind} of {line.size} bytes")
     return entry_of(line)

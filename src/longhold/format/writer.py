@@ -1,6 +1,7 @@
 """Write a pack in one pass: payload first, tag files last."""
 
 import hashlib
+import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -27,6 +28,12 @@ def max_overhead(entries: int) -> int:
     return entries * 8192 + 4 * MAX_INDEX
 
 
+def expected_size(path: bytes, content: int) -> int:
+    """Estimate what an entry adds to a pack. A `content` of -1 stands for an entry that has no member."""
+    line = 250 + len(path)
+    return line if content < 0 else 2 * line + BLOCK + content + -content % BLOCK
+
+
 class PackWriter:
     """Turns entries into a pack. The caller stores every chunk that `flush`, `stream` and `close` yield."""
 
@@ -42,6 +49,8 @@ class PackWriter:
         self._adler32 = 1
         self._index = bytearray()
         self._manifest = bytearray()
+        self._reused = bytearray()
+        self._offsets: dict[bytes, int] = {}  # Of the content in this pack, by its digest.
         self._payload_files = 0
         self._payload_size = 0
         self._pack: Pack | None = None
@@ -67,16 +76,32 @@ class PackWriter:
         """Add an entry that has no content of its own in this pack."""
         self._index += encode_line(entry)
         self.entries.append(entry)
+        if entry.sha256:
+            self._reused += b"%s  %s\n" % (entry.sha256.hex().encode(), payload_name(entry.path))
+
+    def reuse(self, file: Entry) -> None:
+        """Add a file that has the digest and the location of content that is stored already."""
+        file.reused, file.link_group = True, 1 + secrets.randbelow(2**53) if file.shared else 0
+        self.note(file)
+
+    def reuse_own(self, file: Entry, sha256: bytes) -> bool:
+        """Add the file as a reference if this pack has its content, and return whether it has."""
+        if offset := self._offsets.get(sha256):
+            file.sha256, file.offset = sha256, offset
+            self.reuse(file)
+        return bool(offset)
 
     def link(self, file: Entry, path: bytes) -> None:
         """Add a hard link to a file."""
         self.note(replace(file, path=path, kind="hardlink"))
 
-    def add(self, entry: Entry, content: bytes) -> None:
+    def add(self, entry: Entry, content: bytes, may_reuse: bool = True) -> None:
         """Add a file that is in memory, and fill in the entry's digest and offset."""
-        name = self._begin(entry)
-        self._pending.append(content)
-        self._end(entry, name, hashlib.sha256(content).digest())
+        sha256 = hashlib.sha256(content).digest()
+        if not (sha256 in self._offsets and may_reuse and content and self.reuse_own(entry, sha256)):
+            name = self._begin(entry)
+            self._pending.append(content)
+            self._end(entry, name, sha256)
 
     def stream(self, entry: Entry, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Add a file of `entry.size` bytes. If `chunks` raises, so does this, and the pack stays valid."""
@@ -121,6 +146,7 @@ class PackWriter:
             b"bagit.txt": DECLARATION,
             b"bag-info.txt": "".join(f"{key}: {value}\n" for key, value in info.items()).encode(),
             b"manifest-sha256.txt": bytes(self._manifest),
+            b"reused-sha256.txt": bytes(self._reused),
             b"index.jsonl": index,
         }
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in tag_files.items()}
@@ -140,13 +166,14 @@ class PackWriter:
 
     def _begin(self, entry: Entry) -> bytes:
         name = nameless(self._size) if entry.kind == "deleted" else payload_name(entry.path)
-        self._append(file_header(self._bag + name, entry.size, entry.mode, entry.uid, entry.gid, entry.mtime))
-        entry.offset = self._size
+        header = file_header(self._bag + name, entry.size, entry.mode, entry.uid, entry.gid, entry.mtime)
+        self._pending.append(header)
+        entry.offset = self._size = self._size + len(header)
         return name
 
     def _end(self, entry: Entry, name: bytes, sha256: bytes, void: bool = False) -> None:
-        self._size += entry.size
-        self._append(padding(entry.size))
+        self._pending.append(filler := padding(entry.size))
+        self._size += entry.size + len(filler)
         self._list_payload(name, sha256, entry.size)
         entry.sha256 = sha256
         self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)
@@ -154,6 +181,7 @@ class PackWriter:
             self.void_size += entry.size
         else:
             self.entries.append(entry)
+            self._offsets[sha256] = entry.offset
 
     def _list_payload(self, name: bytes, sha256: bytes, size: int) -> None:
         self._manifest += b"%s  %s\n" % (sha256.hex().encode(), name)

@@ -8,6 +8,7 @@ import os
 import signal
 import stat
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ from longhold.fs.guard import TRUSTING, Guard
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
+MIN_SAMPLED_SIZE, _SAMPLE_BLOCK = 2**18, 4096
 
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _SIGNED = 2**63 - 1
@@ -167,6 +169,23 @@ class OpenFile:
             advance(len(chunk))
             digest.update(chunk)
         return digest.digest()
+
+    def sample(self) -> int | None:
+        """Return a checksum of the first, the middle and the last block, or None for a small file."""
+        if (size := self.status.st_size) < MIN_SAMPLED_SIZE:
+            return None
+        starts = (0, size // 2, size - _SAMPLE_BLOCK)
+        return zlib.crc32(b"".join(os.pread(self.descriptor, _SAMPLE_BLOCK, start) for start in starts))
+
+    def describe(self, path: bytes) -> Entry:
+        """Return the file's entry, without a digest. Call this before reading."""
+        entry = describe(path, "file", self.status)
+        entry.xattrs = read_xattrs(self.descriptor)
+        if entry.size >= MIN_SAMPLED_SIZE:
+            entry.sample = self.sample()
+        if self.is_racy():
+            mark_as_racy(entry)
+        return entry
 
     def _check(self) -> None:
         before, now = self.status, os.fstat(self.descriptor)

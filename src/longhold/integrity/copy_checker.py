@@ -117,7 +117,7 @@ class CopyChecker:
             if (state := check_without_reading(self._repo, stored, store)) != "good":
                 return copy._replace(state=state)
             if self._indexes and not store.has_tape:
-                read_index([store], stored.pack)
+                read_index([store], stored.pack, heal=False)
             return copy
         except Damaged:
             with self._repo.catalog.writing() as tx:

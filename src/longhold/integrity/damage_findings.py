@@ -1,14 +1,18 @@
 """Say which copies are bad or missing, which files that costs, and what to do about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 
 from longhold.catalog import deletions, entries, holdings, journal, packs, tape
 from longhold.catalog.packs import Copy, StoredPack
+from longhold.errors import StoreUnavailable
 from longhold.model import Entry, Finding, Holding
 from longhold.packio.availability import describe_place
-from longhold.packio.content import content_of
+from longhold.packio.content import ContentRef, content_of
+from longhold.packio.parity_check import Outcome
+from longhold.packio.reader import PackReader, discarding
 from longhold.repository import Repository
 from longhold.repository.holding_names import (
     holdings_waiting_for_tape,
@@ -73,17 +77,64 @@ def _holdings_not_copied(repo: Repository, store: str) -> Iterator[int]:
     return chain(unsent, holdings_waiting_for_tape(repo, store))
 
 
-def damaged_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
-    """Yield a finding for each file of the holding that has failed in any copy."""
+def parity_findings(repo: Repository, stored: StoredPack, store: str, outcome: Outcome) -> Iterator[Finding]:
+    if outcome in ("good", "none"):
+        return
+    holding = name_holding(repo, stored.holding_id)
+    if outcome == "added":
+        yield Finding(
+            "note", "parity-added", None, f"parity data was added for {holding} in the store '{store}'"
+        )
+        return
+    problem = f"the parity data for {holding} is damaged or missing in {describe_place(store, stored.pack)}"
+    if outcome == "rewritten":
+        yield Finding("note", "repaired", None, f"{problem}. The repair has written it again")
+        return
+    advice = (
+        "The next purge writes the data to tape again (`longhold purge`)"
+        if repo.takes_bundles(store)
+        else "A repair writes the parity data again (`longhold verify --repair`)"
+    )
+    yield Finding("failed", "bad-parity", None, f"{problem}. The files themselves are intact. {advice}")
+
+
+def damaged_files(
+    repo: Repository,
+    holding_id: int,
+    advance: Callable[[int], None] | None = None,
+    is_after_repair: bool = False,
+) -> Iterator[Finding]:
+    """Yield a finding for each file of the holding that has failed in any copy.
+
+    Only an attempt shows whether a file that has failed in all copies can be healed. With `advance`, that
+    attempt is made here. Without it, such a file counts as lost unless it has parity and awaits a repair.
+    """
     with repo.catalog.reading() as tx:
         holding = holdings.find(tx, holding_id)
     copies_of = lru_cache(maxsize=1000)(lambda number: repo.locate(number)[1])
+
+    @lru_cache(maxsize=1000)
+    def can_heal(ref: ContentRef) -> bool | None:
+        with repo.catalog.reading() as tx:
+            has_parity = any(
+                packs.parity_of(tx, ref.pack, copy.store)
+                for copy in copies_of(ref.pack)
+                if copy.state != "missing"
+            )
+            is_given_up = packs.loss_of(tx, ref.pack) is not None
+        if not has_parity or (is_given_up and (is_after_repair or not advance)):
+            return False
+        file = Entry(b"", "file", ref.size, sha256=ref.sha256, offset=ref.offset, pack=ref.pack)
+        with suppress(StoreUnavailable):
+            return not PackReader(repo).read_files([file], discarding(advance)) if advance else None
+        return None
+
     for entry in entries.beneath(repo.catalog.reading, holding_id, None, b"/") if holding else ():
         if holding and entry.has_content:
             ref = content_of(entry)
             copies = copies_of(ref.pack)
             if any(ref.has_failed_in(copy) for copy in copies):
-                yield _damaged_file(holding, entry, copies)
+                yield _damaged_file(holding, entry, copies, can_heal)
 
 
 def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding]:
@@ -99,7 +150,9 @@ def damaged_deleted_files(repo: Repository, holding_id: int) -> Iterator[Finding
         yield Finding("note", "deleted", None, reason)
 
 
-def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Finding:
+def _damaged_file(
+    holding: Holding, entry: Entry, copies: Sequence[Copy], can_heal: Callable[[ContentRef], bool | None]
+) -> Finding:
     ref = content_of(entry)
     file = f"the archived copy of this file (version {entry.since} of the holding '{holding.label}')"
     if good := [copy.store for copy in copies if not ref.has_failed_in(copy)]:
@@ -112,6 +165,15 @@ def _damaged_file(holding: Holding, entry: Entry, copies: Sequence[Copy]) -> Fin
             f"{file} is {join_names(bad)}. The file is not lost, because the store '{good[0]}' has a good "
             "copy"
         )
+        return Finding("failed", "damaged", entry.path, reason)
+    if (is_healable := can_heal(ref)) is not False:
+        stores = join_names([f"the store '{copy.store}'" for copy in copies])
+        outlook = (
+            "The file is not lost, because its parity data can repair the damage"
+            if is_healable
+            else "Its parity data may be able to repair the damage"
+        )
+        reason = f"{file} is damaged in {stores}. {outlook} (`longhold verify --repair`)"
         return Finding("failed", "damaged", entry.path, reason)
     if failing := [copy.store for copy in copies if not ref.is_lost_in(copy)]:
         reason = (
@@ -131,14 +193,14 @@ def _advice(holding: Holding, entry: Entry) -> str:
         )
     if entry.until is None:
         return (
-            "If you still have the original file, put it again from the same path, and then repair the "
+            "If you still have the original file, put it into this holding again, and then repair the "
             "holding (`longhold verify --repair`). If you do not have it, you can stop this report by "
             "deleting the file (`longhold rm`). That deletes the file from every version, so first restore "
             "any intact earlier version of it that you need"
         )
     return (
-        "If you still have the file with the content that it had in that version, put it again from the "
-        "same path, and then repair the holding (`longhold verify --repair`). If you do not have it, first "
-        "restore any other files that you need from the versions that contain the lost file, and then "
+        "If you still have the file with the content that it had in that version, put it into this "
+        "holding again, and then repair the holding (`longhold verify --repair`). If you do not have it, "
+        "first restore any other files that you need from the versions that contain the lost file, and then "
         "delete those versions (`longhold rm --version`)"
     )

@@ -5,9 +5,12 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
+from zlib_ng import zlib_ng
+
 from longhold.catalog import (
     Transaction,
     deletions,
+    erasures,
     events,
     holdings,
     packs,
@@ -29,13 +32,17 @@ from longhold.format.records import (
     PacksRetired,
     Purged,
     Undeleted,
+    are_same_record,
     decode_record,
+    erasures_in,
 )
 from longhold.integrity.ledger_check import loss
 from longhold.jobs.lease import Lease
+from longhold.journal import identity
 from longhold.journal.divergence import refuse_fork
 from longhold.model import Finding
 from longhold.packio import copy_states
+from longhold.parity.stored import parity_state, protect, replace_protected
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holdings
 from longhold.stores.base import Store
@@ -64,6 +71,7 @@ class StoreInventory:
                 stored.number for stored in self._repo.packs(holding_id) if stored.number <= last
             )
         else:
+            yield from self._identity_files()
             yield from self._records(range(1, last + 1))
             yield from unknown_objects(self._repo, self._store)
 
@@ -73,6 +81,7 @@ class StoreInventory:
             done, last = int(cursor.place or 0), self._last_record()
             if not done:
                 yield from self._lost_on_tape()
+                yield from self._identity_files()
             yield from self._records(range(done + 1, min(done + AT_A_TIME, last) + 1))
             self._save("records", cursor, str(done + AT_A_TIME) if done + AT_A_TIME < last else None)
         if cursor := self._cursor("keys", days):
@@ -95,6 +104,19 @@ class StoreInventory:
         for key in notice_losses(self._repo, self._store, by_checksum=True):
             yield loss(self._store.name, key, self._repair)
 
+    def _identity_files(self) -> Iterator[Finding]:
+        if (damaged := identity.damaged_identity_files(self._store)) and self._repair:
+            identity.restore_identity_files(self._repo, self._store)
+        for key in damaged:
+            problem = f"the file {key} in the store '{self._store.name}', or its parity data, is damaged"
+            if self._repair:
+                yield Finding("note", "repaired", None, f"{problem}. The repair has written it again")
+            else:
+                advice = (
+                    "It contains no archived data, and a repair writes it again (`longhold verify --repair`)"
+                )
+                yield Finding("failed", "bad-record", None, f"{problem}. {advice}")
+
     def _last_record(self) -> int:
         with self._repo.catalog.reading() as tx:
             return (
@@ -111,9 +133,18 @@ class StoreInventory:
     def _check(self, number: int, body: bytes) -> Finding | None:
         store, key = self._store, record_key(number)
         try:
-            if body and store.read_all(key, 0, MAX_RECORD_SIZE) == body:
+            theirs = store.read_all(key, 0, MAX_RECORD_SIZE)
+            if body and theirs != body and are_same_record(theirs, body):
+                if erasures_in(theirs) < erasures_in(body):  # As after the store was restored from a backup.
+                    with self._lease.transaction() as tx:
+                        erasures.owe_rewrite(tx, [store.name], number)
                 return None
-            problem = f"is damaged in the store '{store.name}' ({key})"
+            if body and theirs == body:
+                if not self._needs_new_parity(key, body):
+                    return None
+                problem = f"has damaged or missing parity data in the store '{store.name}' ({key})"
+            else:
+                problem = f"is damaged in the store '{store.name}' ({key})"
         except Offline:
             return None
         except StoreError as error:
@@ -130,6 +161,17 @@ class StoreInventory:
                 )
         return Finding("failed", "bad-record", None, f"{reason}. {_WHY_RECORDS_MATTER}")
 
+    def _needs_new_parity(self, key: str, body: bytes) -> bool:
+        """Return whether the record's parity is damaged or lost. A repair adds parity to an older record."""
+        state = parity_state(self._store, key, len(body), zlib_ng.adler32(body))
+        if state != "missing" or not self._store.parity_percent:
+            return state == "damaged"
+        if decode_record(body).format > 1:
+            return True
+        if self._repair:
+            protect(self._store, key, body)
+        return False
+
     def _rewrite(self, number: int, body: bytes) -> None:
         """Replace a damaged record.
 
@@ -139,7 +181,7 @@ class StoreInventory:
         with suppress(ObjectMissing, StoreError):
             refuse_fork(self._store, number, body)
         self._lease.confirm()
-        self._store.replace(record_key(number), [body], len(body))
+        replace_protected(self._store, record_key(number), body)
         subject = getattr(decode_record(body).change, "holding", "")
         with self._lease.transaction() as tx:
             if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):

@@ -1,4 +1,4 @@
-"""Repair the bad copies of a pack from a good copy or, if there is none, from the good files of each copy."""
+"""Repair the bad copies of a pack: from a good copy, with parity, or from the good files of each copy."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -29,7 +29,9 @@ _MAX_NAMED = 100
 
 def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
     """Repair the pack's copies, except those in bundles, which `repair_bundled` writes together."""
-    findings = []
+    findings: list[Finding] = []
+    if not any(copy.state == "good" and copy.store in repo.online for copy in repo.locate(stored.number)[1]):
+        findings += _heal(repo, lease, stored, repo.online)  # This is quicker than a recall.
     for copy in _bad_copies(repo, stored):
         if not _has_good_copy(repo, stored):
             break
@@ -47,8 +49,20 @@ def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
             if not _was_read(repo, lease, stored, copy):
                 require_online(stored, repo.stores[copy.store])
                 verify_copy(repo, stored, repo.stores[copy.store], lambda _: lease.advance())
+        if repo.has_tape and not _has_good_copy(repo, stored):
+            findings += _heal(repo, lease, stored, repo.order)
         return findings + (repair if _has_good_copy(repo, stored) else _merge)(repo, lease, stored)
     return findings
+
+
+def _heal(repo: Repository, lease: Lease, stored: StoredPack, names: list[str]) -> Iterator[Finding]:
+    """Heal the copies in these stores until one is good. The others can then be copied from that one."""
+    for copy in _bad_copies(repo, stored):
+        if copy.store in names and copy.state != "missing":
+            identity.check(repo, repo.stores[copy.store])
+            if PackCopier(repo, lease, stored, repo.stores[copy.store]).heal():
+                yield _repaired(repo, stored, copy.store, "its parity data")
+                return
 
 
 def repair_bundled(repo: Repository, lease: Lease, name: str, holding_id: int | None) -> list[Finding]:
@@ -150,9 +164,11 @@ def _note_loss(repo: Repository, lease: Lease, stored: StoredPack, why: str) -> 
             records.commit(tx, EventsAdded([(stored.holding_id, event)]))
 
 
-def _repaired(repo: Repository, stored: StoredPack, store: str) -> Finding:
+def _repaired(
+    repo: Repository, stored: StoredPack, store: str, source: str = "a good copy from another store"
+) -> Finding:
     reason = (
         f"data of {name_holding(repo, stored.holding_id)} was repaired in "
-        f"{describe_place(store, stored.pack)}, using a good copy from another store"
+        f"{describe_place(store, stored.pack)}, using {source}"
     )
     return Finding("note", "repaired", None, reason)

@@ -1,6 +1,6 @@
 """The verify job: read copies back, repair them if asked to, and name what is damaged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -11,12 +11,13 @@ from longhold.catalog import events, jobs, journal, packs, recalls, repacks, scr
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.tiers import microseconds
 from longhold.config.maintenance import ScrubSettings
-from longhold.errors import StoreError, StoreUnavailable
+from longhold.errors import DiskFull, Offline, StoreError, StoreUnavailable
 from longhold.integrity.damage_findings import (
     damaged_deleted_files,
     damaged_files,
     describe_copy,
     missing_copies,
+    parity_findings,
 )
 from longhold.integrity.inventory import StoreInventory
 from longhold.integrity.ledger_check import LedgerBatch, plan_ledger_checks, read_ledgers
@@ -29,6 +30,7 @@ from longhold.lifecycle.pack_gc import PackCollector
 from longhold.model import BAD_STATES, Finding, Severity, Tally
 from longhold.packio.availability import require_online
 from longhold.packio.checking import check_copy
+from longhold.packio.parity_check import check_parity
 from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
@@ -89,7 +91,9 @@ class Verify(RecallingJob):
         with awaiting_tape(self._repo, lease):
             for name in check.stores:
                 with self._reporting_outage(lease, stored.holding_id):
-                    tally += self._check(lease, context, stored, name, check.recall)
+                    tally += (checked := self._check(lease, context, stored, name, check.recall))
+                    if checked.packs:
+                        self._check_parity(lease, stored, name, context.request.repair)
             findings = list(
                 self._faults(stored, check.stores, "note" if context.request.repair else "failed")
             )
@@ -135,7 +139,7 @@ class Verify(RecallingJob):
         if not request.read_only:
             check_events.record_checks(repo, lease)
         release_packs(repo, lease)
-        _report(lease, self._what_is_left(request))
+        _report(lease, self._what_is_left(request, lambda _: lease.advance()))
         if not lease.task.role or not (request.only_due or request.only_damaged):
             # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
             _report(lease, missing_copies(repo, request.holding_id, newest))
@@ -197,6 +201,25 @@ class Verify(RecallingJob):
             was_read = method == "read"
         return Tally(packs=1, size=stored.pack.size) if was_read else Tally(unchanged=1)
 
+    def _check_parity(self, lease: Lease, stored: StoredPack, name: str, repair: bool) -> None:
+        """Check the parity of a copy that was just read. The repair of a bad copy writes new parity too."""
+        with self._repo.catalog.reading() as tx:
+            copy = packs.copy_in(tx, stored.number, name)
+        if not copy or copy.state != "good":
+            return
+        try:
+            outcome = check_parity(self._repo, lease, stored, self._repo.stores[name], repair)
+        except Offline:
+            return
+        except DiskFull as error:
+            reason = (
+                f"parity data for {name_holding(self._repo, stored.holding_id)} could not be written: {error}"
+            )
+            lease.report(Tally(), [Finding("skipped", "no-parity", None, reason)])
+            return
+        if findings := list(parity_findings(self._repo, stored, name, outcome)):
+            lease.report(Tally(), findings)
+
     def _faults(self, stored: StoredPack, names: list[str], severity: Severity) -> Iterator[Finding]:
         for copy in self._repo.locate(stored.number)[1]:
             if copy.store in names and copy.state in BAD_STATES:
@@ -234,7 +257,7 @@ class Verify(RecallingJob):
         still_damaged = (stored.holding_id for stored in damaged(repo, request.holding_id))
         lease.report(Tally(), self._unfinished_repairs(collector, still_damaged))
 
-    def _what_is_left(self, request: VerifyRequest) -> Iterator[Finding]:
+    def _what_is_left(self, request: VerifyRequest, advance: Callable[[int], None]) -> Iterator[Finding]:
         for stored in damaged(self._repo, request.holding_id) if request.repair else ():
             for fault in self._faults(stored, self._repo.order, "failed"):
                 yield Finding(
@@ -244,7 +267,7 @@ class Verify(RecallingJob):
             having = packs.holdings_with_damage(tx)
         for holding_id in having:
             if request.holding_id in (None, holding_id):
-                yield from damaged_files(self._repo, holding_id)
+                yield from damaged_files(self._repo, holding_id, advance, is_after_repair=request.repair)
                 yield from damaged_deleted_files(self._repo, holding_id)
 
     @contextmanager

@@ -88,7 +88,8 @@ class JobQueue:
             refuse_if_by_client(job)
             if not jobs.request_of(tx, job_id):
                 raise Conflict(
-                    f"job {job_id} was refused before it started, so it cannot be retried",
+                    f"job {job_id} cannot be retried, because it was refused before it started or a purge "
+                    "has erased its request",
                     "Make the request again.",
                 )
             if job.error_code == forks.RENUMBERED:

@@ -10,7 +10,7 @@ from longhold.catalog import journal, reservations, tape
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
 from longhold.format.bundle import LEDGERS, last_record_of
 from longhold.format.layout import RECORDS, record_key, record_number_of
-from longhold.format.records import MAX_RECORD_SIZE, decode_record
+from longhold.format.records import MAX_RECORD_SIZE, are_same_record, decode_record
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
@@ -49,7 +49,7 @@ def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> N
 
 def refuse_fork(store: Store, number: int, body: bytes) -> None:
     """Raise `Forked` if the store has a valid record with this number that differs from `body`."""
-    if (theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE)) != body:
+    if not are_same_record(theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE), body):
         with suppress(Damaged):  # `verify` reports a damaged record.
             decode_record(theirs)
             raise Forked(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import copy_context
 
 import msgspec
+from zlib_ng import zlib_ng
 
 from longhold.catalog import journal
 from longhold.errors import (
@@ -15,17 +16,22 @@ from longhold.errors import (
     LongholdError,
     ObjectExists,
     ObjectMissing,
+    Offline,
+    StoreError,
     StoreUnavailable,
 )
 from longhold.format import FORMAT_VERSION
 from longhold.format.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, readme, record_number_of
-from longhold.format.records import MAX_RECORD_SIZE, Identity, check_format, decode_record
+from longhold.format.records import Identity, check_format, decode_record
 from longhold.journal.divergence import Forked, StoreAhead, require_same_history
+from longhold.journal.record_files import read_record
+from longhold.parity.stored import parity_state, protect, read_healed, replace_protected
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
 # A store that hangs must not hold up the writes to another. Slow stores are asked once a minute.
 _ANSWER_SECONDS, _SLOW_SECONDS, _SLOW_INTERVAL = 10, 2, 60
+_MAX_FILE_SIZE = 2**20
 
 
 class CatalogLost(CatalogMismatch):
@@ -38,16 +44,34 @@ def prepare(repo: Repository, store: Store) -> None:
     if store is repo.primary:
         check_others(repo, store)
     with repo.catalog.reading() as tx:
-        if journal.stored_up_to(tx, store.name) is not None:
-            return
+        is_set_up = journal.stored_up_to(tx, store.name) is not None
+    if is_set_up:
+        upgrade(repo, store)
+        return
     with repo.catalog.writing() as tx:
         archive_id = journal.archive_id(tx) or new_id()
         journal.set_archive_id(tx, archive_id)
     store.create()
-    write_identity_files(store, archive_id)
+    is_empty = write_identity_files(store, archive_id)
     check(repo, store)
     with repo.catalog.writing() as tx:
         journal.set_stored_up_to(tx, store.name, 0)
+        if is_empty:
+            journal.set_format(tx, store.name, FORMAT_VERSION)
+    upgrade(repo, store)
+
+
+def upgrade(repo: Repository, store: Store) -> None:
+    """Make the store name the present format before it gets any object of that format.
+
+    An older release then refuses the store, and the store's README describes all that is in it.
+    """
+    with repo.catalog.reading() as tx:
+        if journal.format_of(tx, store.name) == FORMAT_VERSION:
+            return
+    restore_identity_files(repo, store)
+    with repo.catalog.writing() as tx:
+        journal.set_format(tx, store.name, FORMAT_VERSION)
 
 
 def check_others(repo: Repository, store: Store) -> None:
@@ -73,21 +97,68 @@ def _check_other(repo: Repository, store: Store, outcome: Future[None]) -> None:
     outcome.set_result(None)
 
 
-def write_identity_files(store: Store, archive_id: str) -> None:
-    """Write the store's README and `archive.json`, unless they are there."""
-    identity = msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n"
-    marks = [(f"{MARKS}/{archive_id}", identity)] if store.has_tape else []
-    for key, content in (*marks, (README_KEY, readme()), (IDENTITY_KEY, identity)):
-        with suppress(ObjectExists):
+def _identity_files(archive_id: str) -> dict[str, bytes]:
+    return {
+        README_KEY: readme(),
+        IDENTITY_KEY: msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n",
+    }
+
+
+def write_identity_files(store: Store, archive_id: str) -> bool:
+    """Write the store's README and `archive.json`, unless they are there. Return whether neither was."""
+    files, existing = _identity_files(archive_id), 0
+    marks = {f"{MARKS}/{archive_id}": files[IDENTITY_KEY]} if store.has_tape else {}
+    for key, content in (marks | files).items():
+        try:
             store.write(key, [content], len(content))
+        except ObjectExists:
+            existing += 1
+        else:
+            if not store.has_tape:
+                protect(store, key, content)
+    return not existing
 
 
 def restore_identity_files(repo: Repository, store: Store) -> None:
-    """Write the store's README and `archive.json` again if they are lost."""
+    """Write the store's README and `archive.json` again if they are lost, damaged or out of date."""
     with repo.catalog.reading() as tx:
         archive_id = journal.archive_id(tx)
     assert archive_id
     write_identity_files(store, archive_id)
+    for key, content in _identity_files(archive_id).items():
+        if store.has_tape and not _has_content(store, key, content):
+            store.replace(key, [content], len(content))
+        elif not store.has_tape and not (
+            _has_content(store, key, content) and _is_protected(store, key, content)
+        ):
+            replace_protected(store, key, content)
+
+
+def damaged_identity_files(store: Store) -> list[str]:
+    """Return the keys of the README and `archive.json` if these, or their parity, are damaged."""
+
+    def is_damaged(key: str) -> bool:
+        try:
+            content = store.read_all(key, 0, _MAX_FILE_SIZE)
+        except ObjectMissing:
+            return False  # A repair writes it again, and nothing depends on it.
+        except StoreError:
+            return True
+        return parity_state(store, key, len(content), zlib_ng.adler32(content)) == "damaged"
+
+    return [] if store.has_tape else list(filter(is_damaged, (README_KEY, IDENTITY_KEY)))
+
+
+def _has_content(store: Store, key: str, content: bytes) -> bool:
+    try:
+        return store.read_all(key, 0, _MAX_FILE_SIZE) == content
+    except (Offline, StoreError):
+        return False
+
+
+def _is_protected(store: Store, key: str, content: bytes) -> bool:
+    state = parity_state(store, key, len(content), zlib_ng.adler32(content))
+    return state == "good" or (state == "missing" and not store.parity_percent)
 
 
 def refuse_if_catalog_lost(repo: Repository, store: Store) -> None:
@@ -106,10 +177,11 @@ def check(repo: Repository, store: Store) -> None:
     """Raise if the store is down, is another archive's, or has a record that the catalog lacks."""
     with repo.catalog.reading() as tx:
         stored = journal.stored_up_to(tx, store.name)
+        expected = journal.archive_id(tx)
         known = journal.store_names(tx) if (is_new := stored is None) else []
     if not (health := store.health()).up and not is_new:
         raise StoreUnavailable(health.reason, health.advice)
-    theirs = archive_id_of(store) if health.up else None
+    theirs = archive_id_of(store, expected) if health.up else None
     if known and not theirs and not repo.stores.keys() & known:
         raise CatalogMismatch(
             f"the settings name none of this archive's stores, which are: {', '.join(known)}",
@@ -145,20 +217,40 @@ def check(repo: Repository, store: Store) -> None:
         )
 
 
-def archive_id_of(store: Store) -> str | None:
+def archive_id_of(store: Store, expected: str | None = None) -> str | None:
     """Return the archive's id from `archive.json` or, if that is lost, from the first readable record."""
     for mark in store.list(MARKS) if store.has_tape else ():
         return mark.key.removeprefix(f"{MARKS}/")
-    with suppress(ObjectMissing, msgspec.DecodeError, UnicodeDecodeError):
-        identity = msgspec.json.decode(store.read_all(IDENTITY_KEY, 0, 4096), type=Identity)
-        check_format(identity.format)
-        return identity.archive
-    return archive_id_in_records(store)
+    identity = None
+    with suppress(StoreError):
+        identity = _decode_identity(store.read_all(IDENTITY_KEY, 0, 4096))
+    if not identity or identity.archive != expected or identity.format > FORMAT_VERSION:
+        # Damage can leave a file that is valid, but names another archive or format.
+        identity = _decode_identity(read_healed(store, IDENTITY_KEY, 4096) or b"") or identity
+    if not identity:
+        return archive_id_in_records(store)
+    check_format(identity.format)
+    return identity.archive
+
+
+def _decode_identity(content: bytes) -> Identity | None:
+    try:
+        return msgspec.json.decode(content, type=Identity)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
 
 
 def archive_id_in_records(store: Store) -> str | None:
+    """Raise if there are records, but the store fails to read them."""
+    failure = None
     for found in store.list(RECORDS):
-        if record_number_of(found.key):
-            with suppress(Damaged):
-                return decode_record(store.read_all(found.key, 0, MAX_RECORD_SIZE)).archive
+        try:
+            if record_number_of(found.key):
+                return decode_record(read_record(store, found.key)).archive
+        except Damaged:
+            continue
+        except StoreError as error:
+            failure = error
+    if failure:
+        raise failure
     return None

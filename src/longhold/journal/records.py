@@ -4,15 +4,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from longhold.catalog import Transaction, journal
+from longhold.catalog import Transaction, erasures, journal
 from longhold.catalog.apply import apply
-from longhold.errors import LongholdError, ObjectExists, Offline, StoreError, TryAgain
+from longhold.errors import LongholdError, ObjectExists, ObjectMissing, Offline, StoreError, TryAgain
 from longhold.format import FORMAT_VERSION
 from longhold.format.layout import record_key
-from longhold.format.records import Change, Record, encode_readable
+from longhold.format.records import MAX_RECORD_SIZE, Change, Record, are_same_record, encode_readable
 from longhold.journal import identity
 from longhold.journal.divergence import refuse_fork
 from longhold.model import Entry
+from longhold.parity.stored import protect, replace_protected
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.clock import now
@@ -46,6 +47,7 @@ def store_new_records(repo: Repository, store: Store) -> None:
         if not owed:
             return
         identity.check(repo, store)
+        identity.upgrade(repo, store)
         for number, body in owed:
             if body:
                 store_record(store, number, body)
@@ -64,14 +66,42 @@ def store_in_other_stores(repo: Repository) -> None:
                 store_new_records(repo, repo.stores[name])
 
 
+def rewrite_erased_records(repo: Repository, store: Store) -> None:
+    """Replace the store's records that still have erased names, in the order of their numbers."""
+    while True:
+        with repo.catalog.reading() as tx:
+            # A store that still gets new records may be about to get one in its old form.
+            is_filled = store.name in repo.policy.copies or store is repo.primary
+            last = journal.stored_up_to(tx, store.name) if is_filled else journal.last_number(tx)
+            owed = erasures.rewrites_owed(tx, store.name, last or 0)
+            bodies = journal.bodies(tx, owed)
+        if not owed:
+            return
+        identity.prepare(repo, store)
+        for number in (number for number in owed if bodies.get(number)):
+            try:
+                refuse_fork(store, number, bodies[number])
+            except ObjectMissing:
+                store.delete(record_key(number))  # Its parity or an unfinished write may be left.
+                continue
+            except (Offline, StoreError):
+                pass
+            replace_protected(store, record_key(number), bodies[number])
+            store.discard_unfinished(record_key(number))
+        with repo.catalog.writing() as tx:
+            now_bodies = journal.bodies(tx, owed)
+            erasures.note_rewritten(tx, store.name, [n for n in owed if now_bodies.get(n) == bodies.get(n)])
+
+
 def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> bool:
-    """Return whether these records read back from an online store exactly as the catalog has them."""
+    """Return whether these records read back from an online store as the catalog has them."""
     for batch in batched(numbers, 200):
         with repo.catalog.reading() as tx:
             bodies = journal.bodies(tx, batch)
         try:
             if any(
-                body and store.read_all(record_key(n), 0, len(body) + 1) != body for n, body in bodies.items()
+                body and not are_same_record(store.read_all(record_key(n), 0, MAX_RECORD_SIZE), body)
+                for n, body in bodies.items()
             ):
                 return False
         except StoreError:
@@ -86,6 +116,7 @@ def store_record(store: Store, number: int, body: bytes) -> None:
     except ObjectExists:
         with suppress(Offline):
             refuse_fork(store, number, body)
+            protect(store, key, body)  # The process that wrote the record may have died before its parity.
         return
     if not store.checks_writes and store.read_all(key) != body:
         store.delete(key)
@@ -93,3 +124,4 @@ def store_record(store: Store, number: int, body: bytes) -> None:
             f"the data that was read back from the store '{store.name}' differs from what was just written "
             f"(change record {number})"
         )
+    protect(store, key, body)

@@ -1,4 +1,4 @@
-"""The purge job: make deletions final once their grace period is over, and remove their bytes."""
+"""The purge job: make deletions final once their grace period is over, and erase their data."""
 
 import math
 from collections.abc import Iterator
@@ -6,14 +6,17 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import groupby
 from operator import attrgetter
+from pathlib import Path
 
 from longhold.catalog import (
     Transaction,
     apply_deletions,
     audit,
     deletions,
+    erasures,
     holdings,
     jobs,
+    live_names,
     packs,
     repacks,
     reservations,
@@ -23,6 +26,7 @@ from longhold.catalog import (
 from longhold.catalog.journal import has_gap_after
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.scope import Scope
+from longhold.config.maintenance import BackupSettings
 from longhold.errors import LongholdError, RecordNotStored, StoreUnavailable
 from longhold.format.bundle import bundle_id_of
 from longhold.format.layout import pack_id_of
@@ -32,28 +36,31 @@ from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
 from longhold.lifecycle import periods
 from longhold.lifecycle.deletion import pending, retention_at_purge
+from longhold.lifecycle.erasure import Erasure
 from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
 from longhold.model import SYSTEM, Deletion, Finding, Tally
 from longhold.model.deletions import subject_of, subject_with_label
-from longhold.packio.repack import BeyondRepair, repack
+from longhold.packio.repack import BeyondRepair, has_purged_names, repack
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holding, name_holdings
 from longhold.stores.base import Store
-from longhold.tiering import bundle_planner, bundling
+from longhold.tiering import bundle_planner, bundling, replication
 from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
+from longhold.util.names import show
 from longhold.util.units import count
 
 
 class Purge(RecallingJob):
     """Finds its work in the catalog, so each run continues where any earlier run stopped."""
 
-    def __init__(self, repo: Repository, queue: JobQueue) -> None:
+    def __init__(self, repo: Repository, queue: JobQueue, backups: BackupSettings) -> None:
         super().__init__(repo)
         self._queue = queue
+        self._backups = backups
 
     def plan(self, lease: Lease) -> None:
         repo = self._repo
@@ -70,16 +77,20 @@ class Purge(RecallingJob):
             durability.store_records(repo)
         with awaiting_tape(repo, lease):  # A full store gets its room back before the repacks need some.
             PackCollector(repo, lease).run()
-        with repo.catalog.reading() as tx:
-            work = [status.number for status in repacks.dirty(tx) if repacks.can_repack(tx, status.number)]
-        lease.complete(Tally(), work=work)
+        with lease.transaction(patient=True) as tx:
+            work = {status.number for status in repacks.dirty(tx) if repacks.can_repack(tx, status.number)}
+            for holding_id in erasures.due_holdings(tx):
+                live_names.remove_empty_folders(tx, holding_id)
+                # A later version may list a purged file as removed.
+                work.update(repacks.with_endings(tx, holding_id))
+        lease.complete(Tally(), work=sorted(work))
 
     def work(self, lease: Lease) -> None:
         stored, findings = self._repo.locate(lease.payload(int))[0], []
         assert stored
         try:
             with awaiting_tape(self._repo, lease):
-                done = repack(self._repo, lease, stored)
+                done = repack(self._repo, lease, stored) if self._is_dirty(lease, stored) else None
         except BeyondRepair as error:
             done = None
             if not self._write_off(lease, stored):
@@ -110,6 +121,7 @@ class Purge(RecallingJob):
                 _discard_unfinished_copies(repo, repo.stores[name])
         release_packs(repo, lease)
         sweep(repo)
+        findings += self._erase_names(lease, collector)
         with repo.catalog.reading() as tx:
             unswept = {name for name, _ in reservations.abandoned(tx)}
             kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
@@ -130,11 +142,53 @@ class Purge(RecallingJob):
         findings += [Finding("skipped", "not-yet", None, reason) for reason in reasons]
         lease.complete(Tally(), findings)
 
+    def _is_dirty(self, lease: Lease, stored: StoredPack) -> bool:
+        """Return whether the pack has purged content or names. If it has only names, mark it as dirty."""
+        with self._repo.catalog.reading() as tx:
+            if repacks.status_of(tx, stored.number).dirty:
+                return True
+        if has_names := has_purged_names(self._repo, stored):
+            with lease.transaction() as tx:
+                repacks.mark_dirty(tx, stored.number)
+        return has_names
+
+    def _erase_names(self, lease: Lease, collector: PackCollector) -> list[Finding]:
+        """Erase the names of the holdings whose packs are done, from the catalog and from the stores."""
+        repo, erasure = self._repo, Erasure(self._repo, lease)
+        with repo.catalog.reading() as tx:
+            ready = [
+                holding_id
+                for holding_id in erasures.due_holdings(tx)
+                if not repacks.is_being_purged(tx, holding_id) and not repacks.has_unlisted(tx, holding_id)
+            ]
+        has_erased = erasure.run(ready)
+        collector.blockers |= dict.fromkeys(erasure.blockers)
+        with repo.catalog.reading() as tx:
+            owed = erasures.stores_owed_rewrites(tx)
+        for name in sorted(owed & repo.stores.keys()):
+            with collector.tolerating_store_errors():
+                if name in repo.policy.copies:  # A tape store gets the erased records in a new ledger.
+                    replication.send_records(repo, lease, name, flush=True)
+                if not repo.takes_bundles(name):
+                    records.rewrite_erased_records(repo, repo.stores[name])
+        return self._older_backups() if has_erased else []
+
+    def _older_backups(self) -> list[Finding]:
+        if not (self._backups.path and any(Path(self._backups.path).glob("catalog-*.db"))):
+            return []
+        reason = (
+            f"the backups of the catalog in {show(self._backups.path)} still contain the erased names, until "
+            f"{count(self._backups.keep, 'newer backup has', 'newer backups have')} replaced them. To remove "
+            "the names sooner, make a backup now (`longhold catalog backup`), and delete the older files"
+        )
+        return [Finding("note", "in-backups", None, reason)]
+
     def _leftovers(self) -> str:
         """Say which holdings still have data that a purge must remove."""
         with self._repo.catalog.reading() as tx:
             ids = [status.holding_id for status in repacks.dirty(tx, 500) + repacks.successors(tx, 500)]
             ids += [stored.holding_id for stored in packs.with_copies(tx, ["obsolete"], 0)]
+            ids += erasures.due_holdings(tx, 500)
         return f"some deleted or replaced data of {name_holdings(self._repo, ids)} is still in the stores"
 
     def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
@@ -271,11 +325,16 @@ def is_due(repo: Repository) -> bool:
 
 
 def has_leftovers(repo: Repository) -> bool:
-    """Return whether any packs or bundles must still be replaced or removed."""
+    """Return whether any packs, bundles or names must still be replaced or removed."""
     with repo.catalog.reading() as tx:
         held = totals.read(tx)
         return (
             any(held[name, "obsolete"].number for name in repo.stores)
             or bool(repacks.dirty(tx, 1) or repacks.successors(tx, 1))
             or any(name in repo.policy.copies for name, _ in tape.stale(tx))
+            or bool(erasures.due_holdings(tx, 1))
+            or any(
+                not repo.takes_bundles(name)
+                for name in erasures.stores_owed_rewrites(tx) & repo.stores.keys()
+            )
         )

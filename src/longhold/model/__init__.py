@@ -109,13 +109,18 @@ class Entry(Struct, array_like=True, gc=False):
     sparse: bool = False
     shared: bool = False  # The file had several names.
     target: bytes | None = None
-    content_pack: int | None = None  # Set if the content of a hard link lies in an earlier pack.
+    content_pack: int | None = None  # Set if the content lies in an earlier pack.
     xattrs: dict[bytes, bytes] | None = None
     pack: int = 0  # The pack whose index lists this entry.
     since: int = 0
     until: int | None = None  # The first version that no longer shows it.
     format: str | None = None  # The PRONOM id of a deposited file.
     checksums: tuple[str, ...] = ()  # As its producer gave them, each as "algorithm:digest".
+    reused: bool = False  # The file refers to content that was stored for another file.
+    link_group: int = 0  # Tells apart several hard-linked files that have the same content.
+    sample: int | None = (
+        None  # A checksum of a few blocks of a large file, to rule out equal content quickly.
+    )
 
     @property
     def mtime_ns(self) -> int:
@@ -127,13 +132,18 @@ class Entry(Struct, array_like=True, gc=False):
 
     @property
     def is_packed(self) -> bool:
-        """Whether the entry's own pack has its content. A deleted file keeps it for its hard links."""
-        return self.sha256 is not None and self.kind != "hardlink"
+        """Whether the content was stored for this entry. A deleted file keeps it while others refer to it."""
+        return self.sha256 is not None and self.kind != "hardlink" and not self.reused
 
     @property
     def location(self) -> tuple[int, int]:
-        """The pack and the offset of the content. All hard links to one file have the same location."""
+        """The pack and the offset of the content. Any number of entries may have the same location."""
         return self.content_pack or self.pack, self.offset
+
+    @property
+    def link_key(self) -> tuple[int, int, int]:
+        """Entries that are `shared` and have the same key are hard links of each other."""
+        return self.content_pack or self.pack, self.offset, self.link_group
 
 
 class Version(Struct, frozen=True):
@@ -265,6 +275,12 @@ class Tally(Struct):
     failed: int = 0
     skipped: int = 0
     notes: int = 0
+    reused_size: Annotated[
+        int,
+        _about(
+            "The part of `size` that a put or deposit did not store, because the holding had that content."
+        ),
+    ] = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))

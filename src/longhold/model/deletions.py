@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 import msgspec
 
 from longhold.model import Deletion, Holding
+from longhold.model.erased import is_erased
 from longhold.util.clock import now
 from longhold.util.names import show
 from longhold.util.units import count
@@ -42,7 +43,7 @@ def end_of(until: date) -> datetime:
 def subject_of(deletion: Deletion) -> str:
     """Name what is deleted, such as "the holding", "version 3", "archived package 2" or "4 paths"."""
     if paths := deletion.paths:
-        return show(paths[0]) if len(paths) == 1 else count(len(paths), "path")
+        return show(paths[0]) if len(paths) == 1 and not is_erased(paths[0]) else count(len(paths), "path")
     if deletion.versions:
         return f"{'archived package' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
     return "the asset" if deletion.door == "deposit" else "the holding"

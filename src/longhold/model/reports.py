@@ -33,6 +33,11 @@ class StoreReport(Struct, frozen=True):
     ]
     oldest_check: datetime | None
     oldest_read: datetime | None
+    protected_packs: Annotated[
+        int,
+        Meta(description="The number of good copies that have parity data, with which they can be repaired."),
+    ]
+    protected_size: int
 
 
 class Incident(Struct, frozen=True):

@@ -42,7 +42,7 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     lost_files = len(lost) + sum(1 for _ in all_lost)
     down = (health.reason for name in repo.order if not (health := repo.stores[name].health()).up)
     concerns = [f"A store cannot be reached at the moment: {why}." for why in down] + _concerns(
-        stores, beyond_repair, lost_files
+        stores, beyond_repair, lost_files, [name for name in repo.online if repo.stores[name].parity_percent]
     )
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(repo)
     return Report(
@@ -73,6 +73,7 @@ def _store_report(tx: Transaction, copies: StoreCopies, held: totals.Totals, day
         overdue + scrub_state.count_after(tx, name, "checked", latest_present()),
         scrub_state.oldest(tx, name, "checked"),
         scrub_state.oldest(tx, name, "read_back"),
+        *packs.protected_in(tx, name),
     )
 
 
@@ -81,7 +82,9 @@ def _incident(tx: Transaction, numbered: events.NumberedEvent) -> Incident:
     return Incident(numbered.holding_id, holding.label if holding else None, numbered.event)
 
 
-def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) -> list[str]:
+def _concerns(
+    stores: list[StoreReport], beyond_repair: int, lost_files: int, can_gain_parity: list[str]
+) -> list[str]:
     found = [f"No good copy is left of {count(lost_files, 'file')}."] if lost_files else []
     found += (
         [
@@ -99,6 +102,11 @@ def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) ->
             found.append(f"The {name} has {count(store.damaged, 'damaged or missing pack')}.")
         if uncopied:
             found.append(f"The {name} still needs a copy of {count(uncopied, 'pack')}.")
+        if (unprotected := store.packs - store.protected_packs) and store.store in can_gain_parity:
+            found.append(
+                f"The {name} has {count(unprotected, 'pack')} without parity data. A repair adds it "
+                "(`longhold verify --repair`)."
+            )
         if store.never_checked:
             found.append(f"In the {name}, longhold has never checked {count(store.never_checked, 'pack')}.")
         if store.overdue:
@@ -110,7 +118,7 @@ def _concerns(stores: list[StoreReport], beyond_repair: int, lost_files: int) ->
             found.append(f"The {name} still needs a copy of {count(store.records_owed, 'change record')}.")
     if sum(store.use == "copy" for store in stores) < 2:
         found.append(
-            "The archive keeps only one permanent copy. If a file becomes damaged, "
-            "longhold cannot repair it. The guide 'Keep a second copy' in the manual says how to add a store."
+            "The archive keeps only one permanent copy. Parity data can repair bad sectors, but if the disk "
+            "fails, the data is lost. The guide 'Keep a second copy' in the manual says how to add a store."
         )
     return found

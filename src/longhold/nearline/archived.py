@@ -58,6 +58,14 @@ class VersionReader(ABC):
         """Return whether a put need not store the entry again. Call this before the next lookup."""
 
     @abstractmethod
+    def known_content_keys(self, keys: Sequence[int]) -> set[int]:
+        """Return those of the content keys that some file in any version of the holding has."""
+
+    @abstractmethod
+    def reusable_digests(self, digests: Sequence[bytes]) -> set[bytes]:
+        """Return the digests of the content that a put need not store, as far as the catalog knows."""
+
+    @abstractmethod
     def note_changed(self, files: Sequence[Entry]) -> None:
         """Record that these files have different content on disk, but the same size and times."""
 

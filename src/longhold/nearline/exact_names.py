@@ -14,6 +14,7 @@ from longhold.catalog import Catalog, entry_search, exact_names, holdings
 from longhold.catalog.deletions import deletions_after
 from longhold.catalog.scope import Scope
 from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
+from longhold.model import erased
 from longhold.util.names import lineage
 from longhold.util.spill import Spill
 
@@ -28,7 +29,11 @@ class KnownNames:
 
     def among(self, paths: Collection[bytes]) -> set[bytes]:
         known = exact_names.known_among(self._reading, self._holding_id, paths)
-        return known | {path for path in paths if path not in known and self._deleted.get(path) is not None}
+        return known | {
+            path
+            for path in paths
+            if path not in known and (self._deleted.get(path) or self._was_erased(path))
+        }
 
     def is_in_deleted(self, path: bytes) -> bool:
         return any(self._deleted.get(above) is not None for above in lineage(path))
@@ -37,7 +42,14 @@ class KnownNames:
         """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""
         if argument.startswith(b"/") or len(argument) > MAX_PATTERN_LENGTH:
             return None
-        return next((name for name in literal_spellings(argument) if any(self.ending_in(name, cut))), None)
+        return next(
+            (
+                name
+                for name in literal_spellings(argument)
+                if any(self.ending_in(name, cut)) or self._was_erased(name)
+            ),
+            None,
+        )
 
     def with_exact_folders(self, pattern: bytes, tops: Sequence[bytes]) -> bytes:
         """Escape the folder in a pattern like `d [1]/*`, if any of the `tops` has a folder of that name."""
@@ -53,13 +65,24 @@ class KnownNames:
         glob = Glob(name, is_literal=True)
         return (path for path in self._candidates(glob.hint.name) if path[cut:] and glob.matches(path[cut:]))
 
+    def _was_erased(self, path: bytes) -> bool:
+        """Return whether the last name in the path that could be a pattern is that of a purged entry."""
+        names = [name for name in path.split(b"/") if has_magic(name)]
+        return bool(names and self._deleted.get(erased.path_for_name(self._uid, names[-1])))
+
+    @cached_property
+    def _uid(self) -> str:
+        with self._reading() as tx:
+            holding = holdings.find(tx, self._holding_id)
+        return holding.uid if holding else ""
+
     def _candidates(self, name: bytes) -> Iterator[bytes]:
         yield from exact_names.with_last_name(self._reading, self._holding_id, name)
         yield from (path for path, _ in self._deleted.items())
 
     @cached_property
     def _deleted(self) -> Spill:
-        """Return the deleted paths. After a purge, only the deletion records still have them."""
+        """Return the deleted paths. A purge replaces them by the stand-ins of `model.erased`."""
         for deletion in deletions_after(self._reading, self._holding_id, 0):
             self._spill.update((path, b"deleted") for path in deletion.paths)
         return self._spill

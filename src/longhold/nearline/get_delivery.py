@@ -1,7 +1,7 @@
 """Restore one batch into the target directory: either symbolic links, or files from one pack."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import attrgetter
 
@@ -15,7 +15,7 @@ from longhold.privilege.access import Advance
 # Passes each file's content to a callback. Returns the files that could not be read, with the reasons.
 Reader = Callable[[list[Entry], Callable[[Entry, Chunks], None]], list[tuple[Entry, str]]]
 
-_OFFSET = attrgetter("offset")
+_OFFSET, _LINK_KEY = attrgetter("offset"), attrgetter("link_key")
 
 
 class Delivery:
@@ -38,8 +38,7 @@ class Delivery:
         if not batch[0].has_content:
             self._deliver_links(batch)
             return
-        for _, group in groupby(sorted(batch, key=_OFFSET), key=_OFFSET):
-            names = list(group)
+        for names in _hard_links_together(batch):
             needed = [name for name in names if self._is_needed(name)]
             if needed and len(needed) < len(names) and (restored := self._delivered_earlier(names, needed)):
                 self._link(restored, needed)
@@ -154,6 +153,13 @@ class Delivery:
                     self._advance(1, 0)
         finally:
             os.close(source_folder)
+
+
+def _hard_links_together(files: list[Entry]) -> Iterator[list[Entry]]:
+    """Yield the names of each file. Files that only have the same content stay apart."""
+    yield from ([file] for file in files if not file.shared)
+    shared = sorted((file for file in files if file.shared), key=_LINK_KEY)
+    yield from (list(names) for _, names in groupby(shared, _LINK_KEY))
 
 
 def deliver(

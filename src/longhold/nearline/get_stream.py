@@ -109,7 +109,7 @@ def _member(entry: Entry, name: bytes, content: Chunks, first_names: Spill) -> C
     member.mode, member.uid, member.gid, member.mtime = entry.mode, entry.uid, entry.gid, entry.mtime
     member.size = entry.size if entry.has_content else 0
     if entry.shared:
-        key = b"%d %d" % entry.location
+        key = b"%d %d %d" % entry.link_key
         if first_name := first_names.get(key):
             member.type, member.linkname, member.size, content = tarfile.LNKTYPE, as_text(first_name), 0, []
         else:

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from longhold.catalog import changed_files, entries, holdings, repacks
 from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
+from longhold.integrity.reusable_content import ReusableContent
 from longhold.lifecycle.labels import find_version
 from longhold.model import Consumer, Entry, Holding, Version
 from longhold.nearline.archived import Listing, Safety, VersionReader, unfinished
@@ -29,6 +30,7 @@ class InCatalog(VersionReader):
         self._catalog = repo.catalog
         self._place = holding.id, version.number
         self._checker = checker or CopyChecker(repo)
+        self._content = ReusableContent(repo, holding.id)
         self._copies = lru_cache(10_000)(lambda number: repo.locate(number)[1])
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
@@ -54,6 +56,12 @@ class InCatalog(VersionReader):
 
     def can_reuse(self, entry: Entry) -> bool:
         return self._checker.can_restore(entry)
+
+    def known_content_keys(self, keys: Sequence[int]) -> set[int]:
+        return self._content.known_keys(keys)
+
+    def reusable_digests(self, digests: Sequence[bytes]) -> set[bytes]:
+        return set(filter(None, self._content.find(digests)))
 
     def note_changed(self, files: Sequence[Entry]) -> None:
         with self._catalog.writing() as tx:

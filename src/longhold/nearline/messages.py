@@ -117,6 +117,13 @@ class PathsRequest(Struct):
     ask_former: bool = False  # Makes a lookup fill in `Found.former`.
 
 
+class ContentRequest(Struct):
+    """Asks which of these content keys and digests a holding has."""
+
+    keys: Annotated[list[Annotated[int, Meta(ge=0, le=2**63 - 1)]], Meta(max_length=PAGE)] = []
+    digests: Annotated[list[_Key], Meta(max_length=PAGE)] = []
+
+
 class Found(Struct):
     entries: list[Entry]
     offline: list[bytes] = []  # The paths of the entries that need a recall.

@@ -11,7 +11,8 @@ from longhold.fs.paths import Roots
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_target import Action, Placement
-from longhold.nearline.put_plan import Item, Planner, PutOptions, extent_of, version_for
+from longhold.nearline.put_items import Item
+from longhold.nearline.put_plan import Planner, PutOptions, extent_of, version_for
 from longhold.nearline.survey import Inspector
 
 
@@ -43,7 +44,9 @@ class PutPreview:
                 yield finding
             planner.findings.clear()
             for item in items:
-                first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size)
+                reused = item.known.size if item.known else 0
+                self.tally.reused_size += reused
+                first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size + reused)
                 for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
                     self.tally.count(Entry(*addition))
                     yield addition

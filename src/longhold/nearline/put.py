@@ -6,8 +6,9 @@ from functools import partial
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from longhold.catalog import Transaction, holdings, jobs, quotas
+from longhold.catalog import Transaction, holdings, jobs, quotas, tasks
 from longhold.config.settings import Settings
 from longhold.errors import Conflict, LongholdError, NotFound, NothingDone
 from longhold.format.batching import Batcher
@@ -15,17 +16,18 @@ from longhold.format.layout import new_id
 from longhold.format.records import HoldingHead, PackAdded, VersionFinished, VersionHead
 from longhold.fs.paths import Roots
 from longhold.integrity.copy_checker import CopyChecker
-from longhold.jobs.lease import Lease
+from longhold.integrity.reusable_content import ReusableContent, point_at, require_still_reusable, reused_size
+from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
 from longhold.lifecycle import quota
 from longhold.lifecycle.labels import asset_lock, change_holding, label_lock
 from longhold.model import Finding, Holding, Tally
 from longhold.nearline.in_catalog import NewestAcrossHoldings
-from longhold.nearline.put_packer import Packed, Packer, max_pack_size
+from longhold.nearline.put_items import Item, digests_to_reuse, split_unconfirmed
+from longhold.nearline.put_packer import Packed, Packer, expected_pack_size, max_pack_size
 from longhold.nearline.put_plan import (
     Extent,
-    Item,
     Planner,
     PutOptions,
     after_claiming,
@@ -41,6 +43,8 @@ from longhold.repository import Repository
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.replication import await_copies
 from longhold.tiering.tape_wait import awaiting_tape
+
+_REPEAT_POLL_SECONDS = 0.1
 
 
 class PutRequest(Struct):
@@ -122,13 +126,38 @@ class Put(RecallingJob):
     def work(self, lease: Lease) -> None:
         request, items = lease.request(PutRequest), lease.payload(list[Item])
         access = self._rights.of(request.requester, bool(lease.task.role))
+        items, unconfirmed = self._locate_known(lease, items)
 
         def write(pack: PackBuilder) -> Packed:
             with access.file_ops(Packer, lease.advance, pack.id, pack.info, items) as packer:
-                pack.write(packer.chunks(), max_pack_size(items))
-                return packer.outcome()
+                pack.write(packer.chunks(), max_pack_size(items), expected_pack_size(items))
+                packed = packer.outcome()
+            return replace(packed, left_over=packed.left_over + unconfirmed)
 
         self.store_pack(lease, request, write)
+
+    def _locate_known(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
+        """Point the files at the content that they share. Also return new items for content that is gone."""
+        if not (digests := digests_to_reuse(items)):
+            return items, []
+        with self._repo.catalog.reading() as tx:
+            if any(item.is_repeat for item in items) and tasks.has_earlier(tx, lease.task):
+                raise Wait(
+                    "other files with the same content to be stored", _REPEAT_POLL_SECONDS, is_progress=True
+                )
+        content = self.content_for(lease)
+        found = content.find_and_read(digests, lambda _: lease.advance()) if content else {}
+        for known in (item.known for item in items):
+            if known and known.sha256 in found:
+                point_at(known, found[known.sha256])
+        return split_unconfirmed(items, found)
+
+    def content_for(self, lease: Lease) -> ReusableContent | None:
+        """Return the content of the job's holding, or None if the holding does not exist yet."""
+        uid = lease.context(Destination).holding.uid
+        with self._repo.catalog.reading() as tx:
+            holding_id = holdings.id_of(tx, uid)
+        return ReusableContent(self._repo, holding_id) if holding_id else None
 
     def store_pack(self, lease: Lease, request: PutRequest, write: Callable[[PackBuilder], Packed]) -> None:
         """Store one pack: reserve its key, let `write` fill it, and commit its record."""
@@ -138,14 +167,16 @@ class Put(RecallingJob):
             listed = packed.entries
             if listed and request.verify:
                 pack.read_back(packed.pack, listed)
-            tally = Tally(packs=1 if listed else 0)
+            tally = Tally(packs=1 if listed else 0, reused_size=reused_size(listed))
             for entry in listed:
                 tally.count(entry)
             batcher = Batcher[Item](self._packs)
             again = batcher.add(packed.left_over) + batcher.rest()
             with lease.completing(tally, packed.findings, again) as tx:
                 if listed:
-                    quota.spend(tx, lease.job_id, destination.holding.group, tally.size + packed.void_size)
+                    require_still_reusable(tx, listed)
+                    size = tally.size - tally.reused_size + packed.void_size
+                    quota.spend(tx, lease.job_id, destination.holding.group, size)
                     heads = destination.holding, destination.version
                     pack.commit(tx, PackAdded(*heads, packed.pack, packed.void_size), listed)
                     jobs.change(tx, lease.job_id, version=destination.version.number)

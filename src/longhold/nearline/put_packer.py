@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longhold.format.wire import WireWriter
-from longhold.format.writer import PackWriter, max_overhead
+from longhold.format.writer import PackWriter, expected_size, max_overhead
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import Guard
 from longhold.fs.reading import (
@@ -19,13 +19,11 @@ from longhold.fs.reading import (
     directory_xattrs,
     is_unchanged,
     kind_of,
-    mark_as_racy,
-    read_xattrs,
     special,
     unreadable,
 )
 from longhold.model import Entry, Finding, Pack
-from longhold.nearline.put_plan import Item
+from longhold.nearline.put_items import Item
 from longhold.packio.content import pack_of
 from longhold.privilege.access import Advance
 
@@ -44,6 +42,16 @@ class Packed(Struct):
 
 def max_pack_size(items: list[Item]) -> int:
     return max_content(items) + max_overhead(len(items))
+
+
+def expected_pack_size(items: list[Item]) -> int:
+    return sum(
+        expected_size(
+            item.path,
+            item.size if item.size or (item.kind == "file" and not (item.stored or item.known)) else -1,
+        )
+        for item in items
+    )
 
 
 def max_content(items: list[Item]) -> int:
@@ -70,7 +78,7 @@ class ItemReader:
                     self.left_over.append(item)
                     continue
                 try:
-                    is_plain = item.kind == "file" and not item.stored and not item.tries
+                    is_plain = item.kind == "file" and not (item.stored or item.known or item.tries)
                     if not is_plain and self._add_without_content(cursor, item):
                         continue
                     with OpenFile(*cursor.locate(item.path), self._guard) as file:
@@ -89,15 +97,12 @@ class ItemReader:
         yield from writer.close()
 
     def _describe(self, item: Item, file: OpenFile) -> Entry:
-        entry = describe(item.path, "file", file.status)
+        entry = file.describe(item.path)
         if entry.size != item.size:
             growth, item.size = entry.size - item.size, entry.size
             if growth > self._room:
                 raise Changed
             self._room -= growth
-        entry.xattrs = read_xattrs(file.descriptor)
-        if file.is_racy():
-            mark_as_racy(entry)
         return entry
 
     def _counted(self, file: OpenFile) -> Iterator[bytes]:
@@ -114,6 +119,14 @@ class ItemReader:
             return True
         status = cursor.lstat(item.path)
         kind = kind_of(status)
+        if kind == "file" and item.known:
+            if is_unchanged(item.known, status):
+                self._writer.reuse(item.known)
+                self._advance(1, item.known.size)
+                self._add_names(cursor, item.known, item.other_names)
+            else:
+                self.left_over.append(item.with_content(status.st_size))
+            return True
         if kind == "file":
             if not item.stored or not is_unchanged(item.stored, status):
                 return False
@@ -156,7 +169,8 @@ class ItemReader:
         if has_changed:
             self.findings += [unreadable(path, error) for path in item.other_names]
         elif item.other_names:
-            self.left_over.append(replace(item, path=item.other_names[0], other_names=item.other_names[1:]))
+            other = item.with_content(item.known.size) if item.known else item
+            self.left_over.append(replace(other, path=item.other_names[0], other_names=item.other_names[1:]))
 
 
 class Packer(ItemReader):

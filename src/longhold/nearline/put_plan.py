@@ -13,29 +13,15 @@ from longhold.format.records import VersionHead
 from longhold.fs.paths import Roots, common_path
 from longhold.fs.reading import Status, is_racy, is_unchanged, kind_of, special
 from longhold.fs.walk import ProtectedPaths
-from longhold.model import Entry, Finding, Holding, Kind, Tally
+from longhold.model import Entry, Finding, Holding, Tally
 from longhold.nearline.archived import PAGE, VersionReader
+from longhold.nearline.put_items import ContentMatcher, Item
 from longhold.nearline.survey import Inspector, Seen, exclusions, walk, with_statuses
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, parent, quote, show, unquote
 from longhold.util.spill import Spill
 
 _INODE = struct.Struct(">QQ")
-
-
-class Item(Struct, array_like=True, omit_defaults=True, gc=False):
-    """A path to store. Its status is read again when it is packed."""
-
-    path: bytes
-    kind: Kind
-    size: int = 0
-    other_names: tuple[bytes, ...] = ()
-    stored: Entry | None = None  # The holding already has this file under another name.
-    tries: int = 0
-
-    @property
-    def name_count(self) -> int:
-        return 1 + len(self.other_names)
 
 
 Batches = list[list[Item]]
@@ -76,7 +62,8 @@ def version_for(
     source, base, number = extent.source, extent.base, 1
     if holding:
         newest = holding.newest
-        base = common_path(base, newest.base)
+        if newest.base != b"/" or newest.files or newest.links or newest.directories:  # Not if it is erased.
+            base = common_path(base, newest.base)
         resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
         number = holding.last_number + (not resumes or holding.last_number != newest.number)
     return VersionHead(number, quote(source or b"/"), quote(base or b"/"), reference=reference)
@@ -86,7 +73,7 @@ def planned_for(batches: Batches) -> Tally:
     files = [item for batch in batches for item in batch if item.kind == "file"]
     return Tally(
         planned_files=len(files) + sum(len(item.other_names) for item in files),
-        planned_size=sum(item.size for item in files),
+        planned_size=sum(item.known.size if item.known else item.size for item in files),
     )
 
 
@@ -95,7 +82,7 @@ def after_claiming(planned: Iterable[Batches], claim: Callable[[int], None]) -> 
     with Spill() as held:
         size = 0
         for place, batches in enumerate(planned):
-            size += planned_for(batches).planned_size
+            size += sum(item.size for batch in batches for item in batch)
             held.add(place.to_bytes(8), msgspec.msgpack.encode(batches))
         claim(size)
         yield from (msgspec.msgpack.decode(body, type=Batches) for _, body in held.items())
@@ -138,12 +125,13 @@ class Planner:
             "as a pattern"
         )
         self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
-        with Spill() as shared:
+        with Spill() as shared, ContentMatcher(self._newest, self._survey) as matcher:
             for roots in batched(self._roots, PAGE):
                 for found, findings in walk(self._survey, roots, excludes, self._options.own):
                     self.findings += findings
-                    yield list(self._compare(found, shared))
-            yield from batched(self._shared_files(shared), PAGE)
+                    yield matcher.match(list(self._compare(found, shared)))
+            yield from map(matcher.match, batched(self._shared_files(shared), PAGE))
+            yield from batched(matcher.repeats(), PAGE)
         if self._options.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
@@ -152,9 +140,12 @@ class Planner:
         self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]
     ) -> Iterator[Batches]:
         """Yield batches, each for one pack. The caller must report the findings that remain at the end."""
-        batcher = Batcher[Item](settings)
+        batcher, has_repeats = Batcher[Item](settings), False
         for items in self.items():
             advance()
+            if items and items[0].is_repeat and not has_repeats:  # They wait for the packs before them.
+                has_repeats = True
+                yield batcher.rest()
             if len(self.findings) > 1000:
                 report(self.findings)
                 self.findings = []

@@ -13,6 +13,7 @@ from longhold.errors import BadPack, TooLarge
 from longhold.format.nesting import folders_above, is_too_deep
 from longhold.format.wire import CHUNK_SIZE, VOID, WireReader
 from longhold.format.writer import MAX_INDEX, PackWriter
+from longhold.integrity.reusable_content import ReusableContent, point_at
 from longhold.model import Entry, Finding
 from longhold.nearline.archived import VersionReader
 from longhold.nearline.messages import MAX_PATH_LENGTH
@@ -40,6 +41,7 @@ class PackReceiver:
         stream: BinaryIO,
         writer: PackWriter,
         newest: VersionReader | None,
+        content: ReusableContent | None,
         base: bytes,
         max_file_bytes: int | None,
         advance: Advance,
@@ -47,6 +49,7 @@ class PackReceiver:
         self._wire = WireReader(stream)
         self._writer = writer
         self._newest = newest
+        self._content = content
         self._base = as_folder(base)
         self._max_file_bytes = max_file_bytes
         self._advance = advance
@@ -61,7 +64,7 @@ class PackReceiver:
         writer = self._writer
         for entry in self._wire.entries():
             self._check(entry)
-            size -= entry.size
+            size -= 0 if entry.reused else entry.size
             if size < 0 or len(self._seen) >= entries or writer.index_size > 2 * MAX_INDEX:
                 raise BadPack("the client sent more data than it had announced")
             if entry.xattrs or entry.mode & (stat.S_ISUID | stat.S_ISGID):
@@ -71,6 +74,9 @@ class PackReceiver:
                 writer.link(self._file_for(entry), entry.path)
             elif entry.kind != "file":
                 writer.note(entry)
+            elif entry.reused:
+                writer.reuse(point_at(entry, self._content_for(entry)))
+                self._advance(1, entry.size)
             elif entry.size <= CHUNK_SIZE:
                 writer.add(entry, self._wire.take(entry.size))
                 _compare(entry, self._wire.take(len(VOID)))
@@ -131,6 +137,12 @@ class PackReceiver:
         else:
             _compare(file, claimed)
             self._advance(1, 0)
+
+    def _content_for(self, file: Entry) -> Entry:
+        found = self._content.find([file.sha256 or b""]).get(file.sha256) if self._content else None
+        if not found or found.size != file.size:
+            raise BadPack(f"{show(file.path[:300])} refers to content that the holding does not have")
+        return found
 
     def _file_for(self, link: Entry) -> Entry:
         assert link.target

@@ -4,8 +4,9 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -19,6 +20,8 @@ from longhold.privilege.access import Advance
 from longhold.util.iterate import batched
 from longhold.util.names import parent
 from longhold.util.spill import Spill
+
+T = TypeVar("T")
 
 # Every state except "only-archived" means that the path must not be deleted.
 State = Literal["new", "changed", "unsafe", "unreadable", "only-archived"]
@@ -136,6 +139,25 @@ class Inspector:
                 return self._sha256(file, lambda _: self._advance(0, 0)) == entry.sha256
         except OSError:
             return False
+
+    def samples(self, paths: list[bytes]) -> list[int | None]:
+        return [self._from_file(path, OpenFile.sample) for path in paths]
+
+    def entries(self, paths: list[bytes]) -> list[Entry | None]:
+        """Read the files, and return their entries with digests. A file that cannot be read gives None."""
+        return [self._from_file(path, partial(self._entry, path)) for path in paths]
+
+    def _entry(self, path: bytes, file: OpenFile) -> Entry:
+        entry = file.describe(path)
+        entry.sha256 = file.sha256(lambda _: self._advance(0, 0))
+        return entry
+
+    def _from_file(self, path: bytes, read: Callable[[OpenFile], T]) -> T | None:
+        try:
+            with OpenFile(*self._cursor.locate(path), self._guard) as file:
+                return read(file)
+        except OSError:
+            return None  # The error is reported when the file is packed.
 
     def forget_digests(self) -> None:
         self._digests.close()

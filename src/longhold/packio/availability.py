@@ -36,6 +36,10 @@ def has_full_size(store: Store, pack: Pack) -> bool:
     return PackObject(store, pack.id).has_size_of(pack)
 
 
+def has_parity(store: Store, pack: Pack) -> bool:
+    return PackObject(store, pack.id).has_parity()
+
+
 def recall_key(tx: Transaction, store: str, pack: Pack) -> str:
     """Return the key of the object that holds the pack. On tape, that is usually a bundle."""
     slot = tape.slot_of(tx, store, pack.id)

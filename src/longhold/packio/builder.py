@@ -16,6 +16,7 @@ from longhold.packio import copy_states
 from longhold.packio.checking import read_back
 from longhold.packio.pack_object import PackObject
 from longhold.repository import Repository, capacity
+from longhold.stores.base import Store
 from longhold.util.clock import now
 
 
@@ -33,9 +34,9 @@ class PackBuilder:
         self._lease = lease
         self._verified = False
 
-    def write(self, chunks: Iterable[bytes], max_size: int) -> None:
+    def write(self, chunks: Iterable[bytes], max_size: int, expected_size: int) -> None:
         try:
-            PackObject(self.store, self.id).write(chunks, max_size)
+            PackObject(self.store, self.id).write(chunks, max_size, expected_size)
         except StoreUnavailable:
             self._lease.confirm()  # If the job has ended, a sweep has removed the file; the store is up.
             raise
@@ -52,16 +53,18 @@ class PackBuilder:
 
     def commit(self, tx: Transaction, change: PackAdded | PackRepacked, listed: Sequence[Entry] = ()) -> None:
         """Commit the pack's record. `tx` must be a transaction that checks the lease."""
-        commit_pack(tx, self.store.name, change, listed, self._verified)
+        commit_pack(tx, self.store, change, listed, self._verified)
 
 
 def commit_pack(
-    tx: Transaction, store: str, change: PackAdded | PackRepacked, listed: Sequence[Entry], verified: bool
+    tx: Transaction, store: Store, change: PackAdded | PackRepacked, listed: Sequence[Entry], verified: bool
 ) -> None:
     """Commit the record of a pack that has been written, add its copy, and end its reservation."""
     number = records.commit(tx, change, listed)
-    copy_states.note_written(tx, number, Copy(store, "good"), now() if verified else None)
-    reservations.remove(tx, store, pack_key(change.pack.id))
+    copy_states.note_written(tx, number, Copy(store.name, "good"), now() if verified else None)
+    if store.parity_percent:
+        copy_states.note_parity(tx, number, store.name, True)
+    reservations.remove(tx, store.name, pack_key(change.pack.id))
 
 
 @contextmanager

@@ -52,7 +52,7 @@ class BundleContent:
             ) from None
 
     def chunks(self, indexes: IO[bytes]) -> Iterator[bytes]:
-        """Yield the bundle of the chosen packs, and write the members of its index bundle to `indexes`."""
+        """Yield the chosen packs as tar members, and write the members of its index bundle to `indexes`."""
         for stored, source in self._sources:
             pack = stored.pack
             yield bundle.header(source.key, pack.size)
@@ -73,7 +73,6 @@ class BundleContent:
                 raise BadBundleSource(stored, source.store)
             indexes.write(bundle.member(bundle.index_name(pack.id), bytes(index)))
             yield padding(pack.size)
-        yield bundle.END
 
     def _best_source(self, stored: StoredPack) -> Store | None:
         good = (copy.store for copy in self._repo.locate(stored.number)[1] if copy.state == "good")

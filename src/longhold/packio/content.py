@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # A client uses this module too, and must not load the databa
 
 
 class ContentRef(Struct, frozen=True, gc=False):
-    """The place and the checksum of a file's bytes. The hard links of one file have equal references."""
+    """The place and the checksum of a file's bytes. Entries that share content have equal references."""
 
     pack: int
     offset: int
@@ -54,14 +54,14 @@ def group_by_pack(files: Iterable[Entry]) -> dict[int, list[Entry]]:
 
 def sort_key(file: Entry) -> bytes:
     """Return a key of fixed length that sorts files in reading order, and is equal for hard links."""
-    return pack_of(file).to_bytes(8) + file.offset.to_bytes(8)
+    return b"".join(number.to_bytes(8) for number in file.link_key)
 
 
 def content_size(files: Iterable[Entry]) -> int:
-    """Return how many bytes must be read for these files. Content with several names counts once."""
-    return sum({file.location: file.size for file in files}.values())
+    """Return how many bytes must be read for these files. A file with several names counts once."""
+    return sum({file.link_key if file.shared else file.path: file.size for file in files}.values())
 
 
 def move_link(link: Entry, successor: int, shifts: Shifts) -> None:
-    """Point a hard link at the place that its content has in the successor of its pack."""
+    """Point a reference at the place that its content has in the successor of its pack."""
     link.content_pack, link.offset = successor, shifted(shifts, link.offset)

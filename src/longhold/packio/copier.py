@@ -20,7 +20,8 @@ from longhold.packio import copy_states
 from longhold.packio.availability import is_offline, require_online
 from longhold.packio.checking import counted, read_back, start_check, state_after, verify_copy
 from longhold.packio.indexes import packed_files
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import PackObject, checked_copies
+from longhold.packio.parity_check import check_parity
 from longhold.packio.reader import OnTape
 from longhold.packio.salvage import Salvage
 from longhold.packio.store_alias_check import refuse_aliases
@@ -80,17 +81,18 @@ def copy_object(
 
     reservation = reservation or reserve_unfinished(lease, target, destination.key)
     # A pack that lies in a bundle may have an older object under its own key as well.
-    send = destination.replace if overwrite or repo.takes_bundles(target.name) else destination.write
     with suppress(ObjectExists):  # If another job has been quicker, its copy is read back instead.
-        send(checked_chunks(), pack.size)
+        destination.write_copy(pack, checked_chunks(), overwrite or repo.takes_bundles(target.name))
     if repo.takes_bundles(target.name):
         with lease.transaction() as tx:
             tape.unplace(tx, target.name, [stored.number])
     files = packed_files(repo, stored, target) if content.files is None else content.files
     written = read_back(target, pack, files, lambda _: lease.advance())
+    has_parity = destination.has_parity()
     with lease.transaction() as tx:
         reservations.remove(tx, target.name, reservation)
         record(tx, written)
+        copy_states.note_parity(tx, stored.number, target.name, has_parity or None)
     return written
 
 
@@ -171,6 +173,41 @@ class PackCopier:
                 self._verify(self._repo.stores[source.store])
             self._salvage()
 
+    def heal(self) -> bool:
+        """Rewrite the target's copy from the parity and the good blocks of all copies that can be read now.
+
+        Return whether it is good now. If the result is not whole, it is written only if it gains something.
+        """
+        repo, stored, pack = self._repo, self._stored, self._stored.pack
+        copies = sorted(repo.locate(stored.number)[1], key=lambda copy: copy.store != self._target.name)
+        sources = [PackObject(repo.stores[copy.store], pack.id) for copy in copies]
+        for checked in checked_copies(sources, pack, self._keep_lease):
+            if self._has_good_copy_already():
+                return True
+            files = packed_files(repo, stored, *(source.store for source in sources))
+            check = start_check(pack, files)
+            for chunk in counted(checked.read_best(0, pack.size), self._keep_lease):
+                check.update(chunk)
+            best = state_after(check, pack, self._target.name)
+            if self._is_gain(best):
+                try:
+                    if self._send(PackBytes(checked.read_best(0, pack.size), files, best.__eq__)):
+                        return True
+                except _BadSource:
+                    raise self._more_damage() from None
+        return False
+
+    def _is_gain(self, new: Copy) -> bool:
+        with self._repo.catalog.reading() as tx:
+            own = packs.copy_in(tx, self._stored.number, self._target.name)
+        if new.state == "good" or not own or own.state == "missing":
+            return new.state == "good"
+        loses_nothing = new.damaged_offsets <= own.damaged_offsets and new.has_index >= own.has_index
+        return loses_nothing and packs.could_gain([own, new._replace(store="")], own.store)
+
+    def _more_damage(self) -> TryAgain:
+        return TryAgain(f"more damage appeared in a copy of {self._key} while it was being read")
+
     def _sources(self) -> list[Copy]:
         return [copy for copy in self._repo.locate(self._stored.number)[1] if copy.store != self._target.name]
 
@@ -196,6 +233,8 @@ class PackCopier:
         found = read_back(target, stored.pack, packed_files(repo, stored, target), self._keep_lease)
         with self._lease.transaction() as tx:
             self._record(tx, found, was_written=False)
+        if found.state == "good":  # The killed job may not have written the parity.
+            check_parity(repo, self._lease, stored, target, repair=True)
         return found.state == "good"
 
     def _copy_whole(self, copy: Copy) -> bool:
@@ -228,6 +267,8 @@ class PackCopier:
         """Write the best of all copies to the target. The other copies must just have been read."""
         if self._target_has_object and self._verify(self._target).state == "good":
             return True
+        if self.heal():
+            return True
         copies = self._repo.locate(self._stored.number)[1]
         if not packs.could_gain(copies, self._target.name):
             return False
@@ -236,7 +277,7 @@ class PackCopier:
         try:
             return self._send(PackBytes(salvage.chunks(), salvage.files, salvage.has_all_that_is_left))
         except _BadSource:
-            raise TryAgain(f"more damage appeared in a copy of {self._key} while it was being read") from None
+            raise self._more_damage() from None
 
     def _send(self, content: PackBytes) -> bool:
         """Write the new copy, and return whether it is good."""

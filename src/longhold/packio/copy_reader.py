@@ -1,14 +1,16 @@
 """Read files from one copy of a pack, and decide what each failure says about that copy."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
 from longhold.format.checksums import Sha256
-from longhold.model import Consumer, Entry
+from longhold.model import Consumer, Entry, Pack
 from longhold.packio import copy_states
 from longhold.packio.content import ContentRef
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import CheckedPack, PackObject
+from longhold.packio.unprotected import read_unprotected
 from longhold.repository import Repository
 
 # Small files are fetched in one request, across gaps of up to the store's span divided by this number.
@@ -62,16 +64,40 @@ class CopyReader:
                     failed.append((ref, file))
         return failed
 
-    def read_range(self, ref: ContentRef, start: int, stop: int) -> Iterator[bytes]:
-        """Yield a range of a file, unchecked. If the copy fails, the chunks end early."""
+    def heal_files(self, files: Sequence[Located], checked: CheckedPack, consume: Consumer) -> list[Located]:
+        """Like `read_files`, but through the parity. That says nothing new about the stored bytes."""
+        failed = []
+        for ref, file in files:
+            try:
+                consume(file, self._checked_chunks(ref, checked.read_best(ref.offset, ref.size)))
+            except (Damaged, StoreError):
+                failed.append((ref, file))
+            except StoreUnavailable as outage:
+                self.store_error = outage
+                failed.append((ref, file))
+        return failed
+
+    def read_range(
+        self, ref: ContentRef, start: int, stop: int, pack: Pack, others: Sequence[PackObject]
+    ) -> Iterator[bytes]:
+        """Yield checked bytes of a range of a file. If the copy fails, the chunks end early."""
+        checked = None
         try:
-            for chunk in self._source.read(ref.offset + start, stop - start):
-                start += len(chunk)
-                yield chunk
-            if start != stop:
-                raise self._checksum_error()
+            if start == stop:  # The caller only wants to know whether the copy can be read.
+                self._source.read_all(ref.offset, 1)
+                return
+            with suppress(Damaged):  # The bad part of a block may belong to a neighbouring file.
+                if checked := self._source.checked(pack, others):
+                    for chunk in checked.read(ref.offset + start, stop - start):
+                        start += len(chunk)
+                        yield chunk
+            if start < stop:
+                yield from read_unprotected(self._source, ref, start, stop)
         except (Damaged, StoreError, StoreUnavailable) as error:
             self._note_failure(ref, error)
+        finally:
+            if checked and checked.healer.has_healed:
+                (self.unreadable if checked.healer.source.error else self.damaged).add(ref.offset)
 
     def record(self, repo: Repository, number: int) -> None:
         """Save what is new about the copy. A good read of a good copy writes nothing."""
@@ -116,20 +142,23 @@ class CopyReader:
         if self.is_cut_off:
             return False
         try:
-            consume(file, self._checked_chunks(ref))
+            consume(file, self._checked_chunks(ref, self._source.read(ref.offset, ref.size), self.intact))
         except (Damaged, StoreError, StoreUnavailable) as error:
             self._note_failure(ref, error)
             return False
         return True
 
-    def _checked_chunks(self, ref: ContentRef) -> Iterator[bytes]:
+    def _checked_chunks(
+        self, ref: ContentRef, chunks: Iterable[bytes], intact: set[int] | None = None
+    ) -> Iterator[bytes]:
         digest = Sha256(ref.size)
-        for chunk in self._source.read(ref.offset, ref.size):
+        for chunk in chunks:
             digest.update(chunk)
             yield chunk
         if digest.digest() != ref.sha256:
             raise self._checksum_error()
-        self.intact.add(ref.offset)
+        if intact is not None:
+            intact.add(ref.offset)
 
     def _checksum_error(self) -> Damaged:
         return Damaged(

@@ -107,6 +107,13 @@ def note_whole_again(tx: Transaction, number: int) -> None:
     copy_writes.set_loss(tx, number, None)
 
 
+def note_parity(tx: Transaction, number: int, store: str, is_intact: bool | None) -> None:
+    """Record the state of the copy's parity. None means that the copy has none, and has not lost any."""
+    copy_writes.set_parity(
+        tx, number, store, None if is_intact is None else "good" if is_intact else "damaged"
+    )
+
+
 # A rebuild has looked for the copies.
 
 

@@ -9,21 +9,22 @@ from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
 from longhold.format.index import decode_index, reconstruct_index
 from longhold.format.records import PackAdded, PackRepacked
 from longhold.model import Entry, Pack
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import PackObject, checked_copies
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
 
-def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
-    """Return the index from the first store that has it whole, or else put together from all stores.
+def read_index(stores: Iterable[Store], pack: Pack, heal: bool = True) -> list[Entry]:
+    """Return the index from the first store that has it whole, or else healed or put together.
 
     Raise `Damaged` if neither works, or the outage if a store could not be asked.
     """
     reason, variants = f"no store has the pack {pack.id}", []
+    copies = [PackObject(store, pack.id) for store in stores]
     outage: StoreUnavailable | None = None
-    for store in stores:
+    for copy in copies:
         try:
-            variants.append(PackObject(store, pack.id).read_all(pack.index_offset, pack.index_size))
+            variants.append(copy.read_all(pack.index_offset, pack.index_size))
             return decode_index(pack, variants[-1])
         except ObjectMissing:
             continue
@@ -31,13 +32,16 @@ def read_index(stores: Iterable[Store], pack: Pack) -> list[Entry]:
             outage = outage or error
         except (Damaged, StoreError) as error:
             reason = str(error)
+    for checked in checked_copies(copies, pack) if heal else ():
+        with suppress(Damaged, ObjectMissing):
+            return decode_index(pack, b"".join(checked.read_best(pack.index_offset, pack.index_size)))
     if variants[1:] and (whole := reconstruct_index(pack, variants)):
         return decode_index(pack, whole)
     raise outage or Damaged(reason)
 
 
 def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> list[Entry]:
-    """Return the index of the record's pack, with the pack numbers of its hard links brought up to date."""
+    """Return the index of the record's pack, with the pack numbers of its references brought up to date."""
     listed, renumbered = read_index(stores, change.pack), dict(change.renumbered or ())
     for place, entry in enumerate(listed if renumbered else ()):
         if entry.content_pack in renumbered:
@@ -46,9 +50,9 @@ def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> l
     return listed
 
 
-def packed_files(repo: Repository, stored: StoredPack, store: Store) -> list[Entry]:
-    """Return the files whose bytes are in the pack. The catalog is asked if this copy's index is damaged."""
+def packed_files(repo: Repository, stored: StoredPack, *stores: Store) -> list[Entry]:
+    """Return the files whose bytes are in the pack. The catalog is asked if these stores lack the index."""
     with suppress(Damaged):
-        return [entry for entry in read_index([store], stored.pack) if entry.is_packed]
+        return [entry for entry in read_index(stores, stored.pack) if entry.is_packed]
     with repo.catalog.reading() as tx:
         return list(pack_contents.files_in(tx, stored).values())

@@ -1,4 +1,7 @@
-"""Read the checked bytes of files from the best copy. A bad copy is marked, and the next one is tried."""
+"""Read the checked bytes of files from the best copy. A bad copy is marked, and the next one is tried.
+
+If no copy has a file whole, the file is healed with the parity and with the good blocks of all copies.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -6,14 +9,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from longhold.catalog import repacks
-from longhold.catalog.packs import Copy
-from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreUnavailable
+from longhold.catalog.packs import StoredPack
+from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreError, StoreUnavailable
 from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Pack
 from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError
 from longhold.packio.indexes import read_index
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import CheckedPack, PackObject
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.names import show
@@ -46,25 +49,30 @@ class PackReader:
         """Pass each file's bytes to `consume`. Return the files that no copy has, each with the reason.
 
         If a large file fails its checksum, its chunks raise an error after the last one, and `consume` is
-        called again with the chunks of the next copy. If a file may be in a copy that cannot be read now,
-        this raises `OnTape` or `StoreUnavailable`.
+        called again with the chunks of the next copy, and last with healed chunks. If a file may be in a copy
+        that cannot be read now, this raises `OnTape` or `StoreUnavailable`.
         """
         lost = []
         for number, group in group_by_pack(files).items():
-            search = _CopySearch(self._repo, number, group)
+            search = _CopySearch(self._repo, number, group, then_heal=True)
             for candidate in search:
                 reader = CopyReader(candidate.source)
-                search.note_result(candidate, reader, reader.read_files(candidate.files, consume))
+                if candidate.checked:
+                    failed = reader.heal_files(candidate.files, candidate.checked, consume)
+                else:
+                    failed = reader.read_files(candidate.files, consume)
+                search.note_result(candidate, reader, failed)
             lost += search.lost()
         return lost
 
     def read_range(self, file: Entry, wanted: range) -> Iterator[bytes]:
         """Return the chunks of a range of the file. Raise at once if no copy can be read.
 
-        A large file is checked only if all of it is wanted, and raises before its last chunk if it is wrong.
+        Every chunk is checked before it is given, so the chunks raise before any wrong byte.
         """
         if file.size > MAX_BUFFERED_SIZE:
-            chunks = _LargeRead(self._repo, file, wanted).chunks()
+            digest = file.sha256 if len(wanted) == file.size else None
+            chunks = checked(_read_large(self._repo, file, wanted), len(wanted), digest)
             return chain([next(chunks)], chunks)
         found = []
         for _, reason in self.read_files([file], lambda _, chunks: found.append(b"".join(chunks))):
@@ -100,10 +108,11 @@ def discarding(advance: Callable[[int], None] = lambda _: None) -> Consumer:
 class _Candidate(NamedTuple):
     """A copy to try, and the files that are still wanted from it."""
 
-    number: int
-    copy: Copy
+    stored: StoredPack
     source: PackObject
+    others: list[PackObject]
     files: list[Located]
+    checked: CheckedPack | None = None  # If given, the files are to be read through the parity.
 
 
 class _CopySearch:
@@ -113,10 +122,11 @@ class _CopySearch:
     read. The successor is then tried first. The caller reports on each candidate with `note_result`.
     """
 
-    def __init__(self, repo: Repository, number: int, files: Sequence[Entry]) -> None:
+    def __init__(self, repo: Repository, number: int, files: Sequence[Entry], then_heal: bool) -> None:
         self.read_error: LongholdError | None = None  # The latest I/O error, or a successor's bad index.
         self._repo = repo
         self._number = number
+        self._then_heal = then_heal
         # These three are keyed by the identity of the entry.
         self._unread = {id(file): (content_of(file), file) for file in files}
         self._reasons: dict[int, str] = {}
@@ -134,16 +144,17 @@ class _CopySearch:
 
     def note_result(self, candidate: _Candidate, reader: CopyReader, failed: Sequence[Located]) -> None:
         """Record what the reader has found. All of the candidate's files but `failed` have been read."""
-        reader.record(self._repo, candidate.number)
+        reader.record(self._repo, candidate.stored.number)
         reasons = dict.fromkeys((id(file) for _, file in failed), str(reader.error))
-        self._reasons |= reasons
+        if not candidate.checked:
+            self._reasons |= reasons
         if not failed and len(candidate.files) == len(self._unread):
             self._unread.clear()
         else:
             for key in {id(file) for _, file in candidate.files} - reasons.keys():
                 self._unread.pop(key, None)
         if isinstance(reader.store_error, StoreUnavailable):
-            self._note_outage(reader.store_error, candidate.number)
+            self._note_outage(reader.store_error, candidate.stored.number)
         elif reader.store_error and not reader.is_cut_off:
             self.read_error = reader.store_error
 
@@ -162,12 +173,26 @@ class _CopySearch:
         stored, copies = self._repo.locate(files[0][0].pack)
         # A copy in which all these files have failed before is tried last.
         copies.sort(key=lambda copy: all(ref.offset in copy.damaged_offsets for ref, _ in files))
-        for copy in copies:
-            if not stored or not files:
-                return
-            source = PackObject(self._repo.stores[copy.store], stored.pack.id)
-            yield _Candidate(stored.number, copy, source, files)
-            files = [located for located in files if id(located[1]) in self._unread]
+        sources = [PackObject(self._repo.stores[copy.store], stored.pack.id) for copy in copies if stored]
+        for heals in (False, True)[: 1 + self._then_heal]:
+            for source in sources:
+                if not stored or not files:
+                    return
+                candidate = _Candidate(stored, source, [one for one in sources if one is not source], files)
+                if not heals:
+                    yield candidate
+                elif checked := self._checked(candidate):
+                    yield candidate._replace(checked=checked)
+                files = [located for located in files if id(located[1]) in self._unread]
+
+    def _checked(self, candidate: _Candidate) -> CheckedPack | None:
+        try:
+            return candidate.source.checked(candidate.stored.pack, candidate.others)
+        except StoreUnavailable as outage:
+            self._note_outage(outage, candidate.stored.number)
+        except StoreError:
+            pass  # The plain read of this copy has failed too, and has recorded the reason.
+        return None
 
     def _pack_in_use(self) -> int | None:
         """Return the pack itself or the one that has replaced it, or None if a purge has left nothing."""
@@ -210,60 +235,20 @@ def _offsets_by_digest(pack: Pack, stores: tuple[Store, ...]) -> dict[bytes | No
     return {line.sha256: line.offset for line in read_index(stores, pack) if line.is_packed}
 
 
-class _LargeRead:
-    """Streams a range of a large file. If a copy fails on the way, the next one continues from that byte."""
-
-    def __init__(self, repo: Repository, file: Entry, wanted: range) -> None:
-        self._repo = repo
-        self._file = file
-        self._wanted = wanted
-        self._used: dict[tuple[ContentRef, str], PackObject] = {}  # The copies that have given bytes.
-        self._has_given_up = False
-
-    def chunks(self) -> Iterator[bytes]:
-        digest = self._file.sha256 if len(self._wanted) == self._file.size else None
-        try:
-            yield from checked(self._unchecked_chunks(), len(self._wanted), digest)
-        except Damaged:
-            if self._has_given_up:
-                raise
-            if store := self._record_checksum(has_matched=False):
-                raise Damaged(f"the file's copy in the store '{store}' is damaged") from None
-            raise Damaged("one of the copies that the file was read from is damaged") from None
-        if digest:
-            self._record_checksum(has_matched=True)
-
-    def _unchecked_chunks(self) -> Iterator[bytes]:
-        position, stop = self._wanted.start, self._wanted.stop
-        search = _CopySearch(self._repo, pack_of(self._file), [self._file])
-        for candidate in search:
-            ref, reader = candidate.files[0][0], CopyReader(candidate.source)
-            # A range has no checksum, so a copy in which the file has failed before is first read in full.
-            is_suspect = ref.offset in candidate.copy.damaged_offsets
-            failed_again = is_suspect and reader.read_files(candidate.files, discarding())
-            if not failed_again:
-                reader.record(self._repo, candidate.number)
-                reader = CopyReader(candidate.source)
-                for chunk in reader.read_range(ref, position, stop):
-                    self._used[ref, reader.store_name] = candidate.source
-                    position += len(chunk)
-                    yield chunk
-                if position == stop and not reader.store_error:
-                    return
-            search.note_result(candidate, reader, candidate.files)
-        self._has_given_up = True
-        ((_, reason),) = search.lost()
-        raise _purged(self._file) if reason == _PURGED else search.read_error or Damaged(_NO_GOOD_COPY)
-
-    def _record_checksum(self, has_matched: bool) -> str | None:
-        """If one copy has given all the bytes, record the result for it and return the name of its store."""
-        if len(self._used) != 1:
-            return None
-        (((ref, store), source),) = self._used.items()
-        reader = CopyReader(source)
-        (reader.intact if has_matched else reader.damaged).add(ref.offset)
-        reader.record(self._repo, ref.pack)
-        return store
+def _read_large(repo: Repository, file: Entry, wanted: range) -> Iterator[bytes]:
+    """Stream a range of a large file. If a copy fails on the way, the next one continues from that byte."""
+    position, search = wanted.start, _CopySearch(repo, pack_of(file), [file], then_heal=False)
+    for candidate in search:
+        reader, ((ref, _),) = CopyReader(candidate.source), candidate.files
+        for chunk in reader.read_range(ref, position, wanted.stop, candidate.stored.pack, candidate.others):
+            position += len(chunk)
+            yield chunk
+        if position == wanted.stop and not reader.store_error:
+            reader.record(repo, candidate.stored.number)
+            return
+        search.note_result(candidate, reader, candidate.files)
+    ((_, reason),) = search.lost()
+    raise _purged(file) if reason == _PURGED else search.read_error or Damaged(f"{_NO_GOOD_COPY}: {reason}")
 
 
 def _purged(file: Entry) -> NotFound:

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from longhold.catalog import entries, journal, pack_contents, repacks
+from longhold.catalog import contents, journal, pack_contents, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, Offline, TryAgain
 from longhold.format.records import PackAdded, PackRepacked, shifts_of
-from longhold.format.writer import PackWriter, max_overhead
+from longhold.format.writer import PackWriter, expected_size, max_overhead
 from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.model import Entry
 from longhold.packio import streaming
 from longhold.packio.availability import require_online
 from longhold.packio.builder import new_pack
+from longhold.packio.erased_lines import without_purged_names
 from longhold.packio.indexes import read_entries
-from longhold.packio.reader import PackReader
+from longhold.packio.reader import PackReader, discarding
 from longhold.repository import Repository
 from longhold.util.names import show
 
@@ -56,15 +57,16 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
                 "holding."
             )
             raise BeyondRepair(problem, hint)
-    lines = _successor_index(repo, stored)
+    lines = _successor_index(repo, stored, added.holding.uid)
     files = [line for line in lines if line.is_packed]
-    substitutes = _find_substitutes(repo, stored, files)
+    substitutes = _find_substitutes(repo, lease, stored, files)
     identity.prepare(repo, repo.primary)
     with new_pack(repo, lease, added.holding, added.version) as pack:
         writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
         moves: dict[int, int] = {}
         chunks = _chunks(repo, lease, stored, lines, substitutes, writer, moves)
-        pack.write(chunks, content + max_overhead(len(lines)))
+        expected = sum(expected_size(line.path, line.size if line.is_packed else -1) for line in lines)
+        pack.write(chunks, content + max_overhead(len(lines)), expected)
         pack.read_back(writer.pack, writer.entries)
         with lease.transaction() as tx:
             if not repacks.can_repack(tx, stored.number):
@@ -73,12 +75,18 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
                 raise TryAgain(
                     f"more files were purged from the pack {stored.pack.id} while it was being rewritten"
                 )
-            pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items())))
+            has_endings = any(
+                line.kind in ("gone", "deleted") or line == Entry(line.path, "directory") for line in lines
+            )
+            shifts = shifts_of(moves.items())
+            pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts, has_endings))
     return Repacked(stored.pack.size, writer.pack.size)
 
 
-def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) -> dict[int, Entry]:
-    """For each file that no copy has whole, find the same content where a user has put it again.
+def _find_substitutes(
+    repo: Repository, lease: Lease, stored: StoredPack, files: list[Entry]
+) -> dict[int, Entry]:
+    """For each file that cannot be read or healed, find the same content where a user has put it again.
 
     The result is keyed by the offset of the lost file.
     """
@@ -87,16 +95,19 @@ def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) 
     def is_lost(number: int, offset: int) -> bool:
         return all(copy.lacks(offset) for copy in copies_of(number))
 
-    lost = [file for file in files if file.size and is_lost(stored.number, file.offset)]
-    with repo.catalog.reading() as tx:
-        # The line of a deleted file has lost its path, so its content is looked for under a hard link's.
-        names = pack_contents.files_in(tx, stored) if lost else {}
+    marked = (file for file in files if file.size and is_lost(stored.number, file.offset))
+    placed = (replace(file, pack=stored.number) for file in marked)
+    lost = [file for file, _ in PackReader(repo).read_files(placed, discarding(lambda _: lease.advance()))]
+    if not lost:
+        return {}
+    with lease.transaction(patient=True) as tx:
+        contents.build(tx, stored.holding_id)
+        others = contents.with_digests(tx, stored.holding_id, {file.sha256 or b"" for file in lost})
+        # The line of a deleted file has lost its path, so it is named after an entry that refers to it.
+        names = pack_contents.files_in(tx, stored)
+    sound = {file.sha256: file for file in others if not is_lost(*file.location)}
     for file in lost:
-        with repo.catalog.reading() as tx:
-            paths = {file.path, names.get(file.offset, file).path}
-            others = [entry for path in paths for entry in entries.history_of(tx, stored.holding_id, path)]
-        matches = (entry for entry in others if entry.sha256 == file.sha256 and not is_lost(*entry.location))
-        if not (match := next(matches, None)):
+        if not (match := sound.get(file.sha256)):
             path = show(names.get(file.offset, file).path)
             raise BeyondRepair(
                 f"the file {path} has no good copy in any store, so the tar file that contains it cannot be "
@@ -107,28 +118,44 @@ def _find_substitutes(repo: Repository, stored: StoredPack, files: list[Entry]) 
     return found
 
 
-def _successor_index(repo: Repository, stored: StoredPack) -> list[Entry]:
-    """Return the lines of the successor's index, still with the old offsets."""
+def has_purged_names(repo: Repository, stored: StoredPack) -> bool:
+    """Return whether the pack's index names a path that the holding no longer has."""
+    if (listed := _index_of(repo, stored)) is None:
+        return True
+    with repo.catalog.reading() as tx:
+        added = journal.record(tx, repacks.origin_of(tx, stored.number)).change
+        assert isinstance(added, PackAdded)
+        return without_purged_names(tx, stored.holding_id, added.holding.uid, listed) != listed
+
+
+def _index_of(repo: Repository, stored: StoredPack) -> list[Entry] | None:
+    """Return None if no copy has the index."""
     stores = [repo.stores[copy.store] for copy in repo.locate(stored.number)[1]]
     with repo.catalog.reading() as tx:
         change = journal.record(tx, stored.number).change
     assert isinstance(change, PackAdded | PackRepacked)
     try:
-        listed = read_entries(stores, change)
+        return read_entries(stores, change)
     except Offline:
         for store in stores:
             require_online(stored, store)
         raise
     except Damaged:
+        return None
+
+
+def _successor_index(repo: Repository, stored: StoredPack, uid: str) -> list[Entry]:
+    """Return the lines of the successor's index, still with the old offsets."""
+    if (listed := _index_of(repo, stored)) is None:
         with repo.catalog.reading() as tx:
-            return pack_contents.index_of(tx, stored)
+            return without_purged_names(tx, stored.holding_id, uid, pack_contents.index_of(tx, stored))
     with repo.catalog.reading() as tx:  # One snapshot, because entries may move to the trash and back.
         kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
         wanted = {
             line.offset for line in listed if line.path in kept and line.has_content and not line.content_pack
         }
         if any(line.is_packed and line.offset not in wanted for line in listed):
-            wanted |= repacks.linked(tx, stored.holding_id, stored.number)
+            wanted |= repacks.referenced_offsets(tx, stored.number)
 
     def successor_of(line: Entry) -> Entry:
         if line.kind == "gone" or (line.path in kept and line.kind != "deleted"):
@@ -139,7 +166,8 @@ def _successor_index(repo: Repository, stored: StoredPack) -> list[Entry]:
             return Entry(line.path, "deleted", line.size, sha256=line.sha256, offset=line.offset)
         return Entry(line.path, "deleted")
 
-    return list(map(successor_of, listed))
+    with repo.catalog.reading() as tx:
+        return without_purged_names(tx, stored.holding_id, uid, list(map(successor_of, listed)))
 
 
 def _chunks(
@@ -162,7 +190,7 @@ def _chunks(
                 writer.note(new)
                 continue
             if line.offset in small or not line.size:
-                writer.add(new, small.get(line.offset, b""))
+                writer.add(new, small.get(line.offset, b""), may_reuse=False)
                 lease.advance(size=line.size)
             else:
                 source = substitutes.get(line.offset) or replace(line, pack=stored.number)

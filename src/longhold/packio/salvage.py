@@ -58,7 +58,7 @@ class Salvage:
     def _store_with_index(self) -> str:
         for copy in (self._soundest, *self._copies):
             with suppress(Damaged):
-                read_index([self._repo.stores[copy.store]], self._pack)
+                read_index([self._repo.stores[copy.store]], self._pack, heal=False)
                 return copy.store
         return self._copies[0].store
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import islice
 
-from longhold.catalog import Transaction, forks, jobs, journal, packs, reservations, tape, totals
+from longhold.catalog import Transaction, erasures, forks, jobs, journal, packs, reservations, tape, totals
 from longhold.catalog.apply import apply, forget_applied
 from longhold.errors import (
     CatalogDamaged,
@@ -31,6 +31,7 @@ from longhold.recovery.tape_metadata import TapeMetadata
 from longhold.repository import Repository
 from longhold.repository.bundled_store import BundledStore
 from longhold.stores.base import Store
+from longhold.tiering.bundling import note_loss
 from longhold.util.spill import Spill
 from longhold.util.units import count
 
@@ -80,6 +81,8 @@ def rebuild(
         if history.forks:
             _store_merged_history(repo, stores, history, result)
         for store in stores:
+            for key in store.healed if isinstance(store, TapeMetadata) else ():
+                note_loss(repo, store.name, key)
             with suppress(StoreError, StoreUnavailable):  # A store may be read-only.
                 identity.write_identity_files(store, archive_id)
             result.findings += islice(unknown_objects(repo, repo.stores[store.name]), _MAX_UNKNOWN_LISTED)
@@ -121,6 +124,7 @@ def _merge(
     tx: Transaction, archive_id: str, stores: list[Store], history: MainHistory, result: Rebuilt
 ) -> None:
     forget_applied(tx)
+    erasures.forget_erased(tx)  # The other history may bring the names back.
     for _, body in journal.all_after(tx, 0):
         apply(tx, decode_record(body))
     titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
@@ -158,6 +162,7 @@ def _note_stores(
     for name in unread:
         if force:
             journal.forget_store(tx, name)
+            erasures.note_rewritten(tx, name)
             tape.forget(tx, name)
             copy_states.forget_copies(tx, except_in=[store.name for store in stores])
         else:

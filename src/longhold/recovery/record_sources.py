@@ -3,14 +3,14 @@
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import dropwhile, groupby
 from typing import NamedTuple
 
-from longhold.catalog import Transaction, journal
+from longhold.catalog import Transaction, erasures, journal
 from longhold.errors import Damaged, StoreError
 from longhold.format.layout import RECORDS, record_key, record_number_of
 from longhold.format.records import (
-    MAX_RECORD_SIZE,
     Change,
     Deleted,
     HoldingChanged,
@@ -19,8 +19,10 @@ from longhold.format.records import (
     Record,
     RetentionSet,
     Undeleted,
+    are_same_record,
     decode_record,
 )
+from longhold.journal.record_files import read_record
 from longhold.model import Finding
 from longhold.stores.base import Store
 from longhold.util.spill import Spill
@@ -56,7 +58,7 @@ def in_store(store: Store) -> RecordSource:
     return RecordSource(
         store.name,
         lambda: (found.key for found in store.list(RECORDS)),
-        lambda key: store.read_all(key, 0, MAX_RECORD_SIZE),
+        partial(read_record, store),
     )
 
 
@@ -147,6 +149,7 @@ def _choose(
         except (Damaged, StoreError) as error:
             reason = reason or str(error)
             history.last_unreadable[source] = number
+    _take_erased_forms(tx, sound)
     candidates = [source for source in sound if source.store]
     if not candidates and history.forks:
         candidates = list(sound)
@@ -178,6 +181,16 @@ def _choose(
     chosen = sound[main][1]
     history.forks |= {source: number for source, (_, body) in sound.items() if body != chosen}
     return chosen
+
+
+def _take_erased_forms(tx: Transaction, sound: dict[RecordSource, tuple[Record, bytes]]) -> None:
+    """If a purge has erased names from the record in some sources only, use that form for the others too."""
+    if any(record.erasures for record, _ in sound.values()):
+        for source, (record, body) in sound.items():
+            forms = (form for form in sound.values() if are_same_record(form[1], body))
+            sound[source] = max(forms, key=lambda form: (form[0].erasures, form[1]))
+            if source.store and sound[source][1] != body:
+                erasures.owe_rewrite(tx, [source.store], record.number)
 
 
 def _needed_for_merge(source: RecordSource, number: int) -> Finding:

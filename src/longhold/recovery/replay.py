@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from longhold.catalog import Transaction, journal, packs, repacks
+from longhold.catalog import Transaction, erasures, journal, packs, repacks
 from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, ObjectMissing
-from longhold.format.records import PackAdded, PackRepacked, PacksRetired, Record, decode_record
+from longhold.format.records import PackAdded, PackRepacked, PacksRetired, Purged, Record, decode_record
 from longhold.model import Entry, Finding
 from longhold.packio import copy_states
-from longhold.packio.availability import has_full_size
+from longhold.packio.availability import has_full_size, has_parity
 from longhold.packio.content import move_link
 from longhold.packio.indexes import read_entries, read_index
 from longhold.recovery.tape_metadata import TapeMetadata
@@ -96,6 +96,9 @@ class Replay:
         self._result.records += 1
         if not isinstance(change := record.change, PackAdded):
             apply(self._tx, record)
+            # An existing catalog may be from a backup, and still have the names in its jobs.
+            if isinstance(change, Purged) and record.erasures and not self._result.had_catalog:
+                erasures.note_erased(self._tx, [change.deletion])
             if isinstance(change, PackRepacked) and record.number in self._inferred:
                 repacks.retire_unrecorded(self._tx, change.replaces, record.number)
             return
@@ -153,11 +156,13 @@ class Replay:
                 found = True
                 if is_on_tape:
                     copy_states.note_found(tx, number, store.name, is_whole=True)
+                    self._note_parity(number, store, store.has_parity(pack.id))
                 continue
             try:
                 is_whole = has_full_size(store, pack) and not status.is_unlisted
                 found = True
                 copy_states.note_found(tx, number, store.name, is_whole)
+                self._note_parity(number, store, has_parity(store, pack))
             except ObjectMissing:
                 if store.name in self._repo.policy.copies and not status.retired:
                     copy_states.note_missing(tx, number, store.name)
@@ -165,3 +170,8 @@ class Replay:
                     copy_states.note_removed(tx, number, store.name)
         if not found and not status.retired:
             copy_states.note_found_nowhere(tx, number, self._stores[0].name)
+
+    def _note_parity(self, number: int, store: Store, is_there: bool) -> None:
+        """An existing catalog keeps what it knows, so that a verify still reports parity that was lost."""
+        if is_there and not packs.parity_of(self._tx, number, store.name):
+            copy_states.note_parity(self._tx, number, store.name, True)

@@ -10,15 +10,15 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import msgspec
-from zlib_ng import zlib_ng
 
 from longhold.catalog import Transaction, packs, tape
 from longhold.config.settings import PolicySettings
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, TapeTimeout
 from longhold.format import bundle
 from longhold.format.layout import RECORDS, pack_id_of, record_key, record_number_of
-from longhold.format.records import decode_record
+from longhold.format.records import are_same_record, decode_record, erasures_in
 from longhold.model import Finding
+from longhold.parity import embedded
 from longhold.recovery.record_sources import RecordSource, in_spill
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
@@ -36,6 +36,7 @@ class TapeMetadata(StoreWrapper):
     def __init__(self, inner: Store, policy: PolicySettings, spill: Spill) -> None:
         super().__init__(inner)
         self.findings: list[Finding] = []
+        self.healed: list[str] = []  # The damaged ledgers and index bundles that could still be read.
         self._policy = policy
         self._spill = spill
         self._objects: list[tape.TapeObject] = []
@@ -91,6 +92,11 @@ class TapeMetadata(StoreWrapper):
         bundle_id = self._bundle_of(pack_id)
         return None if bundle_id is None else bundle_id in self._on_tape
 
+    def has_parity(self, pack_id: str) -> bool:
+        """Return whether the pack is in a bundle that has parity."""
+        bundle_id = self._bundle_of(pack_id)
+        return bool(bundle_id and self._manifests[bundle_id].parity_offset)
+
     def records_on_tape(self, last: int) -> int:
         """Return the number up to which the records are on tape. A ledger in the buffer does not count."""
         ledgers = [(bundle.last_record_of(found.object_key), found.on_tape) for found in self._objects]
@@ -142,17 +148,23 @@ class TapeMetadata(StoreWrapper):
         return found.decode() if found else None
 
     def _unpack(self, key: str) -> None:
-        size, adler32, manifest = 0, 1, None
+        manifest = None
         with TemporaryFile() as file:
-            for chunk in self.inner.read(key):
-                size, adler32 = size + file.write(chunk), zlib_ng.adler32(chunk, adler32)
+            size, adler32, is_damaged = embedded.download(self.inner, key, file)
             prefix = self._history_of(file) if bundle.last_record_of(key) else ""
             for name, body in _members(file):
-                if not self._sound_record(prefix + name):  # A record may be in two ledgers.
+                if _is_better(body, self._sound_record(prefix + name)):
                     self._spill.add((prefix + name).encode(), body)
                 if name == bundle.manifest_name(bundle.bundle_id_of(key)):
                     manifest = msgspec.json.decode(body, type=bundle.Manifest)
         unpacked = tape.TapeObject(key, size, adler32, now(), self.inner.is_on_tape(key))
+        if is_damaged:
+            self.healed.append(key)
+            reason = (
+                f"the tar file {key} in the store '{self.name}' is damaged, and was read with the help of "
+                "its parity data. To replace it, update the copies (`longhold migrate`)"
+            )
+            self.findings.append(Finding("note", "bad-bundle", None, reason))
         if manifest:
             self._add_bundle(manifest, unpacked)
         else:
@@ -165,7 +177,9 @@ class TapeMetadata(StoreWrapper):
             for name, body in _members(ledger):
                 first = first or record_number_of(name) or 0
                 differing = [
-                    prefix for prefix in fitting if self._sound_record(prefix + name) not in (None, body)
+                    prefix
+                    for prefix in fitting
+                    if not are_same_record(self._sound_record(prefix + name) or body, body)
                 ]
                 if differing and _is_sound(body):
                     fitting = [prefix for prefix in fitting if prefix not in differing]
@@ -185,10 +199,13 @@ class TapeMetadata(StoreWrapper):
     def _add_bundle(self, manifest: bundle.Manifest, indexes: tape.TapeObject) -> None:
         key = bundle.bundle_key(manifest.bundle)
         with suppress(ObjectMissing):
-            if self.inner.stat(key).size == manifest.size:
+            # If only the parity at its end is cut off, the bundle still has all its packs.
+            if (manifest.parity_offset or manifest.size) <= self.inner.stat(key).size <= manifest.size:
                 on_tape = indexes.on_tape and self.inner.is_on_tape(key)
                 payload = tape.TapeObject(key, manifest.size, manifest.adler32, now(), on_tape)
-                payload = payload._replace(manifest_time=manifest.written)
+                payload = payload._replace(
+                    manifest_time=manifest.written, parity_offset=manifest.parity_offset
+                )
                 self._objects += [payload, indexes._replace(on_tape=on_tape)]
                 self._manifests[manifest.bundle] = manifest
                 if on_tape:
@@ -222,6 +239,11 @@ def _members(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
     file.seek(0)
     with tarfile.open(fileobj=file, mode="r:") as opened:
         yield from bundle.members(opened)
+
+
+def _is_better(member: bytes, known_record: bytes | None) -> bool:
+    """A record may be in two ledgers, of which the later one was written after a purge erased names."""
+    return not known_record or (_is_sound(member) and erasures_in(member) > erasures_in(known_record))
 
 
 def _is_sound(record: bytes) -> bool:

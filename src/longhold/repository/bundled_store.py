@@ -16,7 +16,7 @@ class BundledStore(StoreWrapper):
         self._catalog = catalog
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
-        if not (found := self._find(key)):
+        if not (found := self.find(key)):
             return self.inner.read(key, offset, size)
         slot, bundle = found
         left = max(slot.size - offset, 0)
@@ -25,7 +25,7 @@ class BundledStore(StoreWrapper):
         )
 
     def stat(self, key: str) -> StoredObject:
-        if not (found := self._find(key)):
+        if not (found := self.find(key)):
             return self.inner.stat(key)
         slot, bundle = found
         size = self.inner.stat(bundle.object_key).size
@@ -38,15 +38,16 @@ class BundledStore(StoreWrapper):
         return self.inner.is_on_tape(self._object(key))
 
     def has_checksum(self, key: str, adler32: int) -> bool | None:
-        if found := self._find(key):
+        if found := self.find(key):
             key, adler32 = found[1].object_key, found[1].adler32
         return self.inner.has_checksum(key, adler32)
 
     def _object(self, key: str) -> str:
-        found = self._find(key)
+        found = self.find(key)
         return found[1].object_key if found else key
 
-    def _find(self, key: str) -> tuple[tape.Slot, tape.TapeObject] | None:
+    def find(self, key: str) -> tuple[tape.Slot, tape.TapeObject] | None:
+        """Return the place of the pack with this key and its bundle, or None if it is in no bundle."""
         if not (pack_id := pack_id_of(key)):
             return None
         with self._catalog.reading() as tx:

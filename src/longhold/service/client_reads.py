@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from longhold.catalog import deletions
 from longhold.errors import TooLarge
 from longhold.fs.writing import Chunks
+from longhold.integrity.reusable_content import ReusableContent
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry
 from longhold.nearline import messages
@@ -69,6 +70,15 @@ def why_unsafe(context: RequestContext, holding_id: int, request: messages.Paths
     found = reader.lookup(request.paths)
     unsafe = reader.safety(request.read_back, lambda _: None)(list(found.values()))
     return unsafe | {path: _GONE for path in request.paths if path not in found}
+
+
+def known_content(
+    context: RequestContext, holding_id: int, request: messages.ContentRequest
+) -> messages.ContentRequest:
+    """Return the request with only those keys and digests that the holding has."""
+    content = ReusableContent(context.app.repo, context.holding(holding_id).id)
+    digests = list(filter(None, content.find(request.digests)))
+    return messages.ContentRequest(sorted(content.known_keys(request.keys)), digests)
 
 
 def note_changed(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> None:

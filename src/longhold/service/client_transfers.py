@@ -151,8 +151,14 @@ def lock_holding(context: RequestContext, lease: Lease, extent: Extent) -> messa
     return messages.WriteLock(None, holding.id if holding else None, destination.version, has_quota)
 
 
+def confirm_content(context: RequestContext, lease: Lease, digests: list[bytes]) -> list[bytes]:
+    """Read back content that the client wants to refer to, and return the digests that are sound."""
+    content = context.app.put.content_for(lease)
+    return list(filter(None, content.find_and_read(digests, lambda _: None))) if content else []
+
+
 def receive_pack(
-    context: RequestContext, client_lease: Lease, stream: BinaryIO, size: int, entries: int
+    context: RequestContext, client_lease: Lease, stream: BinaryIO, size: int, entries: int, expected: int
 ) -> None:
     app, request, destination = (
         context.app,
@@ -168,8 +174,10 @@ def receive_pack(
 
     def write(pack: PackBuilder) -> Packed:
         base, limit = unquote(destination.version.base), app.settings.put.max_file_bytes
-        receiver = PackReceiver(stream, PackWriter(pack.id, pack.info), newest, base, limit, lease.advance)
-        pack.write(receiver.chunks(size, entries), size + max_overhead(entries))
+        writer, content = PackWriter(pack.id, pack.info), app.put.content_for(lease)
+        receiver = PackReceiver(stream, writer, newest, content, base, limit, lease.advance)
+        max_size = size + max_overhead(entries)
+        pack.write(receiver.chunks(size, entries), max_size, min(expected, max_size))
         return receiver.outcome()
 
     try:

@@ -13,6 +13,7 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
@@ -43,6 +44,8 @@ class Store(ABC):
     checks_writes = False  # Whether `write` returns only once the stored bytes have matched a checksum.
     span = CHUNK_SIZE  # Reads that fall within this many bytes are worth joining into one.
     max_bytes: int | None = None
+    parity_percent = 0  # How much parity its new objects get.
+    scratch: Path | None = None  # A folder on the store's own volume for temporary files that have no name.
 
     @abstractmethod
     def create(self) -> None:

@@ -54,7 +54,7 @@ class DirectoryStore(Store):
     def __init__(self, name: str, root: str | Path, max_bytes: int | None = None) -> None:
         self.max_bytes = max_bytes
         self.name = name
-        self.root = Path(root)
+        self.root = self.scratch = Path(root)
         self._title = f"the store '{name}' ({show(str(root))})"
 
     def create(self) -> None:

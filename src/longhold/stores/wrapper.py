@@ -19,6 +19,7 @@ class StoreWrapper(Store):
         self.has_tape, self.checks_writes = inner.has_tape, inner.checks_writes
         self.may_archive = inner.may_archive
         self.span, self.max_bytes = inner.span, inner.max_bytes
+        self.parity_percent, self.scratch = inner.parity_percent, inner.scratch
 
     def call(self, operation: Callable[[], T]) -> T:
         return operation()

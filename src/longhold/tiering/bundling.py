@@ -8,9 +8,8 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import msgspec
-from zlib_ng import zlib_ng
 
-from longhold.catalog import Transaction, events, journal, packs, reservations, tape
+from longhold.catalog import Transaction, erasures, events, journal, packs, reservations, tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, LongholdError, ObjectMissing
 from longhold.format import FORMAT_VERSION, bundle
@@ -20,9 +19,11 @@ from longhold.journal import identity
 from longhold.packio import copy_states
 from longhold.packio.bundle_content import BadBundleSource, BundleContent
 from longhold.packio.sweep import abandon_pack, fresh_keys
+from longhold.parity.embedded import TarWithParity
 from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 from longhold.util.clock import now
+from longhold.util.iterate import batched
 
 _METADATA_FOLDERS = (bundle.LEDGERS, bundle.INDEXES)
 
@@ -55,13 +56,21 @@ def _write(
         time = _next_manifest_time(tx, target.name)
         for key in keys:
             reservations.add(tx, target.name, key, lease.task.token)
-    manifest = bundle.manifest_of(FORMAT_VERSION, bundle_id, (stored.pack for stored in chosen), time)
+    positions, size = bundle.positions_of(stored.pack for stored in chosen)
     try:
         with TemporaryFile() as indexes:
-            target.write(keys[0], content.chunks(indexes), manifest.size)
-            written = _checked(target, keys[0], manifest.size, manifest.adler32)
+            written = _send(target, keys[0], content.chunks(indexes), size)
+            manifest = bundle.Manifest(
+                FORMAT_VERSION,
+                bundle_id,
+                written.size,
+                written.adler32,
+                positions,
+                time,
+                written.parity_offset,
+            )
             indexes.write(bundle.member(bundle.manifest_name(manifest.bundle), msgspec.json.encode(manifest)))
-            objects = [written._replace(manifest_time=time), _send(target, keys[1], indexes)]
+            objects = [written._replace(manifest_time=time), _send_file(target, keys[1], indexes)]
         with lease.transaction() as tx:
             _add_to_catalog(tx, target.name, manifest, objects, [stored.number for stored in chosen], moving)
     except (LeaseLost, BadBundleSource):
@@ -116,46 +125,60 @@ def write_ledger(repo: Repository, lease: Lease, target: Store) -> None:
         if (last := journal.stored_up_to(tx, target.name)) is None or not owes_ledger(tx, target.name):
             return
     identity.check(repo, target)
+    identity.upgrade(repo, target)
     with TemporaryFile() as file:
+        stored_up_to = last
         while True:
             with repo.catalog.reading() as tx:
                 if not (page := journal.page(tx, last)):
                     break
             file.writelines(bundle.member(record_key(number), body) for number, body in page if body)
             last = page[-1][0]
+        erased = _add_erased_records(repo, target.name, stored_up_to, file)
         key = bundle.ledger_key(last, new_id())
         with fresh_keys(lease, target, key):
-            written = _send(target, key, file)
+            written = _send_file(target, key, file)
             with lease.transaction() as tx:
                 tape.add(tx, target.name, [written])
                 reservations.remove(tx, target.name, key)
+                for numbers in batched(erased, 500):
+                    erasures.note_rewritten(tx, target.name, numbers)
+
+
+def _add_erased_records(repo: Repository, store: str, up_to: int, ledger: IO[bytes]) -> list[int]:
+    """Repeat the records from which names were erased, so that a rebuild does not bring the names back."""
+    added = [0]
+    while True:
+        with repo.catalog.reading() as tx:
+            if not (numbers := erasures.rewrites_owed(tx, store, up_to, after=added[-1])):
+                return added[1:]
+            bodies = journal.bodies(tx, numbers)
+        ledger.writelines(
+            bundle.member(record_key(number), bodies[number]) for number in numbers if bodies.get(number)
+        )
+        added += numbers
 
 
 def owes_ledger(tx: Transaction, store: str) -> bool:
-    is_behind = (journal.stored_up_to(tx, store) or 0) < journal.last_number(tx)
+    last = journal.stored_up_to(tx, store) or 0
+    is_behind = last < journal.last_number(tx) or bool(erasures.rewrites_owed(tx, store, last))
     return is_behind and not any(
         bundle.last_record_of(buffered.object_key) for buffered in tape.buffered(tx, store)
     )
 
 
-def _send(target: Store, key: str, file: IO[bytes]) -> tape.TapeObject:
-    file.write(bundle.END)
-    size, adler32 = file.tell(), 1
-
-    def chunks() -> Iterable[bytes]:
-        file.seek(0)
-        return iter(partial(file.read, CHUNK_SIZE), b"")
-
-    for chunk in chunks():
-        adler32 = zlib_ng.adler32(chunk, adler32)
-    target.write(key, chunks(), size)
-    return _checked(target, key, size, adler32)
+def _send_file(target: Store, key: str, members: IO[bytes]) -> tape.TapeObject:
+    size = members.tell()
+    members.seek(0)
+    return _send(target, key, iter(partial(members.read, CHUNK_SIZE), b""), size)
 
 
-def _checked(target: Store, key: str, size: int, adler32: int) -> tape.TapeObject:
+def _send(target: Store, key: str, members: Iterable[bytes], size: int) -> tape.TapeObject:
+    tar = TarWithParity(target, key, members, size)
+    target.write(key, tar.chunks(), tar.size)
     if not target.checks_writes:
-        target.read_back(key, size, adler32)
-    return tape.TapeObject(key, size, adler32, now())
+        target.read_back(key, tar.size, tar.adler32)
+    return tape.TapeObject(key, tar.size, tar.adler32, now(), parity_offset=tar.parity_offset)
 
 
 def confirm_on_tape(repo: Repository, store: Store) -> list[tape.TapeObject]:
@@ -196,6 +219,7 @@ def _confirm_object(repo: Repository, store: Store, key: str) -> bool:
             tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
                 copy_states.note_written(tx, number, Copy(store.name, "good"), verified=known.written)
+                copy_states.note_parity(tx, number, store.name, True if known.parity_offset else None)
     return True
 
 

@@ -42,7 +42,7 @@ def download(
     size: int,
     etag: str,
     read: Callable[[range], Iterator[bytes]],
-    more_headers: Callable[[range], dict[str, str]] = lambda _: {},
+    more_headers: Callable[[], dict[str, str]] = dict,
     is_retrieval: bool = True,
 ) -> Response:
     if is_retrieval:
@@ -56,13 +56,14 @@ def download(
     part = _requested_range(request, size) if request.headers.get("if-range", etag) == etag else None
     wanted = part or range(size)
     safe = re.sub(r"[^A-Za-z0-9._-]", "_", name)
-    headers |= more_headers(wanted) | {
+    headers |= more_headers() | {
         "Content-Length": str(len(wanted)),
         "Content-Disposition": f"attachment; filename=\"{safe}\"; filename*=UTF-8''{quote(name, safe='')}",
     }
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-    chunks = read(wanted)  # HEAD calls it too, because it raises if the bytes cannot be read.
+    # HEAD reads too, because that raises if the bytes are out of reach.
+    chunks = read(wanted[:0] if request.method == "HEAD" else wanted)
     return StreamingResponse(
         () if request.method == "HEAD" else chunks, 206 if part else 200, headers, OCTETS
     )

@@ -59,9 +59,8 @@ def read_file(
 
     You can use the headers `Range`, `If-Range` and `If-None-Match`. The ETag is the file's SHA-256.
 
-    If you request only part of a file that is larger than 4 MiB, the server cannot check that part against
-    the file's checksum, and sends the header `Longhold-Checked: no`. If you request a whole file and it turns
-    out to be damaged, the server closes the connection before the end of the file.
+    The server checks every byte before it sends it, also in a range, and heals damage with the parity data.
+    If some bytes cannot be healed, the server closes the connection before them.
     """
     # The framework has replaced the bytes of `path` that are not UTF-8, so the raw path is used.
     exact_path = b"/" + unquote_to_bytes(request.scope["raw_path"]).split(b"/", API.count("/") + 4)[-1]
@@ -71,19 +70,11 @@ def read_file(
     file = queries.entry(context, holding, version, exact_path)
     if file.sha256 is None:
         raise NotFound(f"{show(exact_path)} is a {file.kind}, so it has no content to download")
-    digest = downloads.digest_header(file.sha256)
-
-    def checksum_headers(wanted: range) -> dict[str, str]:
-        return digest | {"Longhold-Checked": "yes" if streaming.is_checked(file, wanted) else "no"}
-
-    def read(wanted: range) -> Iterator[bytes]:
-        if wanted.start and request.headers["range"].endswith("-"):
-            streaming.check_may_resume(context.app.repo, file)
-        return streaming.stream(context.app.repo, file, wanted)
-
+    checksum_headers = downloads.digest_header(file.sha256) | {"Longhold-Checked": "yes"}
+    read = partial(streaming.stream, context.app.repo, file)
     name = split(exact_path)[1].decode(errors="replace")
     try:
-        return downloads.download(request, name, file.size, file.sha256.hex(), read, checksum_headers)
+        return downloads.download(request, name, file.size, file.sha256.hex(), read, checksum_headers.copy)
     except OnTape as offline:
         job = storage.stage_pack(context, holding, offline.packs[0])
     if context.who.token == "session":
@@ -194,7 +185,7 @@ def download_dip(request: Request, context: Context, id: Id) -> Response:
         for start in wanted[::CHUNK_SIZE]:
             yield os.pread(file.fileno(), min(CHUNK_SIZE, wanted.stop - start), start)
 
-    def digest(_: range) -> dict[str, str]:
+    def digest() -> dict[str, str]:
         if "sha-256" not in request.headers.get("want-repr-digest", ""):
             return {}
         return downloads.digest_header(hashlib.file_digest(file, "sha256").digest())

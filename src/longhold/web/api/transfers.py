@@ -58,6 +58,20 @@ def lock_holding(context: Context, id: Id, token: LeaseToken, body: RawBody) -> 
         return msgpack_response(client_transfers.lock_holding(context, lease, decode_msgpack(body, Extent)))
 
 
+@users.post("/transfers/{id}/confirmations")
+async def confirm_content(
+    request: Request, context: Context, id: Id, token: LeaseToken, body: RawBody
+) -> Response:
+    """It uses an upload thread, because it may read for a long time."""
+
+    def confirm() -> list[bytes]:
+        digests = decode_msgpack(body, messages.ContentRequest).digests
+        with client_transfers.job_lease(context, id, token, "put") as lease:
+            return client_transfers.confirm_content(context, lease, digests)
+
+    return msgpack_response(await anyio.to_thread.run_sync(confirm, limiter=site_of(request).upload_threads))
+
+
 @uploaders.post("/transfers/{id}/packs")
 async def receive_pack(
     request: Request,
@@ -66,12 +80,13 @@ async def receive_pack(
     token: LeaseToken,
     size: Annotated[int, Query(ge=0, le=2**50)],
     entries: Annotated[int, Query(ge=1, le=MAX_ENTRIES)],
+    expected: Annotated[int, Query(ge=0, le=2**50)] = 0,
 ) -> Response:
-    """Store the pack in the body. `size` and `entries` are upper bounds."""
+    """Store the pack in the body. `size` and `entries` are upper bounds. `expected` is its likely size."""
 
     def receive() -> None:
         with client_transfers.job_lease(context, id, token, "put") as lease:
-            client_transfers.receive_pack(context, lease, body_as_file(request), size, entries)
+            client_transfers.receive_pack(context, lease, body_as_file(request), size, entries, expected)
 
     await anyio.to_thread.run_sync(receive, limiter=site_of(request).upload_threads)
     return msgpack_response(None)
@@ -125,6 +140,13 @@ async def check_stored(request: Request, context: Context, id: Id, body: RawBody
     query, threads = decode_msgpack(body, messages.PathsRequest), site_of(request).upload_threads
     return msgpack_response(
         await anyio.to_thread.run_sync(client_reads.why_unsafe, context, id, query, limiter=threads)
+    )
+
+
+@users.post("/holdings/{id}/known-content")
+def known_content(context: Context, id: Id, body: RawBody) -> Response:
+    return msgpack_response(
+        client_reads.known_content(context, id, decode_msgpack(body, messages.ContentRequest))
     )
 
 

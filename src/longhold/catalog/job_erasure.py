@@ -1,0 +1,101 @@
+"""Erase names from what only the catalog has: the jobs, the tickets and the audit log."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
+
+from longhold.catalog import schema, tickets
+from longhold.catalog.schema import audit, findings, job_pages, jobs, steps
+from longhold.model import ACTIVE_STATES, TICKET_KINDS, erased
+from longhold.util.iterate import batched
+from longhold.util.names import show
+
+Mentions = Callable[[str], bool]
+
+
+class JobOfHolding(NamedTuple):
+    id: int
+    kind: str
+    label: str | None
+    version: int | None
+    is_active: bool
+
+
+def jobs_of(tx: Connection, uid: str, owner: str, labels: Collection[str], before: int) -> list[JobOfHolding]:
+    """Return the holding's jobs.
+
+    Some jobs name their holding only by its label. Those count if the owner or a local command made them
+    before the record with the number `before`, after which the label may mean another holding.
+    """
+    is_unsettled = exists().where(schema.tickets.c.job_id == jobs.c.id, ~schema.tickets.c.settled)
+    is_active = jobs.c.state.in_(ACTIVE_STATES) | is_unsettled
+    query = select(jobs.c.id, jobs.c.kind, jobs.c.label, jobs.c.version, is_active)
+    by_label = query.where(
+        jobs.c.holding.is_(None),
+        (jobs.c.owner == owner) | jobs.c.origin.is_(None),
+        jobs.c.kind.not_in(TICKET_KINDS) | (jobs.c.state == "done"),
+        func.coalesce(jobs.c.last_record, 0) < before,
+    )
+    queries = [query.where(jobs.c.holding == uid)]
+    queries += (by_label.where(jobs.c.label.in_(batch)) for batch in batched(labels, 500))
+    return [JobOfHolding(*row) for part in queries for row in tx.execute(part)]
+
+
+def erase_requests(tx: Connection, job_ids: Collection[int]) -> None:
+    """Remove what these jobs were asked to do. They can then no longer be retried or resumed."""
+    for batch in batched(job_ids, 500):
+        tx.execute(update(jobs).where(jobs.c.id.in_(batch)).values(request=b"", context=None, fingerprint=""))
+        tx.execute(delete(job_pages).where(job_pages.c.job_id.in_(batch)))
+
+
+def erase_descriptions(tx: Connection, job_ids: Collection[int], label: str | None) -> None:
+    """Erase the jobs' free text and their packages' file names. A `label` replaces theirs."""
+    for batch in batched(job_ids, 500):
+        values = {"name": None, "reference": None} | ({"label": label} if label else {})
+        tx.execute(update(jobs).where(jobs.c.id.in_(batch)).values(values))
+        for job_id in tickets.file_names(tx, batch):
+            notes = tickets.notes_of(tx, job_id)
+            notes.place, notes.error_place, notes.source_state, notes.sha256 = b"", None, None, None
+            names = {"identifier": label} if label else {}
+            tickets.change(tx, job_id, notes, file_name=erased.TEXT.encode(), **names)
+
+
+def erase_texts(tx: Connection, job_ids: Collection[int] | None, mentions: Mentions) -> None:
+    """Erase the findings, steps and errors that mention a name. None means the jobs on the whole archive."""
+    batches = batched(job_ids, 500) if job_ids is not None else ()
+    conditions: list[ColumnElement[bool]] = [jobs.c.id.in_(batch) for batch in batches]
+    for these in conditions if job_ids is not None else [jobs.c.holding.is_(None)]:
+        columns = findings.c.path, findings.c.reason, findings.c.expected, findings.c.found
+        blank = {"path": None, "reason": erased.TEXT, "expected": None, "found": None}
+        _erase(tx, select(findings.c.id, *columns).join(jobs).where(these), mentions, blank)
+        query = select(steps.c.id, steps.c.detail).join(jobs).where(these, steps.c.detail != "")
+        _erase(tx, query, mentions, {"detail": erased.TEXT})
+        query = select(jobs.c.id, jobs.c.error).where(these, jobs.c.error.is_not(None))
+        _erase(tx, query, mentions, {"error": erased.TEXT})
+
+
+def erase_audit_lines(tx: Connection, rewrite: Callable[[str, str], tuple[str, str]]) -> None:
+    """Pass the subject and the detail of each line through `rewrite`."""
+    for line_id, *texts in _rows(tx, select(audit.c.id, audit.c.subject, audit.c.detail)):
+        if (new := rewrite(*texts)) != tuple(texts):
+            tx.execute(update(audit).where(audit.c.id == line_id).values(subject=new[0], detail=new[1]))
+
+
+def _erase(
+    tx: Connection, query: Select[*tuple[Any, ...]], mentions: Mentions, blank: dict[str, Any]
+) -> None:
+    key = query.selected_columns[0]
+    texts = (
+        (row[0], "\n".join(show(part) if isinstance(part, bytes) else part for part in row[1:] if part))
+        for row in _rows(tx, query)
+    )
+    for ids in batched((row_id for row_id, text in texts if mentions(text)), 500):
+        tx.execute(update(key.table).where(key.in_(ids)).values(blank))
+
+
+def _rows(tx: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
+    key, last = query.selected_columns[0], 0
+    while rows := tx.execute(query.where(key > last).order_by(key).limit(2000)).all():
+        yield from rows
+        last = rows[-1][0]

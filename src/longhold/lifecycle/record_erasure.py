@@ -1,0 +1,94 @@
+"""Decide what a holding's records look like without the names and descriptions that were purged."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from longhold.catalog import Transaction, live_names
+from longhold.catalog.events import REPAIR
+from longhold.format.records import (
+    Change,
+    Deleted,
+    EventsAdded,
+    HoldingChanged,
+    PackAdded,
+    PackageAdded,
+    RetentionSet,
+    Undeleted,
+)
+from longhold.fs.patterns import has_magic
+from longhold.model import Event, erased
+from longhold.util.names import lineage, quote, unquote
+
+_LOSS = "the repair could not restore all data. A purge has erased the details, which named files"
+
+
+class RecordEraser:
+    """A replay gives the same holdings whichever of the records are in their erased form."""
+
+    def __init__(
+        self, tx: Transaction, holding_id: int, uid: str, is_whole: bool, versions: Collection[int]
+    ) -> None:
+        """`versions` are the purged versions, and `is_whole` says that the whole holding is purged."""
+        self._tx = tx
+        self._holding_id = holding_id
+        self._uid = uid
+        self._is_whole = is_whole
+        self._versions = versions
+        self._label = erased.label_for(uid)
+        self._live_parts: dict[str, str] = {}
+
+    def erased(self, change: Change) -> Change:
+        match change:
+            case PackAdded():
+                old = change.version
+                reference = None if self._is_purged(old.number) else old.reference
+                source, base = self._live_part(old.source), self._live_part(old.base)
+                head = replace(change.holding, label=self._label) if self._is_whole else change.holding
+                return replace(
+                    change, holding=head, version=replace(old, source=source, base=base, reference=reference)
+                )
+            case PackageAdded() if self._is_purged(change.package.version):
+                blank = replace(
+                    change.package, file_name="", wrapper="", sha256=None, description={}, events=[]
+                )
+                return replace(change, package=blank)
+            case Deleted():
+                return replace(change, paths=list(map(quote, self._paths(list(map(unquote, change.paths))))))
+            case EventsAdded():
+                return EventsAdded(
+                    [
+                        (id, self._event(event) if id == self._holding_id else event)
+                        for id, event in change.events
+                    ]
+                )
+            case HoldingChanged() if self._is_whole:
+                return replace(change, label=self._label, tags={})
+            case Undeleted() if self._is_whole:
+                return replace(change, label=self._label)
+            case RetentionSet() if self._is_whole:
+                return replace(change, legal_hold=change.legal_hold and erased.TEXT)
+        return change
+
+    def _is_purged(self, version: int) -> bool:
+        return self._is_whole or version in self._versions
+
+    def _live_part(self, quoted: str) -> str:
+        """Return the path, or else the nearest folder above it that the holding still has."""
+        if quoted not in self._live_parts:
+            live = live_names.live_among(self._tx, self._holding_id, [b"/", *lineage(unquote(quoted))])
+            self._live_parts[quoted] = quote(max(live, key=len))
+        return self._live_parts[quoted]
+
+    def _paths(self, paths: list[bytes]) -> list[bytes]:
+        """A path that the holding has again must stay, because the deletion applies to the older entries."""
+        live = live_names.live_among(self._tx, self._holding_id, paths)
+        return [path if path in live or erased.is_erased(path) else self._stand_in(path) for path in paths]
+
+    def _stand_in(self, path: bytes) -> bytes:
+        """A name like `f [1].txt` must stay recognisable, or deleting it again would use a pattern."""
+        names = [name for name in path.split(b"/") if has_magic(name)]
+        return erased.path_for_name(self._uid, names[-1]) if names else erased.path_in(b"/", self._uid)
+
+    def _event(self, event: Event) -> Event:
+        return replace(event, detail=_LOSS) if (event.type, event.outcome) == (REPAIR, "failure") else event

@@ -1,0 +1,104 @@
+"""The items of a put, and the search for files whose content need not be stored."""
+
+from collections.abc import Container, Iterable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from longhold.format.checksums import content_key
+from longhold.fs.reading import MIN_SAMPLED_SIZE
+from longhold.model import Entry, Kind
+from longhold.nearline.archived import VersionReader
+from longhold.nearline.survey import Inspector
+from longhold.util.spill import Spill
+
+
+class Item(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A path to store. Its status is read again when it is packed."""
+
+    path: bytes
+    kind: Kind
+    size: int = 0  # Of the content that is to be stored.
+    other_names: tuple[bytes, ...] = ()
+    stored: Entry | None = None  # The file is a hard link to this entry of the holding.
+    tries: int = 0
+    known: Entry | None = None  # The file as it was read, if the holding is expected to have its content.
+    is_repeat: bool = False  # An earlier file of the same put is expected to bring that content.
+
+    @property
+    def name_count(self) -> int:
+        return 1 + len(self.other_names)
+
+    def with_content(self, size: int) -> "Item":
+        """Return an item for the same file, whose content is to be stored after all."""
+        return Item(self.path, "file", size, self.other_names, tries=self.tries)
+
+
+class ContentMatcher:
+    """Reads a file in advance only if its size and its sample match other content, so most are read once."""
+
+    def __init__(self, holding: VersionReader | None, survey: Inspector) -> None:
+        self._holding = holding
+        self._survey = survey
+        self._seen_keys = Spill()  # Of this put's large files. Small files are compared within each pack.
+        self._repeats = Spill()
+
+    def __enter__(self) -> "ContentMatcher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._seen_keys.close()
+        self._repeats.close()
+
+    def match(self, items: list[Item]) -> list[Item]:
+        """Mark the files whose content the holding has. Keep the repeats back, and return the other items."""
+        smallest = 1 if self._holding else MIN_SAMPLED_SIZE
+        if not (files := [item for item in items if item.size >= smallest]):
+            return items
+        large = [item.path for item in files if item.size >= MIN_SAMPLED_SIZE]
+        samples = dict(zip(large, self._survey.samples(large) if large else (), strict=True))
+        # Content that was stored without a sample has its size as its key.
+        keys = {item.path: (item.size, content_key(item.size, samples.get(item.path))) for item in files}
+        asked = sorted({key for pair in keys.values() for key in pair})
+        known = self._holding.known_content_keys(asked) if self._holding else set()
+        repeated = {
+            path for path, sample in samples.items() if sample is not None and self._is_seen(keys[path][1])
+        }
+        self._read(
+            [item for item in files if item.path in repeated or not known.isdisjoint(keys[item.path])],
+            repeated,
+        )
+        return [item for item in items if not item.is_repeat]
+
+    def repeats(self) -> Iterator[Item]:
+        """Yield the files that must be packed after all others, because those may bring their content."""
+        return (msgspec.msgpack.decode(body, type=Item) for _, body in self._repeats.items())
+
+    def _is_seen(self, key: int) -> bool:
+        is_seen = self._seen_keys.get(key.to_bytes(8)) is not None
+        self._seen_keys.add(key.to_bytes(8))
+        return is_seen
+
+    def _read(self, files: list[Item], repeated: set[bytes]) -> None:
+        read = self._survey.entries([item.path for item in files]) if files else []
+        digests = [entry.sha256 for entry in read if entry and entry.sha256]
+        stored = self._holding.reusable_digests(digests) if self._holding and digests else set()
+        for item, entry in zip(files, read, strict=True):
+            if entry and entry.size == item.size and (entry.sha256 in stored or item.path in repeated):
+                item.size, item.known, item.is_repeat = 0, entry, entry.sha256 not in stored
+                if item.is_repeat:
+                    self._repeats.add(item.path, msgspec.msgpack.encode(item))
+
+
+def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:
+    return {item.known.sha256 for item in items if item.known and item.known.sha256}
+
+
+def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> tuple[list[Item], list[Item]]:
+    """Return the items that can be packed as planned, and new items for those that must be stored."""
+    failed = [
+        item.with_content(item.known.size)
+        for item in items
+        if item.known and item.known.sha256 not in confirmed
+    ]
+    return [item for item in items if not item.known or item.known.sha256 in confirmed], failed

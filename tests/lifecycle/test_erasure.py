@@ -1,0 +1,240 @@
+"""A purge erases names and descriptions. Everything that is to be erased here contains "secret"."""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from longhold.errors import NotFound
+from tests.support import faults, packages, promises, trees
+from tests.support.backends import on_every_backend
+from tests.support.faults import TWO_STORES, lose_catalog
+from tests.support.store_servers import toml
+from tests.support.trees import SameAs, noise
+
+NO_GRACE = "[deletion]\ngrace_days = 0\n"
+
+
+@pytest.fixture
+def archive(open_archive):
+    return open_archive(NO_GRACE + TWO_STORES)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return trees.build(tmp_path / "folder", {"kept": b"kept", "secret-dir": {"secret.secret": noise(900)}})
+
+
+def traces(*places):
+    files = (path for place in places for path in (place, *place.rglob("*")) if path.is_file())
+    return [path.name for path in files if b"secret" in path.read_bytes().lower()]
+
+
+def purge_and_check(archive, home):
+    archive.migrate()
+    assert traces(home / "store")
+    job = archive.purge()
+    assert (job.state, list(archive.findings(job.id))) == ("done", [])
+    assert traces(home) == []
+    with archive._catalog.reading() as tx:
+        rows = [
+            tuple(row) for table in faults.schema.metadata.sorted_tables for row in tx.execute(table.select())
+        ]
+    assert [row for row in rows if "secret" in repr(row).lower()] == []
+    assert "still in the stores" not in " ".join(archive.report().concerns)
+    promises.check_sound(archive)
+    promises.check_store_is_enough(archive, "second")
+
+
+@on_every_backend
+def test_a_whole_holding_leaves_no_name(archive, home, folder):
+    archive.put(folder / "kept", "other")
+    archive.put(folder / "secret-dir", "secret-label", tags={"secret-key": "secret-value"})
+    archive.update("secret-label", new_label="secret-renamed")
+    archive.set_legal_hold("secret-renamed", "a secret case")
+    archive.set_legal_hold("secret-renamed", None)
+    archive.get("secret-renamed", ["secret.secret"], target="out")
+    archive.delete("secret-renamed", ["secret.secret"])
+    archive.undelete("secret-renamed")
+    faults.rot(home / "store", noise(900))
+    archive.verify(repair=True)
+    archive.delete("secret-renamed")
+    purge_and_check(archive, home)
+    assert [line.subject for line in archive.audit(event="put")][-1] == "other"
+    assert len(list(archive.audit(event="deleted"))) == 2
+
+
+@on_every_backend
+def test_a_path_leaves_no_name_in_any_version(archive, home, folder):
+    archive.put(folder / "secret-dir/secret.secret", "label")
+    archive.put(folder, "label")
+    shutil.rmtree(folder / "secret-dir")
+    archive.put(folder, "label", snapshot=True)
+    archive.delete("label", [folder / "secret-dir"])
+    purge_and_check(archive, home)
+    promises.check_round_trip(archive, "label", folder)
+
+
+def test_a_version_takes_the_names_along_that_only_it_had(archive, home, folder):
+    archive.put(folder / "kept", "label")
+    archive.put(folder, "label")
+    shutil.rmtree(folder / "secret-dir")
+    archive.put(folder, "label", snapshot=True)
+    archive.delete("label", version=2)
+    purge_and_check(archive, home)
+    promises.check_round_trip(archive, "label", folder)
+
+
+def test_content_that_stays_under_another_name_loses_the_purged_name(archive, home, tmp_path):
+    tree = trees.build(
+        tmp_path / "tree", {"a-secret": noise(900), "link": SameAs("a-secret"), "z": noise(900)}
+    )
+    archive.put(tree)
+    archive.delete("tree", ["a-secret"])
+    purge_and_check(archive, home)
+    assert promises.files_of(archive, "tree") == {"link": noise(900), "z": noise(900)}
+
+
+def test_a_file_that_a_purged_path_had_replaced_does_not_come_back(archive, home, tmp_path):
+    tree = trees.build(tmp_path / "tree", {"name": b"a file", "other": b"other"})
+    archive.put(tree)
+    (tree / "name").unlink()
+    archive.put(trees.build(tree / "name", {"secret": b"inside"}) / "secret", "tree")
+    archive.delete("tree", [tree / "name/secret"])
+    purge_and_check(archive, home)
+    assert promises.files_of(archive, "tree") == {"other": b"other"}
+
+
+def test_a_name_that_was_put_again_is_erased_by_its_second_purge(archive, home, folder):
+    archive.put(folder)
+    archive.delete("folder", ["secret-dir"])
+    archive.put(folder)
+    archive.migrate()
+    assert archive.purge().state == "done"
+    promises.check_sound(archive)
+    assert promises.files_of(archive, "folder", 1) == {"kept": b"kept"}
+    archive.delete("folder", ["secret-dir"])
+    purge_and_check(archive, home)
+
+
+def test_a_holding_that_was_emptied_takes_new_files_as_before(archive, home, folder):
+    archive.put(folder / "secret-dir/secret.secret", "label")
+    archive.delete("label", ["secret.secret"])
+    purge_and_check(archive, home)
+    archive.put(folder / "kept", "label")
+    archive.get("label", target="out")
+    assert trees.files_in("out") == {"kept": b"kept"}
+
+
+def test_a_name_is_erased_while_the_holding_waits_for_an_undelete(open_archive, archive, home, folder):
+    archive.put(folder / "secret-dir", "label")
+    archive.put(folder, "label")
+    archive.delete("label", [folder / "secret-dir"])
+    open_archive(TWO_STORES).delete("label")
+    archive.migrate()
+    assert archive.purge().state == "done"
+    assert traces(home) == []
+    archive.undelete("label")
+    promises.check_sound(archive)
+
+
+@pytest.mark.parametrize("what", ["the asset", "one package"])
+def test_a_package_leaves_no_description(what, archive, home):
+    identifier = "secret-id" if what == "the asset" else "id"
+    info = "Secret-Field: A secret title\n"
+    archive.deposit(
+        packages.write("secret.zip", packages.bag({"secret.txt": b"text"}, info=info)), identifier=identifier
+    )
+    archive.retrieve(identifier, target="secret-dip.zip")
+    archive.deposit(packages.write("plain.zip", packages.bag({"plain.txt": b"text"})), identifier=identifier)
+    assert [hit.identifier for hit in archive.search("secret title")] == [identifier]
+    archive.delete(identifier, aip=None if what == "the asset" else 1)
+    purge_and_check(archive, home)
+    assert len([archive.ticket(job.id) for job in archive.jobs() if job.kind == "deposit"]) == 2
+
+
+def test_a_rebuild_tells_purged_from_missing(archive, open_archive, home, folder):
+    archive.put(folder / "secret-dir", "secret")
+    archive.put(folder / "kept", "lost")
+    archive.delete("secret")
+    purge_and_check(archive, home)
+    archive.close()
+    lose_catalog(home)
+    for pack in faults.packs_in(home / "store") + faults.packs_in(home / "second"):
+        pack.unlink()
+    (finding,) = open_archive().rebuild().findings
+    assert "'lost'" in finding.reason
+
+
+@pytest.mark.parametrize("restored", ["the second store's records", "the catalog"])
+def test_names_that_a_backup_brings_back_are_erased_again(restored, archive, open_archive, home, folder):
+    archive.put(folder / "secret-dir", "secret")
+    archive.put(folder / "kept", "kept")
+    archive.migrate()
+    shutil.copytree(home / "second/records", "old-records")
+    archive.backup_catalog()
+    archive.delete("secret")
+    job = archive.purge()
+    assert [finding.code for finding in archive.findings(job.id)] == ["in-backups"]
+    if restored == "the catalog":
+        archive.close()
+        lose_catalog(home)
+        (archive := open_archive()).restore_catalog()
+        archive.rebuild()
+    else:
+        for old in Path("old-records").glob("*/*"):
+            faults.damage(
+                home / "second/records" / old.parent.name / old.name, lambda _, old=old: old.read_bytes()
+            )
+        assert archive.verify().state == "done"
+    shutil.rmtree(home / "backups")
+    assert traces(home)
+    assert archive.purge().state == "done"
+    assert traces(home) == []
+
+
+def test_backups_lose_the_names_as_they_are_replaced(open_archive, home, folder):
+    archive = open_archive(NO_GRACE + "[backup]\nkeep = 2\n")
+    archive.put(folder / "secret-dir", "secret")
+    archive.backup_catalog()
+    archive.delete("secret")
+    archive.purge()
+    for backups_with_names in (1, 0):
+        archive.backup_catalog()
+        assert len(traces(home)) == backups_with_names
+
+
+def test_only_old_ledgers_keep_names_and_a_rebuild_from_tape_does_not_use_them(open_archive, home, folder):
+    stores = {
+        "disk": {"kind": "directory", "path": "store"},
+        "tape": {"kind": "hsm", "mount": "/", "path": "tape"},
+    }
+    archive = open_archive(NO_GRACE + toml(**stores))
+    archive.put(folder)
+    archive.migrate()
+    archive.delete("folder", ["secret-dir"])
+    assert archive.purge().state == "done"
+    assert traces(home) == traces(home / "tape/ledgers") != []
+    promises.check_store_is_enough(archive, "tape")
+
+
+def test_a_purged_name_that_looks_like_a_pattern_is_still_not_used_as_one(archive, home, tmp_path):
+    archive.put(trees.build(tmp_path / "tree", {"[xsecret]": b"one", "x": b"two"}))
+    archive.delete("tree", ["[xsecret]"])
+    purge_and_check(archive, home)
+    for argument in ("[xsecret]", tmp_path / "tree/[xsecret]"):
+        with pytest.raises(NotFound):
+            archive.delete("tree", [argument])
+    assert promises.files_of(archive, "tree") == {"x": b"two"}
+
+
+def test_the_next_purge_erases_what_release_0_1_0_has_purged(open_archive, home, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "releases/0.1.0.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    assert b"tree/purged" in promises.bytes_in(home / "store")
+    archive = open_archive()
+    archive.purge()
+    assert b"tree/purged" not in promises.bytes_in(home / "store")
+    with promises.rebuilt_from(home / "store") as rebuilt:
+        assert promises.contents(rebuilt) == promises.contents(archive)
