@@ -87,7 +87,8 @@ def _default(field: FieldInfo) -> str:
 
 def _docstring(section: type[Struct], name: str) -> str:
     """Return the string that follows a field in the source. Python does not keep it at run time."""
-    (definition,) = ast.parse(inspect.getsource(section)).body
+    owner = next(base for base in section.__mro__ if name in inspect.get_annotations(base))
+    (definition,) = ast.parse(inspect.getsource(owner)).body
     assert isinstance(definition, ast.ClassDef)
     for statement, following in pairwise(definition.body):
         match statement, following:

@@ -1,13 +1,24 @@
 """The jobs that the crash harness cuts short."""
 
 import json
+import random
 import shutil
 import sqlite3
 from contextlib import closing
 
 from tests.support import packages, promises, trees
 from tests.support.crashes import STORES, Scenario
-from tests.support.faults import TWO_STORES, lose_catalog, packs_in, records_in, rewrite, rot
+from tests.support.faults import (
+    TWO_STORES,
+    damage,
+    lose_catalog,
+    packs_in,
+    parity_of,
+    records_in,
+    rewrite,
+    rot,
+)
+from tests.support.sectors import within_promise
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
 
@@ -54,6 +65,21 @@ class SecondPut(FirstPut):
         promises.check_round_trip(archive, "data", self.first, version=1)
         promises.check_round_trip(archive, "data", folder / "tree")
         assert [version.finished for version in archive.versions("data")] == [True, True]
+
+
+class PutOfMovedFiles(SecondPut):
+    """The holding has all the content already, and two new files are equal."""
+
+    def prepare(self, archive, folder):
+        tree = trees.build(folder / "tree", trees.SAMPLE)
+        archive.put(tree, "data")
+        self.first = trees.describe(tree)
+        (tree / "raw").rename(tree / "moved")
+        trees.build(tree, {"new": trees.noise(300_000), "same": trees.noise(300_000)})
+
+    def check(self, archive, folder):
+        super().check(archive, folder)
+        assert promises.bytes_in(archive.home / "store/packs").count(B_DAT) == 1
 
 
 class Stored(Scenario):
@@ -183,6 +209,28 @@ class Repair(Migrate):
         super().check(archive, folder)
 
 
+class Heal(Stored):
+    """The only copy has bad sectors in a pack, a record and a parity file, and a pack has no parity."""
+
+    settings = "[packs]\nmax_entries = 4\n"
+    removes = True
+
+    def prepare(self, archive, folder):
+        super().prepare(archive, folder)
+        first, second, third = packs_in(archive.home / "store")
+        for path in (first, parity_of(second), records_in(archive.home / "store")[0]):
+            damage(path, lambda old: within_promise(old, "wrong sectors", random.Random(1))[0])
+        parity_of(third).unlink()
+
+    def run(self, archive, folder):
+        archive.verify(repair=True)
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+        with promises.rebuilt_from(archive.home / "store") as rebuilt:
+            promises.check_round_trip(rebuilt, "data", folder / "tree")
+
+
 class Delete(Stored):
     def run(self, archive, folder):
         if not list(archive.deletions()):
@@ -203,7 +251,7 @@ class Delete(Stored):
 
 
 class Purge(Scenario):
-    """A whole holding is purged, and a pack is rewritten without one of its files."""
+    """A whole holding is purged, and a pack loses two names. Another pack shares the content of one."""
 
     settings = TWO_STORES + "[deletion]\ngrace_days = 0\n"
     removes = True
@@ -212,8 +260,10 @@ class Purge(Scenario):
     def prepare(self, archive, folder):
         archive.put(trees.build(folder / "tree", trees.SAMPLE), "data")
         archive.put(trees.build(folder / "other", {"file": b"all of a holding"}), "other")
+        (folder / "tree/notes.txt").rename(folder / "tree/moved.txt")
+        archive.put(folder / "tree", "data", snapshot=True)
         archive.migrate()
-        archive.delete("data", ["tree/raw/b.dat"])
+        archive.delete("data", [folder / "tree/raw/b.dat", folder / "tree/notes.txt"])
         archive.delete("other")
         archive.migrate()
         self.left = trees.files_in(folder / "tree")
@@ -233,6 +283,8 @@ class Purge(Scenario):
         assert promises.files_of(archive, "data") == self.left
         everything = promises.bytes_in(*(archive.home / store for store in STORES))
         assert (B_DAT in everything, b"all of a holding" in everything) == (False, False)
+        online = promises.bytes_in(archive.home / "store", archive.home / "second")
+        assert [name for name in (b"notes.txt", b'"other"', b"other/file") if name in online] == []
 
 
 class PurgeOnTape(Purge):

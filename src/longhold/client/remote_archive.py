@@ -23,6 +23,7 @@ from longhold.client.version_reader import RemoteVersionReader
 from longhold.config.login import Login, file_of_login
 from longhold.deposit.dip import already_there, writer_for, writing_dip
 from longhold.errors import Interrupted, StoreUnavailable
+from longhold.format import FORMAT_VERSION
 from longhold.format.checksums import checked
 from longhold.format.layout import IDENTITY_KEY
 from longhold.format.records import Identity
@@ -179,7 +180,7 @@ class RemoteArchive(BaseArchive):
             download_files(transfer, archived, listing, placement)
             return 0
 
-        opening = messages.GetOpening(transfer_key(wanted, placement), holding, number)
+        opening = messages.GetOpening(transfer_key(wanted, placement), holding, number, format=FORMAT_VERSION)
         return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
 
     def deposit(

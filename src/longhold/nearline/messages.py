@@ -75,6 +75,7 @@ class GetOpening(Struct, tag="get"):
     holding: _Count
     version: _Number
     resumes: _Count | None = None
+    format: int = 1  # The newest storage format whose entries the client understands.
 
 
 class Opened(Struct):

@@ -47,7 +47,7 @@ class TarWithParity:
 
 
 def _opening(key: str, grid: Grid) -> bytes:
-    """Return the last member's tar header, and the zeros that keep the parity a whole sector from the data."""
+    """Return the last member's tar header, and zeros that keep the parity a whole sector from the data."""
     zeros = BLOCK + -grid.size % BLOCK - tar.BLOCK
     return bundle.header(parity_key(key), zeros + grid.file_size).ljust(tar.BLOCK + zeros, b"\0")
 

@@ -21,6 +21,7 @@ from longhold.errors import (
     UsageError,
     with_code,
 )
+from longhold.format import FORMAT_VERSION
 from longhold.format.writer import PackWriter, max_overhead
 from longhold.jobs.client_leases import ClientLeases
 from longhold.jobs.lease import Lease, LeaseLost, Wait
@@ -96,6 +97,10 @@ def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.
 
 
 def open_get(context: RequestContext, opening: messages.GetOpening) -> messages.Opened:
+    if opening.format < FORMAT_VERSION:  # A client of format 1 would restore equal files as hard links.
+        raise UsageError(
+            "this client is too old to restore files from this server", "Upgrade longhold on this computer."
+        )
     holding, warnings = context.holding(opening.holding), context.app.warnings_for_readers()
     version = context.version(holding, opening.version)
     request = _GetRequest(opening.key, holding.id, version.number)

@@ -17,7 +17,7 @@ _WAYS = ["die", "fail", "power", "revoke"]
 # steps in a row, and an even mix of all steps would seldom give those.
 _EVERYDAY = {"put": 5, "migrate": 4, "diff": 3, "get": 1, "tag": 1, "rebuild": 1, "verify": 1}
 _DELETING = {"delete_path": 2, "delete_version": 2, "delete_holding": 1, "undelete": 2, "purge": 3}
-_ROT = {"rot": 6, "repair": 4}
+_ROT = {"rot": 6, "repair": 4, "bad_sectors": 4}
 _UNPLUGGING = {"unplug": 2, "replug": 6}
 _DRAINING = {"drain": 3, "evict": 6}
 _RESTORING = {"back_up": 1, "restore": 3, "replug": 6, "rebuild": 3, "put": 8}
@@ -26,7 +26,7 @@ THEMES = {
     "rot": _ROT | {"lose_store": 1},
     "draining": _DRAINING | _ROT,
     "restoring": _RESTORING,
-    "deleting": _DELETING | _CLOCK | _UNPLUGGING,
+    "deleting": _DELETING | _CLOCK | _UNPLUGGING | {"bad_sectors": 2},
     "tape": _DELETING | _ROT | _UNPLUGGING | {"evict": 4, "lose_store": 1},
     "restoring_and_deleting": _RESTORING | _DELETING,
     "everything": _DELETING | _ROT | _UNPLUGGING | _DRAINING | _RESTORING | _CLOCK | {"lose_store": 1},
@@ -83,7 +83,8 @@ def _random_steps(seed):
 def _random_options(rng, name):
     def change():
         path = rng.choice(_PATHS)
-        return rng.choice([path, path, path, f"-{path}", f"{path}={rng.choice(_PATHS)}"])
+        shared = (f"{path}{how}{rng.choice([*_PATHS, 'b', 'c', 'a/b'])}" for how in "=++<")
+        return rng.choice([path, path, path, f"-{path}", *shared])
 
     label, store = rng.choice(["red", "red", "blue"]), rng.choice(["one", "two"])
     choice, either = rng.randrange(12), rng.choice([False, True])
@@ -108,6 +109,7 @@ def _random_options(rng, name):
         "rebuild": {"without_catalog": either, **crash},
         "restore": {"unplug_two": rng.random() < 0.7},
         "rot": {"name": rng.choice([store, store, "tape"]), "part": part, "choice": choice},
+        "bad_sectors": {"name": store, "choice": choice, "without_catalog": either, **crash},
         "lose_store": {"name": store},
         "unplug": {"name": store},
         "set_clock": {"days": rng.choice([-400, -30, 0, 30, 400])},

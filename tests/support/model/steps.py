@@ -1,6 +1,7 @@
 """The steps of the model test. Each predicts its outcome, runs, and is followed by the same checks."""
 
 import functools
+import re
 import shutil
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -181,6 +182,9 @@ class Model:
                 assert [content for content in purged if content in everything] == [], (
                     "purged content is still stored"
                 )
+                if "blue" not in {holding.label for holding in self.expected.holdings.values()}:
+                    online = promises.bytes_in(*map(self.stores.folder, ("one", "two")))
+                    assert not re.search(rb'["/ ]blue["/\n]', online), "a purged name is still stored"
 
     @step
     def migrate(self, crash=None):
@@ -319,6 +323,22 @@ class Model:
         self.has_broken_structure |= is_structure
         self.has_permanent_loss |= part == "index" and not self.stores.can_rebuild_from(*self.stores.names)
         self.has_permanent_loss |= part == "pack" and not self.stores.can_rebuild_from(*self.stores.names)
+
+    @step
+    def bad_sectors(self, name, choice, without_catalog=False, crash=None):
+        """Damage objects within the reach of their parity. Nothing is lost, and a repair restores each byte."""
+        require(self._is_healthy() and not (self.ahead or self.site.drained or self.owes_records))
+        self.stores.copies(*self.stores.names)
+        require(before := self.stores.damage_sectors(name, choice))
+        if without_catalog:
+            self.site.archive.close()
+            lose_catalog(self.site.home)
+            self.site.call("rebuild")
+        for holding in self.expected.shown().values():
+            checks.check_get(self.site, holding, max(holding.versions), set(), set(), True)
+        self.site.call("verify", repair=True, crash=crash)
+        # A repair also finishes what an interrupted purge has begun, and so may remove a pack.
+        assert [path for path, body in before.items() if path.exists() and path.read_bytes() != body] == []
 
     @step
     def lose_store(self, name):

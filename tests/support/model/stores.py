@@ -3,11 +3,13 @@
 import hashlib
 import io
 import json
+import random
 import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.faults import flip_at, packs_in, records_in, rewrite
+from tests.support.faults import damage, flip_at, packs_in, parity_of, records_in, rewrite
+from tests.support.sectors import within_promise
 
 # Their folders in the home. The model treats the last two as mounts, which a backup of the home leaves out.
 FOLDERS = {"one": "store", "two": "second", "tape": "tape"}
@@ -18,7 +20,7 @@ class Pack(NamedTuple):
 
     body: bytes
     offsets: dict  # The offset of each content that the pack holds.
-    listed: set  # The content that its index names. That includes hard links to content in other packs.
+    listed: set  # The content that its index names. That includes references to content in other packs.
     index: slice
 
 
@@ -66,7 +68,7 @@ class Stores:
             member = next(entry for entry in tar if entry.name.endswith("/index.jsonl"))
         index = slice(member.offset_data, member.offset_data + member.size)
         lines = [line for line in map(json.loads, body[index].splitlines()) if line.get("sha256")]
-        own = (line for line in lines if line["kind"] != "hardlink")
+        own = (line for line in lines if line["kind"] != "hardlink" and not line.get("reused"))
         offsets = {self._contents[line["sha256"]]: line["offset"] for line in own}
         return Pack(body, offsets, {self._contents[line["sha256"]] for line in lines}, index)
 
@@ -93,6 +95,10 @@ class Stores:
         return {copy.pack_id for copy in self.copies(name) if copy.body == self._packs[copy.pack_id].body}
 
     def records(self, *names):
+        """Return what identifies each sound record, also after a purge has erased names from it."""
+        return {number: (number, record["time"]) for number, record in self._records(*names).items()}
+
+    def _records(self, *names):
         """Return the sound records by number, in order. The records on tape are left out."""
         found = {}
         for path in (path for name in names for path in records_in(self.folder(name))):
@@ -100,14 +106,14 @@ class Stores:
             if body.startswith(
                 b'{"sha256":"%s","record":' % hashlib.sha256(body[86:-2]).hexdigest().encode()
             ):
-                found.setdefault(int(path.stem), body)
+                found.setdefault(int(path.stem), json.loads(body)["record"])
         return dict(sorted(found.items()))
 
     def live_packs(self, *names):
         """Return the holding's uid for each pack that the records name and have not retired, oldest first."""
         uids, ids = {}, {}
-        for number, body in self.records(*names).items():
-            change = json.loads(body)["record"]["change"]
+        for number, record in self._records(*names).items():
+            change = record["change"]
             if "pack" in change:
                 ids[number] = change["pack"]["id"]
                 uids[number] = (
@@ -129,7 +135,7 @@ class Stores:
         return len(self.records(*names)) == last and self.live_packs(*names).keys() <= indexed
 
     def damage(self, name, part, choice):
-        """Return False if the store has no such part. Damage never undoes earlier damage."""
+        """Do damage that the object's parity cannot heal. Return False if the store has no such part."""
         if part == "record":
             if numbers := list(self.records(name)):
                 flip_at(next(self.folder(name).glob(f"records/*/{_pick(numbers, choice):012}.json")), 100)
@@ -145,6 +151,18 @@ class Stores:
         else:
             self._spoil(copy, self._packs[copy.pack_id].index.start if part == "index" else 0)
         return True
+
+    def damage_sectors(self, name, choice):
+        """Damage every third object or parity file, within the promise. Return their former content."""
+        rng, folder = random.Random(choice), self.folder(name)
+        objects = [path for path in packs_in(folder) + records_in(folder) if parity_of(path).exists()]
+        chosen = {rng.choice([path, path, parity_of(path)]): None for path in objects if rng.random() < 1 / 3}
+        before = {path: path.read_bytes() for path in chosen}
+        for path in chosen:
+            damage(
+                path, lambda old: within_promise(old, rng.choice(["wrong sectors", "run", "tail"]), rng)[0]
+            )
+        return before
 
     def _damage_file(self, name, choice):
         if not (contents := sorted({content for _, content in self.intact(name)})):
@@ -169,7 +187,7 @@ def _copies_in(folder):
         yield Copy(path.stem, path, 0, path.read_bytes())
     for path in folder.glob("bundles/*/*.tar"):
         with tarfile.open(path) as bundle:
-            for member in bundle:
+            for member in (member for member in bundle if member.name.startswith("packs/")):
                 yield Copy(
                     Path(member.name).stem, path, member.offset_data, bundle.extractfile(member).read()
                 )
