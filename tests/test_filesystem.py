@@ -95,11 +95,8 @@ def test_a_damaged_copy_is_passed_over_and_leaves_no_wrong_file(start, home, tmp
     rot(home / "store", LARGE[:99])
     files = fsspec.filesystem("longhold")
     if first == "read":
-        with (
-            files.open("tree/large", block_size=2**20) as file,
-            pytest.raises(Damaged, match="open the file again"),
-        ):
-            list(iter(lambda: file.read(2**20), b""))
+        with files.open("tree/large", block_size=2**20) as file:
+            assert b"".join(iter(lambda: file.read(2**20), b"")) == LARGE
     files.get("tree/tree", str(out), recursive=True)
     assert trees.files_in(out) == {"large": LARGE}
     assert (files.cat_file("tree/large", -8), files.cat_file("tree/large", 0, 99)) == (LARGE[-8:], LARGE[:99])

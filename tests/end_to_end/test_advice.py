@@ -110,7 +110,7 @@ def test_a_lost_file_that_the_user_still_has(longhold, follow, home, data, out, 
         (data / "file").write_bytes(CONTENT)
     damage(home / "store", harm)
     result = longhold("verify", code=1)
-    assert "put it again from the same path" in result.out
+    assert "put it into this holding again" in result.out
     longhold("put", data)
     follow(result, "verify --repair")
     longhold("verify")
@@ -240,7 +240,7 @@ def test_a_lost_file_that_keeps_a_store_from_being_drained(one_copy, longhold, f
     result = follow(longhold("evict", code=3), "migrate", code=3)
     follow(result, "verify --repair", code=1)
     result = follow(longhold("evict", code=3), "verify", code=1)
-    assert "put it again" in result.out
+    assert "put it into this holding again" in result.out
     longhold("put", data)
     follow(result, "verify --repair")
     longhold("purge")

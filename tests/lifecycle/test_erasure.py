@@ -238,3 +238,99 @@ def test_the_next_purge_erases_what_release_0_1_0_has_purged(open_archive, home,
     assert b"tree/purged" not in promises.bytes_in(home / "store")
     with promises.rebuilt_from(home / "store") as rebuilt:
         assert promises.contents(rebuilt) == promises.contents(archive)
+
+
+def test_a_line_that_ends_a_purged_file_stays_while_an_older_pack_lists_that_file(open_archive, home, folder):
+    archive = open_archive(NO_GRACE)
+    archive.put(trees.build(folder, {"other": noise(500, 7)}))
+    shutil.rmtree(folder / "secret-dir")
+    archive.put(folder, snapshot=True)
+    original = (pack := faults.pack_with(home / "store", noise(500, 7))).read_bytes()
+    faults.rot(home / "store", noise(500, 7))
+    archive.delete("folder", version=1)
+    assert archive.purge().state == "partial"
+    faults.rewrite(pack, lambda _: original)
+    archive.verify(repair=True)
+    archive.rebuild()
+    assert promises.files_of(archive, "folder") == trees.files_in(folder)
+    assert (archive.purge().state, traces(home)) == ("done", [])
+    promises.check_sound(archive)
+
+
+def test_a_purge_reads_no_pack_that_has_none_of_its_names(open_archive, home, folder):
+    reads = set()
+    archive = open_archive(NO_GRACE, lambda store: faults.Watched(store, lambda *event: reads.add(event)))
+    for number in range(4):
+        (folder / f"note-{number}").write_text("note")
+        (folder / f"note-{number - 1}").unlink(missing_ok=True)
+        archive.put(folder, snapshot=True)
+    old = {str(pack.relative_to(home / "store")) for pack in faults.packs_in(home / "store")}
+    archive.delete("folder", ["secret-dir"])
+    reads.clear()
+    assert (archive.purge().state, traces(home)) == ("done", [])
+    assert len(old & {key for event, key in reads if event == "read"}) == 1
+
+
+@pytest.mark.parametrize("freed_by", ["a new label", "the deletion"])
+def test_the_jobs_of_another_holding_with_the_same_label_stay(freed_by, archive, home, folder, tmp_path):
+    archive.put(folder, "photos")
+    if freed_by == "a new label":
+        archive.update("photos", new_label="old")
+    else:
+        archive.delete("photos")
+    archive.put(trees.build(tmp_path / "new", {"file": noise(700, 5)}), "photos")
+    faults.rot(home / "store", noise(700, 5))
+    jobs = [archive.verify("photos"), archive.verify()]
+    before = [(job.label, list(archive.findings(job.id))) for job in jobs]
+    if freed_by == "a new label":
+        archive.delete("old")
+    archive.migrate()
+    archive.purge()
+    assert traces(home) == []
+    assert [(archive.job(job.id).label, list(archive.findings(job.id))) for job in jobs] == before
+
+
+def test_a_name_in_the_target_of_a_get_is_erased(archive, home, folder):
+    archive.put(folder)
+    trees.build(Path("out/folder/secret-dir"), {"secret.secret": b"in the way"})
+    assert archive.get("folder", target="out").state == "partial"
+    archive.delete("folder", ["secret-dir"])
+    purge_and_check(archive, home)
+
+
+def test_a_name_in_a_folder_that_exists_again_is_erased(archive, home, tmp_path):
+    tree = trees.build(tmp_path / "tree", {"dir": {"secret": b"one", "plain": b"two"}})
+    archive.put(tree)
+    archive.delete("tree", ["dir/secret"])
+    archive.undelete("tree")
+    archive.delete("tree", ["dir"])
+    (tree / "dir/secret").unlink()
+    archive.put(tree)
+    purge_and_check(archive, home)
+
+
+@pytest.mark.parametrize("purged", ["the holding", "a path"])
+def test_a_merge_that_drops_a_purge_drops_its_erasure_too(
+    purged, archive, open_archive, home, folder, tmp_path
+):
+    archive.put(folder, tags={"key": "value"})
+    if purged == "a path":
+        archive.delete("folder", ["secret-dir"])
+    archive.migrate()
+    archive.close()
+    other = open_archive(home=shutil.copytree(home, tmp_path / "other"))
+    if purged == "the holding":
+        archive.delete("folder")
+    assert archive.purge().state == "done"
+    other.put(trees.build(folder, {"new": b"new"}) / "new", "folder")
+    expected = promises.files_of(other, "folder")
+    shutil.rmtree(other.home / "second")
+    shutil.copytree(home / "second", other.home / "second")
+    for _ in range(2):
+        other.rebuild()
+        assert (promises.files_of(other, "folder"), other.holding("folder").tags) == (
+            expected,
+            {"key": "value"},
+        )
+    other.migrate()
+    promises.check_store_is_enough(other, "second")

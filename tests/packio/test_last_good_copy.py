@@ -10,7 +10,18 @@ import pytest
 from longhold.errors import DiskFull, JobFailed, StoreError
 from longhold.stores.wrapper import StoreWrapper
 from tests.support import promises, trees
-from tests.support.faults import TWO_STORES, Watched, failing, flip_at, on, packs_in, records_in, rewrite, rot
+from tests.support.faults import (
+    TWO_STORES,
+    Watched,
+    failing,
+    flip_at,
+    on,
+    packs_in,
+    records_in,
+    rewrite,
+    rot,
+    unprotect,
+)
 from tests.support.promises import bytes_in, check_round_trip, findings
 
 A_DAT, B_DAT = (trees.SAMPLE["raw"][name] for name in ("a.dat", "b.dat"))
@@ -124,6 +135,7 @@ def test_the_intact_files_of_a_pack_with_a_lost_file_get_their_second_copy(
     (tree / "twin.dat").unlink()  # Files with several names come last in a pack.
     open_archive(TWO_STORES).put(tree)
     (pack,) = packs_in(home / "store")
+    unprotect(pack)
     if harm == "rot":
         rot(home / "store", last)
     elif harm == "cut":
@@ -169,15 +181,16 @@ def test_a_bad_sector_is_repaired_from_another_copy(two_copies, open_archive):
     assert archive.verify(repair=True).state == archive.verify().state == "done"
 
 
-def test_a_read_error_is_never_recorded_as_a_loss(open_archive, tree):
+def test_a_read_error_is_never_recorded_as_a_loss(open_archive, home, tree):
     open_archive(TWO_STORES + '[policy]\ncopies = ["one"]').put(tree)
+    unprotect(*packs_in(home / "store"))
     failing_disk = open_archive(wrap_store=lambda store: BadSector(store, B_DAT))
     job = failing_disk.verify(repair=True)
     assert ("unreadable", "b.dat") in findings(failing_disk, job)
     assert "lost" not in dict(findings(failing_disk, job))
     assert failing_disk.report().lost_files == 0
     assert ("recovery", "failure") not in [(one.type, one.outcome) for one in failing_disk.events("tree")]
-    assert open_archive().verify().state == "done"
+    assert open_archive().verify(repair=True).state == "done"
 
 
 @pytest.mark.parametrize("closed", ["packs/*/*", "packs", "records/*/*1.json"])

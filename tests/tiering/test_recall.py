@@ -106,16 +106,16 @@ def test_a_get_bypasses_a_full_cache(on_tape_only, tiered, home, tree):
     assert packs_in(home / "store") == []
 
 
-def test_damage_on_tape_costs_only_its_file_and_never_enters_the_cache(tiered, xrootd, tape, home, out):
+def test_damage_on_tape_is_healed_and_never_enters_the_cache(tiered, xrootd, tape, home, out):
     archive = tiered()
     archive.put(trees.build("data", {"bad": b"soon to be rotten", "good": b"fine"}))
     archive.migrate()
     archive.evict("data")
     (bundle,) = xrootd.objects(tape, "bundles/*/*")
-    bundle.write_bytes(bundle.read_bytes().replace(b"soon to be", b"now it is "))
+    bundle.write_bytes(bundle.read_bytes().replace(b"soon to be", b"now it is ", 1))
     xrootd.take_offline(tape)
-    assert findings(archive, archive.get("data", target=out)) == [("damaged", "bad")]
-    assert (list(trees.files_in(out / "data").values()), packs_in(home / "store")) == ([b"fine"], [])
+    assert findings(archive, archive.get("data", target=out)) == []
+    assert (trees.files_in(out / "data"), packs_in(home / "store")) == (trees.files_in("data"), [])
 
 
 def test_verify_recalls_nothing(on_tape_only, xrootd, tape, longhold):

@@ -63,7 +63,7 @@ def test_a_legal_hold_and_a_date_bind_admins_too(site, ada, holding):
 
 def test_a_group_sees_its_own_usage_and_is_held_to_its_quota(site, ada, holding):
     site.account("root-admin", "admin")("PUT", "/quotas/climate", json={"size": 30})
-    assert ada.all("/usage") == [{"group": "climate", "used": 28, "claimed": 0, "quota": 30}]
+    assert ada.all("/usage") == [{"group": "climate", "used": 7, "claimed": 0, "quota": 30}]
     assert [one["group"] for one in site.account("cy", groups=["other"]).all("/usage")] == ["other"]
     assert (
         ada.deposit(packages.write(site.root / "sip.zip", packages.uof()), "error")["error_code"]

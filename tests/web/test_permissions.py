@@ -32,10 +32,13 @@ _API = {
     "POST /transfers": USERS,
     "POST /transfers/places": USERS,
     "POST /transfers/terms": USERS,
-    **{f"POST /transfers/{{id}}/{what}": USERS for what in ("turn", "packs", "reports", "end")},
+    **{
+        f"POST /transfers/{{id}}/{what}": USERS
+        for what in ("turn", "confirmations", "packs", "reports", "end")
+    },
     **{
         f"POST /holdings/{{id}}/{what}": USERS
-        for what in ("lookups", "children", "selections", "checks", "changes", "contents")
+        for what in ("lookups", "children", "selections", "checks", "changes", "known-content", "contents")
     },
     "POST /puts": USERS,
     "POST /gets": USERS,

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from longhold.catalog import (
     apply_deletions,
     contents,
+    endings,
     events,
     folders,
     packages,
@@ -46,7 +47,7 @@ from longhold.util.names import split, unquote
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
 _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
-    *(schema.trash, schema.reopened, schema.deletions, schema.contents, schema.content_keys),
+    *(schema.trash, schema.reopened, schema.deletions, schema.endings, schema.contents, schema.content_keys),
     *(schema.entries, schema.folders, packs, versions, tags, holdings),
 )
 
@@ -67,8 +68,9 @@ def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = (), s
             apply_deletions.undelete(tx, record, change)
         case Purged():
             apply_deletions.purge(tx, record, change)
-        case PackRepacked():
-            repacks.add_successor(tx, record.number, change)
+        case PackRepacked():  # A rebuild does not give a successor's index here.
+            repacks.add_successor(tx, record.number, change, knows_endings=bool(listed))
+            endings.add(tx, record.number, listed or ())
         case PacksRetired():
             repacks.retire(tx, record.number, change)
         case EventsAdded():
@@ -129,13 +131,14 @@ def _add_pack(
         "content": content,
         "has_strays": change.void_size > 0,
         "is_unlisted": listed is None,
-        "has_endings": listed is None or any(entry.kind in ("gone", "deleted") for entry in listed),
+        "knows_endings": listed is not None,
     }
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
     totals.count_formats(tx, head.door, listed or ())
     gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
+    endings.add(tx, index_pack, listed or ())
     if listed and holding_id != record.number:
         contents.extend(tx, holding_id, index_pack, listed)
     if listed and change.version.fresh:

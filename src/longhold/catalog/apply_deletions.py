@@ -109,7 +109,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
         tx, record, deletion, "deletion", "permanently deleted, and the data is to be purged from the stores"
     )
     kept = packs.c.holding_id == holding_id, packs.c.retired.is_(None)
-    mark = update(packs).where(*kept).values(dirty=record.number)
+    mark = update(packs).where(*kept).values(dirty=record.number, lists_purged=True)
     if deletion.is_whole:
         tx.execute(mark)
         deletions.remove_timer(tx, holding_id)

@@ -5,16 +5,17 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, true
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, true
 
 from longhold.catalog.entries import Reading
-from longhold.catalog.schema import deletions, holdings, timers
+from longhold.catalog.schema import deletions, erasures, holdings, timers
 from longhold.catalog.scope import Scope
 from longhold.model import Deletion
 
 PAGE = 100
 
 _IS_PENDING = deletions.c.state == "pending"
+_IS_NOT_ERASED = (deletions.c.state == "purged") & ~exists().where(erasures.c.deletion == deletions.c.id)
 
 
 def get(tx: Connection, deletion_id: int) -> Deletion | None:
@@ -30,6 +31,16 @@ def pending(tx: Connection, scope: Scope, after: int = 0, label: str | None = No
 
 def pending_of(tx: Connection, holding_id: int) -> list[Deletion]:
     return _select(tx, _IS_PENDING, deletions.c.holding_id == holding_id, limit=None)
+
+
+def not_erased(tx: Connection, holding_id: int) -> list[Deletion]:
+    """Return the purged deletions whose names are not erased yet."""
+    return _select(tx, _IS_NOT_ERASED, deletions.c.holding_id == holding_id, limit=None)
+
+
+def holdings_not_erased(tx: Connection, limit: int | None = None) -> list[int]:
+    query = select(deletions.c.holding_id).where(_IS_NOT_ERASED).distinct().order_by(deletions.c.holding_id)
+    return list(tx.scalars(query.limit(limit)))
 
 
 def retention_date(tx: Connection, deletion: Deletion) -> datetime | None:

@@ -4,31 +4,16 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, delete, exists, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import deletions, events, schema
+from longhold.catalog import deletions, events, journal, schema
 from longhold.catalog.apply import retention_event
-from longhold.catalog.schema import erasures, records, rewrites, versions
+from longhold.catalog.schema import erasures, rewrites, versions
 from longhold.format.records import Deleted, EventsAdded, PackAdded, Record, RetentionSet, encode_readable
 from longhold.model import Deletion
 from longhold.model.deletions import subject_of
 from longhold.util.iterate import batched
 from longhold.util.names import unquote
-
-_IS_DUE = (schema.deletions.c.state == "purged") & ~exists().where(
-    erasures.c.deletion == schema.deletions.c.id
-)
-
-
-def due_holdings(tx: Connection, limit: int | None = None) -> list[int]:
-    """Return the holdings that have a purged deletion whose names are not erased yet."""
-    holding = schema.deletions.c.holding_id
-    return list(tx.scalars(select(holding).where(_IS_DUE).distinct().order_by(holding).limit(limit)))
-
-
-def due_deletions(tx: Connection, holding_id: int) -> list[Deletion]:
-    query = select(schema.deletions.c.body).where(_IS_DUE, schema.deletions.c.holding_id == holding_id)
-    return [msgspec.msgpack.decode(body, type=Deletion) for body in tx.scalars(query)]
 
 
 def note_erased(tx: Connection, deletion_ids: Collection[int]) -> None:
@@ -66,7 +51,7 @@ def note_rewritten(tx: Connection, store: str, numbers: Collection[int] | None =
 
 def replace_record(tx: Connection, holding_id: int, record: Record) -> None:
     """Replace a record of the holding, and change the tables to what a replay of the new one would give."""
-    tx.execute(update(records).where(records.c.number == record.number).values(body=encode_readable(record)))
+    journal.replace(tx, record.number, encode_readable(record))
     match change := record.change:
         case PackAdded():
             head = change.version

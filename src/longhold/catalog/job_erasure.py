@@ -1,6 +1,7 @@
 """Erase names from what only the catalog has: the jobs, the tickets and the audit log."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
@@ -11,35 +12,58 @@ from longhold.model import ACTIVE_STATES, TICKET_KINDS, erased
 from longhold.util.iterate import batched
 from longhold.util.names import show
 
-Mentions = Callable[[str], bool]
+Mentions = Callable[[str, datetime], bool]  # Takes a text, and the time at which its job was created.
 
 
 class JobOfHolding(NamedTuple):
     id: int
     kind: str
-    label: str | None
     version: int | None
     is_active: bool
 
 
-def jobs_of(tx: Connection, uid: str, owner: str, labels: Collection[str], before: int) -> list[JobOfHolding]:
+class LabelUse(NamedTuple):
+    """A period in which a label meant one holding."""
+
+    label: str
+    start: datetime
+    end: datetime
+
+
+def jobs_of(
+    tx: Connection, uid: str, owner: str, own: Iterable[LabelUse], sole: Iterable[LabelUse]
+) -> list[JobOfHolding]:
     """Return the holding's jobs.
 
-    Some jobs name their holding only by its label. Those count if the owner or a local command made them
-    before the record with the number `before`, after which the label may mean another holding.
+    Some jobs name their holding only by its label. Those of the owner count while the holding had that label,
+    and those of other local commands while it was the `sole` holding with that label.
     """
     is_unsettled = exists().where(schema.tickets.c.job_id == jobs.c.id, ~schema.tickets.c.settled)
-    is_active = jobs.c.state.in_(ACTIVE_STATES) | is_unsettled
-    query = select(jobs.c.id, jobs.c.kind, jobs.c.label, jobs.c.version, is_active)
+    query = select(jobs.c.id, jobs.c.kind, jobs.c.version, jobs.c.state.in_(ACTIVE_STATES) | is_unsettled)
     by_label = query.where(
-        jobs.c.holding.is_(None),
-        (jobs.c.owner == owner) | jobs.c.origin.is_(None),
-        jobs.c.kind.not_in(TICKET_KINDS) | (jobs.c.state == "done"),
-        func.coalesce(jobs.c.last_record, 0) < before,
+        jobs.c.holding.is_(None), jobs.c.kind.not_in(TICKET_KINDS) | (jobs.c.state == "done")
     )
     queries = [query.where(jobs.c.holding == uid)]
-    queries += (by_label.where(jobs.c.label.in_(batch)) for batch in batched(labels, 500))
-    return [JobOfHolding(*row) for part in queries for row in tx.execute(part)]
+    for uses, is_theirs in ((own, jobs.c.owner == owner), (sole, jobs.c.origin.is_(None))):
+        queries += (
+            by_label.where(is_theirs, jobs.c.label == use.label, jobs.c.created.between(use.start, use.end))
+            for use in uses
+        )
+    return list({JobOfHolding(*row): None for part in queries for row in tx.execute(part)})
+
+
+def labels_in_jobs(tx: Connection, uid: str, end: datetime) -> list[LabelUse]:
+    query = select(jobs.c.label, func.min(jobs.c.created)).where(
+        jobs.c.holding == uid, jobs.c.label.is_not(None)
+    )
+    return [LabelUse(label, start, end) for label, start in tx.execute(query.group_by(jobs.c.label))]
+
+
+def first_use_by_another(tx: Connection, holding_id: int, label: str) -> datetime | None:
+    """Return when the oldest other holding that has this label now was created."""
+    table = schema.holdings
+    query = select(table.c.created).where(table.c.label == label, table.c.id != holding_id)
+    return min(tx.scalars(query), default=None)
 
 
 def erase_requests(tx: Connection, job_ids: Collection[int]) -> None:
@@ -68,10 +92,12 @@ def erase_texts(tx: Connection, job_ids: Collection[int] | None, mentions: Menti
     for these in conditions if job_ids is not None else [jobs.c.holding.is_(None)]:
         columns = findings.c.path, findings.c.reason, findings.c.expected, findings.c.found
         blank = {"path": None, "reason": erased.TEXT, "expected": None, "found": None}
-        _erase(tx, select(findings.c.id, *columns).join(jobs).where(these), mentions, blank)
-        query = select(steps.c.id, steps.c.detail).join(jobs).where(these, steps.c.detail != "")
+        _erase(tx, select(findings.c.id, jobs.c.created, *columns).join(jobs).where(these), mentions, blank)
+        query = (
+            select(steps.c.id, jobs.c.created, steps.c.detail).join(jobs).where(these, steps.c.detail != "")
+        )
         _erase(tx, query, mentions, {"detail": erased.TEXT})
-        query = select(jobs.c.id, jobs.c.error).where(these, jobs.c.error.is_not(None))
+        query = select(jobs.c.id, jobs.c.created, jobs.c.error).where(these, jobs.c.error.is_not(None))
         _erase(tx, query, mentions, {"error": erased.TEXT})
 
 
@@ -86,11 +112,13 @@ def _erase(
     tx: Connection, query: Select[*tuple[Any, ...]], mentions: Mentions, blank: dict[str, Any]
 ) -> None:
     key = query.selected_columns[0]
-    texts = (
-        (row[0], "\n".join(show(part) if isinstance(part, bytes) else part for part in row[1:] if part))
-        for row in _rows(tx, query)
-    )
-    for ids in batched((row_id for row_id, text in texts if mentions(text)), 500):
+
+    def is_mentioned(created: datetime, *parts: bytes | str | None) -> bool:
+        return mentions(
+            "\n".join(show(part) if isinstance(part, bytes) else part or "" for part in parts), created
+        )
+
+    for ids in batched((row[0] for row in _rows(tx, query) if is_mentioned(*row[1:])), 500):
         tx.execute(update(key.table).where(key.in_(ids)).values(blank))
 
 

@@ -32,6 +32,10 @@ def add(tx: Connection, number: int, body: bytes) -> None:
     tx.execute(insert(records), {"number": number, "body": body})
 
 
+def replace(tx: Connection, number: int, body: bytes) -> None:
+    tx.execute(update(records).where(records.c.number == number).values(body=body))
+
+
 def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
     """Return the number and body of the next records. The body is empty if a rebuild found it damaged."""
     return [(number, body) for number, body in tx.execute(_PAGE, {"after": after})]

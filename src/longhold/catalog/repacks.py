@@ -3,11 +3,21 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from msgspec import UNSET
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from longhold.catalog import contents, copy_writes, folders, journal, quotas, schema, totals, trash
+from longhold.catalog import (
+    contents,
+    copy_writes,
+    deletions,
+    endings,
+    folders,
+    journal,
+    quotas,
+    schema,
+    totals,
+    trash,
+)
 from longhold.catalog import packs as pack_table
 from longhold.catalog.entries import extras_of, from_row
 from longhold.catalog.schema import entries, packs
@@ -33,10 +43,10 @@ class RepackStatus(NamedTuple):
     is_unlisted: bool
 
 
-def add_successor(tx: Connection, number: int, change: PackRepacked) -> None:
+def add_successor(tx: Connection, number: int, change: PackRepacked, knows_endings: bool) -> None:
     if old := _row(tx, change.replaces):
         own: dict[str, Any] = {"number": number, "replaces": change.replaces, "content": change.content}
-        own["has_endings"] = None if change.has_endings is UNSET else change.has_endings
+        own["knows_endings"] = knows_endings
         tx.execute(
             insert(packs), {name: getattr(old, name) for name in _INHERITED} | own | asdict(change.pack)
         )
@@ -51,6 +61,7 @@ def retire(tx: Connection, number: int, change: PacksRetired) -> None:
             continue
         _change(tx, retired, retired=number, dirty=None, replaces=None)
         contents.drop(tx, old.holding_id)
+        endings.forget(tx, retired)
         copy_writes.set_loss(tx, retired, None)
         totals.grow(tx, totals.PACKS, -1, -old.size)
         for copy in pack_table.copies_of(tx, retired):
@@ -75,7 +86,7 @@ def retire_unrecorded(tx: Connection, retired: int, successor: int) -> None:
     The successor is marked for another repack, because purges of the old pack did not reach it.
     """
     retire(tx, successor, PacksRetired([(retired, successor)]))
-    _change(tx, successor, dirty=successor)
+    _change(tx, successor, dirty=successor, lists_purged=True)
 
 
 def _move_entries(tx: Connection, holding_id: int, moves: dict[int, tuple[int, Shifts]]) -> None:
@@ -117,26 +128,32 @@ def mark_dirty(tx: Connection, number: int) -> None:
     tx.execute(update(packs).where(packs.c.number == number, packs.c.retired.is_(None)).values(dirty=number))
 
 
-def with_endings(tx: Connection, holding_id: int) -> list[int]:
-    """Return the holding's newest packs whose index may name a path that it adds no entry for."""
-    own = packs.c.holding_id == holding_id
-    # Release 0.1.0 did not note this. A first version ends paths only if it was resumed or has been repacked.
-    was_resumed = tx.scalar(
-        select(exists().where(own, packs.c.has_strays | (packs.c.origin != packs.c.number)))
-    )
-    may_have = func.coalesce(packs.c.has_endings, true() if was_resumed else packs.c.version > 1)
-    return [
-        status.number for status in _select(tx, own, packs.c.retired.is_(None), ~_HAS_SUCCESSOR, may_have)
-    ]
+def must_keep_endings(tx: Connection, number: int) -> bool:
+    """Return whether an older pack may still list purged entries that this pack ends.
+
+    A replay removes the entries of a deleted version by the version that ends them. A deletion of paths needs
+    no such line, and neither does a deleted package, since each package begins with no entries.
+    """
+    own = _row(tx, number)
+    older = (packs.c.version < own.version) | (packs.c.has_strays & (packs.c.origin < own.origin))
+    is_pending = packs.c.lists_purged & packs.c.retired.is_(None)
+    if not _select(tx, packs.c.holding_id == own.holding_id, older, is_pending, limit=1):
+        return False
+    return any(one.versions and one.door == "nearline" for one in deletions.not_erased(tx, own.holding_id))
+
+
+def has_dirty(tx: Connection, holding_id: int) -> bool:
+    """Return whether any pack of the holding must still be replaced."""
+    is_pending = packs.c.dirty.is_not(None) | packs.c.replaces.is_not(None)
+    return bool(_select(tx, packs.c.holding_id == holding_id, is_pending, limit=1))
 
 
 def is_being_purged(tx: Connection, holding_id: int) -> bool:
     """Return whether any pack of the holding must still be replaced or removed."""
-    has_copy = exists().where(schema.copies.c.pack == packs.c.number)
-    is_unfinished = (
-        packs.c.dirty.is_not(None) | packs.c.replaces.is_not(None) | (packs.c.retired.is_not(None) & has_copy)
+    is_obsolete = packs.c.retired.is_not(None) & exists().where(schema.copies.c.pack == packs.c.number)
+    return has_dirty(tx, holding_id) or bool(
+        _select(tx, packs.c.holding_id == holding_id, is_obsolete, limit=1)
     )
-    return bool(_select(tx, packs.c.holding_id == holding_id, is_unfinished, limit=1))
 
 
 def successors(tx: Connection, limit: int | None = None) -> list[RepackStatus]:

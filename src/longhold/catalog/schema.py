@@ -120,8 +120,10 @@ packs = _table(
     # In this order: the pack holds bytes that no entry refers to; a rebuild could not read its index.
     _flag("has_strays"),
     _flag("is_unlisted"),
-    # The index names paths that it adds no entry for. NULL if that is not known.
-    Column("has_endings", Boolean),
+    # The table `endings` has the rows of this pack.
+    _flag("knows_endings"),
+    # The index lists entries that were purged. Unlike `dirty`, this stays set until the pack is retired.
+    _flag("lists_purged"),
     # In this order: the record that purged something in the pack; the pack that this one has yet to replace;
     # the record that retired the pack.
     Column("dirty", Id),
@@ -196,6 +198,8 @@ trash = _table(
     _references_index("trash"),
     sqlite_with_rowid=False,
 )
+
+endings = _table("endings", _key("pack", Id), _key("place", Integer), _required("path", Blob))
 
 # Where a holding has each content, and keys that rule out most other content. See contents.py.
 contents = _table(

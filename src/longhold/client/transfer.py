@@ -77,7 +77,7 @@ class Transfer:
             )
         return confirmed
 
-    def send_pack(self, chunks: Iterable[bytes], size: int, entries: int, expected: int) -> None:
+    def send_pack(self, chunks: Iterable[bytes], size: int, entries: int, expected: int = 0) -> None:
         path, query = (
             f"/transfers/{self.job_id}/packs",
             {"size": size, "entries": entries, "expected": expected},

@@ -116,7 +116,6 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     pack: Pack
     content: _Count
     shifts: Shifts
-    has_endings: bool | UnsetType = UNSET  # Whether the index names paths that it adds no entry for.
     renumbered: Renumbered | UnsetType = UNSET
 
 

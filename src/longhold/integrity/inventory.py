@@ -23,7 +23,17 @@ from longhold.catalog.journal import bodies, stored_up_to
 from longhold.catalog.scrub_state import Cursor
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
 from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
-from longhold.format.layout import PACKS, RECORDS, pack_id_of, record_key, record_number_of
+from longhold.format.layout import (
+    IDENTITY_KEY,
+    PACKS,
+    PARITY,
+    README_KEY,
+    RECORDS,
+    object_key_of,
+    pack_id_of,
+    record_key,
+    record_number_of,
+)
 from longhold.format.records import (
     MAX_RECORD_SIZE,
     EventsAdded,
@@ -52,7 +62,7 @@ from longhold.util.iterate import batched
 
 # How many of a store's records, and how many of its keys, one run with a budget checks.
 AT_A_TIME = 20_000
-_FOLDERS = (BUNDLES, INDEXES, LEDGERS, PACKS, RECORDS)  # In the order of their keys.
+_FOLDERS = (BUNDLES, INDEXES, LEDGERS, PACKS, PARITY, RECORDS)  # In the order of their keys.
 _WHY_RECORDS_MATTER = "Change records contain no file content, but are needed to rebuild the catalog"
 
 
@@ -218,16 +228,19 @@ def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None =
     A retired pack that has turned up again, as from a backup of the store, is marked for the next purge.
     """
     for page in batched(_keys(store, "") if keys is None else keys, 500):
+        objects = {key: object_key_of(key) or key for key in page}  # A parity file is known if its object is.
         with repo.catalog.reading() as tx:
-            numbers = packs.numbers_of(tx, filter(None, map(pack_id_of, page)))
+            numbers = packs.numbers_of(tx, filter(None, map(pack_id_of, objects.values())))
             unknown = [
-                key for key in page if pack_id_of(key) not in numbers and not _is_known(tx, store, key)
+                key
+                for key, own in objects.items()
+                if pack_id_of(own) not in numbers and not _is_known(tx, store, own)
             ]
             leftovers = repacks.retired_among(tx, numbers.values())
         for number in leftovers:
             with repo.catalog.writing() as tx:
                 copy_states.note_leftover(tx, number, store.name)
-        for key in unknown:
+        for key in (key for key in unknown if key == objects[key] or not _exists(store, objects[key])):
             reason = (
                 f"the store '{store.name}' contains {ascii(key)[1:-1]}, which does not belong to any known "
                 "holding. longhold has not changed or removed it"
@@ -235,8 +248,14 @@ def unknown_objects(repo: Repository, store: Store, keys: Iterable[str] | None =
             yield Finding("note", "unknown-object", None, reason)
 
 
+def _exists(store: Store, key: str) -> bool:
+    with suppress(StoreError):
+        return bool(store.stat(key))
+    return False
+
+
 def _is_known(tx: Transaction, store: Store, key: str) -> bool:
-    if record_number_of(key):
+    if record_number_of(key) or key in (IDENTITY_KEY, README_KEY):
         return True
     is_plain = key.isascii() and key.isprintable() and len(key) < 256
     return is_plain and bool(tape.get(tx, store.name, key) or reservations.is_reserved(tx, store.name, key))

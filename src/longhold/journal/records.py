@@ -116,7 +116,8 @@ def store_record(store: Store, number: int, body: bytes) -> None:
     except ObjectExists:
         with suppress(Offline):
             refuse_fork(store, number, body)
-            protect(store, key, body)  # The process that wrote the record may have died before its parity.
+            if store.read_all(key, 0, MAX_RECORD_SIZE) == body:  # Its writer may have died before the parity.
+                protect(store, key, body)
         return
     if not store.checks_writes and store.read_all(key) != body:
         store.delete(key)

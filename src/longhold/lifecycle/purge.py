@@ -13,6 +13,7 @@ from longhold.catalog import (
     apply_deletions,
     audit,
     deletions,
+    endings,
     erasures,
     holdings,
     jobs,
@@ -36,11 +37,12 @@ from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
 from longhold.lifecycle import periods
 from longhold.lifecycle.deletion import pending, retention_at_purge
-from longhold.lifecycle.erasure import Erasure
+from longhold.lifecycle.erasure import erase_names
 from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
 from longhold.model import SYSTEM, Deletion, Finding, Tally
 from longhold.model.deletions import subject_of, subject_with_label
-from longhold.packio.repack import BeyondRepair, has_purged_names, repack
+from longhold.packio.erased_lines import erasable_among
+from longhold.packio.repack import BeyondRepair, read_endings, repack
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holding, name_holdings
@@ -78,15 +80,20 @@ class Purge(RecallingJob):
         with awaiting_tape(repo, lease):  # A full store gets its room back before the repacks need some.
             PackCollector(repo, lease).run()
         with lease.transaction(patient=True) as tx:
-            work = {status.number for status in repacks.dirty(tx) if repacks.can_repack(tx, status.number)}
-            for holding_id in erasures.due_holdings(tx):
+            unread = []
+            for holding_id in deletions.holdings_not_erased(tx):
                 live_names.remove_empty_folders(tx, holding_id)
-                # A later version may list a purged file as removed.
-                work.update(repacks.with_endings(tx, holding_id))
-        lease.complete(Tally(), work=sorted(work))
+                _mark_packs_with_names(tx, holding_id)
+                unread += endings.packs_to_read(tx, holding_id)
+            work = [status.number for status in repacks.dirty(tx) if repacks.can_repack(tx, status.number)]
+        lease.complete(Tally(), work=sorted({*work, *unread}))
 
     def work(self, lease: Lease) -> None:
-        stored, findings = self._repo.locate(lease.payload(int))[0], []
+        lease.complete(*self._rewrite(lease, lease.payload(int)))
+
+    def _rewrite(self, lease: Lease, number: int) -> tuple[Tally, list[Finding]]:
+        """Write a successor if the pack has purged content or names."""
+        stored, findings = self._repo.locate(number)[0], []
         assert stored
         try:
             with awaiting_tape(self._repo, lease):
@@ -100,7 +107,7 @@ class Purge(RecallingJob):
                 )
                 findings = [Finding("failed", "not-purged", None, reason)]
         release_packs(self._repo, lease, stored.number)
-        lease.complete(Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings)
+        return Tally(packs=1, size=done.old_size - done.new_size) if done else Tally(), findings
 
     def finish(self, lease: Lease) -> None:
         repo, collector = self._repo, PackCollector(self._repo, lease)
@@ -110,6 +117,10 @@ class Purge(RecallingJob):
             findings = [Finding("skipped", RecordNotStored.code, None, str(error))]
         with awaiting_tape(repo, lease):
             collector.run()
+            while numbers := self._packs_that_have_waited(lease):
+                for number in numbers:
+                    lease.report(*self._rewrite(lease, number))
+                collector.run()
             for name in filter(repo.takes_bundles, repo.policy.copies):
                 with collector.tolerating_store_errors():
                     if self._rebundle(lease, name):
@@ -143,26 +154,33 @@ class Purge(RecallingJob):
         lease.complete(Tally(), findings)
 
     def _is_dirty(self, lease: Lease, stored: StoredPack) -> bool:
-        """Return whether the pack has purged content or names. If it has only names, mark it as dirty."""
         with self._repo.catalog.reading() as tx:
             if repacks.status_of(tx, stored.number).dirty:
                 return True
-        if has_names := has_purged_names(self._repo, stored):
-            with lease.transaction() as tx:
-                repacks.mark_dirty(tx, stored.number)
-        return has_names
+        read_endings(self._repo, lease, stored)
+        with lease.transaction() as tx:
+            _mark_if_it_has_names(tx, stored)
+            return bool(repacks.status_of(tx, stored.number).dirty)
+
+    def _packs_that_have_waited(self, lease: Lease) -> list[int]:
+        """Mark and return the packs that had to keep purged names until the older packs were replaced."""
+        with lease.transaction(patient=True) as tx:
+            due = (one for one in deletions.holdings_not_erased(tx) if not repacks.has_dirty(tx, one))
+            return [number for holding_id in due for number in _mark_packs_with_names(tx, holding_id)]
 
     def _erase_names(self, lease: Lease, collector: PackCollector) -> list[Finding]:
         """Erase the names of the holdings whose packs are done, from the catalog and from the stores."""
-        repo, erasure = self._repo, Erasure(self._repo, lease)
+        repo = self._repo
         with repo.catalog.reading() as tx:
             ready = [
                 holding_id
-                for holding_id in erasures.due_holdings(tx)
+                for holding_id in deletions.holdings_not_erased(tx)
                 if not repacks.is_being_purged(tx, holding_id) and not repacks.has_unlisted(tx, holding_id)
             ]
-        has_erased = erasure.run(ready)
-        collector.blockers |= dict.fromkeys(erasure.blockers)
+        has_erased, job_ids = erase_names(repo, lease, ready)
+        collector.blockers |= dict.fromkeys(
+            f"job {job_id}, which uses the same holding" for job_id in job_ids
+        )
         with repo.catalog.reading() as tx:
             owed = erasures.stores_owed_rewrites(tx)
         for name in sorted(owed & repo.stores.keys()):
@@ -188,7 +206,7 @@ class Purge(RecallingJob):
         with self._repo.catalog.reading() as tx:
             ids = [status.holding_id for status in repacks.dirty(tx, 500) + repacks.successors(tx, 500)]
             ids += [stored.holding_id for stored in packs.with_copies(tx, ["obsolete"], 0)]
-            ids += erasures.due_holdings(tx, 500)
+            ids += deletions.holdings_not_erased(tx, 500)
         return f"some deleted or replaced data of {name_holdings(self._repo, ids)} is still in the stores"
 
     def _write_off(self, lease: Lease, stored: StoredPack) -> bool:
@@ -273,6 +291,18 @@ class Purge(RecallingJob):
             return bool(_stale(tx, name))
 
 
+def _mark_packs_with_names(tx: Transaction, holding_id: int) -> list[int]:
+    """Mark the holding's packs as dirty whose index names a purged path, as when it ends a purged file."""
+    having = filter(None, (packs.by_number(tx, number) for number in endings.packs_with(tx, holding_id)))
+    return [stored.number for stored in having if _mark_if_it_has_names(tx, stored)]
+
+
+def _mark_if_it_has_names(tx: Transaction, stored: StoredPack) -> bool:
+    if has_names := bool(erasable_among(tx, stored, endings.of_pack(tx, stored.number))):
+        repacks.mark_dirty(tx, stored.number)
+    return has_names
+
+
 def _discard_unfinished_copies(repo: Repository, store: Store) -> None:
     """Remove unfinished copies of retired packs. A rebuilt catalog has no reservations for them."""
     for key in list(store.unfinished()):
@@ -332,7 +362,7 @@ def has_leftovers(repo: Repository) -> bool:
             any(held[name, "obsolete"].number for name in repo.stores)
             or bool(repacks.dirty(tx, 1) or repacks.successors(tx, 1))
             or any(name in repo.policy.copies for name, _ in tape.stale(tx))
-            or bool(erasures.due_holdings(tx, 1))
+            or bool(deletions.holdings_not_erased(tx, 1))
             or any(
                 not repo.takes_bundles(name)
                 for name in erasures.stores_owed_rewrites(tx) & repo.stores.keys()

@@ -24,7 +24,7 @@ _LOSS = "the repair could not restore all data. A purge has erased the details, 
 
 
 class RecordEraser:
-    """A replay gives the same holdings whichever of the records are in their erased form."""
+    """Returns the erased form of each change to one holding. No pack may list the purged entries any more."""
 
     def __init__(
         self, tx: Transaction, holding_id: int, uid: str, is_whole: bool, versions: Collection[int]
@@ -86,9 +86,9 @@ class RecordEraser:
         return [path if path in live or erased.is_erased(path) else self._stand_in(path) for path in paths]
 
     def _stand_in(self, path: bytes) -> bytes:
-        """A name like `f [1].txt` must stay recognisable, or deleting it again would use a pattern."""
-        names = [name for name in path.split(b"/") if has_magic(name)]
-        return erased.path_for_name(self._uid, names[-1]) if names else erased.path_in(b"/", self._uid)
+        """A deleted path must stay recognisable, or deleting it again could delete a different file."""
+        patterns = [name for name in path.split(b"/") if has_magic(name)]
+        return erased.digest_path(self._uid, patterns[-1] if patterns else path)
 
     def _event(self, event: Event) -> Event:
         return replace(event, detail=_LOSS) if (event.type, event.outcome) == (REPAIR, "failure") else event

@@ -19,8 +19,8 @@ def path_in(folder: bytes, uid: str, number: int | None = None) -> bytes:
     return folder + _PREFIX + uid.encode() + (b"" if number is None else b"-%d" % number)
 
 
-def path_for_name(uid: str, name: bytes) -> bytes:
-    """Return a path by which the name can be recognised when it is typed again, but not be read."""
+def digest_path(uid: str, name: bytes) -> bytes:
+    """Return a path that does not contain the name, but by which it is recognised if it is typed again."""
     return b"/" + _PREFIX + hashlib.sha256(uid.encode() + name).hexdigest()[:24].encode()
 
 

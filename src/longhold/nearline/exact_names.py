@@ -29,14 +29,10 @@ class KnownNames:
 
     def among(self, paths: Collection[bytes]) -> set[bytes]:
         known = exact_names.known_among(self._reading, self._holding_id, paths)
-        return known | {
-            path
-            for path in paths
-            if path not in known and (self._deleted.get(path) or self._was_erased(path))
-        }
+        return known | {path for path in paths if path not in known and self._was_deleted(path)}
 
     def is_in_deleted(self, path: bytes) -> bool:
-        return any(self._deleted.get(above) is not None for above in lineage(path))
+        return any(map(self._was_deleted, lineage(path)))
 
     def as_name(self, argument: bytes, cut: int) -> bytes | None:
         """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""
@@ -65,10 +61,12 @@ class KnownNames:
         glob = Glob(name, is_literal=True)
         return (path for path in self._candidates(glob.hint.name) if path[cut:] and glob.matches(path[cut:]))
 
+    def _was_deleted(self, path: bytes) -> bool:
+        return bool(self._deleted.get(path) or self._was_erased(path))
+
     def _was_erased(self, path: bytes) -> bool:
-        """Return whether the last name in the path that could be a pattern is that of a purged entry."""
-        names = [name for name in path.split(b"/") if has_magic(name)]
-        return bool(names and self._deleted.get(erased.path_for_name(self._uid, names[-1])))
+        patterns = [name for name in path.split(b"/") if has_magic(name)]
+        return bool(self._deleted.get(erased.digest_path(self._uid, patterns[-1] if patterns else path)))
 
     @cached_property
     def _uid(self) -> str:

@@ -44,9 +44,9 @@ class PutPreview:
                 yield finding
             planner.findings.clear()
             for item in items:
-                reused = item.known.size if item.known else 0
+                reused = item.reusable.size if item.reusable else 0
                 self.tally.reused_size += reused
-                first = Addition(item.path, "hardlink" if item.stored else item.kind, item.size + reused)
+                first = Addition(item.path, "hardlink" if item.link_target else item.kind, item.size + reused)
                 for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
                     self.tally.count(Entry(*addition))
                     yield addition

@@ -126,7 +126,7 @@ class Put(RecallingJob):
     def work(self, lease: Lease) -> None:
         request, items = lease.request(PutRequest), lease.payload(list[Item])
         access = self._rights.of(request.requester, bool(lease.task.role))
-        items, unconfirmed = self._locate_known(lease, items)
+        items, unconfirmed = self._locate_reusable(lease, items)
 
         def write(pack: PackBuilder) -> Packed:
             with access.file_ops(Packer, lease.advance, pack.id, pack.info, items) as packer:
@@ -136,7 +136,7 @@ class Put(RecallingJob):
 
         self.store_pack(lease, request, write)
 
-    def _locate_known(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
+    def _locate_reusable(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
         """Point the files at the content that they share. Also return new items for content that is gone."""
         if not (digests := digests_to_reuse(items)):
             return items, []
@@ -147,9 +147,9 @@ class Put(RecallingJob):
                 )
         content = self.content_for(lease)
         found = content.find_and_read(digests, lambda _: lease.advance()) if content else {}
-        for known in (item.known for item in items):
-            if known and known.sha256 in found:
-                point_at(known, found[known.sha256])
+        for file in (item.reusable for item in items):
+            if file and file.sha256 in found:
+                point_at(file, found[file.sha256])
         return split_unconfirmed(items, found)
 
     def content_for(self, lease: Lease) -> ReusableContent | None:

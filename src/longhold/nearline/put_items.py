@@ -20,9 +20,9 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
     kind: Kind
     size: int = 0  # Of the content that is to be stored.
     other_names: tuple[bytes, ...] = ()
-    stored: Entry | None = None  # The file is a hard link to this entry of the holding.
+    link_target: Entry | None = None  # The file is a hard link to this entry of the holding.
     tries: int = 0
-    known: Entry | None = None  # The file as it was read, if the holding is expected to have its content.
+    reusable: Entry | None = None  # The file as it was read, if the holding is expected to have its content.
     is_repeat: bool = False  # An earlier file of the same put is expected to bring that content.
 
     @property
@@ -85,20 +85,20 @@ class ContentMatcher:
         stored = self._holding.reusable_digests(digests) if self._holding and digests else set()
         for item, entry in zip(files, read, strict=True):
             if entry and entry.size == item.size and (entry.sha256 in stored or item.path in repeated):
-                item.size, item.known, item.is_repeat = 0, entry, entry.sha256 not in stored
+                item.size, item.reusable, item.is_repeat = 0, entry, entry.sha256 not in stored
                 if item.is_repeat:
                     self._repeats.add(item.path, msgspec.msgpack.encode(item))
 
 
 def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:
-    return {item.known.sha256 for item in items if item.known and item.known.sha256}
+    return {item.reusable.sha256 for item in items if item.reusable and item.reusable.sha256}
 
 
 def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> tuple[list[Item], list[Item]]:
     """Return the items that can be packed as planned, and new items for those that must be stored."""
     failed = [
-        item.with_content(item.known.size)
+        item.with_content(item.reusable.size)
         for item in items
-        if item.known and item.known.sha256 not in confirmed
+        if item.reusable and item.reusable.sha256 not in confirmed
     ]
-    return [item for item in items if not item.known or item.known.sha256 in confirmed], failed
+    return [item for item in items if not item.reusable or item.reusable.sha256 in confirmed], failed

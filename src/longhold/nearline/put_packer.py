@@ -48,7 +48,9 @@ def expected_pack_size(items: list[Item]) -> int:
     return sum(
         expected_size(
             item.path,
-            item.size if item.size or (item.kind == "file" and not (item.stored or item.known)) else -1,
+            item.size
+            if item.size or (item.kind == "file" and not (item.link_target or item.reusable))
+            else -1,
         )
         for item in items
     )
@@ -78,7 +80,7 @@ class ItemReader:
                     self.left_over.append(item)
                     continue
                 try:
-                    is_plain = item.kind == "file" and not (item.stored or item.known or item.tries)
+                    is_plain = item.kind == "file" and not (item.link_target or item.reusable or item.tries)
                     if not is_plain and self._add_without_content(cursor, item):
                         continue
                     with OpenFile(*cursor.locate(item.path), self._guard) as file:
@@ -119,18 +121,18 @@ class ItemReader:
             return True
         status = cursor.lstat(item.path)
         kind = kind_of(status)
-        if kind == "file" and item.known:
-            if is_unchanged(item.known, status):
-                self._writer.reuse(item.known)
-                self._advance(1, item.known.size)
-                self._add_names(cursor, item.known, item.other_names)
+        if kind == "file" and item.reusable:
+            if is_unchanged(item.reusable, status):
+                self._writer.reuse(item.reusable)
+                self._advance(1, item.reusable.size)
+                self._add_names(cursor, item.reusable, item.other_names)
             else:
                 self.left_over.append(item.with_content(status.st_size))
             return True
         if kind == "file":
-            if not item.stored or not is_unchanged(item.stored, status):
+            if not item.link_target or not is_unchanged(item.link_target, status):
                 return False
-            stored = replace(item.stored, content_pack=pack_of(item.stored))
+            stored = replace(item.link_target, content_pack=pack_of(item.link_target))
             self._add_names(cursor, stored, (item.path, *item.other_names))
             return True
         self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
@@ -169,7 +171,7 @@ class ItemReader:
         if has_changed:
             self.findings += [unreadable(path, error) for path in item.other_names]
         elif item.other_names:
-            other = item.with_content(item.known.size) if item.known else item
+            other = item.with_content(item.reusable.size) if item.reusable else item
             self.left_over.append(replace(other, path=item.other_names[0], other_names=item.other_names[1:]))
 
 

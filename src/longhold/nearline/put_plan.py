@@ -62,7 +62,8 @@ def version_for(
     source, base, number = extent.source, extent.base, 1
     if holding:
         newest = holding.newest
-        if newest.base != b"/" or newest.files or newest.links or newest.directories:  # Not if it is erased.
+        # A purge resets the base of an emptied holding to "/". The new files must not inherit that base.
+        if newest.base != b"/" or newest.files or newest.links or newest.directories:
             base = common_path(base, newest.base)
         resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
         number = holding.last_number + (not resumes or holding.last_number != newest.number)
@@ -73,7 +74,7 @@ def planned_for(batches: Batches) -> Tally:
     files = [item for batch in batches for item in batch if item.kind == "file"]
     return Tally(
         planned_files=len(files) + sum(len(item.other_names) for item in files),
-        planned_size=sum(item.known.size if item.known else item.size for item in files),
+        planned_size=sum(item.reusable.size if item.reusable else item.size for item in files),
     )
 
 
@@ -189,7 +190,7 @@ class Planner:
             if kind == "file" and status.st_nlink > 1:
                 # Other hard links to the file may come at any point in the walk.
                 key = _INODE.pack(status.st_dev, status.st_ino) + path
-                shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, stored=stored)))
+                shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, link_target=stored)))
             elif not stored:
                 if kind == "symlink":
                     self._note_outside_target(path)
@@ -213,8 +214,8 @@ class Planner:
     def _shared_files(self, shared: Spill) -> Iterator[Item]:
         for _, group in groupby(shared.items(), key=lambda pair: pair[0][: _INODE.size]):
             names = [msgspec.msgpack.decode(value, type=Item) for _, value in group]
-            stored = next((name.stored for name in names if name.stored), None)
-            if new := [name.path for name in names if not name.stored]:
+            stored = next((name.link_target for name in names if name.link_target), None)
+            if new := [name.path for name in names if not name.link_target]:
                 yield Item(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
 
     def _note_outside_target(self, path: bytes) -> None:

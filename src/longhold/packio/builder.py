@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from longhold.catalog import Transaction, packs, reservations
 from longhold.catalog.packs import Copy
-from longhold.errors import LongholdError, StoreUnavailable, TryAgain
+from longhold.errors import LongholdError, ObjectMissing, StoreUnavailable, TryAgain
 from longhold.format.layout import new_id
 from longhold.format.pack_key import pack_key
 from longhold.format.records import HoldingHead, PackAdded, PackRepacked, VersionHead
@@ -36,10 +36,11 @@ class PackBuilder:
 
     def write(self, chunks: Iterable[bytes], max_size: int, expected_size: int) -> None:
         try:
-            PackObject(self.store, self.id).write(chunks, max_size, expected_size)
-        except StoreUnavailable:
+            PackObject(self.store, self.id).write(chunks, max_size, expected_size, self._lease.confirm)
+        except (StoreUnavailable, ObjectMissing):
             self._lease.confirm()  # If the job has ended, a sweep has removed the file; the store is up.
             raise
+        self._lease.confirm()  # A sweep may have come between the pack and its parity.
 
     def read_back(self, pack: Pack, listed: Sequence[Entry]) -> None:
         """Check the stored bytes against the digests that were taken from the source."""

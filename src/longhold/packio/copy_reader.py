@@ -81,7 +81,7 @@ class CopyReader:
         self, ref: ContentRef, start: int, stop: int, pack: Pack, others: Sequence[PackObject]
     ) -> Iterator[bytes]:
         """Yield checked bytes of a range of a file. If the copy fails, the chunks end early."""
-        checked = None
+        checked, is_whole = None, stop - start == ref.size
         try:
             if start == stop:  # The caller only wants to know whether the copy can be read.
                 self._source.read_all(ref.offset, 1)
@@ -93,6 +93,8 @@ class CopyReader:
                         yield chunk
             if start < stop:
                 yield from read_unprotected(self._source, ref, start, stop)
+            if is_whole and not (checked and checked.healer.has_healed):
+                self.intact.add(ref.offset)
         except (Damaged, StoreError, StoreUnavailable) as error:
             self._note_failure(ref, error)
         finally:

@@ -1,25 +1,39 @@
 """Take the names of purged files out of an index, without changing what the index does in a replay."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
-from longhold.catalog import Transaction, live_names
+from longhold.catalog import Transaction, live_names, repacks
+from longhold.catalog.packs import StoredPack
 from longhold.format.nesting import folders_above
 from longhold.model import Entry, erased
 from longhold.util.names import as_folder, parent
 
 
-def without_purged_names(tx: Transaction, holding_id: int, uid: str, lines: list[Entry]) -> list[Entry]:
-    """Leave out each line at whose path the holding has nothing any more.
+def erasable_among(tx: Transaction, stored: StoredPack, paths: Collection[bytes]) -> set[bytes]:
+    """Return those paths of the pack's index under which the holding has nothing any more."""
+    if repacks.must_keep_endings(tx, stored.number):
+        return set()
+    live = live_names.live_among(tx, stored.holding_id, {*paths, *map(parent, paths)})
+    return {path for path in paths if (parent(path) if erased.is_erased(path) else path) not in live}
 
-    Such a line has nothing to end. But it may have ended a file whose path is one of its parents, so a line
-    without a name takes its place in the nearest folder that still exists.
+
+def without_purged_names(tx: Transaction, stored: StoredPack, uid: str, lines: list[Entry]) -> list[Entry]:
+    """Leave out the lines with erasable paths.
+
+    Such a line may have ended a file whose path is one of its parents. A placeholder line in the nearest
+    folder that still exists has the same effect.
     """
-    paths = {line.path for line in lines}
-    live = live_names.live_among(tx, holding_id, {b"/", *paths, *folders_above(paths)})
+    erasable = erasable_among(tx, stored, {line.path for line in lines})
+    live = {b"/", *live_names.live_among(tx, stored.holding_id, set(folders_above(erasable)))}
+    marked = {
+        b"/",
+        *(parent(line.path) for line in lines if erased.is_erased(line.path) and line.path not in erasable),
+    }
     result: list[Entry] = []
-    marked = {b"/"}
     for line in lines:
-        if line.path in live or (erased.is_erased(line.path) and parent(line.path) in live):
+        if line.path not in erasable:
             result.append(line)
             continue
         folder = parent(line.path)

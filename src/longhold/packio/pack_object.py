@@ -37,9 +37,18 @@ class PackObject:
     def read_all(self, offset: int, size: int) -> bytes:
         return self.store.read_all(self.key, offset, size)
 
-    def write(self, chunks: Iterable[bytes], max_size: int, expected_size: int) -> None:
-        """Write a new pack and its parity. If it is far from the expected size, it is read back once."""
-        write = partial(self.store.write, self.key, max_size=max_size)
+    def write(
+        self, chunks: Iterable[bytes], max_size: int, expected_size: int, confirm: Callable[[], None]
+    ) -> None:
+        """Write a new pack and, unless `confirm` raises then, its parity.
+
+        If the pack is far from the expected size, it is read back once.
+        """
+
+        def write(tapped: Iterable[bytes]) -> None:
+            self.store.write(self.key, tapped, max_size)
+            confirm()
+
         stored.write_protected(self.store, self.key, chunks, expected_size, write)
 
     def write_copy(self, pack: Pack, chunks: Iterable[bytes], overwrite: bool) -> None:

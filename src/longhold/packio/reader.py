@@ -174,16 +174,17 @@ class _CopySearch:
         # A copy in which all these files have failed before is tried last.
         copies.sort(key=lambda copy: all(ref.offset in copy.damaged_offsets for ref, _ in files))
         sources = [PackObject(self._repo.stores[copy.store], stored.pack.id) for copy in copies if stored]
-        for heals in (False, True)[: 1 + self._then_heal]:
-            for source in sources:
-                if not stored or not files:
-                    return
+        for source in sources:
+            if stored and (files := self._still_unread(files)):
+                yield _Candidate(stored, source, [one for one in sources if one is not source], files)
+        for source in sources if self._then_heal else ():
+            if stored and (files := self._still_unread(files)):
                 candidate = _Candidate(stored, source, [one for one in sources if one is not source], files)
-                if not heals:
-                    yield candidate
-                elif checked := self._checked(candidate):
+                if checked := self._checked(candidate):
                     yield candidate._replace(checked=checked)
-                files = [located for located in files if id(located[1]) in self._unread]
+
+    def _still_unread(self, files: list[Located]) -> list[Located]:
+        return [located for located in files if id(located[1]) in self._unread]
 
     def _checked(self, candidate: _Candidate) -> CheckedPack | None:
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from longhold.catalog import contents, journal, pack_contents, repacks
+from longhold.catalog import contents, endings, journal, pack_contents, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, Offline, TryAgain
 from longhold.format.records import PackAdded, PackRepacked, shifts_of
@@ -75,11 +75,8 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
                 raise TryAgain(
                     f"more files were purged from the pack {stored.pack.id} while it was being rewritten"
                 )
-            has_endings = any(
-                line.kind in ("gone", "deleted") or line == Entry(line.path, "directory") for line in lines
-            )
-            shifts = shifts_of(moves.items())
-            pack.commit(tx, PackRepacked(stored.number, writer.pack, content, shifts, has_endings))
+            change = PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items()))
+            pack.commit(tx, change, lines)
     return Repacked(stored.pack.size, writer.pack.size)
 
 
@@ -118,14 +115,13 @@ def _find_substitutes(
     return found
 
 
-def has_purged_names(repo: Repository, stored: StoredPack) -> bool:
-    """Return whether the pack's index names a path that the holding no longer has."""
-    if (listed := _index_of(repo, stored)) is None:
-        return True
-    with repo.catalog.reading() as tx:
-        added = journal.record(tx, repacks.origin_of(tx, stored.number)).change
-        assert isinstance(added, PackAdded)
-        return without_purged_names(tx, stored.holding_id, added.holding.uid, listed) != listed
+def read_endings(repo: Repository, lease: Lease, stored: StoredPack) -> None:
+    """Save the endings of the pack's index in the catalog. If no copy has the index, mark it as dirty."""
+    listed = _index_of(repo, stored)
+    with lease.transaction() as tx:
+        endings.replace(tx, stored.number, listed or ())
+        if listed is None:
+            repacks.mark_dirty(tx, stored.number)
 
 
 def _index_of(repo: Repository, stored: StoredPack) -> list[Entry] | None:
@@ -148,7 +144,7 @@ def _successor_index(repo: Repository, stored: StoredPack, uid: str) -> list[Ent
     """Return the lines of the successor's index, still with the old offsets."""
     if (listed := _index_of(repo, stored)) is None:
         with repo.catalog.reading() as tx:
-            return without_purged_names(tx, stored.holding_id, uid, pack_contents.index_of(tx, stored))
+            return without_purged_names(tx, stored, uid, pack_contents.index_of(tx, stored))
     with repo.catalog.reading() as tx:  # One snapshot, because entries may move to the trash and back.
         kept = set(repacks.surviving(tx, stored.holding_id, stored.number, [line.path for line in listed]))
         wanted = {
@@ -167,7 +163,7 @@ def _successor_index(repo: Repository, stored: StoredPack, uid: str) -> list[Ent
         return Entry(line.path, "deleted")
 
     with repo.catalog.reading() as tx:
-        return without_purged_names(tx, stored.holding_id, uid, list(map(successor_of, listed)))
+        return without_purged_names(tx, stored, uid, list(map(successor_of, listed)))
 
 
 def _chunks(

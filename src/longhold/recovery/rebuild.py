@@ -20,7 +20,7 @@ from longhold.format.records import decode_record
 from longhold.integrity.inventory import unknown_objects
 from longhold.journal import identity
 from longhold.journal.divergence import Forked
-from longhold.journal.records import store_new_records
+from longhold.journal.records import rewrite_erased_records, store_new_records
 from longhold.model import Finding, Severity
 from longhold.packio import copy_states
 from longhold.recovery import record_sources
@@ -66,6 +66,8 @@ def rebuild(
                     )
                 _merge(tx, archive_id, stores, history, result)
             (replay := Replay(repo, tx, stores, result, progress)).run()
+            if history.forks:  # The other history may have brought names back.
+                erasures.forget_erased(tx)
             if not force and (known or history.forks):
                 # A pack whose entries the old catalog lacks too is reported, but nothing of it is forgotten.
                 new = {
@@ -124,7 +126,6 @@ def _merge(
     tx: Transaction, archive_id: str, stores: list[Store], history: MainHistory, result: Rebuilt
 ) -> None:
     forget_applied(tx)
-    erasures.forget_erased(tx)  # The other history may bring the names back.
     for _, body in journal.all_after(tx, 0):
         apply(tx, decode_record(body))
     titles = " and ".join(dict.fromkeys(source.title for source in history.forks))
@@ -188,6 +189,7 @@ def _store_merged_history(
                     return
                 _remove_records(store, fork)
             store_new_records(repo, store)
+            rewrite_erased_records(repo, store)
             is_stored = True
         except LongholdError as error:
             reason = (

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import dropwhile, groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from longhold.catalog import Transaction, erasures, journal
 from longhold.errors import Damaged, StoreError
 from longhold.format.layout import RECORDS, record_key, record_number_of
@@ -21,6 +23,7 @@ from longhold.format.records import (
     Undeleted,
     are_same_record,
     decode_record,
+    encode_record,
 )
 from longhold.journal.record_files import read_record
 from longhold.model import Finding
@@ -88,6 +91,8 @@ class MainHistory:
     findings: list[Finding] = field(default_factory=list)
     # For each source, the number of the latest record that it could not give.
     last_unreadable: dict[RecordSource, int] = field(default_factory=dict)
+    # For each record from which only some sources have erased names, a source that still has those.
+    less_erased: dict[int, RecordSource] = field(default_factory=dict)
 
 
 def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[RecordSource]) -> MainHistory:
@@ -124,7 +129,20 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
             if source.store and (source not in having or source in history.forks):
                 history.complete_up_to.setdefault(source.store, history.last)
         history.last = number
+    if history.forks:
+        _undo_erasures(tx, archive_id, history, [source.store for source in sources if source.store])
     return history
+
+
+def _undo_erasures(tx: Transaction, archive_id: str, history: MainHistory, stores: list[str]) -> None:
+    """A merge may keep what one history has purged, and needs the names. The next purge erases the rest."""
+    for number, source in history.less_erased.items():
+        # A higher count makes this form replace the erased one in every store.
+        count = journal.record(tx, number).erasures + 1
+        journal.replace(
+            tx, number, encode_record(replace(source.read(archive_id, number)[0], erasures=count))
+        )
+        erasures.owe_rewrite(tx, set(stores), number)
 
 
 def _listings(sources: Sequence[RecordSource]) -> Iterator[tuple[int, list[RecordSource]]]:
@@ -149,7 +167,7 @@ def _choose(
         except (Damaged, StoreError) as error:
             reason = reason or str(error)
             history.last_unreadable[source] = number
-    _take_erased_forms(tx, sound)
+    _take_erased_forms(tx, history, sound)
     candidates = [source for source in sound if source.store]
     if not candidates and history.forks:
         candidates = list(sound)
@@ -183,7 +201,9 @@ def _choose(
     return chosen
 
 
-def _take_erased_forms(tx: Transaction, sound: dict[RecordSource, tuple[Record, bytes]]) -> None:
+def _take_erased_forms(
+    tx: Transaction, history: MainHistory, sound: dict[RecordSource, tuple[Record, bytes]]
+) -> None:
     """If a purge has erased names from the record in some sources only, use that form for the others too."""
     if any(record.erasures for record, _ in sound.values()):
         for source, (record, body) in sound.items():
@@ -191,6 +211,8 @@ def _take_erased_forms(tx: Transaction, sound: dict[RecordSource, tuple[Record, 
             sound[source] = max(forms, key=lambda form: (form[0].erasures, form[1]))
             if source.store and sound[source][1] != body:
                 erasures.owe_rewrite(tx, [source.store], record.number)
+            if sound[source][1] != body:
+                history.less_erased[record.number] = source
 
 
 def _needed_for_merge(source: RecordSource, number: int) -> Finding:

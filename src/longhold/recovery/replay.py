@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from longhold.catalog import Transaction, erasures, journal, packs, repacks
+from longhold.catalog import Transaction, endings, erasures, journal, packs, repacks
 from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, ObjectMissing
@@ -49,6 +49,7 @@ class Replay:
         self._successors: dict[int, int | None] = {}
         self._candidates: dict[int, int] = {}  # Successors that have neither taken over nor been retired.
         self._inferred: set[int] = set()
+        self._were_read: set[int] = set()  # The successors whose index has been applied.
         self.unreadable: dict[str, Finding] = {}  # By the id of each pack whose index no store gives.
 
     def run(self) -> None:
@@ -96,6 +97,8 @@ class Replay:
         self._result.records += 1
         if not isinstance(change := record.change, PackAdded):
             apply(self._tx, record)
+            if isinstance(change, PackRepacked) and record.number in self._were_read:
+                endings.note_known(self._tx, record.number)
             # An existing catalog may be from a backup, and still have the names in its jobs.
             if isinstance(change, Purged) and record.erasures and not self._result.had_catalog:
                 erasures.note_erased(self._tx, [change.deletion])
@@ -108,6 +111,7 @@ class Replay:
             if number:
                 lister = change if number == record.number else self._repacked(number)
                 listed = list(map(self._with_link_moved, read_entries(self._stores, lister)))
+                self._were_read |= {number} - {record.number}
                 self._result.packs += 1
                 self._result.size += lister.pack.size
                 self._result.entries += sum(entry.kind != "deleted" for entry in listed)

@@ -326,7 +326,7 @@ class Model:
 
     @step
     def bad_sectors(self, name, choice, without_catalog=False, crash=None):
-        """Damage objects within the reach of their parity. Nothing is lost, and a repair restores each byte."""
+        """Damage objects within the reach of their parity. A repair must restore each byte."""
         require(self._is_healthy() and not (self.ahead or self.site.drained or self.owes_records))
         self.stores.copies(*self.stores.names)
         require(before := self.stores.damage_sectors(name, choice))

@@ -8,6 +8,7 @@ from datetime import datetime
 import pytest
 
 from tests.support import trees
+from tests.support.promises import bytes_in
 from tests.support.web import ROLES
 
 
@@ -147,7 +148,8 @@ def test_the_clients_keys_and_token_are_kept_nowhere(capfd, nlds, site, tree):
     assert "ada PUT /api/1.0.0/files/ 202" in log
     for kept in (
         log.encode(),
-        *(file.read_bytes() for file in (*site.home.glob("store/*/*/*"), *site.home.glob("catalog.db*"))),
+        bytes_in(site.home / "store"),
+        *(file.read_bytes() for file in site.home.glob("catalog.db*")),
     ):
         assert not any(secret in kept for secret in (b"the-access-key", b"the-secret-key", token.encode()))
 

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     column,
+    false,
     inspect,
     select,
     table,
@@ -50,6 +51,14 @@ Table(
     sqlite_with_rowid=False,
 )
 
+Table(
+    "longhold_endings",
+    metadata,
+    _key("pack", Id),
+    _key("place", Integer),
+    Column("path", Blob, nullable=False),
+)
+
 Table("longhold_erasures", metadata, _key("deletion", Id))
 
 Table("longhold_rewrites", metadata, _key("store", text(64)), _key("number", Id))
@@ -60,7 +69,9 @@ def upgrade() -> None:
     _add_column("longhold_stores", "format", Integer())
     _add_column("longhold_copies", "parity", text(16))
     _add_column("longhold_shelved", "parity_offset", BigInteger())
-    _add_column("longhold_packs", "has_endings", Boolean())
+    _add_column("longhold_packs", "knows_endings", Boolean(), nullable=False, server_default=false())
+    _add_column("longhold_packs", "lists_purged", Boolean(), nullable=False, server_default=false())
+    _mark_packs_being_purged()
     if "has_links" in _columns_of("longhold_packs"):
         op.drop_column("longhold_packs", "has_links")
     for name in ("longhold_entries", "longhold_trash"):
@@ -75,9 +86,18 @@ def _columns_of(table: str) -> set[str]:
     return {found["name"] for found in inspect(op.get_bind()).get_columns(table)}
 
 
-def _add_column(table: str, name: str, kind: TypeEngine[Any]) -> None:
+def _add_column(table: str, name: str, kind: TypeEngine[Any], **options: Any) -> None:
     if name not in _columns_of(table):
-        op.add_column(table, Column(name, kind))
+        op.add_column(table, Column(name, kind, **options))
+
+
+def _mark_packs_being_purged() -> None:
+    packs = table(
+        "longhold_packs", *map(column, ("number", "dirty", "replaces")), column("lists_purged", Boolean)
+    )
+    replaced = op.get_bind().scalars(select(packs.c.replaces).where(packs.c.replaces.is_not(None))).all()
+    for these in (packs.c.dirty.is_not(None), *(packs.c.number == number for number in replaced)):
+        op.get_bind().execute(update(packs).where(these).values(lists_purged=True))
 
 
 def _index_references(name: str) -> None:
