@@ -39,7 +39,9 @@ def test_the_script_names_a_damaged_file_and_restores_the_rest(archive, home, tr
 def test_the_two_shell_lines_unpack_and_check_every_pack(archive, home, tree, out):
     archive.put(tree)
     lines = [
-        line for line in (home / "store/README.txt").read_text().splitlines() if line.startswith("    for ")
+        line
+        for line in (home / "store/README.txt").read_text().splitlines()
+        if line.startswith(("    for pack", "    for bag"))
     ]
     out.mkdir()
     environment = os.environ | {"STORE": str(home / "store")}

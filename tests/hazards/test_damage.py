@@ -38,6 +38,7 @@ def test_verify_notices_a_flipped_bit_in_any_block_and_get_gives_no_wrong_file(a
         archive.get("tree", target=tmp_path / f"out{position}")
         assert files_in(tmp_path / f"out{position}/tree").items() <= files_in(tree).items()
         flip_at(pack, position)
+    archive.verify(repair=True)  # It writes the parity again, which the damage took away.
     check_sound(archive)
 
 

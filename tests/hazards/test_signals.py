@@ -25,8 +25,8 @@ _INTERRUPTED = ("longhold.", "sqlalchemy.engine.", "contextlib")
 def endless(tmp_path, monkeypatch):
     monkeypatch.setenv("LONGHOLD_JOBS_WORKERS", "2")
     top = trees.build(tmp_path / "endless", {"a": b"small", "y": b"", "z": b""})
-    for name in "yz":
-        os.truncate(top / name, 2**42)
+    for name, size in (("y", 2**42), ("z", 2**42 + 1)):
+        os.truncate(top / name, size)
     return top
 
 

@@ -56,7 +56,7 @@ def test_a_home_on_a_read_only_disk(archive, longhold, home, data, volume, left)
     disk = volume("disk", "16m")
     shutil.copytree(home, disk / "home", ignore=shutil.ignore_patterns(*["*-shm"] * (left == "a log")))
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
-    assert "Checked 8.7 kB of stored data" in longhold("--home", disk / "home", "verify", "--read-only").out
+    assert "Checked 9.2 kB of stored data" in longhold("--home", disk / "home", "verify", "--read-only").out
 
 
 def test_a_store_with_no_catalog_is_checked_too(archive, home, data):

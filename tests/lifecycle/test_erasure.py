@@ -279,6 +279,7 @@ def test_the_jobs_of_another_holding_with_the_same_label_stay(freed_by, archive,
     else:
         archive.delete("photos")
     archive.put(trees.build(tmp_path / "new", {"file": noise(700, 5)}), "photos")
+    archive.migrate()
     faults.rot(home / "store", noise(700, 5))
     jobs = [archive.verify("photos"), archive.verify()]
     before = [(job.label, list(archive.findings(job.id))) for job in jobs]

@@ -123,7 +123,8 @@ def check_store_is_enough(archive, store="store"):
 def files_of(archive, label, version=None):
     """Get the holding, and return its files by their paths from the one folder that was put."""
     with tempfile.TemporaryDirectory() as scratch:
-        assert archive.get(label, target=scratch, version=version).state == "done"
+        job = archive.get(label, target=scratch, version=version)
+        assert job.state == "done", list(archive.findings(job.id))
         (top,) = Path(scratch).iterdir()
         return trees.files_in(top)
 

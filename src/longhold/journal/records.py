@@ -77,7 +77,8 @@ def rewrite_erased_records(repo: Repository, store: Store) -> None:
             bodies = journal.bodies(tx, owed)
         if not owed:
             return
-        identity.prepare(repo, store)
+        identity.check(repo, store)
+        identity.upgrade(repo, store)
         for number in (number for number in owed if bodies.get(number)):
             try:
                 refuse_fork(store, number, bodies[number])

@@ -8,8 +8,9 @@ from msgspec import Struct
 from longhold.format.checksums import content_key
 from longhold.fs.reading import MIN_SAMPLED_SIZE
 from longhold.model import Entry, Kind
-from longhold.nearline.archived import VersionReader
+from longhold.nearline.archived import PAGE, VersionReader
 from longhold.nearline.survey import Inspector
+from longhold.util.iterate import batched
 from longhold.util.spill import Spill
 
 
@@ -38,6 +39,7 @@ class ContentMatcher:
     """Reads a file in advance only if its size and its sample match other content, so most are read once."""
 
     def __init__(self, holding: VersionReader | None, survey: Inspector) -> None:
+        self.has_repeats = False
         self._holding = holding
         self._survey = survey
         self._seen_keys = Spill()  # Of this put's large files. Small files are compared within each pack.
@@ -61,33 +63,31 @@ class ContentMatcher:
         keys = {item.path: (item.size, content_key(item.size, samples.get(item.path))) for item in files}
         asked = sorted({key for pair in keys.values() for key in pair})
         known = self._holding.known_content_keys(asked) if self._holding else set()
-        repeated = {
-            path for path, sample in samples.items() if sample is not None and self._is_seen(keys[path][1])
-        }
-        self._read(
-            [item for item in files if item.path in repeated or not known.isdisjoint(keys[item.path])],
-            repeated,
-        )
-        return [item for item in items if not item.is_repeat]
+        self._read([item for item in files if not known.isdisjoint(keys[item.path])], is_repeat=False)
+        sampled = (item for item in files if not item.reusable and samples.get(item.path) is not None)
+        repeats = {item.path: item for item in sampled if self._is_seen(keys[item.path][1])}
+        self._repeats.update((path, msgspec.msgpack.encode(item)) for path, item in repeats.items())
+        self.has_repeats |= bool(repeats)
+        return [item for item in items if item.path not in repeats]
 
-    def repeats(self) -> Iterator[Item]:
-        """Yield the files that must be packed after all others, because those may bring their content."""
-        return (msgspec.msgpack.decode(body, type=Item) for _, body in self._repeats.items())
+    def repeats(self) -> Iterator[list[Item]]:
+        """Read and yield the files that must be packed after all others, as those may bring their content."""
+        for bodies in batched((body for _, body in self._repeats.items()), PAGE):
+            self._read(files := [msgspec.msgpack.decode(body, type=Item) for body in bodies], is_repeat=True)
+            yield files
 
     def _is_seen(self, key: int) -> bool:
         is_seen = self._seen_keys.get(key.to_bytes(8)) is not None
         self._seen_keys.add(key.to_bytes(8))
         return is_seen
 
-    def _read(self, files: list[Item], repeated: set[bytes]) -> None:
+    def _read(self, files: list[Item], is_repeat: bool) -> None:
         read = self._survey.entries([item.path for item in files]) if files else []
-        digests = [entry.sha256 for entry in read if entry and entry.sha256]
+        digests = [entry.sha256 for entry in read if entry and entry.sha256 and not is_repeat]
         stored = self._holding.reusable_digests(digests) if self._holding and digests else set()
         for item, entry in zip(files, read, strict=True):
-            if entry and entry.size == item.size and (entry.sha256 in stored or item.path in repeated):
-                item.size, item.reusable, item.is_repeat = 0, entry, entry.sha256 not in stored
-                if item.is_repeat:
-                    self._repeats.add(item.path, msgspec.msgpack.encode(item))
+            if entry and entry.size == item.size and (is_repeat or entry.sha256 in stored):
+                item.size, item.reusable, item.is_repeat = 0, entry, is_repeat
 
 
 def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:

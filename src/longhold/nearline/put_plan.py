@@ -109,6 +109,7 @@ class Planner:
     ) -> None:
         self.findings: list[Finding] = []
         self.unchanged = 0
+        self._must_end_batch = False
         self._newest = newest
         self._survey = survey
         self._roots = roots
@@ -132,7 +133,10 @@ class Planner:
                     self.findings += findings
                     yield matcher.match(list(self._compare(found, shared)))
             yield from map(matcher.match, batched(self._shared_files(shared), PAGE))
-            yield from batched(matcher.repeats(), PAGE)
+            if matcher.has_repeats:
+                self._must_end_batch = True  # The repeats wait for the packs before them.
+                yield []
+                yield from matcher.repeats()
         if self._options.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
@@ -141,11 +145,11 @@ class Planner:
         self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]
     ) -> Iterator[Batches]:
         """Yield batches, each for one pack. The caller must report the findings that remain at the end."""
-        batcher, has_repeats = Batcher[Item](settings), False
+        batcher = Batcher[Item](settings)
         for items in self.items():
             advance()
-            if items and items[0].is_repeat and not has_repeats:  # They wait for the packs before them.
-                has_repeats = True
+            if self._must_end_batch:
+                self._must_end_batch = False
                 yield batcher.rest()
             if len(self.findings) > 1000:
                 report(self.findings)
