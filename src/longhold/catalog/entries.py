@@ -198,11 +198,13 @@ _encode_extras = msgspec.msgpack.Encoder().encode
 _decode_extras = msgspec.msgpack.Decoder(_Extras).decode
 _extras = attrgetter(*_Extras.__struct_fields__)
 _NO_EXTRAS = _Extras()
-_DEFAULTS = _extras(_NO_EXTRAS)
 
 
 def extras_of(entry: Entry) -> bytes | None:
-    return None if (values := _extras(entry)) == _DEFAULTS else _encode_extras(_Extras(*values))
+    has_details = entry.target or entry.xattrs or entry.format or entry.checksums
+    if has_details or entry.content_pack or entry.link_group or entry.sample is not None:
+        return _encode_extras(_Extras(*_extras(entry)))
+    return None
 
 
 def to_row(folder_id: int, name: bytes, version: int, pack: int, entry: Entry) -> tuple[Any, ...]:

@@ -177,8 +177,9 @@ def _entry_columns() -> list[Column[Any]]:
 
 
 def _references_index(table: str) -> Index:
+    # The same option for PostgreSQL would make every command load that dialect.
     is_set = column("content_pack").is_not(None)
-    return Index(f"longhold_{table}_references", "content_pack", sqlite_where=is_set, postgresql_where=is_set)
+    return Index(f"longhold_{table}_references", "content_pack", sqlite_where=is_set)
 
 
 entries = _table(

@@ -1,10 +1,15 @@
 """Bulk inserts and query fragments that work well on every supported database."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, or_, select
 from sqlalchemy.exc import DBAPIError
+
+from longhold.util.iterate import batched
+
+_ROWS_AT_ONCE = 50  # With this many rows in one statement, SQLite takes half the time.
 
 
 def insert_rows(tx: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
@@ -14,9 +19,14 @@ def insert_rows(tx: Connection, table: Table, rows: list[tuple[Any, ...]]) -> No
     columns = ", ".join(map(tx.dialect.identifier_preparer.format_column, table.c))
     if tx.dialect.name == "postgresql":
         _copy(tx, f"COPY {table.name} ({columns}) FROM STDIN", rows)
-    else:
-        marks = ", ".join(["?" if tx.dialect.name == "sqlite" else "%s"] * len(table.c))
-        tx.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) VALUES ({marks})", rows)
+        return
+    start = f"INSERT INTO {table.name} ({columns}) VALUES "
+    marks = f"({', '.join(['?' if tx.dialect.name == 'sqlite' else '%s'] * len(table.c))})"
+    if tx.dialect.name == "sqlite" and len(rows) > _ROWS_AT_ONCE:  # MySQL's driver joins rows by itself.
+        *groups, rows = batched(rows, _ROWS_AT_ONCE)
+        joined = [tuple(chain.from_iterable(group)) for group in groups]
+        tx.exec_driver_sql(start + ", ".join([marks] * _ROWS_AT_ONCE), joined)
+    tx.exec_driver_sql(start + marks, rows)
 
 
 def _copy(tx: Connection, statement: str, rows: list[tuple[Any, ...]]) -> None:

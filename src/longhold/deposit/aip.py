@@ -143,12 +143,8 @@ class AipWriter:
         max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)
         with new_pack(self._repo, self._lease, *self._heads) as pack:
             writer = PackWriter(pack.id, pack.info)
-            expected = sum(
-                expected_size(
-                    item.path, item.size if item.kind == "file" and not self._place_of(item) else -1
-                )
-                for item in batch
-            )
+            sizes = [item.size for item in batch if item.kind == "file" and not self._place_of(item)]
+            expected = expected_size([item.path for item in batch], sizes)
             pack.write(self._chunks(writer, batch, premis), max_size, expected + len(premis or b""))
             pack.read_back(writer.pack, writer.entries)
         # Kept in the work area until the commit, as the entries of all packs may not fit in memory.

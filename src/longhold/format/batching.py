@@ -36,11 +36,12 @@ class Batcher(Generic[T]):
         """Add items, and return the batches that became full."""
         full = []
         max_bytes, max_entries = self._settings.max_bytes, self._settings.max_entries
+        max_files = self._settings.max_files
         for item in items:
             # A directory or a link is too small to get a pack of its own, even before a large file.
             is_file = item.kind == "file"
             is_too_large = self._size and item.size and self._size + item.size > max_bytes
-            if is_too_large or (is_file and self._files == self._settings.max_files):
+            if is_too_large or (is_file and self._files == max_files):
                 full += self.rest()
             self._files += is_file
             self._batch.append(item)

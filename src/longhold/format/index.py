@@ -91,9 +91,12 @@ def decode_index(pack: Pack, content: bytes) -> list[Entry]:
 def require_readable(content: bytes) -> None:
     """Raise unless a rebuild could read this index."""
     try:
-        for line in _decoder.decode_lines(content):
-            # The writer itself computes a file's digest, so the types and the path are all that can be wrong.
-            if line.kind != "file" or line.target or not is_plain_path(unquote(line.path)):
+        lines = _decoder.decode_lines(content)
+        # The writer itself computes a file's digest, so only the path can be wrong. Absolute paths that are
+        # joined give a plain path only if each of them is plain, which is much quicker to check.
+        are_plain = is_plain_path(unquote("".join([line.path for line in lines])))
+        for line in lines:
+            if not are_plain or line.kind != "file" or line.target or line.path[:1] != "/":
                 entry_of(line)
     except ValueError as error:
         raise LongholdError(

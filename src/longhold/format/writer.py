@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 from zlib_ng import zlib_ng
@@ -28,10 +28,12 @@ def max_overhead(entries: int) -> int:
     return entries * 8192 + 4 * MAX_INDEX
 
 
-def expected_size(path: bytes, content: int) -> int:
-    """Estimate what an entry adds to a pack. A `content` of -1 stands for an entry that has no member."""
-    line = 250 + len(path)
-    return line if content < 0 else 2 * line + BLOCK + content + -content % BLOCK
+def expected_size(paths: Iterable[bytes], member_sizes: Sequence[int]) -> int:
+    """Estimate the size of a pack whose index has these paths, and whose members have these sizes."""
+    lengths = list(map(len, paths))
+    line = 250 + sum(lengths) // max(len(lengths), 1)
+    members = sum([size + -size % BLOCK for size in member_sizes]) + len(member_sizes) * (BLOCK + line // 2)
+    return members + len(lengths) * line
 
 
 class PackWriter:
@@ -172,8 +174,9 @@ class PackWriter:
         return name
 
     def _end(self, entry: Entry, name: bytes, sha256: bytes, void: bool = False) -> None:
-        self._pending.append(filler := padding(entry.size))
-        self._size += entry.size + len(filler)
+        if filler := -entry.size % BLOCK:
+            self._pending.append(bytes(filler))
+        self._size += entry.size + filler
         self._list_payload(name, sha256, entry.size)
         entry.sha256 = sha256
         self._index += encode_line(entry, None if name[4:] == entry.path else name.decode(), void)

@@ -45,15 +45,8 @@ def max_pack_size(items: list[Item]) -> int:
 
 
 def expected_pack_size(items: list[Item]) -> int:
-    return sum(
-        expected_size(
-            item.path,
-            item.size
-            if item.size or (item.kind == "file" and not (item.link_target or item.reusable))
-            else -1,
-        )
-        for item in items
-    )
+    sizes = [item.size for item in items if item.kind == "file" and not (item.link_target or item.reusable)]
+    return expected_size([item.path for item in items], sizes)
 
 
 def max_content(items: list[Item]) -> int:
@@ -84,7 +77,9 @@ class ItemReader:
                     if not is_plain and self._add_without_content(cursor, item):
                         continue
                     with OpenFile(*cursor.locate(item.path), self._guard) as file:
-                        entry = self._describe(item, file)
+                        entry = file.describe(item.path)
+                        if entry.size != item.size:
+                            self._allow_growth(item, entry.size)
                         if entry.size <= CHUNK_SIZE:
                             writer.add(entry, file.read())
                             self._advance(1, entry.size)
@@ -98,14 +93,11 @@ class ItemReader:
                     yield from writer.flush()
         yield from writer.close()
 
-    def _describe(self, item: Item, file: OpenFile) -> Entry:
-        entry = file.describe(item.path)
-        if entry.size != item.size:
-            growth, item.size = entry.size - item.size, entry.size
-            if growth > self._room:
-                raise Changed
-            self._room -= growth
-        return entry
+    def _allow_growth(self, item: Item, size: int) -> None:
+        growth, item.size = size - item.size, size
+        if growth > self._room:
+            raise Changed
+        self._room -= growth
 
     def _counted(self, file: OpenFile) -> Iterator[bytes]:
         for chunk in file.chunks():

@@ -65,7 +65,7 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
         writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
         moves: dict[int, int] = {}
         chunks = _chunks(repo, lease, stored, lines, substitutes, writer, moves)
-        expected = sum(expected_size(line.path, line.size if line.is_packed else -1) for line in lines)
+        expected = expected_size([line.path for line in lines], [file.size for file in files])
         pack.write(chunks, content + max_overhead(len(lines)), expected)
         pack.read_back(writer.pack, writer.entries)
         with lease.transaction() as tx:

@@ -25,8 +25,8 @@ class _RowsInMemory:
     def __init__(self, rows: int, row_size: int) -> None:
         self._rows = [bytearray(row_size) for _ in range(rows)]
 
-    def add(self, offset: int, content: bytes, factors: bytes) -> None:
-        add_products(self._rows, offset, content, factors)
+    def add(self, offset: int, content: bytes, part: slice, factors: bytes) -> None:
+        add_products(self._rows, offset, content, factors, part)
 
     def read(self, row: int, offset: int, size: int) -> bytes:
         return bytes(memoryview(self._rows[row])[offset : offset + size])
@@ -39,11 +39,11 @@ class _RowsInFile:
         self._windows = [bytearray(CHUNK_SIZE) for _ in self._starts]
         os.ftruncate(descriptor, rows * row_size)
 
-    def add(self, offset: int, content: bytes, factors: bytes) -> None:
-        views = [memoryview(window)[: len(content)] for window in self._windows]
+    def add(self, offset: int, content: bytes, part: slice, factors: bytes) -> None:
+        views = [memoryview(window)[: part.stop - part.start] for window in self._windows]
         for view, start in zip(views, self._starts, strict=True):
             os.preadv(self._descriptor, [view], start + offset)
-        add_products(self._windows, 0, content, factors)
+        add_products(self._windows, 0, content, factors, part)
         for view, start in zip(views, self._starts, strict=True):
             done = 0
             while done < len(view):
@@ -131,10 +131,10 @@ class Encoder:
         done = 0
         while done < len(chunk):
             row, offset = divmod(self.size + done, self._row_size)
-            piece = chunk[done : done + min(self._row_size - offset, CHUNK_SIZE)]
-            if row < parity.MAX_ROWS and not _ZEROS.startswith(piece):
-                self._rows.add(offset, piece, factors_of(row, self._parity_rows))
-            done += len(piece)
+            part = slice(done, done + min(self._row_size - offset, len(chunk) - done, CHUNK_SIZE))
+            if row < parity.MAX_ROWS and not _ZEROS.startswith(memoryview(chunk)[part]):
+                self._rows.add(offset, chunk, part, factors_of(row, self._parity_rows))
+            done = part.stop
         self.size += done
 
     def _parity_of(self, section: int) -> Iterator[bytes]:

@@ -23,6 +23,7 @@ def _isal() -> ctypes.CDLL:
     return library
 
 
+@cache
 def factors_of(row: int, parity_rows: int) -> bytes:
     """Return the factor with which a row of the object goes into each parity row: a Cauchy matrix."""
     return bytes(_isal().gf_inv(parity ^ (row + _MAX_PARITY_ROWS)) for parity in range(parity_rows))
@@ -35,14 +36,18 @@ def _tables(factors: bytes) -> "ctypes.Array[ctypes.c_char]":
     return tables
 
 
-def add_products(sums: Sequence[bytearray], offset: int, content: bytes, factors: bytes) -> None:
-    """Multiply `content` by each factor, and add each product to one of the `sums`, at the offset."""
+def add_products(
+    sums: Sequence[bytearray], offset: int, content: bytes, factors: bytes, part: slice = slice(None)
+) -> None:
+    """Multiply a part of `content` by each factor, and add each product to one of `sums`, at the offset."""
+    start, stop, _ = part.indices(len(content))
+    source = ctypes.c_void_p((ctypes.cast(content, ctypes.c_void_p).value or 0) + start)  # type: ignore[arg-type]
     assert len(sums) == len(factors)
-    assert all(0 <= offset <= len(total) - len(content) for total in sums)
-    if content:
+    assert all(0 <= offset <= len(total) - (stop - start) for total in sums)
+    if start < stop:
         starts = [ctypes.c_char.from_buffer(total, offset) for total in sums]
         pointers = (ctypes.c_void_p * len(sums))(*map(ctypes.addressof, starts))
-        _isal().ec_encode_data_update(len(content), 1, len(sums), 0, _tables(factors), content, pointers)
+        _isal().ec_encode_data_update(stop - start, 1, len(sums), 0, _tables(factors), source, pointers)
 
 
 def solve(row: int, lost_rows: Sequence[int], remainders: dict[int, bytes]) -> bytes:

@@ -11,6 +11,7 @@ def enable() -> None:
     """Only the `longhold` command calls this, so a program that embeds longhold is not affected."""
     global _is_own_process
     _is_own_process = True
+    gc.set_threshold(20_000)  # A job makes many short-lived tuples, and hardly any cycles.
 
 
 @contextmanager

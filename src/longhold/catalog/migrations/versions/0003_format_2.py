@@ -111,4 +111,4 @@ def _index_references(name: str) -> None:
             op.get_bind().execute(update(rows).where(*this).values(content_pack=pack))
     index, is_set = f"{name}_references", column("content_pack").is_not(None)
     if index not in {found["name"] for found in inspect(op.get_bind()).get_indexes(name)}:
-        op.create_index(index, name, ["content_pack"], sqlite_where=is_set, postgresql_where=is_set)
+        op.create_index(index, name, ["content_pack"], sqlite_where=is_set)
