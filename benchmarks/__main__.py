@@ -7,6 +7,7 @@ from benchmarks.care import care
 from benchmarks.cluster import cluster
 from benchmarks.crowd import crowd
 from benchmarks.deposit import deposit, uploads
+from benchmarks.healing import healing
 from benchmarks.million import million
 from benchmarks.remote import remote
 from benchmarks.scale import HOLDINGS, scale
@@ -19,6 +20,7 @@ PARTS = {
     "startup": startup,
     "million": million,
     "care": care,
+    "healing": healing,
     "deposit": deposit,
     "uploads": uploads,
     "cluster": cluster,

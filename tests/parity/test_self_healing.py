@@ -19,7 +19,7 @@ from longhold.stores.directory import DirectoryStore
 from longhold.stores.wrapper import StoreWrapper
 from tests.support import faults, promises, trees
 from tests.support.faults import TWO_STORES, lose_catalog, packs_in
-from tests.support.sectors import KINDS, Disk
+from tests.support.sectors import KINDS, Disk, within_promise
 from tests.support.store_servers import toml
 from tests.support.trees import noise
 
@@ -105,6 +105,24 @@ def test_bundles_and_ledgers_carry_their_own_parity(kind, seed, open_archive, ho
     assert (checked.state, list(archive.findings(checked.id))) == ("done", [])
     archive.migrate()
     promises.check_store_is_enough(archive, "tape")
+
+
+@pytest.mark.parametrize("kind", ["wrong sectors", "tail"])
+def test_a_bucket_heals_itself_too(kind, open_archive, minio, make_store, tree):
+    settings, rng = minio.settings(), random.Random(1)
+    archive, bucket = open_archive(toml(s3=settings)), make_store(settings)
+    archive.put(tree)
+    for key, _ in [*bucket.list("packs"), *bucket.list("records")]:
+        content = within_promise(bucket.read_all(key), kind, rng)[0]
+        bucket.replace(key, [content], len(content))
+    assert archive.rebuild().findings == []
+    promises.check_round_trip(archive, "tree", tree)
+    assert read(archive, tree, 1, len(LARGE) - 1) == LARGE[1:]
+    assert [archive.verify(repair=repair).state for repair in (False, True, False)] == [
+        "partial",
+        "done",
+        "done",
+    ]
 
 
 def test_the_scheduled_check_rewrites_a_damaged_pack(archive, home, tree, later):
