@@ -84,7 +84,7 @@ def test_damage_shows_in_the_exit_codes(longhold, home, tree):
         f"{tree}/notes.txt: the archived copy of this file (version 1 of the holding 'tree') is lost"
         in verified
     )
-    assert "from other copies" not in verified
+    assert "To repair the damage" not in verified
     assert longhold("diff", "tree", "tree", code=1).out.splitlines()[-1].startswith("No, do not delete")
     assert longhold("get", "tree", "--target=out", code=3).out.startswith("Done in part")
 

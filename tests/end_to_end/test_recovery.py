@@ -179,6 +179,21 @@ def test_only_tar(on_tape, xrootd, tmp_path, tree):
     assert trees.files_in(restored / tree.relative_to("/")) == trees.files_in(tree)
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_one_version_with_standard_tools(on_disks, home, tmp_path, version):
+    folder, expected = trees.build(tmp_path / "p", {"raw": {"a b": b"one", "c": b"two"}, "d": b"three"}), []
+    with Archive(home) as archive:
+        for change in ("true", "mv raw data && echo new >d", "rm data/a?b"):
+            subprocess.run(change, shell=True, cwd=folder, check=True)
+            archive.put(folder, "project", snapshot=True)
+            expected.append(trees.files_in(folder))
+        uid = archive.holding("project").uid
+    variables = {"STORE": home / "store", "HOLDING": uid, "VERSION": str(version), "PATH": "/usr/bin:/bin"}
+    on_disks.follow("Unpack everything with tar", **variables)
+    on_disks.follow("Put one version together", **variables)
+    assert trees.files_in(tmp_path / f"version{folder}") == expected[version - 1]
+
+
 def test_two_histories(on_disks, home, tree, tmp_path):
     shutil.copytree(home, tmp_path / "backup", ignore=shutil.ignore_patterns("second"))
     with Archive(home) as archive:

@@ -76,8 +76,11 @@ def test_records_and_keys_are_checked_a_part_at_a_time(open_archive, six_holding
     archive.put(six_holdings)
     flip_at(records_in(home / "store")[5], 100)
     (home / "store/records/stray").touch()
-    runs = [findings(archive, archive.verify(only_due=True)) for _ in range(6)]
-    assert runs == [[], [("bad-record", "")], [], [("unknown-object", "")], [], []]
+    runs = [findings(archive, archive.verify(only_due=True)) for _ in range(9)]
+    assert {run: found for run, found in enumerate(runs) if found} == {
+        1: [("bad-record", "")],
+        7: [("unknown-object", "")],
+    }
 
 
 def test_tape_is_checked_often_and_recalled_seldom(on_tape_only, xrootd, tape, later):

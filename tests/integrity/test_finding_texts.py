@@ -89,7 +89,7 @@ def test_many_damaged_files_share_one_reason_and_each_has_its_path(two_copies, h
 def test_damage_outside_the_files_is_told_apart(two_copies, home):
     harm(home / "second", "header")
     (reason,) = reasons(two_copies, two_copies.verify())
-    assert reason.endswith("no damage has been found in the files that it contains")
+    assert reason.endswith("that the catalog lists in it is known to be damaged")
 
 
 def test_a_deleted_holding_is_still_named(two_copies, home):

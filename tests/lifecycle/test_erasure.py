@@ -1,5 +1,6 @@
 """A purge erases names and descriptions. Everything that is to be erased here contains "secret"."""
 
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -152,6 +153,31 @@ def test_a_package_leaves_no_description(what, archive, home):
     archive.delete(identifier, aip=None if what == "the asset" else 1)
     purge_and_check(archive, home)
     assert len([archive.ticket(job.id) for job in archive.jobs() if job.kind == "deposit"]) == 2
+
+
+def test_a_purge_removes_the_download_packages_of_what_it_purges(archive, home):
+    for name in ("gone", "kept"):
+        archive.deposit(packages.write(f"{name}.zip", {"letter.txt": name.encode()}), identifier=name)
+    jobs = [archive.retrieve(name, target=f"{name}.tar", queue=True) for name in ("gone", "kept")]
+    archive.run(["retriever"], once=True)
+    gone, kept = (archive.dip_path(job.id) for job in jobs)
+    assert os.path.exists(gone)
+    archive.delete("gone")
+    archive.purge()
+    assert (os.path.exists(gone), os.path.exists(kept)) == (False, True)
+
+
+def test_a_purge_says_why_a_holding_with_a_lost_index_keeps_its_names(archive, home, folder, tmp_path):
+    archive.put(trees.build(tmp_path / "other", {"lost": b"lost words"}), "case")
+    archive.put(folder, "case")
+    archive.migrate()
+    for store in ("store", "second"):
+        faults.pack_with(home / store, b"lost words").unlink()
+    archive.rebuild(force=True)
+    archive.delete("case", [folder])
+    job = archive.purge()
+    assert job.state == "partial"
+    assert "complete list of files" in " ".join(finding.reason for finding in archive.findings(job.id))
 
 
 def test_a_rebuild_tells_purged_from_missing(archive, open_archive, home, folder):

@@ -155,6 +155,12 @@ def test_a_purge_keeps_content_until_its_last_entry_goes(is_rebuilt, open_archiv
     assert not any(usage.used for usage in archive.usage())
 
 
+def test_an_emptied_holding_takes_its_folder_again_without_a_label(archive, project):
+    archive.put(project)
+    archive.delete("project", [project])
+    assert archive.put(project).label == "project"
+
+
 def test_a_quota_counts_only_what_is_stored(archive, project):
     archive.put(project)
     archive.set_quota(archive.holding("project").group, 2_400_000)
@@ -192,7 +198,7 @@ def test_the_standard_tools_of_the_readme_give_every_file(open_archive, home, pr
     script = "\n".join(line for line in readme.splitlines() if line.startswith("    "))
     os.mkdir("bags")
     variables = {"STORE": str(home / "store"), "PATH": "/usr/bin:/bin"}
+    variables |= {"HOLDING": archive.holding("project").uid, "VERSION": "2"}
     done = subprocess.run(["sh", "-ec", script], cwd="bags", env=variables, capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
-    found = (trees.files_in(folder) for folder in Path("bags").glob(f"*/data{moved}"))
-    assert {name: content for files in found for name, content in files.items()} == trees.files_in(moved)
+    assert trees.files_in(Path(f"version{moved}")) == trees.files_in(moved)

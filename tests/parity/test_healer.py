@@ -172,7 +172,16 @@ def test_a_garbled_parity_file_gives_the_right_bytes_or_none(pytestconfig):
 @pytest.mark.parametrize("kind", ["wrong sectors", "run", "tail"])
 def test_the_plain_python_decoder_agrees(size, kind, tmp_path):
     content, rng = noise(size), random.Random(size)
-    (tmp_path / "file").write_bytes(damaged(content, kind, rng).content)
+    (tmp_path / KEY).parent.mkdir(parents=True)
+    (tmp_path / KEY).write_bytes(damaged(content, kind, rng).content)
     (tmp_path / "parity").write_bytes(bytes(BLOCK) + encode(content)[BLOCK:])
-    subprocess.run([sys.executable, "-I", "-S", heal_script.__file__, "file", "parity", "healed"], check=True)
+    subprocess.run([sys.executable, "-I", "-S", heal_script.__file__, KEY, "parity", "healed"], check=True)
     assert (tmp_path / "healed").read_bytes() == content
+
+
+def test_the_plain_python_decoder_refuses_the_parity_of_another_file(tmp_path):
+    (tmp_path / "other").write_bytes(noise(300, 1))
+    (tmp_path / "parity").write_bytes(encode(noise(300, 2)))
+    command = [sys.executable, heal_script.__file__, "other", "parity", "healed"]
+    assert "No parity for this file" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert not (tmp_path / "healed").exists()

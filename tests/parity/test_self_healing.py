@@ -180,6 +180,36 @@ def test_beyond_the_parity_only_the_files_that_are_hit_are_lost(archive, home, t
     assert trees.files_in(out / "many") == {name: body for name, body in content.items() if name != "07"}
 
 
+def test_a_rebuild_finds_the_intact_files_of_a_pack_whose_index_is_lost(open_archive, home, tmp_path, out):
+    files = {f"{n:02}-{'é' * (n % 2) * 60}": noise(100_000, n) for n in range(40)}
+    folder, archive = trees.build(tmp_path / "many", files | {"00 100%": b"escaped"}), open_archive()
+    archive.put(folder)
+    archive.close()
+    (pack,) = packs_in(home / "store")
+    names = list(files)
+    wipe(pack, pack.read_bytes().index(files[names[10]]) + 50_000, 400_000)
+    wipe(pack, pack.stat().st_size - 350_000, 350_000)
+    lose_catalog(home)
+
+    archive = open_archive()
+    (finding,) = (one for one in archive.rebuild().findings if one.code == "bad-index")
+    assert archive.get("many", target=out).state == "partial"
+    assert trees.files_in(out / "many") == {name: files[name] for name in names[:10] + names[16:36]}
+    assert "30 intact files were found" in finding.reason
+
+    archive.put(folder)
+    archive.get("many", target=tmp_path / "again")
+    assert trees.files_in(tmp_path / "again/many") == trees.files_in(folder)
+
+
+def test_a_get_says_that_it_has_healed_a_file(archive, home, tree, out):
+    archive.put(tree)
+    (pack,) = (one for one in packs_in(home / "store") if one.stat().st_size > len(LARGE))
+    wipe(pack, 3_000_000, 4096)
+    job = archive.get("tree", target=out)
+    assert (job.state, promises.findings(archive, job)) == ("done", [("healed", "")])
+
+
 @pytest.mark.parametrize("has_parity", [True, False])
 def test_no_wrong_byte_leaves_in_a_range(has_parity, archive, home, tree):
     archive.put(tree)

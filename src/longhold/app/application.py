@@ -191,7 +191,7 @@ class App:
             "get": Get(repo, settings.get, rights),
             "diff": Diff(repo, rights, all_own),
             "verify": Verify(repo, settings.audit),
-            "purge": GuardedHandler(Purge(repo, queue, settings.backup), may_remove),
+            "purge": GuardedHandler(Purge(repo, queue, settings), may_remove),
             "backup": Backup(queue, settings.backup, home),
             "migrate": Migrate(repo, queue),
             "evict": GuardedHandler(Evict(repo, queue), may_remove),

@@ -52,25 +52,31 @@ _FROM_RECORDS = (
 )
 
 
-def apply(tx: Connection, record: Record, listed: Sequence[Entry] | None = (), successor: int = 0) -> None:
+def apply(
+    tx: Connection,
+    record: Record,
+    listed: Sequence[Entry] = (),
+    successor: int = 0,
+    is_unlisted: bool = False,
+) -> None:
     """Apply one record.
 
-    `listed` is the index of the record's pack, or None if the index cannot be read. In a rebuild it may be
-    the index of `successor`, the pack that last replaced that pack.
+    `listed` is the index of the record's pack. In a rebuild it may be the index of `successor`, the pack
+    that last replaced that pack. With `is_unlisted`, the index is lost, and `listed` has only some files.
 
     A change to something that does not exist is skipped. That happens only if the record that created the
     thing is lost, and the rebuild reports the loss.
     """
     match change := record.change:
         case PackAdded():
-            _add_pack(tx, record, change, listed, successor or record.number)
+            _add_pack(tx, record, change, listed, successor or record.number, is_unlisted)
         case Undeleted():
             apply_deletions.undelete(tx, record, change)
         case Purged():
             apply_deletions.purge(tx, record, change)
         case PackRepacked():  # A rebuild does not give a successor's index here.
             repacks.add_successor(tx, record.number, change, knows_endings=bool(listed))
-            endings.add(tx, record.number, listed or ())
+            endings.add(tx, record.number, listed)
         case PacksRetired():
             repacks.retire(tx, record.number, change)
         case EventsAdded():
@@ -116,12 +122,17 @@ def _finish_version(tx: Connection, holding_id: int, number: int) -> None:
 
 
 def _add_pack(
-    tx: Connection, record: Record, change: PackAdded, listed: Sequence[Entry] | None, index_pack: int
+    tx: Connection,
+    record: Record,
+    change: PackAdded,
+    listed: Sequence[Entry],
+    index_pack: int,
+    is_unlisted: bool,
 ) -> None:
     head, number = change.holding, change.version.number
     holding_id = id_of(tx, head.uid) or _add_holding(tx, record, head)
     _ensure_version(tx, holding_id, record, change)
-    content = change.void_size + sum(entry.size for entry in listed or () if entry.is_packed)
+    content = change.void_size + sum(entry.size for entry in listed if entry.is_packed)
     row = {
         "number": record.number,
         "origin": record.number,
@@ -130,21 +141,21 @@ def _add_pack(
         "group_name": head.group,
         "content": content,
         "has_strays": change.void_size > 0,
-        "is_unlisted": listed is None,
-        "knows_endings": listed is not None,
+        "is_unlisted": is_unlisted,
+        "knows_endings": not is_unlisted,
     }
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, head.group, content)
-    totals.count_formats(tx, head.door, listed or ())
+    totals.count_formats(tx, head.door, listed)
     gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
-    endings.add(tx, index_pack, listed or ())
+    endings.add(tx, index_pack, listed)
     if listed and holding_id != record.number:
         contents.extend(tx, holding_id, index_pack, listed)
     if listed and change.version.fresh:
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
-    growth["unreadable_packs"] = int(listed is None)
+    growth["unreadable_packs"] = int(is_unlisted)
     tx.execute(
         update(versions)
         .where(versions.c.holding_id == holding_id, versions.c.number == number)

@@ -126,7 +126,7 @@ def _print_preview(run: Invocation, deletion: Deletion, opening: str) -> None:
     if deletion.is_whole:
         run.message(f"{opening} {subject}, with all its versions: {files}.")
     elif deletion.versions:
-        run.message(f"{opening} {subject}, including {files} that no other version contains.")
+        run.message(f"{opening} {subject}, including {files} that will no longer appear in any version.")
     else:
         run.message(f"{opening} {files} from all versions of '{deletion.label}' {owner}:")
     for path in deletion.paths[:_MAX_PATHS_SHOWN]:

@@ -210,7 +210,11 @@ def job_summary(run: Invocation, job: Job) -> str:
 
 def already_stored(tally: Tally) -> str:
     size = format_size(tally.reused_size)
-    return f"; {size} of that is content that the holding already has" if tally.reused_size else ""
+    return (
+        f"; {size} of that takes no extra space, because equal content is stored once"
+        if tally.reused_size
+        else ""
+    )
 
 
 def _purge_summary(run: Invocation, job: Job) -> str:
@@ -250,7 +254,7 @@ def _verify_summary(run: Invocation, job: Job) -> str:
         text += f" {on_tape} not read, and only compared with what the tape system reports."
     is_repairable = codes["damaged"] or codes["bad-record"] or (codes["bad-copy"] and not codes["lost"])
     if damage and is_repairable and not (codes["repaired"] or codes["not-repaired"]):
-        text += " To repair the damage from other copies, run `longhold verify --repair`."
+        text += " To repair the damage, run `longhold verify --repair`."
     return text
 
 

@@ -4,6 +4,7 @@
 import os
 import struct
 import sys
+from hashlib import sha256
 from itertools import product
 from typing import Any
 from zlib import crc32
@@ -32,11 +33,13 @@ def read(file: int, offset: int, size: int) -> bytes:
         return bytes(size)
 
 
-def read_checksums(file: int) -> Any:
+def read_checksums(file: int, path: str) -> Any:
     """Return the layout, and the checksums by section and number. The file's last valid page decides."""
+    names = os.fsencode(os.path.abspath(path)).split(b"/")  # The last ones are the path in the store.
+    signatures = [b"LHPARITY" + sha256(b"/".join(names[-n:])).digest()[:16] for n in (1, 2, 3)]
     pages = []
     for offset in range(0, os.fstat(file).st_size, 512):
-        if read(file, offset, 8) == b"LHPARITY":
+        if read(file, offset, 24) in signatures:
             page = read(file, offset, 4096)
             size, _, columns, rows, place = struct.unpack(">QIIII", page[24:48])
             count = -(-size // 4096) + rows * columns
@@ -48,7 +51,7 @@ def read_checksums(file: int) -> Any:
                 layout = size, columns, rows, table, length * 4096, offset - place * 4096
                 pages.append((layout, place // length, first, page[48:end]))
     if not pages:
-        sys.exit("The parity file has no readable page.")
+        sys.exit("No parity for this file was found. FILE must end with the file's path in the store.")
     checksums = {
         (section, first + place): checksum
         for layout, section, first, values in pages
@@ -58,8 +61,10 @@ def read_checksums(file: int) -> Any:
     return pages[-1][0], checksums
 
 
-def main(damaged: int, parity: int, healed: int) -> None:
-    (size, columns, rows, table, section_size, start), checksums = read_checksums(parity)
+def main(path: str, parity_path: str, healed_path: str) -> None:
+    damaged, parity = os.open(path, os.O_RDONLY), os.open(parity_path, os.O_RDONLY)
+    (size, columns, rows, table, section_size, start), checksums = read_checksums(parity, path)
+    healed = os.open(healed_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     width, lost = min(size, 4096), 0
     for column in range(columns):
         blocks, bad = {}, []
@@ -94,6 +99,9 @@ def main(damaged: int, parity: int, healed: int) -> None:
 
 
 if __name__ == "__main__":
-    sources = [os.open(name, os.O_RDONLY) for name in sys.argv[1:3]]
-    main(sources[0], sources[1], os.open(sys.argv[3], os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    if os.path.lexists(sys.argv[3]):
+        sys.exit(f"{sys.argv[3]} exists already. Choose a new name for the healed file.")
+    main(*sys.argv[1:])
 # End of heal.py

@@ -39,8 +39,8 @@ def describe_copy(repo: Repository, stored: StoredPack, copy: Copy) -> str:
         return f"{affected} cannot be read from {place}, because the store gives an I/O error"
     if not copy.damaged_offsets:
         return (
-            f"a tar file with {affected} is incomplete or damaged in {place}. So far, no damage has been "
-            "found in the files that it contains"
+            f"a tar file with {affected} is incomplete or damaged in {place}. None of the files that the "
+            "catalog lists in it is known to be damaged"
         )
     damage = f"{affected} {'is' if len(copy.damaged_offsets) == 1 else 'are'} damaged in {place}"
     if copy.state == "broken":

@@ -61,7 +61,10 @@ def _heal(repo: Repository, lease: Lease, stored: StoredPack, names: list[str]) 
         if copy.store in names and copy.state != "missing":
             identity.check(repo, repo.stores[copy.store])
             if PackCopier(repo, lease, stored, repo.stores[copy.store]).heal():
-                yield _repaired(repo, stored, copy.store, "its parity data")
+                source = "its parity data" + (
+                    " and any intact parts of other copies" if repo.order[1:] else ""
+                )
+                yield _repaired(repo, stored, copy.store, source)
                 return
 
 

@@ -7,6 +7,7 @@ records are replaced, and each store is noted as needing the new ones. Every ste
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -21,7 +22,9 @@ from longhold.repository import Repository
 _AUDIT_HOLDING, _AUDIT_JOB = re.compile(r" \(holding ([0-9]+)\)$"), re.compile(r"job ([0-9]+)")
 
 
-def erase_names(repo: Repository, lease: Lease, holding_ids: Sequence[int]) -> tuple[int, list[int]]:
+def erase_names(
+    repo: Repository, lease: Lease, holding_ids: Sequence[int], downloads: str | None
+) -> tuple[int, list[int]]:
     """Return for how many holdings the names were erased, and the jobs for which the others must wait."""
     idle, waiting_for = [], []
     for holding in purged_holdings(repo.catalog, holding_ids, lease.advance):
@@ -30,6 +33,8 @@ def erase_names(repo: Repository, lease: Lease, holding_ids: Sequence[int]) -> t
         else:
             idle.append(holding)
     if idle:
+        if downloads:
+            _remove_download_packages(Path(downloads), idle)
         with lease.transaction(patient=True) as tx:
             _erase_from_jobs(tx, idle)
         for holding in idle:
@@ -41,6 +46,20 @@ def erase_names(repo: Repository, lease: Lease, holding_ids: Sequence[int]) -> t
         with lease.transaction() as tx:
             erasures.note_erased(tx, [deletion.id for holding in idle for deletion in holding.due])
     return len(idle), waiting_for
+
+
+def _remove_download_packages(folder: Path, holdings: list[PurgedHolding]) -> None:
+    """Remove what was retrieved from purged packages. Each file's name begins with the id of its job."""
+    retrievals = {job.id for holding in holdings for job in holding.jobs if job.kind == "retrieve"}
+    job_ids = {str(one) for holding in holdings for one in _wholly_purged_jobs(holding) if one in retrievals}
+    for file in folder.glob("*-*"):
+        if file.name.partition("-")[0] in job_ids and file.is_file():
+            file.unlink(missing_ok=True)
+
+
+def _wholly_purged_jobs(holding: PurgedHolding) -> list[int]:
+    is_asset, versions = holding.due[0].door == "deposit", (*holding.versions, None)
+    return [job.id for job in holding.jobs if holding.is_whole or (is_asset and job.version in versions)]
 
 
 def _erase_from_records(tx: Transaction, holding: PurgedHolding) -> None:
@@ -87,8 +106,7 @@ def _erase_from_own_jobs(tx: Transaction, holding: PurgedHolding) -> dict[int, s
     """Return the new audit subject of each job that was wholly about purged data."""
     new_label = erased.label_for(holding.uid) if holding.is_whole else None
     is_asset, all_ids = holding.due[0].door == "deposit", [job.id for job in holding.jobs]
-    of_packages = [job.id for job in holding.jobs if is_asset and job.version in (*holding.versions, None)]
-    wholly_purged = all_ids if holding.is_whole else of_packages
+    wholly_purged = _wholly_purged_jobs(holding)
     job_erasure.erase_requests(tx, wholly_purged if is_asset else all_ids)
     job_erasure.erase_descriptions(tx, wholly_purged, new_label)
     job_erasure.erase_texts(tx, wholly_purged, lambda *_: True)

@@ -138,7 +138,11 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
     label = "".join("_" if is_control(char) else char for char in name)[:MAX_TEXT_LENGTH].strip() or "root"
     with catalog.reading() as tx:
         holding = holdings.owned(tx, owner, label)
-    if holding and not entries.exists(catalog.reading, holding.id, holding.newest.number, source):
+    if (
+        holding
+        and holding.newest.source != source
+        and not entries.exists(catalog.reading, holding.id, holding.newest.number, source)
+    ):
         raise Conflict(
             f"the holding '{label}' already exists, and was put from {show(holding.newest.source)}, not "
             f"from {show(source)}",

@@ -27,7 +27,7 @@ from longhold.catalog import (
 from longhold.catalog.journal import has_gap_after
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.scope import Scope
-from longhold.config.maintenance import BackupSettings
+from longhold.config.settings import Settings
 from longhold.errors import LongholdError, RecordNotStored, StoreUnavailable
 from longhold.format.bundle import bundle_id_of
 from longhold.format.layout import pack_id_of
@@ -59,10 +59,11 @@ from longhold.util.units import count
 class Purge(RecallingJob):
     """Finds its work in the catalog, so each run continues where any earlier run stopped."""
 
-    def __init__(self, repo: Repository, queue: JobQueue, backups: BackupSettings) -> None:
+    def __init__(self, repo: Repository, queue: JobQueue, settings: Settings) -> None:
         super().__init__(repo)
         self._queue = queue
-        self._backups = backups
+        self._backups = settings.backup
+        self._downloads = settings.download.path
 
     def plan(self, lease: Lease) -> None:
         repo = self._repo
@@ -172,12 +173,16 @@ class Purge(RecallingJob):
         """Erase the names of the holdings whose packs are done, from the catalog and from the stores."""
         repo = self._repo
         with repo.catalog.reading() as tx:
-            ready = [
-                holding_id
-                for holding_id in deletions.holdings_not_erased(tx)
-                if not repacks.is_being_purged(tx, holding_id) and not repacks.has_unlisted(tx, holding_id)
-            ]
-        has_erased, job_ids = erase_names(repo, lease, ready)
+            due = [one for one in deletions.holdings_not_erased(tx) if not repacks.is_being_purged(tx, one)]
+            unlisted = {one for one in due if repacks.has_unlisted(tx, one)}
+        if unlisted:
+            collector.blockers[
+                f"a rebuild that can read the complete list of files of {name_holdings(repo, unlisted)} "
+                "(`longhold rebuild`). If no store has that list, restore the remaining files, put them "
+                "under a new label, and delete the whole holding"
+            ] = None
+        ready = [one for one in due if one not in unlisted]
+        has_erased, job_ids = erase_names(repo, lease, ready, self._downloads)
         collector.blockers |= dict.fromkeys(
             f"job {job_id}, which uses the same holding" for job_id in job_ids
         )

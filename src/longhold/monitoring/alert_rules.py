@@ -75,7 +75,7 @@ def damage(tx: Transaction, settings: Settings) -> Iterator[Problem]:
             text = f"The store '{name}' has {count(bad, 'damaged or missing pack')} {_PACKS}."
             yield Problem(
                 f"damage:{name}",
-                f"{text} Run a repair, which uses the good copies in other stores "
+                f"{text} Run a repair, which uses the parity data and the other copies "
                 "(`longhold verify --repair`).",
             )
     if files := packs.lost_files(tx):

@@ -32,6 +32,11 @@ from longhold.util.spill import Spill
 
 _KEPT = "the restored files belong to longhold's service account, because the setting files.chown is not set"
 
+_HEALED = (
+    "some files are damaged in the archive, and were restored correctly with their parity data. Repair the "
+    "archive before the damage grows (`longhold verify --repair`)"
+)
+
 
 class Choice(Struct, tag=True):
     """Paths and patterns in one version, which the job has yet to look up."""
@@ -99,8 +104,11 @@ class Get(RecallingJob):
             awaiting_tape(self._repo, lease),
             access.file_ops(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
-            read = PackReader(self._repo).read_files
-            lease.complete(*deliver(delivery, batch, read, lease.advance))
+            reader = PackReader(self._repo)
+            tally, findings = deliver(delivery, batch, reader.read_files, lease.advance)
+            if reader.has_healed:
+                findings.append(Finding("note", "healed", None, _HEALED))
+            lease.complete(tally, findings)
 
     def finish(self, lease: Lease) -> None:
         release_packs(self._repo, lease)

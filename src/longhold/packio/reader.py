@@ -44,6 +44,7 @@ class OnTape(Offline):
 class PackReader:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
+        self.has_healed = False  # Whether `read_files` has given a file that no copy had whole.
 
     def read_files(self, files: Iterable[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
         """Pass each file's bytes to `consume`. Return the files that no copy has, each with the reason.
@@ -59,6 +60,7 @@ class PackReader:
                 reader = CopyReader(candidate.source)
                 if candidate.checked:
                     failed = reader.heal_files(candidate.files, candidate.checked, consume)
+                    self.has_healed |= len(failed) < len(candidate.files)
                 else:
                     failed = reader.read_files(candidate.files, consume)
                 search.note_result(candidate, reader, failed)
@@ -70,14 +72,20 @@ class PackReader:
 
         Every chunk is checked before it is given, so the chunks raise before any wrong byte.
         """
-        if file.size > MAX_BUFFERED_SIZE:
-            digest = file.sha256 if len(wanted) == file.size else None
-            chunks = checked(_read_large(self._repo, file, wanted), len(wanted), digest)
-            return chain([next(chunks)], chunks)
-        found = []
-        for _, reason in self.read_files([file], lambda _, chunks: found.append(b"".join(chunks))):
+        if file.size <= MAX_BUFFERED_SIZE:
+            found = []
+            self._read_one(file, lambda _, chunks: found.append(b"".join(chunks)))
+            return iter([found[0][wanted.start : wanted.stop]])
+        # An empty range asks whether the file can be read. After a failure, only a full read shows that.
+        if not wanted and all(map(content_of(file).has_failed_in, self._repo.locate(pack_of(file))[1])):
+            self._read_one(file, discarding())
+        digest = file.sha256 if len(wanted) == file.size else None
+        chunks = checked(_read_large(self._repo, file, wanted), len(wanted), digest)
+        return chain([next(chunks)], chunks)
+
+    def _read_one(self, file: Entry, consume: Consumer) -> None:
+        for _, reason in self.read_files([file], consume):
             raise _purged(file) if reason == _PURGED else Damaged(f"{_NO_GOOD_COPY}: {reason}")
-        return iter([found[0][wanted.start : wanted.stop]])
 
     def check_files(
         self, files: Iterable[Entry], store: Store, advance: Callable[[int], None]

@@ -13,10 +13,12 @@ from longhold.model import Entry, Finding
 from longhold.packio import copy_states
 from longhold.packio.availability import has_full_size, has_parity
 from longhold.packio.content import move_link
+from longhold.packio.index_salvage import salvage_files
 from longhold.packio.indexes import read_entries, read_index
 from longhold.recovery.tape_metadata import TapeMetadata
 from longhold.repository import Repository
 from longhold.stores.base import Store
+from longhold.util.units import count
 
 
 class Rebuilt(Struct):
@@ -106,7 +108,8 @@ class Replay:
                 repacks.retire_unrecorded(self._tx, change.replaces, record.number)
             return
         *_, number = self._succession(record.number)
-        listed: list[Entry] | None = []
+        listed: list[Entry] = []
+        lister: PackAdded | PackRepacked | None = None
         try:
             if number:
                 lister = change if number == record.number else self._repacked(number)
@@ -114,19 +117,15 @@ class Replay:
                 self._were_read |= {number} - {record.number}
                 self._result.packs += 1
                 self._result.size += lister.pack.size
-                self._result.entries += sum(entry.kind != "deleted" for entry in listed)
         except Damaged as error:
-            place, listed = f"version {change.version.number} of the holding '{change.holding.label}'", None
-            finding = Finding(
-                "failed",
-                "bad-index",
-                None,
-                f"some files of {place} are unknown, because the index that lists them cannot be read: "
-                f"{error}",
-            )
+            # Only the index says which members of a pack are void, so such a pack is not searched.
+            if lister and not (lister is change and change.void_size):
+                online = (store for store in self._stores if not isinstance(store, TapeMetadata))
+                listed = salvage_files(online, lister.pack)
+            self.unreadable[change.pack.id] = finding = _bad_index(change, error, len(listed))
             self._result.findings.append(finding)
-            self.unreadable[change.pack.id] = finding
-        apply(self._tx, record, listed, number or 0)
+        self._result.entries += sum(entry.kind != "deleted" for entry in listed)
+        apply(self._tx, record, listed, number or 0, is_unlisted=change.pack.id in self.unreadable)
 
     def _succession(self, number: int | None) -> Iterator[int | None]:
         """Yield the pack and its successors.
@@ -179,3 +178,17 @@ class Replay:
         """An existing catalog keeps what it knows, so that a verify still reports parity that was lost."""
         if is_there and not packs.parity_of(self._tx, number, store.name):
             copy_states.note_parity(self._tx, number, store.name, True)
+
+
+def _bad_index(change: PackAdded, error: Damaged, salvaged: int) -> Finding:
+    reason = (
+        f"some files of version {change.version.number} of the holding '{change.holding.label}' "
+        f"{'may be' if salvaged else 'are'} unknown, because the index that lists them cannot be read: "
+        f"{error}"
+    )
+    if salvaged:
+        reason += (
+            f". {count(salvaged, 'intact file was', 'intact files were')} found in that pack without the "
+            "index. Links, empty folders and extended attributes cannot be found in that way"
+        )
+    return Finding("failed", "bad-index", None, reason)

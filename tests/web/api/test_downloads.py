@@ -1,10 +1,7 @@
 import hashlib
 import os
 
-import pytest
-import requests
-
-from longhold.packio.streaming import MAX_BUFFERED_SIZE
+from longhold.packio.reader import MAX_BUFFERED_SIZE
 from tests.support import trees
 from tests.support.faults import TWO_STORES, packs_in, rot
 
@@ -42,7 +39,7 @@ def test_ranges_and_etags(site):
                 content[part],
                 f"bytes {start}-{stop - 1}/{size}",
             )
-            assert answer.headers["Longhold-Checked"] == ("yes" if content is SMALL else "no")
+            assert answer.headers["Longhold-Checked"] == "yes"
         for ignored in (
             {"Range": "bytes=0-1,5-6"},
             {"Range": "bytes=9-2"},
@@ -75,10 +72,7 @@ def test_damaged_bytes_are_never_served_as_the_file(site):
     ada, (small, large) = stored(site, {"1": SMALL, "2": LARGE})
     for content in (SMALL, LARGE):
         rot(site.home / "store", content)
-    # Marking the first copy sends later readers to the second, so the large file goes first.
-    with pytest.raises(requests.exceptions.ChunkedEncodingError):
-        ada("GET", large)
-    assert "again from the beginning" in ada("GET", large, 409, {"Range": "bytes=4000000-"}).text
+    assert ada("GET", large, 206, {"Range": "bytes=2000000-"}).content == LARGE[2000000:]
     assert (ada("GET", large).content, ada("GET", small).content) == (LARGE, SMALL)
     packs_in(site.home / "second")[0].unlink()
     for url in (large, small):
