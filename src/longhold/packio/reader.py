@@ -192,7 +192,7 @@ class _CopySearch:
                     yield candidate._replace(checked=checked)
 
     def _still_unread(self, files: list[Located]) -> list[Located]:
-        return [located for located in files if id(located[1]) in self._unread]
+        return [located for located in files if id(located[1]) in self._unread] if self._unread else []
 
     def _checked(self, candidate: _Candidate) -> CheckedPack | None:
         try:
