@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from longhold.errors import JobFailed
+from longhold.client.transfer import Transfer
+from longhold.client.version_reader import RemoteVersionReader
+from longhold.errors import JobFailed, LongholdError
 from tests.support import faults, packages, promises, trees
 from tests.support.faults import packs_in
 from tests.support.trees import SameAs, noise
@@ -90,6 +92,26 @@ def test_files_that_differ_outside_their_samples_are_both_stored(either, tmp_pat
     assert either.put(trees.build(tmp_path / "tree", content)).tally.reused_size == 0
     either.get("tree", target=out)
     assert trees.files_in(out / "tree") == content
+
+
+@pytest.mark.parametrize("start_either", ["server"], indirect=True)
+def test_a_client_cannot_refer_to_the_content_of_another_holding(either, tmp_path, monkeypatch):
+    other = trees.build(tmp_path / "other", {"file": BIG[:9000] + b"x" + BIG[9001:]})
+    either.put(other)
+    either.put(trees.build(tmp_path / "own", {"file": BIG}))
+    monkeypatch.setattr(RemoteVersionReader, "reusable_digests", lambda _, digests: set(digests))
+    monkeypatch.setattr(Transfer, "confirm_content", lambda _, digests: set(digests))
+    with pytest.raises(LongholdError, match="content that the holding does not have"):
+        either.put(other, "own")
+    assert either.holding("own").newest.number == 1
+
+
+@pytest.mark.parametrize("start_either", ["server"], indirect=True)
+def test_a_client_of_format_1_is_told_to_upgrade(either, project, out, monkeypatch):
+    either.put(project)
+    monkeypatch.setattr("longhold.client.remote_archive.FORMAT_VERSION", 1)
+    with pytest.raises(LongholdError, match="too old"):
+        either.get("project", target=out)
 
 
 def test_another_holding_stores_the_content_again(archive, home, project):
