@@ -14,7 +14,7 @@ import pytest
 from longhold.errors import Damaged
 from longhold.format import bundle
 from longhold.parity.embedded import TarWithParity, download
-from longhold.parity.stored import ProtectedStore
+from longhold.parity.stored import ProtectedStore, protect
 from longhold.stores.directory import DirectoryStore
 from longhold.stores.wrapper import StoreWrapper
 from tests.support import faults, promises, trees
@@ -311,3 +311,15 @@ def test_the_decoder_in_the_readme_heals_a_pack(store, open_archive, home, tree)
     assert healed == original if store == "store" else original.startswith(healed[:-1024])
     assert LARGE in healed
     subprocess.run(["tar", "-tf", "HEALED"], check=True, capture_output=True)
+
+
+def test_a_second_writer_of_a_record_leaves_its_parity_file_alone(tmp_path):
+    store = ProtectedStore(DirectoryStore("disk", tmp_path / "store"), 2)
+    store.create()
+    file = tmp_path / "store/parity/records/x.json.parity"
+    protect(store, "records/x.json", b"the record")
+    first = file.stat().st_ino
+    protect(store, "records/x.json", b"the record")
+    assert file.stat().st_ino == first
+    protect(store, "records/x.json", b"another one")
+    assert file.stat().st_ino != first

@@ -135,3 +135,17 @@ def test_without_hard_links_each_name_of_a_file_is_restored_as_a_copy(archive, h
     assert not end.value.code
     for top in (out, by_script):
         assert [file.read_bytes() for file in top.rglob("second")] == [b"words"]
+
+
+def test_a_replace_that_another_overtakes_succeeds_only_if_both_have_the_same_content(tmp_path):
+    store = DirectoryStore("disk", tmp_path / "store")
+    store.create()
+
+    def overtaken_by(content):
+        yield b"ours"
+        store.replace("records/x", [content], 9)
+
+    store.replace("records/x", overtaken_by(b"ours"), 9)
+    assert store.read_all("records/x") == b"ours"
+    with pytest.raises(StoreUnavailable):
+        store.replace("records/x", overtaken_by(b"theirs"), 9)

@@ -114,7 +114,7 @@ def test_damage_on_tape_is_healed_and_never_enters_the_cache(tiered, xrootd, tap
     (bundle,) = xrootd.objects(tape, "bundles/*/*")
     bundle.write_bytes(bundle.read_bytes().replace(b"soon to be", b"now it is ", 1))
     xrootd.take_offline(tape)
-    assert findings(archive, archive.get("data", target=out)) == []
+    assert findings(archive, archive.get("data", target=out)) == [("healed", "")]
     assert (trees.files_in(out / "data"), packs_in(home / "store")) == (trees.files_in("data"), [])
 
 

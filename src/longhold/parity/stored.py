@@ -1,5 +1,6 @@
 """An object in a store, with its parity file beside it."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Literal
 
 from zlib_ng import zlib_ng
 
-from longhold.errors import Damaged, ObjectExists, ObjectMissing, TryAgain
+from longhold.errors import Damaged, ObjectExists, ObjectMissing, Offline, StoreError, TryAgain
 from longhold.format.layout import object_key_of, parity_key
 from longhold.parity.encoder import Encoder
 from longhold.parity.healer import Healer
@@ -119,7 +120,18 @@ def _store_parity(store: Store, key: str, encoder: Encoder) -> None:
     try:
         store.write(parity_key(key), encoder.chunks(), encoder.grid.file_size)
     except ObjectExists:
+        # Several processes may store the same record at once. They write equal parity files.
+        with suppress(ObjectMissing, Offline, StoreError):
+            if _digest(store.read(parity_key(key))) == _digest(encoder.chunks()):
+                return
         store.replace(parity_key(key), encoder.chunks(), encoder.grid.file_size)
+
+
+def _digest(chunks: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
 
 
 def find_parity(store: Store, key: str) -> ParityFile | None:

@@ -79,12 +79,16 @@ class DirectoryStore(Store):
                 yield chunk
 
         with self._incoming(key, hashed(), max_size) as temporary:
-            with temporary.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").digest() != sent.digest():
+            try:
+                if _digest_of(temporary) != sent.digest():
                     raise StoreUnavailable(
                         f"{key} was written to {self._title}, but reading it back gave different content"
                     )
-            temporary.replace(self._path(key))
+                temporary.replace(self._path(key))
+            except FileNotFoundError:
+                # Another writer of this key has finished first, and has removed the temporary file.
+                if _digest_of(self._path(key)) != sent.digest():
+                    raise
 
     @contextmanager
     def _incoming(self, key: str, chunks: Iterable[bytes], max_size: int) -> Iterator[Path]:
@@ -244,6 +248,11 @@ class DirectoryStore(Store):
 def _is_nearly_full(root: Path) -> bool:
     usage = shutil.disk_usage(root)
     return usage.free < min(_SPARE_BYTES, usage.total // 4)
+
+
+def _digest_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _publish(temporary: Path, path: Path) -> bool:
