@@ -80,6 +80,12 @@ class PutOfMovedFiles(SecondPut):
         (tree / "raw").rename(tree / "moved")
         trees.build(tree, {"new": trees.noise(300_000), "same": trees.noise(300_000)})
 
+    def check(self, archive, folder):
+        promises.check_round_trip(archive, "data", self.first, version=1)
+        promises.check_round_trip(archive, "data", folder / "tree")
+        # If only the repeated put stores that content again, it makes a third version.
+        assert [version.finished for version in archive.versions("data")] in ([True] * 2, [True] * 3)
+
 
 class Stored(Scenario):
     def prepare(self, archive, folder):
