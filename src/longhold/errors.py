@@ -240,6 +240,7 @@ class TryAgain(LongholdError):
     """
 
     code = "try-again"
+    is_worth_retrying = True  # False if only a person can remove the cause.
 
 
 class CatalogError(LongholdError):
@@ -389,6 +390,27 @@ class Offline(StoreUnavailable):
     """
 
     code = "offline"
+
+
+class StoreAway(StoreUnavailable):
+    """A removable store is not connected, and the operation cannot be done without it.
+
+    Connect the disk and mount it at the path that the message names, then try again.
+    """
+
+    code = "store-away"
+    is_worth_retrying = False
+
+
+class KeyUnusable(StoreUnavailable):
+    """The key of an encrypted store is missing, cannot be read, or is not the key of that store. The stored
+    data is not affected.
+
+    Put the right key file at the path that the message names, then try again.
+    """
+
+    code = "key-unusable"
+    is_worth_retrying = False
 
 
 class StoreFull(StoreUnavailable):

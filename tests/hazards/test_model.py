@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.model import search
 from tests.support.model.steps import Model
+from tests.support.model.usb import UsbModel
 
 
 def pytest_generate_tests(metafunc):
@@ -58,3 +59,21 @@ def test_a_put_to_a_restored_home_beside_the_newer_store(model):
     model.restore()
     model.put("red", "d")
     model.recover()
+
+
+def test_a_removable_disk_that_misses_purges_and_leaves_again_before_it_has_caught_up(tmp_path):
+    with closing(UsbModel(tmp_path)) as model:
+        model.take_usb_away()
+        model.put("blue", "a")
+        model.put("red", "d")
+        model.delete_holding(1, is_due=True)
+        model.purge()
+        model.bring_usb_back()
+        model.tag(0)
+        model.take_usb_away()
+        model.delete_path(0, "c", is_due=True)
+        model.purge()
+        model.rebuild(without_catalog=True)
+        model.bring_usb_back()
+        model.tag(1)
+        model.recover()

@@ -9,7 +9,7 @@ from unittest import mock
 
 from longhold import Archive
 from longhold.lifecycle import purge
-from tests.support import promises, soak, trees
+from tests.support import encoded, promises, soak, trees
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
 
@@ -110,6 +110,8 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     config = home / "longhold.toml"
     config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
     archive = closer.enter_context(Archive(home))
+    usb, drawer = tmp_path / "usb", tmp_path / "drawer"
+    archive.add_store("usb", usb, removable=True, compress=True, key_file=tmp_path / encoded.KEY_NAME)
     archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
     # XRootD would block a file's name for ten minutes if a worker were killed while it set the store up.
     archive.migrate()
@@ -127,9 +129,14 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
             run.counts["times that the disk filled"] += 1
         if kill % 25 == 9:
             (disk / "ballast").unlink()
+        if kill % 4 == 3:
+            drawer.rename(usb) if drawer.exists() else usb.rename(drawer)
+            run.counts["times that the removable disk came or went"] += 1
         if kill % 25 == 20:
             xrootd.take_offline(tape)
     (disk / "ballast").unlink(missing_ok=True)
+    if drawer.exists():
+        drawer.rename(usb)
 
     wait_for(lambda: run.work(start_more=False))
     wait_for(lambda: not purge.is_due(archive._repo))
@@ -150,10 +157,14 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     assert (archive.report().damage_found, list(archive.deletions())) == (0, [])
     promises.check_totals(archive)
     stored = promises.bytes_in(disk / "store", xrootd.folder_of(tape), minio.folder / "data" / s3["bucket"])
+    stored += encoded.plain_bytes_in(usb)
     assert [content[:8] for user in run.users for content in user.deleted if content[:64] in stored] == []
     assert trees.files_in(disk / "store/.incoming") == trees.files_in(home / "upload") == {}
     for user in run.users:
         user.check(archive)
     assert archive.migrate().state == "done"
     check_alone(archive, "s3", s3, run.users, tmp_path)
+    check_alone(
+        archive, "usb", {"kind": "directory", "path": usb} | encoded.settings_of(usb), run.users, tmp_path
+    )
     check_alone(archive, "tape", tape, run.users, tmp_path)

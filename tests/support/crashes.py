@@ -28,7 +28,7 @@ from tests.support.faults import Watched
 from tests.support.power import Unsynced
 from tests.support.waiting import PATIENCE
 
-STORES = ("store", "second", "tape")  # In the home.
+STORES = ("store", "second", "tape", "usb")  # In the home.
 _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 
 # Children fork from a server that has the imports done and no threads.

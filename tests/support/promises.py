@@ -16,7 +16,7 @@ import bagit
 from longhold import Archive
 from longhold.catalog import totals
 from longhold.model import Tally
-from tests.support import trees
+from tests.support import encoded, trees
 from tests.support.faults import packs_in, records_in
 from tests.support.store_servers import toml
 
@@ -93,10 +93,10 @@ def home_with_only(store):
     """Open a new home that has no catalog, and a copy of this folder as its only permanent store."""
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(store, Path(scratch, "home/only"))
-        stores = {"only": {"kind": "directory", "path": "only"}}
+        stores = {"only": {"kind": "directory", "path": "only"} | encoded.settings_of(store)}
         if Path(store, "archive").exists():
             stores = {"cache": {"kind": "directory", "path": "cache"}, "policy": {"cache": ["cache"]}}
-            stores["only"] = {"kind": "hsm", "mount": "/", "path": "only"}
+            stores["only"] = {"kind": "hsm", "mount": "/", "path": "only"} | encoded.settings_of(store)
         Path(scratch, "home/longhold.toml").write_text(toml(**stores))
         with mock.patch.dict(os.environ, dict.fromkeys(URLS, "")):
             archive = Archive(Path(scratch, "home"))
@@ -139,13 +139,15 @@ def check_no_litter(store):
         elif change["type"] == "packs-retired":
             for retired, _ in change["packs"]:
                 del named[retired]
-    present = {path.name for path in Path(store).rglob("*") if path.is_file()}
+    present = {
+        path.name for path in Path(store).rglob("*") if path.is_file() and path.parent.name != "store-id"
+    }
     objects = {*named.values(), *(record.name for record in records), "README.txt", "archive.json"}
     assert present == {*objects, *(f"{name}.parity" for name in objects)}
 
 
 def change_in(record):
-    return json.loads(record.read_bytes())["record"]["change"]
+    return json.loads(encoded.plain(record))["record"]["change"]
 
 
 def bytes_in(*stores):

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from tests.support import packages, promises, trees
+from tests.support import encoded, packages, promises, trees
 from tests.support.crashes import STORES, Scenario
 from tests.support.faults import (
     TWO_STORES,
@@ -312,6 +312,75 @@ class PurgeOnTape(Purge):
         super().check(archive, folder)
         for label in ("data", "kept"):
             archive.stage(label)
+
+
+class Encrypted:
+    """Mixed into a scenario, this makes its only store encrypted and compressed."""
+
+    settings = toml(disk=encoded.ENCODED | {"path": "store"}, packs={"max_entries": 4})
+
+    def prepare(self, archive, folder):
+        encoded.new_key(archive.home / encoded.KEY_NAME)
+        super().prepare(archive, folder)
+
+
+class EncryptedPut(Encrypted, FirstPut):
+    pass
+
+
+class EncryptedHeal(Encrypted, Heal):
+    pass
+
+
+class CatchUp(Purge):
+    """An encrypted, removable store is back after it has missed a put and a purge."""
+
+    settings = "[deletion]\ngrace_days = 0\n"
+
+    def prepare(self, archive, folder):
+        usb = archive.home / "usb"
+        archive.add_store("usb", usb, removable=True, compress=True, key_file=archive.home / encoded.KEY_NAME)
+        super().prepare(archive, folder)
+        usb.rename(folder / "drawer")
+        archive.put(trees.build(folder / "new", {"file": b"put while it was away"}), "new")
+        assert archive.purge().state == "done"
+        (folder / "drawer").rename(usb)
+
+    def run(self, archive, folder):
+        archive.migrate()
+
+    def check_crashed(self, archive, folder):
+        with promises.rebuilt_from(archive.home / "usb") as rebuilt:
+            assert promises.files_of(rebuilt, "data") == self.left
+
+    def check(self, archive, folder):
+        promises.check_no_litter(archive.home / "usb")
+        promises.check_store_is_enough(archive, "usb")
+        stored = encoded.plain_bytes_in(archive.home / "usb")
+        assert [
+            gone for gone in (B_DAT, b"all of a holding", b"notes.txt", b'"other"') if gone in stored
+        ] == []
+
+
+class AddAndRetire(Stored):
+    """The only store is replaced by a new one."""
+
+    settings = toml(old={"kind": "directory", "path": "second"}, packs={"max_entries": 6})
+    removes = True  # A test object.
+
+    def run(self, archive, folder):
+        if "new" not in archive.settings.stores:
+            archive.add_store("new", archive.home / "store")
+        if "old" in archive.settings.stores:
+            archive.retire_store("old")
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", folder / "tree")
+
+    def check(self, archive, folder):
+        assert [store.name for store in archive.stores()] == ["new"]
+        shutil.rmtree(archive.home / "second")
+        self.check_crashed(archive, folder)
 
 
 class Backup(Stored):

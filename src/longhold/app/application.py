@@ -19,7 +19,7 @@ from longhold.config.load import Source
 from longhold.config.places import own_places
 from longhold.config.reloading import Reloader
 from longhold.config.settings import RoleName, Settings
-from longhold.config.stores import StoreSettings, folders_of
+from longhold.config.stores import StoreSettings, folders_of, key_files_of
 from longhold.deposit.context import DepositContext
 from longhold.deposit.retrieve import Retrieve
 from longhold.deposit.ticket_cleanup import clean_up_ended
@@ -47,6 +47,7 @@ from longhold.jobs.worker import GuardedHandler, Handler, Worker
 from longhold.jobs.worker_pool import WorkerPool, work_until_ended
 from longhold.journal import durability, identity
 from longhold.journal.records import store_new_records
+from longhold.lifecycle.pack_gc import catch_up
 from longhold.lifecycle.purge import Purge
 from longhold.model import TICKET_KINDS, Finding, Job, Progress, succeeded
 from longhold.monitoring.monitor import Monitor
@@ -133,10 +134,10 @@ class App:
         self.worker = self.new_worker(threading.Event())
         self._closer = ExitStack()
         self._wrap_store = wrap_store
-        self._source = source or Source(str(home), None, {}, {}, {})
+        self.source = source or Source(str(home), None, {}, {}, {})
         # A task that began before a change of the settings keeps its `_Storage`, so all of them stay open.
         self._storages = [self._build(settings, {})]
-        self._reloader = Reloader(self._source, settings, self._storages[0], self._rebuild)
+        self._reloader = Reloader(self.source, settings, self._storages[0], self._rebuild)
 
     @property
     def settings(self) -> Settings:
@@ -174,11 +175,12 @@ class App:
 
     def _build(self, settings: Settings, kept: dict[str, Store]) -> _Storage:
         home, queue = self.home, self.queue
-        stores = {name: kept.get(name) or self._open(name, one) for name, one in settings.stores.items()}
+        stores = {name: kept.get(name) or self.open_store(name, one) for name, one in settings.stores.items()}
         repo = Repository(self.catalog, stores, settings.policy, lambda: self._reloader.current().stores)
         work = WorkArea(settings.deposit.work or str(home / "work"))
         own = ArchivePaths(
-            list(map(Path, folders_of(settings.stores).values())), [home, *self.catalog.files, work.root]
+            list(map(Path, folders_of(settings.stores).values())),
+            [home, *self.catalog.files, work.root, *map(Path, key_files_of(settings.stores).values())],
         )
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
         all_own = ArchivePaths(closed, [home])
@@ -193,7 +195,7 @@ class App:
             "verify": Verify(repo, settings.audit),
             "purge": GuardedHandler(Purge(repo, queue, settings), may_remove),
             "backup": Backup(queue, settings.backup, home),
-            "migrate": Migrate(repo, queue),
+            "migrate": Migrate(repo, queue, partial(catch_up, repo)),
             "evict": GuardedHandler(Evict(repo, queue), may_remove),
             "stage": Stage(repo),
             "retrieve": Retrieve(deposit),
@@ -208,10 +210,10 @@ class App:
         self._storages.append(new)
         return new
 
-    def _open(self, name: str, settings: StoreSettings) -> Store:
+    def open_store(self, name: str, settings: StoreSettings) -> Store:
         store = open_store(name, settings)
         store = ProtectedStore(
-            self._wrap_store(store) if self._wrap_store else store, settings.parity_percent
+            self._wrap_store(store) if self._wrap_store else store, settings.parity_percent, settings.encoding
         )
         return BundledStore(store, self.catalog) if store.has_tape else store
 
@@ -328,11 +330,11 @@ class App:
             self.dispatch.check()
 
     def _check_stores(self) -> None:
-        """Check the online stores. Tape may be slow, so it is asked only if no other store answers."""
+        """Check the stores. A slow one, such as tape, is asked only if no other store answers."""
         repo = self.repo
         outages: list[StoreUnavailable] = []
         for place, name in enumerate(repo.order):
-            if name not in repo.online and len(outages) < place:
+            if repo.is_slow(name) and len(outages) < place:
                 return
             try:
                 identity.check(repo, repo.stores[name])
@@ -389,7 +391,7 @@ class App:
                 store_new_records(repo, repo.primary)
 
     def run(self, job_id: int, progress: Progress | None) -> Job:
-        worker_config = WorkerConfig(self._source, self.current_settings(), job_id).encode()
+        worker_config = WorkerConfig(self.source, self.current_settings(), job_id).encode()
         try:
             if self.queue.get(job_id).kind in ("migrate", "evict", "purge") and not self.settings_fault:
                 self.policies.note_command(self.settings.policy)

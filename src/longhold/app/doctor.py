@@ -12,6 +12,7 @@ from longhold.accounts.authenticators import Authenticator, configured
 from longhold.accounts.users import Users
 from longhold.app.application import App
 from longhold.app.log_routing import central_log_files
+from longhold.app.store_changes import same_device_warning
 from longhold.catalog import journal, tasks, totals
 from longhold.config.load import Configuration
 from longhold.config.stores import S3, Directory, Hsm, place_of
@@ -22,6 +23,7 @@ from longhold.model import Actor
 from longhold.monitoring.wording import describe_pause
 from longhold.notifications import smtp
 from longhold.recovery.backup import refuse_if_unmounted
+from longhold.repository import removable
 from longhold.stores.base import Store
 from longhold.util.names import show
 from longhold.util.units import count
@@ -211,6 +213,10 @@ def _check_catalog(app: App) -> _Outcomes:
 def _check_store(app: App, store: Store, failed: set[str]) -> _Outcomes:
     settings, health = app.settings.stores[store.name], store.health()
     place = place_of(settings)[1]
+    if health.is_away:
+        is_overdue = "catalog" not in failed and removable.is_overdue(app.repo, store.name)
+        yield "warning" if is_overdue else "ok", f"{health.reason}. {health.advice}"
+        return
     if "catalog" not in failed:
         identity.check(app.repo, store)
     if isinstance(settings, Directory | Hsm):
@@ -225,6 +231,8 @@ def _check_store(app: App, store: Store, failed: set[str]) -> _Outcomes:
     else:
         yield "ok", show(place) + ("" if health.up else " will be set up when the first data is stored")
     yield from (("warning", warning) for warning in store.warnings())
+    if store is not app.repo.primary and (warning := same_device_warning(app.repo, app.settings, store.name)):
+        yield "warning", f"{warning}."
     if store.name in app.settings.policy.cache and isinstance(settings, S3) and not settings.max_bytes:
         yield (
             "warning",

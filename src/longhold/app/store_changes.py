@@ -1,9 +1,13 @@
-"""Check a change to the stores in the settings before a running process follows it."""
+"""What must be checked or forgotten when the stores in the settings change."""
 
-from longhold.catalog import journal, totals
+from longhold.catalog import Transaction, erasures, journal, store_states, tape, totals
+from longhold.config.settings import Settings
+from longhold.config.stores import folders_of
+from longhold.config.volumes import device_of
 from longhold.errors import SettingsError
 from longhold.journal import identity
 from longhold.journal.records import holds_records
+from longhold.packio import copy_states
 from longhold.repository import Repository
 
 
@@ -18,10 +22,10 @@ def refuse_losing_stores(old: Repository, new: Repository) -> None:
         if not (store := new.stores.get(name)):
             raise SettingsError(
                 f"the store '{name}' still holds copies, but it has been removed from the settings",
-                "Add the store under [stores] again. To retire the store, list it in policy.drain until it "
-                "is empty.",
+                "Add the store under [stores] again. To stop using the store, retire it (`longhold store "
+                "retire`).",
             )
-        if store is old.stores[name]:
+        if store is old.stores[name] or (store.is_away() and not old.stores[name].health().up):
             continue
         if not store.health().up or identity.archive_id_of(store) != archive_id:
             raise SettingsError(
@@ -36,3 +40,28 @@ def refuse_losing_stores(old: Repository, new: Repository) -> None:
                 f"the new settings of the store '{name}' point to an outdated copy of that store",
                 f"Bring that copy up to date, or correct the settings under [stores.{name}].",
             )
+
+
+def forget_store(tx: Transaction, name: str) -> None:
+    """Forget all that the catalog knows about a store."""
+    copy_states.forget_store(tx, name)
+    journal.forget_store(tx, name)
+    tape.forget(tx, name)
+    erasures.note_rewritten(tx, name)
+    store_states.forget_details(tx, name)
+
+
+def same_device_warning(repo: Repository, settings: Settings, name: str) -> str | None:
+    """Return a warning if this permanent store is on the disk of another one."""
+    folders, copies = folders_of(settings.stores), settings.policy.copies
+    if name not in folders or name not in copies:
+        return None
+    others = (
+        other for other in repo.connected(copies & repo.stores.keys()) if other in folders and other != name
+    )
+    if same := sorted(other for other in others if device_of(folders[other]) == device_of(folders[name])):
+        return (
+            f"the store '{name}' is on the same device as the store '{same[0]}', so one failing disk would "
+            "take both copies. If you meant another disk, check that it is mounted"
+        )
+    return None

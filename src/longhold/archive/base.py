@@ -35,7 +35,7 @@ from longhold.model import (
     Workload,
 )
 from longhold.model.deletions import end_of, mark_of
-from longhold.model.reports import Overview, Report
+from longhold.model.reports import Overview, Report, StoreStatus
 from longhold.nearline import arguments
 from longhold.nearline.archived import Listing, VersionReader, absolute, explaining_absence, refuse_if_stale
 from longhold.nearline.arguments import AnyPath, Paths
@@ -450,6 +450,10 @@ class BaseArchive(ABC):
         if holding_id := holding.id if isinstance(holding, Holding) else self._id_or_all(holding):
             return self.call(storage.get_copies, ById(holding_id))
         return self.call(storage.get_all_copies, NoArguments())
+
+    def stores(self) -> list[StoreStatus]:
+        """List the stores, each with its state and what it lacks."""
+        return self.call(storage.list_stores, NoArguments()).stores
 
     def migrate(self, *, progress: Progress | None = None) -> Job:
         """Make the copies that the policy asks for. Bundles go to tape even if they are not full."""

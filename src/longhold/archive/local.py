@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from longhold.archive.base import BaseArchive
 from longhold.archive.home import HomeArchive
 from longhold.archive.read_only import read_only_app
 from longhold.catalog import Catalog, jobs, schema
-from longhold.config import urls
+from longhold.config import locations, urls
 from longhold.config.settings import RoleName
 from longhold.errors import CatalogDamaged, NotFound, RedisUnavailable, UsageError
 from longhold.model import (
@@ -40,6 +40,8 @@ from longhold.util.names import show
 
 if TYPE_CHECKING:
     from longhold.app.doctor import Check
+    from longhold.app.store_retirement import RetiredStore
+    from longhold.app.store_setup import AddedStore
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +76,68 @@ class Archive(HomeArchive):
             self._queue.notice_interrupted()
             sweep(self._repo)
         return rebuild(self._repo, force, progress)
+
+    def rebuild_from(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        name: str = "recovered",
+        key_file: str | os.PathLike[str] | None = None,
+        signers: Iterable[str] = (),
+        endpoint: str | None = None,
+        force: bool = False,
+        progress: Callable[[Rebuilt], None] | None = None,
+    ) -> Rebuilt:
+        """Make an existing store the only store of this empty home, and rebuild the catalog from it."""
+        from longhold.app.store_discovery import use_existing_store
+
+        options = {"key_file": key_file and locations.absolute(key_file), "signers": one_or_many(signers)}
+        use_existing_store(self._app, name, _store_values(location, endpoint, options))
+        return self.rebuild(force=force, progress=progress)
+
+    def add_store(
+        self,
+        name: str,
+        location: str | os.PathLike[str],
+        *,
+        removable: bool = False,
+        away_days: float | None = None,
+        compress: bool = False,
+        key_file: str | os.PathLike[str] | None = None,
+        escrow: Iterable[str] = (),
+        first: bool = False,
+        endpoint: str | None = None,
+        tape: bool = True,
+    ) -> "AddedStore":
+        """Test a location, and add it to the settings as a permanent store. `migrate` then fills it.
+
+        With a `key_file`, the store is encrypted. That file is created if it does not exist.
+        """
+        from longhold.app.store_setup import add_store
+
+        options = {
+            "removable": removable,
+            "away_days": away_days,
+            "compress": compress,
+            "key_file": key_file and locations.absolute(key_file),
+            "escrow": one_or_many(escrow),
+        }
+        values = _store_values(location, endpoint, options) | ({} if tape else {"tape": False})
+        for is_wrong, problem in (
+            (removable and values["kind"] != "directory", "only a folder can be a removable store"),
+            (away_days is not None and not removable, "--away-days applies only to a removable store"),
+            (not tape and values["kind"] != "xrootd", "--no-tape applies only to a root:// location"),
+            (escrow and not key_file, "--escrow applies only to an encrypted store"),
+        ):
+            if is_wrong:
+                raise UsageError(problem)
+        return add_store(self._app, self._actor, name, values, first)
+
+    def retire_store(self, name: str, *, progress: Progress | None = None) -> "RetiredStore":
+        """Make and verify the copies in the other stores, then take this one out. Its files stay."""
+        from longhold.app.store_retirement import retire_store
+
+        return retire_store(self._app, self._actor, name, progress)
 
     def backup_catalog(self, *, progress: Progress | None = None) -> Job:
         """Save the catalog into a new file in `backup.path`. The job's step "saved" names the file."""
@@ -182,3 +246,13 @@ class Archive(HomeArchive):
         self._app.recover()
         with closing(Catalog(replace(self.settings.catalog, url=url), self.home)) as target:
             return copy_catalog(self._catalog, target, progress)
+
+
+def _store_values(
+    location: str | os.PathLike[str], endpoint: str | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the settings for a store. A path object always means a folder."""
+    values = locations.settings_for(
+        location if isinstance(location, str) else os.path.abspath(location), endpoint
+    )
+    return values | {key: value for key, value in options.items() if value}

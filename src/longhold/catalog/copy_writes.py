@@ -76,3 +76,11 @@ def remove_copies(tx: Connection, except_in: Collection[str]) -> None:
         unknown = ~exists().where(packs.c.number == table.c.pack)
         tx.execute(delete(table).where(unknown | table.c.store.not_in(except_in)))
     tx.execute(delete(losses).where(~exists().where(copies.c.pack == losses.c.pack)))
+
+
+def remove_copies_in(tx: Connection, store: str) -> None:
+    for (name, state), total in totals.read(tx).items():
+        if name == store:
+            totals.grow(tx, (name, state), -total.number, -total.size)
+    for table in (copies, damage):
+        tx.execute(delete(table).where(table.c.store == store))

@@ -278,9 +278,9 @@ def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Fi
     ]
 
 
-def has_finding(tx: Connection, job_id: int, code: str) -> bool:
-    query = select(findings.c.id).where(findings.c.job_id == job_id, findings.c.code == code)
-    return tx.scalar(query.limit(1)) is not None
+def has_finding(tx: Connection, job_id: int, code: str, reason: str | None = None) -> bool:
+    query = select(findings.c.reason).where(findings.c.job_id == job_id, findings.c.code == code)
+    return reason in tx.scalars(query).all() if reason else tx.scalar(query.limit(1)) is not None
 
 
 def first_fault(tx: Connection, job_id: int) -> str | None:

@@ -13,6 +13,7 @@ from longhold.util.iterate import batched
 _PACK = [packs.c[name] for name in Pack.__struct_fields__]
 _IS_KEPT = packs.c.retired.is_(None)
 _IS_LOST = exists().where(losses.c.pack == packs.c.number)
+_IS_SUCCESSOR = packs.c.origin != packs.c.number
 _BACKLOG = 10_000
 
 
@@ -103,6 +104,33 @@ def _first_lacking(tx: Connection, store: str) -> int | None:
         bad = select(copies.c.pack).where(copies.c.state == state, copies.c.store == store)
         found += tx.scalars(bad.order_by(copies.c.pack).limit(1))
     return min(found, default=None)
+
+
+def last_covered_record(tx: Connection, store: str, after: int) -> int | None:
+    """Return the last record that the store can take without naming a pack that it lacks. None means all.
+
+    The store has the records up to `after`. If it lacks a pack that has replaced another, it can take no
+    more, because they may retire the older pack.
+    """
+    if (first := _first_lacking(tx, store)) is None:
+        return None
+    lacking = select(func.min(packs.c.number)).where(packs.c.number >= first, _is_lacking(store))
+    if tx.scalar(lacking.where(_IS_SUCCESSOR)):
+        return 0
+    if not (number := tx.scalar(lacking)):
+        return None
+    # It will never get a pack that has been retired, and the record that says so may be a later one.
+    retired = tx.scalar(select(func.min(packs.c.number)).where(packs.c.number > after, ~_IS_KEPT))
+    return int(min(number, retired or number)) - 1
+
+
+def lacking_successors(tx: Connection, store: str, after: int) -> list[StoredPack]:
+    return _select(tx, packs.c.number > after, _IS_SUCCESSOR, _is_lacking(store))
+
+
+def with_copy_in(tx: Connection, store: str, states: Collection[str], after: int) -> list[StoredPack]:
+    """Return a page of the packs whose copy in this store is in one of these states."""
+    return _select(tx, packs.c.number > after, _has_copy(store, copies.c.state.in_(states)))
 
 
 def all_after(tx: Connection, after: int) -> list[StoredPack]:

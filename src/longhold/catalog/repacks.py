@@ -148,9 +148,10 @@ def has_dirty(tx: Connection, holding_id: int) -> bool:
     return bool(_select(tx, packs.c.holding_id == holding_id, is_pending, limit=1))
 
 
-def is_being_purged(tx: Connection, holding_id: int) -> bool:
-    """Return whether any pack of the holding must still be replaced or removed."""
-    is_obsolete = packs.c.retired.is_not(None) & exists().where(schema.copies.c.pack == packs.c.number)
+def is_being_purged(tx: Connection, holding_id: int, except_in: Collection[str] = ()) -> bool:
+    """Return whether any pack of the holding must still be replaced, or removed from any other store."""
+    has_copy = exists().where(schema.copies.c.pack == packs.c.number, schema.copies.c.store.not_in(except_in))
+    is_obsolete = packs.c.retired.is_not(None) & has_copy
     return has_dirty(tx, holding_id) or bool(
         _select(tx, packs.c.holding_id == holding_id, is_obsolete, limit=1)
     )

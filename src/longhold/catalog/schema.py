@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.util.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -52,6 +52,12 @@ stores = _table(
     # The storage format that the store's `archive.json` and README are known to describe.
     Column("format", Integer),
 )
+
+# When each removable store was last seen connected.
+connections = _table("connections", _key("store", text(64)), _required("seen", Time))
+
+# A process that still has the old settings must not write to these stores.
+retired_stores = _table("retired_stores", _key("store", text(64)))
 
 records = _table("records", _key("number", Id), _required("body", Blob))
 

@@ -79,3 +79,8 @@ def cursor_of(tx: Connection, store: str, what: str) -> Cursor | None:
 def set_cursor(tx: Connection, store: str, what: str, cursor: Cursor) -> None:
     tx.execute(delete(cursors).where(cursors.c.store == store, cursors.c.what == what))
     tx.execute(insert(cursors), {"store": store, "what": what, **cursor._asdict()})
+
+
+def newest_check(tx: Connection, store: str) -> datetime | None:
+    found = tx.scalar(select(func.max(copies.c.checked)).where(copies.c.store == store))
+    return datetime.fromtimestamp(found / 10**6, UTC) if found else None

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, true, update
 
 from longhold.catalog.schema import bundled, packs, rebundled, tape_objects
-from longhold.format.bundle import BUNDLES, bundle_key
+from longhold.format.bundle import bundle_key
+from longhold.format.layout import BUNDLES
 from longhold.util.iterate import batched
 
 

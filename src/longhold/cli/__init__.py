@@ -43,6 +43,7 @@ COMMAND_GROUPS = {
         "catalog": "recovery",
     },
     "Manage stores and copies": {
+        "store": "stores",
         "migrate": "tiering",
         "evict": "tiering",
         "stage": "tiering",

@@ -31,7 +31,7 @@ from longhold.cli.sync_warnings import warns_if_stale
 from longhold.config.stores import folders_of
 from longhold.fs.path_lists import read_path_list
 from longhold.model import Finding, as_json
-from longhold.nearline.diff import Comparison, by_cause
+from longhold.nearline.diff import Comparison, by_cause, describe_copies
 from longhold.nearline.previews import GetPreview, PutPreview
 from longhold.util.names import show
 from longhold.util.units import count
@@ -287,7 +287,8 @@ def diff(
 
     This compares the file or folder PATH on your disk with the holding LABEL, by content. It also reads the
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
-    archived and every store that must have a copy has a good one. Nothing is deleted.
+    archived and has enough verified copies. By default, every permanent store that is not removable must
+    have one. The setting policy.min_copies asks for a number of copies instead. Nothing is deleted.
 
     If PATH is a relative path that does not exist, longhold looks for that name in the holding. It then
     checks the original file or folder, at the path that it had when you archived it.
@@ -334,6 +335,8 @@ def diff(
             )
         if comparison.safe:
             print_all(run.message, _risks(run, comparison.path))
+        if copies := describe_copies(comparison.copies):
+            run.line(f"{copies}.")
         run.line(_verdict(comparison, run.archive.user, bool(exclude)))
     return 0 if comparison.safe else EXIT_FAILED
 
@@ -349,6 +352,9 @@ def _print_comparison_json(run: Invocation, comparison: Comparison) -> None:
             {"state": d.state, **as_json.name("path", d.path), "reason": d.reason} for d in comparison
         ),
         matched=lambda: as_json.plain(comparison.matched),
+        copies=lambda: comparison.copies.verified,
+        stores_behind=lambda: sorted(comparison.copies.behind),
+        stores_away=lambda: sorted(comparison.copies.away - comparison.copies.behind),
         safe=lambda: comparison.safe,
     )
 

@@ -1,15 +1,24 @@
 """The commands `rebuild` and `catalog`."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
 import click
 
 from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import ProgressBar
+from longhold.cli.stores import endpoint_option
 from longhold.config.urls import masked
+from longhold.errors import UsageError
 from longhold.model import as_json
 from longhold.util.names import show
 from longhold.util.units import count
+
+if TYPE_CHECKING:
+    from longhold.recovery.replay import Rebuilt
 
 _ONLY_IN_THE_CATALOG = "Accounts, tokens, jobs, the audit log, quotas, pins, file types and schemas"
 
@@ -26,8 +35,37 @@ _force_option = click.option(
 
 
 @command
+@click.option(
+    "--from",
+    "location",
+    type=PATH,
+    metavar="LOCATION",
+    help="Set up an empty home folder from the store at LOCATION, which has one of the forms that `longhold "
+    "store add` takes. By default, the stores in the settings are used.",
+)
+@click.option(
+    "--key-file", type=PATH, metavar="FILE", help="With --from: read an encrypted store with the key in FILE."
+)
+@click.option(
+    "--signer",
+    "signers",
+    multiple=True,
+    metavar="SIGNER",
+    help="With an escrow key: accept the data that SIGNER wrote. `longhold store add` has printed this "
+    "value.",
+)
+@click.option("--name", metavar="NAME", help="With --from: call the store NAME. The default is 'recovered'.")
+@endpoint_option
 @_force_option
-def rebuild(run: Invocation, force: bool) -> int:
+def rebuild(
+    run: Invocation,
+    location: str | None,
+    key_file: str | None,
+    signers: tuple[str, ...],
+    name: str | None,
+    endpoint: str | None,
+    force: bool,
+) -> int:
     """Rebuild the catalog database from the stores.
 
     The catalog is the database that lists the archive's holdings and files. Use this command when the
@@ -40,16 +78,37 @@ def rebuild(run: Invocation, force: bool) -> int:
     the catalog. If the catalog is lost and you have a backup of it, use `longhold catalog restore`, which
     brings those back too.
 
+    On a new machine, name any one of the archive's stores with --from. The command writes the settings for
+    it, and you can then list and restore your files.
+
     \b
     Examples:
       longhold rebuild
+      longhold rebuild --from rclone:b2:my-bucket --key-file ~/longhold.key
     """
-    return _run_rebuild(run, force)
+    if location is None:
+        if key_file or signers or name or endpoint:
+            raise UsageError("--key-file, --signer, --name and --endpoint apply only together with --from")
+        return _run_rebuild(run, run.local.rebuild, force)
+    rebuild_from = partial(
+        run.local.rebuild_from,
+        location,
+        name=name or "recovered",
+        key_file=key_file,
+        signers=signers,
+        endpoint=endpoint,
+    )
+    exit_code = _run_rebuild(run, rebuild_from, force)
+    run.message(
+        f"The archive now has only the store '{name or 'recovered'}'. Add its other stores again, or add a "
+        "new one (`longhold store add`)."
+    )
+    return exit_code
 
 
-def _run_rebuild(run: Invocation, force: bool, **extra_json: str) -> int:
+def _run_rebuild(run: Invocation, start: Callable[..., "Rebuilt"], force: bool, **extra_json: str) -> int:
     with ProgressBar(run) as bar:
-        result = run.local.rebuild(
+        result = start(
             force=force,
             progress=lambda so_far: bar.show(count(so_far.entries, "entry", "entries"), so_far.size),
         )
@@ -195,7 +254,7 @@ def restore(run: Invocation, file: str | None, force: bool) -> int:
         f"Restored {backup_file}. A rebuild from the stores now adds the changes that were made after this "
         "backup."
     )
-    return _run_rebuild(run, force, backup=backup_file)
+    return _run_rebuild(run, run.local.rebuild, force, backup=backup_file)
 
 
 catalog.add_command(backup)

@@ -18,6 +18,7 @@ from longhold.nearline import messages
 from longhold.nearline.archived import (
     Listing,
     Safety,
+    SafetyReport,
     VersionReader,
     unfinished,
 )
@@ -108,22 +109,25 @@ class RemoteVersionReader(VersionReader):
         return file.path in self._offline
 
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
-        def why_unsafe(entries: list[Entry]) -> dict[bytes, str]:
-            unsafe: dict[bytes, str] = {}
+        def check(entries: list[Entry]) -> SafetyReport:
+            report = SafetyReport()
             for batch in _batches_by_size(entries, _READ_BACK_BATCH_BYTES if read_back else 2**63):
                 request = PathsRequest(
                     self.version.number, [entry.path for entry in batch], read_back=read_back
                 )
-                unsafe |= self._connection.call_with_retries(
-                    f"{self._url}/checks", request, dict[bytes, str], is_slow=True
+                part = self._connection.call_with_retries(
+                    f"{self._url}/checks", request, SafetyReport, is_slow=True
                 )
+                report.unsafe |= part.unsafe
+                report.copies.add(part.copies)
                 advance(sum(entry.size for entry in batch) * read_back)
             # Use the state that the version had when the entries were looked up.
-            return unsafe | {
+            report.unsafe |= {
                 entry.path: why for entry in entries if (why := unfinished(self.holding.newest, entry))
             }
+            return report
 
-        return why_unsafe
+        return check
 
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
         try:

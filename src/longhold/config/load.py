@@ -72,10 +72,14 @@ def load_configuration(
     config: str | os.PathLike[str] | None = None,
     environ: Mapping[str, str] = os.environ,
     flags: Mapping[str, Any] | None = None,
+    draft: str | None = None,
 ) -> Configuration:
-    """Read and check the settings. `flags` holds values by dotted key, such as "jobs.workers"."""
+    """Read and check the settings. `flags` holds values by dotted key, such as "jobs.workers".
+
+    A `draft` takes the place of the TOML file's text.
+    """
     source = _source_of(home, config := config or environ.get("LONGHOLD_CONFIG"), environ, flags or {})
-    toml, found = _from_files(home, config)
+    toml, found = _from_files(home, config, draft)
     found += [*koala_variables(environ), *own_variables(environ), *_from_flags(flags or {})]
     given = {item.key: item for item in found if isinstance(item, Given)}
     settings = msgspec.convert(_nested(given), Settings)
@@ -121,16 +125,20 @@ def _source_of(
     return Source(str(home), named, ours, dict(flags), digests_of(paths))
 
 
-def _from_files(home: Path, config: str | os.PathLike[str] | None) -> tuple[Path, list[Given | Unused]]:
+def _from_files(
+    home: Path, config: str | os.PathLike[str] | None, draft: str | None
+) -> tuple[Path, list[Given | Unused]]:
     """Return the path of the TOML file, to whose folder paths are relative, and the values that were read."""
     own, found = home / FILE_NAME, []
     if config:
         file = Path(config).absolute()
         if not is_nlds(file, text := read_text(file)):
-            return file, _from_toml(text, file)
+            return file, _from_toml(text if draft is None else draft, file)
     # NLDS's file has no setting for Redis, so the home's longhold.toml is still read. If that file names
     # stores, they replace NLDS's.
-    ours = _from_toml(read_text(own), own) if os.path.lexists(own) else []
+    if draft is None:
+        draft = read_text(own) if os.path.lexists(own) else ""
+    ours = _from_toml(draft, own)
     has_stores = any(item.key[0] == "stores" for item in ours)
     if config:
         found = _from_nlds(text, file, has_stores)

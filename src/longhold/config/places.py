@@ -9,7 +9,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longhold.config.settings import DEFAULT_STORE, PolicySettings, Settings, UploadSettings
-from longhold.config.stores import S3, Directory, Hsm, StoreSettings, Tsm, folders_of, kind_of, place_of
+from longhold.config.stores import (
+    S3,
+    Directory,
+    Hsm,
+    Rclone,
+    StoreSettings,
+    Tsm,
+    folders_of,
+    key_files_of,
+    kind_of,
+    place_of,
+)
 from longhold.errors import SettingsError
 from longhold.util.advice import did_you_mean
 from longhold.util.names import show
@@ -39,6 +50,7 @@ def own_places(settings: Settings, home: Path) -> dict[str, str]:
         "the archive's home folder": str(home),
         "backup.path": settings.backup.path or str(home),
         **{key: place for key, place in shared_places(settings, None).items() if place.startswith("/")},
+        **{f"stores.{name}.key_file": path for name, path in key_files_of(settings.stores).items()},
         **{f"uploads.{name}.receipts": upload.receipts for name, upload in settings.uploads.items()},
         **{f"the log {path}": os.path.realpath(path) for path in logs},
         **{f"files.closed[{place}]": path for place, path in enumerate(settings.files.closed)},
@@ -108,6 +120,7 @@ def _with_areas(settings: Settings, home: Path, folder: Path, source: str) -> Se
     emptied |= {"deposit.work": work, "download.path": download}
     others = {f"uploads.{name}.receipts": upload.receipts for name, upload in uploads.items()}
     others |= {f"stores.{name}": path for name, path in folders_of(settings.stores).items()}
+    others |= {f"stores.{name}.key_file": path for name, path in key_files_of(settings.stores).items()}
     others |= {"deposit.error": error, "backup.path": backups, "the archive's home folder": str(home)}
     for key, path in emptied.items():
         for other, inner in (emptied | others).items():
@@ -134,7 +147,10 @@ def _with_stores(settings: Settings, home: Path, absolute: Callable[[str], str],
         stores = {DEFAULT_STORE: Directory(os.path.realpath(home / "store")), **stores}
     for first, second in combinations(stores, 2):
         location, longer = sorted(place_of(stores[name])[1].rstrip("/") + "/" for name in (first, second))
-        if longer.startswith(location):
+        disks = {
+            one.id for name in (first, second) if isinstance(one := stores[name], Directory) and one.removable
+        }
+        if longer.startswith(location) and len(disks - {None}) < 2:  # Two disks may take turns at one path.
             raise SettingsError(
                 f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies",
                 "Give each store its own location, and do not put one store inside another.",
@@ -145,11 +161,15 @@ def _with_stores(settings: Settings, home: Path, absolute: Callable[[str], str],
             policy, copies=[location for location in free if policy.kind in (None, kind_of(stores[location]))]
         )
     _check_policy(policy, stores, source)
+    policy = replace(policy, copies=sorted(policy.copies, key=lambda name: stores[name].is_removable))
+    _check_uses(policy, stores, source)
     _require_defined("audit.store_days", settings.audit.store_days, stores, source)
     return replace(settings, stores=stores, policy=policy)
 
 
 def _with_absolute_paths(store: StoreSettings, absolute: Callable[[str], str]) -> StoreSettings:
+    if store.key_file:
+        store = replace(store, key_file=absolute(store.key_file))
     match store:
         case Directory():
             return replace(store, path=absolute(store.path))
@@ -157,6 +177,8 @@ def _with_absolute_paths(store: StoreSettings, absolute: Callable[[str], str]) -
             return replace(store, path=absolute(store.path), mount=absolute(store.mount))
         case S3() if store.ca_file:
             return replace(store, ca_file=absolute(store.ca_file))
+        case Rclone() if store.config_file:
+            return replace(store, config_file=absolute(store.config_file))
     return store
 
 
@@ -212,4 +234,39 @@ def _check_policy(policy: PolicySettings, stores: dict[str, StoreSettings], sour
             raise fault(
                 f"stores.{name}.path is not inside stores.{name}.mount",
                 "Set mount to the mount point of the file system that contains the store's folder.",
+            )
+
+
+def _check_uses(policy: PolicySettings, stores: dict[str, StoreSettings], source: str) -> None:
+    """Check that removable and encrypted stores are used in ways that suit them."""
+    if policy.min_copies and policy.min_copies > len(policy.copies):
+        raise SettingsError(
+            f"{source}: policy.min_copies is {policy.min_copies}, but the number of permanent stores is "
+            f"{len(policy.copies)}",
+            "Lower policy.min_copies, or add a store.",
+        )
+    for name in policy.cache + policy.wait_for:
+        if stores[name].is_removable:
+            raise SettingsError(
+                f"{source}: the store '{name}' is removable, so a put must not depend on it",
+                "Remove the store from policy.cache and policy.wait_for.",
+            )
+    if (first := stores[policy.stores[0]]).has_tape and first.encoding:
+        raise SettingsError(
+            f"{source}: new data cannot be written directly to the store '{policy.stores[0]}', because it is "
+            "on tape and is encrypted or compressed",
+            "Define a store on disk, and name it in policy.cache or first in policy.copies.",
+        )
+    for name, store in stores.items():
+        if (store.escrow or store.signers) and not store.key_file:
+            raise SettingsError(
+                f"{source}: stores.{name} has escrow or signers, but no key_file, so it would not be "
+                "encrypted",
+                f"Set stores.{name}.key_file.",
+            )
+    for key_file, (name, folder) in product(key_files_of(stores).values(), folders_of(stores).items()):
+        if os.path.commonpath((key_file, folder)) == folder:
+            raise SettingsError(
+                f"{source}: the key file {show(key_file)} is inside the store '{name}'",
+                "Keep the key outside every store.",
             )

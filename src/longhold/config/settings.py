@@ -119,14 +119,17 @@ class PolicySettings(Section, frozen=True):
     """The copy policy says which stores must have a copy of the data, and which stores are only caches."""
 
     cache: list[str] = []
-    """The names of the cache stores. New data is written to the first cache store, or to the first store of
-    `policy.copies` if there is no cache. longhold removes data from a cache to make room, so a cache never
-    counts as a copy.
+    """The names of the cache stores. New data is written to the first cache store or, without a cache, to the
+    first store of `policy.copies` that is not removable. longhold removes data from a cache to make room, so
+    a cache never counts as a copy.
     """
     copies: list[str] = []
-    """The names of the permanent stores, each of which must have a copy of all data. `longhold diff` says
-    that files are safe to delete only when each of these stores has a copy. Default: every store that is not
-    in `policy.cache` or `policy.drain`.
+    """The names of the permanent stores, each of which gets a copy of all data. Default: every store that is
+    not in `policy.cache` or `policy.drain`.
+    """
+    min_copies: Positive | None = None
+    """How many permanent stores must have a verified copy before `longhold diff` says that files are safe to
+    delete. Default: every permanent store that is not removable must have one.
     """
     drain: list[str] = []
     """The names of stores that you want to stop using. longhold moves the data out of these stores."""

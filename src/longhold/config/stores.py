@@ -1,7 +1,7 @@
 """The settings of each kind of store. docs/settings.md is generated from the docstrings."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -21,7 +21,31 @@ _Bucket = Annotated[
 RootUrl = Annotated[
     str, Meta(pattern=r"^x?roots?://[^/@\s]+//[^?\s]*$", description="a URL of the form root://HOST//FOLDER")
 ]
+# Messages show the remote, so a connection string must not hold a password.
+_Remote = Annotated[
+    str,
+    Meta(
+        pattern=r"^(?!.*,\w*(pass|secret|key|token|sas_url|pem|auth|account|credentials)\w*=).+:.*\Z",
+        description="the name of a remote from rclone's configuration, a colon and a folder",
+    ),
+]
 _Filespace = Annotated[str, Meta(pattern=r"^/[\w./-]{1,200}$", description="a name that begins with /")]
+
+
+_Recipient = Annotated[
+    str,
+    Meta(pattern=r"^age1[02-9ac-hj-np-z]{58}\Z", description="a public key of age, which begins with age1"),
+]
+_Signer = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z", description="64 hexadecimal digits")]
+
+
+class Encoding(NamedTuple):
+    """How a store changes the bytes of packs and records. The fields are those of the store's settings."""
+
+    compress: bool
+    key_file: str | None
+    escrow: tuple[str, ...] = ()
+    signers: tuple[str, ...] = ()
 
 
 class _Store(Section, frozen=True, tag_field="kind", kw_only=True):
@@ -30,6 +54,32 @@ class _Store(Section, frozen=True, tag_field="kind", kw_only=True):
     copy can be repaired without another copy. A damaged stretch of about this share of a stored file can be
     repaired. With 0, longhold writes no parity data.
     """
+    compress: bool = False
+    """Whether the data in this store is compressed with zstd. This cannot be changed once the store is in
+    use.
+    """
+    key_file: Place | None = None
+    """A file with a private key of the program age. If it is set, the data in this store is encrypted, and
+    **cannot be read without that key**. The key cannot be changed once the store is in use. Default: no
+    encryption.
+    """
+    escrow: Annotated[list[_Recipient], Meta(max_length=16)] = []
+    """Further public keys for which new data is encrypted. The holder of any of their private keys can read
+    the store too.
+    """
+    signers: list[_Signer] = []
+    """The signers of other keys that have written to this store. longhold accepts only data that was signed
+    by the key in `key_file` or by one of these. A rebuild with an escrow key sets this.
+    """
+
+    @property
+    def encoding(self) -> Encoding | None:
+        encoding = Encoding(self.compress, self.key_file, tuple(self.escrow), tuple(self.signers))
+        return encoding if self.compress or self.key_file else None
+
+    @property
+    def is_removable(self) -> bool:
+        return False
 
     @property
     def has_tape(self) -> bool:
@@ -45,6 +95,22 @@ class Directory(_Store, frozen=True, tag="directory"):
     """
     max_bytes: Positive | None = None
     """How much space the store's packs may use. Default: no limit."""
+    removable: bool = False
+    """Whether the store is on a disk that is not always connected. No command waits for such a store while it
+    is away, and it catches up when it is back.
+    """
+    id: Annotated[str, Meta(pattern=r"^[0-9a-f]{24}\Z", description="24 hexadecimal digits")] | None = None
+    """The id by which longhold recognises a removable disk. `longhold store add` sets it. Stores with
+    different ids may have the same `path`. Default: any disk with this archive at that path is the store.
+    """
+    away_days: Annotated[float, Meta(gt=0, le=36_500)] = 30
+    """If a removable store has been away for longer than this, longhold raises the alert `store-away`, and
+    the store's copies no longer count towards `policy.min_copies`.
+    """
+
+    @property
+    def is_removable(self) -> bool:
+        return self.removable
 
 
 class Hsm(_Store, frozen=True, tag="hsm"):
@@ -138,6 +204,24 @@ class Xrootd(_Store, frozen=True, tag="xrootd"):
         return self.tape
 
 
+class Rclone(_Store, frozen=True, tag="rclone"):
+    """A folder on any storage that the program rclone can reach, such as SFTP, WebDAV, Google Drive,
+    OneDrive, Azure or Backblaze B2.
+    """
+
+    remote: _Remote
+    """The remote and the folder on it, as you would give them to rclone, such as `"b2:my-bucket/archive"`."""
+    program: Place = "rclone"
+    """The name or the path of the rclone program."""
+    config_file: Place | None = None
+    """The configuration file of rclone that defines the remote. Default: the file that rclone uses by itself.
+    """
+    timeout_seconds: _Timeout = 300
+    """How long a request may make no progress before it fails."""
+    max_bytes: Positive | None = None
+    """How much space the store's packs may use. Default: no limit."""
+
+
 class Tsm(_Store, frozen=True, tag="tsm"):
     """An IBM Spectrum Protect server (formerly Tivoli Storage Manager, TSM)."""
 
@@ -163,7 +247,7 @@ class Tsm(_Store, frozen=True, tag="tsm"):
         return True
 
 
-StoreSettings = Directory | Hsm | S3 | Xrootd | Tsm
+StoreSettings = Directory | Hsm | S3 | Xrootd | Rclone | Tsm
 
 
 def kind_of(store: StoreSettings) -> str:
@@ -179,6 +263,8 @@ def place_of(store: StoreSettings) -> tuple[str, str]:
             return "url", f"{store.url.rstrip('/')}/{store.bucket}/{store.prefix}".rstrip("/")
         case Xrootd():
             return "url", f"{store.url.rstrip('/')}/{store.pool}".rstrip("/")
+        case Rclone():
+            return "remote", f"rclone:{store.remote}".rstrip("/")
         case Tsm():
             return "filespace", f"tsm:{store.node or ''}{store.filespace}"
 
@@ -186,3 +272,8 @@ def place_of(store: StoreSettings) -> tuple[str, str]:
 def folders_of(stores: Mapping[str, StoreSettings]) -> dict[str, str]:
     """Return the paths of the stores that are in a file system, by store name."""
     return {name: store.path for name, store in stores.items() if isinstance(store, Directory | Hsm)}
+
+
+def key_files_of(stores: Mapping[str, StoreSettings]) -> dict[str, str]:
+    """Return the paths of the encrypted stores' key files, by store name."""
+    return {name: store.key_file for name, store in stores.items() if store.key_file}

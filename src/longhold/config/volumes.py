@@ -44,3 +44,12 @@ def start_writeback(descriptor: int, before: int, after: int) -> None:
     """Start writing a growing file to the device in the background, so that the final sync is short."""
     if (steps := after // _WRITEBACK) > before // _WRITEBACK:
         os.posix_fadvise(descriptor, (steps - 1) * _WRITEBACK, _WRITEBACK, os.POSIX_FADV_DONTNEED)
+
+
+def device_of(path: str) -> str:
+    """Name the disk that holds a path, or would hold it. The partitions of one disk get the same name."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    number = os.stat(path).st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    return str(device.parent if (device / "partition").exists() else device)

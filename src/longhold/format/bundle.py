@@ -12,13 +12,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from longhold.format.layout import BUNDLES, INDEXES, LEDGERS
 from longhold.format.pack_key import pack_key
 from longhold.format.tar import BLOCK, file_header, padding
 from longhold.model import Pack
 
-BUNDLES = "bundles"
-INDEXES = "indexes"
-LEDGERS = "ledgers"
 END = bytes(2 * BLOCK)
 
 _LEDGER_KEY = re.compile(rf"{LEDGERS}/([0-9]{{12}})-[0-9a-f]+\.tar")

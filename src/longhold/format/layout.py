@@ -11,6 +11,7 @@ MARKS = "archive"
 PACKS = "packs"
 RECORDS = "records"
 PARITY = "parity"
+TAPE_FOLDERS = BUNDLES, INDEXES, LEDGERS = "bundles", "indexes", "ledgers"
 
 _RECORD_KEY = re.compile(rf"{RECORDS}/[0-9]{{9}}/([0-9]{{12}})\.json")
 
@@ -40,7 +41,7 @@ def parity_key(key: str) -> str:
 def object_key_of(key: str) -> str | None:
     """If this is the key of a parity file that lies beside its object, return the key of that object."""
     inner = key.removeprefix(f"{PARITY}/").removesuffix(".parity")
-    is_protected = inner.startswith((f"{PACKS}/", f"{RECORDS}/")) or inner in (IDENTITY_KEY, README_KEY)
+    is_protected = inner.partition("/")[0] in (PACKS, RECORDS, *TAPE_FOLDERS, IDENTITY_KEY, README_KEY)
     return inner if is_protected and key == parity_key(inner) else None
 
 

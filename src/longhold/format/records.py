@@ -157,11 +157,22 @@ class _Format(Struct):
     format: int
 
 
-class Identity(Struct, frozen=True):
+class Encryption(Struct, frozen=True):
+    """Says which keys an encrypted store is written with. It contains public keys only."""
+
+    signer: str  # Of the key that wrote this.
+    recipients: list[str]
+    other_signers: list[str]
+    signature: str
+
+
+class Identity(Struct, frozen=True, omit_defaults=True):
     """The content of `archive.json`."""
 
     format: int
     archive: str
+    compressed: bool = False
+    encryption: Encryption | None = None
 
 
 def encode_record(record: Record) -> bytes:

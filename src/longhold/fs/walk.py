@@ -161,7 +161,7 @@ class Walk:
                         if (status.st_ino, status.st_dev) in self._own.identities:
                             reason = (
                                 "this path was left out, because it is longhold's own home, "
-                                "store or login file"
+                                "store, key file or login file"
                             )
                             findings.append(Finding("note", "own-home", path, reason))
                         else:

@@ -98,7 +98,7 @@ class CopyChecker:
         )
 
     def _has_stored_records(self, name: str, numbers: list[int]) -> bool:
-        if name in self._repo.online:
+        if name in self._repo.online and not self._repo.stores[name].is_away():
             return holds_records(self._repo, self._repo.stores[name], numbers)
         with self._repo.catalog.reading() as tx:
             return max(numbers, default=0) <= (journal.stored_up_to(tx, name) or 0)

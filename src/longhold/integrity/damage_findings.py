@@ -8,7 +8,7 @@ from itertools import chain
 from longhold.catalog import deletions, entries, holdings, journal, packs, tape
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import StoreUnavailable
-from longhold.model import Entry, Finding, Holding
+from longhold.model import Entry, Finding, Holding, Severity
 from longhold.packio.availability import describe_place
 from longhold.packio.content import ContentRef, content_of
 from longhold.packio.parity_check import Outcome
@@ -50,7 +50,8 @@ def describe_copy(repo: Repository, stored: StoredPack, copy: Copy) -> str:
 
 def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Iterator[Finding]:
     """Yield a finding for each permanent store that lacks packs, or records up to the number `newest`."""
-    for name in repo.policy.copies:
+    for name in repo.connected(repo.policy.copies):
+        severity: Severity = "note" if name in repo.optional else "failed"
         with repo.catalog.reading() as tx:
             uncopied = packs.count_uncopied(tx, name, holding_id)
             stored = journal.stored_up_to(tx, name) or 0
@@ -63,10 +64,10 @@ def missing_copies(repo: Repository, holding_id: int | None, newest: int) -> Ite
             reason = (
                 f"data of {names} has not been copied to the store '{name}' yet ({count(uncopied, 'pack')})"
             )
-            yield Finding("failed", "not-copied", None, f"{reason}. {_MIGRATE}")
+            yield Finding(severity, "not-copied", None, f"{reason}. {_MIGRATE}")
         elif is_behind:
             reason = f"the archive's newest change records have not been copied to the store '{name}' yet"
-            yield Finding("failed", "not-copied", None, f"{reason}. {_MIGRATE}")
+            yield Finding(severity, "not-copied", None, f"{reason}. {_MIGRATE}")
 
 
 def _holdings_not_copied(repo: Repository, store: str) -> Iterator[int]:

@@ -5,8 +5,6 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
-from zlib_ng import zlib_ng
-
 from longhold.catalog import (
     Transaction,
     deletions,
@@ -22,9 +20,11 @@ from longhold.catalog import (
 from longhold.catalog.journal import bodies, stored_up_to
 from longhold.catalog.scrub_state import Cursor
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError
-from longhold.format.bundle import BUNDLES, INDEXES, LEDGERS
 from longhold.format.layout import (
+    BUNDLES,
     IDENTITY_KEY,
+    INDEXES,
+    LEDGERS,
     PACKS,
     PARITY,
     README_KEY,
@@ -35,7 +35,6 @@ from longhold.format.layout import (
     record_number_of,
 )
 from longhold.format.records import (
-    MAX_RECORD_SIZE,
     EventsAdded,
     PackAdded,
     PackRepacked,
@@ -50,9 +49,9 @@ from longhold.integrity.ledger_check import loss
 from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.journal.divergence import refuse_fork
+from longhold.journal.record_files import RecordFile
 from longhold.model import Finding
 from longhold.packio import copy_states
-from longhold.parity.stored import parity_state, protect, replace_protected
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holdings
 from longhold.stores.base import Store
@@ -143,14 +142,14 @@ class StoreInventory:
     def _check(self, number: int, body: bytes) -> Finding | None:
         store, key = self._store, record_key(number)
         try:
-            theirs = store.read_all(key, 0, MAX_RECORD_SIZE)
+            theirs = (file := RecordFile(store, key)).read()
             if body and theirs != body and are_same_record(theirs, body):
                 if erasures_in(theirs) < erasures_in(body):  # As after the store was restored from a backup.
                     with self._lease.transaction() as tx:
                         erasures.owe_rewrite(tx, [store.name], number)
                 return None
             if body and theirs == body:
-                if not self._needs_new_parity(key, body):
+                if not self._needs_new_parity(file, body):
                     return None
                 problem = f"has damaged or missing parity data in the store '{store.name}' ({key})"
             else:
@@ -171,15 +170,15 @@ class StoreInventory:
                 )
         return Finding("failed", "bad-record", None, f"{reason}. {_WHY_RECORDS_MATTER}")
 
-    def _needs_new_parity(self, key: str, body: bytes) -> bool:
+    def _needs_new_parity(self, file: RecordFile, body: bytes) -> bool:
         """Return whether the record's parity is damaged or lost. A repair adds parity to an older record."""
-        state = parity_state(self._store, key, len(body), zlib_ng.adler32(body))
+        state = file.parity_state()
         if state != "missing" or not self._store.parity_percent:
             return state == "damaged"
         if decode_record(body).format > 1:
             return True
         if self._repair:
-            protect(self._store, key, body)
+            file.protect()
         return False
 
     def _rewrite(self, number: int, body: bytes) -> None:
@@ -191,7 +190,7 @@ class StoreInventory:
         with suppress(ObjectMissing, StoreError):
             refuse_fork(self._store, number, body)
         self._lease.confirm()
-        replace_protected(self._store, record_key(number), body)
+        RecordFile(self._store, record_key(number)).replace(body)
         subject = getattr(decode_record(body).change, "holding", "")
         with self._lease.transaction() as tx:
             if holding_id := holdings.id_of(tx, getattr(subject, "uid", subject)):

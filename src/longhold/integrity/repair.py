@@ -30,7 +30,8 @@ _MAX_NAMED = 100
 def repair(repo: Repository, lease: Lease, stored: StoredPack) -> list[Finding]:
     """Repair the pack's copies, except those in bundles, which `repair_bundled` writes together."""
     findings: list[Finding] = []
-    if not any(copy.state == "good" and copy.store in repo.online for copy in repo.locate(stored.number)[1]):
+    at_hand = repo.connected(repo.online)
+    if not any(copy.state == "good" and copy.store in at_hand for copy in repo.locate(stored.number)[1]):
         findings += _heal(repo, lease, stored, repo.online)  # This is quicker than a recall.
     for copy in _bad_copies(repo, stored):
         if not _has_good_copy(repo, stored):
@@ -88,7 +89,8 @@ def damaged(repo: Repository, holding_id: int | None) -> Iterator[StoredPack]:
 
 def _bad_copies(repo: Repository, stored: StoredPack) -> list[Copy]:
     copies = repo.locate(stored.number)[1]
-    return [copy for copy in copies if copy.state in BAD_STATES and copy.store in repo.policy.stores]
+    wanted = repo.connected(repo.policy.stores)
+    return [copy for copy in copies if copy.state in BAD_STATES and copy.store in wanted]
 
 
 def _has_good_copy(repo: Repository, stored: StoredPack) -> bool:

@@ -29,6 +29,7 @@ class VerifyRequest(Struct):
     max_bytes: int | None = None
     max_seconds: float | None = None
     read_only: bool = False  # Add no record of the checks.
+    except_in: list[str] = []  # These stores are not checked.
 
     @property
     def is_in_part(self) -> bool:
@@ -75,7 +76,9 @@ class ScrubSchedule:
     def _known_damage(self) -> Iterator[ScheduledCheck]:
         for stored in damaged(self._repo, self._request.holding_id):
             with self._repo.catalog.reading() as tx:
-                is_wanted = packs.is_worth_repair(tx, stored.number, self._repo.policy.stores)
+                is_wanted = packs.is_worth_repair(
+                    tx, stored.number, self._repo.connected(self._repo.policy.stores)
+                )
             bad = [copy.store for copy in self._repo.locate(stored.number)[1] if copy.state != "good"]
             if is_wanted and (up := [name for name in bad if name in self._stores]):
                 yield ScheduledCheck(stored.number, up, False, stored.pack.size * len(up))

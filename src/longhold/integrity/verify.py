@@ -11,7 +11,7 @@ from longhold.catalog import events, jobs, journal, packs, recalls, repacks, scr
 from longhold.catalog.packs import StoredPack
 from longhold.catalog.tiers import microseconds
 from longhold.config.maintenance import ScrubSettings
-from longhold.errors import DiskFull, Offline, StoreError, StoreUnavailable
+from longhold.errors import DiskFull, Offline, StoreAway, StoreError, StoreUnavailable
 from longhold.integrity.damage_findings import (
     damaged_deleted_files,
     damaged_files,
@@ -150,7 +150,7 @@ class Verify(RecallingJob):
         Raise if a store is ahead of the catalog, because such a catalog must neither repair it nor add
         records.
         """
-        for name in self._repo.order:
+        for name in (name for name in self._repo.order if name not in request.except_in):
             with self._repo.catalog.reading() as tx:
                 if journal.stored_up_to(tx, name) is None and not packs.any_in(tx, name):
                     continue
@@ -259,7 +259,7 @@ class Verify(RecallingJob):
 
     def _what_is_left(self, request: VerifyRequest, advance: Callable[[int], None]) -> Iterator[Finding]:
         for stored in damaged(self._repo, request.holding_id) if request.repair else ():
-            for fault in self._faults(stored, self._repo.order, "failed"):
+            for fault in self._faults(stored, self._repo.connected(self._repo.order), "failed"):
                 yield Finding(
                     "failed", "not-repaired", None, f"{fault.reason}. This copy has not been repaired"
                 )
@@ -277,6 +277,11 @@ class Verify(RecallingJob):
             yield
         except OnTape:
             raise
+        except StoreAway as away:
+            note = Finding("note", away.code, None, f"some copies were not checked, because {away}")
+            with lease.transaction() as tx:
+                if not jobs.has_finding(tx, lease.job_id, note.code, note.reason):
+                    jobs.report(tx, lease.job_id, Tally(), [note])
         except (StoreUnavailable, StoreError) as outage:
             what = f"a copy of {name_holding(self._repo, holding_id)}" if holding_id else "a store"
             lease.report(

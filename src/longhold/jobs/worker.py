@@ -146,7 +146,7 @@ class Worker:
             return
         failed: JobState = "error" if task.kind in TICKET_KINDS else "failed"
         max_retries, delays = self._queue.settings.retries_of(role_of(task.kind, task.step))
-        if not isinstance(error, TryAgain):
+        if not (isinstance(error, TryAgain) and error.is_worth_retrying):
             jobs.end(tx, task.job_id, failed, error)
         elif task.failures >= max_retries:
             tries = count(task.failures + 1, "try", "tries")

@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from longhold.catalog import journal, reservations, tape
 from longhold.errors import CatalogMismatch, Damaged, ObjectMissing, Offline, StoreError, StoreUnavailable
-from longhold.format.bundle import LEDGERS, last_record_of
-from longhold.format.layout import RECORDS, record_key, record_number_of
-from longhold.format.records import MAX_RECORD_SIZE, are_same_record, decode_record
+from longhold.format.bundle import last_record_of
+from longhold.format.layout import LEDGERS, RECORDS, record_key, record_number_of
+from longhold.format.records import are_same_record, decode_record
+from longhold.journal.record_files import RecordFile
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
@@ -49,7 +50,7 @@ def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> N
 
 def refuse_fork(store: Store, number: int, body: bytes) -> None:
     """Raise `Forked` if the store has a valid record with this number that differs from `body`."""
-    if not are_same_record(theirs := store.read_all(record_key(number), 0, MAX_RECORD_SIZE), body):
+    if not are_same_record(theirs := RecordFile(store, record_key(number)).read(), body):
         with suppress(Damaged):  # `verify` reports a damaged record.
             decode_record(theirs)
             raise Forked(

@@ -6,27 +6,29 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 
-import msgspec
 from zlib_ng import zlib_ng
 
-from longhold.catalog import journal
+from longhold.catalog import journal, store_states
+from longhold.encoding import identity_file
 from longhold.errors import (
     CatalogMismatch,
     Damaged,
+    KeyUnusable,
     LongholdError,
     ObjectExists,
     ObjectMissing,
     Offline,
+    SettingsError,
     StoreError,
     StoreUnavailable,
 )
 from longhold.format import FORMAT_VERSION
-from longhold.format.layout import IDENTITY_KEY, MARKS, README_KEY, RECORDS, new_id, readme, record_number_of
-from longhold.format.records import Identity, check_format, decode_record
+from longhold.format.layout import IDENTITY_KEY, README_KEY, RECORDS, new_id, readme, record_number_of
+from longhold.format.records import check_format, decode_record
 from longhold.journal.divergence import Forked, StoreAhead, require_same_history
 from longhold.journal.record_files import read_record
-from longhold.parity.stored import parity_state, protect, read_healed, replace_protected
-from longhold.repository import Repository
+from longhold.parity.stored import parity_state, protect, replace_protected
+from longhold.repository import Repository, removable
 from longhold.stores.base import Store
 
 # A store that hangs must not hold up the writes to another. Slow stores are asked once a minute.
@@ -49,6 +51,7 @@ def prepare(repo: Repository, store: Store) -> None:
         upgrade(repo, store)
         return
     with repo.catalog.writing() as tx:
+        store_states.refuse_retired(tx, store.name)
         archive_id = journal.archive_id(tx) or new_id()
         journal.set_archive_id(tx, archive_id)
     store.create()
@@ -83,7 +86,7 @@ def check_others(repo: Repository, store: Store) -> None:
             threading.Thread(target=copy_context().run, args=task, name="longhold-check", daemon=True).start()
             with suppress(TimeoutError):
                 outcome.result(_ANSWER_SECONDS)
-            if name not in repo.online or time.monotonic() - began > _SLOW_SECONDS:
+            if repo.is_slow(name) or time.monotonic() - began > _SLOW_SECONDS:
                 repo.not_asked_until[name] = time.monotonic() + _SLOW_INTERVAL
 
 
@@ -97,17 +100,16 @@ def _check_other(repo: Repository, store: Store, outcome: Future[None]) -> None:
     outcome.set_result(None)
 
 
-def _identity_files(archive_id: str) -> dict[str, bytes]:
-    return {
-        README_KEY: readme(),
-        IDENTITY_KEY: msgspec.json.encode(Identity(FORMAT_VERSION, archive_id)) + b"\n",
-    }
+def _identity_files(store: Store, archive_id: str) -> dict[str, bytes]:
+    return {README_KEY: readme(), IDENTITY_KEY: identity_file.identity_for(store, archive_id)}
 
 
 def write_identity_files(store: Store, archive_id: str) -> bool:
     """Write the store's README and `archive.json`, unless they are there. Return whether neither was."""
-    files, existing = _identity_files(archive_id), 0
-    marks = {f"{MARKS}/{archive_id}": files[IDENTITY_KEY]} if store.has_tape else {}
+    files, existing = _identity_files(store, archive_id), 0
+    marks = dict.fromkeys(
+        identity_file.marks_for(store, archive_id) if store.has_tape else (), files[IDENTITY_KEY]
+    )
     for key, content in (marks | files).items():
         try:
             store.write(key, [content], len(content))
@@ -125,7 +127,7 @@ def restore_identity_files(repo: Repository, store: Store) -> None:
         archive_id = journal.archive_id(tx)
     assert archive_id
     write_identity_files(store, archive_id)
-    for key, content in _identity_files(archive_id).items():
+    for key, content in _identity_files(store, archive_id).items():
         if store.has_tape and not _has_content(store, key, content):
             store.replace(key, [content], len(content))
         elif not store.has_tape and not (
@@ -180,7 +182,7 @@ def check(repo: Repository, store: Store) -> None:
         expected = journal.archive_id(tx)
         known = journal.store_names(tx) if (is_new := stored is None) else []
     if not (health := store.health()).up and not is_new:
-        raise StoreUnavailable(health.reason, health.advice)
+        raise health.as_error()
     theirs = archive_id_of(store, expected) if health.up else None
     if known and not theirs and not repo.stores.keys() & known:
         raise CatalogMismatch(
@@ -215,29 +217,25 @@ def check(repo: Repository, store: Store) -> None:
             "records",
             "Check that the right volume is mounted.",
         )
+    if theirs and store.away_days:
+        removable.note_connected(repo, store.name)
 
 
 def archive_id_of(store: Store, expected: str | None = None) -> str | None:
-    """Return the archive's id from `archive.json` or, if that is lost, from the first readable record."""
-    for mark in store.list(MARKS) if store.has_tape else ():
-        return mark.key.removeprefix(f"{MARKS}/")
-    identity = None
-    with suppress(StoreError):
-        identity = _decode_identity(store.read_all(IDENTITY_KEY, 0, 4096))
-    if not identity or identity.archive != expected or identity.format > FORMAT_VERSION:
-        # Damage can leave a file that is valid, but names another archive or format.
-        identity = _decode_identity(read_healed(store, IDENTITY_KEY, 4096) or b"") or identity
-    if not identity:
-        return archive_id_in_records(store)
-    check_format(identity.format)
-    return identity.archive
+    """Return the archive's id from `archive.json` or, if that is lost, from the first readable record.
 
-
-def _decode_identity(content: bytes) -> Identity | None:
+    Raise if the store's settings do not match the way in which it is encoded.
+    """
+    if declared := identity_file.read_declared(store, expected):
+        check_format(declared.format)
     try:
-        return msgspec.json.decode(content, type=Identity)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
+        identity_file.require_same_encoding(store, declared)
+    except (SettingsError, KeyUnusable):
+        # Anyone who can write to the store can replace that file, but cannot sign a record.
+        if not (store.encoding and store.encoding.key_file and (found := archive_id_in_records(store))):
+            raise
+        return found
+    return declared.archive if declared else archive_id_in_records(store)
 
 
 def archive_id_in_records(store: Store) -> str | None:

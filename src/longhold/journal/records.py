@@ -4,16 +4,22 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from longhold.catalog import Transaction, erasures, journal
+from longhold.catalog import Transaction, erasures, journal, packs
 from longhold.catalog.apply import apply
 from longhold.errors import LongholdError, ObjectExists, ObjectMissing, Offline, StoreError, TryAgain
 from longhold.format import FORMAT_VERSION
 from longhold.format.layout import record_key
-from longhold.format.records import MAX_RECORD_SIZE, Change, Record, are_same_record, encode_readable
+from longhold.format.records import (
+    Change,
+    Record,
+    are_same_record,
+    encode_readable,
+    erasures_in,
+)
 from longhold.journal import identity
 from longhold.journal.divergence import refuse_fork
+from longhold.journal.record_files import RecordFile
 from longhold.model import Entry
-from longhold.parity.stored import protect, replace_protected
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.clock import now
@@ -44,6 +50,10 @@ def store_new_records(repo: Repository, store: Store) -> None:
         with repo.catalog.reading() as tx:
             stored = journal.stored_up_to(tx, store.name)
             owed = () if stored is None else journal.page(tx, stored)
+            # A removable disk may leave at any moment, and must then be enough for a rebuild.
+            if owed and store.name in repo.optional:
+                last = packs.last_covered_record(tx, store.name, stored or 0)
+                owed = [record for record in owed if last is None or record[0] <= last]
         if not owed:
             return
         identity.check(repo, store)
@@ -60,7 +70,7 @@ def store_in_other_stores(repo: Repository) -> None:
 
     `migrate` retries failures.
     """
-    for name in repo.policy.copies:
+    for name in repo.connected(repo.policy.copies):
         if name != repo.primary.name and not repo.takes_bundles(name):
             with suppress(LongholdError):
                 store_new_records(repo, repo.stores[name])
@@ -87,7 +97,7 @@ def rewrite_erased_records(repo: Repository, store: Store) -> None:
                 continue
             except (Offline, StoreError):
                 pass
-            replace_protected(store, record_key(number), bodies[number])
+            RecordFile(store, record_key(number)).replace(bodies[number])
             store.discard_unfinished(record_key(number))
         with repo.catalog.writing() as tx:
             now_bodies = journal.bodies(tx, owed)
@@ -101,7 +111,7 @@ def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> boo
             bodies = journal.bodies(tx, batch)
         try:
             if any(
-                body and not are_same_record(store.read_all(record_key(n), 0, MAX_RECORD_SIZE), body)
+                body and not are_same_record(RecordFile(store, record_key(n)).read(), body)
                 for n, body in bodies.items()
             ):
                 return False
@@ -111,19 +121,21 @@ def holds_records(repo: Repository, store: Store, numbers: Iterable[int]) -> boo
 
 
 def store_record(store: Store, number: int, body: bytes) -> None:
-    key = record_key(number)
+    file = RecordFile(store, key := record_key(number))
     try:
-        store.write(key, [body], len(body))
+        file.write(body)
     except ObjectExists:
         with suppress(Offline):
             refuse_fork(store, number, body)
-            if store.read_all(key, 0, MAX_RECORD_SIZE) == body:  # Its writer may have died before the parity.
-                protect(store, key, body)
+            if (theirs := file.read()) == body:  # Its writer may have died before the parity.
+                file.protect()
+            elif are_same_record(theirs, body) and erasures_in(theirs) < erasures_in(body):
+                file.replace(body)  # The store has missed a purge.
         return
-    if not store.checks_writes and store.read_all(key) != body:
+    if not store.checks_writes and file.read() != body:
         store.delete(key)
         raise TryAgain(
             f"the data that was read back from the store '{store.name}' differs from what was just written "
             f"(change record {number})"
         )
-    protect(store, key, body)
+    file.protect()

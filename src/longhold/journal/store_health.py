@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from longhold.catalog import journal, reservations
-from longhold.errors import LongholdError, StoreUnavailable, as_longhold_error
+from longhold.errors import CatalogMismatch, LongholdError, as_longhold_error
 from longhold.format.layout import new_id
 from longhold.journal import identity
 from longhold.repository import Repository
@@ -23,13 +23,18 @@ def stores_for_ingest(repo: Repository) -> list[str]:
 
 
 def probe_store(repo: Repository, store: Store) -> bool:
-    """Raise if the store is down. Return whether it is in use yet."""
+    """Raise if the store is down. Return whether it is in use and connected."""
     with repo.catalog.reading() as tx:
         is_in_use = journal.stored_up_to(tx, store.name) is not None
     if store.name in stores_for_ingest(repo):
         identity.check(repo, store)
+    elif store.is_away():
+        return False
+    elif is_in_use and (store.away_days or store.encoding):  # This notes the visit, and tests the key.
+        with suppress(CatalogMismatch):
+            identity.check(repo, store)
     if not (health := store.health()).up and (is_in_use or not health.is_absent):
-        raise StoreUnavailable(health.reason, health.advice)
+        raise health.as_error()
     return is_in_use
 
 

@@ -38,7 +38,7 @@ from longhold.journal import durability, identity, records
 from longhold.lifecycle import periods
 from longhold.lifecycle.deletion import pending, retention_at_purge
 from longhold.lifecycle.erasure import erase_names
-from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector
+from longhold.lifecycle.pack_gc import AT_ONCE, PackCollector, catch_up
 from longhold.model import SYSTEM, Deletion, Finding, Tally
 from longhold.model.deletions import subject_of, subject_with_label
 from longhold.packio.erased_lines import erasable_among
@@ -46,6 +46,7 @@ from longhold.packio.repack import BeyondRepair, read_endings, repack
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holding, name_holdings
+from longhold.repository.removable import away_note, has_purged_data
 from longhold.stores.base import Store
 from longhold.tiering import bundle_planner, bundling, replication
 from longhold.tiering.recall import RecallingJob, release_packs
@@ -134,8 +135,17 @@ class Purge(RecallingJob):
         release_packs(repo, lease)
         sweep(repo)
         findings += self._erase_names(lease, collector)
+        away = set(repo.optional).difference(repo.connected(repo.optional))
+        for name in repo.optional:
+            if name not in away:
+                with collector.tolerating_store_errors(), awaiting_tape(repo, lease):
+                    findings += catch_up(repo, lease, name)
+            elif has_purged_data(repo, name):
+                findings.append(
+                    away_note(name, "it keeps the purged data until it is back (`longhold migrate`)")
+                )
         with repo.catalog.reading() as tx:
-            unswept = {name for name, _ in reservations.abandoned(tx)}
+            unswept = {name for name, _ in reservations.abandoned(tx)} - away
             kept, job = tape.stale_with_unknown(tx), jobs.get(tx, lease.job_id)
         waits = [
             *collector.blockers,
@@ -173,7 +183,8 @@ class Purge(RecallingJob):
         """Erase the names of the holdings whose packs are done, from the catalog and from the stores."""
         repo = self._repo
         with repo.catalog.reading() as tx:
-            due = [one for one in deletions.holdings_not_erased(tx) if not repacks.is_being_purged(tx, one)]
+            waiting = deletions.holdings_not_erased(tx)
+            due = [one for one in waiting if not repacks.is_being_purged(tx, one, except_in=repo.optional)]
             unlisted = {one for one in due if repacks.has_unlisted(tx, one)}
         if unlisted:
             collector.blockers[
@@ -188,7 +199,7 @@ class Purge(RecallingJob):
         )
         with repo.catalog.reading() as tx:
             owed = erasures.stores_owed_rewrites(tx)
-        for name in sorted(owed & repo.stores.keys()):
+        for name in sorted(owed.intersection(repo.stores).difference(repo.optional)):
             with collector.tolerating_store_errors():
                 if name in repo.policy.copies:  # A tape store gets the erased records in a new ledger.
                     replication.send_records(repo, lease, name, flush=True)
@@ -360,16 +371,17 @@ def is_due(repo: Repository) -> bool:
 
 
 def has_leftovers(repo: Repository) -> bool:
-    """Return whether any packs, bundles or names must still be replaced or removed."""
+    """Return whether any packs, bundles or names must still be replaced or removed.
+
+    Removable stores do not count, because they catch up when they get their copies.
+    """
+    fixed = repo.stores.keys() - set(repo.optional)
     with repo.catalog.reading() as tx:
         held = totals.read(tx)
         return (
-            any(held[name, "obsolete"].number for name in repo.stores)
+            any(held[name, "obsolete"].number for name in fixed)
             or bool(repacks.dirty(tx, 1) or repacks.successors(tx, 1))
             or any(name in repo.policy.copies for name, _ in tape.stale(tx))
             or bool(deletions.holdings_not_erased(tx, 1))
-            or any(
-                not repo.takes_bundles(name)
-                for name in erasures.stores_owed_rewrites(tx) & repo.stores.keys()
-            )
+            or any(not repo.takes_bundles(name) for name in erasures.stores_owed_rewrites(tx) & fixed)
         )

@@ -139,3 +139,39 @@ class Overview(Struct):
     services: dict[str, HealthCheck]
     failed_by_outage: int
     unsent_mail: int
+
+
+class StoreStatus(Struct, frozen=True):
+    name: str
+    kind: str
+    location: str
+    use: Use
+    state: Annotated[
+        Literal["online", "away", "down", "new"],
+        Meta(description="`away` is a removable store that is not connected. A `new` store has no data yet."),
+    ]
+    fault: Annotated[str | None, Meta(description="Why the store is down.")]
+    is_first: Annotated[bool, Meta(description="Whether new data is written to this store first.")]
+    is_tape: bool
+    removable: bool
+    encrypted: bool
+    compressed: bool
+    packs: Annotated[
+        int, Meta(description="The number of packs (tar files) that have a good copy in this store.")
+    ]
+    size: Annotated[int, Meta(description="The size of those packs, before any compression.")]
+    short: Annotated[
+        int,
+        Meta(description="The number of packs that this store must have, but of which it has no good copy."),
+    ]
+    damaged: int
+    records_owed: Annotated[
+        int, Meta(description="The number of change records that have not been copied to this store yet.")
+    ]
+    has_purged_data: Annotated[bool, Meta(description="Whether purged data has yet to be removed from it.")]
+    last_check: Annotated[datetime | None, Meta(description="When any of its copies was last checked.")]
+    last_seen: Annotated[datetime | None, Meta(description="When a removable store was last connected.")]
+
+
+class Stores(Struct, frozen=True):
+    stores: list[StoreStatus]

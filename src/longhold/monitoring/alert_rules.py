@@ -13,11 +13,13 @@ from longhold.model import BAD_STATES, HealthCheck
 from longhold.monitoring.monitor import Monitor
 from longhold.monitoring.wording import describe_role
 from longhold.notifications.alerts import Problem
+from longhold.repository import Repository, removable
 from longhold.util.clock import now
 from longhold.util.units import count, duration
 
 _MAIL_GRACE = timedelta(minutes=10)
 _PACKS = "(a pack is a tar file of archived data)"
+AWAY_ALERT = "store-away:"
 DAMAGE_ALERTS = ("damage:", "files-lost")
 
 
@@ -25,12 +27,13 @@ def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Pro
     """Return the current problems, and the name prefixes of alerts whose state could not be checked."""
     settings = monitor.settings
     unchecked = [name.replace("store:", "store-filling:") for name, last in checked.items() if last.fault]
+    copies = monitor.repo.connected(monitor.repo.policy.copies)
     with monitor.catalog.reading() as tx:
         found = [
-            *_copy_problems(tx, settings),
+            *_copy_problems(tx, settings, copies),
             *damage(tx, settings),
             *_failed_backup(tx),
-            *_unstored_records(tx, settings),
+            *_unstored_records(tx, settings, copies),
             *_stuck_recall(tx, settings),
             *_stuck_mail(tx, settings),
         ]
@@ -38,7 +41,24 @@ def find(monitor: Monitor, checked: Mapping[str, HealthCheck]) -> tuple[list[Pro
         found += _missing_workers(monitor)
     except RedisUnavailable:
         unchecked.append("no-worker:")
-    return [*found, *_full_stores(settings, checked), *_policy_problems(monitor)], unchecked
+    return [
+        *found,
+        *_full_stores(settings, checked),
+        *_policy_problems(monitor),
+        *stores_away(monitor.repo),
+    ], unchecked
+
+
+def stores_away(repo: Repository) -> Iterator[Problem]:
+    for name in repo.policy.copies:
+        if removable.is_overdue(repo, name):
+            yield Problem(
+                f"{AWAY_ALERT}{name}",
+                f"The removable store '{name}' has not been connected for more than "
+                f"{duration(timedelta(days=repo.stores[name].away_days or 0))}. Connect it, and update its "
+                "copies (`longhold migrate`). If its disk is lost, retire the store (`longhold store "
+                "retire`).",
+            )
 
 
 def _policy_problems(monitor: Monitor) -> Iterator[Problem]:
@@ -49,11 +69,11 @@ def _policy_problems(monitor: Monitor) -> Iterator[Problem]:
         yield Problem(alert_name(disagreement), disagreement.text, grace)
 
 
-def _copy_problems(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _copy_problems(tx: Transaction, settings: Settings, copies: list[str]) -> Iterator[Problem]:
     held, grace = totals.read(tx), timedelta(hours=settings.alerts.migration_hours)
-    for name in settings.stores:
+    for name in copies:
         good, bad = held[name, "good"].number, held.of(name, *BAD_STATES).number
-        if name in settings.policy.copies and (short := held[totals.PACKS].number - good - bad) > 0:
+        if (short := held[totals.PACKS].number - good - bad) > 0:
             text = (
                 f"The store '{name}' still needs a copy of {count(short, 'pack')} {_PACKS}, and has "
                 f"received none for {duration(grace)}."
@@ -91,9 +111,9 @@ def _failed_backup(tx: Transaction) -> Iterator[Problem]:
         yield Problem("backup-failed", f"The scheduled backup of the catalog database failed: {error}")
 
 
-def _unstored_records(tx: Transaction, settings: Settings) -> Iterator[Problem]:
+def _unstored_records(tx: Transaction, settings: Settings, copies: list[str]) -> Iterator[Problem]:
     last, alerts = journal.last_number(tx), settings.alerts
-    for name in dict.fromkeys([first := settings.policy.stores[0], *settings.policy.copies]):
+    for name in dict.fromkeys([first := settings.policy.stores[0], *copies]):
         if (stored := journal.stored_up_to(tx, name) or 0) < last:
             grace = timedelta(hours=alerts.records_hours if name == first else alerts.migration_hours)
             owed = count(last - stored, "change record")

@@ -30,9 +30,10 @@ def overview(monitor: Monitor) -> Overview:
     workers = None
     with suppress(RedisUnavailable):
         workers = monitor.workers.alive()
+    away = list(alert_rules.stores_away(monitor.repo))
     with monitor.catalog.reading() as tx:
         held = totals.read(tx)
-        raised = _with_current_damage(alerts.raised(tx), alert_rules.damage(tx, monitor.settings))
+        raised = _with_current(alerts.raised(tx), [*alert_rules.damage(tx, monitor.settings), *away])
         checked = health_checks(tx)
         last = journal.last_number(tx)
         owed = {
@@ -86,11 +87,15 @@ def overview(monitor: Monitor) -> Overview:
     )
 
 
-def _with_current_damage(raised: list[Alert], damage: Iterable[Problem]) -> list[Alert]:
-    """Take damage from the catalog, so the overview agrees with a check or repair that has just ended."""
+def _with_current(raised: list[Alert], found: Iterable[Problem]) -> list[Alert]:
+    """Show damage and absent disks as they are now, even if no health check has run since they changed."""
     since = {alert.name: alert.since for alert in raised}
-    others = [alert for alert in raised if not alert.name.startswith(alert_rules.DAMAGE_ALERTS)]
-    current = [Alert(problem.name, problem.text, since.get(problem.name) or now()) for problem in damage]
+    others = [
+        alert
+        for alert in raised
+        if not alert.name.startswith((*alert_rules.DAMAGE_ALERTS, alert_rules.AWAY_ALERT))
+    ]
+    current = [Alert(problem.name, problem.text, since.get(problem.name) or now()) for problem in found]
     return sorted(others + current, key=lambda alert: alert.since)
 
 

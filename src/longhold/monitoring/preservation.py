@@ -9,6 +9,7 @@ from longhold.integrity.damage_findings import damaged_files
 from longhold.lifecycle.purge import has_leftovers
 from longhold.model import BAD_STATES, StoreCopies
 from longhold.model.reports import Format, Incident, Report, StoreReport, Unscanned
+from longhold.monitoring.alert_rules import stores_away
 from longhold.recovery.backup import last_backup
 from longhold.repository import Repository
 from longhold.tiering.copy_summary import summarize
@@ -40,10 +41,18 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     all_lost = (finding for finding in files if finding.code == "lost")
     lost = list(islice(all_lost, _LOST))
     lost_files = len(lost) + sum(1 for _ in all_lost)
-    down = (health.reason for name in repo.order if not (health := repo.stores[name].health()).up)
-    concerns = [f"A store cannot be reached at the moment: {why}." for why in down] + _concerns(
-        stores, beyond_repair, lost_files, [name for name in repo.online if repo.stores[name].parity_percent]
+    down = (
+        health.reason for name in repo.connected(repo.order) if not (health := repo.stores[name].health()).up
     )
+    away = repo.stores.keys() - set(repo.connected(repo.order))
+    concerns = [f"A store cannot be reached at the moment: {why}." for why in down] + _concerns(
+        stores,
+        away,
+        beyond_repair,
+        lost_files,
+        [name for name in repo.online if repo.stores[name].parity_percent],
+    )
+    concerns += [problem.text for problem in stores_away(repo)]
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(repo)
     return Report(
         time=now(),
@@ -83,7 +92,7 @@ def _incident(tx: Transaction, numbered: events.NumberedEvent) -> Incident:
 
 
 def _concerns(
-    stores: list[StoreReport], beyond_repair: int, lost_files: int, can_gain_parity: list[str]
+    stores: list[StoreReport], away: set[str], beyond_repair: int, lost_files: int, can_gain_parity: list[str]
 ) -> list[str]:
     found = [f"No good copy is left of {count(lost_files, 'file')}."] if lost_files else []
     found += (
@@ -100,6 +109,8 @@ def _concerns(
         name, uncopied = f"store '{store.store}'", max(store.short - store.damaged, 0)
         if store.damaged:
             found.append(f"The {name} has {count(store.damaged, 'damaged or missing pack')}.")
+        if store.store in away:  # It is expected to be behind, until it has been away for too long.
+            continue
         if uncopied:
             found.append(f"The {name} still needs a copy of {count(uncopied, 'pack')}.")
         if (unprotected := store.packs - store.protected_packs) and store.store in can_gain_parity:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from msgspec import Struct, field
+
 from longhold.errors import CatalogMismatch, NotFound
 from longhold.model import Consumer, Entry, Finding, Holding, Version
 from longhold.util.units import count
@@ -13,8 +15,27 @@ from longhold.util.units import count
 PAGE = 2000  # How many entries are looked up at once.
 SEVERAL_MATCHES = "several-matches"  # The code of the note that a typed name ends several paths.
 _INCOMPLETE = "files may be missing or out of date"
-# Returns, by path, why entries are not stored as safely as the policy requires.
-Safety = Callable[[list[Entry]], dict[bytes, str]]
+
+
+class CopyCount(Struct):
+    """How many copies some entries have."""
+
+    verified: int | None = None  # The fewest that any of the entries has. None if there are no entries.
+    behind: set[str] = set()  # The permanent stores that lack a verified copy of any of the entries.
+    away: set[str] = set()  # The removable stores whose copies count, although they are not connected.
+
+    def add(self, other: "CopyCount") -> None:
+        self.verified = min((n for n in (self.verified, other.verified) if n is not None), default=None)
+        self.behind |= other.behind
+        self.away |= other.away
+
+
+class SafetyReport(Struct):
+    unsafe: dict[bytes, str] = {}  # By path, why entries are not stored as safely as the policy requires.
+    copies: CopyCount = field(default_factory=CopyCount)
+
+
+Safety = Callable[[list[Entry]], SafetyReport]
 
 
 @dataclass(frozen=True)

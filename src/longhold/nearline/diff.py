@@ -18,7 +18,7 @@ from longhold.errors import NotFound
 from longhold.fs.reading import Status, is_unchanged, kind_of, special
 from longhold.fs.walk import ArchivePaths
 from longhold.model import Entry, Finding, Tally
-from longhold.nearline.archived import PAGE, VersionReader
+from longhold.nearline.archived import PAGE, CopyCount, VersionReader
 from longhold.nearline.survey import (
     OTHER_CONTENT,
     Difference,
@@ -77,10 +77,11 @@ class Comparison:
         self.version = archived.version
         self.path = options.path
         self.matched = Tally()
+        self.copies = CopyCount()  # Of the paths that match the archive.
         self.counts: Counter[State] = Counter()
         self._archived = archived
         self._options = options
-        self._why_unsafe = archived.safety(options.read_back, partial(self._advance, 0))
+        self._safety = archived.safety(options.read_back, partial(self._advance, 0))
         self._access = access
         self._own = own
         self._check_catalog = check_catalog
@@ -203,9 +204,11 @@ class Comparison:
         """
         keys = {entry.path: b"%d %d %d" % (entry.pack, *entry.location) for entry in entries if entry.shared}
         first = {key: path for path, key in reversed(keys.items()) if verdicts.get(key) is None}
-        unsafe = self._why_unsafe(
+        report = self._safety(
             [entry for entry in entries if not entry.shared or first.get(keys[entry.path]) == entry.path]
         )
+        self.copies.add(report.copies)
+        unsafe = report.unsafe
         verdicts.update((key, msgspec.msgpack.encode(unsafe.get(path))) for key, path in first.items())
         reasons = ((path, msgspec.msgpack.decode(verdicts.get(key) or b"")) for path, key in keys.items())
         return unsafe | {path: why for path, why in reasons if why}
@@ -230,12 +233,13 @@ class Comparison:
             yield from self._lost_since(newer, matches)
 
     def _lost_since(self, archived: VersionReader, matches: Spill) -> Iterator[Difference]:
-        why_unsafe = archived.safety(False, lambda _: None)
+        safety = archived.safety(False, lambda _: None)
         for page in batched(matches.items(), PAGE):
             self._advance(0, 0)
             before = {path: _decode_match(body).entry for path, body in page}
             known = archived.lookup([entry.path for entry in before.values()])
-            unsafe = why_unsafe(list(known.values()))
+            self.copies.add((report := safety(list(known.values()))).copies)
+            unsafe = report.unsafe
             for path, entry in before.items():
                 now = known.get(entry.path)
                 is_there = now and (now.since, now.sha256, now.target) == (
@@ -282,6 +286,24 @@ class Comparison:
         self._read.size += size
         if self._progress:
             self._progress(self._read)
+
+
+def describe_copies(copies: CopyCount) -> str | None:
+    """Return a sentence on how many copies the compared paths have, or None if no path is archived."""
+    if copies.verified is None:
+        return None
+    text = f"The archived paths have {count(copies.verified, 'verified copy', 'verified copies')}"
+    if away := sorted(copies.away - copies.behind):
+        text += (
+            f", counting {_name_stores(away)}, which {'is' if len(away) == 1 else 'are'} not connected now"
+        )
+    if not (behind := sorted(copies.behind)):
+        return f"{text}. No store is behind"
+    return f"{text}, and {_name_stores(behind)} {'is' if len(behind) == 1 else 'are'} behind"
+
+
+def _name_stores(names: list[str]) -> str:
+    return f"the store{'s' * (len(names) > 1)} {', '.join(repr(name) for name in names)}"
 
 
 def _moved(path: bytes, old_top: bytes, new_top: bytes) -> bytes:

@@ -1,15 +1,17 @@
 """Run a comparison as an account's job. It ends as done if the path may be deleted, or else as partial."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
 from longhold.catalog import holdings
-from longhold.errors import Forbidden
+from longhold.errors import Forbidden, StoreUnavailable
 from longhold.fs.walk import ArchivePaths
 from longhold.jobs.lease import Lease
 from longhold.journal import identity
 from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Severity, Tally
-from longhold.nearline.diff import Cause, Comparison, DiffOptions, by_cause
+from longhold.nearline.diff import Cause, Comparison, DiffOptions, by_cause, describe_copies
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.survey import Inspector
 from longhold.privilege.access import AccountAccess, Requester, Rights
@@ -64,6 +66,8 @@ class Diff:
             notes.append(
                 Finding("note", "owner", None, f"the holding '{holding.label}' belongs to {holding.owner}")
             )
+        if text := describe_copies(comparison.copies):
+            notes.append(Finding("note", "copies", None, text[0].lower() + text[1:]))
         lease.complete(comparison.matched, notes)
 
     def finish(self, lease: Lease) -> None:
@@ -71,7 +75,8 @@ class Diff:
 
     def _check_catalog(self) -> None:
         for store in self._repo.policy.copies:
-            identity.check(self._repo, self._repo.stores[store])
+            with suppress(StoreUnavailable):  # The comparison does not count the copies in that store.
+                identity.check(self._repo, self._repo.stores[store])
 
 
 def _finding(cause: Cause) -> Finding:

@@ -105,7 +105,9 @@ class Get(RecallingJob):
             access.file_ops(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
             reader = PackReader(self._repo)
-            tally, findings = deliver(delivery, batch, reader.read_files, lease.advance)
+            tally, findings = deliver(
+                delivery, batch, partial(reader.read_files, skip_away=True), lease.advance
+            )
             if reader.has_healed:
                 findings.append(Finding("note", "healed", None, _HEALED))
             lease.complete(tally, findings)

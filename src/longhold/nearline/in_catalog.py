@@ -4,21 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 from longhold.catalog import changed_files, entries, holdings, repacks
-from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.integrity.reusable_content import ReusableContent
 from longhold.lifecycle.labels import find_version
 from longhold.model import Consumer, Entry, Holding, Version
-from longhold.nearline.archived import Listing, Safety, VersionReader, unfinished
+from longhold.nearline.archived import Listing, Safety, VersionReader
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.find import at_paths
+from longhold.nearline.safety import SafetyCheck
 from longhold.nearline.selection import Selection, select, selected
 from longhold.packio import streaming
-from longhold.packio.content import ContentRef, content_of
+from longhold.packio.content import content_of
 from longhold.packio.reader import PackReader
 from longhold.repository import Repository
-
-_REPAIR = "Run a repair, which fixes the copy or says what else to do (`longhold verify --repair`)"
 
 
 class InCatalog(VersionReader):
@@ -85,7 +83,7 @@ class InCatalog(VersionReader):
             return False
         ref = content_of(file)
         having = [copy.store for copy in self._copies(ref.pack) if not ref.has_failed_in(copy)]
-        return bool(having) and set(having).isdisjoint(self._repo.online)
+        return bool(having) and set(having).isdisjoint(self._repo.connected(self._repo.online))
 
     def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
         return SafetyCheck(self._repo, self.holding.newest, read_back, advance)
@@ -116,70 +114,3 @@ class NewestAcrossHoldings(InCatalog):
                     if repacks.origin_of(tx, theirs.pack) > repacks.origin_of(tx, ours.pack):
                         del known[path]
         return known
-
-
-class SafetyCheck:
-    """Says why any entry could not be restored from each store in which the policy wants a copy."""
-
-    def __init__(
-        self, repo: Repository, newest: Version, read_back: bool, advance: Callable[[int], None]
-    ) -> None:
-        self._repo = repo
-        self._newest = newest
-        self._read_back = read_back
-        self._advance = advance
-        self._checker = CopyChecker(repo, indexes=read_back)
-        self._copies = lru_cache(10_000)(lambda number: repo.locate(number)[1])
-
-    def __call__(self, entries: list[Entry]) -> dict[bytes, str]:
-        unsafe = {entry.path: why for entry in entries if (why := self._reason_against(entry))}
-        files = [entry for entry in entries if entry.has_content and entry.path not in unsafe]
-        lost = self._lost(files) if self._read_back else {}
-        return unsafe | {file.path: why for file in files if lost and (why := lost.get(content_of(file)))}
-
-    def _reason_against(self, entry: Entry) -> str | None:
-        if why := unfinished(self._newest, entry):
-            return why
-        having = self._checker.stores_holding(entry)
-        for store in self._repo.policy.copies:
-            if store in self._checker.stores_down:
-                return f"the store '{store}' cannot be reached, so its copy could not be checked"
-            if store not in having and self._has_failed_in(store, entry):
-                return f"the copy in the store '{store}' is damaged. {_REPAIR}"
-            if store not in having:
-                advice = (
-                    "A running server makes the copy by itself, so compare again later. Without a server, "
-                    "make the copy now (`longhold migrate`)"
-                    if having
-                    else "No other store has one either, so archive the file again"
-                )
-                return f"the store '{store}' has no good copy yet. {advice}"
-            if not self._checker.has_records(store, entry):
-                return (
-                    f"the store '{store}' lacks some of the change records that describe this holding. "
-                    "Copy the new ones (`longhold migrate`), and repair any damaged ones "
-                    "(`longhold verify --repair`)"
-                )
-            if self._repo.stores[store].has_tape and not self._checker.is_on_tape(store, entry):
-                return f"the store '{store}' has not written its copy to tape yet"
-        return self._checker.shared_file(entry)
-
-    def _has_failed_in(self, store: str, entry: Entry) -> bool:
-        ref = content_of(entry)
-        copies = self._copies(ref.pack) if entry.has_content else ()
-        return any(copy.store == store and ref.offset in copy.damaged_offsets for copy in copies)
-
-    def _lost(self, files: list[Entry]) -> dict[ContentRef, str]:
-        """Read the files from each copy, since the user may be about to remove the originals."""
-        lost: dict[ContentRef, str] = {}
-        reader = PackReader(self._repo)
-
-        for store in self._repo.policy.copies:
-            for ref, error in reader.check_files(files, self._repo.stores[store], self._advance).items():
-                if not isinstance(error, Offline):  # An offline copy has been checked without a recall.
-                    lost[ref] = (
-                        str(error)
-                        if isinstance(error, StoreUnavailable)
-                        else f"{str(error).rstrip('.')}. {_REPAIR}"
-                    )
-        return lost

@@ -26,6 +26,7 @@ _TITLES = {
     "migration-stalled": "Copying stalled",
     "records-owed": "Change records not copied",
     "recall-stuck": "Tape recall stuck",
+    "store-away": "Removable store away for too long",
     "store-filling": "Store nearly full",
     "damage": "Damaged copies",
     "files-lost": "Files lost",

@@ -7,5 +7,5 @@ copy_reader    reads files from one copy, and decides what counts as damage
 checking       reads a whole copy back, for `verify` and before another copy is removed
 copier         `copy_object` copies a pack to a store; `bundle_content` does the same for tape bundles
 copy_states    the only writer of a copy's state
-pack_object    the only caller of a store for a pack; a new encoding of packs belongs there
+pack_object    the only caller of a store for a pack; `encoded_pack` does that with compression or encryption
 """

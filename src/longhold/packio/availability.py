@@ -8,7 +8,7 @@ from longhold.errors import ObjectMissing
 from longhold.format.bundle import bundle_key
 from longhold.format.pack_key import pack_key
 from longhold.model import Pack
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import pack_object
 from longhold.packio.reader import OnTape
 from longhold.stores.base import Store
 
@@ -33,11 +33,11 @@ def is_on_tape(store: Store, pack: Pack) -> bool:
 
 def has_full_size(store: Store, pack: Pack) -> bool:
     """Return whether the copy has the size that it should have. Raise `ObjectMissing` if there is none."""
-    return PackObject(store, pack.id).has_size_of(pack)
+    return pack_object(store, pack.id).has_size_of(pack)
 
 
 def has_parity(store: Store, pack: Pack) -> bool:
-    return PackObject(store, pack.id).has_parity()
+    return pack_object(store, pack.id).has_parity()
 
 
 def recall_key(tx: Transaction, store: str, pack: Pack) -> str:

@@ -14,7 +14,7 @@ from longhold.journal import identity, records
 from longhold.model import Entry, Pack
 from longhold.packio import copy_states
 from longhold.packio.checking import read_back
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import pack_object
 from longhold.repository import Repository, capacity
 from longhold.stores.base import Store
 from longhold.util.clock import now
@@ -36,7 +36,7 @@ class PackBuilder:
 
     def write(self, chunks: Iterable[bytes], max_size: int, expected_size: int) -> None:
         try:
-            PackObject(self.store, self.id).write(chunks, max_size, expected_size, self._lease.confirm)
+            pack_object(self.store, self.id).write(chunks, max_size, expected_size, self._lease.confirm)
         except (StoreUnavailable, ObjectMissing):
             self._lease.confirm()  # If the job has ended, a sweep has removed the file; the store is up.
             raise
@@ -89,5 +89,5 @@ def new_pack(
             committed = packs.is_known(tx, pack.id)
         if not committed:
             with suppress(LongholdError):
-                PackObject(pack.store, pack.id).delete()
+                pack_object(pack.store, pack.id).delete()
         raise

@@ -12,7 +12,7 @@ from longhold.format import bundle
 from longhold.format.tar import padding
 from longhold.jobs.lease import Lease
 from longhold.packio.checking import verify_copy
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import PackObject, pack_object
 from longhold.packio.reader import OnTape
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -38,7 +38,7 @@ class BundleContent:
     def choose_sources(self) -> list[StoredPack]:
         """Choose a good copy of each pack, and return the packs that have one. Raise if any is offline."""
         chosen = ((stored, self._best_source(stored)) for stored in self._wanted)
-        self._sources = [(stored, PackObject(store, stored.pack.id)) for stored, store in chosen if store]
+        self._sources = [(stored, pack_object(store, stored.pack.id)) for stored, store in chosen if store]
         if offline := [stored.number for stored, source in self._sources if _is_offline(stored, source)]:
             raise OnTape("some of the data has to be recalled from tape first", offline)
         return [stored for stored, _ in self._sources]

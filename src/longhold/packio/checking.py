@@ -13,7 +13,7 @@ from longhold.packio.availability import recall_key
 from longhold.packio.content import content_of
 from longhold.packio.copy_reader import CopyReader
 from longhold.packio.indexes import packed_files
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import pack_object
 from longhold.packio.reader import discarding
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -28,7 +28,7 @@ def check_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adva
     An offline copy is not recalled. It is checked by its size and, if the server keeps one, its checksum.
     """
     method: Method = "read"
-    pack, source = stored.pack, PackObject(store, stored.pack.id)
+    pack, source = stored.pack, pack_object(store, stored.pack.id)
     try:
         copy = _read_state(repo, stored, store, advance)
     except Offline:
@@ -53,7 +53,7 @@ def check_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adva
 def _read_state(repo: Repository, stored: StoredPack, store: Store, advance: Advance, tries: int = 2) -> Copy:
     """An I/O error that affects no file in particular counts only if it comes again."""
     try:
-        if not PackObject(store, stored.pack.id).exists():
+        if not pack_object(store, stored.pack.id).exists():
             return Copy(store.name, "missing")
         copy = read_back(store, stored.pack, packed_files(repo, stored, store), advance)
         if copy.state != "unreadable" or copy.damaged_offsets or tries == 1:
@@ -74,7 +74,7 @@ def verify_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adv
 
 def check_without_reading(repo: Repository, stored: StoredPack, store: Store) -> CopyState:
     """Check a copy by its size and, if the server keeps one, its checksum. Record any damage."""
-    pack, source = stored.pack, PackObject(store, stored.pack.id)
+    pack, source = stored.pack, pack_object(store, stored.pack.id)
     state: CopyState
     note: Callable[..., None]
     try:
@@ -111,7 +111,7 @@ def check_before_removal(
 
 def read_back(store: Store, pack: Pack, files: Sequence[Entry], advance: Advance) -> Copy:
     """Read a copy from start to end, and return its state without recording it."""
-    source, check = PackObject(store, pack.id), start_check(pack, files)
+    source, check = pack_object(store, pack.id), start_check(pack, files)
     try:
         for chunk in counted(source.read(), advance):
             check.update(chunk)

@@ -20,7 +20,7 @@ from longhold.packio import copy_states
 from longhold.packio.availability import is_offline, require_online
 from longhold.packio.checking import counted, read_back, start_check, state_after, verify_copy
 from longhold.packio.indexes import packed_files
-from longhold.packio.pack_object import PackObject, checked_copies
+from longhold.packio.pack_object import checked_copies, pack_object
 from longhold.packio.parity_check import check_parity
 from longhold.packio.reader import OnTape
 from longhold.packio.salvage import Salvage
@@ -63,7 +63,7 @@ def copy_object(
     The store swaps the new object in only after all its bytes have passed the check. `record` runs in the
     transaction that ends the reservation. A caller that has reserved the key itself gives its `reservation`.
     """
-    pack, destination = stored.pack, PackObject(target, stored.pack.id)
+    pack, destination = stored.pack, pack_object(target, stored.pack.id)
     check = start_check(pack, content.files or ())
 
     def checked_chunks() -> Iterator[bytes]:
@@ -127,7 +127,7 @@ def refill_cache(repo: Repository, lease: Lease, stored: StoredPack, source: Sto
             abandon(tx, cache.name, key)
 
     # The files are not given, because to read the index first would cost a seek on tape.
-    content = PackBytes(counted(PackObject(source, stored.pack.id).read(), lambda _: lease.advance()), None)
+    content = PackBytes(counted(pack_object(source, stored.pack.id).read(), lambda _: lease.advance()), None)
     try:
         if copy_object(repo, lease, stored, content, cache, record, reservation=key).state == "good":
             return True
@@ -180,7 +180,7 @@ class PackCopier:
         """
         repo, stored, pack = self._repo, self._stored, self._stored.pack
         copies = sorted(repo.locate(stored.number)[1], key=lambda copy: copy.store != self._target.name)
-        sources = [PackObject(repo.stores[copy.store], pack.id) for copy in copies]
+        sources = [pack_object(repo.stores[copy.store], pack.id) for copy in copies]
         for checked in checked_copies(sources, pack, self._keep_lease):
             if self._has_good_copy_already():
                 return True
@@ -221,7 +221,7 @@ class PackCopier:
                     f"an old copy of {self._key} has to be removed from the store '{target.name}' first"
                 )
             known = packs.copy_in(tx, stored.number, target.name)
-        if not PackObject(target, stored.pack.id).exists():
+        if not pack_object(target, stored.pack.id).exists():
             return False
         self._target_has_object = True
         others = [repo.stores[copy.store] for copy in self._sources() if copy.state != "missing"]
@@ -246,7 +246,7 @@ class PackCopier:
 
         def chunks() -> Iterator[bytes]:
             nonlocal was_read
-            yield from PackObject(source, self._stored.pack.id).read()
+            yield from pack_object(source, self._stored.pack.id).read()
             was_read = True
 
         try:

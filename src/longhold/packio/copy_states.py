@@ -8,7 +8,7 @@ not recorded at all.
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from longhold.catalog import Transaction, copy_writes, packs
+from longhold.catalog import Transaction, copy_writes, packs, repacks, store_states
 from longhold.catalog.packs import Copy
 from longhold.model import CopyState
 from longhold.util.clock import now
@@ -18,6 +18,7 @@ from longhold.util.clock import now
 
 def note_written(tx: Transaction, number: int, copy: Copy, verified: datetime | None) -> None:
     """Record a new copy. `verified` is when its bytes were checked, if they were."""
+    store_states.refuse_retired(tx, copy.store)
     copy_writes.set_copy(tx, number, copy, verified)
 
 
@@ -28,6 +29,19 @@ def note_removed(tx: Transaction, number: int, store: str) -> None:
 def note_leftover(tx: Transaction, number: int, store: str) -> None:
     """Record that the store may still have a retired pack, so that the next purge removes it."""
     copy_writes.set_copy(tx, number, Copy(store, "obsolete"))
+
+
+def suspect_leftovers(tx: Transaction, store: str) -> None:
+    """Record that the store may have any retired pack, because it is not known which purges it has missed."""
+    after = 0
+    while page := packs.all_after(tx, after):
+        for number in repacks.retired_among(tx, [stored.number for stored in page]):
+            note_leftover(tx, number, store)
+        after = page[-1].number
+
+
+def forget_store(tx: Transaction, store: str) -> None:
+    copy_writes.remove_copies_in(tx, store)
 
 
 # A reader has learned something about a part of a copy.

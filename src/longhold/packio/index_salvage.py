@@ -14,16 +14,19 @@ from longhold.errors import Damaged, StoreError
 from longhold.format.tar import BLOCK, payload_name
 from longhold.format.writer import PLACEHOLDER_NAME
 from longhold.model import Entry, Pack
-from longhold.packio.pack_object import CheckedPack, PackObject, checked_copies
+from longhold.packio.pack_object import CheckedPack, checked_copies, pack_object
 from longhold.stores.base import Store
 from longhold.util.names import is_plain_path
 
 
 def salvage_files(stores: Iterable[Store], pack: Pack) -> list[Entry]:
     """Return the files whose header and content are intact, and whose names did not have to be escaped."""
-    checked = next(checked_copies([PackObject(store, pack.id) for store in stores], pack), None)
-    if not checked:
-        return []
+    copies = checked_copies([pack_object(store, pack.id) for store in stores], pack)
+    by_offset = {file.offset: file for checked in copies for file in _intact_files(checked, pack)}
+    return [by_offset[offset] for offset in sorted(by_offset)]
+
+
+def _intact_files(checked: CheckedPack, pack: Pack) -> list[Entry]:
     files = []
     for member in _members(checked, pack):
         name = member.name.encode(errors="surrogateescape").partition(b"/")[2]

@@ -9,7 +9,7 @@ from longhold.errors import Damaged, ObjectMissing, StoreError, StoreUnavailable
 from longhold.format.index import decode_index, reconstruct_index
 from longhold.format.records import PackAdded, PackRepacked
 from longhold.model import Entry, Pack
-from longhold.packio.pack_object import PackObject, checked_copies
+from longhold.packio.pack_object import checked_copies, pack_object
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
@@ -20,7 +20,7 @@ def read_index(stores: Iterable[Store], pack: Pack, heal: bool = True) -> list[E
     Raise `Damaged` if neither works, or the outage if a store could not be asked.
     """
     reason, variants = f"no store has the pack {pack.id}", []
-    copies = [PackObject(store, pack.id) for store in stores]
+    copies = [pack_object(store, pack.id) for store in stores]
     outage: StoreUnavailable | None = None
     for copy in copies:
         try:

@@ -1,14 +1,14 @@
 """The object that holds one pack in one store, and its parity.
 
 Every read and write of a pack goes through this module. Its callers use the offsets and the bytes of the
-plain pack, so this is the place for anything that changes how a pack is stored.
+plain pack. `encoded_pack` has what differs in a store that compresses or encrypts.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from longhold.catalog.tape import TapeObject
+from longhold.catalog.tape import Slot, TapeObject
 from longhold.errors import ObjectMissing, StoreUnavailable
 from longhold.format.pack_key import pack_key
 from longhold.format.tar import BLOCK
@@ -22,9 +22,20 @@ from longhold.repository.bundled_store import BundledStore
 from longhold.stores.base import Store
 
 Advance = Callable[[int], None]
+_HealingRead = Callable[[int, int, bool], Iterator[bytes]]  # Takes the arguments of `Healer.read`.
+
+
+def pack_object(store: Store, pack_id: str) -> "PackObject":
+    if not store.encoding:
+        return PackObject(store, pack_id)
+    from longhold.packio.encoded_pack import EncodedPack  # It is slow to load, and few stores need it.
+
+    return EncodedPack(store, pack_id)
 
 
 class PackObject:
+    """A pack that is stored as it is. Get one from `pack_object`."""
+
     def __init__(self, store: Store, pack_id: str) -> None:
         self.store = store
         self.pack_id = pack_id
@@ -35,7 +46,7 @@ class PackObject:
         return self.store.read(self.key, offset, size)
 
     def read_all(self, offset: int, size: int) -> bytes:
-        return self.store.read_all(self.key, offset, size)
+        return b"".join(self.read(offset, size))
 
     def write(
         self, chunks: Iterable[bytes], max_size: int, expected_size: int, confirm: Callable[[], None]
@@ -61,7 +72,7 @@ class PackObject:
             self.store, self.key, chunks, pack.size, write, lambda *found: found == (pack.size, pack.adler32)
         )
 
-    def add_parity(self, pack: Pack, chunks: Iterable[bytes]) -> None:
+    def add_parity(self, pack: Pack, chunks: Iterable[bytes], advance: Advance) -> None:
         stored.add_parity(self.store, self.key, chunks, pack.size, pack.adler32)
 
     def delete(self) -> None:
@@ -120,8 +131,11 @@ class PackObject:
 
     def _bundle(self) -> tuple[int, TapeObject | None]:
         """Return the pack's offset in its bundle and that bundle, if the pack is in one."""
-        found = self.store.find(self.key) if isinstance(self.store, BundledStore) else None
+        found = self._slot()
         return (found[0].position, found[1]) if found else (0, None)
+
+    def _slot(self) -> tuple[Slot, TapeObject] | None:
+        return self.store.find(self.key) if isinstance(self.store, BundledStore) else None
 
     def _parity_in(self, bundle: TapeObject) -> ParityFile | None:
         if not bundle.parity_offset:
@@ -142,17 +156,19 @@ class PackObject:
 class CheckedPack:
     """Reads a copy of a pack through its parity."""
 
-    def __init__(self, healer: Healer, position: int) -> None:
+    def __init__(self, healer: Healer, position: int, read: _HealingRead | None = None) -> None:
+        """`read` decodes what the healer gives, if the stored bytes are not those of the pack."""
         self.healer = healer
+        self._read = read or healer.read
         self._position = position
 
     def read(self, offset: int, size: int) -> Iterator[bytes]:
         """Yield a range of the pack, and raise `Damaged` before any byte that may be wrong."""
-        return self.healer.read(self._position + offset, size)
+        return self._read(self._position + offset, size, True)
 
     def read_best(self, offset: int, size: int) -> Iterator[bytes]:
         """Yield a range with all the blocks healed that can be. The caller must check the result."""
-        return self.healer.read(self._position + offset, size, strict=False)
+        return self._read(self._position + offset, size, False)
 
 
 def checked_copies(

@@ -13,7 +13,7 @@ from longhold.packio import copy_states
 from longhold.packio.availability import recall_key
 from longhold.packio.checking import counted, start_check
 from longhold.packio.indexes import packed_files
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import PackObject, pack_object
 from longhold.packio.sweep import reserve_unfinished
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -23,7 +23,7 @@ Outcome = Literal["good", "none", "damaged", "added", "rewritten"]
 
 def check_parity(repo: Repository, lease: Lease, stored: StoredPack, store: Store, repair: bool) -> Outcome:
     """A bundle cannot be changed. If its parity is damaged, it is marked for the next purge to replace."""
-    source = PackObject(store, stored.pack.id)
+    source = pack_object(store, stored.pack.id)
     state = source.parity_state(stored.pack, lambda _: lease.advance())
     is_bundled = source.is_bundled()
     with repo.catalog.reading() as tx:
@@ -56,7 +56,7 @@ def _write_parity(repo: Repository, lease: Lease, stored: StoredPack, source: Pa
 
     reservation = reserve_unfinished(lease, store, source.key)
     if store.parity_percent:
-        source.add_parity(pack, checked_chunks())
+        source.add_parity(pack, checked_chunks(), lambda _: lease.advance())
     # An eviction or a purge may have removed the pack meanwhile.
     if not (store.parity_percent and source.exists()):
         store.delete(parity_key(source.key))

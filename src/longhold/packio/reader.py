@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from longhold.catalog import repacks
 from longhold.catalog.packs import StoredPack
-from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreError, StoreUnavailable
+from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreAway, StoreError, StoreUnavailable
 from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Pack
 from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError
 from longhold.packio.indexes import read_index
-from longhold.packio.pack_object import CheckedPack, PackObject
+from longhold.packio.pack_object import CheckedPack, PackObject, pack_object
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.names import show
@@ -46,12 +46,15 @@ class PackReader:
         self._repo = repo
         self.has_healed = False  # Whether `read_files` has given a file that no copy had whole.
 
-    def read_files(self, files: Iterable[Entry], consume: Consumer) -> list[tuple[Entry, str]]:
+    def read_files(
+        self, files: Iterable[Entry], consume: Consumer, skip_away: bool = False
+    ) -> list[tuple[Entry, str]]:
         """Pass each file's bytes to `consume`. Return the files that no copy has, each with the reason.
 
         If a large file fails its checksum, its chunks raise an error after the last one, and `consume` is
         called again with the chunks of the next copy, and last with healed chunks. If a file may be in a copy
-        that cannot be read now, this raises `OnTape` or `StoreUnavailable`.
+        that cannot be read now, this raises `OnTape` or `StoreUnavailable`. With `skip_away`, a file that
+        only a disconnected removable store may have is returned instead.
         """
         lost = []
         for number, group in group_by_pack(files).items():
@@ -64,7 +67,7 @@ class PackReader:
                 else:
                     failed = reader.read_files(candidate.files, consume)
                 search.note_result(candidate, reader, failed)
-            lost += search.lost()
+            lost += search.lost(skip_away)
         return lost
 
     def read_range(self, file: Entry, wanted: range) -> Iterator[bytes]:
@@ -95,7 +98,7 @@ class PackReader:
         for number, group in group_by_pack(files).items():
             stored = self._repo.locate(number)[0]
             assert stored
-            reader = CopyReader(PackObject(store, stored.pack.id))
+            reader = CopyReader(pack_object(store, stored.pack.id))
             distinct = {content_of(file): file for file in group}
             failed = reader.read_files(list(distinct.items()), discarding(advance))
             reader.record(self._repo, number)
@@ -166,10 +169,14 @@ class _CopySearch:
         elif reader.store_error and not reader.is_cut_off:
             self.read_error = reader.store_error
 
-    def lost(self) -> list[tuple[Entry, str]]:
+    def lost(self, skip_away: bool = False) -> list[tuple[Entry, str]]:
         """Return each unread file with the reason. Raise if a copy that is out of reach may have one."""
         if self._outage and self._unread.keys() - self._purged:
-            raise self._outage
+            if not (skip_away and isinstance(self._outage, StoreAway)):
+                raise self._outage
+            self._reasons |= dict.fromkeys(
+                self._unread, f"no connected store has a good copy, and {self._outage}"
+            )
         return [
             (file, _PURGED if key in self._purged else self._reasons.get(key, _NO_COPY))
             for key, (_, file) in self._unread.items()
@@ -181,7 +188,7 @@ class _CopySearch:
         stored, copies = self._repo.locate(files[0][0].pack)
         # A copy in which all these files have failed before is tried last.
         copies.sort(key=lambda copy: all(ref.offset in copy.damaged_offsets for ref, _ in files))
-        sources = [PackObject(self._repo.stores[copy.store], stored.pack.id) for copy in copies if stored]
+        sources = [pack_object(self._repo.stores[copy.store], stored.pack.id) for copy in copies if stored]
         for source in sources:
             if stored and (files := self._still_unread(files)):
                 yield _Candidate(stored, source, [one for one in sources if one is not source], files)
@@ -234,6 +241,8 @@ class _CopySearch:
         return sorted(moved, key=lambda located: located[0].offset)
 
     def _note_outage(self, outage: StoreUnavailable, number: int) -> None:
+        if self._outage and isinstance(outage, StoreAway):
+            return
         if not isinstance(self._outage, OnTape):  # A recall is better than a wait for a store that is down.
             self._outage = OnTape(str(outage), [number]) if isinstance(outage, Offline) else outage
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, ObjectMissing, StoreError
 from longhold.packio.indexes import packed_files, read_index
-from longhold.packio.pack_object import PackObject
+from longhold.packio.pack_object import pack_object
 from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 
@@ -71,7 +71,7 @@ class Salvage:
             position = max(boundary, start)
             size = min(boundary + step, end) - position
             try:
-                yield PackObject(store, self._pack.id).read_all(position, size).ljust(size, b"\0")
+                yield pack_object(store, self._pack.id).read_all(position, size).ljust(size, b"\0")
             except StoreError as error:
                 if step == _SECTOR or isinstance(error, ObjectMissing):
                     yield bytes(size)

@@ -65,13 +65,13 @@ def is_intact(read: Read, key: str, size: int, parity: ParityFile) -> bool:
     )
 
 
-class Download(NamedTuple):
+class TapeDownload(NamedTuple):
     size: int
     adler32: int
     is_damaged: bool
 
 
-def download(store: Store, key: str, target: IO[bytes]) -> Download:
+def download(store: Store, key: str, target: IO[bytes]) -> TapeDownload:
     """Write the tar file to `target`, healed as far as it has parity. Describe the file as it is stored."""
     source, size, adler32 = SectorReader(partial(store.read, key)), store.stat(key).size, 1
     with TemporaryFile() as stored:
@@ -90,12 +90,12 @@ def download(store: Store, key: str, target: IO[bytes]) -> Download:
                 raise source.error
             target.writelines(read(0, size if end is None else end))
             target.write(bundle.END)
-            return Download(size, adler32, end is not None)
+            return TapeDownload(size, adler32, end is not None)
         healer = Healer(read, parity)
         target.writelines(healer.read(0, parity.grid.size, strict=False))
         target.write(bundle.END)
         is_sound = not (source.error or healer.has_found_damage) and is_intact(read, key, size, parity)
-        return Download(size, adler32, not is_sound)
+        return TapeDownload(size, adler32, not is_sound)
 
 
 def _parity_member_in(file: IO[bytes], key: str) -> int | None:

@@ -8,8 +8,9 @@ from typing import Literal
 
 from zlib_ng import zlib_ng
 
+from longhold.config.stores import Encoding
 from longhold.errors import Damaged, ObjectExists, ObjectMissing, Offline, StoreError, TryAgain
-from longhold.format.layout import object_key_of, parity_key
+from longhold.format.layout import TAPE_FOLDERS, object_key_of, parity_key
 from longhold.parity.encoder import Encoder
 from longhold.parity.healer import Healer
 from longhold.parity.parity_file import ParityFile
@@ -22,24 +23,28 @@ ParityState = Literal["good", "damaged", "missing"]
 class ProtectedStore(StoreWrapper):
     """Keeps each parity file together with its object when that is deleted, recalled or released."""
 
-    def __init__(self, inner: Store, parity_percent: int) -> None:
+    def __init__(self, inner: Store, parity_percent: int, encoding: Encoding | None = None) -> None:
         super().__init__(inner)
-        self.parity_percent = parity_percent
+        self.parity_percent, self.encoding = parity_percent, encoding
 
     def delete(self, key: str) -> None:
         # The parity goes first. For a small object it gives the whole content, so it must never stay alone.
-        for part in reversed(_with_parity(key)):
+        for part in reversed(self._with_parity(key)):
             self.inner.delete(part)
 
     def unfinished(self) -> Iterator[str]:
         return iter(sorted({object_key_of(key) or key for key in self.inner.unfinished()}))
 
     def discard_unfinished(self, key: str) -> None:
-        for part in _with_parity(key):
+        for part in self._with_parity(key):
             self.inner.discard_unfinished(part)
 
     def is_ready(self, key: str) -> bool:
         return all(map(self.inner.is_ready, self._with_existing_parity([key])))
+
+    def is_on_tape(self, key: str) -> bool:
+        parts = self._with_existing_parity([key]) if self.encoding else [key]
+        return all(map(self.inner.is_on_tape, parts))
 
     def recall(self, keys: Sequence[str]) -> None:
         self.inner.recall(self._with_existing_parity(keys))
@@ -48,11 +53,14 @@ class ProtectedStore(StoreWrapper):
         self.inner.release(self._with_existing_parity(keys))
 
     def _with_existing_parity(self, keys: Sequence[str]) -> Sequence[str]:
-        return [*keys, *(part for key in keys for part in _with_parity(key)[1:] if has_parity(self, key))]
+        return [
+            *keys,
+            *(part for key in keys for part in self._with_parity(key)[1:] if has_parity(self, key)),
+        ]
 
-
-def _with_parity(key: str) -> list[str]:
-    return [key, parity_key(key)] if object_key_of(parity_key(key)) else [key]
+    def _with_parity(self, key: str) -> Sequence[str]:
+        is_embedded = not self.encoding and key.partition("/")[0] in TAPE_FOLDERS
+        return [key, parity_key(key)] if object_key_of(parity_key(key)) and not is_embedded else [key]
 
 
 def has_parity(store: Store, key: str) -> bool:

@@ -4,12 +4,24 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import islice
 
-from longhold.catalog import Transaction, erasures, forks, jobs, journal, packs, reservations, tape, totals
+from longhold.catalog import (
+    Transaction,
+    erasures,
+    forks,
+    jobs,
+    journal,
+    packs,
+    reservations,
+    store_states,
+    tape,
+    totals,
+)
 from longhold.catalog.apply import apply, forget_applied
 from longhold.errors import (
     CatalogDamaged,
     CatalogMismatch,
     Conflict,
+    KeyUnusable,
     LongholdError,
     NotFound,
     StoreError,
@@ -32,6 +44,7 @@ from longhold.repository import Repository
 from longhold.repository.bundled_store import BundledStore
 from longhold.stores.base import Store
 from longhold.tiering.bundling import note_loss
+from longhold.util.clock import now
 from longhold.util.spill import Spill
 from longhold.util.units import count
 
@@ -86,7 +99,7 @@ def rebuild(
             for key in store.healed if isinstance(store, TapeMetadata) else ():
                 note_loss(repo, store.name, key)
             with suppress(StoreError, StoreUnavailable):  # A store may be read-only.
-                identity.write_identity_files(store, archive_id)
+                identity.write_identity_files(repo.stores[store.name], archive_id)
             result.findings += islice(unknown_objects(repo, repo.stores[store.name]), _MAX_UNKNOWN_LISTED)
     return result
 
@@ -161,14 +174,25 @@ def _note_stores(
                 stored_up_to = 0
         journal.set_stored_up_to(tx, store.name, stored_up_to)
     for name in unread:
-        if force:
+        if repo.stores[name].is_away():
+            _note_away(tx, name, result)
+        elif force:
             journal.forget_store(tx, name)
             erasures.note_rewritten(tx, name)
             tape.forget(tx, name)
-            copy_states.forget_copies(tx, except_in=[store.name for store in stores])
+            copy_states.forget_copies(tx, except_in=repo.stores.keys() - {name})
         else:
             # It may only be unmounted, and a new store in its place would reuse its record numbers.
             journal.set_stored_up_to(tx, name, 0)
+
+
+def _note_away(tx: Transaction, name: str, result: Rebuilt) -> None:
+    """Prepare for the return of a removable store that the rebuild could not read."""
+    journal.set_stored_up_to(tx, name, 0)
+    if not result.had_catalog:
+        copy_states.suspect_leftovers(tx, name)
+    if not store_states.last_seen(tx, name):
+        store_states.set_seen(tx, name, now())
 
 
 def _store_merged_history(
@@ -212,20 +236,35 @@ def _fork_in(history: MainHistory, store: Store) -> int | None:
 
 def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) -> tuple[str, list[Store]]:
     """Return the archive's id, and the stores that are up and hold that archive."""
-    ids, down, stores = {}, [], []
+    ids, stores = {}, []
+    down: list[str] = []
+    away: list[str] = []
     for name in repo.order:
         store = repo.stores[name]
         if not (health := store.health()).up:
-            down.append(health.reason)
+            (away if health.is_away else down).append(health.reason)
+            continue
+        try:
+            declared = identity.archive_id_of(store) if store.encoding or not store.has_tape else None
+        except KeyUnusable as error:
+            if len(repo.stores) == 1:
+                raise
+            down.append(str(error))
             continue
         if isinstance(store, BundledStore):
             store = TapeMetadata(store.inner, repo.policy, closer.enter_context(Spill()))
             result.findings += store.findings
-        if found := identity.archive_id_in_records(store) or identity.archive_id_of(store):
+        if (
+            found := identity.archive_id_in_records(store)
+            or declared
+            or identity.archive_id_of(repo.stores[name])
+        ):
             ids[name] = found
             stores.append(store)
     if not ids:
-        raise NotFound("there is no archive to rebuild from: " + ("; ".join(down) or "the stores are empty"))
+        raise NotFound(
+            "there is no archive to rebuild from: " + ("; ".join(down + away) or "the stores are empty")
+        )
     if len(set(ids.values())) > 1:
         raise CatalogMismatch(
             f"the stores {', '.join(ids)} belong to different archives",
@@ -241,6 +280,7 @@ def _sources(repo: Repository, result: Rebuilt, closer: ExitStack, force: bool) 
         Finding(severity, "store-down", None, f"a store could not be read: {why.rstrip('.')}. {advice}")
         for why in down
     ]
+    result.findings += [Finding("note", "store-away", None, f"{why}, so it was not read") for why in away]
     return next(iter(ids.values())), stores
 
 

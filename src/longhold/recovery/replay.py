@@ -108,24 +108,30 @@ class Replay:
                 repacks.retire_unrecorded(self._tx, change.replaces, record.number)
             return
         *_, number = self._succession(record.number)
-        listed: list[Entry] = []
+        listed = self._entries_of(record.number, change, number) if number else []
+        self._result.entries += sum(entry.kind != "deleted" for entry in listed)
+        apply(self._tx, record, listed, number or 0, is_unlisted=change.pack.id in self.unreadable)
+
+    def _entries_of(self, original: int, change: PackAdded, current: int) -> list[Entry]:
+        """Return the entries that a pack added, from the index of the pack `current` that stands for it."""
         lister: PackAdded | PackRepacked | None = None
         try:
-            if number:
-                lister = change if number == record.number else self._repacked(number)
-                listed = list(map(self._with_link_moved, read_entries(self._stores, lister)))
-                self._were_read |= {number} - {record.number}
-                self._result.packs += 1
-                self._result.size += lister.pack.size
+            lister = change if current == original else self._repacked(current)
+            listed = list(map(self._with_link_moved, read_entries(self._stores, lister)))
         except Damaged as error:
+            listed = []
             # Only the index says which members of a pack are void, so such a pack is not searched.
             if lister and not (lister is change and change.void_size):
                 online = (store for store in self._stores if not isinstance(store, TapeMetadata))
                 listed = salvage_files(online, lister.pack)
             self.unreadable[change.pack.id] = finding = _bad_index(change, error, len(listed))
             self._result.findings.append(finding)
-        self._result.entries += sum(entry.kind != "deleted" for entry in listed)
-        apply(self._tx, record, listed, number or 0, is_unlisted=change.pack.id in self.unreadable)
+            return listed
+        if current != original:
+            self._were_read.add(current)
+        self._result.packs += 1
+        self._result.size += lister.pack.size
+        return listed
 
     def _succession(self, number: int | None) -> Iterator[int | None]:
         """Yield the pack and its successors.
@@ -161,6 +167,7 @@ class Replay:
                     copy_states.note_found(tx, number, store.name, is_whole=True)
                     self._note_parity(number, store, store.has_parity(pack.id))
                 continue
+            store = store.inner if isinstance(store, TapeMetadata) else store
             try:
                 is_whole = has_full_size(store, pack) and not status.is_unlisted
                 found = True

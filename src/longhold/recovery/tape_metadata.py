@@ -2,12 +2,13 @@
 
 import tarfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from heapq import merge
 from itertools import groupby
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import msgspec
 
@@ -15,10 +16,11 @@ from longhold.catalog import Transaction, packs, tape
 from longhold.config.settings import PolicySettings
 from longhold.errors import Damaged, ObjectMissing, Offline, StoreError, TapeTimeout
 from longhold.format import bundle
-from longhold.format.layout import RECORDS, pack_id_of, record_key, record_number_of
+from longhold.format.layout import INDEXES, LEDGERS, PACKS, RECORDS, pack_id_of, record_key, record_number_of
 from longhold.format.records import are_same_record, decode_record, erasures_in
 from longhold.model import Finding
 from longhold.parity import embedded
+from longhold.parity.stored import has_parity
 from longhold.recovery.record_sources import RecordSource, in_spill
 from longhold.stores.base import Store, StoredObject
 from longhold.stores.wrapper import StoreWrapper
@@ -26,6 +28,9 @@ from longhold.util.clock import now
 from longhold.util.iterate import batched
 from longhold.util.spill import Spill
 from longhold.util.units import count
+
+if TYPE_CHECKING:
+    from longhold.encoding.stored import EncodedObject
 
 _SLOT = "slot/"
 
@@ -35,6 +40,7 @@ class TapeMetadata(StoreWrapper):
 
     def __init__(self, inner: Store, policy: PolicySettings, spill: Spill) -> None:
         super().__init__(inner)
+        self.encoding = None  # It gives decoded bytes.
         self.findings: list[Finding] = []
         self.healed: list[str] = []  # The damaged ledgers and index bundles that could still be read.
         self._policy = policy
@@ -45,17 +51,13 @@ class TapeMetadata(StoreWrapper):
         self._damaged_ledgers: list[tape.TapeObject] = []
         # For each history in the ledgers: the prefix of its keys in the spill. The first has none.
         self._histories = [""]
-        small = {
-            found.key: found.size
-            for folder in (bundle.LEDGERS, bundle.INDEXES)
-            for found in inner.list(folder)
-        }
+        small = {found.key: found.size for folder in (LEDGERS, INDEXES) for found in inner.list(folder)}
         self.ledgers = list(filter(bundle.last_record_of, small))
-        self._bring_online([*small, *(found.key for found in inner.list(RECORDS))])
+        bring_online(inner, [*small, *(found.key for found in inner.list(RECORDS))], policy)
         for key in small:
             try:
                 self._unpack(key)
-            except (tarfile.TarError, msgspec.DecodeError, StoreError) as error:
+            except (tarfile.TarError, msgspec.DecodeError, StoreError, Damaged) as error:
                 reason = (
                     "a tar file that is needed to rebuild the catalog is damaged in the store "
                     f"'{self.name}' ({key}): {error}"
@@ -82,10 +84,13 @@ class TapeMetadata(StoreWrapper):
         pack_id = pack_id_of(key)
         if (body := self._spill.get((bundle.index_name(pack_id) if pack_id else key).encode())) is not None:
             return iter([body])
+        read: Callable[[int, int | None], Iterator[bytes]] = partial(self.inner.read, key)
+        if self.inner.encoding and key.startswith((PACKS, RECORDS)):
+            read = _encoded(self.inner, key).read
         with suppress(Offline):
-            return iter([self.inner.read_all(key, offset, size)])
-        self._bring_online([key])
-        return self.inner.read(key, offset, size)
+            return iter([b"".join(read(offset, size))])
+        bring_online(self.inner, [key], self._policy)
+        return read(offset, size)
 
     def holds(self, pack_id: str) -> bool | None:
         """Return whether the pack's bundle is on tape, or None if the pack is in no bundle."""
@@ -95,6 +100,8 @@ class TapeMetadata(StoreWrapper):
     def has_parity(self, pack_id: str) -> bool:
         """Return whether the pack is in a bundle that has parity."""
         bundle_id = self._bundle_of(pack_id)
+        if bundle_id and self.inner.encoding:
+            return has_parity(self.inner, bundle.bundle_key(bundle_id))
         return bool(bundle_id and self._manifests[bundle_id].parity_offset)
 
     def records_on_tape(self, last: int) -> int:
@@ -150,7 +157,10 @@ class TapeMetadata(StoreWrapper):
     def _unpack(self, key: str) -> None:
         manifest = None
         with TemporaryFile() as file:
-            size, adler32, is_damaged = embedded.download(self.inner, key, file)
+            if self.inner.encoding:
+                size, adler32, is_damaged = _encoded(self.inner, key).download(file)
+            else:
+                size, adler32, is_damaged = embedded.download(self.inner, key, file)
             prefix = self._history_of(file) if bundle.last_record_of(key) else ""
             for name, body in _members(file):
                 if _is_better(body, self._sound_record(prefix + name)):
@@ -223,16 +233,23 @@ class TapeMetadata(StoreWrapper):
             return False, float("-inf")
         return bundle_id in self._on_tape, self._manifests[bundle_id].written.timestamp()
 
-    def _bring_online(self, keys: Sequence[str]) -> None:
-        hours = self._policy.tape_timeout_hours
-        deadline = time.monotonic() + 3600 * hours
-        self.inner.recall(keys)
-        while keys := [key for key in keys if not self.inner.is_ready(key)]:
-            if time.monotonic() > deadline:
-                raise TapeTimeout(
-                    f"the store '{self.name}' did not recall {keys[0]} from tape within {hours:g} hours"
-                )
-            time.sleep(self._policy.poll_seconds)
+
+def bring_online(store: Store, keys: Sequence[str], policy: PolicySettings) -> None:
+    hours = policy.tape_timeout_hours
+    deadline = time.monotonic() + 3600 * hours
+    store.recall(keys)
+    while keys := [key for key in keys if not store.is_ready(key)]:
+        if time.monotonic() > deadline:
+            raise TapeTimeout(
+                f"the store '{store.name}' did not recall {keys[0]} from tape within {hours:g} hours"
+            )
+        time.sleep(policy.poll_seconds)
+
+
+def _encoded(store: Store, key: str) -> "EncodedObject":
+    from longhold.encoding.stored import EncodedObject  # It is slow to load, and few stores need it.
+
+    return EncodedObject(store, key)
 
 
 def _members(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:

@@ -30,9 +30,26 @@ class Repository:
     @property
     def order(self) -> list[str]:
         """The names of all stores in the order in which a read tries them, online stores first."""
-        return sorted(
-            {**dict.fromkeys(self.policy.stores), **self.stores}, key=lambda name: self.stores[name].has_tape
-        )
+        names = {**dict.fromkeys(self.policy.stores), **self.stores}
+        return sorted(names, key=lambda name: (self.stores[name].has_tape, self.stores[name].answers_slowly))
+
+    @property
+    def required(self) -> list[str]:
+        """The permanent stores that must have their copy before another copy is removed."""
+        fixed = [name for name in self.policy.copies if not self.stores[name].away_days]
+        return fixed or self.policy.copies
+
+    @property
+    def optional(self) -> list[str]:
+        """The other permanent stores. They are removable, so nothing waits for them."""
+        return [name for name in self.policy.copies if name not in self.required]
+
+    def connected(self, names: Iterable[str]) -> list[str]:
+        """Return these stores, except for the removable ones that are away."""
+        return [name for name in names if not self.stores[name].is_away()]
+
+    def is_slow(self, name: str) -> bool:
+        return self.stores[name].has_tape or self.stores[name].answers_slowly
 
     @property
     def online(self) -> list[str]:
@@ -55,10 +72,17 @@ class Repository:
         return self.stores[name].has_tape and name != self.primary.name
 
     def ranked(self, copies: Iterable[Copy]) -> list[Copy]:
-        """Return the copies that are in configured stores: good ones first, and then in reading order."""
+        """Return the copies that are in configured stores: good ones first, and those that are away last."""
         self.stores = {**self.stores, **self.newest_stores()}
         order, reachable = self.order, (copy for copy in copies if copy.store in self.stores)
-        return sorted(reachable, key=lambda copy: (copy.state != "good", order.index(copy.store)))
+        return sorted(
+            reachable,
+            key=lambda copy: (
+                self.stores[copy.store].is_away(),
+                copy.state != "good",
+                order.index(copy.store),
+            ),
+        )
 
     def locate(self, number: int) -> tuple[StoredPack | None, list[Copy]]:
         """Return the pack with this number and its copies, the best copy first."""

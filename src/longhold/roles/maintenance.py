@@ -57,9 +57,10 @@ class AuditorRole(PeriodicRole):
 
     def schedule_jobs(self) -> None:
         settings = self.app.current_settings()
-        audit = settings.audit
+        audit, repo = settings.audit, self.app.repo
+        connected = repo.connected(repo.policy.stores)
         with self.app.catalog.reading() as tx:
-            has_damage = packs.any_to_repair(tx, settings.policy.stores)
+            has_damage = packs.any_to_repair(tx, connected)
         if has_damage and audit.repair:
             self.schedule(
                 "verify", "repair", VerifyRequest(None, True, only_damaged=True), self.may_run_again

@@ -9,6 +9,7 @@ from longhold.integrity.reusable_content import ReusableContent
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry
 from longhold.nearline import messages
+from longhold.nearline.archived import SafetyReport
 from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.in_catalog import InCatalog
 from longhold.packio.content import pack_of
@@ -62,14 +63,15 @@ def last_deletion(context: RequestContext, holding_id: int) -> int:
         return deletions.last_deletion(tx, holding_id)
 
 
-def why_unsafe(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> dict[bytes, str]:
-    """Return the paths whose content is not safely stored, each with the reason."""
+def why_unsafe(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> SafetyReport:
+    """Return the paths whose content is not safely stored, each with the reason, and count the copies."""
     reader = _version_reader(context, holding_id, request.version)
     refuse_if_paused(context.catalog, "retrieval")
     context.app.check_current()
     found = reader.lookup(request.paths)
-    unsafe = reader.safety(request.read_back, lambda _: None)(list(found.values()))
-    return unsafe | {path: _GONE for path in request.paths if path not in found}
+    report = reader.safety(request.read_back, lambda _: None)(list(found.values()))
+    report.unsafe |= {path: _GONE for path in request.paths if path not in found}
+    return report
 
 
 def known_content(

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     # The type checker knows a module only if something imports it, and nothing else imports these.
     import longhold.deposit.xml
     import longhold.monitoring.preservation
+    import longhold.monitoring.store_list
     import longhold.nearline.paths_to_delete  # noqa: F401
     from longhold import (
         accounts,

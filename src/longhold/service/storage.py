@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from longhold.errors import Forbidden, UsageError
 from longhold.model import CopySummary, Event, Holding, Job
-from longhold.model.reports import Report
+from longhold.model.reports import Report, Stores
 from longhold.service.context import RequestContext, Submission
 from longhold.service.holdings import audit_name
 from longhold.service.lazy import catalog, integrity, journal, monitoring, nearline, tiering
@@ -111,6 +111,13 @@ def get_report(context: RequestContext, request: NoArguments) -> Report:
     """
     context.app.check_readable()
     return monitoring.preservation.report(context.app.repo, context.app.settings.audit)
+
+
+@operation("admin", "GET /stores")
+def list_stores(context: RequestContext, request: NoArguments) -> Stores:
+    """List the stores, each with its state, its size, what it lacks and when it was last checked."""
+    context.app.check_readable()
+    return Stores(monitoring.store_list.list_stores(context.app.repo, context.app.current_settings()))
 
 
 @operation("use", "GET /copies")

@@ -4,6 +4,7 @@ from longhold.config import stores as kinds
 from longhold.errors import require_extra
 from longhold.stores.base import Store
 from longhold.stores.directory import DirectoryStore
+from longhold.stores.removable import RemovableStore
 from longhold.stores.wrapper import RetryingStore
 
 
@@ -14,6 +15,8 @@ def open_store(name: str, settings: kinds.StoreSettings) -> Store:
 
 def _open_backend(name: str, settings: kinds.StoreSettings) -> Store:
     match settings:
+        case kinds.Directory(removable=True):
+            return RemovableStore(name, settings)
         case kinds.Directory():
             return DirectoryStore(name, settings.path, settings.max_bytes)
         case kinds.Hsm():

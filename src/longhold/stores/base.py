@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-from longhold.errors import StoreError, StoreUnavailable
+from longhold.config.stores import Encoding
+from longhold.errors import StoreAway, StoreError, StoreUnavailable
 
 CHUNK_SIZE = 2**20
 
@@ -35,6 +36,10 @@ class Health(NamedTuple):
     reason: str = ""
     advice: str = ""
     is_absent: bool = False  # True if the only problem is that the folder or bucket is missing or empty.
+    is_away: bool = False  # True if the store is removable, and is not connected.
+
+    def as_error(self) -> StoreUnavailable:
+        return (StoreAway if self.is_away else StoreUnavailable)(self.reason, self.advice)
 
 
 class Store(ABC):
@@ -42,9 +47,13 @@ class Store(ABC):
     has_tape = False
     may_archive = False  # Whether its server may take objects offline although it is not a tape store.
     checks_writes = False  # Whether `write` returns only once the stored bytes have matched a checksum.
+    answers_slowly = False  # Whether even a small request takes so long that a listing must not wait for it.
+    # For a removable store, the number of days that it may stay away. None if it must always be there.
+    away_days: float | None = None
     span = CHUNK_SIZE  # Reads that fall within this many bytes are worth joining into one.
     max_bytes: int | None = None
     parity_percent = 0  # How much parity its new objects get.
+    encoding: Encoding | None = None  # The store itself does not apply this. The package `encoding` does.
     scratch: Path | None = None  # A folder on the store's own volume for temporary files that have no name.
 
     @abstractmethod
@@ -87,6 +96,10 @@ class Store(ABC):
 
     @abstractmethod
     def health(self) -> Health: ...
+
+    def is_away(self) -> bool:
+        """Return whether this is a removable store that is not connected. The answer comes at once."""
+        return False
 
     def close(self) -> None:  # noqa: B027
         """Close any connections. The store may still be used afterwards."""
@@ -144,11 +157,11 @@ class Store(ABC):
             raise _read_back_error(key, self.name)
 
     def holds_bytes(self, key: str, size: int, adler32: int) -> bool:
-        return _size_and_adler32(self.read(key)) == (size, adler32)
+        return size_and_adler32(self.read(key)) == (size, adler32)
 
     def require_up(self) -> None:
         if not (health := self.health()).up:
-            raise StoreUnavailable(health.reason, health.advice)
+            raise health.as_error()
 
 
 class SentChunks:
@@ -166,14 +179,14 @@ class SentChunks:
             yield chunk
 
     def matches(self, stored: Iterable[bytes]) -> bool:
-        return _size_and_adler32(stored) == (self.size, self.adler32)
+        return size_and_adler32(stored) == (self.size, self.adler32)
 
     def require_same(self, stored: Iterable[bytes], store_name: str) -> None:
         if not self.matches(stored):
             raise _read_back_error(self.key, store_name)
 
 
-def _size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
+def size_and_adler32(chunks: Iterable[bytes]) -> tuple[int, int]:
     size, adler32 = 0, 1
     for chunk in chunks:
         size, adler32 = size + len(chunk), zlib_ng.adler32(chunk, adler32)

@@ -100,6 +100,7 @@ class DirectoryStore(Store):
             with self._errors("write", key):
                 _make_folders(temporary.parent, private_mode(self.root))
                 self._fill(temporary, key, chunks, max_size)
+                self.require_up()  # No folder may be made in a mount point whose disk has left meanwhile.
                 _make_folders(path.parent, private_mode(self.root))
                 yield temporary
                 # Sync even if another writer won, because the caller may rely on an object that exists.

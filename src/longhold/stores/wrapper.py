@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn, TypeVar
 
-from longhold.errors import Offline, StoreError, StoreUnavailable
+from longhold.errors import Offline, StoreAway, StoreError, StoreUnavailable
 from longhold.stores.base import Health, Store, StoredObject
 
 T = TypeVar("T")
@@ -17,7 +17,8 @@ class StoreWrapper(Store):
         self.inner = inner
         self.name = inner.name
         self.has_tape, self.checks_writes = inner.has_tape, inner.checks_writes
-        self.may_archive = inner.may_archive
+        self.may_archive, self.answers_slowly = inner.may_archive, inner.answers_slowly
+        self.away_days, self.encoding = inner.away_days, inner.encoding
         self.span, self.max_bytes = inner.span, inner.max_bytes
         self.parity_percent, self.scratch = inner.parity_percent, inner.scratch
 
@@ -44,6 +45,9 @@ class StoreWrapper(Store):
 
     def health(self) -> Health:
         return self.inner.health()
+
+    def is_away(self) -> bool:
+        return self.inner.is_away()
 
     def close(self) -> None:
         self.inner.close()
@@ -96,6 +100,8 @@ class RetryingStore(StoreWrapper):
         for delay in self._delays:
             try:
                 return operation()
+            except StoreAway:
+                raise
             except StoreUnavailable:
                 time.sleep(delay)
         return operation()
@@ -128,7 +134,7 @@ class RetryingStore(StoreWrapper):
                     yield item
                 return
             except StoreUnavailable as error:
-                if failures == len(self._delays) or isinstance(error, Offline):
+                if failures == len(self._delays) or isinstance(error, Offline | StoreAway):
                     raise
                 time.sleep(self._delays[failures])
                 failures += 1

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -13,19 +14,20 @@ from longhold.catalog import Transaction, erasures, events, journal, packs, rese
 from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import Damaged, LongholdError, ObjectMissing
 from longhold.format import FORMAT_VERSION, bundle
-from longhold.format.layout import new_id, record_key
+from longhold.format.layout import INDEXES, LEDGERS, new_id, record_key
 from longhold.jobs.lease import Lease, LeaseLost
 from longhold.journal import identity
 from longhold.packio import copy_states
 from longhold.packio.bundle_content import BadBundleSource, BundleContent
 from longhold.packio.sweep import abandon_pack, fresh_keys
 from longhold.parity.embedded import TarWithParity
+from longhold.parity.stored import has_parity
 from longhold.repository import Repository
 from longhold.stores.base import CHUNK_SIZE, Store
 from longhold.util.clock import now
 from longhold.util.iterate import batched
 
-_METADATA_FOLDERS = (bundle.LEDGERS, bundle.INDEXES)
+_METADATA_FOLDERS = (LEDGERS, INDEXES)
 
 
 def write_bundle(
@@ -174,11 +176,19 @@ def _send_file(target: Store, key: str, members: IO[bytes]) -> tape.TapeObject:
 
 
 def _send(target: Store, key: str, members: Iterable[bytes], size: int) -> tape.TapeObject:
-    tar = TarWithParity(target, key, members, size)
-    target.write(key, tar.chunks(), tar.size)
+    parity_offset = None
+    if target.encoding:
+        from longhold.encoding.stored import EncodedObject  # It is slow to load, and few stores need it.
+
+        size += len(bundle.END)
+        size, adler32 = EncodedObject(target, key).write(chain(members, [bundle.END]), size, size)
+    else:
+        tar = TarWithParity(target, key, members, size)
+        target.write(key, tar.chunks(), tar.size)
+        size, adler32, parity_offset = tar.size, tar.adler32, tar.parity_offset
     if not target.checks_writes:
-        target.read_back(key, tar.size, tar.adler32)
-    return tape.TapeObject(key, tar.size, tar.adler32, now(), parity_offset=tar.parity_offset)
+        target.read_back(key, size, adler32)
+    return tape.TapeObject(key, size, adler32, now(), parity_offset=parity_offset)
 
 
 def confirm_on_tape(repo: Repository, store: Store) -> list[tape.TapeObject]:
@@ -190,7 +200,7 @@ def confirm_on_tape(repo: Repository, store: Store) -> list[tape.TapeObject]:
         waiting = [
             buffered
             for buffered in tape.buffered(tx, store.name)
-            if not buffered.object_key.startswith(bundle.INDEXES)
+            if not buffered.object_key.startswith(INDEXES)
         ]
     return [buffered for buffered in waiting if not _confirm_object(repo, store, buffered.object_key)]
 
@@ -205,13 +215,14 @@ def _confirm_object(repo: Repository, store: Store, key: str) -> bool:
     except (ObjectMissing, Damaged):
         give_up(repo, store.name, key)
         return True
+    has_parity_file = bool(store.encoding) and has_parity(store, key)
     with repo.catalog.writing() as tx:
         if (known := tape.get(tx, store.name, key)) and not known.on_tape:
             tape.set_on_tape(tx, store.name, keys)
             if last_record:
                 journal.set_stored_up_to(tx, store.name, last_record)
                 # After a ledger is found damaged, the next one begins with the first record.
-                ledgers = tape.on_tape_in(tx, store.name, bundle.LEDGERS)
+                ledgers = tape.on_tape_in(tx, store.name, LEDGERS)
                 replaced = [
                     ledger.object_key for ledger in ledgers if ledger.is_stale and not ledger.has_unknown
                 ]
@@ -219,7 +230,9 @@ def _confirm_object(repo: Repository, store: Store, key: str) -> bool:
             tape.place(tx, store.name, bundle_id, tape.take_later_places(tx, store.name, bundle_id))
             for number in tape.packs_in(tx, store.name, bundle_id):
                 copy_states.note_written(tx, number, Copy(store.name, "good"), verified=known.written)
-                copy_states.note_parity(tx, number, store.name, True if known.parity_offset else None)
+                copy_states.note_parity(
+                    tx, number, store.name, True if known.parity_offset or has_parity_file else None
+                )
     return True
 
 

@@ -41,7 +41,7 @@ class Evict:
         self._queue.take_lock(lease, lock_name("evict"), "is removing data from the cache")
         repo, request = self._repo, lease.request(EvictRequest)
         guard = _LastCopyGuard(repo, lease)
-        for name in repo.policy.cache + repo.policy.drain:
+        for name in repo.connected(repo.policy.cache + repo.policy.drain):
             store = repo.stores[name]
             identity.check(repo, store)
             with lease.transaction() as tx:
@@ -103,7 +103,7 @@ class _LastCopyGuard:
         self._repo = repo
         self._lease = lease
         self._outages: dict[str, str] = {}
-        for name in repo.policy.copies:
+        for name in repo.required:
             try:
                 identity.check(repo, repo.stores[name])
                 bundling.confirm_on_tape(repo, repo.stores[name])
@@ -113,7 +113,7 @@ class _LastCopyGuard:
 
     def check_not_an_alias(self, store: Store) -> None:
         """Raise if the store is the same place as a permanent store."""
-        others = (self._repo.stores[name] for name in self._repo.policy.copies if name not in self._outages)
+        others = (self._repo.stores[name] for name in self._repo.required if name not in self._outages)
         self._outages |= refuse_aliases(self._repo, self._lease, store, others)
 
     def reason_to_keep(self, stored: StoredPack, store: Store) -> str | None:
@@ -122,9 +122,9 @@ class _LastCopyGuard:
                 return why
         if self._outages:
             return next(iter(self._outages.values()))
-        if why := shared_file(self._repo, stored, [store.name, *self._repo.policy.copies]):
+        if why := shared_file(self._repo, stored, [store.name, *self._repo.required]):
             return why
-        permanent = [self._repo.stores[name] for name in self._repo.policy.copies]
+        permanent = [self._repo.stores[name] for name in self._repo.required]
         try:
             for other, state in check_before_removal(self._repo, stored, permanent, self._advance):
                 if why := self._fault_of(stored, other, state):
@@ -144,7 +144,7 @@ class _LastCopyGuard:
             return "a running job is reading the data"
         copies = packs.copies_of(tx, stored.number)
         good = {copy.store for copy in copies if copy.state == "good"}
-        for name in self._repo.policy.copies:
+        for name in self._repo.required:
             if name not in good or (stored_up_to(tx, name) or 0) < stored.number:
                 if tape.slot_of(tx, name, stored.pack.id) and name not in {copy.store for copy in copies}:
                     return f"the copy in the store '{name}' is not on tape yet"
@@ -197,7 +197,7 @@ class _LastCopyGuard:
 
 def is_due(repo: Repository) -> bool:
     with repo.catalog.reading() as tx:
-        if any(tiers.has_copies(tx, name) for name in repo.policy.drain):
+        if any(tiers.has_copies(tx, name) for name in repo.connected(repo.policy.drain)):
             return True
         caches = [name for name in repo.policy.cache if tiers.has_copies(tx, name)]
     return any(capacity.excess(repo, repo.stores[name]) for name in caches)

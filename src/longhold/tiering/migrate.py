@@ -1,6 +1,6 @@
 """The migrate job: make the copies that the policy asks for, oldest first."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from longhold.journal import check_events, identity
 from longhold.model import Finding, Tally, role_of
 from longhold.repository import Repository
 from longhold.repository.holding_names import holdings_waiting_for_tape, name_holdings
+from longhold.repository.removable import away_note, has_purged_data
 from longhold.tiering import bundling, replication
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.tape_wait import awaiting_tape
@@ -30,8 +31,12 @@ class MigrateRequest(Struct):
 class Migrate(RecallingJob):
     """Each task names a store and a batch of packs to copy. A task without packs plans those batches."""
 
-    def __init__(self, repo: Repository, queue: JobQueue) -> None:
+    def __init__(
+        self, repo: Repository, queue: JobQueue, catch_up: Callable[[Lease, str], list[Finding]]
+    ) -> None:
+        """`catch_up` removes the purged data from a removable store."""
         super().__init__(repo)
+        self._catch_up = catch_up
         self._queue = queue
 
     def plan(self, lease: Lease) -> None:
@@ -40,7 +45,7 @@ class Migrate(RecallingJob):
             self._queue.take_lock(lease, lock_name("migrate", name), "is making copies", _ALL_STORES)
         if not lease.request(MigrateRequest).store:
             self._queue.take_lock(lease, _ALL_STORES, "is making copies")
-        lease.complete(Tally(), work=[(name, []) for name in names])
+        lease.complete(Tally(), work=[(name, []) for name in self._repo.connected(names)])
 
     def work(self, lease: Lease) -> None:
         name, numbers = lease.payload(tuple[str, list[int]])
@@ -65,6 +70,11 @@ class Migrate(RecallingJob):
             lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):
             with self._isolating_store_errors(lease, name):
+                if repo.stores[name].away_days:
+                    repo.stores[name].require_up()
+                if name in repo.optional:
+                    with awaiting_tape(repo, lease):
+                        lease.report(Tally(), self._catch_up(lease, name))
                 buffered = replication.send_records(repo, lease, name, flush)
                 replication.refuse_overdue(repo, name, buffered)
                 if buffered:
@@ -111,17 +121,28 @@ class Migrate(RecallingJob):
         try:
             yield
         except (TryAgain, DiskFull, StoreError, TapeTimeout) as error:
-            if lease.task.failures < tries and isinstance(error, TryAgain | DiskFull):
+            may_pass = isinstance(error, DiskFull) or (
+                isinstance(error, TryAgain) and error.is_worth_retrying
+            )
+            if self._repo.stores[name].is_away():
+                finding = away_note(name, "it gets its copies when it is back")
+            elif lease.task.failures < tries and may_pass:
                 raise error if isinstance(error, TryAgain) else TryAgain(str(error)) from error
-            reason = f"some copies could not be made in the store '{name}': {error}"
-            if not any(finding.reason == reason for finding in self._queue.findings(lease.job_id)):
-                lease.report(Tally(), [Finding("failed", error.code, None, reason)])
+            else:
+                reason = f"some copies could not be made in the store '{name}': {error}"
+                finding = Finding("failed", error.code, None, reason)
+            if not any(known.reason == finding.reason for known in self._queue.findings(lease.job_id)):
+                lease.report(Tally(), [finding])
 
 
 def is_due(repo: Repository, name: str, flush: bool) -> bool:
     """Return whether a migrate would have anything to send to this store."""
+    if repo.stores[name].is_away():
+        return False
     with repo.catalog.reading() as tx:
         stored, last = journal.stored_up_to(tx, name) or 0, journal.last_number(tx)
+    if name in repo.optional and has_purged_data(repo, name):
+        return True
     if repo.takes_bundles(name):
         owes_records = replication.is_ledger_due(repo, name)
     else:

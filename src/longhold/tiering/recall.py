@@ -130,7 +130,7 @@ class _Recall:
         wanted: dict[str, dict[str, list[Need]]] = defaultdict(lambda: defaultdict(list))
         with self._lease.transaction() as tx:
             jobs.enter_step(tx, self._job, "recalling")
-            recalls.mark_online(tx, self._job, self._repo.online)
+            recalls.mark_online(tx, self._job, self._repo.connected(self._repo.online))
             for need in recalls.of_job(tx, self._job, "offline"):
                 if need.store not in self._repo.stores:
                     store, stored = (

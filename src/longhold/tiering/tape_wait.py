@@ -29,7 +29,7 @@ def declare_needed(repo: Repository, lease: Lease, numbers: Collection[int]) -> 
     for batch in batched(numbers, 500) if repo.is_tiered else ():
         with lease.transaction() as tx:
             recalls.add(tx, lease.job_id, batch, "offline" if repo.has_tape else "online")
-            recalls.mark_online(tx, lease.job_id, repo.online)
+            recalls.mark_online(tx, lease.job_id, repo.connected(repo.online))
             tiers.touch(tx, batch)
     if any(repo.stores[name].may_archive for name in repo.online):
         _note_archived(repo, lease, numbers)

@@ -17,3 +17,18 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def one_or_many(texts: S | Iterable[S]) -> list[S]:
     """Return a list of strings. A single string becomes a list of one, and not a list of its letters."""
     return [texts] if isinstance(texts, str) else list(texts)
+
+
+def in_pieces(chunks: Iterable[bytes], sizes: Iterable[int]) -> Iterator[bytes | memoryview]:
+    """Cut a stream into pieces of these sizes. If the stream ends early, the last piece is shorter."""
+    source, rest = iter(chunks), memoryview(b"")
+    for size in sizes:
+        parts = []
+        while len(rest) < size and (chunk := next(source, None)) is not None:
+            parts.append(rest)
+            size, rest = size - len(rest), memoryview(chunk)
+        if piece := b"".join((*parts, rest[:size])) if any(parts) else rest[:size]:
+            yield piece
+        if len(rest) < size:
+            return
+        rest = rest[size:]

@@ -4,10 +4,12 @@ import random
 import tempfile
 import traceback
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.model.steps import Model, NotNow
+from tests.support.model.usb import UsbModel
 
 _LENGTH = 20
 _PATHS = ["a", "b", "c", "d", "a/b", "a/c", "a/b/c", "d/a"]
@@ -29,6 +31,7 @@ THEMES = {
     "deleting": _DELETING | _CLOCK | _UNPLUGGING | {"bad_sectors": 2},
     "tape": _DELETING | _ROT | _UNPLUGGING | {"evict": 4, "lose_store": 1},
     "restoring_and_deleting": _RESTORING | _DELETING,
+    "usb": _DELETING | {"take_usb_away": 6, "bring_usb_back": 4, "bad_sectors_on_usb": 1, "purge": 5},
     "everything": _DELETING | _ROT | _UNPLUGGING | _DRAINING | _RESTORING | _CLOCK | {"lose_store": 1},
 }
 
@@ -48,18 +51,19 @@ def theme_of(seed):
 
 def run_seed(seed, shorten):
     """Return the steps that were taken. If one fails, the error gets a note with the steps as Python code."""
-    has_tape, taken = theme_of(seed) == "tape", []
+    models = {"tape": partial(Model, has_tape=True), "usb": UsbModel}
+    make_model, taken = models.get(theme_of(seed), Model), []
     try:
-        _run(_random_steps(seed), has_tape, taken)
+        _run(_random_steps(seed), make_model, taken)
     except Exception as error:
-        steps = _shortest(taken, has_tape, _place_of(error)) if shorten else taken
+        steps = _shortest(taken, make_model, _place_of(error)) if shorten else taken
         error.add_note("\n".join([f"Seed {seed} fails after these steps:", *map(str, steps)]))
         raise
     return taken
 
 
-def _run(steps, has_tape, taken):
-    with tempfile.TemporaryDirectory() as folder, closing(Model(Path(folder).resolve(), has_tape)) as model:
+def _run(steps, make_model, taken):
+    with tempfile.TemporaryDirectory() as folder, closing(make_model(Path(folder).resolve())) as model:
         for step in steps:
             taken.append(step)
             try:
@@ -110,6 +114,7 @@ def _random_options(rng, name):
         "restore": {"unplug_two": rng.random() < 0.7},
         "rot": {"name": rng.choice([store, store, "tape"]), "part": part, "choice": choice},
         "bad_sectors": {"name": store, "choice": choice, "without_catalog": either, **crash},
+        "bad_sectors_on_usb": {"choice": choice, **crash},
         "lose_store": {"name": store},
         "unplug": {"name": store},
         "set_clock": {"days": rng.choice([-400, -30, 0, 30, 400])},
@@ -121,7 +126,7 @@ def _place_of(error):
     return frame.filename, frame.lineno
 
 
-def _shortest(steps, has_tape, place):
+def _shortest(steps, make_model, place):
     """Leave out one step or crash after the other, for as long as the rest fails in the same place."""
 
     def simpler(steps):
@@ -135,7 +140,7 @@ def _shortest(steps, has_tape, place):
     while fruitless < len(candidates := list(simpler(steps))):
         taken = []
         try:
-            _run(candidates[tried % len(candidates)], has_tape, taken)
+            _run(candidates[tried % len(candidates)], make_model, taken)
         except Exception as error:
             if _place_of(error) == place and len(str(taken)) < len(str(steps)):
                 steps, fruitless = taken, 0

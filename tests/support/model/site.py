@@ -47,6 +47,7 @@ class Site:
         self.home = folder / "home"
         self.cache = ["one"] * has_tape
         self.names = ["one", "two"] + ["tape"] * has_tape
+        self.removable = {}  # The settings of further stores, by name.
         self.drained = None
         self.clock_days = 0
         self.home.mkdir()
@@ -68,9 +69,11 @@ class Site:
         stores = {name: {"kind": "directory", "path": FOLDERS[name]} for name in self.names}
         if "tape" in stores:
             stores["tape"] |= {"kind": "hsm", "mount": "/"}
-        policy = {"cache": self.cache, "copies": self.permanent, "poll_seconds": 0.01}
+        policy = {"cache": self.cache, "copies": [*self.permanent, *self.removable], "poll_seconds": 0.01}
         policy["drain"] = [self.drained] if self.drained else []
-        (self.home / "longhold.toml").write_text(toml(**stores, policy=policy, packs={"max_entries": 3}))
+        (self.home / "longhold.toml").write_text(
+            toml(**stores, **self.removable, policy=policy, packs={"max_entries": 3})
+        )
         return Archive(self.home)
 
     def call(
