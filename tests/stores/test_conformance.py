@@ -16,13 +16,14 @@ from tests.support.waiting import PATIENCE
 CONTENT = noise(2 * CHUNK_SIZE + 17)
 
 
-@pytest.fixture(params=["directory", "hsm", "s3", "rclone", "xrootd", "tsm"])
+@pytest.fixture(params=["directory", "hsm", "s3", "s3-by-rclone", "sftp", "webdav", "xrootd", "tsm"])
 def settings_and_outage(request, tmp_path, closer):
     """Return a store's settings, and a function that takes the store down."""
     if request.param == "directory":
         settings = {"kind": "directory", "path": str(tmp_path / "store")}
         return settings, lambda: (tmp_path / "store").rename(tmp_path / "away")
-    found = request.getfixturevalue("minio" if request.param == "s3" else request.param)
+    servers = {"s3": "minio", "s3-by-rclone": "rclone"}
+    found = request.getfixturevalue(servers.get(request.param, request.param))
     if request.param == "hsm":
         return found, lambda: subprocess.run(["umount", found["mount"]], check=True)
     if request.param == "tsm":
@@ -164,7 +165,12 @@ def test_what_a_killed_process_leaves_is_listed_as_unfinished_and_can_be_removed
     assert list(store.list("in")) == [("in/a", 3), ("in/b", 3)]
     # Spectrum Protect rolls the transactions of a lost session back by itself.
     left = [] if settings["kind"] == "tsm" else ["d", "in/a", "in/b", "in/c"]
-    assert list(store.unfinished()) == left
+    if settings["kind"] == "rclone":
+        # rclone may not have begun an upload yet, or may have removed it before it was killed.
+        assert set(store.unfinished()) <= set(left)
+        left = [key for key in left if key in ("d", "in/a") or key in store.unfinished()]
+    else:
+        assert list(store.unfinished()) == left
     store.discard_unfinished("d")
     store.discard_unfinished("in/a")
     assert list(store.unfinished()) == left[2:]

@@ -1,6 +1,7 @@
 """MinIO, rclone and xrootd on loopback, and the stand-in for IBM's library."""
 
 import secrets
+import socket
 import subprocess
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
@@ -96,6 +97,47 @@ class Rclone(_S3Server):
         self.url = f"http://127.0.0.1:{self.port}"
         options = ("--addr", f"127.0.0.1:{self.port}", "--auth-key", f"longhold,{PASSWORD}")
         self._command = [program("rclone", CONDA), "serve", "s3", *options, "data"]
+
+
+class _RcloneRemote(Server):
+    """`rclone serve`, and a configuration file in which it is the remote "far".
+
+    The server caches names and sizes, so change a store's folder only inside `stopped()`. With that cache
+    turned off, the server gets slower with every folder.
+    """
+
+    not_yet = (OSError,)
+
+    def _set_up(self):
+        self._run("mkdir", "data")
+        self.program = program("rclone", CONDA)
+        obscured = subprocess.check_output([self.program, "obscure", PASSWORD], text=True).strip()
+        login = f"user = longhold\npass = {obscured}\n"
+        self.config = f"[far]\ntype = {self.protocol}\n{login}{self.address.format(port=self.port)}\n"
+        self._config_file = self._write("client.conf", self.config)
+        self._environment = {"RCLONE_USER": "longhold", "RCLONE_PASS": PASSWORD}
+        self._command = [self.program, "serve", self.protocol, "--addr", f"127.0.0.1:{self.port}", "data"]
+
+    def client(self):
+        return socket.create_connection(("127.0.0.1", self.port))
+
+    def settings(self, **more):
+        """Return the settings of a store in a new folder."""
+        own = {"program": self.program, "config_file": str(self._config_file)}
+        return {"kind": "rclone", "remote": f"far:{secrets.token_hex(6)}", **own, **more}
+
+    def folder_of(self, settings):
+        return self.folder / "data" / settings["remote"].partition(":")[2]
+
+
+class Sftp(_RcloneRemote):
+    protocol = "sftp"
+    address = "host = 127.0.0.1\nport = {port}\nshell_type = none\ndisable_hashcheck = true"
+
+
+class WebDav(_RcloneRemote):
+    protocol = "webdav"
+    address = "url = http://127.0.0.1:{port}\npacer_min_sleep = 0s"
 
 
 class Minio(_S3Server):

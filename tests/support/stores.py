@@ -9,7 +9,7 @@ from longhold.config.stores import StoreSettings
 from longhold.stores import open_store
 from tests.support.proxy import Proxy
 from tests.support.s3_proxy import S3Proxy
-from tests.support.store_servers import Minio, Rclone, TsmStandIn, XrootdServer, compiled
+from tests.support.store_servers import Minio, Rclone, Sftp, TsmStandIn, WebDav, XrootdServer, compiled
 
 
 @pytest.fixture
@@ -20,6 +20,16 @@ def minio(service):
 @pytest.fixture
 def rclone(service):
     return service(Rclone)
+
+
+@pytest.fixture
+def sftp(service):
+    return service(Sftp)
+
+
+@pytest.fixture
+def webdav(service):
+    return service(WebDav)
 
 
 @pytest.fixture

@@ -33,6 +33,10 @@ def _open_backend(name: str, settings: kinds.StoreSettings) -> Store:
             from longhold.stores.xrootd import XrootdStore
 
             return XrootdStore(name, settings)
+        case kinds.Rclone():
+            from longhold.stores.rclone import RcloneStore
+
+            return RcloneStore(name, settings)
         case kinds.Tsm():
             from longhold.stores.tsm.store import TsmStore
 
