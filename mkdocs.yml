@@ -53,11 +53,14 @@ nav:
           - guides/web-ui.md
       - For operators:
           - guides/second-copy.md
+          - guides/removable-disks.md
+          - guides/encryption.md
           - guides/use-s3-and-tape.md
           - guides/replace-a-disk.md
           - guides/verify-and-repair.md
           - guides/back-up-the-catalog.md
           - guides/choose-a-recovery.md
+          - guides/my-computer-is-gone.md
           - guides/recover-the-catalog.md
           - guides/recover-without-longhold.md
           - guides/run-a-server.md

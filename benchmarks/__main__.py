@@ -7,6 +7,7 @@ from benchmarks.care import care
 from benchmarks.cluster import cluster
 from benchmarks.crowd import crowd
 from benchmarks.deposit import deposit, uploads
+from benchmarks.encrypted import encrypted
 from benchmarks.healing import healing
 from benchmarks.million import million
 from benchmarks.remote import remote
@@ -17,6 +18,7 @@ from benchmarks.stores import stores, stores_at_scale
 
 PARTS = {
     "speed": speed,
+    "encrypted": encrypted,
     "startup": startup,
     "million": million,
     "care": care,

@@ -29,7 +29,7 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
         ("1 x 2 GiB", lambda tree: large_files(tree, 1, 2 * GIB), ("put", "get")),
     ):
         make(folder / "data")
-        times = _times(folder, tools, works, options.rounds)
+        times = times_of(folder, tools, works, options.rounds)
         for work in works:
             baseline = times[work, "baseline"]
             ratios = (f"{ratio(times[work, tool.name], baseline):.2f}x" for tool in tools[1:])
@@ -37,7 +37,7 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
         run("rm -rf data repo out", folder)
 
 
-def _times(
+def times_of(
     folder: Path, tools: list[Tool], works: tuple[str, ...], rounds: int
 ) -> dict[tuple[str, str], list[float]]:
     times = defaultdict(list)
@@ -49,7 +49,7 @@ def _times(
                     forget_cached(folder / "repo")
                 times[work, tool.name].append(seconds(f"({getattr(tool, work)}); sync -f .", folder))
             if number == 0:
-                run("diff -r data out/data", folder)
+                run("diff -r --no-dereference data out/data", folder)
     return times
 
 

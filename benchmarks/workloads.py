@@ -1,5 +1,6 @@
 import hashlib
 import os
+import random
 from pathlib import Path
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
@@ -19,6 +20,19 @@ def large_files(tree: Path, count: int, size: int) -> None:
         with (tree / f"f{number}.dat").open("wb") as file:
             for _ in range(size // MIB):
                 file.write(os.urandom(MIB))
+
+
+def table_files(tree: Path, count: int, size: int) -> None:
+    """Write tables of made-up measurements, which compress to about a third and never repeat."""
+    tree.mkdir(parents=True)
+    rng = random.Random(1)
+    values = [
+        f"station-{rng.randrange(40)},{rng.gauss(10, 8):.2f},{rng.gauss(1000, 9):.1f}\n" for _ in range(2**18)
+    ]
+    for number in range(count):
+        with (tree / f"f{number}.csv").open("w") as file:
+            while file.tell() < size:
+                file.write("".join(rng.choices(values, k=30_000)))
 
 
 def sparse_file(tree: Path, size: int) -> None:

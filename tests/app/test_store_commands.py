@@ -15,7 +15,7 @@ from tests.support.faults import Gate, on, packs_in, rot
 from tests.support.waiting import wait_for
 from tests.support.web import ROLES
 
-A_DAT = trees.SAMPLE["raw"]["a.dat"]
+B_DAT = trees.SAMPLE["raw"]["b.dat"]
 COMMENTED = """# My archive.
 [stores.disk]  # The built-in disk.
 kind = "directory"
@@ -194,12 +194,30 @@ def test_a_rebuild_from_a_location_leaves_an_existing_archive_alone(longhold, ho
     assert not list(tmp_path.glob("*/longhold.toml"))
 
 
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_newer_store_can_be_added_after_a_rebuild_from_an_older_one(longhold, home, tree, has_written):
+    longhold("store", "add", "usb", "usb", "--removable")
+    longhold("migrate")
+    longhold("put", tree, "-l", "later")
+    (home / "store").rename("newer")
+    shutil.rmtree(home)
+    longhold("rebuild", "--from", "usb")
+    if has_written:
+        longhold("verify")
+    assert "longhold rebuild" in longhold("store", "add", "newer", "newer", code=3).err
+    longhold("rebuild")
+    longhold("migrate")
+    for label in ("tree", "later"):
+        assert longhold("diff", label, tree, "--json").json["copies"] == 2
+
+
 def test_retiring_replaces_a_copy_that_has_rotted_and_leaves_the_files(archive, home, tree):
     archive.put(tree)
     archive.add_store("new", home / "new")
     archive.migrate()
     archive.put(tree, "more")
-    rot(home / "new", A_DAT)
+    rot(home / "new", B_DAT)
     before = promises.objects_in(home / "store")
     assert archive.retire_store("disk").copied_packs == 1
     assert promises.objects_in(home / "store") == before
@@ -230,12 +248,12 @@ def test_a_retired_store_can_be_added_again_and_then_loses_what_was_purged(open_
     archive.add_store("far", home / "far")
     archive.migrate()
     archive.retire_store("far")
-    archive.delete("tree", ["raw/a.dat"])
+    archive.delete("tree", ["raw/b.dat"])
     archive.purge()
     assert archive.add_store("far", home / "far").had_archive
     archive.migrate()
     archive.purge()
-    assert [gone for gone in (A_DAT, b"a.dat") if gone in promises.bytes_in(home / "far")] == []
+    assert [gone for gone in (B_DAT, b"tree/raw/b.dat") if gone in promises.bytes_in(home / "far")] == []
     promises.check_store_is_enough(archive, "far")
 
 

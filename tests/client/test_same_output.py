@@ -125,7 +125,7 @@ def test_local_and_remote_methods_have_the_same_signatures(archive, remote, part
     local_calls, remote_calls = (calls_of(getattr(api, part) if part else api) for api in (archive, remote))
     assert remote_calls == {name: local_calls[name] for name in remote_calls}
     local_only = (
-        "backup_catalog copy_catalog doctor missing_roles nlds_config read_only rebuild restore_catalog "
-        "run serve upgrade_catalog"
+        "add_store backup_catalog copy_catalog doctor missing_roles nlds_config read_only rebuild "
+        "rebuild_from restore_catalog retire_store run serve upgrade_catalog"
     )
     assert sorted(local_calls.keys() - remote_calls.keys()) == ([] if part else local_only.split())

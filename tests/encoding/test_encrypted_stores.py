@@ -83,7 +83,10 @@ def test_one_small_file_needs_only_its_own_part_of_the_pack(open_archive, key, h
     archive.get("data", ["b"], target=out)
     assert trees.files_in(out / "data") == {"b": b"small"}
     assert sum(sizes) < 2**20
-    assert b"".join(archive.read("data", "c", offset=3_000_000, size=10)) == files["c"][3_000_000:3_000_010]
+    assert (
+        b"".join(archive.read("data", "data/c", start=3_000_000, stop=3_000_010))
+        == files["c"][3_000_000:3_000_010]
+    )
 
 
 @pytest.mark.parametrize("where", ["header", "wrong sectors", "run", "tail"])
@@ -101,7 +104,7 @@ def test_parity_heals_the_stored_bytes(open_archive, key, home, tmp_path, way, w
             lambda old: bytes(200) + old[200:] if where == "header" else within_promise(old, where, rng)[0],
         )
     promises.check_round_trip(archive, "data", tree)
-    assert b"".join(archive.read("data", "large")) == (tree / "large").read_bytes()
+    assert b"".join(archive.read("data", "data/large")) == (tree / "large").read_bytes()
     with promises.rebuilt_from(home / "store") as rebuilt:
         promises.check_round_trip(rebuilt, "data", tree)
     assert archive.verify().state == "partial"

@@ -25,6 +25,7 @@ _ELSEWHERE = ("make demo", "make docs", "make test")
 # These pages have tests of their own. The examples of commands.md come from the commands' help.
 _TESTED_ELSEWHERE = (
     "commands",
+    "my-computer-is-gone",
     "recover-the-catalog",
     "recover-without-longhold",
     "replace-a-disk",
@@ -43,7 +44,9 @@ _HAVE_NO_HOME = ("use-a-server",)
 _HAVE_PHOTOS = (
     "back-up-the-catalog",
     "delete-data",
+    "encryption",
     "monitoring",
+    "removable-disks",
     "pause-and-outages",
     "retention",
     "second-copy",

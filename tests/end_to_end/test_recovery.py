@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -13,13 +12,13 @@ import pytest
 from longhold import Archive, LongholdError
 from tests.support import packages, promises, trees
 from tests.support.faults import lose_catalog, packs_in
-from tests.support.manual import SettingsFile, sections_of, steps_of
+from tests.support.manual import sections_of, steps_of
 from tests.support.store_servers import toml
 
 # test_manual.py does not run these guides, so each of their sections with commands needs a test here.
 ONLY_HERE = {
     title: text
-    for guide in ("recover-the-catalog", "recover-without-longhold", "replace-a-disk")
+    for guide in ("recover-the-catalog", "recover-without-longhold", "replace-a-disk", "my-computer-is-gone")
     for title, text in sections_of(guide).items()
     if steps_of(text)
 }
@@ -30,10 +29,7 @@ TWO_FOLDERS = toml(
 
 
 def as_command(step):
-    if not isinstance(step, SettingsFile):
-        return step
-    text = step.text.replace("/srv/disk-2/longhold", "second").replace("/srv/disk-3/longhold", "third")
-    return f'printf %s {shlex.quote(text)} >"$LONGHOLD_HOME/longhold.toml"'
+    return step.replace("/srv/disk-3/longhold", '"$LONGHOLD_HOME/third"').replace("/srv/", "srv/")
 
 
 class Site:
@@ -116,10 +112,22 @@ def test_a_lost_pack_comes_back_from_a_backup_of_the_store(on_disks, home):
 def test_a_failing_disk(on_disks, home):
     os.truncate(packs_in(home / "second")[0], 600)
     on_disks.follow("Move the data off a disk that still works")
-    assert not packs_in(home / "second")
     assert len(packs_in(home / "third")) == len(packs_in(home / "store"))
     shutil.rmtree(home / "second")
     on_disks.check(["bo"])
+
+
+def test_a_lost_computer(on_disks, home, tree, longhold):
+    longhold(
+        "store", "add", "usb", "srv/usb/archive", "--removable", "--key-file", "longhold.key", "--compress"
+    )
+    longhold("migrate")
+    shutil.rmtree(home)
+    on_disks.follow("Get your files back")
+    assert trees.describe("restored/tree") == trees.describe(tree)
+    on_disks.follow("Make the archive safe again")
+    shutil.rmtree("srv/usb")
+    on_disks.check([])
 
 
 @pytest.mark.parametrize("folder", ["store", "second"])

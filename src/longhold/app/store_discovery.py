@@ -50,6 +50,8 @@ def use_existing_store(app: App, name: str, values: dict[str, Any]) -> None:
             with closing(app.open_store(name, settings)) as store:
                 if identity.archive_id_of(store):
                     draft.save()
+                    for cache in app.repo.policy.cache:  # Otherwise the rebuild would report it as down.
+                        app.repo.stores[cache].create()
                     return
     raise NotFound(
         f"{place} is not a store of a longhold archive",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from longhold.app.application import App
 from longhold.app.store_changes import forget_store, same_device_warning
-from longhold.catalog import audit, journal, packs, store_states
+from longhold.catalog import audit, journal, store_states, totals
 from longhold.config.editing import SettingsDraft, editing
 from longhold.config.settings import Settings
 from longhold.config.stores import Directory, StoreSettings, place_of
@@ -27,7 +27,8 @@ from longhold.errors import (
 )
 from longhold.format.layout import IDENTITY_KEY, README_KEY, RECORDS, new_id
 from longhold.journal import identity
-from longhold.model import Actor, Finding
+from longhold.journal.divergence import Forked, StoreAhead
+from longhold.model import BAD_STATES, Actor, Finding
 from longhold.packio import copy_states
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -68,7 +69,7 @@ def add_store(app: App, actor: Actor, name: str, values: dict[str, Any], is_firs
             if isinstance(wanted, Directory) and wanted.id and not id_of_disk(wanted.path):
                 store.write(f"{IDS}/{wanted.id}", [], 0)
         with closing(app.open_store(name, wanted)) as store:
-            _set_up(
+            findings = _set_up(
                 Repository(app.catalog, {**app.repo.stores, name: store}, settings.policy), store, had_archive
             )
         draft.save()
@@ -77,7 +78,7 @@ def add_store(app: App, actor: Actor, name: str, values: dict[str, Any], is_firs
     signer = keys_of(wanted.encoding, name).signer if wanted.encoding and wanted.key_file else None
     return AddedStore(
         *(name, place_of(wanted)[1], str(draft.path), had_archive, wanted.key_file, key_created, signer),
-        _warnings(app, settings, name),
+        findings + _warnings(app, settings, name),
     )
 
 
@@ -199,9 +200,10 @@ def _create_key(path: str) -> bool:
     return True
 
 
-def _set_up(repo: Repository, store: Store, had_archive: bool) -> None:
+def _set_up(repo: Repository, store: Store, had_archive: bool) -> list[Finding]:
     with repo.catalog.writing() as tx:
-        if not (is_known := packs.any_in(tx, store.name)):
+        held = totals.read(tx).of(store.name, "good", *BAD_STATES)
+        if not (is_known := bool(held.number)):
             forget_store(tx, store.name)
         elif not had_archive:
             raise Conflict(
@@ -210,10 +212,20 @@ def _set_up(repo: Repository, store: Store, had_archive: bool) -> None:
                 "Give the location of that store, or choose another name.",
             )
         store_states.set_retired(tx, store.name, False)
-    identity.prepare(repo, store)
     if had_archive and not is_known:
         with repo.catalog.writing() as tx:
             copy_states.suspect_leftovers(tx, store.name)
+    try:
+        identity.prepare(repo, store)
+    except (StoreAhead, Forked) as error:
+        if not had_archive:
+            raise
+        reason = (
+            f"the store '{store.name}' has changes that this home does not know. Stop any other machine that "
+            "writes to it, and then bring those changes into the catalog (`longhold rebuild`)"
+        )
+        return [Finding("skipped", error.code, None, reason)]
+    return []
 
 
 def _warnings(app: App, settings: Settings, name: str) -> list[Finding]:

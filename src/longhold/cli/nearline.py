@@ -335,9 +335,8 @@ def diff(
             )
         if comparison.safe:
             print_all(run.message, _risks(run, comparison.path))
-        if copies := describe_copies(comparison.copies):
-            run.line(f"{copies}.")
-        run.line(_verdict(comparison, run.archive.user, bool(exclude)))
+        copies = describe_copies(comparison.copies)
+        run.line(_verdict(comparison, run.archive.user, bool(exclude)) + (f" {copies}." if copies else ""))
     return 0 if comparison.safe else EXIT_FAILED
 
 

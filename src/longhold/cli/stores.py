@@ -2,7 +2,7 @@
 
 import click
 
-from longhold.cli.base import PATH, Invocation, command
+from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
 from longhold.cli.output import STORE_PURPOSES, ProgressBar, format_size, format_time
 from longhold.errors import UsageError
 from longhold.model import as_json
@@ -84,7 +84,7 @@ def add(
     first: bool,
     endpoint: str | None,
     no_tape: bool,
-) -> None:
+) -> int:
     """Add a store that gets a copy of everything.
 
     The command tests that it can write, read and delete at LOCATION. It then adds the store to the settings
@@ -122,6 +122,7 @@ def add(
         tape=not no_tape,
     )
     run.changes.append("the store was added")
+    exit_code = EXIT_PARTIAL * any(finding.severity != "note" for finding in added.findings)
     for finding in added.findings:
         run.message(f"warning: {finding.reason}")
     if added.key_file:
@@ -138,11 +139,13 @@ def add(
         )
     if run.as_json:
         run.json(**{**as_json.plain(added), "findings": map(as_json.finding, added.findings)})
-        return
-    run.line(f"Done: added the store '{name}' ({show(added.location)}) to {show(added.settings_file)}.")
+        return exit_code
+    outcome = "Done in part" if exit_code else "Done"
+    run.line(f"{outcome}: added the store '{name}' ({show(added.location)}) to {show(added.settings_file)}.")
     run.message(
         "To copy the archive's data to it, run `longhold migrate`. A running server does that by itself."
     )
+    return exit_code
 
 
 @command

@@ -10,6 +10,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import tomlkit
+from msgspec.structs import replace
 from tomlkit.items import InlineTable, Table
 
 from longhold.config.load import FILE_NAME, Source, is_nlds, load_configuration, read_text
@@ -51,21 +52,28 @@ class SettingsDraft:
             self.set_store(DEFAULT_STORE, {"kind": "directory", "path": path})
 
     def set_store(self, name: str, values: Mapping[str, Any]) -> None:
-        stores = self._document.setdefault("stores", tomlkit.table(is_super_table=True))
-        section = tomlkit.inline_table() if isinstance(stores, InlineTable) else tomlkit.table()
-        section.update(values)
-        stores[name] = section
         self._has_secret |= "secret_key" in values
+        self._remove_section(name)
+        if isinstance(stores := self._document.get("stores"), InlineTable):
+            stores[name] = dict(values)
+        else:  # The section is added as text, because tomlkit misplaces it beside dotted keys.
+            before = tomlkit.dumps(self._document).rstrip("\r\n")
+            section = tomlkit.dumps({"stores": {name: dict(values)}})
+            self.revert_to(f"{before}\n\n{section}".lstrip("\n"))
 
     def remove_store(self, name: str) -> None:
-        """Remove the store's settings. Comments stay, because they may belong to the next section."""
         self.remove_from_policy(name)
         self._document.get("audit", {}).get("store_days", {}).pop(name, None)
-        if self.defines(name):
+        self._remove_section(name)
+
+    def _remove_section(self, name: str) -> None:
+        """Comments stay, because they may belong to the next section."""
+        while self.defines(name):  # With dotted keys, each turn may remove only one line.
             stores: Any = self._document["stores"]
             if not isinstance(section := stores[name], Table) or f"\n[stores.{name}]" not in f"\n{self.text}":
                 del stores[name]
-                return
+                self.revert_to(self.text)
+                continue
             for key in list(section):
                 del section[key]
             text = f"\n{tomlkit.dumps(self._document)}".replace(f"\n[stores.{name}]", "\n", 1)
@@ -99,7 +107,12 @@ class SettingsDraft:
 
     def save(self) -> None:
         """Replace the file in one step. It keeps its owner and mode, unless it gains a secret."""
-        target = self.path.resolve()
+        target, before, after = self.path.resolve(), self.before, self.settings
+        if replace(after, stores=before.stores, policy=before.policy, audit=before.audit) != before:
+            raise SettingsError(
+                f"longhold cannot edit {show(str(target))} without changing other settings",
+                "Write its settings under headings such as [policy], and not with dots in their names.",
+            )
         try:
             with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}-", delete=False) as file:
                 try:

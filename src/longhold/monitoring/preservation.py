@@ -130,6 +130,6 @@ def _concerns(
     if sum(store.use == "copy" for store in stores) < 2:
         found.append(
             "The archive keeps only one permanent copy. Parity data can repair bad sectors, but if the disk "
-            "fails, the data is lost. The guide 'Keep a second copy' in the manual says how to add a store."
+            "fails, the data is lost. Add a store on another device (`longhold store add`)."
         )
     return found

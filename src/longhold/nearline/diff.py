@@ -298,7 +298,7 @@ def describe_copies(copies: CopyCount) -> str | None:
             f", counting {_name_stores(away)}, which {'is' if len(away) == 1 else 'are'} not connected now"
         )
     if not (behind := sorted(copies.behind)):
-        return f"{text}. No store is behind"
+        return f"{text}, and no store is behind"
     return f"{text}, and {_name_stores(behind)} {'is' if len(behind) == 1 else 'are'} behind"
 
 

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -125,14 +125,16 @@ class _Daemon:
             raise StoreUnavailable(f"{title} cannot start rclone: {error.strerror}") from error
         self.headers = urllib3.make_headers(basic_auth=f"{user}:{password}")
         assert isinstance(self.process.stderr, io.RawIOBase)
-        self.log = _Log(self.process.stderr)
+        self.log: _Log = _Log(self.process.stderr)
         self._pools: list[urllib3.HTTPConnectionPool] = []
-        self.stop = weakref.finalize(self, _stop, self.process, self._pools)
+        self.stop: Callable[[], object] = weakref.finalize(self, _stop, self.process, self._pools)
         self.log.has_port_or_ended.wait(_START_SECONDS)
         if not self.log.port:
             self.stop()
             raise StoreUnavailable(f"{title} cannot start rclone: {self.log.last_lines()}")
-        self.pool = urllib3.HTTPConnectionPool("127.0.0.1", self.log.port, maxsize=32, retries=False)
+        self.pool: urllib3.HTTPConnectionPool = urllib3.HTTPConnectionPool(
+            "127.0.0.1", self.log.port, maxsize=32, retries=False
+        )
         self._pools.append(self.pool)
 
 
