@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from longhold import Archive, LongholdError
+from longhold.config import volumes
 from tests.support import encoded, promises, trees
 from tests.support.commands import Commands
 from tests.support.faults import Gate, on, packs_in, rot
@@ -286,3 +287,61 @@ def test_a_running_server_follows_all_three_commands(site, tree, monkeypatch):
     shutil.rmtree(site.home / "store")
     longhold("put", tree, "-l", "more", "--follow")
     assert len(packs_in("far")) == 2
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("only_there", ["holding", "pack"])
+def test_a_store_that_has_more_than_the_catalog_knows_is_not_retired(longhold, home, tree, only_there):
+    longhold("store", "add", "old", "old")
+    longhold("migrate")
+    if only_there == "holding":
+        longhold("put", tree, "-l", "later")
+    else:
+        packs_in(Path("old"))[0].unlink()
+    (home / "store").rename("newer")
+    shutil.rmtree(home)
+    longhold("rebuild", "--from", "old", code=3 * (only_there == "pack"))
+    longhold("store", "add", "newer", "newer", code=3 * (only_there == "holding"))
+    assert "was not retired" in longhold("store", "retire", "newer", code=1).err
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("options", [[], ["--removable"]])
+def test_a_disk_at_another_mount_point_is_not_a_further_store(longhold, options):
+    longhold("store", "add", "usb", "here", "--removable")
+    Path("here").rename("there")
+    assert "stores.usb.path" in longhold("store", "add", "again", "there", *options, code=1).err
+
+
+def test_a_removable_store_is_not_set_up_where_no_disk_is_mounted(longhold, tmp_path, monkeypatch):
+    (media := tmp_path / "media").mkdir()
+    monkeypatch.setattr(volumes, "MOUNT_FOLDERS", [media])
+    refused = longhold("store", "add", "usb", media / "disk/archive", "--removable", code=2)
+    assert "no disk is mounted" in refused.err
+    assert not any(media.iterdir())
+
+
+def test_no_new_key_is_made_in_the_place_of_a_missing_one(longhold):
+    longhold("store", "add", "one", "one", "--key-file", "my.key")
+    Path("my.key").unlink()
+    assert "store 'one'" in longhold("store", "add", "two", "two", "--key-file", "my.key", code=1).err
+    assert not Path("my.key").exists()
+
+
+def test_a_key_on_the_removable_disk_itself_is_refused(longhold, tmp_path, monkeypatch):
+    (disk := tmp_path / "disk").mkdir()
+    monkeypatch.setattr("os.path.ismount", lambda path: path in ("/", str(disk)))
+    words = "store", "add", "usb", disk / "archive", "--removable", "--key-file", disk / "my.key"
+    assert "on the disk that it protects" in longhold(*words, code=2).err
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_rebuild_from_a_store_that_was_never_filled_is_no_success(longhold, tmp_path):
+    longhold("store", "add", "usb", "usb", "--removable")
+    assert "nothing was recovered" in Commands(tmp_path / "new")("rebuild", "--from", "usb", code=3).err
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_removable_store_that_is_behind_is_not_counted_as_a_problem(longhold):
+    longhold("store", "add", "usb", "usb", "--removable")
+    assert "found no damage" in longhold("verify").out

@@ -96,10 +96,17 @@ def test_an_object_that_is_cut_short_is_not_taken_for_a_shorter_one(store, kept)
 
 
 @pytest.mark.parametrize("store", ["compressed", "both"], indirect=True)
-def test_the_frames_before_a_lost_end_can_still_be_found(store):
-    content = noise(4 * frames.FRAME)
-    decoder = opened(store, encode(store, content)[: -frames.FRAME // 2], may_search=True)
-    assert b"".join(decoder.read(0, 2**40)) == content[: 3 * frames.FRAME]
+@pytest.mark.parametrize("bad", [0, 2])
+def test_every_intact_frame_is_found_without_the_table(store, bad):
+    content, size = noise(6 * frames.FRAME), frames.FRAME
+    stored = bytearray(encode(store, content)[: -size // 2])
+    stored[bad * size + size // 4 : bad * size + size // 2] = bytes(size // 4)
+    decoder = opened(store, bytes(stored), may_search=True)
+    assert decoder.size == 5 * size
+    for number in {0, 1, 2, 3, 4} - {bad}:
+        assert b"".join(decoder.read(number * size, size)) == content[number * size :][:size]
+    with pytest.raises(Damaged):
+        list(decoder.read(bad * size, 1))
 
 
 @pytest.mark.parametrize("store", ["encrypted"], indirect=True)
@@ -129,6 +136,7 @@ def test_a_key_file_works_as_people_save_it(key, save):
         (lambda text: text[:-3].encode(), "no valid private key in line 3"),
         (lambda text: text.encode("utf-16"), "not UTF-8"),
         (lambda text: b"", "contains no key"),
+        (lambda text: 2 * text.encode(), "more than one key"),
     ],
 )
 def test_a_bad_key_file_gets_an_error_that_does_not_quote_it(key, save, cause):

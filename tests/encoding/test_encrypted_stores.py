@@ -112,16 +112,23 @@ def test_parity_heals_the_stored_bytes(open_archive, key, home, tmp_path, way, w
     promises.check_sound(archive)
 
 
-def test_damage_beyond_the_parity_costs_only_the_files_near_it(open_archive, key, home, tmp_path, out):
+@pytest.mark.parametrize("also_lost", ["nothing", "end", "end and parity"])
+def test_damage_beyond_the_parity_costs_only_the_files_near_it(
+    open_archive, key, home, tmp_path, out, also_lost
+):
     files = {f"{number:02}": trees.noise(2**19, str(number)) for number in range(12)}
     archive = open_archive(ONLY_STORE)
     archive.put(trees.build(tmp_path / "data", files))
     damage(packs_in(home / "store")[0], lambda old: old[: 2**21] + bytes(2**19) + old[2**21 + 2**19 :])
-    archive.verify(repair=True)
+    if "end" in also_lost:
+        damage(packs_in(home / "store")[0], lambda old: old[:-4096] + bytes(4096))
+    if "parity" in also_lost:
+        shutil.rmtree(home / "store/parity/packs")
+    assert archive.verify(repair=True).state == "partial"
     assert archive.get("data", target=out).state == "partial"
     given = trees.files_in(out / "data")
     assert given.items() < files.items()
-    assert len(given) >= 8
+    assert given.keys() >= {"00", "01", "06", "07", "08", "09"}
 
 
 def test_lost_parity_and_the_parity_of_another_write_are_replaced(archive, home, tree):
@@ -302,3 +309,27 @@ def test_an_encrypted_tape_store(tiered, tape, xrootd, home, key, tree, tmp_path
             if finding.severity != "note"
         ] == []
         promises.check_round_trip(new, "holiday", tree)
+
+
+def test_the_holder_of_an_escrow_key_can_add_a_second_store(longhold, tree, tmp_path):
+    escrow = encoded.new_key("escrow.key")
+    longhold("put", tree)
+    for name in ("one", "two"):
+        words = "store", "add", name, name, "--key-file", "own.key", "--escrow", escrow, "--json"
+        signer = longhold(*words).json["signer"]
+    longhold("migrate")
+    heir, keys = Commands(tmp_path / "heir"), ["--key-file", "escrow.key", "--signer", signer]
+    heir("rebuild", "--from", "one", *keys)
+    assert "--signer" in heir("store", "add", "two", "two", *keys[:2], code=2).err
+    heir("store", "add", "two", "two", *keys)
+    heir("put", trees.build(tmp_path / "later", {"file": b"by the heir"}))
+    heir("migrate")
+    assert b"by the heir" in encoded.plain_bytes_in("two", "own.key")
+
+
+def test_a_rebuild_does_not_believe_a_changed_word_about_compression(archive, home, key, tree, tmp_path):
+    shutil.rmtree(home / "store/parity")
+    damage(home / "store/archive.json", lambda old: old.replace(b'"compressed":true,', b""))
+    assert b"compressed" not in (home / "store/archive.json").read_bytes()
+    (fresh := Commands(tmp_path / "fresh"))("rebuild", "--from", home / "store", "--key-file", key)
+    assert fresh("ls", "--json").json["holdings"]

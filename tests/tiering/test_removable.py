@@ -176,3 +176,12 @@ def test_a_lost_disk_can_be_retired_but_cannot_be_the_only_copy_left(usb, archiv
     shutil.rmtree(usb.drawer)
     assert archive.retire_store("usb").remaining == ["disk"]
     promises.check_sound(archive)
+
+
+def test_a_disk_with_the_old_form_of_a_lost_pack_is_not_retired(archive, usb, home):
+    usb.unplug()
+    archive.delete("tree", ["tree/raw/b.dat"])
+    archive.purge()
+    packs_in(home / "store")[0].unlink()
+    with pytest.raises(LongholdError, match="may have the last good copy"):
+        archive.retire_store("usb")

@@ -16,7 +16,10 @@ from longhold.config.editing import SettingsDraft, editing
 from longhold.config.stores import place_of
 from longhold.errors import Conflict, LongholdError, NotFound, SettingsError
 from longhold.integrity.scrub_schedule import VerifyRequest
+from longhold.journal import identity
+from longhold.journal.divergence import Forked, StoreAhead
 from longhold.model import BAD_STATES, Actor, Progress
+from longhold.packio.checking import check_without_reading
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holdings
 from longhold.tiering.migrate import MigrateRequest
@@ -71,6 +74,11 @@ def _leave_policy(draft: SettingsDraft, name: str) -> list[str]:
             f"the store '{name}' is the only permanent store, so it cannot be retired",
             "Add another store first (`longhold store add`).",
         )
+    if (needed := before.policy.min_copies or 0) > len(remaining):
+        raise Conflict(
+            f"the store '{name}' was not retired, because policy.min_copies asks for {needed} copies",
+            "Add another store first, or lower that setting.",
+        )
     draft.keep_default_store()
     draft.remove_from_policy(name)
     draft.set_copies(remaining)
@@ -88,16 +96,18 @@ def _hand_over(app: App, actor: Actor, name: str, progress: Progress | None) -> 
     if fault := app.settings_fault:
         raise SettingsError(fault)
     repo, began, copied = app.repo, tiers.microseconds(), 0
+    _refuse_unknown_changes(repo, name)
     with repo.catalog.reading() as tx:
-        is_in_use = journal.stored_up_to(tx, name) is not None or packs.any_in(tx, name)
-    if is_in_use:
+        has_archive = bool(journal.last_number(tx))
+    if has_archive:
         _verify_others(app, actor, progress)
     for _ in range(_ROUNDS):
         failures = []
-        if is_in_use:
+        if has_archive:
             job = app.run(app.queue.submit("migrate", actor.name, None, MigrateRequest()), progress)
             copied += job.tally.packs
             failures = [found.reason for found in app.queue.findings(job.id) if found.severity == "failed"]
+            _refuse_unlisted_last_copy(repo, name)
         with repo.catalog.writing(patient=True) as tx:
             if not (short := next(_not_handed_over(repo, tx, name, began), None)):
                 forget_store(tx, name)
@@ -111,17 +121,58 @@ def _hand_over(app: App, actor: Actor, name: str, progress: Progress | None) -> 
     lacking = f"data of {name_holdings(repo, [stored.holding_id])}" if stored else "the change records"
     raise Conflict(
         f"the store '{name}' was not retired, because the store '{other}' has no verified copy of {lacking}",
-        f"The cause is that {failures[0]}"
+        f"{failures[0][0].upper()}{failures[0][1:]}"
         if failures
         else "If that store is on tape, try again when it has written the data to tape.",
     )
+
+
+def _refuse_unknown_changes(repo: Repository, name: str) -> None:
+    """Other errors pass, because a store that is broken or lost can be retired."""
+    try:
+        identity.check(repo, repo.stores[name])
+    except (StoreAhead, Forked) as error:
+        raise Conflict(
+            f"the store '{name}' was not retired, because it has changes that this home does not know",
+            "Bring those changes into the catalog first (`longhold rebuild`).",
+        ) from error
+    except LongholdError:
+        pass
+
+
+def _refuse_unlisted_last_copy(repo: Repository, name: str) -> None:
+    """Raise if data has no good copy on record, and the store may have it all the same.
+
+    A store that was added again can have packs that the catalog does not list. A removable store can have
+    the old form of a pack that a purge has rewritten.
+    """
+    is_up = (store := repo.stores[name]).health().up
+    with repo.catalog.reading() as tx:
+        is_listed, has_old_packs = packs.any_in(tx, name), any(packs.with_copy_in(tx, name, ["obsolete"], 0))
+    for stored in repo.packs():
+        with repo.catalog.reading() as tx:
+            copies = packs.copies_of(tx, stored.number)
+        if any(copy.state == "good" or copy.store == name for copy in copies):
+            continue
+        may_have_it = check_without_reading(repo, stored, store) != "missing" if is_up else not is_listed
+        if may_have_it or has_old_packs:
+            raise Conflict(
+                f"the store '{name}' was not retired, because it may have the last good copy of data of "
+                f"{name_holdings(repo, [stored.holding_id])}",
+                "Keep its files. Connect the store, and run `longhold rebuild` and `longhold verify "
+                "--repair`. If you do not need the lost files, delete them from the archive first.",
+            )
 
 
 def _verify_others(app: App, actor: Actor, progress: Progress | None) -> None:
     repo = app.repo
     for name in repo.required:
         if (health := repo.stores[name].health()).is_away:
-            raise health.as_error()
+            raise Conflict(
+                f"no store was retired, because {health.reason}. Only removable stores would be left, so "
+                "each of them must have all the data",
+                health.advice,
+            )
     app.prepare_and_recover()
     request = VerifyRequest(
         None, repair=True, except_in=[name for name in repo.stores if name not in repo.required]

@@ -10,14 +10,17 @@ from msgspec.structs import replace
 
 from longhold.app.application import App
 from longhold.app.store_changes import forget_store, same_device_warning
+from longhold.app.store_keys import other_keys
 from longhold.catalog import audit, journal, store_states, totals
 from longhold.config.editing import SettingsDraft, editing
 from longhold.config.settings import Settings
-from longhold.config.stores import Directory, StoreSettings, place_of
+from longhold.config.stores import Directory, StoreSettings, key_files_of, place_of
+from longhold.config.volumes import lacks_its_disk, mount_point_of
 from longhold.encoding import identity_file
 from longhold.encoding.keys import create_key_file, keys_of, public_key
 from longhold.errors import (
     Conflict,
+    KeyUnusable,
     ObjectMissing,
     Offline,
     SettingsError,
@@ -56,14 +59,21 @@ def add_store(app: App, actor: Actor, name: str, values: dict[str, Any], is_firs
     with editing(app.source) as draft:
         if name in draft.before.stores:
             raise Conflict(f"there is already a store named '{name}'", "Choose another name.")
+        if values["kind"] == "directory":
+            _check_disk(draft.before, values["path"], values.get("removable", False))
         if values.get("removable"):
             values["id"] = id_of_disk(values["path"]) or new_id()
+        for recipient in values.get("escrow", ()):
+            public_key(recipient)
         settings = _add_to_draft(draft, name, values, is_first)
         wanted = settings.stores[name]
-        for recipient in wanted.escrow:
-            public_key(recipient)
+        _check_key_file(draft.before, wanted)
         with closing(open_unchecked(app, name, wanted)) as store:
             had_archive = _inspect(app, store, wanted)
+            if had_archive and (found := identity_file.read_identity(store)) and found.encryption:
+                draft.set_store(name, values | other_keys(wanted, name, found))
+                settings = draft.settings
+                wanted = settings.stores[name]
             _test(store, app.repo)
             key_created = bool(wanted.key_file and not had_archive and _create_key(wanted.key_file))
             if isinstance(wanted, Directory) and wanted.id and not id_of_disk(wanted.path):
@@ -93,6 +103,36 @@ def id_of_disk(folder: str) -> str | None:
     with suppress(OSError):
         return min(os.listdir(Path(folder) / IDS), default=None)
     return None
+
+
+def _check_disk(settings: Settings, folder: str, is_removable: bool) -> None:
+    if is_removable and lacks_its_disk(folder):
+        raise UsageError(f"no disk is mounted at {show(folder)}", "Connect and mount the disk first.")
+    disk = id_of_disk(folder)
+    for name, store in settings.stores.items():
+        if disk and isinstance(store, Directory) and store.id == disk:
+            raise Conflict(
+                f"this location is already the store '{name}', so it would not be a further copy",
+                f"If its disk has a new mount point, change stores.{name}.path in the settings.",
+            )
+
+
+def _check_key_file(settings: Settings, wanted: StoreSettings) -> None:
+    if not (key_file := wanted.key_file):
+        return
+    for name, path in key_files_of(settings.stores).items():
+        if path == key_file and not os.path.exists(path):
+            raise KeyUnusable(
+                f"{show(path)} is the key file of the store '{name}', but it is missing",
+                "Put that key back first, or choose another file for the new store's key.",
+            )
+    if isinstance(wanted, Directory) and wanted.removable:
+        disk = mount_point_of(wanted.path)
+        if disk == mount_point_of(key_file) and disk != mount_point_of(settings.deposit.work or "/"):
+            raise UsageError(
+                f"the key file {show(key_file)} would be on the disk that it protects",
+                "Whoever found the disk could read it. Choose a file on this machine.",
+            )
 
 
 def _add_to_draft(draft: SettingsDraft, name: str, values: dict[str, Any], is_first: bool) -> Settings:

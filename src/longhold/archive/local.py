@@ -105,6 +105,7 @@ class Archive(HomeArchive):
         compress: bool = False,
         key_file: str | os.PathLike[str] | None = None,
         escrow: Iterable[str] = (),
+        signers: Iterable[str] = (),
         first: bool = False,
         endpoint: str | None = None,
         tape: bool = True,
@@ -121,6 +122,7 @@ class Archive(HomeArchive):
             "compress": compress,
             "key_file": key_file and locations.absolute(key_file),
             "escrow": one_or_many(escrow),
+            "signers": one_or_many(signers),
         }
         values = _store_values(location, endpoint, options) | ({} if tape else {"tape": False})
         for is_wrong, problem in (

@@ -32,7 +32,7 @@ def refuse_retired(tx: Connection, store: str) -> None:
     if tx.scalar(_RETIRED, {"store": store}):
         raise TryAgain(
             f"the store '{store}' has been retired, so nothing more is written to it",
-            "Remove it from the settings on every machine. To use it again, then add it anew "
+            "Remove it from the settings on every machine. To use it again, add it anew "
             "(`longhold store add`).",
         )
 

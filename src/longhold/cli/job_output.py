@@ -190,7 +190,7 @@ def job_summary(run: Invocation, job: Job) -> str:
         paths = count(tally.failed, "path is", "paths are")
         return f"Compared with '{job.label}': {paths} not safely archived, so do not delete the original."
     if job.kind == "migrate":
-        text = f"copied {copies}" if tally.packs or tally.failed else "every store is up to date"
+        text = f"copied {copies}" if tally.packs or tally.failed else "every connected store is up to date"
     elif job.kind == "evict":
         text = f"removed the copies of {copies}" if tally.packs else "no copy was removed"
     elif job.kind == "stage":
@@ -231,8 +231,9 @@ def _purge_summary(run: Invocation, job: Job) -> str:
 
 
 def _verify_summary(run: Invocation, job: Job) -> str:
-    tally, codes = job.tally, Counter(finding.code for finding in run.archive.findings(job.id))
-    damage = tally.failed - codes["not-copied"] - codes["store-down"]
+    found = Counter((finding.code, finding.severity) for finding in run.archive.findings(job.id))
+    tally, codes = job.tally, Counter(code for code, _ in found.elements())
+    damage = tally.failed - found["not-copied", "failed"] - found["store-down", "failed"]
     files = sum(codes[code] for code in _FILE_CODES)
     # A damaged file has two findings: one for the file, and one for the copy that contains it.
     is_only_in_files = files and damage == files + codes["bad-copy"]

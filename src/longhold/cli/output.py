@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 STORE_PURPOSES = {"cache": "cache", "copy": "permanent", "drain": "being emptied", "none": "not in use"}
-_INCOMPLETE = {"copy": "incomplete or damaged", "cache": "partly cached"}
+_INCOMPLETE = {"copy": "lacks good copies", "cache": "partly cached"}
 # A quick command shows no bar, which saves the time to import it.
 _BAR_DELAY_SECONDS = 0.3
 # The reason of such a finding already says what was expected and what was found.
@@ -106,7 +106,7 @@ def format_values(finding: Finding) -> str:
 
 
 def format_copies(copies: CopySummary) -> str:
-    """Return the stores that have or should have copies, as in "disk, tape (incomplete or damaged)"."""
+    """Return the stores that have or should have copies, as in "disk, tape (lacks good copies)"."""
     words = (
         share.store + ("" if share.packs == copies.packs else f" ({_INCOMPLETE.get(share.use, 'partly')})")
         for share in copies.stores

@@ -10,10 +10,10 @@ from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import ProgressBar
-from longhold.cli.stores import endpoint_option
+from longhold.cli.stores import endpoint_option, signer_option
 from longhold.config.urls import masked
 from longhold.errors import UsageError
-from longhold.model import as_json
+from longhold.model import Finding, as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
@@ -46,14 +46,7 @@ _force_option = click.option(
 @click.option(
     "--key-file", type=PATH, metavar="FILE", help="With --from: read an encrypted store with the key in FILE."
 )
-@click.option(
-    "--signer",
-    "signers",
-    multiple=True,
-    metavar="SIGNER",
-    help="With an escrow key: accept the data that SIGNER wrote. `longhold store add` has printed this "
-    "value.",
-)
+@signer_option
 @click.option("--name", metavar="NAME", help="With --from: call the store NAME. The default is 'recovered'.")
 @endpoint_option
 @_force_option
@@ -112,6 +105,12 @@ def _run_rebuild(run: Invocation, start: Callable[..., "Rebuilt"], force: bool, 
             force=force,
             progress=lambda so_far: bar.show(count(so_far.entries, "entry", "entries"), so_far.size),
         )
+    if not (result.records or result.had_catalog):
+        why = (
+            "the store has no change records, so nothing was recovered. It may never have been filled. Try "
+            "another store"
+        )
+        result.findings.append(Finding("skipped", "no-records", None, why))
     is_partial = any(finding.severity != "note" for finding in result.findings)
     if run.as_json:
         run.json(**{**as_json.plain(result), **extra_json, "findings": map(as_json.finding, result.findings)})

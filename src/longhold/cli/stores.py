@@ -15,6 +15,14 @@ endpoint_option = click.option(
     metavar="URL",
     help="Use the S3 server at URL for an s3:// location. The default is $AWS_ENDPOINT_URL.",
 )
+signer_option = click.option(
+    "--signer",
+    "signers",
+    multiple=True,
+    metavar="SIGNER",
+    help="With an escrow key: accept the data that SIGNER wrote. `longhold store add` has printed this "
+    "value.",
+)
 
 
 @click.group()
@@ -62,6 +70,7 @@ def store() -> None:
     help="Also encrypt for this public key of age, so that its holder can read the store if your key is "
     "lost. You can repeat this option.",
 )
+@signer_option
 @click.option(
     "--first",
     is_flag=True,
@@ -81,6 +90,7 @@ def add(
     encrypt: bool,
     key_file: str | None,
     escrow: tuple[str, ...],
+    signers: tuple[str, ...],
     first: bool,
     endpoint: str | None,
     no_tape: bool,
@@ -117,6 +127,7 @@ def add(
         compress=compress,
         key_file=key_file,
         escrow=escrow,
+        signers=signers,
         first=first,
         endpoint=endpoint,
         tape=not no_tape,
@@ -132,7 +143,7 @@ def add(
             "Keep a copy of the key file somewhere other than this machine, such as in a password manager "
             "or on paper."
         )
-    if escrow:
+    if escrow or signers:
         run.message(
             "Give this line to the holder of each escrow key, who needs it for a rebuild: --signer "
             f"{added.signer}"
@@ -142,9 +153,10 @@ def add(
         return exit_code
     outcome = "Done in part" if exit_code else "Done"
     run.line(f"{outcome}: added the store '{name}' ({show(added.location)}) to {show(added.settings_file)}.")
-    run.message(
-        "To copy the archive's data to it, run `longhold migrate`. A running server does that by itself."
-    )
+    if not exit_code:
+        run.message(
+            "To copy the archive's data to it, run `longhold migrate`. A running server does that by itself."
+        )
     return exit_code
 
 
@@ -180,6 +192,11 @@ def ls(run: Invocation) -> None:
     for found in stores:
         if found.fault:
             run.message(f"The store '{found.name}' is down: {found.fault}")
+        if found.use == "none" and found.size:
+            run.message(
+                f"The store '{found.name}' gets no new data. To finish retiring it, run `longhold store "
+                f"retire {found.name}`. To use it again, add it to policy.copies."
+            )
 
 
 def _describe_state(found: StoreStatus) -> str:
@@ -209,7 +226,8 @@ def retire(run: Invocation, name: str) -> None:
     """Stop using a store, once the other stores have its data.
 
     The command reads and checks the copies in the other permanent stores, and makes any that are missing.
-    Only then does it remove the store NAME from the settings. Removable stores do not have to be connected.
+    Only then does it remove the store NAME from the settings.
+    Removable stores do not have to be connected, unless no other kind would be left.
 
     The files in the retired store are not changed or deleted. You can also retire a store that is broken or
     lost, if the other stores have everything.

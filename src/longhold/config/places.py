@@ -147,10 +147,17 @@ def _with_stores(settings: Settings, home: Path, absolute: Callable[[str], str],
         stores = {DEFAULT_STORE: Directory(os.path.realpath(home / "store")), **stores}
     for first, second in combinations(stores, 2):
         location, longer = sorted(place_of(stores[name])[1].rstrip("/") + "/" for name in (first, second))
-        disks = {
+        disks = [
             one.id for name in (first, second) if isinstance(one := stores[name], Directory) and one.removable
-        }
-        if longer.startswith(location) and len(disks - {None}) < 2:  # Two disks may take turns at one path.
+        ]
+        if len(disks) == 2 and disks[0] and disks[0] == disks[1]:
+            raise SettingsError(
+                f"{source}: stores.{first} and stores.{second} have the same id, so they are one disk",
+                f"If the disk has a new mount point, change stores.{first}.path instead of adding a store.",
+            )
+        if (
+            longer.startswith(location) and len({*disks} - {None}) < 2
+        ):  # Two disks may take turns at one path.
             raise SettingsError(
                 f"{source}: stores.{first} and stores.{second} share a folder, so they are not two copies",
                 "Give each store its own location, and do not put one store inside another.",

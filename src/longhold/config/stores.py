@@ -247,7 +247,7 @@ class Tsm(_Store, frozen=True, tag="tsm"):
         return True
 
 
-StoreSettings = Directory | Hsm | S3 | Xrootd | Rclone | Tsm
+StoreSettings = Directory | Hsm | S3 | Rclone | Xrootd | Tsm
 
 
 def kind_of(store: StoreSettings) -> str:

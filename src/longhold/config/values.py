@@ -45,6 +45,8 @@ def _with_limits(plain: str, meta: Meta, is_whole: bool) -> str:
         return meta.description
     if meta.min_length:
         return plain.replace("a list", "a non-empty list", 1)
+    if meta.max_length and plain.startswith("a list"):
+        return plain.replace("a list", f"a list of at most {meta.max_length} items", 1)
     if meta.max_length:
         return f"{plain} of at most {meta.max_length} characters"
     lowest = meta.gt + 1 if is_whole and meta.gt is not None else meta.ge

@@ -10,6 +10,7 @@ from longhold.util.names import show
 
 # The errors of link() where hard links are not possible. FUSE file systems such as LTFS give ENOSYS.
 NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK, errno.EXDEV, errno.EACCES}
+MOUNT_FOLDERS = ("/media", "/run/media", "/mnt", "/Volumes")
 _WRITEBACK = 16 * 2**20
 
 
@@ -17,10 +18,21 @@ def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
-    mount = os.path.realpath(os.fsencode(path))
+def mount_point_of(path: str) -> str:
+    mount = os.path.realpath(path)
     while not os.path.ismount(mount):
         mount = os.path.dirname(mount)
+    return mount
+
+
+def lacks_its_disk(path: str) -> bool:
+    """Return whether the path is where disks are usually mounted, but no disk is mounted there."""
+    real, mount = Path(os.path.realpath(path)), Path(mount_point_of(path))
+    return any(real.is_relative_to(folder) and not mount.is_relative_to(folder) for folder in MOUNT_FOLDERS)
+
+
+def disk_full(path: str | bytes | os.PathLike[str], what: str) -> DiskFull:
+    mount = mount_point_of(os.fsdecode(path))
     return DiskFull(
         f"there is no room left on the volume {show(mount)}, which holds {what}",
         "Free some space on that volume, then try again.",

@@ -12,7 +12,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import product, repeat
+from itertools import repeat
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -123,7 +123,8 @@ def _wrap(file_key: bytes, recipient: X25519PublicKey) -> bytes:
 
 
 def _unwrap(keys: Keys, stanzas: bytes) -> bytes:
-    for key, stanza in product(keys.private, _STANZA.findall(stanzas)):
+    key = keys.private
+    for stanza in _STANZA.findall(stanzas):
         share, wrapped = map(_from_base64, stanza)
         secret = key.exchange(X25519PublicKey.from_public_bytes(share))
         with suppress(InvalidTag):

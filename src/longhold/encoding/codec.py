@@ -35,7 +35,7 @@ def open_decoder(store: Store, key: str, read: Read, stored_size: int, may_searc
     """Raise `Damaged` if the object's header or seek table is damaged, and `KeyUnusable` for a wrong key."""
     assert store.encoding
     if not store.encoding.key_file:
-        return frames.Decompressor(read, stored_size, may_search)
+        return _open_frames(read, stored_size, may_search)
     try:
         decryptor = age.Decryptor(keys_of(store.encoding, store.name), key, read, stored_size)
     except age.NotARecipient:
@@ -45,8 +45,17 @@ def open_decoder(store: Store, key: str, read: Read, stored_size: int, may_searc
             raise identity_file.wrong_key(store) from None
         raise
     if store.encoding.compress:
-        return frames.Decompressor(decryptor.read, decryptor.size, may_search)
+        return _open_frames(decryptor.read, decryptor.size, may_search)
     return decryptor
+
+
+def _open_frames(read: Read, stored_size: int, may_search: bool) -> Decoder:
+    try:
+        return frames.Decompressor(read, stored_size)
+    except Damaged:
+        if not may_search:
+            raise
+    return frames.FrameSearch(read, stored_size)
 
 
 def decode_whole(store: Store, key: str, stored: bytes, max_size: int) -> bytes:

@@ -35,13 +35,12 @@ class Declared(NamedTuple):
 
 def identity_for(store: Store, archive_id: str) -> bytes:
     """Return the content that the store's `archive.json` should have."""
-    encryption = None
+    encryption, is_compressed = None, _wanted(store)[0]
     if keys := _keys(store):
         others = sorted(keys.trusted_signers - {keys.signer})
         unsigned = Encryption(keys.signer, keys.recipients, others, "")
-        signature = keys.sign(_signed_text(archive_id, unsigned)).hex()
+        signature = keys.sign(_signed_text(archive_id, is_compressed, unsigned)).hex()
         encryption = msgspec.structs.replace(unsigned, signature=signature)
-    is_compressed = bool(store.encoding and store.encoding.compress)
     return msgspec.json.encode(Identity(FORMAT_VERSION, archive_id, is_compressed, encryption)) + b"\n"
 
 
@@ -61,7 +60,7 @@ def read_declared(store: Store, expected_archive: str | None = None) -> Declared
         return Declared(marks[0], 0, _COMPRESSED in endings, signers) if "" in endings else None
     if not (found := read_identity(store, expected_archive)):
         return None
-    signers = [found.encryption.signer] if found.encryption else []
+    signers = [found.encryption.signer, *found.encryption.other_signers] if found.encryption else []
     return Declared(found.archive, found.format, found.compressed, signers)
 
 
@@ -131,12 +130,15 @@ def _decode(content: bytes) -> Identity | None:
             return found
         from longhold.encoding.keys import is_signed_by
 
-        signature, text = bytes.fromhex(encryption.signature), _signed_text(found.archive, encryption)
+        signature, text = (
+            bytes.fromhex(encryption.signature),
+            _signed_text(found.archive, found.compressed, encryption),
+        )
     except (msgspec.DecodeError, ValueError):
         return None
     return found if is_signed_by(encryption.signer, signature, text) else None
 
 
-def _signed_text(archive_id: str, encryption: Encryption) -> bytes:
+def _signed_text(archive_id: str, is_compressed: bool, encryption: Encryption) -> bytes:
     lists = " ".join(encryption.recipients), " ".join(encryption.other_signers)
-    return "\n".join(("longhold store", archive_id, *lists)).encode()
+    return "\n".join(("longhold store", archive_id, "zstd" if is_compressed else "plain", *lists)).encode()

@@ -25,18 +25,13 @@ _MAX_FILE_SIZE = 2**16
 
 
 class Keys:
-    """The first private key encrypts and signs. Any of them may decrypt."""
-
-    def __init__(
-        self, private: Sequence[X25519PrivateKey], escrow: Sequence[str], signers: Sequence[str]
-    ) -> None:
+    def __init__(self, private: X25519PrivateKey, escrow: Sequence[str], signers: Sequence[str]) -> None:
         self.private = private
-        self.recipients = list(dict.fromkeys([_recipient_of(private[0]), *escrow]))
+        self.recipients = list(dict.fromkeys([_recipient_of(private), *escrow]))
         self.public = [public_key(recipient) for recipient in self.recipients]
-        self._signing_key = _signing_key_of(private[0])
-        own = [_signing_key_of(key).public_key().public_bytes_raw().hex() for key in private]
-        self.signer = own[0]
-        self.trusted_signers = frozenset((*own, *signers))
+        self._signing_key = _signing_key_of(private)
+        self.signer = self._signing_key.public_key().public_bytes_raw().hex()
+        self.trusted_signers = frozenset((self.signer, *signers))
 
     def sign(self, message: bytes) -> bytes:
         return self._signing_key.sign(message)
@@ -73,7 +68,8 @@ def keys_of(encoding: Encoding, store: str) -> Keys:
     except ValueError as error:
         raise KeyUnusable(
             f"{file} {error}",
-            "The file must have a line that begins with AGE-SECRET-KEY-1, and must not need a passphrase.",
+            "The file must have exactly one line that begins with AGE-SECRET-KEY-1, and must not need a "
+            "passphrase.",
         ) from None
 
 
@@ -85,9 +81,9 @@ def _parse(content: bytes, encoding: Encoding) -> Keys:
             if not (secret := _from_bech32(_PRIVATE, text)):
                 raise ValueError(f"has no valid private key in line {number}")
             private.append(X25519PrivateKey.from_private_bytes(secret))
-    if not private:
-        raise ValueError("contains no key")
-    return Keys(private, encoding.escrow, encoding.signers)
+    if len(private) != 1:
+        raise ValueError("contains more than one key" if private else "contains no key")
+    return Keys(private[0], encoding.escrow, encoding.signers)
 
 
 def create_key_file(path: Path) -> None:

@@ -23,11 +23,13 @@ _SAMPLE_SIZE = 16 * 2**20
 
 
 class EncodedObject:
-    def __init__(self, store: Store, key: str) -> None:
+    def __init__(self, store: Store, key: str, is_pack: bool = False) -> None:
         self._store = store
+        self._is_pack = is_pack
         self._key = key
         self._read = partial(store.read, key)
         self._decoder: Decoder | None = None
+        self._has_searched = False
 
     def write(
         self,
@@ -59,24 +61,25 @@ class EncodedObject:
             store, key, sent, estimate, write, lambda *_: is_original(plain.size, plain.adler32)
         )
         if overwrite and not (store.parity_percent and is_original(plain.size, plain.adler32)):
-            store.delete(
-                parity_key(key)
-            )  # Each write gives other stored bytes, so the old parity is useless.
-        self._decoder = None
+            # Each write gives other stored bytes, so the old parity is useless.
+            store.delete(parity_key(key))
+        self._decoder, self._has_searched = None, False
         return sent.size, sent.adler32
 
     def read(self, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         """Yield a range of the plain bytes, with zeros for damaged parts. The caller must check it."""
-        end, may_reopen = 2**63 if size is None else offset + size, True
+        end, may_reopen = 2**63 if size is None else offset + size, not self._has_searched
         while True:
             try:
                 for chunk in filter(None, self._open().read(offset, end - offset)):
-                    offset, may_reopen = offset + len(chunk), True
+                    offset, may_reopen = offset + len(chunk), not self._has_searched
                     yield chunk
                 return
             except Damaged:
                 if may_reopen:  # A repair may have replaced the object, which then has another file key.
                     self._decoder, may_reopen = None, False
+                elif not self._decoder and self._is_pack and (found := self._search()):
+                    self._decoder, self._has_searched = found, True
                 elif self._decoder and (zeros := _zeros_for_unit(self._decoder, offset, end)):
                     offset += len(zeros)
                     yield zeros
@@ -87,7 +90,7 @@ class EncodedObject:
         """Return whether the object has this plain size. Only its header and its end are read."""
         for _ in range(2):  # A repair may replace the object during the first try.
             with suppress(Damaged):
-                self._decoder = None
+                self._decoder, self._has_searched = None, False
                 return self._open().size == size and any(self._open().read(size - 1, 1))
         return False
 
@@ -138,6 +141,16 @@ class EncodedObject:
         for _ in checked_chunks:
             pass
         stored.add_parity(self._store, self._key, stored_chunks(), *before)
+
+    def _search(self) -> Decoder | None:
+        """Find what is left of a pack that has lost its seek table, unless its parity may give that back."""
+        if not stored.find_parity(self._store, self._key):
+            with suppress(Damaged):
+                size = self._store.stat(self._key).size
+                found = open_decoder(self._store, self._key, self._read, size, may_search=True)
+                found.size = max(found.size - 1, 0)  # Otherwise a check could take the pack for whole.
+                return found
+        return None
 
     def _open(self) -> Decoder:
         if not self._decoder:

@@ -217,7 +217,7 @@ def check(repo: Repository, store: Store) -> None:
             "records",
             "Check that the right volume is mounted.",
         )
-    if theirs and store.away_days:
+    if theirs and store.is_removable:
         removable.note_connected(repo, store.name)
 
 

@@ -30,7 +30,7 @@ def probe_store(repo: Repository, store: Store) -> bool:
         identity.check(repo, store)
     elif store.is_away():
         return False
-    elif is_in_use and (store.away_days or store.encoding):  # This notes the visit, and tests the key.
+    elif is_in_use and (store.is_removable or store.encoding):  # This notes the visit, and tests the key.
         with suppress(CatalogMismatch):
             identity.check(repo, store)
     if not (health := store.health()).up and (is_in_use or not health.is_absent):

@@ -15,8 +15,8 @@ from longhold.stores.base import Store
 class EncodedPack(PackObject):
     def __init__(self, store: Store, pack_id: str) -> None:
         super().__init__(store, pack_id)
-        self._objects = {self.key: EncodedObject(store, self.key)}  # Each keeps its header and seek table.
-        self._loose = self._objects[self.key]
+        self._loose = EncodedObject(store, self.key, is_pack=True)
+        self._objects = {self.key: self._loose}  # Each keeps its header and seek table.
 
     def read(self, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
         if not (found := self._slot()):

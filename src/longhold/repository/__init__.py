@@ -35,8 +35,11 @@ class Repository:
 
     @property
     def required(self) -> list[str]:
-        """The permanent stores that must have their copy before another copy is removed."""
-        fixed = [name for name in self.policy.copies if not self.stores[name].away_days]
+        """The permanent stores that must have their copy before another copy is removed.
+
+        If all permanent stores are removable, all of them are required.
+        """
+        fixed = [name for name in self.policy.copies if not self.stores[name].is_removable]
         return fixed or self.policy.copies
 
     @property

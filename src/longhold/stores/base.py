@@ -56,6 +56,10 @@ class Store(ABC):
     encoding: Encoding | None = None  # The store itself does not apply this. The package `encoding` does.
     scratch: Path | None = None  # A folder on the store's own volume for temporary files that have no name.
 
+    @property
+    def is_removable(self) -> bool:
+        return self.away_days is not None
+
     @abstractmethod
     def create(self) -> None:
         """Prepare a new store for its first object. May be repeated. No other call creates a store."""

@@ -70,7 +70,7 @@ class Migrate(RecallingJob):
             lease.report(Tally(), [Finding("failed", "no-copy", None, reason)])
         for name in self._stores(lease):
             with self._isolating_store_errors(lease, name):
-                if repo.stores[name].away_days:
+                if repo.stores[name].is_removable:
                     repo.stores[name].require_up()
                 if name in repo.optional:
                     with awaiting_tape(repo, lease):
