@@ -37,6 +37,9 @@ nav:
       - For researchers:
           - guides/archive-files.md
           - guides/restore-files.md
+          - guides/versions.md
+          - guides/schedule.md
+          - guides/mount.md
           - guides/free-disk-space.md
           - guides/find-files.md
           - guides/export.md

@@ -10,6 +10,7 @@ from benchmarks.deposit import deposit, uploads
 from benchmarks.encrypted import encrypted
 from benchmarks.healing import healing
 from benchmarks.million import million
+from benchmarks.mount import mount
 from benchmarks.remote import remote
 from benchmarks.scale import HOLDINGS, scale
 from benchmarks.server import server
@@ -28,6 +29,7 @@ PARTS = {
     "cluster": cluster,
     "server": server,
     "remote": remote,
+    "mount": mount,
     "crowd": crowd,
     "stores": stores,
     "stores-at-scale": stores_at_scale,

@@ -96,7 +96,7 @@ def test_a_new_store_is_listed_with_what_it_lacks_until_it_is_filled(longhold, v
         (["x", "s3://bucket"], 2, "AWS_ACCESS_KEY_ID"),
         (["x", "new", "--encrypt"], 2, "--key-file"),
         (["x", "new", "--key-file", "new/key"], 2, "inside the store"),
-        (["x", "new", "--key-file", "key", "--escrow", "hunter2"], 2, "a public key of age"),
+        (["x", "new", "--key-file", "key", "--escrow", "hunter2"], 2, "valid public key of age"),
         (["x", "new", "--key-file", "tree/notes.txt"], 1, "no valid private key"),
         (["x", "rclone:b2:bucket", "--removable"], 2, "only a folder"),
     ],

@@ -42,6 +42,11 @@ CHANGE
 diff tree tree --json
 put tree --snapshot
 diff tree tree --quick
+changes tree
+history tree notes.txt --json
+cat tree notes.txt --version 1
+prune tree --keep-last 1
+free tree tree --dry-run
 get tree --target out
 get tree --target out --overwrite
 export tree --as ocfl --target out/ocfl

@@ -233,7 +233,7 @@ def test_a_rebuild_accepts_no_object_from_someone_who_can_only_write(archive, ho
             shutil.copy(source / name, store / name)
     with Archive(tmp_path / "new") as new:
         if "archive.json" in how:
-            with pytest.raises(LongholdError, match="written with another key"):
+            with pytest.raises(LongholdError, match="another key has written"):
                 new.rebuild_from(store, key_file=key)
             return
         assert {finding.code for finding in new.rebuild_from(store, key_file=key).findings} >= {"bad-record"}

@@ -44,6 +44,16 @@ def test_a_disk_that_fills_during_a_repair(model, writes):
     model.recover()
 
 
+def test_freeing_keeps_what_is_new_or_has_rotted_in_one_store(model):
+    model.put("blue", "a b")
+    assert model.free("blue", "") == {}
+    model.migrate()
+    model.rot("two", "file", -1)
+    model.free("red", "")
+    assert len(model.free("blue", "c")) < 3
+    model.recover()
+
+
 def test_a_put_to_a_restored_home_while_the_newer_store_is_unplugged(model):
     model.put("blue", "a")
     model.migrate()

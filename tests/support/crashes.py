@@ -45,6 +45,9 @@ class Scenario:
     def sabotage(self):
         """Disable a safeguard in the process that is cut short, to show that the harness can fail."""
 
+    def watch(self, operation):
+        """Report more operations, by calling `operation(name, error)` before each."""
+
     def prepare(self, archive, folder):
         """Set up the archive, once. The home is reset to this state before each crash."""
 
@@ -183,6 +186,8 @@ def _run(scenario, folder, how, point):
             catalog_operation("begin")
 
     event.listen(Engine, "commit", lambda _: catalog_operation("commit"))
+
+    scenario.watch(operation)
 
     def wrap(store):
         return Watched(store, lambda what, key: operation(f"{what} {key}", StoreError("the medium failed")))

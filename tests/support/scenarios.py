@@ -1,11 +1,17 @@
 """The jobs that the crash harness cuts short."""
 
+import errno
 import json
+import os
 import random
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
+from unittest import mock
 
+from longhold.fs import removal
+from longhold.nearline import free
 from tests.support import encoded, packages, promises, trees
 from tests.support.crashes import STORES, Scenario
 from tests.support.faults import (
@@ -85,6 +91,83 @@ class PutOfMovedFiles(SecondPut):
         promises.check_round_trip(archive, "data", folder / "tree")
         # If only the repeated put stores that content again, it makes a third version.
         assert [version.finished for version in archive.versions("data")] in ([True] * 2, [True] * 3)
+
+
+class PutFromNewPlace(Scenario):
+    """Some files are only in the archive, and must reach the new place too."""
+
+    def prepare(self, archive, folder):
+        archive.put(tree := trees.build(folder / "tree", trees.SAMPLE), "data")
+        self.first, self.files = trees.describe(tree), trees.files_in(tree)
+        shutil.rmtree(tree / "raw")
+        (folder / "new").mkdir()
+        tree.rename(folder / "new/tree")
+
+    def run(self, archive, folder):
+        archive.put(folder / "new/tree", "data", moved_from=folder / "tree", note="moved")
+
+    def check_crashed(self, archive, folder):
+        promises.check_round_trip(archive, "data", self.first, version=1)
+
+    def check(self, archive, folder):
+        assert promises.files_of(archive, "data") == self.files
+        assert archive.holding("data").newest.base == bytes(folder / "new")
+
+
+class Free(Scenario):
+    """One file has changed and one is new, so these two must survive."""
+
+    unarchived = {"notes.txt": b"FIRST WORDS", "raw/new": b"new"}  # noqa: RUF012
+
+    def prepare(self, archive, folder):
+        archive.put(trees.build(folder / "tree", trees.SAMPLE), "data")
+        self.archived = trees.files_in(folder / "tree")
+
+    def reset(self, folder):
+        shutil.rmtree(folder / "tree")
+        trees.build(trees.build(folder / "tree", trees.SAMPLE), self.unarchived)
+
+    def watch(self, operation):
+        def watched(name):
+            def call(*arguments, **options):
+                operation(f"{name} on disk", OSError(errno.EIO, "the disk failed"))
+                return getattr(os, name)(*arguments, **options)
+
+            return call
+
+        names = "rename", "link", "unlink", "rmdir"
+        for module in (removal, free):
+            mock.patch.object(
+                module, "os", SimpleNamespace(**vars(os) | {n: watched(n) for n in names})
+            ).start()
+
+    def run(self, archive, folder):
+        list(archive.free("data", folder / "tree"))
+
+    def check_crashed(self, archive, folder):
+        assert self.unarchived.items() <= trees.files_in(folder / "tree").items()
+        assert promises.files_of(archive, "data") == self.archived
+
+    def check(self, archive, folder):
+        assert {str(path.relative_to(folder / "tree")) for path in (folder / "tree").rglob("*")} == {
+            *self.unarchived,
+            "raw",
+        }
+
+
+class Prune(Scenario):
+    def prepare(self, archive, folder):
+        for content in (b"1", b"2", b"3"):
+            archive.put(trees.build(folder / "tree", {"file": content}), "data", rehash=True)
+
+    def run(self, archive, folder):
+        archive.prune("data", keep_last=1)
+
+    def check_crashed(self, archive, folder):
+        assert [version.number for version in archive.versions("data")] in ([1, 2, 3], [3])
+
+    def check(self, archive, folder):
+        assert [deletion.versions for deletion in archive.deletions()] == [[1, 2]]
 
 
 class Stored(Scenario):

@@ -21,7 +21,8 @@ def other_keys(settings: StoreSettings, name: str, found: Identity) -> dict[str,
             )
         raise UsageError(
             f"your key can read the store at {place}, but another key has written to it last. That is "
-            "expected if yours is an escrow key, or if the holder of an escrow key has used the store",
+            "expected if yours is an escrow key, or if the holder of an escrow key has used the store. "
+            "Otherwise, the store may be forged",
             "Add --signer with the signer of that other key, which `longhold store add` has printed for "
             f"its holder. The store names the signer {theirs.signer}. Use that value only if it matches "
             "what that person tells you, or if you are "

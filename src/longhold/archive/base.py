@@ -1,15 +1,21 @@
 """The calls of the Python API. Each turns its arguments into the request of one operation."""
 
+import logging
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
-from datetime import date
+from copy import copy
+from datetime import date, time
+from functools import partial
+from time import localtime
 from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from longhold.archive.administration import FileTypes, Schemas, Tokens, Users
-from longhold.errors import Conflict, NotFound, UsageError
+from longhold.errors import Conflict, Forbidden, NotFound, UsageError
 from longhold.export import Exported, Form, export
+from longhold.fs.paths import Roots
 from longhold.fs.walk import ArchivePaths
 from longhold.model import (
     AuditLine,
@@ -35,21 +41,29 @@ from longhold.model import (
     Workload,
 )
 from longhold.model.deletions import end_of, mark_of
+from longhold.model.history import FileChange, KeepRules, Pruning
 from longhold.model.reports import Overview, Report, StoreStatus
+from longhold.mount.mount_point import check_mount_point, require_fuse
 from longhold.nearline import arguments
 from longhold.nearline.archived import Listing, VersionReader, absolute, explaining_absence, refuse_if_stale
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.diff import Comparison, DiffOptions
 from longhold.nearline.diff_paths import paths_to_compare
+from longhold.nearline.free import Freeing, FreeOptions
 from longhold.nearline.get_stream import Streamed, write_stream
 from longhold.nearline.get_target import Placement
-from longhold.nearline.previews import GetPreview
+from longhold.nearline.previews import GetPreview, PutPreview
+from longhold.nearline.put_choices import PutChoices, choices_from
+from longhold.nearline.version_changes import Changes
 from longhold.nearline.working_folder import with_local_paths
 from longhold.privilege.access import Access
-from longhold.service import deletion, deposit, holdings, jobs, monitoring, storage
+from longhold.service import deletion, deposit, holdings, jobs, monitoring, pruning, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
+from longhold.util.dates import with_zone
 from longhold.util.iterate import one_or_many
 from longhold.util.names import as_bytes, check_tags, check_text, is_control, show
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Tags = Mapping[str, str]
@@ -120,6 +134,81 @@ class BaseArchive(ABC):
     @abstractmethod
     def _prepare_to_compare(self) -> None: ...
 
+    @abstractmethod
+    def _put(
+        self,
+        roots: Roots,
+        label: str | None,
+        choices: PutChoices,
+        group: str | None,
+        tags: dict[str, str],
+        verify: bool,
+        queue: bool,
+        progress: Progress | None,
+    ) -> Job: ...
+
+    @abstractmethod
+    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview: ...
+
+    # Putting files
+
+    def put(
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        group: str | None = None,
+        tags: Tags | None = None,
+        exclude: Paths = (),
+        exclude_from: Paths = (),
+        ignore_files: bool = True,
+        snapshot: bool = False,
+        rehash: bool = False,
+        note: str | None = None,
+        moved_from: AnyPath | None = None,
+        keep_both: bool = False,
+        verify: bool = False,
+        queue: bool = False,
+        progress: Progress | None = None,
+    ) -> Job:
+        """Store what is new or changed under `paths` as a version of the holding `label`."""
+        choices = choices_from(
+            exclude, exclude_from, ignore_files, snapshot, rehash, note, moved_from, keep_both
+        )
+        check_tags(tags := dict(tags or {}))
+        for what, text in (("label", label), ("group", group)):
+            if text is not None:
+                check_text(what, text)
+        with Roots(arguments.resolved(paths)) as roots:
+            return self._put(roots, label, choices, group, tags, verify, queue, progress)
+
+    def preview_put(
+        self,
+        paths: Paths,
+        label: str | None = None,
+        *,
+        exclude: Paths = (),
+        exclude_from: Paths = (),
+        ignore_files: bool = True,
+        snapshot: bool = False,
+        rehash: bool = False,
+        note: str | None = None,
+        moved_from: AnyPath | None = None,
+        keep_both: bool = False,
+    ) -> PutPreview:
+        """Say what `put` would store."""
+        choices = choices_from(
+            exclude, exclude_from, ignore_files, snapshot, rehash, note, moved_from, keep_both
+        )
+        if label is not None:
+            check_text("label", label)
+        roots = Roots(arguments.resolved(paths))
+        try:
+            return self._preview_put(roots, label, choices)
+        except BaseException:
+            roots.close()
+            raise
+
     # Holdings
 
     def holdings(self, tags: Tags | None = None, *, prefix: str = "") -> Iterator[Holding]:
@@ -134,6 +223,36 @@ class BaseArchive(ABC):
     def versions(self, label: str) -> Iterator[Version]:
         return iter(self.call(holdings.list_versions, holdings.ListVersions(self.holding(label).id)))
 
+    def version_at(self, label: str, when: date) -> Version:
+        """Return the version that was the newest at that time. A date alone means the end of that day."""
+        moment, versions = with_zone(when, time.max), list(self.versions(label))
+        if earlier := [version for version in versions if version.created <= moment]:
+            return earlier[-1]
+        raise NotFound(
+            f"'{label}' has no version from {when} or earlier",
+            f"Its oldest version is from {versions[0].created.astimezone():%Y-%m-%d %H:%M:%S}.",
+        )
+
+    def changes(self, label: str, old: int | None = None, new: int | None = None) -> Changes:
+        """Compare two versions. `new` is the newest by default, and `old` is the version before `new`."""
+        with self.warned() as warnings:
+            after = self.archived(label, new)
+            versions = list(self.versions(label))
+            if old is None:
+                old = max((one.number for one in versions if one.number < after.version.number), default=None)
+            before = None if old is None else self.archived(label, old)
+        if before and before.version.number > after.version.number:
+            raise UsageError(
+                f"version {old} is newer than version {after.version.number}", "Name the older version first."
+            )
+        return Changes(before, after, versions, warnings)
+
+    def history(self, label: str, path: AnyPath) -> Iterator[FileChange]:
+        """List the versions in which a file was added, changed, moved or removed, oldest first."""
+        archived = self.archived(label)
+        (meant,) = with_local_paths(archived, [next(arguments.encoded(path))])
+        return iter(self.call(holdings.get_history, holdings.GetHistory(archived.holding.id, meant)))
+
     def find(
         self,
         pattern: AnyPath,
@@ -141,11 +260,30 @@ class BaseArchive(ABC):
         label: str | None = None,
         tags: Tags | None = None,
         all_versions: bool = False,
+        ignore_case: bool = False,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        newer: date | None = None,
+        older: date | None = None,
     ) -> Iterator[Match]:
-        """Find the entries whose path, or the last names of whose path, match the pattern."""
+        """Find the entries whose path, or the last names of whose path, match the pattern.
+
+        `newer` and `older` apply to the time of modification. A date without a time means the start of that
+        day.
+        """
         owner = None if label is None else self.holding(label).owner
         request = holdings.FindEntries(
-            next(arguments.encoded(pattern)), _tag_filter(tags), label, owner, all_versions
+            next(arguments.encoded(pattern)),
+            _tag_filter(tags),
+            label,
+            owner,
+            all_versions,
+            None,
+            ignore_case,
+            min_size,
+            max_size,
+            with_zone(newer) if newer else None,
+            with_zone(older) if older else None,
         )
         return iter(self.call(holdings.find_entries, request))
 
@@ -273,6 +411,37 @@ class BaseArchive(ABC):
         own = self._archive_paths
         return Comparison(archived, question, Access(own), own, self._prepare_to_compare, progress)
 
+    def free(
+        self,
+        label: str,
+        path: AnyPath,
+        *,
+        dry_run: bool = False,
+        progress: Callable[[Tally], None] | None = None,
+    ) -> Freeing:
+        """Delete from disk each file under `path` that has been read back from the archive and is unchanged.
+
+        The files are deleted while the result is iterated.
+        """
+        archived, on_disk, own = self.archived(label), next(arguments.resolved(path)), self._archive_paths
+        if not self._may_change(holding := archived.holding):
+            raise Forbidden(
+                f"nothing was deleted, because the holding '{label}' belongs to {holding.owner}, who could "
+                "delete it",
+                "Archive the files in a holding of your own.",
+            )
+        self._prepare_to_compare()
+        self.require_current()
+        question = DiffOptions(on_disk, [], False, True)
+        archived_path = Comparison(
+            archived, question, Access(own), own, self._prepare_to_compare, None
+        ).archived_path
+        announce = partial(
+            self.call, pruning.note_freeing, holdings.GetVersion(holding.id, archived.version.number)
+        )
+        options = FreeOptions(on_disk, archived_path, own.marks(), dry_run)
+        return Freeing(archived, options, self._prepare_to_compare, announce, progress)
+
     def export(
         self,
         label: str,
@@ -297,6 +466,36 @@ class BaseArchive(ABC):
             return archived
 
         return export(form, map(online, numbers), path, warnings, progress)
+
+    def mount(
+        self,
+        folder: AnyPath,
+        *,
+        stop: threading.Event | None = None,
+        ready: Callable[[], None] = lambda: None,
+        report: Callable[[str], None] = log.warning,
+    ) -> None:
+        """Show the holdings in an empty folder, until `stop` is set or the folder is unmounted.
+
+        `ready` is called once the folder can be read, and `report` with the reason for each failed read.
+        """
+        require_fuse()
+        from longhold.mount.layout import Source
+        from longhold.mount.session import serve
+
+        check_mount_point(path := os.path.realpath(next(arguments.resolved(folder))), self._archive_paths)
+        for warning in self.warnings():
+            report(warning.reason)
+        source = Source(self.call, self._archived_by_id, self.require_current, self._owner or self.user)
+        serve(source, path, stop or threading.Event(), ready, report)
+
+    def _archived_by_id(self, holding_id: int, version: int) -> VersionReader:
+        """Open a version of exactly this holding, although other owners may use its label too."""
+        holding, view = self.call(holdings.get_holding, ById(holding_id)), copy(self)
+        view._owner = holding.owner
+        if (archived := view.archived(holding.label, version)).holding.id != holding_id:
+            raise NotFound(f"the label '{holding.label}' now belongs to another holding")
+        return archived
 
     def _placement(self, shown: Version, target: AnyPath, full_paths: bool, overwrite: bool) -> Placement:
         directory = os.path.realpath(next(arguments.resolved(target)))
@@ -372,6 +571,28 @@ class BaseArchive(ABC):
         if paths is not None:
             given = with_local_paths(archived, arguments.encoded(paths), for_deletion=True)
         return self.call(deletion.delete, deletion.Delete(archived.holding.id, given, **options))
+
+    def prune(
+        self,
+        label: str,
+        *,
+        keep_last: int = 0,
+        keep_daily: int = 0,
+        keep_weekly: int = 0,
+        keep_monthly: int = 0,
+        keep_yearly: int = 0,
+        drop_deleted_files: bool = False,
+        dry_run: bool = False,
+        expected: Deletion | None = None,
+    ) -> Pruning:
+        """Delete the versions that no rule keeps. `expected` is a dry run's deletion, which must still apply.
+
+        Without `drop_deleted_files`, the last version with a file that was deleted from disk is kept too.
+        """
+        rules = KeepRules(keep_last, keep_daily, keep_weekly, keep_monthly, keep_yearly)
+        offset, mark = localtime().tm_gmtoff // 60, mark_of(expected) if expected else None
+        request = pruning.Prune(self.holding(label).id, rules, drop_deleted_files, offset, dry_run, mark)
+        return self.call(pruning.prune, request)
 
     def deletions(self, label: str | None = None) -> Iterator[Deletion]:
         """List the deletions that can be undone, oldest first."""

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from longhold.accounts.principal import Principal
 from longhold.app.application import App
-from longhold.archive.base import BaseArchive, T, Tags
+from longhold.archive.base import BaseArchive, T
 from longhold.catalog import Catalog, audit, entries
 from longhold.catalog.tickets import TicketProgress
 from longhold.config.load import find_home, load_configuration
@@ -50,6 +51,7 @@ from longhold.nearline.get import GetRequest
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put import PutRequest
+from longhold.nearline.put_choices import PutChoices
 from longhold.nearline.put_plan import PutOptions
 from longhold.nearline.selection import select
 from longhold.nearline.stage import recall_for_reader
@@ -61,7 +63,6 @@ from longhold.service.context import RequestContext, Submission
 from longhold.service.deposit import package_of
 from longhold.service.operation import Operation, RequestT
 from longhold.stores.base import Store
-from longhold.util import names
 from longhold.util.iterate import batched
 from longhold.util.names import check_text, show, split
 
@@ -177,55 +178,30 @@ class HomeArchive(BaseArchive):
         self._app.check_current()
         self._app.recover()
 
-    def put(
+    def _put(
         self,
-        paths: Paths,
-        label: str | None = None,
-        *,
-        group: str | None = None,
-        tags: Tags | None = None,
-        exclude: Paths = (),
-        snapshot: bool = False,
-        verify: bool = False,
-        rehash: bool = False,
-        queue: bool = False,
-        progress: Progress | None = None,
+        roots: Roots,
+        label: str | None,
+        choices: PutChoices,
+        group: str | None,
+        tags: dict[str, str],
+        verify: bool,
+        queue: bool,
+        progress: Progress | None,
     ) -> Job:
-        """Store what is new or changed under `paths` as a version of the holding `label`."""
-        with Roots(arguments.resolved(paths)) as roots:
-            request = self._put_request(roots, label, group, tags or {}, exclude, snapshot, verify, rehash)
-            self._app.prepare_and_recover()
-            self._check_broker(queue)
-            pages = map(msgspec.msgpack.encode, batched(roots, entries.PAGE))
-            job_id = self._queue.submit("put", self.user, request.label, request, pages, queue)
+        request = replace(self._put_request(roots, label, choices, group), tags=tags, verify=verify)
+        self._app.prepare_and_recover()
+        self._check_broker(queue)
+        pages = map(msgspec.msgpack.encode, batched(roots, entries.PAGE))
+        job_id = self._queue.submit("put", self.user, request.label, request, pages, queue)
         return self._start(job_id, queue, progress)
 
-    def preview_put(
-        self,
-        paths: Paths,
-        label: str | None = None,
-        *,
-        exclude: Paths = (),
-        snapshot: bool = False,
-        rehash: bool = False,
-    ) -> PutPreview:
-        """Say what `put` would store."""
-        roots = Roots(arguments.resolved(paths))
-        try:
-            request = self._put_request(roots, label, None, {}, exclude, snapshot, False, rehash)
-            holding = self._app.put.holding_for(request)
-            newest = InCatalog(self._repo, holding, holding.newest) if holding else None
-            scheme = PutOptions(
-                request.excludes,
-                self._archive_paths.marks(),
-                self.settings.put.max_file_bytes,
-                snapshot,
-                rehash,
-            )
-            return PutPreview(request.label, newest, roots, scheme)
-        except BaseException:
-            roots.close()
-            raise
+    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview:
+        request = self._put_request(roots, label, choices, None)
+        holding = self._app.put.holding_for(request)
+        newest = InCatalog(self._repo, holding, holding.newest) if holding else None
+        options = PutOptions(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
+        return PutPreview(request.label, newest, roots, options)
 
     def get(
         self,
@@ -252,36 +228,20 @@ class HomeArchive(BaseArchive):
         return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
 
     def _put_request(
-        self,
-        roots: Roots,
-        label: str | None,
-        group: str | None,
-        tags: Tags,
-        exclude: Paths,
-        snapshot: bool,
-        verify: bool,
-        rehash: bool,
+        self, roots: Roots, label: str | None, choices: PutChoices, group: str | None
     ) -> PutRequest:
         self._app.check_readable()
         source, digest = arguments.summarise(roots)
-        if label is None:
-            label = labels.default_label(self._catalog, self.user, source)
-        check_text("label", label)
-        names.check_tags(tags)
-        if group is not None:
-            check_text("group", group)
         return PutRequest(
-            label,
+            label or labels.default_label(self._catalog, self.user, choices.moved_from or source),
             self.user,
             group or arguments.current_group(),
             digest,
-            dict(tags),
-            arguments.exclude_patterns(exclude),
-            snapshot,
-            verify,
+            {},
+            False,
             Requester(os.geteuid()),
             insists_on_group=group is not None,
-            rehash=rehash,
+            **asdict(choices),
         )
 
     def deposit(

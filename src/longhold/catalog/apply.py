@@ -39,6 +39,7 @@ from longhold.format.records import (
     RetentionSet,
     Undeleted,
     VersionFinished,
+    VersionHead,
 )
 from longhold.model import Entry, Event, Tally
 from longhold.util.iterate import batched
@@ -88,7 +89,7 @@ def apply(
 def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
     match change := record.change:
         case VersionFinished():
-            _finish_version(tx, holding_id, change.version)
+            _finish_version(tx, holding_id, change.version, change.base)
         case PackageAdded():
             package = change.package
             _finish_version(tx, holding_id, package.version)
@@ -116,9 +117,10 @@ def forget_applied(tx: Connection) -> None:
         tx.execute(delete(table))
 
 
-def _finish_version(tx: Connection, holding_id: int, number: int) -> None:
+def _finish_version(tx: Connection, holding_id: int, number: int, base: str | None = None) -> None:
     this = (versions.c.holding_id == holding_id) & (versions.c.number == number)
-    tx.execute(update(versions).where(this).values(finished=True))
+    values = {"finished": True, **({"base": unquote(base)} if base else {})}
+    tx.execute(update(versions).where(this).values(values))
 
 
 def _add_pack(
@@ -172,6 +174,16 @@ def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
     return record.number
 
 
+def version_columns(head: VersionHead) -> dict[str, bytes | str | None]:
+    return {
+        "source": unquote(head.source),
+        "base": unquote(head.base),
+        "reference": head.reference,
+        "note": head.note,
+        "moved_from": unquote(head.moved_from) if head.moved_from else None,
+    }
+
+
 def _ensure_version(tx: Connection, holding_id: int, record: Record, change: PackAdded) -> None:
     head = change.version
     query = select(versions).where(versions.c.holding_id == holding_id)
@@ -185,10 +197,8 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
         "holding_id": holding_id,
         "number": head.number,
         "created": record.time,
-        "source": unquote(head.source),
-        "base": unquote(head.base),
         "finished": False,
-        "reference": head.reference,
+        **version_columns(head),
     }
     tx.execute(insert(versions), row | {name: newest[name] if newest else 0 for name in _TOTALS})
     numbers = {"newest_version": head.number, "last_number": head.number}

@@ -132,13 +132,13 @@ def children(
     A folder that is only an ancestor of the stored paths gets an entry too.
     """
     top = as_folder(directory)
-    own = _WITH_FOLDER.where(
+    own = _WITH_FOLDER.with_only_columns(*entries.c).where(
         folders.c.holding_id == holding_id, folders.c.sort_key == folder_table.sort_key(top)
     )
     rows = tx.execute(
         own.where(_shown_in(version), entries.c.name > after).order_by(entries.c.name).limit(limit)
     )
-    found = {row.name: from_row(top, row) for row in rows}
+    found = {row[1]: from_row(top, row) for row in rows.all()}
     for name in _subfolders(tx, holding_id, version, top, after, limit):
         found.setdefault(name, Entry(top + name, "directory"))
     return [found[name] for name in sorted(found)[:limit]]

@@ -7,9 +7,17 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select, update
 
 from longhold.catalog import deletions, events, journal, schema
-from longhold.catalog.apply import retention_event
+from longhold.catalog.apply import retention_event, version_columns
 from longhold.catalog.schema import erasures, rewrites, versions
-from longhold.format.records import Deleted, EventsAdded, PackAdded, Record, RetentionSet, encode_readable
+from longhold.format.records import (
+    Deleted,
+    EventsAdded,
+    PackAdded,
+    Record,
+    RetentionSet,
+    VersionFinished,
+    encode_readable,
+)
 from longhold.model import Deletion
 from longhold.model.deletions import subject_of
 from longhold.util.iterate import batched
@@ -51,12 +59,16 @@ def note_rewritten(tx: Connection, store: str, numbers: Collection[int] | None =
 
 def replace_record(tx: Connection, holding_id: int, record: Record) -> None:
     """Replace a record of the holding, and change the tables to what a replay of the new one would give."""
+    old = journal.record(tx, record.number).change
     journal.replace(tx, record.number, encode_readable(record))
     match change := record.change:
-        case PackAdded():
-            head = change.version
-            values = {"source": unquote(head.source), "base": unquote(head.base), "reference": head.reference}
-            _change_version(tx, holding_id, head.number, values)
+        case PackAdded() if isinstance(old, PackAdded):
+            # An unchanged base is not written, because the record that finished the version may have set it.
+            changed = version_columns(change.version).items() - version_columns(old.version).items()
+            if changed:
+                _change_version(tx, holding_id, change.version.number, dict(changed))
+        case VersionFinished() if change.base:
+            _change_version(tx, holding_id, change.version, {"base": unquote(change.base)})
         case Deleted() if deletion := deletions.get(tx, record.number):
             _change_deletion(tx, deletion, replace(deletion, paths=list(map(unquote, change.paths))))
         case RetentionSet():

@@ -105,6 +105,8 @@ versions = _table(
     _required("size", BigInteger),
     _required("unreadable_packs", Integer),
     Column("reference", text(255)),
+    Column("note", text(255)),
+    Column("moved_from", Blob),
     Index("longhold_versions_reference", "reference"),
 )
 

@@ -19,10 +19,18 @@ COMMAND_GROUPS = {
         "ls": "holdings",
         "find": "holdings",
         "diff": "nearline",
+        "free": "freeing",
         "meta": "holdings",
         "rm": "deletion",
         "undelete": "deletion",
         "export": "export",
+        "mount": "mount",
+    },
+    "Work with versions": {
+        "cat": "versions",
+        "changes": "versions",
+        "history": "versions",
+        "prune": "pruning",
     },
     "Use a server": {"login": "login", "logout": "login", "usage": "deletion"},
     "Deposit and retrieve packages": {
@@ -102,7 +110,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
     \b
     Examples:
       longhold put photos               # Archive the folder photos.
-      longhold diff photos ~/photos     # Check that it is safe to delete.
+      longhold free photos ~/photos     # Delete what is safely archived.
       longhold get photos --target out  # Restore it into the folder out.
       longhold deposit thesis.zip       # Check a package and archive it.
     """

@@ -5,10 +5,11 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from datetime import date
+from functools import cached_property, wraps
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 from click.shell_completion import CompletionItem
@@ -18,6 +19,7 @@ from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
 from longhold.errors import LongholdError, UsageError
 from longhold.util.advice import did_you_mean
+from longhold.util.dates import parse_date
 from longhold.util.fast_imports import importing
 from longhold.util.names import show
 
@@ -152,6 +154,7 @@ PATH = click.Path(readable=False)
 
 
 def confirm(question: str) -> bool:
+    click.get_current_context().obj.release()
     try:
         return click.confirm(question, err=True)
     except click.Abort as abort:
@@ -200,8 +203,47 @@ def queue_options(function: F) -> F:
     return click.option("--queue", is_flag=True, help=queue_help)(follow(function))
 
 
-version_option = click.option(
-    "--version", type=click.IntRange(min=1), metavar="N", help="Use version N instead of the newest version."
+class _Date(click.ParamType[date]):
+    name = "date"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
+        return parse_date(value)
+
+
+DATE = _Date()
+
+
+def as_of_option(function: F) -> F:
+    """Add --as-of to a command that has --version. The command gets only the number of the version."""
+
+    @wraps(function)
+    def with_version(run: Invocation, as_of: date | None, **options: Any) -> Any:
+        if as_of:
+            if not (label := options.get("label") or options.get("identifier")):
+                raise click.UsageError("--as-of needs the LABEL of a holding.")
+            if options["version"]:
+                raise click.UsageError("--as-of and --version cannot be combined.")
+            options["version"] = run.archive.version_at(label, as_of).number
+        return function(run, **options)
+
+    help_text = "Use the version that was the newest on DATE, such as 2026-04-03 or '2026-04-03 14:30'."
+    return cast(F, click.option("--as-of", type=DATE, metavar="DATE", help=help_text)(with_version))
+
+
+def version_option(function: F) -> F:
+    help_text = "Use version N instead of the newest version."
+    return click.option("--version", type=click.IntRange(min=1), metavar="N", help=help_text)(
+        as_of_option(function)
+    )
+
+
+quiet_option = click.option(
+    "--quiet",
+    "-q",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, is_set: is_set and context.obj.hold(),
+    help="Print nothing if everything was done. Otherwise, print the usual text to standard error.",
 )
 exclude_option = click.option(
     "--exclude",

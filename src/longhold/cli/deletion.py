@@ -6,7 +6,17 @@ from functools import partial
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, yes_option
+from longhold.cli.base import (
+    EXIT_FAILED,
+    LABEL,
+    F,
+    Invocation,
+    as_of_option,
+    command,
+    confirm,
+    quiet_option,
+    yes_option,
+)
 from longhold.cli.job_output import run_job
 from longhold.cli.output import format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
@@ -52,6 +62,7 @@ def _number_option(name: str, *aliases: str, help_text: str) -> Callable[[F], F]
 @_number_option(
     "--version", help_text="Delete only version N of the holding. By default, all versions are affected."
 )
+@as_of_option
 @_number_option(
     "--aip",
     "--package",
@@ -109,12 +120,15 @@ def rm(
     if run.as_json:
         run.json(**as_json.deletion(deletion))
     elif not dry_run:
-        run.line(
-            f"Deleted. You can bring it back with `longhold undelete --id {deletion.id}`, "
-            f"at least until {format_time(deletion.due)}. After that, "
-            "a server or `longhold purge` removes the data permanently."
-        )
+        run.line(f"Deleted. {how_to_undo(deletion)}")
     return changes.finish()
+
+
+def how_to_undo(deletion: Deletion) -> str:
+    return (
+        f"You can bring it back with `longhold undelete --id {deletion.id}`, at least until "
+        f"{format_time(deletion.due)}. After that, a server or `longhold purge` removes the data permanently."
+    )
 
 
 def _print_preview(run: Invocation, deletion: Deletion, opening: str) -> None:
@@ -220,6 +234,7 @@ def _list_deletions(run: Invocation) -> None:
 
 
 @command
+@quiet_option
 def purge(run: Invocation) -> int:
     """Permanently remove deleted data after its grace period.
 

@@ -8,7 +8,16 @@ from typing import Any
 import click
 
 from longhold.cli import standard_output
-from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, group_option, queue_options
+from longhold.cli.base import (
+    EXIT_PARTIAL,
+    LABEL,
+    PATH,
+    Invocation,
+    as_of_option,
+    command,
+    group_option,
+    queue_options,
+)
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import (
     exit_code,
@@ -119,6 +128,7 @@ def deposit(
     help="Get the package with the metadata that it had in version N. "
     "You need this only for a koala package whose metadata was updated later.",
 )
+@as_of_option
 @click.option(
     "--metadata-only",
     is_flag=True,

@@ -3,10 +3,11 @@
 import stat
 import time
 from functools import partial
+from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
+from longhold.cli.base import DATE, EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
 from longhold.cli.findings import print_all
 from longhold.cli.output import format_contents, format_copies, format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
@@ -14,6 +15,7 @@ from longhold.errors import CatalogMismatch
 from longhold.model import Entry, Finding, Holding, Tally, Version, as_json
 from longhold.model.deletions import retention_of
 from longhold.util.names import as_folder, show
+from longhold.util.units import size_of
 
 _OWN_FILES = ", including the PREMIS record that longhold has added"
 _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
@@ -59,7 +61,7 @@ def ls(
     return _list_entries(run, label, paths, version)
 
 
-def _report_findings(run: Invocation, findings: list[Finding]) -> int:
+def report_findings(run: Invocation, findings: list[Finding]) -> int:
     """Print the findings and return the exit code.
 
     The listing of an unfinished version is correct, but a listing from a stale catalog may be wrong.
@@ -82,7 +84,7 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> int:
             ),
             findings=map(as_json.finding, warnings),
         )
-        return _report_findings(run, warnings)
+        return report_findings(run, warnings)
     has_copies = run.has_several_stores
     rows = (
         (
@@ -107,7 +109,7 @@ def _list_holdings(run: Invocation, tags: dict[str, str]) -> int:
     if not run.table(headings, rows, ("FILES", "SIZE")):
         empty = f"The archive in {run.archive.place} has no holdings. To create one, run `longhold put PATH`."
         run.message("No holding has these tags." if tags else empty)
-    return _report_findings(run, warnings)
+    return report_findings(run, warnings)
 
 
 def _list_versions(run: Invocation, label: str) -> int:
@@ -118,9 +120,9 @@ def _list_versions(run: Invocation, label: str) -> int:
             label=label, versions=map(as_json.version, versions), findings=map(as_json.finding, warnings)
         )
     else:
-        rows = ((*_version_cells(version), show(version.source)) for version in versions)
-        run.table(("VERSION", "FILES", "SIZE", "ARCHIVED", "FROM"), rows, ("FILES", "SIZE"))
-    return _report_findings(run, warnings)
+        rows = ((*_version_cells(version), show(version.source), version.note or "") for version in versions)
+        run.table(("VERSION", "FILES", "SIZE", "ARCHIVED", "FROM", "NOTE"), rows, ("FILES", "SIZE"))
+    return report_findings(run, warnings)
 
 
 def _version_cells(version: Version) -> tuple[str, ...]:
@@ -142,28 +144,51 @@ def _list_entries(run: Invocation, label: str, paths: tuple[str, ...], version: 
         run.message(f"Version {listing.version.number} of '{label}'. The paths are relative to {show(base)}.")
         for entry in listing:
             run.line(f"{_entry_details(entry)}  {_entry_name(entry, len(as_folder(base)))}")
-    return _report_findings(run, listing.findings)
+    return report_findings(run, listing.findings)
+
+
+def _size_limits(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+    limits = {}
+    for text in given:
+        size = size_of(text.lstrip("+-"))
+        if not text.startswith("-"):
+            limits["min_size"] = size + text.startswith("+")
+        if not text.startswith("+"):
+            limits["max_size"] = size - text.startswith("-")
+    return limits
 
 
 @command
-@click.argument("glob", metavar="PATTERN")
+@click.argument("glob", metavar="[PATTERN]", default="*")
 @click.option("--label", "-l", type=LABEL, help="Search only the holding with this label.")
 @tag_option("Search only the holdings that have this tag. You can repeat this option.")
 @click.option("--all-versions", is_flag=True, help="Search all versions, and not only the newest one.")
-def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], all_versions: bool) -> int:
+@click.option("--ignore-case", "-i", is_flag=True, help="Let upper and lower case match each other.")
+@click.option(
+    "--size",
+    multiple=True,
+    metavar="[+|-]SIZE",
+    callback=_size_limits,
+    help="Find files that are larger (+1G) or smaller (-10k) than SIZE, or have exactly that size. 1G is "
+    "1,000,000,000 bytes, and 1GiB is 1,073,741,824. You can give both limits.",
+)
+@click.option("--newer", type=DATE, metavar="DATE", help="Find what was last modified on or after DATE.")
+@click.option("--older", type=DATE, metavar="DATE", help="Find what was last modified before DATE.")
+def find(run: Invocation, glob: str, size: dict[str, Any], **filters: Any) -> int:
     """Find files by name or path in all holdings.
 
     PATTERN is a name or a shell pattern. Put it in quotes, so that your shell does not expand it. A pattern
     that starts with a slash must match the full path. Any other pattern must match the end of the path.
-    `*` and `?` match within one name, and `**` matches any number of folders. Letter case matters.
+    `*` and `?` match within one name, and `**` matches any number of folders. Accented letters match
+    however they are encoded, so 'Müller' also finds a name that was made on a Mac.
 
     \b
     Examples:
-      longhold find '*.nc'
+      longhold find '*.nc' --size +1G --older 2025-01-01
       longhold find '/data/2024/**/summary.csv' --all-versions
     """
     with run.archive.warned() as warnings:
-        matches = run.archive.find(glob, label=label, tags=tags, all_versions=all_versions)
+        matches = run.archive.find(glob, **size, **filters)
     if run.as_json:
         run.json(
             entries=(
@@ -172,7 +197,7 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
             ),
             findings=map(as_json.finding, warnings),
         )
-        return _report_findings(run, warnings)
+        return report_findings(run, warnings)
     rows = (
         (
             holding.label,
@@ -185,8 +210,11 @@ def find(run: Invocation, glob: str, label: str | None, tags: dict[str, str], al
     )
     if not run.table(("LABEL", "VERSIONS", "SIZE", "MODIFIED", "PATH"), rows, ("SIZE",)):
         advice = "" if "*" in glob else " To find a part of a name, write '*part*'."
-        run.message(f"No file or folder matches '{show(glob)}'. Letter case matters.{advice}")
-    return _report_findings(run, warnings)
+        if not filters["ignore_case"]:
+            advice = f" Letter case matters, unless you add --ignore-case.{advice}"
+        limited = " and the other conditions" * bool(size or filters["newer"] or filters["older"])
+        run.message(f"No file or folder matches '{show(glob)}'{limited}.{advice}")
+    return report_findings(run, warnings)
 
 
 def _version_range(entry: Entry, newest: int) -> str:

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command
+from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command, quiet_option
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import STORE_PURPOSES, format_size, format_time
@@ -60,6 +60,7 @@ _MAX_ROWS = 10
         "--recall. By default, the results of the check are saved."
     ),
 )
+@quiet_option
 def verify(
     run: Invocation,
     label: str | None,

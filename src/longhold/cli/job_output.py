@@ -10,7 +10,7 @@ from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invoc
 from longhold.cli.findings import print_all, print_some
 from longhold.cli.output import ProgressBar, format_contents, format_size, format_time
 from longhold.errors import JobFailed, Refused
-from longhold.model import TICKET_KINDS, Finding, Job, Progress, Tally, Ticket, as_json
+from longhold.model import MAX_IGNORED_COUNT, TICKET_KINDS, Finding, Job, Progress, Tally, Ticket, as_json
 from longhold.util.names import show
 from longhold.util.units import count
 
@@ -267,6 +267,10 @@ def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = 
     paths = {unchanged: tally.unchanged, "no longer on disk": tally.removed}
     problems = {"failed": tally.failed, "skipped": tally.skipped}
     parts = [text, *(f"{count(number, 'path')} {words}" for words, number in paths.items() if number)]
+    if tally.ignored:
+        parts.append(
+            "at least " * (tally.ignored >= MAX_IGNORED_COUNT) + f"{count(tally.ignored, 'file')} ignored"
+        )
     parts += [f"{number:,} {word}" for word, number in problems.items() if number]
     if tally.notes:
         parts.append(count(tally.notes, "note"))

@@ -21,9 +21,10 @@ _ADVICE_FOR_USUAL_NAMES = {
     name: advice
     for names, advice in {
         "add archive backup create upload": "To archive files, use 'put'.",
-        "cat download dump extract restore": "To restore files, use 'get'.",
+        "download dump extract restore": "To restore files, use 'get'.",
         "list show snapshots versions": "To list holdings, files or versions, use 'ls'.",
-        "del delete forget remove": "To delete from the archive, use 'rm'.",
+        "del delete remove": "To delete from the archive, use 'rm'.",
+        "forget": "To delete old versions, use 'prune'.",
         "check fsck repair scrub": "To check and repair the stored copies, use 'verify'.",
         "mv rename tag": "To change the label or the tags of a holding, use 'meta'.",
         "ingest": "To archive a package, use 'deposit'.",
@@ -96,4 +97,6 @@ class MainGroup(click.Group):
                 f"{show(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
             )
             exit_code = ctx.obj.fail("system", f"{prefix}{error.strerror or error}", EXIT_FAILED)
+        if ctx.obj:
+            ctx.obj.release(prints=bool(exit_code))
         ctx.exit(exit_code or 0)

@@ -20,6 +20,7 @@ from longhold.cli.base import (
     exclude_option,
     group_option,
     queue_options,
+    quiet_option,
     tag_option,
     version_option,
 )
@@ -43,7 +44,10 @@ _GET_ACTIONS = {
     "conflict": "fail     {} (a different file is there; --overwrite would replace it)",
     "blocked": "fail     {} (a folder is there, and folders are never replaced)",
 }
-_EXCLUDE_ADVICE = " If you left some out on purpose, give `diff` the same --exclude options as the put."
+_EXCLUDE_ADVICE = (
+    " Files that the put has ignored or excluded are not safe to delete. If you do not need them, name "
+    "them with --exclude."
+)
 _DIFFERENCES = {
     "new": "not in the archive",
     "changed": "different from the archive",
@@ -70,7 +74,35 @@ _DIFFERENCES = {
     help="Also archive the paths that the file LIST names, one on each line or separated by NUL "
     "characters. Use - to read the list from standard input.",
 )
+@click.option("--note", metavar="TEXT", help="Give the new version a note, which `ls --versions` shows.")
 @exclude_option
+@click.option(
+    "--exclude-from",
+    multiple=True,
+    type=PATH,
+    metavar="FILE",
+    help="Leave out what the patterns in FILE match. FILE has the form of a .longholdignore file. You can "
+    "repeat this option.",
+)
+@click.option(
+    "--no-ignore",
+    "ignore_files",
+    flag_value=False,
+    default=True,
+    help="Also archive the files that a .longholdignore file names.",
+)
+@click.option(
+    "--moved-from",
+    type=PATH,
+    metavar="OLD",
+    help="The folder has moved, and the holding has it at the path OLD. The new version has it only at its "
+    "new place, and equal content is not stored again.",
+)
+@click.option(
+    "--keep-both",
+    is_flag=True,
+    help="Add the folder to the holding, although it looks like one that the holding has at another place.",
+)
 @click.option(
     "--snapshot",
     is_flag=True,
@@ -85,6 +117,7 @@ _DIFFERENCES = {
     "times are the same counts as unchanged.",
 )
 @click.option("--dry-run", "-n", is_flag=True, help="List what would be stored, but store nothing.")
+@quiet_option
 @queue_options
 def put(
     run: Invocation,
@@ -93,13 +126,11 @@ def put(
     group: str | None,
     tags: dict[str, str],
     path_list: BinaryIO | None,
-    exclude: tuple[str, ...],
-    snapshot: bool,
     verify: bool,
-    rehash: bool,
     dry_run: bool,
     queue: bool,
     follow: bool,
+    **choices: Any,
 ) -> int:
     """Archive files and folders.
 
@@ -108,6 +139,8 @@ def put(
     Your own files are never changed or deleted.
 
     If a put is interrupted, run the same command again, and it continues where it stopped.
+
+    A file named .longholdignore lists what to leave out of its folder, with the rules of .gitignore.
 
     A symbolic link is archived as a link. To archive the folder that a link points to, add a slash: LINK/.
 
@@ -119,19 +152,9 @@ def put(
     run.note_similar_group(group)
     all_paths: Iterator[str | bytes] = chain(paths, read_path_list(path_list) if path_list else ())
     if dry_run:
-        preview = run.archive.preview_put(all_paths, label, exclude=exclude, snapshot=snapshot, rehash=rehash)
+        preview = run.archive.preview_put(all_paths, label, **choices)
         return warns_if_stale(partial(_print_put_preview, preview=preview))(run)
-    start = partial(
-        run.archive.put,
-        all_paths,
-        label,
-        group=group,
-        tags=tags,
-        exclude=exclude,
-        snapshot=snapshot,
-        verify=verify,
-        rehash=rehash,
-    )
+    start = partial(run.archive.put, all_paths, label, group=group, tags=tags, verify=verify, **choices)
     if queue or follow:
         return report_queued(run, start(queue=True), follow)
     return run_job(run, lambda progress: start(progress=progress))
@@ -289,11 +312,13 @@ def diff(
     archive's copies back to check them. The answer is yes, with exit code 0, only if everything in PATH is
     archived and has enough verified copies. By default, every permanent store that is not removable must
     have one. The setting policy.min_copies asks for a number of copies instead. Nothing is deleted.
+    To delete the files that are safe, use `longhold free`.
 
     If PATH is a relative path that does not exist, longhold looks for that name in the holding. It then
     checks the original file or folder, at the path that it had when you archived it.
 
-    If you archived the folder with --exclude, repeat those options here.
+    If you archived the folder with --exclude, repeat those options here. Files that a
+    .longholdignore file names are not in the archive, so they make the answer no.
 
     \b
     Each difference is listed with one of these words:
@@ -306,7 +331,6 @@ def diff(
     \b
     Examples:
       longhold diff photos ~/photos
-      longhold diff photos ~/photos && rm -r ~/photos
     """
     with ProgressBar(run) as bar:
         comparison = run.archive.diff(
@@ -334,7 +358,7 @@ def diff(
                 + _EXCLUDE_ADVICE * ("new" in comparison.counts)
             )
         if comparison.safe:
-            print_all(run.message, _risks(run, comparison.path))
+            print_all(run.message, risks_of_deleting(run, comparison.path))
         copies = describe_copies(comparison.copies)
         run.line(_verdict(comparison, run.archive.user, bool(exclude)) + (f" {copies}." if copies else ""))
     return 0 if comparison.safe else EXIT_FAILED
@@ -358,7 +382,7 @@ def _print_comparison_json(run: Invocation, comparison: Comparison) -> None:
     )
 
 
-def _risks(run: Invocation, path: bytes) -> Iterator[Finding]:
+def risks_of_deleting(run: Invocation, path: bytes) -> Iterator[Finding]:
     """Yield what a user should know before deleting, although the archive has every copy that it requires."""
     if sum(store.use == "copy" for store in run.archive.copies().stores) == 1:
         yield Finding("note", "one-copy", None, "the archive keeps only one copy of your files")

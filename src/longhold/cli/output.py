@@ -1,10 +1,11 @@
 """Print results to standard output, as text or JSON. Print messages and progress to standard error."""
 
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from rich.cells import cell_len
 from rich.filesize import decimal
@@ -40,15 +41,27 @@ class Output:
     def __init__(self) -> None:
         self.as_json = False
         self._began_json = False
+        self.held: IO[str] | None = None  # With --quiet, the text that is printed only if the command fails.
+
+    def hold(self) -> None:
+        self.held = tempfile.SpooledTemporaryFile(2**20, "w+", errors="backslashreplace")  # noqa: SIM115
+
+    def release(self, prints: bool = True) -> None:
+        """Stop holding the text back, and print what was held to standard error."""
+        if held := self.held:
+            with held:
+                self.held = None
+                held.seek(0)
+                sys.stderr.writelines(held if prints else ())
 
     def line(self, text: str = "") -> None:
         """Print a line of the result to standard output."""
-        sys.stdout.write(text + "\n")
+        (self.held or sys.stdout).write(text + "\n")
 
     def message(self, text: str) -> None:
         """Print a message to standard error."""
         sys.stdout.flush()
-        print(text, file=sys.stderr, flush=True)
+        print(text, file=self.held or sys.stderr, flush=True)
 
     def error(self, code: str, message: str) -> None:
         if self.as_json and not self._began_json:
@@ -59,7 +72,7 @@ class Output:
         """Print one object. It may hold iterators and functions, as `as_json.streamed` describes."""
         self._began_json = True
         sys.stdout.writelines(as_json.streamed(fields))
-        self.line()
+        sys.stdout.write("\n")
 
     def table(
         self, headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()
@@ -120,7 +133,8 @@ class ProgressBar:
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self._show_after = time.monotonic() + _BAR_DELAY_SECONDS if sys.stderr.isatty() else float("inf")
+        is_shown = sys.stderr.isatty() and not output.held
+        self._show_after = time.monotonic() + _BAR_DELAY_SECONDS if is_shown else float("inf")
         self._progress: Progress | None = None
         self._waiting_for: str | None = None
 

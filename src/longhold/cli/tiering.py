@@ -2,13 +2,14 @@
 
 import click
 
-from longhold.cli.base import LABEL, Invocation, command, queue_options, version_option
+from longhold.cli.base import LABEL, Invocation, command, queue_options, quiet_option, version_option
 from longhold.cli.job_output import report_queued, run_job
 from longhold.cli.output import format_copies
 from longhold.model import as_json
 
 
 @command
+@quiet_option
 def migrate(run: Invocation) -> int:
     """Copy new data to every store that must have a copy.
 

@@ -50,11 +50,15 @@ class PackSender:
             planned = after_claiming(planned, lambda size: transfer.report(claim=size))
         try:
             for batches in planned:
-                transfer.tally = replace(transfer.tally + planned_for(batches), unchanged=planner.unchanged)
+                transfer.tally += planned_for(batches)
+                transfer.tally.unchanged = planner.counts.unchanged
                 for items in batches:
                     self._send(items)
                 self._send_left_over(self._settings.max_entries)
-            transfer.is_planning, transfer.tally.unchanged = False, planner.unchanged
+            transfer.tally = replace(
+                transfer.tally, unchanged=planner.counts.unchanged, ignored=planner.counts.ignored
+            )
+            transfer.is_planning = False
             transfer.report(planner.findings)
             self._send_left_over(1)
             self._confirm(0)

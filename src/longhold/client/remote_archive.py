@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from longhold.accounts.principal import Principal
-from longhold.archive.base import BaseArchive, T, Tags
+from longhold.archive.base import BaseArchive, T
 from longhold.client.get import download_files, plan_download
 from longhold.client.package_upload import PackageUpload
 from longhold.client.put import PackSender, wait_for_write_lock
@@ -22,7 +23,7 @@ from longhold.client.transfer import Transfer, run_transfer, transfer_key
 from longhold.client.version_reader import RemoteVersionReader
 from longhold.config.login import Login, file_of_login
 from longhold.deposit.dip import already_there, writer_for, writing_dip
-from longhold.errors import Interrupted, StoreUnavailable
+from longhold.errors import Interrupted, StoreUnavailable, UsageError
 from longhold.format import FORMAT_VERSION
 from longhold.format.checksums import checked
 from longhold.format.layout import IDENTITY_KEY
@@ -36,12 +37,13 @@ from longhold.nearline import arguments, messages
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.messages import ServerPaths
 from longhold.nearline.previews import PutPreview
+from longhold.nearline.put_choices import PutChoices
 from longhold.nearline.put_plan import Planner, PutOptions, extent_of
 from longhold.nearline.survey import Inspector
 from longhold.nearline.working_folder import with_local_paths
 from longhold.service import accounts, deposit, holdings, jobs, nearline, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
-from longhold.util.names import check_tags, check_text
+from longhold.util.names import check_text
 
 # How long the server may wait before it answers a request for a job's state, with and without a progress bar.
 _PROGRESS_SECONDS, _WAIT_SECONDS = 0.3, 30
@@ -94,61 +96,44 @@ class RemoteArchive(BaseArchive):
     def user(self) -> str:
         return self.account.name
 
-    def put(
+    def _put(
         self,
-        paths: Paths,
-        label: str | None = None,
-        *,
-        group: str | None = None,
-        tags: Tags | None = None,
-        exclude: Paths = (),
-        snapshot: bool = False,
-        verify: bool = False,
-        rehash: bool = False,
-        queue: bool = False,
-        progress: Progress | None = None,
+        roots: Roots,
+        label: str | None,
+        choices: PutChoices,
+        group: str | None,
+        tags: dict[str, str],
+        verify: bool,
+        queue: bool,
+        progress: Progress | None,
     ) -> Job:
-        check_tags(tags := dict(tags or {}))
-        if group is not None:
-            check_text("group", group)
-        with Roots(arguments.resolved(paths)) as roots:
-            settings, options, key = self._prepare_put(roots, label, exclude, snapshot, rehash)
-            if queue:
-                request = nearline.Put(
-                    list(roots), settings.label, None, group, tags, options.excludes, snapshot, verify, rehash
-                )
-                return self.call(nearline.put, request)
-            if verify and settings.holding:
-                self._verify_before_put(settings.holding, progress)
+        settings, options, key = self._prepare_put(roots, label, choices)
+        if queue:
+            given = asdict(choices)
+            request = nearline.Put(
+                list(roots), settings.label, None, group, tags, given.pop("excludes"), verify=verify, **given
+            )
+            return self.call(nearline.put, request)
+        if verify and settings.holding:
+            self._verify_before_put(settings.holding, progress)
 
-            def work(transfer: Transfer) -> int:
-                with closing(Inspector(TRUSTING, transfer.advance)) as inspector:
-                    lock = wait_for_write_lock(transfer, extent_of(inspector, roots))
-                    assert lock.version
-                    planner = Planner(
-                        self._newest_version(lock.holding), inspector, roots, lock.version, options
-                    )
-                    return PackSender(transfer, settings.packs).send_all(planner, lock.has_quota)
+        def work(transfer: Transfer) -> int:
+            with closing(Inspector(TRUSTING, transfer.advance)) as inspector:
+                lock = wait_for_write_lock(transfer, extent_of(inspector, roots))
+                assert lock.version
+                if lock.version.note != choices.note:
+                    raise UsageError("this server is too old to keep a note", "Upgrade longhold there.")
+                planner = Planner(self._newest_version(lock.holding), inspector, roots, lock.version, options)
+                return PackSender(transfer, settings.packs).send_all(planner, lock.has_quota)
 
-            opening = messages.PutOpening(key, settings.label, group, tags, verify)
-            return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
+        opening = messages.PutOpening(
+            key, settings.label, group, tags, verify, None, choices.note, choices.moved_from
+        )
+        return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
 
-    def preview_put(
-        self,
-        paths: Paths,
-        label: str | None = None,
-        *,
-        exclude: Paths = (),
-        snapshot: bool = False,
-        rehash: bool = False,
-    ) -> PutPreview:
-        roots = Roots(arguments.resolved(paths))
-        try:
-            settings, options, _ = self._prepare_put(roots, label, exclude, snapshot, rehash)
-            return PutPreview(settings.label, self._newest_version(settings.holding), roots, options)
-        except BaseException:
-            roots.close()
-            raise
+    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview:
+        settings, options, _ = self._prepare_put(roots, label, choices)
+        return PutPreview(settings.label, self._newest_version(settings.holding), roots, options)
 
     def get(
         self,
@@ -271,18 +256,17 @@ class RemoteArchive(BaseArchive):
             ) from None
 
     def _prepare_put(
-        self, roots: Roots, label: str | None, exclude: Paths, snapshot: bool, rehash: bool
+        self, roots: Roots, label: str | None, choices: PutChoices
     ) -> tuple[messages.PutSettings, PutOptions, bytes]:
         """Return the server's settings for a put, the put's options, and the key that identifies the put."""
         source, digest = arguments.summarise(roots)
-        if label is not None:
-            check_text("label", label)
-        excludes = arguments.exclude_patterns(exclude)
         settings = self._connection.call_with_retries(
-            "/transfers/terms", messages.PutSettingsRequest(label, source), messages.PutSettings
+            "/transfers/terms",
+            messages.PutSettingsRequest(label, choices.moved_from or source),
+            messages.PutSettings,
         )
-        options = PutOptions(excludes, self._archive_paths.marks(), settings.max_file_bytes, snapshot, rehash)
-        return settings, options, transfer_key(digest, excludes, snapshot)
+        options = PutOptions(choices, self._archive_paths.marks(), settings.max_file_bytes)
+        return settings, options, transfer_key(digest, replace(choices, rehash=False))
 
     def _verify_before_put(self, holding_id: int, progress: Progress | None) -> None:
         """Verify the holding, so that the put sends again whatever is damaged."""

@@ -108,12 +108,15 @@ class RemoteVersionReader(VersionReader):
     def is_offline(self, file: Entry) -> bool:
         return file.path in self._offline
 
-    def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
+    def safety(self, read_back: bool, advance: Callable[[int], None], counts_away: bool = True) -> Safety:
         def check(entries: list[Entry]) -> SafetyReport:
             report = SafetyReport()
             for batch in _batches_by_size(entries, _READ_BACK_BATCH_BYTES if read_back else 2**63):
                 request = PathsRequest(
-                    self.version.number, [entry.path for entry in batch], read_back=read_back
+                    self.version.number,
+                    [entry.path for entry in batch],
+                    read_back=read_back,
+                    counts_away=counts_away,
                 )
                 part = self._connection.call_with_retries(
                     f"{self._url}/checks", request, SafetyReport, is_slow=True

@@ -44,6 +44,8 @@ class VersionHead(Struct, frozen=True):
     # True if the version starts empty, and does not inherit the previous version's entries.
     fresh: bool = False
     reference: Annotated[str, Meta(max_length=255)] | None = None  # The client's own id for the put.
+    note: Annotated[str, Meta(max_length=255)] | None = None
+    moved_from: str | None = None  # The version has at `source` what earlier ones have at this quoted path.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):
@@ -62,6 +64,7 @@ class PackAdded(Struct, frozen=True, tag="pack-added"):
 class VersionFinished(Struct, frozen=True, tag="version-finished"):
     holding: str
     version: int
+    base: str | None = None  # Replaces the version's base, which included the old place of a moved folder.
 
 
 class HoldingChanged(Struct, frozen=True, tag="holding-changed"):

@@ -5,8 +5,9 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from longhold.errors import TooLarge, UsageError
 from longhold.util.names import as_bytes, as_folder, as_text, show, split, unshow
@@ -30,6 +31,15 @@ MAX_PATTERN_LENGTH = 4096
 _MAGIC = re.compile(rb"[*?\[]")
 _Matcher = Callable[[str], object]
 
+# Which differences between names do not count: none, the Unicode normalisation form, or also letter case.
+Fold = Literal["nothing", "form", "case"]
+# The bytes that are the same in all names that fold to the same text.
+_STABLE = {
+    "nothing": re.compile(rb".*", re.DOTALL),
+    "form": re.compile(rb"[\x00-\x7f]*"),
+    "case": re.compile(rb"[\x00-@\[-`{-\x7f]*"),
+}
+
 
 def has_magic(pattern: bytes) -> bool:
     return _MAGIC.search(pattern) is not None
@@ -49,23 +59,25 @@ def literal_spellings(pattern: bytes) -> list[bytes]:
 class Glob:
     """A shell pattern. An absolute pattern matches a whole path, and a relative one the end of a path."""
 
-    def __init__(self, pattern: bytes, with_contents: bool = False, is_literal: bool = False) -> None:
+    def __init__(
+        self, pattern: bytes, with_contents: bool = False, is_literal: bool = False, fold: Fold = "nothing"
+    ) -> None:
         """`with_contents` also matches everything under a match. `is_literal` turns wildcards off."""
         if len(pattern) > MAX_PATTERN_LENGTH:
             raise UsageError(f"a pattern has {len(pattern):,} bytes; the limit is {MAX_PATTERN_LENGTH:,}")
-        self.pattern = pattern
+        self.pattern, self.fold = pattern, fold
         self.is_absolute = pattern.startswith(b"/")
-        names = [name for name in pattern.split(b"/") if name not in (b"", b".")]
+        names = [as_bytes(self._text(name)) for name in pattern.split(b"/") if name not in (b"", b".")]
         if not names and not self.is_absolute:
             raise UsageError("a pattern is empty")
         wild = [not is_literal and has_magic(name) for name in names]
-        fixed = wild.index(True) if any(wild) else len(names) - 1
+        starts = [_start(name, is_wild, fold) for name, is_wild in zip(names, wild, strict=True)]
+        varies = [start != name for start, name in zip(starts, names, strict=True)]
+        fixed = varies.index(True) if any(varies) else len(names) - 1
         self.directory = b"/" + b"/".join(names[:fixed] if self.is_absolute else ())
-        last, is_whole = (names[-1], not wild[-1]) if names else (b"*", False)
+        last, is_whole = (names[-1], not varies[-1]) if names else (b"*", False)
         is_flat = self.is_absolute and fixed == len(names) - 1 and (is_whole or last != b"**")
-        self.hint = IndexHint(
-            as_folder(self.directory), is_flat, last if is_whole else _MAGIC.split(last)[0], is_whole
-        )
+        self.hint = IndexHint(as_folder(self.directory), is_flat, starts[-1] if names else b"", is_whole)
         parts = [_matcher(as_text(name), is_wild) for name, is_wild in zip(names, wild, strict=True)]
         if parts and parts[-1] is None:
             parts.append(bool)  # A final `**` needs a name to match, so `DIR/**` leaves DIR itself out.
@@ -79,8 +91,14 @@ class Glob:
         if folder != self._folder:
             self._folder, self._in_folder = folder, self._skip_double_stars({0})
             for directory in filter(None, folder.split(b"/")):
-                self._in_folder = self._step(self._in_folder, as_text(directory))
-        return len(self._parts) in self._step(self._in_folder, as_text(name))
+                self._in_folder = self._step(self._in_folder, self._text(directory))
+        return len(self._parts) in self._step(self._in_folder, self._text(name))
+
+    def _text(self, name: bytes) -> str:
+        if self.fold == "nothing":
+            return as_text(name)
+        text = unicodedata.normalize("NFC", as_text(name))
+        return unicodedata.normalize("NFC", text.casefold()) if self.fold == "case" else text
 
     def _step(self, reached: set[int], name: str) -> set[int]:
         after = set()
@@ -98,6 +116,12 @@ class Glob:
                 place += 1
                 reached.add(place)
         return reached
+
+
+def _start(name: bytes, is_wild: bool, fold: Fold) -> bytes:
+    """Return the bytes with which every name begins that matches this part of a pattern."""
+    stable = _STABLE[fold].match(_MAGIC.split(name)[0] if is_wild else name)
+    return stable[0] if stable else b""
 
 
 def _matcher(name: str, is_wild: bool) -> _Matcher | None:

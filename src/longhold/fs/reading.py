@@ -109,6 +109,14 @@ def is_unchanged(entry: Entry, status: os.stat_result | Status) -> bool:
     )
 
 
+def has_more_attributes(on_disk: dict[bytes, bytes] | None, entry: Entry) -> bool:
+    """Return whether the archive lacks a `user.` attribute. The others are permissions, and do not count."""
+    archived = entry.xattrs or {}
+    return any(
+        key.startswith(b"user.") and archived.get(key) != value for key, value in (on_disk or {}).items()
+    )
+
+
 def mark_as_racy(file: Entry) -> None:
     """Record, as a negative ctime, that the file's content may change while its times stay the same."""
     file.ctime_ns = -abs(file.ctime_ns)
@@ -257,15 +265,31 @@ def may_change_unnoticed(descriptor: int) -> bool:
 
 def _is_open(descriptor: int, for_writing: bool) -> bool | None:
     """Return None if the kernel cannot tell. A memory map counts, even after its descriptor is closed."""
+    if not (is_granted := _take_lease(descriptor, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)):
+        return None if is_granted is None else True
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
+def take_read_lease(descriptor: int) -> bool | None:
+    """Make writers wait until the descriptor is closed. Return False if there is one, and None if unknown."""
+    return _take_lease(descriptor, fcntl.F_RDLCK)
+
+
+def has_lease(descriptor: int) -> bool:
+    """Return False once a program has begun to open the file for writing."""
+    return fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_RDLCK
+
+
+def _take_lease(descriptor: int, kind: int) -> bool | None:
     try:
         # Opening the file during the lease sends this process a signal. SIGURG is ignored by default.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, kind)
     except OSError as error:
         is_busy = isinstance(error, BlockingIOError) and _grants_leases(os.fstat(descriptor).st_dev)
-        return True if is_busy else None
-    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
+        return False if is_busy else None
+    return True
 
 
 @lru_cache(maxsize=64)

@@ -11,13 +11,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from longhold.errors import TooLarge, UsageError
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import TRUSTING, Guard, Identities
+from longhold.fs.ignore import Ignorer, IgnoreRules
 from longhold.fs.lookalikes import Lookalikes
 from longhold.fs.paths import Roots, from_tree_key, resolve, tree_key
 from longhold.fs.patterns import Glob
 from longhold.fs.reading import unreadable
-from longhold.model import Finding
+from longhold.model import MAX_IGNORED_COUNT, Finding
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, is_within, split
 from longhold.util.spill import Spill
@@ -92,8 +94,17 @@ class Walk:
     """Yields each root and everything under it, and a finding for what is unreadable or left out."""
 
     def __init__(
-        self, roots: Iterable[bytes], excludes: Excludes, own: ProtectedPaths, guard: Guard = TRUSTING
+        self,
+        roots: Iterable[bytes],
+        excludes: Excludes,
+        own: ProtectedPaths,
+        guard: Guard = TRUSTING,
+        ignore: IgnoreRules | None = None,
     ) -> None:
+        """With `ignore`, the walk also counts the files that it leaves out."""
+        self.ignored = 0
+        self._counts_ignored = ignore is not None
+        self._ignorer = Ignorer(ignore or IgnoreRules(reads_files=False), guard)
         self._roots = roots
         self._excludes = excludes
         self._own = own
@@ -123,7 +134,7 @@ class Walk:
                         root,
                         "this path is part of the archive itself, so it cannot be archived",
                     )
-                elif not self._excludes.match(root, stat.S_ISDIR(status.st_mode)):
+                elif not self._leaves_out(cursor, root, status, is_root=True):
                     if root != b"/":
                         yield root, status
                     if stat.S_ISDIR(status.st_mode):
@@ -131,6 +142,7 @@ class Walk:
 
     def _tree(self, cursor: Cursor, pending: Spill, top: bytes) -> Iterator[Found | Finding]:
         pending.add(tree_key(top))
+        self._ignorer.begin(top)
         while key := pending.pop_first():
             directory = from_tree_key(key)
             try:
@@ -142,10 +154,27 @@ class Walk:
                     yield from findings
             except OSError as error:
                 yield unreadable(directory, error)
+            except (UsageError, TooLarge) as error:  # The folder may have files that must not be archived.
+                why = f"nothing in this folder was archived, because its file {error}"
+                yield Finding("failed", "bad-ignore-file", directory, why)
+
+    def _leaves_out(self, cursor: Cursor, path: bytes, status: os.stat_result, is_root: bool = False) -> bool:
+        is_directory = stat.S_ISDIR(status.st_mode)
+        if not (
+            self._excludes.match(path, is_directory)
+            or (not is_root and self._ignorer.ignores(path, is_directory))
+        ):
+            return False
+        if self._counts_ignored and self.ignored < MAX_IGNORED_COUNT:
+            room = MAX_IGNORED_COUNT - self.ignored
+            self.ignored += _count_files(cursor, path, room) if is_directory else 1
+        return True
 
     def _listing(self, cursor: Cursor, directory: bytes) -> Iterator[tuple[list[Found], list[Finding]]]:
         folder, descriptor = as_folder(directory), cursor.open_directory(directory)
         try:
+            self._ignorer.enter(folder, descriptor)
+            may_leave_out = bool(self._excludes or self._ignorer)
             with os.scandir(descriptor) as listing:
                 for names in batched((item.name for item in listing), _SORTED_AT_ONCE):
                     found, findings = [], []
@@ -156,7 +185,7 @@ class Walk:
                         except OSError as error:
                             findings.append(unreadable(path, error))
                             continue
-                        if self._excludes and self._excludes.match(path, stat.S_ISDIR(status.st_mode)):
+                        if may_leave_out and self._leaves_out(cursor, path, status):
                             continue
                         if (status.st_ino, status.st_dev) in self._own.identities:
                             reason = (
@@ -169,6 +198,26 @@ class Walk:
                     yield found, findings
         finally:
             os.close(descriptor)
+
+
+def _count_files(cursor: Cursor, top: bytes, limit: int) -> int:
+    """Count the files and links under a folder, looking at no more than `limit` of them or of its folders."""
+    files, folders = 0, [top]
+    for directory in folders:
+        with suppress(OSError):
+            descriptor = cursor.open_directory(directory)
+            try:
+                with os.scandir(descriptor) as listing:
+                    for item in listing:
+                        if not item.is_dir(follow_symlinks=False):
+                            files += 1
+                        elif len(folders) < limit:
+                            folders.append(as_folder(directory) + os.fsencode(item.name))
+                        if files == limit:
+                            return files
+            finally:
+                os.close(descriptor)
+    return files
 
 
 def existing_names(

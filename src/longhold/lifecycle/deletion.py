@@ -36,6 +36,7 @@ class Target(NamedTuple):
     paths: Sequence[bytes] = ()  # The paths are absolute, and none is under another.
     version: int | None = None
     aip: int | None = None
+    pruned: Sequence[int] = ()  # The numbers of several versions.
 
 
 def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deletion:
@@ -102,6 +103,8 @@ def _versions_to_delete(tx: Transaction, holding: Holding, target: Target) -> li
             "deleted from it",
             hint,
         )
+    if target.pruned:
+        return [find_version(tx, holding, number).number for number in target.pruned]
     if target.aip is None:
         return [] if target.version is None else [find_version(tx, holding, target.version).number]
     if 0 < target.aip <= holding.last_number and (

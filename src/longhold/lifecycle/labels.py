@@ -140,14 +140,16 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
         holding = holdings.owned(tx, owner, label)
     if (
         holding
-        and holding.newest.source != source
+        and source not in (holding.newest.source, holding.newest.moved_from)
         and not entries.exists(catalog.reading, holding.id, holding.newest.number, source)
     ):
         raise Conflict(
             f"the holding '{label}' already exists, and was put from {show(holding.newest.source)}, not "
             f"from {show(source)}",
-            "To make a new holding, choose a different label (`--label NAME`). To add these files to the "
-            f"existing holding, set the label to '{label}' explicitly.",
+            "If the folder has moved, give its old path (`--moved-from OLD`). To make a new holding, "
+            "choose a different label (`--label NAME`). To add these files to the existing holding as "
+            f"another folder, set the label to '{label}' explicitly (with "
+            "`--keep-both`).",
         )
     return label
 

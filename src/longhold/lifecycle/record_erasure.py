@@ -15,6 +15,8 @@ from longhold.format.records import (
     PackageAdded,
     RetentionSet,
     Undeleted,
+    VersionFinished,
+    VersionHead,
 )
 from longhold.fs.patterns import has_magic
 from longhold.model import Event, erased
@@ -41,13 +43,10 @@ class RecordEraser:
     def erased(self, change: Change) -> Change:
         match change:
             case PackAdded():
-                old = change.version
-                reference = None if self._is_purged(old.number) else old.reference
-                source, base = self._live_part(old.source), self._live_part(old.base)
                 head = replace(change.holding, label=self._label) if self._is_whole else change.holding
-                return replace(
-                    change, holding=head, version=replace(old, source=source, base=base, reference=reference)
-                )
+                return replace(change, holding=head, version=self._version(change.version))
+            case VersionFinished() if change.base:
+                return replace(change, base=self._live_part(change.base))
             case PackageAdded() if self._is_purged(change.package.version):
                 blank = replace(
                     change.package, file_name="", wrapper="", sha256=None, description={}, events=[]
@@ -69,6 +68,12 @@ class RecordEraser:
             case RetentionSet() if self._is_whole:
                 return replace(change, legal_hold=change.legal_hold and erased.TEXT)
         return change
+
+    def _version(self, old: VersionHead) -> VersionHead:
+        new = replace(old, source=self._live_part(old.source), base=self._live_part(old.base))
+        if old.moved_from and (new.source, self._live_part(old.moved_from)) != (old.source, old.moved_from):
+            new = replace(new, moved_from=None)
+        return replace(new, reference=None, note=None) if self._is_purged(old.number) else new
 
     def _is_purged(self, version: int) -> bool:
         return self._is_whole or version in self._versions

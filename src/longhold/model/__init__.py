@@ -164,6 +164,10 @@ class Version(Struct, frozen=True):
         int, _about("The number of packs whose index the last rebuild could not read.")
     ]
     reference: Annotated[str | None, _about("The name that the client gave to the put.")] = None
+    note: Annotated[str | None, _about("The note that was given to the put.")] = None
+    moved_from: Annotated[
+        bytes | None, _about("Where the previous version has `source`, if the folder has moved.")
+    ] = None
 
 
 class Holding(Struct, frozen=True):
@@ -260,6 +264,9 @@ class Finding(Struct, frozen=True):
     found: str | None = None
 
 
+MAX_IGNORED_COUNT = 100_000  # An ignored folder may be huge, so a put stops counting its files.
+
+
 class Tally(Struct):
     """The counts of what a job has planned and has done. Each task reports its share."""
 
@@ -280,6 +287,10 @@ class Tally(Struct):
         _about(
             "The part of `size` that a put or deposit did not store, because the holding had that content."
         ),
+    ] = 0
+    ignored: Annotated[
+        int,
+        _about("The files that a put left out because of ignore rules or patterns. It counts up to 100,000."),
     ] = 0
 
     def __add__(self, other: "Tally") -> "Tally":

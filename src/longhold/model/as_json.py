@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.model.history import FileChange, Pruning
 from longhold.model.reports import Report
 from longhold.util.names import show, unquote
 
@@ -41,7 +42,19 @@ def entry(value: Entry) -> Json:
 
 
 def version(value: Version) -> Json:
-    return {**plain(value), **name("source", value.source), **name("base", value.base)}
+    paths = name("source", value.source) | name("base", value.base) | name("moved_from", value.moved_from)
+    return {**plain(value), **paths}
+
+
+def file_change(value: FileChange) -> Json:
+    return {**plain(value), **name("path", value.path), **name("previous_path", value.previous_path)}
+
+
+def pruning(value: Pruning) -> Json:
+    return {
+        "versions": list(map(plain, value.versions)),
+        "deletion": value.deletion and deletion(value.deletion),
+    }
 
 
 def holding(value: Holding) -> Json:

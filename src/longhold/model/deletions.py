@@ -44,6 +44,8 @@ def subject_of(deletion: Deletion) -> str:
     """Name what is deleted, such as "the holding", "version 3", "archived package 2" or "4 paths"."""
     if paths := deletion.paths:
         return show(paths[0]) if len(paths) == 1 and not is_erased(paths[0]) else count(len(paths), "path")
+    if len(deletion.versions) > 1 and deletion.door != "deposit":
+        return count(len(deletion.versions), "version")
     if deletion.versions:
         return f"{'archived package' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
     return "the asset" if deletion.door == "deposit" else "the holding"

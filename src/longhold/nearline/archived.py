@@ -5,15 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec import Struct, field
 
 from longhold.errors import CatalogMismatch, NotFound
 from longhold.model import Consumer, Entry, Finding, Holding, Version
+from longhold.util.names import is_within, moved
 from longhold.util.units import count
 
 PAGE = 2000  # How many entries are looked up at once.
 SEVERAL_MATCHES = "several-matches"  # The code of the note that a typed name ends several paths.
+_MAX_TREES = 20
 _INCOMPLETE = "files may be missing or out of date"
 
 
@@ -107,7 +110,8 @@ class VersionReader(ABC):
         """Return whether the file needs a recall. Call this before the next lookup or listed entry."""
 
     @abstractmethod
-    def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety: ...
+    def safety(self, read_back: bool, advance: Callable[[int], None], counts_away: bool = True) -> Safety:
+        """Without `counts_away`, a copy on a removable disk counts only while the disk is connected."""
 
     @abstractmethod
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
@@ -132,6 +136,25 @@ def incompleteness_findings(version: Version) -> Iterator[Finding]:
             f"of this holding could not be read, so {_INCOMPLETE}"
         )
         yield Finding("skipped", "bad-index", None, why)
+
+
+def top_folders(archived: VersionReader) -> list[bytes]:
+    """Return the outermost folders that were put, or the first few of them."""
+    found, pending = list[bytes](), [archived.version.base]
+    for folder in islice(pending, _MAX_TREES):
+        for child in archived.children(folder, b"", _MAX_TREES):
+            if (
+                child.kind == "directory"
+            ):  # A folder that no pack lists is only above the paths that were put.
+                (found if child.pack else pending).append(child.path)
+    return found[:_MAX_TREES]
+
+
+def former_paths(versions: Iterable[Version], path: bytes) -> Iterator[tuple[int, bytes]]:
+    """For each move of the path, yield the version that made it and the path before. The newest is first."""
+    for version in sorted(versions, key=lambda version: -version.number):
+        if version.moved_from and is_within(path, version.source):
+            yield version.number, (path := moved(path, version.source, version.moved_from))
 
 
 def absolute(base: bytes, path: bytes) -> bytes:

@@ -33,6 +33,16 @@ def resolved(paths: Paths) -> Iterator[bytes]:
             ) from error
 
 
+def former_place(path: AnyPath) -> bytes:
+    """Make a path absolute that may be another machine's. A link that is there now must not be followed."""
+    given = next(encoded(path))
+    return (
+        b"/" + os.path.normpath(given).lstrip(b"/")
+        if given.startswith(b"/")
+        else next(resolved(given.rstrip(b"/")))
+    )
+
+
 def exclude_patterns(patterns: Paths) -> list[bytes]:
     anchored = [Excludes.anchored(pattern) for pattern in encoded(patterns)]
     Excludes(anchored)  # This refuses a bad pattern before a job is created.

@@ -31,7 +31,7 @@ from longhold.nearline.survey import (
 )
 from longhold.privilege.access import Access
 from longhold.util.iterate import batched
-from longhold.util.names import as_folder, show, split
+from longhold.util.names import as_folder, moved, show, split
 from longhold.util.spill import Spill
 from longhold.util.units import count
 
@@ -129,9 +129,7 @@ class Comparison:
     def _has_children_of(self, survey: Inspector, archived_folder: bytes) -> bool:
         """Tell a copy of an archived folder from a renamed folder that only has the same name."""
         children = self._archived.children(archived_folder, b"", PAGE)
-        return not all(
-            survey.are_gone([_moved(child.path, archived_folder, self.path) for child in children])
-        )
+        return not all(survey.are_gone([moved(child.path, archived_folder, self.path) for child in children]))
 
     def _compare(self) -> Iterator[Difference]:
         if not self._options.may_undelete:
@@ -163,7 +161,7 @@ class Comparison:
     def _compare_page(
         self, survey: Inspector, found: list[Seen], matches: Spill, verdicts: Spill
     ) -> Iterator[Difference]:
-        names = [_moved(path, self.path, self.archived_path) for path, _ in found]
+        names = [moved(path, self.path, self.archived_path) for path, _ in found]
         known = self._archived.lookup(names)
         same: dict[bytes, _Match] = {}
         for (path, status), name in zip(found, names, strict=True):
@@ -188,7 +186,7 @@ class Comparison:
     def _is_implied(self, path: bytes, status: Status) -> bool:
         """Return whether this is a directory that has no entry because its files were put one by one."""
         return kind_of(status) == "directory" and self._archived.exists(
-            _moved(path, self.path, self.archived_path)
+            moved(path, self.path, self.archived_path)
         )
 
     def _record_hidden_change(self, difference: Difference, entry: Entry, status: Status) -> Difference:
@@ -216,7 +214,7 @@ class Comparison:
     def _only_archived(self, survey: Inspector) -> Iterator[Difference]:
         top = self.archived_path
         archived = self._archived.beneath(top)
-        for paths in batched((_moved(entry.path, top, self.path) for entry in archived), PAGE):
+        for paths in batched((moved(entry.path, top, self.path) for entry in archived), PAGE):
             for path in compress(paths, survey.are_gone(paths)):
                 yield Difference("only-archived", path, "the path is in the archive, but not on disk")
 
@@ -304,10 +302,6 @@ def describe_copies(copies: CopyCount) -> str | None:
 
 def _name_stores(names: list[str]) -> str:
     return f"the store{'s' * (len(names) > 1)} {', '.join(repr(name) for name in names)}"
-
-
-def _moved(path: bytes, old_top: bytes, new_top: bytes) -> bytes:
-    return new_top if path == old_top else as_folder(new_top) + path[len(as_folder(old_top)) :]
 
 
 def _not_compared(finding: Finding) -> Difference:

@@ -15,7 +15,7 @@ from longhold.catalog.deletions import deletions_after
 from longhold.catalog.scope import Scope
 from longhold.fs.patterns import MAX_PATTERN_LENGTH, Glob, has_magic, literal_spellings
 from longhold.model import erased
-from longhold.util.names import lineage
+from longhold.util.names import as_folder, is_within, lineage
 from longhold.util.spill import Spill
 
 
@@ -34,15 +34,15 @@ class KnownNames:
     def is_in_deleted(self, path: bytes) -> bool:
         return any(map(self._was_deleted, lineage(path)))
 
-    def as_name(self, argument: bytes, cut: int) -> bytes | None:
-        """Return the unescaped argument if a known path, without its first `cut` bytes, ends with it."""
+    def as_name(self, argument: bytes, base: bytes) -> bytes | None:
+        """Return the unescaped argument if a known path, as seen from `base`, ends with it."""
         if argument.startswith(b"/") or len(argument) > MAX_PATTERN_LENGTH:
             return None
         return next(
             (
                 name
                 for name in literal_spellings(argument)
-                if any(self.ending_in(name, cut)) or self._was_erased(name)
+                if any(self.ending_in(name, base)) or self._was_erased(name)
             ),
             None,
         )
@@ -56,10 +56,14 @@ class KnownNames:
                 return escape(folder) + pattern[len(folder) :]
         return pattern
 
-    def ending_in(self, name: bytes, cut: int) -> Iterator[bytes]:
+    def ending_in(self, name: bytes, base: bytes) -> Iterator[bytes]:
         """Yield the known paths that end with the name. A path may come more than once."""
         glob = Glob(name, is_literal=True)
-        return (path for path in self._candidates(glob.hint.name) if path[cut:] and glob.matches(path[cut:]))
+        return (
+            path
+            for path in self._candidates(glob.hint.name)
+            if (end := under_base(path, base)) and glob.matches(end)
+        )
 
     def _was_deleted(self, path: bytes) -> bool:
         return bool(self._deleted.get(path) or self._was_erased(path))
@@ -95,6 +99,11 @@ class KnownNames:
         self._spill.close()
 
 
+def under_base(path: bytes, base: bytes) -> bytes:
+    """Return the path from the slash after the base. The old paths of a moved folder stay whole."""
+    return path[len(as_folder(base)) - 1 :] if is_within(path, base) else path
+
+
 def literal_if_exists(
     catalog: Catalog, glob: Glob, scope: Scope, wanted: holdings.HoldingFilter, all_versions: bool
 ) -> Glob:
@@ -103,7 +112,7 @@ def literal_if_exists(
     Deleted names do not count. Otherwise a stray file called `*.nc` would break that search forever.
     """
     for spelling in literal_spellings(glob.pattern):
-        literal = Glob(spelling, is_literal=True)
+        literal = Glob(spelling, is_literal=True, fold=glob.fold)
         candidates = entry_search.candidates(catalog.reading, literal.hint, scope, wanted, all_versions)
         if any(literal.matches(candidate.entry.path) for candidate in candidates):
             return literal

@@ -85,8 +85,8 @@ class InCatalog(VersionReader):
         having = [copy.store for copy in self._copies(ref.pack) if not ref.has_failed_in(copy)]
         return bool(having) and set(having).isdisjoint(self._repo.connected(self._repo.online))
 
-    def safety(self, read_back: bool, advance: Callable[[int], None]) -> Safety:
-        return SafetyCheck(self._repo, self.holding.newest, read_back, advance)
+    def safety(self, read_back: bool, advance: Callable[[int], None], counts_away: bool = True) -> Safety:
+        return SafetyCheck(self._repo, self.holding.newest, read_back, advance, counts_away)
 
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
         return streaming.stream(self._repo, file, wanted)

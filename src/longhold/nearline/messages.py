@@ -68,6 +68,8 @@ class PutOpening(Struct, tag="put"):
     tags: Annotated[dict[str, str], Meta(max_length=MAX_TAGS)]
     verify: bool
     resumes: _Count | None = None  # An interrupted job to resume, unless it has ended since.
+    note: str | None = None
+    moved_from: _Path | None = None
 
 
 class GetOpening(Struct, tag="get"):
@@ -116,6 +118,7 @@ class PathsRequest(Struct):
     check_copies: bool = False  # Only for a lookup.
     read_back: bool = False  # Only for a safety check.
     ask_former: bool = False  # Makes a lookup fill in `Found.former`.
+    counts_away: bool = True  # Only for a safety check.
 
 
 class ContentRequest(Struct):

@@ -7,9 +7,12 @@ from longhold.catalog import Catalog, entries
 from longhold.errors import NotFound, TooLarge, UsageError
 from longhold.fs.paths import Roots
 from longhold.fs.patterns import Glob, has_magic
-from longhold.model import Holding
+from longhold.lifecycle.labels import all_versions
+from longhold.model import Holding, Version
+from longhold.nearline.archived import former_paths
+from longhold.nearline.exact_names import under_base
 from longhold.nearline.typed_paths import MAX_SEARCHES, TypedPaths, is_ending, path_hint, pattern_for_all
-from longhold.util.names import as_folder, show
+from longhold.util.names import show
 
 # The paths must fit into one record, where one byte may be escaped as six.
 MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20
@@ -20,9 +23,10 @@ _DELETED_BEFORE = (
 
 def paths_to_delete(catalog: Catalog, holding: Holding, wanted: Iterable[bytes]) -> list[bytes]:
     """Return the paths to delete. Raise if an argument matches nothing, or is the end of several paths."""
+    moves = [version for version in all_versions(catalog, holding) if version.moved_from]
     with (
         TypedPaths(catalog, holding.id, holding.newest) as typed,
-        Roots(_found(catalog, typed, holding, wanted)) as roots,
+        Roots(_with_former(catalog, holding, moves, _found(catalog, typed, holding, moves, wanted))) as roots,
     ):
         paths = list(islice(roots, MAX_PATHS + 1))
     if not paths:
@@ -40,7 +44,22 @@ def paths_to_delete(catalog: Catalog, holding: Holding, wanted: Iterable[bytes])
     return paths
 
 
-def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterable[bytes]) -> Iterator[bytes]:
+def _with_former(
+    catalog: Catalog, holding: Holding, moves: list[Version], paths: Iterable[bytes]
+) -> Iterator[bytes]:
+    """Add the paths that a file had before its folder moved, unless another file has been put there since."""
+    for path in paths:
+        yield path
+        for number, former in former_paths(moves, path):
+            with catalog.reading() as tx:
+                is_reused = any(entry.since > number for entry in entries.history_of(tx, holding.id, former))
+            if not is_reused:
+                yield from _existing(catalog, holding, [former])
+
+
+def _found(
+    catalog: Catalog, typed: TypedPaths, holding: Holding, moves: list[Version], wanted: Iterable[bytes]
+) -> Iterator[bytes]:
     searches = 0
     for argument in wanted:
         matches: Iterator[bytes] = iter(())
@@ -50,7 +69,7 @@ def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterab
         elif (searches := searches + 1) > MAX_SEARCHES:
             raise TooLarge(f"one deletion can search for at most {MAX_SEARCHES} patterns or path endings")
         elif name := typed.literal_name(argument) or (argument if is_ending(argument) else None):
-            matches = _existing(catalog, holding, _only_path_ending_in(typed, name))
+            matches = _existing(catalog, holding, _only_path_ending_in(typed, moves, name))
         elif has_magic(argument):
             matches, hint = (
                 _matching(catalog, holding, Glob(typed.pattern(argument))),
@@ -64,9 +83,10 @@ def _found(catalog: Catalog, typed: TypedPaths, holding: Holding, wanted: Iterab
         yield from matches
 
 
-def _only_path_ending_in(typed: TypedPaths, name: bytes) -> list[bytes]:
+def _only_path_ending_in(typed: TypedPaths, moves: list[Version], name: bytes) -> list[bytes]:
     """Deleted paths count too, so that repeating a deletion cannot delete a different file."""
-    if len(paths := typed.ending_in(name, None)) > 1:
+    paths = typed.ending_in(name, moves=moves)
+    if len(paths) > 1:
         raise UsageError(
             f"several paths end with '{show(name)}' ({typed.describe(paths)}), so nothing was deleted",
             f"Give more of the path, or use the pattern '{pattern_for_all(name)}' to delete all of them.",
@@ -79,6 +99,6 @@ def _existing(catalog: Catalog, holding: Holding, paths: list[bytes]) -> Iterato
 
 
 def _matching(catalog: Catalog, holding: Holding, glob: Glob) -> Iterator[bytes]:
-    cut = 0 if glob.is_absolute else len(as_folder(holding.newest.base)) - 1
+    base = b"/" if glob.is_absolute else holding.newest.base
     everything = entries.beneath(catalog.reading, holding.id, None, glob.directory)
-    return (entry.path for entry in everything if glob.matches(entry.path[cut:]))
+    return (entry.path for entry in everything if glob.matches(under_base(entry.path, base)))

@@ -50,14 +50,14 @@ class PutPreview:
                 for addition in (first, *(Addition(path, "hardlink", 0) for path in item.other_names)):
                     self.tally.count(Entry(*addition))
                     yield addition
-            self.tally.unchanged = planner.unchanged
+            self.tally.unchanged, self.tally.ignored = planner.counts.unchanged, planner.counts.ignored
 
 
 def _planned(
     newest: VersionReader | None, roots: Roots, options: PutOptions
 ) -> Iterator[tuple[Planner, list[Item]]]:
     with roots, closing(Inspector(TRUSTING, lambda *_: None)) as survey:
-        version = version_for(newest.holding if newest else None, extent_of(survey, roots))
+        version = version_for(newest, extent_of(survey, roots), options.choices)
         planner = Planner(newest, survey, roots, version, options)
         for items in chain(planner.items(), [[]]):
             yield planner, items

@@ -23,7 +23,9 @@ from longhold.journal import durability, identity, records
 from longhold.lifecycle import quota
 from longhold.lifecycle.labels import asset_lock, change_holding, label_lock
 from longhold.model import Finding, Holding, Tally
-from longhold.nearline.in_catalog import NewestAcrossHoldings
+from longhold.nearline.in_catalog import InCatalog, NewestAcrossHoldings
+from longhold.nearline.moved_folder import base_after_move
+from longhold.nearline.put_choices import PutChoices
 from longhold.nearline.put_items import Item, digests_to_reuse, split_unconfirmed
 from longhold.nearline.put_packer import Packed, Packer, expected_pack_size, max_pack_size
 from longhold.nearline.put_plan import (
@@ -43,11 +45,12 @@ from longhold.repository import Repository
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.replication import await_copies
 from longhold.tiering.tape_wait import awaiting_tape
+from longhold.util.names import quote
 
 _REPEAT_POLL_SECONDS = 0.1
 
 
-class PutRequest(Struct):
+class PutRequest(PutChoices):
     """The options of a put. Its paths are stored separately, in the job's pages."""
 
     label: str
@@ -55,8 +58,6 @@ class PutRequest(Struct):
     group: str
     paths_sha256: bytes
     tags: dict[str, str]
-    excludes: list[bytes]
-    snapshot: bool
     verify: bool
     requester: Requester
     holding: str | None = None  # The holding's uid, if it existed when the put was requested.
@@ -64,7 +65,6 @@ class PutRequest(Struct):
     warnings: list[Finding] = []
     rivals: list[int] = []  # Other holdings from which a get may take a newer file at the same path.
     insists_on_group: bool = False  # An existing holding must belong to `group`.
-    rehash: bool = False
 
 
 class Destination(Struct):
@@ -91,9 +91,7 @@ class Put(RecallingJob):
             destination = self.choose_destination(lease, request, holding, extent_of(survey, roots))
             checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
             newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
-            options = PutOptions(
-                request.excludes, access.marks, self._max_file_bytes, request.snapshot, request.rehash
-            )
+            options = PutOptions(request, access.marks, self._max_file_bytes)
             planner = Planner(newest, survey, roots, destination.version, options)
             planner.findings += request.warnings
             batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))
@@ -101,7 +99,7 @@ class Put(RecallingJob):
                 batches = after_claiming(batches, partial(claim_room, lease, group))
             for batch_group in batches:
                 lease.report(planned_for(batch_group), work=batch_group)
-        lease.complete(Tally(unchanged=planner.unchanged), planner.findings)
+        lease.complete(planner.counts, planner.findings)
 
     def choose_destination(
         self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
@@ -114,7 +112,8 @@ class Put(RecallingJob):
         else:
             head = HoldingHead(new_id(), request.label, request.owner, request.group)
         begun = self._queue.get(lease.job_id).version
-        destination = Destination(head, version_for(holding, extent, begun, request.reference))
+        before = InCatalog(self._repo, holding, holding.newest) if holding else None
+        destination = Destination(head, version_for(before, extent, request, begun, request.reference))
         with lease.transaction() as tx:
             jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination), holding=head.uid)
         return destination
@@ -138,13 +137,12 @@ class Put(RecallingJob):
 
     def _locate_reusable(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
         """Point the files at the content that they share. Also return new items for content that is gone."""
+        if any(item.is_repeat for item in items):
+            with self._repo.catalog.reading() as tx:
+                if tasks.has_earlier(tx, lease.task):
+                    raise Wait("the earlier files to be stored", _REPEAT_POLL_SECONDS, is_progress=True)
         if not (digests := digests_to_reuse(items)):
             return items, []
-        with self._repo.catalog.reading() as tx:
-            if any(item.is_repeat for item in items) and tasks.has_earlier(tx, lease.task):
-                raise Wait(
-                    "other files with the same content to be stored", _REPEAT_POLL_SECONDS, is_progress=True
-                )
         content = self.content_for(lease)
         found = content.find_and_read(digests, lambda _: lease.advance()) if content else {}
         for file in (item.reusable for item in items):
@@ -170,6 +168,10 @@ class Put(RecallingJob):
             tally = Tally(packs=1 if listed else 0, reused_size=reused_size(listed))
             for entry in listed:
                 tally.count(entry)
+            if destination.version.moved_from:  # The old place of the folder is not a removed path.
+                tally.removed -= any(
+                    quote(entry.path) == destination.version.moved_from for entry in listed[-1:]
+                )
             batcher = Batcher[Item](self._packs)
             again = batcher.add(packed.left_over) + batcher.rest()
             with lease.completing(tally, packed.findings, again) as tx:
@@ -187,12 +189,13 @@ class Put(RecallingJob):
 
     def finish(self, lease: Lease) -> None:
         request, destination = lease.request(PutRequest), lease.context(Destination)
+        base = self._base_after_move(lease, destination) if destination.version.moved_from else None
         with lease.transaction() as tx:
             job, holding = jobs.get(tx, lease.job_id), holdings.by_uid(tx, destination.holding.uid)
             assert job
             if holding is None or not (job.tally.packs or job.tally.unchanged):
                 raise NothingDone("nothing was stored")
-            _finish_version(tx, holding, destination.version.number)
+            _finish_version(tx, holding, destination.version.number, base)
             change_holding(tx, holding, holding.label, holding.tags | request.tags)
             jobs.change(tx, lease.job_id, version=holding.newest.number)
         notes = durability.store_records(self._repo)
@@ -200,6 +203,13 @@ class Put(RecallingJob):
             await_copies(self._repo, lease)
         sweep(self._repo)
         lease.complete(Tally(), notes)
+
+    def _base_after_move(self, lease: Lease, destination: Destination) -> str | None:
+        with self._repo.catalog.reading() as tx:
+            if not (holding := holdings.by_uid(tx, destination.holding.uid)):
+                return None
+        left = InCatalog(self._repo, holding, holding.newest).beneath(b"/")
+        return quote(base_after_move(left, holding.newest, lease.advance))
 
     def lock_holding(self, lease: Lease, request: PutRequest) -> Holding | None:
         """Lock the holding and return it. No other job can then write to it or change its label."""
@@ -259,7 +269,7 @@ def _given(lease: Lease, access: Access, survey: Inspector) -> Iterator[bytes]:
             lease.report(Tally(), refused)
 
 
-def _finish_version(tx: Transaction, holding: Holding, number: int) -> None:
+def _finish_version(tx: Transaction, holding: Holding, number: int, base: str | None) -> None:
     # A put that found nothing changed has made no version.
     if holding.newest.number == number and not holding.newest.finished:
-        records.commit(tx, VersionFinished(holding.uid, number))
+        records.commit(tx, VersionFinished(holding.uid, number, base))

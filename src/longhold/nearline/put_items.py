@@ -5,12 +5,14 @@ from collections.abc import Container, Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
+from longhold.errors import Conflict
 from longhold.format.checksums import content_key
 from longhold.fs.reading import MIN_SAMPLED_SIZE
 from longhold.model import Entry, Kind
 from longhold.nearline.archived import PAGE, VersionReader
 from longhold.nearline.survey import Inspector
 from longhold.util.iterate import batched
+from longhold.util.names import show
 from longhold.util.spill import Spill
 
 
@@ -24,7 +26,9 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
     link_target: Entry | None = None  # The file is a hard link to this entry of the holding.
     tries: int = 0
     reusable: Entry | None = None  # The file as it was read, if the holding is expected to have its content.
-    is_repeat: bool = False  # An earlier file of the same put is expected to bring that content.
+    # The item waits for the put's earlier packs. For a file, they are expected to bring its content.
+    is_repeat: bool = False
+    is_carried: bool = False  # `reusable` is an entry of a moved folder that is only in the archive.
 
     @property
     def name_count(self) -> int:
@@ -91,14 +95,29 @@ class ContentMatcher:
 
 
 def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:
-    return {item.reusable.sha256 for item in items if item.reusable and item.reusable.sha256}
+    return {
+        item.reusable.sha256
+        for item in items
+        if item.reusable and item.reusable.sha256 and item.reusable.size
+    }
 
 
 def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> tuple[list[Item], list[Item]]:
     """Return the items that can be packed as planned, and new items for those that must be stored."""
-    failed = [
-        item.with_content(item.reusable.size)
-        for item in items
-        if item.reusable and item.reusable.sha256 not in confirmed
-    ]
-    return [item for item in items if not item.reusable or item.reusable.sha256 in confirmed], failed
+    good, failed = list[Item](), list[Item]()
+    for item in items:
+        if (
+            not (item.reusable and item.reusable.size and item.reusable.has_content)
+            or item.reusable.sha256 in confirmed
+        ):
+            good.append(item)
+        elif item.is_carried:
+            raise Conflict(
+                f"the move was not finished, because the archived file for {show(item.path)} cannot be read, "
+                "and it is not on disk",
+                "Repair the archive (`longhold verify --repair`), finish any purge (`longhold purge`), and "
+                "repeat the put. With --snapshot, the new version has only what is on disk.",
+            )
+        else:
+            failed.append(item.with_content(item.reusable.size))
+    return good, failed

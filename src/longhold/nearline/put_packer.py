@@ -111,6 +111,9 @@ class ItemReader:
         if item.kind == "gone":
             self._writer.note(Entry(item.path, "gone"))
             return True
+        if item.reusable and item.is_carried:
+            self._carry(item.reusable, item.other_names)
+            return True
         status = cursor.lstat(item.path)
         kind = kind_of(status)
         if kind == "file" and item.reusable:
@@ -139,6 +142,17 @@ class ItemReader:
             entry.xattrs = directory_xattrs(cursor, item.path)
         self._writer.note(entry)
         return True
+
+    def _carry(self, entry: Entry, other_names: tuple[bytes, ...]) -> None:
+        if not entry.has_content:
+            self._writer.note(entry)
+        elif entry.size:
+            self._writer.reuse(entry)
+        else:
+            entry.sha256 = None
+            self._writer.add(entry, b"")
+        for path in other_names:
+            self._writer.link(entry, path)
 
     def _add_names(self, cursor: Cursor, file: Entry, paths: tuple[bytes, ...]) -> None:
         for path in paths:

@@ -2,7 +2,9 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from itertools import compress, groupby
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -10,11 +12,14 @@ from msgspec import Struct
 from longhold.config.settings import PackSettings
 from longhold.format.batching import Batcher
 from longhold.format.records import VersionHead
+from longhold.fs.ignore import IgnoreRules
 from longhold.fs.paths import Roots, common_path
 from longhold.fs.reading import Status, is_racy, is_unchanged, kind_of, special
 from longhold.fs.walk import ProtectedPaths
-from longhold.model import Entry, Finding, Holding, Tally
+from longhold.model import Entry, Finding, Tally
 from longhold.nearline.archived import PAGE, VersionReader
+from longhold.nearline.moved_folder import Carrier, origin_of_move, refuse_unannounced_move
+from longhold.nearline.put_choices import PutChoices
 from longhold.nearline.put_items import ContentMatcher, Item
 from longhold.nearline.survey import Inspector, Seen, exclusions, walk, with_statuses
 from longhold.util.iterate import batched
@@ -27,14 +32,12 @@ _INODE = struct.Struct(">QQ")
 Batches = list[list[Item]]
 
 
-class PutOptions(Struct):
-    """What a put leaves out, whether it records removed files, and whether it trusts file times."""
+class PutOptions(NamedTuple):
+    """The user's choices, and the archive's rules for what it does not take."""
 
-    excludes: list[bytes]
+    choices: PutChoices
     own: ProtectedPaths
     max_file_bytes: int | None
-    snapshot: bool
-    rehash: bool  # Read every file before counting it as unchanged.
 
 
 class Extent(Struct):
@@ -53,21 +56,27 @@ def extent_of(survey: Inspector, roots: Roots) -> Extent:
 
 
 def version_for(
-    holding: Holding | None, extent: Extent, begun: int | None = None, reference: str | None = None
+    before: VersionReader | None,
+    extent: Extent,
+    choices: PutChoices,
+    begun: int | None = None,
+    reference: str | None = None,
 ) -> VersionHead:
     """Return the version that a put writes to.
 
     `begun` is the version that an earlier run of this job added to. Only this job may continue that version.
     """
     source, base, number = extent.source, extent.base, 1
-    if holding:
-        newest = holding.newest
+    if before:
+        holding, newest = before.holding, before.version
         # A purge resets the base of an emptied holding to "/". The new files must not inherit that base.
         if newest.base != b"/" or newest.files or newest.links or newest.directories:
             base = common_path(base, newest.base)
         resumes = not newest.finished and (newest.number, newest.source, newest.base) == (begun, source, base)
         number = holding.last_number + (not resumes or holding.last_number != newest.number)
-    return VersionHead(number, quote(source or b"/"), quote(base or b"/"), reference=reference)
+    old = origin_of_move(before, choices.moved_from, source)
+    paths = quote(source or b"/"), quote(base or b"/")
+    return VersionHead(number, *paths, False, reference, choices.note, quote(old) if old else None)
 
 
 def planned_for(batches: Batches) -> Tally:
@@ -97,7 +106,7 @@ def _too_large(path: bytes, size: int, limit: int | None) -> Finding | None:
 
 
 class Planner:
-    """Yields the items to store in short lists. The caller may collect `findings` and `unchanged` between."""
+    """Yields the items to store in short lists. The caller may collect `findings` and `counts` between."""
 
     def __init__(
         self,
@@ -108,20 +117,41 @@ class Planner:
         options: PutOptions,
     ) -> None:
         self.findings: list[Finding] = []
-        self.unchanged = 0
+        self.counts = Tally()  # Of the paths that need no item.
         self._must_end_batch = False
         self._newest = newest
         self._survey = survey
         self._roots = roots
-        self._options = options
+        self._options, self._choices = options, options.choices
+        self._version = version
         self._base = as_folder(unquote(version.base))
         # Another job's unfinished version may still change, so this put needs its own version.
         self._needs_version = bool(
             newest and not newest.version.finished and newest.version.number != version.number
         )
+        self._needs_version |= bool(newest and version.note not in (None, newest.version.note))
 
     def items(self) -> Iterator[list[Item]]:
-        excludes = exclusions(self._survey, self._roots, self._options.excludes, self._options.own)
+        newest, choices, version = self._newest, self._choices, self._version
+        if newest and version.moved_from:
+            yield from self._moving(newest, unquote(version.moved_from), unquote(version.source))
+            return
+        if newest and not choices.keep_both:
+            refuse_unannounced_move(newest, self._survey, self._roots)
+        yield from self._from_disk()
+
+    def _moving(self, newest: VersionReader, old: bytes, new: bytes) -> Iterator[list[Item]]:
+        with closing(Carrier(newest, old, new)) as carrier:
+            yield from self._from_disk(carrier)
+            if not self._choices.snapshot:
+                yield from carrier.items()
+        # The old place goes last, so that a put that is interrupted and repeated still finds it.
+        self._must_end_batch = True
+        yield [Item(old, "gone", is_repeat=True)]
+
+    def _from_disk(self, carrier: Carrier | None = None) -> Iterator[list[Item]]:
+        excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._options.own)
+        excludes.ignore = IgnoreRules(self._choices.ignore_rules, self._choices.ignore_files)
         why = (
             "a file or folder has exactly this name, so only that name was excluded and it was not used "
             "as a pattern"
@@ -131,13 +161,16 @@ class Planner:
             for roots in batched(self._roots, PAGE):
                 for found, findings in walk(self._survey, roots, excludes, self._options.own):
                     self.findings += findings
+                    if carrier:
+                        carrier.note_on_disk((path, kind_of(status) == "directory") for path, status in found)
                     yield matcher.match(list(self._compare(found, shared)))
+                self.counts.ignored += self._survey.count_ignored()
             yield from map(matcher.match, batched(self._shared_files(shared), PAGE))
             if matcher.has_repeats:
                 self._must_end_batch = True  # The repeats wait for the packs before them.
                 yield []
                 yield from matcher.repeats()
-        if self._options.snapshot and self._newest:
+        if self._choices.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
@@ -185,7 +218,7 @@ class Planner:
                 and not self._needs_version
                 and self._is_unchanged(stored, status, path in found_changed)
             ):
-                self.unchanged += 1
+                self.counts.unchanged += 1
             elif kind == "file" and (refusal := _too_large(path, status.st_size, limit)):
                 self.findings.append(refusal)
                 continue
@@ -204,7 +237,7 @@ class Planner:
         assert self._newest
         if not (is_unchanged(stored, status) and self._newest.can_reuse(stored)):
             return False
-        must_read = stored.has_content and (self._options.rehash or was_found_changed or is_racy(stored))
+        must_read = stored.has_content and (self._choices.rehash or was_found_changed or is_racy(stored))
         return not must_read or self._survey.has_content_of(stored)
 
     def _note_displaced(self, path: bytes) -> None:

@@ -26,8 +26,14 @@ class SafetyCheck:
     """
 
     def __init__(
-        self, repo: Repository, newest: Version, read_back: bool, advance: Callable[[int], None]
+        self,
+        repo: Repository,
+        newest: Version,
+        read_back: bool,
+        advance: Callable[[int], None],
+        counts_away: bool,
     ) -> None:
+        self._counts_away = counts_away
         self._repo = repo
         self._newest = newest
         self._read_back = read_back
@@ -104,6 +110,8 @@ class SafetyCheck:
                 f"the removable store '{store}' has no verified copy yet. Connect it, and make the copy "
                 "(`longhold migrate`)"
             )
+        if not self._counts_away:
+            return f"the removable store '{store}' is not connected, so its copy cannot be read back"
         if store in self._overdue:
             return f"the removable store '{store}' has been away for too long to rely on its copy. Connect it"
         return None

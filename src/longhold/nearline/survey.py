@@ -12,8 +12,18 @@ from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import Guard
+from longhold.fs.ignore import IgnoreRules
 from longhold.fs.patterns import literal_spellings
-from longhold.fs.reading import OpenFile, Status, directory_xattrs, kind_of, read_xattrs, reason
+from longhold.fs.reading import (
+    MIN_SAMPLED_SIZE,
+    OpenFile,
+    Status,
+    directory_xattrs,
+    has_more_attributes,
+    kind_of,
+    read_xattrs,
+    reason,
+)
 from longhold.fs.walk import Excludes, Found, ProtectedPaths, Walk, existing_names, is_gone
 from longhold.model import Entry, Finding, Kind
 from longhold.privilege.access import Advance
@@ -48,6 +58,7 @@ class PathStatus(NamedTuple):
 class Exclusions(Struct):
     patterns: list[bytes]
     names: list[bytes]  # These are matched literally.
+    ignore: IgnoreRules | None = None  # Only a put has these. An ignored file is not safe to delete.
 
 
 class Compared(NamedTuple):
@@ -88,7 +99,13 @@ class Inspector:
         return list(existing_names(roots, names, patterns, own, self._guard, lambda: self._advance(0, 0)))
 
     def begin_walk(self, roots: list[bytes], excludes: Exclusions, own: ProtectedPaths) -> None:
-        self._pages = Walk(roots, Excludes(excludes.patterns, excludes.names), own, self._guard).pages()
+        patterns = Excludes(excludes.patterns, excludes.names)
+        self._walk = Walk(roots, patterns, own, self._guard, excludes.ignore)
+        self._pages = self._walk.pages()
+
+    def count_ignored(self) -> int:
+        """Return how many files the last walk has left out."""
+        return self._walk.ignored
 
     def next_page(self) -> Page | None:
         if page := next(self._pages, None):
@@ -126,7 +143,7 @@ class Inspector:
                 self._advance(1, 0)
             else:
                 attributes = directory_xattrs(self._cursor, path) if kind == "directory" else None
-            if _has_more_attributes(attributes, entry):
+            if has_more_attributes(attributes, entry):
                 return changed("the path has extended attributes that are not in the archive")
         except OSError as error:
             return Compared(Difference("unreadable", path, reason(error)))
@@ -139,6 +156,18 @@ class Inspector:
                 return self._sha256(file, lambda _: self._advance(0, 0)) == entry.sha256
         except OSError:
             return False
+
+    def resemble(self, files: list[Entry]) -> list[bool]:
+        """Return whether each file on disk has the entry's content, as far as a quick look can tell."""
+
+        def resembles(entry: Entry, file: OpenFile) -> bool:
+            if file.status.st_size != entry.size:
+                return False
+            if entry.size < MIN_SAMPLED_SIZE:
+                return file.sha256() == entry.sha256
+            return entry.sample in (None, file.sample())
+
+        return [bool(self._from_file(entry.path, partial(resembles, entry))) for entry in files]
 
     def samples(self, paths: list[bytes]) -> list[int | None]:
         return [self._from_file(path, OpenFile.sample) for path in paths]
@@ -208,11 +237,3 @@ def exclusions(
 def walk(survey: Inspector, roots: list[bytes], excludes: Exclusions, own: ProtectedPaths) -> Iterator[Page]:
     survey.begin_walk(roots, excludes, own)
     return iter(survey.next_page, None)
-
-
-def _has_more_attributes(on_disk: dict[bytes, bytes] | None, entry: Entry) -> bool:
-    """Return whether the archive lacks a `user.` attribute. The others are permissions, and do not count."""
-    archived = entry.xattrs or {}
-    return any(
-        key.startswith(b"user.") and archived.get(key) != value for key, value in (on_disk or {}).items()
-    )

@@ -9,6 +9,7 @@ The first of these meanings that fits is used:
 """
 
 import shlex
+from collections.abc import Sequence
 from functools import cached_property
 from glob import escape
 from typing import Self
@@ -16,7 +17,7 @@ from typing import Self
 from longhold.catalog import Catalog, entries
 from longhold.fs.patterns import MAX_PATTERN_LENGTH, has_magic
 from longhold.model import Version
-from longhold.nearline.archived import absolute, is_dotted
+from longhold.nearline.archived import absolute, former_paths, is_dotted
 from longhold.nearline.exact_names import KnownNames
 from longhold.util.names import as_folder, is_within, show, unshow
 
@@ -31,7 +32,6 @@ class TypedPaths:
         self._holding_id = holding_id
         self._version = version
         self._known = KnownNames(catalog, holding_id)
-        self._cut = len(as_folder(version.base)) - 1
 
     def exact(self, argument: bytes) -> bytes | None:
         """Return the path that the argument means by rule 1 or 3. The path may have been deleted."""
@@ -49,24 +49,33 @@ class TypedPaths:
 
     def literal_name(self, argument: bytes) -> bytes | None:
         """Return the name that an argument with wildcards or escapes stands for, if a path ends with it."""
-        return self._known.as_name(argument, self._cut)
+        return self._known.as_name(argument, self._version.base)
 
     def pattern(self, argument: bytes) -> bytes:
         return self._known.with_exact_folders(argument, (self._version.base, self._version.source))
 
-    def ending_in(self, name: bytes, version: int | None) -> list[bytes]:
-        """Return a few paths that end with the name, in one version or else in any version or deletion."""
+    def ending_in(
+        self, name: bytes, version: int | None = None, moves: Sequence[Version] = ()
+    ) -> list[bytes]:
+        """Return a few paths that end with the name, in one version or else in any version or deletion.
+
+        The paths that one of them had before the `moves` are left out.
+        """
         found: set[bytes] = set()
-        for path in self._known.ending_in(name, self._cut):
+        former: set[bytes] = set()
+        for path in self._known.ending_in(name, self._version.base):
             if version is None or entries.exists(self._catalog.reading, self._holding_id, version, path):
                 found.add(path)
-            if len(found) > _MAX_CANDIDATES_SHOWN:
+                former.update(old for _, old in former_paths(moves, path))
+            if len(found) >= (_MAX_CANDIDATES_SHOWN + 1) * (len(moves) + 1):
                 break
-        return sorted(found)
+        return sorted(found - former)
 
     def describe(self, paths: list[bytes]) -> str:
         """Return the result of `ending_in` as a list for a message."""
-        shown = ", ".join(show(path[self._cut + 1 :]) for path in paths[:_MAX_CANDIDATES_SHOWN])
+        shown = ", ".join(
+            show(path.removeprefix(as_folder(self._version.base))) for path in paths[:_MAX_CANDIDATES_SHOWN]
+        )
         return shown + (" and more" if paths[_MAX_CANDIDATES_SHOWN:] else "")
 
     def _first_known(self, paths: list[bytes]) -> bytes | None:

@@ -69,7 +69,7 @@ def why_unsafe(context: RequestContext, holding_id: int, request: messages.Paths
     refuse_if_paused(context.catalog, "retrieval")
     context.app.check_current()
     found = reader.lookup(request.paths)
-    report = reader.safety(request.read_back, lambda _: None)(list(found.values()))
+    report = reader.safety(request.read_back, lambda _: None, request.counts_away)(list(found.values()))
     report.unsafe |= {path: _GONE for path in request.paths if path not in found}
     return report
 

@@ -43,7 +43,7 @@ from longhold.util.names import is_plain_path, is_within, show, unquote
 _FINDING_CODE = re.compile("[a-z-]{1,32}")
 _MAX_TEXT = 4096
 _MAX_FINDINGS = 100_000  # Further findings are only counted.
-_CLIENT_ERROR_CODES = (DiskFull.code, BadPack.code, Unreachable.code)
+_CLIENT_ERROR_CODES = (DiskFull.code, BadPack.code, Unreachable.code, Conflict.code, UsageError.code)
 # A pack may exceed the quota by this much. If files have grown, the commit then refuses them with a
 # message about the quota.
 _QUOTA_MARGIN = 64 * 2**20
@@ -82,12 +82,13 @@ def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.
         group,
         opening.key,
         opening.tags,
-        [],
-        False,
         opening.verify,
         requester_of(context),
         insists_on_group=True,
+        note=opening.note,
+        moved_from=opening.moved_from,
     )
+    request.check()
     with context.catalog.writing() as tx:
         _check_may_resume(tx, context, opening.resumes)
         lease = _client_leases(context).open(tx, "put", name, label, request, context.who.address or "")
@@ -201,7 +202,9 @@ def report(context: RequestContext, lease: Lease, progress: messages.Report) -> 
     tally = progress.tally
     if not all(abs(number) < 2**62 for number in astuple(tally)):
         raise UsageError("a count is out of range")
-    counts = {name: getattr(tally, name) for name in ("planned_files", "planned_size", "unchanged")}
+    counts = {
+        name: getattr(tally, name) for name in ("planned_files", "planned_size", "unchanged", "ignored")
+    }
     if lease.task.kind == "get":  # These counts go into the statistics, so they are limited.
         totals = lease.context(Tally)
         counts |= {

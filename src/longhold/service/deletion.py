@@ -86,7 +86,7 @@ def delete(context: RequestContext, request: Delete) -> Deletion:
 
     def commit(tx: "Transaction") -> Deletion:
         deletion = lifecycle.deletion.delete(tx, user, holding, target, days, request.mark)
-        _audit(context, tx, "deleted", deletion)
+        audit_deletion(context, tx, "deleted", deletion)
         return deletion
 
     return context.record(commit)
@@ -145,7 +145,7 @@ def undelete(context: RequestContext, request: Undelete) -> Deletion:
 
     def commit(tx: "Transaction") -> Deletion:
         undone = lifecycle.deletion.undelete(tx, request.id, request.label)
-        _audit(context, tx, "undeleted", deletion)
+        audit_deletion(context, tx, "undeleted", deletion)
         return undone
 
     return context.record(commit)
@@ -264,7 +264,7 @@ def _set_quota(context: RequestContext, group: str, size: int | None) -> Usage:
         return catalog.quotas.usage_of(tx, group)
 
 
-def _audit(context: RequestContext, tx: "Transaction", event: str, deletion: Deletion) -> None:
+def audit_deletion(context: RequestContext, tx: "Transaction", event: str, deletion: Deletion) -> None:
     paths = f": {', '.join(map(show, deletion.paths[:_PATHS_IN_AUDIT_LINE]))}" if deletion.paths[1:] else ""
     detail = f"deletion {deletion.id}: {subject_of(deletion)}{paths}"
     context.audit(tx, event, audit_name(deletion.label, deletion.holding), detail)

@@ -1,5 +1,6 @@
 """List holdings, their versions and their entries, and change their labels and tags."""
 
+from datetime import datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,9 +8,10 @@ from msgspec import Meta
 
 from longhold.errors import UsageError
 from longhold.fs.patterns import Glob
-from longhold.model import Door, Finding, Holding, ListedEntry, Match, Version
+from longhold.model import Door, Entry, Finding, Holding, ListedEntry, Match, Version
+from longhold.model.history import FileChange
 from longhold.service.context import RequestContext
-from longhold.service.lazy import catalog, lifecycle, service
+from longhold.service.lazy import catalog, lifecycle, nearline, service
 from longhold.service.operation import (
     ById,
     Name,
@@ -21,6 +23,7 @@ from longhold.service.operation import (
     VersionNumber,
     operation,
 )
+from longhold.util.dates import seconds_of
 from longhold.util.names import show
 
 if TYPE_CHECKING:
@@ -155,6 +158,19 @@ def get_version(context: RequestContext, request: GetVersion) -> Version:
     return context.version(context.holding(request.id), request.number)
 
 
+class GetHistory(Request):
+    id: int
+    path: Annotated[bytes, Meta(description="The path of a file or link, in any form that a get takes.")]
+    after: Ordinal = 0
+
+
+@operation("use", "GET /holdings/{id}/history", warns_if_stale=True)
+def get_history(context: RequestContext, request: GetHistory) -> Paged[FileChange]:
+    """List the versions in which a file was added, changed, moved or removed, oldest first."""
+    found = nearline.file_history.history_of(context.catalog, context.holding(request.id), request.path)
+    return Paged.by(attrgetter("version"), (change for change in found if change.version > request.after))
+
+
 class ListEntries(Request):
     id: int
     version: VersionNumber = None
@@ -180,6 +196,23 @@ class FindEntries(Request):
     owner: Annotated[str | None, Meta(description="Search only holdings of this owner.")] = None
     all_versions: Annotated[bool, Meta(description="Search all versions, and not only the newest.")] = False
     after: SearchKey | None = None
+    ignore_case: Annotated[bool, Meta(description="Let upper and lower case match each other.")] = False
+    min_size: Annotated[int | None, Meta(description="Find only files of at least this many bytes.")] = None
+    max_size: Annotated[int | None, Meta(description="Find only files of at most this many bytes.")] = None
+    newer: Annotated[datetime | None, Meta(description="The entry was modified at or after this time.")] = (
+        None
+    )
+    older: Annotated[datetime | None, Meta(description="The entry was modified before this time.")] = None
+
+    def accepts(self, entry: Entry) -> bool:
+        has_size = self.min_size is not None or self.max_size is not None
+        return not (
+            (has_size and not entry.has_content)
+            or entry.size < (self.min_size or 0)
+            or (self.max_size is not None and entry.size > self.max_size)
+            or (self.newer and entry.mtime < seconds_of(self.newer))
+            or (self.older and entry.mtime >= seconds_of(self.older))
+        )
 
 
 @operation("use", "GET /entries", warns_if_stale=True)
@@ -188,10 +221,11 @@ def find_entries(context: RequestContext, request: FindEntries) -> Paged[Match]:
     return service.queries.find(
         context,
         catalog.holdings.HoldingFilter(None, request.label, _tags(request.tag)),
-        Glob(request.pattern),
+        Glob(request.pattern, fold="case" if request.ignore_case else "form"),
         owner=request.owner,
         all_versions=request.all_versions,
         after=request.after,
+        accepts=request.accepts,
     )
 
 

@@ -26,8 +26,10 @@ __all__ = [
 if TYPE_CHECKING:
     # The type checker knows a module only if something imports it, and nothing else imports these.
     import longhold.deposit.xml
+    import longhold.lifecycle.pruning
     import longhold.monitoring.preservation
     import longhold.monitoring.store_list
+    import longhold.nearline.file_history
     import longhold.nearline.paths_to_delete  # noqa: F401
     from longhold import (
         accounts,

@@ -57,6 +57,17 @@ class Put(Request):
     rehash: Annotated[bool, Meta(description="Read every file, even if its size and times are the same.")] = (
         False
     )
+    note: Annotated[str | None, Meta(description="A note for the new version.")] = None
+    moved_from: Annotated[
+        bytes | None, Meta(description="The path at which the holding has this folder, if it has moved.")
+    ] = None
+    keep_both: Annotated[
+        bool, Meta(description="Add the folder even if it looks like one that the holding has elsewhere.")
+    ] = False
+    ignore_rules: Annotated[
+        list[str], Meta(description="Lines as in a .longholdignore file at the top of each folder.")
+    ] = []
+    ignore_files: Annotated[bool, Meta(description="Obey the .longholdignore files in the folders.")] = True
 
 
 @operation("use", "POST /puts", effect="job", max_body=MAX_LIST_BODY)
@@ -82,7 +93,11 @@ def queue_put(
     if request.holding:
         label = context.holding(request.holding).label
     else:
-        label = _default_label(context, request.paths) if request.label is None else request.label
+        label = (
+            _default_label(context, [request.moved_from] if request.moved_from else request.paths)
+            if request.label is None
+            else request.label
+        )
     holding = context.holding(request.holding) if request.holding else own_holding(context, label)
     group = check_put(context, holding, request.group, request.tags)
     job_request = nearline.put.PutRequest(
@@ -91,8 +106,6 @@ def queue_put(
         group,
         b"",
         request.tags,
-        _checked_excludes(request.exclude),
-        request.snapshot,
         request.verify,
         requester_of(context),
         holding.uid if holding else None,
@@ -100,8 +113,16 @@ def queue_put(
         list(warnings),
         [other.id for other in others if other.id != holding.id] if holding else [],
         insists_on_group=True,
+        excludes=_checked_excludes(request.exclude),
+        ignore_rules=request.ignore_rules,
+        ignore_files=request.ignore_files,
+        snapshot=request.snapshot,
         rehash=request.rehash,
+        note=request.note,
+        moved_from=request.moved_from,
+        keep_both=request.keep_both,
     )
+    job_request.check()
 
     def add(tx: "Transaction") -> int:
         job_id = context.app.queue.add(tx, "put", context.who.name, label, job_request, True)

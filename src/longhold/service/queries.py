@@ -3,7 +3,7 @@
 The operations use these functions. So do the web pages and the NLDS protocol, which need finer filters.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from longhold.catalog import entries, entry_search, holdings, jobs, tickets
@@ -116,6 +116,7 @@ def find(
     owner: str | None = None,
     all_versions: bool = False,
     after: Bookmark | None = None,
+    accepts: Callable[[Entry], bool] = lambda entry: True,
 ) -> Paged[Match]:
     if not (scope := _scope(context, wanted, owner, None)):
         return Paged(())
@@ -134,7 +135,7 @@ def find(
     def matches(candidates: _Candidates) -> Iterator[tuple[Bookmark, Match | None]]:
         effort = 0
         for holding, found, bookmark in candidates:
-            if found and glob.matches(found.path):
+            if found and accepts(found) and glob.matches(found.path):
                 yield bookmark, Match(holding, found)
             if (effort := effort + (1 if found else _COST_OF_A_HOLDING)) >= MAX_LOOKED_AT:
                 effort = 0

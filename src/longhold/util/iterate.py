@@ -1,6 +1,6 @@
 """Small tools for iterables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
@@ -32,3 +32,18 @@ def in_pieces(chunks: Iterable[bytes], sizes: Iterable[int]) -> Iterator[bytes |
         if len(rest) < size:
             return
         rest = rest[size:]
+
+
+def by_size(
+    items: Iterable[T], size_of: Callable[[T], int], max_size: int, max_length: int
+) -> Iterator[list[T]]:
+    """Yield batches within both limits. An item that is too large has a batch to itself."""
+    batch, size = list[T](), 0
+    for item in items:
+        if batch and (size + size_of(item) > max_size or len(batch) == max_length):
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += size_of(item)
+    if batch:
+        yield batch

@@ -112,6 +112,11 @@ def is_within(path: bytes, top: bytes) -> bool:
     return path == top or path.startswith(as_folder(top))
 
 
+def moved(path: bytes, old_top: bytes, new_top: bytes) -> bytes:
+    """Return the path that a path at or under `old_top` has when that folder is at `new_top`."""
+    return new_top if path == old_top else as_folder(new_top) + path[len(as_folder(old_top)) :]
+
+
 MAX_TAGS = 1000
 
 

@@ -35,6 +35,11 @@ class Spill:
     def get(self, key: bytes) -> bytes | None:
         return self._key("SELECT max(value) FROM map WHERE key = ?", key)
 
+    def pop(self, key: bytes) -> bytes:
+        value = self.get(key)
+        self._db.execute("DELETE FROM map WHERE key = ?", (key,))
+        return value or b""
+
     def pop_first(self) -> bytes | None:
         key = self._key("SELECT min(key) FROM map")
         self._db.execute("DELETE FROM map WHERE key = ?", (key,))

@@ -17,7 +17,7 @@ _WAYS = ["die", "fail", "power", "revoke"]
 
 # The weight of each step. A seed adds one theme to the everyday steps, since a fault takes several related
 # steps in a row, and an even mix of all steps would seldom give those.
-_EVERYDAY = {"put": 5, "migrate": 4, "diff": 3, "get": 1, "tag": 1, "rebuild": 1, "verify": 1}
+_EVERYDAY = {"put": 5, "migrate": 4, "diff": 3, "free": 2, "get": 1, "tag": 1, "rebuild": 1, "verify": 1}
 _DELETING = {"delete_path": 2, "delete_version": 2, "delete_holding": 1, "undelete": 2, "purge": 3}
 _ROT = {"rot": 6, "repair": 4, "bad_sectors": 4}
 _UNPLUGGING = {"unplug": 2, "replug": 6}
@@ -99,6 +99,7 @@ def _random_options(rng, name):
         "put": {"label": label, "changes": changes, "snapshot": either, **crash},
         "get": {"choice": choice},
         "diff": {"label": label, "read_back": either},
+        "free": {"label": label, "changes": changes},
         "tag": {"choice": choice, **crash},
         "retain": {"choice": choice},
         "delete_path": {"choice": choice, "path": rng.choice(_PATHS), "is_due": either},

@@ -37,6 +37,8 @@ class _Call(Scenario):
         clock_days, method, arguments, options = self._call
         with clock.wrong_by(clock_days):
             result = getattr(archive, method)(*arguments, **options)
+            if method == "free":
+                return list(result)
             return result.safe if method == "diff" else result
 
 

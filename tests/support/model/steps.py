@@ -118,6 +118,21 @@ class Model:
         return is_safe
 
     @step
+    def free(self, label, changes):
+        """Change some files without a put, and free the folder. Each store must have what was deleted."""
+        require(self.expected.labelled(label) and not self.ahead)
+        before = trees.files_in(tree := self.user_files.change(label, changes))
+        self.site.call("free", label, tree, may_fail=["store-unavailable"] * bool(self.stores.unplugged))
+        tree.mkdir(exist_ok=True)
+        left = trees.files_in(tree)
+        assert left.items() <= before.items(), "free has changed or renamed a file"
+        deleted = {path: content for path, content in before.items() if path not in left}
+        for name in self.site.permanent if deleted else ():
+            assert name != self.stores.unplugged, f"free deleted files while '{name}' was unplugged"
+            checks.check_store_alone(self.stores.folder(name), label, label, deleted)
+        return deleted
+
+    @step
     def tag(self, choice, crash=None):
         holding = self._holding(choice)[1]
         if self._write("update", holding.label, tags={"n": str(choice)}, crash=crash):

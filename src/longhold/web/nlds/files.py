@@ -124,7 +124,13 @@ def nlds_put(transaction: CurrentTransaction, files: FilesBody) -> Response:
             for key, old in kept.items()
         ]
         request = nearline.Put(
-            paths, None if holding else label, holding.id if holding else None, caller.group, tags | kept
+            paths,
+            None if holding else label,
+            holding.id if holding else None,
+            caller.group,
+            tags | kept,
+            keep_both=True,
+            ignore_files=False,  # NLDS archives exactly what it is given.
         )
         others = HoldingSelector().holdings(replace(caller, groupall=True)) if holding else ()
         return nearline.queue_put(caller.context, request, warnings, others)

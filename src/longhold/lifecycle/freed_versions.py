@@ -1,0 +1,22 @@
+"""Remember the versions whose files a user has deleted from disk with `free`, so that a prune keeps them."""
+
+from operator import attrgetter
+
+from longhold.catalog import Catalog, Transaction, events
+from longhold.format.records import EventsAdded
+from longhold.journal import records
+from longhold.model import Event
+from longhold.util.clock import now
+
+_TYPE, _DETAIL = "deletion of originals", "the owner may have deleted from disk the files of version "
+
+
+def note_freed(tx: Transaction, holding_id: int, version: int) -> None:
+    records.commit(tx, EventsAdded([(holding_id, Event(_TYPE, now(), "success", f"{_DETAIL}{version}"))]))
+
+
+def freed_versions(catalog: Catalog, holding_id: int) -> set[int]:
+    found = catalog.paged(
+        lambda tx, last: events.of_holding(tx, holding_id, last), None, attrgetter("place"), events.PAGE
+    )
+    return {int(one.event.detail.removeprefix(_DETAIL)) for one in found if one.event.type == _TYPE}
