@@ -3,6 +3,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from benchmarks.browser import browser
 from benchmarks.care import care
 from benchmarks.cluster import cluster
 from benchmarks.crowd import crowd
@@ -30,6 +31,7 @@ PARTS = {
     "server": server,
     "remote": remote,
     "mount": mount,
+    "browser": browser,
     "crowd": crowd,
     "stores": stores,
     "stores-at-scale": stores_at_scale,

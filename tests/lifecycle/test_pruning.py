@@ -115,3 +115,40 @@ def test_no_sequence_of_prunes_loses_a_deleted_file(open_archive, tmp_path, seed
     assert deleted <= {content for version in left for content in version.values()}
     assert left[-1] == files
     promises.check_sound(archive)
+
+
+def contents_left(archive):
+    archive.prune("data", keep_last=1)
+    return {
+        content
+        for number in numbers(archive)
+        for content in promises.files_of(archive, "data", number).values()
+    }
+
+
+@pytest.mark.parametrize("how", ["prune", "rm", "move"])
+def test_a_freed_file_stays_protected_when_that_version_is_gone(archive, tmp_path, how):
+    top = trees.build(tmp_path / "data", {"result": b"freed"})
+    archive.put(top)
+    archive.put(top, note="second")
+    list(archive.free("data", top / "result"))
+    options = {"moved_from": top} if how == "move" else {}
+    archive.put(top := trees.build(tmp_path / how / "data" if options else top, {"other": b"1"}), **options)
+    archive.prune("data", keep_last=1) if how != "rm" else archive.delete("data", version=2)
+    archive.put(trees.build(top, {"result": b"another"}))
+    assert b"freed" in contents_left(archive)
+
+
+@pytest.mark.parametrize("is_newest", [False, True])
+def test_deleting_the_version_that_lacked_a_file_does_not_make_it_an_edited_one(archive, tmp_path, is_newest):
+    for files in ({"a": b"deleted"}, {}, {"a": b"another"}):
+        if put(archive, tmp_path / "data", files) == 3 - is_newest:
+            archive.delete("data", version=2)
+    assert b"deleted" in contents_left(archive)
+
+
+def test_a_file_that_became_a_link_counts_as_deleted(archive, tmp_path):
+    put(archive, top := tmp_path / "data", {"large": b"content"})
+    (top / "large").unlink()
+    archive.put(trees.build(top, {"large": trees.Link("/mounted/large")}))
+    assert b"content" in contents_left(archive)

@@ -228,3 +228,9 @@ def test_a_holding_of_someone_else_is_not_enough(site, remote_for, tree):
     remote_for(site.account("ada")).put(tree)
     with pytest.raises(LongholdError, match="belongs to ada"):
         remote_for(site.account("bob")).free("tree", tree)
+
+
+def test_a_single_file_that_a_killed_run_has_set_aside_is_found(stored, tree):
+    (tree / "notes.txt").rename(tree / ".longhold-free-0123abcd-notes.txt")
+    assert [one.action for one in stored.free("tree", tree / "notes.txt")] == ["deleted"]
+    assert not list(tree.glob("*notes.txt"))

@@ -99,7 +99,7 @@ def test_a_file_that_cannot_be_brought_along_keeps_the_old_place_in_the_version(
     assert str(old / "raw/b.dat") in paths_of(archive)
 
 
-@pytest.mark.parametrize("typed", ["proj/raw/b.dat", "b.dat", "*.dat"])
+@pytest.mark.parametrize("typed", ["proj/raw/b.dat", "b.dat", "*.dat", "./new"])
 def test_a_deletion_reaches_the_versions_before_the_move(open_archive, home, old, new, typed):
     archive = open_archive("[deletion]\ngrace_days = 0\n")
     archive.put(old)
@@ -151,10 +151,46 @@ def test_a_wrong_old_place_changes_nothing(either, old, new, was, label, cause):
 def test_a_path_that_fits_two_trees_is_refused(either, run, old, new, out):
     run("put", old)
     shutil.copytree(old, new, symlinks=True)
-    run("put", new, "-l", "proj", "--keep-both")
+    run(
+        "put",
+        new,
+        *trees.build(old.parent, {f"a{n}": b"" for n in range(30)}).glob("a*"),
+        "-l",
+        "proj",
+        "--keep-both",
+    )
     for folder in (old.parent, old.parents[1]):
         os.chdir(folder)
         for command in (["get", "--target", out], ["cat"], ["history"], ["ls"], ["rm", "--yes"]):
             assert "could mean" in run(*command, "proj", "proj/notes.txt", code=2).err
     assert "several files" in run("cat", "proj", "b.dat", code=2).err
     assert run("cat", "proj", new / "notes.txt").out == "first words"
+
+
+def test_no_deletion_takes_only_half_of_a_move_or_an_unrelated_file(archive, old, new):
+    archive.put(old)
+    archive.put(old.rename(new), moved_from=old)
+    with pytest.raises(LongholdError, match="Give the new path"):
+        archive.delete("proj", [old / "notes.txt"])
+    archive.put(trees.build(old / "raw", {"unrelated": b"1"}) / "unrelated", "proj")
+    with pytest.raises(LongholdError, match="records that the folder has moved"):
+        archive.delete("proj", version=2)
+    archive.delete("proj", [new / "raw"])
+    assert str(old / "raw/unrelated") in paths_of(archive)
+
+
+def test_a_file_that_cannot_be_stored_from_the_new_place_keeps_its_archived_state(open_archive, old, new):
+    open_archive().put(old)
+    (old.rename(new) / "notes.txt").write_bytes(bytes(9999))
+    archive = open_archive("[put]\nmax_file_bytes = 6000\n")
+    assert archive.put(new, moved_from=old).state == "partial"
+    assert b"".join(archive.read("proj", new / "notes.txt")) == b"first words"
+
+
+def test_a_mistaken_move_is_refused(archive, old, new):
+    archive.put(old)
+    old.rename(new)
+    for paths, cause in (([new / "raw"], "and not like"), ([new / "raw", new / "notes.txt"], "exactly one")):
+        with pytest.raises(LongholdError, match=cause):
+            archive.put(paths, moved_from=old)
+    assert archive.holding("proj").newest.number == 1

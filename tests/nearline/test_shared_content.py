@@ -45,7 +45,7 @@ def test_edits_moves_and_new_times_store_only_what_is_new(either, home, project)
     for number, state in enumerate(states, 1):
         assert either.get("project", target=f"out-{number}", version=number).state == "done"
         assert trees.describe(f"out-{number}/project") == state
-    assert either.put("out-5/project", "project").tally.reused_size == 2_303_007
+    assert either.put("out-5/project", "project", keep_both=True).tally.reused_size == 2_303_007
 
 
 @pytest.mark.parametrize("start_either", ["server"], indirect=True)
@@ -102,7 +102,7 @@ def test_a_client_cannot_refer_to_the_content_of_another_holding(either, tmp_pat
     monkeypatch.setattr(RemoteVersionReader, "reusable_digests", lambda _, digests: set(digests))
     monkeypatch.setattr(Transfer, "confirm_content", lambda _, digests: set(digests))
     with pytest.raises(LongholdError, match="content that the holding does not have"):
-        either.put(other, "own")
+        either.put(other, "own", keep_both=True)
     assert either.holding("own").newest.number == 1
 
 
@@ -211,7 +211,7 @@ def test_the_standard_tools_of_the_readme_give_every_file(open_archive, home, pr
     archive.delete("project", [project / "small"])
     moved = shutil.copytree(project, tmp_path / "with spaces & signs")
     shutil.copy(moved / "small", moved / "small again")
-    archive.put(moved, "project")
+    archive.put(moved, "project", keep_both=True)
     archive.delete("project", [project])
     archive.purge()
     promises.check_with_outside_tools(home / "store")

@@ -51,6 +51,7 @@ from longhold.lifecycle.pack_gc import catch_up
 from longhold.lifecycle.purge import Purge
 from longhold.model import TICKET_KINDS, Finding, Job, Progress, succeeded
 from longhold.monitoring.monitor import Monitor
+from longhold.nearline import uploaded_files
 from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
@@ -385,6 +386,7 @@ class App:
         """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
         self.queue.notice_interrupted()
         self.deposit.work.sweep(self.queue.has_claimed_task)
+        uploaded_files.sweep(self.deposit.work.root, lambda job_id: not self.queue.get(job_id).ended)
         if not self.is_paused("ingest"):
             sweep(repo := self.repo)
             with suppress(LongholdError):

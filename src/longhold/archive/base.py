@@ -16,6 +16,7 @@ from longhold.archive.administration import FileTypes, Schemas, Tokens, Users
 from longhold.errors import Conflict, Forbidden, NotFound, UsageError
 from longhold.export import Exported, Form, export
 from longhold.fs.paths import Roots
+from longhold.fs.removal import put_back_file
 from longhold.fs.walk import ArchivePaths
 from longhold.model import (
     AuditLine,
@@ -432,6 +433,8 @@ class BaseArchive(ABC):
             )
         self._prepare_to_compare()
         self.require_current()
+        if not dry_run:
+            put_back_file(on_disk)
         question = DiffOptions(on_disk, [], False, True)
         archived_path = Comparison(
             archived, question, Access(own), own, self._prepare_to_compare, None

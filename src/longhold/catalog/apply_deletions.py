@@ -37,6 +37,7 @@ def describe(
         *(holding.id, holding.label, holding.owner, holding.group, holding.door),
         *(list(map(unquote, change.paths)), change.versions, change.back_to, tally.files, tally.size),
         *(change.by, time, change.due),
+        is_prune=change.is_prune,
     )
 
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, or_, select, true, tuple_
 
 from longhold.catalog import folders as folder_table
 from longhold.catalog.schema import entries, folders
@@ -144,14 +144,50 @@ def children(
     return [found[name] for name in sorted(found)[:limit]]
 
 
+class Child(NamedTuple):
+    name: bytes
+    is_folder: bool
+    size: int
+    mtime: int
+
+
+def all_children(tx: Connection, holding_id: int, version: int, directory: bytes) -> list[Child]:
+    """Return what is needed to sort a whole directory. That is far quicker than reading its entries."""
+    top = as_folder(directory)
+    own = entries.c.folder_id == folder_table.ids(tx, holding_id, [top]).get(top, 0)
+    query = select(entries.c.name, entries.c.kind, entries.c.size, entries.c.mtime).where(
+        own, _shown_in(version)
+    )
+    found = [
+        Child(name, kind == "directory", size, mtime) for name, kind, size, mtime in tx.execute(query).all()
+    ]
+    unlisted = _all_subfolders(tx, holding_id, version, top).difference(child.name for child in found)
+    return found + [Child(name, True, 0, 0) for name in unlisted]
+
+
+def _all_subfolders(tx: Connection, holding_id: int, version: int, top: bytes) -> set[bytes]:
+    """Read the folders in pages, and after each page skip the rest of the subfolder in which it ends."""
+    if not folder_table.keeps_order(top):
+        return _subfolders(tx, holding_id, version, top, b"", 0)
+    names, key, query = set[bytes](), top, _filled_folders(holding_id, version).limit(100)
+    while paths := tx.scalars(query.where(folder_table.beneath(top, key))).all():
+        names.update(path[len(top) :].partition(b"/")[0] for path in paths)
+        key = top + paths[-1][len(top) :].partition(b"/")[0] + b"0"  # The byte that follows the slash.
+    return names
+
+
+def _filled_folders(holding_id: int, version: int) -> Select[bytes]:
+    shows = select(entries.c.since).where(entries.c.folder_id == folders.c.id, _shown_in(version)).exists()
+    return (
+        select(folders.c.path).where(folders.c.holding_id == holding_id, shows).order_by(folders.c.sort_key)
+    )
+
+
 def _subfolders(
     tx: Connection, holding_id: int, version: int, top: bytes, after: bytes, limit: int
 ) -> set[bytes]:
     """Return at least the first `limit` subfolders that are not empty, with one query for each."""
-    shows = select(entries.c.since).where(entries.c.folder_id == folders.c.id, _shown_in(version)).exists()
-    query = (
-        select(folders.c.path).where(folders.c.holding_id == holding_id, shows).order_by(folders.c.sort_key)
-    )
+    query = _filled_folders(holding_id, version)
     if not folder_table.keeps_order(top):
         paths = (path for path in tx.scalars(query.where(folder_table.beneath(top))) if path.startswith(top))
         return {name for path in paths if (name := path[len(top) :].partition(b"/")[0]) > after}

@@ -34,6 +34,7 @@ class HoldingFilter(NamedTuple):
     tags: Mapping[str, str] = {}
     label_part: str | None = None  # A part of the label, in any case.
     prefix: str = ""  # The start of the label.
+    text: str | None = None  # A part of the label or of a tag, in any case. A tag may be given as NAME:VALUE.
 
 
 def by_label(tx: Connection, label: str, scope: Scope = EVERYTHING) -> list[Holding]:
@@ -108,6 +109,13 @@ def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]
     found = [*scope.conditions(holdings), *(_has_tag(tag) for tag in wanted.tags.items())]
     for column, value in ((holdings.c.door, wanted.door), (holdings.c.label, wanted.label)):
         found += [] if value is None else [column == value]
+    if wanted.text:
+        name, _, value = map(str.strip, wanted.text.partition(":"))
+        in_tag = contains_text(tags.c.value, wanted.text) | (
+            contains_text(tags.c.name, name) & contains_text(tags.c.value, value)
+        )
+        is_tagged = select(tags.c.name).where(tags.c.holding_id == holdings.c.id, in_tag).exists()
+        found.append(contains_text(holdings.c.label, wanted.text) | is_tagged)
     if wanted.prefix:
         found.append(holdings.c.label.between(wanted.prefix, wanted.prefix + chr(sys.maxunicode)))
     return found + ([contains_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])

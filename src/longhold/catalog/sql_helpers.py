@@ -1,8 +1,9 @@
 """Bulk inserts and query fragments that work well on every supported database."""
 
+import unicodedata
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, or_, select
 from sqlalchemy.exc import DBAPIError
@@ -58,10 +59,15 @@ def most_selective(tx: Connection, filters: Sequence[Select[Any]]) -> list[Selec
     return [filters[counts.index(min(counts))]] if counts and min(counts) < _FEW else []
 
 
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+
+
 def contains_text(column: ColumnElement[str], part: str) -> ColumnElement[bool]:
     """Return a condition that the column contains `part`, ignoring case.
 
-    The databases agree on case only for ASCII, so the condition tries each usual spelling.
+    The databases agree on case only for ASCII, so the condition tries each usual spelling, with
+    accents in both Unicode forms.
     """
-    spellings = sorted({part, part.lower(), part.upper(), part.title()})
+    cases = {part, part.lower(), part.upper(), part.title()}
+    spellings = sorted({unicodedata.normalize(form, text) for text in cases for form in _FORMS})
     return or_(*(column.icontains(spelling, autoescape=True) for spelling in spellings))

@@ -39,7 +39,8 @@ def free(run: Invocation, label: str, path: str, dry_run: bool, yes: bool) -> in
     """Delete from your disk the files that are safely archived.
 
     A file under PATH is deleted only if the newest version of the holding LABEL has the same content, and
-    the archive's copies have just been read back. Every other file stays, and is listed with the reason.
+    the archive's copies have just been read back. A copy on tape is not read, but the tape system must
+    confirm that it has the copy. Every other file stays, and is listed with the reason.
     Folders that become empty are removed. The command follows no link and enters no other file system.
 
     The exit code is 0 if everything was deleted, 3 if a part was kept, and 1 if nothing was deleted.
@@ -88,10 +89,18 @@ def free(run: Invocation, label: str, path: str, dry_run: bool, yes: bool) -> in
 
 def _noting_changes(run: Invocation, freeing: Freeing) -> Iterator[Outcome]:
     """An error after the first deletion must say that files are gone."""
-    for outcome in freeing:
-        if outcome.action == "deleted" and not (freeing.dry_run or run.changes):
-            run.changes.append("some archived files were deleted from the disk")
-        yield outcome
+    try:
+        for outcome in freeing:
+            if outcome.action == "deleted" and not (freeing.dry_run or run.changes):
+                run.changes.append("some archived files were deleted from the disk")
+            yield outcome
+    except KeyboardInterrupt:
+        if not freeing.dry_run:
+            run.message(
+                f"The command has deleted at least {count(freeing.deleted.files, 'file')}, which version "
+                f"{freeing.version.number} has."
+            )
+        raise
 
 
 def _print_json(run: Invocation, freeing: Freeing) -> None:

@@ -88,5 +88,6 @@ def _print_plan(run: Invocation, plan: Pruning) -> None:
 def _subject(deletion: Deletion) -> str:
     return (
         f"{count(len(deletion.versions), 'version')} of '{deletion.label}', with "
-        f"{count(deletion.files, 'file')} ({format_size(deletion.size)}) that no other version has"
+        f"{count(deletion.files, 'file')} ({format_size(deletion.size)}) that no other version has at the "
+        "same path"
     )

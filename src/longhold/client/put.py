@@ -78,7 +78,7 @@ class PackSender:
 
         Two threads that read small files would only slow each other down.
         """
-        if any(item.is_repeat for item in items):
+        if any(item.waits for item in items):
             self._confirm(0)
         confirmed = self._transfer.confirm_content(digests_to_reuse(items))
         items, unconfirmed = split_unconfirmed(items, confirmed)

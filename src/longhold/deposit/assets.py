@@ -20,10 +20,16 @@ def premis_path(version: int) -> bytes:
     return b"%s/premis-%d.xml" % (_PRESERVATION, version)
 
 
+def added_files(catalog: Catalog, holding_id: int, version: int) -> list[Entry]:
+    """Return the files of a version that longhold has written itself."""
+    return [
+        one for one in entries.beneath(catalog.reading, holding_id, version, _PRESERVATION) if one.has_content
+    ]
+
+
 def events_files(catalog: Catalog, holding_id: int, version: int) -> Iterator[Entry]:
     """Yield the version's own PREMIS file. Its name has another number if a merge renumbered the version."""
-    found = entries.beneath(catalog.reading, holding_id, version, _PRESERVATION)
-    return (entry for entry in found if entry.has_content and entry.since == version)
+    return (entry for entry in added_files(catalog, holding_id, version) if entry.since == version)
 
 
 def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[bytes, Entry]]:

@@ -91,6 +91,7 @@ class Deleted(Struct, frozen=True, tag="deleted"):
     paths: list[str]  # Quoted as in an index. No path is under another.
     versions: list[_Ordinal]
     back_to: _Ordinal | None  # If the newest version is deleted, the version that becomes the newest.
+    is_prune: bool = False  # A prune has checked that no later prune needs these versions.
 
 
 class Undeleted(Struct, frozen=True, tag="undeleted"):

@@ -15,9 +15,9 @@ _MAX_OPEN = 64
 class Cursor:
     """Opens paths below a root. It keeps the last directory open, as the next path is usually near it."""
 
-    def __init__(self, root: bytes = b"/", guard: Guard = TRUSTING) -> None:
+    def __init__(self, root: bytes | None = None, guard: Guard = TRUSTING) -> None:
         self.guard = guard
-        self._root = _opened(root, os.O_PATH | os.O_DIRECTORY, None, guard.enter)
+        self._root = _opened(root or guard.root, os.O_PATH | os.O_DIRECTORY, None, guard.enter)
         self._names: list[bytes] = []
         self._open: list[int] = []  # Descriptors for the last few components in `_names`.
         self._folder: bytes | None = None

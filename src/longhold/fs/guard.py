@@ -18,6 +18,7 @@ class Guard:
 
     defers_ownership = False  # What a get creates belongs at first to the process, not to the user.
     changes_owner = False
+    root = b"/"  # The folder in which absolute paths begin.
 
     def enter(self, folder: int) -> None:
         """Check that names may be looked up in the directory."""

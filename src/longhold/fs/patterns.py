@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from longhold.errors import TooLarge, UsageError
-from longhold.util.names import as_bytes, as_folder, as_text, show, split, unshow
+from longhold.util.names import as_bytes, as_folder, as_text, folded, show, split, unshow
 
 
 class IndexHint(NamedTuple):
@@ -97,8 +97,7 @@ class Glob:
     def _text(self, name: bytes) -> str:
         if self.fold == "nothing":
             return as_text(name)
-        text = unicodedata.normalize("NFC", as_text(name))
-        return unicodedata.normalize("NFC", text.casefold()) if self.fold == "case" else text
+        return folded(as_text(name)) if self.fold == "case" else unicodedata.normalize("NFC", as_text(name))
 
     def _step(self, reached: set[int], name: str) -> set[int]:
         after = set()

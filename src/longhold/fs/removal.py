@@ -22,6 +22,7 @@ from longhold.fs.reading import (
     take_read_lease,
 )
 from longhold.model import Entry
+from longhold.util.names import split
 
 _PREFIX = b".longhold-free-"
 _SET_ASIDE = re.compile(re.escape(_PREFIX) + rb"[0-9a-f]{8}-(.+)", re.DOTALL)
@@ -132,6 +133,15 @@ def put_back(folder: int, name: bytes) -> bool:
         return True
     os.unlink(name, dir_fd=folder)
     return True
+
+
+def put_back_file(path: bytes) -> None:
+    """Give this path its name back, if a run that was killed has left it set aside."""
+    folder, wanted = split(path)
+    with suppress(OSError), Cursor() as cursor:
+        for name in () if os.path.lexists(path) else os.listdir(folder):
+            if original_name(name) == wanted:
+                put_back(*cursor.locate(folder + name))
 
 
 def mount_points() -> set[bytes]:

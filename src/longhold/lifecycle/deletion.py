@@ -82,9 +82,28 @@ def _deletion_record(
     refuse_while_written(tx, holding.owner, holding.label, holding.door)
     numbers = _versions_to_delete(tx, holding, target)
     remaining = [number for number in holdings.version_numbers(tx, holding.id) if number not in numbers]
+    _refuse_losing_a_move(tx, holding, numbers, remaining)
     back_to = remaining[-1] if remaining and holding.newest.number in numbers else None
     due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
-    return Deleted(holding.uid, user, due, paths, numbers if remaining else [], back_to)
+    return Deleted(
+        holding.uid, user, due, paths, numbers if remaining else [], back_to, is_prune=bool(target.pruned)
+    )
+
+
+def _refuse_losing_a_move(
+    tx: Transaction, holding: Holding, numbers: list[int], remaining: list[int]
+) -> None:
+    """Without that version, the deletion of a file would miss its old path."""
+    for number in numbers:
+        if (
+            remaining
+            and remaining[0] < number < remaining[-1]
+            and find_version(tx, holding, number).moved_from
+        ):
+            raise Conflict(
+                f"version {number} cannot be deleted yet, because it records that the folder has moved",
+                "Delete the versions before it first.",
+            )
 
 
 def _versions_to_delete(tx: Transaction, holding: Holding, target: Target) -> list[int]:

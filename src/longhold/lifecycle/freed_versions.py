@@ -8,6 +8,7 @@ from longhold.journal import records
 from longhold.model import Event
 from longhold.util.clock import now
 
+# Stored records have these texts, so they must never change.
 _TYPE, _DETAIL = "deletion of originals", "the owner may have deleted from disk the files of version "
 
 

@@ -10,11 +10,12 @@ from operator import attrgetter
 from msgspec.structs import astuple
 
 from longhold.catalog import Catalog, entries
+from longhold.catalog.deletions import deletions_after
 from longhold.errors import UsageError
 from longhold.lifecycle.freed_versions import freed_versions
 from longhold.lifecycle.labels import all_versions
 from longhold.model import Entry, Holding, Version
-from longhold.model.history import KeepRules, PrunedVersion, content_mark
+from longhold.model.history import LINK_MARK, KeepRules, PrunedVersion, content_mark
 from longhold.util.names import is_within, moved, show
 from longhold.util.spill import Spill
 from longhold.util.units import count
@@ -73,7 +74,9 @@ class _DeletedFiles:
         self._holding = holding
         self._versions = versions
         self._numbers = [version.number for version in versions]
-        self._freed = sorted(map(self._place, freed_versions(catalog, holding.id) & {*self._numbers}))
+        self._freed = sorted(freed_versions(catalog, holding.id))
+        # A version that was deleted by hand may have shown that a file was gone from disk.
+        self._after_unknown = {self._place(number) for number in _deleted_by_hand(catalog, holding)}
 
     def keep_their_versions(self, kept: _Reasons) -> None:
         # Files that are in the same versions share their fate, so only those ranges are held in memory.
@@ -89,7 +92,7 @@ class _DeletedFiles:
         for place, ranges in saved.items():
             number = count(sum(files[places] for places in ranges), "file")
             kept[self._numbers[place]].append(
-                f"no other kept version has {number} that you have deleted, such as "
+                f"it has the last copy of {number} that you may have deleted or freed, such as "
                 f"{show(example[ranges[0]])}"
             )
         for gap in sorted(filter(None, gaps), key=attrgetter("stop")):
@@ -102,7 +105,7 @@ class _DeletedFiles:
     def _deleted(self) -> Iterator[tuple[Entry, range]]:
         """Yield each deleted file, and the versions between it and the next file at its path."""
         with Spill() as arrivals:
-            arrivals.update((key, b"") for entry in self._files() for key in self._arrival_keys(entry))
+            arrivals.update(pair for entry in self._files() for pair in self._arrivals_of(entry))
             for _, group in groupby(self._files(), attrgetter("path")):
                 history = list(group)
                 for entry, following in zip_longest(history, history[1:]):
@@ -112,23 +115,30 @@ class _DeletedFiles:
                         if self._is_deleted(entry, following if not gap else None, arrivals):
                             yield entry, gap
 
-    def _is_deleted(self, entry: Entry, successor: Entry | None, arrivals: Spill) -> bool:
-        places = self._places(entry)
-        if _overlaps(places, self._freed):  # Whatever came later at this path may be another file.
-            return True
-        if successor:
-            return False
-        keys, version = [b"%d content %s" % (places.stop, content_mark(entry))], self._versions[places.stop]
+    def _is_deleted(self, entry: Entry, following: Entry | None, arrivals: Spill) -> bool:
+        """`following` is what the next version has at the entry's path."""
+        place, mark = self._places(entry).stop, content_mark(entry)
+        successor, version = content_mark(following) if following else None, self._versions[place]
         if version.moved_from and is_within(entry.path, version.moved_from):
-            keys.append(b"%d path %s" % (places.stop, moved(entry.path, version.moved_from, version.source)))
-        return all(arrivals.get(key) is None for key in keys)  # Otherwise it was renamed or has moved.
+            successor = arrivals.get(
+                b"%d path %s" % (place, moved(entry.path, version.moved_from, version.source))
+            )
+        if successor == mark:
+            return False
+        # After a move, a file that was only in the archive has no inode.
+        was_off_disk = not entry.inode or _overlaps(range(entry.since, entry.until or 0), self._freed)
+        if was_off_disk or place in self._after_unknown:
+            return True  # Whatever came later at this path may be another file.
+        if successor and not (entry.has_content and successor.startswith(LINK_MARK)):
+            return False  # It was edited.
+        return arrivals.get(b"%d content %s" % (place, mark)) is None  # Otherwise it was renamed.
 
-    def _arrival_keys(self, entry: Entry) -> Iterator[bytes]:
+    def _arrivals_of(self, entry: Entry) -> Iterator[tuple[bytes, bytes]]:
         if 0 < (place := self._place(entry.since)) < len(self._numbers):
             if entry.size:
-                yield b"%d content %s" % (place, content_mark(entry))
+                yield b"%d content %s" % (place, content_mark(entry)), b""
             if self._versions[place].moved_from:
-                yield b"%d path %s" % (place, entry.path)
+                yield b"%d path %s" % (place, entry.path), content_mark(entry)
 
     def _files(self) -> Iterator[Entry]:
         everything = entries.beneath(self._catalog.reading, self._holding.id, None, b"/")
@@ -140,6 +150,12 @@ class _DeletedFiles:
     def _place(self, number: int) -> int:
         """Return the position of this version, or of the next one that still exists."""
         return bisect_left(self._numbers, number)
+
+
+def _deleted_by_hand(catalog: Catalog, holding: Holding) -> Iterator[int]:
+    for deletion in deletions_after(catalog.reading, holding.id, 0):
+        if deletion.state != "undone" and not deletion.is_prune:
+            yield from deletion.versions
 
 
 def _overlaps(places: range, ascending: list[int]) -> bool:

@@ -206,6 +206,7 @@ class Deletion(Struct, frozen=True):
     until: Annotated[int | None, _about("After an undelete: the first version made without these files.")] = (
         None
     )
+    is_prune: Annotated[bool, _about("Whether a prune chose the versions.")] = False
 
     @property
     def is_whole(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from longhold.model import Deletion, Entry, Version
 
 How = Literal["added", "changed", "removed", "moved"]
+LINK_MARK = b"symbolic link to "
 _Count = Annotated[int, Meta(ge=0)]
 
 
@@ -30,7 +31,7 @@ def change_of(how: How, entry: Entry, version: Version, previous: bytes | None =
 
 def content_mark(entry: Entry) -> bytes:
     """Return bytes that are equal for files with the same content, and for links with the same target."""
-    return entry.sha256 or b"link " + (entry.target or b"")
+    return entry.sha256 or LINK_MARK + (entry.target or b"")
 
 
 class KeepRules(Struct, frozen=True, forbid_unknown_fields=True):

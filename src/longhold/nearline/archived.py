@@ -142,7 +142,7 @@ def top_folders(archived: VersionReader) -> list[bytes]:
     """Return the outermost folders that were put, or the first few of them."""
     found, pending = list[bytes](), [archived.version.base]
     for folder in islice(pending, _MAX_TREES):
-        for child in archived.children(folder, b"", _MAX_TREES):
+        for child in archived.children(folder, b"", PAGE):
             if (
                 child.kind == "directory"
             ):  # A folder that no pack lists is only above the paths that were put.

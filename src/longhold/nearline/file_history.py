@@ -1,5 +1,6 @@
 """List the versions in which one file changed, also before its folder moved."""
 
+import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from longhold.model import Entry, Holding, Version
 from longhold.model.history import FileChange, change_of, content_mark
 from longhold.nearline.archived import former_paths
 from longhold.nearline.typed_paths import TypedPaths, is_ending, path_hint
-from longhold.util.names import show
+from longhold.util.names import as_bytes, as_text, show
 
 
 def history_of(catalog: Catalog, holding: Holding, typed: bytes) -> Iterator[FileChange]:
@@ -53,10 +54,14 @@ def _changes(versions: list[Version], by_version: dict[int, Entry]) -> Iterator[
 def _meant(catalog: Catalog, holding: Holding, versions: list[Version], typed: bytes) -> bytes:
     moves = [version for version in versions if version.moved_from]
     with TypedPaths(catalog, holding.id, holding.newest) as known:
-        if path := known.exact(typed):
-            return path
-        name = known.literal_name(typed) or (typed if is_ending(typed) else None)
-        if not (paths := known.ending_in(name, moves=moves) if name else []):
+        forms = (as_bytes(unicodedata.normalize(form, as_text(typed))) for form in ("NFC", "NFD"))
+        for spelling in dict.fromkeys([typed, *forms]):
+            if path := known.exact(spelling):
+                return path
+            name = known.literal_name(spelling) or (spelling if is_ending(spelling) else None)
+            if paths := known.ending_in(name, moves=moves) if name else []:
+                break
+        else:
             raise _not_found(holding, typed)
         if len(paths) > 1:
             raise UsageError(

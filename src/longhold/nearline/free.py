@@ -21,7 +21,7 @@ from longhold.util.spill import Spill
 
 # A batch is read back and then deleted. Its files are all open at once, and their writers have to wait.
 _BATCH_FILES, _BATCH_BYTES = 200, 64 * 2**20
-_NOT_ARCHIVED = "it is not in the archive"
+_NOT_ARCHIVED = "it is not in the archive, because it is new or a put has ignored it"
 
 
 class Outcome(NamedTuple):
@@ -235,7 +235,8 @@ class _MountPoints(Excludes):
         is_border = path in self._mounted
         with suppress(OSError):  # The walk reports this error itself.
             is_border = is_border or (is_directory and self._cursor.lstat(path).st_dev != self._device)
-        self.found += [path] * is_border
+        if is_border:
+            self.found.append(path)
         return is_border
 
 

@@ -47,7 +47,7 @@ def write_stream(
     result = Streamed(archived.version.number, is_tar, Tally(), [])
     cut = len(b"/" if full_paths else as_folder(archived.version.base))
     with Spill() as first_names:
-        for entry, content in _checked_contents(archived, chain(first, entries)):
+        for entry, content in checked_contents(archived, chain(first, entries)):
             if isinstance(content, str):
                 if not is_tar:
                     raise Damaged(f"{show(entry.path)} could not be read: {content}")
@@ -66,7 +66,7 @@ def write_stream(
     return result
 
 
-def _checked_contents(
+def checked_contents(
     archived: VersionReader, entries: Iterable[Entry]
 ) -> Iterator[tuple[Entry, Chunks | str]]:
     """Yield each entry in order, with its content or with the reason why no copy can be read."""

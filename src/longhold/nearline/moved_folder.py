@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.fs.paths import common_path
-from longhold.model import Entry, Version
+from longhold.model import Entry, Finding, Version
 from longhold.nearline.archived import PAGE, VersionReader, top_folders
 from longhold.nearline.put_items import Item
 from longhold.nearline.survey import Inspector, with_statuses
@@ -24,21 +24,41 @@ _MAX_ROOTS, _MAX_COMPARED = 20, 50
 def refuse_unannounced_move(newest: VersionReader, survey: Inspector, roots: Iterable[bytes]) -> None:
     """Raise if a folder is new to the holding, but has much the same files as one at another place."""
     for root, status in with_statuses(survey, islice(roots, _MAX_ROOTS)):
-        if status.kind == "directory" and not newest.exists(root):
-            for old, is_name_alike in _possible_origins(newest, root).items():
-                if not (is_within(root, old) or is_within(old, root)) and _is_alike(
-                    newest, survey, old, root, is_name_alike
-                ):
-                    raise Conflict(
-                        f"nothing was stored, because {show(root)} looks like the folder that "
-                        f"'{newest.holding.label}' has as {show(old)}",
-                        f"If the folder has moved, add `--moved-from {shlex.quote(show(old))}`. If it is "
-                        "another folder, add `--keep-both`, and the holding will have both.",
-                    )
+        if status.kind == "directory" and (old := _likely_origin(newest, survey, root)):
+            raise Conflict(
+                f"nothing was stored, because {show(root)} looks like the folder that "
+                f"'{newest.holding.label}' has as {show(old)}",
+                f"If the folder has moved, add `--moved-from {shlex.quote(show(old))}`. If it is another "
+                "folder, add `--keep-both`, and the holding will have both.",
+            )
+
+
+def refuse_unlikely_move(
+    newest: VersionReader, survey: Inspector, roots: Iterable[bytes], old: bytes
+) -> None:
+    """Raise if the old path seems to be a mistake, because its files would turn up in the wrong folder."""
+    root, *others = islice(roots, 2)
+    if others:
+        raise UsageError("--moved-from needs exactly one folder to put", "Put each moved folder by itself.")
+    likely = _likely_origin(newest, survey, root)
+    if likely and likely != old and not _is_alike(newest, survey, old, root, True):
+        raise Conflict(
+            f"nothing was stored, because {show(root)} looks like {show(likely)}, and not like {show(old)}",
+            "Check the path after --moved-from.",
+        )
+
+
+def _likely_origin(newest: VersionReader, survey: Inspector, root: bytes) -> bytes | None:
+    for old, has_same_name in () if newest.exists(root) else _possible_origins(newest, root).items():
+        if not (is_within(root, old) or is_within(old, root)) and _is_alike(
+            newest, survey, old, root, has_same_name
+        ):
+            return old
+    return None
 
 
 def _possible_origins(newest: VersionReader, root: bytes) -> dict[bytes, bool]:
-    """Return the folders that the root may have been, and for each whether a name speaks for that."""
+    """Return the folders that the root may have been, and for each whether it has the same name."""
     origins: dict[bytes, bool] = {}
     trees = list(dict.fromkeys([newest.version.source, *top_folders(newest)]))
     for tree in trees:
@@ -48,17 +68,19 @@ def _possible_origins(newest: VersionReader, root: bytes) -> dict[bytes, bool]:
     return origins | {path: False for path in (*trees, *map(parent, trees)) if path not in origins}
 
 
-def _is_alike(newest: VersionReader, survey: Inspector, old: bytes, new: bytes, is_name_alike: bool) -> bool:
+def _is_alike(newest: VersionReader, survey: Inspector, old: bytes, new: bytes, has_same_name: bool) -> bool:
     sample = [
         replace(entry, path=moved(entry.path, old, new))
         for entry in islice(newest.beneath(old), PAGE)
         if entry.has_content and entry.size
     ]
     in_both = list(compress(sample, (not is_gone for is_gone in survey.are_gone([e.path for e in sample]))))
-    if not in_both or not (is_name_alike or 2 * len(in_both) >= len(sample)):
+    has_same_paths = 2 * len(in_both) >= len(sample)
+    if not in_both or not (has_same_name or has_same_paths):
         return False
     compared = in_both[:: -(-len(in_both) // _MAX_COMPARED)]
-    return 2 * sum(survey.resemble(compared)) >= len(compared)
+    equal = sum(survey.resemble(compared))
+    return bool(equal and has_same_name and has_same_paths) or 2 * equal >= len(compared)
 
 
 def origin_of_move(newest: VersionReader | None, old: bytes | None, new: bytes | None) -> bytes | None:
@@ -67,11 +89,12 @@ def origin_of_move(newest: VersionReader | None, old: bytes | None, new: bytes |
         return None
     if is_within(old, new) or is_within(new, old):
         raise UsageError(
-            f"{show(new)} cannot have moved from {show(old)}, because one of them contains the other"
+            f"{show(new)} cannot have moved from {show(old)}, because one of them contains the other",
+            "Put the outer folder with --snapshot instead. Equal content is not stored again.",
         )
     if newest and (newest.exists(old) or (not newest.version.finished and newest.version.moved_from == old)):
         return old
-    if newest and newest.exists(new):
+    if newest and newest.exists(new) and newest.known_among([old]):
         return None
     if not newest:
         raise NotFound(
@@ -99,12 +122,21 @@ class Carrier:
         """Take paths that the put stores from disk, each with whether it is a folder."""
         self._on_disk.update((path, b"folder" if is_folder else b"other") for path, is_folder in found)
 
-    def items(self) -> Iterator[list[Item]]:
+    def items(self, report: Callable[[Finding], None]) -> Iterator[list[Item]]:
         with Spill() as linked:
             for page in batched(self._newest.beneath(self._old), PAGE):
                 entries = [replace(entry, path=moved(entry.path, self._old, self._new)) for entry in page]
                 there = self._newest.lookup([entry.path for entry in entries])
-                wanted = [entry for entry in entries if entry.path not in there and self._is_free(entry.path)]
+                for entry in entries:
+                    if entry.has_content and entry.path in there and there[entry.path].sha256 != entry.sha256:
+                        why = (
+                            "the holding already has another file here. The one from the old place is "
+                            f"still in version {self._newest.version.number}"
+                        )
+                        report(Finding("note", "displaced", entry.path, why))
+                wanted = [
+                    entry for entry in entries if entry.path not in there and self._is_vacant(entry.path)
+                ]
                 linked.update(
                     (b"%d %d %d\0%s" % (*e.link_key, e.path), msgspec.msgpack.encode(e))
                     for e in wanted
@@ -115,7 +147,7 @@ class Carrier:
             names = ([msgspec.msgpack.decode(body, type=Entry) for _, body in group] for _, group in groups)
             yield from batched(map(_carrying, names), PAGE)
 
-    def _is_free(self, path: bytes) -> bool:
+    def _is_vacant(self, path: bytes) -> bool:
         """A file on disk also takes the place of everything that was under a folder of its name."""
         above = (one for one in lineage(parent(path)) if is_within(one, self._new))
         return self._on_disk.get(path) is None and all(self._on_disk.get(one) != b"other" for one in above)

@@ -1,7 +1,7 @@
 """Resolve a user's paths and patterns into the paths to delete from every version of a holding."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice, product
 
 from longhold.catalog import Catalog, entries
 from longhold.errors import NotFound, TooLarge, UsageError
@@ -9,10 +9,9 @@ from longhold.fs.paths import Roots
 from longhold.fs.patterns import Glob, has_magic
 from longhold.lifecycle.labels import all_versions
 from longhold.model import Holding, Version
-from longhold.nearline.archived import former_paths
 from longhold.nearline.exact_names import under_base
 from longhold.nearline.typed_paths import MAX_SEARCHES, TypedPaths, is_ending, path_hint, pattern_for_all
-from longhold.util.names import show
+from longhold.util.names import is_within, lineage, moved, show
 
 # The paths must fit into one record, where one byte may be escaped as six.
 MAX_PATHS, _MAX_BYTES = 50_000, 2 * 2**20
@@ -41,20 +40,58 @@ def paths_to_delete(catalog: Catalog, holding: Holding, wanted: Iterable[bytes])
             f"one deletion can name at most {MAX_PATHS:,} paths, with a total length of 2 MiB",
             "Delete the folders that contain them, or delete them in several steps.",
         )
+    _refuse_half_of_a_move(catalog, holding, moves, paths)
     return paths
 
 
 def _with_former(
     catalog: Catalog, holding: Holding, moves: list[Version], paths: Iterable[bytes]
 ) -> Iterator[bytes]:
-    """Add the paths that a file had before its folder moved, unless another file has been put there since."""
+    """Add the paths that the files had before their folder moved, unless others were put there since."""
     for path in paths:
-        yield path
-        for number, former in former_paths(moves, path):
-            with catalog.reading() as tx:
-                is_reused = any(entry.since > number for entry in entries.history_of(tx, holding.id, former))
-            if not is_reused:
-                yield from _existing(catalog, holding, [former])
+        names = [path]
+        for move in reversed(moves):
+            formers = (_across(name, move.source, move.moved_from) for name in list(names))
+            names += [old for old in formers if old and not _is_used_after(catalog, holding, old, move)]
+        yield from (path, *_existing(catalog, holding, names[1:]))
+
+
+def _refuse_half_of_a_move(
+    catalog: Catalog, holding: Holding, moves: list[Version], paths: list[bytes]
+) -> None:
+    """Deleting the new path too could take files that a user who tidies up old paths wants to keep."""
+    chosen = set(paths)
+    for move, path in product(moves, paths):
+        new = _across(path, move.moved_from, move.source)
+        if (
+            new
+            and chosen.isdisjoint(lineage(new))
+            and not _is_used_after(catalog, holding, path, move)
+            and entries.exists(catalog.reading, holding.id, move.number, new)
+        ):
+            raise UsageError(
+                f"nothing was deleted, because the files at {show(path)} have moved to {show(new)}, where "
+                "they would stay",
+                "Give the new path, which deletes the files at both places.",
+            )
+
+
+def _across(path: bytes, one_end: bytes | None, other_end: bytes | None) -> bytes | None:
+    """Return where the other end of a move has what this end has at or under the path."""
+    if not (one_end and other_end):
+        return None
+    if is_within(path, one_end):
+        return moved(path, one_end, other_end)
+    return other_end if is_within(one_end, path) else None
+
+
+def _is_used_after(catalog: Catalog, holding: Holding, path: bytes, move: Version) -> bool:
+    with catalog.reading() as tx:
+        own = list(entries.history_of(tx, holding.id, path))
+    return any(
+        one.since > move.number
+        for one in chain(own, entries.beneath(catalog.reading, holding.id, None, path))
+    )
 
 
 def _found(

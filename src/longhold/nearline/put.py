@@ -38,9 +38,10 @@ from longhold.nearline.put_plan import (
     version_for,
 )
 from longhold.nearline.survey import Inspector
+from longhold.nearline.uploaded_files import UploadFolder
 from longhold.packio.builder import PackBuilder, new_pack
 from longhold.packio.sweep import sweep
-from longhold.privilege.access import Access, AccountAccess, Requester, Rights
+from longhold.privilege.access import Access, AccountAccess, FolderAccess, Requester, Rights
 from longhold.repository import Repository
 from longhold.tiering.recall import RecallingJob
 from longhold.tiering.replication import await_copies
@@ -65,6 +66,7 @@ class PutRequest(PutChoices):
     warnings: list[Finding] = []
     rivals: list[int] = []  # Other holdings from which a get may take a newer file at the same path.
     insists_on_group: bool = False  # An existing holding must belong to `group`.
+    upload: str | None = None  # The files are those of this upload, and not those at their own paths.
 
 
 class Destination(Struct):
@@ -79,10 +81,16 @@ class Put(RecallingJob):
         self._packs = settings.packs
         self._max_file_bytes = settings.put.max_file_bytes
         self._rights = rights
+        self._upload_folder = partial(UploadFolder, settings.deposit.work or "")
+
+    def _access(self, lease: Lease, request: PutRequest) -> Access:
+        if request.upload:
+            return FolderAccess(self._upload_folder(request.upload).files)
+        return self._rights.of(request.requester, bool(lease.task.role))
 
     def plan(self, lease: Lease) -> None:
         request = lease.request(PutRequest)
-        access = self._rights.of(request.requester, bool(lease.task.role))
+        access = self._access(lease, request)
         holding = self.lock_holding(lease, request)
         with (
             access.file_ops(Inspector, lease.advance) as survey,
@@ -124,7 +132,7 @@ class Put(RecallingJob):
 
     def work(self, lease: Lease) -> None:
         request, items = lease.request(PutRequest), lease.payload(list[Item])
-        access = self._rights.of(request.requester, bool(lease.task.role))
+        access = self._access(lease, request)
         items, unconfirmed = self._locate_reusable(lease, items)
 
         def write(pack: PackBuilder) -> Packed:
@@ -137,7 +145,7 @@ class Put(RecallingJob):
 
     def _locate_reusable(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
         """Point the files at the content that they share. Also return new items for content that is gone."""
-        if any(item.is_repeat for item in items):
+        if any(item.waits for item in items):
             with self._repo.catalog.reading() as tx:
                 if tasks.has_earlier(tx, lease.task):
                     raise Wait("the earlier files to be stored", _REPEAT_POLL_SECONDS, is_progress=True)
@@ -202,6 +210,8 @@ class Put(RecallingJob):
         with awaiting_tape(self._repo, lease):
             await_copies(self._repo, lease)
         sweep(self._repo)
+        if request.upload and not job.tally.is_partial:  # Otherwise a retry needs the files.
+            self._upload_folder(request.upload).remove()
         lease.complete(Tally(), notes)
 
     def _base_after_move(self, lease: Lease, destination: Destination) -> str | None:

@@ -27,7 +27,7 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
     tries: int = 0
     reusable: Entry | None = None  # The file as it was read, if the holding is expected to have its content.
     # The item waits for the put's earlier packs. For a file, they are expected to bring its content.
-    is_repeat: bool = False
+    waits: bool = False
     is_carried: bool = False  # `reusable` is an entry of a moved folder that is only in the archive.
 
     @property
@@ -91,7 +91,7 @@ class ContentMatcher:
         stored = self._holding.reusable_digests(digests) if self._holding and digests else set()
         for item, entry in zip(files, read, strict=True):
             if entry and entry.size == item.size and (is_repeat or entry.sha256 in stored):
-                item.size, item.reusable, item.is_repeat = 0, entry, is_repeat
+                item.size, item.reusable, item.waits = 0, entry, is_repeat
 
 
 def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:

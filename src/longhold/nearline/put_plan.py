@@ -18,7 +18,12 @@ from longhold.fs.reading import Status, is_racy, is_unchanged, kind_of, special
 from longhold.fs.walk import ProtectedPaths
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.archived import PAGE, VersionReader
-from longhold.nearline.moved_folder import Carrier, origin_of_move, refuse_unannounced_move
+from longhold.nearline.moved_folder import (
+    Carrier,
+    origin_of_move,
+    refuse_unannounced_move,
+    refuse_unlikely_move,
+)
 from longhold.nearline.put_choices import PutChoices
 from longhold.nearline.put_items import ContentMatcher, Item
 from longhold.nearline.survey import Inspector, Seen, exclusions, walk, with_statuses
@@ -141,13 +146,14 @@ class Planner:
         yield from self._from_disk()
 
     def _moving(self, newest: VersionReader, old: bytes, new: bytes) -> Iterator[list[Item]]:
+        refuse_unlikely_move(newest, self._survey, self._roots, old)
         with closing(Carrier(newest, old, new)) as carrier:
             yield from self._from_disk(carrier)
             if not self._choices.snapshot:
-                yield from carrier.items()
+                yield from carrier.items(lambda finding: self.findings.append(finding))
         # The old place goes last, so that a put that is interrupted and repeated still finds it.
         self._must_end_batch = True
-        yield [Item(old, "gone", is_repeat=True)]
+        yield [Item(old, "gone", waits=True)]
 
     def _from_disk(self, carrier: Carrier | None = None) -> Iterator[list[Item]]:
         excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._options.own)
@@ -162,7 +168,7 @@ class Planner:
                 for found, findings in walk(self._survey, roots, excludes, self._options.own):
                     self.findings += findings
                     if carrier:
-                        carrier.note_on_disk((path, kind_of(status) == "directory") for path, status in found)
+                        carrier.note_on_disk(self._storable(found))
                     yield matcher.match(list(self._compare(found, shared)))
                 self.counts.ignored += self._survey.count_ignored()
             yield from map(matcher.match, batched(self._shared_files(shared), PAGE))
@@ -173,6 +179,17 @@ class Planner:
         if self._choices.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
                 yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
+
+    def _storable(self, found: list[Seen]) -> Iterator[tuple[bytes, bool]]:
+        """Yield the paths that can be stored, each with whether it is a folder."""
+        limit, kinds = self._options.max_file_bytes, {path: kind_of(status) for path, status in found}
+        files = [
+            path
+            for path, status in found
+            if kinds[path] == "file" and not _too_large(path, status.st_size, limit)
+        ]
+        yield from ((path, False) for path in compress(files, self._survey.are_readable(files)))
+        yield from ((path, kind == "directory") for path, kind in kinds.items() if kind not in (None, "file"))
 
     def batches(
         self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]

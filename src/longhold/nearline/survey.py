@@ -157,6 +157,9 @@ class Inspector:
         except OSError:
             return False
 
+    def are_readable(self, paths: list[bytes]) -> list[bool]:
+        return [bool(self._from_file(path, bool)) for path in paths]
+
     def resemble(self, files: list[Entry]) -> list[bool]:
         """Return whether each file on disk has the entry's content, as far as a quick look can tell."""
 

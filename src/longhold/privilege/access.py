@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longhold.config.settings import FileSettings
-from longhold.errors import Forbidden
+from longhold.errors import Forbidden, NotFound
 from longhold.fs.guard import TRUSTING, Guard, PathGuard
 from longhold.fs.walk import ArchivePaths
 from longhold.model import Entry
@@ -61,6 +61,21 @@ class Access:
     ) -> Iterator[H]:
         with closing(kind(self.guard, advance, *args, **kwargs)) as file_ops:
             yield file_ops
+
+
+class FolderAccess(Access):
+    """Access to a folder of longhold's own, in which the paths begin as if it were the root."""
+
+    def __init__(self, folder: bytes) -> None:
+        super().__init__(ArchivePaths([], []))
+        if not os.path.isdir(folder):
+            raise NotFound(
+                "the uploaded files are not in the work area (deposit.work)",
+                "They may have expired. Upload them again. In a cluster, all machines must share that "
+                "folder.",
+            )
+        self.guard = Guard()
+        self.guard.root = folder
 
 
 class AccountAccess(Access):

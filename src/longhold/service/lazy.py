@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import longhold.lifecycle.pruning
     import longhold.monitoring.preservation
     import longhold.monitoring.store_list
+    import longhold.nearline.browsing
     import longhold.nearline.file_history
     import longhold.nearline.paths_to_delete  # noqa: F401
     from longhold import (

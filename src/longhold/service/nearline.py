@@ -80,7 +80,11 @@ def put(context: RequestContext, request: Put) -> Job:
 
 
 def queue_put(
-    context: RequestContext, request: Put, warnings: Sequence[Finding] = (), others: Iterable[Holding] = ()
+    context: RequestContext,
+    request: Put,
+    warnings: Sequence[Finding] = (),
+    others: Iterable[Holding] = (),
+    upload: str | None = None,
 ) -> Job:
     """Check a put and queue its job.
 
@@ -113,6 +117,7 @@ def queue_put(
         list(warnings),
         [other.id for other in others if other.id != holding.id] if holding else [],
         insists_on_group=True,
+        upload=upload,
         excludes=_checked_excludes(request.exclude),
         ignore_rules=request.ignore_rules,
         ignore_files=request.ignore_files,

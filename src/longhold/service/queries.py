@@ -59,7 +59,7 @@ def _scope(
     """Return None if no holding could have these names."""
     check_tags(wanted.tags)
     context.app.check_readable()
-    texts = (wanted.label, wanted.label_part, owner, group, wanted.prefix.strip() or None)
+    texts = (wanted.label, wanted.label_part, wanted.text, owner, group, wanted.prefix.strip() or None)
     if all(text is None or is_text(text) for text in texts):
         return context.scope._replace(owner=owner, group=group)
     return None

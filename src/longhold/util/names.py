@@ -47,6 +47,11 @@ def unshow(shown: bytes) -> bytes:
     return _ESCAPE.sub(lambda found: _UNESCAPED.get(found[0]) or bytes([int(found[0][2:], 16)]), shown)
 
 
+def folded(text: str) -> str:
+    """Return the same text for all spellings that differ only in letter case or Unicode normalisation."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
+
+
 def is_unicode(text: str) -> bool:
     """Return False for a lone surrogate, which is also what a byte that is not UTF-8 decodes to."""
     return not _SURROGATE.search(text)

@@ -6,6 +6,7 @@ They are always sent as an attachment, so that no browser runs them as a page of
 import base64
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote
 
@@ -36,6 +37,11 @@ def digest_header(sha256: bytes) -> dict[str, str]:
     return {"Repr-Digest": f"sha-256=:{base64.b64encode(sha256).decode()}:"}
 
 
+def attachment(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    return f"attachment; filename=\"{safe}\"; filename*=UTF-8''{quote(name, safe='')}"
+
+
 def download(
     request: Request,
     name: str,
@@ -55,15 +61,17 @@ def download(
         raise HTTPException(412, "the file's ETag does not match the If-Match header")
     part = _requested_range(request, size) if request.headers.get("if-range", etag) == etag else None
     wanted = part or range(size)
-    safe = re.sub(r"[^A-Za-z0-9._-]", "_", name)
     headers |= more_headers() | {
         "Content-Length": str(len(wanted)),
-        "Content-Disposition": f"attachment; filename=\"{safe}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": attachment(name),
     }
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
     # HEAD reads too, because that raises if the bytes are out of reach.
     chunks = read(wanted[:0] if request.method == "HEAD" else wanted)
+    if "text/html" in request.headers.get("accept", ""):
+        # A browser shows an error page only if the error comes before the first byte.
+        chunks = chain(list(islice(chunks, 1)), chunks)
     return StreamingResponse(
         () if request.method == "HEAD" else chunks, 206 if part else 200, headers, OCTETS
     )

@@ -15,11 +15,24 @@ from longhold.app.application import App
 from longhold.errors import LongholdError
 from longhold.web import auth, docs, probes, problems
 from longhold.web.api import files as api_files
-from longhold.web.api import operations, transfers
+from longhold.web.api import operations, transfers, tus
 from longhold.web.middleware import Middleware
 from longhold.web.nlds import catalog, files, setup, status
 from longhold.web.routes import Site
-from longhold.web.ui import admin, dashboard, deletion, holdings, jobs, live, search, sign_in, users
+from longhold.web.ui import (
+    admin,
+    dashboard,
+    deletion,
+    holding_files,
+    holding_settings,
+    holdings,
+    jobs,
+    live,
+    search,
+    sign_in,
+    uploads,
+    users,
+)
 
 _GRACE_SECONDS = 3
 _MAX_HEAD_BYTES = 2**18  # NLDS's client sends a path in the query.
@@ -63,10 +76,11 @@ def make_app(app: App) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.site = Site(app, SignInService(app.catalog, app.settings))
-    api_modules = operations, api_files, transfers, auth, docs, probes
+    api_modules = operations, api_files, tus, transfers, auth, docs, probes
     nlds_modules = files, catalog, status, setup
     page_modules = sign_in, live, dashboard, jobs, search, holdings, deletion, admin, users
-    for module in (*api_modules, *nlds_modules, *page_modules):
+    holding_modules = holding_files, holding_settings, uploads
+    for module in (*api_modules, *nlds_modules, *page_modules, *holding_modules):
         for router in module.ROUTERS:
             api.include_router(router)
     problems.install(api)

@@ -30,6 +30,7 @@ def test_a_tree_is_put_and_restored_and_every_list_is_paged(site, ada, tree):
     assert ada.run("/diffs", "partial", holding=holding, path=tree)["findings"].keys() == {
         f"{tree}/notes.txt",
         f"{tree}/raw/b.dat",
+        None,  # The number of copies.
     }
     assert ada.put(tree, snapshot=True, exclude=["*.nc"])["version"] == 2
     ada.run("/gets", holding=holding, target=site.root / "old", paths=["*.txt"], version=1, full_paths=True)

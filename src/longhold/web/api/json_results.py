@@ -3,6 +3,7 @@
 A result has the form that the commands print with --json. A few kinds have further keys here.
 """
 
+from datetime import datetime
 from functools import cache, reduce
 from operator import or_
 from types import UnionType
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from longhold.model import (
     Deletion,
@@ -27,6 +29,8 @@ from longhold.model import (
     as_json,
 )
 from longhold.model.deletions import mark_of
+from longhold.model.history import FileChange, Pruning
+from longhold.model.uploads import Upload, UploadedFile, Uploads, UploadState
 from longhold.web.downloads import file_url
 
 
@@ -50,6 +54,16 @@ def to_json(value: Any, base: str) -> Any:
             return value._asdict()
         case XmlSchema(name, namespace):
             return {"name": name, "namespace": namespace}
+        case bytes():
+            return as_json.name("", value)[""]
+        case FileChange():
+            return as_json.file_change(value)
+        case Pruning() | Upload() | Uploads() | UploadState() | UploadedFile():
+            return as_json.plain(value) | {
+                name: to_json(field, base)
+                for name, field in asdict(value).items()
+                if not isinstance(field, datetime)
+            }
         case list():
             return [to_json(item, base) for item in value]
         case dict():

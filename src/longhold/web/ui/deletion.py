@@ -1,11 +1,8 @@
-"""The pages and forms that delete, undelete, and set retention dates and legal holds."""
-
-from datetime import date
+"""The pages and forms that delete and undelete."""
 
 from fastapi import Request, Response
 
-from longhold.errors import Conflict, UsageError
-from longhold.model.deletions import end_of, mark_of, subject_of
+from longhold.model.deletions import mark_of, subject_of
 from longhold.service import deletion
 from longhold.service.context import RequestContext
 from longhold.service.operation import ById, Serial
@@ -21,8 +18,8 @@ from longhold.web.ui.pages import (
     render,
 )
 
-deleters, users, admins = page_router("delete"), page_router("use"), page_router("admin")
-ROUTERS = [deleters, users, admins]
+deleters, users = page_router("delete"), page_router("use")
+ROUTERS = [deleters, users]
 
 
 @deleters.get("/holdings/{id}/delete")
@@ -62,32 +59,6 @@ def undelete_by_form(context: Context, id: Id, form: Form) -> Response:
     return _redirect_after_record(
         context, f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted"
     )
-
-
-@admins.post("/holdings/{id}/retention")
-def retain_by_form(context: Context, id: Id, form: Form) -> Response:
-    try:
-        day = date.fromisoformat(field_text(form, "until"))
-    except ValueError:
-        raise UsageError("give a date such as 2040-12-31") from None
-    deletion.retain(context, deletion.Retain(id, end_of(day)))
-    return _redirect_after_record(context, f"/holdings/{id}", "saved")
-
-
-@admins.post("/holdings/{id}/legal-hold")
-def hold_by_form(context: Context, id: Id, form: Form) -> Response:
-    """Place or release a legal hold. The field `release` has the reason of the hold that the page showed."""
-    holding, release = context.holding(id), field_text(form, "release")
-    if release and holding.legal_hold not in (None, release):
-        raise Conflict(
-            f"the legal hold was not released, because its reason has changed to '{holding.legal_hold}'",
-            "To release that hold, reload the holding's page and release it there.",
-        )
-    if release:
-        deletion.release_legal_hold(context, ById(id))
-    else:
-        deletion.place_legal_hold(context, deletion.PlaceLegalHold(id, field_text(form, "reason")))
-    return _redirect_after_record(context, f"/holdings/{id}", "saved")
 
 
 def _redirect_after_record(context: RequestContext, path: str, notice: str) -> Response:

@@ -1,28 +1,32 @@
-"""The page of one holding, with tabs for its files, versions, formats, copies and events."""
+"""The tabs of a holding's page."""
 
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 from os.path import splitext
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import JobFilter
-from longhold.catalog.packs import beyond_repair
 from longhold.deposit import assets
 from longhold.errors import NotFound
-from longhold.integrity.damage_findings import damaged_files
 from longhold.journal.check_events import events_of
-from longhold.model import Holding, Package, Version
-from longhold.model.deletions import retention_of
+from longhold.lifecycle.labels import all_versions
+from longhold.model import Version
+from longhold.nearline.archived import former_paths
+from longhold.nearline.browsing import PAGE_LENGTH as FOLDER_PAGE_LENGTH
+from longhold.nearline.browsing import Order, View, page_of_folder
+from longhold.nearline.in_catalog import InCatalog
+from longhold.nearline.version_changes import Changes
 from longhold.service import deposit, queries, registries, storage
-from longhold.service.context import RequestContext
 from longhold.service.operation import Ordinal, Serial
 from longhold.tiering.copy_summary import summarize
-from longhold.util.names import is_within, lineage, show
+from longhold.util.names import is_within, lineage, moved, parent, split
 from longhold.web.routes import Context, Id, Number
+from longhold.web.ui.holding_page import HoldingPage, open_page, users_totals
+from longhold.web.ui.holding_settings import settings_values
 from longhold.web.ui.pages import (
     PAGE_LENGTH,
     Form,
@@ -32,53 +36,34 @@ from longhold.web.ui.pages import (
     page_router,
     paged,
     redirect_with_notice,
-    render,
 )
 
-users = page_router("use")
-ROUTERS = [users]
+readers, users = page_router("use"), page_router("use")
+ROUTERS = [readers, users]
 
-_Tab = Literal["files", "versions", "formats", "copies", "events"]
-_ENTRIES_PER_PAGE = 200
+_Tab = Literal["files", "versions", "changes", "formats", "copies", "events", "settings"]
 _MAX_FORMATS = 100
-_MAX_LOST_FILES = 20
+_MAX_CHOICES = 200  # Of versions, in a menu.
 
 
-class _TabRequest(NamedTuple):
-    request: Request
-    context: RequestContext
-    holding: Holding
-    version: Version
-
-
-@users.get("/holdings/{id}")
+@readers.get("/holdings/{id}")
 def holding_page(
-    request: Request, context: Context, id: Id, tab: _Tab = "files", version: Number = None
+    request: Request,
+    context: Context,
+    id: Id,
+    tab: _Tab = "files",
+    version: Number = None,
+    old: Number = None,
+    sort: Order = "name",
+    page: Annotated[int, Query(ge=1, le=10**9)] = 1,
 ) -> Response:
-    holding = context.holding(id)
-    tab_request = _TabRequest(request, context, holding, context.version(holding, version))
-    with context.catalog.reading() as tx:
-        lost_files = beyond_repair(tx, holding.id)[1]
-    values = {
-        "lost": list(
-            islice(
-                (finding for finding in damaged_files(context.app.repo, id) if finding.code == "lost"),
-                _MAX_LOST_FILES,
-            )
-        )
-        if lost_files
-        else [],
-        "lost_files": lost_files,
-        "holding": holding,
-        "version": tab_request.version,
-        "package": _package(tab_request, tab_request.version),
-        "retention": (retention := retention_of(holding)),
-        "may_delete": context.who.meets("delete") and context.who.may_change(holding) and not retention,
-        "tab": tab,
-        "tabs": _TABS,
-        "is_stale": bool(context.app.warnings_for_listings()),
-    }
-    return render(request, "holding.html", values | _TABS[tab](tab_request))
+    shown = open_page(request, context, id, version)
+    if tab not in shown.tabs:
+        raise NotFound("this holding has no such tab for you")
+    if tab == "files":
+        view = View(field_text(request.query_params, "filter"), sort, "down" in request.query_params, page)
+        return shown.render(tab, _files_tab(shown, view))
+    return shown.render(tab, _changes_tab(shown, old, page) if tab == "changes" else _TABS[tab](shown))
 
 
 @users.post("/holdings/{id}/dips")
@@ -95,50 +80,90 @@ def verify_by_form(context: Context, id: Id) -> Response:
     return redirect_with_notice(f"/jobs/{job.id}", "verify")
 
 
-def _files_tab(tab_request: _TabRequest) -> dict[str, Any]:
-    request, context, holding, version = tab_request
-    if (folder := exact_path(request)) is None:
-        folder = assets.PACKAGE if holding.door == "deposit" else _top_folder(tab_request)
-    found = queries.children(
-        context,
-        holding,
-        version.number,
-        folder,
-        cursor_key(request.query_params, bytes, b""),
-        _ENTRIES_PER_PAGE + 1,
-    )
-    if (
-        not found
-        and folder != b"/"
-        and queries.entry(context, holding, version.number, folder).kind != "directory"
-    ):
-        raise NotFound(f"{show(folder)} is not a folder")
-    page = paged(found, lambda entry: entry.path.rpartition(b"/")[2], _ENTRIES_PER_PAGE)
-    page["items"].sort(key=lambda entry: entry.kind != "directory")
-    return {"folder": folder, "trail": list(lineage(folder))[::-1], "page": page}
-
-
-def _top_folder(tab_request: _TabRequest) -> bytes:
-    """Return the deepest folder that contains everything in the version."""
-    _, context, holding, version = tab_request
-    folder = b"/"
-    while True:
-        found = queries.children(context, holding, version.number, folder, b"", 2)
-        if len(found) != 1 or found[0].kind != "directory" or not is_within(version.source, found[0].path):
-            return folder
-        folder = found[0].path
-
-
-def _versions_tab(tab_request: _TabRequest) -> dict[str, Any]:
-    page = _newest_versions(tab_request)
+def _files_tab(shown: HoldingPage, view: View) -> dict[str, Any]:
+    """The parameter `path` names a folder, or a file whose place in its folder is to be shown."""
+    archived, top, asked = shown.archived, top_folder(shown), exact_path(shown.request)
+    path = _same_place(shown, asked) if asked else top
+    found = path and next((one for one in lineage(path) if archived.exists(one)), None)
+    folder = found or top
+    if (entry := archived.lookup([folder]).get(folder)) and entry.kind != "directory":
+        folder, view = parent(folder), view._replace(at=split(folder)[1])
+    trail = [
+        one for one in reversed(list(lineage(folder))) if is_within(one, top) or not is_within(folder, top)
+    ]
     return {
-        "page": page,
-        "packages": {version.number: _package(tab_request, version) for version in page["items"]},
+        "folder": folder,
+        "top": top,
+        "trail": trail,
+        "is_elsewhere": path not in (b"/", top, found),
+        "view": view,
+        "page": page_of_folder(shown.context.catalog, shown.holding.id, shown.version.number, folder, view),
+        "is_offline": archived.is_offline,
+        "choices": _version_choices(shown),
     }
 
 
-def _formats_tab(tab_request: _TabRequest) -> dict[str, Any]:
-    _, context, holding, version = tab_request
+def top_folder(shown: HoldingPage) -> bytes:
+    """Return the deepest folder that contains everything in the version."""
+    if shown.holding.door == "deposit":
+        return assets.PACKAGE
+    found = shown.archived.children(shown.version.base, b"", 2)
+    return found[0].path if len(found) == 1 and found[0].kind == "directory" else shown.version.base
+
+
+def _same_place(shown: HoldingPage, path: bytes) -> bytes:
+    """Return where this version has a path of another version, which differs if the folder has moved."""
+    if shown.archived.exists(path):
+        return path
+    moves = [one for one in all_versions(shown.context.catalog, shown.holding) if one.moved_from]
+    for _, former in former_paths((one for one in moves if one.number > shown.version.number), path):
+        path = former
+    for one in moves:
+        if one.moved_from and one.number <= shown.version.number and is_within(path, one.moved_from):
+            path = moved(path, one.moved_from, one.source)
+    return path
+
+
+def _version_choices(shown: HoldingPage) -> list[Version]:
+    with shown.context.catalog.reading() as tx:
+        newest = versions_before(tx, shown.holding.id, shown.holding.newest.number + 1, _MAX_CHOICES)
+    return newest + [shown.version] * (shown.version.number < newest[-1].number)
+
+
+def _changes_tab(shown: HoldingPage, old: int | None, page: int) -> dict[str, Any]:
+    _, context, holding, new = shown
+    versions = list(all_versions(context.catalog, holding))
+    old = old or max((one.number for one in versions if one.number < new.number), default=None)
+    # The user may have chosen the two versions in either order.
+    numbers = sorted({old or new.number, new.number})
+    *before, after = (InCatalog(context.app.repo, holding, context.version(holding, one)) for one in numbers)
+    changes = Changes(before[0] if before else after if old else None, after, versions, [])
+    wanted = range((page - 1) * FOLDER_PAGE_LENGTH, page * FOLDER_PAGE_LENGTH)
+    listed = [change for place, change in enumerate(changes) if place in wanted]
+    pages = -(-changes.counts.total() // FOLDER_PAGE_LENGTH)
+    return {
+        "changes": changes,
+        "listed": listed,
+        "number": page,
+        "pages": pages,
+        "choices": _version_choices(shown),
+    }
+
+
+def _versions_tab(shown: HoldingPage) -> dict[str, Any]:
+    request, context, holding, _ = shown
+    before = cursor_key(request.query_params, Ordinal, holding.newest.number + 1)
+    with context.catalog.reading() as tx:
+        page = paged(versions_before(tx, holding.id, before, PAGE_LENGTH + 1), lambda version: version.number)
+    return {
+        "page": page,
+        "packages": {version.number: shown.package(version) for version in page["items"]},
+        "counts": {version.number: users_totals(context, holding, version) for version in page["items"]},
+    }
+
+
+def _formats_tab(shown: HoldingPage) -> dict[str, Any]:
+    _, context, holding, version = shown
     files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
     top = assets.PACKAGE if holding.door == "deposit" else b"/"
     for entry in islice(queries.beneath(context, holding, version.number, top), queries.MAX_LOOKED_AT):
@@ -155,47 +180,31 @@ def _formats_tab(tab_request: _TabRequest) -> dict[str, Any]:
     }
 
 
-def _copies_tab(tab_request: _TabRequest) -> dict[str, Any]:
-    return {"copies": summarize(tab_request.context.app.repo, tab_request.holding.id)}
+def _copies_tab(shown: HoldingPage) -> dict[str, Any]:
+    repo = shown.context.app.repo
+    health = {name: store.health() for name, store in repo.stores.items() if not repo.is_slow(name)}
+    return {"copies": summarize(repo, shown.holding.id), "health": health}
 
 
-def _events_tab(tab_request: _TabRequest) -> dict[str, Any]:
+def _events_tab(shown: HoldingPage) -> dict[str, Any]:
     """List the holding's jobs, checks, repairs and deletions. The version's package has the ingest events."""
-    found = queries.jobs_by_age(
-        tab_request.context,
-        JobFilter(holding=tab_request.holding.uid),
-        after=cursor_key(tab_request.request.query_params, Serial),
+    request, context, holding, _ = shown
+    after = cursor_key(request.query_params, Serial)
+    page = paged(
+        queries.jobs_by_age(context, JobFilter(holding=holding.uid), after=after), lambda job: job.id
     )
-    page = paged(found, lambda job: job.id)
-    events = islice(
-        events_of(tab_request.context.catalog, tab_request.holding.id, backwards=True), PAGE_LENGTH
-    )
+    events = islice(events_of(context.catalog, holding.id, backwards=True), PAGE_LENGTH)
     return {
         "page": page,
-        "files": queries.file_names(tab_request.context, page["items"]),
-        "since": [item.event for item in events],
+        "files": queries.file_names(context, page["items"]),
+        "since": [one.event for one in events],
     }
 
 
-def _newest_versions(tab_request: _TabRequest) -> dict[str, Any]:
-    before = cursor_key(tab_request.request.query_params, Ordinal, tab_request.holding.newest.number + 1)
-    with tab_request.context.catalog.reading() as tx:
-        return paged(
-            versions_before(tx, tab_request.holding.id, before, PAGE_LENGTH + 1),
-            lambda version: version.number,
-        )
-
-
-def _package(tab_request: _TabRequest, version: Version) -> Package | None:
-    if tab_request.holding.door != "deposit" or not version.finished:
-        return None
-    return deposit.package_of(tab_request.context, tab_request.holding, None, version.number)
-
-
-_TABS: dict[_Tab, Callable[[_TabRequest], dict[str, Any]]] = {
-    "files": _files_tab,
+_TABS: dict[_Tab, Callable[[HoldingPage], dict[str, Any]]] = {
     "versions": _versions_tab,
     "formats": _formats_tab,
     "copies": _copies_tab,
     "events": _events_tab,
+    "settings": settings_values,
 }

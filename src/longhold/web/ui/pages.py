@@ -22,7 +22,7 @@ from longhold.notifications import alerts
 from longhold.service.operation import Paged
 from longhold.util.advice import without_shell_advice
 from longhold.util.clock import now
-from longhold.util.names import as_bytes, parent, show, split, unquote
+from longhold.util.names import as_bytes, parent, quote, show, split, unquote
 from longhold.util.units import count, duration
 from longhold.web import downloads, sessions
 from longhold.web.paging import decode_cursor, encode_cursor
@@ -164,6 +164,7 @@ def environment() -> Environment:
         "time": _time,
         "modified": _modified,
         "show": show,
+        "quoted": quote,
         "unquoted": unquote,
         "parent": parent,
         "name": lambda path: split(path)[1],

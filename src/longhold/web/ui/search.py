@@ -1,38 +1,46 @@
-"""The list of holdings, and one search over labels, metadata and file names."""
+"""The list of holdings, and one search over labels, tags, metadata and the names of files and packages."""
 
+import re
+from collections.abc import Iterator
+from glob import escape
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
-from longhold.catalog import packages
+from longhold.catalog import packages, packs
 from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.search_index import Hit
 from longhold.deposit import assets
 from longhold.errors import UsageError
-from longhold.fs.patterns import has_magic
-from longhold.model import Holding
-from longhold.service import holdings, queries
+from longhold.model import Holding, Package
+from longhold.service import deposit, holdings, queries
 from longhold.service.context import RequestContext
 from longhold.service.holdings import SearchKey
-from longhold.service.operation import Name, Ordinal, Serial
+from longhold.service.operation import Name, Ordinal, Paged, Serial
+from longhold.util.names import as_text, folded, unquote
 from longhold.web.routes import Context, path_of
 from longhold.web.ui import wording
+from longhold.web.ui.holding_page import DESCRIPTION, users_totals
 from longhold.web.ui.pages import PAGE_LENGTH, cursor_key, field_text, page_of, page_router, paged, render
 
 users = page_router("use")
 ROUTERS = [users]
 
-# The number of results of each kind while all three kinds are shown.
+# The number of results of each kind while all kinds are shown.
 _PREVIEW_LENGTH = 10
+_MAX_HOLDINGS_OPENED = 500  # For one page of a search by the name of a package.
 
 
 @users.get("/holdings")
 def holdings_page(request: Request, context: Context) -> Response:
-    query, searches = (
-        request.query_params,
-        {"labels": _by_label, "metadata": _by_metadata, "files": _by_file_name},
-    )
+    query = request.query_params
+    searches = {
+        "labels": _by_label,
+        "packages": _by_package_name,
+        "metadata": _by_metadata,
+        "files": _by_file_name,
+    }
     only = query.get("in") if (text := field_text(query, "q")) else "labels"
     if only in searches:
         found = {only: searches[only](context, text, query, PAGE_LENGTH)}
@@ -40,24 +48,48 @@ def holdings_page(request: Request, context: Context) -> Response:
         found = {
             name: search(context, text, QueryParams(), _PREVIEW_LENGTH) for name, search in searches.items()
         }
-    titles = _titles(context, found["labels"]["items"] if "labels" in found else [])
-    values = {"text": text, "found": found, "titles": titles}
+    listed = found["labels"]["items"] if "labels" in found else []
+    values: dict[str, Any] = {
+        "text": text,
+        "found": found,
+        "facts": {holding.id: _facts(context, holding) for holding in listed},
+    }
+    with context.catalog.reading() as tx:
+        values["damaged"] = {
+            id: packs.beyond_repair(tx, id)[1]
+            for id in {*packs.holdings_with_damage(tx)} & {one.id for one in listed}
+        }
     return render(request, "holdings.html", values | {"is_stale": bool(context.app.warnings_for_listings())})
 
 
-def _titles(context: RequestContext, listed: list[Holding]) -> dict[int, str | None]:
+def _facts(context: RequestContext, holding: Holding) -> dict[str, Any]:
     with context.catalog.reading() as tx:
-        newest = {
-            holding.id: packages.of_version(tx, holding.id, holding.newest.number) for holding in listed
-        }
-    return {number: wording.title_of(package) for number, package in newest.items() if package}
+        package = packages.of_version(tx, holding.id, holding.newest.number)
+    tags = dict(holding.tags)
+    title = tags.pop(DESCRIPTION, None) or (package and wording.title_of(package))
+    return {"title": title, "tags": tags, "totals": users_totals(context, holding, holding.newest)}
 
 
 def _by_label(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
-    found = queries.holdings_by_age(
-        context, HoldingFilter(label_part=text or None), after=cursor_key(query, Serial), backwards=True
-    )
+    name, colon, value = query.get("tag", "").partition(":")
+    wanted = HoldingFilter(tags={name: value} if colon else {}, text=text or None)
+    found = queries.holdings_by_age(context, wanted, after=cursor_key(query, Serial), backwards=True)
     return paged(found, lambda holding: holding.id, length)
+
+
+def _by_package_name(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+    def matches() -> Iterator[tuple[int, tuple[Holding, Package] | None]]:
+        after, part = cursor_key(query, Serial), folded(text)
+        deposited = queries.holdings_by_age(context, HoldingFilter("deposit"), after=after, backwards=True)
+        for number, holding in enumerate(deposited, 1):
+            listed = deposit.list_packages(context, deposit.ListPackages(holding.id))
+            named = [one for one in listed if part in folded(as_text(unquote(one.file_name)))]
+            if named:
+                yield holding.id, (holding, named[-1])
+            if number % _MAX_HOLDINGS_OPENED == 0:
+                yield holding.id, None
+
+    return page_of(Paged(matches()), length)
 
 
 def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
@@ -70,10 +102,14 @@ def _by_metadata(context: RequestContext, text: str, query: QueryParams, length:
 
 
 def _by_file_name(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
+    """Search all versions. A text without `*` or `?` is a part of a name, or of the end of a path."""
     pattern = path_of(text)
-    if not has_magic(pattern) and b"/" not in pattern:
-        pattern = b"*%s*" % pattern
-    return page_of(
-        holdings.find_entries(context, holdings.FindEntries(pattern, after=cursor_key(query, SearchKey))),
-        length,
+    if not re.search(rb"[*?]", pattern):
+        part = escape(pattern.rstrip(b"/") or b"/")
+        pattern = part.lstrip(b"/") + b"*" if part.startswith(b"/") else b"*%s*" % part
+    request = holdings.FindEntries(
+        pattern, all_versions=True, after=cursor_key(query, SearchKey), ignore_case=True
     )
+    page = page_of(holdings.find_entries(context, request), length)
+    # The states of one file come oldest first, so this keeps the newest.
+    return page | {"items": list({(one.holding.id, one.entry.path): one for one in page["items"]}.values())}

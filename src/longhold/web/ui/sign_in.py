@@ -20,7 +20,16 @@ public = page_router(None)
 signed_in = page_router("account")
 ROUTERS = [public, signed_in]
 
-_Static = Literal["longhold.css", "longhold.js", "upload.js", "icon.svg"]
+_Static = Literal[
+    "longhold.css",
+    "longhold.js",
+    "upload.js",
+    "icon.svg",
+    "holding.css",
+    "holding.js",
+    "file-upload.js",
+    "tus.min.js",
+]
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 

@@ -1,0 +1,97 @@
+"""Give archived files as a zip file, piece by piece."""
+
+import stat
+import struct
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from io import RawIOBase
+from itertools import groupby
+from typing import Any
+
+from longhold.errors import Damaged
+from longhold.fs.writing import Chunks
+from longhold.model import Entry
+from longhold.nearline.archived import VersionReader
+from longhold.nearline.get_stream import MAX_BUFFERED, checked_contents
+from longhold.util.names import as_folder, as_text, is_unicode, quote, show
+
+MAX_ENTRIES = 500_000  # The list at the end of a zip is kept in memory.
+MISSING_NAME = "MISSING FILES.txt"
+
+_TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
+_EXACT_TIME = struct.Struct("<HHBi")  # The "extended timestamp" field, which has UTC.
+_FIRST_TIME, _LAST_TIME = 315_619_200, 2**31 - 1  # Of those that both time fields of a zip can hold.
+_PIECE = 2**18
+
+
+class _Pieces(RawIOBase):
+    """Collects what `zipfile` writes. It cannot seek, so `zipfile` puts each size after the content."""
+
+    def __init__(self) -> None:
+        self.pending = bytearray()
+
+    def write(self, data: Any) -> int:
+        self.pending += data
+        return len(data)
+
+    def take(self, at_least: int = _PIECE) -> Iterator[bytes]:
+        if len(self.pending) >= at_least:
+            yield bytes(self.pending)
+            self.pending.clear()
+
+
+def zip_chunks(archived: VersionReader, entries: Iterable[Entry], base: bytes) -> Iterator[bytes]:
+    """Yield the zip. A file that cannot be read is left out, and named in a text file in the zip.
+
+    If the damage in a large file is found only while it is sent, this raises, and the zip has no end.
+    """
+    pieces, missing = _Pieces(), []
+    archive = zipfile.ZipFile(pieces, "w")
+    for entry, content in _contents(archived, entries):
+        name = _name_in_zip(entry.path[len(as_folder(base)) :])
+        if isinstance(content, str):
+            missing.append(f"{show(name)}: {content}\n")
+            continue
+        with archive.open(_member(entry, name), "w") as member:
+            for chunk in [entry.target] if entry.kind == "symlink" and entry.target else content:
+                member.write(chunk)
+                yield from pieces.take()
+        yield from pieces.take()
+    if missing:
+        archive.writestr(
+            MISSING_NAME, "".join(["These files could not be read, and were left out:\n", *missing])
+        )
+    archive.close()
+    yield from pieces.take(1)
+
+
+def _contents(archived: VersionReader, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Chunks | str]]:
+    """A large file is checked as it is sent, because a browser would not wait for it to be read twice."""
+    for is_large, group in groupby(entries, lambda entry: entry.size > MAX_BUFFERED):
+        if not is_large:
+            yield from checked_contents(archived, group)
+            continue
+        for entry in group:
+            try:
+                content: Chunks | str = archived.read(entry, range(entry.size))
+            except Damaged as error:
+                content = str(error)
+            yield entry, content
+
+
+def _name_in_zip(path: bytes) -> str:
+    """A zip's names are UTF-8, and Windows takes a backslash in them for the end of a folder."""
+    return (text if is_unicode(text := as_text(path)) else quote(path)).replace("\\", "%5C")
+
+
+def _member(entry: Entry, name: str) -> zipfile.ZipInfo:
+    seconds = min(max(entry.mtime, _FIRST_TIME), _LAST_TIME)
+    member = zipfile.ZipInfo(name + "/" * (entry.kind == "directory"), time.gmtime(seconds)[:6])
+    member.external_attr = (_TYPES.get(entry.kind, stat.S_IFREG) | entry.mode & 0o777) << 16
+    member.extra = _EXACT_TIME.pack(0x5455, 5, 1, min(max(entry.mtime, 0), _LAST_TIME))
+    member.file_size = entry.size  # From this, zipfile decides whether it needs Zip64.
+    if entry.has_content:
+        # Some programs cannot read a stored member whose size follows it. Level 0 only frames the bytes.
+        member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 0  # type: ignore[attr-defined]
+    return member

@@ -1,0 +1,199 @@
+"""Upload files over HTTP, and archive them as one version of a holding."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace as with_fields
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from longhold.errors import Conflict, DiskFull, NotFound, TooLarge, UsageError
+from longhold.model import Job
+from longhold.model.uploads import Upload, Uploads, UploadState
+from longhold.service.context import RequestContext
+from longhold.service.lazy import catalog, nearline
+from longhold.service.nearline import Put, check_put, own_holding, queue_put
+from longhold.service.operation import MAX_LIST_BODY, HoldingId, NoArguments, Request, operation
+from longhold.util.clock import now
+from longhold.util.names import check_text, is_plain_path, show
+from longhold.util.units import count
+
+if TYPE_CHECKING:
+    from longhold.nearline.uploaded_files import UploadFolder
+
+MAX_FILES = 100_000
+_MAX_UNFINISHED = 20
+
+
+class StartUpload(Request):
+    files: Annotated[int, Meta(ge=0, description="How many files will be sent.")]
+    size: Annotated[int, Meta(ge=0, le=2**62, description="How many bytes they have.")]
+    label: Annotated[str | None, Meta(description="The label of a new holding.")] = None
+    holding: HoldingId | None = None
+    group: Annotated[str | None, Meta(description="The group of a new holding.")] = None
+    folder: Annotated[bytes, Meta(description="The absolute path of the folder in the holding.")] = b"/"
+    note: Annotated[str | None, Meta(description="A note for the new version.")] = None
+
+
+@operation("use", "POST /uploads", effect="change")
+def start_upload(context: RequestContext, request: StartUpload) -> Upload:
+    """Begin an upload. Send each file with the tus protocol to `/uploads/{id}/files`, and then finish it."""
+    if (request.holding is None) == (request.label is None):
+        raise UsageError("give either a label for a new holding, or an existing holding")
+    holding = context.holding(request.holding) if request.holding else None
+    label = holding.label if holding else request.label or ""
+    if not holding and own_holding(context, label):
+        raise Conflict(
+            f"you already have a holding with the label '{label}'",
+            "Choose another label, or add to that holding.",
+        )
+    group = check_put(context, holding, request.group, {})
+    if request.note is not None:
+        check_text("note", request.note)
+    if request.folder != b"/" and not is_plain_path(request.folder):
+        raise UsageError(f"'{show(request.folder[:300])}' is not the full path of a folder")
+    _check_room(context, group, request)
+    upload_id = nearline.uploaded_files.new_upload_id()
+    upload = Upload(
+        upload_id,
+        context.who.name,
+        label,
+        request.holding,
+        group,
+        request.folder,
+        request.note,
+        request.files,
+        now(),
+    )
+    _folder(context, upload_id).create(upload)
+    return upload
+
+
+def _check_room(context: RequestContext, group: str, request: StartUpload) -> None:
+    if request.files > MAX_FILES:
+        raise TooLarge(f"one upload can have at most {MAX_FILES:,} files", "Upload them in several parts.")
+    if len(list_uploads(context, NoArguments()).uploads) >= _MAX_UNFINISHED:
+        raise Conflict(
+            f"you have {_MAX_UNFINISHED} unfinished uploads", "Finish or discard one of them first."
+        )
+    with context.catalog.reading() as tx:
+        usage = catalog.quotas.usage_of(tx, group)
+    if usage.quota is not None and request.size > usage.quota - usage.used and not request.holding:
+        raise TooLarge(
+            f"the files do not fit into the quota of the group '{group}'", "Ask an admin to raise it."
+        )
+    _require_space(context, request.size)
+
+
+def _require_space(context: RequestContext, size: int) -> None:
+    if size > context.app.deposit.work.free_space():
+        raise DiskFull(
+            "the server does not have enough free space to receive these files",
+            "Upload them in several parts, or ask an operator to free space in the work area (deposit.work).",
+        )
+
+
+@operation("use", "GET /uploads")
+def list_uploads(context: RequestContext, request: NoArguments) -> Uploads:
+    """List your own unfinished uploads."""
+    found = (upload for _, upload in nearline.uploaded_files.all_uploads(context.app.deposit.work.root))
+    return Uploads([upload for upload in found if upload.owner == context.who.name and not upload.job])
+
+
+class ByUploadId(Request):
+    id: str
+
+
+@operation("use", "GET /uploads/{id}")
+def get_upload(context: RequestContext, request: ByUploadId) -> UploadState:
+    """Return an upload, with the files that have arrived completely."""
+    folder, upload = _own(context, request.id)
+    return UploadState(upload, list(folder.arrived()))
+
+
+@operation("use", "DELETE /uploads/{id}", effect="change")
+def discard_upload(context: RequestContext, request: ByUploadId) -> None:
+    """Remove an unfinished upload and its files from the server."""
+    _unfinished(context, request.id).remove()
+
+
+class FinishUpload(Request):
+    id: str
+    folders: Annotated[
+        list[bytes], Meta(max_length=MAX_FILES, description="The relative paths of empty folders.")
+    ] = []
+
+
+@operation("use", "POST /uploads/{id}/finish", effect="job", max_body=MAX_LIST_BODY)
+def finish_upload(context: RequestContext, request: FinishUpload) -> Job:
+    """Archive the uploaded files. Keep your own copies until the job's state is `done`."""
+    folder, upload = _own(context, request.id)
+    if upload.job:
+        return context.job(upload.job)
+    if (missing := upload.files - sum(1 for _ in folder.arrived())) > 0:
+        raise Conflict(
+            f"the upload is not complete, because {count(missing, 'file has', 'files have')} not arrived",
+            "Choose all the same files again. Those that have arrived are not sent twice.",
+        )
+    for path in request.folders:
+        folder.add_folder(path)
+    holding = context.holding(upload.holding) if upload.holding else own_holding(context, upload.label)
+
+    def has_folder(path: bytes) -> bool:
+        reading, number = context.catalog.reading, catalog.entries.NEWEST
+        return bool(holding and next(catalog.entries.beneath(reading, holding.id, number, path, 1), None))
+
+    label = None if upload.holding else upload.label
+    put = Put(
+        list(folder.roots(has_folder)),
+        label,
+        upload.holding,
+        None if holding else upload.group,
+        note=upload.note,
+        keep_both=True,
+        ignore_files=False,
+    )
+    # With this key, a second click gets the job of the first.
+    once = context.submission._replace(idempotency_key=f"upload-{upload.id}", digest="")
+    job = queue_put(with_fields(context, submission=once), put, upload=upload.id)
+    with suppress(NotFound):  # The job may have ended and removed the files already.
+        folder.update(replace(upload, job=job.id))
+    return job
+
+
+def begin_file(context: RequestContext, upload_id: str, path: bytes, size: int, mtime_ms: int) -> str:
+    folder, limit = _unfinished(context, upload_id), context.app.settings.put.max_file_bytes
+    if limit and size > limit:
+        raise TooLarge(f"{show(path[:300])} is larger than this archive's limit of {limit:,} bytes")
+    key = folder.begin_file(path, size, mtime_ms)
+    _require_space(context, size - folder.progress(key)[0])
+    return key
+
+
+def file_progress(context: RequestContext, upload_id: str, key: str) -> tuple[int, int]:
+    return _own(context, upload_id)[0].progress(key)
+
+
+def append_to_file(
+    context: RequestContext, upload_id: str, key: str, offset: int, chunks: Iterable[bytes]
+) -> int:
+    return _unfinished(context, upload_id).append(key, offset, chunks)
+
+
+def _folder(context: RequestContext, upload_id: str) -> "UploadFolder":
+    return nearline.uploaded_files.UploadFolder(context.app.deposit.work.root, upload_id)
+
+
+def _own(context: RequestContext, upload_id: str) -> tuple["UploadFolder", Upload]:
+    upload = (folder := _folder(context, upload_id)).load()
+    if upload.owner != context.who.name:
+        raise NotFound("there is no such upload")
+    return folder, upload
+
+
+def _unfinished(context: RequestContext, upload_id: str) -> "UploadFolder":
+    folder, upload = _own(context, upload_id)
+    if upload.job:
+        raise Conflict(f"this upload is finished, and job {upload.job} archives it")
+    return folder
