@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from longhold.deposit import fixity
 from longhold.deposit.inventory import ManifestEntry, Member
-from longhold.deposit.profiles.base import Inspection, has_folder, is_number
+from longhold.deposit.profiles.base import MAX_DESCRIPTION, Inspection, has_folder, is_number
 from longhold.deposit.sip import PackageError, Sip
 from longhold.util.names import as_bytes, show
 from longhold.util.units import count
@@ -251,12 +251,23 @@ class _BagValidator:
                     why = f"the file is in the bag but is not listed in {where}"
                     self._findings.fail("unlisted", file.path, why, "a line in the manifest", "none")
 
-    def _info(self, file: Member) -> None:
-        label = ""
+    def _unfolded_lines(self, file: Member) -> Iterator[tuple[int, str]]:
+        """Join each indented line to the line before it, because it continues that line's value."""
+        first, parts, length = 0, list[str](), 0
         for number, line in self._lines(file):
-            if line[0] in " \t" and label:
-                self._inspection.describe(label, line)
+            if line[0] in " \t" and parts:
+                if length <= MAX_DESCRIPTION:  # No more than this is kept of a description.
+                    parts.append(line.strip())
+                    length += len(parts[-1]) + 1
                 continue
+            if parts:
+                yield first, " ".join(parts)
+            first, parts, length = number, [line.rstrip()], 0
+        if parts:
+            yield first, " ".join(parts)
+
+    def _info(self, file: Member) -> None:
+        for number, line in self._unfolded_lines(file):
             label, colon, value = line.partition(":")
             if not colon:
                 self._findings.fail(
