@@ -3,6 +3,8 @@
 docs/errors.md is generated from the docstrings: the first paragraph is the meaning, the second is what to do.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,9 +17,20 @@ class LongholdError(Exception):
 
     code = "failed"
     exit_code = 1
+    field: str | None = None  # The field of the request that has caused the error, if that is known.
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(f"{message}. {hint}" if hint else message)
+
+
+@contextmanager
+def in_field(name: str) -> Iterator[None]:
+    """Blame the field `name` for an error in this block, so that a form can show the error beside it."""
+    try:
+        yield
+    except LongholdError as error:
+        error.field = error.field or name
+        raise
 
 
 class UsageError(LongholdError):

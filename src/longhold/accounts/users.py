@@ -1,6 +1,7 @@
 """Add, change and remove accounts."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, get_args
@@ -9,8 +10,8 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from longhold.accounts import passwords
-from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
-from longhold.errors import Conflict, NotFound, UsageError
+from longhold.catalog import Catalog, Transaction, accounts, audit, quotas, tokens
+from longhold.errors import Conflict, NotFound, UsageError, in_field
 from longhold.model import Account, Actor, Permission, SignIn
 from longhold.util.advice import did_you_mean
 from longhold.util.iterate import one_or_many
@@ -73,11 +74,8 @@ class Users:
         account = _validated(replace(account, email=email, notify=notify))
         proof = _password_hash(account, password)
         with self._catalog.writing() as tx:
-            if accounts.get(tx, name):
-                raise Conflict(
-                    f"an account named '{name}' already exists",
-                    "Choose another name, or change the existing account.",
-                )
+            _require_free_name(tx, name)
+            _refuse_lists_as_groups(tx, account)
             accounts.save(tx, account)
             accounts.set_proof(tx, name, proof)
             audit.add(tx, self._actor, "user_added", name, _audit_detail(asdict(account)))
@@ -110,6 +108,7 @@ class Users:
             if "manages" in fields:
                 new = replace(new, groups=[*new.groups, *new.manages])
             new = _validated(new)
+            _refuse_lists_as_groups(tx, new)
             accounts.save(tx, new)
             if proof or new.sign_in != old.sign_in:
                 accounts.set_proof(tx, name, proof)
@@ -143,25 +142,61 @@ def require(tx: Transaction, name: str) -> Account:
     raise NotFound(f"there is no account '{name}'", "An admin can create it (`longhold user add`).")
 
 
+def known_groups(tx: Transaction) -> set[str]:
+    """Return the groups that have a member, data or a quota."""
+    return accounts.group_names(tx).union(quotas.groups(tx))
+
+
+@in_field("name")
+def _require_free_name(tx: Transaction, name: str) -> None:
+    """People take "Grace" and "grace" for the same user, so only one of them may exist."""
+    wanted = _folded(name)
+    if taken := next((other for other in accounts.names(tx) if _folded(other) == wanted), None):
+        raise Conflict(
+            f"an account named '{taken}' already exists",
+            "Choose a name that differs in more than its capitals, or change the existing account.",
+        )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _refuse_lists_as_groups(tx: Transaction, account: Account) -> None:
+    """Refuse a new group such as "climate, ocean". A group with such a name that exists stays usable."""
+    lists = {group for group in account.groups if "," in group and group != account.name}
+    if lists and (new := sorted(lists - known_groups(tx))):
+        with in_field("manages" if new[0] in account.manages else "groups"):
+            raise UsageError(
+                f"'{new[0]}' would become one group that looks like several",
+                "Name each group separately, without a comma.",
+            )
+
+
 def _validated(account: Account) -> Account:
-    check_text("account name", account.name)
-    if ":" in account.name or "/" in account.name:
-        raise UsageError(
-            f"the account name '{account.name}' contains a colon or a slash, which is not allowed"
-        )
-    if account.name == "system":
-        raise UsageError(
-            "the account name 'system' is reserved, because the audit log uses it for longhold's own actions",
-            "Choose another name.",
-        )
-    check_text("system user", account.system_user)
+    with in_field("name"):
+        check_text("account name", account.name)
+        if ":" in account.name or "/" in account.name:
+            raise UsageError(
+                f"the account name '{account.name}' contains a colon or a slash, which is not allowed"
+            )
+        if account.name == "system":
+            raise UsageError(
+                "the account name 'system' is reserved, because the audit log uses it for longhold's own "
+                "actions",
+                "Choose another name.",
+            )
+    with in_field("system_user"):
+        check_text("system user", account.system_user)
     groups = sorted(set(account.groups))
-    if not 0 < len(groups) <= MAX_GROUPS:
-        raise UsageError(f"an account must belong to at least 1 and at most {MAX_GROUPS:,} groups")
-    for group in groups:
-        check_text("group", group)
-    if not account.permissions:
-        raise UsageError("an account needs at least one permission")
+    with in_field("groups"):
+        if not 0 < len(groups) <= MAX_GROUPS:
+            raise UsageError(f"an account must belong to at least 1 and at most {MAX_GROUPS:,} groups")
+        for group in groups:
+            check_text("group", group)
+    with in_field("permissions"):
+        if not account.permissions:
+            raise UsageError("an account needs at least one permission")
     for noun, given, known in (
         ("permission", account.permissions, get_args(Permission)),
         ("sign-in method", [account.sign_in], get_args(SignIn)),
@@ -169,13 +204,14 @@ def _validated(account: Account) -> Account:
         if wrong := sorted(set(given) - set(known)):
             hint = f"{did_you_mean(wrong[0], known)} The {noun}s are: {', '.join(known)}.".lstrip()
             raise UsageError(f"there is no {noun} '{show(wrong[0])}'", hint)
-    if account.email:
-        check_address(account.email)
-    elif account.notify:
-        raise UsageError(
-            "the account has no email address, so it cannot be notified about its jobs",
-            "Add an address, or turn notifications off.",
-        )
+    with in_field("email"):
+        if account.email:
+            check_address(account.email)
+        elif account.notify:
+            raise UsageError(
+                "the account has no email address, so it cannot be notified about its jobs",
+                "Add an address, or turn notifications off.",
+            )
     manages, permissions = (
         [managed for managed in groups if managed in account.manages],
         sorted(set(account.permissions)),
@@ -185,6 +221,7 @@ def _validated(account: Account) -> Account:
     )
 
 
+@in_field("password")
 def _password_hash(account: Account, password: str | None) -> str | None:
     if password is not None and account.sign_in != "local":
         raise UsageError(

@@ -24,6 +24,15 @@ def page(tx: Connection, after: str, limit: int) -> list[Account]:
     return _with_groups(tx, tx.execute(query).all())
 
 
+def names(tx: Connection) -> list[str]:
+    return list(tx.scalars(select(accounts.c.name)))
+
+
+def group_names(tx: Connection) -> set[str]:
+    """Return the groups that have a member."""
+    return set(tx.scalars(select(memberships.c.group_name).distinct()))
+
+
 def any_admin(tx: Connection) -> bool:
     is_admin = accounts.c.permissions.contains("admin") & accounts.c.disabled.is_(False)
     return tx.scalar(select(accounts.c.name).where(is_admin).limit(1)) is not None
