@@ -33,7 +33,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
     workers.wait_until_held(3)
     wait_for(lambda: states() == ["queued"] * 5 + ["running"] * 3)
     assert len({job.workers[0] for job in archive.jobs() if job.workers}) == 3
-    assert "All is well." in ada.text("/")
+    assert "Everything is running" in ada.text("/")
     waiting = {job.id: archive.steps(job.id) for job in archive.jobs() if job.state == "queued"}
 
     (home / "store").rename(home / "away")
@@ -71,5 +71,5 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
     workers.stop()
     assert {name: packages.retrieved(archive, name) for name in sips} == sips
     check_sound(archive)
-    assert (archive.overview().headline, archive.overview().unsent_mail) == ("All is well.", 0)
+    assert (archive.overview().level, archive.overview().unsent_mail) == ("well", 0)
     assert smtp.subjects == ["Storage down: disk", "Ingest resumed"]

@@ -82,7 +82,10 @@ def test_health_answers_for_a_role_and_for_the_archive(archive, longhold, tree):
     assert "(role 'index'), which is not running" in longhold("status", job.id).out
     with running(archive, "stats", "stats"):
         wait_for(archive.workers)
-        assert longhold("health").out == "All is well.\n"
+        assert (
+            longhold("health").out
+            == "Everything is running, but the archive keeps only one permanent copy.\n"
+        )
         assert longhold("health", "stats", "--json").json["workers"][0]["role"] == "stats"
         longhold("health", "loader", code=1)
     longhold("health", "stats", code=1)

@@ -242,6 +242,7 @@ class StoreCopies(Struct, frozen=True):
     size: int
     short: Annotated[int, _about("The number of packs that the policy wants here and that are missing.")]
     records_owed: Annotated[int, _about("How many of the archive's records the store still lacks.")] = 0
+    is_away: Annotated[bool, _about("Whether this is a removable store that is not connected.")] = False
 
 
 class CopySummary(Struct, frozen=True):

@@ -38,6 +38,8 @@ class StoreReport(Struct, frozen=True):
         Meta(description="The number of good copies that have parity data, with which they can be repaired."),
     ]
     protected_size: int
+    is_away: Annotated[bool, Meta(description="Whether this is a removable store that is not connected.")]
+    is_down: Annotated[bool, Meta(description="Whether the store should be reachable, but is not.")]
 
 
 class Incident(Struct, frozen=True):
@@ -120,6 +122,7 @@ class StoreState(Struct):
     ]
     fault: str | None
     checked: HealthCheck | None
+    is_away: Annotated[bool, Meta(description="Whether this is a removable store that is not connected.")]
 
 
 class Overview(Struct):
@@ -139,6 +142,10 @@ class Overview(Struct):
     services: dict[str, HealthCheck]
     failed_by_outage: int
     unsent_mail: int
+    has_one_copy: Annotated[
+        bool,
+        Meta(description="Whether the archive keeps only one permanent copy. This does not change `level`."),
+    ]
 
 
 class StoreStatus(Struct, frozen=True):

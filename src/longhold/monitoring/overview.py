@@ -15,12 +15,14 @@ from longhold.monitoring import alert_rules
 from longhold.monitoring.monitor import Monitor, health_checks
 from longhold.notifications import alerts
 from longhold.notifications.alerts import Problem
-from longhold.tiering.copy_summary import summarize
+from longhold.tiering.copy_summary import has_one_copy, summarize
 from longhold.util.clock import now
 from longhold.util.units import count
 
 _FIRST_CHECK_WITHIN = timedelta(minutes=2)
-_SEVERE_ALERTS = ("files-lost", "store-down", "service-down", "damage", "records-owed")
+# The worst comes first.
+_SEVERE_ALERTS = ("files-lost", "store-down", "damage", "service-down", "records-owed")
+_ONE_COPY = "Everything is running, but the archive keeps only one permanent copy."
 
 
 def overview(monitor: Monitor) -> Overview:
@@ -47,6 +49,7 @@ def overview(monitor: Monitor) -> Overview:
             *(alert for alert in raised if alert.name != name),
             Alert(name, differing.text, differing.since),
         ]
+    raised.sort(key=_rank)
     outages = {alert.name: alert.text for alert in raised}
     stores = [
         StoreState(
@@ -61,13 +64,16 @@ def overview(monitor: Monitor) -> Overview:
             records_owed=owed.get(summary.store, 0),
             fault=outages.get(f"store-down:{summary.store}"),
             checked=checked.get(f"store:{summary.store}"),
+            is_away=summary.is_away,
         )
         for summary in copies.stores
     ]
     level, headline = _level_and_headline(raised, paused, workers, failed, bool(checked))
+    # One copy is a choice and no failure, so `longhold health` and the metric still report success.
+    is_single = has_one_copy(store.use for store in stores)
     return Overview(
         level=level,
-        headline=headline,
+        headline=_ONE_COPY if is_single and level == "well" else headline,
         ready_for_ingest=all(pause.what != "ingest" for pause in paused),
         holdings=held[totals.HOLDINGS].number,
         packs=copies.packs,
@@ -84,7 +90,13 @@ def overview(monitor: Monitor) -> Overview:
         },
         failed_by_outage=failed,
         unsent_mail=unsent,
+        has_one_copy=is_single,
     )
+
+
+def _rank(alert: Alert) -> int:
+    kind = alert.name.partition(":")[0]
+    return _SEVERE_ALERTS.index(kind) if kind in _SEVERE_ALERTS else len(_SEVERE_ALERTS)
 
 
 def _with_current(raised: list[Alert], found: Iterable[Problem]) -> list[Alert]:

@@ -12,7 +12,7 @@ from longhold.model.reports import Format, Incident, Report, StoreReport, Unscan
 from longhold.monitoring.alert_rules import stores_away
 from longhold.recovery.backup import last_backup
 from longhold.repository import Repository
-from longhold.tiering.copy_summary import summarize
+from longhold.tiering.copy_summary import has_one_copy, summarize
 from longhold.util.clock import latest_present, now
 from longhold.util.units import count
 
@@ -26,9 +26,17 @@ _LEFTOVERS = (
 
 def report(repo: Repository, settings: ScrubSettings) -> Report:
     copies = summarize(repo, None)
+    down = {
+        name: health.reason
+        for name in repo.connected(repo.order)
+        if not (health := repo.stores[name].health()).up
+    }
     with repo.catalog.reading() as tx:
         held, formats = totals.read(tx), [Format(*row) for row in totals.by_format(tx)]
-        stores = [_store_report(tx, share, held, settings.days_of(share.store)) for share in copies.stores]
+        stores = [
+            _store_report(tx, share, held, settings.days_of(share.store), share.store in down)
+            for share in copies.stores
+        ]
         beyond_repair, damaged_holdings = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
         found, repairs = events.count(tx, "damage"), events.count(tx, "repair")
         incidents = [_incident(tx, event) for event in events.newest_faults(tx, _EVENTS)]
@@ -41,17 +49,17 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     all_lost = (finding for finding in files if finding.code == "lost")
     lost = list(islice(all_lost, _LOST))
     lost_files = len(lost) + sum(1 for _ in all_lost)
-    down = (
-        health.reason for name in repo.connected(repo.order) if not (health := repo.stores[name].health()).up
-    )
     away = repo.stores.keys() - set(repo.connected(repo.order))
-    concerns = [f"A store cannot be reached at the moment: {why}." for why in down] + _concerns(
+    concerns = _concerns(
         stores,
         away,
         beyond_repair,
         lost_files,
         [name for name in repo.online if repo.stores[name].parity_percent],
     )
+    # Only the news of lost files is worse than a store that is down.
+    place = bool(lost_files)
+    concerns[place:place] = [f"A store cannot be reached at the moment: {why}." for why in down.values()]
     concerns += [problem.text for problem in stores_away(repo)]
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(repo)
     return Report(
@@ -72,7 +80,9 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     )
 
 
-def _store_report(tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float) -> StoreReport:
+def _store_report(
+    tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float, is_down: bool
+) -> StoreReport:
     name, never = copies.store, scrub_state.count_before(tx, copies.store, "checked", None)
     owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if copies.use == "copy" else 0
     overdue = scrub_state.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
@@ -83,6 +93,8 @@ def _store_report(tx: Transaction, copies: StoreCopies, held: totals.Totals, day
         scrub_state.oldest(tx, name, "checked"),
         scrub_state.oldest(tx, name, "read_back"),
         *packs.protected_in(tx, name),
+        copies.is_away,
+        is_down,
     )
 
 
@@ -105,10 +117,13 @@ def _concerns(
         if beyond_repair
         else []
     )
+    found += [
+        f"The store '{store.store}' has {count(store.damaged, 'damaged or missing pack')}."
+        for store in stores
+        if store.damaged
+    ]
     for store in stores:
         name, uncopied = f"store '{store.store}'", max(store.short - store.damaged, 0)
-        if store.damaged:
-            found.append(f"The {name} has {count(store.damaged, 'damaged or missing pack')}.")
         if store.store in away:  # It is expected to be behind, until it has been away for too long.
             continue
         if uncopied:
@@ -127,7 +142,7 @@ def _concerns(
             )
         if store.records_owed and not store.is_tape:  # Tape gets them in batches.
             found.append(f"The {name} still needs a copy of {count(store.records_owed, 'change record')}.")
-    if sum(store.use == "copy" for store in stores) < 2:
+    if has_one_copy(store.use for store in stores):
         found.append(
             "The archive keeps only one permanent copy. Parity data can repair bad sectors, but if the disk "
             "fails, the data is lost. Add a store on another device (`longhold store add`)."

@@ -1,5 +1,7 @@
 """Count the copies in each store, and the copies that the policy still requires."""
 
+from collections.abc import Iterable
+
 from longhold.catalog import journal, tiers, totals
 from longhold.model import CopySummary, StoreCopies, Use
 from longhold.repository import Repository
@@ -25,9 +27,15 @@ def summarize(repo: Repository, holding_id: int | None) -> CopySummary:
                 good_size,
                 missing_packs,
                 missing_records.get(name, 0),
+                repo.stores[name].is_away(),
             )
         )
     return CopySummary(packs, size, is_pinned, stores)
+
+
+def has_one_copy(uses: Iterable[Use]) -> bool:
+    """Return whether the loss of a single store would lose data, given the use of each store."""
+    return sum(use == "copy" for use in uses) < 2
 
 
 def _use_of(repo: Repository, name: str) -> Use:
