@@ -40,6 +40,10 @@ def page(tx: Connection, before: int | None, limit: int, wanted: AuditFilter) ->
     return [AuditLine(*row) for row in tx.execute(query.order_by(audit.c.id.desc()).limit(limit))]
 
 
+def event_names(tx: Connection) -> list[str]:
+    return list(tx.scalars(select(audit.c.event).distinct()))
+
+
 def audit_lines(catalog: Catalog, wanted: AuditFilter, before: int | None = None) -> Iterator[AuditLine]:
     """Yield the matching lines, newest first."""
     if not all(value is None or is_text(value) for value in (wanted.actor, wanted.event)):

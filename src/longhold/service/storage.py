@@ -88,7 +88,12 @@ def verify(context: RequestContext, request: Verify) -> Job:
         max_seconds=request.max_seconds,
         read_only=is_read_only,
     )
-    return context.start_job("verify", job_request, holding)
+    job = context.start_job("verify", job_request, holding)
+    if not is_read_only:
+        subject = audit_name(holding.label, holding.id) if holding else "the whole archive"
+        with context.catalog.writing() as tx:
+            context.audit(tx, "repair" if request.repair else "verify", subject, f"job {job.id}")
+    return job
 
 
 class ListEvents(Request):
