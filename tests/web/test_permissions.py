@@ -142,7 +142,7 @@ _OTHERS = {
         (USERS, "GET", "/deleted"),
         (USERS, "POST", "/deleted/{id}/undo"),
         (ADMIN, "GET", "/preservation"),
-        (ADMIN, "POST", "/preservation/verify /preservation/quota"),
+        (ADMIN, "POST", "/preservation/verify /preservation/copy /preservation/quota"),
         (ADMIN, "POST", "/holdings/{id}/retention /holdings/{id}/legal-hold"),
         (ADMIN, "GET", "/manage /users /groups /tokens /users/edit /audit /audit.csv"),
         (ADMIN, "POST", "/manage/{what}/pause /manage/{what}/resume /manage/outage/retry"),

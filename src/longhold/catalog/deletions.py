@@ -29,6 +29,16 @@ def pending(tx: Connection, scope: Scope, after: int = 0, label: str | None = No
     return _select(tx, *conditions)
 
 
+def newest_pending(
+    tx: Connection, scope: Scope, before: int | None, holding_id: int | None
+) -> list[Deletion]:
+    """Return a page of the pending deletions, newest first."""
+    query = select(deletions.c.body).where(_IS_PENDING, _in_holding(holding_id), *scope.conditions(deletions))
+    query = query if before is None else query.where(deletions.c.id < before)
+    bodies = tx.scalars(query.order_by(deletions.c.id.desc()).limit(PAGE))
+    return [msgspec.msgpack.decode(body, type=Deletion) for body in bodies]
+
+
 def pending_of(tx: Connection, holding_id: int) -> list[Deletion]:
     return _select(tx, _IS_PENDING, deletions.c.holding_id == holding_id, limit=None)
 

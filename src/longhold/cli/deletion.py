@@ -359,6 +359,8 @@ def quota(run: Invocation, group: str, limit: str) -> None:
     if group not in known:
         known.update(name for account in run.archive.users.all() for name in account.groups)
     _print_usage(run, [run.archive.set_quota(group, number)])
+    if number and limit.strip().isdecimal():
+        run.message(f"note: the size has no unit, so the quota is {count(number, 'byte')}.")
     if group not in known:
         advice = did_you_mean(group, known) or "Check that the name is right."
         run.message(

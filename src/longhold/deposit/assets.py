@@ -37,16 +37,16 @@ def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holdi
     asset = holdings.asset(tx, identifier)
     if asset and not request.may_add_to(asset):
         raise Conflict(
-            f"the identifier '{identifier}' is already used by an asset that belongs to another owner, and "
-            "you may not add packages to that asset",
-            "Use another identifier, or ask the asset's owner to deposit the package.",
+            f"the identifier '{identifier}' is already used by a holding that belongs to another owner, and "
+            "you may not add packages to that holding",
+            "Use another identifier, or ask the holding's owner to deposit the package.",
         )
     if asset and request.is_group_chosen and asset.group != request.group:
         raise Conflict(
-            f"the asset '{identifier}' belongs to the group '{asset.group}', "
+            f"the holding '{identifier}' belongs to the group '{asset.group}', "
             f"but the package was deposited for the group '{request.group}'",
-            f"To add the package to that asset, deposit it for the group '{asset.group}'. "
-            "To make a new asset, give the package another identifier.",
+            f"To add the package to that holding, deposit it for the group '{asset.group}'. "
+            "To make a new holding, give the package another identifier.",
         )
     if not asset and holdings.owned(tx, request.owner, identifier):
         raise Conflict(
@@ -67,8 +67,8 @@ def package_of(
         if 0 < aip <= newest and (package := packages.newest(tx, asset.id, aip)):
             return package
         raise NotFound(
-            f"the asset '{name}' has no archived package {aip}",
-            "Look up the package numbers in the asset's list of packages (`longhold asset ID`).",
+            f"the holding '{name}' has no archived package {aip}",
+            "Look up the package numbers in the holding's list of packages (`longhold asset ID`).",
         )
     number = newest if version is None else version
     find_version(tx, asset, number)

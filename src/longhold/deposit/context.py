@@ -45,7 +45,7 @@ class DepositContext:
         lock, rival = asset_lock(identifier), label_lock(owner, identifier)
         while True:
             try:
-                return self.queue.take_lock(lease, lock, "is writing to this asset", rival)
+                return self.queue.take_lock(lease, lock, "is writing to this holding", rival)
             except Wait as wait:
                 if self.queue.is_lock_idle(lock) or self.queue.is_lock_idle(rival):
                     raise Wait(str(wait), self.settings.deposit.hold_seconds) from None
@@ -59,7 +59,7 @@ class DepositContext:
         with self.repo.catalog.reading() as tx:
             earlier = tickets.earlier_upload(tx, lease.job_id, identifier, or_unknown=is_update)
         if earlier:
-            reason = f"ticket {earlier}, whose package was uploaded earlier and may belong to the same asset"
+            reason = f"job {earlier}, whose package was uploaded earlier and may belong to the same holding"
             raise Wait(reason, self.settings.deposit.hold_seconds)
 
 

@@ -95,7 +95,7 @@ class Ingest:
         except Damaged as error:  # Waiting would not help.
             raise Damaged(
                 f"the package is stored, but it cannot be copied to the other stores: {error}",
-                "Repair the damage (`longhold verify --repair`), and then retry this ticket.",
+                "Repair the damage (`longhold verify --repair`), and then retry this job.",
             ) from error
         except LongholdError as error:
             raise self._wait(f"the package to be copied to the other stores: {error}") from error
@@ -116,7 +116,7 @@ class Ingest:
                     f"the work area {work} still does not have enough free space after {_TRIES_FOR_ROOM} "
                     f"attempts. The package needs at least {needed:,} bytes there",
                     "Free some space, or change the setting deposit.work to a folder on a larger disk. "
-                    "Then retry this ticket.",
+                    "Then retry this job.",
                 )
         return self._room_needed(needed)
 

@@ -184,7 +184,7 @@ class PackageLoader:
         why = (
             f"the package contains no identifier, so the archive gives it the identifier {quoted(name)} if "
             "it is accepted. "
-            "To add a later package to this asset, deposit that package with this identifier (`--id NAME`)"
+            "To add a later package to this holding, deposit that package with this identifier (`--id NAME`)"
         )
         self._findings.note("identifier", None, why)
 
@@ -231,14 +231,14 @@ class PackageLoader:
         if not asset or not self._updated or self._updated.profile != self._profile.name:
             why = (
                 "the package has no content files, so it is treated as a metadata update, but the archive "
-                f"has no asset with this identifier whose newest package is {self._profile.title}. Check "
+                f"has no holding with this identifier whose newest package is {self._profile.title}. Check "
                 "the identifier, or add the content files to the package"
             )
             raise PackageError(
                 "no-asset",
                 None,
                 why,
-                f"the asset '{name}'",
+                f"the holding '{name}'",
                 self._updated.profile if self._updated else "none",
             )
         for path, entry in assets.members(self._catalog, asset.id, asset.newest.number):
@@ -282,8 +282,8 @@ class PackageLoader:
                 return
         if later:
             why = (
-                f"the package of ticket {later} was uploaded after this package but was stored first. As a "
-                "result, this older upload is now the asset's newest version"
+                f"the package of job {later} was uploaded after this package but was stored first. As a "
+                "result, this older upload is now the holding's newest version"
             )
             lease.report(Tally(), [Finding("note", "overtaken", None, why)])
         number = asset.last_number + 1 if asset else 1

@@ -90,7 +90,7 @@ def roll_back(context: DepositContext, lease: Lease) -> None:
                 if ticket := tickets.get(tx, lease.job_id):
                     tickets.change(tx, following, identifier=ticket.identifier)
                 tickets.change(tx, lease.job_id, next=following, settled=True)
-                outlook = f"The package is queued again as ticket {following}."
+                outlook = f"The package is queued again as job {following}."
             else:
                 outlook = (
                     f"The package is not queued again, because this has happened {count(tries + 1, 'time')}."

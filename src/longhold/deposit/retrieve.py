@@ -129,7 +129,7 @@ class _DipBuilder:
             raise Damaged(
                 "the download package was not created, because the archive has no undamaged copy of "
                 f"{count(lost, 'file')}",
-                "You can still restore the other files of the asset (`longhold get ID`).",
+                "You can still restore the other files of the holding (`longhold get ID`).",
             )
 
     def _add(self, writer: DipWriter, page: list[tuple[bytes, Entry]]) -> int:

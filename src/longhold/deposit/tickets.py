@@ -61,6 +61,6 @@ def get_ticket(catalog: Catalog, job_id: int) -> Ticket:
 def check_is_last(catalog: Catalog, job_id: int) -> None:
     if following := get_ticket(catalog, job_id).next:
         raise Conflict(
-            f"the package of ticket {job_id} was queued again as ticket {following}",
-            f"Use ticket {following} instead.",
+            f"the package of job {job_id} was queued again as job {following}",
+            f"Use job {following} instead.",
         )

@@ -96,7 +96,7 @@ def _versions_to_delete(tx: Transaction, holding: Holding, target: Target) -> li
     if holding.door == "deposit" and (target.paths or target.version is not None):
         hint = (
             "Delete one archived package together with its metadata updates (`--aip N`), or delete the "
-            "whole asset."
+            "whole holding."
         )
         raise UsageError(
             f"'{holding.label}' was made from deposited packages, so single files or versions cannot be "
@@ -177,8 +177,8 @@ def _require_free_label(tx: Transaction, deletion: Deletion, label: str) -> None
         holdings.asset(tx, label) or holdings.owned(tx, deletion.owner, label)
     ):
         raise Conflict(
-            f"the deleted asset cannot be brought back, because its identifier '{label}' has been used again",
-            "Download the data that has this identifier now, delete that data from the archive, and then "
+            f"the deleted holding cannot be brought back, because its label '{label}' has been used again",
+            "Download the data that has this label now, delete that data from the archive, and then "
             "undo the earlier deletion.",
         )
     if holdings.owned(tx, deletion.owner, label):

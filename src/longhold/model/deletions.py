@@ -48,7 +48,7 @@ def subject_of(deletion: Deletion) -> str:
         return count(len(deletion.versions), "version")
     if deletion.versions:
         return f"{'archived package' if deletion.door == 'deposit' else 'version'} {deletion.versions[0]}"
-    return "the asset" if deletion.door == "deposit" else "the holding"
+    return "the holding"
 
 
 def subject_with_label(deletion: Deletion, label: str | None = None) -> str:

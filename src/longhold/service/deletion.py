@@ -1,5 +1,6 @@
 """Delete and undelete, protect holdings from deletion, and set quotas."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated
@@ -107,6 +108,21 @@ def list_deletions(context: RequestContext, request: ListDeletions) -> Paged[Del
     context.app.check_readable()
     found = lifecycle.deletion.pending(context.catalog, context.scope, request.after, request.label)
     return Paged.by(attrgetter("id"), found)
+
+
+def newest_deletions(
+    context: RequestContext, holding_id: int | None = None, before: int | None = None
+) -> Iterator[Deletion]:
+    """Yield the deletions that the caller may read and that can still be undone, newest first."""
+    context.app.check_readable()
+    if holding_id is not None and not 0 < holding_id < 2**63:
+        return iter(())
+    return context.catalog.paged(
+        lambda tx, last: catalog.deletions.newest_pending(tx, context.scope, last, holding_id),
+        before,
+        attrgetter("id"),
+        catalog.deletions.PAGE,
+    )
 
 
 @operation("use", "GET /deletions/{id}")

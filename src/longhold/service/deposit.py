@@ -300,5 +300,5 @@ def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, bytes]:
 def _gone(job_id: int) -> Gone:
     return Gone(
         f"download package {job_id} has been removed from the download area",
-        "Request a new download package from the asset.",
+        "Request a new download package from the holding.",
     )

@@ -28,6 +28,7 @@ class _SavedRequest(Struct):
     """The fields that matter here, of the saved request of any kind of job."""
 
     requester: Requester | None = None
+    identifier: str | None = None
     placement: Placement | None = None
     upload: object = None
     target: bytes = b""
@@ -125,6 +126,11 @@ def may_retry(context: RequestContext, job: Job) -> bool:
     except (Conflict, Forbidden, NotFound):
         return False
     return True
+
+
+def typed_identifier(context: RequestContext, job: Job) -> str | None:
+    """Return the identifier that was given with a deposit, and not one that was found in the package."""
+    return _saved_request(context, job).identifier
 
 
 def _check_retry(context: RequestContext, job: Job) -> None:

@@ -69,7 +69,8 @@ class Middleware:
                     exc_info=True,
                 )
             else:
-                await problems.error_response(request, error)(scope, receive, send_with_headers)
+                response = await problems.answer(request, error)
+                await response(scope, receive, send_with_headers)
         context = getattr(request.state, "context", None)
         log.log(
             logging.DEBUG if scope["path"].startswith(("/probe/", "/metrics", "/static/")) else logging.INFO,

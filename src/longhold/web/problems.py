@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 
+import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
@@ -15,7 +17,7 @@ from longhold.errors import Throttled, Unauthorized, as_longhold_error
 from longhold.util.names import show
 from longhold.web import sessions
 from longhold.web.nlds import wire
-from longhold.web.ui import pages
+from longhold.web.ui import deletion, pages
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -67,7 +69,22 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, handle)
 
 
+async def answer(request: Request, error: Exception) -> Response:
+    """Like `error_response`, but lead a browser from a deleted holding to the page that brings it back."""
+    if isinstance(error, errors.NotFound) and pages.wants_html(request):
+        # If the catalog fails now, the first error is still the one to show.
+        with suppress(errors.LongholdError):
+            if redirect := await anyio.to_thread.run_sync(deletion.redirect_if_deleted, request):
+                return redirect
+    return error_response(request, error)
+
+
 def error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError) and pages.wants_html(request):
+        place, name = error.errors()[0]["loc"][0], error.errors()[0]["loc"][-1]
+        if place == "path":
+            return pages.error_page(request, 404, pages.NO_SUCH_PAGE, {})
+        return pages.error_page(request, 422, f"the address has no valid value for '{name}'", {})
     if isinstance(error, RequestValidationError):
         # The values are left out, because one of them may be a password.
         messages = (

@@ -24,6 +24,7 @@ from longhold.service.context import RequestContext, Submission
 from longhold.service.operation import MAX_BODY
 from longhold.util.names import as_bytes, show
 from longhold.web import sessions
+from longhold.web.repeated_forms import RepeatedForms
 from longhold.web.request_data import (
     ExactRequest,
     refuse_bad_text,
@@ -57,6 +58,7 @@ class Site:
     sign_in_threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(16))
     upload_threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(64))
     live_page_threads: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(2))
+    forms: RepeatedForms = field(default_factory=RepeatedForms)
 
     def threads_for(self, secret: str) -> anyio.CapacityLimiter | None:
         return None if secret.startswith(TOKEN_PREFIX) else self.sign_in_threads
@@ -143,6 +145,10 @@ def router(
                     request = await with_buffered_body(request, max_body)
                 if principal and principal.token == "session" and request.method not in _SAFE_METHODS:
                     await sessions.require_csrf_token(request, max_body is not None)
+                    if for_pages and max_body is not None:
+                        return await site_of(request).forms.answer(
+                            sessions.secret_of(request), await digest_of(request), lambda: handle(request)
+                        )
                 return await handle(request)
 
             return guarded

@@ -90,15 +90,15 @@ def test_an_archivist_deposits_follows_and_downloads(site, page):
     site.start(wrap_store=on("written", gate)).account("ada", "api", password=PASSWORD)
     sign_in(page, f"{site.url}/deposit", "ada")
     drop(page, packages.write("sip.zip", packages.uof()))
-    expect(page.locator("#uploads progress")).to_have_js_property("value", 1)
+    expect(page.locator("#uploads")).to_contain_text("Being checked")
     expect(page.locator("#live")).to_contain_text("Store, and read back")
-    page.get_by_role("link", name="ticket 1").click()
+    page.get_by_role("link", name="job 1").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     expect(page.locator("body")).to_have_attribute("data-live", "yes")
     gate.open()
     expect(page.locator("h1")).to_contain_text("Done")
 
-    page.get_by_role("link", name="Open the asset").click()
+    page.get_by_role("link", name="Open the holding").click()
     page.get_by_role("link", name="content", exact=True).click()
     assert (
         downloaded(page, page.get_by_text("atlas.pdf")).read_bytes() == packages.CONTENT["content/atlas.pdf"]
@@ -106,14 +106,14 @@ def test_an_archivist_deposits_follows_and_downloads(site, page):
     page.get_by_label("Form of the DIP").select_option("tar")
     page.get_by_role("button", name="Request a DIP").click()
     assert (
-        packages.read(downloaded(page, page.get_by_role("link", name="Download the DIP"))) == packages.uof()
+        packages.read(downloaded(page, page.get_by_role("link", name="Download package"))) == packages.uof()
     )
 
     go(page, "Deposit")
     page.locator("[type=file]").set_input_files(
         packages.write("bad.zip", packages.uof() | {"content/empty": b"x"})
     )
-    page.get_by_role("link", name="ticket 3").click()
+    page.get_by_role("link", name="job 3").click()
     expect(page.locator("main")).to_contain_text("Keep your own copy")
     expect(page.locator(".list")).to_contain_text("content/empty")
 
@@ -121,7 +121,7 @@ def test_an_archivist_deposits_follows_and_downloads(site, page):
 def test_an_admin_pauses_and_edits_users_and_schemas(site, page):
     site.start(["web", "stats"]).account("ada", "admin", password=PASSWORD)
     sign_in(page, site.url, "ada")
-    expect(page.locator("h1")).to_have_text("All is well.")
+    expect(page.locator("h1")).to_contain_text("Everything is running")
     page.get_by_role("link", name="Week").focus()
     since = site.archive.pause("retrieval").since + timedelta(hours=5.5)
     expect(page.locator(".pause")).to_contain_text(f"Paused by hand since {since:%Y-%m-%d %H:%M:%S}")
@@ -142,7 +142,7 @@ def test_an_admin_pauses_and_edits_users_and_schemas(site, page):
     go(page, "Users")
     page.get_by_role("link", name="Add a user").click()
     page.get_by_label("Name", exact=True).fill("bo")
-    page.get_by_label("Password").fill(PASSWORD)
+    page.locator("[name=password]").fill(PASSWORD)
     page.get_by_role("button", name="Save").click()
     page.get_by_role("link", name="bo", exact=True).click()
     page.get_by_label("See the dashboard").check()
@@ -231,3 +231,45 @@ def test_the_demo_opens_a_busy_archive_and_leaves_nothing(longhold, page):
     demo.terminate()
     longhold.finish(demo)
     assert not Path(told["home"]).exists()
+
+
+def test_a_refused_package_keeps_its_identifier_and_a_file_waits_for_its_group(site, page):
+    site.start().account("ada", groups=["climate", "ocean"], password=PASSWORD)
+    bag = packages.bag({"a.txt": b"1"}, info="")
+    sign_in(page, f"{site.url}/deposit", "ada")
+    page.get_by_label("Identifier").fill("survey")
+    page.locator("[type=file]").set_input_files(packages.write("bad.zip", bag | {"data/a.txt": b"2"}))
+    expect(page.locator("#held")).to_contain_text("Not uploaded yet: bad.zip")
+    page.get_by_label("Group").select_option("ocean")
+    page.get_by_role("button", name="Start the upload").dblclick()
+    expect(page.locator("#uploads .fault")).to_contain_text("Refused")
+    expect(page.locator("#uploads progress")).to_have_count(0)
+    expect(page.get_by_label("Identifier")).to_have_value("survey")
+
+    page.get_by_role("link", name="job 1").click()
+    expect(page.locator("main .primary")).to_have_text("Deposit a corrected package")
+    page.locator("main .primary").click()
+    expect(page.locator("body")).to_have_attribute("data-live", "yes")
+    page.locator("[type=file]").set_input_files(packages.write("good.zip", bag))
+    expect(page.locator("#uploads")).to_contain_text("Stored: job 2")
+    expect(page.get_by_label("Identifier")).to_have_value("")
+    assert site.archive.holding("survey").group == "ocean"
+
+
+def test_a_double_click_sends_a_form_once(site, page):
+    site.start(["web"]).account("ada", "admin", password=PASSWORD)
+    sign_in(page, f"{site.url}/manage", "ada")
+    expect(page.locator("body")).to_have_attribute("data-live", "yes")
+    were_sent = page.get_by_role("button", name="Pause ingest").evaluate(
+        """(button) => {
+          const sent = [];
+          addEventListener("submit", (event) => {
+            sent.push(!event.defaultPrevented);
+            event.preventDefault();
+          });
+          button.click();
+          button.click();
+          return sent;
+        }"""
+    )
+    assert were_sent == [True, False]

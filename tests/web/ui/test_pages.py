@@ -30,11 +30,11 @@ def test_an_empty_archive_says_how_to_begin(site):
         "/": "Nothing has been queued",
         "/jobs": "No jobs yet",
         "/holdings": "No holdings yet",
-        "/deposit": "No tickets yet",
+        "/deposit": "No deposits yet",
     }
     assert [path for path, hint in hints.items() if hint not in ada.text(path)] == []
     assert "no job 7" in ada.text("/jobs/7", 404)
-    assert "Not Found" in ada.text("/nothing", 404)
+    assert "no page at this address" in ada.text("/nothing", 404)
 
 
 def test_a_session_ends_with_sign_out_a_new_password_or_its_account(site):
@@ -117,10 +117,10 @@ def test_the_dashboard_lists_each_process_with_its_uptime_job_and_pause(site):
     gate.wait()
     try:
         site.archive.pause()
-        shown = wait_for(lambda: "loader: job 1" in (text := ada.text("/")) and text)
+        shown = wait_for(lambda: "(loader): job 1" in (text := ada.text("/")) and text)
     finally:
         gate.open()
-    assert (f":{os.getpid()} Up for" in shown, "scheduler: paused" in shown) == (True, True)
+    assert (f":{os.getpid()} Up for" in shown, "(scheduler): paused" in shown) == (True, True)
 
 
 def test_a_monitor_sees_the_dashboard_with_no_names_and_a_user_only_its_groups(site):
@@ -130,7 +130,7 @@ def test_a_monitor_sees_the_dashboard_with_no_names_and_a_user_only_its_groups(s
     asset = secret.deposit(packages.write("secret.zip", packages.uof(identifier="secret-id")))["holding"]
     watcher, user = site.reader("watcher", "monitor"), site.reader("bo", "api")
     assert "secret-file" in site.reader("ada").text("/")
-    assert f"Deposit {ticket['id']}" in watcher.text("/")
+    assert f"Job {ticket['id']}: Deposit" in watcher.text("/")
     assert watcher.get("/").xpath("//nav[@aria-label='Main']/a/text()") == ["Dashboard"]
     for path in ("/", "/metrics", "/api/v1/health"):
         assert "secret" not in watcher("GET", path).text
@@ -200,13 +200,13 @@ def test_a_ticket_is_cancelled_and_retried(site):
     assert ada.post("/jobs/1/cancel").xpath("//main//button/text()") == ["Retry"]
     site.archive.resume()
     ada.post("/jobs/1/retry")
-    wait_for(lambda: "The package is stored as AIP 1" in ada.text("/jobs/1"))
+    wait_for(lambda: "The package is stored as version 1" in ada.text("/jobs/1"))
     assert "Validate" in ada.text("/jobs/1")
-    assert "Fixity check" in ada.text("/holdings/1", tab="events")
+    assert "Checksum check" in ada.text("/holdings/1", tab="events")
 
 
 def test_a_form_that_is_refused_keeps_what_was_typed_and_no_admin_locks_themself_out(site):
-    ada, form = site.start(["web"]).reader("ada"), {"sign_in": "local", "groups": " a, b \r\n\r\nc"}
+    ada, form = site.start(["web"]).reader("ada"), {"sign_in": "local", "groups": " a b \r\n\r\nc"}
     page = ada.post("/users/edit", 400, name="bo", **form)
     assert (
         "needs at least one permission" in words_of(page),
@@ -216,7 +216,7 @@ def test_a_form_that_is_refused_keeps_what_was_typed_and_no_admin_locks_themself
         ["bo"],
     )
     ada.post("/users/edit", name=" bo ", permissions=["api", "monitor"], **form)
-    assert site.archive.users.get("bo").groups == ["a, b", "c"]
+    assert site.archive.users.get("bo").groups == ["a b", "c"]
     ada.post("/users/edit?name=ada", 400, permissions="api", **form)
     ada.post("/users/remove", 409, name="ada")
     secret = ada.post("/users/tokens", account="bo", name="script", days="").find_class("secret")[0].text

@@ -5,24 +5,28 @@ import io
 import unicodedata
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import QueryParams
 
+from longhold.accounts.users import known_groups
 from longhold.catalog import jobs
-from longhold.catalog.audit import AuditFilter, audit_lines
-from longhold.errors import StoreDown, UsageError
+from longhold.catalog.audit import AuditFilter, audit_lines, event_names
+from longhold.errors import StoreDown, UsageError, in_field
 from longhold.jobs.pauses import BREAKER_ALERT
 from longhold.model import AuditLine
 from longhold.notifications import alerts
 from longhold.service import deletion, monitoring, registries, storage
 from longhold.service.context import RequestContext
 from longhold.service.operation import NoArguments, Serial
+from longhold.util.advice import did_you_mean
 from longhold.util.iterate import batched
+from longhold.util.names import check_text
 from longhold.util.units import size_of
 from longhold.web.routes import Context
+from longhold.web.ui import wording
 from longhold.web.ui.pages import (
     Form,
     View,
@@ -31,6 +35,7 @@ from longhold.web.ui.pages import (
     page_router,
     paged,
     redirect_with_notice,
+    refused,
     render,
 )
 
@@ -43,10 +48,14 @@ _Pausable = Literal["ingest", "retrieval"]
 
 @admins.get("/manage")
 def manage_page(request: Request, context: Context) -> Response:
-    template, values = manage_view(context)
+    return render(request, "manage.html", _manage_values(context))
+
+
+def _manage_values(context: RequestContext) -> dict[str, Any]:
+    values = manage_view(context).values
     values["file_types"] = list(registries.list_file_types(context, registries.ListByName()))
     values["schemas"] = list(registries.list_schemas(context, registries.ListByName()))
-    return render(request, template, values)
+    return values
 
 
 @admins.post("/manage/{what}/pause")
@@ -68,10 +77,16 @@ def retry_outage_by_form(context: Context) -> Response:
 
 
 @admins.post("/manage/file-types")
-def add_file_type_by_form(context: Context, form: Form) -> Response:
-    registries.set_file_type(
-        context, registries.SetFileType(field_text(form, "id"), field_text(form, "description"))
-    )
+def add_file_type_by_form(request: Request, context: Context, form: Form) -> Response:
+    file_type = registries.SetFileType(field_text(form, "id"), field_text(form, "description"))
+    try:
+        if file_type.description:
+            with in_field("description"):
+                check_text("description", file_type.description)
+        with in_field("id"):
+            registries.set_file_type(context, file_type)
+    except UsageError as error:
+        return render(request, "manage.html", _manage_values(context) | refused(form, error), 400)
     return redirect_with_notice("/manage", "saved")
 
 
@@ -106,12 +121,26 @@ def manage_view(context: RequestContext) -> View:
 
 @admins.get("/preservation")
 def preservation_page(request: Request, context: Context) -> Response:
-    values = {
+    return render(request, "preservation.html", _preservation_values(context))
+
+
+def _preservation_values(context: RequestContext) -> dict[str, Any]:
+    return {
+        "groups": sorted(_groups(context)),
         "report": storage.get_report(context, NoArguments()),
         "known": dict(registries.list_file_types(context, registries.ListByName())),
         "usage": deletion.list_usage(context, NoArguments()),
     }
-    return render(request, "preservation.html", values)
+
+
+def _groups(context: RequestContext) -> set[str]:
+    with context.catalog.reading() as tx:
+        return known_groups(tx)
+
+
+@admins.post("/preservation/copy")
+def copy_by_form(context: Context) -> Response:
+    return redirect_with_notice(f"/jobs/{storage.migrate(context, NoArguments()).id}", "copy")
 
 
 @admins.post("/preservation/verify")
@@ -120,20 +149,41 @@ def verify_all_by_form(context: Context) -> Response:
 
 
 @admins.post("/preservation/quota")
-def quota_by_form(context: Context, form: Form) -> Response:
-    if size := field_text(form, "size"):
-        deletion.set_quota(context, deletion.SetQuota(field_text(form, "group"), size_of(size)))
-    else:
-        deletion.lift_quota(context, deletion.LiftQuota(field_text(form, "group")))
+def quota_by_form(request: Request, context: Context, form: Form) -> Response:
+    try:
+        _set_quota(context, field_text(form, "group"), field_text(form, "size"))
+    except UsageError as error:
+        return render(request, "preservation.html", _preservation_values(context) | refused(form, error), 400)
     return redirect_with_notice("/preservation", "saved")
+
+
+def _set_quota(context: RequestContext, group: str, size: str) -> None:
+    """The form is stricter than the command, which only warns, because a script may mean what it says."""
+    with in_field("group"):
+        if group not in (groups := _groups(context)):
+            hint = did_you_mean(group, groups) or "To make the group, put a user in it on the page Users."
+            raise UsageError(f"there is no group '{group[:255]}'", hint)
+    with in_field("size"):
+        if size.replace(".", "", 1).isdecimal() and float(size):
+            raise UsageError("the size has no unit", f"Add one, as in {size[:20]} GB or {size[:20]} TB.")
+        if size:
+            deletion.set_quota(context, deletion.SetQuota(group, size_of(size)))
+        else:
+            deletion.lift_quota(context, deletion.LiftQuota(group))
 
 
 @admins.get("/audit")
 def audit_page(request: Request, context: Context) -> Response:
-    found = audit_lines(
-        context.catalog, _audit_filter(request.query_params), cursor_key(request.query_params, Serial)
-    )
-    return render(request, "audit.html", {"page": paged(found, lambda line: line.id)})
+    query = request.query_params
+    with context.catalog.reading() as tx:
+        names = {*event_names(tx), field_text(query, "event")} - {""}
+    values = {"events": sorted(names, key=wording.audit_event), "page": None}
+    try:
+        wanted = _audit_filter(query)
+    except UsageError as error:
+        return render(request, "audit.html", values | refused(query, error), 400)
+    found = audit_lines(context.catalog, wanted, cursor_key(query, Serial))
+    return render(request, "audit.html", values | {"page": paged(found, lambda line: line.id)})
 
 
 @admins.get("/audit.csv")
@@ -144,15 +194,18 @@ def audit_csv(request: Request, context: Context) -> Response:
 
 
 def _audit_filter(query: QueryParams) -> AuditFilter:
-    span = _time_on_day(field_text(query, "from"), time.min), _time_on_day(field_text(query, "to"), time.max)
-    return AuditFilter(field_text(query, "user") or None, field_text(query, "event") or None, *span)
+    with in_field("from"):
+        since = _time_on_day(field_text(query, "from"), time.min)
+    with in_field("to"):
+        until = _time_on_day(field_text(query, "to"), time.max)
+    return AuditFilter(field_text(query, "user") or None, field_text(query, "event") or None, since, until)
 
 
 def _time_on_day(day: str, clock: time) -> datetime | None:
     try:
         return datetime.combine(date.fromisoformat(day), clock, UTC) if day else None
     except ValueError:
-        raise UsageError("a day must be given as YYYY-MM-DD") from None
+        raise UsageError("write the day with the year first, as in 2026-04-03") from None
 
 
 def _as_csv(lines: Iterable[AuditLine]) -> Iterator[str]:

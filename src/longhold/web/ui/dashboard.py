@@ -43,7 +43,7 @@ def view(context: RequestContext, query: QueryParams) -> View:
     monitor, by_size = context.app.monitor, query.get("measure") == "size"
     resolution: Resolution = next((option for option in RESOLUTIONS if option == query.get("by")), "hour")
     status, statistics = overview(monitor), monitor.statistics.get(resolution)
-    series = {"Ingest": statistics.ingest, "Retrieval": statistics.retrieval}
+    series = {"ingest": statistics.ingest, "retrieval": statistics.retrieval}
     values = {
         "overview": status,
         "processes": _processes(status.workers or ()),

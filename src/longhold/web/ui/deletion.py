@@ -1,10 +1,12 @@
 """The pages and forms that delete, undelete, and set retention dates and legal holds."""
 
+import re
 from datetime import date
+from typing import Any
 
 from fastapi import Request, Response
 
-from longhold.errors import Conflict, UsageError
+from longhold.errors import Conflict, NotFound, UsageError, in_field
 from longhold.model.deletions import end_of, mark_of, subject_of
 from longhold.service import deletion
 from longhold.service.context import RequestContext
@@ -15,9 +17,10 @@ from longhold.web.ui.pages import (
     cursor_key,
     exact_path,
     field_text,
-    page_of,
     page_router,
+    paged,
     redirect_with_notice,
+    refused,
     render,
 )
 
@@ -38,27 +41,51 @@ def delete_page(
 def delete_by_form(
     request: Request, context: Context, id: Id, form: Form, version: Number = None, aip: Number = None
 ) -> Response:
-    deletion.delete(
-        context, deletion.Delete(id, _paths(request), version, aip, mark=field_text(form, "mark"))
-    )
+    mark = field_text(form, "mark")
+    try:
+        deletion.delete(context, deletion.Delete(id, _paths(request), version, aip, mark=mark))
+    except NotFound:
+        # A form that is sent again has succeeded if its deletion is there.
+        if all(mark_of(earlier) != mark for earlier in deletion.newest_deletions(context, id)):
+            raise
     return _redirect_after_record(context, "/deleted", "deleted")
 
 
 @users.get("/deleted")
-def deleted_page(request: Request, context: Context) -> Response:
-    page = page_of(
-        deletion.list_deletions(
-            context, deletion.ListDeletions(after=cursor_key(request.query_params, Serial, 0))
-        )
-    )
-    return render(request, "deleted.html", {"page": page, "subject_of": subject_of})
+def deleted_page(request: Request, context: Context, holding: Number = None) -> Response:
+    return render(request, "deleted.html", _deleted_values(request, context, holding))
+
+
+def _deleted_values(request: Request, context: RequestContext, holding_id: int | None) -> dict[str, Any]:
+    found = deletion.newest_deletions(context, holding_id, cursor_key(request.query_params, Serial))
+    return {"page": paged(found, lambda one: one.id), "subject_of": subject_of, "holding_id": holding_id}
+
+
+def redirect_if_deleted(request: Request) -> Response | None:
+    """Return a redirect to Recently deleted if the request is for a page of a holding that waits there."""
+    context = getattr(request.state, "context", None)
+    found = re.match(r"/holdings/([0-9]{1,18})(/|$)", request.scope["path"])
+    if not (context and found and request.method == "GET"):
+        return None
+    if any(one.is_whole for one in deletion.newest_deletions(context, int(found[1]))):
+        return redirect_with_notice("/deleted", "holding-deleted", holding=found[1])
+    return None
 
 
 @users.post("/deleted/{id}/undo")
-def undelete_by_form(context: Context, id: Id, form: Form) -> Response:
+def undelete_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
     label = field_text(form, "label")
     is_new_label = label not in ("", deletion.get_deletion(context, ById(id)).label)
-    undone = deletion.undelete(context, deletion.Undelete(id, label if is_new_label else None))
+    try:
+        with in_field(f"deletion-{id}"):
+            undone = deletion.undelete(context, deletion.Undelete(id, label if is_new_label else None))
+    except (Conflict, UsageError) as error:
+        undone = deletion.get_deletion(context, ById(id))
+        if undone.state == "purged":
+            raise
+        if undone.state == "pending":
+            values = _deleted_values(request, context, undone.holding) | refused(form, error)
+            return render(request, "deleted.html", values, 409 if isinstance(error, Conflict) else 400)
     return _redirect_after_record(
         context, f"/holdings/{undone.holding}", "undeleted-earlier" if undone.until else "undeleted"
     )

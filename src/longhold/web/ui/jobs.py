@@ -1,4 +1,4 @@
-"""The pages for jobs and tickets, and the page for uploading packages."""
+"""The pages for jobs, and the page for uploading packages."""
 
 from contextlib import suppress
 from itertools import islice
@@ -118,6 +118,7 @@ def job_view(context: RequestContext, job_id: int, query: QueryParams) -> View:
         "may_retry": not is_active and job.state != "done" and jobs.may_retry(context, job),
         "has_mail": bool(app.settings.mail.host),
         "is_notified": jobs.gets_mail(context, job),
+        "correction": _correction(context, job) if ticket and job.error_code == "refused" else None,
         "has_dip": job.kind == "retrieve" and _has_dip(context, job),
     }
     return View("job.html", values)
@@ -125,6 +126,11 @@ def job_view(context: RequestContext, job_id: int, query: QueryParams) -> View:
 
 def _file_names(context: RequestContext, listed: list[Job]) -> dict[int, bytes]:
     return queries.file_names(context, [job for job in listed if job.kind in TICKET_KINDS])
+
+
+def _correction(context: RequestContext, job: Job) -> dict[str, str]:
+    """Return the fields of the deposit form as they were filled in for this refused package."""
+    return {"group": job.group or "", "identifier": jobs.typed_identifier(context, job) or ""}
 
 
 def _has_dip(context: RequestContext, job: Job) -> bool:

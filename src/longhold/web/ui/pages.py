@@ -1,7 +1,8 @@
 """What all pages share: routers, forms, paging, templates and the error page."""
 
+import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from http import HTTPStatus
@@ -12,11 +13,12 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from rich.filesize import decimal
 from starlette.datastructures import FormData, QueryParams
 
 from longhold.accounts.principal import AccessLevel
+from longhold.errors import LongholdError
 from longhold.model import PAUSE_REASONS
 from longhold.notifications import alerts
 from longhold.service.operation import Paged
@@ -31,7 +33,16 @@ from longhold.web.ui import wording
 
 T = TypeVar("T")
 
-_ERROR_TITLES = {409: "That cannot be done now", 500: "That has failed"}
+_ERROR_TITLES = {
+    400: "Something in the request is wrong",
+    403: "You may not do that",
+    404: "Not found",
+    409: "That cannot be done now",
+    422: "Something in the address is wrong",
+    500: "That has failed",
+    503: "The archive cannot do that at the moment",
+}
+NO_SUCH_PAGE = "there is no page at this address. Check the address for a typing mistake."
 PAGE_LENGTH = 50
 
 _HEADERS = {
@@ -103,17 +114,29 @@ def common_values(who: object, csrf: str, path: str, query: QueryParams) -> dict
         "link": partial(_link, path, query),
         "notice": notice,
         "fault": None,
+        "field_errors": {},
+        "typed": {},
         "is_stale": False,
     }
 
 
-def redirect_with_notice(path: str, notice: str) -> Response:
+def refused(form: FormData | QueryParams, error: LongholdError) -> dict[str, Any]:
+    """Return the values with which a page shows a form again: what was typed, and the error.
+
+    The error appears beside the field that `in_field` has named, or else at the top of the page.
+    """
+    if error.field:
+        return {"typed": form, "field_errors": {error.field: str(error)}}
+    return {"typed": form, "fault": str(error)}
+
+
+def redirect_with_notice(path: str, notice: str, **query: object) -> Response:
     """Redirect after a form.
 
     The URL has only the notice's name, so no link can put its own text on a page.
     """
     assert notice in wording.NOTICES
-    return RedirectResponse(f"{path}?done={notice}", 303)
+    return RedirectResponse(f"{path}?{urlencode({'done': notice} | query)}", 303)
 
 
 def wants_html(request: Request) -> bool:
@@ -135,10 +158,15 @@ def error_page(request: Request, status: int, detail: str, headers: Mapping[str,
         )
         page = page.rstrip(b"?")
         return RedirectResponse("/sign-in" + ("" if page == b"/" else f"?{urlencode({'page': page})}"), 303)
+    if status == 404 and detail == HTTPStatus.NOT_FOUND.phrase:
+        detail = NO_SUCH_PAGE
     response = render(
         request,
         "problem.html",
-        {"title": _ERROR_TITLES.get(status) or HTTPStatus(status).phrase, "detail": detail},
+        {
+            "title": _ERROR_TITLES.get(status) or HTTPStatus(status).phrase,
+            "detail": wording.with_plain_permissions(detail),
+        },
         status,
     )
     response.headers.update({name: value for name, value in headers.items() if name != "WWW-Authenticate"})
@@ -170,6 +198,7 @@ def environment() -> Environment:
         "without_shell_advice": without_shell_advice,
         "prose": wording.prose,
         "sentence": wording.sentence,
+        "with_headings": _with_headings,
         "alert_title": alerts.title_of,
     }
     jinja.globals |= {
@@ -191,6 +220,19 @@ def _link(path: str, query: QueryParams, /, **changes: object) -> str:
     kept = {name: value for name, value in query.items() if name not in ("after", "done")} | changes
     search = urlencode({name: value for name, value in kept.items() if value}, errors="surrogateescape")
     return f"{path}?{search}".rstrip("?")
+
+
+def _with_headings(rows: str, headings: Sequence[str]) -> Markup:
+    """Give each cell its column's heading, which a phone shows beside it. The rows are escaped already."""
+    column = 0
+
+    def with_heading(tag: re.Match[str]) -> str:
+        nonlocal column
+        column = column + 1 if tag[0] == "<td" else 0
+        heading = headings[column - 1].rstrip("#~") if 1 < column <= len(headings) else ""
+        return f'<td data-heading="{escape(heading)}"' if heading else tag[0]
+
+    return Markup(re.sub(r"<t[rd]\b", with_heading, rows))
 
 
 def _time(time: datetime, seconds: bool = False) -> Markup:

@@ -11,11 +11,12 @@ from starlette.datastructures import FormData
 
 from longhold.accounts.tokens import AlreadyIssued
 from longhold.accounts.users import AccountChanged, fingerprint
-from longhold.errors import Conflict, Throttled, Unauthorized, UsageError
+from longhold.errors import Conflict, Throttled, Unauthorized, UsageError, in_field
 from longhold.model import LONG_JOB, Account
 from longhold.service import accounts
 from longhold.service.context import RequestContext
 from longhold.service.operation import ById, Name, Serial
+from longhold.util.names import check_text
 from longhold.web import auth
 from longhold.web.routes import Context, Id, address_of, site_of
 from longhold.web.ui.pages import (
@@ -26,6 +27,7 @@ from longhold.web.ui.pages import (
     page_router,
     paged,
     redirect_with_notice,
+    refused,
     render,
 )
 
@@ -61,7 +63,9 @@ def tokens_page(request: Request, context: Context) -> Response:
     found = accounts.list_tokens(
         context, accounts.ListTokens(after=cursor_key(request.query_params, Serial, 0))
     )
-    return render(request, "users.html", {"tab": "tokens", "page": page_of(found)})
+    # Release 0.1.0 kept the tokens of an account when it disabled the account.
+    disabled = {one.name for one in accounts.list_users(context, accounts.ListUsers()) if one.disabled}
+    return render(request, "users.html", {"tab": "tokens", "page": page_of(found), "disabled": disabled})
 
 
 @admins.get("/users/edit")
@@ -84,17 +88,17 @@ def save_user(request: Request, context: Context, form: Form, name: str | None =
             accounts.add_user(context, accounts.AddUser(name, password=password, **fields))
         else:
             fields["disabled"] = "disabled" in form
-            if fields["disabled"] or "admin" not in fields["permissions"]:
-                _refuse_own_account(context, name)
+            if name == context.who.name:
+                _check_own_change(context, fields, password)
             change = accounts.ChangeUser(
                 name, password, revoke_tokens="revoke_tokens" in form, if_unchanged=seen, **fields
             )
             accounts.change_user(context, change)
     except AccountChanged:
         account = accounts.get_user(context, accounts.ByName(name))
-        return _user_form(request, account, fingerprint(account), _CHANGED_MEANWHILE, 409)
+        return _user_form(request, account, fingerprint(account), {"fault": _CHANGED_MEANWHILE}, 409)
     except (UsageError, Conflict) as error:
-        return _user_form(request, Account(name, **fields), seen, str(error), 400)
+        return _user_form(request, Account(name, **fields), seen, refused(form, error), 400)
     return redirect_with_notice("/users", "saved-tokens-kept" if context.tokens_kept else "saved")
 
 
@@ -107,7 +111,12 @@ def remove_user_by_form(context: Context, form: Form) -> Response:
 
 @admins.post("/users/tokens")
 def add_users_token(request: Request, context: Context, form: Form) -> Response:
-    return new_token_page(request, context, form, field_text(form, "account"), "/tokens")
+    name = field_text(form, "account")
+    try:
+        return new_token_page(request, context, form, name, "/tokens")
+    except UsageError as error:
+        account = accounts.get_user(context, accounts.ByName(name))
+        return _user_form(request, account, fingerprint(account), refused(form, error), 400)
 
 
 def new_token_page(
@@ -119,10 +128,11 @@ def new_token_page(
     """
     request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
     context.submission = context.submission._replace(idempotency_key=request_id)
+    with in_field("purpose"):
+        check_text("token's name", name := field_text(form, "name"))
     try:
-        issued = accounts.add_token(
-            context, accounts.AddToken(field_text(form, "name"), _days_of(form), account)
-        )
+        with in_field("days"):
+            issued = accounts.add_token(context, accounts.AddToken(name, _days_of(form), account))
     except AlreadyIssued:
         return redirect_with_notice(back, "token-exists")
     return render(request, "new_token.html", {"issued": issued, "back": back})
@@ -150,13 +160,31 @@ def _fields_of(form: FormData, name: str) -> dict[str, Any]:
     }
 
 
+def _check_own_change(context: RequestContext, fields: dict[str, Any], password: str | None) -> None:
+    """Keep admins from locking themselves out, and a passer-by from taking over an open session's account."""
+    for field, locks_out in (
+        ("disabled", fields["disabled"]),
+        ("permissions", "admin" not in fields["permissions"]),
+        ("sign_in", fields["sign_in"] != context.who.account.sign_in),
+    ):
+        if locks_out:
+            with in_field(field):
+                _refuse_own_account(context, context.who.name)
+    if password is not None:
+        raise UsageError("change your own password on the page Your account, which asks for the current one")
+
+
 def _refuse_own_account(context: RequestContext, name: str) -> None:
     if name == context.who.name:
         raise Conflict("that would lock you out", "Another admin can do it.")
 
 
 def _user_form(
-    request: Request, account: Account, seen: str | None, fault: str | None = None, status: int = 200
+    request: Request,
+    account: Account,
+    seen: str | None,
+    refusal: dict[str, Any] | None = None,
+    status: int = 200,
 ) -> Response:
     """Render the form. `seen` is the account's fingerprint when it was opened, or None for a new account."""
     sign_in_methods = dict.fromkeys([*site_of(request).sign_in.authenticators, account.sign_in])
@@ -165,9 +193,8 @@ def _user_form(
         "is_new": seen is None,
         "seen": seen,
         "sign_in_methods": sign_in_methods,
-        "fault": fault,
     }
-    return render(request, "user.html", values, status)
+    return render(request, "user.html", values | (refusal or {}), status)
 
 
 @signed_in.get("/account")
@@ -183,9 +210,9 @@ def set_mail(request: Request, context: Context, form: Form) -> Response:
     try:
         accounts.change_own_account(context, change)
     except AccountChanged:
-        return _account_page(request, context, _CHANGED_MEANWHILE)
+        return _account_page(request, context, {"fault": _CHANGED_MEANWHILE})
     except UsageError as error:
-        return _account_page(request, context, str(error))
+        return _account_page(request, context, refused(form, error))
     return redirect_with_notice("/account", "saved")
 
 
@@ -193,15 +220,19 @@ def set_mail(request: Request, context: Context, form: Form) -> Response:
 def set_password(request: Request, context: Context, form: Form) -> Response:
     old, new, again = (str(form.get(name, "")) for name in ("old", "new", "again"))
     try:
-        if new != again:
-            raise UsageError("the new password was not typed the same both times")
-        who = auth.by_password(site_of(request), context.who.name, old, address_of(request))
+        with in_field("again"):
+            if new != again:
+                raise UsageError("the new password was not typed the same both times")
+        with in_field("old"):
+            who = auth.by_password(site_of(request), context.who.name, old, address_of(request))
         with_password = replace(context, who=who)
         accounts.set_own_password(with_password, accounts.SetOwnPassword(new, "revoke_tokens" in form))
     except Unauthorized:
-        return _account_page(request, context, "the present password is wrong")
+        return _account_page(
+            request, context, {"typed": form, "field_errors": {"old": "the current password is wrong"}}
+        )
     except (UsageError, Throttled) as error:
-        return _account_page(request, context, str(error))
+        return _account_page(request, context, refused(form, error))
     return redirect_with_notice(
         "/sign-in", "password-tokens-kept" if with_password.tokens_kept else "password"
     )
@@ -209,7 +240,10 @@ def set_password(request: Request, context: Context, form: Form) -> Response:
 
 @signed_in.post("/account/tokens")
 def add_own_token(request: Request, context: Context, form: Form) -> Response:
-    return new_token_page(request, context, form, None, "/account")
+    try:
+        return new_token_page(request, context, form, None, "/account")
+    except UsageError as error:
+        return _account_page(request, context, refused(form, error))
 
 
 @signed_in.post("/tokens/{id}/revoke")
@@ -218,7 +252,9 @@ def revoke_by_form(context: Context, id: Id, form: Form) -> Response:
     return redirect_with_notice("/tokens" if field_text(form, "back") == "/tokens" else "/account", "revoked")
 
 
-def _account_page(request: Request, context: RequestContext, fault: str | None = None) -> Response:
+def _account_page(
+    request: Request, context: RequestContext, refusal: dict[str, Any] | None = None
+) -> Response:
     values = {
         "tokens": list(
             islice(accounts.list_tokens(context, accounts.ListTokens(context.who.name)), _MAX_TOKENS)
@@ -226,6 +262,5 @@ def _account_page(request: Request, context: RequestContext, fault: str | None =
         "has_mail": bool(context.app.settings.mail.host),
         "long_job": LONG_JOB,
         "seen": fingerprint(context.who.account),
-        "fault": fault,
     }
-    return render(request, "account.html", values, 400 if fault else 200)
+    return render(request, "account.html", values | (refusal or {}), 400 if refusal else 200)

@@ -1,7 +1,8 @@
-// Every page loads this script. It shows local times, asks for confirmation of forms, and applies live updates.
+// Every page loads this script. It shows local times, guards the sending of forms, and applies live updates.
 
 const NO_ACCESS = 4403;
 const SILENCE_MS = 20000;
+const DOUBLE_CLICK_MS = 2000;
 
 function showLocalTimes(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -63,9 +64,16 @@ function keepLive(region, delay = 500) {
   };
 }
 
+// The form is blocked only for a moment, because a form that starts a download leaves the page open.
+let lastSent = null;
+addEventListener("pageshow", () => (lastSent = null));
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (event.defaultPrevented) return;
+  const form = event.target;
+  const content = `${form.getAttribute("action")}?${new URLSearchParams(new FormData(form, event.submitter))}`;
+  const isRepeated = lastSent?.content === content && performance.now() - lastSent.time < DOUBLE_CLICK_MS;
+  if (isRepeated || (form.dataset.confirm && !confirm(form.dataset.confirm))) event.preventDefault();
+  else if (form.getAttribute("method") === "post") lastSent = { content, time: performance.now() };
 });
 
 for (const button of document.querySelectorAll("[data-back]")) {
