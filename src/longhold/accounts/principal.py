@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 from longhold.errors import Forbidden
 from longhold.model import Account, Actor, Deletion, Holding, Job, Permission
 
-# The access level that an operation or a route requires.
-AccessLevel = Literal["account", "monitor", "use", "delete", "admin"]
+# The access level that an operation or a route requires. Only "read" admits the holder of a link.
+AccessLevel = Literal["account", "monitor", "read", "use", "delete", "admin"]
 
 _SUFFICIENT_PERMISSIONS: dict[AccessLevel, tuple[Permission, ...]] = {
     "account": ("admin", "monitor", "api", "api_restricted"),
     "monitor": ("admin", "monitor"),
+    "read": ("admin", "api", "api_restricted"),
     "use": ("admin", "api", "api_restricted"),
     "delete": ("admin", "api"),
     "admin": ("admin",),
@@ -21,11 +22,17 @@ def permissions_for(need: AccessLevel) -> tuple[Permission, ...]:
     return _SUFFICIENT_PERMISSIONS[need]
 
 
+class HeldLink(NamedTuple):
+    name: str  # The link's id.
+    holding_id: int
+
+
 class Principal(NamedTuple):
     account: Account
     address: str | None  # None for a command that opens the home directly.
     token: str | None = None  # The kind of token, if the user signed in with one that longhold issued.
     password_hash: str | None = None  # The hash that the user's local password was checked against.
+    link: HeldLink | None = None  # If it is set, `account` is a stand-in with no permission and no group.
 
     @property
     def name(self) -> str:
@@ -39,7 +46,13 @@ class Principal(NamedTuple):
     def is_admin(self) -> bool:
         return "admin" in self.account.permissions
 
+    @property
+    def is_link(self) -> bool:
+        return self.link is not None
+
     def meets(self, need: AccessLevel) -> bool:
+        if self.is_link:
+            return need == "read"
         return bool(set(_SUFFICIENT_PERMISSIONS[need]) & set(self.account.permissions))
 
     def require(self, need: AccessLevel) -> None:
@@ -52,8 +65,16 @@ class Principal(NamedTuple):
     def is_in_group(self, group: str | None) -> bool:
         return self.is_admin or group in self.account.groups
 
-    def may_read(self, item: Holding | Job | Deletion) -> bool:
-        return item.owner == self.name or self.is_in_group(item.group)
+    def is_owner_or_in_group(self, item: Holding | Job | Deletion) -> bool:
+        """This is false for someone who reads a holding only through a grant or a link."""
+        return self._owns(item) or self.is_in_group(item.group)
+
+    def may_read(self, item: Job | Deletion) -> bool:
+        """For a holding, which may be shared, ask `RequestContext.may_read`."""
+        return self.is_owner_or_in_group(item)
 
     def may_change(self, item: Holding | Job | Deletion) -> bool:
-        return item.owner == self.name or self.is_admin or item.group in self.account.manages
+        return self._owns(item) or self.is_admin or item.group in self.account.manages
+
+    def _owns(self, item: Holding | Job | Deletion) -> bool:
+        return item.owner == self.name and not self.is_link

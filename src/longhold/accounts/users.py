@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from longhold.accounts import passwords
-from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
+from longhold.catalog import Catalog, Transaction, accounts, audit, grants, tokens
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.model import Account, Actor, Permission, SignIn
 from longhold.util.advice import did_you_mean
@@ -127,6 +127,8 @@ class Users:
         """Remove an account. Its holdings stay, and will belong to the next account with this name."""
         with self._catalog.writing() as tx:
             require(tx, name)
+            if grants.holdings_shared_with(tx, name):  # The next account with this name would have them.
+                raise Conflict(f"a holding has just been shared with '{name}'", "Try again.")
             accounts.remove(tx, name)
             tokens.remove_all(tx, name)
             audit.add(tx, self._actor, "user_removed", name)

@@ -43,6 +43,7 @@ from longhold.model import (
 from longhold.model.deletions import end_of, mark_of
 from longhold.model.history import FileChange, KeepRules, Pruning
 from longhold.model.reports import Overview, Report, StoreStatus
+from longhold.model.sharing import DEFAULT_LINK_DAYS, Grant, Handover, NewLink
 from longhold.mount.mount_point import check_mount_point, require_fuse
 from longhold.nearline import arguments
 from longhold.nearline.archived import Listing, VersionReader, absolute, explaining_absence, refuse_if_stale
@@ -57,7 +58,7 @@ from longhold.nearline.put_choices import PutChoices, choices_from
 from longhold.nearline.version_changes import Changes
 from longhold.nearline.working_folder import with_local_paths
 from longhold.privilege.access import Access
-from longhold.service import deletion, deposit, holdings, jobs, monitoring, pruning, storage
+from longhold.service import deletion, deposit, holdings, jobs, monitoring, pruning, sharing, storage
 from longhold.service.operation import ById, NoArguments, Operation, RequestT
 from longhold.util.dates import with_zone
 from longhold.util.iterate import one_or_many
@@ -139,6 +140,7 @@ class BaseArchive(ABC):
         self,
         roots: Roots,
         label: str | None,
+        owner: str | None,
         choices: PutChoices,
         group: str | None,
         tags: dict[str, str],
@@ -148,7 +150,9 @@ class BaseArchive(ABC):
     ) -> Job: ...
 
     @abstractmethod
-    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview: ...
+    def _preview_put(
+        self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
+    ) -> PutPreview: ...
 
     # Putting files
 
@@ -157,6 +161,7 @@ class BaseArchive(ABC):
         paths: Paths,
         label: str | None = None,
         *,
+        owner: str | None = None,
         group: str | None = None,
         tags: Tags | None = None,
         exclude: Paths = (),
@@ -171,22 +176,24 @@ class BaseArchive(ABC):
         queue: bool = False,
         progress: Progress | None = None,
     ) -> Job:
-        """Store what is new or changed under `paths` as a version of the holding `label`."""
+        """Store what is new or changed under `paths` as a version of the holding `label`.
+
+        If only a colleague has a holding with that label, `owner` must name the colleague or yourself.
+        """
         choices = choices_from(
             exclude, exclude_from, ignore_files, snapshot, rehash, note, moved_from, keep_both
         )
         check_tags(tags := dict(tags or {}))
-        for what, text in (("label", label), ("group", group)):
-            if text is not None:
-                check_text(what, text)
+        _check_names(label=label, owner=owner, group=group)
         with Roots(arguments.resolved(paths)) as roots:
-            return self._put(roots, label, choices, group, tags, verify, queue, progress)
+            return self._put(roots, label, owner, choices, group, tags, verify, queue, progress)
 
     def preview_put(
         self,
         paths: Paths,
         label: str | None = None,
         *,
+        owner: str | None = None,
         exclude: Paths = (),
         exclude_from: Paths = (),
         ignore_files: bool = True,
@@ -200,11 +207,10 @@ class BaseArchive(ABC):
         choices = choices_from(
             exclude, exclude_from, ignore_files, snapshot, rehash, note, moved_from, keep_both
         )
-        if label is not None:
-            check_text("label", label)
+        _check_names(label=label, owner=owner)
         roots = Roots(arguments.resolved(paths))
         try:
-            return self._preview_put(roots, label, choices)
+            return self._preview_put(roots, label, owner, choices)
         except BaseException:
             roots.close()
             raise
@@ -320,6 +326,40 @@ class BaseArchive(ABC):
 
     def _id_or_all(self, label: str | None) -> int | None:
         return None if label is None else self.holding(label).id
+
+    # Sharing and handover
+
+    def grants(self, label: str) -> list[Grant]:
+        """List the users, groups and links with which a holding is shared."""
+        return self.call(sharing.list_grants, ById(self.holding(label).id))
+
+    def share(self, label: str, *, user: str | None = None, group: str | None = None) -> Grant:
+        """Let one account, or the members of one group, read a holding."""
+        _check_names(user=user, group=group)
+        return self.call(sharing.share, sharing.Share(self.holding(label).id, user, group))
+
+    def add_link(self, label: str, *, days: int | None = DEFAULT_LINK_DAYS) -> NewLink:
+        """Make a link that needs no account. Its `url` cannot be shown again."""
+        return self.call(sharing.add_link, sharing.AddLink(self.holding(label).id, days))
+
+    def unshare(
+        self, label: str, *, user: str | None = None, group: str | None = None, link: str | None = None
+    ) -> list[Grant]:
+        """End one grant or link or, if none is named, all of them. Return what has ended."""
+        _check_names(user=user, group=group, link=link)
+        return self.call(sharing.unshare, sharing.Unshare(self.holding(label).id, user, group, link))
+
+    def hand_over(
+        self, label: str, *, owner: str | None = None, group: str | None = None, new_label: str | None = None
+    ) -> Holding:
+        """Give a holding another owner or group."""
+        _check_names(owner=owner, group=group, label=new_label)
+        return self.call(sharing.hand_over, sharing.HandOver(self.holding(label).id, owner, group, new_label))
+
+    def hand_over_all(self, user: str, *, owner: str | None = None, group: str | None = None) -> Handover:
+        """Give all holdings of `user` another owner or group."""
+        _check_names(user=user, owner=owner, group=group)
+        return self.call(sharing.hand_over_all, sharing.HandOverAll(user, owner, group))
 
     # Reading a version
 
@@ -763,6 +803,12 @@ class BaseArchive(ABC):
     def audit(self, *, actor: str | None = None, event: str | None = None) -> Iterator[AuditLine]:
         """Read the audit log, newest line first."""
         return iter(self.call(monitoring.read_audit_log, monitoring.ReadAuditLog(actor, event)))
+
+
+def _check_names(**given: str | None) -> None:
+    for what, text in given.items():
+        if text is not None:
+            check_text(what, text)
 
 
 def _tag_filter(tags: Tags | None) -> list[str]:

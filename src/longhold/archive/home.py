@@ -29,7 +29,6 @@ from longhold.fs.walk import ArchivePaths
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.jobs.queue import JobQueue
 from longhold.jobs.worker_pool import until_ended
-from longhold.lifecycle import labels
 from longhold.model import (
     ACTIVE_STATES,
     Account,
@@ -61,6 +60,7 @@ from longhold.privilege.access import Requester
 from longhold.repository import Repository
 from longhold.service.context import RequestContext, Submission
 from longhold.service.deposit import package_of
+from longhold.service.nearline import default_label, holding_for_put
 from longhold.service.operation import Operation, RequestT
 from longhold.stores.base import Store
 from longhold.util.iterate import batched
@@ -182,6 +182,7 @@ class HomeArchive(BaseArchive):
         self,
         roots: Roots,
         label: str | None,
+        owner: str | None,
         choices: PutChoices,
         group: str | None,
         tags: dict[str, str],
@@ -189,15 +190,17 @@ class HomeArchive(BaseArchive):
         queue: bool,
         progress: Progress | None,
     ) -> Job:
-        request = replace(self._put_request(roots, label, choices, group), tags=tags, verify=verify)
+        request = replace(self._put_request(roots, label, owner, choices, group), tags=tags, verify=verify)
         self._app.prepare_and_recover()
         self._check_broker(queue)
         pages = map(msgspec.msgpack.encode, batched(roots, entries.PAGE))
         job_id = self._queue.submit("put", self.user, request.label, request, pages, queue)
         return self._start(job_id, queue, progress)
 
-    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview:
-        request = self._put_request(roots, label, choices, None)
+    def _preview_put(
+        self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
+    ) -> PutPreview:
+        request = self._put_request(roots, label, owner, choices, None)
         holding = self._app.put.holding_for(request)
         newest = InCatalog(self._repo, holding, holding.newest) if holding else None
         options = PutOptions(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
@@ -228,14 +231,17 @@ class HomeArchive(BaseArchive):
         return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
 
     def _put_request(
-        self, roots: Roots, label: str | None, choices: PutChoices, group: str | None
+        self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices, group: str | None
     ) -> PutRequest:
         self._app.check_readable()
         source, digest = arguments.summarise(roots)
+        context, chosen_group = self._context(), group or arguments.current_group()
+        label = label or default_label(context, owner, [choices.moved_from or source])
+        holding_for_put(context, label, owner, chosen_group)  # Raises unless it is clear which one is meant.
         return PutRequest(
-            label or labels.default_label(self._catalog, self.user, choices.moved_from or source),
-            self.user,
-            group or arguments.current_group(),
+            label,
+            owner or self.user,
+            chosen_group,
             digest,
             {},
             False,

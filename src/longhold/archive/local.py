@@ -200,7 +200,7 @@ class Archive(HomeArchive):
         """Write a config and a token for NLDS's client. Return their paths."""
         from longhold.web.nlds import client_config
 
-        account, web = self.users.get(user), self.settings.web
+        account = self.users.get(user)
         Principal(account, "").require("use")
         if group is None and len(account.groups) == 1:
             group = account.groups[0]
@@ -211,7 +211,7 @@ class Archive(HomeArchive):
                 f"{', '.join(account.groups)}.".lstrip(),
             )
         assert group
-        url = url or web.url or f"http://{f'[{web.host}]' if ':' in web.host else web.host}:{web.port}"
+        url = url or self.settings.web.own_url
         return client_config.write(
             next(arguments.resolved(folder)),
             url,

@@ -29,6 +29,11 @@ def any_admin(tx: Connection) -> bool:
     return tx.scalar(select(accounts.c.name).where(is_admin).limit(1)) is not None
 
 
+def has_group(tx: Connection, group: str) -> bool:
+    query = select(memberships.c.account).where(memberships.c.group_name == group)
+    return tx.scalar(query.limit(1)) is not None
+
+
 def save(tx: Connection, account: Account) -> None:
     """Add or update an account and its groups. The column `proof` (the password hash) is not changed."""
     row = {

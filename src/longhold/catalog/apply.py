@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from longhold.catalog import (
     apply_deletions,
+    apply_handover,
     contents,
     endings,
     events,
     folders,
+    grants,
     packages,
     quotas,
     repacks,
@@ -28,6 +30,9 @@ from longhold.catalog.trash import key_of, keyed, of_holding
 from longhold.format.records import (
     Deleted,
     EventsAdded,
+    Granted,
+    GrantEnded,
+    HandedOver,
     HoldingChanged,
     HoldingHead,
     PackAdded,
@@ -46,10 +51,11 @@ from longhold.util.iterate import batched
 from longhold.util.names import split, unquote
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
+_ID_AND_GROUP = select(holdings.c.id, holdings.c.group_name).where(holdings.c.uid == bindparam("uid"))
 _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
     *(schema.trash, schema.reopened, schema.deletions, schema.endings, schema.contents, schema.content_keys),
-    *(schema.entries, schema.folders, packs, versions, tags, holdings),
+    *(schema.entries, schema.folders, packs, versions, tags, schema.grants, holdings),
 )
 
 
@@ -82,6 +88,8 @@ def apply(
             repacks.retire(tx, record.number, change)
         case EventsAdded():
             events.add(tx, record.number, change.events)
+        case GrantEnded():
+            grants.remove(tx, change)
         case _ if holding_id := id_of(tx, change.holding):
             _apply_to_holding(tx, holding_id, record)
 
@@ -101,6 +109,10 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
             tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
             events.add(tx, record.number, [(holding_id, retention_event(record, change))])
+        case Granted():
+            grants.add(tx, holding_id, record.time, change)
+        case HandedOver():
+            apply_handover.hand_over(tx, holding_id, change)
         case Deleted():
             apply_deletions.apply_deletion(tx, holding_id, record, change)
 
@@ -132,7 +144,9 @@ def _add_pack(
     is_unlisted: bool,
 ) -> None:
     head, number = change.holding, change.version.number
-    holding_id = id_of(tx, head.uid) or _add_holding(tx, record, head)
+    # The holding may have been handed over since the job that wrote the pack began.
+    known = tx.execute(_ID_AND_GROUP, {"uid": head.uid}).first()
+    holding_id, group = known or (_add_holding(tx, record, head), head.group)
     _ensure_version(tx, holding_id, record, change)
     content = change.void_size + sum(entry.size for entry in listed if entry.is_packed)
     row = {
@@ -140,7 +154,7 @@ def _add_pack(
         "origin": record.number,
         "holding_id": holding_id,
         "version": number,
-        "group_name": head.group,
+        "group_name": group,
         "content": content,
         "has_strays": change.void_size > 0,
         "is_unlisted": is_unlisted,
@@ -148,7 +162,7 @@ def _add_pack(
     }
     tx.execute(insert(packs), row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
-    quotas.grow(tx, head.group, content)
+    quotas.grow(tx, group, content)
     totals.count_formats(tx, head.door, listed)
     gained, lost = apply_index(tx, holding_id, number, index_pack, listed) if listed else (Tally(),) * 2
     endings.add(tx, index_pack, listed)

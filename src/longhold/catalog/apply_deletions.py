@@ -113,7 +113,7 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     if deletion.is_whole:
         tx.execute(mark)
         deletions.remove_timer(tx, holding_id)
-        for table in (schema.folders, schema.pins, schema.changed_files):
+        for table in (schema.folders, schema.grants, schema.pins, schema.changed_files):
             tx.execute(delete(table).where(table.c.holding_id == holding_id))
     for pack in change.packs:
         tx.execute(mark.where((packs.c.number == pack) | (packs.c.replaces == pack)))

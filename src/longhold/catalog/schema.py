@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.util.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -89,6 +89,22 @@ tags = _table(
     _key("name", text(255)),
     _required("value", text(255)),
     Index("longhold_tags_value", "name", "value"),
+)
+
+# A grant names its holding by uid too, because it can be ended while the holding is deleted.
+grants = _table(
+    "grants",
+    _key("holding", text(32)),
+    _key("kind", text(16)),
+    _key("name", text(255)),
+    _required("holding_id", Id),
+    _required("granted_by", text(255)),
+    _required("created", Time),
+    Column("expires", Time),
+    # The SHA-256 of a link's secret.
+    Column("digest", text(64)),
+    Index("longhold_grants_grantee", "kind", "name", "holding_id"),
+    Index("longhold_grants_digest", "digest"),
 )
 
 versions = _table(

@@ -32,6 +32,7 @@ COMMAND_GROUPS = {
         "history": "versions",
         "prune": "pruning",
     },
+    "Share and hand over": {"share": "sharing", "unshare": "sharing", "handover": "sharing"},
     "Use a server": {"login": "login", "logout": "login", "usage": "deletion"},
     "Deposit and retrieve packages": {
         "deposit": "deposit",

@@ -246,11 +246,24 @@ def _entry_name(entry: Entry, prefix_length: int = 0) -> str:
 @click.option(
     "--untag", multiple=True, metavar="NAME", help="Remove the tag NAME. You can repeat this option."
 )
+@click.option("--owner", metavar="USER", help="Hand the holding over to USER. Only an admin may do this.")
+@click.option(
+    "--group",
+    "-g",
+    metavar="GROUP",
+    help="Move the holding to GROUP, whose quota then counts its data. Only an admin may do this.",
+)
 @warns_if_stale
 def meta(
-    run: Invocation, label: str, new_label: str | None, tags: dict[str, str], untag: tuple[str, ...]
+    run: Invocation,
+    label: str,
+    new_label: str | None,
+    tags: dict[str, str],
+    untag: tuple[str, ...],
+    owner: str | None,
+    group: str | None,
 ) -> int:
-    """Show a holding, or change its label and tags.
+    """Show a holding, or change its label, tags or owner.
 
     Without options, this shows the owner, size, copies and tags of the holding LABEL. A tag is a name with
     a value, such as year:2024. `longhold ls` and `longhold find` can filter holdings by their tags.
@@ -259,9 +272,15 @@ def meta(
     Examples:
       longhold meta photos
       longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
+      longhold meta photos --owner grace --group climate
     """
     changes = ChangeTracker(run)
-    if new_label is not None or tags or untag:
+    if owner is not None or group is not None:
+        if tags or untag:
+            raise click.UsageError("--owner and --group cannot be combined with --tag or --untag.")
+        hand_over = partial(run.archive.hand_over, label, owner=owner, group=group, new_label=new_label)
+        holding = changes.make("the holding was handed over", hand_over)
+    elif new_label is not None or tags or untag:
         update = partial(run.archive.update, label, new_label=new_label, tags=tags, untag=untag)
         holding = changes.make("the holding was changed", update)
     else:

@@ -64,6 +64,12 @@ _DIFFERENCES = {
     type=LABEL,
     help="Put the files into the holding with this label. The default is the name of the file or folder.",
 )
+@click.option(
+    "--owner",
+    metavar="USER",
+    help="Say whose holding the label means, if a colleague has a holding with that label and you have none. "
+    "Name the colleague to add to that holding, or yourself to make a separate one.",
+)
 @group_option
 @tag_option("Add a tag to the holding, such as year:2024. You can repeat this option.")
 @click.option(

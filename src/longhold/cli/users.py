@@ -9,6 +9,7 @@ import click
 from longhold.accounts.authenticators import configured
 from longhold.cli.base import F, Invocation, command, confirm, read_password
 from longhold.cli.choice import SuggestingChoice
+from longhold.errors import RecordNotStored
 from longhold.model import Account, Permission, SignIn, as_json
 from longhold.util.advice import did_you_mean
 from longhold.util.names import show
@@ -267,13 +268,17 @@ def remove_user(run: Invocation, name: str) -> None:
 
     NAME is the account to remove. Its holdings remain in the archive, and will belong to any later account
     with the same name. To prevent that, disable the account instead, with `longhold user set NAME
-    --disable`.
+    --disable`. The grants that let the account read other users' holdings are ended.
 
     \b
     Examples:
       longhold user rm grace
     """
-    run.archive.users.remove(name)
+    try:
+        run.archive.users.remove(name)
+    except RecordNotStored:  # No store has the end of its grants yet.
+        run.changes.append("the account was removed")
+        raise
     run.json(name=name) if run.as_json else run.line(
         f"Removed the account {name} and its tokens. Its holdings remain in the archive."
     )

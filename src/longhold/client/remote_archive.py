@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -100,6 +100,7 @@ class RemoteArchive(BaseArchive):
         self,
         roots: Roots,
         label: str | None,
+        owner: str | None,
         choices: PutChoices,
         group: str | None,
         tags: dict[str, str],
@@ -107,9 +108,9 @@ class RemoteArchive(BaseArchive):
         queue: bool,
         progress: Progress | None,
     ) -> Job:
-        settings, options, key = self._prepare_put(roots, label, choices)
+        settings, options, key = self._prepare_put(roots, label, owner, choices)
         if queue:
-            given = asdict(choices)
+            given: dict[str, Any] = asdict(choices) | {"owner": owner}
             request = nearline.Put(
                 list(roots), settings.label, None, group, tags, given.pop("excludes"), verify=verify, **given
             )
@@ -127,12 +128,14 @@ class RemoteArchive(BaseArchive):
                 return PackSender(transfer, settings.packs).send_all(planner, lock.has_quota)
 
         opening = messages.PutOpening(
-            key, settings.label, group, tags, verify, None, choices.note, choices.moved_from
+            key, settings.label, group, tags, verify, None, choices.note, choices.moved_from, owner
         )
         return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
 
-    def _preview_put(self, roots: Roots, label: str | None, choices: PutChoices) -> PutPreview:
-        settings, options, _ = self._prepare_put(roots, label, choices)
+    def _preview_put(
+        self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
+    ) -> PutPreview:
+        settings, options, _ = self._prepare_put(roots, label, owner, choices)
         return PutPreview(settings.label, self._newest_version(settings.holding), roots, options)
 
     def get(
@@ -256,13 +259,13 @@ class RemoteArchive(BaseArchive):
             ) from None
 
     def _prepare_put(
-        self, roots: Roots, label: str | None, choices: PutChoices
+        self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
     ) -> tuple[messages.PutSettings, PutOptions, bytes]:
         """Return the server's settings for a put, the put's options, and the key that identifies the put."""
         source, digest = arguments.summarise(roots)
         settings = self._connection.call_with_retries(
             "/transfers/terms",
-            messages.PutSettingsRequest(label, choices.moved_from or source),
+            messages.PutSettingsRequest(label, choices.moved_from or source, owner),
             messages.PutSettings,
         )
         options = PutOptions(choices, self._archive_paths.marks(), settings.max_file_bytes)

@@ -419,6 +419,16 @@ class WebSettings(Section, frozen=True):
     """The addresses or networks of your reverse proxies. The server trusts the headers `X-Forwarded-For` and
     `X-Forwarded-Proto` only from these addresses.
     """
+    links: bool = True
+    """Whether users may share a holding through a link that needs no account. If this is false, the existing
+    links stop working too, until it is true again.
+    """
+
+    @property
+    def own_url(self) -> str:
+        """The server's URL, for a process that has no request to take it from."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return self.url or f"http://{host}:{self.port}"
 
 
 class SignInSettings(Section, frozen=True):

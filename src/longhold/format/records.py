@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from longhold.errors import Damaged, LongholdError, TooLarge
 from longhold.format import FORMAT_VERSION
 from longhold.model import Door, Event, Pack, Package
+from longhold.model.sharing import GrantKind
 
 # No record is written or read beyond this size. The limits on requests keep records far below it.
 MAX_RECORD_SIZE = 256 * 2**20
@@ -112,6 +113,32 @@ class RetentionSet(Struct, frozen=True, tag="retention-set"):
     legal_hold: str | None
 
 
+class Granted(Struct, frozen=True, tag="granted"):
+    """Lets an account, a group or the holders of a link read a holding."""
+
+    holding: str
+    kind: GrantKind
+    name: str | None  # Of the account or group, or the id of the link. It is None once a purge has erased it.
+    by: str
+    digest: str | None = None  # The SHA-256 of a link's secret.
+    expires: _Time | None = None
+
+
+class GrantEnded(Struct, frozen=True, tag="grant-ended"):
+    holding: str
+    kind: GrantKind
+    name: str | None  # It is None once a purge has erased it.
+
+
+class HandedOver(Struct, frozen=True, tag="handed-over"):
+    """Sets a holding's owner and group. It sets the label too, which is unique only for one owner."""
+
+    holding: str
+    owner: str
+    group: str
+    label: str
+
+
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     """Adds a pack's successor, which must reach every store before it replaces the pack."""
 
@@ -141,6 +168,9 @@ Change = (
     | Undeleted
     | Purged
     | RetentionSet
+    | Granted
+    | GrantEnded
+    | HandedOver
     | PackRepacked
     | PacksRetired
     | EventsAdded

@@ -42,6 +42,8 @@ def replay(file: Path, holdings: Table, packs: Table, deletions: Table) -> None:
         holding["steps"].append(dict(change["version"], pack=number))
     elif change["type"] == "holding-changed":
         holdings[change["holding"]]["label"] = change["label"]
+    elif change["type"] == "handed-over":
+        holdings[change["holding"]].update(owner=change["owner"], label=change["label"])
     elif change["type"] == "packs-retired":
         for old, new in change["packs"]:
             packs[old]["successor"] = new

@@ -154,6 +154,18 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
     return label
 
 
+def refuse_second_holding(tx: Transaction, label: str, scope: Scope) -> None:
+    """Raise if a colleague's holding has the label, because a second holding would make it ambiguous."""
+    if others := holdings.by_label(tx, label, scope):
+        other = others[0].owner
+        raise Conflict(
+            f"nothing was stored, because {other} already has a holding '{label}'",
+            f"If you may change that holding and want to add to it, name its owner (`--owner {other}`). To "
+            "make a separate holding, choose another label (`--label NAME`), or name yourself as the owner "
+            f"(`--owner {scope.reader}`).",
+        )
+
+
 def edit_holding(
     tx: Transaction,
     holding: Holding,
@@ -166,18 +178,22 @@ def edit_holding(
         if name not in holding.tags:
             raise NotFound(f"'{holding.label}' has no tag '{show(name)}', so nothing was changed")
     if label is not None and label != holding.label:
-        check_text("label", label)
-        if holding.door == "deposit":
-            raise Conflict(
-                f"'{holding.label}' cannot be renamed, because it is the permanent identifier of deposited "
-                "packages"
-            )
+        require_renamable(holding, label)
         if holdings.owned(tx, holding.owner, label):
             raise Conflict(f"there is already a holding '{label}'", "Choose a different label.")
         for locked_label in (holding.label, label):
             refuse_while_written(tx, holding.owner, locked_label, holding.door)
     kept = {name: value for name, value in holding.tags.items() if name not in untag}
     change_holding(tx, holding, label or holding.label, {**kept, **tags})
+
+
+def require_renamable(holding: Holding, label: str) -> None:
+    check_text("label", label)
+    if holding.door == "deposit":
+        raise Conflict(
+            f"'{holding.label}' cannot be renamed, because it is the permanent identifier of deposited "
+            "packages"
+        )
 
 
 def change_holding(tx: Transaction, holding: Holding, label: str, tags: dict[str, str]) -> None:

@@ -10,6 +10,7 @@ from longhold.catalog.job_erasure import JobOfHolding, LabelUse
 from longhold.format.records import (
     Change,
     EventsAdded,
+    HandedOver,
     HoldingChanged,
     PackAdded,
     PackRepacked,
@@ -55,7 +56,7 @@ class PurgedHolding:
 
     def add_record(self, record: Record) -> None:
         self.records.append(record.number)
-        if isinstance(change := record.change, PackAdded | HoldingChanged | Undeleted):
+        if isinstance(change := record.change, PackAdded | HoldingChanged | HandedOver | Undeleted):
             label = change.holding.label if isinstance(change, PackAdded) else change.label
             if not self.labels or label != self.labels[-1].label:
                 self.labels[-1:] = [use._replace(end=record.time) for use in self.labels[-1:]]

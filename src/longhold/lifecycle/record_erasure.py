@@ -10,6 +10,9 @@ from longhold.format.records import (
     Change,
     Deleted,
     EventsAdded,
+    Granted,
+    GrantEnded,
+    HandedOver,
     HoldingChanged,
     PackAdded,
     PackageAdded,
@@ -63,7 +66,11 @@ class RecordEraser:
                 )
             case HoldingChanged() if self._is_whole:
                 return replace(change, label=self._label, tags={})
-            case Undeleted() if self._is_whole:
+            case Granted() if self._is_whole:
+                return replace(change, name=None, by=erased.TEXT, digest=None, expires=None)
+            case GrantEnded() if self._is_whole:
+                return replace(change, name=None)
+            case Undeleted() | HandedOver() if self._is_whole:
                 return replace(change, label=self._label)
             case RetentionSet() if self._is_whole:
                 return replace(change, legal_hold=change.legal_hold and erased.TEXT)

@@ -44,6 +44,7 @@ class ServerPaths(Struct):
 class PutSettingsRequest(Struct):
     label: str | None
     source: _Path
+    owner: str | None = None
 
 
 class PutSettings(Struct):
@@ -70,6 +71,7 @@ class PutOpening(Struct, tag="put"):
     resumes: _Count | None = None  # An interrupted job to resume, unless it has ended since.
     note: str | None = None
     moved_from: _Path | None = None
+    owner: str | None = None  # Whose holding the label means.
 
 
 class GetOpening(Struct, tag="get"):

@@ -226,6 +226,7 @@ class Put(RecallingJob):
         with self._repo.catalog.reading() as tx:
             if request.holding:
                 if holding := holdings.by_uid(tx, request.holding):
+                    _refuse_if_handed_over(holding, request)
                     return holding
                 raise NotFound(
                     f"the holding '{request.label}' was deleted before this put finished",
@@ -235,6 +236,14 @@ class Put(RecallingJob):
         if holding:
             require_accepts_put(holding, request.group if request.insists_on_group else None)
         return holding
+
+
+def _refuse_if_handed_over(holding: Holding, request: PutRequest) -> None:
+    """The user's right to change the holding was checked for its former owner and group."""
+    if (holding.owner, holding.group) != (request.owner, request.group):
+        raise Conflict(
+            f"the holding '{request.label}' was handed over before this put finished", "Run the put again."
+        )
 
 
 def require_accepts_put(holding: Holding, group: str | None) -> None:

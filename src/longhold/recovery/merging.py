@@ -1,7 +1,8 @@
 """Merge another history into the main one, so that the archive keeps the content of both.
 
 The other history's records are committed again under new numbers. No deletion is carried over: the user who
-made it could not see the other history, in which someone may have relied on the same files.
+made it could not see the other history, in which someone may have relied on the same files. A grant or link
+that either history has ended stays ended.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,9 @@ from longhold.format.records import (
     Change,
     Deleted,
     EventsAdded,
+    Granted,
+    GrantEnded,
+    HandedOver,
     HoldingChanged,
     HoldingHead,
     PackAdded,
@@ -38,6 +42,7 @@ from longhold.journal.records import commit
 from longhold.lifecycle import deletion
 from longhold.model import Deletion, Door, Finding, Holding, Severity
 from longhold.model.deletions import subject_with_label
+from longhold.model.sharing import grantee_of
 from longhold.packio.indexes import read_index
 from longhold.recovery.record_sources import RecordSource
 from longhold.stores.base import Store
@@ -68,12 +73,16 @@ class Merge:
         self._successors: dict[int, int | None] = {}  # For the packs that the other history has retired.
         self._undone: set[int] = set()  # The deletions that the other history has undone.
         self._hiding: list[int] = []  # The deletions that hide versions until the merge ends.
+        self._ended: set[GrantEnded] = set()  # What the main history has ended since the fork.
 
     def run(self) -> None:
         self._find_retirements_and_undeletes()
         self._undo_deletions()
-        ours = (decode_record(body) for _, body in journal.all_after(self._tx, self._fork - 1))
-        merged = {_identity(record): record.number for record in ours}
+        merged = {}
+        for ours in (decode_record(body) for _, body in journal.all_after(self._tx, self._fork - 1)):
+            merged[_identity(ours)] = ours.number
+            if isinstance(ours.change, GrantEnded):
+                self._ended.add(ours.change)
         for record in self._records():
             if known := merged.get(_identity(record)):
                 self._note_merged(record, journal.record(self._tx, known))
@@ -156,6 +165,12 @@ class Merge:
                         f"the holding '{change.label}' stays deleted, although it was renamed or tagged in "
                         "one of the two histories"
                     )
+            case GrantEnded():  # It applies to a deleted holding too, which may be undeleted later.
+                return replace(change, holding=self._uid(change.holding))
+            case Granted() if holding := self._holding(change.holding):
+                return self._grant(holding, change)
+            case HandedOver() if holding := self._holding(change.holding):
+                return self._handover(holding, change)
             case Purged() if change.deletion < self._fork:
                 self._note_dropped_purge(deletions.get(self._tx, change.deletion))
         return None
@@ -192,6 +207,25 @@ class Merge:
                     )
         return None
 
+    def _grant(self, holding: Holding, theirs: Granted) -> Granted | None:
+        if theirs.name is None:
+            return None
+        if self._ended.isdisjoint(GrantEnded(holding.uid, theirs.kind, name) for name in (theirs.name, None)):
+            return replace(theirs, holding=holding.uid)
+        self._note(
+            f"the holding '{holding.label}' is not shared with {grantee_of(theirs.kind, theirs.name)}, "
+            "because one of the two histories ended that grant. If you still want the grant, share the "
+            "holding again"
+        )
+        return None
+
+    def _handover(self, holding: Holding, theirs: HandedOver) -> HandedOver:
+        label = holding.label if holding.door == "deposit" else theirs.label
+        if (theirs.owner, label) != (holding.owner, holding.label):
+            # The door is left out, because an asset would find its own identifier taken.
+            label = self._free_label(theirs.owner, label, "nearline")
+        return replace(theirs, holding=holding.uid, label=label)
+
     def _note_dropped_purge(self, deletion: Deletion | None) -> None:
         if deletion and deletion.state == "undone":
             self._note(
@@ -204,11 +238,14 @@ class Merge:
         return theirs if theirs < self._fork else self.numbers.get(theirs, 0)
 
     def _holding(self, uid: str) -> Holding | None:
-        return holdings.by_uid(self._tx, self._heads[uid].uid if uid in self._heads else uid)
+        return holdings.by_uid(self._tx, self._uid(uid))
+
+    def _uid(self, theirs: str) -> str:
+        return self._heads[theirs].uid if theirs in self._heads else theirs
 
     def _head(self, theirs: HoldingHead, version: int) -> HoldingHead:
         if holding := self._holding(theirs.uid):
-            head = replace(theirs, uid=holding.uid, label=holding.label)
+            head = HoldingHead(holding.uid, holding.label, holding.owner, holding.group, theirs.door)
         else:
             # A holding that both histories share is missing only if the main one has purged it.
             uid = new_id() if version > 1 else theirs.uid

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from longhold.errors import Forbidden
 from longhold.model import Account, Issued, Permission, SignIn, Token
 from longhold.service.context import RequestContext
-from longhold.service.lazy import accounts
+from longhold.service.lazy import accounts, service
 from longhold.service.operation import INTERNAL, ById, Name, NoArguments, Paged, Request, Serial, operation
 
 if TYPE_CHECKING:
@@ -233,12 +233,13 @@ def change_user(context: RequestContext, request: ChangeUser) -> Account:
 
 @operation("admin", "DELETE /users/{name}", effect="change")
 def remove_user(context: RequestContext, request: ByName) -> None:
-    """Remove an account and its tokens.
+    """Remove an account and its tokens, and end the grants that let it read other users' holdings.
 
     The account's holdings remain, and will belong to any later account with the same name. To prevent
     that, disable the account instead.
     """
     _users(context).check_typed_name(request.name)
+    service.sharing.end_grants_to_account(context, request.name)
     _users(context).remove(request.name)
 
 

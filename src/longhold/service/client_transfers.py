@@ -25,7 +25,7 @@ from longhold.format import FORMAT_VERSION
 from longhold.format.writer import PackWriter, max_overhead
 from longhold.jobs.client_leases import ClientLeases
 from longhold.jobs.lease import Lease, LeaseLost, Wait
-from longhold.lifecycle import labels, quota
+from longhold.lifecycle import quota
 from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Tally
 from longhold.nearline import messages
 from longhold.nearline.get import refuse_if_nothing_restored
@@ -37,7 +37,7 @@ from longhold.nearline.put_reception import PackReceiver
 from longhold.packio.builder import PackBuilder
 from longhold.packio.sweep import sweep
 from longhold.service.context import RequestContext
-from longhold.service.nearline import check_put, own_holding, requester_of
+from longhold.service.nearline import check_put, default_label, holding_for_put, requester_of
 from longhold.util.names import is_plain_path, is_within, show, unquote
 
 _FINDING_CODE = re.compile("[a-z-]{1,32}")
@@ -65,8 +65,8 @@ def server_paths(context: RequestContext) -> messages.ServerPaths:
 def put_settings(context: RequestContext, request: messages.PutSettingsRequest) -> messages.PutSettings:
     label, settings = request.label, context.app.settings
     if label is None:
-        label = labels.default_label(context.catalog, context.who.name, request.source)
-    if holding := own_holding(context, label):
+        label = default_label(context, request.owner, [request.source])
+    if holding := holding_for_put(context, label, request.owner):
         require_accepts_put(holding, None)
     packs = settings.packs
     limits = packs.max_bytes, packs.max_entries, packs.max_files, settings.put.max_file_bytes
@@ -75,15 +75,18 @@ def put_settings(context: RequestContext, request: messages.PutSettingsRequest) 
 
 def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.Opened:
     name, label = context.who.name, opening.label
-    group = check_put(context, own_holding(context, label), opening.group, opening.tags)
+    holding = holding_for_put(context, label, opening.owner, opening.group)
+    group = check_put(context, holding, opening.group, opening.tags)
+    colleagues = holding if holding and holding.owner != name else None
     request = PutRequest(
         label,
-        name,
+        colleagues.owner if colleagues else name,
         group,
         opening.key,
         opening.tags,
         opening.verify,
         requester_of(context),
+        colleagues.uid if colleagues else None,
         insists_on_group=True,
         note=opening.note,
         moved_from=opening.moved_from,

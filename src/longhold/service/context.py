@@ -7,8 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
+from msgspec.structs import replace
+
 from longhold.accounts.principal import Principal
-from longhold.errors import Forbidden, KeyReused, NotFound, RecordNotStored, UsageError
+from longhold.errors import (
+    Forbidden,
+    KeyReused,
+    NotFound,
+    Paused,
+    RecordNotStored,
+    StoreError,
+    StoreUnavailable,
+    UsageError,
+)
 from longhold.model import JOB_KINDS, Door, Holding, Job, Version
 from longhold.service.lazy import catalog, lifecycle
 from longhold.util.advice import did_you_mean
@@ -34,11 +45,19 @@ class Submission(NamedTuple):
     for_workers: bool = True  # If not, the process that has made the job runs it.
 
 
+def scope_of(who: Principal) -> Scope:
+    """Return the scope of the user's own name and groups, without the further rights of an admin."""
+    if who.link:
+        return catalog.scope.Scope(who.link.name, is_link=True)
+    return catalog.scope.Scope(who.name, tuple(who.account.groups))
+
+
 @dataclass
 class RequestContext:
     app: App
     who: Principal
     submission: Submission
+    base_url: str | None = None  # The server's URL, if the request came over HTTP.
     # An operation sets these two, to tell its caller more than its result says.
     record_not_stored: RecordNotStored | None = None  # The change has taken effect all the same.
     tokens_kept: int | None = None  # How many API tokens still work after a change of password.
@@ -55,9 +74,14 @@ class RequestContext:
     @property
     def scope(self) -> Scope:
         """The holdings and jobs that the caller may read."""
-        if self.who.is_admin:
-            return catalog.scope.EVERYTHING
-        return catalog.scope.Scope(self.who.name, tuple(self.who.account.groups))
+        return catalog.scope.EVERYTHING if self.who.is_admin else scope_of(self.who)
+
+    @property
+    def server_url(self) -> str:
+        return (self.base_url or self.app.settings.web.own_url).rstrip("/")
+
+    def may_read(self, tx: Transaction, holding: Holding) -> bool:
+        return self.who.is_owner_or_in_group(holding) or catalog.grants.is_shared(tx, holding.id, self.scope)
 
     def holding(self, holding_id: int, door: Door | None = None) -> Holding:
         self.app.check_readable()
@@ -66,7 +90,9 @@ class RequestContext:
 
     def holding_in(self, tx: Transaction, holding_id: int, door: Door | None = None) -> Holding:
         holding = catalog.holdings.find(tx, holding_id) if 0 < holding_id < 2**63 else None
-        if holding and self.who.may_read(holding) and door in (None, holding.door):
+        if holding and self.may_read(tx, holding) and door in (None, holding.door):
+            if self.who.is_link and holding.legal_hold:  # A link may reach anybody.
+                return replace(holding, legal_hold="the reason is not shown")
             return holding
         raise NotFound(f"there is no {'asset' if door == 'deposit' else 'holding'} {holding_id}")
 
@@ -124,6 +150,16 @@ class RequestContext:
                 log.warning("%s", unstored)
             self.record_not_stored = unstored
             return cast(T, unstored.result)
+
+    def record_urgently(self, change: Callable[[Transaction], T]) -> T:
+        """Like `record`, for a change that takes access away, and so cannot wait for a pause or a store."""
+        try:
+            return self.record(change)
+        except (Paused, StoreError, StoreUnavailable) as cause:
+            with self.catalog.writing() as tx:
+                result = change(tx)
+            self.record_not_stored = RecordNotStored(RecordNotStored.describe(str(cause)), result)
+            return result
 
     def earlier_job(self) -> Job | None:
         """Return the job that a request with the same idempotency key has made."""

@@ -50,7 +50,7 @@ class ListHoldings(Request):
 
 @operation("use", "GET /holdings", warns_if_stale=True)
 def list_holdings(context: RequestContext, request: ListHoldings) -> Paged[Holding]:
-    """List your own holdings and those of your groups. By default the oldest comes first."""
+    """List your holdings, those of your groups and those shared with you. By default the oldest is first."""
     wanted = catalog.holdings.HoldingFilter(
         request.door, request.label, _tags(request.tag), prefix=request.prefix
     )
@@ -92,7 +92,7 @@ def get_labelled(context: RequestContext, request: ByLabel) -> Holding:
         )
 
 
-@operation("use", "GET /holdings/{id}")
+@operation("read", "GET /holdings/{id}")
 def get_holding(context: RequestContext, request: ById) -> Holding:
     """Return one holding or asset."""
     return context.holding(request.id)
@@ -140,7 +140,7 @@ class ListVersions(Request):
     after: Ordinal = 0
 
 
-@operation("use", "GET /holdings/{id}/versions", warns_if_stale=True)
+@operation("read", "GET /holdings/{id}/versions", warns_if_stale=True)
 def list_versions(context: RequestContext, request: ListVersions) -> Paged[Version]:
     """List the versions of a holding."""
     found = lifecycle.labels.all_versions(context.catalog, context.holding(request.id), request.after)
@@ -152,7 +152,7 @@ class GetVersion(Request):
     number: Annotated[int, Meta(description="The number of the version.")]
 
 
-@operation("use", "GET /holdings/{id}/versions/{number}")
+@operation("read", "GET /holdings/{id}/versions/{number}")
 def get_version(context: RequestContext, request: GetVersion) -> Version:
     """Return one version of a holding."""
     return context.version(context.holding(request.id), request.number)
@@ -164,7 +164,7 @@ class GetHistory(Request):
     after: Ordinal = 0
 
 
-@operation("use", "GET /holdings/{id}/history", warns_if_stale=True)
+@operation("read", "GET /holdings/{id}/history", warns_if_stale=True)
 def get_history(context: RequestContext, request: GetHistory) -> Paged[FileChange]:
     """List the versions in which a file was added, changed, moved or removed, oldest first."""
     found = nearline.file_history.history_of(context.catalog, context.holding(request.id), request.path)
@@ -178,7 +178,7 @@ class ListEntries(Request):
     after: PlaceKey | None = None
 
 
-@operation("use", "GET /holdings/{id}/entries", warns_if_stale=True)
+@operation("read", "GET /holdings/{id}/entries", warns_if_stale=True)
 def list_entries(context: RequestContext, request: ListEntries) -> Paged[ListedEntry]:
     """List the files, links and directories of a version, folder by folder."""
     if not request.under.startswith(b"/"):

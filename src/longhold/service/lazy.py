@@ -25,8 +25,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     # The type checker knows a module only if something imports it, and nothing else imports these.
+    import longhold.accounts.links
     import longhold.deposit.xml
+    import longhold.lifecycle.handover
     import longhold.lifecycle.pruning
+    import longhold.lifecycle.sharing
     import longhold.monitoring.preservation
     import longhold.monitoring.store_list
     import longhold.nearline.file_history

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from msgspec import Meta
 
-from longhold.errors import LongholdError, TooLarge, UsageError
+from longhold.errors import LongholdError, NotFound, TooLarge, UsageError
 from longhold.fs.paths import common_path
 from longhold.fs.walk import Excludes
 from longhold.model import Finding, Holding, Job
 from longhold.nearline.get_target import Placement
 from longhold.nearline.messages import MAX_PATH_LENGTH, MAX_PATHS
 from longhold.privilege.access import Requester
-from longhold.service.context import RequestContext
+from longhold.service.context import RequestContext, scope_of
 from longhold.service.lazy import catalog, lifecycle, nearline
 from longhold.service.operation import MAX_LIST_BODY, HoldingId, Request, VersionNumber, operation
 from longhold.util.iterate import batched
@@ -68,6 +68,13 @@ class Put(Request):
         list[str], Meta(description="Lines as in a .longholdignore file at the top of each folder.")
     ] = []
     ignore_files: Annotated[bool, Meta(description="Obey the .longholdignore files in the folders.")] = True
+    owner: Annotated[
+        str | None,
+        Meta(
+            description="Whose holding the label means. It is required if you have no holding with the label "
+            "but a colleague has one: name the colleague to add to that holding, or yourself for a new one."
+        ),
+    ] = None
 
 
 @operation("use", "POST /puts", effect="job", max_body=MAX_LIST_BODY)
@@ -89,16 +96,23 @@ def queue_put(
     """
     if request.holding and request.label is not None:
         raise UsageError("give a label or a holding, not both")
+    if request.holding and request.owner is not None:
+        raise UsageError("give an owner or a holding, not both")
     check_paths(request.paths)
     if request.holding:
         label = context.holding(request.holding).label
     else:
         label = (
-            _default_label(context, [request.moved_from] if request.moved_from else request.paths)
+            default_label(
+                context, request.owner, [request.moved_from] if request.moved_from else request.paths
+            )
             if request.label is None
             else request.label
         )
-    holding = context.holding(request.holding) if request.holding else own_holding(context, label)
+    if request.holding:
+        holding: Holding | None = context.holding(request.holding)
+    else:
+        holding = holding_for_put(context, label, request.owner, request.group)
     group = check_put(context, holding, request.group, request.tags)
     job_request = nearline.put.PutRequest(
         label,
@@ -151,7 +165,34 @@ def own_holding(context: RequestContext, label: str) -> Holding | None:
         return catalog.holdings.owned(tx, context.who.name, label)
 
 
-def _default_label(context: RequestContext, paths: Sequence[bytes]) -> str:
+def holding_for_put(
+    context: RequestContext, label: str, owner: str | None, group: str | None = None
+) -> Holding | None:
+    """Return the holding to which a put adds, or None if the put makes a new holding in `group`.
+
+    If only a colleague has a holding with the label, the caller must choose by naming an `owner`.
+    """
+    own = own_holding(context, label)
+    with context.catalog.reading() as tx:
+        if owner is not None and owner != context.who.name:
+            check_text("owner", owner)
+            holding = catalog.holdings.owned(tx, owner, label)
+            if not holding or not context.may_read(tx, holding):
+                raise NotFound(f"{owner} has no holding '{label}'")
+            context.require_change(holding)
+            return holding
+        if owner is None and not own:
+            # An admin sees every holding, but is a colleague only in their own groups and the put's group.
+            scope = scope_of(context.who)
+            if group and context.who.is_admin and is_text(group):
+                scope = scope._replace(groups=(*scope.groups, group))
+            lifecycle.labels.refuse_second_holding(tx, label, scope)
+    return own
+
+
+def default_label(context: RequestContext, owner: str | None, paths: Sequence[bytes]) -> str:
+    if owner not in (None, context.who.name):
+        raise UsageError("a put into another user's holding must name that holding (`--label NAME`)")
     source = reduce(common_path, (path.rstrip(b"/") or b"/" for path in paths))
     return lifecycle.labels.default_label(context.catalog, context.who.name, source)
 
@@ -196,7 +237,7 @@ def get_newest(
     paths: Sequence[bytes],
     target: bytes,
     *,
-    group: str,
+    group: str | None,
     are_regexes: bool,
 ) -> Job:
     """Restore the newest entry that any of the holdings has at each path. Nothing is overwritten."""

@@ -6,7 +6,7 @@ The operations use these functions. So do the web pages and the NLDS protocol, w
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
-from longhold.catalog import entries, entry_search, holdings, jobs, tickets
+from longhold.catalog import entries, entry_search, grants, holdings, jobs, tickets
 from longhold.catalog.holdings import HoldingFilter
 from longhold.catalog.jobs import JobFilter
 from longhold.catalog.scope import EVERYTHING, Scope
@@ -15,7 +15,7 @@ from longhold.fs.patterns import Glob
 from longhold.lifecycle import labels
 from longhold.model import FAILED_STATES, Entry, Holding, Job, Match
 from longhold.nearline.exact_names import literal_if_exists
-from longhold.service.context import RequestContext
+from longhold.service.context import RequestContext, scope_of
 from longhold.service.operation import Paged
 from longhold.util.names import check_tags, is_text, show
 
@@ -39,6 +39,19 @@ def holdings_by_age(
 ) -> Iterator[Holding]:
     scope = _scope(context, wanted, owner, group)
     return labels.holdings_by_age(context.catalog, wanted, scope, after, backwards) if scope else iter(())
+
+
+def shared_holdings(context: RequestContext, wanted: HoldingFilter, backwards: bool) -> Iterator[Holding]:
+    """Yield by age the holdings that have a grant to the caller or to one of the caller's groups."""
+    if not _scope(context, wanted, None, None):
+        return iter(())
+    scope = scope_of(context.who)._replace(only_shared=True)
+    return labels.holdings_by_age(context.catalog, wanted, scope, None, backwards)
+
+
+def is_shared(context: RequestContext, holding: Holding) -> bool:
+    with context.catalog.reading() as tx:
+        return grants.is_shared(tx, holding.id, scope_of(context.who))
 
 
 def holdings_by_label(
@@ -68,12 +81,12 @@ def _scope(
 def holding_of_job(context: RequestContext, job: Job) -> Holding | None:
     with context.catalog.reading() as tx:
         holding = holdings.find(tx, job.holding) if job.holding else None
-    return holding if holding and context.who.may_read(holding) else None
+        return holding if holding and context.may_read(tx, holding) else None
 
 
 def holdings_with_reference(context: RequestContext, reference: str) -> list[Holding]:
     with context.catalog.reading() as tx:
-        return list(filter(context.who.may_read, holdings.with_reference(tx, reference)))
+        return [found for found in holdings.with_reference(tx, reference) if context.may_read(tx, found)]
 
 
 def holdings_that_may_have(context: RequestContext, holding_ids: list[int], path: bytes) -> list[int]:
@@ -166,6 +179,17 @@ def jobs_by_age(
     texts = wanted.label, wanted.name, wanted.reference, wanted.text, owner, group
     if not all(text is None or is_text(text) for text in texts):
         return iter(())
+    return _jobs_within(context, scope, wanted, after, backwards)
+
+
+def jobs_of_everybody(context: RequestContext, wanted: JobFilter) -> Iterator[Job]:
+    """Yield jobs that the caller may not be allowed to see. They must not be shown."""
+    return _jobs_within(context, EVERYTHING, wanted, None, True)
+
+
+def _jobs_within(
+    context: RequestContext, scope: Scope, wanted: JobFilter, after: int | None, backwards: bool
+) -> Iterator[Job]:
     return context.catalog.paged(
         lambda tx, last: jobs.within(tx, scope, wanted, last, _JOBS_AT_ONCE, backwards),
         after,

@@ -98,8 +98,14 @@ class ListEvents(Request):
 
 @operation("use", "GET /holdings/{id}/events")
 def list_events(context: RequestContext, request: ListEvents) -> Paged[Event]:
-    """List a holding's checks, repairs and deletions, oldest first."""
-    found = journal.check_events.events_of(context.catalog, context.holding(request.id).id, request.after)
+    """List a holding's checks, repairs and deletions, oldest first.
+
+    A grant does not give access to this list, because the events name deleted files.
+    """
+    holding = context.holding(request.id)
+    if not context.who.is_owner_or_in_group(holding):
+        raise Forbidden(f"only the owner and the group of '{holding.label}' may see its events")
+    found = journal.check_events.events_of(context.catalog, holding.id, request.after)
     return Paged((numbered.place, numbered.event) for numbered in found)
 
 

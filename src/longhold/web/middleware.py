@@ -1,6 +1,7 @@
 """Wrap every request: remove secrets from the query, set security headers, catch errors, and log a line."""
 
 import logging
+import re
 import time
 from asyncio import CancelledError
 from contextlib import ExitStack
@@ -12,11 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longhold.catalog.database import fail_fast
 from longhold.errors import TryAgain, as_longhold_error
+from longhold.model.sharing import LINK_PATH
 from longhold.util.names import show
 from longhold.web import problems
 
 # NLDS's client sends its S3 keys in every put and get.
 _SECRET_PARAMETERS = (b"access_key", b"secret_key")
+_LINK = re.compile(f"^/*{LINK_PATH}.*", re.DOTALL | re.IGNORECASE)
 _HEADERS = {
     "content-security-policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
     "x-content-type-options": "nosniff",
@@ -83,5 +86,6 @@ class Middleware:
 
 
 def _request_line(request: Request) -> str:
-    """Return the method and path for the log. The query is left out, because it may hold a secret."""
-    return f"{request.method} {show(request.scope['path'][:1000])}"
+    """Return the method and path for the log. The query may hold a secret, and the path of a link does."""
+    path = _LINK.sub(f"{LINK_PATH}...", request.scope["path"][:1000])
+    return f"{request.method} {show(path)}"

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -15,11 +16,12 @@ from pydantic import Field
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import HTTPConnection
 
+from longhold.accounts import links
 from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.principal import AccessLevel, Principal
 from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
-from longhold.errors import Forbidden, Unauthorized, UsageError
+from longhold.errors import Forbidden, NotFound, Unauthorized, UsageError
 from longhold.service.context import RequestContext, Submission
 from longhold.service.operation import MAX_BODY
 from longhold.util.names import as_bytes, show
@@ -109,7 +111,7 @@ def router(
     """Return a router whose routes all require the access level `need`, or are public if it is None.
 
     Without a `tag`, OpenAPI leaves the routes out. If `max_body` is None, each route streams the body
-    itself.
+    itself. The level "read" also admits the holder of a link to the holding that the path's `{id}` names.
     """
     # NLDS's routes do not accept a session cookie, because a GET there starts a job.
     takes_session = for_pages or prefix == API
@@ -127,12 +129,12 @@ def router(
                 request.state.is_page, principal = for_pages, None
                 _refuse_other_sites(request)
                 if need:
-                    site, principal = (
-                        site_of(request),
-                        await _authenticate(request, takes_basic, takes_session),
-                    )
+                    if need == "read" and takes_session and _has_link(request):
+                        principal = await anyio.to_thread.run_sync(_link_holder, request)
+                    principal = principal or await _authenticate(request, takes_basic, takes_session)
+                    submission = Submission("ui" if for_pages else "api")
                     request.state.context = RequestContext(
-                        site.app, principal, Submission("ui" if for_pages else "api")
+                        site_of(request).app, principal, submission, base_url(request)
                     )
                     principal.require(need)
                 refuse_bad_text(request, for_pages)
@@ -169,6 +171,22 @@ def _refuse_other_sites(request: Request) -> None:
         is_ours = origin is None or is_own_origin(request, origin)
         if site not in ("same-origin", "none") and (site or not is_ours):
             raise Forbidden("the request was refused, because it comes from a page of another web site")
+
+
+def _has_link(request: Request) -> bool:
+    return bool(sessions.link_secret_of(request)) and "authorization" not in request.headers
+
+
+def _link_holder(request: Request) -> Principal | None:
+    """Return None if the link does not work, or if the browser's own session may read the holding."""
+    site, address = site_of(request), address_of(request)
+    holder = links.holder_of(site.app.catalog, site.app.settings, sessions.link_secret_of(request), address)
+    if holder and holder.link and (secret := sessions.secret_of(request)):
+        with suppress(Unauthorized, Forbidden, NotFound):
+            (user := site.sign_in.by_session(secret, address)).require("read")
+            RequestContext(site.app, user, Submission("ui")).holding(holder.link.holding_id)
+            return None
+    return holder
 
 
 async def _authenticate(request: Request, takes_basic: bool, takes_session: bool) -> Principal:

@@ -13,7 +13,7 @@ from fastapi import FastAPI
 from longhold.accounts.sign_in import SignInService
 from longhold.app.application import App
 from longhold.errors import LongholdError
-from longhold.web import auth, docs, probes, problems
+from longhold.web import auth, docs, links, probes, problems
 from longhold.web.api import files as api_files
 from longhold.web.api import operations, transfers
 from longhold.web.middleware import Middleware
@@ -65,7 +65,7 @@ def make_app(app: App) -> FastAPI:
     api.state.site = Site(app, SignInService(app.catalog, app.settings))
     api_modules = operations, api_files, transfers, auth, docs, probes
     nlds_modules = files, catalog, status, setup
-    page_modules = sign_in, live, dashboard, jobs, search, holdings, deletion, admin, users
+    page_modules = sign_in, links, live, dashboard, jobs, search, holdings, deletion, admin, users
     for module in (*api_modules, *nlds_modules, *page_modules):
         for router in module.ROUTERS:
             api.include_router(router)

@@ -9,6 +9,7 @@ from starlette.requests import HTTPConnection
 from longhold.errors import Forbidden, UsageError
 
 COOKIE = "longhold_session"
+_LINK_COOKIE = "longhold_link_{}"  # Each holding has its own, so that several links can be open at once.
 _MAX_FIELDS = 100
 
 
@@ -19,6 +20,16 @@ def secret_of(connection: HTTPConnection) -> str:
 def set_cookie(response: Response, secret: str, base_url: str) -> None:
     # SameSite is lax, so that links in emails work. No GET that accepts a session changes a holding.
     response.set_cookie(COOKIE, secret, secure=base_url.startswith("https:"), httponly=True, samesite="lax")
+
+
+def link_secret_of(connection: HTTPConnection) -> str:
+    """Return the secret of the link to the holding that the route's parameter `id` names, if there is one."""
+    return connection.cookies.get(_LINK_COOKIE.format(connection.path_params.get("id")), "")
+
+
+def set_link_cookie(response: Response, holding_id: int, secret: str, base_url: str) -> None:
+    name, is_secure = _LINK_COOKIE.format(holding_id), base_url.startswith("https:")
+    response.set_cookie(name, secret, secure=is_secure, httponly=True, samesite="lax")
 
 
 def csrf_token(connection: HTTPConnection) -> str:

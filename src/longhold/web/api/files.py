@@ -29,7 +29,8 @@ from longhold.web.routes import API, Context, Id, Number, base_url, digest_of, p
 
 users = router("use", "Files")
 uploaders = router("use", "Files", max_body=None)
-ROUTERS = [users, uploaders]
+readers = router("read", "Files")
+ROUTERS = [readers, users, uploaders]
 
 _FILE = "/holdings/{id}/files/{path:any}"
 _XML = "application/xml"
@@ -46,8 +47,8 @@ _RECALLING: dict[int | str, dict[str, Any]] = {
 }
 
 
-@users.head(_FILE, include_in_schema=False)
-@users.get(_FILE, response_class=Response, responses=downloads.RESPONSES | _RECALLING)
+@readers.head(_FILE, include_in_schema=False)
+@readers.get(_FILE, response_class=Response, responses=downloads.RESPONSES | _RECALLING)
 def read_file(
     request: Request,
     context: Context,

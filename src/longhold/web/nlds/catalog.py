@@ -58,7 +58,7 @@ def nlds_list(
     descending: bool = False,
 ) -> Response:
     selector = HoldingSelector(label, holding_id, transaction_id, parse_tags(tag), regex)
-    if not (found := limited(limit, selector.holdings(caller, descending))):
+    if not (found := limited(limit, selector.with_shared(caller, descending))):
         return caller.answer("list", {"holdings": []}, selector.not_found_message(caller))
     listed = (
         {
@@ -90,7 +90,8 @@ def nlds_find(
 ) -> Response:
     selector = HoldingSelector(label, holding_id, transaction_id, parse_tags(tag), regex)
     candidates = limited(
-        0, (selector.exact_if_possible(caller) if path and regex else selector).holdings(caller, descending)
+        0,
+        (selector.exact_if_possible(caller) if path and regex else selector).with_shared(caller, descending),
     )
     if not candidates:
         return caller.answer("find", {"holdings": []}, selector.not_found_message(caller))

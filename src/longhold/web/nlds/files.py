@@ -15,13 +15,18 @@ from longhold.service.context import Submission
 from longhold.service.operation import MAX_LIST_BODY
 from longhold.util.names import show
 from longhold.web.nlds import wire
-from longhold.web.nlds.selection import Caller, CurrentCaller, HoldingSelector, nlds_router, parse_tags
+from longhold.web.nlds.selection import (
+    ORIGIN,
+    Caller,
+    CurrentCaller,
+    HoldingSelector,
+    nlds_router,
+    parse_tags,
+)
 from longhold.web.routes import Tags, Texts, digest_of, path_of
 
 users = nlds_router(MAX_LIST_BODY)
 ROUTERS = [users]
-
-ORIGIN = "nlds "  # A job's origin is this prefix and the action.
 
 _TITLES = {"put": "put", "putlist": "putlist", "get": "GET", "getlist": "GETLIST"}
 # The client's config has this tenancy after an `nlds init` that could not reach an object store.
@@ -131,6 +136,7 @@ def nlds_put(transaction: CurrentTransaction, files: FilesBody) -> Response:
             tags | kept,
             keep_both=True,
             ignore_files=False,  # NLDS archives exactly what it is given.
+            owner=None if holding else caller.user,  # In NLDS, a label always means the user's own holding.
         )
         others = HoldingSelector().holdings(replace(caller, groupall=True)) if holding else ()
         return nearline.queue_put(caller.context, request, warnings, others)
@@ -170,11 +176,14 @@ def _get(
     selector = HoldingSelector(files.label, files.holding_id, None, files.tag or {}, is_regex)
 
     def start() -> Job:
+        group: str | None = caller.group
         if not (candidates := list(selector.exact_if_possible(caller).holdings(caller))):
-            raise NotFound(selector.not_found_message(caller))
+            if not (shared := selector.named_shared(caller)):
+                raise NotFound(selector.not_found_message(caller))
+            candidates, group = [shared], None  # The job names files that the caller's group may not see.
         target_path = path_of(target or "/")
         return nearline.get_newest(
-            caller.context, candidates, paths, target_path, group=caller.group, are_regexes=is_regex
+            caller.context, candidates, paths, target_path, group=group, are_regexes=is_regex
         )
 
     return transaction.answer(action, files, paths, start)

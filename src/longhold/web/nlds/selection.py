@@ -1,10 +1,12 @@
 """Identify the caller of an NLDS route, and select the holdings and jobs that the request names."""
 
+import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
@@ -12,7 +14,7 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from longhold.catalog import jobs as job_table
 from longhold.catalog.holdings import HoldingFilter
-from longhold.errors import NotFound, UsageError
+from longhold.errors import Conflict, NotFound, UsageError
 from longhold.fs.patterns import Regex
 from longhold.model import Holding, Job
 from longhold.service import queries
@@ -23,6 +25,8 @@ from longhold.web.nlds import wire
 from longhold.web.routes import Context, router
 
 T = TypeVar("T")
+
+ORIGIN = "nlds "  # A job's origin is this prefix and the action.
 
 Limit = Annotated[int, Query(ge=0, le=2**31)]  # 0 means no limit.
 
@@ -46,7 +50,14 @@ class Caller:
         return None if self.groupall else self.user
 
     def covers(self, item: Holding | Job) -> bool:
+        if isinstance(item, Job) and item.group is None:  # A get from a shared holding has no group.
+            return item.owner == self.user and (item.origin or "").startswith(ORIGIN)
         return item.group == self.group and self.owner in (None, item.owner)
+
+    def jobs(self, wanted: job_table.JobFilter, backwards: bool = True) -> Iterator[Job]:
+        group = self.group if self.groupall else None
+        found = queries.jobs_by_age(self.context, wanted, owner=self.owner, group=group, backwards=backwards)
+        return filter(self.covers, found)
 
     def answer(self, action: str, data: dict[str, Any], failure: str | None = None) -> Response:
         """Return the reply to a query. The client takes any reply with the key `failure` for a failure."""
@@ -86,13 +97,35 @@ class HoldingSelector:
     is_regex: bool = False
 
     def holdings(self, caller: Caller, backwards: bool = False) -> Iterator[Holding]:
-        found = self._candidates(caller, backwards)
-        wanted = self.tags.items()
-        return (
-            holding
-            for holding in found
-            if caller.covers(holding) and holding.door == "nearline" and wanted <= holding.tags.items()
-        )
+        return filter(caller.covers, self._matching(caller, backwards, are_shared=False))
+
+    def with_shared(self, caller: Caller, backwards: bool) -> Iterator[Holding]:
+        """Yield the same holdings, and also those that are shared with the caller."""
+        both = self.holdings(caller, backwards), self._shared(caller, backwards)
+        return heapq.merge(*both, key=attrgetter("id"), reverse=backwards)
+
+    def named_shared(self, caller: Caller) -> Holding | None:
+        """Return the shared holding that the id or the exact label names.
+
+        A get takes the newest file from all its holdings. If it searched the shared holdings too, anybody
+        could replace another user's file by sharing a holding that has the same path.
+        """
+        if self.holding_id is None and self.label is None:
+            return None
+        found = list(islice(replace(self, is_regex=False)._shared(caller, False), 2))
+        if found[1:]:
+            raise Conflict(
+                f"several holdings with the label '{self.label}' are shared with you", "Select one by its id."
+            )
+        return found[0] if found else None
+
+    def _shared(self, caller: Caller, backwards: bool) -> Iterator[Holding]:
+        found = self._matching(caller, backwards, are_shared=True)
+        return (one for one in found if not caller.covers(one) and queries.is_shared(caller.context, one))
+
+    def _matching(self, caller: Caller, backwards: bool, are_shared: bool) -> Iterator[Holding]:
+        found, wanted = self._candidates(caller, backwards, are_shared), self.tags.items()
+        return (one for one in found if one.door == "nearline" and wanted <= one.tags.items())
 
     def exact_if_possible(self, caller: Caller) -> "HoldingSelector":
         """Return a filter that takes the label literally, if a holding has exactly that label.
@@ -116,7 +149,7 @@ class HoldingSelector:
         described = f" with {facts}" if facts else ""
         return f"No holding{described} was found for {whose} in the group {caller.group}."
 
-    def _candidates(self, caller: Caller, backwards: bool) -> Iterable[Holding]:
+    def _candidates(self, caller: Caller, backwards: bool, are_shared: bool) -> Iterable[Holding]:
         context = caller.context
         if self.holding_id is not None:
             return _by_id(context, self.holding_id)
@@ -124,9 +157,12 @@ class HoldingSelector:
             return _by_transaction(caller, self.transaction_id)
         regex = Regex(self.label) if self.is_regex and self.label is not None else None
         wanted = HoldingFilter("nearline", None if regex else self.label, self.tags)
-        found = queries.holdings_by_age(
-            context, wanted, owner=caller.owner, group=caller.group, backwards=backwards
-        )
+        if are_shared:
+            found = queries.shared_holdings(context, wanted, backwards)
+        else:
+            found = queries.holdings_by_age(
+                context, wanted, owner=caller.owner, group=caller.group, backwards=backwards
+            )
         return (holding for holding in found if not regex or regex.matches(holding.label))
 
 
@@ -167,7 +203,7 @@ def jobs_of(caller: Caller, transaction_id: UUID) -> Iterator[Job]:
     if synthetic := wire.parse_synthetic_id(transaction_id):
         return job_by_id(caller, 0 if synthetic[1] else synthetic[0])
     wanted = job_table.JobFilter(reference=str(transaction_id))
-    return queries.jobs_by_age(caller.context, wanted, owner=caller.owner, group=caller.group)
+    return caller.jobs(wanted)
 
 
 def job_by_id(caller: Caller, job_id: int) -> Iterator[Job]:

@@ -21,8 +21,16 @@ from longhold.service import jobs, queries
 from longhold.service.context import RequestContext
 from longhold.util.names import show
 from longhold.web.nlds import wire
-from longhold.web.nlds.files import ORIGIN
-from longhold.web.nlds.selection import Caller, CurrentCaller, Limit, job_by_id, jobs_of, limited, nlds_router
+from longhold.web.nlds.selection import (
+    ORIGIN,
+    Caller,
+    CurrentCaller,
+    Limit,
+    job_by_id,
+    jobs_of,
+    limited,
+    nlds_router,
+)
 from longhold.web.routes import Texts
 
 users = nlds_router()
@@ -88,16 +96,13 @@ def nlds_stat(
         )
     ):
         return caller.answer("stat", {"records": []}, "No transaction matches.")
-    return caller.answer("stat", {"records": (_record(caller.context, job) for job in found)})
+    return caller.answer("stat", {"records": (_record(caller, job) for job in found)})
 
 
 def _jobs_by_label(caller: Caller, job_label: str | None, is_regex: bool, descending: bool) -> Iterator[Job]:
     regex = Regex(job_label) if is_regex and job_label is not None else None
     wanted = JobFilter(list(_RUNNING_STATES), name=None if regex else job_label)
-    found = queries.jobs_by_age(
-        caller.context, wanted, owner=caller.owner, group=caller.group, backwards=descending
-    )
-    return (job for job in found if not regex or regex.matches(job.name or ""))
+    return (job for job in caller.jobs(wanted, descending) if not regex or regex.matches(job.name or ""))
 
 
 def _action(job: Job) -> str:
@@ -120,7 +125,8 @@ def _sub_states(job: Job) -> list[str]:
     return {"queued": [], "done": ["COMPLETE"], "partial": ["COMPLETE", "FAILED"]}.get(job.state, [state])
 
 
-def _record(context: RequestContext, job: Job) -> dict[str, Any]:
+def _record(caller: Caller, job: Job) -> dict[str, Any]:
+    context = caller.context
     transaction_id = (
         job.reference if job.reference and wire.is_uuid(job.reference) else wire.synthetic_id(job.id)
     )
@@ -141,7 +147,7 @@ def _record(context: RequestContext, job: Job) -> dict[str, Any]:
         "id": job.id,
         "transaction_id": transaction_id,
         "user": job.owner,
-        "group": job.group,
+        "group": caller.group,
         "job_label": job.name,
         "api_action": _action(job),
         "creation_time": wire.timestamp(job.created),

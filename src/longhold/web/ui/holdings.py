@@ -36,7 +36,8 @@ from longhold.web.ui.pages import (
 )
 
 users = page_router("use")
-ROUTERS = [users]
+readers = page_router("read")
+ROUTERS = [readers, users]
 
 _Tab = Literal["files", "versions", "formats", "copies", "events"]
 _ENTRIES_PER_PAGE = 200
@@ -51,7 +52,7 @@ class _TabRequest(NamedTuple):
     version: Version
 
 
-@users.get("/holdings/{id}")
+@readers.get("/holdings/{id}")
 def holding_page(
     request: Request, context: Context, id: Id, tab: _Tab = "files", version: Number = None
 ) -> Response:

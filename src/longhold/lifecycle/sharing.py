@@ -1,0 +1,42 @@
+"""Share a holding, and stop sharing it."""
+
+from collections.abc import Iterable
+
+from longhold.catalog import Transaction, grants
+from longhold.errors import TooLarge
+from longhold.format.records import Granted, GrantEnded
+from longhold.journal import records
+from longhold.model import Holding
+from longhold.model.sharing import Grant, GrantKind
+
+MAX_GRANTS = 1000
+
+
+def find(tx: Transaction, holding: Holding, kind: GrantKind, name: str | None) -> Grant | None:
+    found = grants.of_holding(tx, holding.uid)
+    return next((grant for grant in found if (grant.kind, grant.name) == (kind, name)), None)
+
+
+def add(tx: Transaction, holding: Holding, change: Granted) -> Grant:
+    if len(grants.of_holding(tx, holding.uid)) >= MAX_GRANTS:
+        raise TooLarge(
+            f"'{holding.label}' already has {MAX_GRANTS:,} grants and links, which is the limit",
+            "End those that are no longer needed (`longhold unshare`).",
+        )
+    records.commit(tx, change)
+    grant = find(tx, holding, change.kind, change.name)
+    assert grant
+    return grant
+
+
+def end(tx: Transaction, holding: Holding, ending: Iterable[Grant]) -> None:
+    for grant in ending:
+        records.commit(tx, GrantEnded(holding.uid, grant.kind, grant.name))
+
+
+def end_for_account(tx: Transaction, account: str) -> list[int]:
+    """End every grant to the account, also on deleted holdings. Return the ids of the holdings."""
+    shared = grants.holdings_shared_with(tx, account)
+    for _, uid in shared:
+        records.commit(tx, GrantEnded(uid, "user", account))
+    return [holding_id for holding_id, _ in shared]
