@@ -44,6 +44,7 @@ nav:
           - guides/find-files.md
           - guides/export.md
           - guides/use-a-server.md
+          - guides/share.md
       - For archivists:
           - guides/deposit-packages.md
           - guides/upload-folder.md
