@@ -50,6 +50,7 @@ _HAVE_PHOTOS = (
     "pause-and-outages",
     "retention",
     "second-copy",
+    "share",
     "upgrade",
     "verify-and-repair",
 )
@@ -136,6 +137,9 @@ def prepare(name, reader, site, monkeypatch, request):
         reader.run("longhold put photos")
     if name in _HAVE_AN_ASSET:
         reader.run("longhold deposit thesis.zip")
+    if name == "share":
+        reader.run("longhold user add grace --permission api --group ocean")
+        reader.run("longhold user add ada --permission api --group climate")
     if name == "monitoring":
         wait_for(lambda: site.archive.overview().level == "well")
     if name == "schemas-and-file-types":

@@ -36,7 +36,9 @@ def test_label_and_tags_change_together_or_not_at_all(archive, tree):
 
 def test_labels_are_unique_for_each_owner(open_archive, tree):
     open_archive("user = 'first'").put(tree / "raw", "data")
-    open_archive("user = 'second'").put(tree / "empty", "data")
+    with pytest.raises(Conflict, match="first already has a holding 'data'"):
+        open_archive("user = 'second'").put(tree / "empty", "data")
+    open_archive("user = 'second'").put(tree / "empty", "data", owner="second")
     assert open_archive("user = 'first'").holding("data").newest.files == 3
     with pytest.raises(Conflict, match="several users own"):
         open_archive("user = 'third'").holding("data")

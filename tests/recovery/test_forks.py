@@ -435,3 +435,32 @@ def test_a_pack_that_was_lost_with_the_home_is_named_and_needs_no_force(site):
     assert (finding.severity, "of the holding 'lost' are unknown" in finding.reason) == ("failed", True)
     assert site.archive.rebuild().findings == [finding]
     assert files_of(site.archive, "old") == OLD
+
+
+@pytest.mark.parametrize("ends_first", [True, False])
+def test_a_merge_never_brings_back_a_grant_that_one_history_has_ended(open_archive, home, ends_first):
+    site = Site(open_archive, home)
+    site.put("old", OLD)
+    for name in ("grace", "hedy", "ida"):
+        site.archive.users.add(name, ["api"])
+    site.archive.share("old", user="grace")
+    site.archive.add_link("old")
+    site.back_up()
+
+    def end():
+        site.archive.share("old", user="hedy")
+        site.archive.unshare("old")
+
+    def share():
+        site.archive.share("old", user="hedy")
+        site.archive.share("old", user="ida")
+        site.archive.hand_over("old", owner="ida", group="ida")
+
+    first, second = (end, share) if ends_first else (share, end)
+    first()
+    site.restore()
+    second()
+    site.merge()
+    assert [grant.name for grant in site.archive.grants("old")] == ["ida"]
+    assert site.archive.holding("old").owner == "ida"
+    assert [one.group for one in site.archive.usage()] == ["ida"]

@@ -118,6 +118,14 @@ class Client:
         return ticket
 
 
+def open_link(site, url):
+    """Return a client that has only the cookie which the link sets."""
+    cookies = site.anybody("GET", url, 303, allow_redirects=False).cookies.get_dict()
+    holder = Client(site.url, cookies=cookies)
+    holder.cookies = cookies
+    return holder
+
+
 _JSON = {"Content-Type": "application/json"}
 
 

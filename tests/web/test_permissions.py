@@ -1,13 +1,19 @@
-"""Every route against every permission."""
+"""Every route against every permission, and against those who have only a grant or a link."""
 
 import re
+from pathlib import Path
+from types import SimpleNamespace
 
+import fsspec
 import pytest
 from fastapi.routing import iter_route_contexts
 
 from longhold.catalog import jobs
+from longhold.errors import Conflict
 from longhold.service.operation import all_operations
 from longhold.web.server import make_app
+from tests.support import packages, trees
+from tests.support.web import Client, open_link
 
 ADMIN = {"admin"}
 WATCHERS = {"admin", "monitor"}
@@ -24,6 +30,12 @@ _API = {
     "GET /holdings/{id}/entries": USERS,
     "GET /holdings/{id}/files/{path}": USERS,
     "HEAD /holdings/{id}/files/{path}": USERS,
+    "GET /holdings/{id}/grants": USERS,
+    "POST /holdings/{id}/grants": USERS,
+    "POST /holdings/{id}/grants/end": USERS,
+    "POST /holdings/{id}/links": USERS,
+    "POST /holdings/{id}/handover": ADMIN,
+    "POST /handovers": ADMIN,
     "GET /entries": USERS,
     "GET /labels": USERS,
     "GET /copies": USERS,
@@ -129,7 +141,7 @@ _OTHERS = {
     f"{method} {path}": allowed
     for allowed, method, paths in (
         (ANYBODY, "GET", "/probe/healthz /probe/ready /probe/roles/{role} /auth/oidc /auth/oidc/callback"),
-        (ANYBODY, "GET", "/sign-in /static/{name}"),
+        (ANYBODY, "GET", "/sign-in /static/{name} /s/{secret}"),
         (ANYBODY, "POST", "/auth/token /sign-in"),
         (ACCOUNTS, "GET", "/account"),
         (ACCOUNTS, "POST", "/sign-out /account/mail /account/password /account/tokens /tokens/{id}/revoke"),
@@ -159,7 +171,14 @@ _WITHOUT_PUBLIC_ROUTE = {
     "list_heartbeats": WATCHERS,
     "get_workload": WATCHERS,
 }
-_BY_LEVEL = {"account": ACCOUNTS, "monitor": WATCHERS, "use": USERS, "delete": DELETERS, "admin": ADMIN}
+_BY_LEVEL = {
+    "account": ACCOUNTS,
+    "monitor": WATCHERS,
+    "read": USERS,
+    "use": USERS,
+    "delete": DELETERS,
+    "admin": ADMIN,
+}
 # A new operation that the tables do not list is held to the permission that it declares.
 for operation in all_operations():
     table, key = (
@@ -172,6 +191,15 @@ WHO_MAY = {
     route.replace(" ", f" {prefix}"): allowed
     for prefix, table in (("/api/v1", _API), ("/api/1.0.0", _NLDS), ("", _OTHERS))
     for route, allowed in table.items()
+}
+# The only routes that the holder of a link may use. Add a route only if it shows nothing but that holding.
+FOR_LINKS = {
+    "GET /holdings/{id}",
+    "HEAD /api/v1/holdings/{id}/files/{path}",
+    *(
+        f"GET /api/v1/holdings/{{id}}{rest}"
+        for rest in ("", "/versions", "/versions/{number}", "/entries", "/history", "/files/{path}")
+    ),
 }
 
 
@@ -250,3 +278,149 @@ def test_a_former_admin_cannot_retry_a_job_that_needed_an_admin(site, route):
     admin.post(f"/jobs/{job}/retry", 403)
     site.archive.users.change("di", permissions=["admin"])
     admin.post(f"/jobs/{job}/retry", 202)
+
+
+@pytest.fixture
+def shared(site):
+    """Ada has two holdings and an asset, and has deleted a file. Nothing is shared yet."""
+    ada = site.start().account("ada")
+    for label in ("shared", "private"):
+        trees.build(site.root / label, {f"{label}.txt": label.encode(), "withdrawn.txt": b"1"})
+    jobs = [ada.put(site.root / label) for label in ("shared", "private")]
+    deletion = ada.post("/deletions", holding=jobs[0]["holding"], paths=[site.root / "shared/withdrawn.txt"])
+    asset = ada.deposit(packages.write("sip.zip", packages.uof(title="Faust")))["holding"]
+    return SimpleNamespace(
+        ada=ada,
+        id=jobs[0]["holding"],
+        private=jobs[1]["holding"],
+        asset=asset,
+        job=jobs[0]["id"],
+        deletion=deletion["id"],
+        file=site.root / "shared/shared.txt",
+    )
+
+
+def answered(site, client, number, file):
+    """Send every route with this number as its id, and return the routes that succeed."""
+    succeeded = set()
+    for route, allowed in WHO_MAY.items():
+        path = route.replace("{id}", str(number)).replace("/{path}", str(file))
+        method, path = re.sub(r"\{\w+\}", "1", path).split()
+        query = {"path": str(file)} if path.endswith("/history") else {}
+        answer = client(method, site.url + path, "any", params=query, allow_redirects=False)
+        assert answer.status_code < 500, route
+        if answer.status_code < 300 and None not in allowed:
+            succeeded.add(route)
+    return succeeded
+
+
+def test_a_link_opens_only_the_routes_that_read_its_holding(site, shared):
+    holder = open_link(site, shared.ada.post(f"/holdings/{shared.id}/links", 201)["url"])
+    assert answered(site, holder, shared.id, shared.file) == FOR_LINKS
+    # The same secret is of no use in the cookie for another holding.
+    (secret,) = holder.cookies.values()
+    other = Client(site.url, cookies={f"longhold_link_{shared.private}": secret})
+    assert answered(site, other, shared.private, site.root / "private/private.txt") == set()
+
+
+def test_a_grant_opens_only_the_routes_that_read_its_holding(site, shared):
+    bo = site.account("bo", groups=["ocean"])
+    before = answered(site, bo, shared.id, shared.file)
+    assert [route for route in before if "/holdings/{id}" in route] == []
+    shared.ada.post(f"/holdings/{shared.id}/grants", user="bo")
+    gained = answered(site, bo, shared.id, shared.file) - before
+    assert gained == FOR_LINKS | {"GET /api/v1/holdings/{id}/copies"}
+    for path, body in (
+        (f"/holdings/{shared.id}/grants", {"user": "bo"}),
+        ("/deletions", {"holding": shared.id}),
+        ("/verifications", {"holding": shared.id}),
+        ("/puts", {"holding": shared.id, "paths": [shared.file]}),
+        ("/puts", {"label": "shared", "owner": "ada", "paths": [shared.file]}),
+    ):
+        bo.post(path, 403, **body)
+
+
+@pytest.mark.parametrize("grantee", [{"user": "bo"}, {"group": "ocean"}])
+def test_a_grantee_finds_the_holding_and_nothing_else(site, shared, remote_for, grantee):
+    bo, stranger = site.account("bo", groups=["ocean"]), site.account("ocean", groups=["bo"])
+    for holding in (shared.id, shared.asset):
+        shared.ada.post(f"/holdings/{holding}/grants", **grantee)
+    for order in ("age", "label"):
+        assert {one["id"] for one in bo.all("/holdings", order=order)} == {shared.id, shared.asset}
+        assert stranger.all("/holdings", order=order) == []
+    for pattern in ("*ed.txt", "shared.txt", f"{site.root}/*/*.txt"):
+        assert [one["path"] for one in bo.all("/entries", pattern=pattern)] == [str(shared.file)]
+    assert [hit["asset"] for hit in bo.all("/search", q="faust")] == [shared.asset]
+    assert stranger.all("/search", q="faust") == []
+    assert [bo.all(path) for path in ("/jobs", "/tickets", "/deletions")] == [[], [], []]
+    for path in (f"/jobs/{shared.job}", f"/deletions/{shared.deletion}", f"/holdings/{shared.private}"):
+        bo.get(path, 404)
+
+    files = fsspec.filesystem("longhold", archive=site.url, token=bo.token, skip_instance_cache=True)
+    assert "private" not in files.ls("", detail=False)
+    assert files.cat("shared/shared/shared.txt") == b"shared"
+    assert remote_for(bo).get("shared", target="out").state == "done"
+    assert trees.files_in(Path("out")) == {"shared/shared.txt": b"shared"}
+    dip = bo.run(f"/assets/{shared.asset}/dips")["id"]
+    bo("GET", f"/dips/{dip}", 200)
+
+    for holding in (shared.id, shared.asset):
+        shared.ada.post(f"/holdings/{holding}/grants/end", **grantee)
+    assert bo.all("/holdings") == bo.all("/entries", pattern="*") == bo.all("/search", q="faust") == []
+    bo("GET", f"/dips/{dip}", 404)
+    with pytest.raises(FileNotFoundError):
+        files.cat("shared/shared/shared.txt")
+
+
+def test_a_grantee_reads_through_nlds_only_what_is_named(site, shared, nlds_for):
+    bo, colleague = (nlds_for(site.account(name, groups=["ocean"])) for name in ("bo", "cy"))
+    shared.ada.post(f"/holdings/{shared.id}/grants", user="bo")
+    assert bo.labels() == ["shared"]
+    assert bo.found("-l", "shared") == [str(shared.file)]
+    (out := site.root / "out").mkdir()
+    bo.run("get", shared.file, "-r", out, state="FAILED")
+    bo.run("get", site.root / "private/private.txt", "-i", shared.private, "-r", out, state="FAILED")
+    job = bo.run("get", shared.file, "-l", "shared", "-r", out)["id"]
+    assert list(trees.files_in(out).values()) == [b"shared"]
+    assert job in [record["id"] for record in bo("stat", "-j").json["data"]["records"]]
+    assert job not in [record["id"] for record in colleague("stat", "-A", "-j").json["data"]["records"]]
+    bo.run("put", shared.file, "-i", shared.id, state="FAILED")
+    bo.run("put", shared.file, "-l", "shared")
+    assert {holding["user"] for holding in bo.holdings("-l", "shared")} == {"ada", "bo"}
+
+
+def test_the_end_of_a_grant_cancels_the_restores_that_wait(site, tree):
+    site.start(["web"]).archive.put(tree, group="climate")
+    clients = site.account("bo", groups=["ocean"]), site.account("cy", groups=["ocean", "climate"])
+    site.archive.share("tree", group="ocean")
+    request = {"holding": site.archive.holding("tree").id, "target": site.root / "out"}
+    waiting = [client.post("/gets", 202, **request)["id"] for client in clients]
+    site.archive.unshare("tree")
+    assert [site.archive.job(job).state for job in waiting] == ["cancelled", "queued"]
+
+
+@pytest.mark.parametrize("queue", [False, True])
+def test_a_put_must_choose_between_a_colleagues_holding_and_a_second_one(site, remote_for, queue):
+    ada, cy = site.start().account("ada"), remote_for(site.account("cy", manages=["climate"]))
+    folder = trees.build(site.root / "survey", {"a": b"1"})
+    ada.put(folder)
+    (folder / "b").write_bytes(b"2")
+    with pytest.raises(Conflict, match="ada already has a holding 'survey'"):
+        cy.put(folder, queue=queue)
+    cy.follow(cy.put(folder, "survey", owner="ada", queue=queue).id)
+    assert [(one.owner, one.newest.files) for one in cy.holdings()] == [("ada", 2)]
+    for owner in ("cy", None):
+        cy.follow(cy.put(folder, "survey", owner=owner, queue=queue).id)
+    assert [one.owner for one in cy.holdings()] == ["ada", "cy"]
+
+
+def test_a_handover_moves_the_rights_and_stops_the_former_owners_queued_put(site):
+    ada, bo = site.start(["web"]).account("ada"), site.account("bo", groups=["ocean"])
+    site.archive.put(folder := trees.build(site.root / "survey", {"a": b"1"}), group="climate")
+    holding = site.archive.hand_over("survey", owner="ada").id
+    job = ada.post("/puts", 202, paths=[folder])["id"]
+    site.account("di", "admin").post(f"/holdings/{holding}/handover", owner="bo", group="ocean")
+    site.archive.run(["index"], once=True)
+    assert "was handed over" in ada.get(f"/jobs/{job}")["error"]
+    ada.get(f"/holdings/{holding}", 404)
+    bo("PATCH", f"/holdings/{holding}", 200, json={"label": "mine"})
