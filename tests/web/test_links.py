@@ -3,7 +3,6 @@
 import logging
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.waiting import wait_for
 from tests.support.web import Client, open_link
@@ -28,23 +27,26 @@ def test_opening_a_link_sets_a_cookie_and_logs_no_secret(site, holding, caplog):
     Client(site.url, token=secret).get(f"/holdings/{holding}", 401)
 
 
-@pytest.mark.parametrize("end", ["unshare", "expiry", "deletion", "setting"])
-def test_a_link_stops_working_at_once(site, holding, tree, later, end, monkeypatch):
+@pytest.mark.parametrize("end", ["unshare", "expiry", "deletion"])
+def test_a_link_stops_working_at_once(site, holding, tree, later, end):
     url = site.archive.add_link("tree", days=2).url
     holder, file = open_link(site, url), f"/holdings/{holding}/files{tree}/raw/deep/c.nc"
     assert holder("GET", file).content == (tree / "raw/deep/c.nc").read_bytes()
-    if end == "setting":
-        settings = site.archive._app.settings
-        monkeypatch.setattr(
-            site.archive._app, "settings", replace(settings, web=replace(settings.web, links=False))
-        )
-        site.account("ada", "admin").post(f"/holdings/{holding}/links", 403)
-    elif end == "expiry":
+    if end == "expiry":
         later(days=2)
     else:
         (site.archive.unshare if end == "unshare" else site.archive.delete)("tree")
     holder("GET", file, 401)
     assert "This link does not work" in site.anybody("GET", url, 404).text
+
+
+def test_the_setting_forbids_new_links_and_stops_the_existing_ones(site, tree):
+    site.open(web__port=site.port).archive.put(tree)
+    url, holding = site.archive.add_link("tree").url, site.archive.holding("tree").id
+    site.start(["web"], web__links=False).anybody("GET", url, 404)
+    holder = Client(site.url, cookies={f"longhold_link_{holding}": url.rpartition("/")[2]})
+    holder.get(f"/holdings/{holding}", 401)
+    assert "does not allow" in site.account("ada", "admin").post(f"/holdings/{holding}/links", 403)["detail"]
 
 
 def test_a_signed_in_user_can_open_links_and_keeps_their_own_rights(site, holding, tree):

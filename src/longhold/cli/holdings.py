@@ -270,7 +270,6 @@ def meta(
 
     \b
     Examples:
-      longhold meta photos
       longhold meta photos --label photos-2024 --tag camera:d750 --untag draft
       longhold meta photos --owner grace --group climate
     """
