@@ -22,7 +22,8 @@ from tests.support.store_servers import toml  # noqa: E402
 from tests.support.workers import Workers  # noqa: E402
 
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("backends", "both_ways", "crash_seed", "mail", "stores", "web")
+    f"tests.support.{name}"
+    for name in ("backends", "both_ways", "browser", "crash_seed", "mail", "stores", "web")
 ]
 
 settings.register_profile(

@@ -13,7 +13,7 @@ from longhold.model import Job
 from longhold.model.uploads import Upload, Uploads, UploadState
 from longhold.service.context import RequestContext
 from longhold.service.lazy import catalog, nearline
-from longhold.service.nearline import Put, check_put, own_holding, queue_put
+from longhold.service.nearline import Put, check_put, holding_for_put, own_holding, queue_put
 from longhold.service.operation import MAX_LIST_BODY, HoldingId, NoArguments, Request, operation
 from longhold.util.clock import now
 from longhold.util.names import check_text, is_plain_path, show
@@ -43,11 +43,8 @@ def start_upload(context: RequestContext, request: StartUpload) -> Upload:
         raise UsageError("give either a label for a new holding, or an existing holding")
     holding = context.holding(request.holding) if request.holding else None
     label = holding.label if holding else request.label or ""
-    if not holding and own_holding(context, label):
-        raise Conflict(
-            f"you already have a holding with the label '{label}'",
-            "Choose another label, or add to that holding.",
-        )
+    if not holding:
+        _require_new_label(context, label, request.group)
     group = check_put(context, holding, request.group, {})
     if request.note is not None:
         check_text("note", request.note)
@@ -68,6 +65,17 @@ def start_upload(context: RequestContext, request: StartUpload) -> Upload:
     )
     _folder(context, upload_id).create(upload)
     return upload
+
+
+def _require_new_label(context: RequestContext, label: str, group: str | None) -> None:
+    hint = "Choose another label. To add files to that holding, open it and upload them from there."
+    check_text("label", label)
+    try:
+        own = holding_for_put(context, label, None, group)
+    except Conflict:
+        raise Conflict(f"a colleague already has a holding with the label '{label}'", hint) from None
+    if own:
+        raise Conflict(f"you already have a holding with the label '{label}'", hint)
 
 
 def _check_room(context: RequestContext, group: str, request: StartUpload) -> None:
@@ -153,6 +161,7 @@ def finish_upload(context: RequestContext, request: FinishUpload) -> Job:
         note=upload.note,
         keep_both=True,
         ignore_files=False,
+        owner=None if upload.holding else upload.owner,
     )
     # With this key, a second click gets the job of the first.
     once = context.submission._replace(idempotency_key=f"upload-{upload.id}", digest="")

@@ -3,8 +3,8 @@
 from axe_playwright_python.sync_playwright import Axe
 
 from tests.support import packages, trees
+from tests.support.browser import sign_in
 from tests.support.web import PASSWORD, ROLES
-from tests.web.ui.test_browser import page, sign_in  # noqa: F401
 
 # The names in braces are the keys of what `fill` returns.
 PAGES = [
@@ -22,6 +22,12 @@ PAGES = [
     "/audit",
     "/account",
     "/holdings/{files}/delete",
+    "/holdings",
+    "/holdings?q=a",
+    "/upload",
+    *(f"/holdings/{{files}}?tab={tab}" for tab in ("files", "versions", "changes", "copies", "settings")),
+    *(f"/holdings/{{package}}?tab={tab}" for tab in ("files", "formats", "events")),
+    "/holdings/{package}/file?path=/package/mets.xml",
 ]
 PHONE, DESKTOP = {"width": 360, "height": 700}, {"width": 1280, "height": 800}
 
@@ -41,7 +47,7 @@ def fill(site):
     }
 
 
-def faults_of(page):  # noqa: F811
+def faults_of(page):
     """Return axe's serious findings at desktop width, and what does not fit at phone width."""
     page.set_viewport_size(DESKTOP)
     violations = Axe().run(page).response["violations"]
@@ -59,7 +65,7 @@ def faults_of(page):  # noqa: F811
     return faults + [("too wide for a phone", name) for name in too_wide]
 
 
-def test_no_page_has_a_serious_violation_or_is_cut_off_on_a_phone(site, page):  # noqa: F811
+def test_no_page_has_a_serious_violation_or_is_cut_off_on_a_phone(site, page):
     ids = fill(site)
     page.goto(f"{site.url}/sign-in")
     faults = {"/sign-in": faults_of(page)}

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import promises, trees
+from tests.support.browser import downloaded, drop, sign_in
 from tests.support.waiting import wait_for
 from tests.support.web import PASSWORD
-from tests.web.ui.test_browser import downloaded, drop, page, sign_in  # noqa: F401
 
 FILES = {"notes.txt": b"first words", "empty": b"", "Müller & Söhne": {"100%.dat": trees.noise(3000)}}
 PIXEL = base64.b64decode("R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==")

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import pytest
+import requests
 
 from tests.support import packages, trees
 from tests.support.commands import need
@@ -163,3 +164,27 @@ def test_a_long_retention_needs_its_year_again_and_errors_keep_the_input(site, a
     assert site.archive.holding("tree").retain_until is None
     ada.post(f"{here}/retention", until="2300-01-01", confirmed="yes", year="2300")
     assert site.archive.holding("tree").retain_until == datetime(2300, 1, 1, 23, 59, 59, tzinfo=UTC)
+
+
+def test_a_holding_is_shared_linked_and_handed_over_from_its_page(site, ada, tree):
+    here, grace = put(site, tree), site.reader("grace", "api", groups=["ocean"])
+    grace.get(here, 404)
+    assert ada.post(f"{here}/share", 400, kind="user", grantee="gracie").xpath(
+        "//input[@aria-invalid]/@value"
+    ) == ["gracie"]
+    ada.post(f"{here}/share", kind="user", grantee="grace")
+    url = ada.post(f"{here}/link", days="7").get_element_by_id("new-link").text
+    status_of = {f"{here}?tab={tab}": 200 for tab in ("files", "versions", "changes", "formats")}
+    status_of |= {f"{here}?tab={tab}": 404 for tab in ("copies", "events", "settings")}
+    status_of |= {f"{here}/zip": 200, f"{here}/file?path={tree}/notes.txt": 200}
+    with requests.Session() as stranger:
+        stranger.trust_env = False
+        assert stranger.get(url).url == site.url + here
+        for path, status in status_of.items():
+            assert grace("GET", path, status).status_code == stranger.get(site.url + path).status_code, path
+        grace.post(f"{here}/label", 403, label="mine")
+        ada.post(f"{here}/unshare")
+        assert stranger.get(f"{site.url}{here}/zip").url.startswith(f"{site.url}/sign-in")
+    grace.get(here, 404)
+    ada.post(f"{here}/handover", owner="grace", group="ocean", **{"from": site.archive.user})
+    assert "Owned by grace" in grace.text(here, tab="settings")

@@ -22,7 +22,7 @@ from longhold.web.routes import Context, Id, Number
 from longhold.web.ui.holding_page import HoldingPage, open_page
 from longhold.web.ui.pages import exact_path, page_router, redirect_with_notice
 
-readers, users = page_router("use"), page_router("use")
+readers, users = page_router("read"), page_router("use")
 ROUTERS = [readers, users]
 
 _PDF = "application/pdf"

@@ -76,7 +76,14 @@ class HoldingPage(NamedTuple):
 
     @property
     def tabs(self) -> list[str]:
-        return [name for name in _TITLES if name != "settings" or self.context.who.may_change(self.holding)]
+        """Someone with whom the holding is only shared does not see its copies or its events."""
+        who = self.context.who
+        hidden = [] if who.is_owner_or_in_group(self.holding) else ["copies", "events"]
+        return [
+            name
+            for name in _TITLES
+            if name not in hidden and (name != "settings" or who.may_change(self.holding))
+        ]
 
 
 def open_page(

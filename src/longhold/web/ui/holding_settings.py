@@ -1,5 +1,6 @@
 """The forms on a holding's tab Settings. An error is shown beside its field, with the input kept."""
 
+import re
 from collections.abc import Callable
 from datetime import date
 from typing import Any
@@ -8,7 +9,8 @@ from fastapi import Request, Response
 
 from longhold.errors import Conflict, NotFound, Retained, UsageError
 from longhold.model.deletions import end_of
-from longhold.service import deletion, holdings
+from longhold.model.sharing import DEFAULT_LINK_DAYS
+from longhold.service import deletion, holdings, sharing
 from longhold.service.context import RequestContext
 from longhold.service.operation import ById
 from longhold.util.clock import now
@@ -23,7 +25,12 @@ _USUAL_YEARS = 30  # For a longer retention, the admin must type the year again.
 
 
 def settings_values(shown: HoldingPage) -> dict[str, Any]:
-    return {"typed": {}, "errors": {}}
+    return {
+        "grants": sharing.list_grants(shown.context, ById(shown.holding.id)),
+        "has_links": shown.context.app.settings.web.links,
+        "link_days": DEFAULT_LINK_DAYS,
+        "new_link": None,
+    }
 
 
 def _save(
@@ -41,13 +48,59 @@ def _save(
             return page
     except (UsageError, Conflict, NotFound, Retained) as error:
         shown = open_page(request, context, holding_id)
-        values = settings_values(shown) | {"typed": dict(form), "errors": {field: str(error)}}
+        values = settings_values(shown) | {"typed": form, "field_errors": {field: str(error)}}
         return shown.render("settings", values, status=400)
-    response = redirect_with_notice(
-        f"/holdings/{holding_id}", "record-not-stored" if context.record_not_stored else "saved"
+    notice = "record-not-stored" if context.record_not_stored else "saved"
+    return redirect_with_notice(f"/holdings/{holding_id}", notice, tab="settings")
+
+
+@users.post("/holdings/{id}/share")
+def share_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
+    name, is_group = field_text(form, "grantee"), field_text(form, "kind") == "group"
+    grant = sharing.Share(id, group=name) if is_group else sharing.Share(id, user=name)
+    return _save(request, context, id, form, "grantee", lambda: sharing.share(context, grant))
+
+
+@users.post("/holdings/{id}/link")
+def link_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
+    def change() -> Response:
+        if not re.fullmatch("[0-9]{1,9}", days := field_text(form, "days")):
+            raise UsageError("give a whole number of days")
+        link, shown = (
+            sharing.add_link(context, sharing.AddLink(id, int(days))),
+            open_page(request, context, id),
+        )
+        return shown.render("settings", settings_values(shown) | {"new_link": link})
+
+    return _save(request, context, id, form, "days", change)
+
+
+@users.post("/holdings/{id}/unshare")
+def unshare_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
+    which = sharing.Unshare(
+        id, *(field_text(form, kind) if kind in form else None for kind in ("user", "group", "link"))
     )
-    response.headers["Location"] += "&tab=settings"
-    return response
+    return _save(request, context, id, form, "grant", lambda: sharing.unshare(context, which))
+
+
+@admins.post("/holdings/{id}/handover")
+def hand_over_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
+    """A field that is unchanged is not applied, so the owner's other holdings keep their own groups."""
+
+    def change() -> None:
+        holding = context.holding(id)
+        if field_text(form, "from") != holding.owner:
+            raise Conflict(f"nothing was changed, because the holding now belongs to {holding.owner}")
+        owner, group = (
+            None if (typed := field_text(form, name)) == present else typed
+            for name, present in (("owner", holding.owner), ("group", holding.group))
+        )
+        if "all" in form:
+            sharing.hand_over_all(context, sharing.HandOverAll(holding.owner, owner, group))
+        else:
+            sharing.hand_over(context, sharing.HandOver(id, owner, group))
+
+    return _save(request, context, id, form, "owner", change)
 
 
 @users.post("/holdings/{id}/label")
@@ -97,7 +150,7 @@ def retain_by_form(request: Request, context: Context, id: Id, form: Form) -> Re
         errors = (
             {"year": f"type {day.year} to confirm that you mean this year"} if "confirmed" in form else {}
         )
-        values = {"day": day, "years": years, "is_long": is_long, "typed": dict(form), "errors": errors}
+        values = {"day": day, "years": years, "is_long": is_long, "typed": form, "field_errors": errors}
         return shown.render("settings", values, "retain", 400 if errors else 200)
 
     return _save(request, context, id, form, "until", change)

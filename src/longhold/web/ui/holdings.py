@@ -38,7 +38,7 @@ from longhold.web.ui.pages import (
     redirect_with_notice,
 )
 
-readers, users = page_router("use"), page_router("use")
+readers, users = page_router("read"), page_router("use")
 ROUTERS = [readers, users]
 
 _Tab = Literal["files", "versions", "changes", "formats", "copies", "events", "settings"]
