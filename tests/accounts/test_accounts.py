@@ -65,20 +65,20 @@ def test_a_password_is_kept_only_as_an_argon2id_hash(longhold, archive, sign_in_
 
 @on_every_backend
 def test_accounts_and_tokens_are_managed_from_the_shell(longhold, quick_hashes):
-    for name in ("ada", "Ada", "🎧"):
+    for name in ("ada", "Zoe", "🎧"):
         longhold("user", "add", name, "-p", "api", "-p", "monitor", "--no-password")
     longhold("user", "set", "ada", "-g", "climate", "--manages", "ocean", "--system-user", "lovelace")
     longhold("user", "set", "ada", "--disable")
     listed = longhold("user", "ls", "--json").json["users"]
     assert [(user["name"], user["groups"], user["manages"], user["disabled"]) for user in listed] == [
-        ("Ada", ["Ada"], [], False),
+        ("Zoe", ["Zoe"], [], False),
         ("ada", ["climate", "ocean"], ["ocean"], True),
         ("🎧", ["🎧"], [], False),
     ]
     assert "climate, ocean (manager)" in longhold("user", "ls").out
-    number = longhold("token", "add", "Ada", "--name", "backup", "--days", 3, "--json").json["id"]
+    number = longhold("token", "add", "Zoe", "--name", "backup", "--days", 3, "--json").json["id"]
     longhold("token", "add", "🎧")
-    assert "backup" in longhold("token", "ls", "Ada").out
+    assert "backup" in longhold("token", "ls", "Zoe").out
     longhold("token", "rm", number)
     longhold("user", "rm", "🎧")
     assert longhold("token", "ls", "--json").json == {"tokens": []}
