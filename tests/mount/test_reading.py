@@ -98,7 +98,7 @@ def test_every_label_and_owner_gets_a_folder(site, remote_for, mount, folder, tm
     for label in (*names, "é" * 200):
         ada.put(trees.build(tmp_path / "tree", {"label": label.encode()}).joinpath("label"), label)
         (tmp_path / "tree/label").unlink()
-    bob.put(trees.build(tmp_path / "tree", {"label": b"of bob"}) / "label", "x")
+    bob.put(trees.build(tmp_path / "tree", {"label": b"of bob"}) / "label", "x", owner="bob")
     names |= {"of bob": "x@bob", "é" * 200: f"{'é' * 115}%~{ada.holding('é' * 200).id}"}
     mount(ada)
     assert {label: (folder / name / "latest/label").read_text() for label, name in names.items()} == {
@@ -183,3 +183,16 @@ def test_only_opening_a_file_recalls_it_from_tape(way, site, remote_for, mount, 
     assert notes.read_bytes() == b"first words"
     archive.pause("retrieval")
     assert error_of(Path.read_bytes, notes) == errno.EAGAIN
+
+
+def test_a_grantee_sees_only_the_shared_holding_while_the_grant_lasts(site, remote_for, mount, folder, tree):
+    grantee = site.start(["web"]).account("bob", groups=["ocean"])
+    for label in ("shared", "private"):
+        site.archive.put(tree, label)
+    site.archive.share("shared", user="bob")
+    mount(remote_for(grantee))
+    assert os.listdir(folder) == ["shared"]
+    assert (folder / "shared/latest/tree/notes.txt").read_bytes() == b"first words"
+    site.archive.unshare("shared")
+    with pytest.raises(OSError, match=r"No such file|Input/output"):
+        (folder / "shared/latest/tree/raw/b.dat").read_bytes()

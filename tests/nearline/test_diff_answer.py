@@ -96,7 +96,7 @@ def test_no_for_a_colleagues_holding_until_the_files_are_in_ones_own(site, run, 
     monkeypatch.setenv("LONGHOLD_TOKEN", cyd.token)
     assert "belongs to ada" in run("diff", "tree", tree, code=1).out
     assert run("diff", "tree", tree, "--json", code=1).json["owner"] == "ada"
-    run("put", tree)
+    run("put", tree, "--owner", "cyd")
     assert "ada" not in run("diff", "tree", tree).out.replace(str(tree), "")
 
 

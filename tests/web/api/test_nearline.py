@@ -75,7 +75,7 @@ def test_a_repeated_request_makes_one_job(site, ada, tree):
     ada.ended(answers[0].json())
     assert (send().json()["id"], send().json()["state"]) == (1, "done")
     assert send(status=422, label="other").json()["code"] == "key-reused"
-    assert send(site.account("bo")).json()["id"] == 2
+    assert send(site.account("bo", groups=["ocean"])).json()["id"] == 2
 
 
 def test_a_job_is_cancelled_and_retried(site, tree):
