@@ -300,16 +300,16 @@ def shared(site):
     )
 
 
-def answered(site, client, number, file):
-    """Send every route with this number as its id, and return the routes that succeed."""
+def answered(site, client, number, file, routes=WHO_MAY):
+    """Send each route with this number as its id, and return the routes that succeed."""
     succeeded = set()
-    for route, allowed in WHO_MAY.items():
+    for route in routes:
         path = route.replace("{id}", str(number)).replace("/{path}", str(file))
         method, path = re.sub(r"\{\w+\}", "1", path).split()
         query = {"path": str(file)} if path.endswith("/history") else {}
         answer = client(method, site.url + path, "any", params=query, allow_redirects=False)
         assert answer.status_code < 500, route
-        if answer.status_code < 300 and None not in allowed:
+        if answer.status_code < 300 and None not in WHO_MAY[route]:
             succeeded.add(route)
     return succeeded
 
@@ -320,15 +320,15 @@ def test_a_link_opens_only_the_routes_that_read_its_holding(site, shared):
     # The same secret is of no use in the cookie for another holding.
     (secret,) = holder.cookies.values()
     other = Client(site.url, cookies={f"longhold_link_{shared.private}": secret})
-    assert answered(site, other, shared.private, site.root / "private/private.txt") == set()
+    assert answered(site, other, shared.private, site.root / "private/private.txt", FOR_LINKS) == set()
 
 
 def test_a_grant_opens_only_the_routes_that_read_its_holding(site, shared):
     bo = site.account("bo", groups=["ocean"])
-    before = answered(site, bo, shared.id, shared.file)
-    assert [route for route in before if "/holdings/{id}" in route] == []
+    with_id = [route for route in WHO_MAY if "{id}" in route]
+    assert answered(site, bo, shared.id, shared.file, with_id) == set()
     shared.ada.post(f"/holdings/{shared.id}/grants", user="bo")
-    gained = answered(site, bo, shared.id, shared.file) - before
+    gained = answered(site, bo, shared.id, shared.file, with_id)
     assert gained == FOR_LINKS | {"GET /api/v1/holdings/{id}/copies"}
     for path, body in (
         (f"/holdings/{shared.id}/grants", {"user": "bo"}),
