@@ -273,7 +273,7 @@ def test_doctor_notices_that_the_backup_folder_is_gone(longhold, home, data, tmp
 def test_closing_lines_say_what_a_user_needs_next(two_copies, longhold, home, data):
     assert "(job" not in longhold("verify", "--read-only").out
     (data / "scratch.tmp").touch()
-    assert "same --exclude" in longhold("diff", "data", data, code=1).err
+    assert "name them with --exclude" in longhold("diff", "data", data, code=1).err
     rot(home / "second", CONTENT)
     assert "found damage in 1 file." in longhold("verify", code=1).out
     assert longhold("rm", "data", "other", "--dry-run").err.startswith("Dry run")

@@ -296,7 +296,9 @@ def shared(site):
     """Ada has two holdings and an asset, and has deleted a file. Nothing is shared yet."""
     ada = site.start().account("ada")
     for label in ("shared", "private"):
-        trees.build(site.root / label, {f"{label}.txt": label.encode(), "withdrawn.txt": b"1"})
+        trees.build(
+            site.root / label, {f"{label}.txt": label.encode(), "picture.gif": b"", "withdrawn.txt": b"1"}
+        )
     jobs = [ada.put(site.root / label) for label in ("shared", "private")]
     deletion = ada.post("/deletions", holding=jobs[0]["holding"], paths=[site.root / "shared/withdrawn.txt"])
     asset = ada.deposit(packages.write("sip.zip", packages.uof(title="Faust")))["holding"]
@@ -317,7 +319,11 @@ def answered(site, client, number, file, routes=WHO_MAY):
     for route in routes:
         path = route.replace("{id}", str(number)).replace("/{path}", str(file))
         method, path = re.sub(r"\{\w+\}", "1", path).split()
-        query = {"path": str(file)} if path.endswith("/history") else {}
+        query = (
+            {"path": str(file.with_name("picture.gif"))}
+            if path.endswith(("/history", "/file", "/preview"))
+            else {}
+        )
         answer = client(method, site.url + path, "any", params=query, allow_redirects=False)
         assert answer.status_code < 500, route
         if answer.status_code < 300 and None not in WHO_MAY[route]:

@@ -31,7 +31,7 @@ def plan(
     if min(astuple(rules)) < 0 or not any(astuple(rules)):
         raise UsageError(
             "a prune needs a rule for the versions to keep",
-            "Add one, such as --keep-last 5 or --keep-monthly 12.",
+            "For example, keep the five newest (`--keep-last 5`).",
         )
     if holding.door == "deposit":
         raise UsageError(f"'{holding.label}' was made from deposited packages, so it cannot be pruned")

@@ -28,8 +28,8 @@ def refuse_unannounced_move(newest: VersionReader, survey: Inspector, roots: Ite
             raise Conflict(
                 f"nothing was stored, because {show(root)} looks like the folder that "
                 f"'{newest.holding.label}' has as {show(old)}",
-                f"If the folder has moved, add `--moved-from {shlex.quote(show(old))}`. If it is another "
-                "folder, add `--keep-both`, and the holding will have both.",
+                f"If the folder has moved, say so (`--moved-from {shlex.quote(show(old))}`). If it is "
+                "another folder, let the holding have both (`--keep-both`).",
             )
 
 
@@ -39,12 +39,12 @@ def refuse_unlikely_move(
     """Raise if the old path seems to be a mistake, because its files would turn up in the wrong folder."""
     root, *others = islice(roots, 2)
     if others:
-        raise UsageError("--moved-from needs exactly one folder to put", "Put each moved folder by itself.")
+        raise UsageError("a move needs exactly one folder to put", "Put each moved folder by itself.")
     likely = _likely_origin(newest, survey, root)
     if likely and likely != old and not _is_alike(newest, survey, old, root, True):
         raise Conflict(
             f"nothing was stored, because {show(root)} looks like {show(likely)}, and not like {show(old)}",
-            "Check the path after --moved-from.",
+            "Check the old path (`--moved-from OLD`).",
         )
 
 
@@ -90,7 +90,7 @@ def origin_of_move(newest: VersionReader | None, old: bytes | None, new: bytes |
     if is_within(old, new) or is_within(new, old):
         raise UsageError(
             f"{show(new)} cannot have moved from {show(old)}, because one of them contains the other",
-            "Put the outer folder with --snapshot instead. Equal content is not stored again.",
+            "Put the outer folder as it is now (`--snapshot`) instead. Equal content is not stored again.",
         )
     if newest and (newest.exists(old) or (not newest.version.finished and newest.version.moved_from == old)):
         return old

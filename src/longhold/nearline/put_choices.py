@@ -25,7 +25,9 @@ class PutChoices(Struct, kw_only=True):
         if self.moved_from is not None and not is_plain_path(self.moved_from):
             raise UsageError(f"'{show(self.moved_from[:300])}' is not the full path of a file or folder")
         if self.moved_from and self.keep_both:
-            raise UsageError("--moved-from and --keep-both cannot be combined")
+            raise UsageError(
+                "a folder cannot both have moved (`--moved-from`) and be another folder (`--keep-both`)"
+            )
         if self.ignore_rules:
             ignore.compiled(self.ignore_rules)
 

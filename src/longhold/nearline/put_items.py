@@ -116,7 +116,7 @@ def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> 
                 f"the move was not finished, because the archived file for {show(item.path)} cannot be read, "
                 "and it is not on disk",
                 "Repair the archive (`longhold verify --repair`), finish any purge (`longhold purge`), and "
-                "repeat the put. With --snapshot, the new version has only what is on disk.",
+                "repeat the put. Or let the new version have only what is on disk (`--snapshot`).",
             )
         else:
             failed.append(item.with_content(item.reusable.size))

@@ -34,10 +34,11 @@ def test_an_archivist_deposits_follows_and_downloads(site, page):
     page.get_by_role("link", name="Open the holding").click()
     page.get_by_role("link", name="content", exact=True).click()
     assert (
-        downloaded(page, page.get_by_text("atlas.pdf")).read_bytes() == packages.CONTENT["content/atlas.pdf"]
+        downloaded(page, page.get_by_label("Download atlas.pdf")).read_bytes()
+        == packages.CONTENT["content/atlas.pdf"]
     )
-    page.get_by_label("Form of the DIP").select_option("tar")
-    page.get_by_role("button", name="Request a DIP").click()
+    page.get_by_label("Form of the package").select_option("tar")
+    page.get_by_role("button", name="Download package").click()
     assert (
         packages.read(downloaded(page, page.get_by_role("link", name="Download package"))) == packages.uof()
     )

@@ -58,11 +58,11 @@ def test_a_stale_page_does_not_release_a_newer_legal_hold(site, tree):
     ada, api = site.start(["web"]).reader("ada"), site.account("bo", "admin")
     site.archive.put(tree)
     api("PUT", "/holdings/1/legal-hold", json={"reason": "case 7"})
-    stale = form_in(ada.get("/holdings/1", tab="copies"), "legal-hold")
+    stale = form_in(ada.get("/holdings/1", tab="settings"), "legal-hold")
     api("PUT", "/holdings/1/legal-hold", json={"reason": "case 7, case 8"})
-    assert "reload the holding's page" in words_of(submit(ada, stale, 409))
+    assert "its reason has changed" in words_of(submit(ada, stale, 400))
     assert site.archive.holding("tree").legal_hold == "case 7, case 8"
-    submit(ada, form_in(ada.get("/holdings/1", tab="copies"), "legal-hold"))
+    submit(ada, form_in(ada.get("/holdings/1", tab="settings"), "legal-hold"))
     assert site.archive.holding("tree").legal_hold is None
 
 

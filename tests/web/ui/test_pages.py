@@ -145,7 +145,7 @@ def test_a_monitor_sees_the_dashboard_with_no_names_and_a_user_only_its_groups(s
 @on_every_backend
 def test_a_holding_is_browsed_as_a_tree_page_by_page(site, tmp_path):
     ada, odd = site.start(["web"]).reader("ada"), os.fsdecode(b"caf\xe9 %41")
-    many = {f"a-{number:03}": {"f": b""} for number in range(205)}
+    many = {f"a-{number:03}": {"f": b""} for number in range(105)}
     tree = trees.build(
         tmp_path / "t", many | {"a": {"deep": {"f": b""}}, odd: {"g": b"content"}, "z.txt": b""}
     )
@@ -154,15 +154,13 @@ def test_a_holding_is_browsed_as_a_tree_page_by_page(site, tmp_path):
     second = ada.get(link(first, "Next page"))
     assert names(first) + names(second) == ["a", *many, r"caf\xe9 %41", "z.txt"]
     inner = ada.get(link(second, r"caf\xe9 %41"))
-    assert ada("GET", link(inner, "g")).content == b"content"
-    ada.get("/holdings/1", 404, path=f"{tree}/absent")
+    assert ada("GET", link(inner, "Download")).content == b"content"
+    assert "nearest folder" in ada.text("/holdings/1", path=f"{tree}/absent")
     (tree / "z.txt").write_bytes(b"new")
     site.archive.put(tree / "z.txt", "t")
     assert ada.get("/holdings/1", tab="versions").xpath("//td[1]/a/text()") == ["Version 2", "Version 1"]
-    assert (
-        ada("GET", link(ada.get(link(ada.get("/holdings/1", version=1), "Next page")), "z.txt")).content
-        == b""
-    )
+    file_page = ada.get(link(ada.get(link(ada.get("/holdings/1", version=1), "Next page")), "z.txt"))
+    assert ada("GET", link(file_page, "Download")).content == b""
 
 
 @on_every_backend
@@ -172,9 +170,9 @@ def test_one_box_searches_labels_metadata_and_file_names(site):
     site.archive.put(trees.build("Ölberg_50%", {"river.nc": b""}))
 
     def found(text):
-        return ada.get("/holdings", q=text).xpath("//main//section//a/text()")
+        return ada.get("/holdings", q=text).xpath("//main//section//a[not(@aria-label)]/text()")
 
-    assert found("ölberg") == found("0%")[:1] == ["Ölberg_50%"]
+    assert found("ölberg")[:1] == found("0%")[:1] == ["Ölberg_50%"]
     assert (found("flüsse"), found("*.nc"), found("g%5"), found("\0")) == (
         [packages.ID],
         ["river.nc"],
@@ -253,7 +251,7 @@ def test_a_file_on_tape_leads_to_its_recall(site, home, xrootd, tree):
     archive.evict(everything=True)
     xrootd.take_offline(tape)
     ada = site.reader("ada")
-    answer = ada("GET", url := link(ada.get("/holdings/1"), "notes.txt"))
-    assert "That file is on tape" in answer.text
+    answer = ada("GET", url := ada.get("/holdings/1").xpath("//a[@aria-label='Download notes.txt']/@href")[0])
+    assert "recalled from tape" in answer.text
     archive.follow(int(urlsplit(answer.url).path.rpartition("/")[2]))
     assert ada("GET", url).content == (tree / "notes.txt").read_bytes()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote_to_bytes, urlencode
 
 import anyio
 from fastapi import Header, Path, Query, Request, Response
@@ -77,6 +77,9 @@ def read_file(
     try:
         return downloads.download(request, name, file.size, file.sha256.hex(), read, checksum_headers.copy)
     except OnTape as offline:
+        if context.who.is_link and "text/html" in request.headers.get("accept", ""):
+            place = urlencode({"path": exact_path, "version": file.since})
+            return RedirectResponse(f"/holdings/{id}/file?{place}", 303)
         job = storage.stage_pack(context, holding, offline.packs[0])
     if context.who.token == "session":
         return RedirectResponse(f"/jobs/{job.id}?done=recall", 303)

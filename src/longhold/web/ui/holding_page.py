@@ -50,7 +50,9 @@ class HoldingPage(NamedTuple):
         request, context, holding, version = self
         with context.catalog.reading() as tx:
             lost_files = beyond_repair(tx, holding.id)[1]
-        damaged = damaged_files(context.app.repo, holding.id) if lost_files else ()
+        # The list may name deleted files, which are not shared.
+        names_lost = lost_files and context.who.is_owner_or_in_group(holding)
+        damaged = damaged_files(context.app.repo, holding.id) if names_lost else ()
         may_change, retention = context.who.may_change(holding), retention_of(holding)
         frame = {
             "holding": holding,

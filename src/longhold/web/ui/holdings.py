@@ -173,7 +173,9 @@ def _formats_tab(shown: HoldingPage) -> dict[str, Any]:
             sizes[key] += entry.size
     return {
         "formats": [(*key, number, sizes[key]) for key, number in files.most_common(_MAX_FORMATS)],
-        "known": dict(registries.list_file_types(context, registries.ListByName())),
+        "known": dict(registries.list_file_types(context, registries.ListByName()))
+        if context.who.meets("use")
+        else {},
         "total": files.total(),
         "more": max(len(files) - _MAX_FORMATS, 0),
         "is_cut": looked_at == queries.MAX_LOOKED_AT,

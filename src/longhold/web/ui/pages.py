@@ -145,7 +145,11 @@ def wants_html(request: Request) -> bool:
     That holds for pages, for downloads that a page links to, and for unknown paths opened in a browser.
     """
     is_browsing = request.method == "GET" and "text/html" in request.headers.get("accept", "")
-    is_ours = sessions.secret_of(request) or not request.url.path.startswith("/api/")
+    is_ours = (
+        sessions.secret_of(request)
+        or sessions.link_secret_of(request)
+        or not request.url.path.startswith("/api/")
+    )
     return getattr(request.state, "is_page", False) or bool(is_browsing and is_ours)
 
 

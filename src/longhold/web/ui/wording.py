@@ -171,7 +171,7 @@ NOTICES = {
     "notify": "You will get a mail when the job ends.",
     "unnotify": "You will get no mail about this job.",
     "dip": "The package is being built. The button Download package appears here when it is ready.",
-    "recall": "That file is on tape, and is being recalled. Download it again when this job is done.",
+    "recall": "The data is being recalled from tape. Download it again when this job is done.",
     "verify": "The copies are being read back.",
     "copy": "The stores are getting the copies that they lack.",
     "deleted": "The data is deleted. You can bring it back with Undelete until the time shown below.",
