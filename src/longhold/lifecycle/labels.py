@@ -148,8 +148,8 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
             f"from {show(source)}",
             "If the folder has moved, give its old path (`--moved-from OLD`). To make a new holding, "
             "choose a different label (`--label NAME`). To add these files to the existing holding as "
-            f"another folder, set the label to '{label}' explicitly (with "
-            "`--keep-both`).",
+            f"another folder, set the label to '{label}' explicitly "
+            "(`--keep-both`).",
         )
     return label
 
