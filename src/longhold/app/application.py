@@ -34,6 +34,7 @@ from longhold.errors import (
     StoreUnavailable,
     require_extra,
 )
+from longhold.fs import uploaded_files
 from longhold.fs.walk import ArchivePaths
 from longhold.integrity.verify import Verify
 from longhold.jobs.heartbeats import Heartbeats
@@ -51,7 +52,6 @@ from longhold.lifecycle.pack_gc import catch_up
 from longhold.lifecycle.purge import Purge
 from longhold.model import TICKET_KINDS, Finding, Job, Progress, succeeded
 from longhold.monitoring.monitor import Monitor
-from longhold.nearline import uploaded_files
 from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put

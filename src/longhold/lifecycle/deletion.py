@@ -93,7 +93,7 @@ def _deletion_record(
 def _refuse_losing_a_move(
     tx: Transaction, holding: Holding, numbers: list[int], remaining: list[int]
 ) -> None:
-    """Without that version, the deletion of a file would miss its old path."""
+    """A version that records a move is needed to find the old path of a file that is to be deleted."""
     for number in numbers:
         if (
             remaining

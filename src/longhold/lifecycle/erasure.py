@@ -12,7 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longhold.catalog import Transaction, erasures, job_erasure, journal
+from longhold.config.settings import Settings
 from longhold.format.records import Purged
+from longhold.fs.uploaded_files import all_uploads
 from longhold.jobs.lease import Lease
 from longhold.lifecycle.purged_holdings import PurgedHolding, purged_holdings
 from longhold.lifecycle.record_erasure import RecordEraser
@@ -23,7 +25,7 @@ _AUDIT_HOLDING, _AUDIT_JOB = re.compile(r" \(holding ([0-9]+)\)$"), re.compile(r
 
 
 def erase_names(
-    repo: Repository, lease: Lease, holding_ids: Sequence[int], downloads: str | None
+    repo: Repository, lease: Lease, holding_ids: Sequence[int], settings: Settings
 ) -> tuple[int, list[int]]:
     """Return for how many holdings the names were erased, and the jobs for which the others must wait."""
     idle, waiting_for = [], []
@@ -33,8 +35,10 @@ def erase_names(
         else:
             idle.append(holding)
     if idle:
-        if downloads:
+        if downloads := settings.download.path:
             _remove_download_packages(Path(downloads), idle)
+        if work := settings.deposit.work:
+            _remove_uploads(work, idle)
         with lease.transaction(patient=True) as tx:
             _erase_from_jobs(tx, idle)
         for holding in idle:
@@ -46,6 +50,15 @@ def erase_names(
         with lease.transaction() as tx:
             erasures.note_erased(tx, [deletion.id for holding in idle for deletion in holding.due])
     return len(idle), waiting_for
+
+
+def _remove_uploads(work: str, holdings: list[PurgedHolding]) -> None:
+    """Remove the files that were kept for a retry, and the unfinished uploads to a holding that is gone."""
+    jobs = {job.id for holding in holdings for job in holding.jobs}
+    gone = {holding.id for holding in holdings if holding.is_whole}
+    for folder, upload in all_uploads(work):
+        if upload.job in jobs or upload.holding in gone:
+            folder.remove()
 
 
 def _remove_download_packages(folder: Path, holdings: list[PurgedHolding]) -> None:

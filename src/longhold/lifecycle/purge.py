@@ -64,7 +64,7 @@ class Purge(RecallingJob):
         super().__init__(repo)
         self._queue = queue
         self._backups = settings.backup
-        self._downloads = settings.download.path
+        self._all_settings = settings
 
     def plan(self, lease: Lease) -> None:
         repo = self._repo
@@ -193,7 +193,7 @@ class Purge(RecallingJob):
                 "under a new label, and delete the whole holding"
             ] = None
         ready = [one for one in due if one not in unlisted]
-        has_erased, job_ids = erase_names(repo, lease, ready, self._downloads)
+        has_erased, job_ids = erase_names(repo, lease, ready, self._all_settings)
         collector.blockers |= dict.fromkeys(
             f"job {job_id}, which uses the same holding" for job_id in job_ids
         )

@@ -20,7 +20,7 @@ class Upload(Struct, frozen=True):
 
 
 class UploadedFile(Struct, frozen=True):
-    path: Annotated[bytes, Meta(description="It is relative to the upload's folder.")]
+    path: Annotated[str, Meta(description="It is relative to the upload's folder.")]
     size: int
     mtime_ms: int
 

@@ -17,7 +17,10 @@ from longhold.util.clock import latest_present, now
 from longhold.util.units import count
 
 _FORMATS, _EVENTS, _LOST = 200, 50, 1000
-_GAP = "A change record is lost. It may have described stored files, a new label, a deletion or a legal hold."
+_GAP = (
+    "A change record is lost. It may have described stored files, a new label, a deletion, a legal hold, "
+    "or the end of a grant or link."
+)
 _LEFTOVERS = (
     "Some deleted or replaced data is still in the stores. Run a purge to remove the data or to see why it "
     "is kept (`longhold purge`)."

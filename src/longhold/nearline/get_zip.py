@@ -12,7 +12,7 @@ from typing import Any
 from longhold.errors import Damaged
 from longhold.fs.writing import Chunks
 from longhold.model import Entry
-from longhold.nearline.archived import VersionReader
+from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_stream import MAX_BUFFERED, checked_contents
 from longhold.util.names import as_folder, as_text, is_unicode, quote, show
 
@@ -41,15 +41,15 @@ class _Pieces(RawIOBase):
             self.pending.clear()
 
 
-def zip_chunks(archived: VersionReader, entries: Iterable[Entry], base: bytes) -> Iterator[bytes]:
+def zip_chunks(archived: VersionReader, listing: Listing, base: bytes) -> Iterator[bytes]:
     """Yield the zip. A file that cannot be read is left out, and named in a text file in the zip.
 
     If the damage in a large file is found only while it is sent, this raises, and the zip has no end.
     """
     pieces, missing = _Pieces(), []
     archive = zipfile.ZipFile(pieces, "w")
-    for entry, content in _contents(archived, entries):
-        name = _name_in_zip(entry.path[len(as_folder(base)) :])
+    for entry, content in _contents(archived, listing):
+        name = _unused(archive, _name_in_zip(entry.path[len(as_folder(base)) :]))
         if isinstance(content, str):
             missing.append(f"{show(name)}: {content}\n")
             continue
@@ -58,10 +58,10 @@ def zip_chunks(archived: VersionReader, entries: Iterable[Entry], base: bytes) -
                 member.write(chunk)
                 yield from pieces.take()
         yield from pieces.take()
+    for finding in (finding for finding in listing.findings if finding.severity != "note"):
+        missing.append(f"{show(finding.path or b'Other files')}: {finding.reason}\n")
     if missing:
-        archive.writestr(
-            MISSING_NAME, "".join(["These files could not be read, and were left out:\n", *missing])
-        )
+        archive.writestr(_unused(archive, MISSING_NAME), "".join(["This zip is not complete.\n", *missing]))
     archive.close()
     yield from pieces.take(1)
 
@@ -78,6 +78,13 @@ def _contents(archived: VersionReader, entries: Iterable[Entry]) -> Iterator[tup
             except Damaged as error:
                 content = str(error)
             yield entry, content
+
+
+def _unused(archive: zipfile.ZipFile, name: str) -> str:
+    """Escapes can give two files the same name."""
+    while name in archive.NameToInfo:
+        name += "~"
+    return name
 
 
 def _name_in_zip(path: bytes) -> str:

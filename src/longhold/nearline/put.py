@@ -15,6 +15,7 @@ from longhold.format.batching import Batcher
 from longhold.format.layout import new_id
 from longhold.format.records import HoldingHead, PackAdded, VersionFinished, VersionHead
 from longhold.fs.paths import Roots
+from longhold.fs.uploaded_files import UploadFolder
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.integrity.reusable_content import ReusableContent, point_at, require_still_reusable, reused_size
 from longhold.jobs.lease import Lease, Wait
@@ -38,7 +39,6 @@ from longhold.nearline.put_plan import (
     version_for,
 )
 from longhold.nearline.survey import Inspector
-from longhold.nearline.uploaded_files import UploadFolder
 from longhold.packio.builder import PackBuilder, new_pack
 from longhold.packio.sweep import sweep
 from longhold.privilege.access import Access, AccountAccess, FolderAccess, Requester, Rights
@@ -66,7 +66,8 @@ class PutRequest(PutChoices):
     warnings: list[Finding] = []
     rivals: list[int] = []  # Other holdings from which a get may take a newer file at the same path.
     insists_on_group: bool = False  # An existing holding must belong to `group`.
-    upload: str | None = None  # The files are those of this upload, and not those at their own paths.
+    # The id of the upload that has the files, instead of their own paths, and the number of those files.
+    upload: tuple[str, int] | None = None
 
 
 class Destination(Struct):
@@ -85,13 +86,15 @@ class Put(RecallingJob):
 
     def _access(self, lease: Lease, request: PutRequest) -> Access:
         if request.upload:
-            return FolderAccess(self._upload_folder(request.upload).files)
+            return FolderAccess(self._upload_folder(request.upload[0]).files)
         return self._rights.of(request.requester, bool(lease.task.role))
 
     def plan(self, lease: Lease) -> None:
         request = lease.request(PutRequest)
         access = self._access(lease, request)
         holding = self.lock_holding(lease, request)
+        if request.upload:
+            self._check_upload(lease, request, holding, *request.upload)
         with (
             access.file_ops(Inspector, lease.advance) as survey,
             Roots(_given(lease, access, survey)) as roots,
@@ -108,6 +111,20 @@ class Put(RecallingJob):
             for batch_group in batches:
                 lease.report(planned_for(batch_group), work=batch_group)
         lease.complete(planner.counts, planner.findings)
+
+    def _check_upload(
+        self, lease: Lease, request: PutRequest, holding: Holding | None, upload_id: str, files: int
+    ) -> None:
+        if holding and not request.holding and self._queue.get(lease.job_id).holding != holding.id:
+            raise Conflict(
+                "the upload was meant for a new holding, but another holding has got the label "
+                f"'{holding.label}'",
+                "Rename that holding, and retry this job.",
+            )
+        if sum(1 for _ in self._upload_folder(upload_id).arrived()) != files:
+            raise NotFound(
+                "some of the uploaded files have disappeared from the server", "Upload the files again."
+            )
 
     def choose_destination(
         self, lease: Lease, request: PutRequest, holding: Holding | None, extent: Extent
@@ -211,7 +228,7 @@ class Put(RecallingJob):
             await_copies(self._repo, lease)
         sweep(self._repo)
         if request.upload and not job.tally.is_partial:  # Otherwise a retry needs the files.
-            self._upload_folder(request.upload).remove()
+            self._upload_folder(request.upload[0]).remove()
         lease.complete(Tally(), notes)
 
     def _base_after_move(self, lease: Lease, destination: Destination) -> str | None:

@@ -32,7 +32,7 @@ from longhold.util.spill import Spill
 
 _IF_LOST = (
     "A rebuilt catalog may therefore lack files or other changes, such as a new label, a deletion or a "
-    "legal hold"
+    "legal hold, or the end of a grant or link"
 )
 
 

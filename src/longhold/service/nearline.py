@@ -91,7 +91,7 @@ def queue_put(
     request: Put,
     warnings: Sequence[Finding] = (),
     others: Iterable[Holding] = (),
-    upload: str | None = None,
+    upload: tuple[str, int] | None = None,
 ) -> Job:
     """Check a put and queue its job.
 

@@ -229,6 +229,8 @@ def _hand_over(context: RequestContext, tx: "Transaction", holding: Holding, to:
     label = holding.label if to.label is None else to.label
     if not lifecycle.handover.hand_over(tx, holding, owner, group, label):
         return False
+    if owner != holding.owner and (own := lifecycle.sharing.find(tx, holding, "user", holding.owner)):
+        lifecycle.sharing.end(tx, holding, [own])  # Otherwise an owner could keep access in advance.
     detail = f"from {holding.owner} (group {holding.group}) to {owner} (group {group})"
     detail += "" if label == holding.label else f"; label: {label}"
     context.audit(tx, "handed_over", audit_name(holding.label, holding.id), detail)

@@ -9,10 +9,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from longhold.errors import Conflict, DiskFull, NotFound, TooLarge, UsageError
+from longhold.fs import uploaded_files
 from longhold.model import Job
-from longhold.model.uploads import Upload, Uploads, UploadState
+from longhold.model.uploads import Upload, UploadedFile, Uploads, UploadState
 from longhold.service.context import RequestContext
-from longhold.service.lazy import catalog, nearline
+from longhold.service.lazy import catalog
 from longhold.service.nearline import Put, check_put, holding_for_put, own_holding, queue_put
 from longhold.service.operation import MAX_LIST_BODY, HoldingId, NoArguments, Request, operation
 from longhold.util.clock import now
@@ -20,7 +21,7 @@ from longhold.util.names import check_text, is_plain_path, show
 from longhold.util.units import count
 
 if TYPE_CHECKING:
-    from longhold.nearline.uploaded_files import UploadFolder
+    from longhold.fs.uploaded_files import UploadFolder
 
 MAX_FILES = 100_000
 _MAX_UNFINISHED = 20
@@ -51,7 +52,7 @@ def start_upload(context: RequestContext, request: StartUpload) -> Upload:
     if request.folder != b"/" and not is_plain_path(request.folder):
         raise UsageError(f"'{show(request.folder[:300])}' is not the full path of a folder")
     _check_room(context, group, request)
-    upload_id = nearline.uploaded_files.new_upload_id()
+    upload_id = uploaded_files.new_upload_id()
     upload = Upload(
         upload_id,
         context.who.name,
@@ -104,9 +105,17 @@ def _require_space(context: RequestContext, size: int) -> None:
 
 @operation("use", "GET /uploads")
 def list_uploads(context: RequestContext, request: NoArguments) -> Uploads:
-    """List your own unfinished uploads."""
-    found = (upload for _, upload in nearline.uploaded_files.all_uploads(context.app.deposit.work.root))
-    return Uploads([upload for upload in found if upload.owner == context.who.name and not upload.job])
+    """List your own uploads that are unfinished, or whose job has ended without archiving everything."""
+    found = (upload for _, upload in uploaded_files.all_uploads(context.app.deposit.work.root))
+    return Uploads(
+        [one for one in found if one.owner == context.who.name and not _is_being_archived(context, one)]
+    )
+
+
+def _is_being_archived(context: RequestContext, upload: Upload) -> bool:
+    with context.catalog.reading() as tx:
+        job = catalog.jobs.get(tx, upload.job) if upload.job else None
+    return bool(job and not job.ended)
 
 
 class ByUploadId(Request):
@@ -123,11 +132,17 @@ def get_upload(context: RequestContext, request: ByUploadId) -> UploadState:
 @operation("use", "DELETE /uploads/{id}", effect="change")
 def discard_upload(context: RequestContext, request: ByUploadId) -> None:
     """Remove an unfinished upload and its files from the server."""
-    _unfinished(context, request.id).remove()
+    folder, upload = _own(context, request.id)
+    if _is_being_archived(context, upload):
+        raise Conflict(f"job {upload.job} is archiving this upload", "Cancel that job first.")
+    folder.remove()
 
 
 class FinishUpload(Request):
     id: str
+    files: Annotated[
+        list[UploadedFile], Meta(max_length=MAX_FILES, description="Exactly the files to archive.")
+    ]
     folders: Annotated[
         list[bytes], Meta(max_length=MAX_FILES, description="The relative paths of empty folders.")
     ] = []
@@ -139,22 +154,25 @@ def finish_upload(context: RequestContext, request: FinishUpload) -> Job:
     folder, upload = _own(context, request.id)
     if upload.job:
         return context.job(upload.job)
-    if (missing := upload.files - sum(1 for _ in folder.arrived())) > 0:
+    holding = context.holding(upload.holding) if upload.holding else None
+    if not holding and own_holding(context, upload.label):
         raise Conflict(
-            f"the upload is not complete, because {count(missing, 'file has', 'files have')} not arrived",
-            "Choose all the same files again. Those that have arrived are not sent twice.",
+            f"you have made another holding with the label '{upload.label}' since this upload began",
+            "Rename that holding and continue, or discard this upload.",
         )
+    _keep_exactly(folder, upload, set(request.files))
     for path in request.folders:
         folder.add_folder(path)
-    holding = context.holding(upload.holding) if upload.holding else own_holding(context, upload.label)
 
     def has_folder(path: bytes) -> bool:
         reading, number = context.catalog.reading, catalog.entries.NEWEST
         return bool(holding and next(catalog.entries.beneath(reading, holding.id, number, path, 1), None))
 
+    if not (roots := list(folder.roots(has_folder))):
+        raise UsageError("there is nothing to archive, because the holding already has these folders")
     label = None if upload.holding else upload.label
     put = Put(
-        list(folder.roots(has_folder)),
+        roots,
         label,
         upload.holding,
         None if holding else upload.group,
@@ -165,10 +183,23 @@ def finish_upload(context: RequestContext, request: FinishUpload) -> Job:
     )
     # With this key, a second click gets the job of the first.
     once = context.submission._replace(idempotency_key=f"upload-{upload.id}", digest="")
-    job = queue_put(with_fields(context, submission=once), put, upload=upload.id)
+    job = queue_put(with_fields(context, submission=once), put, upload=(upload.id, len(set(request.files))))
     with suppress(NotFound):  # The job may have ended and removed the files already.
         folder.update(replace(upload, job=job.id))
     return job
+
+
+def _keep_exactly(folder: "UploadFolder", upload: Upload, wanted: set[UploadedFile]) -> None:
+    """Raise unless the wanted files have arrived. Remove those that the user has since taken off the list."""
+    arrived = set(folder.arrived())
+    if missing := max(len(wanted - arrived), upload.files - len(wanted)):
+        raise Conflict(
+            f"the upload is not complete, because {count(missing, 'file has', 'files have')} not arrived",
+            "Choose all the same files again. Those that have arrived are not sent twice. To archive fewer "
+            "files, discard this upload and begin a new one.",
+        )
+    for file in arrived - wanted:
+        folder.remove_file(file.path.encode())
 
 
 def begin_file(context: RequestContext, upload_id: str, path: bytes, size: int, mtime_ms: int) -> str:
@@ -191,7 +222,7 @@ def append_to_file(
 
 
 def _folder(context: RequestContext, upload_id: str) -> "UploadFolder":
-    return nearline.uploaded_files.UploadFolder(context.app.deposit.work.root, upload_id)
+    return uploaded_files.UploadFolder(context.app.deposit.work.root, upload_id)
 
 
 def _own(context: RequestContext, upload_id: str) -> tuple["UploadFolder", Upload]:

@@ -97,8 +97,8 @@ def test_a_zip_has_the_content_times_modes_and_links(site, ada, tree, out):
 
 
 def test_no_name_in_a_zip_leads_out_of_its_folder_on_windows(site, ada, tmp_path):
-    here = put(site, trees.build(tmp_path / "odd", {"..\\up": b"1", b"caf\xe9": b"2"}))
-    assert zipped(ada, here).namelist() == ["odd/", "odd/..%5Cup", "odd/caf%E9"]
+    here = put(site, trees.build(tmp_path / "odd", {"..\\up": b"1", b"caf\xe9": b"2", "caf%E9": b"3"}))
+    assert zipped(ada, here).namelist() == ["odd/", "odd/..%5Cup", "odd/caf%E9", "odd/caf%E9~"]
 
 
 def test_a_lost_file_is_named_everywhere_and_never_just_breaks_off(site, ada, tree):

@@ -13,7 +13,7 @@ from fastapi import Header, Path, Query, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from longhold.deposit.premis import premis_xml
-from longhold.errors import NotFound, UsageError
+from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.model import Job, Ticket, as_json
 from longhold.nearline.archived import refuse_if_stale
 from longhold.packio import streaming
@@ -80,6 +80,10 @@ def read_file(
         if context.who.is_link and "text/html" in request.headers.get("accept", ""):
             place = urlencode({"path": exact_path, "version": file.since})
             return RedirectResponse(f"/holdings/{id}/file?{place}", 303)
+        if context.who.is_link:
+            raise Forbidden(
+                "this file is on tape, and a link cannot recall it", "Ask its owner to do that."
+            ) from None
         job = storage.stage_pack(context, holding, offline.packs[0])
     if context.who.token == "session":
         return RedirectResponse(f"/jobs/{job.id}?done=recall", 303)

@@ -1,6 +1,5 @@
 """The page of one file with its preview and history, and the download of a folder as a zip."""
 
-from collections.abc import Iterator
 from functools import partial
 from os.path import splitext
 from typing import Any
@@ -9,11 +8,11 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from longhold.deposit import assets
-from longhold.errors import Conflict, LongholdError, NotFound, TooLarge
+from longhold.errors import LongholdError, NotFound, TooLarge
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry, Tally
 from longhold.nearline import get_zip
-from longhold.nearline.archived import Listing, refuse_if_stale
+from longhold.nearline.archived import refuse_if_stale
 from longhold.nearline.file_history import history_of
 from longhold.service import queries, storage
 from longhold.util.names import as_folder, is_plain_path, parent, show, split, unquote
@@ -26,7 +25,7 @@ readers, users = page_router("read"), page_router("use")
 ROUTERS = [readers, users]
 
 _PDF = "application/pdf"
-# No browser runs a script in a file of these types, as long as it is an image or a PDF of our own page.
+# Only these types are previewed as they are. An SVG cannot run scripts when it is shown in <img>.
 _PREVIEW_TYPES = {
     **{f".{kind}".encode(): f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif", "bmp")},
     b".jpg": "image/jpeg",
@@ -114,16 +113,7 @@ def download_zip(request: Request, context: Context, id: Id, version: Number = N
         return shown.render("files", {"on_tape": on_tape, "selection": request.url.query}, "recall", 409)
     name = split(paths[0])[1].decode(errors="replace") if len(paths) == 1 else ""
     headers = {"Content-Disposition": downloads.attachment(f"{name or shown.holding.label}.zip")}
-    return StreamingResponse(_whole_zip(shown, listing, base), 200, headers, "application/zip")
-
-
-def _whole_zip(shown: HoldingPage, listing: Listing, base: bytes) -> Iterator[bytes]:
-    def entries() -> Iterator[Entry]:
-        yield from listing
-        if any(finding.severity == "failed" for finding in listing.findings):
-            raise Conflict("files were deleted during the download")  # The browser reports a failed download.
-
-    return get_zip.zip_chunks(shown.archived, entries(), base)
+    return StreamingResponse(get_zip.zip_chunks(archived, listing, base), 200, headers, "application/zip")
 
 
 @users.post("/holdings/{id}/recall")

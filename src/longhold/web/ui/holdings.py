@@ -59,7 +59,7 @@ def holding_page(
 ) -> Response:
     shown = open_page(request, context, id, version)
     if tab not in shown.tabs:
-        raise NotFound("this holding has no such tab for you")
+        raise NotFound("you do not have permission to see this tab")
     if tab == "files":
         view = View(field_text(request.query_params, "filter"), sort, "down" in request.query_params, page)
         return shown.render(tab, _files_tab(shown, view))

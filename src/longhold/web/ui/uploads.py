@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from longhold.errors import NotFound
-from longhold.nearline.uploaded_files import KEPT_DAYS
+from longhold.fs.uploaded_files import KEPT_DAYS
 from longhold.service import uploads
 from longhold.service.nearline import check_put
 from longhold.service.operation import NoArguments

@@ -71,7 +71,7 @@ function choose(addAll) {
   summary.textContent = "Listing the files…";
   reading = reading.then(addAll).then(showChosen, (error) => {
     forgetChosen();
-    showProblem(`nothing is chosen, because the files could not all be taken: ${error.message}`);
+    showProblem(`the selection was cleared, because of this problem: ${error.message}`);
   });
 }
 
@@ -172,7 +172,8 @@ form.addEventListener("submit", async (event) => {
     showProblem("");
     if (!form.dataset.upload) await begin();
     await sendAll();
-    const job = await call("POST", `/${form.dataset.upload}/finish`, { folders: [...emptyFolders] });
+    const listed = [...files].map(([path, file]) => ({ path, size: file.size, mtime_ms: file.lastModified }));
+    const job = await call("POST", `/${form.dataset.upload}/finish`, { files: listed, folders: [...emptyFolders] });
     delete form.dataset.uploading;
     location.assign(`/jobs/${job.id}`);
   } catch (error) {

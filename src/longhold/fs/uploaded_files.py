@@ -25,7 +25,7 @@ from msgspec.structs import replace
 from longhold.config.volumes import disk_full, is_full, private_mode
 from longhold.errors import Conflict, NotFound, TooLarge, UsageError
 from longhold.model.uploads import Upload, UploadedFile
-from longhold.util.names import as_folder, is_plain_path, show
+from longhold.util.names import as_folder, as_text, is_plain_path, is_unicode, lineage, parent, show
 
 T = TypeVar("T", bound=Struct)
 
@@ -68,6 +68,8 @@ class UploadFolder:
 
     def begin_file(self, path: bytes, size: int, mtime_ms: int) -> str:
         """Return the file's key. If the same file was begun before, it keeps the bytes that have arrived."""
+        if not is_unicode(as_text(path)):
+            raise UsageError(f"the name '{show(path[:300])}' is not UTF-8")
         part = _Part(self.place_of(path), size, mtime_ms)
         key = hashlib.sha256(msgspec.json.encode(part)).hexdigest()[:32]
         with self._errors():
@@ -123,6 +125,14 @@ class UploadFolder:
         os.makedirs(os.path.dirname(place := self.files + part.path), exist_ok=True)
         os.rename(data, place)
 
+    def remove_file(self, path: bytes) -> None:
+        """Also remove the folders that only this file was in."""
+        whole = self.place_of(path)
+        os.unlink(self.files + whole)
+        with suppress(OSError):
+            for above in lineage(parent(whole)):
+                os.rmdir(self.files + above)
+
     def add_folder(self, path: bytes) -> None:
         with self._errors():
             os.makedirs(self.files + self.place_of(path), exist_ok=True)
@@ -139,7 +149,7 @@ class UploadFolder:
         for folder, _, names in os.walk(top):
             for path in (os.path.join(folder, name) for name in names):
                 status = os.lstat(path)
-                yield UploadedFile(path[len(top) :], status.st_size, status.st_mtime_ns // 10**6)
+                yield UploadedFile(as_text(path[len(top) :]), status.st_size, status.st_mtime_ns // 10**6)
 
     def roots(self, has_folder: Callable[[bytes], bool]) -> Iterator[bytes]:
         """Yield the paths to put. The folders that the holding has are left out, so they keep their modes."""
@@ -206,7 +216,8 @@ def _area(work: str | Path) -> Path:
 
 def _no_upload() -> NotFound:
     return NotFound(
-        f"there is no such upload. An upload is removed when it is archived, or after {KEPT_DAYS} days"
+        f"there is no such upload. An upload is removed when it is archived, or {KEPT_DAYS} days after it "
+        "was last continued"
     )
 
 
