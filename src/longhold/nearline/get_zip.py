@@ -5,7 +5,6 @@ import struct
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from io import RawIOBase
 from itertools import groupby
 from typing import Any
 
@@ -25,7 +24,7 @@ _FIRST_TIME, _LAST_TIME = 315_619_200, 2**31 - 1  # Of those that both time fiel
 _PIECE = 2**18
 
 
-class _Pieces(RawIOBase):
+class _Pieces:
     """Collects what `zipfile` writes. It cannot seek, so `zipfile` puts each size after the content."""
 
     def __init__(self) -> None:
@@ -34,6 +33,12 @@ class _Pieces(RawIOBase):
     def write(self, data: Any) -> int:
         self.pending += data
         return len(data)
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
 
     def take(self, at_least: int = _PIECE) -> Iterator[bytes]:
         if len(self.pending) >= at_least:
@@ -51,7 +56,7 @@ def zip_chunks(archived: VersionReader, listing: Listing, base: bytes) -> Iterat
     for entry, content in _contents(archived, listing):
         name = _unused(archive, _name_in_zip(entry.path[len(as_folder(base)) :]))
         if isinstance(content, str):
-            missing.append(f"{show(name)}: {content}\n")
+            missing.append(f"{show(name)}: no undamaged copy could be read\n")
             continue
         with archive.open(_member(entry, name), "w") as member:
             for chunk in [entry.target] if entry.kind == "symlink" and entry.target else content:

@@ -74,6 +74,8 @@ def share(context: RequestContext, request: Share) -> Grant:
         holding = _own_holding(context, tx, request.id)
         if kind == "user":
             accounts.users.require(tx, name)
+            if name == holding.owner:
+                raise UsageError(f"{name} owns '{holding.label}', and can already read it")
         elif name not in context.who.account.groups and not catalog.accounts.has_group(tx, name):
             raise NotFound(f"there is no group '{name}'", "A group exists as soon as an account is in it.")
         if existing := lifecycle.sharing.find(tx, holding, kind, name):
@@ -230,7 +232,7 @@ def _hand_over(context: RequestContext, tx: "Transaction", holding: Holding, to:
     if not lifecycle.handover.hand_over(tx, holding, owner, group, label):
         return False
     if owner != holding.owner and (own := lifecycle.sharing.find(tx, holding, "user", holding.owner)):
-        lifecycle.sharing.end(tx, holding, [own])  # Otherwise an owner could keep access in advance.
+        lifecycle.sharing.end(tx, holding, [own])  # It is from before this user became the owner.
     detail = f"from {holding.owner} (group {holding.group}) to {owner} (group {group})"
     detail += "" if label == holding.label else f"; label: {label}"
     context.audit(tx, "handed_over", audit_name(holding.label, holding.id), detail)

@@ -170,6 +170,12 @@ def finish_upload(context: RequestContext, request: FinishUpload) -> Job:
 
     if not (roots := list(folder.roots(has_folder))):
         raise UsageError("there is nothing to archive, because the holding already has these folders")
+    if clash := next((path for path in roots if has_folder(path)), None):
+        raise Conflict(
+            f"the file {show(clash)} has the name of a folder that the holding has, and would hide that "
+            "folder",
+            "Discard this upload, and rename the file.",
+        )
     label = None if upload.holding else upload.label
     put = Put(
         roots,

@@ -107,7 +107,8 @@ def error_response(request: Request, error: Exception) -> Response:
     if status >= 500:
         log.log(logging.ERROR if status == 500 else logging.WARNING, "%s", known_error, exc_info=error)
         context = getattr(request.state, "context", None)
-        if not context or not (context.who.is_admin or isinstance(error, _SHOWN_TO_USERS)):
+        is_shown = context and not context.who.is_link and isinstance(error, _SHOWN_TO_USERS)
+        if not (is_shown or (context and context.who.is_admin)):
             detail = (
                 "the server cannot do this at the moment. An operator can find the cause in the server's log."
             )

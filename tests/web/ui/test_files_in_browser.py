@@ -50,6 +50,12 @@ def test_a_folder_goes_up_and_comes_down(site, page, tmp_path):
         assert archive.read("Müller & Söhne/notes.txt") == b"first words"
         assert len(archive.namelist()) == 4
 
+    page.get_by_role("link", name="Upload to this folder").click()
+    page.get_by_label("Choose a folder").set_input_files(trees.build(top, {"notes.txt": b"second words"}))
+    expect(page.get_by_label("Update the folder survey itself")).to_be_visible()
+    archive_it(page)
+    assert promises.files_of(site.archive, "survey")["notes.txt"] == b"second words"
+
 
 @pytest.mark.usefixtures("ada")
 def test_a_dropped_folder_resumes_after_a_broken_connection_and_a_reload(site, page, tmp_path):

@@ -188,3 +188,15 @@ def test_a_holding_is_shared_linked_and_handed_over_from_its_page(site, ada, tre
     grace.get(here, 404)
     ada.post(f"{here}/handover", owner="grace", group="ocean", **{"from": site.archive.user})
     assert "Owned by grace" in grace.text(here, tab="settings")
+
+
+def test_a_zip_of_a_store_that_is_down_is_an_error_page_without_the_servers_paths(site, ada, tree):
+    here = put(site, tree)
+    url = ada.post(f"{here}/link", days="7").get_element_by_id("new-link").text
+    (site.home / "store").rename(site.home / "away")
+    with requests.Session() as stranger:
+        stranger.trust_env = False
+        stranger.get(url)
+        for rest, status in (("zip", 503), (f"file?path={tree}/notes.txt", 200)):
+            answer = stranger.get(f"{site.url}{here}/{rest}")
+            assert (answer.status_code, str(site.home) in answer.text) == (status, False)

@@ -1,6 +1,7 @@
 """The page of one file with its preview and history, and the download of a folder as a zip."""
 
 from functools import partial
+from itertools import chain
 from os.path import splitext
 from typing import Any
 
@@ -8,7 +9,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from longhold.deposit import assets
-from longhold.errors import LongholdError, NotFound, TooLarge
+from longhold.errors import LongholdError, NotFound, Paused, TooLarge
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry, Tally
 from longhold.nearline import get_zip
@@ -67,7 +68,12 @@ def _preview(shown: HoldingPage, file: Entry) -> dict[str, Any]:
         refuse_if_paused(shown.context.catalog, "retrieval")
         start = b"".join(archived.read(file, range(min(file.size, _MAX_TEXT)))) if file.size else b""
     except LongholdError as error:
-        return {"preview": "fault", "why": str(error)}
+        # The message may name the server's own folders.
+        is_shown = shown.context.who.is_admin or isinstance(error, Paused)
+        return {
+            "preview": "fault",
+            "why": str(error) if is_shown else "this file is damaged, or its storage cannot be reached",
+        }
     if 0 in start:
         return {"preview": "none"}
     return {"preview": "text", "text": start.decode("utf-8-sig", "replace"), "is_cut": file.size > _MAX_TEXT}
@@ -111,9 +117,15 @@ def download_zip(request: Request, context: Context, id: Id, version: Number = N
             on_tape.count(entry)
     if on_tape.files:
         return shown.render("files", {"on_tape": on_tape, "selection": request.url.query}, "recall", 409)
-    name = split(paths[0])[1].decode(errors="replace") if len(paths) == 1 else ""
+    name = (
+        split(paths[0])[1].decode(errors="replace")
+        if len(paths) == 1 and "path" in request.query_params
+        else ""
+    )
     headers = {"Content-Disposition": downloads.attachment(f"{name or shown.holding.label}.zip")}
-    return StreamingResponse(get_zip.zip_chunks(archived, listing, base), 200, headers, "application/zip")
+    chunks = get_zip.zip_chunks(archived, listing, base)
+    first = next(chunks)  # An error can still become a page.
+    return StreamingResponse(chain([first], chunks), 200, headers, "application/zip")
 
 
 @users.post("/holdings/{id}/recall")

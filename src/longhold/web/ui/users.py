@@ -149,8 +149,10 @@ def _fields_of(form: FormData, name: str) -> dict[str, Any]:
         [line.strip() for line in field_text(form, key).splitlines() if line.strip()]
         for key in ("groups", "manages")
     )
+    ticked = form.getlist("permissions")
     return {
-        "permissions": form.getlist("permissions"),
+        # Otherwise the list of users would say "cannot delete" of someone who can.
+        "permissions": [one for one in ticked if one != "api_restricted" or "api" not in ticked],
         "groups": groups if groups or manages else [name],
         "manages": manages,
         "sign_in": field_text(form, "sign_in"),

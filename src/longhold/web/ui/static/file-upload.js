@@ -34,6 +34,11 @@ function showChosen() {
     ? "Nothing is chosen yet."
     : `You have chosen ${counted(files.size, "file")} (${formatSize(totalSize())})${folders}.`;
   const tops = new Set([...files.keys(), ...emptyFolders].map((path) => path.split("/")[0]));
+  if (form.dataset.folder) {
+    const inside = `${unquoted(form.dataset.folder).split("/").pop()}/`;
+    const paths = [...files.keys(), ...[...emptyFolders].map((path) => `${path}/`)];
+    document.getElementById("same-folder").hidden = clear.hidden || !paths.every((path) => path.startsWith(inside));
+  }
   const label = form.elements.label;
   if (label && !label.value && tops.size === 1) label.value = [...tops][0].trim().slice(0, 255);
 }
@@ -99,12 +104,13 @@ function unquoted(text) {
 }
 
 async function begin() {
-  const { label, group, note } = Object.fromEntries(new FormData(form));
-  const { holding, folder } = form.dataset;
+  const { label, group, note, same } = Object.fromEntries(new FormData(form));
+  let { holding, folder } = form.dataset;
+  if (same && !document.getElementById("same-folder").hidden) folder = folder.replace(/\/[^/]*$/, "") || "/";
   const where = holding ? { holding: +holding, folder: unquoted(folder) } : { label: label.trim(), group };
   const upload = await call("POST", "", { ...where, note: note.trim() || null, files: files.size, size: totalSize() });
   form.dataset.upload = upload.id;
-  for (const field of form.querySelectorAll(".filters :is(input, select)")) field.disabled = true;
+  for (const field of form.querySelectorAll(".filters :is(input, select), [name=same]")) field.disabled = true;
   history.replaceState(null, "", `/upload?resume=${upload.id}`);
 }
 
@@ -123,7 +129,7 @@ function send(path, file, onProgress) {
       onProgress,
       onSuccess: resolve,
       onError({ originalResponse: response }) {
-        reject(new Error(`${path} was not uploaded: ${explain(response?.getStatus(), response?.getBody())}`));
+        reject(new Error(`the file ${path} was not uploaded: ${explain(response?.getStatus(), response?.getBody())}`));
       },
     }).start();
   });
