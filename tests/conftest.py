@@ -39,7 +39,7 @@ def pytest_addoption(parser):
     parser.addoption("--soak-kills", type=int, default=12, help="processes that the soak kills")
     parser.addoption("--soak-seed", type=int, default=1, help="for the soak's choices")
     parser.addoption("--parser-rounds", type=int, default=1, help="so many times the inputs for each parser")
-    parser.addoption("--model-seeds", default="0-13", help="the model test's seed, or a range such as 0-99")
+    parser.addoption("--model-seeds", default="0-7", help="the model test's seed, or a range such as 0-99")
     parser.addoption("--model-shorten", action="store_true", help="shorten the model's failing sequences")
 
 

@@ -66,7 +66,7 @@ def test_the_store_goes_away_under_three_loaders_and_comes_back(backend, site, h
     assert "3 packages could not be stored" in smtp.received[1].get_content()
     assert "3 packages failed while the storage was down" in ada.text("/")
 
-    assert "Queued again" in words_of(ada.post("/manage/outage/retry"))
+    assert "queued again" in words_of(ada.post("/manage/outage/retry"))
     wait_for(lambda: states() == ["done"] * 8 and not any(home.glob("error/*")))
     workers.stop()
     assert {name: packages.retrieved(archive, name) for name in sips} == sips

@@ -92,7 +92,7 @@ def test_with_s3_stopped_a_put_fails_with_a_clear_message_and_resumes_later(
     ("text", "message"),
     [
         ("[stores.a]\npath = 'x'", "stores.a.kind: this setting is missing"),
-        ("[stores.a]\nkind = 'tape'", "'tape' is not one of directory, hsm, s3, xrootd, tsm"),
+        ("[stores.a]\nkind = 'tape'", "'tape' is not one of directory, hsm, s3, rclone, xrootd, tsm"),
         ("[stores.a]\nkind = 'xrootd'\nurl = 'root://127.0.0.1/x'", "of the form root://HOST//FOLDER"),
         ("[stores.a]\nkind = 'tsm'\nfilespce = '/x'", "Did you mean stores.a.filespace"),
         ("[stores.a]\nkind = 'hsm'\nmount = '/a'\npath = '/b'", "is not inside"),

@@ -43,6 +43,7 @@ SCENARIOS = {
 }
 
 
+@pytest.mark.some_ways(*WAYS)
 @pytest.mark.parametrize("how", WAYS)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_the_promises_hold_wherever_a_job_is_cut_short(

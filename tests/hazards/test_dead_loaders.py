@@ -142,7 +142,7 @@ def test_a_loader_does_not_block_on_an_asset_that_a_dead_loader_holds(archive, h
     monkeypatch.setenv("LONGHOLD_DEPOSIT_HOLD_SECONDS", "600")
     with Archive(home) as other:
         other.run(["loader"], once=True)
-    assert archive.job(3).waiting_for.startswith("ticket 2, whose package was uploaded earlier")
+    assert archive.job(3).waiting_for.startswith("job 2, whose package was uploaded earlier")
 
 
 def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open_archive, home):
@@ -153,9 +153,7 @@ def test_a_metadata_update_does_not_overtake_the_package_before_it(archive, open
     with held, running(open_archive(), "loader"):
         wait_for(lambda: archive.job(2).state == "running")
         with running(archive, "loader"):
-            assert "ticket 2, whose package was uploaded earlier" in wait_for(
-                lambda: archive.job(3).waiting_for
-            )
+            assert "job 2, whose package was uploaded earlier" in wait_for(lambda: archive.job(3).waiting_for)
             held.close()
             wait_for(lambda: archive.job(3).ended)
     assert [archive.ticket(number).outcome for number in (2, 3)] == ["stored", "updated"]

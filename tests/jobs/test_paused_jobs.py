@@ -48,8 +48,10 @@ def test_a_command_waits_and_says_why(archive, open_archive, tree, what, call):
 def test_with_both_paused_the_roles_leave_the_stores_alone(backend, open_archive, home, tree, out):
     calls = []
     settings = TWO_STORES + "[audit]\nevery_hours = 1e-9\ndays = 0\n"
+    # Closing ends the roles that did this put, so none of them is still at work when the pause starts.
+    with open_archive(settings) as earlier:
+        earlier.put(tree)
     archive = open_archive(settings, lambda store: Watched(store, lambda *call: calls.append(call)))
-    archive.put(tree)
     jobs = [archive.put(tree, "new", queue=True), archive.get("tree", target=out, queue=True)]
     archive.pause("ingest")
     archive.pause("retrieval")

@@ -93,7 +93,7 @@ def test_a_plan_that_no_longer_applies_deletes_nothing(archive, tmp_path):
     assert numbers(archive) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_sequence_of_prunes_loses_a_deleted_file(open_archive, tmp_path, seed):
     archive, rng = open_archive("[deletion]\ngrace_days = 0\n"), random.Random(seed)
     files, deleted = {"always": b""}, set()

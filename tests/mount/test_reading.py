@@ -41,10 +41,14 @@ def test_diff_rsync_and_hdf5_see_the_tree_as_it_was_archived(either, mount, fold
     trees.build(tree, odd | {"broken": trees.Link(b"/nowhere\xff"), "holes": b"start"})
     os.truncate(tree / "holes", 2**21)
     (tree / "run").chmod(0o4751 if isinstance(either, Archive) else 0o751)  # A server refuses this bit.
+    for path in tree.rglob("*"):  # rsync does not set a time that is right to the second.
+        os.utime(path, ns=(0, 10**18 + 7), follow_symlinks=False)
     os.utime(tree / "run", ns=(0, -1_500_000_001))
     os.setxattr(tree / "notes.txt", "user.colour", b"\0blue")
     with h5py.File(tree / "grid.h5", "w") as grid:
         grid.create_dataset("warmth", data=numpy.arange(2**20).reshape(1024, 1024), chunks=(64, 64))
+    for path in (tree, tree / "grid.h5"):
+        os.utime(path, ns=(0, 10**18))
     either.put(tree)
     problems, shown = mount(either), folder / "tree/latest/tree"
 

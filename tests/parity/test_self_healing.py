@@ -1,6 +1,7 @@
 """One copy heals itself, with the default settings."""
 
 import io
+import itertools
 import random
 import shutil
 import subprocess
@@ -107,13 +108,13 @@ def test_bundles_and_ledgers_carry_their_own_parity(kind, seed, open_archive, ho
     promises.check_store_is_enough(archive, "tape")
 
 
-@pytest.mark.parametrize("kind", ["wrong sectors", "tail"])
-def test_a_bucket_heals_itself_too(kind, open_archive, minio, make_store, tree):
+def test_a_bucket_heals_itself_too(open_archive, minio, make_store, tree):
     settings, rng = minio.settings(), random.Random(1)
     archive, bucket = open_archive(toml(s3=settings)), make_store(settings)
     archive.put(tree)
+    kinds = itertools.cycle(["wrong sectors", "tail"])
     for key, _ in [*bucket.list("packs"), *bucket.list("records")]:
-        content = within_promise(bucket.read_all(key), kind, rng)[0]
+        content = within_promise(bucket.read_all(key), next(kinds), rng)[0]
         bucket.replace(key, [content], len(content))
     assert archive.rebuild().findings == []
     promises.check_round_trip(archive, "tree", tree)

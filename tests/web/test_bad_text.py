@@ -199,7 +199,7 @@ def test_file_names_need_not_be_utf_8(site, remote_for):
 
 
 def test_a_link_to_the_next_page_of_a_folder_keeps_its_name(site, tree, monkeypatch):
-    monkeypatch.setattr("longhold.web.ui.holdings._ENTRIES_PER_PAGE", 1)
+    monkeypatch.setattr("longhold.nearline.browsing.PAGE_LENGTH", 1)
     folder = tree / "K\udcf6ln"
     folder.mkdir()
     for name in ("first", "second"):
@@ -207,5 +207,5 @@ def test_a_link_to_the_next_page_of_a_folder_keeps_its_name(site, tree, monkeypa
     reader = site.start(["web"]).reader("ada")
     site.archive.put(tree)
     page = reader.get(f"/holdings/{site.archive.holding('tree').id}?path={quote(bytes(folder))}")
-    (link,) = page.xpath("//a[contains(@href, 'after=')]/@href")
+    (link,) = page.xpath("//a[@rel='next']/@href")
     assert "second" in reader.text(link)

@@ -296,9 +296,7 @@ def shared(site):
     """Ada has two holdings and an asset, and has deleted a file. Nothing is shared yet."""
     ada = site.start().account("ada")
     for label in ("shared", "private"):
-        trees.build(
-            site.root / label, {f"{label}.txt": label.encode(), "picture.gif": b"", "withdrawn.txt": b"1"}
-        )
+        trees.build(site.root / label, {f"{label}.gif": label.encode(), "withdrawn.txt": b"1"})
     jobs = [ada.put(site.root / label) for label in ("shared", "private")]
     deletion = ada.post("/deletions", holding=jobs[0]["holding"], paths=[site.root / "shared/withdrawn.txt"])
     asset = ada.deposit(packages.write("sip.zip", packages.uof(title="Faust")))["holding"]
@@ -309,7 +307,7 @@ def shared(site):
         asset=asset,
         job=jobs[0]["id"],
         deletion=deletion["id"],
-        file=site.root / "shared/shared.txt",
+        file=site.root / "shared/shared.gif",
     )
 
 
@@ -319,14 +317,11 @@ def answered(site, client, number, file, routes=WHO_MAY):
     for route in routes:
         path = route.replace("{id}", str(number)).replace("/{path}", str(file))
         method, path = re.sub(r"\{\w+\}", "1", path).split()
-        query = (
-            {"path": str(file.with_name("picture.gif"))}
-            if path.endswith(("/history", "/file", "/preview"))
-            else {}
-        )
+        query = {"path": str(file)} if path.endswith(("/history", "/file", "/preview")) else {}
         answer = client(method, site.url + path, "any", params=query, allow_redirects=False)
         assert answer.status_code < 500, route
-        if answer.status_code < 300 and None not in WHO_MAY[route]:
+        # OPTIONS names the upload protocol's features, which are the same for every id.
+        if answer.status_code < 300 and None not in WHO_MAY[route] and method != "OPTIONS":
             succeeded.add(route)
     return succeeded
 
@@ -337,7 +332,7 @@ def test_a_link_opens_only_the_routes_that_read_its_holding(site, shared):
     # The same secret is of no use in the cookie for another holding.
     (secret,) = holder.cookies.values()
     other = Client(site.url, cookies={f"longhold_link_{shared.private}": secret})
-    assert answered(site, other, shared.private, site.root / "private/private.txt", FOR_LINKS) == set()
+    assert answered(site, other, shared.private, site.root / "private/private.gif", FOR_LINKS) == set()
 
 
 def test_a_grant_opens_only_the_routes_that_read_its_holding(site, shared):
@@ -365,7 +360,7 @@ def test_a_grantee_finds_the_holding_and_nothing_else(site, shared, remote_for, 
     for order in ("age", "label"):
         assert {one["id"] for one in bo.all("/holdings", order=order)} == {shared.id, shared.asset}
         assert stranger.all("/holdings", order=order) == []
-    for pattern in ("*ed.txt", "shared.txt", f"{site.root}/*/*.txt"):
+    for pattern in ("*ed.gif", "shared.gif", f"{site.root}/*/*.*"):
         assert [one["path"] for one in bo.all("/entries", pattern=pattern)] == [str(shared.file)]
     assert [hit["asset"] for hit in bo.all("/search", q="faust")] == [shared.asset]
     assert stranger.all("/search", q="faust") == []
@@ -375,9 +370,9 @@ def test_a_grantee_finds_the_holding_and_nothing_else(site, shared, remote_for, 
 
     files = fsspec.filesystem("longhold", archive=site.url, token=bo.token, skip_instance_cache=True)
     assert "private" not in files.ls("", detail=False)
-    assert files.cat("shared/shared/shared.txt") == b"shared"
+    assert files.cat("shared/shared/shared.gif") == b"shared"
     assert remote_for(bo).get("shared", target="out").state == "done"
-    assert trees.files_in(Path("out")) == {"shared/shared.txt": b"shared"}
+    assert trees.files_in(Path("out")) == {"shared/shared.gif": b"shared"}
     dip = bo.run(f"/assets/{shared.asset}/dips")["id"]
     bo("GET", f"/dips/{dip}", 200)
 
@@ -386,7 +381,7 @@ def test_a_grantee_finds_the_holding_and_nothing_else(site, shared, remote_for, 
     assert bo.all("/holdings") == bo.all("/entries", pattern="*") == bo.all("/search", q="faust") == []
     bo("GET", f"/dips/{dip}", 404)
     with pytest.raises(FileNotFoundError):
-        files.cat("shared/shared/shared.txt")
+        files.cat("shared/shared/shared.gif")
 
 
 def test_a_grantee_reads_through_nlds_only_what_is_named(site, shared, nlds_for):
@@ -396,7 +391,7 @@ def test_a_grantee_reads_through_nlds_only_what_is_named(site, shared, nlds_for)
     assert bo.found("-l", "shared") == [str(shared.file)]
     (out := site.root / "out").mkdir()
     bo.run("get", shared.file, "-r", out, state="FAILED")
-    bo.run("get", site.root / "private/private.txt", "-i", shared.private, "-r", out, state="FAILED")
+    bo.run("get", site.root / "private/private.gif", "-i", shared.private, "-r", out, state="FAILED")
     job = bo.run("get", shared.file, "-l", "shared", "-r", out)["id"]
     assert list(trees.files_in(out).values()) == [b"shared"]
     assert job in [record["id"] for record in bo("stat", "-j").json["data"]["records"]]

@@ -128,7 +128,7 @@ def _check_key_file(settings: Settings, wanted: StoreSettings) -> None:
             )
     if isinstance(wanted, Directory) and wanted.removable:
         disk = mount_point_of(wanted.path)
-        if disk == mount_point_of(key_file) and disk != mount_point_of(settings.deposit.work or "/"):
+        if disk == mount_point_of(key_file) and not Path(settings.deposit.work or "/").is_relative_to(disk):
             raise UsageError(
                 f"the key file {show(key_file)} would be on the disk that it protects",
                 "Whoever found the disk could read it. Choose a file on this machine.",

@@ -154,7 +154,8 @@ PATH = click.Path(readable=False)
 
 
 def confirm(question: str) -> bool:
-    click.get_current_context().obj.release()
+    if context := click.get_current_context(silent=True):
+        context.obj.release()  # The question needs the text that --quiet has held back.
     try:
         return click.confirm(question, err=True)
     except click.Abort as abort:

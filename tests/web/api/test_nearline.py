@@ -48,7 +48,7 @@ def test_a_tree_is_put_and_restored_and_every_list_is_paged(site, ada, tree):
         ("/entries", {"pattern": "notes.txt", "all_versions": True}, 2),
         ("/jobs", {"kind": ["put", "get"], "state": "done"}, 5),
         ("/jobs/1/steps", {}, 2),
-        ("/jobs/4/findings", {}, 2),
+        ("/jobs/4/findings", {}, 3),
     ):
         whole = ada.get(path, **query)
         assert (len(whole["items"]), whole["next"]) == (number, None), path
