@@ -42,7 +42,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--only", choices=PARTS, action="append", help="run only this part")
-    parser.add_argument("--dir", default="/dev/shm", help="where the data goes: 2 GB to 12 GB (%(default)s)")
+    parser.add_argument("--dir", default="/dev/shm", help="where the data goes: 2 GB to 20 GB (%(default)s)")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="compare with the baseline alone")
     parser.add_argument("--database", choices=HOLDINGS, action="append", help="for scale: only this one")
