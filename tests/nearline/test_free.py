@@ -11,7 +11,7 @@ import pytest
 
 from longhold import LongholdError
 from longhold.fs import removal
-from longhold.fs.removal import Removal
+from longhold.fs.removal import FileRemoval
 from tests.support import promises, trees
 from tests.support.faults import TWO_STORES, rot
 from tests.support.waiting import wait_for
@@ -127,14 +127,14 @@ def test_without_leases_a_recent_file_stays(archive, tree, monkeypatch):
 
 
 def before(monkeypatch, step, action):
-    real = getattr(Removal, step)
+    real = getattr(FileRemoval, step)
 
     def hooked(self, *arguments):
         if self.path.endswith(b"/notes.txt"):
             action(self)
         real(self, *arguments)
 
-    monkeypatch.setattr(Removal, step, hooked)
+    monkeypatch.setattr(FileRemoval, step, hooked)
 
 
 @pytest.mark.parametrize("step", ["check", "set_aside", "delete"])

@@ -523,13 +523,15 @@ class BaseArchive(ABC):
         `ready` is called once the folder can be read, and `report` with the reason for each failed read.
         """
         require_fuse()
-        from longhold.mount.layout import Source
+        from longhold.mount.layout import MountedArchive
         from longhold.mount.session import serve
 
         check_mount_point(path := os.path.realpath(next(arguments.resolved(folder))), self._archive_paths)
         for warning in self.warnings():
             report(warning.reason)
-        source = Source(self.call, self._archived_by_id, self.require_current, self._owner or self.user)
+        source = MountedArchive(
+            self.call, self._archived_by_id, self.require_current, self._owner or self.user
+        )
         serve(source, path, stop or threading.Event(), ready, report)
 
     def _archived_by_id(self, holding_id: int, version: int) -> VersionReader:

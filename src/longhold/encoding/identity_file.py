@@ -24,7 +24,7 @@ _MAX_SIZE = 2**14
 _COMPRESSED, _SIGNED_BY = "zstd", "age-"  # The endings of the marks on tape.
 
 
-class Declared(NamedTuple):
+class IdentitySummary(NamedTuple):
     """The part of `archive.json` that the marks of a tape store give without a recall."""
 
     archive: str
@@ -51,17 +51,17 @@ def marks_for(store: Store, archive_id: str) -> list[str]:
     return [*(f"{MARKS}/{archive_id}.{ending}" for ending in endings), f"{MARKS}/{archive_id}"]
 
 
-def read_declared(store: Store, expected_archive: str | None = None) -> Declared | None:
+def read_declared(store: Store, expected_archive: str | None = None) -> IdentitySummary | None:
     """Return what the store says about itself, or None if that is lost or the store is new."""
     marks = [mark.key.removeprefix(f"{MARKS}/") for mark in store.list(MARKS)] if store.has_tape else []
     if marks:
         endings = [mark.partition(".")[2] for mark in marks]
         signers = [ending.removeprefix(_SIGNED_BY) for ending in endings if ending.startswith(_SIGNED_BY)]
-        return Declared(marks[0], 0, _COMPRESSED in endings, signers) if "" in endings else None
+        return IdentitySummary(marks[0], 0, _COMPRESSED in endings, signers) if "" in endings else None
     if not (found := read_identity(store, expected_archive)):
         return None
     signers = [found.encryption.signer, *found.encryption.other_signers] if found.encryption else []
-    return Declared(found.archive, found.format, found.compressed, signers)
+    return IdentitySummary(found.archive, found.format, found.compressed, signers)
 
 
 def read_identity(store: Store, expected_archive: str | None = None) -> Identity | None:
@@ -79,7 +79,7 @@ def read_identity(store: Store, expected_archive: str | None = None) -> Identity
     return found
 
 
-def require_same_encoding(store: Store, declared: Declared | None) -> None:
+def require_same_encoding(store: Store, declared: IdentitySummary | None) -> None:
     """Raise if the store was set up with other compression, other encryption or another key."""
     if declared and (found := (declared.compressed, bool(declared.signers))) != _wanted(store):
         raise SettingsError(

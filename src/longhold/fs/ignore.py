@@ -71,7 +71,7 @@ def _for_path_itself(rule: str) -> str:
     return f"{negation}{start}{body}{end}{_MARKS[True] if pattern.endswith('/') else _EITHER_MARK}"
 
 
-class Ignorer:
+class IgnoreMatcher:
     """Follows a walk, which must visit each folder directly before the folders inside it."""
 
     def __init__(self, wanted: IgnoreRules, guard: Guard) -> None:

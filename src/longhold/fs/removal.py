@@ -36,7 +36,7 @@ class MustKeep(Exception):
     """The message says why the file may not be deleted."""
 
 
-class Removal:
+class FileRemoval:
     """The steps for one file or link are `check`, `set_aside` and `delete`. `close` undoes a rename."""
 
     def __init__(self, cursor: Cursor, path: bytes, entry: Entry) -> None:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from longhold.errors import TooLarge, UsageError
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import TRUSTING, Guard, Identities
-from longhold.fs.ignore import Ignorer, IgnoreRules
+from longhold.fs.ignore import IgnoreMatcher, IgnoreRules
 from longhold.fs.lookalikes import Lookalikes
 from longhold.fs.paths import Roots, from_tree_key, resolve, tree_key
 from longhold.fs.patterns import Glob
@@ -104,7 +104,7 @@ class Walk:
         """With `ignore`, the walk also counts the files that it leaves out."""
         self.ignored = 0
         self._counts_ignored = ignore is not None
-        self._ignorer = Ignorer(ignore or IgnoreRules(reads_files=False), guard)
+        self._ignorer = IgnoreMatcher(ignore or IgnoreRules(reads_files=False), guard)
         self._roots = roots
         self._excludes = excludes
         self._own = own

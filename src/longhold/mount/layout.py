@@ -36,7 +36,7 @@ class _Call(Protocol):
 
 
 @dataclass(frozen=True)
-class Source:
+class MountedArchive:
     """The parts of an archive that a mount uses."""
 
     call: _Call
@@ -45,8 +45,8 @@ class Source:
     user: str
 
 
-class Layout:
-    def __init__(self, source: Source, report: Callable[[str], None]) -> None:
+class MountLayout:
+    def __init__(self, source: MountedArchive, report: Callable[[str], None]) -> None:
         self.root = Node("root", _folder(b"", datetime.now(UTC)))
         self._source = source
         self._report = report

@@ -17,7 +17,7 @@ from pyfuse3 import EntryAttributes, FileHandleT, FileNameT, FUSEError, InodeT
 from longhold.errors import BeingRecalled, Forbidden, NotFound, Paused, Unauthorized, as_longhold_error
 from longhold.mount.inodes import InodeTable, Node
 from longhold.mount.labels import MAX_NAME_BYTES
-from longhold.mount.layout import Layout
+from longhold.mount.layout import MountLayout
 from longhold.mount.open_files import OpenFile
 from longhold.util.names import show
 
@@ -56,7 +56,7 @@ class Operations(pyfuse3.Operations):
 
     supports_dot_lookup = False
 
-    def __init__(self, layout: Layout, inodes: InodeTable, report: Callable[[str], None]) -> None:
+    def __init__(self, layout: MountLayout, inodes: InodeTable, report: Callable[[str], None]) -> None:
         super().__init__()
         self._layout = layout
         self._inodes = inodes

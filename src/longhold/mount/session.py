@@ -13,7 +13,7 @@ import trio
 
 from longhold.errors import Conflict, LongholdError
 from longhold.mount.inodes import InodeTable
-from longhold.mount.layout import Layout, Source
+from longhold.mount.layout import MountedArchive, MountLayout
 from longhold.mount.operations import Operations
 from longhold.util.names import show
 
@@ -27,7 +27,7 @@ _IN_USE = threading.Lock()  # pyfuse3 has one session for the whole process.
 
 
 def serve(
-    source: Source,
+    source: MountedArchive,
     folder: bytes,
     stop: threading.Event,
     ready: Callable[[], None],
@@ -35,7 +35,7 @@ def serve(
 ) -> None:
     """Return when `stop` is set or somebody has unmounted the folder. Unmount on any exception too."""
     report = _without_repeats(report)
-    layout, ending = Layout(source, report), threading.Event()
+    layout, ending = MountLayout(source, report), threading.Event()
     with ExitStack() as cleanup:
         if not _IN_USE.acquire(blocking=False):
             raise Conflict("this process already has a mount", "Start another process for each mount.")

@@ -10,7 +10,7 @@ from longhold.errors import NotFound
 from longhold.fs import ignore
 from longhold.fs.cursor import Cursor
 from longhold.fs.reading import directory_xattrs, has_more_attributes, kind_of, reason, special
-from longhold.fs.removal import MustKeep, Removal, mount_points, original_name, put_back
+from longhold.fs.removal import FileRemoval, MustKeep, mount_points, original_name, put_back
 from longhold.fs.walk import Excludes, Found, ProtectedPaths, Walk
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.model.history import content_mark
@@ -130,9 +130,9 @@ class Freeing:
         safety = self._archived.safety(True, self._advance, counts_away=False)
         unsafe = safety([entry for _, entry in batch]).unsafe
         why = {path: unsafe[entry.path] for path, entry in batch if entry.path in unsafe}
-        removals = [Removal(self._cursor, path, entry) for path, entry in batch]
+        removals = [FileRemoval(self._cursor, path, entry) for path, entry in batch]
 
-        def for_each(step: Callable[[Removal], None]) -> None:
+        def for_each(step: Callable[[FileRemoval], None]) -> None:
             for removal in (removal for removal in removals if removal.path not in why):
                 try:
                     step(removal)
@@ -146,9 +146,9 @@ class Freeing:
             for_each(lambda removal: removal.check(self._advance))
             if len(why) < len(batch) and not self.dry_run:
                 self._announce_once()
-                for_each(Removal.set_aside)
+                for_each(FileRemoval.set_aside)
                 why |= self._lost_since([one for one in batch if one.path not in why])
-                for_each(Removal.delete)
+                for_each(FileRemoval.delete)
         return [_outcome(removal, why.get(removal.path)) for removal in removals]
 
     def _announce_once(self) -> None:
@@ -249,7 +249,7 @@ def _not_walked(finding: Finding) -> Outcome:
     return Outcome("kept", finding.path or b"", None, 0, why)
 
 
-def _outcome(removal: Removal, why: str | None) -> Outcome:
+def _outcome(removal: FileRemoval, why: str | None) -> Outcome:
     if removal.left_as:
         why = f"{why}. Another file has taken its name, so it is now called {show(removal.left_as)}"
     kind: Kind = "file" if removal.entry.has_content else "symlink"

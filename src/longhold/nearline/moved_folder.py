@@ -107,7 +107,7 @@ def origin_of_move(newest: VersionReader | None, old: bytes | None, new: bytes |
     )
 
 
-class Carrier:
+class ArchivedEntryMover:
     """Brings to the new place the entries that are only in the archive, such as files that were freed."""
 
     def __init__(self, newest: VersionReader, old: bytes, new: bytes) -> None:

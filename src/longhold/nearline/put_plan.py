@@ -19,7 +19,7 @@ from longhold.fs.walk import ProtectedPaths
 from longhold.model import Entry, Finding, Tally
 from longhold.nearline.archived import PAGE, VersionReader
 from longhold.nearline.moved_folder import (
-    Carrier,
+    ArchivedEntryMover,
     origin_of_move,
     refuse_unannounced_move,
     refuse_unlikely_move,
@@ -147,7 +147,7 @@ class Planner:
 
     def _moving(self, newest: VersionReader, old: bytes, new: bytes) -> Iterator[list[Item]]:
         refuse_unlikely_move(newest, self._survey, self._roots, old)
-        with closing(Carrier(newest, old, new)) as carrier:
+        with closing(ArchivedEntryMover(newest, old, new)) as carrier:
             yield from self._from_disk(carrier)
             if not self._choices.snapshot:
                 yield from carrier.items(lambda finding: self.findings.append(finding))
@@ -155,7 +155,7 @@ class Planner:
         self._must_end_batch = True
         yield [Item(old, "gone", waits=True)]
 
-    def _from_disk(self, carrier: Carrier | None = None) -> Iterator[list[Item]]:
+    def _from_disk(self, carrier: ArchivedEntryMover | None = None) -> Iterator[list[Item]]:
         excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._options.own)
         excludes.ignore = IgnoreRules(self._choices.ignore_rules, self._choices.ignore_files)
         why = (
