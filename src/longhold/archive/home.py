@@ -42,6 +42,7 @@ from longhold.model import (
     Version,
     succeeded,
 )
+from longhold.model.deposits import DepositOptions
 from longhold.monitoring.blockers import blockers_of
 from longhold.nearline import arguments
 from longhold.nearline.archived import VersionReader, explaining_absence
@@ -257,6 +258,9 @@ class HomeArchive(BaseArchive):
         *,
         group: str | None = None,
         check: bool = False,
+        add: bool = False,
+        lenient: bool = False,
+        zip_encoding: str | None = None,
         progress: Progress | None = None,
     ) -> Ticket:
         """Check a package and store it, or with `check` only check it. The package's file is left alone."""
@@ -270,6 +274,7 @@ class HomeArchive(BaseArchive):
             group or arguments.current_group(),
             identifier,
             is_group_chosen=group is not None,
+            options=DepositOptions(add, lenient, zip_encoding),
         )
         self._app.check_readable()
         self._app.recover()

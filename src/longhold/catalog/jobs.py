@@ -273,7 +273,10 @@ def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Fi
     query = select(findings).where(findings.c.job_id == job_id, findings.c.id > after)
     rows = tx.execute(query.order_by(findings.c.id).limit(PAGE))
     return [
-        (row.id, Finding(row.severity, row.code, row.path, row.reason, row.expected, row.found))
+        (
+            row.id,
+            Finding(row.severity, row.code, row.path, row.reason, row.expected, row.found, row.requirement),
+        )
         for row in rows
     ]
 

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from longhold.catalog.columns import Blob, Id, Prose, Time, short_bytes, text
 from longhold.util.words import MAX_FIELD_LENGTH, MAX_WORD_BYTES
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "longhold_alembic_version"
 FOLDER_KEY_LENGTH = 700
 
@@ -502,6 +502,7 @@ findings = _table(
     _required("reason", Prose),
     Column("expected", Prose),
     Column("found", Prose),
+    Column("requirement", text(32)),
     Index("longhold_findings_job", "job_id", "id"),
 )
 

@@ -53,8 +53,26 @@ _PACKAGE_TYPES = {"bagit": "BagIt", "eark": "E-ARK", "uof": "koala", "plain": "p
     help="Only check the packages, and store nothing. By default, a package that passes the checks is "
     "stored.",
 )
+@click.option(
+    "--add",
+    is_flag=True,
+    help="Add the package to an existing holding as an accrual, so that the holding's earlier files stay "
+    "current. By default, the package replaces them in a new version.",
+)
+@click.option(
+    "--lenient",
+    is_flag=True,
+    help="Store an E-ARK package even if it breaks requirements of the specification, and keep the "
+    "findings with it. A missing or damaged file still refuses the package.",
+)
+@click.option(
+    "--zip-encoding",
+    metavar="NAME",
+    help="Read the names in a zip file in this encoding if the file does not state one, for example cp850, "
+    "cp866 or cp932. The default is the setting deposit.zip_encoding.",
+)
 def deposit(
-    run: Invocation, packages: tuple[str, ...], identifier: str | None, group: str | None, check: bool
+    run: Invocation, packages: tuple[str, ...], identifier: str | None, group: str | None, **options: Any
 ) -> int:
     """Check packages and store them in the archive.
 
@@ -85,7 +103,7 @@ def deposit(
     exit_codes = set()
 
     def start(path: str, progress: Progress) -> Job:
-        return run.archive.deposit(path, identifier, group=group, check=check, progress=progress).job
+        return run.archive.deposit(path, identifier, group=group, progress=progress, **options).job
 
     def jobs() -> Iterator[Job]:
         for path in packages:

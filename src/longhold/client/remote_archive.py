@@ -33,6 +33,7 @@ from longhold.fs.paths import Roots
 from longhold.fs.walk import ArchivePaths
 from longhold.fs.writing import write_file
 from longhold.model import ACTIVE_STATES, Account, Holding, Job, Progress, Ticket, succeeded
+from longhold.model.deposits import DepositOptions
 from longhold.nearline import arguments, messages
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.messages import ServerPaths
@@ -178,17 +179,21 @@ class RemoteArchive(BaseArchive):
         *,
         group: str | None = None,
         check: bool = False,
+        add: bool = False,
+        lenient: bool = False,
+        zip_encoding: str | None = None,
         progress: Progress | None = None,
     ) -> Ticket:
         for what, text in (("identifier", identifier), ("group", group)):
             if text is not None:
                 check_text(what, text)
+        options = DepositOptions(add, lenient, zip_encoding)
         # This line makes a request, so a wrong token is noticed before the package is read.
         upload_file = PackageUpload(
             os.path.realpath(next(arguments.resolved(package))), self._archive_paths.marks()
         )
         query = {"name": upload_file.name, "identifier": identifier, "group": group, "check": check}
-        query["sha256"] = upload_file.sha256.hex()
+        query |= {"sha256": upload_file.sha256.hex(), **asdict(options)}
         headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Length": str(upload_file.size)}
 
         def upload() -> int:

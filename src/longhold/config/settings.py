@@ -23,6 +23,8 @@ from longhold.config.maintenance import (
 from longhold.config.routing import QUEUES
 from longhold.config.stores import StoreSettings
 from longhold.config.values import HttpUrl, Place, Positive, Section
+from longhold.errors import UsageError
+from longhold.model.deposits import check_zip_encoding
 
 DEFAULT_STORE = "disk"
 
@@ -332,6 +334,10 @@ class DepositSettings(Section, frozen=True):
     """The largest number of files and folders in one package."""
     max_xml_bytes: Positive = 2**31
     """The largest size of one XML file that longhold has to read in a package."""
+    zip_encoding: str | None = None
+    """The encoding of the names in zip files that do not state one, such as `cp850`. Without it, a zip
+    file with such names is refused unless the depositor gives the encoding.
+    """
     identify: bool = True
     """Whether longhold identifies the format of each file and notes its id in the PRONOM format registry."""
     unknown_types: Verdict = "accept"
@@ -344,6 +350,13 @@ class DepositSettings(Section, frozen=True):
     """
     hold_seconds: Seconds = 10
     """How often a deposit that has to wait is tried again."""
+
+    def __post_init__(self) -> None:
+        if self.zip_encoding is not None:
+            try:
+                check_zip_encoding(self.zip_encoding)
+            except UsageError as error:
+                raise ValueError(f"zip_encoding: {error}") from None
 
 
 class ScanSettings(Section, frozen=True):

@@ -9,9 +9,12 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from multiprocessing.connection import wait
 
+from longhold.config.settings import Settings
 from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.errors import TryAgain
+from longhold.model import Event
+from longhold.util.clock import now
 from longhold.util.units import count
 
 _COMMAND = (sys.executable, "-P", "-m", "longhold.deposit.siegfried")
@@ -30,8 +33,8 @@ class FormatIdentifier:
         self._lock = threading.RLock()
         self._idle_timer: threading.Timer | None = None
 
-    def identify(self, sip: Sip) -> str:
-        """Record each file's PRONOM id in the inventory, and return a summary for the event log."""
+    def identify(self, sip: Sip, settings: Settings) -> list[Event]:
+        """Record each file's PRONOM id in the inventory, and return the preservation events."""
         version, known, unknown = "siegfried", 0, 0
         for batch in _batches(sip):
             # siegfried reads only named files, and also uses their extensions.
@@ -47,7 +50,8 @@ class FormatIdentifier:
                 else:
                     known += 1
                     sip.inventory.set_format(file.path, format_id)
-        return f"identified the format of {known:,} of {count(known + unknown, 'file')} with {version}"
+        detail = f"identified the format of {known:,} of {count(known + unknown, 'file')} with {version}"
+        return [Event("format identification", now(), "success", detail)]
 
     def _ask(self, sip: Sip, paths: list[str]) -> tuple[str, list[str]]:
         with self._lock:

@@ -9,11 +9,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from longhold.catalog import Transaction, jobs, packages, registry, tickets
 from longhold.catalog.tickets import TicketProgress
 from longhold.deposit import assets, containers, naming, uploads
 from longhold.deposit.aip import AipWriter, is_stored_already
 from longhold.deposit.context import DepositContext
+from longhold.deposit.findings import Findings, PackageError, quoted
 from longhold.deposit.fixity import check_fixity
 from longhold.deposit.formats import FormatIdentifier, refuse_unknown_types
 from longhold.deposit.inventory import Member
@@ -22,7 +25,7 @@ from longhold.deposit.premis import premis_xml
 from longhold.deposit.profiles import PLAIN, find_root
 from longhold.deposit.profiles.base import Inspection
 from longhold.deposit.scan import scan
-from longhold.deposit.sip import Findings, PackageError, Sip, changed, quoted
+from longhold.deposit.sip import Sip, changed
 from longhold.deposit.tickets import DepositRequest
 from longhold.deposit.xml import Schemas, XmlReader
 from longhold.errors import Conflict, UsageError
@@ -42,7 +45,6 @@ _PREMIS_TYPES = {
     "virus_scan": "virus check",
     "validate": "validation",
     "checksum": "fixity check",
-    "identify": "format identification",
     "store_aip": "ingestion",
     "update_data_management": "accession",
 }
@@ -64,7 +66,9 @@ class PackageLoader:
         self._request = lease.request(DepositRequest)
         self._format_identifier = formats
         self._findings = Findings(lambda found: lease.report(Tally(), found))
-        self._sip = Sip(folder, self._findings, lease.advance, closer)
+        options = self._request.options
+        options = replace(options, zip_encoding=options.zip_encoding or self._settings.zip_encoding)
+        self._sip = Sip(folder, self._findings, lease.advance, closer, options)
         self._events: list[Event] = []
         self._profile = PLAIN
         self._name: str | None = None  # The persistent identifier.
@@ -263,7 +267,7 @@ class PackageLoader:
     def _identify(self) -> None:
         if self._settings.identify:
             self._lease.begin_step("identify")
-            self._event("identify", self._format_identifier.identify(self._sip))
+            self._events += self._format_identifier.identify(self._sip, self._context.settings)
         if self._settings.unknown_types == "refuse":
             refuse_unknown_types(self._sip, self._profile.is_content, self._known_types)
 

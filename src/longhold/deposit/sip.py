@@ -1,93 +1,24 @@
-"""A package that is being checked, and the findings about it.
-
-All members share one spool file, so their names never reach the file system. All findings are collected, so
-that the producer can correct everything at once.
-"""
+"""A package that is being checked. All members share one spool file, so their names never reach a disk."""
 
 import io
 import os
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from longhold.deposit.findings import Findings
 from longhold.deposit.inventory import Inventory, Member
-from longhold.errors import LongholdError, Refused
+from longhold.errors import LongholdError
 from longhold.fs.reading import CHUNK_SIZE
-from longhold.model import Finding
-from longhold.util.names import as_bytes, as_text, show
+from longhold.model.deposits import DepositOptions
+from longhold.util.names import as_bytes, as_text
 
-_FLUSH_AT = 1000
-_MAX_VALUE_LENGTH = 300
 Advance = Callable[[int, int], None]
 
 _LITTER = {b".DS_Store", b"Thumbs.db", b"desktop.ini"}
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
-
-
-class Findings:
-    def __init__(self, save: Callable[[list[Finding]], None]) -> None:
-        self.failures = 0
-        self._save = save
-        self._pending: list[Finding] = []
-        self._first = ""
-
-    def fail(
-        self, code: str, path: bytes | None, reason: str, expected: object = None, found: object = None
-    ) -> None:
-        """Record a finding that refuses the package. `expected` and `found` may be untrusted text."""
-        self.failures += 1
-        self._first = self._first or (f"{show(path)}: {reason}" if path else reason)
-        self.add(Finding("failed", code, path, reason, _value(expected), _value(found)))
-
-    def note(self, code: str, path: bytes | None, reason: str) -> None:
-        self.add(Finding("note", code, path, reason))
-
-    def add(self, finding: Finding) -> None:
-        self._pending.append(finding)
-        if len(self._pending) >= _FLUSH_AT:
-            self.flush()
-
-    @contextmanager
-    def catching_errors(self) -> Iterator[None]:
-        """Record a `PackageError` from the block as a failure, so that later checks still run."""
-        try:
-            yield
-        except PackageError as fault:
-            self.fail(*fault.args)
-
-    def flush(self) -> None:
-        if self._pending:
-            self._save(self._pending)
-            self._pending = []
-
-    def refuse_if_failed(self) -> None:
-        self.flush()
-        if self.failures:
-            several = f" because of {self.failures:,} problems. The first problem" * (self.failures > 1)
-            raise Refused(f"the package was refused{several}: {self._first}")
-
-
-class PackageError(Exception):
-    """A container or file cannot be read any further. Takes the arguments of `Findings.fail`."""
-
-    def __init__(
-        self, code: str, path: bytes | None, reason: str, expected: object = None, found: object = None
-    ) -> None:
-        super().__init__(code, path, reason, expected, found)
-
-
-def quoted(text: str | bytes) -> str:
-    """Return text from a package, escaped and shortened to fit in one line of a message."""
-    return f"'{_value(text)}'"
-
-
-def _value(value: object) -> str | None:
-    if value is None:
-        return None
-    text = value if isinstance(value, str | bytes) else str(value)
-    return show(text[:_MAX_VALUE_LENGTH]) + ("..." if len(text) > _MAX_VALUE_LENGTH else "")
 
 
 if TYPE_CHECKING:
@@ -95,12 +26,15 @@ if TYPE_CHECKING:
 
 
 class Sip:
-    def __init__(self, folder: Path, findings: Findings, advance: Advance, closer: ExitStack) -> None:
+    def __init__(
+        self, folder: Path, findings: Findings, advance: Advance, closer: ExitStack, options: DepositOptions
+    ) -> None:
         """`closer` collects everything that must be closed when the work on the package ends."""
         self.folder = folder
         self.findings = findings
         self.advance = advance
         self.closer = closer
+        self.options = options
         self.inventory = closer.enter_context(closing(Inventory(folder / "inventory")))
         self.spool = closer.enter_context((folder / "spool").open("w+b", CHUNK_SIZE))
         self.descriptors = {"spool": self.spool.fileno()}

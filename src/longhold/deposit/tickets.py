@@ -7,6 +7,7 @@ from longhold.catalog.tickets import TicketProgress
 from longhold.errors import Conflict, NotFound
 from longhold.jobs.queue import JobQueue
 from longhold.model import Holding, Ticket
+from longhold.model.deposits import DepositOptions
 
 
 class Upload(Struct):
@@ -28,6 +29,7 @@ class DepositRequest(Struct):
     is_admins: bool = False
     # False if `group` is only the depositor's default. The group of an existing asset then applies.
     is_group_chosen: bool = True
+    options: DepositOptions = DepositOptions()
 
     def may_add_to(self, asset: Holding) -> bool:
         groups = [self.group] if self.manages is None else self.manages

@@ -12,8 +12,9 @@ from typing import Any
 
 from lxml import etree
 
+from longhold.deposit.findings import PackageError, quoted
 from longhold.deposit.inventory import Member
-from longhold.deposit.sip import PackageError, Sip, quoted
+from longhold.deposit.sip import Sip
 from longhold.errors import UsageError
 from longhold.model import XmlSchema
 from longhold.util.names import show

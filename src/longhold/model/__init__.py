@@ -264,6 +264,9 @@ class Finding(Struct, frozen=True):
     reason: str
     expected: str | None = None
     found: str | None = None
+    requirement: Annotated[
+        str | None, _about("The id of the E-ARK requirement that is broken, such as CSIP71.")
+    ] = None
 
 
 MAX_IGNORED_COUNT = 100_000  # An ignored folder may be huge, so a put stops counting its files.

@@ -14,6 +14,7 @@ from msgspec import Meta
 
 from longhold.errors import Conflict, Gone, NotFound, UsageError
 from longhold.model import Holding, Job, ListedEntry, Package, SearchHit, Ticket
+from longhold.model.deposits import DepositOptions
 from longhold.service.context import RequestContext
 from longhold.service.lazy import catalog, deposit, service
 from longhold.service.operation import (
@@ -52,6 +53,7 @@ def receive_package(
     identifier: str | None,
     group: str | None,
     check: bool,
+    options: DepositOptions,
 ) -> Ticket:
     """Save an uploaded package in the work area, and make its ticket."""
     app, account, submission = context.app, context.who.account, context.submission
@@ -76,6 +78,7 @@ def receive_package(
             account.manages,
             context.who.is_admin,
             is_group_chosen,
+            options,
         )
 
         def add(tx: "Transaction") -> int:

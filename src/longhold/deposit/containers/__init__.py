@@ -7,7 +7,8 @@ from longhold.config.settings import DepositSettings
 from longhold.config.volumes import is_full
 from longhold.deposit.containers import tar, zip
 from longhold.deposit.containers.intake import Intake
-from longhold.deposit.sip import PackageError, Sip
+from longhold.deposit.findings import PackageError
+from longhold.deposit.sip import Sip
 from longhold.deposit.uploads import ENDINGS, container_ending
 from longhold.fs.cursor import Cursor
 from longhold.fs.reading import OpenFile, reason

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from longhold.config.settings import DepositSettings
 from longhold.config.volumes import is_full
+from longhold.deposit.findings import PackageError, quoted
 from longhold.deposit.inventory import CannotWrite, Member, Source
-from longhold.deposit.sip import PackageError, Sip, quoted
+from longhold.deposit.sip import Sip
 from longhold.deposit.workarea import NoRoom
 from longhold.errors import LongholdError
 from longhold.format.nesting import is_too_deep

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from longhold.deposit.containers.intake import BoundedReader, Intake, damaged, reading
-from longhold.deposit.sip import PackageError
+from longhold.deposit.findings import PackageError
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.names import as_bytes
 

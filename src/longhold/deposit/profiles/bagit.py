@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 
 from longhold.deposit import fixity
+from longhold.deposit.findings import PackageError
 from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import MAX_DESCRIPTION, Inspection, has_folder, is_number
-from longhold.deposit.sip import PackageError, Sip
+from longhold.deposit.sip import Sip
 from longhold.util.names import as_bytes, show
 from longhold.util.units import count
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from longhold.deposit import xml
+from longhold.deposit.findings import PackageError, quoted
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder
-from longhold.deposit.sip import PackageError, Sip, quoted
+from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
 from longhold.util.names import show, split
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
 from longhold.deposit import fixity, xml
+from longhold.deposit.findings import PackageError, quoted
 from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import Inspection, is_number
-from longhold.deposit.sip import PackageError, Sip, quoted
+from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
 from longhold.util.names import show
 

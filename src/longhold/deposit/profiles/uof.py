@@ -4,10 +4,11 @@ import re
 from itertools import islice
 
 from longhold.deposit import fixity
+from longhold.deposit.findings import PackageError
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
-from longhold.deposit.sip import PackageError, Sip
+from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
 from longhold.util.spill import Spill
 

@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from longhold.deposit.premis import premis_xml
 from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.model import Job, Ticket, as_json
+from longhold.model.deposits import DepositOptions
 from longhold.nearline.archived import refuse_if_stale
 from longhold.packio import streaming
 from longhold.packio.reader import OnTape
@@ -135,6 +136,22 @@ async def upload_package(
             ),
         ),
     ] = None,
+    add: Annotated[
+        bool,
+        Query(
+            description="Add the package to the holding as an accrual, and keep its earlier files current."
+        ),
+    ] = False,
+    lenient: Annotated[
+        bool,
+        Query(description="Store an E-ARK package even if it breaks requirements, and keep the findings."),
+    ] = False,
+    zip_encoding: Annotated[
+        str | None,
+        Query(
+            description="The encoding of the names in a zip file that does not state one, such as `cp850`."
+        ),
+    ] = None,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -173,6 +190,7 @@ async def upload_package(
         identifier=identifier,
         group=group,
         check=check,
+        options=DepositOptions(add, lenient, zip_encoding),
     )
     ticket = await anyio.to_thread.run_sync(receive, limiter=site_of(request).upload_threads)
     location = f"{base_url(request)}{API}/tickets/{ticket.job.id}"
