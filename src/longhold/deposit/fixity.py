@@ -92,8 +92,11 @@ def _report_mismatch(sip: Sip, member: Member, entry: ManifestEntry, found: str 
             "has no checksum of that type. A metadata update must use a checksum type that the archived "
             "package has"
         )
-        sip.findings.fail("checksum", member.path, why, " or ".join(_archived(member)), entry.algorithm)
+        expected, found = " or ".join(_archived(member)), entry.algorithm
     else:
         file = "archived file" if member.source == "aip" else "file"
         why = f"the {file} does not match the {algorithm} checksum that {manifest} lists for it"
-        sip.findings.fail("checksum", member.path, why, entry.digest, found)
+        expected = entry.digest
+    if entry.requirement:
+        why += f" ({entry.requirement})"
+    sip.findings.fail("checksum", member.path, why, expected, found, requirement=entry.requirement)

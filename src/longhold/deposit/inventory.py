@@ -15,7 +15,7 @@ _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF;
 PRAGMA cache_size = -32000;
 CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
-CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type);
+CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type, requirement);
 """
 _INDEX_MEMBERS = "CREATE INDEX members_path ON members (path)"
 _UNDER = "path > CAST({0} || '/' AS BLOB) AND path < CAST({0} || '0' AS BLOB)"
@@ -52,6 +52,7 @@ class ManifestEntry(NamedTuple):
     digest: str
     format: str | None = None
     media_type: str | None = None
+    requirement: str | None = None  # The id of the rule that a wrong checksum breaks, such as CSIP71.
 
 
 class Inventory:
