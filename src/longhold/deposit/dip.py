@@ -3,7 +3,6 @@
 import os
 import stat
 import tarfile
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +11,11 @@ from typing import BinaryIO, Protocol
 from longhold.config.volumes import disk_full, is_full
 from longhold.errors import Conflict, LongholdError, UsageError
 from longhold.format.tar import BLOCK, padding
+from longhold.format.zip_fields import new_member
 from longhold.fs.reading import reason
 from longhold.fs.writing import Chunks
 from longhold.model import Entry
 from longhold.util.names import as_text, parent, show
-
-_ZIP_TIMES = (1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58)
 
 
 class DipWriter(Protocol):
@@ -62,8 +60,7 @@ class _Zip:
                 f"the name {show(name)} is not valid UTF-8, so it cannot be written to a zip file",
                 "Retrieve the package as a .tar file instead.",
             ) from None
-        moment = min(max(time.localtime(entry.mtime)[:6], _ZIP_TIMES[0]), _ZIP_TIMES[1])
-        member = zipfile.ZipInfo(text if entry.has_content else f"{text}/", moment)
+        member = new_member(text if entry.has_content else f"{text}/", entry.mtime)
         member.external_attr = ((stat.S_IFREG if entry.has_content else stat.S_IFDIR) | entry.mode) << 16
         member.file_size = entry.size
         try:

@@ -7,6 +7,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from longhold.util.names import as_bytes, as_text, folded
+
 # Where a member's bytes are: in the container, in the spool file, or only in the stored AIP.
 Source = Literal["container", "spool", "aip"]
 
@@ -15,7 +17,8 @@ _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF;
 PRAGMA cache_size = -32000;
 CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
-CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type, requirement);
+CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type, requirement,
+    from_list);
 """
 _INDEX_MEMBERS = "CREATE INDEX members_path ON members (path)"
 _UNDER = "path > CAST({0} || '/' AS BLOB) AND path < CAST({0} || '0' AS BLOB)"
@@ -53,6 +56,11 @@ class ManifestEntry(NamedTuple):
     format: str | None = None
     media_type: str | None = None
     requirement: str | None = None  # The id of the rule that a wrong checksum breaks, such as CSIP71.
+    from_list: bool = False  # It comes from a checksum list among plain files, which may be out of date.
+
+
+def _loose(path: bytes) -> bytes:
+    return as_bytes(folded(as_text(path)))
 
 
 class Inventory:
@@ -65,6 +73,7 @@ class Inventory:
         self._db = sqlite3.connect(file)
         self._members: list[Member] = []
         self._manifest_entries: list[ManifestEntry] = []
+        self._has_loose_names = False
         try:
             self._db.executescript(_TABLES)
         except BaseException:
@@ -84,6 +93,15 @@ class Inventory:
         if len(self._manifest_entries) >= _FLUSH_AT:
             self._flush()
 
+    def remove_manifest_entry(self, entry: ManifestEntry) -> None:
+        where = "path = ? AND manifest = ? AND digest = ?"
+        self._query(f"DELETE FROM manifest_entries WHERE {where}", entry.path, entry.manifest, entry.digest)
+
+    def clear(self) -> None:
+        """Remove all members, so that others can be added and indexed."""
+        self._query("DROP INDEX members_path")
+        self._query("DELETE FROM members")
+
     def index(self) -> None:
         self._query(_INDEX_MEMBERS)
         first = "SELECT min(rowid) FROM members WHERE is_directory GROUP BY path"
@@ -101,6 +119,17 @@ class Inventory:
             self._flush()
         row = self._db.execute("SELECT * FROM members WHERE path = ?", (path,)).fetchone()
         return Member._make(row) if row else None
+
+    def named_like(self, path: bytes) -> Member | None:
+        """Return the file whose path differs at most in letter case, if there is exactly one."""
+        if not self._has_loose_names:  # Few packages need this table.
+            self._db.create_function("loose", 1, _loose)
+            self._query("CREATE TABLE loose_names AS SELECT loose(path) AS name, path FROM members")
+            self._query("CREATE INDEX loose_names_name ON loose_names (name)")
+            self._has_loose_names = True
+        rows = self._query("SELECT path FROM loose_names WHERE name = ? LIMIT 2", _loose(path)).fetchall()
+        member = self.get(rows[0][0]) if len(rows) == 1 else None
+        return None if member is None or member.is_directory else member
 
     def children(self, folder: bytes) -> Iterator[bytes]:
         """Yield the names in `folder`, which is empty or ends in a slash. Folder names end in a slash."""

@@ -8,15 +8,16 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from longhold.deposit.findings import Findings
+from longhold.deposit.findings import Findings, PackageError
 from longhold.deposit.inventory import Inventory, Member
 from longhold.errors import LongholdError
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.model.deposits import DepositOptions
-from longhold.util.names import as_bytes, as_text
+from longhold.util.names import as_bytes, as_text, show
 
 Advance = Callable[[int, int], None]
 
+FINDER_FOLDER = b"__MACOSX"
 _LITTER = {b".DS_Store", b"Thumbs.db", b"desktop.ini"}
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
@@ -39,6 +40,9 @@ class Sip:
         self.spool = closer.enter_context((folder / "spool").open("w+b", CHUNK_SIZE))
         self.descriptors = {"spool": self.spool.fileno()}
         self.wrapper = b""  # The path of the folders around the package's root.
+        # Set while the names from a zip file are in an assumed encoding, which only a manifest can confirm.
+        self.doubt_about_names: PackageError | None = None
+        self.tolerated_mismatches = 0  # Listed checksums that are wrong, but do not refuse the package.
 
     def file(self, path: bytes) -> Member | None:
         member = self.inventory.get(path)
@@ -56,6 +60,7 @@ class Sip:
         }
         found = list(filter(None, map(self.file, forms.difference(spellings))))
         if len(found) != 1:
+            self.refuse_if_doubtful(*spellings)
             return None
         self.findings.note(
             "normalised",
@@ -64,6 +69,18 @@ class Sip:
             "(another Unicode normalisation form). The two names are treated as the same file",
         )
         return found[0]
+
+    def refuse_if_doubtful(self, *paths: bytes) -> None:
+        """Refuse the package if one of these unconfirmed paths depends on the assumed encoding."""
+        if self.doubt_about_names and not all(map(bytes.isascii, paths)):
+            self.findings.fail(*self.doubt_about_names.args)
+            self.findings.refuse_if_failed()
+
+    def why_missing(self, path: bytes) -> str:
+        """Return a sentence to append to the finding about a missing file, if a similar name explains it."""
+        if similar := self.inventory.named_like(path):
+            return f". The file {show(similar.path)} has the same name except for upper and lower case"
+        return ""
 
     def read(self, member: Member, start: int, size: int) -> bytes:
         size = max(0, min(size, member.size - start))
@@ -80,7 +97,7 @@ class Sip:
             yield chunk
 
     def open(self, member: Member, start: int = 0) -> io.BufferedReader:
-        return io.BufferedReader(_MemberFile(self, member, start), 2**16)
+        return io.BufferedReader(MemberFile(self, member, start), 2**16)
 
     def is_litter(self, member: Member) -> bool:
         """Return whether the file is litter: one that Finder or Explorer adds to folders by itself."""
@@ -97,6 +114,11 @@ class Sip:
             )
 
 
+def has_litter_name(path: bytes) -> bool:
+    name = path.rpartition(b"/")[2]
+    return name in _LITTER or name.startswith(b"._")
+
+
 def changed() -> LongholdError:
     return LongholdError(
         "the package changed while longhold was reading it",
@@ -104,8 +126,8 @@ def changed() -> LongholdError:
     )
 
 
-class _MemberFile(io.RawIOBase):
-    def __init__(self, sip: Sip, member: Member, start: int) -> None:
+class MemberFile(io.RawIOBase):
+    def __init__(self, sip: Sip, member: Member, start: int = 0) -> None:
         self._sip = sip
         self._member = member
         self._position = start

@@ -15,7 +15,12 @@ from longhold.fs.writing import exists, sync_volume
 from longhold.model import Finding
 from longhold.util.names import parent, split
 
-ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip", ".7z")
+TAR_ENDINGS = (
+    *(".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz"),
+    *(".tar.xz", ".txz", ".tar.zst", ".tar.zstd", ".tzst"),
+)
+WRAPPED_TAR_ENDINGS = (".tar.zip", ".tar.7z")
+ENDINGS = (*TAR_ENDINGS, *WRAPPED_TAR_ENDINGS, ".zip", ".7z")
 # A package with a ticket waits in QUEUED/TOKEN/, where a new upload of the same name cannot replace it.
 QUEUED = b".queued"
 
@@ -24,8 +29,8 @@ _SIGNED = 2**63 - 1
 _MAX_NAME = 255
 
 
-def container_ending(name: bytes) -> bytes | None:
-    return next((ending for ending in map(str.encode, ENDINGS) if name.lower().endswith(ending)), None)
+def container_ending(name: bytes, endings: tuple[str, ...] = ENDINGS) -> bytes | None:
+    return next((ending for ending in map(str.encode, endings) if name.lower().endswith(ending)), None)
 
 
 def stem_of(name: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """Give archived files as a zip file, piece by piece."""
 
 import stat
-import struct
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from longhold.errors import Damaged
+from longhold.format.zip_fields import new_member
 from longhold.fs.writing import Chunks
 from longhold.model import Entry
 from longhold.nearline.archived import Listing, VersionReader
@@ -19,8 +19,6 @@ MAX_ENTRIES = 500_000  # The list at the end of a zip is kept in memory.
 MISSING_NAME = "MISSING FILES.txt"
 
 _TYPES = {"directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
-_EXACT_TIME = struct.Struct("<HHBi")  # The "extended timestamp" field, which has UTC.
-_FIRST_TIME, _LAST_TIME = 315_619_200, 2**31 - 1  # Of those that both time fields of a zip can hold.
 _PIECE = 2**18
 
 
@@ -66,7 +64,9 @@ def zip_chunks(archived: VersionReader, listing: Listing, base: bytes) -> Iterat
     for finding in (finding for finding in listing.findings if finding.severity != "note"):
         missing.append(f"{show(finding.path or b'Other files')}: {finding.reason}\n")
     if missing:
-        archive.writestr(_unused(archive, MISSING_NAME), "".join(["This zip is not complete.\n", *missing]))
+        notice = new_member(_unused(archive, MISSING_NAME), int(time.time()))
+        notice.external_attr = (stat.S_IFREG | 0o644) << 16
+        archive.writestr(notice, "".join(["This zip is not complete.\n", *missing]))
     archive.close()
     yield from pieces.take(1)
 
@@ -98,10 +98,8 @@ def _name_in_zip(path: bytes) -> str:
 
 
 def _member(entry: Entry, name: str) -> zipfile.ZipInfo:
-    seconds = min(max(entry.mtime, _FIRST_TIME), _LAST_TIME)
-    member = zipfile.ZipInfo(name + "/" * (entry.kind == "directory"), time.gmtime(seconds)[:6])
+    member = new_member(name + "/" * (entry.kind == "directory"), entry.mtime)
     member.external_attr = (_TYPES.get(entry.kind, stat.S_IFREG) | entry.mode & 0o777) << 16
-    member.extra = _EXACT_TIME.pack(0x5455, 5, 1, min(max(entry.mtime, 0), _LAST_TIME))
     member.file_size = entry.size  # From this, zipfile decides whether it needs Zip64.
     if entry.has_content:
         # Some programs cannot read a stored member whose size follows it. Level 0 only frames the bytes.

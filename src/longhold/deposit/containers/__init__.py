@@ -1,22 +1,26 @@
 """Unpack a package. A file's name says whether it is a container, and its first bytes say which kind."""
 
+import io
 import os
 import stat
+from itertools import islice
 
 from longhold.config.settings import DepositSettings
 from longhold.config.volumes import is_full
-from longhold.deposit.containers import tar, zip
+from longhold.deposit import unopened
+from longhold.deposit.containers import causes, tar, zip
 from longhold.deposit.containers.intake import Intake
-from longhold.deposit.findings import PackageError
-from longhold.deposit.sip import Sip
-from longhold.deposit.uploads import ENDINGS, container_ending
+from longhold.deposit.findings import PackageError, quoted
+from longhold.deposit.inventory import Member
+from longhold.deposit.sip import FINDER_FOLDER, MemberFile, Sip
+from longhold.deposit.uploads import ENDINGS, TAR_ENDINGS, WRAPPED_TAR_ENDINGS, container_ending
 from longhold.fs.cursor import Cursor
 from longhold.fs.reading import OpenFile, reason
 from longhold.fs.walk import ArchivePaths, Excludes, Walk
 from longhold.model import Finding
 from longhold.util.names import as_folder
 
-_SEVEN_ZIP = b"7z\xbc\xaf\x27\x1c"
+_EMPTY_TAR_BYTES = 10_240
 
 
 def open_container(sip: Sip, path: bytes) -> OpenFile | None:
@@ -56,33 +60,80 @@ def unpack(
     if file is None:
         kind = _copy_folder(intake, path, own)
     elif container_ending(name):
-        kind = _unpack_file(intake, file.descriptor)
+        kind = _unpack_file(intake, file.descriptor, file.status.st_size)
     elif as_file:
         intake.in_place(name, file.status.st_size, file.status.st_mode, int(file.status.st_mtime), 0)
         kind = "file"
+    else:
+        raise _unknown_ending(name)
+    intake.finish()
+    if kind in ("zip", "7z") and not sip.findings.failures and (inner := _lone_tar(sip, name)):
+        _unpack_inner_tar(intake, inner, kind)
+        return f"tar.{kind}"
+    return kind
+
+
+def _unknown_ending(name: bytes) -> PackageError:
+    if kind := unopened.kind_by_name(name):
+        why = (
+            f"the file is {kind}, which longhold does not open. Unpack the whole container, and deposit the "
+            "resulting folder. To archive this file unopened, deposit it with an identifier (`--id NAME`)"
+        )
     else:
         why = (
             "the file's name does not end like that of a tar, zip or 7z file. To archive it as a single "
             "file, deposit it with an identifier (`--id NAME`)"
         )
+    return PackageError("unknown-ending", name, why, ", ".join(ENDINGS), os.path.splitext(name)[1] or "none")
+
+
+def _unpack_file(intake: Intake, descriptor: int, size: int) -> str:
+    start = os.pread(descriptor, 512, 0)
+    try:
+        if start.startswith(causes.SEVEN_ZIP):
+            from longhold.deposit.containers import sevenzip
+
+            return sevenzip.unpack(intake, descriptor)
+        if start.startswith(zip.MAGIC):
+            return zip.unpack(intake, descriptor)
+        if not any(start) and size > _EMPTY_TAR_BYTES and (cause := causes.explain(descriptor)):
+            raise cause  # Zeros would read as a tar without members.
+        with io.FileIO(descriptor, closefd=False) as file:
+            return tar.unpack(intake, file, start)
+    except PackageError as fault:
+        if fault.args[0] == "bad-container" and (cause := causes.explain(descriptor)):
+            raise cause from fault
+        raise
+
+
+def _lone_tar(sip: Sip, container: bytes) -> Member | None:
+    """Return the container's only member if that is a tar file."""
+    names = [name for name in islice(sip.inventory.children(b""), 10) if name != FINDER_FOLDER + b"/"]
+    others = [file for file in map(sip.file, names) if not (file and sip.is_litter(file))]
+    if len(others) != 1 or not (file := others[0]):
+        return None
+    if container_ending(file.path, TAR_ENDINGS):
+        return file
+    # A tar that was piped into the container has no name of its own.
+    may_be_tar = b"." not in file.path or container_ending(container, WRAPPED_TAR_ENDINGS)
+    return file if may_be_tar and unopened.kind_by_content(sip.read(file, 0, 512)) == "tar" else None
+
+
+def _unpack_inner_tar(intake: Intake, inner: Member, kind: str) -> None:
+    sip = intake.sip
+    for name in list(sip.inventory.children(b"")):
+        if name != inner.path:
+            sip.leave_out(name.rstrip(b"/"))
+    intake.restart_inside(inner)
+    sip.doubt_about_names = None
+    try:
+        tar.unpack(intake, MemberFile(sip, inner), sip.read(inner, 0, 8))
+    except PackageError as fault:
+        code, path, why, *values = fault.args
         raise PackageError(
-            "unknown-ending", name, why, ", ".join(ENDINGS), os.path.splitext(name)[1] or "none"
-        )
+            code, path, f"inside the {kind} file is only {quoted(inner.path)}, and {why}", *values
+        ) from fault
     intake.finish()
-    return kind
-
-
-def _unpack_file(intake: Intake, descriptor: int) -> str:
-    start = os.pread(descriptor, 8, 0)
-    if start.startswith(_SEVEN_ZIP):
-        from longhold.deposit.containers import sevenzip
-
-        return sevenzip.unpack(intake, descriptor)
-    return (
-        zip.unpack(intake, descriptor)
-        if start.startswith(zip.MAGIC)
-        else tar.unpack(intake, descriptor, start)
-    )
 
 
 def _copy_folder(intake: Intake, top: bytes, own: ArchivePaths) -> str:

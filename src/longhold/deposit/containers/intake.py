@@ -1,5 +1,6 @@
 """Add the members of any kind of container to the inventory, and enforce the rules and limits."""
 
+import errno
 import io
 import re
 import shutil
@@ -14,7 +15,7 @@ from longhold.deposit.sip import Sip
 from longhold.deposit.workarea import NoRoom
 from longhold.errors import LongholdError
 from longhold.format.nesting import is_too_deep
-from longhold.fs.reading import CHUNK_SIZE
+from longhold.fs.reading import CHUNK_SIZE, reason
 from longhold.jobs.lease import LeaseLost
 
 MAX_PATH_BYTES = 4096
@@ -30,9 +31,16 @@ class Intake:
     def __init__(self, sip: Sip, limits: DepositSettings) -> None:
         self.findings = sip.findings
         self.limits = limits
-        self._sip = sip
+        self.sip = sip
         self._members = self._size = self._spooled = 0
         self._unchecked: list[bytes] = []
+        self._container: tuple[Source, int] = "container", 0  # Where the bytes of the container begin.
+
+    def restart_inside(self, container: Member) -> None:
+        """Forget the members so far, and take those of `container`, which is one of them."""
+        self.sip.inventory.clear()
+        self._members = self._size = 0
+        self._container = container.source, container.position
 
     def expect(self, members: int, size: int) -> None:
         """Check the totals that a container lists in advance, to refuse or wait before unpacking."""
@@ -44,8 +52,9 @@ class Intake:
 
     def in_place(self, name: bytes, size: int, mode: int, mtime: int, position: int) -> None:
         """Add a file that is stored uncompressed in the container, and so needs no copy."""
-        self._add(name, False, size, mode, mtime, "container", position)
-        self._sip.advance(1, size)
+        source, start = self._container
+        self._add(name, False, size, mode, mtime, source, start + position)
+        self.sip.advance(1, size)
 
     def file(self, name: bytes, size: int, mode: int, mtime: int, chunks: Iterable[bytes]) -> None:
         end = self.begin_file(name, size, mode, mtime)
@@ -66,31 +75,28 @@ class Intake:
         self._add(name, False, size, mode, mtime, "spool", self._spooled)
         if size > CHUNK_SIZE:
             self._reserve(size)
-        self._sip.advance(1, 0)
+        self.sip.advance(1, 0)
         return self._spooled + size
 
     def write(self, chunk: bytes | bytearray) -> int:
-        self._sip.advance(0, len(chunk))
+        self.sip.advance(0, len(chunk))
         self._spooled += len(chunk)
-        return self._sip.spool.write(chunk)
+        return self.sip.spool.write(chunk)
 
     def refuse(self, name: bytes, kind: str) -> None:
         self._count(0)
         code = "link" if "link" in kind else "special"
-        self.findings.fail(
-            code,
-            name,
-            "a package may contain only ordinary files and folders. Remove this item, or replace it with "
-            "an ordinary file",
-            "a file or folder",
-            kind,
-        )
+        advice = "Remove this item, or replace it with an ordinary file"
+        if "hard" in kind:
+            advice = "Create the tar file again with 'tar --hard-dereference', which stores each name's bytes"
+        why = f"this item is {kind}, but a package may contain only ordinary files and folders. {advice}"
+        self.findings.fail(code, name, why, "a file or folder", kind)
 
     def finish(self) -> None:
         self._check_nesting()
-        self._sip.spool.flush()
-        self._sip.inventory.index()
-        for path in self._sip.inventory.clashes():
+        self.sip.spool.flush()
+        self.sip.inventory.index()
+        for path in self.sip.inventory.clashes():
             self.findings.fail(
                 "duplicate",
                 path,
@@ -103,6 +109,8 @@ class Intake:
         """Return the normalised path of a member, or None for the root and for a name that is refused."""
         names = [part for part in name.split(b"/") if part not in (b"", b".")]
         path = b"/".join(names)
+        if is_directory and not path:  # Dropbox names the root "/".
+            return None
         if _ABSOLUTE.match(name):
             self.findings.fail(
                 "absolute",
@@ -132,7 +140,7 @@ class Intake:
                 limit,
                 len(path),
             )
-        elif 0 in path or not (path or is_directory):
+        elif 0 in path or not path:
             self.findings.fail(
                 "bad-name",
                 name,
@@ -141,7 +149,7 @@ class Intake:
                 quoted(name),
             )
         else:
-            return path or None
+            return path
         return None
 
     def _add(
@@ -151,7 +159,7 @@ class Intake:
         if path := self.path_of(name, is_directory):
             mode = mode & 0o777 | (0o700 if is_directory else 0o400)
             mtime = max(-_LATEST, min(mtime, _LATEST))
-            self._sip.inventory.add(Member(path, is_directory, size, mode, mtime, source, position))
+            self.sip.inventory.add(Member(path, is_directory, size, mode, mtime, source, position))
             self._unchecked.append(b"/" + path)
             if len(self._unchecked) == _NESTING_BATCH:
                 self._check_nesting()
@@ -165,7 +173,7 @@ class Intake:
         self._unchecked.clear()
 
     def _count(self, size: int) -> None:
-        self._sip.advance(0, 0)
+        self.sip.advance(0, 0)
         self._members += 1
         self._size += size
         self._check_limits(self._members, self._size)
@@ -191,18 +199,26 @@ class Intake:
             )
 
     def _reserve(self, size: int) -> None:
-        if size > shutil.disk_usage(self._sip.folder).free:
+        if size > shutil.disk_usage(self.sip.folder).free:
             raise NoRoom(self._spooled + size)
 
 
-def damaged(kind: str, why: object) -> PackageError:
+def damaged(kind: str, why: object, name: bytes | None = None) -> PackageError:
     return PackageError(
         "bad-container",
-        None,
-        f"the {kind} file is incomplete or damaged. Copy or create it again",
+        name,
+        f"the {kind} file is damaged. Copy or create it again",
         f"a whole {kind}",
         why,
     )
+
+
+def cut_short(kind: str, why: object) -> PackageError:
+    message = (
+        f"the {kind} file is incomplete, because it ends too early. It may have been cut short in a "
+        "download or copy, or be the first part of a split file. Copy or create it again"
+    )
+    return PackageError("bad-container", None, message, f"a whole {kind}", why)
 
 
 def encrypted(name: bytes | None) -> PackageError:
@@ -216,16 +232,26 @@ def encrypted(name: bytes | None) -> PackageError:
 
 
 @contextmanager
-def reading(kind: str) -> Iterator[None]:
+def reading(kind: str, name: bytes | None = None) -> Iterator[None]:
     """Report errors as a damaged container, since libraries raise any exception for malformed input."""
     try:
         yield
     except (PackageError, NoRoom, LeaseLost, LongholdError, CannotWrite):
         raise
+    except MemoryError as error:
+        why = (
+            f"unpacking the {kind} file needs more memory than this server has. Create it again with a "
+            "lower compression level"
+        )
+        raise PackageError("limit", name, why) from error
+    except EOFError as error:
+        raise cut_short(kind, str(error) or "no more data") from error
     except Exception as error:
         if isinstance(error, OSError) and is_full(error):
             raise
-        raise damaged(kind, str(error) or type(error).__name__) from error
+        if isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE):
+            raise PackageError("unreadable", name, f"the package cannot be read: {reason(error)}") from error
+        raise damaged(kind, str(error) or type(error).__name__, name) from error
 
 
 class BoundedReader(io.BufferedReader):

@@ -1,5 +1,6 @@
 """Unpack 7z files. py7zr is slow to import, so this module is imported only when it is needed."""
 
+import os
 import stat
 from collections.abc import Iterator
 
@@ -7,12 +8,43 @@ import py7zr
 from py7zr.io import NullIO, Py7zIO, WriterFactory
 from py7zr.py7zr import ArchiveFile
 
+from longhold.deposit.containers import program
 from longhold.deposit.containers.intake import Intake, encrypted, reading
 from longhold.util.names import as_bytes
 
+# The methods and filters, by their ids in hexadecimal.
+_LZMA = {"21": "LZMA2", "030101": "LZMA"}
+_LIBRARY_METHODS = _LZMA | {
+    "00": "Copy",
+    "030401": "PPMd",
+    "040108": "Deflate",
+    "040109": "Deflate64",
+    "040202": "BZip2",
+    "04f71101": "Zstandard",
+    "04f71102": "Brotli",
+}
+_BRANCH_FILTERS = {
+    "03030103": "BCJ",
+    "03030205": "PPC",
+    "03030501": "ARM",
+    "03030701": "ARMT",
+    "03030805": "SPARC",
+}
+_LZMA_FILTERS = {"03": "Delta", "03030401": "IA64"}  # py7zr has these only together with LZMA.
+_OTHERS = {
+    "0303011b": "BCJ2",
+    "0a": "ARM64",
+    "0b": "RISCV",
+    "020302": "Swap2",
+    "020304": "Swap4",
+    "04f71104": "LZ4",
+}
+_NAMES = _LIBRARY_METHODS | _BRANCH_FILTERS | _LZMA_FILTERS | _OTHERS
+
 
 def unpack(intake: Intake, descriptor: int) -> str:
-    with reading("7z"), open(descriptor, "rb", closefd=False) as stream:
+    # py7zr names a member that has no name after the stream, so the stream's name must be text.
+    with reading("7z"), open("contents", "rb", opener=lambda *_: os.dup(descriptor)) as stream:
         try:
             archive = py7zr.SevenZipFile(stream)
         except py7zr.PasswordRequired:
@@ -23,18 +55,46 @@ def unpack(intake: Intake, descriptor: int) -> str:
             intake.expect(len(archive.files), sum(member.uncompressed for member in archive.files))
             filled = [member for member in archive.files if _needs_extracting(intake, member)]
             intake.findings.refuse_if_failed()
-            spooler = _Spooler(intake, iter(filled))
-            archive.extract(targets=[member.filename for member in filled], factory=spooler)
-            spooler.finish()
+            if methods := _beyond_library(filled):
+                _extract_with_program(intake, descriptor, filled, methods)
+            elif filled:
+                spooler = _Spooler(intake, iter(filled))
+                archive.extract(targets=[member.filename for member in filled], factory=spooler)
+                spooler.finish()
     return "7z"
+
+
+def _beyond_library(members: list[ArchiveFile]) -> str:
+    """Return the names of the methods that py7zr cannot read."""
+    chains = {tuple(coder["method"].hex() for coder in member.folder.coders) for member in members}
+    names = {
+        " + ".join(dict.fromkeys(_NAMES.get(method, f"method {method}") for method in chain))
+        for chain in chains
+        if not _library_reads(*chain)
+    }
+    return " and ".join(sorted(names))
+
+
+def _library_reads(method: str, *filters: str) -> bool:
+    usable = _BRANCH_FILTERS | _LZMA_FILTERS if method in _LZMA else _BRANCH_FILTERS
+    return method in _LIBRARY_METHODS and len(filters) <= 1 and all(name in usable for name in filters)
+
+
+def _extract_with_program(intake: Intake, descriptor: int, members: list[ArchiveFile], methods: str) -> None:
+    with program.contents("7z", descriptor, methods) as read:
+        for member in members:
+            name, mode, mtime = _metadata(member)
+            chunks = program.with_crc_check(program.chunks_of(read, member.uncompressed), member.crc32)
+            intake.file(name, member.uncompressed, mode or 0o644, mtime, chunks)
 
 
 def _needs_extracting(intake: Intake, member: ArchiveFile) -> bool:
     """Return True for a member with content to extract. Add or refuse any other member at once."""
     name, mode, mtime = _metadata(member)
+    is_piped_in = member.st_fmt == stat.S_IFIFO and not member.emptystream  # As with `7z a -si`.
     if member.is_symlink or member.is_junction:
         intake.refuse(name, "a symbolic link")
-    elif member.st_fmt not in (None, 0, stat.S_IFREG, stat.S_IFDIR):
+    elif member.st_fmt not in (None, 0, stat.S_IFREG, stat.S_IFDIR) and not is_piped_in:
         intake.refuse(name, "a device or FIFO")
     elif member.is_directory:
         intake.directory(name, mode or 0o755, mtime)

@@ -1,26 +1,17 @@
-"""Unpack tar files, either plain or compressed with gzip, bzip2 or xz."""
+"""Unpack tar files, either plain or compressed with gzip, bzip2, xz or Zstandard."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import tarfile
 import zlib
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from longhold.deposit.containers.intake import BoundedReader, Intake, damaged, reading
+from longhold.deposit.containers.decompress import BY_MAGIC
+from longhold.deposit.containers.intake import BoundedReader, Intake, cut_short, damaged, reading
 from longhold.deposit.findings import PackageError
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.names import as_bytes
 
-_COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
-    b"\x1f\x8b": ("tar.gz", gzip.open),
-    b"BZh": ("tar.bz2", bz2.open),
-    b"\xfd7zXZ\0": ("tar.xz", lzma.open),
-}
 _BLOCK = tarfile.BLOCKSIZE
 # Matches a header of type 0 with octal numbers and no name prefix.
 _ORDINARY = re.compile(
@@ -32,30 +23,42 @@ _MAX_HEADER = 16 * 2**20
 _MAX_PADDING = 64 * 2**20
 
 
-def unpack(intake: Intake, descriptor: int, start: bytes) -> str:
-    kind, decompress = next(
-        (how for magic, how in _COMPRESSIONS.items() if start.startswith(magic)), ("tar", None)
-    )
-    with reading(kind), io.FileIO(descriptor, closefd=False) as file:
-        stream = BoundedReader(decompress(file) if decompress else file, _MAX_HEADER)
+def unpack(intake: Intake, file: io.RawIOBase, start: bytes) -> str:
+    """`start` has the first bytes of `file`."""
+    ending, decompress = next((how for magic, how in BY_MAGIC.items() if start.startswith(magic)), ("", None))
+    kind = f"tar.{ending}" if decompress else "tar"
+    with reading(kind), BoundedReader(decompress(file) if decompress else file, _MAX_HEADER) as stream:
         try:
             tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         except tarfile.ReadError as error:
-            raise PackageError(
-                "bad-container",
-                None,
-                "the package is not a tar, zip or 7z file, although its name ends like one. The file may "
-                "be damaged or wrongly named",
-                "a tar, zip or 7z file",
-                error,
-            ) from error
-        while member := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # Otherwise it keeps all in memory.
+            raise _not_a_tar(ending, error) from error
+        while member := _next_member(kind, tar):
             _add_member(intake, tar, member, is_plain=not decompress)
             if not tar.pax_headers:
                 tar.offset = _add_ordinary_files(intake, stream, tar.offset, is_plain=not decompress)
         _check_end(kind, tar, stream)
     return kind
+
+
+def _not_a_tar(ending: str, error: tarfile.ReadError) -> PackageError:
+    why = (
+        f"the file is compressed as a .{ending} file, but its content is not a tar file. It may be a single "
+        "compressed file, or have been compressed twice. Unpack it, and deposit the result"
+        if ending
+        else "the file is not a tar, zip or 7z file, although its name ends like one. The file may be "
+        "damaged or wrongly named, or be a later part of a split file"
+    )
+    return PackageError("bad-container", None, why, "a tar, zip or 7z file", error)
+
+
+def _next_member(kind: str, tar: tarfile.TarFile) -> tarfile.TarInfo | None:
+    tar.members.clear()  # type: ignore[attr-defined]  # Otherwise it keeps all in memory.
+    try:
+        return tar.next()
+    except tarfile.ReadError as error:
+        if str(error).startswith(("unexpected end", "truncated", "empty")):
+            raise cut_short(kind, error) from error
+        raise
 
 
 def _add_ordinary_files(intake: Intake, stream: io.BufferedReader, offset: int, is_plain: bool) -> int:
@@ -91,6 +94,8 @@ def _add_member(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, i
         raise ValueError("a negative size")
     if member.isdir():
         intake.directory(name, *metadata)
+    elif member.type == b"V":  # The label that `tar --label` writes is not a file.
+        pass
     elif not member.isreg():
         intake.refuse(
             name,
@@ -109,7 +114,7 @@ def _add_member(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, i
 def _check_end(kind: str, tar: tarfile.TarFile, stream: io.BufferedReader) -> None:
     """Raise unless the tar really ends here. `tarfile` treats a truncated or damaged header as the end."""
     if stream.tell() != tar.offset + _BLOCK:
-        raise damaged(kind, "no end-of-archive mark")
+        raise cut_short(kind, "no end-of-archive mark")
     stream.seek(tar.offset)
     while chunk := stream.read(CHUNK_SIZE):
         if chunk.count(0) != len(chunk) or stream.tell() > tar.offset + _MAX_PADDING:

@@ -2,11 +2,15 @@
 
 from itertools import islice
 
+from longhold.deposit.checksum_lists import is_list
 from longhold.deposit.profiles.bagit import Bag
-from longhold.deposit.profiles.base import Plain, Profile
+from longhold.deposit.profiles.base import Profile
 from longhold.deposit.profiles.eark import Eark
+from longhold.deposit.profiles.plain import Plain
 from longhold.deposit.profiles.uof import Uof
-from longhold.deposit.sip import Sip
+from longhold.deposit.repeated import Repeated
+from longhold.deposit.sip import FINDER_FOLDER, Sip
+from longhold.deposit.unopened import report_unopened
 
 PLAIN: Profile = Plain()
 # A package gets the first of these profiles that recognises it.
@@ -15,7 +19,6 @@ BY_NAME = {profile.name: profile for profile in (*RECOGNISED, PLAIN)}
 
 __all__ = ["BY_NAME", "PLAIN", "Profile", "find_root"]
 
-_FINDER_FOLDER = b"__MACOSX"
 _MAX_WRAPPERS = 32
 # A folder with more names than this is not a wrapper.
 _MAX_BESIDE = 20
@@ -26,7 +29,25 @@ def find_root(sip: Sip, name: bytes) -> Profile:
 
     For plain files, only a folder with the container's `name` is a wrapper. Any other folder is data.
     """
-    sip.leave_out(_FINDER_FOLDER)
+    sip.leave_out(FINDER_FOLDER)
+    profile = _enter_wrappers(sip, name)
+    report_unopened(sip)
+    if profile is not PLAIN:
+        _report_inner_lists(sip, profile)
+    return profile
+
+
+def _report_inner_lists(sip: Sip, profile: Profile) -> None:
+    why = f"this checksum list is not checked, because {profile.title} is checked against its own checksums"
+    with Repeated(
+        sip.findings.note, "list-not-checked", "named like checksum lists, and not checked"
+    ) as report:
+        for file in sip.inventory.files():
+            if is_list(sip, file) and profile.is_content(file.path):
+                report(file.path, why)
+
+
+def _enter_wrappers(sip: Sip, name: bytes) -> Profile:
     root = plain_root = b""
     litter: list[bytes] = []
     plain_litter: list[bytes] = []

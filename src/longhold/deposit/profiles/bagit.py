@@ -6,10 +6,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from longhold.deposit import fixity
+from longhold.deposit import checksum_lines, fixity
 from longhold.deposit.findings import PackageError
 from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.profiles.base import MAX_DESCRIPTION, Inspection, has_folder, is_number
+from longhold.deposit.profiles.tag_files import read_lines
 from longhold.deposit.sip import Sip
 from longhold.util.names import as_bytes, show
 from longhold.util.units import count
@@ -21,7 +22,6 @@ _MANIFEST = re.compile(rb"(tag)?manifest-(.+)\.txt")
 _LINE = re.compile(r"[ \t]*(\S+)[ \t]+(\*?)(.+)")
 _ESCAPE = re.compile(rb"%(0[AaDd]|25)")
 _OXUM = re.compile(r"([0-9]{1,30})\.([0-9]{1,30})")
-_MAX_LINE = 2**16
 
 
 class Bag:
@@ -86,11 +86,15 @@ class _BagValidator:
             raise PackageError(
                 "missing",
                 _DECLARATION,
-                "the bag does not have this file, which every bag must have under exactly this name",
+                "the bag does not have this file, which every bag must have under exactly this name"
+                + self._sip.why_missing(_DECLARATION),
                 "a file",
                 "none",
             )
         text = self._sip.read(file, 0, 4096)
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            why = "the file is written in UTF-16, but BagIt requires UTF-8 here. Save the file as UTF-8"
+            raise PackageError("bad-declaration", file.path, why, "UTF-8", "UTF-16")
         if text.startswith(codecs.BOM_UTF8):
             self._findings.fail(
                 "bad-declaration",
@@ -130,33 +134,6 @@ class _BagValidator:
             why = "a label in the file has a space before its colon, which BagIt 1.0 does not allow"
             self._findings.fail("bad-tag-file", file.path, why, f"{label.rstrip()}:", f"{label}:")
 
-    def _lines(self, file: Member) -> Iterator[tuple[int, str]]:
-        text, number = io.TextIOWrapper(self._sip.open(file), self._encoding, "surrogateescape"), 0
-        try:
-            while line := text.readline(_MAX_LINE):
-                number += 1
-                if len(line) == _MAX_LINE:
-                    raise PackageError(
-                        "limit",
-                        file.path,
-                        f"line {number} of the file is too long",
-                        f"under {_MAX_LINE:,} characters",
-                        "more",
-                    )
-                if "\0" in line:
-                    raise UnicodeError("NUL characters, as in UTF-16")
-                if line.strip():
-                    yield number, line.rstrip("\n")
-        except UnicodeError as error:
-            encoding = self._encoding.removesuffix("-sig")
-            raise PackageError(
-                "bad-tag-file",
-                file.path,
-                "the file is not written in the character encoding that bagit.txt declares",
-                encoding,
-                error,
-            ) from error
-
     def _manifests(self) -> list[bytes]:
         """Read all manifests, and return the names of the payload manifests."""
         found = []
@@ -182,20 +159,19 @@ class _BagValidator:
         return found
 
     def _manifest(self, manifest: Member, algorithm: str, of_tags: bool) -> None:
-        quirks, name = set(), show(manifest.path)
-        for number, line in self._lines(manifest):
-            if not (parts := _LINE.fullmatch(line)):
+        quirks, name = set[str](), show(manifest.path)
+        for number, line in read_lines(self._sip, manifest, self._encoding):
+            if not (parts := _split_line(line, algorithm, quirks)):
                 self._findings.fail(
                     "bad-tag-file",
                     manifest.path,
-                    f"line {number} of the manifest is not a checksum followed by a path",
+                    f"line {number} of the manifest is not a checksum of the type {algorithm.upper()} "
+                    "followed by a path",
                     "a checksum and a path",
                     line,
                 )
                 continue
-            written = as_bytes(parts[3])
-            if parts[2]:
-                quirks.add("the manifest has '*' before its paths, as md5sum writes them. The '*' is ignored")
+            written = as_bytes(parts[1])
             if written.startswith(b"./"):
                 quirks.add("the manifest has './' before its paths. The './' is ignored")
             paths = self._spellings(written)
@@ -211,7 +187,7 @@ class _BagValidator:
                     written,
                 )
             elif file := self._sip.find(*paths):
-                digest = show(as_bytes(parts[1])).lower()
+                digest = show(as_bytes(parts[0])).lower()
                 self._sip.inventory.add_manifest_entry(
                     ManifestEntry(file.path, manifest.path, algorithm, digest)
                 )
@@ -223,7 +199,7 @@ class _BagValidator:
                         "lists it",
                     )
             else:
-                why = f"the file is listed in {name} but is not in the bag"
+                why = f"the file is listed in {name} but is not in the bag{self._sip.why_missing(paths[0])}"
                 if self._sip.file(b"fetch.txt"):
                     why += ". The archive does not download the files that fetch.txt lists"
                 self._findings.fail("missing", paths[0], why, "a file", "none")
@@ -255,7 +231,7 @@ class _BagValidator:
     def _unfolded_lines(self, file: Member) -> Iterator[tuple[int, str]]:
         """Join each indented line to the line before it, because it continues that line's value."""
         first, parts, length = 0, list[str](), 0
-        for number, line in self._lines(file):
+        for number, line in read_lines(self._sip, file, self._encoding):
             if line[0] in " \t" and parts:
                 if length <= MAX_DESCRIPTION:  # No more than this is kept of a description.
                     parts.append(line.strip())
@@ -302,6 +278,23 @@ class _BagValidator:
             else:
                 why = f"the line Payload-Oxum does not have the form BYTES.FILES. The bag holds {actual}"
             self._findings.fail("oxum", file.path, why, declared, f"{size}.{files}")
+
+
+def _split_line(line: str, algorithm: str, quirks: set[str]) -> tuple[str, str] | None:
+    """Return the checksum and the path. Add to `quirks` what BagIt does not provide for."""
+    if (bsd := checksum_lines.parse_bsd(line)) and bsd.path:
+        quirks.add(
+            "the manifest has lines in the BSD style, 'ALGORITHM (path) = checksum'. They are accepted"
+        )
+        return (bsd.digest, bsd.path) if fixity.algorithm_named(bsd.tag or "") == algorithm else None
+    if not (parts := _LINE.fullmatch(line)):
+        return None
+    if parts[2]:
+        quirks.add("the manifest has '*' before its paths, as md5sum writes them. The '*' is ignored")
+    if parts[1].startswith("\\"):
+        quirks.add("the manifest has lines with backslash escapes, as md5sum writes them. They are accepted")
+        return parts[1][1:], checksum_lines.unescape(parts[3])
+    return parts[1], parts[3]
 
 
 def _contents(files: int, size: int) -> str:

@@ -1,4 +1,4 @@
-"""The interface of a profile, the helpers that profiles share, and the profile for plain files."""
+"""The interface of a profile, and the helpers that profiles share."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -93,22 +93,3 @@ def has_folder(sip: Sip, path: bytes) -> bool:
 
 def is_number(text: str | None, number: int) -> bool:
     return re.fullmatch(rf"\s*\+?0*{number}\s*", text or "") is not None
-
-
-class Plain:
-    """Files without a manifest, under an identifier that the depositor gives."""
-
-    name = "plain"
-    title = "plain files"
-    keeps_wrapper = True
-    has_own_identifier = False
-
-    def recognises(self, sip: Sip, root: bytes) -> bool:
-        return True
-
-    def inspect(self, inspection: Inspection) -> None:
-        if not inspection.sip.inventory.totals()[0]:
-            inspection.sip.findings.fail("empty", None, "the package contains no files", "at least one", 0)
-
-    def is_content(self, path: bytes) -> bool:
-        return True

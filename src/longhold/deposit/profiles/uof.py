@@ -1,15 +1,17 @@
 """Validate koala's Universal Object Format: mets.xml with LMER metadata, and files under content/."""
 
 import re
+from contextlib import suppress
 from itertools import islice
 
-from longhold.deposit import fixity
+from longhold.deposit import fixity, xml
 from longhold.deposit.findings import PackageError
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import Inspection, has_folder, is_number
 from longhold.deposit.sip import Sip
 from longhold.deposit.xml import Element
+from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.spill import Spill
 
 _OBJECT = "{http://www.ddb.de/LMERobject}"
@@ -18,6 +20,8 @@ _FOLDERS = (b"", b"content/")
 _HEX = re.compile("[0-9a-fA-F]{1,128}")
 _SEARCHED = {"objectIdentifier": "id", "groupIdentifier": "id", "name": "name"}
 _MAX_OBJECTS = 1000
+_KOALA_MARK = re.compile(rb"ddb\.de/LMER|[<:]lmer(?:Object|File)\b|PROFILE=.DNB[\"']")
+_MARK_BYTES = 64  # The longest mark, in UTF-32.
 
 # The LMER values in one object's section, by element name.
 _LmerValues = dict[str, str]
@@ -30,8 +34,10 @@ class Uof:
     has_own_identifier = True
 
     def recognises(self, sip: Sip, root: bytes) -> bool:
-        if mets.file_in(sip, root):
-            return True
+        if document := mets.file_in(sip, root):
+            return _has_koala_mark(sip, document) or (
+                has_folder(sip, root + b"content") and not _is_sound_mets(sip, document)
+            )
         # Also recognise a package whose mets.xml is missing or misnamed.
         if not has_folder(sip, root + b"content"):
             return False
@@ -56,7 +62,8 @@ class Uof:
                 "missing",
                 b"mets.xml",
                 "the package has the folder content/ of a koala package but does not have this file, which "
-                "every koala package must have",
+                "every koala package must have. If these are plain files, deposit the folder content/ "
+                "itself, or give it another name",
                 "a file",
                 "none",
             )
@@ -69,6 +76,24 @@ class Uof:
             inspection.is_update = True
         with Spill() as formats:
             _UofValidator(inspection, document, formats).run()
+
+
+def _has_koala_mark(sip: Sip, document: Member) -> bool:
+    """Search the bytes, since a koala package must be recognised even if its XML is broken."""
+    for start in range(0, document.size, CHUNK_SIZE):
+        sip.advance(0, 0)
+        if _KOALA_MARK.search(sip.read(document, start, CHUNK_SIZE + _MARK_BYTES).replace(b"\0", b"")):
+            return True
+    return False
+
+
+def _is_sound_mets(sip: Sip, document: Member) -> bool:
+    with suppress(PackageError):
+        if xml.root_of(sip, document).tag == f"{mets.NS}mets":
+            for _ in mets.parts(sip, document):
+                pass
+            return True
+    return False
 
 
 class _Objects:
