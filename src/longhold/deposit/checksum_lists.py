@@ -17,7 +17,7 @@ from longhold.util.units import count
 _ALGORITHM = (
     r"md5|sha3?[-_]?(?:1|224|256|384|512)|b2(?=sum)|b3(?=sum)|blake(?:2[bs]?|3)|crc(?:32|64)|xxh\d+|sfv"
 )
-_WORD = rf"(?:(?:{_ALGORITHM})(?:[-_]?(?:sums?|hash(?:es)?))?|shasums?\d*|check[-_]?sums?|cksums?|hashes|hashdeep)"
+_WORD = rf"(?:(?:{_ALGORITHM})[-_]?(?:sums?|hash(?:es)?)?|shasums?\d*|c(?:hec)?k[-_]?sums?|hashes|hashdeep)"
 _SIDECAR = rf"\.(?:{_WORD}|sha|hash|digests?)"
 # Some of these are not text, and are recognised only in order to report that they were not checked.
 _ENDINGS = r"txt|csv|tsv|lst|list|log|asc|xml|json|xlsx?|ods"

@@ -32,12 +32,16 @@ def with_crc_check(chunks: Iterable[bytes], expected: int | None) -> Iterator[by
         raise ValueError("a wrong CRC-32")
 
 
+def installed() -> str | None:
+    return next(filter(None, map(shutil.which, _PROGRAMS)), None)
+
+
 @contextmanager
 def contents(kind: str, descriptor: int, methods: str) -> Iterator[Callable[[int], bytes]]:
     """Yield a function that reads the bytes of all files, one file after the other in the listed order."""
-    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    program = installed()
     if program is None:
-        raise _unsupported(kind, methods, "install")
+        raise unsupported(kind, methods, "install")
     command = [program, "x", "-so", "-bd", f"-t{kind}", "--", f"/proc/self/fd/{descriptor}"]
     with (
         tempfile.TemporaryFile() as messages,
@@ -56,7 +60,7 @@ def contents(kind: str, descriptor: int, methods: str) -> Iterator[Callable[[int
             messages.seek(0)
             said = messages.read(CHUNK_SIZE).lower()
             if b"unsupported method" in said:
-                raise _unsupported(kind, methods, "update") from None
+                raise unsupported(kind, methods, "update") from None
             if b"allocate" in said:
                 raise MemoryError from None
             raise
@@ -64,7 +68,7 @@ def contents(kind: str, descriptor: int, methods: str) -> Iterator[Callable[[int
             process.kill()
 
 
-def _unsupported(kind: str, methods: str, action: str) -> PackageError:
+def unsupported(kind: str, methods: str, action: str) -> PackageError:
     why = (
         f"the {kind} file is compressed with {methods}, which is not supported on this server. Create the "
         f"package again {_REMEDIES[kind]}, or ask an operator to {action} the 7-Zip program"

@@ -10,28 +10,33 @@ from py7zr.py7zr import ArchiveFile
 
 from longhold.deposit.containers import program
 from longhold.deposit.containers.intake import Intake, encrypted, reading
+from longhold.deposit.findings import PackageError
 from longhold.util.names import as_bytes
 
 # The methods and filters, by their ids in hexadecimal.
-_LZMA = {"21": "LZMA2", "030101": "LZMA"}
-_LIBRARY_METHODS = _LZMA | {
+_LZMA2 = "21"
+_RELIABLE_ALONE = {
+    _LZMA2: "LZMA2",
     "00": "Copy",
-    "030401": "PPMd",
+    "030101": "LZMA",
     "040108": "Deflate",
     "040109": "Deflate64",
     "040202": "BZip2",
     "04f71101": "Zstandard",
     "04f71102": "Brotli",
 }
-_BRANCH_FILTERS = {
+# After other methods, py7zr applies these filters itself, and then fails on some sound files.
+_RELIABLE_AFTER_LZMA2 = {
+    "03": "Delta",
     "03030103": "BCJ",
     "03030205": "PPC",
+    "03030401": "IA64",
     "03030501": "ARM",
     "03030701": "ARMT",
     "03030805": "SPARC",
 }
-_LZMA_FILTERS = {"03": "Delta", "03030401": "IA64"}  # py7zr has these only together with LZMA.
 _OTHERS = {
+    "030401": "PPMd",
     "0303011b": "BCJ2",
     "0a": "ARM64",
     "0b": "RISCV",
@@ -39,7 +44,7 @@ _OTHERS = {
     "020304": "Swap4",
     "04f71104": "LZ4",
 }
-_NAMES = _LIBRARY_METHODS | _BRANCH_FILTERS | _LZMA_FILTERS | _OTHERS
+_NAMES = _RELIABLE_ALONE | _RELIABLE_AFTER_LZMA2 | _OTHERS
 
 
 def unpack(intake: Intake, descriptor: int) -> str:
@@ -55,29 +60,43 @@ def unpack(intake: Intake, descriptor: int) -> str:
             intake.expect(len(archive.files), sum(member.uncompressed for member in archive.files))
             filled = [member for member in archive.files if _needs_extracting(intake, member)]
             intake.findings.refuse_if_failed()
-            if methods := _beyond_library(filled):
+            methods = _doubtful_methods(filled)
+            if methods and program.installed():
                 _extract_with_program(intake, descriptor, filled, methods)
             elif filled:
-                spooler = _Spooler(intake, iter(filled))
-                archive.extract(targets=[member.filename for member in filled], factory=spooler)
-                spooler.finish()
+                _extract_with_library(intake, archive, filled, methods)
     return "7z"
 
 
-def _beyond_library(members: list[ArchiveFile]) -> str:
-    """Return the names of the methods that py7zr cannot read."""
+def _doubtful_methods(members: list[ArchiveFile]) -> str:
+    """Return the names of the methods that py7zr cannot read, or cannot always read."""
     chains = {tuple(coder["method"].hex() for coder in member.folder.coders) for member in members}
     names = {
         " + ".join(dict.fromkeys(_NAMES.get(method, f"method {method}") for method in chain))
         for chain in chains
-        if not _library_reads(*chain)
+        if not _is_reliable(*chain)
     }
     return " and ".join(sorted(names))
 
 
-def _library_reads(method: str, *filters: str) -> bool:
-    usable = _BRANCH_FILTERS | _LZMA_FILTERS if method in _LZMA else _BRANCH_FILTERS
-    return method in _LIBRARY_METHODS and len(filters) <= 1 and all(name in usable for name in filters)
+def _is_reliable(method: str, *filters: str) -> bool:
+    if not filters:
+        return method in _RELIABLE_ALONE
+    return method == _LZMA2 and len(filters) == 1 and filters[0] in _RELIABLE_AFTER_LZMA2
+
+
+def _extract_with_library(
+    intake: Intake, archive: py7zr.SevenZipFile, members: list[ArchiveFile], doubtful_methods: str
+) -> None:
+    try:
+        with reading("7z"):
+            spooler = _Spooler(intake, iter(members))
+            archive.extract(targets=[member.filename for member in members], factory=spooler)
+            spooler.finish()
+    except PackageError as fault:
+        if doubtful_methods and fault.args[0] == "bad-container":
+            raise program.unsupported("7z", doubtful_methods, "install") from fault
+        raise
 
 
 def _extract_with_program(intake: Intake, descriptor: int, members: list[ArchiveFile], methods: str) -> None:
