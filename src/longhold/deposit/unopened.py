@@ -24,9 +24,10 @@ _SIGNATURES = {
     "ISO disc image": (32769, b"CD001"),
 }
 _SIGNATURES_END = 32774
-OPENED_KINDS = ("tar", "zip", "7z", "gzip", "bzip2", "xz", "Zstandard")
+COMPRESSIONS = ("gzip", "bzip2", "xz", "Zstandard")
+OPENED_KINDS = ("tar", "zip", "7z", *COMPRESSIONS)
 # Many document formats, such as docx, epub and svgz, are built on these.
-_USED_BY_DOCUMENTS = ("zip", "gzip", "bzip2", "xz", "Zstandard", "LZ4")
+_USED_BY_DOCUMENTS = ("zip", *COMPRESSIONS, "LZ4")
 
 _CONTAINER = re.compile(
     rb"\.(zipx?|7z|rar|tar|t[gblx]z|tbz2|tzst|gz|bz2|xz|zstd?|lz4?|lzma|tar\.(?:z|lzo|br)|cab|arj|lha|lzh"

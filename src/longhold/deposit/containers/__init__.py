@@ -115,8 +115,10 @@ def _lone_tar(sip: Sip, container: bytes) -> Member | None:
     if container_ending(file.path, TAR_ENDINGS):
         return file
     # A tar that was piped into the container has no name of its own.
-    may_be_tar = b"." not in file.path or container_ending(container, WRAPPED_TAR_ENDINGS)
-    return file if may_be_tar and unopened.kind_by_content(sip.read(file, 0, 512)) == "tar" else None
+    kind = unopened.kind_by_content(sip.read(file, 0, 512))
+    if container_ending(container, WRAPPED_TAR_ENDINGS):
+        return file if kind == "tar" or kind in unopened.COMPRESSIONS else None
+    return file if kind == "tar" and b"." not in file.path else None
 
 
 def _unpack_inner_tar(intake: Intake, inner: Member, kind: str) -> None:
@@ -127,7 +129,7 @@ def _unpack_inner_tar(intake: Intake, inner: Member, kind: str) -> None:
     intake.restart_inside(inner)
     sip.doubt_about_names = None
     try:
-        tar.unpack(intake, MemberFile(sip, inner), sip.read(inner, 0, 8))
+        tar.unpack(intake, MemberFile(sip, inner), sip.read(inner, 0, 512))
     except PackageError as fault:
         code, path, why, *values = fault.args
         raise PackageError(

@@ -74,6 +74,12 @@ def _zip_cause(start: bytes, tail: bytes, size: int) -> PackageError | None:
         of = f"the last of {parts:,} parts" if parts > 1 else "the first part"
         return _bad(f"the file is {of} of a split zip file (.z01, .z02 and so on). {_SPLIT_ADVICE}", of)
     if not start.startswith(_ZIP_MEMBER):
+        if parts == 1 and not start.startswith(b"PK") and not unopened.kind_by_content(start):
+            why = (
+                "the file has other data before the zip data, as a self-extracting zip file has. Unpack it, "
+                "and deposit the resulting folder"
+            )
+            return _bad(why, start[:40])
         return None
     if not has_end:
         why = (

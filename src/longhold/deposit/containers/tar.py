@@ -9,6 +9,7 @@ from functools import partial
 from longhold.deposit.containers.decompress import BY_MAGIC
 from longhold.deposit.containers.intake import BoundedReader, Intake, cut_short, damaged, reading
 from longhold.deposit.findings import PackageError
+from longhold.deposit.unopened import kind_by_content
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.names import as_bytes
 
@@ -19,6 +20,7 @@ _ORDINARY = re.compile(
     rb"(?P<sum>[0-7]{6})\0 0.{188}\0.{166}",
     re.DOTALL,
 )
+_NOT_SELF_CONTAINED = {b"D": "an incremental backup", b"M": "a later volume of a split tar file"}
 _MAX_HEADER = 16 * 2**20
 _MAX_PADDING = 64 * 2**20
 
@@ -31,6 +33,8 @@ def unpack(intake: Intake, file: io.RawIOBase, start: bytes) -> str:
         try:
             tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         except tarfile.ReadError as error:
+            if kind_by_content(start) == "tar":
+                raise cut_short(kind, error) if _ends_early(error) else damaged(kind, error) from error
             raise _not_a_tar(ending, error) from error
         while member := _next_member(kind, tar):
             _add_member(intake, tar, member, is_plain=not decompress)
@@ -56,9 +60,13 @@ def _next_member(kind: str, tar: tarfile.TarFile) -> tarfile.TarInfo | None:
     try:
         return tar.next()
     except tarfile.ReadError as error:
-        if str(error).startswith(("unexpected end", "truncated", "empty")):
+        if _ends_early(error):
             raise cut_short(kind, error) from error
         raise
+
+
+def _ends_early(error: tarfile.ReadError) -> bool:
+    return str(error).startswith(("unexpected end", "truncated", "empty"))
 
 
 def _add_ordinary_files(intake: Intake, stream: io.BufferedReader, offset: int, is_plain: bool) -> int:
@@ -96,6 +104,12 @@ def _add_member(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, i
         intake.directory(name, *metadata)
     elif member.type == b"V":  # The label that `tar --label` writes is not a file.
         pass
+    elif member.type in _NOT_SELF_CONTAINED:
+        why = (
+            f"the tar file is {_NOT_SELF_CONTAINED[member.type]}, so it may not have all of its files. "
+            "Unpack it with GNU tar, and deposit the resulting folder"
+        )
+        raise PackageError("bad-container", None, why, "an ordinary tar file", name)
     elif not member.isreg():
         intake.refuse(
             name,
