@@ -12,6 +12,7 @@ from longhold.deposit.sip import Sip
 from longhold.util.units import count
 
 _NAME = re.compile(rb"(?:\A|[/._-])mets(?:[._-][^/]*)?\.xml\Z", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+:", re.IGNORECASE)
 
 
 def is_mets(sip: Sip, file: Member) -> bool:
@@ -27,7 +28,7 @@ def read(sip: Sip, document: Member) -> Iterator[Listed]:
             digest = part.get("CHECKSUM", "").strip().lower()
             location = part.find(f"{mets.NS}FLocat") if digest else None
             href = "" if location is None else location.get(mets.HREF, "").strip()
-            if href and not mets.is_remote(href):
+            if href and not _ADDRESS.match(href):
                 if algorithm := fixity.algorithm_named(part.get("CHECKSUMTYPE", "")):
                     yield Listed(tuple(mets.spellings(href, (b"",), literal_first=True)), algorithm, digest)
                 else:
