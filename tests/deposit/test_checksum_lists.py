@@ -128,7 +128,7 @@ def test_only_a_mets_file_with_no_sign_of_koala_is_taken_as_plain():
     content = {f"content/{NAME}": "right"}
     assert check(package(content | {"mets.xml": METS.replace('"sub/', '"content/sub/')})).findings == []
     assert check(package(content | {"mets.xml": METS[:99]})).codes("failed") == [("bad-xml", "mets.xml")]
-    cut = uof()["mets.xml"].decode().replace("UTF-8", "UTF-16")[:-9].encode("utf-16")
+    cut = uof()["mets.xml"].decode().replace("UTF-8", "UTF-16")[:400].encode("utf-16")
     assert check(package({"mets.xml": cut, "a": "x"})).codes("failed") == [("bad-xml", "mets.xml")]
 
 

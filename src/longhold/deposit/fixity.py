@@ -11,6 +11,7 @@ from zlib_ng import zlib_ng
 
 from longhold.deposit.inventory import ManifestEntry, Member
 from longhold.deposit.sip import Sip
+from longhold.deposit.unopened import report_unopened
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.util.names import show
 
@@ -70,7 +71,10 @@ def algorithm_named(name: str) -> str | None:
 
 
 def check_fixity(sip: Sip) -> tuple[int, list[str]]:
-    """Check all listed checksums. Return how many files had one, and the algorithms used."""
+    """Check all listed checksums, and report the containers whose content no check reaches.
+
+    Return how many files had a checksum, and the algorithms used.
+    """
     checked, used = 0, set()
     sip.refuse_if_doubtful(sip.wrapper)
     for member, listed in sip.inventory.with_manifest_entries():
@@ -85,6 +89,7 @@ def check_fixity(sip: Sip) -> tuple[int, list[str]]:
         unlisted = (file.path for file in sip.inventory.unlisted() if file.source != "aip")
         for path in chain(unlisted, sip.inventory.empty_folders()):
             sip.refuse_if_doubtful(path)
+    report_unopened(sip)
     return checked, sorted(used)
 
 

@@ -10,7 +10,6 @@ from longhold.deposit.profiles.plain import Plain
 from longhold.deposit.profiles.uof import Uof
 from longhold.deposit.repeated import Repeated
 from longhold.deposit.sip import FINDER_FOLDER, Sip
-from longhold.deposit.unopened import report_unopened
 
 PLAIN: Profile = Plain()
 # A package gets the first of these profiles that recognises it.
@@ -31,7 +30,6 @@ def find_root(sip: Sip, name: bytes) -> Profile:
     """
     sip.leave_out(FINDER_FOLDER)
     profile = _enter_wrappers(sip, name)
-    report_unopened(sip)
     if profile is not PLAIN:
         _report_inner_lists(sip, profile)
     return profile
