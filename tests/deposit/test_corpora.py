@@ -118,7 +118,9 @@ def eark(request, corpora):
 
 def test_an_eark_sip_is_taken_with_all_ten_references_checked(archive, corpora, eark):
     archive.schemas.add(*corpora.glob("schemas/*.xsd"))
-    assert verdict(archive, eark, severity="note", check=False) == []
+    # The older package has three empty file groups, as commons-ip wrote them at the time.
+    notes = ["METS.xml", *["representations/representation 1/METS.xml"] * 2] if "Simple" in eark.name else []
+    assert verdict(archive, eark, severity="note", check=False) == [("requirement", path) for path in notes]
     ticket = archive.ticket(1)
     assert (ticket.job.state, ticket.profile, ticket.schemas) == ("done", "eark", ["mets.xsd", "xlink.xsd"])
     checked = [entry for entry in archive.entries(ticket.identifier) if entry.checksums]

@@ -14,7 +14,8 @@ def nameless_bag(content):
 
 
 def nameless_eark(content):
-    mets = b'<mets xmlns="http://www.loc.gov/METS/" PROFILE="https://earksip.dilcis.eu/profile"/>'
+    """Return a package of E-ARK version 1, because version 2 requires an identifier."""
+    mets = b'<mets xmlns="http://www.loc.gov/METS/" PROFILE="http://www.eark-project.com/METS/IP.xml"/>'
     return {"METS.xml": mets, "representations/r/data/a": content}
 
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from longhold.deposit import fixity, xml
@@ -18,7 +19,7 @@ HREF = "{http://www.w3.org/1999/xlink}href"
 FILE, FILE_GROUP, DESCRIPTION = f"{NS}file", f"{NS}fileGrp", f"{NS}dmdSec"
 ADMINISTRATIVE = tuple(f"{NS}{name}MD" for name in ("tech", "rights", "source", "digiprov"))
 
-_LOCATION = f"{NS}FLocat"
+LOCATION = f"{NS}FLocat"
 # These elements can occur once for each file, so they must not accumulate in memory.
 _PARTS = (
     FILE,
@@ -29,7 +30,21 @@ _PARTS = (
 )
 _NAMES = (b"mets.xml", b"METS.xml", b"Mets.xml", b"METS.XML", b"mets.XML")
 _FILE_SCHEME = re.compile(r"file:/*", re.IGNORECASE)
-_REMOTE = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://|urn:|doi:", re.IGNORECASE)
+_NOT_A_PATH = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+:|#|//", re.IGNORECASE)
+_IDENTIFIER_TYPES = {"ARK", "URN", "PURL", "HANDLE", "DOI"}
+_OTHER_TYPES_OF_PATHS = re.compile(r"^$|system|file|path|local|relative", re.IGNORECASE)
+
+
+class Requirements(NamedTuple):
+    """The ids that a specification gives to its requirements for a reference to a file."""
+
+    location: str | None = None
+    size: str | None = None
+    checksum: str | None = None
+    checksum_type: str | None = None
+
+
+NO_REQUIREMENTS = Requirements()
 
 
 def file_in(sip: Sip, root: bytes) -> Member | None:
@@ -64,12 +79,20 @@ def describe(inspection: Inspection, part: Element) -> None:
         inspection.describe("id", part.text)
 
 
-def is_remote(href: str) -> bool:
-    return _REMOTE.match(href) is not None
+def is_path(locator: Element) -> bool:
+    """Return whether an `FLocat`, `mdRef` or `mptr` gives a path, and not a web address or an identifier."""
+    kind = locator.get("LOCTYPE", "").upper()
+    if kind == "OTHER" and not _OTHER_TYPES_OF_PATHS.search(locator.get("OTHERLOCTYPE", "")):
+        return False
+    return kind not in _IDENTIFIER_TYPES and not _NOT_A_PATH.match(locator.get(HREF, "").strip())
+
+
+def citing(reason: str, requirement: str | None, element: Element) -> str:
+    return f"{reason} (line {element.sourceline}, requirement {requirement})" if requirement else reason
 
 
 def hrefs_of(inspection: Inspection, document: Member, file: Element) -> list[str]:
-    hrefs = [href.strip() for location in file.iterchildren(_LOCATION) if (href := location.get(HREF))]
+    hrefs = [href.strip() for location in file.iterchildren(LOCATION) if (href := location.get(HREF))]
     if not hrefs:
         why = (
             f"the <file> element with the ID {quoted(file.get('ID', ''))} in line {file.sourceline} does "
@@ -99,43 +122,51 @@ def check_reference(
     reference: Element,
     paths: Iterator[bytes],
     format_id: str | None = None,
+    requirements: Requirements = NO_REQUIREMENTS,
+    lenient: bool = False,
 ) -> Member | None:
-    """Check a `file` or `mdRef` element against the package, record its checksum, and return its file."""
+    """Check a `file` or `mdRef` element against the package, record its checksum, and return its file.
+
+    With `lenient`, a size or checksum that is not given is a warning. One that is wrong always refuses.
+    """
     sip, source = inspection.sip, document.path
     likeliest = next(paths)
     member = sip.file(likeliest) or sip.find(likeliest, *paths)
+    path = member.path if member else likeliest
+
+    def report(refuses: bool, code: str, rule: str | None, why: str, expected: object, found: object) -> None:
+        add = sip.findings.fail if refuses else sip.findings.warn
+        add(code, path, citing(why, rule, reference), expected, found, rule)
+
     if member is None:
         where = (
             "the archived package that this metadata update is for" if inspection.is_update else "the package"
         )
-        sip.findings.fail(
-            "missing",
-            likeliest,
-            f"the file is listed in {show(source)} but is not in {where}",
-            "a file",
-            "none",
-        )
-        return None
-    size, kind, digest = reference.get("SIZE"), reference.get("CHECKSUMTYPE"), reference.get("CHECKSUM")
-    if size != str(member.size) and not is_number(size, member.size):
-        sip.findings.fail(
-            "size",
-            member.path,
-            f"the file's size in bytes does not match the SIZE that {show(source)} lists for it",
-            size or "a SIZE",
-            member.size,
-        )
-    algorithm = fixity.algorithm_named(kind or "")
+        why = f"the file is listed in {show(source)} but is not in {where}"
+        report(True, "missing", requirements.location, why, "a file", "none")
+    size, kind, digest = (reference.get(name, "").strip() for name in ("SIZE", "CHECKSUMTYPE", "CHECKSUM"))
+    if not size:
+        why = f"{show(source)} lists no SIZE for the file"
+        report(not lenient, "size", requirements.size, why, "a SIZE", member.size if member else "none")
+    elif member and size != str(member.size) and not is_number(size, member.size):
+        why = f"the file's size in bytes does not match the SIZE that {show(source)} lists for it"
+        report(True, "size", requirements.size, why, size, member.size)
+    algorithm = fixity.algorithm_named(kind)
     if not algorithm or not digest:
-        why = f"{show(source)} lists no checksum for the file, or uses a checksum type that is not supported"
-        found = kind if kind and digest else "none"
-        sip.findings.fail(
-            "no-checksum", member.path, why, f"CHECKSUM and a CHECKSUMTYPE of {fixity.IN_METS}", found
-        )
+        if not digest:
+            rule, why = requirements.checksum, f"{show(source)} lists no CHECKSUM for the file"
+        elif not kind:
+            rule, why = requirements.checksum_type, f"{show(source)} lists no CHECKSUMTYPE for the file"
+        else:
+            rule, why = None, f"{show(source)} uses a checksum type for the file that is not supported"
+        expected = f"CHECKSUM and a CHECKSUMTYPE of {fixity.IN_METS}"
+        report(not lenient, "no-checksum", rule, why, expected, kind if kind and digest else "none")
         algorithm, digest = "", ""
-    sip.inventory.add_manifest_entry(
-        ManifestEntry(
-            member.path, source, algorithm, digest.strip().lower(), format_id, reference.get("MIMETYPE")
+    if member:
+        media_type = reference.get("MIMETYPE")
+        sip.inventory.add_manifest_entry(
+            ManifestEntry(
+                path, source, algorithm, digest.lower(), format_id, media_type, requirements.checksum
+            )
         )
-    )
     return member
