@@ -79,12 +79,16 @@ def describe(inspection: Inspection, part: Element) -> None:
         inspection.describe("id", part.text)
 
 
+def is_remote(href: str) -> bool:
+    return _NOT_A_PATH.match(href) is not None
+
+
 def is_path(locator: Element) -> bool:
     """Return whether an `FLocat`, `mdRef` or `mptr` gives a path, and not a web address or an identifier."""
     kind = locator.get("LOCTYPE", "").upper()
     if kind == "OTHER" and not _OTHER_TYPES_OF_PATHS.search(locator.get("OTHERLOCTYPE", "")):
         return False
-    return kind not in _IDENTIFIER_TYPES and not _NOT_A_PATH.match(locator.get(HREF, "").strip())
+    return kind not in _IDENTIFIER_TYPES and not is_remote(locator.get(HREF, "").strip())
 
 
 def citing(reason: str, requirement: str | None, element: Element) -> str:
