@@ -59,6 +59,7 @@ from longhold.nearline.working_folder import with_local_paths
 from longhold.packio.reader import OnTape
 from longhold.privilege.access import Requester
 from longhold.repository import Repository
+from longhold.service import read_log
 from longhold.service.context import RequestContext, Submission
 from longhold.service.deposit import package_of
 from longhold.service.nearline import default_label, holding_for_put
@@ -229,6 +230,10 @@ class HomeArchive(BaseArchive):
         request = GetRequest(selection, placement, Requester(os.geteuid()))
         self._app.recover()
         self._check_broker(queue)
+        if queue:  # The server's workers will read the files. The line must be there before they can start.
+            with self._catalog.writing() as tx:
+                line = read_log.selection(tx, "queued get", holding, shown, wanted)
+                audit.add_read(tx, self._actor, holding, line)
         return self._start(self._queue.submit("get", self.user, label, request, (), queue), queue, progress)
 
     def _put_request(
@@ -315,6 +320,9 @@ class HomeArchive(BaseArchive):
         self._check_broker(queue)
         with self._catalog.writing() as tx:
             job_id = self._queue.add(tx, "retrieve", self.user, identifier, request, for_roles=queue)
+            if queue:
+                line = audit.Read(read_log.retrieval(job_id, metadata_only), package.version)
+                audit.add_read(tx, self._actor, asset, line)
         return self._start(job_id, queue, progress)
 
     def dip_path(self, job_id: int) -> bytes:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
 
-from longhold.catalog import schema, tickets
+from longhold.catalog import deletions, live_names, schema, tickets
+from longhold.catalog.audit import READ, Read, holding_id_in
 from longhold.catalog.schema import audit, findings, job_pages, jobs, steps
 from longhold.model import ACTIVE_STATES, TICKET_KINDS, erased
 from longhold.util.iterate import batched
@@ -102,10 +103,25 @@ def erase_texts(tx: Connection, job_ids: Collection[int] | None, mentions: Menti
 
 
 def erase_audit_lines(tx: Connection, rewrite: Callable[[str, str], tuple[str, str]]) -> None:
-    """Pass the subject and the detail of each line through `rewrite`."""
-    for line_id, *texts in _rows(tx, select(audit.c.id, audit.c.subject, audit.c.detail)):
-        if (new := rewrite(*texts)) != tuple(texts):
+    """Pass the subject and the detail of each line through `rewrite`.
+
+    The detail of a read has one exact path. It loses only that path, and only if the path is purged.
+    """
+    purged = set(deletions.holdings_not_erased(tx))
+    for line_id, event, subject, detail in _rows(tx, select(*audit.c["id", "event", "subject", "detail"])):
+        new = rewrite(subject, detail)
+        if event == READ:
+            holding_id = holding_id_in(subject)
+            new = new[0], _without_purged_path(tx, holding_id, detail) if holding_id in purged else detail
+        if new != (subject, detail):
             tx.execute(update(audit).where(audit.c.id == line_id).values(subject=new[0], detail=new[1]))
+
+
+def _without_purged_path(tx: Connection, holding_id: int, detail: str) -> str:
+    read = Read.from_detail(detail)
+    if not read.path or live_names.live_among(tx, holding_id, [read.path]):
+        return detail
+    return f"{read._replace(path=None).detail}: {erased.TEXT}"
 
 
 def _erase(

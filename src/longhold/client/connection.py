@@ -133,19 +133,24 @@ class Connection:
         except ValueError:
             raise Unreachable(f"an answer from {self.url} was damaged in transit") from None
 
-    def call_with_retries(self, path: str, message: object, result_type: Any, is_slow: bool = False) -> Any:
+    def call_with_retries(self, path: str, message: object, result_type: Any, **options: Any) -> Any:
         """Send a message that is safe to repeat, with retries, and return the answer."""
-        return self.with_retries(lambda: self.call(path, message, result_type, is_slow=is_slow))
+        return self.with_retries(lambda: self.call(path, message, result_type, **options))
 
     def download(
-        self, path: str, query: Mapping[str, object], byte_range: range, etag: str
+        self,
+        path: str,
+        query: Mapping[str, object],
+        byte_range: range,
+        etag: str,
+        headers: Mapping[str, str] = {},
     ) -> Iterator[bytes]:
         """Return a byte range of a file. Raise at once if the server refuses. Resume after a disconnect."""
         position = byte_range.start
 
         def request_rest() -> BaseHTTPResponse:
-            headers = {"Range": f"bytes={position}-{byte_range.stop - 1}", "If-Match": etag}
-            response = self.send("GET", path, query, headers=headers, is_stream=True)
+            wanted = {"Range": f"bytes={position}-{byte_range.stop - 1}", "If-Match": etag}
+            response = self.send("GET", path, query, headers={**headers, **wanted}, is_stream=True)
             if response.status == 206:
                 return response
             with self.reading(response):

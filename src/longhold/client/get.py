@@ -10,6 +10,7 @@ import platformdirs
 from longhold.client.transfer import Transfer, transfer_key
 from longhold.config.settings import GetSettings
 from longhold.fs.guard import TRUSTING
+from longhold.fs.paths import common_path
 from longhold.fs.writing import write_file
 from longhold.model import Entry, Tally
 from longhold.nearline.archived import Listing, VersionReader
@@ -45,14 +46,15 @@ def download_files(
     transfer.report(source.findings)
 
 
-def plan_download(archived: VersionReader, listing: Listing) -> tuple[Tally, bool]:
-    """Return how much there is to download, and whether any of it is on tape."""
-    planned, is_offline = Tally(), False
+def plan_download(archived: VersionReader, listing: Listing) -> tuple[Tally, bool, bytes]:
+    """Return how much there is to download, whether any of it is on tape, and the path that has all of it."""
+    planned, is_offline, folder = Tally(), False, None
     for entry in listing:
         planned.planned_files += entry.has_content
         planned.planned_size += entry.size * (entry.kind == "file")
         is_offline |= archived.is_offline(entry)
-    return planned, is_offline
+        folder = common_path(folder, entry.path)
+    return planned, is_offline, folder or b"/"
 
 
 class _PendingDirectories:

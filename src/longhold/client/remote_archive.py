@@ -36,6 +36,7 @@ from longhold.model import ACTIVE_STATES, Account, Holding, Job, Progress, Ticke
 from longhold.model.deposits import DepositOptions
 from longhold.nearline import arguments, messages
 from longhold.nearline.arguments import AnyPath, Paths
+from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.messages import ServerPaths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_choices import PutChoices
@@ -160,16 +161,18 @@ class RemoteArchive(BaseArchive):
             request = nearline.Get(holding, placement.directory, wanted, number, full_paths, overwrite)
             return self.call(nearline.get, request)
         listing = archived.select(wanted)
-        planned, is_offline = plan_download(archived, listing)
+        planned, is_offline, folder = plan_download(archived, listing)
         if is_offline:
             self.stage(label, wanted, version=number, progress=progress)
 
         def work(transfer: Transfer) -> int:
             transfer.tally, transfer.is_planning = transfer.tally + planned, False
+            archived.read_for_job(transfer.job_id)
             download_files(transfer, archived, listing, placement)
             return 0
 
-        opening = messages.GetOpening(transfer_key(wanted, placement), holding, number, format=FORMAT_VERSION)
+        key = transfer_key(wanted, placement)
+        opening = GetOfFolder(key, holding, number, format=FORMAT_VERSION, folder=folder)
         return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
 
     def deposit(

@@ -22,6 +22,7 @@ from longhold.nearline.archived import (
     VersionReader,
     unfinished,
 )
+from longhold.nearline.client_get import JOB_HEADER
 from longhold.nearline.messages import ContentRequest, Found, PathsRequest
 from longhold.service import holdings
 from longhold.service.operation import ById
@@ -44,6 +45,11 @@ class RemoteVersionReader(VersionReader):
         self._offline: set[bytes] = set()
         self._not_reusable: set[bytes] = set()
         self._changed: set[bytes] = set()
+        self._job_headers: dict[str, str] = {}
+
+    def read_for_job(self, job_id: int) -> None:
+        """Tell the server with each later read that the read belongs to this get."""
+        self._job_headers = {JOB_HEADER: str(job_id)}
 
     def lookup(self, paths: Sequence[bytes]) -> dict[bytes, Entry]:
         pages = [
@@ -143,9 +149,9 @@ class RemoteVersionReader(VersionReader):
 
     def _download(self, version: int, file: Entry, wanted: range) -> Iterator[bytes]:
         assert file.sha256
-        url = f"{self._url}/files{quote(file.path)}"
+        url, etag = f"{self._url}/files{quote(file.path)}", f'"{file.sha256.hex()}"'
         try:
-            return self._connection.download(url, {"version": version}, wanted, f'"{file.sha256.hex()}"')
+            return self._connection.download(url, {"version": version}, wanted, etag, self._job_headers)
         except BeingRecalled as recall:
             raise BeingRecalled(show(file.path), recall.job_id) from None
 
@@ -192,8 +198,9 @@ class RemoteVersionReader(VersionReader):
 
     def _contents(self, files: list[Entry]) -> list[bytes | str]:
         request = PathsRequest(self.version.number, [file.path for file in files])
+        url = f"{self._url}/contents"
         try:
-            return list(self._connection.call_with_retries(f"{self._url}/contents", request, list))
+            return list(self._connection.call_with_retries(url, request, list, headers=self._job_headers))
         except NotFound:
             return [_DELETED] * len(files)
 

@@ -14,6 +14,7 @@ from longhold.nearline.exact_names import KnownNames
 from longhold.nearline.in_catalog import InCatalog
 from longhold.packio.content import pack_of
 from longhold.packio.streaming import note_use
+from longhold.service.client_transfers import log_download
 from longhold.service.context import RequestContext
 from longhold.service.nearline import check_selection
 from longhold.util.iterate import batched
@@ -92,8 +93,13 @@ def note_changed(context: RequestContext, holding_id: int, request: messages.Pat
     reader.note_changed([entry for entry in reader.lookup(request.paths).values() if entry.has_content])
 
 
-def contents(context: RequestContext, holding_id: int, request: messages.PathsRequest) -> list[bytes | str]:
-    """Return for each path its checked content, or the reason why that cannot be read."""
+def contents(
+    context: RequestContext, holding_id: int, request: messages.PathsRequest, job_id: int | None
+) -> list[bytes | str]:
+    """Return for each path its checked content, or the reason why that cannot be read.
+
+    `job_id` is the client's get, if the files are for one.
+    """
     reader = _version_reader(context, holding_id, request.version)
     refuse_if_paused(context.catalog, "retrieval")
     found = reader.lookup(request.paths)
@@ -111,6 +117,8 @@ def contents(context: RequestContext, holding_id: int, request: messages.PathsRe
         note_use(context.app.repo, number)
     for file, reason in reader.read_files(files, keep):
         results[file.path] = reason
+    if sent := [path for path, content in results.items() if isinstance(content, bytes)]:
+        log_download(context, reader.holding, request.version, sent, job_id)
     return [results.get(path, _GONE) for path in request.paths]
 
 

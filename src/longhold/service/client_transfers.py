@@ -1,7 +1,7 @@
 """The server's side of puts and gets for which the remote client reads or writes the user's files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -26,8 +26,9 @@ from longhold.format.writer import PackWriter, max_overhead
 from longhold.jobs.client_leases import ClientLeases
 from longhold.jobs.lease import Lease, LeaseLost, Wait
 from longhold.lifecycle import quota
-from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Tally
+from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Holding, Tally
 from longhold.nearline import messages
+from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.get import refuse_if_nothing_restored
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.put import Destination, PutRequest, require_accepts_put
@@ -36,6 +37,7 @@ from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import PackReceiver
 from longhold.packio.builder import PackBuilder
 from longhold.packio.sweep import sweep
+from longhold.service import read_log
 from longhold.service.context import RequestContext
 from longhold.service.nearline import check_put, default_label, holding_for_put, requester_of
 from longhold.util.names import is_plain_path, is_within, show, unquote
@@ -53,6 +55,7 @@ class _GetRequest(Struct):
     key: bytes
     holding_id: int
     version: int
+    folder: bytes = b"/"
 
 
 def server_paths(context: RequestContext) -> messages.ServerPaths:
@@ -100,14 +103,16 @@ def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.
     return messages.Opened(lease.job_id, lease.task.token, _client_leases(context).lease_seconds, [])
 
 
-def open_get(context: RequestContext, opening: messages.GetOpening) -> messages.Opened:
+def open_get(context: RequestContext, opening: GetOfFolder) -> messages.Opened:
     if opening.format < FORMAT_VERSION:  # A client of format 1 would restore equal files as hard links.
         raise UsageError(
             "this client is too old to restore files from this server", "Upgrade longhold on this computer."
         )
+    if not _is_valid_path(opening.folder):
+        raise UsageError(f"'{show(opening.folder[:300])}' is not a normalised absolute path")
     holding, warnings = context.holding(opening.holding), context.app.warnings_for_readers()
     version = context.version(holding, opening.version)
-    request = _GetRequest(opening.key, holding.id, version.number)
+    request = _GetRequest(opening.key, holding.id, version.number, opening.folder)
     # These totals limit the counts that the client reports, even if the version is deleted meanwhile.
     totals = msgspec.msgpack.encode(Tally(files=version.files, size=version.size, links=version.links))
     with context.catalog.writing() as tx:
@@ -116,7 +121,31 @@ def open_get(context: RequestContext, opening: messages.GetOpening) -> messages.
             tx, "get", context.who.name, holding.label, request, context.who.address or ""
         )
         jobs.change(tx, lease.job_id, holding=holding.uid, version=opening.version, context=totals)
+        read_log.log_client_get(tx, context.who.actor, holding, version.number, lease.job_id, opening.folder)
     return messages.Opened(lease.job_id, lease.task.token, _client_leases(context).lease_seconds, warnings)
+
+
+def log_download(
+    context: RequestContext, holding: Holding, version: int, paths: Collection[bytes], job_id: int | None
+) -> None:
+    """Log a download of files, unless they belong to a running get of this client, which has its own line."""
+    if not (job_id and _is_getting(context, job_id, holding, version, paths)):
+        read_log.log_read(context, holding, version, "download", paths)
+
+
+def _is_getting(
+    context: RequestContext, job_id: int, holding: Holding, version: int, paths: Collection[bytes]
+) -> bool:
+    with context.catalog.reading() as tx:
+        job = jobs.get(tx, job_id)
+        own = "get", BY_CLIENT, context.who.name, holding.id, version
+        if not job or (job.kind, job.origin, job.owner, job.holding, job.version) != own:
+            return False
+        # A client holds its job's task under a name that begins with its address, until the job ends.
+        if job.workers != [f"{context.who.address}:client"]:
+            return False
+        folder = msgspec.msgpack.decode(jobs.request_of(tx, job_id), type=_GetRequest).folder
+    return all(is_within(path, folder) for path in paths)
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from io import BufferedReader
 from itertools import islice
 from operator import attrgetter
@@ -15,6 +16,7 @@ from msgspec import Meta
 from longhold.errors import Conflict, Gone, NotFound, UsageError
 from longhold.model import Holding, Job, ListedEntry, Package, SearchHit, Ticket
 from longhold.model.deposits import DepositOptions
+from longhold.service import read_log
 from longhold.service.context import RequestContext
 from longhold.service.lazy import catalog, deposit, service
 from longhold.service.operation import (
@@ -258,24 +260,31 @@ def request_dip(context: RequestContext, request: RequestDip) -> Job:
     name = f"dip.{request.container}".encode()
     job_request = deposit.retrieve.request_for(asset.id, package, request.metadata_only, name, True)
     job_request.is_private, job_request.warnings = True, context.app.warnings_for_listings()
-    return context.start_job("retrieve", job_request, asset)
+
+    def line_for(_: "Transaction", job_id: int) -> "catalog.audit.Read":
+        return catalog.audit.Read(read_log.retrieval(job_id, request.metadata_only), package.version)
+
+    return read_log.start_reading_job(context, "retrieve", job_request, asset, line_for)
 
 
-def open_dip(context: RequestContext, job_id: int) -> tuple[BufferedReader, str]:
-    """Return the open DIP and a file name for it. The purger leaves a DIP alone while it is open."""
-    job, path = _finished_dip(context, job_id)
+def open_dip(context: RequestContext, job_id: int) -> tuple[BufferedReader, str, Callable[[], None]]:
+    """Return the open DIP, a file name for it, and the function that logs its download.
+
+    The purger leaves a DIP alone while it is open.
+    """
+    job, asset, path = _finished_dip(context, job_id)
     try:
         file = open(path, "rb")  # noqa: SIM115
     except FileNotFoundError:
         raise _gone(job_id) from None
     fcntl.flock(file, fcntl.LOCK_SH)
-    return file, f"{job.label}.{path[-3:].decode()}"
+    return file, f"{job.label}.{path[-3:].decode()}", partial(read_log.log_dip_download, context, asset, job)
 
 
 @operation("delete", "DELETE /dips/{id}", effect="change")
 def remove_dip(context: RequestContext, request: ById) -> None:
     """Remove a download package (DIP) from the server's download area. The asset is not changed."""
-    job, path = _finished_dip(context, request.id)
+    job, _, path = _finished_dip(context, request.id)
     try:
         os.unlink(path)
     except FileNotFoundError:
@@ -287,17 +296,18 @@ def remove_dip(context: RequestContext, request: ById) -> None:
         context.audit(tx, "dip_removed", job.label or "", f"job {job.id}")
 
 
-def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, bytes]:
+def _finished_dip(context: RequestContext, job_id: int) -> tuple[Job, Holding, bytes]:
     job = context.job(job_id)
+    asset = service.queries.holding_of_job(context, job)
     # A DIP that a command has asked for may lie anywhere, so the server does not hand it out.
-    if job.kind != "retrieve" or not job.origin or not service.queries.holding_of_job(context, job):
+    if job.kind != "retrieve" or not job.origin or not asset:
         raise NotFound(f"there is no download package {job_id}")
     if job.state != "done":
         raise Conflict(
             f"download package {job_id} is not ready, because the job that builds it has the state "
             f"'{job.state}'"
         )
-    return job, deposit.retrieve.dip_path(context.app.deposit, job_id)
+    return job, asset, deposit.retrieve.dip_path(context.app.deposit, job_id)
 
 
 def _gone(job_id: int) -> Gone:

@@ -17,6 +17,7 @@ from longhold.model import Finding, Holding, Job
 from longhold.nearline.get_target import Placement
 from longhold.nearline.messages import MAX_PATH_LENGTH, MAX_PATHS
 from longhold.privilege.access import Requester
+from longhold.service import read_log
 from longhold.service.context import RequestContext, scope_of
 from longhold.service.lazy import catalog, lifecycle, nearline
 from longhold.service.operation import MAX_LIST_BODY, HoldingId, Request, VersionNumber, operation
@@ -25,6 +26,7 @@ from longhold.util.names import as_text, check_tags, check_text, is_text, show
 
 if TYPE_CHECKING:
     from longhold.catalog import Transaction
+    from longhold.catalog.audit import Read
 
 MAX_PATTERNS = 250
 MAX_GET_BYTES = 24 * 2**20  # A get's paths are saved as one value, for which MySQL needs twice the room.
@@ -233,7 +235,11 @@ def get(context: RequestContext, request: Get) -> Job:
         requester_of(context),
         context.app.warnings_for_readers(),
     )
-    return context.start_job("get", job_request, holding)
+
+    def line_for(tx: "Transaction", job_id: int) -> "Read":
+        return read_log.selection(tx, f"get job {job_id}", holding, version, request.paths)
+
+    return read_log.start_reading_job(context, "get", job_request, holding, line_for)
 
 
 def get_newest(
@@ -262,12 +268,13 @@ def get_newest(
     )
     only = among[0] if len(among) == 1 else None
     label = only.label if only else None
-    return context.add_job(
-        lambda tx: context.app.queue.add(tx, "get", context.who.name, label, job_request, True),
-        "",
-        group,
-        only,
-    )
+
+    def add(tx: "Transaction") -> int:
+        job_id = context.app.queue.add(tx, "get", context.who.name, label, job_request, True)
+        read_log.log_search(tx, context.who.actor, among, job_id, paths, are_regexes)
+        return job_id
+
+    return context.add_job(add, "", group, only)
 
 
 class Diff(Request):

@@ -7,14 +7,15 @@ import base64
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Header, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry
+from longhold.nearline.client_get import JOB_HEADER
 from longhold.web.routes import API
 
 OCTETS = "application/octet-stream"
@@ -24,6 +25,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
     206: {"description": "The part of the file that the Range header asked for.", **_BINARY},
     304: {"description": "The file has not changed: its ETag matches the If-None-Match header."},
 }
+GetJob = Annotated[int | None, Header(alias=JOB_HEADER, ge=1, lt=2**63, include_in_schema=False)]
 
 _RANGE = re.compile(r"bytes=([0-9]{0,19})-([0-9]{0,19})", re.IGNORECASE)
 
@@ -48,10 +50,11 @@ def download(
     size: int,
     etag: str,
     read: Callable[[range], Iterator[bytes]],
+    log_read: Callable[[], None] | None,
     more_headers: Callable[[], dict[str, str]] = dict,
-    is_retrieval: bool = True,
 ) -> Response:
-    if is_retrieval:
+    """`log_read` writes the audit log's line. It is None only for bytes that are not from a holding."""
+    if log_read:
         refuse_if_paused(request.state.context.catalog, "retrieval")
     etag = f'"{etag}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
@@ -72,6 +75,8 @@ def download(
     if "text/html" in request.headers.get("accept", ""):
         # A browser shows an error page only if the error comes before the first byte.
         chunks = chain(list(islice(chunks, 1)), chunks)
+    if log_read and request.method != "HEAD":
+        log_read()
     return StreamingResponse(
         () if request.method == "HEAD" else chunks, 206 if part else 200, headers, OCTETS
     )

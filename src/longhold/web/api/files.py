@@ -19,7 +19,7 @@ from longhold.model.deposits import DepositOptions
 from longhold.nearline.archived import refuse_if_stale
 from longhold.packio import streaming
 from longhold.packio.reader import OnTape
-from longhold.service import deposit, queries, registries, storage
+from longhold.service import client_transfers, deposit, queries, registries, storage
 from longhold.service.context import Submission
 from longhold.stores.base import CHUNK_SIZE
 from longhold.util.names import show, split
@@ -56,6 +56,7 @@ def read_file(
     id: Id,
     path: Annotated[str, Path(description="The file's full path in the holding, without the leading slash.")],
     version: Number = None,
+    get_job: downloads.GetJob = None,
 ) -> Response:
     """Download a file.
 
@@ -69,14 +70,18 @@ def read_file(
     holding = context.holding(id)
     if version is None:
         refuse_if_stale(context.app.warnings_for_listings())
-    file = queries.entry(context, holding, version, exact_path)
+    number = version or holding.newest.number
+    file = queries.entry(context, holding, number, exact_path)
     if file.sha256 is None:
         raise NotFound(f"{show(exact_path)} is a {file.kind}, so it has no content to download")
     checksum_headers = downloads.digest_header(file.sha256) | {"Longhold-Checked": "yes"}
     read = partial(streaming.stream, context.app.repo, file)
     name = split(exact_path)[1].decode(errors="replace")
+    log = partial(client_transfers.log_download, context, holding, number, [file.path], get_job)
     try:
-        return downloads.download(request, name, file.size, file.sha256.hex(), read, checksum_headers.copy)
+        return downloads.download(
+            request, name, file.size, file.sha256.hex(), read, log, checksum_headers.copy
+        )
     except OnTape as offline:
         if context.who.is_link and "text/html" in request.headers.get("accept", ""):
             place = urlencode({"path": exact_path, "version": file.since})
@@ -204,7 +209,7 @@ def download_dip(request: Request, context: Context, id: Id) -> Response:
 
     The status is 409 until the package is ready, and 410 after it has been removed from the download folder.
     """
-    file, name = deposit.open_dip(context, id)
+    file, name, log = deposit.open_dip(context, id)
     request.state.closer.enter_context(file)
 
     def read(wanted: range) -> Iterator[bytes]:
@@ -217,7 +222,9 @@ def download_dip(request: Request, context: Context, id: Id) -> Response:
         return downloads.digest_header(hashlib.file_digest(file, "sha256").digest())
 
     status = os.fstat(file.fileno())
-    return downloads.download(request, name, status.st_size, f"{id}-{status.st_mtime_ns:x}", read, digest)
+    return downloads.download(
+        request, name, status.st_size, f"{id}-{status.st_mtime_ns:x}", read, log, digest
+    )
 
 
 @users.get("/schemas/{name}", response_class=Response, responses=downloads.RESPONSES)
@@ -228,7 +235,7 @@ def read_schema(request: Request, context: Context, name: str) -> Response:
         raise NotFound(f"there is no schema '{show(name)}'")
     etag = hashlib.sha256(body).hexdigest()
     return downloads.download(
-        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]]), is_retrieval=False
+        request, name, len(body), etag, lambda part: iter([body[part.start : part.stop]]), log_read=None
     )
 
 

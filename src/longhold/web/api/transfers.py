@@ -9,12 +9,14 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from longhold.model import as_json
 from longhold.nearline import messages
+from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import MAX_ENTRIES
 from longhold.packio.reader import OnTape
 from longhold.service import client_reads, client_transfers, storage
 from longhold.service.operation import MAX_LIST_BODY
 from longhold.web.api.operations import decode_msgpack, msgpack_response
+from longhold.web.downloads import GetJob
 from longhold.web.request_data import body_as_file
 from longhold.web.routes import Context, Id, router, site_of
 
@@ -45,7 +47,7 @@ def get_put_settings(context: Context, body: RawBody) -> Response:
 
 @users.post("/transfers")
 def open_transfer(context: Context, body: RawBody) -> Response:
-    opening = decode_msgpack(body, messages.PutOpening | messages.GetOpening)
+    opening = decode_msgpack(body, messages.PutOpening | GetOfFolder)
     is_put = isinstance(opening, messages.PutOpening)
     return msgpack_response(
         (client_transfers.open_put if is_put else client_transfers.open_get)(context, opening)
@@ -157,11 +159,11 @@ def note_changed(context: Context, id: Id, body: RawBody) -> Response:
 
 
 @users.post("/holdings/{id}/contents")
-def read_contents(context: Context, id: Id, body: RawBody) -> Response:
+def read_contents(context: Context, id: Id, body: RawBody, get_job: GetJob = None) -> Response:
     """Return the files' contents. If any is on tape, answer 202 with the job that recalls it."""
     try:
         return msgpack_response(
-            client_reads.contents(context, id, decode_msgpack(body, messages.PathsRequest))
+            client_reads.contents(context, id, decode_msgpack(body, messages.PathsRequest), get_job)
         )
     except OnTape as offline:
         job = storage.stage_pack(context, context.holding(id), offline.packs[0])

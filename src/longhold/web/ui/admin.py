@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 from starlette.datastructures import QueryParams
 
 from longhold.accounts.users import known_groups
-from longhold.catalog import jobs
-from longhold.catalog.audit import AuditFilter, audit_lines, event_names
+from longhold.catalog import holdings, jobs
+from longhold.catalog.audit import AuditFilter, audit_lines, event_names, holding_id_in
 from longhold.errors import StoreDown, UsageError, in_field
 from longhold.jobs.pauses import BREAKER_ALERT
 from longhold.model import AuditLine
@@ -23,7 +23,7 @@ from longhold.service.context import RequestContext
 from longhold.service.operation import NoArguments, Serial
 from longhold.util.advice import did_you_mean
 from longhold.util.iterate import batched
-from longhold.util.names import check_text
+from longhold.util.names import check_text, is_text, show
 from longhold.util.units import size_of
 from longhold.web.routes import Context
 from longhold.web.ui import wording
@@ -177,9 +177,9 @@ def audit_page(request: Request, context: Context) -> Response:
     query = request.query_params
     with context.catalog.reading() as tx:
         names = {*event_names(tx), field_text(query, "event")} - {""}
-    values = {"events": sorted(names, key=wording.audit_event), "page": None}
+    values = {"events": sorted(names, key=wording.audit_event), "page": None, "holding_id_in": holding_id_in}
     try:
-        wanted = _audit_filter(query)
+        wanted = _audit_filter(context, query)
     except UsageError as error:
         return render(request, "audit.html", values | refused(query, error), 400)
     found = audit_lines(context.catalog, wanted, cursor_key(query, Serial))
@@ -188,17 +188,36 @@ def audit_page(request: Request, context: Context) -> Response:
 
 @admins.get("/audit.csv")
 def audit_csv(request: Request, context: Context) -> Response:
-    lines = _as_csv(audit_lines(context.catalog, _audit_filter(request.query_params)))
+    lines = _as_csv(audit_lines(context.catalog, _audit_filter(context, request.query_params)))
     headers = {"Content-Disposition": 'attachment; filename="longhold-audit.csv"'}
     return StreamingResponse(lines, 200, headers, "text/csv; charset=utf-8")
 
 
-def _audit_filter(query: QueryParams) -> AuditFilter:
+def _audit_filter(context: RequestContext, query: QueryParams) -> AuditFilter:
     with in_field("from"):
         since = _time_on_day(field_text(query, "from"), time.min)
     with in_field("to"):
         until = _time_on_day(field_text(query, "to"), time.max)
-    return AuditFilter(field_text(query, "user") or None, field_text(query, "event") or None, since, until)
+    with in_field("holding"):
+        holding_ids = _holding_ids(context, field_text(query, "holding"))
+    actor, event = field_text(query, "user") or None, field_text(query, "event") or None
+    return AuditFilter(actor, event, since, until, holding_ids)
+
+
+def _holding_ids(context: RequestContext, typed: str) -> list[int] | None:
+    """Return the holdings that have this label, or the one that the log names so, as in "a (holding 7)"."""
+    if not typed:
+        return None
+    if holding_id := holding_id_in(typed):
+        return [holding_id]
+    with context.catalog.reading() as tx:
+        found = holdings.by_label(tx, typed) if is_text(typed) else []
+    if not found:
+        raise UsageError(
+            f"there is no holding '{show(typed[:255])}'",
+            "Type the whole label. For a deleted holding, click on its name in the log.",
+        )
+    return [holding.id for holding in found]
 
 
 def _time_on_day(day: str, clock: time) -> datetime | None:

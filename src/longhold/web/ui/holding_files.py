@@ -15,7 +15,7 @@ from longhold.model import Entry, Tally
 from longhold.nearline import get_zip
 from longhold.nearline.archived import refuse_if_stale
 from longhold.nearline.file_history import history_of
-from longhold.service import queries, storage
+from longhold.service import queries, read_log, storage
 from longhold.util.names import as_folder, is_plain_path, parent, show, split, unquote
 from longhold.web import downloads
 from longhold.web.routes import Context, Id, Number
@@ -76,7 +76,12 @@ def _preview(shown: HoldingPage, file: Entry) -> dict[str, Any]:
         }
     if 0 in start:
         return {"preview": "none"}
+    _log_read(shown, "preview", [file.path])
     return {"preview": "text", "text": start.decode("utf-8-sig", "replace"), "is_cut": file.size > _MAX_TEXT}
+
+
+def _log_read(shown: HoldingPage, how: str, paths: list[bytes]) -> None:
+    read_log.log_read(shown.context, shown.holding, shown.version.number, how, paths)
 
 
 def _media_type(file: Entry) -> str | None:
@@ -90,7 +95,8 @@ def preview_file(request: Request, context: Context, id: Id, version: Number = N
     if not (media_type := _media_type(file := _file(shown))):
         raise NotFound("this kind of file has no preview")
     name, digest = split(file.path)[1].decode(errors="replace"), (file.sha256 or b"").hex()
-    response = downloads.download(request, name, file.size, digest, partial(shown.archived.read, file))
+    read, log = partial(shown.archived.read, file), partial(_log_read, shown, "preview", [file.path])
+    response = downloads.download(request, name, file.size, digest, read, log)
     response.headers["Content-Type"] = media_type
     if media_type == _PDF:
         inline = downloads.attachment(name).replace("attachment", "inline", 1)
@@ -125,6 +131,7 @@ def download_zip(request: Request, context: Context, id: Id, version: Number = N
     headers = {"Content-Disposition": downloads.attachment(f"{name or shown.holding.label}.zip")}
     chunks = get_zip.zip_chunks(archived, listing, base)
     first = next(chunks)  # An error can still become a page.
+    _log_read(shown, "zip download", [base] if paths == [b"/"] else paths)
     return StreamingResponse(chain([first], chunks), 200, headers, "application/zip")
 
 
