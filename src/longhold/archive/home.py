@@ -59,7 +59,7 @@ from longhold.nearline.working_folder import with_local_paths
 from longhold.packio.reader import OnTape
 from longhold.privilege.access import Requester
 from longhold.repository import Repository
-from longhold.service import read_log
+from longhold.service import read_log, storage
 from longhold.service.context import RequestContext, Submission
 from longhold.service.deposit import package_of
 from longhold.service.nearline import default_label, holding_for_put
@@ -128,6 +128,10 @@ class HomeArchive(BaseArchive):
 
     def archived(self, label: str, version: int | None = None) -> VersionReader:
         return _RecallingVersion(self._app, self.user, *self._holding_and_version(label, version))
+
+    def premis(self, label: str) -> Iterator[bytes]:
+        """Yield a holding's PREMIS 3 document in chunks. If it cannot be finished, the chunks raise."""
+        return storage.premis(self._context(), self.holding(label).id)
 
     def close(self) -> None:
         self._app.close()

@@ -115,37 +115,40 @@ def verify(
 @click.option(
     "--premis",
     is_flag=True,
-    help="Print the events as a PREMIS 3 XML document. By default, they are printed as a table.",
+    help=(
+        "Print a PREMIS 3 XML document with the holding's files, events and agents. By default, the events "
+        "are printed as a table."
+    ),
 )
 @warns_if_stale
 def events(run: Invocation, label: str, premis: bool) -> None:
-    """List the checks, repairs and deletions of a holding.
+    """List what has happened to a holding, from its ingest on.
 
     The command lists the preservation events of the holding LABEL, oldest first. The events have their
-    PREMIS names: "fixity check" is a check of the copies, "recovery" is a repair, and "deaccession" is a
-    deletion. An undone deletion is recorded as a new "accession", and a retention date or legal hold as a
-    "policy assignment". A pack is a tar file in a store that
-    contains some of the holding's files.
+    PREMIS names: "ingestion" is the storing of a version, "fixity check" is a comparison of checksums,
+    "recovery" is a repair, and "deaccession" is a deletion. An undone deletion is recorded as a new
+    "accession", and a retention date or legal hold as a "policy assignment". A deposited package also has
+    an event for each of its checks. A pack is a tar file in a store that contains some of the holding's
+    files.
 
-    To see what happened while a package was deposited, use `longhold asset`.
+    With --premis, the document also lists the files of all versions, each with its checksums, size and
+    format. If the document cannot be finished, it has no last end tag, and the exit code is 1.
 
     \b
     Examples:
       longhold events photos
       longhold events photos --premis
     """
-    history = run.archive.events(label)
     if run.as_json:
-        run.json(events=map(as_json.plain, history))
+        run.json(events=map(as_json.plain, run.archive.events(label)))
     elif premis:
-        from longhold.deposit.premis import premis_xml  # It is slow to import.
-
-        sys.stdout.buffer.write(premis_xml(label, run.archive.holding(label).uid, history))
-    elif not run.table(
-        ("TIME", "EVENT", "OUTCOME", "DETAIL"),
-        ((format_time(event.time), event.type, event.outcome, event.detail) for event in history),
-    ):
-        run.message(f"No checks, repairs or deletions have been recorded for '{label}'.")
+        sys.stdout.buffer.writelines(run.archive.premis(label))
+        sys.stdout.buffer.flush()
+    else:
+        rows = (
+            (format_time(one.time), one.type, one.outcome, one.detail) for one in run.archive.events(label)
+        )
+        run.table(("TIME", "EVENT", "OUTCOME", "DETAIL"), rows)
 
 
 @command

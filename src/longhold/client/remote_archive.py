@@ -17,6 +17,7 @@ from longhold.accounts.principal import Principal
 from longhold.archive.base import BaseArchive, T
 from longhold.client.get import download_files, plan_download
 from longhold.client.package_upload import PackageUpload
+from longhold.client.premis import download_premis
 from longhold.client.put import PackSender, wait_for_write_lock
 from longhold.client.signing_in import connection_for
 from longhold.client.transfer import Transfer, run_transfer, transfer_key
@@ -86,6 +87,10 @@ class RemoteArchive(BaseArchive):
 
     def archived(self, label: str, version: int | None = None) -> RemoteVersionReader:
         return RemoteVersionReader(self._connection, *self._holding_and_version(label, version))
+
+    def premis(self, label: str) -> Iterator[bytes]:
+        """Yield a holding's PREMIS 3 document in chunks. If it breaks off, the chunks raise."""
+        return download_premis(self._connection, self.holding(label).id)
 
     def close(self) -> None:
         self._connection.close()

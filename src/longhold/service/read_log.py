@@ -111,7 +111,7 @@ def log_search(
     are_regexes: bool,
 ) -> None:
     """Log a get that takes each path from whichever of the holdings has its newest file."""
-    how = f"get job {job_id}"
+    how = f"get job {job_id}" + " of regular expressions" * are_regexes
     if len(among) > 1:
         catalog.audit.add(tx, actor, catalog.audit.READ, f"a search in {len(among):,} holdings", how)
         return
@@ -147,8 +147,7 @@ def selection(
         relative == entries.lookup(tx, holding.id, version.number, relative).keys()
     )
     paths = [absolute(version.base, path) for path in wanted]
-    top = reduce(common_path, paths if paths and is_exact else [version.base, *paths])
-    path = _archived_part(tx, holding, top)
+    path = _archived_part(tx, holding, reduce(common_path, paths)) if paths and is_exact else b"/"
     if paths and set(paths) != {path}:
         how += f" of {count(len(paths), 'path or pattern', 'paths or patterns')}"
     return catalog.audit.Read(how, version.number, path)

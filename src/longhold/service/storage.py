@@ -1,7 +1,8 @@
 """Check the stored copies, move them between stores, and report on them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
@@ -10,7 +11,7 @@ from longhold.model import CopySummary, Event, Holding, Job
 from longhold.model.reports import Report, Stores
 from longhold.service.context import RequestContext, Submission
 from longhold.service.holdings import audit_name
-from longhold.service.lazy import catalog, integrity, journal, monitoring, nearline, tiering
+from longhold.service.lazy import catalog, deposit, integrity, journal, monitoring, nearline, tiering
 from longhold.service.nearline import PathsOrAll, check_selection
 from longhold.service.operation import (
     MAX_LIST_BODY,
@@ -25,6 +26,10 @@ from longhold.service.operation import (
     VersionNumber,
     operation,
 )
+
+if TYPE_CHECKING:
+    # The type checker knows a module of `service.lazy` only if something imports it.
+    import longhold.deposit.holding_premis  # noqa: F401
 
 
 class Verify(Request):
@@ -103,15 +108,26 @@ class ListEvents(Request):
 
 @operation("use", "GET /holdings/{id}/events")
 def list_events(context: RequestContext, request: ListEvents) -> Paged[Event]:
-    """List a holding's checks, repairs and deletions, oldest first.
+    """List a holding's preservation events, oldest first: each ingest, and each check, repair and deletion.
 
     A grant does not give access to this list, because the events name deleted files.
     """
-    holding = context.holding(request.id)
+    found = journal.holding_events.all_events(
+        context.catalog, _with_events(context, request.id), request.after
+    )
+    return Paged((one.place, one.event) for one in found)
+
+
+def premis(context: RequestContext, holding_id: int) -> Iterator[bytes]:
+    """Return the chunks of a holding's PREMIS document."""
+    return deposit.holding_premis.premis_chunks(context.catalog, _with_events(context, holding_id))
+
+
+def _with_events(context: RequestContext, holding_id: int) -> Holding:
+    holding = context.holding(holding_id)
     if not context.who.is_owner_or_in_group(holding):
         raise Forbidden(f"only the owner and the group of '{holding.label}' may see its events")
-    found = journal.check_events.events_of(context.catalog, holding.id, request.after)
-    return Paged((numbered.place, numbered.event) for numbered in found)
+    return holding
 
 
 @operation("admin", "GET /preservation")

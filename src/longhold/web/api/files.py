@@ -5,14 +5,14 @@ import math
 import os
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any
 from urllib.parse import unquote_to_bytes, urlencode
 
 import anyio
 from fastapi import Header, Path, Query, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse, RedirectResponse, StreamingResponse
 
-from longhold.deposit.premis import premis_xml
 from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.model import Job, Ticket, as_json
 from longhold.model.deposits import DepositOptions
@@ -241,8 +241,12 @@ def read_schema(request: Request, context: Context, name: str) -> Response:
 
 @users.get("/holdings/{id}/premis", response_class=Response, responses={200: {"content": {_XML: {}}}})
 def get_premis(context: Context, id: Id) -> Response:
-    """Download a holding's preservation events as a PREMIS 3 document."""
-    holding = context.holding(id)
-    events = storage.list_events(context, storage.ListEvents(id))
-    name = f'attachment; filename="premis-{holding.id}.xml"'
-    return Response(premis_xml(holding.label, holding.uid, events), 200, {"Content-Disposition": name}, _XML)
+    """Download a PREMIS 3 document with a holding's files, its preservation events and their agents.
+
+    The document is sent as it is written. If the server cannot finish it, the server closes the connection
+    before the last end tag.
+    """
+    chunks = storage.premis(context, id)
+    first = next(chunks)  # An early error can still become an error response.
+    headers = {"Content-Disposition": f'attachment; filename="premis-{id}.xml"'}
+    return StreamingResponse(chain([first], chunks), 200, headers, _XML)

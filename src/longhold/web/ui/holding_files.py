@@ -131,7 +131,7 @@ def download_zip(request: Request, context: Context, id: Id, version: Number = N
     headers = {"Content-Disposition": downloads.attachment(f"{name or shown.holding.label}.zip")}
     chunks = get_zip.zip_chunks(archived, listing, base)
     first = next(chunks)  # An error can still become a page.
-    _log_read(shown, "zip download", [base] if paths == [b"/"] else paths)
+    _log_read(shown, "zip download", paths)
     return StreamingResponse(chain([first], chunks), 200, headers, "application/zip")
 
 
