@@ -199,9 +199,8 @@ def test_memory_does_not_grow_with_the_files(archive, tree, monkeypatch):
     assert peak < size / 2
 
 
-@pytest.mark.parametrize("own", [[], [Event("validation", now(), "warning", "stored all the same")]])
-def test_warnings_are_the_details_of_one_validation_event(parse, own):
-    events = [Event("validation", now(), "success", "checked"), *own]
+def test_warnings_are_the_details_of_one_validation_event(parse):
+    events = [Event("validation", now(), "success", "checked")]
     warnings = [
         Finding("note", "eark", b"a\xff\x01.xml", "it has no size", "a <size>", "none", "CSIP69"),
         Finding("note", "empty", None, "the package is odd"),

@@ -42,7 +42,11 @@ def test_only_the_owner_and_the_groups_managers_delete_and_undelete(site, ada, h
     member.post(f"/deletions/{made['id']}/undo", 403)
     assert ada("POST", f"/deletions/{made['id']}/undo").json()["state"] == "undone"
     assert "a.txt" in names(ada, holding)
-    assert [one["type"] for one in member.all(f"/holdings/{holding}/events")] == ["deaccession", "accession"]
+    assert [one["type"] for one in member.all(f"/holdings/{holding}/events")] == [
+        "ingestion",
+        "deaccession",
+        "accession",
+    ]
     assert b"deleted by di" in member("GET", f"/holdings/{holding}/premis").content
 
 
@@ -52,7 +56,10 @@ def test_a_legal_hold_and_a_date_bind_admins_too(site, ada, holding):
     assert admin.post("/deletions", 409, holding=holding)["code"] == "retained"
     admin("PUT", f"/holdings/{holding}/legal-hold", 409, json={"reason": "case 8"})
     admin("DELETE", f"/holdings/{holding}/legal-hold", 204)
-    assert [one["type"] for one in admin.all(f"/holdings/{holding}/events")] == ["policy assignment"] * 2
+    assert [one["type"] for one in admin.all(f"/holdings/{holding}/events")] == [
+        "ingestion",
+        *["policy assignment"] * 2,
+    ]
     admin("PUT", f"/holdings/{holding}/retention", 422, json={"until": 2_900_000_000})
     admin.post("/deletions", 422, holding=holding, version=True)
     admin("PUT", f"/holdings/{holding}/retention", json={"until": "2999-01-01T00:00:00+01:00"})

@@ -59,17 +59,10 @@ def premis_xml(
 ) -> bytes:
     """Return the document for one version of a holding, which `own` identifies.
 
-    The `warnings` become the details of a validation event with the outcome "warning". That event is added
-    if `events` has none.
+    The `warnings` become the details of one further validation event, whose outcome is "warning".
     """
-    listed, warned = list(events), None
-    if warnings:
-        warned = next((one for one in listed if (one.type, one.outcome) == ("validation", "warning")), None)
-        if not warned:
-            warned = Event(
-                "validation", now(), "warning", "the checks found problems that do not refuse the package"
-            )
-            listed.append(warned)
+    warned = Event("validation", now(), "warning", "the package was stored although its checks gave warnings")
+    listed = [*events, warned] if warnings else list(events)
     parts = [START, holding_xml(own, identifier, is_persistent=True)]
     for number, event in enumerate(listed, 1):
         parts.append(
