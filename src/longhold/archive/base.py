@@ -705,7 +705,7 @@ class BaseArchive(ABC):
         return self.run_job(storage.verify, request, progress)
 
     def events(self, label: str) -> Iterator[Event]:
-        """List a holding's checks, repairs and deletions, oldest first."""
+        """List a holding's preservation events from its ingest on, oldest first."""
         return iter(self.call(storage.list_events, storage.ListEvents(self.holding(label).id)))
 
     def report(self) -> Report:

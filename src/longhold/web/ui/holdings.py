@@ -12,7 +12,6 @@ from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import JobFilter
 from longhold.deposit import assets
 from longhold.errors import NotFound
-from longhold.journal.check_events import events_of
 from longhold.lifecycle.labels import all_versions
 from longhold.model import Version
 from longhold.nearline.archived import former_paths
@@ -25,6 +24,7 @@ from longhold.service.operation import Ordinal, Serial
 from longhold.tiering.copy_summary import summarize
 from longhold.util.names import is_within, lineage, moved, parent, split
 from longhold.web.routes import Context, Id, Number
+from longhold.web.ui.holding_events import events_page
 from longhold.web.ui.holding_page import HoldingPage, open_page, users_totals
 from longhold.web.ui.holding_settings import settings_values
 from longhold.web.ui.pages import (
@@ -189,17 +189,16 @@ def _copies_tab(shown: HoldingPage) -> dict[str, Any]:
 
 
 def _events_tab(shown: HoldingPage) -> dict[str, Any]:
-    """List the holding's jobs, checks, repairs and deletions. The version's package has the ingest events."""
+    """List the holding's preservation events and its jobs."""
     request, context, holding, _ = shown
     after = cursor_key(request.query_params, Serial)
     page = paged(
         queries.jobs_by_age(context, JobFilter(holding=holding.uid), after=after), lambda job: job.id
     )
-    events = islice(events_of(context.catalog, holding.id, backwards=True), PAGE_LENGTH)
     return {
         "page": page,
         "files": queries.file_names(context, page["items"]),
-        "since": [one.event for one in events],
+        "history": events_page(shown),
     }
 
 
