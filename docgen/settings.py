@@ -36,6 +36,8 @@ def blocks() -> Iterator[str]:
         else:
             yield from paragraphs(kind.__doc__)
             yield _table(kind, (name,))
+            if name == "formats":
+                yield from _kinds(("formats", "validators"), *get_args(kind.__annotations__["validators"]))
 
 
 def _stores(names: object, kinds: object) -> Iterator[str]:
@@ -44,11 +46,16 @@ def _stores(names: object, kinds: object) -> Iterator[str]:
         "named `disk`, in the folder `store/` in the home folder. That store also exists whenever the copy "
         "policy names it. [Kinds of store](stores.md) lists what each kind requires."
     )
-    yield _named_section("stores", names) + " The key `kind` is required, and decides which other keys apply."
+    yield from _kinds(("stores",), names, kinds)
+
+
+def _kinds(key: tuple[str, ...], names: object, kinds: object) -> Iterator[str]:
+    heading = _named_section(".".join(key), names)
+    yield f"{heading} The key `kind` is required, and decides which other keys apply."
     for kind in get_args(kinds):
         yield f"### {kind.__struct_config__.tag}"
         yield from paragraphs(f'{kind.__doc__} Select it with `kind = "{kind.__struct_config__.tag}"`.')
-        yield _table(kind, ("stores", "NAME"))
+        yield _table(kind, (*key, "NAME"))
 
 
 def _named_section(name: str, names: object) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
+from longhold.config.formats import FormatSettings
 from longhold.config.maintenance import (
     AlertSettings,
     BackupSettings,
@@ -22,7 +23,7 @@ from longhold.config.maintenance import (
 )
 from longhold.config.routing import QUEUES
 from longhold.config.stores import StoreSettings
-from longhold.config.values import HttpUrl, Place, Positive, Section
+from longhold.config.values import HttpUrl, Place, Positive, Section, Word
 from longhold.errors import UsageError
 from longhold.model.deposits import check_zip_encoding
 
@@ -30,13 +31,6 @@ DEFAULT_STORE = "disk"
 
 Seconds = Annotated[
     float, Meta(ge=0, le=31_536_000, description="a number of seconds from 0 to 31,536,000 (a year)")
-]
-Word = Annotated[
-    str,
-    Meta(
-        pattern=r"^[A-Za-z0-9_-]{1,64}$",
-        description="a name of 1 to 64 characters from A-Z, a-z, 0-9, _ and -",
-    ),
 ]
 WithName = Annotated[str, Meta(pattern=r"\{name\}", description="text that contains {name}")]
 Verdict = Literal["accept", "refuse"]
@@ -339,7 +333,9 @@ class DepositSettings(Section, frozen=True):
     file with such names is refused unless the depositor gives the encoding.
     """
     identify: bool = True
-    """Whether longhold identifies the format of each file and notes its id in the PRONOM format registry."""
+    """Whether longhold identifies the format of each file and notes its id in the PRONOM format registry.
+    With `false`, a deposit also runs none of the checks of the section `[formats]`.
+    """
     unknown_types: Verdict = "accept"
     """What happens to a package that contains a file whose type is not registered with `longhold types`."""
     quiet_seconds: Seconds = 3
@@ -551,6 +547,7 @@ class Settings(Section, frozen=True):
     get: GetSettings = field(default_factory=GetSettings)
     uploads: dict[Word, UploadSettings] = {}
     deposit: DepositSettings = field(default_factory=DepositSettings)
+    formats: FormatSettings = field(default_factory=FormatSettings)
     scan: ScanSettings = field(default_factory=ScanSettings)
     download: DownloadSettings = field(default_factory=DownloadSettings)
     files: FileSettings = field(default_factory=FileSettings)

@@ -7,6 +7,13 @@ from msgspec import Meta, Struct
 
 Positive = Annotated[int, Meta(gt=0)]
 Place = Annotated[str, Meta(pattern=r"^[^\x00]+$", description="text that is not empty")]
+Word = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z0-9_-]{1,64}$",
+        description="a name of 1 to 64 characters from A-Z, a-z, 0-9, _ and -",
+    ),
+]
 HttpUrl = Annotated[
     str,
     Meta(

@@ -1,6 +1,7 @@
 """Identify formats in a separate process, because pygfried holds the GIL and would stall lease renewal.
 
-Each input line is a JSON list of paths. Each output line has the signature version and their PRONOM ids.
+Each input line is a JSON list of paths. Each output line has the signature version and, for each path, the
+fields of an `Identification`.
 """
 
 import json
@@ -16,9 +17,14 @@ def main() -> None:
     for line in sys.stdin:
         paths = json.loads(line)
         result = pygfried.identify_many(paths, workers=min(len(os.sched_getaffinity(0)), 8))
-        found = {file["filename"]: file["matches"][0]["id"] for file in result["files"] if file["matches"]}
+        found = {
+            file["filename"]: [best["id"], best["format"], best["mime"], best["class"], best["warning"]]
+            for file in result["files"]
+            for best in file["matches"][:1]
+            if best["id"] != "UNKNOWN"
+        }
         version = f"siegfried {result['siegfried']}, {result['identifiers'][0]['details']}"
-        print(json.dumps([version, [found.get(path, "UNKNOWN") for path in paths]]), flush=True)
+        print(json.dumps([version, [found.get(path, []) for path in paths]]), flush=True)
 
 
 if __name__ == "__main__":

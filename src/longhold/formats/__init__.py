@@ -1,0 +1,1 @@
+"""Identify the formats of files, and check that the files are sound."""
