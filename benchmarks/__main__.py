@@ -9,6 +9,7 @@ from benchmarks.cluster import cluster
 from benchmarks.crowd import crowd
 from benchmarks.deposit import deposit, uploads
 from benchmarks.encrypted import encrypted
+from benchmarks.formats import formats
 from benchmarks.healing import healing
 from benchmarks.million import million
 from benchmarks.mount import mount
@@ -26,6 +27,7 @@ PARTS = {
     "care": care,
     "healing": healing,
     "deposit": deposit,
+    "formats": formats,
     "uploads": uploads,
     "cluster": cluster,
     "server": server,

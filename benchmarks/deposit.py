@@ -20,6 +20,7 @@ BY_HAND = (
 )
 DEPOSIT = f"{LONGHOLD} --home repo deposit sip.tar 2>/dev/null; sync -f ."
 BARE = f"LONGHOLD_DEPOSIT_IDENTIFY=false {DEPOSIT}"
+IDENTIFYING = f"LONGHOLD_FORMATS_CHECK=false {DEPOSIT}"
 OWN_RUN = f"{LONGHOLD} --home repo run --once"
 FRESH = "rm -rf repo; mkdir repo; sync -f ."
 WORKLOADS = {
@@ -49,7 +50,7 @@ def deposit(folder: Path, options: argparse.Namespace) -> None:
         cells.append(f"{peak_memory(BARE, folder) / 1e6:.0f} MB")
         with clamd(folder) as settings:
             cells.append(f"{timed(f'{settings} {BARE}') / own:.1f}x" if settings else "no clamd")
-        cells.append(f"{timed(DEPOSIT) / own:.1f}x")
+        cells.append(f"{timed(IDENTIFYING) / own:.1f}x")
         print(f"| {' | '.join(cells)} |", flush=True)
     print(f"\nTen times the files take {medians[-1] / medians[-2]:.1f}x the time.")
 

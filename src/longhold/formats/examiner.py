@@ -128,7 +128,7 @@ class _Run:
         if check and check.name in self._settings.open:
             problems.append(problem := self._open(copy, check))
             # The check says more about a file without a signature than the lack of the signature does.
-            if not match.is_by_signature and (problem.cause == "damaged" if problem else check.name == "xml"):
+            if not match.is_by_signature and problem and problem.cause == "damaged":
                 doubt = None
         for name, validator in self._settings.validators.items():
             if match.puid in validator.puids:

@@ -86,13 +86,15 @@ _TEXT_EXTENSIONS = frozenset({"txt", "csv", "tsv", "xml", "json", "html", "htm",
 _CARRIERS = frozenset(
     {"x-fmt/411", *(f"fmt/{number}" for number in (111, 729, 286, 287, 807, 688, 689, 690, 691, 899, 900))}
 )
+_ZIP = "x-fmt/263"
 _ENCRYPTED_OFFICE = "fmt/494"
 _MEANT_TO_BE_EMPTY = frozenset({b"__init__.py", b"py.typed", b".gitkeep", b".keep", b".nojekyll"})
 
 
 def extension_of(path: bytes) -> str:
+    """A lock file of Microsoft Office, such as ~$report.docx, only borrows its extension, so it has none."""
     found = _EXTENSION.search(path)
-    return found[1].decode().lower() if found else ""
+    return found[1].decode().lower() if found and not path.rpartition(b"/")[2].startswith(b"~$") else ""
 
 
 def is_meant_to_be_empty(path: bytes) -> bool:
@@ -118,8 +120,19 @@ def doubt_about(match: Identification, extension: str, head: bytes) -> Problem |
     """Return what is doubtful about the identification. Most text formats have no signature to miss."""
     is_text = head.startswith(_UTF16_MARKS) or not _CONTROL_BYTE.search(head)
     mismatch = Problem("mismatch", f"the format of a .{extension} file", f"{match.name} ({match.puid})")
+    # PRONOM takes some BigTIFF files for another format, and some office files for plain zip files.
+    begins_as_named = any(
+        extension in check.extensions and check.start.match(head)
+        for check in _CHECKS
+        if check is not _OFFICE or match.puid == _ZIP
+    )
     if match.is_by_signature:
-        if "extension mismatch" not in match.warning or not extension or extension.isdigit():
+        if (
+            "extension mismatch" not in match.warning
+            or begins_as_named
+            or not extension
+            or extension.isdigit()
+        ):
             return None
         if is_text and match.media_type != "application/pdf":
             return mismatch if extension in _BINARY_EXTENSIONS else None
@@ -127,7 +140,11 @@ def doubt_about(match: Identification, extension: str, head: bytes) -> Problem |
             return mismatch if extension in _BINARY_EXTENSIONS | _TEXT_EXTENSIONS else None
         return mismatch
     if is_text:
-        return mismatch._replace(found="text") if extension in _BINARY_EXTENSIONS else None
+        return (
+            mismatch._replace(found="text")
+            if extension in _BINARY_EXTENSIONS and not begins_as_named
+            else None
+        )
     if match.puid:
         return Problem("weak", "a signature in the content", f"only the extension of {mismatch.found}")
     return Problem("unidentified")

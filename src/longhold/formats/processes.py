@@ -73,7 +73,9 @@ class ChildProcess:
                     if not (part := deadline.read(pipe)):
                         raise NoAnswer
                     answer += part
-                return json.loads(answer)
+                with suppress(ValueError):
+                    return json.loads(answer)
+                raise NoAnswer
             except BaseException:
                 self.close()  # Otherwise the next request would get the answer to this one.
                 raise

@@ -9,9 +9,8 @@ from PIL import JpegImagePlugin, features
 from longhold.formats.checks import Unsupported, require_memory
 from longhold.formats.checks.pillow import PILLOW, errors_as_damage
 
-TOOLS = [PILLOW, f"libjpeg-turbo {features.version('libjpeg_turbo')}"][
-    : 1 + bool(features.check("libjpeg_turbo"))
-]
+_TURBO = features.version("libjpeg_turbo")
+TOOLS = [PILLOW, f"libjpeg-turbo {_TURBO}" if _TURBO else f"libjpeg {features.version('jpg')}"]
 
 _DECODABLE = {0xC0, 0xC1, 0xC2}  # The markers of baseline, extended and progressive frames.
 _OTHER_FRAMES = {0xC3, 0xC5, 0xC6, 0xC7, 0xC9, 0xCA, 0xCB, 0xCD, 0xCE, 0xCF, 0xF7}

@@ -73,8 +73,7 @@ def _values(package: ZipFile, part: str, element: str, attribute: str, type_endi
         if name == element and attributes.get("Type", "").endswith(type_ending):
             values.append(attributes.get(attribute, ""))
 
-    with package.open(part) as stream:
-        xml.check(stream, collect)
+    _read(package, package.getinfo(part), True, collect)
     return values
 
 
@@ -85,12 +84,12 @@ def _require(wanted: Iterable[str], names: set[str]) -> None:
             raise Broken(f"that the main part {name} is missing")
 
 
-def _read(package: ZipFile, part: ZipInfo, is_xml: bool) -> None:
+def _read(package: ZipFile, part: ZipInfo, is_xml: bool, on_element: xml.OnElement | None = None) -> None:
     """Read a part to its end, where zipfile compares the checksum."""
     with package.open(part) as stream:
         if is_xml:
             try:
-                xml.check(stream)
+                xml.check(stream, on_element)
             except Broken as error:
                 raise Broken(f"in the part {part.filename} {error}") from error
         while stream.read(_CHUNK_SIZE):

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from PIL import TiffImagePlugin, features
@@ -10,26 +11,36 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Page
 
 from longhold.formats.checks import Broken, Unsupported, require_memory
+from longhold.formats.checks.deflate import check_stream
 from longhold.formats.checks.pillow import PILLOW, errors_as_damage
 
 TOOLS = [PILLOW, f"libtiff {features.version('libtiff')}"]
 
 _UNCOMPRESSED = 1
-_DECODABLE = {2, 3, 4, 5, 7, 8, 32773, 32946}  # CCITT, LZW, JPEG, Deflate and PackBits.
+_JPEG = 7
+_DEFLATE = {8, 32946}
+_DECODABLE = {2, 3, 4, 5, _JPEG, 32773}  # CCITT, LZW, JPEG and PackBits.
+_JPEG_COLOURS = {0, 1, 2, 5, 6}  # Grey, RGB, CMYK and YCbCr.
 
 
 def check(file: BinaryIO) -> None:
     size = os.fstat(file.fileno()).st_size
-    compressions = set()
+    number, to_decode = 0, []
     with errors_as_damage():
         for number, page in enumerate(_pages(file), 1):
             _check_extent(page, number, size)
-            compressions.add(page.get(Tag.Compression, _UNCOMPRESSED))
-        if not compressions:
+            compression = page.get(Tag.Compression, _UNCOMPRESSED)
+            # Deflate has its own checksum, and any bytes are valid uncompressed pixels.
+            if compression in _DEFLATE:
+                for offset, length in zip(*_parts(page), strict=True):
+                    file.seek(offset)
+                    check_stream(file, length, f"page {number}")
+            elif compression != _UNCOMPRESSED:
+                to_decode.append(number)
+        if not number:
             raise Broken("no page")
-        # Any bytes are valid uncompressed pixels, so those need no decoder, whatever their type or number.
-        if compressions != {_UNCOMPRESSED}:
-            _decode(file)
+    if to_decode:
+        _decode(file, to_decode)
 
 
 def _pages(file: BinaryIO) -> Iterator[Page]:
@@ -61,8 +72,8 @@ def _parts(page: Page) -> tuple[tuple[int, ...], tuple[int, ...]]:
 
 def _check_extent(page: Page, number: int, size: int) -> None:
     offsets, lengths = _parts(page)
-    if Tag.JpegIFOffset in page and not offsets:
-        raise Unsupported("the old form of JPEG compression")
+    if not offsets and (Tag.JpegIFOffset in page or Tag.SubIFDs in page):
+        raise Unsupported(f"that page {number} keeps its image in another place, as raw camera files do")
     if not offsets or Tag.ImageWidth not in page or Tag.ImageLength not in page:
         raise Broken(f"no image on page {number}")
     if len(lengths) != len(offsets):
@@ -71,24 +82,32 @@ def _check_extent(page: Page, number: int, size: int) -> None:
         raise Broken(f"that page {number} ends at byte {end:,}, but the file has only {size:,} bytes")
 
 
-def _decode(file: BinaryIO) -> None:
+def _decode(file: BinaryIO, numbers: list[int]) -> None:
     file.seek(0)
-    try:
+    with _errors_as_unsupported():
         image = TiffImagePlugin.TiffImageFile(file)
-        pages = image.n_frames
-    except (SyntaxError, KeyError, ValueError, OSError) as error:
-        raise Unsupported("a type of pixel or of compression that Pillow does not read") from error
-    for number in range(pages):
-        image.seek(number)
+    for number in numbers:
+        with _errors_as_unsupported():
+            image.seek(number - 1)
         page = image.tag_v2
-        compression, lengths = page.get(Tag.Compression, _UNCOMPRESSED), _parts(page)[1]
-        if compression == _UNCOMPRESSED:
-            continue
-        if compression not in _DECODABLE or not all(lengths):
-            raise Unsupported(f"compression number {compression}" if all(lengths) else "omitted tiles")
+        compression, lengths = page[Tag.Compression], _parts(page)[1]
+        if compression not in _DECODABLE:
+            raise Unsupported(f"compression number {compression}")
+        if not all(lengths):
+            raise Unsupported("that empty tiles are left out")
+        if compression == _JPEG and page.get(Tag.PhotometricInterpretation) not in _JPEG_COLOURS:
+            raise Unsupported("JPEG compression with a rare colour space")
         try:
             image.load()
         except OSError as error:
             # libtiff may need a whole page of 16-bit pixels at once, beside Pillow's own copy.
             require_memory(image.width * image.height * 8 + max(lengths))
-            raise Broken(f"that page {number + 1} cannot be decoded") from error
+            raise Broken(f"that page {number} cannot be decoded") from error
+
+
+@contextmanager
+def _errors_as_unsupported() -> Iterator[None]:
+    try:
+        yield
+    except (SyntaxError, KeyError, ValueError, OSError) as error:
+        raise Unsupported("a type of pixel or of compression that Pillow does not read") from error

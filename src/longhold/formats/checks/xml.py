@@ -8,12 +8,13 @@ from lxml import etree
 
 from longhold.formats.checks import Broken, Unsupported
 
+OnElement = Callable[[str, dict[str, str]], None]
+
 TOOLS = [f"lxml {etree.__version__}", "libxml2 " + ".".join(map(str, etree.LIBXML_VERSION))]
 
 _VERSION_1_1 = re.compile(rb"""<\?xml\s+version\s*=\s*["']1\.1""")
-_LIMIT = re.compile(
-    r"amplification|Excessive depth|too long|too big|limit|Unsupported encoding", re.IGNORECASE
-)
+_UTF32_STARTS = b"\xff\xfe\0\0", b"\0\0\xfe\xff", b"<\0\0\0", b"\0\0\0<"
+_PARSER_LIMITS = {"ERR_RESOURCE_LIMIT", "ERR_NAME_TOO_LONG", "ERR_UNSUPPORTED_ENCODING"}
 
 
 class _Discard:
@@ -24,7 +25,7 @@ class _Discard:
 
 
 class _Listener(_Discard):
-    def __init__(self, on_element: Callable[[str, dict[str, str]], None]) -> None:
+    def __init__(self, on_element: OnElement) -> None:
         self._on_element = on_element
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -35,13 +36,15 @@ def _local(name: str) -> str:
     return name.rpartition("}")[2]
 
 
-def check(file: IO[bytes], on_element: Callable[[str, dict[str, str]], None] | None = None) -> None:
+def check(file: IO[bytes], on_element: OnElement | None = None) -> None:
     """`on_element` gets the name and the attributes of each element, without their namespaces."""
     target: Any = _Listener(on_element) if on_element else _Discard()
     parser = etree.XMLParser(
         target=target, resolve_entities=False, load_dtd=False, no_network=True, huge_tree=True
     )
-    is_version_1_1 = _VERSION_1_1.search(file.read(100).replace(b"\0", b""))
+    head = file.read(100)
+    if head.startswith(_UTF32_STARTS):
+        raise Unsupported("the encoding UTF-32")
     file.seek(0)
     try:
         etree.parse(file, parser)
@@ -53,5 +56,9 @@ def check(file: IO[bytes], on_element: Callable[[str, dict[str, str]], None] | N
         if fatal and fatal.type == etree.ErrorTypes.ERR_NO_MEMORY:
             raise MemoryError from error
         if fatal:
-            verdict = Unsupported if is_version_1_1 or _LIMIT.search(fatal.message) else Broken
-            raise verdict(f"an error in line {fatal.line}: {fatal.message}") from error
+            # libxml2 knows only the rules of XML 1.0.
+            is_beyond_parser = fatal.type_name in _PARSER_LIMITS or _VERSION_1_1.search(
+                head.replace(b"\0", b"")
+            )
+            words = f"an error in line {fatal.line}: {fatal.message}"
+            raise (Unsupported(words) if is_beyond_parser else Broken(words)) from error
