@@ -49,10 +49,13 @@ nav:
           - guides/deposit-packages.md
           - guides/upload-folder.md
           - guides/virus-scan.md
+          - guides/file-formats.md
           - guides/schemas-and-file-types.md
+          - guides/describe.md
           - guides/search-and-retrieve.md
           - guides/delete-data.md
           - guides/retention.md
+          - guides/embargo.md
           - guides/preservation-report.md
           - guides/web-ui.md
       - For operators:
@@ -88,6 +91,8 @@ nav:
       - errors.md
       - stores.md
       - packages.md
+      - e-ark.md
+      - ndsa-levels.md
       - api.md
       - api-routes.md
       - python.md

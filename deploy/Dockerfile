@@ -14,6 +14,8 @@ RUN groupadd --gid 900 depositors && useradd --uid 901 --gid 900 --password '*' 
 COPY deploy/sftp.conf /etc/ssh/sshd_config.d/
 
 FROM python:3.11-slim-bookworm AS longhold
+# 7-Zip opens the packages whose compression method py7zr lacks.
+RUN apt-get update && apt-get install -y --no-install-recommends p7zip-full && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/longhold /opt/longhold
 RUN groupadd --gid 900 longhold && useradd --uid 900 --gid 900 longhold \
     && install -d -o longhold -g longhold -m 2770 \

@@ -86,7 +86,7 @@ def test_the_other_commands_answer_in_json(longhold, corpora):
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["deposit", "a.zip", "b.zip", "--id=x"], 2, "only one"),
+        (["deposit", "a.zip", "b.zip", "--id=x"], 2, "names one holding"),
         (["deposit", "typo.zip"], 1, "no such file"),
         (["retrieve", ID[:-1], "--target=a.zip"], 1, f"Did you mean '{ID}'?"),
         (["retrieve", ID, "--target=a.rar"], 2, "must end in .zip or .tar"),

@@ -17,8 +17,8 @@ OTHER = {"content/second.pdf": b"second edition"}
 STEPS = ["unpack", "virus_scan", "validate", "checksum", "store_aip", "update_data_management"]
 
 
-def found(archive, query):
-    return [(identifier, package.aip) for identifier, package in archive.search(query)]
+def found(archive, query, **options):
+    return [(identifier, package.aip) for identifier, package in archive.search(query, **options)]
 
 
 def update(content=CONTENT, **options):
@@ -87,7 +87,8 @@ def test_other_content_is_a_new_aip_and_both_come_back(archive, home, out):
     assert (ticket.outcome, ticket.aip) == ("stored", 2)
     assert retrieved(archive) == uof(OTHER, title="Zweite Auflage")
     assert retrieved(archive, aip=1) == uof()
-    assert found(archive, "kartografie") == [(ID, 1), (ID, 2)]
+    assert found(archive, "kartografie") == [(ID, 2)]
+    assert found(archive, "kartografie", all_versions=True) == [(ID, 1), (ID, 2)]
     promises.restore_without_longhold(home / "store", out)
     assert trees.files_in(next(out.glob("OUT/*/*/package"))) == retrieved(archive)
     promises.check_sound(archive)

@@ -72,7 +72,6 @@ def test_a_tar_inside_a_zip_is_stored_from_the_right_place(archive):
         ("a.zip", "zip -r0 -s 64k a.zip box", "last of 3 parts of a split zip"),
         ("b.zip", "zip -r0 -s 64k a.zip box; mv a.z01 b.zip", "first part of a split zip"),
         ("a.7z", "7z a -v64k a.7z box; mv a.7z.001 a.7z", "first volume of a split 7z"),
-        ("a.tar", "ln box/bagit.txt box/again; tar cf a.tar box", "--hard-dereference"),
         ("a.tar", "tar cf a.tar -g snapshot box", "incremental backup"),
         ("a.tar", "tar c --format pax box | head -c 1100 > a.tar", "cut short"),
         ("b.zip", "zip -r a.zip box; cat /bin/true a.zip > b.zip", "self-extracting"),

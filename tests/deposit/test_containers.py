@@ -115,7 +115,6 @@ def test_every_member_that_breaks_a_rule_is_named_and_nothing_is_written(archive
     }
     more = [
         ("soft", tarfile.SYMTYPE),
-        ("hard", tarfile.LNKTYPE),
         ("null", tarfile.CHRTYPE),
         ("pipe", tarfile.FIFOTYPE),
     ]
@@ -130,7 +129,6 @@ def test_every_member_that_breaks_a_rule_is_named_and_nothing_is_written(archive
         ("duplicate", "content/empty"),
         ("duplicate", "mets.xml"),
         ("limit", "n" * 1020),
-        ("link", "hard"),
         ("link", "soft"),
         ("special", "null"),
         ("special", "pipe"),
@@ -211,3 +209,14 @@ def test_folders_that_are_nested_too_deeply_are_refused(archive):
     for members, found in ((1, []), (10, [("limit", "")])):
         Path("deep.tar").write_bytes(tar_of({f"{top}/{'a/' * 2000}file": b"1" for top in range(members)}))
         assert verdict(archive, "deep.tar", "urn:deep") == found
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_a_hard_link_of_gnu_tar_becomes_a_file_unless_its_content_is_missing(archive, name):
+    folder = write("a", {"one": b"content"})
+    os.link(folder / "one", folder / "two")
+    subprocess.run(["tar", "caf", name, "./a"], check=True)
+    archive.deposit(name, "linked")
+    assert retrieved(archive, "linked") == {"a/one": b"content", "a/two": b"content"}
+    Path("b.tar").write_bytes(tar_of({"other": b"1"}, more=[("hard", tarfile.LNKTYPE)]))
+    assert verdict(archive, "b.tar", "broken") == [("link", "hard")]

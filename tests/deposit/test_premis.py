@@ -200,7 +200,7 @@ def test_memory_does_not_grow_with_the_files(archive, tree, monkeypatch):
 
 
 def test_warnings_are_the_details_of_one_validation_event(parse):
-    events = [Event("validation", now(), "success", "checked")]
+    events = [Event("validation", now(), "success", "checked"), Event("validation", now(), "warning", "two")]
     warnings = [
         Finding("note", "eark", b"a\xff\x01.xml", "it has no size", "a <size>", "none", "CSIP69"),
         Finding("note", "empty", None, "the package is odd"),

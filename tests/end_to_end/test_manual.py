@@ -44,7 +44,10 @@ _HAVE_NO_HOME = ("use-a-server",)
 _HAVE_PHOTOS = (
     "back-up-the-catalog",
     "delete-data",
+    "describe",
+    "embargo",
     "encryption",
+    "file-formats",
     "monitoring",
     "removable-disks",
     "pause-and-outages",
@@ -137,6 +140,11 @@ def prepare(name, reader, site, monkeypatch, request):
         reader.run("longhold put photos")
     if name in _HAVE_AN_ASSET:
         reader.run("longhold deposit thesis.zip")
+    if name == "describe":
+        Path("metadata.csv").write_text("filename,dc.title\nnotes.txt,Field notes\n")
+    if name == "deposit-packages":
+        for box in ("box-1", "box-2", "more-scans"):
+            trees.build(box, {"a.txt": box.encode()})
     if name == "share":
         reader.run("longhold user add grace --permission api --group ocean")
         reader.run("longhold user add ada --permission api --group climate")

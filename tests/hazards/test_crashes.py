@@ -39,6 +39,8 @@ SCENARIOS = {
     scenarios.MergeHistories: 15,
     scenarios.Upload: 30,
     scenarios.MetadataUpdate: 20,
+    scenarios.AccrualWithSheet: 20,
+    scenarios.Identify: 10,
     scenarios.Retrieve: 6,
 }
 

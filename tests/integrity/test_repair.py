@@ -160,7 +160,13 @@ def test_the_commands_show_checks_and_repairs(two_copies, longhold, home):
     )
     report = longhold("report", "--json").json
     assert (report["damage_found"], report["repairs"], report["unscanned"]["files_put"]) == (2, 1, 5)
-    assert report["formats"][0] == {"door": "nearline", "format": ".dat", "files": 2, "size": 8000}
+    assert report["formats"][0] == {
+        "door": "nearline",
+        "format": ".dat",
+        "files": 2,
+        "size": 8000,
+        "name": None,
+    }
 
 
 @pytest.mark.parametrize("size", [5000, 5 * 2**20])

@@ -149,7 +149,7 @@ def test_a_package_leaves_no_description(what, archive, home):
     )
     archive.retrieve(identifier, target="secret-dip.zip")
     archive.deposit(packages.write("plain.zip", packages.bag({"plain.txt": b"text"})), identifier=identifier)
-    assert [hit.identifier for hit in archive.search("secret title")] == [identifier]
+    assert [hit.identifier for hit in archive.search("secret title", all_versions=True)] == [identifier]
     archive.delete(identifier, aip=None if what == "the asset" else 1)
     purge_and_check(archive, home)
     assert len([archive.ticket(job.id) for job in archive.jobs() if job.kind == "deposit"]) == 2
@@ -361,3 +361,28 @@ def test_a_merge_that_drops_a_purge_drops_its_erasure_too(
         )
     other.migrate()
     promises.check_store_is_enough(other, "second")
+
+
+def test_descriptions_are_erased_with_their_files_even_if_the_name_is_used_again(archive, home, folder):
+    archive.put(folder, "data")
+    archive.describe("data", {"title": "Stays"})
+    for path in ("kept", "secret-dir", "secret.secret"):
+        archive.describe("data", {"title": "A secret"}, path=path)
+    archive.identify("data")
+    archive.delete("data", ["secret-dir", "kept"])
+    shutil.rmtree(folder / "secret-dir")
+    archive.put(folder, "data")
+    purge_and_check(archive, home)
+    assert [subject.fields for subject in archive.descriptions("data")] == [{"title": ["Stays"]}]
+
+
+def test_the_descriptions_of_a_package_and_of_a_holding_are_erased(archive, home, folder):
+    for title in ("secret", "public"):
+        sheet = f"filename,dc.title\n.,{title}\na,{title}\n".encode()
+        archive.deposit(packages.write(f"{title}.zip", {"a": b"1", "metadata.csv": sheet}), "asset")
+    archive.put(folder, "data", tags={"secret": "yes"})
+    archive.describe("data", {"title": "A secret"})
+    archive.delete("asset", aip=1)
+    archive.delete("data")
+    purge_and_check(archive, home)
+    assert archive.description("asset", "a").fields == {"title": ["public"]}

@@ -464,3 +464,19 @@ def test_a_merge_never_brings_back_a_grant_that_one_history_has_ended(open_archi
     assert [grant.name for grant in site.archive.grants("old")] == ["ida"]
     assert site.archive.holding("old").owner == "ida"
     assert [one.group for one in site.archive.usage()] == ["ida"]
+
+
+def test_a_merge_keeps_descriptions_accruals_and_the_longer_embargo(site):
+    site.archive.describe("old", {"title": "Of the first"}, path="a")
+    site.archive.embargo("old", date(2300, 1, 1))
+    site.restore()
+    site.archive.describe("old", {"title": "Of the second"})
+    site.archive.embargo("old", date(2200, 1, 1))
+    sheet = b"filename,dc.title\nb,Deposited\n"
+    site.archive.deposit(packages.write("one", {"a": b"1"}), "fonds")
+    site.archive.deposit(packages.write("two", {"b": b"2", "metadata.csv": sheet}), "fonds", add=True)
+    assert "stays under embargo until 2300" in site.merge()
+    titles = [one.fields["title"] for one in site.archive.descriptions("old")]
+    assert titles == [["Of the second"], ["Of the first"]]
+    assert site.archive.description("fonds", "b").fields == {"title": ["Deposited"]}
+    assert "package/a" in packages.retrieved(site.archive, "fonds")

@@ -12,11 +12,15 @@ _ROLES = ("web", "index", "transfer-put", "transfer-get")
 def start_either(request, site, monkeypatch, closer):
     """Return a function that opens the archive. It also sets the environment, for commands and fsspec."""
 
-    def start(wrap_store=None, **settings):
+    def start(wrap_store=None, more_roles=(), **settings):
         if request.param == "home":
             monkeypatch.setenv("LONGHOLD_HOME", str(site.home))
             return site.open(wrap_store, **settings).archive
-        token = site.start(_ROLES, wrap_store=wrap_store, **settings).account("ada", "admin").token
+        token = (
+            site.start([*_ROLES, *more_roles], wrap_store=wrap_store, **settings)
+            .account("ada", "admin")
+            .token
+        )
         monkeypatch.setenv("LONGHOLD_URL", site.url)
         monkeypatch.setenv("LONGHOLD_TOKEN", token)
         monkeypatch.setattr("longhold.client.connection.DELAYS", (0,) * 4)

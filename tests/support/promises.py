@@ -57,6 +57,7 @@ def contents(archive):
             version,
             _entries_of(archive, holding, version),
             _of_asset(archive, holding),
+            list(archive.descriptions(holding.label, version=version.number)),
         )
         for holding in archive.holdings()
         for version in archive.versions(holding.label)
@@ -79,12 +80,14 @@ def bookkeeping(archive):
         list(archive.deletions()),
         [usage.used for usage in archive.usage() if usage.used],
         archive.report().formats,
+        archive.report().unscanned,
     )
 
 
 def _of_asset(archive, holding):
     if holding.door == "deposit":
-        return list(archive.packages(holding.label)), list(archive.search(f"id:{holding.label}"))
+        found = archive.search(f"id:{holding.label}", all_versions=True)
+        return list(archive.packages(holding.label)), list(found)
     return None
 
 

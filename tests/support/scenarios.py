@@ -596,3 +596,35 @@ class Retrieve(Scenario):
 
     def check(self, archive, folder):
         assert [packages.read(path) for path in folder.glob("out/*")] == [packages.uof()]
+
+
+class AccrualWithSheet(Scenario):
+    def prepare(self, archive, folder):
+        archive.deposit(packages.write(folder / "first", {"a": b"1"}), "fonds")
+        packages.write(folder / "more", {"b": b"2", "metadata.csv": b"filename,dc.title\nb,Harbour\n"})
+
+    def run(self, archive, folder):
+        archive.deposit(folder / "more", "fonds", add=True)
+
+    def check_crashed(self, archive, folder):
+        dip = packages.retrieved(archive, "fonds", target=folder / "dip.tar")
+        is_added = bool(list(archive.search("harbour")))
+        assert set(dip) == ({"package/a", "package-2/b", "package-2/metadata.csv"} if is_added else {"a"})
+
+    def check(self, archive, folder):
+        self.check_crashed(archive, folder)
+        assert [package.adds_to for package in archive.packages("fonds")] == [None, 1]
+
+
+class Identify(Scenario):
+    def prepare(self, archive, folder):
+        archive.put(trees.build(folder / "tree", {"a.txt": b"words", "empty.tif": b""}), "data")
+
+    def run(self, archive, folder):
+        archive.identify("data")
+
+    def check(self, archive, folder):
+        assert len(list(archive.find("a.txt", formats="x-fmt/111"))) == 1
+        job = next(job for job in archive.jobs() if (job.kind, job.state) == ("identify", "done"))
+        assert [finding.code for finding in archive.findings(job.id)] == ["empty-file"]
+        assert not list(archive.home.glob("work/ticket-*"))

@@ -156,7 +156,9 @@ _OTHERS = {
         (DELETERS, "GET", "/holdings/{id}/delete"),
         (DELETERS, "POST", "/holdings/{id}/delete"),
         (USERS, "GET", "/holdings/{id}/file /holdings/{id}/preview /holdings/{id}/zip"),
-        (USERS, "POST", "/holdings/{id}/label /holdings/{id}/description /holdings/{id}/tags"),
+        (USERS, "POST", "/holdings/{id}/label /holdings/{id}/embargo /holdings/{id}/tags"),
+        (USERS, "POST", "/holdings/{id}/describe /holdings/{id}/identify /holdings/{id}/scan"),
+        (USERS, "GET", "/holdings/{id}/describe"),
         (USERS, "POST", "/holdings/{id}/recall /upload/discard"),
         (USERS, "POST", "/holdings/{id}/share /holdings/{id}/link /holdings/{id}/unshare"),
         (USERS, "GET", "/deleted /upload"),
@@ -211,6 +213,8 @@ FOR_LINKS = {
         f"GET /api/v1/holdings/{{id}}{rest}"
         for rest in ("", "/versions", "/versions/{number}", "/entries", "/history", "/files/{path}")
     ),
+    "GET /api/v1/holdings/{id}/description",
+    "GET /api/v1/holdings/{id}/descriptions",
 }
 
 

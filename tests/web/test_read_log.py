@@ -18,8 +18,7 @@ from longhold.catalog import audit, schema
 from longhold.catalog.database import Catalog
 from longhold.format import FORMAT_VERSION
 from longhold.model import Actor
-from longhold.nearline.client_get import JOB_HEADER, GetOfFolder
-from longhold.nearline.messages import SMALL_FILE, PathsRequest
+from longhold.nearline.messages import JOB_HEADER, SMALL_FILE, GetOpening, PathsRequest
 from longhold.service import read_log
 from longhold.service.context import RequestContext, Submission
 from longhold.web.server import make_app
@@ -111,7 +110,7 @@ def test_a_function_that_reads_content_also_logs_it():
     """This finds a new route even if the test above cannot guess its parameters."""
     reading = {"read_files", "read_range", "zip_chunks", "checked_contents", "write_stream", "PackReader"}
     reading |= {"archived.read", "reader.read", "streaming.stream", "dip_path", "GetRequest", "request_for"}
-    logging = {"_log_read", "log_download", "start_reading_job", "log_search"}
+    logging = {"_log_read", "log_download", "start_reading_job"}
     silent, source = set(), Path(longhold.__file__).parent
     for file in (*source.glob("web/**/*.py"), *source.glob("service/*.py")):
         for function in ast.walk(ast.parse(file.read_text())):
@@ -120,7 +119,8 @@ def test_a_function_that_reads_content_also_logs_it():
                 names = {".".join(name.split(".")[-parts:]) for name in used for parts in (1, 2)}
                 if names & reading and not names & logging:
                     silent.add(function.name)
-    assert silent == {"_finished_dip"}  # Its caller `open_dip` returns the function that logs.
+    # `open_dip` returns the function that logs the first. The job of the second writes its own lines.
+    assert silent == {"_finished_dip", "get_newest"}
 
 
 def test_a_job_has_one_line(site, served, remote_for, out):
@@ -156,7 +156,9 @@ def test_a_job_has_one_line(site, served, remote_for, out):
 
 def test_a_get_of_nlds_has_a_line(site, served):
     bo = site.account("bo")
-    site.archive.hand_over("data", owner="bo")
+    site.archive.put(served.top / "sub", "other", group="climate")
+    for label in ("data", "other"):
+        site.archive.hand_over(label, owner="bo")
     query = {"user": "bo", "group": "climate", "transaction_id": "1" * 32, "target": str(site.root / "out")}
     bo("GET", f"{site.url}/api/1.0.0/files/", params=query | {"filepath": str(served.top / "a.txt")})
     site.archive.follow(job := next(iter(site.archive.jobs())).id)
@@ -166,7 +168,7 @@ def test_a_get_of_nlds_has_a_line(site, served):
 
 
 def test_a_clients_job_stands_only_for_its_own_folder_and_only_while_it_runs(site, served):
-    opening = GetOfFolder(b"key", served.id, 1, format=FORMAT_VERSION, folder=bytes(served.top / "sub"))
+    opening = GetOpening(b"key", served.id, 1, format=FORMAT_VERSION, folder=bytes(served.top / "sub"))
     for _ in range(2):
         opened = served.ada("POST", "/transfers", data=msgspec.msgpack.encode(opening))
     headers = {JOB_HEADER: str(job := msgspec.msgpack.decode(opened.content)["job"])}

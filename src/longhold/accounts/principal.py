@@ -69,9 +69,8 @@ class Principal(NamedTuple):
         """This is false for someone who reads a holding only through a grant or a link."""
         return self._owns(item) or self.is_in_group(item.group)
 
-    def may_read(self, item: Job | Deletion) -> bool:
-        """For a holding, which may be shared, ask `RequestContext.may_read`."""
-        return self.is_owner_or_in_group(item)
+    def may_pass_embargo(self, holding: Holding) -> bool:
+        return self._owns(holding) or self.is_admin
 
     def may_change(self, item: Holding | Job | Deletion) -> bool:
         return self._owns(item) or self.is_admin or item.group in self.account.manages

@@ -21,6 +21,7 @@ from longhold.config.reloading import Reloader
 from longhold.config.settings import RoleName, Settings
 from longhold.config.stores import StoreSettings, folders_of, key_files_of
 from longhold.deposit.context import DepositContext
+from longhold.deposit.later_checks import Identify, ScanStored
 from longhold.deposit.retrieve import Retrieve
 from longhold.deposit.ticket_cleanup import clean_up_ended
 from longhold.deposit.workarea import WorkArea
@@ -200,6 +201,8 @@ class App:
             "evict": GuardedHandler(Evict(repo, queue), may_remove),
             "stage": Stage(repo),
             "retrieve": Retrieve(deposit),
+            "identify": Identify(deposit),
+            "scan": ScanStored(deposit),
         }
         return _Storage(settings, stores, repo, own, rights, put, deposit, handlers)
 

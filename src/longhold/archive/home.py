@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from longhold.accounts.principal import Principal
 from longhold.app.application import App
-from longhold.archive.base import BaseArchive, T
+from longhold.archive.base import BaseArchive
+from longhold.archive.core import T
 from longhold.catalog import Catalog, audit, entries
 from longhold.catalog.tickets import TicketProgress
 from longhold.config.load import find_home, load_configuration
@@ -270,6 +271,7 @@ class HomeArchive(BaseArchive):
         add: bool = False,
         lenient: bool = False,
         zip_encoding: str | None = None,
+        id_from_name: bool = False,
         progress: Progress | None = None,
     ) -> Ticket:
         """Check a package and store it, or with `check` only check it. The package's file is left alone."""
@@ -283,7 +285,7 @@ class HomeArchive(BaseArchive):
             group or arguments.current_group(),
             identifier,
             is_group_chosen=group is not None,
-            options=DepositOptions(add, lenient, zip_encoding),
+            options=DepositOptions(add, lenient, zip_encoding, id_from_name),
         )
         self._app.check_readable()
         self._app.recover()
@@ -318,7 +320,7 @@ class HomeArchive(BaseArchive):
                 "so its target must be a file name without a folder"
             )
         self._refuse_target_in_store(path)
-        request = request_for(asset.id, package, metadata_only, path, overwrite)
+        request = request_for(asset.id, package, aip is not None, metadata_only, path, overwrite)
         request.warnings = warnings
         self._app.recover()
         self._check_broker(queue)

@@ -11,8 +11,11 @@ from longhold.catalog import (
     apply_deletions,
     apply_handover,
     contents,
+    descriptions,
+    embargoes,
     endings,
     events,
+    file_formats,
     folders,
     grants,
     packages,
@@ -29,7 +32,11 @@ from longhold.catalog.sql_helpers import insert_rows
 from longhold.catalog.trash import key_of, keyed, of_holding
 from longhold.format.records import (
     Deleted,
+    Described,
+    EmbargoSet,
     EventsAdded,
+    FormatsIdentified,
+    FoundClean,
     Granted,
     GrantEnded,
     HandedOver,
@@ -47,6 +54,7 @@ from longhold.format.records import (
     VersionHead,
 )
 from longhold.model import Entry, Event, Tally
+from longhold.model.descriptions import searched_text
 from longhold.util.iterate import batched
 from longhold.util.names import split, unquote
 
@@ -56,6 +64,7 @@ _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
     *(schema.trash, schema.reopened, schema.deletions, schema.endings, schema.contents, schema.content_keys),
     *(schema.entries, schema.folders, packs, versions, tags, schema.grants, holdings),
+    *(schema.descriptions, schema.embargoes),
 )
 
 
@@ -105,6 +114,17 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             packages.add(tx, holding_id, package)
         case HoldingChanged():
             _change_holding(tx, holding_id, change)
+            descriptions.index_holding(tx, holding_id)
+        case Described():
+            descriptions.apply(tx, holding_id, record, change)
+        case EmbargoSet():
+            embargoes.apply(tx, holding_id, record, change)
+        case FormatsIdentified():
+            file_formats.apply(tx, holding_id, change)
+        case FoundClean():
+            tx.execute(
+                update(holdings).where(holdings.c.id == holding_id).values(clean_version=change.version)
+            )
         case RetentionSet():
             retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
             tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
@@ -113,6 +133,7 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             grants.add(tx, holding_id, record.time, change)
         case HandedOver():
             apply_handover.hand_over(tx, holding_id, change)
+            descriptions.index_holding(tx, holding_id)
         case Deleted():
             apply_deletions.apply_deletion(tx, holding_id, record, change)
 
@@ -120,7 +141,7 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
 def retention_event(record: Record, change: RetentionSet) -> Event:
     until = f"{change.until:%Y-%m-%d}" if change.until else "none"
     detail = f"retention date: {until}; legal hold: {change.legal_hold or 'none'}"
-    return Event("policy assignment", record.time, "success", detail)
+    return Event(events.POLICY, record.time, "success", detail)
 
 
 def forget_applied(tx: Connection) -> None:
@@ -168,7 +189,7 @@ def _add_pack(
     endings.add(tx, index_pack, listed)
     if listed and holding_id != record.number:
         contents.extend(tx, holding_id, index_pack, listed)
-    if listed and change.version.fresh:
+    if listed and head.door == "deposit":
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
     growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
     growth["unreadable_packs"] = int(is_unlisted)
@@ -185,6 +206,7 @@ def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
     start = {"id": record.number, "door": head.door, "created": record.time, "newest_version": 0}
     tx.execute(insert(holdings), {**names, **start})
     totals.grow(tx, totals.HOLDINGS, 1)
+    search_index.set_own_text(tx, record.number, searched_text(head.door, head.label, {}, {}), is_new=True)
     return record.number
 
 

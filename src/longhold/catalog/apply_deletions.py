@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 from longhold.catalog import (
     contents,
     deletions,
+    descriptions,
     events,
     holdings,
     schema,
@@ -89,6 +90,7 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     for duplicates in trash.undo_reopen(tx, deletion.id, change.until):
         totals.count_formats(tx, deletion.door, duplicates)
     _update_newest_version(tx, deletion.holding)
+    descriptions.index_holding(tx, deletion.holding)
     _add_event(tx, record, deletion, events.UNDELETE, "undeleted")
 
 
@@ -114,7 +116,8 @@ def purge(tx: Connection, record: Record, change: Purged) -> None:
     if deletion.is_whole:
         tx.execute(mark)
         deletions.remove_timer(tx, holding_id)
-        for table in (schema.folders, schema.grants, schema.pins, schema.changed_files):
+        descriptions.drop_all(tx, holding_id)
+        for table in (schema.folders, schema.embargoes, schema.grants, schema.pins, schema.changed_files):
             tx.execute(delete(table).where(table.c.holding_id == holding_id))
     for pack in change.packs:
         tx.execute(mark.where((packs.c.number == pack) | (packs.c.replaces == pack)))

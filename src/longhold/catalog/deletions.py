@@ -39,6 +39,11 @@ def newest_pending(
     return [msgspec.msgpack.decode(body, type=Deletion) for body in bodies]
 
 
+def is_within(tx: Connection, scope: Scope, deletion_id: int) -> bool:
+    query = select(deletions.c.id).where(deletions.c.id == deletion_id, *scope.conditions(deletions))
+    return tx.scalar(query) is not None
+
+
 def pending_of(tx: Connection, holding_id: int) -> list[Deletion]:
     return _select(tx, _IS_PENDING, deletions.c.holding_id == holding_id, limit=None)
 

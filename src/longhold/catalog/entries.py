@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select, true, tuple_
 
 from longhold.catalog import folders as folder_table
 from longhold.catalog.schema import entries, folders
@@ -213,6 +213,21 @@ def exists(reading: Reading, holding_id: int, version: int | None, path: bytes) 
         if lookup(tx, holding_id, version, [path]):
             return True
     return next(beneath(reading, holding_id, version, path, page=1), None) is not None
+
+
+def existing(tx: Connection, holding_id: int, version: int, paths: Collection[bytes]) -> set[bytes]:
+    """Return the paths at or under which the version has anything."""
+    found = set(lookup(tx, holding_id, version, paths))
+    others = folder_table.ids(tx, holding_id, [as_folder(path) for path in paths if path not in found])
+    return found | {
+        folder[:-1] for folder in others if exists(lambda: nullcontext(tx), holding_id, version, folder[:-1])
+    }
+
+
+def count_files(tx: Connection, holding_id: int, version: int, directory: bytes) -> int:
+    within = folders.c.holding_id == holding_id, folder_table.beneath(as_folder(directory))
+    query = _WITH_FOLDER.with_only_columns(func.count()).where(*within, entries.c.kind == "file")
+    return tx.execute(query.where(_shown_in(version))).scalar_one()
 
 
 _SPARSE, _SHARED, _REUSED = 1, 2, 4

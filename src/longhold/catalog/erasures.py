@@ -6,11 +6,12 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import deletions, events, journal, schema
+from longhold.catalog import deletions, descriptions, events, journal, schema
 from longhold.catalog.apply import retention_event, version_columns
 from longhold.catalog.schema import erasures, rewrites, versions
 from longhold.format.records import (
     Deleted,
+    Described,
     EventsAdded,
     PackAdded,
     Record,
@@ -71,6 +72,8 @@ def replace_record(tx: Connection, holding_id: int, record: Record) -> None:
             _change_version(tx, holding_id, change.version, {"base": unquote(change.base)})
         case Deleted() if deletion := deletions.get(tx, record.number):
             _change_deletion(tx, deletion, replace(deletion, paths=list(map(unquote, change.paths))))
+        case Described() if isinstance(old, Described):
+            descriptions.drop_erased(tx, holding_id, record.number, old, change)
         case RetentionSet():
             events.replace(tx, record.number, [(holding_id, retention_event(record, change))])
         case EventsAdded():
@@ -85,12 +88,11 @@ def relabel_deletions(tx: Connection, holding_id: int, label: str) -> None:
         _change_deletion(tx, deletion, replace(deletion, label=label))
 
 
-def remove_unused_terms(tx: Connection, of_packages: bool) -> None:
-    """Remove the file name extensions and, if asked to, the search fields that nothing has any more."""
+def remove_unused_terms(tx: Connection) -> None:
+    """Remove the file name extensions and the search fields that nothing has any more."""
     tx.execute(delete(schema.format_totals).where(schema.format_totals.c.files == 0))
-    if of_packages:
-        used = set(tx.scalars(select(schema.words.c.field).distinct()))
-        for names in batched(set(tx.scalars(select(schema.fields.c.name))) - used, 500):
+    if known := set(tx.scalars(select(schema.fields.c.name))):
+        for names in batched(known - set(tx.scalars(select(schema.words.c.field).distinct())), 500):
             tx.execute(delete(schema.fields).where(schema.fields.c.name.in_(names)))
 
 

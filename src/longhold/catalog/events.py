@@ -8,11 +8,13 @@ import msgspec
 from sqlalchemy import Connection, delete, func, insert, select, tuple_
 
 from longhold.catalog.schema import checks, events
+from longhold.catalog.sql_helpers import Among, only
 from longhold.model import Event
 from longhold.util.clock import now
 
 CHECK, REPAIR = "fixity check", "recovery"
 DELETION, UNDELETE = "deaccession", "accession"
+METADATA, POLICY = "metadata modification", "policy assignment"
 PAGE = 500
 
 Place = tuple[int, int]  # A record's number, and the event's position in that record.
@@ -65,15 +67,19 @@ def of_holding(
     return [_event_of(*row) for row in rows]
 
 
-def newest_faults(tx: Connection, limit: int) -> list[NumberedEvent]:
+def newest_faults(tx: Connection, limit: int, among: Among = None) -> list[NumberedEvent]:
     """Return the newest events that report damage, a repair or a loss."""
-    query = select(events).where(events.c.topic.in_(("damage", "repair", "loss")))
+    query = select(events).where(
+        events.c.topic.in_(("damage", "repair", "loss")), *only(events.c.holding_id, among)
+    )
     rows = tx.execute(query.order_by(events.c.record.desc(), events.c.place.desc()).limit(limit))
     return [_event_of(*row) for row in rows]
 
 
-def count(tx: Connection, topic: str) -> int:
-    return tx.execute(select(func.count()).where(events.c.topic == topic)).scalar_one()
+def count(tx: Connection, topic: str, among: Among = None) -> int:
+    return tx.execute(
+        select(func.count()).where(events.c.topic == topic, *only(events.c.holding_id, among))
+    ).scalar_one()
 
 
 def _event_of(record: int, place: int, holding_id: int, _: str, body: bytes) -> NumberedEvent:

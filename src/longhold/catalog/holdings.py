@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tuple_, update
 
-from longhold.catalog.schema import holdings, tags, versions
+from longhold.catalog.schema import embargoes, holdings, tags, versions
 from longhold.catalog.scope import EVERYTHING, Scope
-from longhold.catalog.sql_helpers import contains_text, most_selective
+from longhold.catalog.sql_helpers import Among, contains_text, most_selective
 from longhold.errors import NotFound
 from longhold.model import Door, Holding, Version
 
@@ -19,8 +19,12 @@ _VERSION = [versions.c[name] for name in Version.__struct_fields__]
 _BY_LABEL = holdings.c.label, holdings.c.owner
 _HEAD = [holdings.c[name] for name in ("id", "uid", "label", "owner", "group_name", "created", "door")]
 _NEWEST = (versions.c.holding_id == holdings.c.id) & (versions.c.number == holdings.c.newest_version)
-_TAIL = holdings.c.last_number, holdings.c.retain_until, holdings.c.legal_hold
-_WITH_NEWEST = select(*_HEAD, *_VERSION, *_TAIL).join_from(holdings, versions, _NEWEST)
+_TAIL = holdings.c.last_number, holdings.c.retain_until, holdings.c.legal_hold, embargoes.c.until
+_WITH_NEWEST = (
+    select(*_HEAD, *_VERSION, *_TAIL)
+    .join_from(holdings, versions, _NEWEST)
+    .outerjoin(embargoes, embargoes.c.holding_id == holdings.c.id)
+)
 _BY_UID = _WITH_NEWEST.where(holdings.c.uid == bindparam("uid"))
 _OWNED = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.owner == bindparam("owner"))
 _ASSET = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.door == "deposit")
@@ -121,6 +125,14 @@ def conditions(scope: Scope, wanted: HoldingFilter) -> list[ColumnElement[bool]]
     return found + ([contains_text(holdings.c.label, wanted.label_part)] if wanted.label_part else [])
 
 
+def among(scope: Scope, with_tags: Mapping[str, str], holding_id: int | None) -> Among:
+    """Return a query for the ids of these holdings."""
+    named = [] if holding_id is None else [holdings.c.id == holding_id]
+    return (
+        select(holdings.c.id).where(*conditions(scope, HoldingFilter(tags=with_tags)), *named).correlate(None)
+    )
+
+
 def by_ids(tx: Connection, ids: Collection[int]) -> dict[int, Holding]:
     found = _select(tx, holdings.c.id.in_(ids), order=(), limit=len(ids)) if ids else []
     return {holding.id: holding for holding in found}
@@ -193,6 +205,6 @@ def _holdings(tx: Connection, rows: Sequence[Any]) -> list[Holding]:
     for holding_id, name, value in tx.execute(_TAGS, {"ids": [row.id for row in rows]}) if rows else ():
         tags_of[holding_id][name] = value
     return [
-        Holding(*row[:7], tags_of[row.id], Version(*row[7:-3]), *row[-3:])  # type: ignore[call-arg]
+        Holding(*row[:7], tags_of[row.id], Version(*row[7:-4]), *row[-4:])  # type: ignore[call-arg]
         for row in rows
     ]

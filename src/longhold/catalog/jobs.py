@@ -150,6 +150,10 @@ def within(
     return [_job(tx, row) for row in tx.execute(_SUMMARY.where(jobs.c.id.in_(ids)).order_by(order)).all()]
 
 
+def is_within(tx: Connection, scope: Scope, job_id: int) -> bool:
+    return tx.scalar(select(jobs.c.id).where(jobs.c.id == job_id, *scope.conditions(jobs))) is not None
+
+
 def count_with_error(tx: Connection, code: str) -> int:
     return tx.execute(select(func.count()).where(jobs.c.error_code == code)).scalar_one()
 
@@ -262,6 +266,11 @@ def tally_of(tx: Connection, job_id: int) -> Tally:
 
 def set_counts(tx: Connection, job_id: int, **counts: int) -> None:
     change(tx, job_id, tally=msgspec.json.encode(msgspec.structs.replace(tally_of(tx, job_id), **counts)))
+
+
+def remove_findings(tx: Connection, job_id: int) -> None:
+    tx.execute(delete(findings).where(findings.c.job_id == job_id))
+    set_counts(tx, job_id, failed=0, skipped=0, notes=0)
 
 
 def clear_results(tx: Connection, job_id: int) -> None:

@@ -1,17 +1,24 @@
 """The deposited packages. Each version of an asset has one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 
 import msgspec
 from sqlalchemy import Connection, func, insert, select, tuple_
 
-from longhold.catalog.schema import packages, versions
+from longhold.catalog import entries
+from longhold.catalog.schema import holdings, packages, versions
+from longhold.catalog.sql_helpers import Among, only
 from longhold.model import Package
+
+_PAGE = 50  # A package's description may have 1 MiB.
 
 
 def add(tx: Connection, holding_id: int, package: Package) -> None:
     row = {"holding_id": holding_id, "version": package.version, "aip": package.aip}
     row["is_unscanned"] = package.scan != "clean"
+    if package.adds_to:
+        row["files"] = entries.count_files(tx, holding_id, package.version, package.folder.encode())
     tx.execute(insert(packages), {**row, "body": msgspec.msgpack.encode(package)})
 
 
@@ -37,16 +44,48 @@ def of_version(tx: Connection, holding_id: int, version: int) -> Package | None:
     return _decode(tx.scalar(select(packages.c.body).where(this)))
 
 
+def in_version(tx: Connection, holding_id: int, version: int) -> list[Package]:
+    """Return the packages whose files the version has, oldest first. There are several after an accrual."""
+    last = of_version(tx, holding_id, version)
+    if last is None or last.adds_to is None:
+        return [last] if last else []
+    by_aip = {one.aip: one for one in kept_with(tx, holding_id, last.adds_to) if one.version <= version}
+    # A package that was undeleted does not come back in the versions that were made without it.
+    return [
+        one
+        for one in by_aip.values()
+        if entries.exists(lambda: nullcontext(tx), holding_id, version, one.folder.encode())
+    ]
+
+
+def kept_with(tx: Connection, holding_id: int, first_aip: int) -> Iterator[Package]:
+    """Yield a package, its accruals, and their metadata updates, oldest first."""
+    return (one for one in from_version(tx, holding_id, first_aip) if one.first_aip == first_aip)
+
+
+def from_version(tx: Connection, holding_id: int, version: int) -> Iterator[Package]:
+    query = select(packages.c.body).where(packages.c.holding_id == holding_id).order_by(packages.c.version)
+    while bodies := tx.scalars(query.where(packages.c.version >= version).limit(_PAGE)).all():
+        yield from (page := [msgspec.msgpack.decode(body, type=Package) for body in bodies])
+        version = page[-1].version + 1
+
+
 def versions_of(tx: Connection, holding_id: int, aip: int) -> list[int]:
     query = select(packages.c.version).where(packages.c.holding_id == holding_id, packages.c.aip == aip)
     return list(tx.scalars(query.order_by(packages.c.version)))
 
 
-def unscanned(tx: Connection) -> tuple[int, int]:
+def unscanned(tx: Connection, among: Among = None) -> tuple[int, int]:
     """Return the number of AIPs that were not fully scanned, and of their files without the event logs."""
     own = (versions.c.holding_id == packages.c.holding_id) & (versions.c.number == packages.c.version)
-    query = select(func.count(), func.sum(versions.c.files - 1)).join_from(packages, versions, own)
-    aips, files = tx.execute(query.where(packages.c.is_unscanned, packages.c.aip == packages.c.version)).one()
+    query = (
+        select(func.count(), func.sum(func.coalesce(packages.c.files, versions.c.files - 1)))
+        .join_from(packages, versions, own)
+        .join(holdings, holdings.c.id == packages.c.holding_id)
+        .where(packages.c.is_unscanned, packages.c.aip == packages.c.version)
+        .where(packages.c.version > holdings.c.clean_version, *only(packages.c.holding_id, among))
+    )
+    aips, files = tx.execute(query).one()
     return aips, int(files or 0)
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from longhold.catalog import totals
 from longhold.catalog.schema import bundled, copies, damage, losses, packs
+from longhold.catalog.sql_helpers import Among, only
 from longhold.model import BAD_STATES, CopyState, Pack
 from longhold.util.iterate import batched
 
@@ -217,13 +218,13 @@ def parity_of(tx: Connection, number: int, store: str) -> str | None:
     return state
 
 
-def protected_in(tx: Connection, store: str) -> totals.Total:
+def protected_in(tx: Connection, store: str, among: Among = None) -> totals.Total:
     """Count the store's good copies that have intact parity."""
     query = select(func.count(), func.sum(packs.c.size)).join_from(
         copies, packs, copies.c.pack == packs.c.number
     )
     is_protected = copies.c.store == store, copies.c.state == "good", copies.c.parity == "good"
-    number, size = tx.execute(query.where(*is_protected)).one()
+    number, size = tx.execute(query.where(*is_protected, *only(packs.c.holding_id, among))).one()
     return totals.Total(number, int(size or 0))
 
 
@@ -265,10 +266,14 @@ def is_worth_repair(tx: Connection, number: int, stores: Collection[str]) -> boo
     )
 
 
-def holdings_with_damage(tx: Connection) -> list[int]:
+def holdings_with_damage(tx: Connection, among: Among = None) -> list[int]:
     query = select(packs.c.holding_id).join(copies, copies.c.pack == packs.c.number)
     return list(
-        tx.scalars(query.where(copies.c.state.in_(BAD_STATES)).distinct().order_by(packs.c.holding_id))
+        tx.scalars(
+            query.where(copies.c.state.in_(BAD_STATES), *only(packs.c.holding_id, among))
+            .distinct()
+            .order_by(packs.c.holding_id)
+        )
     )
 
 

@@ -5,8 +5,9 @@ from datetime import timedelta
 from sqlalchemy import Connection, func, select
 
 from longhold.catalog import audit as audit_log
-from longhold.catalog import deletions, events
+from longhold.catalog import deletions, events, journal
 from longhold.catalog.schema import audit, jobs, packs
+from longhold.format.records import Described, EmbargoSet
 
 # For each type of event, the audit lines that are written in the same transaction as its record.
 _AUDIT_EVENTS = {
@@ -54,6 +55,10 @@ def actor_of(tx: Connection, numbered: events.NumberedEvent) -> str | None:
     if event.type == events.DELETION:
         deletion = deletions.get(tx, numbered.place[0])
         return deletion.by if deletion else None
+    if event.type in (events.METADATA, events.POLICY):
+        change = journal.record(tx, numbered.place[0]).change
+        if isinstance(change, Described | EmbargoSet):
+            return change.by
     if event.type not in _AUDIT_EVENTS:
         return None
     # Only one transaction writes at a time, so the first line after the record is the record's own.

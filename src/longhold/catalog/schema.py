@@ -77,6 +77,8 @@ holdings = _table(
     _amount("last_number"),
     Column("retain_until", Time),
     Column("legal_hold", text(255)),
+    # A later virus scan has found all files of the versions up to this one clean.
+    _amount("clean_version"),
     Index("longhold_holdings_owner", "owner", "id"),
     Index("longhold_holdings_group", "group_name", "id"),
     Index("longhold_holdings_uid", "uid", unique=True),
@@ -105,6 +107,28 @@ grants = _table(
     Column("digest", text(64)),
     Index("longhold_grants_grantee", "kind", "name", "holding_id"),
     Index("longhold_grants_digest", "digest"),
+)
+
+# A deleted holding keeps its row until it is purged, so that its jobs stay closed too.
+embargoes = _table(
+    "embargoes",
+    _key("holding_id", Id),
+    _required("holding", text(32)),
+    _required("until", Time),
+    Index("longhold_embargoes_holding", "holding", unique=True),
+)
+
+# The Dublin Core of holdings and files. See descriptions.py.
+descriptions = _table(
+    "descriptions",
+    _key("holding_id", Id),
+    _key("path_key", short_bytes(16)),
+    _key("aip", Integer),
+    _required("number", BigInteger),
+    _required("record", Id),
+    _required("path", Blob),
+    _required("body", Blob),
+    Index("longhold_descriptions_number", "holding_id", "number", unique=True),
 )
 
 versions = _table(
@@ -275,6 +299,8 @@ packages = _table(
     _required("aip", Integer),
     _required("body", Blob),
     _flag("is_unscanned"),
+    # Set only for an accrual, whose version has other packages' files too.
+    Column("files", BigInteger),
 )
 
 words = _table(
@@ -282,8 +308,9 @@ words = _table(
     _key("word", short_bytes(MAX_WORD_BYTES)),
     _key("field", text(MAX_FIELD_LENGTH)),
     _key("holding_id", Id),
+    # The package, or one of the two values for other sources that search_index.py defines.
     _key("aip", Integer),
-    # The pack whose index has the word, or 0 for a word of the description.
+    # For a checksum, the pack whose index has it. For a file's description, its `number`. Otherwise 0.
     _key("pack", Id),
     Index("longhold_words_of_aip", "holding_id", "aip", "word"),
     sqlite_with_rowid=False,

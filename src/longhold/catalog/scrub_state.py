@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, tuple_
 
 from longhold.catalog.schema import copies, cursors, packs
+from longhold.catalog.sql_helpers import Among, only
 from longhold.catalog.tiers import microseconds
 
 Measure = Literal["checked", "read_back"]
@@ -45,24 +46,31 @@ def longest_waiting(
     return list(map(Waiting._make, tx.execute(query.order_by(*key).limit(PAGE))))
 
 
-def count_before(tx: Connection, store: str, measure: Measure, before: datetime | None) -> int:
+def count_before(
+    tx: Connection, store: str, measure: Measure, before: datetime | None, among: Among = None
+) -> int:
     """Count the copies last checked before this time. If `before` is None, count those never checked."""
     is_earlier = copies.c[measure] < (microseconds(before) if before else 1)
-    query = select(func.count()).where(copies.c.store == store, is_earlier, copies.c.state != "obsolete")
+    query = select(func.count()).where(copies.c.store == store, is_earlier, *_counted(among))
     return tx.execute(query).scalar_one()
 
 
-def count_after(tx: Connection, store: str, measure: Measure, time: datetime) -> int:
+def count_after(tx: Connection, store: str, measure: Measure, time: datetime, among: Among = None) -> int:
     is_later = copies.c[measure] > microseconds(time)
-    query = select(func.count()).where(copies.c.store == store, is_later, copies.c.state != "obsolete")
+    query = select(func.count()).where(copies.c.store == store, is_later, *_counted(among))
     return tx.execute(query).scalar_one()
 
 
-def oldest(tx: Connection, store: str, measure: Measure) -> datetime | None:
+def oldest(tx: Connection, store: str, measure: Measure, among: Among = None) -> datetime | None:
     column = copies.c[measure]
-    query = select(column).where(copies.c.store == store, column > 0, copies.c.state != "obsolete")
+    query = select(column).where(copies.c.store == store, column > 0, *_counted(among))
     since = tx.scalar(query.order_by(column).limit(1))
     return datetime.fromtimestamp(since / 10**6, UTC) if since else None
+
+
+def _counted(among: Among) -> list[ColumnElement[bool]]:
+    own_packs = None if among is None else select(packs.c.number).where(packs.c.holding_id.in_(among))
+    return [copies.c.state != "obsolete", *only(copies.c.pack, own_packs)]
 
 
 def last_checks(tx: Connection, number: int) -> dict[str, tuple[int, int]]:

@@ -45,6 +45,14 @@ def _copy(tx: Connection, statement: str, rows: list[tuple[Any, ...]]) -> None:
         ) from error
 
 
+# A query for the ids of some holdings. None stands for all holdings.
+Among = Select[int] | None
+
+
+def only(holding_id: ColumnElement[int], among: Among) -> list[ColumnElement[bool]]:
+    return [] if among is None else [holding_id.in_(among)]
+
+
 _FEW = 1000
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, and_, bindparam, delete, func, insert, literal, or_, select, update
 
 from longhold.catalog.schema import activity, copies, format_totals, holdings, packs, totals
+from longhold.catalog.sql_helpers import Among, only
 from longhold.model import Door, Entry
 
 # A store's name and a copy state, or else `HOLDINGS` or `PACKS`.
@@ -21,13 +22,6 @@ _GROW = (
     .values(number=totals.c.number + bindparam("more"), size=totals.c.size + bindparam("bytes"))
 )
 _SIZE = func.coalesce(func.sum(packs.c.size), 0)
-_COUNTS = (
-    select(*map(literal, HOLDINGS), func.count(), literal(0)).select_from(holdings),
-    select(*map(literal, PACKS), func.count(), _SIZE).where(packs.c.retired.is_(None)),
-    select(copies.c.store, copies.c.state, func.count(), _SIZE)
-    .join_from(copies, packs, copies.c.pack == packs.c.number)
-    .group_by(copies.c.store, copies.c.state),
-)
 
 
 class Total(NamedTuple):
@@ -53,9 +47,20 @@ def grow(tx: Connection, key: Key, number: int, size: int = 0) -> None:
         tx.execute(insert(totals), {"store": key[0], "what": key[1], "number": number, "size": size})
 
 
-def counted(tx: Connection) -> Totals:
-    """Count the totals from the tables themselves, which is slow in a large catalog."""
-    rows = (row for query in _COUNTS for row in tx.execute(query).all())
+def counted(tx: Connection, among: Among = None) -> Totals:
+    """Count the totals from the tables themselves, which is slow for many holdings."""
+    own = only(packs.c.holding_id, among)
+    queries = (
+        select(*map(literal, HOLDINGS), func.count(), literal(0))
+        .select_from(holdings)
+        .where(*only(holdings.c.id, among)),
+        select(*map(literal, PACKS), func.count(), _SIZE).where(packs.c.retired.is_(None), *own),
+        select(copies.c.store, copies.c.state, func.count(), _SIZE)
+        .join_from(copies, packs, copies.c.pack == packs.c.number)
+        .where(*own)
+        .group_by(copies.c.store, copies.c.state),
+    )
+    rows = (row for query in queries for row in tx.execute(query).all())
     return Totals({(store, what): Total(number, int(size)) for store, what, number, size in rows if number})
 
 
@@ -141,6 +146,13 @@ class FormatCount(NamedTuple):
 
 
 def count_formats(tx: Connection, door: Door, listed: Iterable[Entry], sign: int = 1) -> None:
+    for name, (files, total) in formats_in(listed).items():
+        more, size = sign * files, sign * total
+        if not tx.execute(_GROW_FORMAT, {"of": door, "kind": name, "more": more, "bytes": size}).rowcount:
+            tx.execute(insert(format_totals), {"door": door, "format": name, "files": more, "size": size})
+
+
+def formats_in(listed: Iterable[Entry]) -> dict[str, Total]:
     sizes: dict[bytes | str, list[int]] = defaultdict(list)
     for entry in listed:
         if entry.kind == "file":
@@ -150,10 +162,7 @@ def count_formats(tx: Connection, door: Door, listed: Iterable[Entry], sign: int
     for key, file_sizes in sizes.items():
         files[name := _format_of(key)] += len(file_sizes)
         total[name] += sum(file_sizes)
-    for name in files:
-        more, size = sign * files[name], sign * total[name]
-        if not tx.execute(_GROW_FORMAT, {"of": door, "kind": name, "more": more, "bytes": size}).rowcount:
-            tx.execute(insert(format_totals), {"door": door, "format": name, "files": more, "size": size})
+    return {name: Total(files[name], total[name]) for name in files}
 
 
 def _format_of(key: bytes | str) -> str:

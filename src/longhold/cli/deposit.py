@@ -1,4 +1,4 @@
-"""The commands `deposit`, `retrieve`, `search` and `asset`."""
+"""The commands `deposit`, `retrieve` and `asset`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +18,7 @@ from longhold.cli.base import (
     group_option,
     queue_options,
 )
+from longhold.cli.descriptions import PACKAGE_TYPES, shortened
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import (
     exit_code,
@@ -29,12 +30,9 @@ from longhold.cli.job_output import (
 )
 from longhold.cli.output import format_time
 from longhold.cli.sync_warnings import warns_if_stale
-from longhold.model import Job, Package, Progress, as_json
+from longhold.model import Job, Progress, as_json
+from longhold.model.descriptions import stated_by, title_in
 from longhold.util.names import show, unquote
-
-_TITLE_FIELDS = ("title", "unittitle", "titleproper", "label", "name", "external-description")
-_TITLE_LENGTH = 80
-_PACKAGE_TYPES = {"bagit": "BagIt", "eark": "E-ARK", "uof": "koala", "plain": "plain files"}
 
 
 @command
@@ -43,8 +41,15 @@ _PACKAGE_TYPES = {"bagit": "BagIt", "eark": "E-ARK", "uof": "koala", "plain": "p
     "--id",
     "identifier",
     metavar="NAME",
-    help="Archive the package under this persistent identifier. Plain files need this option. By default, "
-    "the identifier in the package is used, or a new one is made from the package's file name.",
+    help="Archive the package under this persistent identifier. Plain files need this option or "
+    "--id-from-name. By default, the identifier in the package is used, or a new one is made from the "
+    "package's file name.",
+)
+@click.option(
+    "--id-from-name",
+    is_flag=True,
+    help="Archive plain files under the name of their folder or file, so that you can deposit many at once. "
+    "If the name is taken, a suffix is added.",
 )
 @group_option
 @click.option(
@@ -62,8 +67,9 @@ _PACKAGE_TYPES = {"bagit": "BagIt", "eark": "E-ARK", "uof": "koala", "plain": "p
 @click.option(
     "--lenient",
     is_flag=True,
-    help="Store an E-ARK package even if it breaks requirements of the specification, and keep the "
-    "findings with it. A missing or damaged file still refuses the package.",
+    help="Store the package even if it breaks requirements of E-ARK, or if a checksum list among plain files "
+    "does not match. The findings are kept with it. A file that does not match a bag's manifest or a METS "
+    "file still refuses the package.",
 )
 @click.option(
     "--zip-encoding",
@@ -84,7 +90,8 @@ def deposit(
     original is not changed or removed.
 
     A stored package becomes part of an asset, which is a holding that is named by the package's identifier.
-    A later package with the same identifier becomes a new version of that asset. The job for each package is
+    A later package with the same identifier becomes a new version of that asset, in which it
+    replaces the earlier package or, with --add, joins it. The job for each package is
     called a ticket, and `longhold status` shows its steps and findings.
 
     The exit code is 0 if every package was accepted, and 1 if none was. It is 3 if only some were accepted,
@@ -95,9 +102,10 @@ def deposit(
       longhold deposit thesis.zip --check
       longhold deposit scans/ --id urn:nbn:de:example-7
     """
-    if identifier is not None and len(packages) > 1:
+    if identifier is not None and len(packages) > 1 and not options["add"]:
         raise click.UsageError(
-            "--id can be used with only one package. Deposit each package with its own command."
+            "--id names one holding, so it can be used with several packages only together with --add. To "
+            "give each package a holding of its own, use --id-from-name."
         )
     run.note_similar_group(group)
     exit_codes = set()
@@ -137,7 +145,7 @@ def deposit(
     type=click.IntRange(min=1),
     metavar="N",
     help="Retrieve the package with this number, for example an earlier edition. "
-    "The default is the newest package.",
+    "The default is the newest package, together with those to which it was added as an accrual.",
 )
 @click.option(
     "--version",
@@ -165,7 +173,8 @@ def retrieve(run: Invocation, identifier: str, queue: bool, follow: bool, **opti
     with the newest metadata. Every file is checked against its SHA-256 checksum.
 
     If several packages were deposited under ID, you get the newest. `longhold asset ID` lists the package
-    numbers and the versions. To choose an earlier one, use --package.
+    numbers and the versions. To choose an earlier one, use --package. If packages were added as accruals, you
+    get all of them, each in a folder of its own.
 
     With --queue or --follow, a background worker (role `retriever`) builds the file in the archive's download
     area (download.path), and the command prints where the file is. In that case, --target must be a file
@@ -200,62 +209,14 @@ def _retrieve_to_standard_output(run: Invocation, identifier: str, options: dict
 
 
 @command
-@click.argument("words", nargs=-1, required=True)
-@warns_if_stale
-def search(run: Invocation, words: tuple[str, ...]) -> None:
-    """Find deposited packages by their metadata.
-
-    The command searches the identifiers, the descriptive metadata and the checksums that the depositors
-    supplied. It lists the packages that contain all the WORDS. Upper and lower case and accents are ignored.
-
-    A word that ends in * matches every word with that beginning. FIELD:WORD searches only one field. FIELD is
-    id, checksum, the name of a metadata element (such as title), or a label in a bag's bag-info.txt.
-
-    The column PACKAGE shows the package's number, which you can use with `longhold retrieve --aip`.
-
-    \b
-    Examples:
-      longhold search muller 'kart*'
-      longhold search title:faust creator:goethe
-    """
-    # The shell has removed the quotes from a phrase such as title:"der faust".
-    query = " ".join(_quote_phrase(word) for word in words)
-    results = run.archive.search(query)
-    if run.as_json:
-        run.json(results=({"identifier": name, **as_json.package(package)} for name, package in results))
-        return
-    rows = ((name, str(package.aip), _type_of(package), _title(package)) for name, package in results)
-    if not run.table(("IDENTIFIER", "PACKAGE", "TYPE", "TITLE"), rows):
-        run.message(f"No deposited package matches the search '{show(query)}'.")
-
-
-def _quote_phrase(word: str) -> str:
-    field, colon, rest = word.partition(":")
-    return (
-        f'{field}:"{rest}"'
-        if colon and " " not in field and not set(rest) & set(':"') and " " in rest
-        else word
-    )
-
-
-def _type_of(package: Package) -> str:
-    return _PACKAGE_TYPES.get(package.profile, package.profile)
-
-
-def _title(package: Package) -> str:
-    title = next((package.description[name][0] for name in _TITLE_FIELDS if name in package.description), "")
-    return title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "..."
-
-
-@command
 @click.argument("identifier", type=LABEL, metavar="ID")
 @warns_if_stale
 def asset(run: Invocation, identifier: str) -> None:
     """Show the packages that were deposited under an identifier.
 
     An asset is a holding that was made from deposited packages, and ID is its identifier. Each version of the
-    asset is either a new package or new metadata for an earlier package. A package has the number of the
-    version that added it.
+    asset is a new package, an accrual, or new metadata for an earlier package. A package has the number of
+    the version that added it.
 
     For each version, the command shows the file that was deposited, and the events that the archive recorded,
     such as the virus check and the comparison of checksums (fixity check). To list the asset's files, run
@@ -271,7 +232,11 @@ def asset(run: Invocation, identifier: str) -> None:
         return
     for package in packages:
         what = "package" if package.aip == package.version else "new metadata for package"
-        source = f"{_type_of(package)}, from {show(unquote(package.file_name))}"
-        run.line(f"Version {package.version}: {what} {package.aip} ({source})  {_title(package)}".rstrip())
+        source = (
+            f"{PACKAGE_TYPES.get(package.profile, package.profile)}, from {show(unquote(package.file_name))}"
+        )
+        source += f", an accrual in {package.folder}" if package.adds_to else ""
+        title = shortened(title_in(stated_by(package.description)))
+        run.line(f"Version {package.version}: {what} {package.aip} ({source})  {title}".rstrip())
         for event in package.events:
             run.line(f"  {format_time(event.time)}  {event.type:21}  {event.outcome:11}  {event.detail}")

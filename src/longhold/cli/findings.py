@@ -12,7 +12,8 @@ from longhold.util.names import show
 from longhold.util.spill import Spill
 
 _MAX_SEPARATE = 3  # Up to this many equal findings get a line each.
-_MAX_LINES = {"failed": 20, "skipped": 20, "note": 5}
+_MAX_LINES = {"failed": 20, "skipped": 20, "serious note": 20, "note": 5}
+SERIOUS_NOTES = ("damaged-file", "invalid-file", "checksum")
 
 
 def print_all(write: Callable[[str], None], findings: Iterable[Finding]) -> None:
@@ -28,9 +29,10 @@ def print_some(write: Callable[[str], None], findings: Iterable[Finding], how_to
     lines: Counter[str] = Counter()
     hidden, has_hidden_paths = 0, False
     for first, number, _ in _by_reason(findings):
-        lines[first.severity] += 1
+        kind = "serious note" if first.code in SERIOUS_NOTES and first.severity == "note" else first.severity
+        lines[kind] += 1
         # The note about the archive's own home is always shown, however many notes there are.
-        if lines[first.severity] <= _MAX_LINES[first.severity] or first.code == "own-home":
+        if lines[kind] <= _MAX_LINES[kind] or first.code == "own-home":
             write(_shared_line(first, number))
             has_hidden_paths |= number > 1 and first.path is not None
         else:

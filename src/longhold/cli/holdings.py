@@ -14,6 +14,7 @@ from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.errors import CatalogMismatch
 from longhold.model import Entry, Finding, Holding, Tally, Version, as_json
 from longhold.model.deletions import retention_of
+from longhold.util.format_names import with_name
 from longhold.util.names import as_folder, show
 from longhold.util.units import size_of
 
@@ -174,6 +175,14 @@ def _size_limits(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
 )
 @click.option("--newer", type=DATE, metavar="DATE", help="Find what was last modified on or after DATE.")
 @click.option("--older", type=DATE, metavar="DATE", help="Find what was last modified before DATE.")
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="FORMAT",
+    help="Find files of this format: a PRONOM id such as fmt/43, or a part of a format's name such as JPEG. "
+    "You can repeat this option. Files that were put have a format only after `longhold identify`.",
+)
 def find(run: Invocation, glob: str, size: dict[str, Any], **filters: Any) -> int:
     """Find files by name or path in all holdings.
 
@@ -204,15 +213,24 @@ def find(run: Invocation, glob: str, size: dict[str, Any], **filters: Any) -> in
             _version_range(entry, holding.newest.number),
             format_size(entry.size) if entry.has_content else "",
             _modified(entry),
+            *([with_name(entry.format or "")] if filters["formats"] else []),
             _entry_name(entry),
         )
         for holding, entry in matches
     )
-    if not run.table(("LABEL", "VERSIONS", "SIZE", "MODIFIED", "PATH"), rows, ("SIZE",)):
+    if not run.table(
+        ("LABEL", "VERSIONS", "SIZE", "MODIFIED", *["FORMAT"] * bool(filters["formats"]), "PATH"),
+        rows,
+        ("SIZE",),
+    ):
         advice = "" if "*" in glob else " To find a part of a name, write '*part*'."
         if not filters["ignore_case"]:
             advice = f" Letter case matters, unless you add --ignore-case.{advice}"
-        limited = " and the other conditions" * bool(size or filters["newer"] or filters["older"])
+        limited = " and the other conditions" * bool(
+            size or filters["newer"] or filters["older"] or filters["formats"]
+        )
+        if filters["formats"]:
+            advice = " Files that were put have a format only after `longhold identify LABEL`."
         run.message(f"No file or folder matches '{show(glob)}'{limited}.{advice}")
     return report_findings(run, warnings)
 
@@ -307,6 +325,11 @@ def _print_holding(run: Invocation, holding: Holding) -> None:
         ("Contents", format_contents(totals) + _OWN_FILES * (holding.door == "deposit")),
         ("Stores", format_copies(run.archive.copies(holding))),
         *((("Protected", f"yes, because {why}"),) if (why := retention_of(holding)) else ()),
+        *(
+            (("Embargo", f"until {holding.embargo_until:%Y-%m-%d %H:%M} UTC"),)
+            if holding.is_embargoed
+            else ()
+        ),
         *(("Tag", f"{key}:{value}") for key, value in holding.tags.items()),
     ):
         run.line(f"{name + ':':10} {value}")

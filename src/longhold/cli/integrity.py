@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command, quiet_option
+from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command, quiet_option, tag_option
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import STORE_PURPOSES, format_size, format_time
@@ -152,14 +152,16 @@ def events(run: Invocation, label: str, premis: bool) -> None:
 
 
 @command
+@click.argument("label", type=LABEL, required=False)
+@tag_option("Report only on the holdings that have this tag. You can repeat this option.")
 @warns_if_stale
-def report(run: Invocation) -> int:
+def report(run: Invocation, label: str | None, tags: dict[str, str]) -> int:
     """Show how well the archive's data is protected.
 
     The report shows whether each store has the copies that it must have (policy.copies), when the copies
     were last checked, what damage was found and repaired, which files are lost, what was not scanned for
     viruses, and the most common file formats. Copies are counted in packs. A pack is a tar file in a store
-    that contains some of a holding's files.
+    that contains some of a holding's files. With LABEL or --tag, the report covers only those holdings.
 
     The report uses the results of earlier checks. To check the copies now, run `longhold verify`. The exit
     code is 1 if any files are lost.
@@ -167,21 +169,23 @@ def report(run: Invocation) -> int:
     \b
     Examples:
       longhold report
-      longhold report --json
+      longhold report --tag accession:2026-014 --json
     """
-    result = run.archive.report()
+    result = run.archive.report(label, tags=tags)
     if run.as_json:
         run.json(**as_json.report(result))
     else:
-        _print_report(run, result)
+        subject = [f"'{label}'"] * (label is not None) + [f"the tag {name}:{tags[name]}" for name in tags]
+        _print_report(run, result, " and ".join(subject))
     return EXIT_FAILED if result.lost_files else 0
 
 
-def _print_report(run: Invocation, result: Report) -> None:
-    run.line(f"Preservation report for {run.archive.place}, {format_time(result.time)}\n")
+def _print_report(run: Invocation, result: Report, subject: str) -> None:
+    run.line(f"Preservation report for {subject or run.archive.place}, {format_time(result.time)}\n")
     run.line(
-        f"The archive has {count(result.holdings, 'holding')}, stored in {count(result.packs, 'pack')} "
-        f"({format_size(result.size)}). A pack is a tar file in a store."
+        f"{'The report covers' if subject else 'The archive has'} {count(result.holdings, 'holding')}, "
+        f"stored in {count(result.packs, 'pack')} ({format_size(result.size)}). A pack is a tar file in a "
+        "store."
     )
     for concern in result.concerns or [
         "No files are lost. All required copies exist, have no known damage, and were checked on time."
@@ -223,7 +227,7 @@ def _print_report(run: Invocation, result: Report) -> None:
         run.line(f"{packages} {'was' if unscanned.aips == 1 else 'were'} not fully scanned for viruses.")
     if unscanned.files_put:
         files = count(unscanned.files_put, "file was", "files were")
-        run.line(f"{files} archived with `longhold put`, which does not scan for viruses.")
+        run.line(f"{files} put, and not fully scanned for viruses since (`longhold scan`).")
     if result.last_backup:
         run.line(f"The catalog database was last backed up at {format_time(result.last_backup)}.\n")
     else:
@@ -233,13 +237,14 @@ def _print_report(run: Invocation, result: Report) -> None:
     rows = (
         (
             total.format or "(none)",
+            total.name or "",
             "put" if total.door == "nearline" else "deposit",
             f"{total.files:,}",
             format_size(total.size),
         )
         for total in result.formats[:_MAX_ROWS]
     )
-    run.table(("FORMAT", "STORED BY", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
+    run.table(("FORMAT", "NAME", "STORED BY", "FILES", "SIZE"), rows, right=("FILES", "SIZE"))
     if result.formats[_MAX_ROWS:]:
         run.line("There are more formats. Add the option --json to list them.")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
-from longhold.cli.findings import print_all, print_some
+from longhold.cli.findings import SERIOUS_NOTES, print_all, print_some
 from longhold.cli.output import ProgressBar, format_contents, format_size, format_time
 from longhold.errors import JobFailed, Refused
 from longhold.model import MAX_IGNORED_COUNT, TICKET_KINDS, Finding, Job, Progress, Tally, Ticket, as_json
@@ -16,6 +16,16 @@ from longhold.util.units import count
 
 _BLOCKER_POLL_SECONDS = 2
 _FILE_CODES = ("damaged", "lost", "unreadable")
+# These notes say nothing against a package.
+_HARMLESS_CODES = (
+    "not-scanned",
+    "identifier",
+    "litter",
+    "bag-count",
+    "manifest-style",
+    "normalised",
+    "unlisted",
+)
 _PROFILES = {
     "bagit": "a BagIt bag",
     "eark": "an E-ARK package",
@@ -147,12 +157,16 @@ def exit_code(job: Job) -> int:
         return EXIT_PARTIAL if job.has_changed_holdings else EXIT_FAILED
     if job.kind == "verify" and job.tally.is_partial:
         return EXIT_FAILED
+    if job.kind in ("identify", "scan") and job.tally.failed:
+        return EXIT_FAILED
     return EXIT_PARTIAL if job.tally.is_partial else 0
 
 
 def _print_findings(run: Invocation, job: Job) -> None:
     if job.kind == "verify":
         _print_damage(run, job)
+    elif job.kind in ("identify", "scan"):  # The findings are the result.
+        print_all(run.line, run.archive.findings(job.id))
     else:
         print_some(run.message, run.archive.findings(job.id), f"run `longhold status {job.id}`")
 
@@ -174,11 +188,13 @@ def _print_damage(run: Invocation, job: Job) -> None:
 
 def job_summary(run: Invocation, job: Job) -> str:
     if job.kind in TICKET_KINDS:
-        return _ticket_summary(run.archive.ticket(job.id))
+        return _ticket_summary(run.archive.ticket(job.id), run.archive.findings(job.id))
     tally, version = job.tally, f"version {job.version} of '{job.label}'"
     copies = f"{count(tally.packs, 'pack')} ({format_size(tally.size)})"
     if job.kind == "verify":
         return _verify_summary(run, job)
+    if job.kind in ("identify", "scan"):
+        return _check_summary(run, job)
     if job.kind == "backup":
         size = f" ({format_size(tally.size)})" if tally.size else ""  # A backup cannot contain its own size.
         return f"Done: saved the catalog as {run.archive.steps(job.id)[-2].detail}{size}."
@@ -214,6 +230,27 @@ def already_stored(tally: Tally) -> str:
         f"; {size} of that takes no extra space, because equal content is stored once"
         if tally.reused_size
         else ""
+    )
+
+
+def _check_summary(run: Invocation, job: Job) -> str:
+    tally, files = (
+        job.tally,
+        f"{count(job.tally.files, 'file')} ({format_size(job.tally.size)}) in '{job.label}'",
+    )
+    codes = Counter(finding.code for finding in run.archive.findings(job.id))
+    if job.kind == "identify":
+        results = [count(tally.notes, "finding") if tally.notes else "found no flaw"]
+    else:
+        results = [
+            count(codes["infected"], "file is infected", "files are infected")
+            if codes["infected"]
+            else "found no virus"
+        ]
+        results += ["the scanner could not check everything"] * bool(tally.skipped)
+    results += [f"{count(codes['damaged'], 'file')} could not be read"] * bool(codes["damaged"])
+    return (
+        f"Checked {files} for {'viruses' if job.kind == 'scan' else 'their formats'}: {'; '.join(results)}."
     )
 
 
@@ -277,14 +314,17 @@ def closing_line(text: str, tally: Tally, unchanged: str, opening: str | None = 
     return f"{opening or ('Done in part' if tally.is_partial else 'Done')}: {'; '.join(parts)}."
 
 
-def _ticket_summary(ticket: Ticket) -> str:
+def _ticket_summary(ticket: Ticket, findings: Iterator[Finding]) -> str:
+    kinds = {(finding.code, finding.requirement) for finding in findings}
+    broken = {requirement for _, requirement in kinds if requirement}
+    verdict = "Acceptable, with notes" if any(code not in _HARMLESS_CODES for code, _ in kinds) else "Valid"
     job, name = ticket.job, show(ticket.file_name)
     package = f"package {ticket.aip} of '{ticket.identifier}'"
     files = f"{count(job.tally.files, 'file')}, {format_size(job.tally.size)}"
     if job.tally.reused_size:
         files += f", of which the asset already had {format_size(job.tally.reused_size)}"
     text = {
-        None: f"Valid: {name} ({files}) would be accepted as '{ticket.identifier}'. Nothing was stored.",
+        None: f"{verdict}: {name} ({files}) would be accepted as '{ticket.identifier}'. Nothing was stored.",
         "stored": f"Done: stored {name} ({files}) as {package}.",
         "updated": f"Done: stored {name} as the new metadata of {package}.",
         "duplicate": f"Done: {name} is already stored as {package}, which is undamaged.",
@@ -292,6 +332,10 @@ def _ticket_summary(ticket: Ticket) -> str:
     checks = f"It was checked as {_PROFILES.get(ticket.profile or '', ticket.profile)}"
     if ticket.schemas:
         checks += f", with the XML schemas {', '.join(ticket.schemas)}"
+    if broken:
+        checks += f", and it breaks {count(len(broken), 'requirement')}"
+    elif any(code in SERIOUS_NOTES for code, _ in kinds):
+        checks += ", and the notes above name files that are damaged or not valid"
     if ticket.scan == "clean":
         return f"{text} {checks}. No virus was found."
     return f"{text} {checks}. It was NOT {'fully ' * job.tally.is_partial}scanned for viruses."

@@ -1,10 +1,11 @@
-"""The commands `share`, `unshare` and `handover`."""
+"""The commands `share`, `unshare`, `embargo` and `handover`."""
 
+from datetime import date
 from functools import partial
 
 import click
 
-from longhold.cli.base import LABEL, Invocation, command
+from longhold.cli.base import DATE, LABEL, Invocation, command
 from longhold.cli.output import format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.model import as_json
@@ -75,6 +76,11 @@ def share(
             run.line(f"Shared '{label}' with {grantee_of(grant.kind, grant.name)}.")
     else:
         _print_grants(run, label, run.archive.grants(label))
+    if (holding := run.archive.holding(label)).is_embargoed:
+        run.message(
+            f"The holding is under embargo until {holding.embargo_until:%Y-%m-%d}. No grant or link works "
+            "before then."
+        )
     return changes.finish()
 
 
@@ -123,6 +129,42 @@ def unshare(run: Invocation, label: str, user: str | None, group: str | None, li
             run.line(f"Ended the access of {grantee_of(grant.kind, grant.name)} to '{label}'.")
         if not ended:
             run.line(f"'{label}' was not shared, so nothing has changed.")
+    return changes.finish()
+
+
+@command
+@click.argument("label", type=LABEL)
+@click.option("--until", type=DATE, metavar="DATE", help="Close the holding until the end of DATE, in UTC.")
+@click.option("--lift", is_flag=True, help="End the embargo now.")
+@warns_if_stale
+def embargo(run: Invocation, label: str, until: date | None, lift: bool) -> int:
+    """Close a holding to all but its owner and the admins.
+
+    Until DATE, the holding's group, its grants and its links cannot see or read the holding LABEL. They have
+    their access again when the embargo ends. Without options, this shows whether there is an embargo. Only
+    the owner or an admin may change it.
+
+    \b
+    Examples:
+      longhold embargo interviews --until 2045-12-31
+      longhold embargo interviews --lift
+    """
+    if until and lift:
+        raise click.UsageError("--until and --lift cannot be combined.")
+    changes = ChangeTracker(run)
+    if until or lift:
+        holding = changes.make("the embargo was changed", partial(run.archive.embargo, label, until))
+    else:
+        holding = run.archive.holding(label)
+    if run.as_json:
+        run.json(**as_json.holding(holding))
+    elif holding.is_embargoed:
+        run.line(
+            f"'{label}' is under embargo until {holding.embargo_until:%Y-%m-%d %H:%M} UTC. Only its owner, "
+            f"{holding.owner}, and the admins can see it."
+        )
+    else:
+        run.line(f"'{label}' is not under embargo.")
     return changes.finish()
 
 

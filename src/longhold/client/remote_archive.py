@@ -14,7 +14,8 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from longhold.accounts.principal import Principal
-from longhold.archive.base import BaseArchive, T
+from longhold.archive.base import BaseArchive
+from longhold.archive.core import T
 from longhold.client.get import download_files, plan_download
 from longhold.client.package_upload import PackageUpload
 from longhold.client.premis import download_premis
@@ -37,7 +38,6 @@ from longhold.model import ACTIVE_STATES, Account, Holding, Job, Progress, Ticke
 from longhold.model.deposits import DepositOptions
 from longhold.nearline import arguments, messages
 from longhold.nearline.arguments import AnyPath, Paths
-from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.messages import ServerPaths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_choices import PutChoices
@@ -177,7 +177,7 @@ class RemoteArchive(BaseArchive):
             return 0
 
         key = transfer_key(wanted, placement)
-        opening = GetOfFolder(key, holding, number, format=FORMAT_VERSION, folder=folder)
+        opening = messages.GetOpening(key, holding, number, format=FORMAT_VERSION, folder=folder)
         return self._wait_for_job(run_transfer(self, self._connection, opening, work, progress), progress)
 
     def deposit(
@@ -190,12 +190,13 @@ class RemoteArchive(BaseArchive):
         add: bool = False,
         lenient: bool = False,
         zip_encoding: str | None = None,
+        id_from_name: bool = False,
         progress: Progress | None = None,
     ) -> Ticket:
         for what, text in (("identifier", identifier), ("group", group)):
             if text is not None:
                 check_text(what, text)
-        options = DepositOptions(add, lenient, zip_encoding)
+        options = DepositOptions(add, lenient, zip_encoding, id_from_name)
         # This line makes a request, so a wrong token is noticed before the package is read.
         upload_file = PackageUpload(
             os.path.realpath(next(arguments.resolved(package))), self._archive_paths.marks()

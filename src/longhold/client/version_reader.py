@@ -22,8 +22,7 @@ from longhold.nearline.archived import (
     VersionReader,
     unfinished,
 )
-from longhold.nearline.client_get import JOB_HEADER
-from longhold.nearline.messages import ContentRequest, Found, PathsRequest
+from longhold.nearline.messages import JOB_HEADER, ContentRequest, Found, PathsRequest
 from longhold.service import holdings
 from longhold.service.operation import ById
 from longhold.util.iterate import batched

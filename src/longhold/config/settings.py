@@ -357,7 +357,7 @@ class DepositSettings(Section, frozen=True):
 
 class ScanSettings(Section, frozen=True):
     """longhold can scan deposited packages for viruses with clamd, the server of ClamAV. Files that are
-    archived with a put are never scanned.
+    archived with a put are scanned only by `longhold scan`.
     """
 
     clamd: str | None = None

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from longhold.catalog import Catalog, Transaction, entries
+from longhold.catalog import Transaction
 from longhold.config.settings import PackSettings
-from longhold.deposit.assets import PACKAGE, members, premis_path
 from longhold.deposit.fixity import digests_of
 from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
@@ -17,14 +16,15 @@ from longhold.format.batching import Batcher
 from longhold.format.records import HoldingHead, PackAdded, PackageAdded, VersionHead
 from longhold.format.writer import PackWriter, expected_size, max_overhead
 from longhold.fs.reading import CHUNK_SIZE
-from longhold.integrity.copy_checker import CopyChecker
 from longhold.integrity.reusable_content import ReusableContent, point_at, require_still_reusable, reused_size
 from longhold.jobs.lease import Lease
 from longhold.journal import records
 from longhold.model import Entry, Holding, Kind, Package, Tally
+from longhold.model.deposits import premis_path
 from longhold.packio.builder import commit_pack, new_pack
 from longhold.repository import Repository
 from longhold.util.iterate import batched
+from longhold.util.names import unquote
 from longhold.util.spill import Spill
 
 
@@ -37,45 +37,6 @@ class _Item(NamedTuple):
     name_count: int = 1
 
 
-def is_stored_already(repo: Repository, sip: Sip, asset: Holding) -> bool:
-    """Return whether the asset's newest version has exactly these files, and reads back undamaged."""
-    if not has_same_files(repo.catalog, sip, asset):
-        return False
-    checker = CopyChecker(repo, read_back=lambda _: sip.advance(0, 0))
-    return all(checker.can_restore(entry) for _, entry in _pairs(repo.catalog, sip, asset))
-
-
-def has_same_files(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
-    """Return whether the catalog lists exactly these files for the newest version. No store is read."""
-    files = 0
-    for path, entry in members(catalog, asset.id, asset.newest.number):
-        if entry.has_content:
-            if not (file := sip.file(path)) or file.size != entry.size:
-                return False
-            files += file.source != "aip"
-    if files != sip.inventory.totals()[0] or not _has_folders(catalog, sip, asset):
-        return False
-    return all(
-        bytes.fromhex(digests_of(sip, file, {"sha256"})["sha256"]) == entry.sha256
-        for file, entry in _pairs(catalog, sip, asset)
-    )
-
-
-def _pairs(catalog: Catalog, sip: Sip, asset: Holding) -> Iterator[tuple[Member, Entry]]:
-    """Yield each file of the package, with the entry at its path in the asset's newest version."""
-    for path, entry in members(catalog, asset.id, asset.newest.number):
-        if entry.sha256 and (file := sip.file(path)) and file.source != "aip":
-            yield file, entry
-
-
-def _has_folders(catalog: Catalog, sip: Sip, asset: Holding) -> bool:
-    """Return whether the asset has the package's empty folders. Some tools do not list folders with files."""
-    return all(
-        entries.exists(catalog.reading, asset.id, asset.newest.number, PACKAGE + b"/" + path)
-        for path in sip.inventory.empty_folders()
-    )
-
-
 class AipWriter:
     def __init__(
         self, repo: Repository, lease: Lease, sip: Sip, holding: HoldingHead, version: VersionHead
@@ -85,6 +46,7 @@ class AipWriter:
         self._lease = lease
         self._sip = sip
         self._heads = holding, version
+        self._top = unquote(version.source) + b"/"
         self._replaced: list[bytes] = []
         self._may_reuse = False
         self._reusable = Spill()  # For the path of each file that the asset has, the place of its content.
@@ -137,7 +99,7 @@ class AipWriter:
             if member.source != "aip":
                 checksums = tuple({f"{claim.algorithm}:{claim.digest}": 0 for claim in claims})
                 kind: Kind = "directory" if member.is_directory else "file"
-                yield _Item(PACKAGE + b"/" + member.path, member.size, member, checksums, kind)
+                yield _Item(self._top + member.path, member.size, member, checksums, kind)
 
     def _write_pack(self, batch: list[_Item], premis: bytes | None) -> None:
         max_size = sum(item.size for item in batch) + len(premis or b"") + max_overhead(len(batch) + 1)

@@ -1,29 +1,19 @@
-"""Read and search assets. A version has its package in /package and its events in /preservation."""
+"""Read assets. A version has its package in /package, accruals in /package-N and events in /preservation."""
 
-import re
 from collections.abc import Iterator
 
-from longhold.catalog import Catalog, Transaction, entries, holdings, packages, search_index
-from longhold.catalog.scope import Scope
-from longhold.catalog.search_index import Hit, Term
+from longhold.catalog import Catalog, Transaction, entries, holdings, packages
 from longhold.deposit.tickets import DepositRequest
-from longhold.errors import Conflict, Damaged, NotFound, UsageError
+from longhold.errors import Conflict, Damaged, NotFound
 from longhold.lifecycle.labels import find_version
-from longhold.model import Entry, Holding, Package
-from longhold.util.words import field_name, words_of
-
-PACKAGE = b"/package"
-_PRESERVATION = b"/preservation"
-
-
-def premis_path(version: int) -> bytes:
-    return b"%s/premis-%d.xml" % (_PRESERVATION, version)
+from longhold.model import PACKAGE_FOLDER, Entry, Holding, Package
+from longhold.model.deposits import PREMIS_FOLDER
 
 
 def added_files(catalog: Catalog, holding_id: int, version: int) -> list[Entry]:
     """Return the files of a version that longhold has written itself."""
     return [
-        one for one in entries.beneath(catalog.reading, holding_id, version, _PRESERVATION) if one.has_content
+        one for one in entries.beneath(catalog.reading, holding_id, version, PREMIS_FOLDER) if one.has_content
     ]
 
 
@@ -32,10 +22,18 @@ def events_files(catalog: Catalog, holding_id: int, version: int) -> Iterator[En
     return (entry for entry in added_files(catalog, holding_id, version) if entry.since == version)
 
 
-def members(catalog: Catalog, holding_id: int, version: int) -> Iterator[tuple[bytes, Entry]]:
+def members(catalog: Catalog, holding_id: int, package: Package) -> Iterator[tuple[bytes, Entry]]:
     """Yield each entry of the package, with its path relative to the package's root."""
-    for entry in entries.beneath(catalog.reading, holding_id, version, PACKAGE):
-        yield entry.path[len(PACKAGE) + 1 :], entry
+    top = package.folder.encode()
+    for entry in entries.beneath(catalog.reading, holding_id, package.version, top):
+        yield entry.path[len(top) + 1 :], entry
+
+
+def folders_in(catalog: Catalog, holding_id: int, version: int) -> list[bytes]:
+    """Return the folders of the version's packages."""
+    with catalog.reading() as tx:
+        found = [package.folder for package in packages.in_version(tx, holding_id, version)]
+    return [folder.encode() for folder in found or [PACKAGE_FOLDER]]
 
 
 def writable(tx: Transaction, identifier: str, request: DepositRequest) -> Holding | None:
@@ -93,53 +91,3 @@ def all_packages(catalog: Catalog, asset: Holding, after: int = 0) -> Iterator[P
             package = packages.of_version(tx, asset.id, number)
         if package:
             yield package
-
-
-MAX_QUERY_LENGTH = 4096
-MAX_TERMS = 64
-
-_PART = re.compile(r'(?:([\w-]+):)?("[^"]*"|\S+)')
-
-
-def hits(catalog: Catalog, query: str, scope: Scope, after: Hit | None) -> Iterator[tuple[Hit, Package]]:
-    if len(query) > MAX_QUERY_LENGTH:
-        raise UsageError(
-            f"the search text has {len(query):,} characters, but the limit is {MAX_QUERY_LENGTH:,}",
-            "Shorten the search text.",
-        )
-    with catalog.reading() as tx:
-        terms = list(dict.fromkeys(_terms(tx, query)))
-    if not terms:
-        raise UsageError(
-            "the search text contains no word", "Enter at least one word or number to search for."
-        )
-    if len(terms) > MAX_TERMS:
-        raise UsageError(
-            f"the search text has {len(terms)} words, but the limit is {MAX_TERMS}",
-            "Search with fewer words.",
-        )
-    return _results(catalog, terms, scope, after)
-
-
-def _terms(tx: Transaction, query: str) -> Iterator[Term]:
-    for part in _PART.finditer(query):
-        field, text = field_name(part[1] or ""), part[2]
-        if not field or not search_index.is_field(tx, field):
-            field, text = "", part[0]  # An identifier may contain a colon too.
-        for piece in text.strip('"').split():
-            found = words_of(piece)
-            for place, word in enumerate(found, 1):
-                yield Term(word, field or None, is_prefix=piece.endswith("*") and place == len(found))
-
-
-def _results(
-    catalog: Catalog, terms: list[Term], scope: Scope, after: Hit | None
-) -> Iterator[tuple[Hit, Package]]:
-    while True:
-        with catalog.reading() as tx:
-            page = search_index.matching(tx, terms, after, scope)
-            found = packages.newest_of(tx, [(hit.holding_id, hit.aip) for hit in page]) if page else {}
-        yield from ((hit, found[hit.holding_id, hit.aip]) for hit in page)
-        if len(page) < search_index.PAGE:
-            return
-        after = page[-1]

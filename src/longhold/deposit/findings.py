@@ -8,15 +8,19 @@ from longhold.model import Finding
 from longhold.util.names import show
 
 _FLUSH_AT = 1000
+_MAX_ARCHIVED_WARNINGS = 10_000
 _MAX_VALUE_LENGTH = 300
 
 
 class Findings:
     def __init__(self, save: Callable[[list[Finding]], None]) -> None:
         self.failures = 0
+        self.warning_count = 0
+        self.broken_requirements: dict[str, None] = {}  # In the order in which they were found.
         self._save = save
         self._pending: list[Finding] = []
         self._first = ""
+        self._warnings: list[Finding] = []
 
     def fail(
         self,
@@ -42,7 +46,17 @@ class Findings:
         requirement: str | None = None,
     ) -> None:
         """Record a flaw that does not refuse the package. Unlike a note, it is archived with the package."""
-        self.add(Finding("note", code, path, reason, _value(expected), _value(found), requirement))
+        self.add(finding := Finding("note", code, path, reason, _value(expected), _value(found), requirement))
+        self.warning_count += 1
+        if self.warning_count <= _MAX_ARCHIVED_WARNINGS:
+            self._warnings.append(finding)
+        if requirement:
+            self.broken_requirements[requirement] = None
+
+    def warnings_to_archive(self) -> list[Finding]:
+        left_out = self.warning_count - len(self._warnings)
+        why = f"the checks gave {left_out:,} more warnings, which are not listed here"
+        return self._warnings + [Finding("note", "limit", None, why)] * bool(left_out)
 
     def note(self, code: str, path: bytes | None, reason: str) -> None:
         self.add(Finding("note", code, path, reason))
@@ -76,9 +90,15 @@ class PackageError(Exception):
     """A container or file cannot be read any further. Takes the arguments of `Findings.fail`."""
 
     def __init__(
-        self, code: str, path: bytes | None, reason: str, expected: object = None, found: object = None
+        self,
+        code: str,
+        path: bytes | None,
+        reason: str,
+        expected: object = None,
+        found: object = None,
+        requirement: str | None = None,
     ) -> None:
-        super().__init__(code, path, reason, expected, found)
+        super().__init__(code, path, reason, expected, found, requirement)
 
 
 def quoted(text: str | bytes) -> str:

@@ -4,10 +4,10 @@ import hashlib
 import secrets
 from collections.abc import Iterator
 
-from longhold.catalog import Catalog, deletions, holdings
+from longhold.catalog import Catalog, deletions, holdings, packages
 from longhold.catalog.scope import EVERYTHING
 from longhold.deposit import uploads
-from longhold.deposit.aip import has_same_files
+from longhold.deposit.duplicates import has_same_files
 from longhold.deposit.sip import Sip
 from longhold.deposit.tickets import DepositRequest
 from longhold.util.names import MAX_TEXT_LENGTH, as_text, is_control
@@ -37,8 +37,9 @@ def is_available(catalog: Catalog, sip: Sip, request: DepositRequest, name: str)
             # A deleted asset needs its identifier back if the deletion is undone.
             is_deleted = any(deletion.is_whole for deletion in deletions.pending(tx, EVERYTHING, label=name))
             return not is_deleted and not holdings.owned(tx, request.owner, name)
+        current = packages.in_version(tx, asset.id, asset.newest.number)
     is_theirs = (asset.owner, asset.group) == (request.owner, request.group)
-    return is_theirs and has_same_files(catalog, sip, asset)
+    return is_theirs and any(has_same_files(catalog, sip, asset, package) for package in current)
 
 
 def _fingerprint(sip: Sip, request: DepositRequest) -> bytes:

@@ -11,9 +11,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
-from longhold.deposit.format_names import pronom_names
 from longhold.model import Entry, Event, Finding
-from longhold.util.clock import now
+from longhold.util.format_names import pronom_names
 from longhold.util.names import as_text, quote, show
 
 START = (
@@ -59,10 +58,10 @@ def premis_xml(
 ) -> bytes:
     """Return the document for one version of a holding, which `own` identifies.
 
-    The `warnings` become the details of one further validation event, whose outcome is "warning".
+    The `warnings` become the details of the last validation event.
     """
-    warned = Event("validation", now(), "warning", "the package was stored although its checks gave warnings")
-    listed = [*events, warned] if warnings else list(events)
+    listed = list(events)
+    warned = next((event for event in reversed(listed) if event.type == "validation"), None)
     parts = [START, holding_xml(own, identifier, is_persistent=True)]
     for number, event in enumerate(listed, 1):
         parts.append(

@@ -9,15 +9,14 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import entries, holdings, jobs
+from longhold.catalog import entries, holdings, jobs, packages
 from longhold.config.volumes import private_mode
 from longhold.deposit import assets, uploads
 from longhold.deposit.context import DepositContext
 from longhold.deposit.dip import DipWriter, already_there, writer_for, writing_dip
-from longhold.errors import Damaged, NotFound
+from longhold.errors import Conflict, Damaged, NotFound
 from longhold.fs.writing import Chunks, write_file
 from longhold.jobs.lease import Lease
-from longhold.lifecycle.labels import find_version
 from longhold.model import Entry, Finding, Package, Tally
 from longhold.packio.content import pack_of
 from longhold.packio.reader import PackReader
@@ -31,30 +30,37 @@ from longhold.util.units import count
 class RetrieveRequest(Struct):
     holding_id: int
     version: int
-    profile: str
-    wrapper: bytes
     metadata_only: bool
     target: bytes  # An absolute path, or a name for the download area.
     overwrite: bool
     is_private: bool = False  # Only the server hands it out.
     warnings: list[Finding] = []
+    is_one_package: bool = False  # Leave out the other packages that the version has because of accruals.
 
 
 def request_for(
-    holding_id: int, package: Package, metadata_only: bool, target: bytes, overwrite: bool
+    holding_id: int,
+    package: Package,
+    is_one_package: bool,
+    metadata_only: bool,
+    target: bytes,
+    overwrite: bool,
 ) -> RetrieveRequest:
     writer_for(target)
-    if metadata_only and package.profile == "plain":
-        raise NotFound(
-            "this package was deposited as plain files, so it has no metadata files to retrieve",
-            "Retrieve the whole package, or look at the events that the archive recorded for "
-            "it (`longhold asset ID`).",
-        )
+    if metadata_only and package.profile == "plain" and (is_one_package or not package.adds_to):
+        raise _no_metadata()
     if target.startswith(b"/") and not overwrite and os.path.lexists(target):
         raise already_there(target)
-    wrapper = unquote(package.wrapper)
     return RetrieveRequest(
-        holding_id, package.version, package.profile, wrapper, metadata_only, target, overwrite
+        holding_id, package.version, metadata_only, target, overwrite, is_one_package=is_one_package
+    )
+
+
+def _no_metadata() -> NotFound:
+    return NotFound(
+        "this package was deposited as plain files, so it has no metadata files to retrieve",
+        "Retrieve the whole package, or look at the events that the archive recorded for "
+        "it (`longhold asset ID`).",
     )
 
 
@@ -106,21 +112,38 @@ class Retrieve(RecallingJob):
 
 class _DipBuilder:
     def __init__(self, context: DepositContext, lease: Lease, request: RetrieveRequest) -> None:
-        from longhold.deposit.profiles import BY_NAME  # They load lxml, which a listing has no use for.
-
         self._repo = context.repo
         self._lease = lease
         self._request = request
-        self._profile = BY_NAME[request.profile]
-        self._top = request.wrapper + b"/" if request.wrapper and self._profile.keeps_wrapper else b""
 
     def members(self) -> Iterator[tuple[bytes, Entry]]:
+        from longhold.deposit.profiles import BY_NAME  # They load lxml, which a listing has no use for.
+
+        request, included = self._request, self._packages()
+        if request.metadata_only and all(package.profile == "plain" for package in included):
+            raise _no_metadata()
+        for package in included:
+            profile = BY_NAME[package.profile]
+            top = package.folder[1:].encode() + b"/" if included[1:] else b""
+            top += unquote(package.wrapper) + b"/" if package.wrapper and profile.keeps_wrapper else b""
+            for path, entry in assets.members(self._repo.catalog, request.holding_id, package):
+                if not request.metadata_only or (entry.has_content and not profile.is_content(path)):
+                    yield top + path, entry
+        if self._packages() != included:
+            raise Conflict(
+                "a package was deleted while the download package was being built", "Request it again."
+            )
+
+    def _packages(self) -> list[Package]:
+        """Raise if the version has been deleted."""
         request = self._request
-        for path, entry in assets.members(self._repo.catalog, request.holding_id, request.version):
-            if not request.metadata_only or (entry.has_content and not self._profile.is_content(path)):
-                yield self._top + path, entry
-        with self._repo.catalog.reading() as tx:  # Raise if the version was deleted during the listing.
-            find_version(tx, holdings.by_id(tx, request.holding_id), request.version)
+        with self._repo.catalog.reading() as tx:
+            last = assets.package_of(tx, holdings.by_id(tx, request.holding_id), None, request.version)
+            return (
+                [last]
+                if request.is_one_package
+                else packages.in_version(tx, request.holding_id, last.version)
+            )
 
     def fill(self, file: BinaryIO) -> None:
         with closing(writer_for(self._request.target)(file)) as writer:

@@ -5,12 +5,12 @@ import io
 import socket
 import zipfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from typing import BinaryIO
 
 from longhold.config.settings import ScanSettings
-from longhold.deposit.inventory import Member
 from longhold.deposit.sip import Sip
 from longhold.model import Finding, Scan
 from longhold.util.names import show
@@ -19,6 +19,10 @@ from longhold.util.units import count
 _LIMITS = "Heuristics.Limits.Exceeded"
 _ENCRYPTED = "Heuristics.Encrypted"
 _MAX_REPLY = 4096
+HIDES_LIMITS = (
+    "the virus scanner is set up to report a file as clean even if the file exceeds the scanner's limits. "
+    "An operator must set 'AlertExceedsMax yes' in clamd.conf"
+)
 # clamd's MaxRecursion is always below this.
 _DEEPER_THAN_ANY_LIMIT = 260
 
@@ -131,7 +135,9 @@ def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
         return "not-scanned", "no virus scanner is set up"
     version, outcomes = scanner.version(), Counter[Scan]()
     for file in sip.inventory.files():
-        outcome, why = _scan_file(sip, scanner, file, settings.max_bytes)
+        outcome, why = scan_file(
+            scanner, file.size, partial(sip.chunks, file), partial(sip.open, file), settings.max_bytes
+        )
         outcomes[outcome] += 1
         if outcome == "infected":
             sip.findings.fail(
@@ -144,12 +150,12 @@ def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
         elif outcome == "not-scanned":
             _not_scanned(sip, settings, file.path, why)
     if outcomes["clean"] and not scanner.reports_limits():
-        why = (
-            "the virus scanner is set up to report a file as clean even if the file exceeds the scanner's "
-            "limits. An operator must set 'AlertExceedsMax yes' in clamd.conf"
-        )
-        _not_scanned(sip, settings, None, why)
+        _not_scanned(sip, settings, None, HIDES_LIMITS)
         outcomes["not-scanned"] += outcomes.pop("clean")
+    return summarize(version, outcomes)
+
+
+def summarize(version: str, outcomes: Counter[Scan]) -> tuple[Scan, str]:
     worst: Scan = (
         "infected" if outcomes["infected"] else "not-scanned" if outcomes["not-scanned"] else "clean"
     )
@@ -157,23 +163,32 @@ def scan(sip: Sip, settings: ScanSettings) -> tuple[Scan, str]:
     return worst, f"scanned with {version}: {', '.join(parts)}"
 
 
-def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan, str]:
+def scan_file(
+    scanner: Clamd,
+    size: int,
+    chunks: Callable[[], Iterable[bytes]],
+    open_file: Callable[[], BinaryIO],
+    limit: int,
+) -> tuple[Scan, str]:
+    """Return the outcome with the virus or the reason. `open_file` is called only after `chunks` is read."""
     over = f"larger than the scan limit of {limit:,} bytes (scan.max_bytes)"
-    if file.size > limit:
+    if size > limit:
         return "not-scanned", f"the file is {over}"
-    outcome, why = scanner.scan(sip.chunks(file))
+    outcome, why = scanner.scan(chunks())
     if outcome == "not-scanned":
         return outcome, f"the virus scanner could not check the whole file, and answered '{why}'"
     if outcome == "infected":
         return outcome, why
-    start = sip.read(file, 0, 4)
+    with open_file() as stream:
+        start = stream.read(4)
+        zip_members = _zip_members(stream) if start == b"PK\x03\x04" else []
     if start in _MAY_BE_ENCRYPTED and not scanner.reports_encryption():
         return (
             "not-scanned",
             "this 7z or RAR file may be encrypted, and the virus scanner is not set up to report encrypted "
             "files. An operator must set 'AlertEncrypted yes' in clamd.conf",
         )
-    for member in _zip_members(sip, file) if start == b"PK\x03\x04" else ():
+    for member in zip_members:
         # clamd truncates such a member at MaxFileSize and says OK, even with AlertExceedsMax.
         if member.file_size > limit:
             return "not-scanned", f"this zip file contains a file that is {over}"
@@ -182,9 +197,9 @@ def _scan_file(sip: Sip, scanner: Clamd, file: Member, limit: int) -> tuple[Scan
     return outcome, why
 
 
-def _zip_members(sip: Sip, file: Member) -> list[zipfile.ZipInfo]:
+def _zip_members(stream: BinaryIO) -> list[zipfile.ZipInfo]:
     try:
-        with zipfile.ZipFile(sip.open(file)) as archive:
+        with zipfile.ZipFile(stream) as archive:
             return archive.infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return []

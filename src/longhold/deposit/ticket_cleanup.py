@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from longhold.catalog import holdings, jobs, tickets
+from longhold.catalog import holdings, jobs, packages, tickets
 from longhold.catalog.tickets import TicketProgress
 from longhold.deposit import assets, uploads
 from longhold.deposit.context import DepositContext
@@ -135,8 +135,9 @@ def _receipt(context: DepositContext, ticket: Ticket) -> Iterator[str]:
 def _files(context: DepositContext, ticket: Ticket) -> Iterator[as_json.Json]:
     with context.repo.catalog.reading() as tx:
         asset = holdings.asset(tx, ticket.identifier or "")
-    if asset and ticket.job.state == "done" and ticket.job.version:
-        for path, entry in assets.members(context.repo.catalog, asset.id, ticket.job.version):
+        package = asset and packages.of_version(tx, asset.id, ticket.job.version or 0)
+    if asset and package and ticket.job.state == "done":
+        for path, entry in assets.members(context.repo.catalog, asset.id, package):
             if entry.sha256:
                 facts = {"size": entry.size, "sha256": entry.sha256.hex(), "checksums": entry.checksums}
                 yield as_json.name("path", path) | facts | {"format": entry.format}

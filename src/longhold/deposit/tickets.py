@@ -33,7 +33,8 @@ class DepositRequest(Struct):
 
     def may_add_to(self, asset: Holding) -> bool:
         groups = [self.group] if self.manages is None else self.manages
-        return self.is_admins or asset.owner == self.owner or asset.group in groups
+        is_open_to_group = asset.group in groups and not asset.is_embargoed
+        return self.is_admins or asset.owner == self.owner or is_open_to_group
 
 
 def add_ticket(

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from longhold.config.volumes import sync_folder
 from longhold.errors import Conflict, UsageError
-from longhold.export.bagit import write_bag
+from longhold.export.bagit import Described, write_bag
 from longhold.export.copier import VersionCopier
 from longhold.export.ocfl import write_object
 from longhold.model import Finding, Tally
@@ -32,6 +32,7 @@ class Exported(Struct):
 def export(
     form: Form,
     versions: Iterable[VersionReader],
+    described: Described,
     target: bytes,
     warnings: list[Finding],
     progress: Callable[[Tally], None] | None,
@@ -50,7 +51,10 @@ def export(
         os.makedirs(place.directory, exist_ok=True)
         folder = tempfile.mkdtemp(b".part", b".longhold-export-", place.directory)
         try:
-            (write_bag if form == "bagit" else write_object)(versions, folder, copier)
+            if form == "bagit":
+                write_bag(versions, folder, copier, described)
+            else:
+                write_object(versions, folder, copier)
             place.sync()
             os.rename(folder, target)
             sync_folder(place.directory)

@@ -2,16 +2,24 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, write
+from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, exported_name, write
 from longhold.format.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
+from longhold.fs.description_sheets import sheet_lines
+from longhold.model.descriptions import Description, Subject
 from longhold.nearline.archived import VersionReader
 
 _MANIFEST = b"manifest-sha256.txt"
+_SHEET = b"metadata/metadata.csv"
+
+# Gives for a version the holding's description, and then those of its files.
+Described = Callable[[int], Iterable[Subject]]
 
 
-def write_bag(versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier) -> None:
+def write_bag(
+    versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier, described: Described
+) -> None:
     (archived,) = versions
     number = size = 0
     with open(folder + b"/" + _MANIFEST, "xb") as manifest:
@@ -23,19 +31,31 @@ def write_bag(versions: Iterable[VersionReader], folder: bytes, copier: VersionC
             write(folder + b"/" + PLACEHOLDER_NAME, [PLACEHOLDER])
             manifest.write(_line(hashlib.sha256(PLACEHOLDER).hexdigest(), PLACEHOLDER_NAME))
             number, size = 1, len(PLACEHOLDER)
-    holding = archived.holding
+    holding, subjects = archived.holding, iter(described(archived.version.number))
+    fields = next(subjects).fields
     info = [
         ("Bagging-Date", time.strftime("%Y-%m-%d", time.gmtime())),
         ("Payload-Oxum", f"{size}.{number}"),
         ("External-Identifier", holding.label),
+        *_description_lines(fields),
         ("Longhold-Version", archived.version.number),
         *(("Longhold-Tag", f"{name}:{value}") for name, value in holding.tags.items()),
     ]
     write(folder + b"/bagit.txt", [DECLARATION])
     write(folder + b"/bag-info.txt", (f"{key}: {value}\n".encode() for key, value in info))
-    tag_files = (b"bagit.txt", b"bag-info.txt", _MANIFEST, INDEX, ABOUT)
+    tag_files: tuple[bytes, ...] = (b"bagit.txt", b"bag-info.txt", _MANIFEST, INDEX, ABOUT)
+    if rows := [(exported_name(archived, one.path), one.fields) for one in subjects]:
+        write(folder + b"/" + _SHEET, (line.encode() for line in sheet_lines(rows)))
+        tag_files += (_SHEET,)
     lines = [_line(digest_of(folder + b"/" + name, "sha256"), name) for name in tag_files]
     write(folder + b"/tag" + _MANIFEST, lines)
+
+
+def _description_lines(fields: Description) -> Iterator[tuple[str, str]]:
+    """A line that begins with spaces continues the value of the line before it."""
+    for name, values in fields.items():
+        label = "External-Description" if name == "description" else name[0].upper() + name[1:]
+        yield from ((label, "\n  ".join(filter(None, value.split("\n")))) for value in values)
 
 
 def _line(digest: str, name: bytes) -> bytes:

@@ -39,12 +39,12 @@ class VersionCopier:
         self._escaped = 0
         about = as_json.holding(archived.holding) | {"version": as_json.version(archived.version)}
         write(folder + b"/" + ABOUT, [json.dumps(about, indent=2, ensure_ascii=False).encode(), b"\n"])
-        top, listed = as_folder(archived.version.base), Tally()
+        listed = Tally()
         with open(folder + b"/" + INDEX, "xb") as index:
             for page in batched(archived.beneath(b"/"), PAGE):
                 files = []
                 for entry in page:
-                    path = entry.path[len(top) - 1 :] if entry.path.startswith(top) else entry.path
+                    path = _from_base(archived, entry.path)
                     name = payload_name(path) if entry.has_content else None
                     index.write(
                         encode_line(
@@ -113,6 +113,15 @@ class VersionCopier:
             if self._progress:
                 self._progress(self.tally)
             yield chunk
+
+
+def exported_name(archived: VersionReader, path: bytes) -> bytes:
+    return payload_name(_from_base(archived, path))
+
+
+def _from_base(archived: VersionReader, path: bytes) -> bytes:
+    top = as_folder(archived.version.base)
+    return path[len(top) - 1 :] if path.startswith(top) else path
 
 
 def write(path: bytes, chunks: Chunks) -> None:

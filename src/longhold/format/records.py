@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from longhold.errors import Damaged, LongholdError, TooLarge
 from longhold.format import FORMAT_VERSION
 from longhold.model import Door, Event, Pack, Package
+from longhold.model.descriptions import Description
 from longhold.model.sharing import GrantKind
 
 # No record is written or read beyond this size. The limits on requests keep records far below it.
@@ -140,6 +141,37 @@ class HandedOver(Struct, frozen=True, tag="handed-over"):
     label: str
 
 
+class EmbargoSet(Struct, frozen=True, tag="embargo-set"):
+    """Closes a holding to all but its owner and the admins. With `until` None, it opens the holding again."""
+
+    holding: str
+    until: _Time | None
+    by: str
+
+
+class Described(Struct, frozen=True, tag="described"):
+    """Replaces the description of each path, which is quoted as in an index. The path "" is the holding."""
+
+    holding: str
+    descriptions: dict[str, Description]
+    by: str | None = None  # The user who has edited them. It is None if no user has.
+    aip: _Count = 0  # The package that brought them. With 0 they are edits, which take precedence.
+
+
+class FormatsIdentified(Struct, frozen=True, tag="formats-identified"):
+    """Sets the PRONOM ids of stored files. Each file is given by its quoted path and its first version."""
+
+    holding: str
+    formats: list[tuple[str, _Ordinal, str]]
+
+
+class FoundClean(Struct, frozen=True, tag="found-clean"):
+    """A virus scan has found all files up to this version clean. A 0 withdraws an earlier result."""
+
+    holding: str
+    version: _Count
+
+
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     """Adds a pack's successor, which must reach every store before it replaces the pack."""
 
@@ -172,6 +204,10 @@ Change = (
     | Granted
     | GrantEnded
     | HandedOver
+    | EmbargoSet
+    | Described
+    | FormatsIdentified
+    | FoundClean
     | PackRepacked
     | PacksRetired
     | EventsAdded

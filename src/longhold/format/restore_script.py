@@ -79,6 +79,8 @@ def newest_tree(holding: Table, packs: Table) -> Any:
 
 def add_pack(tree: Table, number: int, packs: Table) -> None:
     number = moved(number, 0, packs)[0]
+    if "successor" in packs[number]:  # It was retired without one, because all its files were purged.
+        return
     pack = packs[number]["pack"]
     with open(packs[number]["file"], "rb") as tar:
         tar.seek(pack["index_offset"])

@@ -37,10 +37,10 @@ def validate(name: str, validator: AnyValidator, file: Path, deadline: Deadline)
     is_valid, words = _verdict(validator, result)
     if is_valid:
         return None
-    words = words.replace(str(file), "the file")  # Depositors must not learn the server's paths.
+    words = words.replace(str(file), "FILE")  # Depositors must not learn the server's paths.
     if is_valid is None:
         return Problem("no-verdict", "a verdict", words, name)
-    return Problem("invalid", "a valid file", words, name)
+    return Problem("invalid", "a valid file", f"the verdict {words}", name)
 
 
 def version_of(validator: AnyValidator, folder: Path, deadline: Deadline) -> str:

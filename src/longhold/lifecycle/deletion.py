@@ -26,8 +26,9 @@ from longhold.lifecycle import periods
 from longhold.lifecycle.labels import find_version, refuse_while_written
 from longhold.model import Deletion, Holding
 from longhold.model.deletions import mark_of, retention_of, subject_with_label
+from longhold.model.deposits import premis_path
 from longhold.util.clock import now
-from longhold.util.names import check_text, lineage, quote
+from longhold.util.names import check_text, lineage, quote, unquote
 
 
 class Target(NamedTuple):
@@ -41,7 +42,11 @@ class Target(NamedTuple):
 
 def preview(tx: Transaction, user: str, holding: Holding, target: Target, grace_days: float) -> Deletion:
     change = _deletion_record(tx, user, holding, target, grace_days)
-    spans = trash.spans(tx, schema.entries, trash.selected_by(tx, holding.id, target.paths, change.versions))
+    spans = trash.spans(
+        tx,
+        schema.entries,
+        trash.selected_by(tx, holding.id, list(map(unquote, change.paths)), change.versions),
+    )
     return apply_deletions.describe(holding, 0, now(), change, spans)
 
 
@@ -84,10 +89,28 @@ def _deletion_record(
     remaining = [number for number in holdings.version_numbers(tx, holding.id) if number not in numbers]
     _refuse_losing_a_move(tx, holding, numbers, remaining)
     back_to = remaining[-1] if remaining and holding.newest.number in numbers else None
-    due, paths = now() + timedelta(days=grace_days), list(map(quote, target.paths))
+    inherited = _inherited_paths(tx, holding, target.aip, numbers) if target.aip else []
+    due, paths = now() + timedelta(days=grace_days), list(map(quote, inherited or target.paths))
     return Deleted(
         holding.uid, user, due, paths, numbers if remaining else [], back_to, is_prune=bool(target.pruned)
     )
+
+
+def _inherited_paths(tx: Transaction, holding: Holding, aip: int, numbers: list[int]) -> list[bytes]:
+    """Return the package's paths if later versions have them too, because accruals were added to it."""
+    package = packages.of_version(tx, holding.id, numbers[0])
+    assert package
+    kept_with = packages.kept_with(tx, holding.id, package.first_aip)
+    if not (later := sorted({one.aip for one in kept_with if one.aip > aip})):
+        return []
+    for other in packages.from_version(tx, holding.id, 1):
+        if other.folder == package.folder and other.aip != aip:
+            raise Conflict(
+                f"package {aip} cannot be deleted yet, because package {later[0]} was added to it as an "
+                f"accrual, and package {other.aip} is another edition of it",
+                "First delete either its accruals or its other editions.",
+            )
+    return [package.folder.encode(), *map(premis_path, numbers)]
 
 
 def _refuse_losing_a_move(
@@ -184,6 +207,7 @@ def _are_disjoint(deletion: Deletion, other: Deletion) -> bool:
 
     return (
         bool(deletion.paths and other.paths)
+        and not (deletion.versions or other.versions)
         and not has_path_under(deletion, other)
         and not has_path_under(other, deletion)
     )

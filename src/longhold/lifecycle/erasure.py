@@ -45,7 +45,7 @@ def erase_names(
             with lease.transaction(patient=True) as tx:
                 _erase_from_records(tx, holding)
         with lease.transaction(patient=True) as tx:
-            erasures.remove_unused_terms(tx, any(holding.due[0].door == "deposit" for holding in idle))
+            erasures.remove_unused_terms(tx)
         repo.catalog.remove_remnants()
         with lease.transaction() as tx:
             erasures.note_erased(tx, [deletion.id for holding in idle for deletion in holding.due])
@@ -72,15 +72,21 @@ def _remove_download_packages(folder: Path, holdings: list[PurgedHolding]) -> No
 
 def _wholly_purged_jobs(holding: PurgedHolding) -> list[int]:
     is_asset, versions = holding.due[0].door == "deposit", (*holding.versions, None)
-    return [job.id for job in holding.jobs if holding.is_whole or (is_asset and job.version in versions)]
+    # The download of a later version has the purged package too, if an accrual was added to it.
+    kinds = ("retrieve",) if is_asset and any(deletion.paths for deletion in holding.due) else ()
+    return [
+        job.id
+        for job in holding.jobs
+        if holding.is_whole or job.kind in kinds or (is_asset and job.version in versions)
+    ]
 
 
 def _erase_from_records(tx: Transaction, holding: PurgedHolding) -> None:
-    eraser = RecordEraser(tx, holding.id, holding.uid, holding.is_whole, holding.versions)
+    eraser = RecordEraser(tx, holding)
     stores = journal.store_names(tx)
     for number in holding.records:
         record = journal.record(tx, number)
-        change = eraser.erased(record.change)
+        change = eraser.erased(number, record.change)
         # The purge's own record is rewritten last, so its mark tells a rebuild that all is done.
         if change != record.change or (isinstance(change, Purged) and not record.erasures):
             erasures.replace_record(

@@ -31,7 +31,7 @@ from longhold.tiering import bundling, replication
 from longhold.util.iterate import batched
 
 # These jobs look entries up once, and read their packs later.
-_READERS = ("get", "retrieve", "stage", "diff")
+_READERS = ("get", "retrieve", "stage", "diff", "identify", "scan")
 AT_ONCE = 5000
 _NUMBER = attrgetter("number")
 

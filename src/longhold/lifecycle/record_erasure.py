@@ -9,7 +9,9 @@ from longhold.catalog.events import REPAIR
 from longhold.format.records import (
     Change,
     Deleted,
+    Described,
     EventsAdded,
+    FormatsIdentified,
     Granted,
     GrantEnded,
     HandedOver,
@@ -22,6 +24,7 @@ from longhold.format.records import (
     VersionHead,
 )
 from longhold.fs.patterns import has_magic
+from longhold.lifecycle.purged_holdings import PurgedHolding
 from longhold.model import Event, erased
 from longhold.util.names import lineage, quote, unquote
 
@@ -31,19 +34,17 @@ _LOSS = "the repair could not restore all data. A purge has erased the details, 
 class RecordEraser:
     """Returns the erased form of each change to one holding. No pack may list the purged entries any more."""
 
-    def __init__(
-        self, tx: Transaction, holding_id: int, uid: str, is_whole: bool, versions: Collection[int]
-    ) -> None:
-        """`versions` are the purged versions, and `is_whole` says that the whole holding is purged."""
+    def __init__(self, tx: Transaction, holding: PurgedHolding) -> None:
         self._tx = tx
-        self._holding_id = holding_id
-        self._uid = uid
-        self._is_whole = is_whole
-        self._versions = versions
-        self._label = erased.label_for(uid)
+        self._holding_id = holding.id
+        self._uid = holding.uid
+        self._is_whole = holding.is_whole
+        self._versions = holding.versions
+        self._label = erased.label_for(holding.uid)
         self._live_parts: dict[str, str] = {}
+        self._deleted_by = {path: deletion.id for deletion in holding.due for path in deletion.paths}
 
-    def erased(self, change: Change) -> Change:
+    def erased(self, number: int, change: Change) -> Change:
         match change:
             case PackAdded():
                 head = replace(change.holding, label=self._label) if self._is_whole else change.holding
@@ -64,6 +65,19 @@ class RecordEraser:
                         for id, event in change.events
                     ]
                 )
+            case Described():
+                kept = set() if self._is_purged(change.aip) else self._kept(number, change.descriptions)
+                return replace(
+                    change,
+                    descriptions={
+                        path: fields for path, fields in change.descriptions.items() if path in kept
+                    },
+                )
+            case FormatsIdentified():
+                kept = (
+                    set() if self._is_whole else self._kept(number, [path for path, _, _ in change.formats])
+                )
+                return replace(change, formats=[item for item in change.formats if item[0] in kept])
             case HoldingChanged() if self._is_whole:
                 return replace(change, label=self._label, tags={})
             case Granted() if self._is_whole:
@@ -91,6 +105,15 @@ class RecordEraser:
             live = live_names.live_among(self._tx, self._holding_id, [b"/", *lineage(unquote(quoted))])
             self._live_parts[quoted] = quote(max(live, key=len))
         return self._live_parts[quoted]
+
+    def _kept(self, number: int, quoted: Collection[str]) -> set[str]:
+        """Return the paths of a record that are not purged. A new file of a purged name does not count."""
+        paths = [unquote(path) for path in quoted if path]
+        return {""} | {
+            quote(path)
+            for path in live_names.live_among(self._tx, self._holding_id, paths)
+            if all(self._deleted_by.get(above, 0) < number for above in lineage(path))
+        }
 
     def _paths(self, paths: list[bytes]) -> list[bytes]:
         """A path that the holding has again must stay, because the deletion applies to the older entries."""

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import astuple
 
 from longhold.errors import JobFailed
+from longhold.util.clock import now
 
 # "hardlink" is a further name of a file. "gone" and "deleted" occur only in pack indexes, and add no entry.
 Kind = Literal["file", "hardlink", "symlink", "directory", "gone", "deleted"]
@@ -31,6 +32,7 @@ Permission = Literal["admin", "monitor", "api", "api_restricted"]
 Resolution = Literal["minute", "hour", "day", "week", "month"]
 SignIn = Literal["local", "ldap", "oidc", "jasmin"]
 
+PACKAGE_FOLDER = "/package"
 BAD_STATES = ("damaged", "broken", "unreadable", "missing")
 ACTIVE_STATES = ("queued", "running")
 FAILED_STATES = ("partial", "failed", "error", "fatal")
@@ -71,6 +73,8 @@ JOB_KINDS = {
     "check": JobKind("loader", False, {"recover": "purger"}),
     "retrieve": JobKind("retriever"),
     "verify": JobKind("auditor"),
+    "identify": JobKind("auditor"),
+    "scan": JobKind("auditor"),
     "migrate": JobKind("archive-put", True, is_for_admins=True),
     "evict": JobKind("archive-put", True, is_for_admins=True),
     "stage": JobKind("archive-get"),
@@ -183,6 +187,13 @@ class Holding(Struct, frozen=True):
     last_number: Annotated[int, _about("The highest version number ever used, which is never used again.")]
     retain_until: datetime | None
     legal_hold: Annotated[str | None, _about("The reason for the legal hold, if there is one.")]
+    embargo_until: Annotated[
+        datetime | None, _about("Until this time, only the owner and the admins can see the holding.")
+    ] = None
+
+    @property
+    def is_embargoed(self) -> bool:
+        return self.embargo_until is not None and self.embargo_until > now()
 
 
 class Deletion(Struct, frozen=True):
@@ -393,8 +404,18 @@ class Package(Struct, frozen=True):
     wrapper: str  # The folders around the package in its container, or nothing.
     sha256: Annotated[str | None, _about("The checksum of the package's file. A folder has none.")]
     scan: Scan
-    description: Annotated[dict[str, list[str]], _about("The text that a search finds, by field.")]
+    description: Annotated[dict[str, list[str]], _about("The package's own descriptive metadata, by field.")]
     events: list[Event]
+    folder: Annotated[
+        str, _about("The folder of the holding that has the package's files. Each accrual has its own.")
+    ] = PACKAGE_FOLDER
+    adds_to: Annotated[
+        int | None, _about("For an accrual, the number of the first package that it is kept together with.")
+    ] = None
+
+    @property
+    def first_aip(self) -> int:
+        return self.adds_to or self.aip
 
 
 class Ticket(Struct, frozen=True):
@@ -562,11 +583,6 @@ class Issued(NamedTuple):
     secret: str
 
 
-class SearchResult(NamedTuple):
-    identifier: str
-    package: Package  # The package that has the AIP's newest metadata.
-
-
 class Match(NamedTuple):
     holding: Holding
     entry: Entry
@@ -587,12 +603,6 @@ class Actor(NamedTuple):
 class ListedEntry(NamedTuple):
     holding_id: int
     entry: Entry
-
-
-class SearchHit(NamedTuple):
-    asset: int
-    identifier: str
-    package: Package
 
 
 SYSTEM = Actor("system")

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
+from longhold.model.descriptions import DescriptionsEdited, Subject
 from longhold.model.history import FileChange, Pruning
 from longhold.model.reports import Report
+from longhold.model.search import SearchHit
 from longhold.util.names import show, unquote
 
 Json = dict[str, Any]
@@ -90,6 +92,21 @@ def package(value: Package) -> Json:
     }
 
 
+def subject(value: Subject) -> Json:
+    return {**name("path", value.path), "fields": value.fields}
+
+
+def descriptions_edited(value: DescriptionsEdited) -> Json:
+    return {**plain(value), "findings": list(map(finding, value.findings))}
+
+
+def search_hit(value: SearchHit) -> Json:
+    """A hit has the keys of its package too, if it has a package."""
+    own = {key: getattr(value, key) for key in ("identifier", "asset", "owner", "title", "has_more_files")}
+    files = [name("path", file.path) | {"title": file.title} for file in value.files]
+    return {**own, "files": files, **(package(value.package) if value.package else {})}
+
+
 def plain(value: msgspec.Struct) -> Json:
     fields: Json = msgspec.to_builtins(value)
     return fields
@@ -103,6 +120,9 @@ FORMS: dict[type, Callable[[Any], Json]] = {
     Finding: finding,
     Ticket: ticket,
     Package: package,
+    Subject: subject,
+    DescriptionsEdited: descriptions_edited,
+    SearchHit: search_hit,
 }
 
 

@@ -11,6 +11,8 @@ from longhold.util.clock import now
 from longhold.util.names import show
 from longhold.util.units import count
 
+LAST_DATE = datetime.max.replace(tzinfo=UTC)
+
 
 def mark_of(deletion: Deletion) -> str:
     """Return a digest that is the same for a preview and its deletion, unless the holding has changed."""
@@ -42,7 +44,7 @@ def end_of(until: date) -> datetime:
 
 def subject_of(deletion: Deletion) -> str:
     """Name what is deleted, such as "the holding", "version 3", "archived package 2" or "4 paths"."""
-    if paths := deletion.paths:
+    if (paths := deletion.paths) and not deletion.versions:
         return show(paths[0]) if len(paths) == 1 and not is_erased(paths[0]) else count(len(paths), "path")
     if len(deletion.versions) > 1 and deletion.door != "deposit":
         return count(len(deletion.versions), "version")
@@ -53,5 +55,5 @@ def subject_of(deletion: Deletion) -> str:
 
 def subject_with_label(deletion: Deletion, label: str | None = None) -> str:
     """Name what is deleted with its holding, such as "the holding 'a'" or "version 3 of 'a'"."""
-    link = " in" if deletion.paths else " of" if deletion.versions else ""
+    link = " of" if deletion.versions else " in" if deletion.paths else ""
     return f"{subject_of(deletion)}{link} '{label or deletion.label}'"

@@ -1,15 +1,22 @@
-"""What a depositor can choose for one package."""
+"""What a depositor can choose for one package, and where an asset has its PREMIS files."""
 
 from msgspec import Struct
 
 from longhold.errors import UsageError
 from longhold.util.names import show
 
+PREMIS_FOLDER = b"/preservation"
+
+
+def premis_path(version: int) -> bytes:
+    return b"%s/premis-%d.xml" % (PREMIS_FOLDER, version)
+
 
 class DepositOptions(Struct, frozen=True):
     add: bool = False  # The package is an accrual, so the holding's earlier packages stay current.
     lenient: bool = False  # A broken requirement of E-ARK is a warning, and does not refuse the package.
     zip_encoding: str | None = None  # Of the names in a zip file that does not say how they are encoded.
+    id_from_name: bool = False  # Plain files get an identifier that is made from the package's name.
 
     def __post_init__(self) -> None:
         if self.zip_encoding is not None:

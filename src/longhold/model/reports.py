@@ -67,6 +67,7 @@ class Format(Struct, frozen=True):
     ]
     files: int
     size: int
+    name: Annotated[str | None, Meta(description="The format's name in PRONOM.")] = None
 
 
 class Unscanned(Struct, frozen=True):
@@ -75,7 +76,8 @@ class Unscanned(Struct, frozen=True):
     ]
     files_in_aips: int
     files_put: Annotated[
-        int, Meta(description="The number of files that were stored by a put, which never scans for viruses.")
+        int,
+        Meta(description="The number of files that were put, and that no complete virus scan has covered."),
     ]
 
 

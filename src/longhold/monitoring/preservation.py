@@ -3,7 +3,18 @@
 from datetime import timedelta
 from itertools import chain, islice
 
-from longhold.catalog import Transaction, events, holdings, journal, packages, packs, scrub_state, totals
+from longhold.catalog import (
+    Transaction,
+    events,
+    file_formats,
+    holdings,
+    journal,
+    packages,
+    packs,
+    scrub_state,
+    totals,
+)
+from longhold.catalog.sql_helpers import Among
 from longhold.config.maintenance import ScrubSettings
 from longhold.integrity.damage_findings import damaged_files
 from longhold.lifecycle.purge import has_leftovers
@@ -12,14 +23,15 @@ from longhold.model.reports import Format, Incident, Report, StoreReport, Unscan
 from longhold.monitoring.alert_rules import stores_away
 from longhold.recovery.backup import last_backup
 from longhold.repository import Repository
-from longhold.tiering.copy_summary import has_one_copy, summarize
+from longhold.tiering.copy_summary import has_one_copy, summary_of
 from longhold.util.clock import latest_present, now
+from longhold.util.format_names import name_of
 from longhold.util.units import count
 
 _FORMATS, _EVENTS, _LOST = 200, 50, 1000
 _GAP = (
     "A change record is lost. It may have described stored files, a new label, a deletion, a legal hold, "
-    "or the end of a grant or link."
+    "an embargo, or the end of a grant or link."
 )
 _LEFTOVERS = (
     "Some deleted or replaced data is still in the stores. Run a purge to remove the data or to see why it "
@@ -27,24 +39,31 @@ _LEFTOVERS = (
 )
 
 
-def report(repo: Repository, settings: ScrubSettings) -> Report:
-    copies = summarize(repo, None)
+def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_admin: bool = True) -> Report:
+    """Report on the whole archive, or on the holdings that `among` selects."""
     down = {
         name: health.reason
         for name in repo.connected(repo.order)
         if not (health := repo.stores[name].health()).up
     }
     with repo.catalog.reading() as tx:
-        held, formats = totals.read(tx), [Format(*row) for row in totals.by_format(tx)]
+        held = totals.read(tx) if among is None else totals.counted(tx, among)
+    copies = summary_of(repo, held)
+    with repo.catalog.reading() as tx:
+        formats = totals.by_format(tx) if among is None else file_formats.counted(tx, among)
         stores = [
-            _store_report(tx, share, held, settings.days_of(share.store), share.store in down)
+            _store_report(tx, share, held, settings.days_of(share.store), share.store in down, among)
             for share in copies.stores
         ]
-        beyond_repair, damaged_holdings = packs.beyond_repair(tx)[0], packs.holdings_with_damage(tx)
-        found, repairs = events.count(tx, "damage"), events.count(tx, "repair")
-        incidents = [_incident(tx, event) for event in events.newest_faults(tx, _EVENTS)]
+        damaged_holdings = packs.holdings_with_damage(tx, among)
+        beyond_repair = sum(
+            packs.beyond_repair(tx, one)[0] for one in ([None] if among is None else damaged_holdings)
+        )
+        found, repairs = events.count(tx, "damage", among), events.count(tx, "repair", among)
+        incidents = [_incident(tx, event) for event in events.newest_faults(tx, _EVENTS, among)]
+        files_put = sum(row.files for row in formats if row.door == "nearline")
         unscanned = Unscanned(
-            *packages.unscanned(tx), sum(row.files for row in formats if row.door == "nearline")
+            *packages.unscanned(tx, among), files_put - file_formats.put_files_found_clean(tx, among)
         )
         backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
@@ -62,9 +81,13 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
     )
     # Only the news of lost files is worse than a store that is down.
     place = bool(lost_files)
-    concerns[place:place] = [f"A store cannot be reached at the moment: {why}." for why in down.values()]
+    concerns[place:place] = [
+        # The reason may name the server's own folders.
+        f"A store cannot be reached at the moment: {why if for_admin else name}."
+        for name, why in down.items()
+    ]
     concerns += [problem.text for problem in stores_away(repo)]
-    concerns += [_GAP] * has_gap + [_LEFTOVERS] * has_leftovers(repo)
+    concerns += [_GAP] * has_gap + [_LEFTOVERS] * (among is None and has_leftovers(repo))
     return Report(
         time=now(),
         concerns=concerns,
@@ -78,24 +101,24 @@ def report(repo: Repository, settings: ScrubSettings) -> Report:
         lost=lost,
         incidents=incidents,
         unscanned=unscanned,
-        formats=formats[:_FORMATS],
+        formats=[Format(*row, name_of(row.format)) for row in formats[:_FORMATS]],
         last_backup=backup.ended if backup else None,
     )
 
 
 def _store_report(
-    tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float, is_down: bool
+    tx: Transaction, copies: StoreCopies, held: totals.Totals, days: float, is_down: bool, among: Among
 ) -> StoreReport:
-    name, never = copies.store, scrub_state.count_before(tx, copies.store, "checked", None)
+    name, never = copies.store, scrub_state.count_before(tx, copies.store, "checked", None, among)
     owed = journal.last_number(tx) - (journal.stored_up_to(tx, name) or 0) if copies.use == "copy" else 0
-    overdue = scrub_state.count_before(tx, name, "checked", now() - timedelta(days=days)) - never
+    overdue = scrub_state.count_before(tx, name, "checked", now() - timedelta(days=days), among) - never
     return StoreReport(
         *(name, copies.use, copies.is_tape, copies.packs, copies.size, copies.short),
         *(held.of(name, *BAD_STATES).number, owed, days, never),
-        overdue + scrub_state.count_after(tx, name, "checked", latest_present()),
-        scrub_state.oldest(tx, name, "checked"),
-        scrub_state.oldest(tx, name, "read_back"),
-        *packs.protected_in(tx, name),
+        overdue + scrub_state.count_after(tx, name, "checked", latest_present(), among),
+        scrub_state.oldest(tx, name, "checked", among),
+        scrub_state.oldest(tx, name, "read_back", among),
+        *packs.protected_in(tx, name, among),
         copies.is_away,
         is_down,
     )

@@ -12,12 +12,13 @@ from longhold.config.settings import GetSettings
 from longhold.errors import Forbidden, NothingDone
 from longhold.jobs.lease import Lease
 from longhold.lifecycle.labels import find_version
-from longhold.model import Entry, Finding, Tally
+from longhold.model import Actor, Entry, Finding, Tally
 from longhold.nearline.get_delivery import Delivery, deliver
 from longhold.nearline.get_directories import Directories, DirectoryMaker, ListingSource, Source
 from longhold.nearline.get_plan import plan_pages, planned_for
 from longhold.nearline.get_target import Placement
 from longhold.nearline.in_catalog import InCatalog
+from longhold.nearline.search_log import log_search
 from longhold.nearline.selection import Selection, select
 from longhold.nearline.sources import AccountSource, Search, SearchSource
 from longhold.nearline.survey import Inspector
@@ -144,6 +145,9 @@ class Get(RecallingJob):
             source = ListingSource(archived, archived.listing(wanted))
         else:
             source = SearchSource(catalog, wanted, survey, closer.enter_context(Spill()), lease.advance)
+            with catalog.reading() as tx:
+                reader = wanted.reader or Actor(jobs.owner_of(tx, lease.job_id))
+            log_search(catalog, lease, reader, source)
         if not isinstance(access, AccountAccess):
             return source, _Context(placement, request.requester, [placement.directory])
         (target,) = survey.resolve([placement.directory + b"/"])

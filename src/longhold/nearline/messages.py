@@ -21,6 +21,8 @@ RUN_HEADER = "Longhold-Run"
 PAGE = 2000
 MAX_PATHS = 500_000  # The limit for one request.
 MAX_PATH_LENGTH = 2**16
+# The get for which a request asks for content. That job's line in the audit log then stands for the request.
+JOB_HEADER = "Longhold-Get-Job"
 LAST_FRAME = bytes(4) + b"end of the list"
 _LENGTH_BYTES = 4
 # Files larger than `SMALL_FILE` are downloaded one by one.
@@ -80,6 +82,8 @@ class GetOpening(Struct, tag="get"):
     version: _Number
     resumes: _Count | None = None
     format: int = 1  # The newest storage format whose entries the client understands.
+    # The deepest path that has all the files which the get will read. The audit log names it.
+    folder: Annotated[bytes, Meta(min_length=1, max_length=MAX_PATH_LENGTH)] = b"/"
 
 
 class Opened(Struct):

@@ -21,7 +21,7 @@ from longhold.integrity.reusable_content import ReusableContent, point_at, requi
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
-from longhold.lifecycle import quota
+from longhold.lifecycle import descriptions, quota
 from longhold.lifecycle.labels import asset_lock, change_holding, label_lock
 from longhold.model import Finding, Holding, Tally
 from longhold.nearline.in_catalog import InCatalog, NewestAcrossHoldings
@@ -309,3 +309,5 @@ def _finish_version(tx: Transaction, holding: Holding, number: int, base: str | 
     # A put that found nothing changed has made no version.
     if holding.newest.number == number and not holding.newest.finished:
         records.commit(tx, VersionFinished(holding.uid, number, base))
+        if holding.newest.moved_from:
+            descriptions.follow_move(tx, holding, holding.newest)

@@ -11,7 +11,7 @@ from longhold.catalog import Catalog, entries, holdings, repacks
 from longhold.catalog.deletions import deletions_after, last_deletion
 from longhold.fs.paths import tree_key
 from longhold.fs.patterns import Regex
-from longhold.model import Entry, Finding
+from longhold.model import Actor, Entry, Finding
 from longhold.nearline.archived import incompleteness_findings
 from longhold.nearline.find import at_paths, by_regex
 from longhold.nearline.get_directories import Source
@@ -29,6 +29,7 @@ class Search(Struct, tag=True):
     holding_ids: list[int]
     paths: list[bytes]  # Each path includes everything under it.
     are_regexes: bool = False
+    reader: Actor | None = None  # Whom the audit log names.
 
 
 class SearchSource:

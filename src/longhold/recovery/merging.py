@@ -2,12 +2,13 @@
 
 The other history's records are committed again under new numbers. No deletion is carried over: the user who
 made it could not see the other history, in which someone may have relied on the same files. A grant or link
-that either history has ended stays ended.
+that either history has ended stays ended, and the longer of two embargoes applies.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import TypeVar
 
 from msgspec import UNSET
@@ -20,7 +21,10 @@ from longhold.format.layout import new_id
 from longhold.format.records import (
     Change,
     Deleted,
+    Described,
+    EmbargoSet,
     EventsAdded,
+    FormatsIdentified,
     Granted,
     GrantEnded,
     HandedOver,
@@ -165,6 +169,8 @@ class Merge:
                         f"the holding '{change.label}' stays deleted, although it was renamed or tagged in "
                         "one of the two histories"
                     )
+            case Described() | EmbargoSet() | FormatsIdentified() if holding := self._holding(change.holding):
+                return self._change_of_holding(holding, record)
             case GrantEnded():  # It applies to a deleted holding too, which may be undeleted later.
                 return replace(change, holding=self._uid(change.holding))
             case Granted() if holding := self._holding(change.holding):
@@ -186,7 +192,27 @@ class Merge:
                     for theirs in (package.version, package.aip)
                 )
                 if version and not packages.of_version(self._tx, holding.id, version):
-                    return PackageAdded(holding.uid, replace(package, version=version, aip=aip or version))
+                    package = replace(package, version=version, aip=aip or version)
+                    if package.adds_to:
+                        first = self._version_number(holding, change.holding, package.adds_to)
+                        package = replace(package, adds_to=first or package.aip)
+                    return PackageAdded(holding.uid, package)
+            case Described():
+                aip = change.aip and self._version_number(holding, change.holding, change.aip)
+                return replace(change, holding=holding.uid, aip=aip) if aip or not change.aip else None
+            case EmbargoSet() if change.until and change.until > (holding.embargo_until or record.time):
+                return replace(change, holding=holding.uid)
+            case EmbargoSet() if holding.is_embargoed:
+                self._note(
+                    f"the holding '{holding.label}' stays under embargo until "
+                    f"{holding.embargo_until:%Y-%m-%d}, although one of the two histories ended the embargo "
+                    "earlier. If you still want that, "
+                    "change the embargo again"
+                )
+            case FormatsIdentified():
+                ours = cache(partial(self._version_number, holding, change.holding))
+                formats = [(path, ours(since), puid) for path, since, puid in change.formats if ours(since)]
+                return FormatsIdentified(holding.uid, formats)
             case HoldingChanged():
                 label = holding.label
                 if change.label != label:

@@ -28,7 +28,6 @@ from longhold.jobs.lease import Lease, LeaseLost, Wait
 from longhold.lifecycle import quota
 from longhold.model import ACTIVE_STATES, BY_CLIENT, Finding, Holding, Tally
 from longhold.nearline import messages
-from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.get import refuse_if_nothing_restored
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.put import Destination, PutRequest, require_accepts_put
@@ -103,7 +102,7 @@ def open_put(context: RequestContext, opening: messages.PutOpening) -> messages.
     return messages.Opened(lease.job_id, lease.task.token, _client_leases(context).lease_seconds, [])
 
 
-def open_get(context: RequestContext, opening: GetOfFolder) -> messages.Opened:
+def open_get(context: RequestContext, opening: messages.GetOpening) -> messages.Opened:
     if opening.format < FORMAT_VERSION:  # A client of format 1 would restore equal files as hard links.
         raise UsageError(
             "this client is too old to restore files from this server", "Upgrade longhold on this computer."

@@ -81,7 +81,24 @@ class RequestContext:
         return (self.base_url or self.app.settings.web.own_url).rstrip("/")
 
     def may_read(self, tx: Transaction, holding: Holding) -> bool:
+        return self._has_access(tx, holding) and not self._is_shut_out(holding)
+
+    def _has_access(self, tx: Transaction, holding: Holding) -> bool:
         return self.who.is_owner_or_in_group(holding) or catalog.grants.is_shared(tx, holding.id, self.scope)
+
+    def _is_shut_out(self, holding: Holding) -> bool:
+        return holding.is_embargoed and not self.who.may_pass_embargo(holding)
+
+    def require_no_embargo(self, holding: Holding) -> None:
+        """Someone who could otherwise read the holding is told why they cannot."""
+        if self._is_shut_out(holding):
+            raise Forbidden(
+                f"the holding is under embargo until {holding.embargo_until:%Y-%m-%d %H:%M} UTC",
+                "Until then, only its owner and the admins can see it.",
+            )
+
+    def may_see_job(self, tx: Transaction, job_id: int) -> bool:
+        return self.who.is_admin or catalog.jobs.is_within(tx, self.scope, job_id)
 
     def holding(self, holding_id: int, door: Door | None = None) -> Holding:
         self.app.check_readable()
@@ -90,7 +107,8 @@ class RequestContext:
 
     def holding_in(self, tx: Transaction, holding_id: int, door: Door | None = None) -> Holding:
         holding = catalog.holdings.find(tx, holding_id) if 0 < holding_id < 2**63 else None
-        if holding and self.may_read(tx, holding) and door in (None, holding.door):
+        if holding and self._has_access(tx, holding) and door in (None, holding.door):
+            self.require_no_embargo(holding)
             if self.who.is_link and holding.legal_hold:  # A link may reach anybody.
                 return replace(holding, legal_hold="the reason is not shown")
             return holding
@@ -103,8 +121,8 @@ class RequestContext:
     def job(self, job_id: int) -> Job:
         with self.catalog.reading() as tx:
             job = catalog.jobs.get(tx, job_id) if 0 < job_id < 2**63 else None
-        if job and self.who.may_read(job):
-            return job
+            if job and self.may_see_job(tx, job_id):
+                return job
         hint = "Look up its number in the list of jobs (`longhold status`)." if self.is_local else ""
         raise NotFound(f"there is no job {job_id}", hint)
 

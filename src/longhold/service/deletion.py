@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.model import Deletion, Holding, Job, Usage
-from longhold.model.deletions import subject_of
+from longhold.model.deletions import LAST_DATE, subject_of
 from longhold.service.context import RequestContext
 from longhold.service.holdings import audit_name
 from longhold.service.lazy import catalog, lifecycle, nearline
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from longhold.catalog import Transaction
 
 _MAX_QUOTA = 2**62
-_LAST_DATE = datetime.max.replace(tzinfo=UTC)
 _PATHS_IN_AUDIT_LINE = 20
 
 
@@ -130,8 +129,8 @@ def get_deletion(context: RequestContext, request: ById) -> Deletion:
     """Return one deletion, even if it has been undone or purged."""
     with context.catalog.reading() as tx:
         deletion = catalog.deletions.get(tx, request.id)
-    if deletion and context.who.may_read(deletion):
-        return deletion
+        if deletion and catalog.deletions.is_within(tx, context.scope, deletion.id):
+            return deletion
     raise NotFound(f"there is no deletion {request.id}")
 
 
@@ -192,7 +191,7 @@ def retain(context: RequestContext, request: Retain) -> Holding:
     The retention period can be extended later, but nobody can shorten it.
     """
     holding = context.holding(request.id)
-    if not datetime.fromtimestamp(0, UTC) < request.until <= _LAST_DATE:
+    if not datetime.fromtimestamp(0, UTC) < request.until <= LAST_DATE:
         raise UsageError("the retention date must be between the years 1970 and 9999")
     until = request.until.astimezone(UTC)
 

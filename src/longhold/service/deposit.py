@@ -1,4 +1,4 @@
-"""Deposit packages and follow their tickets; list and search assets; and hand out DIPs."""
+"""Deposit packages and follow their tickets; list assets; and hand out DIPs."""
 
 import fcntl
 import hashlib
@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta
 
 from longhold.errors import Conflict, Gone, NotFound, UsageError
-from longhold.model import Holding, Job, ListedEntry, Package, SearchHit, Ticket
+from longhold.model import Holding, Job, ListedEntry, Package, Ticket
 from longhold.model.deposits import DepositOptions
 from longhold.service import read_log
 from longhold.service.context import RequestContext
 from longhold.service.lazy import catalog, deposit, service
 from longhold.service.operation import (
     ById,
-    Name,
     Number,
     Ordinal,
     Paged,
@@ -127,8 +126,9 @@ def get_ticket(context: RequestContext, request: ById) -> Ticket:
     """
     context.notice_interrupted_jobs()
     ticket = deposit.tickets.get_ticket(context.catalog, request.id)
-    if not context.who.may_read(ticket.job):
-        raise NotFound(f"there is no ticket {request.id}")
+    with context.catalog.reading() as tx:
+        if not context.may_see_job(tx, request.id):
+            raise NotFound(f"there is no ticket {request.id}")
     return ticket
 
 
@@ -207,33 +207,13 @@ def list_metadata_files(context: RequestContext, request: ListMetadataFiles) -> 
     profile = deposit.profiles.BY_NAME[package.profile]
 
     def files() -> Iterable[ListedEntry]:
-        for path, entry in deposit.assets.members(context.catalog, asset.id, package.version):
+        for path, entry in deposit.assets.members(context.catalog, asset.id, package):
             if entry.has_content and not profile.is_content(path):
                 yield ListedEntry(asset.id, entry)
         for entry in deposit.assets.events_files(context.catalog, asset.id, package.version):
             yield ListedEntry(asset.id, entry)
 
     return Paged(islice(enumerate(files(), 1), request.after, None))
-
-
-class SearchAssets(Request):
-    q: Annotated[
-        str,
-        Meta(
-            description="The words to search for. A package must contain all of them. `kart*` finds words "
-            "that begin with `kart`, and `title:faust` searches only the field `title`."
-        ),
-    ]
-    after: tuple[Name, Ordinal, Serial] | None = None
-
-
-@operation("use", "GET /search", warns_if_stale=True)
-def search_assets(context: RequestContext, request: SearchAssets) -> Paged[SearchHit]:
-    """Find archived packages by their metadata. The results are sorted by identifier."""
-    context.app.check_readable()
-    after = request.after and catalog.search_index.Hit(*request.after)
-    found = deposit.assets.hits(context.catalog, request.q, context.scope, after)
-    return Paged((hit, SearchHit(hit.holding_id, hit.identifier, package)) for hit, package in found)
 
 
 class RequestDip(Request):
@@ -252,13 +232,17 @@ class RequestDip(Request):
 def request_dip(context: RequestContext, request: RequestDip) -> Job:
     """Start a job that builds a download package (DIP): a zip or tar file of one archived package.
 
+    If `aip` is not given and the asset has accruals, the file has each package in a folder of its own.
+
     When the job's state is `done`, download the file from `/dips/{id}`, where `id` is the id of the job.
     """
     asset = context.holding(request.id, "deposit")
     package = package_of(context, asset, request.aip, request.version)
     # The file's name must tell nothing to someone who can list the download area.
     name = f"dip.{request.container}".encode()
-    job_request = deposit.retrieve.request_for(asset.id, package, request.metadata_only, name, True)
+    job_request = deposit.retrieve.request_for(
+        asset.id, package, request.aip is not None, request.metadata_only, name, True
+    )
     job_request.is_private, job_request.warnings = True, context.app.warnings_for_listings()
 
     def line_for(_: "Transaction", job_id: int) -> "catalog.audit.Read":

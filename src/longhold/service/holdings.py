@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
-from longhold.errors import UsageError
+from longhold.errors import NotFound, UsageError
 from longhold.fs.patterns import Glob
 from longhold.model import Door, Entry, Finding, Holding, ListedEntry, Match, Version
 from longhold.model.history import FileChange
@@ -24,18 +24,20 @@ from longhold.service.operation import (
     operation,
 )
 from longhold.util.dates import seconds_of
+from longhold.util.format_names import formats_meant
 from longhold.util.names import show
 
 if TYPE_CHECKING:
     from longhold.catalog import Transaction
+    from longhold.catalog.scope import Scope
 
-_TagFilter = Annotated[list[str], Meta(description="NAME:VALUE. A holding must have all these tags.")]
+TagFilter = Annotated[list[str], Meta(description="NAME:VALUE. A holding must have all these tags.")]
 PlaceKey = tuple[bytes, bytes, Ordinal]
 SearchKey = tuple[Serial, PlaceKey | None]
 
 
 class ListHoldings(Request):
-    tag: _TagFilter = []
+    tag: TagFilter = []
     label: Annotated[str | None, Meta(description="Include only holdings with this label.")] = None
     owner: Annotated[str | None, Meta(description="Include only holdings of this owner.")] = None
     group: Annotated[str | None, Meta(description="Include only holdings of this group.")] = None
@@ -52,7 +54,7 @@ class ListHoldings(Request):
 def list_holdings(context: RequestContext, request: ListHoldings) -> Paged[Holding]:
     """List your holdings, those of your groups and those shared with you. By default the oldest is first."""
     wanted = catalog.holdings.HoldingFilter(
-        request.door, request.label, _tags(request.tag), prefix=request.prefix
+        request.door, request.label, tags_in(request.tag), prefix=request.prefix
     )
     owner, group, after = request.owner, request.group, request.after
     if request.order == "label":
@@ -84,12 +86,20 @@ def get_labelled(context: RequestContext, request: ByLabel) -> Holding:
     If several owners use the label, the answer is the holding of `owner`, who is yourself by default.
     """
     context.app.check_readable()
-    with context.catalog.reading() as tx:
+
+    def find(tx: "Transaction", scope: "Scope") -> Holding:
         if request.asset:
-            return lifecycle.labels.find_asset(tx, request.label, context.scope)
-        return lifecycle.labels.find_holding(
-            tx, request.owner or context.who.name, request.label, context.scope
-        )
+            return lifecycle.labels.find_asset(tx, request.label, scope)
+        return lifecycle.labels.find_holding(tx, request.owner or context.who.name, request.label, scope)
+
+    with context.catalog.reading() as tx:
+        try:
+            return find(tx, context.scope)
+        except NotFound:
+            scope = context.scope._replace(ignores_embargoes=True)
+            for closed in catalog.holdings.by_label(tx, request.label, scope):
+                context.require_no_embargo(closed)
+            raise
 
 
 @operation("read", "GET /holdings/{id}")
@@ -191,7 +201,7 @@ def list_entries(context: RequestContext, request: ListEntries) -> Paged[ListedE
 
 class FindEntries(Request):
     pattern: Annotated[bytes, Meta(description="A shell pattern that matches the full path or its end.")]
-    tag: _TagFilter = []
+    tag: TagFilter = []
     label: Annotated[str | None, Meta(description="Search only holdings with this label.")] = None
     owner: Annotated[str | None, Meta(description="Search only holdings of this owner.")] = None
     all_versions: Annotated[bool, Meta(description="Search all versions, and not only the newest.")] = False
@@ -203,6 +213,12 @@ class FindEntries(Request):
         None
     )
     older: Annotated[datetime | None, Meta(description="The entry was modified before this time.")] = None
+    format: Annotated[
+        list[str],
+        Meta(
+            description="The file has one of these formats. Each is a PRONOM id or a part of a format's name."
+        ),
+    ] = []
 
     def accepts(self, entry: Entry) -> bool:
         has_size = self.min_size is not None or self.max_size is not None
@@ -218,14 +234,15 @@ class FindEntries(Request):
 @operation("use", "GET /entries", warns_if_stale=True)
 def find_entries(context: RequestContext, request: FindEntries) -> Paged[Match]:
     """Search all the holdings that you may read. A page may be short or empty and still have a `next`."""
+    puids = {puid for typed in request.format for puid in formats_meant(typed)}
     return service.queries.find(
         context,
-        catalog.holdings.HoldingFilter(None, request.label, _tags(request.tag)),
+        catalog.holdings.HoldingFilter(None, request.label, tags_in(request.tag)),
         Glob(request.pattern, fold="case" if request.ignore_case else "form"),
         owner=request.owner,
         all_versions=request.all_versions,
         after=request.after,
-        accepts=request.accepts,
+        accepts=lambda entry: (not puids or entry.format in puids) and request.accepts(entry),
     )
 
 
@@ -234,7 +251,7 @@ def audit_name(label: str, holding_id: int) -> str:
     return f"{label} (holding {holding_id})"
 
 
-def _tags(given: list[str]) -> dict[str, str]:
+def tags_in(given: list[str]) -> dict[str, str]:
     tags: dict[str, str] = {}
     for tag in given:
         name, colon, value = tag.partition(":")

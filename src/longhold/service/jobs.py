@@ -1,14 +1,17 @@
 """List jobs and their findings, and cancel or retry them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
 
+from longhold.accounts.principal import Principal
 from longhold.errors import Conflict, Forbidden, NotFound, UsageError
-from longhold.model import JOB_KINDS, TICKET_KINDS, Finding, Job, JobState, Step
+from longhold.model import ACTIVE_STATES, JOB_KINDS, TICKET_KINDS, Finding, Job, JobState, Step
 from longhold.nearline.get_target import Placement
 from longhold.privilege.access import Requester
 from longhold.service.context import RequestContext
@@ -173,13 +176,42 @@ def _require_same_access(context: RequestContext, job: Job, saved: _SavedRequest
     if job.kind in ("put", *TICKET_KINDS):
         if holding:
             context.require_change(holding)
+        elif job.holding:
+            context.holding(job.holding)  # It raises if the holding is under embargo.
         context.group_for(job.group)
     elif JOB_KINDS[job.kind].is_for_admins or not (holding or saved.wanted.holding_ids):
         raise lost
-    elif job.kind == "verify" and holding:
+    elif job.kind in ("verify", "identify", "scan") and holding:
         context.require_change(holding)
     for holding_id in saved.wanted.holding_ids:
         context.holding(holding_id)
+
+
+def cancel_jobs_without_access(context: RequestContext, holding_id: int) -> None:
+    """Cancel the jobs on a holding whose owners may no longer read it.
+
+    A restore that waits for a worker or for tape would otherwise deliver its files much later.
+    """
+    kinds = [kind for kind in JOB_KINDS if not JOB_KINDS[kind].is_for_admins and kind not in TICKET_KINDS]
+    for state in ACTIVE_STATES:
+        for job in list(service.queries.jobs_of_everybody(context, catalog.jobs.JobFilter(kinds, state))):
+            if job.origin and _uses(context, job, holding_id) and _has_lost_access(context, job, holding_id):
+                with suppress(Conflict):  # The job has just ended.
+                    context.app.queue.cancel(job.id, context.who.actor)
+
+
+def _uses(context: RequestContext, job: Job, holding_id: int) -> bool:
+    if job.holding is None and job.kind == "get":  # A get of the NLDS client may search several holdings.
+        return holding_id in _saved_request(context, job).wanted.holding_ids
+    return job.holding == holding_id
+
+
+def _has_lost_access(context: RequestContext, job: Job, holding_id: int) -> bool:
+    with context.catalog.reading() as tx:
+        account, holding = catalog.accounts.get(tx, job.owner), catalog.holdings.find(tx, holding_id)
+        if not (account and holding):
+            return False
+        return not replace(context, who=Principal(account, None)).may_read(tx, holding)
 
 
 class AskForMail(Request):

@@ -29,10 +29,12 @@ if TYPE_CHECKING:
     import longhold.deposit.xml
     import longhold.lifecycle.handover
     import longhold.lifecycle.pruning
+    import longhold.lifecycle.search
     import longhold.lifecycle.sharing
     import longhold.monitoring.preservation
     import longhold.monitoring.store_list
     import longhold.nearline.browsing
+    import longhold.nearline.described_paths
     import longhold.nearline.file_history
     import longhold.nearline.paths_to_delete  # noqa: F401
     from longhold import (

@@ -261,20 +261,21 @@ def get_newest(
         for pattern in paths:
             Regex(as_text(pattern))
     job_request = nearline.get.GetRequest(
-        nearline.sources.Search([holding.id for holding in among], list(paths), are_regexes),
+        nearline.sources.Search(
+            [holding.id for holding in among], list(paths), are_regexes, context.who.actor
+        ),
         Placement(target, b"/", False),
         requester_of(context),
         context.app.warnings_for_readers(),
     )
     only = among[0] if len(among) == 1 else None
     label = only.label if only else None
-
-    def add(tx: "Transaction") -> int:
-        job_id = context.app.queue.add(tx, "get", context.who.name, label, job_request, True)
-        read_log.log_search(tx, context.who.actor, among, job_id, paths, are_regexes)
-        return job_id
-
-    return context.add_job(add, "", group, only)
+    return context.add_job(
+        lambda tx: context.app.queue.add(tx, "get", context.who.name, label, job_request, True),
+        "",
+        None if any(holding.is_embargoed for holding in among) else group,
+        only,
+    )
 
 
 class Diff(Request):

@@ -212,10 +212,10 @@ def recent_failures(context: RequestContext, number: int) -> list[Job]:
             for state in FAILED_STATES
             for job in jobs.within(tx, EVERYTHING, JobFilter(state=state), None, number, True)
         ]
-    return [
-        job if context.who.meets("use") and context.who.may_read(job) else _anonymous(job)
-        for job in sorted(found, key=lambda job: job.ended or job.created, reverse=True)[:number]
-    ]
+        return [
+            job if context.who.meets("use") and context.may_see_job(tx, job.id) else _anonymous(job)
+            for job in sorted(found, key=lambda job: job.ended or job.created, reverse=True)[:number]
+        ]
 
 
 def _anonymous(job: Job) -> Job:

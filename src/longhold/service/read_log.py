@@ -102,23 +102,6 @@ def start_reading_job(
     return context.add_job(add, holding=holding)
 
 
-def log_search(
-    tx: "Transaction",
-    actor: Actor,
-    among: Sequence[Holding],
-    job_id: int,
-    paths: Sequence[bytes],
-    are_regexes: bool,
-) -> None:
-    """Log a get that takes each path from whichever of the holdings has its newest file."""
-    how = f"get job {job_id}" + " of regular expressions" * are_regexes
-    if len(among) > 1:
-        catalog.audit.add(tx, actor, catalog.audit.READ, f"a search in {len(among):,} holdings", how)
-        return
-    wanted = [] if are_regexes else [nearline.archived.absolute(b"/", path) for path in paths]
-    catalog.audit.add_read(tx, actor, among[0], selection(tx, how, among[0], among[0].newest, wanted))
-
-
 def log_client_get(
     tx: "Transaction", actor: Actor, holding: Holding, version: int, job_id: int, folder: bytes
 ) -> None:

@@ -1,17 +1,15 @@
 """Share a holding with users, with groups or through a link, and hand it over to another owner."""
 
 import secrets
-from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from longhold.accounts.principal import Principal
-from longhold.errors import Conflict, Forbidden, NotFound, UsageError
+from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.format.records import Granted
-from longhold.model import ACTIVE_STATES, Holding, Job
+from longhold.model import Holding
 from longhold.model.sharing import (
     DEFAULT_LINK_DAYS,
     LINK_PATH,
@@ -21,7 +19,7 @@ from longhold.model.sharing import (
     NewLink,
     grantee_of,
 )
-from longhold.service.context import RequestContext, scope_of
+from longhold.service.context import RequestContext
 from longhold.service.holdings import audit_name
 from longhold.service.lazy import accounts, catalog, lifecycle, service
 from longhold.service.operation import ById, Request, operation
@@ -155,8 +153,8 @@ def unshare(context: RequestContext, request: Unshare) -> list[Grant]:
             context.audit(tx, "unshared", subject, grantee_of(grant.kind, grant.name))
         return ending
 
-    holding, ended = context.holding(request.id), context.record_urgently(commit)
-    _cancel_jobs_without_access(context, holding, ended)
+    ended = context.record_urgently(commit)
+    service.jobs.cancel_jobs_without_access(context, request.id)
     return ended
 
 
@@ -255,27 +253,3 @@ def _named(user: str | None, group: str | None, link: str | None = None) -> list
     for kind, name in named:
         check_text(kind, name)
     return named
-
-
-def _cancel_jobs_without_access(context: RequestContext, holding: Holding, ended: list[Grant]) -> None:
-    """A restore that waits for a worker or for tape would otherwise deliver its files much later."""
-    names = {(grant.kind, grant.name) for grant in ended}
-    for state in ACTIVE_STATES:
-        wanted = catalog.jobs.JobFilter(["get", "diff"], state, holding=holding.uid)
-        for job in list(service.queries.jobs_of_everybody(context, wanted)):
-            if job.origin and _has_lost_access(context, job, holding, names):
-                with suppress(Conflict):  # The job has just ended.
-                    context.app.queue.cancel(job.id, context.who.actor)
-
-
-def _has_lost_access(
-    context: RequestContext, job: Job, holding: Holding, ended: set[tuple[GrantKind, str]]
-) -> bool:
-    with context.catalog.reading() as tx:
-        if not (account := catalog.accounts.get(tx, job.owner)):
-            return False
-        who = Principal(account, None)
-        had_grant = ("user", who.name) in ended or any(("group", group) in ended for group in account.groups)
-        return had_grant and not (
-            who.is_owner_or_in_group(holding) or catalog.grants.is_shared(tx, holding.id, scope_of(who))
-        )

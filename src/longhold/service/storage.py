@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from longhold.errors import Forbidden, UsageError
+from longhold.errors import Forbidden, NotFound, UsageError
 from longhold.model import CopySummary, Event, Holding, Job
 from longhold.model.reports import Report, Stores
 from longhold.service.context import RequestContext, Submission
-from longhold.service.holdings import audit_name
+from longhold.service.holdings import TagFilter, audit_name, tags_in
 from longhold.service.lazy import catalog, deposit, integrity, journal, monitoring, nearline, tiering
 from longhold.service.nearline import PathsOrAll, check_selection
 from longhold.service.operation import (
@@ -26,6 +26,7 @@ from longhold.service.operation import (
     VersionNumber,
     operation,
 )
+from longhold.util.names import check_tags
 
 if TYPE_CHECKING:
     # The type checker knows a module of `service.lazy` only if something imports it.
@@ -138,6 +139,30 @@ def get_report(context: RequestContext, request: NoArguments) -> Report:
     """
     context.app.check_readable()
     return monitoring.preservation.report(context.app.repo, context.app.settings.audit)
+
+
+class ReportOnHoldings(Request):
+    holding: HoldingId | None = None
+    tag: TagFilter = []
+
+
+@operation("use", "GET /preservation/holdings")
+def report_on_holdings(context: RequestContext, request: ReportOnHoldings) -> Report:
+    """Return the preservation report for one holding, or for the holdings that have some tags.
+
+    It covers only your own holdings and those of your groups, and not those that are shared with you.
+    """
+    context.app.check_readable()
+    if request.holding and not context.who.is_owner_or_in_group(holding := context.holding(request.holding)):
+        raise Forbidden(f"only the owner and the group of '{holding.label}' may see its report")
+    check_tags(tags := tags_in(request.tag))
+    among = catalog.holdings.among(context.scope._replace(with_shared=False), tags, request.holding)
+    report = monitoring.preservation.report(
+        context.app.repo, context.app.settings.audit, among, context.who.is_admin
+    )
+    if not report.holdings:
+        raise NotFound("none of your holdings has these tags" if tags else "you have no holdings")
+    return report
 
 
 @operation("admin", "GET /stores")

@@ -12,6 +12,11 @@ def summarize(repo: Repository, holding_id: int | None) -> CopySummary:
     with repo.catalog.reading() as tx:
         counts = totals.read(tx) if holding_id is None else tiers.totals_of(tx, holding_id)
         is_pinned = holding_id is not None and tiers.is_pinned(tx, holding_id)
+    return summary_of(repo, counts, is_pinned)
+
+
+def summary_of(repo: Repository, counts: totals.Totals, is_pinned: bool = False) -> CopySummary:
+    with repo.catalog.reading() as tx:
         last, record_stores = journal.last_number(tx), (repo.primary.name, *repo.policy.copies)
         missing_records = {name: last - (journal.stored_up_to(tx, name) or 0) for name in record_stores}
     (packs, size), stores = counts[totals.PACKS], []

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 
 MAX_WORD_BYTES = 128
 MAX_FIELD_LENGTH = 64
@@ -28,3 +29,8 @@ def words_of(text: str) -> list[bytes]:
 
 def field_name(name: str) -> str:
     return b"-".join(words_of(name)).decode(errors="ignore")[:MAX_FIELD_LENGTH]
+
+
+def words_by_field(texts: Mapping[str, Sequence[str]]) -> list[tuple[bytes, str]]:
+    """Return each word with its field, once and in order."""
+    return sorted({(word, field) for field in texts for text in texts[field] for word in words_of(text)})

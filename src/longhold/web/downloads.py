@@ -15,7 +15,7 @@ from fastapi.responses import StreamingResponse
 
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry
-from longhold.nearline.client_get import JOB_HEADER
+from longhold.nearline.messages import JOB_HEADER
 from longhold.web.routes import API
 
 OCTETS = "application/octet-stream"

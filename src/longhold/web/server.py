@@ -23,6 +23,7 @@ from longhold.web.ui import (
     admin,
     dashboard,
     deletion,
+    descriptions,
     holding_files,
     holding_settings,
     holdings,
@@ -79,7 +80,7 @@ def make_app(app: App) -> FastAPI:
     api_modules = operations, api_files, tus, transfers, auth, docs, probes
     nlds_modules = files, catalog, status, setup
     page_modules = sign_in, links, live, dashboard, jobs, search, holdings, deletion, admin, users
-    holding_modules = holding_files, holding_settings, uploads
+    holding_modules = holding_files, holding_settings, descriptions, uploads
     for module in (*api_modules, *nlds_modules, *page_modules, *holding_modules):
         for router in module.ROUTERS:
             api.include_router(router)

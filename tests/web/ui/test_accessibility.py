@@ -26,7 +26,8 @@ PAGES = [
     "/holdings?q=a",
     "/upload",
     *(f"/holdings/{{files}}?tab={tab}" for tab in ("files", "versions", "changes", "copies", "settings")),
-    *(f"/holdings/{{package}}?tab={tab}" for tab in ("files", "formats", "events")),
+    *(f"/holdings/{{package}}?tab={tab}" for tab in ("files", "description", "formats", "events")),
+    "/holdings/{package}/describe",
     "/holdings/{package}/file?path=/package/mets.xml",
 ]
 PHONE, DESKTOP = {"width": 360, "height": 700}, {"width": 1280, "height": 800}

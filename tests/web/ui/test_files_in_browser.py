@@ -114,11 +114,16 @@ def test_previews_run_nothing_and_a_holding_is_renamed_tagged_and_compared(
 
     page.get_by_role("link", name="Settings").press("Enter")
     page.get_by_label("Name of the tag").fill("year")
-    for field, text in {"Value": "2024", "Label": "samples", "Description": "Some odd files"}.items():
+    for field, text in {"Value": "2024", "Label": "samples"}.items():
         page.get_by_label(field, exact=True).fill(text)
         with page.expect_navigation():
             page.keyboard.press("Enter")
-    assert site.archive.holding("samples").tags == {"year": "2024", "description": "Some odd files"}
+    assert site.archive.holding("samples").tags == {"year": "2024"}
+    page.get_by_role("link", name="Description").press("Enter")
+    page.get_by_role("link", name="Add a description").press("Enter")
+    page.get_by_role("textbox", name="Title").fill("Some odd files")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save the description").press("Enter")
     page.get_by_role("link", name="year: 2024").press("Enter")
     expect(page.get_by_role("row", name="samples")).to_contain_text("Some odd files")
     page.complaints[:] = [

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import posixpath
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from longhold.errors import LongholdError
 from longhold.format.nesting import is_too_deep
 from longhold.fs.reading import CHUNK_SIZE, reason
 from longhold.jobs.lease import LeaseLost
+from longhold.util.spill import Spill
 
 MAX_PATH_BYTES = 4096
 MAX_NAME_BYTES = 1020  # Windows allows 255 characters, of up to four bytes each.
@@ -34,6 +36,8 @@ class Intake:
         self.sip = sip
         self._members = self._size = self._spooled = 0
         self._unchecked: list[bytes] = []
+        self._hard_links = sip.closer.enter_context(Spill())
+        self._has_hard_links = False
         self._container: tuple[Source, int] = "container", 0  # Where the bytes of the container begin.
 
     def restart_inside(self, container: Member) -> None:
@@ -83,19 +87,34 @@ class Intake:
         self._spooled += len(chunk)
         return self.sip.spool.write(chunk)
 
+    def hard_link(self, name: bytes, target: bytes) -> None:
+        """Add a further name of an earlier file. It becomes an ordinary file with the same content."""
+        self._count(0)
+        self._has_hard_links = True
+        self._hard_links.add(self._members.to_bytes(8) + name, target)
+
+    def _add_hard_links(self) -> None:
+        for key, target in self._hard_links.items() if self._has_hard_links else ():
+            self._members -= 1  # It is counted again with its size.
+            if file := self.sip.file(posixpath.normpath(target)):
+                self._add(key[8:], False, file.size, file.mode, file.mtime, file.source, file.position)
+            else:
+                self.refuse(key[8:], "a hard link to a file that is not in the package")
+
     def refuse(self, name: bytes, kind: str) -> None:
         self._count(0)
         code = "link" if "link" in kind else "special"
-        advice = "Remove this item, or replace it with an ordinary file"
-        if "hard" in kind:
-            advice = "Create the tar file again with 'tar --hard-dereference', which stores each name's bytes"
-        why = f"this item is {kind}, but a package may contain only ordinary files and folders. {advice}"
+        why = (
+            f"this item is {kind}, but a package may contain only ordinary files and folders. Remove this "
+            "item, or replace it with an ordinary file"
+        )
         self.findings.fail(code, name, why, "a file or folder", kind)
 
     def finish(self) -> None:
-        self._check_nesting()
         self.sip.spool.flush()
         self.sip.inventory.index()
+        self._add_hard_links()
+        self._check_nesting()
         for path in self.sip.inventory.clashes():
             self.findings.fail(
                 "duplicate",

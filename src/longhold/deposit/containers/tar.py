@@ -110,11 +110,10 @@ def _add_member(intake: Intake, tar: tarfile.TarFile, member: tarfile.TarInfo, i
             "Unpack it with GNU tar, and deposit the resulting folder"
         )
         raise PackageError("bad-container", None, why, "an ordinary tar file", name)
+    elif member.islnk():
+        intake.hard_link(name, as_bytes(member.linkname))
     elif not member.isreg():
-        intake.refuse(
-            name,
-            "a symbolic link" if member.issym() else "a hard link" if member.islnk() else "a device or FIFO",
-        )
+        intake.refuse(name, "a symbolic link" if member.issym() else "a device or FIFO")
     elif is_plain and not member.issparse():
         intake.in_place(name, member.size, *metadata, member.offset_data)
     else:

@@ -146,7 +146,7 @@ def check_reference(
         where = (
             "the archived package that this metadata update is for" if inspection.is_update else "the package"
         )
-        why = f"the file is listed in {show(source)} but is not in {where}"
+        why = f"the file is listed in {show(source)} but is not in {where}{sip.why_missing(likeliest)}"
         report(True, "missing", requirements.location, why, "a file", "none")
     size, kind, digest = (reference.get(name, "").strip() for name in ("SIZE", "CHECKSUMTYPE", "CHECKSUM"))
     if not size:

@@ -149,7 +149,10 @@ async def upload_package(
     ] = False,
     lenient: Annotated[
         bool,
-        Query(description="Store an E-ARK package even if it breaks requirements, and keep the findings."),
+        Query(
+            description="Store the package even if it breaks requirements of E-ARK or has an outdated "
+            "checksum list, and keep the findings."
+        ),
     ] = False,
     zip_encoding: Annotated[
         str | None,
@@ -157,6 +160,9 @@ async def upload_package(
             description="The encoding of the names in a zip file that does not state one, such as `cp850`."
         ),
     ] = None,
+    id_from_name: Annotated[
+        bool, Query(description="Archive plain files under an identifier that is made from `name`.")
+    ] = False,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -195,7 +201,7 @@ async def upload_package(
         identifier=identifier,
         group=group,
         check=check,
-        options=DepositOptions(add, lenient, zip_encoding),
+        options=DepositOptions(add, lenient, zip_encoding, id_from_name),
     )
     ticket = await anyio.to_thread.run_sync(receive, limiter=site_of(request).upload_threads)
     location = f"{base_url(request)}{API}/tickets/{ticket.job.id}"

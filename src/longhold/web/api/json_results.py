@@ -22,7 +22,6 @@ from longhold.model import (
     ListedEntry,
     Match,
     Package,
-    SearchHit,
     Ticket,
     Token,
     XmlSchema,
@@ -30,6 +29,7 @@ from longhold.model import (
 )
 from longhold.model.deletions import mark_of
 from longhold.model.history import FileChange, Pruning
+from longhold.model.search import SearchHit
 from longhold.model.uploads import Upload, UploadedFile, Uploads, UploadState
 from longhold.web.downloads import file_url
 
@@ -44,8 +44,6 @@ def to_json(value: Any, base: str) -> Any:
         case Match(holding, entry):
             own = {"holding": holding.id, "label": holding.label, "owner": holding.owner}
             return to_json(ListedEntry(holding.id, entry), base) | own
-        case SearchHit(asset, identifier, package):
-            return {"asset": asset, "identifier": identifier, **as_json.package(package)}
         case Deletion():
             return as_json.deletion(value) | {"mark": mark_of(value)}
         case Issued(token, secret):
@@ -90,7 +88,7 @@ class _Entry(Struct):
         int | None, Meta(description="The first version of the holding that no longer contains this entry.")
     ]
     format: Annotated[
-        str | None, Meta(description="The file format of a deposited file, as a PRONOM identifier.")
+        str | None, Meta(description="The file's format as a PRONOM identifier, if it has been identified.")
     ]
     checksums: list[str]
     url: Annotated[str | None, Meta(description="The URL from which the file can be downloaded.")]
@@ -111,7 +109,7 @@ _SPECIAL: dict[Any, tuple[str, dict[str, Any]]] = {
     ListedEntry: ("Entry", _fields(_Entry)),
     Match: ("Match", _fields(_Entry) | {"holding": int, "label": str, "owner": str}),
     Package: ("Package", _PACKAGE),
-    SearchHit: ("Hit", _PACKAGE | {"asset": int, "identifier": str}),
+    SearchHit: ("Hit", _fields(SearchHit, "package") | _PACKAGE),
     Deletion: ("Deletion", _fields(Deletion) | {"paths": list[_Path], "mark": str}),
     Ticket: ("Ticket", _fields(Job) | _fields(Ticket, "job")),
     Issued: (
@@ -163,8 +161,12 @@ def page_type(item: Any) -> Any:
 
 
 def _struct(name: str, fields: dict[str, Any]) -> Any:
-    specs: list[Any] = [(key, json_type(kind)) for key, kind in fields.items()]
+    # A hit on a holding that was put has none of the keys of a package.
+    optional = _PACKAGE if name == "Hit" else {}
+    specs: list[Any] = [
+        (key, json_type(kind), *[msgspec.UNSET] * (key in optional)) for key, kind in fields.items()
+    ]
     for key, kind in fields.items():
         if (get_args(kind)[0] if get_origin(kind) is Annotated else kind) in (bytes, bytes | None):
             specs.append((f"{key}_base64", _EXACT_NAME | msgspec.UnsetType, msgspec.UNSET))
-    return msgspec.defstruct(name, specs)
+    return msgspec.defstruct(name, specs, kw_only=True)

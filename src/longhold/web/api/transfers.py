@@ -9,7 +9,6 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from longhold.model import as_json
 from longhold.nearline import messages
-from longhold.nearline.client_get import GetOfFolder
 from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import MAX_ENTRIES
 from longhold.packio.reader import OnTape
@@ -47,7 +46,7 @@ def get_put_settings(context: Context, body: RawBody) -> Response:
 
 @users.post("/transfers")
 def open_transfer(context: Context, body: RawBody) -> Response:
-    opening = decode_msgpack(body, messages.PutOpening | GetOfFolder)
+    opening = decode_msgpack(body, messages.PutOpening | messages.GetOpening)
     is_put = isinstance(opening, messages.PutOpening)
     return msgpack_response(
         (client_transfers.open_put if is_put else client_transfers.open_get)(context, opening)

@@ -8,7 +8,6 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from longhold.deposit import assets
 from longhold.errors import LongholdError, NotFound, Paused, TooLarge
 from longhold.jobs.pauses import refuse_if_paused
 from longhold.model import Entry, Tally
@@ -44,7 +43,16 @@ def file_page(request: Request, context: Context, id: Id, version: Number = None
     shown = open_page(request, context, id, version)
     file = _file(shown)
     history = list(history_of(context.catalog, shown.holding, file.path))[::-1]
-    response = shown.render("files", {"file": file, "history": history, **_preview(shown, file)}, "file")
+    response = shown.render(
+        "files",
+        {
+            "file": file,
+            "history": history,
+            "file_description": shown.description(file.path),
+            **_preview(shown, file),
+        },
+        "file",
+    )
     response.headers["Content-Security-Policy"] += "; frame-src 'self'"
     return response
 
@@ -147,7 +155,11 @@ def _selection(shown: HoldingPage) -> tuple[bytes, list[bytes]]:
     """Return the folder that the names in the zip start from, and the selected paths."""
     folder, names = exact_path(shown.request), shown.request.query_params.getlist("name")
     if folder is None:
-        return (b"/", [assets.PACKAGE]) if shown.holding.door == "deposit" else (shown.version.base, [b"/"])
+        return (
+            (b"/", shown.package_folders())
+            if shown.holding.door == "deposit"
+            else (shown.version.base, [b"/"])
+        )
     paths = [as_folder(folder) + unquote(name) for name in names] or [folder]
     for path in paths:  # A path that does not exist would be taken for a pattern.
         if path != b"/" and not (is_plain_path(path) and shown.archived.exists(path)):

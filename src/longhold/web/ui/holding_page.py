@@ -8,17 +8,19 @@ from fastapi import Request, Response
 from longhold.catalog.packs import beyond_repair
 from longhold.deposit import assets
 from longhold.integrity.damage_findings import damaged_files
+from longhold.lifecycle.descriptions import Descriptions
 from longhold.model import Holding, Package, Version
 from longhold.model.deletions import retention_of
+from longhold.model.descriptions import Description
 from longhold.nearline.in_catalog import InCatalog
 from longhold.service import deposit
 from longhold.service.context import RequestContext
 from longhold.web.ui.pages import render
 
-DESCRIPTION = "description"  # The tag that the pages show as a holding's description.
 _MAX_LOST_FILES = 20
 _TITLES = {
     "files": "Files",
+    "description": "Description",
     "versions": "Versions",
     "changes": "Changes",
     "formats": "Formats",
@@ -43,6 +45,13 @@ class HoldingPage(NamedTuple):
             return None
         return deposit.package_of(self.context, self.holding, None, version.number)
 
+    def description(self, path: bytes = b"") -> Description:
+        with self.context.catalog.reading() as tx:
+            return Descriptions(tx, self.holding, self.version.number).of(path)
+
+    def package_folders(self) -> list[bytes]:
+        return assets.folders_in(self.context.catalog, self.holding.id, self.version.number)
+
     def render(
         self, tab: str, values: dict[str, Any], part: str | None = None, status: int = 200
     ) -> Response:
@@ -60,14 +69,15 @@ class HoldingPage(NamedTuple):
             "version": version,
             "totals": users_totals(context, holding, version),
             "package": self.package(version),
-            "description": holding.tags.get(DESCRIPTION),
-            "tags": {name: value for name, value in holding.tags.items() if name != DESCRIPTION},
+            "description": self.description(),
+            "tags": holding.tags,
             "lost": [
                 one.path for one in islice((one for one in damaged if one.code == "lost"), _MAX_LOST_FILES)
             ],
             "lost_files": lost_files,
             "retention": retention,
             "may_change": may_change,
+            "may_describe": may_change and version.number == holding.newest.number,
             "may_delete": may_change and context.who.meets("delete") and not retention,
             "tab": tab,
             "part": part or tab,

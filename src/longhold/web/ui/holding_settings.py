@@ -10,12 +10,12 @@ from fastapi import Request, Response
 from longhold.errors import Conflict, NotFound, Retained, UsageError
 from longhold.model.deletions import end_of
 from longhold.model.sharing import DEFAULT_LINK_DAYS
-from longhold.service import deletion, holdings, sharing
+from longhold.service import deletion, embargo, holdings, sharing
 from longhold.service.context import RequestContext
 from longhold.service.operation import ById
 from longhold.util.clock import now
 from longhold.web.routes import Context, Id
-from longhold.web.ui.holding_page import DESCRIPTION, HoldingPage, open_page
+from longhold.web.ui.holding_page import HoldingPage, open_page
 from longhold.web.ui.pages import Form, field_text, page_router, redirect_with_notice
 
 users, admins = page_router("use"), page_router("admin")
@@ -109,12 +109,16 @@ def relabel_by_form(request: Request, context: Context, id: Id, form: Form) -> R
     return _save(request, context, id, form, "label", lambda: holdings.change_holding(context, change))
 
 
-@users.post("/holdings/{id}/description")
-def describe_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
-    text = " ".join(field_text(form, "description").split())
-    return _save(
-        request, context, id, form, "description", lambda: _set_tag(context, id, DESCRIPTION, text or None)
-    )
+@users.post("/holdings/{id}/embargo")
+def embargo_by_form(request: Request, context: Context, id: Id, form: Form) -> Response:
+    def change() -> None:
+        if "lift" in form:
+            embargo.lift_embargo(context, ById(id))
+        else:
+            until = end_of(_future_date(field_text(form, "embargo")))
+            embargo.place_embargo(context, embargo.PlaceEmbargo(id, until))
+
+    return _save(request, context, id, form, "embargo", change)
 
 
 @users.post("/holdings/{id}/tags")

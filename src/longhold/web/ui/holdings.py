@@ -10,7 +10,6 @@ from fastapi import Query, Request, Response
 
 from longhold.catalog.holdings import versions_before
 from longhold.catalog.jobs import JobFilter
-from longhold.deposit import assets
 from longhold.errors import NotFound
 from longhold.lifecycle.labels import all_versions
 from longhold.model import Version
@@ -19,8 +18,8 @@ from longhold.nearline.browsing import PAGE_LENGTH as FOLDER_PAGE_LENGTH
 from longhold.nearline.browsing import Order, View, page_of_folder
 from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.version_changes import Changes
-from longhold.service import deposit, queries, registries, storage
-from longhold.service.operation import Ordinal, Serial
+from longhold.service import deposit, descriptions, later_checks, queries, registries, storage
+from longhold.service.operation import ById, Ordinal, Serial
 from longhold.tiering.copy_summary import summarize
 from longhold.util.names import is_within, lineage, moved, parent, split
 from longhold.web.routes import Context, Id, Number
@@ -41,7 +40,7 @@ from longhold.web.ui.pages import (
 readers, users = page_router("read"), page_router("use")
 ROUTERS = [readers, users]
 
-_Tab = Literal["files", "versions", "changes", "formats", "copies", "events", "settings"]
+_Tab = Literal["files", "description", "versions", "changes", "formats", "copies", "events", "settings"]
 _MAX_FORMATS = 100
 _MAX_CHOICES = 200  # Of versions, in a menu.
 
@@ -80,6 +79,16 @@ def verify_by_form(context: Context, id: Id) -> Response:
     return redirect_with_notice(f"/jobs/{job.id}", "verify")
 
 
+@users.post("/holdings/{id}/identify")
+def identify_by_form(context: Context, id: Id) -> Response:
+    return redirect_with_notice(f"/jobs/{later_checks.identify(context, ById(id)).id}", "check")
+
+
+@users.post("/holdings/{id}/scan")
+def scan_by_form(context: Context, id: Id) -> Response:
+    return redirect_with_notice(f"/jobs/{later_checks.scan(context, ById(id)).id}", "check")
+
+
 def _files_tab(shown: HoldingPage, view: View) -> dict[str, Any]:
     """The parameter `path` names a folder, or a file whose place in its folder is to be shown."""
     archived, top, asked = shown.archived, top_folder(shown), exact_path(shown.request)
@@ -106,7 +115,7 @@ def _files_tab(shown: HoldingPage, view: View) -> dict[str, Any]:
 def top_folder(shown: HoldingPage) -> bytes:
     """Return the deepest folder that contains everything in the version."""
     if shown.holding.door == "deposit":
-        return assets.PACKAGE
+        return b"/" if (folders := shown.package_folders())[1:] else folders[0]
     found = shown.archived.children(shown.version.base, b"", 2)
     return found[0].path if len(found) == 1 and found[0].kind == "directory" else shown.version.base
 
@@ -150,6 +159,14 @@ def _changes_tab(shown: HoldingPage, old: int | None, page: int) -> dict[str, An
     }
 
 
+def _description_tab(shown: HoldingPage) -> dict[str, Any]:
+    request, context, holding, version = shown
+    wanted = descriptions.ListDescriptions(
+        holding.id, version.number, cursor_key(request.query_params, Serial, 0)
+    )
+    return {"page": paged(descriptions.list_descriptions(context, wanted).pairs, lambda pair: pair[0])}
+
+
 def _versions_tab(shown: HoldingPage) -> dict[str, Any]:
     request, context, holding, _ = shown
     before = cursor_key(request.query_params, Ordinal, holding.newest.number + 1)
@@ -165,8 +182,9 @@ def _versions_tab(shown: HoldingPage) -> dict[str, Any]:
 def _formats_tab(shown: HoldingPage) -> dict[str, Any]:
     _, context, holding, version = shown
     files, sizes, looked_at = Counter[tuple[str, bytes]](), Counter[tuple[str, bytes]](), 0
-    top = assets.PACKAGE if holding.door == "deposit" else b"/"
-    for entry in islice(queries.beneath(context, holding, version.number, top), queries.MAX_LOOKED_AT):
+    tops = shown.package_folders() if holding.door == "deposit" else [b"/"]
+    listed = (entry for top in tops for entry in queries.beneath(context, holding, version.number, top))
+    for entry in islice(listed, queries.MAX_LOOKED_AT):
         looked_at += 1
         if entry.has_content:
             files[key := (entry.format or "", splitext(entry.path)[1].lower())] += 1
@@ -176,6 +194,7 @@ def _formats_tab(shown: HoldingPage) -> dict[str, Any]:
         "known": dict(registries.list_file_types(context, registries.ListByName()))
         if context.who.meets("use")
         else {},
+        "has_scanner": bool(context.app.settings.scan.clamd),
         "total": files.total(),
         "more": max(len(files) - _MAX_FORMATS, 0),
         "is_cut": looked_at == queries.MAX_LOOKED_AT,
@@ -203,6 +222,7 @@ def _events_tab(shown: HoldingPage) -> dict[str, Any]:
 
 
 _TABS: dict[_Tab, Callable[[HoldingPage], dict[str, Any]]] = {
+    "description": _description_tab,
     "versions": _versions_tab,
     "formats": _formats_tab,
     "copies": _copies_tab,

@@ -20,6 +20,7 @@ from starlette.datastructures import FormData, QueryParams
 from longhold.accounts.principal import AccessLevel
 from longhold.errors import LongholdError
 from longhold.model import PAUSE_REASONS
+from longhold.model.descriptions import title_in
 from longhold.notifications import alerts
 from longhold.service.operation import Paged
 from longhold.util.advice import without_shell_advice
@@ -211,6 +212,7 @@ def environment() -> Environment:
         "PAUSE_REASONS": PAUSE_REASONS,
         "VERSION": version("longhold"),
         "words": wording,
+        "title_in": title_in,
         "random_id": secrets.token_hex,
         "file_url": partial(downloads.file_url, ""),
     }

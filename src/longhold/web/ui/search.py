@@ -8,20 +8,19 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
-from longhold.catalog import packages, packs
+from longhold.catalog import packs
 from longhold.catalog.holdings import HoldingFilter
-from longhold.catalog.search_index import Hit
-from longhold.deposit import assets
 from longhold.errors import UsageError
+from longhold.lifecycle.descriptions import Descriptions
 from longhold.model import Holding, Package
-from longhold.service import deposit, holdings, queries
+from longhold.model.descriptions import title_in
+from longhold.service import deposit, descriptions, holdings, queries
 from longhold.service.context import RequestContext
 from longhold.service.holdings import SearchKey
 from longhold.service.operation import Name, Ordinal, Paged, Serial
 from longhold.util.names import as_text, folded, unquote
 from longhold.web.routes import Context, path_of
-from longhold.web.ui import wording
-from longhold.web.ui.holding_page import DESCRIPTION, users_totals
+from longhold.web.ui.holding_page import users_totals
 from longhold.web.ui.pages import PAGE_LENGTH, cursor_key, field_text, page_of, page_router, paged, render
 
 users = page_router("use")
@@ -49,6 +48,9 @@ def holdings_page(request: Request, context: Context) -> Response:
             name: search(context, text, QueryParams(), _PREVIEW_LENGTH) for name, search in searches.items()
         }
     listed = found["labels"]["items"] if "labels" in found else []
+    if listed and "metadata" in found:  # A label or a tag is found in both ways, and is shown once.
+        ids, hits = {holding.id for holding in listed}, found["metadata"]["items"]
+        hits[:] = [(key, hit) for key, hit in hits if hit.package or hit.files or hit.asset not in ids]
     values: dict[str, Any] = {
         "text": text,
         "found": found,
@@ -64,10 +66,8 @@ def holdings_page(request: Request, context: Context) -> Response:
 
 def _facts(context: RequestContext, holding: Holding) -> dict[str, Any]:
     with context.catalog.reading() as tx:
-        package = packages.of_version(tx, holding.id, holding.newest.number)
-    tags = dict(holding.tags)
-    title = tags.pop(DESCRIPTION, None) or (package and wording.title_of(package))
-    return {"title": title, "tags": tags, "totals": users_totals(context, holding, holding.newest)}
+        title = title_in(Descriptions(tx, holding).of())
+    return {"title": title, "tags": holding.tags, "totals": users_totals(context, holding, holding.newest)}
 
 
 def _by_label(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
@@ -93,9 +93,9 @@ def _by_package_name(context: RequestContext, text: str, query: QueryParams, len
 
 
 def _by_metadata(context: RequestContext, text: str, query: QueryParams, length: int) -> dict[str, Any]:
-    last = cursor_key(query, tuple[Name, Ordinal, Serial])
+    last = cursor_key(query, tuple[Name, Name, Ordinal])
     try:
-        found = assets.hits(context.catalog, text, context.scope, last and Hit(*last))
+        found = descriptions.search(context, descriptions.Search(text, after=last)).pairs
     except UsageError:  # A text such as "*" has no word, but may still match a label or a file.
         return {"items": [], "next": None}
     return paged(found, lambda pair: pair[0], length)

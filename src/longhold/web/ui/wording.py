@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
-from longhold.deposit.format_names import pronom_names
-from longhold.model import Event, Package
+from longhold.model import Event
 from longhold.util.advice import without_shell_advice
+from longhold.util.format_names import pronom_names
 
 KINDS = {
     "deposit": "Deposit",
@@ -17,6 +17,8 @@ KINDS = {
     "retrieve": "Download package",
     "diff": "Compare",
     "verify": "Verify copies",
+    "identify": "Identify formats",
+    "scan": "Scan for viruses",
     "migrate": "Copy to stores",
     "evict": "Clear the cache",
     "stage": "Recall from tape",
@@ -115,7 +117,7 @@ PROFILES = {"bagit": "BagIt bag", "eark": "E-ARK package", "uof": "koala package
 EVENT_TYPES = {
     "unpacking": "Unpacked",
     "virus check": "Virus scan",
-    "validation": "Structure check",
+    "validation": "Validation",
     "fixity check": "Checksum check",
     "format identification": "File formats identified",
     "ingestion": "Stored",
@@ -173,6 +175,7 @@ NOTICES = {
     "dip": "The package is being built. The button Download package appears here when it is ready.",
     "recall": "The data is being recalled from tape. Download it again when this job is done.",
     "verify": "The copies are being read back.",
+    "check": "The files are being read and checked. The findings appear here.",
     "copy": "The stores are getting the copies that they lack.",
     "deleted": "The data is deleted. You can bring it back with Undelete until the time shown below.",
     "holding-deleted": "That holding was deleted. Its owner can bring it back with Undelete until the time "
@@ -240,6 +243,6 @@ def with_plain_permissions(message: str) -> str:
     return re.sub(r"(?<=^this action needs the permission )[\w ]+", plain, message)
 
 
-def title_of(package: Package) -> str | None:
-    fields = (package.description.get(name) for name in ("title", "label", "external-description"))
-    return next((values[0][:300] for values in fields if values), None)
+def field_title(name: str) -> str:
+    """Return a Dublin Core field as a heading, such as "Access rights" for accessRights."""
+    return re.sub("(?=[A-Z])", " ", name).capitalize()

@@ -36,7 +36,9 @@ class Eark:
             said = _profile_and_namespaces(xml.root_of(sip, document))
             if any(mark in said for mark in _MARKS):
                 return True
-        return any(folders) and not has_folder(sip, root + b"content")
+        # Many tools write a mets.xml beside a folder metadata/, but E-ARK has the name in capitals.
+        has_layout = folders[0] or (folders[1] and document.path.endswith(b"METS.xml"))
+        return has_layout and not has_folder(sip, root + b"content")
 
     def is_content(self, path: bytes) -> bool:
         names = path.split(b"/")
@@ -50,11 +52,10 @@ class Eark:
                 "the package has the folders of an E-ARK package but does not have this file, which every "
                 "E-ARK package must have (requirement CSIPSTR4)"
             )
-            error = PackageError("missing", b"METS.xml", why, "a file", "none")
-            error.args += ("CSIPSTR4",)  # These are the arguments of `Findings.fail`.
-            raise error
+            raise PackageError("missing", b"METS.xml", why, "a file", "none", "CSIPSTR4")
         top = mets.open_document(inspection, first)
-        conformance = Conformance(sip, first) if _is_version_2(sip, top) else None
+        refuses = _uses_csip_namespace(top) and not sip.options.lenient
+        conformance = Conformance(sip, first, refuses) if _is_version_2(sip, top) else None
         references = References(inspection, first, names_requirements=conformance is not None)
         references.read(first)
         inspection.identifier = top.get("OBJID", "").strip() or None
@@ -88,6 +89,11 @@ class Eark:
 
 def _profile_and_namespaces(top: Element) -> str:
     return " ".join((top.get("PROFILE", ""), *top.nsmap.values())).lower()
+
+
+def _uses_csip_namespace(top: Element) -> bool:
+    """Without it, the file is ordinary METS, which no correction of single values could make conform."""
+    return any("dilcis.eu" in namespace.lower() for namespace in top.nsmap.values())
 
 
 def _is_version_2(sip: Sip, top: Element) -> bool:

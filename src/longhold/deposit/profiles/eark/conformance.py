@@ -19,8 +19,10 @@ _FOLDER_RULES = [(re.compile(rule.path, re.DOTALL), rule) for rule in FOLDER_RUL
 
 
 class Conformance:
-    def __init__(self, sip: Sip, first: Member) -> None:
+    def __init__(self, sip: Sip, first: Member, refuses: bool) -> None:
+        """Without `refuses`, a broken requirement is a warning."""
         self._sip = sip
+        self._refuses = refuses
         self._first = first
         self._root = Node("", "", 0, {})  # The <mets> element of the package's METS file.
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -85,7 +87,7 @@ class Conformance:
         expected: str | None = None,
         found: str | None = None,
     ) -> None:
-        refuses = refuses and not self._sip.options.lenient
+        refuses = refuses and self._refuses
         add = self._sip.findings.fail if refuses else self._sip.findings.warn
         for requirement in ids.split():
             self._counts[requirement, refuses] += 1

@@ -99,12 +99,12 @@ function setUpPackageForm(form) {
   }
 
   function startHeld() {
-    const isAmbiguous = held.length > 1 && identifier.value.trim();
+    const isAmbiguous = held.length > 1 && identifier.value.trim() && !form.elements.add.checked;
     identifier.setCustomValidity(isAmbiguous ? "An identifier is for one package at a time." : "");
     if (held.length && form.reportValidity()) {
       for (const [file, isFolder] of held.splice(0)) add(file, isFolder);
       // Otherwise the next package would become a version of this one.
-      if (!form.elements.check.checked) identifier.value = "";
+      if (!form.elements.check.checked && !form.elements.add.checked) identifier.value = "";
     }
     heldNote.hidden = !held.length;
     heldNote.firstChild.textContent = `Not uploaded yet: ${held.map(([file]) => file.name).join(", ")}. Complete the fields above.`;

@@ -12,9 +12,25 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from longhold.errors import UsageError
+from longhold.util.names import as_bytes, show
+from longhold.util.words import words_of
+
 # A signature file has these four bytes, two bytes for its version, and then a deflate stream.
 _HEADER = re.compile(rb"sf\x00\xff..", re.DOTALL)
 _ID = re.compile(rb"(?:x-)?fmt/[0-9]+")
+# PRONOM's names of these formats do not contain the abbreviations that everybody uses.
+_FULL_NAMES = {
+    "png": "portable network graphics",
+    "tif": "tagged image file",
+    "tiff": "tagged image file",
+    "jpg": "jpeg",
+    "gif": "graphics interchange format",
+    "wav": "waveform audio",
+    "csv": "comma separated values",
+    "xml": "extensible markup language",
+    "html": "hypertext markup language",
+}
 
 
 @cache
@@ -26,6 +42,30 @@ def pronom_names() -> dict[str, str]:
         with suppress(zlib.error):  # The same bytes also occur in the library's code.
             return dict(_formats(zlib.decompressobj(-zlib.MAX_WBITS).decompress(library[header.end() :])))
     return {}
+
+
+def name_of(puid: str) -> str | None:
+    return pronom_names().get(puid) if _ID.fullmatch(as_bytes(puid)) else None
+
+
+def with_name(puid: str) -> str:
+    """Return an id with its name, as in "fmt/12 (Portable Network Graphics 1.1)"."""
+    return f"{puid} ({name})" if (name := name_of(puid)) else puid
+
+
+def formats_meant(typed: str) -> set[str]:
+    """Return the id that was typed, or the ids of all formats that have the typed words in their names."""
+    if _ID.fullmatch(as_bytes(wanted := typed.strip().lower())):
+        return {wanted}
+    words = set(words_of(_FULL_NAMES.get(wanted, wanted)[:200]))
+    found = {puid for puid, name in pronom_names().items() if words and words <= set(words_of(name))}
+    if not found:
+        raise UsageError(
+            f"'{show(typed[:100])}' is neither a PRONOM id nor a part of a format's name",
+            "Give an id such as fmt/43, or words such as JPEG. `longhold report` lists the archive's "
+            "formats.",
+        )
+    return found
 
 
 def _formats(signatures: bytes) -> Iterator[tuple[str, str]]:
