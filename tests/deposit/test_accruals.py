@@ -94,3 +94,13 @@ def test_many_plain_folders_become_a_holding_each_or_accruals_of_one(start_eithe
     assert [holding.label for holding in either.holdings()] == names[:2]
     run("deposit", *names[1:], "--id", "box-0", "--add")
     assert sorted(retrieved(either, "box-0").values()) == sorted(in_folders(1, 2, 3).values())
+
+
+def test_a_second_bag_with_the_same_number_is_noted(archive):
+    notes = []
+    for name, number in (("wrong", 1), ("other", 2), ("corrected", 1)):
+        info = f"External-Identifier: set\nBag-Count: {number} of 2\n"
+        job = archive.deposit(write(f"{name}.zip", bag({name: b"1"}, info=info))).job
+        notes.append([one.reason for one in archive.findings(job.id) if "same Bag-Count" in one.reason])
+    assert list(map(len, notes)) == [0, 0, 1]
+    assert "--aip 1" in notes[2][0]

@@ -3,6 +3,7 @@
 import pytest
 
 from longhold.errors import JobFailed, NotFound, UsageError
+from longhold.util.format_names import formats_meant
 from tests.support import promises, trees
 from tests.support.clamd import MARKER
 from tests.support.faults import packs_in
@@ -28,6 +29,8 @@ def test_files_that_were_put_get_their_formats_and_findings(archive, longhold, t
         list(archive.find("*", formats="nonesuch"))
     outcomes = [(event.type, event.outcome) for event in archive.events("scans")]
     assert outcomes[-2:] == [("format identification", "success"), ("validation", "warning")]
+    (failure,) = (event for event in archive.events("scans") if event.outcome == "failure")
+    assert "cut.png (version 1): the file is damaged" in failure.detail
     counted = [(one.format, one.name, one.files) for one in archive.report(tags={"box": "1"}).formats]
     assert counted == [
         (".png", None, 1),
@@ -61,6 +64,37 @@ def test_a_later_scan_names_infected_files_and_clears_the_report(
     job = archive.scan("asset")
     assert [finding.code for finding in archive.findings(job.id)] == ["damaged"]
     assert list(archive.events("asset"))[-1].outcome == "not scanned"
+
+
+def test_a_virus_stays_in_the_report_until_it_is_gone_and_a_purge_erases_its_name(
+    open_archive, clamd, tmp_path, home
+):
+    archive = open_archive(clamd.start() + "\n[deletion]\ngrace_days = 0\n")
+    archive.put(trees.build(tmp_path / "mail", {"zzattachment": MARKER, "fine": b"1"}))
+
+    def state():
+        report = archive.report()
+        return any("infected" in concern for concern in report.concerns), report.unscanned.files_put
+
+    archive.scan("mail")
+    assert state() == (True, 2)
+    assert "zzattachment (version 1)" in list(archive.events("mail"))[-2].detail
+    archive.delete("mail", ["zzattachment"])
+    archive.scan("mail")
+    assert state() == (False, 0)
+    archive.undelete("mail")
+    assert state()[1] == 2
+    promises.check_store_is_enough(archive)
+    archive.delete("mail", ["zzattachment"])
+    archive.purge()
+    assert not [path for path in home.rglob("*") if path.is_file() and b"zzattachment" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("extension", ["docx", "xlsx", "pptx", "odt", "ods", "mp3", "mp4", "txt"])
+def test_a_common_extension_names_a_format(extension):
+    known = {"docx": "fmt/412", "xlsx": "fmt/214", "pptx": "fmt/215", "odt": "fmt/291", "ods": "fmt/295"}
+    known |= {"mp3": "fmt/134", "mp4": "fmt/199", "txt": "x-fmt/111"}
+    assert known[extension] in formats_meant(extension)
 
 
 def test_a_report_covers_only_the_chosen_holdings(archive, longhold, tree, tmp_path, home):

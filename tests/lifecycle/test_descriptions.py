@@ -189,3 +189,55 @@ def test_the_browser_edits_only_the_fields_that_the_user_has_changed(site):
     assert "Harbour" in colleague.text(f"{here}/file", path=f"{site.root}/data/a")
     assert "a Harbour" in colleague.text("/holdings", q="harbour")
     colleague.post(f"{here}/describe", 403, title="No")
+
+
+def test_a_new_file_does_not_take_the_description_of_a_deleted_one(open_archive, tmp_path, home):
+    archive = open_archive("[deletion]\ngrace_days = 0\n")
+    folder = trees.build(tmp_path / "box", {"a.txt": b"old", "b": b"b"})
+    archive.put(folder)
+    archive.describe("box", {"title": "zzsecret"}, path="a.txt")
+    archive.delete("box", ["a.txt"])
+    archive.undelete("box")
+    assert archive.description("box", "a.txt").fields == {"title": ["zzsecret"]}
+    archive.delete("box", ["a.txt"])
+    (folder / "a.txt").write_bytes(b"another file")
+    archive.put(folder)
+    assert hits(archive, "zzsecret") == []
+    assert archive.describe("box", {"creator": "me"}, path="a.txt").fields == {"creator": ["me"]}
+    archive.purge()
+    assert not [path for path in home.rglob("*") if path.is_file() and b"zzsecret" in path.read_bytes()]
+    promises.check_store_is_enough(archive)
+
+
+def test_a_sheet_that_is_read_back_changes_nothing_about_a_folder_named_objects(archive, tmp_path):
+    folder = trees.build(tmp_path / "objects", {"a": b"1"})
+    archive.put(folder, "box")
+    archive.describe("box", {"title": "Holding"})
+    archive.describe("box", {"title": "Folder"}, path=folder)
+    Path("sheet.csv").write_text("".join(archive.description_sheet("box")))
+    result = archive.describe_from("sheet.csv", "box")
+    assert (result.changed, result.unchanged) == (0, 2)
+
+
+def test_an_accrual_describes_its_folder_and_can_be_corrected_there(archive):
+    for name, creator in (("one", "Hansen"), ("two", "Zebrowski")):
+        sheet = f"filename,dc.title,dc.creator\nobjects,Box {name},{creator}\n".encode()
+        archive.deposit(write(name, {"a": b"1", "metadata.csv": sheet}), "fonds", add=name == "two")
+    assert archive.description("fonds", "package-2").fields["creator"] == ["Zebrowski"]
+    assert hits(archive, "Zebrowski") == [("fonds",)]
+    assert hits(archive, "Hansen Zebrowski") == [("fonds", "package-2")]
+    archive.describe("fonds", {"title": "Corrected", "creator": "Berg"}, path="package-2")
+    assert hits(archive, "Zebrowski") == []
+    assert [hit.title for hit in archive.search_hits("Berg")] == ["Corrected"]
+    assert hits(archive, "Zebrowski", all_versions=True) == [("fonds",)]
+
+
+def test_a_search_of_all_versions_finds_the_files_of_earlier_editions(archive):
+    for name in ("first", "second"):
+        sheet = f"filename,dc.title\na,{name}title\n".encode()
+        archive.deposit(write(name, {"a": b"1", "metadata.csv": sheet}), "book")
+    archive.describe("book", {"title": "Corrected"}, path="a")
+    for aip, word in enumerate(("firsttitle", "secondtitle"), 1):
+        assert hits(archive, word) == []
+        (hit,) = archive.search_hits(word, all_versions=True)
+        assert (hit.package.aip, [file.title for file in hit.files]) == (aip, [word])

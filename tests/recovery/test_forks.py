@@ -480,3 +480,19 @@ def test_a_merge_keeps_descriptions_accruals_and_the_longer_embargo(site):
     assert titles == [["Of the second"], ["Of the first"]]
     assert site.archive.description("fonds", "b").fields == {"title": ["Deposited"]}
     assert "package/a" in packages.retrieved(site.archive, "fonds")
+
+
+def test_a_merge_keeps_apart_two_accruals_that_had_the_same_number(site):
+    site.archive.deposit(packages.write("one", {"a": b"1"}), "fonds")
+    shutil.rmtree(site.home.parent / "backup")
+    site.back_up()
+    site.reopen()
+    site.archive.deposit(packages.write("two", {"x": b"x", "same": b"first"}), "fonds", add=True)
+    site.restore()
+    site.archive.deposit(packages.write("three", {"y": b"y", "same": b"second"}), "fonds", add=True)
+    site.merge()
+    first = {"package/a": b"1", "package-2/x": b"x", "package-2/same": b"first"}
+    second = {"package/a": b"1", "package-2/y": b"y", "package-2/same": b"second"}
+    assert [packages.retrieved(site.archive, "fonds", version=n) for n in (2, 3)] == [first, second]
+    site.archive.delete("fonds", aip=2)
+    assert packages.retrieved(site.archive, "fonds") == second

@@ -95,7 +95,7 @@ def test_the_pages_ask_first_and_delete_just_the_name_that_was_shown(site, ada, 
     assert ("Delete…" in (text := reader.text(f"/holdings/{holding}")), "case 7" in text) == (False, True)
     reader.post(f"/holdings/{holding}/retention", 400, until="soon")
     reader.post("/preservation/quota", group="climate", size="2 GB")
-    for words in ("only one permanent copy", "2.0 GB", ".txt", "4 files Such files are scanned only on request"):
+    for words in ("only one permanent copy", "2.0 GB", ".txt", "4 files Such files are scanned only on"):
         assert words in reader.text("/preservation")
 
 

@@ -8,25 +8,33 @@ from msgspec.structs import replace
 
 from longhold.archive.holding_calls import HoldingCalls
 from longhold.errors import NotFound, RecordNotStored, UsageError
-from longhold.fs.description_sheets import MAX_SIZE, WHOLE, Sheet, SheetRow, is_meant_as_field, sheet_lines
+from longhold.fs.description_sheets import (
+    MAX_SIZE,
+    WHOLE,
+    Sheet,
+    SheetRow,
+    is_meant_as_field,
+    is_whole,
+    sheet_lines,
+)
 from longhold.fs.reading import reason
 from longhold.model import Finding, Holding
-from longhold.model.descriptions import DescriptionsEdited, Subject, tidied, unknown_field
+from longhold.model.descriptions import DescribedItem, DescriptionsEdited, tidied, unknown_field
 from longhold.model.search import SearchHit, SearchResult
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
 from longhold.nearline.working_folder import with_local_paths
 from longhold.service import descriptions
-from longhold.util.names import as_bytes, as_folder, is_text, show, split
+from longhold.util.names import as_bytes, as_folder, as_text, is_text, show, split
 
 
 class DescriptionCalls(HoldingCalls):
-    def description(self, label: str, path: AnyPath | None = None) -> Subject:
+    def description(self, label: str, path: AnyPath | None = None) -> DescribedItem:
         """Return the Dublin Core of a holding, or of one of its files or folders."""
         request = descriptions.GetDescription(self.holding(label).id, self._described_path(label, path))
         return self.call(descriptions.get_description, request)
 
-    def descriptions(self, label: str, *, version: int | None = None) -> Iterator[Subject]:
+    def descriptions(self, label: str, *, version: int | None = None) -> Iterator[DescribedItem]:
         """Yield the holding's own description, and then those of its files and folders."""
         holding_id = self.holding(label).id
         yield self.call(descriptions.get_description, descriptions.GetDescription(holding_id, b"", version))
@@ -36,7 +44,7 @@ class DescriptionCalls(HoldingCalls):
 
     def describe(
         self, label: str, fields: Mapping[str, str | Sequence[str]], *, path: AnyPath | None = None
-    ) -> Subject:
+    ) -> DescribedItem:
         """Set these fields, and leave the others as they are. An empty value removes a field."""
         request = descriptions.Describe(
             self.holding(label).id, tidied(fields), self._described_path(label, path)
@@ -78,8 +86,7 @@ class DescriptionCalls(HoldingCalls):
     def description_sheet(self, label: str) -> Iterator[str]:
         """Return the lines of a CSV file with all the holding's descriptions, which `describe_from` reads."""
         base = as_folder(self.holding(label).newest.base)
-        subjects = self.descriptions(label)
-        return sheet_lines([(one.path.removeprefix(base) or WHOLE.encode(), one.fields) for one in subjects])
+        return sheet_lines((_name_in_sheet(one.path, base), one.fields) for one in self.descriptions(label))
 
     def search_hits(self, query: str, *, all_versions: bool = False) -> Iterator[SearchHit]:
         """Find the holdings and packages that have all the words, each with its matching files."""
@@ -89,6 +96,14 @@ class DescriptionCalls(HoldingCalls):
         """Like `search_hits`, but yield only pairs of a label and a package."""
         hits = self.search_hits(query, all_versions=all_versions)
         return (SearchResult(hit.identifier, hit.package) for hit in hits)
+
+
+def _name_in_sheet(path: bytes, base: bytes) -> bytes:
+    """A folder named "objects" gets its full path, because that name alone means the holding."""
+    if not path:
+        return WHOLE.encode()
+    name = path.removeprefix(base)
+    return path if is_whole(as_text(name)) else name
 
 
 def _read_sheet(path: bytes) -> Sheet:
@@ -128,9 +143,9 @@ def _subject_of(
     if holding := find(row.filename):
         return holding, WHOLE
     if holding := find(first):
-        return holding, row.filename if split(holding.newest.source)[1] == as_bytes(
-            first
-        ) and holding.door == "nearline" else rest
+        if holding.door == "nearline" and split(holding.newest.source)[1] == as_bytes(first):
+            return holding, row.filename
+        return holding, rest
     raise NotFound(
         f"'{show(row.filename[:300])}' does not begin with the label of a holding",
         "Name the holding (`longhold describe LABEL --from SHEET`), or add a column 'label'.",

@@ -36,7 +36,6 @@ from longhold.format.records import (
     EmbargoSet,
     EventsAdded,
     FormatsIdentified,
-    FoundClean,
     Granted,
     GrantEnded,
     HandedOver,
@@ -49,6 +48,7 @@ from longhold.format.records import (
     Purged,
     Record,
     RetentionSet,
+    Scanned,
     Undeleted,
     VersionFinished,
     VersionHead,
@@ -121,9 +121,11 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             embargoes.apply(tx, holding_id, record, change)
         case FormatsIdentified():
             file_formats.apply(tx, holding_id, change)
-        case FoundClean():
+        case Scanned():
             tx.execute(
-                update(holdings).where(holdings.c.id == holding_id).values(clean_version=change.version)
+                update(holdings)
+                .where(holdings.c.id == holding_id)
+                .values(clean_version=change.clean_version, infected=change.infected)
             )
         case RetentionSet():
             retention = {"retain_until": change.until, "legal_hold": change.legal_hold}

@@ -90,6 +90,8 @@ def undelete(tx: Connection, record: Record, change: Undeleted) -> None:
     for duplicates in trash.undo_reopen(tx, deletion.id, change.until):
         totals.count_formats(tx, deletion.door, duplicates)
     _update_newest_version(tx, deletion.holding)
+    if not deletion.is_whole:  # A virus scan leaves out the deleted files.
+        _change_holding(tx, deletion.holding, clean_version=0)
     descriptions.index_holding(tx, deletion.holding)
     _add_event(tx, record, deletion, events.UNDELETE, "undeleted")
 

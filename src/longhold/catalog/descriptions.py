@@ -23,7 +23,7 @@ from longhold.util.iterate import batched
 from longhold.util.names import unquote
 
 EDITS = 0  # The value of `aip` in the rows that users have edited.
-HOLDING = b""  # The path that stands for the holding itself.
+HOLDING_PATH = b""  # The path that stands for the holding itself.
 PAGE = 500
 
 
@@ -32,13 +32,14 @@ class Row(NamedTuple):
     aip: int
     path: bytes
     fields: Description
+    record: int
 
 
 def apply(tx: Connection, holding_id: int, record: Record, change: Described) -> None:
     given = {unquote(path): fields for path, fields in change.descriptions.items()}
     for paths in batched(given, PAGE):
         _replace(tx, holding_id, record.number, change.aip, {path: given[path] for path in paths})
-    if HOLDING in given:
+    if HOLDING_PATH in given:
         index_holding(tx, holding_id)
     if change.by:
         event = Event(events.METADATA, record.time, "success", f"{change.by} edited the description")
@@ -52,7 +53,11 @@ def _replace(
     old = [row for row in at_paths(tx, holding_id, given) if row.aip == aip]
     numbers = {row.path: row.number for row in old}
     unused = count((tx.scalar(select(func.max(descriptions.c.number)).where(own)) or 0) + 1)
-    new = [Row(numbers.get(path) or next(unused), aip, path, given[path]) for path in given if given[path]]
+    new = [
+        Row(numbers.get(path) or next(unused), aip, path, fields, record)
+        for path, fields in given.items()
+        if fields
+    ]
     tx.execute(delete(descriptions).where(own, descriptions.c.number.in_(numbers.values())))
     encode = msgspec.msgpack.encode
     rows = [
@@ -86,7 +91,7 @@ def index_holding(tx: Connection, holding_id: int) -> None:
 def of_holdings(tx: Connection, holding_ids: Collection[int]) -> dict[int, Description]:
     """Return the edits of the holdings' own descriptions."""
     query = select(descriptions.c.holding_id, descriptions.c.body).where(
-        descriptions.c.holding_id.in_(holding_ids), _has_path([HOLDING]), descriptions.c.aip == EDITS
+        descriptions.c.holding_id.in_(holding_ids), _has_path([HOLDING_PATH]), descriptions.c.aip == EDITS
     )
     return {holding_id: _decode(body) for holding_id, body in tx.execute(query)}
 
@@ -115,11 +120,11 @@ def _select(
     tx: Connection, holding_id: int, *conditions: ColumnElement[bool], limit: int | None = None
 ) -> list[Row]:
     table = descriptions.c
-    query = select(table.number, table.aip, table.path, table.body).where(table.holding_id == holding_id)
-    query = query.where(*conditions)
+    query = select(table.number, table.aip, table.path, table.body, table.record)
+    query = query.where(table.holding_id == holding_id, *conditions)
     # Without a limit the rows are sorted here, so that no database chooses its index for the order.
     rows = tx.execute(query.order_by(table.number).limit(limit) if limit else query)
-    return sorted(Row(number, aip, path, _decode(body)) for number, aip, path, body in rows)
+    return sorted(Row(number, aip, path, _decode(body), record) for number, aip, path, body, record in rows)
 
 
 def _has_path(paths: Collection[bytes]) -> ColumnElement[bool]:

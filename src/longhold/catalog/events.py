@@ -15,6 +15,7 @@ from longhold.util.clock import now
 CHECK, REPAIR = "fixity check", "recovery"
 DELETION, UNDELETE = "deaccession", "accession"
 METADATA, POLICY = "metadata modification", "policy assignment"
+VIRUS_CHECK, VALIDATION = "virus check", "validation"
 PAGE = 500
 
 Place = tuple[int, int]  # A record's number, and the event's position in that record.

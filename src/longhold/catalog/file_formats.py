@@ -73,3 +73,9 @@ def put_files_found_clean(tx: Connection, among: Among) -> int:
         for holding_id, version in tx.execute(query).all()
         for table in (entries, schema.trash)
     )
+
+
+def labels_with_viruses(tx: Connection, among: Among) -> list[str]:
+    """Return the holdings in which the last scan has found an infected file."""
+    query = select(holdings.c.label).where(holdings.c.infected > 0, *only(holdings.c.id, among))
+    return list(tx.scalars(query.order_by(holdings.c.label)))

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, func, insert, select, tuple_
 from longhold.catalog import entries
 from longhold.catalog.schema import holdings, packages, versions
 from longhold.catalog.sql_helpers import Among, only
-from longhold.model import Package
+from longhold.model import Entry, Package
+from longhold.model.deposits import PREMIS_FOLDER
 
 _PAGE = 50  # A package's description may have 1 MiB.
 
@@ -50,12 +51,15 @@ def in_version(tx: Connection, holding_id: int, version: int) -> list[Package]:
     if last is None or last.adds_to is None:
         return [last] if last else []
     by_aip = {one.aip: one for one in kept_with(tx, holding_id, last.adds_to) if one.version <= version}
-    # A package that was undeleted does not come back in the versions that were made without it.
-    return [
-        one
-        for one in by_aip.values()
-        if entries.exists(lambda: nullcontext(tx), holding_id, version, one.folder.encode())
-    ]
+    # A version lacks a package that was deleted when it was made, or that only a merged history had.
+    present = {file.since for file in premis_files(tx, holding_id, version)}
+    return [one for one in by_aip.values() if one.aip in present or one.aip == last.aip]
+
+
+def premis_files(tx: Connection, holding_id: int, version: int) -> list[Entry]:
+    """Return the file that longhold has added for each package of the version, and for each update."""
+    found = entries.beneath(lambda: nullcontext(tx), holding_id, version, PREMIS_FOLDER)
+    return [one for one in found if one.has_content]
 
 
 def kept_with(tx: Connection, holding_id: int, first_aip: int) -> Iterator[Package]:

@@ -79,6 +79,7 @@ holdings = _table(
     Column("legal_hold", text(255)),
     # A later virus scan has found all files of the versions up to this one clean.
     _amount("clean_version"),
+    _amount("infected"),
     Index("longhold_holdings_owner", "owner", "id"),
     Index("longhold_holdings_group", "group_name", "id"),
     Index("longhold_holdings_uid", "uid", unique=True),

@@ -10,7 +10,7 @@ from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, LABEL, PATH, Invocation
 from longhold.cli.findings import print_all
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.model import as_json
-from longhold.model.descriptions import Description, Subject
+from longhold.model.descriptions import DescribedItem, Description
 from longhold.model.search import SearchHit
 from longhold.util.names import show
 from longhold.util.units import count
@@ -31,7 +31,8 @@ _TITLE_LENGTH = 80
     type=PATH,
     metavar="SHEET",
     help="Take the descriptions from a CSV file that has the column `filename` and columns such as "
-    "`dc.title`. Without LABEL, it also needs the column `label`.",
+    "`dc.title`. Without LABEL, the sheet needs the column `label`, or each file name must begin with a "
+    "label.",
 )
 @click.option(
     "--csv", "as_sheet", is_flag=True, help="Print all descriptions of the holding and its files as a sheet."
@@ -95,7 +96,7 @@ def _fields(arguments: tuple[str, ...]) -> Description:
     return fields
 
 
-def _print_description(run: Invocation, label: str, subject: Subject) -> None:
+def _print_description(run: Invocation, label: str, subject: DescribedItem) -> None:
     if run.as_json:
         run.json(label=label, **as_json.subject(subject))
         return

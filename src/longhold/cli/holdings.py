@@ -231,7 +231,8 @@ def find(run: Invocation, glob: str, size: dict[str, Any], **filters: Any) -> in
         )
         if filters["formats"]:
             advice = " Files that were put have a format only after `longhold identify LABEL`."
-        run.message(f"No file or folder matches '{show(glob)}'{limited}.{advice}")
+        wanted = "these conditions" if glob == "*" and limited else f"'{show(glob)}'{limited}"
+        run.message(f"No file or folder matches {wanted}.{advice}")
     return report_findings(run, warnings)
 
 

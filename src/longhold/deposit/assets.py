@@ -7,14 +7,12 @@ from longhold.deposit.tickets import DepositRequest
 from longhold.errors import Conflict, Damaged, NotFound
 from longhold.lifecycle.labels import find_version
 from longhold.model import PACKAGE_FOLDER, Entry, Holding, Package
-from longhold.model.deposits import PREMIS_FOLDER
 
 
 def added_files(catalog: Catalog, holding_id: int, version: int) -> list[Entry]:
     """Return the files of a version that longhold has written itself."""
-    return [
-        one for one in entries.beneath(catalog.reading, holding_id, version, PREMIS_FOLDER) if one.has_content
-    ]
+    with catalog.reading() as tx:
+        return packages.premis_files(tx, holding_id, version)
 
 
 def events_files(catalog: Catalog, holding_id: int, version: int) -> Iterator[Entry]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longhold.catalog import entries, holdings, jobs
+from longhold.catalog import Transaction, deletions, entries, file_formats, holdings, jobs
+from longhold.catalog.events import VALIDATION, VIRUS_CHECK
 from longhold.deposit import scan
 from longhold.deposit.context import DepositContext
 from longhold.errors import Damaged, LongholdError, TryAgain
-from longhold.format.records import Change, EventsAdded, FormatsIdentified, FoundClean
+from longhold.format.records import Change, EventsAdded, FormatsIdentified, Scanned
 from longhold.fs.reading import CHUNK_SIZE
 from longhold.jobs.lease import Lease
 from longhold.journal import durability, identity, records
@@ -26,7 +27,9 @@ from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_recall, wait_for_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
-from longhold.util.names import is_within, quote
+from longhold.util.names import is_within, quote, show
+
+_MAX_FAILURE_EVENTS = 1000
 
 
 class CheckRequest(Struct):
@@ -42,9 +45,12 @@ class _StoredFiles:
         self.tally = Tally()
         self._repo = context.repo
         self._lease = lease
+        self._failures: list[Event] = []
         self._unreadable: dict[tuple[bytes, int], str] = {}
         with self._repo.catalog.reading() as tx:
             self.holding: Holding = holdings.by_id(tx, self.request.holding_id)
+            self.clean_version = file_formats.clean_version(tx, self.holding.id)
+            self._left_out = [deletion.id for deletion in deletions.pending_of(tx, self.holding.id)]
 
     def __iter__(self) -> Iterator[Entry]:
         for entry in entries.beneath(self._repo.catalog.reading, self.holding.id, None, b"/"):
@@ -69,6 +75,20 @@ class _StoredFiles:
         self.tally.files += 1
         self.tally.size += file.size
         return []
+
+    def require_nothing_missed(self, tx: Transaction) -> None:
+        holdings.by_id(tx, self.holding.id)  # It raises if the holding has been deleted.
+        if any((one := deletions.get(tx, number)) and one.state == "undone" for number in self._left_out):
+            raise TryAgain("files were undeleted during the check")
+
+    def add_failure(self, event_type: str, file: Entry, reason: str) -> None:
+        """An event outlasts the job's findings, which a rebuild of the catalog does not restore."""
+        if len(self._failures) < _MAX_FAILURE_EVENTS:
+            detail = f"{show(file.path)} (version {file.since}): {reason}"
+            self._failures.append(Event(event_type, now(), "failure", detail))
+
+    def events(self, summary: Iterable[Event]) -> Change:
+        return EventsAdded([(self.holding.id, event) for event in (*self._failures, *summary)])
 
     def in_version(self, file: Entry, finding: Finding) -> Finding:
         """Say if a finding is about a file that the newest version does not have."""
@@ -108,7 +128,7 @@ class _LaterCheck(RecallingJob):
         with awaiting_tape(self._repo, lease), self._context.work_folder(lease) as folder:
             changes = self._check(lease, files, folder)
         with lease.completing(files.tally) as tx:
-            holdings.by_id(tx, files.holding.id)  # It raises if the holding has been deleted.
+            files.require_nothing_missed(tx)
             for change in changes:
                 records.commit(tx, change)
 
@@ -130,13 +150,16 @@ class Identify(_LaterCheck):
                 for file, (_, puid, found) in zip(page, results, strict=True):
                     unreadable = files.why_unreadable(file)
                     findings += (files.in_version(file, finding) for finding in unreadable or found)
+                    for finding in () if unreadable else found:
+                        if finding.code in ("damaged-file", "invalid-file"):
+                            files.add_failure(VALIDATION, file, finding.reason)
                     if puid and puid != file.format and not unreadable:
                         formats.append((quote(file.path), file.since, puid))
                 with lease.transaction() as tx:
                     jobs.report(tx, lease.job_id, Tally(), findings)
                     if formats:
                         records.commit(tx, FormatsIdentified(files.holding.uid, formats))
-        return [_events(files.holding, summary.events())]
+        return [files.events(summary.events())]
 
 
 class ScanStored(_LaterCheck):
@@ -169,10 +192,12 @@ class ScanStored(_LaterCheck):
         except scan.ScannerDown as outage:
             raise TryAgain(f"the virus scanner is not available: {outage}") from outage
         worst, detail = scan.summarize(version, outcomes)
-        changes = [_events(files.holding, [Event("virus check", now(), worst.replace("-", " "), detail)])]
-        if worst != "not-scanned":
-            changes.append(FoundClean(files.holding.uid, files.request.version if worst == "clean" else 0))
-        return changes
+        # An incomplete scan leaves an earlier result as it is.
+        clean_versions = {"clean": files.request.version, "not-scanned": files.clean_version, "infected": 0}
+        return [
+            files.events([Event(VIRUS_CHECK, now(), worst.replace("-", " "), detail)]),
+            Scanned(files.holding.uid, clean_versions[worst], outcomes["infected"]),
+        ]
 
     def _scan(
         self, scanner: scan.Clamd, files: _StoredFiles, file: Entry, copy: Path
@@ -189,6 +214,7 @@ class ScanStored(_LaterCheck):
             return "not-scanned", unreadable
         if outcome == "infected":
             reason = "the virus scanner reports that the file is infected"
+            files.add_failure(VIRUS_CHECK, file, f"{reason} with {why}")
             return outcome, [Finding("failed", "infected", file.path, reason, "clean", why)]
         reason = f"the file was not scanned for viruses: {why}"
         return outcome, [Finding("skipped", "not-scanned", file.path, reason)] * (outcome != "clean")
@@ -197,7 +223,3 @@ class ScanStored(_LaterCheck):
 def _chunks_of(path: Path) -> Iterator[bytes]:
     with path.open("rb") as stream:
         yield from iter(partial(stream.read, CHUNK_SIZE), b"")
-
-
-def _events(holding: Holding, events: Iterable[Event]) -> Change:
-    return EventsAdded([(holding.id, event) for event in events])

@@ -20,6 +20,7 @@ from longhold.journal import identity, records
 from longhold.lifecycle import descriptions, quota
 from longhold.model import PACKAGE_FOLDER, Event, Finding, Holding, Package, Tally
 from longhold.model.deposits import premis_path
+from longhold.model.descriptions import stated_by
 from longhold.util.clock import now
 from longhold.util.names import quote, show
 from longhold.util.units import count
@@ -75,6 +76,7 @@ class PackageStorer:
             )
         if asset and not (checked.is_accrual or checked.updated):
             self._note_replaced_files(asset, current)
+        self._note_repeated_bag(current)
         self._write(self._package(asset.last_number + 1 if asset else 1, current))
 
     def _note_replaced_files(self, asset: Holding, current: list[Package]) -> None:
@@ -85,6 +87,17 @@ class PackageStorer:
                 f"{count(files, 'file')} of version {asset.newest.number}, which is kept as it was. To keep "
                 "the earlier files current, deposit a package as an accrual (`--add`)",
             )
+
+    def _note_repeated_bag(self, current: list[Package]) -> None:
+        stated = self._checked.description.get("bag-count")
+        for package in current if stated and self._checked.is_accrual else ():
+            if package.description.get("bag-count") == stated:
+                self._note(
+                    "bag-count",
+                    f"package {package.aip} has the same Bag-Count, but other content. Both are kept. If "
+                    f"this bag is to replace it, delete package {package.aip} (`longhold rm ID --aip "
+                    f"{package.aip}`)",
+                )
 
     def _package(self, number: int, current: list[Package]) -> Package:
         checked, notes, updated = self._checked, self._notes, self._checked.updated
@@ -149,6 +162,8 @@ class PackageStorer:
             writer.commit(tx, package)
             if checked.sheet:
                 descriptions.commit(tx, uid, checked.sheet.items(package.folder.encode()), aip=package.aip)
+            if package.adds_to and (fields := stated_by(package.description)):
+                descriptions.commit(tx, uid, [(package.folder.encode(), fields)], aip=package.aip)
 
     @contextmanager
     def _committing(self, tally: Tally, uid: str, version: int) -> Iterator[Transaction]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from longhold.config.volumes import sync_folder
 from longhold.errors import Conflict, UsageError
-from longhold.export.bagit import Described, write_bag
+from longhold.export.bagit import DescriptionsOfVersion, write_bag
 from longhold.export.copier import VersionCopier
 from longhold.export.ocfl import write_object
 from longhold.model import Finding, Tally
@@ -32,7 +32,7 @@ class Exported(Struct):
 def export(
     form: Form,
     versions: Iterable[VersionReader],
-    described: Described,
+    described: DescriptionsOfVersion,
     target: bytes,
     warnings: list[Finding],
     progress: Callable[[Tally], None] | None,

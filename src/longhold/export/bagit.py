@@ -3,22 +3,23 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, exported_name, write
 from longhold.format.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
 from longhold.fs.description_sheets import sheet_lines
-from longhold.model.descriptions import Description, Subject
+from longhold.model.descriptions import DescribedItem, Description
 from longhold.nearline.archived import VersionReader
 
 _MANIFEST = b"manifest-sha256.txt"
 _SHEET = b"metadata/metadata.csv"
 
 # Gives for a version the holding's description, and then those of its files.
-Described = Callable[[int], Iterable[Subject]]
+DescriptionsOfVersion = Callable[[int], Iterable[DescribedItem]]
 
 
 def write_bag(
-    versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier, described: Described
+    versions: Iterable[VersionReader], folder: bytes, copier: VersionCopier, described: DescriptionsOfVersion
 ) -> None:
     (archived,) = versions
     number = size = 0
@@ -44,7 +45,8 @@ def write_bag(
     write(folder + b"/bagit.txt", [DECLARATION])
     write(folder + b"/bag-info.txt", (f"{key}: {value}\n".encode() for key, value in info))
     tag_files: tuple[bytes, ...] = (b"bagit.txt", b"bag-info.txt", _MANIFEST, INDEX, ABOUT)
-    if rows := [(exported_name(archived, one.path), one.fields) for one in subjects]:
+    if first := next(subjects, None):
+        rows = ((exported_name(archived, one.path), one.fields) for one in chain([first], subjects))
         write(folder + b"/" + _SHEET, (line.encode() for line in sheet_lines(rows)))
         tag_files += (_SHEET,)
     lines = [_line(digest_of(folder + b"/" + name, "sha256"), name) for name in tag_files]

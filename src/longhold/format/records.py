@@ -165,11 +165,12 @@ class FormatsIdentified(Struct, frozen=True, tag="formats-identified"):
     formats: list[tuple[str, _Ordinal, str]]
 
 
-class FoundClean(Struct, frozen=True, tag="found-clean"):
-    """A virus scan has found all files up to this version clean. A 0 withdraws an earlier result."""
+class Scanned(Struct, frozen=True, tag="scanned"):
+    """The result of a virus scan of a holding's stored files."""
 
     holding: str
-    version: _Count
+    clean_version: _Count  # All files up to this version are known to be clean.
+    infected: _Count  # The number of infected files.
 
 
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
@@ -207,7 +208,7 @@ Change = (
     | EmbargoSet
     | Described
     | FormatsIdentified
-    | FoundClean
+    | Scanned
     | PackRepacked
     | PacksRetired
     | EventsAdded

@@ -6,14 +6,18 @@ import json
 import posixpath
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
+from msgspec import msgpack
+
 from longhold.errors import LongholdError, TooLarge, UsageError
 from longhold.model.descriptions import ELEMENTS, FIELDS, Description, field_named, tidied, unknown_field
 from longhold.util.names import as_bytes, as_text, show, unshow
+from longhold.util.spill import Spill
 
 MAX_SIZE = 64 * 2**20
 WHOLE = "."  # The file name of the row that describes the whole holding or package.
@@ -164,15 +168,19 @@ def is_whole(filename: str) -> bool:
     return bool(filename) and posixpath.normpath(filename.replace("\\", "/")) in (WHOLE, "/", "objects")
 
 
-def sheet_lines(rows: Sequence[tuple[bytes, Description]]) -> Iterator[str]:
+def sheet_lines(rows: Iterable[tuple[bytes, Description]]) -> Iterator[str]:
     """Yield a sheet with a row for each file name. A field with several values gets several columns."""
-    widths = {name: max((len(fields.get(name, ())) for _, fields in rows), default=0) for name in FIELDS}
-    columns = [(name, place) for name in FIELDS for place in range(max(widths[name], name == "title"))]
-    headings = (f"{'dc' if name in ELEMENTS else 'dcterms'}.{name}" for name, _ in columns)
-    yield "\ufeff" + _line(["filename", *headings])  # Without the mark, Excel does not read UTF-8.
-    for path, fields in rows:
-        values = ((fields.get(name, [])[place:] or [""])[0] for name, place in columns)
-        yield _line([show(path), *values])
+    widths = Counter(title=1)
+    with Spill() as kept:  # The header depends on all rows.
+        for number, (path, fields) in enumerate(rows):
+            widths |= Counter({name: len(values) for name, values in fields.items()})
+            kept.add(number.to_bytes(8), msgpack.encode((path, fields)))
+        columns = [(name, place) for name in FIELDS for place in range(widths[name])]
+        headings = (f"{'dc' if name in ELEMENTS else 'dcterms'}.{name}" for name, _ in columns)
+        yield "\ufeff" + _line(["filename", *headings])  # Without the mark, Excel does not read UTF-8.
+        for path, fields in (msgpack.decode(body) for _, body in kept.items()):
+            values = ((fields.get(name, [])[place:] or [""])[0] for name, place in columns)
+            yield _line([show(path), *values])
 
 
 def _line(cells: Iterable[str]) -> str:

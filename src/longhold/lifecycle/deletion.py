@@ -13,6 +13,7 @@ from longhold.catalog import (
     Transaction,
     apply_deletions,
     deletions,
+    entries,
     holdings,
     packages,
     schema,
@@ -26,7 +27,6 @@ from longhold.lifecycle import periods
 from longhold.lifecycle.labels import find_version, refuse_while_written
 from longhold.model import Deletion, Holding
 from longhold.model.deletions import mark_of, retention_of, subject_with_label
-from longhold.model.deposits import premis_path
 from longhold.util.clock import now
 from longhold.util.names import check_text, lineage, quote, unquote
 
@@ -100,17 +100,21 @@ def _inherited_paths(tx: Transaction, holding: Holding, aip: int, numbers: list[
     """Return the package's paths if later versions have them too, because accruals were added to it."""
     package = packages.of_version(tx, holding.id, numbers[0])
     assert package
+    own = [one for one in packages.premis_files(tx, holding.id, numbers[-1]) if one.since in numbers]
+    end = min((one.until for one in own if one.until), default=holding.last_number + 1)
     kept_with = packages.kept_with(tx, holding.id, package.first_aip)
-    if not (later := sorted({one.aip for one in kept_with if one.aip > aip})):
+    if not (later := [one.aip for one in kept_with if aip < one.aip < end]):
         return []
+    # After a merge of two histories, the PREMIS files of two packages can have the same path.
+    rivals = {one.since for file in own for one in entries.history_of(tx, holding.id, file.path)}
     for other in packages.from_version(tx, holding.id, 1):
-        if other.folder == package.folder and other.aip != aip:
+        if other.aip != aip and (other.folder == package.folder or other.version in rivals):
             raise Conflict(
                 f"package {aip} cannot be deleted yet, because package {later[0]} was added to it as an "
-                f"accrual, and package {other.aip} is another edition of it",
+                f"accrual, and package {other.aip} is another edition of it, or uses the same paths",
                 "First delete either its accruals or its other editions.",
             )
-    return [package.folder.encode(), *map(premis_path, numbers)]
+    return [package.folder.encode(), *(file.path for file in own)]
 
 
 def _refuse_losing_a_move(

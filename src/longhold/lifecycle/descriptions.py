@@ -3,15 +3,19 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
-from longhold.catalog import Catalog, Transaction, descriptions, entries, packages
-from longhold.catalog.descriptions import EDITS, HOLDING
+from msgspec import msgpack
+
+from longhold.catalog import Catalog, Transaction, deletions, descriptions, entries, packages
+from longhold.catalog.descriptions import EDITS, HOLDING_PATH, Row
 from longhold.errors import NotFound
 from longhold.format.records import Described
 from longhold.journal import records
 from longhold.model import Holding, Package, Version
-from longhold.model.descriptions import Description, Subject, check_size, stated_by, with_edits
+from longhold.model.deletions import DeletedPaths
+from longhold.model.descriptions import DescribedItem, Description, check_size, stated_by, with_edits
 from longhold.util.iterate import batched
 from longhold.util.names import is_within, moved, quote, show
+from longhold.util.spill import Spill
 
 _PATHS_IN_A_RECORD = 500
 
@@ -29,7 +33,17 @@ class Descriptions:
         is_asset = self._holding.door == "deposit"
         return packages.in_version(self._tx, self._holding.id, self._version) if is_asset else []
 
-    def of(self, path: bytes = HOLDING) -> Description:
+    @cached_property
+    def _deleted(self) -> DeletedPaths:
+        """The rows of the paths whose names were erased are gone already."""
+        tx, holding_id = self._tx, self._holding.id
+        return DeletedPaths([*deletions.pending_of(tx, holding_id), *deletions.not_erased(tx, holding_id)])
+
+    def without_deleted(self, rows: Iterable[Row]) -> list[Row]:
+        """A new file does not take the description of a deleted one that had its path."""
+        return [row for row in rows if not (row.path and self._deleted.has_since(row.record, row.path))]
+
+    def of(self, path: bytes = HOLDING_PATH) -> Description:
         return self.of_paths([path]).get(path, {})
 
     def of_paths(self, paths: Collection[bytes]) -> dict[bytes, Description]:
@@ -44,24 +58,27 @@ class Descriptions:
         found: dict[bytes, tuple[Description, Description]] = {
             path: ({}, {}) for path in paths if path in present
         }
-        if HOLDING in paths:
-            found[HOLDING] = stated_by(self.packages[0].description) if self.packages else {}, {}
-        aips = {EDITS, *(package.aip for package in self.packages)}
-        for row in descriptions.at_paths(self._tx, self._holding.id, found):
-            if row.aip in aips:
-                found[row.path][row.aip == EDITS].update(row.fields)
+        if HOLDING_PATH in paths:
+            found[HOLDING_PATH] = stated_by(self.packages[0].description) if self.packages else {}, {}
+        aips = {package.aip for package in self.packages}
+        for row in self.without_deleted(descriptions.at_paths(self._tx, self._holding.id, found)):
+            deposited, edits = found[row.path]
+            if row.aip == EDITS:
+                edits.update(row.fields)
+            elif row.aip in aips:
+                deposited.update(row.fields)
         return found
 
-    def page(self, after: int) -> list[tuple[int, Subject | None]]:
+    def page(self, after: int) -> list[tuple[int, DescribedItem | None]]:
         """Return the next described files. A number without a subject stands for a row that is not shown."""
         rows = descriptions.page(self._tx, self._holding.id, after)
         layers = self._layers([row.path for row in rows if row.path])
-        aips, found = {package.aip for package in self.packages}, list[tuple[int, Subject | None]]()
+        aips, found = {package.aip for package in self.packages}, list[tuple[int, DescribedItem | None]]()
         for row in rows:
             deposited, edits = layers.get(row.path, ({}, {}))
             fields = with_edits(deposited, edits)
             is_first_layer = row.aip in aips if deposited else row.aip == EDITS
-            found.append((row.number, Subject(row.path, fields) if fields and is_first_layer else None))
+            found.append((row.number, DescribedItem(row.path, fields) if fields and is_first_layer else None))
         return found
 
     def edit(self, changes: Mapping[bytes, Description], by: str) -> list[bytes]:
@@ -82,7 +99,7 @@ class Descriptions:
 
 def of_files(
     catalog: Catalog, holding: Holding, version: int, after: int = 0
-) -> Iterator[tuple[int, Subject]]:
+) -> Iterator[tuple[int, DescribedItem]]:
     """Yield each described file or folder of the version, with the key from which the list continues."""
     while True:
         with catalog.reading() as tx:
@@ -106,13 +123,17 @@ def commit(
 
 def follow_move(tx: Transaction, holding: Holding, version: Version) -> None:
     """Copy the descriptions to the new paths of a folder that has moved. Earlier versions keep theirs."""
-    old_top, after, copies = version.moved_from, 0, dict[bytes, Description]()
-    while old_top and (rows := descriptions.page(tx, holding.id, after)):
-        after = rows[-1].number
-        copies |= {
-            moved(row.path, old_top, version.source): row.fields
-            for row in rows
-            if row.path and is_within(row.path, old_top)
-        }
-    present = entries.existing(tx, holding.id, version.number, copies)
-    commit(tx, holding.uid, ((path, fields) for path, fields in copies.items() if path in present))
+    if not (old_top := version.moved_from):
+        return
+    described, after = Descriptions(tx, holding, version.number), 0
+    with Spill() as copies:  # They are committed only at the end, so that no copy is copied again.
+        while rows := descriptions.page(tx, holding.id, after):
+            after = rows[-1].number
+            page = {
+                moved(row.path, old_top, version.source): row.fields
+                for row in described.without_deleted(rows)
+                if row.path and is_within(row.path, old_top)
+            }
+            present = entries.existing(tx, holding.id, version.number, page)
+            copies.update((path, msgpack.encode(page[path])) for path in page if path in present)
+        commit(tx, holding.uid, ((path, msgpack.decode(body)) for path, body in copies.items()))

@@ -255,7 +255,7 @@ class Purge(RecallingJob):
     def _drop_unwanted(self, lease: Lease, holding_id: int, numbers: list[int]) -> None:
         """Retire the packs of a whole holding or AIP.
 
-        Their indexes end no entry of another package, so none needs a successor.
+        These packs remove no file of another package, so they need no successor.
         """
         with self._repo.catalog.reading() as tx:
             holding = holdings.find(tx, holding_id)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from longhold.catalog import Transaction, live_names
-from longhold.catalog.events import REPAIR
+from longhold.catalog.events import REPAIR, VALIDATION, VIRUS_CHECK
 from longhold.format.records import (
     Change,
     Deleted,
@@ -26,9 +26,11 @@ from longhold.format.records import (
 from longhold.fs.patterns import has_magic
 from longhold.lifecycle.purged_holdings import PurgedHolding
 from longhold.model import Event, erased
+from longhold.model.deletions import DeletedPaths
 from longhold.util.names import lineage, quote, unquote
 
 _LOSS = "the repair could not restore all data. A purge has erased the details, which named files"
+_BAD_FILE = "a file did not pass the check. A purge has erased its name"
 
 
 class RecordEraser:
@@ -42,7 +44,8 @@ class RecordEraser:
         self._versions = holding.versions
         self._label = erased.label_for(holding.uid)
         self._live_parts: dict[str, str] = {}
-        self._deleted_by = {path: deletion.id for deletion in holding.due for path in deletion.paths}
+        self._deleted = DeletedPaths(holding.due)
+        self._is_named_in = holding.is_named_in
 
     def erased(self, number: int, change: Change) -> Change:
         match change:
@@ -112,7 +115,7 @@ class RecordEraser:
         return {""} | {
             quote(path)
             for path in live_names.live_among(self._tx, self._holding_id, paths)
-            if all(self._deleted_by.get(above, 0) < number for above in lineage(path))
+            if not self._deleted.has_since(number, path)
         }
 
     def _paths(self, paths: list[bytes]) -> list[bytes]:
@@ -126,4 +129,8 @@ class RecordEraser:
         return erased.digest_path(self._uid, patterns[-1] if patterns else path)
 
     def _event(self, event: Event) -> Event:
-        return replace(event, detail=_LOSS) if (event.type, event.outcome) == (REPAIR, "failure") else event
+        if (event.type, event.outcome) == (REPAIR, "failure"):
+            return replace(event, detail=_LOSS)
+        if event.type in (VIRUS_CHECK, VALIDATION) and event.outcome == "failure":
+            return replace(event, detail=_BAD_FILE) if self._is_named_in(event.detail) else event
+        return event

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from longhold.catalog import Catalog, Transaction, descriptions, holdings, packages, search_index
 from longhold.catalog.scope import Scope
@@ -20,7 +19,7 @@ from longhold.model.descriptions import (
     with_edits,
 )
 from longhold.model.search import MAX_FILES, FileHit, SearchHit
-from longhold.util.names import is_within
+from longhold.util.names import lineage
 from longhold.util.words import field_name, words_by_field, words_of
 
 MAX_QUERY_LENGTH = 4096
@@ -72,8 +71,8 @@ def _results(
     while True:
         with catalog.reading() as tx:
             ids = search_index.candidates(tx, terms, start, scope)
-            page, by_id = _Page(tx, terms, ids, all_versions), holdings.by_ids(tx, ids)
-            found = [hit for id in ids if id in by_id for hit in page.hits_in(by_id[id])]
+            matcher, by_id = _Matcher(tx, terms, ids, all_versions), holdings.by_ids(tx, ids)
+            found = [hit for id in ids if id in by_id for hit in matcher.hits_in(by_id[id])]
         for hit in found:
             key = hit.identifier, hit.owner, hit.package.aip if hit.package else 0
             if key[:2] != after[:2] or key[2] > after[2]:
@@ -83,7 +82,7 @@ def _results(
         start = next((by_id[id].label, by_id[id].owner) for id in reversed(ids) if id in by_id)
 
 
-class _Page:
+class _Matcher:
     """Decides which of some holdings match. The index also has words that are no longer current."""
 
     def __init__(self, tx: Transaction, terms: list[Term], ids: list[int], all_versions: bool) -> None:
@@ -98,42 +97,52 @@ class _Page:
             self._packages.setdefault(holding_id, []).append(package)
 
     def hits_in(self, holding: Holding) -> Iterator[SearchHit]:
-        described, edits = Descriptions(self._tx, holding), self._edits.get(holding.id, {})
-        every = self._packages.get(holding.id, [])
+        described, every = Descriptions(self._tx, holding), self._packages.get(holding.id, [])
         current = described.packages if every[1:] else every
         first = current[0] if current else None
-        deposited = stated_by(first.description) if first else {}
-        corrected = {} if self._all_versions else {name: deposited.get(name, []) for name in edits}
-        own = self._found.get((holding.id, HOLDING), set())
-        general = own | (self._terms_in(holding, first, corrected) if first else set())
-        # A file's description must have the terms that the holding's does not have.
-        needed = self._terms - general or self._terms
-        has_files = needed <= self._found.get((holding.id, FILES), set())
-        files = list(islice(self._files(holding, described, needed), MAX_FILES + 1)) if has_files else []
+        deposited, edits = stated_by(first.description) if first else {}, self._edits.get(holding.id, {})
+        corrected = _corrected(deposited, edits)
+        general = self._own_terms(holding) | (self._terms_in(holding, first, corrected) if first else set())
+        files = self._matching_files(holding, described, current, self._still_needed(general))
         searched: Sequence[Package | None] = every if self._all_versions else current
         for package in searched or [None]:
-            top = package.folder.encode() if package else b"/"
-            is_current = package is None or package.aip in {one.aip for one in current}
-            is_first = package is None or (first is not None and package.aip == first.aip)
-            inside = [file for file in files[:MAX_FILES] if is_current and is_within(file.path, top)]
-            if package and not is_first:
-                in_package = self._terms_in(holding, package, corrected)
-                fields, matches = (
-                    stated_by(package.description),
-                    (self._terms - own or self._terms) <= in_package,
-                )
-            else:
+            aip = package.aip if package else 0
+            inside = [file for owner, file in files[:MAX_FILES] if owner == aip]
+            if package is None or (first and aip == first.aip):
                 fields, matches = with_edits(deposited, edits), general == self._terms
+            else:
+                fields, matches = self._match_other_package(holding, described, package, corrected)
+            if matches and package:
+                inside = [file for file in inside if file.path != package.folder.encode()]
             if matches or inside:
                 has_more = bool(inside and files[MAX_FILES:])
                 yield SearchHit(
                     holding.id, holding.label, holding.owner, title_in(fields), package, inside, has_more
                 )
 
+    def _own_terms(self, holding: Holding) -> set[Term]:
+        return self._found.get((holding.id, HOLDING), set())
+
+    def _still_needed(self, in_holding: set[Term]) -> set[Term]:
+        """A part of a holding must have the terms that the holding lacks, or all if it lacks none."""
+        return self._terms - in_holding or self._terms
+
+    def _match_other_package(
+        self, holding: Holding, described: Descriptions, package: Package, corrected: Description
+    ) -> tuple[Description, bool]:
+        """Return the description of an accrual or an earlier edition, and whether it has the terms."""
+        fields = stated = stated_by(package.description)
+        if package.adds_to and package in described.packages:
+            fields = described.of(package.folder.encode())
+            changed = {name: values for name, values in stated.items() if fields.get(name) != values}
+            corrected = corrected | changed
+        needed = self._still_needed(self._own_terms(holding))
+        return fields, needed <= self._terms_in(holding, package, corrected)
+
     def _terms_in(self, holding: Holding, package: Package, corrected: Description) -> set[Term]:
         """Return the terms that the package has outside the values that an edit has corrected."""
         found = self._found.get((holding.id, package.aip), set())
-        if not (found and any(corrected.values())):
+        if self._all_versions or not (found and any(corrected.values())):
             return found
         left = dict(package.description)
         for name, values in corrected.items():
@@ -142,11 +151,32 @@ class _Page:
         before, after = words_by_field(package.description), words_by_field(left)
         return {term for term in found if term.is_among(after) or not term.is_among(before)}
 
-    def _files(self, holding: Holding, described: Descriptions, terms: set[Term]) -> Iterator[FileHit]:
-        seen = set()
+    def _matching_files(
+        self, holding: Holding, described: Descriptions, current: list[Package], terms: set[Term]
+    ) -> list[tuple[int, FileHit]]:
+        """Return one file more than is listed, each with its AIP. A file that was put has the AIP 0."""
+        found: dict[tuple[int, bytes], FileHit] = {}
+        if terms <= self._found.get((holding.id, FILES), set()):
+            for aip, path, fields in self._candidate_files(holding, described, current, terms):
+                indexed = words_by_field(lower_cased(fields))
+                if all(term.is_among(indexed) for term in terms):
+                    found.setdefault((aip, path), FileHit(path, title_in(fields)))
+                if len(found) > MAX_FILES:
+                    break
+        return [(aip, file) for (aip, _), file in found.items()]
+
+    def _candidate_files(
+        self, holding: Holding, described: Descriptions, current: list[Package], terms: set[Term]
+    ) -> Iterator[tuple[int, bytes, Description]]:
+        by_folder = {package.folder.encode(): package.aip for package in current}
+        every_aip = {package.aip for package in self._packages.get(holding.id, [])}
         for paths in descriptions.paths_with(self._tx, holding.id, sorted(terms)):
             for path, fields in described.of_paths(paths).items():
-                indexed = words_by_field(lower_cased(fields))
-                if path not in seen and all(term.is_among(indexed) for term in terms):
-                    seen.add(path)
-                    yield FileHit(path, title_in(fields))
+                yield next(filter(None, map(by_folder.get, lineage(path))), 0), path, fields
+            if self._all_versions:
+                rows = descriptions.at_paths(self._tx, holding.id, paths)
+                yield from ((row.aip, row.path, row.fields) for row in rows if row.aip in every_aip)
+
+
+def _corrected(deposited: Description, edits: Description) -> Description:
+    return {name: deposited.get(name, []) for name in edits}

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from longhold.model import Deletion, Entry, Finding, Holding, Job, Package, Ticket, Version
-from longhold.model.descriptions import DescriptionsEdited, Subject
+from longhold.model.descriptions import DescribedItem, DescriptionsEdited
 from longhold.model.history import FileChange, Pruning
 from longhold.model.reports import Report
 from longhold.model.search import SearchHit
@@ -92,7 +92,7 @@ def package(value: Package) -> Json:
     }
 
 
-def subject(value: Subject) -> Json:
+def subject(value: DescribedItem) -> Json:
     return {**name("path", value.path), "fields": value.fields}
 
 
@@ -120,7 +120,7 @@ FORMS: dict[type, Callable[[Any], Json]] = {
     Finding: finding,
     Ticket: ticket,
     Package: package,
-    Subject: subject,
+    DescribedItem: subject,
     DescriptionsEdited: descriptions_edited,
     SearchHit: search_hit,
 }

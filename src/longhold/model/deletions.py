@@ -1,14 +1,16 @@
 """Describe deletions and retention. The commands and the server share these functions."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
+from operator import attrgetter
 
 import msgspec
 
 from longhold.model import Deletion, Holding
 from longhold.model.erased import is_erased
 from longhold.util.clock import now
-from longhold.util.names import show
+from longhold.util.names import lineage, show
 from longhold.util.units import count
 
 LAST_DATE = datetime.max.replace(tzinfo=UTC)
@@ -57,3 +59,14 @@ def subject_with_label(deletion: Deletion, label: str | None = None) -> str:
     """Name what is deleted with its holding, such as "the holding 'a'" or "version 3 of 'a'"."""
     link = " of" if deletion.versions else " in" if deletion.paths else ""
     return f"{subject_of(deletion)}{link} '{label or deletion.label}'"
+
+
+class DeletedPaths:
+    """Tells whether something that a record says about a path concerns a file that was deleted later."""
+
+    def __init__(self, deletions: Iterable[Deletion]) -> None:
+        in_order = sorted(deletions, key=attrgetter("id"))
+        self._last_deletion = {path: deletion.id for deletion in in_order for path in deletion.paths}
+
+    def has_since(self, record: int, path: bytes) -> bool:
+        return any(self._last_deletion.get(above, 0) > record for above in lineage(path))

@@ -43,7 +43,7 @@ _EQUIVALENTS = {
 }
 
 
-class Subject(Struct, frozen=True):
+class DescribedItem(Struct, frozen=True):
     """The description of a holding, or of one of its files or folders."""
 
     path: Annotated[bytes, Meta(description="The full path. It is empty for the holding itself.")]

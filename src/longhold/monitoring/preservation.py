@@ -65,6 +65,7 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
         unscanned = Unscanned(
             *packages.unscanned(tx, among), files_put - file_formats.put_files_found_clean(tx, among)
         )
+        infected = file_formats.labels_with_viruses(tx, among)
         backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
     files = chain.from_iterable(damaged_files(repo, holding_id) for holding_id in damaged_holdings)
@@ -86,6 +87,7 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
         f"A store cannot be reached at the moment: {why if for_admin else name}."
         for name, why in down.items()
     ]
+    concerns += _viruses_in(infected)
     concerns += [problem.text for problem in stores_away(repo)]
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * (among is None and has_leftovers(repo))
     return Report(
@@ -104,6 +106,16 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
         formats=[Format(*row, name_of(row.format)) for row in formats[:_FORMATS]],
         last_backup=backup.ended if backup else None,
     )
+
+
+def _viruses_in(labels: list[str]) -> list[str]:
+    if not labels:
+        return []
+    named = ", ".join(f"'{label}'" for label in labels[:10]) + (" and others" if labels[10:] else "")
+    return [
+        f"The last virus scan found infected files in {count(len(labels), 'holding')}: {named}. The "
+        "events of each holding name the files."
+    ]
 
 
 def _store_report(

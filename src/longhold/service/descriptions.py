@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from longhold.errors import LongholdError, TooLarge
 from longhold.model import Finding, Holding
-from longhold.model.descriptions import Description, DescriptionsEdited, Subject, merged, tidied
+from longhold.model.descriptions import DescribedItem, Description, DescriptionsEdited, merged, tidied
 from longhold.model.search import SearchHit
 from longhold.service.context import RequestContext
 from longhold.service.holdings import audit_name
@@ -53,13 +53,13 @@ class GetDescription(Request):
 
 
 @operation("read", "GET /holdings/{id}/description", warns_if_stale=True)
-def get_description(context: RequestContext, request: GetDescription) -> Subject:
+def get_description(context: RequestContext, request: GetDescription) -> DescribedItem:
     """Return the Dublin Core description of a holding, or of one of its files or folders."""
     holding = context.holding(request.id)
     version = context.version(holding, request.version)
     path = nearline.described_paths.only_path(context.catalog, holding, version, request.path)
     with context.catalog.reading() as tx:
-        return Subject(path, lifecycle.descriptions.Descriptions(tx, holding, version.number).of(path))
+        return DescribedItem(path, lifecycle.descriptions.Descriptions(tx, holding, version.number).of(path))
 
 
 class ListDescriptions(Request):
@@ -69,7 +69,7 @@ class ListDescriptions(Request):
 
 
 @operation("read", "GET /holdings/{id}/descriptions", warns_if_stale=True)
-def list_descriptions(context: RequestContext, request: ListDescriptions) -> Paged[Subject]:
+def list_descriptions(context: RequestContext, request: ListDescriptions) -> Paged[DescribedItem]:
     """List the files and folders of a holding that have a description."""
     holding = context.holding(request.id)
     number = context.version(holding, request.version).number
@@ -83,15 +83,15 @@ class Describe(Request):
 
 
 @operation("use", "PATCH /holdings/{id}/description", effect="record")
-def describe(context: RequestContext, request: Describe) -> Subject:
+def describe(context: RequestContext, request: Describe) -> DescribedItem:
     """Change the description of a holding, or of one of its files or folders. No file is stored again."""
     context.require_change(holding := context.holding(request.id))
     fields = tidied(request.fields)
     path = nearline.described_paths.only_path(context.catalog, holding, holding.newest, request.path)
 
-    def commit(tx: "Transaction") -> Subject:
+    def commit(tx: "Transaction") -> DescribedItem:
         _edit(context, tx, holding.id, {path: fields})
-        return Subject(
+        return DescribedItem(
             path, lifecycle.descriptions.Descriptions(tx, context.holding_in(tx, holding.id)).of(path)
         )
 
@@ -155,10 +155,9 @@ def _edit(
 ) -> int:
     context.require_change(holding := context.holding_in(tx, holding_id))
     if changed := lifecycle.descriptions.Descriptions(tx, holding).edit(changes, context.who.name):
-        files = sum(map(bool, changed))
-        parts = ["the holding"] * (b"" in changed) + [
-            count(files, "file or folder", "files or folders")
-        ] * bool(files)
+        parts = ["the holding"] if b"" in changed else []
+        if files := len(changed) - len(parts):
+            parts.append(count(files, "file or folder", "files or folders"))
         context.audit(tx, "described", audit_name(holding.label, holding.id), " and ".join(parts))
     return len(changed)
 

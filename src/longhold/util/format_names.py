@@ -30,6 +30,14 @@ _FULL_NAMES = {
     "csv": "comma separated values",
     "xml": "extensible markup language",
     "html": "hypertext markup language",
+    "txt": "plain text",
+    "mp3": "mpeg audio layer 3",
+    "mp4": "mpeg 4 media",
+    "docx": "microsoft word 2007",
+    "xlsx": "microsoft excel 2007",
+    "pptx": "microsoft powerpoint 2007",
+    "odt": "opendocument text",
+    "ods": "opendocument spreadsheet",
 }
 
 

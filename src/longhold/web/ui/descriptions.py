@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from longhold.errors import TooLarge, UsageError
-from longhold.model.descriptions import ELEMENTS, Description, Subject, in_order
+from longhold.model.descriptions import ELEMENTS, DescribedItem, Description, in_order
 from longhold.service import descriptions
 from longhold.web.routes import Context, Id
 from longhold.web.ui.holding_page import open_page
@@ -44,12 +44,12 @@ def describe_by_form(request: Request, context: Context, id: Id, form: Form) -> 
     return redirect_with_notice(f"/holdings/{id}", notice, tab="description")
 
 
-def _subject(request: Request, context: Context, holding_id: int) -> Subject:
+def _subject(request: Request, context: Context, holding_id: int) -> DescribedItem:
     wanted = descriptions.GetDescription(holding_id, exact_path(request) or b"")
     return descriptions.get_description(context, wanted)
 
 
-def _form_values(subject: Subject) -> dict[str, Any]:
+def _form_values(subject: DescribedItem) -> dict[str, Any]:
     return {"subject": subject, "texts": _texts(subject.fields), "prose": _PROSE}
 
 

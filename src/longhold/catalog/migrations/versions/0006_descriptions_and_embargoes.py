@@ -62,7 +62,8 @@ def upgrade() -> None:
     for index in (index for new in metadata.tables.values() for index in new.indexes):
         index.create(op.get_bind(), checkfirst=True)
     _add_column("longhold_findings", Column("requirement", text(32)))
-    _add_column("longhold_holdings", Column("clean_version", BigInteger, nullable=False, server_default="0"))
+    for name in ("clean_version", "infected"):
+        _add_column("longhold_holdings", Column(name, BigInteger, nullable=False, server_default="0"))
     _add_column("longhold_packages", Column("files", BigInteger))
     _index_labels_and_tags()
 
@@ -85,7 +86,8 @@ def _index_labels_and_tags() -> None:
     in_order = select(holdings).order_by(holdings.c.id).limit(1000)
     while page := tx.execute(in_order.where(holdings.c.id > last)).all():
         tags_of: dict[int, dict[str, str]] = defaultdict(dict)
-        of_page = select(tags).where(tags.c.holding_id.between(last + 1, last := page[-1].id))
+        of_page = select(tags).where(tags.c.holding_id.between(page[0].id, page[-1].id))
+        last = page[-1].id
         for holding_id, name, value in tx.execute(of_page).all():
             tags_of[holding_id][name] = value
         rows = [
