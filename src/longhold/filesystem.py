@@ -202,7 +202,7 @@ class LongholdFile(AbstractBufferedFile):  # type: ignore[misc]
         if start <= self._digested < start + len(content):
             self._digest.update(content[self._digested - start :])
             self._digested = start + len(content)
-        if self._digested == self._file.size and self._digest.digest() != self._file.sha256:
+        if self._digested == self._file.size and self._file.known_sha256 not in (None, self._digest.digest()):
             # Reading the whole file finds the bad copy and marks it.
             lost = self._archived.read_files([self._file], lambda _, chunks: deque(chunks, 0).clear())
             hint = f"Discard what was read{'' if lost else ', and open the file again to read a good copy'}."
@@ -252,7 +252,9 @@ def _listing_info(name: str, archived: VersionReader, entry: Entry) -> Info:
 
 
 def _info(name: str, entry: Entry) -> Info:
-    kind = {"type": "file", "sha256": entry.sha256.hex()} if entry.sha256 else {"type": "directory"}
+    kind = {"type": "file" if entry.has_content else "directory"}
+    if entry.known_sha256:
+        kind["sha256"] = entry.known_sha256.hex()
     return {"name": name, "size": entry.size, "mode": entry.mode, "mtime": entry.mtime_ns / 10**9} | kind
 
 

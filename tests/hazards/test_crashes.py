@@ -10,6 +10,7 @@ from longhold.stores import directory
 from longhold.tiering import evict
 from tests.support import crash_seed, scenarios, trees
 from tests.support.crashes import crash_at
+from tests.support.store_servers import Minio
 
 WAYS = ("die", "fail", "power", "revoke")
 # Each scenario's least number of operations. A lower count means that the harness has stopped seeing some.
@@ -41,6 +42,7 @@ SCENARIOS = {
     scenarios.MetadataUpdate: 20,
     scenarios.AccrualWithSheet: 20,
     scenarios.Identify: 10,
+    scenarios.ImportNlds: 30,
     scenarios.Retrieve: 6,
 }
 
@@ -54,6 +56,15 @@ def test_the_promises_hold_wherever_a_job_is_cut_short(
     operations = crash_at(choose_crash_points, scenario(), tmp_path, how)
     record_property("operations", len(operations))
     assert len(operations) >= SCENARIOS[scenario]
+
+
+@pytest.mark.some_ways(*WAYS)
+@pytest.mark.parametrize("how", WAYS)
+@pytest.mark.parametrize("scenario", [scenarios.ConvertNlds])
+def test_the_promises_hold_wherever_a_conversion_is_cut_short(
+    scenario, how, service, tmp_path, choose_crash_points
+):
+    assert len(crash_at(choose_crash_points, scenario(service(Minio)), tmp_path, how)) >= 30
 
 
 def test_a_probe_that_is_written_after_its_sweep_is_removed(tmp_path):

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 from types import SimpleNamespace
 from unittest import mock
@@ -24,6 +25,7 @@ from tests.support.faults import (
     rewrite,
     rot,
 )
+from tests.support.nlds_site import MadeUpSite
 from tests.support.sectors import within_promise
 from tests.support.store_servers import toml
 from tests.support.waiting import wait_for
@@ -614,6 +616,56 @@ class AccrualWithSheet(Scenario):
     def check(self, archive, folder):
         self.check_crashed(archive, folder)
         assert [package.adds_to for package in archive.packages("fonds")] == [None, 1]
+
+
+class ImportNlds(Scenario):
+    def prepare(self, archive, folder):
+        site = MadeUpSite(folder)
+        for label in ("first", "second"):
+            holding = site.holding(label)
+            site.put(holding, {f"/{label}/a": b"1", f"/{label}/b": b"2"})
+            site.put(holding, {f"/{label}/c": b"3"})
+        site.sql("INSERT INTO tag VALUES (1, 'year', '2020', 2)")
+
+    def run(self, archive, folder):
+        archive.import_nlds(folder / "server_config")
+
+    def check(self, archive, folder):
+        assert [(one.label, one.tags) for one in archive.holdings()] == [
+            ("first", {}),
+            ("second", {"year": "2020"}),
+        ]
+        for label in ("first", "second"):
+            assert [(one.files, one.finished) for one in archive.versions(label)] == [(2, True), (3, True)]
+        assert archive.users.get("ada").groups == ["climate"]
+        assert archive.report().in_nlds.files == 6
+
+
+class ConvertNlds(Scenario):
+    removes = True
+    FILES = {"a": b"alpha", "b": trees.noise(3000)}  # noqa: RUF012
+
+    def __init__(self, minio):
+        self.minio = SimpleNamespace(url=minio.url, port=minio.port)  # It is sent to a child process.
+
+    def prepare(self, archive, folder):
+        site = MadeUpSite(folder, self.minio)
+        holding = site.holding("data")
+        for name, content in self.FILES.items():
+            site.put(holding, {f"/gws/data/{name}": content})
+        archive.import_nlds(site.config)
+
+    def run(self, archive, folder):
+        archive.convert_nlds()
+
+    def check_crashed(self, archive, folder):
+        with tempfile.TemporaryDirectory() as target:
+            archive.get("data", target=target)
+            assert trees.files_in(target) == self.FILES
+
+    def check(self, archive, folder):
+        assert archive.report().in_nlds.files == 0
+        self.check_crashed(archive, folder)
 
 
 class Identify(Scenario):

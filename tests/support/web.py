@@ -1,5 +1,6 @@
 """Fixtures for a real server on loopback, its accounts, and NLDS's real client."""
 
+import itertools
 import json
 import os
 import pwd
@@ -182,6 +183,7 @@ class Site:
         self.url = f"http://127.0.0.1:{self.port}"
         self.anybody = Client(self.url)
         self._closer = closer
+        self._tokens = itertools.count()
 
     def start(self, roles=ROLES, config=None, wrap_store=None, **settings):
         """Run the roles in threads of this process. In the name of a setting, __ stands for a dot."""
@@ -211,7 +213,10 @@ class Site:
         """Add an account and return its client. By default its system user is the one who runs the tests."""
         system_user = system_user or pwd.getpwuid(os.geteuid()).pw_name
         self.archive.users.add(name, [permission], groups=groups, system_user=system_user, **more)
-        return Client(self.url, name, self.archive.tokens.add(name, "test").secret)
+        return self.client(name)
+
+    def client(self, name):
+        return Client(self.url, name, self.archive.tokens.add(name, f"test-{next(self._tokens)}").secret)
 
     def reader(self, name, permission="admin", **more):
         self.account(name, permission, password=PASSWORD, **more)
@@ -252,7 +257,7 @@ class Nlds:
             return states and states <= {"COMPLETE", "FAILED"} and record
 
         record = wait_for(ended)
-        assert f"state           : {state}\n" in self(*stat).out, record
+        assert f"state           : {state}\n" in self(*stat).out, str(record)
         failed = {
             part["filepath"]: part["reason"] for sub in record["sub_records"] for part in sub["failed_files"]
         }
@@ -315,7 +320,7 @@ def nlds_driver():
 def nlds_for(site, nlds_driver, tmp_path):
     def nlds_for(account, group=None):
         home = tmp_path / f"home-of-{account.name}"
-        site.archive.nlds_config(account.name, home, group=group, url=site.url)
+        site.archive.nlds_config(account.name, home, group=group, url=site.url, overwrite=True)
         return Nlds(nlds_driver, home)
 
     return nlds_for

@@ -57,6 +57,8 @@ from longhold.nearline.diff_job import Diff
 from longhold.nearline.get import Get
 from longhold.nearline.put import Put
 from longhold.nearline.stage import Stage
+from longhold.nlds.convert import Convert
+from longhold.nlds.register import Import
 from longhold.packio.sweep import sweep
 from longhold.parity.stored import ProtectedStore
 from longhold.privilege.access import Rights
@@ -203,6 +205,8 @@ class App:
             "retrieve": Retrieve(deposit),
             "identify": Identify(deposit),
             "scan": ScanStored(deposit),
+            "import": Import(repo, queue),
+            "convert": GuardedHandler(Convert(repo, queue), may_remove),
         }
         return _Storage(settings, stores, repo, own, rights, put, deposit, handlers)
 

@@ -57,7 +57,7 @@ from longhold.nearline.put_plan import PutOptions
 from longhold.nearline.selection import select
 from longhold.nearline.stage import recall_for_reader
 from longhold.nearline.working_folder import with_local_paths
-from longhold.packio.reader import OnTape
+from longhold.packio.offline import OnTape
 from longhold.privilege.access import Requester
 from longhold.repository import Repository
 from longhold.service import read_log, storage

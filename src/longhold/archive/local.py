@@ -17,6 +17,7 @@ from longhold.archive.home import HomeArchive
 from longhold.archive.read_only import read_only_app
 from longhold.catalog import Catalog, jobs, schema
 from longhold.config import locations, urls
+from longhold.config.nlds_site import load_site
 from longhold.config.settings import RoleName
 from longhold.errors import CatalogDamaged, NotFound, RedisUnavailable, UsageError
 from longhold.model import (
@@ -28,11 +29,13 @@ from longhold.model import (
 from longhold.monitoring import blockers
 from longhold.nearline import arguments
 from longhold.nearline.arguments import AnyPath
+from longhold.nlds.reconcile import Reconciler
 from longhold.packio.sweep import sweep
 from longhold.recovery import backup
 from longhold.recovery.backup import copy_catalog
 from longhold.recovery.rebuild import rebuild
 from longhold.recovery.replay import Rebuilt
+from longhold.service import nlds_import
 from longhold.service.accounts import tokens_of
 from longhold.util.advice import did_you_mean
 from longhold.util.iterate import one_or_many
@@ -140,6 +143,23 @@ class Archive(HomeArchive):
         from longhold.app.store_retirement import retire_store
 
         return retire_store(self._app, self._actor, name, progress)
+
+    def import_nlds(self, server_config: str | os.PathLike[str], *, progress: Progress | None = None) -> Job:
+        """Add the holdings of an NLDS site, or what they have gained since the last import."""
+        request = nlds_import.ImportNlds(os.path.abspath(server_config))
+        with self.reconcile_nlds(server_config):  # A site that cannot be imported makes no job.
+            pass
+        return self.run_job(nlds_import.import_nlds, request, progress)
+
+    def convert_nlds(self, *, progress: Progress | None = None) -> Job:
+        """Copy the content of all imported files from NLDS into the archive's own stores."""
+        return self.run_job(nlds_import.convert_nlds, nlds_import.ConvertNlds(), progress)
+
+    @contextmanager
+    def reconcile_nlds(self, server_config: str | os.PathLike[str]) -> Iterator["Reconciler"]:
+        """Compare an NLDS site with the archive. Read the result's `oddities()` before its `totals`."""
+        with ExitStack() as closer:
+            yield Reconciler(self._app.repo, load_site(os.path.abspath(server_config)), closer)
 
     def backup_catalog(self, *, progress: Progress | None = None) -> Job:
         """Save the catalog into a new file in `backup.path`. The job's step "saved" names the file."""

@@ -18,6 +18,8 @@ from longhold.catalog import (
     file_formats,
     folders,
     grants,
+    nlds_files,
+    nlds_imports,
     packages,
     quotas,
     repacks,
@@ -40,7 +42,10 @@ from longhold.format.records import (
     GrantEnded,
     HandedOver,
     HoldingChanged,
-    HoldingHead,
+    NldsFilesPlaced,
+    NldsFilesRead,
+    NldsHoldingImported,
+    NldsSiteSet,
     PackAdded,
     PackageAdded,
     PackRepacked,
@@ -65,6 +70,13 @@ _FROM_RECORDS = (
     *(schema.trash, schema.reopened, schema.deletions, schema.endings, schema.contents, schema.content_keys),
     *(schema.entries, schema.folders, packs, versions, tags, schema.grants, holdings),
     *(schema.descriptions, schema.embargoes),
+    *(
+        schema.nlds_site,
+        schema.nlds_holdings,
+        schema.nlds_transactions,
+        schema.nlds_places,
+        schema.nlds_files,
+    ),
 )
 
 
@@ -99,6 +111,10 @@ def apply(
             events.add(tx, record.number, change.events)
         case GrantEnded():
             grants.remove(tx, change)
+        case NldsSiteSet():
+            nlds_imports.apply_site(tx, change)
+        case NldsFilesRead():
+            nlds_files.apply_reads(tx, change)
         case _ if holding_id := id_of(tx, change.holding):
             _apply_to_holding(tx, holding_id, record)
 
@@ -121,6 +137,10 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
             embargoes.apply(tx, holding_id, record, change)
         case FormatsIdentified():
             file_formats.apply(tx, holding_id, change)
+        case NldsHoldingImported():
+            nlds_imports.apply_holding(tx, holding_id, change)
+        case NldsFilesPlaced():
+            nlds_imports.apply_transaction(tx, holding_id, change)
         case Scanned():
             tx.execute(
                 update(holdings)
@@ -169,9 +189,9 @@ def _add_pack(
     head, number = change.holding, change.version.number
     # The holding may have been handed over since the job that wrote the pack began.
     known = tx.execute(_ID_AND_GROUP, {"uid": head.uid}).first()
-    holding_id, group = known or (_add_holding(tx, record, head), head.group)
+    holding_id, group = known or (_add_holding(tx, record, change), head.group)
     _ensure_version(tx, holding_id, record, change)
-    content = change.void_size + sum(entry.size for entry in listed if entry.is_packed)
+    content = change.void_size + sum(entry.size for entry in listed if entry.is_packed or entry.is_in_nlds)
     row = {
         "number": record.number,
         "origin": record.number,
@@ -181,6 +201,7 @@ def _add_pack(
         "content": content,
         "has_strays": change.void_size > 0,
         "is_unlisted": is_unlisted,
+        "in_nlds": sum(entry.is_in_nlds for entry in listed),
         "knows_endings": not is_unlisted,
     }
     tx.execute(insert(packs), row | asdict(change.pack))
@@ -202,10 +223,11 @@ def _add_pack(
     )
 
 
-def _add_holding(tx: Connection, record: Record, head: HoldingHead) -> int:
+def _add_holding(tx: Connection, record: Record, change: PackAdded) -> int:
+    head, created = change.holding, change.version.created or record.time
     free_label(tx, head.owner, head.label, record.number)
     names = {"uid": head.uid, "label": head.label, "owner": head.owner, "group_name": head.group}
-    start = {"id": record.number, "door": head.door, "created": record.time, "newest_version": 0}
+    start = {"id": record.number, "door": head.door, "created": created, "newest_version": 0}
     tx.execute(insert(holdings), {**names, **start})
     totals.grow(tx, totals.HOLDINGS, 1)
     search_index.set_own_text(tx, record.number, searched_text(head.door, head.label, {}, {}), is_new=True)
@@ -234,7 +256,7 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
     row = {
         "holding_id": holding_id,
         "number": head.number,
-        "created": record.time,
+        "created": head.created or record.time,
         "finished": False,
         **version_columns(head),
     }

@@ -13,7 +13,7 @@ from longhold.catalog.entries import from_row
 from longhold.catalog.schema import content_keys, contents, entries
 from longhold.catalog.sql_helpers import insert_rows
 from longhold.format.checksums import content_key
-from longhold.model import Entry
+from longhold.model import NLDS_OFFSET, Entry
 from longhold.util.iterate import batched
 from longhold.util.spill import Spill
 
@@ -36,7 +36,9 @@ def build(tx: Connection, holding_id: int) -> None:
     if is_indexed(tx, holding_id):
         return
     with Spill() as distinct:
-        for rows in trash.listed(tx, entries, holding_id, entries.c.size > 0):
+        for rows in trash.listed(
+            tx, entries, holding_id, entries.c.size > 0, entries.c.position < NLDS_OFFSET
+        ):
             files = [from_row(b"/", row) for row in rows]
             _add_keys(tx, holding_id, files)
             distinct.update(

@@ -311,6 +311,14 @@ def enter_step(tx: Connection, job_id: int, name: str) -> None:
         add_step(tx, job_id, name)
 
 
+def waiting_since(tx: Connection, job_id: int, step: str) -> datetime:
+    """Enter the step, and return since when the job has been in it."""
+    enter_step(tx, job_id, step)
+    query = select(steps.c.time).where(steps.c.job_id == job_id).order_by(steps.c.id.desc()).limit(1)
+    time: datetime = tx.execute(query).scalar_one()
+    return time
+
+
 def last_step(tx: Connection, job_id: int) -> str | None:
     name: str | None = tx.scalar(_LAST_STEP, {"job": job_id})
     return name

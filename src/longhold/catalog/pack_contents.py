@@ -20,10 +20,13 @@ def files_in(tx: Connection, stored: StoredPack) -> dict[int, Entry]:
     return {
         entry.offset: entry
         for table in _TABLES
-        for entry in _entries(
-            tx, table, stored, (table.c.pack == stored.number) | (table.c.content_pack == stored.number)
+        for entry in with_paths(
+            tx,
+            table,
+            stored.holding_id,
+            (table.c.pack == stored.number) | (table.c.content_pack == stored.number),
         )
-        if entry.has_content and entry.location[0] == stored.number
+        if entry.has_content and entry.location[0] == stored.number and not entry.is_in_nlds
     }
 
 
@@ -32,7 +35,7 @@ def index_of(tx: Connection, stored: StoredPack) -> list[Entry]:
     listed = {
         entry.path: entry
         for table in _TABLES
-        for entry in _entries(tx, table, stored, table.c.pack == stored.number)
+        for entry in with_paths(tx, table, stored.holding_id, table.c.pack == stored.number)
     }
     content = {entry.offset: entry for entry in listed.values() if entry.is_packed}
     for offset, link in files_in(tx, stored).items():
@@ -52,20 +55,22 @@ def _ended(tx: Connection, stored: StoredPack) -> Iterator[Entry]:
     """
     version = tx.scalar(select(schema.packs.c.version).where(schema.packs.c.number == stored.number))
     ended = {
-        entry.path for table in _TABLES for entry in _entries(tx, table, stored, table.c.until == version)
+        entry.path
+        for table in _TABLES
+        for entry in with_paths(tx, table, stored.holding_id, table.c.until == version)
     }
-    deleted = _entries(tx, schema.trash, stored, schema.trash.c.since == version)
+    deleted = with_paths(tx, schema.trash, stored.holding_id, schema.trash.c.since == version)
     ended.difference_update(path for entry in deleted for path in lineage(entry.path))
     for path in sorted(ended):
         if not entries.exists(lambda: nullcontext(tx), stored.holding_id, version, path):
             yield Entry(path, "gone")
 
 
-def _entries(
-    tx: Connection, table: Table, stored: StoredPack, condition: ColumnElement[bool]
+def with_paths(
+    tx: Connection, table: Table, holding_id: int, condition: ColumnElement[bool]
 ) -> Iterator[Entry]:
     folders = schema.folders
-    for rows in trash.listed(tx, table, stored.holding_id, condition):
+    for rows in trash.listed(tx, table, holding_id, condition):
         named = select(folders.c.id, folders.c.path).where(folders.c.id.in_({row[0] for row in rows}))
         paths = dict(tx.execute(named).all())
         yield from (from_row(paths[row[0]], row) for row in rows)

@@ -13,6 +13,9 @@ from longhold.util.clock import now
 State = Literal["online", "offline", "ready"]
 
 
+NLDS_TAPE = "NLDS tape"  # It stands for the store in a recall of one of NLDS's tars. No store has this name.
+
+
 class Need(NamedTuple):
     pack: int
     state: State
@@ -87,6 +90,10 @@ def claim_recall(tx: Connection, store: str, key: str, stale: datetime, latest: 
 
 def forget_recall(tx: Connection, store: str, key: str) -> None:
     tx.execute(delete(recalls).where(_recall(store, key)))
+
+
+def forget_all(tx: Connection, store: str) -> None:
+    tx.execute(delete(recalls).where(recalls.c.store == store))
 
 
 def unneeded_recalls(tx: Connection) -> list[tuple[str, str]]:

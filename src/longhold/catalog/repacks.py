@@ -46,7 +46,7 @@ class RepackStatus(NamedTuple):
 def add_successor(tx: Connection, number: int, change: PackRepacked, knows_endings: bool) -> None:
     if old := _row(tx, change.replaces):
         own: dict[str, Any] = {"number": number, "replaces": change.replaces, "content": change.content}
-        own["knows_endings"] = knows_endings
+        own |= {"knows_endings": knows_endings, "in_nlds": change.in_nlds or 0}
         tx.execute(
             insert(packs), {name: getattr(old, name) for name in _INHERITED} | own | asdict(change.pack)
         )
@@ -117,6 +117,12 @@ def status_of(tx: Connection, number: int) -> RepackStatus:
 def can_repack(tx: Connection, number: int) -> bool:
     """Return whether the pack is in use and has no successor yet."""
     return bool(_select(tx, packs.c.number == number, _IS_IN_USE, ~_HAS_SUCCESSOR))
+
+
+def with_files_in_nlds(tx: Connection, after: int, last: int, limit: int) -> list[int]:
+    """Return the packs that list files which are still to be converted."""
+    wanted = packs.c.in_nlds > 0, packs.c.number > after, packs.c.number <= last, _IS_IN_USE, ~_HAS_SUCCESSOR
+    return list(tx.scalars(select(packs.c.number).where(*wanted).order_by(packs.c.number).limit(limit)))
 
 
 def dirty(tx: Connection, limit: int | None = None) -> list[RepackStatus]:

@@ -132,6 +132,43 @@ descriptions = _table(
     Index("longhold_descriptions_number", "holding_id", "number", unique=True),
 )
 
+# This table has at most one row.
+nlds_site = _table("nlds_site", _key("slot", Integer), _required("server_config", Blob))
+
+# Here and in `nlds_files`, the id is NLDS's. The rows outlast a purge, so that nothing is imported twice.
+nlds_holdings = _table(
+    "nlds_holdings",
+    _key("id", Id),
+    _required("holding_id", Id),
+    _required("keeps_id", Boolean),
+    Column("digest", text(64)),
+    Index("longhold_nlds_holdings_holding", "holding_id"),
+)
+
+nlds_transactions = _table("nlds_transactions", _key("uuid", text(255)), _required("fingerprint", text(255)))
+
+# NLDS's buckets and tars. The id is a hash of the address.
+nlds_places = _table(
+    "nlds_places",
+    _key("id", Id),
+    _required("address", Blob),
+    Column("adler32", BigInteger),
+    _required("state", text(16)),
+)
+
+nlds_files = _table(
+    "nlds_files",
+    _key("id", Id),
+    _required("holding_id", Id),
+    Column("bucket", Id),
+    Column("tar", Id),
+    Column("tar_offset", BigInteger),
+    Column("size", BigInteger),
+    Column("sha256", short_bytes(32)),
+    Index("longhold_nlds_files_holding", "holding_id"),
+    Index("longhold_nlds_files_tar", "tar"),
+)
+
 versions = _table(
     "versions",
     _key("holding_id", Id),
@@ -173,6 +210,8 @@ packs = _table(
     _flag("knows_endings"),
     # The index lists entries that were purged. Unlike `dirty`, this stays set until the pack is retired.
     _flag("lists_purged"),
+    # The number of files in the index whose content is still in NLDS.
+    _amount("in_nlds"),
     # In this order: the record that purged something in the pack; the pack that this one has yet to replace;
     # the record that retired the pack.
     Column("dirty", Id),

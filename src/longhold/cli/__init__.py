@@ -62,6 +62,7 @@ COMMAND_GROUPS = {
         "store": "stores",
         "migrate": "tiering",
         "evict": "tiering",
+        "import-nlds": "nlds_import",
         "stage": "tiering",
         "pin": "tiering",
         "purge": "deletion",

@@ -23,6 +23,8 @@ from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.errors import UsageError
 from longhold.model import Deletion, Usage, as_json
 from longhold.model.deletions import retention_of, subject_of, subject_with_label
+from longhold.service import nlds_import
+from longhold.service.operation import ById
 from longhold.util.advice import did_you_mean
 from longhold.util.names import show
 from longhold.util.units import count, size_of
@@ -109,8 +111,13 @@ def rm(
     """
     deletion = preview = run.archive.preview_delete(label, paths or None, version=version, aip=aip)
     changes = ChangeTracker(run)
+    in_nlds = run.archive.call(nlds_import.nlds_places, ById(preview.holding)).addresses
     if not (run.as_json and (yes or dry_run)):
         _print_preview(run, preview, "Dry run: this would delete" if dry_run else "This will delete")
+        if in_nlds:
+            run.message("longhold never deletes NLDS's data. NLDS keeps the bytes of this holding in:")
+        for address in in_nlds:
+            run.message(f"  {show(address)}")
     if not dry_run:
         if not (yes or confirm("Do you want to delete this?")):
             run.error("declined", "nothing was deleted")
@@ -118,7 +125,7 @@ def rm(
         delete = partial(run.archive.delete, label, paths or None, version=version, aip=aip, expected=preview)
         deletion = changes.make("the deletion was made", delete)
     if run.as_json:
-        run.json(**as_json.deletion(deletion))
+        run.json(**as_json.deletion(deletion), **({"still_in_nlds": in_nlds} if in_nlds else {}))
     elif not dry_run:
         run.line(f"Deleted. {how_to_undo(deletion)}")
     return changes.finish()

@@ -207,6 +207,10 @@ def job_summary(run: Invocation, job: Job) -> str:
         return f"Compared with '{job.label}': {paths} not safely archived, so do not delete the original."
     if job.kind == "migrate":
         text = f"copied {copies}" if tally.packs or tally.failed else "every connected store is up to date"
+    elif job.kind == "import":
+        text = f"imported {format_contents(tally)}" if tally.packs else "NLDS has no new files"
+    elif job.kind == "convert":
+        text = f"converted {format_contents(tally)}" if tally.packs else "no file was converted"
     elif job.kind == "evict":
         text = f"removed the copies of {copies}" if tally.packs else "no copy was removed"
     elif job.kind == "stage":

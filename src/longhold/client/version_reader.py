@@ -11,9 +11,10 @@ from urllib.parse import quote
 import msgspec
 
 from longhold.client.connection import BackgroundCall, Connection, not_understood
-from longhold.errors import BeingRecalled, Damaged, NotFound, Unreachable
+from longhold.errors import BeingRecalled, Damaged, LongholdError, NotFound, Unreachable
 from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Holding, Version
+from longhold.model.nlds import SIZE_CORRECTED
 from longhold.nearline import messages
 from longhold.nearline.archived import (
     Listing,
@@ -23,7 +24,7 @@ from longhold.nearline.archived import (
     unfinished,
 )
 from longhold.nearline.messages import JOB_HEADER, ContentRequest, Found, PathsRequest
-from longhold.service import holdings
+from longhold.service import holdings, nlds_import
 from longhold.service.operation import ById
 from longhold.util.iterate import batched
 from longhold.util.names import show
@@ -137,7 +138,17 @@ class RemoteVersionReader(VersionReader):
 
         return check
 
+    def _with_checksum(self, file: Entry) -> Entry:
+        """A file that was imported from NLDS gets its checksum when the server first reads it."""
+        if file.known_sha256:
+            return file
+        request = nlds_import.ReadChecksum(self.holding.id, self.version.number, file.path)
+        if (known := self._connection.run(nlds_import.read_checksum, request)).size != file.size:
+            raise LongholdError(f"{show(file.path)} was not read, because {SIZE_CORRECTED}")
+        return known
+
     def read(self, file: Entry, wanted: range) -> Iterator[bytes]:
+        file = self._with_checksum(file)
         try:
             chunks = self._download(self.version.number, file, wanted)
         except NotFound:
@@ -183,7 +194,7 @@ class RemoteVersionReader(VersionReader):
             for file, content in zip(batch, contents, strict=True):
                 if isinstance(content, str):
                     lost.append((file, content))
-                elif hashlib.sha256(content).digest() == file.sha256:
+                elif hashlib.sha256(content).digest() == self._with_checksum(file).sha256:
                     consume(file, (content,))
                 else:
                     singles.append(file)

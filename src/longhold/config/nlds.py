@@ -150,7 +150,9 @@ class Translation:
             if "db_options" in section:
                 key = (name, "db_options", "db_name")
                 self._refuse_url(section["db_options"]["db_name"], key, "HOST[:PORT]/DATABASE")
-                self._set(("catalog", "url"), _url(engine, section["db_options"]), (name, "db_options"))
+                self._set(
+                    ("catalog", "url"), database_url(engine, section["db_options"]), (name, "db_options")
+                )
                 self._translate((name, "db_options", "echo"), ("catalog", "echo"))
                 self._mark_used((name, "db_options"))
             elif not engine.startswith("sqlite"):
@@ -250,7 +252,7 @@ def _roles_of(queue: dict[str, Any]) -> list[str]:
     ]
 
 
-def _url(engine: str, options: dict[str, str]) -> str:
+def database_url(engine: str, options: dict[str, str]) -> str:
     name = options["db_name"]
     if engine.startswith("sqlite"):
         # As in NLDS, /x.db is in the working directory and //x.db is absolute.

@@ -523,6 +523,10 @@ class NldsSettings(Section, frozen=True):
     """The object storage tenancies that the NLDS client may name in a request. longhold only compares the
     name, and never connects to a tenancy because it is in this list.
     """
+    convert_bytes_per_hour: Positive | None = None
+    """How much of the content that was imported from NLDS a server converts in an hour. Default: content is
+    converted only by `longhold import-nlds --convert`.
+    """
 
 
 class Settings(Section, frozen=True):

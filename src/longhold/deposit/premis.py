@@ -137,9 +137,9 @@ def _longhold() -> Agent:
 
 
 def _checksums(file: Entry) -> Iterator[_Element]:
-    assert file.sha256
+    own = [("sha256", file.known_sha256.hex(), "longhold")] if file.known_sha256 else []
     given = ((*checksum.split(":", 1), "depositor") for checksum in file.checksums)
-    for algorithm, digest, originator in (("sha256", file.sha256.hex(), "longhold"), *given):
+    for algorithm, digest, originator in (*own, *given):
         name = _ALGORITHMS.get(algorithm) or algorithm.upper()
         yield (
             "fixity",

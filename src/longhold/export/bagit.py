@@ -8,6 +8,7 @@ from itertools import chain
 from longhold.export.copier import ABOUT, INDEX, VersionCopier, digest_of, exported_name, write
 from longhold.format.writer import DECLARATION, PLACEHOLDER, PLACEHOLDER_NAME
 from longhold.fs.description_sheets import sheet_lines
+from longhold.model import Entry
 from longhold.model.descriptions import DescribedItem, Description
 from longhold.nearline.archived import VersionReader
 
@@ -26,7 +27,7 @@ def write_bag(
     with open(folder + b"/" + _MANIFEST, "xb") as manifest:
         for files in copier.pages(archived, folder):
             copier.copy(archived, files, folder)
-            manifest.writelines(_line((file.sha256 or b"").hex(), name) for name, file in files)
+            manifest.writelines(_line(_sha256_of(file, folder + b"/" + name), name) for name, file in files)
             number, size = number + len(files), size + sum(file.size for _, file in files)
         if not number:
             write(folder + b"/" + PLACEHOLDER_NAME, [PLACEHOLDER])
@@ -51,6 +52,10 @@ def write_bag(
         tag_files += (_SHEET,)
     lines = [_line(digest_of(folder + b"/" + name, "sha256"), name) for name in tag_files]
     write(folder + b"/tag" + _MANIFEST, lines)
+
+
+def _sha256_of(file: Entry, written: bytes) -> str:
+    return file.known_sha256.hex() if file.known_sha256 else digest_of(written, "sha256")
 
 
 def _description_lines(fields: Description) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from longhold.errors import Damaged, LongholdError
-from longhold.model import Entry, Kind, Pack
+from longhold.model import NLDS_OFFSET, Entry, Kind, Pack, stand_in_checksum
 from longhold.util.names import is_plain_path, quote, unquote
 
 _PIECE, _MAX_TRIES = 64, 1024
@@ -60,7 +60,7 @@ def encode_line(entry: Entry, packed_as: str | None = None, void: bool = False) 
         entry.mtime_nsec,
         entry.ctime_ns,
         entry.inode,
-        None if entry.sha256 is None else entry.sha256.hex(),
+        None if entry.is_in_nlds or not (sha256 := entry.known_sha256) else sha256.hex(),
         entry.offset,
         entry.sparse,
         entry.shared,
@@ -115,6 +115,8 @@ def entry_of(line: Line) -> Entry:
     if not is_plain_path(path):
         raise ValueError(f"{line.path!r} is not a plain absolute path")
     sha256 = None if line.sha256 is None else bytes.fromhex(line.sha256)
+    if line.offset >= NLDS_OFFSET and line.kind == "file":
+        sha256 = stand_in_checksum(line.offset)
     has_content = line.kind in ("file", "hardlink") or (line.kind == "deleted" and sha256 is not None)
     if len(sha256 or b"") != (32 if has_content else 0) or sha256 == b"":
         raise ValueError(

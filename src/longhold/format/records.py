@@ -48,6 +48,7 @@ class VersionHead(Struct, frozen=True):
     reference: Annotated[str, Meta(max_length=255)] | None = None  # The client's own id for the put.
     note: Annotated[str, Meta(max_length=255)] | None = None
     moved_from: str | None = None  # The version has at `source` what earlier ones have at this quoted path.
+    created: _Time | UnsetType = UNSET  # The date of an imported version. Otherwise the record's time counts.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):
@@ -173,6 +174,48 @@ class Scanned(Struct, frozen=True, tag="scanned"):
     infected: _Count  # The number of infected files.
 
 
+class NldsSiteSet(Struct, frozen=True, tag="nlds-site-set"):
+    server_config: str  # The quoted path of the file that has the keys for NLDS's buckets.
+
+
+class NldsHoldingImported(Struct, frozen=True, tag="nlds-holding-imported"):
+    holding: str
+    nlds_id: _Count
+    keeps_id: bool  # Whether NLDS's client knows the holding by `nlds_id`.
+    digest: str | None  # Of the label and the tags that were last taken from NLDS.
+
+
+class NldsPlace(Struct, frozen=True):
+    bucket: str | None
+    tar: str | None
+    adler32: _Count | None
+    files: list[_Count]  # NLDS's ids.
+
+
+class NldsFilesPlaced(Struct, frozen=True, tag="nlds-files-placed"):
+    """Says where NLDS has some files of one transaction."""
+
+    holding: str
+    transaction: str
+    fingerprint: str  # The transaction is read again if this changes.
+    places: list[NldsPlace]
+
+
+class NldsRead(Struct, frozen=True, array_like=True):
+    file: _Count
+    size: _Count
+    sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+    tar_offset: _Count | None = None
+
+
+class NldsFilesRead(Struct, frozen=True, tag="nlds-files-read"):
+    """The result of reading some objects for the first time, or of checking a tar."""
+
+    files: list[NldsRead]
+    tar: str | None = None
+    is_damaged: bool = False
+
+
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     """Adds a pack's successor, which must reach every store before it replaces the pack."""
 
@@ -181,6 +224,7 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     content: _Count
     shifts: Shifts
     renumbered: Renumbered | UnsetType = UNSET
+    in_nlds: _Count | UnsetType = UNSET  # The number of its files whose content is still in NLDS.
 
 
 class PacksRetired(Struct, frozen=True, tag="packs-retired"):
@@ -209,6 +253,10 @@ Change = (
     | Described
     | FormatsIdentified
     | Scanned
+    | NldsSiteSet
+    | NldsHoldingImported
+    | NldsFilesPlaced
+    | NldsFilesRead
     | PackRepacked
     | PacksRetired
     | EventsAdded

@@ -129,6 +129,8 @@ def link(source: bytes, name: bytes) -> bool:
 def write(name: bytes, entry: Table, packs: Table, written: Table) -> None:
     place = moved(entry["content_pack"], entry.get("offset", 0), packs)
     group = (*place, entry.get("link_group", 0)) if entry.get("shared") else None
+    if place[1] >= 2**62:
+        raise ValueError("the file was imported from NLDS and not converted, so only NLDS has its content")
     if entry["kind"] == "symlink":
         os.symlink(unquote_to_bytes(entry["target"]), name)
     elif group not in written or not link(written[group], name):

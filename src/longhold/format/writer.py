@@ -78,7 +78,7 @@ class PackWriter:
         """Add an entry that has no content of its own in this pack."""
         self._index += encode_line(entry)
         self.entries.append(entry)
-        if entry.sha256:
+        if entry.sha256 and not entry.is_in_nlds:
             self._reused += b"%s  %s\n" % (entry.sha256.hex().encode(), payload_name(entry.path))
 
     def reuse(self, file: Entry) -> None:

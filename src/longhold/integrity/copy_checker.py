@@ -40,6 +40,8 @@ class CopyChecker:
         listing = self._copies(entry.pack)
         if not entry.has_content:
             return [copy.store for copy in listing if copy.has_index]
+        if entry.is_in_nlds:
+            return []
         ref = content_of(entry)
         if not entry.content_pack:
             return [copy.store for copy in listing if ref.is_sound_in(copy)]
@@ -48,7 +50,7 @@ class CopyChecker:
 
     def can_restore(self, entry: Entry) -> bool:
         """Return whether some store alone could give the entry back."""
-        if not entry.content_pack and self._whole(entry.pack):
+        if not (entry.content_pack or entry.is_in_nlds) and self._whole(entry.pack):
             return True
         return any(
             store in self.stores_down or self.has_records(store, entry)

@@ -30,8 +30,8 @@ from longhold.lifecycle.pack_gc import PackCollector
 from longhold.model import BAD_STATES, Finding, Severity, Tally
 from longhold.packio.availability import require_online
 from longhold.packio.checking import check_copy
+from longhold.packio.offline import OnTape
 from longhold.packio.parity_check import check_parity
-from longhold.packio.reader import OnTape
 from longhold.packio.store_alias_check import shared_file
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_holding, name_holdings

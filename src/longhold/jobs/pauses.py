@@ -23,11 +23,22 @@ ERROR_COUNTS = "longhold:loader-errors:"
 
 # The kinds of job that a manual pause blocks. Automatic pauses block only the loader role.
 _BLOCKED_KINDS = {
-    "ingest": ("put", "deposit", "migrate", "evict", "purge", "verify", "identify", "scan"),
+    "ingest": (
+        "put",
+        "deposit",
+        "migrate",
+        "evict",
+        "purge",
+        "verify",
+        "identify",
+        "scan",
+        "import",
+        "convert",
+    ),
     "retrieval": ("get", "retrieve", "stage", "diff", "verify", "identify", "scan"),
 }
 # These still run as commands, because an operator may have paused the archive in order to run them.
-_ALLOWED_AS_COMMANDS = ("migrate", "evict", "purge", "verify")
+_ALLOWED_AS_COMMANDS = ("migrate", "evict", "purge", "verify", "import", "convert")
 _PAUSED_KEYS = {"ingest": "apps:scheduler:paused", "retrieval": "apps:retriever:paused"}
 _READY_KEY = "ready_for_ingest"
 

@@ -23,7 +23,7 @@ from longhold.lifecycle.labels import writer_of
 from longhold.model import Finding
 from longhold.packio import copy_states
 from longhold.packio.checking import check_before_removal, verify_copy
-from longhold.packio.reader import OnTape
+from longhold.packio.offline import OnTape
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
 from longhold.repository.removable import has_purged_data

@@ -12,6 +12,8 @@ from longhold.format.records import (
     EventsAdded,
     HandedOver,
     HoldingChanged,
+    NldsFilesRead,
+    NldsSiteSet,
     PackAdded,
     PackRepacked,
     PacksRetired,
@@ -97,7 +99,7 @@ def _find_records(catalog: Catalog, by_id: dict[int, PurgedHolding], advance: Ca
                 return [by_deletion.get(change.deletion)]
             case EventsAdded():
                 return map(by_id.get, {id for id, event in change.events if event.outcome == "failure"})
-            case PackRepacked() | PacksRetired():
+            case PackRepacked() | PacksRetired() | NldsSiteSet() | NldsFilesRead():
                 return []
         return [by_uid.get(change.holding)]
 

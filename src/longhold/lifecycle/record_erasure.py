@@ -16,6 +16,7 @@ from longhold.format.records import (
     GrantEnded,
     HandedOver,
     HoldingChanged,
+    NldsHoldingImported,
     PackAdded,
     PackageAdded,
     RetentionSet,
@@ -81,6 +82,8 @@ class RecordEraser:
                     set() if self._is_whole else self._kept(number, [path for path, _, _ in change.formats])
                 )
                 return replace(change, formats=[item for item in change.formats if item[0] in kept])
+            case NldsHoldingImported() if self._is_whole:
+                return replace(change, digest=None)
             case HoldingChanged() if self._is_whole:
                 return replace(change, label=self._label, tags={})
             case Granted() if self._is_whole:

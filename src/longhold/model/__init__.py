@@ -77,6 +77,8 @@ JOB_KINDS = {
     "scan": JobKind("auditor"),
     "migrate": JobKind("archive-put", True, is_for_admins=True),
     "evict": JobKind("archive-put", True, is_for_admins=True),
+    "import": JobKind("archive-put", True, is_for_admins=True),
+    "convert": JobKind("archive-put", True, is_for_admins=True),
     "stage": JobKind("archive-get"),
     "purge": JobKind("archive-put", True, is_for_admins=True),
     "backup": JobKind("auditor", is_for_admins=True),
@@ -93,6 +95,16 @@ def role_of(kind: str, step: str) -> str | None:
 def process_of(worker: str) -> str:
     """Return the host and the process id from the name under which a worker holds its tasks."""
     return worker.rsplit(":", 2)[0]
+
+
+# The offset of a file whose content is still in NLDS is this number plus NLDS's id of the file.
+NLDS_OFFSET = 2**62
+_STAND_IN = bytes(24)
+
+
+def stand_in_checksum(offset: int) -> bytes:
+    """Return a value for `sha256` that equals no other file's, so that no comparison says yes by mistake."""
+    return _STAND_IN + offset.to_bytes(8)
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -137,7 +149,21 @@ class Entry(Struct, array_like=True, gc=False):
     @property
     def is_packed(self) -> bool:
         """Whether the content was stored for this entry. A deleted file keeps it while others refer to it."""
-        return self.sha256 is not None and self.kind != "hardlink" and not self.reused
+        return self.sha256 is not None and self.kind != "hardlink" and not self.reused and not self.is_in_nlds
+
+    @property
+    def is_in_nlds(self) -> bool:
+        """Whether the file was imported from NLDS, and its content is not in a pack yet."""
+        return self.offset >= NLDS_OFFSET
+
+    @property
+    def nlds_id(self) -> int:
+        return self.offset - NLDS_OFFSET
+
+    @property
+    def known_sha256(self) -> bytes | None:
+        """The checksum to show or to check against. An imported file has none until it is first read."""
+        return None if self.sha256 and self.sha256.startswith(_STAND_IN) else self.sha256
 
     @property
     def location(self) -> tuple[int, int]:

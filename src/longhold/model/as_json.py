@@ -34,7 +34,7 @@ def entry(value: Entry) -> Json:
         "uid": value.uid,
         "gid": value.gid,
         "mtime_ns": value.mtime_ns,
-        "sha256": value.sha256.hex() if value.sha256 else None,
+        "sha256": value.known_sha256.hex() if value.known_sha256 else None,
         **name("target", value.target),
         "since": value.since,
         "until": value.until,

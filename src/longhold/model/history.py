@@ -25,7 +25,10 @@ class FileChange(Struct, frozen=True):
 
 
 def change_of(how: How, entry: Entry, version: Version, previous: bytes | None = None) -> FileChange:
-    digest, previous = entry.sha256 and entry.sha256.hex(), None if previous == entry.path else previous
+    digest, previous = (
+        entry.known_sha256 and entry.known_sha256.hex(),
+        None if previous == entry.path else previous,
+    )
     return FileChange(how, entry.path, version.number, version.created, entry.size, digest or None, previous)
 
 

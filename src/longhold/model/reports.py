@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from longhold.model import Alert, Door, Event, Finding, HealthCheck, Heartbeat, Pause, Use, Workload
+from longhold.model.nlds import Unconverted
 
 
 class StoreReport(Struct, frozen=True):
@@ -98,6 +99,7 @@ class Report(Struct, frozen=True):
         list[Incident], Meta(description="The newest 50 events that record damage, a repair or a loss.")
     ]
     unscanned: Unscanned
+    in_nlds: Unconverted
     formats: Annotated[list[Format], Meta(description="The 200 most common file formats.")]
     last_backup: datetime | None
 

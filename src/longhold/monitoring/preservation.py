@@ -9,6 +9,7 @@ from longhold.catalog import (
     file_formats,
     holdings,
     journal,
+    nlds_files,
     packages,
     packs,
     scrub_state,
@@ -19,6 +20,7 @@ from longhold.config.maintenance import ScrubSettings
 from longhold.integrity.damage_findings import damaged_files
 from longhold.lifecycle.purge import has_leftovers
 from longhold.model import BAD_STATES, StoreCopies
+from longhold.model.nlds import Unconverted
 from longhold.model.reports import Format, Incident, Report, StoreReport, Unscanned
 from longhold.monitoring.alert_rules import stores_away
 from longhold.recovery.backup import last_backup
@@ -66,6 +68,7 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
             *packages.unscanned(tx, among), files_put - file_formats.put_files_found_clean(tx, among)
         )
         infected = file_formats.labels_with_viruses(tx, among)
+        in_nlds = nlds_files.unconverted(tx, among)
         backup = last_backup(tx)
         has_gap = journal.has_gap_after(tx, 0)
     files = chain.from_iterable(damaged_files(repo, holding_id) for holding_id in damaged_holdings)
@@ -87,7 +90,7 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
         f"A store cannot be reached at the moment: {why if for_admin else name}."
         for name, why in down.items()
     ]
-    concerns += _viruses_in(infected)
+    concerns += _viruses_in(infected) + _only_in_nlds(in_nlds)
     concerns += [problem.text for problem in stores_away(repo)]
     concerns += [_GAP] * has_gap + [_LEFTOVERS] * (among is None and has_leftovers(repo))
     return Report(
@@ -103,9 +106,20 @@ def report(repo: Repository, settings: ScrubSettings, among: Among = None, for_a
         lost=lost,
         incidents=incidents,
         unscanned=unscanned,
+        in_nlds=in_nlds,
         formats=[Format(*row, name_of(row.format)) for row in formats[:_FORMATS]],
         last_backup=backup.ended if backup else None,
     )
+
+
+def _only_in_nlds(left: Unconverted) -> list[str]:
+    if not left.files:
+        return []
+    return [
+        f"Only NLDS has the content of {count(left.files, 'imported file')}, so longhold neither checks nor "
+        f"repairs it until it is converted. Of those, {left.unread:,} were never read, and have no checksum "
+        "yet."
+    ]
 
 
 def _viruses_in(labels: list[str]) -> list[str]:

@@ -23,6 +23,7 @@ from longhold.nearline.selection import Selection, select
 from longhold.nearline.sources import AccountSource, Search, SearchSource
 from longhold.nearline.survey import Inspector
 from longhold.packio.content import pack_of
+from longhold.packio.nlds_reader import NldsReader
 from longhold.packio.reader import PackReader
 from longhold.privilege.access import Access, AccountAccess, Requester, Rights
 from longhold.repository import Repository
@@ -105,6 +106,8 @@ class Get(RecallingJob):
             awaiting_tape(self._repo, lease),
             access.file_ops(Delivery, lease.advance, context.placement, run, attempt) as delivery,
         ):
+            # A file that is in the target already can be recognised only by its checksum.
+            batch = NldsReader(self._repo, lease.advance).with_checksums(batch)
             reader = PackReader(self._repo)
             tally, findings = deliver(
                 delivery, batch, partial(reader.read_files, skip_away=True), lease.advance

@@ -107,10 +107,20 @@ def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> 
     good, failed = list[Item](), list[Item]()
     for item in items:
         if (
-            not (item.reusable and item.reusable.size and item.reusable.has_content)
+            not (
+                item.reusable
+                and (item.reusable.size or item.reusable.is_in_nlds)
+                and item.reusable.has_content
+            )
             or item.reusable.sha256 in confirmed
         ):
             good.append(item)
+        elif item.reusable.is_in_nlds:
+            raise Conflict(
+                f"the move was not finished, because only NLDS has the content of {show(item.path)} so far",
+                "Repeat the put when an operator has converted the holding (`longhold import-nlds "
+                "--convert`).",
+            )
         elif item.is_carried:
             raise Conflict(
                 f"the move was not finished, because the archived file for {show(item.path)} cannot be read, "

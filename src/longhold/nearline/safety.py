@@ -7,6 +7,7 @@ from longhold.catalog import tiers
 from longhold.errors import Offline, StoreUnavailable
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.model import Entry, Version
+from longhold.model.nlds import ONLY_IN_NLDS
 from longhold.nearline.archived import CopyCount, SafetyReport, unfinished
 from longhold.packio.content import content_of, pack_of
 from longhold.packio.reader import PackReader
@@ -53,6 +54,8 @@ class SafetyCheck:
         report = SafetyReport()
         for entry in entries:
             why = unfinished(self._newest, entry) or self._shortage(faults[entry.path])
+            if entry.is_in_nlds:
+                why = ONLY_IN_NLDS
             if why := why or self._checker.shared_file(entry):
                 report.unsafe[entry.path] = why
         for behind in map(set, {tuple(found) for found in faults.values()}):

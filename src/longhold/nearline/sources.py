@@ -7,8 +7,9 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from longhold.catalog import Catalog, entries, holdings, repacks
+from longhold.catalog import Catalog, entries, holdings, journal, repacks
 from longhold.catalog.deletions import deletions_after, last_deletion
+from longhold.format.records import PackAdded, Record
 from longhold.fs.paths import tree_key
 from longhold.fs.patterns import Regex
 from longhold.model import Actor, Entry, Finding
@@ -101,15 +102,23 @@ class SearchSource:
                 self._keep(holding_id, entry)
         return missing
 
-    def _origin_of(self, number: int) -> int:
+    def _origin_of(self, number: int) -> Record:
         with self._catalog.reading() as tx:
-            return repacks.origin_of(tx, number)
+            return journal.record(tx, repacks.origin_of(tx, number))
+
+    def _is_older(self, first: Entry, second: Entry) -> bool:
+        """The order of the records is safer than the clock, but an imported file is older than its record."""
+        records = self._origin(first.pack), self._origin(second.pack)
+        dates = [isinstance(one.change, PackAdded) and one.change.version.created for one in records]
+        if any(dates):
+            return (dates[0] or records[0].time) < (dates[1] or records[1].time)
+        return records[0].number < records[1].number
 
     def _keep(self, holding_id: int, entry: Entry) -> None:
         self._advance()
         key = tree_key(entry.path)
         kept = self._newest.get(key)
-        if not kept or self._origin(msgspec.msgpack.decode(kept, type=Entry).pack) < self._origin(entry.pack):
+        if not kept or self._is_older(msgspec.msgpack.decode(kept, type=Entry), entry):
             self._used.add(holding_id)
             self._newest.add(key, msgspec.msgpack.encode(entry))
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from longhold.catalog import Transaction, holdings, jobs, packs, recalls
+from longhold.catalog import Transaction, holdings, jobs, nlds_files, packs, recalls
 from longhold.catalog.scope import Scope
 from longhold.jobs.lease import Lease
 from longhold.jobs.queue import JobQueue
@@ -10,8 +10,10 @@ from longhold.lifecycle.labels import find_version
 from longhold.model import Finding, Holding, Tally
 from longhold.nearline.selection import select, selected
 from longhold.packio.content import pack_of
+from longhold.packio.nlds_reader import NldsReader
+from longhold.packio.offline import OnNldsTape
 from longhold.tiering.recall import RecallingJob
-from longhold.tiering.tape_wait import declare_needed, start_recall
+from longhold.tiering.tape_wait import awaiting_tape, declare_needed, start_recall
 
 
 class StageRequest(Struct):
@@ -46,6 +48,8 @@ class Stage(RecallingJob):
             selection = select(catalog, holding, version, request.paths, lease.advance)
             numbers = {pack_of(entry) for entry in selected(catalog, selection) if entry.has_content}
             findings = selection.findings
+        self._recall_from_nlds(lease, [-number for number in numbers if number < 0])
+        numbers = {number for number in numbers if number > 0}
         declare_needed(self._repo, lease, numbers)
         with catalog.reading() as tx:
             offline = [packs.by_number(tx, need.pack) for need in recalls.of_job(tx, lease.job_id, "offline")]
@@ -55,6 +59,20 @@ class Stage(RecallingJob):
             if request.pack and not offline:  # A reader has found the online copy unusable.
                 recalls.change(tx, lease.job_id, request.pack, state="offline", rounds=1)
             start_recall(tx, lease.job_id)
+
+    def _recall_from_nlds(self, lease: Lease, numbers: list[int]) -> None:
+        """Ask for all the tars before waiting for any."""
+        offline = None
+        with awaiting_tape(self._repo, lease):
+            for number in numbers:
+                with self._repo.catalog.reading() as tx:
+                    files = nlds_files.entries_in_pack(tx, number)
+                try:
+                    NldsReader(self._repo, lease.advance).recall(files)
+                except OnNldsTape as error:
+                    offline = error
+            if offline:
+                raise offline
 
     def finish(self, lease: Lease) -> None:
         """Report the packs that the cache did not take.

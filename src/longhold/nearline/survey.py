@@ -26,6 +26,7 @@ from longhold.fs.reading import (
 )
 from longhold.fs.walk import Excludes, Found, ProtectedPaths, Walk, existing_names, is_gone
 from longhold.model import Entry, Finding, Kind
+from longhold.model.nlds import ONLY_IN_NLDS
 from longhold.privilege.access import Advance
 from longhold.util.iterate import batched
 from longhold.util.names import parent
@@ -129,6 +130,8 @@ class Inspector:
 
         if kind != (archived_kind := "file" if entry.has_content else entry.kind):
             return changed(f"in the archive, this path is a {_KIND_NAMES[archived_kind]}")
+        if entry.has_content and not entry.known_sha256:
+            return Compared(Difference("unsafe", path, ONLY_IN_NLDS))
         is_racy = False
         try:
             folder, name = self._cursor.locate(path)

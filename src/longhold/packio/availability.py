@@ -8,8 +8,8 @@ from longhold.errors import ObjectMissing
 from longhold.format.bundle import bundle_key
 from longhold.format.pack_key import pack_key
 from longhold.model import Pack
+from longhold.packio.offline import OnTape
 from longhold.packio.pack_object import pack_object
-from longhold.packio.reader import OnTape
 from longhold.stores.base import Store
 
 

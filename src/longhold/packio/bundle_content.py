@@ -12,8 +12,8 @@ from longhold.format import bundle
 from longhold.format.tar import padding
 from longhold.jobs.lease import Lease
 from longhold.packio.checking import verify_copy
+from longhold.packio.offline import OnTape
 from longhold.packio.pack_object import PackObject, pack_object
-from longhold.packio.reader import OnTape
 from longhold.repository import Repository
 from longhold.stores.base import Store
 

@@ -36,19 +36,22 @@ class ContentRef(Struct, frozen=True, gc=False):
 
 
 def content_of(file: Entry) -> ContentRef:
-    return ContentRef(file.content_pack or file.pack, file.offset, file.size, file.sha256)
+    return ContentRef(pack_of(file), file.offset, file.size, file.sha256)
 
 
 def pack_of(file: Entry) -> int:
-    """Return the number of the pack that has the file's bytes. Another pack may list a hard link to them."""
-    return file.content_pack or file.pack
+    """Return the number of the pack that has the file's bytes. Another pack may list a hard link to them.
+
+    For a file that is still in NLDS, the number is negative. No pack has it, so no copy counts for the file.
+    """
+    return -file.pack if file.is_in_nlds else file.content_pack or file.pack
 
 
 def group_by_pack(files: Iterable[Entry]) -> dict[int, list[Entry]]:
     """Return the files of each pack, in the order in which they are quickest to read."""
     groups = defaultdict(list)
     for file in files:
-        groups[file.content_pack or file.pack].append(file)
+        groups[pack_of(file)].append(file)
     return {number: sorted(group, key=attrgetter("offset")) for number, group in groups.items()}
 
 

@@ -20,9 +20,9 @@ from longhold.packio import copy_states
 from longhold.packio.availability import is_offline, require_online
 from longhold.packio.checking import counted, read_back, start_check, state_after, verify_copy
 from longhold.packio.indexes import packed_files
+from longhold.packio.offline import OnTape
 from longhold.packio.pack_object import checked_copies, pack_object
 from longhold.packio.parity_check import check_parity
-from longhold.packio.reader import OnTape
 from longhold.packio.salvage import Salvage
 from longhold.packio.store_alias_check import refuse_aliases
 from longhold.packio.sweep import abandon, reserve_unfinished, sweep

@@ -92,7 +92,7 @@ class CopyReader:
                         start += len(chunk)
                         yield chunk
             if start < stop:
-                yield from read_unprotected(self._source, ref, start, stop)
+                yield from read_unprotected(self._source.read, ref, start, stop)
             if is_whole and not (checked and checked.healer.has_healed):
                 self.intact.add(ref.offset)
         except (Damaged, StoreError, StoreUnavailable) as error:

@@ -8,7 +8,9 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from longhold.catalog import repacks
+from msgspec.structs import replace
+
+from longhold.catalog import nlds_files, repacks
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreAway, StoreError, StoreUnavailable
 from longhold.format.checksums import checked
@@ -16,6 +18,8 @@ from longhold.model import Consumer, Entry, Pack
 from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError
 from longhold.packio.indexes import read_index
+from longhold.packio.nlds_reader import NldsReader
+from longhold.packio.offline import OnTape
 from longhold.packio.pack_object import CheckedPack, PackObject, pack_object
 from longhold.repository import Repository
 from longhold.stores.base import Store
@@ -30,15 +34,6 @@ _NO_COPY = (
     "catalog (`longhold rebuild`)"
 )
 _NO_GOOD_COPY = "no good copy of the file is left"
-
-
-class OnTape(Offline):
-    """These packs must be recalled. If a `store` is given, they must be recalled in that store."""
-
-    def __init__(self, message: str, packs: Sequence[int], store: str | None = None) -> None:
-        super().__init__(message)
-        self.store = store
-        self.packs = packs
 
 
 class PackReader:
@@ -58,6 +53,9 @@ class PackReader:
         """
         lost = []
         for number, group in group_by_pack(files).items():
+            if group[0].is_in_nlds:
+                lost += self._read_imported(group, consume, skip_away)
+                continue
             search = _CopySearch(self._repo, number, group, then_heal=True)
             for candidate in search:
                 reader = CopyReader(candidate.source)
@@ -75,6 +73,13 @@ class PackReader:
 
         Every chunk is checked before it is given, so the chunks raise before any wrong byte.
         """
+        if file.is_in_nlds:
+            try:
+                return NldsReader(self._repo).read_range(file, wanted)
+            except Damaged:
+                if not (converted := self._converted(file)):
+                    raise
+                file = converted
         if file.size <= MAX_BUFFERED_SIZE:
             found = []
             self._read_one(file, lambda _, chunks: found.append(b"".join(chunks)))
@@ -85,6 +90,32 @@ class PackReader:
         digest = file.sha256 if len(wanted) == file.size else None
         chunks = checked(_read_large(self._repo, file, wanted), len(wanted), digest)
         return chain([next(chunks)], chunks)
+
+    def _read_imported(
+        self, files: list[Entry], consume: Consumer, skip_away: bool
+    ) -> list[tuple[Entry, str]]:
+        lost, given = [], {}
+        for file, why in NldsReader(self._repo).read_files(files, consume):
+            if converted := self._converted(file):
+                given[id(converted)] = converted, file
+            else:
+                lost.append((file, why))
+        moved = [converted for converted, _ in given.values()]
+        failed = self.read_files(moved, lambda one, chunks: consume(given[id(one)][1], chunks), skip_away)
+        return lost + [(given[id(one)][1], why) for one, why in failed]
+
+    def _converted(self, file: Entry) -> Entry | None:
+        """Return the entry with its place in a pack, if the file was converted since it was looked up."""
+        with self._repo.catalog.reading() as tx:
+            number = repacks.in_place_of(tx, repacks.origin_of(tx, file.pack))
+            known = nlds_files.by_ids(tx, [file.nlds_id]).get(file.nlds_id)
+        if not (number and number != file.pack and known and known.size == file.size):
+            return None
+        stored, copies = self._repo.locate(number)
+        assert stored
+        offsets = _offsets_by_digest(stored.pack, tuple(self._repo.stores[copy.store] for copy in copies))
+        offset = offsets.get(known.sha256)
+        return replace(file, pack=number, offset=offset, sha256=known.sha256) if offset else None
 
     def _read_one(self, file: Entry, consume: Consumer) -> None:
         for _, reason in self.read_files([file], consume):

@@ -1,9 +1,10 @@
 """Write a pack's successor, which has only the files that are still wanted, each from a copy that has it."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from longhold.catalog import contents, endings, journal, pack_contents, repacks
@@ -38,8 +39,17 @@ class Repacked(NamedTuple):
     new_size: int
 
 
-def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | None:
-    """Write and commit the successor. Return None if the pack has a successor already, or is retired."""
+def repack(
+    repo: Repository,
+    lease: Lease,
+    stored: StoredPack,
+    from_nlds: Sequence[Entry] = (),
+    read_nlds: Callable[[Entry], Iterator[bytes]] | None = None,
+) -> Repacked | None:
+    """Write and commit the successor. Return None if the pack has a successor already, or is retired.
+
+    The files `from_nlds`, which the pack only lists, get their content in the successor.
+    """
     with repo.catalog.reading() as tx:
         if not repacks.can_repack(tx, stored.number):
             return None
@@ -60,11 +70,19 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
     lines = _successor_index(repo, stored, added.holding.uid)
     files = [line for line in lines if line.is_packed]
     substitutes = _find_substitutes(repo, lease, stored, files)
+    converted = {file.offset: file for file in from_nlds}
+    lines = [
+        replace(line, size=converted[line.offset].size) if line.offset in converted else line
+        for line in lines
+    ]
+    files += (line for line in lines if line.offset in converted)
+    left_in_nlds = [line for line in lines if line.is_in_nlds and line.offset not in converted]
+    fetched = {offset: partial(read_nlds, file) for offset, file in converted.items() if read_nlds}
     identity.prepare(repo, repo.primary)
     with new_pack(repo, lease, added.holding, added.version) as pack:
         writer, content = PackWriter(pack.id, pack.info), sum(file.size for file in files)
         moves: dict[int, int] = {}
-        chunks = _chunks(repo, lease, stored, lines, substitutes, writer, moves)
+        chunks = _chunks(repo, lease, stored, lines, substitutes, fetched, writer, moves)
         expected = expected_size([line.path for line in lines], [file.size for file in files])
         pack.write(chunks, content + max_overhead(len(lines)), expected)
         pack.read_back(writer.pack, writer.entries)
@@ -75,7 +93,9 @@ def repack(repo: Repository, lease: Lease, stored: StoredPack) -> Repacked | Non
                 raise TryAgain(
                     f"more files were purged from the pack {stored.pack.id} while it was being rewritten"
                 )
-            change = PackRepacked(stored.number, writer.pack, content, shifts_of(moves.items()))
+            content += sum(line.size for line in left_in_nlds)
+            shifts, in_nlds = shifts_of(sorted(moves.items())), len(left_in_nlds) or UNSET
+            change = PackRepacked(stored.number, writer.pack, content, shifts, in_nlds=in_nlds)
             pack.commit(tx, change, lines)
     return Repacked(stored.pack.size, writer.pack.size)
 
@@ -172,6 +192,7 @@ def _chunks(
     stored: StoredPack,
     lines: list[Entry],
     substitutes: dict[int, Entry],
+    fetched: Mapping[int, Callable[[], Iterator[bytes]]],
     writer: PackWriter,
     moves: dict[int, int],
 ) -> Iterator[bytes]:
@@ -181,6 +202,13 @@ def _chunks(
         small = _read_small_files(repo, stored, [line for line in own if 0 < line.size <= _IN_MEMORY])
         for line in group:
             new = replace(line)
+            if line.is_in_nlds:
+                if fetch := fetched.get(line.offset):
+                    yield from writer.stream(new, _counted(lease, fetch))
+                else:
+                    writer.note(new)
+                moves[line.offset] = new.offset
+                continue
             if not line.is_packed:
                 new.offset = moves[line.offset] if line.has_content and not line.content_pack else line.offset
                 writer.note(new)
@@ -190,7 +218,9 @@ def _chunks(
                 lease.advance(size=line.size)
             else:
                 source = substitutes.get(line.offset) or replace(line, pack=stored.number)
-                yield from writer.stream(new, _streamed(repo, lease, source))
+                yield from writer.stream(
+                    new, _counted(lease, partial(streaming.stream, repo, source, range(source.size)))
+                )
             moves[line.offset] = new.offset
         yield from writer.flush()
     yield from writer.close()
@@ -215,9 +245,9 @@ def _read_small_files(repo: Repository, stored: StoredPack, files: list[Entry]) 
     return found
 
 
-def _streamed(repo: Repository, lease: Lease, file: Entry) -> Iterator[bytes]:
+def _counted(lease: Lease, read: Callable[[], Iterator[bytes]]) -> Iterator[bytes]:
     try:
-        for chunk in streaming.stream(repo, file, range(file.size)):
+        for chunk in read():
             lease.advance(size=len(chunk))
             yield chunk
     except Damaged as error:

@@ -13,7 +13,8 @@ _USE_INTERVAL = 60 * 10**6  # Microseconds.
 
 def stream(repo: Repository, file: Entry, wanted: range) -> Iterator[bytes]:
     """Return the chunks of a range of the file, and count that as a use of its pack."""
-    note_use(repo, pack_of(file))
+    if not file.is_in_nlds:
+        note_use(repo, pack_of(file))
     return PackReader(repo).read_range(file, wanted)
 
 

@@ -6,7 +6,7 @@ which is kept in memory, so that further ranges of the same content need only th
 
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from threading import Lock
 
 from zlib_ng import zlib_ng
@@ -14,31 +14,32 @@ from zlib_ng import zlib_ng
 from longhold.errors import Damaged
 from longhold.format.checksums import checked
 from longhold.packio.content import ContentRef
-from longhold.packio.pack_object import PackObject
 from longhold.parity.sectors import in_even_chunks
 from longhold.stores.base import CHUNK_SIZE
+
+_Read = Callable[[int, int], Iterator[bytes]]  # It takes an offset and a size.
 
 _MAX_FILES = 256
 _checksums: "OrderedDict[bytes | None, array[int]]" = OrderedDict()  # By SHA-256, the latest used last.
 _lock = Lock()
 
 
-def read_unprotected(source: PackObject, ref: ContentRef, start: int, stop: int) -> Iterator[bytes]:
+def read_unprotected(read: _Read, ref: ContentRef, start: int, stop: int) -> Iterator[bytes]:
     """Yield a range of the file, and raise `Damaged` before any byte that may be wrong."""
-    checksums = _checksums_of(source, ref)
+    checksums = _checksums_of(read, ref)
     position, end = start - start % CHUNK_SIZE, min(stop + -stop % CHUNK_SIZE, ref.size)
-    for chunk in in_even_chunks(source.read(ref.offset + position, end - position), end - position):
+    for chunk in in_even_chunks(read(ref.offset + position, end - position), end - position):
         if zlib_ng.crc32(chunk) != checksums[position // CHUNK_SIZE]:
             raise Damaged("the data that was read does not match its checksum")
         yield chunk[max(start - position, 0) : stop - position]
         position += len(chunk)
 
 
-def _checksums_of(source: PackObject, ref: ContentRef) -> "array[int]":
+def _checksums_of(read: _Read, ref: ContentRef) -> "array[int]":
     with _lock:
         found = _checksums.get(ref.sha256)
     if found is None:
-        chunks = checked(source.read(ref.offset, ref.size), ref.size, ref.sha256)
+        chunks = checked(read(ref.offset, ref.size), ref.size, ref.sha256)
         found = array("I", map(zlib_ng.crc32, in_even_chunks(chunks, ref.size)))
     with _lock:
         _checksums[ref.sha256] = found

@@ -30,6 +30,10 @@ from longhold.format.records import (
     HandedOver,
     HoldingChanged,
     HoldingHead,
+    NldsFilesPlaced,
+    NldsFilesRead,
+    NldsHoldingImported,
+    NldsSiteSet,
     PackAdded,
     PackageAdded,
     PackRepacked,
@@ -171,6 +175,10 @@ class Merge:
                     )
             case Described() | EmbargoSet() | FormatsIdentified() if holding := self._holding(change.holding):
                 return self._change_of_holding(holding, record)
+            case NldsSiteSet() | NldsFilesRead():
+                return change
+            case NldsHoldingImported() | NldsFilesPlaced():
+                return replace(change, holding=self._uid(change.holding))
             case GrantEnded():  # It applies to a deleted holding too, which may be undeleted later.
                 return replace(change, holding=self._uid(change.holding))
             case Granted() if holding := self._holding(change.holding):

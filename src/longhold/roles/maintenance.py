@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from datetime import timedelta
 
 from longhold.catalog import Transaction, jobs, packs
 from longhold.catalog.scope import Scope
@@ -9,11 +10,12 @@ from longhold.errors import LongholdError, StoreUnavailable
 from longhold.integrity.scrub_schedule import VerifyRequest
 from longhold.lifecycle import purge
 from longhold.model import Job
+from longhold.nlds import convert
 from longhold.repository import capacity
 from longhold.roles.base import PeriodicRole
 from longhold.tiering import bundling, evict, migrate, replication
 from longhold.tiering.recall import release_unneeded
-from longhold.util.clock import now
+from longhold.util.clock import has_elapsed, now
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,9 @@ class TieringRole(PeriodicRole):
             self.schedule("evict", "scheduled", evict.EvictRequest(), self._may_evict_again)
         if purge.is_due(repo):
             self.schedule_every(self.app.settings.deletion.purge_hours, "purge", "scheduled", {})
+        if (rate := self.app.settings.nlds.convert_bytes_per_hour) and convert.is_due(repo):
+            request, hour = convert.ConvertRequest(rate), timedelta(hours=1)
+            self.schedule("convert", "scheduled", request, lambda _, last: has_elapsed(last.created, hour))
 
     def _may_evict_again(self, tx: Transaction, last: Job) -> bool:
         """Return whether to evict again. After an incomplete eviction, a migration ends the back-off."""

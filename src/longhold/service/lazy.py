@@ -18,7 +18,9 @@ __all__ = [
     "lifecycle",
     "monitoring",
     "nearline",
+    "nlds",
     "notifications",
+    "packio",
     "service",
     "tiering",
 ]
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
     import longhold.nearline.browsing
     import longhold.nearline.described_paths
     import longhold.nearline.file_history
-    import longhold.nearline.paths_to_delete  # noqa: F401
+    import longhold.nearline.paths_to_delete
+    import longhold.nlds.convert  # noqa: F401
     from longhold import (
         accounts,
         catalog,
@@ -47,7 +50,9 @@ if TYPE_CHECKING:
         lifecycle,
         monitoring,
         nearline,
+        nlds,
         notifications,
+        packio,
         service,
         tiering,
     )

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from longhold.config.stores import S3
 from longhold.errors import (
     DiskFull,
@@ -87,10 +89,20 @@ class Bucket:
                 self._client.close()
             self._client = None
 
-    def call(self, operation: str, name: str = "", **parameters: Any) -> Any:
+    @property
+    def client(self) -> Any:
         with self._opening:
-            client = self._client = self._client or _connect(self.settings)
-        key = {"Key": self.prefix + name} if name else {}
+            self._client = self._client or _connect(self.settings)
+            return self._client
+
+    def sibling(self, name: str, title: str) -> "Bucket":
+        """Return another bucket on the same server, which shares this one's connections."""
+        other = Bucket(replace(self.settings, bucket=name), title)
+        other._client = self.client
+        return other
+
+    def call(self, operation: str, name: str = "", **parameters: Any) -> Any:
+        client, key = self.client, {"Key": self.prefix + name} if name else {}
         with self.errors(operation, name):
             reply = getattr(client, operation)(Bucket=self.settings.bucket, **key, **parameters)
         if not self._is_from_s3(operation, reply):

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 
 from longhold.catalog import Transaction, jobs, packs, recalls, tasks, tiers
 from longhold.catalog.packs import StoredPack
-from longhold.errors import StoreUnavailable
+from longhold.errors import StoreUnavailable, TapeTimeout
 from longhold.jobs.lease import Lease, Wait
 from longhold.packio.availability import is_offline, recall_key
-from longhold.packio.reader import OnTape
+from longhold.packio.offline import OnNldsTape, OnTape
 from longhold.repository import Repository
 from longhold.util.clock import now
 from longhold.util.iterate import batched
@@ -26,6 +27,7 @@ def may_be_offline(repo: Repository) -> bool:
 
 def declare_needed(repo: Repository, lease: Lease, numbers: Collection[int]) -> None:
     """Declare that the job will read these packs. None of them is evicted until the job ends."""
+    numbers = [number for number in numbers if number > 0]  # The others stand for files in NLDS.
     for batch in batched(numbers, 500) if repo.is_tiered else ():
         with lease.transaction() as tx:
             recalls.add(tx, lease.job_id, batch, "offline" if repo.has_tape else "online")
@@ -96,6 +98,15 @@ def awaiting_tape(repo: Repository, lease: Lease) -> Iterator[None]:
     """If a pack turns out to be offline in the block, recall it and run the task again later."""
     try:
         yield
+    except OnNldsTape as offline:
+        hours = repo.policy.tape_timeout_hours
+        with lease.transaction() as tx:
+            since = jobs.waiting_since(tx, lease.job_id, "recalling")
+            if is_overdue := since < now() - timedelta(hours=hours):
+                recalls.forget_all(tx, recalls.NLDS_TAPE)  # A retry asks again.
+        if is_overdue:
+            raise TapeTimeout(f"{offline}, but that has not happened within {hours:g} hours") from offline
+        raise Wait(TAPE, repo.policy.poll_seconds, is_progress=True) from offline
     except OnTape as offline:
         sources = {number: offline.store or _archived_in(repo, number) for number in offline.packs}
         with lease.transaction() as tx:

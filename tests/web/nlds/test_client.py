@@ -4,16 +4,12 @@ import json
 import os
 import shutil
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from longhold import Archive
 from tests.support import trees
 from tests.support.services import free_port
-from tests.support.web import PASSWORD, Nlds, peer
+from tests.support.web import PASSWORD, Nlds
 
 
 @pytest.fixture
@@ -229,27 +225,3 @@ def test_a_tenancy_that_the_server_lists_is_taken(site, nlds_for):
     nlds = nlds_for(site.start(nlds__tenancies=[tenancy := f"127.0.0.1:{free_port()}"]).account("ada"))
     nlds.configure("object_storage", tenancy=tenancy)
     nlds.run("put", trees.build(site.root / "tree", {"a": b"1"}))
-
-
-def test_the_script_moves_holdings_with_their_labels_and_tags(site, nlds_for, tmp_path):
-    """longhold's own server stands in for NLDS's server."""
-    nlds, new = nlds_for(site.start().account("ada")), tmp_path / "new"
-    nlds.run(
-        "put",
-        "-l",
-        "run 7",
-        "-t",
-        "site:north",
-        trees.build(site.root / "tree", {"a": b"1", "b": {"c": b"2"}}),
-    )
-    command = [sys.executable, Path(__file__).parents[3] / "scripts/move-from-nlds", site.root / "staging"]
-    environment = {"HOME": nlds.home, "PATH": peer("nlds").parent, "LONGHOLD_HOME": new, "LANG": "C.UTF-8"}
-    shown = [
-        subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout for _ in range(2)
-    ]
-    assert shown == [b"run 7: moved\n", b""]
-    with Archive(new) as archive:
-        holding = archive.holding("run 7")
-        assert (holding.group, holding.tags["site"]) == ("climate", "north")
-        archive.get("run 7", target="out")
-    assert sorted(trees.files_in("out").values()) == [b"1", b"2"]

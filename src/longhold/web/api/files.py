@@ -18,7 +18,8 @@ from longhold.model import Job, Ticket, as_json
 from longhold.model.deposits import DepositOptions
 from longhold.nearline.archived import refuse_if_stale
 from longhold.packio import streaming
-from longhold.packio.reader import OnTape
+from longhold.packio.nlds_reader import NldsReader
+from longhold.packio.offline import OnTape
 from longhold.service import client_transfers, deposit, queries, registries, storage
 from longhold.service.context import Submission
 from longhold.stores.base import CHUNK_SIZE
@@ -74,11 +75,13 @@ def read_file(
     file = queries.entry(context, holding, number, exact_path)
     if file.sha256 is None:
         raise NotFound(f"{show(exact_path)} is a {file.kind}, so it has no content to download")
-    checksum_headers = downloads.digest_header(file.sha256) | {"Longhold-Checked": "yes"}
-    read = partial(streaming.stream, context.app.repo, file)
     name = split(exact_path)[1].decode(errors="replace")
     log = partial(client_transfers.log_download, context, holding, number, [file.path], get_job)
     try:
+        (file,) = NldsReader(context.app.repo).with_checksums([file])
+        assert file.sha256
+        checksum_headers = downloads.digest_header(file.sha256) | {"Longhold-Checked": "yes"}
+        read = partial(streaming.stream, context.app.repo, file)
         return downloads.download(
             request, name, file.size, file.sha256.hex(), read, log, checksum_headers.copy
         )

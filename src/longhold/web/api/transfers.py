@@ -11,7 +11,7 @@ from longhold.model import as_json
 from longhold.nearline import messages
 from longhold.nearline.put_plan import Extent
 from longhold.nearline.put_reception import MAX_ENTRIES
-from longhold.packio.reader import OnTape
+from longhold.packio.offline import OnTape
 from longhold.service import client_reads, client_transfers, storage
 from longhold.service.operation import MAX_LIST_BODY
 from longhold.web.api.operations import decode_msgpack, msgpack_response

@@ -11,6 +11,7 @@ import msgspec
 from fastapi import Request, Response
 from pydantic import BaseModel
 
+from longhold.catalog import nlds_files
 from longhold.catalog.entries import NEWEST
 from longhold.errors import Conflict, Forbidden, NotFound, RecordNotStored, UsageError
 from longhold.fs.patterns import Regex
@@ -62,7 +63,7 @@ def nlds_list(
         return caller.answer("list", {"holdings": []}, selector.not_found_message(caller))
     listed = (
         {
-            "id": holding.id,
+            "id": caller.shown_id(holding),
             "label": holding.label,
             "user": holding.owner,
             "group": holding.group,
@@ -134,7 +135,7 @@ def nlds_meta(
         return caller.answer("meta", {"holdings": []}, str(error))
     listed = [
         {
-            "id": new.id,
+            "id": caller.shown_id(new),
             "user": new.owner,
             "group": new.group,
             "old_meta": {"label": old.label, "tags": old.tags},
@@ -191,23 +192,34 @@ def _holding_key(caller: Caller, holding: Holding) -> str:
 
 
 def _holding_json(caller: Caller, base: str, holding: Holding, entries: Iterator[Entry]) -> dict[str, Any]:
-    repo = caller.context.app.repo
+    repo, shown_id = caller.context.app.repo, caller.shown_id(holding)
 
     @lru_cache(10_000)
     def storage_types(number: int) -> list[str]:
         copies = (copy for copy in repo.locate(number)[1] if copy.state != "missing")
         return sorted({"OBJECT_STORAGE" if copy.store in repo.online else "TAPE" for copy in copies})
 
+    def all_storage_types(page: list[Entry]) -> Iterator[list[str]]:
+        with repo.catalog.reading() as tx:
+            in_nlds = nlds_files.by_ids(tx, [entry.nlds_id for entry in page if entry.is_in_nlds])
+        for entry in page:
+            if file := in_nlds.get(entry.nlds_id):
+                yield [name for name, place in (("OBJECT_STORAGE", file.bucket), ("TAPE", file.tar)) if place]
+            else:
+                yield storage_types(pack_of(entry))
+
     def transactions() -> Iterator[tuple[str, Any]]:
         for number, added in groupby(entries, lambda entry: entry.since):
             version = caller.context.version(holding, number)
             name, time = _transaction_id(holding, version), wire.timestamp(version.created)
             files = (
-                _file_json(base, holding, entry, name, time, storage_types(pack_of(entry))) for entry in added
+                _file_json(base, holding, entry, name, time, types) | {"holding_id": shown_id}
+                for page in batched(added, 500)
+                for entry, types in zip(page, all_storage_types(page), strict=True)
             )
             yield name, {"transaction_id": name, "ingest_time": time, "filelist": files}
 
-    head = {"label": holding.label, "holding_id": holding.id, "user": holding.owner, "group": holding.group}
+    head = {"label": holding.label, "holding_id": shown_id, "user": holding.owner, "group": holding.group}
     return {**head, "transactions": wire.LazyObject(transactions())}
 
 
@@ -229,7 +241,6 @@ def _file_json(
         "user": entry.uid,
         "group": entry.gid,
         "permissions": entry.mode & 0o777,
-        "holding_id": holding.id,
         "locations": [
             {"storage_type": storage_type, **location} for storage_type in storage_types if entry.has_content
         ],

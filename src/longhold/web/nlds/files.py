@@ -114,7 +114,10 @@ def nlds_put(transaction: CurrentTransaction, files: FilesBody) -> Response:
         if files.holding_id is None:
             holding = nearline.own_holding(caller.context, label)
         else:
-            holding = caller.context.holding(files.holding_id, "nearline")
+            try:
+                holding = caller.context.holding(caller.own_id(files.holding_id), "nearline")
+            except NotFound:
+                raise NotFound(f"there is no holding {files.holding_id}") from None
         kept = {
             key: old for key, old in (holding.tags if holding else {}).items() if tags.get(key, old) != old
         }

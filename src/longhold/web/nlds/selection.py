@@ -13,6 +13,7 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 
 from longhold.catalog import jobs as job_table
+from longhold.catalog import nlds_imports
 from longhold.catalog.holdings import HoldingFilter
 from longhold.errors import Conflict, NotFound, UsageError
 from longhold.fs.patterns import Regex
@@ -53,6 +54,16 @@ class Caller:
         if isinstance(item, Job) and item.group is None:  # A get from a shared holding has no group.
             return item.owner == self.user and (item.origin or "").startswith(ORIGIN)
         return item.group == self.group and self.owner in (None, item.owner)
+
+    def shown_id(self, holding: Holding) -> int:
+        """Return the id by which the client knows the holding. An imported holding keeps its id from NLDS."""
+        with self.context.catalog.reading() as tx:
+            return nlds_imports.id_for_client(tx, holding.id)
+
+    def own_id(self, shown_id: int) -> int:
+        """Return longhold's id of a holding, or 0, which no holding has."""
+        with self.context.catalog.reading() as tx:
+            return nlds_imports.id_from_client(tx, shown_id) or 0
 
     def jobs(self, wanted: job_table.JobFilter, backwards: bool = True) -> Iterator[Job]:
         group = self.group if self.groupall else None
@@ -152,7 +163,7 @@ class HoldingSelector:
     def _candidates(self, caller: Caller, backwards: bool, are_shared: bool) -> Iterable[Holding]:
         context = caller.context
         if self.holding_id is not None:
-            return _by_id(context, self.holding_id)
+            return _by_id(context, caller.own_id(self.holding_id))
         if self.transaction_id:
             return _by_transaction(caller, self.transaction_id)
         regex = Regex(self.label) if self.is_regex and self.label is not None else None

@@ -22,6 +22,8 @@ KINDS = {
     "migrate": "Copy to stores",
     "evict": "Clear the cache",
     "stage": "Recall from tape",
+    "import": "Import from NLDS",
+    "convert": "Convert files from NLDS",
     "purge": "Purge deleted data",
     "backup": "Catalog backup",
 }

@@ -1,0 +1,1 @@
+"""Import a running NLDS site: register its files, convert them, and account for everything."""
