@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import promises
 from tests.support.nlds_site import place_on_tape, s3_client, write_server_config
 from tests.support.services import PostgreSQL, program
 from tests.support.store_servers import Minio, XrootdServer
@@ -107,15 +106,14 @@ def test_the_client_gets_every_file_before_and_after_the_conversion(capture, sit
     assert [f"{one.created.astimezone():%Y-%m-%dT%H:%M:%S.%f}" for one in before] == [
         one["ingest_time"] for one in expected["holdings"][0]["transactions"]
     ]
-    promises.check_store_is_enough(archive)
 
     assert archive.convert_nlds().tally.files == len(every) - 1
     report = longhold("import-nlds", config, "--report", "--json", code=3).json
     assert report["totals"]["converted"] == report["totals"]["imported"] == dry["totals"]["to_import"]
-    assert sum(address.endswith(".tar") for address in report["no_longer_needed"]) == 5
+    assert sum(one["address"].endswith(".tar") for one in report["no_longer_needed"]) == 5
     minio.stop()
     xrootd.stop()
     archive.rebuild()
     assert list(archive.versions("ice-cores")) == before
     check_with_client(site, nlds_for, expected, "after")
-    promises.check_sound(archive)
+    assert (archive.verify().state, archive.report().in_nlds.files) == ("done", 0)

@@ -1,7 +1,10 @@
 """Import, read, convert and reconcile made-up NLDS sites."""
 
 import hashlib
+import io
 import shutil
+import tarfile
+import zlib
 from pathlib import Path
 
 import bagit
@@ -12,6 +15,7 @@ from longhold.packio import nlds_reader
 from longhold.packio.reader import PackReader
 from tests.support import promises, trees
 from tests.support.backends import on_every_backend
+from tests.support.faults import packs_in
 from tests.support.nlds_site import MadeUpSite
 from tests.support.store_servers import Minio, XrootdServer
 
@@ -82,6 +86,7 @@ def test_later_reads_are_held_to_the_first(archive, nlds):
     assert [entry.known_sha256 for entry in archive.entries("run", A)] == [None]
     assert got(archive) == (named(A, B, EMPTY), [])
     assert [entry.sha256 for entry in archive.entries("run", A)] == [hashlib.sha256(b"alpha").digest()]
+    assert [finding.code for finding in archive.findings(archive.verify().id)] == ["nlds-not-checked"]
     nlds.set_object(A, b"ALPHA")
     archive.rebuild()
     assert got(archive) == (named(B, EMPTY), ["a"])
@@ -134,19 +139,93 @@ def test_a_damaged_tar_gives_no_byte_and_a_good_copy_is_used_instead(archive, nl
     ]
 
 
-def test_an_object_must_agree_with_its_tar(archive, nlds):
+def test_a_tar_that_passes_its_check_overrules_an_object(archive, nlds):
     nlds.put(nlds.holding("run"), FILES)
     nlds.archive(A, B)
     nlds.set_object(A, b"ALPHA")
     nlds.set_object(B, bytes(1001))
     archive.import_nlds(nlds.config)
     archive.get("run", [A], target="early")
-    assert sorted(promises.findings(archive, archive.convert_nlds())) == [
-        ("nlds-bad-copy", "b"),
-        ("nlds-disagree", "a"),
-    ]
-    assert got(archive)[0] == named(B, EMPTY) | {"a": b"ALPHA"}
+    found = promises.findings(archive, archive.convert_nlds())
+    assert found == [("nlds-bad-copy", "a"), ("nlds-bad-copy", "b"), ("nlds-disagree", "a")]
+    assert got(archive) == (named(A, B, EMPTY), [])
+    promises.check_store_is_enough(archive)
+
+
+def test_a_file_whose_copies_differ_without_a_checksum_is_not_converted(archive, nlds):
+    nlds.put(nlds.holding("run"), FILES)
+    nlds.archive(A)
+    nlds.sql("UPDATE aggregation SET checksum = NULL")
+    nlds.set_object(A, b"ALPHA")
+    archive.import_nlds(nlds.config)
+    assert promises.findings(archive, archive.convert_nlds()) == [("nlds-disagree", "a")]
     assert oddities(archive, nlds) == [("nlds-disagree", A)]
+
+
+def unneeded(archive, nlds):
+    with archive.reconcile_nlds(nlds.config) as reconciler:
+        list(reconciler.oddities())
+        return [address.partition(":")[0] for address in reconciler.no_longer_needed()]
+
+
+def test_nothing_is_called_unneeded_while_it_may_hold_the_only_copy(archive, nlds, home):
+    nlds.put(nlds.holding("run"), FILES)
+    nlds.archive(A, B)
+    nlds.evict(B)
+    nlds.sql("DELETE FROM location WHERE file_id = ?", nlds.files[B][0])
+    archive.import_nlds(nlds.config)
+    assert unneeded(archive, nlds) == []
+    archive.convert_nlds()
+    assert unneeded(archive, nlds) == ["s3"]
+    for pack in packs_in(home / "store"):
+        pack.unlink()
+    archive.verify()
+    assert unneeded(archive, nlds) == []
+
+
+def test_a_path_that_a_tar_has_twice_is_not_guessed(archive, nlds):
+    nlds.put(nlds.holding("run"), FILES)
+    tar = nlds.archive(A)
+    with tarfile.open(tar, "a") as appended:
+        (member := tarfile.TarInfo(A)).size = 5
+        appended.addfile(member, io.BytesIO(b"other"))
+    nlds.sql("UPDATE aggregation SET checksum = ?", str(zlib.adler32(tar.read_bytes())))
+    nlds.evict(A)
+    archive.import_nlds(nlds.config)
+    assert got(archive) == (named(B, EMPTY), ["a"])
+
+
+def test_an_export_recalls_a_tar_and_a_stuck_tape_holds_up_nothing_else(open_archive, nlds):
+    archive = open_archive("[policy]\npoll_seconds = 0.02\ntape_timeout_hours = 0.00005\n")
+    nlds.put(nlds.holding("run"), FILES)
+    nlds.archive(A).chmod(0o200)
+    nlds.evict(A)
+    archive.import_nlds(nlds.config)
+    with nlds.xrootd.being("stuck"):
+        assert promises.findings(archive, archive.convert_nlds()) == [("nlds-lost", "a")]
+    assert archive.report().in_nlds.files == 1
+    open_archive("[policy]\npoll_seconds = 0.02\n").export("run", "bagit", target="bag")
+    bagit.Bag("bag").validate()
+
+
+def test_an_id_that_nlds_uses_again_is_reported(archive, tmp_path):
+    nlds = MadeUpSite(tmp_path)
+    nlds.put(holding := nlds.holding("run"), {A: b"1", B: b"2"})
+    archive.import_nlds(nlds.config)
+    nlds.sql("DELETE FROM file WHERE id = 2")
+    nlds.sql("DELETE FROM location WHERE file_id = 2")
+    nlds.put(holding, {EMPTY: b""})
+    assert promises.findings(archive, archive.import_nlds(nlds.config)) == [("nlds-bad-row", "empty")]
+
+
+def test_a_label_that_the_user_has_chosen_stays(archive, tmp_path, tree):
+    nlds = MadeUpSite(tmp_path)
+    archive.put(tree, "run")
+    nlds.put(nlds.holding("run", user=archive.user), FILES)
+    archive.import_nlds(nlds.config)
+    archive.update("run-nlds-1", new_label="mine")
+    archive.import_nlds(nlds.config)
+    assert sorted(holding.label for holding in archive.holdings()) == ["mine", "run"]
 
 
 def test_the_conversion_recalls_a_tar_once_for_all_its_transactions(archive, nlds):

@@ -177,7 +177,8 @@ def check_round_trip(archive, label, tree, version=None):
 
 def check_sound(archive):
     job = archive.verify()
-    assert (job.state, list(archive.findings(job.id))) == ("done", [])
+    found = [finding for finding in archive.findings(job.id) if finding.code != "nlds-not-checked"]
+    assert (job.state, found) == ("done", [])
     check_no_litter(archive.home / "store")
     check_store_is_enough(archive)
     check_totals(archive)

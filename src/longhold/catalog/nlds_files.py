@@ -17,7 +17,7 @@ from longhold.model import NLDS_OFFSET, Entry
 from longhold.model.nlds import Unconverted
 from longhold.util.iterate import batched
 
-DISAGREES = -1  # The `tar_offset` of a file whose member differs from what was read from its object before.
+DISAGREES = -1  # The `tar_offset` of a file that differs from its member in a tar without a checksum.
 
 TarState = Literal["unchecked", "sound", "damaged"]
 
@@ -25,7 +25,7 @@ _TABLES = (entries, schema.trash)
 _BUCKETS, _TARS = nlds_places.alias(), nlds_places.alias()
 _FILES = select(
     *(nlds_files.c.id, _BUCKETS.c.address, _TARS.c.address, _TARS.c.adler32, _TARS.c.state),
-    *(nlds_files.c.tar_offset, nlds_files.c.size, nlds_files.c.sha256),
+    *(nlds_files.c.tar_offset, nlds_files.c.size, nlds_files.c.sha256, nlds_files.c.transaction_key),
 ).select_from(
     nlds_files.outerjoin(_BUCKETS, _BUCKETS.c.id == nlds_files.c.bucket).outerjoin(
         _TARS, _TARS.c.id == nlds_files.c.tar
@@ -43,6 +43,7 @@ class NldsFile(NamedTuple):
     tar_offset: int | None = None  # It is set once a check of the tar has found the file.
     size: int | None = None  # This and the checksum are set by the first read.
     sha256: bytes | None = None
+    transaction_key: int | None = None
 
 
 def by_ids(tx: Connection, ids: Collection[int]) -> dict[int, NldsFile]:
@@ -59,7 +60,11 @@ def apply_places(tx: Connection, holding_id: int, change: NldsFilesPlaced) -> No
     for place in change.places:
         bucket, tar = _add_addresses(tx, place)
         known = by_ids(tx, place.files)
-        new = [(id, holding_id, bucket, tar, None, None, None) for id in place.files if id not in known]
+        new = [
+            (id, holding_id, key_of(change.transaction), bucket, tar, None, None, None)
+            for id in place.files
+            if id not in known
+        ]
         insert_rows(tx, nlds_files, new)
         changes = [
             {
@@ -78,31 +83,35 @@ def _add_addresses(tx: Connection, place: NldsPlace) -> tuple[int | None, int | 
     """A tar that is named for more files must be checked again, because the check finds their members."""
     for address, adler32 in ((place.bucket, None), (place.tar, place.adler32)):
         if address:
-            tx.execute(delete(nlds_places).where(nlds_places.c.id == _id_of(address)))
+            tx.execute(delete(nlds_places).where(nlds_places.c.id == key_of(address)))
             row = {
-                "id": _id_of(address),
+                "id": key_of(address),
                 "address": address.encode(),
                 "adler32": adler32,
                 "state": "unchecked",
             }
             tx.execute(insert(nlds_places), row)
-    return _id_of(place.bucket) if place.bucket else None, _id_of(place.tar) if place.tar else None
+    return key_of(place.bucket) if place.bucket else None, key_of(place.tar) if place.tar else None
 
 
-def _id_of(address: str) -> int:
+def key_of(address: str) -> int:
     return int.from_bytes(hashlib.sha256(address.encode()).digest()[:8]) >> 1
 
 
 def apply_reads(tx: Connection, change: NldsFilesRead) -> None:
-    """The first checksum of a file stays."""
+    """The first checksum of a file stays, unless a tar that matches its Adler-32 shows that it was wrong."""
     if change.tar:
         state = "damaged" if change.is_damaged else "sound"
-        tx.execute(update(nlds_places).where(nlds_places.c.id == _id_of(change.tar)).values(state=state))
+        tx.execute(
+            update(nlds_places)
+            .where(nlds_places.c.id == key_of(change.tar))
+            .values(state=state, members=change.members)
+        )
     known, first, rows = by_ids(tx, [read.file for read in change.files]), {}, []
     for read in (read for read in change.files if read.file in known):
         old, sha256 = known[read.file], bytes.fromhex(read.sha256)
         offset = read.tar_offset if change.tar else old.tar_offset
-        if not old.sha256:
+        if not old.sha256 or (change.tar and old.adler32 is not None and sha256 != old.sha256):
             first[read.file] = read.size, sha256
             rows.append({"file": old.id, "size": read.size, "sha256": sha256, "tar_offset": offset})
         elif change.tar:
@@ -149,7 +158,7 @@ def _correct_totals(tx: Connection, holding_id: int, entry: Entry, size: int, is
 
 def entries_in_tar(tx: Connection, tar: str) -> Iterator[Entry]:
     """Yield the files that this tar has, and that are neither converted nor purged."""
-    in_tar = select(nlds_files.c.id).where(nlds_files.c.tar == _id_of(tar))
+    in_tar = select(nlds_files.c.id).where(nlds_files.c.tar == key_of(tar))
     for holding_id, ids in _by_holding(tx, tx.scalars(in_tar).all()).items():
         yield from _entries_with(tx, holding_id, ids)
 
@@ -160,6 +169,14 @@ def _entries_with(tx: Connection, holding_id: int, ids: set[int]) -> Iterator[En
         yield from (
             one for one in pack_contents.with_paths(tx, table, holding_id, near) if one.nlds_id in ids
         )
+
+
+def unnamed_members(tx: Connection, tar: str) -> int:
+    """Return how many more files the tar's check has found than were imported from it."""
+    members = tx.scalar(select(nlds_places.c.members).where(nlds_places.c.id == key_of(tar))) or 0
+    return int(
+        max(members - tx.execute(select(func.count()).where(nlds_files.c.tar == key_of(tar))).scalar_one(), 0)
+    )
 
 
 def original_paths(tx: Connection, files: Collection[Entry]) -> dict[int, bytes]:

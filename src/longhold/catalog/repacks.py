@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
 from longhold.catalog import (
     contents,
@@ -123,6 +123,11 @@ def with_files_in_nlds(tx: Connection, after: int, last: int, limit: int) -> lis
     """Return the packs that list files which are still to be converted."""
     wanted = packs.c.in_nlds > 0, packs.c.number > after, packs.c.number <= last, _IS_IN_USE, ~_HAS_SUCCESSOR
     return list(tx.scalars(select(packs.c.number).where(*wanted).order_by(packs.c.number).limit(limit)))
+
+
+def files_in_nlds(tx: Connection, holding_id: int | None) -> int:
+    own = [packs.c.holding_id == holding_id] if holding_id else []
+    return int(tx.scalar(select(func.sum(packs.c.in_nlds)).where(_IS_IN_USE, *own)) or 0)
 
 
 def dirty(tx: Connection, limit: int | None = None) -> list[RepackStatus]:

@@ -153,6 +153,8 @@ nlds_places = _table(
     _key("id", Id),
     _required("address", Blob),
     Column("adler32", BigInteger),
+    # The number of files that the check of a tar has found in it.
+    Column("members", BigInteger),
     _required("state", text(16)),
 )
 
@@ -160,6 +162,8 @@ nlds_files = _table(
     "nlds_files",
     _key("id", Id),
     _required("holding_id", Id),
+    # A hash of the transaction's UUID. It shows whether NLDS has given the id to another file.
+    _required("transaction_key", Id),
     Column("bucket", Id),
     Column("tar", Id),
     Column("tar_offset", BigInteger),

@@ -115,9 +115,11 @@ def rm(
     if not (run.as_json and (yes or dry_run)):
         _print_preview(run, preview, "Dry run: this would delete" if dry_run else "This will delete")
         if in_nlds:
-            run.message("longhold never deletes NLDS's data. NLDS keeps the bytes of this holding in:")
-        for address in in_nlds:
+            run.message("longhold never deletes NLDS's data. NLDS keeps this holding's files in:")
+        for address in in_nlds[:_MAX_PATHS_SHOWN]:
             run.message(f"  {show(address)}")
+        if more := in_nlds[_MAX_PATHS_SHOWN:]:
+            run.message(f"  ... and {len(more):,} more. To list them all, add the options --dry-run --json.")
     if not dry_run:
         if not (yes or confirm("Do you want to delete this?")):
             run.error("declined", "nothing was deleted")

@@ -78,11 +78,11 @@ def _reconcile(run: Invocation, reconciler: "Reconciler") -> int:
         run.json(
             findings=map(as_json.finding, oddities()),
             totals=lambda: msgspec.to_builtins(reconciler.totals),
-            no_longer_needed=reconciler.no_longer_needed(),
+            no_longer_needed=({"address": one} for one in reconciler.no_longer_needed()),
         )
     else:
         for finding in oddities():
-            run.line(format_finding(finding))
+            run.line(f"[{finding.code}] {format_finding(finding)}")
         _print_totals(run, reconciler)
     return EXIT_PARTIAL if severities - {"note"} else 0
 
@@ -94,7 +94,7 @@ def _print_totals(run: Invocation, reconciler: "Reconciler") -> None:
         "Left out": totals.left_out,
         "Still to import": totals.to_import,
         "Imported": totals.imported,
-        "Of those, converted": totals.converted,
+        "Of those, converted or purged": totals.converted,
     }
     rows = (
         (name, *(f"{n:,}" for n in (one.holdings, one.files, one.links, one.size)))
@@ -105,11 +105,11 @@ def _print_totals(run: Invocation, reconciler: "Reconciler") -> None:
     if (left := totals.unconverted).files:
         run.line(
             f"longhold still reads {count(left.files, 'file')} ({format_size(left.size)}) from NLDS. "
-            f"Of those, {left.unread:,} were never read, and so have no checksum yet."
+            f"The number of those without a checksum, because they were never read, is {left.unread:,}."
         )
     unneeded = 0
     for address in reconciler.no_longer_needed():
         run.line(f"No longer needed: {show(address)}")
         unneeded += 1
-    if not unneeded:
+    if totals.imported.holdings and not unneeded:
         run.line("longhold still needs all of NLDS's buckets and tars.")

@@ -159,7 +159,7 @@ class ProgressBar:
         tally = job.tally
         if job.kind in TICKET_KINDS:
             text = f"{(job.step or '').replace('_', ' ')}: {tally.files:,} files"
-        elif job.kind in ("put", "get", "retrieve", "identify", "scan"):
+        elif job.kind in ("put", "get", "retrieve", "identify", "scan", "import", "convert"):
             text = f"{tally.files:,}/{tally.planned_files:,}{'+' if job.planning else ''} files"
         else:
             text = job.kind

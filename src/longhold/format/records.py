@@ -214,6 +214,7 @@ class NldsFilesRead(Struct, frozen=True, tag="nlds-files-read"):
     files: list[NldsRead]
     tar: str | None = None
     is_damaged: bool = False
+    members: _Count | None = None  # The number of files in the tar.
 
 
 class PackRepacked(Struct, frozen=True, tag="pack-repacked"):

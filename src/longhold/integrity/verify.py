@@ -40,6 +40,7 @@ from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.clock import now
 from longhold.util.iterate import batched
+from longhold.util.units import count
 
 _CUT = Finding(
     "note",
@@ -143,6 +144,7 @@ class Verify(RecallingJob):
         if not lease.task.role or not (request.only_due or request.only_damaged):
             # A scheduled run leaves this to the scheduled migration, and to the alert for a backlog.
             _report(lease, missing_copies(repo, request.holding_id, newest))
+            _report(lease, _not_in_any_store(repo, request.holding_id))
 
     def _stores_up(self, lease: Lease, request: VerifyRequest) -> Iterator[str]:
         """Yield the stores that can be checked.
@@ -292,3 +294,14 @@ class Verify(RecallingJob):
 def _report(lease: Lease, findings: Iterator[Finding]) -> None:
     for batch in batched(findings, 1000):
         lease.report(Tally(), batch)
+
+
+def _not_in_any_store(repo: Repository, holding_id: int | None) -> Iterator[Finding]:
+    with repo.catalog.reading() as tx:
+        files = repacks.files_in_nlds(tx, holding_id)
+    if files:
+        reason = (
+            f"the content of {count(files, 'imported file')} was not checked, because only NLDS has it until "
+            "it is converted (`longhold import-nlds --convert`)"
+        )
+        yield Finding("note", "nlds-not-checked", None, reason)

@@ -117,8 +117,7 @@ def _only_in_nlds(left: Unconverted) -> list[str]:
         return []
     return [
         f"Only NLDS has the content of {count(left.files, 'imported file')}, so longhold neither checks nor "
-        f"repairs it until it is converted. Of those, {left.unread:,} were never read, and have no checksum "
-        "yet."
+        f"repairs it until it is converted. {count(left.unread, 'file has', 'files have')} no checksum yet."
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
-from longhold.catalog import changed_files, entries, holdings, repacks
+from longhold.catalog import changed_files, entries, holdings, nlds_files, repacks
 from longhold.integrity.copy_checker import CopyChecker
 from longhold.integrity.reusable_content import ReusableContent
 from longhold.lifecycle.labels import find_version
@@ -79,6 +79,10 @@ class InCatalog(VersionReader):
             return InCatalog(self._repo, holding, find_version(tx, holding, self.version.number))
 
     def is_offline(self, file: Entry) -> bool:
+        if file.is_in_nlds:
+            with self._repo.catalog.reading() as tx:
+                known = nlds_files.by_ids(tx, [file.nlds_id]).get(file.nlds_id)
+            return bool(known and not known.bucket)
         if not (self._repo.has_tape and file.has_content):
             return False
         ref = content_of(file)

@@ -7,6 +7,7 @@ few tars at a time, and each task queues the next.
 from msgspec import Struct
 
 from longhold.catalog import jobs, journal, nlds_files, packs, repacks
+from longhold.errors import TapeTimeout
 from longhold.jobs.lease import Lease, lock_name
 from longhold.jobs.queue import JobQueue
 from longhold.journal import durability
@@ -17,11 +18,12 @@ from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
 from longhold.tiering.recall import RecallingJob, release_packs
 from longhold.tiering.tape_wait import awaiting_tape
+from longhold.util.names import show
 
 _PACKS_AT_ONCE = 16
-_DISAGREE = (
-    "this file is not converted, because its object and its copy on tape differ, and the object has already "
-    "been handed out. Compare the two in NLDS, put the right one again, and delete this version of the file"
+_WAS_WRONG = (
+    "this file's object differs from its copy on tape, which has passed its check and is used from now on. "
+    "Whoever has read the file before has got damaged data, and should get it again"
 )
 
 
@@ -77,13 +79,17 @@ class Convert(RecallingJob):
             files = {number: nlds_files.entries_in_pack(tx, number) for number in numbers}
         reader, size = NldsReader(repo, lease.advance), 0
         every = [file for listed in files.values() for file in listed]
+        if batch.room is not None:
+            reader.skip_damaged_tars(every)
+        try:
+            with awaiting_tape(repo, lease):
+                reader.recall(every, even_if_object_exists=True)
+        except TapeTimeout:  # One stuck tape must not hold up all the others.
+            reader.waits_for_tape = False
+        with lease.transaction() as tx:
+            if jobs.last_step(tx, lease.job_id) == "recalling":  # The next batch has its own time limit.
+                jobs.add_step(tx, lease.job_id, "recalled")
         with awaiting_tape(repo, lease):
-            if batch.room is not None:
-                reader.skip_damaged_tars(every)
-            reader.recall(every, with_objects=True)
-            with lease.transaction() as tx:
-                if jobs.last_step(tx, lease.job_id) == "recalling":  # The next batch has its own time limit.
-                    jobs.add_step(tx, lease.job_id, "recalled")
             for number in numbers:
                 size += self._convert(lease, reader, number, files[number])
             PackCollector(repo, lease).run()
@@ -94,11 +100,21 @@ class Convert(RecallingJob):
         )
 
     def _convert(self, lease: Lease, reader: NldsReader, number: int, listed: list[Entry]) -> int:
-        reader.check_tars(listed)  # A tar has a checksum, so an object is held to what its tar has.
+        # An object is held to a tar that has a checksum. Any other tar is held to the object.
+        reader.with_checksums([file for file in listed if reader.state_of(file).adler32 is None])
+        reader.check_tars(listed)
         good, findings = [], []
-        for file in reader.with_checksums(listed):
-            if reader.disagrees(file):
-                findings.append(Finding("failed", "nlds-disagree", file.path, _DISAGREE))
+        for before, file in zip(listed, reader.with_checksums(listed), strict=True):
+            if before.known_sha256 not in (None, file.sha256):
+                findings.append(Finding("failed", "nlds-disagree", file.path, _WAS_WRONG))
+            if (state := reader.state_of(file)).tar_offset == nlds_files.DISAGREES:
+                reason = (
+                    "this file is not converted, because its object differs from its copy in "
+                    f"{show(state.tar or '')}, which has no checksum. Compare the two, put the right one "
+                    "again, and delete the "
+                    "imported version"
+                )
+                findings.append(Finding("failed", "nlds-disagree", file.path, reason))
             elif not reader.can_give(file):
                 findings.append(Finding("failed", "nlds-lost", file.path, reader.why_lost(file)))
             else:

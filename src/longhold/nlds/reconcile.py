@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import msgpack
 
-from longhold.catalog import holdings, nlds_files, nlds_imports
+from longhold.catalog import Transaction, holdings, journal, nlds_files, nlds_imports, packs, repacks
 from longhold.catalog.nlds_catalog import FileRow, NldsCatalog, NldsHolding, open_nlds_catalog
 from longhold.catalog.nlds_files import DISAGREES, NldsFile
 from longhold.config.nlds_site import NldsSite
@@ -15,7 +15,7 @@ from longhold.errors import LongholdError, ObjectMissing, StoreUnavailable
 from longhold.model import Finding
 from longhold.model.nlds import Amount, Reconciliation, Unconverted
 from longhold.nlds import rows
-from longhold.nlds.register import require_same_site
+from longhold.nlds.register import refusal_of, require_same_site
 from longhold.nlds.rows import Imported
 from longhold.packio.nlds_reader import is_same_size
 from longhold.repository import Repository
@@ -23,6 +23,7 @@ from longhold.stores.nlds import NldsStorage
 from longhold.util.iterate import batched
 from longhold.util.names import show
 from longhold.util.spill import Spill
+from longhold.util.units import count
 
 _NEEDED, _NOT_NEEDED = b"needed", b"not needed"
 
@@ -62,9 +63,17 @@ class Reconciler:
         totals = self.totals
         with self._repo.catalog.reading() as tx:
             seen = nlds_imports.holding(tx, holding.id)
-            refusal = rows.refusal_of(holding)
-            is_closed = bool(refusal or (seen and not holdings.find(tx, seen.holding_id)))
-        yield from filter(None, [refusal])
+            is_deleted = bool(seen and not holdings.find(tx, seen.holding_id))
+            is_unsound = bool(seen and _has_faults(tx, seen.holding_id))
+        if refusal := refusal_of(self._repo, holding):
+            yield refusal
+        is_closed = is_deleted or bool(refusal)
+        if is_unsound:
+            why = (
+                f"longhold's copy of {rows.title_of(holding)} is damaged or incomplete, so all its data in "
+                "NLDS is still needed. Run `longhold verify --repair` and `longhold rebuild`"
+            )
+            yield Finding("failed", "nlds-still-needed", None, why)
         usable, unconverted = 0, False
         for transaction in holding.transactions:
             before = usable
@@ -73,7 +82,12 @@ class Reconciler:
                     known = nlds_files.by_ids(tx, [row.id for row in page])
                 for row in page:
                     one = rows.imported(holding, row, 0)
-                    is_needed = self._count(row, one, known.get(row.id), is_closed)
+                    if (
+                        checked := rows.checked_against(known.get(row.id), one, holding, transaction)
+                    ) is not one:
+                        one = checked
+                        del known[row.id]
+                    is_needed = self._count(row, one, known.get(row.id), is_closed, is_unsound)
                     usable, unconverted = (
                         usable + bool(one.entry),
                         unconverted or bool(is_needed and one.entry),
@@ -95,9 +109,14 @@ class Reconciler:
         if not (usable or seen):
             yield rows.empty_holding(holding)
 
-    def _count(self, row: FileRow, one: Imported, known: NldsFile | None, is_closed: bool) -> bool:
+    def _count(
+        self, row: FileRow, one: Imported, known: NldsFile | None, is_closed: bool, is_unsound: bool
+    ) -> bool:
         """Return whether NLDS's copy is still needed."""
-        totals, is_needed = self.totals, not known or bool(self._unconverted.get(row.id.to_bytes(8)))
+        totals, is_needed = (
+            self.totals,
+            not known or is_unsound or bool(self._unconverted.get(row.id.to_bytes(8))),
+        )
         if known:
             amounts = [totals.imported] if is_needed else [totals.imported, totals.converted]
         else:
@@ -118,6 +137,9 @@ class Reconciler:
         self, holding: NldsHolding, one: Imported, known: NldsFile | None, is_needed: bool
     ) -> Iterator[Finding]:
         bucket, tar, adler32 = one.copies
+        if not one.entry:
+            for address in filter(None, (bucket, tar)):
+                self._note_place(address, True)
         if not (one.entry and (bucket or tar)):
             return
         path, has_tar = one.entry.path, False
@@ -156,6 +178,14 @@ class Reconciler:
             fault = "nlds-missing", f"the tar {show(tar)} is missing"
         except LongholdError as error:
             self._pending += [self._not_checked(tar, error)] if is_new else []
+        with self._repo.catalog.reading() as tx:
+            unnamed = nlds_files.unnamed_members(tx, tar) if is_new else 0
+        if unnamed:
+            self._note_place(tar, True)
+            why = (
+                f"the tar {show(tar)} has {count(unnamed, 'file')} that no usable row of NLDS's catalog names"
+            )
+            self._pending.append(Finding("skipped", "nlds-unnamed", None, why))
         if fault and is_new:
             self._pending.append(Finding("note", fault[0], None, fault[1]))
         return not fault
@@ -188,12 +218,13 @@ class Reconciler:
                 except LongholdError as error:
                     unlisted.add(address, b"1")
                     yield self._not_checked(address.decode(), error)
+            self._places.update((address, _NEEDED) for address, _ in unlisted.items())
             for key, body in self._objects.items():
                 address, _, path = key.partition(b"\0")
                 if not unlisted.get(address):
-                    holding_id, _, is_last = msgpack.decode(body)
+                    holding_id, _, is_only_copy = msgpack.decode(body)
                     yield Finding("note", "nlds-missing", path, f"the object is missing from {show(address)}")
-                    yield from [_lost(path, holding_id)] if is_last else ()
+                    yield from [_lost(path, holding_id)] if is_only_copy else ()
 
     def _check_bucket(self, bucket: str) -> Iterator[Finding]:
         for path, size in self._storage.objects(bucket):
@@ -202,13 +233,15 @@ class Reconciler:
                 why = f"this object in {show(bucket)} is left out, because no row of NLDS's catalog names it"
                 yield Finding("skipped", "nlds-unnamed", path, why)
                 continue
-            holding_id, expected, is_last = msgpack.decode(body)
+            holding_id, expected, is_only_copy = msgpack.decode(body)
             if size != expected:
                 is_usable = is_same_size(expected, size)
                 why = f"the object in {show(bucket)} has another size than its row"
-                why += ". NLDS has rounded the size down, and the first read corrects it" if is_usable else ""
+                why += (
+                    ". NLDS has rounded the size down, and longhold uses the true size" if is_usable else ""
+                )
                 yield Finding("note", "nlds-size", path, why, f"{expected:,} bytes", f"{size:,} bytes")
-                yield from [_lost(path, holding_id)] if is_last and not is_usable else ()
+                yield from [_lost(path, holding_id)] if is_only_copy and not is_usable else ()
 
     def _unnamed_tars(self) -> Iterator[Finding]:
         for url in self._storage.site.tape_urls:
@@ -220,6 +253,12 @@ class Reconciler:
                         yield Finding("skipped", "nlds-unnamed", None, why)
             except LongholdError as error:
                 yield self._not_checked(url, error)
+
+
+def _has_faults(tx: Transaction, holding_id: int) -> bool:
+    """Return whether a file without an entry in NLDS may be lost, instead of converted or purged."""
+    is_incomplete = repacks.has_unlisted(tx, holding_id) or journal.has_gap_after(tx, 0)
+    return is_incomplete or holding_id in packs.holdings_with_damage(tx)
 
 
 def _lost(path: bytes, holding_id: int) -> Finding:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longhold.accounts.users import Users
-from longhold.catalog import Transaction, accounts, holdings, nlds_files, nlds_imports
+from longhold.catalog import Transaction, accounts, holdings, jobs, nlds_files, nlds_imports
 from longhold.catalog.nlds_catalog import NldsCatalog, NldsHolding, NldsTransaction, open_nlds_catalog
 from longhold.config.nlds_site import NldsSite, load_site
 from longhold.errors import Conflict, UsageError
@@ -44,6 +44,7 @@ from longhold.repository import Repository
 from longhold.util.iterate import batched
 from longhold.util.names import MAX_TEXT_LENGTH, as_bytes, check_text, parent, quote, show
 from longhold.util.spill import Spill
+from longhold.util.units import count
 
 # The conversion keeps these groups, so they limit the packs that it writes.
 _PACK_FILES, _PACK_BYTES = 10_000, 16 * 10**9
@@ -63,6 +64,15 @@ def require_same_site(repo: Repository, nlds: NldsCatalog) -> None:
             "this archive has already imported another NLDS site, and one archive can import only one",
             "Import this site into another archive.",
         )
+
+
+def refusal_of(repo: Repository, theirs: NldsHolding) -> Finding | None:
+    """Return why the whole holding is left out."""
+    with repo.catalog.reading() as tx:
+        known = (nlds_imports.fingerprint(tx, one.uuid) is not None for one in theirs.transactions)
+        if nlds_imports.holding(tx, theirs.id) and not any(known):
+            return rows.reused_id(theirs, None)
+    return rows.bad_owner(theirs)
 
 
 class Import:
@@ -96,7 +106,7 @@ class _Written:
     source: bytes | None = None
     base: bytes | None = None
     tally: Tally = field(default_factory=Tally)
-    known: int = 0
+    known_rows: int = 0
     is_complete: bool = True
 
 
@@ -113,7 +123,7 @@ class _HoldingImport:
         self._digest = hashlib.sha256(names).hexdigest()
 
     def run(self) -> None:
-        if refusal := rows.refusal_of(self._theirs):
+        if refusal := refusal_of(self._repo, self._theirs):
             self._lease.report(Tally(), [refusal])
             return
         with self._repo.catalog.reading() as tx:
@@ -129,8 +139,25 @@ class _HoldingImport:
         if not seen:
             self._lease.report(Tally(), [rows.empty_holding(self._theirs)])
         elif seen.digest != self._digest:
-            self._add_account()
+            if seen.digest is None:
+                self._add_account()
             self._take_label_and_tags(seen.keeps_id)
+        else:
+            self._take_freed_label()
+
+    def _take_freed_label(self) -> None:
+        """A label is taken for a moment if NLDS has swapped the labels of two holdings."""
+        with self._repo.catalog.reading() as tx:
+            ours = self._ours(tx)
+        if ours and ours.label.endswith(f"nlds-{self._theirs.id}") and ours.label != self._theirs.label:
+            with self._lease.transaction() as tx:
+                is_free = self._free_label(tx, ours.id, ours.owner) == self._theirs.label
+                if (
+                    is_free
+                    and self._ours(tx) == ours
+                    and not writer_of(tx, ours.owner, ours.label, "nearline")
+                ):
+                    records.commit(tx, HoldingChanged(ours.uid, self._theirs.label, ours.tags))
 
     def _ours(self, tx: Transaction) -> Holding | None:
         seen = nlds_imports.holding(tx, self._theirs.id)
@@ -165,19 +192,23 @@ class _HoldingImport:
         with Spill() as places:
             for listed in _in_packs(self._new_rows(transaction, written, places)):
                 self._write(head, version, listed, written)
-            if not (written.packs or written.known):
+            if not (written.packs or written.known_rows):
                 self._lease.report(Tally(), [rows.empty_transaction(self._theirs, transaction)])
                 return
             # A transaction with rows that are left out is read again each time, so that they are reported.
-            mark = fingerprint if written.is_complete else ""
-            if written.packs or mark != before or next(places.items(), None):
+            stored_fingerprint = fingerprint if written.is_complete else ""
+            if written.packs or stored_fingerprint != before or next(places.items(), None):
                 with self._lease.transaction(patient=True) as tx:
                     self._commit(tx, ours, head, version, written)
                     for _, body in places.items():
                         changed = msgspec.msgpack.decode(body, type=list[NldsPlace])
-                        records.commit(tx, NldsFilesPlaced(head.uid, transaction.uuid, mark, changed))
+                        records.commit(
+                            tx, NldsFilesPlaced(head.uid, transaction.uuid, stored_fingerprint, changed)
+                        )
                     if not places.get(bytes(8)):
-                        records.commit(tx, NldsFilesPlaced(head.uid, transaction.uuid, mark, []))
+                        records.commit(
+                            tx, NldsFilesPlaced(head.uid, transaction.uuid, stored_fingerprint, [])
+                        )
                 self._lease.report(written.tally)
 
     def _new_rows(self, transaction: NldsTransaction, written: _Written, places: Spill) -> Iterator[Imported]:
@@ -188,9 +219,10 @@ class _HoldingImport:
             found = [rows.imported(self._theirs, row, mtime) for row in page]
             with self._repo.catalog.reading() as tx:
                 known = nlds_files.by_ids(tx, [one.id for one in found])
+            found = [rows.checked_against(known.get(one.id), one, self._theirs, transaction) for one in found]
             if oddities := [finding for one in found for finding in one.oddities]:
                 self._lease.report(Tally(), oddities)
-            written.known += len(known)
+            written.known_rows += len(known)
             written.is_complete &= all(one.entry for one in found)
             changed: dict[Copies, list[int]] = {}
             for one in found:
@@ -250,12 +282,21 @@ class _HoldingImport:
         records.commit(tx, VersionFinished(head.uid, version.number))
         if not ours:
             records.commit(tx, NldsHoldingImported(head.uid, self._theirs.id, keeps_id, None))
+        old, new = ours.newest if ours else Tally(), self._ours(tx)
+        assert new
+        added = written.tally.files + written.tally.links
+        if hidden := old.files + old.links + added - new.newest.files - new.newest.links:
+            what = (
+                f"has {count(hidden, 'path')} that version {version.number} replaces, because it has the "
+                "same path, or a file in the place of a folder. The earlier versions still have them"
+            )
+            jobs.report(tx, self._lease.job_id, Tally(), [self._finding("note", "nlds-replaced", what)])
 
     def _free_label(self, tx: Transaction, own_id: int | None = None, owner: str | None = None) -> str:
         label, number = show(self._theirs.label).strip(), self._theirs.id
         if _is_valid("label", self._theirs.label):
             label = self._theirs.label
-        for candidate in (label, f"{label[:200]}-nlds-{number}"):
+        for candidate in (label, f"{label[:200]}-nlds-{number}".lstrip("-")):
             other = holdings.owned(tx, owner or self._theirs.user, candidate)
             if _is_valid("label", candidate) and (not other or other.id == own_id):
                 return candidate
@@ -282,9 +323,7 @@ class _HoldingImport:
             label = self._free_label(tx, ours.id, ours.owner)
             if (label, tags) != (ours.label, ours.tags):
                 records.commit(tx, HoldingChanged(ours.uid, label, tags))
-            # The next run tries a label again that is taken now, because NLDS may have swapped two labels.
-            if label == theirs.label or not _is_valid("label", theirs.label):
-                records.commit(tx, NldsHoldingImported(ours.uid, theirs.id, keeps_id, self._digest))
+            records.commit(tx, NldsHoldingImported(ours.uid, theirs.id, keeps_id, self._digest))
             shown_id = nlds_imports.id_for_client(tx, ours.id)
         if label != theirs.label:
             findings.append(

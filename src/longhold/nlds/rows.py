@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from longhold.catalog.nlds_catalog import FileRow, NldsHolding, NldsTransaction
+from longhold.catalog.nlds_files import NldsFile, key_of
 from longhold.errors import UsageError
 from longhold.model import NLDS_OFFSET, Entry, Finding, stand_in_checksum
 from longhold.stores.nlds import bucket_address, tar_address
@@ -34,14 +35,30 @@ def time_of(transaction: NldsTransaction) -> datetime:
     return transaction.time.astimezone(UTC) if transaction.time else datetime.fromtimestamp(0, UTC)
 
 
-def refusal_of(holding: NldsHolding) -> Finding | None:
-    """Return why the whole holding is left out."""
+def bad_owner(holding: NldsHolding) -> Finding | None:
     try:
         check_text("user", holding.user)
         check_text("group", holding.group)
     except UsageError as error:
         return Finding("skipped", "nlds-bad-row", None, f"{title_of(holding)} is left out, because {error}")
     return None
+
+
+def reused_id(holding: NldsHolding, path: bytes | None) -> Finding:
+    what = f"this path of {title_of(holding)}" if path else title_of(holding)
+    why = (
+        "NLDS has given it the id of something that was imported before and then removed from NLDS's catalog"
+    )
+    return Finding("skipped", "nlds-bad-row", path, f"{what} is left out, because {why}")
+
+
+def checked_against(
+    known: NldsFile | None, one: Imported, holding: NldsHolding, transaction: NldsTransaction
+) -> Imported:
+    """Leave out a row whose id longhold knows for another file."""
+    if one.entry and known and known.transaction_key != key_of(transaction.uuid):
+        return one._replace(entry=None, oddities=[reused_id(holding, one.entry.path)])
+    return one
 
 
 def empty_holding(holding: NldsHolding) -> Finding:
@@ -65,8 +82,9 @@ def imported(holding: NldsHolding, row: FileRow, mtime: int) -> Imported:
     def left_out(code: str, why: str) -> Finding:
         return Finding("skipped", code, path, f"this path of {title_of(holding)} is left out, because {why}")
 
+    copies = Copies(_bucket_of(row), *_tar_of(row))
     if not is_plain_path(path):
-        return Imported(row.id, None, Copies(), [left_out("nlds-bad-row", "it is not a plain absolute path")])
+        return Imported(row.id, None, copies, [left_out("nlds-bad-row", "it is not a plain absolute path")])
     entry = Entry(path, "file", 0, (row.mode or 0) & 0o7777, _unsigned(row.uid), _unsigned(row.gid), mtime)
     if path_type.startswith("LINK") and row.link_path:
         entry.kind, entry.target = "symlink", as_bytes(row.link_path)
@@ -75,9 +93,11 @@ def imported(holding: NldsHolding, row: FileRow, mtime: int) -> Imported:
         entry.kind = "directory"
         return Imported(row.id, entry, Copies(), [])
     if path_type != "FILE" or row.size is None or row.size < 0:
-        why = f"its row has the type '{show(path_type)}', and lacks a size or a link target"
-        return Imported(row.id, None, Copies(), [left_out("nlds-bad-row", why)])
-    copies = Copies(_bucket_of(row), *_tar_of(row))
+        why = (
+            f"its row, of the type '{show(path_type)}', is neither a file with a size nor a link with a "
+            "target"
+        )
+        return Imported(row.id, None, copies, [left_out("nlds-bad-row", why)])
     oddities = [
         Finding(
             "note", "nlds-placeholder", path, f"in {title_of(holding)}, {why}, so it does not count as a copy"

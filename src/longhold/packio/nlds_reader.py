@@ -8,6 +8,7 @@ import hashlib
 import io
 import os
 import tarfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -50,6 +51,7 @@ def is_same_size(in_catalog: int, stored: int) -> bool:
 class NldsReader:
     def __init__(self, repo: Repository, advance: Callable[[], None] = lambda: None) -> None:
         self.faults: dict[int, dict[str, str]] = {}  # By NLDS's id of a file: what is wrong with each copy.
+        self.waits_for_tape = True
         self._repo = repo
         self._advance = advance
         self._known: dict[int, NldsFile] = {}
@@ -101,7 +103,7 @@ class NldsReader:
                 source, ref = partial(self._read, file, place), replace(content_of(file), offset=0)
                 chunks = read_unprotected(source, ref, wanted.start, wanted.stop)
                 return chain([next(chunks, b"")], chunks)
-            except _BAD_COPY as error:
+            except self._faults_of(file, place) as error:
                 self._note_fault(file, place, str(error))
         raise Damaged(self.why_lost(file))
 
@@ -116,21 +118,25 @@ class NldsReader:
 
     def why_lost(self, file: Entry) -> str:
         reasons = "; ".join(self.faults.get(file.nlds_id, {}).values())
-        return f"NLDS has no good copy of this imported file: {reasons or 'its catalog names no copy'}"
-
-    def disagrees(self, file: Entry) -> bool:
-        return self._known[file.nlds_id].tar_offset == DISAGREES
-
-    def recall(self, files: Sequence[Entry], with_objects: bool = False) -> None:
-        """Ask for the files' tars, and raise `OnNldsTape` until all are online.
-
-        A file that has an object needs its tar only if `with_objects` is set.
-        """
-        self._look_up(files)
-        known = (self._known[file.nlds_id] for file in files)
-        self._require_online(
-            {one.tar for one in known if one.tar and (with_objects or not one.bucket)}, files
+        return (
+            f"this imported file cannot be read from NLDS: {reasons or 'no copy is known'}. If NLDS has "
+            "moved the file, run `longhold import-nlds` again"
         )
+
+    def state_of(self, file: Entry) -> NldsFile:
+        """Return what the catalog had about the file when this reader last looked."""
+        return self._known[file.nlds_id]
+
+    def recall(self, files: Sequence[Entry], even_if_object_exists: bool = False) -> None:
+        """Ask for the files' tars, and raise `OnNldsTape` until all are online."""
+        self._look_up(files)
+        tars = {
+            one.tar
+            for one in (self._known[file.nlds_id] for file in files)
+            if one.tar and (even_if_object_exists or not one.bucket)
+            if one.tar_state != "sound" or one.tar_offset not in (None, DISAGREES)
+        }
+        self._require_online(tars, files)
 
     def skip_damaged_tars(self, files: Sequence[Entry]) -> None:
         self._look_up(files)
@@ -148,7 +154,7 @@ class NldsReader:
         self._require_online(tars, files)
         for tar in sorted(tars.keys() - self._failed_tars.keys()):
             try:
-                self._record(NldsFilesRead(self._members_of(tar, tars[tar]), tar))
+                self._record(self._check_tar(tar, tars[tar]))
             except _BAD_COPY as error:
                 self._failed_tars[tar] = str(error)
                 if isinstance(error, Damaged):
@@ -156,7 +162,11 @@ class NldsReader:
         self._look_up(files)
         for file in files:
             if (one := self._known[file.nlds_id]).tar and one.tar_offset in (None, DISAGREES):
-                what = "differs from the object" if one.tar_offset else "is missing or has another size"
+                what = (
+                    "differs from the object"
+                    if one.tar_offset
+                    else f"was not found with the size {file.size:,}"
+                )
                 fault = self._failed_tars.get(one.tar, f"the file's member in the tar {show(one.tar)} {what}")
                 self._note_fault(file, one.tar, fault)
 
@@ -177,7 +187,8 @@ class NldsReader:
     def _recall(self, tar: str) -> bool:
         """Return whether the tar is online. If it is not, ask for it, unless somebody has just done so."""
         tape, key = self._storage.tape_of(tar), hashlib.sha256(tar.encode()).hexdigest()
-        is_ready = tape.is_ready(tar)
+        if not (is_ready := tape.is_ready(tar)) and not self.waits_for_tape:
+            raise NotReadable(f"the tar {show(tar)} was not recalled from tape in time")
         with self._repo.catalog.writing() as tx:
             if is_ready:
                 recalls.forget_recall(tx, recalls.NLDS_TAPE, key)
@@ -217,6 +228,11 @@ class NldsReader:
         with suppress(LongholdError):  # The next change stores it too.
             records.store_new_records(self._repo, self._repo.primary)
 
+    def _faults_of(self, file: Entry, place: str) -> tuple[type[LongholdError], ...]:
+        """Return the errors after which the next copy is tried. A recall is better than a wait."""
+        known = self._known[file.nlds_id]
+        return (*_BAD_COPY, StoreUnavailable) if place == known.bucket and known.tar else _BAD_COPY
+
     def _note_fault(self, file: Entry, place: str, why: str) -> None:
         self.faults.setdefault(file.nlds_id, {})[place] = why
 
@@ -229,7 +245,7 @@ class NldsReader:
                 if not is_same_size(file.size, size):
                     raise Damaged(f"its object in {show(bucket)} has {size:,} bytes instead of {file.size:,}")
                 sha256 = self._digest(checked(chunks, size, None))
-        except _BAD_COPY as error:
+        except self._faults_of(file, bucket) as error:
             self._note_fault(file, bucket, str(error))
             return None
         self._just_read.add(file.nlds_id)
@@ -242,26 +258,30 @@ class NldsReader:
             digest.update(chunk)
         return digest.hexdigest()
 
-    def _members_of(self, tar: str, adler32: int | None) -> list[NldsRead]:
+    def _check_tar(self, tar: str, adler32: int | None) -> NldsFilesRead:
+        wanted: dict[bytes, list[Entry]] = defaultdict(list)
         with self._repo.catalog.reading() as tx:
-            wanted = {file.path.lstrip(b"/"): file for file in nlds_files.entries_in_tar(tx, tar)}
-        stream, found = _TarStream(self._storage.tape_of(tar).read(tar), self._advance), {}
+            for file in nlds_files.entries_in_tar(tx, tar):
+                wanted[file.path.lstrip(b"/")].append(file)
+        found: dict[bytes, list[NldsRead]] = defaultdict(list)
+        stream, number = _TarStream(self._storage.tape_of(tar).read(tar), self._advance), 0
         try:
             with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK_SIZE, encoding="utf-8") as members:
-                for member in members:
-                    file = wanted.get(as_bytes(member.name).lstrip(b"/"))
-                    if file and member.isreg() and is_same_size(file.size, member.size):
+                for member in filter(tarfile.TarInfo.isreg, members):
+                    number += 1
+                    if (name := as_bytes(member.name).lstrip(b"/")) in wanted:
                         content = members.extractfile(member)
                         assert content
                         sha256 = self._digest(iter(partial(content.read, CHUNK_SIZE), b""))
-                        found[file.nlds_id] = NldsRead(file.nlds_id, member.size, sha256, member.offset_data)
+                        found[name].append(NldsRead(0, member.size, sha256, member.offset_data))
         except tarfile.TarError as error:
             raise Damaged(f"the tar {show(tar)} cannot be read: {error}") from error
         while stream.read(CHUNK_SIZE):
             pass
         if adler32 not in (None, stream.adler32):
             raise Damaged(f"the tar {show(tar)} does not match the Adler-32 checksum in NLDS's catalog")
-        return list(found.values())
+        reads = [read for name, files in wanted.items() for read in _matched(files, found[name])]
+        return NldsFilesRead(reads, tar, members=number)
 
     def _places(self, file: Entry) -> Iterator[str]:
         """Yield the bucket and then the tar, unless they are known to lack a good copy."""
@@ -280,7 +300,7 @@ class NldsReader:
                 chunks = self._checked(file, place)
                 consume([b"".join(chunks)] if file.size <= _IN_MEMORY else chunks)
                 return True
-            except _BAD_COPY as error:
+            except self._faults_of(file, place) as error:
                 self._note_fault(file, place, str(error))
         return False
 
@@ -306,6 +326,17 @@ class NldsReader:
             if place in self._failed_tars:
                 raise NotReadable(self._failed_tars[place]) from error
             raise OnNldsTape(str(error), [pack_of(file)]) from error
+
+
+def _matched(files: list[Entry], members: list[NldsRead]) -> Iterator[NldsRead]:
+    """Pair the files and the members that have one path. A file that could be several members gets none."""
+    for file in files:
+        fitting = [member for member in members if is_same_size(file.size, member.size)]
+        rivals = sum(abs(other.size - file.size) <= 1 for other in files)
+        if len({member.sha256 for member in fitting}) > 1 or len(fitting) < rivals:
+            fitting = [member for member in fitting if bytes.fromhex(member.sha256) == file.sha256]
+        if fitting:
+            yield replace(fitting[0], file=file.nlds_id)
 
 
 @lru_cache(maxsize=4)

@@ -5,6 +5,7 @@ connects only to the hosts that the site's server_config names, because NLDS's u
 themselves.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 
 from longhold.config.nlds_site import NldsSite
 from longhold.config.stores import S3, Xrootd
-from longhold.errors import ObjectMissing, StoreError, require_extra
+from longhold.errors import ObjectMissing, StoreError, StoreUnavailable, require_extra
 from longhold.stores.base import CHUNK_SIZE
 from longhold.stores.s3_bucket import Bucket, Refused
 from longhold.stores.xrootd import XrootdStore
@@ -101,6 +102,8 @@ class NldsStorage:
 
     def _bucket(self, address: str) -> Bucket:
         _, _, host, name = address.split("/", 3)
+        if not re.fullmatch(r"[\w.-]{3,255}", name, re.ASCII):
+            raise NotReadable(f"'{show(name)}' is not a valid name for a bucket")
         return self._tenancy(host).sibling(name, f"NLDS's bucket {show(address)}")
 
     def _tenancy(self, host: str) -> Bucket:
@@ -127,4 +130,7 @@ def _definite_refusals(place: str) -> Iterator[None]:
             raise ObjectMissing(f"NLDS's bucket {show(place)} does not exist") from None
         if refusal.reason == "AccessDenied":
             raise NotReadable(f"the keys of cronjob_publisher may not read {show(place)}") from None
+        if refusal.status in (401, 403):
+            hint = "Check the keys in the section cronjob_publisher of NLDS's server_config."
+            raise StoreUnavailable(f"{show(place)} refuses the keys: {refusal.reason}", hint) from None
         raise

@@ -42,6 +42,7 @@ Table(
     _key("id", Id),
     Column("address", Blob, nullable=False),
     Column("adler32", BigInteger),
+    Column("members", BigInteger),
     Column("state", text(16), nullable=False),
 )
 
@@ -50,6 +51,7 @@ Table(
     metadata,
     _key("id", Id),
     Column("holding_id", Id, nullable=False),
+    Column("transaction_key", Id, nullable=False),
     Column("bucket", Id),
     Column("tar", Id),
     Column("tar_offset", BigInteger),
