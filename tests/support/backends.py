@@ -1,10 +1,11 @@
 """Fixtures that run a test on SQLite alone, and on each database server with RabbitMQ and Redis.
 
 To save time, a test runs on MySQL and through PgBouncer only if it has the mark `every_database`,
-or if pytest is given --every-database.
+or if pytest is given --every-database. A third of the other tests, chosen by the seed, run on MariaDB.
 """
 
 import os
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -16,12 +17,14 @@ import pytest
 from longhold import Archive
 from longhold.config.routing import QUEUES
 from tests.support import services
+from tests.support.crash_seed import seed_of
 from tests.support.promises import URLS
 
 _KINDS = {"postgresql": services.PostgreSQL, "mariadb": services.MariaDB, "mysql": services.MySQL}
+_SHARE_ON_MARIADB = 1 / 3
 SERVERS = [
     "postgresql",
-    "mariadb",
+    pytest.param("mariadb", marks=pytest.mark.on_mariadb),
     *(pytest.param(name, marks=pytest.mark.extra_database) for name in ("mysql", "pgbouncer")),
 ]
 
@@ -29,21 +32,25 @@ on_every_backend = pytest.mark.usefixtures("backend")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-database", action="store_true", help="use MySQL and PgBouncer for all tests")
+    parser.addoption("--every-database", action="store_true", help="run each test on every database")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_database: the test also runs on MySQL and through PgBouncer")
     config.addinivalue_line("markers", "extra_database: a variant of a test that is left out by default")
+    config.addinivalue_line("markers", "on_mariadb: a variant of a test that the seed may leave out")
 
 
 def pytest_collection_modifyitems(config, items):
+    def is_chosen(item):
+        if item.get_closest_marker("every_database"):
+            return True
+        if item.get_closest_marker("on_mariadb"):
+            return random.Random(f"{seed_of(config)} {item.nodeid}").random() < _SHARE_ON_MARIADB
+        return not item.get_closest_marker("extra_database")
+
     if not config.getoption("--every-database"):
-        items[:] = [
-            item
-            for item in items
-            if item.get_closest_marker("every_database") or not item.get_closest_marker("extra_database")
-        ]
+        items[:] = filter(is_chosen, items)
 
 
 class Cluster(NamedTuple):

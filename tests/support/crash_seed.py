@@ -28,6 +28,10 @@ def sample(seed, test, operations):
     return sorted(random.Random(f"{seed} {test}").sample(range(1, len(operations) + 1), size))
 
 
+def seed_of(config):
+    return config.stash[_SEED]
+
+
 def pytest_collection_modifyitems(config, items):
     """Keep two of the four ways to crash for each scenario, unless every crash point is wanted."""
 

@@ -23,6 +23,7 @@ def ada(site):
 
 
 def archive_it(page, button="Upload and archive"):
+    page.wait_for_load_state()
     page.get_by_role("button", name=button).press("Enter")
     expect(page.locator("h1")).to_contain_text("Done")
 

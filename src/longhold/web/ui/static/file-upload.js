@@ -190,11 +190,13 @@ form.addEventListener("submit", async (event) => {
 });
 
 for (const input of form.querySelectorAll("[type=file]")) {
-  input.addEventListener("change", () => {
+  const takeFiles = () => {
     const picked = [...input.files];
     input.value = "";
     choose(() => picked.forEach((file) => add(file.webkitRelativePath || file.name, file)));
-  });
+  };
+  input.addEventListener("change", takeFiles);
+  if (input.files.length) takeFiles(); // They were chosen before this script had loaded.
 }
 
 clear.addEventListener("click", () => form.dataset.uploading || forgetChosen());
