@@ -321,9 +321,13 @@ def test_nothing_is_safe_to_delete_until_it_is_converted_and_puts_store_their_ow
 def test_a_purge_leaves_nlds_alone_and_nothing_comes_back(archive, nlds, longhold, home):
     transaction = nlds.put(nlds.holding("run"), FILES | {"/gws/run/zzsecret": b"secret"})
     archive.import_nlds(nlds.config)
+    got(archive)
     assert f"nlds.{transaction}" in longhold("rm", "run", "zzsecret", "--yes").err
     assert archive.purge().state == "done"
-    assert not [path for path in home.rglob("*") if path.is_file() and b"zzsecret" in path.read_bytes()]
+    left, digest = b"".join(trees.files_in(home).values()), hashlib.sha256(b"secret")
+    assert not [
+        trace for trace in (b"zzsecret", digest.digest(), digest.hexdigest().encode()) if trace in left
+    ]
     nlds.archive(A)
     archive.import_nlds(nlds.config)
     assert got(archive) == (named(A, B, EMPTY), [])

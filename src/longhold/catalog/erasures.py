@@ -6,13 +6,14 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, insert, select, update
 
-from longhold.catalog import deletions, descriptions, events, journal, schema
+from longhold.catalog import deletions, descriptions, events, journal, nlds_files, schema
 from longhold.catalog.apply import retention_event, version_columns
 from longhold.catalog.schema import erasures, rewrites, versions
 from longhold.format.records import (
     Deleted,
     Described,
     EventsAdded,
+    NldsFilesRead,
     PackAdded,
     Record,
     RetentionSet,
@@ -74,6 +75,8 @@ def replace_record(tx: Connection, holding_id: int, record: Record) -> None:
             _change_deletion(tx, deletion, replace(deletion, paths=list(map(unquote, change.paths))))
         case Described() if isinstance(old, Described):
             descriptions.drop_erased(tx, holding_id, record.number, old, change)
+        case NldsFilesRead() if isinstance(old, NldsFilesRead):
+            nlds_files.forget_reads(tx, {read.file for read in set(old.files) - set(change.files)})
         case RetentionSet():
             events.replace(tx, record.number, [(holding_id, retention_event(record, change))])
         case EventsAdded():

@@ -119,12 +119,12 @@ def apply_reads(tx: Connection, change: NldsFilesRead) -> None:
             rows.append({"file": old.id, "size": old.size, "sha256": old.sha256, "tar_offset": offset})
     if rows:
         tx.execute(update(nlds_files).where(_THIS_FILE), rows)
-    for holding_id, ids in _by_holding(tx, first).items():
+    for holding_id, ids in by_holding(tx, first).items():
         for table in _TABLES:
             _set_checksums(tx, table, holding_id, {id: first[id] for id in ids})
 
 
-def _by_holding(tx: Connection, ids: Collection[int]) -> dict[int, set[int]]:
+def by_holding(tx: Connection, ids: Collection[int]) -> dict[int, set[int]]:
     found = defaultdict(set)
     for batch in batched(ids, 900):
         query = select(nlds_files.c.holding_id, nlds_files.c.id).where(nlds_files.c.id.in_(batch))
@@ -159,7 +159,7 @@ def _correct_totals(tx: Connection, holding_id: int, entry: Entry, size: int, is
 def entries_in_tar(tx: Connection, tar: str) -> Iterator[Entry]:
     """Yield the files that this tar has, and that are neither converted nor purged."""
     in_tar = select(nlds_files.c.id).where(nlds_files.c.tar == key_of(tar))
-    for holding_id, ids in _by_holding(tx, tx.scalars(in_tar).all()).items():
+    for holding_id, ids in by_holding(tx, tx.scalars(in_tar).all()).items():
         yield from _entries_with(tx, holding_id, ids)
 
 
@@ -169,6 +169,17 @@ def _entries_with(tx: Connection, holding_id: int, ids: set[int]) -> Iterator[En
         yield from (
             one for one in pack_contents.with_paths(tx, table, holding_id, near) if one.nlds_id in ids
         )
+
+
+def no_longer_read(tx: Connection, holding_id: int, ids: Collection[int]) -> set[int]:
+    """Return those of the holding's files that are converted or purged. No read needs their checksums."""
+    own = by_holding(tx, ids).get(holding_id, set())
+    return own - {one.nlds_id for one in _entries_with(tx, holding_id, own)} if own else own
+
+
+def forget_reads(tx: Connection, ids: Collection[int]) -> None:
+    if rows := [{"file": id, "size": None, "sha256": None, "tar_offset": None} for id in ids]:
+        tx.execute(update(nlds_files).where(_THIS_FILE), rows)
 
 
 def unnamed_members(tx: Connection, tar: str) -> int:
@@ -182,7 +193,7 @@ def unnamed_members(tx: Connection, tar: str) -> int:
 def original_paths(tx: Connection, files: Collection[Entry]) -> dict[int, bytes]:
     """Return the archived path by NLDS's id. An entry may carry the path to which it is being restored."""
     given, found = {file.nlds_id: file.path for file in files}, dict[int, bytes]()
-    for holding_id, ids in _by_holding(tx, given).items():
+    for holding_id, ids in by_holding(tx, given).items():
         at_given = lookup(tx, holding_id, None, (given[id] for id in ids)).values()
         found |= {one.nlds_id: one.path for one in at_given if one.nlds_id in ids}
         if others := ids - found.keys():

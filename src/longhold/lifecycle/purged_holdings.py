@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
-from longhold.catalog import Catalog, Transaction, deletions, job_erasure, journal, live_names
+from longhold.catalog import Catalog, Transaction, deletions, job_erasure, journal, live_names, nlds_files
 from longhold.catalog.job_erasure import JobOfHolding, LabelUse
 from longhold.format.records import (
     Change,
@@ -99,7 +99,10 @@ def _find_records(catalog: Catalog, by_id: dict[int, PurgedHolding], advance: Ca
                 return [by_deletion.get(change.deletion)]
             case EventsAdded():
                 return map(by_id.get, {id for id, event in change.events if event.outcome == "failure"})
-            case PackRepacked() | PacksRetired() | NldsSiteSet() | NldsFilesRead():
+            case NldsFilesRead():
+                with catalog.reading() as tx:
+                    return map(by_id.get, nlds_files.by_holding(tx, [read.file for read in change.files]))
+            case PackRepacked() | PacksRetired() | NldsSiteSet():
                 return []
         return [by_uid.get(change.holding)]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from longhold.catalog import Transaction, live_names
+from longhold.catalog import Transaction, live_names, nlds_files
 from longhold.catalog.events import REPAIR, VALIDATION, VIRUS_CHECK
 from longhold.format.records import (
     Change,
@@ -16,6 +16,7 @@ from longhold.format.records import (
     GrantEnded,
     HandedOver,
     HoldingChanged,
+    NldsFilesRead,
     NldsHoldingImported,
     PackAdded,
     PackageAdded,
@@ -82,6 +83,11 @@ class RecordEraser:
                     set() if self._is_whole else self._kept(number, [path for path, _, _ in change.formats])
                 )
                 return replace(change, formats=[item for item in change.formats if item[0] in kept])
+            case NldsFilesRead():
+                done = nlds_files.no_longer_read(
+                    self._tx, self._holding_id, [read.file for read in change.files]
+                )
+                return replace(change, files=[read for read in change.files if read.file not in done])
             case NldsHoldingImported() if self._is_whole:
                 return replace(change, digest=None)
             case HoldingChanged() if self._is_whole:
