@@ -130,7 +130,7 @@ def test_local_and_remote_methods_have_the_same_signatures(archive, remote, part
     local_calls, remote_calls = (calls_of(getattr(api, part) if part else api) for api in (archive, remote))
     assert remote_calls == {name: local_calls[name] for name in remote_calls}
     local_only = (
-        "add_store backup_catalog copy_catalog doctor missing_roles nlds_config read_only rebuild "
-        "rebuild_from restore_catalog retire_store run serve upgrade_catalog"
+        "add_store backup_catalog convert_nlds copy_catalog doctor import_nlds missing_roles nlds_config "
+        "read_only rebuild rebuild_from reconcile_nlds restore_catalog retire_store run serve upgrade_catalog"
     )
     assert sorted(local_calls.keys() - remote_calls.keys()) == ([] if part else local_only.split())

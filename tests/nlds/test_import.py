@@ -398,7 +398,7 @@ def test_ids_and_labels_that_are_taken_stay_with_their_holdings(site, nlds_for, 
         nlds.put(nlds.holding(f"h{number}", id=number), {f"/gws/{number}": b"1"})
     site.archive.import_nlds(nlds.config)
     ids = {one["label"]: one["id"] for one in client.holdings()}
-    assert {label: ids[label] for label in ("run", "h2", "h11")} == {"run": 1, "h2": 2, "h11": 11}
+    assert ids.items() > {"run": 1, **{f"h{number}": number for number in range(2, 12)}}.items()
     assert [client.labels("-i", id) for id in ids.values()] == [[label] for label in ids]
     assert "run-nlds-1" in ids
     client.run("put", "-i", 5, folder / "x")

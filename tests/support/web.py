@@ -213,10 +213,11 @@ class Site:
         """Add an account and return its client. By default its system user is the one who runs the tests."""
         system_user = system_user or pwd.getpwuid(os.geteuid()).pw_name
         self.archive.users.add(name, [permission], groups=groups, system_user=system_user, **more)
-        return self.client(name)
+        return self.client(name, "test")
 
-    def client(self, name):
-        return Client(self.url, name, self.archive.tokens.add(name, f"test-{next(self._tokens)}").secret)
+    def client(self, name, token_name=None):
+        token = self.archive.tokens.add(name, token_name or f"test-{next(self._tokens)}")
+        return Client(self.url, name, token.secret)
 
     def reader(self, name, permission="admin", **more):
         self.account(name, permission, password=PASSWORD, **more)

@@ -9,7 +9,7 @@ from longhold.catalog.schema import deletions, holdings, nlds_holdings, nlds_sit
 from longhold.format.records import NldsFilesPlaced, NldsHoldingImported, NldsSiteSet
 from longhold.util.names import as_text, unquote
 
-# The client sees this much added to the id of a holding if an imported holding has kept that id.
+# The client sees this much added to the id of a holding if that id belongs to one of NLDS's holdings.
 _DISPLACED = 10**9
 
 
@@ -67,14 +67,16 @@ def some_transactions(tx: Connection) -> list[str]:
 def is_id_free(tx: Connection, nlds_id: int) -> bool:
     """Return whether the client knows no holding by this id. A deleted holding may come back."""
     queries = (select(column).where(column == nlds_id) for column in (holdings.c.id, deletions.c.holding_id))
-    return not any(map(tx.scalar, queries)) or _kept_id(tx, nlds_id) is not None
+    return not any(map(tx.scalar, queries)) or id_for_client(tx, nlds_id) != nlds_id
 
 
 def id_for_client(tx: Connection, holding_id: int) -> int:
-    if (kept := _kept_id(tx, holding_id)) is not None:
-        return kept
-    imported = holding(tx, holding_id)
-    return holding_id + _DISPLACED if imported and imported.keeps_id else holding_id
+    """An imported holding never goes by longhold's id, which another of NLDS's holdings may need."""
+    own = select(nlds_holdings.c.id, nlds_holdings.c.keeps_id).where(nlds_holdings.c.holding_id == holding_id)
+    if row := tx.execute(own).first():
+        return int(row.id) if row.keeps_id else holding_id + _DISPLACED
+    rival = holding(tx, holding_id)
+    return holding_id + _DISPLACED if rival and rival.keeps_id else holding_id
 
 
 def id_from_client(tx: Connection, given: int) -> int | None:
@@ -84,11 +86,3 @@ def id_from_client(tx: Connection, given: int) -> int | None:
     if (imported := holding(tx, given)) and imported.keeps_id:
         return imported.holding_id
     return next((one for one in (given - _DISPLACED, given) if id_for_client(tx, one) == given), None)
-
-
-def _kept_id(tx: Connection, holding_id: int) -> int | None:
-    query = select(nlds_holdings.c.id).where(
-        nlds_holdings.c.holding_id == holding_id, nlds_holdings.c.keeps_id
-    )
-    kept: int | None = tx.scalar(query)
-    return kept

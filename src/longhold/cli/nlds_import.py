@@ -45,7 +45,6 @@ def import_nlds(run: Invocation, server_config: str, dry_run: bool, report: bool
     Examples:
       longhold import-nlds /etc/nlds/server_config --dry-run
       longhold import-nlds /etc/nlds/server_config
-      longhold import-nlds /etc/nlds/server_config --convert
     """
     if dry_run + report + convert > 1:
         raise click.UsageError("Give only one of --dry-run, --report and --convert.")

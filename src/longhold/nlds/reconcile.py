@@ -71,7 +71,8 @@ class Reconciler:
         if is_unsound:
             why = (
                 f"longhold's copy of {rows.title_of(holding)} is damaged or incomplete, so all its data in "
-                "NLDS is still needed. Run `longhold verify --repair` and `longhold rebuild`"
+                "NLDS is still needed. Repair it (`longhold verify --repair`), and rebuild the catalog "
+                "(`longhold rebuild`)"
             )
             yield Finding("failed", "nlds-still-needed", None, why)
         usable, unconverted = 0, False
