@@ -99,7 +99,7 @@ def process_of(worker: str) -> str:
 
 # The offset of a file whose content is still in NLDS is this number plus NLDS's id of the file.
 NLDS_OFFSET = 2**62
-_STAND_IN = bytes(24)
+_STAND_IN = b"no checksum is known yet"  # With an offset, it is as long as a SHA-256.
 
 
 def stand_in_checksum(offset: int) -> bytes:
