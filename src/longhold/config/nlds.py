@@ -30,7 +30,7 @@ _LOGGING = {
     "max_bytes": "max_bytes",
     "backup_count": "backup_count",
 }
-_TENANCIES = ("tenancy", "default_tenancy")
+TENANCY_KEYS = ("tenancy", "default_tenancy")
 _JASMIN = {
     "oauth_token_introspect_url": "introspect_url",
     "user_profile_url": "profile_url",
@@ -211,7 +211,7 @@ class Translation:
                 kind = get_type_hints(S3 if ours[1] == "s3" else Xrootd, include_extras=True)[str(ours[-1])]
                 self._checker.check(value, kind, theirs)
             self._set(ours, value, theirs)
-        for key in {item.theirs for item in settings if item.theirs[-1] not in _TENANCIES}:
+        for key in {item.theirs for item in settings if item.theirs[-1] not in TENANCY_KEYS}:
             del self._remaining[key]
 
     def _users_files(self) -> None:
@@ -221,7 +221,7 @@ class Translation:
             self._translate(key, ("files", "check_permissions"))
         self._translate(("transfer_get_q", "chown_fl"), ("files", "chown"))
         self._translate(("transfer_get_q", "chown_cmd"), ("files", "chown_command"))
-        if named := [key for key in self._remaining if key[-1] in _TENANCIES]:
+        if named := [key for key in self._remaining if key[-1] in TENANCY_KEYS]:
             self._set(
                 ("nlds", "tenancies"), sorted({self._remaining.pop(key) for key in named} - {""}), named[0]
             )
@@ -263,8 +263,8 @@ def database_url(engine: str, options: dict[str, str]) -> str:
     return f"{engine}://{credentials}{'@' if credentials else ''}{name}"
 
 
-_CRON = "cronjob_publisher"
-_ONLINE = ("transfer_put_q", "transfer_get_q", "archive_put_q", "archive_get_q")
+CRON_SECTION = "cronjob_publisher"
+TRANSFER_SECTIONS = ("transfer_put_q", "transfer_get_q", "archive_put_q", "archive_get_q")
 _TAPE = ("archive_put_q", "archive_get_q")
 _CATALOGS = ("catalog_q", "catalog_q_user")
 _SMALLEST_PART = 5 * 2**20
@@ -285,22 +285,22 @@ def _store_settings(values: Mapping[Key, Any]) -> Iterator[_StoreSetting]:
     def translated(ours: Key, keys: list[Key]) -> Iterator[_StoreSetting]:
         return (_StoreSetting(ours, values[key], key) for key in keys)
 
-    tenancies = found((*_ONLINE, _CRON), "tenancy") + found(_CATALOGS, "default_tenancy")
-    tape_urls = found((*_TAPE, _CRON), "tape_url") + found(_CATALOGS, "default_tape_url")
-    has_s3 = tenancies and found((_CRON,), "access_key") and found((_CRON,), "secret_key")
+    tenancies = found((*TRANSFER_SECTIONS, CRON_SECTION), "tenancy") + found(_CATALOGS, "default_tenancy")
+    tape_urls = found((*_TAPE, CRON_SECTION), "tape_url") + found(_CATALOGS, "default_tape_url")
+    has_s3 = tenancies and found((CRON_SECTION,), "access_key") and found((CRON_SECTION,), "secret_key")
     if has_s3:
-        s3, secure = ("stores", "s3"), found(_ONLINE, "require_secure_fl")
+        s3, secure = ("stores", "s3"), found(TRANSFER_SECTIONS, "require_secure_fl")
         scheme = "http" if secure and not any(values[key] for key in secure) else "https"
         yield _StoreSetting((*s3, "kind"), "s3", tenancies[0])
         yield _StoreSetting((*s3, "bucket"), "longhold", tenancies[0])
         for key in (tenancies[0], *secure):
             yield _StoreSetting((*s3, "url"), f"{scheme}://{values[tenancies[0]]}", key)
         for name in ("access_key", "secret_key"):
-            yield from translated((*s3, name), found((_CRON,), name))
-        for key in found(_ONLINE[:2], "chunk_size"):
+            yield from translated((*s3, name), found((CRON_SECTION,), name))
+        for key in found(TRANSFER_SECTIONS[:2], "chunk_size"):
             yield _StoreSetting((*s3, "part_bytes"), max(values[key], _SMALLEST_PART), key)
-        yield from translated((*s3, "uploads"), found(_ONLINE, "num_parallel_uploads"))
-        yield from translated((*s3, "timeout_seconds"), found(_ONLINE, "http_timeout"))
+        yield from translated((*s3, "uploads"), found(TRANSFER_SECTIONS, "num_parallel_uploads"))
+        yield from translated((*s3, "timeout_seconds"), found(TRANSFER_SECTIONS, "http_timeout"))
     if tape_urls:
         tape = ("stores", "tape")
         yield _StoreSetting((*tape, "kind"), "xrootd", tape_urls[0])

@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from longhold.config.load import parse_json
-from longhold.config.nlds import database_url
+from longhold.config.load import parse_json, read_text
+from longhold.config.nlds import CRON_SECTION, TENANCY_KEYS, TRANSFER_SECTIONS, database_url
 from longhold.errors import SettingsError
 from longhold.util.names import show
-
-_TRANSFERS = ("transfer_put_q", "transfer_get_q", "archive_put_q", "archive_get_q")
 
 
 @dataclass(frozen=True)
@@ -24,11 +22,7 @@ class NldsSite:
 
 
 def load_site(path: str) -> NldsSite:
-    try:
-        values = parse_json(Path(path).read_text("utf-8-sig"), show(path))
-    except (OSError, UnicodeDecodeError) as error:
-        why = error.strerror if isinstance(error, OSError) else "it is not in the encoding UTF-8"
-        raise SettingsError(f"NLDS's server_config {show(path)} cannot be read: {why}") from error
+    values = parse_json(read_text(Path(path)), show(path))
     try:
         return _site(path, values)
     except (KeyError, TypeError, AttributeError) as error:
@@ -44,17 +38,17 @@ def _site(path: str, values: dict[str, Any]) -> NldsSite:
     def all_values(*names: str) -> tuple[str, ...]:
         return tuple({str(one[name]): None for one in sections for name in names if one.get(name)})
 
-    catalog, cron = values.get("catalog_q") or values["catalog_q_user"], values.get("cronjob_publisher", {})
+    catalog, cron = values.get("catalog_q") or values["catalog_q_user"], values.get(CRON_SECTION, {})
     secure = [
         one["require_secure_fl"]
-        for name in _TRANSFERS
+        for name in TRANSFER_SECTIONS
         if "require_secure_fl" in (one := values.get(name, {}))
     ]
     keys = cron.get("access_key"), cron.get("secret_key")
     return NldsSite(
         path,
         database_url(catalog.get("db_engine", "sqlite"), catalog["db_options"]),
-        all_values("tenancy", "default_tenancy"),
+        all_values(*TENANCY_KEYS),
         "http" if secure and not any(secure) else "https",
         keys if all(keys) else None,
         all_values("tape_url", "default_tape_url"),

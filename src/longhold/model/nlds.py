@@ -19,7 +19,7 @@ class Unconverted(Struct, frozen=True):
     unread: Annotated[int, Meta(description="How many of them were never read, and so have no checksum.")] = 0
 
 
-class Amount(Struct):
+class HoldingsAndFiles(Struct):
     holdings: int = 0
     files: int = 0
     links: int = 0
@@ -27,9 +27,9 @@ class Amount(Struct):
 
 
 class Reconciliation(Struct):
-    in_nlds: Amount
-    to_import: Amount  # What the next import adds.
-    imported: Amount
-    converted: Amount  # It includes what was purged.
-    left_out: Amount
+    in_nlds: HoldingsAndFiles
+    to_import: HoldingsAndFiles  # What the next import adds.
+    imported: HoldingsAndFiles
+    converted: HoldingsAndFiles  # It includes what was purged.
+    left_out: HoldingsAndFiles
     unconverted: Unconverted

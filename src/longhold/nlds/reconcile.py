@@ -7,16 +7,16 @@ from urllib.parse import urlsplit
 
 from msgspec import msgpack
 
-from longhold.catalog import Transaction, holdings, journal, nlds_files, nlds_imports, packs, repacks
+from longhold.catalog import holdings, journal, nlds_files, nlds_imports, packs, repacks
 from longhold.catalog.nlds_catalog import FileRow, NldsCatalog, NldsHolding, open_nlds_catalog
 from longhold.catalog.nlds_files import DISAGREES, NldsFile
 from longhold.config.nlds_site import NldsSite
 from longhold.errors import LongholdError, ObjectMissing, StoreUnavailable
 from longhold.model import Finding
-from longhold.model.nlds import Amount, Reconciliation, Unconverted
+from longhold.model.nlds import HoldingsAndFiles, Reconciliation, Unconverted
 from longhold.nlds import rows
 from longhold.nlds.register import refusal_of, require_same_site
-from longhold.nlds.rows import Imported
+from longhold.nlds.rows import InterpretedRow
 from longhold.packio.nlds_reader import is_same_size
 from longhold.repository import Repository
 from longhold.stores.nlds import NldsStorage
@@ -32,7 +32,14 @@ class Reconciler:
     """Read `oddities` to its end first. After that, `totals` and `no_longer_needed` are complete."""
 
     def __init__(self, repo: Repository, site: NldsSite, closer: ExitStack) -> None:
-        self.totals = Reconciliation(Amount(), Amount(), Amount(), Amount(), Amount(), Unconverted())
+        self.totals = Reconciliation(
+            HoldingsAndFiles(),
+            HoldingsAndFiles(),
+            HoldingsAndFiles(),
+            HoldingsAndFiles(),
+            HoldingsAndFiles(),
+            Unconverted(),
+        )
         self._repo = repo
         self._storage = NldsStorage(site)
         self._nlds: NldsCatalog = closer.enter_context(open_nlds_catalog(site.database_url))
@@ -48,8 +55,9 @@ class Reconciler:
         with self._repo.catalog.reading() as tx:
             self._unconverted.update((id.to_bytes(8), b"1") for id in nlds_files.unconverted_ids(tx))
             self.totals.unconverted = nlds_files.unconverted(tx)
+            has_gap, damaged = journal.has_gap_after(tx, 0), set(packs.holdings_with_damage(tx))
         for holding in self._nlds.holdings():
-            yield from self._check_holding(holding)
+            yield from self._check_holding(holding, has_gap, damaged)
         yield from self._check_buckets()
         yield from self._unnamed_tars()
 
@@ -59,12 +67,15 @@ class Reconciler:
             if state == _NOT_NEEDED:
                 yield address.decode()
 
-    def _check_holding(self, holding: NldsHolding) -> Iterator[Finding]:
+    def _check_holding(self, holding: NldsHolding, has_gap: bool, damaged: set[int]) -> Iterator[Finding]:
         totals = self.totals
         with self._repo.catalog.reading() as tx:
             seen = nlds_imports.holding(tx, holding.id)
             is_deleted = bool(seen and not holdings.find(tx, seen.holding_id))
-            is_unsound = bool(seen and _has_faults(tx, seen.holding_id))
+            # In such a holding, a file that is no longer read from NLDS may be lost, and not converted.
+            is_unsound = seen is not None and (
+                has_gap or seen.holding_id in damaged or repacks.has_unlisted(tx, seen.holding_id)
+            )
         if refusal := refusal_of(self._repo, holding):
             yield refusal
         is_closed = is_deleted or bool(refusal)
@@ -111,7 +122,7 @@ class Reconciler:
             yield rows.empty_holding(holding)
 
     def _count(
-        self, row: FileRow, one: Imported, known: NldsFile | None, is_closed: bool, is_unsound: bool
+        self, row: FileRow, one: InterpretedRow, known: NldsFile | None, is_closed: bool, is_unsound: bool
     ) -> bool:
         """Return whether NLDS's copy is still needed."""
         totals, is_needed = (
@@ -135,7 +146,7 @@ class Reconciler:
             self._places.add(address.encode(), _NEEDED if is_needed else _NOT_NEEDED)
 
     def _check_copies(
-        self, holding: NldsHolding, one: Imported, known: NldsFile | None, is_needed: bool
+        self, holding: NldsHolding, one: InterpretedRow, known: NldsFile | None, is_needed: bool
     ) -> Iterator[Finding]:
         bucket, tar, adler32 = one.copies
         if not one.entry:
@@ -254,12 +265,6 @@ class Reconciler:
                         yield Finding("skipped", "nlds-unnamed", None, why)
             except LongholdError as error:
                 yield self._not_checked(url, error)
-
-
-def _has_faults(tx: Transaction, holding_id: int) -> bool:
-    """Return whether a file without an entry in NLDS may be lost, instead of converted or purged."""
-    is_incomplete = repacks.has_unlisted(tx, holding_id) or journal.has_gap_after(tx, 0)
-    return is_incomplete or holding_id in packs.holdings_with_damage(tx)
 
 
 def _lost(path: bytes, holding_id: int) -> Finding:

@@ -37,7 +37,7 @@ from longhold.journal import durability, identity, records
 from longhold.lifecycle.labels import writer_of
 from longhold.model import SYSTEM, Entry, Finding, Holding, Pack, Severity, Tally
 from longhold.nlds import rows
-from longhold.nlds.rows import Copies, Imported
+from longhold.nlds.rows import CopiesInNlds, InterpretedRow
 from longhold.packio.builder import PackBuilder, new_pack
 from longhold.packio.indexes import read_index
 from longhold.repository import Repository
@@ -211,7 +211,9 @@ class _HoldingImport:
                         )
                 self._lease.report(written.tally)
 
-    def _new_rows(self, transaction: NldsTransaction, written: _Written, places: Spill) -> Iterator[Imported]:
+    def _new_rows(
+        self, transaction: NldsTransaction, written: _Written, places: Spill
+    ) -> Iterator[InterpretedRow]:
         """Yield the rows that longhold lacks, and save in `places` where new and moved files are."""
         mtime, pages = int(rows.time_of(transaction).timestamp()), 0
         for page in batched(self._nlds.files(transaction), _PACK_FILES):
@@ -224,7 +226,7 @@ class _HoldingImport:
                 self._lease.report(Tally(), oddities)
             written.known_rows += len(known)
             written.is_complete &= all(one.entry for one in found)
-            changed: dict[Copies, list[int]] = {}
+            changed: dict[CopiesInNlds, list[int]] = {}
             for one in found:
                 old = known.get(one.id)
                 if one.entry and not (old and (old.bucket, old.tar, old.adler32) == one.copies):
@@ -361,7 +363,7 @@ def _is_valid(what: str, text: str) -> bool:
     return True
 
 
-def _in_packs(found: Iterable[Imported]) -> Iterator[list[Entry]]:
+def _in_packs(found: Iterable[InterpretedRow]) -> Iterator[list[Entry]]:
     """Group the entries so that a pack needs at most one tar."""
     listed: list[Entry] = []
     tar, size = None, 0

@@ -13,16 +13,16 @@ from longhold.stores.nlds import bucket_address, tar_address
 from longhold.util.names import as_bytes, check_text, is_plain_path, show
 
 
-class Copies(NamedTuple):
+class CopiesInNlds(NamedTuple):
     bucket: str | None = None
     tar: str | None = None
     adler32: int | None = None
 
 
-class Imported(NamedTuple):
+class InterpretedRow(NamedTuple):
     id: int
     entry: Entry | None  # It is None if the row is left out.
-    copies: Copies
+    copies: CopiesInNlds
     oddities: list[Finding]
 
 
@@ -53,8 +53,8 @@ def reused_id(holding: NldsHolding, path: bytes | None) -> Finding:
 
 
 def checked_against(
-    known: NldsFile | None, one: Imported, holding: NldsHolding, transaction: NldsTransaction
-) -> Imported:
+    known: NldsFile | None, one: InterpretedRow, holding: NldsHolding, transaction: NldsTransaction
+) -> InterpretedRow:
     """Leave out a row whose id longhold knows for another file."""
     if one.entry and known and known.transaction_key != key_of(transaction.uuid):
         return one._replace(entry=None, oddities=[reused_id(holding, one.entry.path)])
@@ -75,29 +75,31 @@ def empty_transaction(holding: NldsHolding, transaction: NldsTransaction) -> Fin
     return Finding("note", "nlds-empty", None, reason)
 
 
-def imported(holding: NldsHolding, row: FileRow, mtime: int) -> Imported:
+def imported(holding: NldsHolding, row: FileRow, mtime: int) -> InterpretedRow:
     """NLDS keeps no modification times, so `mtime` is the time of the transaction."""
     path, path_type = as_bytes(row.path or ""), row.path_type or ""
 
     def left_out(code: str, why: str) -> Finding:
         return Finding("skipped", code, path, f"this path of {title_of(holding)} is left out, because {why}")
 
-    copies = Copies(_bucket_of(row), *_tar_of(row))
+    copies = CopiesInNlds(_bucket_of(row), *_tar_of(row))
     if not is_plain_path(path):
-        return Imported(row.id, None, copies, [left_out("nlds-bad-row", "it is not a plain absolute path")])
+        return InterpretedRow(
+            row.id, None, copies, [left_out("nlds-bad-row", "it is not a plain absolute path")]
+        )
     entry = Entry(path, "file", 0, (row.mode or 0) & 0o7777, _unsigned(row.uid), _unsigned(row.gid), mtime)
     if path_type.startswith("LINK") and row.link_path:
         entry.kind, entry.target = "symlink", as_bytes(row.link_path)
-        return Imported(row.id, entry, Copies(), [])
+        return InterpretedRow(row.id, entry, CopiesInNlds(), [])
     if path_type == "DIRECTORY":
         entry.kind = "directory"
-        return Imported(row.id, entry, Copies(), [])
+        return InterpretedRow(row.id, entry, CopiesInNlds(), [])
     if path_type != "FILE" or row.size is None or row.size < 0:
         why = (
             f"its row, of the type '{show(path_type)}', is neither a file with a size nor a link with a "
             "target"
         )
-        return Imported(row.id, None, copies, [left_out("nlds-bad-row", why)])
+        return InterpretedRow(row.id, None, copies, [left_out("nlds-bad-row", why)])
     oddities = [
         Finding(
             "note", "nlds-placeholder", path, f"in {title_of(holding)}, {why}, so it does not count as a copy"
@@ -106,10 +108,10 @@ def imported(holding: NldsHolding, row: FileRow, mtime: int) -> Imported:
     ]
     if not (copies.bucket or copies.tar):
         why = "NLDS has no copy of its bytes. Its upload has failed, or has not ended yet"
-        return Imported(row.id, None, copies, [*oddities, left_out("nlds-no-bytes", why)])
+        return InterpretedRow(row.id, None, copies, [*oddities, left_out("nlds-no-bytes", why)])
     entry.size, entry.offset = row.size, NLDS_OFFSET + row.id
     entry.sha256 = stand_in_checksum(entry.offset)
-    return Imported(row.id, entry, copies, oddities)
+    return InterpretedRow(row.id, entry, copies, oddities)
 
 
 def _unsigned(number: int | None) -> int:
@@ -134,7 +136,7 @@ def _tar_of(row: FileRow) -> tuple[str | None, int | None]:
     return tar_address(url.netloc, f"{url.path}/nlds.{folder}/{row.tar_name or name + '.tar'}"), adler32
 
 
-def _unusable_locations(row: FileRow, copies: Copies) -> Iterator[str]:
+def _unusable_locations(row: FileRow, copies: CopiesInNlds) -> Iterator[str]:
     if row.object_host is not None and not copies.bucket:
         is_placeholder = not (row.object_host and row.object_root)
         yield f"the file's object location {'is a placeholder' if is_placeholder else 'names another path'}"
