@@ -2,36 +2,34 @@
 
 from contextlib import contextmanager
 
-from sqlalchemy import event
-
 from tests.support import large_catalog
+from tests.support.statements import statements_of, watched
 
 SMALL, LARGE = 10_100, 30_300  # Both are large enough for a tag or word to count as common.
 _STEPS_AT_A_TIME = 100
 
 
 @contextmanager
-def counting(engine):
+def counting(archive):
     """Count queries, and the steps of SQLite's virtual machine, which grow with the rows that it reads."""
     cost = {"queries": 0, "steps": 0}
 
     def step():
         cost["steps"] += _STEPS_AT_A_TIME
 
-    def before(connection, *_):
-        cost["queries"] += 1
-        connection.connection.set_progress_handler(step, _STEPS_AT_A_TIME)
+    def count_steps(driver):
+        driver.set_progress_handler(step, _STEPS_AT_A_TIME)
 
-    event.listen(engine, "before_cursor_execute", before)
-    yield cost
-    event.remove(engine, "before_cursor_execute", before)
+    with statements_of(archive) as statements, watched(archive, count_steps):
+        yield cost
+    cost["queries"] = len(statements)
 
 
 def costs_at(archive, first, last):
     large_catalog.load(archive, first, last, entries_each=4)
     found = {}
     for title, (ask, length) in large_catalog.questions(archive, last).items():
-        with counting(archive._catalog._engine) as found[title]:
+        with counting(archive) as found[title]:
             assert len(ask()) == length, title
     return found
 

@@ -23,7 +23,9 @@ def test_the_help_lists_everyday_commands_first_and_cuts_nothing_off(longhold):
     listed = longhold("--help").out.partition("Show this message and exit.")[2]
     assert re.findall(r"^(\S.*):$", listed, re.MULTILINE) == list(COMMAND_GROUPS)
     rows = re.findall(r"^  (\S+)  +(.*)$", listed, re.MULTILINE)
-    assert rows == [(name, summary_of(command)) for name, command in cli.commands.items()]
+    assert rows == [(name, summary_of(command)) for name, command in cli.commands.items()], (
+        "Run `make reference`."
+    )
     assert [name for name, _ in rows[:3]] == ["put", "get", "ls"]
 
 

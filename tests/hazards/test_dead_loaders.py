@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -23,12 +23,14 @@ def load_until(home, moment):
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def begin_step(lease, name, real=Lease.begin_step):
-        real(lease, name)
+    @contextmanager
+    def beginning_step(lease, name, real=Lease.beginning_step):
+        with real(lease, name) as tx:
+            yield tx
         if name == moment != "store_aip":
             die()
 
-    Lease.begin_step = begin_step
+    Lease.beginning_step = beginning_step
     os.environ["LONGHOLD_DEPOSIT_IDENTIFY"] = str(moment == "identify").lower()
     wrap = {"store_aip": on("written", die), "past the commit": on("write", die, "records/")}.get(moment)
     Archive(home, wrap_store=wrap).run(["loader"], once=True)

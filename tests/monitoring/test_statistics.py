@@ -1,13 +1,13 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import event
 
 from longhold.catalog import totals
 from longhold.errors import JobFailed
 from longhold.monitoring.statistics import RESOLUTIONS, compute
 from tests.support import packages
 from tests.support.backends import on_every_backend
+from tests.support.statements import statements_of
 
 MONDAY = datetime(2027, 3, 1, 0, 0, 30, tzinfo=UTC)
 
@@ -48,11 +48,8 @@ def test_years_of_activity_keep_a_bounded_number_of_rows(archive):
 
 def test_the_overview_reads_no_table_that_grows_with_the_archive(archive, tree, watch):
     archive.put(tree)
-    statements = []
-    event.listen(
-        archive._catalog._engine, "before_cursor_execute", lambda *given: statements.append(given[2])
-    )
-    watch(archive)
+    with statements_of(archive) as statements:
+        watch(archive)
     large = ("packs", "copies", "entries", "holdings", "versions", "steps", "audit")
     assert len(statements) > 10
     assert [

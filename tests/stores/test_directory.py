@@ -73,7 +73,9 @@ def test_a_folder_that_cannot_be_listed_is_not_an_empty_one(store, monkeypatch, 
     scandir = os.scandir
     with monkeypatch.context() as patch:
         patch.setattr(
-            os, "scandir", lambda path: (failing_with(number) if path.name == "ab" else scandir)(path)
+            os,
+            "scandir",
+            lambda path: (failing_with(number) if os.path.basename(path) == "ab" else scandir)(path),
         )
         with pytest.raises(StoreUnavailable):
             list(store.list("packs"))

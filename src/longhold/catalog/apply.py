@@ -29,6 +29,7 @@ from longhold.catalog import (
 )
 from longhold.catalog.entries import beneath, lookup_names, to_row
 from longhold.catalog.holdings import free_label, id_of
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import entries, holdings, packs, tags, versions
 from longhold.catalog.sql_helpers import insert_rows
 from longhold.catalog.trash import key_of, keyed, of_holding
@@ -64,7 +65,17 @@ from longhold.util.iterate import batched
 from longhold.util.names import split, unquote
 
 _TOTALS = ("files", "links", "directories", "size", "unreadable_packs")
-_ID_AND_GROUP = select(holdings.c.id, holdings.c.group_name).where(holdings.c.uid == bindparam("uid"))
+_ID_AND_GROUP = Prepared(
+    select(holdings.c.id, holdings.c.group_name).where(holdings.c.uid == bindparam("uid"))
+)
+_CHANGE_HOLDING = Prepared(update(holdings).where(holdings.c.id == bindparam("holding")))
+_OF_HOLDING = versions.c.holding_id == bindparam("holding")
+_NEWEST_VERSION = Prepared(select(versions).where(_OF_HOLDING).order_by(versions.c.number.desc()).limit(1))
+_UPDATE_VERSION = update(versions).where(_OF_HOLDING, versions.c.number == bindparam("version"))
+_CHANGE_VERSION = Prepared(_UPDATE_VERSION)
+_GROW_VERSION = Prepared(
+    _UPDATE_VERSION.values({name: versions.c[name] + bindparam(f"more_{name}") for name in _TOTALS})
+)
 _FROM_RECORDS = (
     *(schema.words, schema.fields, schema.packages, schema.events, schema.format_totals, schema.usage),
     *(schema.trash, schema.reopened, schema.deletions, schema.endings, schema.contents, schema.content_keys),
@@ -142,14 +153,13 @@ def _apply_to_holding(tx: Connection, holding_id: int, record: Record) -> None:
         case NldsFilesPlaced():
             nlds_imports.apply_transaction(tx, holding_id, change)
         case Scanned():
-            tx.execute(
-                update(holdings)
-                .where(holdings.c.id == holding_id)
-                .values(clean_version=change.clean_version, infected=change.infected)
+            _CHANGE_HOLDING.run(
+                tx, holding=holding_id, clean_version=change.clean_version, infected=change.infected
             )
         case RetentionSet():
-            retention = {"retain_until": change.until, "legal_hold": change.legal_hold}
-            tx.execute(update(holdings).where(holdings.c.id == holding_id).values(retention))
+            _CHANGE_HOLDING.run(
+                tx, holding=holding_id, retain_until=change.until, legal_hold=change.legal_hold
+            )
             events.add(tx, record.number, [(holding_id, retention_event(record, change))])
         case Granted():
             grants.add(tx, holding_id, record.time, change)
@@ -173,9 +183,8 @@ def forget_applied(tx: Connection) -> None:
 
 
 def _finish_version(tx: Connection, holding_id: int, number: int, base: str | None = None) -> None:
-    this = (versions.c.holding_id == holding_id) & (versions.c.number == number)
     values = {"finished": True, **({"base": unquote(base)} if base else {})}
-    tx.execute(update(versions).where(this).values(values))
+    _CHANGE_VERSION.run(tx, holding=holding_id, version=number, **values)
 
 
 def _add_pack(
@@ -188,7 +197,7 @@ def _add_pack(
 ) -> None:
     head, number = change.holding, change.version.number
     # The holding may have been handed over since the job that wrote the pack began.
-    known = tx.execute(_ID_AND_GROUP, {"uid": head.uid}).first()
+    known = _ID_AND_GROUP.first(tx, uid=head.uid)
     holding_id, group = known or (_add_holding(tx, record, change), head.group)
     _ensure_version(tx, holding_id, record, change)
     content = change.void_size + sum(entry.size for entry in listed if entry.is_packed or entry.is_in_nlds)
@@ -204,7 +213,7 @@ def _add_pack(
         "in_nlds": sum(entry.is_in_nlds for entry in listed),
         "knows_endings": not is_unlisted,
     }
-    tx.execute(insert(packs), row | asdict(change.pack))
+    insert_row(tx, packs, row | asdict(change.pack))
     totals.grow(tx, totals.PACKS, 1, change.pack.size)
     quotas.grow(tx, group, content)
     totals.count_formats(tx, head.door, listed)
@@ -214,12 +223,9 @@ def _add_pack(
         contents.extend(tx, holding_id, index_pack, listed)
     if listed and head.door == "deposit":
         search_index.add_checksums(tx, holding_id, number, record.number, listed)
-    growth = {name: getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
-    growth["unreadable_packs"] = int(is_unlisted)
-    tx.execute(
-        update(versions)
-        .where(versions.c.holding_id == holding_id, versions.c.number == number)
-        .values({name: versions.c[name] + amount for name, amount in growth.items()})
+    growth = {f"more_{name}": getattr(gained, name) - getattr(lost, name) for name in _TOTALS[:-1]}
+    _GROW_VERSION.run(
+        tx, holding=holding_id, version=number, more_unreadable_packs=int(is_unlisted), **growth
     )
 
 
@@ -228,7 +234,7 @@ def _add_holding(tx: Connection, record: Record, change: PackAdded) -> int:
     free_label(tx, head.owner, head.label, record.number)
     names = {"uid": head.uid, "label": head.label, "owner": head.owner, "group_name": head.group}
     start = {"id": record.number, "door": head.door, "created": created, "newest_version": 0}
-    tx.execute(insert(holdings), {**names, **start})
+    insert_row(tx, holdings, {**names, **start})
     totals.grow(tx, totals.HOLDINGS, 1)
     search_index.set_own_text(tx, record.number, searched_text(head.door, head.label, {}, {}), is_new=True)
     return record.number
@@ -246,9 +252,8 @@ def version_columns(head: VersionHead) -> dict[str, bytes | str | None]:
 
 def _ensure_version(tx: Connection, holding_id: int, record: Record, change: PackAdded) -> None:
     head = change.version
-    query = select(versions).where(versions.c.holding_id == holding_id)
-    newest = tx.execute(query.order_by(versions.c.number.desc()).limit(1)).mappings().first()
-    if newest and newest["number"] >= head.number:
+    newest = _NEWEST_VERSION.first(tx, holding=holding_id)
+    if newest and newest.number >= head.number:
         return
     if newest and head.fresh:
         _end_all_entries(tx, holding_id, head.number)
@@ -260,15 +265,14 @@ def _ensure_version(tx: Connection, holding_id: int, record: Record, change: Pac
         "finished": False,
         **version_columns(head),
     }
-    tx.execute(insert(versions), row | {name: newest[name] if newest else 0 for name in _TOTALS})
-    numbers = {"newest_version": head.number, "last_number": head.number}
-    tx.execute(update(holdings).where(holdings.c.id == holding_id).values(numbers))
+    insert_row(tx, versions, row | {name: getattr(newest, name) if newest else 0 for name in _TOTALS})
+    _CHANGE_HOLDING.run(tx, holding=holding_id, newest_version=head.number, last_number=head.number)
 
 
 def _change_holding(tx: Connection, holding_id: int, change: HoldingChanged) -> None:
     owner = tx.execute(select(holdings.c.owner).where(holdings.c.id == holding_id)).scalar_one()
     free_label(tx, owner, change.label, holding_id)
-    tx.execute(update(holdings).where(holdings.c.id == holding_id).values(label=change.label))
+    _CHANGE_HOLDING.run(tx, holding=holding_id, label=change.label)
     tx.execute(delete(tags).where(tags.c.holding_id == holding_id))
     if change.tags:
         rows = [
@@ -305,8 +309,8 @@ def apply_index(
     ):
         _end_entries(tx, holding_id, version, displaced, lost)
 
-    ids = known | folders.add(tx, holding_id, needed - known.keys())
-    folders.note_filled(tx, (ids[folder] for folder in filled))
+    ids = known | folders.add(tx, holding_id, needed - known.keys(), set(filled))
+    folders.note_filled(tx, (known[folder] for folder in filled if folder in known))
     gained, rows = Tally(), []
     for folder in sorted(filled):
         folder_id = ids[folder]

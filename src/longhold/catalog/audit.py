@@ -14,12 +14,12 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
-    insert,
     or_,
     select,
 )
 
 from longhold.catalog.database import Catalog
+from longhold.catalog.prepared import insert_row
 from longhold.catalog.schema import audit, holdings, jobs
 from longhold.model import Actor, AuditLine, Holding
 from longhold.util.clock import latest_present, now
@@ -62,7 +62,7 @@ class Read(NamedTuple):
 def add(tx: Connection, actor: Actor, event: str, subject: str, detail: str = "") -> None:
     """Add a line. Call this in the transaction of the change, so that both are committed or neither."""
     who = {"actor": actor.name, "address": actor.address}
-    tx.execute(insert(audit), {"time": now(), **who, "event": event, "subject": subject, "detail": detail})
+    insert_row(tx, audit, {"time": now(), **who, "event": event, "subject": subject, "detail": detail})
 
 
 def add_read(tx: Connection, actor: Actor, holding: Holding, read: Read) -> None:

@@ -7,12 +7,14 @@ from sqlalchemy import Connection, bindparam, delete, exists, insert, select, up
 
 from longhold.catalog import totals
 from longhold.catalog.packs import Copy
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import copies, damage, losses, packs
 from longhold.catalog.tiers import microseconds
 
-_SIZE_AND_RETIRED = select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack"))
+_SIZE_AND_RETIRED = Prepared(select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack")))
 _COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
-_KEPT = select(copies.c.used, copies.c.checked, copies.c.read_back, copies.c.parity).where(_COPY)
+_KEPT = Prepared(select(copies.c.used, copies.c.checked, copies.c.read_back, copies.c.parity).where(_COPY))
+_CHANGE = Prepared(update(copies).where(_COPY))
 
 
 def set_copy(
@@ -22,19 +24,18 @@ def set_copy(
 
     `verified` is when the copy was read or, if not `was_read`, when its server confirmed its checksum.
     """
-    old = tx.execute(_KEPT, {"of": number, "at": copy.store}).first()
+    old = _KEPT.first(tx, of=number, at=copy.store)
     if old:
         remove_copy(tx, number, copy.store)
-    size, retired = tx.execute(_SIZE_AND_RETIRED, {"pack": number}).one()
+    size, retired = _SIZE_AND_RETIRED.first(tx, pack=number)
     if retired:
         copy = Copy(copy.store, "obsolete")
     times = old._asdict() if old else {"used": microseconds(), "checked": 0, "read_back": 0}
     times |= (
         dict.fromkeys(("checked", "read_back")[: 1 + was_read], microseconds(verified)) if verified else {}
     )
-    tx.execute(
-        insert(copies),
-        {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times,
+    insert_row(
+        tx, copies, {"pack": number, "store": copy.store, "state": copy.state, "verified": verified} | times
     )
     totals.grow(tx, (copy.store, copy.state), 1, size)
     if copy.damaged_offsets:
@@ -44,16 +45,16 @@ def set_copy(
 
 def set_verified(tx: Connection, number: int, store: str, verified: datetime) -> None:
     times = {"verified": verified, "checked": microseconds(verified), "read_back": microseconds(verified)}
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, **times})
+    _CHANGE.run(tx, of=number, at=store, **times)
 
 
 def set_checked(tx: Connection, number: int, store: str, checked: datetime | None) -> None:
     time = microseconds(checked) if checked else 0
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "checked": time})
+    _CHANGE.run(tx, of=number, at=store, checked=time)
 
 
 def set_parity(tx: Connection, number: int, store: str, state: str | None) -> None:
-    tx.execute(update(copies).where(_COPY), {"of": number, "at": store, "parity": state})
+    _CHANGE.run(tx, of=number, at=store, parity=state)
 
 
 def set_loss(tx: Connection, number: int, files: int | None) -> None:
@@ -65,7 +66,7 @@ def set_loss(tx: Connection, number: int, files: int | None) -> None:
 
 def remove_copy(tx: Connection, number: int, store: str) -> None:
     if state := tx.scalar(select(copies.c.state).where(_COPY), {"of": number, "at": store}):
-        totals.grow(tx, (store, state), -1, -(tx.scalar(_SIZE_AND_RETIRED, {"pack": number}) or 0))
+        totals.grow(tx, (store, state), -1, -(_SIZE_AND_RETIRED.scalar(tx, pack=number) or 0))
     for table in (copies, damage):
         tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -13,11 +13,12 @@ from typing import TypeVar
 from sqlalchemy import Connection, Engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from longhold.catalog import schema, sqlite, tasks
+from longhold.catalog import prepared, schema, sqlite, tasks
+from longhold.catalog.connections import Connections, discard
 from longhold.catalog.mysql import MySQL
 from longhold.catalog.postgresql import PostgreSQL
 from longhold.catalog.server import Server
-from longhold.catalog.upgrade import check_revision, revision_of, upgrade
+from longhold.catalog.upgrade import REVISION_QUERY, check_revision, revision_of, upgrade
 from longhold.config.settings import CatalogSettings
 from longhold.errors import CatalogUnavailable, LongholdError, SettingsError, require_extra
 from longhold.util.names import show
@@ -73,7 +74,7 @@ class Catalog:
         self.stop: threading.Event | None = None
         self._lease_seconds = lease_seconds
         self._settings = settings
-        self._engine: Engine | None = None
+        self._connections: Connections | None = None
         self._opening = threading.Lock()
         self._last_write = threading.local()
 
@@ -81,17 +82,11 @@ class Catalog:
     def files(self) -> list[Path]:
         return sqlite.files_of(self.file) if self.file else []
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self) -> AbstractContextManager[Connection]:
         """Open a read-only snapshot. Keep it short, and read long lists page by page."""
-        if self._engine is None and self.file and not sqlite.exists(self.file):
-            with sqlite.empty_in_memory() as connection:
-                yield connection
-            return
-        with self._transaction((self._server or sqlite).begin_reading) as connection:
-            yield connection
-            if self._server:
-                connection.commit()  # After a rollback, psycopg would prepare its statements afresh.
+        if self._connections is None and self.file and not sqlite.exists(self.file):
+            return sqlite.empty_in_memory()
+        return self._transaction((self._server or sqlite).begin_reading)
 
     def paged(
         self, read: Callable[[Connection, K], Sequence[T]], after: K, key: Callable[[T], K], size: int = 1
@@ -106,20 +101,18 @@ class Catalog:
             after = key(page[-1])
 
     @contextmanager
-    def writing(self, patient: bool = False) -> Iterator[Connection]:
+    def writing(self, patient: bool = False, durable: bool = True) -> Iterator[Connection]:
         """Open a write transaction, whose commit is durable.
 
         Only one writer runs at a time, so what a writer reads stays true until it commits. A database server
         disconnects a writer that is idle for a whole lease, unless `patient` is set.
+
+        Without `durable`, a power failure may undo the commit until a durable commit follows. That saves a
+        sync, and is only for reports of progress.
         """
-        with self._transaction(partial(self._lock, patient=patient)) as connection:
+        with self._transaction(partial(self._lock, patient=patient, durable=durable)) as connection:
             due = tasks.collect_due(connection)
             yield connection
-            try:
-                connection.commit()
-            except BaseException:
-                connection.invalidate()  # Otherwise it would return to the pool with the write lock held.
-                raise
         if due:
             self.announce(due)
 
@@ -127,23 +120,19 @@ class Catalog:
     def supports_autocommit(self) -> bool:
         return bool(self._server and self._server.supports_autocommit)
 
-    @contextmanager
-    def autocommit(self) -> Iterator[Connection]:
+    def autocommit(self) -> AbstractContextManager[Connection]:
         """Open a connection on which each statement commits by itself, without waiting for the write lock."""
         assert self._server
         assert self._server.autocommits
-        with self._transaction(lambda _: None) as connection:
-            yield connection
-            connection.commit()
+        return self._transaction(lambda _: None)
 
     def upgrade(self) -> str | None:
         """Migrate the schema, and return the revision that it had before."""
-        engine = self._new_engine()
         try:
-            with self._errors(), engine.connect() as connection:
+            with self._new_engine().connect() as connection:
                 return self._upgrade(connection)
-        finally:
-            engine.dispose()
+        except DBAPIError as error:
+            raise self._explain(error) from error
 
     def check(self) -> None:
         """Raise `CatalogDamaged` if any page of the file is corrupt."""
@@ -180,40 +169,57 @@ class Catalog:
         return sqlite.set_aside(self.file) if self.file else None
 
     def close(self) -> None:
-        if self._engine:
-            self._engine.dispose()
-            self._engine = None
+        if self._connections:
+            self._connections.close()
+            self._connections = None
 
-    def _lock(self, connection: Connection, patient: bool) -> None:
+    def _lock(self, connection: Connection, patient: bool, durable: bool) -> None:
         # Ctrl-C can arrive between the start of a transaction and the block that would end it. Close such a
         # connection, or this thread would wait for its own lock.
-        if (leaked := getattr(self._last_write, "connection", None)) and not leaked.closed:
-            leaked.invalidate()
-            leaked.close()
+        if leaked := getattr(self._last_write, "connection", None):
+            discard(leaked)
         self._last_write.connection = connection
         if self._server:
             revision: str | None = self._server.begin_writing(connection, patient)
         else:
-            sqlite.begin_writing(connection)
-            revision = connection.exec_driver_sql(f"SELECT version_num FROM {schema.VERSION_TABLE}").scalar()
+            sqlite.begin_writing(connection, durable)
+            revision = REVISION_QUERY.scalar(connection)
         check_revision(revision)  # A newer longhold may have migrated the catalog meanwhile.
 
     @contextmanager
     def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
-        with self._errors(), self._begin(begin) as connection:
+        connections, connection = self._begin(begin)
+        has_ended = False
+        try:
             try:
                 yield connection
-            except KeyboardInterrupt:
-                connection.invalidate()  # A half-read result would keep the connection in its old snapshot.
+            except Exception:
+                with suppress(DBAPIError):
+                    has_ended = self._end(connection, connection.rollback)
                 raise
+            has_ended = self._end(connection, connection.commit)
+        except DBAPIError as error:
+            raise self._explain(error) from error
+        finally:
+            if not has_ended:
+                discard(
+                    connection
+                )  # It may still hold the write lock, or a half-read result with its snapshot.
+            if connection is getattr(self._last_write, "connection", None):
+                self._last_write.connection = None
+            connections.give_back(connection)
 
-    def _begin(self, begin: Callable[[Connection], None]) -> Connection:
-        # The first retry does not count, because a pooled connection may simply be stale.
+    def _end(self, connection: Connection, commit_or_rollback: Callable[[], None]) -> bool:
+        """End the transaction, and return whether the connection can be used again."""
+        commit_or_rollback()
+        return not connection.invalidated and (not self.file or sqlite.end_reading(connection))
+
+    def _begin(self, begin: Callable[[Connection], None]) -> tuple[Connections, Connection]:
+        # The first retry does not count, because an idle connection may simply be stale.
         tries, delays = -1, self._settings.retry_delays
         while True:
             try:
-                with self._errors():
-                    connection = self._connect(begin)
+                begun = self._connect(begin)
             except CatalogUnavailable as outage:
                 is_last_try = tries >= self._settings.max_retries and not self.stop
                 if not self.retries_in_outage or is_last_try or (tries >= 0 and fail_fast.get()):
@@ -228,44 +234,51 @@ class Catalog:
             else:
                 if tries > 0:
                     log.info("%s is back", self.title)
-                return connection
+                return begun
 
-    def _connect(self, begin: Callable[[Connection], None]) -> Connection:
-        connection = self._open().connect()
+    def _connect(self, begin: Callable[[Connection], None]) -> tuple[Connections, Connection]:
         try:
-            begin(connection)
-        except BaseException:
-            connection.invalidate()
-            connection.close()
-            raise
-        return connection
+            connections = self._connections or self._open()
+            connection = connections.take()
+            try:
+                begin(connection)
+            except BaseException:
+                discard(connection)
+                connections.drop_idle()  # After a restart of the server, all of them are stale.
+                raise
+        except DBAPIError as error:
+            raise self._explain(error) from error
+        return connections, connection
 
-    def _open(self) -> Engine:
+    def _open(self) -> Connections:
         with self._opening:
-            if self._engine is None:
-                engine = self._new_engine()
-                try:
-                    self._prepare(engine)
-                except BaseException:
-                    engine.dispose()
-                    raise
-                self._engine, self.retries_in_outage = engine, True
-            return self._engine
+            if self._connections is None:
+                engine, file = self._new_engine(), self.file
+                connections = Connections(engine, lambda idle: not file or sqlite.is_current(idle, file))
+                connections.give_back(self._prepare(engine.connect()))
+                self._connections, self.retries_in_outage = connections, True
+            return self._connections
 
     def _new_engine(self) -> Engine:
         engine = self._server.open_engine() if self._server else sqlite.open_engine(self.files[0])
         if self._settings.echo:
-            event.listen(engine, "before_cursor_execute", _echo)
+            event.listen(engine, "before_cursor_execute", lambda *given: prepared.echo(given[2]))
+            engine.update_execution_options(**{prepared.ECHO: True})
         return engine
 
-    def _prepare(self, engine: Engine) -> None:
+    def _prepare(self, connection: Connection) -> Connection:
         """Check the schema. Only `longhold catalog upgrade` migrates a server, which others may be using."""
-        with engine.connect() as connection:
+        try:
             revision = revision_of(connection)
             if revision is None or (self.file and revision < schema.REVISION):
                 self._upgrade(connection)
             else:
                 check_revision(revision)
+            connection.rollback()
+        except BaseException:
+            discard(connection)
+            raise
+        return connection
 
     def _upgrade(self, connection: Connection) -> str | None:
         with (self._server or sqlite).changing_schema(connection):
@@ -273,16 +286,5 @@ class Catalog:
             connection.commit()
         return revision
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except DBAPIError as error:
-            raise self._explain(error) from error
-
     def _explain(self, error: DBAPIError) -> LongholdError:
         return self._server.explain(error) if self._server else sqlite.explain(error.orig, self.files[0])
-
-
-def _echo(_: Connection, __: object, statement: str, *___: object) -> None:
-    log.info("%s", " ".join(statement.split()))

@@ -3,13 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select, true, tuple_
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+)
 
 from longhold.catalog import folders as folder_table
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import entries, folders
 from longhold.model import Entry
 from longhold.util.iterate import batched
@@ -30,10 +43,17 @@ _WITH_FOLDER = select(entries, folders.c.path, folders.c.sort_key, folders.c.hol
 )
 
 
-def _shown_in(version: int | None) -> ColumnElement[bool]:
+def _shown_in(version: int | BindParameter[int] | None) -> ColumnElement[bool]:
     if version is None:
         return true()
     return (entries.c.since <= version) & or_(entries.c.until.is_(None), entries.c.until > version)
+
+
+_NAMED = select(entries).where(
+    entries.c.folder_id.in_(bindparam("folders", expanding=True)),
+    entries.c.name.in_(bindparam("names", expanding=True)),
+)
+_NAMED_IN_VERSION = _NAMED.where(_shown_in(bindparam("version")))
 
 
 def lookup(
@@ -59,15 +79,11 @@ def lookup_names(
     folder_ids: Mapping[bytes, int],
     names: Mapping[bytes, Collection[bytes]],
 ) -> Iterator[Entry]:
-    query = select(entries).where(
-        entries.c.folder_id.in_(bindparam("folders", expanding=True)),
-        entries.c.name.in_(bindparam("names", expanding=True)),
-        _shown_in(version),
-    )
+    query = _NAMED if version is None else _NAMED_IN_VERSION
     for group in batched((folder for folder in names if folder in folder_ids), _FOLDERS_PER_LOOKUP):
         paths = {folder_ids[folder]: folder for folder in group}
         for batch in batched({name for folder in group for name in names[folder]}, _NAMES_PER_LOOKUP):
-            for row in tx.execute(query, {"folders": list(paths), "names": batch}).all():
+            for row in tx.execute(query, {"folders": list(paths), "names": batch, "version": version}).all():
                 if row[1] in names[paths[row[0]]]:
                     yield from_row(paths[row[0]], row)
 
@@ -104,24 +120,34 @@ def beneath(
 ) -> Iterator[Entry]:
     """Yield all entries under a directory, folder by folder. A version of None means every version."""
     top = as_folder(directory)
-    shown = _WITH_FOLDER.where(folders.c.holding_id == holding_id, _shown_in(version)).limit(page)
-    order = (entries.c.name, entries.c.since)
-    last_key = None  # The sort key of the last folder that was read completely.
+    values = {"holding": holding_id, "count": page} | ({} if version is None else {"version": version})
+    first, last = folder_table.key_range(top)
     while True:
-        if after:
-            rest_of_folder = (folders.c.sort_key == after[0]) & (tuple_(*order) > after[1:])
-            query = shown.where(rest_of_folder).order_by(*order)
-        else:
-            query = shown.where(folder_table.beneath(top, last_key)).order_by(folders.c.sort_key, *order)
+        query = _page_query(version is not None, bool(after))
         with reading() as tx:
-            rows = tx.execute(query).all()
+            if after:
+                rows = query.rows(tx, **values, folder=after[0], name=after[1], since=after[2])
+            else:
+                rows = query.rows(tx, **values, first=first, last=last)
         yield from [from_row(row[_FOLDER], row) for row in rows if row[_FOLDER].startswith(top)]
         if len(rows) == page:
             after = rows[-1].sort_key, rows[-1].name, rows[-1].since
         elif after:
-            last_key, after = after[0], None
+            first, after = after[0] + b"\0", None
         else:
             return
+
+
+@cache
+def _page_query(has_version: bool, is_rest_of_folder: bool) -> Prepared:
+    order, key = (entries.c.name, entries.c.since), folders.c.sort_key
+    query = _WITH_FOLDER.where(
+        folders.c.holding_id == bindparam("holding"), _shown_in(bindparam("version") if has_version else None)
+    ).limit(bindparam("count"))
+    if is_rest_of_folder:
+        last = tuple_(*(bindparam(column.name, type_=column.type) for column in order))
+        return Prepared(query.where(key == bindparam("folder"), tuple_(*order) > last).order_by(*order))
+    return Prepared(query.where(key.between(bindparam("first"), bindparam("last"))).order_by(key, *order))
 
 
 def children(

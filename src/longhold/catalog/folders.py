@@ -3,14 +3,20 @@
 import hashlib
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 
+from longhold.catalog.prepared import FEW_ROWS, Prepared, insert_all
 from longhold.catalog.schema import FOLDER_KEY_LENGTH, folders
 from longhold.format.nesting import folders_above
 from longhold.util.iterate import batched
 
 _KEY_PREFIX_LENGTH = FOLDER_KEY_LENGTH - hashlib.sha256().digest_size
 _LONGEST_NAME = 255
+_ID = Prepared(
+    select(folders.c.id).where(
+        folders.c.holding_id == bindparam("holding"), folders.c.sort_key == bindparam("key")
+    )
+)
 _IDS = select(folders.c.path, folders.c.id).where(
     folders.c.holding_id == bindparam("holding"), folders.c.sort_key.in_(bindparam("keys", expanding=True))
 )
@@ -37,12 +43,21 @@ def beneath(
 
     For a very long path the condition may match other folders too, so the caller must check the paths.
     """
-    key, prefix = folders.c.sort_key, folder[:_KEY_PREFIX_LENGTH]
-    is_far_enough = key > after if after else key >= max(prefix, start or b"")
-    return is_far_enough & (key <= (end or prefix + b"\xff" * FOLDER_KEY_LENGTH))
+    key, (first, last) = folders.c.sort_key, key_range(folder)
+    is_far_enough = key > after if after else key >= max(first, start or b"")
+    return is_far_enough & (key <= (end or last))
+
+
+def key_range(folder: bytes) -> tuple[bytes, bytes]:
+    """Return the lowest and the highest sort key that the folder and its descendants can have."""
+    prefix = folder[:_KEY_PREFIX_LENGTH]
+    return prefix, prefix + b"\xff" * FOLDER_KEY_LENGTH
 
 
 def ids(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
+    if len(paths) <= FEW_ROWS:
+        found = {path: _ID.scalar(tx, holding=holding_id, key=sort_key(path)) for path in paths}
+        return {path: folder_id for path, folder_id in found.items() if folder_id}
     return {
         path: folder_id
         for keys in batched(map(sort_key, paths), 1000)
@@ -59,12 +74,14 @@ def with_ancestors(paths: Collection[bytes]) -> set[bytes]:
     return {b"/", *(folder + b"/" for folder in folders_above(paths))}
 
 
-def add(tx: Connection, holding_id: int, paths: Collection[bytes]) -> dict[bytes, int]:
-    if paths:
-        rows = [
-            {"holding_id": holding_id, "sort_key": sort_key(path), "path": path} for path in sorted(paths)
-        ]
-        tx.execute(insert(folders), rows)
+def add(
+    tx: Connection, holding_id: int, paths: Collection[bytes], filled: Collection[bytes] = ()
+) -> dict[bytes, int]:
+    rows = [
+        {"holding_id": holding_id, "sort_key": sort_key(path), "path": path, "is_filled": path in filled}
+        for path in sorted(paths)
+    ]
+    insert_all(tx, folders, rows)
     return ids(tx, holding_id, paths)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, tuple_, update
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import embargoes, holdings, tags, versions
 from longhold.catalog.scope import EVERYTHING, Scope
 from longhold.catalog.sql_helpers import Among, contains_text, most_selective
@@ -25,10 +26,23 @@ _WITH_NEWEST = (
     .join_from(holdings, versions, _NEWEST)
     .outerjoin(embargoes, embargoes.c.holding_id == holdings.c.id)
 )
-_BY_UID = _WITH_NEWEST.where(holdings.c.uid == bindparam("uid"))
-_OWNED = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.owner == bindparam("owner"))
-_ASSET = _WITH_NEWEST.where(holdings.c.label == bindparam("label"), holdings.c.door == "deposit")
-_ID_OF = select(holdings.c.id).where(holdings.c.uid == bindparam("uid"))
+_HAS_LABEL = holdings.c.label == bindparam("label")
+_IS_OWNED = _HAS_LABEL & (holdings.c.owner == bindparam("owner"))
+_BY_ID = Prepared(_WITH_NEWEST.where(holdings.c.id == bindparam("id")))
+_BY_UID = Prepared(_WITH_NEWEST.where(holdings.c.uid == bindparam("uid")))
+_OWNED = Prepared(_WITH_NEWEST.where(_IS_OWNED))
+_ASSET = Prepared(_WITH_NEWEST.where(_HAS_LABEL, holdings.c.door == "deposit"))
+_ID_OF = Prepared(select(holdings.c.id).where(holdings.c.uid == bindparam("uid")))
+_WITH_LABEL = Prepared(select(holdings.c.id, holdings.c.uid).where(_IS_OWNED))
+_VERSIONS_AFTER = Prepared(
+    select(*_VERSION)
+    .where(versions.c.holding_id == bindparam("holding"), versions.c.number > bindparam("after"))
+    .order_by(versions.c.number)
+    .limit(bindparam("count"))
+)
+_TAGS_OF = Prepared(
+    select(tags.c.name, tags.c.value).where(tags.c.holding_id == bindparam("id")).order_by(tags.c.name)
+)
 _TAGS = select(tags).where(tags.c.holding_id.in_(bindparam("ids", expanding=True))).order_by(tags.c.name)
 
 
@@ -47,15 +61,15 @@ def by_label(tx: Connection, label: str, scope: Scope = EVERYTHING) -> list[Hold
 
 
 def owned(tx: Connection, owner: str, label: str) -> Holding | None:
-    return next(iter(_holdings(tx, tx.execute(_OWNED, {"label": label, "owner": owner}).all())), None)
+    return _one(tx, _OWNED, label=label, owner=owner)
 
 
 def asset(tx: Connection, identifier: str) -> Holding | None:
-    return next(iter(_holdings(tx, tx.execute(_ASSET, {"label": identifier}).all())), None)
+    return _one(tx, _ASSET, label=identifier)
 
 
 def by_uid(tx: Connection, uid: str) -> Holding | None:
-    return next(iter(_holdings(tx, tx.execute(_BY_UID, {"uid": uid}).all())), None)
+    return _one(tx, _BY_UID, uid=uid)
 
 
 def by_id(tx: Connection, holding_id: int) -> Holding:
@@ -65,7 +79,7 @@ def by_id(tx: Connection, holding_id: int) -> Holding:
 
 
 def id_of(tx: Connection, uid: str) -> int | None:
-    holding_id: int | None = tx.scalar(_ID_OF, {"uid": uid})
+    holding_id: int | None = _ID_OF.scalar(tx, uid=uid)
     return holding_id
 
 
@@ -74,9 +88,10 @@ def free_label(tx: Connection, owner: str, label: str, for_holding: int) -> None
 
     That happens only in a rebuild, if the record that renamed the other holding is lost.
     """
-    taken = (holdings.c.owner == owner) & (holdings.c.label == label) & (holdings.c.id != for_holding)
-    if uid := tx.scalar(select(holdings.c.uid).where(taken)):
-        tx.execute(update(holdings).where(taken).values(label=f"{label[:200]}-{uid}"))
+    if (other := _WITH_LABEL.first(tx, owner=owner, label=label)) and other.id != for_holding:
+        tx.execute(
+            update(holdings).where(holdings.c.id == other.id).values(label=f"{label[:200]}-{other.uid}")
+        )
 
 
 def page(
@@ -148,7 +163,7 @@ def with_reference(tx: Connection, reference: str) -> list[Holding]:
 
 
 def find(tx: Connection, holding_id: int) -> Holding | None:
-    return next(iter(_select(tx, holdings.c.id == holding_id)), None) if 0 < holding_id < 2**63 else None
+    return _one(tx, _BY_ID, id=holding_id) if 0 < holding_id < 2**63 else None
 
 
 def _tag_conditions(tx: Connection, with_tags: Mapping[str, str]) -> list[ColumnElement[bool]]:
@@ -190,21 +205,23 @@ def versions_before(tx: Connection, holding_id: int, before: int, limit: int) ->
 
 
 def versions_page(tx: Connection, holding_id: int, after: int, limit: int = PAGE) -> list[Version]:
-    query = select(*_VERSION).where(versions.c.holding_id == holding_id, versions.c.number > after)
-    return [Version(*row) for row in tx.execute(query.order_by(versions.c.number).limit(limit))]
+    return [Version(*row) for row in _VERSIONS_AFTER.rows(tx, holding=holding_id, after=after, count=limit)]
 
 
 def _select(
     tx: Connection, *conditions: ColumnElement[bool], order: Sequence[Any] = _BY_LABEL, limit: int = PAGE
 ) -> list[Holding]:
-    return _holdings(tx, tx.execute(_WITH_NEWEST.where(*conditions).order_by(*order).limit(limit)).all())
-
-
-def _holdings(tx: Connection, rows: Sequence[Any]) -> list[Holding]:
+    rows = tx.execute(_WITH_NEWEST.where(*conditions).order_by(*order).limit(limit)).all()
     tags_of: dict[int, dict[str, str]] = defaultdict(dict)
     for holding_id, name, value in tx.execute(_TAGS, {"ids": [row.id for row in rows]}) if rows else ():
         tags_of[holding_id][name] = value
-    return [
-        Holding(*row[:7], tags_of[row.id], Version(*row[7:-4]), *row[-4:])  # type: ignore[call-arg]
-        for row in rows
-    ]
+    return [_holding(row, tags_of[row.id]) for row in rows]
+
+
+def _one(tx: Connection, query: Prepared, **values: Any) -> Holding | None:
+    row = query.first(tx, **values)
+    return _holding(row, dict(_TAGS_OF.rows(tx, id=row.id))) if row else None
+
+
+def _holding(row: Sequence[Any], its_tags: dict[str, str]) -> Holding:
+    return Holding(*row[:7], its_tags, Version(*row[7:-4]), *row[-4:])  # type: ignore[call-arg]

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from longhold.catalog import journal, notices, totals
+from longhold.catalog.prepared import Prepared, insert_all, insert_row, one_of
 from longhold.catalog.schema import (
     accounts,
     claims,
@@ -44,33 +45,51 @@ _HOLDING = select(holdings.c.id).where(holdings.c.uid == jobs.c.holding).scalar_
 _SUMMARY = select(
     *(column for column in jobs.c if column.name not in ("request", "context", "holding")), _HOLDING
 )
-_CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 _STORED = [name for name in Job.__struct_fields__ if name in jobs.c]
-# Clients poll a job's state, so these queries are built only once.
 _THIS = jobs.c.id == bindparam("job")
-_GET, _TALLY = _SUMMARY.where(_THIS), select(jobs.c.tally).where(_THIS)
-_REQUEST, _CONTEXT = select(jobs.c.request).where(_THIS), select(jobs.c.context).where(_THIS)
+_INSERT = insert(jobs)
+_CHANGE = Prepared(update(jobs).where(_THIS))
+_GET = Prepared(_SUMMARY.where(_THIS))
+_TALLY, _REQUEST, _CONTEXT, _OWNER = (
+    Prepared(select(column).where(_THIS)) for column in jobs.c["tally", "request", "context", "owner"]
+)
 _OWNER_EMAIL = select(accounts.c.email).where(
     accounts.c.name == jobs.c.owner, accounts.c.notify, ~accounts.c.disabled
 )
-_ENDING = select(jobs.c.kind, jobs.c.tally, jobs.c.created, _OWNER_EMAIL.scalar_subquery()).where(_THIS)
+_ENDING = Prepared(
+    select(jobs.c.kind, jobs.c.tally, jobs.c.created, _OWNER_EMAIL.scalar_subquery()).where(_THIS)
+)
 _ITS_TASKS = tasks.c.job_id == bindparam("job")
 _WAITING = select(tasks.c.waiting_for).where(_ITS_TASKS, tasks.c.waiting_for.is_not(None))
-_PROGRESS = select(
-    func.sum(tasks.c.files_done),
-    func.sum(tasks.c.size_done),
-    func.count(func.nullif(tasks.c.step != "plan", True)),
-    _WAITING.limit(1).correlate(None).scalar_subquery(),
-).where(_ITS_TASKS)
-_WORKERS = select(tasks.c.worker).where(_ITS_TASKS, tasks.c.token.is_not(None)).distinct()
-_LAST_STEP = (
+_PROGRESS = Prepared(
+    select(
+        func.sum(tasks.c.files_done),
+        func.sum(tasks.c.size_done),
+        func.count(func.nullif(tasks.c.step != "plan", True)),
+        _WAITING.limit(1).correlate(None).scalar_subquery(),
+    ).where(_ITS_TASKS)
+)
+_WORKERS = Prepared(select(tasks.c.worker).where(_ITS_TASKS, tasks.c.token.is_not(None)).distinct())
+_LAST_STEP = Prepared(
     select(steps.c.name).where(steps.c.job_id == bindparam("job")).order_by(steps.c.id.desc()).limit(1)
 )
-_RUNNERS = select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(
-    jobs.c.state.in_(ACTIVE_STATES), jobs.c.runner.is_not(None)
+_RUNNERS = Prepared(
+    select(jobs.c.id, jobs.c.runner, jobs.c.seen).where(
+        one_of(jobs.c.state, ACTIVE_STATES), jobs.c.runner.is_not(None)
+    )
 )
-_LOCK_HOLDER = select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == bindparam("name"))
-_CLEAN_UP = [delete(table).where(table.c.job_id == bindparam("job")) for table in (tasks, needs, claims)]
+_LOCK_HOLDER = Prepared(select(jobs.c.id, jobs.c.owner).where(jobs.c.lock_name == bindparam("name")))
+_NEWEST_LIKE = Prepared(select(func.max(jobs.c.id)).where(jobs.c.fingerprint == bindparam("like")))
+_FINDINGS = Prepared(
+    select(findings)
+    .where(findings.c.job_id == bindparam("job"), findings.c.id > bindparam("after"))
+    .order_by(findings.c.id)
+    .limit(PAGE)
+)
+_REMOVE_FROM = {
+    table: Prepared(delete(table).where(table.c.job_id == bindparam("job")))
+    for table in (tasks, needs, claims, job_pages, findings)
+}
 
 
 class Runner(NamedTuple):
@@ -96,30 +115,30 @@ def add(tx: Connection, kind: str, owner: str, label: str | None, request: bytes
     row = {"kind": kind, "owner": owner, "label": label, "request": request, "fingerprint": fingerprint}
     start = {"state": "queued", "tally": b"{}", "seen": now(), "created": now()}
     start["last_record"] = journal.last_number(tx)
-    key = tx.execute(insert(jobs), {**row, **start}).inserted_primary_key
+    key = tx.execute(_INSERT, {**row, **start}).inserted_primary_key
     assert key
     return int(key[0])
 
 
 def change(tx: Connection, job_id: int, **values: Any) -> None:
-    tx.execute(_CHANGE, {"job": job_id, "seen": now(), **values})
+    _CHANGE.run(tx, job=job_id, **{"seen": now(), **values})
 
 
 def end(tx: Connection, job_id: int, state: JobState, error: LongholdError | None = None) -> None:
     """End a job, and revoke the leases of all its tasks, so that they can commit nothing more."""
-    for statement in _CLEAN_UP:
-        tx.execute(statement, {"job": job_id})
+    for table in (tasks, needs, claims):
+        _REMOVE_FROM[table].run(tx, job=job_id)
     _note_end(tx, job_id, state)
     message, code = (str(error), error.code) if error else (None, None)
     change(tx, job_id, state=state, ended=now(), lock_name=None, error=message, error_code=code)
     add_step(tx, job_id, state, message or "")
     if state == "done":  # The pages are kept only for a retry.
-        tx.execute(delete(job_pages).where(job_pages.c.job_id == job_id))
+        _REMOVE_FROM[job_pages].run(tx, job=job_id)
 
 
 def _note_end(tx: Connection, job_id: int, state: JobState) -> None:
     """Add the job to the statistics. If it ran long, queue a mail to an owner who has asked for one."""
-    kind, body, created, email = tx.execute(_ENDING, {"job": job_id}).one()
+    kind, body, created, email = _ENDING.first(tx, job=job_id)
     tally = msgspec.json.decode(body, type=Tally)
     amounts = int(state == "done"), int(state in FAILED_STATES), tally.files, tally.size
     totals.add_activity(tx, kind, now(), totals.Amounts(*amounts))
@@ -128,7 +147,7 @@ def _note_end(tx: Connection, job_id: int, state: JobState) -> None:
 
 
 def get(tx: Connection, job_id: int) -> Job | None:
-    row = tx.execute(_GET, {"job": job_id}).first()
+    row = _GET.first(tx, job=job_id)
     return _job(tx, row) if row else None
 
 
@@ -165,16 +184,16 @@ def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str
     return (row.id, row.fingerprint) if row else None
 
 
-def _job(tx: Connection, row: Row[*tuple[Any, ...]]) -> Job:
+def _job(tx: Connection, row: Any) -> Job:
     tally, planning, waiting_for = msgspec.json.decode(row.tally, type=Tally), False, None
     step, workers = None, []
     if row.state in ACTIVE_STATES:
         step = last_step(tx, row.id)
-        files, size, plans, waiting_for = tx.execute(_PROGRESS, {"job": row.id}).one()
+        files, size, plans, waiting_for = _PROGRESS.first(tx, job=row.id)
         tally += Tally(files=int(files or 0), size=int(size or 0))
         planning = bool(plans)
-        workers = sorted(set(map(process_of, tx.scalars(_WORKERS, {"job": row.id}))))
-    stored = {name: row._mapping[name] for name in _STORED}
+        workers = sorted({process_of(worker) for (worker,) in _WORKERS.rows(tx, job=row.id)})
+    stored = {name: getattr(row, name) for name in _STORED}
     return Job(
         **{**stored, "tally": tally, "group": row.group_name, "updated": min(row.seen, now())},
         planning=planning,
@@ -185,22 +204,22 @@ def _job(tx: Connection, row: Row[*tuple[Any, ...]]) -> Job:
 
 
 def request_of(tx: Connection, job_id: int) -> bytes:
-    return bytes(tx.execute(_REQUEST, {"job": job_id}).scalar_one())
+    return bytes(_REQUEST.scalar(tx, job=job_id))
 
 
 def context_of(tx: Connection, job_id: int) -> bytes | None:
-    context: bytes | None = tx.scalar(_CONTEXT, {"job": job_id})
+    context: bytes | None = _CONTEXT.scalar(tx, job=job_id)
     return context
 
 
 def newest_like(tx: Connection, fingerprint: str) -> Job | None:
-    job_id = tx.scalar(select(func.max(jobs.c.id)).where(jobs.c.fingerprint == fingerprint))
+    job_id = _NEWEST_LIKE.scalar(tx, like=fingerprint)
     return get(tx, job_id) if job_id else None
 
 
 def runners(tx: Connection) -> list[Runner]:
     """Return the commands that run a job themselves, for the jobs that have not ended."""
-    return [Runner(*row) for row in tx.execute(_RUNNERS)]
+    return [Runner(*row) for row in _RUNNERS.rows(tx)]
 
 
 def last_seen(tx: Connection, job_id: int) -> datetime:
@@ -242,17 +261,17 @@ def require_none_running(tx: Connection) -> None:
 
 
 def lock_holder(tx: Connection, name: str, owner: str | None = None) -> int | None:
-    holder = tx.execute(_LOCK_HOLDER, {"name": name}).first()
+    holder = _LOCK_HOLDER.first(tx, name=name)
     return holder.id if holder and owner in (None, holder.owner) else None
 
 
 def owner_of(tx: Connection, job_id: int) -> str:
-    return str(tx.execute(select(jobs.c.owner).where(jobs.c.id == job_id)).scalar_one())
+    return str(_OWNER.scalar(tx, job=job_id))
 
 
 def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) -> None:
-    if found:
-        tx.execute(insert(findings), [{"job_id": job_id, **msgspec.structs.asdict(item)} for item in found])
+    rows = [{"job_id": job_id, **msgspec.structs.asdict(item)} for item in found]
+    insert_all(tx, findings, rows)
     total = tally_of(tx, job_id) + tally
     for finding in found:
         total.count_finding(finding)
@@ -261,7 +280,7 @@ def report(tx: Connection, job_id: int, tally: Tally, found: Sequence[Finding]) 
 
 def tally_of(tx: Connection, job_id: int) -> Tally:
     """Return the job's stored totals, without the progress of its running tasks."""
-    return msgspec.json.decode(tx.execute(_TALLY, {"job": job_id}).scalar_one(), type=Tally)
+    return msgspec.json.decode(_TALLY.scalar(tx, job=job_id), type=Tally)
 
 
 def set_counts(tx: Connection, job_id: int, **counts: int) -> None:
@@ -269,18 +288,17 @@ def set_counts(tx: Connection, job_id: int, **counts: int) -> None:
 
 
 def remove_findings(tx: Connection, job_id: int) -> None:
-    tx.execute(delete(findings).where(findings.c.job_id == job_id))
+    _REMOVE_FROM[findings].run(tx, job=job_id)
     set_counts(tx, job_id, failed=0, skipped=0, notes=0)
 
 
 def clear_results(tx: Connection, job_id: int) -> None:
-    tx.execute(delete(findings).where(findings.c.job_id == job_id))
+    _REMOVE_FROM[findings].run(tx, job=job_id)
     change(tx, job_id, tally=b"{}", context=None, ended=None, error=None, error_code=None)
 
 
 def findings_page(tx: Connection, job_id: int, after: int) -> list[tuple[int, Finding]]:
-    query = select(findings).where(findings.c.job_id == job_id, findings.c.id > after)
-    rows = tx.execute(query.order_by(findings.c.id).limit(PAGE))
+    rows = _FINDINGS.rows(tx, job=job_id, after=after)
     return [
         (
             row.id,
@@ -303,7 +321,7 @@ def first_fault(tx: Connection, job_id: int) -> str | None:
 
 
 def add_step(tx: Connection, job_id: int, name: str, detail: str = "") -> None:
-    tx.execute(insert(steps), {"job_id": job_id, "time": now(), "name": name, "detail": detail})
+    insert_row(tx, steps, {"job_id": job_id, "time": now(), "name": name, "detail": detail})
 
 
 def enter_step(tx: Connection, job_id: int, name: str) -> None:
@@ -320,7 +338,7 @@ def waiting_since(tx: Connection, job_id: int, step: str) -> datetime:
 
 
 def last_step(tx: Connection, job_id: int) -> str | None:
-    name: str | None = tx.scalar(_LAST_STEP, {"job": job_id})
+    name: str | None = _LAST_STEP.scalar(tx, job=job_id)
     return name
 
 

@@ -5,18 +5,24 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import archive, records, stores
 from longhold.format.records import Record, decode_record
 
-# Each write runs these queries several times, so they are built only once.
-_ARCHIVE_ID, _LAST_NUMBER = select(archive.c.id), select(func.max(records.c.number))
-_STORED_UP_TO = select(stores.c.last_record).where(stores.c.name == bindparam("store"))
-_FORMAT = select(stores.c.format).where(stores.c.name == bindparam("store"))
-_PAGE = select(records).where(records.c.number > bindparam("after")).order_by(records.c.number).limit(200)
+_STORE = stores.c.name == bindparam("store")
+_ARCHIVE_ID = Prepared(select(archive.c.id))
+_LAST_NUMBER = Prepared(select(func.max(records.c.number)))
+_STORED_UP_TO = Prepared(select(stores.c.last_record).where(_STORE))
+_FORMAT = Prepared(select(stores.c.format).where(_STORE))
+_CHANGE_STORE = Prepared(update(stores).where(_STORE))
+_BODY = Prepared(select(records.c.body).where(records.c.number == bindparam("number")))
+_PAGE = Prepared(
+    select(records).where(records.c.number > bindparam("after")).order_by(records.c.number).limit(200)
+)
 
 
 def archive_id(tx: Connection) -> str | None:
-    found: str | None = tx.scalar(_ARCHIVE_ID)
+    found: str | None = _ARCHIVE_ID.scalar(tx)
     return found
 
 
@@ -25,11 +31,11 @@ def set_archive_id(tx: Connection, value: str) -> None:
 
 
 def last_number(tx: Connection) -> int:
-    return tx.scalar(_LAST_NUMBER) or 0
+    return _LAST_NUMBER.scalar(tx) or 0
 
 
 def add(tx: Connection, number: int, body: bytes) -> None:
-    tx.execute(insert(records), {"number": number, "body": body})
+    insert_row(tx, records, {"number": number, "body": body})
 
 
 def replace(tx: Connection, number: int, body: bytes) -> None:
@@ -38,7 +44,7 @@ def replace(tx: Connection, number: int, body: bytes) -> None:
 
 def page(tx: Connection, after: int) -> Sequence[tuple[int, bytes]]:
     """Return the number and body of the next records. The body is empty if a rebuild found it damaged."""
-    return [(number, body) for number, body in tx.execute(_PAGE, {"after": after})]
+    return [(number, body) for number, body in _PAGE.rows(tx, after=after)]
 
 
 def all_after(tx: Connection, after: int) -> Iterator[tuple[int, bytes]]:
@@ -50,17 +56,17 @@ def all_after(tx: Connection, after: int) -> Iterator[tuple[int, bytes]]:
 
 def stored_up_to(tx: Connection, store: str) -> int | None:
     """Return the number up to which the store has every record, or None if it was never written to."""
-    number: int | None = tx.scalar(_STORED_UP_TO, {"store": store})
+    number: int | None = _STORED_UP_TO.scalar(tx, store=store)
     return number
 
 
 def format_of(tx: Connection, store: str) -> int | None:
-    version: int | None = tx.scalar(_FORMAT, {"store": store})
+    version: int | None = _FORMAT.scalar(tx, store=store)
     return version
 
 
 def set_format(tx: Connection, store: str, version: int) -> None:
-    tx.execute(update(stores).where(stores.c.name == store).values(format=version))
+    _CHANGE_STORE.run(tx, store=store, format=version)
 
 
 def store_names(tx: Connection) -> list[str]:
@@ -72,7 +78,7 @@ def set_stored_up_to(tx: Connection, store: str, number: int) -> None:
     if known is None:
         tx.execute(insert(stores).values(name=store, last_record=number))
     elif number > known:
-        tx.execute(update(stores).where(stores.c.name == store).values(last_record=number))
+        _CHANGE_STORE.run(tx, store=store, last_record=number)
 
 
 def forget_stored_from(tx: Connection, number: int) -> None:
@@ -90,6 +96,11 @@ def forget_stores(tx: Connection, except_for: Collection[str] = ()) -> None:
 
 def forget_store(tx: Connection, store: str) -> None:
     tx.execute(delete(stores).where(stores.c.name == store))
+
+
+def body_of(tx: Connection, number: int) -> bytes | None:
+    body: bytes | None = _BODY.scalar(tx, number=number)
+    return body
 
 
 def bodies(tx: Connection, numbers: Collection[int]) -> dict[int, bytes]:

@@ -4,15 +4,21 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 
 import msgspec
-from sqlalchemy import Connection, func, insert, select, tuple_
+from sqlalchemy import Connection, bindparam, func, select, tuple_
 
 from longhold.catalog import entries
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import holdings, packages, versions
 from longhold.catalog.sql_helpers import Among, only
 from longhold.model import Entry, Package
 from longhold.model.deposits import PREMIS_FOLDER
 
 _PAGE = 50  # A package's description may have 1 MiB.
+_OF_HOLDING = select(packages.c.body).where(packages.c.holding_id == bindparam("holding"))
+_OF_VERSION = Prepared(_OF_HOLDING.where(packages.c.version == bindparam("version")))
+_NEWEST = Prepared(
+    _OF_HOLDING.where(packages.c.aip == bindparam("aip")).order_by(packages.c.version.desc()).limit(1)
+)
 
 
 def add(tx: Connection, holding_id: int, package: Package) -> None:
@@ -20,13 +26,12 @@ def add(tx: Connection, holding_id: int, package: Package) -> None:
     row["is_unscanned"] = package.scan != "clean"
     if package.adds_to:
         row["files"] = entries.count_files(tx, holding_id, package.version, package.folder.encode())
-    tx.execute(insert(packages), {**row, "body": msgspec.msgpack.encode(package)})
+    insert_row(tx, packages, {**row, "body": msgspec.msgpack.encode(package)})
 
 
 def newest(tx: Connection, holding_id: int, aip: int) -> Package | None:
     """Return the package that has the AIP's newest metadata."""
-    query = select(packages.c.body).where(packages.c.holding_id == holding_id, packages.c.aip == aip)
-    return _decode(tx.scalar(query.order_by(packages.c.version.desc()).limit(1)))
+    return _decode(_NEWEST.scalar(tx, holding=holding_id, aip=aip))
 
 
 def newest_of(tx: Connection, aips: Collection[tuple[int, int]]) -> dict[tuple[int, int], Package]:
@@ -41,8 +46,7 @@ def newest_of(tx: Connection, aips: Collection[tuple[int, int]]) -> dict[tuple[i
 
 
 def of_version(tx: Connection, holding_id: int, version: int) -> Package | None:
-    this = (packages.c.holding_id == holding_id) & (packages.c.version == version)
-    return _decode(tx.scalar(select(packages.c.body).where(this)))
+    return _decode(_OF_VERSION.scalar(tx, holding=holding_id, version=version))
 
 
 def in_version(tx: Connection, holding_id: int, version: int) -> list[Package]:

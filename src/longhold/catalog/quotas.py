@@ -2,22 +2,23 @@
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import claims, quotas, usage
 from longhold.model import Usage
 
-_GROW = (
+_GROW = Prepared(
     update(usage).where(usage.c.group_name == bindparam("of")).values(used=usage.c.used + bindparam("more"))
 )
-_QUOTA = select(quotas.c.size).where(quotas.c.group_name == bindparam("of"))
+_QUOTA = Prepared(select(quotas.c.size).where(quotas.c.group_name == bindparam("of")))
 
 
 def grow(tx: Connection, group: str, size: int) -> None:
-    if size and not tx.execute(_GROW, {"of": group, "more": size}).rowcount:
+    if size and not _GROW.run(tx, of=group, more=size):
         tx.execute(insert(usage), {"group_name": group, "used": size})
 
 
 def quota_of(tx: Connection, group: str) -> int | None:
-    size: int | None = tx.scalar(_QUOTA, {"of": group})
+    size: int | None = _QUOTA.scalar(tx, of=group)
     return size
 
 

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import copies, needs, recalls, tasks
 from longhold.util.clock import now
 
@@ -74,9 +75,14 @@ def mark_online(tx: Connection, job_id: int, online_stores: Collection[str]) -> 
     tx.execute(update(needs).where(waiting, is_there).values(state="online"))
 
 
+_CLEAR = Prepared(delete(needs).where(needs.c.job_id == bindparam("job")))
+
+
 def clear(tx: Connection, job_id: int, number: int | None = None) -> None:
-    these = () if number is None else (needs.c.pack == number,)
-    tx.execute(delete(needs).where(needs.c.job_id == job_id, *these))
+    if number is None:
+        _CLEAR.run(tx, job=job_id)
+    else:
+        tx.execute(delete(needs).where(needs.c.job_id == job_id, needs.c.pack == number))
 
 
 def claim_recall(tx: Connection, store: str, key: str, stale: datetime, latest: datetime) -> bool:

@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, insert, select
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import file_types, xml_schemas
 from longhold.model import FileType, XmlSchema
 
+_FILE_TYPES = Prepared(select(file_types).order_by(file_types.c.id))
+_SCHEMAS = Prepared(select(xml_schemas).order_by(xml_schemas.c.name))
+
 
 def all_file_types(tx: Connection) -> list[FileType]:
-    return [FileType(*row) for row in tx.execute(select(file_types).order_by(file_types.c.id))]
+    return [FileType(*row) for row in _FILE_TYPES.rows(tx)]
 
 
 def set_file_type(tx: Connection, file_type: FileType) -> None:
@@ -22,7 +26,7 @@ def remove_file_type(tx: Connection, type_id: str) -> bool:
 
 
 def all_schemas(tx: Connection) -> list[XmlSchema]:
-    return [XmlSchema(*row) for row in tx.execute(select(xml_schemas).order_by(xml_schemas.c.name))]
+    return [XmlSchema(*row) for row in _SCHEMAS.rows(tx)]
 
 
 def set_schemas(tx: Connection, schemas: Iterable[XmlSchema]) -> None:

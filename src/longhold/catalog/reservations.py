@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Connection, bindparam, delete, exists, select
 
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import reservations, tasks
 
 # The token for a key that no task will write, and that is reserved only so that the sweep removes it.
 NO_LEASE = "none"
 _IS_HELD = exists().where(tasks.c.token == reservations.c.token)
+_REMOVE = Prepared(
+    delete(reservations).where(
+        reservations.c.store == bindparam("store"), reservations.c.object_key == bindparam("key")
+    )
+)
+_ABANDONED = Prepared(select(reservations.c.store, reservations.c.object_key).where(~_IS_HELD))
 
 
 def add(tx: Connection, store: str, key: str, token: str) -> None:
-    tx.execute(insert(reservations), {"store": store, "object_key": key, "token": token})
+    insert_row(tx, reservations, {"store": store, "object_key": key, "token": token})
 
 
 def remove(tx: Connection, store: str, key: str) -> None:
-    tx.execute(delete(reservations).where(reservations.c.store == store, reservations.c.object_key == key))
+    _REMOVE.run(tx, store=store, key=key)
 
 
 def clear(tx: Connection) -> None:
@@ -39,5 +46,4 @@ def any_left(tx: Connection, token: str) -> bool:
 
 def abandoned(tx: Connection) -> Sequence[tuple[str, str]]:
     """Return the store and key of each reservation whose lease is gone, and which can never be committed."""
-    query = select(reservations.c.store, reservations.c.object_key).where(~_IS_HELD)
-    return [(store, key) for store, key in tx.execute(query)]
+    return [(store, key) for store, key in _ABANDONED.rows(tx)]

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, insert, select
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import leaders, pauses
 from longhold.model import Pause
 
@@ -19,11 +20,11 @@ def appoint_leader(tx: Connection, role: str, worker: str, until: datetime) -> N
     tx.execute(insert(leaders), {"role": role, "worker": worker, "until": until})
 
 
-_ALL_PAUSES = select(pauses)
+_ALL_PAUSES = Prepared(select(pauses))
 
 
 def pauses_by_role(tx: Connection) -> dict[str, Pause]:
-    return {row.role: Pause(row.what, row.reason, row.since) for row in tx.execute(_ALL_PAUSES)}
+    return {row.role: Pause(row.what, row.reason, row.since) for row in _ALL_PAUSES.rows(tx)}
 
 
 def add_pause(tx: Connection, role: str, pause: Pause) -> None:

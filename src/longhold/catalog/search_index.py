@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, exists, insert, select, tuple_
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import fields, holdings, packages, words
 from longhold.catalog.scope import Scope
 from longhold.catalog.sql_helpers import insert_rows, most_selective
@@ -17,6 +18,8 @@ PAGE = 128
 # The values of the column `aip` for the words of a holding itself, and for those of its files.
 HOLDING, FILES = 0, -1
 _BUILT_IN_FIELDS = ("id", "checksum")
+
+_FIELDS = Prepared(select(fields.c.name))
 
 _Row = tuple[bytes, str, int, int, int]
 
@@ -74,7 +77,7 @@ def _rows(holding_id: int, aip: int, source: int, texts: Description) -> list[_R
 def _add(tx: Connection, rows: list[_Row]) -> None:
     insert_rows(tx, words, rows)
     used = {row[1] for row in rows}.difference(_BUILT_IN_FIELDS)
-    if used and (new := used - set(tx.scalars(select(fields.c.name)))):
+    if used and (new := used - {name for (name,) in _FIELDS.rows(tx)}):
         tx.execute(insert(fields), [{"name": name} for name in new])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from longhold.config.settings import CatalogSettings
@@ -37,8 +37,7 @@ class Server(ABC):
             self.driver_url(),
             isolation_level="AUTOCOMMIT" if self.autocommits else None,
             hide_parameters=True,
-            max_overflow=-1,
-            pool_use_lifo=True,
+            poolclass=NullPool,
         )
         event.listen(engine, "connect", lambda connection, _: self.configure(connection), insert=True)
         return engine

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
-from sqlalchemy.exc import DisconnectionError, OperationalError
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from longhold.catalog.upgrade import upgrade
@@ -20,6 +21,7 @@ from longhold.errors import CatalogDamaged, CatalogError, LongholdError
 from longhold.util.names import show
 
 _LOCK_WAIT_SECONDS = 3600
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.01
 _NEARLY_FULL = 2**20
 _MAX_REWRITTEN_SIZE = 2**30
 _REBUILD = (
@@ -38,7 +40,7 @@ def exists(file: Path) -> bool:
 
 def _inode_of(file: Path) -> int | None:
     try:
-        return file.stat().st_ino
+        return os.stat(file).st_ino
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -56,9 +58,15 @@ def open_engine(file: Path) -> Engine:
         raise CatalogError(f"cannot create the catalog {show(str(file))}: {error.strerror}") from error
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
-        connect_args={"isolation_level": None, "timeout": 60},  # longhold issues BEGIN itself.
+        # longhold issues BEGIN itself.
+        connect_args={
+            "isolation_level": None,
+            "timeout": 60,
+            "check_same_thread": False,
+            "cached_statements": 512,
+        },
         hide_parameters=True,
-        max_overflow=-1,
+        poolclass=NullPool,
     )
 
     @event.listens_for(engine, "do_connect")
@@ -66,12 +74,6 @@ def open_engine(file: Path) -> Engine:
         if (inode := _inode_of(file)) is None:
             raise CatalogError(f"the catalog file {show(str(file))} has disappeared", _REBUILD)
         pooled.info["inode"] = inode
-
-    @event.listens_for(engine, "checkout")
-    def reconnect_if_replaced(_: object, pooled: ConnectionPoolEntry, __: object) -> None:
-        """Keep a server from writing to the old file after the catalog was lost and rebuilt."""
-        if pooled.info["inode"] != _inode_of(file):
-            raise DisconnectionError
 
     @event.listens_for(engine, "invalidate")
     def release_lock(connection: sqlite3.Connection, *_: object) -> None:
@@ -96,6 +98,11 @@ def open_engine(file: Path) -> Engine:
     return engine
 
 
+def is_current(connection: Connection, file: Path) -> bool:
+    """Keep a server from writing to the old file after the catalog was lost and rebuilt."""
+    return bool(connection.info["inode"] == _inode_of(file))
+
+
 @contextmanager
 def _folder_lock(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
@@ -108,22 +115,35 @@ def _folder_lock(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def empty_in_memory() -> Iterator[Connection]:
-    engine, script = _empty_catalog()
+    engine, content = _empty_catalog()
     with engine.connect() as connection:
-        connection.connection.executescript(script)
+        _driver(connection).deserialize(content)
         yield connection
 
 
 @cache
-def _empty_catalog() -> tuple[Engine, str]:
+def _empty_catalog() -> tuple[Engine, bytes]:
     engine = create_engine("sqlite://", poolclass=NullPool)
     with engine.connect() as connection:
         upgrade(connection)
-        return engine, "\n".join(connection.connection.iterdump())
+        connection.commit()
+        return engine, _driver(connection).serialize()
 
 
 def begin_reading(connection: Connection) -> None:
-    connection.connection.execute("BEGIN")  # This takes no lock yet, so it cannot fail.
+    _driver(connection).execute("BEGIN")  # This takes no lock yet, so it cannot fail.
+
+
+def end_reading(connection: Connection) -> bool:
+    """End a snapshot that SQLAlchemy has not seen. Return whether that has worked."""
+    with suppress(sqlite3.Error):
+        _driver(connection).rollback()
+        return True
+    return False
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
 @contextmanager
@@ -132,10 +152,12 @@ def changing_schema(connection: Connection) -> Iterator[None]:
     yield
 
 
-def begin_writing(connection: Connection) -> None:
-    """Wait for the write lock in short attempts, because SQLite ignores Ctrl-C while it waits."""
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    connection.connection.execute("PRAGMA busy_timeout = 50")
+def begin_writing(connection: Connection, durable: bool = True) -> None:
+    """Wait for the write lock. SQLite's own wait ignores Ctrl-C, and sleeps longer than a write takes."""
+    deadline, pause = time.monotonic() + _LOCK_WAIT_SECONDS, _SHORTEST_PAUSE
+    driver = _driver(connection)
+    driver.execute("PRAGMA busy_timeout = 0")
+    driver.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
     while True:
         try:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -143,7 +165,8 @@ def begin_writing(connection: Connection) -> None:
         except OperationalError as error:
             if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-    connection.connection.execute("PRAGMA busy_timeout = 60000")
+        time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+    driver.execute("PRAGMA busy_timeout = 60000")
 
 
 def check(connection: Connection, file: Path) -> None:
@@ -156,6 +179,7 @@ def remove_remnants(connection: Connection, file: Path) -> None:
 
     All writers wait for that, so a very large file only has its log emptied.
     """
+    connection.connection.execute("PRAGMA synchronous = FULL")
     if file.stat().st_size <= _MAX_REWRITTEN_SIZE:
         connection.exec_driver_sql("VACUUM")
     connection.connection.execute("PRAGMA busy_timeout = 5000")

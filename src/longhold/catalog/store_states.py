@@ -5,10 +5,11 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from longhold.catalog import schema
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import connections, retired_stores
 from longhold.errors import TryAgain
 
-_RETIRED = select(retired_stores.c.store).where(retired_stores.c.store == bindparam("store"))
+_RETIRED = Prepared(select(retired_stores.c.store).where(retired_stores.c.store == bindparam("store")))
 
 
 def last_seen(tx: Connection, store: str) -> datetime | None:
@@ -29,7 +30,7 @@ def set_retired(tx: Connection, store: str, is_retired: bool) -> None:
 
 def refuse_retired(tx: Connection, store: str) -> None:
     """Raise for a retired store. A task that is tried again then uses the new settings."""
-    if tx.scalar(_RETIRED, {"store": store}):
+    if _RETIRED.scalar(tx, store=store):
         raise TryAgain(
             f"the store '{store}' has been retired, so nothing more is written to it",
             "Remove it from the settings on every machine. To use it again, add it anew "

@@ -8,11 +8,12 @@ and small jobs therefore share the workers evenly.
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
+from longhold.catalog.prepared import Prepared, insert_all
 from longhold.catalog.schema import jobs, payloads, tasks
 from longhold.model import role_of
 from longhold.util.clock import now
@@ -53,7 +54,6 @@ class Queued(NamedTuple):
 # One job, by its id, or the tasks of a role.
 Scope = int | Queued
 
-# Every task runs these queries, so they are built only once.
 _TASKS = select(*(jobs.c.kind if name == "kind" else tasks.c[name] for name in Task._fields)).join_from(
     tasks, jobs
 )
@@ -61,18 +61,19 @@ _IS_UNCLAIMED = tasks.c.token.is_(None)
 _TIME_HAS_COME = tasks.c.due <= bindparam("now")
 _IS_DUE = _IS_UNCLAIMED & (_TIME_HAS_COME | (tasks.c.due > bindparam("latest")))
 _HELD = tasks.c.token == bindparam("held")
-_CLAIM = update(tasks).where(
-    tasks.c.id == bindparam("task"), tasks.c.token.is_(None), tasks.c.due == bindparam("was_due")
+_CLAIM = Prepared(
+    update(tasks).where(tasks.c.id == bindparam("task"), _IS_UNCLAIMED, tasks.c.due == bindparam("was_due"))
 )
-_CHANGE_HELD = update(tasks).where(_HELD)
-_FIND_HELD = select(tasks.c.id).where(_HELD)
-_REMOVE_HELD = delete(tasks).where(_HELD)
+_CHANGE_HELD = Prepared(update(tasks).where(_HELD))
+_FIND_HELD = Prepared(select(tasks.c.id).where(_HELD))
+_REMOVE_HELD = Prepared(delete(tasks).where(_HELD))
 _PAYLOAD = select(payloads.c.body).where(payloads.c.task_id == tasks.c.id).scalar_subquery()
-_NEWEST = (
-    select(tasks.c.id, tasks.c.turn).where(tasks.c.job_id == bindparam("job")).order_by(tasks.c.id.desc())
+_OF_JOB = tasks.c.job_id == bindparam("job")
+_REMOVE_OTHERS = Prepared(delete(tasks).where(_OF_JOB, tasks.c.id != bindparam("but")))
+_NEWEST = Prepared(
+    select(tasks.c.id, tasks.c.turn).where(_OF_JOB).order_by(tasks.c.id.desc()).limit(bindparam("count"))
 )
-_LAST = _NEWEST.limit(1)
-_JOB = select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == bindparam("job"))
+_JOB = Prepared(select(jobs.c.kind, jobs.c.runner).where(jobs.c.id == bindparam("job")))
 
 
 def collect_due(tx: Connection) -> list[Due]:
@@ -85,23 +86,22 @@ def collect_due(tx: Connection) -> list[Due]:
 def add(tx: Connection, job_id: int, step: str, bodies: Sequence[bytes] = (b"",)) -> None:
     if not bodies:
         return
-    kind, runner = tx.execute(_JOB, {"job": job_id}).one()
+    kind, runner = _JOB.first(tx, job=job_id)
     role = None if runner else role_of(kind, step)
     first = {"plan": _OPENING, "work": None, "recall": None}.get(step, _CLOSING)
     first = _next_turn(tx, job_id, role) if first is None else first
     row = {"job_id": job_id, "step": step, "role": role, "due": _AT_ONCE, "failures": 0, **_UNCLAIMED}
-    tx.execute(insert(tasks), [{**row, "turn": first + place} for place in range(len(bodies))])
-    ids = sorted(tx.scalars(_NEWEST.limit(len(bodies)), {"job": job_id}))
-    tx.execute(
-        insert(payloads),
-        [{"task_id": new_id, "body": body} for new_id, body in zip(ids, bodies, strict=True)],
+    insert_all(tx, tasks, [{**row, "turn": first + place} for place in range(len(bodies))])
+    ids = sorted(new.id for new in _NEWEST.rows(tx, job=job_id, count=len(bodies)))
+    insert_all(
+        tx, payloads, [{"task_id": new_id, "body": body} for new_id, body in zip(ids, bodies, strict=True)]
     )
     if role:
         tx.info["due"] += [Due(task_id, job_id, role, step) for task_id in ids]
 
 
 def _next_turn(tx: Connection, job_id: int, role: str | None) -> int:
-    last = tx.execute(_LAST, {"job": job_id}).first()
+    last = _NEWEST.first(tx, job=job_id, count=1)
     return max(_current_turn(tx, role), last.turn + 1 if last else 0)
 
 
@@ -113,22 +113,30 @@ def _current_turn(tx: Connection, role: str | None) -> int:
     return reached or _FIRST_WORK
 
 
-def _within(scope: Scope) -> ColumnElement[bool]:
-    if isinstance(scope, int):
-        return tasks.c.job_id == scope
-    own = tasks.c.role == scope.role
-    return own & (tasks.c.turn == _CLOSING) if scope.closing_only else own
+def _split(scope: Scope) -> tuple[Queued | None, dict[str, int]]:
+    """Return the part of the scope that shapes a query, and the query's values. All jobs share one query."""
+    return (None, {"job": scope}) if isinstance(scope, int) else (scope, {})
 
 
-@lru_cache
-def _due_query(scope: Scope, limit: int, with_payload: bool = False) -> Select[*tuple[Any, ...]]:
-    order = (tasks.c.id,) if isinstance(scope, int) else (tasks.c.turn, tasks.c.job_id)
-    query = _TASKS.where(_within(scope), _IS_DUE).order_by(*order).limit(limit)
-    return query.add_columns(_PAYLOAD) if with_payload else query
+def _within(queued: Queued | None) -> ColumnElement[bool]:
+    if queued is None:
+        return _OF_JOB
+    own = tasks.c.role == queued.role
+    return own & (tasks.c.turn == _CLOSING) if queued.closing_only else own
 
 
-def _times(longest_delay: timedelta) -> dict[str, datetime]:
-    return {"now": now(), "latest": now() + longest_delay}
+@cache
+def _due_query(queued: Queued | None, limit: int, with_payload: bool) -> Prepared:
+    order = (tasks.c.turn, tasks.c.job_id) if queued else (tasks.c.id,)
+    query = _TASKS.where(_within(queued), _IS_DUE).order_by(*order).limit(limit)
+    return Prepared(query.add_columns(_PAYLOAD) if with_payload else query)
+
+
+def _find_due(
+    tx: Connection, scope: Scope, longest_delay: timedelta, limit: int, with_payload: bool
+) -> list[Any]:
+    queued, values = _split(scope)
+    return _due_query(queued, limit, with_payload).rows(tx, now=now(), latest=now() + longest_delay, **values)
 
 
 def due(tx: Connection, scope: Scope, longest_delay: timedelta, limit: int = 1) -> list[Task]:
@@ -136,12 +144,12 @@ def due(tx: Connection, scope: Scope, longest_delay: timedelta, limit: int = 1) 
 
     A task that is due more than `longest_delay` ahead was dated by a wrong clock, and counts as due now.
     """
-    return [Task(*row) for row in tx.execute(_due_query(scope, limit), _times(longest_delay))]
+    return [Task(*row) for row in _find_due(tx, scope, longest_delay, limit, with_payload=False)]
 
 
 def first_due(tx: Connection, scope: Scope, longest_delay: timedelta) -> tuple[Task, bytes] | None:
     """Return the first due task and its payload."""
-    row = tx.execute(_due_query(scope, 1, True), _times(longest_delay)).first()
+    row = next(iter(_find_due(tx, scope, longest_delay, 1, with_payload=True)), None)
     return (Task(*row[:-1]), bytes(row[-1])) if row else None
 
 
@@ -153,34 +161,32 @@ def claim(tx: Connection, task: Task, worker: str, until: datetime) -> Task | No
         "due": until,
         "waiting_for": None,
     }
-    is_ours = tx.execute(_CLAIM, {"task": task.id, "was_due": task.due, **lease}).rowcount == 1
+    is_ours = _CLAIM.run(tx, task=task.id, was_due=task.due, **lease) == 1
     return task._replace(**lease) if is_ours else None
 
 
 def unclaimed(tx: Connection, job_id: int) -> Task:
     """Return the job's only unclaimed task."""
-    return Task(*tx.execute(_TASKS.where(_within(job_id), tasks.c.token.is_(None))).one())
+    return Task(*tx.execute(_TASKS.where(tasks.c.job_id == job_id, _IS_UNCLAIMED)).one())
 
 
-@lru_cache
-def _claimed_query(scope: Scope) -> Select[*tuple[Any, ...]]:
-    return _TASKS.where(_within(scope), tasks.c.token > "")
+@cache
+def _claimed_query(queued: Queued | None) -> Prepared:
+    return Prepared(_TASKS.where(_within(queued), tasks.c.token > ""))
 
 
 def claimed(tx: Connection, scope: Scope) -> list[Task]:
-    return [Task(*row) for row in tx.execute(_claimed_query(scope))]
+    queued, values = _split(scope)
+    return [Task(*row) for row in _claimed_query(queued).rows(tx, **values)]
 
 
 def renew(tx: Connection, task: Task, until: datetime, **values: Any) -> bool:
     """Extend the lease. Return False if the lease was lost."""
-    return (
-        tx.execute(_CHANGE_HELD, {"held": task.token, "due": until, "waiting_for": None, **values}).rowcount
-        == 1
-    )
+    return _CHANGE_HELD.run(tx, held=task.token, due=until, **{"waiting_for": None, **values}) == 1
 
 
 def is_held(tx: Connection, task: Task) -> bool:
-    return tx.scalar(_FIND_HELD, {"held": task.token}) is not None
+    return _FIND_HELD.scalar(tx, held=task.token) is not None
 
 
 def postpone(tx: Connection, task: Task, until: datetime, waiting_for: str | None, failures: int) -> bool:
@@ -201,11 +207,11 @@ def move_to_end(tx: Connection, task: Task) -> None:
 
 def remove(tx: Connection, task: Task) -> bool:
     """Remove the task. Return False if the lease was lost."""
-    return tx.execute(_REMOVE_HELD, {"held": task.token}).rowcount == 1
+    return _REMOVE_HELD.run(tx, held=task.token) == 1
 
 
 def remove_all(tx: Connection, job_id: int, but: int = 0) -> None:
-    tx.execute(delete(tasks).where(tasks.c.job_id == job_id, tasks.c.id != but))
+    _REMOVE_OTHERS.run(tx, job=job_id, but=but)
 
 
 def remove_unstarted(tx: Connection, job_id: int) -> int:
@@ -225,7 +231,7 @@ def has_earlier(tx: Connection, task: Task) -> bool:
 
 
 def any_left(tx: Connection, job_id: int) -> bool:
-    return tx.scalar(_LAST, {"job": job_id}) is not None
+    return bool(_NEWEST.rows(tx, job=job_id, count=1))
 
 
 def has_step(tx: Connection, job_id: int, step: str) -> bool:

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, func, insert, select, true, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from longhold.catalog import jobs, schema
+from longhold.catalog.prepared import Prepared, insert_row, one_of
 from longhold.catalog.schema import tickets
 from longhold.catalog.scope import Scope
 from longhold.model import ACTIVE_STATES, Scan, Ticket
@@ -19,17 +20,22 @@ _linked = tickets.alias()
 # Uploads are ordered by their first ticket, so an upload keeps its position if a loader dies and it gets a
 # new ticket.
 _FIRST_TICKET = select(func.min(_linked.c.job_id)).where(_linked.c.token == tickets.c.token).scalar_subquery()
-# Each ticket runs these queries several times, so they are built only once.
 _THIS = tickets.c.job_id == bindparam("job")
-_CHANGE, _NOTES = update(tickets).where(_THIS), select(tickets.c.notes).where(_THIS)
-_FIRST_OF_THIS = select(_FIRST_TICKET).select_from(tickets).where(_THIS)
-_UNSETTLED = (
-    select(tickets.c.job_id)
-    .join(schema.jobs)
-    .where(tickets.c.settled.is_(False), schema.jobs.c.state.not_in(ACTIVE_STATES))
-    .order_by(tickets.c.job_id)
+_CHANGE = Prepared(update(tickets).where(_THIS))
+_GET = Prepared(select(tickets).where(_THIS))
+_FIRST_OF_THIS = Prepared(select(_FIRST_TICKET).select_from(tickets).where(_THIS))
+_WITH_TOKEN = Prepared(select(tickets.c.job_id).where(tickets.c.token == bindparam("token")).limit(1))
+_IDS = select(tickets.c.job_id).join(schema.jobs)
+_IS_ACTIVE = one_of(schema.jobs.c.state, ACTIVE_STATES)
+_UNSETTLED = _IDS.where(tickets.c.settled.is_(False), ~_IS_ACTIVE).order_by(tickets.c.job_id)
+_ALL_UNSETTLED, _THIS_UNSETTLED = Prepared(_UNSETTLED), Prepared(_UNSETTLED.where(_THIS))
+_IS_NAMED = tickets.c.identifier == bindparam("identifier")
+_EARLIER = _IDS.where(_IS_ACTIVE, bindparam("first") > _FIRST_TICKET).limit(1)
+_EARLIER_NAMED = Prepared(_EARLIER.where(_IS_NAMED))
+_EARLIER_NAMED_OR_UNKNOWN = Prepared(_EARLIER.where(_IS_NAMED | tickets.c.identifier.is_(None)))
+_LATER_STORED = Prepared(
+    _IDS.where(_IS_NAMED, schema.jobs.c.version.is_not(None), bindparam("first") < _FIRST_TICKET).limit(1)
 )
-_THIS_UNSETTLED = _UNSETTLED.where(_THIS)
 
 
 class TicketProgress(Struct):
@@ -53,22 +59,22 @@ class TicketProgress(Struct):
 
 def add(tx: Connection, job_id: int, file_name: bytes, notes: TicketProgress, **values: Any) -> None:
     row = {"job_id": job_id, "file_name": file_name, "settled": False, "notes": msgspec.msgpack.encode(notes)}
-    tx.execute(insert(tickets), row | values)
+    insert_row(tx, tickets, row | values)
 
 
 def change(tx: Connection, job_id: int, notes: TicketProgress | None = None, **values: Any) -> None:
     if notes:
         values["notes"] = msgspec.msgpack.encode(notes)
-    tx.execute(_CHANGE, {"job": job_id, **values})
+    _CHANGE.run(tx, job=job_id, **values)
 
 
 def notes_of(tx: Connection, job_id: int) -> TicketProgress:
-    body = tx.execute(_NOTES, {"job": job_id}).scalar_one()
-    return msgspec.msgpack.decode(body, type=TicketProgress)
+    return msgspec.msgpack.decode(_GET.first(tx, job=job_id).notes, type=TicketProgress)
 
 
 def get(tx: Connection, job_id: int) -> Ticket | None:
-    return next(iter(_select(tx, tickets.c.job_id == job_id)), None)
+    row = _GET.first(tx, job=job_id)
+    return _ticket(tx, row) if row else None
 
 
 def within(tx: Connection, scope: Scope, name: str | None, before: int | None, limit: int) -> list[Ticket]:
@@ -79,7 +85,8 @@ def within(tx: Connection, scope: Scope, name: str | None, before: int | None, l
         conditions.append(has_name | (tickets.c.identifier == name) if is_text(name) else has_name)
     if before is not None:
         conditions.append(tickets.c.job_id < before)
-    return _select(tx, and_(true(), *conditions), limit)
+    query = select(tickets).join(schema.jobs).where(*conditions).order_by(tickets.c.job_id.desc())
+    return [_ticket(tx, row) for row in tx.execute(query.limit(limit)).all()]
 
 
 def file_names(tx: Connection, job_ids: list[int]) -> dict[int, bytes]:
@@ -88,45 +95,33 @@ def file_names(tx: Connection, job_ids: list[int]) -> dict[int, bytes]:
 
 
 def has_token(tx: Connection, token: str) -> bool:
-    return bool(tx.scalar(select(exists().where(tickets.c.token == token))))
+    return bool(_WITH_TOKEN.rows(tx, token=token))
 
 
 def earlier_upload(tx: Connection, job_id: int, identifier: str, or_unknown: bool) -> int | None:
     """Return an active ticket for an earlier upload with this identifier, or (`or_unknown`) none yet."""
-    may_match = tickets.c.identifier == identifier
-    if or_unknown:
-        may_match |= tickets.c.identifier.is_(None)
-    is_active = schema.jobs.c.state.in_(ACTIVE_STATES)
-    return _any(tx, may_match, is_active, _first_ticket_of(tx, job_id) > _FIRST_TICKET)
+    return _rival(tx, _EARLIER_NAMED_OR_UNKNOWN if or_unknown else _EARLIER_NAMED, job_id, identifier)
 
 
 def later_upload(tx: Connection, job_id: int, identifier: str) -> int | None:
     """Return a ticket for a later upload that has already been stored under this identifier."""
-    is_stored = (tickets.c.identifier == identifier) & schema.jobs.c.version.is_not(None)
-    return _any(tx, is_stored, _first_ticket_of(tx, job_id) < _FIRST_TICKET)
+    return _rival(tx, _LATER_STORED, job_id, identifier)
 
 
-def _first_ticket_of(tx: Connection, job_id: int) -> int:
-    return tx.scalar(_FIRST_OF_THIS, {"job": job_id}) or job_id
-
-
-def _any(tx: Connection, *conditions: ColumnElement[bool]) -> int | None:
-    found: int | None = tx.scalar(select(tickets.c.job_id).join(schema.jobs).where(*conditions).limit(1))
+def _rival(tx: Connection, query: Prepared, job_id: int, identifier: str) -> int | None:
+    first = _FIRST_OF_THIS.scalar(tx, job=job_id) or job_id
+    found: int | None = query.scalar(tx, first=first, identifier=identifier)
     return found
 
 
 def unsettled(tx: Connection, only: int | None = None) -> list[int]:
     """Return the tickets that have ended, but still need their receipt or the removal of their upload."""
-    return list(tx.scalars(_UNSETTLED) if only is None else tx.scalars(_THIS_UNSETTLED, {"job": only}))
+    rows = _ALL_UNSETTLED.rows(tx) if only is None else _THIS_UNSETTLED.rows(tx, job=only)
+    return [row.job_id for row in rows]
 
 
-def _select(tx: Connection, condition: ColumnElement[bool], limit: int = PAGE) -> list[Ticket]:
-    found = []
-    for row in tx.execute(
-        select(tickets).join(schema.jobs).where(condition).order_by(tickets.c.job_id.desc()).limit(limit)
-    ).all():
-        job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=TicketProgress)
-        assert job
-        learnt = {name: getattr(notes, name) for name in Ticket.__struct_fields__ if hasattr(notes, name)}
-        found.append(Ticket(job, row.file_name, row.identifier, row.previous, row.next, **learnt))
-    return found
+def _ticket(tx: Connection, row: Any) -> Ticket:
+    job, notes = jobs.get(tx, row.job_id), msgspec.msgpack.decode(row.notes, type=TicketProgress)
+    assert job
+    learnt = {name: getattr(notes, name) for name in Ticket.__struct_fields__ if hasattr(notes, name)}
+    return Ticket(job, row.file_name, row.identifier, row.previous, row.next, **learnt)

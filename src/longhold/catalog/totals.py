@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, bindparam, delete, func, insert, literal, or_, select, update
 
+from longhold.catalog.prepared import Prepared, insert_row
 from longhold.catalog.schema import activity, copies, format_totals, holdings, packs, totals
 from longhold.catalog.sql_helpers import Among, only
 from longhold.model import Door, Entry
@@ -16,7 +17,7 @@ from longhold.model import Door, Entry
 Key = tuple[str, str]
 HOLDINGS, PACKS = ("", "holdings"), ("", "packs")
 
-_GROW = (
+_GROW = Prepared(
     update(totals)
     .where(totals.c.store == bindparam("of"), totals.c.what == bindparam("kind"))
     .values(number=totals.c.number + bindparam("more"), size=totals.c.size + bindparam("bytes"))
@@ -43,8 +44,8 @@ def read(tx: Connection) -> Totals:
 
 
 def grow(tx: Connection, key: Key, number: int, size: int = 0) -> None:
-    if not tx.execute(_GROW, {"of": key[0], "kind": key[1], "more": number, "bytes": size}).rowcount:
-        tx.execute(insert(totals), {"store": key[0], "what": key[1], "number": number, "size": size})
+    if not _GROW.run(tx, of=key[0], kind=key[1], more=number, bytes=size):
+        insert_row(tx, totals, {"store": key[0], "what": key[1], "number": number, "size": size})
 
 
 def counted(tx: Connection, among: Among = None) -> Totals:
@@ -91,7 +92,7 @@ _CURRENT_PERIODS = and_(
         )
     ),
 )
-_GROW_ACTIVITY = (
+_GROW_ACTIVITY = Prepared(
     update(activity)
     .where(_CURRENT_PERIODS)
     .values({name: activity.c[name] + bindparam(f"more_{name}") for name in Amounts._fields})
@@ -102,7 +103,7 @@ def add_activity(tx: Connection, kind: str, when: datetime, amounts: Amounts) ->
     starts = {width: int(when.timestamp()) // width * width for width in _PERIODS_KEPT} | {ALL_TIME: 0}
     current = {"of": kind, **{f"start_{width}": start for width, start in starts.items()}}
     more = {f"more_{name}": amount for name, amount in amounts._asdict().items()}
-    if tx.execute(_GROW_ACTIVITY, current | more).rowcount == len(starts):
+    if _GROW_ACTIVITY.run(tx, **current, **more) == len(starts):
         return
     for width in starts.keys() - set(tx.scalars(select(activity.c.width).where(_CURRENT_PERIODS), current)):
         if width in _PERIODS_KEPT:
@@ -131,7 +132,7 @@ def activity_since(tx: Connection, width: int, first: int = 0) -> list[tuple[int
 
 # Serial numbers and dates do not count as extensions, or a holding could have as many formats as files.
 _EXTENSION = re.compile(rb"(?=.*[a-z])(?!.*[0-9]{2})[a-z0-9]{1,8}")
-_GROW_FORMAT = (
+_GROW_FORMAT = Prepared(
     update(format_totals)
     .where(format_totals.c.door == bindparam("of"), format_totals.c.format == bindparam("kind"))
     .values(files=format_totals.c.files + bindparam("more"), size=format_totals.c.size + bindparam("bytes"))
@@ -148,8 +149,8 @@ class FormatCount(NamedTuple):
 def count_formats(tx: Connection, door: Door, listed: Iterable[Entry], sign: int = 1) -> None:
     for name, (files, total) in formats_in(listed).items():
         more, size = sign * files, sign * total
-        if not tx.execute(_GROW_FORMAT, {"of": door, "kind": name, "more": more, "bytes": size}).rowcount:
-            tx.execute(insert(format_totals), {"door": door, "format": name, "files": more, "size": size})
+        if not _GROW_FORMAT.run(tx, of=door, kind=name, more=more, bytes=size):
+            insert_row(tx, format_totals, {"door": door, "format": name, "files": more, "size": size})
 
 
 def formats_in(listed: Iterable[Entry]) -> dict[str, Total]:

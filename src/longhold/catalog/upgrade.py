@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, Dialect, MetaData, String, Table, inspect, select
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from longhold.catalog import schema
+from longhold.catalog.prepared import Prepared
 from longhold.errors import CatalogError
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _revisions = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+REVISION_QUERY = Prepared(select(_revisions))
 
 
 def revision_of(connection: Connection) -> str | None:
@@ -51,13 +54,26 @@ def _create(connection: Connection) -> None:
     present = inspect(connection).get_table_names()
     for table in schema.metadata.sorted_tables:
         if table.name not in present:
-            table.create(connection)
+            for statement in _definition_of(table, connection.dialect):
+                connection.exec_driver_sql(statement)
         else:  # MySQL cannot roll back an earlier attempt that was interrupted.
             for index in table.indexes:
                 index.create(connection, checkfirst=True)
     _revisions.create(connection, checkfirst=True)
     connection.execute(schema.archive.insert().values(slot=1))
     connection.execute(_revisions.insert().values(version_num=schema.REVISION))
+
+
+_DEFINITIONS: dict[tuple[str, Table], list[str]] = {}
+
+
+def _definition_of(table: Table, dialect: Dialect) -> list[str]:
+    """A first write creates the tables twice: in memory while there is no file yet, and then in the file."""
+    key = dialect.name + "-mariadb" * getattr(dialect, "is_mariadb", False), table
+    if key not in _DEFINITIONS:
+        parts = CreateTable(table), *map(CreateIndex, table.indexes)
+        _DEFINITIONS[key] = [str(part.compile(dialect=dialect)) for part in parts]
+    return _DEFINITIONS[key]
 
 
 def migrate(connection: Connection) -> None:

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from longhold.cli import completion  # noqa: F401  Importing it registers our bash completion with click.
-from longhold.cli.base import Invocation
 from longhold.cli.main_group import MainGroup
+from longhold.util.fast_imports import importing
 
 # `main` passes this as the context object. A program that only embeds the command line must not be forked.
 OWN_PROCESS = "own process"
@@ -123,4 +122,7 @@ def cli(context: click.Context, home: Path | None, config: Path | None) -> None:
       longhold get photos --target out  # Restore it into the folder out.
       longhold deposit thesis.zip       # Check a package and archive it.
     """
+    with importing():  # The list of commands is printed without this.
+        from longhold.cli.base import Invocation
+
     context.obj = Invocation(context, home, config, may_fork=context.obj == OWN_PROCESS)

@@ -1,7 +1,6 @@
 """What all commands share: the open archive, common options and exit codes."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 from click.shell_completion import CompletionItem
 
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.output import Output
 from longhold.cli.watchdog import WATCHDOG
 from longhold.config.login import Login, in_force
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EXIT_FAILED = 1
-EXIT_PARTIAL = 3
-EXIT_INTERRUPTED = 128 + signal.SIGINT
 _MAX_COMPLETIONS = 1000
 # The commands that do enough work to gain from worker processes.
 _PARALLEL_COMMANDS = ("put", "get", "verify", "migrate")

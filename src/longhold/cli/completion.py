@@ -13,8 +13,8 @@ from click.shell_completion import (
 )
 
 from longhold.cli.base import Invocation, command
+from longhold.cli.main_group import COMPLETE_VARIABLE
 
-_VARIABLE = "_LONGHOLD_COMPLETE"
 _SPECIAL = re.compile(r"[^\w@%+=:,./-]")
 
 
@@ -76,5 +76,5 @@ def completion(context: click.Context, run: Invocation, shell: str) -> None:
     """
     completer = get_completion_class(shell)
     assert completer
-    script = completer(context.find_root().command, {}, "longhold", _VARIABLE).source()
+    script = completer(context.find_root().command, {}, "longhold", COMPLETE_VARIABLE).source()
     run.json(script=script) if run.as_json else run.line(script)

@@ -7,7 +7,6 @@ from functools import partial
 import click
 
 from longhold.cli.base import (
-    EXIT_FAILED,
     LABEL,
     F,
     Invocation,
@@ -17,6 +16,7 @@ from longhold.cli.base import (
     quiet_option,
     yes_option,
 )
+from longhold.cli.exit_codes import EXIT_FAILED
 from longhold.cli.job_output import run_job
 from longhold.cli.output import format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale

@@ -9,7 +9,6 @@ import click
 
 from longhold.cli import standard_output
 from longhold.cli.base import (
-    EXIT_PARTIAL,
     LABEL,
     PATH,
     Invocation,
@@ -19,6 +18,7 @@ from longhold.cli.base import (
     queue_options,
 )
 from longhold.cli.descriptions import PACKAGE_TYPES, shortened
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import (
     exit_code,

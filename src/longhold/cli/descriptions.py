@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, LABEL, PATH, Invocation, command
+from longhold.cli.base import LABEL, PATH, Invocation, command
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.model import as_json

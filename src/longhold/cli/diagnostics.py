@@ -6,8 +6,9 @@ from typing import get_args
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, EXIT_PARTIAL, Invocation, command
+from longhold.cli.base import Invocation, command
 from longhold.cli.choice import SuggestingChoice
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.output import format_size, format_time
 from longhold.config.load import find_home, load_configuration
 from longhold.config.settings import RoleName

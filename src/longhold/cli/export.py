@@ -7,7 +7,8 @@ from typing import get_args
 import click
 
 from longhold.cli import standard_output
-from longhold.cli.base import EXIT_PARTIAL, LABEL, PATH, Invocation, command, version_option
+from longhold.cli.base import LABEL, PATH, Invocation, command, version_option
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import closing_line
 from longhold.cli.output import ProgressBar, format_contents

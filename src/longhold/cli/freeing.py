@@ -5,8 +5,6 @@ from collections.abc import Iterator
 import click
 
 from longhold.cli.base import (
-    EXIT_FAILED,
-    EXIT_PARTIAL,
     LABEL,
     PATH,
     Invocation,
@@ -15,6 +13,7 @@ from longhold.cli.base import (
     quiet_option,
     yes_option,
 )
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.nearline import risks_of_deleting
 from longhold.cli.output import ProgressBar, format_contents

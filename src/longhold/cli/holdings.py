@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from longhold.cli.base import DATE, EXIT_PARTIAL, LABEL, Invocation, command, tag_option, version_option
+from longhold.cli.base import DATE, LABEL, Invocation, command, tag_option, version_option
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.output import format_contents, format_copies, format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale

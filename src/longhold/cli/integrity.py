@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, Invocation, command, quiet_option, tag_option
+from longhold.cli.base import LABEL, Invocation, command, quiet_option, tag_option
+from longhold.cli.exit_codes import EXIT_FAILED
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import STORE_PURPOSES, format_size, format_time

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL, Invocation
+from longhold.cli.base import Invocation
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PARTIAL
 from longhold.cli.findings import SERIOUS_NOTES, print_all, print_some
 from longhold.cli.output import ProgressBar, format_contents, format_size, format_time
 from longhold.errors import JobFailed, Refused

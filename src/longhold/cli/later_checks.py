@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, queue_options, tag_option
+from longhold.cli.base import LABEL, F, Invocation, command, queue_options, tag_option
+from longhold.cli.exit_codes import EXIT_FAILED
 from longhold.cli.job_output import (
     exit_code,
     job_json,

@@ -1,20 +1,26 @@
 """The top-level command: its help, its suggestions, and how an exception becomes an exit code."""
 
+import json
 import logging
 import os
 import sys
 from collections import UserDict
 from importlib import import_module
 from io import TextIOWrapper
+from pathlib import Path
 from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, EXIT_INTERRUPTED
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_INTERRUPTED
 from longhold.errors import Interrupted, LongholdError
 from longhold.util.advice import did_you_mean
 from longhold.util.fast_imports import importing
 from longhold.util.names import show
+
+COMPLETE_VARIABLE = "_LONGHOLD_COMPLETE"
+# `make reference` writes this file, so that the help need not import every command.
+SUMMARIES = Path(__file__).with_name("summaries.json")
 
 # Other tools have these commands, and their spelling does not lead to ours.
 _ADVICE_FOR_USUAL_NAMES = {
@@ -57,14 +63,19 @@ class MainGroup(click.Group):
         super().__init__(commands=_LazyCommands(modules), **options)
         self._groups = groups
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if COMPLETE_VARIABLE in os.environ:
+            import_module("longhold.cli.completion")  # This registers our bash completion with click.
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.commands))
+        width, summaries = max(map(len, self.commands)), json.loads(SUMMARIES.read_bytes())
         for heading, names in self._groups.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), summary_of(self.commands[name])) for name in names])
+                formatter.write_dl([(name.ljust(width), summaries[name]) for name in names])
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name = args[0]

@@ -11,8 +11,6 @@ from typing import Any, BinaryIO
 import click
 
 from longhold.cli.base import (
-    EXIT_FAILED,
-    EXIT_PARTIAL,
     LABEL,
     PATH,
     Invocation,
@@ -24,6 +22,7 @@ from longhold.cli.base import (
     tag_option,
     version_option,
 )
+from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import already_stored, closing_line, report_queued, run_job
 from longhold.cli.output import ProgressBar, format_contents

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from longhold.cli.base import EXIT_PARTIAL, Invocation, command
+from longhold.cli.base import Invocation, command
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.job_output import exit_code, job_json, print_result, run_job, run_with_progress
 from longhold.cli.output import format_finding, format_size
 from longhold.model import Finding, as_json

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from longhold.cli.base import EXIT_FAILED, LABEL, F, Invocation, command, confirm, quiet_option, yes_option
+from longhold.cli.base import LABEL, F, Invocation, command, confirm, quiet_option, yes_option
 from longhold.cli.deletion import how_to_undo
+from longhold.cli.exit_codes import EXIT_FAILED
 from longhold.cli.output import format_size, format_time
 from longhold.cli.sync_warnings import ChangeTracker, warns_if_stale
 from longhold.model import Deletion, as_json

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
+from longhold.cli.base import PATH, Invocation, command
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.job_output import run_job
 from longhold.cli.output import ProgressBar

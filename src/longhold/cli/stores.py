@@ -2,7 +2,8 @@
 
 import click
 
-from longhold.cli.base import EXIT_PARTIAL, PATH, Invocation, command
+from longhold.cli.base import PATH, Invocation, command
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.output import STORE_PURPOSES, ProgressBar, format_size, format_time
 from longhold.errors import UsageError
 from longhold.model import as_json

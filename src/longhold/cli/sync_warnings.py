@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from longhold.cli.base import EXIT_PARTIAL, Invocation
+from longhold.cli.base import Invocation
+from longhold.cli.exit_codes import EXIT_PARTIAL
 from longhold.cli.output import format_finding
 from longhold.errors import LongholdError, RecordNotStored
 

@@ -82,8 +82,8 @@ class Ingest:
         if lease.task.role:
             try:
                 with pausing_on_outage(self._context, lease):
-                    identity.check(repo, repo.primary)
-                    records.store_new_records(repo, repo.primary)
+                    if not records.store_new_records(repo, repo.primary):
+                        identity.check(repo, repo.primary)
             except LongholdError as error:
                 raise self._wait(f"the store to accept the package's change records: {error}") from error
         else:

@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -57,8 +58,9 @@ class PackageLoader:
         self._sip = Sip(folder, self._findings, lease.advance, closer, self._request.options)
         self._checked = CheckedPackage(self._sip)
         self._profile = PLAIN
-        self._container_digest: Future[str] | None = None
-        with lease.transaction() as tx:
+        self._planned = Tally()
+        self._container_digest: Callable[[], str] | None = None
+        with lease.beginning_step("unpack") as tx:
             old = tickets.notes_of(tx, lease.job_id)
             moved = old.error_place if old.error_place and not uploads.is_there(old.place) else None
             self._notes = TicketProgress(
@@ -75,7 +77,7 @@ class PackageLoader:
         self._validate()
         self._checksum()
         self._identify()
-        self._notes.sha256 = self._container_digest.result() if self._container_digest else None
+        self._notes.sha256 = self._container_digest() if self._container_digest else None
         self._save_notes()
         self._findings.refuse_if_failed()
         if self._lease.task.kind == "check":
@@ -86,7 +88,6 @@ class PackageLoader:
 
     def _unpack(self) -> None:
         sip, path, name = self._sip, self._notes.place, self._request.file_name
-        self._lease.begin_step("unpack")
         self._notes.source_state = uploads.state_of(path, self._context.own)
         with self._findings.catching_errors():
             file = containers.open_container(sip, path)
@@ -98,7 +99,7 @@ class PackageLoader:
             self._profile = find_root(sip, uploads.stem_of(name))
             self._notes.profile = self._profile.name
             totals = self._checked.totals()
-            self._lease.report(Tally(planned_files=totals.files, planned_size=totals.size))
+            self._planned = Tally(planned_files=totals.files, planned_size=totals.size)
             source = f"the {kind if kind in ('file', 'folder') else f'{kind} file'} {quoted(name)}"
             self._event(
                 "unpacking",
@@ -114,11 +115,17 @@ class PackageLoader:
             return sha256.hexdigest()
 
         stop = threading.Event()
-        self._container_digest = self._sip.closer.enter_context(ThreadPoolExecutor(1)).submit(digest)
-        self._sip.closer.callback(stop.set)
+        if os.fstat(descriptor).st_size <= CHUNK_SIZE:  # A thread would cost more than it saves.
+            self._container_digest = digest
+        else:
+            self._container_digest = (
+                self._sip.closer.enter_context(ThreadPoolExecutor(1)).submit(digest).result
+            )
+            self._sip.closer.callback(stop.set)
 
     def _scan(self) -> None:
-        self._lease.begin_step("virus_scan")
+        with self._lease.beginning_step("virus_scan") as tx:
+            jobs.report(tx, self._lease.job_id, self._planned, ())
         self._notes.scan, detail = scan(self._sip, self._context.settings.scan)
         self._event("virus check", detail, self._notes.scan.replace("-", " "))
 
@@ -235,9 +242,10 @@ class PackageLoader:
             self._context.wait_for_earlier_uploads(self._lease, name, is_update)
         if self._lease.task.kind == "deposit":
             self._context.lock_asset(self._lease, self._request.owner, name)
-        with self._lease.transaction() as tx:
+        with self._catalog.reading() as tx:
             self._checked.asset = self._writable_asset(tx, name)
-            if self._checked.asset:  # Whoever can read the asset may see the ticket.
+        if self._checked.asset:  # Whoever can read the asset may see the ticket.
+            with self._lease.transaction() as tx:
                 jobs.change(tx, self._lease.job_id, group_name=self._checked.asset.group)
 
     def _writable_asset(self, tx: Transaction, name: str) -> Holding | None:
@@ -294,7 +302,7 @@ class PackageLoader:
             refuse_unknown_types(self._sip, self._profile.is_content, self._known_types)
 
     def _save_notes(self) -> None:
-        with self._lease.transaction() as tx:
+        with self._lease.transaction(durable=False) as tx:
             tickets.change(tx, self._lease.job_id, self._notes, identifier=self._checked.identifier or None)
             jobs.change(tx, self._lease.job_id, label=self._checked.identifier or None)
 

@@ -110,11 +110,20 @@ class Lease:
             self.advance(size=len(chunk))
             yield chunk
 
-    def begin_step(self, name: str, detail: str = "") -> None:
-        """Add a step to the job's history, and reset the task's progress to zero."""
+    def begin_step(self, name: str) -> None:
+        with self.beginning_step(name):
+            pass
+
+    @contextmanager
+    def beginning_step(self, name: str) -> Iterator[Transaction]:
+        """Add a step to the job's history, and reset the task's progress to zero.
+
+        A power failure may undo this transaction, so it is only for what the task would write again.
+        """
         self._files = self._size = 0
-        with self.transaction() as tx:
-            jobs.add_step(tx, self.job_id, name, detail)
+        with self.transaction(durable=False) as tx:
+            jobs.add_step(tx, self.job_id, name)
+            yield tx
 
     def confirm(self) -> None:
         """Raise `LeaseLost` unless the lease holds now."""
@@ -123,17 +132,17 @@ class Lease:
                 raise LeaseLost
 
     @contextmanager
-    def transaction(self, patient: bool = False) -> Iterator[Transaction]:
+    def transaction(self, patient: bool = False, durable: bool = True) -> Iterator[Transaction]:
         """Open a write transaction, or raise `LeaseLost` if the lease no longer holds."""
         self.precondition()
-        with self._catalog.writing(patient) as tx:
+        with self._catalog.writing(patient, durable) as tx:
             if not tasks.is_held(tx, self.task):
                 raise LeaseLost
             yield tx
 
     def report(self, tally: Tally, findings: Sequence[Finding] = (), work: Iterable[object] = ()) -> None:
         """Add to the job's results and queue `work` tasks, without ending this task."""
-        with self.transaction() as tx:
+        with self.transaction(durable=False) as tx:  # The task's end makes this durable.
             self._report(tx, tally, findings, work)
 
     @contextmanager
@@ -182,7 +191,7 @@ class Lease:
                 with self._catalog.reading() as tx:
                     self._lost = not tasks.is_held(tx, self.task)
                 return
-            with self._catalog.writing() as tx:
+            with self._catalog.writing(durable=False) as tx:
                 until = now() + timedelta(seconds=self._seconds)
                 self._lost = not tasks.renew(
                     tx, self.task, until, files_done=progress[0], size_done=progress[1]

@@ -148,7 +148,7 @@ class JobQueue:
         `rival`.
         """
         self.notice_interrupted()
-        with lease.transaction() as tx:
+        with lease.transaction(durable=False) as tx:
             # No worker claims the put of a remote client, so the check for a pause has to be made here.
             if lease.task.kind == "put" and (reason := blocking_task(tx, lease.task)):
                 raise Wait(reason, _LOCK_POLL_SECONDS)

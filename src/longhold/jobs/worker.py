@@ -122,7 +122,7 @@ class Worker:
                         break
                     if lease := self._lease_on(tx, *found):
                         return lease
-        with self._catalog.writing() as tx:
+        with self._catalog.writing(durable=False) as tx:  # Whatever the task commits makes its claim durable.
             while found := self._queue.first_due(tx, scope):
                 if self._queue.postpone_if_paused(tx, found[0]):
                     continue

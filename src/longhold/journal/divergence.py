@@ -30,13 +30,15 @@ def require_same_history(repo: Repository, store: Store, stored_up_to: int) -> N
     # Read after the store, since another process may have committed and stored a record meanwhile.
     with repo.catalog.reading() as tx:
         last = journal.last_number(tx)
-    if newest:
+        shared = min(newest, last) if newest else stored_up_to
+        body = journal.body_of(tx, shared)
+    if newest and body:
         with suppress(StoreError, Offline):  # `verify` reports a record that cannot be read.
-            _compare(repo, store, min(newest, last))
-    elif not store.has_tape:
+            refuse_fork(store, shared, body)
+    elif body and not store.has_tape:
         with suppress(StoreError, StoreUnavailable):
             try:
-                _compare(repo, store, stored_up_to)
+                refuse_fork(store, shared, body)
             except ObjectMissing:  # The store may be an older copy of itself, with a history of its own.
                 _compare(repo, store, newest_record(store, 0))
     if unknown := (newest if newest > last else _unknown_ledger(repo, store, stored_up_to)):
@@ -63,7 +65,7 @@ def refuse_fork(store: Store, number: int, body: bytes) -> None:
 
 def _compare(repo: Repository, store: Store, number: int) -> None:
     with repo.catalog.reading() as tx:
-        body = journal.bodies(tx, [number]).get(number) if number else None
+        body = journal.body_of(tx, number)
     if body:
         refuse_fork(store, number, body)
 

@@ -46,6 +46,8 @@ def prepare(repo: Repository, store: Store) -> None:
     if store is repo.primary:
         check_others(repo, store)
     with repo.catalog.reading() as tx:
+        if journal.format_of(tx, store.name) == FORMAT_VERSION:
+            return
         is_set_up = journal.stored_up_to(tx, store.name) is not None
     if is_set_up:
         upgrade(repo, store)
@@ -190,9 +192,10 @@ def check(repo: Repository, store: Store) -> None:
             "Add these stores to the sections [stores] and [policy] of the settings file, as on the other "
             "machines that use this archive.",
         )
-    # Read after the store: another process may have committed and stored meanwhile.
-    with repo.catalog.reading() as tx:
-        ours = journal.archive_id(tx)
+    ours = expected
+    if ours != theirs:  # Another process may have set up or rebuilt the archive meanwhile.
+        with repo.catalog.reading() as tx:
+            ours = journal.archive_id(tx)
     if theirs and ours and theirs != ours:
         raise CatalogMismatch(
             f"the store '{store.name}' belongs to archive {theirs}, but the catalog belongs to archive "

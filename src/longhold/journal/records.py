@@ -41,11 +41,12 @@ def commit(
     return record.number
 
 
-def store_new_records(repo: Repository, store: Store) -> None:
-    """Write the records that the store lacks. Any process may call this at any time.
+def store_new_records(repo: Repository, store: Store) -> bool:
+    """Check the store and write the records that it lacks. Return False, unchecked, if it lacks none.
 
-    The records are written in order, so a store never has a gap.
+    Any process may call this at any time. The records are written in order, so a store never has a gap.
     """
+    has_written = False
     while True:
         with repo.catalog.reading() as tx:
             stored = journal.stored_up_to(tx, store.name)
@@ -55,7 +56,7 @@ def store_new_records(repo: Repository, store: Store) -> None:
                 last = packs.last_covered_record(tx, store.name, stored or 0)
                 owed = [record for record in owed if last is None or record[0] <= last]
         if not owed:
-            return
+            return has_written
         identity.check(repo, store)
         identity.upgrade(repo, store)
         for number, body in owed:
@@ -63,6 +64,7 @@ def store_new_records(repo: Repository, store: Store) -> None:
                 store_record(store, number, body)
         with repo.catalog.writing() as tx:
             journal.set_stored_up_to(tx, store.name, owed[-1][0])
+        has_written = True
 
 
 def store_in_other_stores(repo: Repository) -> None:

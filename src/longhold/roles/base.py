@@ -96,7 +96,7 @@ class TaskRole(Role):
             return False
         task = lease.task
         self.tasks_done += lease.completed
-        if lease.completed and task.step == "work":
+        if lease.completed and (task.step == "work" or (task.kind in TICKET_KINDS and task.step == "plan")):
             log.debug("job %s: task %s is done", task.job_id, task.id)
             return True
         job = self.app.queue.get(task.job_id)
@@ -126,7 +126,8 @@ class TaskRole(Role):
         if lease.fault or (lease.completed and job.state == "fatal"):
             circuit_breaker.count_error(app.catalog, app.settings.breaker, job, process_of(lease.task.worker))
             app.pauses.mirror_if_possible()
-        clean_up_ended(app.deposit, job.id)
+        if job.ended:
+            clean_up_ended(app.deposit, job.id)
 
     @cached_property
     def _consumer(self) -> "Consumer":

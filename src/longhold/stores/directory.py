@@ -130,7 +130,7 @@ class DirectoryStore(Store):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, key: str, offset: int = 0, size: int | None = None) -> Iterator[bytes]:
-        with self._errors("read", key), self._path(key).open("rb", buffering=0) as file:
+        with self._errors("read", key), open(f"{self.root}/{check_key(key)}", "rb", buffering=0) as file:
             end = os.fstat(file.fileno()).st_size if size is None else offset + size
             while offset < end and (chunk := os.pread(file.fileno(), min(CHUNK_SIZE, end - offset), offset)):
                 offset += len(chunk)
@@ -154,8 +154,15 @@ class DirectoryStore(Store):
 
     def _walk(self, folder: str, after: str) -> Iterator[StoredObject]:
         try:
-            with os.scandir(self.root / folder) as listing:
-                found = {f"{folder}/{item.name}{'/' if item.is_dir() else ''}": item for item in listing}
+            with os.scandir(f"{self.root}/{folder}") as listing:
+                # Each write asks for the newest records, so the earlier names must cost little.
+                first = (
+                    after.removeprefix(f"{folder}/").partition("/")[0]
+                    if after.startswith(f"{folder}/")
+                    else ""
+                )
+                later = [item for item in listing if item.name >= first or first.startswith(item.name)]
+            found = {f"{folder}/{item.name}{'/' if item.is_dir() else ''}": item for item in later}
         except FileNotFoundError:
             self._require_reachable(folder)
             return
