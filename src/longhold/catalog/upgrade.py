@@ -71,7 +71,7 @@ def _definition_of(table: Table, dialect: Dialect) -> list[str]:
     """A first write creates the tables twice: in memory while there is no file yet, and then in the file."""
     key = dialect.name + "-mariadb" * getattr(dialect, "is_mariadb", False), table
     if key not in _DEFINITIONS:
-        parts = CreateTable(table), *map(CreateIndex, table.indexes)
+        parts: list[CreateTable | CreateIndex] = [CreateTable(table), *map(CreateIndex, table.indexes)]
         _DEFINITIONS[key] = [str(part.compile(dialect=dialect)) for part in parts]
     return _DEFINITIONS[key]
 

@@ -1,6 +1,5 @@
 """Receive packages over HTTP. Each stays in a folder of the work area until its ticket ends."""
 
-import hashlib
 import logging
 import os
 import secrets
@@ -15,6 +14,7 @@ from longhold.deposit import uploads
 from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import Upload
 from longhold.errors import CatalogError, DiskFull, TooLarge, UsageError
+from longhold.format.checksums import Sha256
 from longhold.util.names import show
 
 _PART = b".part"
@@ -54,7 +54,7 @@ def receiving(
             for path in (upload.folder, os.path.dirname(folder), folder):
                 os.makedirs(path, private_mode(context.work.root), exist_ok=True)
                 sync_folder(os.path.dirname(path))
-            sha256 = _write(context, folder + b"/" + _PART, chunks)
+            sha256 = _write(context, folder + b"/" + _PART, chunks, length)
             os.rename(folder + b"/" + _PART, place := folder + b"/" + name)
             sync_folder(folder)
         except OSError as error:
@@ -114,8 +114,8 @@ def _check_size(context: DepositContext, size: int) -> None:
         )
 
 
-def _write(context: DepositContext, path: bytes, chunks: Iterable[bytes]) -> str:
-    digest, size = hashlib.sha256(), 0
+def _write(context: DepositContext, path: bytes, chunks: Iterable[bytes], length: int | None) -> str:
+    digest, size = Sha256(length or context.settings.deposit.max_bytes), 0
     with open(path, "xb") as file:
         for chunk in chunks:
             _check_size(context, size := size + len(chunk))
@@ -129,4 +129,4 @@ def _write(context: DepositContext, path: bytes, chunks: Iterable[bytes]) -> str
             "Check that you chose the right file. A program must send the file itself as the body of the "
             "request, not as a form field.",
         )
-    return digest.hexdigest()
+    return digest.digest().hex()

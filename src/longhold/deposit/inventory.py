@@ -15,7 +15,7 @@ Source = Literal["container", "spool", "aip"]
 _FLUSH_AT = 5000
 _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF;
-PRAGMA cache_size = -32000;
+PRAGMA cache_size = -32000; BEGIN;
 CREATE TABLE members (path BLOB, is_directory, size, mode, mtime, source, position, checksums, format);
 CREATE TABLE manifest_entries (path BLOB, manifest BLOB, algorithm, digest, format, media_type, requirement,
     from_list);

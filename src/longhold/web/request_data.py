@@ -1,8 +1,10 @@
 """Read a request's URL without losing bytes, and its body within limits of size and time."""
 
+import asyncio
 import io
-from asyncio import CancelledError
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, BinaryIO
 from urllib.parse import parse_qsl, unquote_to_bytes
@@ -16,6 +18,8 @@ from longhold.errors import TooLarge, TryAgain, UsageError
 from longhold.util.names import as_text, is_unicode, show
 
 _BATCH_BYTES = 2**20
+_BUFFER_BYTES = 2**16
+_POLL_SECONDS = 0.5
 _IDLE_TIMEOUT_SECONDS = 300
 _MAX_COMMAS = 1_000_000
 # The parameters that hold file names, which may have any byte. Pages use `name` for an account's name.
@@ -47,31 +51,41 @@ def refuse_bad_text(request: ExactRequest, is_page: bool) -> None:
 
 
 def body_in_thread(request: Request) -> Iterator[bytes]:
-    """Yield the body to a worker thread.
+    """Yield the body to a worker thread. The next part arrives while the thread works on this one.
 
     Small chunks are joined, because each switch of thread takes time.
     """
-    chunks = body_chunks(request)
+    chunks, loop = body_chunks(request), anyio.from_thread.run_sync(asyncio.get_running_loop)
 
-    async def batch() -> bytes | None:
+    async def batch() -> bytes:
         parts, size = [], 0
-        try:
-            while size < _BATCH_BYTES and (chunk := await anext(chunks, b"")):
-                parts.append(chunk)
-                size += len(chunk)
-        except CancelledError:
-            return None
+        while size < _BATCH_BYTES and (chunk := await anext(chunks, b"")):
+            parts.append(chunk)
+            size += len(chunk)
         return b"".join(parts)
 
-    for joined in iter(lambda: anyio.from_thread.run(batch), b""):
-        if joined is None:
-            raise TryAgain("the server is shutting down")
-        yield joined
+    pending = asyncio.run_coroutine_threadsafe(batch(), loop)
+    try:
+        while joined := _result_of(pending, loop):
+            pending = asyncio.run_coroutine_threadsafe(batch(), loop)
+            yield joined
+    finally:
+        with suppress(RuntimeError):  # The loop has closed.
+            pending.cancel()
+
+
+def _result_of(pending: Future[bytes], loop: asyncio.AbstractEventLoop) -> bytes:
+    while not loop.is_closed():
+        if wait([pending], _POLL_SECONDS).done:
+            with suppress(CancelledError):
+                return pending.result()
+            break
+    raise TryAgain("the server is shutting down")
 
 
 def body_as_file(request: Request) -> BinaryIO:
     """Return the body as a file that a worker thread can read."""
-    return io.BufferedReader(_ChunkStream(body_in_thread(request)), _BATCH_BYTES)
+    return io.BufferedReader(_ChunkStream(body_in_thread(request)), _BUFFER_BYTES)
 
 
 class _ChunkStream(io.RawIOBase):
