@@ -13,7 +13,8 @@ test: $(READY) $(PEERS) bytecode
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 soak: $(READY) bytecode
-	$(BIN)/pytest -q -s --no-skips tests/hazards/test_soak.py -o faulthandler_timeout=0 --soak-kills 500 $(ARGS)
+	$(BIN)/pytest -q -s --no-skips tests/hazards/test_soak.py -o faulthandler_timeout=0 \
+		--soak-kills 1000 --soak-jobs 2000 --soak-users 12 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -37,15 +37,26 @@ def pytest_addoption(parser):
     parser.addoption("--every-crash", action="store_true", help="cut each job short at every operation")
     parser.addoption("--crash-seed", help="the text that chooses the crash points (default: the commit hash)")
     parser.addoption("--soak-kills", type=int, default=12, help="processes that the soak kills")
+    parser.addoption("--soak-jobs", type=int, default=0, help="the soak goes on until so many jobs are done")
+    parser.addoption("--soak-users", type=int, default=3, help="users who work during the soak")
     parser.addoption("--soak-seed", type=int, default=1, help="for the soak's choices")
     parser.addoption("--parser-rounds", type=int, default=1, help="so many times the inputs for each parser")
     parser.addoption("--model-seeds", default="0-7", help="the model test's seed, or a range such as 0-99")
+    parser.addoption("--model-steps", type=int, default=20, help="the length of each seed's sequence")
     parser.addoption("--model-shorten", action="store_true", help="shorten the model's failing sequences")
 
 
 def pytest_collection_finish():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a background job.
     gc.freeze()  # Imported modules live for the whole run, so the garbage collector can skip them.
+
+
+def pytest_terminal_summary(terminalreporter):
+    passed = (dict(report.user_properties) for report in terminalreporter.stats.get("passed", ()))
+    if lengths := [found["model_steps"] for found in passed if "model_steps" in found]:
+        terminalreporter.write_line(
+            f"The model test passed {sum(lengths):,} steps of {len(lengths):,} seeds."
+        )
 
 
 @pytest.hookimpl(wrapper=True)

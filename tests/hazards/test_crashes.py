@@ -10,6 +10,8 @@ from longhold.stores import directory
 from longhold.tiering import evict
 from tests.support import crash_seed, scenarios, trees
 from tests.support.crashes import crash_at
+from tests.support.crashes_on_servers import MigrateOnServers, PurgeOnServers, PutOnServers
+from tests.support.services import PostgreSQL
 from tests.support.store_servers import Minio
 
 WAYS = ("die", "fail", "power", "revoke")
@@ -50,12 +52,16 @@ SCENARIOS = {
 @pytest.mark.some_ways(*WAYS)
 @pytest.mark.parametrize("how", WAYS)
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
-def test_the_promises_hold_wherever_a_job_is_cut_short(
-    scenario, how, tmp_path, choose_crash_points, record_property
-):
-    operations = crash_at(choose_crash_points, scenario(), tmp_path, how)
-    record_property("operations", len(operations))
-    assert len(operations) >= SCENARIOS[scenario]
+def test_the_promises_hold_wherever_a_job_is_cut_short(scenario, how, tmp_path, choose_crash_points):
+    assert len(crash_at(choose_crash_points, scenario(), tmp_path, how)) >= SCENARIOS[scenario]
+
+
+@pytest.mark.some_ways("die", "fail", "revoke")
+@pytest.mark.parametrize("how", ["die", "fail", "revoke"])
+@pytest.mark.parametrize("scenario", [PutOnServers, MigrateOnServers, PurgeOnServers])
+def test_the_promises_hold_on_postgresql_and_s3(scenario, how, service, tmp_path, choose_crash_points):
+    with service(PostgreSQL).database() as url:
+        assert len(crash_at(choose_crash_points, scenario(service(Minio), url), tmp_path, how)) >= 20
 
 
 @pytest.mark.some_ways(*WAYS)

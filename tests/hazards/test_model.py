@@ -1,6 +1,5 @@
 """Random and fixed sequences of commands and mishaps, checked against a model made of dictionaries."""
 
-from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -18,8 +17,8 @@ def pytest_generate_tests(metafunc):
 
 
 def test_the_archive_does_what_the_model_does(seed, pytestconfig, record_property):
-    steps = search.run_seed(seed, pytestconfig.getoption("--model-shorten"))
-    record_property("steps", dict(Counter(step.name for step in steps)))
+    steps = search.run_seed(seed, *map(pytestconfig.getoption, ("--model-steps", "--model-shorten")))
+    record_property("model_steps", len(steps))
 
 
 @pytest.fixture

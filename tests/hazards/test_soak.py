@@ -1,5 +1,6 @@
-"""`make soak` runs this test with 500 kills. The seed fixes the random choices, but not their timing."""
+"""`make soak` runs this test for much longer. The seed fixes the random choices, but not their timing."""
 
+import itertools
 import os
 import random
 import time
@@ -41,8 +42,8 @@ POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, 
 
 
 class Soak:
-    def __init__(self, archive, pool, services, folder, rng):
-        kinds = {"ada": soak.Researcher, "bo": soak.Researcher, "cy": soak.Archivist}
+    def __init__(self, archive, pool, services, folder, rng, users):
+        kinds = {f"user{n}": soak.Archivist if n % 3 == 2 else soak.Researcher for n in range(users)}
         for name in kinds:
             (folder / name).mkdir()
         self.users = [
@@ -51,6 +52,10 @@ class Soak:
         self.counts = Counter()
         self._actions = dict.fromkeys(self.users, iter(()))
         self._archive, self._workers, self._services, self._rng = archive, pool, services, rng
+
+    @property
+    def jobs_done(self):
+        return sum(user.done.total() for user in self.users)
 
     def work(self, start_more=True):
         """Let the users work for a random time, so that a kill can come at any moment.
@@ -117,9 +122,15 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     archive.migrate()
     pool = closer.enter_context(closing(soak.WorkerProcesses(tmp_path, config)))
     services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
-    run = Soak(archive, pool, services, tmp_path, rng)
+    run = Soak(archive, pool, services, tmp_path, rng, pytestconfig.getoption("--soak-users"))
 
-    for kill in range(1, pytestconfig.getoption("--soak-kills") + 1):
+    for kill in itertools.count(1):
+        if kill > pytestconfig.getoption("--soak-kills") and run.jobs_done >= pytestconfig.getoption(
+            "--soak-jobs"
+        ):
+            break
+        if kill % 50 == 0:
+            print(f"{kill} kills, {run.jobs_done} jobs", flush=True)
         run.work()
         run.kill_a_worker()
         if kill % 10 == 0:
@@ -145,7 +156,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     pool.stop()
     archive.run(["purger", "auditor", "archive-put", "archive-get"], once=True)
     jobs = list(archive.jobs())
-    print(f"\n{dict(run.counts)}\n{dict(sum((user.done for user in run.users), Counter()))}")
+    print(f"\n{dict(run.counts)}\n{dict(sum((user.done + user.at_once for user in run.users), Counter()))}")
     print(sorted(Counter((job.kind, job.state) for job in jobs).items()))
     print(*sorted({why[:150] for user in run.users for why in user.failures}), sep="\n")
 

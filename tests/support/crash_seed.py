@@ -3,6 +3,7 @@
 import hashlib
 import random
 import subprocess
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,8 +62,13 @@ def pytest_configure_node(node):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    reports = (report for group in terminalreporter.stats.values() for report in group)
-    if any("crash_seed" in dict(getattr(report, "user_properties", ())) for report in reports):
+    points = Counter()
+    for report in (*terminalreporter.stats.get("passed", ()), *terminalreporter.stats.get("failed", ())):
+        if "crash_points" in (found := dict(report.user_properties)):
+            points[report.nodeid.rpartition("[")[2].rstrip("]")] = found["crash_points"]
+    if points and config.getoption("--every-crash"):
+        terminalreporter.write_line(f"{points.total():,} crash points: {dict(sorted(points.items()))}")
+    elif points:
         arguments = f"--crash-seed {config.stash[_SEED]} tests/hazards/test_crashes.py"
         terminalreporter.write_line(f'To repeat this choice of crash points: make test ARGS="{arguments}"')
 
@@ -70,8 +76,12 @@ def pytest_terminal_summary(terminalreporter, config):
 @pytest.fixture
 def choose_crash_points(request, record_property):
     """Return a function that takes a job's operations, and returns the numbers of those to crash at."""
-    if request.config.getoption("--every-crash"):
-        return lambda operations: range(1, len(operations) + 1)
-    seed = request.config.stash[_SEED]
-    record_property("crash_seed", seed)
-    return lambda operations: sample(seed, request.node.name, operations)
+
+    def choose(operations):
+        points = range(1, len(operations) + 1)
+        if not request.config.getoption("--every-crash"):
+            points = sample(request.config.stash[_SEED], request.node.name, operations)
+        record_property("crash_points", len(points))
+        return points
+
+    return choose

@@ -29,6 +29,7 @@ from tests.support.power import Unsynced
 from tests.support.waiting import PATIENCE
 
 STORES = ("store", "second", "tape", "usb")  # In the home.
+_BEGIN_WRITING = ("BEGIN IMMEDIATE", "BEGIN ISOLATION LEVEL READ COMMITTED")
 _DIED, _SURVIVED, _NEVER_REACHED = 70, 71, 72
 
 # Children fork from a server that has the imports done and no threads.
@@ -54,6 +55,15 @@ class Scenario:
     def reset(self, folder):
         """Undo what `run` does outside the home."""
 
+    def save_servers(self):
+        """Save the prepared state of the servers, if the catalog or the stores are outside the home."""
+
+    def restore_servers(self):
+        pass
+
+    def download_stores(self, home):
+        """Copy the stores that are on a server into the home, where the checks read them."""
+
     def run(self, archive, folder):
         """Do the work that is cut short."""
 
@@ -77,11 +87,14 @@ def crash_at(choose, scenario, folder, how):
     (home / "longhold.toml").write_text(scenario.settings)
     with Archive(home) as archive:
         scenario.prepare(archive, folder)
+    scenario.save_servers()
+    scenario.download_stores(home)
     shutil.copytree(home, start)
 
     def attempt(point):
         shutil.rmtree(home)
         shutil.copytree(start, home)
+        scenario.restore_servers()
         scenario.reset(folder)
         before = promises.objects_in(home / "store")
         was_reached = cut_short(scenario, folder, how, point)
@@ -133,13 +146,15 @@ def _with_environment(environment, function, arguments):
 
 def _recover_and_check(scenario, folder, before):
     store = folder / "home" / "store"
+    scenario.download_stores(store.parent)
     left = promises.objects_in(store)
     with Archive(folder / "home") as archive:
         scenario.check_crashed(archive, folder)
         scenario.recover(archive, folder)
+        scenario.download_stores(store.parent)
         scenario.check(archive, folder)
         assert not [job for job in archive.jobs() if job.state in ("queued", "running")]
-        promises.check_sound(archive)
+        promises.check_sound(archive, scenario.download_stores)
     after = promises.objects_in(store)
     if not scenario.removes:
         assert before.items() <= after.items()
@@ -182,10 +197,18 @@ def _run(scenario, folder, how, point):
 
     @event.listens_for(Engine, "before_cursor_execute")
     def _begin(connection, cursor, statement, *_):
-        if statement == "BEGIN IMMEDIATE":
+        if statement.startswith(_BEGIN_WRITING):
             catalog_operation("begin")
+            connection.info["is_writing"] = True
 
-    event.listen(Engine, "commit", lambda _: catalog_operation("commit"))
+    @event.listens_for(Engine, "commit")
+    def _commit(connection):
+        if connection.info.pop("is_writing", False):
+            catalog_operation("commit")
+
+    event.listen(
+        Engine, "rollback", lambda connection: connection.invalidated or connection.info.pop("is_writing", 0)
+    )
 
     scenario.watch(operation)
 

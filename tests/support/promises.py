@@ -175,10 +175,11 @@ def check_round_trip(archive, label, tree, version=None):
     check_totals(archive)
 
 
-def check_sound(archive):
+def check_sound(archive, download_stores=lambda home: None):
     job = archive.verify()
     found = [finding for finding in archive.findings(job.id) if finding.code != "nlds-not-checked"]
     assert (job.state, found) == ("done", [])
+    download_stores(archive.home)
     check_no_litter(archive.home / "store")
     check_store_is_enough(archive)
     check_totals(archive)

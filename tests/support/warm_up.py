@@ -7,7 +7,12 @@ import threading
 from pathlib import Path
 from unittest import mock
 
+import botocore.session  # noqa: F401
+import pika  # noqa: F401
+import psycopg  # noqa: F401
 import pytest  # noqa: F401
+import redis  # noqa: F401
+import sqlalchemy.dialects.postgresql  # noqa: F401
 
 from longhold import Archive
 from tests.support import packages, scenarios, shared_cache, trees  # noqa: F401

@@ -38,6 +38,7 @@ from longhold.errors import (
 from longhold.fs import uploaded_files
 from longhold.fs.walk import ArchivePaths
 from longhold.integrity.verify import Verify
+from longhold.jobs.expiry import expire_jobs
 from longhold.jobs.heartbeats import Heartbeats
 from longhold.jobs.kv_cache import KeyValueCache, TableCache
 from longhold.jobs.lease import Lease, Wait
@@ -390,10 +391,12 @@ class App:
         return durability.record(repo, change)
 
     def recover(self) -> None:
-        """Roll back or finish what dead processes left. Whatever cannot be done now is tried next time."""
+        """Clean up after dead processes, and remove old jobs. Whatever fails now is tried next time."""
         self.queue.notice_interrupted()
         self.deposit.work.sweep(self.queue.has_claimed_task)
         uploaded_files.sweep(self.deposit.work.root, lambda job_id: not self.queue.get(job_id).ended)
+        with suppress(LongholdError):  # A get must work even if the catalog's disk is nearly full.
+            expire_jobs(self.catalog, self.settings.jobs.keep_days)
         if not self.is_paused("ingest"):
             sweep(repo := self.repo)
             with suppress(LongholdError):

@@ -14,6 +14,11 @@ from longhold.catalog.tiers import microseconds
 _SIZE_AND_RETIRED = Prepared(select(packs.c.size, packs.c.retired).where(packs.c.number == bindparam("pack")))
 _COPY = (copies.c.pack == bindparam("of")) & (copies.c.store == bindparam("at"))
 _KEPT = Prepared(select(copies.c.used, copies.c.checked, copies.c.read_back, copies.c.parity).where(_COPY))
+_STATE = Prepared(select(copies.c.state).where(_COPY))
+_REMOVE = [
+    Prepared(delete(table).where(table.c.pack == bindparam("of"), table.c.store == bindparam("at")))
+    for table in (copies, damage)
+]
 _CHANGE = Prepared(update(copies).where(_COPY))
 
 
@@ -65,10 +70,10 @@ def set_loss(tx: Connection, number: int, files: int | None) -> None:
 
 
 def remove_copy(tx: Connection, number: int, store: str) -> None:
-    if state := tx.scalar(select(copies.c.state).where(_COPY), {"of": number, "at": store}):
+    if state := _STATE.scalar(tx, of=number, at=store):
         totals.grow(tx, (store, state), -1, -(_SIZE_AND_RETIRED.scalar(tx, pack=number) or 0))
-    for table in (copies, damage):
-        tx.execute(delete(table).where(table.c.pack == number, table.c.store == store))
+    for statement in _REMOVE:
+        statement.run(tx, of=number, at=store)
 
 
 def remove_copies(tx: Connection, except_in: Collection[str]) -> None:

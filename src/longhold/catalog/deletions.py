@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, insert, select, true
 
 from longhold.catalog.entries import Reading
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import deletions, erasures, holdings, timers
 from longhold.catalog.scope import Scope
 from longhold.model import Deletion
@@ -86,17 +87,24 @@ def last_deletion(tx: Connection, holding_id: int | None) -> int:
     return tx.scalar(select(func.max(deletions.c.id)).where(_in_holding(holding_id))) or 0
 
 
+_AFTER = (
+    select(deletions.c.id, deletions.c.body)
+    .where(deletions.c.id > bindparam("after"))
+    .order_by(deletions.c.id)
+    .limit(_SMALL_PAGE)
+)
+_ALL_AFTER = Prepared(_AFTER)
+_OF_HOLDING_AFTER = Prepared(_AFTER.where(deletions.c.holding_id == bindparam("holding")))
+
+
 def deletions_after(reading: Reading, holding_id: int | None, after: int) -> Iterator[Deletion]:
     """Yield the deletions with an id above `after`, including those that were undone or purged."""
-    query = (
-        select(deletions.c.id, deletions.c.body)
-        .where(_in_holding(holding_id))
-        .order_by(deletions.c.id)
-        .limit(_SMALL_PAGE)
-    )
     while True:
         with reading() as tx:
-            rows = tx.execute(query.where(deletions.c.id > after)).all()
+            if holding_id is None:
+                rows = _ALL_AFTER.rows(tx, after=after)
+            else:
+                rows = _OF_HOLDING_AFTER.rows(tx, holding=holding_id, after=after)
         yield from (msgspec.msgpack.decode(row.body, type=Deletion) for row in rows)
         if len(rows) < _SMALL_PAGE:
             return

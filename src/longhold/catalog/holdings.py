@@ -30,6 +30,7 @@ _HAS_LABEL = holdings.c.label == bindparam("label")
 _IS_OWNED = _HAS_LABEL & (holdings.c.owner == bindparam("owner"))
 _BY_ID = Prepared(_WITH_NEWEST.where(holdings.c.id == bindparam("id")))
 _BY_UID = Prepared(_WITH_NEWEST.where(holdings.c.uid == bindparam("uid")))
+_LABELLED = Prepared(_WITH_NEWEST.where(_HAS_LABEL).order_by(*_BY_LABEL).limit(PAGE))
 _OWNED = Prepared(_WITH_NEWEST.where(_IS_OWNED))
 _ASSET = Prepared(_WITH_NEWEST.where(_HAS_LABEL, holdings.c.door == "deposit"))
 _ID_OF = Prepared(select(holdings.c.id).where(holdings.c.uid == bindparam("uid")))
@@ -57,6 +58,8 @@ class HoldingFilter(NamedTuple):
 
 def by_label(tx: Connection, label: str, scope: Scope = EVERYTHING) -> list[Holding]:
     """Return the holdings with this label. Each owner can have one."""
+    if scope == EVERYTHING:
+        return [_with_tags(tx, row) for row in _LABELLED.rows(tx, label=label)]
     return _select(tx, holdings.c.label == label, *scope.conditions(holdings))
 
 
@@ -220,7 +223,11 @@ def _select(
 
 def _one(tx: Connection, query: Prepared, **values: Any) -> Holding | None:
     row = query.first(tx, **values)
-    return _holding(row, dict(_TAGS_OF.rows(tx, id=row.id))) if row else None
+    return _with_tags(tx, row) if row else None
+
+
+def _with_tags(tx: Connection, row: Any) -> Holding:
+    return _holding(row, dict(_TAGS_OF.rows(tx, id=row.id)))
 
 
 def _holding(row: Sequence[Any], its_tags: dict[str, str]) -> Holding:

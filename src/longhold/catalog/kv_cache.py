@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, insert, or_, select
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import kv_cache
 from longhold.util.clock import now
 
@@ -13,13 +14,18 @@ Value = tuple[bytes, datetime | None]  # The value, and when it expires.
 # clock was wrong, and the value counts as expired. Otherwise a dead worker could seem alive for years.
 _STAMP_BYTES = 8
 _TOLERANCE_SECONDS = 60
+_LIVE = Prepared(
+    select(kv_cache).where(
+        kv_cache.c.name >= bindparam("first"),
+        kv_cache.c.name < bindparam("end"),
+        or_(kv_cache.c.expires.is_(None), kv_cache.c.expires > bindparam("now")),
+    )
+)
 
 
 def starting_with(tx: Connection, prefix: str) -> dict[str, Value]:
-    named = (kv_cache.c.name >= prefix) & (kv_cache.c.name < prefix + "\U0010ffff")
-    live = or_(kv_cache.c.expires.is_(None), kv_cache.c.expires > now())
     found: dict[str, Value] = {}
-    for row in tx.execute(select(kv_cache).where(named, live)):
+    for row in _LIVE.rows(tx, first=prefix, end=prefix + "\U0010ffff", now=now()):
         if row.expires is None:
             found[row.name] = row.value, None
         elif row.value[:_STAMP_BYTES] <= _stamp(_TOLERANCE_SECONDS):

@@ -1,11 +1,12 @@
 """Queries about packs, their copies, and the damage found in those. `copy_writes` changes the copies."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
 
 from longhold.catalog import totals
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import bundled, copies, damage, losses, packs
 from longhold.catalog.sql_helpers import Among, only
 from longhold.model import BAD_STATES, CopyState, Pack
@@ -16,6 +17,15 @@ _IS_KEPT = packs.c.retired.is_(None)
 _IS_LOST = exists().where(losses.c.pack == packs.c.number)
 _IS_SUCCESSOR = packs.c.origin != packs.c.number
 _BACKLOG = 10_000
+_PACKS = select(packs.c.number, packs.c.holding_id, *_PACK)
+_BY_NUMBER = Prepared(_PACKS.where(packs.c.number == bindparam("number")))
+_COPIES = Prepared(select(*copies.c["store", "state", "parity"]).where(copies.c.pack == bindparam("number")))
+_DAMAGE = Prepared(
+    select(damage.c.position).where(
+        damage.c.pack == bindparam("number"), damage.c.store == bindparam("store")
+    )
+)
+_LOSS = Prepared(select(losses.c.files).where(losses.c.pack == bindparam("number")))
 
 
 class Copy(NamedTuple):
@@ -53,7 +63,8 @@ class StoredPack(NamedTuple):
 
 
 def by_number(tx: Connection, number: int) -> StoredPack | None:
-    return next(iter(_select(tx, packs.c.number == number)), None)
+    row = _BY_NUMBER.first(tx, number=number)
+    return _stored(row) if row else None
 
 
 def is_known(tx: Connection, pack_id: str) -> bool:
@@ -191,18 +202,18 @@ def _has_copy(store: str, *conditions: ColumnElement[bool]) -> ColumnElement[boo
 
 
 def _select(tx: Connection, *conditions: ColumnElement[bool]) -> list[StoredPack]:
-    query = select(packs.c.number, packs.c.holding_id, *_PACK).where(*conditions)
-    rows = tx.execute(query.order_by(packs.c.number).limit(500))
-    return [StoredPack(row[0], row[1], Pack(*row[2:])) for row in rows]
+    return list(map(_stored, tx.execute(_PACKS.where(*conditions).order_by(packs.c.number).limit(500))))
+
+
+def _stored(row: Sequence[Any]) -> StoredPack:
+    return StoredPack(row[0], row[1], Pack(*row[2:]))
 
 
 def copies_of(tx: Connection, number: int) -> list[Copy]:
     found = []
-    for store, state in tx.execute(
-        select(copies.c.store, copies.c.state).where(copies.c.pack == number)
-    ).all():
-        offsets = select(damage.c.position).where(damage.c.pack == number, damage.c.store == store)
-        found.append(Copy(store, state, frozenset(() if state == "good" else tx.scalars(offsets))))
+    for store, state, _ in _COPIES.rows(tx, number=number):
+        damaged = () if state == "good" else _DAMAGE.rows(tx, number=number, store=store)
+        found.append(Copy(store, state, frozenset(row.position for row in damaged)))
     return found
 
 
@@ -212,10 +223,7 @@ def copy_in(tx: Connection, number: int, store: str) -> Copy | None:
 
 def parity_of(tx: Connection, number: int, store: str) -> str | None:
     """Return "good" or "damaged", or None if the copy has never had parity."""
-    state: str | None = tx.scalar(
-        select(copies.c.parity).where(copies.c.pack == number, copies.c.store == store)
-    )
-    return state
+    return next((row.parity for row in _COPIES.rows(tx, number=number) if row.store == store), None)
 
 
 def protected_in(tx: Connection, store: str, among: Among = None) -> totals.Total:
@@ -230,7 +238,7 @@ def protected_in(tx: Connection, store: str, among: Among = None) -> totals.Tota
 
 def loss_of(tx: Connection, number: int) -> int | None:
     """Return how many files the pack has lost, or None unless it is beyond repair."""
-    files: int | None = tx.scalar(select(losses.c.files).where(losses.c.pack == number))
+    files: int | None = _LOSS.scalar(tx, number=number)
     return files
 
 

@@ -4,8 +4,21 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    true,
+    update,
+)
 
+from longhold.catalog.prepared import Prepared
 from longhold.catalog.schema import bundled, packs, rebundled, tape_objects
 from longhold.format.bundle import bundle_key
 from longhold.format.layout import BUNDLES
@@ -37,8 +50,13 @@ def add(tx: Connection, store: str, objects: Iterable[TapeObject]) -> None:
     tx.execute(insert(tape_objects), [{"store": store, **item._asdict()} for item in objects])
 
 
+_OBJECT = Prepared(
+    _OBJECTS.where(tape_objects.c.store == bindparam("store"), tape_objects.c.object_key == bindparam("key"))
+)
+
+
 def get(tx: Connection, store: str, key: str) -> TapeObject | None:
-    row = tx.execute(_OBJECTS.where(_with_keys(store, [key]))).first()
+    row = _OBJECT.first(tx, store=store, key=key)
     return TapeObject(*row) if row else None
 
 
@@ -137,11 +155,17 @@ def _add_slots(tx: Connection, table: Table, store: str, bundle: str, positions:
         tx.execute(insert(table), rows)
 
 
-def slot_of(tx: Connection, store: str, pack_id: str) -> Slot | None:
-    query = select(bundled.c.bundle, bundled.c.position, packs.c.size).where(
-        packs.c.id == pack_id, bundled.c.pack == packs.c.number, bundled.c.store == store
+_SLOT = Prepared(
+    select(bundled.c.bundle, bundled.c.position, packs.c.size).where(
+        packs.c.id == bindparam("pack"),
+        bundled.c.pack == packs.c.number,
+        bundled.c.store == bindparam("store"),
     )
-    row = tx.execute(query).first()
+)
+
+
+def slot_of(tx: Connection, store: str, pack_id: str) -> Slot | None:
+    row = _SLOT.first(tx, store=store, pack=pack_id)
     return Slot(*row) if row else None
 
 

@@ -88,8 +88,8 @@ class JobQueue:
             refuse_if_by_client(job)
             if not jobs.request_of(tx, job_id):
                 raise Conflict(
-                    f"job {job_id} cannot be retried, because it was refused before it started or a purge "
-                    "has erased its request",
+                    f"job {job_id} cannot be retried, because it was refused before it started, a purge "
+                    "has erased its request, or it is older than the setting jobs.keep_days allows",
                     "Make the request again.",
                 )
             if job.error_code == forks.RENUMBERED:
@@ -258,4 +258,7 @@ def encode_request(kind: str, owner: str, request: object) -> tuple[bytes, str]:
 def _require(tx: Transaction, job_id: int) -> Job:
     if 0 < job_id < 2**63 and (job := jobs.get(tx, job_id)):
         return job
-    raise NotFound(f"there is no job {job_id}", "Look up its number in the list of jobs (`longhold status`).")
+    raise NotFound(
+        f"there is no job {job_id}",
+        "Look up its number in the list of jobs (`longhold status`). Old jobs are removed from that list.",
+    )

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from tests.support.model.steps import Model, NotNow
 from tests.support.model.usb import UsbModel
 
-_LENGTH = 20
 _PATHS = ["a", "b", "c", "d", "a/b", "a/c", "a/b/c", "d/a"]
 _WAYS = ["die", "fail", "power", "revoke"]
 
@@ -49,12 +48,12 @@ def theme_of(seed):
     return list(THEMES)[seed % len(THEMES)]
 
 
-def run_seed(seed, shorten):
+def run_seed(seed, length, shorten):
     """Return the steps that were taken. If one fails, the error gets a note with the steps as Python code."""
     models = {"tape": partial(Model, has_tape=True), "usb": UsbModel}
     make_model, taken = models.get(theme_of(seed), Model), []
     try:
-        _run(_random_steps(seed), make_model, taken)
+        _run(_random_steps(seed), make_model, taken, length)
     except Exception as error:
         steps = _shortest(taken, make_model, _place_of(error)) if shorten else taken
         error.add_note("\n".join([f"Seed {seed} fails after these steps:", *map(str, steps)]))
@@ -62,7 +61,7 @@ def run_seed(seed, shorten):
     return taken
 
 
-def _run(steps, make_model, taken):
+def _run(steps, make_model, taken, length=None):
     with tempfile.TemporaryDirectory() as folder, closing(make_model(Path(folder).resolve())) as model:
         for step in steps:
             taken.append(step)
@@ -70,7 +69,7 @@ def _run(steps, make_model, taken):
                 getattr(model, step.name)(**step.options)
             except NotNow:
                 taken.pop()
-            if len(taken) == _LENGTH:
+            if len(taken) == length:
                 break
         if not taken or taken[-1].name != "recover":
             taken.append(Step("recover", {}))

@@ -258,10 +258,10 @@ class Model:
             lose_catalog(self.site.home)
             self.is_rot_unseen = self.has_rot
         result = self.site.call("rebuild", crash=crash)
-        assert (
-            self.has_permanent_loss
-            or [finding for finding in result.findings if finding.severity != "note"] == []
-        )
+        # A lost cache is set up again only when something is written to it.
+        expected = ["store-down"] * (not all(self.stores.folder(name).exists() for name in self.site.cache))
+        found = [finding.code for finding in result.findings if finding.severity != "note"]
+        assert self.has_permanent_loss or found in ([], expected)
         assert before is None or before == self._everything()
         if is_forked:
             observed = checks.observe(self.site.archive, self.user_files)
