@@ -7,7 +7,6 @@ import threading
 from pathlib import Path
 from unittest import mock
 
-import botocore.session  # noqa: F401
 import pika  # noqa: F401
 import psycopg  # noqa: F401
 import pytest  # noqa: F401
@@ -15,6 +14,8 @@ import redis  # noqa: F401
 import sqlalchemy.dialects.postgresql  # noqa: F401
 
 from longhold import Archive
+from longhold.config.stores import S3
+from longhold.stores import s3_bucket
 from tests.support import packages, scenarios, shared_cache, trees  # noqa: F401
 
 _VARIABLES = {"LONGHOLD_DEPOSIT_IDENTIFY": "false", "LONGHOLD_DEPOSIT_QUIET_SECONDS": "0"}
@@ -28,6 +29,7 @@ with (
     archive.get("tree", target=Path(scratch, "out"))
     packages.write(archive.home / "upload/sip.zip", packages.uof())
     packages.ingest_uploads(archive)
+s3_bucket._connect(S3(url="http://127.0.0.1", bucket="any", access_key="a", secret_key="b")).close()
 for thread in set(threading.enumerate()) - {threading.main_thread()}:
     thread.join()
 gc.freeze()

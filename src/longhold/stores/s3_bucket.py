@@ -7,6 +7,7 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -259,6 +260,14 @@ def _is_versioned(reply: Any) -> bool:
     return bool(reply.get("DeleteMarker")) or reply.get("VersionId") not in (None, "", "null")
 
 
+@cache
+def _description_loader() -> Any:
+    """All stores share botocore's description of S3, which is slow to read."""
+    from botocore.loaders import create_loader
+
+    return create_loader()
+
+
 def _connect(settings: S3) -> Any:
     import botocore.session
     from botocore.config import Config
@@ -268,6 +277,7 @@ def _connect(settings: S3) -> Any:
     session = botocore.session.Session(
         {"config_file": nothing, "credentials_file": nothing, "profile": (None, None, None, None)}
     )
+    session.register_component("data_loader", _description_loader())
     config = Config(
         connect_timeout=min(settings.timeout_seconds, 10),
         read_timeout=settings.timeout_seconds,
