@@ -43,6 +43,20 @@ def test_a_disk_that_fills_during_a_repair(model, writes):
     model.recover()
 
 
+def test_a_full_disk_does_not_stop_the_repair_of_the_other_store(model):
+    model.rot("two", "record", 0)
+    model.rot("one", "file", 0)
+    model.repair(full=("two", 0))
+    assert model.stores.not_in("one") == set()
+
+
+def test_a_put_of_unchanged_files_whose_only_store_is_down(model):
+    model.put("blue", "a")
+    model.drain("one")
+    model.unplug("one")
+    model.put("blue", "d")
+
+
 def test_freeing_keeps_what_is_new_or_has_rotted_in_one_store(model):
     model.put("blue", "a b")
     assert model.free("blue", "") == {}

@@ -150,6 +150,10 @@ class Free(Scenario):
         assert self.unarchived.items() <= trees.files_in(folder / "tree").items()
         assert promises.files_of(archive, "data") == self.archived
 
+    def recover(self, archive, folder):
+        archive.verify()  # A copy that has failed to read counts again only after a check.
+        self.run(archive, folder)
+
     def check(self, archive, folder):
         assert {str(path.relative_to(folder / "tree")) for path in (folder / "tree").rglob("*")} == {
             *self.unarchived,

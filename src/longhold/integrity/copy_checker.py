@@ -60,7 +60,9 @@ class CopyChecker:
     def _has_whole_copy(self, number: int) -> bool:
         """Answer `can_restore` for all the entries of a pack at once, which is the usual case."""
         return any(
-            copy.has_index and not copy.damaged_offsets and self._recorded(copy.store, number)
+            copy.has_index
+            and not copy.damaged_offsets
+            and (copy.store in self.stores_down or self._recorded(copy.store, number))
             for copy in self._copies(number)
         )
 

@@ -274,7 +274,7 @@ class Verify(RecallingJob):
 
     @contextmanager
     def _reporting_outage(self, lease: Lease, holding_id: int | None) -> Iterator[None]:
-        """Turn a store's outage into a finding. It is not damage, and the other checks continue."""
+        """Turn a store that is down or full into a finding. It is not damage, and other checks continue."""
         try:
             yield
         except OnTape:
@@ -284,6 +284,10 @@ class Verify(RecallingJob):
             with lease.transaction() as tx:
                 if not jobs.has_finding(tx, lease.job_id, note.code, note.reason):
                     jobs.report(tx, lease.job_id, Tally(), [note])
+        except DiskFull as error:
+            lease.report(
+                Tally(), [Finding("failed", "not-repaired", None, f"a repair was not finished: {error}")]
+            )
         except (StoreUnavailable, StoreError) as outage:
             what = f"a copy of {name_holding(self._repo, holding_id)}" if holding_id else "a store"
             lease.report(

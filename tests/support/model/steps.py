@@ -71,6 +71,7 @@ class Model:
         self.owes_records = False  # The catalog may have records that the first store lacks.
         self.states = {}  # For each record, what the model expected after the step that wrote it.
         self.backup = None
+        self._clock_hazards = set()
         self.ahead = None  # After a restore: what the store "two" knows, if the catalog knows less.
         self.put("red", "a/b b=a/b c")
         self.migrate()
@@ -170,6 +171,8 @@ class Model:
 
     def _delete(self, deletion, *arguments, **options):
         holding = self.expected.holdings[deletion.uid]
+        if not deletion.is_due:
+            self._note_clock_hazard("grace period")
         options["settings"] = {"deletion.grace_days": 0 if deletion.is_due else 7}
         options["refusal"] = "retained" if holding.retained_until else None
         if done := self._write("delete", holding.label, *arguments, **options):
@@ -254,6 +257,7 @@ class Model:
         is_forked = self._is_forked()
         before = None if self.ahead or self.owes_records else self._everything()
         if without_catalog:
+            self._note_clock_hazard("lost timers")
             self.site.archive.close()
             lose_catalog(self.site.home)
             self.is_rot_unseen = self.has_rot
@@ -299,6 +303,7 @@ class Model:
     def restore(self, unplug_two=False):
         """The home is lost, and its backup takes its place. The store "two" stays as it is."""
         require(self.backup and not self.has_broken_structure and self.stores.unplugged != "one")
+        self._note_clock_hazard("lost timers")
         backup, stores = self.backup, self.stores
         if unplug_two and not stores.unplugged:
             stores.unplug("two")
@@ -343,6 +348,8 @@ class Model:
     def bad_sectors(self, name, choice, without_catalog=False, crash=None):
         """Damage objects within the reach of their parity. A repair must restore each byte."""
         require(self._is_healthy() and not (self.ahead or self.site.drained or self.owes_records))
+        if without_catalog:
+            self._note_clock_hazard("lost timers")
         self.stores.copies(*self.stores.names)
         require(before := self.stores.damage_sectors(name, choice))
         if without_catalog:
@@ -384,7 +391,13 @@ class Model:
     @step
     def set_clock(self, days):
         """Make the wall clock wrong by this many days from now on."""
+        self._note_clock_hazard("wrong clock")
         self.site.clock_days = days
+
+    def _note_clock_hazard(self, hazard):
+        """With all three, nobody can tell whether a grace period is over. The manual names that limit."""
+        require(len(self._clock_hazards | {hazard}) < 3)
+        self._clock_hazards.add(hazard)
 
     @contextmanager
     def _losing(self):
