@@ -283,7 +283,7 @@ def test_the_tape_rows_of_nlds_1_0_0_are_understood(archive, nlds):
 
 
 def test_ranges_of_a_large_file_and_exports_are_checked(archive, nlds, monkeypatch):
-    monkeypatch.setattr(nlds_reader, "_IN_MEMORY", 10)
+    monkeypatch.setattr(nlds_reader, "MAX_BUFFERED_SIZE", 10)
     nlds.put(nlds.holding("run"), FILES)
     archive.import_nlds(nlds.config)
     archive.export("run", "bagit", target="bag")

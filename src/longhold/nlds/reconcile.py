@@ -17,7 +17,7 @@ from longhold.model.nlds import HoldingsAndFiles, Reconciliation, Unconverted
 from longhold.nlds import rows
 from longhold.nlds.register import refusal_of, require_same_site
 from longhold.nlds.rows import InterpretedRow
-from longhold.packio.nlds_reader import is_same_size
+from longhold.packio.nlds_checksums import is_same_size
 from longhold.repository import Repository
 from longhold.stores.nlds import NldsStorage
 from longhold.util.iterate import batched

@@ -8,4 +8,5 @@ checking       reads a whole copy back, for `verify` and before another copy is 
 copier         `copy_object` copies a pack to a store; `bundle_content` does the same for tape bundles
 copy_states    the only writer of a copy's state
 pack_object    the only caller of a store for a pack; `encoded_pack` does that with compression or encryption
+nlds_reader    reads imported files that are still in NLDS, with `nlds_checksums` and `nlds_recall`
 """

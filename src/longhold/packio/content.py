@@ -13,6 +13,9 @@ from longhold.model import Entry
 if TYPE_CHECKING:  # A client uses this module too, and must not load the database libraries.
     from longhold.catalog.packs import Copy
 
+# A file of up to this size is read into memory and checked before any of its bytes is handed out.
+MAX_BUFFERED_SIZE = 4 * 2**20
+
 
 class ContentRef(Struct, frozen=True, gc=False):
     """The place and the checksum of a file's bytes. Entries that share content have equal references."""

@@ -1,25 +1,19 @@
 """Read the files whose bytes are still in NLDS's buckets and tars.
 
 NLDS has no checksum of a file. So a file is first read once to take its SHA-256, which a record keeps, and
-every read that hands out bytes is held to it. A tar is read whole for that, and must match its Adler-32.
+every read that hands out bytes is checked against that SHA-256.
 """
 
-import hashlib
-import io
 import os
-import tarfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
-from zlib_ng import zlib_ng
 
-from longhold.catalog import nlds_files, nlds_imports, recalls
+from longhold.catalog import nlds_files, nlds_imports
 from longhold.catalog.nlds_files import DISAGREES, NldsFile
 from longhold.config.nlds_site import load_site
 from longhold.errors import Damaged, LongholdError, ObjectMissing, Offline, StoreUnavailable, TryAgain
@@ -28,24 +22,17 @@ from longhold.format.records import NldsFilesRead, NldsRead
 from longhold.journal import identity, records
 from longhold.model import Consumer, Entry
 from longhold.model.nlds import SIZE_CORRECTED
-from longhold.packio.content import content_of, pack_of
+from longhold.packio.content import MAX_BUFFERED_SIZE, content_of, pack_of
+from longhold.packio.nlds_checksums import check_object, check_tar
+from longhold.packio.nlds_recall import recall_tar
 from longhold.packio.offline import OnNldsTape
 from longhold.packio.unprotected import read_unprotected
 from longhold.repository import Repository
-from longhold.stores.base import CHUNK_SIZE
 from longhold.stores.nlds import NldsStorage, NotReadable
-from longhold.util.clock import latest_present, now
-from longhold.util.names import as_bytes, show
+from longhold.util.names import show
 
-_IN_MEMORY = 4 * 2**20
-_ASK_AGAIN = timedelta(minutes=15)
 # These say that one copy is of no use. After any other error, the same copy is tried again later.
 _BAD_COPY = (Damaged, ObjectMissing, NotReadable)
-
-
-def is_same_size(in_catalog: int, stored: int) -> bool:
-    """NLDS up to 1.0.0 rounded some sizes down by one byte."""
-    return stored - in_catalog in (0, 1)
 
 
 class NldsReader:
@@ -98,7 +85,7 @@ class NldsReader:
             raise TryAgain(f"{show(file.path)} was not read, because {SIZE_CORRECTED}")
         for place in self._places(file):
             try:
-                if file.size <= _IN_MEMORY:
+                if file.size <= MAX_BUFFERED_SIZE:
                     return iter([b"".join(self._checked(file, place))[wanted.start : wanted.stop]])
                 source, ref = partial(self._read, file, place), replace(content_of(file), offset=0)
                 chunks = read_unprotected(source, ref, wanted.start, wanted.stop)
@@ -154,7 +141,7 @@ class NldsReader:
         self._require_online(tars, files)
         for tar in sorted(tars.keys() - self._failed_tars.keys()):
             try:
-                self._record(self._check_tar(tar, tars[tar]))
+                self._record(check_tar(self._repo, self._storage, tar, tars[tar], self._advance))
             except _BAD_COPY as error:
                 self._failed_tars[tar] = str(error)
                 if isinstance(error, Damaged):
@@ -175,7 +162,7 @@ class NldsReader:
         for tar in sorted(set(tars) - self._failed_tars.keys()):
             self._advance()
             try:
-                if not self._recall(tar):
+                if not recall_tar(self._repo, self._storage, tar, self.waits_for_tape):
                     offline.append(tar)
             except _BAD_COPY as error:
                 self._failed_tars[tar] = str(error)
@@ -183,27 +170,6 @@ class NldsReader:
             raise OnNldsTape(
                 f"NLDS's tar {show(offline[0])} is being recalled from tape", [pack_of(files[0])]
             )
-
-    def _recall(self, tar: str) -> bool:
-        """Return whether the tar is online. If it is not, ask for it, unless somebody has just done so."""
-        tape, key = self._storage.tape_of(tar), hashlib.sha256(tar.encode()).hexdigest()
-        if not (is_ready := tape.is_ready(tar)) and not self.waits_for_tape:
-            raise NotReadable(f"the tar {show(tar)} was not recalled from tape in time")
-        with self._repo.catalog.writing() as tx:
-            if is_ready:
-                recalls.forget_recall(tx, recalls.NLDS_TAPE, key)
-                return True
-            is_new = recalls.claim_recall(tx, recalls.NLDS_TAPE, key, now() - _ASK_AGAIN, latest_present())
-        try:
-            if is_new:
-                tape.recall([tar])
-            elif reason := tape.failed_recalls([tar]).get(tar):
-                raise NotReadable(f"the tar {show(tar)} could not be recalled from tape: {reason}")
-        except BaseException:
-            with self._repo.catalog.writing() as tx:
-                recalls.forget_recall(tx, recalls.NLDS_TAPE, key)
-            raise
-        return False
 
     def _look_up(self, files: Sequence[Entry]) -> None:
         if files:
@@ -241,47 +207,12 @@ class NldsReader:
         if not bucket or bucket in self.faults.get(file.nlds_id, ()):
             return None
         try:
-            with self._storage.opened(bucket, self._paths[file.nlds_id]) as (size, chunks):
-                if not is_same_size(file.size, size):
-                    raise Damaged(f"its object in {show(bucket)} has {size:,} bytes instead of {file.size:,}")
-                sha256 = self._digest(checked(chunks, size, None))
+            read = check_object(self._storage, bucket, self._paths[file.nlds_id], file, self._advance)
         except self._faults_of(file, bucket) as error:
             self._note_fault(file, bucket, str(error))
             return None
         self._just_read.add(file.nlds_id)
-        return NldsRead(file.nlds_id, size, sha256)
-
-    def _digest(self, chunks: Iterable[bytes]) -> str:
-        digest = hashlib.sha256()
-        for chunk in chunks:
-            self._advance()
-            digest.update(chunk)
-        return digest.hexdigest()
-
-    def _check_tar(self, tar: str, adler32: int | None) -> NldsFilesRead:
-        wanted: dict[bytes, list[Entry]] = defaultdict(list)
-        with self._repo.catalog.reading() as tx:
-            for file in nlds_files.entries_in_tar(tx, tar):
-                wanted[file.path.lstrip(b"/")].append(file)
-        found: dict[bytes, list[NldsRead]] = defaultdict(list)
-        stream, number = _TarStream(self._storage.tape_of(tar).read(tar), self._advance), 0
-        try:
-            with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK_SIZE, encoding="utf-8") as members:
-                for member in filter(tarfile.TarInfo.isreg, members):
-                    number += 1
-                    if (name := as_bytes(member.name).lstrip(b"/")) in wanted:
-                        content = members.extractfile(member)
-                        assert content
-                        sha256 = self._digest(iter(partial(content.read, CHUNK_SIZE), b""))
-                        found[name].append(NldsRead(0, member.size, sha256, member.offset_data))
-        except tarfile.TarError as error:
-            raise Damaged(f"the tar {show(tar)} cannot be read: {error}") from error
-        while stream.read(CHUNK_SIZE):
-            pass
-        if adler32 not in (None, stream.adler32):
-            raise Damaged(f"the tar {show(tar)} does not match the Adler-32 checksum in NLDS's catalog")
-        reads = [read for name, files in wanted.items() for read in _matched(files, found[name])]
-        return NldsFilesRead(reads, tar, members=number)
+        return read
 
     def _places(self, file: Entry) -> Iterator[str]:
         """Yield the bucket and then the tar, unless they are known to lack a good copy."""
@@ -298,7 +229,7 @@ class NldsReader:
         for place in self._places(file):
             try:
                 chunks = self._checked(file, place)
-                consume([b"".join(chunks)] if file.size <= _IN_MEMORY else chunks)
+                consume([b"".join(chunks)] if file.size <= MAX_BUFFERED_SIZE else chunks)
                 return True
             except self._faults_of(file, place) as error:
                 self._note_fault(file, place, str(error))
@@ -328,36 +259,6 @@ class NldsReader:
             raise OnNldsTape(str(error), [pack_of(file)]) from error
 
 
-def _matched(files: list[Entry], members: list[NldsRead]) -> Iterator[NldsRead]:
-    """Pair the files and the members that have one path. A file that could be several members gets none."""
-    for file in files:
-        fitting = [member for member in members if is_same_size(file.size, member.size)]
-        rivals = sum(abs(other.size - file.size) <= 1 for other in files)
-        if len({member.sha256 for member in fitting}) > 1 or len(fitting) < rivals:
-            fitting = [member for member in fitting if bytes.fromhex(member.sha256) == file.sha256]
-        if fitting:
-            yield replace(fitting[0], file=file.nlds_id)
-
-
 @lru_cache(maxsize=4)
 def _storage_at(server_config: str, _modified: int) -> NldsStorage:
     return NldsStorage(load_site(server_config))
-
-
-class _TarStream(io.BytesIO):
-    """Gives `tarfile` the chunks of a tar, and takes their Adler-32."""
-
-    def __init__(self, chunks: Iterator[bytes], advance: Callable[[], None]) -> None:
-        super().__init__()
-        self.adler32 = 1
-        self._chunks = chunks
-        self._advance = advance
-
-    def read(self, size: int | None = -1) -> bytes:
-        if data := super().read(size):
-            return data
-        self._advance()
-        chunk = next(self._chunks, b"")
-        self.adler32 = zlib_ng.adler32(chunk, self.adler32)
-        super().__init__(chunk)
-        return super().read(size)

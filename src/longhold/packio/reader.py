@@ -15,7 +15,7 @@ from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, LongholdError, NotFound, Offline, StoreAway, StoreError, StoreUnavailable
 from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Pack
-from longhold.packio.content import ContentRef, content_of, group_by_pack, pack_of
+from longhold.packio.content import MAX_BUFFERED_SIZE, ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError
 from longhold.packio.indexes import read_index
 from longhold.packio.nlds_reader import NldsReader
@@ -24,9 +24,6 @@ from longhold.packio.pack_object import CheckedPack, PackObject, pack_object
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.util.names import show
-
-# A file of up to this size is read into memory and checked before any of its bytes is handed out.
-MAX_BUFFERED_SIZE = 4 * 2**20
 
 _PURGED = "the file was deleted and purged while it was being read"
 _NO_COPY = (

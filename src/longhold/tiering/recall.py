@@ -19,14 +19,12 @@ from longhold.model import Tally
 from longhold.packio import copy_states
 from longhold.packio.availability import recall_key
 from longhold.packio.copier import CacheBusy, refill_cache
+from longhold.packio.recall_requests import ASK_AGAIN_AFTER, forgetting_on_error
 from longhold.repository import Repository
 from longhold.stores.base import Store
 from longhold.tiering.tape_wait import TAPE, may_be_offline
 from longhold.util.clock import latest_present, now
 
-# A server may forget a request, and a process may die before it has made one. A store leaves out the
-# objects whose recall is under way. Not every server can tell, so the interval grows with the wait.
-_ASK_AGAIN = timedelta(minutes=15)
 _SOON_SECONDS = 0.3
 # No user is waiting to read what these jobs recall, so it does not go into the cache.
 _MAINTENANCE_JOBS = ("migrate", "verify", "purge")
@@ -179,14 +177,9 @@ class _Recall:
                 for key in offline
                 if recalls.claim_recall(tx, store.name, key, _stale(by_object[key]), latest_present())
             ]
-        try:
+        with forgetting_on_error(self._repo, store.name, ours):
             if ours:
                 store.recall(ours)
-        except BaseException:
-            with self._repo.catalog.writing() as tx:
-                for key in ours:
-                    recalls.forget_recall(tx, store.name, key)
-            raise
         # For an object that has only just been asked for, the server may still give an earlier error.
         for key, reason in store.failed_recalls(sorted(set(offline) - set(ours))).items():
             for need in by_object[key]:
@@ -237,6 +230,10 @@ class _Recall:
 
 
 def _stale(waiting: list[Need]) -> datetime:
-    """Return the time before which a request counts as forgotten."""
+    """Return the time before which a request counts as forgotten.
+
+    A store leaves out the objects whose recall is under way. Not every server can tell which those are, so
+    the interval grows with the wait.
+    """
     waited = now() - min(need.since for need in waiting)
-    return now() - max(_ASK_AGAIN, waited / 4)
+    return now() - max(ASK_AGAIN_AFTER, waited / 4)

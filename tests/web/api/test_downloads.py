@@ -1,7 +1,7 @@
 import hashlib
 import os
 
-from longhold.packio.reader import MAX_BUFFERED_SIZE
+from longhold.packio.content import MAX_BUFFERED_SIZE
 from tests.support import trees
 from tests.support.faults import TWO_STORES, packs_in, rot
 
