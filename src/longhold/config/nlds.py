@@ -263,6 +263,11 @@ def database_url(engine: str, options: dict[str, str]) -> str:
     return f"{engine}://{credentials}{'@' if credentials else ''}{name}"
 
 
+def s3_scheme(require_secure: list[Any]) -> str:
+    """Return "http" only if `require_secure_fl` is set somewhere, and is false wherever it is set."""
+    return "http" if require_secure and not any(require_secure) else "https"
+
+
 CRON_SECTION = "cronjob_publisher"
 TRANSFER_SECTIONS = ("transfer_put_q", "transfer_get_q", "archive_put_q", "archive_get_q")
 _TAPE = ("archive_put_q", "archive_get_q")
@@ -290,7 +295,7 @@ def _store_settings(values: Mapping[Key, Any]) -> Iterator[_StoreSetting]:
     has_s3 = tenancies and found((CRON_SECTION,), "access_key") and found((CRON_SECTION,), "secret_key")
     if has_s3:
         s3, secure = ("stores", "s3"), found(TRANSFER_SECTIONS, "require_secure_fl")
-        scheme = "http" if secure and not any(values[key] for key in secure) else "https"
+        scheme = s3_scheme([values[key] for key in secure])
         yield _StoreSetting((*s3, "kind"), "s3", tenancies[0])
         yield _StoreSetting((*s3, "bucket"), "longhold", tenancies[0])
         for key in (tenancies[0], *secure):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from longhold.config.load import parse_json, read_text
-from longhold.config.nlds import CRON_SECTION, TENANCY_KEYS, TRANSFER_SECTIONS, database_url
+from longhold.config.nlds import CRON_SECTION, TENANCY_KEYS, TRANSFER_SECTIONS, database_url, s3_scheme
 from longhold.errors import SettingsError
 from longhold.util.names import show
 
@@ -49,7 +49,7 @@ def _site(path: str, values: dict[str, Any]) -> NldsSite:
         path,
         database_url(catalog.get("db_engine", "sqlite"), catalog["db_options"]),
         all_values(*TENANCY_KEYS),
-        "http" if secure and not any(secure) else "https",
+        s3_scheme(secure),
         keys if all(keys) else None,
         all_values("tape_url", "default_tape_url"),
         "jasmin_authenticator" in values.get("authentication", {}),
