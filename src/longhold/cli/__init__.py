@@ -13,11 +13,11 @@ OWN_PROCESS = "own process"
 # The commands as the help lists them, each with its module.
 COMMAND_GROUPS = {
     "Archive and restore files": {
-        "put": "nearline",
-        "get": "nearline",
+        "put": "put",
+        "get": "get",
         "ls": "holdings",
         "find": "holdings",
-        "diff": "nearline",
+        "diff": "diff",
         "free": "freeing",
         "meta": "holdings",
         "rm": "deletion",

@@ -13,9 +13,9 @@ from longhold.cli.base import (
     quiet_option,
     yes_option,
 )
+from longhold.cli.diff import risks_of_deleting
 from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.findings import print_all
-from longhold.cli.nearline import risks_of_deleting
 from longhold.cli.output import ProgressBar, format_contents
 from longhold.model import as_json
 from longhold.nearline.free import Freeing, Outcome
