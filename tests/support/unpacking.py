@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from longhold.config.settings import DepositSettings
+from longhold.config.deposit import DepositSettings
 from longhold.deposit import containers, uploads
 from longhold.deposit.findings import Findings
 from longhold.deposit.fixity import check_fixity

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from longhold.accounts.passwords import TOKEN_PREFIX
 from longhold.accounts.users import require
 from longhold.catalog import Catalog, Transaction, accounts, audit, kv_cache, tokens
-from longhold.config.settings import SignInSettings
+from longhold.config.web import SignInSettings
 from longhold.errors import Conflict, NotFound, Unauthorized, UsageError
 from longhold.model import MAX_DAYS, Actor, Issued, Token
 from longhold.util.clock import now

@@ -20,8 +20,9 @@ from typing import TextIO
 
 from msgspec.structs import asdict, replace
 
+from longhold.config.logs import Level, LogSettings
 from longhold.config.routing import log_key
-from longhold.config.settings import Level, LogSettings, Settings
+from longhold.config.settings import Settings
 from longhold.errors import LongholdError
 from longhold.model import LogLine
 from longhold.util.names import is_control, show

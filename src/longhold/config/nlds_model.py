@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from longhold.config.checking import Key
-from longhold.config.settings import AmqpName, Count, ExchangeType, Heartbeat, Level, Seconds
-from longhold.config.values import HttpUrl, Place, Positive
+from longhold.config.logs import Level
+from longhold.config.settings import AmqpName, ExchangeType, Heartbeat
+from longhold.config.values import Count, HttpUrl, Place, Positive, Seconds
 
 
 class _Section(Struct, kw_only=True):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from longhold.config.settings import DEFAULT_STORE, PolicySettings, Settings, UploadSettings
+from longhold.config.deposit import UploadSettings
+from longhold.config.settings import DEFAULT_STORE, PolicySettings, Settings
 from longhold.config.stores import (
     S3,
     Directory,

@@ -1,4 +1,4 @@
-"""The settings model.
+"""The settings model: `Settings`, and the sections that have no module of their own.
 
 docs/settings.md is generated from the docstrings of the sections and their fields (`make reference`). If the
 default in the code is not what a user needs to know, end the field's docstring with "Default: ...".
@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
+from longhold.config.deposit import DepositSettings, DownloadSettings, ScanSettings, UploadSettings
 from longhold.config.formats import FormatSettings
+from longhold.config.logs import LogOverrides, LogSettings
 from longhold.config.maintenance import (
     AlertSettings,
     BackupSettings,
@@ -23,24 +25,20 @@ from longhold.config.maintenance import (
 )
 from longhold.config.routing import QUEUES
 from longhold.config.stores import StoreSettings
-from longhold.config.values import HttpUrl, Place, Positive, Section, Word
-from longhold.errors import UsageError
-from longhold.model.deposits import check_zip_encoding
+from longhold.config.values import Count, Place, Positive, Seconds, Section, Word
+from longhold.config.web import (
+    JasminSettings,
+    LdapSettings,
+    OidcSettings,
+    SignInSettings,
+    WebSettings,
+)
 
 DEFAULT_STORE = "disk"
-
-Seconds = Annotated[
-    float, Meta(ge=0, le=31_536_000, description="a number of seconds from 0 to 31,536,000 (a year)")
-]
-WithName = Annotated[str, Meta(pattern=r"\{name\}", description="text that contains {name}")]
-Verdict = Literal["accept", "refuse"]
-Count = Annotated[int, Meta(ge=0)]
 Delays = Annotated[list[Seconds], Meta(min_length=1)]
 AmqpName = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$", description="a name of 1 to 200 ASCII characters")]
 ExchangeType = Literal["topic", "direct", "fanout"]
 Heartbeat = Annotated[int, Meta(ge=0, le=65_535)]
-Level = Literal["none", "debug", "info", "warning", "error", "critical"]
-Console = Literal["stderr", "stdout"]
 RoleName = Literal[
     "scheduler",
     "loader",
@@ -211,59 +209,6 @@ class RoleSettings(Section, frozen=True):
     """
 
 
-class LogSettings(Section, frozen=True):
-    """These settings control the log of `longhold serve` and `longhold run`."""
-
-    level: Level = "info"
-    """The lowest level of message that is logged. `"none"` logs nothing."""
-    format: str = "%(asctime)s %(levelname)s %(host)s:%(process)d %(role)s: %(message)s"
-    """The layout of a log line, as a `%` format of Python's `logging` module. You can also use `%(host)s` and
-    `%(role)s`.
-    """
-    console: Console = "stderr"
-    """Whether the log is printed to standard error or to standard output."""
-    console_level: Level | None = None
-    """The lowest level of message that is printed to the console. Default: the value of `logging.level`."""
-    files: list[Place] | None = None
-    """The files to which the log is written. Several processes may share a file."""
-    to_files: bool = True
-    """Set this to `false` to stop writing to `logging.files` without removing the list."""
-    max_bytes: Count = 16 * 2**20
-    """The size at which a log file is rotated. With 0, the file is never rotated."""
-    backup_count: Count = 5
-    """How many rotated log files are kept. With 0, the file is never rotated."""
-    tracebacks: bool = False
-    """Whether the Python traceback of each error is logged."""
-
-
-class LogOverrides(Section, frozen=True):
-    """These settings replace those of `[logging]` for one role, or for the messages about the `catalog`, the
-    `broker` or `jobs`.
-    """
-
-    level: Level | None = None
-    """The lowest level of message that is logged. Default: the value of `logging.level`."""
-    format: str | None = None
-    """The layout of a log line. Default: the value of `logging.format`."""
-    console: Console | None = None
-    """Where the log is printed. Default: the value of `logging.console`."""
-    console_level: Level | None = None
-    """The lowest level of message that is printed. Default: the value of `logging.console_level`."""
-    files: list[Place] | None = None
-    """The files to which the log is written. The role `logger` writes the log of all workers to its files, or
-    to `logs/longhold.log` in the home folder if `logs.logger.files` is not set. Default: the value of
-    `logging.files`.
-    """
-    to_files: bool | None = None
-    """Whether the log is written to the files. Default: the value of `logging.to_files`."""
-    max_bytes: Count | None = None
-    """The size at which a log file is rotated. Default: the value of `logging.max_bytes`."""
-    backup_count: Count | None = None
-    """How many rotated log files are kept. Default: the value of `logging.backup_count`."""
-    tracebacks: bool | None = None
-    """Whether tracebacks are logged. Default: the value of `logging.tracebacks`."""
-
-
 class PackSettings(Section, frozen=True):
     """longhold stores files in packs, which are tar files. It starts a new pack when one of these limits is
     reached.
@@ -295,103 +240,6 @@ class GetSettings(Section, frozen=True):
     """The amount of data after which a get starts a new task."""
 
 
-class UploadSettings(Section, frozen=True):
-    """longhold deposits each package that appears in an upload folder. If you define no upload folder, it
-    uses `upload/` and `receipts/` in the home folder. The user that runs longhold must be allowed to move and
-    remove the uploaded files.
-    """
-
-    path: Place
-    """The upload folder. longhold removes files from it, so none of its other folders may be inside it."""
-    receipts: Place
-    """The folder in which longhold writes a receipt for each package from this upload folder."""
-    owner: str | None = None
-    """The owner of the assets (holdings made from packages) that arrive through this folder. Default: the
-    value of `user`.
-    """
-    group: str | None = None
-    """The group of those assets. Default: the value of `owner` if that is set, otherwise the group of the
-    process that watches the folder.
-    """
-
-
-class DepositSettings(Section, frozen=True):
-    """A deposit checks a package and archives it."""
-
-    work: Place | None = None
-    """The folder in which packages are unpacked, and in which packages sent over HTTP wait. longhold removes
-    files from it, so none of its other folders may be inside it. Default: `work/` in the home folder.
-    """
-    error: Place | None = None
-    """The folder to which uploaded packages are moved if they are refused. Default: `error/` in the home
-    folder.
-    """
-    max_bytes: Positive = 2**40
-    """The largest size that one package may have when it is unpacked."""
-    max_members: Positive = 1_000_000
-    """The largest number of files and folders in one package."""
-    max_xml_bytes: Positive = 2**31
-    """The largest size of one XML file that longhold has to read in a package."""
-    zip_encoding: str | None = None
-    """The encoding of the names in zip files that do not state one, such as `cp850`. Without it, a zip
-    file with such names is refused unless the depositor gives the encoding.
-    """
-    identify: bool = True
-    """Whether longhold identifies the format of each file and notes its id in the PRONOM format registry.
-    With `false`, a deposit also runs none of the checks of the section `[formats]`.
-    """
-    unknown_types: Verdict = "accept"
-    """What happens to a package that contains a file whose type is not registered with `longhold types`."""
-    quiet_seconds: Seconds = 3
-    """How long a package in an upload folder must stay unchanged before longhold deposits it."""
-    interval_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 1
-    """How often longhold looks for new uploads (role `scheduler`) and for files to clean up
-    (role `purger`).
-    """
-    hold_seconds: Seconds = 10
-    """How often a deposit that has to wait is tried again."""
-
-    def __post_init__(self) -> None:
-        if self.zip_encoding is not None:
-            try:
-                check_zip_encoding(self.zip_encoding)
-            except UsageError as error:
-                raise ValueError(f"zip_encoding: {error}") from None
-
-
-class ScanSettings(Section, frozen=True):
-    """longhold can scan deposited packages for viruses with clamd, the server of ClamAV. Files that are
-    archived with a put are scanned only by `longhold scan`.
-    """
-
-    clamd: str | None = None
-    """The address of clamd: the absolute path of its socket, or `HOST:PORT`. Without it,
-    nothing is scanned.
-    """
-    # This is the lowest of clamd's own limits, as Debian sets them.
-    max_bytes: Annotated[int, Meta(gt=0, lt=2**31)] = 25 * 2**20
-    """A file that is larger than this counts as not scanned. The default is the limit that Debian sets for
-    clamd.
-    """
-    timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 300
-    """How long longhold waits for an answer from clamd."""
-    not_scanned: Verdict = "accept"
-    """What happens to a package that could not be scanned completely."""
-
-
-class DownloadSettings(Section, frozen=True):
-    """When a user retrieves an asset, longhold builds a download package in the download folder."""
-
-    path: Place | None = None
-    """The download folder. longhold removes files from it, so none of its other folders may be inside it.
-    Default: `download/` in the home folder.
-    """
-    max_bytes: Positive | None = None
-    """How much space the download folder may use. Default: the size of its file system."""
-    watermark: Annotated[float, Meta(gt=0, le=1)] = 0.7
-    """When more than this fraction of that space is used, longhold removes old download packages."""
-
-
 class FileSettings(Section, frozen=True):
     """These settings apply when an account asks the server to read or write files on the server's own file
     system.
@@ -415,109 +263,6 @@ class FileSettings(Section, frozen=True):
     """
     chown_command: Place = "chown"
     """The program that changes the owner of those files."""
-
-
-class WebSettings(Section, frozen=True):
-    """The web server provides the web pages, the HTTP API and the routes for the NLDS client."""
-
-    host: Place = "127.0.0.1"
-    """The address on which the server listens. `longhold serve --host` also sets it."""
-    port: Annotated[int, Meta(ge=0, le=65_535)] = 8000
-    """The port on which the server listens. `longhold serve --port` also sets it."""
-    url: HttpUrl | None = None
-    """The URL at which users reach the server. The server uses it for the URLs in its responses. Default: the
-    URL to which each request was sent.
-    """
-    proxies: list[Place] = []
-    """The addresses or networks of your reverse proxies. The server trusts the headers `X-Forwarded-For` and
-    `X-Forwarded-Proto` only from these addresses.
-    """
-    links: bool = True
-    """Whether users may share a holding through a link that needs no account. If this is false, the existing
-    links stop working too, until it is true again.
-    """
-
-    @property
-    def own_url(self) -> str:
-        """The server's URL, for a process that has no request to take it from."""
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return self.url or f"http://{host}:{self.port}"
-
-
-class SignInSettings(Section, frozen=True):
-    """These settings apply to all ways of signing in to the server."""
-
-    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 10
-    """How long longhold waits for an answer from an LDAP directory or an identity provider."""
-    cache_seconds: Annotated[float, Meta(ge=0, le=3600)] = 60
-    """How long longhold accepts a correct password, or a token from another service, without checking it
-    again.
-    """
-    ca_file: Place | None = None
-    """A file with the certificate authorities that longhold trusts when it connects to those services.
-    Default: the system's certificate authorities.
-    """
-    access_seconds: Annotated[int, Meta(gt=0, le=31_536_000)] = 36_000
-    """How long an OAuth access token is valid."""
-    session_hours: Annotated[float, Meta(gt=0, le=8760)] = 12
-    """How long a user stays signed in to the web pages."""
-    refresh_days: Annotated[int, Meta(gt=0, le=36_500)] = 180
-    """How long an OAuth refresh token stays valid if it is not used."""
-
-
-class LdapSettings(Section, frozen=True):
-    """An LDAP directory can check users' passwords. Set `ldap.url`, and either `ldap.user_dn`
-    or `ldap.base`.
-    """
-
-    url: (
-        Annotated[
-            str,
-            Meta(pattern=r"^ldaps?://[^/@]+/?$", description="a URL of the form ldap://HOST or ldaps://HOST"),
-        ]
-        | None
-    ) = None
-    """The URL of the LDAP server."""
-    start_tls: bool = False
-    """Whether an `ldap://` connection is encrypted with StartTLS."""
-    user_dn: WithName | None = None
-    """The distinguished name (DN) of a user, with `{name}` in place of the account's name. An example is
-    `"uid={name},ou=people,dc=example,dc=org"`.
-    """
-    base: Place | None = None
-    """The DN under which longhold searches for the user's entry, if you do not set `ldap.user_dn`."""
-    filter: WithName = "(uid={name})"
-    """The filter for that search, with `{name}` in place of the account's name."""
-    bind_dn: Place | None = None
-    """The DN with which longhold signs in for that search. Without it, the search is anonymous."""
-    bind_password: Place | None = None
-    """The password for `ldap.bind_dn`."""
-
-
-class OidcSettings(Section, frozen=True):
-    """Users can sign in through an OpenID Connect provider."""
-
-    issuer: HttpUrl | None = None
-    """The issuer URL of the provider."""
-    client_id: Place = "longhold"
-    """The client id under which this server is registered with the provider."""
-    client_secret: Place | None = None
-    """The secret for that client id."""
-    name_claim: Place = "preferred_username"
-    """The claim in the provider's token that contains the name of the longhold account."""
-
-
-class JasminSettings(Section, frozen=True):
-    """Users can sign in with a token from JASMIN. These are the URLs of NLDS's `jasmin_authenticator`. Set
-    all three or none.
-    """
-
-    introspect_url: HttpUrl | None = None
-    """The URL that checks a token. NLDS calls it `oauth_token_introspect_url`."""
-    profile_url: HttpUrl | None = None
-    """The URL that returns the user's profile. NLDS calls it `user_profile_url`."""
-    services_url: HttpUrl | None = None
-    """The URL that returns the user's group workspaces. NLDS calls it `user_services_url`."""
 
 
 class NldsSettings(Section, frozen=True):

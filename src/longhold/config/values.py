@@ -6,6 +6,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from msgspec import Meta, Struct
 
 Positive = Annotated[int, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[
+    float, Meta(ge=0, le=31_536_000, description="a number of seconds from 0 to 31,536,000 (a year)")
+]
 Place = Annotated[str, Meta(pattern=r"^[^\x00]+$", description="text that is not empty")]
 Word = Annotated[
     str,

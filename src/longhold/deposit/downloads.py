@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from longhold.catalog import Catalog, jobs
-from longhold.config.settings import DownloadSettings
+from longhold.config.deposit import DownloadSettings
 from longhold.fs.reading import is_open_elsewhere
 from longhold.util.names import show
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import BinaryIO
 
-from longhold.config.settings import ScanSettings
+from longhold.config.deposit import ScanSettings
 from longhold.deposit.sip import Sip
 from longhold.model import Finding, Scan
 from longhold.util.names import show

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from longhold.catalog import audit, tickets
 from longhold.catalog.tickets import TicketProgress
-from longhold.config.settings import UploadSettings
+from longhold.config.deposit import UploadSettings
 from longhold.deposit import uploads
 from longhold.deposit.context import DepositContext
 from longhold.deposit.tickets import DepositRequest, Upload, add_ticket

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from longhold.accounts.authenticators import Authenticator, Identity
 from longhold.accounts.authenticators.json_client import JsonClient
-from longhold.config.settings import JasminSettings, SignInSettings
+from longhold.config.web import JasminSettings, SignInSettings
 
 
 class _Introspection(Struct):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 import urllib3
 
-from longhold.config.settings import SignInSettings
+from longhold.config.web import SignInSettings
 from longhold.errors import SignInUnavailable
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     from ldap3.utils.dn import escape_rdn
 
 from longhold.accounts.authenticators import Authenticator, Identity
-from longhold.config.settings import LdapSettings, SignInSettings
+from longhold.config.web import LdapSettings, SignInSettings
 from longhold.errors import SignInUnavailable
 from longhold.util.names import show
 

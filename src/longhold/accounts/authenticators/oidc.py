@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from longhold.accounts.authenticators import Authenticator, Identity
 from longhold.accounts.authenticators.json_client import JsonClient
-from longhold.config.settings import OidcSettings, SignInSettings
+from longhold.config.web import OidcSettings, SignInSettings
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _LEEWAY_SECONDS = 30

@@ -5,7 +5,7 @@ import os
 import stat
 from itertools import islice
 
-from longhold.config.settings import DepositSettings
+from longhold.config.deposit import DepositSettings
 from longhold.config.volumes import is_full
 from longhold.deposit import unopened
 from longhold.deposit.containers import causes, tar, zip

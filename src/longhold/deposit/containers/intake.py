@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from longhold.config.settings import DepositSettings
+from longhold.config.deposit import DepositSettings
 from longhold.config.volumes import is_full
 from longhold.deposit.findings import PackageError, quoted
 from longhold.deposit.inventory import CannotWrite, Member, Source
