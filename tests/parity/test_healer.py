@@ -13,7 +13,7 @@ from longhold.errors import Damaged, StoreError
 from longhold.format import heal_script, parity
 from longhold.format.parity import BLOCK, grid_for
 from longhold.parity import encoder
-from longhold.parity.encoder import Encoder
+from longhold.parity.encoder import ParityEncoder
 from longhold.parity.healer import Healer
 from longhold.parity.parity_file import ParityFile
 from tests.support.sectors import KINDS, within_promise
@@ -36,7 +36,7 @@ class Medium:
 
 def encode(content, percent=2, cuts=(), key=KEY):
     bounds = [0, *sorted(cuts), len(content)]
-    with Encoder(key, len(content), percent, None) as made:
+    with ParityEncoder(key, len(content), percent, None) as made:
         assert b"".join(made.tapped(map(content.__getitem__, map(slice, bounds, bounds[1:])))) == content
         return b"".join(made.chunks())
 

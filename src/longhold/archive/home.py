@@ -53,7 +53,7 @@ from longhold.nearline.in_catalog import InCatalog
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put import PutRequest
 from longhold.nearline.put_choices import PutChoices
-from longhold.nearline.put_plan import PutOptions
+from longhold.nearline.put_plan import PlanRules
 from longhold.nearline.selection import select
 from longhold.nearline.stage import recall_for_reader
 from longhold.nearline.working_folder import with_local_paths
@@ -210,7 +210,7 @@ class HomeArchive(BaseArchive):
         request = self._put_request(roots, label, owner, choices, None)
         holding = self._app.put.holding_for(request)
         newest = InCatalog(self._repo, holding, holding.newest) if holding else None
-        options = PutOptions(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
+        options = PlanRules(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
         return PutPreview(request.label, newest, roots, options)
 
     def get(

@@ -23,7 +23,7 @@ from longhold.nearline.archived import Listing, VersionReader, absolute
 from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.diff import Comparison, DiffOptions
 from longhold.nearline.diff_paths import paths_to_compare
-from longhold.nearline.free import Freeing, FreeOptions
+from longhold.nearline.free import FreeOptions, FreeRun
 from longhold.nearline.get_stream import Streamed, write_stream
 from longhold.nearline.get_target import Placement
 from longhold.nearline.previews import GetPreview
@@ -135,7 +135,7 @@ class ReadCalls(StorageCalls, DescriptionCalls):
         *,
         dry_run: bool = False,
         progress: Callable[[Tally], None] | None = None,
-    ) -> Freeing:
+    ) -> FreeRun:
         """Delete from disk each file under `path` that has been read back from the archive and is unchanged.
 
         The files are deleted while the result is iterated.
@@ -159,7 +159,7 @@ class ReadCalls(StorageCalls, DescriptionCalls):
             self.call, pruning.note_freeing, holdings.GetVersion(holding.id, archived.version.number)
         )
         options = FreeOptions(on_disk, archived_path, own.marks(), dry_run)
-        return Freeing(archived, options, self._prepare_to_compare, announce, progress)
+        return FreeRun(archived, options, self._prepare_to_compare, announce, progress)
 
     def export(
         self,

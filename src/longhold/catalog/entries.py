@@ -170,14 +170,14 @@ def children(
     return [found[name] for name in sorted(found)[:limit]]
 
 
-class Child(NamedTuple):
+class FolderChild(NamedTuple):
     name: bytes
     is_folder: bool
     size: int
     mtime: int
 
 
-def all_children(tx: Connection, holding_id: int, version: int, directory: bytes) -> list[Child]:
+def all_children(tx: Connection, holding_id: int, version: int, directory: bytes) -> list[FolderChild]:
     """Return what is needed to sort a whole directory. That is far quicker than reading its entries."""
     top = as_folder(directory)
     own = entries.c.folder_id == folder_table.ids(tx, holding_id, [top]).get(top, 0)
@@ -185,10 +185,11 @@ def all_children(tx: Connection, holding_id: int, version: int, directory: bytes
         own, _shown_in(version)
     )
     found = [
-        Child(name, kind == "directory", size, mtime) for name, kind, size, mtime in tx.execute(query).all()
+        FolderChild(name, kind == "directory", size, mtime)
+        for name, kind, size, mtime in tx.execute(query).all()
     ]
     unlisted = _all_subfolders(tx, holding_id, version, top).difference(child.name for child in found)
-    return found + [Child(name, True, 0, 0) for name in unlisted]
+    return found + [FolderChild(name, True, 0, 0) for name in unlisted]
 
 
 def _all_subfolders(tx: Connection, holding_id: int, version: int, top: bytes) -> set[bytes]:

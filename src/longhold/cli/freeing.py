@@ -18,7 +18,7 @@ from longhold.cli.exit_codes import EXIT_FAILED, EXIT_PARTIAL
 from longhold.cli.findings import print_all
 from longhold.cli.output import ProgressBar, format_contents
 from longhold.model import as_json
-from longhold.nearline.free import Freeing, Outcome
+from longhold.nearline.free import FreeOutcome, FreeRun
 from longhold.util.names import show
 from longhold.util.units import count
 
@@ -86,7 +86,7 @@ def free(run: Invocation, label: str, path: str, dry_run: bool, yes: bool) -> in
     return exit_code
 
 
-def _noting_changes(run: Invocation, freeing: Freeing) -> Iterator[Outcome]:
+def _noting_changes(run: Invocation, freeing: FreeRun) -> Iterator[FreeOutcome]:
     """An error after the first deletion must say that files are gone."""
     try:
         for outcome in freeing:
@@ -102,7 +102,7 @@ def _noting_changes(run: Invocation, freeing: Freeing) -> Iterator[Outcome]:
         raise
 
 
-def _print_json(run: Invocation, freeing: Freeing) -> None:
+def _print_json(run: Invocation, freeing: FreeRun) -> None:
     run.json(
         label=freeing.holding.label,
         version=freeing.version.number,
@@ -114,7 +114,7 @@ def _print_json(run: Invocation, freeing: Freeing) -> None:
     )
 
 
-def _summary(freeing: Freeing, source: str, exit_code: int) -> str:
+def _summary(freeing: FreeRun, source: str, exit_code: int) -> str:
     kept, contents = count(freeing.kept, "path"), format_contents(freeing.deleted)
     if freeing.dry_run:
         return f"Dry run: would delete {contents}" + (f", and keep {kept}." if freeing.kept else ".")

@@ -16,7 +16,7 @@ from longhold.format.batching import Batcher
 from longhold.format.wire import WireWriter
 from longhold.fs.guard import TRUSTING
 from longhold.nearline.messages import WriteLock
-from longhold.nearline.put_items import Item, digests_to_reuse, split_unconfirmed
+from longhold.nearline.put_items import PutItem, digests_to_reuse, split_unconfirmed
 from longhold.nearline.put_packer import ItemReader, expected_pack_size, max_content
 from longhold.nearline.put_plan import Batches, Extent, Planner, after_claiming, planned_for
 
@@ -39,7 +39,7 @@ class PackSender:
         self._transfer = transfer
         self._settings = settings
         self._packs = 0
-        self._left_over: list[Item] = []
+        self._left_over: list[PutItem] = []
         self._uploads: deque[tuple[BackgroundCall[None], WireWriter]] = deque()
 
     def send_all(self, planner: Planner, has_quota: bool) -> int:
@@ -69,11 +69,11 @@ class PackSender:
 
     def _send_left_over(self, at_least: int) -> None:
         while len(self._left_over) >= at_least:
-            batcher, left_over, self._left_over = Batcher[Item](self._settings), self._left_over, []
+            batcher, left_over, self._left_over = Batcher[PutItem](self._settings), self._left_over, []
             for items in batcher.add(left_over) + batcher.rest():
                 self._send(items)
 
-    def _send(self, items: list[Item]) -> None:
+    def _send(self, items: list[PutItem]) -> None:
         """Start sending a pack, and return once its files are read.
 
         Two threads that read small files would only slow each other down.

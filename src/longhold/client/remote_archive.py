@@ -41,7 +41,7 @@ from longhold.nearline.arguments import AnyPath, Paths
 from longhold.nearline.messages import ServerPaths
 from longhold.nearline.previews import PutPreview
 from longhold.nearline.put_choices import PutChoices
-from longhold.nearline.put_plan import Planner, PutOptions, extent_of
+from longhold.nearline.put_plan import Planner, PlanRules, extent_of
 from longhold.nearline.survey import Inspector
 from longhold.nearline.working_folder import with_local_paths
 from longhold.service import accounts, deposit, holdings, jobs, nearline, storage
@@ -274,7 +274,7 @@ class RemoteArchive(BaseArchive):
 
     def _prepare_put(
         self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
-    ) -> tuple[messages.PutSettings, PutOptions, bytes]:
+    ) -> tuple[messages.PutSettings, PlanRules, bytes]:
         """Return the server's settings for a put, the put's options, and the key that identifies the put."""
         source, digest = arguments.summarise(roots)
         settings = self._connection.call_with_retries(
@@ -282,7 +282,7 @@ class RemoteArchive(BaseArchive):
             messages.PutSettingsRequest(label, choices.moved_from or source, owner),
             messages.PutSettings,
         )
-        options = PutOptions(choices, self._archive_paths.marks(), settings.max_file_bytes)
+        options = PlanRules(choices, self._archive_paths.marks(), settings.max_file_bytes)
         return settings, options, transfer_key(digest, replace(choices, rehash=False))
 
     def _verify_before_put(self, holding_id: int, progress: Progress | None) -> None:

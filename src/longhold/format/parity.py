@@ -23,7 +23,7 @@ _CHECKSUM = 4
 _LARGE = 2400 * 2**20
 
 
-class Grid(NamedTuple):
+class ParityGrid(NamedTuple):
     size: int  # Of the object.
     columns: int
     parity_rows: int  # In each section.
@@ -79,23 +79,23 @@ class Grid(NamedTuple):
         return start + own_row * self.row_size + column * self.block_size
 
 
-def grid_for(size: int, percent: int) -> Grid:
+def grid_for(size: int, percent: int) -> ParityGrid:
     """Return the grid whose parity takes this share of an object of this size."""
     parity_rows = 1 if percent == 1 or size * percent > 2 * _LARGE else 2
-    return Grid(size, _ceil(_ceil(size, BLOCK) * percent, 100 * SECTIONS * parity_rows), parity_rows)
+    return ParityGrid(size, _ceil(_ceil(size, BLOCK) * percent, 100 * SECTIONS * parity_rows), parity_rows)
 
 
-def is_close_to(grid: Grid, percent: int) -> bool:
+def is_close_to(grid: ParityGrid, percent: int) -> bool:
     """Return whether a grid that was planned for another size gives about the wanted share of parity."""
     ideal = grid_for(grid.size, percent)
     actual, wanted = (some.columns * some.parity_rows for some in (grid, ideal))
     return grid.rows <= MAX_ROWS and 5 * abs(actual - wanted) <= wanted
 
 
-class Page(NamedTuple):
+class ChecksumPage(NamedTuple):
     """A part of a section's checksums. Every page describes the whole file, so any one of them is enough."""
 
-    grid: Grid
+    grid: ParityGrid
     adler32: int  # Of the object.
     offset: int  # In the parity file.
     checksums: Sequence[int]
@@ -106,17 +106,17 @@ def signature_of(key: str) -> bytes:
     return _MAGIC + hashlib.sha256(key.encode()).digest()[:16]
 
 
-def encode_page(signature: bytes, grid: Grid, adler32: int, offset: int, checksums: bytes) -> bytes:
+def encode_page(signature: bytes, grid: ParityGrid, adler32: int, offset: int, checksums: bytes) -> bytes:
     body = _HEADER.pack(signature, grid.size, adler32, grid.columns, grid.parity_rows, offset // BLOCK)
     return body + checksums + zlib_ng.crc32(body + checksums).to_bytes(_CHECKSUM)
 
 
-def decode_page(signature: bytes, content: bytes) -> Page | None:
+def decode_page(signature: bytes, content: bytes) -> ChecksumPage | None:
     """Return the page at the start of `content`, or None if no valid page is there."""
     if len(content) < _HEADER.size or not content.startswith(signature):
         return None
     _, size, adler32, columns, parity_rows, place = _HEADER.unpack_from(content)
-    grid = Grid(size, columns, parity_rows)
+    grid = ParityGrid(size, columns, parity_rows)
     if not (0 < columns <= grid.blocks and parity_rows in (1, 2) and grid.rows <= MAX_ROWS):
         return None
     section, offset = divmod(place * BLOCK, grid.section_size)
@@ -126,7 +126,7 @@ def decode_page(signature: bytes, content: bytes) -> Page | None:
         return None
     if content[end : end + _CHECKSUM] != zlib_ng.crc32(content[:end]).to_bytes(_CHECKSUM):
         return None
-    return Page(grid, adler32, place * BLOCK, struct.unpack_from(f">{count}I", content, _HEADER.size))
+    return ChecksumPage(grid, adler32, place * BLOCK, struct.unpack_from(f">{count}I", content, _HEADER.size))
 
 
 def checksums_of(content: bytes | memoryview, block_size: int = BLOCK) -> list[int]:

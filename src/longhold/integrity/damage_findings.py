@@ -11,7 +11,7 @@ from longhold.errors import StoreUnavailable
 from longhold.model import Entry, Finding, Holding, Severity
 from longhold.packio.availability import describe_place
 from longhold.packio.content import ContentRef, content_of
-from longhold.packio.parity_check import Outcome
+from longhold.packio.parity_check import ParityOutcome
 from longhold.packio.reader import PackReader, discarding
 from longhold.repository import Repository
 from longhold.repository.holding_names import (
@@ -78,7 +78,9 @@ def _holdings_not_copied(repo: Repository, store: str) -> Iterator[int]:
     return chain(unsent, holdings_waiting_for_tape(repo, store))
 
 
-def parity_findings(repo: Repository, stored: StoredPack, store: str, outcome: Outcome) -> Iterator[Finding]:
+def parity_findings(
+    repo: Repository, stored: StoredPack, store: str, outcome: ParityOutcome
+) -> Iterator[Finding]:
     if outcome in ("good", "none"):
         return
     holding = name_holding(repo, stored.holding_id)

@@ -16,7 +16,7 @@ from longhold.model import Entry
 ROOT = 1
 
 
-class Node(msgspec.Struct, array_like=True, gc=False):
+class MountNode(msgspec.Struct, array_like=True, gc=False):
     """A file, link or folder in the mount."""
 
     role: Literal["root", "holding", "versions", "latest", "archived"]
@@ -26,11 +26,11 @@ class Node(msgspec.Struct, array_like=True, gc=False):
     name_count: int = 1  # The number of hard links.
 
 
-Child = tuple[bytes, Node]  # A node with its name in a folder.
+NamedNode = tuple[bytes, MountNode]  # A node with its name in a folder.
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Node).decode
-_decode_page = msgspec.msgpack.Decoder(list[Child]).decode
+_decode = msgspec.msgpack.Decoder(MountNode).decode
+_decode_page = msgspec.msgpack.Decoder(list[NamedNode]).decode
 
 # Most files that are listed are never opened. A page of new names is therefore saved as one row of `pages`,
 # and its nodes move into `nodes` only when one of them is needed. `folders` tells which names are new.
@@ -44,20 +44,20 @@ _SCHEMA = """
 
 
 class InodeTable:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: MountNode) -> None:
         self._lock = threading.Lock()
         self._next = ROOT + 1
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript(_SCHEMA)
         self._save(ROOT, [ROOT], [(b"", root)])
 
-    def node(self, inode: int) -> Node:
+    def node(self, inode: int) -> MountNode:
         return _decode(self._row(inode)[1])
 
     def parent(self, inode: int) -> int:
         return self._row(inode)[0]
 
-    def add(self, parent: int, children: Sequence[Child]) -> Sequence[int]:
+    def add(self, parent: int, children: Sequence[NamedNode]) -> Sequence[int]:
         """Return the numbers of the children, and save their present state."""
         if not children:
             return []
@@ -102,7 +102,7 @@ class InodeTable:
         self._save(parent, range(first, first + len(children)), children)
         self._db.execute("DELETE FROM pages WHERE first_inode = ?", (first,))
 
-    def _save(self, parent: int, inodes: Sequence[int], children: Sequence[Child]) -> None:
+    def _save(self, parent: int, inodes: Sequence[int], children: Sequence[NamedNode]) -> None:
         rows = [
             (inode, _key(parent, name, node), parent, _encode(node))
             for inode, (name, node) in zip(inodes, children, strict=True)
@@ -114,7 +114,7 @@ class InodeTable:
         return row[0] if row else None
 
 
-def _key(parent: int, name: bytes, node: Node) -> bytes:
+def _key(parent: int, name: bytes, node: MountNode) -> bytes:
     """Return what identifies a node. The content is part of it, because the kernel caches data by inode."""
     entry = node.entry
     if node.name_count > 1:

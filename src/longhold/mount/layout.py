@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 
 from longhold.errors import CatalogMismatch
 from longhold.model import Entry, Holding, Version
-from longhold.mount.inodes import Child, Node
+from longhold.mount.inodes import MountNode, NamedNode
 from longhold.mount.labels import folder_names, label_or_id
 from longhold.mount.read_ahead import ReadAhead
 from longhold.nearline.archived import VersionReader, incompleteness_findings
@@ -47,21 +47,21 @@ class MountedArchive:
 
 class MountLayout:
     def __init__(self, source: MountedArchive, report: Callable[[str], None]) -> None:
-        self.root = Node("root", _folder(b"", datetime.now(UTC)))
+        self.root = MountNode("root", _folder(b"", datetime.now(UTC)))
         self._source = source
         self._report = report
         self._read_ahead = ReadAhead()
         self._readers = lru_cache(64)(self._open_version)
         self._name_counts = lru_cache(4)(self._count_names)
 
-    def pages(self, folder: Node) -> Iterator[list[Child]]:
+    def pages(self, folder: MountNode) -> Iterator[list[NamedNode]]:
         """Yield the children of a folder, some at a time."""
         if folder.role == "archived":
             return self._archived_pages(folder)
         listers = {"root": self._holdings, "holding": self._in_holding, "versions": self._versions}
         return (list(page) for page in batched(listers[folder.role](folder), _PAGE))
 
-    def find(self, folder: Node, name: bytes) -> Node | None:
+    def find(self, folder: MountNode, name: bytes) -> MountNode | None:
         """Return one child of a folder. If the folder itself has been deleted, raise `NotFound`."""
         if folder.role == "archived":
             return self._find_archived(folder, name)
@@ -76,19 +76,19 @@ class MountLayout:
             return self._latest(holding)
         return _versions_node(holding) if name == b"versions" else None
 
-    def read(self, file: Node, wanted: range) -> Iterator[bytes]:
+    def read(self, file: MountNode, wanted: range) -> Iterator[bytes]:
         return self._read_ahead.read(self._reader(file.holding, file.version), file.entry, wanted)
 
     def _holding(self, holding_id: int) -> Holding:
         return self._source.call(holdings.get_holding, ById(holding_id))
 
-    def _holdings(self, _: Node) -> Iterator[Child]:
+    def _holdings(self, _: MountNode) -> Iterator[NamedNode]:
         found = self._source.call(holdings.list_holdings, holdings.ListHoldings(order="label"))
         for _label, group in groupby(found, attrgetter("label")):
             for name, holding in folder_names(list(group), self._source.user).items():
                 yield name, _holding_node(holding)
 
-    def _find_holding(self, name: bytes) -> Node | None:
+    def _find_holding(self, name: bytes) -> MountNode | None:
         wanted = label_or_id(name)
         if not is_text(label := self._holding(wanted).label if isinstance(wanted, int) else wanted):
             return None
@@ -96,7 +96,7 @@ class MountLayout:
         holding = folder_names(list(found), self._source.user).get(name)
         return _holding_node(holding) if holding else None
 
-    def _in_holding(self, folder: Node) -> Iterator[Child]:
+    def _in_holding(self, folder: MountNode) -> Iterator[NamedNode]:
         holding = self._holding(folder.holding)
         try:
             yield b"latest", self._latest(holding)
@@ -104,18 +104,18 @@ class MountLayout:
             self._report(str(error))
         yield b"versions", _versions_node(holding)
 
-    def _latest(self, holding: Holding) -> Node:
+    def _latest(self, holding: Holding) -> MountNode:
         """`latest` is a link, so that a program that has entered it stays in one version."""
         self._source.require_current()
         link = _folder(b"", holding.newest.created)
         link.kind, link.mode, link.target = "symlink", 0o777, b"versions/%d" % holding.newest.number
-        return Node("latest", link, holding.id)
+        return MountNode("latest", link, holding.id)
 
-    def _versions(self, folder: Node) -> Iterator[Child]:
+    def _versions(self, folder: MountNode) -> Iterator[NamedNode]:
         for version in self._source.call(holdings.list_versions, holdings.ListVersions(folder.holding)):
             yield b"%d" % version.number, _version_node(folder.holding, version)
 
-    def _archived_pages(self, folder: Node) -> Iterator[list[Child]]:
+    def _archived_pages(self, folder: MountNode) -> Iterator[list[NamedNode]]:
         after, cut = b"", len(as_folder(folder.entry.path))
         while True:
             reader = self._reader(folder.holding, folder.version)
@@ -125,17 +125,17 @@ class MountLayout:
                 return
             after = entries[-1].path[cut:]
 
-    def _find_archived(self, folder: Node, name: bytes) -> Node | None:
+    def _find_archived(self, folder: MountNode, name: bytes) -> MountNode | None:
         reader, path = self._reader(folder.holding, folder.version), as_folder(folder.entry.path) + name
         if entry := reader.lookup([path]).get(path):
             return self._archived_node(reader, entry)
         return self._archived_node(reader, Entry(path, "directory")) if reader.exists(path) else None
 
-    def _archived_node(self, reader: VersionReader, entry: Entry) -> Node:
+    def _archived_node(self, reader: VersionReader, entry: Entry) -> MountNode:
         holding, version = reader.holding.id, reader.version
         if not entry.since:  # A folder that was not archived itself, but leads to something that was.
             entry = _folder(entry.path, version.created)
-        node = Node("archived", entry, holding, version.number)
+        node = MountNode("archived", entry, holding, version.number)
         if entry.shared and entry.has_content:
             counts = self._name_counts(holding, version) if version.files <= _MAX_FILES_TO_COUNT_LINKS else {}
             node.name_count = counts.get(entry.link_key, 2)
@@ -156,16 +156,16 @@ class MountLayout:
         return reader
 
 
-def _holding_node(holding: Holding) -> Node:
-    return Node("holding", _folder(b"", holding.newest.created), holding.id)
+def _holding_node(holding: Holding) -> MountNode:
+    return MountNode("holding", _folder(b"", holding.newest.created), holding.id)
 
 
-def _versions_node(holding: Holding) -> Node:
-    return Node("versions", _folder(b"", holding.newest.created), holding.id)
+def _versions_node(holding: Holding) -> MountNode:
+    return MountNode("versions", _folder(b"", holding.newest.created), holding.id)
 
 
-def _version_node(holding_id: int, version: Version) -> Node:
-    return Node("archived", _folder(version.base, version.created), holding_id, version.number)
+def _version_node(holding_id: int, version: Version) -> MountNode:
+    return MountNode("archived", _folder(version.base, version.created), holding_id, version.number)
 
 
 def _folder(path: bytes, changed: datetime) -> Entry:

@@ -15,7 +15,7 @@ import trio
 from pyfuse3 import EntryAttributes, FileHandleT, FileNameT, FUSEError, InodeT
 
 from longhold.errors import BeingRecalled, Forbidden, NotFound, Paused, Unauthorized, as_longhold_error
-from longhold.mount.inodes import InodeTable, Node
+from longhold.mount.inodes import InodeTable, MountNode
 from longhold.mount.labels import MAX_NAME_BYTES
 from longhold.mount.layout import MountLayout
 from longhold.mount.open_files import OpenFile
@@ -162,7 +162,7 @@ class Operations(pyfuse3.Operations):
         if dots:
             yield dots
 
-    def _node(self, inode: int) -> Node:
+    def _node(self, inode: int) -> MountNode:
         try:
             return self._inodes.node(inode)
         except Exception as error:
@@ -186,7 +186,7 @@ class Operations(pyfuse3.Operations):
         return FUSEError(errno.EAGAIN if isinstance(error, BeingRecalled | Paused) else errno.EIO)
 
 
-def _attributes(inode: int, node: Node) -> EntryAttributes:
+def _attributes(inode: int, node: MountNode) -> EntryAttributes:
     entry, found = node.entry, EntryAttributes()
     size = len(entry.target) if entry.target else entry.size
     found.st_ino = InodeT(inode)

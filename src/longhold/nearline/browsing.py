@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from longhold.catalog import Catalog, entries
-from longhold.catalog.entries import Child
+from longhold.catalog.entries import FolderChild
 from longhold.model import Entry
 from longhold.util.names import as_folder, as_text, folded
 
@@ -51,6 +51,6 @@ def page_of_folder(catalog: Catalog, holding_id: int, version: int, folder: byte
     )
 
 
-def _by_name(child: Child) -> tuple[str, bytes]:
+def _by_name(child: FolderChild) -> tuple[str, bytes]:
     """Letter case does not count, and "9" comes before "10"."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), folded(as_text(child.name))), child.name

@@ -24,7 +24,7 @@ _BATCH_FILES, _BATCH_BYTES = 200, 64 * 2**20
 _NOT_ARCHIVED = "it is not in the archive, because it is new or a put has ignored it"
 
 
-class Outcome(NamedTuple):
+class FreeOutcome(NamedTuple):
     action: Literal["deleted", "kept"]  # In a dry run, what would be done.
     path: bytes
     kind: Kind | None
@@ -44,7 +44,7 @@ class _Candidate(NamedTuple):
     entry: Entry
 
 
-class Freeing:
+class FreeRun:
     """Deletes while it is iterated, and yields each outcome. Then `deleted` and `kept` have the totals."""
 
     def __init__(
@@ -66,30 +66,30 @@ class Freeing:
         self._progress = progress
         self._outcomes = self._run()
 
-    def __iter__(self) -> Iterator[Outcome]:
+    def __iter__(self) -> Iterator[FreeOutcome]:
         return self._outcomes
 
-    def _run(self) -> Iterator[Outcome]:
+    def _run(self) -> Iterator[FreeOutcome]:
         with Cursor() as self._cursor, Spill() as self._folders, Spill() as self._not_empty:
             for outcomes in (self._files(), self._emptied_folders()):
                 for outcome in outcomes:
                     self._count(outcome)
                     yield outcome
 
-    def _count(self, outcome: Outcome) -> None:
+    def _count(self, outcome: FreeOutcome) -> None:
         if outcome.action == "kept":
             self.kept += 1
             self._not_empty.update((above, b"") for above in lineage(outcome.path))
         elif outcome.kind:
             self.deleted.count(Entry(outcome.path, outcome.kind, outcome.size))
 
-    def _files(self) -> Iterator[Outcome]:
+    def _files(self) -> Iterator[FreeOutcome]:
         borders = _MountPoints(self._cursor, self.path)
         for found, findings in Walk([self.path], borders, self._options.own).pages():
             yield from map(_not_walked, findings)
             yield from self._free(list(self._with_names_restored(found)))
         for path in borders.found:
-            yield Outcome("kept", path, None, 0, "it is a mount point, so nothing in it was looked at")
+            yield FreeOutcome("kept", path, None, 0, "it is a mount point, so nothing in it was looked at")
 
     def _with_names_restored(self, found: list[Found]) -> Iterator[Found]:
         """Undo what a run that was killed has left half done, and hold the ignore files back."""
@@ -105,7 +105,7 @@ class Freeing:
             if name != ignore.FILE_NAME or path == self.path or kind_of(status) == "directory":
                 yield path, status
 
-    def _free(self, found: list[Found]) -> Iterator[Outcome]:
+    def _free(self, found: list[Found]) -> Iterator[FreeOutcome]:
         known = self._archived.lookup([self._in_archive(path) for path, _ in found])
         candidates = []
         for path, status in found:
@@ -113,20 +113,20 @@ class Freeing:
             if kind == "directory":
                 self._folders.add(_deepest_first(path), path)
             elif kind is None:
-                yield Outcome("kept", path, None, 0, special(path, status).reason)
+                yield FreeOutcome("kept", path, None, 0, special(path, status).reason)
             elif not entry:
-                yield Outcome("kept", path, kind, status.st_size, _NOT_ARCHIVED)
+                yield FreeOutcome("kept", path, kind, status.st_size, _NOT_ARCHIVED)
             elif kind != ("file" if entry.has_content else entry.kind) or (
                 kind == "file" and status.st_size != entry.size
             ):
-                yield Outcome("kept", path, kind, status.st_size, "it differs from what the archive has")
+                yield FreeOutcome("kept", path, kind, status.st_size, "it differs from what the archive has")
             else:
                 candidates.append(_Candidate(path, entry))
         for batch in by_size(candidates, lambda one: one.entry.size, _BATCH_BYTES, _BATCH_FILES):
             # No file is open or renamed while the caller handles the outcomes.
             yield from self._free_batch(batch)
 
-    def _free_batch(self, batch: list[_Candidate]) -> list[Outcome]:
+    def _free_batch(self, batch: list[_Candidate]) -> list[FreeOutcome]:
         safety = self._archived.safety(True, self._advance, counts_away=False)
         unsafe = safety([entry for _, entry in batch]).unsafe
         why = {path: unsafe[entry.path] for path, entry in batch if entry.path in unsafe}
@@ -169,7 +169,7 @@ class Freeing:
             if entry.path not in now or content_mark(now[entry.path]) != content_mark(entry)
         }
 
-    def _emptied_folders(self) -> Iterator[Outcome]:
+    def _emptied_folders(self) -> Iterator[FreeOutcome]:
         for page in batched((path for _, path in self._folders.items()), _BATCH_FILES):
             known = self._archived.lookup(list(map(self._in_archive, page)))
             unsafe = self._archived.safety(False, self._advance, counts_away=False)(
@@ -181,7 +181,7 @@ class Freeing:
                     name = self._in_archive(path)
                     yield self._remove_folder(path, known.get(name), unsafe.get(name))
 
-    def _ignore_file(self, folder: bytes) -> Iterator[Outcome]:
+    def _ignore_file(self, folder: bytes) -> Iterator[FreeOutcome]:
         """An ignore file stays as long as other files do, or the next put would archive the ignored ones."""
         try:
             status = self._cursor.lstat(path := os.path.join(folder, ignore.FILE_NAME))
@@ -192,11 +192,11 @@ class Freeing:
         if self._not_empty.get(folder) is None:
             yield from self._free([(path, status)])
         else:
-            yield Outcome(
+            yield FreeOutcome(
                 "kept", path, kind_of(status), status.st_size, "its rules apply to the files that stay"
             )
 
-    def _remove_folder(self, path: bytes, entry: Entry | None, why: str | None) -> Outcome:
+    def _remove_folder(self, path: bytes, entry: Entry | None, why: str | None) -> FreeOutcome:
         try:
             # A folder has no entry if its files were put one by one.
             if entry.kind != "directory" if entry else not self._archived.exists(self._in_archive(path)):
@@ -208,7 +208,7 @@ class Freeing:
                 os.rmdir(name, dir_fd=folder)
         except OSError as error:
             why = "something new has appeared in it" if error.errno == errno.ENOTEMPTY else reason(error)
-        return Outcome("kept" if why else "deleted", path, "directory", 0, why)
+        return FreeOutcome("kept" if why else "deleted", path, "directory", 0, why)
 
     def _in_archive(self, path: bytes) -> bytes:
         return moved(path, self.path, self._options.archived_path)
@@ -244,13 +244,13 @@ def _deepest_first(path: bytes) -> bytes:
     return (2**32 - 1 - path.count(b"/")).to_bytes(4) + path
 
 
-def _not_walked(finding: Finding) -> Outcome:
+def _not_walked(finding: Finding) -> FreeOutcome:
     why = "it is a part of the archive itself" if finding.code == "own-home" else finding.reason
-    return Outcome("kept", finding.path or b"", None, 0, why)
+    return FreeOutcome("kept", finding.path or b"", None, 0, why)
 
 
-def _outcome(removal: FileRemoval, why: str | None) -> Outcome:
+def _outcome(removal: FileRemoval, why: str | None) -> FreeOutcome:
     if removal.left_as:
         why = f"{why}. Another file has taken its name, so it is now called {show(removal.left_as)}"
     kind: Kind = "file" if removal.entry.has_content else "symlink"
-    return Outcome("kept" if why else "deleted", removal.path, kind, removal.entry.size, why)
+    return FreeOutcome("kept" if why else "deleted", removal.path, kind, removal.entry.size, why)

@@ -11,7 +11,7 @@ from longhold.errors import Conflict, NotFound, UsageError
 from longhold.fs.paths import common_path
 from longhold.model import Entry, Finding, Version
 from longhold.nearline.archived import PAGE, VersionReader, top_folders
-from longhold.nearline.put_items import Item
+from longhold.nearline.put_items import PutItem
 from longhold.nearline.survey import Inspector, with_statuses
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, is_within, lineage, moved, parent, show, split
@@ -122,7 +122,7 @@ class ArchivedEntryMover:
         """Take paths that the put stores from disk, each with whether it is a folder."""
         self._on_disk.update((path, b"folder" if is_folder else b"other") for path, is_folder in found)
 
-    def items(self, report: Callable[[Finding], None]) -> Iterator[list[Item]]:
+    def items(self, report: Callable[[Finding], None]) -> Iterator[list[PutItem]]:
         with Spill() as linked:
             for page in batched(self._newest.beneath(self._old), PAGE):
                 entries = [replace(entry, path=moved(entry.path, self._old, self._new)) for entry in page]
@@ -153,7 +153,7 @@ class ArchivedEntryMover:
         return self._on_disk.get(path) is None and all(self._on_disk.get(one) != b"other" for one in above)
 
 
-def _carrying(names: list[Entry]) -> Item:
+def _carrying(names: list[Entry]) -> PutItem:
     """Return the item for an entry, which for a file with hard links has several names."""
     # Without its ctime, a file that appears at this path later cannot count as unchanged.
     entry = replace(names[0], ctime_ns=0, inode=0, pack=0, since=0, until=None)
@@ -162,7 +162,7 @@ def _carrying(names: list[Entry]) -> Item:
             entry, kind="file", target=None, content_pack=None, offset=0, reused=False, link_group=0
         )
     others = tuple(name.path for name in names[1:])
-    return Item(entry.path, entry.kind, 0, others, reusable=entry, is_carried=True)
+    return PutItem(entry.path, entry.kind, 0, others, reusable=entry, is_carried=True)
 
 
 def base_after_move(entries: Iterable[Entry], version: Version, advance: Callable[[], None]) -> bytes:

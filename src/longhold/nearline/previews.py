@@ -11,8 +11,8 @@ from longhold.fs.paths import Roots
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.nearline.archived import Listing, VersionReader
 from longhold.nearline.get_target import Action, Placement
-from longhold.nearline.put_items import Item
-from longhold.nearline.put_plan import Planner, PutOptions, extent_of, version_for
+from longhold.nearline.put_items import PutItem
+from longhold.nearline.put_plan import Planner, PlanRules, extent_of, version_for
 from longhold.nearline.survey import Inspector
 
 
@@ -31,7 +31,7 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Yields what a put would add, once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, newest: VersionReader | None, roots: Roots, options: PutOptions) -> None:
+    def __init__(self, label: str, newest: VersionReader | None, roots: Roots, options: PlanRules) -> None:
         """The preview closes `roots` when it is done."""
         self.label = label
         self.tally = Tally()
@@ -54,8 +54,8 @@ class PutPreview:
 
 
 def _planned(
-    newest: VersionReader | None, roots: Roots, options: PutOptions
-) -> Iterator[tuple[Planner, list[Item]]]:
+    newest: VersionReader | None, roots: Roots, options: PlanRules
+) -> Iterator[tuple[Planner, list[PutItem]]]:
     with roots, closing(Inspector(TRUSTING, lambda *_: None)) as survey:
         version = version_for(newest, extent_of(survey, roots), options.choices)
         planner = Planner(newest, survey, roots, version, options)

@@ -27,12 +27,12 @@ from longhold.model import Finding, Holding, Tally
 from longhold.nearline.in_catalog import InCatalog, NewestAcrossHoldings
 from longhold.nearline.moved_folder import base_after_move
 from longhold.nearline.put_choices import PutChoices
-from longhold.nearline.put_items import Item, digests_to_reuse, split_unconfirmed
+from longhold.nearline.put_items import PutItem, digests_to_reuse, split_unconfirmed
 from longhold.nearline.put_packer import Packed, Packer, expected_pack_size, max_pack_size
 from longhold.nearline.put_plan import (
     Extent,
     Planner,
-    PutOptions,
+    PlanRules,
     after_claiming,
     extent_of,
     planned_for,
@@ -102,7 +102,7 @@ class Put(RecallingJob):
             destination = self.choose_destination(lease, request, holding, extent_of(survey, roots))
             checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
             newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
-            options = PutOptions(request, access.marks, self._max_file_bytes)
+            options = PlanRules(request, access.marks, self._max_file_bytes)
             planner = Planner(newest, survey, roots, destination.version, options)
             planner.findings += request.warnings
             batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))
@@ -148,7 +148,7 @@ class Put(RecallingJob):
             return quotas.quota_of(tx, group) is not None
 
     def work(self, lease: Lease) -> None:
-        request, items = lease.request(PutRequest), lease.payload(list[Item])
+        request, items = lease.request(PutRequest), lease.payload(list[PutItem])
         access = self._access(lease, request)
         items, unconfirmed = self._locate_reusable(lease, items)
 
@@ -160,7 +160,7 @@ class Put(RecallingJob):
 
         self.store_pack(lease, request, write)
 
-    def _locate_reusable(self, lease: Lease, items: list[Item]) -> tuple[list[Item], list[Item]]:
+    def _locate_reusable(self, lease: Lease, items: list[PutItem]) -> tuple[list[PutItem], list[PutItem]]:
         """Point the files at the content that they share. Also return new items for content that is gone."""
         if any(item.waits for item in items):
             with self._repo.catalog.reading() as tx:
@@ -197,7 +197,7 @@ class Put(RecallingJob):
                 tally.removed -= any(
                     quote(entry.path) == destination.version.moved_from for entry in listed[-1:]
                 )
-            batcher = Batcher[Item](self._packs)
+            batcher = Batcher[PutItem](self._packs)
             again = batcher.add(packed.left_over) + batcher.rest()
             with lease.completing(tally, packed.findings, again) as tx:
                 if listed:

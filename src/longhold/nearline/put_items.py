@@ -16,7 +16,7 @@ from longhold.util.names import show
 from longhold.util.spill import Spill
 
 
-class Item(Struct, array_like=True, omit_defaults=True, gc=False):
+class PutItem(Struct, array_like=True, omit_defaults=True, gc=False):
     """A path to store. Its status is read again when it is packed."""
 
     path: bytes
@@ -34,9 +34,9 @@ class Item(Struct, array_like=True, omit_defaults=True, gc=False):
     def name_count(self) -> int:
         return 1 + len(self.other_names)
 
-    def with_content(self, size: int) -> "Item":
+    def with_content(self, size: int) -> "PutItem":
         """Return an item for the same file, whose content is to be stored after all."""
-        return Item(self.path, "file", size, self.other_names, tries=self.tries)
+        return PutItem(self.path, "file", size, self.other_names, tries=self.tries)
 
 
 class ContentMatcher:
@@ -56,7 +56,7 @@ class ContentMatcher:
         self._seen_keys.close()
         self._repeats.close()
 
-    def match(self, items: list[Item]) -> list[Item]:
+    def match(self, items: list[PutItem]) -> list[PutItem]:
         """Mark the files whose content the holding has. Keep the repeats back, and return the other items."""
         smallest = 1 if self._holding else MIN_SAMPLED_SIZE
         if not (files := [item for item in items if item.size >= smallest]):
@@ -74,10 +74,12 @@ class ContentMatcher:
         self.has_repeats |= bool(repeats)
         return [item for item in items if item.path not in repeats]
 
-    def repeats(self) -> Iterator[list[Item]]:
+    def repeats(self) -> Iterator[list[PutItem]]:
         """Read and yield the files that must be packed after all others, as those may bring their content."""
         for bodies in batched((body for _, body in self._repeats.items()), PAGE):
-            self._read(files := [msgspec.msgpack.decode(body, type=Item) for body in bodies], is_repeat=True)
+            self._read(
+                files := [msgspec.msgpack.decode(body, type=PutItem) for body in bodies], is_repeat=True
+            )
             yield files
 
     def _is_seen(self, key: int) -> bool:
@@ -85,7 +87,7 @@ class ContentMatcher:
         self._seen_keys.add(key.to_bytes(8))
         return is_seen
 
-    def _read(self, files: list[Item], is_repeat: bool) -> None:
+    def _read(self, files: list[PutItem], is_repeat: bool) -> None:
         read = self._survey.entries([item.path for item in files]) if files else []
         digests = [entry.sha256 for entry in read if entry and entry.sha256 and not is_repeat]
         stored = self._holding.reusable_digests(digests) if self._holding and digests else set()
@@ -94,7 +96,7 @@ class ContentMatcher:
                 item.size, item.reusable, item.waits = 0, entry, is_repeat
 
 
-def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:
+def digests_to_reuse(items: Iterable[PutItem]) -> set[bytes]:
     return {
         item.reusable.sha256
         for item in items
@@ -102,9 +104,11 @@ def digests_to_reuse(items: Iterable[Item]) -> set[bytes]:
     }
 
 
-def split_unconfirmed(items: list[Item], confirmed: Container[bytes | None]) -> tuple[list[Item], list[Item]]:
+def split_unconfirmed(
+    items: list[PutItem], confirmed: Container[bytes | None]
+) -> tuple[list[PutItem], list[PutItem]]:
     """Return the items that can be packed as planned, and new items for those that must be stored."""
-    good, failed = list[Item](), list[Item]()
+    good, failed = list[PutItem](), list[PutItem]()
     for item in items:
         if (
             not (

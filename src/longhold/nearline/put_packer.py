@@ -23,7 +23,7 @@ from longhold.fs.reading import (
     unreadable,
 )
 from longhold.model import Entry, Finding, Pack
-from longhold.nearline.put_items import Item
+from longhold.nearline.put_items import PutItem
 from longhold.packio.content import pack_of
 from longhold.privilege.access import Advance
 
@@ -36,29 +36,29 @@ class Packed(Struct):
     pack: Pack
     entries: list[Entry]
     findings: list[Finding]
-    left_over: list[Item]  # These go into another pack, as a tar may hold each name only once.
+    left_over: list[PutItem]  # These go into another pack, as a tar may hold each name only once.
     void_size: int
 
 
-def max_pack_size(items: list[Item]) -> int:
+def max_pack_size(items: list[PutItem]) -> int:
     return max_content(items) + max_overhead(len(items))
 
 
-def expected_pack_size(items: list[Item]) -> int:
+def expected_pack_size(items: list[PutItem]) -> int:
     sizes = [item.size for item in items if item.kind == "file" and not (item.link_target or item.reusable)]
     return expected_size([item.path for item in items], sizes)
 
 
-def max_content(items: list[Item]) -> int:
+def max_content(items: list[PutItem]) -> int:
     return sum(item.size for item in items) + _GROWTH
 
 
 class ItemReader:
     def __init__(
-        self, guard: Guard, advance: Advance, writer: PackWriter | WireWriter, items: list[Item]
+        self, guard: Guard, advance: Advance, writer: PackWriter | WireWriter, items: list[PutItem]
     ) -> None:
         self.findings: list[Finding] = []
-        self.left_over: list[Item] = []
+        self.left_over: list[PutItem] = []
         self._writer = writer
         self._guard = guard
         self._items = items
@@ -93,7 +93,7 @@ class ItemReader:
                     yield from writer.flush()
         yield from writer.close()
 
-    def _allow_growth(self, item: Item, size: int) -> None:
+    def _allow_growth(self, item: PutItem, size: int) -> None:
         growth, item.size = size - item.size, size
         if growth > self._room:
             raise Changed
@@ -105,7 +105,7 @@ class ItemReader:
             yield chunk
         self._advance(1, 0)
 
-    def _add_without_content(self, cursor: Cursor, item: Item) -> bool:
+    def _add_without_content(self, cursor: Cursor, item: PutItem) -> bool:
         """Add an item that needs no content. Return False if it is a file that must be read."""
         self._advance(0, 0)
         if item.kind == "gone":
@@ -130,7 +130,7 @@ class ItemReader:
             stored = replace(item.link_target, content_pack=pack_of(item.link_target))
             self._add_names(cursor, stored, (item.path, *item.other_names))
             return True
-        self.left_over += [Item(path, "file", tries=item.tries + 1) for path in item.other_names]
+        self.left_over += [PutItem(path, "file", tries=item.tries + 1) for path in item.other_names]
         if kind is None:
             self.findings.append(special(item.path, status))
             return True
@@ -165,9 +165,9 @@ class ItemReader:
                 self._writer.link(file, path)
                 self._advance(1, 0)
             else:
-                self.left_over.append(Item(path, "file", status.st_size, tries=1))
+                self.left_over.append(PutItem(path, "file", status.st_size, tries=1))
 
-    def _give_up_or_retry(self, item: Item, error: OSError) -> None:
+    def _give_up_or_retry(self, item: PutItem, error: OSError) -> None:
         # ELOOP means that a link has replaced the file, and EINVAL that a file has replaced the link.
         has_changed = isinstance(error, Changed) or error.errno in (errno.ELOOP, errno.EINVAL)
         if has_changed and item.tries + 1 < MAX_TRIES:
@@ -183,7 +183,7 @@ class ItemReader:
 
 class Packer(ItemReader):
     def __init__(
-        self, guard: Guard, advance: Advance, pack_id: str, info: dict[str, str], items: list[Item]
+        self, guard: Guard, advance: Advance, pack_id: str, info: dict[str, str], items: list[PutItem]
     ) -> None:
         self._pack = PackWriter(pack_id, info)
         super().__init__(guard, advance, self._pack, items)

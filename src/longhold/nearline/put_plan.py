@@ -25,7 +25,7 @@ from longhold.nearline.moved_folder import (
     refuse_unlikely_move,
 )
 from longhold.nearline.put_choices import PutChoices
-from longhold.nearline.put_items import ContentMatcher, Item
+from longhold.nearline.put_items import ContentMatcher, PutItem
 from longhold.nearline.survey import Inspector, Seen, exclusions, walk, with_statuses
 from longhold.util.iterate import batched
 from longhold.util.names import as_folder, parent, quote, show, unquote
@@ -34,10 +34,10 @@ from longhold.util.spill import Spill
 _INODE = struct.Struct(">QQ")
 
 
-Batches = list[list[Item]]
+Batches = list[list[PutItem]]
 
 
-class PutOptions(NamedTuple):
+class PlanRules(NamedTuple):
     """The user's choices, and the archive's rules for what it does not take."""
 
     choices: PutChoices
@@ -119,7 +119,7 @@ class Planner:
         survey: Inspector,
         roots: Roots,
         version: VersionHead,
-        options: PutOptions,
+        options: PlanRules,
     ) -> None:
         self.findings: list[Finding] = []
         self.counts = Tally()  # Of the paths that need no item.
@@ -136,7 +136,7 @@ class Planner:
         )
         self._needs_version |= bool(newest and version.note not in (None, newest.version.note))
 
-    def items(self) -> Iterator[list[Item]]:
+    def items(self) -> Iterator[list[PutItem]]:
         newest, choices, version = self._newest, self._choices, self._version
         if newest and version.moved_from:
             yield from self._moving(newest, unquote(version.moved_from), unquote(version.source))
@@ -145,7 +145,7 @@ class Planner:
             refuse_unannounced_move(newest, self._survey, self._roots)
         yield from self._from_disk()
 
-    def _moving(self, newest: VersionReader, old: bytes, new: bytes) -> Iterator[list[Item]]:
+    def _moving(self, newest: VersionReader, old: bytes, new: bytes) -> Iterator[list[PutItem]]:
         refuse_unlikely_move(newest, self._survey, self._roots, old)
         with closing(ArchivedEntryMover(newest, old, new)) as carrier:
             yield from self._from_disk(carrier)
@@ -153,9 +153,9 @@ class Planner:
                 yield from carrier.items(lambda finding: self.findings.append(finding))
         # The old place goes last, so that a put that is interrupted and repeated still finds it.
         self._must_end_batch = True
-        yield [Item(old, "gone", waits=True)]
+        yield [PutItem(old, "gone", waits=True)]
 
-    def _from_disk(self, carrier: ArchivedEntryMover | None = None) -> Iterator[list[Item]]:
+    def _from_disk(self, carrier: ArchivedEntryMover | None = None) -> Iterator[list[PutItem]]:
         excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._options.own)
         excludes.ignore = IgnoreRules(self._choices.ignore_rules, self._choices.ignore_files)
         why = (
@@ -178,7 +178,7 @@ class Planner:
                 yield from matcher.repeats()
         if self._choices.snapshot and self._newest:
             for paths in batched((entry.path for entry in self._known(self._newest)), PAGE):
-                yield [Item(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
+                yield [PutItem(path, "gone") for path in compress(paths, self._survey.are_gone(paths))]
 
     def _storable(self, found: list[Seen]) -> Iterator[tuple[bytes, bool]]:
         """Yield the paths that can be stored, each with whether it is a folder."""
@@ -195,7 +195,7 @@ class Planner:
         self, settings: PackSettings, advance: Callable[[], None], report: Callable[[list[Finding]], None]
     ) -> Iterator[Batches]:
         """Yield batches, each for one pack. The caller must report the findings that remain at the end."""
-        batcher = Batcher[Item](settings)
+        batcher = Batcher[PutItem](settings)
         for items in self.items():
             advance()
             if self._must_end_batch:
@@ -209,7 +209,7 @@ class Planner:
         if batches := batcher.rest():
             yield batches
 
-    def _compare(self, found: list[Seen], shared: Spill) -> Iterator[Item]:
+    def _compare(self, found: list[Seen], shared: Spill) -> Iterator[PutItem]:
         known = self._newest.lookup([path for path, _ in found]) if self._newest else {}
         found_changed = self._newest.found_changed(list(known.values())) if self._newest else set()
         limit = self._options.max_file_bytes
@@ -244,11 +244,13 @@ class Planner:
             if kind == "file" and status.st_nlink > 1:
                 # Other hard links to the file may come at any point in the walk.
                 key = _INODE.pack(status.st_dev, status.st_ino) + path
-                shared.add(key, msgspec.msgpack.encode(Item(path, kind, status.st_size, link_target=stored)))
+                shared.add(
+                    key, msgspec.msgpack.encode(PutItem(path, kind, status.st_size, link_target=stored))
+                )
             elif not stored:
                 if kind == "symlink":
                     self._note_outside_target(path)
-                yield Item(path, kind, status.st_size if kind == "file" else 0)
+                yield PutItem(path, kind, status.st_size if kind == "file" else 0)
 
     def _is_unchanged(self, stored: Entry, status: Status, was_found_changed: bool) -> bool:
         assert self._newest
@@ -265,12 +267,12 @@ class Planner:
         )
         self.findings.append(Finding("note", "displaced", path, reason))
 
-    def _shared_files(self, shared: Spill) -> Iterator[Item]:
+    def _shared_files(self, shared: Spill) -> Iterator[PutItem]:
         for _, group in groupby(shared.items(), key=lambda pair: pair[0][: _INODE.size]):
-            names = [msgspec.msgpack.decode(value, type=Item) for _, value in group]
+            names = [msgspec.msgpack.decode(value, type=PutItem) for _, value in group]
             stored = next((name.link_target for name in names if name.link_target), None)
             if new := [name.path for name in names if not name.link_target]:
-                yield Item(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
+                yield PutItem(new[0], "file", 0 if stored else names[0].size, tuple(new[1:]), stored)
 
     def _note_outside_target(self, path: bytes) -> None:
         if (targets := self._survey.follow(path)) and not any(map(self._roots.covers, targets[1:])):

@@ -18,10 +18,12 @@ from longhold.packio.sweep import reserve_unfinished
 from longhold.repository import Repository
 from longhold.stores.base import Store
 
-Outcome = Literal["good", "none", "damaged", "added", "rewritten"]
+ParityOutcome = Literal["good", "none", "damaged", "added", "rewritten"]
 
 
-def check_parity(repo: Repository, lease: Lease, stored: StoredPack, store: Store, repair: bool) -> Outcome:
+def check_parity(
+    repo: Repository, lease: Lease, stored: StoredPack, store: Store, repair: bool
+) -> ParityOutcome:
     """A bundle cannot be changed. If its parity is damaged, it is marked for the next purge to replace."""
     source = pack_object(store, stored.pack.id)
     state = source.parity_state(stored.pack, lambda _: lease.advance())

@@ -10,8 +10,8 @@ from zlib_ng import zlib_ng
 
 from longhold.format import bundle, tar
 from longhold.format.layout import parity_key
-from longhold.format.parity import BLOCK, Grid, grid_for
-from longhold.parity.encoder import Encoder
+from longhold.format.parity import BLOCK, ParityGrid, grid_for
+from longhold.parity.encoder import ParityEncoder
 from longhold.parity.healer import Healer
 from longhold.parity.parity_file import ParityFile
 from longhold.parity.sectors import Read, SectorReader
@@ -37,7 +37,7 @@ class TarWithParity:
     def _chunks(self) -> Iterator[bytes]:
         store = self._store
         if self._opening:
-            with Encoder(self._key, self._members_size, store.parity_percent, store.scratch) as encoder:
+            with ParityEncoder(self._key, self._members_size, store.parity_percent, store.scratch) as encoder:
                 yield from encoder.tapped(self._members)
                 yield self._opening
                 yield from encoder.chunks()
@@ -46,7 +46,7 @@ class TarWithParity:
         yield bundle.END
 
 
-def _opening(key: str, grid: Grid) -> bytes:
+def _opening(key: str, grid: ParityGrid) -> bytes:
     """Return the last member's tar header, and zeros that keep the parity a whole sector from the data."""
     zeros = BLOCK + -grid.size % BLOCK - tar.BLOCK
     return bundle.header(parity_key(key), zeros + grid.file_size).ljust(tar.BLOCK + zeros, b"\0")

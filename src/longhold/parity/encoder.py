@@ -11,7 +11,7 @@ from zlib_ng import zlib_ng
 
 from longhold.errors import DiskFull
 from longhold.format import parity
-from longhold.format.parity import BLOCK, SECTIONS, Grid
+from longhold.format.parity import BLOCK, SECTIONS, ParityGrid
 from longhold.parity.reed_solomon import add_products, factors_of
 from longhold.stores.base import CHUNK_SIZE
 from longhold.util.names import show
@@ -53,7 +53,7 @@ class _RowsInFile:
         return os.pread(self._descriptor, size, self._starts[row] + offset)
 
 
-class Encoder:
+class ParityEncoder:
     """Takes the bytes of an object through `tapped`. `chunks` then yields its parity file, if it `fits`.
 
     The grid has to be chosen before the first byte, so the caller must give the size that it expects.
@@ -85,7 +85,7 @@ class Encoder:
         self._files.close()
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> ParityGrid:
         return self._planned._replace(size=self.size)
 
     @property

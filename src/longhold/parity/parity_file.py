@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from longhold.format import parity
-from longhold.format.parity import BLOCK, CHECKSUMS_PER_PAGE, SECTIONS, Page
+from longhold.format.parity import BLOCK, CHECKSUMS_PER_PAGE, SECTIONS, ChecksumPage
 from longhold.parity.sectors import Read, SectorReader
 from longhold.stores.base import CHUNK_SIZE
 
 
 class ParityFile:
-    def __init__(self, source: SectorReader, signature: bytes, start: int, any_page: Page) -> None:
+    def __init__(self, source: SectorReader, signature: bytes, start: int, any_page: ChecksumPage) -> None:
         self.grid, self.adler32 = any_page.grid, any_page.adler32
         self.start = start  # Where the file begins in its source.
         self._source = source
@@ -83,7 +83,7 @@ class ParityFile:
             found += page.checksums[place : place + wanted] if page else [None] * wanted
         return found
 
-    def _read_page(self, section: int, number: int) -> Page | None:
+    def _read_page(self, section: int, number: int) -> ChecksumPage | None:
         offset = self.grid.page_offset(section, number)
         page = parity.decode_page(self._signature, self._source.read_all(self.start + offset, BLOCK))
         is_ours = page and (page.grid, page.adler32, page.offset) == (self.grid, self.adler32, offset)

@@ -11,7 +11,7 @@ from zlib_ng import zlib_ng
 from longhold.config.stores import Encoding
 from longhold.errors import Damaged, ObjectExists, ObjectMissing, Offline, StoreError, TryAgain
 from longhold.format.layout import TAPE_FOLDERS, object_key_of, parity_key
-from longhold.parity.encoder import Encoder
+from longhold.parity.encoder import ParityEncoder
 from longhold.parity.healer import Healer
 from longhold.parity.parity_file import ParityFile
 from longhold.stores.base import Store
@@ -86,7 +86,7 @@ def write_protected(
     if not store.parity_percent:
         write(chunks)
         return
-    with Encoder(key, expected_size, store.parity_percent, store.scratch) as encoder:
+    with ParityEncoder(key, expected_size, store.parity_percent, store.scratch) as encoder:
         write(encoder.tapped(chunks))
         if not is_original(encoder.size, encoder.adler32):
             return
@@ -98,7 +98,7 @@ def write_protected(
 
 def add_parity(store: Store, key: str, chunks: Iterable[bytes], size: int, adler32: int) -> None:
     """Write the parity file of an object that is stored already, or replace it."""
-    with Encoder(key, size, store.parity_percent, store.scratch) as encoder:
+    with ParityEncoder(key, size, store.parity_percent, store.scratch) as encoder:
         for _ in encoder.tapped(chunks):
             pass
         if (encoder.size, encoder.adler32) != (size, adler32):
@@ -124,7 +124,7 @@ def replace_protected(store: Store, key: str, content: bytes) -> None:
     store.replace(key, [content], len(content))
 
 
-def _store_parity(store: Store, key: str, encoder: Encoder) -> None:
+def _store_parity(store: Store, key: str, encoder: ParityEncoder) -> None:
     try:
         store.write(parity_key(key), encoder.chunks(), encoder.grid.file_size)
     except ObjectExists:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles.eark.document import Document
-from longhold.deposit.profiles.eark.nodes import Node
+from longhold.deposit.profiles.eark.nodes import MetsNode
 from longhold.deposit.profiles.eark.rules import FOLDER_RULES, RULES, Condition, Rule
 from longhold.deposit.sip import Sip
 from longhold.util.names import as_text, split
@@ -24,7 +24,7 @@ class Conformance:
         self._sip = sip
         self._refuses = refuses
         self._first = first
-        self._root = Node("", "", 0, {})  # The <mets> element of the package's METS file.
+        self._root = MetsNode("", "", 0, {})  # The <mets> element of the package's METS file.
         self._counts: Counter[tuple[str, bool]] = Counter()
         if first.path != b"METS.xml":
             self._report("CSIPSTR4", first.path, "the file must be named METS.xml, with these capitals")
@@ -67,7 +67,7 @@ class Conformance:
                 add = self._sip.findings.fail if refuses else self._sip.findings.warn
                 add(CODE, None, why, requirement=requirement)
 
-    def _report_rule(self, rule: Rule, node: Node, document: Document, member: Member) -> None:
+    def _report_rule(self, rule: Rule, node: MetsNode, document: Document, member: Member) -> None:
         found = node[rule.field]
         must = rule.must or f"have {'a valid' if found else 'the attribute'} {rule.field}"
         why = f"the <{node.tag}> element in line {node.line} must {must}"
@@ -95,10 +95,10 @@ class Conformance:
                 add(CODE, path, f"requirement {requirement} is broken: {why}", expected, found, requirement)
 
 
-def _applies(rule: Rule, node: Node, document: Document) -> bool:
+def _applies(rule: Rule, node: MetsNode, document: Document) -> bool:
     return document.traits.issuperset(rule.only.split()) and (not rule.when or _holds(rule.when, node))
 
 
-def _holds(condition: Condition, node: Node) -> bool:
+def _holds(condition: Condition, node: MetsNode) -> bool:
     field, value = condition
     return bool(value.allows(node[field]))

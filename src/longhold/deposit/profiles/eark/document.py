@@ -8,7 +8,7 @@ import msgspec
 from longhold.deposit.inventory import Member
 from longhold.deposit.profiles import mets
 from longhold.deposit.profiles.base import has_folder
-from longhold.deposit.profiles.eark.nodes import FOLDERS, SECTIONS, Node, walk
+from longhold.deposit.profiles.eark.nodes import FOLDERS, SECTIONS, MetsNode, walk
 from longhold.deposit.sip import Sip
 from longhold.util.names import as_bytes, as_text, split
 from longhold.util.spill import Spill
@@ -19,7 +19,7 @@ _OTHER_EARK_PROFILE = re.compile(r"dilcis\.eu/|eark-project\.")
 _VERSION = re.compile(r"E-ARK-[A-Z]+-v(\d{1,3})-(\d{1,3})")
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_node = msgspec.msgpack.Decoder(Node).decode
+_decode_node = msgspec.msgpack.Decoder(MetsNode).decode
 _decode_id = msgspec.msgpack.Decoder(tuple[str, int, str]).decode
 
 
@@ -39,9 +39,9 @@ class Document:
         self._member = member
         self._ids = ids  # The kind, line and USE of the element with each ID.
         self._unmapped = unmapped  # The nodes that the structural map has yet to refer to, by ID.
-        self._software: Node | None = None
+        self._software: MetsNode | None = None
 
-    def nodes(self) -> Iterator[Node]:
+    def nodes(self) -> Iterator[MetsNode]:
         """Yield each node when all its fields are known. The last is the <mets> node."""
         for event, node, around in walk(self._sip, self._member):
             if event == "start":
@@ -50,7 +50,7 @@ class Document:
             if complete := _COMPLETE.get(node.tag):
                 complete(self, node, around)
             if node.kind == "metsHdr" and self._software and "package" in self.traits:
-                yield Node("software agent", "agent", self._software.line, self._software.fields)
+                yield MetsNode("software agent", "agent", self._software.line, self._software.fields)
             elif node.kind == "mets":
                 for _, body in self._unmapped.items():
                     waiting = _decode_node(body)
@@ -64,7 +64,7 @@ class Document:
             if node.tag in _REFERS_BY:
                 yield from self._mapped(node)
 
-    def _start(self, node: Node, around: list[Node]) -> None:
+    def _start(self, node: MetsNode, around: list[MetsNode]) -> None:
         if identifier := node["ID"]:
             if known := self._lookup(identifier):
                 node.fields["same ID"] = f"the same ID in line {known[1]}"
@@ -83,20 +83,20 @@ class Document:
         known = self._ids.get(identifier.encode())
         return _decode_id(known) if known else None
 
-    def _mapped(self, node: Node) -> Iterator[Node]:
+    def _mapped(self, node: MetsNode) -> Iterator[MetsNode]:
         """Yield the file groups and metadata sections that a node of the structural map refers to."""
         for name in _REFERS_BY[node.tag]:
             for identifier in node[name].split():
                 if body := self._unmapped.pop(identifier.encode()):
                     yield _decode_node(body)
 
-    def _name_or_note(self, node: Node, around: list[Node]) -> None:
+    def _name_or_note(self, node: MetsNode, around: list[MetsNode]) -> None:
         agent = around[-1].fields
         agent.setdefault(node.kind, node["#text"])
         if node.kind == "note":
             agent.setdefault("note type", node["csip:NOTETYPE"])
 
-    def _agent(self, node: Node, around: list[Node]) -> None:
+    def _agent(self, node: MetsNode, around: list[MetsNode]) -> None:
         if not self._software or _likeness_to_software(node) > _likeness_to_software(self._software):
             self._software = node
         node.kind = _part_of(node)
@@ -104,19 +104,19 @@ class Document:
         if node.kind in ("contact", "other agent") and node["TYPE"] in ("INDIVIDUAL", "ORGANIZATION"):
             around[-1].count("submitter")  # The submitter may have any ROLE.
 
-    def _section(self, node: Node, around: list[Node]) -> None:
+    def _section(self, node: MetsNode, around: list[MetsNode]) -> None:
         if node["STATUS"] != "SUPERSEDED":
             node.fields["needs map"] = "yes"
         if node.kind in _METADATA:
             around[0].fields["has metadata"] = "yes"
 
-    def _location(self, node: Node, around: list[Node]) -> None:
+    def _location(self, node: MetsNode, around: list[MetsNode]) -> None:
         group = around[2]  # Inside <mets> and <fileSec>.
         group.fields.setdefault("first file", node["xlink:href"])
         if node["xlink:href"].lower().endswith("mets.xml"):
             group.fields["lists METS"] = "yes"
 
-    def _group(self, node: Node, around: list[Node]) -> None:
+    def _group(self, node: MetsNode, around: list[MetsNode]) -> None:
         if node.kind == "inner group":
             if node["#file"]:
                 around[-1].count("file")
@@ -146,7 +146,7 @@ class Document:
             return True
         return any(path.lower().startswith(f"{use.lower()}/") for path in _paths(href))
 
-    def _pointer(self, node: Node, around: list[Node]) -> None:
+    def _pointer(self, node: MetsNode, around: list[MetsNode]) -> None:
         identifier = node[_REFERS_BY[node.tag][0]]
         if known := self._lookup(identifier):
             node.fields["target"] = known[2] if known[0] in ("fileGrp", "inner group") else "another element"
@@ -158,7 +158,7 @@ class Document:
             if allowed.isdisjoint(path.lower() for path in _paths(node["xlink:href"])):
                 around[-1].fields["other label"] = label
 
-    def _division(self, node: Node, around: list[Node]) -> None:
+    def _division(self, node: MetsNode, around: list[MetsNode]) -> None:
         root, label = around[0], node["LABEL"]
         if node.kind == "top":
             node.fields["has metadata"] = root["has metadata"]
@@ -190,7 +190,7 @@ _COMPLETE = {
 }
 
 
-def _traits(root: Node) -> set[str]:
+def _traits(root: MetsNode) -> set[str]:
     # Versions 2.0 and 2.1 were published under the same PROFILE, which has no version in it.
     named = _VERSION.search(root["PROFILE"])
     version = (int(named[1]), int(named[2])) if named else (2, 0)
@@ -204,7 +204,7 @@ def _traits(root: Node) -> set[str]:
     return {trait for trait, holds in traits.items() if holds}
 
 
-def _part_of(agent: Node) -> str:
+def _part_of(agent: MetsNode) -> str:
     """Return the kind of an agent. The specification tells the kinds apart only by ROLE and TYPE."""
     role, kind = agent["ROLE"], agent["TYPE"]
     if agent["OTHERTYPE"] == "SOFTWARE" or (role, kind) == ("CREATOR", "OTHER"):
@@ -216,7 +216,7 @@ def _part_of(agent: Node) -> str:
     return "submitter" if role in ("CREATOR", "") or agent["OTHERROLE"] == "SUBMITTER" else "other agent"
 
 
-def _likeness_to_software(agent: Node) -> tuple[bool, ...]:
+def _likeness_to_software(agent: MetsNode) -> tuple[bool, ...]:
     """Rank the agents, so that findings are about the agent that was meant to be the mandatory one."""
     return (
         agent["OTHERTYPE"] == "SOFTWARE",

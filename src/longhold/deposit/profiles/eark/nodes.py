@@ -39,7 +39,7 @@ _PREFIXES["{https://dilcis.eu/xml/mets/csipextensionmets"] = "csip"
 
 
 @dataclass(slots=True)
-class Node:
+class MetsNode:
     kind: str
     tag: str
     line: int
@@ -53,9 +53,9 @@ class Node:
         self.fields[field] = str(int(self.fields.get(field, 0)) + 1)
 
 
-def walk(sip: Sip, member: Member) -> Iterator[tuple[str, Node, list[Node]]]:
+def walk(sip: Sip, member: Member) -> Iterator[tuple[str, MetsNode, list[MetsNode]]]:
     """Yield "start" or "end", the node, and the nodes around it from <mets> inwards."""
-    around: list[Node] = []
+    around: list[MetsNode] = []
     skipped = 0  # The depth inside an element that is passed over.
     for event, element in xml.parse(sip, member, events=("start", "end")):
         if event == "end":
@@ -76,7 +76,7 @@ def walk(sip: Sip, member: Member) -> Iterator[tuple[str, Node, list[Node]]]:
             around.append(new)
 
 
-def _node(element: xml.Element, parent: str) -> Node | None:
+def _node(element: xml.Element, parent: str) -> MetsNode | None:
     namespace, _, tag = str(element.tag).rpartition("}")
     kind = _CHILDREN.get(parent, {}).get(tag)
     if not kind or namespace != mets.NS[:-1] or (kind == "CSIP map" and element.get("LABEL") != "CSIP"):
@@ -86,7 +86,7 @@ def _node(element: xml.Element, parent: str) -> Node | None:
         kind = label
     if tag == "mdRef" and not mets.is_path(element):
         fields["outside"] = "yes"
-    return Node(kind, tag, element.sourceline or 0, fields)
+    return MetsNode(kind, tag, element.sourceline or 0, fields)
 
 
 @lru_cache(maxsize=256)
