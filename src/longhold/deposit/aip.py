@@ -16,12 +16,13 @@ from longhold.format.batching import Batcher
 from longhold.format.records import HoldingHead, PackAdded, PackageAdded, VersionHead
 from longhold.format.writer import PackWriter, expected_size, max_overhead
 from longhold.fs.reading import CHUNK_SIZE
-from longhold.integrity.reusable_content import ReusableContent, point_at, require_still_reusable, reused_size
+from longhold.integrity.reusable_content import ReusableContent, require_still_reusable, reused_size
 from longhold.jobs.lease import Lease
 from longhold.journal import records
 from longhold.model import Entry, Holding, Kind, Package, Tally
 from longhold.model.deposits import premis_path
 from longhold.packio.builder import commit_pack, new_pack
+from longhold.packio.content import point_at
 from longhold.repository import Repository
 from longhold.util.iterate import batched
 from longhold.util.names import unquote

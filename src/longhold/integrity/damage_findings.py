@@ -10,7 +10,7 @@ from longhold.catalog.packs import Copy, StoredPack
 from longhold.errors import StoreUnavailable
 from longhold.model import Entry, Finding, Holding, Severity
 from longhold.packio.availability import describe_place
-from longhold.packio.content import ContentRef, content_of
+from longhold.packio.content import ContentRef, content_of, file_for
 from longhold.packio.parity_check import ParityOutcome
 from longhold.packio.reader import PackReader, discarding
 from longhold.repository import Repository
@@ -127,9 +127,8 @@ def damaged_files(
             is_given_up = packs.loss_of(tx, ref.pack) is not None
         if not has_parity or (is_given_up and (is_after_repair or not advance)):
             return False
-        file = Entry(b"", "file", ref.size, sha256=ref.sha256, offset=ref.offset, pack=ref.pack)
         with suppress(StoreUnavailable):
-            return not PackReader(repo).read_files([file], discarding(advance)) if advance else None
+            return not PackReader(repo).read_files([file_for(ref)], discarding(advance)) if advance else None
         return None
 
     for entry in entries.beneath(repo.catalog.reading, holding_id, None, b"/") if holding else ():

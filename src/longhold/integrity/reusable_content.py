@@ -69,12 +69,6 @@ class ReusableContent:
             contents.build(tx, self._holding_id)
 
 
-def point_at(file: Entry, content: Entry) -> Entry:
-    """Give the file the location of content that `ReusableContent` has found, and return the file."""
-    file.sha256, file.content_pack, file.offset = content.sha256, content.pack, content.offset
-    return file
-
-
 def require_still_reusable(tx: Transaction, listed: Sequence[Entry]) -> None:
     """Raise if a purge or a repair has begun to rewrite a pack since these entries were pointed at it."""
     numbers = {

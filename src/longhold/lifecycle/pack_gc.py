@@ -23,6 +23,7 @@ from longhold.lifecycle.labels import writer_of
 from longhold.model import Finding
 from longhold.packio import copy_states
 from longhold.packio.checking import check_before_removal, verify_copy
+from longhold.packio.content import damaged_in_all
 from longhold.packio.offline import OnTape
 from longhold.packio.sweep import sweep
 from longhold.repository import Repository
@@ -210,8 +211,7 @@ class PackCollector:
         for copy in (copy for copy in copies if not self._repo.stores[copy.store].is_away()):
             with self.tolerating_store_errors():
                 found.append(verify_copy(self._repo, stored, self._repo.stores[copy.store], self._advance))
-        lacking = [copy.damaged_offsets for copy in found if copy.state != "missing"]
-        return bool(lacking) and not frozenset.intersection(*lacking)
+        return any(copy.state != "missing" for copy in found) and not damaged_in_all(found)
 
     def _advance(self, _: int) -> None:
         self._lease.advance()

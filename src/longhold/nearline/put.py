@@ -17,7 +17,7 @@ from longhold.format.records import HoldingHead, PackAdded, VersionFinished, Ver
 from longhold.fs.paths import Roots
 from longhold.fs.uploaded_files import UploadFolder
 from longhold.integrity.copy_checker import CopyChecker
-from longhold.integrity.reusable_content import ReusableContent, point_at, require_still_reusable, reused_size
+from longhold.integrity.reusable_content import ReusableContent, require_still_reusable, reused_size
 from longhold.jobs.lease import Lease, Wait
 from longhold.jobs.queue import JobQueue
 from longhold.journal import durability, identity, records
@@ -40,6 +40,7 @@ from longhold.nearline.put_plan import (
 )
 from longhold.nearline.survey import Inspector
 from longhold.packio.builder import PackBuilder, new_pack
+from longhold.packio.content import point_at
 from longhold.packio.sweep import sweep
 from longhold.privilege.access import Access, AccountAccess, FolderAccess, Requester, Rights
 from longhold.repository import Repository

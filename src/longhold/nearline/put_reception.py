@@ -13,12 +13,12 @@ from longhold.errors import BadPack, TooLarge
 from longhold.format.nesting import folders_above, is_too_deep
 from longhold.format.wire import CHUNK_SIZE, VOID, WireReader
 from longhold.format.writer import MAX_INDEX, PackWriter
-from longhold.integrity.reusable_content import ReusableContent, point_at
+from longhold.integrity.reusable_content import ReusableContent
 from longhold.model import Entry, Finding
 from longhold.nearline.archived import VersionReader
 from longhold.nearline.messages import MAX_PATH_LENGTH
 from longhold.nearline.put_packer import Packed
-from longhold.packio.content import pack_of
+from longhold.packio.content import pack_of, point_at
 from longhold.privilege.access import Advance, without_privileges
 from longhold.util.names import as_folder, show
 

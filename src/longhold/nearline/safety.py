@@ -126,7 +126,7 @@ class SafetyCheck:
     def _has_failed_in(self, store: str, entry: Entry) -> bool:
         ref = content_of(entry)
         copies = self._copies(ref.pack) if entry.has_content else ()
-        return any(copy.store == store and ref.offset in copy.damaged_offsets for copy in copies)
+        return any(copy.store == store and ref.is_damaged_in(copy) for copy in copies)
 
     def _read(self, files: list[Entry], faults: dict[bytes, _Faults]) -> None:
         """Read the files from each copy, since the user may be about to remove the originals."""

@@ -33,6 +33,10 @@ class ContentRef(Struct, frozen=True, gc=False):
         """Return whether a read of this content from the copy has failed, for any reason."""
         return copy.lacks(self.offset)
 
+    def is_damaged_in(self, copy: "Copy") -> bool:
+        """Return whether a read of this very content has failed. A missing copy does not count."""
+        return self.offset in copy.damaged_offsets
+
     def is_lost_in(self, copy: "Copy") -> bool:
         """Return whether the content has failed its checksum in the copy, or the copy is gone."""
         return copy.lacks(self.offset) and copy.state != "unreadable"
@@ -66,6 +70,23 @@ def sort_key(file: Entry) -> bytes:
 def content_size(files: Iterable[Entry]) -> int:
     """Return how many bytes must be read for these files. A file with several names counts once."""
     return sum({file.link_key if file.shared else file.path: file.size for file in files}.values())
+
+
+def point_at(file: Entry, content: Entry) -> Entry:
+    """Give the file the location of content that is already stored, and return the file."""
+    file.sha256, file.content_pack, file.offset = content.sha256, content.pack, content.offset
+    return file
+
+
+def file_for(ref: ContentRef) -> Entry:
+    """Return an entry without a name, through which the content can be read."""
+    return Entry(b"", "file", ref.size, sha256=ref.sha256, offset=ref.offset, pack=ref.pack)
+
+
+def damaged_in_all(copies: Iterable["Copy"]) -> frozenset[int]:
+    """Return the offsets of the files that are damaged in every copy that still exists."""
+    damaged = [copy.damaged_offsets for copy in copies if copy.state != "missing"]
+    return frozenset.intersection(*damaged) if damaged else frozenset()
 
 
 def move_link(link: Entry, successor: int, shifts: Shifts) -> None:

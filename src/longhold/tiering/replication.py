@@ -13,6 +13,7 @@ from longhold.jobs.lease import Lease, Wait
 from longhold.journal import identity, records
 from longhold.model import Finding
 from longhold.packio.availability import has_full_size
+from longhold.packio.content import damaged_in_all
 from longhold.packio.copier import PackCopier
 from longhold.repository import Repository
 from longhold.repository.holding_names import name_files, name_holding
@@ -143,7 +144,7 @@ def await_copies(repo: Repository, lease: Lease) -> None:
 def _no_whole_copy(repo: Repository, stored: StoredPack, name: str) -> Finding:
     present = [known for known in repo.locate(stored.number)[1] if known.state != "missing"]
     has_rest = any(known.store == name for known in present)
-    lost = frozenset.intersection(*(known.damaged_offsets for known in present)) if present else ()
+    lost = damaged_in_all(present)
     outcome = "only the intact files were copied" if has_rest else "the data was not copied"
     reason = (
         f"no store has a good copy of {name_files(repo, stored, lost)} (pack {stored.pack.id}), so "
