@@ -74,6 +74,10 @@ def _add_column(name: str, new: Column[Any]) -> None:
 
 
 def _index_labels_and_tags() -> None:
+    """Use the current code to split the words, because a search splits its query with that code too.
+
+    The imported functions do not touch the catalog, so a later change of the schema cannot break this step.
+    """
     tx, last = op.get_bind(), 0
     holdings = table("longhold_holdings", *map(column, ("id", "label", "door")))
     tags = table("longhold_tags", *map(column, ("holding_id", "name", "value")))
