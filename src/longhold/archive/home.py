@@ -210,8 +210,8 @@ class HomeArchive(BaseArchive):
         request = self._put_request(roots, label, owner, choices, None)
         holding = self._app.put.holding_for(request)
         newest = InCatalog(self._repo, holding, holding.newest) if holding else None
-        options = PlanRules(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
-        return PutPreview(request.label, newest, roots, options)
+        rules = PlanRules(choices, self._archive_paths.marks(), self.settings.put.max_file_bytes)
+        return PutPreview(request.label, newest, roots, rules)
 
     def get(
         self,

@@ -115,7 +115,7 @@ class RemoteArchive(BaseArchive):
         queue: bool,
         progress: Progress | None,
     ) -> Job:
-        settings, options, key = self._prepare_put(roots, label, owner, choices)
+        settings, rules, key = self._prepare_put(roots, label, owner, choices)
         if queue:
             given: dict[str, Any] = asdict(choices) | {"owner": owner}
             request = nearline.Put(
@@ -131,7 +131,7 @@ class RemoteArchive(BaseArchive):
                 assert lock.version
                 if lock.version.note != choices.note:
                     raise UsageError("this server is too old to keep a note", "Upgrade longhold there.")
-                planner = Planner(self._newest_version(lock.holding), inspector, roots, lock.version, options)
+                planner = Planner(self._newest_version(lock.holding), inspector, roots, lock.version, rules)
                 return PackSender(transfer, settings.packs).send_all(planner, lock.has_quota)
 
         opening = messages.PutOpening(
@@ -142,8 +142,8 @@ class RemoteArchive(BaseArchive):
     def _preview_put(
         self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
     ) -> PutPreview:
-        settings, options, _ = self._prepare_put(roots, label, owner, choices)
-        return PutPreview(settings.label, self._newest_version(settings.holding), roots, options)
+        settings, rules, _ = self._prepare_put(roots, label, owner, choices)
+        return PutPreview(settings.label, self._newest_version(settings.holding), roots, rules)
 
     def get(
         self,
@@ -275,15 +275,15 @@ class RemoteArchive(BaseArchive):
     def _prepare_put(
         self, roots: Roots, label: str | None, owner: str | None, choices: PutChoices
     ) -> tuple[messages.PutSettings, PlanRules, bytes]:
-        """Return the server's settings for a put, the put's options, and the key that identifies the put."""
+        """Return the server's settings for a put, its rules, and the key that identifies the put."""
         source, digest = arguments.summarise(roots)
         settings = self._connection.call_with_retries(
             "/transfers/terms",
             messages.PutSettingsRequest(label, choices.moved_from or source, owner),
             messages.PutSettings,
         )
-        options = PlanRules(choices, self._archive_paths.marks(), settings.max_file_bytes)
-        return settings, options, transfer_key(digest, replace(choices, rehash=False))
+        rules = PlanRules(choices, self._archive_paths.marks(), settings.max_file_bytes)
+        return settings, rules, transfer_key(digest, replace(choices, rehash=False))
 
     def _verify_before_put(self, holding_id: int, progress: Progress | None) -> None:
         """Verify the holding, so that the put sends again whatever is damaged."""

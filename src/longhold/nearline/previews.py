@@ -31,11 +31,11 @@ class Restoration(NamedTuple):
 class PutPreview:
     """Yields what a put would add, once. After that, `tally` has the totals."""
 
-    def __init__(self, label: str, newest: VersionReader | None, roots: Roots, options: PlanRules) -> None:
+    def __init__(self, label: str, newest: VersionReader | None, roots: Roots, rules: PlanRules) -> None:
         """The preview closes `roots` when it is done."""
         self.label = label
         self.tally = Tally()
-        self._planned = _planned(newest, roots, options)
+        self._planned = _planned(newest, roots, rules)
 
     def __iter__(self) -> Iterator[Addition | Finding]:
         for planner, items in self._planned:
@@ -54,11 +54,11 @@ class PutPreview:
 
 
 def _planned(
-    newest: VersionReader | None, roots: Roots, options: PlanRules
+    newest: VersionReader | None, roots: Roots, rules: PlanRules
 ) -> Iterator[tuple[Planner, list[PutItem]]]:
     with roots, closing(Inspector(TRUSTING, lambda *_: None)) as survey:
-        version = version_for(newest, extent_of(survey, roots), options.choices)
-        planner = Planner(newest, survey, roots, version, options)
+        version = version_for(newest, extent_of(survey, roots), rules.choices)
+        planner = Planner(newest, survey, roots, version, rules)
         for items in chain(planner.items(), [[]]):
             yield planner, items
 

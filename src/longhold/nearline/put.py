@@ -103,8 +103,8 @@ class Put(RecallingJob):
             destination = self.choose_destination(lease, request, holding, extent_of(survey, roots))
             checker = CopyChecker(self._repo, (lambda _: lease.advance()) if request.verify else None)
             newest = NewestAcrossHoldings(self._repo, holding, checker, request.rivals) if holding else None
-            options = PlanRules(request, access.marks, self._max_file_bytes)
-            planner = Planner(newest, survey, roots, destination.version, options)
+            rules = PlanRules(request, access.marks, self._max_file_bytes)
+            planner = Planner(newest, survey, roots, destination.version, rules)
             planner.findings += request.warnings
             batches = planner.batches(self._packs, lease.advance, partial(lease.report, Tally()))
             if self.has_quota(group := destination.holding.group):

@@ -119,7 +119,7 @@ class Planner:
         survey: Inspector,
         roots: Roots,
         version: VersionHead,
-        options: PlanRules,
+        rules: PlanRules,
     ) -> None:
         self.findings: list[Finding] = []
         self.counts = Tally()  # Of the paths that need no item.
@@ -127,7 +127,7 @@ class Planner:
         self._newest = newest
         self._survey = survey
         self._roots = roots
-        self._options, self._choices = options, options.choices
+        self._rules, self._choices = rules, rules.choices
         self._version = version
         self._base = as_folder(unquote(version.base))
         # Another job's unfinished version may still change, so this put needs its own version.
@@ -156,7 +156,7 @@ class Planner:
         yield [PutItem(old, "gone", waits=True)]
 
     def _from_disk(self, carrier: ArchivedEntryMover | None = None) -> Iterator[list[PutItem]]:
-        excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._options.own)
+        excludes = exclusions(self._survey, self._roots, self._choices.excludes, self._rules.own)
         excludes.ignore = IgnoreRules(self._choices.ignore_rules, self._choices.ignore_files)
         why = (
             "a file or folder has exactly this name, so only that name was excluded and it was not used "
@@ -165,7 +165,7 @@ class Planner:
         self.findings += [Finding("note", "exact-name", name, why) for name in excludes.names]
         with Spill() as shared, ContentMatcher(self._newest, self._survey) as matcher:
             for roots in batched(self._roots, PAGE):
-                for found, findings in walk(self._survey, roots, excludes, self._options.own):
+                for found, findings in walk(self._survey, roots, excludes, self._rules.own):
                     self.findings += findings
                     if carrier:
                         carrier.note_on_disk(self._storable(found))
@@ -182,7 +182,7 @@ class Planner:
 
     def _storable(self, found: list[Seen]) -> Iterator[tuple[bytes, bool]]:
         """Yield the paths that can be stored, each with whether it is a folder."""
-        limit, kinds = self._options.max_file_bytes, {path: kind_of(status) for path, status in found}
+        limit, kinds = self._rules.max_file_bytes, {path: kind_of(status) for path, status in found}
         files = [
             path
             for path, status in found
@@ -212,7 +212,7 @@ class Planner:
     def _compare(self, found: list[Seen], shared: Spill) -> Iterator[PutItem]:
         known = self._newest.lookup([path for path, _ in found]) if self._newest else {}
         found_changed = self._newest.found_changed(list(known.values())) if self._newest else set()
-        limit = self._options.max_file_bytes
+        limit = self._rules.max_file_bytes
         for path, status in found:
             if (kind := kind_of(status)) is None:
                 self.findings.append(special(path, status))
