@@ -171,9 +171,7 @@ class HoldingCalls(ArchiveCore):
     ) -> Holding:
         """Give a holding another owner or group."""
         check_names(owner=owner, group=group, label=new_label)
-        return self.call(
-            sharing.hand_over, sharing.HandOverHolding(self.holding(label).id, owner, group, new_label)
-        )
+        return self.call(sharing.hand_over, sharing.HandOver(self.holding(label).id, owner, group, new_label))
 
     def hand_over_all(self, user: str, *, owner: str | None = None, group: str | None = None) -> Handover:
         """Give all holdings of `user` another owner or group."""

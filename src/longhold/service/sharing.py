@@ -173,7 +173,7 @@ def end_grants_to_account(context: RequestContext, name: str) -> None:
         context.record_urgently(commit)
 
 
-class HandOverHolding(Request):
+class HandOver(Request):
     id: int
     owner: _NewOwner = None
     group: _NewGroup = None
@@ -183,7 +183,7 @@ class HandOverHolding(Request):
 
 
 @operation("admin", "POST /holdings/{id}/handover", effect="record")
-def hand_over(context: RequestContext, request: HandOverHolding) -> Holding:
+def hand_over(context: RequestContext, request: HandOver) -> Holding:
     """Give a holding another owner or group. Its data then counts towards the quota of the new group."""
     context.holding(request.id)
 
@@ -214,7 +214,7 @@ def hand_over_all(context: RequestContext, request: HandOverAll) -> Handover:
         while page := catalog.holdings.within(tx, scope, everything, last, _HOLDINGS_AT_ONCE):
             for holding in page:
                 changed += _hand_over(
-                    context, tx, holding, HandOverHolding(holding.id, request.owner, request.group)
+                    context, tx, holding, HandOver(holding.id, request.owner, request.group)
                 )
             last = max(holding.id for holding in page)
         if last is None:
@@ -224,7 +224,7 @@ def hand_over_all(context: RequestContext, request: HandOverAll) -> Handover:
     return context.record(commit)
 
 
-def _hand_over(context: RequestContext, tx: "Transaction", holding: Holding, to: HandOverHolding) -> bool:
+def _hand_over(context: RequestContext, tx: "Transaction", holding: Holding, to: HandOver) -> bool:
     owner, group = to.owner or holding.owner, to.group or holding.group
     label = holding.label if to.label is None else to.label
     if not lifecycle.handover.hand_over(tx, holding, owner, group, label):

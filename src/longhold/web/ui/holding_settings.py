@@ -98,7 +98,7 @@ def hand_over_by_form(request: Request, context: Context, id: Id, form: Form) ->
         if "all" in form:
             sharing.hand_over_all(context, sharing.HandOverAll(holding.owner, owner, group))
         else:
-            sharing.hand_over(context, sharing.HandOverHolding(id, owner, group))
+            sharing.hand_over(context, sharing.HandOver(id, owner, group))
 
     return _save(request, context, id, form, "owner", change)
 
